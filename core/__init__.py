@@ -1,0 +1,1 @@
+"""The arithmetic: values in, values out. No I/O, clock, database or HTTP."""
