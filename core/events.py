@@ -1,0 +1,51 @@
+"""The three kinds of event, and what makes two reports the same event."""
+
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from itertools import chain
+from typing import Literal
+
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.times import Millis
+
+Verdict = Literal["real", "noise", "ignore"]
+EventType = Literal["alert", "incident", "maintenance"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Alert:
+    """One firing of one label set. `rule` stands for the `alertname` label."""
+
+    rule: str
+    start: Millis
+    end: Millis | None = None
+    labels: Labels = field(default_factory=dict)
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incident:
+    """A time when something was really wrong. `rules` should have caught it."""
+
+    start: Millis
+    end: Millis | None = None
+    labels: Labels = field(default_factory=dict)
+    title: str = ""
+    rules: tuple[str, ...] = ()
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Maintenance:
+    """Planned work: events that start during it and carry its labels are left out."""
+
+    start: Millis
+    end: Millis | None = None
+    labels: Labels = field(default_factory=dict)
+
+
+def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) -> str:
+    """Sixteen hex digits that are equal for two reports of one event."""
+    parts = [kind, name, str(start), *chain.from_iterable(label_key(labels))]
+    # NUL is refused in users' text, so no two lists of parts join to the same string.
+    return blake2b("\0".join(parts).encode(), digest_size=8).hexdigest()

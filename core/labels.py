@@ -1,0 +1,47 @@
+"""Label sets, and the form in which they are compared."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+
+Labels = Mapping[str, str]
+LabelKey = tuple[tuple[str, str], ...]
+
+_PORT = re.compile(r":\d+$")
+# Its last group looks like a port, and dropping it would make two hosts one.
+_BARE_IPV6 = re.compile(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}")
+
+
+def comparable(labels: Labels) -> dict[str, str]:
+    """The labels with the port dropped from `instance`."""
+    result = dict(labels)
+    instance = result.get("instance")
+    if instance is not None and not _BARE_IPV6.fullmatch(instance):
+        result["instance"] = _PORT.sub("", instance).removeprefix("[").removesuffix("]")
+    return result
+
+
+def agree(one: Labels, other: Labels) -> bool:
+    """Whether every label that both carry has the same value."""
+    return all(other.get(name, value) == value for name, value in one.items())
+
+
+def carries(labels: Labels, required: Labels) -> bool:
+    return required.items() <= labels.items()
+
+
+def without(labels: Labels, names: Iterable[str]) -> dict[str, str]:
+    result = dict(labels)
+    for name in names:
+        result.pop(name, None)
+    return result
+
+
+def label_key(labels: Labels) -> LabelKey:
+    return tuple(sorted(labels.items()))
+
+
+def format_labels(labels: Labels) -> str:
+    """As a PromQL selector."""
+    pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in label_key(labels))
+    return "{" + ", ".join(pairs) + "}"

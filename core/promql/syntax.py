@@ -1,0 +1,80 @@
+"""A guarded door to the PromQL parser, and questions about what it returns."""
+
+from functools import lru_cache
+from typing import TypeVar
+
+import promql_parser as promql
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.tokens import tokenize
+
+MAX_EXPRESSION = 20_000
+# The parser recurses in native code, where running out of stack kills the process.
+MAX_OPERATORS = 400
+
+Node = TypeVar("Node", bound=promql.Expr)
+
+_NESTING = frozenset(
+    {"(", "[", "+", "-", "*", "/", "%", "^", "<", ">", "<=", ">=", "==", "!="}
+    | {"and", "or", "unless", "atan2"}
+)
+
+
+@lru_cache(maxsize=1024)
+def parse(expr: str) -> promql.Expr:
+    if len(expr) > MAX_EXPRESSION:
+        raise InputError(f"the expression is longer than {MAX_EXPRESSION:,} characters")
+    if sum(token.text.lower() in _NESTING for token in tokenize(expr)) > MAX_OPERATORS:
+        raise InputError(f"the expression has more than {MAX_OPERATORS} operators and brackets")
+    try:
+        return promql.parse(expr)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def try_parse(expr: str) -> promql.Expr | None:
+    """None does not mean invalid: servers know syntax that the library does not."""
+    try:
+        return parse(expr)
+    except InputError:
+        return None
+
+
+def find(tree: promql.Expr, kind: type[Node]) -> list[Node]:
+    found: list[Node] = []
+
+    def visit(node: promql.Expr) -> None:
+        if isinstance(node, kind):
+            found.append(node)
+
+    promql.walk(tree, pre_visit=visit)
+    return found
+
+
+def unwrap(node: promql.Expr) -> promql.Expr:
+    while isinstance(node, promql.ParenExpr):
+        node = node.expr
+    return node
+
+
+def selectors(expr: str) -> list[str] | None:
+    """The series that an expression reads, without ranges or offsets. None if unknown."""
+    tree = try_parse(expr)
+    if tree is None:
+        return None
+    nodes = find(tree, promql.VectorSelector)
+    nodes += [node.vector_selector for node in find(tree, promql.MatrixSelector)]
+    return list(dict.fromkeys(_without_modifiers(node.prettify()) for node in nodes))
+
+
+def _without_modifiers(selector: str) -> str:
+    tokens = tokenize(selector)
+    return selector[: next((t.end for t in tokens if t.text == "}"), tokens[0].end)]
+
+
+def same_expression(one: str, other: str) -> bool:
+    """Equal but for spacing, comments and outer parentheses."""
+    trees = [try_parse(one), try_parse(other)]
+    if trees[0] is None or trees[1] is None:
+        return one.split() == other.split()
+    return unwrap(trees[0]).prettify() == unwrap(trees[1]).prettify()

@@ -1,0 +1,29 @@
+"""Where things stand in an expression's text, which the parser library does not record."""
+
+import re
+from dataclasses import dataclass
+
+_TOKEN = re.compile(
+    r"""(?P<skip>\s+|\#[^\n]*)
+    |(?P<string>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`)
+    |(?P<number>(?:\d|\.\d)(?:[eE][+-]\d|[\w.])*+)
+    |(?P<word>[a-zA-Z_:][\w:]*+)
+    |(?P<symbol>[<>=!]=|[=!]~|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    kind: str
+    text: str
+    start: int
+    end: int
+
+
+def tokenize(expr: str) -> list[Token]:
+    return [
+        Token(str(match.lastgroup), match.group(), match.start(), match.end())
+        for match in _TOKEN.finditer(expr)
+        if match.lastgroup != "skip"
+    ]

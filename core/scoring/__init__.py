@@ -1,0 +1,1 @@
+"""The one definition of scoring that live scores, replay and tuning share."""

@@ -1,0 +1,86 @@
+"""Ratios from counts. A zero denominator gives None, never 0 or 1."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+Interval = tuple[float, float]
+
+# With fewer incidents than this, a 95% interval can span more than half the scale.
+ENOUGH_INCIDENTS = 10
+
+_Z = 1.959964
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def f_score(tp: float, fp: float, fn: float, beta: float = 1.0) -> float | None:
+    """F1 by default; a larger beta makes a miss weigh more than a false alarm."""
+    weight = beta**2
+    return ratio((1 + weight) * tp, (1 + weight) * tp + weight * fn + fp)
+
+
+def wilson(successes: int, trials: int) -> Interval | None:
+    """An approximate 95% interval for a proportion."""
+    if not trials:
+        return None
+    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
+    radius = _Z * sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
+    return (centre - radius if successes else 0.0, centre + radius if successes < trials else 1.0)
+
+
+@dataclass(frozen=True, slots=True)
+class EventMatrix:
+    """Caught incidents, false alarms and missed incidents. Events have no true negatives."""
+
+    tp: int
+    fp: int
+    fn: int
+    sees_misses: bool = True
+
+    @property
+    def precision(self) -> float | None:
+        return ratio(self.tp, self.tp + self.fp)
+
+    @property
+    def recall(self) -> float | None:
+        return ratio(self.tp, self.tp + self.fn) if self.sees_misses else None
+
+    @property
+    def f1(self) -> float | None:
+        return f_score(self.tp, self.fp, self.fn) if self.sees_misses else None
+
+    @property
+    def precision_interval(self) -> Interval | None:
+        return wilson(self.tp, self.tp + self.fp)
+
+    @property
+    def recall_interval(self) -> Interval | None:
+        return wilson(self.tp, self.tp + self.fn) if self.sees_misses else None
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """A full confusion matrix: of milliseconds for a rule, of rows for a detector's table."""
+
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+
+    @property
+    def total(self) -> int:
+        return self.tp + self.fp + self.fn + self.tn
+
+    @property
+    def accuracy(self) -> float | None:
+        return ratio(self.tp + self.tn, self.total)
+
+    @property
+    def specificity(self) -> float | None:
+        return ratio(self.tn, self.tn + self.fp)
+
+    @property
+    def false_positive_rate(self) -> float | None:
+        return ratio(self.fp, self.tn + self.fp)

@@ -1,0 +1,45 @@
+"""The incidents that alerts labelled `real` vouch for."""
+
+from dataclasses import replace
+
+from alertscore.core.events import Incident, identity
+from alertscore.core.labels import LabelKey, agree, label_key, without
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Ints
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import Millis
+
+
+def imply(alerts: AlertTable, rows: Ints, settings: Settings, at: Millis) -> list[Incident]:
+    """One incident per outage among these alerts, however much they flapped."""
+    incidents: list[Incident] = []
+    ends: list[Millis] = []
+    # Incidents that can still be extended, by label names: equal names need only a look-up.
+    current: dict[frozenset[str], dict[LabelKey, int]] = {}
+    for row in rows.tolist():
+        start, end = int(alerts.start[row]), min(int(alerts.end[row]), at)
+        labels = without(alerts.label_sets.comparable(alerts.series[row]), settings.ignore_labels)
+        shape, key = frozenset(labels), label_key(labels)
+        matches = []
+        for other_shape, members in current.items():
+            for other in [key] if other_shape == shape else list(members):
+                number = members.get(other)
+                if number is not None and start > ends[number] + settings.grace:
+                    del members[other]
+                elif number is not None and agree(labels, dict(other)):
+                    matches.append(number)
+        if matches:
+            ends[min(matches)] = max(ends[min(matches)], end)
+            continue
+        current.setdefault(shape, {})[key] = len(incidents)
+        ends.append(end)
+        incidents.append(
+            Incident(
+                id="implied-" + identity("alert", alerts.rule, alerts.labels(row), start),
+                title=f"{alerts.rule} labelled real",
+                labels=alerts.labels(row),
+                start=start,
+                rules=(alerts.rule,),
+            )
+        )
+    return [replace(incident, end=end) for incident, end in zip(incidents, ends, strict=True)]

@@ -1,0 +1,221 @@
+"""Which alerts agree with which incidents, without comparing every pair.
+
+Two label sets agree when they are equal on the names they share. So for each combination of
+shared names, both sides fall into classes of equal values. A class number above the bits of a
+time makes one sortable key, and every question becomes a binary search.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from alertscore.core.labels import Labels, comparable, label_key
+from alertscore.core.scoring.spans import NONE, Flags, Ints, Spans, covering, ints, range_max
+
+TIME_BITS = 43
+TIME_MASK = 2**TIME_BITS - 1
+
+Names = tuple[str, ...]
+Values = tuple[str, ...]
+
+
+class LabelSets:
+    """A numbered list of label sets, with what has been worked out about them."""
+
+    def __init__(self, labels: Sequence[Labels], rule: str | None = None) -> None:
+        self.labels = labels
+        self._rule = rule
+        self._columns: dict[str, tuple[list[str], Ints]] = {}
+        self._projections: dict[tuple[Names, Names], tuple[list[Values], Ints]] = {}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def comparable(self, number: int) -> dict[str, str]:
+        labels = comparable(self.labels[number])
+        if self._rule is not None:
+            labels["alertname"] = self._rule
+        return labels
+
+    @cached_property
+    def ranks(self) -> Ints:
+        order = sorted(range(len(self)), key=lambda number: label_key(self.labels[number]))
+        return np.argsort(ints(order))
+
+    @cached_property
+    def shapes(self) -> dict[Names, Ints]:
+        """The members that have each combination of label names."""
+        extra = () if self._rule is None else ("alertname",)
+        members: dict[Names, list[int]] = {}
+        for number, labels in enumerate(self.labels):
+            members.setdefault(tuple(sorted({*labels, *extra})), []).append(number)
+        return {shape: ints(numbers) for shape, numbers in members.items()}
+
+    def project(self, shape: Names, names: Names) -> tuple[list[Values], Ints]:
+        """The distinct values of `names` among a shape's members, and which each one has."""
+        if (shape, names) not in self._projections:
+            codes: dict[Values, int] = {}
+            rows = (self.comparable(number) for number in self.shapes[shape].tolist())
+            coded = [codes.setdefault(tuple(row[n] for n in names), len(codes)) for row in rows]
+            self._projections[shape, names] = list(codes), ints(coded)
+        return self._projections[shape, names]
+
+    def column(self, name: str) -> tuple[list[str], Ints]:
+        """The distinct values of one label as given, and which each member has."""
+        if name not in self._columns:
+            codes: dict[str, int] = {}
+            coded = [codes.setdefault(labels.get(name, ""), len(codes)) for labels in self.labels]
+            self._columns[name] = list(codes), ints(coded)
+        return self._columns[name]
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """Rows sorted by class and then by start, with each one's class in its high bits."""
+
+    rows: Ints
+    keys: Ints
+
+    def where(self, wanted: Flags | None) -> "Side":
+        if wanted is None:
+            return self
+        kept = wanted[self.rows]
+        return Side(self.rows[kept], self.keys[kept])
+
+    def keyed(self, times: Ints) -> Ints:
+        return ints(self.keys + np.minimum(np.maximum(times[self.rows], 0), TIME_MASK))
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    """Pairs of sides within which equal classes mean agreeing labels."""
+
+    blocks: tuple[tuple[Side, Side], ...]
+
+    def flipped(self) -> "Join":
+        return Join(tuple((right, left) for left, right in self.blocks))
+
+    def extended(self, other: "Join", offset: int) -> "Join":
+        """With the blocks of another table whose rows follow this one's on the right."""
+        moved = ((left, replace(right, rows=right.rows + offset)) for left, right in other.blocks)
+        return Join((*self.blocks, *moved))
+
+    def where(self, left: Flags | None = None, right: Flags | None = None) -> "Join":
+        sides = ((one.where(left), other.where(right)) for one, other in self.blocks)
+        return Join(tuple(pair for pair in sides if len(pair[0].rows) and len(pair[1].rows)))
+
+    def range_around(self, points: Ints, low: Ints, high: Ints) -> Ints:
+        """For each left row, a right row whose closed range holds its point, or NONE."""
+        result = np.full(len(points), NONE, dtype=np.int64)
+        for left, right in self.blocks:
+            found = covering(left.keyed(points), right.keyed(low), right.keyed(high))
+            rows = left.rows[found >= 0]
+            result[rows] = np.maximum(result[rows], right.rows[found[found >= 0]])
+        return result
+
+    def first_inside(self, starts: Ints, low: Ints, high: Ints) -> Ints:
+        """For each right row, the first left row that starts in its closed range, or NONE."""
+        result = np.full(len(low), len(starts), dtype=np.int64)
+        for left, rows, first, _ in self._inside(starts, low, high):
+            result[rows] = np.minimum(result[rows], left.rows[first])
+        return np.where(result < len(starts), result, NONE)
+
+    def largest_inside(self, starts: Ints, values: Ints, low: Ints, high: Ints) -> Ints:
+        """For each right row, the largest value of the left rows that start in its range."""
+        result = np.full(len(low), NONE, dtype=np.int64)
+        for left, rows, first, after in self._inside(starts, low, high):
+            result[rows] = np.maximum(result[rows], range_max(values[left.rows], first, after))
+        return result
+
+    def overlap(self, left_start: Ints, left_end: Ints, start: Ints, end: Ints) -> Spans:
+        """The time during which a left row and an agreeing right row are both under way."""
+        starts, ends = [ints()], [ints()]
+        for left, right in self.blocks:
+            both = Spans.union(left.keyed(left_start), left.keyed(left_end)).intersect(
+                Spans.union(right.keyed(start), right.keyed(end))
+            )
+            starts.append(both.start & TIME_MASK)
+            ends.append(both.end & TIME_MASK)
+        return Spans.union(np.concatenate(starts), np.concatenate(ends))
+
+    def _inside(
+        self, starts: Ints, low: Ints, high: Ints
+    ) -> Iterator[tuple[Side, Ints, Ints, Ints]]:
+        for left, right in self.blocks:
+            keys = left.keyed(starts)
+            first = np.searchsorted(keys, right.keyed(low), side="left")
+            after = np.searchsorted(keys, right.keyed(high), side="right")
+            some = after > first
+            yield left, right.rows[some], first[some], after[some]
+
+
+@dataclass(frozen=True, slots=True)
+class _Group:
+    """The indexed rows that share exactly `names` with some shape of alert."""
+
+    names: Names
+    classes: dict[Values, int]
+    side: Side
+
+
+class LabelIndex:
+    """The right side of joins: one label set per row, the rows in order of start."""
+
+    def __init__(self, label_sets: LabelSets) -> None:
+        self._label_sets = label_sets
+        self._known = {name for shape in label_sets.shapes for name in shape}
+        self._groups: dict[tuple[Names, bool], list[_Group]] = {}
+
+    def agreeing(self, label_sets: LabelSets, series: Ints, ignored: frozenset[str]) -> Join:
+        return self._join(label_sets, series, ignored, whole=False)
+
+    def carried_by(self, label_sets: LabelSets, series: Ints) -> Join:
+        """As `agreeing`, but the left row must carry every label of the right one."""
+        return self._join(label_sets, series, frozenset(), whole=True)
+
+    def _join(self, sets: LabelSets, series: Ints, ignored: frozenset[str], whole: bool) -> Join:
+        if not len(self._label_sets):
+            return Join(())
+        # Shapes that differ only in names unknown to this side behave alike.
+        alike: dict[Names, list[Names]] = {}
+        for shape in sets.shapes:
+            usable = tuple(n for n in shape if n in self._known and n not in ignored)
+            alike.setdefault(usable, []).append(shape)
+        blocks = []
+        for usable, shapes in alike.items():
+            for group in self._groups_for(usable, whole):
+                classes = np.full(len(sets), NONE, dtype=np.int64)
+                for shape in shapes:
+                    values, codes = sets.project(shape, group.names)
+                    known = ints([group.classes.get(value, NONE) for value in values])
+                    classes[sets.shapes[shape]] = known[codes]
+                rows = np.flatnonzero(classes[series] >= 0)
+                if len(rows):
+                    blocks.append((_side(rows, classes[series[rows]]), group.side))
+        return Join(tuple(blocks))
+
+    def _groups_for(self, usable: Names, whole: bool) -> list[_Group]:
+        if (usable, whole) not in self._groups:
+            sharing: dict[Names, list[Names]] = {}
+            for shape in self._label_sets.shapes:
+                shared = tuple(name for name in shape if name in usable)
+                if shared == shape or not whole:
+                    sharing.setdefault(shared, []).append(shape)
+            self._groups[usable, whole] = [self._group(*item) for item in sharing.items()]
+        return self._groups[usable, whole]
+
+    def _group(self, names: Names, shapes: list[Names]) -> _Group:
+        classes: dict[Values, int] = {}
+        numbers = []
+        for shape in shapes:
+            values, codes = self._label_sets.project(shape, names)
+            numbers.append(ints([classes.setdefault(v, len(classes)) for v in values])[codes])
+        rows = np.concatenate([self._label_sets.shapes[shape] for shape in shapes])
+        return _Group(names, classes, _side(rows, np.concatenate(numbers)))
+
+
+def _side(rows: Ints, classes: Ints) -> Side:
+    keys = np.sort((classes << TIME_BITS) + rows)
+    return Side(keys & TIME_MASK, keys & ~TIME_MASK)

@@ -1,0 +1,191 @@
+"""Matching a rule's alerts with incidents, and the outcome of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alertscore.core.events import Incident
+from alertscore.core.scoring.implied import imply
+from alertscore.core.scoring.join import Join
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Flags, Ints, Spans
+from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN, REAL, AlertTable, Record, SpanTable
+from alertscore.core.times import Millis
+
+
+class AlertOutcome(IntEnum):
+    HIT = 0
+    REPEAT = 1
+    COLLATERAL = 2
+    FALSE = 3
+    PENDING = 4
+    UNREVIEWED = 5
+    LEFT_OUT = 6
+
+
+class IncidentOutcome(IntEnum):
+    CAUGHT = 0
+    MISSED = 1
+    PENDING = 2
+    LEFT_OUT = 3
+    NOT_RESPONSIBLE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """Every outcome for one rule at one time. Incident rows: the recorded, then the implied."""
+
+    alerts: AlertTable
+    record: Record
+    implied: Sequence[Incident]
+    settings: Settings
+    at: Millis
+    replayed: bool
+    agreeing: Join
+    alert_outcome: NDArray[np.int8]
+    alert_end: Ints
+    alert_incident: Ints
+    incident_outcome: NDArray[np.int8]
+    incident_start: Ints
+    incident_end: Ints
+    incident_closed: Flags
+    first_alert: Ints
+
+    @property
+    def recorded(self) -> int:
+        return len(self.record.incidents)
+
+    @property
+    def sees_misses(self) -> bool:
+        """A live rule cannot miss an incident that only its own alerts imply."""
+        return self.replayed or _any_recorded(self.record, self.at)
+
+    def incident(self, row: int) -> Incident:
+        recorded = self.record.incidents.events
+        return recorded[row] if row < len(recorded) else self.implied[row - len(recorded)]
+
+    @cached_property
+    def time_sets(self) -> tuple[Spans, Spans, Spans, Spans]:
+        """When incidents ran, alerts fired, both happened, and both happened in agreement."""
+        outcome = self.alert_outcome
+        counted = (outcome <= AlertOutcome.REPEAT) | (outcome == AlertOutcome.FALSE)
+        settled = self.incident_outcome <= IncidentOutcome.MISSED
+        incidents = Spans.union(self.incident_start[settled], self.incident_end[settled])
+        firing = Spans.union(self.alerts.start[counted], self.alert_end[counted])
+        detected = self.agreeing.where(counted & (self.alerts.verdict != NOISE), settled).overlap(
+            self.alerts.start, self.alert_end, self.incident_start, self.incident_end
+        )
+        return incidents, firing, firing.intersect(incidents), detected
+
+    @cached_property
+    def last_alert_end(self) -> Ints:
+        """For each caught incident, when the last of its matching alerts ended."""
+        eligible = (self.alert_outcome != AlertOutcome.LEFT_OUT) & (self.alerts.verdict != NOISE)
+        join = self.agreeing.where(eligible, self.incident_outcome == IncidentOutcome.CAUGHT)
+        low, high = (
+            self.incident_start - self.settings.lead,
+            self.incident_end + self.settings.grace,
+        )
+        return join.largest_inside(self.alerts.start, self.alert_end, low, high)
+
+
+def judge(
+    alerts: AlertTable,
+    record: Record,
+    settings: Settings,
+    at: Millis,
+    *,
+    replayed: bool = False,
+    replaces: Sequence[str] = (),
+    implied: Sequence[Incident] = (),
+) -> Judgement:
+    """Judge one rule. A replayed one is handed the incidents that its live self implied."""
+    alerts = alerts.until(at)
+    since = settings.since or 0
+    recorded = record.incidents
+
+    left_out = (alerts.verdict == IGNORE) | (alerts.start < since)
+    left_out |= record.in_maintenance(alerts.label_sets, alerts.series, alerts.start)
+    noise = alerts.verdict == NOISE
+    eligible = ~left_out & ~noise
+
+    start, given_end = recorded.start, recorded.end
+    end = np.where(given_end == OPEN, start + settings.open_incident_limit, given_end)
+    charged = record.responsible([alerts.rule, *replaces], settings.covers)
+    excused = (start < since) | record.incidents_in_maintenance
+    agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
+
+    if (vouching := eligible & (alerts.verdict == REAL)).any():
+        found = agreeing.where(vouching, charged & ~excused & (start <= at)).range_around(
+            alerts.start, start - settings.lead, end + settings.grace
+        )
+        implied = [*implied, *imply(alerts, np.flatnonzero(vouching & (found < 0)), settings, at)]
+    if implied:
+        extra = SpanTable(implied)
+        implied = extra.events
+        join = extra.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
+        agreeing = agreeing.extended(join, len(recorded))
+        start = np.concatenate((start, extra.start))
+        end, given_end = np.concatenate((end, extra.end)), np.concatenate((given_end, extra.end))
+        charged = np.concatenate((charged, np.ones(len(extra), dtype=bool)))
+        excused = np.concatenate((excused, extra.start < since))
+
+    exists = start <= at
+    responsible = charged & ~excused & exists
+    waiting = end > at if replayed else at < start + settings.settle
+    end = np.minimum(end, at)
+    low, high = start - settings.lead, end + settings.grace
+
+    possible = agreeing.where(eligible, exists)
+    first_alert = possible.first_inside(alerts.start, low, high)
+    matched = first_alert >= 0
+    caught = responsible & matched
+    own = possible.where(right=caught).range_around(alerts.start, low, high)
+    foreign = possible.where(right=matched & ~caught).range_around(alerts.start, low, high)
+    alert_incident = np.where(own >= 0, own, foreign)
+    hits, first_caught = np.unique(first_alert[caught], return_index=True)
+    alert_incident[hits] = np.flatnonzero(caught)[first_caught]
+
+    # In both tables, a later line overrules an earlier one.
+    incident_outcome = np.full(len(start), IncidentOutcome.NOT_RESPONSIBLE, dtype=np.int8)
+    incident_outcome[charged & exists] = IncidentOutcome.LEFT_OUT
+    incident_outcome[responsible] = IncidentOutcome.MISSED
+    incident_outcome[responsible & waiting] = IncidentOutcome.PENDING
+    incident_outcome[caught] = IncidentOutcome.CAUGHT
+
+    has_record = bool(len(recorded)) if replayed else _any_recorded(record, at)
+    assumed = settings.unmatched == "false_alarm" or (settings.unmatched == "auto" and has_record)
+    unmatched = AlertOutcome.FALSE if assumed else AlertOutcome.UNREVIEWED
+    outcome = np.full(len(alerts), unmatched, dtype=np.int8)
+    outcome[at < alerts.start + (0 if replayed else settings.settle)] = AlertOutcome.PENDING
+    outcome[foreign >= 0] = AlertOutcome.COLLATERAL
+    outcome[own >= 0] = AlertOutcome.REPEAT
+    outcome[hits] = AlertOutcome.HIT
+    outcome[noise] = AlertOutcome.FALSE
+    outcome[left_out] = AlertOutcome.LEFT_OUT
+
+    return Judgement(
+        alerts=alerts,
+        record=record,
+        implied=implied,
+        settings=settings,
+        at=at,
+        replayed=replayed,
+        agreeing=agreeing,
+        alert_outcome=outcome,
+        alert_end=np.minimum(alerts.end, at),
+        alert_incident=alert_incident,
+        incident_outcome=incident_outcome,
+        incident_start=start,
+        incident_end=end,
+        incident_closed=given_end <= at,
+        first_alert=first_alert,
+    )
+
+
+def _any_recorded(record: Record, at: Millis) -> bool:
+    return bool(len(record.incidents) and record.incidents.start[0] <= at)

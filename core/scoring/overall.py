@@ -1,0 +1,70 @@
+"""Figures across rules."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from alertscore.core.scoring.figures import EventMatrix, ratio
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Flags, Ints
+from alertscore.core.scoring.tables import Record
+from alertscore.core.scoring.windows import Score, Window
+
+FIGURES = ("precision", "recall", "f1")
+
+
+@dataclass(frozen=True, slots=True)
+class Overall:
+    macro: dict[str, float | None]
+    micro: EventMatrix
+    matched: int
+    uncaught: Ints  # rows of the record's incidents
+
+    @property
+    def incidents(self) -> int:
+        return self.matched + len(self.uncaught)
+
+    @property
+    def coverage(self) -> float | None:
+        return ratio(self.matched, self.incidents)
+
+
+def matched_incidents(judgement: Judgement) -> Flags:
+    """The recorded incidents that the rule's alerts match, its responsibility or not."""
+    return judgement.first_alert[: judgement.recorded] >= 0
+
+
+def overall(
+    scores: Sequence[Score],
+    matches: Iterable[Flags],
+    record: Record,
+    settings: Settings,
+    window: Window,
+) -> Overall:
+    matrices = [score.events for score in scores]
+    macro = {}
+    for figure in FIGURES:
+        defined = [value for matrix in matrices if (value := getattr(matrix, figure)) is not None]
+        macro[figure] = fmean(defined) if defined else None
+    micro = EventMatrix(
+        sum(matrix.tp for matrix in matrices),
+        sum(matrix.fp for matrix in matrices),
+        sum(matrix.fn for matrix in matrices),
+        all(matrix.sees_misses for matrix in matrices),
+    )
+    start = record.incidents.start
+    matched = np.zeros(len(start), dtype=bool)
+    for match in matches:
+        matched |= match
+    counted = window.holds(start) & ~record.incidents_in_maintenance
+    counted &= start >= (settings.since or 0)
+    uncaught = counted & ~matched & (start + settings.settle <= window.end)
+    return Overall(macro, micro, int((counted & matched).sum()), np.flatnonzero(uncaught))
+
+
+def badness(score: Score) -> float:
+    """The order of "fix this first": every false page and every miss counts one."""
+    return score.false_pages + score.events.fn

@@ -1,0 +1,79 @@
+"""Sets of time, and searches between points and ranges. Everything here is n log n."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+NONE = -1
+
+
+def ints(values: object = ()) -> Ints:
+    return np.asarray(values, dtype=np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class Spans:
+    """Sorted, disjoint, half-open spans."""
+
+    start: Ints
+    end: Ints
+
+    @classmethod
+    def union(cls, start: Ints, end: Ints) -> Self:
+        lasting = end > start
+        start, end = start[lasting], end[lasting]
+        if not len(start):
+            return cls(start, end)
+        order = np.argsort(start, kind="stable")
+        start, reach = start[order], np.maximum.accumulate(end[order])
+        first = np.flatnonzero(np.concatenate(([True], start[1:] > reach[:-1])))
+        return cls(start[first], reach[np.append(first[1:] - 1, -1)])
+
+    def intersect(self, other: "Spans") -> "Spans":
+        low = np.searchsorted(other.end, self.start, side="right")
+        count = np.searchsorted(other.start, self.end, side="left") - low
+        mine = np.repeat(np.arange(len(low)), count)
+        theirs = np.arange(len(mine)) + np.repeat(low - (np.cumsum(count) - count), count)
+        return Spans(
+            np.maximum(self.start[mine], other.start[theirs]),
+            np.minimum(self.end[mine], other.end[theirs]),
+        )
+
+    def within(self, start: int, end: int) -> int:
+        """How much of the set lies between two times."""
+        low = int(self.end.searchsorted(start, side="right"))
+        high = int(self.start.searchsorted(end, side="left"))
+        if high <= low or end <= start:
+            return 0
+        total = int((self.end[low:high] - self.start[low:high]).sum())
+        return total - max(0, start - int(self.start[low])) - max(0, int(self.end[high - 1]) - end)
+
+
+def covering(points: Ints, low: Ints, high: Ints) -> Ints:
+    """For each point, the closed range around it that reaches furthest, or NONE."""
+    if not len(low):
+        return np.full(len(points), NONE, dtype=np.int64)
+    order = np.argsort(low, kind="stable")
+    ends = high[order]
+    reach = np.maximum.accumulate(ends)
+    holder = np.maximum.accumulate(np.where(ends == reach, np.arange(len(ends)), 0))
+    last = np.searchsorted(low[order], points, side="right") - 1
+    return np.where((last >= 0) & (reach[last] >= points), order[holder[last]], NONE)
+
+
+def range_max(values: Ints, low: Ints, high: Ints) -> Ints:
+    """The largest of `values[low:high]`, for many ranges that are not empty."""
+    result = values[low]
+    level, width = values, 1
+    # Each pass doubles the width that `level` summarises; two such blocks cover any range.
+    while (wide := np.flatnonzero(high - low >= 2 * width)).size:
+        level = np.maximum(level[:-width], level[width:])
+        width *= 2
+        result[wide] = np.maximum(level[low[wide]], level[high[wide] - width])
+    return result

@@ -1,0 +1,157 @@
+"""Events as columns, so that scoring a rule is a few array operations."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alertscore.core.events import Alert, Incident, Maintenance, Verdict, identity
+from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.promql.selector import Selector
+from alertscore.core.scoring.join import LabelIndex, LabelSets
+from alertscore.core.scoring.spans import Flags, Ints, ints
+from alertscore.core.times import Millis
+
+OPEN = 2**62  # the end of an event that has none yet
+VERDICTS: tuple[Verdict | None, ...] = (None, "real", "noise", "ignore")
+UNLABELLED, REAL, NOISE, IGNORE = range(4)
+
+Spanning = TypeVar("Spanning", Incident, Maintenance)
+
+
+@dataclass(frozen=True, slots=True)
+class AlertTable:
+    """One rule's alerts in order of start. `series` points into `label_sets`."""
+
+    rule: str
+    label_sets: LabelSets
+    series: Ints
+    start: Ints
+    end: Ints
+    verdict: NDArray[np.int8]
+    ids: NDArray[np.uint64]
+
+    @classmethod
+    def build(
+        cls,
+        rule: str,
+        label_sets: LabelSets,
+        series: Ints,
+        start: Ints,
+        end: Ints,
+        verdict: NDArray[np.int8] | None = None,
+        ids: NDArray[np.uint64] | None = None,
+    ) -> Self:
+        """From columns in any order. Replayed alerts have neither verdicts nor ids."""
+        if verdict is None:
+            verdict = np.zeros(len(start), dtype=np.int8)
+        if ids is None:
+            ids = np.zeros(len(start), dtype=np.uint64)
+        table = cls(rule, label_sets, series, start, end, verdict, ids)
+        # Ties go by labels, so the order of arrival never decides which alert is the hit.
+        return table.take(np.lexsort((label_sets.ranks[series], start)))
+
+    @classmethod
+    def of(cls, rule: str, alerts: Sequence[Alert] = ()) -> Self:
+        numbers: dict[LabelKey, int] = {}
+        series = [numbers.setdefault(label_key(alert.labels), len(numbers)) for alert in alerts]
+        ids = [int(identity("alert", rule, alert.labels, alert.start), 16) for alert in alerts]
+        return cls.build(
+            rule,
+            LabelSets([dict(key) for key in numbers], rule),
+            ints(series),
+            ints([alert.start for alert in alerts]),
+            ints([OPEN if alert.end is None else alert.end for alert in alerts]),
+            np.array([VERDICTS.index(alert.verdict) for alert in alerts], dtype=np.int8),
+            np.array(ids, dtype=np.uint64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, rows: Ints | Flags | slice) -> Self:
+        return replace(
+            self,
+            series=self.series[rows],
+            start=self.start[rows],
+            end=self.end[rows],
+            verdict=self.verdict[rows],
+            ids=self.ids[rows],
+        )
+
+    def until(self, at: Millis) -> Self:
+        return self.take(slice(int(self.start.searchsorted(at, side="right"))))
+
+    def labels(self, row: int) -> Labels:
+        return self.label_sets.labels[int(self.series[row])]
+
+    def id(self, row: int) -> str | None:
+        return f"{self.ids[row]:016x}" if self.ids[row] else None
+
+
+class SpanTable(Generic[Spanning]):
+    """Incidents or maintenances in order of start."""
+
+    def __init__(self, events: Iterable[Spanning]) -> None:
+        self.events: list[Spanning] = sorted(
+            events, key=lambda event: (event.start, getattr(event, "id", ""))
+        )
+        self.start = ints([event.start for event in self.events])
+        self.end = ints([OPEN if event.end is None else event.end for event in self.events])
+        self.label_sets = LabelSets([event.labels for event in self.events])
+        self.index = LabelIndex(self.label_sets)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+
+class Record:
+    """What really happened: the incidents and maintenance that every rule is judged against."""
+
+    def __init__(
+        self, incidents: Iterable[Incident] = (), maintenance: Iterable[Maintenance] = ()
+    ) -> None:
+        self.incidents = SpanTable(incidents)
+        self.maintenance = SpanTable(maintenance)
+        self._covered: dict[Selector, Flags] = {}
+
+    @cached_property
+    def named(self) -> dict[str, list[int]]:
+        """For each rule, the incidents that name it."""
+        rows: dict[str, list[int]] = {}
+        for row, incident in enumerate(self.incidents.events):
+            for rule in incident.rules:
+                rows.setdefault(rule, []).append(row)
+        return rows
+
+    @cached_property
+    def unassigned(self) -> Flags:
+        return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
+
+    @cached_property
+    def incidents_in_maintenance(self) -> Flags:
+        rows = np.arange(len(self.incidents))
+        return self.in_maintenance(self.incidents.label_sets, rows, self.incidents.start)
+
+    def in_maintenance(self, label_sets: LabelSets, series: Ints, start: Ints) -> Flags:
+        join = self.maintenance.index.carried_by(label_sets, series)
+        return join.range_around(start, self.maintenance.start, self.maintenance.end) >= 0
+
+    def responsible(self, names: Iterable[str], covers: Selector | None) -> Flags:
+        """The incidents that a rule going by these names should catch."""
+        result = (self.unassigned if covers is None else self._satisfying(covers)).copy()
+        for name in names:
+            result[self.named.get(name, [])] = True
+        return result
+
+    def _satisfying(self, selector: Selector) -> Flags:
+        if selector not in self._covered:
+            result = np.ones(len(self.incidents), dtype=bool)
+            for matcher in selector.matchers:
+                values, codes = self.incidents.label_sets.column(matcher.name)
+                result &= np.array([matcher.accepts(value) for value in values], dtype=bool)[codes]
+            self._covered[selector] = result
+        return self._covered[selector]

@@ -1,0 +1,153 @@
+"""Counting a judgement's outcomes over a window of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.scoring.figures import ENOUGH_INCIDENTS, EventMatrix, Matrix, f_score, ratio
+from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.spans import Flags, Ints, Spans
+from alertscore.core.scoring.tables import NOISE
+from alertscore.core.times import WEEK, Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """`(start, end]`, or with `closed` `[start, end]`."""
+
+    start: Millis
+    end: Millis
+    closed: bool = False
+
+    @classmethod
+    def ending(cls, at: Millis, length: Millis) -> "Window":
+        return cls(at - length, at)
+
+    def holds(self, times: Ints) -> Flags:
+        return (times >= self.start + (not self.closed)) & (times <= self.end)
+
+    def rows(self, sorted_times: Ints) -> slice:
+        low, high = sorted_times.searchsorted([self.start + (not self.closed), self.end + 1])
+        return slice(int(low), int(high))
+
+    def split(self, parts: int) -> list["Window"]:
+        edges = [self.start + (self.end - self.start) * part // parts for part in range(parts + 1)]
+        return [Window(edges[n], edges[n + 1], self.closed and n == 0) for n in range(parts)]
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Both matrices."""
+
+    events: EventMatrix
+    time: Matrix
+    repage: Millis
+
+    @property
+    def false_pages(self) -> float:
+        """False alarms, and the reminders that the long ones send."""
+        return self.events.fp + self.time.fp / self.repage
+
+    @property
+    def paged_f1(self) -> float | None:
+        events = self.events
+        return f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
+
+    @property
+    def false_alarms_per_week(self) -> float | None:
+        return ratio(self.events.fp * WEEK, self.time.total)
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    median: float
+    worst: Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Score(Counts):
+    """Everything known about one rule over one window."""
+
+    outcomes: tuple[int, ...]  # alerts, indexed by AlertOutcome
+    confirmed_fp: int
+    implied_tp: int
+    pending_incidents: int
+    firing: Millis
+    detection: Delay | None
+    reset: Delay | None
+
+    @property
+    def alerts(self) -> int:
+        return sum(self.outcomes)
+
+    @property
+    def firing_share(self) -> float | None:
+        return ratio(self.firing, self.time.total)
+
+    @property
+    def little_evidence(self) -> bool:
+        return self.events.tp + self.events.fn < ENOUGH_INCIDENTS
+
+
+def count(judgement: Judgement, window: Window) -> Counts:
+    incidents = judgement.incident_outcome[window.holds(judgement.incident_start)]
+    alerts = judgement.alert_outcome[window.rows(judgement.alerts.start)]
+    events = EventMatrix(
+        tp=int(np.count_nonzero(incidents == IncidentOutcome.CAUGHT)),
+        fp=int(np.count_nonzero(alerts == AlertOutcome.FALSE)),
+        fn=int(np.count_nonzero(incidents == IncidentOutcome.MISSED)),
+        sees_misses=judgement.sees_misses,
+    )
+    start, end = _observed(judgement, window)
+    wrong, firing, both, detected = (spans.within(start, end) for spans in judgement.time_sets)
+    time = Matrix(
+        tp=detected, fp=firing - both, fn=wrong - detected, tn=end - start - wrong - firing + both
+    )
+    return Counts(events, time, judgement.settings.repage)
+
+
+def score(judgement: Judgement, window: Window) -> Score:
+    counts = count(judgement, window)
+    alerts, rows = judgement.alerts, window.rows(judgement.alerts.start)
+    outcomes = judgement.alert_outcome[rows]
+    inside = window.holds(judgement.incident_start)
+    caught = np.flatnonzero(inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT))
+    # A rule is never late for the incidents that it implied itself, which would flatter it.
+    timed = caught if judgement.replayed else caught[caught < judgement.recorded]
+    closed = timed[judgement.incident_closed[timed]]
+    fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT
+    firing = Spans.union(alerts.start[fired], judgement.alert_end[fired])
+    return Score(
+        counts.events,
+        counts.time,
+        counts.repage,
+        outcomes=tuple(np.bincount(outcomes, minlength=len(AlertOutcome)).tolist()),
+        confirmed_fp=int(
+            ((outcomes == AlertOutcome.FALSE) & (alerts.verdict[rows] == NOISE)).sum()
+        ),
+        implied_tp=int((caught >= judgement.recorded).sum()),
+        pending_incidents=int(
+            (judgement.incident_outcome[inside] == IncidentOutcome.PENDING).sum()
+        ),
+        firing=firing.within(*_observed(judgement, window)),
+        detection=_delay(
+            alerts.start[judgement.first_alert[timed]] - judgement.incident_start[timed]
+        ),
+        reset=_delay(
+            np.maximum(judgement.last_alert_end[closed] - judgement.incident_end[closed], 0)
+        ),
+    )
+
+
+def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
+    since = judgement.settings.since
+    start = window.start if since is None else max(window.start, since)
+    return start, max(start, min(window.end, judgement.at))
+
+
+def _delay(delays: Ints) -> Delay | None:
+    if not len(delays):
+        return None
+    ordered = np.sort(delays)
+    middle = ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]
+    return Delay(int(middle) / 2, int(ordered[-1]))

@@ -1,0 +1,90 @@
+"""Instants and durations. Both are whole milliseconds, Prometheus's own resolution."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import overload
+
+from alertscore.core.errors import InputError, quoted
+
+Millis = int
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+YEAR = 365 * DAY
+
+# The first instant of the year 2200. Scoring packs a time into 43 bits, which reach 2248.
+LATEST = 7_258_118_400_000
+MAX_DURATION = 100 * YEAR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_UNITS = {"y": YEAR, "w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+_DURATION = re.compile("".join(rf"(?:(\d{{1,15}}){unit})?" for unit in _UNITS), re.ASCII)
+
+
+def parse_duration(text: str) -> Millis:
+    """Read a duration as a rule file spells it. (promql-parser refuses `0s` and takes `300`.)"""
+    if text == "0":
+        return 0
+    match = _DURATION.fullmatch(text)
+    if not text or not match:
+        raise InputError(f"{quoted(text)} is not a duration; write it like 90s, 15m, 1h30m or 7d")
+    total = sum(int(n) * unit for n, unit in zip(match.groups(0), _UNITS.values(), strict=True))
+    if total > MAX_DURATION:
+        raise InputError(f"{quoted(text)} is longer than the limit of 100y")
+    return total
+
+
+def format_duration(duration: Millis) -> str:
+    """The exact duration, in the form that `parse_duration` and Prometheus read."""
+    return "".join(_parts(duration)) or "0s"
+
+
+def describe_duration(duration: float) -> str:
+    """A duration for people: signed, and cut to its two largest units."""
+    whole = round(abs(duration) / SECOND) * SECOND or round(abs(duration))
+    parts = _parts(whole)[:2]
+    return ("-" if duration < 0 and parts else "") + ("".join(parts) or "0s")
+
+
+def _parts(duration: Millis) -> list[str]:
+    parts = []
+    for unit in ("d", "h", "m", "s", "ms"):
+        count, duration = divmod(duration, _UNITS[unit])
+        if count:
+            parts.append(f"{count}{unit}")
+    return parts
+
+
+def from_datetime(moment: datetime) -> Millis:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def to_datetime(time: Millis) -> datetime:
+    return _EPOCH + int(time) * _MILLISECOND
+
+
+@overload
+def format_time(time: Millis) -> str: ...
+@overload
+def format_time(time: None) -> None: ...
+def format_time(time: Millis | None) -> str | None:
+    """RFC 3339 in UTC."""
+    if time is None:
+        return None
+    precision = "milliseconds" if time % SECOND else "seconds"
+    return to_datetime(time).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+@overload
+def seconds(duration: float) -> float: ...
+@overload
+def seconds(duration: None) -> None: ...
+def seconds(duration: float | None) -> float | None:
+    """Seconds for output, without a fraction where there is none."""
+    if duration is None:
+        return None
+    return float(duration) / SECOND if duration % SECOND else int(duration) // SECOND
