@@ -1,11 +1,12 @@
 """The three kinds of event, and what makes two reports the same event."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from itertools import chain
 from typing import Literal
 
-from alertscore.core.labels import Labels, label_key
+from alertscore.core.labels import Labels, comparable, label_key
 from alertscore.core.times import Millis
 
 Verdict = Literal["real", "noise", "ignore"]
@@ -49,3 +50,20 @@ def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) 
     parts = [kind, name, str(start), *chain.from_iterable(label_key(labels))]
     # NUL is refused in users' text, so no two lists of parts join to the same string.
     return blake2b("\0".join(parts).encode(), digest_size=8).hexdigest()
+
+
+def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
+    """Several reports of one outage as one: the whole span, and the labels they do not dispute."""
+    parts = [incident, *others]
+    labels = {name: value for part in parts for name, value in part.labels.items()}
+    for name, value in comparable(labels).items():
+        if any(comparable(part.labels).get(name, value) != value for part in parts):
+            del labels[name]
+    ends = [part.end for part in parts if part.end is not None]
+    return replace(
+        incident,
+        start=min(part.start for part in parts),
+        end=max(ends) if len(ends) == len(parts) else None,
+        labels=labels,
+        rules=tuple(dict.fromkeys(rule for part in parts for rule in part.rules)),
+    )

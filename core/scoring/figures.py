@@ -30,6 +30,20 @@ def wilson(successes: int, trials: int) -> Interval | None:
     return (centre - radius if successes else 0.0, centre + radius if successes < trials else 1.0)
 
 
+def poisson(count: int) -> Interval:
+    """An approximate 95% interval for a count of independent events, by Byar's formula."""
+
+    def bound(n: int, z: float) -> float:
+        return n * (1 - 1 / (9 * n) + z / (3 * sqrt(n))) ** 3 if n else 0.0
+
+    return bound(count, -_Z), bound(count + 1, _Z)
+
+
+def median_rank(count: int) -> int | None:
+    """How many sorted values to drop from each end to leave about a 95% interval for the median."""
+    return max(0, int((count - _Z * sqrt(count) - 1) / 2)) if count >= 6 else None
+
+
 @dataclass(frozen=True, slots=True)
 class EventMatrix:
     """Caught incidents, false alarms and missed incidents. Events have no true negatives."""

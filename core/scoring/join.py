@@ -106,6 +106,14 @@ class Join:
         sides = ((one.where(left), other.where(right)) for one, other in self.blocks)
         return Join(tuple(pair for pair in sides if len(pair[0].rows) and len(pair[1].rows)))
 
+    def partners(self) -> Iterator[tuple[int, Ints]]:
+        """Each right row, with left rows that agree with it. A row may come more than once."""
+        for left, right in self.blocks:
+            first, after = left.keys.searchsorted([right.keys, right.keys + 1])
+            for row, low, high in zip(right.rows.tolist(), first, after, strict=True):
+                if high > low:
+                    yield row, left.rows[low:high]
+
     def range_around(self, points: Ints, low: Ints, high: Ints) -> Ints:
         """For each left row, a right row whose closed range holds its point, or NONE."""
         result = np.full(len(points), NONE, dtype=np.int64)

@@ -13,7 +13,7 @@ from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Flags, Ints, Spans
-from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN, REAL, AlertTable, Record, SpanTable
+from alertscore.core.scoring.tables import IGNORE, NOISE, REAL, AlertTable, Record, SpanTable
 from alertscore.core.times import Millis
 
 
@@ -53,6 +53,7 @@ class Judgement:
     incident_start: Ints
     incident_end: Ints
     incident_closed: Flags
+    incident_charged: Flags  # the rule's responsibility, left out or not
     first_alert: Ints
 
     @property
@@ -114,7 +115,7 @@ def judge(
     eligible = ~left_out & ~noise
 
     start, given_end = recorded.start, recorded.end
-    end = np.where(given_end == OPEN, start + settings.open_incident_limit, given_end)
+    end = recorded.ends(settings.open_incident_limit)
     charged = record.responsible([alerts.rule, *replaces], settings.covers)
     excused = (start < since) | record.incidents_in_maintenance
     agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
@@ -183,6 +184,7 @@ def judge(
         incident_start=start,
         incident_end=end,
         incident_closed=given_end <= at,
+        incident_charged=charged,
         first_alert=first_alert,
     )
 

@@ -13,6 +13,7 @@ from alertscore.core.times import HOUR, describe_duration, format_time
 
 # An alert this close to an incident is worth mentioning as a near miss.
 _NEAR = 2 * HOUR
+_EARLY_WARNING = "raise `lead` if this rule is an early warning"
 
 
 class Reasons:
@@ -57,37 +58,33 @@ class Reasons:
                 wait = describe_duration(j.incident_start[row] + self._settings.settle - j.at)
                 return f"no alert yet; counts as missed in {wait}"
             case IncidentOutcome.MISSED:
-                return self.near_miss(row) or "no alert of this rule fired for it"
+                return self.already_firing(row) or self._near_miss(row)
             case IncidentOutcome.LEFT_OUT:
                 return self._left_out(j.incident_start[row])
             case IncidentOutcome.NOT_RESPONSIBLE:
                 return "this rule is not judged on it"
 
-    def near_miss(self, incident: int) -> str | None:
-        """What the rule's alerts came closest to doing about a missed incident."""
+    def already_firing(self, incident: int) -> str | None:
+        if (row := self._already_firing[incident]) < 0:
+            return None
+        early = describe_duration(self._j.incident_start[incident] - self._start[row])
+        return f"was already firing {early} before the incident; {_EARLY_WARNING}"
+
+    def _near_miss(self, incident: int) -> str:
         j = self._j
-        if (row := self._already_firing[incident]) >= 0:
-            early = describe_duration(j.incident_start[incident] - self._start[row])
-            return (
-                f"was already firing {early} before the incident; "
-                "raise `lead` if this rule is an early warning"
-            )
         if (row := self._discounted[incident]) >= 0:
             why = "is labelled noise" if j.alerts.verdict[row] == NOISE else "is left out"
             return f"the alert that fired for it {why}"
         if (row := self._late[incident]) >= 0:
             late = describe_duration(self._start[row] - j.incident_end[incident])
             return f"fired {late} after the incident ended; correct its end or raise `grace`"
-        return None
+        return "no alert of this rule fired for it"
 
     def _false(self, row: int) -> str:
         j = self._j
         if (incident := self._ran_into[row]) >= 0:
             early = describe_duration(j.incident_start[incident] - self._start[row])
-            return (
-                f"started {early} before {self._name(incident)}; "
-                "raise `lead` if this rule is an early warning"
-            )
+            return f"started {early} before {self._name(incident)}; {_EARLY_WARNING}"
         if (incident := self._trailed[row]) >= 0:
             late = describe_duration(self._start[row] - j.incident_end[incident])
             return f"started {late} after {self._name(incident)} ended, which is past `grace`"

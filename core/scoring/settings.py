@@ -1,7 +1,6 @@
-"""What can be set about scoring, for all rules or for one."""
+"""What can be set about scoring for a rule."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from alertscore.core.promql.selector import Selector
@@ -21,15 +20,3 @@ class Settings:
     unmatched: Unmatched = "auto"
     covers: Selector | None = None
     since: Millis | None = None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Policy:
-    """The settings of every rule, and which rules are scored at all."""
-
-    default: Settings = field(default_factory=Settings)
-    rules: Mapping[str, Settings] = field(default_factory=dict)
-    exclude_rules: frozenset[str] = frozenset({"Watchdog", "InfoInhibitor", "DeadMansSwitch"})
-
-    def settings(self, rule: str) -> Settings:
-        return self.rules.get(rule, self.default)

@@ -107,6 +107,9 @@ class SpanTable(Generic[Spanning]):
     def __len__(self) -> int:
         return len(self.events)
 
+    def ends(self, open_limit: Millis) -> Ints:
+        return np.where(self.end == OPEN, self.start + open_limit, self.end)
+
 
 class Record:
     """What really happened: the incidents and maintenance that every rule is judged against."""

@@ -4,9 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.scoring.figures import ENOUGH_INCIDENTS, EventMatrix, Matrix, f_score, ratio
+from alertscore.core.scoring.figures import (
+    ENOUGH_INCIDENTS,
+    EventMatrix,
+    Interval,
+    Matrix,
+    f_score,
+    median_rank,
+    poisson,
+    ratio,
+)
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.spans import Flags, Ints, Spans
+from alertscore.core.scoring.spans import Flags, Ints, Spans, ints
 from alertscore.core.scoring.tables import NOISE
 from alertscore.core.times import WEEK, Millis
 
@@ -57,11 +66,17 @@ class Counts:
     def false_alarms_per_week(self) -> float | None:
         return ratio(self.events.fp * WEEK, self.time.total)
 
+    @property
+    def false_alarms_per_week_interval(self) -> Interval | None:
+        (low, high), weeks = poisson(self.events.fp), self.time.total / WEEK
+        return (low / weeks, high / weeks) if weeks else None
+
 
 @dataclass(frozen=True, slots=True)
 class Delay:
     median: float
     worst: Millis
+    median_interval: Interval | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,9 +126,10 @@ def score(judgement: Judgement, window: Window) -> Score:
     alerts, rows = judgement.alerts, window.rows(judgement.alerts.start)
     outcomes = judgement.alert_outcome[rows]
     inside = window.holds(judgement.incident_start)
-    caught = np.flatnonzero(inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT))
-    # A rule is never late for the incidents that it implied itself, which would flatter it.
-    timed = caught if judgement.replayed else caught[caught < judgement.recorded]
+    implied = (inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT))[
+        judgement.recorded :
+    ]
+    timed = _timed(judgement, window)
     closed = timed[judgement.incident_closed[timed]]
     fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT
     firing = Spans.union(alerts.start[fired], judgement.alert_end[fired])
@@ -125,18 +141,30 @@ def score(judgement: Judgement, window: Window) -> Score:
         confirmed_fp=int(
             ((outcomes == AlertOutcome.FALSE) & (alerts.verdict[rows] == NOISE)).sum()
         ),
-        implied_tp=int((caught >= judgement.recorded).sum()),
+        implied_tp=int(implied.sum()),
         pending_incidents=int(
             (judgement.incident_outcome[inside] == IncidentOutcome.PENDING).sum()
         ),
         firing=firing.within(*_observed(judgement, window)),
-        detection=_delay(
-            alerts.start[judgement.first_alert[timed]] - judgement.incident_start[timed]
-        ),
+        detection=_delay(detection_times(judgement, window)),
         reset=_delay(
             np.maximum(judgement.last_alert_end[closed] - judgement.incident_end[closed], 0)
         ),
     )
+
+
+def detection_times(judgement: Judgement, window: Window) -> Ints:
+    rows = _timed(judgement, window)
+    return ints(
+        judgement.alerts.start[judgement.first_alert[rows]] - judgement.incident_start[rows]
+    )
+
+
+def _timed(judgement: Judgement, window: Window) -> Ints:
+    caught = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.CAUGHT)
+    caught = caught[window.holds(judgement.incident_start[caught])]
+    # A rule is never late for the incidents that it implied itself, which would flatter it.
+    return caught if judgement.replayed else caught[caught < judgement.recorded]
 
 
 def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
@@ -150,4 +178,6 @@ def _delay(delays: Ints) -> Delay | None:
         return None
     ordered = np.sort(delays)
     middle = ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]
-    return Delay(int(middle) / 2, int(ordered[-1]))
+    rank = median_rank(len(ordered))
+    interval = None if rank is None else (int(ordered[rank]), int(ordered[-1 - rank]))
+    return Delay(int(middle) / 2, int(ordered[-1]), interval)

@@ -1,0 +1,49 @@
+"""Intervals by resampling whole blocks, since events close together are not independent."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from alertscore.core.scoring.figures import Interval
+from alertscore.core.scoring.spans import Floats
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import DAY
+
+SEED = 0
+RESAMPLES = 2000
+# Below this many incidents no difference is called real, whatever the interval says:
+# five of five going one way is the first result that chance gives under one time in twenty.
+MIN_INCIDENTS = 5
+
+
+def time_blocks(window: Window, least: int = 10, most: int = 120) -> list[Window]:
+    """Days, unless that gives too few to resample or needlessly many."""
+    return window.split(min(max((window.end - window.start) // DAY, least), most))
+
+
+def interval(
+    blocks: Sequence[Sequence[float]] | Floats,
+    statistic: Callable[[Floats], Floats],
+    seed: int = SEED,
+) -> Interval | None:
+    """A 95% percentile interval. `statistic` maps sums, one row per column of `blocks`, to values.
+
+    Columns are resampled together, so a statistic that compares two rules is paired.
+    """
+    table = np.asarray(blocks, dtype=np.float64)
+    if len(table) < 2:
+        return None
+    shares = np.full(len(table), 1 / len(table))
+    draws = np.random.default_rng(seed).multinomial(len(table), shares, size=RESAMPLES)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = statistic((draws @ table).T)
+    return percentiles(values)
+
+
+def percentiles(values: Floats) -> Interval | None:
+    """The middle 95%, unless the figure was undefined in most resamples."""
+    defined = values[np.isfinite(values)]
+    if len(defined) < len(values) / 2:
+        return None
+    low, high = np.percentile(defined, [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,282 @@
+"""Settings. Flags beat ALERTSCORE_* variables, which beat the file; none is needed."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.scoring.settings import Settings, Unmatched
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, parse_duration
+from alertscore.service.fields import (
+    Covers,
+    Duration,
+    FieldError,
+    LabelMap,
+    Name,
+    Names,
+    Period,
+    Strict,
+    Time,
+    checked,
+    listed,
+)
+from alertscore.service.files.text import MIB, Document, YamlMap
+from alertscore.service.rules import KnownRule
+from alertscore.service.timestamps import DateOrder, TimeReader
+
+_DEFAULTS = Settings()
+
+
+def _url(text: str) -> str:
+    parts = urlsplit(text if "://" in text else f"http://{text}")
+    try:
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or parts.query or not text.isprintable():
+        raise InputError("must be an address such as http://localhost:9090")
+    return parts.geturl().rstrip("/")
+
+
+def _header_safe(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not text or not (text.isascii() and text.isprintable()):
+        raise InputError("must be one line of ASCII text, and not empty")
+    return SecretStr(text)
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"{quoted(name)} is no time zone; use a name like Europe/Vienna") from None
+
+
+Url = Annotated[str, AfterValidator(_url)]
+Token = Annotated[SecretStr, AfterValidator(_header_safe)]
+
+
+class Scoring(Strict):
+    lead: Duration = _DEFAULTS.lead
+    grace: Duration = _DEFAULTS.grace
+    settle: Duration = _DEFAULTS.settle
+    open_incident_limit: Duration = _DEFAULTS.open_incident_limit
+    repage: Period = _DEFAULTS.repage
+    ignore_labels: Names = sorted(_DEFAULTS.ignore_labels)
+    unmatched: Unmatched = _DEFAULTS.unmatched
+    covers: Covers | None = None
+    since: Time | None = None
+
+    def over(self, base: Settings) -> Settings:
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        if "ignore_labels" in given:
+            given["ignore_labels"] = frozenset(self.ignore_labels)
+        return replace(base, **given)
+
+
+class Server(Strict):
+    """A server that alertscore reads from."""
+
+    url: Url | None = Field(None, repr=False)
+    token: Token | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Path | None = None
+    timeout: Period = 2 * MINUTE + 10 * SECOND  # just over Prometheus's own, to get its message
+    poll_interval: Period = 30 * SECOND
+
+
+class Prometheus(Server):
+    tenant: Token | None = None
+    concurrency: int = Field(4, ge=1, le=32)
+    backfill: Duration = 400 * DAY
+
+
+class Assignment(Strict):
+    """What to add to every incident from one source."""
+
+    labels: LabelMap = {}
+    rules: Names = []
+
+
+class Grafana(Server, Assignment):
+    tag: Name = "incident"
+
+
+class Webhook(Assignment):
+    secret: SecretStr | None = None
+    timestamp_header: Name | None = None
+
+
+class Signal(Assignment):
+    name: Name
+    expr: str
+    hold: Duration = Field(0, alias="for")
+    interval: Period = MINUTE
+
+
+class Shadow(Strict):
+    files: Annotated[list[Path], BeforeValidator(listed)] = []
+    interval: Period = HOUR
+    range: Period = 30 * DAY
+
+
+class Limits(Strict):
+    body_bytes: int = Field(16 * MIB, gt=0)
+    rules: int = Field(5_000, gt=0)
+    replay_series: int = Field(50_000, gt=0)
+    replay_steps: int = Field(3_000_000, gt=0)
+    replay_points: int = Field(200_000_000, gt=0)
+    tune_points: int = Field(50_000_000, gt=0)
+    tune_candidates: int = Field(20_000, gt=0)
+
+
+WebhookName = Literal["grafana", "uptime-kuma", "pagerduty", "monitor"]
+
+
+class Config(Strict):
+    listen: str = "127.0.0.1:9877"
+    db: str = Field("sqlite:///alertscore.db", repr=False)
+    token: Token | None = None
+    protect_metrics: bool = False
+    allow_unauthenticated: bool = False
+    allowed_hosts: Names = []
+    retention: Period | None = None
+    windows: Names = ["1d", "7d", "30d", "90d"]
+    exclude_rules: Names = ["Watchdog", "InfoInhibitor", "DeadMansSwitch"]
+    timezone: str = "UTC"
+    date_order: DateOrder | None = None
+    stale_after: Period = 25 * HOUR
+    replica_labels: Names = ["replica", "prometheus_replica", "__replica__"]
+    scoring: Scoring = Field(default_factory=Scoring)
+    rules: dict[Name, Scoring] = {}
+    prometheus: Prometheus = Field(default_factory=Prometheus)
+    grafana: Grafana = Field(default_factory=Grafana)
+    webhooks: dict[WebhookName, Webhook] = {}
+    signals: list[Signal] = []
+    shadow: Shadow = Field(default_factory=Shadow)
+    limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        found = re.fullmatch(r"(.*):([0-9]{1,5})", listen)
+        if not found or int(found[2]) > 65535:
+            raise InputError(f"{quoted(listen)} must be a host and a port, such as 127.0.0.1:9877")
+        return listen
+
+    @field_validator("windows")
+    @classmethod
+    def _durations(cls, windows: list[str]) -> list[str]:
+        if not 1 <= len(windows) <= 10 or not all(map(parse_duration, windows)):
+            raise InputError("must be one to ten durations longer than 0s")
+        return sorted(set(windows), key=parse_duration)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        _zone(name)
+        return name
+
+    @field_validator("signals")
+    @classmethod
+    def _distinct_names(cls, signals: list[Signal]) -> list[Signal]:
+        if len({signal.name for signal in signals}) < len(signals):
+            raise InputError("two signals have the same name; rename one")
+        return signals
+
+    @field_validator("rules", "webhooks", "signals", mode="before")
+    @classmethod
+    def _empty_heading(cls, value: object, info: Any) -> object:
+        return cls.model_fields[info.field_name].default if value is None else value
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]") or "0.0.0.0", int(port)
+
+    @property
+    def window_lengths(self) -> dict[str, Millis]:
+        return {name: parse_duration(name) for name in self.windows}
+
+    def times(self, now: Millis | None = None) -> TimeReader:
+        return TimeReader(_zone(self.timezone), self.date_order, now)
+
+    def settings(self, rule: str, known: KnownRule | None = None) -> Settings:
+        """The config's word on a rule beats its annotations, which beat the global values."""
+        settings = self.scoring.over(_DEFAULTS)
+        if known is not None:
+            since = max((t for t in (known.since, settings.since) if t is not None), default=None)
+            lead = settings.lead if known.lead is None else known.lead
+            settings = replace(
+                settings, since=since, lead=lead, covers=known.covers or settings.covers
+            )
+        return self.rules[rule].over(settings) if rule in self.rules else settings
+
+
+class _Environment(BaseSettings, Config):
+    """Only a list of fields for the reader of variables; `Config` does the checking."""
+
+    model_config = {"enable_decoding": False}
+
+
+def load_config(path: Path | None = None, **flags: Any) -> Config:
+    """`flags` are settings by name, with `__` between levels; None means not given."""
+    document = Document.read(path) if path else Document("", "")
+    file = next(iter(document.yaml_values()), None) or {} if path else {}
+    if not isinstance(file, dict):
+        raise InputError(f"{path}: must be a mapping of settings, such as `listen: 127.0.0.1:9877`")
+    try:
+        variables = EnvSettingsSource(
+            _Environment, env_prefix="ALERTSCORE_", env_nested_delimiter="__", env_ignore_empty=True
+        )()
+    except SettingsError as error:
+        raise InputError(f"an ALERTSCORE_* variable cannot be read: {error}") from None
+    overrides = _layered(variables, {})
+    for name, value in flags.items():
+        if value is not None:
+            section, _, key = name.rpartition("__")
+            overrides = _layered(overrides, {section: {key: value}} if section else {key: value})
+    data = _layered(_layered(file, {}), overrides)
+    times = checked(lambda: Config(timezone=data.get("timezone", "UTC")), "").times()
+    try:
+        config = checked(lambda: Config.model_validate(data, context=times), "")
+    except FieldError as error:
+        steps = error.field.split(".")
+        where = "" if _holds(overrides, steps) or not path else document.at(_line(file, steps))
+        raise FieldError(where, error.field, error.problem) from None
+    if path:
+        config.shadow.files = [path.parent / file for file in config.shadow.files]
+    return config
+
+
+def _layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    if isinstance(result.get("prometheus"), str):
+        result["prometheus"] = {"url": result["prometheus"]}
+    for key, value in top.items():
+        both = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = _layered(result[key], value) if both else value
+    return result
+
+
+def _holds(data: object, steps: list[str]) -> bool:
+    return not steps or (
+        isinstance(data, dict) and steps[0] in data and _holds(data[steps[0]], steps[1:])
+    )
+
+
+def _line(data: object, steps: list[str], line: int = 1) -> int:
+    if steps and isinstance(data, YamlMap) and steps[0] in data.nodes:
+        return _line(data[steps[0]], steps[1:], data.nodes[steps[0]][0].start_mark.line + 1)
+    if steps and isinstance(data, list) and steps[0].isdigit():
+        return _line(data[int(steps[0])], steps[1:], line)
+    return line

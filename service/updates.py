@@ -1,0 +1,62 @@
+"""How a report makes an event, or changes the one that it repeats."""
+
+from dataclasses import replace
+from typing import Any
+
+from alertscore.core.events import identity
+from alertscore.core.labels import Labels
+from alertscore.core.times import Millis
+from alertscore.service.events import AlertReport, Event, Report
+
+
+def key_of(kind: str, rule: str | None, title: str, labels: Labels, start: Millis) -> str:
+    return identity(kind, rule or title, labels, start)
+
+
+def new_event(report: Report, source: str) -> Event:
+    data = {name: value for name, value in report if name not in ("id", "source")}
+    key = key_of(report.type, data.get("rule"), data.get("title", ""), report.labels, report.start)
+    data |= {name: tuple(data[name]) for name in ("rules", "corrected") if name in data}
+    event_id = key if isinstance(report, AlertReport) else report.id or key
+    return Event(id=event_id, key=key, source=report.source or source, **data)
+
+
+def updated(old: Event, new: Event, given: set[str]) -> Event:
+    if new.type == "alert":
+        if "verdict" in given:
+            old = replace(old, verdict=new.verdict)
+        if new.end is None or (old.end is not None and not old.end_assumed and old.end >= new.end):
+            return old
+        return from_source(old, end=new.end, end_assumed=new.end_assumed)
+    # A report without an end may be a late one, so it never takes an end away.
+    names = given & {"start", "labels", "title", "rules", "link", "dismissed", "merged_into"}
+    if new.id == new.key and old.key != new.key:
+        names -= set(old.corrected)  # a repeat of the report that has since been corrected
+    event = replace(old, **{name: getattr(new, name) for name in names})
+    if new.end is not None and not (new.id == new.key and "end" in old.corrected):
+        event = replace(event, end=new.end, end_assumed=new.end_assumed)
+    if event.end is not None and event.end < event.start:
+        event = replace(event, end=None)
+    return rekeyed(old, event)
+
+
+def rekeyed(old: Event, new: Event) -> Event:
+    """The key follows what identifies an event, unless it is a monitor's."""
+    if (
+        old.key != key_of(old.type, old.rule, old.title, old.labels, old.start)
+        and old.type != "alert"
+    ):
+        return new
+    return replace(new, key=key_of(new.type, new.rule, new.title, new.labels, new.start))
+
+
+def from_source(event: Event, **changes: Any) -> Event:
+    """The event with a source's news, except in the fields that the user has corrected."""
+    allowed = {name: value for name, value in changes.items() if name not in event.corrected}
+    if "end" in event.corrected:
+        allowed.pop("end_assumed", None)
+    result = replace(event, **allowed)
+    if result.end is not None and result.end < result.start:
+        span = {"start": result.end} if "end" in event.corrected else {"end": result.start}
+        return replace(result, **span)  # type: ignore[arg-type]
+    return result
