@@ -1,0 +1,145 @@
+"""Making one alert out of everything that senders saw of one firing.
+
+A sighting is what one source knows about one (rule, labels, start). The same firing is seen with
+other labels in `ALERTS`, and with other starts by a second replica or after a restart. Merging is
+a function of the set of sightings, so the order of arrival does not matter, and a later report
+can part what an earlier one seemed to join.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from alertscore.core.labels import Labels
+from alertscore.core.times import MINUTE, Millis
+
+DIRECT = "prometheus"  # Prometheus's own sending, where `endsAt` is a lease
+HISTORY = "history"  # the ALERTS series, which lacks external labels
+
+_USUAL_LEASE = 4 * MINUTE
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sighting:
+    key: str  # the identity of (rule, labels, start)
+    source: str
+    series: str  # equal for label sets that are one series
+    rule: str
+    labels: Labels
+    start: Millis
+    end: Millis | None  # only where the source saw it resolve
+    seen: Millis  # when it was last known to fire
+    expires: Millis  # when to stop waiting for news of it
+    live: bool  # neither resolved nor expired
+    interrupted: bool = False  # the rule stopped being evaluated while it fired
+    link: str | None = None
+
+    @property
+    def until(self) -> Millis:
+        """The latest time at which it can affect another sighting."""
+        return max(self.start, self.expires if self.end is None else self.end)
+
+
+@dataclass(frozen=True, slots=True)
+class Firing:
+    sightings: Sequence[Sighting]  # in order of start
+    end: Millis | None
+    end_assumed: bool
+
+    @property
+    def main(self) -> Sighting:
+        """The sighting with the labels that the user was paged with."""
+        return next((s for s in self.sightings if s.source != HISTORY), self.sightings[0])
+
+
+def combine(old: Sighting, new: Sighting) -> Sighting:
+    """What one source knows after another report of the same sighting."""
+    if old.source == HISTORY:
+        return old if new.seen < old.seen else replace(new, series=old.series)
+    if old.end is not None and new.end is not None:
+        # Prometheus's leases and resolves look alike once both are past. A resolve comes
+        # less than one lease before the last lease runs out.
+        resolve = old.source == DIRECT and abs(old.end - new.end) < _USUAL_LEASE
+        end = min(old.end, new.end) if resolve else max(old.end, new.end)
+        return old if end == old.end else new
+    if old.end is not None or (new.end is None and new.expires <= old.expires):
+        return old
+    return new
+
+
+def adopt(polled: Iterable[Sighting], pushed: Iterable[Sighting]) -> list[Sighting]:
+    """Move `ALERTS` sightings to the series that senders know them by. Returns those moved."""
+    polled, senders = list(polled), list(pushed)
+    index: dict[tuple[object, ...], list[Sighting]] = {}
+    for rule, names in {(sighting.rule, tuple(sorted(sighting.labels))) for sighting in polled}:
+        for other in senders:
+            if other.rule == rule:
+                index.setdefault((rule, names, *map(other.labels.get, names)), []).append(other)
+    moved = []
+    for sighting in polled:
+        names = tuple(sorted(sighting.labels))
+        options = [
+            (abs(other.start - sighting.start), len(other.labels), other.series)
+            for other in index.get((sighting.rule, names, *map(sighting.labels.get, names)), [])
+            if other.start <= sighting.until and sighting.start <= other.until
+        ]
+        if options and min(options)[2] != sighting.series:
+            moved.append(replace(sighting, series=min(options)[2]))
+    return moved
+
+
+def merge(sightings: Iterable[Sighting]) -> list[Firing]:
+    """The firings of one series."""
+    ordered = sorted(sightings, key=lambda s: (s.start, s.key, s.source))
+    groups: list[list[_Episode]] = []
+    for _, same_start in groupby(ordered, key=lambda s: s.start):
+        episode = _Episode(tuple(same_start))
+        if groups and any(earlier.runs_into(episode) for earlier in reversed(groups[-1])):
+            groups[-1].append(episode)
+        else:
+            groups.append([episode])
+    next_starts = [*(group[0].start for group in groups[1:]), None]
+    return [_firing(group, after) for group, after in zip(groups, next_starts, strict=False)]
+
+
+class _Episode:
+    """The sightings of one series that give the same start."""
+
+    def __init__(self, sightings: tuple[Sighting, ...]) -> None:
+        self.sightings = sightings
+        self.start = sightings[0].start
+        self.seen = max(s.seen for s in sightings)
+        self.live = any(s.live for s in sightings)
+        self.assumed_end = max(s.expires if s.source == DIRECT else s.seen for s in sightings)
+        # A sender's resolve is exact; the one read from history is a sample plus an interval.
+        ends = [(s.source == HISTORY, s.source == DIRECT, -s.end) for s in sightings if s.end]
+        self.end = -min(ends)[2] if ends else None
+
+    def runs_into(self, later: "_Episode") -> bool:
+        if any(s.interrupted and later.start <= s.expires for s in self.sightings):
+            return True
+        if self.end is not None:
+            return later.start < self.end
+        return any(later.start <= self._reach(s, later) for s in self.sightings)
+
+    @staticmethod
+    def _reach(sighting: Sighting, later: "_Episode") -> Millis:
+        if sighting.source == DIRECT:
+            return sighting.expires
+        # A sender that keeps state gives a new start only to a new firing.
+        again = any(
+            (s.source, s.labels) == (sighting.source, sighting.labels) for s in later.sightings
+        )
+        return sighting.start if again else sighting.seen
+
+
+def _firing(episodes: list[_Episode], next_start: Millis | None) -> Firing:
+    sightings = [sighting for episode in episodes for sighting in episode.sightings]
+    resolved = max((episode.end for episode in episodes if episode.end is not None), default=None)
+    unresolved = [e for e in episodes if e.end is None and (resolved is None or e.seen > resolved)]
+    if not unresolved:
+        return Firing(sightings, resolved, end_assumed=False)
+    if next_start is None and any(episode.live for episode in unresolved):
+        return Firing(sightings, None, end_assumed=False)
+    end = max(episodes[0].start, *(episode.assumed_end for episode in unresolved))
+    return Firing(sightings, end if next_start is None else min(end, next_start), end_assumed=True)

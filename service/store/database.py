@@ -1,0 +1,215 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from alertscore.core.errors import InputError
+from alertscore.service.errors import StoreError
+from alertscore.service.store import schema
+
+LOCK_TIMEOUT = 4  # seconds; under the 5 that PagerDuty waits for a reply
+_MIGRATION_LOCK = 0x616C6572_0001
+_BATCH = 5_000  # well under either database's limit on parameters
+
+T = TypeVar("T")
+
+
+class Transaction:
+    """The right to write. There is one at a time, so what it reads cannot change under it."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+        self.wrote = False
+
+    @cached_property
+    def revision(self) -> int:
+        self.wrote = True
+        return int(self.connection.execute(_NEXT_REVISION).scalar_one())
+
+    def next_generation(self) -> None:
+        counter = schema.counters.c.generation
+        self.connection.execute(sa.update(schema.counters).values(generation=counter + 1))
+
+    def upsert(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+        for batch in batches(rows):
+            self.wrote = True
+            self.connection.execute(_upsert(self.connection.dialect.name, table), batch)
+
+
+class Database:
+    def __init__(self, url: str, max_rules: int = 5_000) -> None:
+        self.max_rules = max_rules
+        self.url = parse_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.write_error: str | None = None  # why the last write failed, until one succeeds
+        self._writer = threading.Lock()
+        try:
+            self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
+        except ImportError:
+            raise InputError('PostgreSQL needs the extra: pip install ".[postgres]"') from None
+
+    @classmethod
+    def open(cls, url: str, max_rules: int = 5_000) -> Self:
+        """Connect, and bring the schema up to date."""
+        database = cls(url, max_rules)
+        try:
+            database._migrate()
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+    @property
+    def name(self) -> str:
+        if self.is_sqlite:
+            return self.url.database or "memory"
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except SQLAlchemyError as error:
+            cause = str(error.orig) if isinstance(error, DBAPIError) else type(error).__name__
+            raise StoreError(f"database {self.name}: {cause.partition(chr(10))[0]}") from None
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """All or nothing; on disk once the block ends."""
+        try:
+            # Queueing here is fair and prompt, where SQLite's own waiting sleeps and retries.
+            if not self._writer.acquire(timeout=LOCK_TIMEOUT):
+                raise StoreError(f"database {self.name}: busy with other writes")
+            try:
+                with self.read() as connection:
+                    lock = (
+                        "BEGIN IMMEDIATE" if self.is_sqlite else "SELECT 1 FROM counters FOR UPDATE"
+                    )
+                    connection.exec_driver_sql(lock)
+                    yield (transaction := Transaction(connection))
+                    connection.commit()
+            finally:
+                self._writer.release()
+        except StoreError as error:
+            self.write_error = str(error)
+            raise
+        if transaction.wrote:
+            self.write_error = None
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            version = self._version(connection)
+            if version != schema.HEAD:
+                from alembic import command
+                from alembic.config import Config
+                from alembic.script import ScriptDirectory
+
+                config = Config(attributes={"connection": connection})
+                config.set_main_option("script_location", "alertscore.migrations:")
+                known = {
+                    step.revision for step in ScriptDirectory.from_config(config).walk_revisions()
+                }
+                if version is not None and version not in known:
+                    raise InputError(
+                        f"database {self.name} was written by a newer alertscore "
+                        f"(schema {version}) and was left untouched; upgrade alertscore"
+                    )
+                # Whoever waits here finds the work done: Alembic reads the version again.
+                if self.is_sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                else:
+                    connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                command.upgrade(config, "head")
+                connection.commit()
+            if self.is_sqlite:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+    @staticmethod
+    def _version(connection: sa.Connection) -> str | None:
+        if not sa.inspect(connection).has_table("alembic_version"):
+            return None
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def parse_url(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+    except (ArgumentError, ValueError):
+        url = sa.URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.host:
+        raise InputError("db must be like sqlite:///alertscore.db or postgresql://user@host/name")
+    if url.database in (None, "", ":memory:"):
+        raise InputError("db must name a file, such as sqlite:///alertscore.db")
+    return url.set(drivername="sqlite")
+
+
+def exists(text: str) -> bool:
+    """False only for a SQLite file that opening would create."""
+    url = parse_url(text)
+    return url.get_backend_name() != "sqlite" or Path(str(url.database)).exists()
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    listed = list(items)
+    return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
+
+
+def to_json(value: object) -> str:
+    """With sorted keys, so that equal label sets are equal text."""
+    return msgspec.json.encode(value, order="deterministic").decode()
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    # The driver's own transaction handling is off: `write` says when one begins.
+    arguments = {"timeout": LOCK_TIMEOUT, "isolation_level": None}
+    engine = sa.create_engine(url, connect_args=arguments, max_overflow=50, hide_parameters=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def make_durable(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    options = f"-c lock_timeout={LOCK_TIMEOUT}s {url.query.get('options', '')}"
+    arguments = {"connect_timeout": LOCK_TIMEOUT, "options": options, "tcp_user_timeout": 15_000}
+    return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, hide_parameters=True)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table) -> Any:
+    from importlib import import_module
+
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    changes = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+_NEXT_REVISION = (
+    sa.update(schema.counters)
+    .values(revision=schema.counters.c.revision + 1)
+    .returning(schema.counters.c.revision)
+)

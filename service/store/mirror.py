@@ -1,0 +1,112 @@
+"""The stored events as scoring wants them, kept current by reading only what changed."""
+
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+import sqlalchemy as sa
+
+from alertscore.core.labels import Labels
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
+from alertscore.service.events import Event, record_of
+from alertscore.service.snapshot import Snapshot
+from alertscore.service.store import rows, rules
+from alertscore.service.store.database import Database
+from alertscore.service.store.schema import counters, events
+
+_DELETED = -1
+_VERDICT_CODES = {verdict: code for code, verdict in enumerate(VERDICTS)}
+_c = events.c
+_ALERTS = sa.select(_c.rule, _c.id, _c.labels, _c.start, _c.end, _c.verdict, _c.deleted)
+_COUNTERS = sa.select(counters.c.revision, counters.c.generation)
+# Hides the column from the planner, which would otherwise prefer its index to the revision's.
+_TYPE = _c.type.concat("")
+
+
+class Mirror:
+    """Not safe to share between threads without a lock; its snapshots are."""
+
+    def __init__(self, db: Database, only_real: bool = False) -> None:
+        """With `only_real`, one read of just the alerts that can imply an incident."""
+        self._db = db
+        self._first_read = _ALERTS.where(_c.verdict == "real") if only_real else _ALERTS
+        self._reset()
+
+    def _reset(self) -> None:
+        self._revision = self._generation = -1
+        self._snapshot = Snapshot()
+        self._others: dict[str, Event] = {}
+        self._series: dict[str, dict[str, int]] = {}  # per rule: labels as stored, and their number
+        self._labels: dict[str, Labels] = {}  # rules on the same hosts share these
+
+    def sync(self) -> Snapshot:
+        with self._db.read() as connection:
+            # Read first: rows newer than it are then read again next time, which is harmless.
+            revision, generation = connection.execute(_COUNTERS).one()
+            if generation != self._generation or revision < self._revision:
+                self._reset()
+            if revision != self._revision:
+                try:
+                    self._snapshot = self._read_changes(connection)
+                except BaseException:
+                    self._reset()
+                    raise
+            self._revision, self._generation = revision, generation
+        return self._snapshot
+
+    def _read_changes(self, connection: sa.Connection) -> Snapshot:
+        old = self._snapshot
+        if self._revision < 0:
+            alerts = self._first_read.where(_TYPE == "alert", ~_c.deleted)
+            others = rows.SELECT_EVENTS.where(_c.type.in_(["incident", "maintenance"]))
+        else:
+            alerts = _ALERTS.where(_c.revision > self._revision, _TYPE == "alert")
+            others = rows.SELECT_EVENTS.where(_c.revision > self._revision, _TYPE != "alert")
+        changed = {event.id: event for event in map(rows.to_event, connection.execute(others))}
+        self._others |= changed
+        known = rules.known(connection, self._revision)
+        result = connection.execute(alerts.execution_options(yield_per=10_000))
+        return Snapshot(
+            old.alerts | self._tables(row for part in result.partitions() for row in part),
+            record_of(list(self._others.values())) if changed else old.record,
+            old.rules | known,
+        )
+
+    def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
+        columns: dict[str, tuple[array[int], array[int], dict[str, int]]] = {}
+        for rule, event_id, labels, start, end, verdict, deleted in changes:
+            if rule not in columns:
+                columns[rule] = array("Q"), array("q"), self._series.setdefault(rule, {})
+            ids, values, series = columns[rule]
+            ids.append(int(event_id, 16))
+            code = _DELETED if deleted else _VERDICT_CODES[verdict]
+            number = series.setdefault(labels, len(series))
+            values.extend((number, start, OPEN if end is None else end, code))
+        return {rule: self._updated(rule, *columns.pop(rule)[:2]) for rule in list(columns)}
+
+    def _updated(self, rule: str, changed_ids: "array[int]", values: "array[int]") -> AlertTable:
+        old = self._snapshot.alerts_of(rule)
+        ids, new = np.array(changed_ids, dtype=np.uint64), np.array(values).reshape(-1, 4)
+        kept = old.take(~np.isin(old.ids, ids))
+        standing = new[:, 3] != _DELETED
+        series, start, end, verdict = new[standing].T
+        label_sets = old.label_sets
+        if added := list(self._series[rule])[len(label_sets) :]:
+            label_sets = LabelSets([*label_sets.labels, *map(self._parsed, added)], rule)
+        return AlertTable.build(
+            rule,
+            label_sets,
+            np.concatenate((kept.series, series)),
+            np.concatenate((kept.start, start)),
+            np.concatenate((kept.end, end)),
+            np.concatenate((kept.verdict, verdict.astype(np.int8))),
+            np.concatenate((kept.ids, ids[standing])),
+        )
+
+    def _parsed(self, text: str) -> Labels:
+        if text not in self._labels:
+            self._labels[text] = msgspec.json.decode(text)
+        return self._labels[text]

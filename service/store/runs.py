@@ -1,0 +1,81 @@
+"""Replays and tunings that the service was asked for. The table is also their queue."""
+
+import json
+import secrets
+from typing import Any
+
+import sqlalchemy as sa
+
+from alertscore.core.errors import quoted
+from alertscore.core.times import Millis, format_time
+from alertscore.service.errors import BusyError, NotFoundError
+from alertscore.service.store.database import Database, to_json
+from alertscore.service.store.schema import runs
+
+MAX_QUEUED = 20
+UNFINISHED = ("queued", "running")
+
+_SUMMARY = sa.select(*(column for column in runs.c if column.name != "result"))
+
+
+def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
+    run_id = secrets.token_hex(8)
+    with db.write() as tx:
+        waiting = sa.select(sa.func.count()).where(runs.c.status == "queued")
+        if tx.connection.execute(waiting).scalar_one() >= MAX_QUEUED:
+            raise BusyError(
+                f"{MAX_QUEUED} runs are already waiting; cancel one, or try again later"
+            )
+        row = {"id": run_id, "kind": kind, "status": "queued", "request": to_json(request)}
+        tx.upsert(runs, [row | {"created": now, "progress": 0.0, "result": None, "error": None}])
+    return run_id
+
+
+def get(db: Database, run_id: str) -> dict[str, Any]:
+    with db.read() as connection:
+        row = connection.execute(
+            sa.select(runs).where(runs.c.id == run_id.replace("\0", " "))
+        ).first()
+    if row is None:
+        raise NotFoundError(f"there is no run {quoted(run_id)}")
+    return _as_json(row)
+
+
+def recent(db: Database, limit: int, offset: int = 0) -> list[dict[str, Any]]:
+    query = _SUMMARY.order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset)
+    with db.read() as connection:
+        return [_as_json(row) for row in connection.execute(query)]
+
+
+def claim(db: Database) -> dict[str, Any] | None:
+    """The oldest queued run, now marked as running."""
+    with db.read() as connection:
+        query = _SUMMARY.where(runs.c.status == "queued").order_by(runs.c.created).limit(1)
+        row = connection.execute(query).first()
+    return _as_json(row) if row and update(db, row.id, ("queued",), status="running") else None
+
+
+def update(
+    db: Database, run_id: str, only_if: tuple[str, ...] = ("running",), **values: Any
+) -> bool:
+    """False if the run has moved on, for instance by being cancelled."""
+    change = sa.update(runs).where(runs.c.id == run_id, runs.c.status.in_(only_if)).values(values)
+    with db.write() as tx:
+        return bool(tx.connection.execute(change).rowcount)
+
+
+def cancel(db: Database, run_id: str) -> None:
+    update(db, get(db, run_id)["id"], UNFINISHED, status="cancelled")
+
+
+def fail_abandoned(db: Database) -> None:
+    """For the leader, between runs: whatever is marked as running has lost its process."""
+    with db.read() as connection:
+        abandoned = connection.execute(sa.select(runs.c.id).where(runs.c.status == "running")).all()
+    for (run_id,) in abandoned:
+        update(db, run_id, status="failed", error="cut off by a restart; start it again")
+
+
+def _as_json(row: sa.Row[Any]) -> dict[str, Any]:
+    data = row._asdict() | {"created": format_time(row.created)}
+    return data | {name: json.loads(data[name]) for name in ("request", "result") if data.get(name)}

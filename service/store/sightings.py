@@ -1,0 +1,196 @@
+"""Storing what senders saw, and keeping one alert per firing in step with it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from alertscore.core.events import identity
+from alertscore.core.sightings import DIRECT, HISTORY, Firing, Sighting, adopt, combine, merge
+from alertscore.core.times import Millis
+from alertscore.service.events import Event
+from alertscore.service.store import rows, rules
+from alertscore.service.store.database import Database, Transaction, batches, to_json
+from alertscore.service.store.schema import sightings
+from alertscore.service.updates import from_source
+
+PUSHED = (DIRECT, "alertmanager", "grafana")
+
+Key = tuple[str, str]
+
+_FIELDS = [field.name for field in fields(Sighting)]
+_column = sightings.c
+_SELECT = sa.select(*(_column[name] for name in _FIELDS), _column.alert_id)
+_VALUES = sa.bindparam("values", expanding=True)  # type: ignore[var-annotated]
+_NEAR = (_column.until >= sa.bindparam("low"), _column.start <= sa.bindparam("high"))
+_EITHER = _column.live.in_([sa.true(), sa.false()])  # lets the index reach `until`
+_BY_KEY = _SELECT.where(_column.key.in_(_VALUES))
+_BY_SERIES = _SELECT.where(_column.series.in_(_VALUES), *_NEAR)
+_BY_SOURCE = _SELECT.where(_column.source.in_(_VALUES), _EITHER, *_NEAR)
+_ALERT_IDS = sa.select(_column.key, _column.alert_id).where(_column.key.in_(_VALUES))
+
+
+def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> None:
+    reports = list(reports)
+    work = _Work(tx)
+    work.load(_BY_KEY, {report.key for report in reports})
+    news = []
+    for report in reports:
+        old = work.current.get(_key(report))
+        if old is None:
+            news.append(report)
+        work.change(combine(old, report) if old else report)
+    rules.admit(tx, (sighting.rule for sighting in news), max_rules)
+    work.match_sources(news)
+    work.finish()
+
+
+def expire(db: Database, now: Millis) -> None:
+    """Close the alerts whose resolve never came."""
+    due = _SELECT.where(
+        _column.source.in_([*PUSHED, HISTORY]), _column.live == sa.true(), _column.until < now
+    )
+    with db.read() as connection:
+        if connection.execute(due.limit(1)).first() is None:
+            return
+    with db.write() as tx:
+        work = _Work(tx)
+        for sighting in work.load(due.limit(20_000)):
+            work.change(replace(sighting, live=False))
+        work.finish()
+
+
+def alert_ids(connection: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
+    """The alert that each of these sightings is part of."""
+    found = (connection.execute(_ALERT_IDS, {"values": batch}) for batch in batches(keys))
+    return {key: alert_id for result in found for key, alert_id in result}
+
+
+def _key(sighting: Sighting) -> Key:
+    return sighting.key, sighting.source
+
+
+class _Work:
+    """The sightings that one transaction has read and changed."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self.current: dict[Key, Sighting] = {}
+        self._stored: dict[Key, tuple[Sighting, str]] = {}
+        self._changed: set[Key] = set()
+        self._spans: dict[str, tuple[Millis, Millis]] = {}  # per series, the time to merge again
+
+    def load(
+        self, query: sa.Select[Any], values: Iterable[str] = ("",), **given: Any
+    ) -> list[Sighting]:
+        found = []
+        for batch in batches(values):
+            for row in self._tx.connection.execute(query, {"values": batch, **given}).all():
+                data, alert_id = dict(zip(_FIELDS, row, strict=False)), row[-1]
+                key = data["key"], data["source"]
+                if key not in self._stored:
+                    data["labels"] = msgspec.json.decode(data["labels"])
+                    self._stored[key] = Sighting(**data), alert_id
+                found.append(self.current.setdefault(key, self._stored[key][0]))
+        return found
+
+    def change(self, sighting: Sighting) -> None:
+        old = self.current.get(_key(sighting))
+        if sighting is not old and sighting != old:
+            self.current[_key(sighting)] = sighting
+            self._changed.add(_key(sighting))
+            for version in filter(None, (old, sighting)):
+                self._widen(version)
+
+    def match_sources(self, news: Sequence[Sighting]) -> None:
+        """Pair new `ALERTS` sightings with senders' ones, or the other way round."""
+        if not news:
+            return
+        near = {"low": min(s.start for s in news), "high": max(s.until for s in news)}
+        if any(s.source == HISTORY for s in news) or self.load(_BY_SOURCE, [HISTORY], **near):
+            self.load(_BY_SOURCE, PUSHED, **near)
+            names = {sighting.rule for sighting in news}
+            related = [sighting for sighting in self.current.values() if sighting.rule in names]
+            polled = [s for s in related if s.source == HISTORY]
+            for moved in adopt(polled, (s for s in related if s.source != HISTORY)):
+                self.change(moved)
+
+    def finish(self) -> None:
+        if not self._changed:
+            return
+        firings = [firing for series in self._neighbours().values() for firing in merge(series)]
+        members = [sighting for firing in firings for sighting in firing.sightings]
+        ids = {sighting.key for sighting in members}
+        ids |= {self._stored[_key(s)][1] for s in members if _key(s) in self._stored}
+        known = {event.id: event for event in rows.load(self._tx.connection, "id", ids)}
+        events: dict[str, Event] = {}
+        saved = []
+        for firing in firings:
+            alert = self._reconcile(firing, known, events)
+            for sighting in firing.sightings:
+                if self._stored.get(_key(sighting)) != (sighting, alert.id):
+                    row = {name: getattr(sighting, name) for name in _FIELDS}
+                    row |= {"labels": to_json(sighting.labels), "until": sighting.until}
+                    saved.append(row | {"alert_id": alert.id})
+        self._tx.upsert(sightings, saved)
+        rows.save(self._tx, (event for event in events.values() if event != known.get(event.id)))
+
+    def _widen(self, sighting: Sighting) -> bool:
+        old = self._spans.get(sighting.series)
+        low, high = old or (sighting.start, sighting.until)
+        self._spans[sighting.series] = min(low, sighting.start), max(high, sighting.until)
+        return self._spans[sighting.series] != old
+
+    def _neighbours(self) -> dict[str, list[Sighting]]:
+        """Every sighting that a chain of overlaps ties to a changed one, by series."""
+        growing = set(self._spans)
+        while True:
+            low = min(self._spans[series][0] for series in growing)
+            high = max(self._spans[series][1] for series in growing)
+            self.load(_BY_SERIES, growing, low=low, high=high)
+            near: dict[str, list[Sighting]] = {}
+            growing = set()
+            for sighting in self.current.values():
+                span = self._spans.get(sighting.series)
+                if span and sighting.until >= span[0] and sighting.start <= span[1]:
+                    near.setdefault(sighting.series, []).append(sighting)
+                    if self._widen(sighting):
+                        growing.add(sighting.series)
+            if not growing:
+                return near
+
+    @staticmethod
+    def _reconcile(firing: Firing, known: dict[str, Event], events: dict[str, Event]) -> Event:
+        """An alert's id is the key of one of its sightings, and stays while that one does."""
+        main, start = firing.main, firing.sightings[0].start
+        candidates = [
+            known[k] for k in dict.fromkeys(s.key for s in firing.sightings) if k in known
+        ]
+        standing = [event for event in candidates if event.merged_into is None]
+        if standing:
+            alert = replace(
+                standing[0],
+                deleted=any(event.deleted for event in standing),
+                verdict=max(standing, key=lambda event: event.verdict_revision).verdict,
+                verdict_revision=max(event.verdict_revision for event in standing),
+            )
+        elif candidates:  # parted again from the alert that it had been merged into
+            alert = replace(candidates[0], merged_into=None, deleted=False)
+        else:
+            key = firing.sightings[0].key
+            alert = Event(id=key, key=key, type="alert", rule=main.rule, start=start)
+        for other in standing[1:]:
+            events[other.id] = replace(other, merged_into=alert.id, deleted=True)
+        news: dict[str, Any] = {"start": start, "labels": main.labels, "link": main.link}
+        by_hand = standing and alert.source not in (*PUSHED, HISTORY) and alert.end is not None
+        if not by_hand or alert.end_assumed or (firing.end and not firing.end_assumed):
+            news |= {"end": firing.end, "end_assumed": firing.end_assumed, "source": main.source}
+        alert = from_source(alert, **news)
+        if len(firing.sightings) > 1 or alert.corrected or alert.key != main.key:
+            alert = replace(
+                alert, key=identity("alert", str(alert.rule), alert.labels, alert.start)
+            )
+        events[alert.id] = alert
+        return alert
