@@ -1,0 +1,169 @@
+"""Prometheus's alert states, worked out from when an expression returned something."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import LabelKey, Labels, format_labels, label_key
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.replay.rules import Rule
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.spans import Flags, Ints, ints
+from alertscore.core.scoring.tables import OPEN, AlertTable
+from alertscore.core.times import Millis, format_time
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    """Stretches of ticks `[first, after)`, sorted by series and then by time."""
+
+    series: Ints
+    first: Ints
+    after: Ints
+
+    def take(self, rows: Ints | Flags) -> "Runs":
+        return Runs(self.series[rows], self.first[rows], self.after[rows])
+
+    def within(self, grid: Grid) -> "Runs":
+        """As if nothing had been evaluated outside the grid."""
+        first, after = np.maximum(self.first, grid.first), np.minimum(self.after, grid.last + 1)
+        return Runs(self.series, first, after).take(after > first)
+
+    def chain_starts(self, gap: int) -> Flags:
+        """Which runs begin more than `gap` ticks after the previous one of their series."""
+        starts = np.ones(len(self.first), dtype=bool)
+        starts[1:] = (self.series[1:] != self.series[:-1]) | (
+            self.first[1:] - self.after[:-1] > gap
+        )
+        return starts
+
+
+class Numbering:
+    """Gives each alert label set a number, and keeps them in that order."""
+
+    def __init__(self) -> None:
+        self.labels: list[Labels] = []
+        self._numbers: dict[LabelKey, int] = {}
+
+    def __call__(self, labels: Labels) -> int:
+        number = self._numbers.setdefault(label_key(labels), len(self.labels))
+        if number == len(self.labels):
+            self.labels.append(labels)
+        return number
+
+
+class Presence:
+    """Collects an expression's results chunk by chunk, keeping only where they were present."""
+
+    def __init__(self, rule: Rule, grid: Grid, numbering: Numbering | None = None) -> None:
+        self._rule, self._grid, self._numbering = rule, grid, numbering or Numbering()
+        self._parts: list[Ints] = [np.empty((3, 0), dtype=np.int64)]
+        self.labels = self._numbering.labels
+
+    def add(self, chunk: Iterable[Series]) -> None:
+        for series in chunk:
+            if len(ticks := series.ticks):
+                breaks = np.flatnonzero(np.diff(ticks) != 1)
+                first, last = ticks[np.append(0, breaks + 1)], ticks[np.append(breaks, -1)]
+                number = self._numbering(self._rule.alert_labels(series.labels))
+                self._parts.append(np.stack((np.full(len(first), number), first, last + 1)))
+
+    def runs(self) -> Runs:
+        return joined(Runs(*np.concatenate(self._parts, axis=1)), self.labels, self._grid)
+
+
+def joined(pieces: Runs, labels: Sequence[Labels], grid: Grid) -> Runs:
+    """Sorted, with the runs that a chunk's edge cut made whole: all the state that chunks carry."""
+    runs = pieces.take(np.lexsort((pieces.first, pieces.series)))
+    if len(clashes := np.flatnonzero(~runs.chain_starts(-1))):
+        series, tick = runs.series[clashes[0]], int(runs.first[clashes[0]])
+        raise InputError(
+            f"two series give the labels {format_labels(labels[series])} at "
+            f"{format_time(tick * grid.step)}, which fails the rule in Prometheus too"
+        )
+    starts = runs.chain_starts(0)
+    return Runs(runs.series[starts], runs.first[starts], runs.after[np.roll(starts, -1)])
+
+
+def fire(runs: Runs, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0) -> Runs:
+    """The ticks at which each series was firing."""
+    wait, keep = -(-hold // grid.step), -(-keep_firing_for // grid.step)
+    if limit and _most_at_once(runs, keep) > limit:
+        return fire_stepwise(runs, grid, hold, keep_firing_for, limit)
+    # Runs no more than `keep` apart form a chain. It fires from its first run that outlasts
+    # `for` until `keep` after its last.
+    starts = runs.chain_starts(keep)
+    chain = np.cumsum(starts) - 1
+    long = np.flatnonzero(runs.after - runs.first > wait)
+    long = long[np.diff(chain[long], prepend=-1) > 0]
+    chain_end = runs.after[np.roll(starts, -1)]
+    return Runs(runs.series[long], runs.first[long] + wait, chain_end[chain[long]] + keep).within(
+        grid
+    )
+
+
+def fire_stepwise(
+    runs: Runs, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
+) -> Runs:
+    """The same, one evaluation at a time. Only this way can `limit` erase the rule's state."""
+    changes: dict[int, list[int]] = {}
+    for series, first, after in np.stack((runs.series, runs.first, runs.after), axis=1).tolist():
+        changes.setdefault(first, []).append(series)
+        changes.setdefault(after, []).append(series)
+    present: set[int] = set()
+    active_at: dict[int, int] = {}
+    fired_at: dict[int, int] = {}
+    kept_since: dict[int, int] = {}
+    alerts = []
+
+    def resolve(series: int, tick: int) -> None:
+        del active_at[series]
+        kept_since.pop(series, None)
+        if (start := fired_at.pop(series, tick)) < tick:
+            alerts.append((series, start, tick))
+
+    for tick in range(grid.first, grid.last + 1):
+        present ^= set(changes.get(tick, ()))
+        for series in active_at.keys() - present:
+            absent_for = (tick - kept_since.setdefault(series, tick)) * grid.step
+            if series not in fired_at or absent_for >= keep_firing_for:
+                resolve(series, tick)
+        for series in present:
+            kept_since.pop(series, None)
+            if (tick - active_at.setdefault(series, tick)) * grid.step >= hold:
+                fired_at.setdefault(series, tick)
+        if limit and len(active_at) > limit:
+            for series in list(active_at):
+                resolve(series, tick)
+    for series in list(active_at):
+        resolve(series, grid.last + 1)
+    return Runs(*ints(sorted(alerts)).reshape(-1, 3).T)
+
+
+def to_alerts(name: str, label_sets: LabelSets, firing: Runs, grid: Grid) -> AlertTable:
+    end = np.where(firing.after > grid.last, OPEN, firing.after * grid.step)
+    return AlertTable.build(name, label_sets, firing.series, firing.first * grid.step, end)
+
+
+def combine(name: str, tables: list[AlertTable]) -> AlertTable:
+    """Rules that share a name are one rule, so equal labels and start are one alert."""
+    if len(tables) == 1:
+        return tables[0]
+    numbering = Numbering()
+    parts = [np.empty((3, 0), dtype=np.int64)]
+    for table in tables:
+        own = ints([numbering(labels) for labels in table.label_sets.labels])
+        parts.append(np.stack((own[table.series], table.start, table.end)))
+    rows = np.unique(np.concatenate(parts, axis=1), axis=1)
+    longest = np.diff(rows[:2], append=-1).any(axis=0)
+    series, start, end = rows[:, longest]
+    return AlertTable.build(name, LabelSets(numbering.labels, name), series, start, end)
+
+
+def _most_at_once(runs: Runs, keep: int) -> int:
+    """No fewer than were ever pending or firing together."""
+    first, after = np.sort(runs.first), np.sort(runs.after + keep)
+    begun = np.arange(1, len(first) + 1)
+    return int((begun - np.searchsorted(after, first, side="right")).max(initial=0))

@@ -1,0 +1,25 @@
+"""Where a replay gets the past: a server that speaks PromQL, or a file."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.replay.rules import Rule
+from alertscore.core.times import Millis
+
+
+class History(Protocol):
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """The expression's results, a chunk of the grid at a time, in order."""
+
+    def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
+        """The part of the grid that there is history for, or None. None selectors: unknown."""
+
+    def has_series(self, selector: str, grid: Grid) -> bool:
+        """Whether the selector matches anything at some time in the grid."""
+
+    def rules(self) -> list[Rule]:
+        """The rules that the server has loaded."""
+
+    def bounds(self) -> tuple[Millis, Millis] | None:
+        """The first and last sample, where that is known without asking."""

@@ -1,0 +1,90 @@
+"""What really fired, from the raw samples of `ALERTS`. Only these give exact times."""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+
+from alertscore.core.episodes import Episode, extend
+from alertscore.core.labels import LabelKey, Labels, label_key, without
+from alertscore.core.times import DAY, MINUTE, Millis
+from alertscore.service.history.http import TooLargeError
+from alertscore.service.history.prometheus import PrometheusHistory, Raw
+
+CHUNK = DAY // 4
+
+
+def series_key(rule: str, labels: Labels) -> LabelKey:
+    return label_key({**without(labels, ["__name__", "alertstate"]), "alertname": rule})
+
+
+def read_episodes(
+    server: PrometheusHistory,
+    start: Millis,
+    end: Millis,
+    intervals: Mapping[str, Millis],
+    latest: Mapping[LabelKey, Episode],
+    rule: str | None = None,
+) -> dict[LabelKey, list[Episode]]:
+    """The episodes that samples in `[start, end]` begin or prolong, by series."""
+    named = f"alertname={json.dumps(rule, ensure_ascii=False)}" if rule else 'alertname!=""'
+    firing = _raw(server, f'ALERTS{{{named}, alertstate="firing"}}', start, end)
+    states = _raw(server, f"ALERTS_FOR_STATE{{{named}}}", start, end) if firing else []
+    state_of = {series_key(labels["alertname"], labels): rest for labels, *rest in states}
+    # For a rule that is no longer loaded, the closest two samples are one interval apart.
+    spacing: dict[str, list[int]] = {}
+    for labels, times, _ in firing:
+        if len(times) > 1:
+            spacing.setdefault(labels["alertname"], []).append(int(np.diff(times).min()))
+
+    found = {}
+    for labels, times, _ in firing:
+        name = labels["alertname"]
+        key = series_key(name, labels)
+        active_at = np.full(len(times), np.nan)
+        if key in state_of and len(state_of[key][0]):
+            state_times, values = state_of[key]
+            nearest = np.minimum(state_times.searchsorted(times), len(state_times) - 1)
+            active_at = np.where(state_times[nearest] == times, values[nearest], np.nan)
+        previous = latest.get(key)
+        guess = min(spacing.get(name, [previous.interval if previous else MINUTE]))
+        interval = intervals.get(name) or (guess if guess <= 5 * MINUTE else MINUTE)
+        own = without(dict(key), ["alertname"])
+        if episodes := extend(previous, name, own, times, active_at, interval):
+            found[key] = episodes
+    return found
+
+
+def read_range(
+    server: PrometheusHistory, start: Millis, end: Millis, rule: str, interval: Millis
+) -> list[Episode]:
+    latest: dict[LabelKey, Episode] = {}
+    episodes: dict[tuple[LabelKey, Millis], Episode] = {}
+    for first in range(start, end + 1, CHUNK):
+        found = read_episodes(
+            server, first, min(first + CHUNK, end), {rule: interval}, latest, rule
+        )
+        for key, series in found.items():
+            latest[key] = series[-1]
+            episodes |= {(key, episode.start): episode for episode in series}
+    return list(episodes.values())
+
+
+def _raw(server: PrometheusHistory, selector: str, start: Millis, end: Millis) -> Raw:
+    try:
+        return server.instant(f"{selector}[{end - start + 1}ms]", end)
+    except TooLargeError:
+        if end - start < MINUTE:
+            raise
+    middle, joined = (start + end) // 2, {}
+    for labels, times, values in _raw(server, selector, start, middle):
+        joined[label_key(labels)] = labels, times, values
+    for labels, times, values in _raw(server, selector, middle, end):
+        _, early, earlier = joined.get(label_key(labels), (labels, times[:0], values[:0]))
+        new = times > early.max(initial=-1)
+        joined[label_key(labels)] = (
+            labels,
+            np.append(early, times[new]),
+            np.append(earlier, values[new]),
+        )
+    return list(joined.values())

@@ -1,0 +1,222 @@
+"""History from anything with Prometheus's query API: also VictoriaMetrics, Thanos and Mimir."""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, Self
+
+import msgspec
+
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.replay.rules import Rule
+from alertscore.core.scoring.spans import Floats, Ints
+from alertscore.core.times import DAY, MINUTE, SECOND, Millis
+from alertscore.service.config import Prometheus
+from alertscore.service.errors import SourceError
+from alertscore.service.history import reply
+from alertscore.service.history.http import Remote, TooLargeError
+
+MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
+_FIRST_CHUNK = 720
+_CHUNK_POINTS = 500_000
+
+# Each server ignores the others' parameters.
+_EXACT = {
+    "nocache": "1",  # VictoriaMetrics: do not move the grid
+    "deny_partial_response": "1",
+    "partial_response": "false",  # Thanos
+    "max_source_resolution": "0s",  # Thanos: no downsampled data
+}
+_TOO_LARGE = re.compile(
+    r"too many (samples|points)|maximum resolution|maxSamplesPer|maxPointsPer|not enough memory"
+    r"|exceeded (the )?(max|sample|chunk)|max-query-length|query timed out|limit \d+ violated",
+    re.IGNORECASE,
+)
+
+Raw = list[tuple[dict[str, str], Ints, Floats]]
+
+
+class _LoadedRule(msgspec.Struct, rename="camel"):
+    name: str
+    query: str
+    type: str = "alerting"
+    duration: float = 0
+    keep_firing_for: float = 0
+    keep_firing_for_vm: float = msgspec.field(default=0, name="keep_firing_for")
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _LoadedGroup(msgspec.Struct):
+    rules: list[_LoadedRule] | None = None
+    interval: float = 0
+    limit: int = 0
+
+
+class _Loaded(msgspec.Struct):
+    groups: list[_LoadedGroup] | None = None
+
+
+class PrometheusHistory:
+    def __init__(
+        self, server: Prometheus, max_chunk: int = MAX_CHUNK, remote: Remote | None = None
+    ) -> None:
+        tenant = server.tenant.get_secret_value() if server.tenant else None
+        headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
+        self._remote = remote or Remote(server, headers)
+        self._concurrency, self._max_chunk = server.concurrency, max_chunk
+        self._edge = cache(self._find_edge)
+        self.name = self._remote.name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._remote.close()
+
+    def bounds(self) -> None:
+        return None
+
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        # One small chunk first, to learn how many series there are.
+        chunk = grid.cut(grid.first, grid.first + min(_FIRST_CHUNK, self._max_chunk) - 1)
+        pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
+        pool, ceiling, most = ThreadPoolExecutor(self._concurrency), self._max_chunk, 1
+        try:
+            if len(chunk):
+                pending.append(pool.submit(self._fetch, expr, chunk))
+            while pending:
+                parts = pending.popleft().result()
+                most = max(most, *(len(series) for _, series in parts))
+                if len(parts) > 1:
+                    ceiling = min(ceiling, *(len(part) for part, _ in parts))
+                size = max(1, min(ceiling, _CHUNK_POINTS // most))
+                while chunk.last < grid.last and len(pending) < self._concurrency:
+                    chunk = grid.cut(chunk.last + 1, chunk.last + size)
+                    pending.append(pool.submit(self._fetch, expr, chunk))
+                yield from parts
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
+        """Where the server has `up` or the rule's series. A rule's own gap is not the server's."""
+        first, last = grid.last + 1, grid.first - 1
+        for selector in ("up", *(selectors or ())):
+            if (first, last) != (grid.first, grid.last) and self.has_series(selector, grid):
+                first = min(first, self._edge(selector, grid, False) or 0)
+                last = max(last, self._edge(selector, grid, True) or 0)
+        if first > last:
+            return grid if selectors is None or not selectors else None
+        return grid.cut(first, last)
+
+    def has_series(self, selector: str, grid: Grid) -> bool:
+        return self._edge(selector, grid, False) is not None
+
+    def instant(self, expr: str, at: Millis) -> Raw:
+        return self._samples("/api/v1/query", {"query": expr, "time": _seconds(at)})
+
+    def rules(self) -> list[Rule]:
+        """The rules that the server has loaded."""
+        loaded: _Loaded = reply.decode(self._body("/api/v1/rules", {}, post=False), _Loaded)
+        return [
+            Rule(
+                name=rule.name,
+                expr=rule.query,
+                hold=round(rule.duration * SECOND),
+                keep_firing_for=round((rule.keep_firing_for or rule.keep_firing_for_vm) * SECOND),
+                labels=rule.labels or {},
+                annotations=rule.annotations or {},
+                interval=round(group.interval * SECOND) or MINUTE,
+                limit=group.limit,
+                records=rule.type == "recording",
+            )
+            for group in loaded.groups or []
+            for rule in group.rules or []
+        ]
+
+    def writes_stale_markers(self) -> bool:
+        """VictoriaMetrics and Mimir have no such route, and their markers cannot be relied on."""
+        return self._remote.request("/api/v1/status/runtimeinfo")[0] == 200
+
+    def _fetch(self, expr: str, grid: Grid) -> list[tuple[Grid, list[Series]]]:
+        try:
+            return [(grid, self._range(expr, grid))]
+        except TooLargeError:
+            if len(grid) == 1:
+                raise
+        middle = (grid.first + grid.last) // 2
+        halves = grid.cut(grid.first, middle), grid.cut(middle + 1, grid.last)
+        return [part for half in halves for part in self._fetch(expr, half)]
+
+    def _range(self, expr: str, grid: Grid) -> list[Series]:
+        start, end = _seconds(grid.query_time(grid.first)), _seconds(grid.query_time(grid.last))
+        params = {"query": expr, "start": start, "end": end, "step": _seconds(grid.step)}
+        found = []
+        for labels, times, values in self._samples("/api/v1/query_range", params):
+            ticks, off_grid = divmod(times + grid.offset, grid.step)
+            if off_grid.any() or (ticks[1:] <= ticks[:-1]).any():
+                raise SourceError(
+                    "the server answered at other times than those asked for; "
+                    "turn off step alignment in its query frontend"
+                )
+            low, high = ticks.searchsorted([grid.first, grid.last + 1])
+            found.append(Series(labels, ticks[low:high], values[low:high]))
+        return found
+
+    def _samples(self, path: str, params: dict[str, Any]) -> Raw:
+        return list(reply.decode_samples(self._body(path, params | _EXACT, post=True)))
+
+    def _body(self, path: str, params: dict[str, Any], post: bool) -> bytes:
+        status, body = self._remote.request(path, params, post)
+        if status == 200:
+            return body
+        if (error := reply.error_text(body)) is None:
+            raise self._remote.refusal(status)
+        kind = TooLargeError if _TOO_LARGE.search(error) else SourceError
+        raise kind(f"the server refused the query: {self._remote.redact(error)}")
+
+    def _find_edge(self, selector: str, grid: Grid, last: bool) -> int | None:
+        """The first or last tick that closely follows a sample: by hour, then day, then step."""
+        near = (
+            grid.cut(grid.last - 59, grid.last) if last else grid.cut(grid.first, grid.first + 59)
+        )
+        if (tick := self._tick_with_samples(selector, near, last)) is not None or near == grid:
+            return tick
+        ratio = max(1, DAY // grid.step)
+        days = Grid(-(-grid.first // ratio), -(-grid.last // ratio), grid.step * ratio, grid.offset)
+        while (day := self._tick_with_samples(selector, days, last)) is not None:
+            inside = grid.cut((day - 1) * ratio + 1, day * ratio)
+            if (tick := self._tick_with_samples(selector, inside, last)) is not None:
+                return tick
+            days = days.cut(days.first, day - 1) if last else days.cut(day + 1, days.last)
+        return None
+
+    def _tick_with_samples(self, selector: str, grid: Grid, last: bool) -> int | None:
+        # A millisecond short, since Prometheus 2 includes a range's left edge and 3 does not.
+        expr = f"count(last_over_time({selector}[{max(1, grid.step - 1)}ms]))"
+        size = 4 if grid.step >= DAY / 2 else MAX_CHUNK
+        while len(grid):
+            part = (
+                grid.cut(grid.last - size + 1, grid.last)
+                if last
+                else grid.cut(grid.first, grid.first + size - 1)
+            )
+            found = [
+                int(t)
+                for _, chunk in self._fetch(expr, part)
+                for series in chunk
+                for t in series.ticks
+            ]
+            if found:
+                return max(found) if last else min(found)
+            grid = (
+                grid.cut(grid.first, part.first - 1) if last else grid.cut(part.last + 1, grid.last)
+            )
+            size = min(size * 4, MAX_CHUNK)
+        return None
+
+
+def _seconds(time: Millis) -> str:
+    return f"{time / SECOND:.3f}"

@@ -1,0 +1,1 @@
+"""Replays and tunings: fetching what they need, and shaping their results."""

@@ -1,0 +1,208 @@
+"""Running rules against history: which range there is, and what would have fired in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
+from alertscore.core.replay import recording
+from alertscore.core.replay.firing import Numbering, Presence, Runs, fire, to_alerts
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.replay.rules import Rule
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration, format_time
+from alertscore.service.config import Limits
+from alertscore.service.history import History
+from alertscore.service.replay.basis import Basis
+
+Progress = Callable[[float], None]
+
+# A range this much shorter than asked for is only the time between two scrapes.
+_UNREMARKABLE = 5 * MINUTE
+_MAX_SUBSTITUTIONS = 30
+
+
+class NothingToScoreError(InputError):
+    """The rule is fine, but there is no data to judge it on."""
+
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """What was asked for; None is "whatever there is"."""
+
+    start: Millis | None = None
+    end: Millis | None = None
+    step: Millis | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fired:
+    rule: Rule
+    grid: Grid
+    runs: Runs  # when the expression returned something
+    alerts: AlertTable
+
+
+class Engine:
+    def __init__(
+        self, history: History, basis: Basis, asked: Range, progress: Progress = lambda _: None
+    ) -> None:
+        self.history, self.asked, self.progress = history, asked, progress
+        self.limits: Limits = basis.config.limits
+        self.window = self._default_window(basis)
+        if self.window.end <= self.window.start:
+            raise InputError(
+                f"the range {format_time(self.window.start)} to {format_time(self.window.end)} is "
+                "empty; --start must be before --end, and within the history"
+            )
+
+    def _default_window(self, basis: Basis) -> Window:
+        start, end = self.asked.start, self.asked.end
+        if bounds := self.history.bounds():
+            # Past the last sample, so that the evaluation which reads it is included.
+            return Window(
+                bounds[0] if start is None else start,
+                bounds[1] + HOUR if end is None else end,
+                True,
+            )
+        end = basis.now if end is None else min(end, basis.now)
+        first_incident = basis.snapshot.record.incidents.start[:1].tolist()
+        earliest = max(0, min([end - 30 * DAY, *(time - WEEK for time in first_incident)]))
+        return Window(earliest if start is None else start, end, closed=True)
+
+    def grid(self, rule: Rule, window: Window) -> Grid:
+        return Grid.within(
+            window.start, window.end, self.asked.step or rule.interval, rule.query_offset
+        )
+
+    def prepare(self, rule: Rule, recordings: Sequence[Rule], notes: list[str]) -> Rule:
+        """The rule as it will be sent: checked, and reading only series that have history."""
+        rule.check()
+        expr, recorded = rule.expr, set()
+        names = list(dict.fromkeys(definition.name for definition in recordings))
+        for _ in range(_MAX_SUBSTITUTIONS):
+            name = next(
+                (n for n in names if n not in recorded and n in expr and recording.uses(expr, n)),
+                None,
+            )
+            if name is None:
+                return replace(rule, expr=expr)
+            definitions = [definition for definition in recordings if definition.name == name]
+            if self._recorded_throughout(definitions, self.grid(rule, self.window)):
+                recorded.add(name)
+                continue
+            try:
+                expr = recording.substitute(expr, definitions, self.grid(rule, self.window).step)
+            except InputError as error:
+                raise InputError(
+                    f"{name} has no history, and cannot be substituted: {error}"
+                ) from None
+            notes.append(
+                f"{name} was not recorded for the whole range, so its expression was substituted"
+            )
+            if len(expr) > MAX_EXPRESSION:
+                break
+        raise InputError("its recording rules have no history, and refer to each other without end")
+
+    def _recorded_throughout(self, definitions: list[Rule], grid: Grid) -> bool:
+        name = definitions[0].name
+        if not self.history.has_series(name, grid):
+            return False
+        inputs = [s for definition in definitions for s in selectors(definition.expr) or []]
+        start = (self.history.extent([name, *inputs], grid) or grid).first
+        return self.history.has_series(name, grid.cut(start, start + HOUR // grid.step + 1))
+
+    def available(self, rules: Sequence[Rule], notes: list[str]) -> Window:
+        """The range cut to the history that exists, the same for all of these rules."""
+        asked, read = self.window, [selectors(rule.expr) for rule in rules]
+        grid = min((self.grid(rule, asked) for rule in rules), key=lambda grid: grid.step)
+        if not len(grid):
+            raise InputError(
+                f"the range holds no multiple of the step, {format_duration(grid.step)}"
+            )
+        known = [s for listed in read for s in listed or []]
+        extent = self.history.extent(known or None, grid)
+        if extent is None:
+            raise NothingToScoreError(
+                "no_metrics",
+                f"its metrics do not exist between {format_time(asked.start)} and "
+                f"{format_time(asked.end)} ({', '.join(known)}); check the range and the names",
+            )
+        start = asked.start if extent.first == grid.first else extent.first * grid.step
+        end = asked.end if extent.last == grid.last else extent.last * grid.step
+        if self.asked.start is not None and start - asked.start > max(_UNREMARKABLE, grid.step):
+            notes.append(
+                f"history starts later than you asked, at {format_time(start)}"
+                + ("" if self.history.bounds() else "; Prometheus keeps 15 days by default")
+            )
+        if self.asked.end is not None and self.asked.end - end > max(_UNREMARKABLE, grid.step):
+            notes.append(f"history ends earlier than you asked, at {format_time(end)}")
+        if len(extent) > self.limits.replay_steps:
+            raise InputError(
+                f"{len(extent):,} steps pass the limit of {self.limits.replay_steps:,}; "
+                "narrow --start and --end, or raise --step or limits.replay_steps"
+            )
+        return Window(start, end, closed=True)
+
+    def chunks(
+        self, expr: str, grid: Grid, progress: Progress | None = None
+    ) -> Iterator[list[Series]]:
+        points = 0
+        for part, chunk in self.history.evaluate(expr, grid):
+            points += sum(len(series.ticks) for series in chunk)
+            self.check_size(len(chunk), points)
+            yield chunk
+            if progress:
+                progress((part.last - grid.first + 1) / len(grid))
+
+    def check_size(self, series: int, points: int = 0) -> None:
+        for name, size in (("series", series), ("points", points)):
+            if size > (limit := getattr(self.limits, f"replay_{name}")):
+                raise InputError(
+                    f"the expression returns more than the limit of {limit:,} {name}; "
+                    f"narrow it or the range, or raise limits.replay_{name}"
+                )
+
+    def fire(
+        self,
+        rule: Rule,
+        window: Window,
+        progress: Progress | None = None,
+        numbering: Numbering | None = None,
+    ) -> Fired:
+        grid = self.grid(rule, window)
+        presence = Presence(rule, grid, numbering)
+        for chunk in self.chunks(rule.expr, grid, progress):
+            presence.add(chunk)
+            self.check_size(len(presence.labels))
+        runs = presence.runs()
+        firing = fire(runs, grid, rule.hold, rule.keep_firing_for, rule.limit)
+        return Fired(
+            rule,
+            grid,
+            runs,
+            to_alerts(rule.name, LabelSets(presence.labels[:], rule.name), firing, grid),
+        )
+
+    def require_metrics(self, fired: Sequence[Fired], notes: list[str]) -> None:
+        """Silence means something only if the rule had data to be silent about."""
+        if any(len(part.runs.first) for part in fired):
+            return
+        read = {s: part.grid for part in fired for s in selectors(part.rule.expr) or []}
+        missing = [
+            selector
+            for selector, grid in read.items()
+            if not self.history.has_series(selector, grid)
+        ]
+        if missing and len(missing) == len(read):
+            raise NothingToScoreError(
+                "no_metrics", f"its metrics do not exist in this range ({', '.join(missing)})"
+            )
+        if missing:
+            notes.append(f"no series matches {', '.join(missing)} in this range")
