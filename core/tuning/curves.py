@@ -1,0 +1,65 @@
+"""Precision-recall and ROC curves.
+
+They agree with scikit-learn's, which the tests check. Counting per score instead of per sample
+lets millions of samples, or a thousand resamples, take a fraction of the time of its import.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.scoring.spans import Flags, Floats
+
+_POINTS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Curves:
+    """The positives and negatives at each score, the highest first."""
+
+    positives: Floats
+    negatives: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, positive: Flags) -> "Curves":
+        """Negatives between two positives' scores count as one step, which changes no area."""
+        levels, counts = np.unique(scores[positive], return_counts=True)
+        others = np.sort(scores[~positive])
+        edges = np.stack((others.searchsorted(levels), others.searchsorted(levels, side="right")))
+        negatives = np.diff(edges.T.ravel(), prepend=0, append=len(others))
+        positives = np.zeros(len(negatives))
+        positives[1::2] = counts
+        return cls(positives[::-1], negatives[::-1].astype(np.float64))
+
+    @property
+    def base_rate(self) -> float | None:
+        total = self.positives.sum() + self.negatives.sum()
+        return float(self.positives.sum() / total) if total else None
+
+    @property
+    def roc_auc(self) -> float | None:
+        pairs = self.positives.sum() * self.negatives.sum()
+        above = np.cumsum(self.positives) - self.positives / 2
+        return float((self.negatives * above).sum() / pairs) if pairs else None
+
+    @property
+    def average_precision(self) -> float | None:
+        if not self.positives.any():
+            return None
+        return float((self.positives * self._precision()).sum() / self.positives.sum())
+
+    def points(self) -> dict[str, list[list[float]]]:
+        """Thinned for drawing: (recall, precision), and (false positive rate, recall)."""
+        if not (self.positives.any() and self.negatives.any()):
+            return {"precision_recall": [], "roc": []}
+        recall = np.cumsum(self.positives) / self.positives.sum()
+        false_rate = np.cumsum(self.negatives) / self.negatives.sum()
+        kept = np.flatnonzero(np.diff((recall + false_rate) * _POINTS // 1, prepend=0))
+        return {
+            "precision_recall": np.stack((recall, self._precision()), 1)[kept].round(4).tolist(),
+            "roc": [[0.0, 0.0], *np.stack((false_rate, recall), 1)[kept].round(4).tolist()],
+        }
+
+    def _precision(self) -> Floats:
+        found = np.cumsum(self.positives)
+        return found / np.maximum(found + np.cumsum(self.negatives), 1)

@@ -1,0 +1,113 @@
+"""Scoring many versions of one rule on parts of one history."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+
+import numpy as np
+
+from alertscore.core.replay.firing import Runs, combine, fire, to_alerts
+from alertscore.core.replay.grid import Grid
+from alertscore.core.replay.rules import Rule
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.spans import Floats
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.windows import Counts, count, detection_times
+from alertscore.core.times import Millis
+from alertscore.core.tuning.objectives import Objective, tally
+from alertscore.core.tuning.splits import Part
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    threshold: float | None
+    hold: Millis
+    keep_firing_for: Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    counts: Counts
+    sums: Floats
+    detection: float | None  # the median
+
+    @classmethod
+    def of(cls, judgement: Judgement, part: Part) -> "Trial":
+        counts, delays = count(judgement, part.window), detection_times(judgement, part.window)
+        return cls(
+            counts, tally(counts, part.share), float(np.median(delays)) if len(delays) else None
+        )
+
+
+class Sweep:
+    def __init__(
+        self,
+        rule: Rule,
+        grid: Grid,
+        label_sets: LabelSets,
+        runs: Mapping[float | None, Runs],
+        namesakes: Sequence[tuple[Rule, Grid, Runs]] = (),
+    ) -> None:
+        """`runs`: when the expression holds, by threshold. Namesakes fire along, unchanged."""
+        self._rule, self._grid, self._label_sets = rule, grid, label_sets
+        self._runs, self._namesakes = runs, namesakes
+        self._trials: dict[tuple[Part, bytes], Trial] = {}
+
+    def alerts(self, candidate: Candidate, part: Part) -> AlertTable:
+        rule = replace(self._rule, hold=candidate.hold, keep_firing_for=candidate.keep_firing_for)
+        tables = []
+        for each, whole, runs in (
+            (rule, self._grid, self._runs[candidate.threshold]),
+            *self._namesakes,
+        ):
+            grid = whole.between(part.window.start, part.window.end)
+            seen = (runs if part.share == 1 else runs.take(part.series[runs.series])).within(grid)
+            firing = fire(seen, grid, each.hold, each.keep_firing_for, each.limit)
+            tables.append(to_alerts(rule.name, self._label_sets, firing, grid))
+        return combine(rule.name, tables)
+
+    def judge(self, candidate: Candidate, part: Part) -> Judgement:
+        return part.standard.judge(self.alerts(candidate, part), part.window)
+
+    def trial(self, candidate: Candidate, part: Part) -> Trial:
+        alerts = self.alerts(candidate, part)
+        # Neighbouring candidates often fire alike.
+        key = part, blake2b(np.concatenate((alerts.series, alerts.start, alerts.end)).data).digest()
+        if key not in self._trials:
+            self._trials[key] = Trial.of(part.standard.judge(alerts, part.window), part)
+        return self._trials[key]
+
+    def constant(self, firing: bool, part: Part) -> Trial:
+        """The rule that always fires, or the one that never does."""
+        series = np.flatnonzero(part.series & firing)
+        runs = Runs(
+            series,
+            np.full(len(series), self._grid.first),
+            np.full(len(series), self._grid.last + 1),
+        )
+        alerts = to_alerts(self._rule.name, self._label_sets, runs, self._grid)
+        return Trial.of(part.standard.judge(alerts, part.window), part)
+
+
+def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate:
+    """Ties go to fewer false seconds, then to the earlier candidate."""
+
+    def rank(candidate: Candidate) -> tuple[bool, float, int]:
+        trial = trials[candidate]
+        merit = float(objective.merit(trial.sums))
+        return objective.is_quick_enough(trial.detection), merit, -trial.counts.time.fp
+
+    return max(trials, key=rank)
+
+
+def front(trials: Mapping[Candidate, Trial]) -> list[Candidate]:
+    """The candidates that none beats on both catches and false pages, quietest first."""
+    best, most = [], -1
+    for candidate in sorted(
+        trials, key=lambda c: (trials[c].counts.false_pages, -trials[c].counts.events.tp)
+    ):
+        if trials[candidate].counts.events.tp > most:
+            best.append(candidate)
+            most = trials[candidate].counts.events.tp
+    return best

@@ -1,0 +1,124 @@
+"""How the tuner's choices do on what they never saw, and whether that justifies a change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.scoring import bootstrap
+from alertscore.core.scoring.figures import Interval
+from alertscore.core.scoring.matching import IncidentOutcome
+from alertscore.core.scoring.spans import Floats
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.windows import count, detection_times
+from alertscore.core.tuning.objectives import FN, TP, Objective, f1, tally
+from alertscore.core.tuning.splits import Fold, time_blocks
+from alertscore.core.tuning.sweep import Candidate, Sweep, Trial
+
+Advice = Literal["change", "keep", "too few incidents"]
+
+_USELESS = 0.2  # at this F1, there are eight misses or false pages for each catch
+_SHIFTS = 39  # beating all of them has a chance of 1 in 40
+
+
+@dataclass(frozen=True, slots=True)
+class HeldOut:
+    """Summed over the folds' test parts."""
+
+    sums: Floats
+    blocks: Floats
+    detection: float | None
+    score_interval: Interval | None
+    f1_interval: Interval | None
+
+
+def hold_out(
+    sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Candidate], objective: Objective
+) -> HeldOut:
+    sums, blocks, delays = np.zeros(5), [], []
+    for fold, candidate in zip(folds, chosen, strict=True):
+        judgement = sweep.judge(candidate, fold.test)
+        sums += Trial.of(judgement, fold.test).sums
+        delays += detection_times(judgement, fold.test.window).tolist()
+        if fold.blocks:
+            blocks += [sweep.trial(candidate, block).sums for block in fold.blocks]
+        else:
+            blocks += [
+                tally(count(judgement, block)) for block in time_blocks(fold.test, len(folds))
+            ]
+    table = np.array(blocks).reshape(-1, 5)
+    detection = float(np.median(delays)) if delays else None
+    return HeldOut(
+        sums,
+        table,
+        detection,
+        bootstrap.interval(table, objective.score),
+        bootstrap.interval(table, f1),
+    )
+
+
+def gain_interval(tuned: HeldOut, current: HeldOut, objective: Objective) -> Interval | None:
+    """How much better the tuner's choices did than the current rule, on the same blocks."""
+    paired = np.concatenate((tuned.blocks, current.blocks), axis=1)
+    return bootstrap.interval(
+        paired, lambda sums: objective.merit(sums[:5]) - objective.merit(sums[5:])
+    )
+
+
+def beats_chance(
+    sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Candidate], caught: float
+) -> bool:
+    """Whether the same alerts, slid to other times, would catch fewer incidents.
+
+    A rule that fires often catches some by luck, and so outscores one that never fires.
+    """
+    by_luck = np.zeros(_SHIFTS)
+    random = np.random.default_rng(bootstrap.SEED)
+    for fold, candidate in zip(folds, chosen, strict=True):
+        alerts, window = sweep.alerts(candidate, fold.test), fold.test.window
+        length = max(1, window.end - window.start)
+        for number, shift in enumerate(random.uniform(0.05, 0.95, _SHIFTS) * length):
+            start = window.start + (alerts.start - window.start + int(shift)) % length
+            slid = AlertTable.build(alerts.rule, alerts.label_sets, alerts.series, start, start)
+            outcomes = fold.test.standard.judge(slid, window).incident_outcome
+            by_luck[number] += np.count_nonzero(outcomes == IncidentOutcome.CAUGHT)
+    return bool(caught > by_luck.max())
+
+
+def advise(
+    sweep: Sweep,
+    folds: Sequence[Fold],
+    chosen: Sequence[Candidate],
+    tuned: HeldOut,
+    current: HeldOut,
+    objective: Objective,
+    best: Trial | None,
+) -> tuple[Advice, str]:
+    """`best` is the rule that would be recommended, or None if that is the current one."""
+    incidents = int(tuned.sums[TP] + tuned.sums[FN])
+    if incidents < bootstrap.MIN_INCIDENTS:
+        return "too few incidents", (
+            f"the test parts hold {incidents}, and it takes {bootstrap.MIN_INCIDENTS} to tell a "
+            "better rule from a lucky one; record more, or widen the range"
+        )
+    if objective.kind in ("paged-f1", "f-beta") and not objective.score(tuned.sums) >= _USELESS:
+        return "keep", (
+            f"even tuned, held-out {objective.name} is under {_USELESS}, so no one setting suits "
+            "these series; try another expression, or a rule for each kind of series"
+        )
+    if best is None:
+        return "keep", "no candidate beats it, even on the data that they were compared on"
+    if (caught := best.counts.events.tp) < bootstrap.MIN_INCIDENTS:
+        return "keep", f"the best candidate catches only {caught}, too few incidents to trust it"
+    if not objective.is_quick_enough(tuned.detection):
+        return "keep", "on held-out data the tuned rules did not meet the limit on detection time"
+    if not objective.is_within_budget(tuned.sums):
+        return "keep", "on held-out data the tuned rules did not stay within the budget"
+    gain = gain_interval(tuned, current, objective)
+    too_slow = not objective.is_quick_enough(current.detection)
+    if gain is None or not (gain[0] > 0 or (too_slow and gain[0] >= 0)):
+        return "keep", "on held-out data the tuned rules did not clearly beat it"
+    if not beats_chance(sweep, folds, chosen, tuned.sums[TP]):
+        return "keep", "the tuned rules caught no more incidents than alerts at random times would"
+    return "change", "on held-out data, tuning beat the current rule by more than chance explains"

@@ -1,0 +1,86 @@
+"""The compared value of every series, held once so that any threshold can be tried on it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import floor, log10
+
+import numpy as np
+
+from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.promql.threshold import Threshold
+from alertscore.core.replay.firing import Numbering, Runs, joined
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.replay.rules import Rule
+from alertscore.core.scoring.spans import Flags, Floats, Ints, ints
+
+_SAMPLE = 200_000
+_TAIL = (0.9, 0.97, 0.99, 0.997, 0.999)
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    """Stretches of series laid end to end, each followed by NaN, which passes no inequality."""
+
+    flat: Floats
+    offset: Ints  # where each stretch begins in `flat`; one more marks the end
+    series: Ints
+    first: Ints  # the tick of each stretch's first value
+
+    @classmethod
+    def collect(cls, rule: Rule, chunks: Iterable[list[Series]], numbering: Numbering) -> "Values":
+        numbers: dict[LabelKey, int] = {}
+        stretches: list[tuple[int, int, Floats]] = []
+        for series in (series for chunk in chunks for series in chunk if len(series.ticks)):
+            if (key := label_key(series.labels)) not in numbers:
+                numbers[key] = numbering(rule.alert_labels(series.labels))
+            first = int(series.ticks[0])
+            dense = np.full(int(series.ticks[-1]) - first + 2, np.nan)
+            dense[series.ticks - first] = series.values
+            stretches.append((numbers[key], first, dense))
+        stretches.sort(key=lambda stretch: stretch[:2])
+        return cls(
+            np.concatenate([np.empty(0), *(dense for _, _, dense in stretches)]),
+            np.cumsum(ints([0, *(len(dense) for _, _, dense in stretches)])),
+            ints([number for number, _, _ in stretches]),
+            ints([first for _, first, _ in stretches]),
+        )
+
+    def runs(
+        self, threshold: Threshold, value: float, labels: Sequence[Labels], grid: Grid
+    ) -> Runs:
+        edges = np.flatnonzero(np.diff(threshold.passes(self.flat, value), prepend=False))
+        stretch = self.offset.searchsorted(edges[::2], side="right") - 1
+        shift = (self.first - self.offset[:-1])[stretch]
+        return joined(
+            Runs(self.series[stretch], edges[::2] + shift, edges[1::2] + shift), labels, grid
+        )
+
+    def where(self, spans: Runs) -> Flags:
+        """Which places of `flat` lie in these runs."""
+        inside = np.zeros(len(self.flat), dtype=bool)
+        for series, first, after in zip(spans.series, spans.first, spans.after, strict=True):
+            for stretch in range(*self.series.searchsorted([series, series + 1])):
+                low, high = self.offset[stretch], self.offset[stretch + 1]
+                shift = low - self.first[stretch]
+                inside[max(low, first + shift) : max(low, min(high, after + shift))] = True
+        return inside
+
+
+def round_thresholds(values: Floats, rises: bool) -> list[float]:
+    """Round numbers from the typical value to the most extreme, the most sensitive first."""
+    signed = values[np.isfinite(values)] * (1 if rises else -1)
+    if not len(signed):
+        return []
+    sample = signed[:: len(signed) // _SAMPLE + 1]
+    typical, extreme = float(np.median(sample)), float(signed.max())
+    found = {float(f"{q:.2g}") for q in np.quantile(sample, _TAIL)}
+    if (reach := (extreme - typical) / 20) > 1e-300 and np.isfinite(reach):
+        unit = 10.0 ** floor(log10(reach))
+        step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= reach)
+        first = floor(typical / step) + 1
+        found |= {float(f"{n * step:.12g}") for n in range(first, floor(extreme / step) + 1)}
+        # One wild peak makes the steps too coarse for where most of the tail lies.
+        fine = (unit * size / scale for scale in (1, 10, 100) for size in (1, 2, 5))
+        if step > 5 * abs(typical):
+            found |= {float(f"{n:.2g}") for n in fine if typical < n < step}
+    return [value * (1 if rises else -1) + 0.0 for value in sorted(found)]
