@@ -1,0 +1,122 @@
+"""What would make the scores wrong or misleading, before anyone trusts them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import comparable
+from alertscore.core.replay.rules import by_name
+from alertscore.core.scoring.tables import OPEN
+from alertscore.core.times import Millis, describe_duration
+from alertscore.service.config import Config
+from alertscore.service.errors import SourceError
+from alertscore.service.files.rules import read_rule_paths
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.report import judge_rule, rule_names
+from alertscore.service.rules import KnownRule, annotated
+from alertscore.service.shapes import NO_COVERS, NO_RECORD, circular_notes
+from alertscore.service.snapshot import Snapshot
+from alertscore.service.sources import grafana_annotations
+from alertscore.service.views.formats import some
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    status: Literal["ok", "warning", "error"]
+    subject: str
+    message: str
+
+
+def check_sources(config: Config, now: Millis) -> Iterator[Check]:
+    yield Check("ok", "config", "is valid")
+    trials = {
+        "prometheus": (config.prometheus.url or config.signals or config.shadow.files, _prometheus),
+        "grafana": (config.grafana.url, _grafana),
+        "shadow rules": (config.shadow.files, _shadow),
+    }
+    for subject, (wanted, trial) in trials.items():
+        try:
+            yield from trial(config, now) if wanted else ()
+        except (InputError, SourceError) as error:
+            yield Check("error", subject, str(error))
+
+
+def _prometheus(config: Config, now: Millis) -> Iterator[Check]:
+    if not config.prometheus.url:
+        raise InputError("signals and shadow rules need prometheus.url")
+    with PrometheusHistory(config.prometheus) as server:
+        loaded = by_name(server.rules())
+        firing = server.instant('ALERTS{alertstate="firing"}', now)
+        yield Check(
+            "ok",
+            "prometheus",
+            f"{server.name}: {len(loaded)} rules loaded, {len(firing)} alerts firing",
+        )
+        for name, rules in loaded.items():
+            problems: list[str] = []
+            annotated(KnownRule.model_construct(rule=name), rules, problems.append)
+            yield from (
+                Check("warning", name, text) for text in problems + circular_notes(config, rules)
+            )
+        for signal in config.signals:
+            try:
+                holding = len(server.instant(signal.expr, now))
+                yield Check("ok", f"signal {signal.name}", f"holds for {holding} series now")
+            except SourceError as error:
+                yield Check("error", f"signal {signal.name}", str(error))
+
+
+def _grafana(config: Config, _: Millis) -> Iterator[Check]:
+    found = len(grafana_annotations.fetch(config.grafana))
+    yield Check("ok", "grafana", f"{found} annotations are tagged {config.grafana.tag}")
+
+
+def _shadow(config: Config, _: Millis) -> Iterator[Check]:
+    rules = by_name([entry.rule for entry in read_rule_paths(config.shadow.files)])
+    yield Check("ok", "shadow rules", f"{len(rules)} read")
+
+
+def check_record(snapshot: Snapshot, config: Config, now: Millis) -> Iterator[Check]:
+    incidents, names = snapshot.record.incidents, rule_names(snapshot, config, now)
+    alerts = sum(map(len, snapshot.alerts.values()))
+    yield Check(
+        "ok", "database", f"{alerts:,} alerts of {len(names)} rules, {len(incidents):,} incidents"
+    )
+    if not len(incidents):
+        yield Check("warning", "incidents", NO_RECORD)
+        return
+    agreed, unscoped = np.zeros(len(incidents), dtype=bool), []
+    for name in names:
+        judgement = judge_rule(snapshot, config, name, now)
+        if judgement.settings.covers is None and snapshot.record.unassigned.any():
+            unscoped.append(name)
+        agreed[[row for row, _ in judgement.agreeing.partners() if row < len(agreed)]] = True
+    if unscoped:
+        yield Check("warning", some(unscoped), NO_COVERS)
+    if alerts and not agreed.all():
+        strays = [incidents.events[row] for row in np.flatnonzero(~agreed).tolist()]
+        ignored = config.settings("").ignore_labels
+        labels = [
+            f"{n}={v}" for i in strays for n, v in comparable(i.labels).items() if n not in ignored
+        ]
+        message = (
+            f"{len(strays)} have labels that agree with no alert's, so nothing can catch them "
+            f"({some(list(dict.fromkeys(labels)))}); correct them, or add to ignore_labels"
+        )
+        yield Check("warning", "incidents", message)
+    limit = config.scoring.open_incident_limit
+    if forgotten := np.flatnonzero(
+        (incidents.end == OPEN) & (incidents.start + limit < now)
+    ).tolist():
+        ids = some([incidents.events[row].id for row in forgotten])
+        message = (
+            f"left open for over {describe_duration(limit)}, and cut to that; close them: {ids}"
+        )
+        yield Check("warning", "incidents", message)
+    known = {*snapshot.alerts, *snapshot.rules}
+    if unseen := [name for name in names if name not in known]:
+        message = "is named by an incident or the config, but never fired or loaded; misspelt?"
+        yield Check("warning", some(unseen), message)

@@ -1,0 +1,93 @@
+"""Incidents from Grafana's annotations with one tag."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from pydantic import BaseModel, Field, RootModel, ValidationError
+
+from alertscore.core.times import LATEST, Millis
+from alertscore.service.config import Config, Grafana
+from alertscore.service.errors import SourceError
+from alertscore.service.events import IncidentReport
+from alertscore.service.history.http import Remote
+from alertscore.service.sources.intake import from_tags, incident
+from alertscore.service.store import incidents, notes, rows
+from alertscore.service.store.database import Database
+
+SOURCE = "grafana-annotations"
+PAGE = 1000
+_MAX_REQUESTS = 500
+
+
+class _Annotation(BaseModel):
+    id: int
+    time: int = Field(0, ge=0, lt=LATEST)
+    end: int = Field(0, ge=0, lt=LATEST, alias="timeEnd")
+    text: str = ""
+    tags: list[str] | None = None
+
+
+def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    """Reads them all each time, since an old one may have been edited."""
+    reports = {str(report.id): report for report in fetch(config.grafana)}
+    note = f"annotations {config.grafana.tag}"
+    state = notes.get(db, note) or {"present": [], "withdrawn": []}
+    gone, back = set(state["present"]) - reports.keys(), reports.keys() & state["withdrawn"]
+    with db.write() as tx:
+        incidents.record(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
+        # One that lost its tag is dismissed rather than deleted, and returns with the tag.
+        withdrawn = [event for event in rows.load(tx.connection, "id", gone) if not event.dismissed]
+        rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))
+        rows.save(
+            tx, (replace(event, dismissed=False) for event in rows.load(tx.connection, "id", back))
+        )
+        still = {*state["withdrawn"], *(event.id for event in withdrawn)} - back
+        if (new := {"present": sorted(reports), "withdrawn": sorted(still)}) != state:
+            notes.put(tx, note, new)
+    yield len(reports.keys() - set(state["present"]))
+
+
+def fetch(grafana: Grafana) -> list[IncidentReport]:
+    found: dict[int, _Annotation] = {}
+    ranges = [(1, LATEST)]
+    with closing(Remote(grafana)) as remote:
+        for _ in range(_MAX_REQUESTS):
+            low, high = ranges.pop()
+            page = _page(remote, grafana.tag, low, high)
+            found |= {annotation.id: annotation for annotation in page}
+            if len(page) >= PAGE:  # there is no paging, only narrowing
+                ranges += [(low, (low + high) // 2), ((low + high) // 2, high)]
+            if not ranges:
+                return [
+                    _incident(a, grafana)
+                    for a in found.values()
+                    if a.time and grafana.tag in (a.tags or [])
+                ]
+    raise SourceError(
+        f"too many annotations are tagged {grafana.tag}; choose a tag for incidents alone"
+    )
+
+
+def _page(remote: Remote, tag: str, low: Millis, high: Millis) -> list[_Annotation]:
+    params = {"tags": tag, "type": "annotation", "from": low, "to": high, "limit": PAGE}
+    status, body = remote.request("/api/annotations", params)
+    if status != 200:
+        raise remote.refusal(status)
+    try:
+        return RootModel[list[_Annotation]].model_validate_json(body).root
+    except ValidationError:
+        raise SourceError(
+            f"{remote.name} did not answer with Grafana's list of annotations"
+        ) from None
+
+
+def _incident(annotation: _Annotation, grafana: Grafana) -> IncidentReport:
+    return incident(
+        annotation.time,
+        [grafana],
+        max(annotation.time, annotation.end),
+        id=f"grafana-{annotation.id}",
+        title=annotation.text,
+        **from_tags(tag for tag in annotation.tags or [] if tag != grafana.tag),
+    )

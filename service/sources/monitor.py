@@ -1,0 +1,36 @@
+"""A tiny up-or-down body, for any monitor that can template a request."""
+
+from pydantic import Field
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.service.fields import LabelMap, Name, Names, Strict, Text, Time
+from alertscore.service.sources.intake import Delivery, Intake, from_tags
+from alertscore.service.store.incidents import Transition
+
+_IS_DOWN = {"down": True, "triggered": True, "up": False, "resolved": False, "test": None}
+
+
+class Notification(Strict):
+    name: Name
+    status: Name = Field(description="down or triggered, up or resolved, or test.")
+    group: Text = Field("", description="Tells apart monitors of the same name.")
+    time: Time | None = Field(None, description="When it changed; by default, now.")
+    tags: Text = Field("", description="Separated by spaces; each NAME=VALUE becomes a label.")
+    labels: LabelMap = {}
+    rules: Names = []
+
+
+def receive(delivery: Delivery) -> Intake:
+    body = delivery.parse(Notification)
+    if body.status.lower() not in _IS_DOWN:
+        raise InputError(f"status: {quoted(body.status)} is unknown; send down or up")
+    if (down := _IS_DOWN[body.status.lower()]) is None:
+        return Intake()
+    tagged = from_tags(body.tags.split())
+    incident = delivery.incident(
+        delivery.now if body.time is None else body.time,
+        title=f"{body.name} is down",
+        labels={"monitor": body.name, "monitor_group": body.group} | tagged["labels"] | body.labels,
+        rules=tagged["rules"] + body.rules,
+    )
+    return Intake(transitions=[Transition(f"{body.group}/{body.name}", down, incident)])

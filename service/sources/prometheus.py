@@ -1,0 +1,35 @@
+"""Prometheus's own sending, with this service listed as one more Alertmanager."""
+
+from pydantic import RootModel
+
+from alertscore.core.sightings import DIRECT, Sighting
+from alertscore.core.times import MINUTE
+from alertscore.service.sources.alertmanager import PostedAlert, each
+from alertscore.service.sources.intake import Delivery, Intake, instant, sighting
+
+_DEFAULT_LEASE = 5 * MINUTE  # Alertmanager's, for clients that give no endsAt
+
+Posted = RootModel[list[PostedAlert]]
+
+
+def receive(delivery: Delivery) -> Intake:
+    now = delivery.now
+
+    def read(alert: PostedAlert) -> Sighting:
+        # There is no status: an endsAt still to come is a lease, and one that is past is the end.
+        until = instant(alert.ends_at, "endsAt") or now + _DEFAULT_LEASE
+        start = instant(alert.starts_at, "startsAt") or min(now, until)
+        end = until if until <= max(now, start) else None
+        seen = max(start, min(now, until))
+        return sighting(
+            delivery.config,
+            DIRECT,
+            alert.labels,
+            start,
+            end,
+            seen=seen,
+            expires=until,
+            link=alert.link,
+        )
+
+    return each(delivery.parse(Posted).root, read)

@@ -1,0 +1,80 @@
+"""Every source, by the name that its events and metrics carry."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from alertscore.core.sightings import DIRECT, HISTORY
+from alertscore.core.times import Millis
+from alertscore.service.config import Config, Server
+from alertscore.service.sources import (
+    alertmanager,
+    grafana,
+    grafana_annotations,
+    history,
+    monitor,
+    pagerduty,
+    prometheus,
+    signals,
+    uptime_kuma,
+)
+from alertscore.service.sources.intake import Delivery, Intake
+from alertscore.service.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Receiver:
+    path: str
+    summary: str
+    body: type[BaseModel]
+    receive: Callable[[Delivery], Intake]
+
+
+@dataclass(frozen=True, slots=True)
+class Poller:
+    server: Callable[[Config], Server | None]
+    poll: Callable[[Database, Config, Millis], Iterator[int]]
+
+
+RECEIVERS = {
+    "alertmanager": Receiver(
+        "/webhooks/alertmanager",
+        "Alerts from Alertmanager",
+        alertmanager.Notification,
+        alertmanager.receive,
+    ),
+    DIRECT: Receiver(
+        "/api/v2/alerts", "Alerts straight from Prometheus", prometheus.Posted, prometheus.receive
+    ),
+    "grafana": Receiver(
+        "/webhooks/grafana", "Alerts from Grafana", alertmanager.Notification, grafana.receive
+    ),
+    "uptime-kuma": Receiver(
+        "/webhooks/uptime-kuma",
+        "Incidents from Uptime Kuma",
+        uptime_kuma.Notification,
+        uptime_kuma.receive,
+    ),
+    "pagerduty": Receiver(
+        "/webhooks/pagerduty", "Incidents from PagerDuty", pagerduty.Notification, pagerduty.receive
+    ),
+    "monitor": Receiver(
+        "/webhooks/monitor", "Incidents from any monitor", monitor.Notification, monitor.receive
+    ),
+}
+
+POLLERS = {
+    HISTORY: Poller(lambda config: config.prometheus, history.poll),
+    signals.SOURCE: Poller(
+        lambda config: config.prometheus if config.signals else None, signals.poll
+    ),
+    grafana_annotations.SOURCE: Poller(lambda config: config.grafana, grafana_annotations.poll),
+}
+
+
+def configured(config: Config) -> dict[str, tuple[Poller, Server]]:
+    servers = {name: poller.server(config) for name, poller in POLLERS.items()}
+    return {
+        name: (POLLERS[name], server) for name, server in servers.items() if server and server.url
+    }

@@ -1,0 +1,91 @@
+"""Incidents from PromQL conditions, such as a failing probe."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from alertscore.core.errors import InputError
+from alertscore.core.events import identity
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.replay.firing import Presence
+from alertscore.core.replay.grid import Grid
+from alertscore.core.replay.rules import Rule
+from alertscore.core.times import SECOND, Millis
+from alertscore.service.config import Config, Signal
+from alertscore.service.errors import SourceError
+from alertscore.service.events import IncidentReport
+from alertscore.service.history.http import UnreachableError
+from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
+from alertscore.service.sources.intake import incident
+from alertscore.service.store import incidents, notes
+from alertscore.service.store.database import Database
+
+SOURCE = "signal"
+_LAG = 30 * SECOND  # lets a slow scrape land before its time is read
+
+
+def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    failures = []
+    with PrometheusHistory(config.prometheus) as server:
+        for signal in config.signals:
+            try:
+                yield from _follow(db, server, signal, now - config.prometheus.backfill, now)
+            except UnreachableError:
+                raise
+            except (InputError, SourceError) as error:  # one bad signal does not stop the rest
+                failures.append(f"signal {signal.name}: {error}")
+    if failures:
+        raise SourceError("; ".join(failures))
+
+
+def _follow(
+    db: Database, server: PrometheusHistory, signal: Signal, since: Millis, now: Millis
+) -> Iterator[int]:
+    rule, step = Rule(name=signal.name, expr=signal.expr), signal.interval
+    rule.check()
+    grid = Grid.within(max(0, since), now - min(step, _LAG), step)
+    note = f"signal {signal.name}"
+    state: dict[str, Any] | None = notes.get(db, note)
+    if state is None:
+        # `absent()` holds wherever there is no history, which is no outage.
+        extent = server.extent(selectors(signal.expr), grid)
+        state = {"next": (extent.first if extent else grid.last) * step, "holding": []}
+    holding = {label_key(labels): (labels, start) for labels, start in state["holding"]}
+    for first in range(-(-state["next"] // step), grid.last + 1, MAX_CHUNK):
+        part = Grid(first, min(first + MAX_CHUNK - 1, grid.last), step)
+        presence = Presence(rule, part)
+        for _, chunk in server.evaluate(signal.expr, part):
+            presence.add(chunk)
+        runs, spans = presence.runs(), []
+        for series, begin, after in zip(
+            runs.series, runs.first.tolist(), runs.after.tolist(), strict=True
+        ):
+            labels = presence.labels[series]
+            carried = holding.pop(label_key(labels), None) if begin == first else None
+            spans.append((labels, carried[1] if carried else begin * step, after))
+        spans += [(labels, start, first) for labels, start in holding.values()]
+        holding = {
+            label_key(labels): (labels, start)
+            for labels, start, after in spans
+            if after > part.last
+        }
+        reports = [
+            _incident(signal, labels, start, after * step if after <= part.last else None)
+            for labels, start, after in spans
+            if (after - 1) * step - start >= signal.hold
+        ]
+        with db.write() as tx:
+            incidents.record(tx, reports, SOURCE, db.max_rules, polled=True)
+            notes.put(tx, note, {"next": (part.last + 1) * step, "holding": list(holding.values())})
+        yield len(reports)
+
+
+def _incident(signal: Signal, labels: Labels, start: Millis, end: Millis | None) -> IncidentReport:
+    return incident(
+        start,
+        [signal],
+        end,
+        id=f"signal-{identity(SOURCE, signal.name, labels, start)}",
+        title=f"{signal.name} on {labels['instance']}" if "instance" in labels else signal.name,
+        labels={"signal": signal.name, **labels},
+    )

@@ -1,0 +1,50 @@
+"""Uptime Kuma's webhook notification."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from alertscore.service.sources.intake import Delivery, Intake, from_tags, instant
+from alertscore.service.store.incidents import Transition
+
+_DOWN, _UP = 0, 1
+
+
+class _Heartbeat(BaseModel):
+    status: int
+    time: datetime  # in UTC, whatever the offset beside it says
+    important: bool = True  # false on reminders
+    lastDownTime: datetime | None = None
+
+
+class _Tag(BaseModel):
+    name: str
+    value: str | None = None
+
+
+class _Monitor(BaseModel):
+    id: int
+    name: str
+    tags: list[_Tag] | None = None
+
+
+class Notification(BaseModel):
+    heartbeat: _Heartbeat | None
+    monitor: _Monitor | None
+
+
+def receive(delivery: Delivery) -> Intake:
+    body = delivery.parse(Notification)
+    beat, monitor = body.heartbeat, body.monitor
+    if beat is None or monitor is None or beat.status not in (_DOWN, _UP):
+        return Intake()
+    fields = from_tags(f"{tag.name}={tag.value or ''}" for tag in monitor.tags or [])
+    fields["labels"].setdefault("monitor", monitor.name)
+    time = instant(beat.time, "heartbeat.time") or delivery.now
+    incident = delivery.incident(time, title=f"{monitor.name} is down", **fields)
+    since = instant(beat.lastDownTime, "heartbeat.lastDownTime")
+    return Intake(
+        transitions=[
+            Transition(str(monitor.id), beat.status == _DOWN, incident, beat.important, since)
+        ]
+    )
