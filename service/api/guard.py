@@ -1,0 +1,138 @@
+"""Who may ask what: the token, other origins, and the size of a body."""
+
+import base64
+import hmac
+import ipaddress
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from alertscore.service.config import Config
+
+_HEALTH = ("/-/healthy", "/-/ready")
+# Nobody can point a name under these at us from the public DNS.
+_PRIVATE_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa", ".svc")
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+]
+
+Refusal = tuple[int, str]
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, config: Config, on_refusal: Callable[[str], None]) -> None:
+        self._app, self._config, self._on_refusal = app, config, on_refusal
+        self._token = config.token.get_secret_value().encode() if config.token else None
+        self._allowed = {host.lower() for host in config.allowed_hosts}
+        self._public = not is_loopback(config.address[0])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", []), *_HEADERS]
+                if message["status"] >= 400 and scope["method"] == "POST":
+                    self._on_refusal(scope["path"])
+            await send(message)
+
+        headers = Headers(scope=scope)
+        refusal = None if scope["path"] in _HEALTH else self._refusal(scope, headers)
+        body = None if refusal else await self._read(receive, headers)
+        if body is None:
+            limit = self._config.limits.body_bytes
+            status, text = refusal or (
+                413,
+                f"the body passes the limit of {limit:,} bytes; send less at a time",
+            )
+            challenge = {"WWW-Authenticate": 'Basic realm="alertscore"'} if status == 401 else None
+            return await JSONResponse({"error": text}, status, challenge)(
+                scope, receive, send_guarded
+            )
+        messages: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return messages.pop() if messages else await receive()
+
+        return await self._app(scope, replay, send_guarded)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> Refusal | None:
+        open_metrics = scope["path"] == "/metrics" and not self._config.protect_metrics
+        if not self._has_token(headers.get("authorization", "")):
+            if self._token and not open_metrics:
+                return 401, "send the token as a bearer token, or as basic auth's password"
+            # A page can point its own name at this address, and is then "the same origin".
+            if not (open_metrics and self._public) and not self._is_ours(headers.get("host", "")):
+                return 403, "this host name is not known; add it to allowed_hosts, or set a token"
+        site, origin = headers.get("sec-fetch-site"), headers.get("origin")
+        if site is not None:
+            follows_link = (
+                scope["method"] in ("GET", "HEAD") and headers.get("sec-fetch-mode") == "navigate"
+            )
+            foreign = site not in ("same-origin", "none") and not follows_link
+        else:
+            foreign = origin is not None and not (
+                origin.partition("://")[2] == headers.get("host")
+                or _host(origin.partition("://")[2]) in self._allowed
+            )
+        return (403, "requests from pages on other origins are refused") if foreign else None
+
+    def _has_token(self, authorization: str) -> bool:
+        scheme, _, given = authorization.partition(" ")
+        offered = given.strip().encode()
+        if scheme.lower() == "basic":
+            try:
+                offered = base64.b64decode(offered).partition(b":")[2]
+            except ValueError:
+                return False
+        known = scheme.lower() in ("basic", "bearer")
+        return self._token is not None and known and hmac.compare_digest(offered, self._token)
+
+    def _is_ours(self, header: str) -> bool:
+        host = _host(header)
+        private = "." not in host or host.endswith(_PRIVATE_SUFFIXES) or _address(host) is not None
+        return private or host in self._allowed or host == self._config.address[0]
+
+    async def _read(self, receive: Receive, headers: Headers) -> bytes | None:
+        limit, declared = self._config.limits.body_bytes, headers.get("content-length", "0")
+        if declared.isdecimal() and int(declared) > limit:
+            return None
+        parts, size = [], 0
+        while True:
+            message = await receive()
+            parts.append(message.get("body", b""))
+            # A body cut off half way must not be taken for a shorter batch.
+            if (size := size + len(parts[-1])) > limit or message["type"] == "http.disconnect":
+                return None
+            if not message.get("more_body"):
+                return b"".join(parts)
+
+
+def _host(header: str) -> str:
+    try:
+        return urlsplit(f"//{header}").hostname or ""
+    except ValueError:
+        return "unreadable.invalid"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

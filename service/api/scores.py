@@ -1,0 +1,50 @@
+"""Routes that show scores and health."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+
+from alertscore.core.scoring.windows import Window
+from alertscore.service.api.common import Json, Running, time_parameter
+from alertscore.service.fields import period
+from alertscore.service.metrics import CONTENT_TYPE
+from alertscore.service.report import build_report
+
+router = APIRouter(tags=["scores"])
+
+
+@router.get("/api/v1/report")
+def report(
+    service: Running,
+    window: str = "30d",
+    at: Annotated[str | None, Query(description="The window's end; by default, now.")] = None,
+    rule: Annotated[str | None, Query(description="This rule alone, with its events.")] = None,
+    alerts: Annotated[bool, Query(description="List every rule's alerts and incidents.")] = False,
+) -> Json:
+    """Every rule's scores, worst first, counted afresh from everything committed."""
+    snapshot, end = service.scoreboard.snapshot(), time_parameter(service, "at", at)
+    span = Window.ending(service.clock() if end is None else end, period("window", window or "30d"))
+    return Json(build_report(snapshot, service.config, span, rule, alerts))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(service: Running) -> Response:
+    """Scores and the service's own health, for Prometheus to scrape."""
+    text = service.exposition.text + generate_latest(service.health.registry)
+    return Response(text, media_type=CONTENT_TYPE)
+
+
+@router.get("/-/healthy", response_class=PlainTextResponse)
+async def healthy() -> str:
+    """200 while the process answers."""
+    return "healthy\n"
+
+
+@router.get("/-/ready", response_class=PlainTextResponse)
+async def ready(service: Running) -> Response:
+    """200 while the database can be read and written, else 503."""
+    if service.problem:  # its text is for the log: this route needs no token
+        return PlainTextResponse("not ready: the database is unavailable\n", 503)
+    return PlainTextResponse("ready\n")

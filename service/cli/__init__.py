@@ -1,0 +1,55 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from alertscore.core.errors import InputError
+from alertscore.service.cli import events, files, replay, report, serve, tune
+from alertscore.service.cli.common import warn
+from alertscore.service.errors import NotFoundError, SourceError, StoreError
+
+app = typer.Typer(
+    help="Precision, recall and F1 for Prometheus alert rules, live and in replay.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for _module in (serve, report, replay, tune, events, files):
+    app.add_typer(_module.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"alertscore {version('alertscore')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(arguments, prog_name="alertscore")
+    except (InputError, NotFoundError, SourceError, StoreError) as error:
+        warn(str(error), "error")
+        sys.exit(2)
+    except OSError as error:
+        warn(f"{error.filename or 'output'}: {error.strerror}", "error")
+        sys.exit(2)

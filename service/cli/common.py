@@ -1,0 +1,108 @@
+"""Options and habits that commands share."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from alertscore.core.errors import InputError
+from alertscore.service.views.blocks import Block, plain, print_terminal, to_markdown
+
+if TYPE_CHECKING:
+    from alertscore.service.config import Config
+    from alertscore.service.snapshot import Snapshot
+    from alertscore.service.store.database import Database
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    markdown = "markdown"
+
+
+def text_option(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+ConfigFile = Annotated[
+    Path | None,
+    Option("--config", envvar="ALERTSCORE_CONFIG", metavar="FILE", help="Settings, in YAML."),
+]
+Db = Annotated[str | None, text_option("URL", "The database; sqlite:///alertscore.db by default.")]
+Formatted = Annotated[Format, Option("--format", help="How to print the result.")]
+Timezone = Annotated[
+    str | None, text_option("ZONE", "For times that name no zone; UTC by default.")
+]
+DateOrder = Annotated[str | None, text_option("dmy|mdy", "How to read a date such as 03/04/2026.")]
+PrometheusUrl = Annotated[
+    str | None, text_option("URL", "Prometheus, or a server with its query API.")
+]
+
+
+def warn(text: str, kind: str = "warning") -> None:
+    print(f"{kind}: {plain(text)}", file=sys.stderr)
+
+
+def show(result: Any, blocks: Callable[[], Sequence[Block]], form: Format) -> None:
+    if form == Format.json:
+        import msgspec
+
+        print(msgspec.json.format(msgspec.json.encode(result)).decode())
+    elif form == Format.markdown:
+        print(to_markdown(blocks()))
+    else:
+        print_terminal(blocks())
+    sys.stdout.flush()
+
+
+def load(path: Path | None, **flags: Any) -> "Config":
+    from alertscore.service.config import load_config
+
+    return load_config(path, **flags)
+
+
+def read_time(config: "Config", flag: str, text: str | None, now: int) -> int | None:
+    try:
+        return None if text is None else config.times(now).read(text)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+
+
+def open_store(config: "Config", create: bool = True) -> "Database":
+    from alertscore.service.store.database import Database, exists, parse_url
+
+    if not create and not exists(config.db):
+        raise InputError(f"there is no database at {parse_url(config.db).database}; check --db")
+    return Database.open(config.db, config.limits.rules)
+
+
+def read_store(config: "Config", now: int, only_real: bool = False) -> "Snapshot":
+    """Reading creates no database: one that is not there holds nothing."""
+    from alertscore.service.snapshot import Snapshot
+    from alertscore.service.store import sightings
+    from alertscore.service.store.database import exists, parse_url
+    from alertscore.service.store.mirror import Mirror
+
+    if not exists(config.db):
+        warn(f"there is no database at {parse_url(config.db).database}, so no events; check --db")
+        return Snapshot()
+    with open_store(config) as db:
+        sightings.expire(db, now)
+        return Mirror(db, only_real).sync()
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(description, total=1)
+        yield lambda share: progress.update(task, completed=share)

@@ -1,0 +1,157 @@
+"""Commands that move events between the store and files."""
+
+from collections import Counter
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from alertscore.core.errors import InputError
+from alertscore.service.cli.common import (
+    ConfigFile,
+    DateOrder,
+    Db,
+    Format,
+    Formatted,
+    Timezone,
+    load,
+    open_store,
+    show,
+    warn,
+)
+from alertscore.service.views.blocks import Block, Table, Text
+
+if TYPE_CHECKING:
+    from alertscore.service.files.events import EventFile
+
+app = Typer()
+
+
+class FileFormat(StrEnum):
+    jsonl = "jsonl"
+    json = "json"
+    yaml = "yaml"
+    csv = "csv"
+
+
+@app.command("import")
+def import_files(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Events in JSON, JSON Lines, YAML or CSV.")
+    ],
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what would be stored, and store nothing.")
+    ] = False,
+    format: Formatted = Format.table,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Store events from files: all of them or none. Repeating it is harmless."""
+    from tempfile import TemporaryDirectory
+
+    from alertscore.service.files.events import read_events
+    from alertscore.service.files.text import Document
+    from alertscore.service.store.database import exists
+    from alertscore.service.store.transfer import import_files
+
+    settings = load(config, db=db, timezone=timezone, date_order=date_order)
+    read = [read_events(Document.read(path), settings.times()) for path in files]
+    for file in read:
+        if not file.reports and not file.rules:
+            warn(f"{file.name} holds no events")
+    with TemporaryDirectory() as scratch:
+        if dry_run and not exists(settings.db):
+            settings.db = f"{scratch}/empty.db"
+        with open_store(settings) as store:
+            receipt = import_files(store, read, dry_run)
+    result: dict[str, Any] = {
+        "files": [_summary(file) for file in read],
+        "new": receipt.new,
+        "changed": receipt.changed,
+        "unchanged": len(set(receipt.ids)) - receipt.new - receipt.changed,
+        "dry_run": dry_run,
+    }
+    show(result, lambda: _blocks(result), format)
+
+
+def _summary(file: "EventFile") -> dict[str, Any]:
+    from alertscore.core.times import format_time
+
+    kinds, starts = Counter(r.type for r in file.reports), [r.start for r in file.reports]
+    return {
+        "file": file.name,
+        "format": file.format,
+        "alerts": kinds["alert"],
+        "incidents": kinds["incident"],
+        "maintenance": kinds["maintenance"],
+        "first": format_time(min(starts, default=None)),
+        "last": format_time(max(starts, default=None)),
+        "labels": sorted({name for report in file.reports for name in report.labels}),
+    }
+
+
+def _blocks(result: dict[str, Any]) -> list[Block]:
+    from alertscore.service.views.formats import moment
+
+    rows = [
+        [
+            f["file"],
+            f["alerts"],
+            f["incidents"],
+            f["maintenance"],
+            moment(f["first"]),
+            moment(f["last"]),
+            ", ".join(f["labels"]),
+        ]
+        for f in result["files"]
+    ]
+    counts = ", ".join(f"{result[name]} {name}" for name in ("new", "changed", "unchanged"))
+    return [
+        Table(
+            ["File", "Alerts", "Incidents", "Maintenance", "First (UTC)", "Last", "Labels"], rows
+        ),
+        Text(f"Dry run, nothing stored: {counts}." if result["dry_run"] else f"Stored: {counts}."),
+    ]
+
+
+@app.command()
+def export(
+    file: Annotated[
+        Path | None, Argument(help="Where to write; by default, standard output.")
+    ] = None,
+    format: Annotated[
+        FileFormat | None, Option(help="By default from the file's ending, else jsonl.")
+    ] = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Write every event, in a form that `import` reads back."""
+    from alertscore.service.files.export import WRITERS
+    from alertscore.service.store.transfer import export_items
+
+    ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
+    if format is None and ending not in WRITERS:
+        raise InputError(f"{file}: end the name in .{', .'.join(WRITERS)}, or pass --format")
+    with open_store(load(config, db=db), create=False) as store:
+        text = WRITERS[format or ending](export_items(store))
+    if file:
+        file.write_text(text, encoding="utf-8", newline="")
+    else:
+        print(text, end="")
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, Argument(help="The copy to create.")],
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Copy a SQLite store, even while the service runs."""
+    from alertscore.service.store import upkeep
+
+    with open_store(load(config, db=db), create=False) as store:
+        upkeep.backup(store, file)
+        warn(f"copied {store.name} to {file}", "done")

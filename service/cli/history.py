@@ -1,0 +1,127 @@
+"""The options that say which history and which incidents, for `replay` and `tune`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from alertscore.core.errors import InputError
+from alertscore.service import clock
+from alertscore.service.cli.common import (
+    load,
+    progress_bar,
+    read_store,
+    read_time,
+    text_option,
+    warn,
+)
+
+if TYPE_CHECKING:
+    from alertscore.service.config import Config
+    from alertscore.service.history import History
+    from alertscore.service.replay.basis import Basis
+    from alertscore.service.replay.engine import Engine
+
+RulePaths = Annotated[
+    list[Path] | None,
+    Argument(
+        metavar="[RULES]...", help="Rule files or folders; by default, the server's own rules."
+    ),
+]
+Metrics = Annotated[
+    Path | None, text_option("FILE", "History as CSV, or a saved query_range reply.")
+]
+Incidents = Annotated[Path | None, text_option("FILE", "Judge by these, and touch no database.")]
+Start = Annotated[
+    str | None, text_option("TIME", "By default 30d ago, or a week before the first incident.")
+]
+End = Annotated[str | None, text_option("TIME", "By default, now.")]
+Step = Annotated[str | None, text_option("DURATION", "By default the group's interval, else 1m.")]
+Lookback = Annotated[str, text_option("DURATION", "How long a file's sample stays current (5m).")]
+CaFile = Annotated[
+    Path | None, text_option("FILE", "The authority that signed the server's certificate.")
+]
+Tenant = Annotated[str | None, text_option("ID", "For Mimir or Thanos.")]
+Html = Annotated[Path | None, text_option("FILE", "Also write a self-contained page.")]
+
+
+def settings(
+    config: Path | None,
+    db: str | None,
+    timezone: str | None,
+    date_order: str | None,
+    prometheus: str | None,
+    ca_file: Path | None,
+    tenant: str | None,
+) -> "Config":
+    server = {
+        "prometheus__url": prometheus,
+        "prometheus__ca_file": ca_file,
+        "prometheus__tenant": tenant,
+    }
+    return load(config, db=db, timezone=timezone, date_order=date_order, **server)
+
+
+@dataclass(frozen=True)
+class Sources:
+    config: "Config"
+    prometheus: str | None
+    metrics: Path | None
+    incidents: Path | None
+    start: str | None
+    end: str | None
+    step: str | None
+    lookback: str
+
+    @contextmanager
+    def open(self, activity: str) -> Iterator[tuple["Engine", "Basis"]]:
+        from alertscore.service.fields import period
+        from alertscore.service.replay.engine import Engine, Range
+
+        now = clock.now()
+        asked = Range(
+            read_time(self.config, "--start", self.start, now),
+            read_time(self.config, "--end", self.end, now),
+            period("--step", self.step) if self.step else None,
+        )
+        with ExitStack() as stack:
+            history, basis = self._history(stack), self._basis(now)
+            yield Engine(history, basis, asked, stack.enter_context(progress_bar(activity))), basis
+
+    def _history(self, stack: ExitStack) -> "History":
+        from alertscore.service.fields import period
+        from alertscore.service.files.text import Document
+
+        if (self.metrics and self.prometheus) or not (self.metrics or self.config.prometheus.url):
+            raise InputError("give one source of history: --prometheus URL or --metrics FILE")
+        if self.metrics:
+            from alertscore.service.files.metrics import read_metrics
+            from alertscore.service.history.file import FileHistory
+
+            samples = read_metrics(Document.read(self.metrics), self.config.times(), warn)
+            return FileHistory(samples, period("--lookback", self.lookback))
+        from alertscore.service.history.prometheus import PrometheusHistory
+
+        return stack.enter_context(PrometheusHistory(self.config.prometheus))
+
+    def _basis(self, now: int) -> "Basis":
+        from alertscore.service.files.events import read_events
+        from alertscore.service.files.text import Document
+        from alertscore.service.replay.basis import Basis
+        from alertscore.service.snapshot import Snapshot
+
+        if self.incidents is None:
+            return Basis(self.config, read_store(self.config, now, only_real=True), now, warn)
+        file = read_events(Document.read(self.incidents), self.config.times())
+        if file.reports and all(report.type == "alert" for report in file.reports):
+            warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
+        return Basis(self.config, Snapshot.of(file.reports), now, warn)
+
+
+def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
+    from alertscore.service.web.rendering import standalone_page
+
+    path.write_text(standalone_page(kind, result), encoding="utf-8")

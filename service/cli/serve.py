@@ -1,0 +1,121 @@
+"""Commands that run the service, or its sources once."""
+
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from alertscore.core.errors import InputError
+from alertscore.service import clock
+from alertscore.service.cli.common import (
+    ConfigFile,
+    Db,
+    Format,
+    Formatted,
+    PrometheusUrl,
+    load,
+    open_store,
+    read_store,
+    show,
+    text_option,
+)
+from alertscore.service.views.blocks import Table
+
+app = Typer()
+
+Listen = Annotated[
+    str | None, text_option("HOST:PORT", "Where to listen; 127.0.0.1:9877 by default.")
+]
+Unauthenticated = Annotated[
+    bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a token.")
+]
+
+
+@app.command()
+def serve(
+    listen: Listen = None,
+    prometheus: PrometheusUrl = None,
+    allow_unauthenticated: Unauthenticated = False,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Take events, keep scores, and serve metrics and pages."""
+    from alertscore.service import server
+    from alertscore.service.state import Service
+
+    settings = load(
+        config,
+        listen=listen,
+        db=db,
+        prometheus__url=prometheus,
+        allow_unauthenticated=allow_unauthenticated or None,
+    )
+    with server.listen(settings) as listener, open_store(settings) as store:
+        server.serve(Service(settings, store), listener)
+
+
+@app.command()
+def demo(
+    listen: Listen = None,
+    allow_unauthenticated: Unauthenticated = False,
+    format: Formatted = Format.table,
+) -> None:
+    """Run the service on a generated month of homelab history."""
+    from pathlib import Path
+    from tempfile import TemporaryDirectory
+
+    from alertscore.service import server
+    from alertscore.service.demo import tour
+
+    given = load(None, listen=listen, allow_unauthenticated=allow_unauthenticated or None)
+    with TemporaryDirectory(prefix="alertscore-demo-") as folder, server.listen(given) as listener:
+        service = tour.build(given, Path(folder), clock.now())
+        with service.db:
+            result = tour.results(service)
+            server.serve(
+                service,
+                listener,
+                lambda url: show(result, lambda: tour.blocks(result, url), format),
+            )
+
+
+@app.command()
+def poll(
+    prometheus: PrometheusUrl = None,
+    format: Formatted = Format.table,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Read past firings, loaded rules, signals and annotations once."""
+    from alertscore.service.sources.registry import configured
+    from alertscore.service.store import sightings
+
+    settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
+    if not (pollers := configured(settings)):
+        raise InputError("there is nothing to read; pass --prometheus URL, or set grafana.url")
+    with open_store(settings) as store:
+        read = {
+            name: sum(poller.poll(store, settings, now)) for name, (poller, _) in pollers.items()
+        }
+        sightings.expire(store, now)
+    show({"read": read}, lambda: [Table(["Source", "Reports read"], list(read.items()))], format)
+
+
+@app.command()
+def check(
+    prometheus: PrometheusUrl = None,
+    format: Formatted = Format.table,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Try the config and each source, and point out what would mislead."""
+    from alertscore.service.checkup import check_record, check_sources
+
+    settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
+    checks = [
+        *check_sources(settings, now),
+        *check_record(read_store(settings, now), settings, now),
+    ]
+    rows = [[item.status, item.subject, item.message] for item in checks]
+    show({"checks": checks}, lambda: [Table(["Status", "Subject", "Finding"], rows)], format)
+    if any(item.status == "error" for item in checks):
+        raise Exit(2)

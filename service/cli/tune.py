@@ -1,0 +1,178 @@
+"""The `tune` and `evaluate` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from alertscore.core.errors import InputError
+from alertscore.service.cli import history as h
+from alertscore.service.cli.common import (
+    ConfigFile,
+    DateOrder,
+    Db,
+    Format,
+    Formatted,
+    PrometheusUrl,
+    Timezone,
+    show,
+    text_option,
+    warn,
+)
+
+app = Typer()
+
+
+@app.command()
+def tune(
+    rules: h.RulePaths = None,
+    rule: Annotated[str | None, text_option("NAME", "The rule to tune.")] = None,
+    prometheus: PrometheusUrl = None,
+    metrics: h.Metrics = None,
+    incidents: h.Incidents = None,
+    start: h.Start = None,
+    end: h.End = None,
+    step: h.Step = None,
+    thresholds: Annotated[
+        str | None, text_option("70,80,90", "By default, round numbers from the data.")
+    ] = None,
+    hold: Annotated[str | None, text_option("0s,5m", "By default, 0s to 30m.", "--for")] = None,
+    keep_firing_for: Annotated[
+        str | None, text_option("0s,10m", "By default, left as it is.")
+    ] = None,
+    pick: Annotated[int | None, text_option("N", "Which of the rule's numbers to tune.")] = None,
+    split: Annotated[
+        str | None, text_option("KIND", "time (default), group or stratified-group.")
+    ] = None,
+    group_by: Annotated[
+        str | None, text_option("LABEL", "For group splits; instance by default.")
+    ] = None,
+    folds: Annotated[int | None, text_option("N", "By default 4 in time, or 5 of groups.")] = None,
+    beta: Annotated[
+        float | None, text_option("N", "Maximise F-beta; above 1, misses weigh more.")
+    ] = None,
+    miss_cost: Annotated[
+        float | None, text_option("N", "Minimise cost, with this for a miss.")
+    ] = None,
+    page_cost: Annotated[
+        float | None, text_option("N", "Minimise cost, with this for a false page.")
+    ] = None,
+    budget: Annotated[
+        float | None, text_option("N", "Maximise recall within N false alarms a week.")
+    ] = None,
+    max_detection: Annotated[
+        str | None, text_option("DURATION", "A limit on the median detection time.")
+    ] = None,
+    write: Annotated[
+        bool, Option("--write", help="Apply a recommended change to the rule's file.")
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", help="With --write: apply the best even if not recommended.")
+    ] = False,
+    html: h.Html = None,
+    format: Formatted = Format.table,
+    lookback: h.Lookback = "5m",
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    ca_file: h.CaFile = None,
+    tenant: h.Tenant = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Find a better threshold and `for`, and test them on unseen data."""
+    from alertscore.service.fields import FieldError, checked
+    from alertscore.service.files.rewrite import write_back
+    from alertscore.service.files.rules import read_rule_paths
+    from alertscore.service.replay.tune import Tuning
+    from alertscore.service.replay.tune_options import TuneOptions
+    from alertscore.service.replay.tune_result import tuning_json
+    from alertscore.service.views.tune import tune_blocks
+
+    if write and not rules:
+        raise InputError("--write needs the rule's file")
+    given = {
+        "thresholds": thresholds,
+        "for": hold,
+        "keep_firing_for": keep_firing_for,
+        "pick": pick,
+        "split": split,
+        "group_by": group_by,
+        "folds": folds,
+        "beta": beta,
+        "miss_cost": miss_cost,
+        "page_cost": page_cost,
+        "budget": budget,
+        "max_detection": max_detection,
+    }
+    try:
+        options = checked(
+            lambda: TuneOptions.model_validate({k: v for k, v in given.items() if v is not None}),
+            "",
+        )
+    except FieldError as error:
+        flag = error.field and "--" + error.field.partition(".")[0].replace("_", "-")
+        raise FieldError("", flag, error.problem) from None
+    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
+    entries = read_rule_paths(rules or [])
+    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
+    with sources.open("Tuning") as (engine, basis):
+        tuning = Tuning(
+            [entry.rule for entry in entries] or engine.history.rules(),
+            rule,
+            options,
+            engine,
+            basis,
+        )
+        result, edit = tuning_json(tuning, entries, chart=html is not None)
+    show(result, lambda: tune_blocks(result), format)
+    if html:
+        h.write_page(html, "tuning", result)
+    if write and tuning.best == tuning.target.current:
+        warn("nothing to write: the current rule is the best")
+    elif write and not (force or result["recommendation"]["action"] == "change"):
+        warn("nothing written, since no change is recommended; --force applies the best anyway")
+    elif write and edit is None:
+        raise InputError("the file was not changed; see the note above")
+    elif write and edit:
+        write_back(edit[0].document, edit[1])
+        warn(f"wrote {edit[0].document.name}", "done")
+
+
+def _column(text: str) -> object:
+    return text_option("COLUMN", text)
+
+
+@app.command()
+def evaluate(
+    file: Annotated[Path, Argument(help="A CSV table with a row per case.")],
+    threshold: Annotated[
+        float, Option(metavar="X", help="Scores at or above this are flagged.")
+    ] = 0.5,
+    label: Annotated[str | None, _column("The truth; `label` by default.")] = None,
+    score: Annotated[str | None, _column("The detector's score; `score` by default.")] = None,
+    predicted: Annotated[str | None, _column("Predicted classes.")] = None,
+    forecast: Annotated[str | None, _column("Numeric forecasts of the label.")] = None,
+    group: Annotated[str | None, _column("Rows that belong together, such as one host's.")] = None,
+    fold: Annotated[str | None, _column("Your own folds, to audit for overlap.")] = None,
+    folds: Annotated[int | None, Option(min=2, max=1000, metavar="N", help="5 by default.")] = None,
+    positive: Annotated[
+        str | None, text_option("VALUE", "The positive label, if not 1 or true.")
+    ] = None,
+    format: Formatted = Format.table,
+) -> None:
+    """Score any detector from a table of its results."""
+    from alertscore.service.evaluation import Evaluation, run_evaluation
+    from alertscore.service.files.text import Document
+    from alertscore.service.views.evaluate import evaluation_blocks
+
+    columns = {
+        "label": label,
+        "score": score,
+        "predicted": predicted,
+        "forecast": forecast,
+        "group": group,
+        "fold": fold,
+    }
+    asked = Evaluation(columns=columns, threshold=threshold, positive=positive, folds=folds)
+    result = run_evaluation(Document.read(file), asked)
+    show(result, lambda: evaluation_blocks(result), format)

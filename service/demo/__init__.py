@@ -1,0 +1,1 @@
+"""The demo: a generated month in the life of a homelab."""

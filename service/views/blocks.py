@@ -1,0 +1,99 @@
+"""Headings, paragraphs and tables, and their forms. Users' text stays text in each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+MAX_MARKDOWN = 60_000  # GitHub takes 65,536 characters in a comment
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$!]")
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    strong: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    text: str
+    language: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+Block = Heading | Text | Code | Table
+
+
+def plain(value: object) -> str:
+    """Without the characters that move a terminal's cursor or turn text around."""
+    return _CONTROL.sub(" ", str(value))
+
+
+def print_terminal(blocks: Sequence[Block]) -> None:
+    from rich import box, table, text
+    from rich.console import Console
+
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 400  # a pipe or a file wants whole lines
+    for number, block in enumerate(blocks):
+        follows = isinstance(block, Text) and isinstance(blocks[number - 1], Text | Heading)
+        if number and not follows and not isinstance(blocks[number - 1], Heading):
+            console.print()
+        if isinstance(block, Table):
+            grid = table.Table(
+                box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+            )
+            for name in block.header:
+                grid.add_column(text.Text(plain(name)), overflow="fold")
+            for row in block.rows:
+                grid.add_row(*(text.Text(plain(cell)) for cell in row))
+            console.print(grid)
+        elif isinstance(block, Code):
+            console.out("\n".join(map(plain, block.text.splitlines())))
+        else:
+            bold = isinstance(block, Heading) or block.strong
+            console.print(text.Text(plain(block.text), style="bold" if bold else ""))
+
+
+def to_markdown(blocks: Sequence[Block]) -> str:
+    """Short enough for a pull request comment: long tables lose rows, then the end is dropped."""
+    for most in (1000, 50, 10):
+        parts = [
+            _markdown(block, most if number > 2 else 400) for number, block in enumerate(blocks)
+        ]
+        if sum(len(part) + 2 for part in parts) <= MAX_MARKDOWN:
+            return "\n\n".join(parts)
+    cut = "\n\n".join(parts)[:MAX_MARKDOWN].rpartition("\n")[0]
+    return cut + "\n\n*Cut to fit a comment; `--format json` has everything.*"
+
+
+def _markdown(block: Block, most: int) -> str:
+    if isinstance(block, Heading):
+        return f"### {_escaped(block.text)}"
+    if isinstance(block, Text):
+        return f"**{_escaped(block.text)}**" if block.strong else _escaped(block.text)
+    if isinstance(block, Code):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
+        return f"{fence}{block.language}\n{block.text.rstrip()}\n{fence}"
+    rows = [[_escaped(cell) for cell in row] for row in (block.header, *block.rows[:most])]
+    rows.insert(1, ["---"] * len(block.header))
+    more = f"\n\n*and {len(block.rows) - most} more*" if len(block.rows) > most else ""
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + more
+
+
+def _escaped(value: object) -> str:
+    # The zero-width space keeps a label's value from mentioning someone.
+    return _MARKUP.sub(r"\\\g<0>", plain(value)).replace("@", "@\u200b")
