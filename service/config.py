@@ -207,8 +207,8 @@ class Config(Strict):
     def window_lengths(self) -> dict[str, Millis]:
         return {name: parse_duration(name) for name in self.windows}
 
-    def times(self, now: Millis | None = None) -> TimeReader:
-        return TimeReader(_zone(self.timezone), self.date_order, now)
+    def times(self, now: Millis | None = None, zone: str = "") -> TimeReader:
+        return TimeReader(_zone(zone or self.timezone), self.date_order, now)
 
     def settings(self, rule: str, known: KnownRule | None = None) -> Settings:
         """The config's word on a rule beats its annotations, which beat the global values."""
@@ -228,6 +228,12 @@ class _Environment(BaseSettings, Config):
     model_config = {"enable_decoding": False}
 
 
+def parse_config(data: Mapping[str, Any]) -> Config:
+    about_times = {name: data[name] for name in ("timezone", "date_order") if name in data}
+    times = checked(lambda: Config.model_validate(about_times), "").times()
+    return checked(lambda: Config.model_validate(_layered(data, {}), context=times), "")
+
+
 def load_config(path: Path | None = None, **flags: Any) -> Config:
     """`flags` are settings by name, with `__` between levels; None means not given."""
     document = Document.read(path) if path else Document("", "")
@@ -245,10 +251,9 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
         if value is not None:
             section, _, key = name.rpartition("__")
             overrides = _layered(overrides, {section: {key: value}} if section else {key: value})
-    data = _layered(_layered(file, {}), overrides)
-    times = checked(lambda: Config(timezone=data.get("timezone", "UTC")), "").times()
+    data = _layered(file, overrides)
     try:
-        config = checked(lambda: Config.model_validate(data, context=times), "")
+        config = parse_config(data)
     except FieldError as error:
         steps = error.field.split(".")
         where = "" if _holds(overrides, steps) or not path else document.at(_line(file, steps))
