@@ -16,6 +16,9 @@ from alertscore.service.fields import FieldError, explain
 from alertscore.service.sources.intake import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
 from alertscore.service.state import Service
+from alertscore.service.web import incidents, reference, replay, review
+from alertscore.service.web import scores as score_pages
+from alertscore.service.web.common import html
 
 _STATUS: dict[type[Exception], int] = {
     InputError: 422,
@@ -32,6 +35,8 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     for module in (webhooks, scores, events, runs):
         app.include_router(module.router)
+    for pages in (score_pages, review, incidents, replay, reference):
+        app.include_router(pages.router)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)
 
@@ -54,6 +59,8 @@ async def _answer(request: Request, error: Exception) -> Response:
         status, text, headers = error.status_code, error.detail, error.headers
     else:
         status, text = next(n for kind, n in _STATUS.items() if isinstance(error, kind)), str(error)
+    if "text/html" in request.headers.get("accept", "") and request.url.path.count("/") == 1:
+        return html(request.app.state.service, "error.html", status, message=text)
     body: dict[str, Any] = {"error": _printable(text)}
     if isinstance(error, FieldError):
         body |= {"index": error.event, "field": _printable(error.field) or None}

@@ -18,14 +18,14 @@ _EARLY_WARNING = "raise `lead` if this rule is an early warning"
 
 class Reasons:
     def __init__(self, judgement: Judgement) -> None:
-        self._j = judgement
+        self.judgement = judgement
         self._settings = judgement.settings
         self._start = judgement.alerts.start
         self._low = judgement.incident_start - judgement.settings.lead
         self._high = judgement.incident_end + judgement.settings.grace
 
     def alert(self, row: int) -> str:
-        j = self._j
+        j = self.judgement
         incident = int(j.alert_incident[row])
         match AlertOutcome(j.alert_outcome[row]):
             case AlertOutcome.HIT:
@@ -46,7 +46,7 @@ class Reasons:
                 return "labelled ignore" if ignored else self._left_out(self._start[row])
 
     def incident(self, row: int) -> str:
-        j = self._j
+        j = self.judgement
         match IncidentOutcome(j.incident_outcome[row]):
             case IncidentOutcome.CAUGHT if row >= j.recorded and not j.replayed:
                 return "implied by an alert labelled real"
@@ -67,11 +67,11 @@ class Reasons:
     def already_firing(self, incident: int) -> str | None:
         if (row := self._already_firing[incident]) < 0:
             return None
-        early = describe_duration(self._j.incident_start[incident] - self._start[row])
+        early = describe_duration(self.judgement.incident_start[incident] - self._start[row])
         return f"was already firing {early} before the incident; {_EARLY_WARNING}"
 
     def _near_miss(self, incident: int) -> str:
-        j = self._j
+        j = self.judgement
         if (row := self._discounted[incident]) >= 0:
             why = "is labelled noise" if j.alerts.verdict[row] == NOISE else "is left out"
             return f"the alert that fired for it {why}"
@@ -81,7 +81,7 @@ class Reasons:
         return "no alert of this rule fired for it"
 
     def _false(self, row: int) -> str:
-        j = self._j
+        j = self.judgement
         if (incident := self._ran_into[row]) >= 0:
             early = describe_duration(j.incident_start[incident] - self._start[row])
             return f"started {early} before {self._name(incident)}; {_EARLY_WARNING}"
@@ -104,28 +104,30 @@ class Reasons:
         return "started during maintenance"
 
     def _name(self, row: int) -> str:
-        incident = self._j.incident(row)
+        incident = self.judgement.incident(row)
         return f'"{incident.title}"' if incident.title else f"incident {incident.id}"
 
     def _timing(self, alert: int, incident: int) -> str:
-        delay = self._start[alert] - self._j.incident_start[incident]
+        delay = self._start[alert] - self.judgement.incident_start[incident]
         if delay == 0:
             return "as it began"
         return f"{describe_duration(abs(delay))} {'after' if delay > 0 else 'before'} it began"
 
     @cached_property
     def _agreeing(self) -> Join:
-        return self._j.agreeing.where(right=self._j.incident_start <= self._j.at)
+        return self.judgement.agreeing.where(
+            right=self.judgement.incident_start <= self.judgement.at
+        )
 
     @cached_property
     def _counted(self) -> Join:
-        j = self._j
+        j = self.judgement
         counted = (j.alert_outcome != AlertOutcome.LEFT_OUT) & (j.alerts.verdict != NOISE)
         return self._agreeing.where(left=counted)
 
     @cached_property
     def _already_firing(self) -> Ints:
-        j = self._j
+        j = self.judgement
         return self._counted.flipped().range_around(j.incident_start, self._start, j.alert_end)
 
     @cached_property
@@ -138,8 +140,10 @@ class Reasons:
 
     @cached_property
     def _ran_into(self) -> Ints:
-        until = np.maximum(self._j.alert_end, self._start + self._settings.lead + _NEAR // 4)
-        return self._agreeing.flipped().first_inside(self._j.incident_start, self._start, until)
+        until = np.maximum(self.judgement.alert_end, self._start + self._settings.lead + _NEAR // 4)
+        return self._agreeing.flipped().first_inside(
+            self.judgement.incident_start, self._start, until
+        )
 
     @cached_property
     def _trailed(self) -> Ints:
@@ -147,7 +151,7 @@ class Reasons:
 
     @cached_property
     def _elsewhere(self) -> Ints:
-        j = self._j
+        j = self.judgement
         every_name = frozenset(name for shape in j.alerts.label_sets.shapes for name in shape)
         join = j.record.incidents.index.agreeing(j.alerts.label_sets, j.alerts.series, every_name)
         return join.where(right=j.incident_start <= j.at).range_around(

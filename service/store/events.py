@@ -1,6 +1,6 @@
 """What users do to events: report, correct, delete and list them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -120,10 +120,12 @@ def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
     return replace(event, merged_into=target_id)
 
 
-def label(db: Database, verdicts: Iterable[tuple[str, Verdict | None]]) -> list[Event]:
+def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
     """Set alerts' verdicts, all or none. Returns them as they were, for undoing."""
     with db.write() as tx:
-        pairs = [(get(tx.connection, event_id), verdict) for event_id, verdict in verdicts]
+        ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
+        found = {e.id: e for e in rows.load(tx.connection, "id", ids) if not e.deleted}
+        pairs = [(found.get(i) or get(tx.connection, i), verdict) for i, verdict in verdicts]
         for event, _ in pairs:
             if event.type != "alert":
                 raise InputError(f"{quoted(event.id)} is not an alert, so it takes no verdict")

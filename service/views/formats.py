@@ -1,6 +1,7 @@
 """Single figures as text. Undefined is a dash."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from alertscore.core.times import SECOND, describe_duration
@@ -41,6 +42,10 @@ def duration(seconds: float | None) -> str:
 
 def moment(text: str | None) -> str:
     return DASH if text is None else text[:19].replace("T", " ")
+
+
+def lasted(start: str, end: str) -> str:
+    return duration((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds())
 
 
 def labels(values: Mapping[str, str]) -> str:

@@ -1,0 +1,1 @@
+"""The pages. They are rendered here, and load nothing from another host."""

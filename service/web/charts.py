@@ -1,0 +1,139 @@
+"""The geometry of charts, in a box 1000 wide and 100 high. Templates draw it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from alertscore.core.scoring.spans import Ints, Spans, ints
+from alertscore.core.times import SECOND, Millis, format_time, from_datetime
+from alertscore.service.shapes import Json
+
+WIDTH, HEIGHT = 1000, 100
+_MIN_MARK = 3
+_HEAT_THRESHOLDS, _HEAT_HOLDS = 30, 14
+
+# The colour of each outcome; those drawn last are on top.
+TONES = {
+    "left_out": "other",
+    "outside_range": "other",
+    "collateral": "other",
+    "unreviewed": "other",
+    "pending": "other",
+    "repeat": "repeat",
+    "false": "fp",
+    "hit": "tp",
+    "caught": "tp",
+    "missed": "fn",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    name: str
+    marks: list[tuple[str, int, int]]  # tone, x, width
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    start: Millis
+    end: Millis
+
+    @classmethod
+    def of(cls, result: Json) -> "Axis":
+        return cls(_millis(result["start"]), _millis(result["end"]))
+
+    @property
+    def ticks(self) -> list[str]:
+        return [format_time(self.start + (self.end - self.start) * n // 4) for n in range(5)]
+
+    def x(self, times: Ints) -> Ints:
+        return ints(((times - self.start) / max(1, self.end - self.start)).clip(0, 1) * WIDTH)
+
+    def lane(self, name: str, start: Ints, end: Ints, outcomes: Sequence[str] | np.ndarray) -> Lane:
+        """Marks that touch are drawn as one, so a lane's size does not grow with its events."""
+        marks, kinds = [], np.asarray(outcomes, dtype=str)
+        visible = (end >= self.start) & (start <= self.end)
+        for outcome, tone in TONES.items():
+            chosen = visible & (kinds == outcome)
+            left = np.minimum(self.x(start[chosen]), WIDTH - _MIN_MARK)
+            spans = Spans.union(left, np.maximum(self.x(end[chosen]), left + _MIN_MARK))
+            marks += [
+                (tone, int(a), int(b - a)) for a, b in zip(spans.start, spans.end, strict=True)
+            ]
+        return Lane(name, marks)
+
+    def lane_of(self, name: str, events: Sequence[Json]) -> Lane:
+        start = ints([_millis(event["start"]) for event in events])
+        end = ints([_millis(event["end"]) if event["end"] else self.end for event in events])
+        return self.lane(name, start, end, [event["outcome"] for event in events])
+
+
+def path(points: Iterable[tuple[float, float | None]], low: float = 0, high: float = 1) -> str:
+    """An undefined value leaves a gap in the line."""
+    parts, joined = [], False
+    for x, value in points:
+        if value is not None:
+            point = f"{x:.0f} {height(value, low, high):.1f}"
+            parts.append(f"L{point}" if joined else f"M{point}h0.1")
+        joined = value is not None
+    return "".join(parts)
+
+
+def height(value: float, low: float, high: float) -> float:
+    return HEIGHT * (1 - (value - low) / ((high - low) or 1))
+
+
+def value_chart(chart: Json, axis: Axis) -> Json:
+    values = [v for series in chart["series"] for v in series["values"] if v is not None]
+    low, high = min([*values, chart["threshold"]]), max([*values, chart["threshold"]])
+    count = max((len(series["values"]) for series in chart["series"]), default=0)
+    xs = axis.x(
+        ints(_millis(chart["start"]) + np.arange(count) * chart["step_seconds"] * SECOND)
+    ).tolist()
+    return {
+        "low": low,
+        "high": high,
+        "threshold": height(chart["threshold"], low, high),
+        "lines": [
+            (s["name"], path(zip(xs, s["values"], strict=True), low, high)) for s in chart["series"]
+        ],
+    }
+
+
+def curve(points: Iterable[Sequence[float]]) -> str:
+    return path((x * WIDTH, y) for x, y in points)
+
+
+def heat_map(result: Json) -> Json:
+    """Threshold against `for`, at the best's keep_firing_for, thinned if there are many."""
+    best = result["best"]
+    cells = {
+        (c["threshold"], c["for_seconds"]): c["score"]
+        for c in result["candidates"]
+        if c["keep_firing_for_seconds"] == best["keep_firing_for_seconds"]
+    }
+
+    def thinned(side: int, most: int, key: str) -> list[float]:
+        values = sorted({cell[side] for cell in cells}, key=lambda value: value or 0)
+        kept = {*values[:: -(-len(values) // most)], best[key], result["current"][key]}
+        return [value for value in values if value in kept]
+
+    scores = [score for score in cells.values() if score is not None]
+    low, high = min(scores, default=0), max(scores, default=0)
+    if result["objective"].startswith("cost"):
+        low, high = high, low
+    return {
+        "thresholds": thinned(0, _HEAT_THRESHOLDS, "threshold"),
+        "holds": thinned(1, _HEAT_HOLDS, "for_seconds"),
+        "cells": {
+            key: (score, round(100 * (score - low) / (high - low)) if high != low else 50)
+            for key, score in cells.items()
+            if score is not None
+        },
+    }
+
+
+def _millis(text: str) -> Millis:
+    return from_datetime(datetime.fromisoformat(text))

@@ -1,0 +1,53 @@
+"""What the pages' routes share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from alertscore.core.errors import InputError, suggest
+from alertscore.service.state import Service
+from alertscore.service.web.rendering import render, url
+
+PAGE_SIZE = 25
+
+T = TypeVar("T")
+PageNumber = Annotated[int, Query(ge=1, le=100_000)]
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    number: int
+    more: bool
+
+    @classmethod
+    def of(cls, items: Sequence[T], number: int) -> "Page[T]":
+        return cls(
+            items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE],
+            number,
+            len(items) > number * PAGE_SIZE,
+        )
+
+
+def new_router() -> APIRouter:
+    return APIRouter(include_in_schema=False)
+
+
+def html(service: Service, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    waiting = sum(len(card.unexplained) for card in service.scoreboard.card.rules.values())
+    text = render(template, waiting=waiting, generated=bool(service.samples), **context)
+    return HTMLResponse(text.encode(errors="replace"), status, {"Cache-Control": "no-store"})
+
+
+def see(path: str, **query: Any) -> RedirectResponse:
+    return RedirectResponse(url(path, **query), 303)
+
+
+def chosen_window(service: Service, window: str | None) -> str:
+    windows = service.config.windows
+    if window and window not in windows:
+        raise InputError(f"window: is not one of the configured ones; {suggest(window, windows)}")
+    return window or ("30d" if "30d" in windows else windows[-1])

@@ -1,0 +1,67 @@
+"""Templates, and the helpers that they call. Everything is escaped unless marked otherwise."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from alertscore.core.promql.threshold import format_number
+from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
+from alertscore.core.times import format_time, seconds
+from alertscore.service.views import formats, replay, tune
+from alertscore.service.web import charts
+
+ASSETS = {"style.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+def url(path: str, **query: Any) -> str:
+    """Relative, as every page is one level deep, so that the pages work under a path prefix."""
+    given = {name: value for name, value in query.items() if value not in (None, "", False)}
+    return f"./{path}" + (f"?{urlencode(given)}" if given else "")
+
+
+def web_link(link: str | None) -> str | None:
+    return link if link and link.lower().startswith(("http://", "https://")) else None
+
+
+@cache
+def asset(name: str) -> str:
+    return (files("alertscore.service.web") / "static" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("alertscore.service.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {
+        "ENOUGH_INCIDENTS": ENOUGH_INCIDENTS,
+        "charts": charts,
+        "conclusion": replay.conclusion,
+        "describe": tune.describe,
+        "f": formats,
+        "format_number": format_number,
+        "format_time": format_time,
+        "recommendation": tune.recommendation,
+        "seconds": seconds,
+        "url": url,
+        "web_link": web_link,
+    }
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def standalone_page(kind: str, result: dict[str, Any]) -> str:
+    style, script = Markup(asset("style.css")), Markup(asset("app.js"))
+    return render("standalone.html", kind=kind, result=result, style=style, script=script)

@@ -1,0 +1,101 @@
+"""Trying and tuning a rule."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Form, Response
+from pydantic import BaseModel
+
+from alertscore.core.errors import InputError
+from alertscore.core.replay.rules import by_name
+from alertscore.core.times import format_duration, format_time
+from alertscore.service.api.common import Running
+from alertscore.service.fields import period
+from alertscore.service.files.rules import read_rules
+from alertscore.service.files.text import Document
+from alertscore.service.runs.runner import submit
+from alertscore.service.state import Service
+from alertscore.service.store import runs
+from alertscore.service.web.common import PAGE_SIZE, Page, PageNumber, html, new_router, see
+
+router = new_router()
+
+
+class Draft(BaseModel):
+    rules: str = ""
+    live: str = ""  # the loaded rule that it is meant to replace
+    range: str = "30d"
+    kind: Literal["replay", "tuning"] = "replay"
+    split: str = "time"
+    thresholds: str = ""
+    holds: str = ""
+    pick: str = ""
+
+
+@router.get("/replay")
+def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) -> Response:
+    known = service.scoreboard.snapshot().rules.get(rule)
+    text = known.versions[-1].definition if known and known.versions else ""
+    if run:
+        earlier = runs.get(service.db, run)
+        text = (earlier["result"] or {}).get("yaml") or earlier["request"]["rules"]
+    return _form_page(service, Draft(rules=text, live=rule), page)
+
+
+@router.post("/replay")
+def start(service: Running, draft: Annotated[Draft, Form()]) -> Response:
+    try:
+        return see("run", id=submit(service, draft.kind, _request(service, draft)))
+    except InputError as error:
+        return _form_page(service, draft, error=str(error))
+
+
+@router.get("/run")
+def watch(service: Running, id: str) -> Response:
+    return html(service, "run.html", run=runs.get(service.db, id))
+
+
+@router.post("/run")
+def cancel(service: Running, id: str) -> Response:
+    runs.cancel(service.db, id)
+    return see("run", id=id)
+
+
+def _request(service: Service, draft: Draft) -> dict[str, Any]:
+    text, known = draft.rules.replace("\r\n", "\n"), service.scoreboard.snapshot().rules
+    names = list(by_name([entry.rule for entry in read_rules(Document("rules", text))]))
+    start = max(0, service.clock() - period("range", draft.range))
+    request: dict[str, Any] = {"rules": text, "start": format_time(start), "chart": True}
+    if len(names) == 1:
+        request["rule"] = names[0]
+        live = known.get(names[0]) or known.get(draft.live)
+        if live and live.interval and "interval:" not in text:
+            request["step"] = format_duration(live.interval)
+        if live and live.versions and draft.kind == "replay":
+            request |= {"baseline": live.versions[-1].definition, "replaces": {names[0]: live.rule}}
+    if draft.kind == "tuning":
+        given = {
+            "split": draft.split,
+            "thresholds": draft.thresholds,
+            "for": draft.holds,
+            "pick": draft.pick,
+        }
+        request |= {name: value for name, value in given.items() if value}
+    return request
+
+
+def _form_page(
+    service: Service, draft: Draft, number: int = 1, error: str | None = None
+) -> Response:
+    found = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
+    return html(
+        service,
+        "replay.html",
+        422 if error else 200,
+        draft=draft,
+        error=error,
+        has_history=service.has_history,
+        loaded=sorted(
+            name for name, rule in service.scoreboard.snapshot().rules.items() if rule.loaded
+        ),
+        runs=Page(found[:PAGE_SIZE], number, len(found) > PAGE_SIZE),
+    )
