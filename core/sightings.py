@@ -62,7 +62,7 @@ def combine(old: Sighting, new: Sighting) -> Sighting:
         resolve = old.source == DIRECT and abs(old.end - new.end) < _USUAL_LEASE
         end = min(old.end, new.end) if resolve else max(old.end, new.end)
         return old if end == old.end else new
-    if old.end is not None or (new.end is None and new.expires <= old.expires):
+    if old.end is not None or (new.end is None and old.live and new.expires <= old.expires):
         return old
     return new
 
@@ -111,8 +111,14 @@ class _Episode:
         self.seen = max(s.seen for s in sightings)
         self.live = any(s.live for s in sightings)
         self.assumed_end = max(s.expires if s.source == DIRECT else s.seen for s in sightings)
-        # A sender's resolve is exact; the one read from history is a sample plus an interval.
-        ends = [(s.source == HISTORY, s.source == DIRECT, -s.end) for s in sightings if s.end]
+        # A sender's resolve is exact, where history's is a sample plus an interval. But
+        # Alertmanager also resolves what it stops hearing of, which a later sample disproves.
+        sampled = max((s.seen for s in sightings if s.source == HISTORY), default=0)
+        ends = [
+            (s.source == HISTORY, s.source == DIRECT, -s.end)
+            for s in sightings
+            if s.end and s.end >= sampled
+        ]
         self.end = -min(ends)[2] if ends else None
 
     def runs_into(self, later: "_Episode") -> bool:

@@ -1,8 +1,9 @@
 """History from anything with Prometheus's query API: also VictoriaMetrics, Thanos and Mimir."""
 
 import re
+import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, Self
@@ -60,13 +61,11 @@ class _Loaded(msgspec.Struct):
 
 
 class PrometheusHistory:
-    def __init__(
-        self, server: Prometheus, max_chunk: int = MAX_CHUNK, remote: Remote | None = None
-    ) -> None:
+    def __init__(self, server: Prometheus, sleep: Callable[[float], None] = time.sleep) -> None:
         tenant = server.tenant.get_secret_value() if server.tenant else None
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
-        self._remote = remote or Remote(server, headers)
-        self._concurrency, self._max_chunk = server.concurrency, max_chunk
+        self._remote = Remote(server, headers, sleep)
+        self._concurrency = server.concurrency
         self._edge = cache(self._find_edge)
         self.name = self._remote.name
 
@@ -81,9 +80,9 @@ class PrometheusHistory:
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         # One small chunk first, to learn how many series there are.
-        chunk = grid.cut(grid.first, grid.first + min(_FIRST_CHUNK, self._max_chunk) - 1)
+        chunk = grid.cut(grid.first, grid.first + _FIRST_CHUNK - 1)
         pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
-        pool, ceiling, most = ThreadPoolExecutor(self._concurrency), self._max_chunk, 1
+        pool, ceiling, most = ThreadPoolExecutor(self._concurrency), MAX_CHUNK, 1
         try:
             if len(chunk):
                 pending.append(pool.submit(self._fetch, expr, chunk))
@@ -218,5 +217,5 @@ class PrometheusHistory:
         return None
 
 
-def _seconds(time: Millis) -> str:
-    return f"{time / SECOND:.3f}"
+def _seconds(millis: Millis) -> str:
+    return f"{millis / SECOND:.3f}"

@@ -1,0 +1,100 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from alertscore.service.cli import main
+from tests.support import servers
+from tests.support.harness import Harness
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("ALERTSCORE_")]:
+        monkeypatch.delenv(name)
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Keywords are flags, and `status` is the one expected."""
+
+    def run(*arguments, status=0, **flags):
+        words = [str(argument) for argument in arguments]
+        for name, value in flags.items():
+            flag = "--" + name.rstrip("_").replace("_", "-")
+            words += [flag] if value is True else [f"{flag}={value}"]
+        with pytest.raises(SystemExit) as stopped:
+            main(words)
+        result = Result(stopped.value.code or 0, *capsys.readouterr())
+        assert result.status == status, result.err + result.out[:2000]
+        return result
+
+    return run
+
+
+@pytest.fixture
+def write():
+    def write_file(name, content):
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str | bytes) else json.dumps(content)
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/alertscore.db"
+    return request.getfixturevalue("postgres").database()
+
+
+@pytest.fixture
+def make_app(tmp_path):
+    made = []
+
+    def make(db=None, **options):
+        made.append(Harness(db or f"sqlite:///{tmp_path}/alertscore.db", **options))
+        return made[-1]
+
+    yield make
+    for harness in made:
+        harness.close()
+
+
+@pytest.fixture
+def app(db_url, make_app):
+    """Every test that takes this runs on both databases."""
+    return make_app(db_url)

@@ -1,0 +1,101 @@
+"""Replays, tunings and shadow rules inside the service."""
+
+import threading
+
+import pytest
+
+from alertscore.core.times import DAY
+from alertscore.service.demo import homelab
+from alertscore.service.store import runs
+from tests.support.data import T0, cells, rule, rule_file
+from tests.support.servers import mock_server, until
+
+
+@pytest.fixture(scope="module")
+def lab():
+    return homelab.generate(T0 + DAY)
+
+
+def fetch(app, run):
+    return app.client.get(f"/api/v1/runs/{run['id']}").json()
+
+
+def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, lab):
+    app = make_app(db_url, samples=lab.samples, rules={"CpuHigh": {"covers": '{kind="cpu"}'}})
+    app.post(*lab.events)
+    before = app.report()
+    replay = app.send(
+        "/api/v1/replays",
+        {"rules": homelab.CANDIDATE, "baseline": homelab.RULES, "rule": "CpuHigh"},
+    )
+    tuning = app.send(
+        "/api/v1/tunings",
+        {"rules": homelab.RULES, "rule": "CpuHigh", "thresholds": [70, 85], "for": ["10m"]},
+    )
+    wrong = app.send("/api/v1/replays", {"rules": homelab.RULES, "rule": "CpuHi"})
+    cancelled = app.send("/api/v1/replays", {"rules": homelab.RULES})
+    app.send(f"/api/v1/runs/{cancelled['id']}/cancel", None)
+    assert replay["status"] == "queued"
+    app.run("runs")
+    app = make_app(db_url, rules={"CpuHigh": {"covers": '{kind="cpu"}'}})
+    assert cells(fetch(app, replay)["result"]["rules"][0]) == (12, 0, 0)
+    assert fetch(app, tuning)["result"]["recommendation"]["action"] == "change"
+    assert "did you mean 'CpuHigh'" in fetch(app, wrong)["error"]
+    assert sorted(run["status"] for run in app.client.get("/api/v1/runs").json()["runs"]) == [
+        "cancelled",
+        "done",
+        "done",
+        "failed",
+    ]
+    assert app.report() == before
+
+
+def test_a_run_names_no_server_and_the_queue_is_limited(make_app, lab):
+    assert (
+        "--prometheus"
+        in make_app().client.post("/api/v1/replays", json={"rules": homelab.RULES}).text
+    )
+    app = make_app(samples=lab.samples)
+    for body in (
+        {"rules": homelab.RULES, "prometheus": "http://localhost"},
+        {"rules": "a: b"},
+        {"rules": "["},
+    ):
+        assert app.client.post("/api/v1/replays", json=body).status_code == 422
+    statuses = [
+        app.client.post("/api/v1/replays", json={"rules": homelab.CANDIDATE}).status_code
+        for _ in range(runs.MAX_QUEUED + 1)
+    ]
+    assert statuses == [202] * runs.MAX_QUEUED + [429]
+
+
+def test_a_run_stuck_on_a_silent_server_can_be_cancelled(make_app):
+    release = threading.Event()
+    with mock_server(lambda *_: (release.wait(60) and 500, b"")) as (url, requests):
+        app = make_app(prometheus=url)
+        run = app.send("/api/v1/replays", {"rules": homelab.CANDIDATE})
+        (job := threading.Thread(target=app.run, args=["runs"])).start()
+        until(lambda: requests)
+        assert fetch(app, run)["status"] == "running"
+        app.send(f"/api/v1/runs/{run['id']}/cancel", None)
+        job.join(30)
+        assert (job.is_alive(), fetch(app, run)["status"]) == (False, "cancelled")
+        release.set()
+
+
+def test_shadow_rules_have_their_own_metrics_and_old_ones_are_dropped(make_app, lab, write):
+    file = write(
+        "shadow.yml",
+        rule_file(rule("cpu_percent > 85", "CpuHigh", "10m", annotations={"covers": 'kind="cpu"'})),
+    )
+    app = make_app(samples=lab.samples, shadow={"files": [file]})
+    app.post(*lab.events)
+    app.run("shadow")
+    assert app.metric("shadow_confusion_events", rule="CpuHigh", window="30d", cell="tp") == 12
+    assert (
+        app.metric("shadow_f1_ratio", window="90d")
+        is app.metric("f1_ratio", rule="CpuHigh")
+        is None
+    )
+    app.now += DAY
+    assert app.metric("shadow_f1_ratio", window="30d") is None
