@@ -14,9 +14,10 @@ from alertscore.core.labels import Labels
 from alertscore.core.times import MINUTE, Millis
 
 DIRECT = "prometheus"  # Prometheus's own sending, where `endsAt` is a lease
-HISTORY = "history"  # the ALERTS series, which lacks external labels
+ALERTS_SERIES = "alerts-series"  # the ALERTS series, which lacks external labels
 
 _USUAL_LEASE = 4 * MINUTE
+_SKEW = MINUTE
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,12 +50,12 @@ class Firing:
     @property
     def main(self) -> Sighting:
         """The sighting with the labels that the user was paged with."""
-        return next((s for s in self.sightings if s.source != HISTORY), self.sightings[0])
+        return next((s for s in self.sightings if s.source != ALERTS_SERIES), self.sightings[0])
 
 
 def combine(old: Sighting, new: Sighting) -> Sighting:
     """What one source knows after another report of the same sighting."""
-    if old.source == HISTORY:
+    if old.source == ALERTS_SERIES:
         return old if new.seen < old.seen else replace(new, series=old.series)
     if old.end is not None and new.end is not None:
         # Prometheus's leases and resolves look alike once both are past. A resolve comes
@@ -62,6 +63,10 @@ def combine(old: Sighting, new: Sighting) -> Sighting:
         resolve = old.source == DIRECT and abs(old.end - new.end) < _USUAL_LEASE
         end = min(old.end, new.end) if resolve else max(old.end, new.end)
         return old if end == old.end else new
+    shorter = new.expires - new.seen < _SKEW and new.expires < old.expires - _SKEW
+    if shorter and old.source == DIRECT and old.end is None and new.end is None:
+        # Leases only grow, so this is a resolve from a clock that runs a little ahead of ours.
+        return replace(new, end=new.expires, live=False)
     if old.end is not None or (new.end is None and old.live and new.expires <= old.expires):
         return old
     return new
@@ -113,9 +118,9 @@ class _Episode:
         self.assumed_end = max(s.expires if s.source == DIRECT else s.seen for s in sightings)
         # A sender's resolve is exact, where history's is a sample plus an interval. But
         # Alertmanager also resolves what it stops hearing of, which a later sample disproves.
-        sampled = max((s.seen for s in sightings if s.source == HISTORY), default=0)
+        sampled = max((s.seen for s in sightings if s.source == ALERTS_SERIES), default=0)
         ends = [
-            (s.source == HISTORY, s.source == DIRECT, -s.end)
+            (s.source == ALERTS_SERIES, s.source == DIRECT, -s.end)
             for s in sightings
             if s.end and s.end >= sampled
         ]

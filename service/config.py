@@ -210,7 +210,9 @@ class Config(Strict):
     def times(self, now: Millis | None = None, zone: str = "") -> TimeReader:
         return TimeReader(_zone(zone or self.timezone), self.date_order, now)
 
-    def settings(self, rule: str, known: KnownRule | None = None) -> Settings:
+    def settings(
+        self, rule: str, known: KnownRule | None = None, now: Millis | None = None
+    ) -> Settings:
         """The config's word on a rule beats its annotations, which beat the global values."""
         settings = self.scoring.over(_DEFAULTS)
         if known is not None:
@@ -219,7 +221,17 @@ class Config(Strict):
             settings = replace(
                 settings, since=since, lead=lead, covers=known.covers or settings.covers
             )
-        return self.rules[rule].over(settings) if rule in self.rules else settings
+        if rule in self.rules:
+            settings = self.rules[rule].over(settings)
+        if now is not None and self.retention:  # what has been removed is unknown, not quiet
+            settings = replace(settings, since=max(settings.since or 0, self.kept_since(now)))
+        return settings
+
+    def kept_since(self, now: Millis) -> Millis:
+        return max(0, now - self.retention) if self.retention else 0
+
+    def backfill_from(self, now: Millis) -> Millis:
+        return max(now - self.prometheus.backfill, self.kept_since(now))
 
 
 class _Environment(BaseSettings, Config):

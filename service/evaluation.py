@@ -1,5 +1,6 @@
 """From a detector's table to its statistics."""
 
+import re
 from dataclasses import dataclass
 from math import isfinite
 
@@ -77,6 +78,13 @@ class _Columns:
                 raise self._error(role, number, f"{quoted(cell)} is not a finite number")
         return np.array(values)
 
+    def classes(self) -> list[list[str]]:
+        """One spelling for each class: pandas writes 1 in one column and 1.0 in the next."""
+        columns = [[cell.lower() for cell in self.texts(role)] for role in ("label", "predicted")]
+        if all(cell in _TRUTH for column in columns for cell in column):
+            return [[str(int(_TRUTH[cell])) for cell in column] for column in columns]
+        return [[re.sub(r"^(-?\d+)[.,]0$", r"\1", cell) for cell in column] for column in columns]
+
     def truth(self, positive: str | None) -> Flags:
         cells = [cell.lower() for cell in self.texts("label")]
         if positive is not None:
@@ -137,9 +145,7 @@ def run_evaluation(document: Document, asked: Evaluation) -> Json:
                 name: evaluate.out_of_fold(positive, scores, groups, f) for name, f in folds.items()
             }
     if "predicted" in columns.at:
-        result["classification"] = evaluate.per_class(
-            columns.texts("label"), columns.texts("predicted")
-        )
+        result["classification"] = evaluate.per_class(*columns.classes())
     if "forecast" in columns.at:
         result["regression"] = errors(columns.numbers("label"), columns.numbers("forecast"))
     return result

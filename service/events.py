@@ -164,11 +164,13 @@ def record_of(events: list[Event]) -> Record:
         for e in counted
         if e.type == "incident"
     }
-    dismissed = {event.id for event in events if event.dismissed and not event.deleted}
+    standing = {
+        event.id: event for event in events if event.type == "incident" and not event.deleted
+    }
     folded: dict[str, list[Incident]] = {}
     for event in counted:
-        if event.merged_into in incidents or event.merged_into in dismissed:
-            folded.setdefault(str(event.merged_into), []).append(incidents.pop(event.id))
+        if event.merged_into and (root := _root(event, standing)) != event.id:
+            folded.setdefault(root, []).append(incidents.pop(event.id))
     return Record(
         (merged(i, folded[i.id]) if i.id in folded else i for i in incidents.values()),
         (
@@ -177,3 +179,12 @@ def record_of(events: list[Event]) -> Record:
             if event.type == "maintenance"
         ),
     )
+
+
+def _root(event: Event, incidents: dict[str, Event]) -> str:
+    """Imported merges may form chains, or even a circle, whose first id then stands for it."""
+    path: dict[str, None] = {}
+    while event.id not in path and event.merged_into in incidents:
+        path[event.id], event = None, incidents[str(event.merged_into)]
+    steps = list(path)
+    return min(steps[steps.index(event.id) :]) if event.id in path else event.id

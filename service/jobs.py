@@ -138,5 +138,5 @@ class Jobs:
 
     def _prune(self) -> None:
         service = self._service
-        if removed := upkeep.prune(service.db, service.clock() - (service.config.retention or 0)):
+        if removed := upkeep.prune(service.db, service.config.kept_since(service.clock())):
             log.info("retention removed %d events", removed)

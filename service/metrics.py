@@ -132,6 +132,11 @@ SHADOW_FAMILIES = (
         lambda c: {cell: c["events"][cell] for cell in ("tp", "fp", "fn")},
         "cell",
     ),
+    Family(
+        "shadow_observed_seconds",
+        "How much of the window there was history for.",
+        lambda c: sum(c["time"].values()),
+    ),
     Family("shadow_false_pages", "A shadow rule's false pages.", lambda c: c["false_pages"]),
 )
 

@@ -25,9 +25,17 @@ def rule_names(snapshot: Snapshot, config: Config, at: Millis) -> list[str]:
 def judge_rule(snapshot: Snapshot, config: Config, rule: str, at: Millis) -> Judgement:
     alerts, known = snapshot.alerts_of(rule), snapshot.rules.get(rule)
     if known and known.since is not None and len(alerts) and alerts.start[0] < known.since:
-        # An alert proves that the rule existed, whenever it was first seen loaded.
-        known = known.model_copy(update={"since": int(alerts.start[0])})
-    return judge(alerts, snapshot.record, config.settings(rule, known), at)
+        # An alert proves that the rule existed, and it may have caught an incident under way.
+        first, incidents, settings = (
+            alerts.start[0],
+            snapshot.record.incidents,
+            config.settings(rule, known),
+        )
+        under_way = incidents.start[
+            incidents.ends(settings.open_incident_limit) + settings.grace >= first
+        ]
+        known = known.model_copy(update={"since": int(under_way.min(initial=first))})
+    return judge(alerts, snapshot.record, config.settings(rule, known, at), at)
 
 
 def require_live(snapshot: Snapshot, config: Config, rule: str, at: Millis) -> None:
@@ -90,6 +98,6 @@ def build_report(
         "rules": [entry for _, entry in scored],
     }
     if rule is None:
-        across = overall(scores, matches, snapshot.record, config.settings(""), window)
+        across = overall(scores, matches, snapshot.record, config.settings("", now=at), window)
         report["overall"] = shapes.overall_json(across, snapshot.record)
     return report

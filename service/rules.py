@@ -70,4 +70,9 @@ def definition(rules: Sequence[Rule]) -> str:
             if duration:
                 item[key] = format_duration(duration)
         items.append(item | ({"labels": dict(sorted(rule.labels.items()))} if rule.labels else {}))
-    return to_yaml(sorted(items, key=str))
+    groups = {
+        f"interval {format_duration(r.interval)}" + f", limit {r.limit}" * bool(r.limit)
+        for r in rules
+    }
+    remarks = [f"# In a group with {group}\n" for group in sorted(groups - {"interval 1m"})]
+    return "".join(remarks) + to_yaml(sorted(items, key=str))

@@ -121,7 +121,7 @@ class Scoreboard:
                 [card.scores[name] for card in cards.values()],
                 matches,
                 snapshot.record,
-                self._config.settings(""),
+                self._config.settings("", now=now),
                 Window.ending(now, length),
             )
             for name, length in self._windows.items()

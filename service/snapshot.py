@@ -19,7 +19,7 @@ class Snapshot:
     rules: dict[str, KnownRule] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, reports: Iterable[Report]) -> "Snapshot":
+    def of(cls, reports: Iterable[Report], rules: Iterable[KnownRule] = ()) -> "Snapshot":
         """From a file's events, with no database. Repeats fold as they would in the store."""
         events: dict[str, Event] = {}
         for report in reports:
@@ -34,7 +34,7 @@ class Snapshot:
                 )
                 alerts.setdefault(e.rule, []).append(alert)
         tables = {rule: AlertTable.of(rule, listed) for rule, listed in alerts.items()}
-        return cls(tables, record_of(list(events.values())))
+        return cls(tables, record_of(list(events.values())), {rule.rule: rule for rule in rules})
 
     def alerts_of(self, rule: str) -> AlertTable:
         return self.alerts[rule] if rule in self.alerts else AlertTable.of(rule)

@@ -13,8 +13,12 @@ DateOrder = Literal["dmy", "mdy"]
 
 _EXAMPLE = "write it like 2026-03-10T14:30:00Z"
 _NUMBER = re.compile(r"\d{1,19}([.,]\d{1,9})?", re.ASCII)
-_COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{6})?", re.ASCII)
+_COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?", re.ASCII)
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{4}|\d\d)(?![\d:])")
+# A year of two digits between dashes, or a point between hours and minutes.
+_UNCLEAR = re.compile(
+    r"^\d\d-\d\d-\d\d(?!\d)|\d{2}[ T]\d\d?[.,]\d\d(?![\d.])|\d:\d\d(?<!:\d\d:\d\d)\.\d"
+)
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")
 
@@ -51,6 +55,8 @@ class TimeReader:
     def _read(self, text: str) -> Millis:
         if len(text) > 80:
             raise ValueError(text)
+        if _UNCLEAR.search(text):
+            raise InputError(f"{quoted(text)} can be read in more than one way; {_EXAMPLE}")
         if compact := _COMPACT.fullmatch(text):
             text = f"{compact[1]}T{compact[2] or '00'}"
         elif _NUMBER.fullmatch(text):
@@ -89,7 +95,7 @@ class TimeReader:
             if (second if day_first else first) > 12:
                 raise InputError(f"{quoted(text)} is not in the date order {order}; {_EXAMPLE}")
         # dateutil reads GMT+2 the POSIX way, as two hours behind.
-        plain = re.sub(r"(?:UTC|GMT)(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]+$|\(.*\)$", "", text)
+        plain = re.sub(r"(?:UTC|GMT) *(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]+$|\(.*\)$", "", text)
         # It also fills what is missing from a default, which two different defaults reveal.
         one, other = (
             parser.parse(plain, default=default, dayfirst=day_first, tzinfos=_named_zone)
@@ -109,9 +115,14 @@ def _named_zone(name: str | None, offset: int | None) -> int | None:
     return offset
 
 
+def is_day_number(text: str) -> bool:
+    """Whether a spreadsheet would show it as a date in this century."""
+    return bool(_NUMBER.fullmatch(text)) and 36_526 <= float(text.replace(",", ".")) < 73_051
+
+
 def _epoch(text: str) -> Millis:
     number = float(text.replace(",", "."))
-    if 30_000 < number < 80_000 and number % 1:
+    if is_day_number(text) and number % 1:
         raise InputError(f"{text} looks like a spreadsheet's day number; format the cell as a date")
     if number < 1e11:
         return round(number * SECOND)

@@ -27,7 +27,7 @@ def updated(old: Event, new: Event, given: set[str]) -> Event:
             old = replace(old, verdict=new.verdict)
         if new.end is None or (old.end is not None and not old.end_assumed and old.end >= new.end):
             return old
-        return from_source(old, end=new.end, end_assumed=new.end_assumed)
+        return from_source(old, end=new.end, end_assumed=new.end_assumed, source=new.source)
     # A report without an end may be a late one, so it never takes an end away.
     names = given & {"start", "labels", "title", "rules", "link", "dismissed", "merged_into"}
     if new.id == new.key and old.key != new.key:

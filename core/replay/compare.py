@@ -8,7 +8,7 @@ import numpy as np
 from alertscore.core.events import Incident
 from alertscore.core.labels import LabelKey, comparable, label_key, without
 from alertscore.core.scoring import bootstrap
-from alertscore.core.scoring.figures import Interval
+from alertscore.core.scoring.figures import Interval, f_terms
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.spans import Floats
 from alertscore.core.scoring.windows import Window, count
@@ -36,7 +36,7 @@ def compare(old: Judgement, new: Judgement, window: Window) -> Comparison:
     was, now = count(old, window).events, count(new, window).events
     change = None if was.f1 is None or now.f1 is None else now.f1 - was.f1
     blocks = [
-        [n for m in (count(old, part).events, count(new, part).events) for n in (m.tp, m.fp + m.fn)]
+        [n for m in (count(old, part).events, count(new, part).events) for n in (m.tp, m.fp, m.fn)]
         for part in bootstrap.time_blocks(window)
     ]
     interval = None if change is None else bootstrap.interval(blocks, _f1_change)
@@ -53,7 +53,7 @@ def compare(old: Judgement, new: Judgement, window: Window) -> Comparison:
 
 
 def _f1_change(sums: Floats) -> Floats:
-    f1 = 2 * sums[0::2] / (2 * sums[0::2] + sums[1::2])
+    f1 = np.divide(*f_terms(sums[0::3], sums[1::3], sums[2::3]))
     return np.asarray(f1[1] - f1[0])
 
 

@@ -23,6 +23,10 @@ class Runs:
     first: Ints
     after: Ints
 
+    @classmethod
+    def throughout(cls, series: Ints, grid: Grid) -> "Runs":
+        return cls(series, np.full(len(series), grid.first), np.full(len(series), grid.last + 1))
+
     def take(self, rows: Ints | Flags) -> "Runs":
         return Runs(self.series[rows], self.first[rows], self.after[rows])
 

@@ -8,10 +8,10 @@ import promql_parser as promql
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import Matcher, matchers_of
-from alertscore.core.promql.syntax import parse, try_parse
+from alertscore.core.promql.syntax import parse, same_expression, try_parse
 from alertscore.core.promql.threshold import constant
 from alertscore.core.promql.tokens import Token, tokenize
-from alertscore.core.replay.rules import Rule
+from alertscore.core.replay.rules import Rule, by_name
 from alertscore.core.times import Millis, format_duration
 
 _LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
@@ -30,6 +30,27 @@ def uses(expr: str, name: str) -> list[int]:
         elif word == name and words[at + 1 : at + 2] != ["("]:
             found.append(at)
     return found
+
+
+def changed(old: Sequence[Rule], new: Sequence[Rule]) -> set[str]:
+    """The recording rules that two files define differently, and those that read them."""
+    before, after = by_name(old, records=True), by_name(new, records=True)
+    names = {
+        name
+        for name in before.keys() & after.keys()
+        if len(before[name]) != len(after[name])
+        or any(
+            a.labels != b.labels or not same_expression(a.expr, b.expr)
+            for a, b in zip(before[name], after[name], strict=True)
+        )
+    }
+    others = [rule for rule in (*old, *new) if rule.records]
+    while (
+        more := {r.name for r in others if any(n in r.expr and uses(r.expr, n) for n in names)}
+        - names
+    ):
+        names |= more
+    return names
 
 
 def substitute(expr: str, definitions: Sequence[Rule], step: Millis) -> str:

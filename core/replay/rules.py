@@ -55,10 +55,10 @@ class Rule:
                 raise InputError(f"label {name}: {error}") from None
 
 
-def by_name(rules: Sequence[Rule]) -> dict[str, list[Rule]]:
-    """The alerting rules. Those that share a name are scored as one."""
+def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule]]:
+    """The alerting rules, or the recording ones. Those that share a name count as one."""
     named: dict[str, list[Rule]] = {}
     for rule in rules:
-        if not rule.records:
+        if rule.records == records:
             named.setdefault(rule.name, []).append(rule)
     return named

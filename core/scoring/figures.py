@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any
 
 Interval = tuple[float, float]
 
@@ -15,10 +16,14 @@ def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def f_score(tp: float, fp: float, fn: float, beta: float = 1.0) -> float | None:
-    """F1 by default; a larger beta makes a miss weigh more than a false alarm."""
+def f_terms(tp: Any, fp: Any, fn: Any, beta: float = 1.0) -> tuple[Any, Any]:
+    """The two sides of F-beta's fraction, for counts or arrays of them."""
     weight = beta**2
-    return ratio((1 + weight) * tp, (1 + weight) * tp + weight * fn + fp)
+    return (1 + weight) * tp, (1 + weight) * tp + weight * fn + fp
+
+
+def f_score(tp: float, fp: float, fn: float) -> float | None:
+    return ratio(*f_terms(tp, fp, fn))
 
 
 def wilson(successes: int, trials: int) -> Interval | None:

@@ -60,8 +60,8 @@ def overall(
     for match in matches:
         matched |= match
     counted = window.holds(start) & ~record.incidents_in_maintenance
-    counted &= start >= (settings.since or 0)
-    uncaught = counted & ~matched & (start + settings.settle <= window.end)
+    counted &= (start >= (settings.since or 0)) & (start + settings.settle <= window.end)
+    uncaught = counted & ~matched
     return Overall(macro, micro, int((counted & matched).sum()), np.flatnonzero(uncaught))
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from alertscore.core.scoring.figures import f_terms
 from alertscore.core.scoring.spans import Floats
 from alertscore.core.scoring.windows import Counts
 from alertscore.core.times import WEEK, Millis
@@ -23,7 +24,7 @@ def tally(counts: Counts, share: float = 1.0) -> Floats:
 
 
 def f1(sums: Floats) -> Floats:
-    return np.asarray(2 * sums[TP] / (2 * sums[TP] + sums[FP] + sums[FN]))
+    return np.asarray(np.divide(*f_terms(sums[TP], sums[FP], sums[FN])))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,13 +48,12 @@ class Objective:
     def score(self, sums: Floats) -> Floats:
         """The figure to show, from one tally or from rows of many. NaN where undefined."""
         tp, fp, fn, pages, weeks = sums
-        weight = self.beta**2
         with np.errstate(invalid="ignore", divide="ignore"):
             match self.kind:
                 case "paged-f1":
-                    return np.asarray(2 * tp / (2 * tp + pages + fn))
+                    return np.asarray(np.divide(*f_terms(tp, pages, fn)))
                 case "f-beta":
-                    return np.asarray((1 + weight) * tp / ((1 + weight) * tp + weight * fn + fp))
+                    return np.asarray(np.divide(*f_terms(tp, fp, fn, self.beta)))
                 case "cost":
                     return np.asarray((self.miss_cost * fn + self.page_cost * pages) / weeks)
                 case "budget":

@@ -25,13 +25,14 @@ _MAX_BLOCKS = 60
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Some series over some time, replayed from empty state as if there were nothing else."""
+    """Some series over some time, scored as if there were nothing else."""
 
     window: Window
     standard: Standard
     series: Flags
     incidents: Ints  # rows of `Ground.incidents`
     groups: int | None = None
+    starts_in_gap: bool = False
 
     @cached_property
     def share(self) -> float:
@@ -75,7 +76,10 @@ class Ground:
     def during(self, start: int, end: int) -> Part:
         window = Window(start, end, closed=True)
         return replace(
-            self.whole, window=window, incidents=np.flatnonzero(window.holds(self.start))
+            self.whole,
+            window=window,
+            incidents=np.flatnonzero(window.holds(self.start)),
+            starts_in_gap=start > self.window.start,
         )
 
     def among(self, series: Flags, incidents: Flags, groups: int) -> Part:

@@ -61,9 +61,13 @@ class Sweep:
             (rule, self._grid, self._runs[candidate.threshold]),
             *self._namesakes,
         ):
-            grid = whole.between(part.window.start, part.window.end)
+            # State carries in from the past: restarted here, a breach that never ends could
+            # fire just in time for an incident. What was already firing starts with the part.
+            grid = whole.between(0, part.window.end)
             seen = (runs if part.share == 1 else runs.take(part.series[runs.series])).within(grid)
             firing = fire(seen, grid, each.hold, each.keep_firing_for, each.limit)
+            if part.starts_in_gap:
+                firing = firing.within(grid.between(part.window.start, part.window.end))
             tables.append(to_alerts(rule.name, self._label_sets, firing, grid))
         return combine(rule.name, tables)
 
@@ -80,12 +84,7 @@ class Sweep:
 
     def constant(self, firing: bool, part: Part) -> Trial:
         """The rule that always fires, or the one that never does."""
-        series = np.flatnonzero(part.series & firing)
-        runs = Runs(
-            series,
-            np.full(len(series), self._grid.first),
-            np.full(len(series), self._grid.last + 1),
-        )
+        runs = Runs.throughout(np.flatnonzero(part.series & firing), self._grid)
         alerts = to_alerts(self._rule.name, self._label_sets, runs, self._grid)
         return Trial.of(part.standard.judge(alerts, part.window), part)
 

@@ -13,7 +13,7 @@ router = APIRouter(tags=["sources"])
 
 def _add(source: str, receiver: Receiver) -> None:
     def take(service: Service, delivery: Delivery) -> int:
-        taken = receiver.receive(delivery).store(service.db, source)
+        taken = receiver.receive(delivery).store(service.db, source, service.config)
         service.health.took(source, taken, delivery.now)
         return taken
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from alertscore.core.errors import InputError
+from alertscore.service import clock
 from alertscore.service.cli.common import (
     ConfigFile,
     DateOrder,
@@ -55,7 +56,7 @@ def import_files(
     from alertscore.service.files.events import read_events
     from alertscore.service.files.text import Document
     from alertscore.service.store.database import exists
-    from alertscore.service.store.transfer import import_files
+    from alertscore.service.transfer import import_files
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     read = [read_events(Document.read(path), settings.times()) for path in files]
@@ -66,7 +67,7 @@ def import_files(
         if dry_run and not exists(settings.db):
             settings.db = f"{scratch}/empty.db"
         with open_store(settings) as store:
-            receipt = import_files(store, read, dry_run)
+            receipt = import_files(store, read, settings, clock.now(), dry_run)
     result: dict[str, Any] = {
         "files": [_summary(file) for file in read],
         "new": receipt.new,
@@ -130,7 +131,7 @@ def export(
 ) -> None:
     """Write every event, in a form that `import` reads back."""
     from alertscore.service.files.export import WRITERS
-    from alertscore.service.store.transfer import export_items
+    from alertscore.service.transfer import export_items
 
     ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
     if format is None and ending not in WRITERS:

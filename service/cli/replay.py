@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option, Typer
 
 from alertscore.core.errors import InputError
-from alertscore.service.cli import history as h
+from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
     ConfigFile,
     DateOrder,

@@ -58,7 +58,7 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
     db = Database.open(config.db)
     with db.write() as tx:
         events.put(tx, [parse_report(event, "demo") for event in lab.events], "api", db.max_rules)
-    loaded_rules.record(db, rules, engine.window.start, engine.window.start)
+    loaded_rules.save(db, rules, engine.window.start, engine.window.start)
     return Service(config, db, samples=lab.samples)
 
 

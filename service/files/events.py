@@ -13,7 +13,7 @@ from alertscore.service.fields import checked
 from alertscore.service.files.table import Table, unprotect
 from alertscore.service.files.text import Document, YamlMap
 from alertscore.service.rules import KnownRule
-from alertscore.service.timestamps import TimeReader
+from alertscore.service.timestamps import TimeReader, is_day_number
 
 CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
 LABEL_PREFIX = "label_"
@@ -40,12 +40,19 @@ class EventFile:
 def read_events(document: Document, times: TimeReader) -> EventFile:
     kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
     items = list({"JSON": json_items, "YAML": _yaml_items, "CSV": _csv_items}[kind](document))
-    times = times.informed_by(
-        str(data.get(name))
-        for _, data in items
+    written = [
+        (where, str(value))
+        for where, data in items
         if isinstance(data, dict)
-        for name in ("start", "end")
-    )
+        for name, value in data.items()
+        if value and name.strip().lower() in ("start", "end")
+    ]
+    if written and all(is_day_number(text) for _, text in written):
+        raise InputError(
+            f"{written[0][0]}: the times look like a spreadsheet's "
+            "day numbers; format them as dates"
+        )
+    times = times.informed_by(text for _, text in written)
     result = EventFile(document.name, kind)
     for where, data in items:
         if isinstance(data, dict):

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from alertscore.core.errors import InputError
@@ -15,6 +16,8 @@ from alertscore.core.times import format_duration
 from alertscore.core.tuning.sweep import Candidate
 from alertscore.service.files.rules import RuleEntry, read_rules
 from alertscore.service.files.text import Document
+
+_read = lru_cache(maxsize=4)(read_rules)
 
 
 def tuned_rule(rule: Rule, threshold: Threshold | None, candidate: Candidate) -> Rule:
@@ -65,7 +68,7 @@ def write_back(document: Document, text: str) -> None:
 
 
 def _accept(entry: RuleEntry, wanted: Rule, texts: Iterator[str]) -> RuleEntry:
-    before = read_rules(entry.document)
+    before = _read(entry.document)
     place = next(
         n
         for n, other in enumerate(before)
@@ -74,7 +77,7 @@ def _accept(entry: RuleEntry, wanted: Rule, texts: Iterator[str]) -> RuleEntry:
     expected = [wanted if n == place else other.rule for n, other in enumerate(before)]
     for text in texts:
         try:
-            after = read_rules(Document(entry.document.name, text))
+            after = _read(Document(entry.document.name, text))
         except InputError:
             continue
         if [other.rule for other in after] == expected:

@@ -15,8 +15,8 @@ class History(Protocol):
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         """The part of the grid that there is history for, or None. None selectors: unknown."""
 
-    def has_series(self, selector: str, grid: Grid) -> bool:
-        """Whether the selector matches anything at some time in the grid."""
+    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
+        """The part of the grid from a selector's first sample to its last, or None."""
 
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""

@@ -35,10 +35,16 @@ class FileHistory:
         first, last = (-(-(time + grid.offset) // grid.step) for time in self.bounds())
         return grid.cut(first, last) or None
 
-    def has_series(self, selector: str, grid: Grid) -> bool:
+    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
         start, end = grid.query_time(grid.first) - self._lookback, grid.query_time(grid.last)
-        selected = self._select(try_parse(selector))
-        return any(np.diff(s.times.searchsorted([start, end], side="right"))[0] for s in selected)
+        inside = [
+            s.times[slice(*s.times.searchsorted([start, end], side="right"))]
+            for s in self._select(try_parse(selector))
+        ]
+        edges = [int(time) + grid.offset for times in inside for time in (*times[:1], *times[-1:])]
+        return (
+            grid.between(min(edges), max(edges) + max(self._lookback, grid.step)) if edges else None
+        )
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         tree = try_parse(expr)

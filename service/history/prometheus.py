@@ -101,17 +101,17 @@ class PrometheusHistory:
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         """Where the server has `up` or the rule's series. A rule's own gap is not the server's."""
-        first, last = grid.last + 1, grid.first - 1
-        for selector in ("up", *(selectors or ())):
-            if (first, last) != (grid.first, grid.last) and self.has_series(selector, grid):
-                first = min(first, self._edge(selector, grid, False) or 0)
-                last = max(last, self._edge(selector, grid, True) or 0)
-        if first > last:
-            return grid if selectors is None or not selectors else None
-        return grid.cut(first, last)
+        found = [self.series_extent("up", grid)]
+        if found[0] != grid:
+            found += [self.series_extent(selector, grid) for selector in selectors or ()]
+        if not (parts := [part for part in found if part is not None]):
+            return None if selectors else grid
+        return grid.cut(min(part.first for part in parts), max(part.last for part in parts))
 
-    def has_series(self, selector: str, grid: Grid) -> bool:
-        return self._edge(selector, grid, False) is not None
+    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
+        if (first := self._edge(selector, grid, False)) is None:
+            return None
+        return grid.cut(first, self._edge(selector, grid, True) or first)
 
     def instant(self, expr: str, at: Millis) -> Raw:
         return self._samples("/api/v1/query", {"query": expr, "time": _seconds(at)})

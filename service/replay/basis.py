@@ -28,7 +28,7 @@ class Basis:
         stored = self.snapshot.rules.get(live, KnownRule(rule=live))
         # When the live rule appeared says nothing about when a candidate would have worked.
         known = annotated(stored.model_copy(update={"since": None}), rules, self.warn)
-        settings = self.config.settings(live, known)
+        settings = self.config.settings(live, known, self.now)
         if name != live and name in self.config.rules:
             settings = self.config.rules[name].over(settings)
         record, implied = self.snapshot.record, list[Incident]()

@@ -1,6 +1,6 @@
 """Running rules against history: which range there is, and what would have fired in it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError
@@ -21,6 +21,7 @@ Progress = Callable[[float], None]
 
 # A range this much shorter than asked for is only the time between two scrapes.
 _UNREMARKABLE = 5 * MINUTE
+_MOSTLY = 0.9
 _MAX_SUBSTITUTIONS = 30
 
 
@@ -81,7 +82,13 @@ class Engine:
             window.start, window.end, self.asked.step or rule.interval, rule.query_offset
         )
 
-    def prepare(self, rule: Rule, recordings: Sequence[Rule], notes: list[str]) -> Rule:
+    def prepare(
+        self,
+        rule: Rule,
+        recordings: Sequence[Rule],
+        notes: list[str],
+        changed: Collection[str] = (),
+    ) -> Rule:
         """The rule as it will be sent: checked, and reading only series that have history."""
         rule.check()
         expr, recorded = rule.expr, set()
@@ -94,7 +101,9 @@ class Engine:
             if name is None:
                 return replace(rule, expr=expr)
             definitions = [definition for definition in recordings if definition.name == name]
-            if self._recorded_throughout(definitions, self.grid(rule, self.window)):
+            if name not in changed and self._recorded_throughout(
+                definitions, self.grid(rule, self.window)
+            ):
                 recorded.add(name)
                 continue
             try:
@@ -103,20 +112,21 @@ class Engine:
                 raise InputError(
                     f"{name} has no history, and cannot be substituted: {error}"
                 ) from None
-            notes.append(
-                f"{name} was not recorded for the whole range, so its expression was substituted"
+            why = (
+                "differs from the baseline's" if name in changed else "was not recorded throughout"
             )
+            notes.append(f"{name} {why}, so its expression was substituted")
             if len(expr) > MAX_EXPRESSION:
                 break
         raise InputError("its recording rules have no history, and refer to each other without end")
 
     def _recorded_throughout(self, definitions: list[Rule], grid: Grid) -> bool:
-        name = definitions[0].name
-        if not self.history.has_series(name, grid):
-            return False
+        recorded = self.history.series_extent(definitions[0].name, grid)
         inputs = [s for definition in definitions for s in selectors(definition.expr) or []]
-        start = (self.history.extent([name, *inputs], grid) or grid).first
-        return self.history.has_series(name, grid.cut(start, start + HOUR // grid.step + 1))
+        if recorded is None:
+            return False
+        whole = self.history.extent([definitions[0].name, *inputs], grid) or grid
+        return (len(whole) - len(recorded)) * grid.step <= max(HOUR, definitions[0].interval)
 
     def available(self, rules: Sequence[Rule], notes: list[str]) -> Window:
         """The range cut to the history that exists, the same for all of these rules."""
@@ -198,7 +208,7 @@ class Engine:
         missing = [
             selector
             for selector, grid in read.items()
-            if not self.history.has_series(selector, grid)
+            if self.history.series_extent(selector, grid) is None
         ]
         if missing and len(missing) == len(read):
             raise NothingToScoreError(
@@ -206,3 +216,17 @@ class Engine:
             )
         if missing:
             notes.append(f"no series matches {', '.join(missing)} in this range")
+
+    def note_short_series(self, fired: Sequence[Fired], notes: list[str]) -> None:
+        """A live rule would have been silent without its data too, but the user should know."""
+        for selector, grid in {
+            s: part.grid for part in fired for s in selectors(part.rule.expr) or []
+        }.items():
+            extent = self.history.series_extent(selector, grid)
+            if extent and len(extent) < _MOSTLY * len(grid):
+                first, last = (
+                    format_time(tick * grid.step) for tick in (extent.first, extent.last)
+                )
+                notes.append(
+                    f"{selector} exists only from {first} to {last}; the rest is scored as silence"
+                )

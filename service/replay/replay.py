@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.replay import recording
 from alertscore.core.replay.compare import compare
 from alertscore.core.replay.firing import combine
 from alertscore.core.replay.gates import Gates
@@ -32,6 +34,11 @@ class Replay:
     chart: bool = False
     windows: Mapping[str, Millis] = field(default_factory=dict)  # also count these, at its end
     explain: bool = True  # the reasons for misses and the forecasts cost further queries
+
+    @cached_property
+    def changed_recordings(self) -> set[str]:
+        """What was recorded under these names cannot stand for both versions."""
+        return recording.changed(self.baseline or [], self.rules)
 
 
 def require_rule(name: str, known: Mapping[str, object]) -> None:
@@ -194,6 +201,7 @@ class _Job:
         if self.request.verify:
             entry["verify"] = evidence.verification(self.engine, fired, judgement, window)
         try:
+            self.engine.note_short_series(fired, self.notes)
             if self.request.explain and (forecasts := evidence.forecasts(self.engine, fired)):
                 entry["forecasts"] = forecasts
             if self.request.chart:
@@ -204,7 +212,8 @@ class _Job:
 
     def _prepare(self, rules: list[Rule], file: Sequence[Rule]) -> list[Rule]:
         recordings = [rule for rule in file if rule.records]
-        return [self.engine.prepare(rule, recordings, self.notes) for rule in rules]
+        changed = self.request.changed_recordings
+        return [self.engine.prepare(rule, recordings, self.notes, changed) for rule in rules]
 
     def _judge(
         self, name: str, fired: list[Fired], window: Window, replaces: str | None

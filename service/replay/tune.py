@@ -12,6 +12,7 @@ from alertscore.core.replay.firing import Numbering, Runs
 from alertscore.core.replay.grid import Series
 from alertscore.core.replay.rules import Rule, by_name
 from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.spans import ints
 from alertscore.core.times import MINUTE
 from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.splits import Fold, Ground, Part, group_folds, time_folds
@@ -91,13 +92,13 @@ class Tuning:
         ]
         self.standard = basis.standard(name, named[name])
         self._require_judgeable()
-        window = engine.available([self.rule, *namesakes], self.notes)
-        self.window = replace(
-            window, start=min(max(window.start, self.standard.settings.since or 0), window.end)
-        )
+        self.window = engine.available([self.rule, *namesakes], self.notes)
         self.grid = engine.grid(self.rule, self.window)
         self._limit(len(self._candidates(options.thresholds or [None])))
 
+        # Unless the comparison decides the rule, the compared series are not its alerts' series.
+        threshold = self.target.threshold
+        self._value_series = self._numbering if threshold and threshold.value_expr else Numbering()
         self.values = self._fetch_values()
         self._runs: dict[float | None, Runs] = {}
         self._ensure_runs([self.target.current.threshold, *self._thresholds(None)])
@@ -132,7 +133,11 @@ class Tuning:
     def curves(self) -> Curves | None:
         if self.values is None or self.target.threshold is None:
             return None
-        flat, positive = self.values.flat, self.values.where(self.ground.positive_runs(self.grid))
+        ground = self.ground
+        if self._value_series is not self._numbering:
+            label_sets = LabelSets(self._value_series.labels, self.rule.name)
+            ground = Ground(label_sets, self.standard, self.window, self.rule.name)
+        flat, positive = self.values.flat, self.values.where(ground.positive_runs(self.grid))
         present = ~np.isnan(flat)
         return Curves.of(
             flat[present] * (1 if self.target.threshold.rises else -1), positive[present]
@@ -178,7 +183,7 @@ class Tuning:
                     )
                 yield chunk
 
-        return Values.collect(source, chunks(), self._numbering)
+        return Values.collect(source, chunks(), self._value_series)
 
     def _thresholds(self, part: Part | None) -> Sequence[float | None]:
         """The automatic ones come from that part's values alone. None is all of the history."""
@@ -187,19 +192,17 @@ class Tuning:
             return self.options.thresholds or [None]
         seen = self.values.flat
         if part is not None:
-            series, grid = (
-                np.flatnonzero(part.series),
-                self.grid.between(part.window.start, part.window.end),
+            label, labels = self.options.group_by, self.ground.label_sets.labels
+            groups = {labels[number].get(label) for number in np.flatnonzero(part.series).tolist()}
+            series = ints(
+                [
+                    n
+                    for n, own in enumerate(self._value_series.labels)
+                    if part.groups is None or own.get(label) in groups
+                ]
             )
-            seen = seen[
-                self.values.where(
-                    Runs(
-                        series,
-                        np.full(len(series), grid.first),
-                        np.full(len(series), grid.last + 1),
-                    )
-                )
-            ]
+            grid = self.grid.between(part.window.start, part.window.end)
+            seen = seen[self.values.where(Runs.throughout(series, grid))]
         return list(dict.fromkeys([threshold.value, *round_thresholds(seen, threshold.rises)]))
 
     def _candidates(self, thresholds: Sequence[float | None]) -> list[Candidate]:

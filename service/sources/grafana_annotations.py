@@ -30,12 +30,16 @@ class _Annotation(BaseModel):
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     """Reads them all each time, since an old one may have been edited."""
-    reports = {str(report.id): report for report in fetch(config.grafana)}
+    reports = {
+        str(report.id): report
+        for report in fetch(config.grafana)
+        if (report.end or 0) >= config.kept_since(now)
+    }
     note = f"annotations {config.grafana.tag}"
     state = notes.get(db, note) or {"present": [], "withdrawn": []}
     gone, back = set(state["present"]) - reports.keys(), reports.keys() & state["withdrawn"]
     with db.write() as tx:
-        incidents.record(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
+        incidents.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
         # One that lost its tag is dismissed rather than deleted, and returns with the tag.
         withdrawn = [event for event in rows.load(tx.connection, "id", gone) if not event.dismissed]
         rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))

@@ -36,13 +36,15 @@ class Intake:
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
 
-    def store(self, db: Database, source: str) -> int:
+    def store(self, db: Database, source: str, config: Config) -> int:
         if size := len(self.sightings) + len(self.incidents) + len(self.transitions):
             with db.write() as tx:
                 sightings.observe(tx, self.sightings, db.max_rules)
-                incidents.record(tx, self.incidents, source, db.max_rules, polled=False)
+                incidents.save(tx, self.incidents, source, db.max_rules, polled=False)
                 for transition in self.transitions:
-                    incidents.transition(tx, transition, source, db.max_rules)
+                    incidents.transition(
+                        tx, transition, source, db.max_rules, config.scoring.open_incident_limit
+                    )
         return size
 
 

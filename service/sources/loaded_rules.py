@@ -13,7 +13,7 @@ from alertscore.service.store.database import Database
 _warn_once = lru_cache(maxsize=1024)(logging.getLogger("alertscore").warning)
 
 
-def record(db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis) -> None:
+def save(db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis) -> None:
     """The rules of the first reading date from `known_since`, where their history begins."""
     with db.read() as connection:
         before = stored.known(connection)

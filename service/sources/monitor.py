@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.monitors import Change
 from alertscore.service.fields import LabelMap, Name, Names, Strict, Text, Time
 from alertscore.service.sources.intake import Delivery, Intake, from_tags
 from alertscore.service.store.incidents import Transition
@@ -27,10 +28,16 @@ def receive(delivery: Delivery) -> Intake:
     if (down := _IS_DOWN[body.status.lower()]) is None:
         return Intake()
     tagged = from_tags(body.tags.split())
+    time = delivery.now if body.time is None else body.time
+    # Not plain `monitor`: stock Prometheus configs put that label on every alert.
     incident = delivery.incident(
-        delivery.now if body.time is None else body.time,
+        time,
         title=f"{body.name} is down",
-        labels={"monitor": body.name, "monitor_group": body.group} | tagged["labels"] | body.labels,
+        labels={"monitor_name": body.name, "monitor_group": body.group}
+        | tagged["labels"]
+        | body.labels,
         rules=tagged["rules"] + body.rules,
     )
-    return Intake(transitions=[Transition(f"{body.group}/{body.name}", down, incident)])
+    return Intake(
+        transitions=[Transition(f"{body.group}/{body.name}", Change(down, time), incident)]
+    )

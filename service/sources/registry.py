@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from alertscore.core.sightings import DIRECT, HISTORY
+from alertscore.core.sightings import ALERTS_SERIES, DIRECT
 from alertscore.core.times import Millis
 from alertscore.service.config import Config, Server
 from alertscore.service.sources import (
     alertmanager,
+    alerts_series,
     grafana,
     grafana_annotations,
-    history,
     monitor,
     pagerduty,
     prometheus,
@@ -65,7 +65,7 @@ RECEIVERS = {
 }
 
 POLLERS = {
-    HISTORY: Poller(lambda config: config.prometheus, history.poll),
+    ALERTS_SERIES: Poller(lambda config: config.prometheus, alerts_series.poll),
     signals.SOURCE: Poller(
         lambda config: config.prometheus if config.signals else None, signals.poll
     ),

@@ -29,7 +29,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     with PrometheusHistory(config.prometheus) as server:
         for signal in config.signals:
             try:
-                yield from _follow(db, server, signal, now - config.prometheus.backfill, now)
+                yield from _follow(db, server, signal, config.backfill_from(now), now)
             except UnreachableError:
                 raise
             except (InputError, SourceError) as error:  # one bad signal does not stop the rest
@@ -43,7 +43,7 @@ def _follow(
 ) -> Iterator[int]:
     rule, step = Rule(name=signal.name, expr=signal.expr), signal.interval
     rule.check()
-    grid = Grid.within(max(0, since), now - min(step, _LAG), step)
+    grid = Grid.within(since, now - min(step, _LAG), step)
     note = f"signal {signal.name}"
     state: dict[str, Any] | None = notes.get(db, note)
     if state is None:
@@ -75,7 +75,7 @@ def _follow(
             if (after - 1) * step - start >= signal.hold
         ]
         with db.write() as tx:
-            incidents.record(tx, reports, SOURCE, db.max_rules, polled=True)
+            incidents.save(tx, reports, SOURCE, db.max_rules, polled=True)
             notes.put(tx, note, {"next": (part.last + 1) * step, "holding": list(holding.values())})
         yield len(reports)
 

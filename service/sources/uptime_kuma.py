@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from alertscore.core.monitors import Change
 from alertscore.service.sources.intake import Delivery, Intake, from_tags, instant
 from alertscore.service.store.incidents import Transition
 
@@ -39,12 +40,14 @@ def receive(delivery: Delivery) -> Intake:
     if beat is None or monitor is None or beat.status not in (_DOWN, _UP):
         return Intake()
     fields = from_tags(f"{tag.name}={tag.value or ''}" for tag in monitor.tags or [])
-    fields["labels"].setdefault("monitor", monitor.name)
+    fields["labels"].setdefault("monitor_name", monitor.name)
     time = instant(beat.time, "heartbeat.time") or delivery.now
     incident = delivery.incident(time, title=f"{monitor.name} is down", **fields)
     since = instant(beat.lastDownTime, "heartbeat.lastDownTime")
     return Intake(
         transitions=[
-            Transition(str(monitor.id), beat.status == _DOWN, incident, beat.important, since)
+            Transition(
+                str(monitor.id), Change(beat.status == _DOWN, time, beat.important, since), incident
+            )
         ]
     )

@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from alertscore.core.events import identity
-from alertscore.core.times import DAY, Millis
-from alertscore.service.events import Event, IncidentReport
-from alertscore.service.store import rows, rules
+from alertscore.core.monitors import Change, Outage, apply
+from alertscore.core.times import Millis
+from alertscore.service.events import IncidentReport
+from alertscore.service.store import notes, rows, rules
 from alertscore.service.store.database import Transaction
+from alertscore.service.store.schema import events
 from alertscore.service.updates import from_source, new_event
+
+_RECOVERIES = 10  # kept for each monitor, in case their "down" is still on its way
 
 
 @dataclass(frozen=True, slots=True)
 class Transition:
-    """A monitor's word that something went down or came back, at `incident.start`."""
-
     monitor: str
-    down: bool
-    incident: IncidentReport
-    changed: bool = False  # the monitor says that it was up until now
-    down_since: Millis | None = None
+    change: Change
+    incident: IncidentReport  # what to store if an outage begins
 
 
-def record(
+def save(
     tx: Transaction, reports: Sequence[IncidentReport], source: str, max_rules: int, polled: bool
 ) -> None:
     """A poll sees an incident as it now is; a webhook's report may be a late one."""
@@ -41,28 +41,30 @@ def record(
     rows.save(tx, changed.values())
 
 
-def transition(tx: Transaction, news: Transition, source: str, max_rules: int) -> None:
-    key, time = identity("monitor", f"{source}\0{news.monitor}", {}), news.incident.start
-    history = sorted(rows.load(tx.connection, "key", [key]), key=lambda event: event.start)
-    start = time if news.down else min(news.down_since or time, time)
-    event_id = f"{source}-{identity('incident', key, {}, start)}"
-    same = next(iter(rows.load(tx.connection, "id", [event_id])), None)
-    last = same or next((event for event in reversed(history) if event.start <= time), None)
-    ongoing = last is not None and (last.end is None or last.end_assumed or last.end > time)
-
-    changed: list[Event] = []
-    if news.down:
-        if same or (ongoing and not news.changed) or (last and last.end and last.end > time):
-            return
-    elif last and (same or (ongoing and (news.down_since is None or last.start >= start))):
-        if last.end is None or last.end_assumed:
-            rows.save(tx, [from_source(last, end=time, end_assumed=False)])
-        return
-    elif news.down_since is None or (last and last.end == time):
-        return
-    if last and last.end is None:  # its recovery never came
-        changed.append(from_source(last, end=min(start, last.start + DAY), end_assumed=True))
-    event = new_event(news.incident, source)
-    rules.admit(tx, event.rules, max_rules)
-    event = replace(event, id=event_id, key=key, start=start, end=None if news.down else time)
-    rows.save(tx, [*changed, event])
+def transition(
+    tx: Transaction, news: Transition, source: str, max_rules: int, limit: Millis
+) -> None:
+    key, change = identity("monitor", f"{source}\0{news.monitor}", {}), news.change
+    earlier = rows.SELECT_EVENTS.where(events.c.key == key, events.c.start <= change.at)
+    row = tx.connection.execute(earlier.order_by(events.c.start.desc()).limit(1)).first()
+    last = rows.to_event(row) if row else None
+    recoveries = notes.read(tx.connection, note := f"recoveries {key}") or []
+    outages = apply(
+        change, Outage(last.start, last.end, last.end_assumed) if last else None, recoveries, limit
+    )
+    if not change.down and change.at not in recoveries:
+        notes.put(tx, note, sorted([*recoveries, change.at])[-_RECOVERIES:])
+    for outage in outages:
+        event_id = f"{source}-{identity('incident', key, {}, outage.start)}"
+        same = (
+            [last]
+            if last and last.start == outage.start
+            else rows.load(tx.connection, "id", [event_id])
+        )
+        event = (
+            same[0]
+            if same
+            else replace(new_event(news.incident, source), id=event_id, key=key, start=outage.start)
+        )
+        rules.admit(tx, event.rules, max_rules)
+        rows.save(tx, [from_source(event, end=outage.end, end_assumed=outage.end_assumed)])

@@ -11,7 +11,11 @@ from alertscore.service.store.schema import notes
 
 def get(db: Database, name: str) -> Any:
     with db.read() as connection:
-        text = connection.execute(sa.select(notes.c.value).where(notes.c.name == name)).scalar()
+        return read(connection, name)
+
+
+def read(connection: sa.Connection, name: str) -> Any:
+    text = connection.execute(sa.select(notes.c.value).where(notes.c.name == name)).scalar()
     return None if text is None else json.loads(text)
 
 

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.events import identity
-from alertscore.core.sightings import DIRECT, HISTORY, Firing, Sighting, adopt, combine, merge
+from alertscore.core.sightings import ALERTS_SERIES, DIRECT, Firing, Sighting, adopt, combine, merge
 from alertscore.core.times import Millis
 from alertscore.service.events import Event
 from alertscore.service.store import rows, rules
@@ -16,7 +16,9 @@ from alertscore.service.store.database import Database, Transaction, batches, to
 from alertscore.service.store.schema import sightings
 from alertscore.service.updates import from_source
 
-PUSHED = (DIRECT, "alertmanager", "grafana")
+IMPORTED = "import"
+SENDERS = (DIRECT, "alertmanager", "grafana")
+PUSHED = (*SENDERS, IMPORTED)
 
 Key = tuple[str, str]
 
@@ -28,7 +30,8 @@ _NEAR = (_column.until >= sa.bindparam("low"), _column.start <= sa.bindparam("hi
 _EITHER = _column.live.in_([sa.true(), sa.false()])  # lets the index reach `until`
 _BY_KEY = _SELECT.where(_column.key.in_(_VALUES))
 _BY_SERIES = _SELECT.where(_column.series.in_(_VALUES), *_NEAR)
-_BY_SOURCE = _SELECT.where(_column.source.in_(_VALUES), _EITHER, *_NEAR)
+_OF_RULES = _column.rule.in_(sa.bindparam("rules", expanding=True))
+_BY_SOURCE = _SELECT.where(_column.source.in_(_VALUES), _EITHER, _OF_RULES, *_NEAR)
 _ALERT_IDS = sa.select(_column.key, _column.alert_id).where(_column.key.in_(_VALUES))
 
 
@@ -50,7 +53,7 @@ def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> Non
 def expire(db: Database, now: Millis) -> None:
     """Close the alerts whose resolve never came."""
     due = _SELECT.where(
-        _column.source.in_([*PUSHED, HISTORY]), _column.live == sa.true(), _column.until < now
+        _column.source.in_([*PUSHED, ALERTS_SERIES]), _column.live == sa.true(), _column.until < now
     )
     with db.read() as connection:
         if connection.execute(due.limit(1)).first() is None:
@@ -66,6 +69,16 @@ def alert_ids(connection: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
     """The alert that each of these sightings is part of."""
     found = (connection.execute(_ALERT_IDS, {"values": batch}) for batch in batches(keys))
     return {key: alert_id for result in found for key, alert_id in result}
+
+
+def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:
+    """Give imported alerts a sighting each, so that later reports find them. Nothing is merged."""
+    tx.upsert(sightings, [_row(*alert) for alert in alerts])
+
+
+def _row(sighting: Sighting, alert_id: str) -> dict[str, Any]:
+    row = {name: getattr(sighting, name) for name in _FIELDS}
+    return row | {"labels": to_json(sighting.labels), "until": sighting.until, "alert_id": alert_id}
 
 
 def _key(sighting: Sighting) -> Key:
@@ -108,13 +121,19 @@ class _Work:
         """Pair new `ALERTS` sightings with senders' ones, or the other way round."""
         if not news:
             return
-        near = {"low": min(s.start for s in news), "high": max(s.until for s in news)}
-        if any(s.source == HISTORY for s in news) or self.load(_BY_SOURCE, [HISTORY], **near):
-            self.load(_BY_SOURCE, PUSHED, **near)
-            names = {sighting.rule for sighting in news}
-            related = [sighting for sighting in self.current.values() if sighting.rule in names]
-            polled = [s for s in related if s.source == HISTORY]
-            for moved in adopt(polled, (s for s in related if s.source != HISTORY)):
+        names = list({sighting.rule for sighting in news})
+        near = {
+            "rules": names,
+            "low": min(s.start for s in news),
+            "high": max(s.until for s in news),
+        }
+        polled = [sighting for sighting in news if sighting.source == ALERTS_SERIES]
+        pushed = [sighting for sighting in news if sighting.source != ALERTS_SERIES]
+        if pushed:  # only those that a newcomer fits need comparing with its rivals
+            stored = self.load(_BY_SOURCE, [ALERTS_SERIES], **near)
+            polled += [self.current[_key(fitting)] for fitting in adopt(stored, pushed)]
+        if polled:
+            for moved in adopt(polled, [*pushed, *self.load(_BY_SOURCE, PUSHED, **near)]):
                 self.change(moved)
 
     def finish(self) -> None:
@@ -131,9 +150,7 @@ class _Work:
             alert = self._reconcile(firing, known, events)
             for sighting in firing.sightings:
                 if self._stored.get(_key(sighting)) != (sighting, alert.id):
-                    row = {name: getattr(sighting, name) for name in _FIELDS}
-                    row |= {"labels": to_json(sighting.labels), "until": sighting.until}
-                    saved.append(row | {"alert_id": alert.id})
+                    saved.append(_row(sighting, alert.id))
         self._tx.upsert(sightings, saved)
         rows.save(self._tx, (event for event in events.values() if event != known.get(event.id)))
 
@@ -184,8 +201,8 @@ class _Work:
         for other in standing[1:]:
             events[other.id] = replace(other, merged_into=alert.id, deleted=True)
         news: dict[str, Any] = {"start": start, "labels": main.labels, "link": main.link}
-        by_hand = standing and alert.source not in (*PUSHED, HISTORY) and alert.end is not None
-        if not by_hand or alert.end_assumed or (firing.end and not firing.end_assumed):
+        posted_end = alert.source not in (*SENDERS, ALERTS_SERIES) and alert.end is not None
+        if not posted_end or alert.end_assumed or (firing.end and not firing.end_assumed):
             news |= {"end": firing.end, "end_assumed": firing.end_assumed, "source": main.source}
         alert = from_source(alert, **news)
         if len(firing.sightings) > 1 or alert.corrected or alert.key != main.key:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND
+from alertscore.service import transfer
 from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
 from alertscore.service.events import Correction, Event, parse_report
@@ -15,7 +16,7 @@ from alertscore.service.fields import checked, pairs
 from alertscore.service.files.events import read_events
 from alertscore.service.files.text import Document
 from alertscore.service.state import Service
-from alertscore.service.store import events, rows, transfer
+from alertscore.service.store import events, rows
 from alertscore.service.timestamps import TimeReader
 from alertscore.service.web.common import (
     PAGE_SIZE,
@@ -101,7 +102,7 @@ def upload(service: Running, file: UploadFile) -> Response:
         read = read_events(
             Document.decode(file.filename or "the file", file.file.read()), service.config.times()
         )
-        receipt = transfer.import_files(service.db, [read])
+        receipt = transfer.import_files(service.db, [read], service.config, service.clock())
     except InputError as error:
         return _list_page(service, "incident", error=f"Nothing was stored. {error}")
     notice = (

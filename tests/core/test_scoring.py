@@ -145,6 +145,8 @@ def test_macro_micro_and_coverage():
         *(alert(n, n + 5, "A") for n in (100, 700, 800, 900)),
         *(alert(n, n + 5, "B") for n in (200, 500)),
         alert(300, 310, "Watchdog"),
+        incident(1400, 1401, rules=["Watchdog"]),
+        alert(1400, 1401, "B"),  # nor is this, though matched
     )
     overall = result["overall"]
     assert [entry["rule"] for entry in result["rules"]] == ["A", "B"]
@@ -232,3 +234,13 @@ def test_four_billion_matching_pairs_are_never_listed():
         judge(alerts, record, Settings(), T0 + 999 * MINUTE), Window(0, T0 + 999 * MINUTE)
     )
     assert (result.events.tp, result.outcomes[AlertOutcome.REPEAT]) == (20_000, count - 1)
+
+
+@pytest.mark.parametrize("targets", [("a", "a", "a"), (None, "a", "b"), ("b", "c", "a")])
+def test_chains_and_circles_of_merges_are_one_incident(targets):
+    parts = [
+        incident(n * 100, n * 100 + 9, id="abc"[n - 1], merged_into=t)
+        for n, t in enumerate(targets, 1)
+    ]
+    (merged,) = report(*parts, rules={"R": {}})["rules"][0]["incidents"]
+    assert (merged["start"], merged["end"]) == (at(100), at(309))

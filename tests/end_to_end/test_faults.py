@@ -167,7 +167,7 @@ def test_a_bad_prometheus_stalls_nothing_and_a_cut_off_replay_fails(tmp_path, fa
                 until(lambda: "restart" in (server.get(run).json()["error"] or ""))
                 assert server.stop() == 0
             else:
-                until(lambda: scraped(server, "job_failures_total", task="history"))
+                until(lambda: scraped(server, "job_failures_total", task="alerts-series"))
                 assert server.is_ready() and "may be behind" in server.get("/").text
         release.set()
     assert "Traceback" not in server.log.read_text()
@@ -227,7 +227,7 @@ def test_two_replicas_share_one_postgresql(tmp_path, postgres):
                 EVENTS,
                 [
                     {"rule": "R", "start": "2h ago", "end": "1h ago", "labels": {"n": number}},
-                    {"start": "2h ago", "end": "1h ago", "labels": {"n": 0}},
+                    {"id": "one", "start": "2h ago", "end": "1h ago", "labels": {"n": 0}},
                 ],
             )
         for replica in replicas:

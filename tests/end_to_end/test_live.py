@@ -147,7 +147,9 @@ def test_three_paths_count_each_firing_once(start, cli):
     stack.set("d", 0)
 
     def settled():
-        polled = stack.prometheus.query('alertscore_job_success_timestamp_seconds{task="history"}')
+        polled = stack.prometheus.query(
+            'alertscore_job_success_timestamp_seconds{task="alerts-series"}'
+        )
         return polled and float(polled[0]["value"][1]) > resolved + 3
 
     resolved = time.time()

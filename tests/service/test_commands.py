@@ -93,7 +93,7 @@ def test_the_table_puts_the_worst_first_with_counts_and_no_control_codes(cli, wr
 
 def test_loaded_rules_are_scored_from_when_they_appeared_and_changes_are_dated(app):
     def load(hours, *rules):
-        loaded_rules.record(app.db, rules, T0 + hours * HOUR, known_since=T0)
+        loaded_rules.save(app.db, rules, T0 + hours * HOUR, known_since=T0)
 
     quiet = Rule(
         name="Quiet", expr="q > 1", annotations={"covers": 'kind="disk"', "alertscore_lead": "bad"}
@@ -184,3 +184,9 @@ def test_every_released_format_opens_whole(cli, fixture):
     assert cli("export", format="json").json == expected["export"]
     found = by_rule(cli("report", at=expected["at"], format="json").json)
     assert {name: list(cells(entry)) for name, entry in found.items()} == expected["counts"]
+
+
+def test_an_alert_from_before_its_rule_was_seen_keeps_its_catch(app):
+    app.post(incident(100, 130), alert(105, 130))
+    loaded_rules.save(app.db, [Rule(name="R", expr="x")], T0 + DAY, known_since=T0 + 9 * HOUR)
+    assert cells(app.report()["R"]) == (1, 0, 0)

@@ -63,6 +63,7 @@ def test_a_mistake_is_named_with_its_place(write, text, message):
         "token: [hunter2]",
         "token: hunter2\u00e9",
         "tokn: hunter2",
+        "token: *hunter2",
         "token: a\ntoken: hunter2",
         "prometheus: ftp://user:hunter2@host",
         "prometheus: http://user:hunter2@host:port",

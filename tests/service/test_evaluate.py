@@ -48,6 +48,7 @@ def test_classes_and_forecasts(evaluate):
             list(truth), list(guess), average=average
         )
         assert list(result[average].values()) == pytest.approx(expected[:3])
+    assert evaluate("label,predicted\n1,1.0\n0,False\n")["classification"]["accuracy"] == 1
     assert evaluate("label,forecast\n2,3\n4,3\n")["regression"] == {
         "mae": 1,
         "rmse": 1,

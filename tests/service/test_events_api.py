@@ -170,7 +170,7 @@ def test_nothing_is_deleted_without_a_retention(db_url, make_app):
     app = make_app(db_url, retention="1h")
     app.run("retention")
     assert [e["start"] for e in app.events()] == [at(5), at(1430)]
-    assert app.metric("alerts", window="7d", outcome="unreviewed") == 1
+    assert app.metric("alerts", window="7d", outcome="pending") == 1
 
 
 def test_distinct_rules_are_limited(db_url, make_app):

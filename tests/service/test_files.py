@@ -91,6 +91,8 @@ def test_json_and_yaml_read_as_csv_does():
         *(
             "2026-03-25 15:30:00 +0100 CET",
             "20260325143000",
+            "202603251430",
+            "2026-03-25 16:30 UTC +2",
             "1774449000",
             "1774449000000",
             "1774449000,0",
@@ -125,9 +127,12 @@ def test_one_unmistakable_date_settles_the_order_for_the_file():
             "line 3: start: '03/04/2026 10:00' could be day/month or month/day; write",
         ),
         ("start,end\n2026-03-02,2026-03-01\n", "line 2: end 2026-03-01T00:00:00Z is before start"),
+        ("start\n26-03-10 14:30\n", "more than one way"),
+        ("start\n2026-03-10 14.30\n", "more than one way"),
+        ("start,end\n46091,46092\n", "day numbers"),
         ("start\n14:30\n", "lacks a day"),
         ("start\n2026-03-01 10:00 IST\n", "write its offset"),
-        ("start\n46106.6\n", "spreadsheet's day number"),
+        ("start\n46106.6\n2026-03-01\n", "spreadsheet's day number"),
         ("start,title\n2026-03-01,a, b\n", "line 2: a cell has no column name"),
         ('start,title\n2026-03-01,"open\n2026-03-02,b\n', "line 2: unexpected end of data"),
         ("start,End time\n2026-03-01,2026-03-02\n", "none called end"),
@@ -186,7 +191,7 @@ def test_an_export_imports_to_identical_scores_and_events(app, cli, form):
     app.patch(ids[1], merged_into=ids[0])
     app.patch(ids[5], end=at(99))
     rule = Rule(name="Quiet", expr="x > 1", annotations={"covers": '{kind="disk"}', "lead": "1h"})
-    loaded_rules.record(app.db, [rule], T0, T0 + 50 * MINUTE)
+    loaded_rules.save(app.db, [rule], T0, T0 + 50 * MINUTE)
     cli("export", f"all.{form}", db=app.config.db)
     for _ in range(2):
         cli("import", f"all.{form}", db="copy.db")

@@ -39,6 +39,7 @@ SERIES = {
     'load{instance="b.1"}': samples(LOAD[::-1]),
     'doubled{instance="a",from="rule"}': samples([2 * v for v in LOAD]),
     'doubled{instance="b.1",from="rule"}': samples([2 * v for v in LOAD[::-1]]),
+    'stopped{instance="a"}': samples(LOAD[:900]),
     'free{instance="a"}': samples([9000 - 2 * n for n in range(3000)]),
 }
 RANGE = {"start": at(0), "end": at(2999)}
@@ -364,11 +365,32 @@ def test_past_firings_are_read_across_chunks_and_an_outage(tmp_path, make_app):
         (2500, [(100, 103), (104, 105), (300, 900), (2000, 2100)]),
     ):
         app.now = T0 + minute * MINUTE
-        app.jobs.run("history")
-        assert "cannot reach" in app.service.job_errors["history"]
+        app.jobs.run("alerts-series")
+        assert "cannot reach" in app.service.job_errors["alerts-series"]
         with server.start():
-            app.run("history", "history")
+            app.run("alerts-series", "alerts-series")
         assert [(e["start"], e["end"]) for e in app.events()] == [
             (at(s), at(e)) for s, e in expected
         ]
-    assert app.metric("job_failures_total", task="history") == 2
+    assert app.metric("job_failures_total", task="alerts-series") == 2
+
+
+def test_a_changed_recording_rule_is_not_read_from_what_the_old_one_recorded(replay, real, write):
+    old = write(
+        "old.yml", rule_file({"record": "doubled", "expr": "load * 2"}, rule("doubled > 100"))
+    )
+    new = {"record": "doubled", "expr": "load / 100"}, rule("doubled > 100")
+    found = replay(
+        real.url, *new, baseline=old, incidents=[incident(1000, 1100)], no_new_misses=True, status=1
+    )["R"]
+    assert (found["alerts"], len(found["comparison"]["incidents_lost"])) == ([], 1)
+
+
+def test_a_series_that_stops_is_substituted_or_pointed_out(replay, real):
+    assert "exists only from" in replay(real.url, rule("stopped > 50"))["R"]["notes"][0]
+    found = replay(
+        real.url,
+        {"record": "stopped", "expr": 'load{instance="a"}'},
+        rule("stopped > 50", hold="5m"),
+    )
+    assert spans(found["R"]) == [(at(1005), at(1100))]

@@ -60,7 +60,7 @@ def test_a_long_for_and_keep_firing_for(replay):
 def test_the_group_sets_step_and_offset(replay):
     found = replay(
         [rule("x > 80")],
-        QUIET + [10, 99, 99, 99, 99, 99, 99] + QUIET,
+        [*QUIET, 10, 99, 99, 99, 99, 99, 99, *QUIET],
         group={"interval": "5m", "query_offset": "4m"},
     )
     assert spans(found["R"]) == [(at(65), at(75))]
@@ -122,7 +122,7 @@ def test_rules_that_share_a_name_are_one(replay):
         rule("x > 90", labels={"severity": "page"}),
         rule("x > 85", labels={"severity": "warn"}),
     ]
-    entry = replay(rules, QUIET + [99, 99, 82] + QUIET, [incident(60, 70)])["R"]
+    entry = replay(rules, [*QUIET, 99, 99, 82, *QUIET], [incident(60, 70)])["R"]
     assert (cells(entry), spans(entry)) == ((1, 0, 0), [(at(60), at(62)), (at(60), at(63))])
 
 
@@ -221,7 +221,7 @@ def test_markdown_fits_a_comment_and_keeps_text_as_text(replay):
 def test_labelled_alerts_are_the_history_that_a_candidate_is_judged_on(replay, cli, write):
     cli("import", write("live.json", [alert(n, n + 9, "Old", verdict="real") for n in (60, 100)]))
     candidate = rule("x > 80", annotations={"alertscore_replaces": "Old"})
-    found = replay([candidate, rule("x > 80", "Other")], QUIET + [99] + QUIET, incidents=None)
+    found = replay([candidate, rule("x > 80", "Other")], [*QUIET, 99, *QUIET], incidents=None)
     assert (cells(found["R"]), found["R"]["events"]["recall"], cells(found["Other"])) == (
         (1, 0, 1),
         0.5,

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from alertscore.core.sightings import HISTORY
+from alertscore.core.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service.sources import grafana_annotations
 from alertscore.service.sources.intake import Intake, sighting
@@ -38,14 +38,14 @@ def read_back(app, start, end, **labels):
     start, end = T0 + start * MINUTE, T0 + end * MINUTE
     seen = sighting(
         app.config,
-        HISTORY,
+        ALERTS_SERIES,
         {"alertname": "R", **labels},
         start,
         end,
         seen=end - MINUTE,
         expires=end,
     )
-    Intake(sightings=[seen]).store(app.db, HISTORY)
+    Intake(sightings=[seen]).store(app.db, ALERTS_SERIES, app.config)
 
 
 def stored(app):
@@ -236,7 +236,7 @@ def test_the_url_and_the_config_add_labels_and_rules(make_app):
         )
     (found,) = app.events()
     assert found["labels"] == {
-        "monitor": "blog",
+        "monitor_name": "blog",
         "prod": "true",
         "instance": "pi",
         "site": "home",
@@ -322,3 +322,56 @@ def test_annotations_follow_edits_but_not_over_the_users_own(db_url, make_app, m
         app.run("grafana-annotations")
     assert [e.get("dismissed", False) for e in app.events()] == [True, False, False, False]
     assert app.events()[-1]["labels"] == {"kind": "web"}
+
+
+def test_resolves_from_a_fast_clock_keep_flaps_apart(app):
+    for start in range(0, 20, 2):
+        push(app, start, start + 4, now=start - 0.01)
+        push(app, start, start + 1, now=start + 0.99)
+    assert stored(app) == [(at(start), at(start + 1)) for start in range(0, 20, 2)]
+
+
+def test_a_posted_end_outlasts_a_late_firing(app):
+    notify(app, 10)
+    app.post(alert(10, 20))
+    notify(app, 10, now=30)
+    assert stored(app) == [(at(10), at(20))]
+
+
+def test_a_monitors_lost_or_overtaken_recovery(app):
+    for status, minute in (
+        ("down", 0),
+        ("down", 9000),
+        ("up", 9060),
+        ("up", 9200),
+        ("down", 9100),
+        ("down", 9000),
+    ):
+        app.send("/webhooks/monitor", {"name": "blog", "status": status, "time": at(minute)})
+    assert stored(app) == [(at(0), at(1440)), (at(9000), at(9060)), (at(9100), at(9200))]
+
+
+def test_a_monitors_incident_agrees_with_the_stock_external_label(app):
+    notify(app, 10, 20, monitor="example")
+    app.send("/webhooks/uptime-kuma", kuma(0, 10))
+    assert cells(app.report()["R"]) == (1, 0, 0)
+
+
+def test_imported_alerts_are_not_doubled_by_a_later_reading(app, make_app, cli):
+    notify(app, 10, 20, host="a", cluster="home")
+    cli("export", "all.jsonl", db=app.config.db)
+    cli("import", "all.jsonl", db="moved.db")
+    read_back(moved := make_app("moved.db"), 10, 20, host="a")
+    assert stored(moved) == [(at(10), at(20))]
+
+
+def test_retention_turns_no_catch_into_a_miss(make_app):
+    note = {"id": 1, "time": T0, "timeEnd": T0 + HOUR, "tags": ["incident"]}
+    with mock_server(lambda *_: (200, [note])) as (url, _):
+        app = make_app(grafana={"url": url}, retention="2d", rules={"R": {}})
+        app.post(alert(1, 9))
+        app.run("grafana-annotations")
+        assert cells(app.report()["R"]) == (1, 0, 0)
+        app.now += 5 * DAY
+        app.run("retention", "grafana-annotations")
+    assert (app.events(), app.report()["R"]["time"]["tn"]) == ([], 2 * 86_400)

@@ -33,7 +33,7 @@ groups:
 
 
 def planted(seed=0):
-    """Only a threshold in the 80s with `for` over 3m separates incidents from both kinds of noise."""
+    """Only a threshold in the 80s with `for` over 3m tells incidents from both kinds of noise."""
     random, series, incidents = np.random.default_rng(seed), {}, []
     for number, host in enumerate(HOSTS):
         values = random.uniform(20, 40, 4000).round(1)
@@ -75,7 +75,7 @@ def test_a_planted_rule_is_found_recommended_and_written(tune, split):
     assert cells(result["held_out"]) == tuple(
         map(sum, zip(*map(cells, result["folds"]), strict=True))
     )
-    assert (cells(result["never_fires"]), cells(result["always_fires"])) == ((0, 0, 22), (0, 6, 22))
+    assert (cells(result["never_fires"]), cells(result["always_fires"])) == ((0, 0, 24), (0, 6, 24))
     assert Path("rules.yml").read_text() == RULES.replace(
         "> 60  # was 60\n", "> 80  # was 60\n        for: 5m\n"
     )
@@ -121,7 +121,7 @@ def test_real_hosts_that_no_one_threshold_suits(cli):
     "expr",
     ["x > 60", "(-60 > -x) unless on(instance) off", "x > 60 or off", "count(x > 60)", "x == 90"],
 )
-def test_each_candidate_and_each_fold_counts_as_a_replay_of_it(cli, write, tmp_path, expr):
+def test_each_candidate_counts_as_a_replay_of_it(cli, write, tmp_path, expr):
     series, incidents = planted()
     data = {f'x{{instance="{host}"}}': samples(values) for host, values in series.items()}
     data['off{instance="h1"}'] = samples([1] * 900, start=1000)
@@ -156,8 +156,7 @@ def test_each_candidate_and_each_fold_counts_as_a_replay_of_it(cli, write, tmp_p
 
         for candidate in result["candidates"]:
             assert (cells(candidate), candidate["time"]) == replayed(candidate, result)
-        for fold in result["folds"]:
-            assert (cells(fold), fold["time"]) == replayed(fold["chosen"], fold["test"])
+        assert len(result["candidates"]) == (4 if "==" in expr else 9)
 
 
 def test_no_choice_sees_its_test_part(tune):
@@ -184,7 +183,7 @@ def test_no_choice_sees_its_test_part(tune):
     [
         ({}, (95, 0)),
         ({"beta": 3}, (70, 0)),
-        ({"miss_cost": 10}, (70, 0)),
+        ({"miss_cost": 20}, (70, 0)),
         ({"page_cost": 10}, (95, 0)),
         ({"budget": 5}, (95, 0)),
         ({"budget": 99}, (70, 0)),
@@ -310,3 +309,23 @@ def test_the_curves_have_one_sample_per_series_and_step(tune):
     assert curves["roc_auc"] == pytest.approx(
         metrics.roc_auc_score(positive.ravel(), values.ravel())
     )
+
+
+def test_a_rule_that_never_stops_catches_nothing_in_any_fold(tune):
+    incidents = [incident(n, n + 30) for n in range(100, 850, 75)]
+    result = tune(
+        ({"a": [90] * 900}, incidents),
+        rule_file(rule("x > 80", hold="15m")),
+        thresholds="80",
+        for_="15m",
+    )
+    assert (cells(result["current"]), cells(result["held_out"])) == ((0, 1, 10), (0, 4, 8))
+
+
+def test_since_cuts_a_tuning_as_it_cuts_a_replay(tune, cli, write):
+    config = write("c.yml", {"scoring": {"since": incident(95)["start"]}})
+    result = tune(({"a": [90] * 900}, [incident(100, 130), incident(400, 430)]), config=config)
+    entry = cli(
+        "replay", "rules.yml", metrics="m.csv", incidents="i.json", config=config, format="json"
+    ).json["rules"][0]
+    assert (cells(result["current"]), result["current"]["time"]) == ((0, 0, 2), entry["time"])

@@ -9,7 +9,7 @@ from alertscore.core.episodes import Episode
 from alertscore.core.labels import LabelKey
 from alertscore.core.replay.grid import Grid
 from alertscore.core.replay.rules import Rule
-from alertscore.core.sightings import HISTORY, Sighting
+from alertscore.core.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.times import HOUR, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
@@ -28,13 +28,13 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     """Yields the number of firings after each stored chunk; stopping there loses nothing."""
     with PrometheusHistory(config.prometheus) as server:
         rules = [rule for rule in server.rules() if not rule.records]
-        note = f"history {server.name}"
+        note = f"{ALERTS_SERIES} {server.name}"
         if (state := notes.get(db, note)) is None:
-            grid = Grid.within(max(0, now - config.prometheus.backfill), now, MINUTE)
+            grid = Grid.within(config.backfill_from(now), now, MINUTE)
             extent = server.extent(["ALERTS"], grid)
             start = (extent.first - 1) * MINUTE if extent else now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
-        loaded_rules.record(db, rules, now, known_since=state["from"])
+        loaded_rules.save(db, rules, now, known_since=state["from"])
         yield from _Reader(db, config, server, rules, note, state).read(now)
 
 
@@ -93,7 +93,7 @@ class _Reader:
                 patience = _RESTART + self._holds.get(episode.rule, 0) if interrupted else _OVERLAP
                 yield sighting(
                     self._config,
-                    HISTORY,
+                    ALERTS_SERIES,
                     {**episode.labels, "alertname": episode.rule},
                     episode.start,
                     episode.end if over and not interrupted else None,

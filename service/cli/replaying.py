@@ -118,7 +118,8 @@ class Sources:
         file = read_events(Document.read(self.incidents), self.config.times())
         if file.reports and all(report.type == "alert" for report in file.reports):
             warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
-        return Basis(self.config, Snapshot.of(file.reports), now, warn)
+        config = self.config.model_copy(update={"retention": None})  # it is about the store
+        return Basis(config, Snapshot.of(file.reports, file.rules), now, warn)
 
 
 def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
