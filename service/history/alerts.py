@@ -72,7 +72,9 @@ def read_range(
 
 def _raw(server: PrometheusHistory, selector: str, start: Millis, end: Millis) -> Raw:
     try:
-        return server.instant(f"{selector}[{end - start + 1}ms]", end)
+        found = server.instant(f"{selector}[{end - start + 1}ms]", end)
+        # VictoriaMetrics returns staleness markers as samples of NaN.
+        return [(labels, times[~np.isnan(v)], v[~np.isnan(v)]) for labels, times, v in found]
     except TooLargeError:
         if end - start < MINUTE:
             raise

@@ -24,7 +24,9 @@ def significant(value: float | None) -> str:
 
 
 def percent(value: float | None) -> str:
-    return DASH if value is None else f"{number(value * 100, 1)}%"
+    if value is None:
+        return DASH
+    return "<0.1%" if 0 < value < 0.0005 else ">99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
 
 
 def estimate(value: float | None, interval: Sequence[float] | None, digits: int = 2) -> str:

@@ -50,13 +50,8 @@ def tune_blocks(result: Json) -> list[Block]:
         Heading(f"In sample: the best of {len(result['candidates'])} candidates, on all the data"),
         _trials(name, named),
     ]
-    if result["optimism"] is not None:
-        blocks.append(
-            Text(
-                f"Optimism: the best's in-sample {name} is {result['optimism']:+.2f} "
-                "better than the held-out one."
-            )
-        )
+    if (optimism := result["optimism"]) is not None:
+        blocks.append(Text(f"Optimism, the best's lead over the held-out {name}: {optimism:+.2f}."))
     if not result["best"]["meets_limits"]:
         blocks.append(Text("No candidate meets your limits; this one comes nearest."))
     blocks += [

@@ -206,7 +206,7 @@ def _list_page(
     if view == "uncaught":
         page = Page.of(card.overall[chosen_window(service, window)].uncaught[::-1].tolist(), number)
         with service.db.read() as connection:
-            found = rows.load(connection, "id", (recorded[row].id for row in page.items))
+            found = rows.load(connection, (recorded[row].id for row in page.items))
         listed = Page(sorted(found, key=lambda event: -event.start), number, page.more)
     else:
         found = events.search(
