@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
-from itertools import chain
 from typing import Literal
 
-from alertscore.core.labels import Labels, comparable, label_key
+import msgspec
+
+from alertscore.core.labels import Labels, comparable
 from alertscore.core.times import Millis
+
+_ENCODER = msgspec.json.Encoder(order="deterministic")
 
 Verdict = Literal["real", "noise", "ignore"]
 EventType = Literal["alert", "incident", "maintenance"]
@@ -47,9 +50,8 @@ class Maintenance:
 
 def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) -> str:
     """Sixteen hex digits that are equal for two reports of one event."""
-    parts = [kind, name, str(start), *chain.from_iterable(label_key(labels))]
-    # NUL is refused in users' text, so no two lists of parts join to the same string.
-    return blake2b("\0".join(parts).encode(), digest_size=8).hexdigest()
+    # These are stored, so the encoding must never change; a test pins it.
+    return blake2b(_ENCODER.encode((kind, name, start, labels)), digest_size=8).hexdigest()
 
 
 def merged(incident: Incident, others: Sequence[Incident]) -> Incident:

@@ -7,8 +7,10 @@ can part what an earlier one seemed to join.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.times import MINUTE, Millis
@@ -20,8 +22,8 @@ _USUAL_LEASE = 4 * MINUTE
 _SKEW = MINUTE
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Sighting:
+# A struct, because thousands are made and compared each second.
+class Sighting(Struct, frozen=True, gc=False):
     key: str  # the identity of (rule, labels, start)
     source: str
     series: str  # equal for label sets that are one series
@@ -41,8 +43,7 @@ class Sighting:
         return max(self.start, self.expires if self.end is None else self.end)
 
 
-@dataclass(frozen=True, slots=True)
-class Firing:
+class Firing(Struct, frozen=True):
     sightings: Sequence[Sighting]  # in order of start
     end: Millis | None
     end_assumed: bool
@@ -93,8 +94,10 @@ def adopt(polled: Iterable[Sighting], pushed: Iterable[Sighting]) -> list[Sighti
     return moved
 
 
-def merge(sightings: Iterable[Sighting]) -> list[Firing]:
+def merge(sightings: Sequence[Sighting]) -> list[Firing]:
     """The firings of one series."""
+    if len(sightings) == 1 and (sightings[0].live or sightings[0].end is not None):
+        return [Firing(sightings, sightings[0].end, end_assumed=False)]
     ordered = sorted(sightings, key=lambda s: (s.start, s.key, s.source))
     groups: list[list[_Episode]] = []
     for _, same_start in groupby(ordered, key=lambda s: s.start):

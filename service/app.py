@@ -32,7 +32,7 @@ _STATUS: dict[type[Exception], int] = {
 def create_app(service: Service) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="alertscore", version=version("alertscore"), docs_url=None, redoc_url=None)
-    app.state.service = service
+    app.state.service, app.state.desk = service, webhooks.Desk(service)
     for module in (webhooks, scores, events, runs):
         app.include_router(module.router)
     for pages in (score_pages, review, incidents, replay, reference):

@@ -1,5 +1,6 @@
 """Settings. Flags beat ALERTSCORE_* variables, which beat the file; none is needed."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +11,6 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.scoring.settings import Settings, Unmatched
@@ -33,6 +33,7 @@ from alertscore.service.rules import KnownRule
 from alertscore.service.timestamps import DateOrder, TimeReader
 
 _DEFAULTS = Settings()
+_PREFIX = "ALERTSCORE_"
 
 
 def _url(text: str) -> str:
@@ -146,6 +147,7 @@ class Config(Strict):
     listen: str = "127.0.0.1:9877"
     db: str = Field("sqlite:///alertscore.db", repr=False)
     token: Token | None = None
+    token_file: Path | None = None
     protect_metrics: bool = False
     allow_unauthenticated: bool = False
     allowed_hosts: Names = []
@@ -234,10 +236,19 @@ class Config(Strict):
         return max(now - self.prometheus.backfill, self.kept_since(now))
 
 
-class _Environment(BaseSettings, Config):
-    """Only a list of fields for the reader of variables; `Config` does the checking."""
+def _variables() -> dict[str, Any]:
+    if not any(name.upper().startswith(_PREFIX) for name in os.environ):
+        return {}  # spares every command a slow import
+    from pydantic_settings import BaseSettings, EnvSettingsSource
 
-    model_config = {"enable_decoding": False}
+    class Environment(BaseSettings, Config):
+        """Only a list of fields for the reader; `Config` does the checking."""
+
+        model_config = {"enable_decoding": False}
+
+    return EnvSettingsSource(
+        Environment, env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
+    )()
 
 
 def parse_config(data: Mapping[str, Any]) -> Config:
@@ -252,13 +263,7 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
     file = next(iter(document.yaml_values()), None) or {} if path else {}
     if not isinstance(file, dict):
         raise InputError(f"{path}: must be a mapping of settings, such as `listen: 127.0.0.1:9877`")
-    try:
-        variables = EnvSettingsSource(
-            _Environment, env_prefix="ALERTSCORE_", env_nested_delimiter="__", env_ignore_empty=True
-        )()
-    except SettingsError as error:
-        raise InputError(f"an ALERTSCORE_* variable cannot be read: {error}") from None
-    overrides = _layered(variables, {})
+    overrides = _layered(_variables(), {})
     for name, value in flags.items():
         if value is not None:
             section, _, key = name.rpartition("__")
@@ -270,6 +275,11 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
         steps = error.field.split(".")
         where = "" if _holds(overrides, steps) or not path else document.at(_line(file, steps))
         raise FieldError(where, error.field, error.problem) from None
+    if config.token_file and not config.token:
+        text = Document.read(config.token_file).text
+        config.token = checked(
+            lambda: Config.model_validate({"token": text}), str(config.token_file)
+        ).token
     if path:
         config.shadow.files = [path.parent / file for file in config.shadow.files]
     return config

@@ -1,8 +1,8 @@
 """Events as users send them, and as they are stored."""
 
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
+from msgspec import Struct
 from pydantic import BeforeValidator, Field, model_validator
 
 from alertscore.core.errors import InputError, quoted, suggest
@@ -21,8 +21,7 @@ def _lowered(value: object) -> object:
 GivenVerdict = Annotated[Verdict | None, BeforeValidator(_lowered)]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Event:
+class Event(Struct, frozen=True, gc=False):
     """A stored event of any type."""
 
     id: str
@@ -30,7 +29,7 @@ class Event:
     type: EventType
     start: Millis
     end: Millis | None = None
-    labels: Labels = field(default_factory=dict)
+    labels: Labels = {}
     rule: str | None = None
     verdict: Verdict | None = None
     verdict_revision: int = 0  # which of two merged alerts was labelled last

@@ -19,7 +19,7 @@ from alertscore.service.store import runs, sightings, upkeep
 
 log = logging.getLogger("alertscore")
 
-_TICK = SECOND // 2
+_TICK = 3 * SECOND // 4
 
 
 class Jobs:

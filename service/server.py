@@ -76,6 +76,7 @@ def serve(
     try:
         jobs.start()
         threading.Thread(target=watch_clock, daemon=True).start()
+        sys.setswitchinterval(0.001)  # a request waits this long for each turn beside a job
         gc.freeze()  # what start-up made stays, so the collector need not walk it again
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

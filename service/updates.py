@@ -1,7 +1,8 @@
 """How a report makes an event, or changes the one that it repeats."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from alertscore.core.events import identity
 from alertscore.core.labels import Labels
@@ -52,11 +53,12 @@ def rekeyed(old: Event, new: Event) -> Event:
 
 def from_source(event: Event, **changes: Any) -> Event:
     """The event with a source's news, except in the fields that the user has corrected."""
-    allowed = {name: value for name, value in changes.items() if name not in event.corrected}
+    for name in event.corrected:
+        changes.pop(name, None)
     if "end" in event.corrected:
-        allowed.pop("end_assumed", None)
-    result = replace(event, **allowed)
+        changes.pop("end_assumed", None)
+    result = replace(event, **changes)
     if result.end is not None and result.end < result.start:
         span = {"start": result.end} if "end" in event.corrected else {"end": result.start}
-        return replace(result, **span)  # type: ignore[arg-type]
+        return replace(result, **span)
     return result

@@ -5,13 +5,14 @@ shared names, both sides fall into classes of equal values. A class number above
 time makes one sortable key, and every question becomes a binary search.
 """
 
+from bisect import insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from alertscore.core.labels import Labels, comparable, label_key
+from alertscore.core.labels import LabelKey, Labels, comparable, label_key
 from alertscore.core.scoring.spans import NONE, Flags, Ints, Spans, covering, ints, range_max
 
 TIME_BITS = 43
@@ -27,11 +28,18 @@ class LabelSets:
     def __init__(self, labels: Sequence[Labels], rule: str | None = None) -> None:
         self.labels = labels
         self._rule = rule
+        self._order: list[int] = []
         self._columns: dict[str, tuple[list[str], Ints]] = {}
         self._projections: dict[tuple[Names, Names], tuple[list[Values], Ints]] = {}
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def extended(self, more: Sequence[Labels]) -> "LabelSets":
+        """With more members. What was worked out for the old ones is not worked out again."""
+        result = LabelSets([*self.labels, *more], self._rule)
+        result._order, result._projections = self._order, dict(self._projections)
+        return result
 
     def comparable(self, number: int) -> dict[str, str]:
         labels = comparable(self.labels[number])
@@ -41,7 +49,16 @@ class LabelSets:
 
     @cached_property
     def ranks(self) -> Ints:
-        order = sorted(range(len(self)), key=lambda number: label_key(self.labels[number]))
+        def key(number: int) -> LabelKey:
+            return label_key(self.labels[number])
+
+        order, new = self._order[:], range(len(self._order), len(self))
+        if len(new) * 10 > len(order):
+            order = sorted(range(len(self)), key=key)
+        else:
+            for number in new:
+                insort(order, number, key=key)
+        self._order = order
         return np.argsort(ints(order))
 
     @cached_property
@@ -50,17 +67,23 @@ class LabelSets:
         extra = () if self._rule is None else ("alertname",)
         members: dict[Names, list[int]] = {}
         for number, labels in enumerate(self.labels):
-            members.setdefault(tuple(sorted({*labels, *extra})), []).append(number)
-        return {shape: ints(numbers) for shape, numbers in members.items()}
+            members.setdefault(tuple(labels), []).append(number)
+        shapes: dict[Names, Ints] = {}
+        for names, numbers in members.items():
+            shape = tuple(sorted({*names, *extra}))
+            shapes[shape] = np.sort(np.append(shapes.get(shape, ints()), numbers))
+        return shapes
 
     def project(self, shape: Names, names: Names) -> tuple[list[Values], Ints]:
         """The distinct values of `names` among a shape's members, and which each one has."""
-        if (shape, names) not in self._projections:
-            codes: dict[Values, int] = {}
-            rows = (self.comparable(number) for number in self.shapes[shape].tolist())
-            coded = [codes.setdefault(tuple(row[n] for n in names), len(codes)) for row in rows]
-            self._projections[shape, names] = list(codes), ints(coded)
-        return self._projections[shape, names]
+        members = self.shapes[shape]
+        values, coded = self._projections.get((shape, names), ([], ints()))
+        if len(coded) < len(members):
+            codes = {value: code for code, value in enumerate(values)}
+            rows = (self.comparable(number) for number in members[len(coded) :].tolist())
+            new = [codes.setdefault(tuple(row[n] for n in names), len(codes)) for row in rows]
+            self._projections[shape, names] = values, coded = list(codes), np.append(coded, new)
+        return values, coded
 
     def column(self, name: str) -> tuple[list[str], Ints]:
         """The distinct values of one label as given, and which each member has."""

@@ -30,7 +30,10 @@ def upgrade() -> None:
         *_optional(sa.BigInteger, "end"),
         *_required(sa.Boolean, "end_assumed", "dismissed", "deleted"),
     )
-    op.create_index("events_by_key", "events", ["key"])
+    rekeyed = sa.text("key != id")
+    op.create_index(
+        "events_by_key", "events", ["key"], sqlite_where=rekeyed, postgresql_where=rekeyed
+    )
     op.create_index("events_by_revision", "events", ["revision"])
     op.create_index("events_by_start", "events", ["type", "start"])
 

@@ -1,32 +1,75 @@
 """One route for each source that sends to us."""
 
+import asyncio
+
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
 from alertscore.service.api.common import Json, takes
-from alertscore.service.sources.intake import Delivery
+from alertscore.service.errors import StoreError
+from alertscore.service.sources.intake import Delivery, Intake, store
 from alertscore.service.sources.registry import RECEIVERS, Receiver
 from alertscore.service.state import Service
 
 router = APIRouter(tags=["sources"])
 
+_MAX_BATCH = 32
+_GATHER = 0.001  # seconds, for the senders that were just answered to send again
+
+
+class Desk:
+    """Takes the deliveries that are waiting in one transaction, and answers each once it is in.
+
+    There is one writer anyway. Sharing its commit and its queries is what makes ingest fast.
+    """
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._waiting: list[tuple[Delivery, asyncio.Future[int | Exception]]] = []
+        self._worker: asyncio.Task[None] | None = None
+
+    async def take(self, delivery: Delivery) -> int:
+        self._waiting.append((delivery, answer := asyncio.get_running_loop().create_future()))
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        result: int | Exception = await asyncio.shield(answer)
+        if isinstance(result, Exception):
+            raise result
+        self._service.health.took(delivery.source, result, delivery.now)
+        return result
+
+    async def _work(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_GATHER)
+            batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
+            results = await run_in_threadpool(self._store, [delivery for delivery, _ in batch])
+            for (_, answer), result in zip(batch, results, strict=True):
+                answer.set_result(result)
+
+    def _store(self, deliveries: list[Delivery]) -> list[int | Exception]:
+        try:
+            intakes: list[tuple[str, Intake]] = [
+                (d.source, RECEIVERS[d.source].receive(d)) for d in deliveries
+            ]
+            store(self._service.db, self._service.config, intakes)
+            return [len(intake) for _, intake in intakes]
+        except Exception as error:
+            if len(deliveries) == 1 or isinstance(error, StoreError):
+                return [error] * len(deliveries)
+        # One sender's mistake must not fail the others.
+        return [result for delivery in deliveries for result in self._store([delivery])]
+
 
 def _add(source: str, receiver: Receiver) -> None:
-    def take(service: Service, delivery: Delivery) -> int:
-        taken = receiver.receive(delivery).store(service.db, source, service.config)
-        service.health.took(source, taken, delivery.now)
-        return taken
-
     @router.post(
         receiver.path, name=source, summary=receiver.summary, openapi_extra=takes(receiver.body)
     )
     async def receive(request: Request) -> Json:
-        service: Service = request.app.state.service
-        query = request.query_params.multi_items()
+        service, query = request.app.state.service, request.query_params.multi_items()
         delivery = Delivery(
             source, await request.body(), service.config, service.clock(), request.headers, query
         )
-        return Json({"taken": await run_in_threadpool(take, service, delivery)})
+        return Json({"taken": await request.app.state.desk.take(delivery)})
 
 
 for _item in RECEIVERS.items():

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -45,6 +47,10 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing makes many objects and no garbage, and httpx would load its own command line.
+    gc.set_threshold(100_000)
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="alertscore")
     except (InputError, NotFoundError, SourceError, StoreError) as error:

@@ -255,7 +255,7 @@ def label(
     db: Db = None,
 ) -> None:
     """Say whether alerts were real or noise: by id, or in bulk."""
-    from dataclasses import replace
+    from msgspec.structs import replace
 
     from alertscore.service.store import events
 

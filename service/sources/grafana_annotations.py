@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 
+from msgspec.structs import replace
 from pydantic import BaseModel, Field, RootModel, ValidationError
 
 from alertscore.core.times import LATEST, Millis
@@ -41,11 +41,9 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     with db.write() as tx:
         incidents.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
         # One that lost its tag is dismissed rather than deleted, and returns with the tag.
-        withdrawn = [event for event in rows.load(tx.connection, "id", gone) if not event.dismissed]
+        withdrawn = [event for event in rows.load(tx.connection, gone) if not event.dismissed]
         rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))
-        rows.save(
-            tx, (replace(event, dismissed=False) for event in rows.load(tx.connection, "id", back))
-        )
+        rows.save(tx, (replace(event, dismissed=False) for event in rows.load(tx.connection, back)))
         still = {*state["withdrawn"], *(event.id for event in withdrawn)} - back
         if (new := {"present": sorted(reports), "withdrawn": sorted(still)}) != state:
             notes.put(tx, note, new)

@@ -36,16 +36,22 @@ class Intake:
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
 
-    def store(self, db: Database, source: str, config: Config) -> int:
-        if size := len(self.sightings) + len(self.incidents) + len(self.transitions):
-            with db.write() as tx:
-                sightings.observe(tx, self.sightings, db.max_rules)
-                incidents.save(tx, self.incidents, source, db.max_rules, polled=False)
-                for transition in self.transitions:
-                    incidents.transition(
-                        tx, transition, source, db.max_rules, config.scoring.open_incident_limit
-                    )
-        return size
+    def __len__(self) -> int:
+        return len(self.sightings) + len(self.incidents) + len(self.transitions)
+
+
+def store(db: Database, config: Config, intakes: Sequence[tuple[str, Intake]]) -> None:
+    """Each with the name of its source, in one transaction."""
+    if not any(intake for _, intake in intakes):
+        return
+    with db.write() as tx:
+        sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings), db.max_rules)
+        for source, intake in intakes:
+            incidents.save(tx, intake.incidents, source, db.max_rules, polled=False)
+            for transition in intake.transitions:
+                incidents.transition(
+                    tx, transition, source, db.max_rules, config.scoring.open_incident_limit
+                )
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -18,7 +20,10 @@ from alertscore.service.store import schema
 
 LOCK_TIMEOUT = 4  # seconds; under the 5 that PagerDuty waits for a reply
 _MIGRATION_LOCK = 0x616C6572_0001
+_ROWS_PER_STATEMENT = (64, 8, 1)
 _BATCH = 5_000  # well under either database's limit on parameters
+
+_ENCODER = msgspec.json.Encoder(order="deterministic")
 
 T = TypeVar("T")
 
@@ -40,9 +45,21 @@ class Transaction:
         self.connection.execute(sa.update(schema.counters).values(generation=counter + 1))
 
     def upsert(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-        for batch in batches(rows):
-            self.wrote = True
-            self.connection.execute(_upsert(self.connection.dialect.name, table), batch)
+        """Rows go to the driver as they are, and many to a statement.
+
+        The driver gives up the GIL for each statement, and beside a busy job getting it back
+        takes far longer than storing a row.
+        """
+        values, done = itemgetter(*table.columns.keys()), 0
+        for size in _ROWS_PER_STATEMENT:
+            whole = range(done, len(rows) - size + 1, size)
+            for batch in batches(whole):
+                self.wrote = True
+                flat = [tuple(chain.from_iterable(map(values, rows[n : n + size]))) for n in batch]
+                self.connection.exec_driver_sql(
+                    _upsert(self.connection.dialect.name, table, size), flat
+                )
+            done += len(whole) * size
 
 
 class Database:
@@ -178,17 +195,27 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
 
 def to_json(value: object) -> str:
     """With sorted keys, so that equal label sets are equal text."""
-    return msgspec.json.encode(value, order="deterministic").decode()
+    return _ENCODER.encode(value).decode()
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
     # The driver's own transaction handling is off: `write` says when one begins.
     arguments = {"timeout": LOCK_TIMEOUT, "isolation_level": None}
-    engine = sa.create_engine(url, connect_args=arguments, max_overflow=50, hide_parameters=True)
+    engine = sa.create_engine(
+        url,
+        connect_args=arguments,
+        pool_size=3,
+        max_overflow=50,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
 
     @sa.event.listens_for(engine, "connect")
     def make_durable(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA synchronous = FULL")
+        # Ids are hashes, so a batch touches pages all over its indexes; copy those back less often.
+        connection.execute("PRAGMA wal_autocheckpoint = 8000")
+        connection.execute("PRAGMA cache_size = -8000")
 
     return engine
 
@@ -200,12 +227,15 @@ def _postgresql(url: sa.URL) -> sa.Engine:
 
 
 @cache
-def _upsert(dialect: str, table: sa.Table) -> Any:
-    from importlib import import_module
-
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    changes = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+def _upsert(dialect: str, table: sa.Table, rows: int) -> str:
+    names = [f'"{column.name}"' for column in table.columns]
+    keys = [f'"{column.name}"' for column in table.primary_key]
+    row = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(names))
+    changes = ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)
+    return (
+        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {', '.join([f'({row})'] * rows)} "
+        f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {changes}"
+    )
 
 
 _NEXT_REVISION = (

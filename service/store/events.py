@@ -1,10 +1,11 @@
 """What users do to events: report, correct, delete and list them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.events import EventType, Verdict
@@ -37,10 +38,10 @@ def put(tx: Transaction, reports: Sequence[Report], source: str, max_rules: int)
     rules.admit(tx, (name for e in given for name in (e.rule, *e.rules) if name), max_rules)
     keys = [event.key for event in given]
     aliases = sightings.alert_ids(tx.connection, [e.key for e in given if e.type == "alert"])
-    found = rows.load(tx.connection, "key", keys)
+    found = rows.load_keyed(tx.connection, keys)
     aliases |= {event.key: event.id for event in found if not event.deleted}
     wanted = {*(event.id for event in given), *aliases.values()} - {event.id for event in found}
-    before = {event.id: event for event in (*found, *rows.load(tx.connection, "id", wanted))}
+    before = {event.id: event for event in (*found, *rows.load(tx.connection, wanted))}
 
     after: dict[str, Event] = {}
     ids = []
@@ -67,7 +68,7 @@ def get(connection: sa.Connection, event_id: str) -> Event:
     """The id of an alert that was merged into another finds that one."""
     if "\0" not in event_id:
         for candidate in (event_id, *sightings.alert_ids(connection, [event_id]).values()):
-            for event in rows.load(connection, "id", [candidate]):
+            for event in rows.load(connection, [candidate]):
                 if not event.deleted:
                     return event
     raise NotFoundError(f"there is no event {quoted(event_id)}")
@@ -96,7 +97,7 @@ def correct(db: Database, event_id: str, correction: Correction) -> Event:
         if "rule" in changes:
             tx.next_generation()
         if event.type == "alert" and event.key != old.key:
-            for twin in rows.load(tx.connection, "key", [event.key]):
+            for twin in rows.load_keyed(tx.connection, [event.key]):
                 if not twin.deleted:
                     raise InputError(
                         f"that would make it a copy of alert {twin.id}; delete it instead"
@@ -124,7 +125,7 @@ def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[
     """Set alerts' verdicts, all or none. Returns them as they were, for undoing."""
     with db.write() as tx:
         ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
-        found = {e.id: e for e in rows.load(tx.connection, "id", ids) if not e.deleted}
+        found = {e.id: e for e in rows.load(tx.connection, ids) if not e.deleted}
         pairs = [(found.get(i) or get(tx.connection, i), verdict) for i, verdict in verdicts]
         for event, _ in pairs:
             if event.type != "alert":

@@ -1,7 +1,9 @@
 """Incidents that come from other programs. The user's corrections outlast their reports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from alertscore.core.events import identity
 from alertscore.core.monitors import Change, Outage, apply
@@ -28,7 +30,7 @@ def save(
     """A poll sees an incident as it now is; a webhook's report may be a late one."""
     given = [new_event(report, source) for report in reports]
     rules.admit(tx, (name for event in given for name in event.rules), max_rules)
-    known = {event.id: event for event in rows.load(tx.connection, "id", (e.id for e in given))}
+    known = {event.id: event for event in rows.load(tx.connection, (e.id for e in given))}
     changed = {}
     for event in given:
         if old := known.get(event.id):
@@ -45,7 +47,7 @@ def transition(
     tx: Transaction, news: Transition, source: str, max_rules: int, limit: Millis
 ) -> None:
     key, change = identity("monitor", f"{source}\0{news.monitor}", {}), news.change
-    earlier = rows.SELECT_EVENTS.where(events.c.key == key, events.c.start <= change.at)
+    earlier = rows.REKEYED.where(events.c.key == key, events.c.start <= change.at)
     row = tx.connection.execute(earlier.order_by(events.c.start.desc()).limit(1)).first()
     last = rows.to_event(row) if row else None
     recoveries = notes.read(tx.connection, note := f"recoveries {key}") or []
@@ -57,9 +59,7 @@ def transition(
     for outage in outages:
         event_id = f"{source}-{identity('incident', key, {}, outage.start)}"
         same = (
-            [last]
-            if last and last.start == outage.start
-            else rows.load(tx.connection, "id", [event_id])
+            [last] if last and last.start == outage.start else rows.load(tx.connection, [event_id])
         )
         event = (
             same[0]

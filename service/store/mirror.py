@@ -9,7 +9,6 @@ import numpy as np
 import sqlalchemy as sa
 
 from alertscore.core.labels import Labels
-from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
 from alertscore.service.events import Event, record_of
 from alertscore.service.snapshot import Snapshot
@@ -95,7 +94,7 @@ class Mirror:
         series, start, end, verdict = new[standing].T
         label_sets = old.label_sets
         if added := list(self._series[rule])[len(label_sets) :]:
-            label_sets = LabelSets([*label_sets.labels, *map(self._parsed, added)], rule)
+            label_sets = label_sets.extended([self._parsed(text) for text in added])
         return AlertTable.build(
             rule,
             label_sets,

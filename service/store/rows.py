@@ -1,22 +1,25 @@
 """Loading and saving event rows."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from alertscore.service.events import Event
 from alertscore.service.store.database import Transaction, batches, to_json
 from alertscore.service.store.schema import events
 
-_FIELDS = [field.name for field in fields(Event)]
+_FIELDS = Event.__struct_fields__
+_VALUES = sa.bindparam("values", expanding=True)  # type: ignore[var-annotated]
+
 SELECT_EVENTS = sa.select(*(events.c[name] for name in _FIELDS))
-_BY = {
-    name: SELECT_EVENTS.where(events.c[name].in_(sa.bindparam("values", expanding=True)))
-    for name in ("id", "key")
-}
+# For most events the key is the id, so only the others are in the index of keys.
+REKEYED = SELECT_EVENTS.where(events.c.key != events.c.id)
+
+_BY_ID = SELECT_EVENTS.where(events.c.id.in_(_VALUES))
+_BY_KEY = REKEYED.where(events.c.key.in_(_VALUES))
 
 
 def to_event(row: sa.Row[Any]) -> Event:
@@ -27,19 +30,28 @@ def to_event(row: sa.Row[Any]) -> Event:
     return Event(**data)
 
 
-def load(connection: sa.Connection, column: str, values: Iterable[str]) -> list[Event]:
-    return [
-        to_event(row)
-        for batch in batches(set(values))
-        for row in connection.execute(_BY[column], {"values": batch})
-    ]
+def load(connection: sa.Connection, ids: Iterable[str]) -> list[Event]:
+    return _load(connection, _BY_ID, set(ids))
+
+
+def load_keyed(connection: sa.Connection, keys: Iterable[str]) -> list[Event]:
+    keys = set(keys)
+    return [e for e in load(connection, keys) if e.key == e.id] + _load(connection, _BY_KEY, keys)
 
 
 def save(tx: Transaction, changed: Iterable[Event]) -> None:
     for batch in batches(changed):
-        rows = [{name: getattr(event, name) for name in _FIELDS} for event in batch]
+        rows = [asdict(event) for event in batch]
         for row in rows:
             row["revision"] = tx.revision
             for name in ("labels", "rules", "corrected"):
                 row[name] = to_json(row[name])
         tx.upsert(events, rows)
+
+
+def _load(connection: sa.Connection, query: sa.Select[Any], values: set[str]) -> list[Event]:
+    return [
+        to_event(row)
+        for batch in batches(values)
+        for row in connection.execute(query, {"values": batch}).all()
+    ]

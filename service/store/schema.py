@@ -1,6 +1,6 @@
 """The tables. Times are milliseconds since 1970; labels and lists are JSON text."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Index, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, MetaData, Table, Text, text
 
 HEAD = "0001"  # the newest migration; lets start-up skip importing Alembic
 
@@ -37,7 +37,9 @@ events = Table(
     Column("corrected", Text, nullable=False),
     Column("deleted", Boolean, nullable=False),
     Column("revision", BigInteger, nullable=False),
-    Index("events_by_key", "key"),
+    Index(
+        "events_by_key", "key", sqlite_where=text("key != id"), postgresql_where=text("key != id")
+    ),
     Index("events_by_revision", "revision"),
     Index("events_by_start", "type", "start"),
 )

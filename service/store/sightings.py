@@ -1,11 +1,11 @@
 """Storing what senders saw, and keeping one alert per firing in step with it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import asdict, replace
 
 from alertscore.core.events import identity
 from alertscore.core.sightings import ALERTS_SERIES, DIRECT, Firing, Sighting, adopt, combine, merge
@@ -22,7 +22,8 @@ PUSHED = (*SENDERS, IMPORTED)
 
 Key = tuple[str, str]
 
-_FIELDS = [field.name for field in fields(Sighting)]
+_FIELDS = Sighting.__struct_fields__
+_LABELS = _FIELDS.index("labels")
 _column = sightings.c
 _SELECT = sa.select(*(_column[name] for name in _FIELDS), _column.alert_id)
 _VALUES = sa.bindparam("values", expanding=True)  # type: ignore[var-annotated]
@@ -76,9 +77,16 @@ def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:
     tx.upsert(sightings, [_row(*alert) for alert in alerts])
 
 
+def _sighting(row: Any) -> Sighting:
+    values = list(row[:-1])
+    values[_LABELS] = msgspec.json.decode(values[_LABELS])
+    return Sighting(*values)
+
+
 def _row(sighting: Sighting, alert_id: str) -> dict[str, Any]:
-    row = {name: getattr(sighting, name) for name in _FIELDS}
-    return row | {"labels": to_json(sighting.labels), "until": sighting.until, "alert_id": alert_id}
+    row = asdict(sighting)
+    row.update(labels=to_json(sighting.labels), until=sighting.until, alert_id=alert_id)
+    return row
 
 
 def _key(sighting: Sighting) -> Key:
@@ -100,12 +108,15 @@ class _Work:
     ) -> list[Sighting]:
         found = []
         for batch in batches(values):
-            for row in self._tx.connection.execute(query, {"values": batch, **given}).all():
-                data, alert_id = dict(zip(_FIELDS, row, strict=False)), row[-1]
-                key = data["key"], data["source"]
-                if key not in self._stored:
-                    data["labels"] = msgspec.json.decode(data["labels"])
-                    self._stored[key] = Sighting(**data), alert_id
+            result: Sequence[Any] = self._tx.connection.execute(
+                query, {"values": batch, **given}
+            ).all()
+            for row in result:
+                if (key := row[:2]) not in self._stored:
+                    self._stored[key] = (
+                        _sighting(row),
+                        row[-1],
+                    )
                 found.append(self.current.setdefault(key, self._stored[key][0]))
         return found
 
@@ -114,8 +125,9 @@ class _Work:
         if sighting is not old and sighting != old:
             self.current[_key(sighting)] = sighting
             self._changed.add(_key(sighting))
-            for version in filter(None, (old, sighting)):
-                self._widen(version)
+            self._widen(sighting)
+            if old is not None:
+                self._widen(old)
 
     def match_sources(self, news: Sequence[Sighting]) -> None:
         """Pair new `ALERTS` sightings with senders' ones, or the other way round."""
@@ -139,13 +151,25 @@ class _Work:
     def finish(self) -> None:
         if not self._changed:
             return
-        firings = [firing for series in self._neighbours().values() for firing in merge(series)]
+        firings, saved = [], []
+        for series in self._neighbours().values():
+            old = self._stored.get(_key(only := series[0]))
+            # The commonest report by far: still firing, with nothing near it to merge with.
+            if (
+                len(series) == 1
+                and old
+                and old[0].live
+                and only.live
+                and old[0].series == only.series
+            ):
+                saved.append(_row(only, old[1]))
+            else:
+                firings += merge(series)
         members = [sighting for firing in firings for sighting in firing.sightings]
         ids = {sighting.key for sighting in members}
         ids |= {self._stored[_key(s)][1] for s in members if _key(s) in self._stored}
-        known = {event.id: event for event in rows.load(self._tx.connection, "id", ids)}
+        known = {event.id: event for event in rows.load(self._tx.connection, ids)}
         events: dict[str, Event] = {}
-        saved = []
         for firing in firings:
             alert = self._reconcile(firing, known, events)
             for sighting in firing.sightings:
@@ -155,10 +179,11 @@ class _Work:
         rows.save(self._tx, (event for event in events.values() if event != known.get(event.id)))
 
     def _widen(self, sighting: Sighting) -> bool:
-        old = self._spans.get(sighting.series)
-        low, high = old or (sighting.start, sighting.until)
-        self._spans[sighting.series] = min(low, sighting.start), max(high, sighting.until)
-        return self._spans[sighting.series] != old
+        low, high, old = sighting.start, sighting.until, self._spans.get(sighting.series)
+        if old and old[0] <= low and high <= old[1]:
+            return False
+        self._spans[sighting.series] = (min(low, old[0]), max(high, old[1])) if old else (low, high)
+        return True
 
     def _neighbours(self) -> dict[str, list[Sighting]]:
         """Every sighting that a chain of overlaps ties to a changed one, by series."""

@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict
+from hashlib import blake2b
 from statistics import median
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import alertscore
-from alertscore.core.events import Alert, Incident, Maintenance
+from alertscore.core.events import Alert, Incident, Maintenance, identity
 from alertscore.core.labels import comparable
 from alertscore.core.promql.selector import Selector
 from alertscore.core.scoring.figures import poisson, wilson
@@ -244,3 +245,11 @@ def test_chains_and_circles_of_merges_are_one_incident(targets):
     ]
     (merged,) = report(*parts, rules={"R": {}})["rules"][0]["incidents"]
     assert (merged["start"], merged["end"]) == (at(100), at(309))
+
+
+def test_an_events_identity_never_changes():
+    text = '["alert","R",5,{"a":"ü\\n\\"","b":"1"}]'
+    assert (
+        identity("alert", "R", {"b": "1", "a": 'ü\n"'}, 5)
+        == blake2b(text.encode(), digest_size=8).hexdigest()
+    )

@@ -25,6 +25,10 @@ def scraped(server, name, **labels):
     return metric(server.get("/metrics").text, name, **labels)
 
 
+def start_run(server):
+    return server.post("/api/v1/replays", {"rules": homelab.CANDIDATE}).headers["location"]
+
+
 def stored(server):
     ids, offset = [], 0
     while offset is not None:
@@ -156,7 +160,7 @@ def test_a_bad_prometheus_stalls_nothing_and_a_cut_off_replay_fails(tmp_path, fa
     ) as (url, _):
         url = f"http://127.0.0.1:{servers.free_port()}" if fault == "dead" else url
         with servers.service(tmp_path, f"--prometheus={url}") as server:
-            run = f"/api/v1/runs/{server.post('/api/v1/replays', {'rules': homelab.CANDIDATE}).json()['id']}"
+            run = start_run(server)
             until(lambda: server.get(run).json()["status"] != "queued")
             assert server.post(EVENTS, {"rule": "R", "start": "1m ago"}).status_code == 200
             until(lambda: scraped(server, "alerts", window="1d", outcome="pending") == 1)
@@ -235,16 +239,13 @@ def test_two_replicas_share_one_postgresql(tmp_path, postgres):
         assert sorted(scraped(replica, "leader") for replica in replicas) == [0, 1]
         leader, follower = sorted(replicas, key=lambda replica: -scraped(replica, "leader"))
 
-        def start_run():
-            return f"/api/v1/runs/{follower.post('/api/v1/replays', {'rules': homelab.CANDIDATE}).json()['id']}"
-
-        run = start_run()
+        run = start_run(follower)
         until(lambda: any("cpu_percent" in params.get("query", "") for _, params, _ in requests))
         assert len({headers["Authorization"] for _, _, headers in requests}) == 1
         leader.kill()
         until(lambda: follower.get(run).json()["status"] == "failed")
         release.set()
-        run = start_run()
+        run = start_run(follower)
         until(lambda: follower.get(run).json()["status"] == "done")
         assert (
             len(

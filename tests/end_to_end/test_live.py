@@ -166,3 +166,34 @@ def test_three_paths_count_each_firing_once(start, cli):
     alone = [e for e in cli("export", db="alone.db", format="json").json if e["type"] == "alert"]
     assert [(a["start"], a["end"]) for a in alone] == [(a["start"], a["end"]) for a in found]
     assert "2 rules loaded" in cli("check", prometheus=stack.prometheus.url).out
+
+
+def test_what_vmalert_fired_is_read_from_victoria_metrics(tmp_path, write, cli):
+    rules = write("rules.yml", rule_file(rule("vector(time() % 6) < 3", "Blink"), interval="1s"))
+    with (
+        servers.victoria_metrics(tmp_path / "vm") as victoria,
+        servers.mock_server(lambda *_: (200, b"")) as (notifier, sent),
+    ):
+        port = servers.free_port()
+        flags = (
+            f"-rule={rules} -datasource.url={victoria.url} -remoteWrite.url={victoria.url} "
+            f"-notifier.url={notifier} -remoteWrite.flushInterval=200ms "
+            f"-httpListenAddr=127.0.0.1:{port}"
+        )
+
+        def firings():
+            victoria.get("/internal/force_flush")
+            cli("poll", prometheus=victoria.url)
+            ended = [e for e in cli("export", format="json").json if e.get("end")]
+            return len(ended) >= 2 and ended
+
+        with servers.Process(
+            tmp_path, [servers.program("vmalert"), *flags.split()], port, "/health"
+        ):
+            found = until(firings, 120)
+    starts = {
+        alert["startsAt"][:19] for _, params, _ in sent for alert in json.loads(params["body"])
+    }
+    assert {alert["start"][:19] for alert in found} <= starts
+    lengths = [datetime.fromisoformat(a["end"]) - datetime.fromisoformat(a["start"]) for a in found]
+    assert max(lengths).total_seconds() == 3

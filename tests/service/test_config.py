@@ -75,3 +75,9 @@ def test_a_mistake_is_named_with_its_place(write, text, message):
 def test_an_error_never_repeats_a_secret(cli, write, text):
     result = cli("check", config=write("c.yml", text.replace("{port}", str(free_port()))), status=2)
     assert "hunter2" not in result.out + result.err
+
+
+def test_the_token_can_come_from_a_file_that_must_not_be_empty(write):
+    assert load_config(token_file=write("token", "abc\n")).token.get_secret_value() == "abc"
+    with pytest.raises(InputError, match="not empty"):
+        load_config(token_file=write("token", "\n"))

@@ -9,7 +9,7 @@ import pytest
 from alertscore.core.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service.sources import grafana_annotations
-from alertscore.service.sources.intake import Intake, sighting
+from alertscore.service.sources.intake import Intake, sighting, store
 from tests.support.data import T0, alert, at, cells, payload, shared
 from tests.support.servers import mock_server
 
@@ -45,7 +45,7 @@ def read_back(app, start, end, **labels):
         seen=end - MINUTE,
         expires=end,
     )
-    Intake(sightings=[seen]).store(app.db, ALERTS_SERIES, app.config)
+    store(app.db, app.config, [(ALERTS_SERIES, Intake(sightings=[seen]))])
 
 
 def stored(app):

@@ -1,0 +1,24 @@
+"""`make bench`, or `make bench ONLY="replay ingest"`. All data is generated, with fixed seeds."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import footprint, history, ingest
+
+BENCHMARKS = {
+    "start": footprint.start,
+    "replay": history.replay,
+    "tune": history.tune,
+    "ingest": ingest.ingest,
+    "idle": footprint.idle,
+    "large": footprint.large,
+    "growth": footprint.growth,
+}
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as folder:
+        print(f"== {name}", flush=True)
+        BENCHMARKS[name](Path(folder))
