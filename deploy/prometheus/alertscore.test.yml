@@ -1,0 +1,43 @@
+# promtool test rules alertscore.test.yml
+rule_files: [alertscore.rules.yml]
+evaluation_interval: 5m
+tests:
+  - interval: 5m
+    input_series:
+      - {series: 'alertscore_precision_bound_ratio{rule="Noisy", window="7d", bound="upper"}', values: 0.3x20}
+      - {series: 'alertscore_precision_bound_ratio{rule="Unsure", window="7d", bound="upper"}', values: 0.66x20}
+      - {series: 'alertscore_precision_bound_ratio{rule="Unsure", window="7d", bound="lower"}', values: 0x20}
+      - {series: 'alertscore_incidents{window="1d", outcome="uncaught"}', values: 0x10 2x10}
+      - {series: 'alertscore_job_failures_total{task="signal"}', values: 0+5x20}
+      - {series: 'alertscore_job_failures_total{task="scoring"}', values: 0 1x20}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: AlertRuleTurnedNoisy, exp_alerts: []}
+      - eval_time: 70m
+        alertname: AlertRuleTurnedNoisy
+        exp_alerts:
+          - exp_labels: {rule: Noisy, severity: info}
+            exp_annotations: {summary: "Most of this week's Noisy alerts were false alarms."}
+      - {eval_time: 30m, alertname: IncidentNobodyCaught, exp_alerts: []}
+      - eval_time: 70m
+        alertname: IncidentNobodyCaught
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "No alert fired for 2 of the last day's incidents."}
+      - eval_time: 70m
+        alertname: AlertscoreFailing
+        exp_alerts:
+          - exp_labels: {task: signal, severity: warning}
+            exp_annotations: {summary: "Scores are falling behind; see alertscore's log."}
+
+  - interval: 12h
+    input_series:
+      - {series: 'alertscore_events_taken_total{source="grafana"}', values: 0+2x13 26x16}
+      - {series: 'alertscore_events_taken_total{source="monitor"}', values: 0+2x30}
+      - {series: 'alertscore_events_taken_total{source="pagerduty"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 10d, alertname: AlertSourceGoneQuiet, exp_alerts: []}
+      - eval_time: 14d
+        alertname: AlertSourceGoneQuiet
+        exp_alerts:
+          - exp_labels: {source: grafana, severity: info}
+            exp_annotations: {summary: "Nothing has come from grafana for a week, after a busy one."}
