@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench generate
+
+demo: .venv/installed
+	$(BIN)/alertscore demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# The dashboards and the command reference. A test fails when they are out of date.
+generate: .venv/installed-dev
+	$(BIN)/python -m tests.support.generate
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt --upgrade pip
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install -q -c constraints.txt --group dev
+	touch $@

@@ -1,0 +1,51 @@
+"""Writes a generated database in the current format to tests/fixtures, for migrations to open."""
+
+import json
+import tempfile
+
+from alertscore.core.replay.rules import Rule
+from alertscore.service.demo import homelab
+from alertscore.service.sources import loaded_rules
+from alertscore.service.store import runs, schema, upkeep
+from alertscore.service.transfer import export_items
+from tests.support.data import ROOT, T0, alert, at, cells, event, incident
+from tests.support.harness import Harness
+
+target = ROOT / f"tests/fixtures/format-{schema.HEAD}.sqlite"
+with tempfile.TemporaryDirectory() as folder:
+    app = Harness(f"{folder}/db")
+    first, second, third, _, early, gone, *_ = app.post(
+        incident(100, 130, title="Generated outage", labels={"kind": "disk"}, rules=["Disk"]),
+        incident(120, 150, id="second"),
+        incident(400, 410),
+        event("maintenance", 800, 900, labels={"instance": "nas"}),
+        alert(50, 140, "Disk", labels={"instance": "nas:9100"}),
+        alert(600, 610, "Disk"),
+        alert(850, 860, "Disk", labels={"instance": "nas:9100"}),
+        *(
+            alert(n * 100, n * 100 + 5, "Cpu", verdict=v)
+            for n, v in enumerate(("real", "noise", "ignore", None), 6)
+        ),
+    )
+    app.patch(second, merged_into=first)
+    app.patch(third, dismissed=True)
+    app.patch(early, start=at(60))
+    app.client.delete(f"/api/v1/events/{gone}")
+    sent = [
+        {"labels": {"alertname": "Cpu", "replica": r}, "startsAt": at(s), "endsAt": at(1010)}
+        for r, s in (("a", 1000), ("b", 1001))
+    ]
+    app.send("/api/v2/alerts", sent)
+    app.send("/webhooks/monitor", {"name": "blog", "status": "down", "time": at(1200)})
+    app.send("/webhooks/monitor", {"name": "blog", "status": "up", "time": at(1210)})
+    for number in (1, 2):
+        disk = Rule(
+            name="Disk", expr=f"x > {number}", annotations={"covers": '{kind="disk"}', "lead": "1h"}
+        )
+        loaded_rules.save(app.db, [disk], T0 + number * 3_600_000, T0)
+    runs.add(app.db, "replay", {"rules": homelab.CANDIDATE}, app.now)
+    counts = {name: cells(entry) for name, entry in app.report().items()}
+    upkeep.backup(app.db, target)
+    expected = {"at": at(1440), "counts": counts, "export": export_items(app.db)}
+    target.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")
+    app.close()
