@@ -3,11 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import DAY, SECOND, Millis, seconds
@@ -20,6 +21,17 @@ from alertscore.service.store import runs, sightings, upkeep
 log = logging.getLogger("alertscore")
 
 _TICK = 3 * SECOND // 4
+
+
+class Every(BaseTrigger):  # type: ignore[misc]
+    """Counts from now. APScheduler's own trigger lists every turn that a jump of the clock
+    skipped, which never ends on a machine that boots in 1970."""
+
+    def __init__(self, interval: Millis) -> None:
+        self._interval = timedelta(milliseconds=interval)
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return now + self._interval
 
 
 class Jobs:
@@ -61,7 +73,7 @@ class Jobs:
         self.run("upkeep")
         self.run("scoring")
         for name, (every, _) in self.schedule.items():
-            self._scheduler.add_job(self.run, "interval", [name], id=name, seconds=every / SECOND)
+            self._scheduler.add_job(self.run, Every(every), [name], id=name)
         self._scheduler.start()
         self._run_soon(*self._shared)
 

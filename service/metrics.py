@@ -5,7 +5,14 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import GaugeMetricFamily
 
 from alertscore.core.scoring.figures import Interval
@@ -147,6 +154,7 @@ class Health:
     def __init__(self, sources: Iterable[str]) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        disable_created_metrics()  # type: ignore[no-untyped-call]
 
         def metric(kind: Any, name: str, text: str, *labels: str) -> Any:
             return kind(f"alertscore_{name}", text, labels, registry=registry)

@@ -20,6 +20,7 @@ from alertscore.service.state import Service
 
 log = logging.getLogger("alertscore")
 
+_MAX_CONNECTIONS = 512
 _PATIENCE = 5  # seconds, for requests and then for jobs to finish
 
 
@@ -61,6 +62,7 @@ def serve(
             lifespan="off",
             ws="none",
             server_header=False,
+            limit_concurrency=_MAX_CONNECTIONS,
             timeout_graceful_shutdown=_PATIENCE,
         )
     )

@@ -15,9 +15,11 @@ _EXAMPLE = "write it like 2026-03-10T14:30:00Z"
 _NUMBER = re.compile(r"\d{1,19}([.,]\d{1,9})?", re.ASCII)
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?", re.ASCII)
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{4}|\d\d)(?![\d:])")
-# A year of two digits between dashes, or a point between hours and minutes.
+# A year of two digits between dashes, a point between hours and minutes, or an offset whose
+# plus sign a URL turned into a space.
 _UNCLEAR = re.compile(
     r"^\d\d-\d\d-\d\d(?!\d)|\d{2}[ T]\d\d?[.,]\d\d(?![\d.])|\d:\d\d(?<!:\d\d:\d\d)\.\d"
+    r"|:\d\d(\.\d+)? \d\d:\d\d$"
 )
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")

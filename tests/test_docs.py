@@ -52,7 +52,7 @@ def test_every_metric_is_documented_and_every_documented_one_exists(make_app):
         *metrics.RECORD_FAMILIES,
         *metrics.SHADOW_FAMILIES,
     )
-    served = re.findall(r"# TYPE alertscore_(\w+)(?<!_created) ", make_app().scrape())
+    served = re.findall(r"# TYPE alertscore_(\w+) ", make_app().scrape())
     documented = re.findall(r"`alertscore_(\w+)`", page("metrics"))
     assert set(documented) == {family.name for family in families} | set(served)
 

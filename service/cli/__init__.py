@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -51,6 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         app(arguments, prog_name="alertscore")
     except (InputError, NotFoundError, SourceError, StoreError) as error:

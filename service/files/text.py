@@ -85,7 +85,8 @@ class Document:
         except MarkedYAMLError as error:
             where = self.at(error.problem_mark.line + 1) if error.problem_mark else self.name
             # It quotes aliases and tags, which is how it takes a secret that begins with * or !.
-            problem = re.sub(r" '[^']{2,}'", "", error.problem or error.context or "")
+            problem = re.sub(r" '[^']{3,}'", "", error.problem or error.context or "")
+            problem += "; indent with spaces, not tabs" * ("'\\t'" in problem)
             raise InputError(f"{where}: not valid YAML: {problem}") from None
         except RecursionError:
             raise InputError(f"{self.name}: nested deeper than {MAX_DEPTH} levels") from None

@@ -51,7 +51,10 @@ def _follow(
         extent = server.extent(selectors(signal.expr), grid)
         state = {"next": (extent.first if extent else grid.last) * step, "holding": []}
     holding = {label_key(labels): (labels, start) for labels, start in state["holding"]}
-    for first in range(-(-state["next"] // step), grid.last + 1, MAX_CHUNK):
+    resume = -(-state["next"] // step)
+    if resume > grid.last + 1:  # the clock was set back
+        resume = grid.last
+    for first in range(resume, grid.last + 1, MAX_CHUNK):
         part = Grid(first, min(first + MAX_CHUNK - 1, grid.last), step)
         presence = Presence(rule, part)
         for _, chunk in server.evaluate(signal.expr, part):

@@ -195,10 +195,11 @@ def test_a_clock_that_jumps_and_comes_back_corrupts_nothing(make_app):
     assert app.metric("precision_ratio", window="1d") == 0.5
 
 
-def test_jobs_do_not_wait_for_a_clock_that_was_set_back(make_app):
+@pytest.mark.parametrize("days", [1, -20_000])
+def test_jobs_go_on_when_the_clock_is_set_back_or_forward(make_app, days):
     app = make_app()
     app.jobs.start()
-    app.jobs._scheduler.modify_job("scoring", next_run_time=datetime.now(UTC) + timedelta(days=1))
+    app.jobs._scheduler.modify_job("scoring", next_run_time=datetime.now(UTC) + timedelta(days))
     app.post(alert(1))
     app.jobs.check_clock()
     until(lambda: 'rule="R"' in app.client.get("/metrics").text)

@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from alertscore.service import clock
 from alertscore.service.sources import loaded_rules
 from alertscore.service.store import schema
 from tests.support.data import T0, alert, at, by_rule, cells, incident
+from tests.support.servers import ALERTSCORE
 
 
 @pytest.fixture(autouse=True)
@@ -190,3 +193,9 @@ def test_an_alert_from_before_its_rule_was_seen_keeps_its_catch(app):
     app.post(incident(100, 130), alert(105, 130))
     loaded_rules.save(app.db, [Rule(name="R", expr="x")], T0 + DAY, known_since=T0 + 9 * HOUR)
     assert cells(app.report()["R"]) == (1, 0, 0)
+
+
+def test_output_is_utf8_in_any_locale(cli, write):
+    cli("import", write("e.json", [alert(1, rule="Café")]))
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "Café".encode() in subprocess.check_output([*ALERTSCORE, "export"], env=ascii_only)

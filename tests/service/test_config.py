@@ -49,6 +49,7 @@ def test_flags_beat_variables_which_beat_the_file(write, monkeypatch):
         ("- a", "must be a mapping"),
         ("db: a\ndb: b", "line 2: 'db' is given twice"),
         ("a: [", "not valid YAML"),
+        ("scoring:\n\tlead: 1m", "indent with spaces"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(write, text, message):

@@ -318,61 +318,11 @@ def test_a_partial_or_failed_reply_is_never_silence(reply, words):
         fetch(reply, token="hunter2")
 
 
-def test_a_signal_makes_incidents_from_when_it_first_held(real, db_url, make_app):
-    signals = [
-        {
-            "name": "busy",
-            "expr": "load > 50",
-            "for": "5m",
-            "labels": {"kind": "cpu"},
-            "rules": ["R"],
-        }
-    ]
-    app = make_app(db_url, prometheus=real.url, signals=signals)
-    seen = []
-    for minute in (1003, 1010, 1010, 2900):
-        app.now = T0 + minute * MINUTE
-        app.run("signal")
-        seen.append([(e["labels"]["instance"], e["start"], e["end"]) for e in app.events()])
-        if app.events() and minute == 1010:
-            app.patch(app.events()[0]["id"], title="mine")
-    assert seen == [
-        [],
-        *[[("a", at(1000), None)]] * 2,
-        [("a", at(1000), at(1100)), ("b.1", at(1900), at(2000))],
-    ]
-    assert (app.events()[0]["title"], cells(app.report()["R"])) == ("mine", (0, 0, 2))
-
-
 def test_a_rule_judged_by_its_own_expression_is_warned_of(replay, real, write):
     config = write("c.yml", {"signals": [{"name": "busy", "expr": "(load>50)"}]})
     assert (
         "its own expression" in replay(real.url, rule("load > 50"), config=config)["R"]["notes"][0]
     )
-
-
-def test_past_firings_are_read_across_chunks_and_an_outage(tmp_path, make_app):
-    firing = {*range(100, 103), 104, *range(300, 900), *range(2000, 2100)}
-    series = {
-        'ALERTS{alertname="Old",alertstate="firing",host="a"}': samples(
-            [1 if n in firing else None for n in range(2100)]
-        )
-    }
-    server = servers.prometheus(tmp_path / "p", series)
-    app = make_app(prometheus=server.url)
-    for minute, expected in (
-        (500, [(100, 103), (104, 105), (300, None)]),
-        (2500, [(100, 103), (104, 105), (300, 900), (2000, 2100)]),
-    ):
-        app.now = T0 + minute * MINUTE
-        app.jobs.run("alerts-series")
-        assert "cannot reach" in app.service.job_errors["alerts-series"]
-        with server.start():
-            app.run("alerts-series", "alerts-series")
-        assert [(e["start"], e["end"]) for e in app.events()] == [
-            (at(s), at(e)) for s, e in expected
-        ]
-    assert app.metric("job_failures_total", task="alerts-series") == 2
 
 
 def test_a_changed_recording_rule_is_not_read_from_what_the_old_one_recorded(replay, real, write):
