@@ -1,12 +1,15 @@
 """Firings read back from the raw samples of the `ALERTS` series."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from alertscore.core.labels import Labels
 from alertscore.core.scoring.spans import Floats, Ints
-from alertscore.core.times import Millis
+from alertscore.core.times import MINUTE, Millis
+
+_LONGEST_INTERVAL = 5 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,18 @@ class Episode:
 
     def is_over(self, at: Millis) -> bool:
         return at > self.last + 2 * self.interval
+
+
+def evaluation_interval(series: Sequence[tuple[Ints, Floats]], expected: Millis) -> Millis:
+    """The spacing that one rule's samples show, which in the past may not have been today's."""
+    gaps = np.concatenate(
+        [np.diff(times)[~(np.abs(np.diff(active_at)) > 0)] for times, active_at in series]
+    )
+    closest = int(gaps.min(initial=_LONGEST_INTERVAL + 1))
+    # One wide gap may be a resolve; the same gap again and again is the interval.
+    shown = closest < expected or np.count_nonzero(gaps < 1.1 * closest) >= 3
+    differs = abs(closest - expected) > 0.1 * expected
+    return closest if shown and differs and closest <= _LONGEST_INTERVAL else expected
 
 
 def extend(

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from alertscore.core.episodes import Episode, extend
+from alertscore.core.episodes import Episode, evaluation_interval, extend
 from alertscore.core.labels import LabelKey, Labels, label_key, without
+from alertscore.core.scoring.spans import Floats, Ints
 from alertscore.core.times import DAY, MINUTE, Millis
 from alertscore.service.history.http import TooLargeError
 from alertscore.service.history.prometheus import PrometheusHistory, Raw
@@ -31,27 +32,24 @@ def read_episodes(
     firing = _raw(server, f'ALERTS{{{named}, alertstate="firing"}}', start, end)
     states = _raw(server, f"ALERTS_FOR_STATE{{{named}}}", start, end) if firing else []
     state_of = {series_key(labels["alertname"], labels): rest for labels, *rest in states}
-    # For a rule that is no longer loaded, the closest two samples are one interval apart.
-    spacing: dict[str, list[int]] = {}
+    by_rule: dict[str, list[tuple[LabelKey, Ints, Floats]]] = {}
     for labels, times, _ in firing:
-        if len(times) > 1:
-            spacing.setdefault(labels["alertname"], []).append(int(np.diff(times).min()))
-
-    found = {}
-    for labels, times, _ in firing:
-        name = labels["alertname"]
-        key = series_key(name, labels)
+        key = series_key(labels["alertname"], labels)
         active_at = np.full(len(times), np.nan)
         if key in state_of and len(state_of[key][0]):
             state_times, values = state_of[key]
             nearest = np.minimum(state_times.searchsorted(times), len(state_times) - 1)
             active_at = np.where(state_times[nearest] == times, values[nearest], np.nan)
-        previous = latest.get(key)
-        guess = min(spacing.get(name, [previous.interval if previous else MINUTE]))
-        interval = intervals.get(name) or (guess if guess <= 5 * MINUTE else MINUTE)
-        own = without(dict(key), ["alertname"])
-        if episodes := extend(previous, name, own, times, active_at, interval):
-            found[key] = episodes
+        by_rule.setdefault(labels["alertname"], []).append((key, times, active_at))
+
+    found = {}
+    for name, series in by_rule.items():
+        earlier = next((latest[key].interval for key, _, _ in series if key in latest), MINUTE)
+        interval = evaluation_interval([each[1:] for each in series], intervals.get(name, earlier))
+        for key, times, active_at in series:
+            own = without(dict(key), ["alertname"])
+            if episodes := extend(latest.get(key), name, own, times, active_at, interval):
+                found[key] = episodes
     return found
 
 

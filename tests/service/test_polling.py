@@ -9,6 +9,8 @@ from tests.support.data import (
     T0,
     at,
     cells,
+    rule,
+    rule_file,
     samples,
 )
 
@@ -82,3 +84,13 @@ def test_a_signal_resumes_after_the_clock_was_ahead(real, make_app):
             app.client.delete(f"/api/v1/events/{app.events()[0]['id']}")
     assert notes.get(app.db, "signal busy")["next"] == T0 + 2100 * MINUTE
     assert [e["start"] for e in app.events()] == [at(1900)]
+
+
+@pytest.mark.parametrize("today", ["5s", "5m"])
+def test_history_is_read_at_the_interval_it_was_written_at(tmp_path, make_app, today):
+    series = {'ALERTS{alertname="R",alertstate="firing"}': samples([1] * 10 + [None] + [1] * 5)}
+    rules = rule_file(rule("no_such_metric > 1"), interval=today)
+    with servers.prometheus(tmp_path / "p", series, rules=rules) as server:
+        app = make_app(prometheus=server.url)
+        app.run("alerts-series")
+    assert [(e["start"], e["end"]) for e in app.events()] == [(at(0), at(10)), (at(11), at(16))]
