@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -30,8 +31,10 @@ class Check:
     message: str
 
 
-def check_sources(config: Config, now: Millis) -> Iterator[Check]:
-    yield Check("ok", "config", "is valid")
+def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Check]:
+    yield Check("ok", "config", f"{file} is valid" if file else "no file was read")
+    if not (config.prometheus.url or config.grafana.url):
+        yield Check("ok", "sources", "none was tried; --prometheus URL tries that server")
     trials = {
         "prometheus": (config.prometheus.url or config.signals or config.shadow.files, _prometheus),
         "grafana": (config.grafana.url, _grafana),
@@ -107,6 +110,7 @@ def check_record(snapshot: Snapshot, config: Config, now: Millis) -> Iterator[Ch
             f"({some(list(dict.fromkeys(labels)))}); correct them, or add to ignore_labels"
         )
         yield Check("warning", "incidents", message)
+    yield from _unshared_labels(snapshot, config, names)
     limit = config.scoring.open_incident_limit
     if forgotten := np.flatnonzero(
         (incidents.end == OPEN) & (incidents.start + limit < now)
@@ -120,3 +124,24 @@ def check_record(snapshot: Snapshot, config: Config, now: Millis) -> Iterator[Ch
     if unseen := [name for name in names if name not in known]:
         message = "is named by an incident or the config, but never fired or loaded; misspelt?"
         yield Check("warning", some(unseen), message)
+
+
+def _unshared_labels(snapshot: Snapshot, config: Config, names: list[str]) -> Iterator[Check]:
+    carried = {
+        n for table in snapshot.alerts.values() for shape in table.label_sets.shapes for n in shape
+    }
+    meant = {"monitor_name", "monitor_group", "signal", *config.settings("").ignore_labels}
+    for name in names:
+        if covers := config.settings(name, snapshot.rules.get(name)).covers:
+            meant |= {matcher.name for matcher in covers.matchers}
+            if not snapshot.record.responsible([], covers).any():
+                yield Check("warning", name, f"its covers, {covers.text}, fits no incident")
+    shapes = [set(shape) - meant for shape in snapshot.record.incidents.label_sets.shapes]
+    if carried and (
+        unshared := sorted({n for shape in shapes if not shape & carried for n in shape})
+    ):
+        message = (
+            f"no alert has the label {some(unshared)}, so any alert matches those incidents; "
+            f"alerts have {some(sorted(carried - meant))}"
+        )
+        yield Check("warning", "incidents", message)

@@ -148,6 +148,9 @@ def parse_report(
         raise FieldError(
             where, "type", f"{quoted(kind)} is unknown; {suggest(kind, REPORTS)}", number
         )
+    if kind == "alert" and "title" in data and not data.get("type"):
+        problem = "makes this an alert, which has no title; for an incident, call it rules"
+        raise FieldError(where, "rule", problem, number)
     return checked(
         lambda: REPORTS[kind].model_validate({**data, "type": kind}, context=times), where, number
     )

@@ -1,6 +1,9 @@
 """Live scores, counted from a snapshot of the store."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.scoring.matching import Judgement, judge
@@ -10,6 +13,7 @@ from alertscore.core.times import Millis, format_time, seconds
 from alertscore.service import shapes
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
+from alertscore.service.events import Event
 from alertscore.service.shapes import Json
 from alertscore.service.snapshot import Snapshot
 
@@ -36,6 +40,16 @@ def judge_rule(snapshot: Snapshot, config: Config, rule: str, at: Millis) -> Jud
         ]
         known = known.model_copy(update={"since": int(under_way.min(initial=first))})
     return judge(alerts, snapshot.record, config.settings(rule, known, at), at)
+
+
+def count_matched(snapshot: Snapshot, config: Config, alerts: Sequence[Event], at: Millis) -> int:
+    """How many of these alerts match a recorded incident."""
+    ids, matched = {event.id for event in alerts}, 0
+    for rule in {str(event.rule) for event in alerts}:
+        j = judge_rule(snapshot, config, rule, at)
+        rows = np.flatnonzero((j.alert_incident >= 0) & (j.alert_incident < j.recorded))
+        matched += sum(j.alerts.id(row) in ids for row in rows.tolist())
+    return matched
 
 
 def require_live(snapshot: Snapshot, config: Config, rule: str, at: Millis) -> None:

@@ -49,7 +49,8 @@ class TimeReader:
         except InputError:
             raise
         except (ValueError, ArithmeticError):
-            raise InputError(f"{quoted(value)} is not a time; {_EXAMPLE}") from None
+            relative = "" if self.now is None else " or 3h ago"
+            raise InputError(f"{quoted(value)} is not a time; {_EXAMPLE}{relative}") from None
         if not 0 <= time < LATEST:
             raise InputError(f"{quoted(value)} is not between the years 1970 and 2199")
         return time

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from alertscore.core.labels import Labels, comparable
 from alertscore.core.promql.selector import Selector
 from alertscore.core.scoring.tables import OPEN, REAL, UNLABELLED, AlertTable
 from alertscore.core.times import Millis
@@ -21,7 +22,7 @@ def apply(alerts: AlertTable, change: Change, at: Millis) -> AlertTable:
     """Verdicts of noise and ignore carry over; `real` ones have already implied their incidents."""
     alerts = alerts.until(at)
     excluded = [
-        any(s.matches(labels) for s in change.exclude) for labels in alerts.label_sets.labels
+        any(_selects(s, labels) for s in change.exclude) for labels in alerts.label_sets.labels
     ]
     kept = alerts.take(~np.array(excluded, dtype=bool)[alerts.series])
     kept = kept.take(np.argsort(kept.series, kind="stable"))
@@ -46,4 +47,15 @@ def apply(alerts: AlertTable, change: Change, at: Millis) -> AlertTable:
     new = replace(kept, start=start, end=end, verdict=verdict).take(fires)
     return AlertTable.build(
         new.rule, new.label_sets, new.series, new.start, new.end, new.verdict, new.ids
+    )
+
+
+def _selects(selector: Selector, labels: Labels) -> bool:
+    """`instance="pi"` means pi:9100 too, and `instance!="pi"` then does not."""
+    forms = labels, comparable(labels)
+    return all(
+        (all if matcher.negated else any)(
+            matcher.accepts(form.get(matcher.name, "")) for form in forms
+        )
+        for matcher in selector.matchers
     )

@@ -55,8 +55,9 @@ class Curves:
         recall = np.cumsum(self.positives) / self.positives.sum()
         false_rate = np.cumsum(self.negatives) / self.negatives.sum()
         kept = np.flatnonzero(np.diff((recall + false_rate) * _POINTS // 1, prepend=0))
+        steps = np.stack((recall, self._precision()), 1)[kept].round(4).tolist()
         return {
-            "precision_recall": np.stack((recall, self._precision()), 1)[kept].round(4).tolist(),
+            "precision_recall": [[0.0, steps[0][1]], *steps],
             "roc": [[0.0, 0.0], *np.stack((false_rate, recall), 1)[kept].round(4).tolist()],
         }
 

@@ -30,7 +30,12 @@ def text_option(metavar: str, text: str, *names: str) -> Any:
 
 ConfigFile = Annotated[
     Path | None,
-    Option("--config", envvar="ALERTSCORE_CONFIG", metavar="FILE", help="Settings, in YAML."),
+    Option(
+        "--config",
+        envvar="ALERTSCORE_CONFIG",
+        metavar="FILE",
+        help="By default ./alertscore.yml, if it exists.",
+    ),
 ]
 Db = Annotated[str | None, text_option("URL", "The database; sqlite:///alertscore.db by default.")]
 Formatted = Annotated[Format, Option("--format", help="How to print the result.")]
@@ -59,10 +64,15 @@ def show(result: Any, blocks: Callable[[], Sequence[Block]], form: Format) -> No
     sys.stdout.flush()
 
 
+def config_file(given: Path | None) -> Path | None:
+    usual = Path("alertscore.yml")
+    return given or (usual if usual.exists() else None)
+
+
 def load(path: Path | None, **flags: Any) -> "Config":
     from alertscore.service.config import load_config
 
-    return load_config(path, **flags)
+    return load_config(config_file(path), **flags)
 
 
 def read_time(config: "Config", flag: str, text: str | None, now: int) -> int | None:
@@ -77,6 +87,8 @@ def open_store(config: "Config", create: bool = True) -> "Database":
 
     if not create and not exists(config.db):
         raise InputError(f"there is no database at {parse_url(config.db).database}; check --db")
+    if not exists(config.db):
+        warn(f"starting a new database at {parse_url(config.db).database}", "note")
     return Database.open(config.db, config.limits.rules)
 
 

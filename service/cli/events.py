@@ -257,7 +257,9 @@ def label(
     """Say whether alerts were real or noise: by id, or in bulk."""
     from msgspec.structs import replace
 
+    from alertscore.service.report import count_matched
     from alertscore.service.store import events
+    from alertscore.service.store.mirror import Mirror
 
     settings = load(config, db=db, timezone=timezone)
     if bool(ids) == bool(rule or label or start or end):
@@ -271,10 +273,18 @@ def label(
     with open_store(settings, create=False) as store:
         with store.read() as connection:
             chosen += [events.get(connection, event_id) for event_id in ids or []]
+        matched = (
+            count_matched(Mirror(store).sync(), settings, chosen, clock.now())
+            if given == "noise"
+            else 0
+        )
         if not dry_run:
             events.label(store, [(event.id, given) for event in chosen])
     summary = f"{'Would label' if dry_run else 'Labelled'} {len(chosen)} as {verdict.value}."
     summary += f" {kept} keep an earlier verdict; --overwrite changes those too." if kept else ""
+    summary += (
+        f" {matched} of these had matched an incident, and as noise cannot." if matched else ""
+    )
     _show(
         chosen if dry_run else [replace(event, verdict=given) for event in chosen], format, summary
     )

@@ -66,6 +66,7 @@ def import_files(
     with TemporaryDirectory() as scratch:
         if dry_run and not exists(settings.db):
             settings.db = f"{scratch}/empty.db"
+            Path(settings.db).touch()
         with open_store(settings) as store:
             receipt = import_files(store, read, settings, clock.now(), dry_run)
     result: dict[str, Any] = {
@@ -126,6 +127,7 @@ def export(
     format: Annotated[
         FileFormat | None, Option(help="By default from the file's ending, else jsonl.")
     ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
@@ -137,6 +139,10 @@ def export(
     if format is None and ending not in WRITERS:
         raise InputError(f"{file}: end the name in .{', .'.join(WRITERS)}, or pass --format")
     with open_store(load(config, db=db), create=False) as store:
+        if file and file.is_file() and file.resolve() == Path(store.name).resolve():
+            raise InputError(f"{file} is the database itself; choose another name")
+        if file and file.is_file() and not force:
+            raise InputError(f"{file} already exists; choose another name, or pass --force")
         text = WRITERS[format or ending](export_items(store))
     if file:
         file.write_text(text, encoding="utf-8", newline="")

@@ -125,4 +125,6 @@ class Sources:
 def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
     from alertscore.service.web.rendering import standalone_page
 
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is no page; give --html a name that ends in .html")
     path.write_text(standalone_page(kind, result), encoding="utf-8")

@@ -12,6 +12,7 @@ from alertscore.service.cli.common import (
     Format,
     Formatted,
     PrometheusUrl,
+    config_file,
     load,
     open_store,
     read_store,
@@ -64,9 +65,10 @@ def demo(
     from tempfile import TemporaryDirectory
 
     from alertscore.service import server
+    from alertscore.service.config import load_config
     from alertscore.service.demo import tour
 
-    given = load(None, listen=listen, allow_unauthenticated=allow_unauthenticated or None)
+    given = load_config(None, listen=listen, allow_unauthenticated=allow_unauthenticated or None)
     with TemporaryDirectory(prefix="alertscore-demo-") as folder, server.listen(given) as listener:
         service = tour.build(given, Path(folder), clock.now())
         with service.db:
@@ -112,7 +114,7 @@ def check(
 
     settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
     checks = [
-        *check_sources(settings, now),
+        *check_sources(settings, config_file(config), now),
         *check_record(read_store(settings, now), settings, now),
     ]
     rows = [[item.status, item.subject, item.message] for item in checks]

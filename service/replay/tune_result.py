@@ -44,6 +44,16 @@ def tuning_json(
         return _settings(which) | _trial(tuning.trials[which], objective)
 
     edit = None
+    if tied := [
+        c
+        for c, t in tuning.trials.items()
+        if c != best and (t.sums == tuning.trials[best].sums).all()
+    ]:
+        values = sorted(c.threshold for c in (best, *tied) if c.threshold is not None)
+        among = f", with thresholds from {values[0]:g} to {values[-1]:g}" if values else ""
+        tuning.notes.append(
+            f"{len(tied) + 1} candidates tie for best{among}; the data cannot tell them apart"
+        )
     for entry in (entry for entry in entries if entry.rule is target.rule and best != current):
         try:
             edit = entry, rewrite(entry, target.threshold, best)

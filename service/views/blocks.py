@@ -57,7 +57,8 @@ def print_terminal(blocks: Sequence[Block]) -> None:
                 box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
             )
             for name in block.header:
-                grid.add_column(text.Text(plain(name)), overflow="fold")
+                # An id that is broken over two lines cannot be copied.
+                grid.add_column(text.Text(plain(name)), overflow="fold", no_wrap=name == "Id")
             for row in block.rows:
                 grid.add_row(*(text.Text(plain(cell)) for cell in row))
             console.print(grid)

@@ -136,7 +136,7 @@ def event_tables(entry: Json) -> Iterator[Block]:
     if entry["incidents"]:
         yield incident_table(entry["incidents"])
     if alerts := entry["alerts"]:
-        header = ["Alert", "Start (UTC)", "End", "Labels", "Outcome", "Reason"]
+        header = ["Id", "Start (UTC)", "End", "Labels", "Outcome", "Reason"]
         rows = [
             [
                 a["id"] or n,

@@ -18,6 +18,7 @@ from alertscore.service.files.text import Document
 from alertscore.service.state import Service
 from alertscore.service.store import events, rows
 from alertscore.service.timestamps import TimeReader
+from alertscore.service.views.formats import counted
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Page,
@@ -40,6 +41,11 @@ _QUICK: dict[str, dict[str, Any]] = {
 }
 
 
+def _quoted(text: str) -> str:
+    word = shlex.quote(text)
+    return f"'{text}'" if word == text and "," in text else word
+
+
 class Entry(BaseModel):
     """The form as typed, so that it can be shown again beside an error."""
 
@@ -55,7 +61,7 @@ class Entry(BaseModel):
     def of(cls, event: Event) -> "Entry":
         data = event.as_json()
         labels = " ".join(
-            f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in event.labels.items()
+            f"{_quoted(name)}={_quoted(value)}" for name, value in event.labels.items()
         )
         return cls(
             **data | {"end": data["end"] or "", "labels": labels, "rules": ", ".join(event.rules)}
@@ -65,8 +71,10 @@ class Entry(BaseModel):
         return service.config.times(service.clock(), self.zone)
 
     def fields(self) -> dict[str, Any]:
+        words = shlex.shlex(self.labels, posix=True)
+        words.whitespace, words.whitespace_split, words.commenters = " \t,", True, ""
         try:
-            labels = pairs(word.removesuffix(",") for word in shlex.split(self.labels))
+            labels = pairs(words)
         except ValueError as error:
             raise InputError(f"labels: {error}; write them like instance=nas kind=disk") from None
         data = {
@@ -106,7 +114,7 @@ def upload(service: Running, file: UploadFile) -> Response:
     except InputError as error:
         return _list_page(service, "incident", error=f"Nothing was stored. {error}")
     notice = (
-        f"Read {len(read.reports)} events from {read.name}: "
+        f"Read {counted(len(read.reports), 'event')} from {read.name}: "
         f"{receipt.new} new, {receipt.changed} changed."
     )
     return _list_page(service, "incident", notice=notice)

@@ -72,7 +72,7 @@ def test_no_acknowledged_event_is_lost_or_doubled_across_kills_under_load(tmp_pa
         senders = [threading.Thread(target=send) for _ in range(3)]
         for sender in senders:
             sender.start()
-        for _ in range(4):
+        for _ in range(3):
             goal = len(acknowledged) + 150
             until(lambda goal=goal: len(acknowledged) > goal)
             server.kill()

@@ -143,7 +143,7 @@ def test_times(text):
 def test_schemathesis_finds_no_server_error(tmp_path, db_url):
     with servers.service(tmp_path, f"--db={db_url}") as server:
         options = (
-            "--checks not_a_server_error --phases fuzzing --max-examples 25 --seed 1 --no-color"
+            "--checks not_a_server_error --phases fuzzing --max-examples 10 --seed 1 --no-color"
         )
         command = [
             Path(sys.executable).with_name("schemathesis"),

@@ -65,6 +65,8 @@ def test_the_record_is_kept_from_the_terminal_while_the_service_runs(app, cli):
         ("import missing.csv", "cannot be read"),
         ("export --db other.db", "no database"),
         ("export no/such/folder.csv", "No such file"),
+        ("export e.json", "already exists"),
+        ("export alertscore.db --format csv --force", "the database itself"),
         ("backup e.json", "already exists"),
         ("replay e.json", "one source of history"),
         ("poll", "nothing to read"),
@@ -199,3 +201,24 @@ def test_output_is_utf8_in_any_locale(cli, write):
     cli("import", write("e.json", [alert(1, rule="Café")]))
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert "Café".encode() in subprocess.check_output([*ALERTSCORE, "export"], env=ascii_only)
+
+
+def test_the_usual_config_file_is_read_and_check_names_what_fits_nothing(cli, write):
+    cli(
+        "import",
+        write(
+            "e.json", [alert(1, labels={"instance": "pi"}), incident(5, 6, labels={"host": "nas"})]
+        ),
+    )
+    assert "no file was read" in cli("check").out
+    write("alertscore.yml", {"rules": {"R": {"covers": 'kind="disk"'}}})
+    text = cli("check").out
+    assert all(
+        part in text
+        for part in ("alertscore.yml is valid", "fits no incident", "no alert has the label host")
+    )
+
+
+def test_calling_a_catch_noise_is_pointed_out(cli, write):
+    cli("import", write("e.json", [incident(100, 110), alert(101, 110), alert(500, 510)]))
+    assert "1 of these had matched an incident" in cli("label", "noise", rule="R").out

@@ -131,6 +131,7 @@ def test_one_unmistakable_date_settles_the_order_for_the_file():
         ("start\n2026-03-10 14.30\n", "more than one way"),
         ("start,end\n46091,46092\n", "day numbers"),
         ("start\n2026-03-10T14:30:00 01:00\n", "more than one way"),
+        ("start,title,rule\n2026-03-01,a,R\n", "call it rules"),
         ("start\n14:30\n", "lacks a day"),
         ("start\n2026-03-01 10:00 IST\n", "write its offset"),
         ("start\n46106.6\n2026-03-01\n", "spreadsheet's day number"),

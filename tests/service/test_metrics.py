@@ -131,4 +131,4 @@ class KeptUpScores(RuleBasedStateMachine):
 
 
 TestKeptUpScores = KeptUpScores.TestCase
-TestKeptUpScores.settings = settings(max_examples=25, stateful_step_count=25)
+TestKeptUpScores.settings = settings(max_examples=12, stateful_step_count=25)

@@ -103,3 +103,13 @@ def test_a_rule_without_covers_is_offered_one(make_app):
     )
     assert "Narrow it" in app.client.get("/").text
     assert """covers: '{kind="disk"}'""" in html.unescape(app.client.get("/rule?name=R").text)
+
+
+def test_typed_labels_part_at_commas_unless_quoted_and_survive_an_edit(make_app):
+    app = make_app()
+    app.client.post("/incidents", data={"labels": "instance=nas,kind=disk, note='a,b'"})
+    (added,) = app.events()
+    assert added["labels"] == {"instance": "nas", "kind": "disk", "note": "a,b"}
+    assert "note='a,b'" in html.unescape(
+        app.client.get("/incident", params={"id": added["id"]}).text
+    )

@@ -235,6 +235,8 @@ def test_labelled_alerts_are_the_history_that_a_candidate_is_judged_on(replay, c
     [
         ({"extra_for": "5m"}, [(105, 130), (505, 520)]),
         ({"exclude": 'instance=~"pi.*"'}, [(100, 130), (300, 302), (306, 308)]),
+        ({"exclude": 'instance="pi"'}, [(100, 130), (300, 302), (306, 308)]),
+        ({"exclude": 'instance!="nas"'}, [(100, 130), (300, 302), (306, 308)]),
         ({"extra_keep_firing_for": "4m"}, [(100, 134), (300, 312), (500, 524)]),
         (
             {"extra_keep_firing_for": "2m", "current_for": "2m"},
@@ -276,3 +278,11 @@ def test_a_file_with_a_repeated_timestamp_warns_once(cli, write):
     )
     assert len(result.err.splitlines()) == 1 and "repeat a timestamp" in result.err
     assert cells(by_rule(result.json)["R"]) == (2, 0, 1)
+
+
+def test_a_page_does_not_replace_another_kind_of_file(replay):
+    assert (
+        "is no page"
+        in replay([rule("x > 1")], QUIET, html="rules.yml", status=2, format="table").err
+    )
+    assert Path("rules.yml").read_text() == rule_file(rule("x > 1"))
