@@ -282,4 +282,5 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(write, nam
         text=True,
         preexec_fn=cap,
     )
-    assert (ran.returncode, len(ran.stderr.splitlines())) == (2, 1), ran.stderr
+    said = [line.partition(":")[0] for line in ran.stderr.splitlines()]
+    assert (ran.returncode, [kind for kind in said if kind != "note"]) == (2, ["error"]), ran.stderr
