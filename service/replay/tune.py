@@ -101,7 +101,8 @@ class Tuning:
         self._value_series = self._numbering if threshold and threshold.value_expr else Numbering()
         self.values = self._fetch_values()
         self._runs: dict[float | None, Runs] = {}
-        self._ensure_runs([self.target.current.threshold, *self._thresholds(None)])
+        thresholds = self._thresholds(None)
+        self._ensure_runs([self.target.current.threshold, *thresholds])
         others = [engine.fire(rule, self.window, numbering=self._numbering) for rule in namesakes]
         if not self._numbering.labels:
             engine.require_metrics([engine.fire(self.rule, self.window)], self.notes)
@@ -123,7 +124,7 @@ class Tuning:
             [(o.rule, o.grid, o.runs) for o in others],
         )
         self._done = 0
-        self.trials = self._try(self._thresholds(None), self.ground.whole)
+        self.trials = self._try(thresholds, self.ground.whole)
         self.best = choose(self.trials, self.objective)
         self.chosen = [
             choose(self._try(grid, fold.train), self.objective)

@@ -100,7 +100,6 @@ class _Work:
         self._tx = tx
         self.current: dict[Key, Sighting] = {}
         self._stored: dict[Key, tuple[Sighting, str]] = {}
-        self._changed: set[Key] = set()
         self._spans: dict[str, tuple[Millis, Millis]] = {}  # per series, the time to merge again
 
     def load(
@@ -124,7 +123,6 @@ class _Work:
         old = self.current.get(_key(sighting))
         if sighting is not old and sighting != old:
             self.current[_key(sighting)] = sighting
-            self._changed.add(_key(sighting))
             self._widen(sighting)
             if old is not None:
                 self._widen(old)
@@ -149,7 +147,7 @@ class _Work:
                 self.change(moved)
 
     def finish(self) -> None:
-        if not self._changed:
+        if not self._spans:
             return
         firings, saved = [], []
         for series in self._neighbours().values():
@@ -165,9 +163,7 @@ class _Work:
                 saved.append(_row(only, old[1]))
             else:
                 firings += merge(series)
-        members = [sighting for firing in firings for sighting in firing.sightings]
-        ids = {sighting.key for sighting in members}
-        ids |= {self._stored[_key(s)][1] for s in members if _key(s) in self._stored}
+        ids = {sighting.key for firing in firings for sighting in firing.sightings}
         known = {event.id: event for event in rows.load(self._tx.connection, ids)}
         events: dict[str, Event] = {}
         for firing in firings:
