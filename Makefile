@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench generate
+.PHONY: demo test test-newer lint bench generate
 
 demo: .venv/installed
 	$(BIN)/alertscore demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+# The same tests on Debian unstable's Prometheus 3, Alertmanager and VictoriaMetrics.
+test-newer: .venv/newer/usr
+	PATH="$(CURDIR)/.venv/newer/usr/bin:$$PATH" $(MAKE) test
+
+.venv/newer/usr: | .venv/installed
+	bash ../shared/newer-servers.sh .venv/newer
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

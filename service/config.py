@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_va
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.scoring.settings import Settings, Unmatched
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, parse_duration
-from alertscore.service.fields import (
+from alertscore.service.formats.fields import (
     Covers,
     Duration,
     FieldError,
@@ -28,9 +27,8 @@ from alertscore.service.fields import (
     checked,
     listed,
 )
-from alertscore.service.files.text import MIB, Document, YamlMap
-from alertscore.service.rules import KnownRule
-from alertscore.service.timestamps import DateOrder, TimeReader
+from alertscore.service.formats.text import MIB, Document, YamlMap
+from alertscore.service.formats.timestamps import DateOrder, TimeReader
 
 _DEFAULTS = Settings()
 _PREFIX = "ALERTSCORE_"
@@ -75,12 +73,6 @@ class Scoring(Strict):
     unmatched: Unmatched = _DEFAULTS.unmatched
     covers: Covers | None = None
     since: Time | None = None
-
-    def over(self, base: Settings) -> Settings:
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        if "ignore_labels" in given:
-            given["ignore_labels"] = frozenset(self.ignore_labels)
-        return replace(base, **given)
 
 
 class Server(Strict):
@@ -211,23 +203,6 @@ class Config(Strict):
 
     def times(self, now: Millis | None = None, zone: str = "") -> TimeReader:
         return TimeReader(_zone(zone or self.timezone), self.date_order, now)
-
-    def settings(
-        self, rule: str, known: KnownRule | None = None, now: Millis | None = None
-    ) -> Settings:
-        """The config's word on a rule beats its annotations, which beat the global values."""
-        settings = self.scoring.over(_DEFAULTS)
-        if known is not None:
-            since = max((t for t in (known.since, settings.since) if t is not None), default=None)
-            lead = settings.lead if known.lead is None else known.lead
-            settings = replace(
-                settings, since=since, lead=lead, covers=known.covers or settings.covers
-            )
-        if rule in self.rules:
-            settings = self.rules[rule].over(settings)
-        if now is not None and self.retention:  # what has been removed is unknown, not quiet
-            settings = replace(settings, since=max(settings.since or 0, self.kept_since(now)))
-        return settings
 
     def kept_since(self, now: Millis) -> Millis:
         return max(0, now - self.retention) if self.retention else 0

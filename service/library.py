@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 
 from alertscore.core.errors import InputError
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.service import clock
 from alertscore.service.config import parse_config
-from alertscore.service.events import parse_report
-from alertscore.service.fields import period
-from alertscore.service.report import build_report
-from alertscore.service.snapshot import Snapshot
+from alertscore.service.formats.fields import period
+from alertscore.service.formats.reports import parse_report, reported
+from alertscore.service.present.report_json import report_json
+from alertscore.service.scores.report import ReportRequest, build_report
+from alertscore.service.scores.scorer import Scorer
 
 __all__ = ["InputError", "score"]
 
@@ -33,6 +34,7 @@ def score(
     settings, now = parse_config(config or {}), clock.now()
     times = settings.times(now)
     reports = [parse_report(dict(event), f"event {n}", times) for n, event in enumerate(events, 1)]
-    span = Window.ending(now if at is None else times.read(at), period("window", window))
-    report = build_report(Snapshot.of(reports), settings, span, details=True)
+    inputs = ScoringInputs.of(reported(report, "import") for report in reports)
+    scorer = Scorer(settings, inputs, now if at is None else times.read(at))
+    report = report_json(build_report(ReportRequest(period("window", window), events=True), scorer))
     return dict(msgspec.json.decode(msgspec.json.encode(report)))

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from alertscore.core.events import Incident
+from alertscore.core.arrays import Floats
 from alertscore.core.labels import LabelKey, comparable, label_key, without
+from alertscore.core.record.events import Incident
 from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.figures import Interval, f_terms
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.spans import Floats
 from alertscore.core.scoring.windows import Window, count
 
 Conclusion = Literal["better", "worse", "same", "too little evidence"]

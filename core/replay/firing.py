@@ -5,38 +5,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, format_labels, label_key
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.spans import Flags, Ints, ints
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import Millis, format_time
 
 
 @dataclass(frozen=True, slots=True)
-class Runs:
-    """Stretches of ticks `[first, after)`, sorted by series and then by time."""
+class Stretches:
+    """Ticks `[first, after)`, sorted by series and then by time."""
 
     series: Ints
     first: Ints
     after: Ints
 
     @classmethod
-    def throughout(cls, series: Ints, grid: Grid) -> "Runs":
+    def throughout(cls, series: Ints, grid: Grid) -> "Stretches":
         return cls(series, np.full(len(series), grid.first), np.full(len(series), grid.last + 1))
 
-    def take(self, rows: Ints | Flags) -> "Runs":
-        return Runs(self.series[rows], self.first[rows], self.after[rows])
+    def take(self, rows: Ints | Flags) -> "Stretches":
+        return Stretches(self.series[rows], self.first[rows], self.after[rows])
 
-    def within(self, grid: Grid) -> "Runs":
+    def within(self, grid: Grid) -> "Stretches":
         """As if nothing had been evaluated outside the grid."""
         first, after = np.maximum(self.first, grid.first), np.minimum(self.after, grid.last + 1)
-        return Runs(self.series, first, after).take(after > first)
+        return Stretches(self.series, first, after).take(after > first)
 
     def chain_starts(self, gap: int) -> Flags:
-        """Which runs begin more than `gap` ticks after the previous one of their series."""
+        """Which stretches begin more than `gap` ticks after the previous one of their series."""
         starts = np.ones(len(self.first), dtype=bool)
         starts[1:] = (self.series[1:] != self.series[:-1]) | (
             self.first[1:] - self.after[:-1] > gap
@@ -74,46 +74,52 @@ class Presence:
                 number = self._numbering(self._rule.alert_labels(series.labels))
                 self._parts.append(np.stack((np.full(len(first), number), first, last + 1)))
 
-    def runs(self) -> Runs:
-        return joined(Runs(*np.concatenate(self._parts, axis=1)), self.labels, self._grid)
+    def stretches(self) -> Stretches:
+        return joined(Stretches(*np.concatenate(self._parts, axis=1)), self.labels, self._grid)
 
 
-def joined(pieces: Runs, labels: Sequence[Labels], grid: Grid) -> Runs:
-    """Sorted, with the runs that a chunk's edge cut made whole: all the state that chunks carry."""
-    runs = pieces.take(np.lexsort((pieces.first, pieces.series)))
-    if len(clashes := np.flatnonzero(~runs.chain_starts(-1))):
-        series, tick = runs.series[clashes[0]], int(runs.first[clashes[0]])
+def joined(pieces: Stretches, labels: Sequence[Labels], grid: Grid) -> Stretches:
+    """Sorted, with what a chunk's edge cut made whole: all the state that chunks carry."""
+    stretches = pieces.take(np.lexsort((pieces.first, pieces.series)))
+    if len(clashes := np.flatnonzero(~stretches.chain_starts(-1))):
+        series, tick = stretches.series[clashes[0]], int(stretches.first[clashes[0]])
         raise InputError(
             f"two series give the labels {format_labels(labels[series])} at "
             f"{format_time(tick * grid.step)}, which fails the rule in Prometheus too"
         )
-    starts = runs.chain_starts(0)
-    return Runs(runs.series[starts], runs.first[starts], runs.after[np.roll(starts, -1)])
-
-
-def fire(runs: Runs, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0) -> Runs:
-    """The ticks at which each series was firing."""
-    wait, keep = -(-hold // grid.step), -(-keep_firing_for // grid.step)
-    if limit and _most_at_once(runs, keep) > limit:
-        return fire_stepwise(runs, grid, hold, keep_firing_for, limit)
-    # Runs no more than `keep` apart form a chain. It fires from its first run that outlasts
-    # `for` until `keep` after its last.
-    starts = runs.chain_starts(keep)
-    chain = np.cumsum(starts) - 1
-    long = np.flatnonzero(runs.after - runs.first > wait)
-    long = long[np.diff(chain[long], prepend=-1) > 0]
-    chain_end = runs.after[np.roll(starts, -1)]
-    return Runs(runs.series[long], runs.first[long] + wait, chain_end[chain[long]] + keep).within(
-        grid
+    starts = stretches.chain_starts(0)
+    return Stretches(
+        stretches.series[starts], stretches.first[starts], stretches.after[np.roll(starts, -1)]
     )
 
 
+def fire(
+    stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
+) -> Stretches:
+    """The ticks at which each series was firing."""
+    wait, keep = -(-hold // grid.step), -(-keep_firing_for // grid.step)
+    if limit and _most_at_once(stretches, keep) > limit:
+        return fire_stepwise(stretches, grid, hold, keep_firing_for, limit)
+    # Stretches no more than `keep` apart form a chain. It fires from its first stretch that
+    # outlasts `for` until `keep` after its last.
+    starts = stretches.chain_starts(keep)
+    chain = np.cumsum(starts) - 1
+    long = np.flatnonzero(stretches.after - stretches.first > wait)
+    long = long[np.diff(chain[long], prepend=-1) > 0]
+    chain_end = stretches.after[np.roll(starts, -1)]
+    return Stretches(
+        stretches.series[long], stretches.first[long] + wait, chain_end[chain[long]] + keep
+    ).within(grid)
+
+
 def fire_stepwise(
-    runs: Runs, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
-) -> Runs:
+    stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
+) -> Stretches:
     """The same, one evaluation at a time. Only this way can `limit` erase the rule's state."""
     changes: dict[int, list[int]] = {}
-    for series, first, after in np.stack((runs.series, runs.first, runs.after), axis=1).tolist():
+    for series, first, after in np.stack(
+        (stretches.series, stretches.first, stretches.after), axis=1
+    ).tolist():
         changes.setdefault(first, []).append(series)
         changes.setdefault(after, []).append(series)
     present: set[int] = set()
@@ -143,10 +149,10 @@ def fire_stepwise(
                 resolve(series, tick)
     for series in list(active_at):
         resolve(series, grid.last + 1)
-    return Runs(*ints(sorted(alerts)).reshape(-1, 3).T)
+    return Stretches(*ints(sorted(alerts)).reshape(-1, 3).T)
 
 
-def to_alerts(name: str, label_sets: LabelSets, firing: Runs, grid: Grid) -> AlertTable:
+def to_alerts(name: str, label_sets: LabelSets, firing: Stretches, grid: Grid) -> AlertTable:
     end = np.where(firing.after > grid.last, OPEN, firing.after * grid.step)
     return AlertTable.build(name, label_sets, firing.series, firing.first * grid.step, end)
 
@@ -166,8 +172,8 @@ def combine(name: str, tables: list[AlertTable]) -> AlertTable:
     return AlertTable.build(name, LabelSets(numbering.labels, name), series, start, end)
 
 
-def _most_at_once(runs: Runs, keep: int) -> int:
+def _most_at_once(stretches: Stretches, keep: int) -> int:
     """No fewer than were ever pending or firing together."""
-    first, after = np.sort(runs.first), np.sort(runs.after + keep)
+    first, after = np.sort(stretches.first), np.sort(stretches.after + keep)
     begun = np.arange(1, len(first) + 1)
     return int((begun - np.searchsorted(after, first, side="right")).max(initial=0))

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import promql_parser as promql
 
+from alertscore.core.arrays import Floats
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.syntax import find, try_parse, unwrap
 from alertscore.core.promql.threshold import constant
 from alertscore.core.replay.grid import Series
-from alertscore.core.scoring.spans import Floats
 from alertscore.core.times import SECOND, Millis
 
 
@@ -59,16 +59,23 @@ def align(*results: Iterable[Series]) -> Floats:
     return joined[:, np.isfinite(joined).all(axis=0)]
 
 
-def errors(actual: Floats, predicted: Floats) -> dict[str, float | None]:
-    """R² needs values that vary, and MAPE values that are never zero."""
+@dataclass(frozen=True, slots=True)
+class ForecastErrors:
+    mae: float | None = None
+    rmse: float | None = None
+    r2: float | None = None  # needs values that vary
+    mape: float | None = None  # needs values that are never zero
+
+
+def errors(actual: Floats, predicted: Floats) -> ForecastErrors:
     from sklearn import metrics
 
     if not len(actual):
-        return dict.fromkeys(("mae", "rmse", "r2", "mape"))
+        return ForecastErrors()
     mape = metrics.mean_absolute_percentage_error
-    return {
-        "mae": float(metrics.mean_absolute_error(actual, predicted)),
-        "rmse": float(metrics.root_mean_squared_error(actual, predicted)),
-        "r2": float(metrics.r2_score(actual, predicted)) if np.ptp(actual) else None,
-        "mape": float(mape(actual, predicted)) if actual.all() else None,
-    }
+    return ForecastErrors(
+        float(metrics.mean_absolute_error(actual, predicted)),
+        float(metrics.root_mean_squared_error(actual, predicted)),
+        float(metrics.r2_score(actual, predicted)) if np.ptp(actual) else None,
+        float(mape(actual, predicted)) if actual.all() else None,
+    )

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
-from alertscore.core.scoring.spans import Floats, Ints
 from alertscore.core.times import Millis
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alertscore.core.arrays import Flags
 from alertscore.core.labels import Labels, agree, comparable, without
 from alertscore.core.promql.threshold import Threshold, format_number
-from alertscore.core.replay.firing import Runs
+from alertscore.core.replay.firing import Stretches
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.spans import Flags
 from alertscore.core.times import describe_duration
 
 
@@ -52,11 +52,11 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
                 miss.high = np.fmax.reduce(series.values[low:high], initial=miss.high)
 
 
-def held_reason(miss: Miss, rule: Rule, runs: Runs, agreeing: Flags) -> str | None:
+def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -> str | None:
     """The explanation if the condition did hold for a while."""
     grid = miss.grid
-    during = runs.take(
-        agreeing[runs.series] & (runs.after > grid.first) & (runs.first <= grid.last)
+    during = stretches.take(
+        agreeing[stretches.series] & (stretches.after > grid.first) & (stretches.first <= grid.last)
     )
     if not len(during.first):
         return None

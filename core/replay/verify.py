@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from alertscore.core.episodes import Episode
 from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.record.episodes import Episode
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis

@@ -11,14 +11,14 @@ from alertscore.core.times import Millis
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Change:
+class Adjustment:
     extra_for: Millis = 0
     extra_keep_firing_for: Millis = 0
     exclude: tuple[Selector, ...] = ()
     current_for: Millis = 0  # how long the condition had held when an alert started
 
 
-def apply(alerts: AlertTable, change: Change, at: Millis) -> AlertTable:
+def apply(alerts: AlertTable, change: Adjustment, at: Millis) -> AlertTable:
     """Verdicts of noise and ignore carry over; `real` ones have already implied their incidents."""
     alerts = alerts.until(at)
     excluded = [

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from alertscore.core.events import Incident, identity
+from alertscore.core.arrays import Ints
 from alertscore.core.labels import LabelKey, agree, label_key, without
+from alertscore.core.record.events import Incident, identity
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.spans import Ints
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 

@@ -2,7 +2,12 @@
 
 Two label sets agree when they are equal on the names they share. So for each combination of
 shared names, both sides fall into classes of equal values. A class number above the bits of a
-time makes one sortable key, and every question becomes a binary search.
+time makes one sortable key, and every question becomes a binary search. With two decimal digits
+for the time, where the code has TIME_BITS:
+
+    alerts on nas (class 1) at 10 and 50, and on pi (class 2) at 20    110  150  220
+    an incident on nas from 15 to 60                                   115 to 160
+    so a search for that range finds the one alert that matches        150
 """
 
 from bisect import insort
@@ -12,8 +17,9 @@ from functools import cached_property
 
 import numpy as np
 
+from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.labels import LabelKey, Labels, comparable, label_key
-from alertscore.core.scoring.spans import NONE, Flags, Ints, Spans, covering, ints, range_max
+from alertscore.core.scoring.spans import Spans, covering, range_max
 
 TIME_BITS = 43
 TIME_MASK = 2**TIME_BITS - 1
@@ -62,13 +68,13 @@ class LabelSets:
         return np.argsort(ints(order))
 
     @cached_property
-    def shapes(self) -> dict[Names, Ints]:
+    def by_names(self) -> dict[Names, Ints]:
         """The members that have each combination of label names."""
         extra = () if self._rule is None else ("alertname",)
         members: dict[Names, list[int]] = {}
         for number, labels in enumerate(self.labels):
             members.setdefault(tuple(labels), []).append(number)
-        shapes: dict[Names, Ints] = {}
+        shapes: dict[Names, Ints] = {}  # a shape is one such combination
         for names, numbers in members.items():
             shape = tuple(sorted({*names, *extra}))
             shapes[shape] = np.sort(np.append(shapes.get(shape, ints()), numbers))
@@ -76,7 +82,7 @@ class LabelSets:
 
     def project(self, shape: Names, names: Names) -> tuple[list[Values], Ints]:
         """The distinct values of `names` among a shape's members, and which each one has."""
-        members = self.shapes[shape]
+        members = self.by_names[shape]
         values, coded = self._projections.get((shape, names), ([], ints()))
         if len(coded) < len(members):
             codes = {value: code for code, value in enumerate(values)}
@@ -161,7 +167,14 @@ class Join:
         return result
 
     def overlap(self, left_start: Ints, left_end: Ints, start: Ints, end: Ints) -> Spans:
-        """The time during which a left row and an agreeing right row are both under way."""
+        """The time during which a left row and an agreeing right row are both under way.
+
+        Keyed times lay the classes end to end on one line, so one intersection serves them all:
+
+            alerts       110-130  220-240
+            incidents    120-160
+            both         120-130, which is 20-30 once the class is masked off
+        """
         starts, ends = [ints()], [ints()]
         for left, right in self.blocks:
             both = Spans.union(left.keyed(left_start), left.keyed(left_end)).intersect(
@@ -196,7 +209,7 @@ class LabelIndex:
 
     def __init__(self, label_sets: LabelSets) -> None:
         self._label_sets = label_sets
-        self._known = {name for shape in label_sets.shapes for name in shape}
+        self._known = {name for shape in label_sets.by_names for name in shape}
         self._groups: dict[tuple[Names, bool], list[_Group]] = {}
 
     def agreeing(self, label_sets: LabelSets, series: Ints, ignored: frozenset[str]) -> Join:
@@ -211,7 +224,7 @@ class LabelIndex:
             return Join(())
         # Shapes that differ only in names unknown to this side behave alike.
         alike: dict[Names, list[Names]] = {}
-        for shape in sets.shapes:
+        for shape in sets.by_names:
             usable = tuple(n for n in shape if n in self._known and n not in ignored)
             alike.setdefault(usable, []).append(shape)
         blocks = []
@@ -221,7 +234,7 @@ class LabelIndex:
                 for shape in shapes:
                     values, codes = sets.project(shape, group.names)
                     known = ints([group.classes.get(value, NONE) for value in values])
-                    classes[sets.shapes[shape]] = known[codes]
+                    classes[sets.by_names[shape]] = known[codes]
                 rows = np.flatnonzero(classes[series] >= 0)
                 if len(rows):
                     blocks.append((_side(rows, classes[series[rows]]), group.side))
@@ -230,7 +243,7 @@ class LabelIndex:
     def _groups_for(self, usable: Names, whole: bool) -> list[_Group]:
         if (usable, whole) not in self._groups:
             sharing: dict[Names, list[Names]] = {}
-            for shape in self._label_sets.shapes:
+            for shape in self._label_sets.by_names:
                 shared = tuple(name for name in shape if name in usable)
                 if shared == shape or not whole:
                     sharing.setdefault(shared, []).append(shape)
@@ -243,10 +256,16 @@ class LabelIndex:
         for shape in shapes:
             values, codes = self._label_sets.project(shape, names)
             numbers.append(ints([classes.setdefault(v, len(classes)) for v in values])[codes])
-        rows = np.concatenate([self._label_sets.shapes[shape] for shape in shapes])
+        rows = np.concatenate([self._label_sets.by_names[shape] for shape in shapes])
         return _Group(names, classes, _side(rows, np.concatenate(numbers)))
 
 
 def _side(rows: Ints, classes: Ints) -> Side:
+    """Rows are in order of start, so sorting class and row as one number sorts by both.
+
+    rows 0, 1, 2 of classes 2, 1, 2    200  101  202
+    sorted                             101  200  202
+    parted again                       rows 1, 0, 2 with the keys 100, 200, 200
+    """
     keys = np.sort((classes << TIME_BITS) + rows)
     return Side(keys & TIME_MASK, keys & ~TIME_MASK)

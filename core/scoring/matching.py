@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from alertscore.core.events import Incident
+from alertscore.core.arrays import Flags, Ints
+from alertscore.core.record.events import Incident
 from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.spans import Flags, Ints, Spans
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import IGNORE, NOISE, REAL, AlertTable, Record, SpanTable
 from alertscore.core.times import Millis
 

@@ -6,10 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Ints
 from alertscore.core.scoring.figures import EventMatrix, ratio
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.spans import Flags, Ints
 from alertscore.core.scoring.tables import Record
 from alertscore.core.scoring.windows import Score, Window
 
@@ -37,6 +37,14 @@ def matched_incidents(judgement: Judgement) -> Flags:
     return judgement.first_alert[: judgement.recorded] >= 0
 
 
+def macro_average(matrices: Sequence[EventMatrix]) -> dict[str, float | None]:
+    """Each figure's mean, over those for which it is defined."""
+    defined = {
+        name: [v for m in matrices if (v := getattr(m, name)) is not None] for name in FIGURES
+    }
+    return {name: fmean(values) if values else None for name, values in defined.items()}
+
+
 def overall(
     scores: Sequence[Score],
     matches: Iterable[Flags],
@@ -45,10 +53,6 @@ def overall(
     window: Window,
 ) -> Overall:
     matrices = [score.events for score in scores]
-    macro = {}
-    for figure in FIGURES:
-        defined = [value for matrix in matrices if (value := getattr(matrix, figure)) is not None]
-        macro[figure] = fmean(defined) if defined else None
     micro = EventMatrix(
         sum(matrix.tp for matrix in matrices),
         sum(matrix.fp for matrix in matrices),
@@ -62,9 +66,11 @@ def overall(
     counted = window.holds(start) & ~record.incidents_in_maintenance
     counted &= (start >= (settings.since or 0)) & (start + settings.settle <= window.end)
     uncaught = counted & ~matched
-    return Overall(macro, micro, int((counted & matched).sum()), np.flatnonzero(uncaught))
+    return Overall(
+        macro_average(matrices), micro, int((counted & matched).sum()), np.flatnonzero(uncaught)
+    )
 
 
-def badness(score: Score) -> float:
+def worst_first(score: Score) -> tuple[float, int]:
     """The order of "fix this first": every false page and every miss counts one."""
-    return score.false_pages + score.events.fn
+    return -(score.false_pages + score.events.fn), -score.alerts

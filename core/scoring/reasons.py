@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from alertscore.core.arrays import Ints
 from alertscore.core.labels import format_labels
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.spans import Ints
 from alertscore.core.scoring.tables import IGNORE, NOISE
 from alertscore.core.times import HOUR, describe_duration, format_time
 
@@ -152,7 +152,7 @@ class Reasons:
     @cached_property
     def _elsewhere(self) -> Ints:
         j = self.judgement
-        every_name = frozenset(name for shape in j.alerts.label_sets.shapes for name in shape)
+        every_name = frozenset(name for shape in j.alerts.label_sets.by_names for name in shape)
         join = j.record.incidents.index.agreeing(j.alerts.label_sets, j.alerts.series, every_name)
         return join.where(right=j.incident_start <= j.at).range_around(
             self._start, self._low, self._high

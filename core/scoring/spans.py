@@ -4,17 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
-
-NONE = -1
-
-
-def ints(values: object = ()) -> Ints:
-    return np.asarray(values, dtype=np.int64)
+from alertscore.core.arrays import NONE, Ints
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.scoring.figures import (
     ENOUGH_INCIDENTS,
     EventMatrix,
@@ -15,7 +16,7 @@ from alertscore.core.scoring.figures import (
     ratio,
 )
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.spans import Flags, Ints, Spans, ints
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE
 from alertscore.core.times import WEEK, Millis
 
@@ -87,6 +88,7 @@ class Score(Counts):
     confirmed_fp: int
     implied_tp: int
     pending_incidents: int
+    unscoped: bool  # it has no `covers`, and missed incidents that were assigned to nobody
     firing: Millis
     detection: Delay | None
     reset: Delay | None
@@ -145,6 +147,7 @@ def score(judgement: Judgement, window: Window) -> Score:
         pending_incidents=int(
             (judgement.incident_outcome[inside] == IncidentOutcome.PENDING).sum()
         ),
+        unscoped=_is_unscoped(judgement, window),
         firing=firing.within(*_observed(judgement, window)),
         detection=_delay(detection_times(judgement, window)),
         reset=_delay(
@@ -157,6 +160,14 @@ def detection_times(judgement: Judgement, window: Window) -> Ints:
     rows = _timed(judgement, window)
     return ints(
         judgement.alerts.start[judgement.first_alert[rows]] - judgement.incident_start[rows]
+    )
+
+
+def _is_unscoped(judgement: Judgement, window: Window) -> bool:
+    rows = window.rows(judgement.record.incidents.start)
+    missed = judgement.incident_outcome[rows] == IncidentOutcome.MISSED
+    return judgement.settings.covers is None and bool(
+        (missed & judgement.record.unassigned[rows]).any()
     )
 
 

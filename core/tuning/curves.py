@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.scoring.spans import Flags, Floats
+from alertscore.core.arrays import Flags, Floats
 
 _POINTS = 200
 

@@ -1,22 +1,57 @@
 """The same statistics for any detector's table of labels and scores, classes or forecasts."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from statistics import fmean
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.figures import EventMatrix, Interval, Matrix, ratio, wilson
-from alertscore.core.scoring.overall import FIGURES
-from alertscore.core.scoring.spans import Flags, Floats, Ints
+from alertscore.core.scoring.overall import FIGURES, macro_average
 from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.splitters import overlap
 
-Figures = dict[str, Any]
-
 _RESAMPLED_ROWS = 30_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """How flags at one threshold, and the scores behind them, tell positives from negatives."""
+
+    threshold: float
+    matrix: Matrix
+    curves: Curves
+    intervals: dict[str, Interval | None]  # by figure
+
+    @property
+    def baseline_accuracy(self) -> float | None:
+        return ratio(self.matrix.tn + self.matrix.fp, self.matrix.total)
+
+
+@dataclass(frozen=True, slots=True)
+class TableFold:
+    matrix: Matrix
+    groups: int | None
+    overlap: int | None
+    positive_rate: float
+    threshold: float
+    roc_auc: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class OutOfFold:
+    held_out: Matrix
+    folds: list[TableFold]
+
+
+@dataclass(frozen=True, slots=True)
+class Classification:
+    accuracy: float
+    baseline_accuracy: float
+    classes: dict[str, EventMatrix]
+    macro: dict[str, float | None]
+    micro: EventMatrix
 
 
 def confusion(positive: Flags, flagged: Flags) -> Matrix:
@@ -24,13 +59,15 @@ def confusion(positive: Flags, flagged: Flags) -> Matrix:
     return Matrix(tp, fp, fn, tn)
 
 
-def matrix_figures(matrix: Matrix) -> Figures:
+def figures_of(matrix: Matrix, curves: Curves | None = None) -> dict[str, float | None]:
     events = EventMatrix(matrix.tp, matrix.fp, matrix.fn)
     ratios = {"accuracy": matrix.accuracy, "specificity": matrix.specificity}
-    return asdict(matrix) | {name: getattr(events, name) for name in FIGURES} | ratios
+    if curves:
+        ratios |= {"roc_auc": curves.roc_auc, "average_precision": curves.average_precision}
+    return {name: getattr(events, name) for name in FIGURES} | ratios
 
 
-def binary(positive: Flags, scores: Floats, threshold: float, groups: Ints | None) -> Figures:
+def binary(positive: Flags, scores: Floats, threshold: float, groups: Ints | None) -> Detection:
     """A score at or above the threshold is a flag. Groups, where given, are resampled whole."""
     flagged = scores >= threshold
     matrix, curves = confusion(positive, flagged), Curves.of(scores, positive)
@@ -42,14 +79,7 @@ def binary(positive: Flags, scores: Floats, threshold: float, groups: Ints | Non
             "recall": wilson(matrix.tp, matrix.tp + matrix.fn),
             "specificity": wilson(matrix.tn, matrix.tn + matrix.fp),
         }
-    return matrix_figures(matrix) | {
-        "threshold": threshold,
-        "baseline_accuracy": ratio(matrix.tn + matrix.fp, matrix.total),
-        "base_rate": curves.base_rate,
-        "roc_auc": curves.roc_auc,
-        "average_precision": curves.average_precision,
-        "intervals": intervals,
-    }
+    return Detection(threshold, matrix, curves, intervals)
 
 
 def _resampled(
@@ -58,7 +88,7 @@ def _resampled(
     units = np.arange(len(scores)) if groups is None else groups
     count, level = int(units.max()) + 1, np.unique(-scores, return_inverse=True)[1]
     random, cell = np.random.default_rng(bootstrap.SEED), 2 * positive + flagged
-    draws: list[Figures] = []
+    draws = []
     for _ in range(min(max(_RESAMPLED_ROWS // len(scores), 200), 1000)):
         weight = np.bincount(random.integers(count, size=count), minlength=count)[units]
         curves = Curves(
@@ -68,9 +98,8 @@ def _resampled(
             )
         )
         tn, fp, fn, tp = np.bincount(cell, weight, minlength=4).tolist()
-        areas = {"roc_auc": curves.roc_auc, "average_precision": curves.average_precision}
-        draws.append(matrix_figures(Matrix(tp, fp, fn, tn)) | areas)
-    names = (*FIGURES, "accuracy", "specificity", "roc_auc", "average_precision")
+        draws.append(figures_of(Matrix(tp, fp, fn, tn), curves))
+    names = list(draws[0])
     if count < 2:
         return dict.fromkeys(names)
     return {
@@ -86,7 +115,7 @@ def best_threshold(positive: Flags, scores: Floats) -> float:
     return float(-levels[np.argmax(found / (flagged + positive.sum()))])
 
 
-def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: Ints) -> Figures:
+def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: Ints) -> OutOfFold:
     """Each fold flagged at the threshold that the other folds chose."""
     flagged, folds = np.zeros(len(scores), dtype=bool), []
     for fold in np.unique(fold_of):
@@ -95,20 +124,19 @@ def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: I
         flagged[test] = scores[test] >= threshold
         sides = None if groups is None else [np.unique(groups[side]) for side in (~test, test)]
         folds.append(
-            matrix_figures(confusion(positive[test], flagged[test]))
-            | {
-                "rows": int(test.sum()),
-                "groups": len(sides[1]) if sides else None,
-                "overlap": overlap(*sides) if sides else None,
-                "positive_rate": float(positive[test].mean()),
-                "threshold": threshold,
-                "roc_auc": Curves.of(scores[test], positive[test]).roc_auc,
-            }
+            TableFold(
+                confusion(positive[test], flagged[test]),
+                groups=len(sides[1]) if sides else None,
+                overlap=overlap(*sides) if sides else None,
+                positive_rate=float(positive[test].mean()),
+                threshold=threshold,
+                roc_auc=Curves.of(scores[test], positive[test]).roc_auc,
+            )
         )
-    return {"held_out": matrix_figures(confusion(positive, flagged)), "folds": folds}
+    return OutOfFold(confusion(positive, flagged), folds)
 
 
-def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Figures:
+def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Classification:
     names, codes = np.unique([*actual, *predicted], return_inverse=True)
     truth, guess = codes[: len(actual)], codes[len(actual) :]
     right, present, guessed = (
@@ -119,17 +147,10 @@ def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Figures:
         for tp, was, said in zip(right, present, guessed, strict=True)
     ]
     wrong = len(truth) - sum(right)
-    keys = ("tp", "fp", "fn", *FIGURES, "precision_interval", "recall_interval")
-    defined = {
-        name: [v for m in matrices if (v := getattr(m, name)) is not None] for name in FIGURES
-    }
-    return {
-        "accuracy": sum(right) / len(truth),
-        "baseline_accuracy": max(present) / len(truth),
-        "classes": [
-            {"class": str(name)} | {key: getattr(matrix, key) for key in keys}
-            for name, matrix in zip(names, matrices, strict=True)
-        ],
-        "macro": {name: fmean(values) for name, values in defined.items()},
-        "micro": {name: getattr(EventMatrix(sum(right), wrong, wrong), name) for name in FIGURES},
-    }
+    return Classification(
+        accuracy=sum(right) / len(truth),
+        baseline_accuracy=max(present) / len(truth),
+        classes=dict(zip(map(str, names), matrices, strict=True)),
+        macro=macro_average(matrices),
+        micro=EventMatrix(sum(right), wrong, wrong),
+    )

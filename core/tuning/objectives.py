@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from alertscore.core.arrays import Floats
 from alertscore.core.scoring.figures import f_terms
-from alertscore.core.scoring.spans import Floats
 from alertscore.core.scoring.windows import Counts
 from alertscore.core.times import WEEK, Millis
 

@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.events import Incident
 from alertscore.core.labels import comparable, format_labels
-from alertscore.core.replay.firing import Runs
+from alertscore.core.record.events import Incident
+from alertscore.core.replay.expectations import Expectations
+from alertscore.core.replay.firing import Stretches
 from alertscore.core.replay.grid import Grid
-from alertscore.core.replay.standard import Standard
 from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.join import TIME_BITS, TIME_MASK, LabelSets
 from alertscore.core.scoring.matching import IncidentOutcome
-from alertscore.core.scoring.spans import Flags, Ints, Spans, ints
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.windows import Window
 from alertscore.core.tuning.splitters import Splitter, assign_folds, overlap
@@ -28,9 +29,9 @@ class Part:
     """Some series over some time, scored as if there were nothing else."""
 
     window: Window
-    standard: Standard
+    expectations: Expectations
     series: Flags
-    incidents: Ints  # rows of `Ground.incidents`
+    incidents: Ints  # rows of `LabelledHistory.incidents`
     groups: int | None = None
     starts_in_gap: bool = False
 
@@ -47,31 +48,31 @@ class Fold:
     blocks: Sequence[Part] = ()  # the test part's groups, where it is resampled by group
 
 
-class Ground:
+class LabelledHistory:
     """The incidents that the rule answers for in the range, and the series that each concerns."""
 
     def __init__(
-        self, label_sets: LabelSets, standard: Standard, window: Window, name: str
+        self, label_sets: LabelSets, expectations: Expectations, window: Window, name: str
     ) -> None:
-        self.label_sets, self.standard, self.window = label_sets, standard, window
+        self.label_sets, self.expectations, self.window = label_sets, expectations, window
         # One alert per series, before the range, so that none counts and all are joined.
         count = len(label_sets)
         probe = AlertTable.build(name, label_sets, np.arange(count), *np.full((2, count), -1))
-        judgement = standard.judge(probe, window)
+        judgement = expectations.judge(probe, window)
         rows = np.flatnonzero(judgement.incident_outcome <= IncidentOutcome.PENDING)
         rows = rows[np.argsort(judgement.incident_start[rows], kind="stable")]
         self.incidents: list[Incident] = [judgement.incident(row) for row in rows.tolist()]
         self.start, self.end = judgement.incident_start[rows], judgement.incident_end[rows]
         self.low, self.high = (
-            self.start - standard.settings.lead,
-            self.end + standard.settings.grace,
+            self.start - expectations.settings.lead,
+            self.end + expectations.settings.grace,
         )
         partners: dict[int, list[int]] = {row: [] for row in rows.tolist()}
         wanted = judgement.incident_outcome <= IncidentOutcome.PENDING
         for row, alerts in judgement.agreeing.where(right=wanted).partners():
             partners[row] += probe.series[alerts].tolist()
         self.series_of = list(partners.values())
-        self.whole = Part(window, standard, np.ones(count, dtype=bool), np.arange(len(rows)))
+        self.whole = Part(window, expectations, np.ones(count, dtype=bool), np.arange(len(rows)))
 
     def during(self, start: int, end: int) -> Part:
         window = Window(start, end, closed=True)
@@ -84,33 +85,35 @@ class Ground:
 
     def among(self, series: Flags, incidents: Flags, groups: int) -> Part:
         others = {self.incidents[row].id for row in np.flatnonzero(~incidents).tolist()}
-        record = self.standard.record
-        standard = replace(
-            self.standard,
+        record = self.expectations.record
+        expectations = replace(
+            self.expectations,
             record=Record(
                 (i for i in record.incidents.events if i.id not in others),
                 record.maintenance.events,
             ),
-            implied=[incident for incident in self.standard.implied if incident.id not in others],
+            implied=[
+                incident for incident in self.expectations.implied if incident.id not in others
+            ],
         )
-        return Part(self.window, standard, series, np.flatnonzero(incidents), groups)
+        return Part(self.window, expectations, series, np.flatnonzero(incidents), groups)
 
-    def positive_runs(self, grid: Grid) -> Runs:
+    def positive_stretches(self, grid: Grid) -> Stretches:
         """The ticks at which each series was in an incident."""
         rows = np.repeat(np.arange(len(self.series_of)), ints([len(s) for s in self.series_of]))
         keys = ints([series for listed in self.series_of for series in listed]) << TIME_BITS
         spans = Spans.union(
             keys + -(-self.start[rows] // grid.step), keys + self.end[rows] // grid.step + 1
         )
-        return Runs(
+        return Stretches(
             spans.start >> TIME_BITS, spans.start & TIME_MASK, spans.end & TIME_MASK
         ).within(grid)
 
 
-def time_folds(ground: Ground, folds: int) -> list[Fold]:
+def time_folds(history: LabelledHistory, folds: int) -> list[Fold]:
     """Walk forward, cutting in the quiet between incidents. There may be fewer than `folds`."""
-    busy, window = Spans.union(ground.low, ground.high + 1), ground.window
-    settings, gaps = ground.standard.settings, []
+    busy, window = Spans.union(history.low, history.high + 1), history.window
+    settings, gaps = history.expectations.settings, []
     folds = min(folds, len(busy.start) - 1)
     for fold in range(1, folds + 1):
         after = fold * len(busy.start) // (folds + 1)
@@ -121,22 +124,24 @@ def time_folds(ground: Ground, folds: int) -> list[Fold]:
     ends = [*(start for start, _ in gaps[1:]), window.end]
     result = []
     for (train_end, test_start), test_end in zip(gaps, ends, strict=False):
-        train, test = ground.during(window.start, train_end), ground.during(test_start, test_end)
+        train, test = history.during(window.start, train_end), history.during(test_start, test_end)
         touching = [
-            np.flatnonzero((ground.low <= part.window.end) & (ground.high >= part.window.start))
+            np.flatnonzero((history.low <= part.window.end) & (history.high >= part.window.start))
             for part in (train, test)
         ]
         result.append(Fold(train, test, overlap(*touching)))
     return result
 
 
-def group_folds(ground: Ground, label: str, splitter: Splitter, folds: int | None) -> list[Fold]:
-    own, series_group, incident_group = _groups(ground, label)
+def group_folds(
+    history: LabelledHistory, label: str, splitter: Splitter, folds: int | None
+) -> list[Fold]:
+    own, series_group, incident_group = _groups(history, label)
     count = len({*series_group.tolist(), *incident_group.tolist()})
     if count < (folds or 2):
         tied = [
             i
-            for i, s in zip(ground.incidents, ground.series_of, strict=True)
+            for i, s in zip(history.incidents, history.series_of, strict=True)
             if len(set(own[s])) > 1
         ]
         why = (
@@ -156,12 +161,12 @@ def group_folds(ground: Ground, label: str, splitter: Splitter, folds: int | Non
     )
 
     def part(members: Ints) -> Part:
-        return ground.among(
+        return history.among(
             np.isin(series_group, members), np.isin(incident_group, members), len(members)
         )
 
     def touched(side: Part) -> Ints:
-        concerned = [series for row in side.incidents for series in ground.series_of[row]]
+        concerned = [series for row in side.incidents for series in history.series_of[row]]
         return own[[*np.flatnonzero(side.series), *concerned]]
 
     result = []
@@ -179,15 +184,15 @@ def time_blocks(part: Part, folds: int) -> list[Window]:
     return bootstrap.time_blocks(part.window, least=-(-12 // folds), most=max(3, 120 // folds))
 
 
-def _groups(ground: Ground, label: str) -> tuple[Ints, Ints, Ints]:
+def _groups(history: LabelledHistory, label: str) -> tuple[Ints, Ints, Ints]:
     """Each series' own group; then each series' and incident's, once shared incidents join them."""
-    for labels in ground.label_sets.labels:
+    for labels in history.label_sets.labels:
         if label not in labels:
             raise InputError(
                 f"the series {format_labels(labels)} has no label {quoted(label)} to group by; "
                 f"{suggest(label, labels)} Or use --split time."
             )
-    values = [comparable(labels)[label] for labels in ground.label_sets.labels]
+    values = [comparable(labels)[label] for labels in history.label_sets.labels]
     numbers = {value: number for number, value in enumerate(sorted(set(values)))}
     own = ints([numbers[value] for value in values])
     # An incident that concerns no series is a miss for every candidate, in a group of its own.
@@ -195,10 +200,10 @@ def _groups(ground: Ground, label: str) -> tuple[Ints, Ints, Ints]:
         int(own[series[0]])
         if series
         else numbers.setdefault(comparable(i.labels).get(label, f"\0{i.id}"), len(numbers))
-        for i, series in zip(ground.incidents, ground.series_of, strict=True)
+        for i, series in zip(history.incidents, history.series_of, strict=True)
     ]
     root = np.arange(len(numbers))
-    for series in ground.series_of:
+    for series in history.series_of:
         if len(joined := np.unique(root[own[series]])) > 1:
             root[np.isin(root, joined)] = joined[0]
     return own, root[own], root[ints(homes)]

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Ints
 from alertscore.core.scoring.bootstrap import SEED
-from alertscore.core.scoring.spans import Flags, Ints
 
 Splitter = Literal["row", "group", "stratified-group"]
 

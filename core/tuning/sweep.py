@@ -6,12 +6,12 @@ from hashlib import blake2b
 
 import numpy as np
 
-from alertscore.core.replay.firing import Runs, combine, fire, to_alerts
+from alertscore.core.arrays import Floats
+from alertscore.core.replay.firing import Stretches, combine, fire, to_alerts
 from alertscore.core.replay.grid import Grid
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.spans import Floats
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Counts, count, detection_times
 from alertscore.core.times import Millis
@@ -21,9 +21,13 @@ from alertscore.core.tuning.splits import Part
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    threshold: float | None
+    expr: str  # what decides when its condition holds
+    threshold: float | None  # the number in it that is being tuned
     hold: Millis
     keep_firing_for: Millis
+
+    def applied_to(self, rule: Rule) -> Rule:
+        return replace(rule, expr=self.expr, hold=self.hold, keep_firing_for=self.keep_firing_for)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,25 +50,27 @@ class Sweep:
         rule: Rule,
         grid: Grid,
         label_sets: LabelSets,
-        runs: Mapping[float | None, Runs],
-        namesakes: Sequence[tuple[Rule, Grid, Runs]] = (),
+        stretches: Mapping[str, Stretches],
+        namesakes: Sequence[tuple[Rule, Grid, Stretches]] = (),
     ) -> None:
-        """`runs`: when the expression holds, by threshold. Namesakes fire along, unchanged."""
+        """`stretches`: when each expression holds. Namesakes fire along, unchanged."""
         self._rule, self._grid, self._label_sets = rule, grid, label_sets
-        self._runs, self._namesakes = runs, namesakes
+        self._stretches, self._namesakes = stretches, namesakes
         self._trials: dict[tuple[Part, bytes], Trial] = {}
 
     def alerts(self, candidate: Candidate, part: Part) -> AlertTable:
-        rule = replace(self._rule, hold=candidate.hold, keep_firing_for=candidate.keep_firing_for)
+        rule = candidate.applied_to(self._rule)
         tables = []
-        for each, whole, runs in (
-            (rule, self._grid, self._runs[candidate.threshold]),
+        for each, whole, stretches in (
+            (rule, self._grid, self._stretches[candidate.expr]),
             *self._namesakes,
         ):
             # State carries in from the past: restarted here, a breach that never ends could
             # fire just in time for an incident. What was already firing starts with the part.
             grid = whole.between(0, part.window.end)
-            seen = (runs if part.share == 1 else runs.take(part.series[runs.series])).within(grid)
+            seen = (
+                stretches if part.share == 1 else stretches.take(part.series[stretches.series])
+            ).within(grid)
             firing = fire(seen, grid, each.hold, each.keep_firing_for, each.limit)
             if part.starts_in_gap:
                 firing = firing.within(grid.between(part.window.start, part.window.end))
@@ -72,21 +78,21 @@ class Sweep:
         return combine(rule.name, tables)
 
     def judge(self, candidate: Candidate, part: Part) -> Judgement:
-        return part.standard.judge(self.alerts(candidate, part), part.window)
+        return part.expectations.judge(self.alerts(candidate, part), part.window)
 
     def trial(self, candidate: Candidate, part: Part) -> Trial:
         alerts = self.alerts(candidate, part)
         # Neighbouring candidates often fire alike.
         key = part, blake2b(np.concatenate((alerts.series, alerts.start, alerts.end)).data).digest()
         if key not in self._trials:
-            self._trials[key] = Trial.of(part.standard.judge(alerts, part.window), part)
+            self._trials[key] = Trial.of(part.expectations.judge(alerts, part.window), part)
         return self._trials[key]
 
     def constant(self, firing: bool, part: Part) -> Trial:
         """The rule that always fires, or the one that never does."""
-        runs = Runs.throughout(np.flatnonzero(part.series & firing), self._grid)
-        alerts = to_alerts(self._rule.name, self._label_sets, runs, self._grid)
-        return Trial.of(part.standard.judge(alerts, part.window), part)
+        stretches = Stretches.throughout(np.flatnonzero(part.series & firing), self._grid)
+        alerts = to_alerts(self._rule.name, self._label_sets, stretches, self._grid)
+        return Trial.of(part.expectations.judge(alerts, part.window), part)
 
 
 def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate:

@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from alertscore.core.arrays import Floats
 from alertscore.core.scoring import bootstrap
-from alertscore.core.scoring.figures import Interval
+from alertscore.core.scoring.figures import EventMatrix, Interval
 from alertscore.core.scoring.matching import IncidentOutcome
-from alertscore.core.scoring.spans import Floats
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import count, detection_times
-from alertscore.core.tuning.objectives import FN, TP, Objective, f1, tally
+from alertscore.core.tuning.objectives import FN, FP, PAGES, TP, Objective, f1, tally
 from alertscore.core.tuning.splits import Fold, time_blocks
 from alertscore.core.tuning.sweep import Candidate, Sweep, Trial
 
@@ -31,6 +31,14 @@ class HeldOut:
     detection: float | None
     score_interval: Interval | None
     f1_interval: Interval | None
+
+    @property
+    def events(self) -> EventMatrix:
+        return EventMatrix(int(self.sums[TP]), int(self.sums[FP]), int(self.sums[FN]))
+
+    @property
+    def false_pages(self) -> float:
+        return float(self.sums[PAGES])
 
 
 def hold_out(
@@ -59,7 +67,15 @@ def hold_out(
 
 
 def gain_interval(tuned: HeldOut, current: HeldOut, objective: Objective) -> Interval | None:
-    """How much better the tuner's choices did than the current rule, on the same blocks."""
+    """How much better the tuner's choices did than the current rule, on the same blocks.
+
+    A paired bootstrap: both tallies of a block stand in one row, so a resample takes both or
+    neither, and a hard week counts against both rules alike.
+
+        block 1    tuned (tp 2, fp 0, ...)  current (tp 2, fp 9, ...)
+        block 2    tuned (tp 1, fp 1, ...)  current (tp 0, fp 4, ...)
+        drawing block 2 twice compares (tp 2, fp 2) with (tp 0, fp 8)
+    """
     paired = np.concatenate((tuned.blocks, current.blocks), axis=1)
     return bootstrap.interval(
         paired, lambda sums: objective.merit(sums[:5]) - objective.merit(sums[5:])
@@ -71,7 +87,12 @@ def beats_chance(
 ) -> bool:
     """Whether the same alerts, slid to other times, would catch fewer incidents.
 
-    A rule that fires often catches some by luck, and so outscores one that never fires.
+    A rule that fires often catches some by luck, and so outscores one that never fires. A
+    circular shift keeps the alerts' number and spacing, and breaks only their tie to incidents:
+
+        in a window of 100, alerts at    10  15  80
+        slid by 30, and wrapped round    40  45  10
+        the real times must catch more than every such slide does
     """
     by_luck = np.zeros(_SHIFTS)
     random = np.random.default_rng(bootstrap.SEED)
@@ -81,7 +102,7 @@ def beats_chance(
         for number, shift in enumerate(random.uniform(0.05, 0.95, _SHIFTS) * length):
             start = window.start + (alerts.start - window.start + int(shift)) % length
             slid = AlertTable.build(alerts.rule, alerts.label_sets, alerts.series, start, start)
-            outcomes = fold.test.standard.judge(slid, window).incident_outcome
+            outcomes = fold.test.expectations.judge(slid, window).incident_outcome
             by_luck[number] += np.count_nonzero(outcomes == IncidentOutcome.CAUGHT)
     return bool(caught > by_luck.max())
 

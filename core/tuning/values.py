@@ -6,12 +6,12 @@ from math import floor, log10
 
 import numpy as np
 
+from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.threshold import Threshold
-from alertscore.core.replay.firing import Numbering, Runs, joined
+from alertscore.core.replay.firing import Numbering, Stretches, joined
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.rules import Rule
-from alertscore.core.scoring.spans import Flags, Floats, Ints, ints
+from alertscore.core.rules.rule import Rule
 
 _SAMPLE = 200_000
 _TAIL = (0.9, 0.97, 0.99, 0.997, 0.999)
@@ -45,18 +45,18 @@ class Values:
             ints([first for _, first, _ in stretches]),
         )
 
-    def runs(
+    def stretches(
         self, threshold: Threshold, value: float, labels: Sequence[Labels], grid: Grid
-    ) -> Runs:
+    ) -> Stretches:
         edges = np.flatnonzero(np.diff(threshold.passes(self.flat, value), prepend=False))
         stretch = self.offset.searchsorted(edges[::2], side="right") - 1
         shift = (self.first - self.offset[:-1])[stretch]
         return joined(
-            Runs(self.series[stretch], edges[::2] + shift, edges[1::2] + shift), labels, grid
+            Stretches(self.series[stretch], edges[::2] + shift, edges[1::2] + shift), labels, grid
         )
 
-    def where(self, spans: Runs) -> Flags:
-        """Which places of `flat` lie in these runs."""
+    def where(self, spans: Stretches) -> Flags:
+        """Which places of `flat` lie in these stretches."""
         inside = np.zeros(len(self.flat), dtype=bool)
         for series, first, after in zip(spans.series, spans.first, spans.after, strict=True):
             for stretch in range(*self.series.searchsorted([series, series + 1])):

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import Millis
-from alertscore.service.fields import FieldError
-from alertscore.service.files.text import Document
-from alertscore.service.state import Service
+from alertscore.service.formats.fields import FieldError
+from alertscore.service.formats.text import Document
+from alertscore.service.runtime.service import Service
 
 MAX_PAGE = 10_000
 

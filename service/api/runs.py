@@ -1,28 +1,36 @@
 """Routes that start, watch, cancel and fetch replays and tunings."""
 
+from typing import Any
+
 from fastapi import APIRouter
 
+from alertscore.core.times import format_time
 from alertscore.service.api.common import Json, Limit, Offset, RawBody, Running, json_object, takes
-from alertscore.service.runs.requests import ReplayRequest, TuningRequest
-from alertscore.service.runs.runner import submit
-from alertscore.service.state import Service
+from alertscore.service.runtime.posted import PostedReplay, PostedTuning
+from alertscore.service.runtime.run_queue import submit
+from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 
 router = APIRouter(prefix="/api/v1", tags=["runs"])
 
 
+def _json(run: runs.Run, listed: bool = False) -> dict[str, Any]:
+    data = {name: getattr(run, name) for name in run.__slots__ if not (listed and name == "result")}
+    return data | {"created": format_time(run.created)}
+
+
 def _start(service: Service, kind: str, body: bytes) -> Json:
     run_id = submit(service, kind, json_object(body))
-    return Json(runs.get(service.db, run_id), 202, {"Location": f"/api/v1/runs/{run_id}"})
+    return Json(_json(runs.get(service.db, run_id)), 202, {"Location": f"/api/v1/runs/{run_id}"})
 
 
-@router.post("/replays", status_code=202, openapi_extra=takes(ReplayRequest))
+@router.post("/replays", status_code=202, openapi_extra=takes(PostedReplay))
 def start_replay(service: Running, body: RawBody) -> Json:
     """Queue a replay against the configured server."""
     return _start(service, "replay", body)
 
 
-@router.post("/tunings", status_code=202, openapi_extra=takes(TuningRequest))
+@router.post("/tunings", status_code=202, openapi_extra=takes(PostedTuning))
 def start_tuning(service: Running, body: RawBody) -> Json:
     """Queue a tuning against the configured server."""
     return _start(service, "tuning", body)
@@ -31,17 +39,19 @@ def start_tuning(service: Running, body: RawBody) -> Json:
 @router.get("/runs")
 def list_runs(service: Running, limit: Limit = 100, offset: Offset = 0) -> Json:
     """Newest first, without their results."""
-    return Json({"runs": runs.recent(service.db, limit, offset)})
+    return Json(
+        {"runs": [_json(run, listed=True) for run in runs.recent(service.db, limit, offset)]}
+    )
 
 
 @router.get("/runs/{id}")
 def get_run(service: Running, id: str) -> Json:
     """A run's status and progress, and its result once it is done."""
-    return Json(runs.get(service.db, id))
+    return Json(_json(runs.get(service.db, id)))
 
 
 @router.post("/runs/{id}/cancel")
 def cancel_run(service: Running, id: str) -> Json:
     """Stop a run that is queued or running."""
     runs.cancel(service.db, id)
-    return Json(runs.get(service.db, id))
+    return Json(_json(runs.get(service.db, id)))

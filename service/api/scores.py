@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from alertscore.core.scoring.windows import Window
 from alertscore.service.api.common import Json, Running, time_parameter
-from alertscore.service.fields import period
-from alertscore.service.metrics import CONTENT_TYPE
-from alertscore.service.report import build_report
+from alertscore.service.formats.fields import period
+from alertscore.service.present.metrics import CONTENT_TYPE
+from alertscore.service.present.report_json import report_json
+from alertscore.service.scores.report import ReportRequest, build_report
 
 router = APIRouter(tags=["scores"])
 
@@ -24,9 +24,9 @@ def report(
     alerts: Annotated[bool, Query(description="List every rule's alerts and incidents.")] = False,
 ) -> Json:
     """Every rule's scores, worst first, counted afresh from everything committed."""
-    snapshot, end = service.scoreboard.snapshot(), time_parameter(service, "at", at)
-    span = Window.ending(service.clock() if end is None else end, period("window", window or "30d"))
-    return Json(build_report(snapshot, service.config, span, rule, alerts))
+    request = ReportRequest(period("window", window or "30d"), rule, alerts)
+    scorer = service.scoreboard.scorer(time_parameter(service, "at", at))
+    return Json(report_json(build_report(request, scorer)))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -7,9 +7,10 @@ from starlette.concurrency import run_in_threadpool
 
 from alertscore.service.api.common import Json, takes
 from alertscore.service.errors import StoreError
-from alertscore.service.sources.intake import Delivery, Intake, store
+from alertscore.service.record.intake import Intake, store
+from alertscore.service.runtime.service import Service
+from alertscore.service.sources.delivery import Delivery
 from alertscore.service.sources.registry import RECEIVERS, Receiver
-from alertscore.service.state import Service
 
 router = APIRouter(tags=["sources"])
 
@@ -17,7 +18,7 @@ _MAX_BATCH = 32
 _GATHER = 0.001  # seconds, for the senders that were just answered to send again
 
 
-class Desk:
+class WebhookBatcher:
     """Takes the deliveries that are waiting in one transaction, and answers each once it is in.
 
     There is one writer anyway. Sharing its commit and its queries is what makes ingest fast.
@@ -69,7 +70,7 @@ def _add(source: str, receiver: Receiver) -> None:
         delivery = Delivery(
             source, await request.body(), service.config, service.clock(), request.headers, query
         )
-        return Json({"taken": await request.app.state.desk.take(delivery)})
+        return Json({"taken": await request.app.state.batcher.take(delivery)})
 
 
 for _item in RECEIVERS.items():

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
 from alertscore.core.errors import InputError
-from alertscore.service.views.blocks import Block, plain, print_terminal, to_markdown
+from alertscore.service.present.blocks import Block, plain, print_terminal, to_markdown
 
 if TYPE_CHECKING:
+    from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.config import Config
-    from alertscore.service.snapshot import Snapshot
     from alertscore.service.store.database import Database
 
 
@@ -52,15 +52,20 @@ def warn(text: str, kind: str = "warning") -> None:
     print(f"{kind}: {plain(text)}", file=sys.stderr)
 
 
-def show(result: Any, blocks: Callable[[], Sequence[Block]], form: Format) -> None:
+T = TypeVar("T")
+
+
+def show(
+    result: T, as_json: Callable[[T], object], blocks: Callable[[T], Sequence[Block]], form: Format
+) -> None:
     if form == Format.json:
         import msgspec
 
-        print(msgspec.json.format(msgspec.json.encode(result)).decode())
+        print(msgspec.json.format(msgspec.json.encode(as_json(result))).decode())
     elif form == Format.markdown:
-        print(to_markdown(blocks()))
+        print(to_markdown(blocks(result)))
     else:
-        print_terminal(blocks())
+        print_terminal(blocks(result))
     sys.stdout.flush()
 
 
@@ -92,16 +97,16 @@ def open_store(config: "Config", create: bool = True) -> "Database":
     return Database.open(config.db, config.limits.rules)
 
 
-def read_store(config: "Config", now: int, only_real: bool = False) -> "Snapshot":
+def read_store(config: "Config", now: int, only_real: bool = False) -> "ScoringInputs":
     """Reading creates no database: one that is not there holds nothing."""
-    from alertscore.service.snapshot import Snapshot
+    from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.store import sightings
     from alertscore.service.store.database import exists, parse_url
     from alertscore.service.store.mirror import Mirror
 
     if not exists(config.db):
         warn(f"there is no database at {parse_url(config.db).database}, so no events; check --db")
-        return Snapshot()
+        return ScoringInputs()
     with open_store(config) as db:
         sightings.expire(db, now)
         return Mirror(db, only_real).sync()

@@ -1,9 +1,8 @@
 """Commands that move events between the store and files."""
 
-from collections import Counter
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -21,10 +20,6 @@ from alertscore.service.cli.common import (
     show,
     warn,
 )
-from alertscore.service.views.blocks import Block, Table, Text
-
-if TYPE_CHECKING:
-    from alertscore.service.files.events import EventFile
 
 app = Typer()
 
@@ -53,10 +48,11 @@ def import_files(
     """Store events from files: all of them or none. Repeating it is harmless."""
     from tempfile import TemporaryDirectory
 
-    from alertscore.service.files.events import read_events
-    from alertscore.service.files.text import Document
+    from alertscore.service.formats.event_files import read_events
+    from alertscore.service.formats.text import Document
+    from alertscore.service.present.import_result import import_blocks, import_json
+    from alertscore.service.record.transfer import import_files
     from alertscore.service.store.database import exists
-    from alertscore.service.transfer import import_files
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     read = [read_events(Document.read(path), settings.times()) for path in files]
@@ -68,55 +64,8 @@ def import_files(
             settings.db = f"{scratch}/empty.db"
             Path(settings.db).touch()
         with open_store(settings) as store:
-            receipt = import_files(store, read, settings, clock.now(), dry_run)
-    result: dict[str, Any] = {
-        "files": [_summary(file) for file in read],
-        "new": receipt.new,
-        "changed": receipt.changed,
-        "unchanged": len(set(receipt.ids)) - receipt.new - receipt.changed,
-        "dry_run": dry_run,
-    }
-    show(result, lambda: _blocks(result), format)
-
-
-def _summary(file: "EventFile") -> dict[str, Any]:
-    from alertscore.core.times import format_time
-
-    kinds, starts = Counter(r.type for r in file.reports), [r.start for r in file.reports]
-    return {
-        "file": file.name,
-        "format": file.format,
-        "alerts": kinds["alert"],
-        "incidents": kinds["incident"],
-        "maintenance": kinds["maintenance"],
-        "first": format_time(min(starts, default=None)),
-        "last": format_time(max(starts, default=None)),
-        "labels": sorted({name for report in file.reports for name in report.labels}),
-    }
-
-
-def _blocks(result: dict[str, Any]) -> list[Block]:
-    from alertscore.service.views.formats import moment
-
-    rows = [
-        [
-            f["file"],
-            f["alerts"],
-            f["incidents"],
-            f["maintenance"],
-            moment(f["first"]),
-            moment(f["last"]),
-            ", ".join(f["labels"]),
-        ]
-        for f in result["files"]
-    ]
-    counts = ", ".join(f"{result[name]} {name}" for name in ("new", "changed", "unchanged"))
-    return [
-        Table(
-            ["File", "Alerts", "Incidents", "Maintenance", "First (UTC)", "Last", "Labels"], rows
-        ),
-        Text(f"Dry run, nothing stored: {counts}." if result["dry_run"] else f"Stored: {counts}."),
-    ]
+            result = import_files(store, read, settings, clock.now(), dry_run)
+    show(result, import_json, import_blocks, format)
 
 
 @app.command()
@@ -132,8 +81,8 @@ def export(
     db: Db = None,
 ) -> None:
     """Write every event, in a form that `import` reads back."""
-    from alertscore.service.files.export import WRITERS
-    from alertscore.service.transfer import export_items
+    from alertscore.service.formats.event_export import WRITERS
+    from alertscore.service.record.transfer import export_items
 
     ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
     if format is None and ending not in WRITERS:

@@ -15,13 +15,14 @@ from alertscore.service.cli.common import (
     Formatted,
     PrometheusUrl,
     Timezone,
+    progress_bar,
     show,
     text_option,
     warn,
 )
 
 if TYPE_CHECKING:
-    from alertscore.core.replay.rules import Rule
+    from alertscore.core.rules.rule import Rule
     from alertscore.service.history import History
 
 app = Typer()
@@ -73,8 +74,9 @@ def replay(
 ) -> None:
     """Run rules against history, and score what they would have fired."""
     from alertscore.core.replay.gates import Gates
-    from alertscore.service.replay.replay import Replay, run_replay
-    from alertscore.service.views.replay import replay_blocks
+    from alertscore.service.present.replay_json import replay_json
+    from alertscore.service.present.replay_text import replay_blocks
+    from alertscore.service.replay.replay import ReplayRequest, run_replay
 
     if no_new_misses and not baseline:
         raise InputError("--no-new-misses needs --baseline, the rules to compare with")
@@ -85,12 +87,14 @@ def replay(
         raise InputError("--replaces must be written NEW=OLD")
     settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
-    with sources.open("Replaying") as (engine, basis):
+    asked = sources.range()
+    with sources.open() as (history, scorer), progress_bar("Replaying") as progress:
         old = [] if baseline == [Path(_LOADED)] and not Path(_LOADED).exists() else baseline
-        request = Replay(
-            rules=_rules(rules, engine.history),
+        request = ReplayRequest(
+            range=asked,
+            rules=_rules(rules, history),
             only=rule or [],
-            baseline=None if baseline is None else _rules(old, engine.history),
+            baseline=None if baseline is None else _rules(old, history),
             replaces={new: old for new, _, old in renames},
             gates=Gates(
                 no_new_misses=no_new_misses,
@@ -101,21 +105,19 @@ def replay(
             verify=verify,
             chart=html is not None,
         )
-        result = run_replay(request, engine, basis)
-    show(result, lambda: replay_blocks(result, detail=bool(rule)), format)
+        result = run_replay(request, history, scorer, progress)
+    show(result, replay_json, lambda r: replay_blocks(r, detail=bool(rule)), format)
     if html:
-        h.write_page(html, "replay", result)
-    entries = result["rules"]
-    for entry in (failed := [entry for entry in entries if entry["status"] == "error"]):
-        warn(f"{entry['rule']}: {entry['message']}", "error")
+        h.write_page(html, "replay", replay_json(result))
+    for each in (failed := [each for each in result.rules if each.status == "error"]):
+        warn(f"{each.rule}: {each.message}", "error")
     if failed:
         raise Exit(2)
-    differs = any(entry.get("verify", {}).get("differences") for entry in entries)
-    if differs or not all(gate["passed"] for entry in entries for gate in entry["gates"]):
+    if not all(each.passed for each in result.rules):
         raise Exit(1)
 
 
 def _rules(paths: list[Path] | None, history: "History") -> list["Rule"]:
-    from alertscore.service.files.rules import read_rule_paths
+    from alertscore.service.formats.rule_files import read_rule_paths
 
     return [entry.rule for entry in read_rule_paths(paths)] if paths else history.rules()

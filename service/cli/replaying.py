@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +12,6 @@ from alertscore.core.errors import InputError
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     load,
-    progress_bar,
     read_store,
     read_time,
     text_option,
@@ -22,8 +21,8 @@ from alertscore.service.cli.common import (
 if TYPE_CHECKING:
     from alertscore.service.config import Config
     from alertscore.service.history import History
-    from alertscore.service.replay.basis import Basis
-    from alertscore.service.replay.engine import Engine
+    from alertscore.service.replay.engine import Range
+    from alertscore.service.scores.scorer import Scorer
 
 RulePaths = Annotated[
     list[Path] | None,
@@ -75,30 +74,31 @@ class Sources:
     end: str | None
     step: str | None
     lookback: str
+    now: int = field(default_factory=lambda: clock.now())
 
-    @contextmanager
-    def open(self, activity: str) -> Iterator[tuple["Engine", "Basis"]]:
-        from alertscore.service.fields import period
-        from alertscore.service.replay.engine import Engine, Range
+    def range(self) -> "Range":
+        from alertscore.service.formats.fields import period
+        from alertscore.service.replay.engine import Range
 
-        now = clock.now()
-        asked = Range(
-            read_time(self.config, "--start", self.start, now),
-            read_time(self.config, "--end", self.end, now),
+        return Range(
+            read_time(self.config, "--start", self.start, self.now),
+            read_time(self.config, "--end", self.end, self.now),
             period("--step", self.step) if self.step else None,
         )
+
+    @contextmanager
+    def open(self) -> Iterator[tuple["History", "Scorer"]]:
         with ExitStack() as stack:
-            history, basis = self._history(stack), self._basis(now)
-            yield Engine(history, basis, asked, stack.enter_context(progress_bar(activity))), basis
+            yield self._history(stack), self._scorer(self.now)
 
     def _history(self, stack: ExitStack) -> "History":
-        from alertscore.service.fields import period
-        from alertscore.service.files.text import Document
+        from alertscore.service.formats.fields import period
+        from alertscore.service.formats.text import Document
 
         if (self.metrics and self.prometheus) or not (self.metrics or self.config.prometheus.url):
             raise InputError("give one source of history: --prometheus URL or --metrics FILE")
         if self.metrics:
-            from alertscore.service.files.metrics import read_metrics
+            from alertscore.service.formats.metric_files import read_metrics
             from alertscore.service.history.file import FileHistory
 
             samples = read_metrics(Document.read(self.metrics), self.config.times(), warn)
@@ -107,19 +107,21 @@ class Sources:
 
         return stack.enter_context(PrometheusHistory(self.config.prometheus))
 
-    def _basis(self, now: int) -> "Basis":
-        from alertscore.service.files.events import read_events
-        from alertscore.service.files.text import Document
-        from alertscore.service.replay.basis import Basis
-        from alertscore.service.snapshot import Snapshot
+    def _scorer(self, now: int) -> "Scorer":
+        from alertscore.core.scoring.inputs import ScoringInputs
+        from alertscore.service.formats.event_files import read_events
+        from alertscore.service.formats.reports import reported
+        from alertscore.service.formats.text import Document
+        from alertscore.service.scores.scorer import Scorer
 
         if self.incidents is None:
-            return Basis(self.config, read_store(self.config, now, only_real=True), now, warn)
+            return Scorer(self.config, read_store(self.config, now, only_real=True), now, warn)
         file = read_events(Document.read(self.incidents), self.config.times())
         if file.reports and all(report.type == "alert" for report in file.reports):
             warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
         config = self.config.model_copy(update={"retention": None})  # it is about the store
-        return Basis(config, Snapshot.of(file.reports, file.rules), now, warn)
+        reports = (reported(report, "import") for report in file.reports)
+        return Scorer(config, ScoringInputs.of(reports, file.rules), now, warn)
 
 
 def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from alertscore.core.errors import InputError
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     ConfigFile,
@@ -42,21 +41,22 @@ def report(
     db: Db = None,
 ) -> None:
     """Score every rule, worst first."""
-    from alertscore.core.scoring.windows import Window
     from alertscore.core.times import format_time
-    from alertscore.service.fields import period
-    from alertscore.service.report import build_report
-    from alertscore.service.views.report import report_blocks
+    from alertscore.service.formats.fields import period
+    from alertscore.service.present.report_json import report_json
+    from alertscore.service.present.report_text import report_blocks
+    from alertscore.service.scores.report import ReportRequest, build_report
+    from alertscore.service.scores.scorer import Scorer
 
     settings, now = load(config, db=db, timezone=timezone), clock.now()
     end = read_time(settings, "--at", at, now)
-    span = Window.ending(now if end is None else end, period("--window", window))
-    snapshot = read_store(settings, now)
-    result = build_report(snapshot, settings, span, rule, alerts)
-    latest = max((int(t.start[-1]) for t in snapshot.alerts.values() if len(t)), default=span.end)
-    if latest <= span.start:
+    request = ReportRequest(period("--window", window), rule, alerts)
+    scorer = Scorer(settings, read_store(settings, now), now if end is None else end)
+    result = build_report(request, scorer)
+    starts = (int(table.start[-1]) for table in scorer.inputs.alerts.values() if len(table))
+    if (latest := max(starts, default=scorer.at)) <= result.window.start:
         warn(f"the last alert, at {format_time(latest)}, is before the window; try --at")
-    show(result, lambda: report_blocks(result), format)
+    show(result, report_json, report_blocks, format)
 
 
 @app.command("what-if")
@@ -81,27 +81,25 @@ def what_if(
 ) -> None:
     """Score a stricter version of a rule from its stored alerts, with no metrics."""
     from alertscore.core.promql.selector import Selector
-    from alertscore.core.replay.whatif import Change
+    from alertscore.core.replay.whatif import Adjustment
     from alertscore.core.scoring.windows import Window
-    from alertscore.service.fields import duration, period
-    from alertscore.service.replay.basis import Basis
-    from alertscore.service.replay.whatif import run_what_if
-    from alertscore.service.views.replay import replay_blocks
+    from alertscore.service.formats.fields import duration, period
+    from alertscore.service.present.replay_json import replay_json
+    from alertscore.service.present.replay_text import replay_blocks
+    from alertscore.service.replay.whatif import WhatIfRequest, run_what_if
+    from alertscore.service.scores.scorer import Scorer
 
     settings, now = load(config, db=db, timezone=timezone), clock.now()
-    snapshot = read_store(settings, now)
-    known = snapshot.rules[rule].current() if rule in snapshot.rules else []
-    change = Change(
-        extra_for=duration("--extra-for", extra_for),
-        extra_keep_firing_for=duration("--extra-keep-firing-for", extra_keep_firing_for),
-        exclude=tuple(map(Selector.parse, exclude or [])),
-        current_for=duration("--current-for", current_for)
-        if current_for
-        else min((r.hold for r in known), default=0),
-    )
-    if not (change.extra_for or change.extra_keep_firing_for or change.exclude):
-        raise InputError("say what to try: --extra-for, --extra-keep-firing-for or --exclude")
     end = read_time(settings, "--at", at, now)
-    span = Window.ending(now if end is None else end, period("--window", window))
-    result = run_what_if(Basis(settings, snapshot, now), rule, change, span)
-    show(result, lambda: replay_blocks(result), format)
+    request = WhatIfRequest(
+        rule=rule,
+        window=Window.ending(now if end is None else end, period("--window", window)),
+        adjustment=Adjustment(
+            extra_for=duration("--extra-for", extra_for),
+            extra_keep_firing_for=duration("--extra-keep-firing-for", extra_keep_firing_for),
+            exclude=tuple(map(Selector.parse, exclude or [])),
+        ),
+        current_for=duration("--current-for", current_for) if current_for else None,
+    )
+    result = run_what_if(request, Scorer(settings, read_store(settings, now), now))
+    show(result, replay_json, replay_blocks, format)

@@ -19,7 +19,7 @@ from alertscore.service.cli.common import (
     show,
     text_option,
 )
-from alertscore.service.views.blocks import Table
+from alertscore.service.present.blocks import Table
 
 app = Typer()
 
@@ -40,8 +40,8 @@ def serve(
     db: Db = None,
 ) -> None:
     """Take events, keep scores, and serve metrics and pages."""
-    from alertscore.service import server
-    from alertscore.service.state import Service
+    from alertscore.service.runtime.service import Service
+    from alertscore.service.server import serving
 
     settings = load(
         config,
@@ -50,8 +50,8 @@ def serve(
         prometheus__url=prometheus,
         allow_unauthenticated=allow_unauthenticated or None,
     )
-    with server.listen(settings) as listener, open_store(settings) as store:
-        server.serve(Service(settings, store), listener)
+    with serving.listen(settings) as listener, open_store(settings) as store:
+        serving.serve(Service(settings, store), listener)
 
 
 @app.command()
@@ -64,19 +64,19 @@ def demo(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from alertscore.service import server
     from alertscore.service.config import load_config
     from alertscore.service.demo import tour
+    from alertscore.service.server import serving
 
     given = load_config(None, listen=listen, allow_unauthenticated=allow_unauthenticated or None)
-    with TemporaryDirectory(prefix="alertscore-demo-") as folder, server.listen(given) as listener:
+    with TemporaryDirectory(prefix="alertscore-demo-") as folder, serving.listen(given) as listener:
         service = tour.build(given, Path(folder), clock.now())
         with service.db:
             result = tour.results(service)
-            server.serve(
+            serving.serve(
                 service,
                 listener,
-                lambda url: show(result, lambda: tour.blocks(result, url), format),
+                lambda url: show(result, tour.as_json, lambda r: tour.blocks(r, url), format),
             )
 
 
@@ -99,7 +99,8 @@ def poll(
             name: sum(poller.poll(store, settings, now)) for name, (poller, _) in pollers.items()
         }
         sightings.expire(store, now)
-    show({"read": read}, lambda: [Table(["Source", "Reports read"], list(read.items()))], format)
+    table = Table(["Source", "Reports read"], list(read.items()))
+    show(read, lambda _: {"read": read}, lambda _: [table], format)
 
 
 @app.command()
@@ -110,14 +111,16 @@ def check(
     db: Db = None,
 ) -> None:
     """Try the config and each source, and point out what would mislead."""
-    from alertscore.service.checkup import check_record, check_sources
+    from alertscore.service.scores.checkup import check_record, check_sources
+    from alertscore.service.scores.scorer import Scorer
 
     settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
     checks = [
         *check_sources(settings, config_file(config), now),
-        *check_record(read_store(settings, now), settings, now),
+        *check_record(Scorer(settings, read_store(settings, now), now)),
     ]
     rows = [[item.status, item.subject, item.message] for item in checks]
-    show({"checks": checks}, lambda: [Table(["Status", "Subject", "Finding"], rows)], format)
+    table = Table(["Status", "Subject", "Finding"], rows)
+    show(checks, lambda _: {"checks": checks}, lambda _: [table], format)
     if any(item.status == "error" for item in checks):
         raise Exit(2)

@@ -15,6 +15,7 @@ from alertscore.service.cli.common import (
     Formatted,
     PrometheusUrl,
     Timezone,
+    progress_bar,
     show,
     text_option,
     warn,
@@ -80,13 +81,13 @@ def tune(
     db: Db = None,
 ) -> None:
     """Find a better threshold and `for`, and test them on unseen data."""
-    from alertscore.service.fields import FieldError, checked
-    from alertscore.service.files.rewrite import write_back
-    from alertscore.service.files.rules import read_rule_paths
-    from alertscore.service.replay.tune import Tuning
-    from alertscore.service.replay.tune_options import TuneOptions
-    from alertscore.service.replay.tune_result import tuning_json
-    from alertscore.service.views.tune import tune_blocks
+    from alertscore.service.formats.fields import FieldError, checked
+    from alertscore.service.formats.rule_edits import write_back
+    from alertscore.service.formats.rule_files import read_rule_paths
+    from alertscore.service.present.tuning_json import tuning_json
+    from alertscore.service.present.tuning_text import tune_blocks
+    from alertscore.service.tuning.options import TuneOptions
+    from alertscore.service.tuning.tune import TuningRequest, run_tuning
 
     if write and not rules:
         raise InputError("--write needs the rule's file")
@@ -115,27 +116,30 @@ def tune(
     settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
     entries = read_rule_paths(rules or [])
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
-    with sources.open("Tuning") as (engine, basis):
-        tuning = Tuning(
-            [entry.rule for entry in entries] or engine.history.rules(),
-            rule,
-            options,
-            engine,
-            basis,
+    asked = sources.range()
+    with sources.open() as (history, scorer), progress_bar("Tuning") as progress:
+        request = TuningRequest(
+            rules=[entry.rule for entry in entries] or history.rules(),
+            rule=rule,
+            entries=entries,
+            options=options,
+            range=asked,
+            chart=html is not None,
         )
-        result, edit = tuning_json(tuning, entries, chart=html is not None)
-    show(result, lambda: tune_blocks(result), format)
+        result = run_tuning(request, history, scorer, progress)
+    show(result, tuning_json, tune_blocks, format)
     if html:
-        h.write_page(html, "tuning", result)
-    if write and tuning.best == tuning.target.current:
+        h.write_page(html, "tuning", tuning_json(result))
+    advice = result.recommendation
+    if write and result.best == result.target.current:
         warn("nothing to write: the current rule is the best")
-    elif write and not (force or result["recommendation"]["action"] == "change"):
+    elif write and not (force or advice.action == "change"):
         warn("nothing written, since no change is recommended; --force applies the best anyway")
-    elif write and edit is None:
+    elif write and advice.edit is None:
         raise InputError("the file was not changed; see the note above")
-    elif write and edit:
-        write_back(edit[0].document, edit[1])
-        warn(f"wrote {edit[0].document.name}", "done")
+    elif write and advice.edit:
+        write_back(*advice.edit)
+        warn(f"wrote {advice.edit[0].name}", "done")
 
 
 def _column(text: str) -> object:
@@ -161,9 +165,10 @@ def evaluate(
     format: Formatted = Format.table,
 ) -> None:
     """Score any detector from a table of its results."""
-    from alertscore.service.evaluation import Evaluation, run_evaluation
-    from alertscore.service.files.text import Document
-    from alertscore.service.views.evaluate import evaluation_blocks
+    from alertscore.service.formats.text import Document
+    from alertscore.service.present.evaluation_json import evaluation_json
+    from alertscore.service.present.evaluation_text import evaluation_blocks
+    from alertscore.service.tuning.evaluation import EvaluationRequest, run_evaluation
 
     columns = {
         "label": label,
@@ -173,6 +178,6 @@ def evaluate(
         "group": group,
         "fold": fold,
     }
-    asked = Evaluation(columns=columns, threshold=threshold, positive=positive, folds=folds)
+    asked = EvaluationRequest(columns=columns, threshold=threshold, positive=positive, folds=folds)
     result = run_evaluation(Document.read(file), asked)
-    show(result, lambda: evaluation_blocks(result), format)
+    show(result, evaluation_json, evaluation_blocks, format)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from alertscore.core.scoring.spans import Floats
+from alertscore.core.arrays import Floats
 from alertscore.core.times import DAY, MINUTE, Millis, format_time
-from alertscore.service.files.metrics import Samples
+from alertscore.service.formats.metric_files import Samples
 
 RULES = """\
 groups:

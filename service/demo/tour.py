@@ -1,36 +1,42 @@
 """Filling a temporary store with the generated month, and saying what to look at."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from alertscore.core.replay.rules import Rule
+from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.tables import OPEN
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.config import Config, Shadow
 from alertscore.service.demo import homelab
-from alertscore.service.events import parse_report
-from alertscore.service.files.rules import read_rules
-from alertscore.service.files.text import Document
+from alertscore.service.formats.reports import parse_report
+from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.text import Json
 from alertscore.service.history.file import FileHistory
-from alertscore.service.replay.basis import Basis
+from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.present.replay_json import replay_json
+from alertscore.service.present.replay_text import (
+    conclusion_of,
+    score_table,
+)
+from alertscore.service.present.report_json import report_json
+from alertscore.service.present.report_text import report_blocks
+from alertscore.service.record import editing
 from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.replay import Replay, run_replay
-from alertscore.service.report import build_report
-from alertscore.service.shapes import Json
-from alertscore.service.snapshot import Snapshot
+from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.replay.results import ReplayResult
+from alertscore.service.runtime.service import Service
+from alertscore.service.scores.report import Report, ReportRequest, build_report
+from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import loaded_rules
-from alertscore.service.state import Service
-from alertscore.service.store import events
 from alertscore.service.store.database import Database
-from alertscore.service.views.blocks import Block, Code, Heading, Table, Text
-from alertscore.service.views.replay import conclusion, replay_blocks
-from alertscore.service.views.report import report_blocks
 
 _ACCESS = ("listen", "token", "protect_metrics", "allow_unauthenticated", "allowed_hosts")
 
 
-def _rules(text: str) -> list[Rule]:
-    return [entry.rule for entry in read_rules(Document("demo", text))]
+@dataclass(frozen=True, slots=True)
+class Tour:
+    report: Report
+    replay: ReplayResult
 
 
 def build(given: Config, folder: Path, now: Millis) -> Service:
@@ -39,8 +45,8 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
     candidates.write_text(homelab.CANDIDATE)
     config = Config(db=str(folder / "demo.db"), shadow=Shadow(files=[candidates]))
     config = config.model_copy(update={name: getattr(given, name) for name in _ACCESS})
-    lab, rules = homelab.generate(now), _rules(homelab.RULES)
-    engine = Engine(FileHistory(lab.samples), Basis(config, Snapshot(), now), Range(end=now))
+    lab, rules = homelab.generate(now), rules_in("demo", homelab.RULES)
+    engine = Engine(FileHistory(lab.samples), Scorer(config, ScoringInputs(), now), Range(end=now))
     for rule in rules:
         alerts = engine.fire(rule, engine.window).alerts
         lab.events += [
@@ -56,25 +62,24 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
             )
         ]
     db = Database.open(config.db)
-    with db.write() as tx:
-        events.put(tx, [parse_report(event, "demo") for event in lab.events], "api", db.max_rules)
+    editing.add(db, [parse_report(event, "demo") for event in lab.events], "api")
     loaded_rules.save(db, rules, engine.window.start, engine.window.start)
     return Service(config, db, samples=lab.samples)
 
 
-def results(service: Service) -> Json:
-    snapshot, now = service.scoreboard.snapshot(), service.clock()
-    basis = Basis(service.config, snapshot, now)
-    replay = Replay(
-        rules=_rules(homelab.CANDIDATE), only=["CpuHigh"], baseline=_rules(homelab.RULES)
-    )
-    return {
-        "report": build_report(snapshot, service.config, Window.ending(now, 30 * DAY)),
-        "replay": run_replay(replay, Engine(FileHistory(service.samples), basis, Range()), basis),
-    }
+def results(service: Service) -> Tour:
+    scorer = service.scoreboard.scorer()
+    new, old = (rules_in("demo", text) for text in (homelab.CANDIDATE, homelab.RULES))
+    request = ReplayRequest(rules=new, only=["CpuHigh"], baseline=old)
+    replay = run_replay(request, FileHistory(service.samples), scorer)
+    return Tour(build_report(ReportRequest(30 * DAY), scorer), replay)
 
 
-def blocks(result: Json, url: str) -> list[Block]:
+def as_json(result: Tour) -> Json:
+    return {"report": report_json(result.report), "replay": replay_json(result.replay)}
+
+
+def blocks(result: Tour, url: str) -> list[Block]:
     places = [
         [f"{url}/", "which rule to fix first, and why"],
         [f"{url}/replay", "try a rule of your own on this month, or tune one"],
@@ -83,11 +88,11 @@ def blocks(result: Json, url: str) -> list[Block]:
     ]
     return [
         Text("A generated month of homelab history, in a temporary database."),
-        *report_blocks(result["report"]),
+        *report_blocks(result.report),
         Heading("A better CpuHigh, replayed on the same month"),
         Code(homelab.CANDIDATE, "yaml"),
-        replay_blocks(result["replay"])[1],
-        Text(conclusion(result["replay"]["rules"][0])),
+        score_table(result.replay.rules),
+        Text(conclusion_of(result.replay.rules[0])),
         Heading("Where to look next"),
         Table(["Open", "To see"], places),
         Text("For your own rules: alertscore serve --prometheus http://localhost:9090"),

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from alertscore.core.episodes import Episode, evaluation_interval, extend
+from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key, without
-from alertscore.core.scoring.spans import Floats, Ints
+from alertscore.core.record.episodes import Episode, evaluation_interval, extend
 from alertscore.core.times import DAY, MINUTE, Millis
 from alertscore.service.history.http import TooLargeError
 from alertscore.service.history.prometheus import PrometheusHistory, Raw

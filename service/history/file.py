@@ -10,9 +10,9 @@ from alertscore.core.promql.selector import matchers_of
 from alertscore.core.promql.syntax import try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, MIRRORED, constant
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE, Millis
-from alertscore.service.files.metrics import Samples
+from alertscore.service.formats.metric_files import Samples
 
 LOOKBACK = 5 * MINUTE
 _CHUNK_POINTS = 1_000_000

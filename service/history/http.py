@@ -11,7 +11,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND
 from alertscore.service.config import Server
 from alertscore.service.errors import SourceError
-from alertscore.service.files.text import MIB
+from alertscore.service.formats.text import MIB
 
 MAX_REPLY = 512 * MIB
 

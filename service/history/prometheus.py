@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import msgspec
 
+from alertscore.core.arrays import Floats, Ints
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.rules import Rule
-from alertscore.core.scoring.spans import Floats, Ints
+from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
-from alertscore.service.history import reply
+from alertscore.service.formats import query_reply
 from alertscore.service.history.http import Remote, TooLargeError
 
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
@@ -118,7 +118,7 @@ class PrometheusHistory:
 
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
-        loaded: _Loaded = reply.decode(self._body("/api/v1/rules", {}, post=False), _Loaded)
+        loaded: _Loaded = query_reply.decode(self._body("/api/v1/rules", {}, post=False), _Loaded)
         return [
             Rule(
                 name=rule.name,
@@ -165,13 +165,13 @@ class PrometheusHistory:
         return found
 
     def _samples(self, path: str, params: dict[str, Any]) -> Raw:
-        return list(reply.decode_samples(self._body(path, params | _EXACT, post=True)))
+        return list(query_reply.decode_samples(self._body(path, params | _EXACT, post=True)))
 
     def _body(self, path: str, params: dict[str, Any], post: bool) -> bytes:
         status, body = self._remote.request(path, params, post)
         if status == 200:
             return body
-        if (error := reply.error_text(body)) is None:
+        if (error := query_reply.error_text(body)) is None:
             raise self._remote.refusal(status)
         kind = TooLargeError if _TOO_LARGE.search(error) else SourceError
         raise kind(f"the server refused the query: {self._remote.redact(error)}")

@@ -1,1 +1,1 @@
-"""Replays and tunings: fetching what they need, and shaping their results."""
+"""Use cases that run rules against history."""

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
-from alertscore.core.replay import recording
-from alertscore.core.replay.firing import Numbering, Presence, Runs, fire, to_alerts
+from alertscore.core.replay.firing import Numbering, Presence, Stretches, fire, to_alerts
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules import recording
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration, format_time
 from alertscore.service.config import Limits
 from alertscore.service.history import History
-from alertscore.service.replay.basis import Basis
+from alertscore.service.scores.scorer import Scorer
 
 Progress = Callable[[float], None]
 
@@ -25,12 +25,8 @@ _MOSTLY = 0.9
 _MAX_SUBSTITUTIONS = 30
 
 
-class NothingToScoreError(InputError):
+class NoMetricsError(InputError):
     """The rule is fine, but there is no data to judge it on."""
-
-    def __init__(self, status: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,24 +42,24 @@ class Range:
 class Fired:
     rule: Rule
     grid: Grid
-    runs: Runs  # when the expression returned something
+    stretches: Stretches  # when the expression returned something
     alerts: AlertTable
 
 
 class Engine:
     def __init__(
-        self, history: History, basis: Basis, asked: Range, progress: Progress = lambda _: None
+        self, history: History, scorer: Scorer, asked: Range, progress: Progress = lambda _: None
     ) -> None:
         self.history, self.asked, self.progress = history, asked, progress
-        self.limits: Limits = basis.config.limits
-        self.window = self._default_window(basis)
+        self.limits: Limits = scorer.config.limits
+        self.window = self._default_window(scorer)
         if self.window.end <= self.window.start:
             raise InputError(
                 f"the range {format_time(self.window.start)} to {format_time(self.window.end)} is "
                 "empty; --start must be before --end, and within the history"
             )
 
-    def _default_window(self, basis: Basis) -> Window:
+    def _default_window(self, scorer: Scorer) -> Window:
         start, end = self.asked.start, self.asked.end
         if bounds := self.history.bounds():
             # Past the last sample, so that the evaluation which reads it is included.
@@ -72,8 +68,8 @@ class Engine:
                 bounds[1] + HOUR if end is None else end,
                 True,
             )
-        end = basis.now if end is None else min(end, basis.now)
-        first_incident = basis.snapshot.record.incidents.start[:1].tolist()
+        end = scorer.at if end is None else min(end, scorer.at)
+        first_incident = scorer.inputs.record.incidents.start[:1].tolist()
         earliest = max(0, min([end - 30 * DAY, *(time - WEEK for time in first_incident)]))
         return Window(earliest if start is None else start, end, closed=True)
 
@@ -139,8 +135,7 @@ class Engine:
         known = [s for listed in read for s in listed or []]
         extent = self.history.extent(known or None, grid)
         if extent is None:
-            raise NothingToScoreError(
-                "no_metrics",
+            raise NoMetricsError(
                 f"its metrics do not exist between {format_time(asked.start)} and "
                 f"{format_time(asked.end)} ({', '.join(known)}); check the range and the names",
             )
@@ -191,18 +186,18 @@ class Engine:
         for chunk in self.chunks(rule.expr, grid, progress):
             presence.add(chunk)
             self.check_size(len(presence.labels))
-        runs = presence.runs()
-        firing = fire(runs, grid, rule.hold, rule.keep_firing_for, rule.limit)
+        stretches = presence.stretches()
+        firing = fire(stretches, grid, rule.hold, rule.keep_firing_for, rule.limit)
         return Fired(
             rule,
             grid,
-            runs,
+            stretches,
             to_alerts(rule.name, LabelSets(presence.labels[:], rule.name), firing, grid),
         )
 
     def require_metrics(self, fired: Sequence[Fired], notes: list[str]) -> None:
         """Silence means something only if the rule had data to be silent about."""
-        if any(len(part.runs.first) for part in fired):
+        if any(len(part.stretches.first) for part in fired):
             return
         read = {s: part.grid for part in fired for s in selectors(part.rule.expr) or []}
         missing = [
@@ -211,9 +206,7 @@ class Engine:
             if self.history.series_extent(selector, grid) is None
         ]
         if missing and len(missing) == len(read):
-            raise NothingToScoreError(
-                "no_metrics", f"its metrics do not exist in this range ({', '.join(missing)})"
-            )
+            raise NoMetricsError(f"its metrics do not exist in this range ({', '.join(missing)})")
         if missing:
             notes.append(f"no series matches {', '.join(missing)} in this range")
 

@@ -1,12 +1,15 @@
 """A replay that needs no metrics: a stricter version of a live rule, from its stored alerts."""
 
-from alertscore.core.replay.compare import compare
-from alertscore.core.replay.whatif import Change, apply
+from dataclasses import dataclass, replace
+
+from alertscore.core.errors import InputError
+from alertscore.core.replay.whatif import Adjustment, apply
+from alertscore.core.rules.known import KnownRule
 from alertscore.core.scoring.windows import Window
-from alertscore.service import shapes
-from alertscore.service.replay.basis import Basis
-from alertscore.service.replay.replay import replayed_json, require_rule
-from alertscore.service.shapes import Json
+from alertscore.core.times import Millis
+from alertscore.service.replay.replay import require_rule
+from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay
+from alertscore.service.scores.scorer import Scorer
 
 _CAVEATS = {
     "extra_for": "an alert that keep_firing_for held on is taken to have held throughout, "
@@ -16,14 +19,30 @@ _CAVEATS = {
 }
 
 
-def run_what_if(basis: Basis, rule: str, change: Change, window: Window) -> Json:
-    require_rule(rule, basis.snapshot.alerts)
-    live, standard = basis.snapshot.alerts[rule], basis.standard(rule)
-    if (known := basis.snapshot.rules.get(rule)) and known.since is not None:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WhatIfRequest:
+    rule: str
+    window: Window
+    adjustment: Adjustment
+    current_for: Millis | None = None  # by default, the loaded rule's
+
+
+def run_what_if(request: WhatIfRequest, scorer: Scorer) -> ReplayResult:
+    rule, window, change = request.rule, request.window, request.adjustment
+    if not (change.extra_for or change.extra_keep_firing_for or change.exclude):
+        raise InputError("say what to try: --extra-for, --extra-keep-firing-for or --exclude")
+    require_rule(rule, scorer.inputs.alerts)
+    known = scorer.inputs.rules.get(rule, KnownRule(rule=rule))
+    if (hold := request.current_for) is None:
+        hold = min((loaded.hold for loaded in known.current), default=0)
+    if known.since is not None:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
-    old, new = (standard.judge(apply(live, c, window.end), window) for c in (Change(), change))
-    entry = replayed_json(new, window)[1]
-    entry["baseline"] = replayed_json(old, window)[1]
-    entry["comparison"] = shapes.comparison_json(compare(old, new, window), old, new)
+    live, expectations = scorer.inputs.alerts[rule], scorer.expectations(rule)
+    old, new = (
+        expectations.judge(apply(live, each, window.end), window)
+        for each in (Adjustment(), replace(change, current_for=hold))
+    )
+    replay = RuleReplay(rule, candidate=Replayed.of(new, window))
+    replay.compare_with(old)
     notes = [text for name, text in _CAVEATS.items() if getattr(change, name)]
-    return {"start": entry["start"], "end": entry["end"], "notes": notes, "rules": [entry]}
+    return ReplayResult(window, notes, [replay])

@@ -7,9 +7,10 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from alertscore.core.errors import InputError
-from alertscore.core.sightings import Sighting
-from alertscore.service.fields import MAX_TEXT, FieldError, SentLabels
-from alertscore.service.sources.intake import Delivery, Intake, instant, sighting
+from alertscore.core.record.sightings import Sighting
+from alertscore.service.formats.fields import MAX_TEXT, FieldError, SentLabels
+from alertscore.service.record.intake import Intake, sighting
+from alertscore.service.sources.delivery import Delivery, instant
 
 T = TypeVar("T")
 

@@ -5,18 +5,18 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from alertscore.core.episodes import Episode
 from alertscore.core.labels import LabelKey
+from alertscore.core.record.episodes import Episode
+from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.replay.grid import Grid
-from alertscore.core.replay.rules import Rule
-from alertscore.core.sightings import ALERTS_SERIES, Sighting
+from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.record.intake import sighting
 from alertscore.service.sources import loaded_rules
-from alertscore.service.sources.intake import sighting
-from alertscore.service.store import notes, sightings
+from alertscore.service.store import checkpoints, sightings
 from alertscore.service.store.database import Database
 
 # A sample is written a while after the time it carries, so the newest are read twice.
@@ -27,15 +27,16 @@ _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     """Yields the number of firings after each stored chunk; stopping there loses nothing."""
     with PrometheusHistory(config.prometheus) as server:
-        rules = [rule for rule in server.rules() if not rule.records]
-        note = f"{ALERTS_SERIES} {server.name}"
-        if (state := notes.get(db, note)) is None:
+        loaded = server.rules()
+        rules = [rule for rule in loaded if not rule.records]
+        checkpoint = f"{ALERTS_SERIES} {server.name}"
+        if (state := checkpoints.get(db, checkpoint)) is None:
             grid = Grid.within(config.backfill_from(now), now, MINUTE)
             extent = server.extent(["ALERTS"], grid)
             start = (extent.first - 1) * MINUTE if extent else now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
-        loaded_rules.save(db, rules, now, known_since=state["from"])
-        yield from _Reader(db, config, server, rules, note, state).read(now)
+        loaded_rules.save(db, loaded, now, known_since=state["from"])
+        yield from _Reader(db, config, server, rules, checkpoint, state).read(now)
 
 
 class _Reader:
@@ -45,10 +46,10 @@ class _Reader:
         config: Config,
         server: PrometheusHistory,
         rules: Sequence[Rule],
-        note: str,
+        checkpoint: str,
         state: dict[str, Any],
     ) -> None:
-        self._db, self._config, self._server, self._note = db, config, server, note
+        self._db, self._config, self._server, self._checkpoint = db, config, server, checkpoint
         self._state = state
         self._intervals: dict[str, Millis] = {}
         self._holds: dict[str, Millis] = {}
@@ -71,7 +72,7 @@ class _Reader:
             with self._db.write() as tx:
                 sightings.observe(tx, seen, self._db.max_rules)
                 place = {"until": end, "episodes": [asdict(episode) for episode in latest.values()]}
-                notes.put(tx, self._note, self._state | place)
+                checkpoints.put(tx, self._checkpoint, self._state | place)
             yield len(seen)
             if (until := end) >= now:
                 return

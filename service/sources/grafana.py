@@ -1,7 +1,8 @@
 """Grafana's webhook contact point."""
 
+from alertscore.service.record.intake import Intake
 from alertscore.service.sources.alertmanager import Notification, NotifiedAlert, notified
-from alertscore.service.sources.intake import Delivery, Intake
+from alertscore.service.sources.delivery import Delivery
 
 _NOT_THE_RULE = ("DatasourceNoData", "DatasourceError")
 

@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field, RootModel, ValidationError
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.config import Config, Grafana
 from alertscore.service.errors import SourceError
-from alertscore.service.events import IncidentReport
+from alertscore.service.formats.reports import IncidentReport
 from alertscore.service.history.http import Remote
-from alertscore.service.sources.intake import from_tags, incident
-from alertscore.service.store import incidents, notes, rows
+from alertscore.service.record import outages
+from alertscore.service.sources.delivery import from_tags, incident
+from alertscore.service.store import checkpoints, event_rows
 from alertscore.service.store.database import Database
 
 SOURCE = "grafana-annotations"
@@ -35,18 +36,20 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         for report in fetch(config.grafana)
         if (report.end or 0) >= config.kept_since(now)
     }
-    note = f"annotations {config.grafana.tag}"
-    state = notes.get(db, note) or {"present": [], "withdrawn": []}
+    checkpoint = f"annotations {config.grafana.tag}"
+    state = checkpoints.get(db, checkpoint) or {"present": [], "withdrawn": []}
     gone, back = set(state["present"]) - reports.keys(), reports.keys() & state["withdrawn"]
     with db.write() as tx:
-        incidents.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
+        outages.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
         # One that lost its tag is dismissed rather than deleted, and returns with the tag.
-        withdrawn = [event for event in rows.load(tx.connection, gone) if not event.dismissed]
-        rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))
-        rows.save(tx, (replace(event, dismissed=False) for event in rows.load(tx.connection, back)))
+        withdrawn = [event for event in event_rows.load(tx.connection, gone) if not event.dismissed]
+        event_rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))
+        event_rows.save(
+            tx, (replace(event, dismissed=False) for event in event_rows.load(tx.connection, back))
+        )
         still = {*state["withdrawn"], *(event.id for event in withdrawn)} - back
         if (new := {"present": sorted(reports), "withdrawn": sorted(still)}) != state:
-            notes.put(tx, note, new)
+            checkpoints.put(tx, checkpoint, new)
     yield len(reports.keys() - set(state["present"]))
 
 

@@ -2,11 +2,15 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
-from alertscore.core.replay.rules import Rule, by_name
+from alertscore.core.labels import label_key
+from alertscore.core.rules import recording
+from alertscore.core.rules.known import KnownRule, Version, annotated
+from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis
-from alertscore.service.rules import KnownRule, Version, annotated, definition
+from alertscore.service.formats.rule_text import definition
 from alertscore.service.store import rules as stored
 from alertscore.service.store.database import Database
 
@@ -17,22 +21,35 @@ def save(db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis)
     """The rules of the first reading date from `known_since`, where their history begins."""
     with db.read() as connection:
         before = stored.known(connection)
-    after = {name: known.model_copy(update={"loaded": False}) for name, known in before.items()}
+    after = {name: replace(known, loaded=False) for name, known in before.items()}
     for name, rules in by_name(loaded).items():
         old = before.get(name)
-        versions, text = old.versions if old else [], definition(rules)
-        if not versions or versions[-1].definition != text:
-            versions = [*versions, Version.model_construct(at=now, definition=text)]
-        since = old.since if old else now if before else known_since
-        known = KnownRule.model_construct(
-            rule=name, loaded=True, since=since, interval=rules[0].interval, versions=versions
+        version = Version(now, _essence(rules), _essence(recording.read_by(rules, loaded)))
+        known = KnownRule(
+            rule=name,
+            loaded=True,
+            since=old.since if old else now if before else known_since,
+            interval=rules[0].interval,
+            versions=_with(old.versions if old else (), version),
         )
         after[name] = annotated(known, rules, _warn_once)
-    changed = [
-        k
-        for name, k in after.items()
-        if name not in before or k.as_json() != before[name].as_json()
-    ]
-    if changed:
+    if changed := [known for name, known in after.items() if known != before.get(name)]:
         with db.write() as tx:
             stored.remember(tx, changed, db.max_rules)
+
+
+def _essence(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+    """What decides when they fire, in an order that moving them about does not change."""
+    bare = (replace(r, expr=r.expr.strip(), annotations={}, inherits=frozenset()) for r in rules)
+    return tuple(sorted(bare, key=lambda r: (r.name, r.expr, r.hold, label_key(r.labels))))
+
+
+def _with(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
+    if not versions:
+        return (new,)
+    last = versions[-1]
+    if last.recordings is None:  # stored with less than is known now, which is no change
+        same = definition(last.rules) == definition(new.rules)
+    else:
+        same = (last.rules, last.recordings) == (new.rules, new.recordings)
+    return (*versions[:-1], replace(new, at=last.at)) if same else (*versions, new)

@@ -3,10 +3,11 @@
 from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.monitors import Change
-from alertscore.service.fields import LabelMap, Name, Names, Strict, Text, Time
-from alertscore.service.sources.intake import Delivery, Intake, from_tags
-from alertscore.service.store.incidents import Transition
+from alertscore.core.record.monitors import StatusChange
+from alertscore.service.formats.fields import LabelMap, Name, Names, Strict, Text, Time
+from alertscore.service.record.intake import Intake
+from alertscore.service.record.outages import Transition
+from alertscore.service.sources.delivery import Delivery, from_tags
 
 _IS_DOWN = {"down": True, "triggered": True, "up": False, "resolved": False, "test": None}
 
@@ -39,5 +40,5 @@ def receive(delivery: Delivery) -> Intake:
         rules=tagged["rules"] + body.rules,
     )
     return Intake(
-        transitions=[Transition(f"{body.group}/{body.name}", Change(down, time), incident)]
+        transitions=[Transition(f"{body.group}/{body.name}", StatusChange(down, time), incident)]
     )

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from alertscore.service.fields import checked
-from alertscore.service.sources.intake import Delivery, Intake, instant
+from alertscore.service.formats.fields import checked
+from alertscore.service.record.intake import Intake
+from alertscore.service.sources.delivery import Delivery, instant
 
 _RESOLVED = "incident.resolved"
 _RELEVANT = ("incident.triggered", "incident.reopened", _RESOLVED)

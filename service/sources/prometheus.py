@@ -2,10 +2,11 @@
 
 from pydantic import RootModel
 
-from alertscore.core.sightings import DIRECT, Sighting
+from alertscore.core.record.sightings import DIRECT, Sighting
 from alertscore.core.times import MINUTE
+from alertscore.service.record.intake import Intake, sighting
 from alertscore.service.sources.alertmanager import PostedAlert, each
-from alertscore.service.sources.intake import Delivery, Intake, instant, sighting
+from alertscore.service.sources.delivery import Delivery, instant
 
 _DEFAULT_LEASE = 5 * MINUTE  # Alertmanager's, for clients that give no endsAt
 

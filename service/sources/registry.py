@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from alertscore.core.sightings import ALERTS_SERIES, DIRECT
+from alertscore.core.record.sightings import ALERTS_SERIES, DIRECT
 from alertscore.core.times import Millis
 from alertscore.service.config import Config, Server
+from alertscore.service.record.intake import Intake
 from alertscore.service.sources import (
     alertmanager,
     alerts_series,
@@ -19,7 +20,7 @@ from alertscore.service.sources import (
     signals,
     uptime_kuma,
 )
-from alertscore.service.sources.intake import Delivery, Intake
+from alertscore.service.sources.delivery import Delivery
 from alertscore.service.store.database import Database
 
 

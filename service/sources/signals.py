@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from alertscore.core.errors import InputError
-from alertscore.core.events import identity
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors
+from alertscore.core.record.events import identity
 from alertscore.core.replay.firing import Presence
 from alertscore.core.replay.grid import Grid
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules.rule import Rule
 from alertscore.core.times import SECOND, Millis
 from alertscore.service.config import Config, Signal
 from alertscore.service.errors import SourceError
-from alertscore.service.events import IncidentReport
+from alertscore.service.formats.reports import IncidentReport
 from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
-from alertscore.service.sources.intake import incident
-from alertscore.service.store import incidents, notes
+from alertscore.service.record import outages
+from alertscore.service.sources.delivery import incident
+from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
 
 SOURCE = "signal"
@@ -44,8 +45,8 @@ def _follow(
     rule, step = Rule(name=signal.name, expr=signal.expr), signal.interval
     rule.check()
     grid = Grid.within(since, now - min(step, _LAG), step)
-    note = f"signal {signal.name}"
-    state: dict[str, Any] | None = notes.get(db, note)
+    checkpoint = f"signal {signal.name}"
+    state: dict[str, Any] | None = checkpoints.get(db, checkpoint)
     if state is None:
         # `absent()` holds wherever there is no history, which is no outage.
         extent = server.extent(selectors(signal.expr), grid)
@@ -59,9 +60,9 @@ def _follow(
         presence = Presence(rule, part)
         for _, chunk in server.evaluate(signal.expr, part):
             presence.add(chunk)
-        runs, spans = presence.runs(), []
+        stretches, spans = presence.stretches(), []
         for series, begin, after in zip(
-            runs.series, runs.first.tolist(), runs.after.tolist(), strict=True
+            stretches.series, stretches.first.tolist(), stretches.after.tolist(), strict=True
         ):
             labels = presence.labels[series]
             carried = holding.pop(label_key(labels), None) if begin == first else None
@@ -78,8 +79,10 @@ def _follow(
             if (after - 1) * step - start >= signal.hold
         ]
         with db.write() as tx:
-            incidents.save(tx, reports, SOURCE, db.max_rules, polled=True)
-            notes.put(tx, note, {"next": (part.last + 1) * step, "holding": list(holding.values())})
+            outages.save(tx, reports, SOURCE, db.max_rules, polled=True)
+            checkpoints.put(
+                tx, checkpoint, {"next": (part.last + 1) * step, "holding": list(holding.values())}
+            )
         yield len(reports)
 
 

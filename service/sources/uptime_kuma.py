@@ -4,9 +4,10 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from alertscore.core.monitors import Change
-from alertscore.service.sources.intake import Delivery, Intake, from_tags, instant
-from alertscore.service.store.incidents import Transition
+from alertscore.core.record.monitors import StatusChange
+from alertscore.service.record.intake import Intake
+from alertscore.service.record.outages import Transition
+from alertscore.service.sources.delivery import Delivery, from_tags, instant
 
 _DOWN, _UP = 0, 1
 
@@ -47,7 +48,9 @@ def receive(delivery: Delivery) -> Intake:
     return Intake(
         transitions=[
             Transition(
-                str(monitor.id), Change(beat.status == _DOWN, time, beat.important, since), incident
+                str(monitor.id),
+                StatusChange(beat.status == _DOWN, time, beat.important, since),
+                incident,
             )
         ]
     )

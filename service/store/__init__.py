@@ -1,1 +1,1 @@
-"""The database. Stored events are the only truth; every score is rebuilt from them."""
+"""The database: tables, transactions and queries."""

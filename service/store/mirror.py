@@ -9,10 +9,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from alertscore.core.labels import Labels
+from alertscore.core.record.stored import Event
+from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
-from alertscore.service.events import Event, record_of
-from alertscore.service.snapshot import Snapshot
-from alertscore.service.store import rows, rules
+from alertscore.service.store import event_rows, rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import counters, events
 
@@ -26,7 +26,7 @@ _TYPE = _c.type.concat("")
 
 
 class Mirror:
-    """Not safe to share between threads without a lock; its snapshots are."""
+    """Not safe to share between threads without a lock; its results are."""
 
     def __init__(self, db: Database, only_real: bool = False) -> None:
         """With `only_real`, one read of just the alerts that can imply an incident."""
@@ -36,12 +36,12 @@ class Mirror:
 
     def _reset(self) -> None:
         self._revision = self._generation = -1
-        self._snapshot = Snapshot()
+        self._inputs = ScoringInputs()
         self._others: dict[str, Event] = {}
         self._series: dict[str, dict[str, int]] = {}  # per rule: labels as stored, and their number
         self._labels: dict[str, Labels] = {}  # rules on the same hosts share these
 
-    def sync(self) -> Snapshot:
+    def sync(self) -> ScoringInputs:
         with self._db.read() as connection:
             # Read first: rows newer than it are then read again next time, which is harmless.
             revision, generation = connection.execute(_COUNTERS).one()
@@ -49,26 +49,28 @@ class Mirror:
                 self._reset()
             if revision != self._revision:
                 try:
-                    self._snapshot = self._read_changes(connection)
+                    self._inputs = self._read_changes(connection)
                 except BaseException:
                     self._reset()
                     raise
             self._revision, self._generation = revision, generation
-        return self._snapshot
+        return self._inputs
 
-    def _read_changes(self, connection: sa.Connection) -> Snapshot:
-        old = self._snapshot
+    def _read_changes(self, connection: sa.Connection) -> ScoringInputs:
+        old = self._inputs
         if self._revision < 0:
             alerts = self._first_read.where(_TYPE == "alert", ~_c.deleted)
-            others = rows.SELECT_EVENTS.where(_c.type.in_(["incident", "maintenance"]))
+            others = event_rows.SELECT_EVENTS.where(_c.type.in_(["incident", "maintenance"]))
         else:
             alerts = _ALERTS.where(_c.revision > self._revision, _TYPE == "alert")
-            others = rows.SELECT_EVENTS.where(_c.revision > self._revision, _TYPE != "alert")
-        changed = {event.id: event for event in map(rows.to_event, connection.execute(others))}
+            others = event_rows.SELECT_EVENTS.where(_c.revision > self._revision, _TYPE != "alert")
+        changed = {
+            event.id: event for event in map(event_rows.to_event, connection.execute(others))
+        }
         self._others |= changed
         known = rules.known(connection, self._revision)
         result = connection.execute(alerts.execution_options(yield_per=10_000))
-        return Snapshot(
+        return ScoringInputs(
             old.alerts | self._tables(row for part in result.partitions() for row in part),
             record_of(list(self._others.values())) if changed else old.record,
             old.rules | known,
@@ -87,7 +89,7 @@ class Mirror:
         return {rule: self._updated(rule, *columns.pop(rule)[:2]) for rule in list(columns)}
 
     def _updated(self, rule: str, changed_ids: "array[int]", values: "array[int]") -> AlertTable:
-        old = self._snapshot.alerts_of(rule)
+        old = self._inputs.alerts_of(rule)
         ids, new = np.array(changed_ids, dtype=np.uint64), np.array(values).reshape(-1, 4)
         kept = old.take(~np.isin(old.ids, ids))
         standing = new[:, 3] != _DELETED

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import fields
 
+import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.service.rules import KnownRule
+from alertscore.core.promql.selector import Selector
+from alertscore.core.rules.known import KnownRule, Version
 from alertscore.service.store.database import Transaction, batches, to_json
 from alertscore.service.store.schema import rules
 
@@ -35,9 +38,7 @@ def known(connection: sa.Connection, after_revision: int = -1) -> dict[str, Know
     query = sa.select(rules.c.name, rules.c.known).where(
         rules.c.known.is_not(None), rules.c.revision > after_revision
     )
-    return {
-        name: KnownRule.model_validate(json.loads(text)) for name, text in connection.execute(query)
-    }
+    return {name: _decode(name, text) for name, text in connection.execute(query)}
 
 
 def remember(tx: Transaction, changed: Iterable[KnownRule], limit: int) -> None:
@@ -46,7 +47,19 @@ def remember(tx: Transaction, changed: Iterable[KnownRule], limit: int) -> None:
     tx.upsert(
         rules,
         [
-            {"name": name, "known": to_json(rule.as_json()), "revision": tx.revision}
+            {"name": name, "known": _encode(rule), "revision": tx.revision}
             for name, rule in latest.items()
         ],
     )
+
+
+def _encode(known: KnownRule) -> str:
+    data = {each.name: getattr(known, each.name) for each in fields(known) if each.name != "rule"}
+    return to_json(data | {"covers": known.covers and known.covers.text})
+
+
+def _decode(name: str, text: str) -> KnownRule:
+    data = json.loads(text)
+    data["covers"] = data["covers"] and Selector.parse(data["covers"])
+    data["versions"] = msgspec.convert(data["versions"], tuple[Version, ...])
+    return KnownRule(rule=name, **data)

@@ -2,13 +2,15 @@
 
 import json
 import secrets
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from alertscore.core.errors import quoted
-from alertscore.core.times import Millis, format_time
+from alertscore.core.times import Millis
 from alertscore.service.errors import BusyError, NotFoundError
+from alertscore.service.formats.text import Json
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.schema import runs
 
@@ -16,6 +18,18 @@ MAX_QUEUED = 20
 UNFINISHED = ("queued", "running")
 
 _SUMMARY = sa.select(*(column for column in runs.c if column.name != "result"))
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str
+    kind: str
+    status: str
+    request: Json  # as it was posted
+    error: str | None
+    created: Millis
+    progress: float
+    result: Json | None = None  # as the API gives it; never loaded for a list
 
 
 def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
@@ -31,28 +45,28 @@ def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
     return run_id
 
 
-def get(db: Database, run_id: str) -> dict[str, Any]:
+def get(db: Database, run_id: str) -> Run:
     with db.read() as connection:
         row = connection.execute(
             sa.select(runs).where(runs.c.id == run_id.replace("\0", " "))
         ).first()
     if row is None:
         raise NotFoundError(f"there is no run {quoted(run_id)}")
-    return _as_json(row)
+    return _run(row)
 
 
-def recent(db: Database, limit: int, offset: int = 0) -> list[dict[str, Any]]:
+def recent(db: Database, limit: int, offset: int = 0) -> list[Run]:
     query = _SUMMARY.order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset)
     with db.read() as connection:
-        return [_as_json(row) for row in connection.execute(query)]
+        return [_run(row) for row in connection.execute(query)]
 
 
-def claim(db: Database) -> dict[str, Any] | None:
+def claim(db: Database) -> Run | None:
     """The oldest queued run, now marked as running."""
     with db.read() as connection:
         query = _SUMMARY.where(runs.c.status == "queued").order_by(runs.c.created).limit(1)
         row = connection.execute(query).first()
-    return _as_json(row) if row and update(db, row.id, ("queued",), status="running") else None
+    return _run(row) if row and update(db, row.id, ("queued",), status="running") else None
 
 
 def update(
@@ -65,7 +79,7 @@ def update(
 
 
 def cancel(db: Database, run_id: str) -> None:
-    update(db, get(db, run_id)["id"], UNFINISHED, status="cancelled")
+    update(db, get(db, run_id).id, UNFINISHED, status="cancelled")
 
 
 def fail_abandoned(db: Database) -> None:
@@ -76,6 +90,6 @@ def fail_abandoned(db: Database) -> None:
         update(db, run_id, status="failed", error="cut off by a restart; start it again")
 
 
-def _as_json(row: sa.Row[Any]) -> dict[str, Any]:
-    data = row._asdict() | {"created": format_time(row.created)}
-    return data | {name: json.loads(data[name]) for name in ("request", "result") if data.get(name)}
+def _run(row: sa.Row[Any]) -> Run:
+    data = row._asdict()
+    return Run(**data | {n: json.loads(data[n]) for n in ("request", "result") if data.get(n)})

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Float, Index, MetaData, Table, Text, text
 
-HEAD = "0001"  # the newest migration; lets start-up skip importing Alembic
+HEAD = "0002"  # the newest migration; lets start-up skip importing Alembic
 
 metadata = MetaData()
 
@@ -75,8 +75,8 @@ rules = Table(
 )
 
 # Small values by name, such as how far a source has been read.
-notes = Table(
-    "notes",
+checkpoints = Table(
+    "checkpoints",
     metadata,
     Column("name", Text, primary_key=True),
     Column("value", Text, nullable=False),

@@ -7,14 +7,22 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import asdict, replace
 
-from alertscore.core.events import identity
-from alertscore.core.sightings import ALERTS_SERIES, DIRECT, Firing, Sighting, adopt, combine, merge
+from alertscore.core.record.events import identity
+from alertscore.core.record.sightings import (
+    ALERTS_SERIES,
+    DIRECT,
+    Firing,
+    Sighting,
+    adopt,
+    combine,
+    merge,
+)
+from alertscore.core.record.stored import Event
+from alertscore.core.record.updates import from_source
 from alertscore.core.times import Millis
-from alertscore.service.events import Event
-from alertscore.service.store import rows, rules
+from alertscore.service.store import event_rows, rules
 from alertscore.service.store.database import Database, Transaction, batches, to_json
 from alertscore.service.store.schema import sightings
-from alertscore.service.updates import from_source
 
 IMPORTED = "import"
 SENDERS = (DIRECT, "alertmanager", "grafana")
@@ -164,7 +172,7 @@ class _Work:
             else:
                 firings += merge(series)
         ids = {sighting.key for firing in firings for sighting in firing.sightings}
-        known = {event.id: event for event in rows.load(self._tx.connection, ids)}
+        known = {event.id: event for event in event_rows.load(self._tx.connection, ids)}
         events: dict[str, Event] = {}
         for firing in firings:
             alert = self._reconcile(firing, known, events)
@@ -172,7 +180,9 @@ class _Work:
                 if self._stored.get(_key(sighting)) != (sighting, alert.id):
                     saved.append(_row(sighting, alert.id))
         self._tx.upsert(sightings, saved)
-        rows.save(self._tx, (event for event in events.values() if event != known.get(event.id)))
+        event_rows.save(
+            self._tx, (event for event in events.values() if event != known.get(event.id))
+        )
 
     def _widen(self, sighting: Sighting) -> bool:
         low, high, old = sighting.start, sighting.until, self._spans.get(sighting.series)

@@ -1,18 +1,15 @@
-"""Care of the database itself: retention, backups and who runs the background work."""
+"""Care of the database itself: retention and backups."""
 
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import Millis
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import events, runs, sightings
-
-_LEADER_LOCK = 0x616C6572_0002
 
 
 def prune(db: Database, before: Millis) -> int:
@@ -45,39 +42,3 @@ def backup(db: Database, target: Path) -> None:
         with copy.open("rb+") as file:
             os.fsync(file.fileno())
         copy.replace(target)
-
-
-class Leadership:
-    """Of the replicas on one PostgreSQL, the holder of a session lock does the shared work.
-
-    The database frees the lock when its holder's connection dies.
-    """
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._connection: sa.Connection | None = None
-        self.held = False
-
-    def renew(self) -> bool:
-        if self._db.is_sqlite:
-            self.held = True
-            return True
-        try:
-            if self._connection is None:
-                self._connection = self._db.engine.connect()
-                # So that the server notices a host that vanished without closing.
-                for setting in ("idle = 10", "interval = 5", "count = 3"):
-                    self._connection.exec_driver_sql(f"SET tcp_keepalives_{setting}")
-            check = sa.true() if self.held else sa.func.pg_try_advisory_lock(_LEADER_LOCK)
-            self.held = bool(self._connection.execute(sa.select(check)).scalar())
-            self._connection.commit()
-        except SQLAlchemyError:
-            self.release()
-        return self.held
-
-    def release(self) -> None:
-        self.held = False
-        if self._connection is not None:
-            self._connection.invalidate()
-            self._connection.close()
-            self._connection = None

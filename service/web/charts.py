@@ -6,9 +6,10 @@ from datetime import datetime
 
 import numpy as np
 
-from alertscore.core.scoring.spans import Ints, Spans, ints
-from alertscore.core.times import SECOND, Millis, format_time, from_datetime
-from alertscore.service.shapes import Json
+from alertscore.core.arrays import Ints, ints
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.times import SECOND, Millis, from_datetime
+from alertscore.service.formats.text import Json
 
 WIDTH, HEIGHT = 1000, 100
 _MIN_MARK = 3
@@ -42,11 +43,11 @@ class Axis:
 
     @classmethod
     def of(cls, result: Json) -> "Axis":
-        return cls(_millis(result["start"]), _millis(result["end"]))
+        return cls(millis(result["start"]), millis(result["end"]))
 
     @property
-    def ticks(self) -> list[str]:
-        return [format_time(self.start + (self.end - self.start) * n // 4) for n in range(5)]
+    def ticks(self) -> list[Millis]:
+        return [self.start + (self.end - self.start) * n // 4 for n in range(5)]
 
     def x(self, times: Ints) -> Ints:
         return ints(((times - self.start) / max(1, self.end - self.start)).clip(0, 1) * WIDTH)
@@ -65,8 +66,8 @@ class Axis:
         return Lane(name, marks)
 
     def lane_of(self, name: str, events: Sequence[Json]) -> Lane:
-        start = ints([_millis(event["start"]) for event in events])
-        end = ints([_millis(event["end"]) if event["end"] else self.end for event in events])
+        start = ints([millis(event["start"]) for event in events])
+        end = ints([millis(event["end"]) if event["end"] else self.end for event in events])
         return self.lane(name, start, end, [event["outcome"] for event in events])
 
 
@@ -90,7 +91,7 @@ def value_chart(chart: Json, axis: Axis) -> Json:
     low, high = min([*values, chart["threshold"]]), max([*values, chart["threshold"]])
     count = max((len(series["values"]) for series in chart["series"]), default=0)
     xs = axis.x(
-        ints(_millis(chart["start"]) + np.arange(count) * chart["step_seconds"] * SECOND)
+        ints(millis(chart["start"]) + np.arange(count) * chart["step_seconds"] * SECOND)
     ).tolist()
     return {
         "low": low,
@@ -135,5 +136,5 @@ def heat_map(result: Json) -> Json:
     }
 
 
-def _millis(text: str) -> Millis:
+def millis(text: str) -> Millis:
     return from_datetime(datetime.fromisoformat(text))

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from alertscore.core.errors import InputError, suggest
-from alertscore.service.state import Service
+from alertscore.service.runtime.service import Service
 from alertscore.service.web.rendering import render, url
 
 PAGE_SIZE = 25

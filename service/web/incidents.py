@@ -7,18 +7,23 @@ from fastapi import Form, Response, UploadFile
 from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
+from alertscore.core.record.stored import Event
 from alertscore.core.times import SECOND
-from alertscore.service import transfer
+from alertscore.core.wording import counted
 from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
-from alertscore.service.events import Correction, Event, parse_report
-from alertscore.service.fields import checked, pairs
-from alertscore.service.files.events import read_events
-from alertscore.service.files.text import Document
-from alertscore.service.state import Service
-from alertscore.service.store import events, rows
-from alertscore.service.timestamps import TimeReader
-from alertscore.service.views.formats import counted
+from alertscore.service.formats.event_files import read_events
+from alertscore.service.formats.fields import pairs
+from alertscore.service.formats.reports import (
+    event_json,
+    parse_correction,
+    parse_report,
+)
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.record import editing, transfer
+from alertscore.service.runtime.service import Service
+from alertscore.service.store import event_rows
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Page,
@@ -59,7 +64,7 @@ class Entry(BaseModel):
 
     @classmethod
     def of(cls, event: Event) -> "Entry":
-        data = event.as_json()
+        data = event_json(event)
         labels = " ".join(
             f"{_quoted(name)}={_quoted(value)}" for name, value in event.labels.items()
         )
@@ -97,8 +102,7 @@ def listing(
 def add(service: Running, entry: Annotated[Entry, Form()]) -> Response:
     try:
         report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-        with service.db.write() as tx:
-            events.put(tx, [report], "web", service.db.max_rules)
+        editing.add(service.db, [report], "web")
     except InputError as error:
         return _list_page(service, entry.type, entry=entry, error=str(error))
     return see("incidents", view=entry.type)
@@ -136,7 +140,7 @@ def act(
             for other in selected[:-1]:  # the list is newest first
                 _correct(service, other, {"merged_into": selected[-1]})
         elif word == "delete":
-            events.delete(service.db, event_id)
+            editing.delete(service.db, event_id)
         else:
             _correct(service, event_id, _QUICK.get(word, {}))
     except InputError as error:
@@ -171,8 +175,7 @@ def save(service: Running, id: str, entry: Annotated[Entry, Form()]) -> Response
 
 
 def _get(service: Service, event_id: str) -> Event:
-    with service.db.read() as connection:
-        event = events.get(connection, event_id)
+    event = editing.find(service.db, event_id)
     if event.type == "alert":
         raise NotFoundError("that id is an alert's")
     return event
@@ -182,9 +185,7 @@ def _correct(
     service: Service, event_id: str, changes: dict[str, Any], times: TimeReader | None = None
 ) -> None:
     times = times or service.config.times(service.clock())
-    events.correct(
-        service.db, event_id, checked(lambda: Correction.model_validate(changes, context=times), "")
-    )
+    editing.correct(service.db, event_id, parse_correction(changes, times))
 
 
 def _edit_page(service: Service, event: Event, entry: Entry, error: str | None = None) -> Response:
@@ -193,7 +194,7 @@ def _edit_page(service: Service, event: Event, entry: Entry, error: str | None =
         service,
         "incident.html",
         422 if error else 200,
-        event=event.as_json(),
+        event=event,
         entry=entry,
         error=error,
         names=names,
@@ -210,15 +211,15 @@ def _list_page(
     notice: str | None = None,
 ) -> Response:
     card = service.scoreboard.refresh()
-    recorded = card.snapshot.record.incidents.events
+    recorded = card.inputs.record.incidents.events
     if view == "uncaught":
         page = Page.of(card.overall[chosen_window(service, window)].uncaught[::-1].tolist(), number)
         with service.db.read() as connection:
-            found = rows.load(connection, (recorded[row].id for row in page.items))
+            found = event_rows.load(connection, (recorded[row].id for row in page.items))
         listed = Page(sorted(found, key=lambda event: -event.start), number, page.more)
     else:
-        found = events.search(
-            service.db, events.Filter(type=view), PAGE_SIZE + 1, (number - 1) * PAGE_SIZE
+        found = editing.search(
+            service.db, editing.Filter(type=view), PAGE_SIZE + 1, (number - 1) * PAGE_SIZE
         )
         listed = Page(found[:PAGE_SIZE], number, len(found) > PAGE_SIZE)
     shown = {event.id for event in listed.items}
@@ -233,7 +234,7 @@ def _list_page(
         422 if error else 200,
         view=view,
         window=window,
-        events=Page([event.as_json() for event in listed.items], number, listed.more),
+        events=listed,
         matched_by=matched_by,
         entry=entry or Entry(type="maintenance" if view == "maintenance" else "incident"),
         names=list(card.rules),

@@ -10,8 +10,11 @@ from markupsafe import Markup
 
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
-from alertscore.core.times import format_time, seconds
-from alertscore.service.views import formats, replay, tune
+from alertscore.core.times import format_time
+from alertscore.core.wording import counted, some
+from alertscore.service.present import figures
+from alertscore.service.present.replay_text import conclusion
+from alertscore.service.present.tuning_text import describe, recommendation
 from alertscore.service.web import charts
 
 ASSETS = {"style.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -45,13 +48,14 @@ def _environment() -> Environment:
     environment.globals |= {
         "ENOUGH_INCIDENTS": ENOUGH_INCIDENTS,
         "charts": charts,
-        "conclusion": replay.conclusion,
-        "describe": tune.describe,
-        "f": formats,
+        "conclusion": conclusion,
+        "counted": counted,
+        "describe": describe,
+        "f": figures,
+        "some": some,
         "format_number": format_number,
         "format_time": format_time,
-        "recommendation": tune.recommendation,
-        "seconds": seconds,
+        "recommendation": recommendation,
         "url": url,
         "web_link": web_link,
     }

@@ -6,14 +6,15 @@ from fastapi import Form, Response
 from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
-from alertscore.core.replay.rules import by_name
-from alertscore.core.times import format_duration, format_time
+from alertscore.core.rules.known import in_place_of
+from alertscore.core.rules.rule import by_name
+from alertscore.core.times import format_time
 from alertscore.service.api.common import Running
-from alertscore.service.fields import period
-from alertscore.service.files.rules import read_rules
-from alertscore.service.files.text import Document
-from alertscore.service.runs.runner import submit
-from alertscore.service.state import Service
+from alertscore.service.formats.fields import period
+from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.rule_text import rule_file
+from alertscore.service.runtime.run_queue import submit
+from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 from alertscore.service.web.common import PAGE_SIZE, Page, PageNumber, html, new_router, see
 
@@ -23,7 +24,7 @@ router = new_router()
 class Draft(BaseModel):
     rules: str = ""
     live: str = ""  # the loaded rule that it is meant to replace
-    range: str = "30d"
+    range: str = ""
     kind: Literal["replay", "tuning"] = "replay"
     split: str = "time"
     thresholds: str = ""
@@ -33,11 +34,11 @@ class Draft(BaseModel):
 
 @router.get("/replay")
 def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) -> Response:
-    known = service.scoreboard.snapshot().rules.get(rule)
-    text = known.versions[-1].definition if known and known.versions else ""
+    known = service.scoreboard.inputs().rules.get(rule)
+    text = rule_file([*known.current, *known.recordings]) if known and known.current else ""
     if run:
         earlier = runs.get(service.db, run)
-        text = (earlier["result"] or {}).get("yaml") or earlier["request"]["rules"]
+        text = earlier.request["rules"]
     return _form_page(service, Draft(rules=text, live=rule), page)
 
 
@@ -61,17 +62,19 @@ def cancel(service: Running, id: str) -> Response:
 
 
 def _request(service: Service, draft: Draft) -> dict[str, Any]:
-    text, known = draft.rules.replace("\r\n", "\n"), service.scoreboard.snapshot().rules
-    names = list(by_name([entry.rule for entry in read_rules(Document("rules", text))]))
-    start = max(0, service.clock() - period("range", draft.range))
-    request: dict[str, Any] = {"rules": text, "start": format_time(start), "chart": True}
-    if len(names) == 1:
+    text, known = draft.rules.replace("\r\n", "\n"), service.scoreboard.inputs().rules
+    rules = rules_in("rules", text)
+    request: dict[str, Any] = {"rules": text, "chart": True}
+    if draft.range.strip():
+        request["start"] = format_time(max(0, service.clock() - period("range", draft.range)))
+    if len(names := list(by_name(rules))) == 1:
         request["rule"] = names[0]
         live = known.get(names[0]) or known.get(draft.live)
-        if live and live.interval and "interval:" not in text:
-            request["step"] = format_duration(live.interval)
-        if live and live.versions and draft.kind == "replay":
-            request |= {"baseline": live.versions[-1].definition, "replaces": {names[0]: live.rule}}
+        if live and live.current and (placed := in_place_of(live, rules)) != rules:
+            request["rules"] = rule_file(placed)
+        if live and live.current and draft.kind == "replay":
+            baseline = rule_file([*live.current, *live.recordings])
+            request |= {"baseline": baseline, "replaces": {names[0]: live.rule}}
     if draft.kind == "tuning":
         given = {
             "split": draft.split,
@@ -95,7 +98,7 @@ def _form_page(
         error=error,
         has_history=service.has_history,
         loaded=sorted(
-            name for name, rule in service.scoreboard.snapshot().rules.items() if rule.loaded
+            name for name, rule in service.scoreboard.inputs().rules.items() if rule.loaded
         ),
         runs=Page(found[:PAGE_SIZE], number, len(found) > PAGE_SIZE),
     )

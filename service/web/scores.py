@@ -5,16 +5,17 @@ from typing import Literal
 import numpy as np
 from fastapi import Request, Response
 
+from alertscore.core.arrays import ints
 from alertscore.core.scoring.findings import diagnose, propose_covers
+from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import FIGURES, badness
-from alertscore.core.scoring.reasons import Reasons
-from alertscore.core.scoring.spans import ints
-from alertscore.core.scoring.windows import Window, count, score
-from alertscore.service import shapes
+from alertscore.core.scoring.overall import FIGURES
+from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
-from alertscore.service.files.text import to_yaml
-from alertscore.service.report import judge_rule, require_live, rule_json
+from alertscore.service.formats.rule_text import definition
+from alertscore.service.formats.text import to_yaml
+from alertscore.service.scores.report import live_result
+from alertscore.service.scores.results import NO_COVERS
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
 
@@ -33,16 +34,13 @@ def overview(
     service: Running, request: Request, window: str | None = None, page: PageNumber = 1
 ) -> Response:
     card, window = service.scoreboard.refresh(), chosen_window(service, window)
-    ranked = sorted(
-        card.rules.items(), key=lambda item: (-badness(s := item[1].scores[window]), -s.alerts)
-    )
-    incidents = card.snapshot.record.incidents.events
+    incidents = card.inputs.record.incidents.events
     return html(
         service,
         "overview.html",
         window=window,
         windows=service.config.windows,
-        rules=Page.of(ranked, page),
+        rules=Page.of(card.ranked(window), page),
         diagnose=diagnose,
         overall=card.overall[window],
         false_pages=sum(rule.scores[window].false_pages for rule in card.rules.values()),
@@ -63,24 +61,23 @@ def rule(
     cell: Cell = "alerts",
     page: PageNumber = 1,
 ) -> Response:
-    snapshot, config, now = service.scoreboard.snapshot(), service.config, service.clock()
-    require_live(snapshot, config, name, now)
+    scorer, config = service.scoreboard.scorer(), service.config
+    scorer.require(name)
     window = chosen_window(service, window)
-    span = Window.ending(now, config.window_lengths[window])
-    judgement = judge_rule(snapshot, config, name, now)
-    axis, alerts, known = charts.Axis(span.start, now), judgement.alerts, snapshot.rules.get(name)
-    proposal = propose_covers(judgement) if shapes.is_unscoped(judgement, span) else None
+    span, judgement = Window.ending(scorer.at, config.window_lengths[window]), scorer.judge(name)
+    result, known = live_result(scorer, judgement, span), scorer.inputs.rules.get(name)
+    axis, alerts = charts.Axis(span.start, span.end), judgement.alerts
+    proposal = propose_covers(judgement) if result.score.unscoped else None
     changes = [version.at for version in known.versions[1:]] if known else []
     return html(
         service,
         "rule.html",
         window=window,
         windows=config.windows,
-        entry=rule_json(snapshot, config, judgement, span, score(judgement, span)),
-        no_covers=shapes.NO_COVERS,
-        sees_misses=judgement.sees_misses,
+        result=result,
+        no_covers=NO_COVERS,
         proposal=proposal and to_yaml({"rules": {name: {"covers": proposal}}}),
-        definition=known.versions[-1].definition if known and known.versions else None,
+        definition=definition(known.current) if known and known.current else None,
         axis=axis,
         lanes=[
             axis.lane(
@@ -114,21 +111,19 @@ def _history(judgement: Judgement, span: Window) -> dict[str, str]:
     }
 
 
-def _events(judgement: Judgement, span: Window, cell: Cell, number: int) -> Page[shapes.Json]:
-    if cell in ("fp", "alerts"):
-        starts, shape = judgement.alerts.start, shapes.alert_json
+def _events(
+    judgement: Judgement, span: Window, cell: Cell, number: int
+) -> Page[JudgedAlert | JudgedIncident]:
+    listing, of_alerts = Listing(judgement, span), cell in ("fp", "alerts")
+    starts = judgement.alerts.start if of_alerts else judgement.incident_start
+    if of_alerts:
         chosen = (judgement.alert_outcome == AlertOutcome.FALSE) | (cell == "alerts")
+    elif cell == "incidents":
+        chosen = judgement.incident_charged
     else:
-        starts, shape = judgement.incident_start, shapes.judged_incident_json
         outcome = IncidentOutcome.CAUGHT if cell == "tp" else IncidentOutcome.MISSED
-        chosen = (
-            judgement.incident_charged
-            if cell == "incidents"
-            else judgement.incident_outcome == outcome
-        )
+        chosen = judgement.incident_outcome == outcome
     rows = np.flatnonzero(chosen & span.holds(starts))
-    page, reasons = (
-        Page.of(rows[np.argsort(-starts[rows], kind="stable")].tolist(), number),
-        Reasons(judgement),
-    )
-    return Page([shape(judgement, row, reasons) for row in page.items], number, page.more)
+    page = Page.of(rows[np.argsort(-starts[rows], kind="stable")].tolist(), number)
+    items = [listing.alert(row) if of_alerts else listing.incident(row) for row in page.items]
+    return Page(items, number, page.more)

@@ -6,13 +6,13 @@ import threading
 import time
 from statistics import median, quantiles
 
-from alertscore.core.events import identity
-from alertscore.core.scoring.windows import Window
+from alertscore.core.record.events import identity
+from alertscore.core.record.stored import Event
 from alertscore.core.times import MINUTE, YEAR, format_time
 from alertscore.service.config import Config
-from alertscore.service.events import Event
-from alertscore.service.report import build_report
-from alertscore.service.store import rows
+from alertscore.service.scores.report import ReportRequest, build_report
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store import event_rows
 from alertscore.service.store import rules as names
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
@@ -42,9 +42,9 @@ def fill(folder, alerts, incidents, rules):
     with Database.open(str(folder / "alertscore.db")) as db, db.write() as tx:
         tx.connection.exec_driver_sql("PRAGMA cache_size = -1000000")
         names.admit(tx, (f"Rule{n}" for n in range(rules)), rules)
-        rows.save(tx, (event("incident", title="Generated") for _ in range(incidents)))
+        event_rows.save(tx, (event("incident", title="Generated") for _ in range(incidents)))
         for first in range(0, alerts, 10_000):
-            rows.save(
+            event_rows.save(
                 tx, (event("alert", rule=f"Rule{n % rules}") for n in range(first, first + 10_000))
             )
 
@@ -174,16 +174,15 @@ def large(folder):
 
 
 def growth(folder):
-    times, window = [], Window.ending(round(time.time() * 1000), YEAR)
+    def report(db):
+        scorer = Scorer(Config(), Mirror(db).sync(), round(time.time() * 1000))
+        return build_report(ReportRequest(YEAR), scorer)
+
+    times = []
     for alerts in (50_000, 500_000):
         fill(folder / str(alerts), alerts, alerts // 100, 50)
         with Database.open(str(folder / str(alerts) / "alertscore.db")) as db:
-            times.append(
-                median(
-                    timed(lambda db=db: build_report(Mirror(db).sync(), Config(), window))
-                    for _ in range(5)
-                )
-            )
+            times.append(median(timed(lambda db=db: report(db)) for _ in range(5)))
         show(
             f"reading and scoring {alerts:,} alerts and {alerts // 100:,} incidents", times[-1], "s"
         )

@@ -101,7 +101,7 @@ def test_label_add_replay_and_tune(tmp_path, open_page, width):
         expect(page.locator("#events li")).to_contain_text(["Router on fire"])
 
         click("Replay or tune")
-        page.fill("textarea", page.input_value("textarea").replace("1m", "10m"))
+        page.fill("textarea", page.input_value("textarea").replace("for: 1m", "for: 10m"))
         click("Replay", "button")
         expect(page.locator(".verdict")).to_contain_text("False alarms: ")
         expect(page.locator("svg.lane")).to_have_count(3)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from alertscore.service.files.text import Document
+from alertscore.service.formats.text import Document
 from tests.support import servers
 from tests.support.data import ROOT
 from tests.support.servers import program, until

@@ -15,11 +15,11 @@ from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.times import LATEST
 from alertscore.service.config import parse_config
 from alertscore.service.demo import homelab
-from alertscore.service.files.events import read_events
-from alertscore.service.files.metrics import read_metrics
-from alertscore.service.files.rules import read_rules
-from alertscore.service.files.text import Document
-from alertscore.service.timestamps import TimeReader
+from alertscore.service.formats.event_files import read_events
+from alertscore.service.formats.metric_files import read_metrics
+from alertscore.service.formats.rule_files import read_rules
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.timestamps import TimeReader
 from tests.support import servers
 from tests.support.data import alert, incident
 

@@ -3,6 +3,7 @@ import pytest
 from alertscore.core.errors import InputError
 from alertscore.core.times import HOUR, MINUTE
 from alertscore.service.config import load_config
+from alertscore.service.scores.settings import resolve
 from tests.support.servers import free_port
 
 
@@ -27,7 +28,8 @@ def test_flags_beat_variables_which_beat_the_file(write, monkeypatch):
         "http://localhost:1",
         "t",
     )
-    assert (config.settings("R").lead, config.settings("R").grace, config.settings("S").lead) == (
+    own, other = resolve(config, 0, ["R"]), resolve(config, 0, ["S"])
+    assert (own.lead, own.grace, other.lead) == (
         2 * HOUR,
         5 * MINUTE,
         HOUR,

@@ -1,6 +1,7 @@
 """Short ways to write events, and to read results."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,14 @@ SHARED = ROOT.parent / "shared"
 T0 = 1_772_323_200_000  # 2026-03-01T00:00:00Z
 
 
+def missing(reason):
+    """In CI, a test must not pass by absence."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def shared(path):
     if not (SHARED / path).exists():
-        pytest.skip(f"the reference data {path} is not beside the checkout")
+        missing(f"the reference data {path} is not beside the checkout")
     return SHARED / path
 
 

@@ -3,11 +3,11 @@
 import json
 import tempfile
 
-from alertscore.core.replay.rules import Rule
+from alertscore.core.rules.rule import Rule
 from alertscore.service.demo import homelab
+from alertscore.service.record.transfer import export_items
 from alertscore.service.sources import loaded_rules
 from alertscore.service.store import runs, schema, upkeep
-from alertscore.service.transfer import export_items
 from tests.support.data import ROOT, T0, alert, at, cells, event, incident
 from tests.support.harness import Harness
 

@@ -3,10 +3,10 @@
 from fastapi.testclient import TestClient
 
 from alertscore.core.times import DAY
-from alertscore.service.app import create_app
 from alertscore.service.config import parse_config
-from alertscore.service.jobs import Jobs
-from alertscore.service.state import Service
+from alertscore.service.runtime.jobs import Jobs
+from alertscore.service.runtime.service import Service
+from alertscore.service.server.app import create_app
 from alertscore.service.store.database import Database
 from tests.support.data import T0, by_rule, metric
 

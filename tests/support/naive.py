@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from alertscore.core.events import Incident
+from alertscore.core.record.events import Incident
 from alertscore.core.times import MINUTE
 
 
@@ -10,7 +10,14 @@ def _plain(labels):
     return {n: v.split(":")[0] if n == "instance" else v for n, v in labels.items()}
 
 
-def recount(rule, alerts, incidents, maintenance, settings, at, window):
+def recount(rule, alerts, incidents, maintenance, settings, at, window, replayed=False):
+    """A replay knows all that happened, so nothing in it waits to settle."""
+    settle = 0 if replayed else settings.settle
+
+    def is_settled(i):
+        end = i.start + settings.open_incident_limit if i.end is None else i.end
+        return at >= (end if replayed else i.start + settle)
+
     def end_of(event):
         if event.end is None and isinstance(event, Incident):
             return min(at, event.start + settings.open_incident_limit)
@@ -41,7 +48,7 @@ def recount(rule, alerts, incidents, maintenance, settings, at, window):
 
     alerts = [a for a in alerts if a.start <= at and not left_out(a)]
     alerts.sort(key=lambda a: (a.start, sorted(a.labels.items())))
-    incidents = [i for i in incidents if i.start <= at]
+    recorded, incidents = incidents, [i for i in incidents if i.start <= at]
     own, implied = [i for i in incidents if is_responsible(i)], []
     for a in alerts:
         if a.verdict == "real" and not any(matches(a, i) for i in own):
@@ -55,9 +62,7 @@ def recount(rule, alerts, incidents, maintenance, settings, at, window):
     own += implied
     firsts = [next((a for a in alerts if matches(a, i)), None) for i in own]
     caught = [(i, a) for i, a in zip(own, firsts, strict=True) if a]
-    missed = [
-        i for i, a in zip(own, firsts, strict=True) if not a and at >= i.start + settings.settle
-    ]
+    missed = [i for i, a in zip(own, firsts, strict=True) if not a and is_settled(i)]
 
     def outcome(a):
         if a.verdict == "noise":
@@ -68,10 +73,10 @@ def recount(rule, alerts, incidents, maintenance, settings, at, window):
             return "repeat"
         if any(matches(a, i) for i in incidents):
             return "collateral"
-        if at < a.start + settings.settle:
+        if at < a.start + settle:
             return "pending"
         assumed = settings.unmatched == "false_alarm" or (
-            settings.unmatched == "auto" and incidents
+            settings.unmatched == "auto" and (recorded if replayed else incidents)
         )
         return "false" if assumed else "unreviewed"
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -10,12 +11,14 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
-import pytest
+
+from tests.support.data import missing
 
 ALERTSCORE = [sys.executable, "-m", "alertscore.service"]
 http = httpx.Client(timeout=30)
@@ -25,8 +28,14 @@ def program(name):
     postgres = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
     found = shutil.which(name, path=os.pathsep.join([*postgres[::-1], os.environ["PATH"]]))
     if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        missing(f"{name} is not installed")
     return found
+
+
+@cache
+def prometheus_generation():
+    printed = subprocess.run([program("promtool"), "--version"], capture_output=True, text=True)
+    return int(re.search(r"version (\d+)", printed.stdout + printed.stderr)[1])
 
 
 def free_port():
@@ -200,7 +209,8 @@ class Postgres(Process):
         initdb = [program("initdb"), "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"]
         subprocess.run(initdb, cwd=folder, check=True, capture_output=True, **options)
         command = [program("postgres"), "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", ""]
-        super().__init__(folder, command, port, **options)
+        # No test cuts the machine's power, and syncing every test's database takes a minute.
+        super().__init__(folder, [*command, "-F"], port, **options)
         self._databases = 0
 
     def is_ready(self):

@@ -1,0 +1,1 @@
+"""Events, and how what senders say becomes them."""

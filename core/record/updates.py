@@ -1,0 +1,82 @@
+"""How a report makes an event, or changes the one that it repeats."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.labels import Labels
+from alertscore.core.record.events import identity
+from alertscore.core.record.stored import Event
+from alertscore.core.times import Millis
+
+Reported = tuple[Event, set[str]]  # and the fields that its sender gave
+
+
+def key_of(kind: str, rule: str | None, title: str, labels: Labels, start: Millis) -> str:
+    return identity(kind, rule or title, labels, start)
+
+
+def fold(
+    reports: Iterable[Reported], known: Mapping[str, Event], aliases: Mapping[str, str]
+) -> tuple[list[str], dict[str, Event]]:
+    """Each report's id, and the events as the reports leave them.
+
+    `known` holds the events so far by id. `aliases` gives the id that a key stands for.
+    """
+    ids, after, aliases = [], dict[str, Event](), dict(aliases)
+    for event, given in reports:
+        event_id = aliases.get(event.key, event.id) if event.id == event.key else event.id
+        old = after.get(event_id) or known.get(event_id)
+        if old is None or old.deleted:
+            event = replace(event, id=event_id)
+        elif old.type != event.type:
+            raise InputError(f"the id {quoted(event_id)} is taken by an event of type {old.type}")
+        else:
+            event = updated(old, event, given)
+        after[event_id] = event
+        ids.append(event_id)
+    return ids, after
+
+
+def updated(old: Event, new: Event, given: set[str]) -> Event:
+    if new.type == "alert":
+        if "verdict" in given:
+            old = replace(old, verdict=new.verdict)
+        if new.end is None or (old.end is not None and not old.end_assumed and old.end >= new.end):
+            return old
+        return from_source(old, end=new.end, end_assumed=new.end_assumed, source=new.source)
+    # A report without an end may be a late one, so it never takes an end away.
+    names = given & {"start", "labels", "title", "rules", "link", "dismissed", "merged_into"}
+    if new.id == new.key and old.key != new.key:
+        names -= set(old.corrected)  # a repeat of the report that has since been corrected
+    event = replace(old, **{name: getattr(new, name) for name in names})
+    if new.end is not None and not (new.id == new.key and "end" in old.corrected):
+        event = replace(event, end=new.end, end_assumed=new.end_assumed)
+    if event.end is not None and event.end < event.start:
+        event = replace(event, end=None)
+    return rekeyed(old, event)
+
+
+def rekeyed(old: Event, new: Event) -> Event:
+    """The key follows what identifies an event, unless it is a monitor's."""
+    if (
+        old.key != key_of(old.type, old.rule, old.title, old.labels, old.start)
+        and old.type != "alert"
+    ):
+        return new
+    return replace(new, key=key_of(new.type, new.rule, new.title, new.labels, new.start))
+
+
+def from_source(event: Event, **changes: Any) -> Event:
+    """The event with a source's news, except in the fields that the user has corrected."""
+    for name in event.corrected:
+        changes.pop(name, None)
+    if "end" in event.corrected:
+        changes.pop("end_assumed", None)
+    result = replace(event, **changes)
+    if result.end is not None and result.end < result.start:
+        span = {"start": result.end} if "end" in event.corrected else {"end": result.start}
+        return replace(result, **span)
+    return result

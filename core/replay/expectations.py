@@ -1,0 +1,32 @@
+"""What a replayed rule is held to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.record.events import Incident
+from alertscore.core.scoring.matching import Judgement, judge
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.scoring.windows import Window
+
+
+@dataclass(frozen=True, slots=True)
+class Expectations:
+    """The incidents and settings for one candidate."""
+
+    record: Record
+    settings: Settings
+    replaces: tuple[str, ...] = ()
+    implied: Sequence[Incident] = ()
+
+    def judge(self, alerts: AlertTable, window: Window) -> Judgement:
+        settings = replace(self.settings, since=max(window.start, self.settings.since or 0))
+        return judge(
+            alerts,
+            self.record,
+            settings,
+            window.end,
+            replayed=True,
+            replaces=self.replaces,
+            implied=self.implied,
+        )

@@ -1,0 +1,71 @@
+"""What is known about a live rule besides its alerts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.selector import Selector
+from alertscore.core.rules import recording
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.times import Millis, parse_duration
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """The rules of one name as a server had them loaded, without their annotations."""
+
+    at: Millis  # when it was first seen
+    rules: tuple[Rule, ...]
+    recordings: tuple[Rule, ...] | None = None  # those that they read; None if never seen
+    text: str = ""  # only where an import gave a definition that is no rule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KnownRule:
+    rule: str
+    loaded: bool = False
+    since: Millis | None = None  # nothing is known of its firings before this
+    covers: Selector | None = None  # from its annotations, as is `lead`
+    lead: Millis | None = None
+    interval: Millis | None = None
+    versions: tuple[Version, ...] = ()
+
+    @property
+    def current(self) -> tuple[Rule, ...]:
+        return self.versions[-1].rules if self.versions else ()
+
+    @property
+    def recordings(self) -> tuple[Rule, ...]:
+        return (self.versions[-1].recordings or ()) if self.versions else ()
+
+
+def annotated(known: KnownRule, rules: Sequence[Rule], warn: Callable[[str], None]) -> KnownRule:
+    """With the `covers` and `lead` that the rules' annotations give."""
+    changes: dict[str, Any] = {}
+    for rule in reversed(rules):
+        for name, parse in (("covers", Selector.parse), ("lead", parse_duration)):
+            if text := rule.annotation(name):
+                try:
+                    changes[name] = parse(text.strip())
+                except InputError as error:
+                    warn(f"{rule.name}: the annotation {name} is ignored: {error}")
+    return replace(known, **changes)
+
+
+def in_place_of(live: KnownRule, rules: Sequence[Rule]) -> list[Rule]:
+    """Rules pasted without a group, as they would run in the live rule's."""
+    group = live.current[0]
+    placed = [
+        replace(
+            rule,
+            interval=group.interval,
+            limit=rule.limit or group.limit,
+            query_offset=rule.query_offset or group.query_offset,
+        )
+        if "interval" in rule.inherits and not rule.records
+        else rule
+        for rule in rules
+    ]
+    given = by_name(rules, records=True)
+    return placed + recording.read_by(placed, [r for r in live.recordings if r.name not in given])

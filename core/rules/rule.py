@@ -1,0 +1,66 @@
+"""Alerting and recording rules, and what keeps one from being replayed faithfully."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels
+from alertscore.core.promql.tokens import tokenize
+from alertscore.core.rules.templates import expand
+from alertscore.core.times import MINUTE, Millis
+
+_RANGE_FUNCTIONS = frozenset({"start", "end", "range", "step"})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    name: str
+    expr: str
+    hold: Millis = 0  # `for`, which Python has taken
+    keep_firing_for: Millis = 0
+    labels: Labels = field(default_factory=dict)  # the group's, overlaid with the rule's
+    annotations: Labels = field(default_factory=dict)
+    interval: Millis = MINUTE
+    limit: int = 0
+    query_offset: Millis = 0
+    records: bool = False
+    problem: str | None = None  # found while reading it
+    # The group's settings that its file leaves to the server. Until then they hold the defaults.
+    inherits: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def annotation(self, name: str) -> str | None:
+        return self.annotations.get(f"alertscore_{name}") or self.annotations.get(name)
+
+    def alert_labels(self, series: Labels) -> dict[str, str]:
+        """The labels of this rule's alert for one series, less `alertname`."""
+        labels = {**series, **{name: expand(text, series) for name, text in self.labels.items()}}
+        return {
+            n: value for n, value in labels.items() if value and n not in ("__name__", "alertname")
+        }
+
+    def check(self) -> None:
+        """Refuse what a range query would answer differently from the rule's evaluations."""
+        if self.problem:
+            raise InputError(self.problem)
+        words = [token.text for token in tokenize(self.expr)]
+        for word, following in pairwise(words):
+            if following == "(" and word.lower() in _RANGE_FUNCTIONS:
+                raise InputError(
+                    f"{word}() means the evaluation's own time in a rule, but the whole range "
+                    f"in a replay; `@ {word}()` can simply be removed"
+                )
+        for name, text in self.labels.items():
+            try:
+                expand(text, {})
+            except InputError as error:
+                raise InputError(f"label {name}: {error}") from None
+
+
+def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule]]:
+    """The alerting rules, or the recording ones. Those that share a name count as one."""
+    named: dict[str, list[Rule]] = {}
+    for rule in rules:
+        if rule.records == records:
+            named.setdefault(rule.name, []).append(rule)
+    return named

@@ -1,0 +1,81 @@
+"""The events behind a rule's counts, each with its outcome and the reason for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.labels import Labels
+from alertscore.core.record.events import Incident, Verdict
+from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.reasons import Reasons
+from alertscore.core.scoring.tables import VERDICTS
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedAlert:
+    id: str | None  # a replayed alert has none
+    labels: Labels
+    start: Millis
+    end: Millis | None
+    verdict: Verdict | None
+    outcome: str
+    reason: str
+    incident: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedIncident:
+    incident: Incident
+    implied: bool
+    outcome: str
+    reason: str
+
+
+class Listing:
+    """Makes each event when it is asked for, since a rule can have a million."""
+
+    def __init__(
+        self, judgement: Judgement, window: Window, misses: Mapping[int, str] = {}
+    ) -> None:
+        """`misses` has better reasons for some missed incidents, by row."""
+        self.judgement, self.window, self._misses = judgement, window, misses
+        self._reasons = Reasons(judgement)
+
+    def alerts(self) -> Iterator[JudgedAlert]:
+        alerts = self.judgement.alerts
+        return map(self.alert, range(len(alerts))[self.window.rows(alerts.start)])
+
+    def incidents(self) -> Iterator[JudgedIncident]:
+        """A replay also lists those outside its range."""
+        j = self.judgement
+        inside = self.window.holds(j.incident_start)
+        rows = np.flatnonzero(j.incident_charged & (inside | j.replayed))
+        for row in rows[np.argsort(j.incident_start[rows], kind="stable")].tolist():
+            if inside[row]:
+                yield self.incident(row)
+            else:
+                reason = "starts outside the replayed range"
+                yield JudgedIncident(j.incident(row), row >= j.recorded, "outside_range", reason)
+
+    def alert(self, row: int) -> JudgedAlert:
+        j = self.judgement
+        alerts, incident = j.alerts, int(j.alert_incident[row])
+        return JudgedAlert(
+            id=alerts.id(row),
+            labels=alerts.labels(row),
+            start=int(alerts.start[row]),
+            end=int(alerts.end[row]) if alerts.end[row] <= j.at else None,
+            verdict=VERDICTS[alerts.verdict[row]],
+            outcome=AlertOutcome(j.alert_outcome[row]).name.lower(),
+            reason=self._reasons.alert(row),
+            incident=j.incident(incident).id if incident >= 0 else None,
+        )
+
+    def incident(self, row: int) -> JudgedIncident:
+        j = self.judgement
+        outcome = IncidentOutcome(j.incident_outcome[row]).name.lower()
+        reason = self._misses.get(row) or self._reasons.incident(row)
+        return JudgedIncident(j.incident(row), row >= j.recorded, outcome, reason)

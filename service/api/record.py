@@ -1,0 +1,96 @@
+"""Routes that take, list, correct and delete events."""
+
+from itertools import islice
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from alertscore.core.errors import InputError
+from alertscore.core.record.events import EventType
+from alertscore.service.api.common import (
+    Json,
+    Limit,
+    Offset,
+    RawBody,
+    Running,
+    json_object,
+    takes,
+    time_parameter,
+)
+from alertscore.service.formats.event_files import json_items
+from alertscore.service.formats.fields import Name, pairs
+from alertscore.service.formats.reports import (
+    REPORTS,
+    Correction,
+    event_json,
+    parse_correction,
+    parse_report,
+)
+from alertscore.service.formats.text import Document
+from alertscore.service.record import editing
+
+PATH = "/api/v1/events"
+MAX_BATCH = 50_000
+
+router = APIRouter(tags=["events"])
+
+
+@router.post(PATH, openapi_extra=takes(*REPORTS.values(), many=True))
+def report_events(service: Running, body: RawBody) -> Json:
+    """Store one event, an array, or JSON Lines: all of them or none. Replies with their ids."""
+    items = list(islice(json_items(Document.decode("the body", body)), MAX_BATCH + 1))
+    if not body.strip() or len(items) > MAX_BATCH:
+        raise InputError(f"the body must hold between one and {MAX_BATCH:,} events, as JSON")
+    times = service.config.times(service.clock())
+    reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
+    receipt = editing.add(service.db, reports, "api")
+    service.health.took("api", len(reports), service.clock())
+    return Json({"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed})
+
+
+@router.get(PATH)
+def list_events(
+    service: Running,
+    type: EventType | None = None,
+    rule: Name | None = None,
+    verdict: Literal["real", "noise", "ignore", "none"] | None = None,
+    label: Annotated[list[str] | None, Query(description="NAME=VALUE; may be repeated.")] = None,
+    start: Annotated[str | None, Query(description="Events that start at or after this.")] = None,
+    end: Annotated[str | None, Query(description="Events that start at or before this.")] = None,
+    open: Annotated[bool | None, Query(description="Whether the event has no end yet.")] = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Json:
+    """Newest first. `next_offset` is null on the last page."""
+    where = editing.Filter(
+        type=type,
+        rule=rule,
+        verdict=verdict,
+        labels=pairs(label or []),
+        start=time_parameter(service, "start", start),
+        end=time_parameter(service, "end", end),
+        open=open,
+    )
+    found = editing.search(service.db, where, limit + 1, offset)
+    more = offset + limit if len(found) > limit else None
+    return Json({"events": [event_json(event) for event in found[:limit]], "next_offset": more})
+
+
+@router.get(PATH + "/{id:path}")
+def get_event(service: Running, id: str) -> Json:
+    """One event."""
+    return Json(event_json(editing.find(service.db, id)))
+
+
+@router.patch(PATH + "/{id:path}", openapi_extra=takes(Correction))
+def correct_event(service: Running, id: str, body: RawBody) -> Json:
+    """Change the given fields. No source changes them back."""
+    correction = parse_correction(json_object(body), service.config.times(service.clock()))
+    return Json(event_json(editing.correct(service.db, id, correction)))
+
+
+@router.delete(PATH + "/{id:path}", status_code=204)
+def delete_event(service: Running, id: str) -> Response:
+    """Remove an event. No source brings it back; posting it here again does."""
+    editing.delete(service.db, id)
+    return Response(status_code=204)

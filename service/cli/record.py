@@ -1,0 +1,237 @@
+"""Commands that keep the record by hand. They work while the service runs."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option, Typer
+
+from alertscore.core.errors import InputError
+from alertscore.service import clock
+from alertscore.service.cli.common import (
+    ConfigFile,
+    Db,
+    Format,
+    Formatted,
+    Timezone,
+    load,
+    open_store,
+    read_time,
+    show,
+    text_option,
+)
+
+if TYPE_CHECKING:
+    from alertscore.core.record.stored import Event
+    from alertscore.service.config import Config
+    from alertscore.service.record.editing import Filter
+
+app = Typer()
+
+Id = Annotated[str, Argument(help="As `list` shows it.")]
+LabelPairs = Annotated[
+    list[str] | None, text_option("NAME=VALUE", "A label; may be repeated.", "--label")
+]
+From = Annotated[
+    str | None, text_option("TIME", "Only those that start at or after this.", "--start")
+]
+Until = Annotated[
+    str | None, text_option("TIME", "Only those that start at or before this.", "--end")
+]
+
+
+class Verdict(StrEnum):
+    real = "real"
+    noise = "noise"
+    ignore = "ignore"
+    none = "none"
+
+
+def _show(events: Sequence["Event"], form: Format, summary: str = "") -> None:
+    from alertscore.service.formats.reports import event_json
+    from alertscore.service.present.events_text import event_blocks
+
+    def as_json(listed: Sequence["Event"]) -> object:
+        return {"events": [event_json(event) for event in listed]}
+
+    show(events, as_json, lambda listed: event_blocks(listed, summary), form)
+
+
+def _correct(
+    settings: "Config", kind: str, ids: Sequence[str], form: Format, **changes: Any
+) -> None:
+    from alertscore.service.formats.reports import parse_correction
+    from alertscore.service.record import editing
+
+    correction = parse_correction(changes, settings.times(clock.now()))
+    with open_store(settings, create=False) as store:
+        for event in [editing.find(store, event_id) for event_id in ids]:
+            if event.type != kind:
+                raise InputError(f"{event.id} is of type {event.type}, not {kind}")
+        _show([editing.correct(store, event_id, correction) for event_id in ids], form)
+
+
+def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
+    group = Typer(help=text, no_args_is_help=True)
+    app.add_typer(group, name=kind)
+
+    @group.command()
+    def add(
+        title: Annotated[str, Argument(help="What happened.")] = "",
+        start: Annotated[str, Option(metavar="TIME", help="Such as '2h ago'.")] = "now",
+        end: Annotated[str | None, text_option("TIME", "Leave out while it lasts.")] = None,
+        label: LabelPairs = None,
+        rule: Annotated[
+            list[str] | None,
+            Option(metavar="NAME", help="A rule that should catch it.", hidden=kind != "incident"),
+        ] = None,
+        format: Formatted = Format.table,
+        timezone: Timezone = None,
+        config: ConfigFile = None,
+        db: Db = None,
+    ) -> None:
+        """Record one."""
+        from alertscore.service.formats.fields import pairs
+        from alertscore.service.formats.reports import parse_report
+        from alertscore.service.record import editing
+
+        settings = load(config, db=db, timezone=timezone)
+        data = {
+            "type": kind,
+            "title": title,
+            "start": start,
+            "end": end,
+            "labels": pairs(label or []),
+        }
+        report = parse_report(
+            data | ({"rules": rule} if rule else {}), "", settings.times(clock.now())
+        )
+        with open_store(settings) as store:
+            _show([editing.find(store, editing.add(store, [report], "cli").ids[0])], format)
+
+    @group.command()
+    def close(
+        id: Annotated[str | None, Argument(help="By default, the only open one.")] = None,
+        end: Annotated[str, Option(metavar="TIME", help="When it ended.")] = "now",
+        format: Formatted = Format.table,
+        timezone: Timezone = None,
+        config: ConfigFile = None,
+        db: Db = None,
+    ) -> None:
+        """Give one its end."""
+        from alertscore.service.record import editing
+
+        settings = load(config, db=db, timezone=timezone)
+        if id is None:
+            with open_store(settings, create=False) as store:
+                found = editing.search(store, editing.Filter(type=kind, open=True))
+            ids = [event.id for event in found if not event.dismissed]
+            if len(ids) != 1:
+                raise InputError(f"{len(ids)} are open; give an id from `alertscore {kind} list`")
+            id = ids[0]
+        _correct(settings, kind, [id], format, end=end)
+
+    @group.command("list")
+    def list_events(
+        open: Annotated[bool, Option("--open", help="Only those with no end.")] = False,
+        label: LabelPairs = None,
+        start: From = None,
+        end: Until = None,
+        format: Formatted = Format.table,
+        timezone: Timezone = None,
+        config: ConfigFile = None,
+        db: Db = None,
+    ) -> None:
+        """List them, newest first."""
+        from alertscore.service.record import editing
+
+        settings = load(config, db=db, timezone=timezone)
+        where = _filter(settings, label, start, end, type=kind, open=open or None)
+        with open_store(settings, create=False) as store:
+            _show(editing.search(store, where), format)
+
+    return group
+
+
+def _filter(
+    settings: "Config", labels: list[str] | None, start: str | None, end: str | None, **where: Any
+) -> "Filter":
+    from alertscore.service.formats.fields import pairs
+    from alertscore.service.record.editing import Filter
+
+    now = clock.now()
+    first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
+    return Filter(labels=pairs(labels or []), start=first, end=last, **where)
+
+
+_incident = _commands("incident", "Add, close, list, merge and dismiss incidents.")
+_commands("maintenance", "Add, close and list planned work.")
+
+
+@_incident.command()
+def merge(
+    id: Id,
+    others: Annotated[list[str], Argument(help="Other reports of the same outage.")],
+    format: Formatted = Format.table,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Count several reports of one outage as the first."""
+    _correct(load(config, db=db), "incident", others, format, merged_into=id)
+
+
+@_incident.command()
+def dismiss(
+    id: Id,
+    undo: Annotated[bool, Option("--undo", help="Count it again.")] = False,
+    format: Formatted = Format.table,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Stop counting one, whatever its source says later."""
+    _correct(load(config, db=db), "incident", [id], format, dismissed=not undo)
+
+
+@app.command()
+def label(
+    verdict: Annotated[Verdict, Argument(help="`none` clears it.")],
+    ids: Annotated[
+        list[str] | None, Argument(help="Alerts, as `report --rule` shows them.")
+    ] = None,
+    rule: Annotated[str | None, text_option("NAME", "Only this rule's alerts.")] = None,
+    label: LabelPairs = None,
+    start: From = None,
+    end: Until = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="In bulk, also change earlier verdicts.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the alerts, and change nothing.")
+    ] = False,
+    format: Formatted = Format.table,
+    timezone: Timezone = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Say whether alerts were real or noise: by id, or in bulk."""
+    from alertscore.service.scores.labelling import LabelRequest, label_alerts
+
+    settings = load(config, db=db, timezone=timezone)
+    if bool(ids) == bool(rule or label or start or end):
+        raise InputError("give either alerts' ids, or some of --rule, --label, --start and --end")
+    given: Any = None if verdict == Verdict.none else verdict.value
+    request = LabelRequest(
+        verdict=given,
+        ids=ids or [],
+        where=None if ids else _filter(settings, label, start, end, type="alert", rule=rule),
+        overwrite=overwrite,
+        dry_run=dry_run,
+    )
+    with open_store(settings, create=False) as store:
+        done = label_alerts(request, store, settings, clock.now())
+    summary = f"{'Would label' if dry_run else 'Labelled'} {len(done.alerts)} as {verdict.value}."
+    if done.kept:
+        summary += f" {done.kept} keep an earlier verdict; --overwrite changes those too."
+    if done.matched:
+        summary += f" {done.matched} of these had matched an incident, and as noise cannot."
+    _show(done.alerts, format, summary)

@@ -1,0 +1,168 @@
+"""Field types shared by the config, the API and files, and their errors in plain words."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.promql.selector import Selector
+from alertscore.core.times import Millis, parse_duration
+from alertscore.service.formats.timestamps import TimeReader
+
+MAX_LABELS = 128
+MAX_NAME = 256
+MAX_TEXT = 4096
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_UTC = TimeReader()
+_NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store it
+
+
+def _time(value: object, info: ValidationInfo) -> Millis:
+    return (info.context if isinstance(info.context, TimeReader) else _UTC).read(value)
+
+
+def _selector(value: object) -> Selector:
+    if not isinstance(value, str):
+        raise InputError("""must be a selector in quotes, such as '{kind="disk"}'""")
+    return Selector.parse(value)
+
+
+def _scalar_text(value: object) -> object:
+    """YAML and JSON writers leave numbers and booleans unquoted."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _label_values(labels: object) -> object:
+    if labels is None or not isinstance(labels, dict):
+        return labels or {}
+    # As in Prometheus, an empty value is no label.
+    return {name: _scalar_text(value) for name, value in labels.items() if value not in ("", None)}
+
+
+def listed(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [] if value is None else value
+
+
+def _positive(duration: Millis) -> Millis:
+    if not duration:
+        raise InputError("must be longer than 0s")
+    return duration
+
+
+def _described(**schema: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", **schema})
+
+
+Time = Annotated[Millis, PlainValidator(_time), _described(format="date-time")]
+Duration = Annotated[
+    Millis,
+    PlainValidator(lambda value: parse_duration(str(value).strip())),
+    _described(examples=["15m"]),
+]
+Period = Annotated[Duration, AfterValidator(_positive)]
+Covers = Annotated[Selector, PlainValidator(_selector), _described()]
+LabelName = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME, pattern=_NO_NUL)]
+LabelValue = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=_NO_NUL)]
+Name = Annotated[LabelName, StringConstraints(strip_whitespace=True), BeforeValidator(_scalar_text)]
+Text = Annotated[LabelValue, BeforeValidator(_scalar_text)]
+SentLabels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]
+LabelMap = Annotated[SentLabels, BeforeValidator(_label_values)]
+Names = Annotated[list[Name], Field(max_length=1000), BeforeValidator(listed)]
+
+
+class Strict(BaseModel):
+    """Refuses an unknown key, naming the nearest known one."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: object) -> object:
+        if data is None:  # a YAML heading with nothing under it
+            return {}
+        if isinstance(data, dict):
+            known = {field.alias or name for name, field in cls.model_fields.items()}
+            for key in data:
+                if key not in known:
+                    raise UnknownKeyError(str(key), suggest(str(key), known))
+        return data
+
+
+class UnknownKeyError(InputError):
+    def __init__(self, key: str, advice: str) -> None:
+        super().__init__(f"unknown key {quoted(key)}; {advice}")
+        self.key = key
+
+
+class FieldError(InputError):
+    """Bad input, with its place kept apart for callers that are programs."""
+
+    def __init__(self, where: str, field: str, problem: str, event: int | None = None) -> None:
+        super().__init__(": ".join(part for part in (where, field, problem) if part))
+        self.where, self.field, self.problem, self.event = where, field, problem, event
+
+
+def explain(error: ErrorDetails | Mapping[str, Any]) -> tuple[str, str]:
+    """The field and the problem. Pydantic's own text repeats the input, which may be a secret."""
+    path = [str(part)[:80] for part in error["loc"]]
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        path.append(cause.key[:80])
+    problem = {
+        "missing": "is required",
+        "string_pattern_mismatch": "must not contain a NUL character",
+        "model_type": "must be a mapping of keys to values",
+    }.get(error["type"], str(cause or error["msg"]))
+    return ".".join(path), problem
+
+
+def checked(validate: Callable[[], Model], where: str, event: int | None = None) -> Model:
+    try:
+        return validate()
+    except ValidationError as error:
+        raise FieldError(where, *explain(error.errors()[0]), event=event) from None
+
+
+def duration(name: str, text: str) -> Millis:
+    """For a flag or a parameter, whose name the error then carries."""
+    try:
+        return parse_duration(text.strip())
+    except InputError as error:
+        raise FieldError("", name, str(error)) from None
+
+
+def period(name: str, text: str) -> Millis:
+    if not (length := duration(name, text)):
+        raise FieldError("", name, "must be longer than 0s")
+    return length
+
+
+def pairs(texts: Iterable[str]) -> dict[str, str]:
+    """Labels typed as NAME=VALUE."""
+    labels = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name.strip() and equals and value.strip() and text.isprintable()):
+            raise InputError(f"the label {quoted(text)} must be written NAME=VALUE")
+        labels[name.strip()] = value.strip()
+    return labels

@@ -1,0 +1,146 @@
+"""Metric files: CSV, Grafana's CSV export, and a saved `query_range` reply."""
+
+import re
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from alertscore.core.arrays import Floats, Ints, ints
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.promql.selector import Selector
+from alertscore.core.times import LATEST, format_time
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.event_files import label_name
+from alertscore.service.formats.query_reply import decode_samples
+from alertscore.service.formats.table import NumberReader, Table
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.timestamps import TimeReader
+
+_TIME_COLUMNS = ("timestamp", "time")
+_NO_SAMPLE = frozenset({"", "null", "undefined", "none", "n/a", "na", "-"})
+_LEGEND = re.compile(r"([^{}]*?)\s*(\{.*\})")
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """One series, in order of time. Without `__name__`, it answers to any name."""
+
+    labels: Labels
+    times: Ints
+    values: Floats
+
+
+def read_metrics(
+    document: Document, times: TimeReader, warn: Callable[[str], None]
+) -> list[Samples]:
+    raw = _reply(document) if document.text.lstrip().startswith("{") else _csv(document, times)
+    series, repeats = [], []
+    for samples in raw:
+        order = np.argsort(samples.times, kind="stable")
+        latest = np.diff(samples.times[order], append=-1) != 0
+        repeats += samples.times[order[~latest]].tolist()
+        if len(order):
+            series.append(
+                Samples(samples.labels, samples.times[order[latest]], samples.values[order[latest]])
+            )
+    if repeats:
+        warn(
+            f"{document.name}: {len(repeats)} samples repeat a timestamp, first at "
+            f"{format_time(min(repeats))}; the last value written for each is used"
+        )
+    if not series:
+        raise InputError(f"{document.name}: holds no samples")
+    return series
+
+
+def _reply(document: Document) -> list[Samples]:
+    try:
+        found = [Samples(*parts) for parts in decode_samples(document.text.encode())]
+    except SourceError as error:
+        raise InputError(f"{document.name}: not a complete query_range reply: {error}") from None
+    if any(len(s.times) and not 0 <= s.times.min() <= s.times.max() < LATEST for s in found):
+        raise InputError(f"{document.name}: its times must be seconds since 1970")
+    return found
+
+
+def _csv(document: Document, times: TimeReader) -> list[Samples]:
+    table = Table.find(
+        document,
+        lambda names: len(names) > 1 and not names.isdisjoint(_TIME_COLUMNS),
+        "the columns timestamp and value, or Grafana's Time and one per series",
+    )
+    names = table.names
+    clock = next(names.index(name) for name in _TIME_COLUMNS if name in names)
+    others = [column for column, name in enumerate(names) if name and column != clock]
+    label_columns: dict[int, str] = {}
+    if "value" in names:
+        value_columns: dict[int, Labels] = {names.index("value"): {}}
+        for column in others:
+            if column not in value_columns:
+                is_name = names[column] in ("metric", "__name__")
+                label_columns[column] = "__name__" if is_name else label_name(table.header[column])
+    else:
+        value_columns = {column: _legend(table.header[column]) for column in others}
+
+    # Both look through the file only if a cell needs it.
+    @cache
+    def numbers() -> NumberReader:
+        cells = (row[column] for _, row in table.rows() for column in value_columns)
+        return NumberReader(cells, table.separator)
+
+    informed = cache(lambda: times.informed_by(row[clock] for _, row in table.rows()))
+
+    @cache
+    def read_time(text: str) -> int:
+        return (times if text[:4].isdigit() else informed()).read(text)
+
+    series: dict[LabelKey, tuple[array[int], array[float]]] = {}
+
+    @cache
+    def columns_of(column: int, *cells: str) -> "tuple[array[int], array[float]]":
+        labels = {
+            name: cell for name, cell in zip(label_columns.values(), cells, strict=True) if cell
+        }
+        key = label_key({**labels, **value_columns[column]})
+        return series.setdefault(key, (array("q"), array("d")))
+
+    plain = table.separator == ","
+    for line, row in table.rows():
+        column = clock
+        try:
+            time = read_time(row[clock])
+            for column in value_columns:
+                if (cell := row[column]).lower() not in _NO_SAMPLE:
+                    value = plain_number(cell) if plain else None
+                    into = columns_of(column, *[row[c] for c in label_columns])
+                    into[0].append(time)
+                    into[1].append(numbers().read(cell) if value is None else value)
+        except InputError as error:
+            raise InputError(f"{document.at(line)}: {table.header[column]}: {error}") from None
+    return [Samples(dict(key), ints(t), np.asarray(v)) for key, (t, v) in series.items()]
+
+
+def plain_number(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
+def _legend(header: str) -> Labels:
+    """Grafana heads a column with the series' labels, or with whatever its legend says."""
+    found = _LEGEND.fullmatch(header)
+    if not found:
+        return {"series": header}
+    try:
+        labels = {
+            m.name: m.value for m in Selector.parse(found[2].replace("__name__", "_name_")).matchers
+        }
+    except InputError:
+        raise InputError(f"the column {quoted(header)} is not a series' name and labels") from None
+    name = labels.pop("_name_", found[1] if re.fullmatch(r"[a-z_:][\w:]*", found[1]) else "")
+    return {**labels, "__name__": name} if name else labels

@@ -1,0 +1,159 @@
+"""Events as users send them, and as they get them back."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.record.events import Verdict
+from alertscore.core.record.stored import Event
+from alertscore.core.record.updates import Reported, key_of
+from alertscore.core.times import Millis, format_time
+from alertscore.service.formats.fields import (
+    FieldError,
+    LabelMap,
+    Name,
+    Names,
+    Strict,
+    Text,
+    Time,
+    checked,
+)
+from alertscore.service.formats.text import Json
+from alertscore.service.formats.timestamps import TimeReader
+
+
+def _lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+GivenVerdict = Annotated[Verdict | None, BeforeValidator(_lowered)]
+
+
+class _Report(Strict):
+    id: Name | None = None
+    start: Time
+    end: Time | None = Field(None, description="Absent while it lasts.")
+    labels: LabelMap = {}
+    source: Name | None = Field(None, description="Where it came from; kept by export and import.")
+    link: Text | None = None
+    end_assumed: bool = False
+    corrected: Names = []
+
+    @model_validator(mode="after")
+    def _ends_after_it_starts(self) -> Self:
+        check_span(self.start, self.end)
+        return self
+
+
+class AlertReport(_Report):
+    """One firing of one label set. Its rule, labels and start identify it."""
+
+    type: Literal["alert"] = "alert"
+    rule: Name
+    verdict: GivenVerdict = Field(None, description="Absent leaves the verdict; null clears it.")
+
+    @model_validator(mode="after")
+    def _rule_stands_for_alertname(self) -> Self:
+        self.labels.pop("alertname", None)
+        return self
+
+
+class IncidentReport(_Report):
+    """A time when something was wrong. Its id identifies it, or else title, labels and start."""
+
+    type: Literal["incident"] = "incident"
+    title: Text = ""
+    rules: Names = Field([], description="The rules that should catch it.")
+    dismissed: bool = False
+    merged_into: Name | None = None
+
+
+class MaintenanceReport(_Report):
+    """Planned work. Events that start during it and carry all of its labels are left out."""
+
+    type: Literal["maintenance"] = "maintenance"
+    title: Text = ""
+
+
+EventReport = AlertReport | IncidentReport | MaintenanceReport
+REPORTS: dict[str, type[EventReport]] = {
+    "alert": AlertReport,
+    "incident": IncidentReport,
+    "maintenance": MaintenanceReport,
+}
+
+
+class Correction(Strict):
+    """The fields to change. Null clears `end`, `verdict` and `merged_into`."""
+
+    start: Time = 0
+    end: Time | None = None
+    labels: LabelMap = {}
+    rule: Name = ""
+    verdict: GivenVerdict = None
+    title: Text = ""
+    rules: Names = []
+    dismissed: bool = False
+    merged_into: Name | None = None
+
+
+def check_span(start: Millis, end: Millis | None) -> None:
+    if end is not None and end < start:
+        raise InputError(
+            f"end {format_time(end)} is before start {format_time(start)}; "
+            "swap them, or check their dates and zones"
+        )
+
+
+def parse_report(
+    data: object, where: str, times: TimeReader | None = None, number: int | None = None
+) -> EventReport:
+    if not isinstance(data, dict):
+        raise FieldError(where, "", "must be an object with a type, a start and so on", number)
+    kind = str(_lowered(data.get("type")) or ("alert" if "rule" in data else "incident"))
+    if kind not in REPORTS:
+        raise FieldError(
+            where, "type", f"{quoted(kind)} is unknown; {suggest(kind, REPORTS)}", number
+        )
+    if kind == "alert" and "title" in data and not data.get("type"):
+        problem = "makes this an alert, which has no title; for an incident, call it rules"
+        raise FieldError(where, "rule", problem, number)
+    return checked(
+        lambda: REPORTS[kind].model_validate({**data, "type": kind}, context=times), where, number
+    )
+
+
+def parse_correction(data: object, times: TimeReader) -> Correction:
+    return checked(lambda: Correction.model_validate(data, context=times), "")
+
+
+def new_event(report: EventReport, source: str) -> Event:
+    data = {name: value for name, value in report if name not in ("id", "source")}
+    key = key_of(report.type, data.get("rule"), data.get("title", ""), report.labels, report.start)
+    data |= {name: tuple(data[name]) for name in ("rules", "corrected") if name in data}
+    event_id = key if isinstance(report, AlertReport) else report.id or key
+    return Event(id=event_id, key=key, source=report.source or source, **data)
+
+
+def reported(report: EventReport, source: str) -> Reported:
+    return new_event(report, source), report.model_fields_set
+
+
+def event_json(event: Event) -> Json:
+    data: Json = {"id": event.id, "type": event.type}
+    if event.type == "alert":
+        data |= {"rule": event.rule, "verdict": event.verdict}
+    else:
+        data["title"] = event.title
+    data |= {
+        "labels": event.labels,
+        "start": format_time(event.start),
+        "end": format_time(event.end),
+    }
+    if event.type == "incident":
+        data["rules"] = list(event.rules)
+    for name in ("source", "link", "end_assumed", "dismissed", "merged_into", "corrected"):
+        if value := getattr(event, name):
+            data[name] = list(value) if isinstance(value, tuple) else value
+    return data

@@ -1,0 +1,46 @@
+"""Rules written as YAML."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import format_duration
+from alertscore.service.formats.text import Json, to_yaml
+
+
+def definition(rules: Sequence[Rule]) -> str:
+    """What decides when the rules of one name fire, to paste into a group that exists."""
+    groups = {
+        f"interval {format_duration(r.interval)}" + f", limit {r.limit}" * bool(r.limit)
+        for r in rules
+    }
+    remarks = [f"# In a group with {group}\n" for group in sorted(groups - {"interval 1m"})]
+    return "".join(remarks) + to_yaml(sorted(map(_item, rules), key=str))
+
+
+def rule_file(rules: Sequence[Rule]) -> str:
+    """A whole file, which reads back as the same rules."""
+    groups: list[Json] = []
+    for settings, members in groupby(rules, key=_group):
+        items = [
+            _item(r) | ({"annotations": r.annotations} if r.annotations else {}) for r in members
+        ]
+        groups.append({"name": f"group-{len(groups) + 1}", **settings, "rules": items})
+    return to_yaml({"groups": groups})
+
+
+def _group(rule: Rule) -> Json:
+    settings: Json = {"interval": format_duration(rule.interval)}
+    if rule.limit:
+        settings["limit"] = rule.limit
+    if rule.query_offset:
+        settings["query_offset"] = format_duration(rule.query_offset)
+    return settings
+
+
+def _item(rule: Rule) -> Json:
+    item: Json = {"record" if rule.records else "alert": rule.name, "expr": rule.expr.strip()}
+    for key, length in (("for", rule.hold), ("keep_firing_for", rule.keep_firing_for)):
+        if length:
+            item[key] = format_duration(length)
+    return item | ({"labels": dict(sorted(rule.labels.items()))} if rule.labels else {})

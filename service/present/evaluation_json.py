@@ -1,0 +1,47 @@
+"""A detector's statistics as JSON."""
+
+from dataclasses import asdict
+
+from alertscore.core.scoring.figures import Matrix
+from alertscore.core.scoring.overall import FIGURES
+from alertscore.core.tuning.evaluate import TableFold, figures_of
+from alertscore.service.formats.text import Json
+from alertscore.service.present.report_json import matrix_json
+from alertscore.service.tuning.evaluation import Evaluation
+
+
+def evaluation_json(result: Evaluation) -> Json:
+    data: Json = {"rows": result.rows}
+    if found := result.detection:
+        data |= asdict(found.matrix) | figures_of(found.matrix, found.curves)
+        data |= {
+            "threshold": found.threshold,
+            "baseline_accuracy": found.baseline_accuracy,
+            "base_rate": found.curves.base_rate,
+            "intervals": found.intervals,
+        }
+    if result.splits:
+        data["splits"] = {
+            name: {"held_out": _matrix(split.held_out), "folds": list(map(_fold, split.folds))}
+            for name, split in result.splits.items()
+        }
+    if classes := result.classification:
+        data["classification"] = {
+            "accuracy": classes.accuracy,
+            "baseline_accuracy": classes.baseline_accuracy,
+            "classes": [{"class": name} | matrix_json(m) for name, m in classes.classes.items()],
+            "macro": classes.macro,
+            "micro": {name: getattr(classes.micro, name) for name in FIGURES},
+        }
+    if result.regression:
+        data["regression"] = asdict(result.regression)
+    return data
+
+
+def _matrix(matrix: Matrix) -> Json:
+    return asdict(matrix) | figures_of(matrix)
+
+
+def _fold(fold: TableFold) -> Json:
+    rest = {name: value for name, value in asdict(fold).items() if name != "matrix"}
+    return _matrix(fold.matrix) | {"rows": fold.matrix.total} | rest

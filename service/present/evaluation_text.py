@@ -1,0 +1,94 @@
+"""A detector's statistics."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from alertscore.core.scoring.overall import FIGURES
+from alertscore.core.tuning.evaluate import Classification, Detection, OutOfFold, figures_of
+from alertscore.core.wording import counted
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.tuning.evaluation import Evaluation
+
+_FIGURES = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "specificity": "Specificity",
+    "f1": "F1",
+    "accuracy": "Accuracy",
+    "average_precision": "Average precision",
+    "roc_auc": "ROC AUC",
+}
+
+
+def evaluation_blocks(result: Evaluation) -> list[Block]:
+    blocks: list[Block] = [Heading(counted(result.rows, "row"))]
+    if result.detection:
+        blocks += _binary(result.detection)
+    if result.splits:
+        blocks += _splits(result.splits)
+    if result.classification:
+        blocks += _classes(result.classification)
+    if result.regression:
+        blocks.append(Table(f.ERROR_HEADER, [f.error_cells(result.regression)]))
+    return blocks
+
+
+def _classes(result: Classification) -> Iterator[Block]:
+    rows = [
+        [name, m.tp, m.fp, m.fn, *f.proportions(m), f.number(m.f1)]
+        for name, m in result.classes.items()
+    ]
+    rows.append(["macro", "", "", "", *(f.number(result.macro[name]) for name in FIGURES)])
+    rows.append(["micro", "", "", "", *(f.number(getattr(result.micro, name)) for name in FIGURES)])
+    yield Table(["Class", "TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1"], rows)
+    yield Text(
+        f"Accuracy {f.number(result.accuracy)}; always the commonest class: "
+        f"{f.number(result.baseline_accuracy)}."
+    )
+
+
+def _binary(result: Detection) -> Iterator[Block]:
+    cut, matrix = f.significant(result.threshold), result.matrix
+    rows = [
+        [f"Score ≥ {cut}", f"TP {matrix.tp}", f"FP {matrix.fp}"],
+        [f"Score < {cut}", f"FN {matrix.fn}", f"TN {matrix.tn}"],
+    ]
+    yield Table(["", "Positive", "Negative"], rows)
+    beside = {
+        "accuracy": f"always negative: {f.number(result.baseline_accuracy, 3)}",
+        "average_precision": f"base rate: {f.number(result.curves.base_rate, 3)}",
+    }
+    values = figures_of(matrix, result.curves)
+    rows = [
+        [label, f.estimate(values[name], result.intervals[name], 3), beside.get(name, "")]
+        for name, label in _FIGURES.items()
+    ]
+    yield Table(["Figure", "Value (95%)", "Beside"], rows)
+
+
+def _splits(splits: dict[str, OutOfFold]) -> Iterator[Block]:
+    def spread(given: Iterable[float | None], show: Callable[[float], str] = f.significant) -> str:
+        values = [value for value in given if value is not None]
+        return (
+            " to ".join(dict.fromkeys(map(show, (min(values), max(values))))) if values else f.DASH
+        )
+
+    yield Heading("With the threshold chosen out of fold")
+    rows = [
+        [
+            name,
+            spread(fold.overlap for fold in split.folds),
+            spread((fold.positive_rate for fold in split.folds), f.percent),
+            spread(fold.threshold for fold in split.folds),
+            *(split.held_out.tp, split.held_out.fp, split.held_out.fn),
+            f.number(figures_of(split.held_out)["f1"]),
+        ]
+        for name, split in splits.items()
+    ]
+    header = ["Folds", "Groups on both sides", "Positive rate", "Threshold", "TP", "FP", "FN", "F1"]
+    yield Table(header, rows)
+    if "own" in splits and any(fold.overlap for fold in splits["own"].folds):
+        yield Text(
+            "Your folds put groups on both sides, so a model trained on them has seen its test.",
+            strong=True,
+        )

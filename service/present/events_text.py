@@ -1,0 +1,34 @@
+"""Stored events as a table."""
+
+from collections.abc import Sequence
+
+from alertscore.core.record.stored import Event
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Table, Text
+
+
+def event_blocks(events: Sequence[Event], summary: str = "") -> list[Block]:
+    rows = [
+        [
+            e.id,
+            e.rule or e.title,
+            f.moment(e.start),
+            f.moment(e.end),
+            f.labels(e.labels),
+            _remarks(e),
+        ]
+        for e in events
+    ]
+    header = ["Id", "What", "Start (UTC)", "End", "Labels", "Notes"]
+    listed = Table(header, rows) if rows else Text("There are none.")
+    return [listed, Text(summary)] if summary else [listed]
+
+
+def _remarks(event: Event) -> str:
+    remarks = [
+        event.verdict,
+        *event.rules,
+        "dismissed" * event.dismissed,
+        event.merged_into and f"merged into {event.merged_into}",
+    ]
+    return ", ".join(filter(None, remarks))

@@ -1,0 +1,39 @@
+"""What an import read and stored."""
+
+from dataclasses import asdict
+
+from alertscore.core.times import format_time
+from alertscore.service.formats.text import Json
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Table, Text
+from alertscore.service.record.transfer import Imported
+
+
+def import_json(result: Imported) -> Json:
+    files = [
+        asdict(file) | {"first": format_time(file.first), "last": format_time(file.last)}
+        for file in result.files
+    ]
+    return asdict(result) | {"files": files}
+
+
+def import_blocks(result: Imported) -> list[Block]:
+    rows = [
+        [
+            s.file,
+            s.alerts,
+            s.incidents,
+            s.maintenance,
+            f.moment(s.first),
+            f.moment(s.last),
+            ", ".join(s.labels),
+        ]
+        for s in result.files
+    ]
+    counts = f"{result.new} new, {result.changed} changed, {result.unchanged} unchanged"
+    return [
+        Table(
+            ["File", "Alerts", "Incidents", "Maintenance", "First (UTC)", "Last", "Labels"], rows
+        ),
+        Text(f"Dry run, nothing stored: {counts}." if result.dry_run else f"Stored: {counts}."),
+    ]

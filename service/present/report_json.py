@@ -1,0 +1,132 @@
+"""Scores and the events behind them, as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from alertscore.core.record.events import Incident
+from alertscore.core.scoring.figures import EventMatrix, wilson
+from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
+from alertscore.core.scoring.matching import AlertOutcome
+from alertscore.core.scoring.overall import Overall
+from alertscore.core.scoring.windows import Counts, Delay
+from alertscore.core.times import Millis, format_time, seconds
+from alertscore.service.formats.text import Json
+from alertscore.service.scores.report import Report
+from alertscore.service.scores.results import RuleResult
+
+
+def report_json(report: Report) -> Json:
+    data: Json = {
+        "at": format_time(report.window.end),
+        "window_seconds": seconds(report.window.end - report.window.start),
+        "notes": report.notes,
+        "rules": [
+            rule_json(result)
+            | (listing_json(report.listing(result.rule)) if report.listing else {})
+            for result in report.rules
+        ],
+    }
+    if report.overall:
+        data["overall"] = _overall_json(report.overall, report.uncaught)
+    return data
+
+
+def matrix_json(matrix: EventMatrix) -> Json:
+    names = ("tp", "fp", "fn", "precision", "recall", "f1", "precision_interval", "recall_interval")
+    return {name: getattr(matrix, name) for name in names}
+
+
+def counts_json(counts: Counts) -> Json:
+    return {
+        "events": matrix_json(counts.events),
+        "time": {cell: seconds(millis) for cell, millis in asdict(counts.time).items()},
+        "false_pages": counts.false_pages,
+        "paged_f1": counts.paged_f1,
+        "false_alarms_per_week": counts.false_alarms_per_week,
+    }
+
+
+def rule_json(result: RuleResult) -> Json:
+    score, settings = result.score, result.settings
+    data = {"rule": result.rule, **counts_json(score)}
+    data["events"] |= {"fp_confirmed": score.confirmed_fp, "tp_implied": score.implied_tp}
+    data |= {
+        "time_ratios": {
+            "accuracy": score.time.accuracy,
+            "specificity": score.time.specificity,
+            "false_positive_rate": score.time.false_positive_rate,
+        },
+        "false_alarms_per_week_interval": score.false_alarms_per_week_interval,
+        "firing_share": score.firing_share,
+        "outcomes": {outcome.name.lower(): score.outcomes[outcome] for outcome in AlertOutcome},
+        "pending_incidents": score.pending_incidents,
+        "detection_seconds": _delay_json(score.detection),
+        "reset_seconds": _delay_json(score.reset),
+        "little_evidence": score.little_evidence,
+        "finding": asdict(result.finding),
+        "covers": settings.covers.text if settings.covers else None,
+        "since": format_time(settings.since),
+        "notes": list(result.notes),
+    }
+    if change := result.change:
+        sides = {"before": counts_json(change.before), "since": counts_json(change.since)}
+        data["change"] = {"at": format_time(change.at), **sides}
+    return data
+
+
+def listing_json(listing: Listing) -> Json:
+    return {
+        "alerts": [alert_json(alert) for alert in listing.alerts()],
+        "incidents": [judged_incident_json(incident) for incident in listing.incidents()],
+    }
+
+
+def span_json(start: Millis, end: Millis | None) -> Json:
+    return {"start": format_time(start), "end": format_time(end)}
+
+
+def alert_json(alert: JudgedAlert) -> Json:
+    return {
+        "id": alert.id,
+        "labels": alert.labels,
+        **span_json(alert.start, alert.end),
+        "verdict": alert.verdict,
+        "outcome": alert.outcome,
+        "reason": alert.reason,
+        "incident": alert.incident,
+    }
+
+
+def incident_json(incident: Incident) -> Json:
+    about = {"id": incident.id, "title": incident.title, "labels": incident.labels}
+    return about | span_json(incident.start, incident.end)
+
+
+def judged_incident_json(judged: JudgedIncident) -> Json:
+    result = {"implied": judged.implied, "outcome": judged.outcome, "reason": judged.reason}
+    return incident_json(judged.incident) | result
+
+
+def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:
+    return {
+        "macro": overall.macro,
+        "micro": matrix_json(overall.micro),
+        "coverage": {
+            "matched": overall.matched,
+            "incidents": overall.incidents,
+            "ratio": overall.coverage,
+            "interval": wilson(overall.matched, overall.incidents),
+            "uncaught": [incident.id for incident in uncaught],
+        },
+    }
+
+
+def _delay_json(delay: Delay | None) -> Json:
+    if delay is None:
+        return {"median": None, "worst": None, "median_interval": None}
+    interval = delay.median_interval and [seconds(bound) for bound in delay.median_interval]
+    return {
+        "median": seconds(delay.median),
+        "worst": seconds(delay.worst),
+        "median_interval": interval,
+    }

@@ -1,0 +1,150 @@
+"""The scorecard, and one rule in detail."""
+
+from collections.abc import Iterator, Sequence
+
+from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
+from alertscore.core.scoring.listing import JudgedIncident, Listing
+from alertscore.core.scoring.overall import FIGURES, Overall
+from alertscore.core.scoring.windows import Counts, Delay, Score
+from alertscore.core.wording import counted, some
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.scores.report import Report
+from alertscore.service.scores.results import RuleResult
+
+SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
+
+
+def score_cells(counts: Counts) -> list[object]:
+    events = counts.events
+    thin = " *" if events.f1 is not None and events.tp + events.fn < ENOUGH_INCIDENTS else ""
+    return [
+        events.tp,
+        events.fp,
+        f.misses(events),
+        *f.proportions(events),
+        f.number(events.f1) + thin,
+    ]
+
+
+def footnotes(
+    rules: Sequence[tuple[str, Score | None, Sequence[str]]], general: Sequence[str]
+) -> Iterator[Block]:
+    """Each note once, with the rules that it applies to."""
+    if any(
+        score and score.little_evidence and score.events.f1 is not None for _, score, _ in rules
+    ):
+        yield Text(f"* rests on fewer than {ENOUGH_INCIDENTS} incidents; go by the intervals.")
+    notes: dict[str, list[str]] = {}
+    for rule, score, own in rules:
+        if score and score.implied_tp:
+            own = [*own, f"{score.implied_tp} of its TP are implied by alerts labelled real"]
+        for note in own:
+            notes.setdefault(note, []).append(rule)
+    for note, names in notes.items():
+        yield Text(f"{some(names)}: {note}.")
+    for note in general:
+        yield Text(f"Note: {note}.")
+
+
+def report_blocks(report: Report) -> list[Block]:
+    results, window = report.rules, report.window
+    blocks: list[Block] = [
+        Heading(f"The {f.length(window.end - window.start)} to {f.moment(window.end)} UTC")
+    ]
+    if not results:
+        return [
+            *blocks,
+            Text("No rules yet. Import events, or run: alertscore serve --prometheus URL"),
+        ]
+    rows = [[r.rule, r.score.alerts, *score_cells(r.score), r.finding.kind] for r in results]
+    blocks.append(Table(["Rule", "Alerts", *SCORE_HEADER, "Finding"], rows))
+    if report.overall:
+        blocks += _overall(report.overall)
+    blocks += footnotes([(r.rule, r.score, r.notes) for r in results], report.notes)
+    blocks += _changes(results)
+    for result in results:
+        if report.listing:
+            finding = result.finding
+            blocks += [Heading(result.rule), Text(f"{finding.summary} {finding.next_step}")]
+            blocks += [behaviour_table([(result.rule, result.score)]), _time_table(result.score)]
+            blocks += event_tables(report.listing(result.rule))
+    return blocks
+
+
+def _overall(overall: Overall) -> Iterator[Block]:
+    micro = overall.micro
+    if overall.incidents:
+        yield Text(
+            f"Coverage {f.number(overall.coverage)}: some alert matched "
+            f"{overall.matched} of {counted(overall.incidents, 'incident')}."
+        )
+    if micro.tp + micro.fp + micro.fn:
+        micros = ", ".join(f.number(getattr(micro, name)) for name in FIGURES)
+        macros = ", ".join(f.number(overall.macro[name]) for name in FIGURES)
+        yield Text(f"Precision, recall and F1 across rules: micro {micros}; macro {macros}.")
+
+
+def _changes(results: Sequence[RuleResult]) -> Iterator[Block]:
+    rows = [
+        [
+            r.rule,
+            f"{side} {f.moment(r.change.at)}",
+            *score_cells(c),
+            f.number(c.false_alarms_per_week, 1),
+        ]
+        for r in results
+        if r.change
+        for side, c in (("before", r.change.before), ("since", r.change.since))
+    ]
+    if rows:
+        yield Heading("Rules that changed")
+        yield Table(["Rule", "When", *SCORE_HEADER, "FP/week"], rows)
+
+
+def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
+    def delay(value: Delay | None) -> str:
+        if value is None:
+            return f.DASH
+        bounds = value.median_interval
+        spread = f" ({f.length(bounds[0])} to {f.length(bounds[1])})" if bounds else ""
+        return f"{f.length(value.median)}{spread}, {f.length(value.worst)}"
+
+    rows = [
+        [
+            name,
+            f.estimate(score.false_alarms_per_week, score.false_alarms_per_week_interval, 1),
+            f.percent(score.firing_share),
+            f.number(score.paged_f1),
+            delay(score.detection),
+            delay(score.reset),
+        ]
+        for name, score in scores
+    ]
+    delays = ["Detection: median, worst", "Reset: median, worst"]
+    return Table(["Rule", "False alarms/week", "Firing", "Paged F1", *delays], rows)
+
+
+def _time_table(score: Score) -> Table:
+    time = score.time
+    rows = [
+        ["Firing", f"TP {f.length(time.tp)}", f"FP {f.length(time.fp)}"],
+        ["Silent", f"FN {f.length(time.fn)}", f"TN {f.length(time.tn)}"],
+    ]
+    return Table(["Time", "In an incident", "Outside"], rows)
+
+
+def event_tables(listing: Listing) -> Iterator[Block]:
+    if incidents := list(listing.incidents()):
+        yield incident_table(incidents)
+    rows = [
+        [a.id or n, f.moment(a.start), f.moment(a.end), f.labels(a.labels), a.outcome, a.reason]
+        for n, a in enumerate(listing.alerts(), 1)
+    ]
+    if rows:
+        yield Table(["Id", "Start (UTC)", "End", "Labels", "Outcome", "Reason"], rows)
+
+
+def incident_table(incidents: Sequence[JudgedIncident]) -> Table:
+    rows = [[i.incident.name, f.moment(i.incident.start), i.outcome, i.reason] for i in incidents]
+    return Table(["Incident", "Start (UTC)", "Outcome", "Reason"], rows)

@@ -1,0 +1,88 @@
+"""A tuning as JSON. The held-out score comes first, because it is the one to believe."""
+
+from alertscore.core.times import seconds
+from alertscore.core.tuning.curves import Curves
+from alertscore.core.tuning.sweep import Candidate, Trial, front
+from alertscore.core.tuning.validation import HeldOut
+from alertscore.service.formats.rule_edits import diff
+from alertscore.service.formats.rule_text import definition
+from alertscore.service.formats.text import Json
+from alertscore.service.present.replay_json import rule_replay_json
+from alertscore.service.present.report_json import counts_json, matrix_json, span_json
+from alertscore.service.tuning.results import FoldResult, FoldSide, TuningResult
+
+
+def tuning_json(result: TuningResult) -> Json:
+    target, advice, validation = result.target, result.recommendation, result.validation
+
+    def candidate(which: Candidate) -> Json:
+        return _settings(which) | _trial(result, result.trials[which])
+
+    data: Json = {
+        "rule": target.rule.name,
+        **span_json(result.window.start, result.window.end),
+        "tuned": str(target.threshold) if target.threshold else None,
+        "objective": result.objective.name,
+        "split": result.split,
+        "recommendation": {"action": advice.action, "reason": advice.reason},
+        "held_out": _held_out(result, validation.tuned),
+        "current_held_out": _held_out(result, validation.current),
+        "gain_interval": validation.gain,
+        "optimism": result.optimism,
+        "best": candidate(result.best),
+        "current": candidate(target.current),
+        "never_fires": _trial(result, result.never_fires),
+        "always_fires": _trial(result, result.always_fires),
+        "folds": [_fold(result, fold) for fold in validation.folds],
+        "fold_scores": dict(zip(("mean", "spread"), result.fold_scores, strict=True)),
+        "front": [candidate(which) for which in front(result.trials)],
+        "candidates": [candidate(which) for which in result.trials],
+        "curves": result.curves and _curves(result.curves),
+        "yaml": definition([advice.rule]),
+        "diff": advice.edit and diff(*advice.edit),
+        "notes": result.notes,
+    }
+    if result.timeline:
+        data["timeline"] = rule_replay_json(result.timeline)
+    return data
+
+
+def _settings(candidate: Candidate) -> Json:
+    return {
+        "threshold": candidate.threshold,
+        "for_seconds": seconds(candidate.hold),
+        "keep_firing_for_seconds": seconds(candidate.keep_firing_for),
+    }
+
+
+def _trial(result: TuningResult, trial: Trial) -> Json:
+    return counts_json(trial.counts) | {
+        "score": result.score(trial.sums),
+        "detection_seconds": seconds(trial.detection),
+        "meets_limits": result.meets_limits(trial),
+    }
+
+
+def _held_out(result: TuningResult, held: HeldOut) -> Json:
+    return matrix_json(held.events) | {
+        "f1_interval": held.f1_interval,
+        "false_pages": held.false_pages,
+        "score": result.score(held.sums),
+        "score_interval": held.score_interval,
+    }
+
+
+def _fold(result: TuningResult, fold: FoldResult) -> Json:
+    def side(part: FoldSide) -> Json:
+        sizes = {
+            name: getattr(part, name) for name in ("size", "groups", "incidents", "positive_rate")
+        }
+        return span_json(part.window.start, part.window.end) | sizes
+
+    sides = {"overlap": fold.overlap, "train": side(fold.train), "test": side(fold.test)}
+    return sides | {"chosen": _settings(fold.chosen)} | _trial(result, fold.trial)
+
+
+def _curves(curves: Curves) -> Json:
+    areas = {name: getattr(curves, name) for name in ("average_precision", "base_rate", "roc_auc")}
+    return areas | curves.points()

@@ -1,0 +1,153 @@
+"""A tuning's result."""
+
+from collections.abc import Iterator
+
+from alertscore.core.promql.threshold import format_number
+from alertscore.core.scoring.figures import EventMatrix
+from alertscore.core.times import Millis
+from alertscore.core.tuning.sweep import Candidate, Trial, front
+from alertscore.service.formats.rule_edits import diff
+from alertscore.service.formats.rule_text import definition
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.tuning.results import TuningResult
+
+_ADVICE = {
+    "change": "Change it to {}",
+    "keep": "Keep your rule",
+    "too few incidents": "Too few incidents to choose",
+}
+
+
+def describe(threshold: float | None, hold: Millis, keep_firing_for: Millis) -> str:
+    parts = [
+        None if threshold is None else format_number(threshold),
+        f"for {f.length(hold)}",
+        keep_firing_for and f"keep {f.length(keep_firing_for)}",
+    ]
+    return " ".join(str(part) for part in parts if part)
+
+
+def recommendation(action: str, reason: str, best: str, has_threshold: bool) -> str:
+    return f"{_ADVICE[action].format('threshold ' * has_threshold + best)}: {reason}."
+
+
+def tune_blocks(result: TuningResult) -> list[Block]:
+    target, advice, trials, window = (
+        result.target,
+        result.recommendation,
+        result.trials,
+        result.window,
+    )
+    best = _name(result.best)
+    blocks: list[Block] = [
+        Heading(
+            f"Tuning {target.rule.name} on {f.moment(window.start)} to {f.moment(window.end)} UTC"
+        ),
+        Text(
+            recommendation(advice.action, advice.reason, best, bool(target.threshold)), strong=True
+        ),
+    ]
+    if result.validation.folds:
+        blocks += [*_held_out(result), *_folds(result)]
+    named = [
+        (f"best: {best}", trials[result.best]),
+        (f"current: {_name(target.current)}", trials[target.current]),
+        ("never fires", result.never_fires),
+        ("always fires", result.always_fires),
+    ]
+    blocks.append(Heading(f"In sample: the best of {len(trials)} candidates, on all the data"))
+    blocks.append(_trials(result, named))
+    if (optimism := result.optimism) is not None:
+        name = result.objective.name
+        blocks.append(Text(f"Optimism, the best's lead over the held-out {name}: {optimism:+.2f}."))
+    if not result.meets_limits(trials[result.best]):
+        blocks.append(Text("No candidate meets your limits; this one comes nearest."))
+    blocks.append(Heading("Trade-off: the fewest false pages for each number caught"))
+    blocks.append(_trials(result, [(_name(c), trials[c]) for c in front(trials)]))
+    if (curves := result.curves) and curves.average_precision is not None:
+        text = (
+            "The value by itself, per series and step: average precision "
+            f"{f.number(curves.average_precision, 3)} "
+            f"against a base rate of {f.number(curves.base_rate, 3)}; "
+            f"ROC AUC {f.number(curves.roc_auc, 3)}, which flatters when incidents are rare."
+        )
+        blocks.append(Text(text))
+    blocks += [Text(f"Note: {note}.") for note in result.notes]
+    if advice.action == "change" and advice.edit:
+        blocks.append(Code(diff(*advice.edit), "diff"))
+    elif advice.action == "change":
+        blocks.append(Code(definition([advice.rule]), "yaml"))
+    return blocks
+
+
+def _name(candidate: Candidate) -> str:
+    return describe(candidate.threshold, candidate.hold, candidate.keep_firing_for)
+
+
+def _counts(events: EventMatrix) -> list[object]:
+    return [events.tp, events.fp, events.fn]
+
+
+def _held_out(result: TuningResult) -> Iterator[Block]:
+    unseen = "the future" if result.split == "time" else "the groups"
+    yield Heading(f"Held out: chosen without {unseen} that it is scored on")
+    validation = result.validation
+    rows = [
+        [
+            label,
+            f.estimate(result.score(held.sums), held.score_interval),
+            *_counts(held.events),
+            f.number(held.false_pages, 1),
+            f.estimate(held.events.f1, held.f1_interval),
+        ]
+        for label, held in (
+            ("tuned in each fold", validation.tuned),
+            ("current rule", validation.current),
+        )
+    ]
+    name = result.objective.name
+    yield Table(["Rule", f"{name} (95%)", "TP", "FP", "FN", "False pages", "F1 (95%)"], rows)
+
+
+def _folds(result: TuningResult) -> Iterator[Block]:
+    name, by_time = result.objective.name, result.split == "time"
+    rows = [
+        [
+            number,
+            f.moment(fold.test.window.start)[:16]
+            if by_time
+            else f"{fold.train.groups:,}/{fold.test.groups:,}",
+            f"{fold.train.size:,}/{fold.test.size:,}",
+            f"{fold.train.incidents:,}/{fold.test.incidents:,}",
+            f.percent(fold.test.positive_rate),
+            fold.overlap,
+            _name(fold.chosen),
+            *_counts(fold.trial.counts.events),
+            f.number(result.score(fold.trial.sums)),
+        ]
+        for number, fold in enumerate(result.validation.folds, 1)
+    ]
+    sides = ["Test from" if by_time else "Groups", "Size", "Incidents", "Positive", "Overlap"]
+    yield Table(["Fold", *sides, "Chosen", "TP", "FP", "FN", name], rows)
+    mean, spread = map(f.number, result.fold_scores)
+    yield Text(
+        f"Pairs are training/test; size is series × steps. Mean {name} {mean}, "
+        f"standard deviation {spread}."
+    )
+
+
+def _trials(result: TuningResult, named: list[tuple[str, Trial]]) -> Table:
+    rows = [
+        [
+            label,
+            f.number(result.score(trial.sums)),
+            *_counts(trial.counts.events),
+            f.number(trial.counts.false_pages, 1),
+            f.length(trial.detection),
+        ]
+        for label, trial in named
+    ]
+    return Table(
+        ["Rule", result.objective.name, "TP", "FP", "FN", "False pages", "Detection"], rows
+    )

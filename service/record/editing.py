@@ -1,0 +1,191 @@
+"""What users do to events: report, correct, delete and list them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.labels import Labels, carries, comparable
+from alertscore.core.record.events import EventType, Verdict
+from alertscore.core.record.stored import Event
+from alertscore.core.record.updates import fold, rekeyed
+from alertscore.core.times import Millis
+from alertscore.service.errors import NotFoundError
+from alertscore.service.formats.reports import (
+    REPORTS,
+    Correction,
+    EventReport,
+    check_span,
+    reported,
+)
+from alertscore.service.store import event_rows, rules, sightings
+from alertscore.service.store.database import Database, Transaction, to_json
+from alertscore.service.store.schema import events
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    ids: list[str]
+    new: int
+    changed: int
+
+
+def add(db: Database, reports: Sequence[EventReport], source: str) -> Receipt:
+    """Store reports, all or none. One that is already known updates its event."""
+    with db.write() as tx:
+        return put(tx, reports, source, db.max_rules)
+
+
+def put(tx: Transaction, reports: Sequence[EventReport], source: str, max_rules: int) -> Receipt:
+    folding = [reported(report, source) for report in reports]
+    given = [event for event, _ in folding]
+    rules.admit(tx, (name for e in given for name in (e.rule, *e.rules) if name), max_rules)
+    keys = [event.key for event in given]
+    aliases = sightings.alert_ids(tx.connection, [e.key for e in given if e.type == "alert"])
+    found = event_rows.load_keyed(tx.connection, keys)
+    aliases |= {event.key: event.id for event in found if not event.deleted}
+    wanted = {*(event.id for event in given), *aliases.values()} - {event.id for event in found}
+    before = {event.id: event for event in (*found, *event_rows.load(tx.connection, wanted))}
+
+    ids, after = fold(folding, before, aliases)
+    for event, fields in zip(map(after.__getitem__, ids), (f for _, f in folding), strict=True):
+        old = before.get(event.id)
+        if "verdict" in fields and event.verdict != (old.verdict if old else None):
+            after[event.id] = replace(event, verdict_revision=tx.revision)
+    changed = [event for event in after.values() if event != before.get(event.id)]
+    event_rows.save(tx, changed)
+    new = sum(event.id not in before or before[event.id].deleted for event in changed)
+    return Receipt(ids, new, len(changed) - new)
+
+
+def find(db: Database, event_id: str) -> Event:
+    with db.read() as connection:
+        return get(connection, event_id)
+
+
+def get(connection: sa.Connection, event_id: str) -> Event:
+    """The id of an alert that was merged into another finds that one."""
+    if "\0" not in event_id:
+        for candidate in (event_id, *sightings.alert_ids(connection, [event_id]).values()):
+            for event in event_rows.load(connection, [candidate]):
+                if not event.deleted:
+                    return event
+    raise NotFoundError(f"there is no event {quoted(event_id)}")
+
+
+def correct(db: Database, event_id: str, correction: Correction) -> Event:
+    changes: dict[str, Any] = {
+        name: getattr(correction, name) for name in correction.model_fields_set
+    }
+    with db.write() as tx:
+        old = get(tx.connection, event_id)
+        for name in changes.keys() - REPORTS[old.type].model_fields.keys():
+            raise InputError(f"{name}: an event of type {old.type} has no such field")
+        if "rules" in changes:
+            changes["rules"] = tuple(changes["rules"])
+        if old.type == "alert":
+            changes.get("labels", {}).pop("alertname", None)
+        changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
+        corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
+        event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
+        check_span(event.start, event.end)
+        if "end" in changes:
+            event = replace(event, end_assumed=False)
+        if "verdict" in changes:
+            event = replace(event, verdict_revision=tx.revision)
+        if "rule" in changes:
+            tx.next_generation()
+        if event.type == "alert" and event.key != old.key:
+            for twin in event_rows.load_keyed(tx.connection, [event.key]):
+                if not twin.deleted:
+                    raise InputError(
+                        f"that would make it a copy of alert {twin.id}; delete it instead"
+                    )
+        if changes.get("merged_into"):
+            event = _merge(tx, event, changes["merged_into"])
+        rules.admit(tx, filter(None, (event.rule, *event.rules)), db.max_rules)
+        event_rows.save(tx, [event])
+    return event
+
+
+def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
+    """Merges stay one level deep, so that undoing one is clearing one field."""
+    target = get(tx.connection, target_id)
+    target_id = target.merged_into or target.id
+    if target.type != "incident" or target_id == event.id:
+        raise InputError("merged_into: must be the id of another incident")
+    query = event_rows.SELECT_EVENTS.where(
+        events.c.type == "incident", events.c.merged_into == event.id
+    )
+    followers = [event_rows.to_event(row) for row in tx.connection.execute(query)]
+    event_rows.save(tx, [replace(follower, merged_into=target_id) for follower in followers])
+    return replace(event, merged_into=target_id)
+
+
+def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
+    """Set alerts' verdicts, all or none. Returns them as they were, for undoing."""
+    with db.write() as tx:
+        ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
+        found = {e.id: e for e in event_rows.load(tx.connection, ids) if not e.deleted}
+        pairs = [(found.get(i) or get(tx.connection, i), verdict) for i, verdict in verdicts]
+        for event, _ in pairs:
+            if event.type != "alert":
+                raise InputError(f"{quoted(event.id)} is not an alert, so it takes no verdict")
+        labelled = {e.id: replace(e, verdict=v, verdict_revision=tx.revision) for e, v in pairs}
+        event_rows.save(tx, labelled.values())
+    return [event for event, _ in pairs]
+
+
+def delete(db: Database, event_id: str) -> None:
+    with db.write() as tx:
+        event_rows.save(tx, [replace(get(tx.connection, event_id), deleted=True)])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    type: EventType | None = None
+    rule: str | None = None
+    verdict: str | None = None  # a verdict, or "none"
+    labels: Labels = field(default_factory=dict)
+    start: Millis | None = None
+    end: Millis | None = None
+    open: bool | None = None
+
+
+def search(db: Database, where: Filter, limit: int | None = None, offset: int = 0) -> list[Event]:
+    """Matching events, newest first."""
+    column = events.c
+    query = event_rows.SELECT_EVENTS.where(~column.deleted).order_by(column.start.desc(), column.id)
+    if where.type:
+        query = query.where(column.type == where.type)
+    if where.rule:
+        named = column.rules.contains(to_json(where.rule), autoescape=True)
+        query = query.where((column.rule == where.rule) | named)
+    if where.verdict:
+        verdict = None if where.verdict == "none" else where.verdict
+        query = query.where(column.type == "alert", column.verdict == verdict)
+    if where.start is not None:
+        query = query.where(column.start >= where.start)
+    if where.end is not None:
+        query = query.where(column.start <= where.end)
+    if where.open is not None:
+        query = query.where(column.end.is_(None) == where.open)
+    if not (where.labels or where.rule):
+        query, offset = query.limit(limit).offset(offset), 0
+    # LIKE only narrows the search: it ignores case on SQLite, and knows nothing of ports.
+    wanted = comparable(where.labels)
+    for value in wanted.values():
+        query = query.where(column.labels.contains(to_json(value)[1:-1], autoescape=True))
+    found = []
+    with db.read() as connection, connection.execute(query) as result:
+        for event in map(event_rows.to_event, result):
+            if carries(comparable(event.labels), wanted) and (
+                not where.rule or where.rule in (event.rule, *event.rules)
+            ):
+                found.append(event)
+                if limit is not None and len(found) >= offset + limit:
+                    break
+    return found[offset:]

@@ -1,0 +1,97 @@
+"""What a replay found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from alertscore.core.arrays import Floats
+from alertscore.core.labels import LabelKey
+from alertscore.core.replay.compare import Comparison, compare
+from alertscore.core.replay.forecast import Forecast, ForecastErrors
+from alertscore.core.replay.gates import GateResult
+from alertscore.core.replay.verify import Difference
+from alertscore.core.scoring.listing import Listing
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import Millis
+from alertscore.service.scores.results import RuleResult
+
+Status = Literal["scored", "never_fired", "removed", "no_metrics", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Replayed:
+    """One version of a rule: its scores, and the events behind them."""
+
+    result: RuleResult
+    listing: Listing
+
+    @classmethod
+    def of(cls, judgement: Judgement, window: Window, misses: Mapping[int, str] = {}) -> "Replayed":
+        return cls(RuleResult.of(judgement, window), Listing(judgement, window, misses))
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    fired: int
+    agreed: int
+    differences: list[Difference]
+
+
+@dataclass(frozen=True, slots=True)
+class ForecastCheck:
+    forecast: Forecast
+    samples: int
+    errors: ForecastErrors
+    unchanged: ForecastErrors  # of saying that the value stays as it is
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    expr: str
+    threshold: float
+    start: Millis
+    step: Millis
+    series_total: int
+    lines: dict[LabelKey, Floats]
+
+
+@dataclass(slots=True)
+class RuleReplay:
+    """The rules of one name, beside the ones that they take the place of."""
+
+    rule: str
+    status: Status = "scored"
+    message: str | None = None
+    notes: list[str] = field(default_factory=list)
+    candidate: Replayed | None = None  # None if it could not be scored
+    baseline: Replayed | None = None
+    comparison: Comparison | None = None
+    gates: list[GateResult] = field(default_factory=list)
+    verification: Verification | None = None
+    forecasts: list[ForecastCheck] = field(default_factory=list)
+    charted: bool = False  # a chart was asked for, though a rule with no threshold has none
+    chart: Chart | None = None
+
+    def compare_with(self, baseline: Judgement) -> None:
+        assert self.candidate is not None
+        judgement, window = self.candidate.listing.judgement, self.candidate.result.window
+        self.baseline = Replayed.of(baseline, window)
+        self.comparison = compare(baseline, judgement, window)
+
+    @property
+    def all_notes(self) -> list[str]:
+        own = self.candidate.result.notes if self.candidate else ()
+        return list(dict.fromkeys([*self.notes, *own]))
+
+    @property
+    def passed(self) -> bool:
+        differs = self.verification and self.verification.differences
+        return not differs and all(gate.passed for gate in self.gates)
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayResult:
+    window: Window
+    notes: list[str]
+    rules: list[RuleReplay]

@@ -1,0 +1,1 @@
+"""The running service: its state, jobs and queue of runs."""

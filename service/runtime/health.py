@@ -1,0 +1,58 @@
+"""The metrics about the service itself."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from alertscore.core.times import seconds
+
+
+class Health:
+    def __init__(self, sources: Iterable[str]) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+
+        def metric(kind: Any, name: str, text: str, *labels: str) -> Any:
+            return kind(f"alertscore_{name}", text, labels, registry=registry)
+
+        self.taken = metric(
+            Counter, "events_taken_total", "Reports accepted, repeats included.", "source"
+        )
+        self.refused = metric(
+            Counter, "events_refused_total", "Requests turned away whole.", "source"
+        )
+        self.last_event = metric(
+            Gauge, "last_event_timestamp_seconds", "When a source last reported.", "source"
+        )
+        # `task`, since Prometheus has its own use for the label `job`.
+        self.job_failures = metric(
+            Counter, "job_failures_total", "Background jobs that failed.", "task"
+        )
+        self.job_success = metric(
+            Gauge, "job_success_timestamp_seconds", "When a job last succeeded.", "task"
+        )
+        self.last_scoring = metric(
+            Gauge, "last_scoring_timestamp_seconds", "When scores were last updated."
+        )
+        self.store_up = metric(Gauge, "store_up", "Whether the database can be read and written.")
+        self.leader = metric(Gauge, "leader", "Whether this replica runs the polls and replays.")
+        metric(Gauge, "build_info", "The running version.", "version").labels(
+            version("alertscore")
+        ).set(1)
+        for source in sources:
+            self.taken.labels(source)
+            self.refused.labels(source)
+
+    def took(self, source: str, events: int, at: int) -> None:
+        self.taken.labels(source).inc(events)
+        if events:
+            self.last_event.labels(source).set(seconds(at))

@@ -1,0 +1,155 @@
+"""The work that happens without a request."""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
+
+from alertscore.core.errors import InputError
+from alertscore.core.times import DAY, SECOND, Millis, seconds
+from alertscore.service.errors import SourceError, StoreError
+from alertscore.service.runtime import run_queue, shadow
+from alertscore.service.runtime.leadership import Leadership
+from alertscore.service.runtime.service import Service
+from alertscore.service.sources.registry import configured
+from alertscore.service.store import runs, sightings, upkeep
+
+log = logging.getLogger("alertscore")
+
+_TICK = 3 * SECOND // 4
+
+
+class Every(BaseTrigger):  # type: ignore[misc]
+    """Counts from now. APScheduler's own trigger lists every turn that a jump of the clock
+    skipped, which never ends on a machine that boots in 1970."""
+
+    def __init__(self, interval: Millis) -> None:
+        self._interval = timedelta(milliseconds=interval)
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return now + self._interval
+
+
+class Jobs:
+    """Every replica scores. Only the leader does the work that must happen once."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, config = service, service.config
+        self._leadership = Leadership(service.db)
+        self._stopping = threading.Event()
+        self.schedule: dict[str, tuple[Millis, Callable[[], None]]] = {
+            "scoring": (_TICK, self._score),
+            "upkeep": (2 * SECOND, self._upkeep),
+        }
+        self._shared: dict[str, tuple[Millis, Callable[[], None]]] = {
+            name: (server.poll_interval, partial(self._poll, name))
+            for name, (_, server) in configured(config).items()
+        }
+        if service.has_history:
+            self._shared["runs"] = SECOND, lambda: run_queue.run_queued(service, self._should_stop)
+        if service.has_history and config.shadow.files:
+            self._shared["shadow"] = (
+                config.shadow.interval,
+                lambda: shadow.replay(service, self._should_stop),
+            )
+        if config.retention:
+            self._shared["retention"] = min(config.retention, DAY), self._prune
+        self.schedule |= self._shared
+        for name in self.schedule:
+            service.health.job_failures.labels(name)
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC,
+            executors={"default": ThreadPoolExecutor(len(self.schedule))},
+            job_defaults={"misfire_grace_time": None},
+        )
+
+    def start(self) -> None:
+        """Scores exist before the first scrape."""
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a long job is no news
+        self.run("upkeep")
+        self.run("scoring")
+        for name, (every, _) in self.schedule.items():
+            self._scheduler.add_job(self.run, Every(every), [name], id=name)
+        self._scheduler.start()
+        self._run_soon(*self._shared)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._scheduler.running:
+            self._scheduler.shutdown(wait=False)
+        self._leadership.release()
+
+    def run(self, name: str) -> None:
+        """One turn of one job. A failure is counted, logged once, and tried again next turn."""
+        service = self._service
+        if self._stopping.is_set() or (name in self._shared and not self._leadership.held):
+            return
+        try:
+            self.schedule[name][1]()
+        except Exception as error:
+            service.health.job_failures.labels(name).inc()
+            if service.job_errors.get(name) != str(error) and not self._stopping.is_set():
+                expected = isinstance(error, InputError | SourceError | StoreError)
+                log.warning("%s failed: %s", name, error, exc_info=not expected)
+            service.job_errors[name] = str(error)
+        else:
+            service.health.job_success.labels(name).set(seconds(service.clock()))
+            if service.job_errors.pop(name, None):
+                log.info("%s works again", name)
+
+    def check_clock(self) -> None:
+        """The scheduler goes by the time of day, so setting that back would stall every job."""
+        for job in self._scheduler.get_jobs():
+            ahead = (job.next_run_time - datetime.now(UTC)).total_seconds()
+            if ahead > self.schedule[job.id][0] / SECOND + 1:
+                self._run_soon(job.id)
+
+    def _run_soon(self, *names: str) -> None:
+        for name in names if self._scheduler.running else ():
+            self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
+
+    def _should_stop(self) -> bool:
+        return self._stopping.is_set() or not self._leadership.held
+
+    def _score(self) -> None:
+        service = self._service
+        try:
+            card = service.scoreboard.refresh()
+            candidates = shadow.results(service)
+        except StoreError as error:
+            service.read_error = str(error)
+            raise
+        service.exposition.update(card, candidates, service.config.scoring.open_incident_limit)
+        service.health.last_scoring.set(seconds(card.at))
+        service.read_error = None
+
+    def _upkeep(self) -> None:
+        service, was_leader = self._service, self._leadership.held
+        service.health.leader.set(self._leadership.renew())
+        if service.db.write_error:
+            upkeep.probe(service.db)
+        if self._leadership.held:
+            if not was_leader:
+                self._run_soon(*self._shared)
+            sightings.expire(service.db, service.clock())
+            if not service.has_history:  # otherwise the job that runs them does this
+                runs.fail_abandoned(service.db)
+
+    def _poll(self, name: str) -> None:
+        service = self._service
+        for events in configured(service.config)[name][0].poll(
+            service.db, service.config, service.clock()
+        ):
+            service.health.took(name, events, service.clock())
+            if self._should_stop():
+                return
+
+    def _prune(self) -> None:
+        service = self._service
+        if removed := upkeep.prune(service.db, service.config.kept_since(service.clock())):
+            log.info("retention removed %d events", removed)

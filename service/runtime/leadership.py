@@ -1,0 +1,44 @@
+"""Which of several services on one store does the work that must happen once."""
+
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
+
+from alertscore.service.store.database import Database
+
+_LEADER_LOCK = 0x616C6572_0002
+
+
+class Leadership:
+    """Of the replicas on one PostgreSQL, the holder of a session lock does the shared work.
+
+    The database frees the lock when its holder's connection dies.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._connection: sa.Connection | None = None
+        self.held = False
+
+    def renew(self) -> bool:
+        if self._db.is_sqlite:
+            self.held = True
+            return True
+        try:
+            if self._connection is None:
+                self._connection = self._db.engine.connect()
+                # So that the server notices a host that vanished without closing.
+                for setting in ("idle = 10", "interval = 5", "count = 3"):
+                    self._connection.exec_driver_sql(f"SET tcp_keepalives_{setting}")
+            check = sa.true() if self.held else sa.func.pg_try_advisory_lock(_LEADER_LOCK)
+            self.held = bool(self._connection.execute(sa.select(check)).scalar())
+            self._connection.commit()
+        except SQLAlchemyError:
+            self.release()
+        return self.held
+
+    def release(self) -> None:
+        self.held = False
+        if self._connection is not None:
+            self._connection.invalidate()
+            self._connection.close()
+            self._connection = None

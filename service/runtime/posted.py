@@ -1,0 +1,59 @@
+"""What the service can be asked to run. No request names a server or a file."""
+
+from pydantic import Field
+
+from alertscore.service.formats.fields import Name, Period, Strict, Time, checked
+from alertscore.service.formats.rule_files import read_rules, rules_in
+from alertscore.service.formats.text import MIB, Document, Json
+from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.replay.engine import Range
+from alertscore.service.replay.replay import ReplayRequest
+from alertscore.service.tuning.options import TuneOptions
+from alertscore.service.tuning.tune import TuningRequest
+
+
+class _Posted(Strict):
+    rules: str = Field(
+        min_length=1, max_length=MIB, description="A rule file, or one rule, as YAML."
+    )
+    rule: Name | None = Field(None, description="Only the rules of this name.")
+    start: Time | None = None
+    end: Time | None = None
+    step: Period | None = None
+    chart: bool = Field(False, description="Add the compared values, thinned for drawing.")
+
+
+class PostedReplay(_Posted):
+    baseline: str | None = Field(None, max_length=MIB, description="The rules to compare with.")
+    replaces: dict[Name, Name] = Field({}, description="New names, and the rules they replace.")
+    verify: bool = False
+
+    def request(self) -> ReplayRequest:
+        return ReplayRequest(
+            rules=rules_in("rules", self.rules),
+            range=Range(self.start, self.end, self.step),
+            only=[self.rule] if self.rule else [],
+            baseline=None if self.baseline is None else rules_in("baseline", self.baseline),
+            replaces=self.replaces,
+            verify=self.verify,
+            chart=self.chart,
+        )
+
+
+class PostedTuning(_Posted, TuneOptions):
+    def request(self) -> TuningRequest:
+        entries = read_rules(Document("rules", self.rules))
+        return TuningRequest(
+            rules=[entry.rule for entry in entries],
+            rule=self.rule,
+            entries=entries,
+            options=self,
+            range=Range(self.start, self.end, self.step),
+            chart=self.chart,
+        )
+
+
+def parse_request(kind: str, data: Json, times: TimeReader) -> ReplayRequest | TuningRequest:
+    if kind == "replay":
+        return checked(lambda: PostedReplay.model_validate(data, context=times), "").request()
+    return checked(lambda: PostedTuning.model_validate(data, context=times), "").request()

@@ -1,0 +1,65 @@
+"""Taking runs into the queue, and out of it one at a time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from alertscore.core.errors import InputError
+from alertscore.core.rules.rule import by_name
+from alertscore.service.errors import SourceError, StoreError
+from alertscore.service.formats.text import Json
+from alertscore.service.history import History
+from alertscore.service.present.replay_json import replay_json
+from alertscore.service.present.tuning_json import tuning_json
+from alertscore.service.replay.engine import Progress
+from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.runtime.posted import parse_request
+from alertscore.service.runtime.service import Service
+from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store import runs
+from alertscore.service.store.database import to_json
+from alertscore.service.tuning.tune import run_tuning
+
+
+def submit(service: Service, kind: str, data: Json) -> str:
+    """What can be seen to be wrong without history is refused at once."""
+    if not service.has_history:
+        raise InputError("replays need history; start the service with --prometheus URL")
+    now = service.clock()
+    if not by_name(parse_request(kind, data, service.config.times(now)).rules):
+        raise InputError("rules: holds no alerting rule; it needs `alert` and `expr`")
+    return runs.add(service.db, kind, data, now)
+
+
+def run_queued(service: Service, should_stop: Callable[[], bool]) -> None:
+    runs.fail_abandoned(service.db)
+    while not should_stop() and (run := runs.claim(service.db)):
+        _run(service, run, should_stop)
+
+
+def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> None:
+    def keep_going(progress: float) -> bool:
+        with suppress(StoreError):  # a busy database is no reason to give up
+            return not should_stop() and runs.update(service.db, run.id, progress=progress)
+        return not should_stop()
+
+    work = partial(_perform, run.kind, run.request)
+    task = Task(work, service.config, service.samples, service.clock())
+    try:
+        result = run_apart(task, keep_going)
+    except SourceError as error:
+        runs.update(service.db, run.id, status="failed", error=str(error))
+        return
+    if result is not None:
+        runs.update(service.db, run.id, status="done", progress=1.0, result=result)
+    else:
+        runs.fail_abandoned(service.db)
+
+
+def _perform(kind: str, data: Json, history: History, scorer: Scorer, progress: Progress) -> str:
+    """In the worker. The result is stored as the JSON that the API gives."""
+    request = parse_request(kind, data, scorer.config.times(scorer.at))
+    if isinstance(request, ReplayRequest):
+        return to_json(replay_json(run_replay(request, history, scorer, progress)))
+    return to_json(tuning_json(run_tuning(request, history, scorer, progress)))

@@ -1,0 +1,83 @@
+"""The process that does one run, so that a heavy one stalls no request and keeps no memory."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Generic, TypeVar, cast
+
+from alertscore.core.errors import InputError
+from alertscore.core.times import Millis
+from alertscore.service.config import Config
+from alertscore.service.errors import SourceError, StoreError
+from alertscore.service.formats.metric_files import Samples
+from alertscore.service.history import History
+from alertscore.service.history.file import FileHistory
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.replay.engine import Progress
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store.database import Database
+from alertscore.service.store.mirror import Mirror
+
+_HEARTBEAT = 0.5  # seconds
+
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Task(Generic[T]):
+    work: Callable[[History, Scorer, Progress], T]
+    config: Config
+    samples: Sequence[Samples]
+    now: Millis
+
+
+def run_apart(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
+    """The result, or None once `keep_going`, told the progress, says no."""
+    context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_main, args=(task, sender), daemon=True)
+    process.start()
+    sender.close()
+    progress = 0.0
+    try:
+        while keep_going(progress):
+            message = receiver.recv() if receiver.poll(_HEARTBEAT) else progress
+            while isinstance(message, float) and receiver.poll():
+                message = receiver.recv()
+            if isinstance(message, tuple):
+                return cast(T, message[0])
+            if isinstance(message, str):
+                raise SourceError(message)
+            progress = message
+    except EOFError:
+        raise SourceError("the run's process died; it may have run out of memory") from None
+    finally:
+        process.kill()
+        process.join()
+        receiver.close()
+    return None
+
+
+def _main(task: Task[T], pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the service's to handle
+    if hasattr(os, "nice"):
+        os.nice(10)
+    with suppress(BrokenPipeError):  # the service is gone, so nobody wants the result
+        try:
+            pipe.send((_perform(task, lambda share: pipe.send(float(share))),))
+        except (InputError, SourceError, StoreError) as error:
+            pipe.send(str(error))
+
+
+def _perform(task: Task[T], progress: Progress) -> T:
+    with Database(task.config.db) as db:
+        scorer = Scorer(task.config, Mirror(db, only_real=True).sync(), task.now)
+    if task.samples:
+        return task.work(FileHistory(task.samples), scorer, progress)
+    with PrometheusHistory(task.config.prometheus) as server:
+        return task.work(server, scorer, progress)

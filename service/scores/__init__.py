@@ -1,0 +1,1 @@
+"""Use cases that score the stored events."""

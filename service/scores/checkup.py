@@ -1,0 +1,148 @@
+"""What would make the scores wrong or misleading, before anyone trusts them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import comparable
+from alertscore.core.rules.known import KnownRule, annotated
+from alertscore.core.rules.rule import by_name
+from alertscore.core.scoring.tables import OPEN
+from alertscore.core.times import Millis, describe_duration
+from alertscore.core.wording import some
+from alertscore.service.config import Config
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.rule_files import read_rule_paths
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.scores.results import NO_COVERS, NO_RECORD, circular_notes
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.sources import grafana_annotations
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    status: Literal["ok", "warning", "error"]
+    subject: str
+    message: str
+
+
+def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Check]:
+    yield Check("ok", "config", f"{file} is valid" if file else "no file was read")
+    if not (config.prometheus.url or config.grafana.url):
+        yield Check("ok", "sources", "none was tried; --prometheus URL tries that server")
+    trials = {
+        "prometheus": (config.prometheus.url or config.signals or config.shadow.files, _prometheus),
+        "grafana": (config.grafana.url, _grafana),
+        "shadow rules": (config.shadow.files, _shadow),
+    }
+    for subject, (wanted, trial) in trials.items():
+        try:
+            yield from trial(config, now) if wanted else ()
+        except (InputError, SourceError) as error:
+            yield Check("error", subject, str(error))
+
+
+def _prometheus(config: Config, now: Millis) -> Iterator[Check]:
+    if not config.prometheus.url:
+        raise InputError("signals and shadow rules need prometheus.url")
+    with PrometheusHistory(config.prometheus) as server:
+        loaded = by_name(server.rules())
+        firing = server.instant('ALERTS{alertstate="firing"}', now)
+        yield Check(
+            "ok",
+            "prometheus",
+            f"{server.name}: {len(loaded)} rules loaded, {len(firing)} alerts firing",
+        )
+        for name, rules in loaded.items():
+            problems: list[str] = []
+            annotated(KnownRule(rule=name), rules, problems.append)
+            yield from (
+                Check("warning", name, text) for text in problems + circular_notes(config, rules)
+            )
+        for signal in config.signals:
+            try:
+                holding = len(server.instant(signal.expr, now))
+                yield Check("ok", f"signal {signal.name}", f"holds for {holding} series now")
+            except SourceError as error:
+                yield Check("error", f"signal {signal.name}", str(error))
+
+
+def _grafana(config: Config, _: Millis) -> Iterator[Check]:
+    found = len(grafana_annotations.fetch(config.grafana))
+    yield Check("ok", "grafana", f"{found} annotations are tagged {config.grafana.tag}")
+
+
+def _shadow(config: Config, _: Millis) -> Iterator[Check]:
+    rules = by_name([entry.rule for entry in read_rule_paths(config.shadow.files)])
+    yield Check("ok", "shadow rules", f"{len(rules)} read")
+
+
+def check_record(scorer: Scorer) -> Iterator[Check]:
+    inputs, now = scorer.inputs, scorer.at
+    incidents, names = inputs.record.incidents, scorer.rule_names()
+    alerts = sum(map(len, inputs.alerts.values()))
+    yield Check(
+        "ok", "database", f"{alerts:,} alerts of {len(names)} rules, {len(incidents):,} incidents"
+    )
+    if not len(incidents):
+        yield Check("warning", "incidents", NO_RECORD)
+        return
+    agreed, unscoped = np.zeros(len(incidents), dtype=bool), []
+    for name in names:
+        judgement = scorer.judge(name)
+        if judgement.settings.covers is None and inputs.record.unassigned.any():
+            unscoped.append(name)
+        agreed[[row for row, _ in judgement.agreeing.partners() if row < len(agreed)]] = True
+    if unscoped:
+        yield Check("warning", some(unscoped), NO_COVERS)
+    if alerts and not agreed.all():
+        strays = [incidents.events[row] for row in np.flatnonzero(~agreed).tolist()]
+        ignored = scorer.settings().ignore_labels
+        labels = [
+            f"{n}={v}" for i in strays for n, v in comparable(i.labels).items() if n not in ignored
+        ]
+        message = (
+            f"{len(strays)} have labels that agree with no alert's, so nothing can catch them "
+            f"({some(list(dict.fromkeys(labels)))}); correct them, or add to ignore_labels"
+        )
+        yield Check("warning", "incidents", message)
+    yield from _unshared_labels(scorer, names)
+    limit = scorer.settings().open_incident_limit
+    if forgotten := np.flatnonzero(
+        (incidents.end == OPEN) & (incidents.start + limit < now)
+    ).tolist():
+        ids = some([incidents.events[row].id for row in forgotten])
+        message = (
+            f"left open for over {describe_duration(limit)}, and cut to that; close them: {ids}"
+        )
+        yield Check("warning", "incidents", message)
+    known = {*inputs.alerts, *inputs.rules}
+    if unseen := [name for name in names if name not in known]:
+        message = "is named by an incident or the config, but never fired or loaded; misspelt?"
+        yield Check("warning", some(unseen), message)
+
+
+def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+    inputs = scorer.inputs
+    carried = {
+        n for table in inputs.alerts.values() for shape in table.label_sets.by_names for n in shape
+    }
+    meant = {"monitor_name", "monitor_group", "signal", *scorer.settings().ignore_labels}
+    for name in names:
+        if covers := scorer.settings(name).covers:
+            meant |= {matcher.name for matcher in covers.matchers}
+            if not inputs.record.responsible([], covers).any():
+                yield Check("warning", name, f"its covers, {covers.text}, fits no incident")
+    shapes = [set(shape) - meant for shape in inputs.record.incidents.label_sets.by_names]
+    if carried and (
+        unshared := sorted({n for shape in shapes if not shape & carried for n in shape})
+    ):
+        message = (
+            f"no alert has the label {some(unshared)}, so any alert matches those incidents; "
+            f"alerts have {some(sorted(carried - meant))}"
+        )
+        yield Check("warning", "incidents", message)

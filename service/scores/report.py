@@ -1,0 +1,77 @@
+"""The scores of the live rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.known import KnownRule
+from alertscore.core.scoring.listing import Listing
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.overall import Overall, matched_incidents, worst_first
+from alertscore.core.scoring.windows import Window, count
+from alertscore.core.times import Millis
+from alertscore.service.scores.results import NO_RECORD, RuleChange, RuleResult, circular_notes
+from alertscore.service.scores.scorer import Scorer
+
+
+@dataclass(frozen=True, slots=True)
+class ReportRequest:
+    length: Millis  # of the window, which ends at the scorer's time
+    rule: str | None = None  # this one alone, with its events and no figures across rules
+    events: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    window: Window
+    rules: list[RuleResult]  # worst first
+    notes: list[str]
+    overall: Overall | None
+    uncaught: list[Incident]
+    # If events were asked for. It judges a rule again, so that only one is in memory at a time.
+    listing: Callable[[str], Listing] | None
+
+
+def build_report(request: ReportRequest, scorer: Scorer) -> Report:
+    window, alone = Window.ending(scorer.at, request.length), request.rule
+    if alone is not None:
+        scorer.require(alone)
+    results, matched = [], np.zeros(len(scorer.inputs.record.incidents), dtype=bool)
+    for name in scorer.rule_names() if alone is None else [alone]:
+        judgement = scorer.judge(name)
+        results.append(live_result(scorer, judgement, window))
+        matched |= matched_incidents(judgement)
+    results.sort(key=lambda result: worst_first(result.score))
+    scores = [result.score for result in results]
+    across = scorer.overall(scores, [matched], window) if alone is None else None
+    incidents, listed = scorer.inputs.record.incidents.events, request.events or alone is not None
+    return Report(
+        window,
+        results,
+        notes=[] if all(s.events.sees_misses for s in scores) else [NO_RECORD],
+        overall=across,
+        uncaught=[incidents[row] for row in across.uncaught.tolist()] if across else [],
+        listing=(lambda name: Listing(scorer.judge(name), window)) if listed else None,
+    )
+
+
+def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleResult:
+    result = RuleResult.of(judgement, window)
+    if (known := scorer.inputs.rules.get(result.rule)) is None:
+        return result
+    notes = list(result.notes)
+    if not known.loaded:
+        notes.append("is no longer loaded; add it to exclude_rules to stop scoring it")
+    notes += circular_notes(scorer.config, known.current)
+    return replace(result, notes=notes, change=_latest_change(known, judgement, window))
+
+
+def _latest_change(known: KnownRule, judgement: Judgement, window: Window) -> RuleChange | None:
+    times = [version.at for version in known.versions[1:] if version.at <= window.end]
+    if not times or times[-1] <= window.start:
+        return None
+    start = max([times[-1] - (window.end - window.start), *times[:-1]])
+    before, since = Window(start, times[-1]), Window(times[-1], window.end)
+    return RuleChange(times[-1], count(judgement, before), count(judgement, since))

@@ -1,0 +1,52 @@
+"""One rule's scores over one window, live or replayed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from alertscore.core.promql.syntax import same_expression
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.findings import Finding, diagnose
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.windows import Counts, Score, Window, score
+from alertscore.core.times import Millis
+from alertscore.service.config import Config
+
+NO_COVERS = (
+    "has no `covers`, so it is judged against every unassigned incident, which lowers its "
+    "recall; set rules.NAME.covers, or name the responsible rules on incidents"
+)
+NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only verdicts count"
+
+
+@dataclass(frozen=True, slots=True)
+class RuleChange:
+    at: Millis
+    before: Counts
+    since: Counts
+
+
+@dataclass(frozen=True, slots=True)
+class RuleResult:
+    rule: str
+    window: Window
+    score: Score
+    settings: Settings
+    finding: Finding
+    notes: Sequence[str] = ()
+    change: RuleChange | None = None
+
+    @classmethod
+    def of(cls, judgement: Judgement, window: Window) -> "RuleResult":
+        counted = score(judgement, window)
+        notes = [NO_COVERS] if counted.unscoped else []
+        rule, settings = judgement.alerts.rule, judgement.settings
+        return cls(rule, window, counted, settings, diagnose(counted), notes)
+
+
+def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
+    return [
+        f"is judged by its own expression, the signal {signal.name}, so a good score proves nothing"
+        for signal in config.signals
+        if any(same_expression(signal.expr, rule.expr) for rule in rules)
+    ]

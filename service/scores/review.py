@@ -1,0 +1,95 @@
+"""The alerts that wait for a verdict, and finding one alert again."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.arrays import Ints, ints
+from alertscore.core.labels import Labels, agree, comparable
+from alertscore.core.record.stored import Event
+from alertscore.core.scoring.listing import JudgedAlert, Listing
+from alertscore.core.scoring.tables import UNLABELLED, AlertTable
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import MINUTE, Millis
+from alertscore.service.config import Config
+from alertscore.service.errors import NotFoundError
+from alertscore.service.scores.scoreboard import RuleCard, Scorecard
+from alertscore.service.scores.scorer import Scorer
+
+_ALERTS_PER_ROW = 80  # how many are looked at to fill a row with folded ones
+
+
+@dataclass(frozen=True, slots=True)
+class Flaps:
+    """Firings of one series, each within `grace` of the next."""
+
+    rule: str
+    first: JudgedAlert
+    end: Millis | None
+    ids: list[str]
+
+
+def waiting(card: RuleCard, everything: bool) -> Ints:
+    """The rows of the alerts with no verdict: all, or those that no incident explains."""
+    return np.flatnonzero(card.alerts.verdict == UNLABELLED) if everything else card.unexplained
+
+
+def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice) -> list[Flaps]:
+    """Some of these alerts, by rule, with the flaps folded and the newest first."""
+    folded, listings = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted], {}
+    for rule in {rule for rule, _ in folded}:
+        at = card.rules[rule].at
+        listings[rule] = Listing(Scorer(config, card.inputs, at).judge(rule), Window(0, at))
+    return [
+        Flaps(
+            rule,
+            listings[rule].alert(own[-1]),
+            listings[rule].alert(own[0]).end,
+            [str(card.rules[rule].alerts.id(row)) for row in own],
+        )
+        for rule, own in folded
+    ]
+
+
+def _fold(card: Scorecard, waiting: dict[str, Ints], most: int) -> list[tuple[str, list[int]]]:
+    names = list(waiting)
+    starts = [card.rules[name].alerts.start[waiting[name][-most:]] for name in names]
+    owner = np.repeat(np.arange(len(names)), ints([len(times) for times in starts]))
+    rows, times = (
+        np.concatenate([ints(), *parts]) for parts in ([waiting[n][-most:] for n in names], starts)
+    )
+    cutoff = np.partition(times, -most)[-most] if len(times) > most else 0
+    recent = np.flatnonzero(times >= cutoff)
+    folded: list[tuple[str, list[int]]] = []
+    latest: dict[tuple[str, int], list[int]] = {}
+    for at in recent[np.argsort(-times[recent], kind="stable")].tolist():
+        name, row = names[owner[at]], int(rows[at])
+        alerts, grace = card.rules[name].alerts, card.rules[name].settings.grace
+        flaps = latest.get(key := (name, int(alerts.series[row])))
+        if flaps is None or alerts.start[flaps[-1]] - alerts.end[row] > grace:
+            latest[key] = flaps = []
+            folded.append((name, flaps))
+        flaps.append(row)
+    return folded
+
+
+def find_alert(alerts: AlertTable, start: Millis | None, labels: Labels) -> str:
+    """The id of the alert that a notification was about."""
+    wanted, sets = comparable(labels), alerts.label_sets
+    fitting = np.array([agree(wanted, sets.comparable(n)) for n in range(len(sets))], dtype=bool)
+    fits = fitting[alerts.series]
+    if start is not None:  # a replica's or a restarted server's start lies inside the merged alert
+        fits &= (alerts.start <= start + MINUTE) & (alerts.end >= start)
+    if not len(rows := np.flatnonzero(fits)):
+        raise NotFoundError("that alert has not arrived here yet; reload in a minute")
+    return str(alerts.id(rows[-1 if start is None else np.argmin(abs(alerts.start[rows] - start))]))
+
+
+def judged_alert(scorer: Scorer, event: Event) -> JudgedAlert:
+    if event.rule is None:
+        raise NotFoundError("that id is not an alert's")
+    judgement = replace(scorer, at=max(scorer.at, event.start)).judge(event.rule)
+    rows = np.flatnonzero(judgement.alerts.ids == np.uint64(int(event.id, 16))).tolist()
+    if not rows:
+        raise NotFoundError("that alert has just been removed")
+    return Listing(judgement, Window(0, judgement.at)).alert(rows[0])

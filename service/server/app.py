@@ -1,0 +1,72 @@
+"""The routes put together, and how each kind of failure is answered."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from alertscore.core.errors import InputError
+from alertscore.service.api import record, runs, scores, webhooks
+from alertscore.service.api.common import Json
+from alertscore.service.api.guard import Guard
+from alertscore.service.errors import BusyError, NotFoundError, StoreError
+from alertscore.service.formats.fields import FieldError, explain
+from alertscore.service.runtime.service import Service
+from alertscore.service.sources.delivery import SignatureError
+from alertscore.service.sources.registry import RECEIVERS
+from alertscore.service.web import incidents, reference, replay, review
+from alertscore.service.web import scores as score_pages
+from alertscore.service.web.common import html
+
+_STATUS: dict[type[Exception], int] = {
+    InputError: 422,
+    SignatureError: 401,
+    NotFoundError: 404,
+    BusyError: 429,
+    StoreError: 503,  # a 5xx is what makes senders try again
+}
+
+
+def create_app(service: Service) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from another host.
+    app = FastAPI(title="alertscore", version=version("alertscore"), docs_url=None, redoc_url=None)
+    app.state.service, app.state.batcher = service, webhooks.WebhookBatcher(service)
+    for module in (webhooks, scores, record, runs):
+        app.include_router(module.router)
+    for pages in (score_pages, review, incidents, replay, reference):
+        app.include_router(pages.router)
+    for kind in (*_STATUS, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _answer)
+
+    sources = {receiver.path: name for name, receiver in RECEIVERS.items()} | {record.PATH: "api"}
+
+    def count_refusal(path: str) -> None:
+        if path in sources:
+            service.health.refused.labels(sources[path]).inc()
+
+    app.add_middleware(Guard, config=service.config, on_refusal=count_refusal)
+    return app
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        field, problem = explain(error.errors()[0])
+        error = FieldError("", field.partition(".")[2], problem)
+    headers: Any = {"Retry-After": "5"} if isinstance(error, StoreError | BusyError) else None
+    if isinstance(error, HTTPException):
+        status, text, headers = error.status_code, error.detail, error.headers
+    else:
+        status, text = next(n for kind, n in _STATUS.items() if isinstance(error, kind)), str(error)
+    if "text/html" in request.headers.get("accept", "") and request.url.path.count("/") == 1:
+        return html(request.app.state.service, "error.html", status, message=text)
+    body: dict[str, Any] = {"error": _printable(text)}
+    if isinstance(error, FieldError):
+        body |= {"index": error.event, "field": _printable(error.field) or None}
+    return Json(body, status, headers)
+
+
+def _printable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,111 @@
+"""What every source is given, and helpers for reading it."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.times import LATEST, Millis, format_time, from_datetime
+from alertscore.service.config import Assignment, Config, Webhook
+from alertscore.service.formats.fields import (
+    MAX_TEXT,
+    FieldError,
+    checked,
+    explain,
+    pairs,
+)
+from alertscore.service.formats.reports import IncidentReport
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+class SignatureError(Exception):
+    """The request is not signed with the configured secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """One request from a sender."""
+
+    source: str
+    body: bytes
+    config: Config
+    now: Millis
+    headers: Mapping[str, str] = field(default_factory=dict)
+    query: Sequence[tuple[str, str]] = ()
+
+    @property
+    def webhook(self) -> Webhook:
+        return next(
+            (hook for name, hook in self.config.webhooks.items() if name == self.source), Webhook()
+        )
+
+    def parse(self, model: type[Body]) -> Body:
+        try:
+            return model.model_validate_json(self.body.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            raise FieldError("the body", *explain(error.errors()[0])) from None
+
+    def check_signature(self, offered: Iterable[str], prefix: bytes = b"") -> None:
+        """HMAC-SHA256 in hex, where a secret is set. Any one of several may match."""
+        if (secret := self.webhook.secret) is not None:
+            key = secret.get_secret_value().encode()
+            expected = hmac.new(key, prefix + self.body, hashlib.sha256).hexdigest().encode()
+            if not any(hmac.compare_digest(text.strip().encode(), expected) for text in offered):
+                raise SignatureError(f"the signature does not match webhooks.{self.source}.secret")
+
+    def incident(self, start: Millis, **fields: Any) -> IncidentReport:
+        """With the labels and rules that the config and the URL add."""
+        from_url = Assignment.model_construct(
+            labels=pairs(value for name, value in self.query if name == "label"),
+            rules=[value for name, value in self.query if name == "rule"],
+        )
+        for name, _ in self.query:
+            if name not in ("label", "rule"):
+                raise InputError(
+                    f"the URL's {quoted(name)} is unknown; use label=NAME=VALUE or rule=NAME"
+                )
+        return incident(start, [self.webhook, from_url], **fields)
+
+
+def incident(
+    start: Millis, additions: Sequence[Assignment], end: Millis | None = None, **fields: Any
+) -> IncidentReport:
+    labels, rules = dict(fields.get("labels", {})), list(fields.get("rules", []))
+    for addition in additions:
+        labels |= addition.labels
+        rules += addition.rules
+    fields |= {
+        "start": format_time(start),
+        "end": format_time(end),
+        "title": fields["title"][:MAX_TEXT],
+    }
+    fields |= {"labels": labels, "rules": list(dict.fromkeys(rules))}
+    return checked(lambda: IncidentReport.model_validate(fields), "the incident")
+
+
+def from_tags(tags: Iterable[str]) -> dict[str, Any]:
+    """`kind:disk` or `kind=disk` is a label, `prod` is prod=true, `rule:NAME` names a rule."""
+    labels, rules = {}, []
+    for tag in tags:
+        name, _, value = tag.partition("=" if "=" in tag else ":")
+        if name.strip() == "rule" and value.strip():
+            rules.append(value.strip())
+        elif name.strip():
+            labels[name.strip()] = value.strip() or "true"
+    return {"labels": labels, "rules": rules}
+
+
+def instant(moment: datetime | None, name: str) -> Millis | None:
+    """None also for Go's zero time, which senders use for "not yet"."""
+    if moment is None or moment.year == 1:
+        return None
+    time = from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    if not 0 <= time < LATEST:
+        raise InputError(f"{name}: must be between the years 1970 and 2199")
+    return time

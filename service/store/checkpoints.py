@@ -1,0 +1,25 @@
+"""Small values by name. A source's place is saved with its events, so neither outruns the other."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from alertscore.service.store.database import Database, Transaction, to_json
+from alertscore.service.store.schema import checkpoints
+
+
+def get(db: Database, name: str) -> Any:
+    with db.read() as connection:
+        return read(connection, name)
+
+
+def read(connection: sa.Connection, name: str) -> Any:
+    text = connection.execute(
+        sa.select(checkpoints.c.value).where(checkpoints.c.name == name)
+    ).scalar()
+    return None if text is None else json.loads(text)
+
+
+def put(tx: Transaction, name: str, value: object) -> None:
+    tx.upsert(checkpoints, [{"name": name, "value": to_json(value)}])

@@ -1,0 +1,57 @@
+"""Loading and saving event rows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import asdict
+
+from alertscore.core.record.stored import Event
+from alertscore.service.store.database import Transaction, batches, to_json
+from alertscore.service.store.schema import events
+
+_FIELDS = Event.__struct_fields__
+_VALUES = sa.bindparam("values", expanding=True)  # type: ignore[var-annotated]
+
+SELECT_EVENTS = sa.select(*(events.c[name] for name in _FIELDS))
+# For most events the key is the id, so only the others are in the index of keys.
+REKEYED = SELECT_EVENTS.where(events.c.key != events.c.id)
+
+_BY_ID = SELECT_EVENTS.where(events.c.id.in_(_VALUES))
+_BY_KEY = REKEYED.where(events.c.key.in_(_VALUES))
+
+
+def to_event(row: sa.Row[Any]) -> Event:
+    data = dict(zip(_FIELDS, row, strict=True))
+    data["labels"] = msgspec.json.decode(data["labels"])
+    for name in ("rules", "corrected"):
+        data[name] = tuple(msgspec.json.decode(data[name]))
+    return Event(**data)
+
+
+def load(connection: sa.Connection, ids: Iterable[str]) -> list[Event]:
+    return _load(connection, _BY_ID, set(ids))
+
+
+def load_keyed(connection: sa.Connection, keys: Iterable[str]) -> list[Event]:
+    keys = set(keys)
+    return [e for e in load(connection, keys) if e.key == e.id] + _load(connection, _BY_KEY, keys)
+
+
+def save(tx: Transaction, changed: Iterable[Event]) -> None:
+    for batch in batches(changed):
+        rows = [asdict(event) for event in batch]
+        for row in rows:
+            row["revision"] = tx.revision
+            for name in ("labels", "rules", "corrected"):
+                row[name] = to_json(row[name])
+        tx.upsert(events, rows)
+
+
+def _load(connection: sa.Connection, query: sa.Select[Any], values: set[str]) -> list[Event]:
+    return [
+        to_event(row)
+        for batch in batches(values)
+        for row in connection.execute(query, {"values": batch}).all()
+    ]

@@ -1,0 +1,1 @@
+"""Use cases that search for a better rule, or score any detector."""

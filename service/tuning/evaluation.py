@@ -1,0 +1,161 @@
+"""From a detector's table to its statistics."""
+
+import re
+from dataclasses import dataclass, field
+from math import isfinite
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Floats, Ints
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.replay.forecast import ForecastErrors, errors
+from alertscore.core.tuning import evaluate
+from alertscore.core.tuning.splitters import Splitter, assign_folds
+from alertscore.service.formats.table import NumberReader, Table
+from alertscore.service.formats.text import Document
+
+_TRUTH = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "real"), True)
+_TRUTH |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "noise"), False)
+_SPLITTERS: tuple[Splitter, ...] = ("row", "group", "stratified-group")
+_MAX_FOLDS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationRequest:
+    columns: dict[str, str | None]  # by role; a column named as its role is found unasked
+    threshold: float = 0.5
+    positive: str | None = None
+    folds: int | None = None
+
+
+@dataclass(slots=True)
+class Evaluation:
+    """Each part is there if the table has the column for it."""
+
+    rows: int
+    detection: evaluate.Detection | None = None
+    splits: dict[str, evaluate.OutOfFold] = field(default_factory=dict)
+    classification: evaluate.Classification | None = None
+    regression: ForecastErrors | None = None
+
+
+class _Columns:
+    def __init__(self, document: Document, asked: dict[str, str | None]) -> None:
+        label = (asked["label"] or "label").lower()
+        self._table = Table.find(
+            document,
+            lambda names: label in names and len(names) > 1,
+            f"a column called {label}, or --label",
+        )
+        self._rows = list(self._table.rows())
+        if not self._rows:
+            raise InputError(f"{document.name}: holds no rows")
+        names = self._table.names
+        for name in filter(None, asked.values()):
+            if name.lower() not in names:
+                raise InputError(
+                    f"{document.name}: has no column {quoted(name)}; {suggest(name, names)}"
+                )
+        wanted = {role: (name or role).lower() for role, name in asked.items()}
+        taken = {name.lower() for name in asked.values() if name}
+        self.at = {
+            role: names.index(n)
+            for role, n in wanted.items()
+            if n in names and (asked[role] or n not in taken)
+        }
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def texts(self, role: str) -> list[str]:
+        cells = [row[self.at[role]] for _, row in self._rows]
+        if "" in cells:
+            raise self._error(role, cells.index(""), "is empty; fill it in or remove the row")
+        return cells
+
+    def codes(self, role: str) -> Ints | None:
+        return np.unique(self.texts(role), return_inverse=True)[1] if role in self.at else None
+
+    def numbers(self, role: str) -> Floats:
+        cells, values = self.texts(role), []
+        reader = NumberReader(cells, self._table.separator)
+        for number, cell in enumerate(cells):
+            try:
+                values.append(reader.read(cell))
+            except InputError as error:
+                raise self._error(role, number, str(error)) from None
+            if not isfinite(values[-1]):
+                raise self._error(role, number, f"{quoted(cell)} is not a finite number")
+        return np.array(values)
+
+    def classes(self) -> list[list[str]]:
+        """One spelling for each class: pandas writes 1 in one column and 1.0 in the next."""
+        columns = [[cell.lower() for cell in self.texts(role)] for role in ("label", "predicted")]
+        if all(cell in _TRUTH for column in columns for cell in column):
+            return [[str(int(_TRUTH[cell])) for cell in column] for column in columns]
+        return [[re.sub(r"^(-?\d+)[.,]0$", r"\1", cell) for cell in column] for column in columns]
+
+    def truth(self, positive: str | None) -> Flags:
+        cells = [cell.lower() for cell in self.texts("label")]
+        if positive is not None:
+            if positive.lower() not in cells:
+                raise InputError(f"no label is {quoted(positive)}; {suggest(positive, set(cells))}")
+            return np.array([cell == positive.lower() for cell in cells])
+        for number, cell in enumerate(cells):
+            if cell not in _TRUTH:
+                raise self._error(
+                    "label",
+                    number,
+                    f"{quoted(cell)} is neither 0 nor 1; name the positive one with --positive",
+                )
+        return np.array([_TRUTH[cell] for cell in cells])
+
+    def _error(self, role: str, row: int, problem: str) -> InputError:
+        where = self._table.document.at(self._rows[row][0])
+        return InputError(f"{where}: {self._table.header[self.at[role]]}: {problem}")
+
+
+def run_evaluation(document: Document, asked: EvaluationRequest) -> Evaluation:
+    columns = _Columns(document, asked.columns)
+    if not columns.at.keys() & {"score", "predicted", "forecast"}:
+        raise InputError(
+            f"{document.name}: has no column called score; name one "
+            "with --score, --predicted or --forecast"
+        )
+    if not isfinite(asked.threshold):
+        raise InputError("--threshold must be a finite number")
+    result = Evaluation(len(columns))
+    if "score" in columns.at:
+        positive, scores, groups = (
+            columns.truth(asked.positive),
+            columns.numbers("score"),
+            columns.codes("group"),
+        )
+        result.detection = evaluate.binary(positive, scores, asked.threshold, groups)
+        folds: dict[str, Ints] = {}
+        if groups is not None:
+            count = int(groups.max()) + 1
+            if count < (asked.folds or 2):
+                raise InputError(
+                    f"there are {count} groups, too few for {asked.folds or 2} folds; "
+                    "lower --folds, or group by another column"
+                )
+            folds = {
+                name: assign_folds(name, positive, groups, asked.folds or min(5, count))
+                for name in _SPLITTERS
+            }
+        if (own := columns.codes("fold")) is not None:
+            if not 1 <= own.max() < _MAX_FOLDS:
+                raise InputError(
+                    f"the fold column must hold between 2 and {_MAX_FOLDS:,} different values"
+                )
+            folds["own"] = own
+        if folds:
+            result.splits = {
+                name: evaluate.out_of_fold(positive, scores, groups, f) for name, f in folds.items()
+            }
+    if "predicted" in columns.at:
+        result.classification = evaluate.per_class(*columns.classes())
+    if "forecast" in columns.at:
+        result.regression = errors(columns.numbers("label"), columns.numbers("forecast"))
+    return result

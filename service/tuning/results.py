@@ -1,0 +1,92 @@
+"""What a tuning found."""
+
+from dataclasses import dataclass
+from math import isfinite
+from statistics import fmean, stdev
+
+from alertscore.core.arrays import Floats
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.figures import Interval
+from alertscore.core.scoring.windows import Window
+from alertscore.core.tuning.curves import Curves
+from alertscore.core.tuning.objectives import Objective
+from alertscore.core.tuning.sweep import Candidate, Trial
+from alertscore.core.tuning.validation import Advice, HeldOut
+from alertscore.service.formats.text import Document
+from alertscore.service.replay.results import RuleReplay
+from alertscore.service.tuning.plan import Target
+
+
+@dataclass(frozen=True, slots=True)
+class FoldSide:
+    window: Window
+    size: int  # series × steps
+    groups: int | None
+    incidents: int
+    positive_rate: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class FoldResult:
+    train: FoldSide
+    test: FoldSide
+    overlap: int
+    chosen: Candidate
+    trial: Trial  # on the test part
+
+
+@dataclass(frozen=True, slots=True)
+class Validation:
+    folds: list[FoldResult]
+    tuned: HeldOut
+    current: HeldOut
+    gain: Interval | None
+
+
+@dataclass(frozen=True, slots=True)
+class Recommendation:
+    action: Advice
+    reason: str
+    rule: Rule  # the best, recommended or not
+    edit: tuple[Document, str] | None  # its file with the new text, if it differs and has one
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TuningResult:
+    target: Target
+    window: Window
+    objective: Objective
+    split: str
+    trials: dict[Candidate, Trial]  # in sample
+    best: Candidate
+    never_fires: Trial
+    always_fires: Trial
+    validation: Validation
+    recommendation: Recommendation
+    curves: Curves | None
+    timeline: RuleReplay | None  # the best beside the current rule, if a chart was asked for
+    notes: list[str]
+
+    def score(self, sums: Floats) -> float | None:
+        return value if isfinite(value := float(self.objective.score(sums))) else None
+
+    def meets_limits(self, trial: Trial) -> bool:
+        objective = self.objective
+        return objective.is_quick_enough(trial.detection) and objective.is_within_budget(trial.sums)
+
+    @property
+    def optimism(self) -> float | None:
+        """How much better the best looks in sample than the tuning did held out."""
+        held_out = self.score(self.validation.tuned.sums)
+        in_sample = self.score(self.trials[self.best].sums)
+        if held_out is None or in_sample is None:
+            return None
+        return (in_sample - held_out) * (-1 if self.objective.kind == "cost" else 1)
+
+    @property
+    def fold_scores(self) -> tuple[float | None, float | None]:
+        """Their mean and standard deviation."""
+        scores = [
+            s for fold in self.validation.folds if (s := self.score(fold.trial.sums)) is not None
+        ]
+        return fmean(scores) if scores else None, stdev(scores) if scores[1:] else None

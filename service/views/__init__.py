@@ -1,1 +1,0 @@
-"""Results as people read them: in a terminal, or as Markdown."""

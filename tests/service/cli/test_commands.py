@@ -1,0 +1,183 @@
+import os
+import subprocess
+
+import pytest
+
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import DAY, HOUR
+from alertscore.service import clock
+from alertscore.service.sources import loaded_rules
+from tests.support.data import T0, alert, at, cells, incident
+from tests.support.servers import ALERTSCORE
+
+
+@pytest.fixture(autouse=True)
+def _a_day_in(monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + DAY)
+
+
+def test_the_record_is_kept_from_the_terminal_while_the_service_runs(app, cli):
+    def run(*words, **flags):
+        return cli(*words, db=app.config.db, format="json", **flags).json["events"]
+
+    app.post(
+        *(
+            alert(n, n + 1, labels={"instance": h})
+            for n, h in ((100, "a:1"), (200, "a:1"), (300, "b"), (1325, "a:1"))
+        )
+    )
+    (added,) = run("incident", "add", "NAS down", start="2h ago", label="instance=a", rule="R")
+    assert run("incident", "list", open=True) == [added]
+    assert run("incident", "close", end="90m ago")[0]["end"] == at(1350)
+    run("maintenance", "add", start=at(290), end=at(310))
+    run("label", "real", app.events()[0]["id"])
+    assert (
+        len(run("label", "noise", rule="R", label="instance=a", end="10h ago", dry_run=True)) == 1
+    )
+    assert cells(app.report()["R"]) == (2, 1, 0)
+    run("label", "ignore", rule="R", end="10h ago")
+    assert [e["verdict"] for e in app.events(type="alert")] == ["real", "ignore", "ignore", None]
+    (other,) = run("incident", "add", "Same outage", start="115m ago", end="80m ago")
+    assert run("incident", "merge", added["id"], other["id"])[0]["merged_into"] == added["id"]
+    assert app.metric("confusion_events", cell="tp", window="1d") == 2
+    run("incident", "dismiss", added["id"])
+    assert cells(app.report()["R"]) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("label noise", "give either"),
+        ("label noise nope", "no event 'nope'"),
+        ("incident close", "0 are open"),
+        ("incident add --label oops", "NAME=VALUE"),
+        ("report --window 30", "--window: '30' is not a duration"),
+        ("report --rule r", "no rule 'r'"),
+        ("report --db e.json", "not a database"),
+        ("import missing.csv", "cannot be read"),
+        ("export --db other.db", "no database"),
+        ("export no/such/folder.csv", "No such file"),
+        ("export e.json", "already exists"),
+        ("export alertscore.db --format csv --force", "the database itself"),
+        ("backup e.json", "already exists"),
+        ("replay e.json", "one source of history"),
+        ("poll", "nothing to read"),
+    ],
+)
+def test_mistakes_end_with_status_2_and_a_remedy(cli, write, words, message):
+    cli("import", write("e.json", [alert(1)]))
+    assert message in cli(*words.split(), status=2).err
+
+
+def test_the_table_puts_the_worst_first_with_counts_and_no_control_codes(cli, write):
+    noisy = "[red]Noisy\x1b[2J"
+    cli(
+        "import",
+        write(
+            "e.json",
+            [
+                incident(100, 110),
+                alert(101, 110, "Good"),
+                *(alert(n, n + 1, noisy) for n in (102, 300, 400, 500)),
+            ],
+        ),
+    )
+    text = cli("report").out
+    assert text.index("[red]Noisy") < text.index("Good") and "\x1b" not in text
+    assert "0.25 1/4 (0.05–0.70)" in text and "fewer than 10 incidents" in text
+    assert "1m after it began" in cli("report", rule="Good").out
+
+
+def test_loaded_rules_are_scored_from_when_they_appeared_and_changes_are_dated(app):
+    def load(hours, *rules):
+        loaded_rules.save(app.db, rules, T0 + hours * HOUR, known_since=T0)
+
+    quiet = Rule(
+        name="Quiet", expr="q > 1", annotations={"covers": 'kind="disk"', "alertscore_lead": "bad"}
+    )
+    load(1, Rule(name="R", expr="x > 1", annotations={"lead": "1h"}), quiet)
+    load(
+        10,
+        Rule(name="R", expr="x > 2", annotations={"lead": "1h"}),
+        quiet,
+        Rule(name="Late", expr="y"),
+    )
+    app.post(incident(-500, -490), incident(100, 110, labels={"kind": "disk"}), incident(900, 910))
+    app.post(*(alert(n, n + 1) for n in (50, 300, 400, 850)))
+    found = app.report()
+    assert {name: cells(entry) for name, entry in found.items()} == {
+        "R": (2, 2, 0),
+        "Quiet": (0, 0, 1),
+        "Late": (0, 0, 1),
+    }
+    change = found["R"]["change"]
+    assert (change["at"], cells(change["before"]), cells(change["since"])) == (
+        at(600),
+        (1, 2, 0),
+        (1, 0, 0),
+    )
+
+
+def test_check_points_out_what_misleads(cli, write):
+    def warnings():
+        return " ".join(
+            c["message"]
+            for c in cli("check", format="json").json["checks"]
+            if c["status"] == "warning"
+        )
+
+    cli("import", write("e.json", [alert(1, labels={"instance": "nas:9100"})]))
+    assert "no incident is recorded" in warnings()
+    cli(
+        "import",
+        write(
+            "e.json",
+            [
+                incident(-900, id="forgotten", labels={"instance": "nas.lan"}),
+                incident(5, 6, rules=["Typo"]),
+            ],
+        ),
+    )
+    assert all(
+        text in warnings()
+        for text in (
+            "no `covers`",
+            "1 have labels",
+            "instance=nas.lan",
+            "close them: forgotten",
+            "misspelt",
+        )
+    )
+
+
+def test_an_alert_from_before_its_rule_was_seen_keeps_its_catch(app):
+    app.post(incident(100, 130), alert(105, 130))
+    loaded_rules.save(app.db, [Rule(name="R", expr="x")], T0 + DAY, known_since=T0 + 9 * HOUR)
+    assert cells(app.report()["R"]) == (1, 0, 0)
+
+
+def test_output_is_utf8_in_any_locale(cli, write):
+    cli("import", write("e.json", [alert(1, rule="Café")]))
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "Café".encode() in subprocess.check_output([*ALERTSCORE, "export"], env=ascii_only)
+
+
+def test_the_usual_config_file_is_read_and_check_names_what_fits_nothing(cli, write):
+    cli(
+        "import",
+        write(
+            "e.json", [alert(1, labels={"instance": "pi"}), incident(5, 6, labels={"host": "nas"})]
+        ),
+    )
+    assert "no file was read" in cli("check").out
+    write("alertscore.yml", {"rules": {"R": {"covers": 'kind="disk"'}}})
+    text = cli("check").out
+    assert all(
+        part in text
+        for part in ("alertscore.yml is valid", "fits no incident", "no alert has the label host")
+    )
+
+
+def test_calling_a_catch_noise_is_pointed_out(cli, write):
+    cli("import", write("e.json", [incident(100, 110), alert(101, 110), alert(500, 510)]))
+    assert "1 of these had matched an incident" in cli("label", "noise", rule="R").out

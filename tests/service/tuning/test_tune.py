@@ -1,0 +1,337 @@
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import promql_parser as promql
+import pytest
+from sklearn import metrics
+
+from alertscore.core.promql.syntax import find, parse
+from alertscore.core.promql.threshold import constant, find_thresholds
+from alertscore.core.tuning.curves import Curves
+from alertscore.core.tuning.sweep import Candidate
+from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_files import read_rule_paths, read_rules
+from alertscore.service.formats.text import Document
+from alertscore.service.tuning.plan import find_target
+from tests.support import servers
+from tests.support.data import cells, incident, metrics_csv, rule, rule_file, samples, shared
+
+HOSTS = [f"h{n}" for n in range(6)]
+RULES = """\
+# Ours.
+groups:
+  - name: g
+    rules:
+      - alert: R   # noisy
+        expr: |
+          x{job!="60"}
+            > 60  # was 60
+        labels: {page: "60"}
+"""
+
+
+def planted(seed=0):
+    """Only a threshold in the 80s with `for` over 3m tells incidents from both kinds of noise."""
+    random, series, incidents = np.random.default_rng(seed), {}, []
+    for number, host in enumerate(HOSTS):
+        values = random.uniform(20, 40, 4000).round(1)
+        for first in range(100 + 150 * number, 3800, 950):
+            values[first : first + 9] = 90
+            values[first + 200 : first + 260] = 80
+            values[first + 400 : first + 404] = 99
+            incidents.append(incident(first, first + 9, labels={"instance": host}))
+        series[host] = values.tolist()
+    return series, incidents
+
+
+@pytest.fixture
+def tune(cli, write):
+    def run(data=None, rules=RULES, **flags):
+        series, incidents = data or planted()
+        files = {
+            "metrics": write("m.csv", metrics_csv(series)),
+            "incidents": write("i.json", incidents),
+        }
+        result = cli(
+            "tune", write("rules.yml", rules), **files | {"rule": "R", "format": "json"} | flags
+        )
+        return result if "status" in flags or "format" in flags else result.json
+
+    return run
+
+
+def settings(candidate):
+    return candidate["threshold"], candidate["for_seconds"]
+
+
+@pytest.mark.parametrize("split", ["time", "group", "stratified-group"])
+def test_a_planted_rule_is_found_recommended_and_written(tune, split):
+    result = tune(split=split, write=True)
+    assert (settings(result["best"]), result["recommendation"]["action"]) == ((80, 300), "change")
+    assert result["held_out"]["f1"] == 1 > result["current_held_out"]["f1_interval"][1]
+    assert "tie for best, with thresholds from 80 to 85" in result["notes"][0]
+    assert [fold["overlap"] for fold in result["folds"]] == [0] * (4 if split == "time" else 5)
+    assert cells(result["held_out"]) == tuple(
+        map(sum, zip(*map(cells, result["folds"]), strict=True))
+    )
+    assert (cells(result["never_fires"]), cells(result["always_fires"])) == ((0, 0, 24), (0, 6, 24))
+    assert Path("rules.yml").read_text() == RULES.replace(
+        "> 60  # was 60\n", "> 80  # was 60\n        for: 5m\n"
+    )
+
+
+def test_random_incidents_rarely_bring_a_recommendation(tune):
+    changes = 0
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        series = {
+            h: (50 + 4 * np.convolve(random.normal(size=2500), np.ones(12), "same"))
+            .round()
+            .tolist()
+            for h in HOSTS[:2]
+        }
+        incidents = [
+            incident(int(n), int(n) + 15, labels={"instance": HOSTS[n % 2]})
+            for n in random.integers(2400, size=14)
+        ]
+        current = rule_file(rule(f"x > {(60, 75, 95)[seed % 3]}"))
+        result = tune((series, incidents), current, thresholds="55,65,75,85", for_="0s,5m")
+        changes += result["recommendation"]["action"] == "change"
+    assert changes <= 3
+
+
+def test_real_hosts_that_no_one_threshold_suits(cli):
+    nab = shared("data/nab")
+    for split in ("time", "group"):
+        text = cli(
+            "tune",
+            nab / "cpu-rules.yml",
+            rule="CpuHigh",
+            metrics=nab / "cpu.csv",
+            incidents=nab / "cpu-incidents.csv",
+            split=split,
+        ).out
+        assert "Keep your rule: even tuned" in text and text.index("Held out") < text.index(
+            "In sample"
+        )
+
+
+@pytest.mark.parametrize(
+    "expr",
+    ["x > 60", "(-60 > -x) unless on(instance) off", "x > 60 or off", "count(x > 60)", "x == 90"],
+)
+def test_each_candidate_counts_as_a_replay_of_it(cli, write, tmp_path, expr):
+    series, incidents = planted()
+    data = {f'x{{instance="{host}"}}': samples(values) for host, values in series.items()}
+    data['off{instance="h1"}'] = samples([1] * 900, start=1000)
+    sign = "-" if "-" in expr else ""
+    grid = {} if "==" in expr else {"thresholds": f"{sign}85,{sign}95"}
+    namesake = rule("x > 98", labels={"severity": "page"})
+    with servers.prometheus(tmp_path / "p", data) as server:
+        source = {
+            "prometheus": server.url,
+            "incidents": write("i.json", incidents),
+            "format": "json",
+        }
+        file = write("rules.yml", rule_file(rule(expr), namesake))
+        result = cli(
+            "tune", file, pick=1, for_="0s,5m", keep_firing_for="0s,4h", folds=2, **grid, **source
+        ).json
+
+        def replayed(candidate, span):
+            changed = (
+                expr
+                if candidate["threshold"] is None
+                else expr.replace(f"{sign}60", f"{candidate['threshold']:g}")
+            )
+            durations = {
+                key: f"{candidate[key + '_seconds']}s" for key in ("for", "keep_firing_for")
+            }
+            file = write("candidate.yml", rule_file(rule(changed, **durations), namesake))
+            entry = cli("replay", file, start=span["start"], end=span["end"], **source).json[
+                "rules"
+            ][0]
+            return cells(entry), entry["time"]
+
+        for candidate in result["candidates"]:
+            assert (cells(candidate), candidate["time"]) == replayed(candidate, result)
+        assert len(result["candidates"]) == (4 if "==" in expr else 9)
+
+
+def test_no_choice_sees_its_test_part(tune):
+    series, incidents = planted()
+    before = tune((series, incidents))
+    changed = {
+        host: values[:3300] + [v * 77.7 for v in values[3300:]] for host, values in series.items()
+    }
+    after = tune((changed, incidents))
+    early = [
+        n
+        for n, fold in enumerate(before["folds"])
+        if fold["train"]["end"] < incident(3300)["start"]
+    ]
+    assert len(early) == 4 and before["candidates"] != after["candidates"]
+    assert [fold["chosen"] for fold in before["folds"]] == [
+        fold["chosen"] for fold in after["folds"]
+    ]
+    assert all(fold["train"]["end"] < fold["test"]["start"] for fold in before["folds"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({}, (95, 0)),
+        ({"beta": 3}, (70, 0)),
+        ({"miss_cost": 20}, (70, 0)),
+        ({"page_cost": 10}, (95, 0)),
+        ({"budget": 5}, (95, 0)),
+        ({"budget": 99}, (70, 0)),
+        ({"beta": 3, "max_detection": "1m", "for_": "2m,0s"}, (70, 0)),
+    ],
+)
+def test_the_cost_of_being_wrong_picks_the_winner(tune, flags, expected):
+    values, incidents = [10] * 6000, []
+    for number, first in enumerate(range(100, 5900, 200)):
+        values[first : first + 5] = [99 if number % 5 == 0 else 80] * 5
+        incidents += [incident(first, first + 5)] * (number % 5 == 0 or number in (1, 2))
+    result = tune(
+        ({"a": values}, incidents),
+        rule_file(rule("x > 70")),
+        **{"thresholds": "70,95", "for_": "0s"} | flags,
+    )
+    assert settings(result["best"]) == expected
+    assert [c["events"]["tp"] for c in result["front"]] == [6, 8]
+
+
+def test_few_incidents_are_an_answer_and_nothing_is_written(tune):
+    series, incidents = planted()
+    for count in (0, 1, 3):
+        result = tune((series, incidents[:count]), write=True, html="page.html")
+        assert result["recommendation"]["action"] == "too few incidents"
+    assert Path("rules.yml").read_text() == RULES
+    assert "Too few incidents" in tune((series, []), format="table").out
+
+
+def test_groups_that_share_an_incident_stay_together(tune):
+    series, incidents = planted()
+    result = tune((series, incidents), split="group", folds=6)
+    assert [fold["test"]["groups"] for fold in result["folds"]] == [1] * 6
+    error = tune(
+        (series, [*incidents, incident(50, 55, title="power cut")]), split="group", status=2
+    ).err
+    assert "too few" in error and "'power cut' tie groups together" in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ({"group_by": "instanse"}, "did you mean 'instance'"),
+        ({"split": "group", "folds": 9}, "use --folds 6"),
+        ({"rule": "r1"}, "no alerting rule"),
+        ({"for_": "5"}, "--for: '5' is not a duration"),
+        ({"thresholds": "nan"}, "--thresholds"),
+        ({"beta": 2, "budget": 1}, "one objective"),
+        ({"thresholds": ",".join(map(str, range(5000)))}, "limits.tune_candidates"),
+        ({"rules": rule_file(rule("x > 1 or x < 0"))}, "--pick (1: x > 1; 2: x < 0)"),
+    ],
+)
+def test_what_cannot_be_tuned_says_what_to_do(tune, flags, words):
+    assert words in tune(status=2, **flags).err
+
+
+def test_the_public_rules_can_be_tuned_and_rewritten(write):
+    promtool, rewritten, comparing = servers.program("promtool"), [], 0
+    for entry in read_rule_paths([shared("data/public-rules")]):
+        nodes = find(parse(entry.rule.expr), promql.BinaryExpr)
+        if any(
+            str(n.op)[0] in "<>" and (constant(n.lhs), constant(n.rhs)).count(None) == 1
+            for n in nodes
+        ):
+            comparing += 1
+            threshold = find_target([entry.rule], 1, []).threshold
+            text = rewrite(
+                entry,
+                threshold,
+                Candidate(threshold.with_value(12345.5), 12345.5, 7 * 60_000, 9 * 60_000),
+            )
+            old, new = entry.document.text.splitlines(), text.splitlines()
+            assert len(set(new) - set(old)) == 3 and "12345.5" in text
+            rewritten.append(write(f"{comparing}.yml", text))
+    assert comparing > 100
+    subprocess.run([promtool, "check", "rules", *rewritten], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "- alert: R\r\n  for: '1m' # c\r\n  expr: x > 5\r\n",
+            "- alert: R\r\n  for: '5m' # c\r\n  expr: x > 9\r\n",
+        ),
+        (
+            "- alert: R\n  expr: >-\n    x5 * 5 >\n    2 *\n    5\n\n# end",
+            "- alert: R\n  expr: >-\n    x5 * 5 >\n    9\n  for: 5m\n\n# end",
+        ),
+        (
+            '[{"alert": "R", "expr": "x{a=\\"5\\"} > 5"}]',
+            '[{"alert": "R", "expr": "x{a=\\"5\\"} > 9", "for": "5m"}]',
+        ),
+        ("- alert: Ü💾\n  expr: 5 < x", "- alert: Ü💾\n  expr: 9 < x\n  for: 5m"),
+    ],
+)
+def test_a_rewrite_changes_only_the_numbers(before, after):
+    (entry,) = read_rules(Document("f", before))
+    (threshold,) = find_thresholds(entry.rule.expr)
+    assert rewrite(entry, threshold, Candidate(threshold.with_value(9), 9, 300_000, 0)) == after
+
+
+def test_an_aliased_expression_is_left_alone(tune):
+    rules = "- {alert: S, expr: &e x > 60}\n- {alert: R, expr: *e}\n"
+    assert "alias" in json.loads(tune(rules=rules, write=True, status=2).out)["notes"][-1]
+    assert Path("rules.yml").read_text() == rules
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_curves_equal_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    positive = random.random(500) < 0.1
+    scores = (random.normal(size=500) + positive).round(seed)
+    curves = Curves.of(scores, positive)
+    assert curves.roc_auc == pytest.approx(metrics.roc_auc_score(positive, scores))
+    assert curves.average_precision == pytest.approx(
+        metrics.average_precision_score(positive, scores)
+    )
+
+
+def test_the_curves_have_one_sample_per_series_and_step(tune):
+    series, incidents = planted()
+    low = {host: [-v for v in values] for host, values in series.items()}
+    curves = tune((low, incidents), rule_file(rule("x < -60")))["curves"]
+    values = np.array(list(series.values()))
+    positive = (values == 90) | np.roll(values == 90, 1, axis=1)
+    assert curves["base_rate"] == pytest.approx(positive.mean())
+    assert curves["roc_auc"] == pytest.approx(
+        metrics.roc_auc_score(positive.ravel(), values.ravel())
+    )
+
+
+def test_a_rule_that_never_stops_catches_nothing_in_any_fold(tune):
+    incidents = [incident(n, n + 30) for n in range(100, 850, 75)]
+    result = tune(
+        ({"a": [90] * 900}, incidents),
+        rule_file(rule("x > 80", hold="15m")),
+        thresholds="80",
+        for_="15m",
+    )
+    assert (cells(result["current"]), cells(result["held_out"])) == ((0, 1, 10), (0, 4, 8))
+
+
+def test_since_cuts_a_tuning_as_it_cuts_a_replay(tune, cli, write):
+    config = write("c.yml", {"scoring": {"since": incident(95)["start"]}})
+    result = tune(({"a": [90] * 900}, [incident(100, 130), incident(400, 430)]), config=config)
+    entry = cli(
+        "replay", "rules.yml", metrics="m.csv", incidents="i.json", config=config, format="json"
+    ).json["rules"][0]
+    assert (cells(result["current"]), result["current"]["time"]) == ((0, 0, 2), entry["time"])
