@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newer lint bench generate
+.PHONY: demo test test-newer lint bench limits generate
 
 demo: .venv/installed
 	$(BIN)/alertscore demo
@@ -24,6 +24,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+limits: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.limits $(ONLY)
 
 # The dashboards and the command reference. A test fails when they are out of date.
 generate: .venv/installed-dev

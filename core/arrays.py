@@ -1,5 +1,7 @@
 """The kinds of NumPy array that the core passes around."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,3 +14,9 @@ NONE = -1  # in an array of rows: no row
 
 def ints(values: object = ()) -> Ints:
     return np.asarray(values, dtype=np.int64)
+
+
+def coded(texts: Sequence[str]) -> tuple[list[str], Ints]:
+    """The distinct texts in order, and each one's number. NumPy would pad all to the longest."""
+    numbers = {text: number for number, text in enumerate(sorted(set(texts)))}
+    return list(numbers), ints([numbers[text] for text in texts])

@@ -30,6 +30,10 @@ def parse_duration(text: str) -> Millis:
     if text == "0":
         return 0
     match = _DURATION.fullmatch(text)
+    if months := re.fullmatch(r"(\d{1,4}) ?(M|mo|mon|months?)", text):
+        raise InputError(
+            f"{quoted(text)}: there is no unit for months; write {30 * int(months[1])}d"
+        )
     if not text or not match:
         raise InputError(f"{quoted(text)} is not a duration; write it like 90s, 15m, 1h30m or 7d")
     total = sum(int(n) * unit for n, unit in zip(match.groups(0), _UNITS.values(), strict=True))

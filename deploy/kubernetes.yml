@@ -1,14 +1,15 @@
-# First: kubectl create secret generic alertscore --from-literal=token="$(openssl rand -hex 24)"
+# First: kubectl -n monitoring create secret generic alertscore --from-literal=token="$(openssl rand -hex 24)"
+# It must be in Prometheus's namespace, where the Operator's service prometheus-operated is.
 apiVersion: v1
 kind: PersistentVolumeClaim
-metadata: {name: alertscore}
+metadata: {name: alertscore, namespace: monitoring}
 spec:
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: 2Gi}}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: alertscore}
+metadata: {name: alertscore, namespace: monitoring}
 spec:
   replicas: 1 # more need PostgreSQL
   strategy: {type: Recreate}
@@ -52,6 +53,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: alertscore
+  namespace: monitoring
   labels: {app.kubernetes.io/name: alertscore}
 spec:
   selector: {app.kubernetes.io/name: alertscore}
@@ -59,7 +61,10 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {name: alertscore}
+metadata:
+  name: alertscore
+  namespace: monitoring
+  labels: {release: kube-prometheus-stack} # your Helm release's name; the chart ignores others
 spec:
   selector: {matchLabels: {app.kubernetes.io/name: alertscore}}
   endpoints: [{port: http, interval: 1m}]

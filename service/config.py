@@ -27,8 +27,9 @@ from alertscore.service.formats.fields import (
     checked,
     listed,
 )
-from alertscore.service.formats.text import MIB, Document, YamlMap
+from alertscore.service.formats.text import MIB, Document
 from alertscore.service.formats.timestamps import DateOrder, TimeReader
+from alertscore.service.formats.yaml_values import YamlMap
 
 _DEFAULTS = Settings()
 _PREFIX = "ALERTSCORE_"
@@ -174,6 +175,16 @@ class Config(Strict):
             raise InputError("must be one to ten durations longer than 0s")
         return sorted(set(windows), key=parse_duration)
 
+    @field_validator("retention", mode="before")
+    @classmethod
+    def _not_meant_as_months(cls, value: object) -> object:
+        if found := re.fullmatch(r"(\d{1,9})m", str(value).strip()):
+            raise InputError(
+                f"{found[0]} is {found[1]} minutes, and would remove nearly everything for good; "
+                f"for {found[1]} months write {30 * int(found[1])}d"
+            )
+        return value
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
@@ -277,8 +288,8 @@ def _holds(data: object, steps: list[str]) -> bool:
 
 
 def _line(data: object, steps: list[str], line: int = 1) -> int:
-    if steps and isinstance(data, YamlMap) and steps[0] in data.nodes:
-        return _line(data[steps[0]], steps[1:], data.nodes[steps[0]][0].start_mark.line + 1)
+    if steps and isinstance(data, YamlMap) and steps[0] in data.places:
+        return _line(data[steps[0]], steps[1:], data.places[steps[0]].line)
     if steps and isinstance(data, list) and steps[0].isdigit():
         return _line(data[int(steps[0])], steps[1:], line)
     return line

@@ -11,6 +11,7 @@ from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.service import clock
 from alertscore.service.config import parse_config
 from alertscore.service.formats.fields import period
+from alertscore.service.formats.json_stream import json_chunks
 from alertscore.service.formats.reports import parse_report, reported
 from alertscore.service.present.report_json import report_json
 from alertscore.service.scores.report import ReportRequest, build_report
@@ -37,4 +38,4 @@ def score(
     inputs = ScoringInputs.of(reported(report, "import") for report in reports)
     scorer = Scorer(settings, inputs, now if at is None else times.read(at))
     report = report_json(build_report(ReportRequest(period("window", window), events=True), scorer))
-    return dict(msgspec.json.decode(msgspec.json.encode(report)))
+    return dict(msgspec.json.decode(b"".join(json_chunks(report))))

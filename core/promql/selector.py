@@ -20,7 +20,7 @@ class Matcher:
     negated: bool = False
 
     def accepts(self, value: str) -> bool:
-        found = _compile(self.value).fullmatch(value) if self.regex else value == self.value
+        found = compile_pattern(self.value).fullmatch(value) if self.regex else value == self.value
         return bool(found) != self.negated
 
 
@@ -66,7 +66,7 @@ def matchers_of(node: promql.VectorSelector) -> tuple[Matcher, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _compile(pattern: str) -> Any:
+def compile_pattern(pattern: str) -> Any:
     # RE2 is Prometheus's dialect, and takes linear time on any pattern.
     options = re2.Options()
     options.log_errors = False

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import promql_parser as promql
-
-from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse, unwrap
+from alertscore.core.promql.syntax import MAX_EXPRESSION, constant, try_parse
 from alertscore.core.promql.tokens import Token, tokenize
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -21,14 +19,6 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">=", "==": "==", "!=": "!="}
 
-_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "%": math.fmod,
-    "^": math.pow,
-}
 _FILTERS = frozenset({"and", "unless"})
 _SETS = _FILTERS | {"or"}
 _OPEN, _CLOSE = frozenset("([{"), frozenset(")]}")
@@ -68,22 +58,6 @@ class Threshold:
 
 def format_number(value: float) -> str:
     return str(int(value)) if value % 1 == 0 and abs(value) < 1e15 else repr(float(value))
-
-
-def constant(node: promql.Expr | None) -> float | None:
-    """The value of arithmetic on numbers alone."""
-    node = unwrap(node) if node is not None else None
-    if isinstance(node, promql.NumberLiteral):
-        return node.val
-    if isinstance(node, promql.UnaryExpr) and (inner := constant(node.expr)) is not None:
-        return -inner
-    if isinstance(node, promql.BinaryExpr) and str(node.op) in _ARITHMETIC:
-        left, right = constant(node.lhs), constant(node.rhs)
-        try:
-            return None if left is None or right is None else _ARITHMETIC[str(node.op)](left, right)
-        except (ArithmeticError, ValueError):
-            return None
-    return None
 
 
 def find_thresholds(expr: str) -> list[Threshold]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.times import DAY, MINUTE, SECOND, Millis
 
 _LONGEST_INTERVAL = 5 * MINUTE
 
@@ -40,6 +40,18 @@ def evaluation_interval(series: Sequence[tuple[Ints, Floats]], expected: Millis)
     shown = closest < expected or np.count_nonzero(gaps < 1.1 * closest) >= 3
     differs = abs(closest - expected) > 0.1 * expected
     return closest if shown and differs and closest <= _LONGEST_INTERVAL else expected
+
+
+def query_offset(times: Ints, active_at: Floats, start: Millis) -> Millis | None:
+    """From samples of ALERTS_FOR_STATE since `start`, if an alert becomes active among them.
+
+    No API tells a group's offset. But a sample carries the time queried, and its value the time
+    of the evaluation, so an activation's first sample shows the difference.
+    """
+    first = (np.diff(active_at, prepend=np.inf) != 0) & (times > start + _LONGEST_INTERVAL)
+    ahead = active_at[first] - times[first] // SECOND
+    ahead = ahead[(ahead >= 0) & (ahead < DAY / SECOND)]
+    return int(ahead.max()) * SECOND if len(ahead) else None
 
 
 def extend(

@@ -37,6 +37,7 @@ class Incident:
     title: str = ""
     rules: tuple[str, ...] = ()
     id: str = ""
+    end_assumed: bool = False
 
     @property
     def name(self) -> str:
@@ -70,6 +71,7 @@ def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
         incident,
         start=min(part.start for part in parts),
         end=max(ends) if len(ends) == len(parts) else None,
+        end_assumed=any(part.end_assumed and part.end == max(ends) for part in parts if part.end),
         labels=labels,
         rules=tuple(dict.fromkeys(rule for part in parts for rule in part.rules)),
     )

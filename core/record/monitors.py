@@ -31,7 +31,8 @@ def apply(
     """
     since = change.at if change.down else min(change.down_since or change.at, change.at)
     if last is not None and last.end is not None and not last.end_assumed and change.at <= last.end:
-        return []
+        came_back_sooner = not change.down and change.at < last.end
+        return [Outage(last.start, change.at)] if came_back_sooner else []
     unfinished = last is not None and (last.end is None or last.end_assumed)
     if (
         last is not None

@@ -12,14 +12,16 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.labels import Labels
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.times import DAY, MINUTE, Millis
 
 DIRECT = "prometheus"  # Prometheus's own sending, where `endsAt` is a lease
 ALERTS_SERIES = "alerts-series"  # the ALERTS series, which lacks external labels
 
 _USUAL_LEASE = 4 * MINUTE
 _SKEW = MINUTE
+# After start-up, Prometheus sends its first two evaluations' alerts, but writes none to ALERTS.
+_UNWRITTEN = 11 * MINUTE
 
 
 # A struct, because thousands are made and compared each second.
@@ -40,6 +42,8 @@ class Sighting(Struct, frozen=True, gc=False):
     @property
     def until(self) -> Millis:
         """The latest time at which it can affect another sighting."""
+        if self.end is None and not self.live and self.source not in (DIRECT, ALERTS_SERIES):
+            return max(self.start + _UNWRITTEN, self.seen)
         return max(self.start, self.expires if self.end is None else self.end)
 
 
@@ -94,11 +98,48 @@ def adopt(polled: Iterable[Sighting], pushed: Iterable[Sighting]) -> list[Sighti
     return moved
 
 
+def tied_to(low: Millis, high: Millis, sightings: Iterable[Sighting]) -> list[Sighting]:
+    """Those that a chain of overlaps ties to a span of time."""
+    chain, reach = list[Sighting](), -1
+    for sighting in sorted(sightings, key=lambda s: s.start):
+        if sighting.start > max(reach, high):
+            break
+        if reach < min(sighting.start, low):
+            chain = []
+        chain.append(sighting)
+        reach = max(reach, sighting.until)
+    return chain if reach >= low else []
+
+
 def merge(sightings: Sequence[Sighting]) -> list[Firing]:
     """The firings of one series."""
     if len(sightings) == 1 and (sightings[0].live or sightings[0].end is not None):
         return [Firing(sightings, sightings[0].end, end_assumed=False)]
     ordered = sorted(sightings, key=lambda s: (s.start, s.key, s.source))
+    alone = _disproved(ordered)
+    return _merged([s for n, s in enumerate(ordered) if n not in alone]) + [
+        firing for n in sorted(alone) for firing in _merged([ordered[n]])
+    ]
+
+
+def _disproved(ordered: Sequence[Sighting]) -> set[int]:
+    """Those inside which their own sender saw two whole firings, so that their times are wrong."""
+    found, soonest = set(), dict[object, list[Sighting]]()
+    for n, each in reversed(list(enumerate(ordered))):
+        if each.end is None:
+            continue
+        inner = soonest.setdefault((each.source, label_key(each.labels)), [])
+        # Two replicas can send the same labels directly, but are not a day apart.
+        apart = DAY if each.source == DIRECT else 0
+        if len(inner) == 2 and all(
+            s.until <= each.end and s.start > each.start + apart for s in inner
+        ):
+            found.add(n)
+        inner[:] = sorted([*inner, each], key=lambda s: s.until)[:2]
+    return found
+
+
+def _merged(ordered: Sequence[Sighting]) -> list[Firing]:
     groups: list[list[_Cohort]] = []
     for _, same_start in groupby(ordered, key=lambda s: s.start):
         cohort = _Cohort(tuple(same_start))
@@ -134,6 +175,9 @@ class _Cohort:
             return True
         if self.end is not None:
             return later.start < self.end
+        polled = [{s.source == ALERTS_SERIES for s in each.sightings} for each in (self, later)]
+        if polled == [{False}, {True}] and later.start <= self.start + _UNWRITTEN:
+            return True
         return any(later.start <= self._reach(s, later) for s in self.sightings)
 
     @staticmethod

@@ -18,6 +18,7 @@ class Event(Struct, frozen=True, gc=False):
     verdict: Verdict | None = None
     verdict_revision: int = 0  # which of two merged alerts was labelled last
     title: str = ""
+    notes: str = ""
     rules: tuple[str, ...] = ()
     source: str = "api"
     link: str | None = None

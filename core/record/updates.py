@@ -19,40 +19,56 @@ def key_of(kind: str, rule: str | None, title: str, labels: Labels, start: Milli
 
 
 def fold(
-    reports: Iterable[Reported], known: Mapping[str, Event], aliases: Mapping[str, str]
+    reports: Iterable[Reported],
+    known: Mapping[str, Event],
+    aliases: Mapping[str, str],
+    keep_edits: bool = False,
 ) -> tuple[list[str], dict[str, Event]]:
-    """Each report's id, and the events as the reports leave them.
+    """Each report's id, and the events as the reports leave them, however they are batched.
 
-    `known` holds the events so far by id. `aliases` gives the id that a key stands for.
+    `known` holds the events so far by id. `aliases` gives the id that a key stands for. With
+    `keep_edits`, no report undoes a correction or a deletion, or clears a verdict.
     """
     ids, after, aliases = [], dict[str, Event](), dict(aliases)
     for event, given in reports:
-        event_id = aliases.get(event.key, event.id) if event.id == event.key else event.id
+        named = event.id != event.key and event.type != "alert"
+        event_id = event.id if named else aliases.get(event.key, event.id)
         old = after.get(event_id) or known.get(event_id)
-        if old is None or old.deleted:
+        if old is None and named and aliases.get(event.key) == event.key:
+            # It came before without an id, and now takes this one.
+            twin = after.get(event.key) or known[event.key]
+            after[twin.id] = replace(twin, deleted=True, merged_into=event_id)
+            old = replace(twin, id=event_id)
+        if old is None or (old.deleted and not keep_edits):
             event = replace(event, id=event_id)
         elif old.type != event.type:
             raise InputError(f"the id {quoted(event_id)} is taken by an event of type {old.type}")
         else:
-            event = updated(old, event, given)
+            event = old if old.deleted else updated(old, event, given, keep_edits)
+        if old is not None and old.key != event.key and aliases.get(old.key) == event_id:
+            del aliases[old.key]
+        if not event.deleted:
+            aliases[event.key] = event_id
         after[event_id] = event
         ids.append(event_id)
     return ids, after
 
 
-def updated(old: Event, new: Event, given: set[str]) -> Event:
+def updated(old: Event, new: Event, given: set[str], keep_edits: bool) -> Event:
+    if "notes" in given and not (keep_edits and "notes" in old.corrected):
+        old = replace(old, notes=new.notes)
     if new.type == "alert":
-        if "verdict" in given:
+        if "verdict" in given and (new.verdict or not keep_edits):
             old = replace(old, verdict=new.verdict)
         if new.end is None or (old.end is not None and not old.end_assumed and old.end >= new.end):
             return old
         return from_source(old, end=new.end, end_assumed=new.end_assumed, source=new.source)
     # A report without an end may be a late one, so it never takes an end away.
     names = given & {"start", "labels", "title", "rules", "link", "dismissed", "merged_into"}
-    if new.id == new.key and old.key != new.key:
+    if keep_edits or (new.id == new.key and old.key != new.key):
         names -= set(old.corrected)  # a repeat of the report that has since been corrected
     event = replace(old, **{name: getattr(new, name) for name in names})
-    if new.end is not None and not (new.id == new.key and "end" in old.corrected):
+    if new.end is not None and not ((keep_edits or new.id == new.key) and "end" in old.corrected):
         event = replace(event, end=new.end, end_assumed=new.end_assumed)
     if event.end is not None and event.end < event.start:
         event = replace(event, end=None)

@@ -67,12 +67,24 @@ class Presence:
         self.labels = self._numbering.labels
 
     def add(self, chunk: Iterable[Series]) -> None:
+        limits = np.array(self._rule.value_limits)
         for series in chunk:
-            if len(ticks := series.ticks):
-                breaks = np.flatnonzero(np.diff(ticks) != 1)
-                first, last = ticks[np.append(0, breaks + 1)], ticks[np.append(breaks, -1)]
-                number = self._numbering(self._rule.alert_labels(series.labels))
-                self._parts.append(np.stack((np.full(len(first), number), first, last + 1)))
+            if len(series.ticks) and not len(limits):
+                self._add(series.labels, series.ticks)
+            elif len(series.ticks):
+                # Values on the same side of every limit give the same labels.
+                sides = limits.searchsorted(series.values) + limits.searchsorted(
+                    series.values, "right"
+                )
+                sides[np.isnan(series.values)] = -1
+                for side, row in zip(*np.unique(sides, return_index=True), strict=True):
+                    self._add(series.labels, series.ticks[sides == side], series.values[row])
+
+    def _add(self, labels: Labels, ticks: Ints, value: float = 0) -> None:
+        breaks = np.flatnonzero(np.diff(ticks) != 1)
+        first, last = ticks[np.append(0, breaks + 1)], ticks[np.append(breaks, -1)]
+        number = self._numbering(self._rule.alert_labels(labels, value))
+        self._parts.append(np.stack((np.full(len(first), number), first, last + 1)))
 
     def stretches(self) -> Stretches:
         return joined(Stretches(*np.concatenate(self._parts, axis=1)), self.labels, self._grid)
@@ -85,7 +97,7 @@ def joined(pieces: Stretches, labels: Sequence[Labels], grid: Grid) -> Stretches
         series, tick = stretches.series[clashes[0]], int(stretches.first[clashes[0]])
         raise InputError(
             f"two series give the labels {format_labels(labels[series])} at "
-            f"{format_time(tick * grid.step)}, which fails the rule in Prometheus too"
+            f"{format_time(grid.time(tick))}, which fails the rule in Prometheus too"
         )
     starts = stretches.chain_starts(0)
     return Stretches(
@@ -153,8 +165,8 @@ def fire_stepwise(
 
 
 def to_alerts(name: str, label_sets: LabelSets, firing: Stretches, grid: Grid) -> AlertTable:
-    end = np.where(firing.after > grid.last, OPEN, firing.after * grid.step)
-    return AlertTable.build(name, label_sets, firing.series, firing.first * grid.step, end)
+    end = np.where(firing.after > grid.last, OPEN, grid.time(firing.after))
+    return AlertTable.build(name, label_sets, firing.series, grid.time(firing.first), end)
 
 
 def combine(name: str, tables: list[AlertTable]) -> AlertTable:

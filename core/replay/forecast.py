@@ -8,8 +8,7 @@ import promql_parser as promql
 
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import LabelKey, label_key, without
-from alertscore.core.promql.syntax import find, try_parse, unwrap
-from alertscore.core.promql.threshold import constant
+from alertscore.core.promql.syntax import constant, find, try_parse, unwrap
 from alertscore.core.replay.grid import Series
 from alertscore.core.times import SECOND, Millis
 

@@ -1,24 +1,34 @@
 """Evaluation times, and what an expression gave at them."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
 from alertscore.core.times import Millis
 
+Ticks = TypeVar("Ticks", int, Ints)
+
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """Tick n is the time n × step, at which the data of `offset` earlier is read."""
+    """Tick n is the time n × step + phase, and reads the data at n × step − offset."""
 
     first: int
     last: int
     step: Millis
     offset: Millis = 0
+    phase: Millis = 0
 
     @classmethod
-    def within(cls, start: Millis, end: Millis, step: Millis, offset: Millis = 0) -> "Grid":
-        return cls(-(-start // step), end // step, step, offset)
+    def within(
+        cls, start: Millis, end: Millis, step: Millis, delay: Millis = 0, phase: Millis = 0
+    ) -> "Grid":
+        """Each tick reads the data of `delay` before it."""
+        return cls(-(-(start - phase) // step), (end - phase) // step, step, delay - phase, phase)
+
+    def time(self, tick: Ticks) -> Ticks:
+        return tick * self.step + self.phase
 
     def __len__(self) -> int:
         return max(0, self.last - self.first + 1)
@@ -27,7 +37,7 @@ class Grid:
         return replace(self, first=max(first, self.first), last=min(last, self.last))
 
     def between(self, start: Millis, end: Millis) -> "Grid":
-        return self.cut(-(-start // self.step), end // self.step)
+        return self.cut(-(-(start - self.phase) // self.step), (end - self.phase) // self.step)
 
     def query_time(self, tick: int) -> Millis:
         return tick * self.step - self.offset

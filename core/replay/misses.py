@@ -12,6 +12,7 @@ from alertscore.core.replay.firing import Stretches
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import describe_duration
 
 
@@ -52,6 +53,20 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
                 miss.high = np.fmax.reduce(series.values[low:high], initial=miss.high)
 
 
+def fired_reason(
+    miss: Miss, judgement: Judgement, alerts: AlertTable, agreeing: Flags
+) -> str | None:
+    """The explanation if the rule did fire at the time, and that alert does not count."""
+    low, high = miss.grid.time(miss.grid.first), miss.grid.time(miss.grid.last)
+    starts = alerts.start[agreeing[alerts.series] & (alerts.end > low) & (alerts.start <= high)]
+    if not len(starts):
+        return None
+    if starts[-1] >= low:
+        return "the alert that fired for it is left out"
+    early = describe_duration(judgement.incident_start[miss.row] - starts[-1])
+    return f"fired {early} before the incident, and had stopped when it began"
+
+
 def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -> str | None:
     """The explanation if the condition did hold for a while."""
     grid = miss.grid
@@ -61,7 +76,7 @@ def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -
     if not len(during.first):
         return None
     longest = int((np.minimum(during.after - 1, grid.last) - during.first).max()) * grid.step
-    if longest >= rule.hold:
+    if longest >= rule.hold:  # and yet it never fired, which only a limit can bring about
         return f"the condition held, but for more series than the group's limit of {rule.limit}"
     held = f"held for {describe_duration(longest)} of the {describe_duration(rule.hold)} needed"
     if (times := int(np.bincount(during.series).max())) > 1:

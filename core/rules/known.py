@@ -30,6 +30,7 @@ class KnownRule:
     lead: Millis | None = None
     interval: Millis | None = None
     versions: tuple[Version, ...] = ()
+    absences: tuple[tuple[Millis, Millis | None], ...] = ()  # when it had been removed
 
     @property
     def current(self) -> tuple[Rule, ...]:
@@ -62,6 +63,7 @@ def in_place_of(live: KnownRule, rules: Sequence[Rule]) -> list[Rule]:
             interval=group.interval,
             limit=rule.limit or group.limit,
             query_offset=rule.query_offset or group.query_offset,
+            eval_offset=rule.eval_offset or group.eval_offset,
         )
         if "interval" in rule.inherits and not rule.records
         else rule

@@ -8,8 +8,7 @@ import promql_parser as promql
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import Matcher, matchers_of
-from alertscore.core.promql.syntax import parse, same_expression, try_parse
-from alertscore.core.promql.threshold import constant
+from alertscore.core.promql.syntax import constant, parse, same_expression, try_parse
 from alertscore.core.promql.tokens import Token, tokenize
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis, format_duration

@@ -7,7 +7,7 @@ from itertools import pairwise
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
 from alertscore.core.promql.tokens import tokenize
-from alertscore.core.rules.templates import expand
+from alertscore.core.rules.templates import expand, value_limits
 from alertscore.core.times import MINUTE, Millis
 
 _RANGE_FUNCTIONS = frozenset({"start", "end", "range", "step"})
@@ -24,6 +24,9 @@ class Rule:
     interval: Millis = MINUTE
     limit: int = 0
     query_offset: Millis = 0
+    eval_offset: Millis = 0  # vmalert's: how far past each multiple of the interval it runs
+    exports_labels: bool = False  # vmalert keeps a label that the rule overrides, as exported_NAME
+    external_labels: Labels = field(default_factory=dict)  # the server's, for templates
     records: bool = False
     problem: str | None = None  # found while reading it
     # The group's settings that its file leaves to the server. Until then they hold the defaults.
@@ -32,9 +35,20 @@ class Rule:
     def annotation(self, name: str) -> str | None:
         return self.annotations.get(f"alertscore_{name}") or self.annotations.get(name)
 
-    def alert_labels(self, series: Labels) -> dict[str, str]:
+    @property
+    def value_limits(self) -> list[float]:
+        """The values at which its labels may change."""
+        return sorted({limit for text in self.labels.values() for limit in value_limits(text)})
+
+    def alert_labels(self, series: Labels, value: float = 0) -> dict[str, str]:
         """The labels of this rule's alert for one series, less `alertname`."""
-        labels = {**series, **{name: expand(text, series) for name, text in self.labels.items()}}
+        own = {
+            n: expand(text, series, self.external_labels, value) for n, text in self.labels.items()
+        }
+        labels = {**series, **own}
+        for name, given in (own | {"alertname": self.name}).items() if self.exports_labels else ():
+            if given and series.get(name, given) != given:
+                labels[f"exported_{name}"] = series[name]
         return {
             n: value for n, value in labels.items() if value and n not in ("__name__", "alertname")
         }

@@ -1,48 +1,210 @@
-"""The part of Prometheus's templates that depends on a series' labels alone."""
+"""The Go templates in a rule's labels: text, `if`, `with`, pipelines and the usual functions."""
 
+import json
+import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels
+from alertscore.core.promql.selector import compile_pattern
 
-_ACTION = re.compile(r"\{\{(-\s)?(.*?)(\s-)?\}\}", re.DOTALL)
-_LABEL = re.compile(r'(?:\$labels|\.Labels)\.(\w+)|index\s+(?:\$labels|\.Labels)\s+"([^"\\]+)"')
-_FUNCTIONS: dict[str, Callable[[str], str]] = {
+_MAX_WORDS = 300  # which also bounds the nesting
+_MAX_RESULT = 100_000
+_ACTION = re.compile(r'\{\{(-\s)?((?:"(?:[^"\\]|\\.)*+"|`[^`]*+`|[^"`])*?)(\s-)?\}\}', re.DOTALL)
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*+"|`[^`]*+`|[()|]|[^\s()|]+')
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
+_VALUE = ("$value", ".Value")
+_COMPARISONS = {name: getattr(operator, name) for name in ("ne", "lt", "le", "gt", "ge")}
+
+
+def _replace_all(pattern: str, replacement: str, text: str) -> str:
+    def fill(found: Any) -> str:
+        groups = {str(n): g for n, g in enumerate((found.group(), *found.groups()))}
+        groups |= found.groupdict()
+        return re.sub(
+            r"\$(?:(\$)|\{(\w+)\}|(\w+))",
+            lambda ref: ref[1] or groups.get(ref[2] or ref[3]) or "",
+            replacement,
+        )
+
+    return str(compile_pattern(pattern).sub(fill, text))
+
+
+def _printf(form: str, *texts: str) -> str:
+    if re.search(r"%[^sv]", form):
+        raise InputError("only %s and %v can be replayed in printf")
+    return form.replace("%v", "%s") % texts
+
+
+def _strip_domain(address: str) -> str:
+    is_ip = re.fullmatch(r"[\d.]+(:\d+)?|\[.*|.*:.*:.*", address)
+    return address if is_ip else re.sub(r"\.[^:]*", "", address)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **_COMPARISONS,
+    "eq": lambda first, *others: first in others,
+    "and": lambda *values: next((v for v in values if not v), values[-1]),
+    "or": lambda *values: next((v for v in values if v), values[-1]),
+    "not": operator.not_,
+    "index": lambda labels, name: labels.get(name, ""),
+    "len": len,
+    "printf": _printf,
+    "match": lambda pattern, text: bool(compile_pattern(pattern).search(text)),
+    "reReplaceAll": _replace_all,
     "toUpper": str.upper,
     "toLower": str.lower,
+    "title": lambda text: re.sub(r"\b\w", lambda letter: letter[0].upper(), text),
     "stripPort": lambda text: re.sub(r"^(?:\[(.*)\]|([^:]*)):[^:]*$", r"\1\2", text),
+    "stripDomain": _strip_domain,
 }
 
+Pipeline = list[list["str | Pipeline"]]  # commands, each of words and bracketed pipelines
 
-def expand(template: str, labels: Labels) -> str:
+
+@dataclass(frozen=True, slots=True)
+class _Branch:
+    keyword: str
+    condition: Pipeline
+    then: list["_Node"]
+    otherwise: list["_Node"]
+
+
+_Node = str | Pipeline | _Branch
+
+
+def expand(template: str, labels: Labels, external: Labels | None = None, value: float = 0) -> str:
     if "{{" not in template:
         return template
-    if template.count("{{") > template.count("}}") or template.count("{{") > 100:
+    scope = {"Labels": labels, "ExternalLabels": external or {}, "Value": value}
+    try:
+        return _render(_parse(template), scope, scope)
+    except InputError:
+        raise
+    except (TypeError, AttributeError, IndexError, ValueError):
+        raise InputError(f"the template {quoted(template)} is not valid") from None
+
+
+def value_limits(template: str) -> list[float]:
+    """The numbers that `$value` may be compared with. Between two, the result stays the same."""
+    words = [word for action in _ACTION.finditer(template) for word in _WORD.findall(action[2])]
+    reads_value = any(word in _VALUE for word in words)
+    return [float(word) for word in words if reads_value and _NUMBER.fullmatch(word)]
+
+
+@lru_cache(maxsize=1024)
+def _parse(template: str) -> list[_Node]:
+    if template.count("{{") > template.count("}}"):
         raise InputError(f"the template {quoted(template)} has a {{{{ that is never closed")
-    result, position, trim = "", 0, None
-    for action in _ACTION.finditer(template):
+    pieces: list[str | list[str]] = []
+    position, trim, words = 0, None, template.count("{{")
+    for action in _ACTION.finditer(template) if words <= _MAX_WORDS else ():
         literal = template[position : action.start()]
         literal = literal.lstrip() if trim else literal
-        result += (literal.rstrip() if action[1] else literal) + _evaluate(action[2], labels)
+        pieces.append(literal.rstrip() if action[1] else literal)
+        if not action[2].lstrip().startswith("/*"):
+            pieces.append(_WORD.findall(action[2]))
+            words += len(pieces[-1])
         position, trim = action.end(), action[3]
-    return result + (template[position:].lstrip() if trim else template[position:])
+    if words > _MAX_WORDS:
+        raise InputError(f"the template {quoted(template)} has more than {_MAX_WORDS} words")
+    pieces.append(template[position:].lstrip() if trim else template[position:])
+    nodes, closer = _block(iter(pieces))
+    if closer:
+        raise ValueError(closer)
+    return nodes
 
 
-def _evaluate(action: str, labels: Labels) -> str:
-    if "$value" in action or ".Value" in action:
-        raise InputError(
-            "$value in a label makes a new alert whenever the value changes; "
-            "move it to an annotation"
-        )
-    source, *functions = (part.strip() for part in action.split("|"))
-    found = _LABEL.fullmatch(source)
-    if not found or not set(functions) <= _FUNCTIONS.keys():
-        raise InputError(
-            f"the template {quoted(action.strip())} cannot be replayed; "
-            f"only $labels.NAME and {', '.join(_FUNCTIONS)} can"
-        )
-    value = labels.get(found[1] or found[2], "")
-    for function in functions:
-        value = _FUNCTIONS[function](value)
-    return value
+def _block(pieces: Iterator[str | list[str]]) -> tuple[list[_Node], list[str]]:
+    """Up to an `else` or `end`, which comes back too."""
+    nodes: list[_Node] = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            nodes.append(piece)
+        elif piece[0] in ("else", "end"):
+            return nodes, piece
+        else:
+            is_branch = piece[0] in ("if", "with")
+            nodes.append(_branch(piece, pieces) if is_branch else _pipeline(iter(piece)))
+    return nodes, []
+
+
+def _branch(words: list[str], pieces: Iterator[str | list[str]]) -> _Branch:
+    condition, (then, closer) = _pipeline(iter(words[1:])), _block(pieces)
+    if closer[1:]:
+        return _Branch(words[0], condition, then, [_branch(closer[1:], pieces)])
+    otherwise, closer = _block(pieces) if closer == ["else"] else ([], closer)
+    if closer != ["end"]:
+        raise ValueError(closer)
+    return _Branch(words[0], condition, then, otherwise)
+
+
+def _pipeline(words: Iterator[str]) -> Pipeline:
+    commands: Pipeline = [[]]
+    for word in words:
+        if word == ")":
+            break
+        if word == "|":
+            commands.append([])
+            continue
+        if word in _VALUE and next(iter(commands[-1]), "") not in ("eq", *_COMPARISONS):
+            raise InputError(
+                "$value in a label makes a new alert whenever the value changes; "
+                "move it to an annotation"
+            )
+        if not (
+            word in (*_FUNCTIONS, *_VALUE, "(", ".", "true", "false")
+            or re.match(r'["`]|(\$|\$?\.)(external)?labels\b', word, re.IGNORECASE)
+            or _NUMBER.fullmatch(word)
+        ):
+            raise InputError(
+                f"{quoted(word)} in a template cannot be replayed; "
+                f"only labels, if, with and {', '.join(_FUNCTIONS)} can"
+            )
+        commands[-1].append(_pipeline(words) if word == "(" else word)
+    return commands
+
+
+def _render(nodes: list[_Node], scope: Mapping[str, Any], dot: Any) -> str:
+    parts = []
+    for node in nodes:
+        if isinstance(node, str):
+            parts.append(node)
+        elif not isinstance(node, _Branch):
+            result = _run(node, scope, dot)
+            parts.append(str(result).lower() if isinstance(result, bool) else str(result))
+        elif found := _run(node.condition, scope, dot):
+            parts.append(_render(node.then, scope, found if node.keyword == "with" else dot))
+        else:
+            parts.append(_render(node.otherwise, scope, dot))
+    return "".join(parts)
+
+
+def _run(pipeline: Pipeline, scope: Mapping[str, Any], dot: Any) -> Any:
+    piped: list[Any] = []
+    for first, *rest in pipeline:
+        if isinstance(first, str) and first in _FUNCTIONS:
+            piped = [_FUNCTIONS[first](*(_operand(w, scope, dot) for w in rest), *piped)]
+        else:
+            piped = [_operand(first, scope, dot)]
+        if isinstance(piped[0], str) and len(piped[0]) > _MAX_RESULT:
+            raise InputError(f"a template gives more than {_MAX_RESULT:,} characters")
+    return piped[0]
+
+
+def _operand(word: "str | Pipeline", scope: Mapping[str, Any], dot: Any) -> Any:
+    if not isinstance(word, str):
+        return _run(word, scope, dot)
+    if word == ".":
+        return dot
+    if word[0] == "`":
+        return word[1:-1]
+    if word[0] not in "$.":
+        return float(word) if _NUMBER.fullmatch(word) else json.loads(word)
+    name, _, label = word.lstrip("$.").partition(".")
+    found: Any = scope.get(name[0].upper() + name[1:])
+    return found.get(label, "") if label else found

@@ -41,7 +41,13 @@ def record_of(events: list[Event]) -> Record:
     counted = [event for event in events if not (event.deleted or event.dismissed)]
     incidents = {
         e.id: Incident(
-            id=e.id, title=e.title, labels=e.labels, start=e.start, end=e.end, rules=e.rules
+            id=e.id,
+            title=e.title,
+            labels=e.labels,
+            start=e.start,
+            end=e.end,
+            rules=e.rules,
+            end_assumed=e.end_assumed,
         )
         for e in counted
         if e.type == "incident"

@@ -24,6 +24,10 @@ from alertscore.core.scoring.spans import Spans, covering, range_max
 TIME_BITS = 43
 TIME_MASK = 2**TIME_BITS - 1
 
+# Every mix of label names on one side meets every mix on the other. Past this many meetings,
+# listing the agreeing pairs is quicker, as long as they fit in memory.
+_MANY_SHAPES, _MAX_PAIRS = 400, 20_000_000
+
 Names = tuple[str, ...]
 Values = tuple[str, ...]
 
@@ -123,6 +127,12 @@ class Join:
 
     blocks: tuple[tuple[Side, Side], ...]
 
+    @classmethod
+    def of_pairs(cls, left: Ints, right: Ints) -> "Join":
+        """Each right row is a class of its own, and a left row stands in one for each pair."""
+        rows = np.unique(right)
+        return cls(((_side(left, right), _side(rows, rows)),) if len(rows) else ())
+
     def flipped(self) -> "Join":
         return Join(tuple((right, left) for left, right in self.blocks))
 
@@ -149,21 +159,21 @@ class Join:
         for left, right in self.blocks:
             found = covering(left.keyed(points), right.keyed(low), right.keyed(high))
             rows = left.rows[found >= 0]
-            result[rows] = np.maximum(result[rows], right.rows[found[found >= 0]])
+            np.maximum.at(result, rows, right.rows[found[found >= 0]])
         return result
 
     def first_inside(self, starts: Ints, low: Ints, high: Ints) -> Ints:
         """For each right row, the first left row that starts in its closed range, or NONE."""
         result = np.full(len(low), len(starts), dtype=np.int64)
         for left, rows, first, _ in self._inside(starts, low, high):
-            result[rows] = np.minimum(result[rows], left.rows[first])
+            np.minimum.at(result, rows, left.rows[first])
         return np.where(result < len(starts), result, NONE)
 
     def largest_inside(self, starts: Ints, values: Ints, low: Ints, high: Ints) -> Ints:
         """For each right row, the largest value of the left rows that start in its range."""
         result = np.full(len(low), NONE, dtype=np.int64)
         for left, rows, first, after in self._inside(starts, low, high):
-            result[rows] = np.maximum(result[rows], range_max(values[left.rows], first, after))
+            np.maximum.at(result, rows, range_max(values[left.rows], first, after))
         return result
 
     def overlap(self, left_start: Ints, left_end: Ints, start: Ints, end: Ints) -> Spans:
@@ -227,6 +237,9 @@ class LabelIndex:
         for shape in sets.by_names:
             usable = tuple(n for n in shape if n in self._known and n not in ignored)
             alike.setdefault(usable, []).append(shape)
+        meetings = len(alike) * len(self._label_sets.by_names)
+        if meetings > _MANY_SHAPES and len(series) * len(self._label_sets) <= _MAX_PAIRS:
+            return self._pairs(sets, series, sorted(self._known - ignored), whole)
         blocks = []
         for usable, shapes in alike.items():
             for group in self._groups_for(usable, whole):
@@ -239,6 +252,24 @@ class LabelIndex:
                 if len(rows):
                     blocks.append((_side(rows, classes[series[rows]]), group.side))
         return Join(tuple(blocks))
+
+    def _pairs(self, sets: LabelSets, series: Ints, names: list[str], whole: bool) -> Join:
+        codes: dict[str, dict[str, int]] = {name: {} for name in names}
+        values = {name: np.full(len(sets), NONE) for name in names}
+        for number in range(len(sets)):
+            for name, value in sets.comparable(number).items():
+                if name in codes:
+                    values[name][number] = codes[name].setdefault(value, len(codes[name]))
+        partners = []
+        for row in range(len(self._label_sets)):
+            fits = np.ones(len(sets), dtype=bool)
+            for name, value in self._label_sets.comparable(row).items():
+                if name in codes:
+                    equal = values[name] == codes[name].get(value, len(sets))
+                    fits &= equal if whole else equal | (values[name] == NONE)
+            partners.append(np.flatnonzero(fits[series]))
+        right = np.repeat(np.arange(len(partners)), [len(rows) for rows in partners])
+        return Join.of_pairs(np.concatenate(partners), right)
 
     def _groups_for(self, usable: Names, whole: bool) -> list[_Group]:
         if (usable, whole) not in self._groups:

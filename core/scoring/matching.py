@@ -14,7 +14,7 @@ from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
-from alertscore.core.scoring.tables import IGNORE, NOISE, REAL, AlertTable, Record, SpanTable
+from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN, REAL, AlertTable, Record, SpanTable
 from alertscore.core.times import Millis
 
 
@@ -145,6 +145,8 @@ def judge(
     possible = agreeing.where(eligible, exists)
     first_alert = possible.first_inside(alerts.start, low, high)
     matched = first_alert >= 0
+    for removed, restored in settings.absences:
+        responsible &= matched | (start < removed) | (start >= (restored or OPEN))
     caught = responsible & matched
     own = possible.where(right=caught).range_around(alerts.start, low, high)
     foreign = possible.where(right=matched & ~caught).range_around(alerts.start, low, high)

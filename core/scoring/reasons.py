@@ -8,7 +8,7 @@ from alertscore.core.arrays import Ints
 from alertscore.core.labels import format_labels
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.tables import IGNORE, NOISE
+from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN
 from alertscore.core.times import HOUR, describe_duration, format_time
 
 # An alert this close to an incident is worth mentioning as a near miss.
@@ -101,6 +101,9 @@ class Reasons:
         since = self._settings.since
         if since is not None and start < since:
             return f"started before this rule's record begins, at {format_time(since)}"
+        for removed, restored in self._settings.absences:
+            if removed <= start < (restored or OPEN):
+                return f"started after this rule was removed, at {format_time(removed)}"
         return "started during maintenance"
 
     def _name(self, row: int) -> str:

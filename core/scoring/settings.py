@@ -20,3 +20,4 @@ class Settings:
     unmatched: Unmatched = "auto"
     covers: Selector | None = None
     since: Millis | None = None
+    absences: tuple[tuple[Millis, Millis | None], ...] = ()  # the rule was not loaded

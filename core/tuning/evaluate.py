@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Floats, Ints
+from alertscore.core.arrays import Flags, Floats, Ints, coded
 from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.figures import EventMatrix, Interval, Matrix, ratio, wilson
 from alertscore.core.scoring.overall import FIGURES, macro_average
@@ -137,7 +137,7 @@ def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: I
 
 
 def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Classification:
-    names, codes = np.unique([*actual, *predicted], return_inverse=True)
+    names, codes = coded([*actual, *predicted])
     truth, guess = codes[: len(actual)], codes[len(actual) :]
     right, present, guessed = (
         np.bincount(c, minlength=len(names)).tolist() for c in (truth[truth == guess], truth, guess)
@@ -150,7 +150,7 @@ def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Classification
     return Classification(
         accuracy=sum(right) / len(truth),
         baseline_accuracy=max(present) / len(truth),
-        classes=dict(zip(map(str, names), matrices, strict=True)),
+        classes=dict(zip(names, matrices, strict=True)),
         macro=macro_average(matrices),
         micro=EventMatrix(sum(right), wrong, wrong),
     )

@@ -1,6 +1,6 @@
 """Scoring many versions of one rule on parts of one history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
@@ -50,7 +50,7 @@ class Sweep:
         rule: Rule,
         grid: Grid,
         label_sets: LabelSets,
-        stretches: Mapping[str, Stretches],
+        stretches: Callable[[str], Stretches],
         namesakes: Sequence[tuple[Rule, Grid, Stretches]] = (),
     ) -> None:
         """`stretches`: when each expression holds. Namesakes fire along, unchanged."""
@@ -62,7 +62,7 @@ class Sweep:
         rule = candidate.applied_to(self._rule)
         tables = []
         for each, whole, stretches in (
-            (rule, self._grid, self._stretches[candidate.expr]),
+            (rule, self._grid, self._stretches(candidate.expr)),
             *self._namesakes,
         ):
             # State carries in from the past: restarted here, a breach that never ends could

@@ -7,8 +7,8 @@ from itertools import cycle
 from typing import Any
 
 import sqlalchemy as sa
+import yaml
 from alembic import op
-from ruamel.yaml import YAML
 
 from alertscore.core.times import MINUTE, from_datetime, parse_duration
 
@@ -21,6 +21,7 @@ _REMARK = re.compile(r"^# In a group with interval (\w+)(?:, limit (\d+))?$", re
 def upgrade() -> None:
     connection = op.get_bind()
     op.rename_table("notes", "checkpoints")
+    op.add_column("events", sa.Column("notes", sa.Text, nullable=False, server_default=""))
     # The shadow rules' latest counts, in another form now. They are made again at start-up.
     op.execute("DELETE FROM checkpoints WHERE name = 'shadow'")
     stored = connection.execute(sa.text("SELECT name, known FROM rules WHERE known IS NOT NULL"))
@@ -45,7 +46,7 @@ def _version(at: int, text: str) -> dict[str, Any]:
     """A group's interval and limit stood in a comment, unless they were 1m and none."""
     try:
         groups = [(parse_duration(every), int(most or 0)) for every, most in _REMARK.findall(text)]
-        items = YAML(typ="base", pure=True).load(text)
+        items = yaml.load(text, yaml.BaseLoader)
         rules = [_rule(item, *group) for item, group in zip(items, cycle(groups or [(MINUTE, 0)]))]
     except Exception:  # `import` took any text, and whatever it was must be kept
         rules = []

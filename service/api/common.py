@@ -4,11 +4,13 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import Depends, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import Millis
 from alertscore.service.formats.fields import FieldError
+from alertscore.service.formats.json_stream import json_chunks
 from alertscore.service.formats.text import Document
 from alertscore.service.runtime.service import Service
 
@@ -36,6 +38,10 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return msgspec.json.encode(content)
+
+
+def streamed(value: object) -> Response:
+    return StreamingResponse(json_chunks(value), media_type=Json.media_type)
 
 
 def json_object(body: bytes) -> dict[str, Any]:

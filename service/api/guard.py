@@ -1,5 +1,6 @@
 """Who may ask what: the token, other origins, and the size of a body."""
 
+import asyncio
 import base64
 import hmac
 import ipaddress
@@ -11,10 +12,13 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from alertscore.service.config import Config
+from alertscore.service.errors import BusyError
 
 _HEALTH = ("/-/healthy", "/-/ready")
 # Nobody can point a name under these at us from the public DNS.
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa", ".svc")
+_PATIENCE = 20  # seconds, for each next part of a body
+_BODIES_AT_ONCE, _SMALL = 8, 2**18
 _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -40,6 +44,7 @@ class Guard:
         self._token = config.token.get_secret_value().encode() if config.token else None
         self._allowed = {host.lower() for host in config.allowed_hosts}
         self._public = not is_loopback(config.address[0])
+        self._arriving = 0  # bytes of unfinished bodies
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -54,7 +59,14 @@ class Guard:
 
         headers = Headers(scope=scope)
         refusal = None if scope["path"] in _HEALTH else self._refusal(scope, headers)
-        body = None if refusal else await self._read(receive, headers)
+        # Nothing that is open to all takes a body, so none is ever held for it.
+        is_open = scope["path"] in (*_HEALTH, "/metrics")
+        try:
+            body = None if refusal else b"" if is_open else await self._read(receive, headers)
+        except TimeoutError:
+            body, refusal = None, (408, "the body stopped arriving; send it again")
+        except BusyError as error:
+            body, refusal = None, (503, str(error))
         if body is None:
             limit = self._config.limits.body_bytes
             status, text = refusal or (
@@ -114,14 +126,21 @@ class Guard:
         if declared.isdecimal() and int(declared) > limit:
             return None
         parts, size = [], 0
-        while True:
-            message = await receive()
-            parts.append(message.get("body", b""))
-            # A body cut off half way must not be taken for a shorter batch.
-            if (size := size + len(parts[-1])) > limit or message["type"] == "http.disconnect":
-                return None
-            if not message.get("more_body"):
-                return b"".join(parts)
+        try:
+            while True:
+                async with asyncio.timeout(_PATIENCE):
+                    message = await receive()
+                parts.append(message.get("body", b""))
+                size, self._arriving = size + len(parts[-1]), self._arriving + len(parts[-1])
+                # A body cut off half way must not be taken for a shorter batch.
+                if size > limit or message["type"] == "http.disconnect":
+                    return None
+                if not message.get("more_body"):
+                    return b"".join(parts)
+                if size > _SMALL and self._arriving > _BODIES_AT_ONCE * limit:
+                    raise BusyError("too many large requests are arriving; try again")
+        finally:
+            self._arriving -= size
 
 
 def _host(header: str) -> str:

@@ -14,6 +14,7 @@ from alertscore.service.api.common import (
     RawBody,
     Running,
     json_object,
+    streamed,
     takes,
     time_parameter,
 )
@@ -60,7 +61,7 @@ def list_events(
     open: Annotated[bool | None, Query(description="Whether the event has no end yet.")] = None,
     limit: Limit = 100,
     offset: Offset = 0,
-) -> Json:
+) -> Response:
     """Newest first. `next_offset` is null on the last page."""
     where = editing.Filter(
         type=type,
@@ -71,9 +72,9 @@ def list_events(
         end=time_parameter(service, "end", end),
         open=open,
     )
-    found = editing.search(service.db, where, limit + 1, offset)
-    more = offset + limit if len(found) > limit else None
-    return Json({"events": [event_json(event) for event in found[:limit]], "next_offset": more})
+    ids = [event.id for event in editing.matching(service.db, where, limit + 1, offset)]
+    listed = map(event_json, editing.each_of(service.db, ids[:limit]))
+    return streamed({"events": listed, "next_offset": offset + limit if ids[limit:] else None})
 
 
 @router.get(PATH + "/{id:path}")

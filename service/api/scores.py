@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from alertscore.service.api.common import Json, Running, time_parameter
+from alertscore.service.api.common import Running, streamed, time_parameter
 from alertscore.service.formats.fields import period
 from alertscore.service.present.metrics import CONTENT_TYPE
 from alertscore.service.present.report_json import report_json
@@ -22,11 +22,11 @@ def report(
     at: Annotated[str | None, Query(description="The window's end; by default, now.")] = None,
     rule: Annotated[str | None, Query(description="This rule alone, with its events.")] = None,
     alerts: Annotated[bool, Query(description="List every rule's alerts and incidents.")] = False,
-) -> Json:
+) -> Response:
     """Every rule's scores, worst first, counted afresh from everything committed."""
     request = ReportRequest(period("window", window or "30d"), rule, alerts)
     scorer = service.scoreboard.scorer(time_parameter(service, "at", at))
-    return Json(report_json(build_report(request, scorer)))
+    return streamed(report_json(build_report(request, scorer)))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

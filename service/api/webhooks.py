@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from alertscore.service.api.common import Json, takes
 from alertscore.service.errors import StoreError
-from alertscore.service.record.intake import Intake, store
+from alertscore.service.record.intake import Intake, Taken, store
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.delivery import Delivery
 from alertscore.service.sources.registry import RECEIVERS, Receiver
@@ -26,17 +26,17 @@ class WebhookBatcher:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: list[tuple[Delivery, asyncio.Future[int | Exception]]] = []
+        self._waiting: list[tuple[Delivery, asyncio.Future[Taken | Exception]]] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def take(self, delivery: Delivery) -> int:
+    async def take(self, delivery: Delivery) -> Taken:
         self._waiting.append((delivery, answer := asyncio.get_running_loop().create_future()))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        result: int | Exception = await asyncio.shield(answer)
+        result: Taken | Exception = await asyncio.shield(answer)
         if isinstance(result, Exception):
             raise result
-        self._service.health.took(delivery.source, result, delivery.now)
+        self._service.health.took(delivery.source, result.count, delivery.now)
         return result
 
     async def _work(self) -> None:
@@ -47,13 +47,13 @@ class WebhookBatcher:
             for (_, answer), result in zip(batch, results, strict=True):
                 answer.set_result(result)
 
-    def _store(self, deliveries: list[Delivery]) -> list[int | Exception]:
+    def _store(self, deliveries: list[Delivery]) -> list[Taken | Exception]:
         try:
             intakes: list[tuple[str, Intake]] = [
                 (d.source, RECEIVERS[d.source].receive(d)) for d in deliveries
             ]
-            store(self._service.db, self._service.config, intakes)
-            return [len(intake) for _, intake in intakes]
+            service = self._service
+            return [*store(service.db, service.config, intakes, deliveries[-1].now)]
         except Exception as error:
             if len(deliveries) == 1 or isinstance(error, StoreError):
                 return [error] * len(deliveries)
@@ -70,7 +70,9 @@ def _add(source: str, receiver: Receiver) -> None:
         delivery = Delivery(
             source, await request.body(), service.config, service.clock(), request.headers, query
         )
-        return Json({"taken": await request.app.state.batcher.take(delivery)})
+        taken: Taken = await request.app.state.batcher.take(delivery)
+        mishaps = {"mishaps": taken.mishaps[:20]} if taken.mishaps else {}
+        return Json({"taken": taken.count, **mishaps})
 
 
 for _item in RECEIVERS.items():

@@ -59,6 +59,9 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, NotFoundError, SourceError, StoreError) as error:
         warn(str(error), "error")
         sys.exit(2)
+    except MemoryError:
+        warn("this needs more memory than there is; split the input, or narrow the range", "error")
+        sys.exit(2)
     except OSError as error:
         warn(f"{error.filename or 'output'}: {error.strerror}", "error")
         sys.exit(2)

@@ -59,9 +59,10 @@ def show(
     result: T, as_json: Callable[[T], object], blocks: Callable[[T], Sequence[Block]], form: Format
 ) -> None:
     if form == Format.json:
-        import msgspec
+        from alertscore.service.formats.json_stream import json_chunks
 
-        print(msgspec.json.format(msgspec.json.encode(as_json(result))).decode())
+        sys.stdout.writelines(c.decode() for c in json_chunks(as_json(result), indented=True))
+        print()
     elif form == Format.markdown:
         print(to_markdown(blocks(result)))
     else:

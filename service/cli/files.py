@@ -1,5 +1,6 @@
 """Commands that move events between the store and files."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +40,9 @@ def import_files(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would be stored, and store nothing.")
     ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Also undo your corrections and deletions.")
+    ] = False,
     format: Formatted = Format.table,
     timezone: Timezone = None,
     date_order: DateOrder = None,
@@ -49,22 +53,23 @@ def import_files(
     from tempfile import TemporaryDirectory
 
     from alertscore.service.formats.event_files import read_events
-    from alertscore.service.formats.text import Document
     from alertscore.service.present.import_result import import_blocks, import_json
-    from alertscore.service.record.transfer import import_files
+    from alertscore.service.record.importing import ImportRequest, import_files
     from alertscore.service.store.database import exists
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
-    read = [read_events(Document.read(path), settings.times()) for path in files]
-    for file in read:
-        if not file.reports and not file.rules:
+    request = ImportRequest.of(
+        [read_events(f, settings.times()) for f in files], overwrite, dry_run
+    )
+    for file, summary in zip(request.files, request.summaries, strict=True):
+        if summary.first is None and not file.rules:
             warn(f"{file.name} holds no events")
     with TemporaryDirectory() as scratch:
         if dry_run and not exists(settings.db):
             settings.db = f"{scratch}/empty.db"
             Path(settings.db).touch()
         with open_store(settings) as store:
-            result = import_files(store, read, settings, clock.now(), dry_run)
+            result = import_files(request, store, settings, clock.now())
     show(result, import_json, import_blocks, format)
 
 
@@ -81,8 +86,9 @@ def export(
     db: Db = None,
 ) -> None:
     """Write every event, in a form that `import` reads back."""
+    from alertscore.service.formats.atomic import write_text
     from alertscore.service.formats.event_export import WRITERS
-    from alertscore.service.record.transfer import export_items
+    from alertscore.service.record.exporting import export_items
 
     ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
     if format is None and ending not in WRITERS:
@@ -92,11 +98,11 @@ def export(
             raise InputError(f"{file} is the database itself; choose another name")
         if file and file.is_file() and not force:
             raise InputError(f"{file} already exists; choose another name, or pass --force")
-        text = WRITERS[format or ending](export_items(store))
-    if file:
-        file.write_text(text, encoding="utf-8", newline="")
-    else:
-        print(text, end="")
+        parts = WRITERS[format or ending](lambda: export_items(store))
+        if file:
+            write_text(file, parts)
+        else:
+            sys.stdout.writelines(parts)
 
 
 @app.command()

@@ -38,7 +38,9 @@ Start = Annotated[
     str | None, text_option("TIME", "By default 30d ago, or a week before the first incident.")
 ]
 End = Annotated[str | None, text_option("TIME", "By default, now.")]
-Step = Annotated[str | None, text_option("DURATION", "By default the group's interval, else 1m.")]
+Step = Annotated[
+    str | None, text_option("DURATION", "By default the group's interval, else the server's.")
+]
 Lookback = Annotated[str, text_option("DURATION", "How long a file's sample stays current (5m).")]
 CaFile = Annotated[
     Path | None, text_option("FILE", "The authority that signed the server's certificate.")
@@ -111,12 +113,11 @@ class Sources:
         from alertscore.core.scoring.inputs import ScoringInputs
         from alertscore.service.formats.event_files import read_events
         from alertscore.service.formats.reports import reported
-        from alertscore.service.formats.text import Document
         from alertscore.service.scores.scorer import Scorer
 
         if self.incidents is None:
             return Scorer(self.config, read_store(self.config, now, only_real=True), now, warn)
-        file = read_events(Document.read(self.incidents), self.config.times())
+        file = read_events(self.incidents, self.config.times())
         if file.reports and all(report.type == "alert" for report in file.reports):
             warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
         config = self.config.model_copy(update={"retention": None})  # it is about the store
@@ -125,8 +126,9 @@ class Sources:
 
 
 def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
+    from alertscore.service.formats.atomic import write_text
     from alertscore.service.web.rendering import standalone_page
 
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} exists and is no page; give --html a name that ends in .html")
-    path.write_text(standalone_page(kind, result), encoding="utf-8")
+    write_text(path, [standalone_page(kind, result)])

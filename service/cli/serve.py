@@ -111,13 +111,14 @@ def check(
     db: Db = None,
 ) -> None:
     """Try the config and each source, and point out what would mislead."""
-    from alertscore.service.scores.checkup import check_record, check_sources
+    from alertscore.service.scores.checkup import check_intake, check_record, check_sources
     from alertscore.service.scores.scorer import Scorer
 
     settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
     checks = [
         *check_sources(settings, config_file(config), now),
         *check_record(Scorer(settings, read_store(settings, now), now)),
+        *check_intake(settings, now),
     ]
     rows = [[item.status, item.subject, item.message] for item in checks]
     table = Table(["Status", "Subject", "Finding"], rows)

@@ -76,7 +76,11 @@ def results(service: Service) -> Tour:
 
 
 def as_json(result: Tour) -> Json:
-    return {"report": report_json(result.report), "replay": replay_json(result.replay)}
+    report = report_json(result.report)
+    return {
+        "report": report | {"rules": list(report["rules"])},
+        "replay": replay_json(result.replay),
+    }
 
 
 def blocks(result: Tour, url: str) -> list[Block]:

@@ -2,20 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path, PurePath
+from statistics import median
+from typing import Any, cast
 
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.known import KnownRule
-from alertscore.service.formats.fields import checked
+from alertscore.service.formats.fields import checked, fitted
 from alertscore.service.formats.reports import EventReport, parse_report
 from alertscore.service.formats.rule_reports import RuleReport
+from alertscore.service.formats.state_reports import CheckpointReport, EventState
 from alertscore.service.formats.table import Table, unprotect
-from alertscore.service.formats.text import Document, YamlMap
+from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader, is_day_number
+from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
 CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
 LABEL_PREFIX = "label_"
@@ -28,43 +32,95 @@ _MEANT_AS_END = re.compile(
     r"(end(ed|s)?|stop(ped)?|finish(ed)?|resolved|until|to)[ _-]?(at|time|date)?|duration"
 )
 
+_NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
+NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
+_HELD = 20_000  # entries; a longer file is read again each time instead
+_OTHERS: dict[str, type[RuleReport | EventState | CheckpointReport]] = {
+    "rule": RuleReport,
+    "state": EventState,
+    "checkpoint": CheckpointReport,
+}
+
 Item = tuple[str, Any]
+Entry = EventReport | RuleReport | EventState | CheckpointReport
 
 
-@dataclass
 class EventFile:
-    name: str
-    format: str
-    reports: list[EventReport] = field(default_factory=list)
-    rules: list[KnownRule] = field(default_factory=list)
+    def __init__(
+        self, name: str, format: str, items: Callable[[], Iterator[Item]], times: TimeReader
+    ) -> None:
+        self.name, self.format, self._items, self._times = name, format, items, times
+        self._held: list[Entry] | None = None
 
+    def entries(self) -> Iterator[Entry]:
+        if self._held is not None:
+            yield from self._held
+            return
+        if all(is_day_number(text) for _, text in self._written()):
+            for where, _ in self._written():
+                raise InputError(
+                    f"{where}: the times look like a spreadsheet's day numbers; "
+                    "format them as dates"
+                )
+        held: list[Entry] = []
+        for number, (where, data) in enumerate(self._items()):
+            yield (entry := self.parse(where, data))
+            if number <= _HELD:
+                held.append(entry)
+        self._held = held if len(held) <= _HELD else None
 
-def read_events(document: Document, times: TimeReader) -> EventFile:
-    kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
-    items = list({"JSON": json_items, "YAML": _yaml_items, "CSV": _csv_items}[kind](document))
-    written = [
-        (where, str(value))
-        for where, data in items
-        if isinstance(data, dict)
-        for name, value in data.items()
-        if value and name.strip().lower() in ("start", "end")
-    ]
-    if written and all(is_day_number(text) for _, text in written):
-        raise InputError(
-            f"{written[0][0]}: the times look like a spreadsheet's "
-            "day numbers; format them as dates"
+    @property
+    def reports(self) -> list[EventReport]:
+        return [entry for entry in self.entries() if isinstance(entry, EventReport)]
+
+    @property
+    def rules(self) -> list[KnownRule]:
+        return [entry.known() for entry in self.entries() if isinstance(entry, RuleReport)]
+
+    def parse(self, where: str, data: Any) -> Entry:
+        if not isinstance(data, dict):
+            return parse_report(data, where)
+        data = {key.strip().lower(): None if v == "" else v for key, v in data.items()}
+        data = {key: v for key, v in data.items() if v is not None or key == "verdict"}
+        if model := _OTHERS.get(str(data.get("type"))):
+            return cast(Entry, checked(partial(model.model_validate, data), where))
+        if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
+            # Format 0001 stored these at any length.
+            data["labels"] = fitted({name: str(value) for name, value in data["labels"].items()})
+        year_first = all(str(data.get(name, 1970))[:4].isdigit() for name in ("start", "end"))
+        return parse_report(data, where, self._times if year_first else self._informed)
+
+    @cached_property
+    def _informed(self) -> TimeReader:
+        return self._times.informed_by(text for _, text in self._written())
+
+    def _written(self) -> Iterator[tuple[str, str]]:
+        return (
+            (where, str(value))
+            for where, data in self._items()
+            if isinstance(data, dict)
+            for name, value in data.items()
+            if value and name.strip().lower() in ("start", "end")
         )
-    times = times.informed_by(text for _, text in written)
-    result = EventFile(document.name, kind)
-    for where, data in items:
-        if isinstance(data, dict):
-            data = {key.strip().lower(): None if v == "" else v for key, v in data.items()}
-            data = {key: v for key, v in data.items() if v is not None or key == "verdict"}
-        if isinstance(data, dict) and data.get("type") == "rule":
-            result.rules.append(checked(partial(RuleReport.model_validate, data), where).known())
-        else:
-            result.reports.append(parse_report(data, where, times))
-    return result
+
+
+def read_events(source: Document | Path, times: TimeReader) -> EventFile:
+    """Nothing is parsed until it is asked for, and JSON Lines are never whole in memory."""
+    if (
+        isinstance(source, Path)
+        and source.suffix.lower() in (".jsonl", ".ndjson")
+        and source.is_file()
+    ):
+        path = source
+
+        def lines() -> Iterator[Item]:
+            return (item for piece in Document.pieces(path, b"{") for item in json_items(piece))
+
+        return EventFile(str(path), "JSON", lines, times)
+    document = Document.read(source) if isinstance(source, Path) else source
+    kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
+    reader = {"JSON": json_items, "YAML": _yaml_items, "CSV": _csv_items}[kind]
+    return EventFile(document.name, kind, partial(reader, document), times)
 
 
 def json_items(document: Document) -> Iterator[Item]:
@@ -77,7 +133,7 @@ def json_items(document: Document) -> Iterator[Item]:
 
 
 def _yaml_items(document: Document) -> Iterator[Item]:
-    for value in document.yaml_values():
+    for value in read_yaml(document.text, document.at):
         events = _listed(value)
         for event in [value] if events is None else events:
             if event is not None:
@@ -96,11 +152,14 @@ def _listed(value: object) -> list[Any] | None:
 def _csv_items(document: Document) -> Iterator[Item]:
     table = Table.find(document, lambda names: "start" in names, "a column called start")
     columns = [_column(table, unprotect(name)) for name in table.header]
+    prose = _prose_columns(table, columns)
     for line, cells in table.rows():
         data: dict[str, Any] = {"labels": {}}
-        for (is_label, name), cell in zip(columns, cells, strict=True):
-            if cell and name:
+        for number, ((is_label, name), cell) in enumerate(zip(columns, cells, strict=True)):
+            if cell and name and number not in prose:
                 (data["labels"] if is_label else data)[name] = unprotect(cell)
+        if notes := [unprotect(cells[number]) for number in prose if cells[number]]:
+            data["notes"] = "\n".join(notes)
         if "rules" in data:
             data["rules"] = [rule for rule in re.split(r"[,;|]", data["rules"]) if rule.strip()]
         try:
@@ -112,6 +171,18 @@ def _csv_items(document: Document) -> Iterator[Item]:
         if not data["labels"]:
             del data["labels"]
         yield document.at(line), data
+
+
+def _prose_columns(table: Table, columns: list[tuple[bool, str]]) -> list[int]:
+    """Those that are called remarks, or hold sentences. As labels, they would match no alert."""
+    rows, found = [cells for _, cells in islice(table.rows(), 200)], []
+    for number, (is_label, name) in enumerate(columns):
+        if is_label and name and not table.names[number].startswith(LABEL_PREFIX):
+            words = [len(row[number].split()) for row in rows if row[number]]
+            is_prose = words and median(words) >= 4 and not NAMES_A_SUBJECT.fullmatch(name)
+            if is_prose or _NOTES.fullmatch(name):
+                found.append(number)
+    return found
 
 
 def _column(table: Table, name: str) -> tuple[bool, str]:

@@ -1,6 +1,7 @@
 """Field types shared by the config, the API and files, and their errors in plain words."""
 
 from collections.abc import Callable, Iterable, Mapping
+from hashlib import blake2b
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -19,6 +20,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Selector
 from alertscore.core.times import Millis, parse_duration
 from alertscore.service.formats.timestamps import TimeReader
@@ -26,6 +28,7 @@ from alertscore.service.formats.timestamps import TimeReader
 MAX_LABELS = 128
 MAX_NAME = 256
 MAX_TEXT = 4096
+MAX_NAMES = 1000
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -87,7 +90,7 @@ Name = Annotated[LabelName, StringConstraints(strip_whitespace=True), BeforeVali
 Text = Annotated[LabelValue, BeforeValidator(_scalar_text)]
 SentLabels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]
 LabelMap = Annotated[SentLabels, BeforeValidator(_label_values)]
-Names = Annotated[list[Name], Field(max_length=1000), BeforeValidator(listed)]
+Names = Annotated[list[Name], Field(max_length=MAX_NAMES), BeforeValidator(listed)]
 
 
 class Strict(BaseModel):
@@ -166,3 +169,25 @@ def pairs(texts: Iterable[str]) -> dict[str, str]:
             raise InputError(f"the label {quoted(text)} must be written NAME=VALUE")
         labels[name.strip()] = value.strip()
     return labels
+
+
+def fitted(labels: Labels) -> Labels:
+    """Within the limits, for senders that cannot be asked to correct them. Else the same object."""
+    if (
+        len(labels) <= MAX_LABELS
+        and max(map(len, labels), default=0) <= MAX_NAME
+        and max(map(len, labels.values()), default=0) <= MAX_TEXT
+        and "" not in labels
+        and "\0" not in "".join((*labels, *labels.values()))
+    ):
+        return labels
+    names = sorted(filter(None, labels), key=lambda name: (name != "alertname", name))
+    return {cut(name, MAX_NAME): cut(labels[name], MAX_TEXT) for name in names[:MAX_LABELS]}
+
+
+def cut(text: str, most: int) -> str:
+    """It ends in a hash of the whole, so that what differed still differs."""
+    text = text.replace("\0", "\ufffd")
+    if len(text) <= most:
+        return text
+    return f"{text[: most - 9]}…{blake2b(text.encode(errors='replace'), digest_size=4).hexdigest()}"

@@ -1,5 +1,6 @@
 """Decoding the query API's replies, which can hold millions of samples."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from alertscore.core.times import SECOND
 from alertscore.service.errors import SourceError
 
 # These describe the query and not the data, so the reply is still whole.
-_HARMLESS = ("PromQL info", "PromQL warning")
+_HARMLESS = re.compile(r"PromQL (info|warning)|\d+ more (info|warning) annotations omitted")
 
 
 class _Envelope(msgspec.Struct):
@@ -47,7 +48,7 @@ def decode(body: bytes, kind: Any = Any) -> Any:
         envelope = msgspec.json.decode(body, type=_Envelope)
         if envelope.status != "success":
             raise SourceError(f"the query failed: {envelope.error[:500]}")
-        warnings = [text for text in envelope.warnings or [] if not text.startswith(_HARMLESS)]
+        warnings = [text for text in envelope.warnings or [] if not _HARMLESS.match(text)]
         if warnings or envelope.is_partial:
             raise SourceError(
                 f"the reply may be partial: {'; '.join(warnings)[:500] or 'isPartial'}"

@@ -37,6 +37,7 @@ class _Report(Strict):
     labels: LabelMap = {}
     source: Name | None = Field(None, description="Where it came from; kept by export and import.")
     link: Text | None = None
+    notes: Text = ""
     end_assumed: bool = False
     corrected: Names = []
 
@@ -93,6 +94,7 @@ class Correction(Strict):
     rule: Name = ""
     verdict: GivenVerdict = None
     title: Text = ""
+    notes: Text = ""
     rules: Names = []
     dismissed: bool = False
     merged_into: Name | None = None
@@ -153,7 +155,7 @@ def event_json(event: Event) -> Json:
     }
     if event.type == "incident":
         data["rules"] = list(event.rules)
-    for name in ("source", "link", "end_assumed", "dismissed", "merged_into", "corrected"):
+    for name in ("notes", "source", "link", "end_assumed", "dismissed", "merged_into", "corrected"):
         if value := getattr(event, name):
             data[name] = list(value) if isinstance(value, tuple) else value
     return data

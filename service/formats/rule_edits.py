@@ -3,7 +3,6 @@
 import codecs
 import difflib
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -14,6 +13,7 @@ from alertscore.core.promql.threshold import Threshold, format_number
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
 from alertscore.core.tuning.sweep import Candidate
+from alertscore.service.formats.atomic import write_text
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.text import Document
 
@@ -51,11 +51,7 @@ def write_back(document: Document, text: str) -> None:
     path = Path(document.name).resolve()
     if Document.read(path).text != document.text:
         raise InputError(f"{path} changed while it was being tuned; run the command again")
-    mark = codecs.BOM_UTF8 if path.read_bytes().startswith(codecs.BOM_UTF8) else b""
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_bytes(mark + text.encode())
-    shutil.copymode(path, draft)
-    draft.replace(path)
+    write_text(path, ["\ufeff" * path.read_bytes().startswith(codecs.BOM_UTF8), text])
 
 
 def _accept(entry: RuleEntry, wanted: Rule, texts: Iterator[str]) -> RuleEntry:
@@ -81,26 +77,26 @@ def _accept(entry: RuleEntry, wanted: Rule, texts: Iterator[str]) -> RuleEntry:
 
 def _numbers(entry: RuleEntry, threshold: Threshold, value: float) -> Iterator[str]:
     """Quoting and folding move things, so try each place where the old number is written."""
-    if "expr" in entry.mapping.nodes:
-        text, node = entry.document.text, entry.mapping.nodes["expr"][1]
+    if place := entry.mapping.places.get("expr"):
+        text = entry.document.text
         words = threshold.expr[slice(*threshold.span)].split()
         pattern = re.compile(r"(?:\s|\\[nt])+".join(map(re.escape, words)))
-        for found in pattern.finditer(text, node.start_mark.index, node.end_mark.index):
+        for found in pattern.finditer(text, place.start, place.end):
             yield text[: found.start()] + format_number(value) + text[found.end() :]
 
 
 def _durations(entry: RuleEntry, key: str, value: str) -> Iterator[str]:
-    text, nodes = entry.document.text, entry.mapping.nodes
-    if key in nodes:
-        start, end = nodes[key][1].start_mark.index, nodes[key][1].end_mark.index
+    text, places = entry.document.text, entry.mapping.places
+    if key in places:
+        start, end = places[key].start, places[key].end
         quote = text[start] if end > start and text[start] in "\"'" else ""
         yield text[:start] + " " * (start == end) + quote + value + quote + text[end:]
         return
-    name, node = next(nodes[before] for before in ("for", "expr", *nodes) if before in nodes)
-    end = len(text[: node.end_mark.index].rstrip())
+    place = next(places[before] for before in ("for", "expr", *places) if before in places)
+    end = len(text[: place.end].rstrip())
     line_end = re.compile(r"\r?\n|\Z").search(text, end)
     assert line_end is not None
     newline = "\r\n" if "\r\n" in text else "\n"
-    line = f"{newline}{' ' * name.start_mark.column}{key}: {value}"
+    line = f"{newline}{' ' * place.column}{key}: {value}"
     yield text[: line_end.start()] + line + text[line_end.start() :]
     yield f'{text[:end]}, "{key}": "{value}"{text[end:]}'  # in braces, or JSON

@@ -4,20 +4,41 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, create_model
+from pydantic import Field, PlainValidator, create_model
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import MINUTE
-from alertscore.service.formats.fields import Duration, LabelName, Name, Strict, checked
-from alertscore.service.formats.text import Document, YamlMap
+from alertscore.core.times import MAX_DURATION, MINUTE, Millis, parse_duration
+from alertscore.service.formats.fields import LabelName, Name, Strict, checked
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.yaml_values import YamlMap
 
 _SUFFIXES = (".yml", ".yaml", ".rules", ".json")
+_NO_RULES = "holds no rules; expected `groups:`, each with `rules:`"
 _LOG_PIPELINE = re.compile(r"\}\s*(\||!=\s*[\"`]|!~)")
 _Texts = dict[LabelName, str | None] | None
+_AMOUNT = r"(\d{1,15}(?:\.\d+)?)(ms|[smhdwy])"
+
+
+def _duration(value: object) -> Millis:
+    """vmalert also takes fractions, units in any order, and a bare number of seconds."""
+    text = re.sub(r"^[\d.]+$", r"\g<0>s", str(value).strip())
+    if re.fullmatch(f"(?:{_AMOUNT})+", text):
+        amounts = re.findall(_AMOUNT, text)
+        total = round(sum(float(n) * parse_duration("1" + unit) for n, unit in amounts))
+        if total <= MAX_DURATION:
+            return total
+    return parse_duration(text)
+
+
+def _signed(value: object) -> Millis:
+    return -_duration(str(value)[1:]) if str(value).startswith("-") else _duration(value)
+
+
+Duration = Annotated[Millis, PlainValidator(_duration)]
 
 
 def _unused(*keys: str) -> type[Strict]:
@@ -43,7 +64,6 @@ class _Group(
             "debug",
             "eval_alignment",
             "eval_delay",
-            "eval_offset",
             "notifier_headers",
         ),
         *("partial_response_strategy", "align_evaluation_time_on_interval"),
@@ -53,6 +73,7 @@ class _Group(
     interval: Duration | None = None
     query_offset: Duration | None = None
     evaluation_delay: Duration | None = None  # Mimir's older name for it
+    eval_offset: Annotated[Millis, PlainValidator(_signed)] | None = None
     limit: int | None = Field(None, ge=0)
     labels: _Texts = None
     rules: list[Any] | None = None
@@ -61,6 +82,11 @@ class _Group(
     headers: Any = None
     tenant: Any = None
     source_tenants: Any = None
+
+    @property
+    def is_for_vmalert(self) -> bool:
+        own = {"concurrency", "eval_alignment", "eval_delay", "eval_offset", "params", "type"}
+        return not own.isdisjoint(self.model_fields_set)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +99,9 @@ class RuleEntry:
 
 
 def read_rule_paths(paths: Sequence[Path]) -> list[RuleEntry]:
-    """In a folder, files that hold no rules are passed over; a file named outright must."""
+    """In a folder, files that hold no rules are passed over; a file named outright must,
+    unless it is empty.
+    """
     entries: list[RuleEntry] = []
     seen: set[Path] = set()
     for path in paths:
@@ -90,10 +118,16 @@ def read_rule_paths(paths: Sequence[Path]) -> list[RuleEntry]:
                 document = Document.read(file)
                 if file == path or re.search(r"""\bgroups["']?\s*:""", document.text):
                     found += read_rules(document)
-        if not found and not repeated:
-            raise InputError(f"{path}: holds no rules; expected `groups:`, each with `rules:`")
+        if not (found or repeated or (path.is_file() and _is_empty(Document.read(path)))):
+            raise InputError(f"{path}: {_NO_RULES}")
         entries += found
+    if paths and not entries:
+        raise InputError(f"{paths[0]}: {_NO_RULES}")
     return entries
+
+
+def _is_empty(document: Document) -> bool:
+    return all(value in (None, {}) or "groups" in value for value in document.yaml_values())
 
 
 def read_rules(document: Document) -> list[RuleEntry]:
@@ -154,6 +188,8 @@ def _read_rule(where: str, mapping: YamlMap, group: _Group) -> Rule:
         interval=group.interval or MINUTE,
         limit=group.limit or 0,
         query_offset=offset or 0,
+        eval_offset=group.eval_offset or 0,
+        exports_labels=group.is_for_vmalert,
         records=rule.alert is None,
         problem=_problem(group, rule.expr),
         inherits=frozenset(name for name, given in settings.items() if given is None),

@@ -38,6 +38,7 @@ class RuleReport(Strict):
     lead: Duration | None = None
     interval: Duration | None = None
     versions: list[_VersionReport] = []
+    absences: tuple[tuple[Time, Time | None], ...] = ()
 
     def known(self) -> KnownRule:
         fields = {name: value for name, value in self if name not in ("type", "versions")}
@@ -54,6 +55,7 @@ def known_json(known: KnownRule) -> Json:
         "lead": None if known.lead is None else format_duration(known.lead),
         "interval": None if known.interval is None else format_duration(known.interval),
         "versions": [_version_json(version) for version in known.versions],
+        "absences": [[format_time(a), format_time(b)] for a, b in known.absences] or None,
     }
     return {name: value for name, value in data.items() if value is not None}
 

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
-from alertscore.service.formats.text import Json, to_yaml
+from alertscore.service.formats.text import Json
+from alertscore.service.formats.yaml_values import to_yaml
 
 
 def definition(rules: Sequence[Rule]) -> str:
@@ -35,6 +36,8 @@ def _group(rule: Rule) -> Json:
         settings["limit"] = rule.limit
     if rule.query_offset:
         settings["query_offset"] = format_duration(rule.query_offset)
+    if rule.eval_offset:
+        settings["eval_offset"] = format_duration(rule.eval_offset % rule.interval)
     return settings
 
 

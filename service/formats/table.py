@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.service.formats.text import Document
@@ -13,6 +13,7 @@ from alertscore.service.formats.text import Document
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _MAX_COLUMNS = 20_000
+csv.field_size_limit(2**24)  # an export's last column can hold a whole event
 _FORMULA = re.compile(r"'*[=+\-@\s]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -27,7 +28,7 @@ class Table:
     @classmethod
     def find(cls, document: Document, fits: Callable[[set[str]], bool], needs: str) -> "Table":
         """The first row whose lower-cased cells satisfy `fits` is the header."""
-        lines = islice(io.StringIO(document.text[: 2**22], newline=""), _HEADER_WITHIN)
+        lines = (line[: 2**22] for line in islice(document.lines(), _HEADER_WITHIN))
         for number, line in enumerate(lines, 1):
             options = [(_cells(line, separator), separator) for separator in _SEPARATORS]
             cells, separator = max(options, key=lambda option: len(option[0]))
@@ -50,7 +51,7 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that holds anything, with its line, padded to the header's width."""
-        source = islice(io.StringIO(self.document.text, newline=""), self.header_line, None)
+        source = islice(self.document.lines(), self.header_line, None)
         reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True, strict=True)
         width = len(self.header)
         unnamed = [column for column, name in enumerate(self.header) if not name and column]
@@ -103,13 +104,12 @@ class NumberReader:
             raise InputError(f"{quoted(cell)} is not a number; save it without units") from None
 
 
-def write_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def write_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     """CSV whose cells a spreadsheet shows as text and never runs."""
-    output = io.StringIO()
-    writer = csv.writer(output)
-    for row in (header, *rows):
-        writer.writerow([_protect(cell) for cell in row])
-    return output.getvalue()
+    for row in chain([header], rows):
+        output = io.StringIO()
+        csv.writer(output).writerow([_protect(cell) for cell in row])
+        yield output.getvalue()
 
 
 def unprotect(cell: str) -> str:

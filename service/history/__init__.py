@@ -5,6 +5,7 @@ from typing import Protocol
 
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import Millis
 
 
@@ -20,6 +21,9 @@ class History(Protocol):
 
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
+
+    def ruler(self) -> Ruler:
+        """How the server runs its rules, as far as it says."""
 
     def bounds(self) -> tuple[Millis, Millis] | None:
         """The first and last sample, where that is known without asking."""

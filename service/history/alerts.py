@@ -1,22 +1,33 @@
 """What really fired, from the raw samples of `ALERTS`. Only these give exact times."""
 
 import json
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key, without
-from alertscore.core.record.episodes import Episode, evaluation_interval, extend
+from alertscore.core.record.episodes import Episode, evaluation_interval, extend, query_offset
 from alertscore.core.times import DAY, MINUTE, Millis
 from alertscore.service.history.http import TooLargeError
 from alertscore.service.history.prometheus import PrometheusHistory, Raw
 
 CHUNK = DAY // 4
+_TEMPLATE = re.compile(r"\$labels|\$value|\$external|\.Labels|\.Value|\.External")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    episodes: dict[LabelKey, list[Episode]]  # by series, in the time that the samples carry
+    query_offsets: dict[str, Millis]  # of the rules whose samples show one, which may be zero
 
 
 def series_key(rule: str, labels: Labels) -> LabelKey:
-    return label_key({**without(labels, ["__name__", "alertstate"]), "alertname": rule})
+    # Where a label's template gives nothing, Prometheus 2 writes the template itself to ALERTS.
+    own = {n: v for n, v in labels.items() if not ("{{" in v and "}}" in v and _TEMPLATE.search(v))}
+    return label_key({**without(own, ["__name__", "alertstate"]), "alertname": rule})
 
 
 def read_episodes(
@@ -26,11 +37,15 @@ def read_episodes(
     intervals: Mapping[str, Millis],
     latest: Mapping[LabelKey, Episode],
     rule: str | None = None,
-) -> dict[LabelKey, list[Episode]]:
-    """The episodes that samples in `[start, end]` begin or prolong, by series."""
+) -> Reading:
+    """The episodes that samples in `[start, end]` begin or prolong."""
     named = f"alertname={json.dumps(rule, ensure_ascii=False)}" if rule else 'alertname!=""'
     firing = _raw(server, f'ALERTS{{{named}, alertstate="firing"}}', start, end)
-    states = _raw(server, f"ALERTS_FOR_STATE{{{named}}}", start, end) if firing else []
+    states = _raw(server, f"ALERTS_FOR_STATE{{{named}}}", start, end)
+    offsets: dict[str, Millis] = {}
+    for labels, stamps, activations in states:
+        if (offset := query_offset(stamps, activations, start)) is not None:
+            offsets[labels["alertname"]] = max(offset, offsets.get(labels["alertname"], 0))
     state_of = {series_key(labels["alertname"], labels): rest for labels, *rest in states}
     by_rule: dict[str, list[tuple[LabelKey, Ints, Floats]]] = {}
     for labels, times, _ in firing:
@@ -50,7 +65,7 @@ def read_episodes(
             own = without(dict(key), ["alertname"])
             if episodes := extend(latest.get(key), name, own, times, active_at, interval):
                 found[key] = episodes
-    return found
+    return Reading(found, offsets)
 
 
 def read_range(
@@ -62,7 +77,7 @@ def read_range(
         found = read_episodes(
             server, first, min(first + CHUNK, end), {rule: interval}, latest, rule
         )
-        for key, series in found.items():
+        for key, series in found.episodes.items():
             latest[key] = series[-1]
             episodes |= {(key, episode.start): episode for episode in series}
     return list(episodes.values())

@@ -7,10 +7,11 @@ import promql_parser as promql
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import matchers_of
-from alertscore.core.promql.syntax import try_parse, unwrap
-from alertscore.core.promql.threshold import COMPARISONS, MIRRORED, constant
+from alertscore.core.promql.syntax import constant, try_parse, unwrap
+from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.formats.metric_files import Samples
 
@@ -30,6 +31,9 @@ class FileHistory:
 
     def rules(self) -> list[Rule]:
         raise InputError("name a rule file or folder; only a server has rules of its own")
+
+    def ruler(self) -> Ruler:
+        return Ruler()
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         first, last = (-(-(time + grid.offset) // grid.step) for time in self.bounds())

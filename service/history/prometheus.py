@@ -8,15 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, Self
 
-import msgspec
-
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import DAY, MINUTE, SECOND, Millis
+from alertscore.core.rules.ruler import Ruler
+from alertscore.core.times import DAY, SECOND, Millis
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
 from alertscore.service.formats import query_reply
+from alertscore.service.formats.loaded_rules import decode_ruler, decode_rules
 from alertscore.service.history.http import Remote, TooLargeError
 
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
@@ -32,32 +32,13 @@ _EXACT = {
 }
 _TOO_LARGE = re.compile(
     r"too many (samples|points)|maximum resolution|maxSamplesPer|maxPointsPer|not enough memory"
-    r"|exceeded (the )?(max|sample|chunk)|max-query-length|query timed out|limit \d+ violated",
+    r"|exceeded (the )?(max|sample|chunk)|max-query-length|query timed out|limit \d+ violated"
+    r"|chunks size limit|time range exceeds the limit"
+    r"|number of matching (unique )?time ?series exceeds",
     re.IGNORECASE,
 )
 
 Raw = list[tuple[dict[str, str], Ints, Floats]]
-
-
-class _LoadedRule(msgspec.Struct, rename="camel"):
-    name: str
-    query: str
-    type: str = "alerting"
-    duration: float = 0
-    keep_firing_for: float = 0
-    keep_firing_for_vm: float = msgspec.field(default=0, name="keep_firing_for")
-    labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
-
-
-class _LoadedGroup(msgspec.Struct):
-    rules: list[_LoadedRule] | None = None
-    interval: float = 0
-    limit: int = 0
-
-
-class _Loaded(msgspec.Struct):
-    groups: list[_LoadedGroup] | None = None
 
 
 class PrometheusHistory:
@@ -66,7 +47,7 @@ class PrometheusHistory:
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
         self._remote = Remote(server, headers, sleep)
         self._concurrency = server.concurrency
-        self._edge = cache(self._find_edge)
+        self._edge, self._ruler = cache(self._find_edge), cache(self._ask_ruler)
         self.name = self._remote.name
 
     def __enter__(self) -> Self:
@@ -118,22 +99,19 @@ class PrometheusHistory:
 
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
-        loaded: _Loaded = query_reply.decode(self._body("/api/v1/rules", {}, post=False), _Loaded)
-        return [
-            Rule(
-                name=rule.name,
-                expr=rule.query,
-                hold=round(rule.duration * SECOND),
-                keep_firing_for=round((rule.keep_firing_for or rule.keep_firing_for_vm) * SECOND),
-                labels=rule.labels or {},
-                annotations=rule.annotations or {},
-                interval=round(group.interval * SECOND) or MINUTE,
-                limit=group.limit,
-                records=rule.type == "recording",
-            )
-            for group in loaded.groups or []
-            for rule in group.rules or []
-        ]
+        return decode_rules(self._body("/api/v1/rules", {}, post=False))
+
+    def ruler(self) -> Ruler:
+        return self._ruler()
+
+    def _ask_ruler(self) -> Ruler:
+        status, body = self._remote.request("/api/v1/status/config")
+        if status == 200:
+            return decode_ruler(body)
+        # Only VictoriaMetrics has this route.
+        return Ruler(
+            is_vmalert=b"topByCount" in self._remote.request("/api/v1/status/top_queries")[1]
+        )
 
     def writes_stale_markers(self) -> bool:
         """VictoriaMetrics and Mimir have no such route, and their markers cannot be relied on."""
@@ -171,7 +149,9 @@ class PrometheusHistory:
         status, body = self._remote.request(path, params, post)
         if status == 200:
             return body
-        if (error := query_reply.error_text(body)) is None:
+        # Query frontends refuse in plain text.
+        error = query_reply.error_text(body) or body[:500].decode(errors="replace")
+        if query_reply.error_text(body) is None and not _TOO_LARGE.search(error):
             raise self._remote.refusal(status)
         kind = TooLargeError if _TOO_LARGE.search(error) else SourceError
         raise kind(f"the server refused the query: {self._remote.redact(error)}")

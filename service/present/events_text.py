@@ -28,7 +28,9 @@ def _remarks(event: Event) -> str:
     remarks = [
         event.verdict,
         *event.rules,
+        "end assumed" * event.end_assumed,
         "dismissed" * event.dismissed,
         event.merged_into and f"merged into {event.merged_into}",
+        event.notes,
     ]
     return ", ".join(filter(None, remarks))

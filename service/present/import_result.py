@@ -6,7 +6,7 @@ from alertscore.core.times import format_time
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Table, Text
-from alertscore.service.record.transfer import Imported
+from alertscore.service.record.importing import Imported
 
 
 def import_json(result: Imported) -> Json:
@@ -31,6 +31,8 @@ def import_blocks(result: Imported) -> list[Block]:
         for s in result.files
     ]
     counts = f"{result.new} new, {result.changed} changed, {result.unchanged} unchanged"
+    if result.deleted:
+        counts += f"; {result.deleted} that you deleted stay deleted, unless you pass --overwrite"
     return [
         Table(
             ["File", "Alerts", "Incidents", "Maintenance", "First (UTC)", "Last", "Labels"], rows

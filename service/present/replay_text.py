@@ -30,7 +30,9 @@ _DIFFERENCES = {
 def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
     replays, window = result.rules, result.window
     blocks: list[Block] = [
-        Heading(f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC"),
+        Heading(
+            f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(replays)}"
+        ),
         score_table(replays),
         *_gates(replays),
     ]
@@ -49,6 +51,11 @@ def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
         if parts:
             blocks += [Heading(replay.rule), *parts]
     return blocks
+
+
+def _steps(replays: Sequence[RuleReplay]) -> str:
+    steps = sorted({replay.step for replay in replays if replay.step})
+    return f", evaluated every {' or '.join(map(f.length, steps))}" if steps else ""
 
 
 def score_table(replays: Sequence[RuleReplay]) -> Table:

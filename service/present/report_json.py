@@ -16,15 +16,16 @@ from alertscore.service.scores.results import RuleResult
 
 
 def report_json(report: Report) -> Json:
+    """For `json_chunks`: the rules and their events are made as they are written."""
     data: Json = {
         "at": format_time(report.window.end),
         "window_seconds": seconds(report.window.end - report.window.start),
         "notes": report.notes,
-        "rules": [
+        "rules": (
             rule_json(result)
-            | (listing_json(report.listing(result.rule)) if report.listing else {})
+            | (_lazy_listing_json(report.listing(result.rule)) if report.listing else {})
             for result in report.rules
-        ],
+        ),
     }
     if report.overall:
         data["overall"] = _overall_json(report.overall, report.uncaught)
@@ -75,9 +76,13 @@ def rule_json(result: RuleResult) -> Json:
 
 
 def listing_json(listing: Listing) -> Json:
+    return {name: list(events) for name, events in _lazy_listing_json(listing).items()}
+
+
+def _lazy_listing_json(listing: Listing) -> Json:
     return {
-        "alerts": [alert_json(alert) for alert in listing.alerts()],
-        "incidents": [judged_incident_json(incident) for incident in listing.incidents()],
+        "alerts": map(alert_json, listing.alerts()),
+        "incidents": map(judged_incident_json, listing.incidents()),
     }
 
 

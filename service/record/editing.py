@@ -1,7 +1,8 @@
 """What users do to events: report, correct, delete and list them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, carries, comparable
 from alertscore.core.record.events import EventType, Verdict
 from alertscore.core.record.stored import Event
-from alertscore.core.record.updates import fold, rekeyed
+from alertscore.core.record.updates import Reported, fold, rekeyed
 from alertscore.core.times import Millis
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.reports import (
@@ -31,16 +32,18 @@ class Receipt:
     ids: list[str]
     new: int
     changed: int
+    deleted: int = 0  # the user had deleted these, and they stay so
 
 
 def add(db: Database, reports: Sequence[EventReport], source: str) -> Receipt:
     """Store reports, all or none. One that is already known updates its event."""
     with db.write() as tx:
-        return put(tx, reports, source, db.max_rules)
+        return put(tx, [reported(report, source) for report in reports], db.max_rules)
 
 
-def put(tx: Transaction, reports: Sequence[EventReport], source: str, max_rules: int) -> Receipt:
-    folding = [reported(report, source) for report in reports]
+def put(
+    tx: Transaction, folding: Sequence[Reported], max_rules: int, keep_edits: bool = False
+) -> Receipt:
     given = [event for event, _ in folding]
     rules.admit(tx, (name for e in given for name in (e.rule, *e.rules) if name), max_rules)
     keys = [event.key for event in given]
@@ -50,15 +53,25 @@ def put(tx: Transaction, reports: Sequence[EventReport], source: str, max_rules:
     wanted = {*(event.id for event in given), *aliases.values()} - {event.id for event in found}
     before = {event.id: event for event in (*found, *event_rows.load(tx.connection, wanted))}
 
-    ids, after = fold(folding, before, aliases)
+    ids, after = fold(folding, before, aliases, keep_edits)
+    for renamed in [event for event in after.values() if event.deleted and event.merged_into]:
+        if renamed != before.get(renamed.id):
+            for follower in _followers(tx, renamed.id):
+                follower = after.get(follower.id, follower)
+                after[follower.id] = replace(follower, merged_into=renamed.merged_into)
     for event, fields in zip(map(after.__getitem__, ids), (f for _, f in folding), strict=True):
         old = before.get(event.id)
         if "verdict" in fields and event.verdict != (old.verdict if old else None):
             after[event.id] = replace(event, verdict_revision=tx.revision)
     changed = [event for event in after.values() if event != before.get(event.id)]
     event_rows.save(tx, changed)
-    new = sum(event.id not in before or before[event.id].deleted for event in changed)
-    return Receipt(ids, new, len(changed) - new)
+    standing = [event for event in changed if not event.deleted]
+    new = sum(event.id not in before or before[event.id].deleted for event in standing)
+    ids = [
+        after[i].merged_into or i if after[i] != before.get(i) and after[i].deleted else i
+        for i in ids
+    ]
+    return Receipt(ids, new, len(standing) - new, sum(after[i].deleted for i in set(ids)))
 
 
 def find(db: Database, event_id: str) -> Event:
@@ -117,12 +130,17 @@ def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
     target_id = target.merged_into or target.id
     if target.type != "incident" or target_id == event.id:
         raise InputError("merged_into: must be the id of another incident")
-    query = event_rows.SELECT_EVENTS.where(
-        events.c.type == "incident", events.c.merged_into == event.id
-    )
-    followers = [event_rows.to_event(row) for row in tx.connection.execute(query)]
+    followers = _followers(tx, event.id)
     event_rows.save(tx, [replace(follower, merged_into=target_id) for follower in followers])
     return replace(event, merged_into=target_id)
+
+
+def _followers(tx: Transaction, event_id: str) -> list[Event]:
+    column = events.c
+    query = event_rows.SELECT_EVENTS.where(
+        column.type == "incident", column.merged_into == event_id, ~column.deleted
+    )
+    return [event_rows.to_event(row) for row in tx.connection.execute(query)]
 
 
 def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
@@ -157,6 +175,18 @@ class Filter:
 
 def search(db: Database, where: Filter, limit: int | None = None, offset: int = 0) -> list[Event]:
     """Matching events, newest first."""
+    return list(matching(db, where, limit, offset))
+
+
+def each_of(db: Database, ids: Sequence[str]) -> Iterator[Event]:
+    """A few at a time, and with no connection held in between."""
+    for first in range(0, len(ids), 100):
+        with db.read() as connection:
+            found = {e.id: e for e in event_rows.load(connection, ids[first : first + 100])}
+        yield from (found[i] for i in ids[first : first + 100] if i in found)
+
+
+def matching(db: Database, where: Filter, limit: int | None, offset: int) -> Iterator[Event]:
     column = events.c
     query = event_rows.SELECT_EVENTS.where(~column.deleted).order_by(column.start.desc(), column.id)
     if where.type:
@@ -179,13 +209,12 @@ def search(db: Database, where: Filter, limit: int | None = None, offset: int = 
     wanted = comparable(where.labels)
     for value in wanted.values():
         query = query.where(column.labels.contains(to_json(value)[1:-1], autoescape=True))
-    found = []
+    query = query.execution_options(yield_per=100)
     with db.read() as connection, connection.execute(query) as result:
-        for event in map(event_rows.to_event, result):
-            if carries(comparable(event.labels), wanted) and (
-                not where.rule or where.rule in (event.rule, *event.rules)
-            ):
-                found.append(event)
-                if limit is not None and len(found) >= offset + limit:
-                    break
-    return found[offset:]
+        found = (
+            event
+            for event in map(event_rows.to_event, result)
+            if carries(comparable(event.labels), wanted)
+            and (not where.rule or where.rule in (event.rule, *event.rules))
+        )
+        yield from islice(found, offset, None if limit is None else offset + limit)

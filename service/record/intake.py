@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from alertscore.core.errors import InputError
+from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, without
 from alertscore.core.record.events import identity
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
-from alertscore.service.formats.fields import MAX_NAME
+from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cut, fitted
 from alertscore.service.formats.reports import IncidentReport, check_span
 from alertscore.service.record import outages
 from alertscore.service.record.outages import Transition
-from alertscore.service.store import sightings
-from alertscore.service.store.database import Database
+from alertscore.service.store import mishaps, rules, sightings
+from alertscore.service.store.database import Database, Transaction
+from alertscore.service.store.mishaps import Mishap
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,31 +26,60 @@ class Intake:
     sightings: Sequence[Sighting] = ()
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
+    mishaps: Sequence[Mishap] = ()
 
     def __len__(self) -> int:
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
 
 
-def store(db: Database, config: Config, intakes: Sequence[tuple[str, Intake]]) -> None:
+@dataclass(frozen=True, slots=True)
+class Taken:
+    count: int
+    mishaps: Sequence[Mishap]
+
+
+def store(
+    db: Database, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
+) -> list[Taken]:
     """Each with the name of its source, in one transaction."""
-    if not any(intake for _, intake in intakes):
-        return
+    if not any(intake or intake.mishaps for _, intake in intakes):
+        return [Taken(0, ())] * len(intakes)
     with db.write() as tx:
-        sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings), db.max_rules)
-        for source, intake in intakes:
-            outages.save(tx, intake.incidents, source, db.max_rules, polled=False)
-            for transition in intake.transitions:
-                outages.transition(
-                    tx, transition, source, db.max_rules, config.scoring.open_incident_limit
-                )
+        return put(tx, config, intakes, now)
+
+
+def put(
+    tx: Transaction, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
+) -> list[Taken]:
+    limit, results = config.limits.rules, []
+    refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings), limit)
+    for source, intake in intakes:
+        outages.save(tx, intake.incidents, source, limit, polled=False)
+        for transition in intake.transitions:
+            outages.transition(tx, transition, source, limit, config.scoring.open_incident_limit)
+        surplus = [
+            Mishap("set_aside", rules.past_the_limit(s.rule, limit))
+            for s in intake.sightings
+            if s.rule in refused
+        ]
+        results.append(Taken(len(intake) - len(surplus), [*intake.mishaps, *surplus]))
+        mishaps.note(tx, source, results[-1].mishaps, now)
+    return results
+
+
+def cuts(name: str, labels: Labels) -> list[Mishap]:
+    if fitted(labels) is labels and len(name) <= MAX_NAME:
+        return []
+    limits = f"{MAX_LABELS} labels, names of {MAX_NAME} characters and values of {MAX_TEXT:,}"
+    return [Mishap("cut", f"{quoted(name)} was cut to the limits of {limits}")]
 
 
 def sighting(
     config: Config, source: str, labels: Labels, start: Millis, end: Millis | None, **state: Any
 ) -> Sighting:
-    rule = labels.get("alertname", "").strip()
-    if not 0 < len(rule) <= MAX_NAME:
-        raise InputError(f"labels.alertname: is required, and limited to {MAX_NAME} characters")
+    labels = fitted(labels)
+    if not (rule := cut(labels.get("alertname", "").strip(), MAX_NAME)):
+        raise InputError("labels.alertname: is required")
     check_span(start, end)
     own = {name: value for name, value in labels.items() if value and name != "alertname"}
     return Sighting(

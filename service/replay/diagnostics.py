@@ -43,7 +43,8 @@ def explain_misses(engine: Engine, fired: Sequence[Fired], judgement: Judgement)
         unexplained = []
         for miss in (misses.Miss.of(judgement, row, part.grid) for row in found):
             agreeing = np.array([agree(miss.labels, other) for other in labels], dtype=bool)
-            if reason := misses.held_reason(miss, part.rule, part.stretches, agreeing):
+            reason = misses.fired_reason(miss, judgement, part.alerts, agreeing)
+            if reason := reason or misses.held_reason(miss, part.rule, part.stretches, agreeing):
                 found[miss.row].append(reason)
             else:
                 unexplained.append(miss)
@@ -134,5 +135,5 @@ def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> Chart | No
             line[slices[starts]] = np.fmax(line[slices[starts]], worst)
     ranked = sorted(lines, key=lambda key: -np.fmax.reduce(lines[key], initial=-np.inf))
     drawn = {key: sign * lines[key] for key in ranked[:_CHART_SERIES]}
-    start, step = grid.first * grid.step, width * grid.step
+    start, step = grid.time(grid.first), width * grid.step
     return Chart(threshold.operand, threshold.value, start, step, len(lines), drawn)

@@ -74,8 +74,9 @@ class Engine:
         return Window(earliest if start is None else start, end, closed=True)
 
     def grid(self, rule: Rule, window: Window) -> Grid:
+        step = self.asked.step or rule.interval
         return Grid.within(
-            window.start, window.end, self.asked.step or rule.interval, rule.query_offset
+            window.start, window.end, step, rule.query_offset, rule.eval_offset % step
         )
 
     def prepare(
@@ -87,6 +88,8 @@ class Engine:
     ) -> Rule:
         """The rule as it will be sent: checked, and reading only series that have history."""
         rule.check()
+        ruler = self.history.ruler()
+        rule, recordings = ruler.running(rule), [ruler.running(each) for each in recordings]
         expr, recorded = rule.expr, set()
         names = list(dict.fromkeys(definition.name for definition in recordings))
         for _ in range(_MAX_SUBSTITUTIONS):
@@ -139,8 +142,8 @@ class Engine:
                 f"its metrics do not exist between {format_time(asked.start)} and "
                 f"{format_time(asked.end)} ({', '.join(known)}); check the range and the names",
             )
-        start = asked.start if extent.first == grid.first else extent.first * grid.step
-        end = asked.end if extent.last == grid.last else extent.last * grid.step
+        start = asked.start if extent.first == grid.first else grid.time(extent.first)
+        end = asked.end if extent.last == grid.last else grid.time(extent.last)
         if self.asked.start is not None and start - asked.start > max(_UNREMARKABLE, grid.step):
             notes.append(
                 f"history starts later than you asked, at {format_time(start)}"
@@ -217,9 +220,7 @@ class Engine:
         }.items():
             extent = self.history.series_extent(selector, grid)
             if extent and len(extent) < _MOSTLY * len(grid):
-                first, last = (
-                    format_time(tick * grid.step) for tick in (extent.first, extent.last)
-                )
+                first, last = (format_time(grid.time(tick)) for tick in (extent.first, extent.last))
                 notes.append(
                     f"{selector} exists only from {first} to {last}; the rest is scored as silence"
                 )

@@ -115,6 +115,7 @@ class _Job:
         explain = request.explain and fired
         reasons = diagnostics.explain_misses(self.engine, fired, judgement) if explain else {}
         replay.candidate = Replayed.of(judgement, window, reasons)
+        replay.step = min(part.grid.step for part in fired or before)
         if not rules:
             replay.status = "removed"
             replay.message = "is in the baseline only, so it would never fire"

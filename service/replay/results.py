@@ -72,6 +72,7 @@ class RuleReplay:
     forecasts: list[ForecastCheck] = field(default_factory=list)
     charted: bool = False  # a chart was asked for, though a rule with no threshold has none
     chart: Chart | None = None
+    step: Millis | None = None  # between evaluations; the shortest, if its rules differ
 
     def compare_with(self, baseline: Judgement) -> None:
         assert self.candidate is not None

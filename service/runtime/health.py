@@ -30,6 +30,9 @@ class Health:
         self.refused = metric(
             Counter, "events_refused_total", "Requests turned away whole.", "source"
         )
+        self.mishaps = metric(
+            Gauge, "mishaps", "Reports ever cut to fit, or set aside.", "source", "kind"
+        )
         self.last_event = metric(
             Gauge, "last_event_timestamp_seconds", "When a source last reported.", "source"
         )

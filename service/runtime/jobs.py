@@ -17,7 +17,7 @@ from alertscore.service.runtime import run_queue, shadow
 from alertscore.service.runtime.leadership import Leadership
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.registry import configured
-from alertscore.service.store import runs, sightings, upkeep
+from alertscore.service.store import mishaps, runs, sightings, upkeep
 
 log = logging.getLogger("alertscore")
 
@@ -133,6 +133,9 @@ class Jobs:
         service.health.leader.set(self._leadership.renew())
         if service.db.write_error:
             upkeep.probe(service.db)
+        for tally in mishaps.tallies(service.db):
+            for kind in ("cut", "set_aside"):
+                service.health.mishaps.labels(tally.source, kind).set(getattr(tally, kind))
         if self._leadership.held:
             if not was_leader:
                 self._run_soon(*self._shared)

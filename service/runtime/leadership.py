@@ -1,5 +1,8 @@
 """Which of several services on one store does the work that must happen once."""
 
+import sqlite3
+from pathlib import Path
+
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -11,18 +14,20 @@ _LEADER_LOCK = 0x616C6572_0002
 class Leadership:
     """Of the replicas on one PostgreSQL, the holder of a session lock does the shared work.
 
-    The database frees the lock when its holder's connection dies.
+    The database frees the lock when its holder's connection dies. On SQLite, the lock is that of an
+    empty database beside the store.
     """
 
     def __init__(self, db: Database) -> None:
         self._db = db
         self._connection: sa.Connection | None = None
+        self._lock_file: sqlite3.Connection | None = None
         self.held = False
 
     def renew(self) -> bool:
         if self._db.is_sqlite:
-            self.held = True
-            return True
+            self.held = self.held or self._take_lock_file()
+            return self.held
         try:
             if self._connection is None:
                 self._connection = self._db.engine.connect()
@@ -36,8 +41,21 @@ class Leadership:
             self.release()
         return self.held
 
+    def _take_lock_file(self) -> bool:
+        try:
+            path = f"{Path(self._db.name).resolve()}-leader"
+            self._lock_file = sqlite3.connect(path, 0, check_same_thread=False)
+            self._lock_file.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            self.release()
+            return False
+        return True
+
     def release(self) -> None:
         self.held = False
+        if self._lock_file is not None:
+            self._lock_file.close()
+            self._lock_file = None
         if self._connection is not None:
             self._connection.invalidate()
             self._connection.close()

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,12 +56,20 @@ def run_apart(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
                 raise SourceError(message)
             progress = message
     except EOFError:
-        raise SourceError("the run's process died; it may have run out of memory") from None
+        process.join()
+        raise SourceError(_cause_of_death(process.exitcode or 0)) from None
     finally:
         process.kill()
         process.join()
         receiver.close()
     return None
+
+
+def _cause_of_death(status: int) -> str:
+    if status >= 0:
+        return f"the run's process ended with status {status}; see the service's log"
+    guess = ", as happens when memory runs out" * (status == -9)
+    return f"the run's process was ended by a signal ({signal.strsignal(-status)}){guess}"
 
 
 def _main(task: Task[T], pipe: Connection) -> None:
@@ -72,6 +81,13 @@ def _main(task: Task[T], pipe: Connection) -> None:
             pipe.send((_perform(task, lambda share: pipe.send(float(share))),))
         except (InputError, SourceError, StoreError) as error:
             pipe.send(str(error))
+        except MemoryError:
+            pipe.send("the run needs more memory than there is; narrow its range")
+        except Exception as error:
+            traceback.print_exc()
+            pipe.send(
+                f"the run failed with an internal {type(error).__name__}; see the service's log"
+            )
 
 
 def _perform(task: Task[T], progress: Progress) -> T:

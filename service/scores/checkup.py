@@ -18,9 +18,11 @@ from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_files import read_rule_paths
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.scores.results import NO_COVERS, NO_RECORD, circular_notes
+from alertscore.service.scores.results import NO_COVERS, NO_RECORD, assumed_ends, circular_notes
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
+from alertscore.service.store import mishaps
+from alertscore.service.store.database import Database, exists
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,14 @@ def _shadow(config: Config, _: Millis) -> Iterator[Check]:
     yield Check("ok", "shadow rules", f"{len(rules)} read")
 
 
+def check_intake(config: Config, now: Millis) -> Iterator[Check]:
+    if exists(config.db):
+        with Database.open(config.db) as db:
+            yield from (
+                Check("warning", each.source, str(each)) for each in mishaps.recent(db, now)
+            )
+
+
 def check_record(scorer: Scorer) -> Iterator[Check]:
     inputs, now = scorer.inputs, scorer.at
     incidents, names = inputs.record.incidents, scorer.rule_names()
@@ -111,6 +121,7 @@ def check_record(scorer: Scorer) -> Iterator[Check]:
         )
         yield Check("warning", "incidents", message)
     yield from _unshared_labels(scorer, names)
+    yield from (Check("warning", "incidents", note) for note in assumed_ends(incidents.events))
     limit = scorer.settings().open_incident_limit
     if forgotten := np.flatnonzero(
         (incidents.end == OPEN) & (incidents.start + limit < now)

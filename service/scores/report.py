@@ -12,7 +12,13 @@ from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.overall import Overall, matched_incidents, worst_first
 from alertscore.core.scoring.windows import Window, count
 from alertscore.core.times import Millis
-from alertscore.service.scores.results import NO_RECORD, RuleChange, RuleResult, circular_notes
+from alertscore.service.scores.results import (
+    NO_RECORD,
+    RuleChange,
+    RuleResult,
+    assumed_ends,
+    circular_notes,
+)
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -50,7 +56,8 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
     return Report(
         window,
         results,
-        notes=[] if all(s.events.sees_misses for s in scores) else [NO_RECORD],
+        notes=([] if all(s.events.sees_misses for s in scores) else [NO_RECORD])
+        + assumed_ends([i for i in incidents if window.start < i.start <= window.end]),
         overall=across,
         uncaught=[incidents[row] for row in across.uncaught.tolist()] if across else [],
         listing=(lambda name: Listing(scorer.judge(name), window)) if listed else None,
@@ -63,7 +70,7 @@ def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleRes
         return result
     notes = list(result.notes)
     if not known.loaded:
-        notes.append("is no longer loaded; add it to exclude_rules to stop scoring it")
+        notes.append("is no longer loaded, so later incidents are not its misses")
     notes += circular_notes(scorer.config, known.current)
     return replace(result, notes=notes, change=_latest_change(known, judgement, window))
 

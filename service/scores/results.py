@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alertscore.core.promql.syntax import same_expression
+from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding, diagnose
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.windows import Counts, Score, Window, score
-from alertscore.core.times import Millis
+from alertscore.core.times import Millis, format_time
+from alertscore.core.wording import counted, some
 from alertscore.service.config import Config
 
 NO_COVERS = (
@@ -50,3 +52,12 @@ def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
         for signal in config.signals
         if any(same_expression(signal.expr, rule.expr) for rule in rules)
     ]
+
+
+def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
+    guessed = [f"{i.name} at {format_time(i.start)}" for i in incidents if i.end_assumed]
+    note = (
+        f"no recovery was reported for {counted(len(guessed), 'incident')}, so the end is assumed "
+        f"and the scores may be off ({some(guessed, 3)}); correct it, or merge it with the next"
+    )
+    return [note] if guessed else []

@@ -64,7 +64,7 @@ class Scorer:
         live = replaces or name
         stored = self.inputs.rules.get(live, KnownRule(rule=live))
         # When the live rule appeared says nothing about when a candidate would have worked.
-        known = annotated(replace(stored, since=None), rules, self.warn)
+        known = annotated(replace(stored, since=None, absences=()), rules, self.warn)
         settings = resolve(self.config, self.at, [live, name], known)
         record, implied = self.inputs.record, list[Incident]()
         for source in {name, live} & self.inputs.alerts.keys():

@@ -21,6 +21,7 @@ def resolve(
             since=max((t for t in (known.since, settings.since) if t is not None), default=None),
             lead=settings.lead if known.lead is None else known.lead,
             covers=known.covers or settings.covers,
+            absences=known.absences,
         )
     for name in names:
         if name in config.rules:

@@ -17,10 +17,10 @@ from alertscore.service.config import Config
 from alertscore.service.runtime.jobs import Jobs
 from alertscore.service.runtime.service import Service
 from alertscore.service.server.app import create_app
+from alertscore.service.server.connections import Impatient
 
 log = logging.getLogger("alertscore")
 
-_MAX_CONNECTIONS = 512
 _PATIENCE = 5  # seconds, for requests and then for jobs to finish
 
 
@@ -62,7 +62,7 @@ def serve(
             lifespan="off",
             ws="none",
             server_header=False,
-            limit_concurrency=_MAX_CONNECTIONS,
+            http=Impatient,
             timeout_graceful_shutdown=_PATIENCE,
         )
     )

@@ -2,21 +2,34 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from msgspec.structs import replace
+from pydantic import BaseModel, Field, ValidationError, WrapValidator
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.sightings import Sighting
-from alertscore.service.formats.fields import MAX_TEXT, FieldError, SentLabels
-from alertscore.service.record.intake import Intake, sighting
-from alertscore.service.sources.delivery import Delivery, instant
+from alertscore.service.formats.fields import MAX_TEXT, FieldError, explain
+from alertscore.service.record.intake import Intake, cuts, sighting
+from alertscore.service.sources.delivery import AHEAD, Delivery, ImplausibleError, instant
+from alertscore.service.store.mishaps import Mishap
 
-T = TypeVar("T")
+T = TypeVar("T", bound="PostedAlert")
+
+
+def _or_its_error(value: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(value)
+    except ValidationError as error:
+        return FieldError("", *explain(error.errors()[0]))
+
+
+# One alert that cannot be read must not fail the others, so its error stands in its place.
+LENIENT = WrapValidator(_or_its_error)
 
 
 class PostedAlert(BaseModel):
-    labels: SentLabels
+    labels: dict[str, str]
     starts_at: datetime | None = Field(None, alias="startsAt")
     ends_at: datetime | None = Field(None, alias="endsAt")
     generator_url: str = Field("", alias="generatorURL")
@@ -32,7 +45,7 @@ class NotifiedAlert(PostedAlert):
 
 
 class Notification(BaseModel):
-    alerts: list[NotifiedAlert]
+    alerts: list[Annotated[NotifiedAlert, LENIENT]]
 
 
 def receive(delivery: Delivery) -> Intake:
@@ -52,14 +65,29 @@ def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
             config, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
         )
 
-    return each(alerts, read)
+    return each(delivery, alerts, read)
 
 
-def each(alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:
-    found = []
+def each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:
+    """The request is refused only if none of it can be read."""
+    found, mishaps, errors = [], [], []
     for number, alert in enumerate(alerts):
         try:
-            found.append(read(alert))
+            if isinstance(alert, FieldError):
+                raise alert
+            found.append(_plausible(delivery, read(alert)))
+            mishaps += cuts(alert.labels["alertname"], alert.labels)
         except InputError as error:
-            raise FieldError(f"alert {number + 1}", "", str(error), number) from None
-    return Intake(sightings=found)
+            mishaps.append(Mishap("set_aside", f"alert {number + 1}: {error}"))
+            if not isinstance(error, ImplausibleError):
+                errors.append(FieldError(f"alert {number + 1}", "", str(error), number))
+    if errors and not found:
+        raise errors[0]
+    return Intake(sightings=found, mishaps=mishaps)
+
+
+def _plausible(delivery: Delivery, seen: Sighting) -> Sighting:
+    if seen.start > delivery.now + AHEAD:  # kept, but as a series of its own that touches nothing
+        return replace(seen, series=seen.key)
+    delivery.check_times(seen.rule, seen.start, seen.end, ahead=AHEAD)
+    return seen

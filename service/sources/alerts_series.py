@@ -14,9 +14,10 @@ from alertscore.core.times import HOUR, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.record.intake import sighting
+from alertscore.service.record import intake
+from alertscore.service.record.intake import Intake, cuts, sighting
 from alertscore.service.sources import loaded_rules
-from alertscore.service.store import checkpoints, sightings
+from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
 
 # A sample is written a while after the time it carries, so the newest are read twice.
@@ -51,6 +52,7 @@ class _Reader:
     ) -> None:
         self._db, self._config, self._server, self._checkpoint = db, config, server, checkpoint
         self._state = state
+        self._offsets: dict[str, Millis] = state.setdefault("offsets", {})
         self._intervals: dict[str, Millis] = {}
         self._holds: dict[str, Millis] = {}
         for rule in rules:
@@ -64,13 +66,17 @@ class _Reader:
         latest = {series_key(episode.rule, episode.labels): episode for episode in episodes}
         until = min(self._state["until"], now)  # the clock may have been set back
         while True:
-            start, end = until - _OVERLAP, min(until + CHUNK, now)
-            found = read_episodes(self._server, start, end, self._intervals, latest)
-            seen = list(self._sightings(latest, found, until, end))
+            lag = max([self._server.ruler().query_offset, *self._offsets.values()])
+            start, end = until - _OVERLAP - lag, min(until + CHUNK, now)
+            reading = read_episodes(self._server, start, end, self._intervals, latest)
+            found = reading.episodes
+            self._offsets |= reading.query_offsets
+            seen = list(self._sightings(latest, found, until - lag, end))
             latest |= {key: series[-1] for key, series in found.items()}
-            latest = {key: e for key, e in latest.items() if not e.is_over(end - HOUR)}
+            latest = {key: e for key, e in latest.items() if not e.is_over(end - HOUR - lag)}
+            mishaps = [cut for e, *_ in found.values() for cut in cuts(e.rule, e.labels)]
             with self._db.write() as tx:
-                sightings.observe(tx, seen, self._db.max_rules)
+                intake.put(tx, self._config, [(ALERTS_SERIES, Intake(seen, mishaps=mishaps))], now)
                 place = {"until": end, "episodes": [asdict(episode) for episode in latest.values()]}
                 checkpoints.put(tx, self._checkpoint, self._state | place)
             yield len(seen)
@@ -89,17 +95,18 @@ class _Reader:
         }
         for key, series in {**waiting, **found}.items():
             for episode, following in zip(series, [*series[1:], None], strict=True):
-                over = following is not None or episode.is_over(end)
+                shift = self._offsets.get(episode.rule, 0)
+                over = following is not None or episode.is_over(end - shift)
                 interrupted = over and self._was_interrupted(key, episode, following)
                 patience = _RESTART + self._holds.get(episode.rule, 0) if interrupted else _OVERLAP
                 yield sighting(
                     self._config,
                     ALERTS_SERIES,
                     {**episode.labels, "alertname": episode.rule},
-                    episode.start,
-                    episode.end if over and not interrupted else None,
-                    seen=episode.last,
-                    expires=episode.last + 3 * episode.interval + patience,
+                    episode.start + shift,
+                    episode.end + shift if over and not interrupted else None,
+                    seen=episode.last + shift,
+                    expires=episode.last + shift + 3 * episode.interval + patience,
                     interrupted=interrupted,
                 )
 
@@ -108,7 +115,12 @@ class _Reader:
         if episode.active_at is None or not self._trusts_markers():
             return False
         time = episode.end + episode.interval // 2
-        return key in self._active(min(time, following.start - 1) if following else time)
+        if key not in self._active(min(time, following.start - 1) if following else time):
+            self._state["has_markers"] = True
+            return False
+        # Backfilled history has no markers at all. There, only a pause in scraping shows a restart.
+        scraped = f"count(count_over_time(up[{episode.interval}ms]))"
+        return self._state.get("has_markers") or not self._server.instant(scraped, time)
 
     def _active_series(self, time: Millis) -> set[LabelKey]:
         found = self._server.instant("ALERTS_FOR_STATE", time)

@@ -10,18 +10,30 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.times import LATEST, Millis, format_time, from_datetime
+from alertscore.core.times import DAY, LATEST, Millis, format_time, from_datetime
 from alertscore.service.config import Assignment, Config, Webhook
 from alertscore.service.formats.fields import (
+    MAX_NAME,
+    MAX_NAMES,
     MAX_TEXT,
     FieldError,
     checked,
+    cut,
     explain,
+    fitted,
     pairs,
 )
 from alertscore.service.formats.reports import IncidentReport
 
 Body = TypeVar("Body", bound=BaseModel)
+
+
+_EARLIEST = 946_684_800_000  # the year 2000; a machine without a clock boots in 1970
+AHEAD = DAY  # more than a wrong time zone explains
+
+
+class ImplausibleError(InputError):
+    """The sender's clock is wrong. Believing it would end or swallow other events."""
 
 
 class SignatureError(Exception):
@@ -50,6 +62,14 @@ class Delivery:
             return model.model_validate_json(self.body.removeprefix(b"\xef\xbb\xbf"))
         except ValidationError as error:
             raise FieldError("the body", *explain(error.errors()[0])) from None
+
+    def check_times(self, name: str, *times: Millis | None, ahead: Millis = 30 * DAY) -> None:
+        """By default lenient, since a monitor's next true report corrects an end a little ahead."""
+        for time in filter(lambda time: time is not None, times):
+            if not _EARLIEST <= (time or 0) <= self.now + ahead:
+                raise ImplausibleError(
+                    f"{quoted(name)} is dated {format_time(time)}; check the sender's clock"
+                )
 
     def check_signature(self, offered: Iterable[str], prefix: bytes = b"") -> None:
         """HMAC-SHA256 in hex, where a secret is set. Any one of several may match."""
@@ -83,9 +103,12 @@ def incident(
     fields |= {
         "start": format_time(start),
         "end": format_time(end),
-        "title": fields["title"][:MAX_TEXT],
+        "title": fields["title"].replace("\0", "\ufffd")[:MAX_TEXT],
+        "labels": fitted({name: value for name, value in labels.items() if value}),
+        "rules": [cut(rule, MAX_NAME) for rule in dict.fromkeys(rules)][:MAX_NAMES],
     }
-    fields |= {"labels": labels, "rules": list(dict.fromkeys(rules))}
+    if len(fields.get("link") or "") > MAX_TEXT:
+        del fields["link"]
     return checked(lambda: IncidentReport.model_validate(fields), "the incident")
 
 
@@ -107,5 +130,5 @@ def instant(moment: datetime | None, name: str) -> Millis | None:
         return None
     time = from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     if not 0 <= time < LATEST:
-        raise InputError(f"{name}: must be between the years 1970 and 2199")
+        raise ImplausibleError(f"{name}: must be between the years 1970 and 2199")
     return time

@@ -1,5 +1,6 @@
 """Grafana's webhook contact point."""
 
+from alertscore.service.formats.fields import FieldError
 from alertscore.service.record.intake import Intake
 from alertscore.service.sources.alertmanager import Notification, NotifiedAlert, notified
 from alertscore.service.sources.delivery import Delivery
@@ -17,6 +18,8 @@ def receive(delivery: Delivery) -> Intake:
 
 
 def _is_firing_of_rule(alert: NotifiedAlert) -> bool:
+    if isinstance(alert, FieldError):
+        return True
     name = alert.labels.get("alertname")
     is_test = name == "TestAlert" and alert.labels.get("instance") == "Grafana"
     return not is_test and name not in _NOT_THE_RULE

@@ -23,8 +23,8 @@ _MAX_REQUESTS = 500
 
 class _Annotation(BaseModel):
     id: int
-    time: int = Field(0, ge=0, lt=LATEST)
-    end: int = Field(0, ge=0, lt=LATEST, alias="timeEnd")
+    time: int = 0
+    end: int = Field(0, alias="timeEnd")
     text: str = ""
     tags: list[str] | None = None
 
@@ -67,7 +67,7 @@ def fetch(grafana: Grafana) -> list[IncidentReport]:
                 return [
                     _incident(a, grafana)
                     for a in found.values()
-                    if a.time and grafana.tag in (a.tags or [])
+                    if 0 < a.time < LATEST > a.end and grafana.tag in (a.tags or [])
                 ]
     raise SourceError(
         f"too many annotations are tagged {grafana.tag}; choose a tag for incidents alone"

@@ -21,7 +21,7 @@ def save(db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis)
     """The rules of the first reading date from `known_since`, where their history begins."""
     with db.read() as connection:
         before = stored.known(connection)
-    after = {name: replace(known, loaded=False) for name, known in before.items()}
+    after = {name: _removed(known, now) for name, known in before.items()}
     for name, rules in by_name(loaded).items():
         old = before.get(name)
         version = Version(now, _essence(rules), _essence(recording.read_by(rules, loaded)))
@@ -31,11 +31,18 @@ def save(db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis)
             since=old.since if old else now if before else known_since,
             interval=rules[0].interval,
             versions=_with(old.versions if old else (), version),
+            absences=tuple((start, end or now) for start, end in (old.absences if old else ())),
         )
         after[name] = annotated(known, rules, _warn_once)
     if changed := [known for name, known in after.items() if known != before.get(name)]:
         with db.write() as tx:
             stored.remember(tx, changed, db.max_rules)
+
+
+def _removed(known: KnownRule, now: Millis) -> KnownRule:
+    noted = known.absences and known.absences[-1][1] is None
+    absences = known.absences if noted else (*known.absences, (now, None))
+    return replace(known, loaded=False, absences=absences)
 
 
 def _essence(rules: Sequence[Rule]) -> tuple[Rule, ...]:

@@ -26,10 +26,13 @@ def receive(delivery: Delivery) -> Intake:
     body = delivery.parse(Notification)
     if body.status.lower() not in _IS_DOWN:
         raise InputError(f"status: {quoted(body.status)} is unknown; send down or up")
-    if (down := _IS_DOWN[body.status.lower()]) is None:
+    # Healthchecks' Test button reports a check of this name as down, and never as up.
+    is_test = body.name == "TEST" and not (body.tags or body.group or body.labels or body.rules)
+    if (down := _IS_DOWN[body.status.lower()]) is None or is_test:
         return Intake()
     tagged = from_tags(body.tags.split())
     time = delivery.now if body.time is None else body.time
+    delivery.check_times(body.name, time)
     # Not plain `monitor`: stock Prometheus configs put that label on every alert.
     incident = delivery.incident(
         time,

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from alertscore.core.times import DAY
 from alertscore.service.formats.fields import checked
 from alertscore.service.record.intake import Intake
 from alertscore.service.sources.delivery import Delivery, instant
@@ -47,6 +48,7 @@ def receive(delivery: Delivery) -> Intake:
     # Each reopening is an outage of its own; the time between was not one.
     reopened = instant(data.reopened_at, "reopened_at")
     start = reopened or instant(data.created_at, "created_at") or occurred
+    delivery.check_times(data.id, start, occurred, ahead=max(0, start - delivery.now) + 30 * DAY)
     incident = delivery.incident(
         start,
         end=max(start, occurred) if event.event_type == _RESOLVED else None,

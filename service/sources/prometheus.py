@@ -1,16 +1,18 @@
 """Prometheus's own sending, with this service listed as one more Alertmanager."""
 
+from typing import Annotated
+
 from pydantic import RootModel
 
 from alertscore.core.record.sightings import DIRECT, Sighting
 from alertscore.core.times import MINUTE
 from alertscore.service.record.intake import Intake, sighting
-from alertscore.service.sources.alertmanager import PostedAlert, each
-from alertscore.service.sources.delivery import Delivery, instant
+from alertscore.service.sources.alertmanager import LENIENT, PostedAlert, each
+from alertscore.service.sources.delivery import AHEAD, Delivery, instant
 
 _DEFAULT_LEASE = 5 * MINUTE  # Alertmanager's, for clients that give no endsAt
 
-Posted = RootModel[list[PostedAlert]]
+Posted = RootModel[list[Annotated[PostedAlert, LENIENT]]]
 
 
 def receive(delivery: Delivery) -> Intake:
@@ -29,8 +31,8 @@ def receive(delivery: Delivery) -> Intake:
             start,
             end,
             seen=seen,
-            expires=until,
+            expires=min(until, seen + max(AHEAD, delivery.config.stale_after)),
             link=alert.link,
         )
 
-    return each(delivery.parse(Posted).root, read)
+    return each(delivery, delivery.parse(Posted).root, read)

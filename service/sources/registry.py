@@ -20,8 +20,9 @@ from alertscore.service.sources import (
     signals,
     uptime_kuma,
 )
-from alertscore.service.sources.delivery import Delivery
+from alertscore.service.sources.delivery import Delivery, ImplausibleError
 from alertscore.service.store.database import Database
+from alertscore.service.store.mishaps import Mishap
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,13 @@ class Receiver:
     path: str
     summary: str
     body: type[BaseModel]
-    receive: Callable[[Delivery], Intake]
+    read: Callable[[Delivery], Intake]
+
+    def receive(self, delivery: Delivery) -> Intake:
+        try:
+            return self.read(delivery)
+        except ImplausibleError as error:
+            return Intake(mishaps=[Mishap("set_aside", str(error))])
 
 
 @dataclass(frozen=True, slots=True)

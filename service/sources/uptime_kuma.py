@@ -5,9 +5,9 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from alertscore.core.record.monitors import StatusChange
-from alertscore.service.record.intake import Intake
+from alertscore.service.record.intake import Intake, cuts
 from alertscore.service.record.outages import Transition
-from alertscore.service.sources.delivery import Delivery, from_tags, instant
+from alertscore.service.sources.delivery import Delivery, ImplausibleError, from_tags, instant
 
 _DOWN, _UP = 0, 1
 
@@ -40,17 +40,23 @@ def receive(delivery: Delivery) -> Intake:
     beat, monitor = body.heartbeat, body.monitor
     if beat is None or monitor is None or beat.status not in (_DOWN, _UP):
         return Intake()
-    fields = from_tags(f"{tag.name}={tag.value or ''}" for tag in monitor.tags or [])
+    fields = from_tags(f"{t.name}={t.value}" if t.value else t.name for t in monitor.tags or [])
     fields["labels"].setdefault("monitor_name", monitor.name)
     time = instant(beat.time, "heartbeat.time") or delivery.now
     incident = delivery.incident(time, title=f"{monitor.name} is down", **fields)
     since = instant(beat.lastDownTime, "heartbeat.lastDownTime")
+    delivery.check_times(monitor.name, time)
+    try:
+        delivery.check_times(monitor.name, since)
+    except ImplausibleError:  # the recovery itself is still good
+        since = None
     return Intake(
+        mishaps=cuts(monitor.name, fields["labels"]),
         transitions=[
             Transition(
                 str(monitor.id),
                 StatusChange(beat.status == _DOWN, time, beat.important, since),
                 incident,
             )
-        ]
+        ],
     )

@@ -1,6 +1,6 @@
 """Loading and saving event rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -22,7 +22,7 @@ _BY_ID = SELECT_EVENTS.where(events.c.id.in_(_VALUES))
 _BY_KEY = REKEYED.where(events.c.key.in_(_VALUES))
 
 
-def to_event(row: sa.Row[Any]) -> Event:
+def to_event(row: Sequence[Any]) -> Event:
     data = dict(zip(_FIELDS, row, strict=True))
     data["labels"] = msgspec.json.decode(data["labels"])
     for name in ("rules", "corrected"):

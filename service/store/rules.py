@@ -11,27 +11,50 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import Selector
 from alertscore.core.rules.known import KnownRule, Version
 from alertscore.service.store.database import Transaction, batches, to_json
-from alertscore.service.store.schema import rules
+from alertscore.service.store.schema import events, rules
 
 _PRESENT = sa.select(rules.c.name).where(rules.c.name.in_(sa.bindparam("names", expanding=True)))
 
 
 def admit(tx: Transaction, names: Iterable[str], limit: int) -> None:
-    """Each name becomes a set of metric series, so their number is limited."""
-    new = set(names)
-    for batch in batches(new):
-        new -= set(tx.connection.execute(_PRESENT, {"names": batch}).scalars())
+    if refused := admit_some(tx, names, limit):
+        raise InputError(past_the_limit(min(refused), limit))
+
+
+def past_the_limit(name: str, limit: int) -> str:
+    return (
+        f"rule {quoted(name)} would pass the limit of {limit:,} distinct rules; "
+        "keep hosts and values out of rule names, or raise limits.rules"
+    )
+
+
+def admit_some(tx: Transaction, names: Iterable[str], limit: int) -> set[str]:
+    """Each name becomes a set of metric series, so their number is limited. Returns the rest."""
+    new = wanted = set(names)
+    for batch in batches(wanted):
+        new = new - set(tx.connection.execute(_PRESENT, {"names": batch}).scalars())
     if not new:
-        return
-    if (
-        tx.connection.execute(sa.select(sa.func.count()).select_from(rules)).scalar_one() + len(new)
-        > limit
+        return set()
+    room = limit - tx.connection.execute(sa.select(sa.func.count()).select_from(rules)).scalar_one()
+    if len(new) > room:
+        room += _free(tx, wanted)
+    fitting = sorted(new)[: max(0, room)]
+    tx.upsert(rules, [{"name": name, "known": None, "revision": tx.revision} for name in fitting])
+    return new.difference(fitting)
+
+
+def _free(tx: Transaction, wanted: set[str]) -> int:
+    """Counts the names that nothing uses any more, and drops those that nothing is known of."""
+    used, execute = set(wanted), tx.connection.execute
+    for rule, named in execute(
+        sa.select(events.c.rule, events.c.rules).where(~events.c.deleted).distinct()
     ):
-        raise InputError(
-            f"rule {quoted(min(new))} would pass the limit of {limit:,} distinct rules; "
-            "keep hosts and values out of rule names, or raise limits.rules"
-        )
-    tx.upsert(rules, [{"name": name, "known": None, "revision": tx.revision} for name in new])
+        used |= {rule, *json.loads(named)}
+    used |= {name for name, rule in known(tx.connection).items() if rule.loaded}
+    unused = set(execute(sa.select(rules.c.name)).scalars()) - used
+    for batch in batches(unused):
+        execute(sa.delete(rules).where(rules.c.name.in_(batch), rules.c.known.is_(None)))
+    return len(unused)
 
 
 def known(connection: sa.Connection, after_revision: int = -1) -> dict[str, KnownRule]:
@@ -62,4 +85,5 @@ def _decode(name: str, text: str) -> KnownRule:
     data = json.loads(text)
     data["covers"] = data["covers"] and Selector.parse(data["covers"])
     data["versions"] = msgspec.convert(data["versions"], tuple[Version, ...])
+    data["absences"] = tuple(map(tuple, data.get("absences", ())))
     return KnownRule(rule=name, **data)

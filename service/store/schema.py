@@ -28,6 +28,7 @@ events = Table(
     Column("verdict", Text),
     Column("verdict_revision", BigInteger, nullable=False),
     Column("title", Text, nullable=False),
+    Column("notes", Text, nullable=False, server_default=""),
     Column("rules", Text, nullable=False),
     Column("source", Text, nullable=False),
     Column("link", Text),

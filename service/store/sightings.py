@@ -16,6 +16,7 @@ from alertscore.core.record.sightings import (
     adopt,
     combine,
     merge,
+    tied_to,
 )
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import from_source
@@ -44,19 +45,21 @@ _BY_SOURCE = _SELECT.where(_column.source.in_(_VALUES), _EITHER, _OF_RULES, *_NE
 _ALERT_IDS = sa.select(_column.key, _column.alert_id).where(_column.key.in_(_VALUES))
 
 
-def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> None:
+def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set[str]:
+    """Returns the rules past the limit, whose reports are not stored."""
     reports = list(reports)
     work = _Work(tx)
     work.load(_BY_KEY, {report.key for report in reports})
-    news = []
-    for report in reports:
+    unseen = (report.rule for report in reports if _key(report) not in work.current)
+    refused, news = rules.admit_some(tx, unseen, max_rules), []
+    for report in (report for report in reports if report.rule not in refused):
         old = work.current.get(_key(report))
         if old is None:
             news.append(report)
         work.change(combine(old, report) if old else report)
-    rules.admit(tx, (sighting.rule for sighting in news), max_rules)
     work.match_sources(news)
     work.finish()
+    return refused
 
 
 def expire(db: Database, now: Millis) -> None:
@@ -85,7 +88,7 @@ def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:
     tx.upsert(sightings, [_row(*alert) for alert in alerts])
 
 
-def _sighting(row: Any) -> Sighting:
+def to_sighting(row: Any) -> Sighting:
     values = list(row[:-1])
     values[_LABELS] = msgspec.json.decode(values[_LABELS])
     return Sighting(*values)
@@ -120,10 +123,7 @@ class _Work:
             ).all()
             for row in result:
                 if (key := row[:2]) not in self._stored:
-                    self._stored[key] = (
-                        _sighting(row),
-                        row[-1],
-                    )
+                    self._stored[key] = to_sighting(row), row[-1]
                 found.append(self.current.setdefault(key, self._stored[key][0]))
         return found
 
@@ -184,30 +184,29 @@ class _Work:
             self._tx, (event for event in events.values() if event != known.get(event.id))
         )
 
-    def _widen(self, sighting: Sighting) -> bool:
-        low, high, old = sighting.start, sighting.until, self._spans.get(sighting.series)
-        if old and old[0] <= low and high <= old[1]:
-            return False
-        self._spans[sighting.series] = (min(low, old[0]), max(high, old[1])) if old else (low, high)
-        return True
+    def _widen(self, sighting: Sighting) -> None:
+        low, high = self._spans.get(sighting.series, (sighting.start, sighting.until))
+        self._spans[sighting.series] = min(low, sighting.start), max(high, sighting.until)
 
     def _neighbours(self) -> dict[str, list[Sighting]]:
         """Every sighting that a chain of overlaps ties to a changed one, by series."""
-        growing = set(self._spans)
-        while True:
-            low = min(self._spans[series][0] for series in growing)
-            high = max(self._spans[series][1] for series in growing)
+        near: dict[str, list[Sighting]] = {}
+        growing, margin = set(self._spans), 0
+        while growing:
+            low = min(self._spans[series][0] for series in growing) - margin
+            high = max(self._spans[series][1] for series in growing) + margin
             self.load(_BY_SERIES, growing, low=low, high=high)
-            near: dict[str, list[Sighting]] = {}
-            growing = set()
+            loaded: dict[str, list[Sighting]] = {}
             for sighting in self.current.values():
-                span = self._spans.get(sighting.series)
-                if span and sighting.until >= span[0] and sighting.start <= span[1]:
-                    near.setdefault(sighting.series, []).append(sighting)
-                    if self._widen(sighting):
-                        growing.add(sighting.series)
-            if not growing:
-                return near
+                if sighting.series in growing:
+                    loaded.setdefault(sighting.series, []).append(sighting)
+            for series, members in loaded.items():
+                near[series] = tied_to(*self._spans[series], members)
+                for sighting in near[series]:
+                    self._widen(sighting)
+            growing = {s for s in loaded if self._spans[s][0] < low or self._spans[s][1] > high}
+            margin = high - low  # so a long chain takes few rounds
+        return {series: members for series, members in near.items() if members}
 
     @staticmethod
     def _reconcile(firing: Firing, known: dict[str, Event], events: dict[str, Event]) -> Event:
@@ -217,13 +216,17 @@ class _Work:
             known[k] for k in dict.fromkeys(s.key for s in firing.sightings) if k in known
         ]
         standing = [event for event in candidates if event.merged_into is None]
-        if standing:
+        labelled = [event for event in standing if event.verdict and not event.deleted]
+        if labelled:
+            # The others keep their verdicts in their own rows, and have them again if they part.
+            latest = max(labelled, key=lambda event: event.verdict_revision)
+            if standing[0].deleted or standing[0].verdict not in (None, latest.verdict):
+                standing.sort(key=lambda event: event is not latest)
             alert = replace(
-                standing[0],
-                deleted=any(event.deleted for event in standing),
-                verdict=max(standing, key=lambda event: event.verdict_revision).verdict,
-                verdict_revision=max(event.verdict_revision for event in standing),
+                standing[0], verdict=latest.verdict, verdict_revision=latest.verdict_revision
             )
+        elif standing:
+            alert = replace(standing[0], deleted=any(event.deleted for event in standing))
         elif candidates:  # parted again from the alert that it had been merged into
             alert = replace(candidates[0], merged_into=None, deleted=False)
         else:

@@ -1,27 +1,54 @@
 """Care of the database itself: retention and backups."""
 
-import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import Millis
-from alertscore.service.store.database import Database
+from alertscore.service.formats.atomic import replacing
+from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.schema import events, runs, sightings
 
 
 def prune(db: Database, before: Millis) -> int:
-    """Remove for good the events that ended before a time. Open ones stay."""
-    over = (events.c.end < before) | (events.c.deleted & (events.c.start < before))
+    """Remove for good the events that ended before a time. Open ones stay.
+
+    What the user deleted keeps a blank row, so that no source brings it back. Merged incidents go
+    only together.
+    """
+    column = events.c
+    absorbed = column.deleted & (column.type == "alert") & column.merged_into.is_not(None)
+    over = ((column.end < before) & ~column.deleted) | (absorbed & (column.start < before))
     with db.write() as tx:
-        removed = tx.connection.execute(sa.delete(events).where(over)).rowcount
+        kept = _merged_with_a_later_one(tx, before)
+        removed = tx.connection.execute(
+            sa.delete(events).where(over, column.id.not_in(kept))
+        ).rowcount
+        worded = (
+            column.deleted
+            & (column.start < before)
+            & ((column.title != "") | (column.labels != "{}"))
+        )
+        blank = {"title": "", "notes": "", "labels": "{}", "link": None}
+        tx.connection.execute(sa.update(events).where(worded).values(blank))
         tx.connection.execute(sa.delete(sightings).where(sightings.c.until < before))
         tx.connection.execute(sa.delete(runs).where(runs.c.created < before))
         if removed:
             tx.next_generation()
     return removed
+
+
+def _merged_with_a_later_one(tx: Transaction, before: Millis) -> set[str]:
+    column = events.c
+    query = sa.select(column.id, column.merged_into, column.end)
+    rows = tx.connection.execute(query.where(column.type == "incident", ~column.deleted)).all()
+    ties = [(one, other) for one, other, _ in rows if other]
+    tied = {name for tie in ties for name in tie}
+    kept = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
+    while more := {name for tie in ties if not kept.isdisjoint(tie) for name in tie} - kept:
+        kept |= more
+    return kept
 
 
 def probe(db: Database) -> None:
@@ -36,9 +63,5 @@ def backup(db: Database, target: Path) -> None:
         raise InputError("backup copies SQLite stores; for PostgreSQL use pg_dump")
     if target.exists():
         raise InputError(f"{target} already exists; choose another name")
-    with TemporaryDirectory(dir=target.parent) as folder, db.read() as connection:
-        copy = Path(folder, "copy.db")
+    with replacing(target) as copy, db.read() as connection:
         connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
-        with copy.open("rb+") as file:
-            os.fsync(file.fileno())
-        copy.replace(target)

@@ -6,7 +6,7 @@ from math import isfinite
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Floats, Ints
+from alertscore.core.arrays import Flags, Floats, Ints, coded
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.replay.forecast import ForecastErrors, errors
 from alertscore.core.tuning import evaluate
@@ -74,7 +74,7 @@ class _Columns:
         return cells
 
     def codes(self, role: str) -> Ints | None:
-        return np.unique(self.texts(role), return_inverse=True)[1] if role in self.at else None
+        return coded(self.texts(role))[1] if role in self.at else None
 
     def numbers(self, role: str) -> Floats:
         cells, values = self.texts(role), []

@@ -1,7 +1,8 @@
 """The second step of a tuning, and the only one that asks the history anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
         if len(reader.series.labels) == len(label_sets):
             break
     namesakes = [(other.rule, other.grid, other.stretches) for other in others]
-    sweep = Sweep(plan.rule, plan.grid, label_sets, reader.stretches, namesakes)
+    sweep = Sweep(plan.rule, plan.grid, label_sets, lru_cache(8)(reader.stretches), namesakes)
     return Fetched(sweep, history, folds, candidates, fold_candidates, reader.curves(history))
 
 
@@ -65,10 +66,16 @@ class _Reader:
         self._plan, self._engine, self._threshold = plan, engine, plan.target.threshold
         self.series = Numbering()
         # Unless the comparison decides the rule, the compared series are not its alerts' series.
-        self._decides = bool(self._threshold and self._threshold.value_expr)
+        self._decides = bool(
+            self._threshold and self._threshold.value_expr and not plan.rule.value_limits
+        )
         self._compared = self.series if self._decides else Numbering()
         self._values: Values | None = None
-        self.stretches: dict[str, Stretches] = {}
+        self._readers: dict[str, Callable[[], Stretches]] = {}
+
+    def stretches(self, expr: str) -> Stretches:
+        """Worked out when asked for, since those of every threshold may not fit in memory."""
+        return self._readers[expr]()
 
     def read_values(self, progress: Progress) -> None:
         if (threshold := self._threshold) is not None:
@@ -78,7 +85,7 @@ class _Reader:
     def candidates(self, part: Part | None = None) -> list[Candidate]:
         """Those that a part's values suggest, with their stretches read. None is all of it."""
         candidates = self._plan.candidates(self._thresholds(part))
-        self._read({c.expr: c.threshold for c in candidates if c.expr not in self.stretches})
+        self._read({c.expr: c.threshold for c in candidates if c.expr not in self._readers})
         return candidates
 
     def curves(self, history: LabelledHistory) -> Curves | None:
@@ -120,17 +127,18 @@ class _Reader:
 
     def _read(self, wanted: dict[str, float | None]) -> None:
         plan, threshold, values = self._plan, self._threshold, self._values
-        if not self._decides and len(self.stretches) + len(wanted) > _MAX_QUERIES:
+        if not self._decides and len(self._readers) + len(wanted) > _MAX_QUERIES:
             raise InputError(
                 f"this rule needs a query per threshold; give at most {_MAX_QUERIES} --thresholds"
             )
         for expr, value in wanted.items():
             if self._decides and threshold and values and value is not None:
-                found = values.stretches(threshold, value, self.series.labels, plan.grid)
+                read = partial(values.stretches, threshold, value, self.series.labels, plan.grid)
             else:
                 rule = prepared(plan, self._engine, expr)
-                found = self._engine.fire(rule, plan.window, numbering=self.series).stretches
-            self.stretches[expr] = found
+                fired = self._engine.fire(rule, plan.window, numbering=self.series)
+                read = partial(replace, fired.stretches)
+            self._readers[expr] = read
 
 
 def _split(plan: Plan, history: LabelledHistory) -> list[Fold]:

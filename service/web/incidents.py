@@ -21,7 +21,7 @@ from alertscore.service.formats.reports import (
 )
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
-from alertscore.service.record import editing, transfer
+from alertscore.service.record import editing, importing
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import event_rows
 from alertscore.service.web.common import (
@@ -114,7 +114,8 @@ def upload(service: Running, file: UploadFile) -> Response:
         read = read_events(
             Document.decode(file.filename or "the file", file.file.read()), service.config.times()
         )
-        receipt = transfer.import_files(service.db, [read], service.config, service.clock())
+        asked = importing.ImportRequest.of([read])
+        receipt = importing.import_files(asked, service.db, service.config, service.clock())
     except InputError as error:
         return _list_page(service, "incident", error=f"Nothing was stored. {error}")
     notice = (

@@ -13,9 +13,10 @@ from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
 from alertscore.service.formats.rule_text import definition
-from alertscore.service.formats.text import to_yaml
+from alertscore.service.formats.yaml_values import to_yaml
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS
+from alertscore.service.store import mishaps
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
 
@@ -49,6 +50,7 @@ def overview(
         ],
         has_record=bool(incidents),
         problems=service.job_errors.copy(),
+        mishaps=mishaps.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),
     )
 

@@ -5,7 +5,7 @@ import tempfile
 
 from alertscore.core.rules.rule import Rule
 from alertscore.service.demo import homelab
-from alertscore.service.record.transfer import export_items
+from alertscore.service.record.exporting import export_items
 from alertscore.service.sources import loaded_rules
 from alertscore.service.store import runs, schema, upkeep
 from tests.support.data import ROOT, T0, alert, at, cells, event, incident
@@ -46,6 +46,6 @@ with tempfile.TemporaryDirectory() as folder:
     runs.add(app.db, "replay", {"rules": homelab.CANDIDATE}, app.now)
     counts = {name: cells(entry) for name, entry in app.report().items()}
     upkeep.backup(app.db, target)
-    expected = {"at": at(1440), "counts": counts, "export": export_items(app.db)}
+    expected = {"at": at(1440), "counts": counts, "export": list(export_items(app.db))}
     target.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")
     app.close()

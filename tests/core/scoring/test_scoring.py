@@ -2,6 +2,7 @@ import json
 from dataclasses import asdict
 from hashlib import blake2b
 from statistics import median
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -291,3 +292,16 @@ def test_a_naive_recount_agrees_on_replayed_alerts(present, hold, incidents, mai
     result = score(judgement, window)
     assert (result.events.tp, result.events.fp, result.events.fn) == expected["events"]
     assert asdict(result.time) == expected["time"]
+
+
+@settings(max_examples=150)
+@given(ALERTS, INCIDENTS, st.lists(spanning(Maintenance), max_size=2), SETTINGS)
+def test_listing_the_pairs_gives_what_the_classes_give(alerts, incidents, maintenance, chosen):
+    def result():
+        record = Record(incidents, maintenance)
+        judgement = judge(AlertTable.of("R", alerts), record, chosen, T0 + 130 * MINUTE)
+        return score(judgement, Window(0, judgement.at)), judgement.alert_outcome.tolist()
+
+    with mock.patch("alertscore.core.scoring.join._MANY_SHAPES", 0):
+        by_pairs = result()
+    assert by_pairs == result()

@@ -32,7 +32,7 @@ def advice(tuned, current, starts=STARTS):
         name: Stretches(ints([0] * len(ticks)), ints(ticks), ints(ticks) + 5)
         for name, ticks in FIRES_AT.items()
     }
-    sweep = Sweep(Rule(name="R", expr=""), Grid(0, 6000, MINUTE), label_sets, stretches)
+    sweep = Sweep(Rule(name="R", expr=""), Grid(0, 6000, MINUTE), label_sets, stretches.get)
     folds = time_folds(history, 4)
     new, old = ([Candidate(name, None, 0, 0)] * len(folds) for name in (tuned, current))
     held = [hold_out(sweep, folds, each, objective) for each in (new, old)]

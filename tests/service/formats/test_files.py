@@ -290,7 +290,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(
             "groups:\n- name: g\n  rules:\n  - alert: A\n    expr: x\n    fro: 5m\n",
             "line 4: fro: unknown key 'fro'; did you mean 'for'",
         ),
-        ("- alert: A\n  expr: x\n  for: 5\n", "'5' is not a duration"),
+        ("- alert: A\n  expr: x\n  for: 5 min\n", "'5 min' is not a duration"),
         (BOMB, "aliases"),
         ("&a [*a]", "levels"),
         ("[" * 100_000, "nested"),

@@ -6,6 +6,8 @@ import pytest
 
 from alertscore.core.times import DAY
 from alertscore.service.demo import homelab
+from alertscore.service.errors import SourceError
+from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.store import runs
 from tests.support.data import T0, cells, rule, rule_file
 from tests.support.servers import mock_server, until
@@ -99,3 +101,15 @@ def test_shadow_rules_have_their_own_metrics_and_old_ones_are_dropped(make_app, 
     )
     app.now += DAY
     assert app.metric("shadow_f1_ratio", window="30d") is None
+
+
+def test_one_of_two_services_on_a_sqlite_file_does_the_shared_work(make_app):
+    first, second = make_app(), make_app()
+    assert (first.metric("leader"), second.metric("leader")) == (1, 0)
+    first.jobs.stop()
+    assert second.metric("leader") == 1
+
+
+def test_a_worker_that_fails_is_not_said_to_lack_memory(make_app, lab):
+    with pytest.raises(SourceError, match="internal TypeError"):
+        run_apart(Task(divmod, make_app().config, lab.samples, T0), lambda _: True)

@@ -45,7 +45,7 @@ def read_back(app, start, end, **labels):
         seen=end - MINUTE,
         expires=end,
     )
-    store(app.db, app.config, [(ALERTS_SERIES, Intake(sightings=[seen]))])
+    store(app.db, app.config, [(ALERTS_SERIES, Intake(sightings=[seen]))], app.now)
 
 
 def stored(app):

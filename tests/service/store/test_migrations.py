@@ -42,7 +42,9 @@ def test_a_newer_database_is_refused_untouched(cli, write):
 def test_every_released_format_opens_whole(cli, fixture):
     shutil.copy(fixture, "alertscore.db")
     expected = json.loads(fixture.with_suffix(".json").read_text())
-    assert cli("export", format="json").json == expected["export"]
+    kinds = {item["type"] for item in expected["export"]}  # later releases export more
+    exported = cli("export", format="json").json
+    assert [item for item in exported if item["type"] in kinds] == expected["export"]
     found = by_rule(cli("report", at=expected["at"], format="json").json)
     assert {name: list(cells(entry)) for name, entry in found.items()} == expected["counts"]
 

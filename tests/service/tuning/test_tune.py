@@ -7,8 +7,8 @@ import promql_parser as promql
 import pytest
 from sklearn import metrics
 
-from alertscore.core.promql.syntax import find, parse
-from alertscore.core.promql.threshold import constant, find_thresholds
+from alertscore.core.promql.syntax import constant, find, parse
+from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.sweep import Candidate
 from alertscore.service.formats.rule_edits import rewrite

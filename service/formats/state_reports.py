@@ -1,0 +1,61 @@
+"""What an export holds besides events and rules, so that sources go on as they would have."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+from pydantic import PlainValidator
+
+from alertscore.core.errors import InputError
+from alertscore.core.record.sightings import Sighting
+from alertscore.core.record.stored import Event
+from alertscore.core.record.updates import key_of
+from alertscore.core.times import LATEST
+from alertscore.service.formats.fields import Name, Strict
+from alertscore.service.formats.text import Json
+
+
+def _json(kind: Any) -> PlainValidator:
+    """These parts are JSON text in every format, since YAML and CSV would lose their types."""
+
+    def decode(text: object) -> Any:
+        try:
+            value = msgspec.json.decode(str(text), type=kind)
+        except (ValueError, RecursionError):
+            raise InputError("is damaged; remove the entry") from None
+        for part in value if isinstance(value, list) else [value]:
+            times = (getattr(part, name, 0) for name in ("start", "end", "seen", "expires"))
+            if not all(0 <= (time or 0) < 2 * LATEST for time in times):
+                raise InputError("is damaged; remove the entry")
+        return value
+
+    return PlainValidator(decode)
+
+
+class EventState(Strict):
+    """Stands just before its event, or for a deleted one."""
+
+    type: Literal["state"]
+    id: Name
+    key: Name
+    deleted: Annotated[Event, _json(Event)] | None = None
+    sightings: Annotated[list[Sighting], _json(list[Sighting])] = []
+
+
+class CheckpointReport(Strict):
+    type: Literal["checkpoint"]
+    name: str
+    value: Annotated[Any, _json(list[Any] | dict[str, Any])]
+
+
+def state_json(event: Event, sightings: Sequence[Sighting]) -> Json | None:
+    """None if the event says it all."""
+    plain = key_of(event.type, event.rule, event.title, event.labels, event.start)
+    renamed = event.type == "alert" and event.id != plain
+    if not (event.deleted or sightings or renamed or event.key != plain):
+        return None
+    data = {"type": "state", "id": event.id, "key": event.key}
+    if event.deleted:
+        blank = msgspec.structs.replace(event, title="", notes="", labels={}, link=None)
+        data["deleted"] = msgspec.json.encode(blank).decode()
+    return data | ({"sightings": msgspec.json.encode(sightings).decode()} if sightings else {})

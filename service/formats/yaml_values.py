@@ -1,0 +1,151 @@
+"""YAML as values that remember where they stand, within limits that no alias gets round."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from alertscore.core.errors import InputError, quoted
+
+MAX_VALUES = 2_000_000  # in one document, with aliases expanded
+MAX_DEPTH = 40
+_NULL = frozenset({"", "~", "null", "Null", "NULL"})
+
+
+class Place(NamedTuple):
+    """Of a key and its value."""
+
+    line: int
+    column: int
+    start: int
+    end: int
+
+
+class YamlMap(dict[str, Any]):
+    __slots__ = ("line", "places")
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.places: dict[str, Place] = {}
+
+
+def read_yaml(text: str, at: Callable[[int], str]) -> Iterator[Any]:
+    """Each document. Scalars stay text, as for Prometheus: `1.10` is not `1.1`."""
+    events = yaml.parse(text, yaml.CSafeLoader)
+    try:
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                yield _Builder(events, at).build(next(events))[0]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabs = any(re.match(" *\t", each) for each in text.split("\n", line + 1)[line : line + 1])
+        problem = (
+            f"nested deeper than {MAX_DEPTH} levels"
+            if "depth" in str(error.problem)
+            else error.problem
+        )
+        advice = "; indent with spaces, not tabs" * tabs
+        raise InputError(f"{at(line + 1)}: not valid YAML: {problem}{advice}") from None
+    except (yaml.YAMLError, UnicodeError):
+        raise InputError(f"{at(1)}: not valid YAML; is it a text file?") from None
+
+
+class _Writer(yaml.CSafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Only double quotes keep every kind of line break as it is.
+        style = None if data.isprintable() else '"'
+        # What YAML 1.2 alone takes for a number.
+        style = "'" if re.fullmatch(r"[+-]?[\d.]+([eE][+-]?\d+)?", data) else style
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Writer.add_representer(str, _Writer.represent_str)
+
+
+def to_yaml(value: object) -> str:
+    plain = json.loads(json.dumps(value))  # the copy shares nothing, so no aliases
+    return yaml.dump(plain, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+_Built = tuple[Any, int, int, int]  # a value, where it starts and ends, and the levels under it
+
+
+def _end(event: Any) -> int:
+    return int(event.end_mark.index)
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], at: Callable[[int], str]) -> None:
+        self._events, self._at, self._count = events, at, 0
+        self._anchors: dict[str, tuple[_Built, int]] = {}
+
+    def build(self, event: Any, depth: int = 0) -> _Built:
+        before, kind, start = self._count, type(event), event.start_mark.index
+        if kind is yaml.AliasEvent:
+            # Not named, since a secret that begins with * is taken for one.
+            if event.anchor not in self._anchors:
+                raise self._error(
+                    event, "not valid YAML: an alias of nothing, or of itself at endless levels"
+                )
+            built, size = self._anchors[event.anchor]
+            self._grow(event, size, depth + built[3])
+            return built
+        self._grow(event, 1, depth)
+        if kind is yaml.ScalarEvent:
+            is_null = event.implicit[0] and event.value in _NULL
+            built = None if is_null else event.value, start, _end(event), 0
+        else:
+            fill = self._mapping if kind is yaml.MappingStartEvent else self._sequence
+            value, end, levels = fill(event, depth + 1)
+            built = value, start, end, levels + 1
+        if event.anchor:
+            self._anchors[event.anchor] = built, self._count - before
+        return built
+
+    def _sequence(self, _: Any, depth: int) -> tuple[Any, int, int]:
+        items, levels = [], 0
+        while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+            item, _, _, under = self.build(event, depth)
+            items.append(item)
+            levels = max(levels, under)
+        return items, _end(event), levels
+
+    def _mapping(self, opening: Any, depth: int) -> tuple[Any, int, int]:
+        result, levels = YamlMap(opening.start_mark.line + 1), 0
+        while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            key = self.build(event, depth)[0]
+            if not isinstance(key := getattr(event, "value", key), str):
+                raise self._error(event, "a value that starts with a brace needs quotes")
+            if key in result.places:
+                raise self._error(event, f"{quoted(key)} is given twice; keep one")
+            value, start, end, under = self.build(next(self._events), depth)
+            levels, mark = max(levels, under), event.start_mark
+            if key == "<<" and not getattr(event, "style", None):
+                for inherited in value if isinstance(value, list) else [value]:
+                    if not isinstance(inherited, dict):
+                        raise self._error(event, "<< needs a mapping")
+                    result.update(inherited | result)
+            else:
+                key = sys.intern(key)
+                result[key], result.places[key] = (
+                    value,
+                    Place(mark.line + 1, mark.column, start, end),
+                )
+        return result, _end(event), levels
+
+    def _grow(self, event: Any, values: int, depth: int) -> None:
+        self._count += values
+        if depth > MAX_DEPTH:
+            raise self._error(event, f"nested deeper than {MAX_DEPTH} levels")
+        if self._count > MAX_VALUES:
+            raise self._error(
+                event,
+                f"more than {MAX_VALUES:,} values, counting what aliases stand for; "
+                "part the file with lines of ---",
+            )
+
+    def _error(self, event: Any, problem: str) -> InputError:
+        return InputError(f"{self._at(event.start_mark.line + 1)}: {problem}")

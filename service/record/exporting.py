@@ -1,0 +1,49 @@
+"""The whole store out."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import sqlalchemy as sa
+
+from alertscore.core.record.sightings import Sighting
+from alertscore.service.formats.reports import event_json
+from alertscore.service.formats.rule_reports import known_json
+from alertscore.service.formats.state_reports import state_json
+from alertscore.service.formats.text import Json
+from alertscore.service.store import event_rows, mishaps, rules, schema, sightings
+from alertscore.service.store.database import Database
+
+_LOCAL = ("shadow", mishaps.CHECKPOINT)
+
+
+def export_items(db: Database) -> Iterator[Json]:
+    with db.read() as connection:
+        yield from (known_json(rule) for _, rule in sorted(rules.known(connection).items()))
+        # Read before the events: a source that starts again too early loses nothing.
+        places = connection.execute(sa.select(schema.checkpoints).order_by("name")).all()
+        yield from _events(connection)
+    for name, value in places:
+        if name not in _LOCAL:
+            yield {"type": "checkpoint", "name": name, "value": value}
+
+
+def _events(connection: sa.Connection) -> Iterator[Json]:
+    """Oldest first. An alert that is over, and just as it was sent, needs no sightings."""
+    event, seen = schema.events.c, schema.sightings.c
+    eventful = event.end.is_(None) | event.end_assumed | event.deleted
+    eventful |= (event.id != event.key) | (event.corrected != "[]")
+    columns = [seen[name] for name in (*Sighting.__struct_fields__, "alert_id")]
+    query = (
+        event_rows.SELECT_EVENTS.add_columns(*columns)
+        .outerjoin(schema.sightings, (seen.alert_id == event.id) & eventful)
+        .order_by(event.start, event.id.desc(), seen.key, seen.source)
+    )
+    result = connection.execute(query.execution_options(yield_per=500))
+    for _, group in groupby(result, key=lambda row: row[0]):
+        rows, split = list(group), -len(columns)
+        stored = event_rows.to_event(rows[0][:split])
+        own = [sightings.to_sighting(row[split:]) for row in rows if row[-1]]
+        if state := state_json(stored, own):
+            yield state
+        if not stored.deleted:
+            yield event_json(stored)

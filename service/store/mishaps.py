@@ -1,0 +1,57 @@
+"""What could not be stored as it was sent. Senders cannot correct it, so the user must be told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from alertscore.core.times import WEEK, Millis, format_time
+from alertscore.service.store import checkpoints
+from alertscore.service.store.database import Database, Transaction
+
+CHECKPOINT = "mishaps"
+
+
+@dataclass(frozen=True, slots=True)
+class Mishap:
+    kind: Literal["cut", "set_aside"]
+    text: str
+
+
+@dataclass(slots=True)
+class Tally:
+    source: str
+    cut: int = 0
+    set_aside: int = 0
+    latest: str = ""
+    at: Millis = 0
+
+    def __str__(self) -> str:
+        return (
+            f"of its reports, {self.cut:,} were cut to fit and {self.set_aside:,} set aside, "
+            f"repeats included; last at {format_time(self.at)}: {self.latest}"
+        )
+
+
+def note(tx: Transaction, source: str, found: Sequence[Mishap], now: Millis) -> None:
+    if not found:
+        return
+    stored = _tallies(checkpoints.read(tx.connection, CHECKPOINT))
+    tally = stored.setdefault(source, Tally(source))
+    tally.cut += sum(mishap.kind == "cut" for mishap in found)
+    tally.set_aside += sum(mishap.kind == "set_aside" for mishap in found)
+    tally.latest, tally.at = found[-1].text.encode(errors="replace").decode(), now
+    checkpoints.put(tx, CHECKPOINT, stored)
+
+
+def tallies(db: Database) -> list[Tally]:
+    return list(_tallies(checkpoints.get(db, CHECKPOINT)).values())
+
+
+def recent(db: Database, now: Millis) -> list[Tally]:
+    return [tally for tally in tallies(db) if now - tally.at < WEEK]
+
+
+def _tallies(stored: object) -> dict[str, Tally]:
+    return msgspec.convert(stored or {}, dict[str, Tally])
