@@ -3,16 +3,15 @@
 import os
 import re
 from collections.abc import Mapping
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.scoring.settings import Settings, Unmatched
+from alertscore.core.scoring.settings import Infer, Settings, Unmatched
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, parse_duration
 from alertscore.service.formats.fields import (
     Covers,
@@ -28,7 +27,7 @@ from alertscore.service.formats.fields import (
     listed,
 )
 from alertscore.service.formats.text import MIB, Document
-from alertscore.service.formats.timestamps import DateOrder, TimeReader
+from alertscore.service.formats.timestamps import DateOrder, TimeReader, zone_of
 from alertscore.service.formats.yaml_values import YamlMap
 
 _DEFAULTS = Settings()
@@ -53,13 +52,6 @@ def _header_safe(secret: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
-def _zone(name: str) -> tzinfo:
-    try:
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"{quoted(name)} is no time zone; use a name like Europe/Vienna") from None
-
-
 Url = Annotated[str, AfterValidator(_url)]
 Token = Annotated[SecretStr, AfterValidator(_header_safe)]
 
@@ -72,8 +64,14 @@ class Scoring(Strict):
     repage: Period = _DEFAULTS.repage
     ignore_labels: Names = sorted(_DEFAULTS.ignore_labels)
     unmatched: Unmatched = _DEFAULTS.unmatched
+    infer: Annotated[Infer, BeforeValidator(lambda value: _switch(value))] = _DEFAULTS.infer
     covers: Covers | None = None
     since: Time | None = None
+
+
+def _switch(value: object) -> object:
+    """A program that writes the config may give `on` as true."""
+    return {"true": "on", "false": "off"}.get(str(value).lower(), value)
 
 
 class Server(Strict):
@@ -188,7 +186,7 @@ class Config(Strict):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
-        _zone(name)
+        zone_of(name)
         return name
 
     @field_validator("signals")
@@ -213,7 +211,21 @@ class Config(Strict):
         return {name: parse_duration(name) for name in self.windows}
 
     def times(self, now: Millis | None = None, zone: str = "") -> TimeReader:
-        return TimeReader(_zone(zone or self.timezone), self.date_order, now)
+        return TimeReader(zone_of(zone or self.timezone), self.date_order, now)
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_of(self.timezone)
+
+    def inferring(self, infer: bool | None) -> "Config":
+        """With a flag's word, which also overrides that on single rules."""
+        if infer is None:
+            return self
+        update = {"infer": "on" if infer else "off"}
+        rules = {name: own.model_copy(update=update) for name, own in self.rules.items()}
+        return self.model_copy(
+            update={"scoring": self.scoring.model_copy(update=update), "rules": rules}
+        )
 
     def kept_since(self, now: Millis) -> Millis:
         return max(0, now - self.retention) if self.retention else 0

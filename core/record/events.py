@@ -51,6 +51,8 @@ class Maintenance:
     start: Millis
     end: Millis | None = None
     labels: Labels = field(default_factory=dict)
+    every: Millis | None = None  # it recurs, in the past too, by the wall clock of `timezone`
+    timezone: str = "UTC"
 
 
 def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) -> str:

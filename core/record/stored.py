@@ -20,6 +20,8 @@ class Event(Struct, frozen=True, gc=False):
     title: str = ""
     notes: str = ""
     rules: tuple[str, ...] = ()
+    every: Millis | None = None
+    timezone: str | None = None
     source: str = "api"
     link: str | None = None
     end_assumed: bool = False

@@ -65,6 +65,7 @@ def updated(old: Event, new: Event, given: set[str], keep_edits: bool) -> Event:
         return from_source(old, end=new.end, end_assumed=new.end_assumed, source=new.source)
     # A report without an end may be a late one, so it never takes an end away.
     names = given & {"start", "labels", "title", "rules", "link", "dismissed", "merged_into"}
+    names |= {"every", "timezone"} if "every" in given else set()
     if keep_edits or (new.id == new.key and old.key != new.key):
         names -= set(old.corrected)  # a repeat of the report that has since been corrected
     event = replace(old, **{name: getattr(new, name) for name in names})

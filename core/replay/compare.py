@@ -59,6 +59,8 @@ def _f1_change(sums: Floats) -> Floats:
 
 def _caught(judgement: Judgement, window: Window) -> dict[str, Incident]:
     caught = judgement.incident_outcome == IncidentOutcome.CAUGHT
+    if judgement.attribution:  # also those that the rule did not answer for until now
+        caught |= judgement.first_alert >= 0
     rows = np.flatnonzero(caught & window.holds(judgement.incident_start))
     return {incident.id: incident for incident in map(judgement.incident, rows.tolist())}
 

@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from alertscore.core.record.events import Incident
+from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, judge
+from alertscore.core.scoring.roles import Attribution
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.windows import Window
+from alertscore.core.times import Millis
+
+
+class Inferrer(Protocol):
+    def attribute(
+        self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
+    ) -> Attribution: ...
+
+    def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +30,7 @@ class Expectations:
     settings: Settings
     replaces: tuple[str, ...] = ()
     implied: Sequence[Incident] = ()
+    inferrer: Inferrer | None = None
 
     def judge(self, alerts: AlertTable, window: Window) -> Judgement:
         settings = replace(self.settings, since=max(window.start, self.settings.since or 0))
@@ -29,4 +42,7 @@ class Expectations:
             replayed=True,
             replaces=self.replaces,
             implied=self.implied,
+            attribution=self.inferrer.attribute(alerts, self.record, settings, window.end)
+            if self.inferrer
+            else None,
         )

@@ -1,6 +1,6 @@
 """Why a replayed rule slept through an incident."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,10 @@ class Miss:
     has_data: bool = False
     low: float = np.inf
     high: float = -np.inf
+    is_about: Callable[[Labels], bool] | None = None  # in place of agreeing labels
+
+    def concerns(self, labels: Labels) -> bool:
+        return self.is_about(labels) if self.is_about else agree(self.labels, labels)
 
     @classmethod
     def of(cls, judgement: Judgement, row: int, grid: Grid) -> "Miss":
@@ -46,7 +50,7 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
         if miss.grid.last < first or miss.grid.first > last:
             continue
         for series, labels in labelled:
-            if agree(miss.labels, labels):
+            if miss.concerns(labels):
                 low, high = series.ticks.searchsorted([miss.grid.first, miss.grid.last + 1])
                 miss.has_data |= bool(high > low)
                 miss.low = np.fmin.reduce(series.values[low:high], initial=miss.low)

@@ -1,18 +1,29 @@
 """One plain word for what is wrong with a rule, and the next thing to try."""
 
-import re
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
-from alertscore.core.labels import format_labels
-from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.windows import Score
 from alertscore.core.times import describe_duration
 
-Kind = Literal["noisy", "flapping", "stuck", "blind", "healthy", "too little evidence"]
+Kind = Literal[
+    "dead",
+    "duplicate",
+    "reminder",
+    "stuck",
+    "routine",
+    "noisy",
+    "flapping",
+    "blind",
+    "healthy",
+    "quiet",
+    "too little evidence",
+]
+FAULTS: tuple[Kind, ...] = ("dead", "duplicate", "stuck", "routine", "noisy", "flapping", "blind")
 
 # No finding rests on fewer events than this.
 _FEW = 3
@@ -23,30 +34,54 @@ class Finding:
     kind: Kind
     summary: str
     next_step: str
+    inferred: bool = False  # and not yet confirmed
 
 
-def diagnose(score: Score) -> Finding:
+def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
+    """It names only what the rule has. With no definition at hand, it names nothing."""
+    rule = rules[0] if rules else None
+    threshold = main_threshold(rule.expr) if rule else None
+    tunable = threshold if threshold and threshold.is_inequality else None
+    if kind == "flapping":
+        verb = "Lengthen" if rule and rule.keep_firing_for else "Add"
+        return f"{verb} `keep_firing_for`, so that one outage pages once."
+    if kind == "noisy":
+        options = [f"{'raise' if tunable.rises else 'lower'} its threshold"] if tunable else []
+        options += ["lengthen its `for`" if rule.hold else "add a `for`"] if rule else []
+        choice = " or ".join(options or ["make it stricter"])
+        return f"{choice.capitalize()}; `{'tune' if rule else 'what-if'}` compares the options."
+    if kind == "blind":
+        options = [f"{'lower' if tunable.rises else 'raise'} its threshold"] if tunable else []
+        options += ["shorten its `for`"] if rule and rule.hold else []
+        advice = f"{' or '.join(options).capitalize()}. " if options else ""
+        return f"{advice}Replay it to see why, and check that these incidents are its job."
+    options = ["the range in its expression"] if rule and "[" in rule.expr else []
+    options += ["its `keep_firing_for`"] if rule and rule.keep_firing_for else []
+    return f"Shorten {', or '.join(options)}." if options else "Clear the cause, or delete it."
+
+
+def diagnose(score: Score, rules: Sequence[Rule] = ()) -> Finding:
     """The fault that costs the most pages or misses, if any stands out."""
     events, outcomes = score.events, score.outcomes
     incidents, repeats = events.tp + events.fn, outcomes[AlertOutcome.REPEAT]
     faults: list[tuple[float, Finding]] = []
-    if events.fp >= _FEW and events.fp > events.tp:
-        summary = f"{events.fp} false alarms against {events.tp} caught."
-        advice = "Raise the threshold or lengthen `for`; `tune` compares the options."
-        faults.append((events.fp, Finding("noisy", summary, advice)))
-    if events.fn >= _FEW and events.fn > events.tp:
-        summary = f"Missed {events.fn} of {incidents} incidents."
-        advice = "Replay it to see why, and check that these incidents are its job."
-        faults.append((events.fn, Finding("blind", summary, advice)))
-    if repeats >= _FEW and repeats >= 2 * events.tp:
-        summary = f"Fired {repeats} more times for incidents it had already caught."
-        advice = "Add `keep_firing_for`, so that one outage pages once."
-        faults.append((repeats, Finding("flapping", summary, advice)))
+
+    def fault(weight: float, kind: Kind, summary: str) -> None:
+        faults.append((weight, Finding(kind, summary, next_step(kind, rules))))
+
+    if events.fp >= max(_FEW, events.tp):
+        fault(events.fp, "noisy", f"{events.fp} false alarms against {events.tp} caught.")
+    if events.fn >= max(_FEW, events.tp):
+        fault(events.fn, "blind", f"Missed {events.fn} of {incidents} incidents.")
+    if repeats >= max(_FEW, 2 * events.tp):
+        fault(
+            repeats, "flapping", f"Fired {repeats} more times for incidents it had already caught."
+        )
     reminders = score.time.fp / score.repage
     if reminders >= _FEW and reminders > events.fp:
-        summary = f"Fired for {describe_duration(score.time.fp)} with nothing wrong."
-        advice = "Shorten the range in its expression, or its `keep_firing_for`."
-        faults.append((reminders, Finding("stuck", summary, advice)))
+        fault(
+            reminders, "stuck", f"Fired for {describe_duration(score.time.fp)} with nothing wrong."
+        )
     if faults:
         return max(faults, key=lambda fault: fault[0])[1]
     if unreviewed := outcomes[AlertOutcome.UNREVIEWED]:
@@ -59,26 +94,3 @@ def diagnose(score: Score) -> Finding:
     if events.tp < _FEW:
         return Finding("too little evidence", summary, "Wait, or try a longer window.")
     return Finding("healthy", summary, "Leave it alone.")
-
-
-def propose_covers(judgement: Judgement) -> str | None:
-    """A selector that keeps every incident the rule caught and sheds most of those it missed."""
-    recorded = judgement.incident_outcome[: judgement.recorded]
-    caught, missed = (
-        [judgement.incident(row).labels for row in np.flatnonzero(recorded == outcome).tolist()]
-        for outcome in (IncidentOutcome.CAUGHT, IncidentOutcome.MISSED)
-    )
-    options = []
-    for name, carried in Counter(name for labels in caught for name in labels).items():
-        values = {labels.get(name, "") for labels in caught}
-        shed = sum(labels.get(name) not in values for labels in missed)
-        if carried == len(caught) and shed and name not in judgement.settings.ignore_labels:
-            # Few values suggest a kind of incident; many, a list of the hosts seen so far.
-            options.append((-shed / len(values), name, sorted(values)))
-    if not options:
-        return None
-    _, name, chosen = min(options)
-    if len(chosen) == 1:
-        return format_labels({name: chosen[0]})
-    pattern = "|".join(re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", value) for value in chosen)
-    return format_labels({name: pattern}).replace("=", "=~", 1)

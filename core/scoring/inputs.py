@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Incident, Maintenance, merged
+from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold
 from alertscore.core.rules.known import KnownRule
@@ -17,6 +19,9 @@ class ScoringInputs:
     alerts: dict[str, AlertTable] = field(default_factory=dict)
     record: Record = field(default_factory=Record)
     rules: dict[str, KnownRule] = field(default_factory=dict)
+    answers: dict[str, Answers] = field(default_factory=dict)  # by rule
+    rule_evidence: dict[str, RuleEvidence] = field(default_factory=dict)
+    incident_evidence: dict[str, IncidentEvidence] = field(default_factory=dict)
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -62,7 +67,13 @@ def record_of(events: list[Event]) -> Record:
     return Record(
         (merged(i, folded[i.id]) if i.id in folded else i for i in incidents.values()),
         (
-            Maintenance(start=event.start, end=event.end, labels=event.labels)
+            Maintenance(
+                start=event.start,
+                end=event.end,
+                labels=event.labels,
+                every=event.every,
+                timezone=event.timezone or "UTC",
+            )
             for event in counted
             if event.type == "maintenance"
         ),

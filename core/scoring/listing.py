@@ -9,6 +9,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident, Verdict
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import Reasons
+from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.tables import VERDICTS
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
@@ -24,6 +25,8 @@ class JudgedAlert:
     outcome: str
     reason: str
     incident: str | None
+    role: str | None
+    inferred: bool  # its role is, as opposed to being the user's word
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,7 @@ class JudgedIncident:
     implied: bool
     outcome: str
     reason: str
+    inferred: bool = False  # that the rule answers for it
 
 
 class Listing:
@@ -42,7 +46,7 @@ class Listing:
     ) -> None:
         """`misses` has better reasons for some missed incidents, by row."""
         self.judgement, self.window, self._misses = judgement, window, misses
-        self._reasons = Reasons(judgement)
+        self._reasons, self._assumed = Reasons(judgement), judgement.is_assumed(slice(None))
 
     def alerts(self) -> Iterator[JudgedAlert]:
         alerts = self.judgement.alerts
@@ -63,7 +67,10 @@ class Listing:
     def alert(self, row: int) -> JudgedAlert:
         j = self.judgement
         alerts, incident = j.alerts, int(j.alert_incident[row])
+        role = Role(j.attribution.role[row] if j.attribution else Role.NONE)
         return JudgedAlert(
+            role=role.word,
+            inferred=bool(role and j.attribution and not j.attribution.told[row]),
             id=alerts.id(row),
             labels=alerts.labels(row),
             start=int(alerts.start[row]),
@@ -78,4 +85,5 @@ class Listing:
         j = self.judgement
         outcome = IncidentOutcome(j.incident_outcome[row]).name.lower()
         reason = self._misses.get(row) or self._reasons.incident(row)
-        return JudgedIncident(j.incident(row), row >= j.recorded, outcome, reason)
+        inferred = bool(self._assumed[row])
+        return JudgedIncident(j.incident(row), row >= j.recorded, outcome, reason, inferred)

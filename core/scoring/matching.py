@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from alertscore.core.arrays import Flags, Ints
+from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
+from alertscore.core.scoring.roles import Attribution, Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN, REAL, AlertTable, Record, SpanTable
@@ -47,6 +48,7 @@ class Judgement:
     at: Millis
     replayed: bool
     agreeing: Join
+    attribution: Attribution | None
     alert_outcome: NDArray[np.int8]
     alert_end: Ints
     alert_incident: Ints
@@ -55,6 +57,8 @@ class Judgement:
     incident_end: Ints
     incident_closed: Flags
     incident_charged: Flags  # the rule's responsibility, left out or not
+    match_from: Ints  # an agreeing alert matches if it starts between these two
+    match_until: Ints
     first_alert: Ints
 
     @property
@@ -77,7 +81,11 @@ class Judgement:
         counted = (outcome <= AlertOutcome.REPEAT) | (outcome == AlertOutcome.FALSE)
         settled = self.incident_outcome <= IncidentOutcome.MISSED
         incidents = Spans.union(self.incident_start[settled], self.incident_end[settled])
-        firing = Spans.union(self.alerts.start[counted], self.alert_end[counted])
+        start = self.alerts.start.copy()
+        if self.attribution:  # a warning is not firing for nothing
+            early = np.flatnonzero(outcome <= AlertOutcome.REPEAT)
+            start[early] = np.maximum(start[early], self.incident_start[self.alert_incident[early]])
+        firing = Spans.union(start[counted], self.alert_end[counted])
         detected = self.agreeing.where(counted & (self.alerts.verdict != NOISE), settled).overlap(
             self.alerts.start, self.alert_end, self.incident_start, self.incident_end
         )
@@ -88,11 +96,23 @@ class Judgement:
         """For each caught incident, when the last of its matching alerts ended."""
         eligible = (self.alert_outcome != AlertOutcome.LEFT_OUT) & (self.alerts.verdict != NOISE)
         join = self.agreeing.where(eligible, self.incident_outcome == IncidentOutcome.CAUGHT)
-        low, high = (
-            self.incident_start - self.settings.lead,
-            self.incident_end + self.settings.grace,
+        return join.largest_inside(
+            self.alerts.start, self.alert_end, self.match_from, self.match_until
         )
-        return join.largest_inside(self.alerts.start, self.alert_end, low, high)
+
+    def is_assumed(self, rows: Ints | slice) -> Flags:
+        """Whether the rule answers for these incidents by inference alone."""
+        assumed = np.zeros(len(self.incident_start), dtype=bool)
+        if self.attribution:
+            assumed[: self.recorded] = self.attribution.charged & ~self.attribution.assigned
+        return assumed[rows]
+
+
+def left_out_alerts(alerts: AlertTable, record: Record, settings: Settings) -> Flags:
+    left_out = (alerts.verdict == IGNORE) | (alerts.start < (settings.since or 0))
+    return np.asarray(
+        left_out | record.in_maintenance(alerts.label_sets, alerts.series, alerts.start)
+    )
 
 
 def judge(
@@ -104,24 +124,32 @@ def judge(
     replayed: bool = False,
     replaces: Sequence[str] = (),
     implied: Sequence[Incident] = (),
+    attribution: Attribution | None = None,
 ) -> Judgement:
     """Judge one rule. A replayed one is handed the incidents that its live self implied."""
     alerts = alerts.until(at)
     since = settings.since or 0
     recorded = record.incidents
 
-    left_out = (alerts.verdict == IGNORE) | (alerts.start < since)
-    left_out |= record.in_maintenance(alerts.label_sets, alerts.series, alerts.start)
+    if attribution is None:
+        left_out = left_out_alerts(alerts, record, settings)
+    else:
+        left_out = (attribution.role == Role.NONE) | (attribution.role == Role.REMINDER)
     noise = alerts.verdict == NOISE
     eligible = ~left_out & ~noise
 
     start, given_end = recorded.start, recorded.end
     end = recorded.ends(settings.open_incident_limit)
-    charged = record.responsible([alerts.rule, *replaces], settings.covers)
     excused = (start < since) | record.incidents_in_maintenance
-    agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
+    vouching = eligible & (alerts.verdict == REAL)
+    if attribution is None:
+        charged = record.responsible([alerts.rule, *replaces], settings.covers)
+        agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
+    else:
+        charged, agreeing = attribution.charged, Join.of_pairs(*attribution.links)
+        vouching &= attribution.incident == NONE
 
-    if (vouching := eligible & (alerts.verdict == REAL)).any():
+    if vouching.any():
         found = agreeing.where(vouching, charged & ~excused & (start <= at)).range_around(
             alerts.start, start - settings.lead, end + settings.grace
         )
@@ -142,6 +170,8 @@ def judge(
     end = np.minimum(end, at)
     low, high = start - settings.lead, end + settings.grace
 
+    if attribution:  # its links have been timed already
+        low[: len(recorded)], high[: len(recorded)] = 0, at
     possible = agreeing.where(eligible, exists)
     first_alert = possible.first_inside(alerts.start, low, high)
     matched = first_alert >= 0
@@ -150,6 +180,8 @@ def judge(
     caught = responsible & matched
     own = possible.where(right=caught).range_around(alerts.start, low, high)
     foreign = possible.where(right=matched & ~caught).range_around(alerts.start, low, high)
+    if attribution:
+        foreign = np.where(eligible & (foreign < 0), attribution.incident, foreign)
     alert_incident = np.where(own >= 0, own, foreign)
     hits, first_caught = np.unique(first_alert[caught], return_index=True)
     alert_incident[hits] = np.flatnonzero(caught)[first_caught]
@@ -161,10 +193,9 @@ def judge(
     incident_outcome[responsible & waiting] = IncidentOutcome.PENDING
     incident_outcome[caught] = IncidentOutcome.CAUGHT
 
-    has_record = bool(len(recorded)) if replayed else _any_recorded(record, at)
-    assumed = settings.unmatched == "false_alarm" or (settings.unmatched == "auto" and has_record)
-    unmatched = AlertOutcome.FALSE if assumed else AlertOutcome.UNREVIEWED
-    outcome = np.full(len(alerts), unmatched, dtype=np.int8)
+    false = attribution.false if attribution else assumes_false(record, settings, at, replayed)
+    outcome = np.full(len(alerts), AlertOutcome.UNREVIEWED, dtype=np.int8)
+    outcome[false] = AlertOutcome.FALSE
     outcome[at < alerts.start + (0 if replayed else settings.settle)] = AlertOutcome.PENDING
     outcome[foreign >= 0] = AlertOutcome.COLLATERAL
     outcome[own >= 0] = AlertOutcome.REPEAT
@@ -180,6 +211,9 @@ def judge(
         at=at,
         replayed=replayed,
         agreeing=agreeing,
+        attribution=attribution,
+        match_from=low,
+        match_until=high,
         alert_outcome=outcome,
         alert_end=np.minimum(alerts.end, at),
         alert_incident=alert_incident,
@@ -190,6 +224,12 @@ def judge(
         incident_charged=charged,
         first_alert=first_alert,
     )
+
+
+def assumes_false(record: Record, settings: Settings, at: Millis, replayed: bool) -> bool:
+    """Whether an alert that matches nothing is a false alarm."""
+    has_record = bool(len(record.incidents)) if replayed else _any_recorded(record, at)
+    return settings.unmatched == "false_alarm" or (settings.unmatched == "auto" and has_record)
 
 
 def _any_recorded(record: Record, at: Millis) -> bool:

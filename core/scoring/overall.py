@@ -1,6 +1,6 @@
 """Figures across rules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -69,6 +69,16 @@ def overall(
     return Overall(
         macro_average(matrices), micro, int((counted & matched).sum()), np.flatnonzero(uncaught)
     )
+
+
+def noise_makers(false_pages: Mapping[str, float]) -> tuple[list[str], float | None]:
+    """The fewest rules that make four fifths of the noise, and their share of it."""
+    total, names, reached = sum(false_pages.values()), list[str](), 0.0
+    for name in sorted(false_pages, key=lambda name: -false_pages[name]):
+        if reached < 0.8 * total:
+            names.append(name)
+            reached += false_pages[name]
+    return names, ratio(reached, total)
 
 
 def worst_first(score: Score) -> tuple[float, int]:

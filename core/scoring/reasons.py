@@ -27,6 +27,9 @@ class Reasons:
     def alert(self, row: int) -> str:
         j = self.judgement
         incident = int(j.alert_incident[row])
+        inferred = j.attribution and j.attribution.role[row] and incident < j.recorded
+        if j.attribution and inferred and j.alerts.verdict[row] != NOISE:
+            return self._with_outcome(row, j.attribution.alert_reason(row))
         match AlertOutcome(j.alert_outcome[row]):
             case AlertOutcome.HIT:
                 return f"first alert for {self._name(incident)}, {self._timing(row, incident)}"
@@ -45,6 +48,18 @@ class Reasons:
                 ignored = j.alerts.verdict[row] == IGNORE
                 return "labelled ignore" if ignored else self._left_out(self._start[row])
 
+    def _with_outcome(self, row: int, reason: str) -> str:
+        j = self.judgement
+        match AlertOutcome(j.alert_outcome[row]):
+            case AlertOutcome.REPEAT:
+                return f"{reason}; an earlier alert had already caught it"
+            case AlertOutcome.COLLATERAL:
+                return f"{reason}; this rule is not judged on it"
+            case AlertOutcome.PENDING:
+                wait = describe_duration(self._start[row] + self._settings.settle - j.at)
+                return f"{reason}; it waits {wait} more for an incident"
+        return reason
+
     def incident(self, row: int) -> str:
         j = self.judgement
         match IncidentOutcome(j.incident_outcome[row]):
@@ -58,7 +73,8 @@ class Reasons:
                 wait = describe_duration(j.incident_start[row] + self._settings.settle - j.at)
                 return f"no alert yet; counts as missed in {wait}"
             case IncidentOutcome.MISSED:
-                return self.already_firing(row) or self._near_miss(row)
+                assumed = j.attribution and j.attribution.miss_reason(row)
+                return assumed or self.already_firing(row) or self._near_miss(row)
             case IncidentOutcome.LEFT_OUT:
                 return self._left_out(j.incident_start[row])
             case IncidentOutcome.NOT_RESPONSIBLE:
@@ -72,6 +88,8 @@ class Reasons:
 
     def _near_miss(self, incident: int) -> str:
         j = self.judgement
+        if j.attribution:
+            return "no alert of this rule belongs to it"
         if (row := self._discounted[incident]) >= 0:
             why = "is labelled noise" if j.alerts.verdict[row] == NOISE else "is left out"
             return f"the alert that fired for it {why}"

@@ -9,6 +9,9 @@ from alertscore.core.times import HOUR, MINUTE, Millis
 Unmatched = Literal["auto", "false_alarm", "unreviewed"]
 
 
+Infer = Literal["auto", "on", "off"]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     lead: Millis = 15 * MINUTE
@@ -18,6 +21,8 @@ class Settings:
     repage: Millis = 4 * HOUR
     ignore_labels: frozenset[str] = frozenset({"alertname", "severity", "job"})
     unmatched: Unmatched = "auto"
+    infer: Infer = "auto"
+    lead_given: bool = False  # by the user, so no earlier warning is inferred
     covers: Selector | None = None
     since: Millis | None = None
     absences: tuple[tuple[Millis, Millis | None], ...] = ()  # the rule was not loaded

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Self, TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
 from alertscore.core.record.events import Alert, Incident, Maintenance, Verdict, identity
+from alertscore.core.scoring.calendar import wall_clock
 from alertscore.core.scoring.join import LabelIndex, LabelSets
 from alertscore.core.times import Millis
 
@@ -118,7 +120,9 @@ class Record:
         self, incidents: Iterable[Incident] = (), maintenance: Iterable[Maintenance] = ()
     ) -> None:
         self.incidents = SpanTable(incidents)
-        self.maintenance = SpanTable(maintenance)
+        self.planned = list(maintenance)
+        self.maintenance = SpanTable(each for each in self.planned if not each.every)
+        self._recurring = [(each, SpanTable([each])) for each in self.planned if each.every]
         self._covered: dict[Selector, Flags] = {}
 
     @cached_property
@@ -131,6 +135,15 @@ class Record:
         return rows
 
     @cached_property
+    def rows(self) -> dict[str, int]:
+        return {incident.id: row for row, incident in enumerate(self.incidents.events)}
+
+    def flags(self, ids: Iterable[str]) -> Flags:
+        result = np.zeros(len(self.incidents), dtype=bool)
+        result[[self.rows[each] for each in ids if each in self.rows]] = True
+        return result
+
+    @cached_property
     def unassigned(self) -> Flags:
         return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
 
@@ -141,7 +154,13 @@ class Record:
 
     def in_maintenance(self, label_sets: LabelSets, series: Ints, start: Ints) -> Flags:
         join = self.maintenance.index.carried_by(label_sets, series)
-        return join.range_around(start, self.maintenance.start, self.maintenance.end) >= 0
+        inside = join.range_around(start, self.maintenance.start, self.maintenance.end) >= 0
+        for each, table in self._recurring:
+            wall = wall_clock(np.append(start, each.start), ZoneInfo(each.timezone))
+            since_turn = (wall[:-1] - wall[-1]) % (each.every or 1)
+            join = table.index.carried_by(label_sets, series)
+            inside |= join.range_around(since_turn, ints([0]), table.end - table.start) >= 0
+        return inside
 
     def responsible(self, names: Iterable[str], covers: Selector | None) -> Flags:
         """The incidents that a rule going by these names should catch."""

@@ -87,6 +87,7 @@ class Score(Counts):
     outcomes: tuple[int, ...]  # alerts, indexed by AlertOutcome
     confirmed_fp: int
     implied_tp: int
+    assumed_fn: int | None  # None without inference
     pending_incidents: int
     unscoped: bool  # it has no `covers`, and missed incidents that were assigned to nobody
     firing: Millis
@@ -96,6 +97,12 @@ class Score(Counts):
     @property
     def alerts(self) -> int:
         return sum(self.outcomes)
+
+    @property
+    def is_unjudged(self) -> bool:
+        """It fired, and nothing yet says whether rightly. Zero false alarms would be a guess."""
+        events, open_ = self.events, self.outcomes[AlertOutcome.UNREVIEWED]
+        return bool(open_ and not events.fp and not (events.sees_misses and events.tp))
 
     @property
     def firing_share(self) -> float | None:
@@ -131,6 +138,10 @@ def score(judgement: Judgement, window: Window) -> Score:
     implied = (inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT))[
         judgement.recorded :
     ]
+    confirmed, attribution = alerts.verdict == NOISE, judgement.attribution
+    missed = np.flatnonzero(inside & (judgement.incident_outcome == IncidentOutcome.MISSED))
+    if attribution:
+        confirmed |= attribution.told
     timed = _timed(judgement, window)
     closed = timed[judgement.incident_closed[timed]]
     fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT
@@ -140,14 +151,13 @@ def score(judgement: Judgement, window: Window) -> Score:
         counts.time,
         counts.repage,
         outcomes=tuple(np.bincount(outcomes, minlength=len(AlertOutcome)).tolist()),
-        confirmed_fp=int(
-            ((outcomes == AlertOutcome.FALSE) & (alerts.verdict[rows] == NOISE)).sum()
-        ),
+        confirmed_fp=int(((outcomes == AlertOutcome.FALSE) & confirmed[rows]).sum()),
         implied_tp=int(implied.sum()),
+        assumed_fn=int(judgement.is_assumed(missed).sum()) if attribution else None,
         pending_incidents=int(
             (judgement.incident_outcome[inside] == IncidentOutcome.PENDING).sum()
         ),
-        unscoped=_is_unscoped(judgement, window),
+        unscoped=not attribution and _is_unscoped(judgement, window),
         firing=firing.within(*_observed(judgement, window)),
         detection=_delay(detection_times(judgement, window)),
         reset=_delay(

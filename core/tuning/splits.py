@@ -71,6 +71,9 @@ class LabelledHistory:
         wanted = judgement.incident_outcome <= IncidentOutcome.PENDING
         for row, alerts in judgement.agreeing.where(right=wanted).partners():
             partners[row] += probe.series[alerts].tolist()
+        for row in partners if (inferrer := expectations.inferrer) else ():
+            if inferrer and row < judgement.recorded:
+                partners[row] = inferrer.concerned(label_sets, judgement, row)
         self.series_of = list(partners.values())
         self.whole = Part(window, expectations, np.ones(count, dtype=bool), np.arange(len(rows)))
 
@@ -90,7 +93,7 @@ class LabelledHistory:
             self.expectations,
             record=Record(
                 (i for i in record.incidents.events if i.id not in others),
-                record.maintenance.events,
+                record.planned,
             ),
             implied=[
                 incident for incident in self.expectations.implied if incident.id not in others

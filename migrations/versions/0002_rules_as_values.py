@@ -1,4 +1,4 @@
-"""Rule versions become values instead of YAML text, and `notes` becomes `checkpoints`."""
+"""Rule versions become values instead of YAML text; answers, evidence and recurring maintenance."""
 
 import json
 import re
@@ -22,6 +22,20 @@ def upgrade() -> None:
     connection = op.get_bind()
     op.rename_table("notes", "checkpoints")
     op.add_column("events", sa.Column("notes", sa.Text, nullable=False, server_default=""))
+    op.add_column("events", sa.Column("every", sa.BigInteger))
+    op.add_column("events", sa.Column("timezone", sa.Text))
+    op.create_table(
+        "answers",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("rule", "about")),
+        sa.Column("yes", sa.Boolean),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("at", "revision")),
+    )
+    op.create_table(
+        "evidence",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("kind", "name")),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+    )
     # The shadow rules' latest counts, in another form now. They are made again at start-up.
     op.execute("DELETE FROM checkpoints WHERE name = 'shadow'")
     stored = connection.execute(sa.text("SELECT name, known FROM rules WHERE known IS NOT NULL"))

@@ -11,6 +11,7 @@ from alertscore.service.formats.fields import period
 from alertscore.service.present.metrics import CONTENT_TYPE
 from alertscore.service.present.report_json import report_json
 from alertscore.service.scores.report import ReportRequest, build_report
+from alertscore.service.scores.scorer import Scorer
 
 router = APIRouter(tags=["scores"])
 
@@ -22,10 +23,13 @@ def report(
     at: Annotated[str | None, Query(description="The window's end; by default, now.")] = None,
     rule: Annotated[str | None, Query(description="This rule alone, with its events.")] = None,
     alerts: Annotated[bool, Query(description="List every rule's alerts and incidents.")] = False,
+    infer: Annotated[bool | None, Query(description="Override `scoring.infer`.")] = None,
 ) -> Response:
     """Every rule's scores, worst first, counted afresh from everything committed."""
     request = ReportRequest(period("window", window or "30d"), rule, alerts)
     scorer = service.scoreboard.scorer(time_parameter(service, "at", at))
+    if infer is not None:
+        scorer = Scorer(service.config.inferring(infer), scorer.inputs, scorer.at)
     return streamed(report_json(build_report(request, scorer)))
 
 

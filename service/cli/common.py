@@ -43,6 +43,14 @@ Timezone = Annotated[
     str | None, text_option("ZONE", "For times that name no zone; UTC by default.")
 ]
 DateOrder = Annotated[str | None, text_option("dmy|mdy", "How to read a date such as 03/04/2026.")]
+Inferring = Annotated[
+    bool | None,
+    Option(
+        "--infer/--no-infer",
+        help="Infer which rule answers for what. On once the store has read a server's rules.",
+        show_default=False,
+    ),
+]
 PrometheusUrl = Annotated[
     str | None, text_option("URL", "Prometheus, or a server with its query API.")
 ]
@@ -98,7 +106,7 @@ def open_store(config: "Config", create: bool = True) -> "Database":
     return Database.open(config.db, config.limits.rules)
 
 
-def read_store(config: "Config", now: int, only_real: bool = False) -> "ScoringInputs":
+def read_store(config: "Config", now: int) -> "ScoringInputs":
     """Reading creates no database: one that is not there holds nothing."""
     from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.store import sightings
@@ -110,7 +118,7 @@ def read_store(config: "Config", now: int, only_real: bool = False) -> "ScoringI
         return ScoringInputs()
     with open_store(config) as db:
         sightings.expire(db, now)
-        return Mirror(db, only_real).sync()
+        return Mirror(db).sync()
 
 
 @contextmanager

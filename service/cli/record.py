@@ -1,6 +1,6 @@
 """Commands that keep the record by hand. They work while the service runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from alertscore.core.record.stored import Event
     from alertscore.service.config import Config
     from alertscore.service.record.editing import Filter
+    from alertscore.service.scores.timelines import Timeline
 
 app = Typer()
 
@@ -47,14 +48,23 @@ class Verdict(StrEnum):
     none = "none"
 
 
-def _show(events: Sequence["Event"], form: Format, summary: str = "") -> None:
+def _show(
+    events: Sequence["Event"],
+    form: Format,
+    summary: str = "",
+    timelines: Mapping[str, "Timeline"] = {},
+) -> None:
     from alertscore.service.formats.reports import event_json
     from alertscore.service.present.events_text import event_blocks
+    from alertscore.service.present.timelines import timeline_json
 
     def as_json(listed: Sequence["Event"]) -> object:
-        return {"events": [event_json(event) for event in listed]}
+        data = {"events": [event_json(event) for event in listed]}
+        return data | (
+            {"timelines": list(map(timeline_json, timelines.values()))} if timelines else {}
+        )
 
-    show(events, as_json, lambda listed: event_blocks(listed, summary), form)
+    show(events, as_json, lambda listed: event_blocks(listed, summary, timelines), form)
 
 
 def _correct(
@@ -85,6 +95,10 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             list[str] | None,
             Option(metavar="NAME", help="A rule that should catch it.", hidden=kind != "incident"),
         ] = None,
+        every: Annotated[
+            str | None,
+            Option(metavar="DURATION", help="It recurs, such as 1w.", hidden=kind == "incident"),
+        ] = None,
         format: Formatted = Format.table,
         timezone: Timezone = None,
         config: ConfigFile = None,
@@ -103,6 +117,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             "end": end,
             "labels": pairs(label or []),
         }
+        data |= {"every": every} if every else {}
         report = parse_report(
             data | ({"rules": rule} if rule else {}), "", settings.times(clock.now())
         )
@@ -144,11 +159,18 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
     ) -> None:
         """List them, newest first."""
         from alertscore.service.record import editing
+        from alertscore.service.scores.scorer import Scorer
+        from alertscore.service.scores.timelines import timelines_of
+        from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)
         where = _filter(settings, label, start, end, type=kind, open=open or None)
         with open_store(settings, create=False) as store:
-            _show(editing.search(store, where), format)
+            found, timelines = editing.search(store, where), {}
+            if kind == "incident":
+                scorer = Scorer(settings, Mirror(store).sync(), clock.now())
+                timelines = timelines_of(scorer, [event.id for event in found], coincidences=False)
+        _show(found, format, timelines=timelines)
 
     return group
 
@@ -164,11 +186,11 @@ def _filter(
     return Filter(labels=pairs(labels or []), start=first, end=last, **where)
 
 
-_incident = _commands("incident", "Add, close, list, merge and dismiss incidents.")
+incident_commands = _commands("incident", "Add, close, list, merge, dismiss and suggest incidents.")
 _commands("maintenance", "Add, close and list planned work.")
 
 
-@_incident.command()
+@incident_commands.command()
 def merge(
     id: Id,
     others: Annotated[list[str], Argument(help="Other reports of the same outage.")],
@@ -180,7 +202,7 @@ def merge(
     _correct(load(config, db=db), "incident", others, format, merged_into=id)
 
 
-@_incident.command()
+@incident_commands.command()
 def dismiss(
     id: Id,
     undo: Annotated[bool, Option("--undo", help="Count it again.")] = False,

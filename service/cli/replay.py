@@ -13,6 +13,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    Inferring,
     PrometheusUrl,
     Timezone,
     progress_bar,
@@ -62,6 +63,7 @@ def replay(
     verify: Annotated[
         bool, Option("--verify", help="Compare with the ALERTS series; exit 1 if they differ.")
     ] = False,
+    infer: Inferring = None,
     html: h.Html = None,
     format: Formatted = Format.table,
     lookback: h.Lookback = "5m",
@@ -85,7 +87,9 @@ def replay(
     renames = [text.partition("=") for text in replaces or []]
     if not all(new and old for new, _, old in renames):
         raise InputError("--replaces must be written NEW=OLD")
-    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
+    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant).inferring(
+        infer
+    )
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
     asked = sources.range()
     with sources.open() as (history, scorer), progress_bar("Replaying") as progress:

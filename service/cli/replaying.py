@@ -12,6 +12,7 @@ from alertscore.core.errors import InputError
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     load,
+    open_store,
     read_store,
     read_time,
     text_option,
@@ -113,14 +114,24 @@ class Sources:
         from alertscore.core.scoring.inputs import ScoringInputs
         from alertscore.service.formats.event_files import read_events
         from alertscore.service.formats.reports import reported
+        from alertscore.service.replay.engine import scorer_for_replays
         from alertscore.service.scores.scorer import Scorer
+        from alertscore.service.store import sightings
+        from alertscore.service.store.database import exists
 
+        config = self.config
+        if config.scoring.infer == "auto" and (self.incidents or self.metrics):
+            config = config.inferring(False)
+        if self.incidents is None and not exists(config.db):
+            return Scorer(config, read_store(config, now), now, warn)
         if self.incidents is None:
-            return Scorer(self.config, read_store(self.config, now, only_real=True), now, warn)
+            with open_store(config) as db:
+                sightings.expire(db, now)
+                return scorer_for_replays(db, config, now, warn)
         file = read_events(self.incidents, self.config.times())
         if file.reports and all(report.type == "alert" for report in file.reports):
             warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
-        config = self.config.model_copy(update={"retention": None})  # it is about the store
+        config = config.model_copy(update={"retention": None})  # it is about the store
         reports = (reported(report, "import") for report in file.reports)
         return Scorer(config, ScoringInputs.of(reports, file.rules), now, warn)
 

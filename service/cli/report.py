@@ -10,6 +10,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    Inferring,
     Timezone,
     load,
     read_store,
@@ -35,6 +36,7 @@ def report(
     alerts: Annotated[
         bool, Option("--alerts", help="List every rule's alerts and incidents.")
     ] = False,
+    infer: Inferring = None,
     format: Formatted = Format.table,
     timezone: Timezone = None,
     config: ConfigFile = None,
@@ -48,7 +50,7 @@ def report(
     from alertscore.service.scores.report import ReportRequest, build_report
     from alertscore.service.scores.scorer import Scorer
 
-    settings, now = load(config, db=db, timezone=timezone), clock.now()
+    settings, now = load(config, db=db, timezone=timezone).inferring(infer), clock.now()
     end = read_time(settings, "--at", at, now)
     request = ReportRequest(period("--window", window), rule, alerts)
     scorer = Scorer(settings, read_store(settings, now), now if end is None else end)
@@ -74,6 +76,7 @@ def what_if(
     ] = None,
     window: Length = "30d",
     at: At = None,
+    infer: Inferring = None,
     format: Formatted = Format.table,
     timezone: Timezone = None,
     config: ConfigFile = None,
@@ -89,7 +92,7 @@ def what_if(
     from alertscore.service.replay.whatif import WhatIfRequest, run_what_if
     from alertscore.service.scores.scorer import Scorer
 
-    settings, now = load(config, db=db, timezone=timezone), clock.now()
+    settings, now = load(config, db=db, timezone=timezone).inferring(infer), clock.now()
     end = read_time(settings, "--at", at, now)
     request = WhatIfRequest(
         rule=rule,

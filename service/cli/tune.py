@@ -13,6 +13,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    Inferring,
     PrometheusUrl,
     Timezone,
     progress_bar,
@@ -70,6 +71,7 @@ def tune(
     force: Annotated[
         bool, Option("--force", help="With --write: apply the best even if not recommended.")
     ] = False,
+    infer: Inferring = None,
     html: h.Html = None,
     format: Formatted = Format.table,
     lookback: h.Lookback = "5m",
@@ -113,7 +115,9 @@ def tune(
     except FieldError as error:
         flag = error.field and "--" + error.field.partition(".")[0].replace("_", "-")
         raise FieldError("", flag, error.problem) from None
-    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
+    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant).inferring(
+        infer
+    )
     entries = read_rule_paths(rules or [])
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
     asked = sources.range()

@@ -1,5 +1,6 @@
 """Filling a temporary store with the generated month, and saying what to look at."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def results(service: Service) -> Tour:
 def as_json(result: Tour) -> Json:
     report = report_json(result.report)
     return {
-        "report": report | {"rules": list(report["rules"])},
+        "report": {k: list(v) if isinstance(v, Iterator) else v for k, v in report.items()},
         "replay": replay_json(result.replay),
     }
 

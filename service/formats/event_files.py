@@ -15,13 +15,20 @@ from alertscore.core.rules.known import KnownRule
 from alertscore.service.formats.fields import checked, fitted
 from alertscore.service.formats.reports import EventReport, parse_report
 from alertscore.service.formats.rule_reports import RuleReport
-from alertscore.service.formats.state_reports import CheckpointReport, EventState
+from alertscore.service.formats.state_reports import (
+    AnswerReport,
+    CheckpointReport,
+    EventState,
+    EvidenceReport,
+    StateReport,
+)
 from alertscore.service.formats.table import Table, unprotect
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader, is_day_number
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
 CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
+_MORE_FIELDS = ("every",)  # read, but written to the last column
 LABEL_PREFIX = "label_"
 EXTRA_COLUMN = "_extra"  # JSON that `export` writes for what has no column of its own
 
@@ -35,14 +42,16 @@ _MEANT_AS_END = re.compile(
 _NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
 NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 _HELD = 20_000  # entries; a longer file is read again each time instead
-_OTHERS: dict[str, type[RuleReport | EventState | CheckpointReport]] = {
+_OTHERS: dict[str, type[RuleReport | StateReport]] = {
+    "answer": AnswerReport,
+    "evidence": EvidenceReport,
     "rule": RuleReport,
     "state": EventState,
     "checkpoint": CheckpointReport,
 }
 
 Item = tuple[str, Any]
-Entry = EventReport | RuleReport | EventState | CheckpointReport
+Entry = EventReport | RuleReport | StateReport
 
 
 class EventFile:
@@ -188,7 +197,7 @@ def _prose_columns(table: Table, columns: list[tuple[bool, str]]) -> list[int]:
 def _column(table: Table, name: str) -> tuple[bool, str]:
     """Whether a column is a label, and the label's or the field's name."""
     lower, where = name.lower(), table.document.at(table.header_line)
-    if lower in CSV_FIELDS or lower == EXTRA_COLUMN:
+    if lower in (*CSV_FIELDS, *_MORE_FIELDS, EXTRA_COLUMN):
         return False, lower
     if lower.startswith(LABEL_PREFIX):
         label = name[len(LABEL_PREFIX) :]

@@ -23,7 +23,7 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Selector
 from alertscore.core.times import Millis, parse_duration
-from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.formats.timestamps import TimeReader, zone_of
 
 MAX_LABELS = 128
 MAX_NAME = 256
@@ -37,7 +37,13 @@ _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store it
 
 
 def _time(value: object, info: ValidationInfo) -> Millis:
-    return (info.context if isinstance(info.context, TimeReader) else _UTC).read(value)
+    times = info.context if isinstance(info.context, TimeReader) else _UTC
+    start = (info.data or {}).get("start") if info.field_name == "end" else None
+    return times.read(value, after=start or None)
+
+
+def _zone_name(name: str) -> str:
+    return str(zone_of(name))
 
 
 def _selector(value: object) -> Selector:
@@ -83,6 +89,7 @@ Duration = Annotated[
     _described(examples=["15m"]),
 ]
 Period = Annotated[Duration, AfterValidator(_positive)]
+ZoneName = Annotated[str, AfterValidator(_zone_name)]
 Covers = Annotated[Selector, PlainValidator(_selector), _described()]
 LabelName = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME, pattern=_NO_NUL)]
 LabelValue = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=_NO_NUL)]

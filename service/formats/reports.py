@@ -2,21 +2,23 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.events import Verdict
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, key_of
-from alertscore.core.times import Millis, format_time
+from alertscore.core.times import Millis, format_duration, format_time
 from alertscore.service.formats.fields import (
     FieldError,
     LabelMap,
     Name,
     Names,
+    Period,
     Strict,
     Text,
     Time,
+    ZoneName,
     checked,
 )
 from alertscore.service.formats.text import Json
@@ -75,6 +77,15 @@ class MaintenanceReport(_Report):
 
     type: Literal["maintenance"] = "maintenance"
     title: Text = ""
+    every: Period | None = Field(None, description="It recurs, in the past too: 1d, 1w.")
+    timezone: ZoneName | None = Field(None, description="Whose clock it recurs by.")
+
+    @model_validator(mode="after")
+    def _recurs_sensibly(self, info: ValidationInfo) -> Self:
+        check_recurrence(self.start, self.end, self.every)
+        if self.every and not self.timezone and isinstance(info.context, TimeReader):
+            self.timezone = str(info.context.zone)
+        return self
 
 
 EventReport = AlertReport | IncidentReport | MaintenanceReport
@@ -98,6 +109,13 @@ class Correction(Strict):
     rules: Names = []
     dismissed: bool = False
     merged_into: Name | None = None
+    every: Period | None = None
+    timezone: ZoneName | None = None
+
+
+def check_recurrence(start: Millis, end: Millis | None, every: Millis | None) -> None:
+    if every and (end is None or end - start >= every):
+        raise InputError("what recurs needs an end before its next turn, or it would never stop")
 
 
 def check_span(start: Millis, end: Millis | None) -> None:
@@ -155,6 +173,8 @@ def event_json(event: Event) -> Json:
     }
     if event.type == "incident":
         data["rules"] = list(event.rules)
+    if event.every:
+        data |= {"every": format_duration(event.every), "timezone": event.timezone or "UTC"}
     for name in ("notes", "source", "link", "end_assumed", "dismissed", "merged_into", "corrected"):
         if value := getattr(event, name):
             data[name] = list(value) if isinstance(value, tuple) else value

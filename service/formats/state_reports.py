@@ -7,11 +7,12 @@ import msgspec
 from pydantic import PlainValidator
 
 from alertscore.core.errors import InputError
+from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import key_of
 from alertscore.core.times import LATEST
-from alertscore.service.formats.fields import Name, Strict
+from alertscore.service.formats.fields import Name, Strict, Text, Time
 from alertscore.service.formats.text import Json
 
 
@@ -46,6 +47,24 @@ class CheckpointReport(Strict):
     type: Literal["checkpoint"]
     name: str
     value: Annotated[Any, _json(list[Any] | dict[str, Any])]
+
+
+class AnswerReport(Strict):
+    type: Literal["answer"]
+    rule: Name | None = None
+    about: Text
+    yes: bool = False
+    at: Time
+
+
+class EvidenceReport(Strict):
+    type: Literal["evidence"]
+    name: Name
+    of_rule: Annotated[RuleEvidence, _json(RuleEvidence)] | None = None
+    of_incident: Annotated[IncidentEvidence, _json(IncidentEvidence)] | None = None
+
+
+StateReport = EventState | CheckpointReport | AnswerReport | EvidenceReport
 
 
 def state_json(event: Event, sightings: Sequence[Sighting]) -> Json | None:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import time as time_of_day
 from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.times import LATEST, SECOND, Millis, from_datetime, parse_duration
+from alertscore.core.times import LATEST, SECOND, Millis, from_datetime, parse_duration, to_datetime
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -23,6 +25,21 @@ _UNCLEAR = re.compile(
 )
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")
+
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAYS_AGO = {"yesterday": 1, "today": 0, "tomorrow": -1}
+_CLOCK = re.compile(
+    r"(?:(?:every |last )?([a-z]+),? (?:at )?)?(\d\d?)(?::(\d\d)(?::(\d\d))?|(?= ?[ap]m)) ?([ap]m)?"
+)
+_NO_YEAR = re.compile(r"(?:[a-z]{3,9}\.? \d\d?|\d\d?\.? [a-z]{3,9}\.?),? (?:at )?\d\d?:\d\d.*")
+
+
+def zone_of(name: str) -> tzinfo:
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"{quoted(name)} is no time zone; use a name like Europe/Vienna") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +58,12 @@ class TimeReader:
             return self
         return replace(self, date_order="dmy" if day_first else "mdy")
 
-    def read(self, value: object) -> Millis:
+    def read(self, value: object, after: Millis | None = None) -> Millis:
+        """A time of day, or of the week, is the latest such; or with `after`, the next."""
         if isinstance(value, bool) or not isinstance(value, str | int | float | date):
             raise InputError(f"must be a time; {_EXAMPLE}")
         try:
-            time = self._read(str(value).strip())
+            time = self._read(" ".join(str(value).split()), after)
         except InputError:
             raise
         except (ValueError, ArithmeticError):
@@ -55,7 +73,7 @@ class TimeReader:
             raise InputError(f"{quoted(value)} is not between the years 1970 and 2199")
         return time
 
-    def _read(self, text: str) -> Millis:
+    def _read(self, text: str, after: Millis | None) -> Millis:
         if len(text) > 80:
             raise ValueError(text)
         if _UNCLEAR.search(text):
@@ -71,7 +89,7 @@ class TimeReader:
             if self.now is not None and (relative := _RELATIVE.fullmatch(squeezed)):
                 ago = parse_duration(relative[1] or relative[2] or "0")
                 return self.now - ago + parse_duration(relative[3] or "0")
-            moment = self._spelled_out(text)
+            moment = self._near_now(text.lower(), after) or self._spelled_out(text)
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self.zone)
             if moment.utcoffset() != moment.replace(fold=1).utcoffset():
@@ -80,6 +98,32 @@ class TimeReader:
                     "add its offset, such as +01:00"
                 )
         return from_datetime(moment)
+
+    def _near_now(self, text: str, after: Millis | None) -> datetime | None:
+        if self.now is None:
+            return None
+        now, origin = (
+            to_datetime(time).astimezone(self.zone).replace(tzinfo=None)
+            for time in (self.now, after or self.now)
+        )
+        if _NO_YEAR.fullmatch(text) and not re.search(r"\d{4}", text):
+            years = (self._spelled_out(f"{text} {now.year + n}") for n in (-1, 0, 1))
+            return min(years, key=lambda moment: abs(moment.replace(tzinfo=None) - now))
+        if not (found := _CLOCK.fullmatch(text)):
+            return None
+        day, hour, minute, second, half = found.groups()
+        hour = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+        clock = time_of_day(hour, int(minute or 0), int(second or 0))
+        if day in _DAYS_AGO:
+            return datetime.combine(now.date() - timedelta(_DAYS_AGO[day]), clock)
+        for days in range(8):
+            moment = datetime.combine(origin.date() + timedelta(days if after else -days), clock)
+            fits = day is None or (len(day) >= 3 and _WEEKDAYS[moment.weekday()].startswith(day))
+            if fits and (
+                moment >= origin.replace(second=0, microsecond=0) if after else moment <= origin
+            ):
+                return moment
+        return None
 
     def _spelled_out(self, text: str) -> datetime:
         from dateutil import parser

@@ -22,6 +22,9 @@ class History(Protocol):
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
 
+    def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        """The values of a label, or with None the labels, of the series that a selector finds."""
+
     def ruler(self) -> Ruler:
         """How the server runs its rules, as far as it says."""
 

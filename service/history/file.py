@@ -32,6 +32,11 @@ class FileHistory:
     def rules(self) -> list[Rule]:
         raise InputError("name a rule file or folder; only a server has rules of its own")
 
+    def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        series = self._select(try_parse(selector)) if selector else self._series
+        pairs = (pair for each in series for pair in each.labels.items())
+        return sorted({value if label else name for name, value in pairs if label in (None, name)})
+
     def ruler(self) -> Ruler:
         return Ruler()
 

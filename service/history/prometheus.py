@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, Self
+from urllib.parse import quote
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.replay.grid import Grid, Series
@@ -100,6 +101,12 @@ class PrometheusHistory:
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
         return decode_rules(self._body("/api/v1/rules", {}, post=False))
+
+    def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        """From the index alone, which loads no samples."""
+        path = f"/api/v1/label/{quote(label, safe='')}/values" if label else "/api/v1/labels"
+        params = {"start": _seconds(since)} | ({"match[]": selector} if selector else {})
+        return query_reply.decode(self._body(path, params, post=False), list[str] | None) or []
 
     def ruler(self) -> Ruler:
         return self._ruler()

@@ -1,13 +1,17 @@
 """Stored events as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from alertscore.core.record.stored import Event
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Table, Text
+from alertscore.service.present.timelines import story
+from alertscore.service.scores.timelines import Timeline
 
 
-def event_blocks(events: Sequence[Event], summary: str = "") -> list[Block]:
+def event_blocks(
+    events: Sequence[Event], summary: str = "", timelines: Mapping[str, Timeline] = {}
+) -> list[Block]:
     rows = [
         [
             e.id,
@@ -16,10 +20,11 @@ def event_blocks(events: Sequence[Event], summary: str = "") -> list[Block]:
             f.moment(e.end),
             f.labels(e.labels),
             _remarks(e),
+            *([story(timelines[e.id]) if e.id in timelines else ""] if timelines else []),
         ]
         for e in events
     ]
-    header = ["Id", "What", "Start (UTC)", "End", "Labels", "Notes"]
+    header = ["Id", "What", "Start (UTC)", "End", "Labels", "Notes"] + ["Rules"] * bool(timelines)
     listed = Table(header, rows) if rows else Text("There are none.")
     return [listed, Text(summary)] if summary else [listed]
 
@@ -28,9 +33,10 @@ def _remarks(event: Event) -> str:
     remarks = [
         event.verdict,
         *event.rules,
+        event.every and f"every {f.length(event.every)} in {event.timezone}",
         "end assumed" * event.end_assumed,
         "dismissed" * event.dismissed,
         event.merged_into and f"merged into {event.merged_into}",
         event.notes,
     ]
-    return ", ".join(filter(None, remarks))
+    return ", ".join(str(remark) for remark in remarks if remark)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from alertscore.core.replay.forecast import ForecastErrors
 from alertscore.core.scoring.figures import EventMatrix
+from alertscore.core.scoring.windows import Score
 from alertscore.core.times import Millis, describe_duration, format_time
 
 DASH = "–"
@@ -62,7 +63,7 @@ def proportions(events: EventMatrix) -> list[str]:
 
 def misses(events: EventMatrix) -> object:
     """Where no incident is on record, zero misses would be a guess."""
-    return DASH if events.f1 is None and events.tp + events.fp else events.fn
+    return events.fn if events.sees_misses else DASH
 
 
 ERROR_HEADER = ("MAE", "RMSE", "R²", "MAPE")
@@ -70,3 +71,12 @@ ERROR_HEADER = ("MAE", "RMSE", "R²", "MAPE")
 
 def error_cells(errors: ForecastErrors) -> list[str]:
     return [*map(significant, (errors.mae, errors.rmse, errors.r2)), percent(errors.mape)]
+
+
+def time_cells(score: Score) -> dict[str, str]:
+    """Without a record, silence is not known to be right, nor unjudged firing to be."""
+    known = dict.fromkeys(("fn", "tn"), score.events.sees_misses) | {"fp": not score.is_unjudged}
+    known["tp"] = score.events.sees_misses or bool(score.events.tp)
+    return {
+        cell: length(getattr(score.time, cell)) if sure else DASH for cell, sure in known.items()
+    }

@@ -89,6 +89,11 @@ RULE_FAMILIES = (
         "false_pages", "False alarms plus the reminders that they sent.", lambda s: s.false_pages
     ),
     Family(
+        "assumed_misses",
+        "Of its misses, those that only its values suggest.",
+        lambda s: s.assumed_fn if s.events.sees_misses else None,
+    ),
+    Family(
         "detection_seconds",
         "From an incident's start to its first alert.",
         lambda s: _delay(s.detection),
@@ -101,6 +106,8 @@ RULE_FAMILIES = (
         "statistic",
     ),
 )
+FINDING = Family("finding", "1 for the rule's finding.", lambda kind: {kind: 1}, "kind")
+
 OVERALL_FAMILIES = (
     *(
         Family(f"average_{name}_ratio", f"The {name} across rules.", _average(name), "average")
@@ -117,6 +124,9 @@ OVERALL_FAMILIES = (
     ),
 )
 RECORD_FAMILIES = (
+    Family(
+        "suggested_incidents", "Likely outages that wait for an answer.", lambda r: r["suggested"]
+    ),
     Family("open_incidents", "Incidents under way now.", lambda r: r["open"]),
     Family(
         "last_incident_timestamp_seconds", "When the latest incident began.", lambda r: r["last"]
@@ -146,7 +156,7 @@ class Exposition:
     """Scores as text, made ahead of the scrape and again only for rules whose scores changed."""
 
     def __init__(self) -> None:
-        self._rules: dict[str, tuple[dict[str, Score], list[tuple[bytes, bytes]]]] = {}
+        self._rules: dict[str, tuple[object, list[tuple[bytes, bytes]]]] = {}
         self._shown: tuple[object, object] = (None, None)
         self.text = b""
 
@@ -157,12 +167,14 @@ class Exposition:
             return
         rules = {}
         for rule, rule_card in card.rules.items():
-            scores = rule_card.scores
-            if rule in self._rules and self._rules[rule][0] == scores:
+            scores, kinds = rule_card.scores, {w: f.kind for w, f in rule_card.findings.items()}
+            if rule in self._rules and self._rules[rule][0] == (scores, kinds):
                 rules[rule] = self._rules[rule]
             else:
                 rows = [({"rule": rule, "window": window}, s) for window, s in scores.items()]
-                rules[rule] = scores, [_render(family, rows) for family in RULE_FAMILIES]
+                rendered = [_render(family, rows) for family in RULE_FAMILIES]
+                rendered.append(_render(FINDING, ((of, kinds[of["window"]]) for of, _ in rows)))
+                rules[rule] = (scores, kinds), rendered
         # The format wants each family in one piece, under one header.
         by_family = zip(*(rendered for _, rendered in rules.values()), strict=True)
         parts = [
@@ -173,6 +185,7 @@ class Exposition:
         begun = incidents.start <= card.at
         end = incidents.ends(open_limit)
         record = {
+            "suggested": len(card.questions.suggestions) if card.context else None,
             "open": int((begun & (end > card.at)).sum()),
             "last": seconds(int(incidents.start[begun][-1])) if begun.any() else None,
         }

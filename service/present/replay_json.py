@@ -37,6 +37,8 @@ def replay_json(result: ReplayResult) -> Json:
 def rule_replay_json(replay: RuleReplay) -> Json:
     data = _replayed_json(replay.candidate) if replay.candidate else _unscored_json(replay.rule)
     data |= {"status": replay.status, "notes": replay.all_notes}
+    if replay.gained:
+        data["gained"] = [incident_json(incident) for incident in replay.gained]
     if replay.step:
         data["step_seconds"] = seconds(replay.step)
     if replay.message:

@@ -11,6 +11,8 @@ from alertscore.core.scoring.overall import Overall
 from alertscore.core.scoring.windows import Counts, Delay
 from alertscore.core.times import Millis, format_time, seconds
 from alertscore.service.formats.text import Json
+from alertscore.service.present.questions import questions_json
+from alertscore.service.present.timelines import timeline_json
 from alertscore.service.scores.report import Report
 from alertscore.service.scores.results import RuleResult
 
@@ -29,6 +31,10 @@ def report_json(report: Report) -> Json:
     }
     if report.overall:
         data["overall"] = _overall_json(report.overall, report.uncaught)
+    data["inferred"] = any(result.score.assumed_fn is not None for result in report.rules)
+    if report.timelines is not None and report.questions is not None:
+        data["timelines"] = map(timeline_json, report.timelines)
+        data["questions"] = questions_json(report.questions, report.zone)
     return data
 
 
@@ -51,6 +57,7 @@ def rule_json(result: RuleResult) -> Json:
     score, settings = result.score, result.settings
     data = {"rule": result.rule, **counts_json(score)}
     data["events"] |= {"fp_confirmed": score.confirmed_fp, "tp_implied": score.implied_tp}
+    data["events"]["fn_assumed"] = score.assumed_fn
     data |= {
         "time_ratios": {
             "accuracy": score.time.accuracy,
@@ -99,6 +106,8 @@ def alert_json(alert: JudgedAlert) -> Json:
         "outcome": alert.outcome,
         "reason": alert.reason,
         "incident": alert.incident,
+        "role": alert.role,
+        "inferred": alert.inferred,
     }
 
 
@@ -109,7 +118,7 @@ def incident_json(incident: Incident) -> Json:
 
 def judged_incident_json(judged: JudgedIncident) -> Json:
     result = {"implied": judged.implied, "outcome": judged.outcome, "reason": judged.reason}
-    return incident_json(judged.incident) | result
+    return incident_json(judged.incident) | result | {"inferred": judged.inferred}
 
 
 def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:

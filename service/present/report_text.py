@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
+from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.listing import JudgedIncident, Listing
-from alertscore.core.scoring.overall import FIGURES, Overall
+from alertscore.core.scoring.matching import AlertOutcome
+from alertscore.core.scoring.overall import FIGURES, Overall, noise_makers
 from alertscore.core.scoring.windows import Counts, Delay, Score
 from alertscore.core.wording import counted, some
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.present.timelines import story
 from alertscore.service.scores.report import Report
 from alertscore.service.scores.results import RuleResult
 
+_INCIDENTS = 30
 SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
 
 
@@ -20,7 +24,7 @@ def score_cells(counts: Counts) -> list[object]:
     thin = " *" if events.f1 is not None and events.tp + events.fn < ENOUGH_INCIDENTS else ""
     return [
         events.tp,
-        events.fp,
+        f.DASH if isinstance(counts, Score) and counts.is_unjudged else events.fp,
         f.misses(events),
         *f.proportions(events),
         f.number(events.f1) + thin,
@@ -39,6 +43,10 @@ def footnotes(
     for rule, score, own in rules:
         if score and score.implied_tp:
             own = [*own, f"{score.implied_tp} of its TP are implied by alerts labelled real"]
+        if score and score.assumed_fn:
+            own = [*own, f"{score.assumed_fn} of its FN are assumed from its values"]
+        if score and score.outcomes[AlertOutcome.UNREVIEWED]:
+            own = [*own, "has alerts that nobody has judged yet, so its FP may be higher"]
         for note in own:
             notes.setdefault(note, []).append(rule)
     for note, names in notes.items():
@@ -57,12 +65,19 @@ def report_blocks(report: Report) -> list[Block]:
             *blocks,
             Text("No rules yet. Import events, or run: alertscore serve --prometheus URL"),
         ]
-    rows = [[r.rule, r.score.alerts, *score_cells(r.score), r.finding.kind] for r in results]
+    if report.timelines is not None:
+        blocks += _headline(report)
+    shown = [r for r in results if r.finding.kind != "quiet" or report.listing]
+    rows = [[r.rule, r.score.alerts, *score_cells(r.score), r.finding.kind] for r in shown]
     blocks.append(Table(["Rule", "Alerts", *SCORE_HEADER, "Finding"], rows))
+    if quiet := [r.rule for r in results if r.finding.kind == "quiet" and not report.listing]:
+        blocks.append(Text(f"Quiet, with no reason to fire: {', '.join(quiet)}."))
     if report.overall:
         blocks += _overall(report.overall)
     blocks += footnotes([(r.rule, r.score, r.notes) for r in results], report.notes)
     blocks += _changes(results)
+    if report.timelines is not None:
+        blocks += _inferred(report)
     for result in results:
         if report.listing:
             finding = result.finding
@@ -70,6 +85,36 @@ def report_blocks(report: Report) -> list[Block]:
             blocks += [behaviour_table([(result.rule, result.score)]), _time_table(result.score)]
             blocks += event_tables(report.listing(result.rule))
     return blocks
+
+
+def _headline(report: Report) -> Iterator[Block]:
+    if (overall := report.overall) and overall.incidents:
+        caught = f"{overall.matched} of {counted(overall.incidents, 'incident')}"
+        yield Text(f"Your rules caught {caught}.", strong=True)
+    names, share = noise_makers(
+        {r.rule: r.score.false_pages for r in report.rules if r.score.events.fp}
+    )
+    if share:
+        yield Text(f"{share:.0%} of the noise comes from {some(names)}.", strong=True)
+
+
+def _inferred(report: Report) -> Iterator[Block]:
+    faults = [(r.rule, r.finding) for r in report.rules if r.finding.kind in FAULTS]
+    if faults and not report.listing:
+        yield Heading("What to do")
+        yield from (Text(f"{rule}: {found.summary} {found.next_step}") for rule, found in faults)
+    if timelines := report.timelines:
+        more = f", the latest {_INCIDENTS} of {len(timelines)}" if timelines[_INCIDENTS:] else ""
+        yield Heading(f"Incidents{more}")
+        rows = [
+            [f.moment(t.incident.start)[:16], t.incident.name, story(t)]
+            for t in timelines[-_INCIDENTS:]
+        ]
+        yield Table(["Start (UTC)", "Incident", "Rules"], rows)
+    if report.questions:
+        yield Text(
+            f"{counted(len(report.questions), 'question')} for you: alertscore incident suggest"
+        )
 
 
 def _overall(overall: Overall) -> Iterator[Block]:
@@ -113,7 +158,9 @@ def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
     rows = [
         [
             name,
-            f.estimate(score.false_alarms_per_week, score.false_alarms_per_week_interval, 1),
+            f.DASH
+            if score.is_unjudged
+            else f.estimate(score.false_alarms_per_week, score.false_alarms_per_week_interval, 1),
             f.percent(score.firing_share),
             f.number(score.paged_f1),
             delay(score.detection),
@@ -126,10 +173,10 @@ def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
 
 
 def _time_table(score: Score) -> Table:
-    time = score.time
+    time = f.time_cells(score)
     rows = [
-        ["Firing", f"TP {f.length(time.tp)}", f"FP {f.length(time.fp)}"],
-        ["Silent", f"FN {f.length(time.fn)}", f"TN {f.length(time.tn)}"],
+        ["Firing", f"TP {time['tp']}", f"FP {time['fp']}"],
+        ["Silent", f"FN {time['fn']}", f"TN {time['tn']}"],
     ]
     return Table(["Time", "In an incident", "Outside"], rows)
 
@@ -138,7 +185,14 @@ def event_tables(listing: Listing) -> Iterator[Block]:
     if incidents := list(listing.incidents()):
         yield incident_table(incidents)
     rows = [
-        [a.id or n, f.moment(a.start), f.moment(a.end), f.labels(a.labels), a.outcome, a.reason]
+        [
+            a.id or n,
+            f.moment(a.start),
+            f.moment(a.end),
+            f.labels(a.labels),
+            a.outcome + f" ({a.role})" * bool(a.role),
+            a.reason,
+        ]
         for n, a in enumerate(listing.alerts(), 1)
     ]
     if rows:

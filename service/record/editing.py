@@ -19,10 +19,11 @@ from alertscore.service.formats.reports import (
     REPORTS,
     Correction,
     EventReport,
+    check_recurrence,
     check_span,
     reported,
 )
-from alertscore.service.store import event_rows, rules, sightings
+from alertscore.service.store import checkpoints, event_rows, rules, sightings
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import events
 
@@ -105,6 +106,7 @@ def correct(db: Database, event_id: str, correction: Correction) -> Event:
         corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
         event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
         check_span(event.start, event.end)
+        check_recurrence(event.start, event.end, event.every)
         if "end" in changes:
             event = replace(event, end_assumed=False)
         if "verdict" in changes:
@@ -146,15 +148,38 @@ def _followers(tx: Transaction, event_id: str) -> list[Event]:
 def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
     """Set alerts' verdicts, all or none. Returns them as they were, for undoing."""
     with db.write() as tx:
-        ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
-        found = {e.id: e for e in event_rows.load(tx.connection, ids) if not e.deleted}
-        pairs = [(found.get(i) or get(tx.connection, i), verdict) for i, verdict in verdicts]
-        for event, _ in pairs:
-            if event.type != "alert":
-                raise InputError(f"{quoted(event.id)} is not an alert, so it takes no verdict")
-        labelled = {e.id: replace(e, verdict=v, verdict_revision=tx.revision) for e, v in pairs}
-        event_rows.save(tx, labelled.values())
+        return _label(tx, verdicts)
+
+
+def _label(tx: Transaction, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
+    ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
+    found = {e.id: e for e in event_rows.load(tx.connection, ids) if not e.deleted}
+    pairs = [(found.get(i) or get(tx.connection, i), verdict) for i, verdict in verdicts]
+    for event, _ in pairs:
+        if event.type != "alert":
+            raise InputError(f"{quoted(event.id)} is not an alert, so it takes no verdict")
+    labelled = {e.id: replace(e, verdict=v, verdict_revision=tx.revision) for e, v in pairs}
+    event_rows.save(tx, labelled.values())
     return [event for event, _ in pairs]
+
+
+def answer_suggestion(
+    db: Database, name: str, yes: bool | None, alerts: Sequence[str], report: EventReport | None
+) -> None:
+    """Yes records the incident and calls its alerts real, no calls them noise, None undoes both."""
+    verdict: Verdict | None = None if yes is None else "real" if yes else "noise"
+    with db.write() as tx:
+        standing = [
+            event.id for event in event_rows.load(tx.connection, alerts) if not event.deleted
+        ]
+        _label(tx, [(alert, verdict) for alert in standing])
+        if yes and report:
+            put(tx, [reported(report, "suggestion")], db.max_rules)
+        elif yes is None:
+            event_rows.save(
+                tx, (replace(e, deleted=True) for e in event_rows.load(tx.connection, [name]))
+            )
+        checkpoints.put(tx, name, [] if yes is None else [yes, alerts])
 
 
 def delete(db: Database, event_id: str) -> None:

@@ -6,11 +6,12 @@ from itertools import groupby
 import sqlalchemy as sa
 
 from alertscore.core.record.sightings import Sighting
+from alertscore.core.times import format_time
 from alertscore.service.formats.reports import event_json
 from alertscore.service.formats.rule_reports import known_json
 from alertscore.service.formats.state_reports import state_json
 from alertscore.service.formats.text import Json
-from alertscore.service.store import event_rows, mishaps, rules, schema, sightings
+from alertscore.service.store import answers, event_rows, mishaps, rules, schema, sightings
 from alertscore.service.store.database import Database
 
 _LOCAL = ("shadow", mishaps.CHECKPOINT)
@@ -22,6 +23,14 @@ def export_items(db: Database) -> Iterator[Json]:
         # Read before the events: a source that starts again too early loses nothing.
         places = connection.execute(sa.select(schema.checkpoints).order_by("name")).all()
         yield from _events(connection)
+        for rule, given in sorted(answers.changed(connection).items()):
+            for about, answer in sorted(given.items()):
+                said = {"about": about, "yes": answer.yes, "at": format_time(answer.at)}
+                yield {"type": "answer", "rule": rule, **said}
+        for kind, name, value, _ in connection.execute(
+            sa.select(schema.evidence).order_by("kind", "name")
+        ):
+            yield {"type": "evidence", "name": name, f"of_{kind}": value}
     for name, value in places:
         if name not in _LOCAL:
             yield {"type": "checkpoint", "name": name, "value": value}

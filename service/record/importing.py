@@ -16,11 +16,16 @@ from alertscore.service.config import Config
 from alertscore.service.formats.event_files import Entry, EventFile
 from alertscore.service.formats.reports import AlertReport, EventReport, reported
 from alertscore.service.formats.rule_reports import RuleReport
-from alertscore.service.formats.state_reports import CheckpointReport, EventState
+from alertscore.service.formats.state_reports import (
+    AnswerReport,
+    CheckpointReport,
+    EventState,
+    EvidenceReport,
+)
 from alertscore.service.record import editing
 from alertscore.service.record.editing import Receipt
 from alertscore.service.record.intake import sighting
-from alertscore.service.store import checkpoints, event_rows, rules, sightings
+from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules, sightings
 from alertscore.service.store.database import Database, Transaction
 
 _BATCH = 2000
@@ -121,6 +126,10 @@ def _put(
     for entry in batch:
         if isinstance(entry, CheckpointReport) and not checkpoints.read(tx.connection, entry.name):
             checkpoints.put(tx, entry.name, entry.value)
+        elif isinstance(entry, EvidenceReport) and (found := entry.of_rule or entry.of_incident):
+            evidence.save(tx, entry.name, found)
+        elif isinstance(entry, AnswerReport):
+            answers.save(tx, entry.rule or "", entry.about, entry.yes, entry.at, unless_later=True)
     return receipt
 
 

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from alertscore.core.arrays import Floats, ints
+from alertscore.core.attribution.inference import Inferred
+from alertscore.core.attribution.subjects import OTHER, Subjects
 from alertscore.core.errors import InputError
-from alertscore.core.labels import LabelKey, agree, label_key, without
+from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.replay import forecast, misses
@@ -41,9 +43,11 @@ def explain_misses(engine: Engine, fired: Sequence[Fired], judgement: Judgement)
         sets = part.alerts.label_sets
         labels = [sets.comparable(number) for number in range(len(sets))]
         unexplained = []
-        for miss in (misses.Miss.of(judgement, row, part.grid) for row in found):
-            agreeing = np.array([agree(miss.labels, other) for other in labels], dtype=bool)
+        for miss in (_miss(judgement, row, part.grid) for row in found):
+            agreeing = np.array([miss.concerns(other) for other in labels], dtype=bool)
             reason = misses.fired_reason(miss, judgement, part.alerts, agreeing)
+            if reason and judgement.attribution:
+                reason = "it fired at the time, but not as an alert that belongs to the incident"
             if reason := reason or misses.held_reason(miss, part.rule, part.stretches, agreeing):
                 found[miss.row].append(reason)
             else:
@@ -53,6 +57,14 @@ def explain_misses(engine: Engine, fired: Sequence[Fired], judgement: Judgement)
         ):
             found[miss.row].append(reason)
     return reasons | {row: "; or ".join(dict.fromkeys(texts)) for row, texts in found.items()}
+
+
+def _miss(judgement: Judgement, row: int, grid: Grid) -> misses.Miss:
+    miss, inferred = misses.Miss.of(judgement, row, grid), judgement.attribution
+    if isinstance(inferred, Inferred):
+        subjects = Subjects([miss.labels], inferred.context.kinds, judgement.settings.ignore_labels)
+        miss.is_about = lambda labels: bool(subjects.relations(labels)[0] != OTHER)
+    return miss
 
 
 def _value_reasons(engine: Engine, part: Fired, unexplained: list[misses.Miss]) -> list[str]:

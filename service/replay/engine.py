@@ -13,9 +13,11 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration, format_time
-from alertscore.service.config import Limits
+from alertscore.service.config import Config, Limits
 from alertscore.service.history import History
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store.database import Database
+from alertscore.service.store.mirror import Mirror
 
 Progress = Callable[[float], None]
 
@@ -224,3 +226,12 @@ class Engine:
                 notes.append(
                     f"{selector} exists only from {first} to {last}; the rest is scored as silence"
                 )
+
+
+def scorer_for_replays(
+    db: Database, config: Config, now: Millis, warn: Callable[[str], None] = lambda _: None
+) -> Scorer:
+    """Without inference, a replay needs only those live alerts that imply an incident."""
+    scorer = Scorer(config, Mirror(db, only_real=True).sync(), now, warn)
+    infers = scorer.infers() or any(own.infer == "on" for own in config.rules.values())
+    return replace(scorer, inputs=Mirror(db).sync()) if infers else scorer

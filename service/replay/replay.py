@@ -12,14 +12,15 @@ from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
 from alertscore.core.scoring.windows import Score, Window
+from alertscore.core.wording import some
 from alertscore.service.errors import SourceError
 from alertscore.service.history import History
 from alertscore.service.history.http import UnreachableError
 from alertscore.service.replay import diagnostics
 from alertscore.service.replay.engine import Engine, Fired, NoMetricsError, Progress, Range
 from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay, Status
-from alertscore.service.scores.results import circular_notes
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.results import INFERRED, circular_notes
+from alertscore.service.scores.scorer import Scorer, settled_by
 
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
 
@@ -83,7 +84,7 @@ def run_replay(
     windows = [r.candidate.result.window for r in replays if r.candidate] or [engine.window]
     whole = Window(min(w.start for w in windows), max(w.end for w in windows), closed=True)
     unjudged = scorer.settings().unmatched == "auto" and not len(scorer.inputs.record.incidents)
-    return ReplayResult(whole, [_UNJUDGED] if unjudged else [], replays)
+    return ReplayResult(whole, [_UNJUDGED] if unjudged else [INFERRED] * scorer.infers(), replays)
 
 
 @dataclass
@@ -111,7 +112,7 @@ class _Job:
     def _score(self, rules: list[Rule], old: list[Rule]) -> None:
         request, replay = self.request, self.replay
         window, fired, before = self._fire(rules, old)
-        judgement = self._judge(replay.rule, fired, window, self.replaces)
+        judgement, baseline = self._judge(old[0].name if old else None, fired, before, window)
         explain = request.explain and fired
         reasons = diagnostics.explain_misses(self.engine, fired, judgement) if explain else {}
         replay.candidate = Replayed.of(judgement, window, reasons)
@@ -122,12 +123,15 @@ class _Job:
         elif not len(judgement.alerts):
             replay.status, replay.message = "never_fired", "never fired in this range"
         replay.notes += circular_notes(self.scorer.config, [part.rule for part in fired])
-        if old:
-            replay.compare_with(self._judge(old[0].name, before, window, None))
+        if baseline:
+            replay.compare_with(baseline)
         elif request.baseline is not None:
             replay.notes.append(
                 "is not in the baseline; if it was renamed, pass --replaces NEW=OLD"
             )
+        if replay.gained and not baseline:
+            gained = some([f'"{incident.name}"' for incident in replay.gained], 3)
+            replay.notes.append(f"also catches what the live rule does not answer for: {gained}")
         self._check_gates(judgement, replay.candidate.result.score)
         if fired:
             self._diagnose(fired, judgement, window)
@@ -179,10 +183,19 @@ class _Job:
         return [self.engine.prepare(r, recordings, self.replay.notes, changed) for r in rules]
 
     def _judge(
-        self, name: str, fired: list[Fired], window: Window, replaces: str | None
-    ) -> Judgement:
-        expectations = self.scorer.expectations(name, [part.rule for part in fired], replaces)
-        return expectations.judge(combine(name, [part.alerts for part in fired]), window)
+        self, old_name: str | None, fired: list[Fired], before: list[Fired], window: Window
+    ) -> tuple[Judgement, Judgement | None]:
+        """The candidate and its baseline, held to the same incidents."""
+        name, baseline = self.replay.rule, None
+        expected = self.scorer.expectations(name, [part.rule for part in fired], self.replaces)
+        if old_name:
+            alerts = combine(old_name, [part.alerts for part in before])
+            own = self.scorer.expectations(old_name, [part.rule for part in before])
+            baseline = own.judge(alerts, window)
+            if own.inferrer:
+                expected = settled_by(expected, baseline)
+                baseline = settled_by(own, baseline).judge(alerts, window)
+        return expected.judge(combine(name, [part.alerts for part in fired]), window), baseline
 
     def _progress(self, share: float) -> None:
         self.engine.progress((self.place[0] + share) / self.place[1])

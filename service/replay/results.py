@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import LabelKey
+from alertscore.core.record.events import Incident
 from alertscore.core.replay.compare import Comparison, compare
 from alertscore.core.replay.forecast import Forecast, ForecastErrors
 from alertscore.core.replay.gates import GateResult
@@ -79,6 +82,15 @@ class RuleReplay:
         judgement, window = self.candidate.listing.judgement, self.candidate.result.window
         self.baseline = Replayed.of(baseline, window)
         self.comparison = compare(baseline, judgement, window)
+
+    @property
+    def gained(self) -> list[Incident]:
+        """With inference: what it catches beyond the incidents that it answers for."""
+        j = self.candidate.listing.judgement if self.candidate else None
+        if j is None or j.attribution is None:
+            return []
+        rows = np.flatnonzero((j.first_alert >= 0) & ~j.incident_charged)
+        return [j.incident(row) for row in rows.tolist()]
 
     @property
     def all_notes(self) -> list[str]:

@@ -9,7 +9,7 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
 from alertscore.service.replay.replay import require_rule
 from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import Scorer, settled_by
 
 _CAVEATS = {
     "extra_for": "an alert that keep_firing_for held on is taken to have held throughout, "
@@ -38,6 +38,8 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> ReplayResult:
     if known.since is not None:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
     live, expectations = scorer.inputs.alerts[rule], scorer.expectations(rule)
+    if expectations.inferrer and not known.current:
+        expectations = settled_by(expectations, expectations.judge(live, window))
     old, new = (
         expectations.judge(apply(live, each, window.end), window)
         for each in (Adjustment(), replace(change, current_for=hold))

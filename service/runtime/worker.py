@@ -18,10 +18,9 @@ from alertscore.service.formats.metric_files import Samples
 from alertscore.service.history import History
 from alertscore.service.history.file import FileHistory
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.engine import Progress
+from alertscore.service.replay.engine import Progress, scorer_for_replays
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
-from alertscore.service.store.mirror import Mirror
 
 _HEARTBEAT = 0.5  # seconds
 
@@ -92,7 +91,7 @@ def _main(task: Task[T], pipe: Connection) -> None:
 
 def _perform(task: Task[T], progress: Progress) -> T:
     with Database(task.config.db) as db:
-        scorer = Scorer(task.config, Mirror(db, only_real=True).sync(), task.now)
+        scorer = scorer_for_replays(db, task.config, task.now)
     if task.samples:
         return task.work(FileHistory(task.samples), scorer, progress)
     with PrometheusHistory(task.config.prometheus) as server:

@@ -92,7 +92,7 @@ def check_intake(config: Config, now: Millis) -> Iterator[Check]:
 
 
 def check_record(scorer: Scorer) -> Iterator[Check]:
-    inputs, now = scorer.inputs, scorer.at
+    inputs = scorer.inputs
     incidents, names = inputs.record.incidents, scorer.rule_names()
     alerts = sum(map(len, inputs.alerts.values()))
     yield Check(
@@ -101,6 +101,14 @@ def check_record(scorer: Scorer) -> Iterator[Check]:
     if not len(incidents):
         yield Check("warning", "incidents", NO_RECORD)
         return
+    if not scorer.infers():
+        yield from _check_matching(scorer, names)
+    yield from _check_incidents(scorer, names)
+
+
+def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+    """What goes wrong when only equal labels and `covers` tie alerts to incidents."""
+    inputs, incidents = scorer.inputs, scorer.inputs.record.incidents
     agreed, unscoped = np.zeros(len(incidents), dtype=bool), []
     for name in names:
         judgement = scorer.judge(name)
@@ -109,7 +117,7 @@ def check_record(scorer: Scorer) -> Iterator[Check]:
         agreed[[row for row, _ in judgement.agreeing.partners() if row < len(agreed)]] = True
     if unscoped:
         yield Check("warning", some(unscoped), NO_COVERS)
-    if alerts and not agreed.all():
+    if inputs.alerts and not agreed.all():
         strays = [incidents.events[row] for row in np.flatnonzero(~agreed).tolist()]
         ignored = scorer.settings().ignore_labels
         labels = [
@@ -121,6 +129,12 @@ def check_record(scorer: Scorer) -> Iterator[Check]:
         )
         yield Check("warning", "incidents", message)
     yield from _unshared_labels(scorer, names)
+
+
+def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+    inputs, incidents, now = scorer.inputs, scorer.inputs.record.incidents, scorer.at
+    if older := int((incidents.start < (scorer.settings().since or 0)).sum()):
+        yield Check("ok", "incidents", f"{older} are older than the alerts on record, and left out")
     yield from (Check("warning", "incidents", note) for note in assumed_ends(incidents.events))
     limit = scorer.settings().open_incident_limit
     if forgotten := np.flatnonzero(

@@ -2,24 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 
 import numpy as np
 
+from alertscore.core.attribution.suggestions import Question, questions_of
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.known import KnownRule
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.overall import Overall, matched_incidents, worst_first
+from alertscore.core.scoring.overall import Overall, matched_incidents
 from alertscore.core.scoring.windows import Window, count
 from alertscore.core.times import Millis
+from alertscore.service.scores.questions import Questions, RuleQuestion, rule_questions
 from alertscore.service.scores.results import (
+    INFERRED,
     NO_RECORD,
     RuleChange,
     RuleResult,
     assumed_ends,
     circular_notes,
+    fix_first,
 )
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.timelines import Timeline, Timelines
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +44,10 @@ class Report:
     uncaught: list[Incident]
     # If events were asked for. It judges a rule again, so that only one is in memory at a time.
     listing: Callable[[str], Listing] | None
+    zone: tzinfo
+    # These two need inference.
+    timelines: list[Timeline] | None = None
+    questions: Questions | None = None
 
 
 def build_report(request: ReportRequest, scorer: Scorer) -> Report:
@@ -45,11 +55,19 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
     if alone is not None:
         scorer.require(alone)
     results, matched = [], np.zeros(len(scorer.inputs.record.incidents), dtype=bool)
+    infers, starts = scorer.infers() and alone is None, scorer.inputs.record.incidents.start
+    rows = range(len(starts))[window.rows(starts)] if infers else ()
+    timelines = Timelines(scorer, rows, coincidences=False)
+    questions, about_rules = list[Question](), list[RuleQuestion]()
     for name in scorer.rule_names() if alone is None else [alone]:
         judgement = scorer.judge(name)
         results.append(live_result(scorer, judgement, window))
         matched |= matched_incidents(judgement)
-    results.sort(key=lambda result: worst_first(result.score))
+        if infers:
+            timelines.add(judgement)
+            questions += questions_of(judgement)
+            about_rules += rule_questions(judgement)
+    results.sort(key=lambda result: fix_first(result.score, result.finding))
     scores = [result.score for result in results]
     across = scorer.overall(scores, [matched], window) if alone is None else None
     incidents, listed = scorer.inputs.record.incidents.events, request.events or alone is not None
@@ -57,15 +75,19 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
         window,
         results,
         notes=([] if all(s.events.sees_misses for s in scores) else [NO_RECORD])
+        + [INFERRED] * any(s.assumed_fn is not None and s.events.sees_misses for s in scores)
         + assumed_ends([i for i in incidents if window.start < i.start <= window.end]),
         overall=across,
         uncaught=[incidents[row] for row in across.uncaught.tolist()] if across else [],
         listing=(lambda name: Listing(scorer.judge(name), window)) if listed else None,
+        zone=scorer.config.zone,
+        timelines=timelines.finish() if infers else None,
+        questions=Questions.of(questions, about_rules, scorer.context) if infers else None,
     )
 
 
 def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleResult:
-    result = RuleResult.of(judgement, window)
+    result = RuleResult.of(judgement, window, scorer.finding)
     if (known := scorer.inputs.rules.get(result.rule)) is None:
         return result
     notes = list(result.notes)

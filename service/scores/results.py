@@ -1,13 +1,17 @@
 """One rule's scores over one window, live or replayed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from alertscore.core.attribution.duplicates import Duplicate
+from alertscore.core.attribution.findings import diagnose_inferred
+from alertscore.core.attribution.inference import Inferred
 from alertscore.core.promql.syntax import same_expression
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding, diagnose
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.overall import worst_first
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.windows import Counts, Score, Window, score
 from alertscore.core.times import Millis, format_time
@@ -16,7 +20,11 @@ from alertscore.service.config import Config
 
 NO_COVERS = (
     "has no `covers`, so it is judged against every unassigned incident, which lowers its "
-    "recall; set rules.NAME.covers, or name the responsible rules on incidents"
+    "recall; turn inference on, set rules.NAME.covers, or name the responsible rules on incidents"
+)
+INFERRED = (
+    "which rule answers for which incident is inferred, and that cannot see every miss, "
+    "so recall flatters; go by how many incidents anything caught"
 )
 NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only verdicts count"
 
@@ -39,11 +47,29 @@ class RuleResult:
     change: RuleChange | None = None
 
     @classmethod
-    def of(cls, judgement: Judgement, window: Window) -> "RuleResult":
+    def of(
+        cls,
+        judgement: Judgement,
+        window: Window,
+        finding: Callable[[Judgement, Score, Window], Finding] | None = None,
+    ) -> "RuleResult":
         counted = score(judgement, window)
         notes = [NO_COVERS] if counted.unscoped else []
         rule, settings = judgement.alerts.rule, judgement.settings
-        return cls(rule, window, counted, settings, diagnose(counted), notes)
+        found = (finding or finding_of)(judgement, counted, window)
+        return cls(rule, window, counted, settings, found, notes)
+
+
+def finding_of(
+    judgement: Judgement,
+    counts: Score,
+    window: Window,
+    rules: Sequence[Rule] = (),
+    duplicate: Duplicate | None = None,
+) -> Finding:
+    if isinstance(judgement.attribution, Inferred):
+        return diagnose_inferred(judgement, judgement.attribution, counts, window, duplicate)
+    return diagnose(counts, rules)
 
 
 def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
@@ -61,3 +87,9 @@ def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
         f"and the scores may be off ({some(guessed, 3)}); correct it, or merge it with the next"
     )
     return [note] if guessed else []
+
+
+def fix_first(counts: Score, finding: Finding) -> tuple[int, float, int]:
+    """With inference, whatever has a fault comes before all that has none."""
+    order = {"healthy": 2, "reminder": 3, "quiet": 4, "too little evidence": 1}
+    return 0 if counts.assumed_fn is None else order.get(finding.kind, 0), *worst_first(counts)

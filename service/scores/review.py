@@ -13,7 +13,8 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
-from alertscore.service.scores.scoreboard import RuleCard, Scorecard
+from alertscore.service.scores.cards import RuleCard
+from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.scores.scorer import Scorer
 
 _ALERTS_PER_ROW = 80  # how many are looked at to fill a row with folded ones
@@ -39,7 +40,9 @@ def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice
     folded, listings = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted], {}
     for rule in {rule for rule, _ in folded}:
         at = card.rules[rule].at
-        listings[rule] = Listing(Scorer(config, card.inputs, at).judge(rule), Window(0, at))
+        listings[rule] = Listing(
+            Scorer(config, card.inputs, at, known_claims=card.claims).judge(rule), Window(0, at)
+        )
     return [
         Flaps(
             rule,

@@ -1,62 +1,67 @@
 """The current scores of every rule, recounted only where something changed or aged."""
 
 import threading
-import time
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Ints
+from alertscore.core.arrays import Flags
+from alertscore.core.attribution.knowledge import Context
 from alertscore.core.scoring.inputs import ScoringInputs
-from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import Overall, matched_incidents, worst_first
-from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable
-from alertscore.core.scoring.windows import Score, Window, score
+from alertscore.core.scoring.overall import Overall
+from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
 from alertscore.service.config import Config
+from alertscore.service.scores.cards import (
+    RecordChange,
+    RuleCard,
+    made_from,
+    misses_by_id,
+    rule_card,
+)
+from alertscore.service.scores.questions import Questions
+from alertscore.service.scores.results import fix_first
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 
-TREND_SLICES = 14
-
 # With no news, scores age as often as this share of a core pays for, within these bounds.
 _IDLE_SHARE = 0.003
 _MIN_AGE, MAX_AGE = SECOND, MINUTE
-_AGEING_PER_REFRESH = 0.1  # seconds, so that ageing never holds up news
+# Seconds of each refresh, so that what can wait never holds up news.
+_AGEING, _SIDE_EFFECTS = 0.1, 0.4
 
 
-@dataclass(frozen=True, slots=True)
-class RuleCard:
-    at: Millis
-    due: Millis  # when its next event starts or settles
-    made_from: tuple[object, ...]
-    settings: Settings
-    scores: dict[str, Score]
-    trend: dict[str, list[int]]  # false alarms and misses in each slice of the window
-    matches: Flags
-    alerts: AlertTable
-    unexplained: Ints  # rows of the alerts that have neither a verdict nor an incident
-    cost: float
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scorecard:
     at: Millis = 0
     inputs: ScoringInputs = field(default_factory=ScoringInputs)
     rules: dict[str, RuleCard] = field(default_factory=dict)
     overall: dict[str, Overall] = field(default_factory=dict)
+    context: Context | None = None  # None without inference
+    claims: Flags | None = None
 
     def ranked(self, window: str) -> list[tuple[str, RuleCard]]:
-        return sorted(self.rules.items(), key=lambda item: worst_first(item[1].scores[window]))
+        return sorted(
+            self.rules.items(),
+            key=lambda item: fix_first(item[1].scores[window], item[1].findings[window]),
+        )
+
+    @cached_property
+    def questions(self) -> Questions:
+        cards = self.rules.values()
+        return Questions.of(
+            (question for card in cards for question in card.questions),
+            (question for card in cards for question in card.rule_questions),
+            self.context or Context(),
+        )
 
 
 class Scoreboard:
     def __init__(self, db: Database, config: Config, clock: Clock) -> None:
         self._mirror, self._config, self._clock = Mirror(db), config, clock
-        self._windows = config.window_lengths
         self._syncing, self._scoring = threading.Lock(), threading.Lock()
         self.card = Scorecard()
 
@@ -66,73 +71,68 @@ class Scoreboard:
             return self._mirror.sync()
 
     def scorer(self, at: Millis | None = None) -> Scorer:
-        return Scorer(self._config, self.inputs(), self._clock() if at is None else at)
+        inputs, card = self.inputs(), self.card
+        claims = card.claims if at is None and inputs is card.inputs else None
+        return Scorer(
+            self._config, inputs, self._clock() if at is None else at, known_claims=claims
+        )
 
     def refresh(self) -> Scorecard:
         with self._scoring:
-            scorer, old = self.scorer(), self.card
-            inputs, now = scorer.inputs, scorer.at
+            scorer, old = Scorer(self._config, self.inputs(), self._clock()), self.card
             cost = sum(card.cost for card in old.rules.values())
             max_age = min(max(cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
-            cards, budget, changed = {}, _AGEING_PER_REFRESH, False
-            for rule in scorer.rule_names():
-                card = old.rules.get(rule)
-                parts = (inputs.alerts.get(rule), inputs.record, inputs.rules.get(rule))
-                if card is not None and card.at <= now < min(card.due, card.at + 2 * MAX_AGE):
-                    same = all(
-                        one is other for one, other in zip(parts, card.made_from, strict=True)
-                    )
-                    if same and (now - card.at < max_age or budget <= 0):
-                        cards[rule] = card
-                        continue
-                    budget -= card.cost * same
-                cards[rule], changed = self._score(scorer, rule, parts), True
-            if changed or inputs is not old.inputs or not 0 <= now - old.at < max_age:
-                self.card = Scorecard(now, inputs, cards, self._overall(scorer, cards))
+            now, is_news = scorer.at, scorer.inputs is not old.inputs
+            waiting = any(c.behind or now >= min(c.due, c.at + max_age) for c in old.rules.values())
+            if is_news or waiting or not 0 <= now - old.at < max_age:
+                self.card = self._recount(scorer, self._still_good(scorer, old, max_age))
             return self.card
 
-    def _windows_at(self, now: Millis) -> dict[str, Window]:
-        return {name: Window.ending(now, length) for name, length in self._windows.items()}
+    def _still_good(self, scorer: Scorer, old: Scorecard, max_age: float) -> dict[str, RuleCard]:
+        record, now = scorer.inputs.record, scorer.at
+        change = None if record is old.inputs.record else RecordChange(old.inputs.record, record)
+        kept, ageing, side_effects = {}, _AGEING, _SIDE_EFFECTS
+        for rule in scorer.rule_names():
+            card = old.rules.get(rule)
+            if card is None or not card.at <= now < min(card.due, card.at + 2 * MAX_AGE):
+                continue
+            if not card.is_made_from(made_from(scorer, rule)):
+                continue
+            if change and (card := change.carried(card, scorer)) is None:
+                continue
+            if card.behind and side_effects > 0:
+                side_effects -= card.cost
+            elif now - card.at >= max_age and ageing > 0:
+                ageing -= card.cost
+            else:
+                kept[rule] = card
+        return kept
 
-    def _score(self, scorer: Scorer, rule: str, made_from: tuple[object, ...]) -> RuleCard:
-        began, inputs, now = time.thread_time(), scorer.inputs, scorer.at
-        judgement, windows = scorer.judge(rule), self._windows_at(now)
-        due = OPEN
-        for times in (inputs.alerts_of(rule).start, inputs.record.incidents.start):
-            for wait in (0, judgement.settings.settle):
-                if (row := times.searchsorted(now - wait, side="right")) < len(times):
-                    due = min(due, int(times[row]) + wait)
-        outcome = judgement.alert_outcome
-        unmatched = (outcome > AlertOutcome.COLLATERAL) & (outcome != AlertOutcome.LEFT_OUT)
-        return RuleCard(
-            now,
-            due,
-            made_from,
-            judgement.settings,
-            {name: score(judgement, window) for name, window in windows.items()},
-            _trends(judgement, windows),
-            matched_incidents(judgement),
-            judgement.alerts,
-            np.flatnonzero(unmatched & (judgement.alerts.verdict == UNLABELLED)),
-            time.thread_time() - began,
-        )
-
-    def _overall(self, scorer: Scorer, cards: dict[str, RuleCard]) -> dict[str, Overall]:
-        matches = [np.logical_or.reduce([card.matches for card in cards.values()])] if cards else []
-        return {
-            name: scorer.overall([card.scores[name] for card in cards.values()], matches, window)
-            for name, window in self._windows_at(scorer.at).items()
+    def _recount(self, scorer: Scorer, kept: dict[str, RuleCard]) -> Scorecard:
+        windows = {
+            name: Window.ending(scorer.at, n) for name, n in self._config.window_lengths.items()
         }
-
-
-def _trends(judgement: Judgement, windows: dict[str, Window]) -> dict[str, list[int]]:
-    false = judgement.alerts.start[judgement.alert_outcome == AlertOutcome.FALSE]
-    missed = judgement.incident_start[judgement.incident_outcome == IncidentOutcome.MISSED]
-    trends = {}
-    for name, window in windows.items():
-        edges = (
-            window.start + (window.end - window.start) * np.arange(TREND_SLICES + 1) // TREND_SLICES
+        names, nothing = (
+            scorer.rule_names(),
+            np.zeros(len(scorer.inputs.record.incidents), dtype=bool),
         )
-        before = false.searchsorted(edges, side="right") + missed.searchsorted(edges, side="right")
-        trends[name] = np.diff(before).tolist()
-    return trends
+        # Whether a near miss counts depends on what the other rules caught, so those come last.
+        last = [name for name in names if name in scorer.near_misses]
+        cards = {n: kept.get(n) or rule_card(scorer, n, windows) for n in names if n not in last}
+        own = (kept[n].claims if n in kept else scorer.claims_of(n, scorer.infer(n)) for n in last)
+        claims = reduce(np.logical_or, [*own, *(card.claims for card in cards.values())], nothing)
+        informed = scorer.knowing(claims)
+        for name in last:
+            same = name in kept and kept[name].misses == misses_by_id(informed, name)
+            cards[name] = kept[name] if same else rule_card(informed, name, windows)
+        for name in [name for name, card in cards.items() if card.misses and name not in last]:
+            cards[name] = rule_card(informed, name, windows)
+
+        matches = [reduce(np.logical_or, (card.matches for card in cards.values()), nothing)]
+        overall = {
+            name: scorer.overall([card.scores[name] for card in cards.values()], matches, window)
+            for name, window in windows.items()
+        }
+        context = scorer.context if scorer.infers() else None
+        ordered = {name: cards[name] for name in names}
+        return Scorecard(scorer.at, scorer.inputs, ordered, overall, context, claims)

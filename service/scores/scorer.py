@@ -2,21 +2,34 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
 
 from alertscore.core.arrays import Flags
+from alertscore.core.attribution import near_misses
+from alertscore.core.attribution.candidates import CandidateInferrer
+from alertscore.core.attribution.duplicates import Duplicate, find_duplicates
+from alertscore.core.attribution.inference import Inferred, infer
+from alertscore.core.attribution.knowledge import Context, Knowledge
+from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
+from alertscore.core.record.answers import INFERENCE, about_incident, said
 from alertscore.core.record.events import Incident
+from alertscore.core.record.evidence import NearMiss
 from alertscore.core.replay.expectations import Expectations
 from alertscore.core.rules.known import KnownRule, annotated
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement, judge
-from alertscore.core.scoring.overall import Overall, overall
+from alertscore.core.scoring.overall import Overall, matched_incidents, overall
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.windows import Score, Window
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
+from alertscore.service.scores.results import finding_of
 from alertscore.service.scores.settings import of_live_rule, resolve
 
 
@@ -28,6 +41,7 @@ class Scorer:
     inputs: ScoringInputs
     at: Millis
     warn: Callable[[str], None] = field(default=lambda _: None)
+    known_claims: Flags | None = None  # spares working `claims` out again
 
     def rule_names(self) -> list[str]:
         inputs, at = self.inputs, self.at
@@ -47,15 +61,112 @@ class Scorer:
 
     def settings(self, rule: str | None = None) -> Settings:
         """A live rule's, or those that hold across rules."""
-        if rule is None:
-            return resolve(self.config, self.at)
-        return of_live_rule(self.config, self.inputs, rule, self.at)
+        if rule is not None:
+            return of_live_rule(self.config, self.inputs, rule, self.at)
+        settings = resolve(self.config, self.at)
+        if self.infers(settings) and self.inputs.rules:  # a log may be older than the alerts
+            return replace(settings, since=max(settings.since or 0, self._first_rule_since))
+        return settings
+
+    @cached_property
+    def _first_rule_since(self) -> Millis:
+        began, incidents = self.context.since, self.inputs.record.incidents
+        under_way = incidents.ends(self.config.scoring.open_incident_limit) >= began
+        return int(incidents.start[under_way].min(initial=began))
+
+    def infers(self, settings: Settings | None = None) -> bool:
+        infer = settings.infer if settings else self.config.scoring.infer
+        if infer != "auto":
+            return infer == "on"
+        word = said(self.inputs.answers.get("", {}), INFERENCE)
+        return bool(self.inputs.rules) if word is None else word
 
     def judge(self, rule: str) -> Judgement:
-        return judge(self.inputs.alerts_of(rule), self.inputs.record, self.settings(rule), self.at)
+        settings = self.settings(rule)
+        if inferred := self.infer(rule):
+            inferred = inferred.missing(self.assumed_misses(rule))
+        alerts = self.inputs.alerts_of(rule)
+        return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)
 
     def overall(self, scores: Sequence[Score], matches: Iterable[Flags], window: Window) -> Overall:
         return overall(scores, matches, self.inputs.record, self.settings(), window)
+
+    def finding(self, judgement: Judgement, counts: Score, window: Window) -> Finding:
+        rule = judgement.alerts.rule
+        duplicate = self.duplicates.get(rule) if judgement.attribution else None
+        return finding_of(judgement, counts, window, self.knowledge(rule).rules, duplicate)
+
+    @cached_property
+    def context(self) -> Context:
+        return Context.of(self.inputs, resolve(self.config, self.at), self.config.zone, self.at)
+
+    @cached_property
+    def duplicates(self) -> dict[str, Duplicate]:
+        inputs = self.inputs
+        loaded = [n for n in self.rule_names() if n not in inputs.rules or inputs.rules[n].loaded]
+        alerts = {name: inputs.alerts[name] for name in loaded if name in inputs.alerts}
+        rules = {name: known.current for name, known in inputs.rules.items()}
+        return find_duplicates(alerts, rules, frozenset(self.config.scoring.ignore_labels), self.at)
+
+    def knowledge(self, rule: str) -> Knowledge:
+        inputs = self.inputs
+        rules = inputs.rules[rule].current if rule in inputs.rules else ()
+        return Knowledge(
+            (rule,), rules, inputs.answers.get(rule, {}), inputs.rule_evidence.get(rule)
+        )
+
+    def infer(self, rule: str) -> Inferred | None:
+        """What one rule's own alerts show. Its misses depend on the other rules too."""
+        if not self.infers(settings := self.settings(rule)):
+            return None
+        alerts, record = self.inputs.alerts_of(rule), self.inputs.record
+        return infer(alerts, record, settings, self.at, self.knowledge(rule), self.context)
+
+    def claims_of(self, rule: str, inferred: Inferred | None) -> Flags:
+        """The incidents that a rule caught, or that its `covers` takes on."""
+        covers, record = self.settings(rule).covers, self.inputs.record
+        caught = inferred.catches if inferred else matched_incidents(self.judge(rule))
+        return caught | record.responsible([], covers) if covers else caught
+
+    def knowing(self, claims: Flags) -> "Scorer":
+        """The same, with all that it has worked out so far."""
+        informed = replace(self, known_claims=claims)
+        vars(informed).update({**vars(self), "known_claims": claims})
+        return informed
+
+    @cached_property
+    def claims(self) -> Flags:
+        if self.known_claims is not None:
+            return self.known_claims
+        claims = np.zeros(len(self.inputs.record.incidents), dtype=bool)
+        for rule in self.rule_names():
+            claims |= self.claims_of(rule, self.infer(rule))
+        return claims
+
+    @cached_property
+    def near_misses(self) -> dict[str, dict[int, NearMiss]]:
+        """By rule, and by the incident's row."""
+        record, ignored = self.inputs.record, frozenset(self.config.scoring.ignore_labels)
+        found: dict[str, dict[int, NearMiss]] = {}
+        if evidence := self.inputs.incident_evidence:
+            subjects = subjects_of(record, self.context.kinds, ignored)
+            for row, miss in near_misses.on_subject(evidence, record, subjects):
+                found.setdefault(miss.rule, {}).setdefault(row, miss)
+        return found
+
+    def assumed_misses(self, rule: str) -> dict[int, str]:
+        """The incidents that nothing caught and that the rule's signal saw, with the reasons."""
+        if not (seen := self.near_misses.get(rule)) or self.settings(rule).covers:
+            return {}
+        record, answers = self.inputs.record, self.inputs.answers.get(rule, {})
+        misses = {}
+        for row, miss in seen.items():
+            word = said(answers, about_incident(record.incidents.events[row].id))
+            if word or (word is None and record.unassigned[row] and not self.claims[row]):
+                misses[row] = (
+                    miss.reason if word else f"assumed, since nothing caught it and {miss.reason}"
+                )
+        return misses
 
     def expectations(
         self, name: str, rules: Sequence[Rule] = (), replaces: str | None = None
@@ -66,7 +177,27 @@ class Scorer:
         # When the live rule appeared says nothing about when a candidate would have worked.
         known = annotated(replace(stored, since=None, absences=()), rules, self.warn)
         settings = resolve(self.config, self.at, [live, name], known)
-        record, implied = self.inputs.record, list[Incident]()
-        for source in {name, live} & self.inputs.alerts.keys():
-            implied += judge(self.inputs.alerts[source], record, settings, self.at).implied
-        return Expectations(record, settings, (live,) if live != name else (), implied)
+        record, implied, inferrer = self.inputs.record, list[Incident](), None
+        if self.infers(settings):
+            knowledge = self.knowledge(live)
+            own = replace(knowledge, names=(live, name), rules=tuple(rules) or knowledge.rules)
+            inferrer = CandidateInferrer(own, self.context)
+        for source in sorted({name, live}):
+            if not inferrer:
+                implied += judge(self.inputs.alerts_of(source), record, settings, self.at).implied
+            elif source in self.inputs.alerts or source in self.inputs.rules:
+                judgement = self.judge(source)
+                implied += judgement.implied
+                if isinstance(judgement.attribution, Inferred):
+                    inferrer = inferrer.settled_by(judgement.attribution)
+        return Expectations(record, settings, (live,) if live != name else (), implied, inferrer)
+
+
+def settled_by(expectations: Expectations, baseline: Judgement) -> Expectations:
+    """With inference, a candidate also answers for whatever its baseline caught."""
+    inferrer, inferred = expectations.inferrer, baseline.attribution
+    if not (isinstance(inferrer, CandidateInferrer) and isinstance(inferred, Inferred)):
+        return expectations
+    caught = inferred.catches & baseline.record.unassigned & (baseline.settings.covers is None)
+    widened = replace(inferred, charged=inferred.charged | caught)
+    return replace(expectations, inferrer=inferrer.settled_by(widened))

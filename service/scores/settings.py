@@ -20,6 +20,7 @@ def resolve(
             settings,
             since=max((t for t in (known.since, settings.since) if t is not None), default=None),
             lead=settings.lead if known.lead is None else known.lead,
+            lead_given=settings.lead_given or known.lead is not None,
             covers=known.covers or settings.covers,
             absences=known.absences,
         )
@@ -47,4 +48,4 @@ def _over(given: Scoring, base: Settings) -> Settings:
     changes = {name: getattr(given, name) for name in given.model_fields_set}
     if "ignore_labels" in changes:
         changes["ignore_labels"] = frozenset(given.ignore_labels)
-    return replace(base, **changes)
+    return replace(base, **changes, lead_given=base.lead_given or "lead" in changes)

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from alertscore.core.errors import InputError
-from alertscore.service.api import record, runs, scores, webhooks
+from alertscore.service.api import questions, record, runs, scores, webhooks
 from alertscore.service.api.common import Json
 from alertscore.service.api.guard import Guard
 from alertscore.service.errors import BusyError, NotFoundError, StoreError
@@ -33,7 +33,7 @@ def create_app(service: Service) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="alertscore", version=version("alertscore"), docs_url=None, redoc_url=None)
     app.state.service, app.state.batcher = service, webhooks.WebhookBatcher(service)
-    for module in (webhooks, scores, record, runs):
+    for module in (webhooks, scores, record, questions, runs):
         app.include_router(module.router)
     for pages in (score_pages, review, incidents, replay, reference):
         app.include_router(pages.router)

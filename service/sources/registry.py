@@ -12,6 +12,7 @@ from alertscore.service.record.intake import Intake
 from alertscore.service.sources import (
     alertmanager,
     alerts_series,
+    evidence,
     grafana,
     grafana_annotations,
     monitor,
@@ -78,6 +79,10 @@ POLLERS = {
         lambda config: config.prometheus if config.signals else None, signals.poll
     ),
     grafana_annotations.SOURCE: Poller(lambda config: config.grafana, grafana_annotations.poll),
+    # Last, so that one `poll` finds the rules and incidents that the others have just read.
+    evidence.SOURCE: Poller(
+        lambda config: None if config.scoring.infer == "off" else config.prometheus, evidence.poll
+    ),
 }
 
 

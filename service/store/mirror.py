@@ -9,10 +9,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from alertscore.core.labels import Labels
+from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.stored import Event
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
-from alertscore.service.store import event_rows, rules
+from alertscore.service.store import answers, event_rows, evidence, rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import counters, events
 
@@ -74,6 +75,9 @@ class Mirror:
             old.alerts | self._tables(row for part in result.partitions() for row in part),
             record_of(list(self._others.values())) if changed else old.record,
             old.rules | known,
+            old.answers | answers.changed(connection, self._revision),
+            old.rule_evidence | evidence.changed(connection, RuleEvidence, self._revision),
+            old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:

@@ -30,6 +30,8 @@ events = Table(
     Column("title", Text, nullable=False),
     Column("notes", Text, nullable=False, server_default=""),
     Column("rules", Text, nullable=False),
+    Column("every", BigInteger),
+    Column("timezone", Text),
     Column("source", Text, nullable=False),
     Column("link", Text),
     Column("end_assumed", Boolean, nullable=False),
@@ -72,6 +74,27 @@ rules = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("known", Text),
+    Column("revision", BigInteger, nullable=False),
+)
+
+# The user's word on inferences. `rule` is empty for one about the whole store.
+answers = Table(
+    "answers",
+    metadata,
+    Column("rule", Text, primary_key=True),
+    Column("about", Text, primary_key=True),
+    Column("yes", Boolean),
+    Column("at", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+)
+
+# What the metrics showed about a rule or an incident, by its name or id.
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
     Column("revision", BigInteger, nullable=False),
 )
 

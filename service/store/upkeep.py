@@ -8,7 +8,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.times import Millis
 from alertscore.service.formats.atomic import replacing
 from alertscore.service.store.database import Database, Transaction
-from alertscore.service.store.schema import events, runs, sightings
+from alertscore.service.store.schema import events, evidence, runs, sightings
 
 
 def prune(db: Database, before: Millis) -> int:
@@ -19,7 +19,9 @@ def prune(db: Database, before: Millis) -> int:
     """
     column = events.c
     absorbed = column.deleted & (column.type == "alert") & column.merged_into.is_not(None)
-    over = ((column.end < before) & ~column.deleted) | (absorbed & (column.start < before))
+    over = ((column.end < before) & ~column.deleted & column.every.is_(None)) | (
+        absorbed & (column.start < before)
+    )
     with db.write() as tx:
         kept = _merged_with_a_later_one(tx, before)
         removed = tx.connection.execute(
@@ -34,6 +36,10 @@ def prune(db: Database, before: Millis) -> int:
         tx.connection.execute(sa.update(events).where(worded).values(blank))
         tx.connection.execute(sa.delete(sightings).where(sightings.c.until < before))
         tx.connection.execute(sa.delete(runs).where(runs.c.created < before))
+        orphaned = (evidence.c.kind == "incident") & evidence.c.name.not_in(
+            sa.select(column.id).where(column.type == "incident")
+        )
+        tx.connection.execute(sa.delete(evidence).where(orphaned))
         if removed:
             tx.next_generation()
     return removed

@@ -7,6 +7,7 @@ from itertools import product
 from alertscore.core.errors import InputError, suggest
 from alertscore.core.promql.threshold import Threshold, find_thresholds
 from alertscore.core.replay.expectations import Expectations
+from alertscore.core.replay.firing import combine
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
@@ -15,7 +16,7 @@ from alertscore.core.tuning.sweep import Candidate
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.replay import require_rule
 from alertscore.service.scores.results import circular_notes
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import Scorer, settled_by
 from alertscore.service.tuning.options import TuneOptions
 
 _HOLDS = [minutes * MINUTE for minutes in (0, 1, 2, 5, 10, 15, 30)]
@@ -89,6 +90,10 @@ def make_plan(
     rule, *namesakes = (engine.prepare(each, recordings, notes) for each in (target.rule, *others))
     expectations = _judging_every_alert(scorer.expectations(name, named[name]))
     window = engine.available([rule, *namesakes], notes)
+    if expectations.inferrer:
+        current = combine(name, [engine.fire(each, window).alerts for each in (rule, *namesakes)])
+        expectations = settled_by(expectations, expectations.judge(current, window))
+        notes.append("it answers for the incidents that it caught, or is assumed to have missed")
     grid, most = engine.grid(rule, window), engine.limits.tune_candidates
     plan = Plan(
         target, options, rule, namesakes, recordings, expectations, window, grid, most, notes
@@ -122,4 +127,6 @@ def _judging_every_alert(expectations: Expectations) -> Expectations:
             "alerts that match nothing are unreviewed here, so firing more would always win; "
             "record an incident, or set scoring.unmatched to false_alarm"
         )
+    if expectations.inferrer and not unjudged:  # only the live rule's own questions stay open
+        return expectations
     return replace(expectations, settings=replace(settings, unmatched="false_alarm"))

@@ -6,14 +6,13 @@ import numpy as np
 from fastapi import Request, Response
 
 from alertscore.core.arrays import ints
-from alertscore.core.scoring.findings import diagnose, propose_covers
+from alertscore.core.scoring.findings import diagnose
 from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
 from alertscore.service.formats.rule_text import definition
-from alertscore.service.formats.yaml_values import to_yaml
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS
 from alertscore.service.store import mishaps
@@ -69,7 +68,6 @@ def rule(
     span, judgement = Window.ending(scorer.at, config.window_lengths[window]), scorer.judge(name)
     result, known = live_result(scorer, judgement, span), scorer.inputs.rules.get(name)
     axis, alerts = charts.Axis(span.start, span.end), judgement.alerts
-    proposal = propose_covers(judgement) if result.score.unscoped else None
     changes = [version.at for version in known.versions[1:]] if known else []
     return html(
         service,
@@ -78,7 +76,6 @@ def rule(
         windows=config.windows,
         result=result,
         no_covers=NO_COVERS,
-        proposal=proposal and to_yaml({"rules": {name: {"covers": proposal}}}),
         definition=definition(known.current) if known and known.current else None,
         axis=axis,
         lanes=[

@@ -103,7 +103,7 @@ def files():
         return *FILE_REPLAY, write("r.yml", [text])
 
     write("m.csv", [metrics_csv({"a": [1, 2]})])
-    write("none.json", ["[]"])
+
     both_sides("a file's bytes", MAX_FILE, padded, "larger than")
     Path("big.jsonl").unlink()
     both_sides("YAML values", MAX_VALUES, values, "values")
@@ -181,5 +181,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or ("events", "files", "replays", "requests"):
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
+            write("none.json", ["[]"])
             globals()[name]()
     sys.exit(bool(failures))

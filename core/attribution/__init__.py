@@ -1,0 +1,1 @@
+"""Inferring which alert belongs to which incident, and which rule answers for it."""

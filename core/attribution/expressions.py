@@ -1,0 +1,69 @@
+"""What a rule's expression gives away: that it is a reminder, or that it can never fire."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import promql_parser as promql
+
+from alertscore.core.arrays import Floats
+from alertscore.core.promql.syntax import selectors, try_parse
+from alertscore.core.promql.threshold import find_thresholds
+from alertscore.core.promql.tokens import tokenize
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, Millis
+
+_CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY, WEEK)
+
+
+@lru_cache(maxsize=8192)
+def is_countdown(expr: str) -> bool:
+    """Whether it fires when little time is left until some stored moment."""
+    for threshold in find_thresholds(expr):
+        words = "".join(token.text for token in tokenize(threshold.operand))
+        if threshold.is_inequality and not threshold.rises and "-time()" in words:
+            return True
+        if threshold.rises and threshold.value < 0 and "time()-" in words:
+            return True
+    words = "".join(token.text for token in tokenize(expr))
+    return any(deadline in words for deadline in ("<time()+", "<(time()+", "<=time()+"))
+
+
+def counts_down(values: Floats, step: Millis) -> bool:
+    """Whether it falls by one each second, minute, hour, day or week, as time left does."""
+    falls = -np.diff(values[np.isfinite(values)])
+    falls = falls[falls >= 0] if (falls < 0).sum() <= 2 else falls[:0]  # a renewal is a rise
+    if len(falls) < 24 or np.count_nonzero(falls) < 3:
+        return False
+    # Whole days fall in equal steps, the rest evenly.
+    steady = np.ptp(falls[falls > 0]) <= 0.05 * falls.max()
+    rate = falls.mean() / step
+    return bool(steady and any(0.8 < rate * unit < 1.25 for unit in _CLOCK_UNITS))
+
+
+def dead_selectors(
+    expr: str, is_empty: Callable[[str], bool], recordings: Mapping[str, Sequence[Rule]]
+) -> list[str]:
+    """Those whose emptiness keeps the whole expression from ever returning anything."""
+
+    def walk(node: object) -> list[str]:
+        if isinstance(node, promql.VectorSelector | promql.MatrixSelector):
+            (text,) = selectors(node.prettify()) or [""]
+            name = text.partition("{")[0]
+            if not text or name.startswith("ALERTS") or not is_empty(text):
+                return []
+            # A recording rule that works may have had nothing to record.
+            others = {other: rules for other, rules in recordings.items() if other != name}
+            causes = [dead_selectors(r.expr, is_empty, others) for r in recordings.get(name, ())]
+            return [text] if not causes else causes[0] if all(causes) else []
+        if isinstance(node, promql.BinaryExpr):
+            left = walk(node.lhs)
+            if str(node.op) == "or":
+                return left + right if left and (right := walk(node.rhs)) else []
+            return left if str(node.op) == "unless" else left + walk(node.rhs)
+        if isinstance(node, promql.Call):
+            is_about_absence = node.func.name.startswith("absent")
+            return [] if is_about_absence else [text for arg in node.args for text in walk(arg)]
+        return walk(node.expr) if hasattr(node, "expr") else []
+
+    return list(dict.fromkeys(walk(try_parse(expr))))

@@ -1,0 +1,30 @@
+"""The user's word on an inference that no verdict or incident can express."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from alertscore.core.times import Millis
+
+INFERENCE = "inference"  # whether to infer at all; it belongs to no rule
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    yes: bool
+    at: Millis
+
+
+Answers = Mapping[str, Answer]  # one rule's, by what they are about
+
+
+def about_incident(incident_id: str) -> str:
+    """Whether the rule answers for it."""
+    return f"incident {incident_id}"
+
+
+def about_finding(kind: str) -> str:
+    return f"finding {kind}"
+
+
+def said(answers: Answers, about: str) -> bool | None:
+    return answers[about].yes if about in answers else None

@@ -1,0 +1,40 @@
+"""What only the metrics can show. It is stored, because they expire."""
+
+from dataclasses import dataclass
+
+from alertscore.core.labels import Labels
+from alertscore.core.record.events import Incident
+from alertscore.core.times import LATEST, Millis
+
+
+@dataclass(frozen=True, slots=True)
+class NearMiss:
+    """One series of one rule saw an incident, and did not fire."""
+
+    rule: str
+    labels: Labels
+    reason: str
+    threshold: float | None = None
+    values: tuple[float | None, ...] = ()  # across the incident, thinned for drawing
+
+
+@dataclass(frozen=True, slots=True)
+class IncidentEvidence:
+    start: Millis
+    end: Millis
+    searched: bool  # not if the metrics were already gone
+    near_misses: tuple[NearMiss, ...] = ()
+    skipped: tuple[str, ...] = ()  # rules that were too large, or that the server refused
+
+    def fits(self, incident: Incident) -> bool:
+        """Whether it is still about the same time, after any edits."""
+        return incident.start < self.end and self.start < (incident.end or LATEST) + 1
+
+
+@dataclass(frozen=True, slots=True)
+class RuleEvidence:
+    at: Millis
+    exprs: tuple[str, ...]  # that it was gathered for
+    dead: tuple[str, ...] = ()  # the selectors that keep it from ever firing
+    nearest: str = ""  # what exists instead
+    counts_down: bool = False

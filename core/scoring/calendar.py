@@ -1,0 +1,23 @@
+"""Times as a clock on the user's wall shows them."""
+
+from datetime import UTC, tzinfo
+from functools import lru_cache
+
+import numpy as np
+
+from alertscore.core.arrays import Ints, ints
+from alertscore.core.times import HOUR, SECOND, Millis, to_datetime
+
+
+def wall_clock(times: Ints, zone: tzinfo) -> Ints:
+    """Shifted so that `% DAY` is the local time of day."""
+    if zone is UTC:
+        return times
+    hours, which = np.unique(times // HOUR, return_inverse=True)
+    return ints(times + ints([_offset(zone, hour) for hour in hours.tolist()])[which])
+
+
+@lru_cache(maxsize=20_000)
+def _offset(zone: tzinfo, hour: int) -> Millis:
+    offset = to_datetime(hour * HOUR).astimezone(zone).utcoffset()
+    return round(offset.total_seconds() * SECOND) if offset else 0

@@ -1,0 +1,132 @@
+"""Storing the user's word on an inference."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from alertscore.core.attribution.suggestions import (
+    SUGGESTED,
+)
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.record.answers import INFERENCE, about_finding, about_incident
+from alertscore.core.record.events import Verdict
+from alertscore.core.scoring.findings import FAULTS, Kind
+from alertscore.core.scoring.windows import Window, score
+from alertscore.core.times import DAY, format_time
+from alertscore.core.wording import counted
+from alertscore.service.errors import NotFoundError
+from alertscore.service.formats.fields import MAX_TEXT, fitted
+from alertscore.service.formats.reports import parse_report
+from alertscore.service.record import editing
+from alertscore.service.scores.questions import open_questions, rule_questions
+from alertscore.service.scores.review import judged_alert
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store import answers
+from alertscore.service.store.database import Database
+
+_VERDICT_IF_RIGHT: dict[str | None, Verdict] = {
+    "noise": "noise",
+    "routine": "noise",
+    "reminder": "ignore",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AnswerRequest:
+    yes: bool | None  # None takes an answer back
+    id: str | None = None  # of a suggested incident or an alert, or the word "inference"
+    rule: str | None = None  # with an incident, or else about a finding: by default its own
+    incident: str | None = None
+    finding: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    message: str
+    incident: str | None = None  # if one was recorded
+
+
+def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+    if bool(request.id) == bool(request.rule) or (request.incident and request.finding):
+        raise InputError("give either an id, or a rule with perhaps its incident or its finding")
+    if request.id == INFERENCE:
+        if scorer.config.scoring.infer != "auto":
+            raise InputError("scoring.infer is set in the config, which decides; remove it there")
+        answers.put(db, "", INFERENCE, request.yes, scorer.at)
+        return Answered(
+            f"Inference is {({True: 'on', False: 'off', None: 'automatic'})[request.yes]}."
+        )
+    if request.id and request.id.startswith(SUGGESTED):
+        return _about_suggestion(request.id, request.yes, db, scorer)
+    if request.id:
+        return _about_alert(request.id, request.yes, db, scorer)
+    scorer.require(rule := str(request.rule))
+    if not scorer.infers(scorer.settings(rule)):
+        raise InputError("inference is off; turn it on first: alertscore confirm inference")
+    if request.incident:
+        event = editing.find(db, request.incident)
+        if event.type != "incident":
+            raise InputError(f"{quoted(event.id)} is not an incident")
+        about = about_incident(event.merged_into or event.id)
+        claims = "answers for", "does not answer for", "may or may not answer for"
+        claim = f'{claims[(True, False, None).index(request.yes)]} "{event.title or event.id}"'
+    else:
+        kind = request.finding or _own_finding(scorer, rule, request.yes)
+        if kind not in (kinds := (*FAULTS, "reminder")):
+            raise InputError(f"{quoted(kind)} is not a finding to confirm; {suggest(kind, kinds)}")
+        about = about_finding(kind)
+        claims = "is", "is not", "may or may not be"
+        article = "a " * (kind in ("reminder", "duplicate"))
+        claim = f"{claims[(True, False, None).index(request.yes)]} {article}{kind}"
+    answers.put(db, rule, about, request.yes, scorer.at)
+    return Answered(f"Noted: {rule} {claim}.")
+
+
+def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
+    if yes is None:
+        given = scorer.inputs.answers.get(rule, {})
+        kinds = [kind for kind in get_args(Kind) if about_finding(kind) in given]
+        if not kinds:
+            raise InputError(f"there is no answer about a finding of {rule} to take back")
+        return str(max(kinds, key=lambda kind: given[about_finding(kind)].at))
+    judgement, window = scorer.judge(rule), Window.ending(scorer.at, 30 * DAY)
+    finding = scorer.finding(judgement, score(judgement, window), window)
+    asked = sorted(rule_questions(judgement), key=lambda each: -each.alerts)
+    return asked[0].finding if asked and not finding.inferred else finding.kind
+
+
+def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    event = editing.find(db, alert_id)
+    if (role := judged_alert(scorer, event).role) is None and yes is not None:
+        raise InputError("nothing is inferred about that alert; give it a verdict instead")
+    right = _VERDICT_IF_RIGHT.get(role, "real")
+    verdict: Verdict | None = right if yes else "noise" if right == "real" else "real"
+    editing.label(db, [(event.id, None if yes is None else verdict)])
+    return Answered("Its verdict is cleared." if yes is None else f"Labelled {verdict}.")
+
+
+def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    """The alerts that an answer labelled are remembered, so that it can be taken back."""
+    earlier = answers.of_suggestion(db, name)
+    if yes is None or earlier:
+        if earlier and earlier[0] == yes:
+            return Answered("That was already answered.", name if yes else None)
+        if not earlier:
+            raise NotFoundError(f"{quoted(name)} has not been answered")
+        if yes is not None:
+            raise InputError("that was already answered the other way; take that back first")
+        editing.answer_suggestion(db, name, None, earlier[1], None)
+        return Answered("The answer is taken back.")
+    found = [each for each in open_questions(scorer).suggestions if each.id == name]
+    if not found:
+        raise NotFoundError(f"{quoted(name)} is not an open question; list them again")
+    (suggestion,) = found
+    times = {"start": format_time(suggestion.start), "end": format_time(suggestion.end)}
+    title = ": ".join(filter(None, [suggestion.subject, suggestion.fired]))[:MAX_TEXT]
+    report = parse_report(
+        {"id": name, "title": title, "labels": fitted(suggestion.labels), **times}, ""
+    )
+    ids = [question.id for question in suggestion.questions]
+    editing.answer_suggestion(db, name, yes, ids, report)
+    if yes:
+        return Answered(f'Recorded the incident "{title}".', name)
+    return Answered(f"Labelled {counted(len(ids), 'alert')} as noise.")

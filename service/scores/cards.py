@@ -1,0 +1,162 @@
+"""What is kept of one rule between refreshes, and which changes to the record leave it true."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.arrays import NONE, Flags, Ints, ints
+from alertscore.core.attribution.inference import Inferred
+from alertscore.core.attribution.pairs import reach
+from alertscore.core.attribution.subjects import OTHER, Subjects
+from alertscore.core.attribution.suggestions import Question, questions_of
+from alertscore.core.record.answers import about_incident
+from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.overall import matched_incidents
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable, Record
+from alertscore.core.scoring.windows import Score, Window, score
+from alertscore.core.times import DAY, Millis
+from alertscore.service.scores.questions import RuleQuestion, rule_questions
+from alertscore.service.scores.scorer import Scorer
+
+TREND_SLICES = 14
+_FEW_CHANGES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class RuleCard:
+    at: Millis
+    due: Millis  # when its next event starts or settles
+    made_from: tuple[tuple[object, ...], tuple[object, ...]]
+    settings: Settings
+    scores: dict[str, Score]
+    findings: dict[str, Finding]
+    trend: dict[str, list[int]]  # false alarms and misses in each slice of the window
+    matches: Flags  # these three are over the record's incidents
+    claims: Flags
+    missed: Flags
+    misses: dict[str, str]  # the assumed ones, by id
+    alerts: AlertTable
+    unexplained: Ints  # rows of the alerts that have neither a verdict nor an incident
+    questions: list[Question]
+    rule_questions: list[RuleQuestion]
+    active: Spans | None  # with inference: when an incident would bear on its alerts
+    cost: float
+    behind: bool = False  # an incident on another subject came near its alerts since
+
+    def is_made_from(self, parts: tuple[tuple[object, ...], tuple[object, ...]]) -> bool:
+        same = all(one is other for one, other in zip(parts[0], self.made_from[0], strict=True))
+        return same and parts[1] == self.made_from[1]
+
+
+def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[object, ...]]:
+    """All but the record: the parts that are compared by identity, and those by value."""
+    inputs = scorer.inputs
+    stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
+    infers = scorer.infers(scorer.settings(rule) if rule in scorer.config.rules else None)
+    shared = (scorer.context, scorer.duplicates.get(rule)) if infers else ()
+    return tuple(part.get(rule) for part in stored), shared
+
+
+def misses_by_id(scorer: Scorer, rule: str) -> dict[str, str]:
+    events = scorer.inputs.record.incidents.events
+    return {events[row].id: reason for row, reason in scorer.assumed_misses(rule).items()}
+
+
+def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard:
+    began, inputs, now = time.thread_time(), scorer.inputs, scorer.at
+    judgement = scorer.judge(rule)
+    inferred = judgement.attribution if isinstance(judgement.attribution, Inferred) else None
+    due, starts = OPEN, inputs.record.incidents.start
+    for times in (inputs.alerts_of(rule).start, starts[judgement.incident_charged[: len(starts)]]):
+        for wait in (0, judgement.settings.settle):
+            if (row := times.searchsorted(now - wait, side="right")) < len(times):
+                due = min(due, int(times[row]) + wait)
+    due = min(due, int(starts[starts > now].min(initial=OPEN)))
+    outcome, matches = judgement.alert_outcome, matched_incidents(judgement)
+    unmatched = (outcome > AlertOutcome.COLLATERAL) & (outcome != AlertOutcome.LEFT_OUT)
+    unmatched &= ~inferred.told if inferred else judgement.alerts.verdict == UNLABELLED
+    scores = {name: score(judgement, window) for name, window in windows.items()}
+    covers, active = judgement.settings.covers, None
+    if inferred:
+        margin = reach(judgement.settings, inferred.knowledge.hold)
+        active = Spans.union(inferred.spells.start - margin, inferred.spells.end + margin)
+    return RuleCard(
+        at=now,
+        due=due,
+        made_from=made_from(scorer, rule),
+        settings=judgement.settings,
+        scores=scores,
+        findings={n: scorer.finding(judgement, scores[n], window) for n, window in windows.items()},
+        trend=_trends(judgement, windows),
+        matches=matches,
+        claims=matches | inputs.record.responsible([], covers) if covers else matches,
+        missed=judgement.incident_outcome[: len(starts)] == IncidentOutcome.MISSED,
+        misses=misses_by_id(scorer, rule) if inferred else {},
+        alerts=judgement.alerts,
+        unexplained=np.flatnonzero(unmatched),
+        questions=questions_of(judgement),
+        rule_questions=rule_questions(judgement),
+        active=active,
+        cost=time.thread_time() - began,
+    )
+
+
+class RecordChange:
+    def __init__(self, old: Record, new: Record) -> None:
+        before, after = ({i.id: i for i in record.incidents.events} for record in (old, new))
+        self._changed = [i for i in before.values() if after.get(i.id) != i]
+        self._changed += [i for i in after.values() if before.get(i.id) != i]
+        self._source = ints([old.rows.get(name, NONE) for name in after])
+        # The first incident changes what an unmatched alert counts as.
+        firsts = [record.incidents.start[:1].tolist() for record in (old, new)]
+        self._is_local = old.planned == new.planned and firsts[0] == firsts[1]
+        self._is_local &= len(self._changed) <= _FEW_CHANGES
+        self._subjects: dict[object, Subjects] = {}
+
+    def carried(self, card: RuleCard, scorer: Scorer) -> RuleCard | None:
+        """The card for the new record, unless it must be made again."""
+        settings, rule, behind = card.settings, card.alerts.rule, card.behind
+        if not self._is_local or card.active is None or settings.covers:
+            return None
+        answers = scorer.inputs.answers.get(rule, {})
+        for number, incident in enumerate(self._changed):
+            if rule in incident.rules or about_incident(incident.id) in answers:
+                return None
+            if incident.start > scorer.at or incident.id in card.misses:
+                return None
+            end = incident.end or incident.start + settings.open_incident_limit
+            if card.active.within(incident.start - 1, end + 1):
+                if self._may_be_about(card, number, end, scorer):
+                    return None
+                behind = True
+        matches, claims, missed = (
+            np.append(flags, False)[self._source]
+            for flags in (card.matches, card.claims, card.missed)
+        )
+        return replace(card, behind=behind, matches=matches, claims=claims, missed=missed)
+
+    def _may_be_about(self, card: RuleCard, number: int, end: Millis, scorer: Scorer) -> bool:
+        ignored, alerts = card.settings.ignore_labels, card.alerts
+        if ignored not in self._subjects:
+            labels = (incident.labels for incident in self._changed)
+            self._subjects[ignored] = Subjects(labels, scorer.context.kinds, ignored)
+        subjects, start = self._subjects[ignored], self._changed[number].start
+        near = np.unique(alerts.series[(alerts.start <= end + DAY) & (alerts.end >= start - DAY)])
+        relations = (subjects.relations(alerts.label_sets.labels[n]) for n in near.tolist())
+        return any(each[subjects.classes[number]] != OTHER for each in relations)
+
+
+def _trends(judgement: Judgement, windows: dict[str, Window]) -> dict[str, list[int]]:
+    false = judgement.alerts.start[judgement.alert_outcome == AlertOutcome.FALSE]
+    missed = judgement.incident_start[judgement.incident_outcome == IncidentOutcome.MISSED]
+    trends = {}
+    for name, window in windows.items():
+        length = window.end - window.start
+        edges = window.start + length * np.arange(TREND_SLICES + 1) // TREND_SLICES
+        before = false.searchsorted(edges, side="right") + missed.searchsorted(edges, side="right")
+        trends[name] = np.diff(before).tolist()
+    return trends

@@ -1,0 +1,100 @@
+"""Asking the history whether a rule can fire at all, and whether it counts down."""
+
+import json
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
+
+import promql_parser as promql
+
+from alertscore.core.attribution import expressions
+from alertscore.core.promql.selector import Matcher, matchers_of
+from alertscore.core.promql.syntax import parse
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.replay.grid import Grid
+from alertscore.core.rules.known import KnownRule
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.times import HOUR, WEEK, Millis
+from alertscore.core.wording import some
+from alertscore.service.history import History
+from alertscore.service.history.values import read_values
+
+# A series with such a label comes into being only with the trouble that its value names.
+_STATE = re.compile(r"(.*_)?(code|condition|error|level|outcome|phase|reason|result|state|status)")
+
+
+class Surveyor:
+    def __init__(self, history: History, since: Millis, now: Millis) -> None:
+        self._history, self._now = history, now
+        self._names = cache(lambda label, selector: history.names(label, selector, since))
+
+    def survey(self, known: KnownRule, has_stood: bool) -> RuleEvidence:
+        """`has_stood`: it has fired for hours on end, as a reminder would."""
+        recordings = by_name(known.recordings, records=True)
+        causes = [
+            expressions.dead_selectors(r.expr, self._is_empty, recordings) for r in known.current
+        ]
+        dead = causes[0] if all(causes) else []
+        return RuleEvidence(
+            self._now,
+            tuple(rule.expr for rule in known.current),
+            tuple(dead),
+            self._nearest(dead[0]) if dead else "",
+            has_stood and not dead and self._counts_down(known.current[0]),
+        )
+
+    def _is_empty(self, selector: str) -> bool:
+        if self._names("__name__", selector):
+            return False
+        name, matchers = _parts(selector)
+        if not name or not self._names("__name__", name):
+            return True
+        labels = self._names(None, name)
+        lasting = [m for m in matchers if not (_STATE.fullmatch(m.name) and m.name in labels)]
+        return lasting == matchers or not self._names("__name__", _selector(name, lasting))
+
+    def _nearest(self, selector: str) -> str:
+        name, matchers = _parts(selector)
+        if name and not self._names("__name__", name):
+            near = get_close_matches(name, self._names("__name__", None), 1, 0.8)
+            return f"There is no such metric; did you mean `{near[0]}`?" if near else ""
+        for matcher in matchers if name else ():
+            if self._names("__name__", _selector(name, [matcher])):
+                continue
+            labels = [label for label in self._names(None, name) if label != "__name__"]
+            if matcher.name not in labels:
+                return f"That metric has no label `{matcher.name}`; {_choice(matcher.name, labels)}"
+            values = self._names(matcher.name, name)
+            return f"No series has that `{matcher.name}`; {_choice(matcher.value, values)}"
+        return "Each of its matchers finds series, but never the same ones; drop one."
+
+    def _counts_down(self, rule: Rule) -> bool:
+        threshold = main_threshold(rule.expr)
+        if threshold is None or threshold.rises or not threshold.is_inequality:
+            return False
+        grid = Grid.within(self._now - WEEK, self._now, HOUR)
+        found = read_values(self._history, threshold.operand, grid)
+        return bool(found) and all(expressions.counts_down(values, HOUR) for _, values in found)
+
+
+def _parts(selector: str) -> tuple[str, list[Matcher]]:
+    node = parse(selector)
+    assert isinstance(node, promql.VectorSelector)
+    return node.name or "", list(matchers_of(node))
+
+
+def _selector(name: str, matchers: Sequence[Matcher]) -> str:
+    signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
+    parts = (
+        f"{m.name}{signs[m.regex, m.negated]}{json.dumps(m.value, ensure_ascii=False)}"
+        for m in matchers
+    )
+    return f"{name}{{{','.join(parts)}}}"
+
+
+def _choice(word: str, known: Sequence[str]) -> str:
+    words = set(re.split(r"[\W_]+", word))
+    near = get_close_matches(word, known, 1, 0.7) or [each for each in known if each in words]
+    return f"did you mean `{near[0]}`?" if near else f"it has {some(known)}."

@@ -1,0 +1,27 @@
+"""What the metrics showed about rules and incidents."""
+
+from typing import TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
+from alertscore.service.store.database import Transaction, to_json
+from alertscore.service.store.schema import evidence
+
+Evidence = TypeVar("Evidence", RuleEvidence, IncidentEvidence)
+KINDS = {RuleEvidence: "rule", IncidentEvidence: "incident"}
+
+
+def save(tx: Transaction, name: str, found: RuleEvidence | IncidentEvidence) -> None:
+    row = {"kind": KINDS[type(found)], "name": name, "value": to_json(found)}
+    tx.upsert(evidence, [row | {"revision": tx.revision}])
+
+
+def changed(
+    connection: sa.Connection, kind: type[Evidence], after_revision: int = -1
+) -> dict[str, Evidence]:
+    query = sa.select(evidence.c.name, evidence.c.value).where(
+        evidence.c.kind == KINDS[kind], evidence.c.revision > after_revision
+    )
+    return {name: msgspec.json.decode(text, type=kind) for name, text in connection.execute(query)}

@@ -1,0 +1,58 @@
+"""The shared generated homelab, and how far a report on it agrees with its truth."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+
+from tests.support.data import by_rule, shared
+from tests.support.servers import program
+
+FALSE_ROLES = ("noise", "routine", "stuck")
+
+
+def build(folder, seed, end):
+    program("prometheus")
+    command = [
+        sys.executable,
+        "-B",
+        shared("lab/homelab.py"),
+        folder,
+        f"--seed={seed}",
+        f"--end={end}",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    return json.loads((folder / "truth.json").read_text())
+
+
+@dataclass
+class Agreement:
+    wrong_findings: dict
+    wrong_side: list
+    questions: int
+    firings: int
+
+
+def compare(report, truth):
+    found = by_rule(report)
+    verdicts = {
+        name: own["verdict"].replace("good", "healthy") for name, own in truth["rules"].items()
+    }
+    findings = {
+        name: (entry["finding"]["kind"], verdicts[name])
+        for name, entry in found.items()
+        if entry["finding"]["kind"] != verdicts[name]
+    }
+    firings, wrong, questions = [f for f in truth["firings"] if f["rule"] in found], [], 0
+    for firing in firings:
+        (stored,) = (
+            alert
+            for alert in found[firing["rule"]]["alerts"]
+            if alert["labels"] == firing["labels"]
+            and datetime.fromisoformat(alert["start"]).timestamp() == firing["start"]
+        )
+        questions += stored["role"] == "question"
+        if (stored["outcome"] == "false") != (firing["role"] in FALSE_ROLES):
+            wrong.append((firing["rule"], firing["role"], stored["reason"]))
+    return Agreement(findings, wrong, questions, len(firings))
