@@ -77,9 +77,9 @@ def _echoes(
     ends, their_ends = np.minimum(echo.end, at), np.minimum(original.end, at)
     partner = []
     for row, labels in enumerate(mine):
-        earlier = np.flatnonzero(
-            (original.start <= echo.start[row]) & (echo.start[row] <= their_ends)
-        )
+        # It spent at least half its time beside the other, so it is not what follows from it.
+        middle = (echo.start[row] + ends[row]) // 2
+        earlier = np.flatnonzero((original.start <= echo.start[row]) & (middle <= their_ends))
         same = [n for n in earlier.tolist() if _same_subject(labels, other[n])]
         if not same or _severity(echo.labels(row)) > _severity(original.labels(same[-1])):
             return 0

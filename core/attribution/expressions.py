@@ -21,7 +21,7 @@ def is_countdown(expr: str) -> bool:
     """Whether it fires when little time is left until some stored moment."""
     for threshold in find_thresholds(expr):
         words = "".join(token.text for token in tokenize(threshold.operand))
-        if threshold.is_inequality and not threshold.rises and "-time()" in words:
+        if threshold.op in ("<", "<=") and threshold.value > 0 and "-time()" in words:
             return True
         if threshold.rises and threshold.value < 0 and "time()-" in words:
             return True
@@ -31,13 +31,16 @@ def is_countdown(expr: str) -> bool:
 
 def counts_down(values: Floats, step: Millis) -> bool:
     """Whether it falls by one each second, minute, hour, day or week, as time left does."""
-    falls = -np.diff(values[np.isfinite(values)])
-    falls = falls[falls >= 0] if (falls < 0).sum() <= 2 else falls[:0]  # a renewal is a rise
-    if len(falls) < 24 or np.count_nonzero(falls) < 3:
+    hours = np.flatnonzero(np.isfinite(values))
+    renewals = np.flatnonzero(np.diff(values[hours]) > 0) + 1
+    hours = max(np.split(hours, renewals), key=len)
+    falls = -np.diff(values[hours])
+    if len(renewals) > 2 or len(hours) < 24 or np.count_nonzero(falls) < 3:
         return False
-    # Whole days fall in equal steps, the rest evenly.
-    steady = np.ptp(falls[falls > 0]) <= 0.05 * falls.max()
-    rate = falls.mean() / step
+    # A value in whole days falls in steps, so it may be off a straight line by one such step.
+    slope, level = np.polyfit(hours, values[hours], 1)
+    steady = np.abs(values[hours] - level - slope * hours).max() <= np.median(falls[falls > 0])
+    rate = -slope / step
     return bool(steady and any(0.8 < rate * unit < 1.25 for unit in _CLOCK_UNITS))
 
 

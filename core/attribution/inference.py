@@ -93,6 +93,7 @@ class Inferred(Attribution):
     def _linked_reason(self, row: int, role: Role, incident: Incident) -> str:
         delay, name = int(self.alerts.start[row]) - incident.start, f'"{incident.name}"'
         when = f"{describe_duration(abs(delay))} {'after' if delay >= 0 else 'before'} {name} began"
+        when = when if delay else f"as {name} began"
         why = self._rate if self.rare else "it fits the incident better than chance explains"
         if self.told[row]:
             why = "you said so"
@@ -141,9 +142,10 @@ def infer(
     told = agreed[incident] | (assigned[incident] & (relation != OTHER))
     is_open = record.incidents.end[incident] > at
     paired = pairs.roles(relation, rare | real[row], rate, told, is_open)
+    paired[agreed[incident] & ~pairs.is_early] = Role.DETECTION
     barred = ~counts[row] | noise[row] | refused[incident]
     barred |= ((period[row] > 0) | reminder[row]) & ~told
-    paired = pairs.carried_on(paired * ~barred, alerts.series) * ~barred
+    paired = np.maximum(paired, pairs.carried_on(paired * ~barred, alerts.series)) * ~barred
 
     stuck = _stuck(spells, pairs, paired, observed) & counts & ~real & ~reminder
     stuck &= knowledge.says("stuck") is not False

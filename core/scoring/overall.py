@@ -22,6 +22,9 @@ class Overall:
     micro: EventMatrix
     matched: int
     uncaught: Ints  # rows of the record's incidents
+    # Those younger than `settle` are in neither, so that waiting does not flatter the coverage.
+    just_matched: int = 0
+    waiting: int = 0
 
     @property
     def incidents(self) -> int:
@@ -64,10 +67,17 @@ def overall(
     for match in matches:
         matched |= match
     counted = window.holds(start) & ~record.incidents_in_maintenance
-    counted &= (start >= (settings.since or 0)) & (start + settings.settle <= window.end)
+    counted &= start >= (settings.since or 0)
+    young = counted & (start + settings.settle > window.end)
+    counted &= ~young
     uncaught = counted & ~matched
     return Overall(
-        macro_average(matrices), micro, int((counted & matched).sum()), np.flatnonzero(uncaught)
+        macro_average(matrices),
+        micro,
+        int((counted & matched).sum()),
+        np.flatnonzero(uncaught),
+        int((young & matched).sum()),
+        int((young & ~matched).sum()),
     )
 
 

@@ -99,10 +99,14 @@ class Score(Counts):
         return sum(self.outcomes)
 
     @property
+    def unreviewed(self) -> int:
+        return self.outcomes[AlertOutcome.UNREVIEWED]
+
+    @property
     def is_unjudged(self) -> bool:
         """It fired, and nothing yet says whether rightly. Zero false alarms would be a guess."""
-        events, open_ = self.events, self.outcomes[AlertOutcome.UNREVIEWED]
-        return bool(open_ and not events.fp and not (events.sees_misses and events.tp))
+        events = self.events
+        return bool(self.unreviewed and not events.fp and not (events.sees_misses and events.tp))
 
     @property
     def firing_share(self) -> float | None:

@@ -4,6 +4,7 @@ They agree with scikit-learn's, which the tests check. Counting per score instea
 lets millions of samples, or a thousand resamples, take a fraction of the time of its import.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,14 +23,19 @@ class Curves:
 
     @classmethod
     def of(cls, scores: Floats, positive: Flags) -> "Curves":
+        return cls.of_pieces(scores[positive], [scores[~positive]])
+
+    @classmethod
+    def of_pieces(cls, of_positives: Floats, of_negatives: Iterable[Floats]) -> "Curves":
         """Negatives between two positives' scores count as one step, which changes no area."""
-        levels, counts = np.unique(scores[positive], return_counts=True)
-        others = np.sort(scores[~positive])
-        edges = np.stack((others.searchsorted(levels), others.searchsorted(levels, side="right")))
-        negatives = np.diff(edges.T.ravel(), prepend=0, append=len(others))
+        levels, counts = np.unique(of_positives, return_counts=True)
+        negatives = np.zeros(2 * len(levels) + 1)
+        for others in map(np.sort, of_negatives):
+            edges = np.stack((others.searchsorted(levels), others.searchsorted(levels, "right")))
+            negatives += np.diff(edges.T.ravel(), prepend=0, append=len(others))
         positives = np.zeros(len(negatives))
         positives[1::2] = counts
-        return cls(positives[::-1], negatives[::-1].astype(np.float64))
+        return cls(positives[::-1], negatives[::-1])
 
     @property
     def base_rate(self) -> float | None:

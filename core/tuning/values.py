@@ -1,6 +1,7 @@
 """The compared value of every series, held once so that any threshold can be tried on it."""
 
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import floor, log10
 
@@ -13,7 +14,7 @@ from alertscore.core.replay.firing import Numbering, Stretches, joined
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 
-_SAMPLE = 200_000
+_PIECE, _SAMPLE = 4_000_000, 200_000
 _TAIL = (0.9, 0.97, 0.99, 0.997, 0.999)
 
 
@@ -29,21 +30,23 @@ class Values:
     @classmethod
     def collect(cls, rule: Rule, chunks: Iterable[list[Series]], numbering: Numbering) -> "Values":
         numbers: dict[LabelKey, int] = {}
-        stretches: list[tuple[int, int, Floats]] = []
+        flat, stretches = array("d"), list[tuple[int, int, int]]()  # it grows in place
         for series in (series for chunk in chunks for series in chunk if len(series.ticks)):
             if (key := label_key(series.labels)) not in numbers:
                 numbers[key] = numbering(rule.alert_labels(series.labels))
             first = int(series.ticks[0])
             dense = np.full(int(series.ticks[-1]) - first + 2, np.nan)
             dense[series.ticks - first] = series.values
-            stretches.append((numbers[key], first, dense))
-        stretches.sort(key=lambda stretch: stretch[:2])
-        return cls(
-            np.concatenate([np.empty(0), *(dense for _, _, dense in stretches)]),
-            np.cumsum(ints([0, *(len(dense) for _, _, dense in stretches)])),
-            ints([number for number, _, _ in stretches]),
-            ints([first for _, first, _ in stretches]),
-        )
+            stretches.append((len(flat), numbers[key], first))
+            flat.frombytes(dense.tobytes())
+        offset, series_numbers, firsts = ints(stretches).reshape(-1, 3).T
+        return cls(np.asarray(flat), np.append(offset, len(flat)), series_numbers, firsts)
+
+    def pieces(self, inside: Flags | None = None) -> Iterator[Floats]:
+        """Copies of a few values at a time, since a copy of all would double the memory."""
+        for first in range(0, len(self.flat), _PIECE):
+            piece = self.flat[first : first + _PIECE]
+            yield piece if inside is None else piece[inside[first : first + _PIECE]]
 
     def stretches(
         self, threshold: Threshold, value: float, labels: Sequence[Labels], grid: Grid
@@ -58,21 +61,26 @@ class Values:
     def where(self, spans: Stretches) -> Flags:
         """Which places of `flat` lie in these stretches."""
         inside = np.zeros(len(self.flat), dtype=bool)
+        order = np.argsort(self.series, kind="stable")
+        ordered = self.series[order]
         for series, first, after in zip(spans.series, spans.first, spans.after, strict=True):
-            for stretch in range(*self.series.searchsorted([series, series + 1])):
+            for stretch in order[slice(*ordered.searchsorted([series, series + 1]))]:
                 low, high = self.offset[stretch], self.offset[stretch + 1]
                 shift = low - self.first[stretch]
                 inside[max(low, first + shift) : max(low, min(high, after + shift))] = True
         return inside
 
 
-def round_thresholds(values: Floats, rises: bool) -> list[float]:
+def round_thresholds(pieces: Iterable[Floats], rises: bool) -> list[float]:
     """Round numbers from the typical value to the most extreme, the most sensitive first."""
-    signed = values[np.isfinite(values)] * (1 if rises else -1)
-    if not len(signed):
+    samples, extreme = [], -np.inf
+    for piece in pieces:
+        signed = piece[np.isfinite(piece)] * (1 if rises else -1)
+        samples.append(signed[:: len(signed) // _SAMPLE + 1].copy())
+        extreme = float(signed.max(initial=extreme))
+    if not len(sample := np.concatenate([np.empty(0), *samples])):
         return []
-    sample = signed[:: len(signed) // _SAMPLE + 1]
-    typical, extreme = float(np.median(sample)), float(signed.max())
+    typical = float(np.median(sample))
     found = {float(f"{q:.2g}") for q in np.quantile(sample, _TAIL)}
     if (reach := (extreme - typical) / 20) > 1e-300 and np.isfinite(reach):
         unit = 10.0 ** floor(log10(reach))

@@ -24,6 +24,7 @@ def upgrade() -> None:
     op.add_column("events", sa.Column("notes", sa.Text, nullable=False, server_default=""))
     op.add_column("events", sa.Column("every", sa.BigInteger))
     op.add_column("events", sa.Column("timezone", sa.Text))
+    op.add_column("runs", sa.Column("summary", sa.Text))
     op.create_table(
         "answers",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("rule", "about")),

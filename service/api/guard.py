@@ -8,7 +8,7 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from alertscore.service.config import Config
@@ -23,6 +23,14 @@ _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
+# Its stylesheet would need the token too, so it stands alone.
+_PAGE = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><title>alertscore</title>'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<main style="font:17px system-ui;max-width:32em;margin:15vh auto;padding:1em">'
+    '<h1>That did not work</h1><p role="alert">{}</p></main></html>'
+)
+_SIGN_IN = "Reload, and give alertscore's token as the password. Any user name will do."
 _HEADERS = [
     (b"content-security-policy", _POLICY.encode()),
     (b"cross-origin-resource-policy", b"same-origin"),
@@ -74,9 +82,12 @@ class Guard:
                 f"the body passes the limit of {limit:,} bytes; send less at a time",
             )
             challenge = {"WWW-Authenticate": 'Basic realm="alertscore"'} if status == 401 else None
-            return await JSONResponse({"error": text}, status, challenge)(
-                scope, receive, send_guarded
-            )
+            reply: Response = JSONResponse({"error": text}, status, challenge)
+            if "text/html" in headers.get("accept", ""):
+                reply = HTMLResponse(
+                    _PAGE.format(_SIGN_IN if challenge else text), status, challenge
+                )
+            return await reply(scope, receive, send_guarded)
         messages: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

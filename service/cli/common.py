@@ -57,7 +57,8 @@ PrometheusUrl = Annotated[
 
 
 def warn(text: str, kind: str = "warning") -> None:
-    print(f"{kind}: {plain(text)}", file=sys.stderr)
+    for line in text.split("\n"):
+        print(f"{kind}: {plain(line)}", file=sys.stderr)
 
 
 T = TypeVar("T")

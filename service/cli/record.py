@@ -19,6 +19,7 @@ from alertscore.service.cli.common import (
     read_time,
     show,
     text_option,
+    warn,
 )
 
 if TYPE_CHECKING:
@@ -108,6 +109,9 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         from alertscore.service.formats.fields import pairs
         from alertscore.service.formats.reports import parse_report
         from alertscore.service.record import editing
+        from alertscore.service.scores.scorer import Scorer
+        from alertscore.service.scores.slips import remarks_on, unknown_rules
+        from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)
         data = {
@@ -115,14 +119,18 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             "title": title,
             "start": start,
             "end": end,
-            "labels": pairs(label or []),
+            "labels": pairs(label or [], once=True),
         }
         data |= {"every": every} if every else {}
         report = parse_report(
             data | ({"rules": rule} if rule else {}), "", settings.times(clock.now())
         )
         with open_store(settings) as store:
-            _show([editing.find(store, editing.add(store, [report], "cli").ids[0])], format)
+            event = editing.find(store, editing.add(store, [report], "cli").ids[0])
+            scorer = Scorer(settings, Mirror(store).sync(), clock.now())
+        _show([event], format)
+        for text in unknown_rules(event.rules, scorer) + remarks_on(event, scorer):
+            warn(text, "note")
 
     @group.command()
     def close(
@@ -140,7 +148,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         if id is None:
             with open_store(settings, create=False) as store:
                 found = editing.search(store, editing.Filter(type=kind, open=True))
-            ids = [event.id for event in found if not event.dismissed]
+            ids = list({e.merged_into or e.id: None for e in found if not e.dismissed})
             if len(ids) != 1:
                 raise InputError(f"{len(ids)} are open; give an id from `alertscore {kind} list`")
             id = ids[0]
@@ -183,10 +191,12 @@ def _filter(
 
     now = clock.now()
     first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
-    return Filter(labels=pairs(labels or []), start=first, end=last, **where)
+    return Filter(labels=pairs(labels or [], once=True), start=first, end=last, **where)
 
 
-incident_commands = _commands("incident", "Add, close, list, merge, dismiss and suggest incidents.")
+incident_commands = _commands(
+    "incident", "Add, close, list, merge, split, dismiss and suggest incidents."
+)
 _commands("maintenance", "Add, close and list planned work.")
 
 
@@ -200,6 +210,17 @@ def merge(
 ) -> None:
     """Count several reports of one outage as the first."""
     _correct(load(config, db=db), "incident", others, format, merged_into=id)
+
+
+@incident_commands.command()
+def split(
+    id: Id, format: Formatted = Format.table, config: ConfigFile = None, db: Db = None
+) -> None:
+    """Count the reports of a merged incident apart again."""
+    from alertscore.service.record import merging
+
+    with open_store(load(config, db=db), create=False) as store:
+        _show(merging.split(store, id), format)
 
 
 @incident_commands.command()

@@ -1,51 +1,26 @@
-"""Generated metrics and incidents, and five rules that each go wrong in their own way, or not."""
+"""A generated month of metrics, and a log of its outages that forgets two."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from alertscore.core.arrays import Floats
-from alertscore.core.times import DAY, MINUTE, Millis, format_time
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_time
 from alertscore.service.formats.metric_files import Samples
-
-RULES = """\
-groups:
-  - name: homelab
-    rules:
-      - alert: HostDown
-        expr: up == 0
-        for: 2m
-        annotations: {covers: '{kind="host"}'}
-      - alert: CpuHigh
-        expr: cpu_percent > 70
-        for: 1m
-        annotations: {covers: '{kind="cpu"}'}
-      - alert: SiteSlow
-        expr: probe_duration_seconds > 1
-        annotations: {covers: '{kind="web"}'}
-      - alert: DiskErrors
-        expr: disk_errors_last_day > 0
-        annotations: {covers: '{kind="disk"}'}
-      - alert: MemoryLow
-        expr: memory_available_percent < 3
-        for: 10m
-        annotations: {covers: '{kind="memory"}'}
-"""
-
-CANDIDATE = """\
-- alert: CpuHigh
-  expr: cpu_percent > 85
-  for: 10m
-"""
 
 HOSTS = ("nas", "pi", "proxmox")
 _MINUTES = 30 * DAY // MINUTE
+_DAY = DAY // MINUTE
+# How often each happens, and what the log calls it.
 _TROUBLE = {
-    "host": (11, "unreachable"),
+    "host": (4, "unreachable"),
     "cpu": (12, "pinned by a runaway process"),
-    "web": (7, "serving pages slowly"),
-    "disk": (4, "had a disk drop out"),
-    "memory": (9, "ran out of memory"),
+    "web": (3, "serving pages slowly"),
+    "disk": (1, "ran out of disk"),
+    "memory": (3, "ran out of memory"),
+    "cable": (1, "crawling on a bad cable"),
+    "forgotten host": (1, ""),
+    "forgotten raid": (1, ""),
 }
 
 
@@ -60,17 +35,24 @@ def generate(now: Millis) -> Homelab:
     random, lab = np.random.default_rng(7), Homelab()
     times = (now // MINUTE - np.arange(_MINUTES)[::-1]) * MINUTE
     values = {host: _quiet(random) for host in HOSTS}
+    values["pi"]["collector_errors"][-9 * _DAY :] = 1
+    values["pi"]["certificate_days_left"] -= 50
+    for night in np.flatnonzero(times % DAY == 2 * HOUR).tolist():  # the backup
+        first = night + int(random.integers(10))
+        values["nas"]["iowait_percent"][first : first + int(random.integers(25, 45))] = 45
     kinds = [kind for kind, (count, _) in _TROUBLE.items() for _ in range(count)]
     slot = (_MINUTES - 600) // len(kinds)
     for number, kind in enumerate(random.permutation(kinds).tolist()):
         host = HOSTS[random.integers(len(HOSTS))]
-        first = 200 + number * slot + int(random.integers(slot - 200))
+        first = 400 + number * slot + int(random.integers(slot - 400))
         after = first + int(random.integers(30, 100))
-        _disturb(values[host], kind, slice(first, after), random)
+        _disturb(values[host], kind.removeprefix("forgotten "), slice(first, after), random)
+        if not _TROUBLE[kind][1]:
+            continue
         lab.events.append(
             {
                 "title": f"{host} {_TROUBLE[kind][1]}",
-                "labels": {"instance": host, "kind": kind},
+                "labels": {"host": host},
                 "start": format_time(int(times[first])),
                 "end": format_time(int(times[after])),
                 "source": "generated",
@@ -101,7 +83,14 @@ def _quiet(random: np.random.Generator) -> dict[str, Floats]:
         "up": up,
         "cpu_percent": cpu.clip(1, 100),
         "probe_duration_seconds": wander(0.25, 0.04).clip(0.05),
-        "disk_errors_last_day": np.zeros(_MINUTES),
+        "uptime_seconds": 1e6 + 60.0 * np.arange(_MINUTES),
+        "iowait_percent": wander(3, 0.6).clip(0),
+        "disk_free_percent": wander(40, 1),
+        "raid_failed_disks": np.zeros(_MINUTES),
+        "collector_errors": np.zeros(_MINUTES),
+        "certificate_days_left": 88 - np.arange(_MINUTES) / _DAY,
+        "temperature_celsius": wander(48, 3),
+        "clock_offset_seconds": wander(0.01, 0.002),
         "memory_available_percent": wander(45, 6),
     }
 
@@ -109,16 +98,22 @@ def _quiet(random: np.random.Generator) -> dict[str, Floats]:
 def _disturb(
     metrics: dict[str, Floats], kind: str, during: slice, random: np.random.Generator
 ) -> None:
-    length = during.stop - during.start
+    length, around = during.stop - during.start, slice(during.start - 60, during.stop + 60)
+    metrics["cpu_percent"][around] = metrics["cpu_percent"][around].clip(max=45)
     if kind == "host":
         metrics["up"][during] = 0
+        metrics["uptime_seconds"][during.stop :] = 60 * np.arange(_MINUTES - during.stop)
     elif kind == "cpu":
         metrics["cpu_percent"][during] = random.uniform(91, 100, length)
     elif kind == "web":
         wave = 1.1 + 0.5 * np.sin(np.arange(length) * 0.6) + random.normal(0, 0.05, length)
         metrics["probe_duration_seconds"][during] = wave
     elif kind == "disk":
-        metrics["disk_errors_last_day"][during.start + 1 : during.stop + DAY // MINUTE] += 12
-    else:
-        floor = 1.5 if random.random() < 0.25 else random.uniform(4, 8)
-        metrics["memory_available_percent"][during] = floor + random.uniform(0, 1, length)
+        metrics["disk_free_percent"][during.start - 360 : during.start] = np.linspace(40, 0.5, 360)
+        metrics["disk_free_percent"][during] = 0.5
+    elif kind == "raid":
+        metrics["raid_failed_disks"][during] = 1
+    elif kind == "memory":
+        metrics["memory_available_percent"][during] = random.uniform(4, 8) + random.uniform(
+            0, 1, length
+        )

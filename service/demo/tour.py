@@ -9,6 +9,7 @@ from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.config import Config, Shadow
 from alertscore.service.demo import homelab
+from alertscore.service.demo.rules import CANDIDATE, RULES
 from alertscore.service.formats.reports import parse_report
 from alertscore.service.formats.rule_files import rules_in
 from alertscore.service.formats.text import Json
@@ -28,7 +29,7 @@ from alertscore.service.replay.results import ReplayResult
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.sources import loaded_rules
+from alertscore.service.sources import evidence, loaded_rules
 from alertscore.service.store.database import Database
 
 _ACCESS = ("listen", "token", "protect_metrics", "allow_unauthenticated", "allowed_hosts")
@@ -43,10 +44,10 @@ class Tour:
 def build(given: Config, folder: Path, now: Millis) -> Service:
     """Only the settings about access carry over, so the user's own store is never touched."""
     candidates = folder / "candidates.yml"
-    candidates.write_text(homelab.CANDIDATE)
+    candidates.write_text(CANDIDATE)
     config = Config(db=str(folder / "demo.db"), shadow=Shadow(files=[candidates]))
     config = config.model_copy(update={name: getattr(given, name) for name in _ACCESS})
-    lab, rules = homelab.generate(now), rules_in("demo", homelab.RULES)
+    lab, rules = homelab.generate(now), rules_in("demo", RULES)
     engine = Engine(FileHistory(lab.samples), Scorer(config, ScoringInputs(), now), Range(end=now))
     for rule in rules:
         alerts = engine.fire(rule, engine.window).alerts
@@ -65,12 +66,14 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
     db = Database.open(config.db)
     editing.add(db, [parse_report(event, "demo") for event in lab.events], "api")
     loaded_rules.save(db, rules, engine.window.start, engine.window.start)
+    for _ in evidence.gather(db, config, now, engine.history):
+        pass
     return Service(config, db, samples=lab.samples)
 
 
 def results(service: Service) -> Tour:
     scorer = service.scoreboard.scorer()
-    new, old = (rules_in("demo", text) for text in (homelab.CANDIDATE, homelab.RULES))
+    new, old = (rules_in("demo", text) for text in (CANDIDATE, RULES))
     request = ReplayRequest(rules=new, only=["CpuHigh"], baseline=old)
     replay = run_replay(request, FileHistory(service.samples), scorer)
     return Tour(build_report(ReportRequest(30 * DAY), scorer), replay)
@@ -87,6 +90,7 @@ def as_json(result: Tour) -> Json:
 def blocks(result: Tour, url: str) -> list[Block]:
     places = [
         [f"{url}/", "which rule to fix first, and why"],
+        [f"{url}/review", "two outages that the log forgot"],
         [f"{url}/replay", "try a rule of your own on this month, or tune one"],
         [f"{url}/metrics", "what Prometheus would scrape"],
         [f"{url}/api/v1/report?rule=CpuHigh", "every event behind the counts"],
@@ -95,7 +99,7 @@ def blocks(result: Tour, url: str) -> list[Block]:
         Text("A generated month of homelab history, in a temporary database."),
         *report_blocks(result.report),
         Heading("A better CpuHigh, replayed on the same month"),
-        Code(homelab.CANDIDATE, "yaml"),
+        Code(CANDIDATE, "yaml"),
         score_table(result.replay.rules),
         Text(conclusion_of(result.replay.rules[0])),
         Heading("Where to look next"),

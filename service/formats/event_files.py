@@ -24,7 +24,7 @@ from alertscore.service.formats.state_reports import (
 )
 from alertscore.service.formats.table import Table, unprotect
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.timestamps import TimeReader, is_day_number
+from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
 CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
@@ -41,6 +41,7 @@ _MEANT_AS_END = re.compile(
 
 _NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
 NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
+_PROBLEMS = 100
 _HELD = 20_000  # entries; a longer file is read again each time instead
 _OTHERS: dict[str, type[RuleReport | StateReport]] = {
     "answer": AnswerReport,
@@ -71,11 +72,23 @@ class EventFile:
                     f"{where}: the times look like a spreadsheet's day numbers; "
                     "format them as dates"
                 )
-        held: list[Entry] = []
-        for number, (where, data) in enumerate(self._items()):
-            yield (entry := self.parse(where, data))
-            if number <= _HELD:
-                held.append(entry)
+        held, problems = list[Entry](), list[str]()
+        try:
+            for where, data in self._items():
+                try:
+                    entry = self.parse(where, data)
+                except InputError as error:
+                    problems.append(str(error))
+                    if len(problems) == _PROBLEMS:
+                        raise InputError("and perhaps more; these are the first") from None
+                    continue
+                yield entry
+                if len(held) <= _HELD:
+                    held.append(entry)
+        except InputError as error:
+            problems.append(str(error))
+        if problems:
+            raise InputError("\n".join(problems))
         self._held = held if len(held) <= _HELD else None
 
     @property
@@ -98,6 +111,11 @@ class EventFile:
             data["labels"] = fitted({name: str(value) for name, value in data["labels"].items()})
         year_first = all(str(data.get(name, 1970))[:4].isdigit() for name in ("start", "end"))
         return parse_report(data, where, self._times if year_first else self._informed)
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        """As given, or as its dates settle it. None if nothing in it depends on one."""
+        return self._informed.date_order
 
     @cached_property
     def _informed(self) -> TimeReader:

@@ -167,13 +167,17 @@ def period(name: str, text: str) -> Millis:
     return length
 
 
-def pairs(texts: Iterable[str]) -> dict[str, str]:
-    """Labels typed as NAME=VALUE."""
-    labels = {}
+def pairs(texts: Iterable[str], once: bool = False) -> dict[str, str]:
+    """Labels typed as NAME=VALUE. Unless each may come only `once`, the last value stands."""
+    labels: dict[str, str] = {}
     for text in texts:
         name, equals, value = text.partition("=")
         if not (name.strip() and equals and value.strip() and text.isprintable()):
             raise InputError(f"the label {quoted(text)} must be written NAME=VALUE")
+        if once and (first := labels.get(name.strip(), value.strip())) != value.strip():
+            raise InputError(
+                f"{name.strip()} is given twice; an incident on both is {name}='{first}, {value}'"
+            )
         labels[name.strip()] = value.strip()
     return labels
 

@@ -31,7 +31,9 @@ def rule_file(rules: Sequence[Rule]) -> str:
 
 
 def _group(rule: Rule) -> Json:
-    settings: Json = {"interval": format_duration(rule.interval)}
+    settings: Json = (
+        {} if "interval" in rule.inherits else {"interval": format_duration(rule.interval)}
+    )
     if rule.limit:
         settings["limit"] = rule.limit
     if rule.query_offset:

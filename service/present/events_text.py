@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from alertscore.core.record.stored import Event
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Table, Text
@@ -12,6 +14,13 @@ from alertscore.service.scores.timelines import Timeline
 def event_blocks(
     events: Sequence[Event], summary: str = "", timelines: Mapping[str, Timeline] = {}
 ) -> list[Block]:
+    # A merged incident's row shows all of it.
+    events = [
+        msgspec.structs.replace(e, start=whole.start, end=whole.end)
+        if (whole := timelines[e.id].incident if e.id in timelines else None)
+        else e
+        for e in events
+    ]
     rows = [
         [
             e.id,

@@ -8,6 +8,7 @@ from alertscore.core.replay.compare import Comparison
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.times import format_time, seconds
+from alertscore.service.formats.rule_text import rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.present.report_json import (
     alert_json,
@@ -37,6 +38,10 @@ def replay_json(result: ReplayResult) -> Json:
 def rule_replay_json(replay: RuleReplay) -> Json:
     data = _replayed_json(replay.candidate) if replay.candidate else _unscored_json(replay.rule)
     data |= {"status": replay.status, "notes": replay.all_notes}
+    if replay.rules:
+        data["rule_file"] = rule_file(replay.rules)
+    if replay.lacks_metrics:
+        data["lacks_metrics"] = True
     if replay.gained:
         data["gained"] = [incident_json(incident) for incident in replay.gained]
     if replay.step:

@@ -53,6 +53,17 @@ def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
     return blocks
 
 
+def replay_summary(result: ReplayResult) -> tuple[bool, str]:
+    """Whether every rule could be scored, and the result in a few words."""
+    if failed := [
+        replay for replay in result.rules if replay.lacks_metrics or not replay.candidate
+    ]:
+        return False, f"{failed[0].rule}: {failed[0].message}"[:200]
+    counts = [replay.candidate.result.score.events for replay in result.rules if replay.candidate]
+    tp, fp, fn = (sum(getattr(each, cell) for each in counts) for cell in ("tp", "fp", "fn"))
+    return True, f"caught {tp} of {tp + fn}, with {counted(fp, 'false alarm')}"
+
+
 def _steps(replays: Sequence[RuleReplay]) -> str:
     steps = sorted({replay.step for replay in replays if replay.step})
     return f", evaluated every {' or '.join(map(f.length, steps))}" if steps else ""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.listing import JudgedIncident, Listing
-from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.overall import FIGURES, Overall, noise_makers
 from alertscore.core.scoring.windows import Counts, Delay, Score
 from alertscore.core.wording import counted, some
@@ -45,7 +44,7 @@ def footnotes(
             own = [*own, f"{score.implied_tp} of its TP are implied by alerts labelled real"]
         if score and score.assumed_fn:
             own = [*own, f"{score.assumed_fn} of its FN are assumed from its values"]
-        if score and score.outcomes[AlertOutcome.UNREVIEWED]:
+        if score and score.unreviewed:
             own = [*own, "has alerts that nobody has judged yet, so its FP may be higher"]
         for note in own:
             notes.setdefault(note, []).append(rule)
@@ -73,7 +72,7 @@ def report_blocks(report: Report) -> list[Block]:
     if quiet := [r.rule for r in results if r.finding.kind == "quiet" and not report.listing]:
         blocks.append(Text(f"Quiet, with no reason to fire: {', '.join(quiet)}."))
     if report.overall:
-        blocks += _overall(report.overall)
+        blocks += _overall(report.overall, report.timelines is not None)
     blocks += footnotes([(r.rule, r.score, r.notes) for r in results], report.notes)
     blocks += _changes(results)
     if report.timelines is not None:
@@ -88,8 +87,8 @@ def report_blocks(report: Report) -> list[Block]:
 
 
 def _headline(report: Report) -> Iterator[Block]:
-    if (overall := report.overall) and overall.incidents:
-        caught = f"{overall.matched} of {counted(overall.incidents, 'incident')}"
+    if (overall := report.overall) and (total := overall.incidents + overall.just_matched):
+        caught = f"{overall.matched + overall.just_matched} of {counted(total, 'incident')}"
         yield Text(f"Your rules caught {caught}.", strong=True)
     names, share = noise_makers(
         {r.rule: r.score.false_pages for r in report.rules if r.score.events.fp}
@@ -117,9 +116,9 @@ def _inferred(report: Report) -> Iterator[Block]:
         )
 
 
-def _overall(overall: Overall) -> Iterator[Block]:
+def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
     micro = overall.micro
-    if overall.incidents:
+    if overall.incidents and not inferred:
         yield Text(
             f"Coverage {f.number(overall.coverage)}: some alert matched "
             f"{overall.matched} of {counted(overall.incidents, 'incident')}."

@@ -5,7 +5,7 @@ from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.sweep import Candidate, Trial, front
 from alertscore.core.tuning.validation import HeldOut
 from alertscore.service.formats.rule_edits import diff
-from alertscore.service.formats.rule_text import definition
+from alertscore.service.formats.rule_text import definition, rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.present.replay_json import rule_replay_json
 from alertscore.service.present.report_json import counts_json, matrix_json, span_json
@@ -39,6 +39,7 @@ def tuning_json(result: TuningResult) -> Json:
         "candidates": [candidate(which) for which in result.trials],
         "curves": result.curves and _curves(result.curves),
         "yaml": definition([advice.rule]),
+        "rule_file": rule_file(advice.rules),
         "diff": advice.edit and diff(*advice.edit),
         "notes": result.notes,
     }

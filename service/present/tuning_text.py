@@ -32,6 +32,10 @@ def recommendation(action: str, reason: str, best: str, has_threshold: bool) -> 
     return f"{_ADVICE[action].format('threshold ' * has_threshold + best)}: {reason}."
 
 
+def tuning_summary(result: TuningResult) -> str:
+    return _ADVICE[result.recommendation.action].format(_name(result.best)).lower()
+
+
 def tune_blocks(result: TuningResult) -> list[Block]:
     target, advice, trials, window = (
         result.target,

@@ -13,7 +13,7 @@ from alertscore.core.labels import Labels, carries, comparable
 from alertscore.core.record.events import EventType, Verdict
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold, rekeyed
-from alertscore.core.times import Millis
+from alertscore.core.times import LATEST, Millis
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.reports import (
     REPORTS,
@@ -57,7 +57,7 @@ def put(
     ids, after = fold(folding, before, aliases, keep_edits)
     for renamed in [event for event in after.values() if event.deleted and event.merged_into]:
         if renamed != before.get(renamed.id):
-            for follower in _followers(tx, renamed.id):
+            for follower in followers(tx.connection, renamed.id):
                 follower = after.get(follower.id, follower)
                 after[follower.id] = replace(follower, merged_into=renamed.merged_into)
     for event, fields in zip(map(after.__getitem__, ids), (f for _, f in folding), strict=True):
@@ -95,54 +95,83 @@ def correct(db: Database, event_id: str, correction: Correction) -> Event:
         name: getattr(correction, name) for name in correction.model_fields_set
     }
     with db.write() as tx:
-        old = get(tx.connection, event_id)
-        for name in changes.keys() - REPORTS[old.type].model_fields.keys():
-            raise InputError(f"{name}: an event of type {old.type} has no such field")
-        if "rules" in changes:
-            changes["rules"] = tuple(changes["rules"])
-        if old.type == "alert":
-            changes.get("labels", {}).pop("alertname", None)
-        changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
-        corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
-        event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
-        check_span(event.start, event.end)
-        check_recurrence(event.start, event.end, event.every)
-        if "end" in changes:
-            event = replace(event, end_assumed=False)
-        if "verdict" in changes:
-            event = replace(event, verdict_revision=tx.revision)
-        if "rule" in changes:
-            tx.next_generation()
-        if event.type == "alert" and event.key != old.key:
-            for twin in event_rows.load_keyed(tx.connection, [event.key]):
-                if not twin.deleted:
-                    raise InputError(
-                        f"that would make it a copy of alert {twin.id}; delete it instead"
-                    )
-        if changes.get("merged_into"):
-            event = _merge(tx, event, changes["merged_into"])
-        rules.admit(tx, filter(None, (event.rule, *event.rules)), db.max_rules)
-        event_rows.save(tx, [event])
+        return apply(tx, get(tx.connection, event_id), changes, db.max_rules)
+
+
+def apply(
+    tx: Transaction, old: Event, changes: dict[str, Any], max_rules: int, alone: bool = False
+) -> Event:
+    """A change to a merged incident is made to all of it, unless it is for this report `alone`."""
+    for name in changes.keys() - REPORTS[old.type].model_fields.keys():
+        raise InputError(f"{name}: an event of type {old.type} has no such field")
+    if "rules" in changes:
+        changes["rules"] = tuple(changes["rules"])
+    if old.type == "alert":
+        changes.get("labels", {}).pop("alertname", None)
+    if (
+        old.type == "incident"
+        and not alone
+        and changes.keys() & {"start", "end", "labels", "rules"}
+    ):
+        reports = followers(tx.connection, old.id)
+        for follower in reports:
+            apply(tx, follower, _within(follower, changes), max_rules, alone=True)
+        changes |= _widened(old, changes) if reports else {}
+    changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
+    corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
+    event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
+    check_span(event.start, event.end)
+    check_recurrence(event.start, event.end, event.every)
+    if "end" in changes:
+        event = replace(event, end_assumed=False)
+    if "verdict" in changes:
+        event = replace(event, verdict_revision=tx.revision)
+    if "rule" in changes:
+        tx.next_generation()
+    if event.type == "alert" and event.key != old.key:
+        for twin in event_rows.load_keyed(tx.connection, [event.key]):
+            if not twin.deleted:
+                raise InputError(f"that would make it a copy of alert {twin.id}; delete it instead")
+    if changes.get("merged_into"):
+        event = _merge(tx, event, changes["merged_into"])
+    rules.admit(tx, filter(None, (event.rule, *event.rules)), max_rules)
+    event_rows.save(tx, [event])
     return event
 
 
+def _within(follower: Event, changes: dict[str, Any]) -> dict[str, Any]:
+    """What keeps a merged report from undoing a change to the whole."""
+    low, high = changes.get("start", 0), changes.get("end") or LATEST
+    end = follower.end or (None if high == LATEST else high)
+    times = {"start": min(max(follower.start, low), high), "end": end and max(min(end, high), low)}
+    return times | {name: changes[name] for name in ("labels", "rules") if name in changes}
+
+
+def _widened(survivor: Event, changes: dict[str, Any]) -> dict[str, Any]:
+    """The whole may now begin after the surviving report's own end."""
+    is_after = "end" not in changes and (survivor.end or LATEST) < changes.get("start", 0)
+    return {"end": changes["start"]} if is_after else {}
+
+
 def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
-    """Merges stay one level deep, so that undoing one is clearing one field."""
+    """Merges stay one level deep. The result counts if either side did."""
     target = get(tx.connection, target_id)
-    target_id = target.merged_into or target.id
-    if target.type != "incident" or target_id == event.id:
+    survivors = event_rows.load(tx.connection, [target.merged_into or target.id])
+    target = next((each for each in survivors if not each.deleted), target)
+    if target.type != "incident" or target.id == event.id:
         raise InputError("merged_into: must be the id of another incident")
-    followers = _followers(tx, event.id)
-    event_rows.save(tx, [replace(follower, merged_into=target_id) for follower in followers])
-    return replace(event, merged_into=target_id)
+    dismissed = event.dismissed and target.dismissed
+    moved = [replace(each, merged_into=target.id) for each in followers(tx.connection, event.id)]
+    event_rows.save(tx, [*moved, replace(target, merged_into=None, dismissed=dismissed)])
+    return replace(event, merged_into=target.id, dismissed=False)
 
 
-def _followers(tx: Transaction, event_id: str) -> list[Event]:
+def followers(connection: sa.Connection, event_id: str) -> list[Event]:
     column = events.c
     query = event_rows.SELECT_EVENTS.where(
         column.type == "incident", column.merged_into == event_id, ~column.deleted
     )
-    return [event_rows.to_event(row) for row in tx.connection.execute(query)]
+    return [event_rows.to_event(row) for row in connection.execute(query.order_by(column.start))]
 
 
 def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
@@ -184,7 +213,12 @@ def answer_suggestion(
 
 def delete(db: Database, event_id: str) -> None:
     with db.write() as tx:
-        event_rows.save(tx, [replace(get(tx.connection, event_id), deleted=True)])
+        event = get(tx.connection, event_id)
+        # Only this report goes. The others of a merged incident stay one.
+        others = followers(tx.connection, event.id) if event.type == "incident" else []
+        kept = [replace(each, merged_into=others[0].id) for each in others[1:]]
+        kept += [replace(each, merged_into=None, dismissed=event.dismissed) for each in others[:1]]
+        event_rows.save(tx, [replace(event, deleted=True), *kept])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -196,6 +230,7 @@ class Filter:
     start: Millis | None = None
     end: Millis | None = None
     open: bool | None = None
+    survivors: bool = False  # leave out the reports that are merged into another
 
 
 def search(db: Database, where: Filter, limit: int | None = None, offset: int = 0) -> list[Event]:
@@ -228,6 +263,10 @@ def matching(db: Database, where: Filter, limit: int | None, offset: int) -> Ite
         query = query.where(column.start <= where.end)
     if where.open is not None:
         query = query.where(column.end.is_(None) == where.open)
+    if where.survivors:
+        other = events.alias()
+        standing = sa.exists().where(other.c.id == column.merged_into, ~other.c.deleted)
+        query = query.where(~standing)
     if not (where.labels or where.rule):
         query, offset = query.limit(limit).offset(offset), 0
     # LIKE only narrows the search: it ignores case on SQLite, and knows nothing of ports.

@@ -10,7 +10,7 @@ from alertscore.core.replay.firing import combine
 from alertscore.core.replay.gates import Gates
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.scoring.matching import AlertOutcome, Judgement
+from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Score, Window
 from alertscore.core.wording import some
 from alertscore.service.errors import SourceError
@@ -99,6 +99,7 @@ class _Job:
     place: tuple[int, int]
 
     def run(self, rules: list[Rule], old: list[Rule]) -> RuleReplay:
+        self.replay.rules = given = [*rules, *recording.read_by(rules, self.request.rules)]
         try:
             self._score(rules, old)
         except UnreachableError:
@@ -106,7 +107,9 @@ class _Job:
         except (InputError, SourceError) as error:
             status: Status = "no_metrics" if isinstance(error, NoMetricsError) else "error"
             gates = self.request.gates.check(None, None)
-            return RuleReplay(self.replay.rule, status, str(error), self.replay.notes, gates=gates)
+            return RuleReplay(
+                self.replay.rule, status, str(error), self.replay.notes, gates=gates, rules=given
+            )
         return self.replay
 
     def _score(self, rules: list[Rule], old: list[Rule]) -> None:
@@ -120,6 +123,8 @@ class _Job:
         if not rules:
             replay.status = "removed"
             replay.message = "is in the baseline only, so it would never fire"
+        elif replay.lacks_metrics:
+            replay.status = "never_fired"
         elif not len(judgement.alerts):
             replay.status, replay.message = "never_fired", "never fired in this range"
         replay.notes += circular_notes(self.scorer.config, [part.rule for part in fired])
@@ -153,13 +158,14 @@ class _Job:
             if not any(len(part.alerts) for part in before):
                 raise
             notes.append(str(error))
+            self.replay.lacks_metrics, self.replay.message = True, f"cannot fire, since {error}"
         return window, fired, before
 
     def _check_gates(self, judgement: Judgement, score: Score) -> None:
         replay, lost = self.replay, None
         if self.request.baseline is not None and (judgement.recorded or judgement.implied):
             lost = len(replay.comparison.lost) if replay.comparison else 0
-        gates = self.request.gates.check(score, lost, not score.outcomes[AlertOutcome.UNREVIEWED])
+        gates = self.request.gates.check(score, lost, not score.unreviewed)
         replay.gates = [g for g in gates if replay.status != "removed" or g.gate == "no_new_misses"]
 
     def _diagnose(self, fired: list[Fired], judgement: Judgement, window: Window) -> None:

@@ -1,6 +1,6 @@
 """What a replay found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +13,7 @@ from alertscore.core.replay.compare import Comparison, compare
 from alertscore.core.replay.forecast import Forecast, ForecastErrors
 from alertscore.core.replay.gates import GateResult
 from alertscore.core.replay.verify import Difference
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Window
@@ -75,6 +76,8 @@ class RuleReplay:
     forecasts: list[ForecastCheck] = field(default_factory=list)
     charted: bool = False  # a chart was asked for, though a rule with no threshold has none
     chart: Chart | None = None
+    rules: Sequence[Rule] = ()  # as they were given, with the recording rules that they read
+    lacks_metrics: bool = False  # scored as silence, since that is what it would do
     step: Millis | None = None  # between evaluations; the shortest, if its rules differ
 
     def compare_with(self, baseline: Judgement) -> None:

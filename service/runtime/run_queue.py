@@ -10,7 +10,9 @@ from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.text import Json
 from alertscore.service.history import History
 from alertscore.service.present.replay_json import replay_json
+from alertscore.service.present.replay_text import replay_summary
 from alertscore.service.present.tuning_json import tuning_json
+from alertscore.service.present.tuning_text import tuning_summary
 from alertscore.service.replay.engine import Progress
 from alertscore.service.replay.replay import ReplayRequest, run_replay
 from alertscore.service.runtime.posted import parse_request
@@ -22,14 +24,17 @@ from alertscore.service.store.database import to_json
 from alertscore.service.tuning.tune import run_tuning
 
 
-def submit(service: Service, kind: str, data: Json) -> str:
-    """What can be seen to be wrong without history is refused at once."""
+def submit(service: Service, kind: str, data: Json, form: Json | None = None) -> str:
+    """What can be seen to be wrong without history is refused at once.
+
+    `form` is what was typed on a page, kept so that it can be edited again.
+    """
     if not service.has_history:
         raise InputError("replays need history; start the service with --prometheus URL")
     now = service.clock()
     if not by_name(parse_request(kind, data, service.config.times(now)).rules):
         raise InputError("rules: holds no alerting rule; it needs `alert` and `expr`")
-    return runs.add(service.db, kind, data, now)
+    return runs.add(service.db, kind, data | ({"form": form} if form else {}), now)
 
 
 def run_queued(service: Service, should_stop: Callable[[], bool]) -> None:
@@ -44,7 +49,7 @@ def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> No
             return not should_stop() and runs.update(service.db, run.id, progress=progress)
         return not should_stop()
 
-    work = partial(_perform, run.kind, run.request)
+    work = partial(_perform, run.kind, {k: v for k, v in run.request.items() if k != "form"})
     task = Task(work, service.config, service.samples, service.clock())
     try:
         result = run_apart(task, keep_going)
@@ -52,14 +57,18 @@ def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> No
         runs.update(service.db, run.id, status="failed", error=str(error))
         return
     if result is not None:
-        runs.update(service.db, run.id, status="done", progress=1.0, result=result)
+        runs.update(service.db, run.id, status="done", progress=1.0, **result)
     else:
         runs.fail_abandoned(service.db)
 
 
-def _perform(kind: str, data: Json, history: History, scorer: Scorer, progress: Progress) -> str:
+def _perform(kind: str, data: Json, history: History, scorer: Scorer, progress: Progress) -> Json:
     """In the worker. The result is stored as the JSON that the API gives."""
     request = parse_request(kind, data, scorer.config.times(scorer.at))
     if isinstance(request, ReplayRequest):
-        return to_json(replay_json(run_replay(request, history, scorer, progress)))
-    return to_json(tuning_json(run_tuning(request, history, scorer, progress)))
+        replay = run_replay(request, history, scorer, progress)
+        result, (ok, text) = replay_json(replay), replay_summary(replay)
+    else:
+        tuning = run_tuning(request, history, scorer, progress)
+        result, ok, text = tuning_json(tuning), True, tuning_summary(tuning)
+    return {"result": to_json(result), "summary": to_json({"ok": ok, "text": text})}

@@ -1,11 +1,13 @@
 """The alerts that wait for a verdict, and finding one alert again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from alertscore.core.arrays import Ints, ints
-from alertscore.core.labels import Labels, agree, comparable
+from alertscore.core.labels import Labels, agree, carries, label_key, without
 from alertscore.core.record.stored import Event
 from alertscore.core.scoring.listing import JudgedAlert, Listing
 from alertscore.core.scoring.tables import UNLABELLED, AlertTable
@@ -30,9 +32,14 @@ class Flaps:
     ids: list[str]
 
 
-def waiting(card: RuleCard, everything: bool) -> Ints:
-    """The rows of the alerts with no verdict: all, or those that no incident explains."""
-    return np.flatnonzero(card.alerts.verdict == UNLABELLED) if everything else card.unexplained
+Shown = Literal["open", "unlabelled", "labelled"]
+
+
+def waiting(card: RuleCard, shown: Shown) -> Ints:
+    """The rows of its alerts. Open are those that neither the user nor an incident explains."""
+    if shown == "open":
+        return card.unexplained
+    return np.flatnonzero((card.alerts.verdict == UNLABELLED) == (shown == "unlabelled"))
 
 
 def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice) -> list[Flaps]:
@@ -64,11 +71,11 @@ def _fold(card: Scorecard, waiting: dict[str, Ints], most: int) -> list[tuple[st
     cutoff = np.partition(times, -most)[-most] if len(times) > most else 0
     recent = np.flatnonzero(times >= cutoff)
     folded: list[tuple[str, list[int]]] = []
-    latest: dict[tuple[str, int], list[int]] = {}
+    latest: dict[tuple[str, int, int], list[int]] = {}
     for at in recent[np.argsort(-times[recent], kind="stable")].tolist():
         name, row = names[owner[at]], int(rows[at])
         alerts, grace = card.rules[name].alerts, card.rules[name].settings.grace
-        flaps = latest.get(key := (name, int(alerts.series[row])))
+        flaps = latest.get(key := (name, int(alerts.series[row]), int(alerts.verdict[row])))
         if flaps is None or alerts.start[flaps[-1]] - alerts.end[row] > grace:
             latest[key] = flaps = []
             folded.append((name, flaps))
@@ -76,15 +83,29 @@ def _fold(card: Scorecard, waiting: dict[str, Ints], most: int) -> list[tuple[st
     return folded
 
 
-def find_alert(alerts: AlertTable, start: Millis | None, labels: Labels) -> str:
-    """The id of the alert that a notification was about."""
-    wanted, sets = comparable(labels), alerts.label_sets
-    fitting = np.array([agree(wanted, sets.comparable(n)) for n in range(len(sets))], dtype=bool)
-    fits = fitting[alerts.series]
-    if start is not None:  # a replica's or a restarted server's start lies inside the merged alert
-        fits &= (alerts.start <= start + MINUTE) & (alerts.end >= start)
+def find_alert(
+    alerts: AlertTable, start: Millis | None, labels: Labels, replicas: Sequence[str]
+) -> str:
+    """The id of the alert that a notification was about.
+
+    The notification may have external labels that the stored alert lacks, and a replica's or a
+    restarted server's start, which lies inside the merged alert.
+    """
+    wanted = without(labels, ["alertname", *replicas])
+    stored = [without(own, replicas) for own in alerts.label_sets.labels]
+    # A link that Alertmanager wrote has every label, alertname included. A typed one may not.
+    fitting = [
+        carries(wanted, own) if "alertname" in labels else agree(wanted, own) for own in stored
+    ]
+    fits = np.array(fitting, dtype=bool)[alerts.series]
+    if start is not None:
+        fits &= (alerts.start <= start + MINUTE) & ((alerts.end > start) | (alerts.start >= start))
     if not len(rows := np.flatnonzero(fits)):
         raise NotFoundError("that alert has not arrived here yet; reload in a minute")
+    shared = ints([len(wanted.keys() & stored[series].keys()) for series in alerts.series[rows]])
+    rows = rows[shared == shared.max()]
+    if len({label_key(stored[series]) for series in alerts.series[rows]}) > 1:
+        raise NotFoundError("several alerts fit that link; give all of the alert's labels")
     return str(alerts.id(rows[-1 if start is None else np.argmin(abs(alerts.start[rows] - start))]))
 
 

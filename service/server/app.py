@@ -16,7 +16,7 @@ from alertscore.service.formats.fields import FieldError, explain
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.delivery import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
-from alertscore.service.web import incidents, reference, replay, review
+from alertscore.service.web import answers, incident, incidents, reference, replay, review, upload
 from alertscore.service.web import scores as score_pages
 from alertscore.service.web.common import html
 
@@ -29,13 +29,16 @@ _STATUS: dict[type[Exception], int] = {
 }
 
 
+_UNAVAILABLE = "the database is busy or unavailable, so nothing was saved; try again in a moment"
+
+
 def create_app(service: Service) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="alertscore", version=version("alertscore"), docs_url=None, redoc_url=None)
     app.state.service, app.state.batcher = service, webhooks.WebhookBatcher(service)
     for module in (webhooks, scores, record, questions, runs):
         app.include_router(module.router)
-    for pages in (score_pages, review, incidents, replay, reference):
+    for pages in (score_pages, review, answers, incidents, incident, upload, replay, reference):
         app.include_router(pages.router)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)
@@ -60,7 +63,8 @@ async def _answer(request: Request, error: Exception) -> Response:
     else:
         status, text = next(n for kind, n in _STATUS.items() if isinstance(error, kind)), str(error)
     if "text/html" in request.headers.get("accept", "") and request.url.path.count("/") == 1:
-        return html(request.app.state.service, "error.html", status, message=text)
+        message = _UNAVAILABLE if isinstance(error, StoreError) else text
+        return html(request.app.state.service, "error.html", status, message=message)
     body: dict[str, Any] = {"error": _printable(text)}
     if isinstance(error, FieldError):
         body |= {"index": error.event, "field": _printable(error.field) or None}

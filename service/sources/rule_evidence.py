@@ -52,8 +52,15 @@ class Surveyor:
         if not name or not self._names("__name__", name):
             return True
         labels = self._names(None, name)
-        lasting = [m for m in matchers if not (_STATE.fullmatch(m.name) and m.name in labels)]
+        lasting = [m for m in matchers if m.name not in labels or not self._awaits(name, m)]
         return lasting == matchers or not self._names("__name__", _selector(name, lasting))
+
+    def _awaits(self, metric: str, matcher: Matcher) -> bool:
+        """Whether it waits for a state that has not come yet, as opposed to misspelling one."""
+        if not _STATE.fullmatch(matcher.name):
+            return False
+        values = [value.lower() for value in self._names(matcher.name, metric)]
+        return not get_close_matches(matcher.value.lower(), values, 1, 0.9)
 
     def _nearest(self, selector: str) -> str:
         name, matchers = _parts(selector)
@@ -65,7 +72,12 @@ class Surveyor:
                 continue
             labels = [label for label in self._names(None, name) if label != "__name__"]
             if matcher.name not in labels:
-                return f"That metric has no label `{matcher.name}`; {_choice(matcher.name, labels)}"
+                absent = f"That metric has no label `{matcher.name}`"
+                for label in labels[:30] if matcher.value else ():
+                    for value in self._names(label, name):
+                        if re.match(rf"{re.escape(matcher.value)}\b", value):
+                            return f'{absent}; did you mean `{label}="{value}"`?'
+                return f"{absent}; {_choice(matcher.name, labels)}"
             values = self._names(matcher.name, name)
             return f"No series has that `{matcher.name}`; {_choice(matcher.value, values)}"
         return "Each of its matchers finds series, but never the same ones; drop one."

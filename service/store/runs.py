@@ -29,6 +29,7 @@ class Run:
     error: str | None
     created: Millis
     progress: float
+    summary: Json | None  # of the result: `text`, and whether it is `ok`
     result: Json | None = None  # as the API gives it; never loaded for a list
 
 
@@ -41,7 +42,13 @@ def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
                 f"{MAX_QUEUED} runs are already waiting; cancel one, or try again later"
             )
         row = {"id": run_id, "kind": kind, "status": "queued", "request": to_json(request)}
-        tx.upsert(runs, [row | {"created": now, "progress": 0.0, "result": None, "error": None}])
+        tx.upsert(
+            runs,
+            [
+                row
+                | {"created": now, "progress": 0.0, **dict.fromkeys(("result", "error", "summary"))}
+            ],
+        )
     return run_id
 
 
@@ -92,4 +99,6 @@ def fail_abandoned(db: Database) -> None:
 
 def _run(row: sa.Row[Any]) -> Run:
     data = row._asdict()
-    return Run(**data | {n: json.loads(data[n]) for n in ("request", "result") if data.get(n)})
+    return Run(
+        **data | {n: json.loads(data[n]) for n in ("request", "result", "summary") if data.get(n)}
+    )

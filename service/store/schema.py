@@ -115,6 +115,7 @@ runs = Table(
     Column("request", Text, nullable=False),
     Column("result", Text),
     Column("error", Text),
+    Column("summary", Text),
     Column("created", BigInteger, nullable=False),
     Column("progress", Float, nullable=False),
     Index("runs_by_status", "status"),

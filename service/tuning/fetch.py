@@ -97,7 +97,8 @@ class _Reader:
             history = LabelledHistory(label_sets, plan.expectations, plan.window, plan.rule.name)
         present, sign = ~np.isnan(values.flat), 1 if self._threshold.rises else -1
         positive = values.where(history.positive_stretches(plan.grid))
-        return Curves.of(values.flat[present] * sign, positive[present])
+        negatives = (piece * sign for piece in values.pieces(present & ~positive))
+        return Curves.of_pieces(values.flat[present & positive] * sign, negatives)
 
     def _chunks(self, source: Rule, progress: Progress) -> Iterator[list[Series]]:
         points, limit = 0, self._engine.limits.tune_points
@@ -114,7 +115,7 @@ class _Reader:
         threshold, options = self._threshold, self._plan.options
         if threshold is None or self._values is None or options.thresholds:
             return options.thresholds or [None]
-        seen = self._values.flat
+        wanted = None
         if part is not None:
             label, labels = options.group_by, self.series.labels
             groups = {labels[number].get(label) for number in np.flatnonzero(part.series).tolist()}
@@ -122,7 +123,8 @@ class _Reader:
                 part.groups is None or own.get(label) in groups for own in self._compared.labels
             ]
             grid = self._plan.grid.between(part.window.start, part.window.end)
-            seen = seen[self._values.where(Stretches.throughout(np.flatnonzero(inside), grid))]
+            wanted = self._values.where(Stretches.throughout(np.flatnonzero(inside), grid))
+        seen = self._values.pieces(wanted)
         return list(dict.fromkeys([threshold.value, *round_thresholds(seen, threshold.rises)]))
 
     def _read(self, wanted: dict[str, float | None]) -> None:

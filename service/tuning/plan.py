@@ -47,6 +47,7 @@ class Plan:
     rule: Rule  # the target, as the history will be asked for it
     namesakes: list[Rule]  # they fire along, unchanged
     recordings: list[Rule]
+    siblings: list[Rule]  # the namesakes, as they are written
     expectations: Expectations
     window: Window
     grid: Grid
@@ -96,7 +97,17 @@ def make_plan(
         notes.append("it answers for the incidents that it caught, or is assumed to have missed")
     grid, most = engine.grid(rule, window), engine.limits.tune_candidates
     plan = Plan(
-        target, options, rule, namesakes, recordings, expectations, window, grid, most, notes
+        target,
+        options,
+        rule,
+        namesakes,
+        recordings,
+        others,
+        expectations,
+        window,
+        grid,
+        most,
+        notes,
     )
     plan.candidates(options.thresholds or [None])  # too many are refused before any fetch
     return plan

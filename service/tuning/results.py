@@ -48,6 +48,7 @@ class Recommendation:
     action: Advice
     reason: str
     rule: Rule  # the best, recommended or not
+    rules: list[Rule]  # the same among its namesakes and the recording rules that they read
     edit: tuple[Document, str] | None  # its file with the new text, if it differs and has one
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from alertscore.core.errors import InputError
+from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import ratio
 from alertscore.core.tuning.objectives import Objective
@@ -136,7 +137,9 @@ def recommend(
             edit = entry.document, rewrite(entry, target.threshold, best)
         except InputError as error:
             plan.notes.append(str(error))
-    return Recommendation(action, reason, best.applied_to(target.rule), edit)
+    rules = [best.applied_to(target.rule), *plan.siblings]
+    rules += recording.read_by(rules, plan.recordings)
+    return Recommendation(action, reason, best.applied_to(target.rule), rules, edit)
 
 
 def _timeline(plan: Plan, engine: Engine, fetched: Fetched, best: Candidate) -> RuleReplay:

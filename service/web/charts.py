@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from alertscore.core.arrays import Ints, ints
+from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import SECOND, Millis, from_datetime
 from alertscore.service.formats.text import Json
@@ -65,6 +66,11 @@ class Axis:
             ]
         return Lane(name, marks)
 
+    def bars(self, spans: Iterable[tuple[Millis, Millis]]) -> list[tuple[int, int]]:
+        """Each span's x and width."""
+        edges = self.x(ints(list(spans)).reshape(-1, 2)).tolist()
+        return [(min(a, WIDTH - _MIN_MARK), max(b - a, _MIN_MARK)) for a, b in edges]
+
     def lane_of(self, name: str, events: Sequence[Json]) -> Lane:
         start = ints([millis(event["start"]) for event in events])
         end = ints([millis(event["end"]) if event["end"] else self.end for event in events])
@@ -101,6 +107,14 @@ def value_chart(chart: Json, axis: Axis) -> Json:
             (s["name"], path(zip(xs, s["values"], strict=True), low, high)) for s in chart["series"]
         ],
     }
+
+
+def near_miss(miss: NearMiss, axis: Axis, start: Millis, end: Millis) -> Json:
+    """Its values across the incident, and where the threshold lies."""
+    seen = [miss.threshold or 0, *(value for value in miss.values if value is not None)]
+    xs = axis.x(ints(np.linspace(start, end, len(miss.values)))).tolist()
+    line = path(zip(xs, miss.values, strict=True), min(seen), max(seen))
+    return {"line": line, "threshold": height(seen[0], min(seen), max(seen))}
 
 
 def curve(points: Iterable[Sequence[float]]) -> str:

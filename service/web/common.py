@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from alertscore.core.errors import InputError, suggest
 from alertscore.service.runtime.service import Service
+from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import render, url
 
 PAGE_SIZE = 25
@@ -25,6 +27,7 @@ class Page(Generic[T]):
 
     @classmethod
     def of(cls, items: Sequence[T], number: int) -> "Page[T]":
+        number = min(number, max(1, -(-len(items) // PAGE_SIZE)))  # the list may have shrunk
         return cls(
             items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE],
             number,
@@ -36,14 +39,36 @@ def new_router() -> APIRouter:
     return APIRouter(include_in_schema=False)
 
 
-def html(service: Service, template: str, status: int = 200, **context: Any) -> HTMLResponse:
-    waiting = sum(len(card.unexplained) for card in service.scoreboard.card.rules.values())
-    text = render(template, waiting=waiting, generated=bool(service.samples), **context)
+def html(
+    service: Service, template: str, status: int = 200, done: str = "", **context: Any
+) -> HTMLResponse:
+    """`done` names a notice that an action left."""
+    context.setdefault("notice", notices(service).take(done))
+    text = render(
+        template, waiting=waiting_count(service), generated=bool(service.samples), **context
+    )
     return HTMLResponse(text.encode(errors="replace"), status, {"Cache-Control": "no-store"})
+
+
+def waiting_count(service: Service) -> int:
+    """With inference, the questions stand for the alerts."""
+    card = service.scoreboard.card
+    return (
+        len(card.questions)
+        if card.context
+        else sum(len(r.unexplained) for r in card.rules.values())
+    )
 
 
 def see(path: str, **query: Any) -> RedirectResponse:
     return RedirectResponse(url(path, **query), 303)
+
+
+def back_to(service: Service, back: str, notice: Notice) -> RedirectResponse:
+    """Only to one of our own pages, whatever the form said."""
+    path, _, query = back.removeprefix("./").partition("?")
+    given = {**dict(parse_qsl(query)), "done": notices(service).keep(notice)}
+    return RedirectResponse(f"./{path if path.isalpha() else ''}?{urlencode(given)}", 303)
 
 
 def chosen_window(service: Service, window: str | None) -> str:

@@ -1,5 +1,6 @@
 """Templates, and the helpers that they call. Everything is escaped unless marked otherwise."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -10,10 +11,13 @@ from markupsafe import Markup
 
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
+from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.present import figures
+from alertscore.service.present.questions import asked_of_rule
 from alertscore.service.present.replay_text import conclusion
+from alertscore.service.present.timelines import delay, story
 from alertscore.service.present.tuning_text import describe, recommendation
 from alertscore.service.web import charts
 
@@ -24,6 +28,35 @@ def url(path: str, **query: Any) -> str:
     """Relative, as every page is one level deep, so that the pages work under a path prefix."""
     given = {name: value for name, value in query.items() if value not in (None, "", False)}
     return f"./{path}" + (f"?{urlencode(given)}" if given else "")
+
+
+_MARKED = re.compile(r"`([^`]*)`|(\d{4}-\d\d-\d\dT[\d:.]+Z)")
+# Messages are written for the command line. These are the same things on the pages.
+_ON_A_PAGE = {
+    "with --pick": "under “Which number”",
+    "--pick chooses": "“Which number” chooses",
+    "say which rule to tune with --rule": "paste only the rule to tune",
+    "pass --replaces NEW=OLD": "choose the old one under “Compare with”",
+    "pass --date-order dmy or mdy": "choose the order of dates",
+    "--split time": "a test on later weeks",
+    "another --split": "another kind of test",
+    "another --group-by or ": "",
+    "--start and --end": "the range",
+    "--start must be before --end, and": "it must be",
+    "--thresholds": "thresholds",
+    "raise --step or ": "raise ",
+    "`tune` compares": "Tune compares",
+    "`what-if` compares": "Replay compares",
+}
+
+
+def prose(text: str) -> Markup:
+    """With `code` as code, and times in the reader's zone."""
+    for flag, field in _ON_A_PAGE.items():
+        text = text.replace(flag, field)
+    parts = _MARKED.split(text)
+    forms = "{}", "<code>{}</code>", '<time datetime="{0}">{0}</time>'
+    return Markup().join(Markup(forms[n % 3]).format(part) for n, part in enumerate(parts) if part)
 
 
 def web_link(link: str | None) -> str | None:
@@ -47,7 +80,12 @@ def _environment() -> Environment:
     )
     environment.globals |= {
         "ENOUGH_INCIDENTS": ENOUGH_INCIDENTS,
+        "FAULTS": FAULTS,
+        "asked_of_rule": asked_of_rule,
         "charts": charts,
+        "delay": delay,
+        "prose": prose,
+        "story": story,
         "conclusion": conclusion,
         "counted": counted,
         "describe": describe,

@@ -1,5 +1,6 @@
 """Trying and tuning a rule."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from fastapi import Form, Response
@@ -17,13 +18,14 @@ from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 from alertscore.service.web.common import PAGE_SIZE, Page, PageNumber, html, new_router, see
+from alertscore.service.web.rendering import standalone_page
 
 router = new_router()
 
 
 class Draft(BaseModel):
     rules: str = ""
-    live: str = ""  # the loaded rule that it is meant to replace
+    live: str = ""  # the loaded rule to compare with; by default the one of its name, and "-" none
     range: str = ""
     kind: Literal["replay", "tuning"] = "replay"
     split: str = "time"
@@ -37,22 +39,31 @@ def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) 
     known = service.scoreboard.inputs().rules.get(rule)
     text = rule_file([*known.current, *known.recordings]) if known and known.current else ""
     if run:
-        earlier = runs.get(service.db, run)
-        text = earlier.request["rules"]
-    return _form_page(service, Draft(rules=text, live=rule), page)
+        return _form_page(service, _draft_of(runs.get(service.db, run)), page)
+    return _form_page(service, Draft(rules=text), page, loaded_from=rule)
+
+
+def _draft_of(run: runs.Run) -> Draft:
+    """As it was typed, or the nearest to what the API was sent."""
+    return Draft(**run.request.get("form") or {"rules": run.request["rules"], "kind": run.kind})
 
 
 @router.post("/replay")
 def start(service: Running, draft: Annotated[Draft, Form()]) -> Response:
     try:
-        return see("run", id=submit(service, draft.kind, _request(service, draft)))
+        run_id = submit(service, draft.kind, _request(service, draft), draft.model_dump())
+        return see("run", id=run_id)
     except InputError as error:
         return _form_page(service, draft, error=str(error))
 
 
 @router.get("/run")
-def watch(service: Running, id: str) -> Response:
-    return html(service, "run.html", run=runs.get(service.db, id))
+def watch(service: Running, id: str, save: bool = False) -> Response:
+    run = runs.get(service.db, id)
+    if save and run.result:
+        disposition = {"Content-Disposition": f'attachment; filename="{run.kind}-{run.id}.html"'}
+        return Response(standalone_page(run.kind, run.result), 200, disposition, "text/html")
+    return html(service, "run.html", run=run, draft=_draft_of(run))
 
 
 @router.post("/run")
@@ -69,12 +80,17 @@ def _request(service: Service, draft: Draft) -> dict[str, Any]:
         request["start"] = format_time(max(0, service.clock() - period("range", draft.range)))
     if len(names := list(by_name(rules))) == 1:
         request["rule"] = names[0]
-        live = known.get(names[0]) or known.get(draft.live)
+        live = known.get(names[0] if draft.live in ("", "-") else draft.live)
         if live and live.current and (placed := in_place_of(live, rules)) != rules:
             request["rules"] = rule_file(placed)
-        if live and live.current and draft.kind == "replay":
+        if live and live.current and draft.kind == "replay" and draft.live != "-":
             baseline = rule_file([*live.current, *live.recordings])
             request |= {"baseline": baseline, "replaces": {names[0]: live.rule}}
+    elif draft.kind == "replay" and draft.live != "-":
+        loaded = [known[name] for name in names if name in known and known[name].current]
+        recordings = {(r.name, r.expr): r for each in loaded for r in each.recordings}
+        if old := [rule for each in loaded for rule in each.current]:
+            request["baseline"] = rule_file([*old, *recordings.values()])
     if draft.kind == "tuning":
         given = {
             "split": draft.split,
@@ -86,8 +102,21 @@ def _request(service: Service, draft: Draft) -> dict[str, Any]:
     return request
 
 
+def _describe(run: runs.Run) -> str:
+    """What tells it from the other runs of its rule."""
+    lines = re.findall(r"\b(?:expr|for|keep_firing_for)\W*:[^\n]*", run.request["rules"][:5000])
+    draft = _draft_of(run)
+    options = {"last": draft.range, "thresholds": draft.thresholds, "for": draft.holds}
+    given = [
+        f"{name} {value}"
+        for name, value in options.items()
+        if value and (name == "last" or run.kind == "tuning")
+    ]
+    return " · ".join([*(line.removeprefix("expr:").strip()[:90] for line in lines[:3]), *given])
+
+
 def _form_page(
-    service: Service, draft: Draft, number: int = 1, error: str | None = None
+    service: Service, draft: Draft, number: int = 1, error: str | None = None, loaded_from: str = ""
 ) -> Response:
     found = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
     return html(
@@ -95,6 +124,8 @@ def _form_page(
         "replay.html",
         422 if error else 200,
         draft=draft,
+        loaded_from=loaded_from,
+        describe_run=_describe,
         error=error,
         has_history=service.has_history,
         loaded=sorted(

@@ -1,29 +1,71 @@
 """Labelling alerts. Only a POST changes anything."""
 
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Literal, cast
 
-from fastapi import Form, Query, Response
+from fastapi import Form, Header, Query, Response
 
+from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.tables import VERDICTS
-from alertscore.service.api.common import Running, time_parameter
-from alertscore.service.formats.fields import pairs
+from alertscore.core.wording import counted
+from alertscore.service.api.common import Json, Running, time_parameter
+from alertscore.service.formats.fields import fitted
 from alertscore.service.record import editing
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.review import find_alert, judged_alert, review, waiting
-from alertscore.service.web.common import PAGE_SIZE, Page, PageNumber, html, new_router
+from alertscore.service.scores.review import Shown, find_alert, judged_alert, review, waiting
+from alertscore.service.web.common import (
+    PAGE_SIZE,
+    PageNumber,
+    back_to,
+    html,
+    new_router,
+    waiting_count,
+)
+from alertscore.service.web.notices import Notice, notices
+from alertscore.service.web.rendering import url
 
 router = new_router()
 
 MAX_BULK = 20_000
+_QUESTIONS = 8
 
 
 @router.get("/review")
 def review_page(
-    service: Running, rule: str = "", all: bool = False, page: PageNumber = 1
+    service: Running,
+    rule: str = "",
+    show: Shown = "open",
+    all: bool = False,
+    page: PageNumber = 1,
+    skip: Annotated[int | None, Query(ge=0, le=10**7)] = None,
+    done: str = "",
 ) -> Response:
-    return _review_page(service, rule, all, page)
+    card, show = service.scoreboard.refresh(), "unlabelled" if all else show
+    skip = (page - 1) * PAGE_SIZE if skip is None else skip
+    rows = {name: waiting(each, show) for name, each in card.rules.items()}
+    chosen = {name: own for name, own in rows.items() if rule in ("", name)}
+    found = review(service.config, card, chosen, slice(skip, skip + PAGE_SIZE + 1))
+    if skip and not found:  # those further on have been labelled, but earlier ones may wait
+        skip, found = 0, review(service.config, card, chosen, slice(0, PAGE_SIZE + 1))
+    questions = card.questions
+    suggestions = [each for each in questions.suggestions if not rule or rule in each.rules]
+    return html(
+        service,
+        "review.html",
+        done=done,
+        groups=found[:PAGE_SIZE],
+        skip=skip,
+        more=len(found) > PAGE_SIZE,
+        size=PAGE_SIZE,
+        rule=rule,
+        show=show,
+        counts={name: len(own) for name, own in rows.items() if len(own) or name == rule},
+        most=MAX_BULK,
+        suggestions=suggestions[:_QUESTIONS],
+        more_suggestions=len(suggestions[_QUESTIONS:]),
+        rule_questions=[each for each in questions.rules if rule in ("", each.rule)][:_QUESTIONS],
+    )
 
 
 @router.get("/alert")
@@ -33,12 +75,21 @@ def alert(
     rule: str = "",
     start: str = "",
     label: Annotated[list[str] | None, Query()] = None,
+    done: str = "",
 ) -> Response:
     """By id, or by what a notification template knows: the rule, the start and the labels."""
+    service.scoreboard.refresh()
+    scorer = service.scoreboard.scorer()
     if not id:
-        alerts = service.scoreboard.inputs().alerts_of(rule)
-        id = find_alert(alerts, time_parameter(service, "start", start), pairs(label or []))
-    return _alert_page(service, id)
+        labels = {
+            name: value for name, _, value in (text.partition("=") for text in label or []) if value
+        }
+        began = time_parameter(service, "start", start)
+        id = find_alert(
+            scorer.inputs.alerts_of(rule), began, fitted(labels), service.config.replica_labels
+        )
+    event = editing.find(service.db, id)
+    return html(service, "alert.html", done=done, event=event, alert=judged_alert(scorer, event))
 
 
 @router.post("/review")
@@ -46,63 +97,48 @@ def label_alerts(
     service: Running,
     action: Annotated[str, Form()],
     selected: Annotated[list[str] | None, Form()] = None,
+    accept: Annotated[str, Header()] = "",
     rule: str = "",
+    show: Shown = "open",
     all: bool = False,
     page: PageNumber = 1,
+    skip: int | None = None,
     id: str = "",
 ) -> Response:
     """`action` is a verdict and whom it is for, or `undo` and the verdicts to put back."""
-    verdict, _, target = action.partition(" ")
-    if target == "rule":
-        card = service.scoreboard.refresh().rules.get(rule)
-        target = (
-            " ".join(str(card.alerts.id(row)) for row in waiting(card, all)[-MAX_BULK:])
-            if card
-            else ""
-        )
-    elif target == "selected":
-        target = " ".join(selected or [])
+    show = "unlabelled" if all else show
+    place = {"id": id} if id else {"rule": rule, "show": show, "page": page, "skip": skip}
+
+    def perform() -> Notice:
+        verdict, _, target = action.partition(" ")
+        if target == "rule":
+            card = service.scoreboard.refresh().rules.get(rule)
+            rows = waiting(card, show)[-MAX_BULK:] if card else ints()
+            target = " ".join(str(card.alerts.id(row)) for row in rows if card)
+        elif target == "selected":
+            target = " ".join(selected or [])
+        return _label(service, verdict, target, url("review", **place).removeprefix("./"))
+
+    notice = notices(service).once((action, selected, place), service.clock(), perform)
+    if accept == Json.media_type:  # the page has shown the change already
+        service.scoreboard.refresh()
+        return Json({"waiting": waiting_count(service)})
+    return back_to(service, url("alert" if id else "review", **place), notice)
+
+
+def _label(service: Service, verdict: str, target: str, undo_path: str) -> Notice:
     items = [item.partition(":") for item in target.split()]
-    changes = [
-        (alert_id, _verdict(old if verdict == "undo" else verdict)) for alert_id, _, old in items
-    ]
+    changes = [(alert, _verdict(old if verdict == "undo" else verdict)) for alert, _, old in items]
     before = editing.label(service.db, changes)
-    done = {
-        "count": len(before),
-        "verdict": verdict,
-        "undo": " ".join(f"{event.id}:{event.verdict or 'none'}" for event in before),
-    }
-    return _alert_page(service, id, done) if id else _review_page(service, rule, all, page, done)
+    if verdict == "undo" or not before:
+        return Notice("Undone." if before else "Nothing was selected.")
+    undo = " ".join(f"{event.id}:{event.verdict or 'none'}" for event in before)
+    done = "cleared" if verdict == "none" else f"labelled {verdict}"
+    text = f"{counted(len(before), 'alert')} {done}."
+    return Notice(text, undo_path=undo_path, undo={"action": f"undo {undo}"})
 
 
 def _verdict(word: str) -> Verdict | None:
     if word != "none" and word not in VERDICTS:
         raise InputError("the verdict must be real, noise, ignore or none")
     return None if word == "none" else cast(Literal["real", "noise", "ignore"], word)
-
-
-def _review_page(
-    service: Service, rule: str, everything: bool, number: int, done: Any = None
-) -> Response:
-    card = service.scoreboard.refresh()
-    rows = {name: waiting(each, everything) for name, each in card.rules.items()}
-    chosen = {name: own for name, own in rows.items() if rule in ("", name)}
-    wanted = slice((number - 1) * PAGE_SIZE, number * PAGE_SIZE + 1)
-    found = review(service.config, card, chosen, wanted)
-    return html(
-        service,
-        "review.html",
-        groups=Page(found[:PAGE_SIZE], number, len(found) > PAGE_SIZE),
-        rule=rule,
-        everything=everything,
-        counts={name: len(own) for name, own in rows.items() if len(own) or name == rule},
-        most=MAX_BULK,
-        done=done,
-    )
-
-
-def _alert_page(service: Service, alert_id: str, done: Any = None) -> Response:
-    event = editing.find(service.db, alert_id)
-    service.scoreboard.refresh()  # for the count in the menu
-    judged = judged_alert(service.scoreboard.scorer(), event)
-    return html(service, "alert.html", event=event, alert=judged, done=done)

@@ -6,10 +6,10 @@ import numpy as np
 from fastapi import Request, Response
 
 from alertscore.core.arrays import ints
-from alertscore.core.scoring.findings import diagnose
+from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import FIGURES
+from alertscore.core.scoring.overall import FIGURES, noise_makers
 from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
 from alertscore.service.formats.rule_text import definition
@@ -23,6 +23,7 @@ router = new_router()
 
 _TREND_POINTS = 40
 _UNCAUGHT = 8
+_FOLDED = ("healthy", "reminder", "quiet")
 _ALERT_WORDS = np.array([outcome.name.lower() for outcome in AlertOutcome])
 _INCIDENT_WORDS = np.array([outcome.name.lower() for outcome in IncidentOutcome])
 
@@ -31,26 +32,42 @@ Cell = Literal["tp", "fp", "fn", "alerts", "incidents"]
 
 @router.get("/")
 def overview(
-    service: Running, request: Request, window: str | None = None, page: PageNumber = 1
+    service: Running,
+    request: Request,
+    window: str | None = None,
+    page: PageNumber = 1,
+    done: str = "",
 ) -> Response:
     card, window = service.scoreboard.refresh(), chosen_window(service, window)
-    incidents = card.inputs.record.incidents.events
+    incidents, ranked = card.inputs.record.incidents.events, card.ranked(window)
+    false_pages = {n: r.scores[window].false_pages for n, r in ranked if r.scores[window].events.fp}
+    folded = {
+        kind: [(name, rule) for name, rule in ranked if rule.findings[window].kind == kind]
+        for kind in (_FOLDED if card.context else ())
+    }
+    uncaught = card.overall[window].uncaught[::-1][:_UNCAUGHT].tolist()
     return html(
         service,
         "overview.html",
+        done=done,
         window=window,
         windows=service.config.windows,
-        rules=Page.of(card.ranked(window), page),
-        diagnose=diagnose,
+        count=len(ranked),
+        faults=sum(rule.findings[window].kind in FAULTS for _, rule in ranked),
+        rules=Page.of([(n, r) for n, r in ranked if r.findings[window].kind not in folded], page),
+        folded=folded,
         overall=card.overall[window],
-        false_pages=sum(rule.scores[window].false_pages for rule in card.rules.values()),
-        uncaught=[
-            incidents[row] for row in card.overall[window].uncaught[::-1][:_UNCAUGHT].tolist()
-        ],
+        false_pages=sum(rule.scores[window].false_pages for _, rule in ranked),
+        noise=noise_makers(false_pages),
+        unreviewed=sum(r.scores[window].unreviewed for _, r in ranked),
+        uncaught=[(incidents[row], [n for n, r in ranked if r.missed[row]]) for row in uncaught],
         has_record=bool(incidents),
+        questions=card.questions if card.context else None,
+        may_infer=service.config.scoring.infer == "auto",
         problems=service.job_errors.copy(),
         mishaps=mishaps.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),
+        has_token=service.config.token is not None,
     )
 
 
@@ -61,7 +78,9 @@ def rule(
     window: str | None = None,
     cell: Cell = "alerts",
     page: PageNumber = 1,
+    done: str = "",
 ) -> Response:
+    service.scoreboard.refresh()
     scorer, config = service.scoreboard.scorer(), service.config
     scorer.require(name)
     window = chosen_window(service, window)
@@ -75,7 +94,14 @@ def rule(
         window=window,
         windows=config.windows,
         result=result,
+        done=done,
         no_covers=NO_COVERS,
+        may_infer=config.scoring.infer == "auto",
+        answers={
+            kind: word
+            for kind in (*FAULTS, "reminder")
+            if (word := scorer.knowledge(name).says(kind)) is not None
+        },
         definition=definition(known.current) if known and known.current else None,
         axis=axis,
         lanes=[

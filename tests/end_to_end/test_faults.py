@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from alertscore.core.times import DAY
-from alertscore.service.demo import homelab
+from alertscore.service.demo.rules import CANDIDATE
 from tests.support import servers
 from tests.support.data import alert, by_rule, cells, incident, metric
 from tests.support.servers import until
@@ -26,7 +26,7 @@ def scraped(server, name, **labels):
 
 
 def start_run(server):
-    return server.post("/api/v1/replays", {"rules": homelab.CANDIDATE}).headers["location"]
+    return server.post("/api/v1/replays", {"rules": CANDIDATE}).headers["location"]
 
 
 def stored(server):

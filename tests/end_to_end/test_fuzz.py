@@ -14,7 +14,7 @@ from alertscore.core.promql.selector import Selector
 from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.times import LATEST
 from alertscore.service.config import parse_config
-from alertscore.service.demo import homelab
+from alertscore.service.demo.rules import CANDIDATE, RULES
 from alertscore.service.formats.event_files import read_events
 from alertscore.service.formats.metric_files import read_metrics
 from alertscore.service.formats.rule_files import read_rules
@@ -93,9 +93,7 @@ def test_metric_files(text):
 
 
 @FUZZ
-@given(
-    damaged(homelab.CANDIDATE + "  labels: {a: '{{ $labels.b | toUpper }}'}\n", homelab.RULES[:220])
-)
+@given(damaged(CANDIDATE + "  labels: {a: '{{ $labels.b | toUpper }}'}\n", RULES[:220]))
 def test_rule_files(text):
     with suppress(InputError):
         for entry in read_rules(Document("f", text)):

@@ -5,6 +5,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as model
 
+from alertscore.core.scoring.findings import FAULTS
+
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 FIGURES = {"Precision": "precision", "Recall": "recall", "F1": "f1"}
 # A regular expression, because Grafana escapes the value of a variable that allows several.
@@ -84,6 +86,19 @@ def ranked(title, columns, first, height):
         .decimals(2)
         .override_by_regexp("^(TP|FP|FN)$", [model.DynamicConfigValue("decimals", 0)])
         .override_by_name("Rule", [model.DynamicConfigValue("links", links)])
+    )
+
+
+def findings(title, expr, width):
+    options = {
+        "excludeByName": {"Time": True, "Value": True},
+        "indexByName": {"rule": 0, "kind": 1},
+    }
+    options["renameByName"] = {"rule": "Rule", "kind": "Finding"}
+    return (
+        panel(table.Panel(), title, width, 8)
+        .with_target(query(expr, instant=True).format("table"))
+        .with_transformation(model.DataTransformerConfig("organize", options=options))
     )
 
 
@@ -195,6 +210,12 @@ def overview():
             10,
         )
     )
+    faults = per_rule("finding", f', kind=~"{"|".join(FAULTS)}"', "rule, kind")
+    built.with_panel(findings("What is wrong with each rule", faults, 12))
+    assumed = f"sum({per_rule('assumed_misses')})"
+    built.with_panel(number("Assumed misses", assumed, 6, decimals=0, colour="red").height(8))
+    suggested = "max(alertscore_suggested_incidents)"
+    built.with_panel(number("Outages to confirm", suggested, 6, decimals=0).height(8))
     for title, name in FIGURES.items():
         built.with_panel(graph(title, {"{{rule}}": per_rule(f"{name}_ratio")}, ratio=True))
     built.with_panel(graph("False pages", {"{{rule}}": pages}, 12))
@@ -219,6 +240,9 @@ def overview():
 
 def one_rule():
     built = base("alertscore-rule", "Alert rules: one rule", several=False)
+    finding = number("Finding", per_rule("finding", by="kind"), 12, legend="{{kind}}")
+    built.with_panel(finding.text_mode(kinds.BigValueTextMode.NAME))
+    built.with_panel(number("Assumed misses", per_rule("assumed_misses"), 12, decimals=0))
     for title, name in FIGURES.items():
         built.with_panel(number(title, per_rule(f"{name}_ratio")))
     for title in ("Precision", "Recall"):

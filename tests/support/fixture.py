@@ -4,7 +4,7 @@ import json
 import tempfile
 
 from alertscore.core.rules.rule import Rule
-from alertscore.service.demo import homelab
+from alertscore.service.demo.rules import CANDIDATE
 from alertscore.service.record.exporting import export_items
 from alertscore.service.sources import loaded_rules
 from alertscore.service.store import runs, schema, upkeep
@@ -43,7 +43,7 @@ with tempfile.TemporaryDirectory() as folder:
             name="Disk", expr=f"x > {number}", annotations={"covers": '{kind="disk"}', "lead": "1h"}
         )
         loaded_rules.save(app.db, [disk], T0 + number * 3_600_000, T0)
-    runs.add(app.db, "replay", {"rules": homelab.CANDIDATE}, app.now)
+    runs.add(app.db, "replay", {"rules": CANDIDATE}, app.now)
     counts = {name: cells(entry) for name, entry in app.report().items()}
     upkeep.backup(app.db, target)
     expected = {"at": at(1440), "counts": counts, "export": list(export_items(app.db))}

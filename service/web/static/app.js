@@ -2,21 +2,34 @@
 "use strict";
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const one = (selector) => document.querySelector(selector);
 const two = (number) => String(number).padStart(2, "0");
 const typed = (date) =>
   `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())} ` +
   `${two(date.getHours())}:${two(date.getMinutes())}:${two(date.getSeconds())}`;
 
+// Times
+
+const DAY = { month: "short", day: "numeric" };
+const CLOCK = { hour: "2-digit", minute: "2-digit" };
+const STYLES = { day: DAY, clock: CLOCK, weekday: { weekday: "long", ...DAY, ...CLOCK } };
+
 function showLocalTimes() {
   for (const time of all("time")) {
     const date = new Date(time.dateTime);
-    const year = date.getFullYear() === new Date().getFullYear() ? {} : { year: "numeric" };
-    const clock = time.dataset.style === "day" ? {} : { hour: "2-digit", minute: "2-digit" };
-    time.textContent = date.toLocaleString([], { month: "short", day: "numeric", ...year, ...clock });
+    const style = STYLES[time.dataset.style] ?? { ...DAY, ...CLOCK };
+    const year = style.day && date.getFullYear() !== new Date().getFullYear() ? { year: "numeric" } : {};
+    time.textContent = date.toLocaleString([], { ...style, ...year });
     time.title = date.toString();
   }
   for (const input of all("[data-time]")) {
     if (/^\d{4}-.*Z$/.test(input.value)) input.value = typed(new Date(input.defaultValue));
+    const picker = Object.assign(document.createElement("input"), { type: "datetime-local", className: "picker" });
+    picker.ariaLabel = `Pick the ${input.name}`;
+    picker.tabIndex = -1;
+    picker.onclick = () => (picker.value = input.value.slice(0, 16).replace(" ", "T"));
+    picker.oninput = () => (input.value = picker.value.replace("T", " "));
+    input.after(picker);
   }
 }
 
@@ -24,72 +37,221 @@ function showLocalTimes() {
 document.addEventListener("formdata", ({ target, formData }) => {
   for (const input of all("[data-time]", target)) {
     const text = input.value.trim();
-    const untouched = input.defaultValue && text === typed(new Date(input.defaultValue));
+    const untouched = /Z$/.test(input.defaultValue) && text === typed(new Date(input.defaultValue));
     formData.set(input.name, untouched ? input.defaultValue : text);
   }
-  if (target.querySelector("[data-time]")) {
+  if (target.matches("[data-zone]") || target.querySelector("[data-time]")) {
     formData.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
   }
 }, true);
 
-const rows = () => all("[data-row]");
-const currentRow = () => Math.max(0, rows().findIndex((row) => row.contains(document.activeElement)));
-const focusRow = (index, options) => rows()[Math.min(Math.max(index, 0), rows().length - 1)]?.focus(options);
+// The reader's place: each tab's last address, and each address's scroll position and ticks
 
-async function swap(address, options) {
-  const reply = await fetch(address, { headers: { Accept: "text/html" }, ...options });
-  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-  if (!page.querySelector("main")) throw new Error(`HTTP ${reply.status}`);
-  const waiting = (root) => root.querySelector("[data-poll] progress");
-  if (waiting(document) && waiting(page)) {
-    // Only the progress, so that the Cancel button keeps the focus.
-    waiting(document).value = waiting(page).value;
-    document.querySelector("[data-poll] h2").replaceWith(page.querySelector("[data-poll] h2"));
-    return;
-  }
-  for (const part of ["main", ".top nav"]) document.querySelector(part).replaceWith(page.querySelector(part));
-  showLocalTimes();
+const address = (url = location.href) => {
+  const { pathname, searchParams } = new URL(url, location.href);
+  searchParams.delete("done");
+  return pathname + (searchParams.size ? `?${searchParams}` : "");
+};
+const remembered = (key) => JSON.parse(sessionStorage.getItem(key));
+const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
+
+function leave() {
+  const ticks = all("[name=selected]:checked").map((box) => box.value);
+  const open = all("main details").map((details) => details.open);
+  remember(address(), { top: scrollY, ticks, open });
 }
 
-let busy = false;
-document.addEventListener("submit", async (event) => {
+function arrive(scroll) {
+  const place = remembered(address());
+  for (const box of all("[name=selected]")) box.checked = Boolean(place?.ticks.includes(box.value));
+  all("main details").forEach((details, index) => (details.open ||= Boolean(place?.open[index])));
+  if (place && scroll) scrollTo(0, place.top);
+  const chosen = new URLSearchParams(location.search).get("window");
+  if (chosen) remember("window", chosen);
+  all(".top nav a").forEach((link, index) => {
+    if (link.pathname === location.pathname && !location.search.includes("run=")) remember(link.pathname + " tab", address());
+    const last = new URL(remembered(link.pathname + " tab") ?? link.href, location.href);
+    if (index === 0 && remembered("window")) last.searchParams.set("window", remembered("window"));
+    link.href = last;
+  });
+}
+
+// Saving
+
+function toast(text, undo) {
+  const box = one(".toast");
+  const label = Object.assign(document.createElement("span"), { textContent: text });
+  box.replaceChildren(label);
+  if (undo) {
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Undo", onclick: undo });
+    button.dataset.undo = "";
+    box.append(button);
+  }
+  box.hidden = false;
+}
+
+async function swap(url, options) {
+  const reply = await fetch(url, { headers: { Accept: "text/html" }, ...options });
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  // A form that is refused comes back filled in. Any other failure must not replace it.
+  if (!page.querySelector(".top nav") || page.querySelector("[data-failure]")) {
+    throw new Error(page.querySelector("[role=alert]")?.textContent ?? `HTTP ${reply.status}`);
+  }
+  if (one("[data-poll]") && page.querySelector("[data-poll]")) {
+    // Only the progress, so that the Cancel button keeps the focus.
+    one("[data-poll] progress").value = page.querySelector("[data-poll] progress").value;
+    one("[data-poll] h2").replaceWith(page.querySelector("[data-poll] h2"));
+    return;
+  }
+  leave();
+  const top = scrollY;
+  const moved = reply.redirected && new URL(reply.url).pathname !== location.pathname;
+  for (const part of ["main", ".top nav"]) one(part).replaceWith(page.querySelector(part));
+  if (moved) history.replaceState(null, "", address(reply.url));
+  document.title = page.title;
+  undos.length = 0;
+  showLocalTimes();
+  arrive(false);
+  scrollTo(0, moved ? 0 : top);
+  one("[role=alert], .notice.fp")?.scrollIntoView({ block: "nearest" });
+}
+
+// One request at a time, in the order asked for, so that nothing is dropped or overtaken.
+let queue = Promise.resolve();
+let inFlight = 0;
+function save(request, failed = () => {}) {
+  document.body.ariaBusy = ++inFlight > 0;
+  queue = queue.then(request).catch((error) => {
+    failed();
+    toast(`Not saved: ${error.message}`);
+  }).finally(() => (document.body.ariaBusy = --inFlight > 0));
+}
+
+let swapping = false;
+document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
   if (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm)) return event.preventDefault();
-  if (!form.matches("[data-swap]")) return;
+  if (!form.matches("[data-swap]")) return (document.body.ariaBusy = form.method === "post");
   event.preventDefault();
-  if (busy) return;
-  busy = true;
-  const index = Math.max(0, rows().indexOf(submitter.closest("[data-row]")));
-  try {
-    await swap(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(new FormData(form, submitter)) });
-    focusRow(index, { preventScroll: true });
-  } catch (error) {
-    alert(`That may not have been saved: ${error.message}`);
-  } finally {
-    busy = false;
+  const [verdict, target] = submitter?.value.split(" ") ?? [];
+  if (form.dataset.review && target !== "rule") {
+    return label(target === "selected" ? tickedRows() : [submitter.closest("[data-row]")], verdict);
   }
+  const body = new URLSearchParams(new FormData(form, submitter));
+  if (swapping || submitter?.ariaPressed === "true") return;
+  if (verdict === "merge") for (const box of all("[name=selected]")) box.checked = false;
+  swapping = true;
+  save(() => swap(form.getAttribute("action"), { method: "POST", body }).finally(() => (swapping = false)));
+});
+
+// The second tap of a double tap would land on whatever has moved under the finger.
+let lastTap = {};
+document.addEventListener("click", (event) => {
+  if (!event.detail || !event.target.closest("form button:not([type=button])")) return;
+  const near = Math.hypot(event.clientX - lastTap.x, event.clientY - lastTap.y) < 12;
+  if (near && event.timeStamp - lastTap.at < 450) return event.preventDefault();
+  lastTap = { x: event.clientX, y: event.clientY, at: event.timeStamp };
+}, true);
+
+// Review. A labelled row stays where it is, so no key or tap can land on another.
+
+const rows = () => all("[data-row]");
+const tickedRows = () => rows().filter((row) => row.querySelector(":checked"));
+let current = 0;
+const undos = [];
+
+function focusRow(index, options) {
+  current = Math.min(Math.max(index, 0), rows().length - 1);
+  rows()[current]?.focus(options);
+}
+
+function show(row, verdict) {
+  row.dataset.verdict = verdict;
+  for (const button of all("button", row)) button.ariaPressed = button.value.startsWith(verdict);
+  // The next page begins after the rows that are still in this list.
+  const next = one("[data-next]");
+  if (!next) return;
+  const labelled = one("[data-review]").dataset.review === "labelled";
+  const url = new URL(next.href);
+  const left = rows().filter((each) => labelled || each.dataset.verdict === "none").length;
+  url.searchParams.set("skip", Number(next.dataset.next) + left);
+  next.href = url;
+}
+
+function send(changes, text, undo) {
+  const before = changes.map(([row]) => [row, row.dataset.verdict]);
+  const items = changes.flatMap(([row, verdict]) => row.querySelector("[name=selected]").value.split(" ").map((id) => `${id}:${verdict}`));
+  const url = one("[data-review]").getAttribute("action");
+  for (const change of changes) show(...change);
+  toast(`${text(items.length)} Saving…`, undo);
+  save(async () => {
+    const body = new URLSearchParams({ action: `undo ${items.join(" ")}` });
+    const reply = await fetch(url, { method: "POST", body, headers: { Accept: "application/json" } });
+    if (!reply.ok) throw new Error(reply.status === 503 ? "the database is busy; try again" : (await reply.json()).error);
+    const { waiting } = await reply.json();
+    Object.assign(one(".count"), { textContent: waiting < 1000 ? waiting : "999+", hidden: !waiting });
+    if (inFlight === 1) toast(text(items.length), undo);
+  }, () => before.forEach((change) => show(...change)));
+  return before;
+}
+
+function label(chosen, verdict) {
+  for (const box of all("[type=checkbox]")) box.checked = false;
+  if (!chosen.length) return toast("Nothing was selected.");
+  const changes = chosen.filter((row) => row.dataset.verdict !== verdict).map((row) => [row, verdict]);
+  if (changes.length) undos.push(send(changes, (n) => `${n} alert${n > 1 ? "s" : ""} labelled ${verdict}.`, undoLabel));
+  focusRow(rows().indexOf(chosen.at(-1)) + 1, { preventScroll: lastKey < lastTap.at });
+}
+
+function undoLabel() {
+  const changes = undos.pop();
+  send(changes, () => "Undone.", undos.length ? undoLabel : null);
+  focusRow(rows().indexOf(changes[0][0]));
+}
+
+let lastKey = 0;
+document.addEventListener("focusin", ({ target }) => {
+  if (target.closest("[data-row]")) current = rows().indexOf(target.closest("[data-row]"));
 });
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input:not([type=checkbox]), select, textarea");
+  const { key, target } = event;
+  if (key === "Enter" && target.dataset.enter) {
+    event.preventDefault();
+    return target.form.requestSubmit(target.form.querySelector(`[name=kind][value=${target.dataset.enter}]`));
+  }
+  const typing = target.matches("input:not([type=checkbox]), select, textarea");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  const row = rows()[currentRow()];
-  if (event.key === "j" || event.key === "k") return focusRow(currentRow() + (event.key === "j" ? 1 : -1));
+  lastKey = event.timeStamp;
+  const row = rows()[current] ?? rows()[0];
+  if (key === "j" || key === "k") return focusRow(current + (key === "j" ? 1 : -1));
   if (event.repeat) return;
-  if (event.key === "u") document.querySelector("[data-undo]")?.click();
-  else if (event.key === "x") row?.querySelector("[type=checkbox]")?.click();
-  else if (["r", "n", "i"].includes(event.key)) {
-    const scope = document.querySelector("[name=selected]:checked") ? document.querySelector(".bulk") : row;
-    scope?.querySelector(`[data-key=${event.key}]`)?.click();
+  if (key === "u") one("[data-undo]")?.click();
+  else if (key === "x") row?.querySelector("[type=checkbox]")?.click();
+  else if (["r", "n", "i"].includes(key)) {
+    // A row that cannot be seen is shown first.
+    const { top, bottom } = row?.getBoundingClientRect() ?? {};
+    if (!tickedRows().length && (top > innerHeight || bottom < 0)) return focusRow(current);
+    (tickedRows().length ? one(".bulk") : row)?.querySelector(`[data-key=${key}]`)?.click();
   }
 });
+
+// The rest
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-all]")) for (const box of all("[name=selected]")) box.checked = target.checked;
   if (target.form?.matches("[data-auto]")) target.form.submit();
 });
 
-document.addEventListener("click", async ({ target }) => {
+document.addEventListener("click", async (event) => {
+  const { target } = event;
+  const link = target.closest("a[href]");
+  if (link?.closest(".top nav")) remember("by tab", true);
+  if (link && inFlight) {
+    // Leaving would drop what still waits its turn.
+    event.preventDefault();
+    return queue.then(() => location.assign(link.href));
+  }
   if (!target.matches("[data-copy]")) return;
   const text = target.previousElementSibling;
   getSelection().selectAllChildren(text);
@@ -99,12 +261,20 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 async function poll() {
-  while (document.querySelector("[data-poll]")) {
+  while (one("[data-poll]")) {
     await new Promise((resolve) => setTimeout(resolve, 500));
     await swap(location.href).catch(() => {});
   }
 }
 
 showLocalTimes();
-focusRow(0, { preventScroll: true });
-poll();
+if (one(".top nav")) {
+  addEventListener("pagehide", leave);
+  addEventListener("pageshow", () => (document.body.ariaBusy = false));
+  addEventListener("beforeunload", (event) => inFlight > 1 && event.preventDefault());
+  arrive(remembered("by tab") || performance.getEntriesByType("navigation")[0]?.type === "back_forward");
+  remember("by tab", false);
+  if (location.search.includes("done=")) history.replaceState(null, "", address());
+  focusRow(0, { preventScroll: true });
+  poll();
+}

@@ -6,6 +6,7 @@ import pytest
 
 from alertscore.core.times import DAY
 from alertscore.service.demo import homelab
+from alertscore.service.demo.rules import CANDIDATE, RULES
 from alertscore.service.errors import SourceError
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.store import runs
@@ -28,14 +29,14 @@ def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, la
     before = app.report()
     replay = app.send(
         "/api/v1/replays",
-        {"rules": homelab.CANDIDATE, "baseline": homelab.RULES, "rule": "CpuHigh"},
+        {"rules": CANDIDATE, "baseline": RULES, "rule": "CpuHigh"},
     )
     tuning = app.send(
         "/api/v1/tunings",
-        {"rules": homelab.RULES, "rule": "CpuHigh", "thresholds": [70, 85], "for": ["10m"]},
+        {"rules": RULES, "rule": "CpuHigh", "thresholds": [70, 85], "for": ["10m"]},
     )
-    wrong = app.send("/api/v1/replays", {"rules": homelab.RULES, "rule": "CpuHi"})
-    cancelled = app.send("/api/v1/replays", {"rules": homelab.RULES})
+    wrong = app.send("/api/v1/replays", {"rules": RULES, "rule": "CpuHi"})
+    cancelled = app.send("/api/v1/replays", {"rules": RULES})
     app.send(f"/api/v1/runs/{cancelled['id']}/cancel", None)
     assert replay["status"] == "queued"
     app.run("runs")
@@ -53,19 +54,16 @@ def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, la
 
 
 def test_a_run_names_no_server_and_the_queue_is_limited(make_app, lab):
-    assert (
-        "--prometheus"
-        in make_app().client.post("/api/v1/replays", json={"rules": homelab.RULES}).text
-    )
+    assert "--prometheus" in make_app().client.post("/api/v1/replays", json={"rules": RULES}).text
     app = make_app(samples=lab.samples)
     for body in (
-        {"rules": homelab.RULES, "prometheus": "http://localhost"},
+        {"rules": RULES, "prometheus": "http://localhost"},
         {"rules": "a: b"},
         {"rules": "["},
     ):
         assert app.client.post("/api/v1/replays", json=body).status_code == 422
     statuses = [
-        app.client.post("/api/v1/replays", json={"rules": homelab.CANDIDATE}).status_code
+        app.client.post("/api/v1/replays", json={"rules": CANDIDATE}).status_code
         for _ in range(runs.MAX_QUEUED + 1)
     ]
     assert statuses == [202] * runs.MAX_QUEUED + [429]
@@ -75,7 +73,7 @@ def test_a_run_stuck_on_a_silent_server_can_be_cancelled(make_app):
     release = threading.Event()
     with mock_server(lambda *_: (release.wait(60) and 500, b"")) as (url, requests):
         app = make_app(prometheus=url)
-        run = app.send("/api/v1/replays", {"rules": homelab.CANDIDATE})
+        run = app.send("/api/v1/replays", {"rules": CANDIDATE})
         (job := threading.Thread(target=app.run, args=["runs"])).start()
         until(lambda: requests)
         assert fetch(app, run)["status"] == "running"

@@ -1,0 +1,103 @@
+"""The form for an incident or a maintenance."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from alertscore.core.errors import InputError
+from alertscore.core.record.stored import Event
+from alertscore.service.formats.fields import pairs
+from alertscore.service.formats.reports import event_json
+from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.runtime.service import Service
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.slips import unknown_rules
+
+_TYPED = ("title", "start", "end", "labels", "rules", "notes", "every")
+
+
+def _quoted(text: str) -> str:
+    word = shlex.quote(text)
+    return f"'{text}'" if word == text and "," in text else word
+
+
+def _unbroken(text: str) -> str:
+    """A browser drops or respells the line breaks in what it shows."""
+    return re.sub(r"[\r\n]", "", text).strip()
+
+
+class Entry(BaseModel):
+    """The form as typed, so that it can be shown again beside an error."""
+
+    type: Literal["incident", "maintenance"] = "incident"
+    title: str = ""
+    start: str = ""
+    end: str = ""
+    labels: str = ""
+    rules: str = ""
+    notes: str = ""
+    every: str = ""
+    zone: str = ""  # the browser's
+    was: str = ""  # the form as it was first shown
+    anyway: bool = False  # a rule that is not known is meant as typed
+    back: str = ""
+
+    @classmethod
+    def of(cls, event: Event) -> "Entry":
+        data = event_json(event)
+        labels = " ".join(
+            f"{_quoted(name)}={_quoted(value)}" for name, value in event.labels.items()
+        )
+        typed = {"end": data["end"] or "", "labels": labels, "rules": ", ".join(event.rules)}
+        entry = cls(**data | typed)
+        return entry.model_copy(update={"was": entry.model_dump_json(include=set(_TYPED))})
+
+    def times(self, service: Service) -> TimeReader:
+        return service.config.times(service.clock(), self.zone)
+
+    def touched(self, stored: Event) -> list[str]:
+        """The fields that the user changed. Others may have changed in the store since."""
+        try:
+            before = Entry.model_validate_json(self.was or Entry.of(stored).was)
+        except ValidationError:
+            raise InputError("the form is damaged; reload the page") from None
+        return [n for n in _TYPED if _unbroken(getattr(self, n)) != _unbroken(getattr(before, n))]
+
+    def fields(self, names: Sequence[str] = _TYPED) -> dict[str, Any]:
+        data: dict[str, Any] = {name: getattr(self, name) for name in names}
+        data.pop("every" if self.type == "incident" else "rules", None)
+        if "labels" in data:
+            data["labels"] = _labels(self.labels)
+        defaults = {"start": "now", "end": None, "every": None}
+        return data | {
+            n: value for n, value in defaults.items() if n in data and not data[n].strip()
+        }
+
+    def check(self, scorer: Scorer, known: Sequence[str] = ()) -> None:
+        """`known` are the rules that the event already names."""
+        named = [name.strip() for name in self.rules.split(",") if name.strip() not in ("", *known)]
+        if not self.anyway and (unknown := unknown_rules(named, scorer)):
+            raise UnknownRuleError(unknown[0])
+
+
+class UnknownRuleError(InputError):
+    """The form then offers to keep the name."""
+
+
+def _labels(text: str) -> dict[str, str]:
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t,", True, ""
+    words: list[str] = []
+    try:
+        for word in lexer:
+            if words and "=" not in word and re.search(rf",\s*{re.escape(word)}", text):
+                words[-1] += f", {word}"  # host=nas, pve
+            else:
+                words.append(word)
+        return pairs(words, once=True)
+    except ValueError as error:
+        example = "" if "twice" in str(error) else "; write them like host=nas kind=disk"
+        raise InputError(f"labels: {error}{example}") from None

@@ -1,0 +1,90 @@
+"""One incident: what every rule did around it, and its form."""
+
+from typing import Annotated
+
+from fastapi import Form, Response
+
+from alertscore.core.errors import InputError
+from alertscore.core.record.answers import about_incident
+from alertscore.core.record.stored import Event
+from alertscore.core.times import MINUTE, format_time
+from alertscore.service.api.common import Running
+from alertscore.service.errors import NotFoundError
+from alertscore.service.formats.reports import parse_correction
+from alertscore.service.record import editing, merging
+from alertscore.service.runtime.service import Service
+from alertscore.service.scores.slips import remarks_on
+from alertscore.service.scores.timelines import timelines_of
+from alertscore.service.web import charts
+from alertscore.service.web.common import back_to, html, new_router
+from alertscore.service.web.entry import Entry, UnknownRuleError
+from alertscore.service.web.notices import Notice
+from alertscore.service.web.rendering import url
+
+router = new_router()
+
+
+@router.get("/incident")
+def show(service: Running, id: str, done: str = "") -> Response:
+    return _page(service, _reports(service, id), done=done)
+
+
+@router.post("/incident")
+def save(service: Running, id: str, entry: Annotated[Entry, Form()]) -> Response:
+    event = merging.as_one(reports := _reports(service, id))
+    try:
+        entry.check(service.scoreboard.scorer(), event.rules)
+        times, changes = entry.times(service), entry.fields(touched := entry.touched(event))
+        if changes.get("end"):  # a time of day is the next one after the start
+            start = times.read(changes["start"]) if "start" in changes else event.start
+            changes["end"] = format_time(times.read(changes["end"], after=start))
+        if changes.get("every"):
+            changes["timezone"] = str(times.zone)
+        saved = editing.correct(service.db, event.id, parse_correction(changes, times))
+    except InputError as error:
+        return _page(service, reports, entry, error)
+    remarks = remarks_on(saved, service.scoreboard.scorer()) if "labels" in touched else []
+    notice = Notice("Saved." if touched else "Nothing was changed.", remarks)
+    return back_to(service, entry.back or url("incident", id=event.id), notice)
+
+
+def _reports(service: Service, event_id: str) -> list[Event]:
+    reports = merging.parts(service.db, event_id)
+    if reports[0].type == "alert":
+        raise NotFoundError("that id is an alert's")
+    return reports
+
+
+def _page(
+    service: Service,
+    reports: list[Event],
+    entry: Entry | None = None,
+    error: Exception | None = None,
+    done: str = "",
+) -> Response:
+    card, event = service.scoreboard.refresh(), merging.as_one(reports)
+    scorer = service.scoreboard.scorer()
+    timeline = timelines_of(scorer, [event.id]).get(event.id)
+    end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
+    starts = [part.first.start for part in timeline.parts] if timeline else []
+    margin = max((end - event.start) // 6, 10 * MINUTE)
+    about = about_incident(event.id)
+    return html(
+        service,
+        "incident.html",
+        422 if error else 200,
+        done,
+        event=event,
+        reports=reports,
+        timeline=timeline,
+        end=end,
+        axis=charts.Axis(min([event.start, *starts]) - margin, max([end, *starts]) + margin),
+        infers=scorer.infers(),
+        answers={
+            rule: own[about].yes for rule, own in scorer.inputs.answers.items() if about in own
+        },
+        entry=entry or Entry.of(event),
+        error=error,
+        unknown_rule=isinstance(error, UnknownRuleError),
+        names=list(card.rules),
+    )

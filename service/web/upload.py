@@ -1,0 +1,77 @@
+"""Uploading a file of events, after a look at how it is read."""
+
+import base64
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Literal
+from zoneinfo import available_timezones
+
+from fastapi import Form, Response, UploadFile
+
+from alertscore.core.errors import InputError
+from alertscore.core.times import to_datetime
+from alertscore.service.api.common import Running
+from alertscore.service.formats.event_files import read_events
+from alertscore.service.formats.text import Document
+from alertscore.service.record.importing import ImportRequest, import_files
+from alertscore.service.web.common import back_to, html, new_router
+from alertscore.service.web.notices import Notice
+from alertscore.service.web.rendering import url
+
+router = new_router()
+
+_SHOWN = 12
+_FIELD = 3 * 2**17  # a form's field holds a megabyte at most
+Text = Annotated[str, Form()]
+
+
+@router.post("/upload")
+def upload(
+    service: Running,
+    file: UploadFile | None = None,
+    name: Text = "",
+    content: Annotated[list[str] | None, Form()] = None,  # the file again, from the preview
+    zone: Text = "",
+    date_order: Annotated[Literal["", "dmy", "mdy"], Form()] = "",
+    step: Text = "store",
+) -> Response:
+    name = (file.filename if file else name) or "the file"
+    try:
+        data = file.file.read() if file else base64.urlsafe_b64decode("".join(content or []))
+    except ValueError:
+        raise InputError("the form is damaged; choose the file again") from None
+    zone, asked, problems = zone or service.config.timezone, None, []
+    try:
+        times = service.config.times(zone=zone)
+        times = replace(times, date_order=date_order or times.date_order)
+        asked = ImportRequest.of([read := read_events(Document.decode(name, data), times)])
+    except InputError as error:
+        problems = str(error).split("\n")
+    result = (
+        import_files(
+            replace(asked, dry_run=step != "store"), service.db, service.config, service.clock()
+        )
+        if asked
+        else None
+    )
+    if result and step == "store":
+        kept = f" {result.deleted} that you deleted stay deleted." if result.deleted else ""
+        text = f"Stored {name}: {result.new} new, {result.changed} changed.{kept}"
+        return back_to(service, url("incidents"), Notice(text))
+    return html(
+        service,
+        "upload.html",
+        422 if problems else 200,
+        name=name,
+        content=[
+            base64.urlsafe_b64encode(data[first : first + _FIELD]).decode()
+            for first in range(0, len(data), _FIELD)
+        ],
+        zone=zone,
+        zones=sorted(available_timezones()),
+        date_order=date_order or (read.date_order if asked else None),
+        problems=problems,
+        result=result,
+        rows=list(islice(read.reports, _SHOWN)) if asked else [],
+        local=lambda time: f"{to_datetime(time).astimezone(times.zone):%a %d %b %Y, %H:%M}",
+    )
