@@ -48,6 +48,7 @@ def test_every_setting_is_documented():
 def test_every_metric_is_documented_and_every_documented_one_exists(make_app):
     families = (
         *metrics.RULE_FAMILIES,
+        metrics.FINDING,
         *metrics.OVERALL_FAMILIES,
         *metrics.RECORD_FAMILIES,
         *metrics.SHADOW_FAMILIES,

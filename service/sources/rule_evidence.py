@@ -108,5 +108,7 @@ def _selector(name: str, matchers: Sequence[Matcher]) -> str:
 
 def _choice(word: str, known: Sequence[str]) -> str:
     words = set(re.split(r"[\W_]+", word))
-    near = get_close_matches(word, known, 1, 0.7) or [each for each in known if each in words]
+    lowered = {each.lower(): each for each in known}
+    near = [lowered[each] for each in get_close_matches(word.lower(), lowered, 1, 0.7)]
+    near += [each for each in known if each in words]
     return f"did you mean `{near[0]}`?" if near else f"it has {some(known)}."

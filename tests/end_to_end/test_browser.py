@@ -1,46 +1,17 @@
 """The pages, in Debian's Chromium."""
 
+import re
 import time
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import servers
 from tests.support.data import incident, metric, metrics_csv, rule, rule_file
 from tests.support.servers import until
 
 MARKUP = "<img src=x onerror=alert(1)>'\"</script>"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = servers.program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def open_page(browser):
-    problems, contexts = [], []
-
-    def watch(origin, width=1280, **options):
-        contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on(
-            "request",
-            lambda request: request.url.startswith(origin) or problems.append(request.url),
-        )
-        return page
-
-    yield watch
-    for context in contexts:
-        context.close()
-    assert problems == []
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -51,6 +22,7 @@ def test_label_add_replay_and_tune(tmp_path, open_page, width):
         def click(name, role="link"):
             page.get_by_role(role, name=name).first.click()
             page.wait_for_load_state()
+            expect(page.locator("body")).not_to_have_attribute("aria-busy", "true")
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
         def assert_matrix(*expected):
@@ -70,11 +42,17 @@ def test_label_add_replay_and_tune(tmp_path, open_page, width):
         page.goto(demo.url)
         assert_matrix(12, 69, 0)
         click("Review")
-        for key, said in (("n", "1 alert labelled noise"), ("u", "Undone")):
-            page.keyboard.press(key)
-            expect(page.get_by_role("status")).to_contain_text(said)
-        page.locator("[data-row]").first.get_by_role("button", name="Real").click()
-        expect(page.get_by_role("status")).to_contain_text("labelled real")
+        questions = page.locator("#questions li")
+        asked = questions.count()
+        questions.first.get_by_role("button", name="Yes").dblclick()
+        expect(page.get_by_role("status")).to_contain_text("Recorded the incident")
+        expect(questions).to_have_count(asked - 1)
+        click("Undo", "button")
+        expect(questions).to_have_count(asked)
+        page.locator("[data-row]", has_text="CpuHigh").first.get_by_role(
+            "button", name="Real"
+        ).click()
+        expect(page.get_by_role("status")).to_have_text("1 alert labelled real.Undo")
 
         click("Incidents")
         start = int(time.time()) - 7200
@@ -82,7 +60,8 @@ def test_label_add_replay_and_tune(tmp_path, open_page, width):
         for name, text in {
             "title": "Router on fire",
             "start": tokyo,
-            "labels": "instance=router kind=cpu",
+            "labels": "instance=router",
+            "rules": "CpuHigh",
         }.items():
             page.fill(f"[name={name}]", text)
         click("Add incident", "button")
@@ -90,7 +69,7 @@ def test_label_add_replay_and_tune(tmp_path, open_page, width):
         expect(page.locator("[name=start]")).to_have_value(tokyo)
         page.fill("[name=end]", "1h ago")
         click("Save", "button")
-        expect(page.get_by_role("link", name="Router on fire")).to_be_visible()
+        expect(page.locator(".timeline")).to_contain_text("missed")
         (added,) = demo.get("/api/v1/events", label="instance=router").json()["events"]
         assert (added["start"], added["corrected"]) == (
             time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start)),
@@ -106,7 +85,9 @@ def test_label_add_replay_and_tune(tmp_path, open_page, width):
         expect(page.locator(".verdict")).to_contain_text("False alarms: ")
         expect(page.locator("svg.lane")).to_have_count(3)
         click("Edit and run again")
-        click("Tune", "button")
+        expect(page.locator("textarea")).to_have_value(re.compile("for: 10m"))
+        page.get_by_text("Tuning options").click()
+        page.press("[name=thresholds]", "Enter")
         expect(page.locator(".verdict")).to_contain_text("Change it to threshold")
         click("Copy", "button")
         expect(page.locator("[data-copy]")).to_have_text("Copied")

@@ -3,11 +3,13 @@
 import json
 import tempfile
 
+from alertscore.core.record.evidence import IncidentEvidence, NearMiss, RuleEvidence
 from alertscore.core.rules.rule import Rule
+from alertscore.core.times import MINUTE
 from alertscore.service.demo.rules import CANDIDATE
 from alertscore.service.record.exporting import export_items
 from alertscore.service.sources import loaded_rules
-from alertscore.service.store import runs, schema, upkeep
+from alertscore.service.store import evidence, runs, schema, upkeep
 from tests.support.data import ROOT, T0, alert, at, cells, event, incident
 from tests.support.harness import Harness
 
@@ -43,8 +45,16 @@ with tempfile.TemporaryDirectory() as folder:
             name="Disk", expr=f"x > {number}", annotations={"covers": '{kind="disk"}', "lead": "1h"}
         )
         loaded_rules.save(app.db, [disk], T0 + number * 3_600_000, T0)
+    app.post(event("maintenance", 240, 300, every="1w", timezone="Europe/Vienna", notes="Scrub"))
+    app.send("/api/v1/answers", {"answer": "confirm", "rule": "Cpu", "finding": "noisy"})
+    with app.db.write() as tx:
+        seen = NearMiss("Disk", {"instance": "nas"}, "it nearly fired", 2.0, (1.5, None))
+        evidence.save(
+            tx, first, IncidentEvidence(T0 + 100 * MINUTE, T0 + 150 * MINUTE, True, (seen,))
+        )
+        evidence.save(tx, "Disk", RuleEvidence(app.now, ("x > 2",), ("x",)))
     runs.add(app.db, "replay", {"rules": CANDIDATE}, app.now)
-    counts = {name: cells(entry) for name, entry in app.report().items()}
+    counts = {name: cells(entry) for name, entry in app.report(infer=False).items()}
     upkeep.backup(app.db, target)
     expected = {"at": at(1440), "counts": counts, "export": list(export_items(app.db))}
     target.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -19,7 +19,6 @@ from alertscore.core.replay.firing import Presence, fire, to_alerts
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import poisson, wilson
-from alertscore.core.scoring.findings import propose_covers
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import AlertOutcome, judge
@@ -216,21 +215,6 @@ def test_maintenance_can_name_a_rule():
 )
 def test_a_port_is_dropped_but_not_the_end_of_an_address(given_, compared):
     assert comparable({"instance": given_}) == {"instance": compared}
-
-
-def test_covers_is_proposed_from_what_was_caught():
-    kinds = ["disk", "raid.1", "dns", "dns", "web"]
-    incidents = [
-        Incident(start=T0 + n * 100 * MINUTE, end=T0 + n * 100 * MINUTE, labels={"kind": k})
-        for n, k in enumerate(kinds)
-    ]
-    alerts = AlertTable.of(
-        "R", [Alert(rule="R", start=i.start, end=i.start) for i in incidents[:2]]
-    )
-    proposal = Selector.parse(
-        propose_covers(judge(alerts, Record(incidents), Settings(), T0 + 999 * MINUTE))
-    )
-    assert [proposal.matches({"kind": k}) for k in [*kinds, "raidx1"]] == [True, True] + [False] * 4
 
 
 def test_four_billion_matching_pairs_are_never_listed():

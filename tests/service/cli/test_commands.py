@@ -104,7 +104,7 @@ def test_loaded_rules_are_scored_from_when_they_appeared_and_changes_are_dated(a
     )
     app.post(incident(-500, -490), incident(100, 110, labels={"kind": "disk"}), incident(900, 910))
     app.post(*(alert(n, n + 1) for n in (50, 300, 400, 850)))
-    found = app.report()
+    found = app.report(infer=False)
     assert {name: cells(entry) for name, entry in found.items()} == {
         "R": (2, 2, 0),
         "Quiet": (0, 0, 1),

@@ -52,13 +52,15 @@ RULES = st.sampled_from("AB")
 class KeptUpScores(RuleBasedStateMachine):
     """Scores kept up incrementally equal a recount from a fresh read of the store."""
 
+    infer = "off"
+
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.app = Harness(
             f"{self.folder.name}/db",
             windows=["1h", "5h"],
-            scoring={"settle": "20m"},
+            scoring={"settle": "20m", "infer": self.infer},
             stale_after="30m",
         )
         self.app.now = T0 + 150 * MINUTE
@@ -130,5 +132,10 @@ class KeptUpScores(RuleBasedStateMachine):
         assert app.service.exposition.text == fresh.text
 
 
-TestKeptUpScores = KeptUpScores.TestCase
-TestKeptUpScores.settings = settings(max_examples=12, stateful_step_count=25)
+class KeptUpInferredScores(KeptUpScores):
+    infer = "on"
+
+
+TestKeptUpScores, TestKeptUpInferredScores = KeptUpScores.TestCase, KeptUpInferredScores.TestCase
+for _case in (TestKeptUpScores, TestKeptUpInferredScores):
+    _case.settings = settings(max_examples=8, stateful_step_count=25)

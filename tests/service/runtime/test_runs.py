@@ -24,7 +24,7 @@ def fetch(app, run):
 
 
 def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, lab):
-    app = make_app(db_url, samples=lab.samples, rules={"CpuHigh": {"covers": '{kind="cpu"}'}})
+    app = make_app(db_url, samples=lab.samples, scoring={"infer": "on"})
     app.post(*lab.events)
     before = app.report()
     replay = app.send(
@@ -40,7 +40,7 @@ def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, la
     app.send(f"/api/v1/runs/{cancelled['id']}/cancel", None)
     assert replay["status"] == "queued"
     app.run("runs")
-    app = make_app(db_url, rules={"CpuHigh": {"covers": '{kind="cpu"}'}})
+    app = make_app(db_url, scoring={"infer": "on"})
     assert cells(fetch(app, replay)["result"]["rules"][0]) == (12, 0, 0)
     assert fetch(app, tuning)["result"]["recommendation"]["action"] == "change"
     assert "did you mean 'CpuHigh'" in fetch(app, wrong)["error"]
@@ -86,9 +86,9 @@ def test_a_run_stuck_on_a_silent_server_can_be_cancelled(make_app):
 def test_shadow_rules_have_their_own_metrics_and_old_ones_are_dropped(make_app, lab, write):
     file = write(
         "shadow.yml",
-        rule_file(rule("cpu_percent > 85", "CpuHigh", "10m", annotations={"covers": 'kind="cpu"'})),
+        rule_file(rule("cpu_percent > 85", "CpuHigh", "10m")),
     )
-    app = make_app(samples=lab.samples, shadow={"files": [file]})
+    app = make_app(samples=lab.samples, shadow={"files": [file]}, scoring={"infer": "on"})
     app.post(*lab.events)
     app.run("shadow")
     assert app.metric("shadow_confusion_events", rule="CpuHigh", window="30d", cell="tp") == 12

@@ -45,7 +45,7 @@ def test_every_released_format_opens_whole(cli, fixture):
     kinds = {item["type"] for item in expected["export"]}  # later releases export more
     exported = cli("export", format="json").json
     assert [item for item in exported if item["type"] in kinds] == expected["export"]
-    found = by_rule(cli("report", at=expected["at"], format="json").json)
+    found = by_rule(cli("report", at=expected["at"], no_infer=True, format="json").json)
     assert {name: list(cells(entry)) for name, entry in found.items()} == expected["counts"]
 
 

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -40,7 +41,7 @@ def server(tmp_path_factory):
 @pytest.fixture
 def loaded(server, make_app):
     app = make_app(prometheus=server.url)
-    app.post(*(incident(n, n + 2) for n in STARTS))
+    app.post(*(incident(n, n + 2, rules=["Fast", "Limited", "Recorded", "Twin"]) for n in STARTS))
     app.run("alerts-series")
     return app
 
@@ -62,3 +63,33 @@ def test_a_loaded_rule_counts_as_it_does_for_the_command(loaded, server, cli, na
     (command,) = cli("replay", rule=name, **flags).json["rules"]
     assert cells(page) == cells(command) == (caught, 0, 13 - caught)
     assert page["comparison"]["conclusion"] == "same"
+
+
+def test_a_tuned_rule_replays_to_its_stated_counts(loaded):
+    tuned = run_from_page(loaded, "Twin", kind="tuning", pick="1", thresholds="0,9", holds="0s")[
+        "result"
+    ]
+    (replayed,) = run_from_page(loaded, "Twin", rules=tuned["rule_file"])["result"]["rules"]
+    assert cells(replayed) == cells(tuned["best"]) and "x > 8" in tuned["rule_file"]
+
+
+def test_a_failure_is_listed_as_one_and_names_no_flag(loaded):
+    misspelt = run_from_page(loaded, "Fast", rules="- {alert: Fast, expr: xx > 5}", range="20h")
+    unpicked = run_from_page(loaded, "Twin", kind="tuning")
+    listing = loaded.client.get("/replay").text
+    assert listing.count(">failed<") == 2 and "xx &gt; 5" in listing and "last 20h" in listing
+    pages = [
+        loaded.client.get("/run", params={"id": run["id"]}).text for run in (misspelt, unpicked)
+    ]
+    assert "metrics do not exist" in pages[0] and "never fired" not in pages[0]
+    assert "Which number" in pages[1] and "--pick" not in pages[1] + listing
+    assert 'value="20h"' in loaded.client.get("/replay", params={"run": misspelt["id"]}).text
+    saved = loaded.client.get("/run", params={"id": misspelt["id"], "save": True})
+    assert "attachment" in saved.headers["content-disposition"] and "xx &gt; 5" in saved.text
+
+
+def test_a_saved_page_has_the_rule_the_gates_and_the_verification(loaded, server, cli):
+    flags = {"prometheus": server.url, "end": at(1440), "min_recall": 0.5, "verify": True}
+    cli("replay", rule="Fast", html="page.html", status=1, **flags)
+    text = Path("page.html").read_text()
+    assert all(part in text for part in ("x &gt; 5", "min-recall</code> passed", "13 differences"))

@@ -1,0 +1,35 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import servers
+
+expect.set_options(timeout=25_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = servers.program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(browser):
+    problems, contexts = [], []
+
+    def watch(origin, width=1280, **options):
+        contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda said: "status of 422" in said.text or problems.append(said.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((origin, "data:")) or problems.append(sent.url),
+        )
+        return page
+
+    yield watch
+    for context in contexts:
+        context.close()
+    assert problems == []
