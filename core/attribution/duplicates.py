@@ -11,6 +11,7 @@ from alertscore.core.labels import Labels, agree, comparable, label_key, without
 from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import HOUR, Millis
 
@@ -70,6 +71,8 @@ def _echoes(
     """On how many occasions; zero unless it did on all."""
     echo = echo.take(slice(-_COMPARED, None))
     original = original.take(original.start >= echo.start[0] - _LATER)
+    if (covering(echo.start, original.start, original.end) < 0).any():
+        return 0
     mine, other = (
         [without(comparable(t.labels(row)), ignored) for row in range(len(t))]
         for t in (echo, original)

@@ -1,5 +1,6 @@
 """The finding for a rule whose alerts have their roles."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from alertscore.core.arrays import Ints
 from alertscore.core.attribution import routine
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.inference import Inferred
+from alertscore.core.attribution.suggestions import SUBJECT_LABELS, lasting_name
 from alertscore.core.scoring.calendar import wall_clock
 from alertscore.core.scoring.findings import Finding, Kind, next_step
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
@@ -19,6 +21,7 @@ from alertscore.core.times import DAY, describe_duration
 from alertscore.core.wording import counted, some
 
 _FLAPS = 4
+_MAX_SERIES = 50  # beyond which no one of them is looked for
 
 
 def diagnose_inferred(
@@ -91,13 +94,19 @@ def _routine(inferred: Inferred, rows: Ints, false: int) -> Finding:
 
 
 def _where(alerts: AlertTable, rows: Ints) -> str:
-    """The one instance that most of them are on, if there is one."""
-    values, codes = alerts.label_sets.column("instance")
-    counts = np.bincount(codes[alerts.series[rows]])
-    value = values[int(counts.argmax())]
-    if not value or 3 * counts.max() < 2 * len(rows):
+    """The one subject that most of them are on, if there is one."""
+    series, times = np.unique(alerts.series[rows], return_counts=True)
+    if len(series) > _MAX_SERIES:
         return ""
-    return f" on {value}" if counts.max() == len(rows) else f", {counts.max()} of them on {value}"
+    labels = [alerts.label_sets.labels[number] for number in series.tolist()]
+    name = next((name for name in SUBJECT_LABELS if name in labels[0]), "")
+    counts = Counter[str]()
+    for own, count in zip(labels, times.tolist(), strict=True):
+        counts[lasting_name(name, own.get(name, ""))] += count
+    ((value, most),) = counts.most_common(1)
+    if not value or 3 * most < 2 * len(rows):
+        return ""
+    return f" on {value}" if most == len(rows) else f", {most} of them on {value}"
 
 
 def _sound(inferred: Inferred, score: Score) -> Finding:
@@ -109,7 +118,7 @@ def _sound(inferred: Inferred, score: Score) -> Finding:
     if not fired:
         return Finding("quiet", "Did not fire, and no incident called for it.", "Leave it alone.")
     if not events.sees_misses or (open_ and not inferred.rare):
-        summary = f"{open_} of its {counted(score.alerts, 'alert')} wait for an answer."
+        summary = f"Alerts that nobody has judged: {open_} of {score.alerts}."
         summary = summary if open_ else "With no incident recorded, a miss cannot show."
         return Finding("too little evidence", summary, "Answer the questions, or record incidents.")
     parts = {

@@ -18,10 +18,11 @@ from alertscore.core.scoring.matching import assumes_false, left_out_alerts
 from alertscore.core.scoring.roles import Attribution, Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
-from alertscore.core.times import DAY, HOUR, Millis, describe_duration
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis, describe_duration
 from alertscore.core.wording import counted
 
 STUCK = 2 * DAY
+_STORM = 2 * MINUTE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +87,9 @@ class Inferred(Attribution):
     def _rate(self) -> str:
         if not self.outside:
             return "this rule never fires outside incidents"
-        times = f"{'only ' * self.rare}{counted(self.outside, 'time')}"
+        times = f"{'only ' * self.rare}{counted(self.outside, 'occasion')}"
         days = counted(max(1, round(self.observed / DAY)), "day")
-        return f"this rule fired {times} outside incidents in {days}"
+        return f"this rule fired on {times} outside incidents in {days}"
 
     def _linked_reason(self, row: int, role: Role, incident: Incident) -> str:
         delay, name = int(self.alerts.start[row]) - incident.start, f'"{incident.name}"'
@@ -141,7 +142,12 @@ def infer(
     row, incident = pairs.alert, pairs.incident
     told = agreed[incident] | (assigned[incident] & (relation != OTHER))
     is_open = record.incidents.end[incident] > at
-    paired = pairs.roles(relation, rare | real[row], rate, told, is_open)
+    # A storm larger than any that the rule has had for no reason is no coincidence either.
+    together = np.diff(
+        alerts.start.searchsorted([alerts.start - _STORM, alerts.start + _STORM]), axis=0
+    )[0]
+    storm = together > together[outside].max(initial=2)
+    paired = pairs.roles(relation, rare | (real | storm)[row], rate, told, is_open)
     paired[agreed[incident] & ~pairs.is_early] = Role.DETECTION
     barred = ~counts[row] | noise[row] | refused[incident]
     barred |= ((period[row] > 0) | reminder[row]) & ~told

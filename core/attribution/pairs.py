@@ -94,7 +94,7 @@ class Pairs:
         mine, length = relation != OTHER, self.ended - self.began
         misfit = np.maximum(np.abs(self.onset - self.began), EDGE // 2)
         fits = self.edges_fit & (rate * 2 * np.minimum(misfit, EDGE) < _CHANCE)
-        lasts = (relation == SAME) & self.lasts_a_third & (rate * (length + EDGE) < _CHANCE)
+        lasts = (relation == SAME) & self.lasts_a_third & (rate * (length + EDGE) < _CHANCE / 2)
         late = self.is_late & ~is_open
         follows = trusted | (mine & (rate * (EDGE + AFTERMATH) < _CHANCE / 5))
 

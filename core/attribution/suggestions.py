@@ -1,5 +1,6 @@
 """Questions that overlap in time, put to the user as one incident."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,10 +17,12 @@ from alertscore.core.times import Millis
 from alertscore.core.wording import some
 
 # Where exporters and Kubernetes put what a person would call the subject, the most telling first.
-_SUBJECT_LABELS = (
+SUBJECT_LABELS = (
     *("host", "hostname", "node", "nodename", "app", "deployment", "statefulset", "daemonset"),
-    *("pod", "service", "instance", "namespace"),
+    *("cronjob", "job_name", "persistentvolumeclaim", "pod", "service", "instance", "namespace"),
 )
+# What Kubernetes appends to a workload's name. Its hashes have no vowels.
+_GENERATED = re.compile(r"(-[b-df-hj-np-tv-z\d]{8,10})?-[b-df-hj-np-tv-z\d]{5}$|-\d+$")
 _MAX_SUBJECTS = 10
 SUGGESTED = "suggested-"
 
@@ -92,17 +95,21 @@ def _suggestion(group: list[Question], kinds: Kinds) -> Suggestion:
     )
 
 
+def lasting_name(label: str, value: str) -> str:
+    return (_GENERATED.sub("", value) or value) if label in ("pod", "job_name") else value
+
+
 def _subject(group: list[Question], kinds: Kinds) -> Labels:
     """Under the label that the user's own log has for such subjects, if it has one."""
     logged = {slot: name for name, slot in sorted(kinds) if name != slot[0]}
     found: dict[Slot, dict[str, None]] = {}
     for question in group:
         for name, value in comparable(question.labels).items():
-            if (slot := (name, read(value)[0])) in logged or name in _SUBJECT_LABELS:
-                found.setdefault(slot, {})[value] = None
+            if (slot := (name, read(value)[0])) in logged or name in SUBJECT_LABELS:
+                found.setdefault(slot, {})[lasting_name(name, value)] = None
 
     def rank(slot: Slot) -> tuple[bool, bool, int]:
-        return slot[1] != "name", slot not in logged, (*_SUBJECT_LABELS, slot[0]).index(slot[0])
+        return slot[1] != "name", slot not in logged, (*SUBJECT_LABELS, slot[0]).index(slot[0])
 
     if not found or len(found[best := min(found, key=rank)]) > _MAX_SUBJECTS:
         return {}

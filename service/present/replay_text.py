@@ -6,7 +6,7 @@ from alertscore.core.replay.verify import Span
 from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.windows import Score
-from alertscore.core.wording import counted
+from alertscore.core.wording import counted, some
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.report_text import (
@@ -43,7 +43,12 @@ def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
         (r.rule, _sides(r)[-1][1], [*filter(None, [r.message]), *r.all_notes]) for r in replays
     ]
     blocks += footnotes(notes, result.notes)
+    same = [r.rule for r in replays if r.is_unchanged and len(replays) > 1 and not detail]
+    if same:
+        blocks.append(Text(f"No difference from the baseline: {some(same)}."))
     for replay in replays:
+        if replay.rule in same and not replay.verification:
+            continue
         parts = [*_comparison(replay), *_verification(replay), *_forecasts(replay)]
         if replay.candidate:
             listing = replay.candidate.listing

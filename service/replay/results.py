@@ -96,6 +96,17 @@ class RuleReplay:
         return [j.incident(row) for row in rows.tolist()]
 
     @property
+    def is_unchanged(self) -> bool:
+        """It fired just as its baseline did."""
+        if not (self.candidate and self.baseline):
+            return False
+        new, old = (side.listing.judgement.alerts for side in (self.candidate, self.baseline))
+        same_times = np.array_equal(new.start, old.start) and np.array_equal(new.end, old.end)
+        return (
+            same_times and self.candidate.result.score.events == self.baseline.result.score.events
+        )
+
+    @property
     def all_notes(self) -> list[str]:
         own = self.candidate.result.notes if self.candidate else ()
         return list(dict.fromkeys([*self.notes, *own]))

@@ -11,11 +11,13 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 from alertscore.core.errors import InputError
+from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, SECOND, Millis, seconds
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.runtime import run_queue, shadow
 from alertscore.service.runtime.leadership import Leadership
 from alertscore.service.runtime.service import Service
+from alertscore.service.sources import evidence
 from alertscore.service.sources.registry import configured
 from alertscore.service.store import mishaps, runs, sightings, upkeep
 
@@ -151,6 +153,8 @@ class Jobs:
             service.health.took(name, events, service.clock())
             if self._should_stop():
                 return
+        if name == ALERTS_SERIES and evidence.SOURCE in self.schedule:
+            self._run_soon(evidence.SOURCE)
 
     def _prune(self) -> None:
         service = self._service

@@ -116,7 +116,12 @@ def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer)
             raise InputError("that was already answered the other way; take that back first")
         editing.answer_suggestion(db, name, None, earlier[1], None)
         return Answered("The answer is taken back.")
-    found = [each for each in open_questions(scorer).suggestions if each.id == name]
+    # An earlier answer may have brought more alerts into it, and so given it another id.
+    found = [
+        each
+        for each in open_questions(scorer).suggestions
+        if any(SUGGESTED + question.id == name for question in each.questions)
+    ]
     if not found:
         raise NotFoundError(f"{quoted(name)} is not an open question; list them again")
     (suggestion,) = found

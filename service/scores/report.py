@@ -76,6 +76,7 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
         results,
         notes=([] if all(s.events.sees_misses for s in scores) else [NO_RECORD])
         + [INFERRED] * any(s.assumed_fn is not None and s.events.sees_misses for s in scores)
+        + scorer.lacks_evidence()
         + assumed_ends([i for i in incidents if window.start < i.start <= window.end]),
         overall=across,
         uncaught=[incidents[row] for row in across.uncaught.tolist()] if across else [],

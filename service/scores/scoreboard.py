@@ -1,12 +1,14 @@
 """The current scores of every rule, recounted only where something changed or aged."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from alertscore.core.arrays import Flags
+from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.knowledge import Context
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.overall import Overall
@@ -31,7 +33,8 @@ from alertscore.service.store.mirror import Mirror
 _IDLE_SHARE = 0.003
 _MIN_AGE, MAX_AGE = SECOND, MINUTE
 # Seconds of each refresh, so that what can wait never holds up news.
-_AGEING, _SIDE_EFFECTS = 0.1, 0.4
+_AGEING, _SIDE_EFFECTS = 0.1, 0.25
+_LARGE = 1.0  # seconds, to count every rule
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Scorecard:
     overall: dict[str, Overall] = field(default_factory=dict)
     context: Context | None = None  # None without inference
     claims: Flags | None = None
+    duplicates: dict[str, Duplicate] | None = None
 
     def ranked(self, window: str) -> list[tuple[str, RuleCard]]:
         return sorted(
@@ -63,7 +67,7 @@ class Scoreboard:
     def __init__(self, db: Database, config: Config, clock: Clock) -> None:
         self._mirror, self._config, self._clock = Mirror(db), config, clock
         self._syncing, self._scoring = threading.Lock(), threading.Lock()
-        self.card = Scorecard()
+        self.card, self._compared_at = Scorecard(), 0
 
     def inputs(self) -> ScoringInputs:
         """Everything committed so far, by this process or any other."""
@@ -72,10 +76,16 @@ class Scoreboard:
 
     def scorer(self, at: Millis | None = None) -> Scorer:
         inputs, card = self.inputs(), self.card
-        claims = card.claims if at is None and inputs is card.inputs else None
-        return Scorer(
-            self._config, inputs, self._clock() if at is None else at, known_claims=claims
-        )
+        scorer = Scorer(self._config, inputs, self._clock() if at is None else at)
+        if at is None and inputs is card.inputs:
+            return replace(scorer, known_claims=card.claims, known_duplicates=card.duplicates)
+        return scorer
+
+    def fresh_scorer(self) -> Scorer:
+        """For a page about one rule or event, which then need not look at all the others."""
+        card = self.refresh()
+        known: dict[str, Any] = {"known_claims": card.claims, "known_duplicates": card.duplicates}
+        return Scorer(self._config, card.inputs, self._clock(), **known)
 
     def refresh(self) -> Scorecard:
         with self._scoring:
@@ -83,6 +93,11 @@ class Scoreboard:
             cost = sum(card.cost for card in old.rules.values())
             max_age = min(max(cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
             now, is_news = scorer.at, scorer.inputs is not old.inputs
+            # In a large store, who repeats whom is looked at only as often as scores age.
+            if cost > _LARGE and 0 <= now - self._compared_at < max_age:
+                scorer = replace(scorer, known_duplicates=old.duplicates)
+            else:
+                self._compared_at = now
             waiting = any(c.behind or now >= min(c.due, c.at + max_age) for c in old.rules.values())
             if is_news or waiting or not 0 <= now - old.at < max_age:
                 self.card = self._recount(scorer, self._still_good(scorer, old, max_age))
@@ -135,4 +150,5 @@ class Scoreboard:
         }
         context = scorer.context if scorer.infers() else None
         ordered = {name: cards[name] for name in names}
-        return Scorecard(scorer.at, scorer.inputs, ordered, overall, context, claims)
+        duplicates = scorer.duplicates if context else None
+        return Scorecard(scorer.at, scorer.inputs, ordered, overall, context, claims, duplicates)

@@ -27,6 +27,7 @@ from alertscore.core.scoring.overall import Overall, matched_incidents, overall
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.windows import Score, Window
 from alertscore.core.times import Millis
+from alertscore.core.wording import counted
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
 from alertscore.service.scores.results import finding_of
@@ -41,7 +42,9 @@ class Scorer:
     inputs: ScoringInputs
     at: Millis
     warn: Callable[[str], None] = field(default=lambda _: None)
-    known_claims: Flags | None = None  # spares working `claims` out again
+    # These two spare working them out again, which takes a look at every rule.
+    known_claims: Flags | None = None
+    known_duplicates: dict[str, Duplicate] | None = None
 
     def rule_names(self) -> list[str]:
         inputs, at = self.inputs, self.at
@@ -102,6 +105,8 @@ class Scorer:
 
     @cached_property
     def duplicates(self) -> dict[str, Duplicate]:
+        if self.known_duplicates is not None:
+            return self.known_duplicates
         inputs = self.inputs
         loaded = [n for n in self.rule_names() if n not in inputs.rules or inputs.rules[n].loaded]
         alerts = {name: inputs.alerts[name] for name in loaded if name in inputs.alerts}
@@ -153,6 +158,21 @@ class Scorer:
             for row, miss in near_misses.on_subject(evidence, record, subjects):
                 found.setdefault(miss.rule, {}).setdefault(row, miss)
         return found
+
+    def lacks_evidence(self) -> list[str]:
+        """A note, if a poll would still find out more."""
+        inputs, incidents = self.inputs, self.inputs.record.incidents
+        loaded = [n for n in self.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
+        rules = sum(name not in inputs.rule_evidence for name in loaded)
+        ended = (i for i in incidents.events if i.end is not None and i.end < self.at)
+        unsearched = sum(incident.id not in inputs.incident_evidence for incident in ended)
+        if not (self.infers() and loaded and (rules or unsearched)):
+            return []
+        what = [counted(n, noun) for n, noun in ((rules, "rule"), (unsearched, "incident")) if n]
+        return [
+            f"the metrics have not been searched yet for {' and '.join(what)}, so dead rules and "
+            "misses may not show; the service does that within a minute, or run `alertscore poll`"
+        ]
 
     def assumed_misses(self, rule: str) -> dict[int, str]:
         """The incidents that nothing caught and that the rule's signal saw, with the reasons."""

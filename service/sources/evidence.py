@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
+from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.known import KnownRule
 from alertscore.core.scoring.inputs import record_of
@@ -19,7 +20,7 @@ from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor
-from alertscore.service.store import event_rows, evidence, rules
+from alertscore.service.store import checkpoints, event_rows, evidence, rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import events
 
@@ -31,6 +32,10 @@ _LAG = MINUTE  # lets the last scrapes of an incident land
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     with PrometheusHistory(config.prometheus.model_copy(update={"concurrency": 1})) as server:
+        # What has fired decides what is asked, so the first reading of the alerts comes first.
+        place = checkpoints.get(db, f"{ALERTS_SERIES} {server.name}")
+        if place is None or place["until"] < now - HOUR:
+            return
         yield from gather(db, config, now, server)
 
 

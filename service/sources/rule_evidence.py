@@ -25,6 +25,9 @@ from alertscore.service.history.values import read_values
 _STATE = re.compile(r"(.*_)?(code|condition|error|level|outcome|phase|reason|result|state|status)")
 
 
+_ONLY_IN_TROUBLE = ("_reason", "_failed")  # and so does a whole metric with such a name
+
+
 class Surveyor:
     def __init__(self, history: History, since: Millis, now: Millis) -> None:
         self._history, self._now = history, now
@@ -50,7 +53,11 @@ class Surveyor:
             return False
         name, matchers = _parts(selector)
         if not name or not self._names("__name__", name):
-            return True
+            family = "_".join(name.split("_")[:2]) + "_"
+            is_transient = name.endswith(_ONLY_IN_TROUBLE)
+            return not (
+                is_transient and any(n.startswith(family) for n in self._names("__name__", None))
+            )
         labels = self._names(None, name)
         lasting = [m for m in matchers if m.name not in labels or not self._awaits(name, m)]
         return lasting == matchers or not self._names("__name__", _selector(name, lasting))

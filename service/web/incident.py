@@ -62,8 +62,7 @@ def _page(
     error: Exception | None = None,
     done: str = "",
 ) -> Response:
-    card, event = service.scoreboard.refresh(), merging.as_one(reports)
-    scorer = service.scoreboard.scorer()
+    scorer, event = service.scoreboard.fresh_scorer(), merging.as_one(reports)
     timeline = timelines_of(scorer, [event.id]).get(event.id)
     end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
     starts = [part.first.start for part in timeline.parts] if timeline else []
@@ -86,5 +85,5 @@ def _page(
         entry=entry or Entry.of(event),
         error=error,
         unknown_rule=isinstance(error, UnknownRuleError),
-        names=list(card.rules),
+        names=scorer.rule_names(),
     )

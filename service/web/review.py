@@ -78,8 +78,7 @@ def alert(
     done: str = "",
 ) -> Response:
     """By id, or by what a notification template knows: the rule, the start and the labels."""
-    service.scoreboard.refresh()
-    scorer = service.scoreboard.scorer()
+    scorer = service.scoreboard.fresh_scorer()
     if not id:
         labels = {
             name: value for name, _, value in (text.partition("=") for text in label or []) if value

@@ -64,6 +64,7 @@ def overview(
         has_record=bool(incidents),
         questions=card.questions if card.context else None,
         may_infer=service.config.scoring.infer == "auto",
+        notes=service.scoreboard.scorer().lacks_evidence(),
         problems=service.job_errors.copy(),
         mishaps=mishaps.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),
@@ -80,8 +81,7 @@ def rule(
     page: PageNumber = 1,
     done: str = "",
 ) -> Response:
-    service.scoreboard.refresh()
-    scorer, config = service.scoreboard.scorer(), service.config
+    scorer, config = service.scoreboard.fresh_scorer(), service.config
     scorer.require(name)
     window = chosen_window(service, window)
     span, judgement = Window.ending(scorer.at, config.window_lengths[window]), scorer.judge(name)

@@ -5,7 +5,7 @@ import pytest
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE
-from tests.support.data import T0, cells
+from tests.support.data import T0, alert, cells
 from tests.support.inferring import DAY_, WEEKS, chatter, judged, on, outage, roles
 
 OUTAGE = outage(1000, 1120)
@@ -172,3 +172,13 @@ def test_a_rule_cannot_game_it(alerts):
     entries = [judged(*random_outages(seed), *alerts)["R"] for seed in range(8)]
     assert {entry["finding"]["kind"] for entry in entries} <= {"stuck", "noisy", "routine"}
     assert sum(entry["events"]["tp"] for entry in entries) <= 0.05 * 8 * 12
+
+
+def test_a_storm_larger_than_any_idle_one_is_no_coincidence():
+    storm = [on(host, 1003, 1007) for host in ("a", "b", "c")]
+    assert roles(judged(OUTAGE, *storm, *chatter())["R"])[:4] == ["blast_radius"] * 3 + ["noise"]
+
+
+def test_a_suggestion_names_the_workload_and_not_its_pod():
+    fired = alert(5000, 5030, labels={"pod": "api-7d9f8b6c5d-x2bqz", "instance": "10.0.0.5:8080"})
+    assert judged(fired)[""]["questions"]["suggestions"][0]["labels"] == {"pod": "api"}
