@@ -6,6 +6,8 @@ RUN python -m venv /opt/alertscore \
 
 FROM python:3.11-slim
 COPY --from=build /opt/alertscore /opt/alertscore
+# Prometheus evaluates rules on snapshots, and promtool checks the tests that are exported.
+COPY --from=prom/prometheus:v3.5.0 /bin/prometheus /bin/promtool /usr/local/bin/
 RUN install -d -o 65532 -g 65532 /data
 USER 65532:65532
 WORKDIR /data

@@ -129,6 +129,8 @@ class Limits(Strict):
     replay_points: int = Field(200_000_000, gt=0)
     tune_points: int = Field(50_000_000, gt=0)
     tune_candidates: int = Field(20_000, gt=0)
+    snapshot_series: int = Field(20_000, gt=0)
+    snapshot_bytes: int = Field(640 * MIB, ge=0)  # an export with them stays fit to import
 
 
 WebhookName = Literal["grafana", "uptime-kuma", "pagerduty", "monitor"]

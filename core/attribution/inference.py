@@ -117,7 +117,8 @@ def infer(
 ) -> Inferred:
     alerts = alerts.until(at)
     end, since = np.minimum(alerts.end, at), settings.since or context.since
-    observed, counts = max(at - since, 1), ~left_out_alerts(alerts, record, settings)
+    observed = context.observed or max(at - since, 1)
+    counts = ~left_out_alerts(alerts, record, settings)
     real, noise = alerts.verdict == REAL, alerts.verdict == NOISE
     spells = Spells.of(alerts, end, knowledge.hold)
     period = _periods(spells, counts, since, at, knowledge, context) * ~real

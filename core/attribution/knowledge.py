@@ -25,6 +25,7 @@ class Context:
     kinds: Kinds = frozenset()
     since: Millis = 0  # when the alerts on record begin
     quiet_share: float = 1  # of the time, how much had no incident; in tenths
+    observed: Millis | None = None  # if the history has gaps: how much time it holds
 
     @classmethod
     def of(cls, inputs: ScoringInputs, settings: Settings, zone: tzinfo, at: Millis) -> "Context":

@@ -1,5 +1,8 @@
 """Label selectors, such as `{kind=~"disk|raid"}`."""
 
+import json
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -75,3 +78,21 @@ def compile_pattern(pattern: str) -> Any:
         return re2.compile(pattern, options)
     except re2.error:
         raise InputError(f"{quoted(pattern)} is not a valid RE2 pattern") from None
+
+
+def format_selector(matchers: Sequence[Matcher], name: str = "") -> str:
+    signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
+    parts = (
+        f"{m.name}{signs[m.regex, m.negated]}{json.dumps(m.value, ensure_ascii=False)}"
+        for m in matchers
+    )
+    return f"{name}{{{','.join(parts)}}}"
+
+
+def escaped(text: str) -> str:
+    """As a pattern that matches only itself."""
+    return re.sub(r"([^\w\s:-])", r"\\\1", text)
+
+
+def any_of(name: str, values: Iterable[str]) -> Matcher:
+    return Matcher(name, "|".join(map(escaped, values)), regex=True)

@@ -1,8 +1,11 @@
 """Conditions that a rule change must meet. An undefined figure meets none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from alertscore.core.replay.regressions import Margins
 from alertscore.core.scoring.windows import Counts
+
+NO_INCIDENT = "there was no incident to judge by"
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,6 +14,7 @@ class GateResult:
     limit: float
     value: float | None
     passed: bool
+    reason: str | None = None  # why there is no value
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +23,10 @@ class Gates:
     min_precision: float | None = None
     min_recall: float | None = None
     max_false_alarms_per_week: float | None = None
+    no_regressions: Margins | None = None  # on the set as a whole, so not among the checks here
+
+    def without_incidents(self) -> list[GateResult]:
+        return [replace(gate, reason=NO_INCIDENT) for gate in self.check(None, None)]
 
     def check(
         self, counts: Counts | None, lost: int | None, judged: bool = True

@@ -1,13 +1,12 @@
 """Writing a recording rule's expression in place of its name, for history it never recorded."""
 
 import json
-import re
 from collections.abc import Sequence
 
 import promql_parser as promql
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.selector import Matcher, matchers_of
+from alertscore.core.promql.selector import Matcher, escaped, matchers_of
 from alertscore.core.promql.syntax import constant, parse, same_expression, try_parse
 from alertscore.core.promql.tokens import Token, tokenize
 from alertscore.core.rules.rule import Rule, by_name
@@ -106,7 +105,7 @@ def _recorded(definition: Rule) -> str:
 
 def _filtered(text: str, matcher: Matcher) -> str:
     """PromQL has matchers only on stored series; marking and joining does the same."""
-    pattern = matcher.value if matcher.regex else re.sub(r"([^\w\s])", r"\\\1", matcher.value)
+    pattern = matcher.value if matcher.regex else escaped(matcher.value)
     marked = _relabel(text, _MARK, "1", matcher.name, pattern)
     join = "unless" if matcher.negated else "and"
     return _relabel(f"{marked} {join} on({_MARK}) {_relabel('vector(1)', _MARK, '1')}", _MARK, "")

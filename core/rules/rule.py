@@ -1,11 +1,12 @@
 """Alerting and recording rules, and what keeps one from being replayed faithfully."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
+from alertscore.core.promql.syntax import same_expression
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.rules.templates import expand, value_limits
 from alertscore.core.times import MINUTE, Millis
@@ -52,6 +53,15 @@ class Rule:
         return {
             n: value for n, value in labels.items() if value and n not in ("__name__", "alertname")
         }
+
+    def is_like(self, other: "Rule") -> bool:
+        """Equal but for annotations, spacing, and what one of them leaves to the server."""
+        same = {name: getattr(self, name) for name in (*self.inherits, *other.inherits)}
+        alike = replace(other, expr=self.expr, annotations=self.annotations, **same)
+        alike = replace(
+            alike, external_labels=self.external_labels, exports_labels=self.exports_labels
+        )
+        return alike == self and same_expression(self.expr, other.expr)
 
     def check(self) -> None:
         """Refuse what a range query would answer differently from the rule's evaluations."""

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Incident, Maintenance, merged
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold
 from alertscore.core.rules.known import KnownRule
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.tables import AlertTable, Record
 
 
@@ -87,3 +89,10 @@ def _root(event: Event, incidents: dict[str, Event]) -> str:
         path[event.id], event = None, incidents[str(event.merged_into)]
     steps = list(path)
     return min(steps[steps.index(event.id) :]) if event.id in path else event.id
+
+
+def last_loaded(inputs: ScoringInputs) -> list[Rule]:
+    """As the server last had them, with the recording rules that they read."""
+    loaded = [known for _, known in sorted(inputs.rules.items()) if known.loaded]
+    recordings = {(r.name, r.expr, label_key(r.labels)): r for k in loaded for r in k.recordings}
+    return [*(rule for known in loaded for rule in known.current), *recordings.values()]

@@ -1,4 +1,4 @@
-"""Rule versions become values instead of YAML text; answers, evidence and recurring maintenance."""
+"""Rule versions become values instead of YAML text; answers, evidence, snapshots and more."""
 
 import json
 import re
@@ -36,6 +36,19 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("kind", "name")),
         sa.Column("value", sa.Text, nullable=False),
         sa.Column("revision", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "blocks",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("snapshot", "digest")),
+        sa.Column("written", sa.BigInteger, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
     )
     # The shadow rules' latest counts, in another form now. They are made again at start-up.
     op.execute("DELETE FROM checkpoints WHERE name = 'shadow'")

@@ -81,6 +81,7 @@ def export(
     format: Annotated[
         FileFormat | None, Option(help="By default from the file's ending, else jsonl.")
     ] = None,
+    snapshots: Annotated[bool, Option(help="Include snapshots, which can be large.")] = True,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     config: ConfigFile = None,
     db: Db = None,
@@ -98,7 +99,7 @@ def export(
             raise InputError(f"{file} is the database itself; choose another name")
         if file and file.is_file() and not force:
             raise InputError(f"{file} already exists; choose another name, or pass --force")
-        parts = WRITERS[format or ending](lambda: export_items(store))
+        parts = WRITERS[format or ending](lambda: export_items(store, snapshots))
         if file:
             write_text(file, parts)
         else:

@@ -1,7 +1,7 @@
 """The `replay` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option, Typer
 
@@ -22,10 +22,6 @@ from alertscore.service.cli.common import (
     warn,
 )
 
-if TYPE_CHECKING:
-    from alertscore.core.rules.rule import Rule
-    from alertscore.service.history import History
-
 app = Typer()
 
 _LOADED = "loaded"
@@ -40,6 +36,7 @@ def replay(
     rules: h.RulePaths = None,
     prometheus: PrometheusUrl = None,
     metrics: h.Metrics = None,
+    snapshots: h.Snapshots = None,
     incidents: h.Incidents = None,
     start: h.Start = None,
     end: h.End = None,
@@ -53,6 +50,21 @@ def replay(
     replaces: Annotated[
         list[str] | None, text_option("NEW=OLD", "A renamed rule, and its old name.")
     ] = None,
+    no_regressions: Annotated[
+        bool,
+        Option(
+            "--no-regressions", help="Exit 1 if the change makes the rule set as a whole worse."
+        ),
+    ] = False,
+    max_delay: Annotated[
+        str, Option(metavar="DURATION", help="How much later an incident's first alert may come.")
+    ] = "10m",
+    max_noise_rise: Annotated[
+        float, Option(min=0, metavar="PERCENT", help="By how much false pages may rise.")
+    ] = 10,
+    max_extra_pages: Annotated[
+        float, Option(min=0, metavar="N", help="So many more false pages always pass.")
+    ] = 2,
     no_new_misses: Annotated[
         bool,
         Option("--no-new-misses", help="Exit 1 if an incident that the baseline caught is missed."),
@@ -76,10 +88,21 @@ def replay(
 ) -> None:
     """Run rules against history, and score what they would have fired."""
     from alertscore.core.replay.gates import Gates
+    from alertscore.core.replay.regressions import Margins
+    from alertscore.service.formats.fields import duration
     from alertscore.service.present.replay_json import replay_json
     from alertscore.service.present.replay_text import replay_blocks
     from alertscore.service.replay.replay import ReplayRequest, run_replay
 
+    margins = Margins(
+        delay=duration("--max-delay", max_delay),
+        noise_share=max_noise_rise / 100,
+        noise_pages=max_extra_pages,
+    )
+    if no_regressions and not baseline and not metrics:
+        baseline = [Path(_LOADED)]
+    if no_regressions and not baseline:
+        raise InputError("--no-regressions needs --baseline, the rules to compare with")
     if no_new_misses and not baseline:
         raise InputError("--no-new-misses needs --baseline, the rules to compare with")
     if verify and metrics:
@@ -90,17 +113,20 @@ def replay(
     settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant).inferring(
         infer
     )
-    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
+    sources = h.Sources(
+        settings, prometheus, metrics, incidents, start, end, step, lookback, snapshots
+    )
     asked = sources.range()
-    with sources.open() as (history, scorer), progress_bar("Replaying") as progress:
+    with sources.open() as (past, scorer), progress_bar("Replaying") as progress:
         old = [] if baseline == [Path(_LOADED)] and not Path(_LOADED).exists() else baseline
         request = ReplayRequest(
             range=asked,
-            rules=_rules(rules, history),
+            rules=sources.rules(rules, past, scorer),
             only=rule or [],
-            baseline=None if baseline is None else _rules(old, history),
+            baseline=None if baseline is None else sources.rules(old, past, scorer),
             replaces={new: old for new, _, old in renames},
             gates=Gates(
+                no_regressions=margins if no_regressions else None,
                 no_new_misses=no_new_misses,
                 min_precision=min_precision,
                 min_recall=min_recall,
@@ -108,20 +134,13 @@ def replay(
             ),
             verify=verify,
             chart=html is not None,
+            explain=bool(rule or html or not no_regressions),
         )
-        result = run_replay(request, history, scorer, progress)
+        result = run_replay(request, past, scorer, progress)
     show(result, replay_json, lambda r: replay_blocks(r, detail=bool(rule)), format)
     if html:
         h.write_page(html, "replay", replay_json(result))
-    for each in (failed := [each for each in result.rules if each.status == "error"]):
+    for each in result.errors:
         warn(f"{each.rule}: {each.message}", "error")
-    if failed:
-        raise Exit(2)
-    if not all(each.passed for each in result.rules):
-        raise Exit(1)
-
-
-def _rules(paths: list[Path] | None, history: "History") -> list["Rule"]:
-    from alertscore.service.formats.rule_files import read_rule_paths
-
-    return [entry.rule for entry in read_rule_paths(paths)] if paths else history.rules()
+    if result.errors or not result.passed:
+        raise Exit(2 if result.errors else 1)

@@ -20,10 +20,15 @@ from alertscore.service.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from alertscore.core.rules.rule import Rule
     from alertscore.service.config import Config
     from alertscore.service.history import History
+    from alertscore.service.history.past import Past
+    from alertscore.service.history.snapshots import SnapshotHistory
     from alertscore.service.replay.engine import Range
     from alertscore.service.scores.scorer import Scorer
+
+_NO_HISTORY = "give one source of history: --prometheus URL, --metrics FILE or --snapshots DIR"
 
 RulePaths = Annotated[
     list[Path] | None,
@@ -33,6 +38,9 @@ RulePaths = Annotated[
 ]
 Metrics = Annotated[
     Path | None, text_option("FILE", "History as CSV, or a saved query_range reply.")
+]
+Snapshots = Annotated[
+    Path | None, text_option("DIR", "Exported snapshots and their incidents, with no database.")
 ]
 Incidents = Annotated[Path | None, text_option("FILE", "Judge by these, and touch no database.")]
 Start = Annotated[
@@ -77,6 +85,7 @@ class Sources:
     end: str | None
     step: str | None
     lookback: str
+    snapshots: Path | None = None
     now: int = field(default_factory=lambda: clock.now())
 
     def range(self) -> "Range":
@@ -90,22 +99,68 @@ class Sources:
         )
 
     @contextmanager
-    def open(self) -> Iterator[tuple["History", "Scorer"]]:
-        with ExitStack() as stack:
-            yield self._history(stack), self._scorer(self.now)
+    def open(self) -> Iterator[tuple["Past", "Scorer"]]:
+        from alertscore.service.history.past import Past
 
-    def _history(self, stack: ExitStack) -> "History":
+        with ExitStack() as stack:
+            history, (kept, scorer) = self._history(stack), self._kept(stack)
+            if not (history or kept):
+                raise InputError(_NO_HISTORY)
+            yield Past(history, kept and stack.enter_context(kept)), scorer
+
+    def rules(self, paths: list[Path] | None, past: "Past", scorer: "Scorer") -> list["Rule"]:
+        """Without paths, those that the server has loaded, or had when it was last seen."""
+        from alertscore.core.scoring.inputs import last_loaded
+        from alertscore.service.formats.rule_files import read_rule_paths
+        from alertscore.service.formats.snapshot_folder import SnapshotFolder
+
+        if paths:
+            return [entry.rule for entry in read_rule_paths(paths, warn)]
+        if past.history:
+            return past.history.rules()
+        known = SnapshotFolder(self.snapshots).index.loaded if self.snapshots else ()
+        if rules := list(known) or last_loaded(scorer.inputs):
+            return rules
+        raise InputError("the loaded rules are not known; name rule files, also for --baseline")
+
+    def _kept(self, stack: ExitStack) -> tuple["SnapshotHistory | None", "Scorer"]:
+        from alertscore.service.formats.snapshot_folder import SnapshotFolder
+        from alertscore.service.history.snapshots import SnapshotHistory
+        from alertscore.service.replay.cases import folder_scorer
+        from alertscore.service.replay.engine import stored_snapshots
+        from alertscore.service.store.database import exists
+
+        if self.snapshots:
+            if not (folder := SnapshotFolder(self.snapshots)).snapshots:
+                raise InputError(f"{self.snapshots} holds no snapshots")
+            if self.incidents:
+                return SnapshotHistory(folder), self._scorer(self.now)
+            scorer = folder_scorer(folder, self.config, self.now)
+            return SnapshotHistory(folder, folder.index.cases), scorer
+        if self.metrics or self.incidents or not exists(self.config.db):
+            if not (self.metrics or self.config.prometheus.url):
+                raise InputError(_NO_HISTORY)
+            return None, self._scorer(self.now)
+        return stored_snapshots(stack.enter_context(open_store(self.config))), self._scorer(
+            self.now
+        )
+
+    def _history(self, stack: ExitStack) -> "History | None":
         from alertscore.service.formats.fields import period
         from alertscore.service.formats.text import Document
 
-        if (self.metrics and self.prometheus) or not (self.metrics or self.config.prometheus.url):
+        if self.metrics and self.prometheus:
             raise InputError("give one source of history: --prometheus URL or --metrics FILE")
+        if not (
+            self.metrics or (self.prometheus if self.snapshots else self.config.prometheus.url)
+        ):
+            return None
         if self.metrics:
             from alertscore.service.formats.metric_files import read_metrics
             from alertscore.service.history.file import FileHistory
 
             samples = read_metrics(Document.read(self.metrics), self.config.times(), warn)
-            return FileHistory(samples, period("--lookback", self.lookback))
+            return stack.enter_context(FileHistory(samples, period("--lookback", self.lookback)))
         from alertscore.service.history.prometheus import PrometheusHistory
 
         return stack.enter_context(PrometheusHistory(self.config.prometheus))

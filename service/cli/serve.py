@@ -88,17 +88,13 @@ def poll(
     db: Db = None,
 ) -> None:
     """Read past firings, loaded rules, signals and annotations once."""
-    from alertscore.service.sources.registry import configured
-    from alertscore.service.store import sightings
+    from alertscore.service.sources.registry import configured, poll_once
 
     settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
-    if not (pollers := configured(settings)):
+    if not configured(settings):
         raise InputError("there is nothing to read; pass --prometheus URL, or set grafana.url")
     with open_store(settings) as store:
-        read = {
-            name: sum(poller.poll(store, settings, now)) for name, (poller, _) in pollers.items()
-        }
-        sightings.expire(store, now)
+        read = poll_once(store, settings, now)
     table = Table(["Source", "Reports read"], list(read.items()))
     show(read, lambda _: {"read": read}, lambda _: [table], format)
 

@@ -121,16 +121,16 @@ def tune(
     entries = read_rule_paths(rules or [])
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
     asked = sources.range()
-    with sources.open() as (history, scorer), progress_bar("Tuning") as progress:
+    with sources.open() as (past, scorer), progress_bar("Tuning") as progress:
         request = TuningRequest(
-            rules=[entry.rule for entry in entries] or history.rules(),
+            rules=[entry.rule for entry in entries] or sources.rules(None, past, scorer),
             rule=rule,
             entries=entries,
             options=options,
             range=asked,
             chart=html is not None,
         )
-        result = run_tuning(request, history, scorer, progress)
+        result = run_tuning(request, past, scorer, progress)
     show(result, tuning_json, tune_blocks, format)
     if html:
         h.write_page(html, "tuning", tuning_json(result))

@@ -14,6 +14,7 @@ from alertscore.service.formats.reports import parse_report
 from alertscore.service.formats.rule_files import rules_in
 from alertscore.service.formats.text import Json
 from alertscore.service.history.file import FileHistory
+from alertscore.service.history.past import Past
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.present.replay_json import replay_json
 from alertscore.service.present.replay_text import (
@@ -75,7 +76,7 @@ def results(service: Service) -> Tour:
     scorer = service.scoreboard.scorer()
     new, old = (rules_in("demo", text) for text in (CANDIDATE, RULES))
     request = ReplayRequest(rules=new, only=["CpuHigh"], baseline=old)
-    replay = run_replay(request, FileHistory(service.samples), scorer)
+    replay = run_replay(request, Past(FileHistory(service.samples)), scorer)
     return Tour(build_report(ReportRequest(30 * DAY), scorer), replay)
 
 

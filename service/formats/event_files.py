@@ -17,9 +17,11 @@ from alertscore.service.formats.reports import EventReport, parse_report
 from alertscore.service.formats.rule_reports import RuleReport
 from alertscore.service.formats.state_reports import (
     AnswerReport,
+    BlockReport,
     CheckpointReport,
     EventState,
     EvidenceReport,
+    SnapshotReport,
     StateReport,
 )
 from alertscore.service.formats.table import Table, unprotect
@@ -49,6 +51,8 @@ _OTHERS: dict[str, type[RuleReport | StateReport]] = {
     "rule": RuleReport,
     "state": EventState,
     "checkpoint": CheckpointReport,
+    "block": BlockReport,
+    "snapshot": SnapshotReport,
 }
 
 Item = tuple[str, Any]
@@ -72,7 +76,7 @@ class EventFile:
                     f"{where}: the times look like a spreadsheet's day numbers; "
                     "format them as dates"
                 )
-        held, problems = list[Entry](), list[str]()
+        held, weight, problems = list[Entry](), 0, list[str]()
         try:
             for where, data in self._items():
                 try:
@@ -83,13 +87,14 @@ class EventFile:
                         raise InputError("and perhaps more; these are the first") from None
                     continue
                 yield entry
-                if len(held) <= _HELD:
+                weight += _HELD + 1 if isinstance(entry, BlockReport) else 1
+                if weight <= _HELD:
                     held.append(entry)
         except InputError as error:
             problems.append(str(error))
         if problems:
             raise InputError("\n".join(problems))
-        self._held = held if len(held) <= _HELD else None
+        self._held = held if weight <= _HELD else None
 
     @property
     def reports(self) -> list[EventReport]:

@@ -64,7 +64,7 @@ def _rule(rule: _Rule, group: _Group) -> Rule:
     )
 
 
-def decode_ruler(body: bytes) -> Ruler:
+def decode_ruler(body: bytes) -> Ruler | None:
     """From Prometheus's config. Other servers put other things on that route, or nothing."""
     try:
         (config,) = Document("config", query_reply.decode(body)["yaml"]).yaml_values()
@@ -75,4 +75,4 @@ def decode_ruler(body: bytes) -> Ruler:
             external_labels=dict(given.get("external_labels") or {}),
         )
     except (SourceError, ValueError, LookupError, TypeError, AttributeError):
-        return Ruler()
+        return None

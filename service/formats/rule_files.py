@@ -1,7 +1,7 @@
 """Rule files: Prometheus's, vmalert's and Kubernetes `PrometheusRule`s."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -98,7 +98,9 @@ class RuleEntry:
     mapping: YamlMap
 
 
-def read_rule_paths(paths: Sequence[Path]) -> list[RuleEntry]:
+def read_rule_paths(
+    paths: Sequence[Path], warn: Callable[[str], None] = lambda _: None
+) -> list[RuleEntry]:
     """In a folder, files that hold no rules are passed over; a file named outright must,
     unless it is empty.
     """

@@ -1,14 +1,15 @@
 """What an export holds besides events and rules, so that sources go on as they would have."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import PlainValidator
+from pydantic import Base64Bytes, PlainValidator, model_validator
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.sightings import Sighting
+from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import key_of
 from alertscore.core.times import LATEST
@@ -64,7 +65,29 @@ class EvidenceReport(Strict):
     of_incident: Annotated[IncidentEvidence, _json(IncidentEvidence)] | None = None
 
 
-StateReport = EventState | CheckpointReport | AnswerReport | EvidenceReport
+class BlockReport(Strict):
+    """Stands before its snapshot."""
+
+    type: Literal["block"]
+    snapshot: Name
+    value: Annotated[SampleBlock, _json(SampleBlock)]
+    data: Base64Bytes
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if digest_of(self.data) != self.value.digest:
+            raise InputError("the samples are damaged, perhaps cut by a spreadsheet; export again")
+        return self
+
+
+class SnapshotReport(Strict):
+    type: Literal["snapshot"]
+    value: Annotated[Snapshot, _json(Snapshot)]
+
+
+StateReport = (
+    EventState | CheckpointReport | AnswerReport | EvidenceReport | BlockReport | SnapshotReport
+)
 
 
 def state_json(event: Event, sightings: Sequence[Sighting]) -> Json | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from alertscore.core.labels import Labels
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
@@ -24,6 +25,9 @@ class History(Protocol):
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         """The values of a label, or with None the labels, of the series that a selector finds."""
+
+    def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
+        """The label sets that a selector finds. It may add some from just outside the range."""
 
     def ruler(self) -> Ruler:
         """How the server runs its rules, as far as it says."""

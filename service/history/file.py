@@ -1,27 +1,29 @@
-"""History from samples in memory. It knows selectors and one comparison, and no more PromQL."""
+"""History from samples in memory. A selector and one comparison need no other program."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import promql_parser as promql
 
-from alertscore.core.errors import InputError
-from alertscore.core.promql.selector import matchers_of
+from alertscore.core.labels import label_key
+from alertscore.core.promql.selector import Matcher
 from alertscore.core.promql.syntax import constant, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.times import LATEST, MINUTE, Millis
 from alertscore.service.formats.metric_files import Samples
+from alertscore.service.history.held import HeldHistory, matchers_in
 
 LOOKBACK = 5 * MINUTE
 _CHUNK_POINTS = 1_000_000
 
 
-class FileHistory:
+class FileHistory(HeldHistory):
     def __init__(self, series: Sequence[Samples], lookback: Millis = LOOKBACK) -> None:
-        self._series, self._lookback = series, lookback
+        # A millisecond short, since Prometheus 2 still sees a sample that is just that old.
+        super().__init__(max(1, lookback - 1), Ruler())
+        self._series = sorted(series, key=lambda each: label_key(each.labels))
 
     def bounds(self) -> tuple[Millis, Millis]:
         return (
@@ -29,31 +31,20 @@ class FileHistory:
             max(int(series.times[-1]) for series in self._series),
         )
 
-    def rules(self) -> list[Rule]:
-        raise InputError("name a rule file or folder; only a server has rules of its own")
-
-    def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
-        series = self._select(try_parse(selector)) if selector else self._series
-        pairs = (pair for each in series for pair in each.labels.items())
-        return sorted({value if label else name for name, value in pairs if label in (None, name)})
-
-    def ruler(self) -> Ruler:
-        return Ruler()
-
-    def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
-        first, last = (-(-(time + grid.offset) // grid.step) for time in self.bounds())
-        return grid.cut(first, last) or None
-
-    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
-        start, end = grid.query_time(grid.first) - self._lookback, grid.query_time(grid.last)
-        inside = [
-            s.times[slice(*s.times.searchsorted([start, end], side="right"))]
-            for s in self._select(try_parse(selector))
-        ]
-        edges = [int(time) + grid.offset for times in inside for time in (*times[:1], *times[-1:])]
-        return (
-            grid.between(min(edges), max(edges) + max(self._lookback, grid.step)) if edges else None
-        )
+    def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
+        asked = next((m.value for m in matchers if m.name == "__name__" and not m.regex), None)
+        found = []
+        for series in self._series:
+            labels = series.labels
+            if all(
+                matcher.accepts(labels.get(matcher.name, ""))
+                for matcher in matchers
+                if matcher.name != "__name__" or "__name__" in labels
+            ):
+                inside = slice(*series.times.searchsorted([start, end + 1]))
+                named = {"__name__": asked, **labels} if asked else labels
+                found.append(Samples(named, series.times[inside], series.values[inside]))
+        return [series for series in found if len(series.times)]
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         tree = try_parse(expr)
@@ -64,7 +55,10 @@ class FileHistory:
                 node = unwrap(node.lhs)
             elif (number := constant(node.lhs)) is not None:
                 node, op = unwrap(node.rhs), MIRRORED[op]
-        selected = self._select(node)
+        if not isinstance(node, promql.VectorSelector) or node.offset or node.at:
+            yield from super().evaluate(expr, grid)
+            return
+        selected = self.select(matchers_in(node.prettify()), 0, LATEST)
         size = max(1, _CHUNK_POINTS // max(1, len(selected)))
         for first in range(grid.first, grid.last + 1, size):
             part = grid.cut(first, first + size - 1)
@@ -73,7 +67,7 @@ class FileHistory:
             chunk = []
             for series in selected:
                 latest = series.times.searchsorted(times, side="right") - 1
-                present = (latest >= 0) & (series.times[latest] > times - self._lookback)
+                present = (latest >= 0) & (series.times[latest] >= times - self.lookback)
                 values = series.values[latest]
                 if op and as_bool:
                     values = COMPARISONS[op](values, number).astype(np.float64)
@@ -81,21 +75,3 @@ class FileHistory:
                     present &= COMPARISONS[op](values, number)
                 chunk.append(Series(series.labels, ticks[present], values[present]))
             yield part, chunk
-
-    def _select(self, node: promql.Expr | None) -> list[Samples]:
-        if not isinstance(node, promql.VectorSelector) or node.offset or node.at:
-            raise InputError(
-                "against a file, a rule can only be a selector, or a selector compared with a "
-                "number; replay this one with --prometheus"
-            )
-        matchers = matchers_of(node)
-        return [
-            series
-            for series in self._series
-            if node.name in (None, series.labels.get("__name__", node.name))
-            and all(
-                matcher.accepts(series.labels.get(matcher.name, ""))
-                for matcher in matchers
-                if matcher.name != "__name__" or "__name__" in series.labels
-            )
-        ]

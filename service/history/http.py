@@ -60,18 +60,23 @@ class Remote:
             auth=(username, password) if username and not server.token else None,
             timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, 5)),
             verify=_trust(server, url.scheme),
+            trust_env=url.host != "127.0.0.1",  # a proxy would take that for itself
         )
 
     def close(self) -> None:
         self._client.close()
 
     def request(
-        self, path: str, params: Mapping[str, Any] = {}, post: bool = False
+        self,
+        path: str,
+        params: Mapping[str, Any] | bytes = {},
+        headers: Mapping[str, str] = {},
+        post: bool = False,
     ) -> tuple[int, bytes]:
         """The status and body of a reply that is worth reading; passing faults are retried."""
         for wait in (*_WAITS, None):
             try:
-                status, body = self._send(path, params, post)
+                status, body = self._send(path, params, headers, post)
             except httpx.HTTPError as error:
                 if wait is None or isinstance(error, httpx.ReadTimeout):
                     cause = self.redact(str(error)) or type(error).__name__
@@ -95,10 +100,15 @@ class Remote:
             text = text.replace(secret, "***")
         return text
 
-    def _send(self, path: str, params: Mapping[str, Any], post: bool) -> tuple[int, bytes]:
+    def _send(
+        self, path: str, params: Mapping[str, Any] | bytes, headers: Mapping[str, str], post: bool
+    ) -> tuple[int, bytes]:
         deadline = time.monotonic() + self._timeout
-        arguments: dict[str, Any] = {"data" if post else "params": params}
-        with self._client.stream("POST" if post else "GET", path, **arguments) as response:
+        form = "content" if isinstance(params, bytes) else "data" if post else "params"
+        arguments: dict[str, Any] = {form: params, "headers": headers}
+        with self._client.stream(
+            "GET" if form == "params" else "POST", path, **arguments
+        ) as response:
             parts, size = [], 0
             for part in response.iter_bytes():
                 parts.append(part)

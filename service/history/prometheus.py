@@ -10,10 +10,12 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from alertscore.core.arrays import Floats, Ints
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
-from alertscore.core.times import DAY, SECOND, Millis
+from alertscore.core.times import DAY, MINUTE, SECOND, Millis, parse_duration
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
 from alertscore.service.formats import query_reply
@@ -46,16 +48,16 @@ class PrometheusHistory:
     def __init__(self, server: Prometheus, sleep: Callable[[float], None] = time.sleep) -> None:
         tenant = server.tenant.get_secret_value() if server.tenant else None
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
-        self._remote = Remote(server, headers, sleep)
+        self.remote = Remote(server, headers, sleep)
         self._concurrency = server.concurrency
         self._edge, self._ruler = cache(self._find_edge), cache(self._ask_ruler)
-        self.name = self._remote.name
+        self.name = self.remote.name
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._remote.close()
+        self.remote.close()
 
     def bounds(self) -> None:
         return None
@@ -108,21 +110,34 @@ class PrometheusHistory:
         params = {"start": _seconds(since)} | ({"match[]": selector} if selector else {})
         return query_reply.decode(self._body(path, params, post=False), list[str] | None) or []
 
+    def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
+        params = {"match[]": selector, "start": _seconds(start), "end": _seconds(end)}
+        body = self._body("/api/v1/series", params, post=True)
+        return query_reply.decode(body, list[dict[str, str]] | None) or []
+
+    def lookback(self) -> Millis:
+        """For how long a query still sees a series' last sample."""
+        try:
+            flags = query_reply.decode(self.remote.request("/api/v1/status/flags")[1])
+            return parse_duration(flags["query.lookback-delta"]) or 5 * MINUTE
+        except (SourceError, InputError, LookupError, TypeError):
+            return 5 * MINUTE
+
     def ruler(self) -> Ruler:
         return self._ruler()
 
     def _ask_ruler(self) -> Ruler:
-        status, body = self._remote.request("/api/v1/status/config")
-        if status == 200:
-            return decode_ruler(body)
+        status, body = self.remote.request("/api/v1/status/config")
+        if status == 200 and (ruler := decode_ruler(body)):
+            return ruler
         # Only VictoriaMetrics has this route.
         return Ruler(
-            is_vmalert=b"topByCount" in self._remote.request("/api/v1/status/top_queries")[1]
+            is_vmalert=b"topByCount" in self.remote.request("/api/v1/status/top_queries")[1]
         )
 
     def writes_stale_markers(self) -> bool:
         """VictoriaMetrics and Mimir have no such route, and their markers cannot be relied on."""
-        return self._remote.request("/api/v1/status/runtimeinfo")[0] == 200
+        return self.remote.request("/api/v1/status/runtimeinfo")[0] == 200
 
     def _fetch(self, expr: str, grid: Grid) -> list[tuple[Grid, list[Series]]]:
         try:
@@ -153,15 +168,15 @@ class PrometheusHistory:
         return list(query_reply.decode_samples(self._body(path, params | _EXACT, post=True)))
 
     def _body(self, path: str, params: dict[str, Any], post: bool) -> bytes:
-        status, body = self._remote.request(path, params, post)
+        status, body = self.remote.request(path, params, post=post)
         if status == 200:
             return body
         # Query frontends refuse in plain text.
         error = query_reply.error_text(body) or body[:500].decode(errors="replace")
         if query_reply.error_text(body) is None and not _TOO_LARGE.search(error):
-            raise self._remote.refusal(status)
+            raise self.remote.refusal(status)
         kind = TooLargeError if _TOO_LARGE.search(error) else SourceError
-        raise kind(f"the server refused the query: {self._remote.redact(error)}")
+        raise kind(f"the server refused the query: {self.remote.redact(error)}")
 
     def _find_edge(self, selector: str, grid: Grid, last: bool) -> int | None:
         """The first or last tick that closely follows a sample: by hour, then day, then step."""

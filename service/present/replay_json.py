@@ -10,6 +10,8 @@ from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.rule_text import rule_file
 from alertscore.service.formats.text import Json
+from alertscore.service.present.cases import snapshot_replay_json
+from alertscore.service.present.regressions import regressions_json
 from alertscore.service.present.report_json import (
     alert_json,
     incident_json,
@@ -32,12 +34,16 @@ def replay_json(result: ReplayResult) -> Json:
     return span_json(result.window.start, result.window.end) | {
         "notes": result.notes,
         "rules": rules,
+        **({"regressions": regressions_json(result.regressions)} if result.regressions else {}),
     }
 
 
 def rule_replay_json(replay: RuleReplay) -> Json:
     data = _replayed_json(replay.candidate) if replay.candidate else _unscored_json(replay.rule)
     data |= {"status": replay.status, "notes": replay.all_notes}
+    data |= snapshot_replay_json(replay)
+    if replay.status == "snapshots_only" and "snapshots" in data:
+        data |= {name: data["snapshots"][name] for name in ("alerts", "incidents")}
     if replay.rules:
         data["rule_file"] = rule_file(replay.rules)
     if replay.lacks_metrics:

@@ -1,6 +1,6 @@
 """A replay's result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from alertscore.core.replay.verify import Span
 from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
@@ -9,6 +9,8 @@ from alertscore.core.scoring.windows import Score
 from alertscore.core.wording import counted, some
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.present.cases import case_blocks
+from alertscore.service.present.regressions import regression_blocks
 from alertscore.service.present.report_text import (
     SCORE_HEADER,
     behaviour_table,
@@ -29,7 +31,15 @@ _DIFFERENCES = {
 
 def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
     replays, window = result.rules, result.window
+    if result.regressions and not detail:
+        return [*regression_blocks(result, result.regressions), *_gates(replays)]
+    opening = regression_blocks(result, result.regressions) if result.regressions else []
+    if any(replay.status == "snapshots_only" for replay in replays):
+        found = list(case_blocks(replays, detail)) or [Text("The snapshots hold no incident.")]
+        problems = [Text(f"{r.rule}: {r.message}.") for r in replays if r.message]
+        return [*opening, *found, *problems, *_gates(replays)]
     blocks: list[Block] = [
+        *opening,
         Heading(
             f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(replays)}"
         ),
@@ -43,6 +53,7 @@ def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
         (r.rule, _sides(r)[-1][1], [*filter(None, [r.message]), *r.all_notes]) for r in replays
     ]
     blocks += footnotes(notes, result.notes)
+    blocks += case_blocks(replays, detail)
     same = [r.rule for r in replays if r.is_unchanged and len(replays) > 1 and not detail]
     if same:
         blocks.append(Text(f"No difference from the baseline: {some(same)}."))
@@ -52,7 +63,8 @@ def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
         parts = [*_comparison(replay), *_verification(replay), *_forecasts(replay)]
         if replay.candidate:
             listing = replay.candidate.listing
-            parts += event_tables(listing) if detail else _misses(listing)
+            kept = {c.incident.id for c in replay.on_snapshots.cases} if replay.on_snapshots else ()
+            parts += event_tables(listing) if detail else _misses(listing, kept)
         if parts:
             blocks += [Heading(replay.rule), *parts]
     return blocks
@@ -125,7 +137,7 @@ def _gates(replays: Sequence[RuleReplay]) -> Iterator[Block]:
             rule,
             "--" + gate.gate.replace("_", "-"),
             f.significant(gate.limit),
-            "undefined" if gate.value is None else f.significant(gate.value),
+            gate.reason or "undefined" if gate.value is None else f.significant(gate.value),
         ]
         for rule, gate in gates
         if not gate.passed
@@ -184,8 +196,8 @@ def _forecasts(replay: RuleReplay) -> Iterator[Block]:
         yield Table(["Forecast", *f.ERROR_HEADER], rows)
 
 
-def _misses(listing: Listing) -> Iterator[Block]:
-    incidents = list(listing.incidents())
+def _misses(listing: Listing, in_snapshots: Collection[str]) -> Iterator[Block]:
+    incidents = [each for each in listing.incidents() if each.incident.id not in in_snapshots]
     missed = [incident for incident in incidents if incident.outcome == "missed"]
     if len(missed) > _FEW:
         yield Text(f"The last {_FEW} of {len(missed)} misses; --rule lists every event.")

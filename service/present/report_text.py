@@ -183,6 +183,11 @@ def _time_table(score: Score) -> Table:
 def event_tables(listing: Listing) -> Iterator[Block]:
     if incidents := list(listing.incidents()):
         yield incident_table(incidents)
+    if table := alert_table(listing):
+        yield table
+
+
+def alert_table(listing: Listing) -> Table | None:
     rows = [
         [
             a.id or n,
@@ -194,8 +199,9 @@ def event_tables(listing: Listing) -> Iterator[Block]:
         ]
         for n, a in enumerate(listing.alerts(), 1)
     ]
-    if rows:
-        yield Table(["Id", "Start (UTC)", "End", "Labels", "Outcome", "Reason"], rows)
+    return (
+        Table(["Id", "Start (UTC)", "End", "Labels", "Outcome", "Reason"], rows) if rows else None
+    )
 
 
 def incident_table(incidents: Sequence[JudgedIncident]) -> Table:

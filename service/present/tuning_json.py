@@ -7,6 +7,7 @@ from alertscore.core.tuning.validation import HeldOut
 from alertscore.service.formats.rule_edits import diff
 from alertscore.service.formats.rule_text import definition, rule_file
 from alertscore.service.formats.text import Json
+from alertscore.service.present.cases import snapshot_replay_json
 from alertscore.service.present.replay_json import rule_replay_json
 from alertscore.service.present.report_json import counts_json, matrix_json, span_json
 from alertscore.service.tuning.results import FoldResult, FoldSide, TuningResult
@@ -43,6 +44,8 @@ def tuning_json(result: TuningResult) -> Json:
         "diff": advice.edit and diff(*advice.edit),
         "notes": result.notes,
     }
+    if result.on_snapshots:
+        data |= snapshot_replay_json(result.on_snapshots)
     if result.timeline:
         data["timeline"] = rule_replay_json(result.timeline)
     return data

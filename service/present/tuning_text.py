@@ -10,6 +10,7 @@ from alertscore.service.formats.rule_edits import diff
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.present.cases import case_rows
 from alertscore.service.tuning.results import TuningResult
 
 _ADVICE = {
@@ -77,6 +78,9 @@ def tune_blocks(result: TuningResult) -> list[Block]:
             f"ROC AUC {f.number(curves.roc_auc, 3)}, which flatters when incidents are rare."
         )
         blocks.append(Text(text))
+    if result.on_snapshots and (rows := case_rows(result.on_snapshots)):
+        header = ["Incident", "Start (UTC)", "Current", "Best"]
+        blocks += [Heading("In snapshots, which none of the figures include"), Table(header, rows)]
     blocks += [Text(f"Note: {note}.") for note in result.notes]
     if advice.action == "change" and advice.edit:
         blocks.append(Code(diff(*advice.edit), "diff"))

@@ -1,5 +1,6 @@
 """The whole store out."""
 
+from base64 import b64encode
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -12,12 +13,13 @@ from alertscore.service.formats.rule_reports import known_json
 from alertscore.service.formats.state_reports import state_json
 from alertscore.service.formats.text import Json
 from alertscore.service.store import answers, event_rows, mishaps, rules, schema, sightings
-from alertscore.service.store.database import Database
+from alertscore.service.store.database import Database, to_json
+from alertscore.service.store.snapshots import StoredSnapshots
 
 _LOCAL = ("shadow", mishaps.CHECKPOINT)
 
 
-def export_items(db: Database) -> Iterator[Json]:
+def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
     with db.read() as connection:
         yield from (known_json(rule) for _, rule in sorted(rules.known(connection).items()))
         # Read before the events: a source that starts again too early loses nothing.
@@ -34,6 +36,13 @@ def export_items(db: Database) -> Iterator[Json]:
     for name, value in places:
         if name not in _LOCAL:
             yield {"type": "checkpoint", "name": name, "value": value}
+
+    shelf = StoredSnapshots(db)
+    for snapshot in shelf.snapshots if with_snapshots else ():
+        for block in shelf.blocks(snapshot.id):
+            data = b64encode(shelf.data(snapshot.id, block.digest)).decode()
+            yield {"type": "block", "snapshot": snapshot.id, "value": to_json(block), "data": data}
+        yield {"type": "snapshot", "value": to_json(snapshot)}
 
 
 def _events(connection: sa.Connection) -> Iterator[Json]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -18,14 +18,24 @@ from alertscore.service.formats.reports import AlertReport, EventReport, reporte
 from alertscore.service.formats.rule_reports import RuleReport
 from alertscore.service.formats.state_reports import (
     AnswerReport,
+    BlockReport,
     CheckpointReport,
     EventState,
     EvidenceReport,
+    SnapshotReport,
 )
 from alertscore.service.record import editing
 from alertscore.service.record.editing import Receipt
 from alertscore.service.record.intake import sighting
-from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules, sightings
+from alertscore.service.store import (
+    answers,
+    checkpoints,
+    event_rows,
+    evidence,
+    rules,
+    sightings,
+    snapshots,
+)
 from alertscore.service.store.database import Database, Transaction
 
 _BATCH = 2000
@@ -80,9 +90,10 @@ class ImportRequest:
 
 
 def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
-    entries = (entry for file in request.files for entry in file.entries())
+
     ids, new, changed, deleted = set[str](), 0, 0, 0
     with db.write() as tx:
+        entries = _less_snapshots(tx, (e for file in request.files for e in file.entries()), now)
         while batch := list(islice(entries, _BATCH)):
             while isinstance(batch[-1], EventState) and (following := next(entries, None)):
                 batch.append(following)
@@ -97,6 +108,17 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
             tx.connection.rollback()
     unchanged = max(0, len(ids) - new - changed - deleted)
     return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run)
+
+
+def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> Iterator[Entry]:
+    """Those are stored as they pass, since a batch of their blocks would not fit in memory."""
+    for entry in entries:
+        if isinstance(entry, BlockReport):
+            snapshots.save_block(tx, entry.snapshot, entry.value, entry.data, now)
+        elif isinstance(entry, SnapshotReport):
+            snapshots.restore(tx, entry.value)
+        else:
+            yield entry
 
 
 def _put(

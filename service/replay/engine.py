@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.errors import InputError
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
 from alertscore.core.replay.firing import Numbering, Presence, Stretches, fire, to_alerts
@@ -15,9 +17,11 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration, format_time
 from alertscore.service.config import Config, Limits
 from alertscore.service.history import History
+from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
+from alertscore.service.store.snapshots import StoredSnapshots
 
 Progress = Callable[[float], None]
 
@@ -215,6 +219,23 @@ class Engine:
         if missing:
             notes.append(f"no series matches {', '.join(missing)} in this range")
 
+    def dead_selectors(self, fired: Sequence[Fired]) -> list[str]:
+        """Those that match nothing in the range, if that keeps all of these rules from firing."""
+        causes = [
+            dead_selectors(part.rule.expr, partial(self._is_empty, part.grid), {}) for part in fired
+        ]
+        return causes[0] if causes and all(causes) else []
+
+    def _is_empty(self, grid: Grid, selector: str) -> bool:
+        return self.history.series_extent(selector, grid) is None
+
+    def covered(self) -> Window | None:
+        """For how much of the range there is any history at all."""
+        grid = Grid.within(self.window.start, self.window.end, MINUTE)
+        if not (extent := self.history.extent(["up"], grid)):
+            return None
+        return Window(extent.time(extent.first), extent.time(extent.last), closed=True)
+
     def note_short_series(self, fired: Sequence[Fired], notes: list[str]) -> None:
         """A live rule would have been silent without its data too, but the user should know."""
         for selector, grid in {
@@ -235,3 +256,8 @@ def scorer_for_replays(
     scorer = Scorer(config, Mirror(db, only_real=True).sync(), now, warn)
     infers = scorer.infers() or any(own.infer == "on" for own in config.rules.values())
     return replace(scorer, inputs=Mirror(db).sync()) if infers else scorer
+
+
+def stored_snapshots(db: Database) -> SnapshotHistory | None:
+    shelf = StoredSnapshots(db)
+    return SnapshotHistory(shelf) if shelf.snapshots else None

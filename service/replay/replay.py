@@ -1,27 +1,30 @@
 """A replay from start to finish."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.replay.firing import combine
-from alertscore.core.replay.gates import Gates
+from alertscore.core.replay.gates import GateResult, Gates
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.windows import Score, Window
+from alertscore.core.scoring.windows import Window
 from alertscore.core.wording import some
 from alertscore.service.errors import SourceError
-from alertscore.service.history import History
 from alertscore.service.history.http import UnreachableError
+from alertscore.service.history.past import Past
 from alertscore.service.replay import diagnostics
+from alertscore.service.replay.cases import CaseReplayer, SnapshotReplay
 from alertscore.service.replay.engine import Engine, Fired, NoMetricsError, Progress, Range
-from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay, Status
+from alertscore.service.replay.regressions import regressions_of
+from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay
 from alertscore.service.scores.results import INFERRED, circular_notes
 from alertscore.service.scores.scorer import Scorer, settled_by
 
+_REMOVED = "is in the baseline only, so it would never fire"
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
 
 
@@ -50,9 +53,24 @@ def require_rule(name: str, known: Mapping[str, object]) -> None:
 
 
 def run_replay(
-    request: ReplayRequest, history: History, scorer: Scorer, progress: Progress = lambda _: None
+    request: ReplayRequest, past: Past, scorer: Scorer, progress: Progress = lambda _: None
 ) -> ReplayResult:
-    engine = Engine(history, scorer, request.range, progress)
+    engine = Engine(past.history, scorer, request.range, progress) if past.history else None
+    if request.verify:
+        past.unbroken("--verify")
+
+    @cache
+    def replayer_beside(window: Window | None) -> CaseReplayer | None:
+        return (
+            CaseReplayer(past.snapshots, scorer, request.range, window) if past.snapshots else None
+        )
+
+    if engine:
+        whole = engine.window
+    elif alone := replayer_beside(None):
+        whole = alone.window
+    else:
+        raise InputError("no snapshot lies between --start and --end")
     candidates, old = by_name(request.rules), by_name(request.baseline or [])
     if not candidates and not old:
         raise InputError("there are no alerting rules to replay")
@@ -75,16 +93,96 @@ def run_replay(
     ]
     replays = []
     for done, name in enumerate(names):
-        job = _Job(
-            request, engine, scorer, RuleReplay(name), replaces.get(name), (done, len(names))
-        )
+        replay, rules = RuleReplay(name, "snapshots_only"), candidates.get(name, [])
         before = old.get(replaces.get(name, name)) or old.get(name, [])
-        replays.append(job.run(candidates.get(name, []), before))
+        if engine:
+            replay.status = "scored"
+            job = _Job(request, engine, scorer, replay, replaces.get(name), (done, len(names)))
+            replay = job.run(rules, before)
+        window = replay.candidate.result.window if replay.candidate else None
+        if past.snapshots and engine and not window:
+            window = engine.covered()
+        if replayer := replayer_beside(window):
+            _add_cases(replay, replayer, request, scorer, rules, before)
+        replay.is_changed = request.baseline is not None and _differ(rules, before, request)
+        replay.gates = _gates(replay, request)
+        replays.append(replay)
         progress((done + 1) / len(names))
-    windows = [r.candidate.result.window for r in replays if r.candidate] or [engine.window]
+
+    windows = [r.candidate.result.window for r in replays if r.candidate] or [whole]
     whole = Window(min(w.start for w in windows), max(w.end for w in windows), closed=True)
     unjudged = scorer.settings().unmatched == "auto" and not len(scorer.inputs.record.incidents)
-    return ReplayResult(whole, [_UNJUDGED] if unjudged else [INFERRED] * scorer.infers(), replays)
+    notes = [_UNJUDGED] if unjudged else [INFERRED] * scorer.infers()
+    margins = request.gates.no_regressions
+    return ReplayResult(
+        whole, notes, replays, regressions_of(replays, margins) if margins else None
+    )
+
+
+def _differ(rules: Sequence[Rule], old: Sequence[Rule], request: ReplayRequest) -> bool:
+    """In what decides when they fire, and what they are routed by."""
+    read = {
+        rule.name for rule in recording.read_by(rules, [*request.rules, *(request.baseline or [])])
+    }
+    read -= by_name(request.rules, records=True).keys() - request.changed_recordings
+    return bool(read) or len(rules) != len(old) or not all(any(map(r.is_like, old)) for r in rules)
+
+
+def _add_cases(
+    replay: RuleReplay,
+    replayer: CaseReplayer,
+    request: ReplayRequest,
+    scorer: Scorer,
+    rules: list[Rule],
+    old: list[Rule],
+) -> None:
+    def run(
+        name: str, own: list[Rule], file: Sequence[Rule], side: Replayed | None
+    ) -> SnapshotReplay:
+        expected = scorer.expectations(name, own, old[0].name if old else None)
+        known = side.listing.judgement.alerts if side else None
+        recordings = [rule for rule in file if rule.records]
+        return replayer.replay(name, own, recordings, expected, known, request.changed_recordings)
+
+    if replay.status == "error":
+        return
+    replay.rules = replay.rules or [*rules, *recording.read_by(rules, request.rules)]
+    try:
+        new = run(replay.rule, rules, request.rules, replay.candidate)
+        before = run(old[0].name, old, request.baseline or [], replay.baseline) if old else None
+    except (InputError, SourceError) as error:
+        if replay.status != "snapshots_only":
+            replay.notes.append(f"was not replayed on the snapshots: {error}")
+            return
+        if isinstance(error, UnreachableError):
+            raise
+        replay.status, replay.message = "error", str(error)
+        return
+    replay.on_snapshots, replay.baseline_on_snapshots = new, before
+    if replay.status == "snapshots_only" and new.absent:
+        replay.dead = f"nothing in any snapshot matches {some(new.absent, 2)}"
+    elif replay.status == "snapshots_only" and not rules:
+        replay.status, replay.message = "removed", _REMOVED
+    elif replay.status == "no_metrics" and not new.absent:  # the server has lost them since
+        replay.dead = None
+    for case in new.cases if before else ():
+        if case.outcome == "not_responsible" and case in replay.lost_on_snapshots:
+            missed = replace(case, outcome="missed", reason="the baseline caught it")
+            new.cases[new.cases.index(case)] = missed
+
+
+def _gates(replay: RuleReplay, request: ReplayRequest) -> list[GateResult]:
+    score, lost = replay.candidate.result.score if replay.candidate else None, None
+    if not (score or replay.on_snapshots):
+        return request.gates.check(None, None)
+    if not replay.incidents:
+        return request.gates.without_incidents()
+    if request.baseline is not None:
+        lost = len(replay.lost_on_snapshots) + len(
+            replay.comparison.lost if replay.comparison else ()
+        )
+    gates = request.gates.check(score, lost, bool(score and not score.unreviewed))
+    return [g for g in gates if replay.status != "removed" or g.gate == "no_new_misses"]
 
 
 @dataclass
@@ -105,11 +203,13 @@ class _Job:
         except UnreachableError:
             raise
         except (InputError, SourceError) as error:
-            status: Status = "no_metrics" if isinstance(error, NoMetricsError) else "error"
-            gates = self.request.gates.check(None, None)
-            return RuleReplay(
-                self.replay.rule, status, str(error), self.replay.notes, gates=gates, rules=given
-            )
+            notes, text = self.replay.notes, str(error)
+            if isinstance(error, NoMetricsError):
+                dead = text if rules else None
+                return RuleReplay(
+                    self.replay.rule, "no_metrics", text, notes, rules=given, dead=dead
+                )
+            return RuleReplay(self.replay.rule, "error", text, notes, rules=given)
         return self.replay
 
     def _score(self, rules: list[Rule], old: list[Rule]) -> None:
@@ -121,8 +221,7 @@ class _Job:
         replay.candidate = Replayed.of(judgement, window, reasons)
         replay.step = min(part.grid.step for part in fired or before)
         if not rules:
-            replay.status = "removed"
-            replay.message = "is in the baseline only, so it would never fire"
+            replay.status, replay.message = "removed", _REMOVED
         elif replay.lacks_metrics:
             replay.status = "never_fired"
         elif not len(judgement.alerts):
@@ -137,7 +236,9 @@ class _Job:
         if replay.gained and not baseline:
             gained = some([f'"{incident.name}"' for incident in replay.gained], 3)
             replay.notes.append(f"also catches what the live rule does not answer for: {gained}")
-        self._check_gates(judgement, replay.candidate.result.score)
+        silent = request.gates.no_regressions and not len(judgement.alerts)
+        if silent and (absent := self.engine.dead_selectors(fired)):
+            replay.dead = f"nothing in this range matches {some(absent, 2)}"
         if fired:
             self._diagnose(fired, judgement, window)
 
@@ -160,13 +261,6 @@ class _Job:
             notes.append(str(error))
             self.replay.lacks_metrics, self.replay.message = True, f"cannot fire, since {error}"
         return window, fired, before
-
-    def _check_gates(self, judgement: Judgement, score: Score) -> None:
-        replay, lost = self.replay, None
-        if self.request.baseline is not None and (judgement.recorded or judgement.implied):
-            lost = len(replay.comparison.lost) if replay.comparison else 0
-        gates = self.request.gates.check(score, lost, not score.unreviewed)
-        replay.gates = [g for g in gates if replay.status != "removed" or g.gate == "no_new_misses"]
 
     def _diagnose(self, fired: list[Fired], judgement: Judgement, window: Window) -> None:
         engine, replay = self.engine, self.replay

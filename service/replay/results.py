@@ -12,15 +12,17 @@ from alertscore.core.record.events import Incident
 from alertscore.core.replay.compare import Comparison, compare
 from alertscore.core.replay.forecast import Forecast, ForecastErrors
 from alertscore.core.replay.gates import GateResult
+from alertscore.core.replay.regressions import Catch, Regressions, catches_of, counting
 from alertscore.core.replay.verify import Difference
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
+from alertscore.service.replay.cases import CaseResult, SnapshotReplay
 from alertscore.service.scores.results import RuleResult
 
-Status = Literal["scored", "never_fired", "removed", "no_metrics", "error"]
+Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,46 @@ class RuleReplay:
     lacks_metrics: bool = False  # scored as silence, since that is what it would do
     step: Millis | None = None  # between evaluations; the shortest, if its rules differ
 
+    dead: str | None = None  # why it can never fire
+    is_changed: bool = False  # as it is written, against the baseline
+    on_snapshots: SnapshotReplay | None = None
+    baseline_on_snapshots: SnapshotReplay | None = None
+
+    def catches(self, old: bool = False) -> list[Catch]:
+        """In the range and in snapshots, of the candidate or of its baseline."""
+        side, found = self.baseline if old else self.candidate, []
+        kept = self.baseline_on_snapshots if old else self.on_snapshots
+        if side:
+            found += catches_of(side.listing.judgement, side.result.window)
+        for case in kept.cases if kept else ():
+            if case.first_alert is not None:
+                found.append(Catch(case.incident, self.rule, case.first_alert))
+        return found
+
+    def false_pages(self, old: bool = False) -> float:
+        side = self.baseline if old else self.candidate
+        kept = self.baseline_on_snapshots if old else self.on_snapshots
+        if self.status == "snapshots_only" or (self.status == "removed" and not self.candidate):
+            return kept.false_pages if kept else 0
+        return side.result.score.false_pages if side else 0
+
+    @property
+    def incidents(self) -> set[str]:
+        """The ids of those that there were to judge by."""
+        ids = {case.incident.id for case in self.on_snapshots.cases} if self.on_snapshots else set()
+        if self.candidate:
+            j = self.candidate.listing.judgement
+            rows = np.flatnonzero(counting(j, self.candidate.result.window))
+            ids.update(j.incident(row).id for row in rows.tolist())
+        return ids
+
+    @property
+    def lost_on_snapshots(self) -> list[CaseResult]:
+        if not (self.on_snapshots and self.baseline_on_snapshots):
+            return []
+        pairs = zip(self.baseline_on_snapshots.cases, self.on_snapshots.cases, strict=True)
+        return [new for old, new in pairs if old.outcome == "caught" != new.outcome]
+
     def compare_with(self, baseline: Judgement) -> None:
         assert self.candidate is not None
         judgement, window = self.candidate.listing.judgement, self.candidate.result.window
@@ -98,7 +140,7 @@ class RuleReplay:
     @property
     def is_unchanged(self) -> bool:
         """It fired just as its baseline did."""
-        if not (self.candidate and self.baseline):
+        if self.catches() != self.catches(old=True) or not (self.candidate and self.baseline):
             return False
         new, old = (side.listing.judgement.alerts for side in (self.candidate, self.baseline))
         same_times = np.array_equal(new.start, old.start) and np.array_equal(new.end, old.end)
@@ -122,3 +164,19 @@ class ReplayResult:
     window: Window
     notes: list[str]
     rules: list[RuleReplay]
+    regressions: Regressions | None = None
+
+    @property
+    def errors(self) -> list[RuleReplay]:
+        """Under the gate on regressions, a rule that the change leaves alone cannot fail it."""
+        failed = [replay for replay in self.rules if replay.status == "error"]
+        return [
+            replay
+            for replay in failed
+            if (replay.is_changed and replay.rules) or not self.regressions
+        ]
+
+    @property
+    def passed(self) -> bool:
+        as_a_set = self.regressions is None or self.regressions.passed
+        return as_a_set and all(replay.passed for replay in self.rules)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from alertscore.core.scoring.windows import Counts, Window, count
 from alertscore.service.formats.rule_files import read_rule_paths
-from alertscore.service.history import History
+from alertscore.service.history.past import Past
 from alertscore.service.replay.engine import Progress, Range
 from alertscore.service.replay.replay import ReplayRequest, run_replay
 from alertscore.service.scores.scorer import Scorer
@@ -16,13 +16,13 @@ class ShadowResult:
     problems: list[str]
 
 
-def run_shadow(history: History, scorer: Scorer, progress: Progress) -> ShadowResult:
+def run_shadow(past: Past, scorer: Scorer, progress: Progress) -> ShadowResult:
     shadow, now = scorer.config.shadow, scorer.at
     windows = {name: n for name, n in scorer.config.window_lengths.items() if n <= shadow.range}
     rules = [entry.rule for entry in read_rule_paths(shadow.files)]
     request = ReplayRequest(rules=rules, range=Range(now - shadow.range, now), explain=False)
     result = ShadowResult({}, [])
-    for replay in run_replay(request, history, scorer, progress).rules:
+    for replay in run_replay(request, Past(past.history), scorer, progress).rules:
         if replay.candidate is None:
             result.problems.append(f"{replay.rule}: {replay.message}")
         else:

@@ -46,6 +46,9 @@ class Health:
         self.last_scoring = metric(
             Gauge, "last_scoring_timestamp_seconds", "When scores were last updated."
         )
+        self.snapshots = metric(Gauge, "snapshots", "Snapshots in the store.")
+        self.snapshot_bytes = metric(Gauge, "snapshot_bytes", "Their size.")
+        self.snapshot_limit = metric(Gauge, "snapshot_limit_bytes", "The limit on that.")
         self.store_up = metric(Gauge, "store_up", "Whether the database can be read and written.")
         self.leader = metric(Gauge, "leader", "Whether this replica runs the polls and replays.")
         metric(Gauge, "build_info", "The running version.", "version").labels(

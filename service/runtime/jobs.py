@@ -17,9 +17,10 @@ from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.runtime import run_queue, shadow
 from alertscore.service.runtime.leadership import Leadership
 from alertscore.service.runtime.service import Service
+from alertscore.service.runtime.snapshotting import SnapshotJob
 from alertscore.service.sources import evidence
 from alertscore.service.sources.registry import configured
-from alertscore.service.store import mishaps, runs, sightings, upkeep
+from alertscore.service.store import mishaps, runs, sightings, snapshots, upkeep
 
 log = logging.getLogger("alertscore")
 
@@ -59,6 +60,9 @@ class Jobs:
                 config.shadow.interval,
                 lambda: shadow.replay(service, self._should_stop),
             )
+        if config.prometheus.url and config.limits.snapshot_bytes:
+            job = SnapshotJob(service, self._should_stop)
+            self._shared["snapshots"] = config.prometheus.poll_interval, job
         if config.retention:
             self._shared["retention"] = min(config.retention, DAY), self._prune
         self.schedule |= self._shared
@@ -135,6 +139,10 @@ class Jobs:
         service.health.leader.set(self._leadership.renew())
         if service.db.write_error:
             upkeep.probe(service.db)
+        count, size = snapshots.usage(service.db)
+        service.health.snapshots.set(count)
+        service.health.snapshot_bytes.set(size)
+        service.health.snapshot_limit.set(service.config.limits.snapshot_bytes)
         for tally in mishaps.tallies(service.db):
             for kind in ("cut", "set_aside"):
                 service.health.mishaps.labels(tally.source, kind).set(getattr(tally, kind))

@@ -8,7 +8,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import by_name
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.text import Json
-from alertscore.service.history import History
+from alertscore.service.history.past import Past
 from alertscore.service.present.replay_json import replay_json
 from alertscore.service.present.replay_text import replay_summary
 from alertscore.service.present.tuning_json import tuning_json
@@ -62,13 +62,13 @@ def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> No
         runs.fail_abandoned(service.db)
 
 
-def _perform(kind: str, data: Json, history: History, scorer: Scorer, progress: Progress) -> Json:
+def _perform(kind: str, data: Json, past: Past, scorer: Scorer, progress: Progress) -> Json:
     """In the worker. The result is stored as the JSON that the API gives."""
     request = parse_request(kind, data, scorer.config.times(scorer.at))
     if isinstance(request, ReplayRequest):
-        replay = run_replay(request, history, scorer, progress)
+        replay = run_replay(request, past, scorer, progress)
         result, (ok, text) = replay_json(replay), replay_summary(replay)
     else:
-        tuning = run_tuning(request, history, scorer, progress)
+        tuning = run_tuning(request, past, scorer, progress)
         result, ok, text = tuning_json(tuning), True, tuning_summary(tuning)
     return {"result": to_json(result), "summary": to_json({"ok": ok, "text": text})}

@@ -5,7 +5,7 @@ import os
 import signal
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar, cast
@@ -17,8 +17,9 @@ from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.history import History
 from alertscore.service.history.file import FileHistory
+from alertscore.service.history.past import Past
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.engine import Progress, scorer_for_replays
+from alertscore.service.replay.engine import Progress, scorer_for_replays, stored_snapshots
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 
@@ -30,7 +31,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Task(Generic[T]):
-    work: Callable[[History, Scorer, Progress], T]
+    work: Callable[[Past, Scorer, Progress], T]
     config: Config
     samples: Sequence[Samples]
     now: Millis
@@ -90,9 +91,13 @@ def _main(task: Task[T], pipe: Connection) -> None:
 
 
 def _perform(task: Task[T], progress: Progress) -> T:
-    with Database(task.config.db) as db:
+    with Database(task.config.db) as db, ExitStack() as stack:
         scorer = scorer_for_replays(db, task.config, task.now)
-    if task.samples:
-        return task.work(FileHistory(task.samples), scorer, progress)
-    with PrometheusHistory(task.config.prometheus) as server:
-        return task.work(server, scorer, progress)
+        history: History | None = None
+        if task.samples:
+            history = stack.enter_context(FileHistory(task.samples))
+        elif task.config.prometheus.url:
+            history = stack.enter_context(PrometheusHistory(task.config.prometheus))
+        if kept := stored_snapshots(db):
+            stack.enter_context(kept)
+        return task.work(Past(history, kept), scorer, progress)

@@ -1,5 +1,6 @@
 """What would make the scores wrong or misleading, before anyone trusts them."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from alertscore.core.rules.known import KnownRule, annotated
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, describe_duration
-from alertscore.core.wording import some
+from alertscore.core.wording import megabytes, some
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_files import read_rule_paths
@@ -21,7 +22,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.scores.results import NO_COVERS, NO_RECORD, assumed_ends, circular_notes
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
-from alertscore.service.store import mishaps
+from alertscore.service.store import mishaps, snapshots
 from alertscore.service.store.database import Database, exists
 
 
@@ -89,6 +90,16 @@ def check_intake(config: Config, now: Millis) -> Iterator[Check]:
             yield from (
                 Check("warning", each.source, str(each)) for each in mishaps.recent(db, now)
             )
+            (count, size), limit = snapshots.usage(db), config.limits.snapshot_bytes
+            message = f"{count} take {megabytes(size)} of the {megabytes(limit)} allowed"
+            if size > 0.9 * limit > 0:
+                yield Check("warning", "snapshots", f"{message}; raise limits.snapshot_bytes")
+            elif count and not shutil.which("prometheus"):
+                yield Check(
+                    "warning", "snapshots", f"{message}; to replay them, install prometheus"
+                )
+            else:
+                yield Check("ok", "snapshots", message)
 
 
 def check_record(scorer: Scorer) -> Iterator[Check]:

@@ -24,6 +24,7 @@ from alertscore.service.sources import (
 from alertscore.service.sources.delivery import Delivery, ImplausibleError
 from alertscore.service.store.database import Database
 from alertscore.service.store.mishaps import Mishap
+from alertscore.service.store.sightings import expire
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,3 +92,10 @@ def configured(config: Config) -> dict[str, tuple[Poller, Server]]:
     return {
         name: (POLLERS[name], server) for name, server in servers.items() if server and server.url
     }
+
+
+def poll_once(db: Database, config: Config, now: Millis) -> dict[str, int]:
+    """How many reports each source gave."""
+    read = {name: sum(each.poll(db, config, now)) for name, (each, _) in configured(config).items()}
+    expire(db, now)
+    return read

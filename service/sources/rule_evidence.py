@@ -1,6 +1,5 @@
 """Asking the history whether a rule can fire at all, and whether it counts down."""
 
-import json
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -9,7 +8,7 @@ from functools import cache
 import promql_parser as promql
 
 from alertscore.core.attribution import expressions
-from alertscore.core.promql.selector import Matcher, matchers_of
+from alertscore.core.promql.selector import Matcher, format_selector, matchers_of
 from alertscore.core.promql.syntax import parse
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
@@ -60,7 +59,7 @@ class Surveyor:
             )
         labels = self._names(None, name)
         lasting = [m for m in matchers if m.name not in labels or not self._awaits(name, m)]
-        return lasting == matchers or not self._names("__name__", _selector(name, lasting))
+        return lasting == matchers or not self._names("__name__", format_selector(lasting, name))
 
     def _awaits(self, metric: str, matcher: Matcher) -> bool:
         """Whether it waits for a state that has not come yet, as opposed to misspelling one."""
@@ -75,7 +74,7 @@ class Surveyor:
             near = get_close_matches(name, self._names("__name__", None), 1, 0.8)
             return f"There is no such metric; did you mean `{near[0]}`?" if near else ""
         for matcher in matchers if name else ():
-            if self._names("__name__", _selector(name, [matcher])):
+            if self._names("__name__", format_selector([matcher], name)):
                 continue
             labels = [label for label in self._names(None, name) if label != "__name__"]
             if matcher.name not in labels:
@@ -102,15 +101,6 @@ def _parts(selector: str) -> tuple[str, list[Matcher]]:
     node = parse(selector)
     assert isinstance(node, promql.VectorSelector)
     return node.name or "", list(matchers_of(node))
-
-
-def _selector(name: str, matchers: Sequence[Matcher]) -> str:
-    signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
-    parts = (
-        f"{m.name}{signs[m.regex, m.negated]}{json.dumps(m.value, ensure_ascii=False)}"
-        for m in matchers
-    )
-    return f"{name}{{{','.join(parts)}}}"
 
 
 def _choice(word: str, known: Sequence[str]) -> str:

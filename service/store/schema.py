@@ -1,6 +1,17 @@
 """The tables. Times are milliseconds since 1970; labels and lists are JSON text."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Index, MetaData, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
 
 HEAD = "0002"  # the newest migration; lets start-up skip importing Alembic
 
@@ -119,4 +130,23 @@ runs = Table(
     Column("created", BigInteger, nullable=False),
     Column("progress", Float, nullable=False),
     Index("runs_by_status", "status"),
+)
+
+# `value` is a Snapshot, or a SampleBlock.
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("value", Text, nullable=False),
+)
+
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("snapshot", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("written", BigInteger, nullable=False),
+    Column("value", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
 )

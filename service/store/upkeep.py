@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from alertscore.core.errors import InputError
 from alertscore.core.times import Millis
 from alertscore.service.formats.atomic import replacing
+from alertscore.service.store import snapshots
 from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.schema import events, evidence, runs, sightings
 
@@ -23,7 +24,7 @@ def prune(db: Database, before: Millis) -> int:
         absorbed & (column.start < before)
     )
     with db.write() as tx:
-        kept = _merged_with_a_later_one(tx, before)
+        kept = _outliving(tx, before)
         removed = tx.connection.execute(
             sa.delete(events).where(over, column.id.not_in(kept))
         ).rowcount
@@ -45,13 +46,17 @@ def prune(db: Database, before: Millis) -> int:
     return removed
 
 
-def _merged_with_a_later_one(tx: Transaction, before: Millis) -> set[str]:
+def _outliving(tx: Transaction, before: Millis) -> set[str]:
+    """The incidents that a snapshot holds, or that are merged with one that stays."""
     column = events.c
     query = sa.select(column.id, column.merged_into, column.end)
     rows = tx.connection.execute(query.where(column.type == "incident", ~column.deleted)).all()
     ties = [(one, other) for one, other, _ in rows if other]
     tied = {name for tie in ties for name in tie}
     kept = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
+    for span in snapshots.spans(tx.connection):
+        held = sa.select(column.id).where(column.type == "incident", column.start.between(*span))
+        kept.update(tx.connection.execute(held).scalars())
     while more := {name for tie in ties if not kept.isdisjoint(tie) for name in tie} - kept:
         kept |= more
     return kept

@@ -66,6 +66,7 @@ class TuningResult:
     recommendation: Recommendation
     curves: Curves | None
     timeline: RuleReplay | None  # the best beside the current rule, if a chart was asked for
+    on_snapshots: RuleReplay | None  # likewise, on incidents beyond the history's reach
     notes: list[str]
 
     def score(self, sums: Floats) -> float | None:

@@ -11,10 +11,13 @@ from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import Part
 from alertscore.core.tuning.sweep import Candidate, Trial, choose
 from alertscore.core.tuning.validation import advise, gain_interval, hold_out
+from alertscore.core.wording import some
+from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import RuleEntry
-from alertscore.service.history import History
+from alertscore.service.history.past import Past
 from alertscore.service.replay import diagnostics
+from alertscore.service.replay.cases import CaseReplayer
 from alertscore.service.replay.engine import Engine, Progress, Range
 from alertscore.service.replay.results import Replayed, RuleReplay
 from alertscore.service.scores.scorer import Scorer
@@ -50,15 +53,27 @@ class Swept:
 
 
 def run_tuning(
-    request: TuningRequest, history: History, scorer: Scorer, progress: Progress = lambda _: None
+    request: TuningRequest, past: Past, scorer: Scorer, progress: Progress = lambda _: None
 ) -> TuningResult:
+    history = past.unbroken("tuning")
     engine, objective = Engine(history, scorer, request.range), request.options.objective
     plan = make_plan(request.rules, request.rule, request.options, engine, scorer)
     fetched = fetch(plan, engine, lambda share: progress(share * _FETCHING))
     swept = sweep(fetched, objective, lambda share: progress(_FETCHING + (1 - _FETCHING) * share))
     validation = validate(plan, fetched, swept)
     recommendation = recommend(plan, fetched, swept, validation, request.entries)
+    kept = past.snapshots and CaseReplayer(past.snapshots, scorer, request.range, plan.window)
+    on_snapshots = _on_snapshots(plan, fetched, swept.best, kept) if kept else None
+    if (
+        on_snapshots
+        and (lost := on_snapshots.lost_on_snapshots)
+        and recommendation.action == "change"
+    ):
+        names = some([f'"{case.incident.name}"' for case in lost], 3)
+        reason = f"the best candidate would no longer catch {names}, kept in snapshots"
+        recommendation = replace(recommendation, action="keep", reason=reason)
     return TuningResult(
+        on_snapshots=on_snapshots,
         target=plan.target,
         window=plan.window,
         objective=objective,
@@ -140,6 +155,27 @@ def recommend(
     rules = [best.applied_to(target.rule), *plan.siblings]
     rules += recording.read_by(rules, plan.recordings)
     return Recommendation(action, reason, best.applied_to(target.rule), rules, edit)
+
+
+def _on_snapshots(
+    plan: Plan, fetched: Fetched, best: Candidate, replayer: CaseReplayer
+) -> RuleReplay | None:
+    name, whole = plan.rule.name, fetched.history.whole
+    try:
+        new, old = (
+            replayer.replay(
+                name,
+                [candidate.applied_to(plan.target.rule), *plan.siblings],
+                plan.recordings,
+                plan.expectations,
+                fetched.sweep.alerts(candidate, whole),
+            )
+            for candidate in (best, plan.target.current)
+        )
+    except (InputError, SourceError) as error:
+        plan.notes.append(f"it was not tried on the snapshots: {error}")
+        return None
+    return RuleReplay(name, on_snapshots=new, baseline_on_snapshots=old)
 
 
 def _timeline(plan: Plan, engine: Engine, fetched: Fetched, best: Candidate) -> RuleReplay:

@@ -10,14 +10,13 @@ from alertscore.service import clock
 from tests.support import lab, servers
 from tests.support.data import by_rule, cells
 
-END = 1_774_137_600
+END = lab.END
 
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_verdicts_on_a_generated_homelab(tmp_path, cli, write, monkeypatch, seed):
-    truth = lab.build(folder := tmp_path / "lab", seed, END)
+    folder, truth = lab.copy(tmp_path, seed)
     monkeypatch.setattr(clock, "now", lambda: (END + 3700) * 1000)
-    (folder / "tsdb").rename(folder / "data")
 
     def report(**flags):
         return cli("report", alerts=True, format="json", **flags).json

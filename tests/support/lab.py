@@ -1,6 +1,9 @@
 """The shared generated homelab, and how far a report on it agrees with its truth."""
 
+import fcntl
 import json
+import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,18 +15,24 @@ from tests.support.servers import program
 FALSE_ROLES = ("noise", "routine", "stuck")
 
 
-def build(folder, seed, end):
+END = 1_774_137_600
+
+
+def copy(tmp_path, seed):
+    """A world of this test's own, with its truth. Each is generated once for all workers."""
     program("prometheus")
-    command = [
-        sys.executable,
-        "-B",
-        shared("lab/homelab.py"),
-        folder,
-        f"--seed={seed}",
-        f"--end={end}",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
-    return json.loads((folder / "truth.json").read_text())
+    run = next(p for p in tmp_path.parents if re.fullmatch(r"pytest-\d+", p.name))
+    built, folder = run / f"lab-{seed}", tmp_path / f"lab-{seed}"
+    with (run / f"lab-{seed}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (built / "truth.json").exists():
+            script = [sys.executable, "-B", shared("lab/homelab.py"), built]
+            subprocess.run(
+                [*script, f"--seed={seed}", f"--end={END}"], check=True, capture_output=True
+            )
+    shutil.copytree(built, folder)
+    (folder / "tsdb").rename(folder / "data")
+    return folder, json.loads((folder / "truth.json").read_text())
 
 
 @dataclass

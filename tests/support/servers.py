@@ -244,7 +244,9 @@ def mock_server(answer):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            sent = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+            sent = self.rfile.read(int(self.headers.get("content-length", 0))).decode(
+                errors="replace"
+            )
             url = urlsplit(self.path)
             params = dict(parse_qsl(url.query or sent)) | {"body": sent}
             requests.append((url.path, params, self.headers))

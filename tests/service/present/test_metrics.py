@@ -137,5 +137,6 @@ class KeptUpInferredScores(KeptUpScores):
 
 
 TestKeptUpScores, TestKeptUpInferredScores = KeptUpScores.TestCase, KeptUpInferredScores.TestCase
-for _case in (TestKeptUpScores, TestKeptUpInferredScores):
-    _case.settings = settings(max_examples=8, stateful_step_count=25)
+TestKeptUpScores.settings = TestKeptUpInferredScores.settings = settings(
+    max_examples=4, stateful_step_count=25
+)

@@ -132,7 +132,7 @@ def test_what_cannot_be_replayed_is_reported_and_the_rest_still_runs(replay):
         "$value": rule("x > 1", labels={"v": "{{ $value }}"}),
         "template": rule("x > 1", labels={"v": "{{ range $labels }}b{{ end }}"}),
         "Loki": rule('count_over_time({app="a"} |= "error" [5m]) > 1'),
-        "--prometheus": rule("rate(x[5m]) > 1"),
+        "parse error": rule("rate(x) > 1"),
         "two series give": rule("x > 1", labels={"instance": "same"}),
     }
     found = replay(

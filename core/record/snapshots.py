@@ -1,0 +1,69 @@
+"""Raw samples kept from one stretch of time, so that it can be replayed when the server cannot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from alertscore.core.labels import Labels
+from alertscore.core.record.events import Incident
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis
+
+RUN_UP = HOUR  # every series is held from so long before the start, for ranges and `for`
+LONGEST = 2 * DAY  # how much of one incident is kept; whether it was caught is decided by then
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    id: str
+    title: str
+    start: Millis
+    end: Millis
+    taken: Millis
+    first_sample: Millis  # later than asked for, if the server kept no more
+    series: int
+    size: int  # in bytes
+    by_hand: bool = False  # for a range that the user named, and not for an incident
+    earlier: Mapping[str, Millis] = field(default_factory=dict)  # metrics held from before that
+    left_out: tuple[str, ...] = ()  # metrics of which some series are missing
+    subject: Labels = field(default_factory=dict)  # whose series are there all the same
+    stale_markers: bool = True
+    # The server's own settings, which decide what a query sees.
+    lookback: Millis = 5 * MINUTE
+    interval: Millis = MINUTE
+    query_offset: Millis = 0
+    external_labels: Labels = field(default_factory=dict)
+    is_vmalert: bool = False
+
+    def read_from(self, metric: str) -> Millis:
+        return self.earlier.get(metric, self.start - RUN_UP)
+
+    @property
+    def earliest(self) -> Millis:
+        return max(min([self.start - RUN_UP, *self.earlier.values()]), self.first_sample)
+
+    def holds(self, incident: Incident) -> bool:
+        return self.earliest <= incident.start < self.end and self.start <= incident.start
+
+
+@dataclass(frozen=True, slots=True)
+class SampleBlock:
+    """Where some of a snapshot's samples are: those of a few metrics over some of its time."""
+
+    digest: str
+    start: Millis
+    end: Millis
+    size: int
+    metrics: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """An incident in a snapshot, with what the alerts of the day showed about it."""
+
+    incident: Incident
+    answering: tuple[str, ...] = ()  # the rules that caught it, or should have
+    coinciding: tuple[str, ...] = ()  # those that fired at the time for reasons of their own
+
+
+def digest_of(data: bytes) -> str:
+    return blake2b(data, digest_size=12).hexdigest()

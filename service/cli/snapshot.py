@@ -1,0 +1,156 @@
+"""The `snapshot` commands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Typer
+
+from alertscore.core.errors import InputError
+from alertscore.core.wording import counted, megabytes, some
+from alertscore.service import clock
+from alertscore.service.cli import replaying as h
+from alertscore.service.cli.common import (
+    ConfigFile,
+    Db,
+    Format,
+    Formatted,
+    PrometheusUrl,
+    Timezone,
+    load,
+    open_store,
+    progress_bar,
+    read_time,
+    show,
+    text_option,
+    warn,
+)
+from alertscore.service.present.blocks import Text
+
+if TYPE_CHECKING:
+    from alertscore.core.record.snapshots import Snapshot
+    from alertscore.service.config import Config
+    from alertscore.service.store.database import Database
+
+app = Typer()
+commands = Typer(help="Keep the raw samples around incidents, for good.", no_args_is_help=True)
+app.add_typer(commands, name="snapshot")
+
+
+@commands.command()
+def take(
+    prometheus: PrometheusUrl = None,
+    start: Annotated[str | None, text_option("TIME", "Take this range, not the incidents.")] = None,
+    end: h.End = None,
+    format: Formatted = Format.table,
+    timezone: Timezone = None,
+    ca_file: h.CaFile = None,
+    tenant: h.Tenant = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Take one of every incident that lacks it, or of a range."""
+    from alertscore.core.scoring.windows import Window
+    from alertscore.service.replay.engine import scorer_for_replays
+    from alertscore.service.snapshots.taking import take_incidents, take_range
+    from alertscore.service.sources.registry import poll_once
+
+    settings, now = h.settings(config, db, timezone, None, prometheus, ca_file, tenant), clock.now()
+    first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
+    if not settings.prometheus.url:
+        raise InputError("say where the samples are, with --prometheus URL")
+    if first is None and last is not None:
+        raise InputError("--end needs --start")
+    with open_store(settings) as store, progress_bar("Taking snapshots") as progress:
+        if first is None:  # what fired says which incidents to suggest, and who answers for each
+            poll_once(store, settings, now)
+        scorer = scorer_for_replays(store, settings, now)
+        if first is None:
+            taken = take_incidents(store, scorer, progress)
+        else:
+            taken = take_range(store, scorer, Window(first, last or now), progress)
+        if taken.gone:
+            warn(f"the server has no samples left of {some(taken.gone, 3)}")
+        if not taken.snapshots:
+            warn("no incident that has ended lacks a snapshot that could be taken", "note")
+        _show(taken.snapshots, store, settings, format)
+
+
+@commands.command("list")
+def list_snapshots(
+    format: Formatted = Format.table, config: ConfigFile = None, db: Db = None
+) -> None:
+    """List them, with their sizes and what they left out."""
+    from alertscore.service.store.snapshots import StoredSnapshots
+
+    with open_store(settings := load(config, db=db), create=False) as store:
+        _show(StoredSnapshots(store).snapshots, store, settings, format)
+
+
+@commands.command()
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write, or to update.")],
+    only: Annotated[
+        list[Path] | None, text_option("RULES", "Keep just the metrics that these rules read.")
+    ] = None,
+    promtool: Annotated[
+        list[Path] | None, text_option("RULES", "Also write promtool tests for these rules.")
+    ] = None,
+    format: Formatted = Format.table,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Write a folder that `replay --snapshots` needs nothing besides."""
+    from alertscore.service.formats.rule_files import read_rule_paths
+    from alertscore.service.replay.engine import scorer_for_replays
+    from alertscore.service.snapshots.exporting import export_snapshots
+    from alertscore.service.snapshots.rule_tests import write_rule_tests
+
+    settings, now = load(config, db=db), clock.now()
+    rules, tested = (
+        [e.rule for e in read_rule_paths(only or [], warn)],
+        read_rule_paths(promtool or [], warn),
+    )
+    with open_store(settings, create=False) as store, progress_bar("Exporting") as progress:
+        result = export_snapshots(store, scorer_for_replays(store, settings, now), folder, rules)
+        if tested:
+            result = replace(
+                result, tests=write_rule_tests(folder, tested, settings, now, progress)
+            )
+    lines = [
+        f"Wrote {counted(result.snapshots, 'snapshot')} of {counted(result.incidents, 'incident')} "
+        f"to {folder}: {counted(result.metrics, 'metric')} in {megabytes(result.size)}.",
+        "Label values and incident titles are included, so look before you publish it.",
+    ]
+    if result.tests:
+        lines += [f"No test for {reason}." for reason in result.tests.skipped]
+        lines.append(
+            f"Wrote {counted(len(result.tests.files), 'test file')}; "
+            f"run them with: promtool test rules {folder}/tests/*.test.yml"
+        )
+    data = {name: getattr(result, name) for name in ("snapshots", "incidents", "metrics")}
+    data |= {"bytes": result.size, "notes": lines[1:]}
+    data |= {"tests": list(map(str, result.tests.files))} if result.tests else {}
+    show(lines, lambda _: data, lambda _: list(map(Text, lines)), format)
+
+
+@commands.command()
+def delete(
+    ids: Annotated[list[str], Argument(metavar="ID...")], config: ConfigFile = None, db: Db = None
+) -> None:
+    """Delete snapshots for good. Their incidents stay."""
+    from alertscore.service.snapshots.exporting import delete_snapshots
+
+    with open_store(load(config, db=db), create=False) as store:
+        delete_snapshots(store, ids)
+    warn(f"deleted {counted(len(set(ids)), 'snapshot')}", "done")
+
+
+def _show(found: Sequence["Snapshot"], store: "Database", config: "Config", form: Format) -> None:
+    from alertscore.service.present.snapshots import snapshot_blocks, snapshot_json
+    from alertscore.service.store.snapshots import usage
+
+    used, limit = usage(store)[1], config.limits.snapshot_bytes
+    data = {"snapshots": list(map(snapshot_json, found)), "bytes": used, "limit_bytes": limit}
+    show(found, lambda _: data, lambda _: snapshot_blocks(found, used, limit), form)

@@ -1,0 +1,115 @@
+"""Prometheus's remote read protocol, from both ends. Values pass as bits, so markers survive."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cramjam
+import numpy as np
+from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import DecodeError
+
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.times import Millis
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.metric_files import Samples
+
+HEADERS = {
+    "Content-Type": "application/x-protobuf",
+    "Content-Encoding": "snappy",
+    "X-Prometheus-Remote-Read-Version": "0.1.0",
+}
+# Each field's type and name, numbered from 1. A star repeats it.
+_MESSAGES = {
+    "Request": ["*RawQuery queries"],
+    "RawQuery": ["int64 start", "int64 end", "*Matcher matchers"],
+    "Matcher": ["int32 type", "string name", "string value"],
+    "Response": ["*Result results"],
+    "Result": ["*bytes series"],
+    "Series": ["*Label labels", "*Sample samples", "*bytes exemplars", "*bytes histograms"],
+    "Label": ["string name", "string value"],
+    "Sample": ["sfixed64 bits", "int64 time"],
+}
+# Field 2 of a series, with the time padded to nine bytes so that NumPy can write all at once.
+_SAMPLE = np.dtype([("head", "u1", 3), ("bits", "<i8"), ("tag", "u1"), ("time", "u1", 9)])
+
+
+@dataclass(frozen=True, slots=True)
+class RawQuery:
+    matchers: Sequence[Matcher]
+    start: Millis
+    end: Millis
+
+
+@cache
+def _classes() -> dict[str, Any]:
+    file = descriptor_pb2.FileDescriptorProto(name="read.proto", package="read", syntax="proto3")
+    for message, fields in _MESSAGES.items():
+        described = file.message_type.add(name=message)
+        for number, text in enumerate(fields, 1):
+            kind, name = text.lstrip("*").split()
+            field: Any = described.field.add(name=name, number=number)
+            field.label = field.LABEL_REPEATED if text[0] == "*" else field.LABEL_OPTIONAL
+            if kind in _MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".read.{kind}"
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    made = message_factory.GetMessages([file])
+    return {name: made[f"read.{name}"] for name in _MESSAGES}
+
+
+def _packed(message: Any) -> bytes:
+    return bytes(cramjam.snappy.compress_raw(message.SerializeToString()))
+
+
+def _unpacked(kind: str, body: bytes) -> Any:
+    return _classes()[kind].FromString(bytes(cramjam.snappy.decompress_raw(body)))
+
+
+def encode_request(query: RawQuery) -> bytes:
+    matchers = [
+        {"type": 2 * m.regex + m.negated, "name": m.name, "value": m.value} for m in query.matchers
+    ]
+    asked = {"start": query.start, "end": query.end, "matchers": matchers}
+    return _packed(_classes()["Request"](queries=[asked]))
+
+
+def decode_request(body: bytes) -> list[RawQuery]:
+    return [
+        RawQuery(
+            [Matcher(m.name, m.value, m.type > 1, bool(m.type % 2)) for m in query.matchers],
+            query.start,
+            query.end,
+        )
+        for query in _unpacked("Request", body).queries
+    ]
+
+
+def decode_response(body: bytes) -> Iterator[tuple[Samples, bool]]:
+    """Each series, and whether it also had native histograms."""
+    try:
+        for data in (s for result in _unpacked("Response", body).results for s in result.series):
+            series = _classes()["Series"].FromString(data)
+            samples = list(series.samples)
+            times = np.array([sample.time for sample in samples], dtype=np.int64)
+            bits = np.array([sample.bits for sample in samples], dtype=np.int64)
+            labels = {label.name: label.value for label in series.labels}
+            yield Samples(labels, times, bits.view(np.float64)), bool(series.histograms)
+    except (DecodeError, cramjam.DecompressionError):
+        raise SourceError("the server's answer to a remote read is not in that protocol") from None
+
+
+def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
+    listed = [{"series": list(map(_encoded, result))} for result in results]
+    return _packed(_classes()["Response"](results=listed))
+
+
+def _encoded(series: Samples) -> bytes:
+    labels = [{"name": name, "value": value} for name, value in sorted(series.labels.items())]
+    samples = np.zeros(len(series.times), _SAMPLE)
+    samples["head"], samples["tag"] = (0x12, _SAMPLE.itemsize - 2, 0x09), 0x10
+    samples["bits"] = series.values.view(np.int64)
+    samples["time"] = (series.times[:, None] >> np.arange(0, 63, 7)) & 0x7F
+    samples["time"][:, :-1] |= 0x80
+    return bytes(_classes()["Series"](labels=labels).SerializeToString()) + samples.tobytes()

@@ -1,0 +1,102 @@
+"""Samples as compressed bytes, bit for bit. This is a stored format: never change version 1.
+
+A block is a version byte, the payload's length in four bytes, and the payload under Zstandard.
+The payload is the length of a JSON list of series, that list, and the columns that it points to.
+A column is 64-bit numbers, stored as all first bytes, then all second bytes and so on, which
+puts the many zeros of small numbers side by side:
+
+    times    the change in the gap between samples; series of one target share theirs
+    values   if they are short decimals, the change in value × 10^digits;
+             else the bits that differ from the value before
+"""
+
+from collections.abc import Iterable
+
+import cramjam
+import msgspec
+import numpy as np
+
+from alertscore.core.arrays import Floats, Ints
+from alertscore.core.errors import InputError
+from alertscore.core.record.snapshots import digest_of
+from alertscore.service.formats.metric_files import Samples
+
+MAX_PAYLOAD = 2**28
+_VERSION = 1
+_DIGITS = (0, 2, 3, 6, 9)
+
+
+class _Series(msgspec.Struct, array_like=True):
+    labels: dict[str, str]
+    count: int
+    times: int  # where its columns begin
+    values: int
+    digits: int | None
+    odd: list[tuple[int, int]]  # the rows and bits of values that are no such decimal
+
+
+def encode(series: Iterable[Samples]) -> bytes:
+    index, columns, places = [], bytearray(), dict[bytes, int]()
+
+    def place(numbers: Ints) -> int:
+        zigzag = (numbers << 1) ^ (numbers >> 63)
+        column = zigzag.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()
+        if column not in places:
+            places[column] = len(columns)
+            columns.extend(column)
+        return places[column]
+
+    for each in series:
+        digits, numbers, odd = _whole_numbers(each.values)
+        times = place(np.diff(np.diff(each.times, prepend=0), prepend=0))
+        index.append(_Series(dict(each.labels), len(numbers), times, place(numbers), digits, odd))
+    header = msgspec.json.encode(index)
+    payload = len(header).to_bytes(4) + header + columns
+    return bytes([_VERSION]) + len(payload).to_bytes(4) + bytes(cramjam.zstd.compress(payload, 6))
+
+
+def _whole_numbers(values: Floats) -> tuple[int | None, Ints, list[tuple[int, int]]]:
+    bits = values.view(np.int64)
+    with np.errstate(all="ignore"):
+        for digits in _DIGITS:
+            scaled = np.rint(values * 10.0**digits)
+            whole = np.where(np.abs(scaled) < 2**62, scaled, 0).astype(np.int64)
+            odd = np.flatnonzero((whole / 10.0**digits).view(np.int64) != bits)
+            if len(odd) <= len(values) // 50:
+                exceptions = list(zip(odd.tolist(), bits[odd].tolist(), strict=True))
+                return digits, np.diff(whole, prepend=0), exceptions
+    return None, bits ^ np.append(0, bits[:-1]), []
+
+
+class Unpacked:
+    """A block, of which only the series that are asked for are decoded."""
+
+    def __init__(self, data: bytes, digest: str) -> None:
+        if data[:1] > bytes([_VERSION]) and digest_of(data) == digest:
+            raise InputError("a snapshot was written by a newer alertscore; upgrade it")
+        try:
+            if digest_of(data) != digest or (size := int.from_bytes(data[1:5])) > MAX_PAYLOAD:
+                raise ValueError
+            cramjam.zstd.decompress_into(data[5:], payload := bytearray(size))
+            length = 4 + int.from_bytes(payload[:4])
+            self._series = msgspec.json.decode(payload[4:length], type=list[_Series])
+        except (ValueError, cramjam.DecompressionError):
+            raise InputError("a snapshot's samples are damaged; take or export it again") from None
+        self._columns = np.frombuffer(payload, np.uint8, offset=length)
+        self.labels = [series.labels for series in self._series]
+
+    def samples(self, number: int) -> Samples:
+        series = self._series[number]
+        times = self._column(series.times, series.count).cumsum().cumsum()
+        numbers = self._column(series.values, series.count)
+        if series.digits is None:
+            bits = np.bitwise_xor.accumulate(numbers)
+        else:
+            bits = (numbers.cumsum() / 10.0**series.digits).view(np.int64)
+        for row, odd in series.odd:
+            bits[row] = odd
+        return Samples(series.labels, times, bits.view(np.float64))
+
+    def _column(self, start: int, count: int) -> Ints:
+        zigzag = self._columns[start : start + 8 * count].reshape(8, -1).T.copy().view("<u8")[:, 0]
+        return np.asarray((zigzag >> 1).view(np.int64) ^ -(zigzag & 1).view(np.int64))

@@ -1,0 +1,138 @@
+"""All of PromQL on samples that no server has: a throwaway Prometheus reads them from us."""
+
+import json
+import re
+import secrets
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from alertscore.core.errors import InputError
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.times import Millis
+from alertscore.service.config import Prometheus
+from alertscore.service.errors import SourceError, StoreError
+from alertscore.service.formats import remote_read
+from alertscore.service.formats.metric_files import Samples
+from alertscore.service.formats.remote_read import RawQuery
+from alertscore.service.history.http import UnreachableError
+from alertscore.service.history.prometheus import PrometheusHistory
+
+Select = Callable[[RawQuery], list[Samples]]
+_START_UP = 60  # seconds
+_LISTENING = re.compile(r'Listening on"? address=(127\.0\.0\.1:\d+)')
+
+
+def program(name: str) -> str:
+    if found := shutil.which(name):
+        return found
+    raise UnreachableError(
+        f"this needs the program `{name}` on PATH; install the package prometheus (apt, brew, "
+        "conda-forge), unpack it from prometheus.io/download, or use alertscore's image"
+    )
+
+
+class Evaluator:
+    """Starts at the first query, since many runs never make one."""
+
+    def __init__(self, select: Select, lookback: Millis, interval: Millis) -> None:
+        self._select, self._lookback, self._interval = select, lookback, interval
+        self._stack, self._lock = ExitStack(), threading.Lock()
+        self._server: PrometheusHistory | None = None
+        self._failure: Exception | None = None
+
+    def close(self) -> None:
+        self._stack.close()
+        self._server = None
+
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        with self._lock:
+            if self._server is None:
+                source = self._stack.enter_context(_serving(self._answer))
+                url = self._stack.enter_context(_prometheus(source, self._lookback, self._interval))
+                server = PrometheusHistory(Prometheus(url=url, concurrency=2))
+                self._server = self._stack.enter_context(server)
+        try:
+            yield from self._server.evaluate(expr, grid)
+        except SourceError as error:
+            raise (self._failure or error) from None
+
+    def _answer(self, body: bytes) -> bytes | None:
+        try:
+            return remote_read.encode_response(map(self._select, remote_read.decode_request(body)))
+        except (InputError, StoreError) as error:
+            self._failure = UnreachableError(str(error))
+            return None
+
+
+@contextmanager
+def _serving(answer: Callable[[bytes], bytes | None]) -> Iterator[str]:
+    secret = "/" + secrets.token_hex(16)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            reply = None
+            if self.path == secret:
+                reply = answer(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(400 if reply is None else 200)
+            for name, value in remote_read.HEADERS.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(reply or b"")
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}{secret}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def _prometheus(source: str, lookback: Millis, interval: Millis) -> Iterator[str]:
+    command = [
+        program("prometheus"),
+        "--config.file=config.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address=127.0.0.1:0",
+        f"--query.lookback-delta={lookback}ms",
+        "--enable-feature=promql-experimental-functions",
+    ]
+    reading = {"url": source, "read_recent": True, "filter_external_labels": False}
+    timing = {"evaluation_interval": f"{interval}ms"}  # a subquery's step, where it names none
+    with TemporaryDirectory(prefix="alertscore-") as folder, Path(folder, "log").open("wb") as log:
+        Path(folder, "config.yml").write_text(
+            json.dumps({"global": timing, "remote_read": [reading]})
+        )
+        # The pipe closes however this process ends, and the shell then ends its whole group.
+        guard = ["/bin/sh", "-c", 'read _; rm -rf "$0"; kill -9 0', folder]
+        with subprocess.Popen(guard, stdin=subprocess.PIPE, process_group=0) as watcher:
+            process = subprocess.Popen(
+                command, cwd=folder, stdout=log, stderr=log, process_group=watcher.pid
+            )
+            try:
+                yield _address(process, Path(folder, "log"))
+            finally:
+                for each in (process, watcher):
+                    each.kill()
+                    each.wait()
+
+
+def _address(process: subprocess.Popen[bytes], log: Path) -> str:
+    deadline, text = time.monotonic() + _START_UP, ""
+    while process.poll() is None and time.monotonic() < deadline:
+        text = log.read_text(errors="replace")
+        if "ready to receive web requests" in text and (found := _LISTENING.search(text)):
+            return f"http://{found[1]}"
+        time.sleep(0.01)
+    last = log.read_text(errors="replace").strip().rpartition("\n")[2][-300:]
+    raise UnreachableError(f"`prometheus` did not start; it must be 2.42 or newer. It said: {last}")

@@ -1,0 +1,84 @@
+"""What every history has in common whose samples we hold ourselves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Self
+
+import promql_parser as promql
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels
+from alertscore.core.promql.selector import Matcher, matchers_of
+from alertscore.core.promql.syntax import try_parse
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.ruler import Ruler
+from alertscore.core.times import LATEST, Millis
+from alertscore.service.formats.metric_files import Samples
+
+
+class HeldHistory(ABC):
+    def __init__(self, lookback: Millis, ruler: Ruler) -> None:
+        self.lookback, self._ruler = lookback, ruler
+        self._evaluator: Evaluator | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._evaluator:
+            self._evaluator.close()
+
+    @abstractmethod
+    def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
+        """The samples from one time to another, both included."""
+
+    @abstractmethod
+    def bounds(self) -> tuple[Millis, Millis]: ...
+
+    def ruler(self) -> Ruler:
+        return self._ruler
+
+    def rules(self) -> list[Rule]:
+        raise InputError("name a rule file or folder; only a server has rules of its own")
+
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        from alertscore.service.history.evaluator import Evaluator
+
+        self._evaluator = self._evaluator or Evaluator(
+            lambda query: self.select(list(query.matchers), query.start, query.end),
+            self.lookback,
+            self._ruler.interval,
+        )
+        return self._evaluator.evaluate(expr, grid)
+
+    def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        series = self.select(matchers_in(selector) if selector else [], since, LATEST)
+        pairs = (pair for each in series for pair in each.labels.items())
+        return sorted({value if label else name for name, value in pairs if label in (None, name)})
+
+    def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
+        return [series.labels for series in self.select(matchers_in(selector), start, end)]
+
+    def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
+        first, last = (-(-(time + grid.offset) // grid.step) for time in self.bounds())
+        return grid.cut(first, last) or None
+
+    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
+        start, end = grid.query_time(grid.first) - self.lookback, grid.query_time(grid.last)
+        inside = self.select(matchers_in(selector), start + 1, end)
+        edges = [int(s.times[n]) + grid.offset for s in inside for n in (0, -1)]
+        if not edges:
+            return None
+        return grid.between(min(edges), max(edges) + max(self.lookback, grid.step))
+
+
+def matchers_in(selector: str) -> list[Matcher]:
+    node = try_parse(selector)
+    if not isinstance(node, promql.VectorSelector):
+        raise InputError(f"{selector} is not a selector")
+    return [*matchers_of(node), *([Matcher("__name__", node.name)] if node.name else [])]
+
+
+if TYPE_CHECKING:
+    from alertscore.service.history.evaluator import Evaluator

@@ -1,0 +1,86 @@
+"""History from snapshots. Blocks are loaded as they are asked for, and few are kept."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Protocol
+
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
+from alertscore.core.rules.ruler import Ruler
+from alertscore.core.times import LATEST, Millis
+from alertscore.service.formats.metric_files import Samples
+from alertscore.service.history.held import HeldHistory, matchers_in
+
+
+class Shelf(Protocol):
+    """Where snapshots lie: in the store, or in a folder."""
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]: ...
+
+    def blocks(self, snapshot_id: str) -> Sequence[SampleBlock]: ...
+
+    def data(self, snapshot_id: str, digest: str) -> bytes: ...
+
+
+class SnapshotHistory(HeldHistory):
+    def __init__(self, shelf: Shelf, cases: Sequence[Case] | None = None) -> None:
+        """Without `cases`, the store says which incidents there were."""
+        self.snapshots = sorted(shelf.snapshots, key=lambda snapshot: snapshot.start)
+        self.cases, self._shelf, last = cases, shelf, self.snapshots[-1]
+        ruler = Ruler(
+            interval=last.interval,
+            query_offset=last.query_offset,
+            external_labels=last.external_labels,
+            is_vmalert=last.is_vmalert,
+        )
+        super().__init__(last.lookback, ruler)
+        self._blocks, self._unpacked = lru_cache(32)(shelf.blocks), lru_cache(8)(self._unpack)
+
+    def bounds(self) -> tuple[Millis, Millis]:
+        return min(s.earliest for s in self.snapshots), max(s.end for s in self.snapshots)
+
+    def metrics(self, snapshot: Snapshot) -> set[str]:
+        return {name for block in self._blocks(snapshot.id) for name in block.metrics}
+
+    def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
+        from alertscore.service.history.raw import whole_series
+
+        found = self._matching(matchers, start, end)
+        return whole_series([block.samples(number) for block, number in found], start, end)
+
+    def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        if label == "__name__" and not selector:
+            return sorted(set().union(*(self.metrics(s) for s in self.snapshots if s.end >= since)))
+        found = self._matching(matchers_in(selector) if selector else [], since, LATEST)
+        pairs = (pair for block, number in found for pair in block.labels[number].items())
+        return sorted({value if label else name for name, value in pairs if label in (None, name)})
+
+    def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
+        found = self._matching(matchers_in(selector), start, end)
+        return [dict(key) for key in {label_key(block.labels[n]) for block, n in found}]
+
+    def _matching(
+        self, matchers: list[Matcher], start: Millis, end: Millis
+    ) -> Iterator[tuple["Unpacked", int]]:
+        on_name = [matcher for matcher in matchers if matcher.name == "__name__"]
+        is_wanted = lru_cache(None)(lambda name: all(m.accepts(name) for m in on_name))
+        for snapshot in (s for s in self.snapshots if s.earliest <= end and start <= s.end):
+            for block in self._blocks(snapshot.id):
+                if block.start <= end and start <= block.end and any(map(is_wanted, block.metrics)):
+                    unpacked = self._unpacked(snapshot.id, block.digest)
+                    for number, labels in enumerate(unpacked.labels):
+                        if is_wanted(labels["__name__"]) and all(
+                            m.accepts(labels.get(m.name, "")) for m in matchers
+                        ):
+                            yield unpacked, number
+
+    def _unpack(self, snapshot_id: str, digest: str) -> "Unpacked":
+        from alertscore.service.formats.sample_blocks import Unpacked
+
+        return Unpacked(self._shelf.data(snapshot_id, digest), digest)
+
+
+if TYPE_CHECKING:
+    from alertscore.service.formats.sample_blocks import Unpacked

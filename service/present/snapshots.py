@@ -1,0 +1,50 @@
+"""Snapshots, listed."""
+
+from collections.abc import Sequence
+
+from alertscore.core.record.snapshots import Snapshot
+from alertscore.core.times import format_time
+from alertscore.core.wording import counted, megabytes, some
+from alertscore.service.formats.text import Json
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Table, Text
+from alertscore.service.present.report_json import span_json
+
+
+def snapshot_json(snapshot: Snapshot) -> Json:
+    return {
+        "id": snapshot.id,
+        "title": snapshot.title,
+        **span_json(snapshot.start, snapshot.end),
+        "first_sample": format_time(snapshot.earliest),
+        "series": snapshot.series,
+        "bytes": snapshot.size,
+        "left_out": snapshot.left_out,
+        "stale_markers": snapshot.stale_markers,
+    }
+
+
+def snapshot_blocks(snapshots: Sequence[Snapshot], used: int, limit: int) -> list[Block]:
+    rows = [
+        [
+            s.id,
+            f.moment(s.start)[:16],
+            f.length(s.end - s.start),
+            f"{s.series:,}",
+            megabytes(s.size),
+            s.title,
+        ]
+        for s in snapshots
+    ]
+    header = ["Id", "Start (UTC)", "Length", "Series", "Size", "For"]
+    blocks: list[Block] = [Table(header, rows)] if rows else []
+    for s in snapshots:
+        if s.left_out:
+            own = f", except the series of {f.labels(s.subject)}" * bool(s.subject)
+            metrics = counted(len(s.left_out), "metric")
+            blocks.append(Text(f"{s.id} left out {metrics}{own}: {some(s.left_out)}."))
+    if not all(snapshot.stale_markers for snapshot in snapshots):
+        blocks.append(
+            Text("The server gave no staleness markers, so a series that ended lingers for 5m.")
+        )
+    return [*blocks, Text(f"Snapshots take {megabytes(used)} of the {megabytes(limit)} allowed.")]

@@ -1,0 +1,1 @@
+"""Use cases that keep raw samples around incidents, and hand them on."""

@@ -1,0 +1,203 @@
+"""Each caught incident as a `promtool test rules` file, which needs nothing of alertscore."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.labels import Labels, agree, format_labels, without
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.threshold import format_number
+from alertscore.core.promql.tokens import tokenize
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.listing import JudgedAlert
+from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime
+from alertscore.service.config import Config
+from alertscore.service.formats.atomic import write_text
+from alertscore.service.formats.metric_files import Samples
+from alertscore.service.formats.rule_files import RuleEntry
+from alertscore.service.formats.snapshot_folder import SnapshotFolder
+from alertscore.service.formats.text import Json
+from alertscore.service.formats.yaml_values import to_yaml
+from alertscore.service.history.evaluator import program
+from alertscore.service.history.held import matchers_in
+from alertscore.service.history.past import Past
+from alertscore.service.history.raw import STALE, whole_series
+from alertscore.service.history.snapshots import SnapshotHistory
+from alertscore.service.replay.cases import folder_scorer
+from alertscore.service.replay.engine import Progress
+from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.replay.results import RuleReplay
+from alertscore.service.snapshots.contents import reach_of
+
+_MARGIN = 10 * MINUTE  # as for the gate: an alert may come so much later
+_ENDING = ".test.yml"
+_HEADING = "# Written by `alertscore snapshot export`, which replaces it.\n"
+
+
+@dataclass(frozen=True, slots=True)
+class RuleTests:
+    files: list[Path] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # with the reasons
+
+
+def write_rule_tests(
+    folder: Path, entries: Sequence[RuleEntry], config: Config, now: Millis, progress: Progress
+) -> RuleTests:
+    """Only tests that promtool passes today are kept."""
+    shelf, rules, promtool = SnapshotFolder(folder), [e.rule for e in entries], program("promtool")
+    scorer, result = folder_scorer(shelf, config, now), RuleTests()
+    files = sorted({Path(entry.document.name).resolve() for entry in entries})
+    if refusal := _run([promtool, "check", "rules", "--lint=none", *map(str, files)]):
+        raise InputError(
+            f"promtool cannot read the rules, which must be plain rule files: {refusal}"
+        )
+    (place := folder / "tests").mkdir(exist_ok=True)
+    with SnapshotHistory(shelf, shelf.index.cases) as history:
+        request = ReplayRequest(rules=rules)
+        replayed = run_replay(request, Past(None, history), scorer, lambda p: progress(p / 2))
+        for done, case in enumerate(shelf.index.cases, 1):
+            incident = case.incident
+            words = re.sub(r"[\W_]+", "-", incident.name.lower(), flags=re.ASCII).strip("-")[:50]
+            path = place / f"{to_datetime(incident.start):%Y-%m-%d-%H%M}-{words}{_ENDING}"
+            path = path.with_name(f"{done}-{path.name}") if path in result.files else path
+            writer = _Writer(promtool, path, files, history, incident)
+            for replay in replayed.rules:
+                if (alert := _first_alert(replay, incident)) and not writer.add(
+                    replay.rules, alert
+                ):
+                    result.skipped.append(
+                        f"{replay.rule} in {quoted(incident.name)}: it does not fire under "
+                        "promtool, whose clock starts in 1970 and whose queries hold 10,000 samples"
+                    )
+            if writer.finish():
+                result.files.append(path)
+            progress(0.5 + done / len(shelf.index.cases) / 2)
+    for path in set(place.glob(f"*{_ENDING}")) - set(result.files):
+        if path.read_bytes().startswith(_HEADING.encode()):
+            path.unlink()
+    return result
+
+
+def _first_alert(replay: RuleReplay, incident: Incident) -> JudgedAlert | None:
+    if (kept := replay.on_snapshots) is None or incident not in [c.incident for c in kept.cases]:
+        return None
+    j = kept.listing.judgement
+    first = int(j.first_alert[j.record.rows[incident.id]])
+    return kept.listing.alert(first) if first >= 0 else None
+
+
+class _Writer:
+    def __init__(
+        self,
+        promtool: str,
+        path: Path,
+        files: Sequence[Path],
+        history: SnapshotHistory,
+        incident: Incident,
+    ) -> None:
+        self._promtool, self._path, self._history, self._incident = (
+            promtool,
+            path,
+            history,
+            incident,
+        )
+        self._files = [os.path.relpath(file, path.resolve().parent) for file in files]
+        self._tests: list[Json] = []
+        self._step: Millis | None = None  # one for the whole file
+
+    def add(self, rules: Sequence[Rule], alert: JudgedAlert) -> bool:
+        rules = [self._history.ruler().running(rule) for rule in rules]
+        self._step = self._step or min(rule.interval for rule in rules)
+        # The alert's own series are usually enough, and make a file that can be read.
+        for labels in (without(alert.labels, {n for rule in rules for n in rule.labels}), {}):
+            self._write([test := self._test(rules, alert, labels, self._step)])
+            if not _run([self._promtool, "test", "rules", str(self._path)]):
+                self._tests.append(test)
+                return True
+        self._path.unlink()
+        return False
+
+    def finish(self) -> bool:
+        if self._tests:
+            self._write(self._tests)
+        return bool(self._tests)
+
+    def _write(self, tests: list[Json]) -> None:
+        step = format_duration(self._step or MINUTE)
+        data = {"rule_files": self._files, "evaluation_interval": step, "tests": tests}
+        write_text(self._path, [_HEADING, to_yaml(data)])
+
+    def _test(
+        self, rules: Sequence[Rule], alert: JudgedAlert, labels: Labels, step: Millis
+    ) -> Json:
+        history, name = self._history, rules[0].name
+        reach = reach_of(rules, history.names("__name__", None, 0), history.lookback)
+        begin, end = alert.start - max(reach.values(), default=0) - _MARGIN, alert.start + _MARGIN
+        # Moving by whole weeks or days keeps what the calendar functions say.
+        words = {token.text for rule in rules for token in tokenize(rule.expr)}
+        unit = WEEK if "day_of_week" in words else DAY if words & {"hour", "minute"} else step
+        zero, recorded = begin - begin % unit, by_name(rules, records=True)
+        asked = {s for rule in rules for s in selectors(rule.expr) or []}
+        found = [
+            series
+            for selector in asked
+            for series in history.select(matchers_in(selector), begin, end)
+            if series.labels["__name__"] not in recorded and agree(labels, series.labels)
+        ]
+        series = whole_series(found, begin, end)
+        gaps = np.concatenate([[step], *(each.times - zero for each in series)])
+        interval = max(int(np.gcd.reduce(gaps)), SECOND)
+        about = {**labels, "alertname": name, "alertstate": "firing"}
+        watched = format_duration(2 * _MARGIN)
+        return {
+            "name": f"{name} fires for: {self._incident.name}",
+            "interval": format_duration(interval),
+            "input_series": [
+                {
+                    "series": s.labels["__name__"] + format_labels(without(s.labels, ["__name__"])),
+                    "values": " ".join(_values(s, zero, interval)),
+                }
+                for s in series
+            ],
+            # On ALERTS, so that rewording an annotation breaks nothing.
+            "promql_expr_test": [
+                {
+                    "expr": f"max(max_over_time(ALERTS{format_labels(about)}[{watched}]))",
+                    "eval_time": format_duration((end - zero) // step * step),
+                    "exp_samples": [{"labels": "{}", "value": 1}],
+                }
+            ],
+        }
+
+
+def _values(series: Samples, zero: Millis, interval: Millis) -> Iterator[str]:
+    """In promtool's notation, where `_x3` is three empty slots and `5x3` four fives."""
+    slots, next_slot = (-((zero - series.times) // interval)).tolist(), 0
+    is_stale, words = series.values.view(np.int64) == STALE, []
+    for slot, value, stale in zip(slots, series.values.tolist(), is_stale, strict=True):
+        if slot >= next_slot:
+            words += [f"_x{slot - next_slot}"] * (slot > next_slot)
+            text = format_number(value).replace("inf", "Inf").replace("nan", "NaN")
+            words.append("stale" if stale else text)
+            next_slot = slot + 1
+    for word, run in groupby(words):
+        times = len(list(run))
+        yield from (
+            [f"{word}x{times - 1}"]
+            if times > 1 and word.isdigit() and word != "0"
+            else [word] * times
+        )
+
+
+def _run(command: list[str]) -> str:
+    """What it objects to, if it fails."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    return " ".join((done.stderr or done.stdout).split())[:300] if done.returncode else ""

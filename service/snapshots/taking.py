@@ -1,0 +1,230 @@
+"""Copying raw samples from the server into the store."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from alertscore.core.attribution.subjects import Subjects
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.record.events import Incident
+from alertscore.core.record.snapshots import RUN_UP, SampleBlock, Snapshot, digest_of
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.inputs import last_loaded
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import HOUR, LATEST, Millis, describe_duration, to_datetime
+from alertscore.core.wording import megabytes
+from alertscore.service.errors import SourceError, StoreError
+from alertscore.service.formats.remote_read import RawQuery
+from alertscore.service.formats.sample_blocks import encode
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.history.raw import RawReader, whole_series
+from alertscore.service.replay.engine import Progress
+from alertscore.service.scores.questions import open_questions
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
+from alertscore.service.snapshots.wanted import (
+    Wanted,
+    kept_since,
+    missing,
+    occasions_to_keep,
+    wanted_for,
+)
+from alertscore.service.store import snapshots
+from alertscore.service.store.database import Database
+from alertscore.service.store.snapshots import StoredSnapshots
+
+
+class FullError(InputError):
+    """Nothing that an incident needs is ever dropped to make room."""
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    snapshots: list[Snapshot] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)  # what the server had no samples for
+
+
+def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> Taken:
+    end = min(window.end, scorer.at)
+    if end <= window.start:
+        raise InputError("--start must be before --end, and in the past")
+    title = f"{describe_duration(end - window.start)}, taken by hand"
+    wanted = Wanted(title, window.start, end, window.start, by_hand=True)
+    with PrometheusHistory(scorer.config.prometheus) as server:
+        if snapshot := _Taker(db, server, scorer).take(wanted, progress):
+            return Taken([snapshot])
+    raise InputError(f"{server.name} has no samples in that range; Prometheus keeps 15 days")
+
+
+def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
+    suggestions = open_questions(scorer).suggestions if scorer.infers() else []
+    kept, now = occasions_to_keep(scorer.inputs, suggestions), scorer.at
+    due, taken, gone = missing(kept, StoredSnapshots(db).snapshots, 0, now), {}, []
+    with PrometheusHistory(scorer.config.prometheus) as server:
+        taker, since = _Taker(db, server, scorer, kept), kept_since(server, scorer.config, now)
+        for done, incident in enumerate(due):
+            if (incident.end or now) <= since:
+                gone.append(incident.name)
+            elif missing([incident], taker.held, 0, now):  # or a neighbour's took it in
+                wanted = wanted_for(incident, scorer.inputs, now)
+                if snapshot := taker.take(wanted, _part(progress, done, len(due))):
+                    taken[snapshot.id] = snapshot
+                else:
+                    gone.append(incident.name)
+    return Taken(sorted(taken.values(), key=lambda snapshot: snapshot.start), gone)
+
+
+def _part(progress: Progress, done: int, parts: int) -> Progress:
+    return lambda share: progress((done + share) / parts)
+
+
+class _Taker:
+    def __init__(
+        self, db: Database, server: PrometheusHistory, scorer: Scorer, kept: Sequence[Incident] = ()
+    ) -> None:
+        self._db, self._server, self._scorer, self._kept = db, server, scorer, kept
+        self._reader, self.held = RawReader(server), StoredSnapshots(db).snapshots
+        with db.write() as tx:
+            snapshots.sweep(tx, scorer.at)
+
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        """With vmalert, the server that has the samples knows no rules."""
+        try:
+            loaded = self._server.rules()
+        except SourceError:
+            loaded = []
+        return list(map(self._server.ruler().running, loaded or last_loaded(self._scorer.inputs)))
+
+    def take(self, wanted: Wanted, progress: Progress) -> Snapshot | None:
+        """A snapshot that overlaps is widened, by reading only what it lacks."""
+        old = next((s for s in self.held if _can_widen(s, wanted)), None)
+        new, contents = self._planned(wanted, old)
+        try:
+            new = self._filled(new, list(self._reads(new, old, contents)), progress)
+        except BaseException:
+            with suppress(StoreError), self._db.write() as tx:
+                snapshots.delete(tx, new.id) if old is None else None
+            raise
+        if not new.size:
+            return None
+        with self._db.write() as tx:
+            snapshots.save(tx, new)
+        self.held = [*(s for s in self.held if s.id != new.id), new]
+        return new
+
+    def _planned(self, wanted: Wanted, old: Snapshot | None) -> tuple[Snapshot, Contents]:
+        server, scorer = self._server, self._scorer
+        ruler, lookback = server.ruler(), server.lookback()
+        base = old or Snapshot(
+            id=f"{to_datetime(wanted.start):%Y%m%d}-{secrets.token_hex(3)}",
+            title=wanted.title,
+            start=wanted.start,
+            end=wanted.end,
+            taken=scorer.at,
+            first_sample=LATEST,
+            series=0,
+            size=0,
+            by_hand=wanted.by_hand,
+            subject=wanted.subject,
+            lookback=lookback,
+            interval=ruler.interval,
+            query_offset=ruler.query_offset,
+            external_labels=ruler.external_labels,
+            is_vmalert=ruler.is_vmalert,
+        )
+        window = Window(min(base.start, wanted.start), max(base.end, wanted.end))
+        held = Window(max(0, window.start - RUN_UP), window.end)
+        metrics = server.names("__name__", None, max(0, min(wanted.rules_from, held.start)))
+        reach = reach_of(self._rules, metrics, lookback)
+        ignored = frozenset(scorer.config.scoring.ignore_labels)
+        subjects = Subjects([base.subject], frozenset(), ignored)
+        budget = scorer.config.limits.snapshot_series
+        contents = choose_contents(server, metrics, held, reach, subjects, budget)
+        earlier = dict(base.earlier)
+        for name in reach.keys() - contents.left_out:
+            earlier[name] = max(0, min(wanted.rules_from - reach[name], earlier.get(name, LATEST)))
+        renamed = base.title.startswith("suggested") and not wanted.title.startswith("suggested")
+        planned = replace(
+            base,
+            title=wanted.title if renamed else base.title,
+            start=window.start,
+            end=window.end,
+            series=max(base.series, sum(contents.whole.values()) + sum(contents.partial.values())),
+            earlier={name: min(start, held.start) for name, start in earlier.items()},
+            left_out=tuple(sorted({*base.left_out, *contents.left_out})),
+        )
+        return planned, contents
+
+    def _reads(
+        self, new: Snapshot, old: Snapshot | None, contents: Contents
+    ) -> Iterator[list[RawQuery]]:
+        """The queries that make each block."""
+        # A rule's metric may have had series only before the snapshot's own start.
+        whole = dict.fromkeys(new.earlier, 1) | contents.whole
+        for sizes, narrowings in (
+            (whole, [[]]),
+            (contents.partial, [[m] for m in contents.about_subject]),
+        ):
+            spans: dict[tuple[Millis, Millis], dict[str, int]] = {}
+            for name, size in sizes.items():
+                # To the hour, so that metrics with about the same reach are read together.
+                start = max(0, new.read_from(name))
+                start -= start % HOUR * (name in new.earlier)
+                lacking = [(start, new.end)]
+                if old:
+                    lacking = [(start, old.read_from(name) - 1), (old.end + 1, new.end)]
+                for span in lacking:
+                    spans.setdefault(span, {})[name] = size
+            for (start, end), named in spans.items():
+                for piece in pieces(named, start, end):
+                    yield [replace(piece, matchers=[*piece.matchers, *n]) for n in narrowings]
+
+    def _filled(self, new: Snapshot, reads: list[list[RawQuery]], progress: Progress) -> Snapshot:
+        size, first = new.size, new.first_sample
+        for done, queries in enumerate(reads):
+            start, end = queries[0].start, queries[0].end
+            found = [series for query in queries for series in self._reader.read(query)]
+            if found := whole_series(found, start, end) if queries[1:] else found:
+                data = encode(found)
+                size += len(data)
+                self._make_room(new, size)
+                names = tuple(sorted({series.labels["__name__"] for series in found}))
+                block = SampleBlock(digest_of(data), start, end, len(data), names)
+                with self._db.write() as tx:
+                    snapshots.save_block(tx, new.id, block, data, self._scorer.at)
+                first = min(first, *(int(series.times[0]) for series in found))
+            progress((done + 1) / len(reads))
+        return replace(
+            new,
+            size=size,
+            first_sample=first,
+            left_out=tuple(sorted({*new.left_out, *self._reader.histograms})),
+            stale_markers=new.stale_markers and self._reader.gives_stale_markers,
+        )
+
+    def _make_room(self, new: Snapshot, size: int) -> None:
+        limit = self._scorer.config.limits.snapshot_bytes
+        while size + sum(s.size for s in self.held if s.id != new.id) > limit:
+            spare = [
+                s
+                for s in self.held
+                if self._kept and not (s.by_hand or s.id == new.id or any(map(s.holds, self._kept)))
+            ]
+            if not spare:
+                raise FullError(
+                    f"no snapshot of {quoted(new.title)} was taken, since it would pass the limit "
+                    f"of {megabytes(limit)}; raise limits.snapshot_bytes, or make room with "
+                    "`alertscore snapshot delete`"
+                )
+            with self._db.write() as tx:
+                snapshots.delete(tx, spare[0].id)
+            self.held.remove(spare[0])
+
+
+def _can_widen(snapshot: Snapshot, wanted: Wanted) -> bool:
+    overlaps = snapshot.start <= wanted.end and wanted.start <= snapshot.end
+    suits = not snapshot.left_out or snapshot.subject == wanted.subject
+    return overlaps and suits and snapshot.by_hand == wanted.by_hand

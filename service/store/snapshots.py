@@ -1,0 +1,78 @@
+"""Snapshots and their blocks. Blocks are written first, so a listed snapshot is always whole."""
+
+import msgspec
+import sqlalchemy as sa
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.record.snapshots import SampleBlock, Snapshot
+from alertscore.core.times import DAY, Millis
+from alertscore.service.store.database import Database, Transaction, to_json
+from alertscore.service.store.schema import blocks, snapshots
+
+
+class StoredSnapshots:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        with db.read() as connection:
+            texts = connection.execute(sa.select(snapshots.c.value)).scalars()
+            found = [msgspec.json.decode(text, type=Snapshot) for text in texts]
+        self.snapshots = sorted(found, key=lambda snapshot: (snapshot.start, snapshot.id))
+
+    def blocks(self, snapshot_id: str) -> list[SampleBlock]:
+        query = sa.select(blocks.c.value).where(blocks.c.snapshot == snapshot_id)
+        with self._db.read() as connection:
+            texts = connection.execute(query.order_by(blocks.c.digest)).scalars()
+            return [msgspec.json.decode(text, type=SampleBlock) for text in texts]
+
+    def data(self, snapshot_id: str, digest: str) -> bytes:
+        query = sa.select(blocks.c.data).where(
+            blocks.c.snapshot == snapshot_id, blocks.c.digest == digest
+        )
+        with self._db.read() as connection:
+            return bytes(connection.execute(query).scalar() or b"")
+
+
+def usage(db: Database) -> tuple[int, int]:
+    """How many there are, and their bytes."""
+    with db.read() as connection:
+        query = sa.select(sa.func.count(), sa.func.sum(snapshots.c.size))
+        count, size = connection.execute(query).one()
+    return count, int(size or 0)
+
+
+def save_block(
+    tx: Transaction, snapshot_id: str, block: SampleBlock, data: bytes, now: Millis
+) -> None:
+    row = {"snapshot": snapshot_id, "digest": block.digest, "written": now}
+    tx.upsert(blocks, [row | {"value": to_json(block), "data": data}])
+
+
+def save(tx: Transaction, snapshot: Snapshot) -> None:
+    tx.upsert(snapshots, [{"id": snapshot.id, "size": snapshot.size, "value": to_json(snapshot)}])
+
+
+def delete(tx: Transaction, snapshot_id: str) -> None:
+    tx.connection.execute(sa.delete(snapshots).where(snapshots.c.id == snapshot_id))
+    tx.connection.execute(sa.delete(blocks).where(blocks.c.snapshot == snapshot_id))
+
+
+def sweep(tx: Transaction, now: Millis) -> None:
+    """Remove the blocks of a snapshot whose taking was cut off."""
+    unlisted = blocks.c.snapshot.not_in(sa.select(snapshots.c.id))
+    tx.connection.execute(sa.delete(blocks).where(unlisted, blocks.c.written < now - DAY))
+
+
+def spans(connection: sa.Connection) -> list[tuple[Millis, Millis]]:
+    texts = connection.execute(sa.select(snapshots.c.value)).scalars()
+    return [(s.start, s.end) for s in (msgspec.json.decode(t, type=Snapshot) for t in texts)]
+
+
+def restore(tx: Transaction, snapshot: Snapshot) -> None:
+    """From an export, unless the store has widened it since."""
+    execute = tx.connection.execute
+    own = execute(sa.select(snapshots.c.size).where(snapshots.c.id == snapshot.id)).scalar()
+    held = sa.select(sa.func.sum(sa.func.length(blocks.c.data)))
+    if (execute(held.where(blocks.c.snapshot == snapshot.id)).scalar() or 0) < snapshot.size:
+        raise InputError(f"the snapshot {quoted(snapshot.id)} lacks some blocks; export it again")
+    if (own or 0) < snapshot.size:
+        save(tx, snapshot)

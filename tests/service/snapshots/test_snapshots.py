@@ -1,0 +1,285 @@
+"""Taking, keeping and replaying snapshots, on real servers."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from alertscore.core.promql.reach import readings
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.snapshots import digest_of
+from alertscore.core.replay.grid import Grid
+from alertscore.core.times import DAY, HOUR, MINUTE
+from alertscore.service import clock
+from alertscore.service.config import Prometheus
+from alertscore.service.formats.metric_files import Samples
+from alertscore.service.formats.sample_blocks import Unpacked, encode
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.history.raw import STALE
+from alertscore.service.replay.engine import stored_snapshots
+from alertscore.service.store.database import Database
+from alertscore.service.store.snapshots import StoredSnapshots
+from tests.support import servers
+from tests.support.data import T0, at, incident, metrics_csv, rule, rule_file, samples
+
+LENGTH = 3 * 1440
+HOT = [90 if 2000 <= n < 2040 else 40 + n % 7 / 10 for n in range(LENGTH)]
+SERIES = {
+    'up{instance="nas:9100"}': samples([1] * LENGTH),
+    'temp{instance="nas:9100"}': samples(HOT),
+    'temp{instance="pi:9100"}': samples([40] * LENGTH),
+    **{f'fan{{instance="{host}:9100"}}': samples(HOT) for host in ("nas", "pi", "pve", "vps")},
+}
+FIRE = incident(2000, 2040, id="fire", title="Fire", labels={"host": "nas"}, rules=["Hot"])
+RULES = rule_file(rule("temp > 80", "Hot", "5m"), rule("avg_over_time(temp[6h]) > 99", "Warm"))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    config = {"global": {"external_labels": {"site": "home", "instance": "server"}}}
+    with servers.prometheus(tmp_path_factory.mktemp("p"), SERIES, config, RULES) as process:
+        yield process
+
+
+@pytest.fixture(autouse=True)
+def _later(monkeypatch, request):
+    if "scraped" not in request.node.name:
+        monkeypatch.setattr(clock, "now", lambda: T0 + LENGTH * MINUTE)
+
+
+@pytest.fixture
+def taken(cli, write, server):
+    cli("import", write("log.json", [FIRE]))
+    cli("snapshot", "take", prometheus=server.url)
+
+
+@pytest.fixture
+def outcome(cli, write):
+    def replay(expr, **flags):
+        file = write("try.yml", rule_file(rule(expr, "Hot", "5m")))
+        (found,) = cli("replay", file, format="json", **flags).json["rules"]
+        (case,) = found["snapshots"]["incidents"]
+        return case["outcome"]
+
+    return replay
+
+
+bits = st.integers(-(2**63), 2**63 - 1).map(lambda n: np.int64(n).view(np.float64))
+decimals = st.integers(-(10**12), 10**12).map(lambda n: n / 100)
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 2**43), bits | decimals), min_size=1), max_size=4)
+)
+def test_a_block_gives_back_every_bit(rows):
+    rows += [[(n, np.int64(STALE).view(np.float64) if n == 7 else n / 100) for n in range(99)]]
+    series = [
+        Samples({"n": str(n)}, np.array([t for t, _ in own]), np.array([v for _, v in own]))
+        for n, own in enumerate(rows)
+    ]
+    block = Unpacked(data := encode(series), digest_of(data))
+    for number, sent in enumerate(series):
+        back = block.samples(number)
+        assert (back.labels, back.times.tolist()) == (sent.labels, sent.times.tolist())
+        assert back.values.tobytes() == sent.values.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("expr", "minutes"),
+    [
+        ("a > 1", [(5, 0)]),
+        ("rate(a[1h] offset 1d) / b", [(1500, 0), (5, 0)]),
+        ("max_over_time(rate(a[10m])[2h:] offset 1h)", [(190, 0)]),
+        ("topk(scalar(b), a offset -20m)", [(0, 20), (5, 0)]),
+    ],
+)
+def test_how_far_an_expression_reads(expr, minutes):
+    assert [(r.back // MINUTE, r.ahead // MINUTE) for r in readings(expr, 5 * MINUTE)] == minutes
+
+
+def test_what_a_snapshot_cannot_show_is_never_a_miss(taken, outcome):
+    assert outcome("temp > 80") == outcome('max_over_time(fan{site=""}[30m]) > 80') == "caught"
+    assert outcome("temp > 95") == outcome("avg_over_time(temp[6h]) > 95") == "missed"
+    for expr in ("avg_over_time(fan[6h]) > 95", "volts > 1", "temp > 1"):
+        assert outcome(expr) == "not_enough_data", expr
+
+
+def test_past_the_budget_rules_and_the_subject_come_first(cli, write, server, outcome):
+    write("alertscore.yml", "limits: {snapshot_series: 4}")
+    cli("import", write("log.json", [FIRE]))
+    assert "left out 1 metric, except the series of host=nas: fan" in (
+        cli("snapshot", "take", prometheus=server.url).out
+    )
+    assert outcome("sum(temp) > 100") == outcome("fan > 80") == "caught"
+    assert outcome("sum(fan) > 300") == "not_enough_data"
+
+
+def test_a_server_is_asked_for_what_it_has_and_snapshots_for_the_rest(taken, cli, write, tmp_path):
+    recent = {name: own[3000:] for name, own in SERIES.items()}
+    old, new = write("old.yml", RULES), write("new.yml", RULES.replace("> 80", "> 95"))
+    with servers.prometheus(tmp_path / "later", recent) as later:
+        flags = {"prometheus": later.url, "baseline": old, "format": "json"}
+        hot = cli("replay", old, "--no-new-misses", **flags).json["rules"][0]
+        assert (hot["snapshots"]["caught"], hot["events"]["tp"]) == (1, 0)
+        cli("replay", new, "--no-new-misses", status=1, **flags)
+        tuned = cli("tune", old, rule="Hot", prometheus=later.url, format="json").json
+        assert tuned["baseline_snapshots"]["caught"] == 1
+
+        cli("snapshot", "delete", cli("snapshot", "list", format="json").json["snapshots"][0]["id"])
+        for gate in ("--no-new-misses", "--no-regressions", "--max-false-alarms-per-week=9"):
+            assert "no incident to judge by" in cli("replay", old, gate, status=1, **flags).out
+
+
+def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
+    app = make_app(db_url, prometheus=server.url, retention="1d")
+    app.now = T0 + 2030 * MINUTE
+    app.post(FIRE | {"end": None})
+    app.run("snapshots")
+    assert app.metric("snapshots") == 0
+
+    app.now = T0 + 2200 * MINUTE
+    app.patch("fire", end=at(2040))
+    app.run("snapshots")
+    app.patch("fire", start=at(1900))
+    app.run("snapshots")
+    (snapshot,) = StoredSnapshots(app.db).snapshots
+    assert (snapshot.start, snapshot.end) == (T0 + 1780 * MINUTE, T0 + 2100 * MINUTE)
+    (fan,) = stored_snapshots(app.db).select(
+        [Matcher("__name__", "fan"), Matcher("instance", "pi:9100")], 0, app.now
+    )
+    assert fan.labels == {"__name__": "fan", "instance": "pi:9100"}
+    assert fan.values.tolist() == HOT[1720:2101]
+
+    app.now += 30 * DAY
+    app.run("retention")
+    assert [event["id"] for event in app.events()] == ["fire"]
+    assert app.metric("snapshot_bytes") == snapshot.size
+
+
+def test_at_the_size_limit_nothing_is_dropped(taken, cli, write, server):
+    write("alertscore.yml", "limits: {snapshot_bytes: 900}")
+    refused = cli("snapshot", "take", prometheus=server.url, start=at(0), status=2)
+    assert "raise limits.snapshot_bytes" in refused.err
+    assert len(cli("snapshot", "list", format="json").json["snapshots"]) == 1
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "csv", "yml"])
+def test_moving_a_store_carries_them(taken, cli, ending):
+    cli("export", f"all.{ending}")
+    cli("import", f"all.{ending}", db="moved.db")
+    with Database.open("alertscore.db") as old, Database.open("moved.db") as new:
+        assert StoredSnapshots(old).snapshots == StoredSnapshots(new).snapshots
+        assert [s.values.tolist() for s in stored_snapshots(new).select([], 0, 2 * T0)] == [
+            s.values.tolist() for s in stored_snapshots(old).select([], 0, 2 * T0)
+        ]
+
+
+def test_an_export_can_be_cut_and_damage_is_named(taken, cli, write, outcome):
+    assert "Label values" in cli("snapshot", "export", "kept", only=write("r.yml", RULES)).out
+    assert outcome("temp > 80", snapshots="kept") == "caught"
+    assert outcome("fan > 80", snapshots="kept") == "not_enough_data"
+    gate = cli("replay", "try.yml", "--no-regressions", snapshots="kept", status=1)
+    assert "for lack of data" in gate.out
+    (file,) = Path("kept").glob("*.samples")
+    file.write_bytes(file.read_bytes()[::-1])
+    assert "damaged" in cli("replay", "r.yml", snapshots="kept", status=2).err
+
+
+def test_victoria_metrics_and_a_server_with_only_queries(cli, write, tmp_path, server, outcome):
+    def queries_only(path, params, _):
+        if path in ("/api/v1/read", "/api/v1/status/config", "/api/v1/status/top_queries"):
+            return 404, b"no"
+        params.pop("body")
+        return 200, server.get(path, **params).content
+
+    with (
+        servers.victoria_metrics(tmp_path / "vm", SERIES) as victoria,
+        servers.mock_server(queries_only) as (thanos, _),
+    ):
+        for name, url in (("vm.db", victoria.url), ("thanos.db", thanos)):
+            cli("import", write("log.json", [FIRE]), db=name)
+            (taken,) = cli("snapshot", "take", prometheus=url, db=name, format="json").json[
+                "snapshots"
+            ]
+            assert taken["stale_markers"] == (name == "vm.db")
+            assert outcome("fan > 80", db=name) == "caught"
+
+
+def test_a_really_scraped_target_that_vanishes(cli, tmp_path):
+    scrapes = iter(range(10**6))
+
+    def exporter(*_):
+        n = next(scrapes)
+        return (200, f"work_total {n * 1.1}\nodd NaN\n".encode()) if n < 8 else (500, b"")
+
+    with servers.mock_server(exporter) as (url, _):
+        target = {"job_name": "j", "static_configs": [{"targets": [url.removeprefix("http://")]}]}
+        config = {"global": {"scrape_interval": "200ms"}, "scrape_configs": [target]}
+        with servers.prometheus(tmp_path / "p", config=config) as server:
+            servers.until(lambda: server.query("count_over_time(up[1h]) > 12"))
+            end = clock.now() - 300
+            cli("snapshot", "take", prometheus=server.url, start=end - HOUR, end=end)
+            grid = Grid.within(end - 5000, end, 70)
+            with (
+                Database.open("alertscore.db") as db,
+                stored_snapshots(db) as kept,
+                PrometheusHistory(Prometheus(url=server.url)) as live,
+            ):
+                for expr in (
+                    "work_total",
+                    "odd",
+                    "rate(work_total[1s])",
+                    "absent(work_total)",
+                    "up",
+                ):
+                    ours, theirs = (
+                        [
+                            (s.labels, s.ticks.tolist(), s.values.tobytes())
+                            for _, c in h.evaluate(expr, grid)
+                            for s in c
+                        ]
+                        for h in (kept, live)
+                    )
+                    assert ours == theirs != [], expr
+                (work,) = kept.select([Matcher("__name__", "work_total")], 0, end)
+                assert work.values.view(np.int64)[-1] == STALE
+
+
+def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypatch):
+    servers.program("prometheus")
+    flags = {
+        "metrics": write("m.csv", metrics_csv({"nas": HOT})),
+        "incidents": write("i.json", [FIRE]),
+    }
+    rules = write("r.yml", rule_file(rule("max by (instance) (avg_over_time(temp[10m])) > 80")))
+    assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
+    monkeypatch.setenv("PATH", "")
+    assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err
+
+
+def test_the_throwaway_server_dies_with_a_killed_parent(tmp_path):
+    servers.program("prometheus")
+    script = (
+        "from alertscore.service.history.evaluator import _prometheus\n"
+        "with _prometheus('http://127.0.0.1:1', 1000, 1000) as url: print(url, flush=True); input()"
+    )
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", script], env=env, **options) as parent:
+        url = parent.stdout.readline().strip()
+        assert servers.http.get(url + "/-/ready").is_success
+        parent.kill()
+
+    def is_gone():
+        try:
+            return not servers.http.get(url + "/-/ready")
+        except httpx.ConnectError:
+            return not list(tmp_path.glob("alertscore-*"))
+
+    servers.until(is_gone, 10)
