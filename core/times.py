@@ -92,3 +92,10 @@ def seconds(duration: float | None) -> float | None:
     if duration is None:
         return None
     return float(duration) / SECOND if duration % SECOND else int(duration) // SECOND
+
+
+def minute_of_day(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,2})(?::([0-5][0-9]))?", text.strip())
+    if not found or (minute := int(found[1]) * 60 + int(found[2] or 0)) > 24 * 60:
+        raise InputError(f"{quoted(text)} is not a time of day; write it like 07:30")
+    return minute

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_va
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.scoring.settings import Infer, Settings, Unmatched
-from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, parse_duration
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, minute_of_day, parse_duration
 from alertscore.service.formats.fields import (
     Covers,
     Duration,
@@ -92,6 +92,10 @@ class Prometheus(Server):
     backfill: Duration = 400 * DAY
 
 
+class Alertmanager(Server):
+    file: Path | None = None  # more exact than what its API says of the routes
+
+
 class Assignment(Strict):
     """What to add to every incident from one source."""
 
@@ -148,12 +152,14 @@ class Config(Strict):
     windows: Names = ["1d", "7d", "30d", "90d"]
     exclude_rules: Names = ["Watchdog", "InfoInhibitor", "DeadMansSwitch"]
     timezone: str = "UTC"
+    sleep_hours: str = "23:00-07:00"
     date_order: DateOrder | None = None
     stale_after: Period = 25 * HOUR
     replica_labels: Names = ["replica", "prometheus_replica", "__replica__"]
     scoring: Scoring = Field(default_factory=Scoring)
     rules: dict[Name, Scoring] = {}
     prometheus: Prometheus = Field(default_factory=Prometheus)
+    alertmanager: Alertmanager = Field(default_factory=Alertmanager)
     grafana: Grafana = Field(default_factory=Grafana)
     webhooks: dict[WebhookName, Webhook] = {}
     signals: list[Signal] = []
@@ -190,6 +196,16 @@ class Config(Strict):
     def _known_zone(cls, name: str) -> str:
         zone_of(name)
         return name
+
+    @field_validator("sleep_hours")
+    @classmethod
+    def _two_times(cls, text: str) -> str:
+        _night(text)
+        return text
+
+    @property
+    def night(self) -> tuple[Millis, Millis]:
+        return _night(self.sleep_hours)
 
     @field_validator("signals")
     @classmethod
@@ -236,6 +252,17 @@ class Config(Strict):
         return max(now - self.prometheus.backfill, self.kept_since(now))
 
 
+def _night(text: str) -> tuple[Millis, Millis]:
+    if len(times := re.split(r"-|–| to ", text)) != 2:
+        raise InputError("must be two times of day, such as 23:00-07:00")
+    return minute_of_day(times[0]) * MINUTE, minute_of_day(times[1]) * MINUTE
+
+
+def file_or_url(text: str) -> dict[str, str]:
+    is_address = "://" in text or (re.search(r":[0-9]+/?$", text) and not Path(text).exists())
+    return {"url" if is_address else "file": text}
+
+
 def _variables() -> dict[str, Any]:
     if not any(name.upper().startswith(_PREFIX) for name in os.environ):
         return {}  # spares every command a slow import
@@ -264,6 +291,8 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
     if not isinstance(file, dict):
         raise InputError(f"{path}: must be a mapping of settings, such as `listen: 127.0.0.1:9877`")
     overrides = _layered(_variables(), {})
+    if place := flags.pop("alertmanager", None):
+        overrides = _layered(overrides, {"alertmanager": {"file": None} | file_or_url(place)})
     for name, value in flags.items():
         if value is not None:
             section, _, key = name.rpartition("__")
@@ -282,6 +311,8 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
         ).token
     if path:
         config.shadow.files = [path.parent / file for file in config.shadow.files]
+        if config.alertmanager.file and not _holds(overrides, ["alertmanager", "file"]):
+            config.alertmanager.file = path.parent / config.alertmanager.file
     return config
 
 
@@ -289,6 +320,8 @@ def _layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
     if isinstance(result.get("prometheus"), str):
         result["prometheus"] = {"url": result["prometheus"]}
+    if isinstance(result.get("alertmanager"), str):
+        result["alertmanager"] = file_or_url(result["alertmanager"])
     for key, value in top.items():
         both = isinstance(value, dict) and isinstance(result.get(key), dict)
         result[key] = _layered(result[key], value) if both else value

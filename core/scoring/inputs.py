@@ -10,6 +10,7 @@ from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold
 from alertscore.core.rules.known import KnownRule
+from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.tables import AlertTable, Record
 
@@ -24,6 +25,8 @@ class ScoringInputs:
     answers: dict[str, Answers] = field(default_factory=dict)  # by rule
     rule_evidence: dict[str, RuleEvidence] = field(default_factory=dict)
     incident_evidence: dict[str, IncidentEvidence] = field(default_factory=dict)
+
+    paging: Paging = field(default_factory=Paging)
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":

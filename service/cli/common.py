@@ -13,8 +13,10 @@ from alertscore.core.errors import InputError
 from alertscore.service.present.blocks import Block, plain, print_terminal, to_markdown
 
 if TYPE_CHECKING:
+    from alertscore.core.rules.routing import Routing
     from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.config import Config
+    from alertscore.service.scores.scorer import Scorer
     from alertscore.service.store.database import Database
 
 
@@ -54,6 +56,36 @@ Inferring = Annotated[
 PrometheusUrl = Annotated[
     str | None, text_option("URL", "Prometheus, or a server with its query API.")
 ]
+
+
+AlertmanagerPlace = Annotated[
+    str | None, text_option("FILE|URL", "Its config or address, to count the real messages.")
+]
+OldAlertmanager = Annotated[
+    str | None, text_option("FILE|URL", "Compare the messages with those under this config.")
+]
+
+
+def routed(
+    scorer: "Scorer", given: str | None, old: str | None = None
+) -> tuple["Scorer", "Routing | None"]:
+    """With the routes that a flag or the config names, and the old ones to compare with."""
+    from dataclasses import replace
+
+    from alertscore.service.config import Alertmanager, file_or_url
+    from alertscore.service.formats.fields import checked
+    from alertscore.service.sources.routing import read_paging
+
+    config, paging, before = scorer.config, scorer.inputs.paging, None
+    if old:
+        place = checked(lambda: Alertmanager.model_validate(file_or_url(old)), "")
+        if place.url == config.alertmanager.url and not place.file:  # it has the credentials
+            place = config.alertmanager.model_copy(update={"file": None})
+        paging = read_paging(config.model_copy(update={"alertmanager": place}), paging)
+        before, paging = paging.routing, replace(paging, routing=scorer.inputs.paging.routing)
+    if given or config.alertmanager.file or not paging.routing:  # else no server need be up
+        paging = read_paging(config, paging)
+    return replace(scorer, inputs=replace(scorer.inputs, paging=paging)), before
 
 
 def warn(text: str, kind: str = "warning") -> None:

@@ -8,15 +8,18 @@ from typer import Exit, Option, Typer
 from alertscore.core.errors import InputError
 from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
+    AlertmanagerPlace,
     ConfigFile,
     DateOrder,
     Db,
     Format,
     Formatted,
     Inferring,
+    OldAlertmanager,
     PrometheusUrl,
     Timezone,
     progress_bar,
+    routed,
     show,
     text_option,
     warn,
@@ -75,6 +78,8 @@ def replay(
     verify: Annotated[
         bool, Option("--verify", help="Compare with the ALERTS series; exit 1 if they differ.")
     ] = False,
+    alertmanager: AlertmanagerPlace = None,
+    alertmanager_baseline: OldAlertmanager = None,
     infer: Inferring = None,
     html: h.Html = None,
     format: Formatted = Format.table,
@@ -110,16 +115,18 @@ def replay(
     renames = [text.partition("=") for text in replaces or []]
     if not all(new and old for new, _, old in renames):
         raise InputError("--replaces must be written NEW=OLD")
-    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant).inferring(
-        infer
-    )
+    settings = h.settings(
+        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager
+    ).inferring(infer)
     sources = h.Sources(
         settings, prometheus, metrics, incidents, start, end, step, lookback, snapshots
     )
     asked = sources.range()
     with sources.open() as (past, scorer), progress_bar("Replaying") as progress:
         old = [] if baseline == [Path(_LOADED)] and not Path(_LOADED).exists() else baseline
+        scorer, old_routing = routed(scorer, alertmanager, alertmanager_baseline)
         request = ReplayRequest(
+            old_routing=old_routing,
             range=asked,
             rules=sources.rules(rules, past, scorer),
             only=rule or [],

@@ -66,11 +66,13 @@ def settings(
     prometheus: str | None,
     ca_file: Path | None,
     tenant: str | None,
+    alertmanager: str | None = None,
 ) -> "Config":
     server = {
         "prometheus__url": prometheus,
         "prometheus__ca_file": ca_file,
         "prometheus__tenant": tenant,
+        "alertmanager": alertmanager,
     }
     return load(config, db=db, timezone=timezone, date_order=date_order, **server)
 
@@ -136,7 +138,7 @@ class Sources:
             if self.incidents:
                 return SnapshotHistory(folder), self._scorer(self.now)
             scorer = folder_scorer(folder, self.config, self.now)
-            return SnapshotHistory(folder, folder.index.cases), scorer
+            return SnapshotHistory(folder, folder.index.cases, folder.index.kinds), scorer
         if self.metrics or self.incidents or not exists(self.config.db):
             if not (self.metrics or self.config.prometheus.url):
                 raise InputError(_NO_HISTORY)

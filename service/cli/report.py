@@ -6,15 +6,18 @@ from typer import Option, Typer
 
 from alertscore.service import clock
 from alertscore.service.cli.common import (
+    AlertmanagerPlace,
     ConfigFile,
     Db,
     Format,
     Formatted,
     Inferring,
+    OldAlertmanager,
     Timezone,
     load,
     read_store,
     read_time,
+    routed,
     show,
     text_option,
     warn,
@@ -36,6 +39,8 @@ def report(
     alerts: Annotated[
         bool, Option("--alerts", help="List every rule's alerts and incidents.")
     ] = False,
+    alertmanager: AlertmanagerPlace = None,
+    alertmanager_baseline: OldAlertmanager = None,
     infer: Inferring = None,
     format: Formatted = Format.table,
     timezone: Timezone = None,
@@ -50,11 +55,12 @@ def report(
     from alertscore.service.scores.report import ReportRequest, build_report
     from alertscore.service.scores.scorer import Scorer
 
-    settings, now = load(config, db=db, timezone=timezone).inferring(infer), clock.now()
+    settings = load(config, db=db, timezone=timezone, alertmanager=alertmanager).inferring(infer)
+    length, now = period("--window", window), clock.now()
     end = read_time(settings, "--at", at, now)
-    request = ReportRequest(period("--window", window), rule, alerts)
     scorer = Scorer(settings, read_store(settings, now), now if end is None else end)
-    result = build_report(request, scorer)
+    scorer, old_routing = routed(scorer, alertmanager, alertmanager_baseline)
+    result = build_report(ReportRequest(length, rule, alerts, old_routing), scorer)
     starts = (int(table.start[-1]) for table in scorer.inputs.alerts.values() if len(table))
     if (latest := max(starts, default=scorer.at)) <= result.window.start:
         warn(f"the last alert, at {format_time(latest)}, is before the window; try --at")

@@ -7,6 +7,7 @@ from typer import Exit, Option, Typer
 from alertscore.core.errors import InputError
 from alertscore.service import clock
 from alertscore.service.cli.common import (
+    AlertmanagerPlace,
     ConfigFile,
     Db,
     Format,
@@ -35,21 +36,30 @@ Unauthenticated = Annotated[
 def serve(
     listen: Listen = None,
     prometheus: PrometheusUrl = None,
+    alertmanager: AlertmanagerPlace = None,
     allow_unauthenticated: Unauthenticated = False,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
     """Take events, keep scores, and serve metrics and pages."""
+    from pathlib import Path
+
+    from alertscore.service.formats.routing_files import read_routing
+    from alertscore.service.formats.text import Document
     from alertscore.service.runtime.service import Service
     from alertscore.service.server import serving
+    from alertscore.service.sources.routing import FORGET
 
     settings = load(
         config,
         listen=listen,
         db=db,
         prometheus__url=prometheus,
+        alertmanager=alertmanager,
         allow_unauthenticated=allow_unauthenticated or None,
     )
+    if settings.alertmanager.file not in (None, FORGET):  # a mistake in it is refused at once
+        read_routing(Document.read(Path(str(settings.alertmanager.file))))
     with serving.listen(settings) as listener, open_store(settings) as store:
         serving.serve(Service(settings, store), listener)
 
@@ -83,6 +93,7 @@ def demo(
 @app.command()
 def poll(
     prometheus: PrometheusUrl = None,
+    alertmanager: AlertmanagerPlace = None,
     format: Formatted = Format.table,
     config: ConfigFile = None,
     db: Db = None,
@@ -90,7 +101,8 @@ def poll(
     """Read past firings, loaded rules, signals and annotations once."""
     from alertscore.service.sources.registry import configured, poll_once
 
-    settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
+    settings = load(config, db=db, prometheus__url=prometheus, alertmanager=alertmanager)
+    now = clock.now()
     if not configured(settings):
         raise InputError("there is nothing to read; pass --prometheus URL, or set grafana.url")
     with open_store(settings) as store:
@@ -102,6 +114,7 @@ def poll(
 @app.command()
 def check(
     prometheus: PrometheusUrl = None,
+    alertmanager: AlertmanagerPlace = None,
     format: Formatted = Format.table,
     config: ConfigFile = None,
     db: Db = None,
@@ -110,7 +123,8 @@ def check(
     from alertscore.service.scores.checkup import check_intake, check_record, check_sources
     from alertscore.service.scores.scorer import Scorer
 
-    settings, now = load(config, db=db, prometheus__url=prometheus), clock.now()
+    settings = load(config, db=db, prometheus__url=prometheus, alertmanager=alertmanager)
+    now = clock.now()
     checks = [
         *check_sources(settings, config_file(config), now),
         *check_record(Scorer(settings, read_store(settings, now), now)),

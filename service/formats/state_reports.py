@@ -12,6 +12,7 @@ from alertscore.core.record.sightings import Sighting
 from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import key_of
+from alertscore.core.rules.routing import Paging
 from alertscore.core.times import LATEST
 from alertscore.service.formats.fields import Name, Strict, Text, Time
 from alertscore.service.formats.text import Json
@@ -60,7 +61,8 @@ class AnswerReport(Strict):
 
 class EvidenceReport(Strict):
     type: Literal["evidence"]
-    name: Name
+    name: Name = ""
+    of_paging: Annotated[Paging, _json(Paging)] | None = None
     of_rule: Annotated[RuleEvidence, _json(RuleEvidence)] | None = None
     of_incident: Annotated[IncidentEvidence, _json(IncidentEvidence)] | None = None
 

@@ -149,3 +149,13 @@ class _Builder:
 
     def _error(self, event: Any, problem: str) -> InputError:
         return InputError(f"{self._at(event.start_mark.line + 1)}: {problem}")
+
+
+def mappings_in(value: object) -> Iterator[YamlMap]:
+    """At any depth, the outer ones first."""
+    if isinstance(value, YamlMap):
+        yield value
+    for inner in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        yield from mappings_in(inner)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.errors import InputError
@@ -20,7 +20,7 @@ from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
 from alertscore.service.formats import query_reply
 from alertscore.service.formats.loaded_rules import decode_ruler, decode_rules
-from alertscore.service.history.http import Remote, TooLargeError
+from alertscore.service.history.http import Remote, TooLargeError, UnreachableError
 
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720
@@ -114,6 +114,21 @@ class PrometheusHistory:
         params = {"match[]": selector, "start": _seconds(start), "end": _seconds(end)}
         body = self._body("/api/v1/series", params, post=True)
         return query_reply.decode(body, list[dict[str, str]] | None) or []
+
+    def alertmanagers(self) -> tuple[str, ...]:
+        """Those that it sends to, less alertscore itself and any credentials."""
+        try:
+            data = query_reply.decode(self.remote.request("/api/v1/alertmanagers")[1])
+            urls = [urlsplit(each["url"]) for each in data["activeAlertmanagers"]]
+        except UnreachableError:
+            raise
+        except (SourceError, ValueError, LookupError, TypeError):
+            return ()
+        return tuple(
+            f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rpartition('/api/')[0]}"
+            for url in urls
+            if not url.netloc.endswith(":9877")
+        )
 
     def lookback(self) -> Millis:
         """For how long a query still sees a series' last sample."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
+from alertscore.core.attribution.subjects import Kinds
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
@@ -25,8 +26,11 @@ class Shelf(Protocol):
 
 
 class SnapshotHistory(HeldHistory):
-    def __init__(self, shelf: Shelf, cases: Sequence[Case] | None = None) -> None:
-        """Without `cases`, the store says which incidents there were."""
+    def __init__(
+        self, shelf: Shelf, cases: Sequence[Case] | None = None, kinds: Kinds = frozenset()
+    ) -> None:
+        """Without `cases`, the store says which incidents there were, and `kinds` too."""
+        self.kinds = kinds
         self.snapshots = sorted(shelf.snapshots, key=lambda snapshot: snapshot.start)
         self.cases, self._shelf, last = cases, shelf, self.snapshots[-1]
         ruler = Ruler(

@@ -1,4 +1,4 @@
-"""What `/metrics` shows. Only rule names and fixed words are label values; undefined is absent."""
+"""What `/metrics` shows. Label values are rules, receivers or fixed words; undefined is absent."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -9,6 +9,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
+from alertscore.core.notify.notifications import Notified
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.overall import FIGURES, Overall
@@ -132,6 +133,13 @@ RECORD_FAMILIES = (
         "last_incident_timestamp_seconds", "When the latest incident began.", lambda r: r["last"]
     ),
 )
+NOTIFICATION_FAMILIES = (
+    Family("notifications", "Messages that held a rule's alerts.", asdict, "kind"),
+    Family("receiver_notifications", "Messages, each counted once.", asdict, "kind"),
+    Family(
+        "untold_incidents", "Caught incidents that no message told of.", lambda n: len(n.untold)
+    ),
+)
 SHADOW_FAMILIES = (
     *(
         Family(f"shadow_{name}_ratio", f"A shadow rule's {name}.", _figure(name))
@@ -157,13 +165,20 @@ class Exposition:
 
     def __init__(self) -> None:
         self._rules: dict[str, tuple[object, list[tuple[bytes, bytes]]]] = {}
-        self._shown: tuple[object, object] = (None, None)
+        self._shown: tuple[object, object, object] = (None, None, None)
+        self._notifications = b""
         self.text = b""
 
     def update(
-        self, card: Scorecard, shadow: Mapping[str, Mapping[str, Counts]], open_limit: int
+        self,
+        card: Scorecard,
+        shadow: Mapping[str, Mapping[str, Counts]],
+        sent: Mapping[str, Notified],
+        open_limit: int,
     ) -> None:
-        if card is self._shown[0] and shadow == self._shown[1]:
+        if sent is not self._shown[2]:
+            self._notifications = _notifications(sent)
+        elif card is self._shown[0] and shadow == self._shown[1]:
             return
         rules = {}
         for rule, rule_card in card.rules.items():
@@ -203,7 +218,22 @@ class Exposition:
             if rows
             for family in families
         ]
-        self._rules, self._shown, self.text = rules, (card, shadow), b"".join(parts)
+        self._rules, self._shown = rules, (card, shadow, sent)
+        self.text = b"".join(parts) + self._notifications
+
+
+def _notifications(sent: Mapping[str, Notified]) -> bytes:
+    rows: tuple[list[tuple[dict[str, str], Any]], ...] = (
+        [({"rule": r, "window": w}, n.total) for w in sent for r, n in sent[w].rules.items()],
+        [
+            ({"receiver": r, "window": w}, t)
+            for w in sent
+            for r, t in sent[w].overall.receivers.items()
+        ],
+        [({"window": window}, each) for window, each in sent.items()],
+    )
+    pairs = zip(NOTIFICATION_FAMILIES, rows, strict=True)
+    return b"".join(part for family, own in pairs if own for part in _render(family, own))
 
 
 @dataclass(frozen=True, slots=True)

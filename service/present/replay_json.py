@@ -11,6 +11,7 @@ from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.rule_text import rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.present.cases import snapshot_replay_json
+from alertscore.service.present.notifications import notified_json
 from alertscore.service.present.regressions import regressions_json
 from alertscore.service.present.report_json import (
     alert_json,
@@ -34,6 +35,7 @@ def replay_json(result: ReplayResult) -> Json:
     return span_json(result.window.start, result.window.end) | {
         "notes": result.notes,
         "rules": rules,
+        **notified_json(result.notified, result.notified_before),
         **({"regressions": regressions_json(result.regressions)} if result.regressions else {}),
     }
 

@@ -10,6 +10,7 @@ from alertscore.core.wording import counted, some
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.cases import case_blocks
+from alertscore.service.present.notifications import notification_blocks
 from alertscore.service.present.regressions import regression_blocks
 from alertscore.service.present.report_text import (
     SCORE_HEADER,
@@ -53,6 +54,7 @@ def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
         (r.rule, _sides(r)[-1][1], [*filter(None, [r.message]), *r.all_notes]) for r in replays
     ]
     blocks += footnotes(notes, result.notes)
+    blocks += notification_blocks(result.notified, result.notified_before)
     blocks += case_blocks(replays, detail)
     same = [r.rule for r in replays if r.is_unchanged and len(replays) > 1 and not detail]
     if same:

@@ -11,6 +11,7 @@ from alertscore.core.scoring.overall import Overall
 from alertscore.core.scoring.windows import Counts, Delay
 from alertscore.core.times import Millis, format_time, seconds
 from alertscore.service.formats.text import Json
+from alertscore.service.present.notifications import notifications_json, notified_json
 from alertscore.service.present.questions import questions_json
 from alertscore.service.present.timelines import timeline_json
 from alertscore.service.scores.report import Report
@@ -29,6 +30,7 @@ def report_json(report: Report) -> Json:
             for result in report.rules
         ),
     }
+    data |= notified_json(report.notified, report.notified_before)
     if report.overall:
         data["overall"] = _overall_json(report.overall, report.uncaught)
     data["inferred"] = any(result.score.assumed_fn is not None for result in report.rules)
@@ -72,6 +74,7 @@ def rule_json(result: RuleResult) -> Json:
         "reset_seconds": _delay_json(score.reset),
         "little_evidence": score.little_evidence,
         "finding": asdict(result.finding),
+        "notifications": result.notifications and notifications_json(result.notifications),
         "covers": settings.covers.text if settings.covers else None,
         "since": format_time(settings.since),
         "notes": list(result.notes),

@@ -10,9 +10,10 @@ from alertscore.core.scoring.windows import Counts, Delay, Score
 from alertscore.core.wording import counted, some
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.present.notifications import notification_blocks
 from alertscore.service.present.timelines import story
 from alertscore.service.scores.report import Report
-from alertscore.service.scores.results import RuleResult
+from alertscore.service.scores.results import RuleResult, noise_of
 
 _INCIDENTS = 30
 SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
@@ -75,6 +76,7 @@ def report_blocks(report: Report) -> list[Block]:
         blocks += _overall(report.overall, report.timelines is not None)
     blocks += footnotes([(r.rule, r.score, r.notes) for r in results], report.notes)
     blocks += _changes(results)
+    blocks += notification_blocks(report.notified, report.notified_before)
     if report.timelines is not None:
         blocks += _inferred(report)
     for result in results:
@@ -90,9 +92,7 @@ def _headline(report: Report) -> Iterator[Block]:
     if (overall := report.overall) and (total := overall.incidents + overall.just_matched):
         caught = f"{overall.matched + overall.just_matched} of {counted(total, 'incident')}"
         yield Text(f"Your rules caught {caught}.", strong=True)
-    names, share = noise_makers(
-        {r.rule: r.score.false_pages for r in report.rules if r.score.events.fp}
-    )
+    names, share = noise_makers({r.rule: noise_of(r.score, r.notifications) for r in report.rules})
     if share:
         yield Text(f"{share:.0%} of the noise comes from {some(names)}.", strong=True)
 

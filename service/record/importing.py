@@ -1,5 +1,6 @@
 """Whole files into the store."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -150,6 +151,10 @@ def _put(
             checkpoints.put(tx, entry.name, entry.value)
         elif isinstance(entry, EvidenceReport) and (found := entry.of_rule or entry.of_incident):
             evidence.save(tx, entry.name, found)
+        elif isinstance(entry, EvidenceReport) and (given := entry.of_paging):
+            own = evidence.paging(tx.connection) or given
+            silences, routing = {**given.silences, **own.silences}, own.routing or given.routing
+            evidence.save(tx, "", dataclasses.replace(own, routing=routing, silences=silences))
         elif isinstance(entry, AnswerReport):
             answers.save(tx, entry.rule or "", entry.about, entry.yes, entry.at, unless_later=True)
     return receipt

@@ -32,6 +32,7 @@ from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import timelines_of
 
+_STILL_FIRING = "it fired long before, and was still firing where the snapshot ends"
 Outcome = Literal["caught", "missed", "not_enough_data", "not_responsible"]
 
 
@@ -154,19 +155,42 @@ class CaseReplayer:
             whole = Window(
                 min(whole.start, self._unbroken.start), max(whole.end, self._unbroken.end)
             )
-        expected = self._expecting(name, expected, observed)
-        judgement = expected.judge(combine(name, [own, known]) if known else own, whole)
+        expected = self._expecting(name, expected, observed, self._known)
+        alerts = combine(name, [own, known]) if known else own
+        judgement = expected.judge(alerts, whole)
+        if doubts := self._doubts(judgement):
+            refusals = [Case(case.incident, coinciding=(name,)) for case in doubts]
+            judgement = self._expecting(name, expected, observed, refusals).judge(alerts, whole)
         apart = self.window
         if self._unbroken and self._unbroken.start > apart.start:
             apart = Window(apart.start, min(apart.end, self._unbroken.start - 1), closed=True)
         return SnapshotReplay(
-            [self._result(case, judgement, found) for case in self.cases],
+            [
+                CaseResult(case.incident, "not_enough_data", _STILL_FIRING)
+                if case in doubts
+                else self._result(case, judgement, found)
+                for case in self.cases
+            ],
             Listing(judgement, apart),
             count(judgement, apart).false_pages,
             self._absent(rules, recordings) if not len(own) else (),
         )
 
-    def _expecting(self, name: str, expected: Expectations, observed: Millis) -> Expectations:
+    def _doubts(self, judgement: Judgement) -> list[Case]:
+        """A warning goes with its incident, which an alert that a snapshot cuts off cannot show."""
+        alerts, record, found = judgement.alerts, judgement.record, []
+        cuts = {snapshot.end for snapshot in self._snapshots}
+        for case in self.cases if judgement.attribution else ():
+            first = int(judgement.first_alert[row := record.rows[case.incident.id]])
+            if first >= 0 and alerts.rule not in record.incidents.events[row].rules:
+                lead = case.incident.start - int(alerts.start[first])
+                if int(alerts.end[first]) in cuts and lead > max(EDGE, judgement.settings.lead):
+                    found.append(case)
+        return found
+
+    def _expecting(
+        self, name: str, expected: Expectations, observed: Millis, cases: Sequence[Case]
+    ) -> Expectations:
         """Snapshots hold too little quiet time to tell chance by, so the day's verdicts stand."""
         # Retention of events, and the day that the alerts on record begin, do not bind them.
         expected = replace(expected, settings=replace(expected.settings, since=None))
@@ -174,7 +198,8 @@ class CaseReplayer:
             return expected
         names, answers = {name, *expected.replaces}, dict(inferrer.knowledge.answers)
         incidents = {incident.id: incident for incident in expected.record.incidents.events}
-        for case in self._known:
+        context = replace(inferrer.context, kinds=inferrer.context.kinds | self._history.kinds)
+        for case in cases:
             incident = case.incident
             if not names.isdisjoint(case.answering):
                 incidents[incident.id] = replace(incident, rules=(*incident.rules, name))
@@ -186,7 +211,7 @@ class CaseReplayer:
             inferrer=replace(
                 inferrer,
                 knowledge=replace(inferrer.knowledge, answers=answers),
-                context=replace(inferrer.context, observed=max(observed, 1), quiet_share=1),
+                context=replace(context, observed=max(observed, 1), quiet_share=1),
             ),
         )
 
@@ -237,11 +262,6 @@ class CaseReplayer:
         row = judgement.record.rows[incident.id]
         if (first := int(judgement.first_alert[row])) >= 0:
             at = int(judgement.alerts.start[first])
-            is_cut = int(judgement.alerts.end[first]) in {s.end for s in self._snapshots}
-            is_known = judgement.alerts.rule in judgement.record.incidents.events[row].rules
-            if is_cut and not is_known and at < incident.start - max(EDGE, judgement.settings.lead):
-                reason = "it fired long before, and was still firing where the snapshot ends"
-                return CaseResult(incident, "not_enough_data", reason)
             after = describe_duration(abs(at - incident.start))
             when = f"fired {after} {'after' if at >= incident.start else 'before'} it began"
             return CaseResult(incident, "caught", when, at)

@@ -19,6 +19,7 @@ from alertscore.service.config import Config, Limits
 from alertscore.service.history import History
 from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.sources.routing import is_configured
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -255,7 +256,8 @@ def scorer_for_replays(
     """Without inference, a replay needs only those live alerts that imply an incident."""
     scorer = Scorer(config, Mirror(db, only_real=True).sync(), now, warn)
     infers = scorer.infers() or any(own.infer == "on" for own in config.rules.values())
-    return replace(scorer, inputs=Mirror(db).sync()) if infers else scorer
+    routes = scorer.inputs.paging.routing or is_configured(config)  # any alert may inhibit another
+    return replace(scorer, inputs=Mirror(db).sync()) if infers or routes else scorer
 
 
 def stored_snapshots(db: Database) -> SnapshotHistory | None:

@@ -9,7 +9,9 @@ from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.replay.firing import combine
 from alertscore.core.replay.gates import GateResult, Gates
 from alertscore.core.rules import recording
+from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.ruler import Ruler
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Window
 from alertscore.core.wording import some
@@ -19,6 +21,7 @@ from alertscore.service.history.past import Past
 from alertscore.service.replay import diagnostics
 from alertscore.service.replay.cases import CaseReplayer, SnapshotReplay
 from alertscore.service.replay.engine import Engine, Fired, NoMetricsError, Progress, Range
+from alertscore.service.replay.notifying import with_notifications
 from alertscore.service.replay.regressions import regressions_of
 from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay
 from alertscore.service.scores.results import INFERRED, circular_notes
@@ -36,6 +39,7 @@ class ReplayRequest:
     baseline: Sequence[Rule] | None = None
     replaces: Mapping[str, str] = field(default_factory=dict)
     gates: Gates = field(default_factory=Gates)
+    old_routing: Routing | None = None  # the baseline's, if that differs too
     verify: bool = False
     chart: bool = False
 
@@ -113,10 +117,17 @@ def run_replay(
     whole = Window(min(w.start for w in windows), max(w.end for w in windows), closed=True)
     unjudged = scorer.settings().unmatched == "auto" and not len(scorer.inputs.record.incidents)
     notes = [_UNJUDGED] if unjudged else [INFERRED] * scorer.infers()
-    margins = request.gates.no_regressions
-    return ReplayResult(
-        whole, notes, replays, regressions_of(replays, margins) if margins else None
+    source = past.history or past.snapshots
+    result = with_notifications(
+        ReplayResult(whole, notes, replays),
+        scorer,
+        source.ruler() if source else Ruler(),
+        request.baseline is not None,
+        request.old_routing,
     )
+    if margins := request.gates.no_regressions:
+        return replace(result, regressions=regressions_of(result, margins))
+    return result
 
 
 def _differ(rules: Sequence[Rule], old: Sequence[Rule], request: ReplayRequest) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import LabelKey
+from alertscore.core.notify.notifications import Firings, Notified
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.compare import Comparison, compare
 from alertscore.core.replay.forecast import Forecast, ForecastErrors
@@ -87,6 +88,10 @@ class RuleReplay:
     on_snapshots: SnapshotReplay | None = None
     baseline_on_snapshots: SnapshotReplay | None = None
 
+    @property
+    def lacks_range(self) -> bool:
+        return self.status in ("snapshots_only", "removed") and not self.candidate
+
     def catches(self, old: bool = False) -> list[Catch]:
         """In the range and in snapshots, of the candidate or of its baseline."""
         side, found = self.baseline if old else self.candidate, []
@@ -98,10 +103,16 @@ class RuleReplay:
                 found.append(Catch(case.incident, self.rule, case.first_alert))
         return found
 
+    def firings(self, old: bool = False) -> Firings | None:
+        side = self.baseline if old else self.candidate
+        kept = self.baseline_on_snapshots if old else self.on_snapshots
+        listing = side.listing if side else kept.listing if kept and self.lacks_range else None
+        return Firings.of(listing.judgement) if listing else None
+
     def false_pages(self, old: bool = False) -> float:
         side = self.baseline if old else self.candidate
         kept = self.baseline_on_snapshots if old else self.on_snapshots
-        if self.status == "snapshots_only" or (self.status == "removed" and not self.candidate):
+        if self.lacks_range:
             return kept.false_pages if kept else 0
         return side.result.score.false_pages if side else 0
 
@@ -165,6 +176,8 @@ class ReplayResult:
     notes: list[str]
     rules: list[RuleReplay]
     regressions: Regressions | None = None
+    notified: Notified | None = None
+    notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
 
     @property
     def errors(self) -> list[RuleReplay]:

@@ -47,6 +47,7 @@ class Jobs:
         self._stopping = threading.Event()
         self.schedule: dict[str, tuple[Millis, Callable[[], None]]] = {
             "scoring": (_TICK, self._score),
+            "notifications": (10 * SECOND, self._notify),
             "upkeep": (2 * SECOND, self._upkeep),
         }
         self._shared: dict[str, tuple[Millis, Callable[[], None]]] = {
@@ -130,9 +131,13 @@ class Jobs:
         except StoreError as error:
             service.read_error = str(error)
             raise
-        service.exposition.update(card, candidates, service.config.scoring.open_incident_limit)
+        limit = service.config.scoring.open_incident_limit
+        service.exposition.update(card, candidates, service.scoreboard.notify(), limit)
         service.health.last_scoring.set(seconds(card.at))
         service.read_error = None
+
+    def _notify(self) -> None:
+        self._service.scoreboard.notify(patient=True)
 
     def _upkeep(self) -> None:
         service, was_leader = self._service, self._leadership.held

@@ -10,6 +10,7 @@ from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.pairs import reach
 from alertscore.core.attribution.subjects import OTHER, Subjects
 from alertscore.core.attribution.suggestions import Question, questions_of
+from alertscore.core.notify.notifications import Firings
 from alertscore.core.record.answers import about_incident
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
@@ -44,6 +45,7 @@ class RuleCard:
     questions: list[Question]
     rule_questions: list[RuleQuestion]
     active: Spans | None  # with inference: when an incident would bear on its alerts
+    firings: Firings | None  # if Alertmanager's routes are known
     cost: float
     behind: bool = False  # an incident on another subject came near its alerts since
 
@@ -58,7 +60,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
     stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
     infers = scorer.infers(scorer.settings(rule) if rule in scorer.config.rules else None)
     shared = (scorer.context, scorer.duplicates.get(rule)) if infers else ()
-    return tuple(part.get(rule) for part in stored), shared
+    return tuple(part.get(rule) for part in stored), (*shared, bool(inputs.paging.routing))
 
 
 def misses_by_id(scorer: Scorer, rule: str) -> dict[str, str]:
@@ -101,6 +103,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         questions=questions_of(judgement),
         rule_questions=rule_questions(judgement),
         active=active,
+        firings=Firings.of(judgement) if inputs.paging.routing else None,
         cost=time.thread_time() - began,
     )
 

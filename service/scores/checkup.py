@@ -11,6 +11,7 @@ import numpy as np
 from alertscore.core.errors import InputError
 from alertscore.core.labels import comparable
 from alertscore.core.rules.known import KnownRule, annotated
+from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, describe_duration
@@ -22,6 +23,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.scores.results import NO_COVERS, NO_RECORD, assumed_ends, circular_notes
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
+from alertscore.service.sources.routing import is_configured, offer, read_paging
 from alertscore.service.store import mishaps, snapshots
 from alertscore.service.store.database import Database, exists
 
@@ -39,6 +41,7 @@ def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Ch
         yield Check("ok", "sources", "none was tried; --prometheus URL tries that server")
     trials = {
         "prometheus": (config.prometheus.url or config.signals or config.shadow.files, _prometheus),
+        "alertmanager": (is_configured(config), _alertmanager),
         "grafana": (config.grafana.url, _grafana),
         "shadow rules": (config.shadow.files, _shadow),
     }
@@ -72,6 +75,12 @@ def _prometheus(config: Config, now: Millis) -> Iterator[Check]:
                 yield Check("ok", f"signal {signal.name}", f"holds for {holding} series now")
             except SourceError as error:
                 yield Check("error", f"signal {signal.name}", str(error))
+
+
+def _alertmanager(config: Config, _: Millis) -> Iterator[Check]:
+    if routing := (paging := read_paging(config, Paging())).routing:
+        found = f"{len(list(routing.root.walk()))} routes, {len(paging.silences)} silences"
+        yield Check("ok", "alertmanager", f"{routing.origin}: {found}")
 
 
 def _grafana(config: Config, _: Millis) -> Iterator[Check]:
@@ -109,6 +118,8 @@ def check_record(scorer: Scorer) -> Iterator[Check]:
     yield Check(
         "ok", "database", f"{alerts:,} alerts of {len(names)} rules, {len(incidents):,} incidents"
     )
+    if text := offer(inputs.paging):
+        yield Check("ok", "alertmanager", text)
     if not len(incidents):
         yield Check("warning", "incidents", NO_RECORD)
         return

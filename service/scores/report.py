@@ -7,13 +7,17 @@ from datetime import tzinfo
 import numpy as np
 
 from alertscore.core.attribution.suggestions import Question, questions_of
+from alertscore.core.errors import InputError
+from alertscore.core.notify.notifications import Firings, Notified
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.known import KnownRule
+from alertscore.core.rules.routing import Routing
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.overall import Overall, matched_incidents
 from alertscore.core.scoring.windows import Window, count
 from alertscore.core.times import Millis
+from alertscore.service.scores.notifying import ESTIMATED, notify
 from alertscore.service.scores.questions import Questions, RuleQuestion, rule_questions
 from alertscore.service.scores.results import (
     INFERRED,
@@ -33,6 +37,7 @@ class ReportRequest:
     length: Millis  # of the window, which ends at the scorer's time
     rule: str | None = None  # this one alone, with its events and no figures across rules
     events: bool = False
+    old_routing: Routing | None = None  # to compare the messages with
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +53,8 @@ class Report:
     # These two need inference.
     timelines: list[Timeline] | None = None
     questions: Questions | None = None
+    notified: Notified | None = None
+    notified_before: Notified | None = None  # under the old routing
 
 
 def build_report(request: ReportRequest, scorer: Scorer) -> Report:
@@ -59,15 +66,27 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
     rows = range(len(starts))[window.rows(starts)] if infers else ()
     timelines = Timelines(scorer, rows, coincidences=False)
     questions, about_rules = list[Question](), list[RuleQuestion]()
-    for name in scorer.rule_names() if alone is None else [alone]:
+    paging, firings = scorer.inputs.paging, []
+    if request.old_routing and not paging.routing:
+        raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
+    for name in scorer.rule_names() if alone is None or paging.routing else [alone]:
         judgement = scorer.judge(name)
+        firings += [Firings.of(judgement)] if paging.routing else []
+        if alone not in (None, name):
+            continue
         results.append(live_result(scorer, judgement, window))
         matched |= matched_incidents(judgement)
         if infers:
             timelines.add(judgement)
             questions += questions_of(judgement)
             about_rules += rule_questions(judgement)
-    results.sort(key=lambda result: fix_first(result.score, result.finding))
+    sent, before = (
+        notify(scorer, firings, [window], replace(paging, routing=routing))[0] if routing else None
+        for routing in (paging.routing, request.old_routing)
+    )
+    if sent:
+        results = [replace(result, notifications=sent.rules[result.rule]) for result in results]
+    results.sort(key=lambda each: fix_first(each.score, each.finding, each.notifications))
     scores = [result.score for result in results]
     across = scorer.overall(scores, [matched], window) if alone is None else None
     incidents, listed = scorer.inputs.record.incidents.events, request.events or alone is not None
@@ -77,11 +96,14 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
         notes=([] if all(s.events.sees_misses for s in scores) else [NO_RECORD])
         + [INFERRED] * any(s.assumed_fn is not None and s.events.sees_misses for s in scores)
         + scorer.lacks_evidence()
+        + [ESTIMATED] * (not sent and any(s.events.fp for s in scores))
         + assumed_ends([i for i in incidents if window.start < i.start <= window.end]),
         overall=across,
         uncaught=[incidents[row] for row in across.uncaught.tolist()] if across else [],
         listing=(lambda name: Listing(scorer.judge(name), window)) if listed else None,
         zone=scorer.config.zone,
+        notified=sent,
+        notified_before=before,
         timelines=timelines.finish() if infers else None,
         questions=Questions.of(questions, about_rules, scorer.context) if infers else None,
     )

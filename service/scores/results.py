@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.findings import diagnose_inferred
 from alertscore.core.attribution.inference import Inferred
+from alertscore.core.notify.notifications import Notifications
 from alertscore.core.promql.syntax import same_expression
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
@@ -45,6 +46,7 @@ class RuleResult:
     finding: Finding
     notes: Sequence[str] = ()
     change: RuleChange | None = None
+    notifications: Notifications | None = None  # if Alertmanager's routes are known
 
     @classmethod
     def of(
@@ -89,7 +91,17 @@ def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
     return [note] if guessed else []
 
 
-def fix_first(counts: Score, finding: Finding) -> tuple[int, float, int]:
+def fix_first(
+    counts: Score, finding: Finding, sent: Notifications | None = None
+) -> tuple[int, float, int]:
     """With inference, whatever has a fault comes before all that has none."""
     order = {"healthy": 2, "reminder": 3, "quiet": 4, "too little evidence": 1}
-    return 0 if counts.assumed_fn is None else order.get(finding.kind, 0), *worst_first(counts)
+    tier = 0 if counts.assumed_fn is None else order.get(finding.kind, 0)
+    if sent is None:
+        return tier, *worst_first(counts)
+    return tier, -((sent.total.only_false or 0) + counts.events.fn), -sent.total.messages
+
+
+def noise_of(counts: Score, sent: Notifications | None) -> float:
+    """In messages if those are known, else in estimated pages."""
+    return (sent.total.only_false or 0) if sent else counts.false_pages * bool(counts.events.fp)

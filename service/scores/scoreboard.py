@@ -1,6 +1,7 @@
 """The current scores of every rule, recounted only where something changed or aged."""
 
 import threading
+import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from alertscore.core.arrays import Flags
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.knowledge import Context
+from alertscore.core.notify.notifications import Notified
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.overall import Overall
 from alertscore.core.scoring.windows import Window
@@ -23,6 +25,7 @@ from alertscore.service.scores.cards import (
     misses_by_id,
     rule_card,
 )
+from alertscore.service.scores.notifying import notify
 from alertscore.service.scores.questions import Questions
 from alertscore.service.scores.results import fix_first
 from alertscore.service.scores.scorer import Scorer
@@ -34,6 +37,7 @@ _IDLE_SHARE = 0.003
 _MIN_AGE, MAX_AGE = SECOND, MINUTE
 # Seconds of each refresh, so that what can wait never holds up news.
 _AGEING, _SIDE_EFFECTS = 0.1, 0.25
+_MANY_ALERTS, _NOTIFYING_SHARE = 3000, 0.02
 _LARGE = 1.0  # seconds, to count every rule
 
 
@@ -47,11 +51,12 @@ class Scorecard:
     claims: Flags | None = None
     duplicates: dict[str, Duplicate] | None = None
 
-    def ranked(self, window: str) -> list[tuple[str, RuleCard]]:
-        return sorted(
-            self.rules.items(),
-            key=lambda item: fix_first(item[1].scores[window], item[1].findings[window]),
-        )
+    def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:
+        def order(name: str) -> tuple[int, float, int]:
+            card, own = self.rules[name], sent.rules.get(name) if sent else None
+            return fix_first(card.scores[window], card.findings[window], own)
+
+        return [(name, self.rules[name]) for name in sorted(self.rules, key=order)]
 
     @cached_property
     def questions(self) -> Questions:
@@ -68,6 +73,24 @@ class Scoreboard:
         self._mirror, self._config, self._clock = Mirror(db), config, clock
         self._syncing, self._scoring = threading.Lock(), threading.Lock()
         self.card, self._compared_at = Scorecard(), 0
+        self._notifying, self.notified = threading.Lock(), dict[str, Notified]()  # by window
+        self._notified_from: tuple[Scorecard, float] = self.card, 0  # and what that cost
+
+    def notify(self, patient: bool = False) -> dict[str, Notified]:
+        """Brings `notified` up to date. Where that is slow, only a `patient` caller does."""
+        (old, cost), card = self._notified_from, self.card
+        is_slow = sum(map(len, card.inputs.alerts.values())) > _MANY_ALERTS
+        is_due = patient and not 0 <= card.at - old.at < cost / _NOTIFYING_SHARE * SECOND
+        if card is not old and (is_due or not is_slow):
+            with self._notifying:
+                began, lengths, found = time.thread_time(), self._config.window_lengths, []
+                if card.inputs.paging.routing:
+                    judged = [rule.firings for rule in card.rules.values() if rule.firings]
+                    windows = [Window.ending(card.at, length) for length in lengths.values()]
+                    found = notify(Scorer(self._config, card.inputs, card.at), judged, windows)
+                self.notified = dict(zip(lengths, found, strict=False))
+                self._notified_from = card, time.thread_time() - began
+        return self.notified
 
     def inputs(self) -> ScoringInputs:
         """Everything committed so far, by this process or any other."""

@@ -38,7 +38,7 @@ class Involvement:
 
 
 @dataclass(frozen=True, slots=True)
-class Silence:
+class SilentRule:
     """A rule that did not fire, although it answers for the incident or its signal saw it."""
 
     rule: str
@@ -55,7 +55,7 @@ class Timeline:
     searched: bool = False  # whether the metrics were looked at for near misses
     skipped: Sequence[str] = ()
     parts: list[Involvement] = field(default_factory=list)  # in order of start
-    silences: list[Silence] = field(default_factory=list)
+    silences: list[SilentRule] = field(default_factory=list)
 
 
 class Timelines:
@@ -81,10 +81,10 @@ class Timelines:
             if missed[row]:
                 judged = listing.incident(row)
                 timeline.silences.append(
-                    Silence(rule, True, judged.inferred, judged.reason, near.get(row))
+                    SilentRule(rule, True, judged.inferred, judged.reason, near.get(row))
                 )
             elif row in near and not any(part.belongs for part in parts):
-                timeline.silences.append(Silence(rule, False, True, near[row].reason, near[row]))
+                timeline.silences.append(SilentRule(rule, False, True, near[row].reason, near[row]))
 
     def _parts(self, listing: Listing, row: int) -> list[Involvement]:
         j = listing.judgement

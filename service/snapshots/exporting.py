@@ -68,6 +68,7 @@ def export_snapshots(
         FolderIndex(
             inferred=scorer.infers(),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
+            kinds=scorer.context.kinds | old.kinds,
             answers={rule: dict(own) for rule, own in inputs.answers.items() if rule},
             maintenance=inputs.record.planned,
             loaded=[replace(r, inherits=frozenset()) for r in last_loaded(inputs)] or old.loaded,

@@ -60,7 +60,7 @@ def write_rule_tests(
             f"promtool cannot read the rules, which must be plain rule files: {refusal}"
         )
     (place := folder / "tests").mkdir(exist_ok=True)
-    with SnapshotHistory(shelf, shelf.index.cases) as history:
+    with SnapshotHistory(shelf, shelf.index.cases, shelf.index.kinds) as history:
         request = ReplayRequest(rules=rules)
         replayed = run_replay(request, Past(None, history), scorer, lambda p: progress(p / 2))
         for done, case in enumerate(shelf.index.cases, 1):

@@ -18,6 +18,7 @@ from alertscore.service.sources import (
     monitor,
     pagerduty,
     prometheus,
+    routing,
     signals,
     uptime_kuma,
 )
@@ -80,6 +81,10 @@ POLLERS = {
         lambda config: config.prometheus if config.signals else None, signals.poll
     ),
     grafana_annotations.SOURCE: Poller(lambda config: config.grafana, grafana_annotations.poll),
+    routing.SOURCE: Poller(
+        lambda config: config.alertmanager if routing.is_configured(config) else config.prometheus,
+        routing.poll,
+    ),
     # Last, so that one `poll` finds the rules and incidents that the others have just read.
     evidence.SOURCE: Poller(
         lambda config: None if config.scoring.infer == "off" else config.prometheus, evidence.poll
@@ -90,7 +95,9 @@ POLLERS = {
 def configured(config: Config) -> dict[str, tuple[Poller, Server]]:
     servers = {name: poller.server(config) for name, poller in POLLERS.items()}
     return {
-        name: (POLLERS[name], server) for name, server in servers.items() if server and server.url
+        name: (POLLERS[name], server)
+        for name, server in servers.items()
+        if server and (server.url or getattr(server, "file", None))
     }
 
 

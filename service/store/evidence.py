@@ -1,4 +1,4 @@
-"""What the metrics showed about rules and incidents."""
+"""What the metrics showed about rules and incidents, and what Alertmanager does with alerts."""
 
 from typing import TypeVar
 
@@ -6,14 +6,15 @@ import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
+from alertscore.core.rules.routing import Paging
 from alertscore.service.store.database import Transaction, to_json
 from alertscore.service.store.schema import evidence
 
-Evidence = TypeVar("Evidence", RuleEvidence, IncidentEvidence)
-KINDS = {RuleEvidence: "rule", IncidentEvidence: "incident"}
+Evidence = TypeVar("Evidence", RuleEvidence, IncidentEvidence, Paging)
+KINDS = {RuleEvidence: "rule", IncidentEvidence: "incident", Paging: "paging"}
 
 
-def save(tx: Transaction, name: str, found: RuleEvidence | IncidentEvidence) -> None:
+def save(tx: Transaction, name: str, found: RuleEvidence | IncidentEvidence | Paging) -> None:
     row = {"kind": KINDS[type(found)], "name": name, "value": to_json(found)}
     tx.upsert(evidence, [row | {"revision": tx.revision}])
 
@@ -25,3 +26,7 @@ def changed(
         evidence.c.kind == KINDS[kind], evidence.c.revision > after_revision
     )
     return {name: msgspec.json.decode(text, type=kind) for name, text in connection.execute(query)}
+
+
+def paging(connection: sa.Connection, after_revision: int = -1) -> Paging | None:
+    return changed(connection, Paging, after_revision).get("")

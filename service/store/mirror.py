@@ -78,6 +78,7 @@ class Mirror:
             old.answers | answers.changed(connection, self._revision),
             old.rule_evidence | evidence.changed(connection, RuleEvidence, self._revision),
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
+            evidence.paging(connection, self._revision) or old.paging,
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:

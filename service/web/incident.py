@@ -67,7 +67,7 @@ def _page(
     end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
     starts = [part.first.start for part in timeline.parts] if timeline else []
     margin = max((end - event.start) // 6, 10 * MINUTE)
-    about = about_incident(event.id)
+    about, sent = about_incident(event.id), service.scoreboard.notify()
     return html(
         service,
         "incident.html",
@@ -76,6 +76,7 @@ def _page(
         event=event,
         reports=reports,
         timeline=timeline,
+        told=next((n.told[event.id] for n in sent.values() if event.id in n.told), None),
         end=end,
         axis=charts.Axis(min([event.start, *starts]) - margin, max([end, *starts]) + margin),
         infers=scorer.infers(),

@@ -15,6 +15,7 @@ from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.present import figures
+from alertscore.service.present.notifications import telling
 from alertscore.service.present.questions import asked_of_rule
 from alertscore.service.present.replay_text import conclusion
 from alertscore.service.present.timelines import delay, story
@@ -86,6 +87,7 @@ def _environment() -> Environment:
         "delay": delay,
         "prose": prose,
         "story": story,
+        "telling": telling,
         "conclusion": conclusion,
         "counted": counted,
         "describe": describe,

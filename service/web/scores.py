@@ -1,5 +1,6 @@
 """The overview, and one rule's page."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,7 +15,8 @@ from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.scores.report import live_result
-from alertscore.service.scores.results import NO_COVERS
+from alertscore.service.scores.results import NO_COVERS, noise_of
+from alertscore.service.sources.routing import offer
 from alertscore.service.store import mishaps
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
@@ -39,8 +41,9 @@ def overview(
     done: str = "",
 ) -> Response:
     card, window = service.scoreboard.refresh(), chosen_window(service, window)
-    incidents, ranked = card.inputs.record.incidents.events, card.ranked(window)
-    false_pages = {n: r.scores[window].false_pages for n, r in ranked if r.scores[window].events.fp}
+    sent = service.scoreboard.notify().get(window)
+    incidents, ranked = card.inputs.record.incidents.events, card.ranked(window, sent)
+    noise = {n: noise_of(r.scores[window], sent.rules.get(n) if sent else None) for n, r in ranked}
     folded = {
         kind: [(name, rule) for name, rule in ranked if rule.findings[window].kind == kind]
         for kind in (_FOLDED if card.context else ())
@@ -58,7 +61,9 @@ def overview(
         folded=folded,
         overall=card.overall[window],
         false_pages=sum(rule.scores[window].false_pages for _, rule in ranked),
-        noise=noise_makers(false_pages),
+        noise=noise_makers(noise),
+        sent=sent,
+        offer=offer(card.inputs.paging),
         unreviewed=sum(r.scores[window].unreviewed for _, r in ranked),
         uncaught=[(incidents[row], [n for n, r in ranked if r.missed[row]]) for row in uncaught],
         has_record=bool(incidents),
@@ -86,6 +91,8 @@ def rule(
     window = chosen_window(service, window)
     span, judgement = Window.ending(scorer.at, config.window_lengths[window]), scorer.judge(name)
     result, known = live_result(scorer, judgement, span), scorer.inputs.rules.get(name)
+    if sent := service.scoreboard.notify().get(window):
+        result = replace(result, notifications=sent.rules.get(name))
     axis, alerts = charts.Axis(span.start, span.end), judgement.alerts
     changes = [version.at for version in known.versions[1:]] if known else []
     return html(

@@ -5,12 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import footprint, history, ingest
+from tests.benchmarks import footprint, history, ingest, keeping
 
 BENCHMARKS = {
     "start": footprint.start,
     "replay": history.replay,
     "tune": history.tune,
+    "snapshot": keeping.snapshot,
+    "notifications": keeping.notifications,
     "ingest": ingest.ingest,
     "idle": footprint.idle,
     "large": footprint.large,

@@ -9,6 +9,12 @@ from alertscore.core.scoring.findings import FAULTS
 
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 FIGURES = {"Precision": "precision", "Recall": "recall", "F1": "f1"}
+MESSAGES = {
+    "Only false": "only_false",
+    "At night": "at_night",
+    "Firing": "firing",
+    "Resolved": "resolved",
+}
 # A regular expression, because Grafana escapes the value of a variable that allows several.
 CHOSEN = 'rule=~"$rule", window="$window"'
 
@@ -84,7 +90,10 @@ def ranked(title, columns, first, height):
         )
         .sort_by([common.TableSortByFieldState().display_name(first).desc(True)])
         .decimals(2)
-        .override_by_regexp("^(TP|FP|FN)$", [model.DynamicConfigValue("decimals", 0)])
+        .override_by_regexp(
+            "^(TP|FP|FN|Only false|At night|Firing|Resolved)$",
+            [model.DynamicConfigValue("decimals", 0)],
+        )
         .override_by_name("Rule", [model.DynamicConfigValue("links", links)])
     )
 
@@ -216,6 +225,17 @@ def overview():
     built.with_panel(number("Assumed misses", assumed, 6, decimals=0, colour="red").height(8))
     suggested = "max(alertscore_suggested_incidents)"
     built.with_panel(number("Outages to confirm", suggested, 6, decimals=0).height(8))
+    sent = {
+        title: per_rule("notifications", f', kind="{kind}"') for title, kind in MESSAGES.items()
+    }
+    built.with_panel(ranked("Messages, if Alertmanager's routes are known", sent, "Only false", 8))
+    for title, kind in MESSAGES.items():
+        own = f'alertscore_receiver_notifications{{{window}, kind="{kind}"}}'
+        built.with_panel(
+            number(f"Messages: {title.lower()}", f"sum(max by (receiver) ({own}))", 5, decimals=0)
+        )
+    untold = f"max(alertscore_untold_incidents{{{window}}})"
+    built.with_panel(number("Caught, but nobody told", untold, decimals=0, colour="red"))
     for title, name in FIGURES.items():
         built.with_panel(graph(title, {"{{rule}}": per_rule(f"{name}_ratio")}, ratio=True))
     built.with_panel(graph("False pages", {"{{rule}}": pages}, 12))
@@ -271,6 +291,9 @@ def one_rule():
         cell("Rightly silent", "seconds", "tn", "text"),
     ):
         built.with_panel(each)
+    for title, kind in MESSAGES.items():
+        sent = per_rule("notifications", f', kind="{kind}"')
+        built.with_panel(number(f"Messages: {title.lower()}", sent, 6, decimals=0))
     scores = {
         f"{title}{kind}": per_rule(f"{prefix}{name}_ratio")
         for kind, prefix in (("", ""), (" (shadow)", "shadow_"))

@@ -156,14 +156,16 @@ def prometheus(folder, series=None, config=None, rules=None, flags=(), ready="/-
     return Process(folder, command, port, ready)
 
 
-def alertmanager(folder, webhook=None, **receiver):
+def alertmanager(folder, webhook=None, config=None, **receiver):
     folder.mkdir(exist_ok=True)
     prompt = {"group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
     route = {"receiver": "scores", **(prompt if webhook else {})}
     receivers = [
         {"name": "scores", "webhook_configs": [{"url": webhook}] if webhook else [], **receiver}
     ]
-    (folder / "alertmanager.yml").write_text(json.dumps({"route": route, "receivers": receivers}))
+    (folder / "alertmanager.yml").write_text(
+        json.dumps(config or {"route": route, "receivers": receivers})
+    )
     port = free_port()
     command = [
         program("prometheus-alertmanager"),

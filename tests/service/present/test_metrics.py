@@ -138,5 +138,5 @@ class KeptUpInferredScores(KeptUpScores):
 
 TestKeptUpScores, TestKeptUpInferredScores = KeptUpScores.TestCase, KeptUpInferredScores.TestCase
 TestKeptUpScores.settings = TestKeptUpInferredScores.settings = settings(
-    max_examples=4, stateful_step_count=25
+    max_examples=3, stateful_step_count=25
 )

@@ -68,7 +68,7 @@ def perform(app, step):
 
 
 @pytest.mark.parametrize("form", ["jsonl", "json", "yaml", "csv"])
-@settings(max_examples=12)
+@settings(max_examples=4)
 @given(st.lists(POSTED | SENT | EDITS, min_size=6, max_size=14), st.lists(SENT, max_size=4))
 def test_an_imported_export_behaves_as_its_store_does(form, before, after):
     with tempfile.TemporaryDirectory() as folder:

@@ -163,7 +163,7 @@ def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
 
 
 def test_at_the_size_limit_nothing_is_dropped(taken, cli, write, server):
-    write("alertscore.yml", "limits: {snapshot_bytes: 900}")
+    write("alertscore.yml", "limits: {snapshot_bytes: 400}")
     refused = cli("snapshot", "take", prometheus=server.url, start=at(0), status=2)
     assert "raise limits.snapshot_bytes" in refused.err
     assert len(cli("snapshot", "list", format="json").json["snapshots"]) == 1
@@ -257,7 +257,9 @@ def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypat
         "metrics": write("m.csv", metrics_csv({"nas": HOT})),
         "incidents": write("i.json", [FIRE]),
     }
-    rules = write("r.yml", rule_file(rule("max by (instance) (avg_over_time(temp[10m])) > 80")))
+    rules = write(
+        "r.yml", rule_file(rule("max by (instance) (avg_over_time(temp[10m])) > 80", "Hot"))
+    )
     assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
     monkeypatch.setenv("PATH", "")
     assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err

@@ -1,0 +1,1 @@
+"""Alertmanager, simulated: from firings to the messages that people get."""

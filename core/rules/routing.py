@@ -1,0 +1,91 @@
+"""What decides which messages Alertmanager sends. Of a receiver, only its name is ever held."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from alertscore.core.labels import Labels
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.times import HOUR, MINUTE, SECOND, Millis
+
+Matchers = tuple[Matcher, ...]
+Ranges = tuple[tuple[int, int], ...]
+
+
+def satisfies(labels: Labels, matchers: Matchers) -> bool:
+    return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in matchers)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Route:
+    """With what it inherits filled in."""
+
+    receiver: str = ""
+    matchers: Matchers = ()
+    group_by: tuple[str, ...] = ()
+    group_wait: Millis = 30 * SECOND
+    group_interval: Millis = 5 * MINUTE
+    repeat_interval: Millis = 4 * HOUR
+    continues: bool = False
+    muted_in: tuple[str, ...] = ()
+    active_in: tuple[str, ...] = ()
+    routes: tuple["Route", ...] = ()
+
+    def match(self, labels: Labels) -> list["Route"]:
+        if not satisfies(labels, self.matchers):
+            return []
+        found: list[Route] = []
+        for child in self.routes:
+            found += (own := child.match(labels))
+            if own and not child.continues:
+                break
+        return found or [self]
+
+    def walk(self) -> Iterator["Route"]:
+        yield self
+        for child in self.routes:
+            yield from child.walk()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimeInterval:
+    """A field that is empty matches always. All ranges include their end, but for `times`."""
+
+    times: Ranges = ()  # minutes of the day
+    weekdays: Ranges = ()  # 0 is Sunday
+    days_of_month: Ranges = ()  # -1 is the last
+    months: Ranges = ()
+    years: Ranges = ()
+    location: str = "UTC"
+
+
+@dataclass(frozen=True, slots=True)
+class Inhibition:
+    source: Matchers
+    target: Matchers
+    equal: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Routing:
+    origin: str  # the file or address that it was read from
+    root: Route
+    receivers: Mapping[str, tuple[bool, ...]]  # for each integration, its `send_resolved`
+    inhibitions: tuple[Inhibition, ...] = ()
+    intervals: Mapping[str, tuple[TimeInterval, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    start: Millis
+    end: Millis
+    matchers: Matchers
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Paging:
+    """All that is known of the way from a firing to a person."""
+
+    routing: Routing | None = None
+    silences: Mapping[str, Silence] = field(default_factory=dict)  # by id
+    external_labels: Labels = field(default_factory=dict)  # Prometheus adds them to every alert
+    reported: tuple[str, ...] = ()  # the Alertmanagers that it says it sends to

@@ -1,0 +1,96 @@
+"""The messages that people get, as JSON and as tables."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from statistics import median
+
+from alertscore.core.notify.notifications import Notifications, Notified, Tally, Told
+from alertscore.core.times import format_time, seconds
+from alertscore.core.wording import counted
+from alertscore.service.formats.text import Json
+from alertscore.service.present import figures as f
+from alertscore.service.present.blocks import Block, Heading, Table, Text
+
+_HEADER = ("Messages", "Firing", "Resolved", "At night", "Only false alarms")
+_MOST = 15
+
+
+def notifications_json(sent: Notifications) -> Json:
+    receivers = {name: asdict(tally) for name, tally in sent.receivers.items()}
+    return {"receivers": receivers, "total": asdict(sent.total)}
+
+
+def notified_json(sent: Notified | None, before: Notified | None = None) -> Json:
+    if sent is None:
+        return {"notifications": None}
+    data = {"notifications": _side_json(sent)}
+    if before:
+        data["baseline_notifications"] = _side_json(before)
+        data["notifications"] |= {
+            "saved": before.overall.total.messages - sent.overall.total.messages,
+            "no_longer_told": [told.incident.id for told in sent.no_longer_told(before)],
+        }
+    return data
+
+
+def _side_json(sent: Notified) -> Json:
+    incidents = [
+        {
+            "id": told.incident.id,
+            "title": told.incident.title,
+            "first_message": format_time(told.at),
+            "delay_seconds": None if told.at is None else seconds(told.at - told.incident.start),
+            "receiver": told.receiver,
+            "untold": told.is_untold,
+            "reasons": told.reasons,
+        }
+        for told in sent.told.values()
+    ]
+    return notifications_json(sent.overall) | {"config": sent.origin, "incidents": incidents}
+
+
+def telling(told: Told) -> str:
+    if told.at is None:
+        reasons = "; ".join(f"{rule} was {reason}" for rule, reason in told.reasons.items())
+        return f"{'nobody was told' if told.is_untold else 'no message yet'}: {reasons}"
+    after = told.at - told.incident.start
+    side = "after" if after >= 0 else "before"
+    return f"{told.receiver} was told {f.length(abs(after))} {side} it began"
+
+
+def notification_blocks(sent: Notified | None, before: Notified | None = None) -> Iterator[Block]:
+    if sent is None:
+        return
+    yield Heading(f"Messages, as {sent.origin} routes them")
+    if before:
+        saved = before.overall.total.messages - sent.overall.total.messages
+        change = f"{counted(abs(saved), 'message')} {'fewer' if saved >= 0 else 'more'}"
+        lost = counted(len(sent.no_longer_told(before)), "incident")
+        yield Text(f"{change} than the baseline; {lost} would no longer reach anyone.", strong=True)
+    sides = [before, sent] if before else [sent]
+    receivers = dict.fromkeys(name for side in sides for name in side.overall.receivers)
+    rows = [_row(n, [s.overall.receivers.get(n, Tally()) for s in sides]) for n in receivers]
+    yield Table(["Receiver", *_HEADER], [*rows, _row("in all", [s.overall.total for s in sides])])
+    names = dict.fromkeys(name for side in sides for name in side.rules)
+    own = {n: [side.rules.get(n, Notifications()).total for side in sides] for n in names}
+    loudest = sorted(own, key=lambda name: -max(tally.messages for tally in own[name]))
+    shown = [n for n in loudest if (own[n][0] != own[n][-1] if before else own[n][0].messages)]
+    if shown:
+        yield Table(["Rule", *_HEADER], [_row(name, own[name]) for name in shown[:_MOST]])
+    if shown[_MOST:]:
+        yield Text(f"And {counted(len(shown) - _MOST, 'quieter rule')}, which the JSON lists.")
+    if delays := [t.at - t.incident.start for t in sent.told.values() if t.at is not None]:
+        yield Text(
+            f"From an incident's start to its first message: median {f.length(median(delays))}, "
+            f"worst {f.length(max(delays))}, over {counted(len(delays), 'incident')}."
+        )
+    for told in sent.untold[-_MOST:]:
+        yield Text(f'"{told.incident.name}" was caught, but {telling(told)}.', strong=True)
+
+
+def _row(name: str, tallies: list[Tally]) -> list[object]:
+    def cell(field: str) -> str:
+        values = (f.number(getattr(tally, field), 0) for tally in tallies)
+        return " → ".join(dict.fromkeys(values))
+
+    return [name, *map(cell, ("messages", "firing", "resolved", "at_night", "only_false"))]

@@ -1,0 +1,24 @@
+"""The messages for live or replayed alerts, where Alertmanager's routes are known."""
+
+from collections.abc import Collection, Sequence
+
+from alertscore.core.notify.notifications import Firings, Notified, notified
+from alertscore.core.rules.routing import Paging
+from alertscore.core.scoring.windows import Window
+from alertscore.service.scores.scorer import Scorer
+
+ESTIMATED = "pages are estimated from the alerts; --alertmanager FILE|URL counts the real messages"
+
+
+def notify(
+    scorer: Scorer,
+    judged: Sequence[Firings],
+    windows: Sequence[Window],
+    paging: Paging | None = None,
+    gone: Collection[str] = (),
+) -> list[Notified]:
+    """The stored alerts of all other rules, but for those `gone`, still inhibit and group."""
+    named = {*gone, *(each.alerts.rule for each in judged)}
+    others = [Firings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named]
+    config, paging = scorer.config, paging or scorer.inputs.paging
+    return notified(paging, [*judged, *others], windows, config.zone, config.night)

@@ -1,0 +1,112 @@
+"""Alertmanager's routes and silences, kept because it forgets silences after five days."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.rules.routing import Paging, Silence
+from alertscore.core.times import Millis, from_datetime
+from alertscore.service.config import Config
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.formats.text import Document
+from alertscore.service.history.http import Remote
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.store import evidence
+from alertscore.service.store.database import Database
+
+SOURCE = "routing"
+FORGET = Path("none")
+_tell_once = lru_cache(16)(logging.getLogger("alertscore").info)
+
+
+class _Matcher(msgspec.Struct, rename="camel"):
+    name: str
+    value: str
+    is_regex: bool = False
+    is_equal: bool = True
+
+
+class _Silence(msgspec.Struct, rename="camel"):
+    id: str
+    starts_at: datetime
+    ends_at: datetime
+    matchers: list[_Matcher]
+
+
+class _Config(msgspec.Struct):
+    original: str
+
+
+class _Status(msgspec.Struct):
+    config: _Config
+
+
+def is_configured(config: Config) -> bool:
+    return bool(config.alertmanager.url or config.alertmanager.file)
+
+
+def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    with db.read() as connection:
+        old = evidence.paging(connection) or Paging()
+    new = read_paging(config, old)
+    if config.prometheus.url:
+        with PrometheusHistory(config.prometheus) as server:
+            added, reported = server.ruler().external_labels, server.alertmanagers()
+        new = replace(new, external_labels=added, reported=reported)
+    kept = {key: each for key, each in new.silences.items() if each.end >= config.kept_since(now)}
+    if (new := replace(new, silences=kept)) != old:
+        with db.write() as tx:
+            evidence.save(tx, "", new)
+    if text := offer(new):
+        _tell_once(text)
+    yield len(new.silences.keys() - old.silences.keys())
+
+
+def offer(paging: Paging) -> str | None:
+    if paging.routing or not paging.reported:
+        return None
+    return (
+        "to count the messages that people really get, start the service with "
+        f"`--alertmanager {paging.reported[0]}`, which is where Prometheus sends its alerts"
+    )
+
+
+def read_paging(config: Config, known: Paging) -> Paging:
+    """What is known, with what the configured file and server say now."""
+    given, routing, silences = config.alertmanager, None, {}
+    if given.file == FORGET:
+        return replace(known, routing=None)
+    if given.file:
+        routing = read_routing(Document.read(given.file), config.timezone)
+    if given.url:
+        with closing(Remote(given)) as remote:
+            if routing is None:
+                text = _ask(remote, "/api/v2/status", _Status).config.original
+                routing = read_routing(Document(remote.name, text), config.timezone)
+            listed = _ask(remote, "/api/v2/silences", list[_Silence])
+        silences = {each.id: _silence(each) for each in listed}
+    return replace(known, routing=routing or known.routing, silences={**known.silences, **silences})
+
+
+def _ask(remote: Remote, path: str, kind: Any) -> Any:
+    status, body = remote.request(path)
+    if status != 200:
+        raise remote.refusal(status)
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (ValueError, RecursionError):
+        raise SourceError(f"{remote.name} did not answer as Alertmanager does") from None
+
+
+def _silence(given: _Silence) -> Silence:
+    matchers = tuple(Matcher(m.name, m.value, m.is_regex, not m.is_equal) for m in given.matchers)
+    return Silence(from_datetime(given.starts_at), from_datetime(given.ends_at), matchers)
