@@ -15,3 +15,7 @@ class NotFoundError(LookupError):
 
 class BusyError(Exception):
     """A queue is full. The same request may succeed later."""
+
+
+class MissingProgramError(SourceError):
+    """Only what needs that program fails."""

@@ -34,6 +34,7 @@ class Threshold:
     # If set, the rule is exactly this expression's series that pass the comparison, so one
     # fetch of it serves every threshold.
     value_expr: str | None
+    extent: tuple[int, int]  # of the whole comparison
 
     @property
     def is_inequality(self) -> bool:
@@ -51,6 +52,12 @@ class Threshold:
         if value == self.value:
             return self.expr
         return self.expr[: self.span[0]] + format_number(value) + self.expr[self.span[1] :]
+
+    def reshaped(self, operand: str, op: str, value: float) -> "Threshold":
+        """The same rule with another comparison in this one's place."""
+        head = f"{self.expr[: self.extent[0]]}{operand} {op} "
+        expr = head + format_number(value) + self.expr[self.extent[1] :]
+        return next(found for found in find_thresholds(expr) if found.span[0] == len(head))
 
     def __str__(self) -> str:
         return f"{' '.join(self.operand.split())} {self.op} {format_number(self.value)}"
@@ -103,9 +110,8 @@ class _Scan:
         while self._word(low) == "(" and self._reach(low, 1, frozenset()) == high - 1:
             low, high = low + 1, high - 1
         operand = self._text(*(right if on_left else left))
-        value_expr = None
+        value_expr, before, rest = None, self._tokens[first].start, self._tokens[after - 1].end
         if not is_bool and self._only_filtered(first, after):
-            before, rest = self._tokens[first].start, self._tokens[after - 1].end
             value_expr = self._expr[:before] + operand + self._expr[rest:]
         return Threshold(
             self._expr,
@@ -114,6 +120,7 @@ class _Scan:
             (self._tokens[low].start, self._tokens[high - 1].end),
             operand,
             value_expr,
+            (before, rest),
         )
 
     def _only_filtered(self, first: int, after: int) -> bool:

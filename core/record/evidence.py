@@ -38,3 +38,4 @@ class RuleEvidence:
     dead: tuple[str, ...] = ()  # the selectors that keep it from ever firing
     nearest: str = ""  # what exists instead
     counts_down: bool = False
+    instead: str = ""  # the first dead selector, mended by that

@@ -25,6 +25,7 @@ class Candidate:
     threshold: float | None  # the number in it that is being tuned
     hold: Millis
     keep_firing_for: Millis
+    shape: str = ""
 
     def applied_to(self, rule: Rule) -> Rule:
         return replace(rule, expr=self.expr, hold=self.hold, keep_firing_for=self.keep_firing_for)
@@ -96,12 +97,13 @@ class Sweep:
 
 
 def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate:
-    """Ties go to fewer false seconds, then to the earlier candidate."""
+    """Ties go to faster detection, then to fewer false seconds, then to the earlier candidate."""
 
-    def rank(candidate: Candidate) -> tuple[bool, float, int]:
+    def rank(candidate: Candidate) -> tuple[bool, float, float, int]:
         trial = trials[candidate]
         merit = float(objective.merit(trial.sums))
-        return objective.is_quick_enough(trial.detection), merit, -trial.counts.time.fp
+        delay = max(0, trial.detection or 0)  # before an incident, sooner is no better
+        return objective.is_quick_enough(trial.detection), merit, -delay, -trial.counts.time.fp
 
     return max(trials, key=rank)
 

@@ -16,7 +16,7 @@ from alertscore.core.tuning.objectives import FN, FP, PAGES, TP, Objective, f1, 
 from alertscore.core.tuning.splits import Fold, time_blocks
 from alertscore.core.tuning.sweep import Candidate, Sweep, Trial
 
-Advice = Literal["change", "keep", "too few incidents"]
+Action = Literal["change", "keep", "too few incidents"]
 
 _USELESS = 0.2  # at this F1, there are eight misses or false pages for each catch
 _SHIFTS = 39  # beating all of them has a chance of 1 in 40
@@ -107,7 +107,7 @@ def beats_chance(
     return bool(caught > by_luck.max())
 
 
-def advise(
+def decide(
     sweep: Sweep,
     folds: Sequence[Fold],
     chosen: Sequence[Candidate],
@@ -115,7 +115,7 @@ def advise(
     current: HeldOut,
     objective: Objective,
     best: Trial | None,
-) -> tuple[Advice, str]:
+) -> tuple[Action, str]:
     """`best` is the rule that would be recommended, or None if that is the current one."""
     incidents = int(tuned.sums[TP] + tuned.sums[FN])
     if incidents < bootstrap.MIN_INCIDENTS:

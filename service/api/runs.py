@@ -6,7 +6,8 @@ from fastapi import APIRouter
 
 from alertscore.core.times import format_time
 from alertscore.service.api.common import Json, Limit, Offset, RawBody, Running, json_object, takes
-from alertscore.service.runtime.posted import PostedReplay, PostedTuning
+from alertscore.service.runtime.advising import latest
+from alertscore.service.runtime.posted import PostedExplanation, PostedReplay, PostedTuning
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
@@ -34,6 +35,18 @@ def start_replay(service: Running, body: RawBody) -> Json:
 def start_tuning(service: Running, body: RawBody) -> Json:
     """Queue a tuning against the configured server."""
     return _start(service, "tuning", body)
+
+
+@router.post("/explanations", status_code=202, openapi_extra=takes(PostedExplanation))
+def start_explanation(service: Running, body: RawBody) -> Json:
+    """Queue a search for the series that tell of an incident."""
+    return _start(service, "explanation", body)
+
+
+@router.get("/advice")
+def get_advice(service: Running) -> Json:
+    """The latest advice on the loaded rules. It is null while there is nothing to advise on."""
+    return Json({"advice": latest(service)})
 
 
 @router.get("/runs")

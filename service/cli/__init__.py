@@ -10,7 +10,17 @@ from typing import Annotated
 import typer
 
 from alertscore.core.errors import InputError
-from alertscore.service.cli import files, questions, record, replay, report, serve, snapshot, tune
+from alertscore.service.cli import (
+    advise,
+    files,
+    questions,
+    record,
+    replay,
+    report,
+    serve,
+    snapshot,
+    tune,
+)
 from alertscore.service.cli.common import warn
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
 
@@ -23,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _module in (serve, report, replay, tune, snapshot, record, questions, files):
+for _module in (serve, advise, report, replay, tune, snapshot, record, questions, files):
     app.add_typer(_module.app)
 
 

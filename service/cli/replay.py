@@ -83,7 +83,7 @@ def replay(
     infer: Inferring = None,
     html: h.Html = None,
     format: Formatted = Format.table,
-    lookback: h.Lookback = "5m",
+    lookback: h.Lookback = None,
     timezone: Timezone = None,
     date_order: DateOrder = None,
     ca_file: h.CaFile = None,

@@ -50,7 +50,9 @@ End = Annotated[str | None, text_option("TIME", "By default, now.")]
 Step = Annotated[
     str | None, text_option("DURATION", "By default the group's interval, else the server's.")
 ]
-Lookback = Annotated[str, text_option("DURATION", "How long a file's sample stays current (5m).")]
+Lookback = Annotated[
+    str | None, text_option("DURATION", "How long a file's sample stands: 5m, or its rows' gap.")
+]
 CaFile = Annotated[
     Path | None, text_option("FILE", "The authority that signed the server's certificate.")
 ]
@@ -86,7 +88,7 @@ class Sources:
     start: str | None
     end: str | None
     step: str | None
-    lookback: str
+    lookback: str | None
     snapshots: Path | None = None
     now: int = field(default_factory=lambda: clock.now())
 
@@ -159,10 +161,11 @@ class Sources:
             return None
         if self.metrics:
             from alertscore.service.formats.metric_files import read_metrics
-            from alertscore.service.history.file import FileHistory
+            from alertscore.service.history.file import FileHistory, fitting_lookback
 
             samples = read_metrics(Document.read(self.metrics), self.config.times(), warn)
-            return stack.enter_context(FileHistory(samples, period("--lookback", self.lookback)))
+            given = period("--lookback", self.lookback) if self.lookback else None
+            return stack.enter_context(FileHistory(samples, fitting_lookback(samples, given, warn)))
         from alertscore.service.history.prometheus import PrometheusHistory
 
         return stack.enter_context(PrometheusHistory(self.config.prometheus))

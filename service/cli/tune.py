@@ -42,6 +42,9 @@ def tune(
     keep_firing_for: Annotated[
         str | None, text_option("0s,10m", "By default, left as it is.")
     ] = None,
+    shapes: Annotated[
+        str | None, text_option("all|NAME,...", "Also try these forms: smooth, zscore, ratio.")
+    ] = None,
     pick: Annotated[int | None, text_option("N", "Which of the rule's numbers to tune.")] = None,
     split: Annotated[
         str | None, text_option("KIND", "time (default), group or stratified-group.")
@@ -74,7 +77,7 @@ def tune(
     infer: Inferring = None,
     html: h.Html = None,
     format: Formatted = Format.table,
-    lookback: h.Lookback = "5m",
+    lookback: h.Lookback = None,
     timezone: Timezone = None,
     date_order: DateOrder = None,
     ca_file: h.CaFile = None,
@@ -97,6 +100,7 @@ def tune(
         "thresholds": thresholds,
         "for": hold,
         "keep_firing_for": keep_firing_for,
+        "shapes": shapes,
         "pick": pick,
         "split": split,
         "group_by": group_by,
@@ -142,7 +146,7 @@ def tune(
     elif write and advice.edit is None:
         raise InputError("the file was not changed; see the note above")
     elif write and advice.edit:
-        write_back(*advice.edit)
+        write_back(advice.edit)
         warn(f"wrote {advice.edit[0].name}", "done")
 
 

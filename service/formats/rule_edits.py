@@ -1,42 +1,61 @@
-"""Changing a rule's numbers in its file, and nothing else: not a comment, not a space."""
+"""Changing rules in their file, and nothing else: not a comment, not a space.
+
+YAML has too many spellings to be sure of an edit. So each is tried in a few ways, and the first
+stands that reads back as exactly the rules that were meant.
+"""
 
 import codecs
 import difflib
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from textwrap import indent
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.threshold import Threshold, format_number
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import format_duration
-from alertscore.core.tuning.sweep import Candidate
+from alertscore.core.times import Millis, format_duration
 from alertscore.service.formats.atomic import write_text
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
+from alertscore.service.formats.rule_text import rule_item
 from alertscore.service.formats.text import Document
+from alertscore.service.formats.yaml_values import to_yaml
 
 _read = lru_cache(maxsize=4)(read_rules)
 
 
-def rewrite(entry: RuleEntry, threshold: Threshold | None, candidate: Candidate) -> str:
-    """The file's new text. Each edit is read back, and must change this rule alone."""
-    wanted = candidate.applied_to(entry.rule)
-    if threshold and candidate.threshold is not None and wanted.expr != entry.rule.expr:
-        entry = _accept(
-            entry,
-            replace(entry.rule, expr=wanted.expr),
-            _numbers(entry, threshold, candidate.threshold),
+def rewrite(
+    document: Document, changes: Sequence[tuple[RuleEntry, Rule | None]], added: Sequence[Rule] = ()
+) -> str:
+    """The file's new text. None deletes a rule, and the `added` follow its last alerting one."""
+    known = [(entry.rule, entry.mapping.line) for entry in _read(document)]
+    places = {known.index((entry.rule, entry.mapping.line)): new for entry, new in changes}
+    for rule in added:
+        place = max(n for n, entry in enumerate(_read(document)) if not entry.rule.records)
+        last = _read(document)[place]
+        group = {
+            name: getattr(last.rule, name)
+            for name in ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
+        }
+        document = _accept(
+            document, place, [last.rule, replace(rule, **group)], _additions(last, rule)
         )
-    for key, name in (("for", "hold"), ("keep_firing_for", "keep_firing_for")):
-        if (value := getattr(wanted, name)) != getattr(entry.rule, name):
-            entry = _accept(
-                entry,
-                replace(entry.rule, **{name: value}),
-                _durations(entry, key, format_duration(value)),
-            )
-    return entry.document.text
+    for place, wanted in sorted(places.items(), reverse=True):
+        if wanted is None:
+            document = _accept(document, place, [], _deletions(_read(document)[place]))
+        for key, name in _KEYS.items() if wanted else ():
+            entry, value = _read(document)[place], getattr(wanted, name)
+            if value != getattr(entry.rule, name):
+                edits = (
+                    _expressions(entry, value) if key == "expr" else _durations(entry, key, value)
+                )
+                document = _accept(document, place, [replace(entry.rule, **{name: value})], edits)
+    return document.text
+
+
+_KEYS = {"expr": "expr", "for": "hold", "keep_firing_for": "keep_firing_for"}
 
 
 def diff(document: Document, text: str) -> str:
@@ -47,56 +66,114 @@ def diff(document: Document, text: str) -> str:
     )
 
 
-def write_back(document: Document, text: str) -> None:
-    path = Path(document.name).resolve()
-    if Document.read(path).text != document.text:
-        raise InputError(f"{path} changed while it was being tuned; run the command again")
-    write_text(path, ["\ufeff" * path.read_bytes().startswith(codecs.BOM_UTF8), text])
+def write_back(*edits: tuple[Document, str]) -> None:
+    """Nothing is written if any of the files has changed."""
+    for document, _ in edits:
+        if Document.read(Path(document.name)).text != document.text:
+            raise InputError(f"{document.name} changed in the meantime; run the command again")
+    for document, text in edits:
+        path = Path(document.name).resolve()
+        write_text(path, ["\ufeff" * path.read_bytes().startswith(codecs.BOM_UTF8), text])
 
 
-def _accept(entry: RuleEntry, wanted: Rule, texts: Iterator[str]) -> RuleEntry:
-    before = _read(entry.document)
-    place = next(
-        n
-        for n, other in enumerate(before)
-        if (other.rule, other.mapping.line) == (entry.rule, entry.mapping.line)
-    )
-    expected = [wanted if n == place else other.rule for n, other in enumerate(before)]
+def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterator[str]) -> Document:
+    def essence(rules: list[Rule]) -> list[Rule]:
+        # A new rule also gets its group's labels.
+        return [
+            replace(r, expr=r.expr.strip(), labels={} if r.name == added else r.labels)
+            for r in rules
+        ]
+
+    before, added = _read(document), wanted[1].name if wanted[1:] else None
+    expected = [entry.rule for entry in before]
+    expected[place : place + 1] = wanted
     for text in texts:
         try:
-            after = _read(Document(entry.document.name, text))
+            after = _read(edited := replace(document, text=text))
         except InputError:
             continue
-        if [other.rule for other in after] == expected:
-            return after[place]
+        if essence([entry.rule for entry in after]) == essence(expected):
+            return edited
     raise InputError(
-        f"{entry.document.at(entry.mapping.line)}: the rule shares its text through a YAML "
-        "alias, so it cannot be changed alone; edit it by hand"
+        f"{document.at(before[place].mapping.line)}: the rule shares its text through a YAML "
+        "alias, or is written so that it cannot be changed alone; edit it by hand"
     )
 
 
-def _numbers(entry: RuleEntry, threshold: Threshold, value: float) -> Iterator[str]:
-    """Quoting and folding move things, so try each place where the old number is written."""
-    if place := entry.mapping.places.get("expr"):
-        text = entry.document.text
-        words = threshold.expr[slice(*threshold.span)].split()
-        pattern = re.compile(r"(?:\s|\\[nt])+".join(map(re.escape, words)))
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
+    """First only the words that differ, wherever quoting and folding have put them."""
+    if not (place := entry.mapping.places.get("expr")):
+        return
+    text, old, new = (
+        entry.document.text,
+        *(re.split(r"(\s+)", e.strip()) for e in (entry.rule.expr, expr)),
+    )
+    most = min(len(old), len(new)) - 1
+    same = next(n for n in range(0, most + 1, 2) if n == most or old[n : n + 2] != new[n : n + 2])
+    tail = next(
+        n for n in range(0, most + 1, 2) if n == most - same or old[-n - 2 :] != new[-n - 2 :]
+    )
+    words, piece = old[same : len(old) - tail : 2], "".join(new[same : len(new) - tail])
+    for spelt in (
+        str,
+        lambda t: json.dumps(t, ensure_ascii=False)[1:-1],
+        lambda t: t.replace("'", "''"),
+    ):
+        pattern = re.compile(r"(?:\s|\\[nt])+".join(re.escape(spelt(word)) for word in words))
         for found in pattern.finditer(text, place.start, place.end):
-            yield text[: found.start()] + format_number(value) + text[found.end() :]
+            yield text[: found.start()] + spelt(piece) + text[found.end() :]
+    end, lines = len(text[: place.end].rstrip()), indent(expr.strip(), " " * (place.column + 2))
+    for whole in (
+        f"|-\n{lines}".replace("\n", _newline(text)),
+        json.dumps(expr.strip(), ensure_ascii=False),
+    ):
+        yield text[: place.start] + whole + text[end:]
 
 
-def _durations(entry: RuleEntry, key: str, value: str) -> Iterator[str]:
-    text, places = entry.document.text, entry.mapping.places
+def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
+    text, places, value = entry.document.text, entry.mapping.places, format_duration(length)
     if key in places:
         start, end = places[key].start, places[key].end
         quote = text[start] if end > start and text[start] in "\"'" else ""
         yield text[:start] + " " * (start == end) + quote + value + quote + text[end:]
+        for found in re.compile(rf"(?<={key}: )[\w.]+").finditer(text, start, end):  # in a string
+            yield text[: found.start()] + value + text[found.end() :]
         return
     place = next(places[before] for before in ("for", "expr", *places) if before in places)
     end = len(text[: place.end].rstrip())
-    line_end = re.compile(r"\r?\n|\Z").search(text, end)
-    assert line_end is not None
-    newline = "\r\n" if "\r\n" in text else "\n"
-    line = f"{newline}{' ' * place.column}{key}: {value}"
-    yield text[: line_end.start()] + line + text[line_end.start() :]
+    line_end = _line_end(text, end)
+    yield f"{text[:line_end]}{_newline(text)}{' ' * place.column}{key}: {value}{text[line_end:]}"
     yield f'{text[:end]}, "{key}": "{value}"{text[end:]}'  # in braces, or JSON
+
+
+def _line_end(text: str, at: int) -> int:
+    found = re.compile(r"\r?\n|\Z").search(text, at)
+    return found.start() if found else len(text)
+
+
+def _lines_of(entry: RuleEntry) -> tuple[int, int, str]:
+    """Where its list item begins and ends, and what stands before its first key."""
+    text, mapping = entry.document.text, entry.mapping
+    first = text.rfind("\n", 0, max(0, text.rfind("-", 0, mapping.start))) + 1
+    return first, _line_end(text, len(text[: mapping.end].rstrip())), text[first : mapping.start]
+
+
+def _deletions(entry: RuleEntry) -> Iterator[str]:
+    text, (first, end, _) = entry.document.text, _lines_of(entry)
+    yield text[:first] + text[end:].removeprefix(_newline(text))
+    before, after = text[: entry.mapping.start], text[entry.mapping.end :]
+    yield before + re.sub(r"^\s*,\s*", "", after)  # in brackets
+    yield re.sub(r",\s*$", "", before) + after
+
+
+def _additions(last: RuleEntry, rule: Rule) -> Iterator[str]:
+    text, (_, end, opening) = last.document.text, _lines_of(last)
+    item = rule_item(rule) | {"annotations": rule.annotations}
+    lines = indent(to_yaml([item]).rstrip(), " " * max(0, opening.find("-")))
+    yield text[:end] + f"\n{lines}".replace("\n", _newline(text)) + text[end:]
+    end = last.mapping.end
+    yield f"{text[:end]}, {json.dumps(item, ensure_ascii=False)}{text[end:]}"

@@ -16,7 +16,7 @@ def definition(rules: Sequence[Rule]) -> str:
         for r in rules
     }
     remarks = [f"# In a group with {group}\n" for group in sorted(groups - {"interval 1m"})]
-    return "".join(remarks) + to_yaml(sorted(map(_item, rules), key=str))
+    return "".join(remarks) + to_yaml(sorted(map(rule_item, rules), key=str))
 
 
 def rule_file(rules: Sequence[Rule]) -> str:
@@ -24,7 +24,8 @@ def rule_file(rules: Sequence[Rule]) -> str:
     groups: list[Json] = []
     for settings, members in groupby(rules, key=_group):
         items = [
-            _item(r) | ({"annotations": r.annotations} if r.annotations else {}) for r in members
+            rule_item(r) | ({"annotations": r.annotations} if r.annotations else {})
+            for r in members
         ]
         groups.append({"name": f"group-{len(groups) + 1}", **settings, "rules": items})
     return to_yaml({"groups": groups})
@@ -43,7 +44,7 @@ def _group(rule: Rule) -> Json:
     return settings
 
 
-def _item(rule: Rule) -> Json:
+def rule_item(rule: Rule) -> Json:
     item: Json = {"record" if rule.records else "alert": rule.name, "expr": rule.expr.strip()}
     for key, length in (("for", rule.hold), ("keep_firing_for", rule.keep_firing_for)):
         if length:

@@ -25,10 +25,10 @@ class Place(NamedTuple):
 
 
 class YamlMap(dict[str, Any]):
-    __slots__ = ("line", "places")
+    __slots__ = ("end", "line", "places", "start")
 
-    def __init__(self, line: int) -> None:
-        self.line = line
+    def __init__(self, line: int, start: int = 0) -> None:
+        self.line, self.start, self.end = line, start, start
         self.places: dict[str, Place] = {}
 
 
@@ -80,10 +80,12 @@ def _end(event: Any) -> int:
 class _Builder:
     def __init__(self, events: Iterator[Any], at: Callable[[int], str]) -> None:
         self._events, self._at, self._count = events, at, 0
+        self._reached = 0  # a block ends only where the next begins, after any comments between
         self._anchors: dict[str, tuple[_Built, int]] = {}
 
     def build(self, event: Any, depth: int = 0) -> _Built:
         before, kind, start = self._count, type(event), event.start_mark.index
+        self._reached = _end(event)
         if kind is yaml.AliasEvent:
             # Not named, since a secret that begins with * is taken for one.
             if event.anchor not in self._anchors:
@@ -105,16 +107,17 @@ class _Builder:
             self._anchors[event.anchor] = built, self._count - before
         return built
 
-    def _sequence(self, _: Any, depth: int) -> tuple[Any, int, int]:
+    def _sequence(self, opening: Any, depth: int) -> tuple[Any, int, int]:
         items, levels = [], 0
         while type(event := next(self._events)) is not yaml.SequenceEndEvent:
             item, _, _, under = self.build(event, depth)
             items.append(item)
             levels = max(levels, under)
+        self._reached = _end(event) if opening.flow_style else self._reached
         return items, _end(event), levels
 
     def _mapping(self, opening: Any, depth: int) -> tuple[Any, int, int]:
-        result, levels = YamlMap(opening.start_mark.line + 1), 0
+        result, levels = YamlMap(opening.start_mark.line + 1, opening.start_mark.index), 0
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
             key = self.build(event, depth)[0]
             if not isinstance(key := getattr(event, "value", key), str):
@@ -123,6 +126,7 @@ class _Builder:
                 raise self._error(event, f"{quoted(key)} is given twice; keep one")
             value, start, end, under = self.build(next(self._events), depth)
             levels, mark = max(levels, under), event.start_mark
+            result.end = self._reached
             if key == "<<" and not getattr(event, "style", None):
                 for inherited in value if isinstance(value, list) else [value]:
                     if not isinstance(inherited, dict):
@@ -134,6 +138,8 @@ class _Builder:
                     value,
                     Place(mark.line + 1, mark.column, start, end),
                 )
+        if opening.flow_style:
+            result.end = self._reached = _end(event)
         return result, _end(event), levels
 
     def _grow(self, event: Any, values: int, depth: int) -> None:

@@ -17,7 +17,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.times import Millis
 from alertscore.service.config import Prometheus
-from alertscore.service.errors import SourceError, StoreError
+from alertscore.service.errors import MissingProgramError, SourceError, StoreError
 from alertscore.service.formats import remote_read
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.remote_read import RawQuery
@@ -32,7 +32,7 @@ _LISTENING = re.compile(r'Listening on"? address=(127\.0\.0\.1:\d+)')
 def program(name: str) -> str:
     if found := shutil.which(name):
         return found
-    raise UnreachableError(
+    raise MissingProgramError(
         f"this needs the program `{name}` on PATH; install the package prometheus (apt, brew, "
         "conda-forge), unpack it from prometheus.io/download, or use alertscore's image"
     )
@@ -54,6 +54,7 @@ class Evaluator:
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         with self._lock:
             if self._server is None:
+                program("prometheus")
                 source = self._stack.enter_context(_serving(self._answer))
                 url = self._stack.enter_context(_prometheus(source, self._lookback, self._interval))
                 server = PrometheusHistory(Prometheus(url=url, concurrency=2))

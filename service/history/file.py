@@ -1,6 +1,6 @@
 """History from samples in memory. A selector and one comparison need no other program."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import promql_parser as promql
@@ -11,7 +11,7 @@ from alertscore.core.promql.syntax import constant, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.ruler import Ruler
-from alertscore.core.times import LATEST, MINUTE, Millis
+from alertscore.core.times import LATEST, MINUTE, Millis, describe_duration
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.history.held import HeldHistory, matchers_in
 
@@ -75,3 +75,19 @@ class FileHistory(HeldHistory):
                     present &= COMPARISONS[op](values, number)
                 chunk.append(Series(series.labels, ticks[present], values[present]))
             yield part, chunk
+
+
+def fitting_lookback(
+    series: Sequence[Samples], given: Millis | None, warn: Callable[[str], None]
+) -> Millis:
+    """Rows further apart than the lookback would turn one long breach into many short ones."""
+    gaps = np.concatenate([np.diff(each.times) for each in series])
+    usual = int(np.median(gaps)) if len(gaps) else 0
+    if usual <= (given or LOOKBACK):
+        return given or LOOKBACK
+    apart = f"the rows are {describe_duration(usual)} apart"
+    if given:
+        warn(f"{apart}, more than --lookback, so each series has gaps between them")
+        return given
+    warn(f"{apart}, so each value stands for that long; --lookback sets another time")
+    return int(gaps[gaps < 1.5 * usual].max())

@@ -19,6 +19,7 @@ class Heading:
 class Text:
     text: str
     strong: bool = False
+    marked: bool = False  # what stands between backticks is code
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,10 @@ def to_markdown(blocks: Sequence[Block]) -> str:
 def _markdown(block: Block, most: int) -> str:
     if isinstance(block, Heading):
         return f"### {_escaped(block.text)}"
+    if isinstance(block, Text) and block.marked and block.text.count("`") % 2 == 0:
+        parts = block.text.split("`")
+        if all(parts[1:-1]):  # two backticks in a row would end no span
+            return "".join(f"`{plain(p)}`" if n % 2 else _escaped(p) for n, p in enumerate(parts))
     if isinstance(block, Text):
         return f"**{_escaped(block.text)}**" if block.strong else _escaped(block.text)
     if isinstance(block, Code):

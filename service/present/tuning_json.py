@@ -38,7 +38,8 @@ def tuning_json(result: TuningResult) -> Json:
         "fold_scores": dict(zip(("mean", "spread"), result.fold_scores, strict=True)),
         "front": [candidate(which) for which in front(result.trials)],
         "candidates": [candidate(which) for which in result.trials],
-        "curves": result.curves and _curves(result.curves),
+        "curves": result.curves
+        and _curves(result.curves) | {"sampled_every_seconds": seconds(result.curves_step)},
         "yaml": definition([advice.rule]),
         "rule_file": rule_file(advice.rules),
         "diff": advice.edit and diff(*advice.edit),
@@ -54,6 +55,7 @@ def tuning_json(result: TuningResult) -> Json:
 def _settings(candidate: Candidate) -> Json:
     return {
         "threshold": candidate.threshold,
+        **({"shape": candidate.shape, "expr": candidate.expr} if candidate.shape else {}),
         "for_seconds": seconds(candidate.hold),
         "keep_firing_for_seconds": seconds(candidate.keep_firing_for),
     }

@@ -20,9 +20,12 @@ _ADVICE = {
 }
 
 
-def describe(threshold: float | None, hold: Millis, keep_firing_for: Millis) -> str:
+def describe(
+    threshold: float | None, hold: Millis, keep_firing_for: Millis, shape: str = ""
+) -> str:
     parts = [
         None if threshold is None else format_number(threshold),
+        shape and f"({shape})",
         f"for {f.length(hold)}",
         keep_firing_for and f"keep {f.length(keep_firing_for)}",
     ]
@@ -77,7 +80,8 @@ def tune_blocks(result: TuningResult) -> list[Block]:
             f"against a base rate of {f.number(curves.base_rate, 3)}; "
             f"ROC AUC {f.number(curves.roc_auc, 3)}, which flatters when incidents are rare."
         )
-        blocks.append(Text(text))
+        sampled = f" That is from one evaluation in every {f.length(result.curves_step)}."
+        blocks.append(Text(text + sampled * bool(result.curves_step)))
     if result.on_snapshots and (rows := case_rows(result.on_snapshots)):
         header = ["Incident", "Start (UTC)", "Current", "Best"]
         blocks += [Heading("In snapshots, which none of the figures include"), Table(header, rows)]
@@ -90,7 +94,7 @@ def tune_blocks(result: TuningResult) -> list[Block]:
 
 
 def _name(candidate: Candidate) -> str:
-    return describe(candidate.threshold, candidate.hold, candidate.keep_firing_for)
+    return describe(candidate.threshold, candidate.hold, candidate.keep_firing_for, candidate.shape)
 
 
 def _counts(events: EventMatrix) -> list[object]:

@@ -16,7 +16,7 @@ from alertscore.service.store import answers, event_rows, mishaps, rules, schema
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
-_LOCAL = ("shadow", mishaps.CHECKPOINT)
+_LOCAL = ("shadow", "advice", mishaps.CHECKPOINT)
 
 
 def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:

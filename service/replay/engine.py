@@ -263,3 +263,8 @@ def scorer_for_replays(
 def stored_snapshots(db: Database) -> SnapshotHistory | None:
     shelf = StoredSnapshots(db)
     return SnapshotHistory(shelf) if shelf.snapshots else None
+
+
+def share_of(progress: Progress, done: float, whole: float, size: float = 1) -> Progress:
+    """For one part of some work."""
+    return lambda share: progress((done + share * size) / whole)

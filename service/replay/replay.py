@@ -15,7 +15,7 @@ from alertscore.core.rules.ruler import Ruler
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Window
 from alertscore.core.wording import some
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import MissingProgramError, SourceError
 from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.past import Past
 from alertscore.service.replay import diagnostics
@@ -165,7 +165,7 @@ def _add_cases(
         if replay.status != "snapshots_only":
             replay.notes.append(f"was not replayed on the snapshots: {error}")
             return
-        if isinstance(error, UnreachableError):
+        if isinstance(error, UnreachableError | MissingProgramError):
             raise
         replay.status, replay.message = "error", str(error)
         return

@@ -14,7 +14,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, SECOND, Millis, seconds
 from alertscore.service.errors import SourceError, StoreError
-from alertscore.service.runtime import run_queue, shadow
+from alertscore.service.runtime import advising, run_queue, shadow
 from alertscore.service.runtime.leadership import Leadership
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.snapshotting import SnapshotJob
@@ -56,6 +56,10 @@ class Jobs:
         }
         if service.has_history:
             self._shared["runs"] = SECOND, lambda: run_queue.run_queued(service, self._should_stop)
+            self._shared["advice"] = (
+                15 * SECOND,
+                lambda: advising.refresh(service, self._should_stop),
+            )
         if service.has_history and config.shadow.files:
             self._shared["shadow"] = (
                 config.shadow.interval,

@@ -53,6 +53,10 @@ class PostedTuning(_Posted, TuneOptions):
         )
 
 
+class PostedExplanation(Strict):
+    incident: Name = Field(description="Its id.")
+
+
 def parse_request(kind: str, data: Json, times: TimeReader) -> ReplayRequest | TuningRequest:
     if kind == "replay":
         return checked(lambda: PostedReplay.model_validate(data, context=times), "").request()

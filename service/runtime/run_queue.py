@@ -4,9 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from alertscore.core.errors import InputError
+from alertscore.core.errors import InputError, quoted
 from alertscore.core.rules.rule import by_name
-from alertscore.service.errors import SourceError, StoreError
+from alertscore.core.wording import some
+from alertscore.service.errors import NotFoundError, SourceError, StoreError
+from alertscore.service.formats.fields import checked
 from alertscore.service.formats.text import Json
 from alertscore.service.history.past import Past
 from alertscore.service.present.replay_json import replay_json
@@ -15,7 +17,7 @@ from alertscore.service.present.tuning_json import tuning_json
 from alertscore.service.present.tuning_text import tuning_summary
 from alertscore.service.replay.engine import Progress
 from alertscore.service.replay.replay import ReplayRequest, run_replay
-from alertscore.service.runtime.posted import parse_request
+from alertscore.service.runtime.posted import PostedExplanation, parse_request
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scorer import Scorer
@@ -32,7 +34,13 @@ def submit(service: Service, kind: str, data: Json, form: Json | None = None) ->
     if not service.has_history:
         raise InputError("replays need history; start the service with --prometheus URL")
     now = service.clock()
-    if not by_name(parse_request(kind, data, service.config.times(now)).rules):
+    if kind == "explanation":
+        wanted = checked(lambda: PostedExplanation.model_validate(data), "").incident
+        if wanted not in service.scoreboard.inputs().record.rows:
+            raise NotFoundError(f"there is no incident {quoted(wanted)}")
+        if (run := runs.about_incident(service.db, wanted)) and run.status in runs.UNFINISHED:
+            return run.id
+    elif not by_name(parse_request(kind, data, service.config.times(now)).rules):
         raise InputError("rules: holds no alerting rule; it needs `alert` and `expr`")
     return runs.add(service.db, kind, data | ({"form": form} if form else {}), now)
 
@@ -64,6 +72,13 @@ def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> No
 
 def _perform(kind: str, data: Json, past: Past, scorer: Scorer, progress: Progress) -> Json:
     """In the worker. The result is stored as the JSON that the API gives."""
+    if kind == "explanation":
+        from alertscore.service.advice.explain import explain, find_incident
+        from alertscore.service.present.explanation import explanation_json
+
+        found = explain(find_incident(scorer, data["incident"]), past, scorer, progress)
+        summary = {"ok": True, "text": some([each.metric for each in found.telltales], 2)}
+        return {"result": to_json(explanation_json(found)), "summary": to_json(summary)}
     request = parse_request(kind, data, scorer.config.times(scorer.at))
     if isinstance(request, ReplayRequest):
         replay = run_replay(request, past, scorer, progress)

@@ -61,7 +61,7 @@ def choose_contents(
     for first in range(0, len(metrics), _NAMES_AT_ONCE):
         selector = format_selector([any_of("__name__", metrics[first : first + _NAMES_AT_ONCE])])
         for labels in history.series(selector, window.start, window.end):
-            counts[metric := labels["__name__"]] += 1
+            counts[metric := labels.get("__name__", "")] += 1
             naming = [p for p in labels.items() if p[0] != "__name__" and names_subject(*p)]
             own[metric] += bool(naming)
             pairs.update(naming)
@@ -88,17 +88,22 @@ def choose_contents(
     )
 
 
-def pieces(sizes: Mapping[str, int], start: Millis, end: Millis) -> Iterator[RawQuery]:
-    """Each about one block's worth."""
+def batches_of(sizes: Mapping[str, int], most: int) -> list[list[str]]:
+    """Metrics with about so many series together. One that has more stands alone."""
     batches: list[list[str]] = []
-    held = _SERIES_AT_ONCE
+    held = most
     for name in sorted(sizes):
-        if held + sizes[name] > _SERIES_AT_ONCE or len(batches[-1]) >= _NAMES_AT_ONCE:
+        if not batches or held + sizes[name] > most or len(batches[-1]) >= _NAMES_AT_ONCE:
             batches.append([])
             held = 0
         batches[-1].append(name)
         held += sizes[name]
-    for names in batches:
+    return batches
+
+
+def pieces(sizes: Mapping[str, int], start: Millis, end: Millis) -> Iterator[RawQuery]:
+    """Each about one block's worth."""
+    for names in batches_of(sizes, _SERIES_AT_ONCE):
         length = max(_BLOCK // sum(sizes[name] for name in names), MINUTE)
         for first in range(start, end + 1, length):
             yield RawQuery([any_of("__name__", names)], first, min(first + length - 1, end))

@@ -20,7 +20,7 @@ from alertscore.service.formats.remote_read import RawQuery
 from alertscore.service.formats.sample_blocks import encode
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import RawReader, whole_series
-from alertscore.service.replay.engine import Progress
+from alertscore.service.replay.engine import Progress, share_of
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
@@ -69,15 +69,11 @@ def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
                 gone.append(incident.name)
             elif missing([incident], taker.held, 0, now):  # or a neighbour's took it in
                 wanted = wanted_for(incident, scorer.inputs, now)
-                if snapshot := taker.take(wanted, _part(progress, done, len(due))):
+                if snapshot := taker.take(wanted, share_of(progress, done, len(due))):
                     taken[snapshot.id] = snapshot
                 else:
                     gone.append(incident.name)
     return Taken(sorted(taken.values(), key=lambda snapshot: snapshot.start), gone)
-
-
-def _part(progress: Progress, done: int, parts: int) -> Progress:
-    return lambda share: progress((done + share) / parts)
 
 
 class _Taker:

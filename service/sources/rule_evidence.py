@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 
@@ -39,12 +40,14 @@ class Surveyor:
             expressions.dead_selectors(r.expr, self._is_empty, recordings) for r in known.current
         ]
         dead = causes[0] if all(causes) else []
+        nearest, instead = self._nearest(dead[0]) if dead else ("", "")
         return RuleEvidence(
             self._now,
             tuple(rule.expr for rule in known.current),
             tuple(dead),
-            self._nearest(dead[0]) if dead else "",
+            nearest,
             has_stood and not dead and self._counts_down(known.current[0]),
+            instead if instead and self._names("__name__", instead) else "",
         )
 
     def _is_empty(self, selector: str) -> bool:
@@ -68,11 +71,18 @@ class Surveyor:
         values = [value.lower() for value in self._names(matcher.name, metric)]
         return not get_close_matches(matcher.value.lower(), values, 1, 0.9)
 
-    def _nearest(self, selector: str) -> str:
+    def _nearest(self, selector: str) -> tuple[str, str]:
+        """What exists instead, in words and as a selector."""
         name, matchers = _parts(selector)
+
+        def mended(old: Matcher | None, new: Matcher | None, metric: str = name) -> str:
+            own = [new if new and each is old else each for each in matchers]
+            return format_selector(own, metric).removesuffix("{}") if new or metric != name else ""
+
         if name and not self._names("__name__", name):
-            near = get_close_matches(name, self._names("__name__", None), 1, 0.8)
-            return f"There is no such metric; did you mean `{near[0]}`?" if near else ""
+            for near in get_close_matches(name, self._names("__name__", None), 1, 0.8):
+                return f"There is no such metric; did you mean `{near}`?", mended(None, None, near)
+            return "", ""
         for matcher in matchers if name else ():
             if self._names("__name__", format_selector([matcher], name)):
                 continue
@@ -82,11 +92,20 @@ class Surveyor:
                 for label in labels[:30] if matcher.value else ():
                     for value in self._names(label, name):
                         if re.match(rf"{re.escape(matcher.value)}\b", value):
-                            return f'{absent}; did you mean `{label}="{value}"`?'
-                return f"{absent}; {_choice(matcher.name, labels)}"
-            values = self._names(matcher.name, name)
-            return f"No series has that `{matcher.name}`; {_choice(matcher.value, values)}"
-        return "Each of its matchers finds series, but never the same ones; drop one."
+                            text = f'{absent}; did you mean `{label}="{value}"`?'
+                            return text, mended(matcher, Matcher(label, value))
+                text, found = _choice(matcher.name, labels)
+                return f"{absent}; {text}", mended(
+                    matcher, replace(matcher, name=found) if found else None
+                )
+            text, found = _choice(matcher.value, self._names(matcher.name, name))
+            new = (
+                Matcher(matcher.name, found)
+                if found and not (matcher.regex or matcher.negated)
+                else None
+            )
+            return f"No series has that `{matcher.name}`; {text}", mended(matcher, new)
+        return "Each of its matchers finds series, but never the same ones; drop one.", ""
 
     def _counts_down(self, rule: Rule) -> bool:
         threshold = main_threshold(rule.expr)
@@ -103,9 +122,9 @@ def _parts(selector: str) -> tuple[str, list[Matcher]]:
     return node.name or "", list(matchers_of(node))
 
 
-def _choice(word: str, known: Sequence[str]) -> str:
+def _choice(word: str, known: Sequence[str]) -> tuple[str, str | None]:
     words = set(re.split(r"[\W_]+", word))
     lowered = {each.lower(): each for each in known}
     near = [lowered[each] for each in get_close_matches(word.lower(), lowered, 1, 0.7)]
     near += [each for each in known if each in words]
-    return f"did you mean `{near[0]}`?" if near else f"it has {some(known)}."
+    return (f"did you mean `{near[0]}`?", near[0]) if near else (f"it has {some(known)}.", None)

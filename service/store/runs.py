@@ -1,4 +1,4 @@
-"""Replays and tunings that the service was asked for. The table is also their queue."""
+"""Replays, tunings and explanations that were asked for. The table is also their queue."""
 
 import json
 import secrets
@@ -62,8 +62,17 @@ def get(db: Database, run_id: str) -> Run:
     return _run(row)
 
 
-def recent(db: Database, limit: int, offset: int = 0) -> list[Run]:
-    query = _SUMMARY.order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset)
+def about_incident(db: Database, incident_id: str) -> Run | None:
+    """The latest explanation of it."""
+    query = sa.select(runs).where(runs.c.request == to_json({"incident": incident_id}))
+    with db.read() as connection:
+        rows = connection.execute(query.order_by(runs.c.created.desc()).limit(1))
+        return next(map(_run, rows), None)
+
+
+def recent(db: Database, limit: int, offset: int = 0, of_rules: bool = False) -> list[Run]:
+    query = _SUMMARY.where(runs.c.kind != "explanation") if of_rules else _SUMMARY
+    query = query.order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset)
     with db.read() as connection:
         return [_run(row) for row in connection.execute(query)]
 

@@ -2,20 +2,29 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
-from alertscore.core.errors import InputError
+from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.tuning.objectives import Objective
+from alertscore.core.tuning.shapes import SHAPES
 from alertscore.service.formats.fields import Duration, Name, Strict, listed
 
 Durations = Annotated[list[Duration], BeforeValidator(listed), Field(max_length=1000)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 
 
+def _shapes(names: list[str]) -> list[str]:
+    names = [name.lower().replace("-", "") for name in names]
+    for name in (name for name in names if name not in ("all", *SHAPES)):
+        raise InputError(f"there is no shape {quoted(name)}; {suggest(name, ['all', *SHAPES])}")
+    return list(SHAPES) if "all" in names else names
+
+
 class TuneOptions(Strict):
     thresholds: Annotated[list[FiniteFloat], BeforeValidator(listed), Field(max_length=10_000)] = []
     hold: Durations = Field([], alias="for")
     keep_firing_for: Durations = []
+    shapes: Annotated[list[str], BeforeValidator(listed), AfterValidator(_shapes)] = []
     pick: int | None = Field(None, ge=1, description="Which of the rule's numbers to tune.")
     split: Literal["time", "group", "stratified-group"] = "time"
     group_by: Name = "instance"

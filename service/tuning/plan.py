@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 from alertscore.core.errors import InputError, suggest
@@ -12,6 +13,7 @@ from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE
+from alertscore.core.tuning.shapes import Shape, shapes_of
 from alertscore.core.tuning.sweep import Candidate
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.replay import require_rule
@@ -34,11 +36,6 @@ class Target:
         value = self.threshold.value if self.threshold else None
         return Candidate(self.rule.expr, value, self.rule.hold, self.rule.keep_firing_for)
 
-    def expr_with(self, value: float | None) -> str:
-        if self.threshold is None or value is None:
-            return self.rule.expr
-        return self.threshold.with_value(value)
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -54,21 +51,33 @@ class Plan:
     most_candidates: int
     notes: list[str]
 
-    def candidates(self, thresholds: Sequence[float | None]) -> list[Candidate]:
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """The comparison as it is written comes first."""
+        threshold, span = self.target.threshold, self.window.end - self.window.start
+        if threshold is None:
+            return []
+        others = shapes_of(threshold, self.options.shapes, self.grid.step, span)
+        return [Shape("", threshold, tuple(self.options.thresholds)), *others]
+
+    def candidates(self, thresholds: Sequence[tuple[Shape, float]]) -> list[Candidate]:
         options, current = self.options, self.target.current
         holds = options.hold or [
             current.hold,
             *(h for h in _HOLDS if h == 0 or h >= self.grid.step),
         ]
         keeps = options.keep_firing_for or [current.keep_firing_for]
-        if (size := len(thresholds) * len(holds) * len(keeps)) > self.most_candidates:
+        forms: list[tuple[str, float | None, str]] = [
+            (shape.threshold.with_value(value), value, shape.name) for shape, value in thresholds
+        ] or [(current.expr, current.threshold, "")]
+        if (size := len(forms) * len(holds) * len(keeps)) > self.most_candidates:
             raise InputError(
                 f"{size:,} candidates pass the limit of {self.most_candidates:,}; try fewer "
                 "values, or raise limits.tune_candidates"
             )
         grid = dict.fromkeys(
-            Candidate(self.target.expr_with(value), value, hold, keep)
-            for value, hold, keep in product(thresholds, holds, keeps)
+            Candidate(expr, value, hold, keep, shape)
+            for (expr, value, shape), hold, keep in product(forms, holds, keeps)
         )
         return list(grid) if current in grid else [current, *grid]
 
@@ -86,6 +95,8 @@ def make_plan(
         raise InputError(
             f"{name} compares with no number by <, <=, > or >=, so only its durations can be tuned"
         )
+    if options.shapes and not (target.threshold and target.threshold.value_expr):
+        raise InputError(f"--shapes needs a comparison by <, <=, > or >= that decides {name}")
     recordings = [rule for rule in rules if rule.records]
     others = [rule for rule in named[name] if rule is not target.rule]
     rule, *namesakes = (engine.prepare(each, recordings, notes) for each in (target.rule, *others))
@@ -109,7 +120,8 @@ def make_plan(
         most,
         notes,
     )
-    plan.candidates(options.thresholds or [None])  # too many are refused before any fetch
+    # Too many are refused before any fetch.
+    plan.candidates([(shape, value) for shape in plan.shapes for value in shape.values])
     return plan
 
 

@@ -8,10 +8,11 @@ from alertscore.core.arrays import Floats
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.windows import Window
+from alertscore.core.times import Millis
 from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.sweep import Candidate, Trial
-from alertscore.core.tuning.validation import Advice, HeldOut
+from alertscore.core.tuning.validation import Action, HeldOut
 from alertscore.service.formats.text import Document
 from alertscore.service.replay.results import RuleReplay
 from alertscore.service.tuning.plan import Target
@@ -45,7 +46,7 @@ class Validation:
 
 @dataclass(frozen=True, slots=True)
 class Recommendation:
-    action: Advice
+    action: Action
     reason: str
     rule: Rule  # the best, recommended or not
     rules: list[Rule]  # the same among its namesakes and the recording rules that they read
@@ -65,6 +66,7 @@ class TuningResult:
     validation: Validation
     recommendation: Recommendation
     curves: Curves | None
+    curves_step: Millis | None  # if they rest on a sample: the time between its evaluations
     timeline: RuleReplay | None  # the best beside the current rule, if a chart was asked for
     on_snapshots: RuleReplay | None  # likewise, on incidents beyond the history's reach
     notes: list[str]

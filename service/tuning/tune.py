@@ -10,7 +10,7 @@ from alertscore.core.scoring.figures import ratio
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import Part
 from alertscore.core.tuning.sweep import Candidate, Trial, choose
-from alertscore.core.tuning.validation import advise, gain_interval, hold_out
+from alertscore.core.tuning.validation import decide, gain_interval, hold_out
 from alertscore.core.wording import some
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_edits import rewrite
@@ -21,7 +21,7 @@ from alertscore.service.replay.cases import CaseReplayer
 from alertscore.service.replay.engine import Engine, Progress, Range
 from alertscore.service.replay.results import Replayed, RuleReplay
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.tuning.fetch import Fetched, fetch, prepared
+from alertscore.service.tuning.fetch import Fetched, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, make_plan
 from alertscore.service.tuning.results import (
@@ -85,6 +85,7 @@ def run_tuning(
         validation=validation,
         recommendation=recommendation,
         curves=fetched.curves,
+        curves_step=fetched.curves_step,
         timeline=_timeline(plan, engine, fetched, swept.best) if request.chart else None,
         notes=list(dict.fromkeys(plan.notes)),
     )
@@ -130,7 +131,7 @@ def recommend(
 ) -> Recommendation:
     target, best, trials = plan.target, swept.best, swept.trials
     differs = best != target.current
-    action, reason = advise(
+    action, reason = decide(
         fetched.sweep,
         fetched.folds,
         swept.chosen,
@@ -141,7 +142,9 @@ def recommend(
     )
     tied = [c for c, trial in trials.items() if (trial.sums == trials[best].sums).all()]
     if len(tied) > 1:
-        values = sorted(c.threshold for c in tied if c.threshold is not None)
+        values = sorted(
+            c.threshold for c in tied if c.threshold is not None and c.shape == best.shape
+        )
         among = f", with thresholds from {values[0]:g} to {values[-1]:g}" if values else ""
         plan.notes.append(
             f"{len(tied)} candidates tie for best{among}; the data cannot tell them apart"
@@ -149,7 +152,7 @@ def recommend(
     edit = None
     for entry in (entry for entry in entries if differs and entry.rule is target.rule):
         try:
-            edit = entry.document, rewrite(entry, target.threshold, best)
+            edit = entry.document, rewrite(entry.document, [(entry, best.applied_to(entry.rule))])
         except InputError as error:
             plan.notes.append(str(error))
     rules = [best.applied_to(target.rule), *plan.siblings]
@@ -179,14 +182,15 @@ def _on_snapshots(
 
 
 def _timeline(plan: Plan, engine: Engine, fetched: Fetched, best: Candidate) -> RuleReplay:
-    whole, threshold = fetched.history.whole, plan.target.threshold
+    whole = fetched.history.whole
+    threshold = next((shape.threshold for shape in plan.shapes if shape.name == best.shape), None)
     new, old = (
         Replayed.of(fetched.sweep.judge(c, whole), whole.window)
         for c in (best, plan.target.current)
     )
     timeline = RuleReplay(plan.rule.name, candidate=new, baseline=old, charted=True)
     if threshold is not None and best.threshold is not None:
-        source = prepared(plan, engine, threshold.value_expr or threshold.operand)
+        source = fetched.signals.prepared(threshold.value_expr or threshold.operand)
         drawn = replace(threshold, value=best.threshold, value_expr=source.expr)
         timeline.chart = diagnostics.chart(engine, drawn, plan.grid)
     return timeline

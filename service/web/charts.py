@@ -117,6 +117,16 @@ def near_miss(miss: NearMiss, axis: Axis, start: Millis, end: Millis) -> Json:
     return {"line": line, "threshold": height(seen[0], min(seen), max(seen))}
 
 
+def telltale(series: Json) -> Json:
+    values = series["values"]
+    seen = [*series["calm"], *(value for value in values if value is not None)]
+    low, high, xs = min(seen), max(seen), np.linspace(0, WIDTH, len(values)).tolist()
+    return {
+        "line": path(zip(xs, values, strict=True), low, high),
+        "calm": "".join(f"M0 {height(edge, low, high):.1f}H{WIDTH}" for edge in series["calm"]),
+    }
+
+
 def curve(points: Iterable[Sequence[float]]) -> str:
     return path((x * WIDTH, y) for x, y in points)
 
@@ -128,6 +138,7 @@ def heat_map(result: Json) -> Json:
         (c["threshold"], c["for_seconds"]): c["score"]
         for c in result["candidates"]
         if c["keep_firing_for_seconds"] == best["keep_firing_for_seconds"]
+        and c.get("shape") == best.get("shape")
     }
 
     def thinned(side: int, most: int, key: str) -> list[float]:

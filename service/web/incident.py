@@ -12,11 +12,13 @@ from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.reports import parse_correction
 from alertscore.service.record import editing, merging
+from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.slips import remarks_on
 from alertscore.service.scores.timelines import timelines_of
+from alertscore.service.store import runs
 from alertscore.service.web import charts
-from alertscore.service.web.common import back_to, html, new_router
+from alertscore.service.web.common import back_to, html, new_router, see
 from alertscore.service.web.entry import Entry, UnknownRuleError
 from alertscore.service.web.notices import Notice
 from alertscore.service.web.rendering import url
@@ -48,6 +50,12 @@ def save(service: Running, id: str, entry: Annotated[Entry, Form()]) -> Response
     return back_to(service, entry.back or url("incident", id=event.id), notice)
 
 
+@router.post("/explain")
+def start_explanation(service: Running, id: str) -> Response:
+    submit(service, "explanation", {"incident": id})
+    return see("incident", id=id)
+
+
 def _reports(service: Service, event_id: str) -> list[Event]:
     reports = merging.parts(service.db, event_id)
     if reports[0].type == "alert":
@@ -76,6 +84,8 @@ def _page(
         event=event,
         reports=reports,
         timeline=timeline,
+        can_explain=service.has_history and timeline is not None,
+        explanation=runs.about_incident(service.db, event.id),
         told=next((n.told[event.id] for n in sent.values() if event.id in n.told), None),
         end=end,
         axis=charts.Axis(min([event.start, *starts]) - margin, max([end, *starts]) + margin),

@@ -32,6 +32,7 @@ class Draft(BaseModel):
     thresholds: str = ""
     holds: str = ""
     pick: str = ""
+    shapes: str = ""
 
 
 @router.get("/replay")
@@ -45,7 +46,13 @@ def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) 
 
 def _draft_of(run: runs.Run) -> Draft:
     """As it was typed, or the nearest to what the API was sent."""
-    return Draft(**run.request.get("form") or {"rules": run.request["rules"], "kind": run.kind})
+    return Draft(
+        **run.request.get("form")
+        or {
+            "rules": run.request.get("rules", ""),
+            "kind": "tuning" if run.kind == "tuning" else "replay",
+        }
+    )
 
 
 @router.post("/replay")
@@ -60,6 +67,8 @@ def start(service: Running, draft: Annotated[Draft, Form()]) -> Response:
 @router.get("/run")
 def watch(service: Running, id: str, save: bool = False) -> Response:
     run = runs.get(service.db, id)
+    if run.kind == "explanation":
+        return see("incident", id=run.request["incident"])
     if save and run.result:
         disposition = {"Content-Disposition": f'attachment; filename="{run.kind}-{run.id}.html"'}
         return Response(standalone_page(run.kind, run.result), 200, disposition, "text/html")
@@ -97,6 +106,7 @@ def _request(service: Service, draft: Draft) -> dict[str, Any]:
             "thresholds": draft.thresholds,
             "for": draft.holds,
             "pick": draft.pick,
+            "shapes": draft.shapes,
         }
         request |= {name: value for name, value in given.items() if value}
     return request
@@ -118,7 +128,7 @@ def _describe(run: runs.Run) -> str:
 def _form_page(
     service: Service, draft: Draft, number: int = 1, error: str | None = None, loaded_from: str = ""
 ) -> Response:
-    found = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
+    found = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE, of_rules=True)
     return html(
         service,
         "replay.html",

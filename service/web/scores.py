@@ -14,6 +14,7 @@ from alertscore.core.scoring.overall import FIGURES, noise_makers
 from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
 from alertscore.service.formats.rule_text import definition
+from alertscore.service.runtime.advising import MOST_RULES, latest
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
 from alertscore.service.sources.routing import offer
@@ -63,6 +64,7 @@ def overview(
         false_pages=sum(rule.scores[window].false_pages for _, rule in ranked),
         noise=noise_makers(noise),
         sent=sent,
+        advice=latest(service),
         offer=offer(card.inputs.paging),
         unreviewed=sum(r.scores[window].unreviewed for _, r in ranked),
         uncaught=[(incidents[row], [n for n, r in ranked if r.missed[row]]) for row in uncaught],
@@ -75,6 +77,12 @@ def overview(
         address=str(request.base_url).rstrip("/"),
         has_token=service.config.token is not None,
     )
+
+
+@router.get("/advice")
+def advice(service: Running) -> Response:
+    service.scoreboard.refresh()
+    return html(service, "advice.html", advice=latest(service), most=MOST_RULES)
 
 
 @router.get("/rule")

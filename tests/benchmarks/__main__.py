@@ -5,12 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import footprint, history, ingest, keeping
+from tests.benchmarks import advice, footprint, history, ingest, keeping
 
 BENCHMARKS = {
     "start": footprint.start,
     "replay": history.replay,
     "tune": history.tune,
+    "advise": advice.advise,
+    "chance": advice.chance,
     "snapshot": keeping.snapshot,
     "notifications": keeping.notifications,
     "ingest": ingest.ingest,

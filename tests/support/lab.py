@@ -20,18 +20,19 @@ END = 1_774_137_600
 
 def copy(tmp_path, seed):
     """A world of this test's own, with its truth. Each is generated once for all workers."""
-    program("prometheus")
     run = next(p for p in tmp_path.parents if re.fullmatch(r"pytest-\d+", p.name))
-    built, folder = run / f"lab-{seed}", tmp_path / f"lab-{seed}"
     with (run / f"lab-{seed}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (built / "truth.json").exists():
-            script = [sys.executable, "-B", shared("lab/homelab.py"), built]
-            subprocess.run(
-                [*script, f"--seed={seed}", f"--end={END}"], check=True, capture_output=True
-            )
-    shutil.copytree(built, folder)
-    (folder / "tsdb").rename(folder / "data")
+        built, truth = generate(run / f"lab-{seed}", seed)
+    return shutil.copytree(built, tmp_path / built.name), truth
+
+
+def generate(folder, seed):
+    program("prometheus")
+    if not (folder / "data").exists():
+        script = [sys.executable, "-B", shared("lab/homelab.py"), folder]
+        subprocess.run([*script, f"--seed={seed}", f"--end={END}"], check=True, capture_output=True)
+        (folder / "tsdb").rename(folder / "data")
     return folder, json.loads((folder / "truth.json").read_text())
 
 

@@ -12,7 +12,8 @@ from alertscore.core.times import MINUTE
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import LabelledHistory, time_folds
 from alertscore.core.tuning.sweep import Candidate, Sweep
-from alertscore.core.tuning.validation import advise, hold_out
+from alertscore.core.tuning.validation import hold_out
+from alertscore.service.cli.advise import advise
 
 WINDOW = Window(0, 6000 * MINUTE, closed=True)
 STARTS = list(range(137, 5900, 293))

@@ -251,11 +251,10 @@ def test_the_public_rules_can_be_tuned_and_rewritten(write):
         ):
             comparing += 1
             threshold = find_target([entry.rule], 1, []).threshold
-            text = rewrite(
-                entry,
-                threshold,
-                Candidate(threshold.with_value(12345.5), 12345.5, 7 * 60_000, 9 * 60_000),
-            )
+            wanted = Candidate(
+                threshold.with_value(12345.5), 12345.5, 7 * 60_000, 9 * 60_000
+            ).applied_to(entry.rule)
+            text = rewrite(entry.document, [(entry, wanted)])
             old, new = entry.document.text.splitlines(), text.splitlines()
             assert len(set(new) - set(old)) == 3 and "12345.5" in text
             rewritten.append(write(f"{comparing}.yml", text))
@@ -284,7 +283,8 @@ def test_the_public_rules_can_be_tuned_and_rewritten(write):
 def test_a_rewrite_changes_only_the_numbers(before, after):
     (entry,) = read_rules(Document("f", before))
     (threshold,) = find_thresholds(entry.rule.expr)
-    assert rewrite(entry, threshold, Candidate(threshold.with_value(9), 9, 300_000, 0)) == after
+    wanted = Candidate(threshold.with_value(9), 9, 300_000, 0).applied_to(entry.rule)
+    assert rewrite(entry.document, [(entry, wanted)]) == after
 
 
 def test_an_aliased_expression_is_left_alone(tune):

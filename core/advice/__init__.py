@@ -1,0 +1,1 @@
+"""What to change in a rule, and which series tell of an incident."""

@@ -1,0 +1,269 @@
+"""One patch for a whole rule set: find the faults, cure each, and replay the result as a whole."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+
+import numpy as np
+
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.record.answers import INFERENCE, said
+from alertscore.core.replay.regressions import Margins, Regressions
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.matching import IncidentOutcome
+from alertscore.core.scoring.windows import Window, count
+from alertscore.core.times import describe_duration
+from alertscore.core.wording import counted
+from alertscore.service.advice.baseline import Baseline, replay_baseline
+from alertscore.service.advice.explain import explain
+from alertscore.service.advice.remedies import Remedies
+from alertscore.service.advice.results import Advice, Effect, Proposal
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_files import RuleEntry, read_rules
+from alertscore.service.formats.rule_text import rule_file
+from alertscore.service.formats.text import Document
+from alertscore.service.history.http import UnreachableError
+from alertscore.service.history.past import Past
+from alertscore.service.replay.cases import CaseReplayer
+from alertscore.service.replay.engine import Engine, Progress, Range, share_of
+from alertscore.service.replay.regressions import regressions_of
+from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.replay.results import ReplayResult, RuleReplay
+from alertscore.service.scores.scorer import Scorer
+
+_MOST_GAPS = 5
+_NO_INCIDENT = "no incident is on record, so nothing shows what it would lose"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdviceRequest:
+    rules: Sequence[Rule]
+    entries: Sequence[RuleEntry] = ()  # where they are written, if in files
+    range: Range = field(default_factory=Range)
+    also: Collection[str] = ()  # rules whose proposal is wanted, though it is not recommended
+    skip: Collection[str] = ()
+
+
+def run_advice(
+    request: AdviceRequest, past: Past, scorer: Scorer, progress: Progress = lambda _: None
+) -> Advice:
+    if (
+        scorer.config.scoring.infer == "auto"
+        and said(scorer.inputs.answers.get("", {}), INFERENCE) is not False
+    ):
+        scorer = replace(scorer, config=scorer.config.inferring(True))
+    has_record = bool(len(scorer.inputs.record.incidents))
+    if not has_record and scorer.config.scoring.unmatched == "auto":
+        scoring = scorer.config.scoring.model_copy(update={"unmatched": "false_alarm"})
+        scorer = replace(scorer, config=scorer.config.model_copy(update={"scoring": scoring}))
+    engine = Engine(past.unbroken("advice"), scorer, request.range)
+    baseline = replay_baseline(request.rules, engine, scorer, share_of(progress, 0, 1, 0.3))
+    kept = (
+        CaseReplayer(past.snapshots, scorer, request.range, baseline.window)
+        if past.snapshots
+        else None
+    )
+    notes = [f"{name} could not be replayed: {why}" for name, why in baseline.skipped.items()]
+    proposals = list(_remedies(baseline, kept or None, notes, share_of(progress, 0.3, 1, 0.3)))
+    proposals += _new_rules(
+        baseline, past, proposals, request, notes, share_of(progress, 0.6, 1, 0.2)
+    )
+    for name in (*request.also, *request.skip):
+        if name not in (known := {"all", *(each.rule for each in proposals if each.is_change)}):
+            raise InputError(f"no change is proposed for {quoted(name)}; {suggest(name, known)}")
+    if not (baseline.uncaught or any(baseline.catches.values()) or (kept and kept.cases)):
+        proposals = [replace(p, caveat=p.caveat or _NO_INCIDENT) for p in proposals]
+        notes.append("record an incident, or answer `alertscore incident suggest`, and ask again")
+    proposals = [_editable(proposal, request.entries) for proposal in proposals]
+
+    def is_wanted(proposal: Proposal) -> bool:
+        is_asked = not proposal.caveat or not {proposal.rule, "all"}.isdisjoint(request.also)
+        return proposal.is_change and is_asked and proposal.rule not in request.skip
+
+    patch = list(filter(is_wanted, proposals))
+    others = [proposal for proposal in proposals if not is_wanted(proposal)]
+    while True:
+        replay = _replay(request, patch, past, scorer, share_of(progress, 0.8, 1, 0.2))
+        regressions = regressions_of(replay, Margins())
+        if (
+            not (blamed := _to_blame(patch, replay, regressions) - {*request.also})
+            or "all" in request.also
+        ):
+            break
+        reason = "replayed with the other changes, it lost or delayed an incident, or added noise"
+        others += [replace(each, caveat=reason) for each in patch if each.rule in blamed]
+        patch = [each for each in patch if each.rule not in blamed]
+
+    effects = {each.rule: _effect([each], baseline.later) for each in replay.rules}
+    patch.sort(key=lambda each: _usefulness(effects[each.rule]))
+    total = replace(_effect(replay.rules, baseline.later), caught=regressions.caught)
+    return Advice(
+        window=baseline.window,
+        later=baseline.later,
+        patch=patch,
+        others=sorted(others, key=lambda each: not each.is_change),
+        effects=effects,
+        total=total,
+        replay=replay,
+        regressions=regressions,
+        edits=_edits(
+            patch,
+            request.entries or read_rules(Document("loaded rules", rule_file(request.rules))),
+            request.rules,
+        ),
+        has_files=bool(request.entries),
+        notes=notes,
+    )
+
+
+def _remedies(
+    baseline: Baseline, kept: CaseReplayer | None, notes: list[str], progress: Progress
+) -> Iterator[Proposal]:
+    cures = {
+        "noisy": Remedies.quieten,
+        "routine": Remedies.quieten,
+        "flapping": Remedies.steady,
+        "blind": Remedies.sharpen,
+        "dead": Remedies.revive,
+        "duplicate": Remedies.delete,
+        "stuck": Remedies.delete,
+    }
+    faulty = {name: found.kind for name, found in baseline.findings.items() if found.kind in cures}
+    for done, (name, kind) in enumerate(faulty.items(), 1):
+        try:
+            yield cures[kind](Remedies(baseline, name, kept))
+        except UnreachableError:
+            raise
+        except (InputError, SourceError) as error:
+            notes.append(f"{name} is {kind}, but no change could be tried: {error}")
+        progress(done / len(faulty))
+
+
+def _new_rules(
+    baseline: Baseline,
+    past: Past,
+    proposals: Sequence[Proposal],
+    request: AdviceRequest,
+    notes: list[str],
+    progress: Progress,
+) -> list[Proposal]:
+    """For the incidents that nothing caught, and that no change to a rule is meant to."""
+    cured = {
+        j.incident(row).id
+        for j in (baseline.judgements[p.rule] for p in proposals if p.new and not p.caveat)
+        for row in np.flatnonzero(j.incident_outcome == IncidentOutcome.MISSED).tolist()
+    }
+    gaps = [incident for incident in baseline.uncaught if incident.id not in cured and incident.end]
+    if gaps[_MOST_GAPS:]:
+        notes.append(f"new rules were sought for the latest {_MOST_GAPS} of {len(gaps)} gaps")
+    taken, found = set(by_name(request.rules)), []
+    for done, incident in enumerate(gaps[-_MOST_GAPS:]):
+        try:
+            part = share_of(progress, done, min(len(gaps), _MOST_GAPS))
+            draft = explain(incident, past, baseline.scorer, part).draft
+        except UnreachableError:
+            raise
+        except (InputError, SourceError) as error:
+            notes.append(f'no rule was sought for "{incident.name}": {error}')
+            continue
+        if draft is None or draft.false_alarms > 3:
+            notes.append(f'nothing caught "{incident.name}", and no series tells of it reliably')
+        elif draft.rule.name not in taken:
+            taken.add(draft.rule.name)
+            false = counted(draft.false_alarms, "false alarm")
+            remark = (
+                f'Fitted to one incident, "{incident.name}", with {false} in '
+                f"{describe_duration(draft.observed)}."
+            )
+            doubt = "that may be a coincidence; see `alertscore explain`"
+            found.append(
+                Proposal(
+                    rule=draft.rule.name,
+                    finding="gap",
+                    summary=f"add `{draft.rule.expr}`",
+                    new=[draft.rule],
+                    remarks=[remark],
+                    caveat=None if draft.is_convincing else doubt,
+                )
+            )
+    return found
+
+
+def _editable(proposal: Proposal, entries: Sequence[RuleEntry]) -> Proposal:
+    """What cannot be written must not be in the replay that stands for the file."""
+    try:
+        _edits([proposal], entries, [entry.rule for entry in entries]) if entries else None
+    except InputError as error:
+        return replace(proposal, old=(), new=(), caveat=str(error))
+    return proposal
+
+
+def _edits(
+    patch: Sequence[Proposal], entries: Sequence[RuleEntry], rules: Sequence[Rule]
+) -> list[tuple[Document, str]]:
+    """New rules go into the file that has the most alerting ones."""
+    entry_of = {id(rule): entry for rule, entry in zip(rules, entries, strict=True)}
+    changes: dict[Document, list[tuple[RuleEntry, Rule | None]]] = {}
+    for proposal in patch:
+        for old, new in zip_longest(proposal.old, proposal.new) if proposal.old else ():
+            changes.setdefault(entry_of[id(old)].document, []).append((entry_of[id(old)], new))
+    added = [rule for proposal in patch if not proposal.old for rule in proposal.new]
+    sizes = Counter(e.document for e in entries if not (e.rule.records or e.rule.grafana))
+    largest = max(sizes, key=sizes.__getitem__, default=entries[0].document)
+    changes.setdefault(largest, []) if added else None
+    return [(d, rewrite(d, own, added if d == largest else ())) for d, own in changes.items()]
+
+
+def _replay(
+    request: AdviceRequest,
+    patch: Sequence[Proposal],
+    past: Past,
+    scorer: Scorer,
+    progress: Progress,
+) -> ReplayResult:
+    """Of the files as they would be written, since a new rule takes on its group's settings."""
+    if request.entries:
+        texts = dict(_edits(patch, request.entries, request.rules))
+        documents = dict.fromkeys(entry.document for entry in request.entries)
+        rules = [
+            e.rule for d in documents for e in read_rules(replace(d, text=texts.get(d, d.text)))
+        ]
+    else:
+        replaced = {id(rule) for proposal in patch for rule in proposal.old}
+        rules = [rule for rule in request.rules if id(rule) not in replaced]
+        rules += [rule for proposal in patch for rule in proposal.new]
+    asked = ReplayRequest(rules=rules, baseline=request.rules, range=request.range, explain=False)
+    return run_replay(asked, past, scorer, progress)
+
+
+def _to_blame(patch: Sequence[Proposal], replay: ReplayResult, found: Regressions) -> set[str]:
+    hurt = {c.incident.id for c in (*found.lost, *found.unproven, *(m.before for m in found.later))}
+    hurt |= {incident.id for incident in found.untold}
+    return {proposal.rule for proposal in patch} & {
+        each.rule
+        for each in replay.rules
+        if each.status == "error"
+        or any(catch.incident.id in hurt for catch in each.catches(old=True))
+        or (found.is_noisier and each.false_pages() > each.false_pages(old=True))
+    }
+
+
+def _effect(replays: Sequence[RuleReplay], later: Window) -> Effect:
+    def false(window: Window | None, old: bool) -> int:
+        sides = (replay.baseline if old else replay.candidate for replay in replays)
+        return sum(
+            count(s.listing.judgement, window or s.result.window).events.fp for s in sides if s
+        )
+
+    before, after = (sum(len(replay.catches(old)) for replay in replays) for old in (True, False))
+    return Effect(
+        (false(None, True), false(None, False)),
+        (false(later, True), false(later, False)),
+        (before, after),
+    )
+
+
+def _usefulness(effect: Effect) -> tuple[int, int]:
+    return effect.caught[0] - effect.caught[1], effect.false_alarms[1] - effect.false_alarms[0]

@@ -1,0 +1,108 @@
+"""A new rule for an incident that nothing caught, tried on all the other time there is."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.advice.telltales import Departure
+from alertscore.core.attribution.spells import EDGE
+from alertscore.core.attribution.suggestions import SUBJECT_LABELS
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels, label_key, without
+from alertscore.core.promql.selector import Matcher, format_selector
+from alertscore.core.promql.threshold import format_number
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.spans import covering
+from alertscore.core.scoring.tables import Record
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import DAY, MINUTE, Millis
+from alertscore.service.errors import SourceError
+from alertscore.service.history import History
+from alertscore.service.history.http import UnreachableError
+from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.scores.scorer import Scorer
+
+_UNITS = ("total", "bytes", "seconds", "celsius", "ratio", "count", "sum")
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Fitted to one incident."""
+
+    rule: Rule
+    delay: Millis  # of its first alert
+    fits: bool  # it begins and ends with the incident
+    false_alarms: int
+    observed: Millis
+
+    @property
+    def is_convincing(self) -> bool:
+        """Among thousands of series some always stir, but hardly on both edges and never else."""
+        return self.fits and not self.false_alarms and self.observed >= 3 * DAY
+
+
+def draft_rules(
+    incident: Incident,
+    telltales: Sequence[tuple[str, Labels, bool, Departure]],
+    history: History,
+    windows: Sequence[Window],
+    scorer: Scorer,
+) -> Iterator[Draft]:
+    """For each telltale the widest rule that stays quiet, or failing that the quietest."""
+    engine, length = Engine(history, scorer, Range()), (incident.end or 0) - incident.start
+    for metric, labels, is_rate, found in telltales:
+        words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
+        name = "".join(word.capitalize() for word in words) + ("High" if found.rises else "Low")
+        kind = without(labels, [*SUBJECT_LABELS, "job"])
+        drafts: list[Draft] = []
+        for own in dict.fromkeys(map(label_key, ({}, kind, without(labels, ["job"])))):
+            value = format_selector([Matcher(*pair) for pair in own], metric).removesuffix("{}")
+            value = f"rate({value}[5m])" if is_rate else value
+            rule = Rule(
+                name=name,
+                expr=f"{value} {'>' if found.rises else '<'} {format_number(found.threshold)}",
+                hold=min(5, int(length * found.share / 4 / MINUTE)) * MINUTE,
+                labels={"severity": "warning"},
+                annotations={
+                    "summary": f"{metric} is unusually {'high' if found.rises else 'low'}"
+                },
+                inherits=frozenset({"interval", "query_offset"}),
+            )
+            if draft := _tried(rule, incident, engine, windows, scorer.inputs.record):
+                drafts.append(draft)
+                if not draft.false_alarms:
+                    break
+        if drafts:
+            yield min(drafts, key=lambda draft: draft.false_alarms)
+
+
+def _tried(
+    rule: Rule, incident: Incident, engine: Engine, windows: Sequence[Window], record: Record
+) -> Draft | None:
+    try:
+        fired = [engine.fire(engine.prepare(rule, [], []), window) for window in windows]
+    except UnreachableError:
+        raise
+    except (InputError, SourceError):  # too many series, so a narrower one is tried
+        return None
+    start = np.concatenate([part.alerts.start for part in fired])
+    end = np.concatenate(
+        [np.minimum(p.alerts.end, w.end) for p, w in zip(fired, windows, strict=True)]
+    )
+    began, ended = incident.start, incident.end or incident.start
+    own = (start >= began - EDGE) & (start <= ended + rule.hold)
+    if not own.any():
+        return None
+    others = record.incidents
+    elsewhere = ~own & (covering(start, others.start - EDGE, others.ends(DAY) + EDGE) < 0)
+    first, last, near = (
+        int(start[own].min()),
+        int(end[own].max()),
+        min(EDGE, max(ended - began, EDGE) // 2),
+    )
+    fits = abs(first - rule.hold - began) <= near and abs(last - ended) <= near
+    observed = sum(window.end - window.start for window in windows)
+    return Draft(rule, first - began, fits, int(elsewhere.sum()), observed)

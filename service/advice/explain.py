@@ -1,0 +1,233 @@
+"""Which series behaved during an incident as they never do otherwise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.advice.telltales import Departure, departure, is_counter
+from alertscore.core.arrays import Floats, ints
+from alertscore.core.attribution.spells import EDGE
+from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
+from alertscore.core.attribution.suggestions import SUGGESTED
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.promql.selector import any_of, format_selector
+from alertscore.core.record.events import Incident
+from alertscore.core.record.snapshots import LONGEST, RUN_UP
+from alertscore.core.replay.grid import Grid
+from alertscore.core.scoring.spans import Spans, covering
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_time
+from alertscore.service.advice.drafts import Draft, draft_rules
+from alertscore.service.errors import NotFoundError
+from alertscore.service.history import History
+from alertscore.service.history.past import Past
+from alertscore.service.history.values import read_values
+from alertscore.service.replay.engine import Progress, share_of
+from alertscore.service.scores.questions import open_questions
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.snapshots.contents import batches_of, choose_contents
+
+MOST_SERIES = 10_000
+RATE = 5 * MINUTE
+_CALM, _CALM_POINTS, _CHART_POINTS = WEEK, 500, 150
+_ROWS, _BATCH = 10, 1000
+_ELSEWHERE = 0.5  # the weight of a series that is about another subject
+_UNTELLING = ("_bucket", "_created", "_info")
+
+
+@dataclass(frozen=True, slots=True)
+class Telltale:
+    metric: str
+    labels: Labels
+    is_rate: bool
+    departure: Departure
+    score: float
+    values: Floats  # around the incident
+    others: int = 0  # series of the same metric that also left their range
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    incident: Incident
+    source: str
+    chart: Grid
+    telltales: list[Telltale]
+    searched: int  # series
+    left_out: list[str]  # metrics, in whole or in part
+    calm: Millis
+    draft: Draft | None = None
+
+
+def find_incident(scorer: Scorer, text: str) -> Incident:
+    """By its id, or by words of its title."""
+    recorded = scorer.inputs.record.incidents.events
+    found = [i for i in recorded if i.id == text] or [
+        i for i in recorded if text.lower() in i.title.lower()
+    ]
+    if not found and text.startswith(SUGGESTED):
+        for each in (s for s in open_questions(scorer).suggestions if s.id == text):
+            return Incident(
+                id=text, title=each.fired, start=each.start, end=each.end, labels=each.labels
+            )
+    if len(found) != 1:
+        which = f"{len(found)} incidents match" if found else "no incident matches"
+        raise NotFoundError(f"{which} {quoted(text)}; give an id from `alertscore incident list`")
+    return found[0]
+
+
+def explain(
+    incident: Incident, past: Past, scorer: Scorer, progress: Progress = lambda _: None
+) -> Explanation:
+    end = min(incident.end or scorer.at, incident.start + LONGEST, scorer.at)
+    if end < incident.start:
+        raise InputError("the incident must begin before it ends, and in the past")
+    incident = replace(incident, end=end)
+    history, windows = _source(incident, past, scorer)
+    search = _Search(incident, history, windows, scorer)
+    found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: -each.score)
+    if not search.calm_points:
+        raise InputError(
+            "there is no time outside incidents to compare with; wait for more history"
+        )
+    rows: dict[str, Telltale] = {}
+    for each in found:
+        best = rows.setdefault(each.metric, each)
+        rows[each.metric] = replace(best, others=best.others + (best is not each))
+    telltales = list(rows.values())[:_ROWS]
+    drafts = draft_rules(
+        incident,
+        [(t.metric, t.labels, t.is_rate, t.departure) for t in telltales[:3]],
+        history,
+        windows,
+        scorer,
+    )
+    return Explanation(
+        incident,
+        "the server" if history is past.history else "snapshots",
+        search.chart,
+        telltales,
+        search.searched,
+        search.left_out,
+        search.calm_points * search.calm_step,
+        min(
+            drafts,
+            key=lambda draft: (not draft.is_convincing, draft.false_alarms > 0),
+            default=None,
+        ),
+    )
+
+
+def _source(incident: Incident, past: Past, scorer: Scorer) -> tuple[History, list[Window]]:
+    """The history that holds the incident, and all the time that there is in it."""
+    if past.history:
+        first, last = past.history.bounds() or (max(0, incident.start - 30 * DAY), scorer.at)
+        grid = Grid.within(first, min(last, incident.start + 30 * DAY), MINUTE)
+        extent = past.history.extent(None, grid)
+        if extent and extent.time(extent.first) <= incident.start <= extent.time(extent.last):
+            return past.history, [Window(extent.time(extent.first), extent.time(extent.last), True)]
+    if past.snapshots and any(each.holds(incident) for each in past.snapshots.snapshots):
+        held = [
+            (max(s.start - RUN_UP + RATE, s.first_sample), s.end) for s in past.snapshots.snapshots
+        ]
+        spans = Spans.union(*ints(held).T)
+        pairs = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
+        return past.snapshots, [Window(start, end, True) for start, end in pairs]
+    raise InputError(
+        f"no metrics are left of {format_time(incident.start)}, on a server or in a snapshot; "
+        "`alertscore serve --prometheus URL` keeps those of later incidents"
+    )
+
+
+class _Search:
+    def __init__(
+        self, incident: Incident, history: History, windows: list[Window], scorer: Scorer
+    ) -> None:
+        self._incident, self._history, start = incident, history, incident.start
+        self._end, self.searched, self.left_out = incident.end or start, 0, list[str]()
+        around = max(self._end - start, 30 * MINUTE) // 2
+        step = MINUTE * -(-(self._end - start + 2 * around) // (_CHART_POINTS * MINUTE))
+        self.chart = Grid.within(start - around, min(self._end + around + step, scorer.at), step)
+        self._during = self.chart.between(start, max(self._end, start + step))
+
+        nearest = sorted(windows, key=lambda w: max(w.start - start, start - w.end, 0))[:8]
+        if len(nearest) == 1:
+            until = min(nearest[0].end, max(start + DAY, nearest[0].start + _CALM))
+            nearest = [Window(max(nearest[0].start, until - _CALM), until)]
+        length = sum(window.end - window.start for window in nearest)
+        # An odd number of minutes, so that the samples fall on every part of the hour and the day.
+        self.calm_step = MINUTE * (length // (_CALM_POINTS * MINUTE) | 1)
+        self._calm = [
+            Grid.within(w.start, w.end, self.calm_step)
+            for w in sorted(nearest, key=lambda w: w.start)
+        ]
+        times = np.concatenate([g.time(np.arange(g.first, g.last + 1)) for g in self._calm])
+        known = scorer.inputs.record.incidents
+        busy = (
+            np.append(known.start, start) - 2 * EDGE,
+            np.append(known.ends(DAY), self._end) + 2 * EDGE,
+        )
+        self._is_calm = covering(times, *busy) < 0
+        self.calm_points = int(self._is_calm.sum())
+        self._ignored, self._kinds = (
+            frozenset(scorer.config.scoring.ignore_labels),
+            scorer.context.kinds,
+        )
+
+    def run(self, progress: Progress) -> Iterator[Telltale]:
+        history, window = self._history, Window(self._incident.start, self._end)
+        names = [
+            name
+            for name in history.names("__name__", None, window.start)
+            if not (name.startswith("ALERTS") or name.endswith(_UNTELLING))
+        ]
+        subjects = Subjects([self._incident.labels], frozenset(), self._ignored)
+        contents = choose_contents(history, names, window, {}, subjects, MOST_SERIES)
+        self.left_out = contents.left_out
+        asked = [[any_of("__name__", own)] for own in batches_of(contents.whole, _BATCH)]
+        for own in batches_of(contents.partial, _BATCH):
+            asked += [[any_of("__name__", own), matcher] for matcher in contents.about_subject]
+        seen: set[LabelKey] = set()
+        found = []
+        for done, matchers in enumerate(asked, 1):
+            found += [*self._telltales(format_selector(matchers), seen)]
+            progress(done / len(asked))
+        self.searched = len(seen)
+        pairs = frozenset(pair for key in seen for pair in key if pair[0] != "__name__")
+        kinds = self._kinds | learn_kinds(frozenset(self._incident.labels.items()), pairs)
+        subjects = Subjects([self._incident.labels], kinds, self._ignored)
+        for each in found:
+            is_elsewhere = subjects.relations(each.labels)[0] == OTHER
+            yield replace(each, score=each.score * _ELSEWHERE) if is_elsewhere else each
+
+    def _telltales(self, selector: str, seen: set[LabelKey]) -> Iterator[Telltale]:
+        around, calm = self._read(selector, [self.chart]), self._read(selector, self._calm)
+        fresh = [key for key in around if key in calm and key not in seen]
+        seen.update(around)
+        counters = {key for key in fresh if is_counter(dict(key)["__name__"], calm[key])}
+        # rate() would drop the names, and with them what tells one metric from another.
+        for now, grids in ((around, [self.chart]), (calm, self._calm)) if counters else ():
+            before = self._read(selector, [replace(grid, offset=RATE) for grid in grids])
+            for key in counters:
+                rate = (now[key] - before.get(key, np.nan)) / (RATE / SECOND)
+                now[key] = np.where(rate >= 0, rate, np.nan)
+        during = slice(
+            self._during.first - self.chart.first, self._during.last - self.chart.first + 1
+        )
+        for key in fresh:
+            if found := departure(calm[key][self._is_calm], around[key][during]):
+                labels = dict(key)
+                yield Telltale(
+                    labels.pop("__name__"), labels, key in counters, found, found.score, around[key]
+                )
+
+    def _read(self, selector: str, grids: Sequence[Grid]) -> dict[LabelKey, Floats]:
+        found: dict[LabelKey, Floats] = {}
+        done, size = 0, sum(map(len, grids))
+        for grid in grids:
+            for labels, values in read_values(self._history, selector, grid, MOST_SERIES * size):
+                own = found.setdefault(label_key(labels), np.full(size, np.nan))
+                own[done : done + len(grid)] = values
+            done += len(grid)
+        return found

@@ -1,0 +1,51 @@
+"""What is advised."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from alertscore.core.replay.regressions import Regressions
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.windows import Window
+from alertscore.service.formats.text import Document
+from alertscore.service.replay.results import ReplayResult
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proposal:
+    """One rule changed, deleted or added. With neither `old` nor `new`, there is nothing to do."""
+
+    rule: str
+    finding: str  # or "gap"
+    summary: str
+    old: Sequence[Rule] = ()
+    new: Sequence[Rule] = ()  # in their places
+    remarks: Sequence[str] = ()
+    caveat: str | None = None  # why it is not recommended, and so is written only on request
+
+    @property
+    def is_change(self) -> bool:
+        return bool(self.old or self.new)
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """Before and after, in the replay of the whole patch."""
+
+    false_alarms: tuple[int, int]
+    unseen_false_alarms: tuple[int, int]  # in the later part, which no choice looked at
+    caught: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advice:
+    window: Window
+    later: Window
+    patch: list[Proposal]  # the most useful first
+    others: list[Proposal]
+    effects: dict[str, Effect]  # by rule
+    total: Effect
+    replay: ReplayResult
+    regressions: Regressions
+    edits: list[tuple[Document, str]]
+    has_files: bool
+    notes: list[str] = field(default_factory=list)

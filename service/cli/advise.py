@@ -1,0 +1,126 @@
+"""The `advise` and `explain` commands."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from alertscore.core.errors import InputError
+from alertscore.service.cli import replaying as h
+from alertscore.service.cli.common import (
+    AlertmanagerPlace,
+    ConfigFile,
+    DateOrder,
+    Db,
+    Format,
+    Formatted,
+    Inferring,
+    PrometheusUrl,
+    Timezone,
+    progress_bar,
+    routed,
+    show,
+    text_option,
+    warn,
+)
+
+app = Typer()
+
+
+@app.command()
+def advise(
+    rules: h.RulePaths = None,
+    prometheus: PrometheusUrl = None,
+    write: Annotated[bool, Option("--write", help="Apply the patch to the rule files.")] = False,
+    also: Annotated[
+        list[str] | None, text_option("RULE", "Include a change that is not recommended, or `all`.")
+    ] = None,
+    skip: Annotated[list[str] | None, text_option("RULE", "Leave this rule's change out.")] = None,
+    incidents: h.Incidents = None,
+    metrics: h.Metrics = None,
+    start: h.Start = None,
+    end: h.End = None,
+    step: h.Step = None,
+    alertmanager: AlertmanagerPlace = None,
+    infer: Inferring = None,
+    format: Formatted = Format.table,
+    lookback: h.Lookback = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    ca_file: h.CaFile = None,
+    tenant: h.Tenant = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Make one patch that removes noise from your rules and loses no incident."""
+    from alertscore.service.advice.advise import AdviceRequest, run_advice
+    from alertscore.service.formats.rule_edits import write_back
+    from alertscore.service.formats.rule_files import read_rule_paths
+    from alertscore.service.present.advice import advice_blocks, advice_json
+
+    if write and not rules:
+        raise InputError("--write needs the rule files: alertscore advise RULES... --write")
+    settings = h.settings(
+        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager
+    ).inferring(infer)
+    if settings.scoring.infer == "auto" and (incidents or metrics):
+        settings = settings.inferring(True)
+    entries = read_rule_paths(rules or [], warn)
+    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
+    asked = sources.range()
+    with sources.open() as (past, scorer), progress_bar("Advising") as progress:
+        request = AdviceRequest(
+            rules=[entry.rule for entry in entries] or sources.rules(None, past, scorer),
+            entries=entries,
+            range=asked,
+            also=also or (),
+            skip=skip or (),
+        )
+        advice = run_advice(request, past, routed(scorer, alertmanager)[0], progress)
+    show(advice, advice_json, advice_blocks, format)
+    if write:
+        write_back(*advice.edits)
+        written = ", ".join(document.name for document, _ in advice.edits)
+        warn(f"wrote {written}" if written else "there is nothing to write", "done")
+    elif advice.edits:
+        warn(
+            f"to apply it, run this again with {'your rule files and ' * (not rules)}--write",
+            "note",
+        )
+
+
+@app.command()
+def explain(
+    incident: Annotated[
+        str | None, Argument(metavar="[INCIDENT]", help="Its id, or words of its title.")
+    ] = None,
+    start: Annotated[str | None, text_option("TIME", "Instead of an incident: from then.")] = None,
+    end: h.End = None,
+    prometheus: PrometheusUrl = None,
+    snapshots: h.Snapshots = None,
+    metrics: h.Metrics = None,
+    incidents: h.Incidents = None,
+    format: Formatted = Format.table,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    ca_file: h.CaFile = None,
+    tenant: h.Tenant = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Find the series that tell of an incident, and draft a rule for it."""
+    from alertscore.core.record.events import Incident
+    from alertscore.service.advice import explain as use_case
+    from alertscore.service.present.explanation import explanation_blocks, explanation_json
+
+    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
+    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, None, None, snapshots)
+    asked = sources.range()
+    if bool(incident) == (asked.start is not None) or (incident and end):
+        raise InputError("name an incident, or give --start and --end")
+    with sources.open() as (past, scorer), progress_bar("Searching") as progress:
+        if incident:
+            wanted = use_case.find_incident(scorer, incident)
+        else:
+            wanted = Incident(title="The range", start=asked.start or 0, end=asked.end)
+        found = use_case.explain(wanted, past, scorer, progress)
+    show(found, explanation_json, explanation_blocks, format)

@@ -1,0 +1,88 @@
+"""The job that keeps advice ready for the overview."""
+
+from collections.abc import Callable
+from hashlib import blake2b
+
+from alertscore.core.scoring.findings import FAULTS
+from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
+from alertscore.core.times import DAY, HOUR, format_time
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.text import Json
+from alertscore.service.history.past import Past
+from alertscore.service.replay.engine import Progress
+from alertscore.service.runtime.service import Service
+from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.scores.scoreboard import Scorecard
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store import checkpoints
+from alertscore.service.store.database import to_json
+
+CHECKPOINT = "advice"
+MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
+_REST = 4  # times as long as the last turn took
+
+
+def refresh(service: Service, should_stop: Callable[[], bool]) -> None:
+    """Daily, and when the rules, the incidents or the user's answers have changed."""
+    card, now, old = (
+        service.scoreboard.refresh(),
+        service.clock(),
+        checkpoints.get(service.db, CHECKPOINT),
+    )
+    if not is_wanted(card):
+        return
+    basis = _basis(card.inputs)
+    if old and 0 <= now - old["at"] < (
+        _REST * old["took"] if old["basis"] != basis else HOUR if old["error"] else DAY
+    ):
+        return
+    result, error = None, None
+    try:
+        task = Task(_advise, service.config, service.samples, now)
+        if (result := run_apart(task, lambda _: not should_stop())) is None:
+            return
+    except SourceError as failure:
+        error = str(failure)
+    done = service.clock()
+    stored = {"at": done, "took": done - now, "basis": basis, "result": result, "error": error}
+    with service.db.write() as tx:
+        checkpoints.put(tx, CHECKPOINT, stored)
+
+
+def is_wanted(card: Scorecard) -> bool:
+    """Not while the rules are unknown, or have no fault."""
+    kinds = (finding.kind for rule in card.rules.values() for finding in rule.findings.values())
+    is_faulty = any(kind in FAULTS for kind in kinds)
+    is_faulty |= any(len(overall.uncaught) for overall in card.overall.values())
+    return is_faulty and 0 < sum(rule.loaded for rule in card.inputs.rules.values()) <= MOST_RULES
+
+
+def latest(service: Service) -> Json | None:
+    card = service.scoreboard.card
+    if not (service.has_history and is_wanted(card)):
+        return None
+    stored = checkpoints.get(service.db, CHECKPOINT) or {}
+    return {
+        "at": format_time(stored.get("at")),
+        "current": stored.get("basis") == _basis(card.inputs),
+        "error": stored.get("error"),
+        "result": stored.get("result"),
+    }
+
+
+def _basis(inputs: ScoringInputs) -> str:
+    versions = {
+        name: known.versions[-1].at
+        for name, known in inputs.rules.items()
+        if known.loaded and known.versions
+    }
+    parts = inputs.record.incidents.events, inputs.record.planned, versions, inputs.answers
+    return blake2b(to_json((*parts, inputs.paging.routing)).encode(), digest_size=8).hexdigest()
+
+
+def _advise(past: Past, scorer: Scorer, progress: Progress) -> Json:
+    from alertscore.service.advice.advise import AdviceRequest, run_advice
+    from alertscore.service.present.advice import advice_json
+
+    request = AdviceRequest(rules=last_loaded(scorer.inputs))
+    return advice_json(run_advice(request, past, scorer, progress))

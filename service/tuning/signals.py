@@ -1,0 +1,104 @@
+"""The values that a rule compares, fetched once for any number of thresholds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.threshold import Threshold
+from alertscore.core.replay.firing import Numbering, Stretches
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.windows import Window
+from alertscore.core.tuning.values import Values
+from alertscore.service.replay.engine import Engine, Progress
+
+_MAX_QUERIES = 200
+
+
+class Signals:
+    def __init__(
+        self,
+        engine: Engine,
+        rule: Rule,
+        recordings: Sequence[Rule],
+        window: Window,
+        notes: list[str],
+    ) -> None:
+        """`rule` is as it is written."""
+        self._engine, self._rule, self._recordings = engine, rule, recordings
+        self._window, self._notes = window, notes
+        self.grid = engine.grid(self.prepared(rule.expr), window)
+        self.series, self._others = Numbering(), Numbering()
+        self._values: dict[tuple[str, Grid], Values] = {}
+        self._readers: dict[str, Callable[[], Stretches]] = {}
+        self._points = self._queries = 0
+
+    def prepared(self, expr: str) -> Rule:
+        """The rule with another expression, reading only series that have history."""
+        return self._engine.prepare(replace(self._rule, expr=expr), self._recordings, self._notes)
+
+    def decides(self, threshold: Threshold) -> bool:
+        """If not, the compared series are not the series of its alerts."""
+        return bool(threshold.value_expr and not self._rule.value_limits)
+
+    def compared(self, threshold: Threshold) -> Numbering:
+        return self.series if self.decides(threshold) else self._others
+
+    def values(
+        self, threshold: Threshold, grid: Grid | None = None, progress: Progress | None = None
+    ) -> Values:
+        expr = threshold.value_expr or threshold.operand
+        return self._fetch(expr, grid or self.grid, self.compared(threshold), progress)
+
+    def add(self, expr: str) -> None:
+        """Make `stretches` know an expression, by a query of its own."""
+        if expr not in self._readers:
+            if (queries := self._queries + 1) > _MAX_QUERIES:
+                raise InputError(
+                    "this rule needs a query per threshold; "
+                    f"give at most {_MAX_QUERIES} --thresholds"
+                )
+            fired = self._engine.fire(self.prepared(expr), self._window, numbering=self.series)
+            self._readers[expr], self._queries = partial(replace, fired.stretches), queries
+
+    def add_thresholds(
+        self, threshold: Threshold, numbers: Sequence[float], narrow: bool = False
+    ) -> None:
+        """With `narrow`, the server sends only what passes the most sensitive of them."""
+        wanted = {threshold.with_value(number): number for number in numbers}
+        if not self.decides(threshold):
+            for expr in wanted:
+                self.add(expr)
+        elif wanted.keys() - self._readers.keys():
+            loosest = threshold.with_value((min if threshold.rises else max)(numbers))
+            values = (
+                self._fetch(loosest, self.grid, self.series) if narrow else self.values(threshold)
+            )
+            for expr, number in wanted.items():
+                read = partial(values.stretches, threshold, number, self.series.labels, self.grid)
+                self._readers.setdefault(expr, read)
+
+    def stretches(self, expr: str) -> Stretches:
+        """Worked out when asked for, since those of every threshold may not fit in memory."""
+        return self._readers[expr]()
+
+    def _fetch(
+        self, expr: str, grid: Grid, numbering: Numbering, progress: Progress | None = None
+    ) -> Values:
+        if (expr, grid) not in self._values:
+            source = self.prepared(expr)
+            chunks = self._counted(self._engine.chunks(source.expr, grid, progress))
+            self._values[expr, grid] = Values.collect(source, chunks, numbering)
+        return self._values[expr, grid]
+
+    def _counted(self, chunks: Iterator[list[Series]]) -> Iterator[list[Series]]:
+        limit = self._engine.limits.tune_points
+        for chunk in chunks:
+            self._points += sum(int(s.ticks[-1] - s.ticks[0]) + 1 for s in chunk if len(s.ticks))
+            if self._points > limit:
+                raise InputError(
+                    f"tuning would hold more than the limit of {limit:,} values; narrow the "
+                    "expression or the range, or raise --step or limits.tune_points"
+                )
+            yield chunk
