@@ -11,8 +11,12 @@ class InputError(ValueError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest known one, or the choice."""
     names = sorted(known)
-    if nearest := get_close_matches(word[:200], names, n=1, cutoff=0.5):
-        return f"did you mean {nearest[0]!r}?"
+    lowered, word = {name.lower(): name for name in names}, word[:200].lower()
+    swapped = [name for name in lowered if sorted(name) == sorted(word)]
+    begun = [name for name in lowered if len(word) > 2 and name.startswith(word)]
+    close = get_close_matches(word, lowered, n=1, cutoff=0.72)
+    if nearest := swapped or close or begun * (len(begun) == 1):
+        return f"did you mean {lowered[nearest[0]]!r}?"
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

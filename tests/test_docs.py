@@ -15,7 +15,7 @@ from alertscore.service.sources.registry import POLLERS, RECEIVERS
 from tests.support import generate
 from tests.support.data import ROOT, at
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):

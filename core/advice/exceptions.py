@@ -9,11 +9,10 @@ from alertscore.core.arrays import Ints
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS, lasting_name
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
-from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.syntax import enclosed, selectors
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.rules.recording import uses
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
-from alertscore.core.tuning.shapes import enclosed
 
 _MARGIN = 15 * MINUTE
 _LONGEST = {DAY: 8, WEEK: 24}  # hours; beyond that, an exception is most of the rule

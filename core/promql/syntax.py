@@ -136,3 +136,13 @@ def same_expression(one: str, other: str) -> bool:
     if trees[0] is None or trees[1] is None:
         return one.split() == other.split()
     return unwrap(trees[0]).prettify() == unwrap(trees[1]).prettify()
+
+
+def enclosed(expr: str) -> str:
+    """In parentheses, unless it can stand as an operand without them."""
+    node = try_parse(expr)
+    if isinstance(node, promql.Call | promql.ParenExpr | promql.AggregateExpr):
+        return expr
+    if isinstance(node, promql.VectorSelector) and not (node.offset or node.at):
+        return expr
+    return f"({expr}\n)" if "#" in expr else f"({expr})"

@@ -27,3 +27,9 @@ def tokenize(expr: str) -> list[Token]:
         for match in _TOKEN.finditer(expr)
         if match.lastgroup != "skip"
     ]
+
+
+def is_logql(expr: str) -> bool:
+    """Whether a selector is followed by one of Loki's filters."""
+    code = " ".join('""' if token.kind == "string" else token.text for token in tokenize(expr))
+    return bool(re.search(r'\}\s*(\||!=\s*"|!~)', code))

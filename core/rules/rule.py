@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Literal
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
@@ -12,6 +13,18 @@ from alertscore.core.rules.templates import expand, value_limits
 from alertscore.core.times import MINUTE, Millis
 
 _RANGE_FUNCTIONS = frozenset({"start", "end", "range", "step"})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GrafanaState:
+    """What a Grafana-managed rule remembers from one evaluation to the next, as PromQL."""
+
+    present: str  # its series, breaching or not
+    queries: tuple[str, ...]  # if any returns nothing, the rule has no data
+    holds: str | None = None  # with a recovery threshold: the series that have not recovered
+    no_data: Literal["NoData", "Alerting", "OK", "KeepLast"] = "NoData"
+    missing_evaluations: int = 2  # after so many, a series that has gone resolves
+    paired: tuple[tuple[str, str], ...] = ()  # operands that are taken to have the same labels
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +42,7 @@ class Rule:
     exports_labels: bool = False  # vmalert keeps a label that the rule overrides, as exported_NAME
     external_labels: Labels = field(default_factory=dict)  # the server's, for templates
     records: bool = False
+    grafana: GrafanaState | None = None  # then `expr` is a translation of its queries
     problem: str | None = None  # found while reading it
     # The group's settings that its file leaves to the server. Until then they hold the defaults.
     inherits: frozenset[str] = field(default=frozenset(), compare=False)

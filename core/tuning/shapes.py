@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import promql_parser as promql
 
-from alertscore.core.promql.syntax import try_parse
+from alertscore.core.promql.syntax import enclosed, try_parse
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration
 
@@ -34,15 +34,6 @@ def over(function: str, operand: str, window: Millis, step: Millis) -> str:
         if n >= step and window <= _MOST_POINTS * n
     )
     return f"{function}({enclosed(operand)}[{length}:{format_duration(every)}])"
-
-
-def enclosed(expr: str) -> str:
-    node = try_parse(expr)
-    if isinstance(node, promql.Call | promql.ParenExpr | promql.AggregateExpr):
-        return expr
-    if isinstance(node, promql.VectorSelector) and not (node.offset or node.at):
-        return expr
-    return f"({expr}\n)" if "#" in expr else f"({expr})"
 
 
 def smoothed(threshold: Threshold, step: Millis) -> Iterator[Shape]:

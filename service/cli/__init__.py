@@ -5,9 +5,10 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from alertscore.core.errors import InputError
 from alertscore.service.cli import (
@@ -24,8 +25,39 @@ from alertscore.service.cli import (
 from alertscore.service.cli.common import warn
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
 
+_USUAL = (
+    "advise",
+    "import",
+    "serve",
+    "report",
+    "incident",
+    "explain",
+    "replay",
+    "snapshot",
+    "demo",
+)
+
+
+class _UsualFirst(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*_USUAL, *(name for name in super().list_commands(ctx) if name not in _USUAL)]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        rows = [(n, self.commands[n].get_short_help_str(200)) for n in self.list_commands(ctx)]
+        for title, own in (("Commands", rows[: len(_USUAL)]), ("More", rows[len(_USUAL) :])):
+            with formatter.section(title):
+                formatter.write_dl(own)
+
+
 app = typer.Typer(
-    help="Precision, recall and F1 for Prometheus alert rules, live and in replay.",
+    help="""Find the Prometheus alert rules that cry wolf or sleep through outages, and fix them.
+
+    \b
+    Start with:
+      alertscore import outages.csv
+      alertscore advise RULES --prometheus http://localhost:9090
+    """,
+    cls=_UsualFirst,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

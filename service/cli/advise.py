@@ -13,6 +13,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    GrafanaUrl,
     Inferring,
     PrometheusUrl,
     Timezone,
@@ -30,6 +31,7 @@ app = Typer()
 def advise(
     rules: h.RulePaths = None,
     prometheus: PrometheusUrl = None,
+    grafana: GrafanaUrl = None,
     write: Annotated[bool, Option("--write", help="Apply the patch to the rule files.")] = False,
     also: Annotated[
         list[str] | None, text_option("RULE", "Include a change that is not recommended, or `all`.")
@@ -60,7 +62,7 @@ def advise(
     if write and not rules:
         raise InputError("--write needs the rule files: alertscore advise RULES... --write")
     settings = h.settings(
-        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager
+        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager, grafana
     ).inferring(infer)
     if settings.scoring.infer == "auto" and (incidents or metrics):
         settings = settings.inferring(True)

@@ -58,6 +58,9 @@ PrometheusUrl = Annotated[
 ]
 
 
+GrafanaUrl = Annotated[
+    str | None, text_option("URL", "Grafana, for its rules; set ALERTSCORE_GRAFANA__TOKEN too.")
+]
 AlertmanagerPlace = Annotated[
     str | None, text_option("FILE|URL", "Its config or address, to count the real messages.")
 ]

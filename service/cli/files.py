@@ -19,6 +19,7 @@ from alertscore.service.cli.common import (
     load,
     open_store,
     show,
+    text_option,
     warn,
 )
 
@@ -35,8 +36,12 @@ class FileFormat(StrEnum):
 @app.command("import")
 def import_files(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Events in JSON, JSON Lines, YAML or CSV.")
+        list[Path],
+        Argument(metavar="FILE...", help="Events in JSON, JSON Lines, YAML, CSV or .xlsx."),
     ],
+    column: Annotated[
+        list[str] | None, text_option("FIELD=NAME", "Which column is the start, end, title, ...")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would be stored, and store nothing.")
     ] = False,
@@ -53,13 +58,15 @@ def import_files(
     from tempfile import TemporaryDirectory
 
     from alertscore.service.formats.event_files import read_events
+    from alertscore.service.formats.fields import pairs
     from alertscore.service.present.import_result import import_blocks, import_json
     from alertscore.service.record.importing import ImportRequest, import_files
     from alertscore.service.store.database import exists
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
+    columns = {field.lower(): name for field, name in pairs(column or []).items()}
     request = ImportRequest.of(
-        [read_events(f, settings.times()) for f in files], overwrite, dry_run
+        [read_events(f, settings.times(), columns) for f in files], overwrite, dry_run
     )
     for file, summary in zip(request.files, request.summaries, strict=True):
         if summary.first is None and not file.rules:

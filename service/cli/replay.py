@@ -14,6 +14,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    GrafanaUrl,
     Inferring,
     OldAlertmanager,
     PrometheusUrl,
@@ -38,6 +39,7 @@ def _gate(text: str, most: float | None = None) -> object:
 def replay(
     rules: h.RulePaths = None,
     prometheus: PrometheusUrl = None,
+    grafana: GrafanaUrl = None,
     metrics: h.Metrics = None,
     snapshots: h.Snapshots = None,
     incidents: h.Incidents = None,
@@ -116,7 +118,7 @@ def replay(
     if not all(new and old for new, _, old in renames):
         raise InputError("--replaces must be written NEW=OLD")
     settings = h.settings(
-        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager
+        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager, grafana
     ).inferring(infer)
     sources = h.Sources(
         settings, prometheus, metrics, incidents, start, end, step, lookback, snapshots
@@ -139,6 +141,7 @@ def replay(
                 min_recall=min_recall,
                 max_false_alarms_per_week=max_false_alarms_per_week,
             ),
+            notes=sources.unread,
             verify=verify,
             chart=html is not None,
             explain=bool(rule or html or not no_regressions),

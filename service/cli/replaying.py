@@ -69,12 +69,14 @@ def settings(
     ca_file: Path | None,
     tenant: str | None,
     alertmanager: str | None = None,
+    grafana: str | None = None,
 ) -> "Config":
     server = {
         "prometheus__url": prometheus,
         "prometheus__ca_file": ca_file,
         "prometheus__tenant": tenant,
         "alertmanager": alertmanager,
+        "grafana__url": grafana,
     }
     return load(config, db=db, timezone=timezone, date_order=date_order, **server)
 
@@ -90,6 +92,7 @@ class Sources:
     step: str | None
     lookback: str | None
     snapshots: Path | None = None
+    unread: list[str] = field(default_factory=list)  # what seems to hold rules, and was left out
     now: int = field(default_factory=lambda: clock.now())
 
     def range(self) -> "Range":
@@ -119,13 +122,27 @@ class Sources:
         from alertscore.service.formats.snapshot_folder import SnapshotFolder
 
         if paths:
-            return [entry.rule for entry in read_rule_paths(paths, warn)]
+            return [entry.rule for entry in read_rule_paths(paths, self._unread)]
         if past.history:
-            return past.history.rules()
+            return [*past.history.rules(), *self._of_grafana()]
         known = SnapshotFolder(self.snapshots).index.loaded if self.snapshots else ()
         if rules := list(known) or last_loaded(scorer.inputs):
             return rules
         raise InputError("the loaded rules are not known; name rule files, also for --baseline")
+
+    def _unread(self, text: str) -> None:
+        warn(text)
+        self.unread.append(text)
+
+    def _of_grafana(self) -> list["Rule"]:
+        from alertscore.service.errors import SourceError
+        from alertscore.service.sources.grafana_history import fetch_rules
+
+        try:
+            return fetch_rules(self.config.grafana) if self.config.grafana.url else []
+        except SourceError as error:
+            self._unread(f"Grafana's rules were not read, since {error}")
+            return []
 
     def _kept(self, stack: ExitStack) -> tuple["SnapshotHistory | None", "Scorer"]:
         from alertscore.service.formats.snapshot_folder import SnapshotFolder

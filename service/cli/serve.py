@@ -12,6 +12,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    GrafanaUrl,
     PrometheusUrl,
     config_file,
     load,
@@ -37,6 +38,7 @@ def serve(
     listen: Listen = None,
     prometheus: PrometheusUrl = None,
     alertmanager: AlertmanagerPlace = None,
+    grafana: GrafanaUrl = None,
     allow_unauthenticated: Unauthenticated = False,
     config: ConfigFile = None,
     db: Db = None,
@@ -55,6 +57,7 @@ def serve(
         listen=listen,
         db=db,
         prometheus__url=prometheus,
+        grafana__url=grafana,
         alertmanager=alertmanager,
         allow_unauthenticated=allow_unauthenticated or None,
     )
@@ -94,6 +97,7 @@ def demo(
 def poll(
     prometheus: PrometheusUrl = None,
     alertmanager: AlertmanagerPlace = None,
+    grafana: GrafanaUrl = None,
     format: Formatted = Format.table,
     config: ConfigFile = None,
     db: Db = None,
@@ -101,10 +105,12 @@ def poll(
     """Read past firings, loaded rules, signals and annotations once."""
     from alertscore.service.sources.registry import configured, poll_once
 
-    settings = load(config, db=db, prometheus__url=prometheus, alertmanager=alertmanager)
+    settings = load(
+        config, db=db, prometheus__url=prometheus, grafana__url=grafana, alertmanager=alertmanager
+    )
     now = clock.now()
     if not configured(settings):
-        raise InputError("there is nothing to read; pass --prometheus URL, or set grafana.url")
+        raise InputError("there is nothing to read; pass --prometheus URL, or --grafana URL")
     with open_store(settings) as store:
         read = poll_once(store, settings, now)
     table = Table(["Source", "Reports read"], list(read.items()))
@@ -115,6 +121,7 @@ def poll(
 def check(
     prometheus: PrometheusUrl = None,
     alertmanager: AlertmanagerPlace = None,
+    grafana: GrafanaUrl = None,
     format: Formatted = Format.table,
     config: ConfigFile = None,
     db: Db = None,
@@ -123,7 +130,9 @@ def check(
     from alertscore.service.scores.checkup import check_intake, check_record, check_sources
     from alertscore.service.scores.scorer import Scorer
 
-    settings = load(config, db=db, prometheus__url=prometheus, alertmanager=alertmanager)
+    settings = load(
+        config, db=db, prometheus__url=prometheus, grafana__url=grafana, alertmanager=alertmanager
+    )
     now = clock.now()
     checks = [
         *check_sources(settings, config_file(config), now),

@@ -13,6 +13,7 @@ from alertscore.service.cli.common import (
     Db,
     Format,
     Formatted,
+    GrafanaUrl,
     Inferring,
     PrometheusUrl,
     Timezone,
@@ -30,6 +31,7 @@ def tune(
     rules: h.RulePaths = None,
     rule: Annotated[str | None, text_option("NAME", "The rule to tune.")] = None,
     prometheus: PrometheusUrl = None,
+    grafana: GrafanaUrl = None,
     metrics: h.Metrics = None,
     incidents: h.Incidents = None,
     start: h.Start = None,
@@ -119,10 +121,10 @@ def tune(
     except FieldError as error:
         flag = error.field and "--" + error.field.partition(".")[0].replace("_", "-")
         raise FieldError("", flag, error.problem) from None
-    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant).inferring(
-        infer
-    )
-    entries = read_rule_paths(rules or [])
+    settings = h.settings(
+        config, db, timezone, date_order, prometheus, ca_file, tenant, None, grafana
+    ).inferring(infer)
+    entries = read_rule_paths(rules or [], warn)
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
     asked = sources.range()
     with sources.open() as (past, scorer), progress_bar("Tuning") as progress:

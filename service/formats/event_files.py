@@ -2,16 +2,23 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
 from statistics import median
 from typing import Any, cast
 
-from alertscore.core.errors import InputError, quoted
+from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.known import KnownRule
+from alertscore.service.formats.columns import (
+    FIELDS,
+    fields_of,
+    from_statuspage,
+    is_start,
+    with_times_joined,
+)
 from alertscore.service.formats.fields import checked, fitted
 from alertscore.service.formats.reports import EventReport, parse_report
 from alertscore.service.formats.rule_reports import RuleReport
@@ -35,14 +42,10 @@ LABEL_PREFIX = "label_"
 EXTRA_COLUMN = "_extra"  # JSON that `export` writes for what has no column of its own
 
 _FORMATS = {".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON", ".yml": "YAML", ".yaml": "YAML"}
-_FORMATS |= {".csv": "CSV", ".tsv": "CSV"}
-# Read as labels, these would silently leave every event without an end.
-_MEANT_AS_END = re.compile(
-    r"(end(ed|s)?|stop(ped)?|finish(ed)?|resolved|until|to)[ _-]?(at|time|date)?|duration"
-)
-
+_FORMATS |= dict.fromkeys((".csv", ".tsv", ".xlsx", ".xlsm"), "CSV")
 _NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
 NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
+_WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
 _PROBLEMS = 100
 _HELD = 20_000  # entries; a longer file is read again each time instead
 _OTHERS: dict[str, type[RuleReport | StateReport]] = {
@@ -108,12 +111,18 @@ class EventFile:
         if not isinstance(data, dict):
             return parse_report(data, where)
         data = {key.strip().lower(): None if v == "" else v for key, v in data.items()}
+        names = data.pop(_WRITTEN, None) or {}
         data = {key: v for key, v in data.items() if v is not None or key == "verdict"}
         if model := _OTHERS.get(str(data.get("type"))):
             return cast(Entry, checked(partial(model.model_validate, data), where))
         if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
             # Format 0001 stored these at any length.
             data["labels"] = fitted({name: str(value) for name, value in data["labels"].items()})
+        if not data.keys().isdisjoint(("date", "end_date", "duration")):
+            try:
+                data = with_times_joined(data, names, self._informed)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
         year_first = all(str(data.get(name, 1970))[:4].isdigit() for name in ("start", "end"))
         return parse_report(data, where, self._times if year_first else self._informed)
 
@@ -132,12 +141,16 @@ class EventFile:
             for where, data in self._items()
             if isinstance(data, dict)
             for name, value in data.items()
-            if value and name.strip().lower() in ("start", "end")
+            if value and name.strip().lower() in ("start", "end", "date", "end_date")
         )
 
 
-def read_events(source: Document | Path, times: TimeReader) -> EventFile:
+def read_events(
+    source: Document | Path, times: TimeReader, columns: Mapping[str, str] = {}
+) -> EventFile:
     """Nothing is parsed until it is asked for, and JSON Lines are never whole in memory."""
+    for field in (field for field in columns if field not in (known := {*CSV_FIELDS, *FIELDS})):
+        raise InputError(f"--column: there is no field {quoted(field)}; {suggest(field, known)}")
     if (
         isinstance(source, Path)
         and source.suffix.lower() in (".jsonl", ".ndjson")
@@ -148,11 +161,39 @@ def read_events(source: Document | Path, times: TimeReader) -> EventFile:
         def lines() -> Iterator[Item]:
             return (item for piece in Document.pieces(path, b"{") for item in json_items(piece))
 
-        return EventFile(str(path), "JSON", lines, times)
+        return EventFile(str(path), "JSON", lambda: _renamed(lines(), columns), times)
     document = Document.read(source) if isinstance(source, Path) else source
     kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
-    reader = {"JSON": json_items, "YAML": _yaml_items, "CSV": _csv_items}[kind]
-    return EventFile(document.name, kind, partial(reader, document), times)
+    if kind == "CSV":
+        return EventFile(document.name, kind, partial(_csv_items, document, columns), times)
+    reader = json_items if kind == "JSON" else _yaml_items
+    return EventFile(document.name, kind, lambda: _renamed(reader(document), columns), times)
+
+
+def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
+    for where, data in items:
+        if (
+            isinstance(data, dict)
+            and data.get("type") not in list(_OTHERS)
+            and (given or not _is_plain(data))
+        ):
+            data = from_statuspage(data)
+            names = _fields(
+                where, data, {f: n for f, n in given.items() if n.lower() in map(str.lower, data)}
+            )
+            data = {names.get(key, key): value for key, value in data.items()} | {_WRITTEN: names}
+        yield where, data
+
+
+def _is_plain(data: dict[str, Any]) -> bool:
+    return "start" in data and ("rule" in data or data.keys() >= {"end", "title"})
+
+
+def _fields(where: str, names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
+    try:
+        return fields_of(names, given)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def json_items(document: Document) -> Iterator[Item]:
@@ -177,16 +218,36 @@ def _yaml_items(document: Document) -> Iterator[Item]:
 
 def _listed(value: object) -> list[Any] | None:
     if isinstance(value, dict) and "start" not in value:
-        value = value.get("events", value.get("incidents"))
+        parts = [value.get(key) for key in ("events", "incidents", "scheduled_maintenances")]
+        lists = [part for part in parts if isinstance(part, list)]
+        value = [item for part in lists for item in part] if lists else None
     return value if isinstance(value, list) else None
 
 
-def _csv_items(document: Document) -> Iterator[Item]:
-    table = Table.find(document, lambda names: "start" in names, "a column called start")
-    columns = [_column(table, unprotect(name)) for name in table.header]
+def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
+    def is_header(names: set[str]) -> bool:
+        wanted = given.get("start", "start").lower()
+        return wanted in names or (
+            len(names) > 1
+            and any(map(is_start, names))
+            and not any(re.search(r"\d[-/.:]\d", n) for n in names)
+        )
+
+    table = Table.find(
+        document, is_header, "a column called start; --column start=NAME names another"
+    )
+    header = [unprotect(name) for name in table.header]
+    names = _fields(
+        document.at(table.header_line),
+        [n for n in header if not n.lower().startswith((LABEL_PREFIX, "_"))],
+        given,
+    )
+    columns = [
+        (False, names[name]) if name in names else _column(table, name, names) for name in header
+    ]
     prose = _prose_columns(table, columns)
     for line, cells in table.rows():
-        data: dict[str, Any] = {"labels": {}}
+        data: dict[str, Any] = {"labels": {}, _WRITTEN: names}
         for number, ((is_label, name), cell) in enumerate(zip(columns, cells, strict=True)):
             if cell and name and number not in prose:
                 (data["labels"] if is_label else data)[name] = unprotect(cell)
@@ -217,10 +278,10 @@ def _prose_columns(table: Table, columns: list[tuple[bool, str]]) -> list[int]:
     return found
 
 
-def _column(table: Table, name: str) -> tuple[bool, str]:
+def _column(table: Table, name: str, fields: Mapping[str, str]) -> tuple[bool, str]:
     """Whether a column is a label, and the label's or the field's name."""
     lower, where = name.lower(), table.document.at(table.header_line)
-    if lower in (*CSV_FIELDS, *_MORE_FIELDS, EXTRA_COLUMN):
+    if lower in (*CSV_FIELDS, *_MORE_FIELDS, EXTRA_COLUMN) and lower not in fields.values():
         return False, lower
     if lower.startswith(LABEL_PREFIX):
         label = name[len(LABEL_PREFIX) :]
@@ -229,11 +290,6 @@ def _column(table: Table, name: str) -> tuple[bool, str]:
         raise InputError(
             f"{where}: column names that begin with _ are reserved; "
             f"for a label, call it {quoted(LABEL_PREFIX + name)}"
-        )
-    if "end" not in table.names and _MEANT_AS_END.fullmatch(lower):
-        raise InputError(
-            f"{where}: there is a column {quoted(name)} but none called end; "
-            f"give end times under end, or call it {quoted(LABEL_PREFIX + lower)} if it is a label"
         )
     return True, label_name(name)
 

@@ -15,9 +15,11 @@ from pathlib import Path
 from textwrap import indent
 
 from alertscore.core.errors import InputError
+from alertscore.core.promql.threshold import find_thresholds, format_number
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import Millis, format_duration
 from alertscore.service.formats.atomic import write_text
+from alertscore.service.formats.metric_files import plain_number
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_item
 from alertscore.service.formats.text import Document
@@ -31,9 +33,15 @@ def rewrite(
 ) -> str:
     """The file's new text. None deletes a rule, and the `added` follow its last alerting one."""
     known = [(entry.rule, entry.mapping.line) for entry in _read(document)]
+    if added and all(rule.grafana or rule.records for rule, _ in known):
+        raise InputError(f"{document.name} is Grafana's, so a new rule must be added there")
     places = {known.index((entry.rule, entry.mapping.line)): new for entry, new in changes}
     for rule in added:
-        place = max(n for n, entry in enumerate(_read(document)) if not entry.rule.records)
+        place = max(
+            n
+            for n, entry in enumerate(_read(document))
+            if not (entry.rule.records or entry.rule.grafana)
+        )
         last = _read(document)[place]
         group = {
             name: getattr(last.rule, name)
@@ -106,6 +114,8 @@ def _newline(text: str) -> str:
 
 def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
     """First only the words that differ, wherever quoting and folding have put them."""
+    if "data" in entry.mapping:
+        yield from _numbers(entry, expr)
     if not (place := entry.mapping.places.get("expr")):
         return
     text, old, new = (
@@ -134,7 +144,20 @@ def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
         yield text[: place.start] + whole + text[end:]
 
 
+def _numbers(entry: RuleEntry, expr: str) -> Iterator[str]:
+    """A Grafana rule's threshold is one of the numbers in its `data`."""
+    text, place = entry.document.text, entry.mapping.places["data"]
+    for old, new in zip(find_thresholds(entry.rule.expr), find_thresholds(expr), strict=False):
+        for found in re.compile(r"(?<![\w.])-?\d[\d.]*(?:[eE][+-]?\d+)?").finditer(
+            text, place.start, place.end
+        ):
+            if old.value != new.value and plain_number(found[0]) == old.value:
+                yield text[: found.start()] + format_number(new.value) + text[found.end() :]
+
+
 def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
+    if key == "keep_firing_for" and "data" in entry.mapping and key not in entry.mapping:
+        key = "keepFiringFor"
     text, places, value = entry.document.text, entry.mapping.places, format_duration(length)
     if key in places:
         start, end = places[key].start, places[key].end

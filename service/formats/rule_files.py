@@ -1,92 +1,43 @@
-"""Rule files: Prometheus's, vmalert's and Kubernetes `PrometheusRule`s."""
+"""Finding rules wherever people keep them: in any YAML, at any depth, and inside its strings."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field, PlainValidator, create_model
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.tokens import tokenize
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import MAX_DURATION, MINUTE, Millis, parse_duration
-from alertscore.service.formats.fields import LabelName, Name, Strict, checked
+from alertscore.service.formats.fields import FieldError
+from alertscore.service.formats.grafana_rules import is_grafana_rule
+from alertscore.service.formats.rule_groups import read_group
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.yaml_values import YamlMap
+from alertscore.service.formats.yaml_values import Place, YamlMap, mappings_in, read_yaml
 
 _SUFFIXES = (".yml", ".yaml", ".rules", ".json")
+# What rules are generated from. These cannot be read, only pointed out.
+_SOURCES = (
+    ".j2",
+    ".jinja",
+    ".jinja2",
+    ".tpl",
+    ".tmpl",
+    ".gotmpl",
+    ".erb",
+    ".jsonnet",
+    ".libsonnet",
+    ".nix",
+    ".tf",
+    ".tftpl",
+    ".cue",
+)
 _NO_RULES = "holds no rules; expected `groups:`, each with `rules:`"
-_LOG_PIPELINE = re.compile(r"\}\s*(\||!=\s*[\"`]|!~)")
-_Texts = dict[LabelName, str | None] | None
-_AMOUNT = r"(\d{1,15}(?:\.\d+)?)(ms|[smhdwy])"
+_ALERT = re.compile(r"""(?<![\w.#$-])alert\\?["']?\s*[:=]\s*["'\\]*[\w{]""")
+_HINT = re.compile(r"""\b(?:expr|condition)\\?["']?\s*[:=]""")
+_COMMENT = re.compile(r"^\s*(?:#|//).*", re.MULTILINE)
+_TEMPLATE = re.compile(r"^\s*(?:\{\{|\{%)", re.MULTILINE)
 
-
-def _duration(value: object) -> Millis:
-    """vmalert also takes fractions, units in any order, and a bare number of seconds."""
-    text = re.sub(r"^[\d.]+$", r"\g<0>s", str(value).strip())
-    if re.fullmatch(f"(?:{_AMOUNT})+", text):
-        amounts = re.findall(_AMOUNT, text)
-        total = round(sum(float(n) * parse_duration("1" + unit) for n, unit in amounts))
-        if total <= MAX_DURATION:
-            return total
-    return parse_duration(text)
-
-
-def _signed(value: object) -> Millis:
-    return -_duration(str(value)[1:]) if str(value).startswith("-") else _duration(value)
-
-
-Duration = Annotated[Millis, PlainValidator(_duration)]
-
-
-def _unused(*keys: str) -> type[Strict]:
-    """A base for keys that other rulers know and that do not change what fires."""
-    fields: dict[str, Any] = dict.fromkeys(keys, (Any, None))
-    return create_model("Unused", __base__=Strict, **fields)
-
-
-class _Rule(_unused("debug", "update_entries_limit")):  # type: ignore[misc]
-    alert: Name | None = None
-    record: Name | None = None
-    expr: str = Field(min_length=1)
-    hold: Duration | None = Field(None, alias="for")
-    keep_firing_for: Duration | None = None
-    labels: _Texts = None
-    annotations: _Texts = None
-
-
-class _Group(
-    _unused(  # type: ignore[misc]
-        *(
-            "concurrency",
-            "debug",
-            "eval_alignment",
-            "eval_delay",
-            "notifier_headers",
-        ),
-        *("partial_response_strategy", "align_evaluation_time_on_interval"),
-    )
-):
-    name: str = ""
-    interval: Duration | None = None
-    query_offset: Duration | None = None
-    evaluation_delay: Duration | None = None  # Mimir's older name for it
-    eval_offset: Annotated[Millis, PlainValidator(_signed)] | None = None
-    limit: int | None = Field(None, ge=0)
-    labels: _Texts = None
-    rules: list[Any] | None = None
-    type: str | None = None
-    params: Any = None
-    headers: Any = None
-    tenant: Any = None
-    source_tenants: Any = None
-
-    @property
-    def is_for_vmalert(self) -> bool:
-        own = {"concurrency", "eval_alignment", "eval_delay", "eval_offset", "params", "type"}
-        return not own.isdisjoint(self.model_fields_set)
+Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,11 +49,9 @@ class RuleEntry:
     mapping: YamlMap
 
 
-def read_rule_paths(
-    paths: Sequence[Path], warn: Callable[[str], None] = lambda _: None
-) -> list[RuleEntry]:
-    """In a folder, files that hold no rules are passed over; a file named outright must,
-    unless it is empty.
+def read_rule_paths(paths: Sequence[Path], warn: Warn = lambda _: None) -> list[RuleEntry]:
+    """In a folder, files without rules are passed over. One named outright must have some, or be
+    empty. Any that seems to hold alerts which were not read is named.
     """
     entries: list[RuleEntry] = []
     seen: set[Path] = set()
@@ -110,17 +59,14 @@ def read_rule_paths(
         files = [path]
         if path.is_dir():
             files = [
-                f for f in sorted(path.rglob("*")) if f.suffix.lower() in _SUFFIXES and f.is_file()
+                f
+                for f in sorted(path.rglob("*"))
+                if f.suffix.lower() in (*_SUFFIXES, *_SOURCES) and f.is_file()
             ]
-        found, repeated = [], False
-        for file in files:
-            repeated |= file.resolve() in seen
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
-                document = Document.read(file)
-                if file == path or re.search(r"""\bgroups["']?\s*:""", document.text):
-                    found += read_rules(document)
-        if not (found or repeated or (path.is_file() and _is_empty(Document.read(path)))):
+        fresh = [file for file in files if file.resolve() not in seen]
+        seen.update(file.resolve() for file in fresh)
+        found = [e for file in fresh for e in _read_file(Document.read(file), file == path, warn)]
+        if not (found or fresh != files or (path.is_file() and _is_empty(Document.read(path)))):
             raise InputError(f"{path}: {_NO_RULES}")
         entries += found
     if paths and not entries:
@@ -128,92 +74,143 @@ def read_rule_paths(
     return entries
 
 
+def _read_file(document: Document, is_named: bool, warn: Warn) -> list[RuleEntry]:
+    code, problems, found = _COMMENT.sub("", document.text), list[str](), list[RuleEntry]()
+    alerts = len(_ALERT.findall(code)) if _HINT.search(code) else 0
+    has_groups = re.search(r"""\bgroups["']?\s*:""", code)
+    if not is_named and not document.name.lower().endswith(_SUFFIXES):
+        problems += ["it is a template or a program; render it first"] * bool(alerts)
+    elif is_named or has_groups or _HINT.search(code):
+        try:
+            found = read_rules(document, problems.append)
+        except InputError as error:
+            is_template = _TEMPLATE.search(code) and not isinstance(error, FieldError)
+            if is_named or (has_groups and not is_template):
+                raise InputError(
+                    f"{error}{'; render the template first' * bool(is_template)}"
+                ) from None
+            problems += ["it is a template; render it first" if is_template else str(error)] * bool(
+                alerts
+            )
+    if problems or alerts > sum(not (each.rule.records or each.rule.grafana) for each in found):
+        warn(
+            f"{document.name} seems to hold alerts that were not read"
+            + "".join(f": {p}" for p in problems[:1])
+        )
+    return found
+
+
 def _is_empty(document: Document) -> bool:
-    return all(value in (None, {}) or "groups" in value for value in document.yaml_values())
-
-
-def read_rules(document: Document) -> list[RuleEntry]:
-    return [
-        entry
+    return all(
+        not value or (isinstance(value, dict) and "groups" in value)
         for value in document.yaml_values()
-        for group in _groups(value)
-        for entry in _read_group(document, group)
-    ]
+    )
 
 
 def rules_in(name: str, text: str) -> list[Rule]:
     return [entry.rule for entry in read_rules(Document(name, text))]
 
 
-def _groups(value: object) -> Iterator[object]:
+def read_rules(document: Document, warn: Warn = lambda _: None) -> list[RuleEntry]:
+    """A mistake is an error where rules are expected, and elsewhere a warning."""
+    entries: list[RuleEntry] = []
+    for value in document.yaml_values():
+        for group, is_expected in _groups(value, document, warn, True):
+            try:
+                entries += [
+                    RuleEntry(rule, document, mapping)
+                    for rule, mapping in read_group(document, group)
+                ]
+            except InputError as error:
+                if is_expected:
+                    raise
+                warn(str(error))
+    return entries
+
+
+def _is_rule(value: object) -> bool:
+    is_named = isinstance(value, dict) and not value.keys().isdisjoint({"alert", "record"})
+    return is_grafana_rule(value) or (is_named and isinstance(value, dict) and "expr" in value)
+
+
+def _holds_rules(value: object) -> bool:
+    rules = value.get("rules") if isinstance(value, dict) else None
+    return isinstance(rules, list) and any(map(_is_rule, rules))
+
+
+def _groups(
+    value: object, document: Document, warn: Warn, is_expected: bool
+) -> Iterator[tuple[object, bool]]:
     if isinstance(value, list):
         for item in value:
-            yield from _groups(item)
-    elif isinstance(value, YamlMap):
-        if "groups" in value:
-            yield from (
-                value["groups"]
-                if isinstance(value["groups"], list)
-                else filter(None, [value["groups"]])
-            )
-        elif "alert" in value or "record" in value:  # a rule pasted by itself
-            yield {"rules": [value]}
-        elif "rules" in value and "name" in value:
-            yield value
-        else:
-            yield from _groups(value.get("items") or value.get("spec"))
-
-
-def _read_group(document: Document, data: object) -> Iterator[RuleEntry]:
-    where = document.at(data.line) if isinstance(data, YamlMap) else document.name
-    group = checked(lambda: _Group.model_validate(data), where)
-    for mapping in group.rules or []:
-        if not isinstance(mapping, YamlMap):
-            raise InputError(f"{where}: each of `rules` needs `alert` or `record`, and `expr`")
-        yield RuleEntry(_read_rule(document.at(mapping.line), mapping, group), document, mapping)
-
-
-def _read_rule(where: str, mapping: YamlMap, group: _Group) -> Rule:
-    rule = checked(lambda: _Rule.model_validate(mapping), where)
-    if bool(rule.alert) == bool(rule.record):
-        raise InputError(f"{where}: a rule needs either `alert` or `record`")
-    labels = (group.labels or {}) | (rule.labels or {})
-    offset = group.evaluation_delay if group.query_offset is None else group.query_offset
-    settings = {"interval": group.interval or None, "query_offset": offset}
-    return Rule(
-        name=rule.alert or str(rule.record),
-        expr=rule.expr,
-        hold=rule.hold or 0,
-        keep_firing_for=rule.keep_firing_for or 0,
-        labels={name: value or "" for name, value in labels.items()},
-        annotations={name: value for name, value in (rule.annotations or {}).items() if value},
-        interval=group.interval or MINUTE,
-        limit=group.limit or 0,
-        query_offset=offset or 0,
-        eval_offset=group.eval_offset or 0,
-        exports_labels=group.is_for_vmalert,
-        records=rule.alert is None,
-        problem=_problem(group, rule.expr),
-        inherits=frozenset(name for name, given in settings.items() if given is None),
-    )
-
-
-def _problem(group: _Group, expr: str) -> str | None:
-    if group.type not in (None, "prometheus"):
-        return f"its group's type is {group.type}, and only PromQL can be replayed"
-    for key in ("params", "headers", "tenant", "source_tenants"):
-        given = getattr(group, key)
-        if given and not (
-            isinstance(given, dict) and given.keys() <= {"nocache", "denyPartialResponse"}
-        ):
-            return (
-                f"its group's `{key}` may change what the query reads; remove it to replay the rule"
-            )
-    code = " ".join('""' if token.kind == "string" else token.text for token in tokenize(expr))
-    if _LOG_PIPELINE.search(code):
-        return "this is LogQL, for Loki, and only PromQL can be replayed"
-    if "%{" in expr or any("%{" in str(value) for value in (group.labels or {}).values()):
-        return (
-            "it has a %{...} placeholder that vmalert fills from its environment; fill it in first"
+            yield from _groups(item, document, warn, is_expected)
+    elif not isinstance(value, YamlMap):
+        return
+    elif _is_rule(value) or (
+        is_expected and isinstance(value.get("alert") or value.get("record"), str)
+    ):
+        yield {"rules": [value]}, is_expected  # pasted by itself, or in a plain list
+    elif is_expected and "groups" in value and not _is_about_users(value["groups"]):
+        groups = value["groups"]
+        for group in groups if isinstance(groups, list) else filter(None, [groups]):
+            yield group, True
+    elif _holds_rules(value) or (is_expected and value.keys() == {"name", "rules"}):
+        # A chart's own keys, such as `enabled` or Kubernetes labels, are not the group's.
+        is_group = "name" in value and (is_expected or "enabled" not in value)
+        own = (
+            value
+            if is_group
+            else {key: value[key] for key in ("interval", "rules") if value.get(key)}
         )
-    return None
+        yield own, is_expected and is_group
+    else:
+        for key, inner in value.items():
+            if (
+                isinstance(inner, str)
+                and _HINT.search(inner)
+                and re.search(r"\b(alert|record|title)\b", inner)
+            ):
+                inner = _embedded(document, inner, value.places.get(key), warn)
+                yield from _groups(inner, document, warn, False)
+            else:
+                yield from _groups(inner, document, warn, is_expected and key in ("items", "spec"))
+
+
+def _is_about_users(groups: object) -> bool:
+    return isinstance(groups, list) and bool(groups) and all(isinstance(g, str) for g in groups)
+
+
+def _embedded(document: Document, text: str, place: Place | None, warn: Warn) -> list[object]:
+    """A document inside a string. In a `|` block it stands as it is, so its places are known."""
+    if place is None:
+        return []
+    try:
+        values = list(
+            read_yaml(text.rstrip("\n") + "\n", lambda line: document.at(place.line + line))
+        )
+    except InputError as error:
+        warn(str(error)) if _ALERT.search(text) else None
+        return []
+    begins, exact = document.text.find("\n", place.start) + 1, None
+    if document.text[place.start] == "|":
+        with suppress(InputError):
+            # A marker counts only in the first column, so blanks stand in for it.
+            block = re.sub(r"\A(\s*)---", r"\1   ", document.text[begins : place.end])
+            exact = list(read_yaml(block, document.at))
+    is_exact, lines = exact == values, document.text.count("\n", 0, begins)
+    values = exact if exact and is_exact else values
+    for mapping in {id(each): each for each in mappings_in(values)}.values():
+        if is_exact:
+            mapping.line, mapping.start, mapping.end = (
+                mapping.line + lines,
+                mapping.start + begins,
+                mapping.end + begins,
+            )
+            mapping.places = {
+                k: Place(p.line + lines, p.column, p.start + begins, p.end + begins)
+                for k, p in mapping.places.items()
+            }
+        else:
+            mapping.line, mapping.start, mapping.end = place.line, place.start, place.end
+            mapping.places = dict.fromkeys(mapping.places, place)
+    return values

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+import msgspec
+
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import to_yaml
+
+GRAFANA_STATE = "alertscore_grafana"  # an annotation, since a rule file has no place for it
 
 
 def definition(rules: Sequence[Rule]) -> str:
@@ -23,12 +27,14 @@ def rule_file(rules: Sequence[Rule]) -> str:
     """A whole file, which reads back as the same rules."""
     groups: list[Json] = []
     for settings, members in groupby(rules, key=_group):
-        items = [
-            rule_item(r) | ({"annotations": r.annotations} if r.annotations else {})
-            for r in members
-        ]
+        items = [rule_item(rule) | _annotations(rule) for rule in members]
         groups.append({"name": f"group-{len(groups) + 1}", **settings, "rules": items})
     return to_yaml({"groups": groups})
+
+
+def _annotations(rule: Rule) -> Json:
+    state = {GRAFANA_STATE: msgspec.json.encode(rule.grafana).decode()} if rule.grafana else {}
+    return {"annotations": {**rule.annotations, **state}} if rule.annotations or state else {}
 
 
 def _group(rule: Rule) -> Json:

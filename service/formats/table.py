@@ -15,6 +15,7 @@ _HEADER_WITHIN = 50
 _MAX_COLUMNS = 20_000
 csv.field_size_limit(2**24)  # an export's last column can hold a whole event
 _FORMULA = re.compile(r"'*[=+\-@\s]")
+_PLAIN_UNIT = re.compile(r"\s*(°[CF]?|rpm|dBm?|ppm)$")  # Grafana never rescales these
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -31,10 +32,11 @@ class Table:
         lines = (line[: 2**22] for line in islice(document.lines(), _HEADER_WITHIN))
         for number, line in enumerate(lines, 1):
             options = [(_cells(line, separator), separator) for separator in _SEPARATORS]
+            options = [own for own in options if fits({cell.lower() for cell in own[0] if cell})]
+            if line.lstrip().startswith("#") or not options:
+                continue
             cells, separator = max(options, key=lambda option: len(option[0]))
             names = [cell.lower() for cell in cells if cell]
-            if line.lstrip().startswith("#") or not fits(set(names)):
-                continue
             if len(cells) > _MAX_COLUMNS:
                 raise InputError(f"{document.at(number)}: more than {_MAX_COLUMNS:,} columns")
             if len(set(names)) < len(names):
@@ -78,7 +80,7 @@ class NumberReader:
 
     def __init__(self, cells: Iterable[str], separator: str) -> None:
         marks = set()
-        for cell in cells:
+        for cell in (_PLAIN_UNIT.sub("", cell) for cell in cells):
             last = max(cell.rfind(","), cell.rfind("."))
             if last >= 0 and not _THOUSANDS.fullmatch(cell):
                 repeated = cell.count(cell[last]) > 1
@@ -87,7 +89,7 @@ class NumberReader:
         self._plain_point = separator != ";" or bool(marks)
 
     def read(self, cell: str) -> float:
-        text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", cell).replace("−", "-")
+        text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", _PLAIN_UNIT.sub("", cell)).replace("−", "-")
         found = _THOUSANDS.fullmatch(text)
         if found and self._mark is None and (found[1] == "," or not self._plain_point):
             raise InputError(
@@ -101,7 +103,13 @@ class NumberReader:
                 re.sub(rf"(?<=\d){grouping}(?=\d{{3}}(?!\d))", "", text).replace(mark, ".")
             )
         except ValueError:
-            raise InputError(f"{quoted(cell)} is not a number; save it without units") from None
+            advice = (
+                "a unit such as % or MiB hides the scale of the stored values, so save it "
+                'without units (in Grafana, turn off "Formatted data")'
+                if re.match(r"[+-]?\d", text)
+                else "leave the cell empty if there was none"
+            )
+            raise InputError(f"{quoted(cell)} is not a number; {advice}") from None
 
 
 def write_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

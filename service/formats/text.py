@@ -28,8 +28,12 @@ class Document:
 
     @classmethod
     def decode(cls, name: str, data: bytes, lines_before: int = 0) -> "Document":
+        if name.lower().endswith((".xlsx", ".xlsm")):
+            from alertscore.service.formats.workbook import workbook_as_csv
+
+            return cls(name, workbook_as_csv(name, data))
         try:
-            return cls(name, data.decode("utf-8-sig"), lines_before)
+            return cls(name, data.decode(json.detect_encoding(data)), lines_before)
         except UnicodeDecodeError as error:
             line = lines_before + data.count(b"\n", 0, error.start) + 1
             raise InputError(

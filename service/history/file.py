@@ -82,7 +82,7 @@ def fitting_lookback(
 ) -> Millis:
     """Rows further apart than the lookback would turn one long breach into many short ones."""
     gaps = np.concatenate([np.diff(each.times) for each in series])
-    usual = int(np.median(gaps)) if len(gaps) else 0
+    usual = int(np.median(gaps)) if len(gaps) > 2 else 0
     if usual <= (given or LOOKBACK):
         return given or LOOKBACK
     apart = f"the rows are {describe_duration(usual)} apart"

@@ -82,6 +82,7 @@ def regression_blocks(result: ReplayResult, found: Regressions) -> list[Block]:
         blocks.append(
             Text(f"Unchanged, and left out since they cannot be replayed: {some(unjudged)}.")
         )
+    blocks += [Text(f"Note: {note}.") for note in result.notes if "not read" in note]
     skipped = {note for r in result.rules for note in r.notes if "on the snapshots" in note}
     return blocks + [Text(f"At least one rule {note}.") for note in sorted(skipped)[:1]]
 

@@ -178,6 +178,13 @@ def _with_former_keys(tx: Transaction, folding: list[Reported]) -> list[Reported
         if e.notes and e.id == e.key
         for name in ("notes", "note", "remarks", "remark", "comments", "comment", "description")
     }
+    # It also took a title's column under any other name for one.
+    former |= {
+        key_of(e.type, e.rule, "", {**e.labels, name: e.title}, e.start): e.id
+        for e, _ in folding
+        if e.title and e.id == e.key
+        for name in ("name", "summary", "description", "incident", "outage", "what", "subject")
+    }
     ids = {former[event.id]: event.id for event in event_rows.load(tx.connection, former)}
     return [(replace(e, id=ids[e.id]) if e.id in ids else e, given) for e, given in folding]
 

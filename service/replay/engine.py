@@ -4,13 +4,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from alertscore.core.arrays import ints
 from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
-from alertscore.core.replay.firing import Numbering, Presence, Stretches, fire, to_alerts
+from alertscore.core.replay.firing import Numbering, Presence, Stretches, fire, joined, to_alerts
+from alertscore.core.replay.grafana_state import effective
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules import recording
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
@@ -58,6 +61,7 @@ class Engine:
         self, history: History, scorer: Scorer, asked: Range, progress: Progress = lambda _: None
     ) -> None:
         self.history, self.asked, self.progress = history, asked, progress
+        self._asked: dict[tuple[str, Grid, str], tuple[Stretches, list[Labels]]] = {}
         self.limits: Limits = scorer.config.limits
         self.window = self._default_window(scorer)
         if self.window.end <= self.window.start:
@@ -192,18 +196,64 @@ class Engine:
         numbering: Numbering | None = None,
     ) -> Fired:
         grid = self.grid(rule, window)
-        presence = Presence(rule, grid, numbering)
-        for chunk in self.chunks(rule.expr, grid, progress):
-            presence.add(chunk)
-            self.check_size(len(presence.labels))
-        stretches = presence.stretches()
+        numbering = numbering or Numbering()
+        stretches = self._stretches(rule, grid, numbering, progress)
+        if rule.grafana:
+            stretches = self._as_grafana(rule, rule.grafana, stretches, grid, numbering)
         firing = fire(stretches, grid, rule.hold, rule.keep_firing_for, rule.limit)
         return Fired(
             rule,
             grid,
             stretches,
-            to_alerts(rule.name, LabelSets(presence.labels[:], rule.name), firing, grid),
+            to_alerts(rule.name, LabelSets(numbering.labels[:], rule.name), firing, grid),
         )
+
+    def _stretches(
+        self, rule: Rule, grid: Grid, numbering: Numbering, progress: Progress | None = None
+    ) -> Stretches:
+        presence = Presence(rule, grid, numbering)
+        for chunk in self.chunks(rule.expr, grid, progress):
+            presence.add(chunk)
+            self.check_size(len(presence.labels))
+        return presence.stretches()
+
+    def _as_grafana(
+        self,
+        rule: Rule,
+        state: GrafanaState,
+        breaching: Stretches,
+        grid: Grid,
+        numbering: Numbering,
+    ) -> Stretches:
+        def when(expr: str, labelled: bool = False) -> Stretches:
+            """Asked once, since a tuning changes none of these."""
+            if (key := (expr, grid, rule.name if labelled else "")) not in self._asked:
+                own, asked = (
+                    Numbering(),
+                    replace(rule, expr=expr, labels=rule.labels if labelled else {}),
+                )
+                self._asked[key] = self._stretches(asked, grid, own), own.labels
+            found, labels = self._asked[key]
+            numbers = ints([numbering(each) if labelled else 0 for each in labels])
+            return replace(found, series=numbers[found.series])
+
+        for one, other in state.paired:
+            both, apart = f"count({one}) and count({other})", f"count(({one}) and ({other}))"
+            total, unpaired = (
+                int((s.after - s.first).sum()) for s in (when(both), when(f"{both} unless {apart}"))
+            )
+            if 2 * unpaired > total:
+                raise InputError(
+                    "its math expression pairs series whose labels differ, which cannot be "
+                    "replayed; aggregate each query by the labels that matter"
+                )
+        no_data = when(" or ".join(f"absent(count({query}))" for query in state.queries))
+        holding = when(state.holds, True) if state.holds else breaching
+        wait, alone = -(-rule.hold // grid.step), numbering(rule.alert_labels({}))
+        found = effective(
+            state, breaching, holding, when(state.present, True), no_data, wait, alone
+        )
+        return joined(found.within(grid), numbering.labels, grid)
 
     def require_metrics(self, fired: Sequence[Fired], notes: list[str]) -> None:
         """Silence means something only if the rule had data to be silent about."""

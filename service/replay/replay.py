@@ -40,6 +40,7 @@ class ReplayRequest:
     replaces: Mapping[str, str] = field(default_factory=dict)
     gates: Gates = field(default_factory=Gates)
     old_routing: Routing | None = None  # the baseline's, if that differs too
+    notes: Sequence[str] = ()  # on how the rules were read, for whoever sees only the result
     verify: bool = False
     chart: bool = False
 
@@ -119,7 +120,7 @@ def run_replay(
     notes = [_UNJUDGED] if unjudged else [INFERRED] * scorer.infers()
     source = past.history or past.snapshots
     result = with_notifications(
-        ReplayResult(whole, notes, replays),
+        ReplayResult(whole, [*notes, *dict.fromkeys(request.notes)], replays),
         scorer,
         source.ruler() if source else Ruler(),
         request.baseline is not None,

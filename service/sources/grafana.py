@@ -1,8 +1,9 @@
 """Grafana's webhook contact point."""
 
+from alertscore.core.labels import Labels
 from alertscore.service.formats.fields import FieldError
 from alertscore.service.record.intake import Intake
-from alertscore.service.sources.alertmanager import Notification, NotifiedAlert, notified
+from alertscore.service.sources.alertmanager import Notification, notified
 from alertscore.service.sources.delivery import Delivery
 
 _NOT_THE_RULE = ("DatasourceNoData", "DatasourceError")
@@ -14,12 +15,17 @@ def receive(delivery: Delivery) -> Intake:
     delivery.check_signature(
         [delivery.headers.get("x-grafana-alerting-signature", "")], prefix.encode()
     )
-    return notified(delivery, filter(_is_firing_of_rule, delivery.parse(Notification).alerts))
+    return notified(
+        delivery,
+        (
+            a
+            for a in delivery.parse(Notification).alerts
+            if isinstance(a, FieldError) or is_firing_of_rule(a.labels)
+        ),
+    )
 
 
-def _is_firing_of_rule(alert: NotifiedAlert) -> bool:
-    if isinstance(alert, FieldError):
-        return True
-    name = alert.labels.get("alertname")
-    is_test = name == "TestAlert" and alert.labels.get("instance") == "Grafana"
+def is_firing_of_rule(labels: Labels) -> bool:
+    name = labels.get("alertname")
+    is_test = name == "TestAlert" and labels.get("instance") == "Grafana"
     return not is_test and name not in _NOT_THE_RULE

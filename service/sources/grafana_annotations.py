@@ -1,6 +1,6 @@
 """Incidents from Grafana's annotations with one tag."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -21,12 +21,13 @@ PAGE = 1000
 _MAX_REQUESTS = 500
 
 
-class _Annotation(BaseModel):
+class Annotation(BaseModel):
     id: int
     time: int = 0
     end: int = Field(0, alias="timeEnd")
     text: str = ""
     tags: list[str] | None = None
+    new_state: str = Field("", alias="newState")
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
@@ -54,40 +55,41 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def fetch(grafana: Grafana) -> list[IncidentReport]:
-    found: dict[int, _Annotation] = {}
-    ranges = [(1, LATEST)]
+    tagged = annotations(grafana, {"tags": grafana.tag, "type": "annotation"}, 1, LATEST)
+    return [_incident(each, grafana) for each in tagged if grafana.tag in (each.tags or [])]
+
+
+def annotations(
+    grafana: Grafana, asked: dict[str, str], start: Millis, end: Millis
+) -> list[Annotation]:
+    found: dict[int, Annotation] = {}
+    ranges = [(start, end)]
     with closing(Remote(grafana)) as remote:
         for _ in range(_MAX_REQUESTS):
             low, high = ranges.pop()
-            page = _page(remote, grafana.tag, low, high)
+            page = _page(remote, asked | {"from": low, "to": high, "limit": PAGE})
             found |= {annotation.id: annotation for annotation in page}
             if len(page) >= PAGE:  # there is no paging, only narrowing
                 ranges += [(low, (low + high) // 2), ((low + high) // 2, high)]
             if not ranges:
-                return [
-                    _incident(a, grafana)
-                    for a in found.values()
-                    if 0 < a.time < LATEST > a.end and grafana.tag in (a.tags or [])
-                ]
-    raise SourceError(
-        f"too many annotations are tagged {grafana.tag}; choose a tag for incidents alone"
-    )
+                return [each for each in found.values() if 0 < each.time < LATEST > each.end]
+    advice = "choose a tag for incidents alone" if "tags" in asked else "lower prometheus.backfill"
+    raise SourceError(f"Grafana has too many such annotations; {advice}")
 
 
-def _page(remote: Remote, tag: str, low: Millis, high: Millis) -> list[_Annotation]:
-    params = {"tags": tag, "type": "annotation", "from": low, "to": high, "limit": PAGE}
+def _page(remote: Remote, params: Mapping[str, object]) -> list[Annotation]:
     status, body = remote.request("/api/annotations", params)
     if status != 200:
         raise remote.refusal(status)
     try:
-        return RootModel[list[_Annotation]].model_validate_json(body).root
+        return RootModel[list[Annotation]].model_validate_json(body).root
     except ValidationError:
         raise SourceError(
             f"{remote.name} did not answer with Grafana's list of annotations"
         ) from None
 
 
-def _incident(annotation: _Annotation, grafana: Grafana) -> IncidentReport:
+def _incident(annotation: Annotation, grafana: Grafana) -> IncidentReport:
     return incident(
         annotation.time,
         [grafana],

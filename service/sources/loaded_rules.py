@@ -17,12 +17,19 @@ from alertscore.service.store.database import Database
 _warn_once = lru_cache(maxsize=1024)(logging.getLogger("alertscore").warning)
 
 
-def save(db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis) -> None:
+def save(
+    db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis, of_grafana: bool = False
+) -> None:
     """The rules of the first reading date from `known_since`, where their history begins."""
     with db.read() as connection:
-        before = stored.known(connection)
+        everything = stored.known(connection)
+    # Each program speaks only for its own rules, and a name stays with the one that has it loaded.
+    before = {
+        n: k for n, k in everything.items() if any(r.grafana for r in k.current) == of_grafana
+    }
+    taken = {name for name, known in everything.items() if known.loaded} - before.keys()
     after = {name: _removed(known, now) for name, known in before.items()}
-    for name, rules in by_name(loaded).items():
+    for name, rules in by_name([rule for rule in loaded if rule.name not in taken]).items():
         old = before.get(name)
         version = Version(now, _essence(rules), _essence(recording.read_by(rules, loaded)))
         known = KnownRule(

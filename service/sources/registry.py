@@ -15,6 +15,7 @@ from alertscore.service.sources import (
     evidence,
     grafana,
     grafana_annotations,
+    grafana_history,
     monitor,
     pagerduty,
     prometheus,
@@ -81,6 +82,7 @@ POLLERS = {
         lambda config: config.prometheus if config.signals else None, signals.poll
     ),
     grafana_annotations.SOURCE: Poller(lambda config: config.grafana, grafana_annotations.poll),
+    grafana_history.SOURCE: Poller(lambda config: config.grafana, grafana_history.poll),
     routing.SOURCE: Poller(
         lambda config: config.alertmanager if routing.is_configured(config) else config.prometheus,
         routing.poll,

@@ -95,6 +95,8 @@ def make_plan(
         raise InputError(
             f"{name} compares with no number by <, <=, > or >=, so only its durations can be tuned"
         )
+    if options.shapes and target.rule.grafana:
+        raise InputError(f"{name} is managed by Grafana, so only its numbers can be tuned")
     if options.shapes and not (target.threshold and target.threshold.value_expr):
         raise InputError(f"--shapes needs a comparison by <, <=, > or >= that decides {name}")
     recordings = [rule for rule in rules if rule.records]

@@ -39,8 +39,8 @@ class Signals:
         return self._engine.prepare(replace(self._rule, expr=expr), self._recordings, self._notes)
 
     def decides(self, threshold: Threshold) -> bool:
-        """If not, the compared series are not the series of its alerts."""
-        return bool(threshold.value_expr and not self._rule.value_limits)
+        """If not, the compared values alone do not say when its condition holds."""
+        return bool(threshold.value_expr and not (self._rule.value_limits or self._rule.grafana))
 
     def compared(self, threshold: Threshold) -> Numbering:
         return self.series if self.decides(threshold) else self._others

@@ -137,11 +137,10 @@ def test_one_unmistakable_date_settles_the_order_for_the_file():
         ("start\n46106.6\n2026-03-01\n", "spreadsheet's day number"),
         ("start,title\n2026-03-01,a, b\n", "line 2: a cell has no column name"),
         ('start,title\n2026-03-01,"open\n2026-03-02,b\n', "line 2: unexpected end of data"),
-        ("start,End time\n2026-03-01,2026-03-02\n", "none called end"),
         ("start,_x\n2026-03-01,1\n", "reserved"),
         ("start,Start\n", "two columns"),
-        ("when,what\n", "a column called start"),
-        ("start\n2026-03-01\n".encode("utf-16"), "save it as UTF-8"),
+        ("wann,was\n", "a column called start"),
+        ("start,title\n2026-03-01,\u00e9\n".encode("cp1252"), "save it as UTF-8"),
     ],
 )
 def test_what_is_unclear_is_refused_and_nothing_is_imported(cli, write, text, message):

@@ -1,0 +1,308 @@
+"""A Grafana-managed rule's queries and expressions, translated into one PromQL expression."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import promql_parser as promql
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.promql.selector import matchers_of
+from alertscore.core.promql.syntax import MAX_EXPRESSION, constant, enclosed, try_parse, unwrap
+from alertscore.core.promql.threshold import COMPARISONS, format_number
+from alertscore.core.rules.rule import GrafanaState
+from alertscore.core.times import SECOND, Millis, format_duration
+
+_SCRAPE = 15 * SECOND
+_OVER_TIME = {"mean": "avg", "avg": "avg", "count_non_null": "count"}
+_OVER_TIME |= {name: name for name in ("last", "min", "max", "sum", "count")}
+_SIGNS = {"gt": ">", "lt": "<", "gte": ">=", "lte": "<=", "eq": "==", "ne": "!="}
+_RANGES = {
+    "within_range": "{v} > {0} < {1}",
+    "within_range_included": "{v} >= {0} <= {1}",
+    "outside_range": "{v} < {0} or {v} > {1}",
+    "outside_range_included": "{v} <= {0} or {v} >= {1}",
+}
+_MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluator:
+    kind: str
+    numbers: Sequence[float]
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    evaluator: Evaluator
+    recovery: Evaluator | None = None
+    query: str = ""  # these three are a classic condition's
+    reducer: str = ""
+    joined_by: str = "and"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    kind: str  # "query", or the type of the expression
+    text: str = ""  # the PromQL, the mathematics, or the name of the node that it works on
+    window: Millis | None = None  # of a range query
+    step: Millis = _SCRAPE
+    lookback: Millis = 0  # the time range, which an instant query has too
+    reducer: str = ""
+    mode: str = ""
+    replacement: float = 0
+    conditions: Sequence[Condition] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Term:
+    value: str
+    true: str  # the series for which it is not zero
+    labels: frozenset[str] | None = None  # their names, where the expression shows them
+    sources: frozenset[str] = frozenset()  # its queries; none for a number
+    may_be_nan: bool = False
+    present: str = ""  # if that is shorter than `value`
+
+
+@dataclass
+class Translation:
+    nodes: Mapping[str, Node]
+    queries: dict[str, str] = field(default_factory=dict)
+    paired: list[tuple[str, str]] = field(default_factory=list)
+    _open: list[str] = field(default_factory=list)
+
+    def value(self, name: str) -> str:
+        return self._term(name).value
+
+    def condition(self, name: str) -> tuple[str, GrafanaState]:
+        term, node, holds = self._term(name), self.nodes[name], None
+        if not term.sources:
+            raise InputError("its condition reads no query")
+        if node.kind == "threshold" and (recovery := node.conditions[0].recovery):
+            compared = self._term(node.text).value
+            holds = f"{enclosed(compared)} unless ({_passing(compared, recovery)})"
+        queries, paired = tuple(self.queries.values()), tuple(dict.fromkeys(self.paired))
+        present = term.present or term.value
+        return term.true, GrafanaState(present=present, queries=queries, holds=holds, paired=paired)
+
+    def _term(self, name: str) -> _Term:
+        name = name.strip().removeprefix("$").strip("{}")
+        if name in self._open or len(self._open) > 20 or name not in self.nodes:
+            raise InputError(f"the expression {quoted(name)} is missing, or refers to itself")
+        node = self.nodes[name]
+        self._open.append(name)
+        if node.kind == "query" and node.window is not None:
+            raise InputError(f"the range query {name} is used without a reduce expression")
+        if node.kind in ("query", "reduce"):
+            term = self._reduced(
+                name if node.kind == "query" else node.text.removeprefix("$"), node
+            )
+        elif node.kind == "threshold" and node.conditions:
+            compared = self._term(node.text)
+            term = _truth(compared, _passing(compared.value, node.conditions[0].evaluator))
+        elif node.kind == "math":
+            term = self._math(_parsed(node.text))
+        elif node.kind == "classic_conditions" and node.conditions:
+            term = self._classic(node.conditions)
+        else:
+            raise InputError(f"{name} is a {node.kind} expression, which cannot be replayed")
+        if len(term.value) + len(term.true) > 4 * MAX_EXPRESSION:
+            raise InputError("its expressions are too long to replay")
+        self._open.pop()
+        return term
+
+    def _reduced(self, name: str, how: Node) -> _Term:
+        query = self.nodes.get(name)
+        if query is None or query.kind != "query":
+            return self._term(name)  # numbers pass through
+        expr = _filled(query)
+        may_be_nan, labels = (
+            bool(_MAY_BE_NAN.search(re.sub(r'"[^"]*"', "", expr))),
+            _label_names(expr),
+        )
+        # Grafana rounds both ends of the range down to the step, and includes both.
+        length = format_duration((query.window or 0) + query.step - 1)
+        span = f"[{length}:{format_duration(query.step)}]"
+        self.queries[name] = (
+            expr if query.window is None else f"last_over_time({enclosed(expr)}{span})"
+        )
+        if may_be_nan and how.mode:
+            finite = f"{enclosed(expr)} > -Inf < Inf"
+            filler = f"({enclosed(expr)} == bool 0) * 0 + {format_number(how.replacement)}"
+            expr, may_be_nan = f"{finite} or {filler}" if how.mode == "replaceNN" else finite, False
+        if query.window is not None:
+            samples = enclosed(expr) + span
+            if how.reducer not in ("median", *_OVER_TIME):
+                raise InputError(f"the reducer {quoted(how.reducer)} cannot be replayed")
+            call = (
+                "quantile_over_time(0.5, "
+                if how.reducer == "median"
+                else f"{_OVER_TIME[how.reducer]}_over_time("
+            )
+            expr = f"{call}{samples})"
+            if may_be_nan and how.reducer in ("min", "max", "median"):  # PromQL would skip NaN
+                expr += f" + 0 * sum_over_time({samples})"
+        return _Term(expr, f"{enclosed(expr)} != 0", labels, frozenset([name]), may_be_nan)
+
+    def _classic(self, conditions: Sequence[Condition]) -> _Term:
+        """One alert without labels, if any series of each condition breaches."""
+        true, terms = "", []
+        for each in conditions:
+            mode = "" if each.reducer == "count" else "dropNN"
+            term = self._reduced(each.query, Node(kind="reduce", reducer=each.reducer, mode=mode))
+            if each.reducer not in ("median", *_OVER_TIME):
+                raise InputError(f"the reducer {quoted(each.reducer)} cannot be replayed")
+            query = self.nodes[each.query]
+            is_one = (
+                each.reducer.startswith("count") and query.kind == "query" and query.window is None
+            )
+            value = f"{enclosed(term.value)} ^ 0" if is_one else term.value
+            own = f"count({_passing(value, each.evaluator)})"
+            true = f"({true}) {'or' if each.joined_by == 'or' else 'and'} {own}" if true else own
+            terms.append(term)
+        sources = frozenset[str]().union(*(term.sources for term in terms))
+        return _truth(_Term("vector(1)", "", frozenset(), sources), true)
+
+    def _math(self, node: promql.Expr) -> _Term:
+        node = unwrap(node)
+        if (number := constant(node)) is not None:
+            return _Term(format_number(number), "")
+        if isinstance(node, promql.VectorSelector):
+            return self._term(matchers_of(node)[0].value)
+        if isinstance(node, promql.UnaryExpr):
+            inner = self._math(node.expr)
+            return replace(inner, value=f"-{enclosed(inner.value)}")
+        if isinstance(node, promql.Call):
+            inner = self._math(node.args[0])
+            if node.func.name == "sgn":  # stands for `!`
+                zero = f"{enclosed(inner.value)} == 0"
+                return _truth(inner, _or_nan(zero, inner), inner.may_be_nan)
+            value = f"{node.func.name}({inner.value})"
+            return replace(
+                inner,
+                value=value,
+                true=f"{value} != 0",
+                may_be_nan=inner.may_be_nan or node.func.name == "ln",
+            )
+        assert isinstance(node, promql.BinaryExpr)
+        return self._binary(str(node.op), self._math(node.lhs), self._math(node.rhs))
+
+    def _binary(self, sign: str, left: _Term, right: _Term) -> _Term:
+        a, b = (enclosed(t.value) if t.sources else t.value for t in (left, right))
+        matching, labels = self._matching(left, right)
+        may_be_nan = left.may_be_nan or right.may_be_nan or (sign in "/%^" and bool(right.sources))
+        both = _Term(f"{a} + {matching}{b}", "", labels, left.sources | right.sources, may_be_nan)
+        if not (left.sources and right.sources):
+            both = replace(both, value=(left if left.sources else right).value)
+        if sign in ("and", "or"):
+            if not (left.sources and right.sources):
+                raise InputError("&& or || with a plain number cannot be replayed")
+            sides = [f"({term.true})" for term in (left, right)]
+            both = (
+                replace(both, value=left.present or left.value)
+                if left.sources == right.sources
+                else both
+            )
+            if matching or left.sources != right.sources:  # only series that pair up count
+                on = [
+                    f"on ({', '.join(sorted(t.labels or ()))}) " * bool(matching)
+                    for t in (left, right)
+                ]
+                sides = [
+                    f"(({both.value}) and {own}{side})" for own, side in zip(on, sides, strict=True)
+                ]
+            return _truth(both, f" {sign} ".join(sides), may_be_nan)
+        if sign in COMPARISONS:
+            return _truth(both, _or_nan(f"{a} {sign} {matching}{b}", both), may_be_nan)
+        value = f"{a} {sign} {matching}{b}"
+        return replace(both, value=value, true=f"{value} != 0")
+
+    def _matching(self, left: _Term, right: _Term) -> tuple[str, frozenset[str] | None]:
+        """Grafana pairs two series if the labels of one are among the other's."""
+        if not (left.sources and right.sources) or left.sources == right.sources:
+            return "", (left if left.sources else right).labels
+        for small, large, side in ((right, left, "left"), (left, right, "right")):
+            is_less = small.labels is not None and (
+                large.labels is None or small.labels < large.labels
+            )
+            if is_less:
+                return (
+                    f"on ({', '.join(sorted(small.labels or ()))}) group_{side} () ",
+                    large.labels,
+                )
+        self.paired.append((left.present or left.value, right.present or right.value))
+        return "", left.labels
+
+
+def _truth(of: _Term, true: str, may_be_nan: bool = False) -> _Term:
+    """1 for some of a term's series, and 0 for the rest."""
+    present = of.present or of.value
+    one = f"({true}) * 0 + 1" if may_be_nan else f"({true}) ^ 0"
+    return _Term(
+        f"{one} or {enclosed(present)} ^ 0 - 1", true, of.labels, of.sources, may_be_nan, present
+    )
+
+
+def _or_nan(true: str, term: _Term) -> str:
+    """In Grafana's mathematics a comparison with NaN is NaN, and that breaches."""
+    value = enclosed(term.value)
+    return f"{true} or {value} != {value}" if term.may_be_nan else true
+
+
+def _passing(value: str, evaluator: Evaluator) -> str:
+    numbers = list(map(format_number, evaluator.numbers))
+    if evaluator.kind in _SIGNS and numbers:
+        return f"{enclosed(value)} {_SIGNS[evaluator.kind]} {numbers[0]}"
+    if evaluator.kind in _RANGES and numbers[1:]:
+        low, high = map(format_number, sorted(evaluator.numbers[:2]))
+        return _RANGES[evaluator.kind].format(low, high, v=enclosed(value))
+    raise InputError(f"the condition {quoted(evaluator.kind)} cannot be replayed")
+
+
+def _filled(query: Node) -> str:
+    values = {
+        "__interval_ms": str(query.step),
+        "__interval": format_duration(query.step),
+        "__range_ms": str(query.lookback),
+        "__range_s": str(query.lookback // SECOND),
+        "__range": format_duration(query.lookback),
+        "__rate_interval": format_duration(max(query.step + _SCRAPE, 4 * _SCRAPE)),
+    }
+    expr = re.sub(r"\$\{(__\w+)\}|\$(__\w+)", lambda m: values.get(m[1] or m[2], m[0]), query.text)
+    if variable := re.search(r"\$\{?[a-zA-Z_]\w*", expr) if "label_replace" not in expr else None:
+        raise InputError(f"its query has the variable {variable[0]}, whose value is not known")
+    return expr.strip()
+
+
+def _label_names(expr: str) -> frozenset[str] | None:
+    """For an aggregation by named labels, also one that is then scaled by a number."""
+    node = try_parse(expr)
+    while node is not None and isinstance(node := unwrap(node), promql.BinaryExpr):
+        sides = [side for side in (node.lhs, node.rhs) if constant(side) is None]
+        node = sides[0] if len(sides) == 1 else None
+    if not isinstance(node, promql.AggregateExpr) or node.param is not None:
+        return None
+    if node.modifier is None:
+        return frozenset()
+    return (
+        frozenset(node.modifier.labels) if node.modifier.type == promql.AggModifierType.By else None
+    )
+
+
+def _parsed(text: str) -> promql.Expr:
+    """Grafana's mathematics is PromQL's but for spelling, so the same parser reads it."""
+    names = {"abs": "abs", "ceil": "ceil", "floor": "floor", "log": "ln"}
+    spelt = re.sub(r"\$\{([^}\"\\]*)\}|\$(\w+)", lambda m: f'x{{n="{m[1] or m[2]}"}}', text)
+    for word in re.findall(r"\b[A-Za-z_]\w*", re.sub(r'x\{n="[^"]*"\}', "", spelt)):
+        if word not in names:
+            raise InputError(f"{word}() in a math expression cannot be replayed")
+    spelt = re.sub(r'!(?!=)\s*(x\{n="[^"]*"\})', r"sgn(\1)", re.sub(r"!\s*\(", "sgn(", spelt))
+    spelt = reduce(
+        lambda t, pair: t.replace(*pair),
+        (("&&", " and "), ("||", " or "), ("**", "^"), ("log(", "ln(")),
+        spelt,
+    )
+    if (tree := try_parse(spelt)) is None:
+        raise InputError(f"the math expression {quoted(text)} cannot be replayed")
+    return tree

@@ -1,0 +1,225 @@
+"""Grafana-managed rules, as its provisioning files and its export route give them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic.alias_generators import to_camel
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.tokens import is_logql
+from alertscore.core.rules.grafana import Condition, Evaluator, Node, Translation
+from alertscore.core.rules.rule import GrafanaState, Rule
+from alertscore.core.times import MINUTE, SECOND, parse_duration
+from alertscore.service.formats.fields import Duration, Name, Period, checked
+from alertscore.service.formats.yaml_values import YamlMap
+
+_EXPRESSIONS = ("__expr__", "-100")
+_MOST_POINTS = 11_000
+
+
+class _Lenient(BaseModel):
+    """Grafana's editor leaves many keys behind that mean nothing."""
+
+    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+
+
+class _Typed(_Lenient):
+    type: str | None = None
+    params: list[Any] | None = None
+
+
+class _Evaluator(_Lenient):
+    type: str = ""
+    params: list[FiniteFloat | None] | None = None
+
+    def value(self) -> Evaluator:
+        return Evaluator(self.type, [number for number in self.params or () if number is not None])
+
+
+class _Condition(_Lenient):
+    evaluator: _Evaluator = Field(default_factory=_Evaluator)
+    unload_evaluator: _Evaluator | None = None
+    operator: _Typed = Field(default_factory=_Typed)
+    query: _Typed = Field(default_factory=_Typed)
+    reducer: _Typed = Field(default_factory=_Typed)
+
+
+class _Settings(_Lenient):
+    mode: str | None = None
+    replace_with_value: FiniteFloat | None = None
+
+
+class _Model(_Lenient):
+    type: Any = None
+    datasource: Any = None
+    expr: str | None = None
+    instant: bool = False
+    range: bool = False
+    interval: str | None = None
+    interval_ms: int = Field(0, ge=0)
+    max_data_points: int = Field(0, ge=0)
+    query_type: str | None = None
+    expression: Any = None
+    reducer: Any = None
+    settings: _Settings | None = None
+    conditions: list[_Condition] | None = None
+
+
+class _Range(_Lenient):
+    start: int = Field(0, alias="from", ge=0, le=10**9)
+    to: int = Field(0, ge=0, le=10**9)
+
+
+class _Data(_Lenient):
+    ref_id: str
+    datasource_uid: str = ""
+    query_type: str | None = None
+    relative_time_range: _Range = Field(default_factory=_Range)
+    model: _Model
+
+
+class _Record(_Lenient):
+    metric: Name
+    source: str = Field(alias="from")
+
+
+class _Rule(_Lenient):
+    title: Name
+    condition: str | None = None
+    data: list[_Data]
+    hold: Duration | None = Field(None, alias="for")
+    keep_firing_for: Duration | None = Field(
+        None, validation_alias=AliasChoices("keepFiringFor", "keep_firing_for")
+    )
+    missing: int | None = Field(
+        None,
+        ge=1,
+        validation_alias=AliasChoices(
+            "missing_series_evals_to_resolve", "missingSeriesEvalsToResolve"
+        ),
+    )
+    no_data_state: Literal["NoData", "Alerting", "OK", "KeepLast"] | None = None
+    labels: dict[str, str | None] | None = None
+    annotations: dict[str, str | None] | None = None
+    is_paused: bool = False
+    record: _Record | None = None
+
+
+class _Group(_Lenient):
+    interval: Period = MINUTE
+    folder: str | None = None
+
+
+def is_grafana_rule(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and "title" in value
+        and isinstance(value.get("data"), list)
+        and ("condition" in value or "record" in value)
+    )
+
+
+def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[Rule]:
+    """Nothing for a paused one. What cannot be replayed is the rule's `problem`."""
+    given, around = (
+        checked(lambda: _Rule.model_validate(mapping), where),
+        checked(lambda: _Group.model_validate(group), where),
+    )
+    labels = {
+        name: (value or "").replace("$$", "$") for name, value in (given.labels or {}).items()
+    }
+    folder = (
+        {"grafana_folder": around.folder.rpartition("/")[2]}
+        if around.folder and not given.record
+        else {}
+    )
+    queries = [each for each in given.data if each.datasource_uid not in _EXPRESSIONS]
+    rule = Rule(
+        name=given.record.metric if given.record else given.title.replace("$$", "$"),
+        expr=next((each.model.expr for each in queries if each.model.expr), "vector(0)"),
+        hold=given.hold or 0,
+        keep_firing_for=given.keep_firing_for or 0,
+        labels=labels | folder,
+        annotations={name: text for name, text in (given.annotations or {}).items() if text},
+        interval=around.interval,
+        query_offset=max((each.relative_time_range.to for each in queries), default=0) * SECOND,
+        records=given.record is not None,
+        grafana=None if given.record else GrafanaState(present="", queries=()),
+    )
+    try:
+        _check(queries)
+        translation = Translation({each.ref_id: _node(each) for each in given.data})
+        if given.record:
+            rule = replace(rule, expr=translation.value(given.record.source))
+        else:
+            expr, state = translation.condition(given.condition or "")
+            state = replace(
+                state,
+                no_data=given.no_data_state or "NoData",
+                missing_evaluations=given.missing or 2,
+            )
+            rule = replace(rule, expr=expr, grafana=state)
+    except InputError as error:
+        rule = replace(rule, problem=str(error))
+    if not given.is_paused:
+        yield rule
+
+
+def _check(queries: list[_Data]) -> None:
+    for each in queries:
+        source = each.model.datasource
+        kind = source.get("type") if isinstance(source, dict) else None
+        is_loki = {each.query_type, each.model.query_type} & {"instant", "range"}
+        if kind == "loki" or (not kind and is_loki) or is_logql(each.model.expr or ""):
+            raise InputError(
+                f"query {each.ref_id} is LogQL, for Loki, and only PromQL can be replayed"
+            )
+        if not each.model.expr or not re.search(
+            "prometheus|victoriametrics-(metrics-)?data", str(kind or "prometheus")
+        ):
+            raise InputError(
+                f"query {each.ref_id} is for {kind or 'another kind of source'}, and only "
+                "PromQL can be replayed"
+            )
+    if len({each.datasource_uid for each in queries}) > 1:
+        raise InputError("its queries go to several data sources, and a replay has one")
+    if len({each.relative_time_range.to for each in queries}) > 1:
+        raise InputError("its queries end at different times, which cannot be replayed")
+
+
+def _node(data: _Data) -> Node:
+    model, span = data.model, data.relative_time_range
+    if data.datasource_uid not in _EXPRESSIONS:
+        window = max(0, span.start - span.to) * SECOND
+        least = parse_duration(model.interval.lstrip(">")) if model.interval else model.interval_ms
+        points = min(model.max_data_points or _MOST_POINTS, _MOST_POINTS)
+        step = max(least or 15 * SECOND, -(-window // (points * SECOND)) * SECOND)
+        is_range = model.range or not model.instant
+        return Node(
+            kind="query",
+            text=model.expr or "",
+            window=window if is_range else None,
+            step=step,
+            lookback=window,
+        )
+    settings = model.settings or _Settings()
+    return Node(
+        kind=str(model.type),
+        text=str(model.expression or ""),
+        reducer=str(model.reducer),
+        mode=settings.mode if settings.mode in ("dropNN", "replaceNN") else "",
+        replacement=settings.replace_with_value or 0,
+        conditions=[
+            Condition(
+                each.evaluator.value(),
+                each.unload_evaluator.value() if each.unload_evaluator else None,
+                str(next(iter(each.query.params or ()), "")),
+                each.reducer.type or "",
+                each.operator.type or "and",
+            )
+            for each in model.conditions or ()
+        ],
+    )

@@ -1,0 +1,87 @@
+"""Grafana-managed rules, and their past firings from its state history."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache
+
+from alertscore.core.labels import label_key
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import MINUTE, Millis
+from alertscore.service.config import Config, Grafana
+from alertscore.service.formats.rule_files import read_rules
+from alertscore.service.formats.text import Document
+from alertscore.service.history.http import Remote, UnreachableError
+from alertscore.service.record import intake
+from alertscore.service.record.intake import Intake, sighting
+from alertscore.service.sources import loaded_rules
+from alertscore.service.sources.grafana import is_firing_of_rule
+from alertscore.service.sources.grafana_annotations import annotations
+from alertscore.service.store import checkpoints
+from alertscore.service.store.database import Database
+
+SOURCE = "grafana-history"
+_EXPORT = "/api/v1/provisioning/alert-rules/export"
+_OVERLAP = 10 * MINUTE  # Grafana writes its history in the background
+_FIRING = ("Alerting", "Recovering")
+_TEXT = re.compile(r"(.*?) \{(.*)\}(?: - .*)?", re.DOTALL)
+_warn_once = lru_cache(16)(logging.getLogger("alertscore").warning)
+
+
+def fetch_rules(grafana: Grafana) -> list[Rule]:
+    with closing(Remote(grafana)) as remote:
+        status, body = remote.request(_EXPORT, {"format": "json"})
+        if status == 404:  # as it answers when it has no rules
+            return []
+        if status != 200:
+            raise remote.refusal(status)
+        return [entry.rule for entry in read_rules(Document.decode(remote.name + _EXPORT, body))]
+
+
+def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    state = checkpoints.get(db, SOURCE) or {"until": config.backfill_from(now), "open": []}
+    settled = max(state["until"], now - _OVERLAP)
+    found = annotations(config.grafana, {"type": "alert"}, state["until"] + 1, now + MINUTE)
+    changes = sorted(
+        (a for a in found if a.new_state and a.time > state["until"]), key=lambda a: (a.time, a.id)
+    )
+    firing = {label_key(labels): start for labels, start in state["open"]}
+    seen, kept = [], dict(firing)
+    for change in changes:
+        if not (labels := _labels(change.text)) or not is_firing_of_rule(labels):
+            continue
+        if change.new_state.startswith(_FIRING):
+            firing.setdefault(label_key(labels), change.time)
+        elif (start := firing.pop(label_key(labels), None)) is not None:
+            end = change.time
+            seen.append(sighting(config, "grafana", labels, start, end, seen=end, expires=end))
+        if change.time <= settled:
+            kept = dict(firing)
+    seen += [
+        sighting(
+            config, "grafana", dict(key), start, None, seen=now, expires=now + config.stale_after
+        )
+        for key, start in firing.items()
+    ]
+    state.setdefault("from", changes[0].time if changes else now)
+    with db.write() as tx:
+        intake.put(tx, config, [(SOURCE, Intake(seen))], now)
+        standing = [(dict(key), start) for key, start in kept.items()]
+        checkpoints.put(tx, SOURCE, state | {"until": settled, "open": standing})
+    try:
+        loaded_rules.save(db, fetch_rules(config.grafana), now, state["from"], of_grafana=True)
+    except UnreachableError as error:  # a token for annotations alone is still good for those
+        _warn_once(
+            f"Grafana's rules were not read, since {error}; its role must be able to read "
+            "alert rules"
+        )
+    yield len(seen)
+
+
+def _labels(text: str) -> dict[str, str]:
+    """From `Title {a=b, c=d} - A=1`, in which nothing is escaped."""
+    if (found := _TEXT.fullmatch(text)) is None:
+        return {}
+    pairs = (part.partition("=") for part in re.split(r", (?=[^\s=,]+=)", found[2]))
+    return {"alertname": found[1]} | {name: value for name, _, value in pairs if value}

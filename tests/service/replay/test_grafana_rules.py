@@ -1,0 +1,244 @@
+"""Grafana-managed rules on a real Prometheus. Grafana itself is a mock, after its documentation."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from alertscore.core.times import MINUTE
+from alertscore.service import clock
+from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.rule_text import rule_file as as_file
+from tests.support import servers
+from tests.support.data import T0, at, by_rule, incident, samples, spans
+
+GAP = [None] * 30
+TEMP = [40] * 20 + [90] * 10 + [75] * 10 + [40] * 80
+SERIES = {
+    "up": samples([1] * 120),
+    'temp{host="nas"}': samples(TEMP),
+    'temp{host="pi"}': samples([40] * 120),
+    'limit{host="nas"}': samples([80] * 120),
+    'limit{host="pi"}': samples([80] * 120),
+    'other{rack="1"}': samples([1] * 120),
+    'gone{host="nas"}': samples([40] * 20 + [90] * 10 + GAP + [40] * 60),
+    'calm{host="nas"}': samples([40] * 30 + GAP + [40] * 60),
+    'load{host="nas"}': samples([0 if 50 <= n < 55 else 1 for n in range(120)]),
+}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with servers.prometheus(
+        tmp_path_factory.mktemp("p"), SERIES, flags=["--query.lookback-delta=30s"]
+    ) as process:
+        yield process
+
+
+def query(expr, name="A", minutes=0, **more):
+    model = {"expr": expr, "instant": not minutes, "intervalMs": 60_000, **more}
+    return {
+        "refId": name,
+        "datasourceUid": "p",
+        "relativeTimeRange": {"from": 60 * minutes or 600, "to": 0},
+        "model": model,
+    }
+
+
+def node(name, kind, expression=None, **model):
+    return {
+        "refId": name,
+        "datasourceUid": "__expr__",
+        "model": {"type": kind, "expression": expression, **model},
+    }
+
+
+def above(of, number, kind="gt", **more):
+    numbers = number if isinstance(number, list) else [number]
+    return node(
+        "C", "threshold", of, conditions=[{"evaluator": {"type": kind, "params": numbers}, **more}]
+    )
+
+
+def classic(*parts):
+    conditions = [
+        {
+            "query": {"params": [q]},
+            "reducer": {"type": r},
+            "evaluator": {"type": "gt", "params": [n]},
+            "operator": {"type": o},
+        }
+        for o, r, q, n in parts
+    ]
+    return node("C", "classic_conditions", conditions=conditions)
+
+
+def export(*data, **rule):
+    rules = [{"title": "Hot", "condition": "C", "data": list(data), **rule}]
+    return {
+        "apiVersion": 1,
+        "groups": [{"name": "g", "folder": "Home", "interval": "1m", "rules": rules}],
+    }
+
+
+@pytest.fixture
+def replay(cli, write, server):
+    def run(file, command="replay", *flags, **more):
+        log = write("i.json", [incident(20, 40)])
+        given = {
+            "prometheus": server.url,
+            "incidents": log,
+            "start": at(10),
+            "end": at(119),
+            "format": "json",
+        }
+        return cli(command, write("g.json", file), *flags, **given, **more).json
+
+    return run
+
+
+A, LIMIT = query("temp"), query("limit", "L")
+RECOVERY = {"unloadEvaluator": {"type": "lt", "params": [70]}}
+CASES = {
+    "threshold": (export(A, above("A", 80)), [(20, 30)]),
+    "pending and keeping": (
+        export(A, above("A", 80), **{"for": "2m", "keepFiringFor": "3m"}),
+        [(22, 33)],
+    ),
+    "range": (export(A, above("A", [70, 80], "within_range")), [(30, 40)]),
+    "recovery": (export(A, above("A", 80, **RECOVERY)), [(20, 40)]),
+    "both ends of a range count": (
+        export(query("temp", minutes=5), node("B", "reduce", "A", reducer="min"), above("B", 80)),
+        [(25, 30)],
+    ),
+    "mean": (
+        export(query("temp", minutes=3), node("B", "reduce", "A", reducer="mean"), above("B", 70)),
+        [(22, 40)],
+    ),
+    "math on two queries": (export(A, LIMIT, node("C", "math", "${A} - $L > 0")), [(20, 30)]),
+    "math with one number": (
+        export(A, query("min(temp)", "M"), node("C", "math", "$A / $M >= 2")),
+        [(20, 30)],
+    ),
+    "logic": (export(A, node("C", "math", "($A > 70 && !($A > 80)) || $A < 0")), [(30, 40)]),
+    "truth as a number": (
+        export(A, node("B", "math", "($A > 70) + ($A > 80)"), above("B", 1)),
+        [(20, 30)],
+    ),
+    "NaN breaches in math": (export(query("load / load"), node("C", "math", "$A > 5")), [(50, 55)]),
+    "but not at a threshold": (export(query("load / load"), above("A", 5)), []),
+    "NaN replaced": (
+        export(
+            query("load / load"),
+            node(
+                "B",
+                "reduce",
+                "A",
+                reducer="last",
+                settings={"mode": "replaceNN", "replaceWithValue": 9},
+            ),
+            above("B", 5),
+        ),
+        [(50, 55)],
+    ),
+    "classic": (
+        export(
+            query("temp", minutes=2),
+            LIMIT,
+            classic(("and", "max", "A", 80), ("and", "last", "L", 5)),
+        ),
+        [(20, 32)],
+    ),
+    "a missing series lingers": (
+        export(query('{__name__=~"gone|up"}'), above("A", 80)),
+        [(20, 31)],
+    ),
+    "no data is normal": (export(query("gone"), above("A", 80), noDataState="OK"), [(20, 30)]),
+    "no data keeps the state": (
+        export(query("gone"), above("A", 80), noDataState="KeepLast"),
+        [(20, 60)],
+    ),
+    "no data alerts": (
+        export(query("calm"), above("A", 80), noDataState="Alerting", **{"for": "5m"}),
+        [(35, 60)],
+    ),
+    "variables": (
+        export(query("max_over_time(temp[$__rate_interval])"), above("A", 80)),
+        [(20, 31)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_what_it_would_have_fired(replay, name):
+    file, expected = CASES[name]
+    (entry,) = replay(file)["rules"]
+    assert spans(entry) == [(at(start), at(end)) for start, end in expected]
+    assert all(alert["labels"]["grafana_folder"] == "Home" for alert in entry["alerts"])
+    rules = rules_in("g", json.dumps(file))
+    assert rules_in("again", as_file(rules)) == rules  # as the Replay page passes it on
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (
+            [query('count_over_time({a="b"}[5m])', datasource={"type": "loki"}), above("A", 1)],
+            "Loki",
+        ),
+        ([query(None, datasource={"type": "influxdb"}), above("A", 1)], "influxdb"),
+        ([A, node("C", "sql", "select 1")], "sql expression"),
+        ([A, classic(("and", "diff", "A", 1))], "'diff'"),
+        ([A, node("C", "math", "is_nan($A)")], "is_nan()"),
+        ([query("temp", minutes=5), above("A", 1)], "without a reduce"),
+        ([node("C", "math", "$C")], "refers to itself"),
+        ([A, query("other", "B"), node("C", "math", "$A > $B")], "labels differ"),
+    ],
+)
+def test_what_cannot_be_replayed_is_refused_by_name(replay, data, words):
+    assert words in replay(export(*data), status=2)["rules"][0]["message"]
+
+
+def test_a_tuned_threshold_is_written_into_the_file(replay):
+    file = export(A, above("A", 600, **RECOVERY), **{"for": "0s"})
+    replay(file, "tune", "--write", "--force", thresholds="85", for_="1m")
+    assert json.loads(Path("g.json").read_text()) == export(
+        A, above("A", 85, **RECOVERY), **{"for": "1m"}
+    )
+
+
+def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
+    text = "Hot {alertname=Hot, grafana_folder=Home, host=nas, note=a, b} - A=90"
+    states = [
+        (19, "Pending"),
+        (20, "Alerting"),
+        (25, "Recovering"),
+        (26, "Alerting"),
+        (30, "Normal (Updated)"),
+        (99, "Alerting"),
+        (130, "Normal"),
+    ]
+
+    def grafana(path, params, _):
+        if path.endswith("export"):
+            return 200, export(A, above("A", 80))
+        listed = (
+            {"id": n, "time": T0 + n * MINUTE, "newState": state, "text": text}
+            for n, state in states
+        )
+        return 200, [
+            a
+            for a in listed
+            if params["type"] == "alert" and int(params["from"]) <= a["time"] <= clock.now()
+        ]
+
+    with servers.mock_server(grafana) as (url, _):
+        for minute in (100, 105, 120, 140):
+            monkeypatch.setattr(clock, "now", lambda minute=minute: T0 + minute * MINUTE)
+            cli("poll", grafana=url, prometheus=server.url)
+        replayed = by_rule(cli("replay", grafana=url, prometheus=server.url, format="json").json)
+    report = cli("report", "--alerts", format="json").json
+    (entry,) = report["rules"]
+    assert report["inferred"] and spans(entry) == [(at(20), at(30)), (at(99), at(130))]
+    assert entry["alerts"][0]["labels"]["note"] == "a, b" and entry["notes"] == []
+    assert spans(replayed["Hot"]) == [(at(20), at(30))]
