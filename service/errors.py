@@ -1,5 +1,10 @@
 """Failures of the world outside. Their text is for the user and never holds a secret."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from alertscore.core.errors import InputError
+
 
 class SourceError(Exception):
     """A server that we read from cannot be reached, or its reply cannot be trusted."""
@@ -19,3 +24,18 @@ class BusyError(Exception):
 
 class MissingProgramError(SourceError):
     """Only what needs that program fails."""
+
+
+class UnreachableError(SourceError):
+    """No query at all will work, so there is no point in trying the next."""
+
+
+@contextmanager
+def noting(note: Callable[[str], object], opening: str = "") -> Iterator[None]:
+    """For work on one rule, whose failure should not stop that on the others."""
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except (InputError, SourceError) as error:
+        note(f"{opening}{error}")

@@ -55,10 +55,10 @@ def departure(calm: Floats, during: Floats) -> Departure | None:
 
 
 def is_counter(metric: str, calm: Floats) -> bool:
-    """By its name, or because it does nothing but climb."""
-    if metric.endswith(_COUNTERS):
-        return True
+    """By its name, unless it often falls; or because it does nothing but climb."""
     steps = np.diff(calm[np.isfinite(calm)])
+    if metric.endswith(_COUNTERS):
+        return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))
     climbs = np.count_nonzero(steps > 0)
     return bool(
         len(steps) >= _MIN_CALM and climbs > 0.6 * len(steps) and climbs > 50 * (steps < 0).sum()

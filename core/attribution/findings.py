@@ -55,7 +55,8 @@ def _findings(
     if (evidence := knowledge.current_evidence) and evidence.dead and not under_way.any():
         summary = f"It cannot fire: nothing in all the history matches {some(evidence.dead, 2)}."
         yield Finding("dead", summary, evidence.nearest or "Add the exporter, or delete the rule.")
-    if duplicate and score.alerts:
+    # Two rules that one nightly job sets off have a clock in common, and nothing else.
+    if duplicate and score.alerts and 2 * np.count_nonzero(inferred.period) <= len(alerts):
         summary = (
             f"Only ever repeats {duplicate.of}, on {counted(duplicate.occasions, 'occasion')}."
         )

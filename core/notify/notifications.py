@@ -83,6 +83,7 @@ class Told:
     at: Millis | None = None  # the first message
     receiver: str | None = None
     reasons: Mapping[str, str] = field(default_factory=dict)  # if there was none: by rule
+    reached: frozenset[str] = frozenset()  # every receiver that heard of it
 
     @property
     def is_untold(self) -> bool:
@@ -173,6 +174,8 @@ def _told(run: Simulation, rules: Sequence[Firings], kept: Sequence[Flags]) -> d
     first, announcing = np.full(sum(own.sum() for own in kept), NONE), np.flatnonzero(run.is_firing)
     announcing = announcing[np.argsort(-run.time[run.message[announcing]], kind="stable")]
     first[run.row[announcing]] = run.message[announcing]  # the earliest is written last
+    reaching = np.zeros((len(first), len(run.receivers)), dtype=bool)
+    reaching[run.row[announcing], run.receiver[run.message[announcing]]] = True
     catching: dict[str, tuple[Incident, list[tuple[str, int]]]] = {}
     offset = 0
     for each, own in zip(rules, kept, strict=True):
@@ -185,7 +188,10 @@ def _told(run: Simulation, rules: Sequence[Firings], kept: Sequence[Flags]) -> d
     for incident, alerts in catching.values():
         if sent := [int(first[row]) for _, row in alerts if first[row] >= 0]:
             best = min(sent, key=lambda message: (run.time[message], message))
-            told.append(Told(incident, int(run.time[best]), run.receivers[run.receiver[best]]))
+            heard = reaching[[row for _, row in alerts]].any(axis=0)
+            reached = frozenset(name for name, own in zip(run.receivers, heard, strict=True) if own)
+            at, receiver = int(run.time[best]), run.receivers[run.receiver[best]]
+            told.append(Told(incident, at, receiver, reached=reached))
         else:
             reasons = {rule: run.why_unsent(row) for rule, row in sorted(alerts, reverse=True)}
             told.append(Told(incident, reasons=dict(sorted(reasons.items()))))

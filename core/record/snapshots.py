@@ -22,6 +22,8 @@ class Snapshot:
     first_sample: Millis  # later than asked for, if the server kept no more
     series: int
     size: int  # in bytes
+    # Written when retention is about to remove the alerts that they are worked out from.
+    cases: tuple["Case", ...] = ()
     by_hand: bool = False  # for a range that the user named, and not for an incident
     earlier: Mapping[str, Millis] = field(default_factory=dict)  # metrics held from before that
     left_out: tuple[str, ...] = ()  # metrics of which some series are missing

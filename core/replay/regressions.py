@@ -1,7 +1,7 @@
 """The gate that judges a change to a rule set, as a whole and by nothing but what it changes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,6 +51,11 @@ class Regressions:
     gained: list[Catch]
     moved: list[Moved]
     dead: Mapping[str, str]  # changed rules that cannot fire, with the reasons
+    unjudged: Mapping[str, str] = field(default_factory=dict)  # changed rules or files, and why
+    told_later: Sequence[tuple[Incident, Millis]] = ()  # by more than a later alert explains
+    rerouted: Sequence[
+        tuple[Incident, list[str]]
+    ] = ()  # with the receivers that it loses; no fault
     untold: Sequence[Incident] = ()  # still caught, but no message goes out any more
 
     @property
@@ -65,7 +70,9 @@ class Regressions:
     @property
     def passed(self) -> bool:
         faults = self.lost or self.unproven or self.later or self.dead or self.untold
-        return bool(self.incidents) and not (faults or self.is_noisier)
+        return bool(self.incidents) and not (
+            faults or self.is_noisier or self.unjudged or self.told_later
+        )
 
 
 def first_catches(catches: Iterable[Catch]) -> dict[str, Catch]:

@@ -28,15 +28,15 @@ _MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
 
 
 @dataclass(frozen=True, slots=True)
-class Evaluator:
+class Limit:
     kind: str
     numbers: Sequence[float]
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    evaluator: Evaluator
-    recovery: Evaluator | None = None
+    evaluator: Limit
+    recovery: Limit | None = None
     query: str = ""  # these three are a classic condition's
     reducer: str = ""
     joined_by: str = "and"
@@ -250,7 +250,7 @@ def _or_nan(true: str, term: _Term) -> str:
     return f"{true} or {value} != {value}" if term.may_be_nan else true
 
 
-def _passing(value: str, evaluator: Evaluator) -> str:
+def _passing(value: str, evaluator: Limit) -> str:
     numbers = list(map(format_number, evaluator.numbers))
     if evaluator.kind in _SIGNS and numbers:
         return f"{enclosed(value)} {_SIGNS[evaluator.kind]} {numbers[0]}"

@@ -11,25 +11,27 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.replay.regressions import Margins, Regressions
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.windows import Window, count
 from alertscore.core.times import describe_duration
 from alertscore.core.wording import counted
-from alertscore.service.advice.baseline import Baseline, replay_baseline
 from alertscore.service.advice.explain import explain
 from alertscore.service.advice.remedies import Remedies
 from alertscore.service.advice.results import Advice, Effect, Proposal
-from alertscore.service.errors import SourceError
+from alertscore.service.advice.today import Today, replay_today
+from alertscore.service.errors import noting
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_file
 from alertscore.service.formats.text import Document
-from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.past import Past
+from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.cases import CaseReplayer
-from alertscore.service.replay.engine import Engine, Progress, Range, share_of
+from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.regressions import regressions_of
-from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import ReplayResult, RuleReplay
 from alertscore.service.scores.scorer import Scorer
 
@@ -59,34 +61,35 @@ def run_advice(
         scoring = scorer.config.scoring.model_copy(update={"unmatched": "false_alarm"})
         scorer = replace(scorer, config=scorer.config.model_copy(update={"scoring": scoring}))
     engine = Engine(past.unbroken("advice"), scorer, request.range)
-    baseline = replay_baseline(request.rules, engine, scorer, share_of(progress, 0, 1, 0.3))
+    today = replay_today(request.rules, engine, scorer, share_of(progress, 0, 1, 0.3))
     kept = (
-        CaseReplayer(past.snapshots, scorer, request.range, baseline.window)
+        CaseReplayer(past.snapshots, scorer, request.range, today.window)
         if past.snapshots
         else None
     )
-    notes = [f"{name} could not be replayed: {why}" for name, why in baseline.skipped.items()]
-    proposals = list(_remedies(baseline, kept or None, notes, share_of(progress, 0.3, 1, 0.3)))
-    proposals += _new_rules(
-        baseline, past, proposals, request, notes, share_of(progress, 0.6, 1, 0.2)
-    )
+    notes = [f"{name} could not be replayed: {why}" for name, why in today.skipped.items()]
+    proposals = list(_remedies(today, kept or None, notes, share_of(progress, 0.3, 1, 0.3)))
+    proposals += _new_rules(today, past, proposals, request, notes, share_of(progress, 0.6, 1, 0.2))
     for name in (*request.also, *request.skip):
         if name not in (known := {"all", *(each.rule for each in proposals if each.is_change)}):
             raise InputError(f"no change is proposed for {quoted(name)}; {suggest(name, known)}")
-    if not (baseline.uncaught or any(baseline.catches.values()) or (kept and kept.cases)):
+    if not (today.uncaught or any(today.catches.values()) or (kept and kept.cases)):
         proposals = [replace(p, caveat=p.caveat or _NO_INCIDENT) for p in proposals]
         notes.append("record an incident, or answer `alertscore incident suggest`, and ask again")
     proposals = [_editable(proposal, request.entries) for proposal in proposals]
 
     def is_wanted(proposal: Proposal) -> bool:
         is_asked = not proposal.caveat or not {proposal.rule, "all"}.isdisjoint(request.also)
-        return proposal.is_change and is_asked and proposal.rule not in request.skip
+        is_skipped = proposal.rule in request.skip or (
+            "all" in request.skip and proposal.rule not in request.also
+        )
+        return proposal.is_change and is_asked and not is_skipped
 
     patch = list(filter(is_wanted, proposals))
     others = [proposal for proposal in proposals if not is_wanted(proposal)]
     while True:
         replay = _replay(request, patch, past, scorer, share_of(progress, 0.8, 1, 0.2))
-        regressions = regressions_of(replay, Margins())
+        regressions = regressions_of(replay, Margins(), {})
         if (
             not (blamed := _to_blame(patch, replay, regressions) - {*request.also})
             or "all" in request.also
@@ -96,12 +99,12 @@ def run_advice(
         others += [replace(each, caveat=reason) for each in patch if each.rule in blamed]
         patch = [each for each in patch if each.rule not in blamed]
 
-    effects = {each.rule: _effect([each], baseline.later) for each in replay.rules}
+    effects = {each.rule: _effect([each], today.later) for each in replay.rules}
     patch.sort(key=lambda each: _usefulness(effects[each.rule]))
-    total = replace(_effect(replay.rules, baseline.later), caught=regressions.caught)
+    total = replace(_effect(replay.rules, today.later), caught=regressions.caught)
     return Advice(
-        window=baseline.window,
-        later=baseline.later,
+        window=today.window,
+        later=today.later,
         patch=patch,
         others=sorted(others, key=lambda each: not each.is_change),
         effects=effects,
@@ -119,30 +122,35 @@ def run_advice(
 
 
 def _remedies(
-    baseline: Baseline, kept: CaseReplayer | None, notes: list[str], progress: Progress
+    today: Today, kept: CaseReplayer | None, notes: list[str], progress: Progress
 ) -> Iterator[Proposal]:
     cures = {
         "noisy": Remedies.quieten,
         "routine": Remedies.quieten,
         "flapping": Remedies.steady,
         "blind": Remedies.sharpen,
+        "too little evidence": Remedies.sharpen,
         "dead": Remedies.revive,
         "duplicate": Remedies.delete,
         "stuck": Remedies.delete,
     }
-    faulty = {name: found.kind for name, found in baseline.findings.items() if found.kind in cures}
+    faulty = {
+        name: found.kind
+        for name, found in today.findings.items()
+        if found.kind in cures
+        and (
+            found.kind in FAULTS
+            or IncidentOutcome.MISSED in today.judgements[name].incident_outcome
+        )
+    }
     for done, (name, kind) in enumerate(faulty.items(), 1):
-        try:
-            yield cures[kind](Remedies(baseline, name, kept))
-        except UnreachableError:
-            raise
-        except (InputError, SourceError) as error:
-            notes.append(f"{name} is {kind}, but no change could be tried: {error}")
+        with noting(notes.append, f"{name} is {kind}, but no change could be tried: "):
+            yield cures[kind](Remedies(today, name, kept))
         progress(done / len(faulty))
 
 
 def _new_rules(
-    baseline: Baseline,
+    today: Today,
     past: Past,
     proposals: Sequence[Proposal],
     request: AdviceRequest,
@@ -152,23 +160,21 @@ def _new_rules(
     """For the incidents that nothing caught, and that no change to a rule is meant to."""
     cured = {
         j.incident(row).id
-        for j in (baseline.judgements[p.rule] for p in proposals if p.new and not p.caveat)
+        for j in (today.judgements[p.rule] for p in proposals if p.new and not p.caveat)
         for row in np.flatnonzero(j.incident_outcome == IncidentOutcome.MISSED).tolist()
     }
-    gaps = [incident for incident in baseline.uncaught if incident.id not in cured and incident.end]
+    gaps = [incident for incident in today.uncaught if incident.id not in cured and incident.end]
     if gaps[_MOST_GAPS:]:
         notes.append(f"new rules were sought for the latest {_MOST_GAPS} of {len(gaps)} gaps")
     taken, found = set(by_name(request.rules)), []
     for done, incident in enumerate(gaps[-_MOST_GAPS:]):
-        try:
+        explained = None
+        with noting(notes.append, f'no rule was sought for "{incident.name}": '):
             part = share_of(progress, done, min(len(gaps), _MOST_GAPS))
-            draft = explain(incident, past, baseline.scorer, part).draft
-        except UnreachableError:
-            raise
-        except (InputError, SourceError) as error:
-            notes.append(f'no rule was sought for "{incident.name}": {error}')
+            explained = explain(incident, past, today.scorer, part)
+        if explained is None:
             continue
-        if draft is None or draft.false_alarms > 3:
+        if (draft := explained.draft) is None or draft.false_alarms > 3:
             notes.append(f'nothing caught "{incident.name}", and no series tells of it reliably')
         elif draft.rule.name not in taken:
             taken.add(draft.rule.name)
@@ -244,7 +250,7 @@ def _to_blame(patch: Sequence[Proposal], replay: ReplayResult, found: Regression
     return {proposal.rule for proposal in patch} & {
         each.rule
         for each in replay.rules
-        if each.status == "error"
+        if each.rule in found.unjudged
         or any(catch.incident.id in hurt for catch in each.catches(old=True))
         or (found.is_noisier and each.false_pages() > each.false_pages(old=True))
     }

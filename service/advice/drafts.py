@@ -19,9 +19,8 @@ from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, MINUTE, Millis
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
-from alertscore.service.history.http import UnreachableError
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.scores.scorer import Scorer
 

@@ -24,7 +24,7 @@ from alertscore.service.errors import NotFoundError
 from alertscore.service.history import History
 from alertscore.service.history.past import Past
 from alertscore.service.history.values import read_values
-from alertscore.service.replay.engine import Progress, share_of
+from alertscore.service.progress import Progress, share_of
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import batches_of, choose_contents

@@ -22,6 +22,7 @@ from alertscore.service.cli.common import (
     show,
     text_option,
     warn,
+    warn_unread,
 )
 
 app = Typer()
@@ -36,7 +37,9 @@ def advise(
     also: Annotated[
         list[str] | None, text_option("RULE", "Include a change that is not recommended, or `all`.")
     ] = None,
-    skip: Annotated[list[str] | None, text_option("RULE", "Leave this rule's change out.")] = None,
+    skip: Annotated[
+        list[str] | None, text_option("RULE", "Leave this rule's change out; or `all` but --also.")
+    ] = None,
     incidents: h.Incidents = None,
     metrics: h.Metrics = None,
     start: h.Start = None,
@@ -66,7 +69,7 @@ def advise(
     ).inferring(infer)
     if settings.scoring.infer == "auto" and (incidents or metrics):
         settings = settings.inferring(True)
-    entries = read_rule_paths(rules or [], warn)
+    entries = read_rule_paths(rules or [], warn_unread)
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
     asked = sources.range()
     with sources.open() as (past, scorer), progress_bar("Advising") as progress:

@@ -168,3 +168,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task(description, total=1)
         yield lambda share: progress.update(task, completed=share)
+
+
+def warn_unread(_: str, text: str) -> None:
+    warn(text)

@@ -69,6 +69,8 @@ def import_files(
         [read_events(f, settings.times(), columns) for f in files], overwrite, dry_run
     )
     for file, summary in zip(request.files, request.summaries, strict=True):
+        for text in file.warnings():
+            warn(text)
         if summary.first is None and not file.rules:
             warn(f"{file.name} holds no events")
     with TemporaryDirectory() as scratch:

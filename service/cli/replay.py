@@ -99,7 +99,8 @@ def replay(
     from alertscore.service.formats.fields import duration
     from alertscore.service.present.replay_json import replay_json
     from alertscore.service.present.replay_text import replay_blocks
-    from alertscore.service.replay.replay import ReplayRequest, run_replay
+    from alertscore.service.replay.replay import run_replay
+    from alertscore.service.replay.request import ReplayRequest
 
     margins = Margins(
         delay=duration("--max-delay", max_delay),
@@ -127,12 +128,13 @@ def replay(
     with sources.open() as (past, scorer), progress_bar("Replaying") as progress:
         old = [] if baseline == [Path(_LOADED)] and not Path(_LOADED).exists() else baseline
         scorer, old_routing = routed(scorer, alertmanager, alertmanager_baseline)
+        unread, unread_before = dict[str, str](), dict[str, str]()
         request = ReplayRequest(
             old_routing=old_routing,
             range=asked,
-            rules=sources.rules(rules, past, scorer),
+            rules=sources.rules(rules, past, scorer, unread),
             only=rule or [],
-            baseline=None if baseline is None else sources.rules(old, past, scorer),
+            baseline=None if baseline is None else sources.rules(old, past, scorer, unread_before),
             replaces={new: old for new, _, old in renames},
             gates=Gates(
                 no_regressions=margins if no_regressions else None,
@@ -141,7 +143,8 @@ def replay(
                 min_recall=min_recall,
                 max_false_alarms_per_week=max_false_alarms_per_week,
             ),
-            notes=sources.unread,
+            unread=unread,
+            unread_before=unread_before if old else None,
             verify=verify,
             chart=html is not None,
             explain=bool(rule or html or not no_regressions),

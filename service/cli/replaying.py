@@ -1,6 +1,6 @@
 """The options that say which history and which incidents, for `replay` and `tune`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,7 +92,7 @@ class Sources:
     step: str | None
     lookback: str | None
     snapshots: Path | None = None
-    unread: list[str] = field(default_factory=list)  # what seems to hold rules, and was left out
+
     now: int = field(default_factory=lambda: clock.now())
 
     def range(self) -> "Range":
@@ -115,40 +115,47 @@ class Sources:
                 raise InputError(_NO_HISTORY)
             yield Past(history, kept and stack.enter_context(kept)), scorer
 
-    def rules(self, paths: list[Path] | None, past: "Past", scorer: "Scorer") -> list["Rule"]:
+    def rules(
+        self,
+        paths: list[Path] | None,
+        past: "Past",
+        scorer: "Scorer",
+        unread: dict[str, str] | None = None,
+    ) -> list["Rule"]:
         """Without paths, those that the server has loaded, or had when it was last seen."""
         from alertscore.core.scoring.inputs import last_loaded
         from alertscore.service.formats.rule_files import read_rule_paths
         from alertscore.service.formats.snapshot_folder import SnapshotFolder
 
+        def leave_out(name: str, text: str) -> None:
+            warn(text)
+            if unread is not None:
+                unread[name] = text
+
         if paths:
-            return [entry.rule for entry in read_rule_paths(paths, self._unread)]
+            return [entry.rule for entry in read_rule_paths(paths, leave_out)]
         if past.history:
-            return [*past.history.rules(), *self._of_grafana()]
+            return [*past.history.rules(), *self._of_grafana(leave_out)]
         known = SnapshotFolder(self.snapshots).index.loaded if self.snapshots else ()
         if rules := list(known) or last_loaded(scorer.inputs):
             return rules
         raise InputError("the loaded rules are not known; name rule files, also for --baseline")
 
-    def _unread(self, text: str) -> None:
-        warn(text)
-        self.unread.append(text)
-
-    def _of_grafana(self) -> list["Rule"]:
+    def _of_grafana(self, leave_out: Callable[[str, str], None]) -> list["Rule"]:
         from alertscore.service.errors import SourceError
         from alertscore.service.sources.grafana_history import fetch_rules
 
         try:
             return fetch_rules(self.config.grafana) if self.config.grafana.url else []
         except SourceError as error:
-            self._unread(f"Grafana's rules were not read, since {error}")
+            leave_out("Grafana", f"Grafana's rules were not read, since {error}")
             return []
 
     def _kept(self, stack: ExitStack) -> tuple["SnapshotHistory | None", "Scorer"]:
         from alertscore.service.formats.snapshot_folder import SnapshotFolder
         from alertscore.service.history.snapshots import SnapshotHistory
         from alertscore.service.replay.cases import folder_scorer
-        from alertscore.service.replay.engine import stored_snapshots
+        from alertscore.service.replay.stored import stored_snapshots
         from alertscore.service.store.database import exists
 
         if self.snapshots:
@@ -191,7 +198,7 @@ class Sources:
         from alertscore.core.scoring.inputs import ScoringInputs
         from alertscore.service.formats.event_files import read_events
         from alertscore.service.formats.reports import reported
-        from alertscore.service.replay.engine import scorer_for_replays
+        from alertscore.service.replay.stored import scorer_for_replays
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store import sightings
         from alertscore.service.store.database import exists
@@ -206,6 +213,8 @@ class Sources:
                 sightings.expire(db, now)
                 return scorer_for_replays(db, config, now, warn)
         file = read_events(self.incidents, self.config.times())
+        for text in file.warnings():
+            warn(text)
         if file.reports and all(report.type == "alert" for report in file.reports):
             warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
         config = config.model_copy(update={"retention": None})  # it is about the store

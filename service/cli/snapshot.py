@@ -25,6 +25,7 @@ from alertscore.service.cli.common import (
     show,
     text_option,
     warn,
+    warn_unread,
 )
 from alertscore.service.present.blocks import Text
 
@@ -52,7 +53,7 @@ def take(
 ) -> None:
     """Take one of every incident that lacks it, or of a range."""
     from alertscore.core.scoring.windows import Window
-    from alertscore.service.replay.engine import scorer_for_replays
+    from alertscore.service.replay.stored import scorer_for_replays
     from alertscore.service.snapshots.taking import take_incidents, take_range
     from alertscore.service.sources.registry import poll_once
 
@@ -103,14 +104,14 @@ def export(
 ) -> None:
     """Write a folder that `replay --snapshots` needs nothing besides."""
     from alertscore.service.formats.rule_files import read_rule_paths
-    from alertscore.service.replay.engine import scorer_for_replays
+    from alertscore.service.replay.stored import scorer_for_replays
     from alertscore.service.snapshots.exporting import export_snapshots
     from alertscore.service.snapshots.rule_tests import write_rule_tests
 
     settings, now = load(config, db=db), clock.now()
     rules, tested = (
-        [e.rule for e in read_rule_paths(only or [], warn)],
-        read_rule_paths(promtool or [], warn),
+        [e.rule for e in read_rule_paths(only or [], warn_unread)],
+        read_rule_paths(promtool or [], warn_unread),
     )
     with open_store(settings, create=False) as store, progress_bar("Exporting") as progress:
         result = export_snapshots(store, scorer_for_replays(store, settings, now), folder, rules)
@@ -121,7 +122,10 @@ def export(
     lines = [
         f"Wrote {counted(result.snapshots, 'snapshot')} of {counted(result.incidents, 'incident')} "
         f"to {folder}: {counted(result.metrics, 'metric')} in {megabytes(result.size)}.",
-        "Label values and incident titles are included, so look before you publish it.",
+        (
+            "Label values, the incidents and the loaded rules are included, so look before you "
+            "publish it."
+        ),
     ]
     if result.tests:
         lines += [f"No test for {reason}." for reason in result.tests.skipped]
@@ -140,7 +144,7 @@ def delete(
     ids: Annotated[list[str], Argument(metavar="ID...")], config: ConfigFile = None, db: Db = None
 ) -> None:
     """Delete snapshots for good. Their incidents stay."""
-    from alertscore.service.snapshots.exporting import delete_snapshots
+    from alertscore.service.snapshots.keeping import delete_snapshots
 
     with open_store(load(config, db=db), create=False) as store:
         delete_snapshots(store, ids)

@@ -21,6 +21,7 @@ from alertscore.service.cli.common import (
     show,
     text_option,
     warn,
+    warn_unread,
 )
 
 app = Typer()
@@ -124,7 +125,7 @@ def tune(
     settings = h.settings(
         config, db, timezone, date_order, prometheus, ca_file, tenant, None, grafana
     ).inferring(infer)
-    entries = read_rule_paths(rules or [], warn)
+    entries = read_rule_paths(rules or [], warn_unread)
     sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
     asked = sources.range()
     with sources.open() as (past, scorer), progress_bar("Tuning") as progress:

@@ -29,3 +29,14 @@ CANDIDATE = """\
   expr: cpu_percent > 85
   for: 10m
 """
+
+ROUTES = """\
+route:
+  receiver: chat
+  group_by: [alertname]
+  routes:
+    - {matchers: ['alertname=~".*Down"'], receiver: phone}
+receivers:
+  - {name: chat, discord_configs: [{}]}
+  - {name: phone, pushover_configs: [{}]}
+"""

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.config import Config, Shadow
 from alertscore.service.demo import homelab
-from alertscore.service.demo.rules import CANDIDATE, RULES
+from alertscore.service.demo.rules import CANDIDATE, ROUTES, RULES
 from alertscore.service.formats.reports import parse_report
+from alertscore.service.formats.routing_files import read_routing
 from alertscore.service.formats.rule_files import rules_in
-from alertscore.service.formats.text import Json
+from alertscore.service.formats.text import Document, Json
 from alertscore.service.history.file import FileHistory
 from alertscore.service.history.past import Past
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
@@ -25,13 +27,15 @@ from alertscore.service.present.report_json import report_json
 from alertscore.service.present.report_text import report_blocks
 from alertscore.service.record import editing
 from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import ReplayResult
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import evidence, loaded_rules
 from alertscore.service.store.database import Database
+from alertscore.service.store.evidence import save as save_evidence
 
 _ACCESS = ("listen", "token", "protect_metrics", "allow_unauthenticated", "allowed_hosts")
 
@@ -69,6 +73,8 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
     loaded_rules.save(db, rules, engine.window.start, engine.window.start)
     for _ in evidence.gather(db, config, now, engine.history):
         pass
+    with db.write() as tx:
+        save_evidence(tx, "", Paging(routing=read_routing(Document("a generated config", ROUTES))))
     return Service(config, db, samples=lab.samples)
 
 

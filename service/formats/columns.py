@@ -9,7 +9,8 @@ from alertscore.core.times import Millis, format_time, parse_duration
 from alertscore.service.formats.timestamps import TimeReader
 
 FIELDS = ("start", "end", "title", "date", "end_date", "duration")
-_WHEN = r"(at|time|datetime|timestamp)?"
+_WHEN = r"(at|on|time|datetime|timestamp)?"
+_END = "end(ed|s)?|stop(ped)?|finish(ed)?|resol(ved|ution)|recover(ed|y)|restored|until|till|to"
 # For each field, the names in order of how surely they mean it.
 _NAMES = {
     "start": (
@@ -22,8 +23,8 @@ _NAMES = {
     ),
     "end": (
         "end",
-        rf"(end(ed|s)?|stop(ped)?|finish(ed)?|resolved|recovered|restored|fixed|until|till|to|(outage|incident)end){_WHEN}|upat",
-        r"(end|resolved|to)date",
+        rf"(?!(resolution|recovery)$)({_END}|(outage|incident)end){_WHEN}|(up|fixed)(at|on)",
+        rf"({_END})date",
         rf"closed{_WHEN}",
     ),
     "title": (
@@ -33,7 +34,7 @@ _NAMES = {
         "description",
     ),
     "date": ("startdate", "date|day"),
-    "end_date": ("enddate",),
+    "end_date": (rf"({_END})date",),
     "duration": (
         r"(duration|length|downtime)(in)?(s|secs?|seconds|m|mins?|minutes|h|hrs?|hours)?",
     ),
@@ -64,6 +65,8 @@ def fields_of(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
             is_needless = "start" not in taken
         for pattern in () if field in taken or is_needless else patterns:
             fitting = [key for key in left if re.fullmatch(pattern, _squeezed(key))]
+            if fitting[1:] and field in ("title", "date") and "start" in found:
+                break  # they can stay labels, as the times do not depend on them
             if fitting[1:]:
                 one, other = (quoted(left[key]) for key in fitting[:2])
                 raise InputError(
@@ -82,7 +85,9 @@ def with_times_joined(
     """A date beside a time of day, or a duration in place of an end, become start and end."""
     day, last_day, length = (data.pop(name, None) for name in ("date", "end_date", "duration"))
     written = {field: name for name, field in names.items()}
-    if day and _TIME_OF_DAY.fullmatch(str(data.get("start"))):
+    if last_day and not data.get("end"):
+        raise InputError(f"{written['end_date']} is given without {written.get('end', 'a time')}")
+    if is_joined := day and _TIME_OF_DAY.fullmatch(str(data.get("start"))):
         day, last_day = (str(each).removesuffix(" 00:00:00") for each in (day, last_day or day))
         data["start"] = f"{day} {data['start']}"
         if _TIME_OF_DAY.fullmatch(str(data.get("end"))):
@@ -92,7 +97,9 @@ def with_times_joined(
                     "it ends before it starts; if that is the next day, give "
                     f"{written['end']} its date"
                 )
-    elif day:
+    elif last_day and data.get("end") and _TIME_OF_DAY.fullmatch(str(data["end"])):
+        data["end"] = f"{str(last_day).removesuffix(' 00:00:00')} {data['end']}"
+    if day and not is_joined:
         data.setdefault("labels", {})[written["date"].lower()] = day
     if length is not None and data.get("start"):
         data["end"] = format_time(

@@ -46,6 +46,7 @@ _FORMATS |= dict.fromkeys((".csv", ".tsv", ".xlsx", ".xlsm"), "CSV")
 _NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
 NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 _WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
+_DAY_ALONE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}( 00:00:00)?")
 _PROBLEMS = 100
 _HELD = 20_000  # entries; a longer file is read again each time instead
 _OTHERS: dict[str, type[RuleReport | StateReport]] = {
@@ -130,6 +131,15 @@ class EventFile:
     def date_order(self) -> DateOrder | None:
         """As given, or as its dates settle it. None if nothing in it depends on one."""
         return self._informed.date_order
+
+    def warnings(self) -> list[str]:
+        starts = islice(self._written(), 200)
+        if (texts := [text for _, text in starts]) and all(_DAY_ALONE.fullmatch(t) for t in texts):
+            return [
+                f"{self.name} gives days but no times, so each event begins at midnight; "
+                "without rough times, alerts cannot be matched with it"
+            ]
+        return []
 
     @cached_property
     def _informed(self) -> TimeReader:

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.tokens import is_logql
-from alertscore.core.rules.grafana import Condition, Evaluator, Node, Translation
+from alertscore.core.rules.grafana import Condition, Limit, Node, Translation
 from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.times import MINUTE, SECOND, parse_duration
 from alertscore.service.formats.fields import Duration, Name, Period, checked
@@ -35,8 +35,8 @@ class _Evaluator(_Lenient):
     type: str = ""
     params: list[FiniteFloat | None] | None = None
 
-    def value(self) -> Evaluator:
-        return Evaluator(self.type, [number for number in self.params or () if number is not None])
+    def value(self) -> Limit:
+        return Limit(self.type, [number for number in self.params or () if number is not None])
 
 
 class _Condition(_Lenient):

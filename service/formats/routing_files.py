@@ -76,7 +76,13 @@ class _Named(Strict):
 
 def read_routing(document: Document, local_zone: str = "UTC") -> Routing:
     """Also from inside Helm values."""
-    found = (each for value in document.yaml_values() for each in mappings_in(value))
+    try:
+        values = document.yaml_values()
+    except InputError as error:
+        raise InputError(
+            re.sub(r"(line \d+): .* is given twice", r"\1: a key is given twice", str(error))
+        ) from None
+    found = (each for value in values for each in mappings_in(value))
     if (
         config := next((each for each in found if "route" in each and "receivers" in each), None)
     ) is None:

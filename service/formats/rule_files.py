@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from alertscore.core.errors import InputError
@@ -49,9 +50,11 @@ class RuleEntry:
     mapping: YamlMap
 
 
-def read_rule_paths(paths: Sequence[Path], warn: Warn = lambda _: None) -> list[RuleEntry]:
+def read_rule_paths(
+    paths: Sequence[Path], unread: Callable[[str, str], None] = lambda *_: None
+) -> list[RuleEntry]:
     """In a folder, files without rules are passed over. One named outright must have some, or be
-    empty. Any that seems to hold alerts which were not read is named.
+    empty. Any that seems to hold alerts which were not read goes to `unread`, with a warning.
     """
     entries: list[RuleEntry] = []
     seen: set[Path] = set()
@@ -65,7 +68,9 @@ def read_rule_paths(paths: Sequence[Path], warn: Warn = lambda _: None) -> list[
             ]
         fresh = [file for file in files if file.resolve() not in seen]
         seen.update(file.resolve() for file in fresh)
-        found = [e for file in fresh for e in _read_file(Document.read(file), file == path, warn)]
+        found = [
+            e for file in fresh for e in _read_file(file, file == path, partial(unread, file.name))
+        ]
         if not (found or fresh != files or (path.is_file() and _is_empty(Document.read(path)))):
             raise InputError(f"{path}: {_NO_RULES}")
         entries += found
@@ -74,11 +79,15 @@ def read_rule_paths(paths: Sequence[Path], warn: Warn = lambda _: None) -> list[
     return entries
 
 
-def _read_file(document: Document, is_named: bool, warn: Warn) -> list[RuleEntry]:
+def _read_file(file: Path, is_named: bool, warn: Warn) -> list[RuleEntry]:
+    if is_source := not is_named and file.suffix.lower() in _SOURCES:  # in any encoding
+        document = Document(str(file), file.read_text("utf-8", "replace"))
+    else:
+        document = Document.read(file)
     code, problems, found = _COMMENT.sub("", document.text), list[str](), list[RuleEntry]()
     alerts = len(_ALERT.findall(code)) if _HINT.search(code) else 0
     has_groups = re.search(r"""\bgroups["']?\s*:""", code)
-    if not is_named and not document.name.lower().endswith(_SUFFIXES):
+    if is_source:
         problems += ["it is a template or a program; render it first"] * bool(alerts)
     elif is_named or has_groups or _HINT.search(code):
         try:

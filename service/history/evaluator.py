@@ -17,11 +17,10 @@ from alertscore.core.errors import InputError
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.times import Millis
 from alertscore.service.config import Prometheus
-from alertscore.service.errors import MissingProgramError, SourceError, StoreError
+from alertscore.service.errors import MissingProgramError, SourceError, StoreError, UnreachableError
 from alertscore.service.formats import remote_read
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.remote_read import RawQuery
-from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.prometheus import PrometheusHistory
 
 Select = Callable[[RawQuery], list[Samples]]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import promql_parser as promql
 
+from alertscore.core.arrays import ints
 from alertscore.core.labels import label_key
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.promql.syntax import constant, try_parse, unwrap
@@ -81,13 +82,14 @@ def fitting_lookback(
     series: Sequence[Samples], given: Millis | None, warn: Callable[[str], None]
 ) -> Millis:
     """Rows further apart than the lookback would turn one long breach into many short ones."""
-    gaps = np.concatenate([np.diff(each.times) for each in series])
-    usual = int(np.median(gaps)) if len(gaps) > 2 else 0
+    spaced = [np.diff(each.times) for each in series if len(each.times) > 3]
+    gaps = max(spaced, key=lambda own: float(np.median(own)), default=ints([0]))
+    usual = int(np.median(gaps))
     if usual <= (given or LOOKBACK):
         return given or LOOKBACK
-    apart = f"the rows are {describe_duration(usual)} apart"
+    apart = f"a series' rows are {describe_duration(usual)} apart"
     if given:
-        warn(f"{apart}, more than --lookback, so each series has gaps between them")
+        warn(f"{apart}, more than --lookback, so it has gaps between them")
         return given
     warn(f"{apart}, so each value stands for that long; --lookback sets another time")
     return int(gaps[gaps < 1.5 * usual].max())

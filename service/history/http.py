@@ -10,7 +10,7 @@ import httpx
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND
 from alertscore.service.config import Server
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.text import MIB
 
 MAX_REPLY = 512 * MIB
@@ -22,10 +22,6 @@ _ADVICE = {
     403: "check the credentials and the tenant",
     404: "check the address and its path prefix",
 }
-
-
-class UnreachableError(SourceError):
-    """No query at all will work, so there is no point in trying the next."""
 
 
 class TooLargeError(SourceError):

@@ -17,10 +17,10 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, parse_duration
 from alertscore.service.config import Prometheus
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats import query_reply
 from alertscore.service.formats.loaded_rules import decode_ruler, decode_rules
-from alertscore.service.history.http import Remote, TooLargeError, UnreachableError
+from alertscore.service.history.http import Remote, TooLargeError
 
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720

@@ -1,5 +1,6 @@
 """Advice, as JSON and as a pull request's description."""
 
+import shlex
 from collections.abc import Iterator
 
 from alertscore.core.times import format_time
@@ -58,7 +59,7 @@ def headline(advice: Advice) -> str:
     if not advice.patch:
         return "No change is recommended"
     (before, after), found = advice.total.unseen_false_alarms, advice.regressions
-    parts = [f"{1 - after / before:.0%} fewer false alarms"] if after < before else []
+    parts = [f"{100 * (before - after) // before}% fewer false alarms"] if after < before else []
     if lost := len(found.lost) + len(found.unproven):
         parts.append(f"{counted(lost, 'incident')} lost")
     else:
@@ -82,7 +83,8 @@ def _evidence(advice: Advice) -> Iterator[str]:
         delay = max((moved.delay for moved in found.moved), default=0)
         slower = f"none more than {f.length(delay)} later" if delay > 0 else "none later"
         yield (
-            f"Of {counted(found.incidents, 'incident')}, {found.caught[0]} are caught today and "
+            f"Your rules catch {found.caught[0]} of {counted(found.incidents, 'incident')} "
+            "today, and "
             f"{found.caught[1]} with the patch, {slower}. All of them were used in choosing, "
             "so they do not show how it does on the next one."
         )
@@ -127,9 +129,11 @@ def advice_blocks(advice: Advice) -> list[Block]:
     if advice.others:
         blocks.append(Heading("Not in the patch"))
     for each in advice.others:
-        why = each.caveat or "you left it out"
-        also = f"; `--also {each.rule}` includes it" * bool(each.is_change and each.caveat)
-        blocks.append(Text(f"{_sentence(each)} {why[0].upper()}{why[1:]}{also}.", marked=True))
+        why = each.caveat or "you skipped it"
+        also = f"; `--also {shlex.quote(each.rule)}` includes it" * bool(
+            each.is_change and each.caveat
+        )
+        blocks.append(Text(f"{_sentence(each)} Left out: {why}{also}.", marked=True))
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
     if advice.edits:
         blocks.append(Code(_diff(advice), "diff"))

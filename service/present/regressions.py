@@ -33,18 +33,26 @@ def regressions_json(found: Regressions) -> Json:
         **{n: list(map(catch, getattr(found, n))) for n in ("lost", "unproven", "gained")},
         "later": [catch(m.after) | {"delay_seconds": seconds(m.delay)} for m in found.later],
         "dead": found.dead,
+        "unjudged": found.unjudged,
+        "rerouted": [incident_json(i) | {"no_longer_to": names} for i, names in found.rerouted],
+        "told_later": [
+            incident_json(i) | {"delay_seconds": seconds(n)} for i, n in found.told_later
+        ],
         "untold": list(map(incident_json, found.untold)),
     }
 
 
 def faults(found: Regressions) -> Iterator[str]:
-    if not found.incidents:
+    if found.unjudged:
+        yield f"the change to {some(list(found.unjudged), 3)} could not be judged"
+    elif not found.incidents:
         yield f"{NO_INCIDENT}; record one, or keep snapshots of them"
     for listed, noun, what in (
         (found.lost, "incident", "no longer caught"),
         (found.unproven, "incident", "no longer shown to be caught, for lack of data"),
         (found.later, "incident", f"caught over {f.length(found.margins.delay)} later"),
         (found.untold, "incident", "no longer reported to anyone"),
+        (found.told_later, "incident", f"reported over {f.length(found.margins.delay)} later"),
         (found.dead, "changed rule", "unable to fire"),
     ):
         if listed:
@@ -68,7 +76,7 @@ def summary(found: Regressions) -> str:
 
 def regression_blocks(result: ReplayResult, found: Regressions) -> list[Block]:
     blocks: list[Block] = [Heading(verdict(found))]
-    if found.incidents:
+    if found.incidents and not found.unjudged:
         blocks.append(Text(summary(found)))
     blocks += incident_changes(found)
     changed = [replay for replay in result.rules if replay.is_changed]
@@ -76,15 +84,23 @@ def regression_blocks(result: ReplayResult, found: Regressions) -> list[Block]:
     if rows:
         blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
     else:
-        blocks.append(Text("No rule differs from the baseline."))
+        blocks.append(Text(f"No rule differs from the baseline, of {len(result.rules)} compared."))
     unjudged = [r.rule for r in result.rules if r.status == "error" and not r.is_changed]
     if unjudged:
         blocks.append(
             Text(f"Unchanged, and left out since they cannot be replayed: {some(unjudged)}.")
         )
-    blocks += [Text(f"Note: {note}.") for note in result.notes if "not read" in note]
-    skipped = {note for r in result.rules for note in r.notes if "on the snapshots" in note}
-    return blocks + [Text(f"At least one rule {note}.") for note in sorted(skipped)[:1]]
+    for replay in changed:
+        if replay.baseline_error:
+            blocks.append(Text(f"{replay.rule} is compared with silence; {replay.baseline_error}."))
+        for case in replay.on_snapshots.cases if replay.on_snapshots and not replay.dead else ():
+            if case.outcome == "not_enough_data":
+                blocks.append(
+                    Text(f"{replay.rule} was not judged on every snapshot: {case.reason}.")
+                )
+                break
+    skipped = [f"{r.rule} {r.snapshot_error}" for r in result.rules if r.snapshot_error]
+    return blocks + [Text(f"Note: {note}.") for note in (*result.unread, *skipped[:1])]
 
 
 def incident_changes(found: Regressions) -> Iterator[Block]:
@@ -93,6 +109,8 @@ def incident_changes(found: Regressions) -> Iterator[Block]:
         *((c.incident, f"lost: {c.rule} caught it") for c in found.lost),
         *((c.incident, lacking.format(c.rule)) for c in found.unproven),
         *((incident, "caught, but no message goes out") for incident in found.untold),
+        *((i, f"first message {f.length(delay)} later") for i, delay in found.told_later),
+        *((i, f"no longer reaches {some(names)}") for i, names in found.rerouted),
         *((m.after.incident, _moved(m)) for m in found.moved),
         *((c.incident, f"now caught, by {c.rule}") for c in found.gained),
     ]
@@ -112,6 +130,9 @@ def _what(replay: RuleReplay) -> str:
     if replay.dead or replay.status == "error":
         return f"cannot fire: {replay.dead}" if replay.dead else f"error: {replay.message}"
 
+    new, old = replay.firings(), replay.firings(old=True)
+    if old and new and len(old.alerts) and not len(new.alerts):
+        return "edited, and no longer fires at all"
     return "edited" if replay.baseline or replay.baseline_on_snapshots else "new"
 
 

@@ -79,9 +79,13 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
     if not scorer.infers():
         return [Case(incident) for incident in held]
     timelines, cases = timelines_of(scorer, [incident.id for incident in held]), []
+    settled = {case.incident.id: case for snapshot in snapshots for case in snapshot.cases}
     for incident in held:
         timeline = timelines[incident.id]
         parts = timeline.parts if timeline.status != "left_out" else []
+        if incident.id in settled:
+            cases.append(replace(settled[incident.id], incident=incident))
+            continue
         answering = {part.rule for part in parts if part.catches}
         answering |= {silence.rule for silence in timeline.silences if silence.missed}
         coinciding = {p.rule for p in parts} - {p.rule for p in parts if p.belongs} - answering

@@ -1,6 +1,6 @@
 """Running rules against history: which range there is, and what would have fired in it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,16 +18,10 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration, format_time
-from alertscore.service.config import Config, Limits
+from alertscore.service.config import Limits
 from alertscore.service.history import History
-from alertscore.service.history.snapshots import SnapshotHistory
+from alertscore.service.progress import Progress
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.sources.routing import is_configured
-from alertscore.service.store.database import Database
-from alertscore.service.store.mirror import Mirror
-from alertscore.service.store.snapshots import StoredSnapshots
-
-Progress = Callable[[float], None]
 
 # A range this much shorter than asked for is only the time between two scrapes.
 _UNREMARKABLE = 5 * MINUTE
@@ -296,25 +290,6 @@ class Engine:
             if extent and len(extent) < _MOSTLY * len(grid):
                 first, last = (format_time(grid.time(tick)) for tick in (extent.first, extent.last))
                 notes.append(
-                    f"{selector} exists only from {first} to {last}; the rest is scored as silence"
+                    f"{selector} exists only from {first} to {last}; the rule could not fire "
+                    "at other times"
                 )
-
-
-def scorer_for_replays(
-    db: Database, config: Config, now: Millis, warn: Callable[[str], None] = lambda _: None
-) -> Scorer:
-    """Without inference, a replay needs only those live alerts that imply an incident."""
-    scorer = Scorer(config, Mirror(db, only_real=True).sync(), now, warn)
-    infers = scorer.infers() or any(own.infer == "on" for own in config.rules.values())
-    routes = scorer.inputs.paging.routing or is_configured(config)  # any alert may inhibit another
-    return replace(scorer, inputs=Mirror(db).sync()) if infers or routes else scorer
-
-
-def stored_snapshots(db: Database) -> SnapshotHistory | None:
-    shelf = StoredSnapshots(db)
-    return SnapshotHistory(shelf) if shelf.snapshots else None
-
-
-def share_of(progress: Progress, done: float, whole: float, size: float = 1) -> Progress:
-    """For one part of some work."""
-    return lambda share: progress((done + share * size) / whole)

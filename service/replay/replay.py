@@ -1,55 +1,34 @@
 """A replay from start to finish."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.replay.firing import combine
-from alertscore.core.replay.gates import GateResult, Gates
 from alertscore.core.rules import recording
-from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Window
 from alertscore.core.wording import some
-from alertscore.service.errors import MissingProgramError, SourceError
-from alertscore.service.history.http import UnreachableError
+from alertscore.service.errors import SourceError, UnreachableError, noting
 from alertscore.service.history.past import Past
+from alertscore.service.progress import Progress
 from alertscore.service.replay import diagnostics
-from alertscore.service.replay.cases import CaseReplayer, SnapshotReplay
-from alertscore.service.replay.engine import Engine, Fired, NoMetricsError, Progress, Range
+from alertscore.service.replay.beside import add_cases
+from alertscore.service.replay.cases import CaseReplayer
+from alertscore.service.replay.engine import Engine, Fired, NoMetricsError
 from alertscore.service.replay.notifying import with_notifications
-from alertscore.service.replay.regressions import regressions_of
-from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay
+from alertscore.service.replay.regressions import gates_of, regressions_of, starved
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.results import REMOVED, Replayed, ReplayResult, RuleReplay
 from alertscore.service.scores.results import INFERRED, circular_notes
 from alertscore.service.scores.scorer import Scorer, settled_by
 
-_REMOVED = "is in the baseline only, so it would never fire"
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplayRequest:
-    rules: Sequence[Rule]
-    range: Range = field(default_factory=Range)
-    only: Sequence[str] = ()
-    baseline: Sequence[Rule] | None = None
-    replaces: Mapping[str, str] = field(default_factory=dict)
-    gates: Gates = field(default_factory=Gates)
-    old_routing: Routing | None = None  # the baseline's, if that differs too
-    notes: Sequence[str] = ()  # on how the rules were read, for whoever sees only the result
-    verify: bool = False
-    chart: bool = False
-
-    explain: bool = True  # the reasons for misses and the forecasts cost further queries
-
-    @cached_property
-    def changed_recordings(self) -> set[str]:
-        """What was recorded under these names cannot stand for both versions."""
-        return recording.changed(self.baseline or [], self.rules)
 
 
 def require_rule(name: str, known: Mapping[str, object]) -> None:
@@ -108,9 +87,10 @@ def run_replay(
         if past.snapshots and engine and not window:
             window = engine.covered()
         if replayer := replayer_beside(window):
-            _add_cases(replay, replayer, request, scorer, rules, before)
-        replay.is_changed = request.baseline is not None and _differ(rules, before, request)
-        replay.gates = _gates(replay, request)
+            add_cases(replay, replayer, request, scorer, rules, before)
+        replay.is_changed = request.changes(rules, before)
+        replay.dead = starved(rules, request) or replay.dead
+        replay.gates = gates_of(replay, request)
         replays.append(replay)
         progress((done + 1) / len(names))
 
@@ -120,81 +100,19 @@ def run_replay(
     notes = [_UNJUDGED] if unjudged else [INFERRED] * scorer.infers()
     source = past.history or past.snapshots
     result = with_notifications(
-        ReplayResult(whole, [*notes, *dict.fromkeys(request.notes)], replays),
+        ReplayResult(
+            whole, [*notes, *request.unread.values()], replays, unread=list(request.unread.values())
+        ),
         scorer,
         source.ruler() if source else Ruler(),
         request.baseline is not None,
         request.old_routing,
     )
     if margins := request.gates.no_regressions:
-        return replace(result, regressions=regressions_of(result, margins))
+        known = request.unread if request.unread_before is None else request.unread_before
+        unread = {name: text for name, text in request.unread.items() if name not in known}
+        return replace(result, regressions=regressions_of(result, margins, unread))
     return result
-
-
-def _differ(rules: Sequence[Rule], old: Sequence[Rule], request: ReplayRequest) -> bool:
-    """In what decides when they fire, and what they are routed by."""
-    read = {
-        rule.name for rule in recording.read_by(rules, [*request.rules, *(request.baseline or [])])
-    }
-    read -= by_name(request.rules, records=True).keys() - request.changed_recordings
-    return bool(read) or len(rules) != len(old) or not all(any(map(r.is_like, old)) for r in rules)
-
-
-def _add_cases(
-    replay: RuleReplay,
-    replayer: CaseReplayer,
-    request: ReplayRequest,
-    scorer: Scorer,
-    rules: list[Rule],
-    old: list[Rule],
-) -> None:
-    def run(
-        name: str, own: list[Rule], file: Sequence[Rule], side: Replayed | None
-    ) -> SnapshotReplay:
-        expected = scorer.expectations(name, own, old[0].name if old else None)
-        known = side.listing.judgement.alerts if side else None
-        recordings = [rule for rule in file if rule.records]
-        return replayer.replay(name, own, recordings, expected, known, request.changed_recordings)
-
-    if replay.status == "error":
-        return
-    replay.rules = replay.rules or [*rules, *recording.read_by(rules, request.rules)]
-    try:
-        new = run(replay.rule, rules, request.rules, replay.candidate)
-        before = run(old[0].name, old, request.baseline or [], replay.baseline) if old else None
-    except (InputError, SourceError) as error:
-        if replay.status != "snapshots_only":
-            replay.notes.append(f"was not replayed on the snapshots: {error}")
-            return
-        if isinstance(error, UnreachableError | MissingProgramError):
-            raise
-        replay.status, replay.message = "error", str(error)
-        return
-    replay.on_snapshots, replay.baseline_on_snapshots = new, before
-    if replay.status == "snapshots_only" and new.absent:
-        replay.dead = f"nothing in any snapshot matches {some(new.absent, 2)}"
-    elif replay.status == "snapshots_only" and not rules:
-        replay.status, replay.message = "removed", _REMOVED
-    elif replay.status == "no_metrics" and not new.absent:  # the server has lost them since
-        replay.dead = None
-    for case in new.cases if before else ():
-        if case.outcome == "not_responsible" and case in replay.lost_on_snapshots:
-            missed = replace(case, outcome="missed", reason="the baseline caught it")
-            new.cases[new.cases.index(case)] = missed
-
-
-def _gates(replay: RuleReplay, request: ReplayRequest) -> list[GateResult]:
-    score, lost = replay.candidate.result.score if replay.candidate else None, None
-    if not (score or replay.on_snapshots):
-        return request.gates.check(None, None)
-    if not replay.incidents:
-        return request.gates.without_incidents()
-    if request.baseline is not None:
-        lost = len(replay.lost_on_snapshots) + len(
-            replay.comparison.lost if replay.comparison else ()
-        )
-    gates = request.gates.check(score, lost, bool(score and not score.unreviewed))
-    return [g for g in gates if replay.status != "removed" or g.gate == "no_new_misses"]
 
 
 @dataclass
@@ -233,7 +151,7 @@ class _Job:
         replay.candidate = Replayed.of(judgement, window, reasons)
         replay.step = min(part.grid.step for part in fired or before)
         if not rules:
-            replay.status, replay.message = "removed", _REMOVED
+            replay.status, replay.message = "removed", REMOVED
         elif replay.lacks_metrics:
             replay.status = "never_fired"
         elif not len(judgement.alerts):
@@ -256,14 +174,13 @@ class _Job:
 
     def _fire(self, rules: list[Rule], old: list[Rule]) -> tuple[Window, list[Fired], list[Fired]]:
         engine, request, notes = self.engine, self.request, self.replay.notes
-        rules = self._prepare(rules, request.rules)
-        try:
-            old = self._prepare(old, request.baseline or [])
-        except InputError as error:
-            raise InputError(f"in the baseline: {error}") from None
+        rules, old = self._prepare(rules, request.rules), old[:]
+        with self._in_baseline(old):
+            old[:] = self._prepare(old, request.baseline or [])
         window = engine.available([*rules, *old], notes)
-        fired = [engine.fire(rule, window, self._progress) for rule in rules]
-        before = fired if old == rules else [engine.fire(rule, window) for rule in old]
+        fired, before = [engine.fire(rule, window, self._progress) for rule in rules], []
+        with self._in_baseline(old):
+            before = fired if old == rules else [engine.fire(rule, window) for rule in old]
         try:
             engine.require_metrics(fired or before, notes)
         except NoMetricsError as error:
@@ -273,6 +190,18 @@ class _Job:
             notes.append(str(error))
             self.replay.lacks_metrics, self.replay.message = True, f"cannot fire, since {error}"
         return window, fired, before
+
+    @contextmanager
+    def _in_baseline(self, old: list[Rule]) -> Iterator[None]:
+        """Under the gate, mending a rule that could not run is a change from silence."""
+        problems: list[str] = []
+        with noting(problems.append, "in the baseline: "):
+            yield
+        if problems and not (self.request.gates.no_regressions and self.replay.rules):
+            raise InputError(problems[0])
+        if problems:
+            self.replay.baseline_error = problems[0]
+            old.clear()
 
     def _diagnose(self, fired: list[Fired], judgement: Judgement, window: Window) -> None:
         engine, replay = self.engine, self.replay

@@ -23,6 +23,7 @@ from alertscore.core.times import Millis
 from alertscore.service.replay.cases import CaseResult, SnapshotReplay
 from alertscore.service.scores.results import RuleResult
 
+REMOVED = "is in the baseline only, so it would never fire"
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
 
 
@@ -86,6 +87,8 @@ class RuleReplay:
     dead: str | None = None  # why it can never fire
     is_changed: bool = False  # as it is written, against the baseline
     on_snapshots: SnapshotReplay | None = None
+    baseline_error: str | None = None  # if it is compared with silence for that reason
+    snapshot_error: str | None = None  # if there are snapshots, and it could not be run on them
     baseline_on_snapshots: SnapshotReplay | None = None
 
     @property
@@ -119,7 +122,8 @@ class RuleReplay:
     @property
     def incidents(self) -> set[str]:
         """The ids of those that there were to judge by."""
-        ids = {case.incident.id for case in self.on_snapshots.cases} if self.on_snapshots else set()
+        sides = [side for side in (self.on_snapshots, self.baseline_on_snapshots) if side]
+        ids = {c.incident.id for s in sides for c in s.cases if c.outcome != "not_enough_data"}
         if self.candidate:
             j = self.candidate.listing.judgement
             rows = np.flatnonzero(counting(j, self.candidate.result.window))
@@ -176,6 +180,7 @@ class ReplayResult:
     notes: list[str]
     rules: list[RuleReplay]
     regressions: Regressions | None = None
+    unread: Sequence[str] = ()  # warnings about rules that were left out
     notified: Notified | None = None
     notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from alertscore.core.scoring.windows import Counts, Window, count
 from alertscore.service.formats.rule_files import read_rule_paths
 from alertscore.service.history.past import Past
-from alertscore.service.replay.engine import Progress, Range
-from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Range
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.scores.scorer import Scorer
 
 

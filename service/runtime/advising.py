@@ -9,7 +9,7 @@ from alertscore.core.times import DAY, HOUR, format_time
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
 from alertscore.service.history.past import Past
-from alertscore.service.replay.engine import Progress
+from alertscore.service.progress import Progress
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scoreboard import Scorecard
@@ -19,7 +19,7 @@ from alertscore.service.store.database import to_json
 
 CHECKPOINT = "advice"
 MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
-_REST = 4  # times as long as the last turn took
+_REST = 2  # times as long as the last turn took
 
 
 def refresh(service: Service, should_stop: Callable[[], bool]) -> None:

@@ -18,6 +18,7 @@ from alertscore.service.runtime import advising, run_queue, shadow
 from alertscore.service.runtime.leadership import Leadership
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.snapshotting import SnapshotJob
+from alertscore.service.snapshots.keeping import settle_cases
 from alertscore.service.sources import evidence
 from alertscore.service.sources.registry import configured
 from alertscore.service.store import mishaps, runs, sightings, snapshots, upkeep
@@ -56,6 +57,7 @@ class Jobs:
         }
         if service.has_history:
             self._shared["runs"] = SECOND, lambda: run_queue.run_queued(service, self._should_stop)
+            # It also waits for its first turn, by when the sources have been read.
             self._shared["advice"] = (
                 15 * SECOND,
                 lambda: advising.refresh(service, self._should_stop),
@@ -87,7 +89,7 @@ class Jobs:
         for name, (every, _) in self.schedule.items():
             self._scheduler.add_job(self.run, Every(every), [name], id=name)
         self._scheduler.start()
-        self._run_soon(*self._shared)
+        self._run_soon(*self._shared.keys() - {"advice"})
 
     def stop(self) -> None:
         self._stopping.set()
@@ -157,7 +159,7 @@ class Jobs:
                 service.health.mishaps.labels(tally.source, kind).set(getattr(tally, kind))
         if self._leadership.held:
             if not was_leader:
-                self._run_soon(*self._shared)
+                self._run_soon(*self._shared.keys() - {"advice"})
             sightings.expire(service.db, service.clock())
             if not service.has_history:  # otherwise the job that runs them does this
                 runs.fail_abandoned(service.db)
@@ -175,5 +177,6 @@ class Jobs:
 
     def _prune(self) -> None:
         service = self._service
+        settle_cases(service.db, service.scoreboard.scorer())
         if removed := upkeep.prune(service.db, service.config.kept_since(service.clock())):
             log.info("retention removed %d events", removed)

@@ -7,7 +7,7 @@ from alertscore.service.formats.rule_files import read_rules, rules_in
 from alertscore.service.formats.text import MIB, Document, Json
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.replay.engine import Range
-from alertscore.service.replay.replay import ReplayRequest
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.tune import TuningRequest
 

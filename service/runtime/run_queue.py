@@ -15,8 +15,9 @@ from alertscore.service.present.replay_json import replay_json
 from alertscore.service.present.replay_text import replay_summary
 from alertscore.service.present.tuning_json import tuning_json
 from alertscore.service.present.tuning_text import tuning_summary
-from alertscore.service.replay.engine import Progress
-from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.progress import Progress
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.runtime.posted import PostedExplanation, parse_request
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart

@@ -7,7 +7,7 @@ from alertscore.core.times import HOUR, MINUTE, Millis
 from alertscore.service.errors import SourceError
 from alertscore.service.history.past import Past
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.engine import Progress
+from alertscore.service.progress import Progress
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scorer import Scorer

@@ -19,7 +19,8 @@ from alertscore.service.history import History
 from alertscore.service.history.file import FileHistory
 from alertscore.service.history.past import Past
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.engine import Progress, scorer_for_replays, stored_snapshots
+from alertscore.service.progress import Progress
+from alertscore.service.replay.stored import scorer_for_replays, stored_snapshots
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 

@@ -47,9 +47,7 @@ def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice
     folded, listings = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted], {}
     for rule in {rule for rule, _ in folded}:
         at = card.rules[rule].at
-        listings[rule] = Listing(
-            Scorer(config, card.inputs, at, known_claims=card.claims).judge(rule), Window(0, at)
-        )
+        listings[rule] = Listing(card.scorer(config, at).judge(rule), Window(0, at))
     return [
         Flaps(
             rule,

@@ -4,7 +4,6 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 
@@ -50,6 +49,17 @@ class Scorecard:
     context: Context | None = None  # None without inference
     claims: Flags | None = None
     duplicates: dict[str, Duplicate] | None = None
+
+    def scorer(self, config: Config, at: Millis) -> Scorer:
+        """For a page about one rule or event, which then need not look at all the others."""
+        return Scorer(
+            config,
+            self.inputs,
+            at,
+            known_claims=self.claims,
+            known_duplicates=self.duplicates,
+            known_context=self.context,
+        )
 
     def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:
         def order(name: str) -> tuple[int, float, int]:
@@ -99,16 +109,12 @@ class Scoreboard:
 
     def scorer(self, at: Millis | None = None) -> Scorer:
         inputs, card = self.inputs(), self.card
-        scorer = Scorer(self._config, inputs, self._clock() if at is None else at)
         if at is None and inputs is card.inputs:
-            return replace(scorer, known_claims=card.claims, known_duplicates=card.duplicates)
-        return scorer
+            return card.scorer(self._config, self._clock())
+        return Scorer(self._config, inputs, self._clock() if at is None else at)
 
     def fresh_scorer(self) -> Scorer:
-        """For a page about one rule or event, which then need not look at all the others."""
-        card = self.refresh()
-        known: dict[str, Any] = {"known_claims": card.claims, "known_duplicates": card.duplicates}
-        return Scorer(self._config, card.inputs, self._clock(), **known)
+        return self.refresh().scorer(self._config, self._clock())
 
     def refresh(self) -> Scorecard:
         with self._scoring:

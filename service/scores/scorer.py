@@ -42,9 +42,10 @@ class Scorer:
     inputs: ScoringInputs
     at: Millis
     warn: Callable[[str], None] = field(default=lambda _: None)
-    # These two spare working them out again, which takes a look at every rule.
+    # These spare working them out again, which takes a look at every rule.
     known_claims: Flags | None = None
     known_duplicates: dict[str, Duplicate] | None = None
+    known_context: Context | None = None
 
     def rule_names(self) -> list[str]:
         inputs, at = self.inputs, self.at
@@ -101,7 +102,9 @@ class Scorer:
 
     @cached_property
     def context(self) -> Context:
-        return Context.of(self.inputs, resolve(self.config, self.at), self.config.zone, self.at)
+        return self.known_context or Context.of(
+            self.inputs, resolve(self.config, self.at), self.config.zone, self.at
+        )
 
     @cached_property
     def duplicates(self) -> dict[str, Duplicate]:

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from alertscore.core.errors import InputError, quoted
+from alertscore.core.errors import InputError
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.wording import some
-from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.sample_blocks import Unpacked, encode
 from alertscore.service.formats.snapshot_folder import (
     INDEX,
@@ -23,7 +22,6 @@ from alertscore.service.replay.cases import cases_in
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import reach_of
 from alertscore.service.snapshots.rule_tests import RuleTests
-from alertscore.service.store import snapshots as store
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 
@@ -71,7 +69,8 @@ def export_snapshots(
             kinds=scorer.context.kinds | old.kinds,
             answers={rule: dict(own) for rule, own in inputs.answers.items() if rule},
             maintenance=inputs.record.planned,
-            loaded=[replace(r, inherits=frozenset()) for r in last_loaded(inputs)] or old.loaded,
+            loaded=[replace(r, inherits=frozenset(), annotations={}) for r in last_loaded(inputs)]
+            or old.loaded,
             snapshots=sorted(snapshots.values(), key=lambda snapshot: snapshot.start),
             blocks=blocks,
         ),
@@ -113,14 +112,3 @@ def _write(
         left_out=tuple(sorted({*snapshot.left_out, *(set(names) - kept)})),
     )
     return cut, written
-
-
-def delete_snapshots(db: Database, ids: Sequence[str]) -> None:
-    known = [snapshot.id for snapshot in StoredSnapshots(db).snapshots]
-    for unknown in (each for each in ids if each not in known):
-        raise NotFoundError(
-            f"there is no snapshot {quoted(unknown)}; see `alertscore snapshot list`"
-        )
-    with db.write() as tx:
-        for each in ids:
-            store.delete(tx, each)

@@ -16,6 +16,7 @@ from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.record.events import Incident
+from alertscore.core.replay.regressions import Margins
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.listing import JudgedAlert
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime
@@ -31,13 +32,14 @@ from alertscore.service.history.held import matchers_in
 from alertscore.service.history.past import Past
 from alertscore.service.history.raw import STALE, whole_series
 from alertscore.service.history.snapshots import SnapshotHistory
+from alertscore.service.progress import Progress
 from alertscore.service.replay.cases import folder_scorer
-from alertscore.service.replay.engine import Progress
-from alertscore.service.replay.replay import ReplayRequest, run_replay
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import RuleReplay
 from alertscore.service.snapshots.contents import reach_of
 
-_MARGIN = 10 * MINUTE  # as for the gate: an alert may come so much later
+_MARGIN = Margins().delay  # an alert may come so much later
 _ENDING = ".test.yml"
 _HEADING = "# Written by `alertscore snapshot export`, which replaces it.\n"
 
@@ -52,12 +54,20 @@ def write_rule_tests(
     folder: Path, entries: Sequence[RuleEntry], config: Config, now: Millis, progress: Progress
 ) -> RuleTests:
     """Only tests that promtool passes today are kept."""
-    shelf, rules, promtool = SnapshotFolder(folder), [e.rule for e in entries], program("promtool")
+    shelf, promtool = SnapshotFolder(folder), program("promtool")
     scorer, result = folder_scorer(shelf, config, now), RuleTests()
-    files = sorted({Path(entry.document.name).resolve() for entry in entries})
-    if refusal := _run([promtool, "check", "rules", "--lint=none", *map(str, files)]):
+    files = []
+    for name in sorted({entry.document.name for entry in entries}):
+        if _run([promtool, "check", "rules", "--lint=none", name]):
+            result.skipped.append(
+                f"{name}: promtool cannot load it; it reads only plain rule files"
+            )
+        else:
+            files.append(Path(name).resolve())
+    if not (rules := [e.rule for e in entries if Path(e.document.name).resolve() in files]):
         raise InputError(
-            f"promtool cannot read the rules, which must be plain rule files: {refusal}"
+            "promtool can load none of these files (`promtool check rules` says why); for rules in "
+            "Helm values, a ConfigMap or Grafana, use `alertscore replay --no-regressions` instead"
         )
     (place := folder / "tests").mkdir(exist_ok=True)
     with SnapshotHistory(shelf, shelf.index.cases, shelf.index.kinds) as history:

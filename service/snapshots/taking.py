@@ -20,7 +20,7 @@ from alertscore.service.formats.remote_read import RawQuery
 from alertscore.service.formats.sample_blocks import encode
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import RawReader, whole_series
-from alertscore.service.replay.engine import Progress, share_of
+from alertscore.service.progress import Progress, share_of
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
@@ -142,10 +142,10 @@ class _Taker:
         earlier = dict(base.earlier)
         for name in reach.keys() - contents.left_out:
             earlier[name] = max(0, min(wanted.rules_from - reach[name], earlier.get(name, LATEST)))
-        renamed = base.title.startswith("suggested") and not wanted.title.startswith("suggested")
+        recorded = (i.name for i in scorer.inputs.record.incidents.events if base.holds(i))
         planned = replace(
             base,
-            title=wanted.title if renamed else base.title,
+            title=base.title if base.by_hand else next(recorded, base.title),
             start=window.start,
             end=window.end,
             series=max(base.series, sum(contents.whole.values()) + sum(contents.partial.values())),

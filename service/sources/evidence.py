@@ -14,9 +14,8 @@ from alertscore.core.scoring.inputs import record_of
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 from alertscore.service.config import Config
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
-from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor

@@ -10,9 +10,10 @@ from alertscore.core.labels import label_key
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.config import Config, Grafana
+from alertscore.service.errors import UnreachableError
 from alertscore.service.formats.rule_files import read_rules
 from alertscore.service.formats.text import Document
-from alertscore.service.history.http import Remote, UnreachableError
+from alertscore.service.history.http import Remote
 from alertscore.service.record import intake
 from alertscore.service.record.intake import Intake, sighting
 from alertscore.service.sources import loaded_rules

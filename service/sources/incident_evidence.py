@@ -21,9 +21,8 @@ from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
-from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.values import read_values
 
 _BEFORE = 3 * HOUR

@@ -12,9 +12,8 @@ from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import SECOND, Millis
 from alertscore.service.config import Config, Signal
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.reports import IncidentReport
-from alertscore.service.history.http import UnreachableError
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
 from alertscore.service.record import outages
 from alertscore.service.sources.delivery import incident

@@ -1,10 +1,12 @@
 """Snapshots and their blocks. Blocks are written first, so a listed snapshot is always whole."""
 
+from dataclasses import replace
+
 import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.record.snapshots import SampleBlock, Snapshot
+from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
 from alertscore.core.times import DAY, Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import blocks, snapshots
@@ -76,3 +78,9 @@ def restore(tx: Transaction, snapshot: Snapshot) -> None:
         raise InputError(f"the snapshot {quoted(snapshot.id)} lacks some blocks; export it again")
     if (own or 0) < snapshot.size:
         save(tx, snapshot)
+
+
+def save_cases(tx: Transaction, snapshot_id: str, cases: tuple[Case, ...]) -> None:
+    query = sa.select(snapshots.c.value).where(snapshots.c.id == snapshot_id)
+    for text in tx.connection.execute(query).scalars().all():
+        save(tx, replace(msgspec.json.decode(text, type=Snapshot), cases=cases))

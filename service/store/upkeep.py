@@ -47,7 +47,7 @@ def prune(db: Database, before: Millis) -> int:
 
 
 def _outliving(tx: Transaction, before: Millis) -> set[str]:
-    """The incidents that a snapshot holds, or that are merged with one that stays."""
+    """What a snapshot holds of the record, and incidents that are merged with one that stays."""
     column = events.c
     query = sa.select(column.id, column.merged_into, column.end)
     rows = tx.connection.execute(query.where(column.type == "incident", ~column.deleted)).all()
@@ -55,7 +55,8 @@ def _outliving(tx: Transaction, before: Millis) -> set[str]:
     tied = {name for tie in ties for name in tie}
     kept = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
     for span in snapshots.spans(tx.connection):
-        held = sa.select(column.id).where(column.type == "incident", column.start.between(*span))
+        overlapping = (column.start <= span[1]) & (column.end >= span[0])
+        held = sa.select(column.id).where(column.type != "alert", overlapping)
         kept.update(tx.connection.execute(held).scalars())
     while more := {name for tie in ties if not kept.isdisjoint(tie) for name in tie} - kept:
         kept |= more

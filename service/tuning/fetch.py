@@ -17,7 +17,8 @@ from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.splits import Fold, LabelledHistory, Part, group_folds, time_folds
 from alertscore.core.tuning.sweep import Candidate, Sweep
 from alertscore.core.tuning.values import round_thresholds
-from alertscore.service.replay.engine import Engine, Progress, share_of
+from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.engine import Engine
 from alertscore.service.tuning.plan import Plan
 from alertscore.service.tuning.signals import Signals
 

@@ -11,7 +11,8 @@ from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.windows import Window
 from alertscore.core.tuning.values import Values
-from alertscore.service.replay.engine import Engine, Progress
+from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Engine
 
 _MAX_QUERIES = 200
 

@@ -16,9 +16,10 @@ from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import RuleEntry
 from alertscore.service.history.past import Past
+from alertscore.service.progress import Progress
 from alertscore.service.replay import diagnostics
 from alertscore.service.replay.cases import CaseReplayer
-from alertscore.service.replay.engine import Engine, Progress, Range
+from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.results import Replayed, RuleReplay
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.tuning.fetch import Fetched, fetch

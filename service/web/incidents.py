@@ -138,7 +138,7 @@ def list_page(
         if not found and number > 1:
             return list_page(service, view, window, 1, entry, error, done)
         ids, more = [event.id for event in found[:PAGE_SIZE]], len(found) > PAGE_SIZE
-    since = service.scoreboard.scorer().settings().since or 0
+    since = card.scorer(service.config, card.at).settings().since or 0
     return html(
         service,
         "incidents.html",

@@ -71,7 +71,7 @@ def overview(
         has_record=bool(incidents),
         questions=card.questions if card.context else None,
         may_infer=service.config.scoring.infer == "auto",
-        notes=service.scoreboard.scorer().lacks_evidence(),
+        notes=card.scorer(service.config, card.at).lacks_evidence(),
         problems=service.job_errors.copy(),
         mishaps=mishaps.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),

@@ -3,13 +3,22 @@
 import json
 import tempfile
 
+import numpy as np
+
+from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss, RuleEvidence
+from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
+from alertscore.core.rules.routing import Paging, Silence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE
 from alertscore.service.demo.rules import CANDIDATE
+from alertscore.service.formats.metric_files import Samples
+from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.formats.sample_blocks import encode
+from alertscore.service.formats.text import Document
 from alertscore.service.record.exporting import export_items
 from alertscore.service.sources import loaded_rules
-from alertscore.service.store import evidence, runs, schema, upkeep
+from alertscore.service.store import evidence, runs, schema, snapshots, upkeep
 from tests.support.data import ROOT, T0, alert, at, cells, event, incident
 from tests.support.harness import Harness
 
@@ -53,6 +62,18 @@ with tempfile.TemporaryDirectory() as folder:
             tx, first, IncidentEvidence(T0 + 100 * MINUTE, T0 + 150 * MINUTE, True, (seen,))
         )
         evidence.save(tx, "Disk", RuleEvidence(app.now, ("x > 2",), ("x",)))
+        silence = Silence(T0, T0 + MINUTE, (Matcher("instance", "n.*", regex=True),))
+        routes = Document(
+            "routes", "{route: {receiver: r}, receivers: [{name: r, email_configs: [{}]}]}"
+        )
+        evidence.save(tx, "", Paging(routing=read_routing(routes), silences={"1": silence}))
+        times, values = T0 + MINUTE * np.arange(200), np.where(np.arange(200) // 20 == 5, 2.5, 1)
+        data = encode([Samples({"__name__": "x", "instance": "nas:9100"}, times, values)])
+        span = {"start": T0 + 60 * MINUTE, "end": int(times[-1])}
+        block = SampleBlock(digest_of(data), T0, span["end"], len(data), ("x",))
+        snapshots.save_block(tx, "generated", block, data, app.now)
+        about = {"id": "generated", "title": "Generated outage", "series": 1, "size": len(data)}
+        snapshots.save(tx, Snapshot(**about, **span, taken=app.now, first_sample=T0))
     runs.add(app.db, "replay", {"rules": CANDIDATE}, app.now)
     counts = {name: cells(entry) for name, entry in app.report(infer=False).items()}
     upkeep.backup(app.db, target)

@@ -12,8 +12,7 @@ from alertscore.core.times import MINUTE
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import LabelledHistory, time_folds
 from alertscore.core.tuning.sweep import Candidate, Sweep
-from alertscore.core.tuning.validation import hold_out
-from alertscore.service.cli.advise import advise
+from alertscore.core.tuning.validation import decide, hold_out
 
 WINDOW = Window(0, 6000 * MINUTE, closed=True)
 STARTS = list(range(137, 5900, 293))
@@ -38,7 +37,7 @@ def advice(tuned, current, starts=STARTS):
     new, old = ([Candidate(name, None, 0, 0)] * len(folds) for name in (tuned, current))
     held = [hold_out(sweep, folds, each, objective) for each in (new, old)]
     best = sweep.trial(new[0], history.whole)
-    return held[0].events, *advise(sweep, folds, new, *held, objective, best)
+    return held[0].events, *decide(sweep, folds, new, *held, objective, best)
 
 
 def test_a_real_gain_is_recommended_on_the_test_parts_alone():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from alertscore.core.advice.exceptions import Hours
+from alertscore.core.advice.telltales import is_counter
 from alertscore.core.arrays import ints
 from alertscore.core.times import DAY, HOUR, WEEK
 from alertscore.service.config import Config
@@ -108,6 +109,19 @@ def test_routine_hours_are_left_out_for_those_series_alone(advise):
     assert change["caught"] == {"before": 1, "after": 1} and change["false_alarms"]["after"] == 0
 
 
+def test_rules_that_share_a_backup_are_each_routine_and_no_duplicates(advise):
+    servers.program("prometheus")
+    backup = [(day * 1440 + 120, 70, 90) for day in range(DAYS)]
+    rules = [rule("io > 80", "Io"), rule("lag > 80", "Lag", "10m")]
+    assert changes(
+        advise(rules, {"io@nas": series(*backup), "lag@nas": series(*backup)})
+    ).keys() == {"Io", "Lag"}
+
+
+def test_a_gauge_called_count_is_no_counter():
+    assert not is_counter("sessions_count", series()) and is_counter("a_count", series().cumsum())
+
+
 def test_weekly_hours_may_pass_midnight():
     saturday = T0 + 6 * DAY + 22 * HOUR
     hours = Hours.around(start := ints([saturday, saturday + WEEK]), start + 4 * HOUR, WEEK)
@@ -151,6 +165,10 @@ def test_writing_keeps_comments_and_deletes_only_on_request(advise):
     kept = RULES.replace("# and this\n", "# and this\n        for: 5m\n").split("\n")
     assert Path("r.yml").read_text().split("\n") == kept[:5] + kept[9:]
     assert markdown.startswith("### 2 changes: ") and "```diff" in markdown
+
+
+def test_everything_can_be_skipped(advise):
+    assert not changes(advise([rule("cpu > 80")], {"cpu@nas": series(*bursts(90))}, skip="all"))
 
 
 def test_with_no_incident_nothing_is_recommended(advise):

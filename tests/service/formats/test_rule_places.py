@@ -74,8 +74,8 @@ def test_what_seems_to_hold_alerts_is_named(write):
     for name, text in (unread | quiet).items():
         write(f"rules/{name}", text)
     warnings = []
-    assert len(read_rule_paths([Path("rules")], warnings.append)) == 1
-    assert [Path(text.split()[0]).name for text in warnings] == list(unread)
+    assert len(read_rule_paths([Path("rules")], lambda name, _: warnings.append(name))) == 1
+    assert warnings == list(unread)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,8 @@ LOGS = {
     "minutes.csv": f"name,begin,Duration (min)\nDown,{START},40\n",
     "words.csv": f"name,when,downtime\nDown,{START},0 hours 40 mins\n",
     "wide.csv": f"title\tstart\tend\nDown\t{START}\t{END}\n".encode("utf-16"),
+    "dates.csv": f"start,title,stop_date\n{START},Down,{END}\n",
+    "on.csv": f"Started on,Resolution time,Title\n{START},{END},Down\n",
     "keys.json": [{"name": "Down", "started_at": START, "ended_at": END}],
     "page.json": {
         "page": {},
@@ -170,6 +172,16 @@ def test_a_log_as_it_comes_gives_the_clean_result(cli, write, name):
 )
 def test_an_ambiguous_log_is_refused_with_the_cause(cli, write, name, content, words):
     assert words in cli("import", write(name, content), status=2).err
+
+
+def test_beside_a_plain_start_unclear_columns_stay_labels(cli, write):
+    cli("import", write("a.csv", f"date,day,start,problem,issue,fixed\nx,y,{START},a,b,yes\n"))
+    assert len(cli("export", format="json").json[0]["labels"]) == 5
+
+
+def test_a_log_without_times_is_pointed_out(cli, write):
+    assert "no times" in cli("import", write("a.csv", "Date,What\n2026-03-01,Down\n")).err
+    assert "no times" not in cli("import", write("b.csv", LOGS["days.csv"])).err
 
 
 def test_a_flag_maps_any_column(cli, write):

@@ -127,6 +127,7 @@ class KeptUpScores(RuleBasedStateMachine):
         fresh.update(
             Scoreboard(app.db, app.config, lambda: app.now).refresh(),
             {},
+            {},
             app.config.scoring.open_incident_limit,
         )
         assert app.service.exposition.text == fresh.text

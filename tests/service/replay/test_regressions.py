@@ -53,3 +53,28 @@ def test_what_fails_it(gate, new, reason, margin):
     assert reason in gate([HOT], new, status=1).splitlines()[0]
     if margin:
         gate([HOT], new, margin)
+
+
+def test_a_rule_that_loses_its_recording_rule_is_dead(gate):
+    recorded = [{"record": "host:temp", "expr": "temp"}, rule("host:temp > 80", "Hot"), TWIN]
+    assert "nothing would record host:temp" in gate(recorded, recorded[1:], status=1)
+
+
+def test_what_cannot_be_judged_does_not_pass_and_mending_it_does(gate):
+    broken = rule("rate(temp) > 80", "Hot")
+    assert gate([HOT], [broken], status=2).startswith("Failed: the change to Hot could not be")
+    assert gate([broken], [HOT]).startswith("No regressions")
+
+
+def test_a_file_that_can_no_longer_be_read_fails_it(cli, write, gate):
+    gate([HOT], [HOT])
+    for folder in ("before", "after"):
+        write(f"{folder}/r.yml", rule_file(HOT))
+        write(f"{folder}/old.jsonnet", "{alert: 'A', expr: 'up'}")
+    flags = {"metrics": "m.csv", "incidents": "i.json", "baseline": "before"}
+    cli("replay", "after", "--no-regressions", **flags)
+    write("after/values.yml", "app: {rules: [{alert: A, expr: up == 0, fro: 5m}]}")
+    assert (
+        "values.yml could not be judged"
+        in cli("replay", "after", "--no-regressions", status=1, **flags).out
+    )

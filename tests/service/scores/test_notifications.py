@@ -110,6 +110,7 @@ def test_messages_rank_the_rules_and_without_them_pages_are_estimated(report, cl
             "{token: hunter2}",
             "line 15: carrier_pigeon_configs must be a list",
         ),
+        ("token: hunter2}", "hunter2, hunter2}", "line 15: a key is given twice"),
         ("hunter2}]", "hunter2]", "line 15: not valid YAML"),
     ],
 )
@@ -132,6 +133,12 @@ def test_the_gate_goes_by_messages(cli, write):
         write("new.yml", rule_file(rule("t > 80"), rule("t > 60", "N", **info))),
         "--no-regressions",
         **flags,
+    )
+    slow = write("slow.yml", CONFIG.replace("  routes:", "  group_wait: 20m\n  routes:"))
+    routes = flags | {"alertmanager": slow, "alertmanager_baseline": "am.yml"}
+    assert (
+        "reported over 10m later"
+        in cli("replay", "old.yml", "--no-regressions", status=1, **routes).out
     )
     unheard = write("new.yml", rule_file(rule("t > 80", **info)))
     assert (

@@ -22,11 +22,12 @@ from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.sample_blocks import Unpacked, encode
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import STALE
-from alertscore.service.replay.engine import stored_snapshots
+from alertscore.service.replay.cases import cases_in
+from alertscore.service.replay.stored import stored_snapshots
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 from tests.support import servers
-from tests.support.data import T0, at, incident, metrics_csv, rule, rule_file, samples
+from tests.support.data import T0, alert, at, incident, metrics_csv, rule, rule_file, samples
 
 LENGTH = 3 * 1440
 HOT = [90 if 2000 <= n < 2040 else 40 + n % 7 / 10 for n in range(LENGTH)]
@@ -110,6 +111,14 @@ def test_what_a_snapshot_cannot_show_is_never_a_miss(taken, outcome):
         assert outcome(expr) == "not_enough_data", expr
 
 
+def test_a_gate_does_not_pass_on_a_snapshot_that_is_too_short(taken, cli, write):
+    old, new = (
+        write(f"{n}.yml", rule_file(rule(f"avg_over_time(fan[1d]) > {n}"))) for n in (40, 99)
+    )
+    for gate in ("--no-regressions", "--no-new-misses"):
+        assert "no incident to judge by" in cli("replay", new, gate, baseline=old, status=1).out
+
+
 def test_past_the_budget_rules_and_the_subject_come_first(cli, write, server, outcome):
     write("alertscore.yml", "limits: {snapshot_series: 4}")
     cli("import", write("log.json", [FIRE]))
@@ -128,6 +137,20 @@ def test_a_server_is_asked_for_what_it_has_and_snapshots_for_the_rest(taken, cli
         hot = cli("replay", old, "--no-new-misses", **flags).json["rules"][0]
         assert (hot["snapshots"]["caught"], hot["events"]["tp"]) == (1, 0)
         cli("replay", new, "--no-new-misses", status=1, **flags)
+        routes = write(
+            "am.yml",
+            (
+                "{route: {receiver: r, routes: [{match: {to: x}, receiver: n}]}, receivers: "
+                "[{name: n}, {name: r, email_configs: [{}]}]}"
+            ),
+        )
+        unheard = write("unheard.yml", RULES.replace('"for"', '"labels": {"to": "x"}, "for"'))
+        gate = cli("replay", unheard, "--no-regressions", alertmanager=routes, status=1, **flags)
+        assert gate.json["regressions"]["untold"]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PATH", "")
+            for gate in ("--no-regressions", "--no-new-misses"):
+                cli("replay", new, gate, status=1, **flags)
         tuned = cli("tune", old, rule="Hot", prometheus=later.url, format="json").json
         assert tuned["baseline_snapshots"]["caught"] == 1
 
@@ -156,8 +179,13 @@ def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
     assert fan.labels == {"__name__": "fan", "instance": "pi:9100"}
     assert fan.values.tolist() == HOT[1720:2101]
 
-    app.now += 30 * DAY
-    app.run("retention")
+    app.post(alert(1905, 2040, "Fan", labels={"instance": "nas:9100"}))
+    app.send("/api/v1/answers", {"answer": "confirm", "id": "inference"})
+    for _ in range(2):
+        app.now += 30 * DAY
+        app.run("retention")
+    (case,) = cases_in(app.service.scoreboard.scorer(), StoredSnapshots(app.db).snapshots)
+    assert "Fan" in case.answering
     assert [event["id"] for event in app.events()] == ["fire"]
     assert app.metric("snapshot_bytes") == snapshot.size
 

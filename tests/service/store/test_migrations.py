@@ -11,6 +11,7 @@ from alembic.migration import MigrationContext
 from alertscore.service.store import schema
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
+from tests.support import servers
 from tests.support.data import ROOT, alert, at, by_rule, cells
 
 
@@ -66,3 +67,12 @@ def test_a_group_is_recovered_from_the_comment_of_format_0001(cli, definition, e
     with Database.open("alertscore.db") as db:
         current = Mirror(db).sync().rules["Disk"].current
     assert [(rule.interval, rule.limit) for rule in current] == expected
+
+
+def test_a_released_snapshot_still_replays(cli):
+    servers.program("prometheus")
+    shutil.copy(ROOT / "tests/fixtures/format-0002.sqlite", "alertscore.db")
+    (entry,) = cli("replay", format="json").json["rules"]
+    assert [(case["outcome"], case["first_alert"]) for case in entry["incidents"]] == [
+        ("caught", at(100))
+    ]

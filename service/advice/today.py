@@ -1,9 +1,8 @@
 """Today's rules replayed, and judged as if they had been live all along."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import Incident
@@ -18,18 +17,19 @@ from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.tables import REAL, Record
 from alertscore.core.scoring.windows import Window, score
 from alertscore.core.times import HOUR
-from alertscore.service.errors import SourceError
-from alertscore.service.history.http import UnreachableError
-from alertscore.service.replay.engine import Engine, Progress, share_of
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.engine import Engine
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor
 
+_MOST_SEARCHES = 30
 _EARLIER = 2 / 3  # of the history: changes are chosen on it, and tested on the rest
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Today:
     engine: Engine
     scorer: Scorer
     window: Window
@@ -70,22 +70,20 @@ class Baseline:
         return [incident for incident, own in pairs if own and incident.id not in caught]
 
 
-def replay_baseline(
-    given: Sequence[Rule], engine: Engine, live: Scorer, progress: Progress
-) -> Baseline:
+def replay_today(given: Sequence[Rule], engine: Engine, live: Scorer, progress: Progress) -> Today:
     recordings, skipped = [rule for rule in given if rule.records], dict[str, str]()
     named = {n: own for n, own in by_name(given).items() if n not in live.config.exclude_rules}
     if not named:
         raise InputError("there are no alerting rules to advise on")
     prepared, alerts = {}, {}
     for name, own in named.items():
-        with _noting(name, skipped):
+        with noting(partial(skipped.__setitem__, name)):
             prepared[name] = [engine.prepare(rule, recordings, []) for rule in own]
     if not prepared:
         raise InputError(f"no rule can be replayed: {next(iter(skipped.values()))}")
     window = engine.available([rule for own in prepared.values() for rule in own], [])
     for done, (name, own) in enumerate(prepared.items(), 1):
-        with _noting(name, skipped):
+        with noting(partial(skipped.__setitem__, name)):
             alerts[name] = combine(name, [engine.fire(rule, window).alerts for rule in own])
         progress(0.5 * done / len(prepared))
 
@@ -114,21 +112,21 @@ def replay_baseline(
     )
     config = live.config.model_copy(update={"retention": None})
     scorer = Scorer(config, inputs, window.end)
-    found = Baseline(engine, scorer, window, recordings, {n: named[n] for n in alerts}, skipped)
+    found = Today(engine, scorer, window, recordings, {n: named[n] for n in alerts}, skipped)
     if not scorer.infers():
         return found
     inputs = _with_evidence(found, share_of(progress, 1, 2))
     return replace(found, scorer=Scorer(config, inputs, window.end))
 
 
-def _with_evidence(found: Baseline, progress: Progress) -> ScoringInputs:
+def _with_evidence(found: Today, progress: Progress) -> ScoringInputs:
     """Which rules are dead or reminders, and which nearly fired where nothing did."""
     inputs, history, window = found.scorer.inputs, found.engine.history, found.window
     surveyor, surveyed, searched = Surveyor(history, window.start, window.end), {}, {}
     for name, known in inputs.rules.items():
         alerts = inputs.alerts[name]
         has_stood = bool((alerts.end.clip(max=window.end) - alerts.start > 6 * HOUR).any())
-        with _noting(name, {}):
+        with noting(lambda _: None):
             surveyed[name] = surveyor.survey(known, has_stood)
     lead, ended = found.scorer.config.scoring.lead, [i for i in found.uncaught if i.end is not None]
     searcher = Searcher(history, inputs.rules, inputs.record, window, lead)
@@ -136,16 +134,3 @@ def _with_evidence(found: Baseline, progress: Progress) -> ScoringInputs:
         searched[incident.id] = searcher.search(incident.start, incident.end or window.end)
         progress(done / min(len(ended), _MOST_SEARCHES))
     return replace(inputs, rule_evidence=surveyed, incident_evidence=searched)
-
-
-_MOST_SEARCHES = 30
-
-
-@contextmanager
-def _noting(name: str, problems: dict[str, str]) -> Iterator[None]:
-    try:
-        yield
-    except UnreachableError:
-        raise
-    except (InputError, SourceError) as error:
-        problems[name] = str(error)
