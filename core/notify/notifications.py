@@ -188,7 +188,7 @@ def _told(run: Simulation, rules: Sequence[Firings], kept: Sequence[Flags]) -> d
     for incident, alerts in catching.values():
         if sent := [int(first[row]) for _, row in alerts if first[row] >= 0]:
             best = min(sent, key=lambda message: (run.time[message], message))
-            heard = reaching[[row for _, row in alerts]].any(axis=0)
+            heard = np.asarray(reaching[[row for _, row in alerts]].any(axis=0))
             reached = frozenset(name for name, own in zip(run.receivers, heard, strict=True) if own)
             at, receiver = int(run.time[best]), run.receivers[run.receiver[best]]
             told.append(Told(incident, at, receiver, reached=reached))
