@@ -268,5 +268,7 @@ def mock_server(answer):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.handle_error = lambda *_: None  # a client that gave up
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", requests
-        server.shutdown()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", requests
+        finally:  # on a closed socket its loop would spin, and slow every later test
+            server.shutdown()
