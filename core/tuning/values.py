@@ -7,7 +7,7 @@ from math import floor, log10
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Floats, Ints, ints
+from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.replay.firing import Numbering, Stretches, joined
@@ -15,6 +15,7 @@ from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 
 _PIECE, _SAMPLE = 4_000_000, 200_000
+_GAP = 64  # ticks; a longer one is cheaper to keep as the end of a stretch than as NaNs
 _TAIL = (0.9, 0.97, 0.99, 0.997, 0.999)
 
 
@@ -30,16 +31,15 @@ class Values:
     @classmethod
     def collect(cls, rule: Rule, chunks: Iterable[list[Series]], numbering: Numbering) -> "Values":
         numbers: dict[LabelKey, int] = {}
-        flat, stretches = array("d"), list[tuple[int, int, int]]()  # it grows in place
+        flat, stretches = array("d"), [np.empty((3, 0), dtype=np.int64)]  # `flat` grows in place
         for series in (series for chunk in chunks for series in chunk if len(series.ticks)):
             if (key := label_key(series.labels)) not in numbers:
                 numbers[key] = numbering(rule.alert_labels(series.labels))
-            first = int(series.ticks[0])
-            dense = np.full(int(series.ticks[-1]) - first + 2, np.nan)
-            dense[series.ticks - first] = series.values
-            stretches.append((len(flat), numbers[key], first))
+            dense, offsets, firsts = _laid_out(series)
+            own = np.full_like(firsts, numbers[key])
+            stretches.append(np.stack((offsets + len(flat), own, firsts)))
             flat.frombytes(dense.tobytes())
-        offset, series_numbers, firsts = ints(stretches).reshape(-1, 3).T
+        offset, series_numbers, firsts = np.concatenate(stretches, axis=1)
         return cls(np.asarray(flat), np.append(offset, len(flat)), series_numbers, firsts)
 
     def pieces(self, inside: Flags | None = None) -> Iterator[Floats]:
@@ -69,6 +69,17 @@ class Values:
                 shift = low - self.first[stretch]
                 inside[max(low, first + shift) : max(low, min(high, after + shift))] = True
         return inside
+
+
+def _laid_out(series: Series) -> tuple[Floats, Ints, Ints]:
+    """Its values with NaN in the gaps, where each stretch begins in those, and its first tick."""
+    ticks = series.ticks
+    steps = np.diff(ticks, prepend=ticks[0])
+    begins = steps > _GAP
+    places = np.cumsum(np.where(begins, 2, steps))
+    dense = np.full(places[-1] + 2, np.nan)
+    dense[places], begins[0] = series.values, True
+    return dense, places[begins], ticks[begins]
 
 
 def round_thresholds(pieces: Iterable[Floats], rises: bool) -> list[float]:

@@ -152,26 +152,30 @@ class Sources:
             return []
 
     def _kept(self, stack: ExitStack) -> tuple["SnapshotHistory | None", "Scorer"]:
+        if self.snapshots:
+            return self._exported(self.snapshots)
+        if not (self.metrics or self.incidents):  # otherwise the store's code need not load
+            from alertscore.service.replay.stored import stored_snapshots
+            from alertscore.service.store.database import exists
+
+            if exists(self.config.db):
+                db = stack.enter_context(open_store(self.config))
+                return stored_snapshots(db), self._scorer()
+        if not (self.metrics or self.config.prometheus.url):
+            raise InputError(_NO_HISTORY)
+        return None, self._scorer()
+
+    def _exported(self, path: Path) -> tuple["SnapshotHistory", "Scorer"]:
         from alertscore.service.formats.snapshot_folder import SnapshotFolder
         from alertscore.service.history.snapshots import SnapshotHistory
         from alertscore.service.replay.cases import folder_scorer
-        from alertscore.service.replay.stored import stored_snapshots
-        from alertscore.service.store.database import exists
 
-        if self.snapshots:
-            if not (folder := SnapshotFolder(self.snapshots)).snapshots:
-                raise InputError(f"{self.snapshots} holds no snapshots")
-            if self.incidents:
-                return SnapshotHistory(folder), self._scorer(self.now)
-            scorer = folder_scorer(folder, self.config, self.now)
-            return SnapshotHistory(folder, folder.index.cases, folder.index.kinds), scorer
-        if self.metrics or self.incidents or not exists(self.config.db):
-            if not (self.metrics or self.config.prometheus.url):
-                raise InputError(_NO_HISTORY)
-            return None, self._scorer(self.now)
-        return stored_snapshots(stack.enter_context(open_store(self.config))), self._scorer(
-            self.now
-        )
+        if not (folder := SnapshotFolder(path)).snapshots:
+            raise InputError(f"{path} holds no snapshots")
+        if self.incidents:
+            return SnapshotHistory(folder), self._scorer()
+        scorer = folder_scorer(folder, self.config, self.now)
+        return SnapshotHistory(folder, folder.index.cases, folder.index.kinds), scorer
 
     def _history(self, stack: ExitStack) -> "History | None":
         from alertscore.service.formats.fields import period
@@ -194,32 +198,42 @@ class Sources:
 
         return stack.enter_context(PrometheusHistory(self.config.prometheus))
 
-    def _scorer(self, now: int) -> "Scorer":
-        from alertscore.core.scoring.inputs import ScoringInputs
-        from alertscore.service.formats.event_files import read_events
-        from alertscore.service.formats.reports import reported
-        from alertscore.service.replay.stored import scorer_for_replays
-        from alertscore.service.scores.scorer import Scorer
-        from alertscore.service.store import sightings
-        from alertscore.service.store.database import exists
-
+    def _scorer(self) -> "Scorer":
         config = self.config
         if config.scoring.infer == "auto" and (self.incidents or self.metrics):
             config = config.inferring(False)
-        if self.incidents is None and not exists(config.db):
-            return Scorer(config, read_store(config, now), now, warn)
-        if self.incidents is None:
-            with open_store(config) as db:
-                sightings.expire(db, now)
-                return scorer_for_replays(db, config, now, warn)
-        file = read_events(self.incidents, self.config.times())
-        for text in file.warnings():
-            warn(text)
-        if file.reports and all(report.type == "alert" for report in file.reports):
-            warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
-        config = config.model_copy(update={"retention": None})  # it is about the store
-        reports = (reported(report, "import") for report in file.reports)
-        return Scorer(config, ScoringInputs.of(reports, file.rules), now, warn)
+        if self.incidents:
+            return _scorer_of_file(self.incidents, config, self.now)
+        return _scorer_of_store(config, self.now)
+
+
+def _scorer_of_store(config: "Config", now: int) -> "Scorer":
+    from alertscore.service.replay.stored import scorer_for_replays
+    from alertscore.service.scores.scorer import Scorer
+    from alertscore.service.store import sightings
+    from alertscore.service.store.database import exists
+
+    if not exists(config.db):
+        return Scorer(config, read_store(config, now), now, warn)
+    with open_store(config) as db:
+        sightings.expire(db, now)
+        return scorer_for_replays(db, config, now, warn)
+
+
+def _scorer_of_file(path: Path, config: "Config", now: int) -> "Scorer":
+    from alertscore.core.scoring.inputs import ScoringInputs
+    from alertscore.service.formats.event_files import read_events
+    from alertscore.service.formats.reports import reported
+    from alertscore.service.scores.scorer import Scorer
+
+    file = read_events(path, config.times())
+    for text in file.warnings():
+        warn(text)
+    if file.reports and all(report.type == "alert" for report in file.reports):
+        warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
+    config = config.model_copy(update={"retention": None})  # it is about the store
+    reports = (reported(report, "import") for report in file.reports)
+    return Scorer(config, ScoringInputs.of(reports, file.rules), now, warn)
 
 
 def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:

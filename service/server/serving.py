@@ -1,5 +1,6 @@
 """Running the service until it is told to stop."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -22,6 +23,7 @@ from alertscore.service.server.connections import Impatient
 log = logging.getLogger("alertscore")
 
 _PATIENCE = 5  # seconds, for requests and then for jobs to finish
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def listen(config: Config) -> socket.socket:
@@ -54,6 +56,9 @@ def serve(
 ) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr)
     log.setLevel(logging.INFO)
+    # glibc gives each thread a heap of its own, and reuses what one frees for no other.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
     server = uvicorn.Server(
         uvicorn.Config(
             create_app(service),
