@@ -14,7 +14,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     lowered, word = {name.lower(): name for name in names}, word[:200].lower()
     swapped = [name for name in lowered if sorted(name) == sorted(word)]
     begun = [name for name in lowered if len(word) > 2 and name.startswith(word)]
-    close = get_close_matches(word, lowered, n=1, cutoff=0.66)
+    close = get_close_matches(word, lowered, n=1, cutoff=0.75 if len(word) > 3 else 0.66)
     if nearest := swapped or close or begun * (len(begun) == 1):
         return f"did you mean {lowered[nearest[0]]!r}?"
     if not names:

@@ -122,7 +122,7 @@ def _duration(text: str, column: str) -> Millis:
 
 def from_statuspage(item: dict[str, Any]) -> dict[str, Any]:
     """One of its incidents or maintenances. Anything else passes as it is."""
-    if not ("name" in item and "impact" in item and "start" not in item):
+    if not ("impact" in item and {"name", "incident_updates"} & item.keys()) or "start" in item:
         return item
     is_planned = item["impact"] == "maintenance" or bool(item.get("scheduled_for"))
     listed = item.get("components") if isinstance(item.get("components"), list) else []
@@ -136,6 +136,6 @@ def from_statuspage(item: dict[str, Any]) -> dict[str, Any]:
     return times | {
         "type": "maintenance" if is_planned else "incident",
         "id": item.get("id") and f"statuspage-{item['id']}",
-        "title": item["name"],
+        "title": item.get("name"),
         "labels": {"component": ", ".join(names)} if names else {},
     }

@@ -120,7 +120,10 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
                     into[0].append(time)
                     into[1].append(numbers().read(cell) if value is None else value)
         except InputError as error:
-            raise InputError(f"{document.at(line)}: {table.header[column]}: {error}") from None
+            may_be_label = column != clock and "value" not in names and len(others) > 1
+            hint = ". If this column is a label, call the column of numbers `value`" * may_be_label
+            where = f"{document.at(line)}: {table.header[column]}"
+            raise InputError(f"{where}: {error}{hint}") from None
     return [Samples(dict(key), ints(t), np.asarray(v)) for key, (t, v) in series.items()]
 
 

@@ -85,8 +85,10 @@ def _read_file(file: Path, is_named: bool, warn: Warn) -> list[RuleEntry]:
     else:
         document = Document.read(file)
     code, problems, found = _COMMENT.sub("", document.text), list[str](), list[RuleEntry]()
-    alerts = len(_ALERT.findall(code)) if _HINT.search(code) else 0
-    has_groups = re.search(r"""\bgroups["']?\s*:""", code)
+    has_groups, has_rules = (
+        re.search(rf"""\b{key}["']?\s*:""", code) for key in ("groups", "rules")
+    )
+    alerts = len(_ALERT.findall(code)) if _HINT.search(code) or (has_groups and has_rules) else 0
     if is_source:
         problems += ["it is a template or a program; render it first"] * bool(alerts)
     elif is_named or has_groups or _HINT.search(code):

@@ -13,6 +13,11 @@ from alertscore.core.errors import InputError, quoted
 MAX_VALUES = 2_000_000  # in one document, with aliases expanded
 MAX_DEPTH = 40
 _NULL = frozenset({"", "~", "null", "Null", "NULL"})
+_SLIPS = (
+    (r"(?m)^ *\t", "indent with spaces, not tabs"),
+    ("\u00a0", "retype the no-break space, which comes from copying a web page"),
+    (r"(?m)^```", "remove the lines of backticks"),
+)
 
 
 class Place(NamedTuple):
@@ -41,13 +46,13 @@ def read_yaml(text: str, at: Callable[[int], str]) -> Iterator[Any]:
                 yield _Builder(events, at).build(next(events))[0]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabs = any(re.match(" *\t", each) for each in text.split("\n", line + 1)[line : line + 1])
+        near = "\n".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])
         problem = (
             f"nested deeper than {MAX_DEPTH} levels"
             if "depth" in str(error.problem)
             else error.problem
         )
-        advice = "; indent with spaces, not tabs" * tabs
+        advice = "".join(f"; {words}" for sign, words in _SLIPS if re.search(sign, near))
         raise InputError(f"{at(line + 1)}: not valid YAML: {problem}{advice}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(f"{at(1)}: not valid YAML; is it a text file?") from None

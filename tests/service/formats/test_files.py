@@ -247,6 +247,7 @@ def test_every_form_of_metric_file(text):
         ("timestamp,value\n1,5\n2,45%\n", "line 3: value: '45%' is not a number"),
         ('{"status":"success","warnings":["store down"],"data":{"result":[]}}', "partial"),
         ("timestamp,value\n", "no samples"),
+        ("time,host,cpu\n1,nas,5\n", "line 2: host: .* call the column of numbers `value`"),
     ],
 )
 def test_unclear_metrics_are_refused(text, message):

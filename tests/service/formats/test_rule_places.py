@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from openpyxl import Workbook
 
-from alertscore.core.errors import suggest
+from alertscore.core.errors import InputError, suggest
 from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import read_rule_paths, read_rules
@@ -63,6 +63,7 @@ def test_what_seems_to_hold_alerts_is_named(write):
     unread = {
         "chart.yaml": "{{- if .Values.on }}\n" + GROUPS + "{{- end }}\n",
         "mixin.libsonnet": "{ rules: [{ alert: 'A', expr: 'up == 0' }] }",
+        "no-expr.yml": "app:\n  groups:\n  - name: g\n    rules:\n    - alert: A\n",
         "odd.yml": "app:\n  rules:\n  - {alert: A, expr: up == 0, enabled: true}\n",
     }
     quiet = {
@@ -207,4 +208,18 @@ def test_formatted_values_are_read_unless_the_unit_hides_the_scale(cli, write):
 
 def test_only_a_close_name_is_suggested():
     assert suggest("name", ["end_assumed", "title"]) == "choose from end_assumed, title"
+    assert suggest("status", ["start"]) == "choose from start"
     assert suggest("tilte", ["end_assumed", "title"]) == "did you mean 'title'?"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("groups:\n\t- name: g\n", "not tabs"),
+        ("a:\n  name:\u00a0g\n  rules: []\n", "no-break space"),
+        ("```yaml\ngroups: []\n```\n", "backticks"),
+    ],
+)
+def test_yaml_that_was_pasted_badly_is_refused_with_the_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_rules(Document("f", text))
