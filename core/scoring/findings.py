@@ -49,7 +49,7 @@ def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
         options = [f"{'raise' if tunable.rises else 'lower'} its threshold"] if tunable else []
         options += ["lengthen its `for`" if rule.hold else "add a `for`"] if rule else []
         choice = " or ".join(options or ["make it stricter"])
-        return f"{choice.capitalize()}; `{'tune' if rule else 'what-if'}` compares the options."
+        return f"{choice.capitalize()}; `{'advise' if rule else 'what-if'}` compares the options."
     if kind == "blind":
         options = [f"{'lower' if tunable.rises else 'raise'} its threshold"] if tunable else []
         options += ["shorten its `for`"] if rule and rule.hold else []

@@ -44,6 +44,11 @@ class Trial:
             counts, tally(counts, part.share), float(np.median(delays)) if len(delays) else None
         )
 
+    @property
+    def tie_break(self) -> tuple[float, int]:
+        """Higher is better. Before an incident, sooner is no better."""
+        return -max(0, self.detection or 0), -self.counts.time.fp
+
 
 class Sweep:
     def __init__(
@@ -102,18 +107,20 @@ def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate
     def rank(candidate: Candidate) -> tuple[bool, float, float, int]:
         trial = trials[candidate]
         merit = float(objective.merit(trial.sums))
-        delay = max(0, trial.detection or 0)  # before an incident, sooner is no better
-        return objective.is_quick_enough(trial.detection), merit, -delay, -trial.counts.time.fp
+        return objective.is_quick_enough(trial.detection), merit, *trial.tie_break
 
     return max(trials, key=rank)
 
 
 def front(trials: Mapping[Candidate, Trial]) -> list[Candidate]:
     """The candidates that none beats on both catches and false pages, quietest first."""
+
+    def rank(candidate: Candidate) -> tuple[float, int, float, int]:
+        trial = trials[candidate]
+        return -trial.counts.false_pages, trial.counts.events.tp, *trial.tie_break
+
     best, most = [], -1
-    for candidate in sorted(
-        trials, key=lambda c: (trials[c].counts.false_pages, -trials[c].counts.events.tp)
-    ):
+    for candidate in sorted(trials, key=rank, reverse=True):
         if trials[candidate].counts.events.tp > most:
             best.append(candidate)
             most = trials[candidate].counts.events.tp

@@ -152,7 +152,7 @@ class Remedies:
         times = occasions(j.alerts.start, j.alert_end)
         stands = bool((j.alerts.end - j.alerts.start > DAY).any())
         is_quiet = is_rare(times, j.at - self._today.window.start) and not stands
-        remark = f"It could never fire. So mended, it would have on {counted(times, 'occasion')}."
+        remark = f"It could never fire. Mended, it fires {counted(times, 'time')} in this history."
         caveat = None if is_quiet else "that is too often or too long; see to its threshold first"
         return replace(self._proposal(candidate, [remark]), caveat=caveat)
 

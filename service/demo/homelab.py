@@ -90,6 +90,7 @@ def _quiet(random: np.random.Generator) -> dict[str, Floats]:
         "collector_errors": np.zeros(_MINUTES),
         "certificate_days_left": 88 - np.arange(_MINUTES) / _DAY,
         "temperature_celsius": wander(48, 3),
+        "link_speed_mbps": np.full(_MINUTES, 1000.0),  # no rule reads it, so `explain` finds it
         "clock_offset_seconds": wander(0.01, 0.002),
         "memory_available_percent": wander(45, 6),
     }
@@ -111,6 +112,8 @@ def _disturb(
     elif kind == "disk":
         metrics["disk_free_percent"][during.start - 360 : during.start] = np.linspace(40, 0.5, 360)
         metrics["disk_free_percent"][during] = 0.5
+    elif kind == "cable":
+        metrics["link_speed_mbps"][during] = 100
     elif kind == "raid":
         metrics["raid_failed_disks"][during] = 1
     elif kind == "memory":
