@@ -7,7 +7,7 @@ import numpy as np
 
 from alertscore.core.arrays import Floats
 
-_MIN_CALM = 30  # values
+MIN_CALM = 30  # values
 _TAIL = 0.005
 _MARGIN = 0.1  # of the calm range; a series that only drifts stays within it
 _COUNTERS = ("_total", "_count", "_sum")
@@ -39,7 +39,7 @@ class Departure:
 
 def departure(calm: Floats, during: Floats) -> Departure | None:
     calm = calm[np.isfinite(calm)]
-    if len(calm) < _MIN_CALM or not len(during):
+    if len(calm) < MIN_CALM or not len(during):
         return None
     low, high = np.quantile(calm, [_TAIL, 1 - _TAIL], method="nearest").tolist()
     margin = max(_MARGIN * (high - low), 1e-9 * max(abs(low), abs(high)))
@@ -61,5 +61,5 @@ def is_counter(metric: str, calm: Floats) -> bool:
         return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))
     climbs = np.count_nonzero(steps > 0)
     return bool(
-        len(steps) >= _MIN_CALM and climbs > 0.6 * len(steps) and climbs > 50 * (steps < 0).sum()
+        len(steps) >= MIN_CALM and climbs > 0.6 * len(steps) and climbs > 50 * (steps < 0).sum()
     )

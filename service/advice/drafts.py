@@ -103,5 +103,5 @@ def _tried(
         min(EDGE, max(ended - began, EDGE) // 2),
     )
     fits = abs(first - rule.hold - began) <= near and abs(last - ended) <= near
-    observed = sum(window.end - window.start for window in windows)
+    observed = sum(engine.observed(rule.expr, window) for window in windows)
     return Draft(rule, first - began, fits, int(elsewhere.sum()), observed)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.telltales import Departure, departure, is_counter
+from alertscore.core.advice.telltales import MIN_CALM, Departure, departure, is_counter
 from alertscore.core.arrays import Floats, ints
 from alertscore.core.attribution.spells import EDGE
 from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
@@ -87,9 +87,9 @@ def explain(
     history, windows = _source(incident, past, scorer)
     search = _Search(incident, history, windows, scorer)
     found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: -each.score)
-    if not search.calm_points:
+    if search.searched and search.calm_points < MIN_CALM:
         raise InputError(
-            "there is no time outside incidents to compare with; wait for more history"
+            "there is too little time outside incidents to compare with; wait for more history"
         )
     rows: dict[str, Telltale] = {}
     for each in found:
@@ -169,7 +169,7 @@ class _Search:
             np.append(known.ends(DAY), self._end) + 2 * EDGE,
         )
         self._is_calm = covering(times, *busy) < 0
-        self.calm_points = int(self._is_calm.sum())
+        self.calm_points = 0  # of the series that has most
         self._ignored, self._kinds = (
             frozenset(scorer.config.scoring.ignore_labels),
             scorer.context.kinds,
@@ -216,7 +216,9 @@ class _Search:
             self._during.first - self.chart.first, self._during.last - self.chart.first + 1
         )
         for key in fresh:
-            if found := departure(calm[key][self._is_calm], around[key][during]):
+            usual = calm[key][self._is_calm]
+            self.calm_points = max(self.calm_points, int(np.isfinite(usual).sum()))
+            if found := departure(usual, around[key][during]):
                 labels = dict(key)
                 yield Telltale(
                     labels.pop("__name__"), labels, key in counters, found, found.score, around[key]

@@ -129,9 +129,10 @@ class Remedies:
         luck = options.by_chance(max(hit, min(spells, 100)), hit, min(share, 1)) * len(
             self._today.rules
         )
+        sent = self._trials.signals.prepared(best.candidate.expr).expr
         remark = (
             f"Fitted to {counted(hit, 'incident')} that it missed, with no new false alarm in "
-            f"{describe_duration(length)}."
+            f"{describe_duration(self._today.engine.observed(sent, self._today.window))}."
         )
         caveat = "among so many rules, chance could explain that" if luck > _CHANCE else None
         if self._finding.kind != "blind":

@@ -281,6 +281,13 @@ class Engine:
             return None
         return Window(extent.time(extent.first), extent.time(extent.last), closed=True)
 
+    def observed(self, expr: str, window: Window) -> Millis:
+        """For how much of the window an expression had its metrics, and so could have fired."""
+        grid = Grid.within(window.start, window.end, MINUTE)
+        extents = (self.history.series_extent(each, grid) for each in selectors(expr) or ())
+        ticks = min((len(extent or ()) for extent in extents), default=len(grid))
+        return min(ticks * grid.step, window.end - window.start)
+
     def note_short_series(self, fired: Sequence[Fired], notes: list[str]) -> None:
         """A live rule would have been silent without its data too, but the user should know."""
         for selector, grid in {

@@ -12,6 +12,7 @@ BENCHMARKS = {
     "replay": history.replay,
     "tune": history.tune,
     "advise": advice.advise,
+    "explain": advice.explain,
     "chance": advice.chance,
     "snapshot": keeping.snapshot,
     "notifications": keeping.notifications,

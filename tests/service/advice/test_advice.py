@@ -12,7 +12,7 @@ from alertscore.core.times import DAY, HOUR, WEEK
 from alertscore.service.config import Config
 from alertscore.service.demo import tour
 from tests.support import servers
-from tests.support.data import T0, cells, incident, rule, rule_file, shared
+from tests.support.data import T0, cells, incident, rule, rule_file, samples, shared
 
 STEP, DAYS = 5, 15
 LENGTH = DAYS * 1440 // STEP
@@ -217,3 +217,16 @@ def test_shapes_beat_one_threshold_on_real_metrics_and_replay_to_their_counts(cl
         assert "over_time" in rules.read_text() and cells(replayed) == cells(tuned["best"])
         scores.append(tuned["held_out"]["score"])
     assert np.mean(scores) >= 0.35
+
+
+def test_a_young_metric_is_not_credited_with_the_whole_history(cli, write):
+    def explain(first, **more):
+        speed = [1000] * (9000 - first) + [100] * 120 + [1000] * 60
+        rows = [f"{t},speed,nas,{v}\n" for t, v in samples(speed, first)]
+        write("m.csv", "time,metric,instance,value\n" + "".join(rows) + f"{T0 // 1000},up,nas,1\n")
+        return cli("explain", "Fire", metrics="m.csv", incidents=write("i.json", [FIRE]), **more)
+
+    told = " ".join(explain(9000 - 1260).out.split())
+    assert "0 false alarms in 1d" in told
+    assert "against 20h" in told
+    assert "too little time outside incidents" in explain(9000 - 120, status=2).err
