@@ -6,6 +6,7 @@ from math import floor, log10
 import numpy as np
 
 from alertscore.core.arrays import Floats
+from alertscore.core.labels import Labels
 
 MIN_CALM = 30  # values
 _TAIL = 0.005
@@ -35,6 +36,21 @@ class Departure:
         digits = -floor(log10(gap))
         rounded = (round(middle, digits + more) for more in range(-1, 3))
         return next((n for n in rounded if abs(n - middle) <= gap / 4), middle) + 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Telltale:
+    metric: str
+    labels: Labels
+    is_rate: bool
+    departure: Departure
+    values: Floats  # around the incident
+    others: int = 0  # series of the same metric that also left their range
+    is_elsewhere: bool = False  # it is about another subject than the incident
+
+    @property
+    def score(self) -> float:
+        return self.departure.score * (0.5 if self.is_elsewhere else 1)
 
 
 def departure(calm: Floats, during: Floats) -> Departure | None:

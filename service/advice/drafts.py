@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.telltales import Departure
+from alertscore.core.advice.telltales import Telltale
 from alertscore.core.attribution.spells import EDGE
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
-from alertscore.core.labels import Labels, label_key, without
+from alertscore.core.labels import label_key, without
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident
@@ -24,6 +24,7 @@ from alertscore.service.history import History
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.scores.scorer import Scorer
 
+_FAR = 0.5  # as far from the calm range as that is wide
 _UNITS = ("total", "bytes", "seconds", "celsius", "ratio", "count", "sum")
 
 
@@ -36,30 +37,33 @@ class Draft:
     fits: bool  # it begins and ends with the incident
     false_alarms: int
     observed: Millis
+    is_remote: bool = False  # its series is another subject's, and left its range only just
 
     @property
     def is_convincing(self) -> bool:
         """Among thousands of series some always stir, but hardly on both edges and never else."""
-        return self.fits and not self.false_alarms and self.observed >= 3 * DAY
+        is_quiet = not self.false_alarms and self.observed >= 3 * DAY
+        return self.fits and is_quiet and not self.is_remote
 
 
 def draft_rules(
     incident: Incident,
-    telltales: Sequence[tuple[str, Labels, bool, Departure]],
+    telltales: Sequence[Telltale],
     history: History,
     windows: Sequence[Window],
     scorer: Scorer,
 ) -> Iterator[Draft]:
     """For each telltale the widest rule that stays quiet, or failing that the quietest."""
     engine, length = Engine(history, scorer, Range()), (incident.end or 0) - incident.start
-    for metric, labels, is_rate, found in telltales:
+    for telltale in telltales:
+        metric, labels, found = telltale.metric, telltale.labels, telltale.departure
         words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
         name = "".join(word.capitalize() for word in words) + ("High" if found.rises else "Low")
         kind = without(labels, [*SUBJECT_LABELS, "job"])
         drafts: list[Draft] = []
         for own in dict.fromkeys(map(label_key, ({}, kind, without(labels, ["job"])))):
             value = format_selector([Matcher(*pair) for pair in own], metric).removesuffix("{}")
-            value = f"rate({value}[5m])" if is_rate else value
+            value = f"rate({value}[5m])" if telltale.is_rate else value
             rule = Rule(
                 name=name,
                 expr=f"{value} {'>' if found.rises else '<'} {format_number(found.threshold)}",
@@ -75,7 +79,8 @@ def draft_rules(
                 if not draft.false_alarms:
                     break
         if drafts:
-            yield min(drafts, key=lambda draft: draft.false_alarms)
+            is_remote = telltale.is_elsewhere and found.distance < _FAR
+            yield replace(min(drafts, key=lambda draft: draft.false_alarms), is_remote=is_remote)
 
 
 def _tried(

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.telltales import MIN_CALM, Departure, departure, is_counter
+from alertscore.core.advice.telltales import MIN_CALM, Telltale, departure, is_counter
 from alertscore.core.arrays import Floats, ints
 from alertscore.core.attribution.spells import EDGE
 from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
 from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP
@@ -33,19 +33,8 @@ MOST_SERIES = 10_000
 RATE = 5 * MINUTE
 _CALM, _CALM_POINTS, _CHART_POINTS = WEEK, 500, 150
 _ROWS, _BATCH = 10, 1000
-_ELSEWHERE = 0.5  # the weight of a series that is about another subject
+
 _UNTELLING = ("_bucket", "_created", "_info")
-
-
-@dataclass(frozen=True, slots=True)
-class Telltale:
-    metric: str
-    labels: Labels
-    is_rate: bool
-    departure: Departure
-    score: float
-    values: Floats  # around the incident
-    others: int = 0  # series of the same metric that also left their range
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,13 +85,7 @@ def explain(
         best = rows.setdefault(each.metric, each)
         rows[each.metric] = replace(best, others=best.others + (best is not each))
     telltales = list(rows.values())[:_ROWS]
-    drafts = draft_rules(
-        incident,
-        [(t.metric, t.labels, t.is_rate, t.departure) for t in telltales[:3]],
-        history,
-        windows,
-        scorer,
-    )
+    drafts = draft_rules(incident, telltales[:3], history, windows, scorer)
     return Explanation(
         incident,
         "the server" if history is past.history else "snapshots",
@@ -198,8 +181,7 @@ class _Search:
         kinds = self._kinds | learn_kinds(frozenset(self._incident.labels.items()), pairs)
         subjects = Subjects([self._incident.labels], kinds, self._ignored)
         for each in found:
-            is_elsewhere = subjects.relations(each.labels)[0] == OTHER
-            yield replace(each, score=each.score * _ELSEWHERE) if is_elsewhere else each
+            yield replace(each, is_elsewhere=bool(subjects.relations(each.labels)[0] == OTHER))
 
     def _telltales(self, selector: str, seen: set[LabelKey]) -> Iterator[Telltale]:
         around, calm = self._read(selector, [self.chart]), self._read(selector, self._calm)
@@ -220,9 +202,7 @@ class _Search:
             self.calm_points = max(self.calm_points, int(np.isfinite(usual).sum()))
             if found := departure(usual, around[key][during]):
                 labels = dict(key)
-                yield Telltale(
-                    labels.pop("__name__"), labels, key in counters, found, found.score, around[key]
-                )
+                yield Telltale(labels.pop("__name__"), labels, key in counters, found, around[key])
 
     def _read(self, selector: str, grids: Sequence[Grid]) -> dict[LabelKey, Floats]:
         found: dict[LabelKey, Floats] = {}

@@ -26,6 +26,10 @@ class Proposal:
     def is_change(self) -> bool:
         return bool(self.old or self.new)
 
+    @property
+    def is_for_misses(self) -> bool:
+        return self.finding in ("blind", "gap")
+
 
 @dataclass(frozen=True, slots=True)
 class Effect:
@@ -49,3 +53,9 @@ class Advice:
     edits: list[tuple[Document, str]]
     has_files: bool
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def proven_gains(self) -> int:
+        """New catches that beat chance. Any other change may fire in an incident by accident."""
+        tested = {p.rule for p in self.patch if p.is_for_misses and not p.caveat}
+        return sum(catch.rule in tested for catch in self.regressions.gained)

@@ -64,7 +64,7 @@ def headline(advice: Advice) -> str:
         parts.append(f"{counted(lost, 'incident')} lost")
     else:
         parts.append("no incident lost" if found.incidents else "no incident to check them on")
-    parts += [f"{len(found.gained)} more caught"] if found.gained else []
+    parts += [f"{advice.proven_gains} more caught"] if advice.proven_gains else []
     return f"{counted(len(advice.patch), 'change')}: {', '.join(parts)}"
 
 
@@ -88,6 +88,8 @@ def _evidence(advice: Advice) -> Iterator[str]:
             f"{found.caught[1]} with the patch, {slower}. All of them were used in choosing, "
             "so they do not show how it does on the next one."
         )
+    if lucky := len(found.gained) - advice.proven_gains:
+        yield f"Of the new catches, {lucky} may be chance, so do not count on that."
     if (sent := advice.replay.notified) and (before := advice.replay.notified_before):
         old, new = before.overall.total, sent.overall.total
         yield (

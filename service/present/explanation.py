@@ -4,12 +4,13 @@ from math import isfinite
 
 import numpy as np
 
+from alertscore.core.advice.telltales import Telltale
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import without
 from alertscore.core.times import seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.advice.drafts import Draft
-from alertscore.service.advice.explain import Explanation, Telltale
+from alertscore.service.advice.explain import Explanation
 from alertscore.service.formats.rule_text import definition, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
@@ -103,12 +104,15 @@ def _searched(found: Explanation) -> str:
 
 def _worth(draft: Draft) -> str:
     when = f"{f.length(abs(draft.delay))} {'after' if draft.delay >= 0 else 'before'}"
-    return (
+    text = (
         f"Fitted to this one incident. It fires {when} the start, and raises "
         f"{counted(draft.false_alarms, 'false alarm')} in {f.length(draft.observed)}."
-    ) + " It does not begin and end with the incident, so it may be a coincidence." * (
-        not draft.fits
     )
+    if not draft.fits:
+        return f"{text} It does not begin and end with the incident, so it may be a coincidence."
+    if draft.is_remote:
+        return f"{text} It is a small change on another host, so it may be a coincidence."
+    return text
 
 
 def _sparkline(values: Floats) -> str:

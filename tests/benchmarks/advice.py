@@ -53,7 +53,7 @@ def chance(folder):
             f"--end={lab.END}",
             "--format=json",
         ]
-        for draw in map(random.Random, range(100)):
+        for draw in map(random.Random, range(100, 200)):
             moved = [
                 {
                     "start": (start := truth["start"] + draw.randrange(length)),

@@ -230,3 +230,19 @@ def test_a_young_metric_is_not_credited_with_the_whole_history(cli, write):
     assert "0 false alarms in 1d" in told
     assert "against 20h" in told
     assert "too little time outside incidents" in explain(9000 - 120, status=2).err
+
+
+def test_a_catch_that_no_change_was_made_for_is_not_claimed(advise):
+    found = advise([rule('cpu{instanse="nas"} > 80')], {"cpu@nas": series((9060, 30, 90))}).json
+    assert found["caught"] == {"before": 0, "after": 1}
+    assert "more caught" not in found["headline"] and "1 may be chance" in found["evidence"][-1]
+
+
+@pytest.mark.parametrize(
+    ("host", "level", "is_claimed"), [("nas", 47, True), ("pi", 47, False), ("pi", 90, True)]
+)
+def test_a_new_rule_for_another_host_needs_a_large_change(advise, host, level, is_claimed):
+    metrics = {"cpu@nas": series(), "cpu@pi": series(), f"lag@{host}": series((9000, 120, level))}
+    found = advise([rule("cpu > 80")], metrics).json
+    assert ("1 more caught" in found["headline"]) == is_claimed
+    assert [each["rule"] for each in found["changes"] + found["not_applied"]] == ["LagHigh"]
