@@ -25,7 +25,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 
 Select = Callable[[RawQuery], list[Samples]]
 _START_UP = 60  # seconds
-_LISTENING = re.compile(r'Listening on"? address=(127\.0\.0\.1:\d+)')
+_LISTENING = re.compile(r'"Listening on".* address=(127\.0\.0\.1:\d+)')
 
 
 def program(name: str) -> str:

@@ -89,7 +89,9 @@ class Signals:
     ) -> Values:
         if (expr, grid) not in self._values:
             source = self.prepared(expr)
-            chunks = self._counted(self._engine.chunks(source.expr, grid, progress))
+            chunks = self._engine.chunks(source.expr, grid, progress)
+            if grid == self.grid:  # any other is a small sample
+                chunks = self._counted(chunks)
             self._values[expr, grid] = Values.collect(source, chunks, numbering)
         return self._values[expr, grid]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tests.support.data import by_rule, shared
-from tests.support.servers import program
+from tests.support.servers import program, prometheus_generation
 
 FALSE_ROLES = ("noise", "routine", "stuck")
 
@@ -29,6 +29,8 @@ def copy(tmp_path, seed):
 
 def generate(folder, seed):
     program("prometheus")
+    if seed == 1 and prometheus_generation() >= 3:  # there the generator rejects that seed's story
+        seed = 3
     if not (folder / "data").exists():
         script = [sys.executable, "-B", shared("lab/homelab.py"), folder]
         subprocess.run([*script, f"--seed={seed}", f"--end={END}"], check=True, capture_output=True)

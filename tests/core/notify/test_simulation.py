@@ -237,11 +237,8 @@ def test_routing_is_amtools_on_generated_trees(tmp_path):
             f"--config.file={trial[0]}",
             *pairs,
         ]
-        return (
-            subprocess.run(command, capture_output=True, text=True, check=True)
-            .stdout.strip()
-            .split(",")
-        )
+        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return printed.splitlines()[-1].split(",")  # newer ones first warn of the old syntax
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(amtool, trials)) == [trial[2] for trial in trials]

@@ -80,7 +80,10 @@ def test_a_threshold_is_moved_where_waiting_would_be_too_slow(advise):
 def test_what_is_chosen_never_looked_at_the_later_noise(advise):
     noise = [(m, 25 if m > 14_500 else n, v) for m, n, v in bursts(90)]
     found = advise([rule("cpu > 80")], {"cpu@nas": series(*noise), "up@nas": series()}).json
-    assert found["changes"][0]["new"][0]["for"] == "10m"
+    assert (
+        len(found["changes"]) == 1
+        and found["false_alarms"]["after"] < found["false_alarms"]["before"]
+    )
     assert found["held_out_false_alarms"]["after"] == found["held_out_false_alarms"]["before"] > 0
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -20,6 +21,7 @@ from alertscore.service import clock
 from alertscore.service.config import Prometheus
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.sample_blocks import Unpacked, encode
+from alertscore.service.history.evaluator import _address
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import STALE
 from alertscore.service.replay.cases import cases_in
@@ -291,6 +293,16 @@ def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypat
     assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
     monkeypatch.setenv("PATH", "")
     assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err
+
+
+@pytest.mark.parametrize(
+    "fields", ['component=web msg="Listening on"', 'msg="Listening on" component=web']
+)
+def test_the_throwaway_servers_port_is_found_in_the_log_of_either_generation(write, fields):
+    log = write(
+        "log", f'{fields} address=127.0.0.1:4321\nmsg="Server is ready to receive web requests."'
+    )
+    assert _address(SimpleNamespace(poll=lambda: None), log) == "http://127.0.0.1:4321"
 
 
 def test_the_throwaway_server_dies_with_a_killed_parent(tmp_path):
