@@ -73,6 +73,8 @@ def routed(
     scorer: "Scorer", given: str | None, old: str | None = None
 ) -> tuple["Scorer", "Routing | None"]:
     """With the routes that a flag or the config names, and the old ones to compare with."""
+    if not (old or scorer.config.alertmanager.file or scorer.config.alertmanager.url):
+        return scorer, None
     from dataclasses import replace
 
     from alertscore.service.config import Alertmanager, file_or_url

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -132,7 +133,11 @@ class Jobs:
     def _score(self) -> None:
         service = self._service
         try:
-            card = service.scoreboard.refresh()
+            began, card = time.monotonic(), service.scoreboard.refresh()
+            # After a slow turn, an incident that came meanwhile should not wait for the next.
+            is_slow = time.monotonic() - began > _TICK / SECOND / 2
+            if is_slow and service.scoreboard.inputs().record is not card.inputs.record:
+                card = service.scoreboard.refresh()
             candidates = shadow.results(service)
         except StoreError as error:
             service.read_error = str(error)

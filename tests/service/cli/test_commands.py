@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -7,7 +8,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, HOUR
 from alertscore.service import clock
 from alertscore.service.sources import loaded_rules
-from tests.support.data import T0, alert, at, cells, incident
+from tests.support.data import T0, alert, at, cells, incident, metrics_csv, rule, rule_file
 from tests.support.servers import ALERTSCORE
 
 
@@ -181,3 +182,16 @@ def test_the_usual_config_file_is_read_and_check_names_what_fits_nothing(cli, wr
 def test_calling_a_catch_noise_is_pointed_out(cli, write):
     cli("import", write("e.json", [incident(100, 110), alert(101, 110), alert(500, 510)]))
     assert "1 of these had matched an incident" in cli("label", "noise", rule="R").out
+
+
+@pytest.mark.parametrize("command", ["replay", "tune"])
+def test_a_run_that_touches_no_database_does_not_wait_for_its_library(write, command):
+    write("r.yml", rule_file(rule("x > 5")))
+    write("m.csv", metrics_csv({"a": [0] * 60 + [9] * 20 + [0] * 60}))
+    write("i.json", [incident(60, 80)])
+    words = (
+        f"-X importtime -m alertscore.service {command} r.yml --metrics m.csv --incidents i.json"
+    )
+    ran = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr[-500:]
+    assert "numpy" in ran.stderr and "sqlalchemy" not in ran.stderr
