@@ -33,7 +33,6 @@ MOST_SERIES = 10_000
 RATE = 5 * MINUTE
 _CALM, _CALM_POINTS, _CHART_POINTS = WEEK, 500, 150
 _ROWS, _BATCH = 10, 1000
-
 _UNTELLING = ("_bucket", "_created", "_info")
 
 

@@ -181,6 +181,9 @@ def test_what_vmalert_fired_is_read_from_victoria_metrics(tmp_path, write, cli):
             f"-httpListenAddr=127.0.0.1:{port}"
         )
 
+        def starts():
+            return {a["startsAt"][:19] for _, params, _ in sent for a in json.loads(params["body"])}
+
         def firings():
             victoria.get("/internal/force_flush")
             cli("poll", prometheus=victoria.url)
@@ -190,10 +193,8 @@ def test_what_vmalert_fired_is_read_from_victoria_metrics(tmp_path, write, cli):
         with servers.Process(
             tmp_path, [servers.program("vmalert"), *flags.split()], port, "/health"
         ):
+            until(lambda: len(starts()) >= 3)  # two lone samples would not show the interval
             found = until(firings, 120)
-    starts = {
-        alert["startsAt"][:19] for _, params, _ in sent for alert in json.loads(params["body"])
-    }
-    assert {alert["start"][:19] for alert in found} <= starts
+    assert {alert["start"][:19] for alert in found} <= starts()
     lengths = [datetime.fromisoformat(a["end"]) - datetime.fromisoformat(a["start"]) for a in found]
     assert max(lengths).total_seconds() == 3

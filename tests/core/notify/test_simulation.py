@@ -73,8 +73,8 @@ def simulated(paging, firings, zero=T0, unit=SECOND, until=60):
 
 # Each story has its own labels and route, so that one Alertmanager runs them side by side.
 STORIES = {
-    "grouped": ({}, [("A", {}, 0, 11), ("B", {}, 1.6, 4), ("C", {}, 5.6, 6.4)]),
-    "quiet": ({}, [("A", {}, 0, 11), ("B", {}, 1.6, 4), ("C", {}, 5.6, 6.4)]),
+    "grouped": ({}, [("A", {}, 0, 10), ("B", {}, 1.6, 4), ("C", {}, 5.6, 6.4)]),
+    "quiet": ({}, [("A", {}, 0, 10), ("B", {}, 1.6, 4), ("C", {}, 5.6, 6.4)]),
     "brief": (
         {"group_by": ["host"]},
         [
@@ -94,8 +94,9 @@ STORIES = {
 }
 
 
-def test_the_real_alertmanager_sends_the_same_messages(tmp_path):
-    received = []
+def played(folder):
+    """The messages of a real Alertmanager and of the simulation; None if the machine stalled."""
+    received, lateness = [], 0
 
     def sink(path, params, _):
         alerts = json.loads(params["body"])["alerts"]
@@ -134,7 +135,7 @@ def test_the_real_alertmanager_sends_the_same_messages(tmp_path):
             ],
             "time_intervals": [{"name": "always", "time_intervals": [{"years": ["2000:2199"]}]}],
         }
-        with servers.alertmanager(tmp_path, config=config) as server:
+        with servers.alertmanager(folder, config=config) as server:
             zero = round(time.time() * 1000) + 300
 
             def moment(n):
@@ -159,12 +160,17 @@ def test_the_real_alertmanager_sends_the_same_messages(tmp_path):
                     "endsAt": moment(end if when == end else 999),
                 }
                 assert server.post("/api/v2/alerts", [alert]).is_success
+                lateness = max(lateness, (time.time() - zero / 1000) / unit - when)
             paging = read_paging(parse_config({"alertmanager": server.url}), Paging())
             expected = simulated(paging, firings, zero, round(unit * 1000))
-            time.sleep(
-                max(0, zero / 1000 + (max(m[1] for m in expected) + 0.5) * unit - time.time())
-            )
+            time.sleep(max(0, zero / 1000 + (max(m[1] for m in expected) + 1) * unit - time.time()))
     got = sorted((name, (at - zero / 1000) / unit, alerts) for name, at, alerts in received)
+    return (got, expected) if lateness < 0.3 else None
+
+
+def test_the_real_alertmanager_sends_the_same_messages(tmp_path):
+    runs = (played(tmp_path / str(attempt)) for attempt in range(5))
+    got, expected = next(filter(None, runs))
     assert [(m[0], m[2]) for m in got] == [(m[0], m[2]) for m in expected]
     assert [m[1] for m in got] == pytest.approx([m[1] for m in expected], abs=0.5)
     assert {m[0] for m in got} == STORIES.keys() - {"muted"}
