@@ -6,6 +6,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from operator import itemgetter
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -170,7 +171,8 @@ def played(folder):
 
 def test_the_real_alertmanager_sends_the_same_messages(tmp_path):
     runs = (played(tmp_path / str(attempt)) for attempt in range(5))
-    got, expected = next(filter(None, runs))
+    # Two groups that flush together do so in any order, so sort by content before time.
+    got, expected = (sorted(each, key=itemgetter(0, 2, 1)) for each in next(filter(None, runs)))
     assert [(m[0], m[2]) for m in got] == [(m[0], m[2]) for m in expected]
     assert [m[1] for m in got] == pytest.approx([m[1] for m in expected], abs=0.5)
     assert {m[0] for m in got} == STORIES.keys() - {"muted"}
