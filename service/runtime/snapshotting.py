@@ -28,10 +28,10 @@ class SnapshotJob:
         config, card = service.config, service.scoreboard.refresh()
         kept = occasions_to_keep(card.inputs, card.questions.suggestions if card.context else [])
         held, (tried, at, error) = StoredSnapshots(service.db).snapshots, self._last
-        if not missing(kept, held, 0, now):
+        if not (lacking := missing(kept, held, 0, now)):
             return
         # Starting a process costs too much to do for what the server is known not to have.
-        if _spans(missing(kept, held, 0, now)) == tried and 0 <= now - at < _RETRY:
+        if _spans(lacking) == tried and 0 <= now - at < _RETRY:
             if error:
                 raise SourceError(error)
             return
