@@ -84,6 +84,8 @@ def test_what_is_chosen_never_looked_at_the_later_noise(advise):
         len(found["changes"]) == 1
         and found["false_alarms"]["after"] < found["false_alarms"]["before"]
     )
+    if servers.prometheus_generation() < 3:  # on 3 another change is chosen
+        assert found["changes"][0]["new"][0]["for"] == "10m"
     assert found["held_out_false_alarms"]["after"] == found["held_out_false_alarms"]["before"] > 0
 
 
