@@ -7,7 +7,7 @@ import numpy as np
 from alertscore.core.arrays import ints
 from alertscore.core.attribution.inference import Inferred, infer
 from alertscore.core.attribution.knowledge import Context, Knowledge
-from alertscore.core.attribution.spells import EDGE
+from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.subjects import OTHER, learn_kinds, subjects_of, vocabulary
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, assumes_false
@@ -32,8 +32,8 @@ class CandidateInferrer:
         ids = {events[row].id for row in np.flatnonzero(inferred.charged).tolist()}
         asked, spells = inferred.role == Role.QUESTION, inferred.spells
         questions = Spans.union(
-            np.append(self.questions.start, spells.start[asked] - EDGE),
-            np.append(self.questions.end, spells.end[asked] + EDGE),
+            np.append(self.questions.start, spells.start[asked] - TIME_TOLERANCE),
+            np.append(self.questions.end, spells.end[asked] + TIME_TOLERANCE),
         )
         return replace(
             self, incidents=frozenset(ids).union(self.incidents or ()), questions=questions

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from alertscore.core.arrays import ints
-from alertscore.core.attribution.spells import EDGE, occasion_starts
+from alertscore.core.attribution.spells import TIME_TOLERANCE, occasion_starts
 from alertscore.core.labels import Labels, agree, comparable, label_key, without
 from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.promql.threshold import main_threshold
@@ -91,7 +91,7 @@ def _echoes(
     subjects = list({label_key(labels): labels for labels in mine}.values())
     relevant = sum(any(_same_subject(labels, each) for each in subjects) for labels in other)
     count = int(occasion_starts(echo.start, ends).sum())
-    together = bool((np.abs(ends - their_ends[partner]) <= EDGE).all())
+    together = bool((np.abs(ends - their_ends[partner]) <= TIME_TOLERANCE).all())
     graded = _severity(echo.labels(0)) != _severity(original.labels(partner[0]))
     if len(set(partner)) < 0.8 * relevant or (graded and _are_levels(own, theirs)):
         return 0

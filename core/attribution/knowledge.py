@@ -6,8 +6,8 @@ from datetime import UTC, tzinfo
 from functools import cached_property
 
 from alertscore.core.attribution.expressions import is_countdown
-from alertscore.core.attribution.spells import EDGE
-from alertscore.core.attribution.subjects import Kinds, learn_kinds, vocabulary
+from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.attribution.subjects import SubjectLabelMap, learn_kinds, vocabulary
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
@@ -22,7 +22,7 @@ class Context:
     """The same for every rule. It seldom changes, and when it does every rule is judged again."""
 
     zone: tzinfo = UTC
-    kinds: Kinds = frozenset()
+    kinds: SubjectLabelMap = frozenset()
     since: Millis = 0  # when the alerts on record begin
     quiet_share: float = 1  # of the time, how much had no incident; in tenths
     observed: Millis | None = None  # if the history has gaps: how much time it holds
@@ -34,7 +34,9 @@ class Context:
         fired = [int(table.start[0]) for table in inputs.alerts.values() if len(table)]
         since = min(known + fired, default=0)
         ends = incidents.ends(settings.open_incident_limit)
-        busy = Spans.union(incidents.start - EDGE, ends + 2 * EDGE).within(since, at)
+        busy = Spans.union(incidents.start - TIME_TOLERANCE, ends + 2 * TIME_TOLERANCE).within(
+            since, at
+        )
         label_sets = [table.label_sets for table in inputs.alerts.values()]
         kinds = learn_kinds(
             vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
-from alertscore.core.attribution.spells import EDGE, Spells
+from alertscore.core.attribution.spells import TIME_TOLERANCE, Spells
 from alertscore.core.attribution.subjects import OTHER, SAME
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.settings import Settings
@@ -49,9 +49,9 @@ class Pairs:
         incident, alert = _ranges(alerts.start, began - lead, ended + after)
 
         # A warning began in the days before, stood at the start, and went with the incident.
-        until = np.minimum(spells.end + EDGE // 2, spells.start + EARLIEST_WARNING)
+        until = np.minimum(spells.end + TIME_TOLERANCE // 2, spells.start + EARLIEST_WARNING)
         warning, warned = _ranges(began, alerts.start + lead + 1, until * (not settings.lead_given))
-        lingers = np.clip((spells.end - spells.start)[warning] // 4, EDGE, 3 * HOUR)
+        lingers = np.clip((spells.end - spells.start)[warning] // 4, TIME_TOLERANCE, 3 * HOUR)
         went = spells.end[warning] <= ended[warned] + np.maximum(lingers, settings.grace)
         is_early = np.arange(len(alert) + went.sum()) >= len(alert)
         alert, incident = np.append(alert, warning[went]), np.append(incident, warned[went])
@@ -68,10 +68,10 @@ class Pairs:
 
     @property
     def edges_fit(self) -> Flags:
-        starts = np.abs(self.onset - self.began) <= EDGE
+        starts = np.abs(self.onset - self.began) <= TIME_TOLERANCE
         starts |= self.settings.lead_given & (self.start <= self.began)
         off = np.minimum(np.abs(self.end - self.ended), np.abs(self.spell_end - self.ended))
-        return np.asarray(starts & (off <= EDGE) & self.matches)
+        return np.asarray(starts & (off <= TIME_TOLERANCE) & self.matches)
 
     @property
     def lasts_a_third(self) -> Flags:
@@ -82,9 +82,11 @@ class Pairs:
     def is_late(self) -> Flags:
         """Its condition began only as the incident ended. A brief one has no telling which end."""
         into, length = self.onset - self.began, self.ended - self.began
-        closing = (into > np.maximum(EDGE, 0.6 * length)) & (self.onset >= self.ended - EDGE)
-        closing &= self.spell_end >= self.ended - EDGE // 2
-        over = (into > EDGE // 2) & (into >= length) & (length >= EDGE // 4)
+        closing = (into > np.maximum(TIME_TOLERANCE, 0.6 * length)) & (
+            self.onset >= self.ended - TIME_TOLERANCE
+        )
+        closing &= self.spell_end >= self.ended - TIME_TOLERANCE // 2
+        over = (into > TIME_TOLERANCE // 2) & (into >= length) & (length >= TIME_TOLERANCE // 4)
         return np.asarray(~self.is_early & (closing | over | ~self.matches))
 
     def roles(
@@ -92,11 +94,15 @@ class Pairs:
     ) -> Ints:
         """`trusted`: no coincidence is to be expected. `rate`: of firings as long, by chance."""
         mine, length = relation != OTHER, self.ended - self.began
-        misfit = np.maximum(np.abs(self.onset - self.began), EDGE // 2)
-        fits = self.edges_fit & (rate * 2 * np.minimum(misfit, EDGE) < _CHANCE)
-        lasts = (relation == SAME) & self.lasts_a_third & (rate * (length + EDGE) < _CHANCE / 2)
+        misfit = np.maximum(np.abs(self.onset - self.began), TIME_TOLERANCE // 2)
+        fits = self.edges_fit & (rate * 2 * np.minimum(misfit, TIME_TOLERANCE) < _CHANCE)
+        lasts = (
+            (relation == SAME)
+            & self.lasts_a_third
+            & (rate * (length + TIME_TOLERANCE) < _CHANCE / 2)
+        )
         late = self.is_late & ~is_open
-        follows = trusted | (mine & (rate * (EDGE + AFTERMATH) < _CHANCE / 5))
+        follows = trusted | (mine & (rate * (TIME_TOLERANCE + AFTERMATH) < _CHANCE / 5))
 
         role = np.zeros(len(self.alert), dtype=np.int64)
         role[self.matches & ~mine & (trusted | fits)] = Role.BLAST_RADIUS
@@ -118,7 +124,7 @@ class Pairs:
 
 
 def _lead(settings: Settings) -> Millis:
-    return settings.lead if settings.lead_given else max(settings.lead, EDGE)
+    return settings.lead if settings.lead_given else max(settings.lead, TIME_TOLERANCE)
 
 
 def reach(settings: Settings, hold: Millis) -> Millis:

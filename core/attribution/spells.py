@@ -9,7 +9,7 @@ from alertscore.core.arrays import Flags, Ints
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import HOUR, MINUTE, WEEK, Millis
 
-EDGE = 20 * MINUTE  # times this close are "the same": a log is written from memory
+TIME_TOLERANCE = 20 * MINUTE  # times this close are "the same": a log is written from memory
 _LONG_GAP = 6 * HOUR
 
 
@@ -28,7 +28,7 @@ class Spells:
         order = np.argsort(alerts.series, kind="stable")
         start, end, series = alerts.start[order], end[order], alerts.series[order]
         length = end - start
-        bridged = np.clip(np.maximum(length[1:], length[:-1]) // 4, EDGE, _LONG_GAP)
+        bridged = np.clip(np.maximum(length[1:], length[:-1]) // 4, TIME_TOLERANCE, _LONG_GAP)
         begins = np.ones(len(order), dtype=bool)
         begins[1:] = (series[1:] != series[:-1]) | (start[1:] - hold - end[:-1] > bridged)
         firsts, number = np.flatnonzero(begins), np.empty(len(order), dtype=np.int64)
@@ -40,7 +40,7 @@ class Spells:
 def occasion_starts(start: Ints, end: Ints) -> Flags:
     """Which of these alerts, in order of start, begin while none of the others is near."""
     begins = np.ones(len(start), dtype=bool)
-    begins[1:] = start[1:] - np.maximum.accumulate(end)[:-1] > EDGE
+    begins[1:] = start[1:] - np.maximum.accumulate(end)[:-1] > TIME_TOLERANCE
     return begins
 
 

@@ -17,7 +17,9 @@ OTHER, UNKNOWN, SAME = -1, 0, 1
 
 Words = tuple[str, ...]
 Slot = tuple[str, str]  # a label's name, and the form of its value
-Kinds = frozenset[tuple[str, Slot]]  # an incident's label, and where alerts name such subjects
+SubjectLabelMap = frozenset[
+    tuple[str, Slot]
+]  # an incident's label, and where alerts name such subjects
 
 _NEVER = frozenset({"alertname", "severity"})
 _MAX_WORDS = 12
@@ -77,7 +79,9 @@ def _shared(pair: tuple[str, str]) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=4)
-def learn_kinds(incidents: frozenset[tuple[str, str]], alerts: frozenset[tuple[str, str]]) -> Kinds:
+def learn_kinds(
+    incidents: frozenset[tuple[str, str]], alerts: frozenset[tuple[str, str]]
+) -> SubjectLabelMap:
     """Once host=nas has met instance=nas:9100, any other instance is known to be another host."""
     naming: dict[Words, set[str]] = {}
     kinds = set()
@@ -95,7 +99,9 @@ def learn_kinds(incidents: frozenset[tuple[str, str]], alerts: frozenset[tuple[s
 class Subjects:
     """The subjects of some incidents. Those with equal labels are one class."""
 
-    def __init__(self, labels: Iterable[Labels], kinds: Kinds, ignored: frozenset[str]) -> None:
+    def __init__(
+        self, labels: Iterable[Labels], kinds: SubjectLabelMap, ignored: frozenset[str]
+    ) -> None:
         numbers: dict[LabelKey, int] = {}
         keys = (label_key(without(own, ignored)) for own in labels)
         self.classes = ints([numbers.setdefault(key, len(numbers)) for key in keys])
@@ -138,7 +144,7 @@ class Subjects:
 _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary()
 
 
-def subjects_of(record: Record, kinds: Kinds, ignored: frozenset[str]) -> Subjects:
+def subjects_of(record: Record, kinds: SubjectLabelMap, ignored: frozenset[str]) -> Subjects:
     known = _subjects.setdefault(record, {})
     if (kinds, ignored) not in known:
         known[kinds, ignored] = Subjects(record.incidents.label_sets.labels, kinds, ignored)

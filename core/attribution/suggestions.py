@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.spells import EDGE
-from alertscore.core.attribution.subjects import Kinds, Slot, read
+from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.attribution.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import Labels, comparable
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.roles import Role
@@ -75,19 +75,19 @@ def questions_of(judgement: Judgement) -> list[Question]:
     ]
 
 
-def suggest_incidents(questions: Iterable[Question], kinds: Kinds) -> list[Suggestion]:
+def suggest_incidents(questions: Iterable[Question], kinds: SubjectLabelMap) -> list[Suggestion]:
     """Newest first."""
     groups: list[list[Question]] = []
     reach = -OPEN
     for question in sorted(questions, key=lambda each: (each.onset, each.id)):
-        if question.onset > reach + EDGE:
+        if question.onset > reach + TIME_TOLERANCE:
             groups.append([])
         groups[-1].append(question)
         reach = max(reach, question.end or OPEN)
     return [_suggestion(group, kinds) for group in reversed(groups)]
 
 
-def _suggestion(group: list[Question], kinds: Kinds) -> Suggestion:
+def _suggestion(group: list[Question], kinds: SubjectLabelMap) -> Suggestion:
     ends = [question.end or OPEN for question in group]
     end = None if OPEN in ends else max(ends)
     return Suggestion(
@@ -99,7 +99,7 @@ def lasting_name(label: str, value: str) -> str:
     return (_GENERATED.sub("", value) or value) if label in ("pod", "job_name") else value
 
 
-def _subject(group: list[Question], kinds: Kinds) -> Labels:
+def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
     """Under the label that the user's own log has for such subjects, if it has one."""
     logged = {slot: name for name, slot in sorted(kinds) if name != slot[0]}
     found: dict[Slot, dict[str, None]] = {}

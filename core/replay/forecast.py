@@ -56,25 +56,3 @@ def align(*results: Iterable[Series]) -> Floats:
         )
     joined = np.concatenate(columns, axis=1)
     return joined[:, np.isfinite(joined).all(axis=0)]
-
-
-@dataclass(frozen=True, slots=True)
-class ForecastErrors:
-    mae: float | None = None
-    rmse: float | None = None
-    r2: float | None = None  # needs values that vary
-    mape: float | None = None  # needs values that are never zero
-
-
-def errors(actual: Floats, predicted: Floats) -> ForecastErrors:
-    from sklearn import metrics
-
-    if not len(actual):
-        return ForecastErrors()
-    mape = metrics.mean_absolute_percentage_error
-    return ForecastErrors(
-        float(metrics.mean_absolute_error(actual, predicted)),
-        float(metrics.root_mean_squared_error(actual, predicted)),
-        float(metrics.r2_score(actual, predicted)) if np.ptp(actual) else None,
-        float(mape(actual, predicted)) if actual.all() else None,
-    )

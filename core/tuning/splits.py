@@ -8,6 +8,7 @@ import numpy as np
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.evaluate.splitters import Splitter, assign_folds, overlap
 from alertscore.core.labels import comparable, format_labels
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.expectations import Expectations
@@ -19,7 +20,6 @@ from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.windows import Window
-from alertscore.core.tuning.splitters import Splitter, assign_folds, overlap
 
 _MAX_BLOCKS = 60
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.telltales import Telltale
-from alertscore.core.attribution.spells import EDGE
+from alertscore.core.advice.anomalies import Anomaly
+from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
 from alertscore.core.labels import label_key, without
@@ -48,7 +48,7 @@ class Draft:
 
 def draft_rules(
     incident: Incident,
-    telltales: Sequence[Telltale],
+    telltales: Sequence[Anomaly],
     history: History,
     windows: Sequence[Window],
     scorer: Scorer,
@@ -97,15 +97,17 @@ def _tried(
         [np.minimum(p.alerts.end, w.end) for p, w in zip(fired, windows, strict=True)]
     )
     began, ended = incident.start, incident.end or incident.start
-    own = (start >= began - EDGE) & (start <= ended + rule.hold)
+    own = (start >= began - TIME_TOLERANCE) & (start <= ended + rule.hold)
     if not own.any():
         return None
     others = record.incidents
-    elsewhere = ~own & (covering(start, others.start - EDGE, others.ends(DAY) + EDGE) < 0)
+    elsewhere = ~own & (
+        covering(start, others.start - TIME_TOLERANCE, others.ends(DAY) + TIME_TOLERANCE) < 0
+    )
     first, last, near = (
         int(start[own].min()),
         int(end[own].max()),
-        min(EDGE, max(ended - began, EDGE) // 2),
+        min(TIME_TOLERANCE, max(ended - began, TIME_TOLERANCE) // 2),
     )
     fits = abs(first - rule.hold - began) <= near and abs(last - ended) <= near
     observed = sum(engine.observed(rule.expr, window) for window in windows)

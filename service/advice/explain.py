@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.telltales import MIN_CALM, Telltale, departure, is_counter
+from alertscore.core.advice.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.arrays import Floats, ints
-from alertscore.core.attribution.spells import EDGE
+from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
 from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError, quoted
@@ -41,7 +41,7 @@ class Explanation:
     incident: Incident
     source: str
     chart: Grid
-    telltales: list[Telltale]
+    telltales: list[Anomaly]
     searched: int  # series
     left_out: list[str]  # metrics, in whole or in part
     calm: Millis
@@ -79,7 +79,7 @@ def explain(
         raise InputError(
             "there is too little time outside incidents to compare with; wait for more history"
         )
-    rows: dict[str, Telltale] = {}
+    rows: dict[str, Anomaly] = {}
     for each in found:
         best = rows.setdefault(each.metric, each)
         rows[each.metric] = replace(best, others=best.others + (best is not each))
@@ -147,8 +147,8 @@ class _Search:
         times = np.concatenate([g.time(np.arange(g.first, g.last + 1)) for g in self._calm])
         known = scorer.inputs.record.incidents
         busy = (
-            np.append(known.start, start) - 2 * EDGE,
-            np.append(known.ends(DAY), self._end) + 2 * EDGE,
+            np.append(known.start, start) - 2 * TIME_TOLERANCE,
+            np.append(known.ends(DAY), self._end) + 2 * TIME_TOLERANCE,
         )
         self._is_calm = covering(times, *busy) < 0
         self.calm_points = 0  # of the series that has most
@@ -157,7 +157,7 @@ class _Search:
             scorer.context.kinds,
         )
 
-    def run(self, progress: Progress) -> Iterator[Telltale]:
+    def run(self, progress: Progress) -> Iterator[Anomaly]:
         history, window = self._history, Window(self._incident.start, self._end)
         names = [
             name
@@ -182,7 +182,7 @@ class _Search:
         for each in found:
             yield replace(each, is_elsewhere=bool(subjects.relations(each.labels)[0] == OTHER))
 
-    def _telltales(self, selector: str, seen: set[LabelKey]) -> Iterator[Telltale]:
+    def _telltales(self, selector: str, seen: set[LabelKey]) -> Iterator[Anomaly]:
         around, calm = self._read(selector, [self.chart]), self._read(selector, self._calm)
         fresh = [key for key in around if key in calm and key not in seen]
         seen.update(around)
@@ -201,7 +201,7 @@ class _Search:
             self.calm_points = max(self.calm_points, int(np.isfinite(usual).sum()))
             if found := departure(usual, around[key][during]):
                 labels = dict(key)
-                yield Telltale(labels.pop("__name__"), labels, key in counters, found, around[key])
+                yield Anomaly(labels.pop("__name__"), labels, key in counters, found, around[key])
 
     def _read(self, selector: str, grids: Sequence[Grid]) -> dict[LabelKey, Floats]:
         found: dict[LabelKey, Floats] = {}

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from alertscore.core.advice import exceptions, options
+from alertscore.core.advice import exclusions, options
 from alertscore.core.advice.options import Option
 from alertscore.core.arrays import Flags
 from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.spells import EDGE, is_rare, occasions
+from alertscore.core.attribution.spells import TIME_TOLERANCE, is_rare, occasions
 from alertscore.core.labels import Labels, without
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.syntax import selectors
@@ -124,7 +124,10 @@ class Remedies:
             )
         hit, j = gains[best][0], self._trials.judge(best.candidate)
         length = self._today.window.end - self._today.window.start
-        share = sum((i.end or i.start) - i.start + 2 * EDGE for i in self._today.uncaught) / length
+        share = (
+            sum((i.end or i.start) - i.start + 2 * TIME_TOLERANCE for i in self._today.uncaught)
+            / length
+        )
         spells = occasions(j.alerts.start, j.alert_end) - len(self._today.catches[self._name])
         luck = options.by_chance(max(hit, min(spells, 100)), hit, min(share, 1)) * len(
             self._today.rules
@@ -141,7 +144,7 @@ class Remedies:
 
     def revive(self) -> Proposal:
         evidence = self._today.scorer.inputs.rule_evidence[self._name]
-        expr = evidence.instead and exceptions.with_selector(
+        expr = evidence.instead and exclusions.with_selector(
             self._rule.expr, evidence.dead[0], evidence.instead
         )
         if expr and self._rule.grafana:
@@ -214,12 +217,12 @@ class Remedies:
         if hours:
             for series in dict.fromkeys([self._naming(rows), None]):
                 where = f" for {format_selector([series])}" if series else ""
-                yield exceptions.without_hours(expr, hours, series), f"{hours}{where}"
+                yield exclusions.without_hours(expr, hours, series), f"{hours}{where}"
         false = self._false()
         loudest = np.bincount(j.alerts.series[false], minlength=1).argmax()
         rows = np.flatnonzero(false & (j.alerts.series == loudest)).tolist()
         alone = self._naming(rows) if len(rows) >= _MOST_OF_IT * false.sum() else None
-        if alone and (narrowed := exceptions.without_series(expr, alone)):
+        if alone and (narrowed := exclusions.without_series(expr, alone)):
             yield narrowed, f"{format_selector([alone])}, at all times"
 
     def _false(self) -> Flags:
@@ -228,17 +231,17 @@ class Remedies:
             (j.alert_outcome == AlertOutcome.FALSE) & self._today.earlier.holds(j.alerts.start)
         )
 
-    def _routine(self) -> tuple[exceptions.Hours | None, list[int]]:
+    def _routine(self) -> tuple[exclusions.Hours | None, list[int]]:
         """The hours that its earlier false alarms keep, and the rows of those alerts."""
         j, false = self._live, self._false()
         period = j.attribution.period * false if isinstance(j.attribution, Inferred) else false * 0
         rows = np.flatnonzero(period == (usual := DAY if DAY in period else WEEK)).tolist()
         onsets = j.alerts.start[rows] - self._rule.hold
-        return exceptions.Hours.around(onsets, j.alert_end[rows], usual), rows
+        return exclusions.Hours.around(onsets, j.alert_end[rows], usual), rows
 
     def _naming(self, rows: list[int]) -> Matcher | None:
         chosen = [without(self._live.alerts.labels(row), self._rule.labels) for row in rows]
-        return exceptions.naming(chosen, self._watched)
+        return exclusions.naming(chosen, self._watched)
 
     @cached_property
     def _watched(self) -> list[Labels]:

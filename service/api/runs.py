@@ -7,8 +7,8 @@ from fastapi import APIRouter
 from alertscore.core.times import format_time
 from alertscore.service.api.common import Json, Limit, Offset, RawBody, Running, json_object, takes
 from alertscore.service.runtime.advising import latest
-from alertscore.service.runtime.posted import PostedExplanation, PostedReplay, PostedTuning
 from alertscore.service.runtime.run_queue import submit
+from alertscore.service.runtime.run_requests import PostedExplanation, PostedReplay, PostedTuning
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 

@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from alertscore.core.errors import InputError
 from alertscore.service.cli import (
     advise,
+    evaluate,
     files,
     questions,
     record,
@@ -65,7 +66,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _module in (serve, advise, report, replay, tune, snapshot, record, questions, files):
+for _module in (serve, advise, report, replay, tune, evaluate, snapshot, record, questions, files):
     app.add_typer(_module.app)
 
 

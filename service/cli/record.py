@@ -109,8 +109,8 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         from alertscore.service.formats.fields import pairs
         from alertscore.service.formats.reports import parse_report
         from alertscore.service.record import editing
+        from alertscore.service.scores.entry_warnings import remarks_on, unknown_rules
         from alertscore.service.scores.scorer import Scorer
-        from alertscore.service.scores.slips import remarks_on, unknown_rules
         from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)

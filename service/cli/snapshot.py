@@ -54,7 +54,7 @@ def take(
     """Take one of every incident that lacks it, or of a range."""
     from alertscore.core.scoring.windows import Window
     from alertscore.service.replay.stored import scorer_for_replays
-    from alertscore.service.snapshots.taking import take_incidents, take_range
+    from alertscore.service.snapshots.capture import take_incidents, take_range
     from alertscore.service.sources.registry import poll_once
 
     settings, now = h.settings(config, db, timezone, None, prometheus, ca_file, tenant), clock.now()
@@ -144,7 +144,7 @@ def delete(
     ids: Annotated[list[str], Argument(metavar="ID...")], config: ConfigFile = None, db: Db = None
 ) -> None:
     """Delete snapshots for good. Their incidents stay."""
-    from alertscore.service.snapshots.keeping import delete_snapshots
+    from alertscore.service.snapshots.retention import delete_snapshots
 
     with open_store(load(config, db=db), create=False) as store:
         delete_snapshots(store, ids)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from alertscore.core.attribution.subjects import Kinds
+from alertscore.core.attribution.subjects import SubjectLabelMap
 from alertscore.core.errors import InputError
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Maintenance
@@ -29,7 +29,7 @@ class FolderIndex:
     format: int = _FORMAT
     inferred: bool = True  # whether the cases say who answers for them
     cases: Sequence[Case] = ()
-    kinds: Kinds = frozenset()  # which labels of alerts name the incidents' subjects
+    kinds: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
     answers: dict[str, dict[str, Answer]] = field(default_factory=dict)
     maintenance: Sequence[Maintenance] = ()
     loaded: Sequence[Rule] = ()  # at the time of the export

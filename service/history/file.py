@@ -14,13 +14,13 @@ from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import LATEST, MINUTE, Millis, describe_duration
 from alertscore.service.formats.metric_files import Samples
-from alertscore.service.history.held import HeldHistory, matchers_in
+from alertscore.service.history.local import LocalHistory, matchers_in
 
 LOOKBACK = 5 * MINUTE
 _CHUNK_POINTS = 1_000_000
 
 
-class FileHistory(HeldHistory):
+class FileHistory(LocalHistory):
     def __init__(self, series: Sequence[Samples], lookback: Millis = LOOKBACK) -> None:
         # A millisecond short, since Prometheus 2 still sees a sample that is just that old.
         super().__init__(max(1, lookback - 1), Ruler())

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
-from alertscore.core.attribution.subjects import Kinds
+from alertscore.core.attribution.subjects import SubjectLabelMap
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.formats.metric_files import Samples
-from alertscore.service.history.held import HeldHistory, matchers_in
+from alertscore.service.history.local import LocalHistory, matchers_in
 
 
-class Shelf(Protocol):
+class SnapshotStore(Protocol):
     """Where snapshots lie: in the store, or in a folder."""
 
     @property
@@ -25,14 +25,17 @@ class Shelf(Protocol):
     def data(self, snapshot_id: str, digest: str) -> bytes: ...
 
 
-class SnapshotHistory(HeldHistory):
+class SnapshotHistory(LocalHistory):
     def __init__(
-        self, shelf: Shelf, cases: Sequence[Case] | None = None, kinds: Kinds = frozenset()
+        self,
+        store: SnapshotStore,
+        cases: Sequence[Case] | None = None,
+        kinds: SubjectLabelMap = frozenset(),
     ) -> None:
         """Without `cases`, the store says which incidents there were, and `kinds` too."""
         self.kinds = kinds
-        self.snapshots = sorted(shelf.snapshots, key=lambda snapshot: snapshot.start)
-        self.cases, self._shelf, last = cases, shelf, self.snapshots[-1]
+        self.snapshots = sorted(store.snapshots, key=lambda snapshot: snapshot.start)
+        self.cases, self._store, last = cases, store, self.snapshots[-1]
         ruler = Ruler(
             interval=last.interval,
             query_offset=last.query_offset,
@@ -40,7 +43,7 @@ class SnapshotHistory(HeldHistory):
             is_vmalert=last.is_vmalert,
         )
         super().__init__(last.lookback, ruler)
-        self._blocks, self._unpacked = lru_cache(32)(shelf.blocks), lru_cache(8)(self._unpack)
+        self._blocks, self._unpacked = lru_cache(32)(store.blocks), lru_cache(8)(self._unpack)
 
     def bounds(self) -> tuple[Millis, Millis]:
         return min(s.earliest for s in self.snapshots), max(s.end for s in self.snapshots)
@@ -83,7 +86,7 @@ class SnapshotHistory(HeldHistory):
     def _unpack(self, snapshot_id: str, digest: str) -> "Unpacked":
         from alertscore.service.formats.sample_blocks import Unpacked
 
-        return Unpacked(self._shelf.data(snapshot_id, digest), digest)
+        return Unpacked(self._store.data(snapshot_id, digest), digest)
 
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
+from alertscore.core.evaluate.classifier import TableFold, figures_of
 from alertscore.core.scoring.figures import Matrix
 from alertscore.core.scoring.overall import FIGURES
-from alertscore.core.tuning.evaluate import TableFold, figures_of
+from alertscore.service.evaluate.evaluation import Evaluation
 from alertscore.service.formats.text import Json
 from alertscore.service.present.report_json import matrix_json
-from alertscore.service.tuning.evaluation import Evaluation
 
 
 def evaluation_json(result: Evaluation) -> Json:

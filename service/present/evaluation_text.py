@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from alertscore.core.evaluate.classifier import Classification, Detection, OutOfFold, figures_of
 from alertscore.core.scoring.overall import FIGURES
-from alertscore.core.tuning.evaluate import Classification, Detection, OutOfFold, figures_of
 from alertscore.core.wording import counted
+from alertscore.service.evaluate.evaluation import Evaluation
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
-from alertscore.service.tuning.evaluation import Evaluation
 
 _FIGURES = {
     "precision": "Precision",

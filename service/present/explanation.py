@@ -4,7 +4,7 @@ from math import isfinite
 
 import numpy as np
 
-from alertscore.core.advice.telltales import Telltale
+from alertscore.core.advice.anomalies import Anomaly
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import without
 from alertscore.core.times import seconds
@@ -85,7 +85,7 @@ def explanation_blocks(found: Explanation) -> list[Block]:
     return blocks
 
 
-def _behaviour(each: Telltale) -> str:
+def _behaviour(each: Anomaly) -> str:
     found = each.departure
     calm = " to ".join(dict.fromkeys(map(f.significant, (found.low, found.high))))
     return f"about {f.significant(found.typical)} for {found.share:.0%} of it; otherwise {calm}"

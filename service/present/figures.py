@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from alertscore.core.replay.forecast import ForecastErrors
+from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.scoring.figures import EventMatrix
 from alertscore.core.scoring.windows import Score
 from alertscore.core.times import Millis, describe_duration, format_time

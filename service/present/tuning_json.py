@@ -1,7 +1,7 @@
 """A tuning as JSON. The held-out score comes first, because it is the one to believe."""
 
+from alertscore.core.evaluate.curves import Curves
 from alertscore.core.times import seconds
-from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.sweep import Candidate, Trial, front
 from alertscore.core.tuning.validation import HeldOut
 from alertscore.service.formats.rule_edits import diff

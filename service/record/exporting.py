@@ -12,11 +12,11 @@ from alertscore.service.formats.reports import event_json
 from alertscore.service.formats.rule_reports import known_json
 from alertscore.service.formats.state_reports import state_json
 from alertscore.service.formats.text import Json
-from alertscore.service.store import answers, event_rows, mishaps, rules, schema, sightings
+from alertscore.service.store import answers, event_rows, ingest_errors, rules, schema, sightings
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
-_LOCAL = ("shadow", "advice", mishaps.CHECKPOINT)
+_LOCAL = ("shadow", "advice", ingest_errors.CHECKPOINT)
 
 
 def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
@@ -37,10 +37,10 @@ def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
         if name not in _LOCAL:
             yield {"type": "checkpoint", "name": name, "value": value}
 
-    shelf = StoredSnapshots(db)
-    for snapshot in shelf.snapshots if with_snapshots else ():
-        for block in shelf.blocks(snapshot.id):
-            data = b64encode(shelf.data(snapshot.id, block.digest)).decode()
+    store = StoredSnapshots(db)
+    for snapshot in store.snapshots if with_snapshots else ():
+        for block in store.blocks(snapshot.id):
+            data = b64encode(store.data(snapshot.id, block.digest)).decode()
             yield {"type": "block", "snapshot": snapshot.id, "value": to_json(block), "data": data}
         yield {"type": "snapshot", "value": to_json(snapshot)}
 

@@ -14,9 +14,9 @@ from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cu
 from alertscore.service.formats.reports import IncidentReport, check_span
 from alertscore.service.record import outages
 from alertscore.service.record.outages import Transition
-from alertscore.service.store import mishaps, rules, sightings
+from alertscore.service.store import ingest_errors, rules, sightings
 from alertscore.service.store.database import Database, Transaction
-from alertscore.service.store.mishaps import Mishap
+from alertscore.service.store.ingest_errors import IngestError
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Intake:
     sightings: Sequence[Sighting] = ()
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
-    mishaps: Sequence[Mishap] = ()
+    mishaps: Sequence[IngestError] = ()
 
     def __len__(self) -> int:
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
@@ -35,7 +35,7 @@ class Intake:
 @dataclass(frozen=True, slots=True)
 class Taken:
     count: int
-    mishaps: Sequence[Mishap]
+    mishaps: Sequence[IngestError]
 
 
 def store(
@@ -58,20 +58,20 @@ def put(
         for transition in intake.transitions:
             outages.transition(tx, transition, source, limit, config.scoring.open_incident_limit)
         surplus = [
-            Mishap("set_aside", rules.past_the_limit(s.rule, limit))
+            IngestError("set_aside", rules.past_the_limit(s.rule, limit))
             for s in intake.sightings
             if s.rule in refused
         ]
         results.append(Taken(len(intake) - len(surplus), [*intake.mishaps, *surplus]))
-        mishaps.note(tx, source, results[-1].mishaps, now)
+        ingest_errors.note(tx, source, results[-1].mishaps, now)
     return results
 
 
-def cuts(name: str, labels: Labels) -> list[Mishap]:
+def cuts(name: str, labels: Labels) -> list[IngestError]:
     if fitted(labels) is labels and len(name) <= MAX_NAME:
         return []
     limits = f"{MAX_LABELS} labels, names of {MAX_NAME} characters and values of {MAX_TEXT:,}"
-    return [Mishap("cut", f"{quoted(name)} was cut to the limits of {limits}")]
+    return [IngestError("cut", f"{quoted(name)} was cut to the limits of {limits}")]
 
 
 def sighting(

@@ -10,7 +10,7 @@ import numpy as np
 from alertscore.core.arrays import ints
 from alertscore.core.attribution.candidates import CandidateInferrer
 from alertscore.core.attribution.expressions import dead_selectors
-from alertscore.core.attribution.spells import EDGE
+from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.promql.reach import is_per_series, readings
 from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
@@ -188,7 +188,9 @@ class CaseReplayer:
             first = int(judgement.first_alert[row := record.rows[case.incident.id]])
             if first >= 0 and alerts.rule not in record.incidents.events[row].rules:
                 lead = case.incident.start - int(alerts.start[first])
-                if int(alerts.end[first]) in cuts and lead > max(EDGE, judgement.settings.lead):
+                if int(alerts.end[first]) in cuts and lead > max(
+                    TIME_TOLERANCE, judgement.settings.lead
+                ):
                     found.append(case)
         return found
 

@@ -9,6 +9,7 @@ from alertscore.core.arrays import Floats, ints
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.subjects import OTHER, Subjects
 from alertscore.core.errors import InputError
+from alertscore.core.evaluate.forecast_errors import forecast_errors
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import Threshold, main_threshold
@@ -126,7 +127,7 @@ def forecasts(engine: Engine, fired: Sequence[Fired]) -> list[ForecastCheck]:
                 )
             )
         )
-        errors = forecast.errors(actual, predicted), forecast.errors(actual, present)
+        errors = forecast_errors(actual, predicted), forecast_errors(actual, present)
         results.append(ForecastCheck(item, len(actual), *errors))
     return results
 

@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 
 from alertscore.core.arrays import Floats
+from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.labels import LabelKey
 from alertscore.core.notify.notifications import Firings, Notified
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.compare import Comparison, compare
-from alertscore.core.replay.forecast import Forecast, ForecastErrors
+from alertscore.core.replay.forecast import Forecast
 from alertscore.core.replay.gates import GateResult
 from alertscore.core.replay.regressions import Catch, Regressions, catches_of, counting
 from alertscore.core.replay.verify import Difference

@@ -24,5 +24,5 @@ def scorer_for_replays(
 
 
 def stored_snapshots(db: Database) -> SnapshotHistory | None:
-    shelf = StoredSnapshots(db)
-    return SnapshotHistory(shelf) if shelf.snapshots else None
+    store = StoredSnapshots(db)
+    return SnapshotHistory(store) if store.snapshots else None

@@ -18,7 +18,7 @@ from alertscore.service.present.tuning_text import tuning_summary
 from alertscore.service.progress import Progress
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.runtime.posted import PostedExplanation, parse_request
+from alertscore.service.runtime.run_requests import PostedExplanation, parse_request
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scorer import Scorer

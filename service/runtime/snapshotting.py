@@ -11,7 +11,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.snapshots.wanted import kept_since, missing, occasions_to_keep
+from alertscore.service.snapshots.missing import kept_since, missing, occasions_to_keep
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 
@@ -53,7 +53,7 @@ def _spans(incidents: list[Incident]) -> list[tuple[Millis, Millis | None]]:
 
 
 def _take(_: Past, scorer: Scorer, progress: Progress) -> int:
-    from alertscore.service.snapshots.taking import take_incidents
+    from alertscore.service.snapshots.capture import take_incidents
 
     with Database(scorer.config.db) as db:
         return len(take_incidents(db, scorer, progress).snapshots)

@@ -24,7 +24,7 @@ from alertscore.service.scores.results import NO_COVERS, NO_RECORD, assumed_ends
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
 from alertscore.service.sources.routing import is_configured, offer, read_paging
-from alertscore.service.store import mishaps, snapshots
+from alertscore.service.store import ingest_errors, snapshots
 from alertscore.service.store.database import Database, exists
 
 
@@ -97,7 +97,7 @@ def check_intake(config: Config, now: Millis) -> Iterator[Check]:
     if exists(config.db):
         with Database.open(config.db) as db:
             yield from (
-                Check("warning", each.source, str(each)) for each in mishaps.recent(db, now)
+                Check("warning", each.source, str(each)) for each in ingest_errors.recent(db, now)
             )
             (count, size), limit = snapshots.usage(db), config.limits.snapshot_bytes
             message = f"{count} take {megabytes(size)} of the {megabytes(limit)} allowed"

@@ -40,26 +40,26 @@ def export_snapshots(
     db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule] = ()
 ) -> Exported:
     """With `only`, just the metrics that those rules read. What the folder alone has, stays."""
-    shelf, inputs = StoredSnapshots(db), scorer.inputs
-    if not shelf.snapshots:
+    store, inputs = StoredSnapshots(db), scorer.inputs
+    if not store.snapshots:
         raise InputError("there are no snapshots; run `alertscore snapshot take --prometheus URL`")
     old = SnapshotFolder(folder).index if (folder / INDEX).exists() else FolderIndex()
-    cases = cases_in(scorer, shelf.snapshots)
-    held = [s for s in shelf.snapshots if s.by_hand or any(s.holds(c.incident) for c in cases)]
+    cases = cases_in(scorer, store.snapshots)
+    held = [s for s in store.snapshots if s.by_hand or any(s.holds(c.incident) for c in cases)]
     if not held:
         raise InputError(
             "the snapshots hold only suggested incidents; answer `alertscore incident suggest`"
         )
     folder.mkdir(parents=True, exist_ok=True)
     snapshots, blocks = {s.id: s for s in old.snapshots}, dict(old.blocks)
-    foreign = [s for s in old.snapshots if s.id not in {own.id for own in shelf.snapshots}]
+    foreign = [s for s in old.snapshots if s.id not in {own.id for own in store.snapshots}]
     for snapshot in held:
-        snapshots[snapshot.id], blocks[snapshot.id] = _write(shelf, snapshot, folder, only)
+        snapshots[snapshot.id], blocks[snapshot.id] = _write(store, snapshot, folder, only)
     cases += [
         case
         for case in old.cases
         if any(snapshot.holds(case.incident) for snapshot in foreign)
-        and not any(snapshot.holds(case.incident) for snapshot in shelf.snapshots)
+        and not any(snapshot.holds(case.incident) for snapshot in store.snapshots)
     ]
     write_index(
         folder,
@@ -81,9 +81,9 @@ def export_snapshots(
 
 
 def _write(
-    shelf: StoredSnapshots, snapshot: Snapshot, folder: Path, only: Sequence[Rule]
+    store: StoredSnapshots, snapshot: Snapshot, folder: Path, only: Sequence[Rule]
 ) -> tuple[Snapshot, list[SampleBlock]]:
-    stored, written = shelf.blocks(snapshot.id), list[SampleBlock]()
+    stored, written = store.blocks(snapshot.id), list[SampleBlock]()
     names = sorted({name for block in stored for name in block.metrics})
     kept = set(names)
     if only:
@@ -93,7 +93,7 @@ def _write(
 
     def data() -> Iterator[bytes]:
         for block in (block for block in stored if not kept.isdisjoint(block.metrics)):
-            packed = shelf.data(snapshot.id, block.digest)
+            packed = store.data(snapshot.id, block.digest)
             if not kept.issuperset(block.metrics):
                 whole = Unpacked(packed, block.digest)
                 wanted = [n for n, own in enumerate(whole.labels) if own["__name__"] in kept]

@@ -28,7 +28,7 @@ from alertscore.service.formats.snapshot_folder import SnapshotFolder
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import to_yaml
 from alertscore.service.history.evaluator import program
-from alertscore.service.history.held import matchers_in
+from alertscore.service.history.local import matchers_in
 from alertscore.service.history.past import Past
 from alertscore.service.history.raw import STALE, whole_series
 from alertscore.service.history.snapshots import SnapshotHistory
@@ -54,8 +54,8 @@ def write_rule_tests(
     folder: Path, entries: Sequence[RuleEntry], config: Config, now: Millis, progress: Progress
 ) -> RuleTests:
     """Only tests that promtool passes today are kept."""
-    shelf, promtool = SnapshotFolder(folder), program("promtool")
-    scorer, result = folder_scorer(shelf, config, now), RuleTests()
+    store, promtool = SnapshotFolder(folder), program("promtool")
+    scorer, result = folder_scorer(store, config, now), RuleTests()
     files = []
     for name in sorted({entry.document.name for entry in entries}):
         if _run([promtool, "check", "rules", "--lint=none", name]):
@@ -70,10 +70,10 @@ def write_rule_tests(
             "Helm values, a ConfigMap or Grafana, use `alertscore replay --no-regressions` instead"
         )
     (place := folder / "tests").mkdir(exist_ok=True)
-    with SnapshotHistory(shelf, shelf.index.cases, shelf.index.kinds) as history:
+    with SnapshotHistory(store, store.index.cases, store.index.kinds) as history:
         request = ReplayRequest(rules=rules)
         replayed = run_replay(request, Past(None, history), scorer, lambda p: progress(p / 2))
-        for done, case in enumerate(shelf.index.cases, 1):
+        for done, case in enumerate(store.index.cases, 1):
             incident = case.incident
             words = re.sub(r"[\W_]+", "-", incident.name.lower(), flags=re.ASCII).strip("-")[:50]
             path = place / f"{to_datetime(incident.start):%Y-%m-%d-%H%M}-{words}{_ENDING}"
@@ -89,7 +89,7 @@ def write_rule_tests(
                     )
             if writer.finish():
                 result.files.append(path)
-            progress(0.5 + done / len(shelf.index.cases) / 2)
+            progress(0.5 + done / len(store.index.cases) / 2)
     for path in set(place.glob(f"*{_ENDING}")) - set(result.files):
         if path.read_bytes().startswith(_HEADING.encode()):
             path.unlink()

@@ -9,7 +9,7 @@ import numpy as np
 from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.attribution import near_misses
 from alertscore.core.attribution.expressions import is_countdown
-from alertscore.core.attribution.spells import EDGE, occasions
+from alertscore.core.attribution.spells import TIME_TOLERANCE, occasions
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.threshold import main_threshold
@@ -83,11 +83,11 @@ class Searcher:
                 continue  # it fired, or would have
             during, reason = values[times >= start], None
             if threshold and near_misses.may_have_seen(
-                threshold, values[times < start - EDGE], during
+                threshold, values[times < start - TIME_TOLERANCE], during
             ):
                 calm = self._calm(expr, self._calm_days(start)).get(label_key(labels))
                 reason = None if calm is None else near_misses.value_reason(threshold, calm, during)
-            if held >= 0 and times[edges[0, 0]] < end - min(EDGE, (end - start) // 3):
+            if held >= 0 and times[edges[0, 0]] < end - min(TIME_TOLERANCE, (end - start) // 3):
                 days = self._calm_days(start)
                 outside = self._times(rule.expr, max(rule.interval, MINUTE), days)
                 reason = (

@@ -8,12 +8,12 @@ from math import gcd
 import numpy as np
 
 from alertscore.core.errors import InputError
+from alertscore.core.evaluate.curves import Curves
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.replay.firing import Stretches
 from alertscore.core.replay.grid import Grid
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.times import Millis
-from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.splits import Fold, LabelledHistory, Part, group_folds, time_folds
 from alertscore.core.tuning.sweep import Candidate, Sweep
 from alertscore.core.tuning.values import round_thresholds

@@ -5,11 +5,11 @@ from math import isfinite
 from statistics import fmean, stdev
 
 from alertscore.core.arrays import Floats
+from alertscore.core.evaluate.curves import Curves
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
-from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.sweep import Candidate, Trial
 from alertscore.core.tuning.validation import Action, HeldOut

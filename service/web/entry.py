@@ -13,8 +13,8 @@ from alertscore.service.formats.fields import pairs
 from alertscore.service.formats.reports import event_json
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.runtime.service import Service
+from alertscore.service.scores.entry_warnings import unknown_rules
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.slips import unknown_rules
 
 _TYPED = ("title", "start", "end", "labels", "rules", "notes", "every")
 

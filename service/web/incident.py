@@ -14,7 +14,7 @@ from alertscore.service.formats.reports import parse_correction
 from alertscore.service.record import editing, merging
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.slips import remarks_on
+from alertscore.service.scores.entry_warnings import remarks_on
 from alertscore.service.scores.timelines import timelines_of
 from alertscore.service.store import runs
 from alertscore.service.web import charts

@@ -11,8 +11,8 @@ from alertscore.service.api.common import Running
 from alertscore.service.formats.reports import Correction, parse_report
 from alertscore.service.record import editing, merging
 from alertscore.service.runtime.service import Service
+from alertscore.service.scores.entry_warnings import remarks_on
 from alertscore.service.scores.scoreboard import Scorecard
-from alertscore.service.scores.slips import remarks_on
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Page,

@@ -18,7 +18,7 @@ from alertscore.service.runtime.advising import MOST_RULES, latest
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
 from alertscore.service.sources.routing import offer
-from alertscore.service.store import mishaps
+from alertscore.service.store import ingest_errors
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
 
@@ -73,7 +73,7 @@ def overview(
         may_infer=service.config.scoring.infer == "auto",
         notes=card.scorer(service.config, card.at).lacks_evidence(),
         problems=service.job_errors.copy(),
-        mishaps=mishaps.recent(service.db, card.at),
+        mishaps=ingest_errors.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),
         has_token=service.config.token is not None,
     )

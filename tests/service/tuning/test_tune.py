@@ -7,16 +7,24 @@ import promql_parser as promql
 import pytest
 from sklearn import metrics
 
+from alertscore.core.evaluate.curves import Curves
 from alertscore.core.promql.syntax import constant, find, parse
 from alertscore.core.promql.threshold import find_thresholds
-from alertscore.core.tuning.curves import Curves
 from alertscore.core.tuning.sweep import Candidate
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
 from alertscore.service.tuning.plan import find_target
 from tests.support import servers
-from tests.support.data import cells, incident, metrics_csv, rule, rule_file, samples, shared
+from tests.support.data import (
+    cells,
+    incident,
+    metrics_csv,
+    public_data,
+    rule,
+    rule_file,
+    samples,
+)
 
 HOSTS = [f"h{n}" for n in range(6)]
 RULES = """\
@@ -103,7 +111,7 @@ def test_random_incidents_rarely_bring_a_recommendation(tune):
 
 
 def test_real_hosts_that_no_one_threshold_suits(cli):
-    nab = shared("data/nab")
+    nab = public_data("nab")
     for split in ("time", "group"):
         text = cli(
             "tune",
@@ -243,7 +251,7 @@ def test_what_cannot_be_tuned_says_what_to_do(tune, flags, words):
 
 def test_the_public_rules_can_be_tuned_and_rewritten(write):
     promtool, rewritten, comparing = servers.program("promtool"), [], 0
-    for entry in read_rule_paths([shared("data/public-rules")]):
+    for entry in read_rule_paths([public_data("public-rules")]):
         nodes = find(parse(entry.rule.expr), promql.BinaryExpr)
         if any(
             str(n.op)[0] in "<>" and (constant(n.lhs), constant(n.rhs)).count(None) == 1

@@ -14,7 +14,7 @@ CHECKPOINT = "mishaps"
 
 
 @dataclass(frozen=True, slots=True)
-class Mishap:
+class IngestError:
     kind: Literal["cut", "set_aside"]
     text: str
 
@@ -34,7 +34,7 @@ class Tally:
         )
 
 
-def note(tx: Transaction, source: str, found: Sequence[Mishap], now: Millis) -> None:
+def note(tx: Transaction, source: str, found: Sequence[IngestError], now: Millis) -> None:
     if not found:
         return
     stored = _tallies(checkpoints.read(tx.connection, CHECKPOINT))

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from alertscore.core.tuning.splitters import assign_folds, overlap
+from alertscore.core.evaluate.splitters import assign_folds, overlap
 
 SCORES = (0.9, 0.8, 0.55, 0.3, 0.7, 0.45, 0.4, 0.2, 0.15, 0.1)
 TABLE = "label,score\n" + "".join(f"{int(n < 4)},{score}\n" for n, score in enumerate(SCORES))

@@ -24,7 +24,7 @@ from alertscore.service.progress import Progress, share_of
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
-from alertscore.service.snapshots.wanted import (
+from alertscore.service.snapshots.missing import (
     Wanted,
     kept_since,
     missing,

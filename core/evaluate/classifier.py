@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from alertscore.core.arrays import Flags, Floats, Ints, coded
+from alertscore.core.evaluate.curves import Curves
+from alertscore.core.evaluate.splitters import overlap
 from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.figures import EventMatrix, Interval, Matrix, ratio, wilson
 from alertscore.core.scoring.overall import FIGURES, macro_average
-from alertscore.core.tuning.curves import Curves
-from alertscore.core.tuning.splitters import overlap
 
 _RESAMPLED_ROWS = 30_000_000
 

@@ -17,7 +17,7 @@ from alertscore.core.times import LATEST, Millis
 from alertscore.service.formats.metric_files import Samples
 
 
-class HeldHistory(ABC):
+class LocalHistory(ABC):
     def __init__(self, lookback: Millis, ruler: Ruler) -> None:
         self.lookback, self._ruler = lookback, ruler
         self._evaluator: Evaluator | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from alertscore.core.attribution.pairs import EARLIEST_WARNING
-from alertscore.core.attribution.spells import EDGE
+from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.suggestions import Suggestion
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
@@ -63,7 +63,9 @@ def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> Wanted
     began = incident.start
     warned = [began - WARNINGS]
     for alerts in inputs.alerts.values():
-        standing = (alerts.start >= began - EARLIEST_WARNING) & (alerts.end >= began - EDGE)
+        standing = (alerts.start >= began - EARLIEST_WARNING) & (
+            alerts.end >= began - TIME_TOLERANCE
+        )
         warned += (alerts.start[standing][:1] - HOUR).tolist()
     end = min(incident.end or LATEST, began + LONGEST) + AFTER
     return Wanted(

@@ -8,9 +8,9 @@ import numpy as np
 
 from alertscore.core.arrays import Flags, Floats, Ints, coded
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.replay.forecast import ForecastErrors, errors
-from alertscore.core.tuning import evaluate
-from alertscore.core.tuning.splitters import Splitter, assign_folds
+from alertscore.core.evaluate import classifier
+from alertscore.core.evaluate.forecast_errors import ForecastErrors, forecast_errors
+from alertscore.core.evaluate.splitters import Splitter, assign_folds
 from alertscore.service.formats.table import NumberReader, Table
 from alertscore.service.formats.text import Document
 
@@ -33,9 +33,9 @@ class Evaluation:
     """Each part is there if the table has the column for it."""
 
     rows: int
-    detection: evaluate.Detection | None = None
-    splits: dict[str, evaluate.OutOfFold] = field(default_factory=dict)
-    classification: evaluate.Classification | None = None
+    detection: classifier.Detection | None = None
+    splits: dict[str, classifier.OutOfFold] = field(default_factory=dict)
+    classification: classifier.Classification | None = None
     regression: ForecastErrors | None = None
 
 
@@ -131,7 +131,7 @@ def run_evaluation(document: Document, asked: EvaluationRequest) -> Evaluation:
             columns.numbers("score"),
             columns.codes("group"),
         )
-        result.detection = evaluate.binary(positive, scores, asked.threshold, groups)
+        result.detection = classifier.binary(positive, scores, asked.threshold, groups)
         folds: dict[str, Ints] = {}
         if groups is not None:
             count = int(groups.max()) + 1
@@ -152,10 +152,11 @@ def run_evaluation(document: Document, asked: EvaluationRequest) -> Evaluation:
             folds["own"] = own
         if folds:
             result.splits = {
-                name: evaluate.out_of_fold(positive, scores, groups, f) for name, f in folds.items()
+                name: classifier.out_of_fold(positive, scores, groups, f)
+                for name, f in folds.items()
             }
     if "predicted" in columns.at:
-        result.classification = evaluate.per_class(*columns.classes())
+        result.classification = classifier.per_class(*columns.classes())
     if "forecast" in columns.at:
-        result.regression = errors(columns.numbers("label"), columns.numbers("forecast"))
+        result.regression = forecast_errors(columns.numbers("label"), columns.numbers("forecast"))
     return result

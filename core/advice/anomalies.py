@@ -39,7 +39,7 @@ class Departure:
 
 
 @dataclass(frozen=True, slots=True)
-class Telltale:
+class Anomaly:
     metric: str
     labels: Labels
     is_rate: bool

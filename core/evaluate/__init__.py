@@ -1,0 +1,1 @@
+"""Statistics of a classifier or a forecast. Nothing here knows about rules."""
