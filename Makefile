@@ -14,7 +14,7 @@ test-newer: .venv/newer/usr
 	PATH="$(CURDIR)/.venv/newer/usr/bin:$$PATH" $(MAKE) test
 
 .venv/newer/usr: | .venv/installed
-	bash ../shared/newer-servers.sh .venv/newer
+	bash .ci/newer-servers .venv/newer
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -10,7 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from alertscore.core.times import MINUTE, format_time
 
 ROOT = Path(__file__).parents[2]
-SHARED = ROOT.parent / "shared"
+DATA = ROOT / "tests" / "data"
+PUBLIC_DATA = ROOT.parent / "shared" / "data"
 T0 = 1_772_323_200_000  # 2026-03-01T00:00:00Z
 
 
@@ -19,14 +20,15 @@ def missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def shared(path):
-    if not (SHARED / path).exists():
-        missing(f"the reference data {path} is not beside the checkout")
-    return SHARED / path
+def public_data(path):
+    """Other people's data is not ours to ship, so a test on it skips even in CI."""
+    if not (PUBLIC_DATA / path).exists():
+        pytest.skip(f"the public data set {path} is not in ../shared/data")
+    return PUBLIC_DATA / path
 
 
 def payload(name):
-    return json.loads(shared(f"payloads/{name}.json").read_text())
+    return json.loads((DATA / f"payloads/{name}.json").read_text())
 
 
 def at(minutes):

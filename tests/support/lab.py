@@ -1,4 +1,4 @@
-"""The shared generated homelab, and how far a report on it agrees with its truth."""
+"""The generated homelab, and how far a report on it agrees with its truth."""
 
 import fcntl
 import json
@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from datetime import datetime
 
-from tests.support.data import by_rule, shared
+from tests.support.data import ROOT, by_rule
 from tests.support.servers import program, prometheus_generation
 
 FALSE_ROLES = ("noise", "routine", "stuck")
@@ -32,7 +32,7 @@ def generate(folder, seed):
     if seed == 1 and prometheus_generation() >= 3:  # there the generator rejects that seed's story
         seed = 3
     if not (folder / "data").exists():
-        script = [sys.executable, "-B", shared("lab/homelab.py"), folder]
+        script = [sys.executable, "-B", ROOT / "tests/lab/homelab.py", folder]
         subprocess.run([*script, f"--seed={seed}", f"--end={END}"], check=True, capture_output=True)
         (folder / "tsdb").rename(folder / "data")
     return folder, json.loads((folder / "truth.json").read_text())

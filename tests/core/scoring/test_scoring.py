@@ -27,7 +27,16 @@ from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.windows import Window, score
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.present.report_json import listing_json
-from tests.support.data import SHARED, T0, alert, at, by_rule, cells, event, incident, shared
+from tests.support.data import (
+    DATA,
+    T0,
+    alert,
+    at,
+    by_rule,
+    cells,
+    event,
+    incident,
+)
 from tests.support.naive import recount
 
 
@@ -106,9 +115,9 @@ def test_a_naive_recount_agrees(alerts, incidents, maintenance, chosen, now, len
     assert tuple(map(listed.count, ("caught", "false", "missed"))) == expected["events"]
 
 
-@pytest.mark.parametrize("name", sorted(p.name for p in SHARED.glob("cases/*.json")) or ["absent"])
+@pytest.mark.parametrize("name", sorted(p.name for p in DATA.glob("cases/*.json")))
 def test_the_worked_cases_through_import_and_report(name, cli, write):
-    case = json.loads(shared(f"cases/{name}").read_text())
+    case = json.loads((DATA / f"cases/{name}").read_text())
     config = write("config.yml", case["config"])
     cli("import", write("events.json", case["events"]), config=config)
     found = by_rule(

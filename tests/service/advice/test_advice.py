@@ -5,14 +5,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from alertscore.core.advice.exceptions import Hours
-from alertscore.core.advice.telltales import is_counter
+from alertscore.core.advice.anomalies import is_counter
+from alertscore.core.advice.exclusions import Hours
 from alertscore.core.arrays import ints
 from alertscore.core.times import DAY, HOUR, WEEK
 from alertscore.service.config import Config
 from alertscore.service.demo import tour
 from tests.support import servers
-from tests.support.data import T0, cells, incident, rule, rule_file, samples, shared
+from tests.support.data import (
+    T0,
+    cells,
+    incident,
+    public_data,
+    rule,
+    rule_file,
+    samples,
+)
 
 STEP, DAYS = 5, 15
 LENGTH = DAYS * 1440 // STEP
@@ -212,8 +220,8 @@ def test_shapes_beat_one_threshold_on_real_metrics_and_replay_to_their_counts(cl
     scores = []
     for name, step in (("latency", "1h"), ("crashes", "1h"), ("queries", "1m")):
         flags = {
-            "metrics": shared(f"data/cloud/{name}.csv"),
-            "incidents": shared(f"data/cloud/{name}-incidents.csv"),
+            "metrics": public_data(f"cloud/{name}.csv"),
+            "incidents": public_data(f"cloud/{name}-incidents.csv"),
             "format": "json",
         }
         rules = write("r.yml", rule_file(rule("x > 1000"), interval=step))

@@ -14,7 +14,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
-from tests.support.data import cells, shared
+from tests.support.data import DATA, cells
 
 GROUPS = "groups:\n- name: g\n  rules:\n  - alert: Hot  # mine\n    expr: temp > 80\n    for: 2m\n"
 
@@ -88,14 +88,14 @@ def test_what_seems_to_hold_alerts_is_named(write):
     ],
 )
 def test_reported_files_catch_their_incident(cli, folder, rules, metrics):
-    place = shared(f"reported/{folder}")
+    place = DATA / f"reported/{folder}"
     flags = {"metrics": place / metrics, "incidents": place / "incidents.csv", "format": "json"}
     (entry,) = cli("replay", place / rules, **flags).json["rules"]
     assert (cells(entry), len(entry["alerts"])) == ((1, 0, 0), 1)
 
 
 def test_a_broken_rule_in_helm_values_fails_the_gate(cli):
-    place = shared("reported/helm-rules-skipped")
+    place = DATA / "reported/helm-rules-skipped"
     flags = {
         "metrics": place / "metrics.csv",
         "incidents": place / "incidents.csv",

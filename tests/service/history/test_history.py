@@ -19,10 +19,10 @@ from tests.support.data import (
     by_rule,
     cells,
     incident,
+    public_data,
     rule,
     rule_file,
     samples,
-    shared,
     spans,
 )
 
@@ -70,7 +70,7 @@ def replay(cli, write):
 
 
 def test_real_metrics_give_the_same_table_from_a_file_and_from_prometheus(cli, tmp_path):
-    nab, series = shared("data/nab"), {}
+    nab, series = public_data("nab"), {}
     for row in csv.DictReader((nab / "cpu.csv").read_text().splitlines()):
         when = int(datetime.fromisoformat(row["timestamp"]).timestamp())
         series.setdefault(f'cpu_percent{{instance="{row["instance"]}"}}', []).append(
@@ -95,7 +95,7 @@ def test_real_metrics_give_the_same_table_from_a_file_and_from_prometheus(cli, t
 
 
 def test_the_public_rules_replay_in_one_command(cli, write, real):
-    folder = shared("data/public-rules")
+    folder = public_data("public-rules")
     result = cli(
         "replay",
         folder,

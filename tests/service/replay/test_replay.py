@@ -11,9 +11,9 @@ from tests.support.data import (
     cells,
     incident,
     metrics_csv,
+    public_data,
     rule,
     rule_file,
-    shared,
     spans,
 )
 
@@ -268,7 +268,7 @@ def test_a_replay_past_a_limit_is_refused(replay, write, limit):
 
 
 def test_a_file_with_a_repeated_timestamp_warns_once(cli, write):
-    nab = shared("data/nab")
+    nab = public_data("nab")
     result = cli(
         "replay",
         write("r.yml", rule_file(rule("latency > 60"), rule("latency > 70", "S"))),

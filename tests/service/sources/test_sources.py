@@ -10,7 +10,7 @@ from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service.record.intake import Intake, sighting, store
 from alertscore.service.sources import grafana_annotations
-from tests.support.data import T0, alert, at, cells, payload, shared
+from tests.support.data import DATA, T0, alert, at, cells, payload
 from tests.support.servers import mock_server
 
 
@@ -54,7 +54,7 @@ def stored(app):
 
 @pytest.mark.parametrize(("seed", "live"), [(None, True), (1, True), (2, False), (3, False)])
 def test_the_recorded_traffic_is_twenty_firings_in_any_order(app, seed, live):
-    lines = shared("payloads/recorded-traffic.jsonl").read_text().splitlines()
+    lines = (DATA / "payloads/recorded-traffic.jsonl").read_text().splitlines()
     requests = [json.loads(line) for line in lines]
     resolved = {
         (a["labels"]["alertname"], a["startsAt"], a["endsAt"])
