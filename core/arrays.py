@@ -13,10 +13,14 @@ NONE = -1  # in an array of rows: no row
 
 
 def ints(values: object = ()) -> Ints:
+    """The values as an array of 64-bit integers."""
     return np.asarray(values, dtype=np.int64)
 
 
 def coded(texts: Sequence[str]) -> tuple[list[str], Ints]:
-    """The distinct texts in order, and each one's number. NumPy would pad all to the longest."""
+    """Number the texts: the distinct ones in sorted order, and each text's position among them.
+
+    `np.unique` does the same, but pads every text to the length of the longest.
+    """
     numbers = {text: number for number, text in enumerate(sorted(set(texts)))}
     return list(numbers), ints([numbers[text] for text in texts])

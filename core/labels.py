@@ -27,10 +27,12 @@ def agree(one: Labels, other: Labels) -> bool:
 
 
 def carries(labels: Labels, required: Labels) -> bool:
+    """Whether the labels include all the required ones, with the same values."""
     return required.items() <= labels.items()
 
 
 def without(labels: Labels, names: Iterable[str]) -> dict[str, str]:
+    """A copy of the labels that lacks those named."""
     result = dict(labels)
     for name in names:
         result.pop(name, None)
@@ -38,10 +40,11 @@ def without(labels: Labels, names: Iterable[str]) -> dict[str, str]:
 
 
 def label_key(labels: Labels) -> LabelKey:
+    """The labels in a form that can be hashed and sorted."""
     return tuple(sorted(labels.items()))
 
 
 def format_labels(labels: Labels) -> str:
-    """As a PromQL selector."""
+    """Write the labels as a PromQL selector."""
     pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in label_key(labels))
     return "{" + ", ".join(pairs) + "}"

@@ -26,7 +26,10 @@ _DURATION = re.compile("".join(rf"(?:(\d{{1,15}}){unit})?" for unit in _UNITS), 
 
 
 def parse_duration(text: str) -> Millis:
-    """Read a duration as a rule file spells it. (promql-parser refuses `0s` and takes `300`.)"""
+    """Read a duration as a rule file spells it.
+
+    promql-parser cannot do this: it refuses `0s` and takes `300`.
+    """
     if text == "0":
         return 0
     match = _DURATION.fullmatch(text)
@@ -49,12 +52,17 @@ def format_duration(duration: Millis) -> str:
 
 def describe_duration(duration: float) -> str:
     """A duration for people: signed, and cut to its two largest units."""
-    whole = round(abs(duration) / SECOND) * SECOND or round(abs(duration))
-    parts = _parts(whole)[:2]
-    return ("-" if duration < 0 and parts else "") + ("".join(parts) or "0s")
+    # Whole seconds, unless that would round it away.
+    rounded = round(abs(duration) / SECOND) * SECOND or round(abs(duration))
+    parts = _parts(rounded)[:2]
+    if not parts:
+        return "0s"
+    sign = "-" if duration < 0 else ""
+    return sign + "".join(parts)
 
 
 def _parts(duration: Millis) -> list[str]:
+    """Split a duration into units, largest first, such as `["1h", "30m"]`."""
     parts = []
     for unit in ("d", "h", "m", "s", "ms"):
         count, duration = divmod(duration, _UNITS[unit])
@@ -64,10 +72,12 @@ def _parts(duration: Millis) -> list[str]:
 
 
 def from_datetime(moment: datetime) -> Millis:
+    """Milliseconds since 1970 of a datetime that has a zone."""
     return (moment - _EPOCH) // _MILLISECOND
 
 
 def to_datetime(time: Millis) -> datetime:
+    """The instant as a datetime in UTC."""
     return _EPOCH + int(time) * _MILLISECOND
 
 
@@ -76,7 +86,7 @@ def format_time(time: Millis) -> str: ...
 @overload
 def format_time(time: None) -> None: ...
 def format_time(time: Millis | None) -> str | None:
-    """RFC 3339 in UTC."""
+    """Write an instant as RFC 3339, in UTC."""
     if time is None:
         return None
     precision = "milliseconds" if time % SECOND else "seconds"
@@ -95,7 +105,10 @@ def seconds(duration: float | None) -> float | None:
 
 
 def minute_of_day(text: str) -> int:
-    found = re.fullmatch(r"([0-9]{1,2})(?::([0-5][0-9]))?", text.strip())
-    if not found or (minute := int(found[1]) * 60 + int(found[2] or 0)) > 24 * 60:
-        raise InputError(f"{quoted(text)} is not a time of day; write it like 07:30")
-    return minute
+    """Read a time such as `07:30` as minutes since midnight. `24:00` is allowed."""
+    match = re.fullmatch(r"([0-9]{1,2})(?::([0-5][0-9]))?", text.strip())
+    if match:
+        minute = int(match[1]) * 60 + int(match[2] or 0)
+        if minute <= DAY // MINUTE:
+            return minute
+    raise InputError(f"{quoted(text)} is not a time of day; write it like 07:30")

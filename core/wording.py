@@ -4,12 +4,18 @@ from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 alert" or "1,200 alerts"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+    """List the first `most` names, and say how many more there are."""
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most} more"
+    return listed
 
 
 def megabytes(size: int) -> str:
+    """A size in bytes as megabytes, or as kilobytes where that would round to 0.0."""
     return f"{size / 1e6:,.1f} MB" if size >= 50_000 else f"{size / 1e3:,.0f} kB"

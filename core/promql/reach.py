@@ -24,15 +24,20 @@ class Reading:
     ahead: Millis
 
     def reads(self, metric: str) -> bool:
+        """Whether the selector can match series of this metric."""
         return all(matcher.accepts(metric) for matcher in self.names)
 
     @property
     def metric(self) -> str | None:
+        """The metric's name, if the selector gives it exactly."""
         return next((m.value for m in self.names if not (m.regex or m.negated)), None)
 
 
 def readings(expr: str, lookback: Millis) -> list[Reading] | None:
-    """None if that cannot be told, or if it reads at a fixed time."""
+    """What each selector of an expression reads.
+
+    None if the expression does not parse, or reads at a fixed time with `@`.
+    """
     tree = try_parse(expr)
     if tree is None or any(token.text == "@" for token in tokenize(expr)):
         return None
@@ -40,11 +45,13 @@ def readings(expr: str, lookback: Millis) -> list[Reading] | None:
 
 
 def _walk(node: Any, back: Millis, shift: Millis, lookback: Millis) -> Iterator[Reading]:
+    """The readings under a node. `back` and `shift` sum the ranges and offsets around it."""
     if isinstance(node, promql.MatrixSelector):
         yield from _walk(node.vector_selector, back, shift, _millis(node.range))
     elif isinstance(node, promql.VectorSelector):
         names = [m for m in matchers_of(node) if m.name == "__name__"]
-        names += [Matcher("__name__", node.name)] if node.name else []
+        if node.name:
+            names.append(Matcher("__name__", node.name))
         shift += _millis(node.offset)
         yield Reading(tuple(names), max(0, back + shift + lookback), max(0, -shift))
     elif isinstance(node, promql.SubqueryExpr):
@@ -52,9 +59,11 @@ def _walk(node: Any, back: Millis, shift: Millis, lookback: Millis) -> Iterator[
             node.expr, back + _millis(node.range), shift + _millis(node.offset), lookback
         )
     else:
-        inner = [getattr(node, name, None) for name in ("expr", "param", "lhs", "rhs")]
-        for each in (*inner, *getattr(node, "args", ())):
-            yield from _walk(each, back, shift, lookback) if each is not None else ()
+        children = [getattr(node, name, None) for name in ("expr", "param", "lhs", "rhs")]
+        children.extend(getattr(node, "args", ()))
+        for child in children:
+            if child is not None:
+                yield from _walk(child, back, shift, lookback)
 
 
 def _millis(length: timedelta | None) -> Millis:
@@ -62,8 +71,9 @@ def _millis(length: timedelta | None) -> Millis:
 
 
 def is_per_series(expr: str) -> bool:
-    """Whether what it says of one host does not depend on the series of others."""
-    tree, words = try_parse(expr), {token.text.lower() for token in tokenize(expr)}
+    """Whether an expression's result for one host is independent of other hosts' series."""
+    tree = try_parse(expr)
     if tree is None or find(tree, promql.AggregateExpr):
         return False
-    return words.isdisjoint(_ACROSS_SERIES) and not any(w.startswith("absent") for w in words)
+    words = {token.text.lower() for token in tokenize(expr)}
+    return words.isdisjoint(_ACROSS_SERIES) and not any(word.startswith("absent") for word in words)

@@ -23,8 +23,12 @@ class Matcher:
     negated: bool = False
 
     def accepts(self, value: str) -> bool:
-        found = compile_pattern(self.value).fullmatch(value) if self.regex else value == self.value
-        return bool(found) != self.negated
+        """Whether a label with this value passes. A missing label has the empty value."""
+        if self.regex:
+            matches = bool(compile_pattern(self.value).fullmatch(value))
+        else:
+            matches = value == self.value
+        return matches != self.negated
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class Selector:
 
     @classmethod
     def parse(cls, text: str) -> "Selector":
+        """Read label matchers, with or without their braces."""
         text = text.strip()
         braced = text if text.startswith("{") else f"{{{text}}}"
         try:
@@ -48,10 +53,12 @@ class Selector:
             ) from None
 
     def matches(self, labels: Labels) -> bool:
+        """Whether the labels pass every matcher."""
         return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in self.matchers)
 
 
 def matchers_of(node: promql.VectorSelector) -> tuple[Matcher, ...]:
+    """The matchers of a parsed selector, with their patterns checked."""
     if node.matchers.or_matchers:
         raise InputError("`or` inside braces is not supported")
     matchers = tuple(
@@ -70,6 +77,7 @@ def matchers_of(node: promql.VectorSelector) -> tuple[Matcher, ...]:
 
 @lru_cache(maxsize=1024)
 def compile_pattern(pattern: str) -> Any:
+    """Compile a regular expression as Prometheus would."""
     # RE2 is Prometheus's dialect, and takes linear time on any pattern.
     options = re2.Options()
     options.log_errors = False
@@ -81,18 +89,20 @@ def compile_pattern(pattern: str) -> Any:
 
 
 def format_selector(matchers: Sequence[Matcher], name: str = "") -> str:
+    """Write matchers as a PromQL selector, after the metric's name if there is one."""
     signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
-    parts = (
-        f"{m.name}{signs[m.regex, m.negated]}{json.dumps(m.value, ensure_ascii=False)}"
-        for m in matchers
-    )
+    parts = []
+    for matcher in matchers:
+        sign = signs[matcher.regex, matcher.negated]
+        parts.append(f"{matcher.name}{sign}{json.dumps(matcher.value, ensure_ascii=False)}")
     return f"{name}{{{','.join(parts)}}}"
 
 
 def escaped(text: str) -> str:
-    """As a pattern that matches only itself."""
+    """A pattern that matches only this text."""
     return re.sub(r"([^\w\s:-])", r"\\\1", text)
 
 
 def any_of(name: str, values: Iterable[str]) -> Matcher:
+    """A matcher for a label that has one of these values."""
     return Matcher(name, "|".join(map(escaped, values)), regex=True)

@@ -1,4 +1,4 @@
-"""A guarded door to the PromQL parser, and questions about what it returns."""
+"""The PromQL parser, with limits on its input, and questions about the trees that it returns."""
 
 import json
 import math
@@ -35,6 +35,7 @@ _NESTING = frozenset(
 
 @lru_cache(maxsize=1024)
 def parse(expr: str) -> promql.Expr:
+    """Parse an expression, or raise an InputError that says why it cannot be."""
     if len(expr) > MAX_EXPRESSION:
         raise InputError(f"the expression is longer than {MAX_EXPRESSION:,} characters")
     if sum(token.text.lower() in _NESTING for token in tokenize(expr)) > MAX_OPERATORS:
@@ -46,22 +47,28 @@ def parse(expr: str) -> promql.Expr:
 
 
 def _respelled(expr: str) -> str:
-    """Raw strings and arithmetic in a range, which servers take, as the library takes them."""
-    parts, done, opened = [], 0, None
+    """Rewrite what only servers can read: raw strings, and arithmetic inside a range."""
+    parts = []
+    copied_to = 0
+    range_start = None
     for token in tokenize(expr):
         if token.kind == "string" and token.text[0] == "`":
-            parts += [expr[done : token.start], json.dumps(token.text[1:-1], ensure_ascii=False)]
-            done = token.end
+            parts.append(expr[copied_to : token.start])
+            parts.append(json.dumps(token.text[1:-1], ensure_ascii=False))
+            copied_to = token.end
         elif token.text == "[":
-            opened = token.end
-        elif token.text == "]" and opened is not None and opened >= done:
-            durations = map(_worked_out, expr[opened : token.start].split(":"))
-            parts += [expr[done:opened], ":".join(durations)]
-            done, opened = token.start, None
-    return "".join(parts) + expr[done:]
+            range_start = token.end
+        elif token.text == "]" and range_start is not None and range_start >= copied_to:
+            durations = expr[range_start : token.start].split(":")
+            parts.append(expr[copied_to:range_start])
+            parts.append(":".join(_worked_out(duration) for duration in durations))
+            copied_to = token.start
+            range_start = None
+    return "".join(parts) + expr[copied_to:]
 
 
 def _worked_out(duration: str) -> str:
+    """Replace arithmetic on durations, such as `2 * 5m`, by its result."""
     if _ARITHMETIC.keys().isdisjoint(duration):
         return duration
     in_seconds = (
@@ -75,7 +82,10 @@ def _worked_out(duration: str) -> str:
 
 
 def try_parse(expr: str) -> promql.Expr | None:
-    """None does not mean invalid: servers know syntax that the library does not."""
+    """Parse an expression, or return None.
+
+    None does not mean invalid: servers know syntax that the library does not.
+    """
     try:
         return parse(expr)
     except InputError:
@@ -83,33 +93,41 @@ def try_parse(expr: str) -> promql.Expr | None:
 
 
 def find(tree: promql.Expr, kind: type[Node]) -> list[Node]:
-    found: list[Node] = []
+    """Every node of one kind in a tree."""
+    nodes: list[Node] = []
 
     def visit(node: promql.Expr) -> None:
         if isinstance(node, kind):
-            found.append(node)
+            nodes.append(node)
 
     promql.walk(tree, pre_visit=visit)
-    return found
+    return nodes
 
 
 def unwrap(node: promql.Expr) -> promql.Expr:
+    """The node inside any parentheses."""
     while isinstance(node, promql.ParenExpr):
         node = node.expr
     return node
 
 
 def constant(node: promql.Expr | None) -> float | None:
-    """The value of arithmetic on numbers alone."""
-    node = unwrap(node) if node is not None else None
+    """The value of arithmetic on numbers alone. None for anything else."""
+    if node is None:
+        return None
+    node = unwrap(node)
     if isinstance(node, promql.NumberLiteral):
         return node.val
-    if isinstance(node, promql.UnaryExpr) and (inner := constant(node.expr)) is not None:
-        return -inner
+    if isinstance(node, promql.UnaryExpr):
+        operand = constant(node.expr)
+        return None if operand is None else -operand
     if isinstance(node, promql.BinaryExpr) and str(node.op) in _ARITHMETIC:
-        left, right = constant(node.lhs), constant(node.rhs)
+        left = constant(node.lhs)
+        right = constant(node.rhs)
+        if left is None or right is None:
+            return None
         try:
-            return None if left is None or right is None else _ARITHMETIC[str(node.op)](left, right)
+            return _ARITHMETIC[str(node.op)](left, right)
         except (ArithmeticError, ValueError):
             return None
     return None
@@ -126,23 +144,27 @@ def selectors(expr: str) -> list[str] | None:
 
 
 def _without_modifiers(selector: str) -> str:
+    """Cut a selector off after its braces, or after its name if it has none."""
     tokens = tokenize(selector)
-    return selector[: next((t.end for t in tokens if t.text == "}"), tokens[0].end)]
+    last = next((token for token in tokens if token.text == "}"), tokens[0])
+    return selector[: last.end]
 
 
 def same_expression(one: str, other: str) -> bool:
-    """Equal but for spacing, comments and outer parentheses."""
-    trees = [try_parse(one), try_parse(other)]
-    if trees[0] is None or trees[1] is None:
+    """Whether two expressions are equal but for spacing, comments and outer parentheses."""
+    one_tree = try_parse(one)
+    other_tree = try_parse(other)
+    if one_tree is None or other_tree is None:
         return one.split() == other.split()
-    return unwrap(trees[0]).prettify() == unwrap(trees[1]).prettify()
+    return unwrap(one_tree).prettify() == unwrap(other_tree).prettify()
 
 
 def enclosed(expr: str) -> str:
-    """In parentheses, unless it can stand as an operand without them."""
+    """Put an expression in parentheses, unless it can stand as an operand without them."""
     node = try_parse(expr)
     if isinstance(node, promql.Call | promql.ParenExpr | promql.AggregateExpr):
         return expr
     if isinstance(node, promql.VectorSelector) and not (node.offset or node.at):
         return expr
+    # A comment at the end would swallow the closing parenthesis.
     return f"({expr}\n)" if "#" in expr else f"({expr})"

@@ -21,11 +21,15 @@ MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">=", "==": "==", "!=": "!="}
 
 _FILTERS = frozenset({"and", "unless"})
 _SETS = _FILTERS | {"or"}
-_OPEN, _CLOSE = frozenset("([{"), frozenset(")]}")
+_OPEN = frozenset("([{")
+_CLOSE = frozenset(")]}")
+_LARGEST_WHOLE = 1e15  # beyond it a float's last digits mean nothing
 
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
+    """One comparison with a number, and where it stands in its expression."""
+
     expr: str
     op: str  # as if the number stood on the right
     value: float
@@ -46,9 +50,11 @@ class Threshold:
         return self.op in (">", ">=")
 
     def passes(self, values: Any, threshold: float | None = None) -> Any:
+        """Which values pass the comparison, with its own number or with `threshold`."""
         return COMPARISONS[self.op](values, self.value if threshold is None else threshold)
 
     def with_value(self, value: float) -> str:
+        """The expression with another number, and nothing else changed."""
         if value == self.value:
             return self.expr
         return self.expr[: self.span[0]] + format_number(value) + self.expr[self.span[1] :]
@@ -57,99 +63,125 @@ class Threshold:
         """The same rule with another comparison in this one's place."""
         head = f"{self.expr[: self.extent[0]]}{operand} {op} "
         expr = head + format_number(value) + self.expr[self.extent[1] :]
-        return next(found for found in find_thresholds(expr) if found.span[0] == len(head))
+        return next(
+            threshold for threshold in find_thresholds(expr) if threshold.span[0] == len(head)
+        )
 
     def __str__(self) -> str:
         return f"{' '.join(self.operand.split())} {self.op} {format_number(self.value)}"
 
 
 def format_number(value: float) -> str:
-    return str(int(value)) if value % 1 == 0 and abs(value) < 1e15 else repr(float(value))
+    """Write a number for PromQL, without a fraction where there is none."""
+    if value % 1 == 0 and abs(value) < _LARGEST_WHOLE:
+        return str(int(value))
+    return repr(float(value))
 
 
 def find_thresholds(expr: str) -> list[Threshold]:
-    """In the order written. Works on tokens, so also where the parser rejects other parts."""
+    """Every comparison with a number, in the order written.
+
+    This works on tokens, so it also works where the parser rejects other parts.
+    """
     if len(expr) > MAX_EXPRESSION:
         return []
     scan = _Scan(expr)
-    found = (scan.threshold(at) for at, word in enumerate(scan.words) if word in COMPARISONS)
-    return [threshold for threshold in found if threshold is not None]
+    thresholds = (scan.threshold(at) for at, word in enumerate(scan.words) if word in COMPARISONS)
+    return [threshold for threshold in thresholds if threshold is not None]
 
 
 def main_threshold(expr: str) -> Threshold | None:
     """The comparison that decides the rule, where one stands out."""
-    found = find_thresholds(expr)
-    outermost = [threshold for threshold in found if threshold.value_expr]
-    return outermost[0] if outermost else found[0] if len(found) == 1 else None
+    thresholds = find_thresholds(expr)
+    for threshold in thresholds:
+        if threshold.value_expr:
+            return threshold
+    return thresholds[0] if len(thresholds) == 1 else None
 
 
 class _Scan:
+    """An expression as tokens. Positions are token numbers, and ranges exclude their end."""
+
     def __init__(self, expr: str) -> None:
         self._expr = expr
         self._tokens: list[Token] = tokenize(expr)
         self.words = [token.text.lower() for token in self._tokens]
 
     def threshold(self, at: int) -> Threshold | None:
+        """The threshold of the comparison operator at `at`, if exactly one side is a number."""
         is_bool = self._word(at + 1) == "bool"
         # Comparisons bind to the left: an earlier one is part of this one's left side.
         first = self._reach(at, -1, _SETS | {","}) + 1
         after = self._reach(at, 1, {*_SETS, *COMPARISONS, ","})
         if self._word(first) in ("on", "ignoring") and self._word(first - 1) in _SETS:
+            # The `on (...)` belongs to the `and`, `or` or `unless` before it.
             first = self._reach(first + 1, 1, frozenset()) + 1
-        left, right = (first, at), (at + 1 + is_bool, after)
-        if left[0] >= left[1] or right[0] >= right[1]:
+        right_start = at + 2 if is_bool else at + 1
+        if first >= at or right_start >= after:
             return None
-        numbers = [constant(try_parse(self._text(*side))) for side in (left, right)]
-        if (numbers[0] is None) == (numbers[1] is None):
+
+        left = self._text(first, at)
+        right = self._text(right_start, after)
+        left_number = constant(try_parse(left))
+        right_number = constant(try_parse(right))
+        if left_number is None and right_number is not None:
+            op = self.words[at]
+            value = right_number
+            span = self._span_inside_parentheses(right_start, after)
+            operand = left
+        elif left_number is not None and right_number is None:
+            op = MIRRORED[self.words[at]]
+            value = left_number
+            span = self._span_inside_parentheses(first, at)
+            operand = right
+        else:
             return None
-        on_left = numbers[0] is not None
-        value = numbers[0] if on_left else numbers[1]
-        if value is None or not math.isfinite(value):
+        if not math.isfinite(value):
             return None
-        low, high = left if on_left else right
-        while self._word(low) == "(" and self._reach(low, 1, frozenset()) == high - 1:
-            low, high = low + 1, high - 1
-        operand = self._text(*(right if on_left else left))
-        value_expr, before, rest = None, self._tokens[first].start, self._tokens[after - 1].end
+
+        start = self._tokens[first].start
+        end = self._tokens[after - 1].end
+        value_expr = None
         if not is_bool and self._only_filtered(first, after):
-            value_expr = self._expr[:before] + operand + self._expr[rest:]
-        return Threshold(
-            self._expr,
-            MIRRORED[self.words[at]] if on_left else self.words[at],
-            value,
-            (self._tokens[low].start, self._tokens[high - 1].end),
-            operand,
-            value_expr,
-            (before, rest),
-        )
+            value_expr = self._expr[:start] + operand + self._expr[end:]
+        return Threshold(self._expr, op, value, span, operand, value_expr, (start, end))
+
+    def _span_inside_parentheses(self, first: int, after: int) -> tuple[int, int]:
+        """The characters that some tokens cover, without any parentheses around them all."""
+        while self._word(first) == "(" and self._reach(first, 1, frozenset()) == after - 1:
+            first += 1
+            after -= 1
+        return self._tokens[first].start, self._tokens[after - 1].end
 
     def _only_filtered(self, first: int, after: int) -> bool:
         """Whether nothing but parentheses, `and` and `unless` act on a comparison's result."""
-        for opening, closing in self._enclosures(first, after):
-            if self._word(opening) not in ("", "(") or self._word(closing) not in {
-                "",
-                ")",
-                *_FILTERS,
-            }:
-                return False
-        return True
+        return all(
+            self._word(opening) in ("", "(") and self._word(closing) in {"", ")", *_FILTERS}
+            for opening, closing in self._enclosures(first, after)
+        )
 
     def _enclosures(self, first: int, after: int) -> Iterator[tuple[int, int]]:
+        """The positions on either side of a comparison, and of each wider part that holds it."""
         while True:
             yield first - 1, after
             end = self._reach(after - 1, 1, {"or", ","})
             yield first - 1, end
             if first <= 0:
                 return
-            first, after = first - 1, end + 1
+            first -= 1
+            after = end + 1
 
     def _reach(self, at: int, step: int, stops: set[str] | frozenset[str]) -> int:
         """The nearest stop or unmatched bracket on one side, skipping what is in brackets."""
         deeper, shallower = (_OPEN, _CLOSE) if step > 0 else (_CLOSE, _OPEN)
-        depth, at = 0, at + step
+        depth = 0
+        at += step
         while 0 <= at < len(self.words):
             word = self.words[at]
-            depth += (word in deeper) - (word in shallower)
+            if word in deeper:
+                depth += 1
+            elif word in shallower:
+                depth -= 1
             if depth < 0 or (depth == 0 and word in stops):
                 break
             at += step

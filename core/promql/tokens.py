@@ -22,6 +22,7 @@ class Token:
 
 
 def tokenize(expr: str) -> list[Token]:
+    """Split an expression into tokens, leaving out spaces and comments."""
     return [
         Token(str(match.lastgroup), match.group(), match.start(), match.end())
         for match in _TOKEN.finditer(expr)
@@ -30,6 +31,6 @@ def tokenize(expr: str) -> list[Token]:
 
 
 def is_logql(expr: str) -> bool:
-    """Whether a selector is followed by one of Loki's filters."""
+    """Whether an expression is Loki's LogQL: a selector is followed by one of its filters."""
     code = " ".join('""' if token.kind == "string" else token.text for token in tokenize(expr))
     return bool(re.search(r'\}\s*(\||!=\s*"|!~)', code))

@@ -18,13 +18,15 @@ Answers = Mapping[str, Answer]  # one rule's, by what they are about
 
 
 def about_incident(incident_id: str) -> str:
-    """Whether the rule answers for it."""
+    """The key of the answer to whether a rule is responsible for this incident."""
     return f"incident {incident_id}"
 
 
 def about_finding(kind: str) -> str:
+    """The key of the answer to whether this kind of finding is true of a rule."""
     return f"finding {kind}"
 
 
 def said(answers: Answers, about: str) -> bool | None:
+    """The user's yes or no under a key, or None if they gave none."""
     return answers[about].yes if about in answers else None

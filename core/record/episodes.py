@@ -10,10 +10,15 @@ from alertscore.core.labels import Labels
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis
 
 _LONGEST_INTERVAL = 5 * MINUTE
+_JITTER = 0.1  # the share by which two gaps may differ and still be the same interval
+_REPEATS = 3  # one wide gap may be a resolve; the same gap this often is the interval
+_MISSED_EVALUATION = 1.5  # in intervals: a longer gap between samples has skipped one
 
 
 @dataclass(frozen=True, slots=True)
 class Episode:
+    """An unbroken run of samples of one `ALERTS` series."""
+
     rule: str
     labels: Labels
     start: Millis
@@ -23,35 +28,39 @@ class Episode:
 
     @property
     def end(self) -> Millis:
-        """If no sample follows: the evaluation that found it resolved."""
+        """The end if no sample follows: the evaluation that would have seen it resolved."""
         return self.last + self.interval
 
     def is_over(self, at: Millis) -> bool:
+        """Whether so many evaluations have passed without a sample that it has resolved."""
         return at > self.last + 2 * self.interval
 
 
 def evaluation_interval(series: Sequence[tuple[Ints, Floats]], expected: Millis) -> Millis:
-    """The spacing that one rule's samples show, which in the past may not have been today's."""
-    gaps = np.concatenate(
-        [np.diff(times)[~(np.abs(np.diff(active_at)) > 0)] for times, active_at in series]
-    )
+    """The interval that one rule's samples show, which in the past may not have been today's."""
+    gaps_by_series = []
+    for times, active_at in series:
+        reactivated = np.abs(np.diff(active_at)) > 0  # false where `active_at` is NaN
+        gaps_by_series.append(np.diff(times)[~reactivated])
+    gaps = np.concatenate(gaps_by_series)
     closest = int(gaps.min(initial=_LONGEST_INTERVAL + 1))
-    # One wide gap may be a resolve; the same gap again and again is the interval.
-    shown = closest < expected or np.count_nonzero(gaps < 1.1 * closest) >= 3
-    differs = abs(closest - expected) > 0.1 * expected
-    return closest if shown and differs and closest <= _LONGEST_INTERVAL else expected
+    is_repeated = np.count_nonzero(gaps < (1 + _JITTER) * closest) >= _REPEATS
+    is_convincing = closest < expected or is_repeated
+    differs = abs(closest - expected) > _JITTER * expected
+    return closest if is_convincing and differs and closest <= _LONGEST_INTERVAL else expected
 
 
 def query_offset(times: Ints, active_at: Floats, start: Millis) -> Millis | None:
-    """From samples of ALERTS_FOR_STATE since `start`, if an alert becomes active among them.
+    """Work out a group's query offset from samples of ALERTS_FOR_STATE since `start`.
 
-    No API tells a group's offset. But a sample carries the time queried, and its value the time
-    of the evaluation, so an activation's first sample shows the difference.
+    No API tells the offset. But a sample carries the time queried, and its value the time of the
+    evaluation, so an activation's first sample shows the difference. None if no alert becomes
+    active among the samples.
     """
-    first = (np.diff(active_at, prepend=np.inf) != 0) & (times > start + _LONGEST_INTERVAL)
-    ahead = active_at[first] - times[first] // SECOND
-    ahead = ahead[(ahead >= 0) & (ahead < DAY / SECOND)]
-    return int(ahead.max()) * SECOND if len(ahead) else None
+    activates = (np.diff(active_at, prepend=np.inf) != 0) & (times > start + _LONGEST_INTERVAL)
+    offsets = active_at[activates] - times[activates] // SECOND
+    offsets = offsets[(offsets >= 0) & (offsets < DAY / SECOND)]
+    return int(offsets.max()) * SECOND if len(offsets) else None
 
 
 def extend(
@@ -69,17 +78,19 @@ def extend(
     """
     if previous is not None:
         fresh = times > previous.last
+        if not fresh.any():
+            return []
+        # Its last sample goes first, to show whether the new ones continue it.
         before = np.nan if previous.active_at is None else previous.active_at
-        times, active_at = (
-            np.append(previous.last, times[fresh]),
-            np.append(before, active_at[fresh]),
-        )
-    if len(times) <= (previous is not None):
+        times = np.append(previous.last, times[fresh])
+        active_at = np.append(before, active_at[fresh])
+    if len(times) == 0:
         return []
-    known = ~np.isnan(active_at[1:] + active_at[:-1])
-    gap = np.diff(times) > 1.5 * interval
-    parted = np.where(known, active_at[1:] != active_at[:-1], gap)
+    both_known = ~np.isnan(active_at[1:] + active_at[:-1])
+    skipped = np.diff(times) > _MISSED_EVALUATION * interval
+    parted = np.where(both_known, active_at[1:] != active_at[:-1], skipped)
     lasts = np.append(np.flatnonzero(parted), len(times) - 1).tolist()
+    firsts = [0, *(last + 1 for last in lasts[:-1])]
     episodes = [
         Episode(
             rule,
@@ -89,7 +100,7 @@ def extend(
             interval,
             None if np.isnan(active_at[last]) else float(active_at[last]),
         )
-        for first, last in zip([0, *(last + 1 for last in lasts)], lasts, strict=False)
+        for first, last in zip(firsts, lasts, strict=True)
     ]
     if previous is not None:
         episodes[0] = replace(episodes[0], start=previous.start)

@@ -20,6 +20,8 @@ class NearMiss:
 
 @dataclass(frozen=True, slots=True)
 class IncidentEvidence:
+    """What the rules' series did during one incident."""
+
     start: Millis
     end: Millis
     searched: bool  # not if the metrics were already gone
@@ -27,12 +29,14 @@ class IncidentEvidence:
     skipped: tuple[str, ...] = ()  # rules that were too large, or that the server refused
 
     def fits(self, incident: Incident) -> bool:
-        """Whether it is still about the same time, after any edits."""
+        """Whether this evidence still overlaps the incident, which may have been edited since."""
         return incident.start < self.end and self.start < (incident.end or LATEST) + 1
 
 
 @dataclass(frozen=True, slots=True)
 class RuleEvidence:
+    """What the metrics show about one rule, apart from any incident."""
+
     at: Millis
     exprs: tuple[str, ...]  # that it was gathered for
     dead: tuple[str, ...] = ()  # the selectors that keep it from ever firing

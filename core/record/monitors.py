@@ -29,25 +29,33 @@ def apply(
     `last` is the latest to start by the time of the change. `recoveries` may have overtaken
     their "down". Past `limit`, an outage that nobody closed is taken to be over.
     """
-    since = change.at if change.down else min(change.down_since or change.at, change.at)
     if last is not None and last.end is not None and not last.end_assumed and change.at <= last.end:
         came_back_sooner = not change.down and change.at < last.end
         return [Outage(last.start, change.at)] if came_back_sooner else []
-    unfinished = last is not None and (last.end is None or last.end_assumed)
-    if (
-        last is not None
-        and unfinished
-        and not change.down
-        and (change.down_since or 0) <= last.start
-    ):
-        return [Outage(last.start, change.at)]
-    if last is not None and unfinished and change.down:
-        recent = change.at <= last.start + limit
-        if change.at == last.start or (recent if change.was_up is None else not change.was_up):
+
+    if last is not None and (last.end is None or last.end_assumed):
+        if change.down and _repeats(change, last, limit):
             return []
-    if not change.down and change.down_since is None:
+        if not change.down and (change.down_since or 0) <= last.start:
+            return [Outage(last.start, change.at)]
+
+    if change.down:
+        later_recoveries = [at for at in recoveries if at >= change.at]
+        outage = Outage(change.at, min(later_recoveries, default=None))
+    elif change.down_since is not None:
+        outage = Outage(min(change.down_since or change.at, change.at), change.at)
+    else:
         return []
-    end = min((at for at in recoveries if at >= since), default=None) if change.down else change.at
     if last is not None and last.end is None:  # its recovery never came
-        return [Outage(last.start, min(since, last.start + limit), True), Outage(since, end)]
-    return [Outage(since, end)]
+        assumed_end = min(outage.start, last.start + limit)
+        return [Outage(last.start, assumed_end, end_assumed=True), outage]
+    return [outage]
+
+
+def _repeats(down: StatusChange, unfinished: Outage, limit: Millis) -> bool:
+    """Whether a "down" only reminds us of an outage that has not been closed."""
+    if down.at == unfinished.start:
+        return True
+    if down.was_up is None:
+        return down.at <= unfinished.start + limit
+    return not down.was_up

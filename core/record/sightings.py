@@ -48,6 +48,8 @@ class Sighting(Struct, frozen=True, gc=False):
 
 
 class Firing(Struct, frozen=True):
+    """One alert, as all of its sightings together show it."""
+
     sightings: Sequence[Sighting]  # in order of start
     end: Millis | None
     end_assumed: bool
@@ -78,29 +80,43 @@ def combine(old: Sighting, new: Sighting) -> Sighting:
 
 
 def adopt(polled: Iterable[Sighting], pushed: Iterable[Sighting]) -> list[Sighting]:
-    """Move `ALERTS` sightings to the series that senders know them by. Returns those moved."""
-    polled, senders = list(polled), list(pushed)
-    index: dict[tuple[object, ...], list[Sighting]] = {}
+    """Move `ALERTS` sightings to the series that senders know them by, and return those moved.
+
+    A sender's labels are those of `ALERTS` plus external ones. Of its sightings that overlap, the
+    one that starts nearest wins.
+    """
+    polled = list(polled)
+    senders = list(pushed)
+    by_labels: dict[tuple[object, ...], list[Sighting]] = {}
     for rule, names in {(sighting.rule, tuple(sorted(sighting.labels))) for sighting in polled}:
         for other in senders:
             if other.rule == rule:
-                index.setdefault((rule, names, *map(other.labels.get, names)), []).append(other)
+                by_labels.setdefault(_projected(other, names), []).append(other)
     moved = []
     for sighting in polled:
         names = tuple(sorted(sighting.labels))
         options = [
             (abs(other.start - sighting.start), len(other.labels), other.series)
-            for other in index.get((sighting.rule, names, *map(sighting.labels.get, names)), [])
+            for other in by_labels.get(_projected(sighting, names), [])
             if other.start <= sighting.until and sighting.start <= other.until
         ]
-        if options and min(options)[2] != sighting.series:
-            moved.append(replace(sighting, series=min(options)[2]))
+        if not options:
+            continue
+        _, _, series = min(options)
+        if series != sighting.series:
+            moved.append(replace(sighting, series=series))
     return moved
 
 
+def _projected(sighting: Sighting, names: tuple[str, ...]) -> tuple[object, ...]:
+    """A key that is equal for sightings of one rule that agree on the named labels."""
+    return (sighting.rule, names, *map(sighting.labels.get, names))
+
+
 def tied_to(low: Millis, high: Millis, sightings: Iterable[Sighting]) -> list[Sighting]:
-    """Those that a chain of overlaps ties to a span of time."""
-    chain, reach = list[Sighting](), -1
+    """The sightings that overlap a span of time, directly or through a chain of others."""
+    chain: list[Sighting] = []
+    reach = -1
     for sighting in sorted(sightings, key=lambda s: s.start):
         if sighting.start > max(reach, high):
             break
@@ -112,34 +128,41 @@ def tied_to(low: Millis, high: Millis, sightings: Iterable[Sighting]) -> list[Si
 
 
 def merge(sightings: Sequence[Sighting]) -> list[Firing]:
-    """The firings of one series."""
+    """Merge the sightings of one series into its firings."""
     if len(sightings) == 1 and (sightings[0].live or sightings[0].end is not None):
         return [Firing(sightings, sightings[0].end, end_assumed=False)]
     ordered = sorted(sightings, key=lambda s: (s.start, s.key, s.source))
-    alone = _disproved(ordered)
-    return _merged([s for n, s in enumerate(ordered) if n not in alone]) + [
-        firing for n in sorted(alone) for firing in _merged([ordered[n]])
-    ]
+    disproved = _disproved(ordered)
+    firings = _merged([s for index, s in enumerate(ordered) if index not in disproved])
+    for index in sorted(disproved):
+        firings += _merged([ordered[index]])
+    return firings
 
 
 def _disproved(ordered: Sequence[Sighting]) -> set[int]:
-    """Those inside which their own sender saw two whole firings, so that their times are wrong."""
-    found, soonest = set(), dict[object, list[Sighting]]()
-    for n, each in reversed(list(enumerate(ordered))):
-        if each.end is None:
+    """The positions of sightings whose times must be wrong, and which so must join no others.
+
+    A sighting is disproved when its own sender saw two whole firings inside it.
+    """
+    disproved = set()
+    # For each sender and label set, the two that end first among those that start later.
+    first_to_end: dict[object, list[Sighting]] = {}
+    for index, sighting in reversed(list(enumerate(ordered))):
+        if sighting.end is None:
             continue
-        inner = soonest.setdefault((each.source, label_key(each.labels)), [])
+        sender = (sighting.source, label_key(sighting.labels))
+        later = first_to_end.get(sender, [])
         # Two replicas can send the same labels directly, but are not a day apart.
-        apart = DAY if each.source == DIRECT else 0
-        if len(inner) == 2 and all(
-            s.until <= each.end and s.start > each.start + apart for s in inner
-        ):
-            found.add(n)
-        inner[:] = sorted([*inner, each], key=lambda s: s.until)[:2]
-    return found
+        apart = DAY if sighting.source == DIRECT else 0
+        inside = [s for s in later if s.until <= sighting.end and s.start > sighting.start + apart]
+        if len(inside) == 2:
+            disproved.add(index)
+        first_to_end[sender] = sorted([*later, sighting], key=lambda s: s.until)[:2]
+    return disproved
 
 
 def _merged(ordered: Sequence[Sighting]) -> list[Firing]:
+    """Join sightings, given in order of start, wherever one runs into the next."""
     groups: list[list[_Cohort]] = []
     for _, same_start in groupby(ordered, key=lambda s: s.start):
         cohort = _Cohort(tuple(same_start))
@@ -164,24 +187,28 @@ class _Cohort:
         # Alertmanager also resolves what it stops hearing of, which a later sample disproves.
         sampled = max((s.seen for s in sightings if s.source == ALERTS_SERIES), default=0)
         ends = [
-            (s.source == ALERTS_SERIES, s.source == DIRECT, -s.end)
+            (s.source != ALERTS_SERIES, s.source != DIRECT, s.end)
             for s in sightings
             if s.end and s.end >= sampled
         ]
-        self.end = -min(ends)[2] if ends else None
+        # Trust a webhook before Prometheus, and that before `ALERTS`; among equals, the latest.
+        self.end = max(ends)[2] if ends else None
 
     def runs_into(self, later: "_Cohort") -> bool:
+        """Whether a cohort that starts later is still the same firing."""
         if any(s.interrupted and later.start <= s.expires for s in self.sightings):
             return True
         if self.end is not None:
             return later.start < self.end
-        polled = [{s.source == ALERTS_SERIES for s in each.sightings} for each in (self, later)]
-        if polled == [{False}, {True}] and later.start <= self.start + _UNWRITTEN:
+        only_sent = all(s.source != ALERTS_SERIES for s in self.sightings)
+        later_only_polled = all(s.source == ALERTS_SERIES for s in later.sightings)
+        if only_sent and later_only_polled and later.start <= self.start + _UNWRITTEN:
             return True
         return any(later.start <= self._reach(s, later) for s in self.sightings)
 
     @staticmethod
     def _reach(sighting: Sighting, later: "_Cohort") -> Millis:
+        """The latest start that `later` may have and still continue an unresolved sighting."""
         if sighting.source == DIRECT:
             return sighting.expires
         # A sender that keeps state gives a new start only to a new firing.
@@ -192,9 +219,14 @@ class _Cohort:
 
 
 def _firing(cohorts: list[_Cohort], next_start: Millis | None) -> Firing:
+    """Make one firing of joined cohorts. If it never resolved, its end is assumed."""
     sightings = [sighting for cohort in cohorts for sighting in cohort.sightings]
     resolved = max((cohort.end for cohort in cohorts if cohort.end is not None), default=None)
-    unresolved = [e for e in cohorts if e.end is None and (resolved is None or e.seen > resolved)]
+    unresolved = [
+        cohort
+        for cohort in cohorts
+        if cohort.end is None and (resolved is None or cohort.seen > resolved)
+    ]
     if not unresolved:
         return Firing(sightings, resolved, end_assumed=False)
     if next_start is None and any(cohort.live for cohort in unresolved):

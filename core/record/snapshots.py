@@ -37,13 +37,16 @@ class Snapshot:
     is_vmalert: bool = False
 
     def read_from(self, metric: str) -> Millis:
+        """The time from which this metric's samples were asked for."""
         return self.earlier.get(metric, self.start - RUN_UP)
 
     @property
     def earliest(self) -> Millis:
+        """The time from which it has samples of any metric."""
         return max(min([self.start - RUN_UP, *self.earlier.values()]), self.first_sample)
 
     def holds(self, incident: Incident) -> bool:
+        """Whether the incident starts within the snapshot's samples."""
         return self.earliest <= incident.start < self.end and self.start <= incident.start
 
 
@@ -68,4 +71,5 @@ class Case:
 
 
 def digest_of(data: bytes) -> str:
+    """The hash that identifies a block's bytes."""
     return blake2b(data, digest_size=12).hexdigest()

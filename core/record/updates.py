@@ -15,6 +15,7 @@ Reported = tuple[Event, set[str]]  # and the fields that its sender gave
 
 
 def key_of(kind: str, rule: str | None, title: str, labels: Labels, start: Millis) -> str:
+    """The key by which another report of the same event is recognised."""
     return identity(kind, rule or title, labels, start)
 
 
@@ -24,17 +25,20 @@ def fold(
     aliases: Mapping[str, str],
     keep_edits: bool = False,
 ) -> tuple[list[str], dict[str, Event]]:
-    """Each report's id, and the events as the reports leave them, however they are batched.
+    """Apply reports in order. Returns each report's id, and the events as the reports leave them.
 
-    `known` holds the events so far by id. `aliases` gives the id that a key stands for. With
-    `keep_edits`, no report undoes a correction or a deletion, or clears a verdict.
+    The result is the same however the reports are batched. `known` holds the events so far by id.
+    `aliases` gives the id that a key stands for. With `keep_edits`, no report undoes a correction
+    or a deletion, or clears a verdict.
     """
-    ids, after, aliases = [], dict[str, Event](), dict(aliases)
+    ids = []
+    after: dict[str, Event] = {}
+    aliases = dict(aliases)
     for event, given in reports:
-        named = event.id != event.key and event.type != "alert"
-        event_id = event.id if named else aliases.get(event.key, event.id)
+        has_own_id = event.id != event.key and event.type != "alert"
+        event_id = event.id if has_own_id else aliases.get(event.key, event.id)
         old = after.get(event_id) or known.get(event_id)
-        if old is None and named and aliases.get(event.key) == event.key:
+        if old is None and has_own_id and aliases.get(event.key) == event.key:
             # It came before without an id, and now takes this one.
             twin = after.get(event.key) or known[event.key]
             after[twin.id] = replace(twin, deleted=True, merged_into=event_id)
@@ -43,8 +47,10 @@ def fold(
             event = replace(event, id=event_id)
         elif old.type != event.type:
             raise InputError(f"the id {quoted(event_id)} is taken by an event of type {old.type}")
+        elif old.deleted:
+            event = old
         else:
-            event = old if old.deleted else updated(old, event, given, keep_edits)
+            event = updated(old, event, given, keep_edits)
         if old is not None and old.key != event.key and aliases.get(old.key) == event_id:
             del aliases[old.key]
         if not event.deleted:
@@ -55,6 +61,7 @@ def fold(
 
 
 def updated(old: Event, new: Event, given: set[str], keep_edits: bool) -> Event:
+    """The stored event after a new report of it, whose sender gave the fields in `given`."""
     if "notes" in given and not (keep_edits and "notes" in old.corrected):
         old = replace(old, notes=new.notes)
     if new.type == "alert":
@@ -63,13 +70,16 @@ def updated(old: Event, new: Event, given: set[str], keep_edits: bool) -> Event:
         if new.end is None or (old.end is not None and not old.end_assumed and old.end >= new.end):
             return old
         return from_source(old, end=new.end, end_assumed=new.end_assumed, source=new.source)
-    # A report without an end may be a late one, so it never takes an end away.
     names = given & {"start", "labels", "title", "rules", "link", "dismissed", "merged_into"}
-    names |= {"every", "timezone"} if "every" in given else set()
-    if keep_edits or (new.id == new.key and old.key != new.key):
+    if "every" in given:
+        names |= {"every", "timezone"}
+    has_own_id = new.id != new.key
+    if keep_edits or (not has_own_id and old.key != new.key):
         names -= set(old.corrected)  # a repeat of the report that has since been corrected
     event = replace(old, **{name: getattr(new, name) for name in names})
-    if new.end is not None and not ((keep_edits or new.id == new.key) and "end" in old.corrected):
+    keeps_corrected_end = "end" in old.corrected and (keep_edits or not has_own_id)
+    # A report without an end may be a late one, so it never takes an end away.
+    if new.end is not None and not keeps_corrected_end:
         event = replace(event, end=new.end, end_assumed=new.end_assumed)
     if event.end is not None and event.end < event.start:
         event = replace(event, end=None)
@@ -77,11 +87,9 @@ def updated(old: Event, new: Event, given: set[str], keep_edits: bool) -> Event:
 
 
 def rekeyed(old: Event, new: Event) -> Event:
-    """The key follows what identifies an event, unless it is a monitor's."""
-    if (
-        old.key != key_of(old.type, old.rule, old.title, old.labels, old.start)
-        and old.type != "alert"
-    ):
+    """The changed event with its key worked out again. A monitor's own key is left as it is."""
+    is_derived = old.key == key_of(old.type, old.rule, old.title, old.labels, old.start)
+    if not is_derived and old.type != "alert":
         return new
     return replace(new, key=key_of(new.type, new.rule, new.title, new.labels, new.start))
 
@@ -94,6 +102,7 @@ def from_source(event: Event, **changes: Any) -> Event:
         changes.pop("end_assumed", None)
     result = replace(event, **changes)
     if result.end is not None and result.end < result.start:
-        span = {"start": result.end} if "end" in event.corrected else {"end": result.start}
-        return replace(result, **span)
+        if "end" in event.corrected:
+            return replace(result, start=result.end)
+        return replace(result, end=result.start)
     return result
