@@ -12,7 +12,10 @@ from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.figures import EventMatrix, Interval, Matrix, ratio, wilson
 from alertscore.core.scoring.overall import FIGURES, macro_average
 
+# Large tables are resampled less often, so that the work stays near this many rows.
 _RESAMPLED_ROWS = 30_000_000
+_FEWEST_RESAMPLES = 200
+_MOST_RESAMPLES = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,7 @@ class Detection:
 
     @property
     def baseline_accuracy(self) -> float | None:
+        """The accuracy of never flagging anything."""
         return ratio(self.matrix.tn + self.matrix.fp, self.matrix.total)
 
 
@@ -55,11 +59,18 @@ class Classification:
 
 
 def confusion(positive: Flags, flagged: Flags) -> Matrix:
-    tn, fp, fn, tp = np.bincount(2 * positive + flagged, minlength=4).tolist()
+    """Count the rows by whether they are positive and whether they are flagged."""
+    tn, fp, fn, tp = np.bincount(_cells(positive, flagged), minlength=4).tolist()
     return Matrix(tp, fp, fn, tn)
 
 
+def _cells(positive: Flags, flagged: Flags) -> Ints:
+    """Each row's cell of the confusion matrix, numbered tn, fp, fn, tp."""
+    return 2 * positive.astype(np.int64) + flagged
+
+
 def figures_of(matrix: Matrix, curves: Curves | None = None) -> dict[str, float | None]:
+    """The ratios of a matrix, and the areas under any curves, by name."""
     events = EventMatrix(matrix.tp, matrix.fp, matrix.fn)
     ratios = {"accuracy": matrix.accuracy, "specificity": matrix.specificity}
     if curves:
@@ -68,9 +79,13 @@ def figures_of(matrix: Matrix, curves: Curves | None = None) -> dict[str, float 
 
 
 def binary(positive: Flags, scores: Floats, threshold: float, groups: Ints | None) -> Detection:
-    """A score at or above the threshold is a flag. Groups, where given, are resampled whole."""
+    """Evaluate scores against labels, flagging those at or above the threshold.
+
+    Groups, where given, are resampled whole.
+    """
     flagged = scores >= threshold
-    matrix, curves = confusion(positive, flagged), Curves.of(scores, positive)
+    matrix = confusion(positive, flagged)
+    curves = Curves.of(scores, positive)
     intervals = _resampled(positive, scores, flagged, groups)
     if groups is None:
         intervals |= {
@@ -85,17 +100,19 @@ def binary(positive: Flags, scores: Floats, threshold: float, groups: Ints | Non
 def _resampled(
     positive: Flags, scores: Floats, flagged: Flags, groups: Ints | None
 ) -> dict[str, Interval | None]:
+    """A bootstrap interval for each figure. A resample is a weight for each row."""
     units = np.arange(len(scores)) if groups is None else groups
-    count, level = int(units.max()) + 1, np.unique(-scores, return_inverse=True)[1]
-    random, cell = np.random.default_rng(bootstrap.SEED), 2 * positive + flagged
+    count = int(units.max()) + 1
+    _, level = np.unique(-scores, return_inverse=True)
+    cell = _cells(positive, flagged)
+    random = np.random.default_rng(bootstrap.SEED)
+    resamples = min(max(_RESAMPLED_ROWS // len(scores), _FEWEST_RESAMPLES), _MOST_RESAMPLES)
     draws = []
-    for _ in range(min(max(_RESAMPLED_ROWS // len(scores), 200), 1000)):
+    for _ in range(resamples):
         weight = np.bincount(random.integers(count, size=count), minlength=count)[units]
         curves = Curves(
-            *(
-                np.asarray(np.bincount(level, weight * side), float)
-                for side in (positive, ~positive)
-            )
+            positives=np.asarray(np.bincount(level, weight * positive), float),
+            negatives=np.asarray(np.bincount(level, weight * ~positive), float),
         )
         tn, fp, fn, tp = np.bincount(cell, weight, minlength=4).tolist()
         draws.append(figures_of(Matrix(tp, fp, fn, tn), curves))
@@ -111,23 +128,30 @@ def _resampled(
 def best_threshold(positive: Flags, scores: Floats) -> float:
     """The score to flag from for the highest F1; of equals, the highest."""
     levels, level = np.unique(-scores, return_inverse=True)
-    found, flagged = np.cumsum(np.bincount(level, positive)), np.cumsum(np.bincount(level))
-    return float(-levels[np.argmax(found / (flagged + positive.sum()))])
+    true_positives = np.cumsum(np.bincount(level, positive))
+    flagged = np.cumsum(np.bincount(level))
+    return float(-levels[np.argmax(true_positives / (flagged + positive.sum()))])
 
 
 def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: Ints) -> OutOfFold:
-    """Each fold flagged at the threshold that the other folds chose."""
-    flagged, folds = np.zeros(len(scores), dtype=bool), []
+    """Flag each fold at the threshold that is best for the other folds."""
+    flagged = np.zeros(len(scores), dtype=bool)
+    folds = []
     for fold in np.unique(fold_of):
         test = fold_of == fold
         threshold = best_threshold(positive[~test], scores[~test])
         flagged[test] = scores[test] >= threshold
-        sides = None if groups is None else [np.unique(groups[side]) for side in (~test, test)]
+        group_count = None
+        shared_groups = None
+        if groups is not None:
+            test_groups = np.unique(groups[test])
+            group_count = len(test_groups)
+            shared_groups = overlap(np.unique(groups[~test]), test_groups)
         folds.append(
             TableFold(
                 confusion(positive[test], flagged[test]),
-                groups=len(sides[1]) if sides else None,
-                overlap=overlap(*sides) if sides else None,
+                groups=group_count,
+                overlap=shared_groups,
                 positive_rate=float(positive[test].mean()),
                 threshold=threshold,
                 roc_auc=Curves.of(scores[test], positive[test]).roc_auc,
@@ -137,14 +161,16 @@ def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: I
 
 
 def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Classification:
+    """Evaluate predicted classes: each class against the rest, and their averages."""
     names, codes = coded([*actual, *predicted])
-    truth, guess = codes[: len(actual)], codes[len(actual) :]
-    right, present, guessed = (
-        np.bincount(c, minlength=len(names)).tolist() for c in (truth[truth == guess], truth, guess)
-    )
+    truth = codes[: len(actual)]
+    guess = codes[len(actual) :]
+    right = np.bincount(truth[truth == guess], minlength=len(names)).tolist()
+    present = np.bincount(truth, minlength=len(names)).tolist()
+    guessed = np.bincount(guess, minlength=len(names)).tolist()
     matrices = [
-        EventMatrix(tp, said - tp, was - tp)
-        for tp, was, said in zip(right, present, guessed, strict=True)
+        EventMatrix(tp, times_guessed - tp, times_present - tp)
+        for tp, times_present, times_guessed in zip(right, present, guessed, strict=True)
     ]
     wrong = len(truth) - sum(right)
     return Classification(

@@ -23,11 +23,15 @@ class Curves:
 
     @classmethod
     def of(cls, scores: Floats, positive: Flags) -> "Curves":
+        """The curves of scores and their labels."""
         return cls.of_pieces(scores[positive], [scores[~positive]])
 
     @classmethod
     def of_pieces(cls, of_positives: Floats, of_negatives: Iterable[Floats]) -> "Curves":
-        """Negatives between two positives' scores count as one step, which changes no area."""
+        """The curves of the positives' scores and of the negatives', which come in pieces.
+
+        Negatives between two positives' scores count as one step, which changes no area.
+        """
         levels, counts = np.unique(of_positives, return_counts=True)
         negatives = np.zeros(2 * len(levels) + 1)
         for others in map(np.sort, of_negatives):
@@ -55,18 +59,21 @@ class Curves:
         return float((self.positives * self._precision()).sum() / self.positives.sum())
 
     def points(self) -> dict[str, list[list[float]]]:
-        """Thinned for drawing: (recall, precision), and (false positive rate, recall)."""
+        """Both curves, thinned for drawing.
+
+        Their points are (recall, precision) and (false positive rate, recall).
+        """
         if not (self.positives.any() and self.negatives.any()):
             return {"precision_recall": [], "roc": []}
         recall = np.cumsum(self.positives) / self.positives.sum()
         false_rate = np.cumsum(self.negatives) / self.negatives.sum()
-        kept = np.flatnonzero(np.diff((recall + false_rate) * _POINTS // 1, prepend=0))
-        steps = np.stack((recall, self._precision()), 1)[kept].round(4).tolist()
+        drawn = np.flatnonzero(np.diff((recall + false_rate) * _POINTS // 1, prepend=0))
+        steps = np.stack((recall, self._precision()), 1)[drawn].round(4).tolist()
         return {
             "precision_recall": [[0.0, steps[0][1]], *steps],
-            "roc": [[0.0, 0.0], *np.stack((false_rate, recall), 1)[kept].round(4).tolist()],
+            "roc": [[0.0, 0.0], *np.stack((false_rate, recall), 1)[drawn].round(4).tolist()],
         }
 
     def _precision(self) -> Floats:
-        found = np.cumsum(self.positives)
-        return found / np.maximum(found + np.cumsum(self.negatives), 1)
+        true_positives = np.cumsum(self.positives)
+        return true_positives / np.maximum(true_positives + np.cumsum(self.negatives), 1)

@@ -33,4 +33,5 @@ def assign_folds(
 
 
 def overlap(train: Sequence[object] | Ints, test: Sequence[object] | Ints) -> int:
+    """How many groups lie on both sides of a split."""
     return len(set(train) & set(test))

@@ -17,7 +17,7 @@ MIN_INCIDENTS = 5
 
 
 def time_blocks(window: Window, least: int = 10, most: int = 120) -> list[Window]:
-    """Days, unless that gives too few to resample or needlessly many."""
+    """Split a window into blocks: days, unless that gives too few or needlessly many."""
     return window.split(min(max((window.end - window.start) // DAY, least), most))
 
 
@@ -41,7 +41,7 @@ def interval(
 
 
 def percentiles(values: Floats) -> Interval | None:
-    """The middle 95%, unless the figure was undefined in most resamples."""
+    """The middle 95% of resampled values. None if most of them are undefined."""
     defined = values[np.isfinite(values)]
     if len(defined) < len(values) / 2:
         return None

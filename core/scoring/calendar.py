@@ -10,14 +10,16 @@ from alertscore.core.times import HOUR, SECOND, Millis, to_datetime
 
 
 def wall_clock(times: Ints, zone: tzinfo) -> Ints:
-    """Shifted so that `% DAY` is the local time of day."""
+    """Shift times into a zone, so that `% DAY` is the local time of day."""
     if zone is UTC:
         return times
     hours, which = np.unique(times // HOUR, return_inverse=True)
-    return ints(times + ints([_offset(zone, hour) for hour in hours.tolist()])[which])
+    offsets = ints([_offset(zone, hour) for hour in hours.tolist()])
+    return ints(times + offsets[which])
 
 
 @lru_cache(maxsize=20_000)
 def _offset(zone: tzinfo, hour: int) -> Millis:
+    """The zone's offset from UTC in an hour, counted from 1970."""
     offset = to_datetime(hour * HOUR).astimezone(zone).utcoffset()
     return round(offset.total_seconds() * SECOND) if offset else 0

@@ -9,20 +9,23 @@ Interval = tuple[float, float]
 # With fewer incidents than this, a 95% interval can span more than half the scale.
 ENOUGH_INCIDENTS = 10
 
-_Z = 1.959964
+_Z = 1.959964  # 95% of a normal distribution lies within so many standard deviations
+_FEWEST_FOR_MEDIAN = 6  # with fewer values, even their whole range is less than a 95% interval
 
 
 def ratio(part: float, whole: float) -> float | None:
+    """`part / whole`, or None if `whole` is zero."""
     return part / whole if whole else None
 
 
 def f_terms(tp: Any, fp: Any, fn: Any, beta: float = 1.0) -> tuple[Any, Any]:
-    """The two sides of F-beta's fraction, for counts or arrays of them."""
+    """The numerator and denominator of F-beta, for counts or arrays of them."""
     weight = beta**2
     return (1 + weight) * tp, (1 + weight) * tp + weight * fn + fp
 
 
 def f_score(tp: float, fp: float, fn: float) -> float | None:
+    """F1, or None if there is nothing to count."""
     return ratio(*f_terms(tp, fp, fn))
 
 
@@ -32,7 +35,10 @@ def wilson(successes: int, trials: int) -> Interval | None:
         return None
     centre = (successes + _Z**2 / 2) / (trials + _Z**2)
     radius = _Z * sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return (centre - radius if successes else 0.0, centre + radius if successes < trials else 1.0)
+    # Exact at the ends, where rounding would leave a trace.
+    low = centre - radius if successes else 0.0
+    high = centre + radius if successes < trials else 1.0
+    return low, high
 
 
 def poisson(count: int) -> Interval:
@@ -46,7 +52,9 @@ def poisson(count: int) -> Interval:
 
 def median_rank(count: int) -> int | None:
     """How many sorted values to drop from each end to leave about a 95% interval for the median."""
-    return max(0, int((count - _Z * sqrt(count) - 1) / 2)) if count >= 6 else None
+    if count < _FEWEST_FOR_MEDIAN:
+        return None
+    return max(0, int((count - _Z * sqrt(count) - 1) / 2))
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,27 +11,33 @@ from alertscore.core.times import Millis
 
 
 def imply(alerts: AlertTable, rows: Ints, settings: Settings, at: Millis) -> list[Incident]:
-    """One incident per outage among these alerts, however much they flapped."""
+    """Make one incident of each outage among the alerts in `rows`, however much they flapped."""
     incidents: list[Incident] = []
     ends: list[Millis] = []
     # Incidents that can still be extended, by label names: equal names need only a look-up.
-    current: dict[frozenset[str], dict[LabelKey, int]] = {}
+    extendable: dict[frozenset[str], dict[LabelKey, int]] = {}
     for row in rows.tolist():
-        start, end = int(alerts.start[row]), min(int(alerts.end[row]), at)
+        start = int(alerts.start[row])
+        end = min(int(alerts.end[row]), at)
         labels = without(alerts.label_sets.comparable(alerts.series[row]), settings.ignore_labels)
-        shape, key = frozenset(labels), label_key(labels)
+        shape = frozenset(labels)
+        key = label_key(labels)
         matches = []
-        for other_shape, members in current.items():
-            for other in [key] if other_shape == shape else list(members):
+        for other_shape, members in extendable.items():
+            candidates = [key] if other_shape == shape else list(members)
+            for other in candidates:
                 number = members.get(other)
-                if number is not None and start > ends[number] + settings.grace:
+                if number is None:
+                    continue
+                if start > ends[number] + settings.grace:
                     del members[other]
-                elif number is not None and agree(labels, dict(other)):
+                elif agree(labels, dict(other)):
                     matches.append(number)
         if matches:
-            ends[min(matches)] = max(ends[min(matches)], end)
+            oldest = min(matches)
+            ends[oldest] = max(ends[oldest], end)
             continue
-        current.setdefault(shape, {})[key] = len(incidents)
+        extendable.setdefault(shape, {})[key] = len(incidents)
         ends.append(end)
         incidents.append(
             Incident(

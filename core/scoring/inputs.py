@@ -17,7 +17,10 @@ from alertscore.core.scoring.tables import AlertTable, Record
 
 @dataclass(frozen=True, slots=True)
 class ScoringInputs:
-    """Never changed once made; a part that did not change is the same object in the next."""
+    """The alerts, record, rules, answers and evidence at one moment.
+
+    It never changes once made. A part that did not change is the same object in the next one.
+    """
 
     alerts: dict[str, AlertTable] = field(default_factory=dict)
     record: Record = field(default_factory=Record)
@@ -30,19 +33,25 @@ class ScoringInputs:
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
-        """From a file's events, with no database."""
-        events = list(fold(reports, {}, {})[1].values())
+        """Build the inputs from a file's events, with no database."""
+        _, events_by_id = fold(reports, {}, {})
+        events = list(events_by_id.values())
         alerts: dict[str, list[Alert]] = {}
-        for e in events:
-            if e.rule is not None and not e.deleted:
+        for event in events:
+            if event.rule is not None and not event.deleted:
                 alert = Alert(
-                    rule=e.rule, labels=e.labels, start=e.start, end=e.end, verdict=e.verdict
+                    rule=event.rule,
+                    labels=event.labels,
+                    start=event.start,
+                    end=event.end,
+                    verdict=event.verdict,
                 )
-                alerts.setdefault(e.rule, []).append(alert)
+                alerts.setdefault(event.rule, []).append(alert)
         tables = {rule: AlertTable.of(rule, listed) for rule, listed in alerts.items()}
-        return cls(tables, record_of(events), {known.rule: known for known in rules})
+        return cls(tables, record_of(events), {known_rule.rule: known_rule for known_rule in rules})
 
     def alerts_of(self, rule: str) -> AlertTable:
+        """A rule's alerts; an empty table if it has none."""
         return self.alerts[rule] if rule in self.alerts else AlertTable.of(rule)
 
 
@@ -50,52 +59,66 @@ def record_of(events: list[Event]) -> Record:
     """The incidents and maintenance that count: merged ones folded, dismissed ones gone."""
     counted = [event for event in events if not (event.deleted or event.dismissed)]
     incidents = {
-        e.id: Incident(
-            id=e.id,
-            title=e.title,
-            labels=e.labels,
-            start=e.start,
-            end=e.end,
-            rules=e.rules,
-            end_assumed=e.end_assumed,
+        event.id: Incident(
+            id=event.id,
+            title=event.title,
+            labels=event.labels,
+            start=event.start,
+            end=event.end,
+            rules=event.rules,
+            end_assumed=event.end_assumed,
         )
-        for e in counted
-        if e.type == "incident"
+        for event in counted
+        if event.type == "incident"
     }
     standing = {
         event.id: event for event in events if event.type == "incident" and not event.deleted
     }
     folded: dict[str, list[Incident]] = {}
     for event in counted:
-        if event.merged_into and (root := _root(event, standing)) != event.id:
+        root = _root(event, standing) if event.merged_into else event.id
+        if root != event.id:
             folded.setdefault(root, []).append(incidents.pop(event.id))
-    return Record(
-        (merged(i, folded[i.id]) if i.id in folded else i for i in incidents.values()),
-        (
-            Maintenance(
-                start=event.start,
-                end=event.end,
-                labels=event.labels,
-                every=event.every,
-                timezone=event.timezone or "UTC",
-            )
-            for event in counted
-            if event.type == "maintenance"
-        ),
-    )
+    whole_incidents = [
+        merged(incident, folded[incident.id]) if incident.id in folded else incident
+        for incident in incidents.values()
+    ]
+    maintenance = [
+        Maintenance(
+            start=event.start,
+            end=event.end,
+            labels=event.labels,
+            every=event.every,
+            timezone=event.timezone or "UTC",
+        )
+        for event in counted
+        if event.type == "maintenance"
+    ]
+    return Record(whole_incidents, maintenance)
 
 
 def _root(event: Event, incidents: dict[str, Event]) -> str:
-    """Imported merges may form chains, or even a circle, whose first id then stands for it."""
-    path: dict[str, None] = {}
-    while event.id not in path and event.merged_into in incidents:
-        path[event.id], event = None, incidents[str(event.merged_into)]
-    steps = list(path)
-    return min(steps[steps.index(event.id) :]) if event.id in path else event.id
+    """The id of the incident that this one is merged into, at the end of any chain.
+
+    Imported merges may even form a circle. Its smallest id then stands for it.
+    """
+    visited: dict[str, None] = {}  # an ordered set
+    while event.id not in visited and event.merged_into in incidents:
+        visited[event.id] = None
+        event = incidents[str(event.merged_into)]
+    if event.id not in visited:
+        return event.id
+    path = list(visited)
+    return min(path[path.index(event.id) :])
 
 
 def last_loaded(inputs: ScoringInputs) -> list[Rule]:
-    """As the server last had them, with the recording rules that they read."""
-    loaded = [known for _, known in sorted(inputs.rules.items()) if known.loaded]
-    recordings = {(r.name, r.expr, label_key(r.labels)): r for k in loaded for r in k.recordings}
-    return [*(rule for known in loaded for rule in known.current), *recordings.values()]
+    """The rules as the server last had them, followed by the recording rules that they read."""
+    loaded = [rule for _, rule in sorted(inputs.rules.items()) if rule.loaded]
+    alerting = [rule for known_rule in loaded for rule in known_rule.current]
+    recordings = {
+        (rule.name, rule.expr, label_key(rule.labels)): rule
+        for known_rule in loaded
+        for rule in known_rule.recordings
+    }
+    return [*alerting, *recordings.values()]

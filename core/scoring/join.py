@@ -26,7 +26,10 @@ TIME_MASK = 2**TIME_BITS - 1
 
 # Every mix of label names on one side meets every mix on the other. Past this many meetings,
 # listing the agreeing pairs is quicker, as long as they fit in memory.
-_MANY_SHAPES, _MAX_PAIRS = 400, 20_000_000
+_MANY_SHAPES = 400
+_MAX_PAIRS = 20_000_000
+# New label sets are inserted one by one only where the old are this many times as numerous.
+_INSERTION_RATIO = 10
 
 Names = tuple[str, ...]
 Values = tuple[str, ...]
@@ -46,12 +49,14 @@ class LabelSets:
         return len(self.labels)
 
     def extended(self, more: Sequence[Labels]) -> "LabelSets":
-        """With more members. What was worked out for the old ones is not worked out again."""
+        """A copy with more members. What was worked out for the old ones is reused."""
         result = LabelSets([*self.labels, *more], self._rule)
-        result._order, result._projections = self._order, dict(self._projections)
+        result._order = self._order
+        result._projections = dict(self._projections)
         return result
 
     def comparable(self, number: int) -> dict[str, str]:
+        """One member's labels as they are compared, with `alertname` for a rule's."""
         labels = comparable(self.labels[number])
         if self._rule is not None:
             labels["alertname"] = self._rule
@@ -59,11 +64,14 @@ class LabelSets:
 
     @cached_property
     def ranks(self) -> Ints:
+        """Each member's position when they are sorted by their labels."""
+
         def key(number: int) -> LabelKey:
             return label_key(self.labels[number])
 
-        order, new = self._order[:], range(len(self._order), len(self))
-        if len(new) * 10 > len(order):
+        order = self._order[:]
+        new = range(len(self._order), len(self))
+        if len(new) * _INSERTION_RATIO > len(order):
             order = sorted(range(len(self)), key=key)
         else:
             for number in new:
@@ -92,7 +100,9 @@ class LabelSets:
             codes = {value: code for code, value in enumerate(values)}
             rows = (self.comparable(number) for number in members[len(coded) :].tolist())
             new = [codes.setdefault(tuple(row[n] for n in names), len(codes)) for row in rows]
-            self._projections[shape, names] = values, coded = list(codes), np.append(coded, new)
+            values = list(codes)
+            coded = np.append(coded, new)
+            self._projections[shape, names] = (values, coded)
         return values, coded
 
     def column(self, name: str) -> tuple[list[str], Ints]:
@@ -112,12 +122,14 @@ class Side:
     keys: Ints
 
     def where(self, wanted: Flags | None) -> "Side":
+        """Only the wanted rows; all of them if `wanted` is None."""
         if wanted is None:
             return self
-        kept = wanted[self.rows]
-        return Side(self.rows[kept], self.keys[kept])
+        selected = wanted[self.rows]
+        return Side(self.rows[selected], self.keys[selected])
 
     def keyed(self, times: Ints) -> Ints:
+        """Each row's time, with the row's class in the bits above it."""
         return ints(self.keys + np.minimum(np.maximum(times[self.rows], 0), TIME_MASK))
 
 
@@ -129,19 +141,25 @@ class Join:
 
     @classmethod
     def of_pairs(cls, left: Ints, right: Ints) -> "Join":
-        """Each right row is a class of its own, and a left row stands in one for each pair."""
+        """A join in which exactly these pairs of rows agree.
+
+        Each right row is a class of its own, and a left row stands in one class for each of its
+        pairs.
+        """
         rows = np.unique(right)
         return cls(((_side(left, right), _side(rows, rows)),) if len(rows) else ())
 
     def flipped(self) -> "Join":
+        """The same join with left and right exchanged."""
         return Join(tuple((right, left) for left, right in self.blocks))
 
     def extended(self, other: "Join", offset: int) -> "Join":
-        """With the blocks of another table whose rows follow this one's on the right."""
+        """Add the blocks of another join, whose right rows come `offset` rows later."""
         moved = ((left, replace(right, rows=right.rows + offset)) for left, right in other.blocks)
         return Join((*self.blocks, *moved))
 
     def where(self, left: Flags | None = None, right: Flags | None = None) -> "Join":
+        """Restrict the join to the flagged rows of either side."""
         sides = ((one.where(left), other.where(right)) for one, other in self.blocks)
         return Join(tuple(pair for pair in sides if len(pair[0].rows) and len(pair[1].rows)))
 
@@ -157,9 +175,9 @@ class Join:
         """For each left row, a right row whose closed range holds its point, or NONE."""
         result = np.full(len(points), NONE, dtype=np.int64)
         for left, right in self.blocks:
-            found = covering(left.keyed(points), right.keyed(low), right.keyed(high))
-            rows = left.rows[found >= 0]
-            np.maximum.at(result, rows, right.rows[found[found >= 0]])
+            ranges = covering(left.keyed(points), right.keyed(low), right.keyed(high))
+            covered = ranges >= 0
+            np.maximum.at(result, left.rows[covered], right.rows[ranges[covered]])
         return result
 
     def first_inside(self, starts: Ints, low: Ints, high: Ints) -> Ints:
@@ -185,7 +203,8 @@ class Join:
             incidents    120-160
             both         120-130, which is 20-30 once the class is masked off
         """
-        starts, ends = [ints()], [ints()]
+        starts = [ints()]
+        ends = [ints()]
         for left, right in self.blocks:
             both = Spans.union(left.keyed(left_start), left.keyed(left_end)).intersect(
                 Spans.union(right.keyed(start), right.keyed(end))
@@ -197,12 +216,15 @@ class Join:
     def _inside(
         self, starts: Ints, low: Ints, high: Ints
     ) -> Iterator[tuple[Side, Ints, Ints, Ints]]:
+        """For each block: its left side, the right rows whose range holds a start, and the slice of
+        the left side that each one holds.
+        """
         for left, right in self.blocks:
             keys = left.keyed(starts)
             first = np.searchsorted(keys, right.keyed(low), side="left")
             after = np.searchsorted(keys, right.keyed(high), side="right")
-            some = after > first
-            yield left, right.rows[some], first[some], after[some]
+            occupied = after > first
+            yield left, right.rows[occupied], first[occupied], after[occupied]
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,10 +241,11 @@ class LabelIndex:
 
     def __init__(self, label_sets: LabelSets) -> None:
         self._label_sets = label_sets
-        self._known = {name for shape in label_sets.by_names for name in shape}
+        self._names = {name for shape in label_sets.by_names for name in shape}
         self._groups: dict[tuple[Names, bool], list[_Group]] = {}
 
     def agreeing(self, label_sets: LabelSets, series: Ints, ignored: frozenset[str]) -> Join:
+        """Join rows with the indexed ones that agree with them on every label not `ignored`."""
         return self._join(label_sets, series, ignored, whole=False)
 
     def carried_by(self, label_sets: LabelSets, series: Ints) -> Join:
@@ -235,25 +258,26 @@ class LabelIndex:
         # Shapes that differ only in names unknown to this side behave alike.
         alike: dict[Names, list[Names]] = {}
         for shape in sets.by_names:
-            usable = tuple(n for n in shape if n in self._known and n not in ignored)
+            usable = tuple(name for name in shape if name in self._names and name not in ignored)
             alike.setdefault(usable, []).append(shape)
         meetings = len(alike) * len(self._label_sets.by_names)
         if meetings > _MANY_SHAPES and len(series) * len(self._label_sets) <= _MAX_PAIRS:
-            return self._pairs(sets, series, sorted(self._known - ignored), whole)
+            return self._pairs(sets, series, sorted(self._names - ignored), whole)
         blocks = []
         for usable, shapes in alike.items():
             for group in self._groups_for(usable, whole):
                 classes = np.full(len(sets), NONE, dtype=np.int64)
                 for shape in shapes:
                     values, codes = sets.project(shape, group.names)
-                    known = ints([group.classes.get(value, NONE) for value in values])
-                    classes[sets.by_names[shape]] = known[codes]
+                    class_of_value = ints([group.classes.get(value, NONE) for value in values])
+                    classes[sets.by_names[shape]] = class_of_value[codes]
                 rows = np.flatnonzero(classes[series] >= 0)
                 if len(rows):
                     blocks.append((_side(rows, classes[series[rows]]), group.side))
         return Join(tuple(blocks))
 
     def _pairs(self, sets: LabelSets, series: Ints, names: list[str], whole: bool) -> Join:
+        """Build the join by comparing each indexed row with every label set."""
         codes: dict[str, dict[str, int]] = {name: {} for name in names}
         values = {name: np.full(len(sets), NONE) for name in names}
         for number in range(len(sets)):
@@ -272,6 +296,7 @@ class LabelIndex:
         return Join.of_pairs(np.concatenate(partners), right)
 
     def _groups_for(self, usable: Names, whole: bool) -> list[_Group]:
+        """Group the indexed rows by which of the `usable` label names they have."""
         if (usable, whole) not in self._groups:
             sharing: dict[Names, list[Names]] = {}
             for shape in self._label_sets.by_names:

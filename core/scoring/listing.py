@@ -26,7 +26,7 @@ class JudgedAlert:
     reason: str
     incident: str | None
     role: str | None
-    inferred: bool  # its role is, as opposed to being the user's word
+    inferred: bool  # whether its role is inferred, as opposed to being the user's word
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class JudgedIncident:
     implied: bool
     outcome: str
     reason: str
-    inferred: bool = False  # that the rule answers for it
+    inferred: bool = False  # whether it is only inferred that the rule answers for it
 
 
 class Listing:
@@ -45,45 +45,59 @@ class Listing:
         self, judgement: Judgement, window: Window, misses: Mapping[int, str] = {}
     ) -> None:
         """`misses` has better reasons for some missed incidents, by row."""
-        self.judgement, self.window, self._misses = judgement, window, misses
-        self._reasons, self._assumed = Reasons(judgement), judgement.is_assumed(slice(None))
+        self.judgement = judgement
+        self.window = window
+        self._misses = misses
+        self._reasons = Reasons(judgement)
+        self._assumed = judgement.is_assumed(slice(None))
 
     def alerts(self) -> Iterator[JudgedAlert]:
+        """The alerts that start in the window, oldest first."""
         alerts = self.judgement.alerts
         return map(self.alert, range(len(alerts))[self.window.rows(alerts.start)])
 
     def incidents(self) -> Iterator[JudgedIncident]:
-        """A replay also lists those outside its range."""
-        j = self.judgement
-        inside = self.window.holds(j.incident_start)
-        rows = np.flatnonzero(j.incident_charged & (inside | j.replayed))
-        for row in rows[np.argsort(j.incident_start[rows], kind="stable")].tolist():
+        """The incidents in the window that the rule answers for, oldest first.
+
+        A replay also lists those outside its range.
+        """
+        judgement = self.judgement
+        inside = self.window.holds(judgement.incident_start)
+        rows = np.flatnonzero(judgement.incident_charged & (inside | judgement.replayed))
+        for row in rows[np.argsort(judgement.incident_start[rows], kind="stable")].tolist():
             if inside[row]:
                 yield self.incident(row)
             else:
                 reason = "starts outside the replayed range"
-                yield JudgedIncident(j.incident(row), row >= j.recorded, "outside_range", reason)
+                yield JudgedIncident(
+                    judgement.incident(row), row >= judgement.recorded, "outside_range", reason
+                )
 
     def alert(self, row: int) -> JudgedAlert:
-        j = self.judgement
-        alerts, incident = j.alerts, int(j.alert_incident[row])
-        role = Role(j.attribution.role[row] if j.attribution else Role.NONE)
+        """One alert, by its row in the judgement."""
+        judgement = self.judgement
+        alerts = judgement.alerts
+        incident = int(judgement.alert_incident[row])
+        role = Role(judgement.attribution.role[row] if judgement.attribution else Role.NONE)
         return JudgedAlert(
             role=role.word,
-            inferred=bool(role and j.attribution and not j.attribution.told[row]),
+            inferred=bool(role and judgement.attribution and not judgement.attribution.told[row]),
             id=alerts.id(row),
             labels=alerts.labels(row),
             start=int(alerts.start[row]),
-            end=int(alerts.end[row]) if alerts.end[row] <= j.at else None,
+            end=int(alerts.end[row]) if alerts.end[row] <= judgement.at else None,
             verdict=VERDICTS[alerts.verdict[row]],
-            outcome=AlertOutcome(j.alert_outcome[row]).name.lower(),
+            outcome=AlertOutcome(judgement.alert_outcome[row]).name.lower(),
             reason=self._reasons.alert(row),
-            incident=j.incident(incident).id if incident >= 0 else None,
+            incident=judgement.incident(incident).id if incident >= 0 else None,
         )
 
     def incident(self, row: int) -> JudgedIncident:
-        j = self.judgement
-        outcome = IncidentOutcome(j.incident_outcome[row]).name.lower()
+        """One incident, by its row in the judgement."""
+        judgement = self.judgement
+        outcome = IncidentOutcome(judgement.incident_outcome[row]).name.lower()
         reason = self._misses.get(row) or self._reasons.incident(row)
         inferred = bool(self._assumed[row])
-        return JudgedIncident(j.incident(row), row >= j.recorded, outcome, reason, inferred)
+        return JudgedIncident(
+            judgement.incident(row), row >= judgement.recorded, outcome, reason, inferred
+        )

@@ -63,14 +63,19 @@ class Judgement:
 
     @property
     def recorded(self) -> int:
+        """How many of the incident rows are recorded ones."""
         return len(self.record.incidents)
 
     @property
     def sees_misses(self) -> bool:
-        """A live rule cannot miss an incident that only its own alerts imply."""
+        """Whether a miss could be seen at all.
+
+        A live rule cannot miss an incident that only its own alerts imply.
+        """
         return self.replayed or _any_recorded(self.record, self.at)
 
     def incident(self, row: int) -> Incident:
+        """The incident in a row, recorded or implied."""
         recorded = self.record.incidents.events
         return recorded[row] if row < len(recorded) else self.implied[row - len(recorded)]
 
@@ -109,6 +114,7 @@ class Judgement:
 
 
 def left_out_alerts(alerts: AlertTable, record: Record, settings: Settings) -> Flags:
+    """Flag the alerts that do not count: ignored, before `since`, or in maintenance."""
     left_out = (alerts.verdict == IGNORE) | (alerts.start < (settings.since or 0))
     return np.asarray(
         left_out | record.in_maintenance(alerts.label_sets, alerts.series, alerts.start)
@@ -126,7 +132,11 @@ def judge(
     implied: Sequence[Incident] = (),
     attribution: Attribution | None = None,
 ) -> Judgement:
-    """Judge one rule. A replayed one is handed the incidents that its live self implied."""
+    """Give each of one rule's alerts, and each incident, its outcome as of `at`.
+
+    A replayed rule is handed the incidents that its live self `implied`. With an `attribution`,
+    inference decides which alerts belong to which incidents, in place of labels and `covers`.
+    """
     alerts = alerts.until(at)
     since = settings.since or 0
     recorded = record.incidents
@@ -138,29 +148,34 @@ def judge(
     noise = alerts.verdict == NOISE
     eligible = ~left_out & ~noise
 
-    start, given_end = recorded.start, recorded.end
+    start = recorded.start
+    given_end = recorded.end
     end = recorded.ends(settings.open_incident_limit)
     excused = (start < since) | record.incidents_in_maintenance
+    # An alert labelled real vouches for an incident, where none is recorded.
     vouching = eligible & (alerts.verdict == REAL)
     if attribution is None:
         charged = record.responsible([alerts.rule, *replaces], settings.covers)
         agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
     else:
-        charged, agreeing = attribution.charged, Join.of_pairs(*attribution.links)
+        charged = attribution.charged
+        agreeing = Join.of_pairs(*attribution.links)
         vouching &= attribution.incident == NONE
 
     if vouching.any():
-        found = agreeing.where(vouching, charged & ~excused & (start <= at)).range_around(
+        around = agreeing.where(vouching, charged & ~excused & (start <= at)).range_around(
             alerts.start, start - settings.lead, end + settings.grace
         )
-        implied = [*implied, *imply(alerts, np.flatnonzero(vouching & (found < 0)), settings, at)]
+        unexplained = np.flatnonzero(vouching & (around < 0))
+        implied = [*implied, *imply(alerts, unexplained, settings, at)]
     if implied:
         extra = SpanTable(implied)
         implied = extra.events
         join = extra.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
         agreeing = agreeing.extended(join, len(recorded))
         start = np.concatenate((start, extra.start))
-        end, given_end = np.concatenate((end, extra.end)), np.concatenate((given_end, extra.end))
+        end = np.concatenate((end, extra.end))
+        given_end = np.concatenate((given_end, extra.end))
         charged = np.concatenate((charged, np.ones(len(extra), dtype=bool)))
         excused = np.concatenate((excused, extra.start < since))
 
@@ -168,21 +183,28 @@ def judge(
     responsible = charged & ~excused & exists
     waiting = end > at if replayed else at < start + settings.settle
     end = np.minimum(end, at)
-    low, high = start - settings.lead, end + settings.grace
+    match_from = start - settings.lead
+    match_until = end + settings.grace
 
     if attribution:  # its links have been timed already
-        low[: len(recorded)], high[: len(recorded)] = 0, at
+        match_from[: len(recorded)] = 0
+        match_until[: len(recorded)] = at
     possible = agreeing.where(eligible, exists)
-    first_alert = possible.first_inside(alerts.start, low, high)
+    first_alert = possible.first_inside(alerts.start, match_from, match_until)
     matched = first_alert >= 0
     for removed, restored in settings.absences:
         responsible &= matched | (start < removed) | (start >= (restored or OPEN))
     caught = responsible & matched
-    own = possible.where(right=caught).range_around(alerts.start, low, high)
-    foreign = possible.where(right=matched & ~caught).range_around(alerts.start, low, high)
+    # For each alert, a matching incident that the rule caught, and one that it is not judged on.
+    own_incident = possible.where(right=caught).range_around(alerts.start, match_from, match_until)
+    other_incident = possible.where(right=matched & ~caught).range_around(
+        alerts.start, match_from, match_until
+    )
     if attribution:
-        foreign = np.where(eligible & (foreign < 0), attribution.incident, foreign)
-    alert_incident = np.where(own >= 0, own, foreign)
+        other_incident = np.where(
+            eligible & (other_incident < 0), attribution.incident, other_incident
+        )
+    alert_incident = np.where(own_incident >= 0, own_incident, other_incident)
     hits, first_caught = np.unique(first_alert[caught], return_index=True)
     alert_incident[hits] = np.flatnonzero(caught)[first_caught]
 
@@ -193,12 +215,12 @@ def judge(
     incident_outcome[responsible & waiting] = IncidentOutcome.PENDING
     incident_outcome[caught] = IncidentOutcome.CAUGHT
 
-    false = attribution.false if attribution else assumes_false(record, settings, at, replayed)
+    is_false = attribution.false if attribution else assumes_false(record, settings, at, replayed)
     outcome = np.full(len(alerts), AlertOutcome.UNREVIEWED, dtype=np.int8)
-    outcome[false] = AlertOutcome.FALSE
+    outcome[is_false] = AlertOutcome.FALSE
     outcome[at < alerts.start + (0 if replayed else settings.settle)] = AlertOutcome.PENDING
-    outcome[foreign >= 0] = AlertOutcome.COLLATERAL
-    outcome[own >= 0] = AlertOutcome.REPEAT
+    outcome[other_incident >= 0] = AlertOutcome.COLLATERAL
+    outcome[own_incident >= 0] = AlertOutcome.REPEAT
     outcome[hits] = AlertOutcome.HIT
     outcome[noise] = AlertOutcome.FALSE
     outcome[left_out] = AlertOutcome.LEFT_OUT
@@ -212,8 +234,8 @@ def judge(
         replayed=replayed,
         agreeing=agreeing,
         attribution=attribution,
-        match_from=low,
-        match_until=high,
+        match_from=match_from,
+        match_until=match_until,
         alert_outcome=outcome,
         alert_end=np.minimum(alerts.end, at),
         alert_incident=alert_incident,

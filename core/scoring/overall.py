@@ -15,6 +15,8 @@ from alertscore.core.scoring.windows import Score, Window
 
 FIGURES = ("precision", "recall", "f1")
 
+_MOST_OF_THE_NOISE = 0.8
+
 
 @dataclass(frozen=True, slots=True)
 class Overall:
@@ -41,11 +43,13 @@ def matched_incidents(judgement: Judgement) -> Flags:
 
 
 def macro_average(matrices: Sequence[EventMatrix]) -> dict[str, float | None]:
-    """Each figure's mean, over those for which it is defined."""
-    defined = {
-        name: [v for m in matrices if (v := getattr(m, name)) is not None] for name in FIGURES
-    }
-    return {name: fmean(values) if values else None for name, values in defined.items()}
+    """Each figure's mean, over the matrices for which it is defined."""
+    averages: dict[str, float | None] = {}
+    for name in FIGURES:
+        values = [getattr(matrix, name) for matrix in matrices]
+        defined = [value for value in values if value is not None]
+        averages[name] = fmean(defined) if defined else None
+    return averages
 
 
 def overall(
@@ -55,6 +59,7 @@ def overall(
     settings: Settings,
     window: Window,
 ) -> Overall:
+    """Sum up all rules' scores, and count the incidents that any rule matched."""
     matrices = [score.events for score in scores]
     micro = EventMatrix(
         sum(matrix.tp for matrix in matrices),
@@ -83,14 +88,16 @@ def overall(
 
 def noise_makers(false_pages: Mapping[str, float]) -> tuple[list[str], float | None]:
     """The fewest rules that make four fifths of the noise, and their share of it."""
-    total, names, reached = sum(false_pages.values()), list[str](), 0.0
+    total = sum(false_pages.values())
+    names: list[str] = []
+    reached = 0.0
     for name in sorted(false_pages, key=lambda name: -false_pages[name]):
-        if reached < 0.8 * total:
+        if reached < _MOST_OF_THE_NOISE * total:
             names.append(name)
             reached += false_pages[name]
     return names, ratio(reached, total)
 
 
 def worst_first(score: Score) -> tuple[float, int]:
-    """The order of "fix this first": every false page and every miss counts one."""
+    """A sort key that puts first the rule to fix first. Each false page and miss counts one."""
     return -(score.false_pages + score.events.fn), -score.alerts

@@ -13,10 +13,14 @@ from alertscore.core.times import HOUR, describe_duration, format_time
 
 # An alert this close to an incident is worth mentioning as a near miss.
 _NEAR = 2 * HOUR
+# A false alarm has to be closer still before its reason points to an incident.
+_VERY_NEAR = _NEAR // 4
 _EARLY_WARNING = "raise `lead` if this rule is an early warning"
 
 
 class Reasons:
+    """Explains the outcomes of one judgement. Each search is made once, when first needed."""
+
     def __init__(self, judgement: Judgement) -> None:
         self.judgement = judgement
         self._settings = judgement.settings
@@ -25,12 +29,17 @@ class Reasons:
         self._high = judgement.incident_end + judgement.settings.grace
 
     def alert(self, row: int) -> str:
-        j = self.judgement
-        incident = int(j.alert_incident[row])
-        inferred = j.attribution and j.attribution.role[row] and incident < j.recorded
-        if j.attribution and inferred and j.alerts.verdict[row] != NOISE:
-            return self._with_outcome(row, j.attribution.alert_reason(row))
-        match AlertOutcome(j.alert_outcome[row]):
+        """Why the alert in this row got its outcome."""
+        judgement = self.judgement
+        incident = int(judgement.alert_incident[row])
+        inferred = (
+            judgement.attribution
+            and judgement.attribution.role[row]
+            and incident < judgement.recorded
+        )
+        if judgement.attribution and inferred and judgement.alerts.verdict[row] != NOISE:
+            return self._with_outcome(row, judgement.attribution.alert_reason(row))
+        match AlertOutcome(judgement.alert_outcome[row]):
             case AlertOutcome.HIT:
                 return f"first alert for {self._name(incident)}, {self._timing(row, incident)}"
             case AlertOutcome.REPEAT:
@@ -38,84 +47,97 @@ class Reasons:
             case AlertOutcome.COLLATERAL:
                 return f"fired during {self._name(incident)}, which this rule is not judged on"
             case AlertOutcome.PENDING:
-                wait = describe_duration(self._start[row] + self._settings.settle - j.at)
+                wait = describe_duration(self._start[row] + self._settings.settle - judgement.at)
                 return f"matches no incident yet; label it or record one within {wait}"
             case AlertOutcome.UNREVIEWED:
                 return "matches no incident and has no verdict; label it real or noise"
             case AlertOutcome.FALSE:
-                return "labelled noise" if j.alerts.verdict[row] == NOISE else self._false(row)
+                if judgement.alerts.verdict[row] == NOISE:
+                    return "labelled noise"
+                return self._false(row)
             case AlertOutcome.LEFT_OUT:
-                ignored = j.alerts.verdict[row] == IGNORE
+                ignored = judgement.alerts.verdict[row] == IGNORE
                 return "labelled ignore" if ignored else self._left_out(self._start[row])
 
     def _with_outcome(self, row: int, reason: str) -> str:
-        j = self.judgement
-        match AlertOutcome(j.alert_outcome[row]):
+        """Add to an inferred reason what it means for the alert's outcome."""
+        judgement = self.judgement
+        match AlertOutcome(judgement.alert_outcome[row]):
             case AlertOutcome.REPEAT:
                 return f"{reason}; an earlier alert had already caught it"
             case AlertOutcome.COLLATERAL:
                 return f"{reason}; this rule is not judged on it"
             case AlertOutcome.PENDING:
-                wait = describe_duration(self._start[row] + self._settings.settle - j.at)
+                wait = describe_duration(self._start[row] + self._settings.settle - judgement.at)
                 return f"{reason}; it waits {wait} more for an incident"
         return reason
 
     def incident(self, row: int) -> str:
-        j = self.judgement
-        match IncidentOutcome(j.incident_outcome[row]):
-            case IncidentOutcome.CAUGHT if row >= j.recorded and not j.replayed:
+        """Why the incident in this row got its outcome."""
+        judgement = self.judgement
+        match IncidentOutcome(judgement.incident_outcome[row]):
+            case IncidentOutcome.CAUGHT if row >= judgement.recorded and not judgement.replayed:
                 return "implied by an alert labelled real"
             case IncidentOutcome.CAUGHT:
-                return f"the first alert fired {self._timing(int(j.first_alert[row]), row)}"
-            case IncidentOutcome.PENDING if j.replayed:
+                return f"the first alert fired {self._timing(int(judgement.first_alert[row]), row)}"
+            case IncidentOutcome.PENDING if judgement.replayed:
                 return "not caught yet, and it outlasts the range"
             case IncidentOutcome.PENDING:
-                wait = describe_duration(j.incident_start[row] + self._settings.settle - j.at)
+                wait = describe_duration(
+                    judgement.incident_start[row] + self._settings.settle - judgement.at
+                )
                 return f"no alert yet; counts as missed in {wait}"
             case IncidentOutcome.MISSED:
-                assumed = j.attribution and j.attribution.miss_reason(row)
+                assumed = judgement.attribution and judgement.attribution.miss_reason(row)
                 return assumed or self.already_firing(row) or self._near_miss(row)
             case IncidentOutcome.LEFT_OUT:
-                return self._left_out(j.incident_start[row])
+                return self._left_out(judgement.incident_start[row])
             case IncidentOutcome.NOT_RESPONSIBLE:
                 return "this rule is not judged on it"
 
     def already_firing(self, incident: int) -> str | None:
+        """The reason for a miss where an alert began too early to count; None if none did."""
         if (row := self._already_firing[incident]) < 0:
             return None
         early = describe_duration(self.judgement.incident_start[incident] - self._start[row])
         return f"was already firing {early} before the incident; {_EARLY_WARNING}"
 
     def _near_miss(self, incident: int) -> str:
-        j = self.judgement
-        if j.attribution:
+        """The reason for a miss, naming any alert that was discounted or came late."""
+        judgement = self.judgement
+        if judgement.attribution:
             return "no alert of this rule belongs to it"
         if (row := self._discounted[incident]) >= 0:
-            why = "is labelled noise" if j.alerts.verdict[row] == NOISE else "is left out"
+            why = "is labelled noise" if judgement.alerts.verdict[row] == NOISE else "is left out"
             return f"the alert that fired for it {why}"
         if (row := self._late[incident]) >= 0:
-            late = describe_duration(self._start[row] - j.incident_end[incident])
+            late = describe_duration(self._start[row] - judgement.incident_end[incident])
             return f"fired {late} after the incident ended; correct its end or raise `grace`"
         return "no alert of this rule fired for it"
 
     def _false(self, row: int) -> str:
-        j = self.judgement
+        """The reason for a false alarm, naming any incident that it nearly matched."""
+        judgement = self.judgement
         if (incident := self._ran_into[row]) >= 0:
-            early = describe_duration(j.incident_start[incident] - self._start[row])
+            early = describe_duration(judgement.incident_start[incident] - self._start[row])
             return f"started {early} before {self._name(incident)}; {_EARLY_WARNING}"
         if (incident := self._trailed[row]) >= 0:
-            late = describe_duration(self._start[row] - j.incident_end[incident])
+            late = describe_duration(self._start[row] - judgement.incident_end[incident])
             return f"started {late} after {self._name(incident)} ended, which is past `grace`"
         if (incident := self._elsewhere[row]) >= 0:
-            theirs = j.incident(incident).labels
-            differing = {n: v for n, v in theirs.items() if j.alerts.labels(row).get(n, v) != v}
+            theirs = judgement.incident(incident).labels
+            ours = judgement.alerts.labels(row)
+            differing = {
+                name: value for name, value in theirs.items() if ours.get(name, value) != value
+            }
             return (
                 f"fired during {self._name(incident)}, but that is about {format_labels(differing)}"
             )
-        advice = "record the incident" if j.replayed else "label it real"
+        advice = "record the incident" if judgement.replayed else "label it real"
         return f"no incident matches; {advice} if something was wrong"
 
     def _left_out(self, start: int) -> str:
+        """Why an event that starts at this time is left out."""
         since = self._settings.since
         if since is not None and start < since:
             return f"started before this rule's record begins, at {format_time(since)}"
@@ -142,39 +164,53 @@ class Reasons:
 
     @cached_property
     def _counted(self) -> Join:
-        j = self.judgement
-        counted = (j.alert_outcome != AlertOutcome.LEFT_OUT) & (j.alerts.verdict != NOISE)
+        judgement = self.judgement
+        counted = (judgement.alert_outcome != AlertOutcome.LEFT_OUT) & (
+            judgement.alerts.verdict != NOISE
+        )
         return self._agreeing.where(left=counted)
 
     @cached_property
     def _already_firing(self) -> Ints:
-        j = self.judgement
-        return self._counted.flipped().range_around(j.incident_start, self._start, j.alert_end)
+        """For each incident, an alert that was firing when it began."""
+        judgement = self.judgement
+        return self._counted.flipped().range_around(
+            judgement.incident_start, self._start, judgement.alert_end
+        )
 
     @cached_property
     def _discounted(self) -> Ints:
+        """For each incident, the first alert that would match it, even if that does not count."""
         return self._agreeing.first_inside(self._start, self._low, self._high)
 
     @cached_property
     def _late(self) -> Ints:
+        """For each incident, the first alert that came a little too late."""
         return self._counted.first_inside(self._start, self._high, self._high + _NEAR)
 
     @cached_property
     def _ran_into(self) -> Ints:
-        until = np.maximum(self.judgement.alert_end, self._start + self._settings.lead + _NEAR // 4)
+        """For each alert, an incident that began while it fired or soon after it started."""
+        until = np.maximum(self.judgement.alert_end, self._start + self._settings.lead + _VERY_NEAR)
         return self._agreeing.flipped().first_inside(
             self.judgement.incident_start, self._start, until
         )
 
     @cached_property
     def _trailed(self) -> Ints:
-        return self._agreeing.range_around(self._start, self._high, self._high + _NEAR // 4)
+        """For each alert, an incident whose `grace` had just run out."""
+        return self._agreeing.range_around(self._start, self._high, self._high + _VERY_NEAR)
 
     @cached_property
     def _elsewhere(self) -> Ints:
-        j = self.judgement
-        every_name = frozenset(name for shape in j.alerts.label_sets.by_names for name in shape)
-        join = j.record.incidents.index.agreeing(j.alerts.label_sets, j.alerts.series, every_name)
-        return join.where(right=j.incident_start <= j.at).range_around(
+        """For each alert, an incident at the same time, whatever its labels."""
+        judgement = self.judgement
+        every_name = frozenset(
+            name for shape in judgement.alerts.label_sets.by_names for name in shape
+        )
+        join = judgement.record.incidents.index.agreeing(
+            judgement.alerts.label_sets, judgement.alerts.series, every_name
+        )
+        return join.where(right=judgement.incident_start <= judgement.at).range_around(
             self._start, self._low, self._high
         )

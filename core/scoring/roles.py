@@ -11,7 +11,7 @@ from alertscore.core.arrays import Flags, Ints
 
 
 class Role(IntEnum):
-    """Of several that an alert could have, the highest stands."""
+    """What an alert is to the incidents around it. Of several roles, the highest stands."""
 
     NONE = 0  # it is left out
     NOISE = 1
@@ -30,7 +30,7 @@ class Role(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution(ABC):
-    """For one rule's alerts up to one time, and the incidents of one record."""
+    """What inference concluded about one rule's alerts and one record's incidents."""
 
     role: NDArray[np.int8]
     incident: Ints  # the one that gave each alert its role, or NONE
@@ -41,8 +41,9 @@ class Attribution(ABC):
     assigned: Flags  # those of them that the user gave it
 
     @abstractmethod
-    def alert_reason(self, row: int) -> str: ...
+    def alert_reason(self, row: int) -> str:
+        """Why the alert in this row has its role."""
 
     @abstractmethod
     def miss_reason(self, row: int) -> str | None:
-        """For an incident that the rule is only assumed to have missed."""
+        """Why the rule is assumed to have missed an incident; None if that is not assumed."""

@@ -17,18 +17,23 @@ class Spans:
 
     @classmethod
     def union(cls, start: Ints, end: Ints) -> Self:
+        """The time covered by any of these spans, which may overlap and come in any order."""
         lasting = end > start
-        start, end = start[lasting], end[lasting]
+        start = start[lasting]
+        end = end[lasting]
         if not len(start):
             return cls(start, end)
         order = np.argsort(start, kind="stable")
-        start, reach = start[order], np.maximum.accumulate(end[order])
+        start = start[order]
+        reach = np.maximum.accumulate(end[order])
         first = np.flatnonzero(np.concatenate(([True], start[1:] > reach[:-1])))
         return cls(start[first], reach[np.append(first[1:] - 1, -1)])
 
     def intersect(self, other: "Spans") -> "Spans":
+        """The time that lies in both sets."""
         low = np.searchsorted(other.end, self.start, side="right")
         count = np.searchsorted(other.start, self.end, side="left") - low
+        # One entry for each overlapping pair: span n meets `count[n]` others, from `low[n]` on.
         mine = np.repeat(np.arange(len(low)), count)
         theirs = np.arange(len(mine)) + np.repeat(low - (np.cumsum(count) - count), count)
         return Spans(
@@ -53,6 +58,7 @@ def covering(points: Ints, low: Ints, high: Ints) -> Ints:
     order = np.argsort(low, kind="stable")
     ends = high[order]
     reach = np.maximum.accumulate(ends)
+    # At each position, the range so far that has that reach.
     holder = np.maximum.accumulate(np.where(ends == reach, np.arange(len(ends)), 0))
     last = np.searchsorted(low[order], points, side="right") - 1
     return np.where((last >= 0) & (reach[last] >= points), order[holder[last]], NONE)
@@ -61,10 +67,13 @@ def covering(points: Ints, low: Ints, high: Ints) -> Ints:
 def range_max(values: Ints, low: Ints, high: Ints) -> Ints:
     """The largest of `values[low:high]`, for many ranges that are not empty."""
     result = values[low]
-    level, width = values, 1
+    level = values
+    width = 1
     # Each pass doubles the width that `level` summarises; two such blocks cover any range.
-    while (wide := np.flatnonzero(high - low >= 2 * width)).size:
+    while True:
+        wide = np.flatnonzero(high - low >= 2 * width)
+        if not len(wide):
+            return result
         level = np.maximum(level[:-width], level[width:])
         width *= 2
         result[wide] = np.maximum(level[low[wide]], level[high[wide] - width])
-    return result

@@ -47,7 +47,7 @@ class AlertTable:
         verdict: NDArray[np.int8] | None = None,
         ids: NDArray[np.uint64] | None = None,
     ) -> Self:
-        """From columns in any order. Replayed alerts have neither verdicts nor ids."""
+        """Make a table of columns in any order. Replayed alerts have neither verdicts nor ids."""
         if verdict is None:
             verdict = np.zeros(len(start), dtype=np.int8)
         if ids is None:
@@ -58,6 +58,7 @@ class AlertTable:
 
     @classmethod
     def of(cls, rule: str, alerts: Sequence[Alert] = ()) -> Self:
+        """Make a table of alerts given one by one."""
         numbers: dict[LabelKey, int] = {}
         series = [numbers.setdefault(label_key(alert.labels), len(numbers)) for alert in alerts]
         ids = [int(identity("alert", rule, alert.labels, alert.start), 16) for alert in alerts]
@@ -75,6 +76,7 @@ class AlertTable:
         return len(self.start)
 
     def take(self, rows: Ints | Flags | slice) -> Self:
+        """A table of these rows only."""
         return replace(
             self,
             series=self.series[rows],
@@ -85,12 +87,15 @@ class AlertTable:
         )
 
     def until(self, at: Millis) -> Self:
+        """A table of the alerts that had started by `at`."""
         return self.take(slice(int(self.start.searchsorted(at, side="right"))))
 
     def labels(self, row: int) -> Labels:
+        """The labels of the alert in this row."""
         return self.label_sets.labels[int(self.series[row])]
 
     def id(self, row: int) -> str | None:
+        """The id of the alert in this row; None for a replayed one."""
         return f"{self.ids[row]:016x}" if self.ids[row] else None
 
 
@@ -110,6 +115,7 @@ class SpanTable(Generic[Spanning]):
         return len(self.events)
 
     def ends(self, open_limit: Millis) -> Ints:
+        """Each event's end, taking an open one to last for `open_limit`."""
         return np.where(self.end == OPEN, self.start + open_limit, self.end)
 
 
@@ -121,8 +127,8 @@ class Record:
     ) -> None:
         self.incidents = SpanTable(incidents)
         self.planned = list(maintenance)
-        self.maintenance = SpanTable(each for each in self.planned if not each.every)
-        self._recurring = [(each, SpanTable([each])) for each in self.planned if each.every]
+        self.maintenance = SpanTable(window for window in self.planned if not window.every)
+        self._recurring = [(window, SpanTable([window])) for window in self.planned if window.every]
         self._covered: dict[Selector, Flags] = {}
 
     @cached_property
@@ -136,15 +142,18 @@ class Record:
 
     @cached_property
     def rows(self) -> dict[str, int]:
+        """Each incident's row, by its id."""
         return {incident.id: row for row, incident in enumerate(self.incidents.events)}
 
     def flags(self, ids: Iterable[str]) -> Flags:
+        """Flag the incidents that have these ids. Unknown ids are passed over."""
         result = np.zeros(len(self.incidents), dtype=bool)
-        result[[self.rows[each] for each in ids if each in self.rows]] = True
+        result[[self.rows[incident_id] for incident_id in ids if incident_id in self.rows]] = True
         return result
 
     @cached_property
     def unassigned(self) -> Flags:
+        """The incidents that name no rule."""
         return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
 
     @cached_property
@@ -153,11 +162,12 @@ class Record:
         return self.in_maintenance(self.incidents.label_sets, rows, self.incidents.start)
 
     def in_maintenance(self, label_sets: LabelSets, series: Ints, start: Ints) -> Flags:
+        """Flag the events that start during a maintenance whose labels they carry."""
         join = self.maintenance.index.carried_by(label_sets, series)
         inside = join.range_around(start, self.maintenance.start, self.maintenance.end) >= 0
-        for each, table in self._recurring:
-            wall = wall_clock(np.append(start, each.start), ZoneInfo(each.timezone))
-            since_turn = (wall[:-1] - wall[-1]) % (each.every or 1)
+        for window, table in self._recurring:
+            wall = wall_clock(np.append(start, window.start), ZoneInfo(window.timezone))
+            since_turn = (wall[:-1] - wall[-1]) % (window.every or 1)
             join = table.index.carried_by(label_sets, series)
             inside |= join.range_around(since_turn, ints([0]), table.end - table.start) >= 0
         return inside
@@ -170,6 +180,7 @@ class Record:
         return result
 
     def _satisfying(self, selector: Selector) -> Flags:
+        """The incidents whose labels pass a selector."""
         if selector not in self._covered:
             result = np.ones(len(self.incidents), dtype=bool)
             for matcher in selector.matchers:

@@ -31,23 +31,31 @@ class Window:
 
     @classmethod
     def ending(cls, at: Millis, length: Millis) -> "Window":
+        """The window of this length that ends at `at`."""
         return cls(at - length, at)
 
+    @property
+    def _first(self) -> Millis:
+        return self.start if self.closed else self.start + 1
+
     def holds(self, times: Ints) -> Flags:
-        return (times >= self.start + (not self.closed)) & (times <= self.end)
+        """Flag the times that lie inside."""
+        return (times >= self._first) & (times <= self.end)
 
     def rows(self, sorted_times: Ints) -> slice:
-        low, high = sorted_times.searchsorted([self.start + (not self.closed), self.end + 1])
+        """The slice of sorted times that lies inside."""
+        low, high = sorted_times.searchsorted([self._first, self.end + 1])
         return slice(int(low), int(high))
 
     def split(self, parts: int) -> list["Window"]:
+        """Cut the window into parts of equal length."""
         edges = [self.start + (self.end - self.start) * part // parts for part in range(parts + 1)]
         return [Window(edges[n], edges[n + 1], self.closed and n == 0) for n in range(parts)]
 
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """Both matrices."""
+    """A rule's confusion matrices: of events, and of time."""
 
     events: EventMatrix
     time: Matrix
@@ -69,7 +77,8 @@ class Counts:
 
     @property
     def false_alarms_per_week_interval(self) -> Interval | None:
-        (low, high), weeks = poisson(self.events.fp), self.time.total / WEEK
+        (low, high) = poisson(self.events.fp)
+        weeks = self.time.total / WEEK
         return (low / weeks, high / weeks) if weeks else None
 
 
@@ -104,7 +113,7 @@ class Score(Counts):
 
     @property
     def is_unjudged(self) -> bool:
-        """It fired, and nothing yet says whether rightly. Zero false alarms would be a guess."""
+        """Whether it fired, and nothing yet says if rightly. Zero false alarms would be a guess."""
         events = self.events
         return bool(self.unreviewed and not events.fp and not (events.sees_misses and events.tp))
 
@@ -118,6 +127,7 @@ class Score(Counts):
 
 
 def count(judgement: Judgement, window: Window) -> Counts:
+    """Count the events and the time in a window."""
     incidents = judgement.incident_outcome[window.holds(judgement.incident_start)]
     alerts = judgement.alert_outcome[window.rows(judgement.alerts.start)]
     events = EventMatrix(
@@ -127,22 +137,31 @@ def count(judgement: Judgement, window: Window) -> Counts:
         sees_misses=judgement.sees_misses,
     )
     start, end = _observed(judgement, window)
-    wrong, firing, both, detected = (spans.within(start, end) for spans in judgement.time_sets)
+    incident_spans, firing_spans, both_spans, detected_spans = judgement.time_sets
+    in_incidents = incident_spans.within(start, end)
+    firing = firing_spans.within(start, end)
+    both = both_spans.within(start, end)
+    detected = detected_spans.within(start, end)
     time = Matrix(
-        tp=detected, fp=firing - both, fn=wrong - detected, tn=end - start - wrong - firing + both
+        tp=detected,
+        fp=firing - both,
+        fn=in_incidents - detected,
+        tn=end - start - in_incidents - firing + both,
     )
     return Counts(events, time, judgement.settings.repage)
 
 
 def score(judgement: Judgement, window: Window) -> Score:
+    """Work out all of a rule's figures for a window."""
     counts = count(judgement, window)
-    alerts, rows = judgement.alerts, window.rows(judgement.alerts.start)
+    alerts = judgement.alerts
+    rows = window.rows(judgement.alerts.start)
     outcomes = judgement.alert_outcome[rows]
     inside = window.holds(judgement.incident_start)
-    implied = (inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT))[
-        judgement.recorded :
-    ]
-    confirmed, attribution = alerts.verdict == NOISE, judgement.attribution
+    caught = inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT)
+    implied = caught[judgement.recorded :]
+    confirmed = alerts.verdict == NOISE
+    attribution = judgement.attribution
     missed = np.flatnonzero(inside & (judgement.incident_outcome == IncidentOutcome.MISSED))
     if attribution:
         confirmed |= attribution.told
@@ -171,6 +190,7 @@ def score(judgement: Judgement, window: Window) -> Score:
 
 
 def detection_times(judgement: Judgement, window: Window) -> Ints:
+    """How long after each caught incident began its first alert fired; negative if before."""
     rows = _timed(judgement, window)
     return ints(
         judgement.alerts.start[judgement.first_alert[rows]] - judgement.incident_start[rows]
@@ -178,6 +198,7 @@ def detection_times(judgement: Judgement, window: Window) -> Ints:
 
 
 def _is_unscoped(judgement: Judgement, window: Window) -> bool:
+    """Whether a rule with no `covers` missed an incident that names no rule."""
     rows = window.rows(judgement.record.incidents.start)
     missed = judgement.incident_outcome[rows] == IncidentOutcome.MISSED
     return judgement.settings.covers is None and bool(
@@ -186,6 +207,7 @@ def _is_unscoped(judgement: Judgement, window: Window) -> bool:
 
 
 def _timed(judgement: Judgement, window: Window) -> Ints:
+    """The rows of the caught incidents whose delays count."""
     caught = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.CAUGHT)
     caught = caught[window.holds(judgement.incident_start[caught])]
     # A rule is never late for the incidents that it implied itself, which would flatter it.
@@ -193,6 +215,7 @@ def _timed(judgement: Judgement, window: Window) -> Ints:
 
 
 def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
+    """The part of a window in which the rule was being scored."""
     since = judgement.settings.since
     start = window.start if since is None else max(window.start, since)
     return start, max(start, min(window.end, judgement.at))
