@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from alertscore.core.arrays import ints
+from alertscore.core.attribution.heuristics import TIME_TOLERANCE
 from alertscore.core.attribution.inference import Inferred, infer
 from alertscore.core.attribution.knowledge import Context, Knowledge
-from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.subjects import OTHER, learn_kinds, subjects_of, vocabulary
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, assumes_false
@@ -27,10 +27,11 @@ class CandidateInferrer:
     questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
 
     def settled_by(self, inferred: Inferred) -> "CandidateInferrer":
-        """Also held to what that version of the rule answers for."""
+        """A copy that also takes over the incidents and questions of that version of the rule."""
         events = inferred.record.incidents.events
         ids = {events[row].id for row in np.flatnonzero(inferred.charged).tolist()}
-        asked, spells = inferred.role == Role.QUESTION, inferred.spells
+        asked = inferred.role == Role.QUESTION
+        spells = inferred.spells
         questions = Spans.union(
             np.append(self.questions.start, spells.start[asked] - TIME_TOLERANCE),
             np.append(self.questions.end, spells.end[asked] + TIME_TOLERANCE),
@@ -42,6 +43,7 @@ class CandidateInferrer:
     def attribute(
         self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
     ) -> Inferred:
+        """Infer a candidate's roles, but hold it to the incidents and questions settled before."""
         inferred = infer(
             alerts,
             record,
@@ -54,11 +56,13 @@ class CandidateInferrer:
         if self.incidents is None:
             return inferred
         # A candidate could otherwise get three false alarms for free, as questions.
-        start, role = inferred.alerts.start, inferred.role.copy()
+        start = inferred.alerts.start
+        role = inferred.role.copy()
         unasked = covering(inferred.spells.end, self.questions.start, self.questions.end) < 0
         unasked &= covering(start, self.questions.start, self.questions.end) < 0
         role[(role == Role.QUESTION) & unasked] = Role.NOISE
-        false = inferred.false | (role == Role.NOISE) & assumes_false(record, settings, at, True)
+        noise_is_false = assumes_false(record, settings, at, replayed=True)
+        false = inferred.false | ((role == Role.NOISE) & noise_is_false)
         charged = inferred.assigned | record.flags(self.incidents)
         return replace(inferred, role=role, false=false, charged=charged)
 
@@ -72,5 +76,6 @@ class CandidateInferrer:
         return [series for series, relation in enumerate(relations) if relation != OTHER]
 
     def _context(self, label_sets: LabelSets, record: Record) -> Context:
-        own = learn_kinds(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
-        return replace(self.context, kinds=self.context.kinds | own)
+        """The context, with the subject labels that these label sets add."""
+        learned = learn_kinds(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
+        return replace(self.context, kinds=self.context.kinds | learned)

@@ -7,6 +7,13 @@ import numpy as np
 import promql_parser as promql
 
 from alertscore.core.arrays import Floats
+from alertscore.core.attribution.heuristics import (
+    FASTEST_CLOCK_RATE,
+    FEWEST_COUNTDOWN_FALLS,
+    FEWEST_COUNTDOWN_HOURS,
+    MOST_RENEWALS,
+    SLOWEST_CLOCK_RATE,
+)
 from alertscore.core.promql.syntax import selectors, try_parse
 from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.promql.tokens import tokenize
@@ -30,24 +37,32 @@ def is_countdown(expr: str) -> bool:
 
 
 def counts_down(values: Floats, step: Millis) -> bool:
-    """Whether it falls by one each second, minute, hour, day or week, as time left does."""
+    """Whether hourly values fall with the clock, as time left does.
+
+    That is by one each second, minute, hour, day or week.
+    """
     hours = np.flatnonzero(np.isfinite(values))
     renewals = np.flatnonzero(np.diff(values[hours]) > 0) + 1
     hours = max(np.split(hours, renewals), key=len)
     falls = -np.diff(values[hours])
-    if len(renewals) > 2 or len(hours) < 24 or np.count_nonzero(falls) < 3:
+    if (
+        len(renewals) > MOST_RENEWALS
+        or len(hours) < FEWEST_COUNTDOWN_HOURS
+        or np.count_nonzero(falls) < FEWEST_COUNTDOWN_FALLS
+    ):
         return False
     # A value in whole days falls in steps, so it may be off a straight line by one such step.
     slope, level = np.polyfit(hours, values[hours], 1)
     steady = np.abs(values[hours] - level - slope * hours).max() <= np.median(falls[falls > 0])
     rate = -slope / step
-    return bool(steady and any(0.8 < rate * unit < 1.25 for unit in _CLOCK_UNITS))
+    keeps_time = any(SLOWEST_CLOCK_RATE < rate * unit < FASTEST_CLOCK_RATE for unit in _CLOCK_UNITS)
+    return bool(steady and keeps_time)
 
 
 def dead_selectors(
     expr: str, is_empty: Callable[[str], bool], recordings: Mapping[str, Sequence[Rule]]
 ) -> list[str]:
-    """Those whose emptiness keeps the whole expression from ever returning anything."""
+    """The selectors whose emptiness keeps the whole expression from ever returning anything."""
 
     def walk(node: object) -> list[str]:
         if isinstance(node, promql.VectorSelector | promql.MatrixSelector):
@@ -57,12 +72,17 @@ def dead_selectors(
                 return []
             # A recording rule that works may have had nothing to record.
             others = {other: rules for other, rules in recordings.items() if other != name}
-            causes = [dead_selectors(r.expr, is_empty, others) for r in recordings.get(name, ())]
-            return [text] if not causes else causes[0] if all(causes) else []
+            causes = [
+                dead_selectors(rule.expr, is_empty, others) for rule in recordings.get(name, ())
+            ]
+            if not causes:
+                return [text]
+            return causes[0] if all(causes) else []
         if isinstance(node, promql.BinaryExpr):
             left = walk(node.lhs)
             if str(node.op) == "or":
-                return left + right if left and (right := walk(node.rhs)) else []
+                right = walk(node.rhs) if left else []
+                return left + right if right else []
             return left if str(node.op) == "unless" else left + walk(node.rhs)
         if isinstance(node, promql.Call):
             is_about_absence = node.func.name.startswith("absent")

@@ -6,7 +6,11 @@ from datetime import UTC, tzinfo
 from functools import cached_property
 
 from alertscore.core.attribution.expressions import is_countdown
-from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.attribution.heuristics import (
+    DISTURBED_AFTER,
+    DISTURBED_BEFORE,
+    QUIET_SHARE_STEPS,
+)
 from alertscore.core.attribution.subjects import SubjectLabelMap, learn_kinds, vocabulary
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
@@ -19,7 +23,10 @@ from alertscore.core.times import Millis
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """The same for every rule. It seldom changes, and when it does every rule is judged again."""
+    """What inference knows that is the same for every rule.
+
+    It seldom changes, and when it does every rule is judged again.
+    """
 
     zone: tzinfo = UTC
     kinds: SubjectLabelMap = frozenset()
@@ -29,24 +36,27 @@ class Context:
 
     @classmethod
     def of(cls, inputs: ScoringInputs, settings: Settings, zone: tzinfo, at: Millis) -> "Context":
+        """Work out the context from all the alerts and incidents on record."""
         incidents = inputs.record.incidents
-        known = [rule.since for rule in inputs.rules.values() if rule.since is not None]
+        loaded = [rule.since for rule in inputs.rules.values() if rule.since is not None]
         fired = [int(table.start[0]) for table in inputs.alerts.values() if len(table)]
-        since = min(known + fired, default=0)
+        since = min(loaded + fired, default=0)
+
         ends = incidents.ends(settings.open_incident_limit)
-        busy = Spans.union(incidents.start - TIME_TOLERANCE, ends + 2 * TIME_TOLERANCE).within(
-            since, at
-        )
+        disturbed = Spans.union(incidents.start - DISTURBED_BEFORE, ends + DISTURBED_AFTER)
+        disturbed_steps = QUIET_SHARE_STEPS * disturbed.within(since, at) / max(at - since, 1)
+        quiet_steps = max(1, math.ceil(QUIET_SHARE_STEPS - disturbed_steps))
+
         label_sets = [table.label_sets for table in inputs.alerts.values()]
         kinds = learn_kinds(
             vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
         )
-        return cls(zone, kinds, since, max(1, math.ceil(10 - 10 * busy / max(at - since, 1))) / 10)
+        return cls(zone, kinds, since, quiet_steps / QUIET_SHARE_STEPS)
 
 
 @dataclass(frozen=True)
 class Knowledge:
-    """About one rule."""
+    """What inference knows about one rule."""
 
     names: tuple[str, ...]  # its own, and any that it replaces
     rules: tuple[Rule, ...] = ()
@@ -55,26 +65,31 @@ class Knowledge:
 
     @property
     def hold(self) -> Millis:
+        """The rule's `for`; the shortest, if several rules share the name."""
         return min((rule.hold for rule in self.rules), default=0)
 
     @cached_property
     def current_evidence(self) -> RuleEvidence | None:
+        """The evidence, unless the rule's expressions have changed since it was gathered."""
         exprs = tuple(rule.expr for rule in self.rules)
         return self.evidence if self.evidence and self.evidence.exprs == exprs else None
 
     @cached_property
     def is_reminder(self) -> bool:
-        if (word := self.says("reminder")) is not None:
-            return word
-        counts_down = self.current_evidence and self.current_evidence.counts_down
-        return bool(
-            counts_down or (self.rules and all(is_countdown(rule.expr) for rule in self.rules))
-        )
+        """Whether the rule counts down to a time: by the user's word, its values or its text."""
+        answer = self.says("reminder")
+        if answer is not None:
+            return answer
+        if self.current_evidence and self.current_evidence.counts_down:
+            return True
+        return bool(self.rules) and all(is_countdown(rule.expr) for rule in self.rules)
 
     def says(self, finding: str) -> bool | None:
+        """Whether the user confirmed or rejected a kind of finding; None if neither."""
         return said(self.answers, about_finding(finding))
 
     def incidents(self, yes: bool) -> list[str]:
+        """The ids of the incidents that the user said are the rule's, or with `False` are not."""
         prefix = about_incident("")
         return [
             about.removeprefix(prefix)

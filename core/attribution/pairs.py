@@ -5,16 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
-from alertscore.core.attribution.spells import TIME_TOLERANCE, Spells
+from alertscore.core.attribution.heuristics import (
+    AFTERMATH,
+    BRIEF_INCIDENT,
+    EDGES_FIT_CHANCE,
+    FOLLOWS_CHANCE,
+    LASTING_SHARE,
+    LASTS_CHANCE,
+    LATE_SHARE,
+    LINGERING_SHARE,
+    LONGEST_LINGERING,
+    TIME_TOLERANCE,
+    USUAL_LOG_ERROR,
+)
+from alertscore.core.attribution.heuristics import EARLIEST_WARNING as EARLIEST_WARNING
+from alertscore.core.attribution.spells import Spells
 from alertscore.core.attribution.subjects import OTHER, SAME
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import DAY, HOUR, MINUTE, Millis
+from alertscore.core.times import Millis
 
-EARLIEST_WARNING = 3 * DAY
-AFTERMATH = 30 * MINUTE
-_CHANCE = 0.05  # a chatty rule's alert is linked only if a coincidence is less likely than this
 _MAX_PAIRS = 2_000_000
 
 
@@ -28,9 +39,9 @@ class Pairs:
     onset: Ints  # when its condition began to hold
     end: Ints
     spell_end: Ints
-    began: Ints  # the incident
-    ended: Ints
-    is_early: Flags
+    began: Ints  # the incident's start
+    ended: Ints  # and its end
+    is_early: Flags  # the alert began well before, and may be a warning
     settings: Settings
 
     @classmethod
@@ -43,97 +54,142 @@ class Pairs:
         hold: Millis,
         at: Millis,
     ) -> "Pairs":
+        """Pair each incident with the alerts that start near it, and those that warn of it.
+
+        The pairs are in order of incident, then series, then start.
+        """
         began = record.incidents.start[: record.incidents.start.searchsorted(at, side="right")]
         ended = np.minimum(record.incidents.ends(settings.open_incident_limit)[: len(began)], at)
-        lead, after = _lead(settings), max(settings.grace, AFTERMATH + hold)
-        incident, alert = _ranges(alerts.start, began - lead, ended + after)
+        after = max(settings.grace, AFTERMATH + hold)
+        near_incident, near_alert = _ranges(alerts.start, began - _lead(settings), ended + after)
+        early_alert, early_incident = _warnings(alerts, spells, began, ended, settings)
 
-        # A warning began in the days before, stood at the start, and went with the incident.
-        until = np.minimum(spells.end + TIME_TOLERANCE // 2, spells.start + EARLIEST_WARNING)
-        warning, warned = _ranges(began, alerts.start + lead + 1, until * (not settings.lead_given))
-        lingers = np.clip((spells.end - spells.start)[warning] // 4, TIME_TOLERANCE, 3 * HOUR)
-        went = spells.end[warning] <= ended[warned] + np.maximum(lingers, settings.grace)
-        is_early = np.arange(len(alert) + went.sum()) >= len(alert)
-        alert, incident = np.append(alert, warning[went]), np.append(incident, warned[went])
-
+        alert = np.append(near_alert, early_alert)
+        incident = np.append(near_incident, early_incident)
+        is_early = np.arange(len(alert)) >= len(near_alert)
         order = np.lexsort((alert, alerts.series[alert], incident))
-        alert, incident = alert[order], incident[order]
-        start, end = alerts.start[alert], np.minimum(alerts.end[alert], at)
-        times = start, start - hold, end, spells.end[alert], began[incident], ended[incident]
-        return cls(alert, incident, *times, is_early[order], settings)
+        alert = alert[order]
+        incident = incident[order]
+        return cls(
+            alert=alert,
+            incident=incident,
+            start=alerts.start[alert],
+            onset=alerts.start[alert] - hold,
+            end=np.minimum(alerts.end[alert], at),
+            spell_end=spells.end[alert],
+            began=began[incident],
+            ended=ended[incident],
+            is_early=is_early[order],
+            settings=settings,
+        )
 
     @property
     def matches(self) -> Flags:
+        """Whether the alert starts in time to count for the incident, as it would in scoring."""
         return ~self.is_early & (self.start <= self.ended + self.settings.grace)
 
     @property
     def edges_fit(self) -> Flags:
-        starts = np.abs(self.onset - self.began) <= TIME_TOLERANCE
-        starts |= self.settings.lead_given & (self.start <= self.began)
-        off = np.minimum(np.abs(self.end - self.ended), np.abs(self.spell_end - self.ended))
-        return np.asarray(starts & (off <= TIME_TOLERANCE) & self.matches)
+        """Whether the alert's condition began and ended at about the incident's times."""
+        start_fits = np.abs(self.onset - self.began) <= TIME_TOLERANCE
+        if self.settings.lead_given:
+            start_fits |= self.start <= self.began
+        end_error = np.minimum(np.abs(self.end - self.ended), np.abs(self.spell_end - self.ended))
+        return np.asarray(start_fits & (end_error <= TIME_TOLERANCE) & self.matches)
 
     @property
     def lasts_a_third(self) -> Flags:
+        """Whether the alert's spell covers enough of the incident to be more than a blip."""
         shared = np.minimum(self.spell_end, self.ended) - np.maximum(self.onset, self.began)
-        return np.asarray((shared > 0) & (3 * shared >= self.ended - self.began) & self.matches)
+        enough = shared >= LASTING_SHARE * (self.ended - self.began)
+        return np.asarray((shared > 0) & enough & self.matches)
 
     @property
     def is_late(self) -> Flags:
-        """Its condition began only as the incident ended. A brief one has no telling which end."""
-        into, length = self.onset - self.began, self.ended - self.began
-        closing = (into > np.maximum(TIME_TOLERANCE, 0.6 * length)) & (
-            self.onset >= self.ended - TIME_TOLERANCE
+        """Whether the alert's condition began only as the incident ended, or after it."""
+        delay = self.onset - self.began
+        length = self.ended - self.began
+        at_the_close = (
+            (delay > np.maximum(TIME_TOLERANCE, LATE_SHARE * length))
+            & (self.onset >= self.ended - TIME_TOLERANCE)
+            & (self.spell_end >= self.ended - USUAL_LOG_ERROR)
         )
-        closing &= self.spell_end >= self.ended - TIME_TOLERANCE // 2
-        over = (into > TIME_TOLERANCE // 2) & (into >= length) & (length >= TIME_TOLERANCE // 4)
-        return np.asarray(~self.is_early & (closing | over | ~self.matches))
+        after_the_end = (delay > USUAL_LOG_ERROR) & (delay >= length) & (length >= BRIEF_INCIDENT)
+        return np.asarray(~self.is_early & (at_the_close | after_the_end | ~self.matches))
 
     def roles(
         self, relation: Ints, trusted: Flags, rate: Floats, told: Flags, is_open: Flags
     ) -> Ints:
-        """`trusted`: no coincidence is to be expected. `rate`: of firings as long, by chance."""
-        mine, length = relation != OTHER, self.ended - self.began
-        misfit = np.maximum(np.abs(self.onset - self.began), TIME_TOLERANCE // 2)
-        fits = self.edges_fit & (rate * 2 * np.minimum(misfit, TIME_TOLERANCE) < _CHANCE)
+        """The role that each pair's alert has for its incident, or `Role.NONE`.
+
+        Every argument has one entry for each pair. `relation` is that of their subjects. `trusted`
+        says that no coincidence is to be expected. `rate` is how often, per millisecond, the rule
+        fires as long by chance. `told` says that the user gave the rule this incident, and
+        `is_open` that the incident has not ended.
+        """
+        on_subject = relation != OTHER
+        length = self.ended - self.began
+        # Each test multiplies the rate by the span of time in which a firing would have passed it.
+        misfit = np.clip(np.abs(self.onset - self.began), USUAL_LOG_ERROR, TIME_TOLERANCE)
+        fits = self.edges_fit & (rate * 2 * misfit < EDGES_FIT_CHANCE)
         lasts = (
             (relation == SAME)
             & self.lasts_a_third
-            & (rate * (length + TIME_TOLERANCE) < _CHANCE / 2)
+            & (rate * (length + TIME_TOLERANCE) < LASTS_CHANCE)
         )
+        follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < FOLLOWS_CHANCE))
         late = self.is_late & ~is_open
-        follows = trusted | (mine & (rate * (TIME_TOLERANCE + AFTERMATH) < _CHANCE / 5))
 
+        # A later line overrules an earlier one.
         role = np.zeros(len(self.alert), dtype=np.int64)
-        role[self.matches & ~mine & (trusted | fits)] = Role.BLAST_RADIUS
-        role[self.matches & mine & (trusted | fits | lasts)] = Role.DETECTION
+        role[self.matches & ~on_subject & (trusted | fits)] = Role.BLAST_RADIUS
+        role[self.matches & on_subject & (trusted | fits | lasts)] = Role.DETECTION
         role[late] = np.where(follows[late], Role.AFTERMATH, Role.NONE)
-        role[self.is_early & mine & (trusted | told)] = Role.EARLY_WARNING
+        role[self.is_early & on_subject & (trusted | told)] = Role.EARLY_WARNING
         role[self.matches & told] = Role.DETECTION
         return role
 
     def carried_on(self, role: Ints, series: Ints) -> Ints:
-        """Once a series has a part in an incident, its further alerts in it have the same."""
-        series, changes = series[self.alert], np.ones(len(role), dtype=bool)
-        changes[1:] = (self.incident[1:] != self.incident[:-1]) | (series[1:] != series[:-1])
+        """Pass each role on to the later alerts of the same series in the same incident."""
+        series = series[self.alert]
+        begins_group = np.ones(len(role), dtype=bool)
+        begins_group[1:] = (self.incident[1:] != self.incident[:-1]) | (series[1:] != series[:-1])
         # Each group is lifted above the one before, so one running maximum serves them all.
-        lift = np.cumsum(changes) * len(Role)
+        lift = np.cumsum(begins_group) * len(Role)
         best = np.maximum.accumulate(role + lift) - lift
         best[(best == Role.EARLY_WARNING) & (role != best) & ~self.is_early] = Role.DETECTION
         return ints(np.where(self.matches | self.is_early, best, np.minimum(best, Role.AFTERMATH)))
 
 
+def _warnings(
+    alerts: AlertTable, spells: Spells, began: Ints, ended: Ints, settings: Settings
+) -> tuple[Ints, Ints]:
+    """The rows of possible early warnings, and of the incidents that they warn of.
+
+    A warning began in the days before, still stood at the start, and resolved with the incident.
+    """
+    if settings.lead_given:  # the user's own `lead` replaces inferred warnings
+        return ints(), ints()
+    stood_until = np.minimum(spells.end + USUAL_LOG_ERROR, spells.start + EARLIEST_WARNING)
+    alert, incident = _ranges(began, alerts.start + _lead(settings) + 1, stood_until)
+    length = (spells.end - spells.start)[alert]
+    lingers = np.clip(ints(length * LINGERING_SHARE), TIME_TOLERANCE, LONGEST_LINGERING)
+    resolved = spells.end[alert] <= ended[incident] + np.maximum(lingers, settings.grace)
+    return alert[resolved], incident[resolved]
+
+
 def _lead(settings: Settings) -> Millis:
+    """How long before an incident an alert may start without being an early warning."""
     return settings.lead if settings.lead_given else max(settings.lead, TIME_TOLERANCE)
 
 
 def reach(settings: Settings, hold: Millis) -> Millis:
-    """An incident further than this from every spell of a rule changes nothing for it."""
+    """How far an incident can lie from a rule's spells and still change anything for the rule."""
     return max(_lead(settings), settings.grace, AFTERMATH + hold)
 
 
 def _ranges(ordered: Ints, low: Ints, high: Ints) -> tuple[Ints, Ints]:
-    """Each closed range's number, beside each row of `ordered` that lies in it."""
+    """Pair each closed range with each row of `ordered` in it. Returns (ranges, rows)."""
     first = ordered.searchsorted(low)
     count = np.maximum(ordered.searchsorted(high, side="right") - first, 0)
     if count.sum() > _MAX_PAIRS:  # thousands of incidents at once; the first alerts decide

@@ -1,66 +1,94 @@
 """Alerts that start by the clock, more regularly than the rule's rate explains."""
 
-import math
 from datetime import tzinfo
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Ints
-from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.arrays import Flags, Floats, Ints
+from alertscore.core.attribution.heuristics import (
+    DAILY_SHARE,
+    DAILY_SURPRISE,
+    DAYS_COMPARED,
+    FEWEST_DAILY_REPEATS,
+    FEWEST_ROUTINE_STARTS,
+    FEWEST_WEEKS_RUNNING,
+    ROUTINE_NEIGHBOURS,
+    ROUTINE_SLOT,
+    TIME_TOLERANCE,
+    WEEKLY_CHANCE,
+    WEEKS_COMPARED,
+)
 from alertscore.core.scoring.calendar import wall_clock
 from alertscore.core.times import DAY, WEEK, Millis, to_datetime
 
-_DAYS = np.array([day for day in range(-7, 8) if day]) * DAY
-_WEEKS = np.arange(1, 5) * WEEK
-_SURPRISE = math.log(1000)  # a run of days counts if chance gives it under once in so many
+_OTHER_DAYS = np.array([day for day in range(-DAYS_COMPARED, DAYS_COMPARED + 1) if day]) * DAY
+_OTHER_WEEKS = np.arange(1, WEEKS_COMPARED + 1) * WEEK
+_EPSILON = 1e-9  # keeps probabilities off 0 and 1, where a logarithm is undefined
 
 
 def periods(starts: Ints, since: Millis, at: Millis, zone: tzinfo) -> Ints:
     """For each of these sorted starts: DAY, WEEK, or 0 if it keeps no schedule."""
     result = np.zeros(len(starts), dtype=np.int64)
-    if len(starts) < 3:
+    if len(starts) < FEWEST_ROUTINE_STARTS:
         return result
     wall = wall_clock(starts, zone)
-    ordered = np.sort(wall)
-    slots = np.unique(starts // (2 * TIME_TOLERANCE)) * (2 * TIME_TOLERANCE)
+    slots = np.unique(starts // ROUTINE_SLOT) * ROUTINE_SLOT
 
-    # The chance that any 40 minutes of the surrounding fortnight hold a start.
-    low, high = np.maximum(starts - WEEK, since), np.minimum(starts + WEEK, at)
-    taken = slots.searchsorted(high, side="right") - slots.searchsorted(low - 2 * TIME_TOLERANCE)
-    chance = np.clip(taken * 2 * TIME_TOLERANCE / np.maximum(high - low, 1), 1e-9, 1 - 1e-9)
-
+    # The chance that any one slot of the surrounding days holds a start.
+    low = np.maximum(starts - DAYS_COMPARED * DAY, since)
+    high = np.minimum(starts + DAYS_COMPARED * DAY, at)
+    taken = slots.searchsorted(high, side="right") - slots.searchsorted(low - ROUTINE_SLOT)
+    chance = np.clip(taken * ROUTINE_SLOT / np.maximum(high - low, 1), _EPSILON, 1 - _EPSILON)
+    overall_chance = len(slots) * ROUTINE_SLOT / max(at - since, 1)
     days = np.maximum((starts - low) // DAY + (high - starts) // DAY, 1)
-    hits = np.minimum(_near(ordered, wall + _DAYS[:, None], TIME_TOLERANCE).sum(axis=0), days)
-    share = np.clip(hits / days, 1e-9, 1 - 1e-9)
+
+    result[_is_weekly(wall, np.maximum(chance, overall_chance), len(slots))] = WEEK
+    result[_is_daily(wall, chance, days)] = DAY
+    return result
+
+
+def _is_daily(wall: Ints, chance: Floats, days: Ints) -> Flags:
+    """Which starts recur at their time of day on more of the `days` around them than by chance."""
+    same_time_on_other_days = wall + _OTHER_DAYS[:, None]
+    repeats = _near(np.sort(wall), same_time_on_other_days, TIME_TOLERANCE).sum(axis=0)
+    repeats = np.minimum(repeats, days)
+    share = np.clip(repeats / days, _EPSILON, 1 - _EPSILON)
     # Chernoff's bound on the binomial tail: the chance of so many is at most exp(-surprise).
     surprise = days * (
         share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
     )
-    daily = (hits >= 3) & (2 * hits >= days) & (share > chance) & (surprise > _SURPRISE)
-    if daily.any():  # a start at the edge of the usual time has few neighbours of its own
-        daily |= _near(np.sort(wall[daily]), wall + _DAYS[:, None], TIME_TOLERANCE).sum(axis=0) >= 2
-
-    # Two starts that are each within 20 minutes of the hour can be 40 apart.
-    run = 1 + sum(
-        np.cumprod(_near(ordered, wall + side * _WEEKS[:, None], 2 * TIME_TOLERANCE), axis=0).sum(
-            axis=0
-        )
-        for side in (-1, 1)
+    daily = (
+        (repeats >= FEWEST_DAILY_REPEATS)
+        & (repeats >= DAILY_SHARE * days)
+        & (share > chance)
+        & (surprise > DAILY_SURPRISE)
     )
-    overall = np.maximum(chance, len(slots) * 2 * TIME_TOLERANCE / max(at - since, 1))
-    expected = len(slots) * run * np.minimum(2 * overall, 1) ** (run - 1)
-    result[(run >= 3) & (expected < 0.05)] = WEEK
-    result[daily] = DAY
-    return result
+    if daily.any():
+        neighbours = _near(np.sort(wall[daily]), same_time_on_other_days, TIME_TOLERANCE)
+        daily |= neighbours.sum(axis=0) >= ROUTINE_NEIGHBOURS
+    return np.asarray(daily)
+
+
+def _is_weekly(wall: Ints, chance: Floats, slot_count: int) -> Flags:
+    """Which starts are part of an unbroken run of weeks that is too long to be chance."""
+    ordered = np.sort(wall)
+    run = np.ones(len(wall), dtype=np.int64)
+    for direction in (-1, 1):
+        repeats = _near(ordered, wall + direction * _OTHER_WEEKS[:, None], ROUTINE_SLOT)
+        run += np.cumprod(repeats, axis=0).sum(axis=0)  # the weeks before the first break
+    # A repeat may lie a slot to either side, so it has twice the chance of one slot.
+    expected_runs = slot_count * run * np.minimum(2 * chance, 1) ** (run - 1)
+    return np.asarray((run >= FEWEST_WEEKS_RUNNING) & (expected_runs < WEEKLY_CHANCE))
 
 
 def _near(ordered: Ints, times: Ints, tolerance: Millis) -> Flags:
+    """Which of `times` have one of the sorted times in `ordered` within the tolerance."""
     following = ordered[np.minimum(ordered.searchsorted(times - tolerance), len(ordered) - 1)]
     return np.asarray(np.abs(following - times) <= tolerance)
 
 
 def describe(start: Millis, period: Millis, zone: tzinfo) -> str:
+    """A schedule in words, such as "at about 03:00 UTC on most days"."""
     moment = to_datetime(start).astimezone(zone)
-    return f"at about {moment:%H:%M} {zone} " + (
-        "on most days" if period == DAY else f"every {moment:%A}"
-    )
+    days = "on most days" if period == DAY else f"every {moment:%A}"
+    return f"at about {moment:%H:%M} {zone} {days}"

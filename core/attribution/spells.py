@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Ints
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.attribution.heuristics import BRIDGED_SHARE, LONG_GAP, RARE_OCCASIONS
+from alertscore.core.attribution.heuristics import TIME_TOLERANCE as TIME_TOLERANCE
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import HOUR, MINUTE, WEEK, Millis
-
-TIME_TOLERANCE = 20 * MINUTE  # times this close are "the same": a log is written from memory
-_LONG_GAP = 6 * HOUR
+from alertscore.core.times import WEEK, Millis
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,17 +23,32 @@ class Spells:
 
     @classmethod
     def of(cls, alerts: AlertTable, end: Ints, hold: Millis) -> "Spells":
-        """A long firing is also bridged over an outage that hid its series for a while."""
+        """Join each series' alerts into spells.
+
+        `hold` is the rule's `for`. A long firing is also bridged over an outage that hid its series
+        for a while.
+        """
         order = np.argsort(alerts.series, kind="stable")
-        start, end, series = alerts.start[order], end[order], alerts.series[order]
+        start = alerts.start[order]
+        end = end[order]
+        series = alerts.series[order]
         length = end - start
-        bridged = np.clip(np.maximum(length[1:], length[:-1]) // 4, TIME_TOLERANCE, _LONG_GAP)
+
+        gap = start[1:] - hold - end[:-1]
+        longer_neighbour = np.maximum(length[1:], length[:-1])
+        bridged = np.clip(ints(longer_neighbour * BRIDGED_SHARE), TIME_TOLERANCE, LONG_GAP)
         begins = np.ones(len(order), dtype=bool)
-        begins[1:] = (series[1:] != series[:-1]) | (start[1:] - hold - end[:-1] > bridged)
-        firsts, number = np.flatnonzero(begins), np.empty(len(order), dtype=np.int64)
-        number[order] = np.cumsum(begins) - 1
-        ends, firing = np.maximum.reduceat(end, firsts), np.add.reduceat(length, firsts)
-        return cls(order[firsts][number], start[firsts][number], ends[number], firing[number])
+        begins[1:] = (series[1:] != series[:-1]) | (gap > bridged)
+
+        firsts = np.flatnonzero(begins)
+        spell_of = np.empty(len(order), dtype=np.int64)
+        spell_of[order] = np.cumsum(begins) - 1
+        return cls(
+            first=order[firsts][spell_of],
+            start=start[firsts][spell_of],
+            end=np.maximum.reduceat(end, firsts)[spell_of],
+            firing=np.add.reduceat(length, firsts)[spell_of],
+        )
 
 
 def occasion_starts(start: Ints, end: Ints) -> Flags:
@@ -45,11 +59,12 @@ def occasion_starts(start: Ints, end: Ints) -> Flags:
 
 
 def occasions(start: Ints, end: Ints) -> int:
-    """How often something happened. Firing on and off for days is more than once."""
+    """Count the separate occasions among alerts. Firing on and off for days is more than one."""
     firsts = np.flatnonzero(occasion_starts(start, end))
-    return int(((np.maximum.reduceat(start, firsts) - start[firsts]) // _LONG_GAP + 1).sum())
+    first_to_last_start = np.maximum.reduceat(start, firsts) - start[firsts]
+    return int((first_to_last_start // LONG_GAP + 1).sum())
 
 
 def is_rare(times: int, observed: Millis, quiet_share: float = 1) -> bool:
-    """Once a week, or three times in a shorter history, is too seldom for coincidences."""
-    return times <= math.ceil(max(3, observed // WEEK) * quiet_share)
+    """Whether a rule that fired so many `times` outside incidents is too seldom to coincide."""
+    return times <= math.ceil(max(RARE_OCCASIONS, observed // WEEK) * quiet_share)

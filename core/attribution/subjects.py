@@ -13,48 +13,52 @@ from alertscore.core.labels import LabelKey, Labels, comparable, label_key, with
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import Record
 
-OTHER, UNKNOWN, SAME = -1, 0, 1
+OTHER = -1
+UNKNOWN = 0
+SAME = 1
 
 Words = tuple[str, ...]
 Slot = tuple[str, str]  # a label's name, and the form of its value
-SubjectLabelMap = frozenset[
-    tuple[str, Slot]
-]  # an incident's label, and where alerts name such subjects
+# Pairs of an incident's label, and a slot in which alerts name such subjects.
+SubjectLabelMap = frozenset[tuple[str, Slot]]
 
 _NEVER = frozenset({"alertname", "severity"})
 _MAX_WORDS = 12
-_MAX_CELLS = 5_000_000
+_MAX_CELLS = 5_000_000  # bytes of cached relations
+_ENTRY_OVERHEAD = 200  # bytes
 
 
 @lru_cache(maxsize=2**16)
 def read(value: str) -> tuple[str, Words]:
-    """A value's form, and its words, less any scheme and port."""
+    """Split a label's value into its form (url, address or name) and its words.
+
+    Any scheme, path and port are dropped.
+    """
     scheme, _, rest = value.lower().rpartition("://")
     rest = comparable({"instance": rest.partition("/")[0] if scheme else rest})["instance"]
-    form = (
-        "url"
-        if scheme
-        else "address"
-        if re.fullmatch(r"[\d.]+|[\da-f]*:[\da-f:]*", rest)
-        else "name"
-    )
+    if scheme:
+        form = "url"
+    elif re.fullmatch(r"[\d.]+|[\da-f]*:[\da-f:]*", rest):
+        form = "address"
+    else:
+        form = "name"
     return form, tuple(re.findall(r"[^\W_]+", rest)[:_MAX_WORDS])
 
 
 @lru_cache(maxsize=2**14)
 def named_by(value: str) -> frozenset[Words]:
     """What an incident's label names. It may list several, and nas.lan is also plain nas."""
-    found = set()
+    names = set()
     for part in re.split(r"\s*[,;|]\s*|\s+(?:and|&|\+)\s+", value):
         form, words = read(part)
-        found.add(words)
+        names.add(words)
         if form == "name" and "." in part:
-            found.add(read(part.partition(".")[0])[1])
-    return frozenset(found - {()})
+            names.add(read(part.partition(".")[0])[1])
+    return frozenset(names - {()})
 
 
 def _mentions(value: str) -> Iterable[Words]:
-    """Each run of words in it. A lone number, as in worker-2, names nothing."""
+    """Each run of words in an alert's label value. A lone number, as in worker-2, names nothing."""
     form, words = read(value)
     if form == "address":
         return [words]
@@ -66,6 +70,7 @@ _vocabularies: WeakKeyDictionary[LabelSets, frozenset[tuple[str, str]]] = WeakKe
 
 
 def vocabulary(label_sets: LabelSets) -> frozenset[tuple[str, str]]:
+    """Every (name, value) that occurs in these label sets."""
     if label_sets not in _vocabularies:
         pairs = (pair for labels in label_sets.labels for pair in labels.items())
         _vocabularies[label_sets] = frozenset(map(_shared, pairs))
@@ -74,7 +79,7 @@ def vocabulary(label_sets: LabelSets) -> frozenset[tuple[str, str]]:
 
 @lru_cache(maxsize=2**14)
 def _shared(pair: tuple[str, str]) -> tuple[str, str]:
-    """Rules on the same hosts then hold the same objects."""
+    """Intern a pair, so that rules on the same hosts hold the same objects."""
     return pair
 
 
@@ -82,7 +87,10 @@ def _shared(pair: tuple[str, str]) -> tuple[str, str]:
 def learn_kinds(
     incidents: frozenset[tuple[str, str]], alerts: frozenset[tuple[str, str]]
 ) -> SubjectLabelMap:
-    """Once host=nas has met instance=nas:9100, any other instance is known to be another host."""
+    """Learn which labels of alerts name the same kind of subject as each label of incidents.
+
+    Once host=nas has met instance=nas:9100, any other instance is known to be another host.
+    """
     naming: dict[Words, set[str]] = {}
     kinds = set()
     for name, value in incidents:
@@ -91,7 +99,8 @@ def learn_kinds(
             naming.setdefault(words, set()).add(name)
     for label, value in alerts:
         form, words = read(value)
-        for length in range(len(words) if form == "address" else 1, len(words) + 1):
+        shortest = len(words) if form == "address" else 1  # a part of an address names nothing
+        for length in range(shortest, len(words) + 1):
             kinds.update((name, (label, form)) for name in naming.get(words[:length], ()))
     return frozenset(kinds)
 
@@ -103,12 +112,14 @@ class Subjects:
         self, labels: Iterable[Labels], kinds: SubjectLabelMap, ignored: frozenset[str]
     ) -> None:
         numbers: dict[LabelKey, int] = {}
-        keys = (label_key(without(own, ignored)) for own in labels)
+        keys = (label_key(without(incident_labels, ignored)) for incident_labels in labels)
         self.classes = ints([numbers.setdefault(key, len(numbers)) for key in keys])
-        self._size, self._kinds, self._ignored = len(numbers), kinds, ignored
+        self._size = len(numbers)
+        self._kinds = kinds
+        self._ignored = ignored
         self._having: dict[str, list[int]] = {}
         self._naming: dict[Words, list[tuple[str, int]]] = {}
-        self._known: dict[tuple[tuple[str, str], ...], NDArray[np.int8]] = {}
+        self._cache: dict[tuple[tuple[str, str], ...], NDArray[np.int8]] = {}
         for key, number in numbers.items():
             for name, value in key:
                 self._having.setdefault(name, []).append(number)
@@ -116,12 +127,15 @@ class Subjects:
                     self._naming.setdefault(words, []).append((name, number))
 
     def relations(self, labels: Labels) -> NDArray[np.int8]:
-        """Of an alert with these labels, to each class."""
-        if (found := self._known.get(key := tuple(labels.items()))) is None:
-            if len(self._known) * (self._size + 200) > _MAX_CELLS:
-                self._known = {}
-            found = self._known[key] = self._relate(without(labels, _NEVER))
-        return found
+        """How an alert with these labels relates to each class: SAME, OTHER or UNKNOWN."""
+        key = tuple(labels.items())
+        relations = self._cache.get(key)
+        if relations is None:
+            if len(self._cache) * (self._size + _ENTRY_OVERHEAD) > _MAX_CELLS:
+                self._cache = {}
+            relations = self._relate(without(labels, _NEVER))
+            self._cache[key] = relations
+        return relations
 
     def _relate(self, labels: Labels) -> NDArray[np.int8]:
         same: dict[str, list[int]] = {}
@@ -136,7 +150,8 @@ class Subjects:
         for name, numbers in self._having.items():
             if any((name, slot) in self._kinds for slot in slots):
                 differs = np.zeros(self._size, dtype=bool)
-                differs[numbers], differs[same.get(name, [])] = True, False
+                differs[numbers] = True
+                differs[same.get(name, [])] = False
                 result[differs] = OTHER
         return result
 
@@ -145,7 +160,8 @@ _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary
 
 
 def subjects_of(record: Record, kinds: SubjectLabelMap, ignored: frozenset[str]) -> Subjects:
-    known = _subjects.setdefault(record, {})
-    if (kinds, ignored) not in known:
-        known[kinds, ignored] = Subjects(record.incidents.label_sets.labels, kinds, ignored)
-    return known[kinds, ignored]
+    """The subjects of a record's incidents, cached for as long as the record lives."""
+    cache = _subjects.setdefault(record, {})
+    if (kinds, ignored) not in cache:
+        cache[kinds, ignored] = Subjects(record.incidents.label_sets.labels, kinds, ignored)
+    return cache[kinds, ignored]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alertscore.core.attribution.heuristics import TIME_TOLERANCE
 from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import Labels, comparable
 from alertscore.core.scoring.matching import Judgement
@@ -18,8 +18,21 @@ from alertscore.core.wording import some
 
 # Where exporters and Kubernetes put what a person would call the subject, the most telling first.
 SUBJECT_LABELS = (
-    *("host", "hostname", "node", "nodename", "app", "deployment", "statefulset", "daemonset"),
-    *("cronjob", "job_name", "persistentvolumeclaim", "pod", "service", "instance", "namespace"),
+    "host",
+    "hostname",
+    "node",
+    "nodename",
+    "app",
+    "deployment",
+    "statefulset",
+    "daemonset",
+    "cronjob",
+    "job_name",
+    "persistentvolumeclaim",
+    "pod",
+    "service",
+    "instance",
+    "namespace",
 )
 # What Kubernetes appends to a workload's name. Its hashes have no vowels.
 _GENERATED = re.compile(r"(-[b-df-hj-np-tv-z\d]{8,10})?-[b-df-hj-np-tv-z\d]{5}$|-\d+$")
@@ -29,6 +42,8 @@ SUGGESTED = "suggested-"
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """An alert of a rare rule that no incident explains."""
+
     rule: str
     id: str
     labels: Labels
@@ -38,6 +53,8 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
+    """An incident that may have happened, made from questions that overlap."""
+
     id: str
     start: Millis
     end: Millis | None
@@ -54,12 +71,15 @@ class Suggestion:
 
     @property
     def fired(self) -> str:
+        """Which rules fired, as a clause."""
         *others, last = self.rules
         return f"{some(others, 5)} and {last} fired" if others else f"{last} fired"
 
 
 def questions_of(judgement: Judgement) -> list[Question]:
-    inferred, alerts = judgement.attribution, judgement.alerts
+    """One rule's open questions. There are none without inference."""
+    inferred = judgement.attribution
+    alerts = judgement.alerts
     if not isinstance(inferred, Inferred):
         return []
     rows = np.flatnonzero((inferred.role == Role.QUESTION) & ~inferred.false).tolist()
@@ -76,10 +96,10 @@ def questions_of(judgement: Judgement) -> list[Question]:
 
 
 def suggest_incidents(questions: Iterable[Question], kinds: SubjectLabelMap) -> list[Suggestion]:
-    """Newest first."""
+    """Group questions that overlap in time into suggested incidents, newest first."""
     groups: list[list[Question]] = []
     reach = -OPEN
-    for question in sorted(questions, key=lambda each: (each.onset, each.id)):
+    for question in sorted(questions, key=lambda question: (question.onset, question.id)):
         if question.onset > reach + TIME_TOLERANCE:
             groups.append([])
         groups[-1].append(question)
@@ -96,21 +116,32 @@ def _suggestion(group: list[Question], kinds: SubjectLabelMap) -> Suggestion:
 
 
 def lasting_name(label: str, value: str) -> str:
+    """A label's value without the suffix that Kubernetes generates for each pod or job."""
     return (_GENERATED.sub("", value) or value) if label in ("pod", "job_name") else value
 
 
 def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
-    """Under the label that the user's own log has for such subjects, if it has one."""
+    """The one label that best says what some questions are about; none if there are too many.
+
+    It goes by the name that the user's own log has for such subjects, if it has one.
+    """
     logged = {slot: name for name, slot in sorted(kinds) if name != slot[0]}
-    found: dict[Slot, dict[str, None]] = {}
+    values_by_slot: dict[Slot, dict[str, None]] = {}
     for question in group:
         for name, value in comparable(question.labels).items():
-            if (slot := (name, read(value)[0])) in logged or name in SUBJECT_LABELS:
-                found.setdefault(slot, {})[lasting_name(name, value)] = None
+            form, _ = read(value)
+            slot = (name, form)
+            if slot in logged or name in SUBJECT_LABELS:
+                values_by_slot.setdefault(slot, {})[lasting_name(name, value)] = None
 
     def rank(slot: Slot) -> tuple[bool, bool, int]:
-        return slot[1] != "name", slot not in logged, (*SUBJECT_LABELS, slot[0]).index(slot[0])
+        name, form = slot
+        position = SUBJECT_LABELS.index(name) if name in SUBJECT_LABELS else len(SUBJECT_LABELS)
+        return form != "name", slot not in logged, position
 
-    if not found or len(found[best := min(found, key=rank)]) > _MAX_SUBJECTS:
+    if not values_by_slot:
         return {}
-    return {logged.get(best, best[0]): ", ".join(sorted(found[best]))}
+    best = min(values_by_slot, key=rank)
+    if len(values_by_slot[best]) > _MAX_SUBJECTS:
+        return {}
+    return {logged.get(best, best[0]): ", ".join(sorted(values_by_slot[best]))}

@@ -1,0 +1,85 @@
+"""The first step of inference: how a rule behaves, apart from any one incident."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Ints
+from alertscore.core.attribution import routine
+from alertscore.core.attribution.knowledge import Context, Knowledge
+from alertscore.core.attribution.pairs import Pairs
+from alertscore.core.attribution.spells import Spells, is_rare, occasions
+from alertscore.core.scoring.matching import left_out_alerts
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviour:
+    """What a rule's alerts show before any is linked to an incident. Arrays are by alert."""
+
+    alerts: AlertTable
+    spells: Spells
+    observed: Millis  # how much time the history holds
+    counted: Flags  # not left out
+    real: Flags  # by the user's verdict
+    noise: Flags
+    period: Ints  # DAY or WEEK for a routine alert, otherwise 0
+    reminder: Flags
+    outside: Flags  # near no incident, or labelled noise
+    occasions_outside: int
+    rare: bool
+
+
+def behaviour_of(
+    alerts: AlertTable,
+    spells: Spells,
+    pairs: Pairs,
+    record: Record,
+    settings: Settings,
+    at: Millis,
+    knowledge: Knowledge,
+    context: Context,
+) -> Behaviour:
+    """Work out which alerts are routine or reminders, and how often the rule fires for nothing."""
+    since = settings.since or context.since
+    observed = context.observed or max(at - since, 1)
+    is_counted = ~left_out_alerts(alerts, record, settings)
+    real = alerts.verdict == REAL
+    noise = alerts.verdict == NOISE
+    period = _periods(spells, is_counted, since, at, knowledge, context)
+    period[real] = 0
+
+    outside = is_counted & ~real
+    outside[pairs.alert] &= noise[pairs.alert]
+    occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
+    said_noisy = knowledge.says("noisy")
+    if said_noisy is None:
+        rare = is_rare(occasions_outside, observed, context.quiet_share)
+    else:
+        rare = not said_noisy
+    return Behaviour(
+        alerts=alerts,
+        spells=spells,
+        observed=observed,
+        counted=is_counted,
+        real=real,
+        noise=noise,
+        period=period,
+        reminder=np.full(len(alerts), knowledge.is_reminder) & ~real & ~noise,
+        outside=outside,
+        occasions_outside=occasions_outside,
+        rare=rare,
+    )
+
+
+def _periods(
+    spells: Spells, counts: Flags, since: Millis, at: Millis, knowledge: Knowledge, context: Context
+) -> Ints:
+    """For each alert, the period of the schedule on which its spell starts, or 0."""
+    period = np.zeros(len(counts), dtype=np.int64)
+    if knowledge.says("routine") is not False and not knowledge.is_reminder:
+        firsts = np.flatnonzero(counts & (spells.first == np.arange(len(counts))))
+        period[firsts] = routine.periods(spells.start[firsts], since, at, context.zone)
+    return period[spells.first]
