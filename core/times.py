@@ -71,6 +71,11 @@ def _parts(duration: Millis) -> list[str]:
     return parts
 
 
+def ceil_div(duration: Millis, step: Millis) -> int:
+    """How many steps it takes to cover a duration: division rounded up, without floats."""
+    return -(-duration // step)
+
+
 def from_datetime(moment: datetime) -> Millis:
     """Milliseconds since 1970 of a datetime that has a zone."""
     return (moment - _EPOCH) // _MILLISECOND

@@ -13,24 +13,29 @@ Edges = list[Millis]  # where spans begin and end, in turn
 
 
 def edges_of(spans: Iterable[tuple[Millis, Millis]]) -> Edges:
+    """The union of some spans, as a sorted list of their starts and ends."""
     edges: Edges = []
     for start, end in sorted(spans):
         if edges and start <= edges[-1]:
             edges[-1] = max(edges[-1], end)
         elif end > start:
-            edges += start, end
+            edges.extend((start, end))
     return edges
 
 
 def overlaps(edges: Edges, start: Millis, end: Millis) -> Iterator[tuple[Millis, Millis]]:
     """The spans' parts between two times."""
-    at = bisect_right(edges, start) & ~1
+    at = bisect_right(edges, start)
+    if at % 2:  # `start` lies inside a span, so begin with that one
+        at -= 1
     while at < len(edges) and edges[at] < end:
         yield max(edges[at], start), min(edges[at + 1], end)
         at += 2
 
 
 class Muting:
+    """For each label set, by its number, the causes that mute it and when they do."""
+
     def __init__(
         self,
         labels: Sequence[Labels],
@@ -58,37 +63,48 @@ class Muting:
         firings: Sequence[tuple[int, Millis, Millis]],
         index: "_Index",
     ) -> None:
-        sources, targets = index.satisfying(inhibition.source), index.satisfying(inhibition.target)
+        """Note when one inhibition rule mutes each of its targets."""
+        sources = index.satisfying(inhibition.source)
+        targets = index.satisfying(inhibition.target)
         equal = {
-            n: tuple([labels[n].get(e, "") for e in inhibition.equal]) for n in sources | targets
+            series: tuple([labels[series].get(name, "") for name in inhibition.equal])
+            for series in sources | targets
         }
-        # One that is on both sides can be inhibited only by one that is not.
+        # A series that is both source and target can be inhibited only by one that is not. So the
+        # spans
+        # are keyed by the `equal` labels, and by whether they apply to such a series.
         spans: dict[tuple[tuple[str, ...], bool], list[tuple[Millis, Millis]]] = {}
         for series, start, end in firings:
             if series in sources:
-                for of_both in (False,) if series in targets else (False, True):
-                    spans.setdefault((equal[series], of_both), []).append((start, end))
-        edges = {key: edges_of(own) for key, own in spans.items()}
+                spans.setdefault((equal[series], False), []).append((start, end))
+                if series not in targets:
+                    spans.setdefault((equal[series], True), []).append((start, end))
+        edges = {key: edges_of(firing) for key, firing in spans.items()}
         for series in targets:
-            if own := edges.get((equal[series], series in sources)):
-                self.causes.setdefault(series, []).append(("inhibited", own))
+            inhibited = edges.get((equal[series], series in sources))
+            if inhibited:
+                self.causes.setdefault(series, []).append(("inhibited", inhibited))
 
 
 class _Index:
-    """Tries each matcher once for each value, and not for each label set."""
+    """Finds label sets by matchers, trying the first once for each value, not each set."""
 
     def __init__(self, labels: Sequence[Labels]) -> None:
-        self._labels, self._having = labels, dict[str, dict[str, list[int]]]()
+        self._labels = labels
+        self._having: dict[str, dict[str, list[int]]] = {}
 
     def satisfying(self, matchers: Matchers) -> set[int]:
+        """The numbers of the label sets that pass all the matchers."""
         if not matchers:
             return set(range(len(self._labels)))
-        first, *others = sorted(matchers, key=lambda m: (m.negated, m.regex))
+        # An exact matcher goes first, since it needs only a look-up.
+        first, *others = sorted(matchers, key=lambda matcher: (matcher.negated, matcher.regex))
         if first.name not in self._having:
             having = self._having[first.name] = {}
             for number, labels in enumerate(self._labels):
                 having.setdefault(labels.get(first.name, ""), []).append(number)
-        having, rest = self._having[first.name], tuple(others)
+        having = self._having[first.name]
+        rest = tuple(others)
         values = filter(first.accepts, having) if first.regex or first.negated else [first.value]
-        found = {number for value in values for number in having.get(value, ())}
-        return {n for n in found if satisfies(self._labels[n], rest)} if rest else found
+        numbers = {number for value in values for number in having.get(value, ())}
+        return {n for n in numbers if satisfies(self._labels[n], rest)} if rest else numbers

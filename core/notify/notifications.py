@@ -1,12 +1,13 @@
 """Messages counted, and what they told of each incident."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from datetime import tzinfo
+from itertools import pairwise
 
 import numpy as np
 
-from alertscore.core.arrays import NONE, Flags, Ints
+from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.notify.simulation import WAITING, Simulation
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Paging
@@ -26,10 +27,13 @@ class Firings:
     alerts: AlertTable
     false: Flags | None = None  # None: it only inhibits others, and shares their messages
     is_judged: bool = True
-    catching: Sequence[tuple[int, Incident]] = ()
+    catching: Sequence[
+        tuple[int, Incident]
+    ] = ()  # an alert's row, and an incident that it is about
 
     @classmethod
     def of(cls, judgement: Judgement) -> "Firings":
+        """Take from a judgement which alerts are false, and which tell of an incident."""
         outcome = judgement.alert_outcome
         if judgement.attribution:
             rows, incidents = judgement.attribution.links
@@ -69,15 +73,20 @@ class Notifications:
 
     @property
     def total(self) -> Tally:
-        firing, resolved, night, false = (
-            sum(astuple(tally)[n] or 0 for tally in self.receivers.values()) for n in range(4)
+        """The sum over all receivers."""
+        tallies = self.receivers.values()
+        only_false = sum(tally.only_false or 0 for tally in tallies)
+        return Tally(
+            firing=sum(tally.firing for tally in tallies),
+            resolved=sum(tally.resolved for tally in tallies),
+            at_night=sum(tally.at_night for tally in tallies),
+            only_false=only_false if self.is_judged else None,
         )
-        return Tally(firing, resolved, night, false if self.is_judged else None)
 
 
 @dataclass(frozen=True, slots=True)
 class Told:
-    """Of an incident that some rule caught."""
+    """Whether and when anyone was told of an incident that some rule caught."""
 
     incident: Incident
     at: Millis | None = None  # the first message
@@ -87,6 +96,7 @@ class Told:
 
     @property
     def is_untold(self) -> bool:
+        """Whether nobody was told, and no message is still to come."""
         return self.at is None and WAITING not in self.reasons.values()
 
 
@@ -102,8 +112,9 @@ class Notified:
         return [told for told in self.told.values() if told.is_untold]
 
     def no_longer_told(self, before: "Notified") -> list[Told]:
-        told = {key for key, each in before.told.items() if each.at is not None}
-        return [each for each in self.untold if each.incident.id in told]
+        """The incidents that somebody was told of in `before`, and nobody is now."""
+        told_before = {key for key, told in before.told.items() if told.at is not None}
+        return [told for told in self.untold if told.incident.id in told_before]
 
 
 def notified(
@@ -113,86 +124,131 @@ def notified(
     zone: tzinfo,
     night: tuple[Millis, Millis],
 ) -> list[Notified]:
-    """For each window. `night` is two times of day."""
+    """Simulate Alertmanager on the rules' alerts, and count its messages in each window.
+
+    `night` is two times of day.
+    """
     assert paging.routing is not None
-    since, until = min(w.start for w in windows) - _WARM_UP, max(w.end for w in windows)
-    kept = [(each.alerts.end >= since) & (each.alerts.start <= until) for each in rules]
-    tables = [each.alerts.take(own) for each, own in zip(rules, kept, strict=True)]
-    unheard = {each.alerts.rule for each in rules if each.false is None}
+    since = min(window.start for window in windows) - _WARM_UP
+    until = max(window.end for window in windows)
+    simulated = [(rule.alerts.end >= since) & (rule.alerts.start <= until) for rule in rules]
+    tables = [rule.alerts.take(rows) for rule, rows in zip(rules, simulated, strict=True)]
+    unheard = {rule.alerts.rule for rule in rules if rule.false is None}
     run = Simulation(paging, tables, until, unheard)
 
-    sizes = [len(table) for table in tables]
-    false = [
-        own[own] & False if r.false is None else r.false[own]
-        for r, own in zip(rules, kept, strict=True)
-    ]
-    has_other = np.zeros(len(run.time), dtype=bool)
-    has_other[run.message[~np.concatenate([np.empty(0, bool), *false])[run.row]]] = True
-    at_night = (wall_clock(run.time, zone) - night[0]) % DAY < (night[1] - night[0]) % DAY
-
-    # Each message once for each rule that it holds; the lowest bit says that it is resolved there.
-    rule = np.repeat(np.arange(len(rules)), sizes)[run.row]
-    codes = np.unique((rule * len(run.time) + run.message) * 2 + ~run.is_firing)
-    codes = codes[np.diff(codes // 2, prepend=-1) > 0]
-    owner, message = divmod(codes // 2, max(1, len(run.time)))
-    edges = owner.searchsorted(np.arange(len(rules) + 1))
-    heard = np.unique(message[np.array([r.false is not None for r in rules], dtype=bool)[owner]])
+    is_false = _false_alerts(rules, simulated)
+    only_false = np.ones(len(run.time), dtype=bool)
+    only_false[run.message[~is_false[run.row]]] = False
+    dusk, dawn = night
+    at_night = (wall_clock(run.time, zone) - dusk) % DAY < (dawn - dusk) % DAY
 
     def counted(messages: Ints, firing: Flags, window: Window, is_judged: bool) -> Notifications:
         inside = window.holds(run.time[messages])
-        columns = [
-            np.bincount(
-                run.receiver[messages[inside & flags]], minlength=len(run.receivers)
-            ).tolist()
-            for flags in (firing, ~firing, at_night[messages], ~has_other[messages])
-        ]
+
+        def by_receiver(flags: Flags) -> list[int]:
+            receivers = run.receiver[messages[inside & flags]]
+            return list(np.bincount(receivers, minlength=len(run.receivers)).tolist())
+
+        firing_counts = by_receiver(firing)
+        resolved_counts = by_receiver(~firing)
+        night_counts = by_receiver(at_night[messages])
+        false_counts = by_receiver(only_false[messages])
         tallies = {
-            name: Tally(first, second, night, false if is_judged else None)
-            for name, first, second, night, false in zip(run.receivers, *columns, strict=True)
-            if first or second
+            name: Tally(
+                firing_counts[number],
+                resolved_counts[number],
+                night_counts[number],
+                false_counts[number] if is_judged else None,
+            )
+            for number, name in enumerate(run.receivers)
+            if firing_counts[number] or resolved_counts[number]
         }
         return Notifications(tallies, is_judged)
 
-    told, judged = _told(run, rules, kept), all(each.is_judged for each in rules)
-    judged |= any(own.any() for own in false)
+    heard_rules = [
+        (rule, messages, firing)
+        for rule, (messages, firing) in zip(rules, _messages_by_rule(run, tables), strict=True)
+        if rule.false is not None
+    ]
+    heard = np.unique(np.concatenate([ints(), *(messages for _, messages, _ in heard_rules)]))
+    is_judged = all(rule.is_judged for rule in rules) or bool(is_false.any())
+    all_told = _told(run, rules, simulated)
     return [
         Notified(
-            paging.routing.origin,
-            counted(heard, run.firing[heard] > 0, window, judged),
-            {
-                each.alerts.rule: counted(message[a:b], codes[a:b] % 2 == 0, window, each.is_judged)
-                for each, a, b in zip(rules, edges, edges[1:], strict=False)
-                if each.false is not None
+            origin=paging.routing.origin,
+            overall=counted(heard, run.firing[heard] > 0, window, is_judged),
+            rules={
+                rule.alerts.rule: counted(messages, firing, window, rule.is_judged)
+                for rule, messages, firing in heard_rules
             },
-            {key: t for key, t in told.items() if window.start <= t.incident.start <= window.end},
+            told={
+                key: told
+                for key, told in all_told.items()
+                if window.start <= told.incident.start <= window.end
+            },
         )
         for window in windows
     ]
 
 
-def _told(run: Simulation, rules: Sequence[Firings], kept: Sequence[Flags]) -> dict[str, Told]:
-    first, announcing = np.full(sum(own.sum() for own in kept), NONE), np.flatnonzero(run.is_firing)
-    announcing = announcing[np.argsort(-run.time[run.message[announcing]], kind="stable")]
-    first[run.row[announcing]] = run.message[announcing]  # the earliest is written last
-    reaching = np.zeros((len(first), len(run.receivers)), dtype=bool)
-    reaching[run.row[announcing], run.receiver[run.message[announcing]]] = True
-    catching: dict[str, tuple[Incident, list[tuple[str, int]]]] = {}
-    offset = 0
-    for each, own in zip(rules, kept, strict=True):
-        numbers = np.cumsum(own) - 1 + offset
-        offset += int(own.sum())
-        for row, incident in (pair for pair in each.catching if own[pair[0]]):
-            listed = catching.setdefault(incident.id, (incident, []))[1]
-            listed.append((each.alerts.rule, int(numbers[row])))
-    told = []
-    for incident, alerts in catching.values():
-        if sent := [int(first[row]) for _, row in alerts if first[row] >= 0]:
-            best = min(sent, key=lambda message: (run.time[message], message))
-            heard = np.asarray(reaching[[row for _, row in alerts]].any(axis=0))
-            reached = frozenset(name for name, own in zip(run.receivers, heard, strict=True) if own)
-            at, receiver = int(run.time[best]), run.receivers[run.receiver[best]]
-            told.append(Told(incident, at, receiver, reached=reached))
+def _false_alerts(rules: Sequence[Firings], simulated: Sequence[Flags]) -> Flags:
+    """Whether each alert of the simulation is a false alarm."""
+    parts = [np.empty(0, dtype=bool)]
+    for rule, rows in zip(rules, simulated, strict=True):
+        parts.append(np.zeros(rows.sum(), dtype=bool) if rule.false is None else rule.false[rows])
+    return np.concatenate(parts)
+
+
+def _messages_by_rule(run: Simulation, tables: Sequence[AlertTable]) -> list[tuple[Ints, Flags]]:
+    """For each rule, the messages that hold it, and whether any alert of it is firing in each."""
+    rule_of_entry = np.repeat(np.arange(len(tables)), [len(table) for table in tables])[run.row]
+    # One number sorts by rule, then by message, and then by its lowest bit: firing before resolved.
+    codes = np.unique((rule_of_entry * len(run.time) + run.message) * 2 + ~run.is_firing)
+    codes = codes[np.diff(codes // 2, prepend=-1) > 0]  # the first for each rule and message
+    rule, message = divmod(codes // 2, max(1, len(run.time)))
+    edges = rule.searchsorted(np.arange(len(tables) + 1))
+    return [(message[low:high], codes[low:high] % 2 == 0) for low, high in pairwise(edges)]
+
+
+def _told(run: Simulation, rules: Sequence[Firings], simulated: Sequence[Flags]) -> dict[str, Told]:
+    """For each incident that some alert is about, its first message or why there was none."""
+    alert_count = sum(rows.sum() for rows in simulated)
+    entries = np.flatnonzero(run.is_firing)
+    entries = entries[np.argsort(-run.time[run.message[entries]], kind="stable")]
+    first_message = np.full(alert_count, NONE)
+    first_message[run.row[entries]] = run.message[entries]  # the earliest is written last
+    reaches = np.zeros((alert_count, len(run.receivers)), dtype=bool)
+    reaches[run.row[entries], run.receiver[run.message[entries]]] = True
+
+    results = []
+    for incident, alerts in _alerts_by_incident(rules, simulated):
+        rows = [row for _, row in alerts]
+        sent = [int(first_message[row]) for row in rows if first_message[row] >= 0]
+        if sent:
+            first = min(sent, key=lambda message: (run.time[message], message))
+            receivers = np.flatnonzero(reaches[rows].any(axis=0)).tolist()
+            reached = frozenset(run.receivers[number] for number in receivers)
+            receiver = run.receivers[run.receiver[first]]
+            results.append(Told(incident, int(run.time[first]), receiver, reached=reached))
         else:
+            # In reverse, so that each rule's first alert gives its reason.
             reasons = {rule: run.why_unsent(row) for rule, row in sorted(alerts, reverse=True)}
-            told.append(Told(incident, reasons=dict(sorted(reasons.items()))))
-    return {each.incident.id: each for each in sorted(told, key=lambda each: each.incident.start)}
+            results.append(Told(incident, reasons=dict(sorted(reasons.items()))))
+    results.sort(key=lambda told: told.incident.start)
+    return {told.incident.id: told for told in results}
+
+
+def _alerts_by_incident(
+    rules: Sequence[Firings], simulated: Sequence[Flags]
+) -> list[tuple[Incident, list[tuple[str, int]]]]:
+    """Each incident with the alerts that are about it, as rule and number in the simulation."""
+    by_id: dict[str, tuple[Incident, list[tuple[str, int]]]] = {}
+    offset = 0
+    for rule, is_simulated in zip(rules, simulated, strict=True):
+        numbers = np.cumsum(is_simulated) - 1 + offset
+        offset += int(is_simulated.sum())
+        for row, incident in rule.catching:
+            if is_simulated[row]:
+                _, alerts = by_id.setdefault(incident.id, (incident, []))
+                alerts.append((rule.alerts.rule, int(numbers[row])))
+    return list(by_id.values())

@@ -13,9 +13,14 @@ from alertscore.core.rules.routing import Paging, Route
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 
+WAITING = "waiting for its group's next message"
+
 
 class Simulation:
-    """Alerts are numbered through all of the tables, in their order."""
+    """The messages sent for some tables of alerts, as columns.
+
+    Alerts are numbered through all of the tables, in their order.
+    """
 
     def __init__(
         self,
@@ -26,7 +31,8 @@ class Simulation:
     ) -> None:
         """Groups that hold only alerts of `unheard` rules, such as a heartbeat, are not run."""
         assert paging.routing is not None
-        self._routing, self._until = paging.routing, until
+        self._routing = paging.routing
+        self._until = until
         self._labels: list[Labels] = []
         self._alerts: list[tuple[int, Millis, Millis]] = []
         for table in tables:
@@ -58,9 +64,11 @@ class Simulation:
             )
             for changes in groups:
                 dispatcher.run(changes, until)
+        # These have a row for each message; `firing` and `over` count its alerts.
         self.time, self.receiver, self.firing, over = np.array(outbox.facts).reshape(-1, 4).T
         # These three have a row for each alert in each message.
-        self.row, sizes = np.asarray(outbox.rows), self.firing + over
+        self.row = np.asarray(outbox.rows)
+        sizes = self.firing + over
         self.message = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         self.is_firing = np.repeat(
             np.tile([True, False], len(sizes)), np.stack((self.firing, over), 1).ravel()
@@ -71,29 +79,30 @@ class Simulation:
         key = tuple([labels.get(name, "") for name in self._routed_by])
         if key not in self._routes:
             matching = self._routing.root.match(labels)
-            self._routes[key] = [r for r in matching if self._routing.receivers[r.receiver]]
+            self._routes[key] = [
+                route for route in matching if self._routing.receivers[route.receiver]
+            ]
         return self._routes[key]
 
     def _groups(self, unheard: Collection[str]) -> list[tuple[Route, list[list[Change]]]]:
+        """Each route that sends anything, with the changes of each of its groups."""
         routes = {id(route): route for route in self._routing.root.walk()}
         groups: dict[tuple[int, object], list[Change]] = {}
-        heard, joins = set[tuple[int, object]](), []
+        heard: set[tuple[int, object]] = set()
+        groups_by_series = []
         for series, labels in enumerate(self._labels):
-            keys = [
-                (
-                    id(r),
-                    series if "..." in r.group_by else tuple([labels.get(n) for n in r.group_by]),
-                )
-                for r in self._heard_through(labels)
-            ]
-            joins.append([groups.setdefault(key, []) for key in keys])
-            heard.update(() if labels["alertname"] in unheard else keys)
+            keys = [self._group_key(route, series) for route in self._heard_through(labels)]
+            groups_by_series.append([groups.setdefault(key, []) for key in keys])
+            if labels["alertname"] not in unheard:
+                heard.update(keys)
+
         # A resolved alert stays in its group until the next flush, and may be muted until then.
         stays = max(max(route.group_wait, route.group_interval) for route in routes.values())
         muted: dict[int, list[tuple[Millis, Millis]]] = {}
         for row, (series, start, end) in enumerate(self._alerts):
-            for changes in joins[series]:
-                changes += (start, STARTS, series, row), (end, ENDS, series, row)
+            for changes in groups_by_series[series]:
+                changes.append((start, STARTS, series, row))
+                changes.append((end, ENDS, series, row))
             for _, edges in self._muting.causes.get(series, ()):
                 for span in overlaps(edges, start, end + stays + 1):
                     muted.setdefault(series, []).append(span)
@@ -101,12 +110,21 @@ class Simulation:
             turns = [
                 (at, UNMUTED if n % 2 else MUTED, series, 0) for n, at in enumerate(edges_of(spans))
             ]
-            for changes in joins[series]:
-                changes += turns
+            for changes in groups_by_series[series]:
+                changes.extend(turns)
+
         by_route: dict[int, list[list[Change]]] = {}
-        for key in (key for key in groups if key in heard):
-            by_route.setdefault(key[0], []).append(groups[key])
-        return [(routes[key], own) for key, own in by_route.items()]
+        for key, changes in groups.items():
+            if key in heard:
+                route_id, _ = key
+                by_route.setdefault(route_id, []).append(changes)
+        return [(routes[route_id], route_groups) for route_id, route_groups in by_route.items()]
+
+    def _group_key(self, route: Route, series: int) -> tuple[int, object]:
+        if "..." in route.group_by:  # Alertmanager's spelling of "by every label"
+            return id(route), series
+        labels = self._labels[series]
+        return id(route), tuple([labels.get(name) for name in route.group_by])
 
     def _find_muted(self, muted_in: tuple[str, ...], active_in: tuple[str, ...]) -> Edges:
         route = Route(muted_in=muted_in, active_in=active_in)
@@ -114,24 +132,24 @@ class Simulation:
         return edges_of(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
 
     def why_unsent(self, row: int) -> str:
-        """For an alert that no message announced."""
+        """Why no message announced this alert."""
         series, start, end = self._alerts[row]
-        if not (routes := self._heard_through(self._labels[series])):
+        routes = self._heard_through(self._labels[series])
+        if not routes:
             return "routed to nobody"
-        lasted, wait = min(end, self._until) - start, min(route.group_wait for route in routes)
+        lasted = min(end, self._until) - start
+        wait = min(route.group_wait for route in routes)
         if end <= self._until and lasted <= wait:
             return "over within group_wait"
         causes: list[tuple[str, Edges]] = [*self._muting.causes.get(series, ())]
-        causes += [("muted", self._muted_in(r.muted_in, r.active_in)) for r in routes]
+        causes += [("muted", self._muted_in(route.muted_in, route.active_in)) for route in routes]
         covered = [
-            (sum(b - a for a, b in overlaps(edges, start, start + lasted + 1)), cause)
+            (sum(high - low for low, high in overlaps(edges, start, start + lasted + 1)), cause)
             for cause, edges in causes
         ]
-        if max(covered)[0]:
-            return max(covered)[1]
+        longest, main_cause = max(covered)
+        if longest:
+            return main_cause
         if lasted > max(route.group_interval for route in routes) + wait:
             return "taken for an earlier firing that had been announced"
         return WAITING if end > self._until else "over before its group's next message"
-
-
-WAITING = "waiting for its group's next message"

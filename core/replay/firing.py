@@ -12,7 +12,7 @@ from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import OPEN, AlertTable
-from alertscore.core.times import Millis, format_time
+from alertscore.core.times import Millis, ceil_div, format_time
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,14 +25,17 @@ class Stretches:
 
     @classmethod
     def throughout(cls, series: Ints, grid: Grid) -> "Stretches":
+        """One stretch for each of these series, over the whole grid."""
         return cls(series, np.full(len(series), grid.first), np.full(len(series), grid.last + 1))
 
     def take(self, rows: Ints | Flags) -> "Stretches":
+        """These rows only."""
         return Stretches(self.series[rows], self.first[rows], self.after[rows])
 
     def within(self, grid: Grid) -> "Stretches":
-        """As if nothing had been evaluated outside the grid."""
-        first, after = np.maximum(self.first, grid.first), np.minimum(self.after, grid.last + 1)
+        """Cut to a grid, as if nothing had been evaluated outside it."""
+        first = np.maximum(self.first, grid.first)
+        after = np.minimum(self.after, grid.last + 1)
         return Stretches(self.series, first, after).take(after > first)
 
     def chain_starts(self, gap: int) -> Flags:
@@ -62,39 +65,47 @@ class Presence:
     """Collects an expression's results chunk by chunk, keeping only where they were present."""
 
     def __init__(self, rule: Rule, grid: Grid, numbering: Numbering | None = None) -> None:
-        self._rule, self._grid, self._numbering = rule, grid, numbering or Numbering()
+        self._rule = rule
+        self._grid = grid
+        self._numbering = numbering or Numbering()
         self._parts: list[Ints] = [np.empty((3, 0), dtype=np.int64)]
         self.labels = self._numbering.labels
 
     def add(self, chunk: Iterable[Series]) -> None:
+        """Take in one chunk of results."""
         limits = np.array(self._rule.value_limits)
         for series in chunk:
-            if len(series.ticks) and not len(limits):
+            if not len(series.ticks):
+                continue
+            if not len(limits):
                 self._add(series.labels, series.ticks)
-            elif len(series.ticks):
-                # Values on the same side of every limit give the same labels.
-                sides = limits.searchsorted(series.values) + limits.searchsorted(
-                    series.values, "right"
-                )
-                sides[np.isnan(series.values)] = -1
-                for side, row in zip(*np.unique(sides, return_index=True), strict=True):
-                    self._add(series.labels, series.ticks[sides == side], series.values[row])
+                continue
+            # Values on the same side of every limit give the same labels. Searching from both ends
+            # makes "equal to a limit" a side of its own.
+            sides = limits.searchsorted(series.values) + limits.searchsorted(series.values, "right")
+            sides[np.isnan(series.values)] = -1
+            for side, row in zip(*np.unique(sides, return_index=True), strict=True):
+                self._add(series.labels, series.ticks[sides == side], series.values[row])
 
     def _add(self, labels: Labels, ticks: Ints, value: float = 0) -> None:
         breaks = np.flatnonzero(np.diff(ticks) != 1)
-        first, last = ticks[np.append(0, breaks + 1)], ticks[np.append(breaks, -1)]
+        first = ticks[np.append(0, breaks + 1)]
+        last = ticks[np.append(breaks, -1)]
         number = self._numbering(self._rule.alert_labels(labels, value))
         self._parts.append(np.stack((np.full(len(first), number), first, last + 1)))
 
     def stretches(self) -> Stretches:
+        """When each alert label set was present, over all the chunks."""
         return joined(Stretches(*np.concatenate(self._parts, axis=1)), self.labels, self._grid)
 
 
 def joined(pieces: Stretches, labels: Sequence[Labels], grid: Grid) -> Stretches:
-    """Sorted, with what a chunk's edge cut made whole: all the state that chunks carry."""
+    """Sort pieces of stretches, and join those that a chunk's edge cut apart."""
     stretches = pieces.take(np.lexsort((pieces.first, pieces.series)))
-    if len(clashes := np.flatnonzero(~stretches.chain_starts(-1))):
-        series, tick = stretches.series[clashes[0]], int(stretches.first[clashes[0]])
+    clashes = np.flatnonzero(~stretches.chain_starts(-1))
+    if len(clashes):
+        series = stretches.series[clashes[0]]
+        tick = int(stretches.first[clashes[0]])
         raise InputError(
             f"two series give the labels {format_labels(labels[series])} at "
             f"{format_time(grid.time(tick))}, which fails the rule in Prometheus too"
@@ -109,7 +120,8 @@ def fire(
     stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
 ) -> Stretches:
     """The ticks at which each series was firing."""
-    wait, keep = -(-hold // grid.step), -(-keep_firing_for // grid.step)
+    wait = ceil_div(hold, grid.step)
+    keep = ceil_div(keep_firing_for, grid.step)
     if limit and _most_at_once(stretches, keep) > limit:
         return fire_stepwise(stretches, grid, hold, keep_firing_for, limit)
     # Stretches no more than `keep` apart form a chain. It fires from its first stretch that
@@ -127,7 +139,7 @@ def fire(
 def fire_stepwise(
     stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
 ) -> Stretches:
-    """The same, one evaluation at a time. Only this way can `limit` erase the rule's state."""
+    """As `fire`, but one evaluation at a time. Only this way can `limit` erase the rule's state."""
     changes: dict[int, list[int]] = {}
     for series, first, after in np.stack(
         (stretches.series, stretches.first, stretches.after), axis=1
@@ -137,23 +149,24 @@ def fire_stepwise(
     present: set[int] = set()
     active_at: dict[int, int] = {}
     fired_at: dict[int, int] = {}
-    kept_since: dict[int, int] = {}
+    absent_since: dict[int, int] = {}
     alerts = []
 
     def resolve(series: int, tick: int) -> None:
         del active_at[series]
-        kept_since.pop(series, None)
-        if (start := fired_at.pop(series, tick)) < tick:
+        absent_since.pop(series, None)
+        start = fired_at.pop(series, tick)
+        if start < tick:
             alerts.append((series, start, tick))
 
     for tick in range(grid.first, grid.last + 1):
         present ^= set(changes.get(tick, ()))
         for series in active_at.keys() - present:
-            absent_for = (tick - kept_since.setdefault(series, tick)) * grid.step
+            absent_for = (tick - absent_since.setdefault(series, tick)) * grid.step
             if series not in fired_at or absent_for >= keep_firing_for:
                 resolve(series, tick)
         for series in present:
-            kept_since.pop(series, None)
+            absent_since.pop(series, None)
             if (tick - active_at.setdefault(series, tick)) * grid.step >= hold:
                 fired_at.setdefault(series, tick)
         if limit and len(active_at) > limit:
@@ -165,19 +178,23 @@ def fire_stepwise(
 
 
 def to_alerts(name: str, label_sets: LabelSets, firing: Stretches, grid: Grid) -> AlertTable:
+    """Turn firing stretches into alerts. One that reaches the grid's end is still open."""
     end = np.where(firing.after > grid.last, OPEN, grid.time(firing.after))
     return AlertTable.build(name, label_sets, firing.series, grid.time(firing.first), end)
 
 
 def combine(name: str, tables: list[AlertTable]) -> AlertTable:
-    """Rules that share a name are one rule, so equal labels and start are one alert."""
+    """Join the alerts of rules that share a name.
+
+    Of those with equal labels and start, the longest stands for all.
+    """
     if len(tables) == 1:
         return tables[0]
     numbering = Numbering()
     parts = [np.empty((3, 0), dtype=np.int64)]
     for table in tables:
-        own = ints([numbering(labels) for labels in table.label_sets.labels])
-        parts.append(np.stack((own[table.series], table.start, table.end)))
+        numbers = ints([numbering(labels) for labels in table.label_sets.labels])
+        parts.append(np.stack((numbers[table.series], table.start, table.end)))
     rows = np.unique(np.concatenate(parts, axis=1), axis=1)
     longest = np.diff(rows[:2], append=-1).any(axis=0)
     series, start, end = rows[:, longest]
@@ -185,7 +202,8 @@ def combine(name: str, tables: list[AlertTable]) -> AlertTable:
 
 
 def _most_at_once(stretches: Stretches, keep: int) -> int:
-    """No fewer than were ever pending or firing together."""
-    first, after = np.sort(stretches.first), np.sort(stretches.after + keep)
+    """An upper bound on how many series were ever pending or firing together."""
+    first = np.sort(stretches.first)
+    after = np.sort(stretches.after + keep)
     begun = np.arange(1, len(first) + 1)
     return int((begun - np.searchsorted(after, first, side="right")).max(initial=0))

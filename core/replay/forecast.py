@@ -21,20 +21,21 @@ class Forecast:
 
 
 def find_forecasts(expr: str) -> list[Forecast]:
+    """The distinct calls of `predict_linear` in an expression that look a fixed time ahead."""
     tree = try_parse(expr)
+    if tree is None:
+        return []
     forecasts = []
-    for call in find(tree, promql.Call) if tree is not None else []:
-        if call.func.name == "predict_linear" and (horizon := constant(call.args[1]) or 0) > 0:
-            window = unwrap(call.args[0])
-            if isinstance(window, promql.MatrixSelector | promql.SubqueryExpr):
-                inner = (
-                    window.expr
-                    if isinstance(window, promql.SubqueryExpr)
-                    else window.vector_selector
-                )
-                forecasts.append(
-                    Forecast(call.prettify(), inner.prettify(), round(horizon * SECOND))
-                )
+    for call in find(tree, promql.Call):
+        if call.func.name != "predict_linear":
+            continue
+        horizon = constant(call.args[1]) or 0
+        window = unwrap(call.args[0])
+        if horizon > 0 and isinstance(window, promql.MatrixSelector | promql.SubqueryExpr):
+            inner = (
+                window.expr if isinstance(window, promql.SubqueryExpr) else window.vector_selector
+            )
+            forecasts.append(Forecast(call.prettify(), inner.prettify(), round(horizon * SECOND)))
     return list(dict.fromkeys(forecasts))
 
 

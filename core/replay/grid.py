@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
-from alertscore.core.times import Millis
+from alertscore.core.times import Millis, ceil_div
 
 Ticks = TypeVar("Ticks", int, Ints)
 
@@ -24,22 +24,26 @@ class Grid:
     def within(
         cls, start: Millis, end: Millis, step: Millis, delay: Millis = 0, phase: Millis = 0
     ) -> "Grid":
-        """Each tick reads the data of `delay` before it."""
-        return cls(-(-(start - phase) // step), (end - phase) // step, step, delay - phase, phase)
+        """The ticks between two times, both included. Each reads the data of `delay` before it."""
+        return cls(ceil_div(start - phase, step), (end - phase) // step, step, delay - phase, phase)
 
     def time(self, tick: Ticks) -> Ticks:
+        """When a tick is evaluated."""
         return tick * self.step + self.phase
 
     def __len__(self) -> int:
         return max(0, self.last - self.first + 1)
 
     def cut(self, first: int, last: int) -> "Grid":
+        """The part of the grid between two ticks, both included."""
         return replace(self, first=max(first, self.first), last=min(last, self.last))
 
     def between(self, start: Millis, end: Millis) -> "Grid":
-        return self.cut(-(-(start - self.phase) // self.step), (end - self.phase) // self.step)
+        """The part of the grid between two times, both included."""
+        return self.cut(ceil_div(start - self.phase, self.step), (end - self.phase) // self.step)
 
     def query_time(self, tick: int) -> Millis:
+        """The time of the data that a tick reads."""
         return tick * self.step - self.offset
 
 

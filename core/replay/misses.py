@@ -29,12 +29,15 @@ class Miss:
     is_about: Callable[[Labels], bool] | None = None  # in place of agreeing labels
 
     def concerns(self, labels: Labels) -> bool:
+        """Whether a series with these labels could have caught the incident."""
         return self.is_about(labels) if self.is_about else agree(self.labels, labels)
 
     @classmethod
     def of(cls, judgement: Judgement, row: int, grid: Grid) -> "Miss":
+        """An empty record for the incident in this row, over the ticks that could catch it."""
         settings = judgement.settings
-        start, end = int(judgement.incident_start[row]), int(judgement.incident_end[row])
+        start = int(judgement.incident_start[row])
+        end = int(judgement.incident_end[row])
         labels = without(comparable(judgement.incident(row).labels), settings.ignore_labels)
         return cls(row, grid.between(start - settings.lead, end + settings.grace), labels)
 
@@ -44,7 +47,8 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
     chunk = [series for series in chunk if len(series.ticks)]
     if not chunk:
         return
-    first, last = min(s.ticks[0] for s in chunk), max(s.ticks[-1] for s in chunk)
+    first = min(s.ticks[0] for s in chunk)
+    last = max(s.ticks[-1] for s in chunk)
     labelled = [(series, comparable(rule.alert_labels(series.labels))) for series in chunk]
     for miss in misses:
         if miss.grid.last < first or miss.grid.first > last:
@@ -61,7 +65,8 @@ def fired_reason(
     miss: Miss, judgement: Judgement, alerts: AlertTable, agreeing: Flags
 ) -> str | None:
     """The explanation if the rule did fire at the time, and that alert does not count."""
-    low, high = miss.grid.time(miss.grid.first), miss.grid.time(miss.grid.last)
+    low = miss.grid.time(miss.grid.first)
+    high = miss.grid.time(miss.grid.last)
     starts = alerts.start[agreeing[alerts.series] & (alerts.end > low) & (alerts.start <= high)]
     if not len(starts):
         return None
@@ -82,10 +87,11 @@ def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -
     longest = int((np.minimum(during.after - 1, grid.last) - during.first).max()) * grid.step
     if longest >= rule.hold:  # and yet it never fired, which only a limit can bring about
         return f"the condition held, but for more series than the group's limit of {rule.limit}"
-    held = f"held for {describe_duration(longest)} of the {describe_duration(rule.hold)} needed"
-    if (times := int(np.bincount(during.series).max())) > 1:
-        return f"the condition came {times} times, and each gap reset `for`: at best it {held}"
-    return f"the condition {held}"
+    how_long = f"held for {describe_duration(longest)} of the {describe_duration(rule.hold)} needed"
+    times = int(np.bincount(during.series).max())
+    if times > 1:
+        return f"the condition came {times} times, and each gap reset `for`: at best it {how_long}"
+    return f"the condition {how_long}"
 
 
 def value_reason(miss: Miss, threshold: Threshold | None) -> str:
@@ -98,7 +104,8 @@ def value_reason(miss: Miss, threshold: Threshold | None) -> str:
         return "the value was NaN throughout"
     wanted = format_number(threshold.value)
     if not threshold.is_inequality:
-        low, high = _rounded(miss.low, threshold), _rounded(miss.high, threshold)
+        low = _rounded(miss.low, threshold)
+        high = _rounded(miss.high, threshold)
         stayed = f"at {low}" if low == high else f"between {low} and {high}"
         return f"the value stayed {stayed}, and the rule needs {threshold.op} {wanted}"
     extreme = miss.high if threshold.rises else miss.low
@@ -109,6 +116,6 @@ def value_reason(miss: Miss, threshold: Threshold | None) -> str:
 
 
 def _rounded(value: float, threshold: Threshold) -> str:
-    """Four digits, unless that would round it onto the threshold."""
+    """Write a value to four digits, unless that would round it onto the threshold."""
     short = float(f"{value:.4g}")
     return format_number(float(value) if short == threshold.value else short)

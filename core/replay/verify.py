@@ -1,7 +1,7 @@
 """Checking a replay against the alerts that really fired."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,36 +25,58 @@ class Difference:
 def verify(
     replayed: AlertTable, fired: Iterable[Episode], window: Window, step: Millis, warm_up: Millis
 ) -> tuple[int, list[Difference]]:
-    """The number of alerts that agree within one step, and the rest.
+    """Compare replayed alerts with real ones. Returns how many agree within a step, and the rest.
 
     A replay starts with empty state, so for `warm_up` it cannot know what was already under way.
     """
-    spans: dict[LabelKey, tuple[deque[Span], deque[Span]]] = {}
+    replayed_spans: dict[LabelKey, deque[Span]] = defaultdict(deque)
     for row in range(len(replayed)):
-        span = int(replayed.start[row]), min(int(replayed.end[row]), window.end)
-        spans.setdefault(label_key(replayed.labels(row)), (deque(), deque()))[0].append(span)
+        span = (int(replayed.start[row]), min(int(replayed.end[row]), window.end))
+        replayed_spans[label_key(replayed.labels(row))].append(span)
+    fired_spans: dict[LabelKey, deque[Span]] = defaultdict(deque)
     for episode in sorted(fired, key=lambda episode: episode.start):
-        span = episode.start, min(episode.end, window.end)
-        spans.setdefault(label_key(episode.labels), (deque(), deque()))[1].append(span)
+        fired_spans[label_key(episode.labels)].append((episode.start, min(episode.end, window.end)))
 
     settled = window.start + warm_up + step
-    agreed, differences = 0, []
-    for key, (ours, theirs) in spans.items():
-        while ours or theirs:
-            if (
-                ours
-                and theirs
-                and max(ours[0][0], theirs[0][0]) < min(ours[0][1], theirs[0][1]) + step
-            ):
-                one, other = ours.popleft(), theirs.popleft()
-                early = other[0] <= window.start + step and one[0] <= settled
-                if (abs(one[0] - other[0]) <= step or early) and abs(one[1] - other[1]) <= step:
+    last_step = window.end - step  # what starts later may show on one side only
+    agreed = 0
+    differences = []
+    for key in dict.fromkeys([*replayed_spans, *fired_spans]):
+        for ours, theirs in _paired(replayed_spans[key], fired_spans[key], step):
+            if ours and theirs:
+                our_start, our_end = ours
+                their_start, their_end = theirs
+                was_under_way = their_start <= window.start + step and our_start <= settled
+                starts_agree = abs(our_start - their_start) <= step or was_under_way
+                if starts_agree and abs(our_end - their_end) <= step:
                     agreed += 1
                 else:
-                    differences.append(Difference("timing", dict(key), one, other))
-            elif ours and (not theirs or ours[0] < theirs[0]):
-                if (one := ours.popleft())[0] < window.end - step:
-                    differences.append(Difference("only_replayed", dict(key), one, None))
-            elif (other := theirs.popleft())[1] > settled and other[0] < window.end - step:
-                differences.append(Difference("only_fired", dict(key), None, other))
-    return agreed, sorted(differences, key=lambda d: d.replayed or d.fired or (0, 0))
+                    differences.append(Difference("timing", dict(key), ours, theirs))
+            elif ours:
+                our_start, _ = ours
+                if our_start < last_step:
+                    differences.append(Difference("only_replayed", dict(key), ours, None))
+            elif theirs:
+                their_start, their_end = theirs
+                if their_end > settled and their_start < last_step:
+                    differences.append(Difference("only_fired", dict(key), None, theirs))
+    differences.sort(key=lambda difference: difference.replayed or difference.fired or (0, 0))
+    return agreed, differences
+
+
+def _paired(
+    ours: deque[Span], theirs: deque[Span], step: Millis
+) -> Iterator[tuple[Span | None, Span | None]]:
+    """Empty two sorted queues together, pairing the spans that meet and giving the rest alone."""
+    while ours or theirs:
+        if ours and theirs and _meet(ours[0], theirs[0], step):
+            yield ours.popleft(), theirs.popleft()
+        elif ours and (not theirs or ours[0] < theirs[0]):
+            yield ours.popleft(), None
+        else:
+            yield None, theirs.popleft()
+
+
+def _meet(one: Span, other: Span, step: Millis) -> bool:
+    """Whether two spans overlap, or are less than a step apart."""
+    return max(one[0], other[0]) < min(one[1], other[1]) + step

@@ -19,43 +19,49 @@ class Adjustment:
 
 
 def apply(alerts: AlertTable, change: Adjustment, at: Millis) -> AlertTable:
-    """Verdicts of noise and ignore carry over; `real` ones have already implied their incidents."""
+    """The alerts that would remain after a change, with their new times.
+
+    Verdicts of noise and ignore carry over; `real` ones have already implied their incidents.
+    """
     alerts = alerts.until(at)
     excluded = [
-        any(_selects(s, labels) for s in change.exclude) for labels in alerts.label_sets.labels
+        any(_selects(selector, labels) for selector in change.exclude)
+        for labels in alerts.label_sets.labels
     ]
-    kept = alerts.take(~np.array(excluded, dtype=bool)[alerts.series])
-    kept = kept.take(np.argsort(kept.series, kind="stable"))
-    start, end = (
-        kept.start + change.extra_for,
-        np.minimum(kept.end + change.extra_keep_firing_for, OPEN),
-    )
-    verdict = np.where(kept.verdict == REAL, UNLABELLED, kept.verdict).astype(np.int8)
-    fires = np.zeros(len(kept), dtype=bool)
-    firing = -1
-    for row in range(len(kept)):
+    included = alerts.take(~np.array(excluded, dtype=bool)[alerts.series])
+    included = included.take(np.argsort(included.series, kind="stable"))
+    start = included.start + change.extra_for
+    end = np.minimum(included.end + change.extra_keep_firing_for, OPEN)
+    verdict = np.where(included.verdict == REAL, UNLABELLED, included.verdict).astype(np.int8)
+    fires = np.zeros(len(included), dtype=bool)
+    firing = -1  # the row of the latest alert that fires, which later ones may prolong
+    for row in range(len(included)):
         if (
             change.extra_keep_firing_for
             and firing >= 0
-            and kept.series[row] == kept.series[firing]
-            and kept.start[row] - change.current_for <= end[firing]
+            and included.series[row] == included.series[firing]
+            and included.start[row] - change.current_for <= end[firing]
         ):
             end[firing] = max(end[firing], end[row])
             verdict[firing] = min(verdict[firing], verdict[row])
-        elif not change.extra_for or start[row] < min(kept.end[row], at):
-            fires[row], firing = True, row
-    new = replace(kept, start=start, end=end, verdict=verdict).take(fires)
+        elif not change.extra_for or start[row] < min(included.end[row], at):
+            fires[row] = True
+            firing = row
+    new = replace(included, start=start, end=end, verdict=verdict).take(fires)
     return AlertTable.build(
         new.rule, new.label_sets, new.series, new.start, new.end, new.verdict, new.ids
     )
 
 
 def _selects(selector: Selector, labels: Labels) -> bool:
-    """`instance="pi"` means pi:9100 too, and `instance!="pi"` then does not."""
-    forms = labels, comparable(labels)
-    return all(
-        (all if matcher.negated else any)(
-            matcher.accepts(form.get(matcher.name, "")) for form in forms
-        )
-        for matcher in selector.matchers
-    )
+    """Whether labels pass a selector, with or without the port of `instance`.
+
+    So `instance="pi"` means pi:9100 too, and `instance!="pi"` then does not.
+    """
+    forms = (labels, comparable(labels))
+    for matcher in selector.matchers:
+        accepted = [matcher.accepts(form.get(matcher.name, "")) for form in forms]
+        passes = all(accepted) if matcher.negated else any(accepted)
+        if not passes:
+            return False
+    return True

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import promql_parser as promql
 
@@ -24,11 +23,18 @@ _RANGES = {
     "outside_range": "{v} < {0} or {v} > {1}",
     "outside_range_included": "{v} <= {0} or {v} >= {1}",
 }
+_MAX_NESTING = 20
+_MAX_LENGTH = 4 * MAX_EXPRESSION  # each level of nesting can repeat the one below
+_SCRAPES_PER_RATE = 4  # the least that Grafana's `$__rate_interval` spans
+_MATH_FUNCTIONS = ("abs", "ceil", "floor", "log")
+_MATH_SPELLINGS = {"&&": " and ", "||": " or ", "**": "^", "log(": "ln("}
 _MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
 
 
 @dataclass(frozen=True, slots=True)
 class Limit:
+    """What a value is compared with: a kind such as `gt` or `within_range`, and its numbers."""
+
     kind: str
     numbers: Sequence[float]
 
@@ -44,6 +50,8 @@ class Condition:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
+    """One of a rule's queries or expressions."""
+
     kind: str  # "query", or the type of the expression
     text: str = ""  # the PromQL, the mathematics, or the name of the node that it works on
     window: Millis | None = None  # of a range query
@@ -57,6 +65,8 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class _Term:
+    """The translation of a node, or of a part of its mathematics, as pieces of PromQL."""
+
     value: str
     true: str  # the series for which it is not zero
     labels: frozenset[str] | None = None  # their names, where the expression shows them
@@ -67,37 +77,45 @@ class _Term:
 
 @dataclass
 class Translation:
+    """Translates one rule's nodes, noting the queries that it reads on the way."""
+
     nodes: Mapping[str, Node]
     queries: dict[str, str] = field(default_factory=dict)
     paired: list[tuple[str, str]] = field(default_factory=list)
-    _open: list[str] = field(default_factory=list)
+    _open: list[str] = field(default_factory=list)  # the nodes being translated, to catch a circle
 
     def value(self, name: str) -> str:
+        """PromQL for the values of the named node."""
         return self._term(name).value
 
     def condition(self, name: str) -> tuple[str, GrafanaState]:
-        term, node, holds = self._term(name), self.nodes[name], None
+        """PromQL for the series for which the named node breaches, and the state that it needs."""
+        term = self._term(name)
+        node = self.nodes[name]
+        holds = None
         if not term.sources:
             raise InputError("its condition reads no query")
-        if node.kind == "threshold" and (recovery := node.conditions[0].recovery):
+        recovery = node.conditions[0].recovery if node.kind == "threshold" else None
+        if recovery:
             compared = self._term(node.text).value
             holds = f"{enclosed(compared)} unless ({_passing(compared, recovery)})"
-        queries, paired = tuple(self.queries.values()), tuple(dict.fromkeys(self.paired))
+        queries = tuple(self.queries.values())
+        paired = tuple(dict.fromkeys(self.paired))
         present = term.present or term.value
         return term.true, GrafanaState(present=present, queries=queries, holds=holds, paired=paired)
 
     def _term(self, name: str) -> _Term:
         name = name.strip().removeprefix("$").strip("{}")
-        if name in self._open or len(self._open) > 20 or name not in self.nodes:
+        if name in self._open or len(self._open) > _MAX_NESTING or name not in self.nodes:
             raise InputError(f"the expression {quoted(name)} is missing, or refers to itself")
         node = self.nodes[name]
         self._open.append(name)
         if node.kind == "query" and node.window is not None:
             raise InputError(f"the range query {name} is used without a reduce expression")
-        if node.kind in ("query", "reduce"):
-            term = self._reduced(
-                name if node.kind == "query" else node.text.removeprefix("$"), node
-            )
+        if node.kind == "query":
+            term = self._reduced(name, node)
+        elif node.kind == "reduce":
+            term = self._reduced(node.text.removeprefix("$"), node)
         elif node.kind == "threshold" and node.conditions:
             compared = self._term(node.text)
             term = _truth(compared, _passing(compared.value, node.conditions[0].evaluator))
@@ -107,20 +125,19 @@ class Translation:
             term = self._classic(node.conditions)
         else:
             raise InputError(f"{name} is a {node.kind} expression, which cannot be replayed")
-        if len(term.value) + len(term.true) > 4 * MAX_EXPRESSION:
+        if len(term.value) + len(term.true) > _MAX_LENGTH:
             raise InputError("its expressions are too long to replay")
         self._open.pop()
         return term
 
     def _reduced(self, name: str, how: Node) -> _Term:
+        """Translate the named query, reduced to one number for each series as `how` says."""
         query = self.nodes.get(name)
         if query is None or query.kind != "query":
             return self._term(name)  # numbers pass through
         expr = _filled(query)
-        may_be_nan, labels = (
-            bool(_MAY_BE_NAN.search(re.sub(r'"[^"]*"', "", expr))),
-            _label_names(expr),
-        )
+        may_be_nan = bool(_MAY_BE_NAN.search(re.sub(r'"[^"]*"', "", expr)))
+        labels = _label_names(expr)
         # Grafana rounds both ends of the range down to the step, and includes both.
         length = format_duration((query.window or 0) + query.step - 1)
         span = f"[{length}:{format_duration(query.step)}]"
@@ -130,41 +147,46 @@ class Translation:
         if may_be_nan and how.mode:
             finite = f"{enclosed(expr)} > -Inf < Inf"
             filler = f"({enclosed(expr)} == bool 0) * 0 + {format_number(how.replacement)}"
-            expr, may_be_nan = f"{finite} or {filler}" if how.mode == "replaceNN" else finite, False
+            expr = f"{finite} or {filler}" if how.mode == "replaceNN" else finite
+            may_be_nan = False
         if query.window is not None:
             samples = enclosed(expr) + span
             if how.reducer not in ("median", *_OVER_TIME):
                 raise InputError(f"the reducer {quoted(how.reducer)} cannot be replayed")
-            call = (
-                "quantile_over_time(0.5, "
-                if how.reducer == "median"
-                else f"{_OVER_TIME[how.reducer]}_over_time("
-            )
-            expr = f"{call}{samples})"
+            if how.reducer == "median":
+                expr = f"quantile_over_time(0.5, {samples})"
+            else:
+                expr = f"{_OVER_TIME[how.reducer]}_over_time({samples})"
             if may_be_nan and how.reducer in ("min", "max", "median"):  # PromQL would skip NaN
                 expr += f" + 0 * sum_over_time({samples})"
         return _Term(expr, f"{enclosed(expr)} != 0", labels, frozenset([name]), may_be_nan)
 
     def _classic(self, conditions: Sequence[Condition]) -> _Term:
         """One alert without labels, if any series of each condition breaches."""
-        true, terms = "", []
-        for each in conditions:
-            mode = "" if each.reducer == "count" else "dropNN"
-            term = self._reduced(each.query, Node(kind="reduce", reducer=each.reducer, mode=mode))
-            if each.reducer not in ("median", *_OVER_TIME):
-                raise InputError(f"the reducer {quoted(each.reducer)} cannot be replayed")
-            query = self.nodes[each.query]
-            is_one = (
-                each.reducer.startswith("count") and query.kind == "query" and query.window is None
+        true = ""
+        terms = []
+        for condition in conditions:
+            mode = "" if condition.reducer == "count" else "dropNN"
+            term = self._reduced(
+                condition.query, Node(kind="reduce", reducer=condition.reducer, mode=mode)
             )
-            value = f"{enclosed(term.value)} ^ 0" if is_one else term.value
-            own = f"count({_passing(value, each.evaluator)})"
-            true = f"({true}) {'or' if each.joined_by == 'or' else 'and'} {own}" if true else own
+            if condition.reducer not in ("median", *_OVER_TIME):
+                raise InputError(f"the reducer {quoted(condition.reducer)} cannot be replayed")
+            query = self.nodes[condition.query]
+            is_instant = query.kind == "query" and query.window is None
+            if is_instant and condition.reducer.startswith("count"):
+                value = f"{enclosed(term.value)} ^ 0"  # an instant query has one sample to count
+            else:
+                value = term.value
+            breaches = f"count({_passing(value, condition.evaluator)})"
+            joiner = "or" if condition.joined_by == "or" else "and"
+            true = f"({true}) {joiner} {breaches}" if true else breaches
             terms.append(term)
         sources = frozenset[str]().union(*(term.sources for term in terms))
         return _truth(_Term("vector(1)", "", frozenset(), sources), true)
 
     def _math(self, node: promql.Expr) -> _Term:
+        """Translate a math expression, as `_parsed` gives it."""
         node = unwrap(node)
         if (number := constant(node)) is not None:
             return _Term(format_number(number), "")
@@ -189,54 +211,58 @@ class Translation:
         return self._binary(str(node.op), self._math(node.lhs), self._math(node.rhs))
 
     def _binary(self, sign: str, left: _Term, right: _Term) -> _Term:
-        a, b = (enclosed(t.value) if t.sources else t.value for t in (left, right))
+        """Translate one operator between two terms, either of which may be a plain number."""
+        left_text = enclosed(left.value) if left.sources else left.value
+        right_text = enclosed(right.value) if right.sources else right.value
         matching, labels = self._matching(left, right)
         may_be_nan = left.may_be_nan or right.may_be_nan or (sign in "/%^" and bool(right.sources))
-        both = _Term(f"{a} + {matching}{b}", "", labels, left.sources | right.sources, may_be_nan)
-        if not (left.sources and right.sources):
-            both = replace(both, value=(left if left.sources else right).value)
+        # The series that the result has; their values do not matter.
+        if left.sources and right.sources:
+            paired = f"{left_text} + {matching}{right_text}"
+        else:
+            paired = left.value if left.sources else right.value
+        both = _Term(paired, "", labels, left.sources | right.sources, may_be_nan)
         if sign in ("and", "or"):
-            if not (left.sources and right.sources):
-                raise InputError("&& or || with a plain number cannot be replayed")
-            sides = [f"({term.true})" for term in (left, right)]
-            both = (
-                replace(both, value=left.present or left.value)
-                if left.sources == right.sources
-                else both
-            )
-            if matching or left.sources != right.sources:  # only series that pair up count
-                on = [
-                    f"on ({', '.join(sorted(t.labels or ()))}) " * bool(matching)
-                    for t in (left, right)
-                ]
-                sides = [
-                    f"(({both.value}) and {own}{side})" for own, side in zip(on, sides, strict=True)
-                ]
-            return _truth(both, f" {sign} ".join(sides), may_be_nan)
+            return _logical(sign, left, right, both, matches_on_labels=bool(matching))
+        value = f"{left_text} {sign} {matching}{right_text}"
         if sign in COMPARISONS:
-            return _truth(both, _or_nan(f"{a} {sign} {matching}{b}", both), may_be_nan)
-        value = f"{a} {sign} {matching}{b}"
+            return _truth(both, _or_nan(value, both), may_be_nan)
         return replace(both, value=value, true=f"{value} != 0")
 
     def _matching(self, left: _Term, right: _Term) -> tuple[str, frozenset[str] | None]:
-        """Grafana pairs two series if the labels of one are among the other's."""
+        """The vector matching that pairs two terms' series, and the result's label names.
+
+        Grafana pairs two series if the labels of one are among the other's.
+        """
         if not (left.sources and right.sources) or left.sources == right.sources:
             return "", (left if left.sources else right).labels
         for small, large, side in ((right, left, "left"), (left, right, "right")):
-            is_less = small.labels is not None and (
-                large.labels is None or small.labels < large.labels
-            )
-            if is_less:
-                return (
-                    f"on ({', '.join(sorted(small.labels or ()))}) group_{side} () ",
-                    large.labels,
-                )
+            if small.labels is not None and (large.labels is None or small.labels < large.labels):
+                return f"{_on(small)}group_{side} () ", large.labels
         self.paired.append((left.present or left.value, right.present or right.value))
         return "", left.labels
 
 
+def _on(term: _Term) -> str:
+    return f"on ({', '.join(sorted(term.labels or ()))}) "
+
+
+def _logical(sign: str, left: _Term, right: _Term, both: _Term, matches_on_labels: bool) -> _Term:
+    """Translate `&&` or `||`. `both` has the series that the two sides pair up to."""
+    if not (left.sources and right.sources):
+        raise InputError("&& or || with a plain number cannot be replayed")
+    if left.sources == right.sources:
+        both = replace(both, value=left.present or left.value)
+        return _truth(both, f"({left.true}) {sign} ({right.true})", both.may_be_nan)
+    sides = []
+    for term in (left, right):  # only series that pair up count
+        on = _on(term) if matches_on_labels else ""
+        sides.append(f"(({both.value}) and {on}({term.true}))")
+    return _truth(both, f" {sign} ".join(sides), both.may_be_nan)
+
+
 def _truth(of: _Term, true: str, may_be_nan: bool = False) -> _Term:
-    """1 for some of a term's series, and 0 for the rest."""
+    """A term that is 1 for the series in `true`, and 0 for the other series of `of`."""
     present = of.present or of.value
     one = f"({true}) * 0 + 1" if may_be_nan else f"({true}) ^ 0"
     return _Term(
@@ -245,64 +271,74 @@ def _truth(of: _Term, true: str, may_be_nan: bool = False) -> _Term:
 
 
 def _or_nan(true: str, term: _Term) -> str:
-    """In Grafana's mathematics a comparison with NaN is NaN, and that breaches."""
+    """Add a term's NaN series to `true`: in Grafana a comparison with NaN breaches."""
     value = enclosed(term.value)
     return f"{true} or {value} != {value}" if term.may_be_nan else true
 
 
 def _passing(value: str, evaluator: Limit) -> str:
+    """PromQL for the series of `value` that pass a limit."""
     numbers = list(map(format_number, evaluator.numbers))
     if evaluator.kind in _SIGNS and numbers:
         return f"{enclosed(value)} {_SIGNS[evaluator.kind]} {numbers[0]}"
-    if evaluator.kind in _RANGES and numbers[1:]:
-        low, high = map(format_number, sorted(evaluator.numbers[:2]))
-        return _RANGES[evaluator.kind].format(low, high, v=enclosed(value))
+    if evaluator.kind in _RANGES and len(numbers) > 1:
+        low, high = sorted(evaluator.numbers[:2])
+        template = _RANGES[evaluator.kind]
+        return template.format(format_number(low), format_number(high), v=enclosed(value))
     raise InputError(f"the condition {quoted(evaluator.kind)} cannot be replayed")
 
 
 def _filled(query: Node) -> str:
+    """A query's PromQL, with Grafana's built-in variables filled in."""
     values = {
         "__interval_ms": str(query.step),
         "__interval": format_duration(query.step),
         "__range_ms": str(query.lookback),
         "__range_s": str(query.lookback // SECOND),
         "__range": format_duration(query.lookback),
-        "__rate_interval": format_duration(max(query.step + _SCRAPE, 4 * _SCRAPE)),
+        "__rate_interval": format_duration(max(query.step + _SCRAPE, _SCRAPES_PER_RATE * _SCRAPE)),
     }
     expr = re.sub(r"\$\{(__\w+)\}|\$(__\w+)", lambda m: values.get(m[1] or m[2], m[0]), query.text)
-    if variable := re.search(r"\$\{?[a-zA-Z_]\w*", expr) if "label_replace" not in expr else None:
+    variable = re.search(r"\$\{?[a-zA-Z_]\w*", expr)
+    if variable and "label_replace" not in expr:  # where `$name` is a group of its pattern
         raise InputError(f"its query has the variable {variable[0]}, whose value is not known")
     return expr.strip()
 
 
 def _label_names(expr: str) -> frozenset[str] | None:
-    """For an aggregation by named labels, also one that is then scaled by a number."""
+    """The label names of an expression's result, or None if its text does not show them.
+
+    It does for an aggregation by named labels, also one that is then scaled by a number.
+    """
     node = try_parse(expr)
-    while node is not None and isinstance(node := unwrap(node), promql.BinaryExpr):
+    while node is not None:
+        node = unwrap(node)
+        if not isinstance(node, promql.BinaryExpr):
+            break
         sides = [side for side in (node.lhs, node.rhs) if constant(side) is None]
         node = sides[0] if len(sides) == 1 else None
     if not isinstance(node, promql.AggregateExpr) or node.param is not None:
         return None
     if node.modifier is None:
         return frozenset()
-    return (
-        frozenset(node.modifier.labels) if node.modifier.type == promql.AggModifierType.By else None
-    )
+    if node.modifier.type == promql.AggModifierType.By:
+        return frozenset(node.modifier.labels)
+    return None
 
 
 def _parsed(text: str) -> promql.Expr:
-    """Grafana's mathematics is PromQL's but for spelling, so the same parser reads it."""
-    names = {"abs": "abs", "ceil": "ceil", "floor": "floor", "log": "ln"}
+    """Parse a math expression, by respelling it as PromQL.
+
+    A reference `$A` becomes the selector `x{n="A"}`, and `!` becomes a call of `sgn`.
+    """
     spelt = re.sub(r"\$\{([^}\"\\]*)\}|\$(\w+)", lambda m: f'x{{n="{m[1] or m[2]}"}}', text)
     for word in re.findall(r"\b[A-Za-z_]\w*", re.sub(r'x\{n="[^"]*"\}', "", spelt)):
-        if word not in names:
+        if word not in _MATH_FUNCTIONS:
             raise InputError(f"{word}() in a math expression cannot be replayed")
-    spelt = re.sub(r'!(?!=)\s*(x\{n="[^"]*"\})', r"sgn(\1)", re.sub(r"!\s*\(", "sgn(", spelt))
-    spelt = reduce(
-        lambda t, pair: t.replace(*pair),
-        (("&&", " and "), ("||", " or "), ("**", "^"), ("log(", "ln(")),
-        spelt,
-    )
+    spelt = re.sub(r"!\s*\(", "sgn(", spelt)
+    spelt = re.sub(r'!(?!=)\s*(x\{n="[^"]*"\})', r"sgn(\1)", spelt)
+    for grafana, prometheus in _MATH_SPELLINGS.items():
+        spelt = spelt.replace(grafana, prometheus)
     if (tree := try_parse(spelt)) is None:
         raise InputError(f"the math expression {quoted(text)} cannot be replayed")
     return tree

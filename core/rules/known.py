@@ -42,7 +42,7 @@ class KnownRule:
 
 
 def annotated(known: KnownRule, rules: Sequence[Rule], warn: Callable[[str], None]) -> KnownRule:
-    """With the `covers` and `lead` that the rules' annotations give."""
+    """A copy of what is known, with the `covers` and `lead` that the rules' annotations give."""
     changes: dict[str, Any] = {}
     for rule in reversed(rules):
         for name, parse in (("covers", Selector.parse), ("lead", parse_duration)):
@@ -55,19 +55,22 @@ def annotated(known: KnownRule, rules: Sequence[Rule], warn: Callable[[str], Non
 
 
 def in_place_of(live: KnownRule, rules: Sequence[Rule]) -> list[Rule]:
-    """Rules pasted without a group, as they would run in the live rule's."""
+    """Give rules that were pasted without a group the settings of the live rule's group.
+
+    The live recording rules that they read, and do not define themselves, are added.
+    """
     group = live.current[0]
-    placed = [
-        replace(
-            rule,
-            interval=group.interval,
-            limit=rule.limit or group.limit,
-            query_offset=rule.query_offset or group.query_offset,
-            eval_offset=rule.eval_offset or group.eval_offset,
-        )
-        if "interval" in rule.inherits and not rule.records
-        else rule
-        for rule in rules
-    ]
+    placed = []
+    for rule in rules:
+        if "interval" in rule.inherits and not rule.records:
+            rule = replace(
+                rule,
+                interval=group.interval,
+                limit=rule.limit or group.limit,
+                query_offset=rule.query_offset or group.query_offset,
+                eval_offset=rule.eval_offset or group.eval_offset,
+            )
+        placed.append(rule)
     given = by_name(rules, records=True)
-    return placed + recording.read_by(placed, [r for r in live.recordings if r.name not in given])
+    live_only = [rule for rule in live.recordings if rule.name not in given]
+    return placed + recording.read_by(placed, live_only)

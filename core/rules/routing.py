@@ -12,12 +12,13 @@ Ranges = tuple[tuple[int, int], ...]
 
 
 def satisfies(labels: Labels, matchers: Matchers) -> bool:
+    """Whether the labels pass every matcher."""
     return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in matchers)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Route:
-    """With what it inherits filled in."""
+    """A node of the routing tree, with what it inherits filled in."""
 
     receiver: str = ""
     matchers: Matchers = ()
@@ -31,16 +32,19 @@ class Route:
     routes: tuple["Route", ...] = ()
 
     def match(self, labels: Labels) -> list["Route"]:
+        """The deepest routes, at or under this one, that take an alert with these labels."""
         if not satisfies(labels, self.matchers):
             return []
-        found: list[Route] = []
+        routes: list[Route] = []
         for child in self.routes:
-            found += (own := child.match(labels))
-            if own and not child.continues:
+            matching = child.match(labels)
+            routes += matching
+            if matching and not child.continues:
                 break
-        return found or [self]
+        return routes or [self]
 
     def walk(self) -> Iterator["Route"]:
+        """This route and all those under it."""
         yield self
         for child in self.routes:
             yield from child.walk()

@@ -43,11 +43,12 @@ class Rule:
     external_labels: Labels = field(default_factory=dict)  # the server's, for templates
     records: bool = False
     grafana: GrafanaState | None = None  # then `expr` is a translation of its queries
-    problem: str | None = None  # found while reading it
+    problem: str | None = None  # why it cannot be replayed, as reading it showed
     # The group's settings that its file leaves to the server. Until then they hold the defaults.
     inherits: frozenset[str] = field(default=frozenset(), compare=False)
 
     def annotation(self, name: str) -> str | None:
+        """An annotation meant for alertscore, with or without the prefix `alertscore_`."""
         return self.annotations.get(f"alertscore_{name}") or self.annotations.get(name)
 
     @property
@@ -57,24 +58,26 @@ class Rule:
 
     def alert_labels(self, series: Labels, value: float = 0) -> dict[str, str]:
         """The labels of this rule's alert for one series, less `alertname`."""
-        own = {
-            n: expand(text, series, self.external_labels, value) for n, text in self.labels.items()
+        rule_labels = {
+            name: expand(text, series, self.external_labels, value)
+            for name, text in self.labels.items()
         }
-        labels = {**series, **own}
-        for name, given in (own | {"alertname": self.name}).items() if self.exports_labels else ():
-            if given and series.get(name, given) != given:
-                labels[f"exported_{name}"] = series[name]
+        labels = {**series, **rule_labels}
+        if self.exports_labels:
+            for name, given in (rule_labels | {"alertname": self.name}).items():
+                if given and series.get(name, given) != given:
+                    labels[f"exported_{name}"] = series[name]
         return {
-            n: value for n, value in labels.items() if value and n not in ("__name__", "alertname")
+            name: text
+            for name, text in labels.items()
+            if text and name not in ("__name__", "alertname")
         }
 
     def is_like(self, other: "Rule") -> bool:
-        """Equal but for annotations, spacing, and what one of them leaves to the server."""
-        same = {name: getattr(self, name) for name in (*self.inherits, *other.inherits)}
-        alike = replace(other, expr=self.expr, annotations=self.annotations, **same)
-        alike = replace(
-            alike, external_labels=self.external_labels, exports_labels=self.exports_labels
-        )
+        """Whether two rules are equal but for annotations, spacing, and what the server decides."""
+        ignored = {"expr", "annotations", "external_labels", "exports_labels"}
+        ignored |= self.inherits | other.inherits
+        alike = replace(other, **{name: getattr(self, name) for name in ignored})
         return alike == self and same_expression(self.expr, other.expr)
 
     def check(self) -> None:
@@ -96,7 +99,7 @@ class Rule:
 
 
 def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule]]:
-    """The alerting rules, or the recording ones. Those that share a name count as one."""
+    """Group the alerting rules, or else the recording ones, by name."""
     named: dict[str, list[Rule]] = {}
     for rule in rules:
         if rule.records == records:

@@ -15,6 +15,7 @@ class Ruler:
     is_vmalert: bool = False
 
     def running(self, rule: Rule) -> Rule:
+        """The rule as this ruler runs it, with what its file leaves open filled in."""
         return replace(
             rule,
             **{name: getattr(self, name) for name in rule.inherits},

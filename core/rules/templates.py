@@ -22,9 +22,13 @@ _COMPARISONS = {name: getattr(operator, name) for name in ("ne", "lt", "le", "gt
 
 
 def _replace_all(pattern: str, replacement: str, text: str) -> str:
-    def fill(found: Any) -> str:
-        groups = {str(n): g for n, g in enumerate((found.group(), *found.groups()))}
-        groups |= found.groupdict()
+    """Go's `reReplaceAll`, whose replacement refers to groups as `$1` or `${name}`."""
+
+    def fill(match: Any) -> str:
+        groups = {
+            str(number): group for number, group in enumerate((match.group(), *match.groups()))
+        }
+        groups |= match.groupdict()
         return re.sub(
             r"\$(?:(\$)|\{(\w+)\}|(\w+))",
             lambda ref: ref[1] or groups.get(ref[2] or ref[3]) or "",
@@ -78,6 +82,7 @@ _Node = str | Pipeline | _Branch
 
 
 def expand(template: str, labels: Labels, external: Labels | None = None, value: float = 0) -> str:
+    """Render a label's template for one series, as Prometheus would."""
     if "{{" not in template:
         return template
     scope = {"Labels": labels, "ExternalLabels": external or {}, "Value": value}
@@ -92,58 +97,80 @@ def expand(template: str, labels: Labels, external: Labels | None = None, value:
 def value_limits(template: str) -> list[float]:
     """The numbers that `$value` may be compared with. Between two, the result stays the same."""
     words = [word for action in _ACTION.finditer(template) for word in _WORD.findall(action[2])]
-    reads_value = any(word in _VALUE for word in words)
-    return [float(word) for word in words if reads_value and _NUMBER.fullmatch(word)]
+    if not any(word in _VALUE for word in words):
+        return []
+    return [float(word) for word in words if _NUMBER.fullmatch(word)]
 
 
 @lru_cache(maxsize=1024)
 def _parse(template: str) -> list[_Node]:
     if template.count("{{") > template.count("}}"):
         raise InputError(f"the template {quoted(template)} has a {{{{ that is never closed")
-    pieces: list[str | list[str]] = []
-    position, trim, words = 0, None, template.count("{{")
-    for action in _ACTION.finditer(template) if words <= _MAX_WORDS else ():
-        literal = template[position : action.start()]
-        literal = literal.lstrip() if trim else literal
-        pieces.append(literal.rstrip() if action[1] else literal)
-        if not action[2].lstrip().startswith("/*"):
-            pieces.append(_WORD.findall(action[2]))
-            words += len(pieces[-1])
-        position, trim = action.end(), action[3]
-    if words > _MAX_WORDS:
-        raise InputError(f"the template {quoted(template)} has more than {_MAX_WORDS} words")
-    pieces.append(template[position:].lstrip() if trim else template[position:])
-    nodes, closer = _block(iter(pieces))
+    nodes, closer = _block(iter(_split(template)))
     if closer:
         raise ValueError(closer)
     return nodes
 
 
+def _split(template: str) -> list[str | list[str]]:
+    """Cut a template into literal texts and the words of each action, leaving out comments."""
+    too_long = f"the template {quoted(template)} has more than {_MAX_WORDS} words"
+    word_count = template.count("{{")
+    if word_count > _MAX_WORDS:
+        raise InputError(too_long)
+    pieces: list[str | list[str]] = []
+    position = 0
+    trims_next = False
+    for action in _ACTION.finditer(template):
+        dash_before, code, dash_after = action.groups()
+        literal = template[position : action.start()]
+        if trims_next:
+            literal = literal.lstrip()
+        pieces.append(literal.rstrip() if dash_before else literal)
+        if not code.lstrip().startswith("/*"):
+            words = _WORD.findall(code)
+            pieces.append(words)
+            word_count += len(words)
+        position = action.end()
+        trims_next = bool(dash_after)
+    if word_count > _MAX_WORDS:
+        raise InputError(too_long)
+    pieces.append(template[position:].lstrip() if trims_next else template[position:])
+    return pieces
+
+
 def _block(pieces: Iterator[str | list[str]]) -> tuple[list[_Node], list[str]]:
-    """Up to an `else` or `end`, which comes back too."""
+    """Parse up to an `else` or `end`. Returns the nodes, and the words of that closing action."""
     nodes: list[_Node] = []
     for piece in pieces:
         if isinstance(piece, str):
             nodes.append(piece)
         elif piece[0] in ("else", "end"):
             return nodes, piece
+        elif piece[0] in ("if", "with"):
+            nodes.append(_branch(piece, pieces))
         else:
-            is_branch = piece[0] in ("if", "with")
-            nodes.append(_branch(piece, pieces) if is_branch else _pipeline(iter(piece)))
+            nodes.append(_pipeline(iter(piece)))
     return nodes, []
 
 
 def _branch(words: list[str], pieces: Iterator[str | list[str]]) -> _Branch:
-    condition, (then, closer) = _pipeline(iter(words[1:])), _block(pieces)
-    if closer[1:]:
-        return _Branch(words[0], condition, then, [_branch(closer[1:], pieces)])
-    otherwise, closer = _block(pieces) if closer == ["else"] else ([], closer)
+    """Parse an `if` or `with`, whose opening action has these words, to its `end`."""
+    keyword = words[0]
+    condition = _pipeline(iter(words[1:]))
+    then, closer = _block(pieces)
+    if len(closer) > 1:  # `else if`
+        return _Branch(keyword, condition, then, [_branch(closer[1:], pieces)])
+    otherwise: list[_Node] = []
+    if closer == ["else"]:
+        otherwise, closer = _block(pieces)
     if closer != ["end"]:
         raise ValueError(closer)
-    return _Branch(words[0], condition, then, otherwise)
+    return _Branch(keyword, condition, then, otherwise)
 
 
 def _pipeline(words: Iterator[str]) -> Pipeline:
+    """Parse words up to a closing bracket, refusing those that cannot be replayed."""
     commands: Pipeline = [[]]
     for word in words:
         if word == ")":
@@ -151,7 +178,8 @@ def _pipeline(words: Iterator[str]) -> Pipeline:
         if word == "|":
             commands.append([])
             continue
-        if word in _VALUE and next(iter(commands[-1]), "") not in ("eq", *_COMPARISONS):
+        function = commands[-1][0] if commands[-1] else ""
+        if word in _VALUE and function not in ("eq", *_COMPARISONS):
             raise InputError(
                 "$value in a label makes a new alert whenever the value changes; "
                 "move it to an annotation"
@@ -177,14 +205,15 @@ def _render(nodes: list[_Node], scope: Mapping[str, Any], dot: Any) -> str:
         elif not isinstance(node, _Branch):
             result = _run(node, scope, dot)
             parts.append(str(result).lower() if isinstance(result, bool) else str(result))
-        elif found := _run(node.condition, scope, dot):
-            parts.append(_render(node.then, scope, found if node.keyword == "with" else dot))
+        elif condition := _run(node.condition, scope, dot):
+            parts.append(_render(node.then, scope, condition if node.keyword == "with" else dot))
         else:
             parts.append(_render(node.otherwise, scope, dot))
     return "".join(parts)
 
 
 def _run(pipeline: Pipeline, scope: Mapping[str, Any], dot: Any) -> Any:
+    """Evaluate a pipeline. Each command's result is the last argument of the next."""
     piped: list[Any] = []
     for first, *rest in pipeline:
         if isinstance(first, str) and first in _FUNCTIONS:
@@ -206,5 +235,5 @@ def _operand(word: "str | Pipeline", scope: Mapping[str, Any], dot: Any) -> Any:
     if word[0] not in "$.":
         return float(word) if _NUMBER.fullmatch(word) else json.loads(word)
     name, _, label = word.lstrip("$.").partition(".")
-    found: Any = scope.get(name[0].upper() + name[1:])
-    return found.get(label, "") if label else found
+    field: Any = scope.get(name[0].upper() + name[1:])
+    return field.get(label, "") if label else field
