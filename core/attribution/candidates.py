@@ -1,5 +1,6 @@
 """Inference for a replayed rule, which must not choose the incidents that it is judged on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +26,8 @@ class CandidateInferrer:
     # Both are settled once, from the live or baseline rule. None until there is one to go by.
     incidents: frozenset[str] | None = None
     questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
+    # The incidents that it is assumed to have missed, by id, with the reasons.
+    misses: Mapping[str, str] = field(default_factory=dict)
 
     def settled_by(self, inferred: Inferred) -> "CandidateInferrer":
         """A copy that also takes over the incidents and questions of that version of the rule."""
@@ -53,8 +56,15 @@ class CandidateInferrer:
             self._context(alerts.label_sets, record),
             replayed=True,
         )
-        if self.incidents is None:
-            return inferred
+        if self.incidents is not None:
+            inferred = self._settled(inferred, self.incidents, settings, at)
+        rows = {record.rows[key]: why for key, why in self.misses.items() if key in record.rows}
+        return inferred.missing(rows)
+
+    def _settled(
+        self, inferred: Inferred, incidents: frozenset[str], settings: Settings, at: Millis
+    ) -> Inferred:
+        record = inferred.record
         # A candidate could otherwise get three false alarms for free, as questions.
         start = inferred.alerts.start
         role = inferred.role.copy()
@@ -63,7 +73,7 @@ class CandidateInferrer:
         role[(role == Role.QUESTION) & unasked] = Role.NOISE
         noise_is_false = assumes_false(record, settings, at, replayed=True)
         false = inferred.false | ((role == Role.NOISE) & noise_is_false)
-        charged = inferred.assigned | record.flags(self.incidents)
+        charged = inferred.assigned | record.flags(incidents)
         return replace(inferred, role=role, false=false, charged=charged)
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:

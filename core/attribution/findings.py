@@ -1,16 +1,19 @@
-"""The finding for a rule whose alerts have their roles."""
+"""The one table of findings, with or without inference. The first row that holds is the finding."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from alertscore.core.arrays import Ints
-from alertscore.core.attribution import routine
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.attribution import heuristics, routine
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS, lasting_name
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.calendar import wall_clock
 from alertscore.core.scoring.findings import Finding, Kind, next_step
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
@@ -20,113 +23,221 @@ from alertscore.core.scoring.windows import Score, Window
 from alertscore.core.times import DAY, describe_duration
 from alertscore.core.wording import counted, some
 
-_FLAPS = 4
 _MAX_SERIES = 50  # beyond which no one of them is looked for
 
 
-def diagnose_inferred(
+@dataclass(frozen=True)
+class _Facts:
+    """What is known of one rule in one window."""
+
+    judgement: Judgement
+    score: Score
+    window: Window
+    rules: Sequence[Rule]
+    duplicate: Duplicate | None
+    inferred: Inferred | None
+
+    @cached_property
+    def under_way(self) -> Flags:
+        """Which alerts fired at some time in the window."""
+        judgement, window = self.judgement, self.window
+        return (judgement.alert_end > window.start) & (judgement.alerts.start <= window.end)
+
+    def rows_with(self, *outcomes: AlertOutcome) -> Ints:
+        """The alerts that start in the window and have one of these outcomes."""
+        rows = self.window.rows(self.judgement.alerts.start)
+        wanted = np.isin(self.judgement.alert_outcome[rows], outcomes)
+        return ints(np.flatnonzero(wanted) + rows.start)
+
+    def fault(self, kind: Kind, summary: str) -> Finding:
+        return Finding(kind, summary, next_step(kind, self.rules))
+
+
+def diagnose(
     judgement: Judgement,
-    inferred: Inferred,
     score: Score,
     window: Window,
-    duplicate: Duplicate | None,
+    rules: Sequence[Rule] = (),
+    duplicate: Duplicate | None = None,
 ) -> Finding:
-    """The first that holds, and that the user has not rejected."""
-    for finding in _findings(judgement, inferred, score, window, duplicate):
-        if (word := inferred.knowledge.says(finding.kind)) is not False:
-            return replace(finding, inferred=word is None)
-    return _sound(inferred, score)
+    """The first finding that holds, and that the user has not rejected."""
+    inferred = judgement.attribution if isinstance(judgement.attribution, Inferred) else None
+    rules = inferred.knowledge.rules if inferred else rules
+    facts = _Facts(judgement, score, window, rules, duplicate, inferred)
+    for row in _TABLE:
+        finding = row(facts)
+        if finding is None:
+            continue
+        if inferred is None:
+            return finding
+        answer = inferred.knowledge.says(finding.kind)
+        if answer is not False:
+            return replace(finding, inferred=answer is None)
+    return _without_fault(facts)
 
 
-def _findings(
-    judgement: Judgement,
-    inferred: Inferred,
-    score: Score,
-    window: Window,
-    duplicate: Duplicate | None,
-) -> Iterator[Finding]:
-    events, knowledge, alerts = score.events, inferred.knowledge, judgement.alerts
-    rows, outcome = window.rows(alerts.start), judgement.alert_outcome
-    under_way = (judgement.alert_end > window.start) & (alerts.start <= window.end)
+def dead_finding(evidence: RuleEvidence) -> Finding:
+    summary = f"It cannot fire: nothing in all the history matches {some(evidence.dead, 2)}."
+    step = evidence.nearest or "Add the exporter, or delete the rule."
+    return Finding("dead", summary, step, inferred=True)
 
-    def fault(kind: Kind, summary: str) -> Finding:
-        return Finding(kind, summary, next_step(kind, knowledge.rules))
 
-    if (evidence := knowledge.current_evidence) and evidence.dead and not under_way.any():
-        summary = f"It cannot fire: nothing in all the history matches {some(evidence.dead, 2)}."
-        yield Finding("dead", summary, evidence.nearest or "Add the exporter, or delete the rule.")
+def _dead(facts: _Facts) -> Finding | None:
+    evidence = facts.inferred.knowledge.current_evidence if facts.inferred else None
+    if evidence and evidence.dead and not facts.under_way.any():
+        return dead_finding(evidence)
+    return None
+
+
+def _duplicate(facts: _Facts) -> Finding | None:
+    if not (facts.inferred and facts.duplicate and facts.score.alerts):
+        return None
     # Two rules that one nightly job sets off have a clock in common, and nothing else.
-    if duplicate and score.alerts and 2 * np.count_nonzero(inferred.period) <= len(alerts):
-        summary = (
-            f"Only ever repeats {duplicate.of}, on {counted(duplicate.occasions, 'occasion')}."
-        )
-        yield Finding("duplicate", summary, "Delete it.")
-    if (under_way & (inferred.role == Role.REMINDER)).any():
+    if (facts.inferred.period > 0).mean() > heuristics.ROUTINE_MAJORITY:
+        return None
+    occasions = counted(facts.duplicate.occasions, "occasion")
+    summary = f"Only ever repeats {facts.duplicate.of}, on {occasions}."
+    return Finding("duplicate", summary, "Delete it.")
+
+
+def _reminder(facts: _Facts) -> Finding | None:
+    if facts.inferred and (facts.under_way & (facts.inferred.role == Role.REMINDER)).any():
         summary = "A countdown that stands until someone acts, so its alerts are not scored."
-        yield Finding("reminder", summary, "Leave it alone.")
-    if (stuck := inferred.stuck & under_way).any():
-        length = describe_duration(inferred.spells.firing[stuck].max())
-        where = _where(alerts, np.flatnonzero(stuck))
-        summary = f"Fired for {length}{where} with no incident on record."
-        yield Finding("stuck", summary, "Clear the cause, or delete it.")
-    false = np.flatnonzero(outcome[rows] == AlertOutcome.FALSE) + rows.start
-    by_the_clock = false[inferred.period[false] > 0]
-    if 2 * len(by_the_clock) > len(false):
-        yield _routine(inferred, by_the_clock, len(false))
-    if events.fp >= max(3, events.tp):
-        where = _where(alerts, false)
-        yield fault("noisy", f"{events.fp} false alarms{where}, against {events.tp} caught.")
-    own = np.flatnonzero(outcome[rows] <= AlertOutcome.REPEAT) + rows.start
-    turns = judgement.alert_incident[own] * len(alerts.label_sets) + alerts.series[own]
-    if len(own) >= _FLAPS and (most := np.unique(turns, return_counts=True)[1].max()) >= _FLAPS:
-        yield fault("flapping", f"One series fired {most} times in one incident.")
-    if events.fn >= max(2, events.tp):
-        assumed = f", {score.assumed_fn} of them assumed" if score.assumed_fn else ""
-        yield fault("blind", f"Missed {events.fn} of {events.tp + events.fn} incidents{assumed}.")
+        return Finding("reminder", summary, "Leave it alone.")
+    return None
 
 
-def _routine(inferred: Inferred, rows: Ints, false: int) -> Finding:
-    zone, start = inferred.context.zone, inferred.spells.start[rows]
-    time_of_day = wall_clock(start, zone) % DAY
-    typical = np.argsort(time_of_day)[len(rows) // 2]
-    when = routine.describe(int(start[typical]), int(inferred.period[rows[typical]]), zone)
-    summary = f"{len(rows)} of its {counted(false, 'false alarm')} keep a schedule, such as {when}."
+def _stuck(facts: _Facts) -> Finding | None:
+    score, inferred = facts.score, facts.inferred
+    if inferred is None:
+        repeats = score.time.fp / score.repage  # the messages that its false firing sends again
+        if repeats < heuristics.FEWEST_FALSE_ALARMS or repeats <= score.events.fp:
+            return None
+        length = describe_duration(score.time.fp)
+        return facts.fault("stuck", f"Fired for {length} with nothing wrong.")
+    rows = np.flatnonzero(inferred.stuck & facts.under_way)
+    if not len(rows):
+        return None
+    length = describe_duration(inferred.spells.firing[rows].max())
+    where = _where(facts.judgement.alerts, rows)
+    summary = f"Fired for {length}{where} with no incident on record."
+    return Finding("stuck", summary, "Clear the cause, or delete it.")
+
+
+def _routine(facts: _Facts) -> Finding | None:
+    inferred = facts.inferred
+    if inferred is None:
+        return None
+    false = facts.rows_with(AlertOutcome.FALSE)
+    rows = false[inferred.period[false] > 0]
+    if len(rows) <= heuristics.ROUTINE_MAJORITY * len(false):
+        return None
+    zone, starts = inferred.context.zone, inferred.spells.start[rows]
+    typical = np.argsort(wall_clock(starts, zone) % DAY)[len(rows) // 2]
+    when = routine.describe(int(starts[typical]), int(inferred.period[rows[typical]]), zone)
+    alarms = counted(len(false), "false alarm")
+    summary = f"{len(rows)} of its {alarms} keep a schedule, such as {when}."
     return Finding("routine", summary, "Exclude those hours, in the rule or with a mute interval.")
 
 
+def _noisy(facts: _Facts) -> Finding | None:
+    events = facts.score.events
+    if events.fp < max(heuristics.FEWEST_FALSE_ALARMS, events.tp):
+        return None
+    where = _where(facts.judgement.alerts, facts.rows_with(AlertOutcome.FALSE))
+    return facts.fault("noisy", f"{events.fp} false alarms{where}, against {events.tp} caught.")
+
+
+def _flapping(facts: _Facts) -> Finding | None:
+    judgement = facts.judgement
+    rows = facts.rows_with(AlertOutcome.HIT, AlertOutcome.REPEAT)
+    alerts = judgement.alerts
+    incident_and_series = judgement.alert_incident[rows] * len(alerts.label_sets)
+    incident_and_series += alerts.series[rows]
+    most = np.unique(incident_and_series, return_counts=True)[1].max(initial=0)
+    if most < heuristics.FLAPS:
+        return None
+    return facts.fault("flapping", f"One series fired {most} times in one incident.")
+
+
+def _blind(facts: _Facts) -> Finding | None:
+    events, assumed = facts.score.events, facts.score.assumed_fn
+    if events.fn < max(heuristics.FEWEST_MISSES, events.tp):
+        return None
+    of_them = f", {assumed} of them assumed" if assumed else ""
+    return facts.fault(
+        "blind", f"Missed {events.fn} of {events.tp + events.fn} incidents{of_them}."
+    )
+
+
+_TABLE: Sequence[Callable[[_Facts], Finding | None]] = (
+    _dead,
+    _duplicate,
+    _reminder,
+    _stuck,
+    _routine,
+    _noisy,
+    _flapping,
+    _blind,
+)
+
+
+def _without_fault(facts: _Facts) -> Finding:
+    """Healthy, quiet, or too little evidence to say either."""
+    score, inferred = facts.score, facts.inferred
+    events, outcomes = score.events, score.outcomes
+    if inferred is None:
+        return _by_counts_alone(score)
+    has_fired = score.alerts > outcomes[AlertOutcome.LEFT_OUT]
+    if not has_fired and events.fn:
+        summary = f"Never fired, and may have missed {counted(events.fn, 'incident')}."
+        return Finding("too little evidence", summary, "Say whether it should have fired.")
+    if not has_fired:
+        return Finding("quiet", "Did not fire, and no incident called for it.", "Leave it alone.")
+    if not events.sees_misses or (score.unreviewed and not inferred.rare):
+        summary = "With no incident recorded, a miss cannot show."
+        if score.unreviewed:
+            summary = f"Alerts that nobody has judged: {score.unreviewed} of {score.alerts}."
+        return Finding("too little evidence", summary, "Answer the questions, or record incidents.")
+
+    parts = []
+    if events.tp + events.fn:
+        parts.append(f"caught {events.tp} of {events.tp + events.fn}")
+    if side_effects := outcomes[AlertOutcome.COLLATERAL]:
+        parts.append(f"side effects of incidents: {side_effects}")
+    if questions := score.unreviewed + outcomes[AlertOutcome.PENDING]:
+        parts.append(f"open questions: {questions}")
+    if events.fp or not score.unreviewed:
+        parts.append(f"false alarms: {events.fp or 'none'}")
+    return Finding("healthy", "; ".join(parts).capitalize() + ".", "Leave it alone.")
+
+
+def _by_counts_alone(score: Score) -> Finding:
+    """Without inference nothing has ruled out chance or a dead selector, so health takes more."""
+    events = score.events
+    if score.unreviewed:
+        summary = f"{score.unreviewed} of its {score.alerts} alerts have no verdict."
+        return Finding("too little evidence", summary, "Label them, or record incidents.")
+    if not events.sees_misses:
+        summary = "With no incident recorded, a miss cannot show."
+        return Finding("too little evidence", summary, "Record incidents, or connect a monitor.")
+    summary = f"Caught {events.tp} of {events.tp + events.fn}; false alarms: {events.fp}."
+    if events.tp < heuristics.FEWEST_UNINFERRED_CATCHES:
+        return Finding("too little evidence", summary, "Wait, or try a longer window.")
+    return Finding("healthy", summary, "Leave it alone.")
+
+
 def _where(alerts: AlertTable, rows: Ints) -> str:
-    """The one subject that most of them are on, if there is one."""
+    """Words for the one subject that most of these alerts are on, if there is one."""
     series, times = np.unique(alerts.series[rows], return_counts=True)
     if len(series) > _MAX_SERIES:
         return ""
-    labels = [alerts.label_sets.labels[number] for number in series.tolist()]
-    name = next((name for name in SUBJECT_LABELS if name in labels[0]), "")
+    label_sets = [alerts.label_sets.labels[number] for number in series.tolist()]
+    name = next((name for name in SUBJECT_LABELS if name in label_sets[0]), "")
     counts = Counter[str]()
-    for own, count in zip(labels, times.tolist(), strict=True):
-        counts[lasting_name(name, own.get(name, ""))] += count
-    ((value, most),) = counts.most_common(1)
-    if not value or 3 * most < 2 * len(rows):
+    for labels, count in zip(label_sets, times.tolist(), strict=True):
+        counts[lasting_name(name, labels.get(name, ""))] += count
+    ((subject, most),) = counts.most_common(1)
+    if not subject or most < heuristics.MAIN_SUBJECT_SHARE * len(rows):
         return ""
-    return f" on {value}" if most == len(rows) else f", {most} of them on {value}"
-
-
-def _sound(inferred: Inferred, score: Score) -> Finding:
-    events, outcomes = score.events, score.outcomes
-    fired, open_ = score.alerts - outcomes[AlertOutcome.LEFT_OUT], outcomes[AlertOutcome.UNREVIEWED]
-    if not fired and events.fn:
-        summary = f"Never fired, and may have missed {counted(events.fn, 'incident')}."
-        return Finding("too little evidence", summary, "Say whether it should have fired.")
-    if not fired:
-        return Finding("quiet", "Did not fire, and no incident called for it.", "Leave it alone.")
-    if not events.sees_misses or (open_ and not inferred.rare):
-        summary = f"Alerts that nobody has judged: {open_} of {score.alerts}."
-        summary = summary if open_ else "With no incident recorded, a miss cannot show."
-        return Finding("too little evidence", summary, "Answer the questions, or record incidents.")
-    parts = {
-        "Caught": f"{events.tp} of {events.tp + events.fn}" if events.tp + events.fn else "",
-        "side effects of incidents:": outcomes[AlertOutcome.COLLATERAL],
-        "open questions:": open_ + outcomes[AlertOutcome.PENDING],
-        "false alarms:": events.fp or ("" if open_ else "none"),
-    }
-    summary = "; ".join(f"{name} {value}" for name, value in parts.items() if value)
-    return Finding("healthy", f"{summary[0].upper()}{summary[1:]}.", "Leave it alone.")
+    return f" on {subject}" if most == len(rows) else f", {most} of them on {subject}"

@@ -110,6 +110,8 @@ WEEKLY_CHANCE = 0.05
 FEWEST_FALSE_ALARMS = 3
 # One miss may be an incident that was not the rule's to catch.
 FEWEST_MISSES = 2
+# Without inference, it takes so many catches to call a rule healthy, since fewer may be chance.
+FEWEST_UNINFERRED_CATCHES = 3
 # A series may fairly return once or twice in an incident. So many firings are flapping.
 FLAPS = 4
 # With more than this share of its alerts on a schedule, the clock is what explains a rule.

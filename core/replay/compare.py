@@ -1,97 +1,215 @@
-"""What changes between two versions of a rule judged on the same history."""
+"""The one comparison: what differs between two rule sets replayed on the same history.
 
+It states facts. Which of them are acceptable is for `check` to say.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
 
-import numpy as np
-
-from alertscore.core.arrays import Floats
-from alertscore.core.labels import LabelKey, comparable, label_key, without
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring import bootstrap
-from alertscore.core.scoring.figures import Interval, f_terms
-from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.windows import Window, count
+from alertscore.core.replay.outcome import Catch, Outcome, RuleOutcome, first_catches
+from alertscore.core.replay.score_change import ScoreChange, score_change
+from alertscore.core.rules.namesakes import telling_labels
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import Millis
 
-Conclusion = Literal["better", "worse", "same", "too little evidence"]
+
+@dataclass(frozen=True)
+class RuleChange:
+    """The rules of one name, beside those that they take the place of."""
+
+    before: RuleOutcome | None  # None if there is no baseline
+    after: RuleOutcome
+    is_edited: bool  # in what decides when it fires, or where it is routed
+
+    @cached_property
+    def lost(self) -> list[Incident]:
+        """The incidents that one of these rules answered for and no longer catches."""
+        if self.before is None:
+            return []
+        return _caught_only_by(self.before, self.after, self.before.rules)
+
+    @cached_property
+    def gained(self) -> list[Incident]:
+        return _caught_only_by(self.after, self.before, ()) if self.before else []
+
+    @cached_property
+    def scores(self) -> ScoreChange | None:
+        """The difference in false alarms and F1, if both were scored on unbroken history."""
+        if not (self.before and self.before.in_range and self.after.in_range):
+            return None
+        old, new = self.before.in_range, self.after.in_range
+        same_catches = not self.lost and not self.gained
+        return score_change(old.judgement, new.judgement, new.window, same_catches)
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
-    gained: list[Incident]
-    lost: list[Incident]
-    false_removed: list[int]  # rows of the old rule's alerts
-    false_added: list[int]  # rows of the new rule's
-    f1_change: float | None
-    f1_interval: Interval | None
-    conclusion: Conclusion
+class Moved:
+    """An incident's first alert, which now comes at another time."""
+
+    before: Catch
+    after: Catch
+
+    @property
+    def delay(self) -> Millis:
+        return self.after.at - self.before.at
 
 
-def compare(old: Judgement, new: Judgement, window: Window) -> Comparison:
-    before, after = _caught(old, window), _caught(new, window)
-    gained = [incident for key, incident in after.items() if key not in before]
-    lost = [incident for key, incident in before.items() if key not in after]
-    removed, added = _unpaired(_false_alarms(old, window), _false_alarms(new, window))
+@dataclass(frozen=True, slots=True)
+class Retold:
+    """An incident that is still caught, and of which people now hear differently."""
 
-    was, now = count(old, window).events, count(new, window).events
-    change = None if was.f1 is None or now.f1 is None else now.f1 - was.f1
-    blocks = [
-        [n for m in (count(old, part).events, count(new, part).events) for n in (m.tp, m.fp, m.fn)]
-        for part in bootstrap.time_blocks(window)
-    ]
-    interval = None if change is None else bootstrap.interval(blocks, _f1_change)
-    conclusion: Conclusion = "too little evidence"
-    if not (gained or lost or removed or added) and was == now and change is not None:
-        conclusion = "same"
-    elif (
-        interval
-        and now.tp + now.fn >= bootstrap.MIN_INCIDENTS
-        and (interval[0] > 0 or interval[1] < 0)
-    ):
-        conclusion = "better" if interval[0] > 0 else "worse"
-    return Comparison(gained, lost, removed, added, change, interval, conclusion)
+    incident: Incident
+    is_untold: bool = False
+    delay: Millis = 0  # of the first message
+    own_delay: Millis = 0  # the part of that which a later alert does not explain
+    receivers_lost: Sequence[str] = ()
 
 
-def _f1_change(sums: Floats) -> Floats:
-    f1 = np.divide(*f_terms(sums[0::3], sums[1::3], sums[2::3]))
-    return np.asarray(f1[1] - f1[0])
+@dataclass(frozen=True, slots=True)
+class Noise:
+    before: float
+    after: float
+    in_messages: bool  # of only false alarms; otherwise in estimated false pages
+    in_snapshots: bool  # which are no fair sample of time
 
 
-def _caught(judgement: Judgement, window: Window) -> dict[str, Incident]:
-    caught = judgement.incident_outcome == IncidentOutcome.CAUGHT
-    if judgement.attribution:  # also those that the rule did not answer for until now
-        caught |= judgement.first_alert >= 0
-    rows = np.flatnonzero(caught & window.holds(judgement.incident_start))
-    return {incident.id: incident for incident in map(judgement.incident, rows.tolist())}
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    rules: Mapping[str, RuleChange]
+    incidents: int  # that there were to judge by
+    caught: tuple[int, int]  # before and after
+    lost: Sequence[Catch]
+    unproven: Sequence[Catch]  # caught before, and now only by rules that lack the data
+    gained: Sequence[Catch]
+    moved: Sequence[Moved]
+    retold: Sequence[Retold]
+    noise: Noise
+    dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
+    unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
 
-
-_Spans = dict[LabelKey, list[tuple[int, int, int]]]
-
-
-def _false_alarms(judgement: Judgement, window: Window) -> _Spans:
-    alerts, spans = judgement.alerts, _Spans()
-    false = (judgement.alert_outcome == AlertOutcome.FALSE) & window.holds(alerts.start)
-    for row in np.flatnonzero(false).tolist():
-        key = label_key(without(comparable(alerts.labels(row)), judgement.settings.ignore_labels))
-        spans.setdefault(key, []).append(
-            (int(alerts.start[row]), int(judgement.alert_end[row]), row)
+    def edited_catchers(self, incident: Incident) -> frozenset[str]:
+        """The edited rules that used to catch an incident, and so answer for what became of it."""
+        return frozenset(
+            name
+            for name, rule in self.rules.items()
+            if rule.is_edited
+            and rule.before
+            and any(catch.incident.id == incident.id for catch in rule.before.catches)
         )
-    return spans
 
 
-def _unpaired(old: _Spans, new: _Spans) -> tuple[list[int], list[int]]:
-    """Overlapping false alarms pair off one to one, so the rest add up to the change in FP."""
-    removed: list[int] = []
-    added: list[int] = []
-    for key in old.keys() | new.keys():
-        ones, others = old.get(key, [])[::-1], new.get(key, [])[::-1]
-        while ones and others:
-            if ones[-1][1] < others[-1][0]:
-                removed.append(ones.pop()[2])
-            elif others[-1][1] < ones[-1][0]:
-                added.append(others.pop()[2])
-            else:
-                del ones[-1], others[-1]
-        removed += [row for _, _, row in ones]
-        added += [row for _, _, row in others]
-    return sorted(removed), sorted(added)
+def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()) -> Change:
+    """Set two outcomes side by side. `edited` names the rules that differ in their text."""
+    before = before or Outcome(rules={}, unread=after.unread)
+    rules = {
+        name: RuleChange(before.rules.get(name), outcome, name in edited)
+        for name, outcome in after.rules.items()
+    }
+    old, new = first_catches(before.catches), first_catches(after.catches)
+    gone = [catch for key, catch in old.items() if key not in new]
+    lacking = _lacking_data(rules)
+    judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
+    newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
+    return Change(
+        rules=rules,
+        incidents=len(judged),
+        caught=(len(old), len(new)),
+        lost=[catch for catch in gone if catch.incident.id not in lacking],
+        unproven=[catch for catch in gone if catch.incident.id in lacking],
+        gained=[catch for key, catch in new.items() if key not in old],
+        moved=[
+            Moved(catch, new[key])
+            for key, catch in old.items()
+            if key in new and new[key].at != catch.at
+        ],
+        retold=_retold(before, after, old, new),
+        noise=_noise(before, after),
+        dead={
+            n: rule.after.dead for n, rule in rules.items() if rule.is_edited and rule.after.dead
+        },
+        unjudged=_unjudged(rules, bool(judged)) | newly_unread,
+    )
+
+
+def _caught_only_by(
+    one: RuleOutcome, other: RuleOutcome, namesakes: Sequence[Rule]
+) -> list[Incident]:
+    """The incidents that one version catches and the other does not.
+
+    Rules that share a name are told apart by their labels, so a warning's catch does not stand
+    for its critical's.
+    """
+    telling = telling_labels(namesakes)
+
+    def key(catch: Catch) -> tuple[str | None, ...]:
+        return catch.incident.id, *(catch.labels.get(name) for name in telling)
+
+    in_other = {key(catch) for catch in other.catches if catch.is_own}
+    only = [catch for catch in one.catches if catch.is_own and key(catch) not in in_other]
+    return list({catch.incident.id: catch.incident for catch in only}.values())
+
+
+def _judged(rule: RuleChange) -> frozenset[str]:
+    return rule.after.judged | (rule.before.judged if rule.before else frozenset())
+
+
+def _lacking_data(rules: Mapping[str, RuleChange]) -> set[str]:
+    """The ids of the incidents whose old catcher cannot be judged in its new version."""
+    return {
+        catch.incident.id
+        for rule in rules.values()
+        if rule.before
+        for catch in rule.before.catches
+        if catch.incident.id in rule.after.unjudged
+    }
+
+
+def _unjudged(rules: Mapping[str, RuleChange], has_incidents: bool) -> dict[str, str]:
+    """The edited rules of which nothing can be said, with the reasons."""
+    reasons = {}
+    for name, rule in rules.items():
+        if not rule.is_edited:
+            continue
+        is_judged_on_none = has_incidents and rule.after.unjudged and not _judged(rule)
+        if rule.after.problem:
+            reasons[name] = rule.after.problem
+        elif is_judged_on_none and rule.before and rule.after.rules and not rule.after.dead:
+            reason = next(iter(rule.after.unjudged.values()))
+            reasons[name] = f"{reason}; take or export the snapshots again"
+    return reasons
+
+
+def _retold(
+    before: Outcome, after: Outcome, old: Mapping[str, Catch], new: Mapping[str, Catch]
+) -> list[Retold]:
+    """The incidents that someone was told of, and that now reach nobody, fewer, or later."""
+    if not (before.notified and after.notified):
+        return []
+    retold = []
+    for key, told in after.notified.told.items():
+        was = before.notified.told.get(key)
+        if was is None or was.at is None:
+            continue
+        if told.is_untold:
+            retold.append(Retold(told.incident, is_untold=True))
+        elif told.at is not None and key in old and key in new:
+            delay = told.at - was.at
+            own_delay = delay - max(0, new[key].at - old[key].at)
+            receivers_lost = sorted(was.reached - told.reached)
+            if own_delay > 0 or receivers_lost:
+                retold.append(Retold(told.incident, False, delay, own_delay, receivers_lost))
+    return sorted(retold, key=lambda each: each.incident.start)
+
+
+def _noise(before: Outcome, after: Outcome) -> Noise:
+    """Real messages where the routes are known, and estimated pages otherwise."""
+    in_snapshots = not any(rule.in_range for rule in after.rules.values())
+    if before.notified and after.notified:
+        old_messages = before.notified.overall.total.only_false or 0
+        new_messages = after.notified.overall.total.only_false or 0
+        return Noise(old_messages, new_messages, True, in_snapshots)
+    old_pages = sum(rule.false_pages for rule in before.rules.values())
+    new_pages = sum(rule.false_pages for rule in after.rules.values())
+    return Noise(old_pages, new_pages, False, in_snapshots)

@@ -8,10 +8,9 @@ import promql_parser as promql
 from alertscore.core.promql.syntax import enclosed, try_parse
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration
+from alertscore.core.tuning import heuristics
 
 SHAPES = ("smooth", "zscore", "ratio")
-_DEVIATIONS = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 15)
-_TIMES, _FRACTIONS = (1.25, 1.5, 2, 3, 5, 10), (0.8, 0.6, 0.4, 0.2, 0.1)
 _MOST_POINTS = 400  # in a baseline, which the server reads again at every evaluation
 
 
@@ -23,7 +22,7 @@ class Shape:
 
 
 def over(function: str, operand: str, window: Millis, step: Millis) -> str:
-    """Such as avg_over_time(x[10m]). Anything but a plain selector needs a subquery."""
+    """Write a call such as avg_over_time(x[10m]), with a subquery for all but a selector."""
     node, length = try_parse(operand), format_duration(window)
     is_selector = isinstance(node, promql.VectorSelector) and not (node.offset or node.at)
     if is_selector and window <= 4 * _MOST_POINTS * step:
@@ -37,7 +36,7 @@ def over(function: str, operand: str, window: Millis, step: Millis) -> str:
 
 
 def smoothed(threshold: Threshold, step: Millis) -> Iterator[Shape]:
-    windows = [n * MINUTE for n in (10, 30, 180, 720) if n * MINUTE >= 3 * step]
+    windows = [n for n in heuristics.SMOOTHING_WINDOWS if n >= heuristics.FEWEST_SMOOTHED * step]
     for window in windows[:2]:
         operand = over("avg_over_time", threshold.operand, window, step)
         reshaped = threshold.reshaped(operand, threshold.op, threshold.value)
@@ -47,22 +46,27 @@ def smoothed(threshold: Threshold, step: Millis) -> Iterator[Shape]:
 def shapes_of(
     threshold: Threshold, names: Collection[str], step: Millis, span: Millis
 ) -> list[Shape]:
-    """A baseline needs enough samples, and a history that is several times as long."""
-    found = list(smoothed(threshold, step)) if "smooth" in names else []
+    """The shapes of these kinds that suit a history of this step and span."""
+    shapes = list(smoothed(threshold, step)) if "smooth" in names else []
     value = enclosed(threshold.operand)
-    for window in (w for w in (HOUR, DAY, WEEK) if 20 * step <= w <= span / 3):
-        mean, spread = (
-            over(f"{n}_over_time", threshold.operand, window, step) for n in ("avg", "stddev")
-        )
+    for window in (HOUR, DAY, WEEK):
+        if (
+            not heuristics.FEWEST_IN_BASELINE * step
+            <= window
+            <= span / heuristics.BASELINES_IN_HISTORY
+        ):
+            continue
+        mean = over("avg_over_time", threshold.operand, window, step)
+        spread = over("stddev_over_time", threshold.operand, window, step)
         zscore, length = f"({value} - {mean}) / {spread}", format_duration(window)
         for name, side, operand, op, values in (
-            ("zscore", "above", zscore, ">", _DEVIATIONS),
-            ("zscore", "below", zscore, "<", tuple(-n for n in _DEVIATIONS)),
-            ("zscore", "either side of", f"abs({zscore})", ">", _DEVIATIONS),
-            ("ratio", "above", f"{value} / {mean}", ">", _TIMES),
-            ("ratio", "below", f"{value} / {mean}", "<", _FRACTIONS),
+            ("zscore", "above", zscore, ">", heuristics.DEVIATIONS),
+            ("zscore", "below", zscore, "<", tuple(-n for n in heuristics.DEVIATIONS)),
+            ("zscore", "either side of", f"abs({zscore})", ">", heuristics.DEVIATIONS),
+            ("ratio", "above", f"{value} / {mean}", ">", heuristics.TIMES),
+            ("ratio", "below", f"{value} / {mean}", "<", heuristics.FRACTIONS),
         ):
             if name in names:
                 reshaped = threshold.reshaped(operand, op, values[0])
-                found.append(Shape(f"{name} {side} {length}", reshaped, values))
-    return found
+                shapes.append(Shape(f"{name} {side} {length}", reshaped, values))
+    return shapes

@@ -67,7 +67,7 @@ class Sweep:
     def alerts(self, candidate: Candidate, part: Part) -> AlertTable:
         rule = candidate.applied_to(self._rule)
         tables = []
-        for each, whole, stretches in (
+        for version, whole, stretches in (
             (rule, self._grid, self._stretches(candidate.expr)),
             *self._namesakes,
         ):
@@ -77,7 +77,7 @@ class Sweep:
             seen = (
                 stretches if part.share == 1 else stretches.take(part.series[stretches.series])
             ).within(grid)
-            firing = fire(seen, grid, each.hold, each.keep_firing_for, each.limit)
+            firing = fire(seen, grid, version.hold, version.keep_firing_for, version.limit)
             if part.starts_in_gap:
                 firing = firing.within(grid.between(part.window.start, part.window.end))
             tables.append(to_alerts(rule.name, self._label_sets, firing, grid))
@@ -102,7 +102,7 @@ class Sweep:
 
 
 def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate:
-    """Ties go to faster detection, then to fewer false seconds, then to the earlier candidate."""
+    """The best by the objective. Ties go to faster detection, then to fewer false seconds."""
 
     def rank(candidate: Candidate) -> tuple[bool, float, float, int]:
         trial = trials[candidate]

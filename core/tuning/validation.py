@@ -12,14 +12,12 @@ from alertscore.core.scoring.figures import EventMatrix, Interval
 from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import count, detection_times
+from alertscore.core.tuning.heuristics import SHIFTS, SMALLEST_SHIFT, USELESS_F1
 from alertscore.core.tuning.objectives import FN, FP, PAGES, TP, Objective, f1, tally
 from alertscore.core.tuning.splits import Fold, time_blocks
 from alertscore.core.tuning.sweep import Candidate, Sweep, Trial
 
 Action = Literal["change", "keep", "too few incidents"]
-
-_USELESS = 0.2  # at this F1, there are eight misses or false pages for each catch
-_SHIFTS = 39  # beating all of them has a chance of 1 in 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +42,7 @@ class HeldOut:
 def hold_out(
     sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Candidate], objective: Objective
 ) -> HeldOut:
+    """Score each fold's choice on that fold's test part, and add them up."""
     sums, blocks, delays = np.zeros(5), [], []
     for fold, candidate in zip(folds, chosen, strict=True):
         judgement = sweep.judge(candidate, fold.test)
@@ -94,12 +93,14 @@ def beats_chance(
         slid by 30, and wrapped round    40  45  10
         the real times must catch more than every such slide does
     """
-    by_luck = np.zeros(_SHIFTS)
+    by_luck = np.zeros(SHIFTS)
     random = np.random.default_rng(bootstrap.SEED)
     for fold, candidate in zip(folds, chosen, strict=True):
         alerts, window = sweep.alerts(candidate, fold.test), fold.test.window
         length = max(1, window.end - window.start)
-        for number, shift in enumerate(random.uniform(0.05, 0.95, _SHIFTS) * length):
+        for number, shift in enumerate(
+            random.uniform(SMALLEST_SHIFT, 1 - SMALLEST_SHIFT, SHIFTS) * length
+        ):
             start = window.start + (alerts.start - window.start + int(shift)) % length
             slid = AlertTable.build(alerts.rule, alerts.label_sets, alerts.series, start, start)
             outcomes = fold.test.expectations.judge(slid, window).incident_outcome
@@ -116,16 +117,19 @@ def decide(
     objective: Objective,
     best: Trial | None,
 ) -> tuple[Action, str]:
-    """`best` is the rule that would be recommended, or None if that is the current one."""
+    """Whether to change the rule, and why.
+
+    `best` is the rule that would be recommended, or None if that is the current one.
+    """
     incidents = int(tuned.sums[TP] + tuned.sums[FN])
     if incidents < bootstrap.MIN_INCIDENTS:
         return "too few incidents", (
             f"the test parts hold {incidents}, and it takes {bootstrap.MIN_INCIDENTS} to tell a "
             "better rule from a lucky one; record more, or widen the range"
         )
-    if objective.kind in ("paged-f1", "f-beta") and not objective.score(tuned.sums) >= _USELESS:
+    if objective.kind in ("paged-f1", "f-beta") and not objective.score(tuned.sums) >= USELESS_F1:
         return "keep", (
-            f"even tuned, held-out {objective.name} is under {_USELESS}, so no one setting suits "
+            f"even tuned, held-out {objective.name} is under {USELESS_F1}, so no one setting suits "
             "these series; try another expression, or a rule for each kind of series"
         )
     if best is None:

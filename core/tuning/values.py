@@ -13,10 +13,11 @@ from alertscore.core.promql.threshold import Threshold
 from alertscore.core.replay.firing import Numbering, Stretches, joined
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.tuning.heuristics import TAIL_QUANTILES, THRESHOLD_STEPS
 
-_PIECE, _SAMPLE = 4_000_000, 200_000
+_PIECE = 4_000_000  # values copied at a time
+_SAMPLE = 200_000  # of each piece, for its quantiles
 _GAP = 64  # ticks; a longer one is cheaper to keep as the end of a stretch than as NaNs
-_TAIL = (0.9, 0.97, 0.99, 0.997, 0.999)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +37,8 @@ class Values:
             if (key := label_key(series.labels)) not in numbers:
                 numbers[key] = numbering(rule.alert_labels(series.labels))
             dense, offsets, firsts = _laid_out(series)
-            own = np.full_like(firsts, numbers[key])
-            stretches.append(np.stack((offsets + len(flat), own, firsts)))
+            series_number = np.full_like(firsts, numbers[key])
+            stretches.append(np.stack((offsets + len(flat), series_number, firsts)))
             flat.frombytes(dense.tobytes())
         offset, series_numbers, firsts = np.concatenate(stretches, axis=1)
         return cls(np.asarray(flat), np.append(offset, len(flat)), series_numbers, firsts)
@@ -78,7 +79,8 @@ def _laid_out(series: Series) -> tuple[Floats, Ints, Ints]:
     begins = steps > _GAP
     places = np.cumsum(np.where(begins, 2, steps))
     dense = np.full(places[-1] + 2, np.nan)
-    dense[places], begins[0] = series.values, True
+    dense[places] = series.values
+    begins[0] = True
     return dense, places[begins], ticks[begins]
 
 
@@ -92,14 +94,14 @@ def round_thresholds(pieces: Iterable[Floats], rises: bool) -> list[float]:
     if not len(sample := np.concatenate([np.empty(0), *samples])):
         return []
     typical = float(np.median(sample))
-    found = {float(f"{q:.2g}") for q in np.quantile(sample, _TAIL)}
-    if (reach := (extreme - typical) / 20) > 1e-300 and np.isfinite(reach):
+    numbers = {float(f"{q:.2g}") for q in np.quantile(sample, TAIL_QUANTILES)}
+    if (reach := (extreme - typical) / THRESHOLD_STEPS) > 1e-300 and np.isfinite(reach):
         unit = 10.0 ** floor(log10(reach))
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= reach)
         first = floor(typical / step) + 1
-        found |= {float(f"{n * step:.12g}") for n in range(first, floor(extreme / step) + 1)}
+        numbers |= {float(f"{n * step:.12g}") for n in range(first, floor(extreme / step) + 1)}
         # One wild peak makes the steps too coarse for where most of the tail lies.
         fine = (unit * size / scale for scale in (1, 10, 100) for size in (1, 2, 5))
         if step > 5 * abs(typical):
-            found |= {float(f"{n:.2g}") for n in fine if typical < n < step}
-    return [value * (1 if rises else -1) + 0.0 for value in sorted(found)]
+            numbers |= {float(f"{n:.2g}") for n in fine if typical < n < step}
+    return [value * (1 if rises else -1) + 0.0 for value in sorted(numbers)]

@@ -2,38 +2,35 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
 
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.record.answers import INFERENCE, said
-from alertscore.core.replay.regressions import Margins, Regressions
+from alertscore.core.replay.check import Policy
+from alertscore.core.replay.outcome import first_catches
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.windows import Window, count
 from alertscore.core.times import describe_duration
 from alertscore.core.wording import counted
+from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.explain import explain
 from alertscore.service.advice.remedies import Remedies
 from alertscore.service.advice.results import Advice, Effect, Proposal
-from alertscore.service.advice.today import Today, replay_today
 from alertscore.service.errors import noting
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_file
 from alertscore.service.formats.text import Document
-from alertscore.service.history.past import Past
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.cases import CaseReplayer
-from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.regressions import regressions_of
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import ReplayResult, RuleReplay
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.replay.results import Replay, RuleReplay
+from alertscore.service.replay.run import Run
+from alertscore.service.replay.snapshots import SnapshotReplayer
 
 _MOST_GAPS = 5
 _NO_INCIDENT = "no incident is on record, so nothing shows what it would lose"
@@ -43,37 +40,28 @@ _NO_INCIDENT = "no incident is on record, so nothing shows what it would lose"
 class AdviceRequest:
     rules: Sequence[Rule]
     entries: Sequence[RuleEntry] = ()  # where they are written, if in files
-    range: Range = field(default_factory=Range)
     also: Collection[str] = ()  # rules whose proposal is wanted, though it is not recommended
     skip: Collection[str] = ()
 
 
-def run_advice(
-    request: AdviceRequest, past: Past, scorer: Scorer, progress: Progress = lambda _: None
-) -> Advice:
-    if (
-        scorer.config.scoring.infer == "auto"
-        and said(scorer.inputs.answers.get("", {}), INFERENCE) is not False
-    ):
-        scorer = replace(scorer, config=scorer.config.inferring(True))
-    has_record = bool(len(scorer.inputs.record.incidents))
-    if not has_record and scorer.config.scoring.unmatched == "auto":
+def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: None) -> Advice:
+    scorer = run.scorer
+    if not len(scorer.inputs.record.incidents) and scorer.config.scoring.unmatched == "auto":
         scoring = scorer.config.scoring.model_copy(update={"unmatched": "false_alarm"})
         scorer = replace(scorer, config=scorer.config.model_copy(update={"scoring": scoring}))
-    engine = Engine(past.unbroken("advice"), scorer, request.range)
-    today = replay_today(request.rules, engine, scorer, share_of(progress, 0, 1, 0.3))
-    kept = (
-        CaseReplayer(past.snapshots, scorer, request.range, today.window)
-        if past.snapshots
-        else None
-    )
-    notes = [f"{name} could not be replayed: {why}" for name, why in today.skipped.items()]
+        run = replace(run, scorer=scorer)
+    run.require_engine("advice")
+    recordings = [rule for rule in request.rules if rule.records]
+    today = Baseline(run, _replay(request, [], run, share_of(progress, 0, 1, 0.3)), recordings)
+    kept = run.snapshot_replayer(today.window)
+    failed = [rule for rule in today.replay.rules if rule.status == "error"]
+    notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
     proposals = list(_remedies(today, kept or None, notes, share_of(progress, 0.3, 1, 0.3)))
-    proposals += _new_rules(today, past, proposals, request, notes, share_of(progress, 0.6, 1, 0.2))
+    proposals += _new_rules(today, proposals, request, notes, share_of(progress, 0.6, 1, 0.2))
     for name in (*request.also, *request.skip):
         if name not in (known := {"all", *(each.rule for each in proposals if each.is_change)}):
             raise InputError(f"no change is proposed for {quoted(name)}; {suggest(name, known)}")
-    if not (today.uncaught or any(today.catches.values()) or (kept and kept.cases)):
+    if not (today.replay.uncaught or any(today.catches.values()) or (kept and kept.cases)):
         proposals = [replace(p, caveat=p.caveat or _NO_INCIDENT) for p in proposals]
         notes.append("record an incident, or answer `alertscore incident suggest`, and ask again")
     proposals = [_editable(proposal, request.entries) for proposal in proposals]
@@ -88,10 +76,9 @@ def run_advice(
     patch = list(filter(is_wanted, proposals))
     others = [proposal for proposal in proposals if not is_wanted(proposal)]
     while True:
-        replay = _replay(request, patch, past, scorer, share_of(progress, 0.8, 1, 0.2))
-        regressions = regressions_of(replay, Margins(), {})
+        replay = _replay(request, patch, run, share_of(progress, 0.8, 1, 0.2))
         if (
-            not (blamed := _to_blame(patch, replay, regressions) - {*request.also})
+            not (blamed := {p.rule for p in patch} & replay.check.blamed - {*request.also})
             or "all" in request.also
         ):
             break
@@ -99,9 +86,9 @@ def run_advice(
         others += [replace(each, caveat=reason) for each in patch if each.rule in blamed]
         patch = [each for each in patch if each.rule not in blamed]
 
-    effects = {each.rule: _effect([each], today.later) for each in replay.rules}
+    effects = {each.name: _effect([each], today.later) for each in replay.rules}
     patch.sort(key=lambda each: _usefulness(effects[each.rule]))
-    total = replace(_effect(replay.rules, today.later), caught=regressions.caught)
+    total = replace(_effect(replay.rules, today.later), caught=replay.change.caught)
     return Advice(
         window=today.window,
         later=today.later,
@@ -110,7 +97,6 @@ def run_advice(
         effects=effects,
         total=total,
         replay=replay,
-        regressions=regressions,
         edits=_edits(
             patch,
             request.entries or read_rules(Document("loaded rules", rule_file(request.rules))),
@@ -122,15 +108,15 @@ def run_advice(
 
 
 def _remedies(
-    today: Today, kept: CaseReplayer | None, notes: list[str], progress: Progress
+    today: Baseline, kept: SnapshotReplayer | None, notes: list[str], progress: Progress
 ) -> Iterator[Proposal]:
     cures = {
-        "noisy": Remedies.quieten,
-        "routine": Remedies.quieten,
-        "flapping": Remedies.steady,
-        "blind": Remedies.sharpen,
-        "too little evidence": Remedies.sharpen,
-        "dead": Remedies.revive,
+        "noisy": Remedies.fix_noisy,
+        "routine": Remedies.fix_noisy,
+        "flapping": Remedies.fix_flapping,
+        "blind": Remedies.fix_blind,
+        "too little evidence": Remedies.fix_blind,
+        "dead": Remedies.fix_dead,
         "duplicate": Remedies.delete,
         "stuck": Remedies.delete,
     }
@@ -140,7 +126,7 @@ def _remedies(
         if found.kind in cures
         and (
             found.kind in FAULTS
-            or IncidentOutcome.MISSED in today.judgements[name].incident_outcome
+            or IncidentOutcome.MISSED in today.in_range[name].judgement.incident_outcome
         )
     }
     for done, (name, kind) in enumerate(faulty.items(), 1):
@@ -150,8 +136,7 @@ def _remedies(
 
 
 def _new_rules(
-    today: Today,
-    past: Past,
+    today: Baseline,
     proposals: Sequence[Proposal],
     request: AdviceRequest,
     notes: list[str],
@@ -160,10 +145,16 @@ def _new_rules(
     """For the incidents that nothing caught, and that no change to a rule is meant to."""
     cured = {
         j.incident(row).id
-        for j in (today.judgements[p.rule] for p in proposals if p.new and not p.caveat)
+        for j in (
+            today.in_range[p.rule].judgement
+            for p in proposals
+            if p.new and not p.caveat and p.rule in today.in_range
+        )
         for row in np.flatnonzero(j.incident_outcome == IncidentOutcome.MISSED).tolist()
     }
-    gaps = [incident for incident in today.uncaught if incident.id not in cured and incident.end]
+    gaps = [
+        incident for incident in today.replay.uncaught if incident.id not in cured and incident.end
+    ]
     if gaps[_MOST_GAPS:]:
         notes.append(f"new rules were sought for the latest {_MOST_GAPS} of {len(gaps)} gaps")
     taken, found = set(by_name(request.rules)), []
@@ -171,7 +162,7 @@ def _new_rules(
         explained = None
         with noting(notes.append, f'no rule was sought for "{incident.name}": '):
             part = share_of(progress, done, min(len(gaps), _MOST_GAPS))
-            explained = explain(incident, past, today.scorer, part)
+            explained = explain(incident, today.run, part)
         if explained is None:
             continue
         if (draft := explained.draft) is None or draft.false_alarms > 3:
@@ -225,12 +216,13 @@ def _edits(
 def _replay(
     request: AdviceRequest,
     patch: Sequence[Proposal],
-    past: Past,
-    scorer: Scorer,
+    run: Run,
     progress: Progress,
-) -> ReplayResult:
+) -> Replay:
     """Of the files as they would be written, since a new rule takes on its group's settings."""
-    if request.entries:
+    if not patch:
+        rules = list(request.rules)
+    elif request.entries:
         texts = dict(_edits(patch, request.entries, request.rules))
         documents = dict.fromkeys(entry.document for entry in request.entries)
         rules = [
@@ -240,30 +232,20 @@ def _replay(
         replaced = {id(rule) for proposal in patch for rule in proposal.old}
         rules = [rule for rule in request.rules if id(rule) not in replaced]
         rules += [rule for proposal in patch for rule in proposal.new]
-    asked = ReplayRequest(rules=rules, baseline=request.rules, range=request.range, explain=False)
-    return run_replay(asked, past, scorer, progress)
-
-
-def _to_blame(patch: Sequence[Proposal], replay: ReplayResult, found: Regressions) -> set[str]:
-    hurt = {c.incident.id for c in (*found.lost, *found.unproven, *(m.before for m in found.later))}
-    hurt |= {incident.id for incident in found.untold}
-    return {proposal.rule for proposal in patch} & {
-        each.rule
-        for each in replay.rules
-        if each.rule in found.unjudged
-        or any(catch.incident.id in hurt for catch in each.catches(old=True))
-        or (found.is_noisier and each.false_pages() > each.false_pages(old=True))
-    }
+    asked = ReplayRequest(
+        rules=rules, baseline=request.rules, policy=Policy(no_regressions=True), explain=False
+    )
+    return run_replay(asked, run, progress)
 
 
 def _effect(replays: Sequence[RuleReplay], later: Window) -> Effect:
     def false(window: Window | None, old: bool) -> int:
         sides = (replay.baseline if old else replay.candidate for replay in replays)
-        return sum(
-            count(s.listing.judgement, window or s.result.window).events.fp for s in sides if s
-        )
+        ranges = [side.in_range for side in sides if side and side.in_range]
+        return sum(count(each.judgement, window or each.window).events.fp for each in ranges)
 
-    before, after = (sum(len(replay.catches(old)) for replay in replays) for old in (True, False))
+    before = sum(len(first_catches(r.baseline.outcome.catches)) for r in replays if r.baseline)
+    after = sum(len(first_catches(r.candidate.outcome.catches)) for r in replays)
     return Effect(
         (false(None, True), false(None, False)),
         (false(later, True), false(later, False)),

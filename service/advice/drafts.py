@@ -21,7 +21,9 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, MINUTE, Millis
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
+from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.preparing import prepare
 from alertscore.service.scores.scorer import Scorer
 
 _FAR = 0.5  # as far from the calm range as that is wide
@@ -48,22 +50,22 @@ class Draft:
 
 def draft_rules(
     incident: Incident,
-    telltales: Sequence[Anomaly],
+    anomalies: Sequence[Anomaly],
     history: History,
     windows: Sequence[Window],
     scorer: Scorer,
 ) -> Iterator[Draft]:
-    """For each telltale the widest rule that stays quiet, or failing that the quietest."""
+    """For each anomaly the widest rule that stays quiet, or failing that the quietest."""
     engine, length = Engine(history, scorer, Range()), (incident.end or 0) - incident.start
-    for telltale in telltales:
-        metric, labels, found = telltale.metric, telltale.labels, telltale.departure
+    for anomaly in anomalies:
+        metric, labels, found = anomaly.metric, anomaly.labels, anomaly.departure
         words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
         name = "".join(word.capitalize() for word in words) + ("High" if found.rises else "Low")
         kind = without(labels, [*SUBJECT_LABELS, "job"])
         drafts: list[Draft] = []
         for own in dict.fromkeys(map(label_key, ({}, kind, without(labels, ["job"])))):
             value = format_selector([Matcher(*pair) for pair in own], metric).removesuffix("{}")
-            value = f"rate({value}[5m])" if telltale.is_rate else value
+            value = f"rate({value}[5m])" if anomaly.is_rate else value
             rule = Rule(
                 name=name,
                 expr=f"{value} {'>' if found.rises else '<'} {format_number(found.threshold)}",
@@ -79,7 +81,7 @@ def draft_rules(
                 if not draft.false_alarms:
                     break
         if drafts:
-            is_remote = telltale.is_elsewhere and found.distance < _FAR
+            is_remote = anomaly.is_elsewhere and found.distance < _FAR
             yield replace(min(drafts, key=lambda draft: draft.false_alarms), is_remote=is_remote)
 
 
@@ -87,7 +89,7 @@ def _tried(
     rule: Rule, incident: Incident, engine: Engine, windows: Sequence[Window], record: Record
 ) -> Draft | None:
     try:
-        fired = [engine.fire(engine.prepare(rule, [], []), window) for window in windows]
+        fired = [engine.fire(prepare(engine, rule), window) for window in windows]
     except UnreachableError:
         raise
     except (InputError, SourceError):  # too many series, so a narrower one is tried
@@ -110,5 +112,5 @@ def _tried(
         min(TIME_TOLERANCE, max(ended - began, TIME_TOLERANCE) // 2),
     )
     fits = abs(first - rule.hold - began) <= near and abs(last - ended) <= near
-    observed = sum(engine.observed(rule.expr, window) for window in windows)
+    observed = sum(coverage.observed(engine, rule.expr, window) for window in windows)
     return Draft(rule, first - began, fits, int(elsewhere.sum()), observed)

@@ -22,9 +22,9 @@ from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_time
 from alertscore.service.advice.drafts import Draft, draft_rules
 from alertscore.service.errors import NotFoundError
 from alertscore.service.history import History
-from alertscore.service.history.past import Past
 from alertscore.service.history.values import read_values
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.run import Run
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import batches_of, choose_contents
@@ -41,7 +41,7 @@ class Explanation:
     incident: Incident
     source: str
     chart: Grid
-    telltales: list[Anomaly]
+    anomalies: list[Anomaly]
     searched: int  # series
     left_out: list[str]  # metrics, in whole or in part
     calm: Millis
@@ -65,14 +65,13 @@ def find_incident(scorer: Scorer, text: str) -> Incident:
     return found[0]
 
 
-def explain(
-    incident: Incident, past: Past, scorer: Scorer, progress: Progress = lambda _: None
-) -> Explanation:
+def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -> Explanation:
+    scorer = run.scorer
     end = min(incident.end or scorer.at, incident.start + LONGEST, scorer.at)
     if end < incident.start:
         raise InputError("the incident must begin before it ends, and in the past")
     incident = replace(incident, end=end)
-    history, windows = _source(incident, past, scorer)
+    history, windows = _source(incident, run)
     search = _Search(incident, history, windows, scorer)
     found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: -each.score)
     if search.searched and search.calm_points < MIN_CALM:
@@ -83,13 +82,13 @@ def explain(
     for each in found:
         best = rows.setdefault(each.metric, each)
         rows[each.metric] = replace(best, others=best.others + (best is not each))
-    telltales = list(rows.values())[:_ROWS]
-    drafts = draft_rules(incident, telltales[:3], history, windows, scorer)
+    anomalies = list(rows.values())[:_ROWS]
+    drafts = draft_rules(incident, anomalies[:3], history, windows, scorer)
     return Explanation(
         incident,
-        "the server" if history is past.history else "snapshots",
+        "the server" if history is run.history else "snapshots",
         search.chart,
-        telltales,
+        anomalies,
         search.searched,
         search.left_out,
         search.calm_points * search.calm_step,
@@ -101,21 +100,21 @@ def explain(
     )
 
 
-def _source(incident: Incident, past: Past, scorer: Scorer) -> tuple[History, list[Window]]:
+def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
     """The history that holds the incident, and all the time that there is in it."""
-    if past.history:
-        first, last = past.history.bounds() or (max(0, incident.start - 30 * DAY), scorer.at)
+    if run.history:
+        first, last = run.history.bounds() or (max(0, incident.start - 30 * DAY), run.scorer.at)
         grid = Grid.within(first, min(last, incident.start + 30 * DAY), MINUTE)
-        extent = past.history.extent(None, grid)
+        extent = run.history.extent(None, grid)
         if extent and extent.time(extent.first) <= incident.start <= extent.time(extent.last):
-            return past.history, [Window(extent.time(extent.first), extent.time(extent.last), True)]
-    if past.snapshots and any(each.holds(incident) for each in past.snapshots.snapshots):
+            return run.history, [Window(extent.time(extent.first), extent.time(extent.last), True)]
+    if run.snapshots and any(each.holds(incident) for each in run.snapshots.snapshots):
         held = [
-            (max(s.start - RUN_UP + RATE, s.first_sample), s.end) for s in past.snapshots.snapshots
+            (max(s.start - RUN_UP + RATE, s.first_sample), s.end) for s in run.snapshots.snapshots
         ]
         spans = Spans.union(*ints(held).T)
         pairs = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
-        return past.snapshots, [Window(start, end, True) for start, end in pairs]
+        return run.snapshots, [Window(start, end, True) for start, end in pairs]
     raise InputError(
         f"no metrics are left of {format_time(incident.start)}, on a server or in a snapshot; "
         "`alertscore serve --prometheus URL` keeps those of later incidents"
@@ -173,7 +172,7 @@ class _Search:
         seen: set[LabelKey] = set()
         found = []
         for done, matchers in enumerate(asked, 1):
-            found += [*self._telltales(format_selector(matchers), seen)]
+            found += [*self._anomalies(format_selector(matchers), seen)]
             progress(done / len(asked))
         self.searched = len(seen)
         pairs = frozenset(pair for key in seen for pair in key if pair[0] != "__name__")
@@ -182,7 +181,7 @@ class _Search:
         for each in found:
             yield replace(each, is_elsewhere=bool(subjects.relations(each.labels)[0] == OTHER))
 
-    def _telltales(self, selector: str, seen: set[LabelKey]) -> Iterator[Anomaly]:
+    def _anomalies(self, selector: str, seen: set[LabelKey]) -> Iterator[Anomaly]:
         around, calm = self._read(selector, [self.chart]), self._read(selector, self._calm)
         fresh = [key for key in around if key in calm and key not in seen]
         seen.update(around)

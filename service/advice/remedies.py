@@ -16,9 +16,9 @@ from alertscore.core.labels import Labels, without
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import format_number, main_threshold
-from alertscore.core.replay.regressions import catches_of
+from alertscore.core.replay.outcome import catches_of, first_catches
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
+from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.windows import count
 from alertscore.core.times import (
     DAY,
@@ -30,11 +30,12 @@ from alertscore.core.times import (
 from alertscore.core.tuning.shapes import smoothed
 from alertscore.core.tuning.sweep import Candidate
 from alertscore.core.wording import counted, some
+from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.results import Proposal
-from alertscore.service.advice.today import Today
 from alertscore.service.advice.trials import Trials
 from alertscore.service.errors import MissingProgramError
-from alertscore.service.replay.cases import CaseReplayer
+from alertscore.service.replay import coverage
+from alertscore.service.replay.snapshots import SnapshotReplayer
 
 _MOST_OF_IT = 0.8
 _KEEPS = (5, 10, 15, 20, 30, 45, 60, 120)
@@ -42,13 +43,24 @@ _CHANCE = 0.05
 
 
 class Remedies:
-    def __init__(self, today: Today, name: str, kept: CaseReplayer | None) -> None:
-        self._today, self._name, self._trials = today, name, (trials := Trials(today, name, kept))
-        self._finding, self._live = today.findings[name], today.judgements[name]
+    def __init__(self, baseline: Baseline, name: str, kept: SnapshotReplayer | None) -> None:
+        self._baseline, self._name, self._trials = (
+            baseline,
+            name,
+            (trials := Trials(baseline, name, kept)),
+        )
+        self._finding = baseline.findings[name]
         self._rule, self._threshold, self._current = trials.rule, trials.threshold, trials.current
 
-    def quieten(self) -> Proposal:
-        earlier, before = self._today.earlier, self._trials.noise(self._trials.judge(self._current))
+    @property
+    def _live(self) -> Judgement:
+        return self._baseline.in_range[self._name].judgement
+
+    def fix_noisy(self) -> Proposal:
+        earlier, before = (
+            self._baseline.earlier,
+            self._trials.noise(self._trials.judge(self._current)),
+        )
         if count(self._trials.judge(self._current), earlier).events.fp < 2:
             return self._nothing("its noise is too recent to choose a change on and then test it")
         left: dict[Option, float] = {}
@@ -70,16 +82,16 @@ class Remedies:
                 "incidents, stays as quick, and can still fire; route it to a quieter receiver"
             )
         remarks = [f"Unwatched: {best.unwatched}."] if best.unwatched else []
-        if "UTC" in best.unwatched and self._today.scorer.config.timezone != "UTC":
+        if "UTC" in best.unwatched and self._baseline.run.scorer.config.timezone != "UTC":
             remarks.append("PromQL knows no summer time; a mute interval in Alertmanager does.")
         proposal = self._proposal(best.candidate, [*remarks, self._still(best.candidate)])
         if self._finding.kind == "routine" and self._rule.grafana and (hours := self._routine()[0]):
             return replace(proposal, caveat=f"a mute timing {hours} would leave it sharper")
         return proposal
 
-    def steady(self) -> Proposal:
+    def fix_flapping(self) -> Proposal:
         """The first `keep_firing_for` that bridges its gaps with a quarter to spare."""
-        before = count(self._trials.judge(self._current), self._today.window).events.fp
+        before = count(self._trials.judge(self._current), self._baseline.window).events.fp
         for keep in (n * MINUTE for n in _KEEPS if n * MINUTE > self._rule.keep_firing_for):
             j = self._trials.judge(replace(self._current, keep_firing_for=keep * 3 // 4))
             own = j.alert_outcome <= AlertOutcome.REPEAT
@@ -90,7 +102,7 @@ class Remedies:
             )
             if (
                 is_steady
-                and count(self._trials.judge(candidate), self._today.window).events.fp <= before
+                and count(self._trials.judge(candidate), self._baseline.window).events.fp <= before
             ):
                 was, now = (
                     len(self._trials.judge(each).alerts) for each in (self._current, candidate)
@@ -102,15 +114,18 @@ class Remedies:
                 return self._proposal(candidate, [remark])
         return self._nothing("its gaps are too long for `keep_firing_for` to bridge")
 
-    def sharpen(self) -> Proposal:
+    def fix_blind(self) -> Proposal:
         missed = self._live.incident_outcome[: self._live.recorded] == IncidentOutcome.MISSED
         numbers = self._trials.numbers(self._threshold, stricter=False) if self._threshold else []
-        allowed, gains = count(self._trials.judge(self._current), self._today.window).events.fp, {}
+        allowed, gains = (
+            count(self._trials.judge(self._current), self._baseline.window).events.fp,
+            {},
+        )
         for option in filter(
             self._trials.is_on_grid, options.keener(self._rule, self._threshold, numbers)
         ):
             judgement = self._trials.judge(option.candidate)
-            is_quiet = count(judgement, self._today.window).events.fp <= allowed
+            is_quiet = count(judgement, self._baseline.window).events.fp <= allowed
             if is_quiet and self._trials.keeps(judgement, timely=True):
                 firm = self._trials.judge(self._trials.hardened(option))
                 caught = [(j.first_alert[: len(missed)] >= 0) & missed for j in (judgement, firm)]
@@ -123,27 +138,34 @@ class Remedies:
                 "no threshold or `for` catches its misses and stays quiet otherwise"
             )
         hit, j = gains[best][0], self._trials.judge(best.candidate)
-        length = self._today.window.end - self._today.window.start
+        length = self._baseline.window.end - self._baseline.window.start
         share = (
-            sum((i.end or i.start) - i.start + 2 * TIME_TOLERANCE for i in self._today.uncaught)
+            sum(
+                (i.end or i.start) - i.start + 2 * TIME_TOLERANCE
+                for i in self._baseline.replay.uncaught
+            )
             / length
         )
-        spells = occasions(j.alerts.start, j.alert_end) - len(self._today.catches[self._name])
+        spells = occasions(j.alerts.start, j.alert_end) - len(
+            first_catches(self._baseline.catches[self._name])
+        )
         luck = options.by_chance(max(hit, min(spells, 100)), hit, min(share, 1)) * len(
-            self._today.rules
+            self._baseline.rules
         )
         sent = self._trials.signals.prepared(best.candidate.expr).expr
+        observed = coverage.observed(self._baseline.engine, sent, self._baseline.window)
         remark = (
             f"Fitted to {counted(hit, 'incident')} that it missed, with no new false alarm in "
-            f"{describe_duration(self._today.engine.observed(sent, self._today.window))}."
+            f"{describe_duration(observed)}."
         )
         caveat = "among so many rules, chance could explain that" if luck > _CHANCE else None
         if self._finding.kind != "blind":
             caveat = "one incident is too little to call the rule blind"
         return replace(self._proposal(best.candidate, [remark]), caveat=caveat)
 
-    def revive(self) -> Proposal:
-        evidence = self._today.scorer.inputs.rule_evidence[self._name]
+    def fix_dead(self) -> Proposal:
+        evidence = self._baseline.rules[self._name].evidence
+        assert evidence
         expr = evidence.instead and exclusions.with_selector(
             self._rule.expr, evidence.dead[0], evidence.instead
         )
@@ -155,7 +177,7 @@ class Remedies:
         j = self._trials.judge(candidate := replace(self._current, expr=expr))
         times = occasions(j.alerts.start, j.alert_end)
         stands = bool((j.alerts.end - j.alerts.start > DAY).any())
-        is_quiet = is_rare(times, j.at - self._today.window.start) and not stands
+        is_quiet = is_rare(times, j.at - self._baseline.window.start) and not stands
         remark = f"It could never fire. Mended, it fires {counted(times, 'time')} in this history."
         caveat = None if is_quiet else "that is too often or too long; see to its threshold first"
         return replace(self._proposal(candidate, [remark]), caveat=caveat)
@@ -166,7 +188,7 @@ class Remedies:
             rule=self._name,
             finding=self._finding.kind,
             summary="delete it",
-            old=self._today.rules[self._name],
+            old=self._baseline.rules[self._name].candidate.rules,
             remarks=[found.summary, *[found.next_step] * (found.kind != "duplicate")],
             caveat="that is yours to decide",
         )
@@ -228,7 +250,7 @@ class Remedies:
     def _false(self) -> Flags:
         j = self._live
         return np.asarray(
-            (j.alert_outcome == AlertOutcome.FALSE) & self._today.earlier.holds(j.alerts.start)
+            (j.alert_outcome == AlertOutcome.FALSE) & self._baseline.earlier.holds(j.alerts.start)
         )
 
     def _routine(self) -> tuple[exclusions.Hours | None, list[int]]:
@@ -248,9 +270,11 @@ class Remedies:
         """Every series that it looks at, whether or not that ever fired."""
         read, window = (
             selectors(self._trials.signals.prepared(self._rule.expr).expr),
-            self._today.window,
+            self._baseline.window,
         )
-        return self._today.engine.history.series(read[0], window.start, window.end) if read else []
+        return (
+            self._baseline.engine.history.series(read[0], window.start, window.end) if read else []
+        )
 
     def _spares_the_rest(self, expr: str) -> bool:
         """An exception may only take away, and one that matches nothing is no exception."""
@@ -263,7 +287,10 @@ class Remedies:
 
     def _still(self, candidate: Candidate) -> str:
         j, stretches = self._trials.judge(candidate), self._trials.stretches(candidate.expr)
-        names = [f'"{catch.incident.name}"' for catch in catches_of(j, self._today.window)]
+        names = [
+            f'"{catch.incident.name}"'
+            for catch in first_catches(catches_of(j, self._baseline.window)).values()
+        ]
         lasting = f"holds for {describe_duration(candidate.hold)}" if candidate.hold else "holds"
         if len(j.alerts):
             seen = f"{counted(len(j.alerts), 'time')} in this history"

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from alertscore.core.replay.regressions import Regressions
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.windows import Window
 from alertscore.service.formats.text import Document
-from alertscore.service.replay.results import ReplayResult
+from alertscore.service.replay.results import Replay
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,8 +47,7 @@ class Advice:
     others: list[Proposal]
     effects: dict[str, Effect]  # by rule
     total: Effect
-    replay: ReplayResult
-    regressions: Regressions
+    replay: Replay
     edits: list[tuple[Document, str]]
     has_files: bool
     notes: list[str] = field(default_factory=list)
@@ -58,4 +56,4 @@ class Advice:
     def proven_gains(self) -> int:
         """New catches that beat chance. Any other change may fire in an incident by accident."""
         tested = {p.rule for p in self.patch if p.is_for_misses and not p.caveat}
-        return sum(catch.rule in tested for catch in self.regressions.gained)
+        return sum(catch.rule in tested for catch in self.replay.change.gained)

@@ -9,8 +9,9 @@ from alertscore.core.advice import options
 from alertscore.core.advice.options import Option
 from alertscore.core.arrays import ints
 from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.replay.check import MAX_DELAY
 from alertscore.core.replay.firing import Stretches
-from alertscore.core.replay.regressions import Margins, catches_of, first_catches
+from alertscore.core.replay.outcome import catches_of, first_catches
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement
@@ -22,8 +23,10 @@ from alertscore.core.times import (
 from alertscore.core.tuning.splits import Part
 from alertscore.core.tuning.sweep import Candidate, Sweep
 from alertscore.core.tuning.values import round_thresholds
-from alertscore.service.advice.today import Today
-from alertscore.service.replay.cases import CaseReplayer
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.snapshots import SnapshotReplayer
 from alertscore.service.tuning.signals import Signals
 
 _TRIES = 12  # on the snapshots
@@ -32,22 +35,26 @@ _TRIES = 12  # on the snapshots
 class Trials:
     """For the one rule of a name that fired most. Any others of the name stay as they are."""
 
-    def __init__(self, today: Today, name: str, kept: CaseReplayer | None) -> None:
-        self._today, self._name, self._kept = today, name, kept
-        engine, window, own = today.engine, today.window, today.rules[name]
+    def __init__(self, baseline: Baseline, name: str, kept: SnapshotReplayer | None) -> None:
+        self._baseline, self._name, self._kept = baseline, name, kept
+        engine, window, own = (
+            baseline.engine,
+            baseline.window,
+            list(baseline.rules[name].candidate.rules),
+        )
         if own[1:]:
             own = sorted(
                 own,
                 key=lambda rule: (
-                    -len(engine.fire(engine.prepare(rule, today.recordings, []), window).alerts)
+                    -len(engine.fire(prepare(engine, rule, baseline.recordings), window).alerts)
                 ),
             )
         self.rule, *self._siblings = own
-        self.signals = Signals(engine, self.rule, today.recordings, window, [])
+        self.signals = Signals(engine, self.rule, baseline.recordings, window, [])
         self.signals.add(self.rule.expr)
         self._namesakes = [
             engine.fire(
-                engine.prepare(rule, today.recordings, []),
+                prepare(engine, rule, baseline.recordings),
                 window,
                 numbering=self.signals.series,
             )
@@ -57,13 +64,17 @@ class Trials:
         is_usable = threshold and threshold.is_inequality and threshold.value_expr
         self.threshold = threshold if is_usable else None
         self.current = Candidate(self.rule.expr, None, self.rule.hold, self.rule.keep_firing_for)
-        self._expected = today.scorer.expectations(name, own)
+        self._expected = (
+            baseline.in_range[name].expectations
+            if name in baseline.in_range
+            else expectations_of(baseline.run.scorer, name, own)
+        )
         self.stretches = lru_cache(8)(self.signals.stretches)
         self._sweeps: dict[int, tuple[Sweep, Part]] = {}
 
     def numbers(self, threshold: Threshold, stricter: bool = True) -> list[float]:
         """Its own, and round ones on one side of it, from the earlier values where that matters."""
-        values, earlier = self.signals.values(threshold), self._today.earlier
+        values, earlier = self.signals.values(threshold), self._baseline.earlier
         everyone = np.arange(len(self.signals.compared(threshold).labels))
         seen = values.where(
             Stretches.throughout(everyone, self.signals.grid.between(earlier.start, earlier.end))
@@ -84,7 +95,7 @@ class Trials:
             namesakes = [(each.rule, each.grid, each.stretches) for each in self._namesakes]
             rule, label_sets = signals.prepared(self.rule.expr), LabelSets(labels[:], self._name)
             sweep = Sweep(rule, signals.grid, label_sets, self.stretches, namesakes)
-            whole = Part(self._today.window, self._expected, np.ones(len(labels), bool), ints())
+            whole = Part(self._baseline.window, self._expected, np.ones(len(labels), bool), ints())
             self._sweeps[len(labels)] = sweep, whole
         sweep, whole = self._sweeps[len(labels)]
         return sweep.judge(candidate, whole)
@@ -95,7 +106,7 @@ class Trials:
         return hold == self.rule.hold or not hold % self.signals.grid.step
 
     def noise(self, judgement: Judgement) -> float:
-        return count(judgement, self._today.earlier).false_pages
+        return count(judgement, self._baseline.earlier).false_pages
 
     def hardened(self, option: Option) -> Candidate:
         candidate = options.hardened(option, self.rule)
@@ -109,17 +120,22 @@ class Trials:
     @cached_property
     def _deadlines(self) -> dict[str, Millis]:
         """For each incident that it catches. None binds it if a sound rule is in time anyway."""
-        today, found = self._today, {}
-        first = first_catches(catch for own in today.catches.values() for catch in own)
-        sound = [name for name, finding in today.findings.items() if finding.kind not in FAULTS]
-        safe = first_catches(catch for name in sound for catch in today.catches[name])
-        for catch in today.catches[self._name]:
-            due = first[key := catch.incident.id].at + Margins().delay
+        baseline, found = self._baseline, {}
+        first = first_catches(catch for own in baseline.catches.values() for catch in own)
+        sound = [name for name, finding in baseline.findings.items() if finding.kind not in FAULTS]
+        safe = first_catches(catch for name in sound for catch in baseline.catches[name])
+        for catch in first_catches(
+            catches_of(baseline.in_range[self._name].judgement, baseline.window)
+        ).values():
+            due = first[key := catch.incident.id].at + MAX_DELAY
             found[key] = LATEST if catch.at > due or (key in safe and safe[key].at <= due) else due
         return found
 
     def keeps(self, judgement: Judgement, timely: bool) -> bool:
-        at = {catch.incident.id: catch.at for catch in catches_of(judgement, self._today.window)}
+        at = {
+            key: catch.at
+            for key, catch in first_catches(catches_of(judgement, self._baseline.window)).items()
+        }
         return all(
             key in at and (not timely or at[key] <= due) for key, due in self._deadlines.items()
         )
@@ -130,9 +146,7 @@ class Trials:
             return ordered[0] if ordered else None
         for option in _spread(ordered):
             at = self._on_snapshots(option.candidate)
-            in_time = all(
-                at.get(key, LATEST) <= first + Margins().delay for key, first in held.items()
-            )
+            in_time = all(at.get(key, LATEST) <= first + MAX_DELAY for key, first in held.items())
             if in_time and held.keys() <= self._on_snapshots(self.hardened(option)).keys():
                 return option
         return None
@@ -143,7 +157,9 @@ class Trials:
             [candidate.applied_to(self.rule), *self._siblings],
             self.judge(candidate).alerts,
         )
-        found = self._kept.replay(self._name, rules, self._today.recordings, self._expected, alerts)
+        found = self._kept.replay(
+            self._name, rules, self._baseline.recordings, self._expected, alerts
+        )
         return {c.incident.id: c.first_alert for c in found.cases if c.first_alert is not None}
 
 

@@ -1,5 +1,6 @@
 """The `advise` and `explain` commands."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -18,7 +19,6 @@ from alertscore.service.cli.common import (
     PrometheusUrl,
     Timezone,
     progress_bar,
-    routed,
     show,
     text_option,
     warn,
@@ -61,36 +61,43 @@ def advise(
     from alertscore.service.formats.rule_edits import write_back
     from alertscore.service.formats.rule_files import read_rule_paths
     from alertscore.service.present.advice import advice_blocks, advice_json
+    from alertscore.service.replay.opening import open_run
+    from alertscore.service.scores.routes import RouteOptions
 
     if write and not rules:
         raise InputError("--write needs the rule files: alertscore advise RULES... --write")
     settings = h.settings(
         config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager, grafana
     ).inferring(infer)
-    if settings.scoring.infer == "auto" and (incidents or metrics):
-        settings = settings.inferring(True)
     entries = read_rule_paths(rules or [], warn_unread)
-    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
-    asked = sources.range()
-    with sources.open() as (past, scorer), progress_bar("Advising") as progress:
+    options = h.run_options(
+        settings,
+        prometheus=prometheus,
+        metrics=metrics,
+        incidents=incidents,
+        start=start,
+        end=end,
+        step=step,
+        lookback=lookback,
+    )
+    options = replace(options, routes=RouteOptions(bool(alertmanager)), infers_by_default=True)
+    with open_run(options) as run, progress_bar("Advising") as progress:
         request = AdviceRequest(
-            rules=[entry.rule for entry in entries] or sources.rules(None, past, scorer),
+            rules=[entry.rule for entry in entries] or h.read_rules(None, run),
             entries=entries,
-            range=asked,
             also=also or (),
             skip=skip or (),
         )
-        advice = run_advice(request, past, routed(scorer, alertmanager)[0], progress)
+        advice = run_advice(request, run, progress)
+    if write:  # before anything is printed, since a reader such as `head` may close the output
+        write_back(*advice.edits)
     show(advice, advice_json, advice_blocks, format)
     if write:
-        write_back(*advice.edits)
         written = ", ".join(document.name for document, _ in advice.edits)
         warn(f"wrote {written}" if written else "there is nothing to write", "done")
     elif advice.edits:
-        warn(
-            f"to apply it, run this again with {'your rule files and ' * (not rules)}--write",
-            "note",
-        )
+        needed = "--write" if rules else "your rule files and --write"
+        warn(f"to apply it, run this again with {needed}", "note")
 
 
 @app.command()
@@ -116,16 +123,25 @@ def explain(
     from alertscore.core.record.events import Incident
     from alertscore.service.advice import explain as use_case
     from alertscore.service.present.explanation import explanation_blocks, explanation_json
+    from alertscore.service.replay.opening import open_run
 
     settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
-    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, None, None, snapshots)
-    asked = sources.range()
+    options = h.run_options(
+        settings,
+        prometheus=prometheus,
+        metrics=metrics,
+        incidents=incidents,
+        snapshots=snapshots,
+        start=start,
+        end=end,
+    )
+    asked = options.range
     if bool(incident) == (asked.start is not None) or (incident and end):
         raise InputError("name an incident, or give --start and --end")
-    with sources.open() as (past, scorer), progress_bar("Searching") as progress:
+    with open_run(replace(options, routes=None)) as run, progress_bar("Searching") as progress:
         if incident:
-            wanted = use_case.find_incident(scorer, incident)
+            wanted = use_case.find_incident(run.scorer, incident)
         else:
             wanted = Incident(title="The range", start=asked.start or 0, end=asked.end)
-        found = use_case.explain(wanted, past, scorer, progress)
-    show(found, explanation_json, explanation_blocks, format)
+        explanation = use_case.explain(wanted, run, progress)
+    show(explanation, explanation_json, explanation_blocks, format)

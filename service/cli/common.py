@@ -13,10 +13,8 @@ from alertscore.core.errors import InputError
 from alertscore.service.present.blocks import Block, plain, print_terminal, to_markdown
 
 if TYPE_CHECKING:
-    from alertscore.core.rules.routing import Routing
     from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.config import Config
-    from alertscore.service.scores.scorer import Scorer
     from alertscore.service.store.database import Database
 
 
@@ -69,28 +67,14 @@ OldAlertmanager = Annotated[
 ]
 
 
-def routed(
-    scorer: "Scorer", given: str | None, old: str | None = None
-) -> tuple["Scorer", "Routing | None"]:
-    """With the routes that a flag or the config names, and the old ones to compare with."""
-    if not (old or scorer.config.alertmanager.file or scorer.config.alertmanager.url):
-        return scorer, None
-    from dataclasses import replace
+def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
+    """Write a result as a self-contained page."""
+    from alertscore.service.formats.atomic import write_text
+    from alertscore.service.web.rendering import standalone_page
 
-    from alertscore.service.config import Alertmanager, file_or_url
-    from alertscore.service.formats.fields import checked
-    from alertscore.service.sources.routing import read_paging
-
-    config, paging, before = scorer.config, scorer.inputs.paging, None
-    if old:
-        place = checked(lambda: Alertmanager.model_validate(file_or_url(old)), "")
-        if place.url == config.alertmanager.url and not place.file:  # it has the credentials
-            place = config.alertmanager.model_copy(update={"file": None})
-        paging = read_paging(config.model_copy(update={"alertmanager": place}), paging)
-        before, paging = paging.routing, replace(paging, routing=scorer.inputs.paging.routing)
-    if given or config.alertmanager.file or not paging.routing:  # else no server need be up
-        paging = read_paging(config, paging)
-    return replace(scorer, inputs=replace(scorer.inputs, paging=paging)), before
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is no page; give --html a name that ends in .html")
+    write_text(path, [standalone_page(kind, result)])
 
 
 def warn(text: str, kind: str = "warning") -> None:
@@ -145,7 +129,7 @@ def open_store(config: "Config", create: bool = True) -> "Database":
 
 
 def read_store(config: "Config", now: int) -> "ScoringInputs":
-    """Reading creates no database: one that is not there holds nothing."""
+    """All that the store holds. A database that is not there is not created, and holds nothing."""
     from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.store import sightings
     from alertscore.service.store.database import exists, parse_url

@@ -1,5 +1,6 @@
 """The `replay` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -20,10 +21,10 @@ from alertscore.service.cli.common import (
     PrometheusUrl,
     Timezone,
     progress_bar,
-    routed,
     show,
     text_option,
     warn,
+    write_page,
 )
 
 app = Typer()
@@ -94,18 +95,24 @@ def replay(
     db: Db = None,
 ) -> None:
     """Run rules against history, and score what they would have fired."""
-    from alertscore.core.replay.gates import Gates
-    from alertscore.core.replay.regressions import Margins
+    from alertscore.core.replay.check import Policy
     from alertscore.service.formats.fields import duration
     from alertscore.service.present.replay_json import replay_json
     from alertscore.service.present.replay_text import replay_blocks
+    from alertscore.service.replay.opening import open_run
     from alertscore.service.replay.replay import run_replay
     from alertscore.service.replay.request import ReplayRequest
+    from alertscore.service.scores.routes import RouteOptions
 
-    margins = Margins(
-        delay=duration("--max-delay", max_delay),
-        noise_share=max_noise_rise / 100,
-        noise_pages=max_extra_pages,
+    policy = Policy(
+        no_regressions=no_regressions,
+        max_delay=duration("--max-delay", max_delay),
+        max_noise_rise=max_noise_rise / 100,
+        max_extra_pages=max_extra_pages,
+        no_new_misses=no_new_misses,
+        min_precision=min_precision,
+        min_recall=min_recall,
+        max_false_alarms_per_week=max_false_alarms_per_week,
     )
     if no_regressions and not baseline and not metrics:
         baseline = [Path(_LOADED)]
@@ -121,39 +128,40 @@ def replay(
     settings = h.settings(
         config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager, grafana
     ).inferring(infer)
-    sources = h.Sources(
-        settings, prometheus, metrics, incidents, start, end, step, lookback, snapshots
+    options = h.run_options(
+        settings,
+        prometheus=prometheus,
+        metrics=metrics,
+        incidents=incidents,
+        snapshots=snapshots,
+        start=start,
+        end=end,
+        step=step,
+        lookback=lookback,
     )
-    asked = sources.range()
-    with sources.open() as (past, scorer), progress_bar("Replaying") as progress:
-        old = [] if baseline == [Path(_LOADED)] and not Path(_LOADED).exists() else baseline
-        scorer, old_routing = routed(scorer, alertmanager, alertmanager_baseline)
-        unread, unread_before = dict[str, str](), dict[str, str]()
+    options = replace(options, routes=RouteOptions(bool(alertmanager), alertmanager_baseline))
+    is_loaded = baseline == [Path(_LOADED)] and not Path(_LOADED).exists()
+    baseline_paths = None if is_loaded else baseline
+    unread: dict[str, str] = {}
+    unread_before: dict[str, str] = {}
+    with open_run(options) as run, progress_bar("Replaying") as progress:
         request = ReplayRequest(
-            old_routing=old_routing,
-            range=asked,
-            rules=sources.rules(rules, past, scorer, unread),
+            rules=h.read_rules(rules, run, unread),
             only=rule or [],
-            baseline=None if baseline is None else sources.rules(old, past, scorer, unread_before),
+            baseline=h.read_rules(baseline_paths, run, unread_before) if baseline else None,
             replaces={new: old for new, _, old in renames},
-            gates=Gates(
-                no_regressions=margins if no_regressions else None,
-                no_new_misses=no_new_misses,
-                min_precision=min_precision,
-                min_recall=min_recall,
-                max_false_alarms_per_week=max_false_alarms_per_week,
-            ),
+            policy=policy,
             unread=unread,
-            unread_before=unread_before if old else None,
+            unread_before=unread_before if baseline_paths else None,
             verify=verify,
             chart=html is not None,
             explain=bool(rule or html or not no_regressions),
         )
-        result = run_replay(request, past, scorer, progress)
-    show(result, replay_json, lambda r: replay_blocks(r, detail=bool(rule)), format)
+        result = run_replay(request, run, progress)
     if html:
-        h.write_page(html, "replay", replay_json(result))
-    for each in result.errors:
-        warn(f"{each.rule}: {each.message}", "error")
+        write_page(html, "replay", replay_json(result))
+    show(result, replay_json, lambda r: replay_blocks(r, detail=bool(rule)), format)
+    for failed in result.errors:
+        warn(f"{failed.name}: {failed.message}", "error")
     if result.errors or not result.passed:
         raise Exit(2 if result.errors else 1)

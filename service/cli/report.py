@@ -17,7 +17,6 @@ from alertscore.service.cli.common import (
     load,
     read_store,
     read_time,
-    routed,
     show,
     text_option,
     warn,
@@ -53,13 +52,16 @@ def report(
     from alertscore.service.present.report_json import report_json
     from alertscore.service.present.report_text import report_blocks
     from alertscore.service.scores.report import ReportRequest, build_report
+    from alertscore.service.scores.routes import RouteOptions, with_routes
     from alertscore.service.scores.scorer import Scorer
 
     settings = load(config, db=db, timezone=timezone, alertmanager=alertmanager).inferring(infer)
     length, now = period("--window", window), clock.now()
     end = read_time(settings, "--at", at, now)
     scorer = Scorer(settings, read_store(settings, now), now if end is None else end)
-    scorer, old_routing = routed(scorer, alertmanager, alertmanager_baseline)
+    scorer, old_routing = with_routes(
+        scorer, RouteOptions(bool(alertmanager), alertmanager_baseline)
+    )
     result = build_report(ReportRequest(length, rule, alerts, old_routing), scorer)
     starts = (int(table.start[-1]) for table in scorer.inputs.alerts.values() if len(table))
     if (latest := max(starts, default=scorer.at)) <= result.window.start:

@@ -1,8 +1,8 @@
 """The `tune` command."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Exit, Option, Typer
 
 from alertscore.core.errors import InputError
 from alertscore.service.cli import replaying as h
@@ -21,7 +21,11 @@ from alertscore.service.cli.common import (
     text_option,
     warn,
     warn_unread,
+    write_page,
 )
+
+if TYPE_CHECKING:
+    from alertscore.service.tuning.results import TuningResult
 
 app = Typer()
 
@@ -74,7 +78,7 @@ def tune(
         bool, Option("--write", help="Apply a recommended change to the rule's file.")
     ] = False,
     force: Annotated[
-        bool, Option("--force", help="With --write: apply the best even if not recommended.")
+        bool, Option("--force", help="With --write: apply the best, whatever it loses.")
     ] = False,
     infer: Inferring = None,
     html: h.Html = None,
@@ -89,10 +93,10 @@ def tune(
 ) -> None:
     """Find a better threshold and `for`, and test them on unseen data."""
     from alertscore.service.formats.fields import FieldError, checked
-    from alertscore.service.formats.rule_edits import write_back
     from alertscore.service.formats.rule_files import read_rule_paths
     from alertscore.service.present.tuning_json import tuning_json
     from alertscore.service.present.tuning_text import tune_blocks
+    from alertscore.service.replay.opening import open_run
     from alertscore.service.tuning.options import TuneOptions
     from alertscore.service.tuning.tune import TuningRequest, run_tuning
 
@@ -114,7 +118,7 @@ def tune(
         "max_detection": max_detection,
     }
     try:
-        options = checked(
+        tune_options = checked(
             lambda: TuneOptions.model_validate({k: v for k, v in given.items() if v is not None}),
             "",
         )
@@ -125,28 +129,51 @@ def tune(
         config, db, timezone, date_order, prometheus, ca_file, tenant, None, grafana
     ).inferring(infer)
     entries = read_rule_paths(rules or [], warn_unread)
-    sources = h.Sources(settings, prometheus, metrics, incidents, start, end, step, lookback)
-    asked = sources.range()
-    with sources.open() as (past, scorer), progress_bar("Tuning") as progress:
+    options = h.run_options(
+        settings,
+        prometheus=prometheus,
+        metrics=metrics,
+        incidents=incidents,
+        start=start,
+        end=end,
+        step=step,
+        lookback=lookback,
+    )
+    with open_run(options) as run, progress_bar("Tuning") as progress:
         request = TuningRequest(
-            rules=[entry.rule for entry in entries] or sources.rules(None, past, scorer),
+            rules=[entry.rule for entry in entries] or h.read_rules(None, run),
             rule=rule,
             entries=entries,
-            options=options,
-            range=asked,
+            options=tune_options,
             chart=html is not None,
+            check=write,
         )
-        result = run_tuning(request, past, scorer, progress)
-    show(result, tuning_json, tune_blocks, format)
+        result = run_tuning(request, run, progress)
+    # Before anything is printed, since a reader such as `head` may close the output.
+    status = _write(result, force) if write else 0
     if html:
-        h.write_page(html, "tuning", tuning_json(result))
-    advice = result.recommendation
-    if write and result.best == result.target.current:
+        write_page(html, "tuning", tuning_json(result))
+    show(result, tuning_json, tune_blocks, format)
+    raise Exit(status)
+
+
+def _write(result: "TuningResult", force: bool) -> int:
+    """Write the best candidate if it may be, say what was done, and give the exit status."""
+    from alertscore.service.formats.rule_edits import write_back
+    from alertscore.service.present.tuning_text import losses
+
+    advice, lost = result.recommendation, losses(result)
+    if result.best == result.target.current:
         warn("nothing to write: the current rule is the best")
-    elif write and not (force or advice.action == "change"):
+    elif advice.action != "change" and not force:
         warn("nothing written, since no change is recommended; --force applies the best anyway")
-    elif write and advice.edit is None:
-        raise InputError("the file was not changed; see the note above")
-    elif write and advice.edit:
+    elif lost and not force:
+        warn(f"nothing written: {lost}. --force applies it anyway, and `advise` loses nothing")
+        return 1
+    elif advice.edit is None:
+        warn(f"the file was not changed: {'; '.join(result.notes)}", "error")
+        return 2
+    else:
         write_back(advice.edit)
-        warn(f"wrote {advice.edit[0].name}", "done")
+        warn(f"wrote {advice.edit[0].name}" + (f", although {lost}" if lost else ""), "done")
+    return 0

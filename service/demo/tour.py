@@ -16,7 +16,6 @@ from alertscore.service.formats.routing_files import read_routing
 from alertscore.service.formats.rule_files import rules_in
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.history.file import FileHistory
-from alertscore.service.history.past import Past
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.present.replay_json import replay_json
 from alertscore.service.present.replay_text import (
@@ -29,7 +28,8 @@ from alertscore.service.record import editing
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import ReplayResult
+from alertscore.service.replay.results import Replay
+from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.scorer import Scorer
@@ -43,11 +43,11 @@ _ACCESS = ("listen", "token", "protect_metrics", "allow_unauthenticated", "allow
 @dataclass(frozen=True, slots=True)
 class Tour:
     report: Report
-    replay: ReplayResult
+    replay: Replay
 
 
 def build(given: Config, folder: Path, now: Millis) -> Service:
-    """Only the settings about access carry over, so the user's own store is never touched."""
+    """Make the demo's service. Only the settings about access carry over from the user's own."""
     candidates = folder / "candidates.yml"
     candidates.write_text(CANDIDATE)
     config = Config(db=str(folder / "demo.db"), shadow=Shadow(files=[candidates]))
@@ -82,7 +82,7 @@ def results(service: Service) -> Tour:
     scorer = service.scoreboard.scorer()
     new, old = (rules_in("demo", text) for text in (CANDIDATE, RULES))
     request = ReplayRequest(rules=new, only=["CpuHigh"], baseline=old)
-    replay = run_replay(request, Past(FileHistory(service.samples)), scorer)
+    replay = run_replay(request, Run(scorer, FileHistory(service.samples)))
     return Tour(build_report(ReportRequest(30 * DAY), scorer), replay)
 
 
@@ -108,7 +108,7 @@ def blocks(result: Tour, url: str) -> list[Block]:
         Heading("A better CpuHigh, replayed on the same month"),
         Code(CANDIDATE, "yaml"),
         score_table(result.replay.rules),
-        Text(conclusion_of(result.replay.rules[0])),
+        Text(conclusion_of(result.replay.change.rules["CpuHigh"])),
         Heading("Where to look next"),
         Table(["Open", "To see"], places),
         Text("For your own rules: alertscore serve --prometheus http://localhost:9090"),

@@ -28,7 +28,7 @@ def advice_json(advice: Advice) -> Json:
         **_effect_json(advice.total),
         "changes": [_proposal_json(p) | _effect_json(advice.effects[p.rule]) for p in advice.patch],
         "not_applied": list(map(_proposal_json, advice.others)),
-        "regressions": regressions_json(advice.regressions),
+        "regressions": regressions_json(advice.replay.change, advice.replay.check),
         **notified_json(advice.replay.notified, advice.replay.notified_before),
         "diff": _diff(advice),
         "notes": advice.notes,
@@ -58,7 +58,7 @@ def _effect_json(effect: Effect) -> Json:
 def headline(advice: Advice) -> str:
     if not advice.patch:
         return "No change is recommended"
-    (before, after), found = advice.total.unseen_false_alarms, advice.regressions
+    (before, after), found = advice.total.unseen_false_alarms, advice.replay.change
     parts = [f"{100 * (before - after) // before}% fewer false alarms"] if after < before else []
     if lost := len(found.lost) + len(found.unproven):
         parts.append(f"{counted(lost, 'incident')} lost")
@@ -71,7 +71,7 @@ def headline(advice: Advice) -> str:
 def _evidence(advice: Advice) -> Iterator[str]:
     if not advice.patch:
         return
-    window, later, total, found = advice.window, advice.later, advice.total, advice.regressions
+    window, later, total, found = advice.window, advice.later, advice.total, advice.replay.change
     yield (
         "Changes against noise were chosen on the first "
         f"{f.length(later.start - window.start)}. In "
@@ -127,7 +127,7 @@ def advice_blocks(advice: Advice) -> list[Block]:
         ]
         blocks.append(Table(["", "Rule", "Finding", "False alarms", "Held out", "Caught"], rows))
         blocks += [Text(f"{n}. {_sentence(p)}", marked=True) for n, p in enumerate(advice.patch, 1)]
-        blocks += incident_changes(advice.regressions)
+        blocks += incident_changes(advice.replay.change, advice.replay.check)
     if advice.others:
         blocks.append(Heading("Not in the patch"))
     for each in advice.others:

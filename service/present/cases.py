@@ -9,18 +9,21 @@ from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.report_json import alert_json, incident_json
 from alertscore.service.present.report_text import alert_table
-from alertscore.service.replay.cases import CaseResult, SnapshotReplay
 from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.snapshots import CaseResult, SnapshotReplay
 
 
 def snapshot_replay_json(replay: RuleReplay) -> Json:
-    sides = {"snapshots": replay.on_snapshots, "baseline_snapshots": replay.baseline_on_snapshots}
-    return {name: _side_json(side) for name, side in sides.items() if side}
+    data = {}
+    for key, side in (("snapshots", replay.candidate), ("baseline_snapshots", replay.baseline)):
+        if side and side.on_snapshots:
+            data[key] = _side_json(side.on_snapshots)
+    return data
 
 
 def _side_json(side: SnapshotReplay) -> Json:
     return {
-        **{each: side.counted(each) for each in ("caught", "missed", "not_enough_data")},
+        **{name: side.counted(name) for name in ("caught", "missed", "not_enough_data")},
         "incidents": [
             incident_json(case.incident)
             | {"outcome": case.outcome, "reason": case.reason}
@@ -32,12 +35,13 @@ def _side_json(side: SnapshotReplay) -> Json:
 
 
 def case_rows(replay: RuleReplay) -> list[list[object]]:
-    """Each incident that bears on either version, with a cell for each."""
-    sides = [s.cases for s in (replay.baseline_on_snapshots, replay.on_snapshots) if s]
+    """A row for each incident that bears on either version, with a cell for each version."""
+    sides = [side for side in (replay.baseline, replay.candidate) if side]
+    columns = [side.on_snapshots.cases for side in sides if side.on_snapshots]
     return [
-        [own[0].incident.name, f.moment(own[0].incident.start), *map(_cell, own)]
-        for own in zip(*sides, strict=True)
-        if any(case.outcome != "not_responsible" for case in own)
+        [cases[0].incident.name, f.moment(cases[0].incident.start), *map(_cell, cases)]
+        for cases in zip(*columns, strict=True)
+        if any(case.outcome != "not_responsible" for case in cases)
     ]
 
 
@@ -48,23 +52,27 @@ def _cell(case: CaseResult) -> str:
 
 
 def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
-    sides = [(replay, replay.on_snapshots) for replay in replays if replay.on_snapshots]
-    if not (incidents := {case.incident.id for _, side in sides for case in side.cases}):
+    sides = [(r, r.candidate.on_snapshots) for r in replays if r.candidate.on_snapshots]
+    incidents = {case.incident.id for _, side in sides for case in side.cases}
+    if not incidents:
         return
-    caught = {c.incident.id for _, side in sides for c in side.cases if c.outcome == "caught"}
+    caught = {catch.incident.id for _, side in sides for catch in side.catches}
     yield Heading(f"In snapshots: {len(caught)} of {counted(len(incidents), 'incident')} caught")
-    rows, lacking = list[list[object]](), list[str]()
+    rows: list[list[object]] = []
+    lacking = []
     for replay, side in sides:
-        if side.counted("not_enough_data") == len(side.cases) and not replay.lost_on_snapshots:
-            lacking.append(f"{replay.rule}: not enough data, since {side.cases[0].reason}.")
+        before = replay.baseline.on_snapshots if replay.baseline else None
+        if side.counted("not_enough_data") == len(side.cases) and not (before and before.catches):
+            lacking.append(f"{replay.name}: not enough data, since {side.cases[0].reason}.")
             continue
         for name, start, *cells in case_rows(replay):
-            was = [f"(was {cells[0]})"] if cells[0] != cells[-1] else []
-            rows.append([replay.rule, name, start, " ".join([str(cells[-1]), *was])])
+            old, new = cells[0], cells[-1]
+            rows.append([replay.name, name, start, new if old == new else f"{new} (was {old})"])
     if rows:
         yield Table(["Rule", "Incident", "Start (UTC)", "Outcome"], rows)
     yield from map(Text, lacking)
     yield Text("Snapshots are no fair sample of quiet time, so no precision or rate includes them.")
-    for replay, side in sides if detail else ():
-        if table := alert_table(side.listing):
-            yield from (Heading(f"{replay.rule}, in snapshots"), table)
+    for replay, side in sides:
+        if detail and (table := alert_table(side.listing)):
+            yield Heading(f"{replay.name}, in snapshots")
+            yield table

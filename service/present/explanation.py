@@ -45,7 +45,7 @@ def explanation_json(found: Explanation) -> Json:
                     float(f"{v:.5g}") if isfinite(v) else None for v in each.values.tolist()
                 ],
             }
-            for each in found.telltales
+            for each in found.anomalies
         ],
         "draft": draft
         and {
@@ -67,7 +67,7 @@ def explanation_blocks(found: Explanation) -> list[Block]:
             _sparkline(each.values),
             _behaviour(each),
         ]
-        for each in found.telltales
+        for each in found.anomalies
     ]
     blocks: list[Block] = [
         Heading(f"{incident.name}: {f.moment(incident.start)} to {f.moment(incident.end)} UTC"),

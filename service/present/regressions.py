@@ -1,145 +1,184 @@
-"""The verdict on a change to a rule set. It lists nothing that stayed the same."""
+"""What a change does to a rule set, and whether it passes. What stayed the same is left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from alertscore.core.replay.gates import NO_INCIDENT
-from alertscore.core.replay.regressions import Catch, Moved, Regressions
+from alertscore.core.replay.check import NO_INCIDENT, Check, ViolationKind
+from alertscore.core.replay.compare import Change, Moved, Noise, Retold, RuleChange
+from alertscore.core.replay.outcome import Catch, RuleOutcome, first_catches
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.report_json import incident_json
-from alertscore.service.replay.results import ReplayResult, RuleReplay
+from alertscore.service.replay.results import Replay, RuleReplay
 
 
-def regressions_json(found: Regressions) -> Json:
-    def catch(each: Catch) -> Json:
-        return incident_json(each.incident) | {
-            "rule": each.rule,
-            "first_alert": format_time(each.at),
-        }
-
-    def pair(values: Sequence[float] | None) -> Json | None:
-        return dict(zip(("before", "after"), values, strict=True)) if values else None
-
+def regressions_json(change: Change, check: Check) -> Json:
+    noise = {"before": change.noise.before, "after": change.noise.after}
+    later = [moved for moved in change.moved if moved.delay > check.policy.max_delay]
     return {
-        "passed": found.passed,
-        "reasons": list(faults(found)),
-        "incidents": found.incidents,
-        "caught": pair(found.caught),
-        "noise": pair(found.noise),
-        "noise_unit": found.noise_unit,
-        **{n: list(map(catch, getattr(found, n))) for n in ("lost", "unproven", "gained")},
-        "later": [catch(m.after) | {"delay_seconds": seconds(m.delay)} for m in found.later],
-        "dead": found.dead,
-        "unjudged": found.unjudged,
-        "rerouted": [incident_json(i) | {"no_longer_to": names} for i, names in found.rerouted],
-        "told_later": [
-            incident_json(i) | {"delay_seconds": seconds(n)} for i, n in found.told_later
+        "passed": not check.violations,
+        "reasons": list(reasons(change, check)),
+        "incidents": change.incidents,
+        "caught": {"before": change.caught[0], "after": change.caught[1]},
+        "noise": noise if change.incidents else None,
+        "noise_unit": _noise_unit(change.noise),
+        "lost": [_catch_json(catch) for catch in change.lost],
+        "unproven": [_catch_json(catch) for catch in change.unproven],
+        "gained": [_catch_json(catch) for catch in change.gained],
+        "later": [_catch_json(m.after) | {"delay_seconds": seconds(m.delay)} for m in later],
+        "dead": change.dead,
+        "unjudged": change.unjudged,
+        "rerouted": [
+            incident_json(retold.incident) | {"no_longer_to": retold.receivers_lost}
+            for retold in change.retold
+            if retold.receivers_lost
         ],
-        "untold": list(map(incident_json, found.untold)),
+        "told_later": [
+            incident_json(retold.incident) | {"delay_seconds": seconds(retold.delay)}
+            for retold in _told_later(change, check)
+        ],
+        "untold": [incident_json(retold.incident) for retold in change.retold if retold.is_untold],
     }
 
 
-def faults(found: Regressions) -> Iterator[str]:
-    if found.unjudged:
-        yield f"the change to {some(list(found.unjudged), 3)} could not be judged"
-    elif not found.incidents:
+def _catch_json(catch: Catch) -> Json:
+    return incident_json(catch.incident) | {
+        "rule": catch.rule,
+        "first_alert": format_time(catch.at),
+    }
+
+
+def _told_later(change: Change, check: Check) -> list[Retold]:
+    return [retold for retold in change.retold if retold.own_delay > check.policy.max_delay]
+
+
+def _noise_unit(noise: Noise) -> str:
+    unit = "messages of only false alarms" if noise.in_messages else "false pages"
+    return f"{unit} in the snapshots" if noise.in_snapshots else unit
+
+
+def reasons(change: Change, check: Check) -> Iterator[str]:
+    """The violations in words, one phrase for each kind."""
+    if check.of_kind("unjudged"):
+        yield f"the change to {some(list(change.unjudged), 3)} could not be judged"
+    elif check.of_kind("no_incident"):
         yield f"{NO_INCIDENT}; record one, or keep snapshots of them"
-    for listed, noun, what in (
-        (found.lost, "incident", "no longer caught"),
-        (found.unproven, "incident", "no longer shown to be caught, for lack of data"),
-        (found.later, "incident", f"caught over {f.length(found.margins.delay)} later"),
-        (found.untold, "incident", "no longer reported to anyone"),
-        (found.told_later, "incident", f"reported over {f.length(found.margins.delay)} later"),
-        (found.dead, "changed rule", "unable to fire"),
-    ):
-        if listed:
-            yield f"{counted(len(listed), noun)} {what}"
-    if found.is_noisier:
-        yield f"more {found.noise_unit}"
+    delay = f.length(check.policy.max_delay)
+    phrases: dict[ViolationKind, tuple[str, str]] = {
+        "lost": ("incident", "no longer caught"),
+        "unproven": ("incident", "no longer shown to be caught, for lack of data"),
+        "later": ("incident", f"caught over {delay} later"),
+        "untold": ("incident", "no longer reported to anyone"),
+        "told_later": ("incident", f"reported over {delay} later"),
+        "dead": ("changed rule", "unable to fire"),
+    }
+    for kind, (noun, phrase) in phrases.items():
+        if violations := check.of_kind(kind):
+            yield f"{counted(len(violations), noun)} {phrase}"
+    if check.of_kind("noisier"):
+        yield f"more {_noise_unit(change.noise)}"
 
 
-def verdict(found: Regressions) -> str:
-    return "No regressions." if found.passed else f"Failed: {'; '.join(faults(found))}."
+def regression_blocks(replay: Replay) -> list[Block]:
+    change, check = replay.change, replay.check
+    failed = "; ".join(reasons(change, check))
+    blocks: list[Block] = [Heading(f"Failed: {failed}." if failed else "No regressions.")]
+    if change.incidents and not change.unjudged:
+        blocks.append(Text(_summary(change)))
+    blocks += incident_changes(change, check)
 
-
-def summary(found: Regressions) -> str:
-    (was, now), noise = found.caught, found.noise or (None, None)
-    old, new = (f.number(value, 0) for value in noise)
-    return (
-        f"Incidents caught: {was} before and {now} now, of {found.incidents}. "
-        f"{found.noise_unit.capitalize()}: {old} before and {new} now."
-    )
-
-
-def regression_blocks(result: ReplayResult, found: Regressions) -> list[Block]:
-    blocks: list[Block] = [Heading(verdict(found))]
-    if found.incidents and not found.unjudged:
-        blocks.append(Text(summary(found)))
-    blocks += incident_changes(found)
-    changed = [replay for replay in result.rules if replay.is_changed]
-    rows = [[replay.rule, _what(replay), *_figures(replay)] for replay in changed]
+    edited = [rule for rule in replay.rules if change.rules[rule.name].is_edited]
+    rows = [[rule.name, _edit(rule), *_figures(change.rules[rule.name])] for rule in edited]
     if rows:
         blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
     else:
-        blocks.append(Text(f"No rule differs from the baseline, of {len(result.rules)} compared."))
-    unjudged = [r.rule for r in result.rules if r.status == "error" and not r.is_changed]
-    if unjudged:
-        blocks.append(
-            Text(f"Unchanged, and left out since they cannot be replayed: {some(unjudged)}.")
-        )
-    for replay in changed:
-        if replay.baseline_error:
-            blocks.append(Text(f"{replay.rule} is compared with silence; {replay.baseline_error}."))
-        for case in replay.on_snapshots.cases if replay.on_snapshots and not replay.dead else ():
-            if case.outcome == "not_enough_data":
-                blocks.append(
-                    Text(f"{replay.rule} was not judged on every snapshot: {case.reason}.")
-                )
-                break
-    skipped = [f"{r.rule} {r.snapshot_error}" for r in result.rules if r.snapshot_error]
-    return blocks + [Text(f"Note: {note}.") for note in (*result.unread, *skipped[:1])]
+        blocks.append(Text(f"No rule differs from the baseline, of {len(replay.rules)} compared."))
+    failures = [rule.name for rule in replay.rules if rule.status == "error"]
+    if left_out := [name for name in failures if not change.rules[name].is_edited]:
+        text = f"Unchanged, and left out since they cannot be replayed: {some(left_out)}."
+        blocks.append(Text(text))
+    for rule in edited:
+        blocks += map(Text, _caveats(rule))
+    skipped = [
+        f"{rule.name} {rule.candidate.problem}"
+        for rule in replay.rules
+        if rule.candidate.problem and rule.status != "error"
+    ]
+    return blocks + [Text(f"Note: {note}.") for note in (*replay.unread, *skipped[:1])]
 
 
-def incident_changes(found: Regressions) -> Iterator[Block]:
+def _summary(change: Change) -> str:
+    before, after = change.caught
+    return (
+        f"Incidents caught: {before} before and {after} now, of {change.incidents}. "
+        f"{_noise_unit(change.noise).capitalize()}: {f.number(change.noise.before, 0)} before and "
+        f"{f.number(change.noise.after, 0)} now."
+    )
+
+
+def _caveats(rule: RuleReplay) -> Iterator[str]:
+    if rule.baseline and rule.baseline.problem:
+        yield f"{rule.name} is compared with silence; {rule.baseline.problem}."
+    unjudged = list(rule.candidate.outcome.unjudged.values())
+    if unjudged and not rule.candidate.dead:
+        yield f"{rule.name} was not judged on every snapshot: {unjudged[0]}."
+
+
+def incident_changes(change: Change, check: Check) -> Iterator[Block]:
+    """A table of what became of each incident, if anything did."""
     lacking = "only {} caught it, and the snapshot lacks the data for the new version"
     changes = [
-        *((c.incident, f"lost: {c.rule} caught it") for c in found.lost),
-        *((c.incident, lacking.format(c.rule)) for c in found.unproven),
-        *((incident, "caught, but no message goes out") for incident in found.untold),
-        *((i, f"first message {f.length(delay)} later") for i, delay in found.told_later),
-        *((i, f"no longer reaches {some(names)}") for i, names in found.rerouted),
-        *((m.after.incident, _moved(m)) for m in found.moved),
-        *((c.incident, f"now caught, by {c.rule}") for c in found.gained),
+        *((catch.incident, f"lost: {catch.rule} caught it") for catch in change.lost),
+        *((catch.incident, lacking.format(catch.rule)) for catch in change.unproven),
+        *((r.incident, "caught, but no message goes out") for r in change.retold if r.is_untold),
+        *(
+            (retold.incident, f"first message {f.length(retold.delay)} later")
+            for retold in _told_later(change, check)
+        ),
+        *(
+            (retold.incident, f"no longer reaches {some(retold.receivers_lost)}")
+            for retold in change.retold
+            if retold.receivers_lost
+        ),
+        *((moved.after.incident, _moved(moved)) for moved in change.moved),
+        *((catch.incident, f"now caught, by {catch.rule}") for catch in change.gained),
     ]
-    if rows := [[i.name, f.moment(i.start)[:16], what] for i, what in changes]:
+    rows = [[incident.name, f.moment(incident.start)[:16], what] for incident, what in changes]
+    if rows:
         yield Table(["Incident", "Start (UTC)", "Change"], rows)
 
 
 def _moved(moved: Moved) -> str:
     when = f"{f.length(abs(moved.delay))} {'later' if moved.delay > 0 else 'sooner'}"
-    instead = f" instead of {moved.before.rule}" * (moved.before.rule != moved.after.rule)
-    return f"first alert {when}, from {moved.after.rule}{instead}"
+    text = f"first alert {when}, from {moved.after.rule}"
+    return (
+        text if moved.before.rule == moved.after.rule else f"{text} instead of {moved.before.rule}"
+    )
 
 
-def _what(replay: RuleReplay) -> str:
-    if not replay.rules:
+def _edit(rule: RuleReplay) -> str:
+    """What the change does to a rule, in a few words."""
+    if not rule.candidate.rules:
         return "removed"
-    if replay.dead or replay.status == "error":
-        return f"cannot fire: {replay.dead}" if replay.dead else f"error: {replay.message}"
-
-    new, old = replay.firings(), replay.firings(old=True)
-    if old and new and len(old.alerts) and not len(new.alerts):
+    if rule.candidate.dead:
+        return f"cannot fire: {rule.candidate.dead}"
+    if rule.status == "error":
+        return f"error: {rule.message}"
+    if rule.baseline is None:
+        return "new"
+    old, new = rule.baseline.listing, rule.candidate.listing
+    if old and new and len(old.judgement.alerts) and not len(new.judgement.alerts):
         return "edited, and no longer fires at all"
-    return "edited" if replay.baseline or replay.baseline_on_snapshots else "new"
+    return "edited"
 
 
-def _figures(replay: RuleReplay) -> list[str]:
-    if not replay.incidents:
+def _figures(rule: RuleChange) -> list[str]:
+    before, after = rule.before or RuleOutcome(name=rule.after.name), rule.after
+    if not (before.judged or after.judged):
         return [f.DASH, f.DASH]
     return [
-        " → ".join(str(len(replay.catches(old))) for old in (True, False)),
-        " → ".join(f.number(replay.false_pages(old), 0) for old in (True, False)),
+        f"{len(first_catches(before.catches))} → {len(first_catches(after.catches))}",
+        f"{f.number(before.false_pages, 0)} → {f.number(after.false_pages, 0)}",
     ]

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from math import isfinite
 
 from alertscore.core.labels import format_labels
-from alertscore.core.replay.compare import Comparison
+from alertscore.core.replay.compare import RuleChange
+from alertscore.core.replay.score_change import ScoreChange
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.times import format_time, seconds
@@ -23,58 +24,62 @@ from alertscore.service.present.report_json import (
 from alertscore.service.replay.results import (
     Chart,
     ForecastCheck,
-    Replayed,
-    ReplayResult,
+    RangeReplay,
+    Replay,
     RuleReplay,
     Verification,
 )
 
 
-def replay_json(result: ReplayResult) -> Json:
-    rules = [rule_replay_json(replay) for replay in result.rules]
-    return span_json(result.window.start, result.window.end) | {
-        "notes": result.notes,
-        "rules": rules,
-        **notified_json(result.notified, result.notified_before),
-        **({"regressions": regressions_json(result.regressions)} if result.regressions else {}),
+def replay_json(replay: Replay) -> Json:
+    data = span_json(replay.window.start, replay.window.end) | {
+        "notes": replay.notes,
+        "rules": [rule_replay_json(rule, replay) for rule in replay.rules],
+        **notified_json(replay.notified, replay.notified_before),
     }
-
-
-def rule_replay_json(replay: RuleReplay) -> Json:
-    data = _replayed_json(replay.candidate) if replay.candidate else _unscored_json(replay.rule)
-    data |= {"status": replay.status, "notes": replay.all_notes}
-    data |= snapshot_replay_json(replay)
-    if replay.status == "snapshots_only" and "snapshots" in data:
-        data |= {name: data["snapshots"][name] for name in ("alerts", "incidents")}
-    if replay.rules:
-        data["rule_file"] = rule_file(replay.rules)
-    if replay.lacks_metrics:
-        data["lacks_metrics"] = True
-    if replay.gained:
-        data["gained"] = [incident_json(incident) for incident in replay.gained]
-    if replay.step:
-        data["step_seconds"] = seconds(replay.step)
-    if replay.message:
-        data["message"] = replay.message
-    if replay.baseline:
-        data["baseline"] = _replayed_json(replay.baseline)
-    if replay.comparison and replay.baseline and replay.candidate:
-        old, new = replay.baseline.listing, replay.candidate.listing
-        data["comparison"] = _comparison_json(replay.comparison, old, new)
-    data["gates"] = [asdict(gate) for gate in replay.gates]
-    if replay.verification:
-        data["verify"] = _verification_json(replay.verification)
-    if replay.forecasts:
-        data["forecasts"] = [_forecast_json(check) for check in replay.forecasts]
-    if replay.charted:
-        data["chart"] = replay.chart and _chart_json(replay.chart)
+    if replay.check.policy.no_regressions:
+        data["regressions"] = regressions_json(replay.change, replay.check)
     return data
 
 
-def _replayed_json(replayed: Replayed) -> Json:
-    window = replayed.result.window
-    scored = {"status": "scored", **span_json(window.start, window.end)}
-    return rule_json(replayed.result) | scored | listing_json(replayed.listing)
+def rule_replay_json(rule: RuleReplay, replay: Replay) -> Json:
+    new = rule.candidate.in_range
+    old = rule.baseline.in_range if rule.baseline else None
+    data = _range_json(new) if new else _unscored_json(rule.name)
+    data |= {"status": rule.status, "notes": rule.all_notes}
+    data |= snapshot_replay_json(rule)
+    if rule.finding and not new:
+        data["finding"] = asdict(rule.finding)
+    if rule.status == "snapshots_only" and "snapshots" in data:
+        data |= {name: data["snapshots"][name] for name in ("alerts", "incidents")}
+    if rule.candidate.rules:
+        data["rule_file"] = rule_file([*rule.candidate.rules, *rule.recordings])
+    if rule.lacks_metrics:
+        data["lacks_metrics"] = True
+    if rule.gained:
+        data["gained"] = [incident_json(incident) for incident in rule.gained]
+    if rule.step:
+        data["step_seconds"] = seconds(rule.step)
+    if rule.message:
+        data["message"] = rule.message
+    change = replay.change.rules[rule.name]
+    if old and new and change.scores:
+        data["baseline"] = _range_json(old)
+        data["comparison"] = _comparison_json(change, change.scores, old.listing, new.listing)
+    data["gates"] = [asdict(gate) for gate in replay.check.gates[rule.name]]
+    further = rule.diagnostics
+    if further.verification:
+        data["verify"] = _verification_json(further.verification)
+    if further.forecasts:
+        data["forecasts"] = [_forecast_json(check) for check in further.forecasts]
+    if further.charted:
+        data["chart"] = further.chart and _chart_json(further.chart)
+    return data
+
+
+def _range_json(side: RangeReplay) -> Json:
+    scored = {"status": "scored", **span_json(side.window.start, side.window.end)}
+    return rule_json(side.result) | scored | listing_json(side.listing)
 
 
 def _unscored_json(rule: str) -> Json:
@@ -87,15 +92,15 @@ def _unscored_json(rule: str) -> Json:
     }
 
 
-def _comparison_json(comparison: Comparison, old: Listing, new: Listing) -> Json:
+def _comparison_json(change: RuleChange, scores: ScoreChange, old: Listing, new: Listing) -> Json:
     return {
-        "incidents_gained": [incident_json(incident) for incident in comparison.gained],
-        "incidents_lost": [incident_json(incident) for incident in comparison.lost],
-        "false_alarms_removed": [alert_json(old.alert(row)) for row in comparison.false_removed],
-        "false_alarms_added": [alert_json(new.alert(row)) for row in comparison.false_added],
-        "f1_change": comparison.f1_change,
-        "f1_change_interval": comparison.f1_interval,
-        "conclusion": comparison.conclusion,
+        "incidents_gained": [incident_json(incident) for incident in change.gained],
+        "incidents_lost": [incident_json(incident) for incident in change.lost],
+        "false_alarms_removed": [alert_json(old.alert(row)) for row in scores.false_removed],
+        "false_alarms_added": [alert_json(new.alert(row)) for row in scores.false_added],
+        "f1_change": scores.f1_change,
+        "f1_change_interval": scores.f1_interval,
+        "conclusion": scores.conclusion,
     }
 
 

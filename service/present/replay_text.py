@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from alertscore.core.replay.check import Check
+from alertscore.core.replay.compare import RuleChange
 from alertscore.core.replay.verify import Span
 from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
 from alertscore.core.scoring.listing import Listing
-from alertscore.core.scoring.windows import Score
+from alertscore.core.scoring.windows import Score, count
 from alertscore.core.wording import counted, some
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
@@ -20,7 +22,7 @@ from alertscore.service.present.report_text import (
     incident_table,
     score_cells,
 )
-from alertscore.service.replay.results import ReplayResult, RuleReplay
+from alertscore.service.replay.results import Replay, RuleReplay
 
 _FEW = 5  # misses shown for each rule, unless one rule was asked for
 _DIFFERENCES = {
@@ -30,56 +32,55 @@ _DIFFERENCES = {
 }
 
 
-def replay_blocks(result: ReplayResult, detail: bool = False) -> list[Block]:
-    replays, window = result.rules, result.window
-    if result.regressions and not detail:
-        return [*regression_blocks(result, result.regressions), *_gates(replays)]
-    opening = regression_blocks(result, result.regressions) if result.regressions else []
-    if any(replay.status == "snapshots_only" for replay in replays):
-        found = list(case_blocks(replays, detail)) or [Text("The snapshots hold no incident.")]
-        problems = [Text(f"{r.rule}: {r.message}.") for r in replays if r.message]
-        return [*opening, *found, *problems, *_gates(replays)]
-    blocks: list[Block] = [
-        *opening,
-        Heading(
-            f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(replays)}"
-        ),
-        score_table(replays),
-        *_gates(replays),
-    ]
-    scores = [side for replay in replays for side in _sides(replay)]
+def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
+    rules, window = replay.rules, replay.window
+    opening = regression_blocks(replay) if replay.check.policy.no_regressions else []
+    if opening and not detail:
+        return [*opening, *_gates(replay.check)]
+    if any(rule.status == "snapshots_only" for rule in rules):
+        cases = list(case_blocks(rules, detail)) or [Text("The snapshots hold no incident.")]
+        problems = [Text(f"{rule.name}: {rule.message}.") for rule in rules if rule.message]
+        return [*opening, *cases, *problems, *_gates(replay.check)]
+    title = f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(rules)}"
+    blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
+    scores = [side for rule in rules for side in _sides(rule)]
     if fired := [(name, score) for name, score in scores if score and score.alerts]:
         blocks.append(behaviour_table(fired))
     notes = [
-        (r.rule, _sides(r)[-1][1], [*filter(None, [r.message]), *r.all_notes]) for r in replays
+        (rule.name, _sides(rule)[-1][1], [*filter(None, [rule.message]), *rule.all_notes])
+        for rule in rules
     ]
-    blocks += footnotes(notes, result.notes)
-    blocks += notification_blocks(result.notified, result.notified_before)
-    blocks += case_blocks(replays, detail)
-    same = [r.rule for r in replays if r.is_unchanged and len(replays) > 1 and not detail]
+    blocks += footnotes(notes, list(replay.notes))
+    blocks += notification_blocks(replay.notified, replay.notified_before)
+    blocks += case_blocks(rules, detail)
+    same = [rule.name for rule in rules if rule.fires_as_before and len(rules) > 1 and not detail]
     if same:
         blocks.append(Text(f"No difference from the baseline: {some(same)}."))
-    for replay in replays:
-        if replay.rule in same and not replay.verification:
-            continue
-        parts = [*_comparison(replay), *_verification(replay), *_forecasts(replay)]
-        if replay.candidate:
-            listing = replay.candidate.listing
-            kept = {c.incident.id for c in replay.on_snapshots.cases} if replay.on_snapshots else ()
-            parts += event_tables(listing) if detail else _misses(listing, kept)
-        if parts:
-            blocks += [Heading(replay.rule), *parts]
+    for rule in rules:
+        if rule.name not in same or rule.diagnostics.verification:
+            blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
     return blocks
 
 
-def replay_summary(result: ReplayResult) -> tuple[bool, str]:
+def _rule_blocks(rule: RuleReplay, change: RuleChange, detail: bool) -> list[Block]:
+    blocks = [*_comparison(change), *_verification(rule), *_forecasts(rule)]
+    side = rule.candidate
+    if side.in_range and detail:
+        blocks += event_tables(side.in_range.listing)
+    elif side.in_range:
+        cases = side.on_snapshots.cases if side.on_snapshots else ()
+        blocks += _misses(side.in_range.listing, {case.incident.id for case in cases})
+    return [Heading(rule.name), *blocks] if blocks else []
+
+
+def replay_summary(replay: Replay) -> tuple[bool, str]:
     """Whether every rule could be scored, and the result in a few words."""
-    if failed := [
-        replay for replay in result.rules if replay.lacks_metrics or not replay.candidate
-    ]:
-        return False, f"{failed[0].rule}: {failed[0].message}"[:200]
-    counts = [replay.candidate.result.score.events for replay in result.rules if replay.candidate]
-    tp, fp, fn = (sum(getattr(each, cell) for each in counts) for cell in ("tp", "fp", "fn"))
+    tp = fp = fn = 0
+    for rule in replay.rules:
+        if rule.lacks_metrics or not rule.candidate.in_range:
+            return False, f"{rule.name}: {rule.message}"[:200]
+        events = rule.candidate.in_range.result.score.events
+        tp, fp, fn = tp + events.tp, fp + events.fp, fn + events.fn
     return True, f"caught {tp} of {tp + fn}, with {counted(fp, 'false alarm')}"
 
 
@@ -92,7 +93,7 @@ def score_table(replays: Sequence[RuleReplay]) -> Table:
     rows = [
         [name, score.alerts, *score_cells(score)]
         if score
-        else [name, *f.DASH * (1 + len(SCORE_HEADER))]
+        else [name, f.DASH, *(f.DASH for _ in SCORE_HEADER)]
         for replay in replays
         for name, score in _sides(replay)
     ]
@@ -118,22 +119,26 @@ def conclusion(
     return f"Too little evidence to call it better or worse: {text}, {why}."
 
 
-def conclusion_of(replay: RuleReplay) -> str:
-    assert replay.comparison and replay.candidate
-    c, events = replay.comparison, replay.candidate.result.score.events
-    return conclusion(c.conclusion, c.f1_change, c.f1_interval, events.tp + events.fn)
+def conclusion_of(change: RuleChange) -> str:
+    scores, listing = change.scores, change.after.in_range
+    assert scores and listing
+    events = count(listing.judgement, listing.window).events
+    return conclusion(
+        scores.conclusion, scores.f1_change, scores.f1_interval, events.tp + events.fn
+    )
 
 
-def _sides(replay: RuleReplay) -> list[tuple[str, Score | None]]:
-    score = replay.candidate.result.score if replay.candidate else None
-    if replay.baseline is None:
-        return [(replay.rule, score)]
-    old = replay.baseline.result
-    return [(f"{old.rule} (old)", old.score), (f"{replay.rule} (new)", score)]
+def _sides(rule: RuleReplay) -> list[tuple[str, Score | None]]:
+    """A name and a score for each version that has a row in the tables."""
+    score = rule.candidate.in_range.result.score if rule.candidate.in_range else None
+    if not (rule.baseline and rule.baseline.in_range):
+        return [(rule.name, score)]
+    old = rule.baseline.in_range.result
+    return [(f"{old.rule} (old)", old.score), (f"{rule.name} (new)", score)]
 
 
-def _gates(replays: Sequence[RuleReplay]) -> Iterator[Block]:
-    gates = [(replay.rule, gate) for replay in replays for gate in replay.gates]
+def _gates(check: Check) -> Iterator[Block]:
+    gates = [(rule, gate) for rule, results in check.gates.items() for gate in results]
     rows = [
         [
             rule,
@@ -151,19 +156,20 @@ def _gates(replays: Sequence[RuleReplay]) -> Iterator[Block]:
         yield Text(f"{counted(len(gates), 'gate')} passed, none failed.", strong=True)
 
 
-def _comparison(replay: RuleReplay) -> Iterator[Block]:
-    if (c := replay.comparison) is None or replay.candidate is None:
+def _comparison(change: RuleChange) -> Iterator[Block]:
+    scores, listing = change.scores, change.after.in_range
+    if scores is None or listing is None:
         return
-    yield Text(conclusion_of(replay), strong=True)
-    if c.conclusion != "same":
+    yield Text(conclusion_of(change), strong=True)
+    if scores.conclusion != "same":
         yield Text(
-            f"Incidents: {len(c.gained)} gained, {len(c.lost)} lost. "
-            f"False alarms: {len(c.false_removed)} removed, {len(c.false_added)} added."
+            f"Incidents: {len(change.gained)} gained, {len(change.lost)} lost. "
+            f"False alarms: {len(scores.false_removed)} removed, {len(scores.false_added)} added."
         )
-    sides = (("lost", c.lost), ("gained", c.gained))
-    rows = [[word, i.name, f.moment(i.start)] for word, side in sides for i in side]
-    added = map(replay.candidate.listing.alert, c.false_added[:_FEW])
-    rows += [["new false alarm", f.labels(a.labels), f.moment(a.start)] for a in added]
+    rows = [["lost", incident.name, f.moment(incident.start)] for incident in change.lost]
+    rows += [["gained", incident.name, f.moment(incident.start)] for incident in change.gained]
+    for alert in map(listing.alert, scores.false_added[:_FEW]):
+        rows.append(["new false alarm", f.labels(alert.labels), f.moment(alert.start)])
     if rows:
         yield Table(["Change", "What", "Start (UTC)"], rows)
 
@@ -172,7 +178,7 @@ def _verification(replay: RuleReplay) -> Iterator[Block]:
     def times(span: Span | None) -> str:
         return " to ".join(map(f.moment, span)) if span else f.DASH
 
-    if check := replay.verification:
+    if check := replay.diagnostics.verification:
         yield Text(
             f"ALERTS holds {counted(check.fired, 'firing')}; {check.agreed} agree with the "
             f"replay within one step, with {counted(len(check.differences), 'difference')}."
@@ -186,7 +192,7 @@ def _verification(replay: RuleReplay) -> Iterator[Block]:
 
 
 def _forecasts(replay: RuleReplay) -> Iterator[Block]:
-    for check in replay.forecasts:
+    for check in replay.diagnostics.forecasts:
         yield Text(
             f"{check.forecast.expr} against the value {f.length(check.forecast.horizon)} later, "
             f"at {counted(check.samples, 'point')}:"

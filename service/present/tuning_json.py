@@ -8,6 +8,7 @@ from alertscore.service.formats.rule_edits import diff
 from alertscore.service.formats.rule_text import definition, rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.present.cases import snapshot_replay_json
+from alertscore.service.present.regressions import regressions_json
 from alertscore.service.present.replay_json import rule_replay_json
 from alertscore.service.present.report_json import counts_json, matrix_json, span_json
 from alertscore.service.tuning.results import FoldResult, FoldSide, TuningResult
@@ -45,10 +46,12 @@ def tuning_json(result: TuningResult) -> Json:
         "diff": advice.edit and diff(*advice.edit),
         "notes": result.notes,
     }
-    if result.on_snapshots:
-        data |= snapshot_replay_json(result.on_snapshots)
-    if result.timeline:
-        data["timeline"] = rule_replay_json(result.timeline)
+    if replay := result.replay:
+        (rule,) = replay.rules
+        data["regressions"] = regressions_json(replay.change, replay.check)
+        data |= snapshot_replay_json(rule)
+        if rule.diagnostics.charted:
+            data["timeline"] = rule_replay_json(rule, replay)
     return data
 
 

@@ -11,6 +11,7 @@ from alertscore.service.formats.rule_text import definition
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.present.cases import case_rows
+from alertscore.service.present.regressions import incident_changes, reasons
 from alertscore.service.tuning.results import TuningResult
 
 _ADVICE = {
@@ -33,7 +34,14 @@ def describe(
 
 
 def recommendation(action: str, reason: str, best: str, has_threshold: bool) -> str:
-    return f"{_ADVICE[action].format('threshold ' * has_threshold + best)}: {reason}."
+    return f"{_ADVICE[action].format(f'threshold {best}' if has_threshold else best)}: {reason}."
+
+
+def losses(result: TuningResult) -> str | None:
+    """What the check holds against the best candidate, in words."""
+    if result.replay is None or result.is_safe or result.best == result.target.current:
+        return None
+    return "; ".join(reasons(result.replay.change, result.replay.check))
 
 
 def tuning_summary(result: TuningResult) -> str:
@@ -41,12 +49,8 @@ def tuning_summary(result: TuningResult) -> str:
 
 
 def tune_blocks(result: TuningResult) -> list[Block]:
-    target, advice, trials, window = (
-        result.target,
-        result.recommendation,
-        result.trials,
-        result.window,
-    )
+    target, trials, window = result.target, result.trials, result.window
+    advice = result.recommendation
     best = _name(result.best)
     blocks: list[Block] = [
         Heading(
@@ -56,6 +60,11 @@ def tune_blocks(result: TuningResult) -> list[Block]:
             recommendation(advice.action, advice.reason, best, bool(target.threshold)), strong=True
         ),
     ]
+    if result.replay and advice.action == "change" and (lost := losses(result)):
+        blocks.append(
+            Text(f"But that has a price: {lost}. `--write` needs `--force`.", strong=True)
+        )
+        blocks += incident_changes(result.replay.change, result.replay.check)
     if result.validation.folds:
         blocks += [*_held_out(result), *_folds(result)]
     named = [
@@ -80,9 +89,10 @@ def tune_blocks(result: TuningResult) -> list[Block]:
             f"against a base rate of {f.number(curves.base_rate, 3)}; "
             f"ROC AUC {f.number(curves.roc_auc, 3)}, which flatters when incidents are rare."
         )
-        sampled = f" That is from one evaluation in every {f.length(result.curves_step)}."
-        blocks.append(Text(text + sampled * bool(result.curves_step)))
-    if result.on_snapshots and (rows := case_rows(result.on_snapshots)):
+        if result.curves_step:
+            text += f" That is from one evaluation in every {f.length(result.curves_step)}."
+        blocks.append(Text(text))
+    if result.replay and (rows := case_rows(result.replay.rules[0])):
         header = ["Incident", "Start (UTC)", "Current", "Best"]
         blocks += [Heading("In snapshots, which none of the figures include"), Table(header, rows)]
     blocks += [Text(f"Note: {note}.") for note in result.notes]

@@ -14,7 +14,7 @@ from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.replay import forecast, misses
-from alertscore.core.replay.grid import Grid
+from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.replay.verify import verify
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import Reasons
@@ -33,110 +33,121 @@ _CHART_SERIES = 12
 
 
 def explain_misses(engine: Engine, fired: Sequence[Fired], judgement: Judgement) -> dict[int, str]:
-    """A reason for each missed incident's row."""
-    reasons, near = {}, Reasons(judgement)
+    """A reason for each missed incident, by its row."""
     rows = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.MISSED).tolist()
+    scoring_reasons = Reasons(judgement)
+    reasons = {row: reason for row in rows if (reason := scoring_reasons.already_firing(row))}
+    unexplained = [row for row in rows if row not in reasons]
+    by_rule = [_reasons_of_rule(engine, part, judgement, unexplained) for part in fired]
+    for row in unexplained:
+        reasons[row] = "; or ".join(dict.fromkeys(of_rule[row] for of_rule in by_rule))
+    return reasons
+
+
+def _reasons_of_rule(
+    engine: Engine, part: Fired, judgement: Judgement, rows: Sequence[int]
+) -> dict[int, str]:
+    """Why one of the rules of a name missed each of these incidents."""
+    label_sets = part.alerts.label_sets
+    series = [label_sets.comparable(number) for number in range(len(label_sets))]
+    reasons, never_held = {}, []
     for row in rows:
-        if reason := near.already_firing(row):
+        miss = _miss(judgement, row, part.grid)
+        agreeing = np.array([miss.concerns(labels) for labels in series], dtype=bool)
+        reason = misses.fired_reason(miss, judgement, part.alerts, agreeing)
+        if reason and judgement.attribution:
+            reason = "it fired at the time, but not as an alert that belongs to the incident"
+        reason = reason or misses.held_reason(miss, part.rule, part.stretches, agreeing)
+        if reason:
             reasons[row] = reason
-    found: dict[int, list[str]] = {row: [] for row in rows if row not in reasons}
-    for part in fired:
-        sets = part.alerts.label_sets
-        labels = [sets.comparable(number) for number in range(len(sets))]
-        unexplained = []
-        for miss in (_miss(judgement, row, part.grid) for row in found):
-            agreeing = np.array([miss.concerns(other) for other in labels], dtype=bool)
-            reason = misses.fired_reason(miss, judgement, part.alerts, agreeing)
-            if reason and judgement.attribution:
-                reason = "it fired at the time, but not as an alert that belongs to the incident"
-            if reason := reason or misses.held_reason(miss, part.rule, part.stretches, agreeing):
-                found[miss.row].append(reason)
-            else:
-                unexplained.append(miss)
-        for miss, reason in zip(
-            unexplained, _value_reasons(engine, part, unexplained), strict=True
-        ):
-            found[miss.row].append(reason)
-    return reasons | {row: "; or ".join(dict.fromkeys(texts)) for row, texts in found.items()}
+        else:
+            never_held.append(miss)
+    for miss, reason in zip(never_held, _value_reasons(engine, part, never_held), strict=True):
+        reasons[miss.row] = reason
+    return reasons
 
 
 def _miss(judgement: Judgement, row: int, grid: Grid) -> misses.Miss:
-    miss, inferred = misses.Miss.of(judgement, row, grid), judgement.attribution
-    if isinstance(inferred, Inferred):
-        subjects = Subjects([miss.labels], inferred.context.kinds, judgement.settings.ignore_labels)
+    miss = misses.Miss.of(judgement, row, grid)
+    if isinstance(judgement.attribution, Inferred):
+        kinds = judgement.attribution.context.kinds
+        subjects = Subjects([miss.labels], kinds, judgement.settings.ignore_labels)
         miss.is_about = lambda labels: bool(subjects.relations(labels)[0] != OTHER)
     return miss
 
 
-def _value_reasons(engine: Engine, part: Fired, unexplained: list[misses.Miss]) -> list[str]:
+def _value_reasons(engine: Engine, part: Fired, never_held: list[misses.Miss]) -> list[str]:
+    """For misses in which the condition never held: what the compared value did instead."""
     threshold = main_threshold(part.rule.expr)
     exprs = [threshold.operand] if threshold else selectors(part.rule.expr)
     if not exprs:
-        return ["the expression returned nothing for it"] * len(unexplained)
-    spans = Spans.union(
-        *ints([(m.grid.first, m.grid.last + 1) for m in unexplained]).reshape(-1, 2).T
-    )
-    grids = [part.grid.cut(int(a), int(b) - 1) for a, b in zip(spans.start, spans.end, strict=True)]
+        return ["the expression returned nothing for it"] * len(never_held)
+    firsts = ints([miss.grid.first for miss in never_held])
+    spans = Spans.union(firsts, ints([miss.grid.last + 1 for miss in never_held]))
+    edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
+    grids = [part.grid.cut(first, after - 1) for first, after in edges]
     try:
         for expr in exprs:
             for grid in grids if len(grids) <= _MAX_QUERIES else [part.grid]:
                 for chunk in engine.chunks(expr, grid):
-                    misses.observe(unexplained, part.rule, chunk)
+                    misses.observe(never_held, part.rule, chunk)
     except (InputError, SourceError) as error:
-        return [f"the expression returned nothing, and its value is unknown: {error}"] * len(
-            unexplained
-        )
-    return [misses.value_reason(miss, threshold) for miss in unexplained]
+        reason = f"the expression returned nothing, and its value is unknown: {error}"
+        return [reason] * len(never_held)
+    return [misses.value_reason(miss, threshold) for miss in never_held]
 
 
 def verification(
     engine: Engine, fired: Sequence[Fired], judgement: Judgement, window: Window
 ) -> Verification:
+    """Compare the replayed alerts with those in the server's ALERTS series."""
     server = engine.history
     if not isinstance(server, PrometheusHistory):
         raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
-    rule, step = fired[0].rule, max(max(part.grid.step, part.rule.interval) for part in fired)
+    rule = fired[0].rule
     shift = rule.query_offset  # ALERTS is stamped with the time queried
-    # vmalert adds a label of its own.
+    stored = read_range(server, window.start - shift, window.end - shift, rule.name, rule.interval)
     episodes = [
         replace(
-            e, start=e.start + shift, last=e.last + shift, labels=without(e.labels, ["alertgroup"])
+            episode,
+            start=episode.start + shift,
+            last=episode.last + shift,
+            labels=without(episode.labels, ["alertgroup"]),  # vmalert's own
         )
-        for e in read_range(
-            server, window.start - shift, window.end - shift, rule.name, rule.interval
-        )
+        for episode in stored
     ]
+    step = max(max(part.grid.step, part.rule.interval) for part in fired)
     warm_up = max(part.rule.hold + part.rule.keep_firing_for for part in fired)
     return Verification(len(episodes), *verify(judgement.alerts, episodes, window, step, warm_up))
 
 
 def forecasts(engine: Engine, fired: Sequence[Fired]) -> list[ForecastCheck]:
-    results = []
-    for item, grid in {
-        f: part.grid for part in fired for f in forecast.find_forecasts(part.rule.expr)
-    }.items():
+    """Compare each `predict_linear` in these rules with what then happened."""
+
+    def read(expr: str, grid: Grid) -> list[Series]:
+        return [series for chunk in engine.chunks(expr, grid) for series in chunk]
+
+    grids = {item: part.grid for part in fired for item in forecast.find_forecasts(part.rule.expr)}
+    checks = []
+    for item, grid in grids.items():
         step = grid.step * -(-len(grid) // _FORECASTS)
         times = Grid.within(grid.first * grid.step, grid.last * grid.step - item.horizon, step)
         predicted, present, actual = forecast.align(
-            *(
-                [series for chunk in engine.chunks(expr, when) for series in chunk]
-                for expr, when in (
-                    (item.expr, times),
-                    (item.subject, times),
-                    (item.subject, replace(times, offset=-item.horizon)),
-                )
-            )
+            read(item.expr, times),
+            read(item.subject, times),
+            read(item.subject, replace(times, offset=-item.horizon)),
         )
-        errors = forecast_errors(actual, predicted), forecast_errors(actual, present)
-        results.append(ForecastCheck(item, len(actual), *errors))
-    return results
+        errors, unchanged = forecast_errors(actual, predicted), forecast_errors(actual, present)
+        checks.append(ForecastCheck(item, len(actual), errors, unchanged))
+    return checks
 
 
 def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> Chart | None:
     """The compared value, thinned to its worst in each slice of time, for the worst series."""
     if threshold is None or not len(grid):
         return None
-    sign, width = 1 if threshold.rises else -1, -(-len(grid) // _CHART_POINTS)
+    sign = 1 if threshold.rises else -1
+    width = -(-len(grid) // _CHART_POINTS)  # in ticks
     lines: dict[LabelKey, Floats] = {}
     for chunk in engine.chunks(threshold.value_expr or threshold.operand, grid):
         for series in (series for series in chunk if len(series.ticks)):

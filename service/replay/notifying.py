@@ -1,67 +1,95 @@
 """The messages that a replay's alerts would have sent."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.notify.notifications import Firings, Notified
-from alertscore.core.rules.routing import Paging, Routing
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.windows import Window
-from alertscore.service.replay.results import Replayed, ReplayResult
+from alertscore.service.replay.results import RuleReplay, Side
+from alertscore.service.replay.run import Run
 from alertscore.service.scores.notifying import notify
 from alertscore.service.scores.scorer import Scorer
 
 
-def with_notifications(
-    result: ReplayResult,
-    scorer: Scorer,
-    ruler: Ruler,
-    has_baseline: bool,
-    old_routing: Routing | None,
-) -> ReplayResult:
-    paging = scorer.inputs.paging
-    if old_routing and not paging.routing:
+@dataclass(frozen=True, slots=True)
+class Messages:
+    """Each is None unless Alertmanager's routes are known."""
+
+    after: Notified | None = None
+    before: Notified | None = None  # for the baseline's rules, or under the old routing
+
+
+def simulate_messages(
+    replays: Sequence[RuleReplay], window: Window, run: Run, has_baseline: bool
+) -> Messages:
+    """Send both sides' alerts through their routes."""
+    paging = paging_of(run)
+    if run.old_routing and not paging.routing:
         raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
     if not paging.routing:
-        return result
-    paging = replace(paging, external_labels=ruler.external_labels or paging.external_labels)
-    new, old = ([own for r in result.rules if (own := r.firings(old))] for old in (False, True))
-    replaced = {each.alerts.rule for each in (*new, *old)}
-    (sent,), before = notify(scorer, new, [result.window], paging, replaced), None
-    old_paging = replace(paging, routing=old_routing or paging.routing)
-    if has_baseline or old_routing:
-        (before,) = notify(
-            scorer, old if has_baseline else new, [result.window], old_paging, replaced
-        )
-    if sent and before and any(r.candidate and r.on_snapshots for r in result.rules):
-        # Of the snapshots, only who was told: their messages must not enter the counts.
-        sent = _with_cases(sent, result, scorer, paging, False)
-        before = _with_cases(before, result, scorer, old_paging, has_baseline)
-    for replay in result.rules:
-        replay.candidate, replay.baseline = (
-            _with(replay.candidate, sent),
-            _with(replay.baseline, before),
-        )
-    return replace(result, notified=sent, notified_before=before)
+        return Messages()
+    new = [replay.candidate for replay in replays]
+    old = [replay.baseline for replay in replays if replay.baseline]
+    replaced = {side.name for side in (*new, *old) if side.listing}
+    after = _notified(run, new, window, paging, replaced)
+    if not (has_baseline or run.old_routing):
+        return Messages(after)
+
+    old_sides = old if has_baseline else new
+    old_paging = replace(paging, routing=run.old_routing or paging.routing)
+    before = _notified(run, old_sides, window, old_paging, replaced)
+    if run.history:
+        after = _with_snapshots(after, new, run.scorer, paging, replaced)
+        before = _with_snapshots(before, old_sides, run.scorer, old_paging, replaced)
+    return Messages(after, before)
 
 
-def _with_cases(
-    sent: Notified, result: ReplayResult, scorer: Scorer, paging: Paging, old: bool
+def paging_of(run: Run) -> Paging:
+    """The way from a firing to a person, with the labels that the history's server adds."""
+    paging = run.scorer.inputs.paging
+    source = run.history or run.snapshots
+    if source and paging.routing and source.ruler().external_labels:
+        return replace(paging, external_labels=source.ruler().external_labels)
+    return paging
+
+
+def with_message_counts(replay: RuleReplay, messages: Messages) -> RuleReplay:
+    """The same replay, with each side's own messages among its scores."""
+    baseline = _with_counts(replay.baseline, messages.before) if replay.baseline else None
+    candidate = _with_counts(replay.candidate, messages.after)
+    return replace(replay, candidate=candidate, baseline=baseline)
+
+
+def _notified(
+    run: Run, sides: Sequence[Side], window: Window, paging: Paging, replaced: set[str]
 ) -> Notified:
-    sides = [
-        own for r in result.rules if (own := r.baseline_on_snapshots if old else r.on_snapshots)
-    ]
-    if not (cases := {case.incident.id: case.incident for side in sides for case in side.cases}):
-        return sent
-    window = Window(
-        min(i.start for i in cases.values()), max(s.listing.judgement.at for s in sides)
-    )
-    firings = [Firings.of(side.listing.judgement) for side in sides]
-    (found,) = notify(scorer, firings, [window], paging, [replay.rule for replay in result.rules])
-    return replace(sent, told={**{k: t for k, t in found.told.items() if k in cases}, **sent.told})
+    # Beside a range, the alerts in snapshots must not enter the counts.
+    counted = [side for side in sides if side.in_range or not run.history]
+    firings = [side.firings for side in counted if side.firings]
+    (notified,) = notify(run.scorer, firings, [window], paging, replaced)
+    return notified
 
 
-def _with(side: Replayed | None, sent: Notified | None) -> Replayed | None:
-    if not (side and sent):
+def _with_snapshots(
+    notified: Notified, sides: Sequence[Side], scorer: Scorer, paging: Paging, replaced: set[str]
+) -> Notified:
+    """Add who was told of the incidents in snapshots."""
+    replays = [side.on_snapshots for side in sides if side.on_snapshots]
+    incidents = {case.incident.id: case.incident for replay in replays for case in replay.cases}
+    if not incidents:
+        return notified
+    start = min(incident.start for incident in incidents.values())
+    window = Window(start, max(replay.listing.judgement.at for replay in replays))
+    firings = [Firings.of(replay.listing.judgement) for replay in replays]
+    (in_snapshots,) = notify(scorer, firings, [window], paging, replaced)
+    told = {key: told for key, told in in_snapshots.told.items() if key in incidents}
+    return replace(notified, told={**told, **notified.told})
+
+
+def _with_counts(side: Side, notified: Notified | None) -> Side:
+    if not (side.in_range and notified):
         return side
-    return replace(side, result=replace(side.result, notifications=sent.rules[side.result.rule]))
+    result = replace(side.in_range.result, notifications=notified.rules[side.name])
+    return replace(side, in_range=replace(side.in_range, result=result))

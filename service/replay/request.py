@@ -1,49 +1,110 @@
-"""What a replay is asked."""
+"""What a replay is asked, and which old rules each new one is set beside."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from alertscore.core.replay.gates import Gates
+from alertscore.core.attribution.expressions import dead_selectors
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.replay.check import Policy
 from alertscore.core.rules import recording
-from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.service.replay.engine import Range
+from alertscore.core.wording import some
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """The rules of one name, and those of the baseline that they take the place of."""
+
+    name: str
+    new: Sequence[Rule]  # none if the change deletes them
+    old: Sequence[Rule]
+    replaces: str | None = None  # the name that the user says they had
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayRequest:
     rules: Sequence[Rule]
-    range: Range = field(default_factory=Range)
     only: Sequence[str] = ()
     baseline: Sequence[Rule] | None = None
     replaces: Mapping[str, str] = field(default_factory=dict)
-    gates: Gates = field(default_factory=Gates)
-    old_routing: Routing | None = None  # the baseline's, if that differs too
+    policy: Policy = field(default_factory=Policy)
     # Warnings about what seems to hold rules and was left out, by the name of the file.
     unread: Mapping[str, str] = field(default_factory=dict)
-    unread_before: Collection[str] | None = None  # the same names, if the baseline is in files
+    unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files
     verify: bool = False
     chart: bool = False
-
     explain: bool = True  # the reasons for misses and the forecasts cost further queries
+
+    def pairs(self, excluded: Collection[str]) -> list[Pair]:
+        """What there is to replay. A rule that the change deletes is compared with silence."""
+        new, old = by_name(self.rules), by_name(self.baseline or [])
+        if not new and not old:
+            raise InputError("there are no alerting rules to replay")
+        for name in (*self.only, *self.replaces):
+            require_rule(name, new)
+        if self.baseline is not None:
+            for name in self.replaces.values():
+                require_rule(name, old)
+        renames = {
+            rule.name: old_name
+            for rule in self.rules
+            if not rule.records and (old_name := rule.annotation("replaces"))
+        }
+        renames |= self.replaces
+        removed = [name for name in old if name not in new and name not in renames.values()]
+        names = list(dict.fromkeys(self.only))
+        names = names or [name for name in (*new, *removed) if name not in excluded]
+        return [
+            Pair(
+                name,
+                new.get(name, []),
+                old.get(renames.get(name, name)) or old.get(name, []),
+                renames.get(name),
+            )
+            for name in names
+        ]
 
     @cached_property
     def changed_recordings(self) -> set[str]:
-        """What was recorded under these names cannot stand for both versions."""
+        """The recording rules whose recorded series cannot stand for both versions."""
         return recording.changed(self.baseline or [], self.rules)
 
     @cached_property
     def dropped_recordings(self) -> set[str]:
-        """Their series are in the history, but nothing would record them any more."""
-        names = (by_name(rules, records=True).keys() for rules in (self.baseline or [], self.rules))
-        return set() if self.only else set(next(names) - next(names))
+        """The recording rules that the change deletes, though their series are in the history."""
+        if self.only:
+            return set()
+        return set(by_name(self.baseline or [], records=True)) - set(self._recordings)
 
-    def changes(self, rules: Sequence[Rule], old: Sequence[Rule]) -> bool:
-        """Whether they differ in what decides when they fire, or what they are routed by."""
+    @cached_property
+    def _recordings(self) -> dict[str, list[Rule]]:
+        return by_name(self.rules, records=True)
+
+    def is_edited(self, pair: Pair) -> bool:
+        """Whether the two sides differ in when they fire, or in what they are routed by."""
         if self.baseline is None:
             return False
-        read = {rule.name for rule in recording.read_by(rules, [*self.rules, *self.baseline])}
+        read = {rule.name for rule in recording.read_by(pair.new, [*self.rules, *self.baseline])}
         if not read.isdisjoint(self.changed_recordings | self.dropped_recordings):
             return True
-        return len(rules) != len(old) or not all(any(map(rule.is_like, old)) for rule in rules)
+        if len(pair.new) != len(pair.old):
+            return True
+        return not all(any(rule.is_like(old) for old in pair.old) for rule in pair.new)
+
+    def starved(self, pair: Pair) -> str | None:
+        """Why the new rules can never fire, if the change drops a recording that they need."""
+        if not (pair.new and self.dropped_recordings):
+            return None
+
+        def is_recorded_name(selector: str) -> bool:
+            name = selector.partition("{")[0]
+            return name in self.dropped_recordings or name in self._recordings
+
+        causes = [dead_selectors(r.expr, is_recorded_name, self._recordings) for r in pair.new]
+        return f"nothing would record {some(causes[0], 2)} any more" if all(causes) else None
+
+
+def require_rule(name: str, known: Mapping[str, object]) -> None:
+    if name not in known:
+        raise InputError(f"there is no alerting rule {quoted(name)}; {suggest(name, known)}")

@@ -1,43 +1,124 @@
-"""What a replay found."""
+"""What a replay found. Nothing here changes once it is made."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from alertscore.core.arrays import Floats
+from alertscore.core.attribution.duplicates import Duplicate
+from alertscore.core.attribution.findings import diagnose
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.labels import LabelKey
 from alertscore.core.notify.notifications import Firings, Notified
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.compare import Comparison, compare
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.replay.check import Check
+from alertscore.core.replay.compare import Change
+from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.forecast import Forecast
-from alertscore.core.replay.gates import GateResult
-from alertscore.core.replay.regressions import Catch, Regressions, catches_of, counting
+from alertscore.core.replay.outcome import Catch, RuleOutcome, catches_of, counting
 from alertscore.core.replay.verify import Difference
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
-from alertscore.service.replay.cases import CaseResult, SnapshotReplay
+from alertscore.service.replay.engine import Fired
+from alertscore.service.replay.snapshots import SnapshotReplay
 from alertscore.service.scores.results import RuleResult
 
-REMOVED = "is in the baseline only, so it would never fire"
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
 
 
 @dataclass(frozen=True, slots=True)
-class Replayed:
-    """One version of a rule: its scores, and the events behind them."""
+class RangeReplay:
+    """One version of a rule on unbroken history: its scores, and the events behind them."""
 
     result: RuleResult
     listing: Listing
+    expectations: Expectations  # what it was held to
+    fired: Sequence[Fired] = ()  # for each rule of the name
 
     @classmethod
-    def of(cls, judgement: Judgement, window: Window, misses: Mapping[int, str] = {}) -> "Replayed":
-        return cls(RuleResult.of(judgement, window), Listing(judgement, window, misses))
+    def of(
+        cls,
+        judgement: Judgement,
+        window: Window,
+        expectations: Expectations,
+        fired: Sequence[Fired] = (),
+        duplicate: Duplicate | None = None,
+        misses: Mapping[int, str] = {},
+    ) -> "RangeReplay":
+        finding = partial(diagnose, rules=[part.rule for part in fired], duplicate=duplicate)
+        result = RuleResult.of(judgement, window, finding)
+        return cls(result, Listing(judgement, window, misses), expectations, fired)
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.listing.judgement
+
+    @property
+    def window(self) -> Window:
+        return self.listing.window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    """One version of the rules of one name, over each segment of the history."""
+
+    name: str
+    rules: Sequence[Rule] = ()  # as they are written; none if this side lacks them
+    in_range: RangeReplay | None = None
+    on_snapshots: SnapshotReplay | None = None
+    problem: str | None = None  # why some segment could not be replayed
+    dead: str | None = None  # why it can never fire
+
+    @property
+    def listing(self) -> Listing | None:
+        """Its alerts in the range or, failing that, in snapshots."""
+        segment = self.in_range or self.on_snapshots
+        return segment.listing if segment else None
+
+    @property
+    def firings(self) -> Firings | None:
+        return Firings.of(self.listing.judgement) if self.listing else None
+
+    @cached_property
+    def outcome(self) -> RuleOutcome:
+        """All segments together, in the form that is compared."""
+        catches: list[Catch] = []
+        judged: set[str] = set()
+        unjudged: dict[str, str] = {}
+        false_pages = 0.0
+        if self.on_snapshots:
+            catches += self.on_snapshots.catches
+            false_pages = self.on_snapshots.false_pages
+            for case in self.on_snapshots.cases:
+                if case.outcome == "not_enough_data":
+                    unjudged[case.incident.id] = case.reason
+                else:
+                    judged.add(case.incident.id)
+        if self.in_range:
+            judgement, window = self.in_range.judgement, self.in_range.window
+            catches += catches_of(judgement, window)
+            false_pages = self.in_range.result.score.false_pages
+            rows = np.flatnonzero(counting(judgement, window)).tolist()
+            judged.update(judgement.incident(row).id for row in rows)
+        return RuleOutcome(
+            name=self.name,
+            rules=self.rules,
+            catches=catches,
+            judged=frozenset(judged),
+            unjudged=unjudged,
+            in_range=self.in_range.listing if self.in_range else None,
+            false_pages=false_pages,
+            problem=self.problem,
+            dead=self.dead,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,137 +146,95 @@ class Chart:
     lines: dict[LabelKey, Floats]
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnostics:
+    """The answers to the further questions that a request may ask."""
+
+    verification: Verification | None = None
+    forecasts: Sequence[ForecastCheck] = ()
+    charted: bool = False  # a chart was asked for, though a rule with no threshold has none
+    chart: Chart | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RuleReplay:
     """The rules of one name, beside the ones that they take the place of."""
 
-    rule: str
+    candidate: Side
+    baseline: Side | None = None
     status: Status = "scored"
     message: str | None = None
-    notes: list[str] = field(default_factory=list)
-    candidate: Replayed | None = None  # None if it could not be scored
-    baseline: Replayed | None = None
-    comparison: Comparison | None = None
-    gates: list[GateResult] = field(default_factory=list)
-    verification: Verification | None = None
-    forecasts: list[ForecastCheck] = field(default_factory=list)
-    charted: bool = False  # a chart was asked for, though a rule with no threshold has none
-    chart: Chart | None = None
-    rules: Sequence[Rule] = ()  # as they were given, with the recording rules that they read
+    notes: Sequence[str] = ()
+    recordings: Sequence[Rule] = ()  # that the candidate reads
     lacks_metrics: bool = False  # scored as silence, since that is what it would do
-    step: Millis | None = None  # between evaluations; the shortest, if its rules differ
-
-    dead: str | None = None  # why it can never fire
-    is_changed: bool = False  # as it is written, against the baseline
-    on_snapshots: SnapshotReplay | None = None
-    baseline_error: str | None = None  # if it is compared with silence for that reason
-    snapshot_error: str | None = None  # if there are snapshots, and it could not be run on them
-    baseline_on_snapshots: SnapshotReplay | None = None
+    finding: Finding | None = None  # None if it could not be replayed on unbroken history
+    evidence: RuleEvidence | None = None  # what the metrics say of it, with inference
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
     @property
-    def lacks_range(self) -> bool:
-        return self.status in ("snapshots_only", "removed") and not self.candidate
-
-    def catches(self, old: bool = False) -> list[Catch]:
-        """In the range and in snapshots, of the candidate or of its baseline."""
-        side, found = self.baseline if old else self.candidate, []
-        kept = self.baseline_on_snapshots if old else self.on_snapshots
-        if side:
-            found += catches_of(side.listing.judgement, side.result.window)
-        for case in kept.cases if kept else ():
-            if case.first_alert is not None:
-                found.append(Catch(case.incident, self.rule, case.first_alert))
-        return found
-
-    def firings(self, old: bool = False) -> Firings | None:
-        side = self.baseline if old else self.candidate
-        kept = self.baseline_on_snapshots if old else self.on_snapshots
-        listing = side.listing if side else kept.listing if kept and self.lacks_range else None
-        return Firings.of(listing.judgement) if listing else None
-
-    def false_pages(self, old: bool = False) -> float:
-        side = self.baseline if old else self.candidate
-        kept = self.baseline_on_snapshots if old else self.on_snapshots
-        if self.lacks_range:
-            return kept.false_pages if kept else 0
-        return side.result.score.false_pages if side else 0
+    def name(self) -> str:
+        return self.candidate.name
 
     @property
-    def incidents(self) -> set[str]:
-        """The ids of those that there were to judge by."""
-        sides = [side for side in (self.on_snapshots, self.baseline_on_snapshots) if side]
-        ids = {c.incident.id for s in sides for c in s.cases if c.outcome != "not_enough_data"}
-        if self.candidate:
-            j = self.candidate.listing.judgement
-            rows = np.flatnonzero(counting(j, self.candidate.result.window))
-            ids.update(j.incident(row).id for row in rows.tolist())
-        return ids
-
-    @property
-    def lost_on_snapshots(self) -> list[CaseResult]:
-        if not (self.on_snapshots and self.baseline_on_snapshots):
-            return []
-        pairs = zip(self.baseline_on_snapshots.cases, self.on_snapshots.cases, strict=True)
-        return [new for old, new in pairs if old.outcome == "caught" != new.outcome]
-
-    def compare_with(self, baseline: Judgement) -> None:
-        assert self.candidate is not None
-        judgement, window = self.candidate.listing.judgement, self.candidate.result.window
-        self.baseline = Replayed.of(baseline, window)
-        self.comparison = compare(baseline, judgement, window)
+    def step(self) -> Millis | None:
+        """The time between its evaluations; the shortest, if its rules differ."""
+        for side in (self.candidate, self.baseline):
+            if side and side.in_range and side.in_range.fired:
+                return min(part.grid.step for part in side.in_range.fired)
+        return None
 
     @property
     def gained(self) -> list[Incident]:
         """With inference: what it catches beyond the incidents that it answers for."""
-        j = self.candidate.listing.judgement if self.candidate else None
-        if j is None or j.attribution is None:
+        judgement = self.candidate.in_range.judgement if self.candidate.in_range else None
+        if judgement is None or judgement.attribution is None:
             return []
-        rows = np.flatnonzero((j.first_alert >= 0) & ~j.incident_charged)
-        return [j.incident(row) for row in rows.tolist()]
+        rows = np.flatnonzero((judgement.first_alert >= 0) & ~judgement.incident_charged)
+        return [judgement.incident(row) for row in rows.tolist()]
 
     @property
-    def is_unchanged(self) -> bool:
-        """It fired just as its baseline did."""
-        if self.catches() != self.catches(old=True) or not (self.candidate and self.baseline):
+    def fires_as_before(self) -> bool:
+        if not (self.candidate.in_range and self.baseline and self.baseline.in_range):
             return False
-        new, old = (side.listing.judgement.alerts for side in (self.candidate, self.baseline))
-        same_times = np.array_equal(new.start, old.start) and np.array_equal(new.end, old.end)
+        new, old = self.candidate.in_range, self.baseline.in_range
+        new_catches, old_catches = (
+            {(catch.incident.id, catch.at) for catch in side.outcome.catches}
+            for side in (self.candidate, self.baseline)
+        )
         return (
-            same_times and self.candidate.result.score.events == self.baseline.result.score.events
+            new_catches == old_catches
+            and np.array_equal(new.judgement.alerts.start, old.judgement.alerts.start)
+            and np.array_equal(new.judgement.alerts.end, old.judgement.alerts.end)
+            and new.result.score.events == old.result.score.events
         )
 
     @property
     def all_notes(self) -> list[str]:
-        own = self.candidate.result.notes if self.candidate else ()
-        return list(dict.fromkeys([*self.notes, *own]))
-
-    @property
-    def passed(self) -> bool:
-        differs = self.verification and self.verification.differences
-        return not differs and all(gate.passed for gate in self.gates)
+        of_scores = self.candidate.in_range.result.notes if self.candidate.in_range else ()
+        return list(dict.fromkeys([*self.notes, *of_scores]))
 
 
-@dataclass(frozen=True, slots=True)
-class ReplayResult:
+@dataclass(frozen=True, kw_only=True)
+class Replay:
     window: Window
-    notes: list[str]
-    rules: list[RuleReplay]
-    regressions: Regressions | None = None
+    rules: Sequence[RuleReplay]
+    change: Change  # against the baseline, or against silence if there is none
+    check: Check
+    notes: Sequence[str] = ()
     unread: Sequence[str] = ()  # warnings about rules that were left out
+    uncaught: Sequence[Incident] = ()  # with inference: those in the range that nothing caught
     notified: Notified | None = None
     notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
 
     @property
     def errors(self) -> list[RuleReplay]:
-        """Under the gate on regressions, a rule that the change leaves alone cannot fail it."""
+        """The rules that could not be replayed. The gate on regressions minds only edited ones."""
         failed = [replay for replay in self.rules if replay.status == "error"]
-        return [
-            replay
-            for replay in failed
-            if (replay.is_changed and replay.rules) or not self.regressions
-        ]
+        if not self.check.policy.no_regressions:
+            return failed
+        return [r for r in failed if self.change.rules[r.name].is_edited and r.candidate.rules]
 
     @property
     def passed(self) -> bool:
-        as_a_set = self.regressions is None or self.regressions.passed
-        return as_a_set and all(replay.passed for replay in self.rules)
+        verifications = (replay.diagnostics.verification for replay in self.rules)
+        return self.check.passed and not any(each and each.differences for each in verifications)

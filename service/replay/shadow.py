@@ -1,15 +1,14 @@
 """Replaying the configured shadow rules, and counting them over the live rules' windows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from alertscore.core.scoring.windows import Counts, Window, count
 from alertscore.service.formats.rule_files import read_rule_paths
-from alertscore.service.history.past import Past
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Range
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.replay.run import Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,19 +17,19 @@ class ShadowResult:
     problems: list[str]
 
 
-def run_shadow(past: Past, scorer: Scorer, progress: Progress) -> ShadowResult:
-    shadow, now = scorer.config.shadow, scorer.at
-    windows = {name: n for name, n in scorer.config.window_lengths.items() if n <= shadow.range}
-    rules = [entry.rule for entry in read_rule_paths(shadow.files)]
-    request = ReplayRequest(rules=rules, range=Range(now - shadow.range, now), explain=False)
+def run_shadow(run: Run, progress: Progress) -> ShadowResult:
+    config, now = run.scorer.config, run.scorer.at
+    windows = {name: n for name, n in config.window_lengths.items() if n <= config.shadow.range}
+    rules = [entry.rule for entry in read_rule_paths(config.shadow.files)]
+    recent = replace(run, snapshots=None, range=Range(now - config.shadow.range, now))
     result = ShadowResult({}, [])
-    for replay in run_replay(request, Past(past.history), scorer, progress).rules:
-        if replay.candidate is None:
-            result.problems.append(f"{replay.rule}: {replay.message}")
-        else:
-            judgement = replay.candidate.listing.judgement
-            result.rules[replay.rule] = {
-                name: count(judgement, Window.ending(judgement.at, n))
-                for name, n in windows.items()
-            }
+    for replay in run_replay(ReplayRequest(rules=rules, explain=False), recent, progress).rules:
+        if replay.candidate.in_range is None:
+            result.problems.append(f"{replay.name}: {replay.message}")
+            continue
+        judgement = replay.candidate.in_range.judgement
+        result.rules[replay.name] = {
+            name: count(judgement, Window.ending(judgement.at, length))
+            for name, length in windows.items()
+        }
     return result

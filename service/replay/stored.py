@@ -14,13 +14,21 @@ from alertscore.service.store.snapshots import StoredSnapshots
 
 
 def scorer_for_replays(
-    db: Database, config: Config, now: Millis, warn: Callable[[str], None] = lambda _: None
+    db: Database,
+    config: Config,
+    now: Millis,
+    warn: Callable[[str], None] = lambda _: None,
+    infers_by_default: bool | None = None,
 ) -> Scorer:
-    """Without inference, a replay needs only those live alerts that imply an incident."""
-    scorer = Scorer(config, Mirror(db, only_real=True).sync(), now, warn)
-    infers = scorer.infers() or any(own.infer == "on" for own in config.rules.values())
-    routes = scorer.inputs.paging.routing or is_configured(config)  # any alert may inhibit another
-    return replace(scorer, inputs=Mirror(db).sync()) if infers or routes else scorer
+    """A scorer with as few of the live alerts as a replay needs.
+
+    Inference needs them all, and so do routes, since any alert may inhibit another. Otherwise
+    those that imply an incident will do.
+    """
+    scorer = Scorer(config, Mirror(db, only_real=True).sync(), now, warn, infers_by_default)
+    infers = scorer.infers() or any(scoring.infer == "on" for scoring in config.rules.values())
+    has_routes = scorer.inputs.paging.routing or is_configured(config)
+    return replace(scorer, inputs=Mirror(db).sync()) if infers or has_routes else scorer
 
 
 def stored_snapshots(db: Database) -> SnapshotHistory | None:

@@ -7,9 +7,12 @@ from alertscore.core.replay.whatif import Adjustment, apply
 from alertscore.core.rules.known import KnownRule
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
-from alertscore.service.replay.replay import require_rule
-from alertscore.service.replay.results import Replayed, ReplayResult, RuleReplay
-from alertscore.service.scores.scorer import Scorer, settled_by
+from alertscore.service.replay.expectations import expectations_of, settled_by
+from alertscore.service.replay.notifying import Messages
+from alertscore.service.replay.replay import conclude
+from alertscore.service.replay.request import ReplayRequest, require_rule
+from alertscore.service.replay.results import RangeReplay, Replay, RuleReplay, Side
+from alertscore.service.scores.scorer import Scorer
 
 _CAVEATS = {
     "extra_for": "an alert that keep_firing_for held on is taken to have held throughout, "
@@ -27,24 +30,28 @@ class WhatIfRequest:
     current_for: Millis | None = None  # by default, the loaded rule's
 
 
-def run_what_if(request: WhatIfRequest, scorer: Scorer) -> ReplayResult:
-    rule, window, change = request.rule, request.window, request.adjustment
-    if not (change.extra_for or change.extra_keep_firing_for or change.exclude):
+def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
+    name, window, adjustment = request.rule, request.window, request.adjustment
+    if not (adjustment.extra_for or adjustment.extra_keep_firing_for or adjustment.exclude):
         raise InputError("say what to try: --extra-for, --extra-keep-firing-for or --exclude")
-    require_rule(rule, scorer.inputs.alerts)
-    known = scorer.inputs.rules.get(rule, KnownRule(rule=rule))
-    if (hold := request.current_for) is None:
-        hold = min((loaded.hold for loaded in known.current), default=0)
+    require_rule(name, scorer.inputs.alerts)
+    known = scorer.inputs.rules.get(name, KnownRule(rule=name))
+    current_for = request.current_for
+    if current_for is None:
+        current_for = min((loaded.hold for loaded in known.current), default=0)
     if known.since is not None:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
-    live, expectations = scorer.inputs.alerts[rule], scorer.expectations(rule)
-    if expectations.inferrer and not known.current:
-        expectations = settled_by(expectations, expectations.judge(live, window))
-    old, new = (
-        expectations.judge(apply(live, each, window.end), window)
-        for each in (Adjustment(), replace(change, current_for=hold))
-    )
-    replay = RuleReplay(rule, candidate=Replayed.of(new, window))
-    replay.compare_with(old)
-    notes = [text for name, text in _CAVEATS.items() if getattr(change, name)]
-    return ReplayResult(window, notes, [replay])
+    live = scorer.inputs.alerts[name]
+    expected = expectations_of(scorer, name)
+    if expected.inferrer and not known.current:
+        expected = settled_by(expected, expected.judge(live, window))
+
+    def side(applied: Adjustment) -> Side:
+        judgement = expected.judge(apply(live, applied, window.end), window)
+        return Side(name=name, in_range=RangeReplay.of(judgement, window, expected))
+
+    stricter = side(replace(adjustment, current_for=current_for))
+    replay = RuleReplay(candidate=stricter, baseline=side(Adjustment()))
+    result = conclude(ReplayRequest(rules=()), [replay], window, [name], Messages())
+    notes = [text for field, text in _CAVEATS.items() if getattr(adjustment, field)]
+    return replace(result, notes=notes)

@@ -8,12 +8,11 @@ from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.times import DAY, HOUR, format_time
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
-from alertscore.service.history.past import Past
 from alertscore.service.progress import Progress
+from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scoreboard import Scorecard
-from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import to_json
 
@@ -23,19 +22,17 @@ _REST = 2  # times as long as the last turn took
 
 
 def refresh(service: Service, should_stop: Callable[[], bool]) -> None:
-    """Daily, and when the rules, the incidents or the user's answers have changed."""
-    card, now, old = (
-        service.scoreboard.refresh(),
-        service.clock(),
-        checkpoints.get(service.db, CHECKPOINT),
-    )
+    """Work out the advice: daily, and when the rules, incidents or answers have changed."""
+    card, now = service.scoreboard.refresh(), service.clock()
     if not is_wanted(card):
         return
     basis = _basis(card.inputs)
-    if old and 0 <= now - old["at"] < (
-        _REST * old["took"] if old["basis"] != basis else HOUR if old["error"] else DAY
-    ):
-        return
+    if last := checkpoints.get(service.db, CHECKPOINT):
+        wait = HOUR if last["error"] else DAY
+        if last["basis"] != basis:
+            wait = _REST * last["took"]
+        if 0 <= now - last["at"] < wait:
+            return
     result, error = None, None
     try:
         task = Task(_advise, service.config, service.samples, now)
@@ -80,9 +77,9 @@ def _basis(inputs: ScoringInputs) -> str:
     return blake2b(to_json((*parts, inputs.paging.routing)).encode(), digest_size=8).hexdigest()
 
 
-def _advise(past: Past, scorer: Scorer, progress: Progress) -> Json:
+def _advise(run: Run, progress: Progress) -> Json:
     from alertscore.service.advice.advise import AdviceRequest, run_advice
     from alertscore.service.present.advice import advice_json
 
-    request = AdviceRequest(rules=last_loaded(scorer.inputs))
-    return advice_json(run_advice(request, past, scorer, progress))
+    request = AdviceRequest(rules=last_loaded(run.scorer.inputs))
+    return advice_json(run_advice(request, run, progress))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from alertscore.core.errors import InputError, quoted
@@ -10,7 +11,6 @@ from alertscore.core.wording import some
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
 from alertscore.service.formats.fields import checked
 from alertscore.service.formats.text import Json
-from alertscore.service.history.past import Past
 from alertscore.service.present.replay_json import replay_json
 from alertscore.service.present.replay_text import replay_summary
 from alertscore.service.present.tuning_json import tuning_json
@@ -18,17 +18,17 @@ from alertscore.service.present.tuning_text import tuning_summary
 from alertscore.service.progress import Progress
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.run import Run
 from alertscore.service.runtime.run_requests import PostedExplanation, parse_request
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
-from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store import runs
 from alertscore.service.store.database import to_json
 from alertscore.service.tuning.tune import run_tuning
 
 
 def submit(service: Service, kind: str, data: Json, form: Json | None = None) -> str:
-    """What can be seen to be wrong without history is refused at once.
+    """Queue a run, and give its id. What is wrong on the face of it is refused at once.
 
     `form` is what was typed on a page, kept so that it can be edited again.
     """
@@ -41,7 +41,7 @@ def submit(service: Service, kind: str, data: Json, form: Json | None = None) ->
             raise NotFoundError(f"there is no incident {quoted(wanted)}")
         if (run := runs.about_incident(service.db, wanted)) and run.status in runs.UNFINISHED:
             return run.id
-    elif not by_name(parse_request(kind, data, service.config.times(now)).rules):
+    elif not by_name(parse_request(kind, data, service.config.times(now)).request().rules):
         raise InputError("rules: holds no alerting rule; it needs `alert` and `expr`")
     return runs.add(service.db, kind, data | ({"form": form} if form else {}), now)
 
@@ -71,20 +71,21 @@ def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> No
         runs.fail_abandoned(service.db)
 
 
-def _perform(kind: str, data: Json, past: Past, scorer: Scorer, progress: Progress) -> Json:
-    """In the worker. The result is stored as the JSON that the API gives."""
+def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
+    """Do a run in the worker, and give its result as the JSON that the API serves."""
     if kind == "explanation":
         from alertscore.service.advice.explain import explain, find_incident
         from alertscore.service.present.explanation import explanation_json
 
-        found = explain(find_incident(scorer, data["incident"]), past, scorer, progress)
-        summary = {"ok": True, "text": some([each.metric for each in found.telltales], 2)}
-        return {"result": to_json(explanation_json(found)), "summary": to_json(summary)}
-    request = parse_request(kind, data, scorer.config.times(scorer.at))
+        explanation = explain(find_incident(run.scorer, data["incident"]), run, progress)
+        summary = {"ok": True, "text": some([each.metric for each in explanation.anomalies], 2)}
+        return {"result": to_json(explanation_json(explanation)), "summary": to_json(summary)}
+    posted = parse_request(kind, data, run.scorer.config.times(run.scorer.at))
+    request, run = posted.request(), replace(run, range=posted.range)
     if isinstance(request, ReplayRequest):
-        replay = run_replay(request, past, scorer, progress)
+        replay = run_replay(request, run, progress)
         result, (ok, text) = replay_json(replay), replay_summary(replay)
     else:
-        tuning = run_tuning(request, past, scorer, progress)
+        tuning = run_tuning(request, run, progress)
         result, ok, text = tuning_json(tuning), True, tuning_summary(tuning)
     return {"result": to_json(result), "summary": to_json({"ok": ok, "text": text})}

@@ -22,6 +22,10 @@ class _Posted(Strict):
     step: Period | None = None
     chart: bool = Field(False, description="Add the compared values, thinned for drawing.")
 
+    @property
+    def range(self) -> Range:
+        return Range(self.start, self.end, self.step)
+
 
 class PostedReplay(_Posted):
     baseline: str | None = Field(None, max_length=MIB, description="The rules to compare with.")
@@ -31,7 +35,6 @@ class PostedReplay(_Posted):
     def request(self) -> ReplayRequest:
         return ReplayRequest(
             rules=rules_in("rules", self.rules),
-            range=Range(self.start, self.end, self.step),
             only=[self.rule] if self.rule else [],
             baseline=None if self.baseline is None else rules_in("baseline", self.baseline),
             replaces=self.replaces,
@@ -48,7 +51,6 @@ class PostedTuning(_Posted, TuneOptions):
             rule=self.rule,
             entries=entries,
             options=self,
-            range=Range(self.start, self.end, self.step),
             chart=self.chart,
         )
 
@@ -57,7 +59,7 @@ class PostedExplanation(Strict):
     incident: Name = Field(description="Its id.")
 
 
-def parse_request(kind: str, data: Json, times: TimeReader) -> ReplayRequest | TuningRequest:
+def parse_request(kind: str, data: Json, times: TimeReader) -> PostedReplay | PostedTuning:
     if kind == "replay":
-        return checked(lambda: PostedReplay.model_validate(data, context=times), "").request()
-    return checked(lambda: PostedTuning.model_validate(data, context=times), "").request()
+        return checked(lambda: PostedReplay.model_validate(data, context=times), "")
+    return checked(lambda: PostedTuning.model_validate(data, context=times), "")

@@ -1,42 +1,55 @@
 """The job that takes a snapshot once an incident has ended."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from alertscore.core.record.events import Incident
 from alertscore.core.times import HOUR, MINUTE, Millis
 from alertscore.service.errors import SourceError
-from alertscore.service.history.past import Past
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress
+from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
-from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.missing import kept_since, missing, occasions_to_keep
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 
 _RETRY = HOUR
+_RETRY_AFTER_ERROR = 5 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    lacking: list[tuple[Millis, Millis | None]]  # the incidents that still had no snapshot after it
+    at: Millis
+    error: str | None
 
 
 class SnapshotJob:
     def __init__(self, service: Service, should_stop: Callable[[], bool]) -> None:
-        self._service, self._should_stop = service, should_stop
-        self._last: tuple[object, Millis, str | None] = None, 0, None  # tried, when, its error
+        self._service = service
+        self._should_stop = should_stop
+        self._last: _Attempt | None = None
 
     def __call__(self) -> None:
         service, now = self._service, self._service.clock()
         config, card = service.config, service.scoreboard.refresh()
-        kept = occasions_to_keep(card.inputs, card.questions.suggestions if card.context else [])
-        held, (tried, at, error) = StoredSnapshots(service.db).snapshots, self._last
-        if not (lacking := missing(kept, held, 0, now)):
+        wanted = occasions_to_keep(card.inputs, card.questions.suggestions if card.context else [])
+        snapshots = StoredSnapshots(service.db).snapshots
+        lacking = missing(wanted, snapshots, 0, now)
+        if not lacking:
             return
         # Starting a process costs too much to do for what the server is known not to have.
-        if _spans(lacking) == tried and 0 <= now - at < _RETRY:
-            if error:
-                raise SourceError(error)
-            return
+        last = self._last
+        if last and last.lacking == _spans(lacking):
+            if last.error and 0 <= now - last.at < _RETRY_AFTER_ERROR:
+                raise SourceError(last.error)
+            if not last.error and 0 <= now - last.at < _RETRY:
+                return
         with PrometheusHistory(config.prometheus) as server:
-            due, error = missing(kept, held, kept_since(server, config, now), now), None
+            due = missing(wanted, snapshots, kept_since(server, config, now), now)
+        error = None
         try:
             if due:
                 run_apart(Task(_take, config, (), now), lambda _: not self._should_stop())
@@ -44,16 +57,16 @@ class SnapshotJob:
             error = str(failure)
             raise
         finally:
-            left = missing(kept, StoredSnapshots(service.db).snapshots, 0, now)
-            self._last = _spans(left), now - (_RETRY - 5 * MINUTE) * bool(error), error
+            left = missing(wanted, StoredSnapshots(service.db).snapshots, 0, now)
+            self._last = _Attempt(_spans(left), now, error)
 
 
 def _spans(incidents: list[Incident]) -> list[tuple[Millis, Millis | None]]:
     return [(incident.start, incident.end) for incident in incidents]
 
 
-def _take(_: Past, scorer: Scorer, progress: Progress) -> int:
+def _take(run: Run, progress: Progress) -> int:
     from alertscore.service.snapshots.capture import take_incidents
 
-    with Database(scorer.config.db) as db:
-        return len(take_incidents(db, scorer, progress).snapshots)
+    with Database(run.scorer.config.db) as db:
+        return len(take_incidents(db, run.scorer, progress).snapshots)

@@ -5,7 +5,7 @@ import os
 import signal
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar, cast
@@ -15,14 +15,9 @@ from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.metric_files import Samples
-from alertscore.service.history import History
-from alertscore.service.history.file import FileHistory
-from alertscore.service.history.past import Past
-from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress
-from alertscore.service.replay.stored import scorer_for_replays, stored_snapshots
-from alertscore.service.scores.scorer import Scorer
-from alertscore.service.store.database import Database
+from alertscore.service.replay.opening import RunOptions, open_run
+from alertscore.service.replay.run import Run
 
 _HEARTBEAT = 0.5  # seconds
 
@@ -32,14 +27,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Task(Generic[T]):
-    work: Callable[[Past, Scorer, Progress], T]
+    work: Callable[[Run, Progress], T]
     config: Config
     samples: Sequence[Samples]
     now: Millis
 
 
 def run_apart(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
-    """The result, or None once `keep_going`, told the progress, says no."""
+    """Do a task in a process of its own. None if `keep_going`, told the progress, says no."""
     context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_main, args=(task, sender), daemon=True)
@@ -69,7 +64,7 @@ def run_apart(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
 def _cause_of_death(status: int) -> str:
     if status >= 0:
         return f"the run's process ended with status {status}; see the service's log"
-    guess = ", as happens when memory runs out" * (status == -9)
+    guess = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
     return f"the run's process was ended by a signal ({signal.strsignal(-status)}){guess}"
 
 
@@ -92,13 +87,5 @@ def _main(task: Task[T], pipe: Connection) -> None:
 
 
 def _perform(task: Task[T], progress: Progress) -> T:
-    with Database(task.config.db) as db, ExitStack() as stack:
-        scorer = scorer_for_replays(db, task.config, task.now)
-        history: History | None = None
-        if task.samples:
-            history = stack.enter_context(FileHistory(task.samples))
-        elif task.config.prometheus.url:
-            history = stack.enter_context(PrometheusHistory(task.config.prometheus))
-        if kept := stored_snapshots(db):
-            stack.enter_context(kept)
-        return task.work(Past(history, kept), scorer, progress)
+    with open_run(RunOptions(config=task.config, now=task.now, samples=task.samples)) as run:
+        return task.work(run, progress)

@@ -17,8 +17,11 @@ def notify(
     paging: Paging | None = None,
     gone: Collection[str] = (),
 ) -> list[Notified]:
-    """The stored alerts of all other rules, but for those `gone`, still inhibit and group."""
-    named = {*gone, *(each.alerts.rule for each in judged)}
+    """Simulate the messages for these alerts, in each window.
+
+    The stored alerts of all other rules, but for those `gone`, still inhibit and group.
+    """
+    named = {*gone, *(firings.alerts.rule for firings in judged)}
     others = [Firings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named]
     config, paging = scorer.config, paging or scorer.inputs.paging
     return notified(paging, [*judged, *others], windows, config.zone, config.night)

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from alertscore.core.attribution.duplicates import Duplicate
-from alertscore.core.attribution.findings import diagnose_inferred
-from alertscore.core.attribution.inference import Inferred
+from alertscore.core.attribution.findings import diagnose
 from alertscore.core.notify.notifications import Notifications
 from alertscore.core.promql.syntax import same_expression
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.findings import Finding, diagnose
+from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.overall import worst_first
 from alertscore.core.scoring.settings import Settings
@@ -53,25 +51,17 @@ class RuleResult:
         cls,
         judgement: Judgement,
         window: Window,
-        finding: Callable[[Judgement, Score, Window], Finding] | None = None,
+        finding: Callable[[Judgement, Score, Window], Finding] = diagnose,
     ) -> "RuleResult":
-        counted = score(judgement, window)
-        notes = [NO_COVERS] if counted.unscoped else []
-        rule, settings = judgement.alerts.rule, judgement.settings
-        found = (finding or finding_of)(judgement, counted, window)
-        return cls(rule, window, counted, settings, found, notes)
-
-
-def finding_of(
-    judgement: Judgement,
-    counts: Score,
-    window: Window,
-    rules: Sequence[Rule] = (),
-    duplicate: Duplicate | None = None,
-) -> Finding:
-    if isinstance(judgement.attribution, Inferred):
-        return diagnose_inferred(judgement, judgement.attribution, counts, window, duplicate)
-    return diagnose(counts, rules)
+        counts = score(judgement, window)
+        return cls(
+            rule=judgement.alerts.rule,
+            window=window,
+            score=counts,
+            settings=judgement.settings,
+            finding=finding(judgement, counts, window),
+            notes=[NO_COVERS] if counts.unscoped else [],
+        )
 
 
 def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
@@ -94,7 +84,7 @@ def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
 def fix_first(
     counts: Score, finding: Finding, sent: Notifications | None = None
 ) -> tuple[int, float, int]:
-    """With inference, whatever has a fault comes before all that has none."""
+    """A key that sorts the worst rule first. With inference, any fault comes before none."""
     order = {"healthy": 2, "reminder": 3, "quiet": 4, "too little evidence": 1}
     tier = 0 if counts.assumed_fn is None else order.get(finding.kind, 0)
     if sent is None:
@@ -103,5 +93,7 @@ def fix_first(
 
 
 def noise_of(counts: Score, sent: Notifications | None) -> float:
-    """In messages if those are known, else in estimated pages."""
-    return (sent.total.only_false or 0) if sent else counts.false_pages * bool(counts.events.fp)
+    """A rule's noise: in messages if those are known, else in estimated pages."""
+    if sent:
+        return sent.total.only_false or 0
+    return counts.false_pages if counts.events.fp else 0

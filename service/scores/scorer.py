@@ -1,4 +1,4 @@
-"""Judging live rules, and saying what a candidate is held to."""
+"""Judging live rules."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,18 +8,14 @@ import numpy as np
 
 from alertscore.core.arrays import Flags
 from alertscore.core.attribution import near_misses
-from alertscore.core.attribution.candidates import CandidateInferrer
 from alertscore.core.attribution.duplicates import Duplicate, find_duplicates
+from alertscore.core.attribution.findings import diagnose
 from alertscore.core.attribution.inference import Inferred, infer
 from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.record.answers import INFERENCE, about_incident, said
-from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import NearMiss
-from alertscore.core.replay.expectations import Expectations
-from alertscore.core.rules.known import KnownRule, annotated
-from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement, judge
@@ -30,7 +26,6 @@ from alertscore.core.times import Millis
 from alertscore.core.wording import counted
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
-from alertscore.service.scores.results import finding_of
 from alertscore.service.scores.settings import of_live_rule, resolve
 
 
@@ -42,12 +37,14 @@ class Scorer:
     inputs: ScoringInputs
     at: Millis
     warn: Callable[[str], None] = field(default=lambda _: None)
+    infers_by_default: bool | None = None  # None: if a server's loaded rules are known
     # These spare working them out again, which takes a look at every rule.
     known_claims: Flags | None = None
     known_duplicates: dict[str, Duplicate] | None = None
     known_context: Context | None = None
 
     def rule_names(self) -> list[str]:
+        """Every rule that has fired, is loaded or is named anywhere, less the excluded ones."""
         inputs, at = self.inputs, self.at
         starts = inputs.record.incidents.start
         names = {
@@ -79,11 +76,18 @@ class Scorer:
         return int(incidents.start[under_way].min(initial=began))
 
     def infers(self, settings: Settings | None = None) -> bool:
+        """Whether inference is on. This is the one place that resolves `auto`."""
         infer = settings.infer if settings else self.config.scoring.infer
         if infer != "auto":
             return infer == "on"
-        word = said(self.inputs.answers.get("", {}), INFERENCE)
-        return bool(self.inputs.rules) if word is None else word
+        for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):
+            if choice is not None:
+                return choice
+        return bool(self.inputs.rules)
+
+    def without_retention(self) -> "Scorer":
+        """The same scorer, for events that the store's retention does not bind."""
+        return replace(self, config=self.config.model_copy(update={"retention": None}))
 
     def judge(self, rule: str) -> Judgement:
         settings = self.settings(rule)
@@ -98,7 +102,7 @@ class Scorer:
     def finding(self, judgement: Judgement, counts: Score, window: Window) -> Finding:
         rule = judgement.alerts.rule
         duplicate = self.duplicates.get(rule) if judgement.attribution else None
-        return finding_of(judgement, counts, window, self.knowledge(rule).rules, duplicate)
+        return diagnose(judgement, counts, window, self.knowledge(rule).rules, duplicate)
 
     @cached_property
     def context(self) -> Context:
@@ -137,10 +141,12 @@ class Scorer:
         return caught | record.responsible([], covers) if covers else caught
 
     def knowing(self, claims: Flags) -> "Scorer":
-        """The same, with all that it has worked out so far."""
-        informed = replace(self, known_claims=claims)
-        vars(informed).update({**vars(self), "known_claims": claims})
-        return informed
+        """The same scorer, told which incidents the rules claim."""
+        if not self.infers():
+            return replace(self, known_claims=claims)
+        return replace(
+            self, known_claims=claims, known_context=self.context, known_duplicates=self.duplicates
+        )
 
     @cached_property
     def claims(self) -> Flags:
@@ -153,17 +159,17 @@ class Scorer:
 
     @cached_property
     def near_misses(self) -> dict[str, dict[int, NearMiss]]:
-        """By rule, and by the incident's row."""
+        """The rules whose signal saw an incident without firing, and those incidents' rows."""
         record, ignored = self.inputs.record, frozenset(self.config.scoring.ignore_labels)
-        found: dict[str, dict[int, NearMiss]] = {}
+        by_rule: dict[str, dict[int, NearMiss]] = {}
         if evidence := self.inputs.incident_evidence:
             subjects = subjects_of(record, self.context.kinds, ignored)
             for row, miss in near_misses.on_subject(evidence, record, subjects):
-                found.setdefault(miss.rule, {}).setdefault(row, miss)
-        return found
+                by_rule.setdefault(miss.rule, {}).setdefault(row, miss)
+        return by_rule
 
     def lacks_evidence(self) -> list[str]:
-        """A note, if a poll would still find out more."""
+        """A note about missing evidence, if a poll would still find out more."""
         inputs, incidents = self.inputs, self.inputs.record.incidents
         loaded = [n for n in self.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
         rules = sum(name not in inputs.rule_evidence for name in loaded)
@@ -190,37 +196,3 @@ class Scorer:
                     miss.reason if word else f"assumed, since nothing caught it and {miss.reason}"
                 )
         return misses
-
-    def expectations(
-        self, name: str, rules: Sequence[Rule] = (), replaces: str | None = None
-    ) -> Expectations:
-        """A candidate takes its settings from its own name if it has any, else from the old one."""
-        live = replaces or name
-        stored = self.inputs.rules.get(live, KnownRule(rule=live))
-        # When the live rule appeared says nothing about when a candidate would have worked.
-        known = annotated(replace(stored, since=None, absences=()), rules, self.warn)
-        settings = resolve(self.config, self.at, [live, name], known)
-        record, implied, inferrer = self.inputs.record, list[Incident](), None
-        if self.infers(settings):
-            knowledge = self.knowledge(live)
-            own = replace(knowledge, names=(live, name), rules=tuple(rules) or knowledge.rules)
-            inferrer = CandidateInferrer(own, self.context)
-        for source in sorted({name, live}):
-            if not inferrer:
-                implied += judge(self.inputs.alerts_of(source), record, settings, self.at).implied
-            elif source in self.inputs.alerts or source in self.inputs.rules:
-                judgement = self.judge(source)
-                implied += judgement.implied
-                if isinstance(judgement.attribution, Inferred):
-                    inferrer = inferrer.settled_by(judgement.attribution)
-        return Expectations(record, settings, (live,) if live != name else (), implied, inferrer)
-
-
-def settled_by(expectations: Expectations, baseline: Judgement) -> Expectations:
-    """With inference, a candidate also answers for whatever its baseline caught."""
-    inferrer, inferred = expectations.inferrer, baseline.attribution
-    if not (isinstance(inferrer, CandidateInferrer) and isinstance(inferred, Inferred)):
-        return expectations
-    caught = inferred.catches & baseline.record.unassigned & (baseline.settings.covers is None)
-    widened = replace(inferred, charged=inferred.charged | caught)
-    return replace(expectations, inferrer=inferrer.settled_by(widened))

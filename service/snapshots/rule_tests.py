@@ -16,7 +16,7 @@ from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.regressions import Margins
+from alertscore.core.replay.check import MAX_DELAY
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.listing import JudgedAlert
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime
@@ -24,22 +24,19 @@ from alertscore.service.config import Config
 from alertscore.service.formats.atomic import write_text
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.rule_files import RuleEntry
-from alertscore.service.formats.snapshot_folder import SnapshotFolder
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import to_yaml
 from alertscore.service.history.evaluator import program
 from alertscore.service.history.local import matchers_in
-from alertscore.service.history.past import Past
 from alertscore.service.history.raw import STALE, whole_series
 from alertscore.service.history.snapshots import SnapshotHistory
-from alertscore.service.progress import Progress
-from alertscore.service.replay.cases import folder_scorer
+from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.opening import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import RuleReplay
 from alertscore.service.snapshots.contents import reach_of
 
-_MARGIN = Margins().delay  # an alert may come so much later
 _ENDING = ".test.yml"
 _HEADING = "# Written by `alertscore snapshot export`, which replaces it.\n"
 
@@ -53,58 +50,66 @@ class RuleTests:
 def write_rule_tests(
     folder: Path, entries: Sequence[RuleEntry], config: Config, now: Millis, progress: Progress
 ) -> RuleTests:
-    """Only tests that promtool passes today are kept."""
-    store, promtool = SnapshotFolder(folder), program("promtool")
-    scorer, result = folder_scorer(store, config, now), RuleTests()
-    files = []
-    for name in sorted({entry.document.name for entry in entries}):
-        if _run([promtool, "check", "rules", "--lint=none", name]):
-            result.skipped.append(
-                f"{name}: promtool cannot load it; it reads only plain rule files"
-            )
-        else:
-            files.append(Path(name).resolve())
-    if not (rules := [e.rule for e in entries if Path(e.document.name).resolve() in files]):
+    """Write a test for each catch in an exported folder. Only those that pass today are kept."""
+    promtool, result = program("promtool"), RuleTests()
+    files = _loadable(promtool, entries, result.skipped)
+    rules = [entry.rule for entry in entries if Path(entry.document.name).resolve() in files]
+    if not rules:
         raise InputError(
             "promtool can load none of these files (`promtool check rules` says why); for rules in "
             "Helm values, a ConfigMap or Grafana, use `alertscore replay --no-regressions` instead"
         )
-    (place := folder / "tests").mkdir(exist_ok=True)
-    with SnapshotHistory(store, store.index.cases, store.index.kinds) as history:
-        request = ReplayRequest(rules=rules)
-        replayed = run_replay(request, Past(None, history), scorer, lambda p: progress(p / 2))
-        for done, case in enumerate(store.index.cases, 1):
-            incident = case.incident
+    place = folder / "tests"
+    place.mkdir(exist_ok=True)
+    with open_run(RunOptions(config=config, now=now, snapshots=folder, use_server=False)) as run:
+        assert run.snapshots
+        replayed = run_replay(ReplayRequest(rules=rules), run, share_of(progress, 0, 2))
+        incidents = [case.incident for case in run.snapshots.cases or ()]
+        for done, incident in enumerate(incidents, 1):
             words = re.sub(r"[\W_]+", "-", incident.name.lower(), flags=re.ASCII).strip("-")[:50]
             path = place / f"{to_datetime(incident.start):%Y-%m-%d-%H%M}-{words}{_ENDING}"
-            path = path.with_name(f"{done}-{path.name}") if path in result.files else path
-            writer = _Writer(promtool, path, files, history, incident)
+            if path in result.files:
+                path = path.with_name(f"{done}-{path.name}")
+            writer = _Writer(promtool, path, files, run.snapshots, incident)
             for replay in replayed.rules:
-                if (alert := _first_alert(replay, incident)) and not writer.add(
-                    replay.rules, alert
-                ):
+                alert = _first_alert(replay, incident)
+                if alert and not writer.add([*replay.candidate.rules, *replay.recordings], alert):
                     result.skipped.append(
-                        f"{replay.rule} in {quoted(incident.name)}: it does not fire under "
+                        f"{replay.name} in {quoted(incident.name)}: it does not fire under "
                         "promtool, whose clock starts in 1970 and whose queries hold 10,000 samples"
                     )
             if writer.finish():
                 result.files.append(path)
-            progress(0.5 + done / len(store.index.cases) / 2)
+            progress((1 + done / len(incidents)) / 2)
     for path in set(place.glob(f"*{_ENDING}")) - set(result.files):
         if path.read_bytes().startswith(_HEADING.encode()):
             path.unlink()
     return result
 
 
+def _loadable(promtool: str, entries: Sequence[RuleEntry], skipped: list[str]) -> list[Path]:
+    """The files that promtool can load. The others are added to `skipped`."""
+    files = []
+    for name in sorted({entry.document.name for entry in entries}):
+        if _run([promtool, "check", "rules", "--lint=none", name]):
+            skipped.append(f"{name}: promtool cannot load it; it reads only plain rule files")
+        else:
+            files.append(Path(name).resolve())
+    return files
+
+
 def _first_alert(replay: RuleReplay, incident: Incident) -> JudgedAlert | None:
-    if (kept := replay.on_snapshots) is None or incident not in [c.incident for c in kept.cases]:
+    on_snapshots = replay.candidate.on_snapshots
+    if on_snapshots is None or incident not in [case.incident for case in on_snapshots.cases]:
         return None
-    j = kept.listing.judgement
-    first = int(j.first_alert[j.record.rows[incident.id]])
-    return kept.listing.alert(first) if first >= 0 else None
+    judgement = on_snapshots.listing.judgement
+    first = int(judgement.first_alert[judgement.record.rows[incident.id]])
+    return on_snapshots.listing.alert(first) if first >= 0 else None
 
 
 class _Writer:
+    """The tests of one incident, in one file."""
+
     def __init__(
         self,
         promtool: str,
@@ -113,12 +118,10 @@ class _Writer:
         history: SnapshotHistory,
         incident: Incident,
     ) -> None:
-        self._promtool, self._path, self._history, self._incident = (
-            promtool,
-            path,
-            history,
-            incident,
-        )
+        self._promtool = promtool
+        self._path = path
+        self._history = history
+        self._incident = incident
         self._files = [os.path.relpath(file, path.resolve().parent) for file in files]
         self._tests: list[Json] = []
         self._step: Millis | None = None  # one for the whole file
@@ -150,23 +153,26 @@ class _Writer:
     ) -> Json:
         history, name = self._history, rules[0].name
         reach = reach_of(rules, history.names("__name__", None, 0), history.lookback)
-        begin, end = alert.start - max(reach.values(), default=0) - _MARGIN, alert.start + _MARGIN
+        begin, end = (
+            alert.start - max(reach.values(), default=0) - MAX_DELAY,
+            alert.start + MAX_DELAY,
+        )
         # Moving by whole weeks or days keeps what the calendar functions say.
         words = {token.text for rule in rules for token in tokenize(rule.expr)}
         unit = WEEK if "day_of_week" in words else DAY if words & {"hour", "minute"} else step
         zero, recorded = begin - begin % unit, by_name(rules, records=True)
         asked = {s for rule in rules for s in selectors(rule.expr) or []}
-        found = [
+        selected = [
             series
             for selector in asked
             for series in history.select(matchers_in(selector), begin, end)
             if series.labels["__name__"] not in recorded and agree(labels, series.labels)
         ]
-        series = whole_series(found, begin, end)
+        series = whole_series(selected, begin, end)
         gaps = np.concatenate([[step], *(each.times - zero for each in series)])
         interval = max(int(np.gcd.reduce(gaps)), SECOND)
         about = {**labels, "alertname": name, "alertstate": "firing"}
-        watched = format_duration(2 * _MARGIN)
+        watched = format_duration(2 * MAX_DELAY)
         return {
             "name": f"{name} fires for: {self._incident.name}",
             "interval": format_duration(interval),
@@ -194,20 +200,20 @@ def _values(series: Samples, zero: Millis, interval: Millis) -> Iterator[str]:
     is_stale, words = series.values.view(np.int64) == STALE, []
     for slot, value, stale in zip(slots, series.values.tolist(), is_stale, strict=True):
         if slot >= next_slot:
-            words += [f"_x{slot - next_slot}"] * (slot > next_slot)
+            if slot > next_slot:
+                words.append(f"_x{slot - next_slot}")
             text = format_number(value).replace("inf", "Inf").replace("nan", "NaN")
             words.append("stale" if stale else text)
             next_slot = slot + 1
     for word, run in groupby(words):
         times = len(list(run))
-        yield from (
-            [f"{word}x{times - 1}"]
-            if times > 1 and word.isdigit() and word != "0"
-            else [word] * times
-        )
+        if times > 1 and word.isdigit() and word != "0":
+            yield f"{word}x{times - 1}"
+        else:
+            yield from [word] * times
 
 
 def _run(command: list[str]) -> str:
-    """What it objects to, if it fails."""
+    """Run promtool, and give what it objects to, or nothing if it passes."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return " ".join((done.stderr or done.stdout).split())[:300] if done.returncode else ""

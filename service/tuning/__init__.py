@@ -1,1 +1,1 @@
-"""Use cases that search for a better rule, or score any detector."""
+"""The search for a better version of one rule."""

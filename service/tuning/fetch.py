@@ -14,15 +14,16 @@ from alertscore.core.replay.firing import Stretches
 from alertscore.core.replay.grid import Grid
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.times import Millis
+from alertscore.core.tuning.heuristics import TIME_FOLDS
 from alertscore.core.tuning.splits import Fold, LabelledHistory, Part, group_folds, time_folds
 from alertscore.core.tuning.sweep import Candidate, Sweep
 from alertscore.core.tuning.values import round_thresholds
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine
 from alertscore.service.tuning.plan import Plan
 from alertscore.service.tuning.signals import Signals
 
-_TIME_FOLDS = 4
 _SAMPLED_FROM, _SAMPLE = 1_000_000, 100_000  # series × steps
 
 
@@ -51,7 +52,7 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
     if sample:
         signals.values(plan.shapes[0].threshold, sample)
     if not signals.series.labels:
-        engine.require_metrics([engine.fire(plan.rule, plan.window)], plan.notes)
+        coverage.require_metrics(engine, [engine.fire(plan.rule, plan.window)], plan.notes)
     # A fold's thresholds may bring out series not seen yet, which then need a group too.
     while True:
         label_sets = LabelSets(signals.series.labels[:], name)
@@ -67,7 +68,7 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
 
 
 def _sample_grid(plan: Plan, engine: Engine, signals: Signals) -> Grid | None:
-    """If the thresholds are given, only the curves need other values, and a sample serves them."""
+    """A thinned grid for the curves, where nothing else needs all the values of a large rule."""
     threshold, grid = plan.target.threshold, plan.grid
     if not (threshold and plan.options.thresholds and signals.decides(threshold)):
         return None
@@ -85,7 +86,7 @@ def _sample_grid(plan: Plan, engine: Engine, signals: Signals) -> Grid | None:
 
 
 def _candidates(plan: Plan, signals: Signals, part: Part | None, narrow: bool) -> list[Candidate]:
-    """Those that a part's values suggest, with their stretches read. None is all of it."""
+    """The candidates that a part's values suggest, or the whole history's, ready to be scored."""
     numbers = [list(s.values) or _suggested(plan, signals, s.threshold, part) for s in plan.shapes]
     pairs = list(zip(plan.shapes, numbers, strict=True))
     candidates = plan.candidates([(shape, number) for shape, own in pairs for number in own])
@@ -107,8 +108,8 @@ def _suggested(
         inside = [part.groups is None or own.get(label) in groups for own in compared]
         grid = plan.grid.between(part.window.start, part.window.end)
         wanted = values.where(Stretches.throughout(np.flatnonzero(inside), grid))
-    found = round_thresholds(values.pieces(wanted), threshold.rises)
-    return list(dict.fromkeys([threshold.value, *found]))
+    numbers = round_thresholds(values.pieces(wanted), threshold.rises)
+    return list(dict.fromkeys([threshold.value, *numbers]))
 
 
 def _curves(
@@ -129,7 +130,7 @@ def _curves(
 def _split(plan: Plan, history: LabelledHistory) -> list[Fold]:
     options = plan.options
     if options.split == "time":
-        folds = time_folds(history, options.folds or _TIME_FOLDS)
+        folds = time_folds(history, options.folds or TIME_FOLDS)
         if len(folds) < (options.folds or 0):
             plan.notes.append(f"the incidents allow only {len(folds)} folds")
     else:

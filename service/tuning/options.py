@@ -15,8 +15,9 @@ Amount = Annotated[float, Field(ge=0, le=1e9)]
 
 def _shapes(names: list[str]) -> list[str]:
     names = [name.lower().replace("-", "") for name in names]
-    for name in (name for name in names if name not in ("all", *SHAPES)):
-        raise InputError(f"there is no shape {quoted(name)}; {suggest(name, ['all', *SHAPES])}")
+    for name in names:
+        if name not in ("all", *SHAPES):
+            raise InputError(f"there is no shape {quoted(name)}; {suggest(name, ['all', *SHAPES])}")
     return list(SHAPES) if "all" in names else names
 
 

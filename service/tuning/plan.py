@@ -8,20 +8,20 @@ from itertools import product
 from alertscore.core.errors import InputError, suggest
 from alertscore.core.promql.threshold import Threshold, find_thresholds
 from alertscore.core.replay.expectations import Expectations
-from alertscore.core.replay.firing import combine
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
-from alertscore.core.times import MINUTE
+from alertscore.core.tuning.heuristics import HOLDS
 from alertscore.core.tuning.shapes import Shape, shapes_of
 from alertscore.core.tuning.sweep import Candidate
-from alertscore.service.replay.engine import Engine
-from alertscore.service.replay.replay import require_rule
+from alertscore.service.replay import coverage
+from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest, require_rule
+from alertscore.service.replay.run import Run
 from alertscore.service.scores.results import circular_notes
-from alertscore.service.scores.scorer import Scorer, settled_by
 from alertscore.service.tuning.options import TuneOptions
-
-_HOLDS = [minutes * MINUTE for minutes in (0, 1, 2, 5, 10, 15, 30)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +61,11 @@ class Plan:
         return [Shape("", threshold, tuple(self.options.thresholds)), *others]
 
     def candidates(self, thresholds: Sequence[tuple[Shape, float]]) -> list[Candidate]:
+        """Every threshold with every `for` and `keep_firing_for`, and the current rule."""
         options, current = self.options, self.target.current
         holds = options.hold or [
             current.hold,
-            *(h for h in _HOLDS if h == 0 or h >= self.grid.step),
+            *(h for h in HOLDS if h == 0 or h >= self.grid.step),
         ]
         keeps = options.keep_firing_for or [current.keep_firing_for]
         forms: list[tuple[str, float | None, str]] = [
@@ -82,15 +83,48 @@ class Plan:
         return list(grid) if current in grid else [current, *grid]
 
 
-def make_plan(
-    rules: Sequence[Rule], name: str | None, options: TuneOptions, engine: Engine, scorer: Scorer
-) -> Plan:
+def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run: Run) -> Plan:
+    engine, scorer = run.require_engine("tuning"), run.scorer
     named = by_name(rules)
     if name is None and len(named) != 1:
         raise InputError(f"say which rule to tune with --rule; {suggest('', named)}")
-    require_rule(name := name or next(iter(named)), named)
+    name = name or next(iter(named))
+    require_rule(name, named)
     notes = circular_notes(scorer.config, named[name])
     target = find_target(named[name], options.pick, notes)
+    _require_tunable(target, options)
+    recordings = [rule for rule in rules if rule.records]
+    siblings = [rule for rule in named[name] if rule is not target.rule]
+    rule = prepare(engine, target.rule, recordings, notes)
+    namesakes = [prepare(engine, sibling, recordings, notes) for sibling in siblings]
+    expectations = _judging_every_alert(expectations_of(scorer, name, named[name]))
+    window = coverage.available(engine, [rule, *namesakes], notes)
+    if expectations.inferrer:
+        request = ReplayRequest(rules=rules, baseline=rules, only=[name], explain=False)
+        (current,) = run_replay(request, replace(run, snapshots=None)).rules
+        if current.candidate.in_range:
+            expectations = _judging_every_alert(current.candidate.in_range.expectations)
+        notes.append("it answers for the incidents that it caught, or is assumed to have missed")
+    plan = Plan(
+        target=target,
+        options=options,
+        rule=rule,
+        namesakes=namesakes,
+        recordings=recordings,
+        siblings=siblings,
+        expectations=expectations,
+        window=window,
+        grid=engine.grid(rule, window),
+        most_candidates=engine.limits.tune_candidates,
+        notes=notes,
+    )
+    # Too many are refused before any fetch.
+    plan.candidates([(shape, value) for shape in plan.shapes for value in shape.values])
+    return plan
+
+
+def _require_tunable(target: Target, options: TuneOptions) -> None:
+    name = target.rule.name
     if options.thresholds and target.threshold is None:
         raise InputError(
             f"{name} compares with no number by <, <=, > or >=, so only its durations can be tuned"
@@ -99,39 +133,14 @@ def make_plan(
         raise InputError(f"{name} is managed by Grafana, so only its numbers can be tuned")
     if options.shapes and not (target.threshold and target.threshold.value_expr):
         raise InputError(f"--shapes needs a comparison by <, <=, > or >= that decides {name}")
-    recordings = [rule for rule in rules if rule.records]
-    others = [rule for rule in named[name] if rule is not target.rule]
-    rule, *namesakes = (engine.prepare(each, recordings, notes) for each in (target.rule, *others))
-    expectations = _judging_every_alert(scorer.expectations(name, named[name]))
-    window = engine.available([rule, *namesakes], notes)
-    if expectations.inferrer:
-        current = combine(name, [engine.fire(each, window).alerts for each in (rule, *namesakes)])
-        expectations = settled_by(expectations, expectations.judge(current, window))
-        notes.append("it answers for the incidents that it caught, or is assumed to have missed")
-    grid, most = engine.grid(rule, window), engine.limits.tune_candidates
-    plan = Plan(
-        target,
-        options,
-        rule,
-        namesakes,
-        recordings,
-        others,
-        expectations,
-        window,
-        grid,
-        most,
-        notes,
-    )
-    # Too many are refused before any fetch.
-    plan.candidates([(shape, value) for shape in plan.shapes for value in shape.values])
-    return plan
 
 
 def find_target(rules: Sequence[Rule], pick: int | None, notes: list[str]) -> Target:
+    """The rule and the number to tune: the one picked, or the one that stands out."""
     targets = []
     for rule in rules:
-        found = [Target(rule, t) for t in find_thresholds(rule.expr) if t.is_inequality]
-        targets += found or [Target(rule, None)]
+        numbers = [Target(rule, t) for t in find_thresholds(rule.expr) if t.is_inequality]
+        targets += numbers or [Target(rule, None)]
     menu = "; ".join(f"{n}: {t.threshold or t.rule.expr.strip()}" for n, t in enumerate(targets, 1))
     if pick is not None and pick <= len(targets):
         return targets[pick - 1]
@@ -145,6 +154,7 @@ def find_target(rules: Sequence[Rule], pick: int | None, notes: list[str]) -> Ta
 
 
 def _judging_every_alert(expectations: Expectations) -> Expectations:
+    """Count what matches nothing as false, or firing more would always win."""
     settings = expectations.settings
     unjudged = settings.unmatched == "auto" and not len(expectations.record.incidents)
     if settings.unmatched == "unreviewed" or (unjudged and expectations.implied):

@@ -14,7 +14,7 @@ from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.sweep import Candidate, Trial
 from alertscore.core.tuning.validation import Action, HeldOut
 from alertscore.service.formats.text import Document
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.results import Replay
 from alertscore.service.tuning.plan import Target
 
 
@@ -67,9 +67,13 @@ class TuningResult:
     recommendation: Recommendation
     curves: Curves | None
     curves_step: Millis | None  # if they rest on a sample: the time between its evaluations
-    timeline: RuleReplay | None  # the best beside the current rule, if a chart was asked for
-    on_snapshots: RuleReplay | None  # likewise, on incidents beyond the history's reach
+    replay: Replay | None  # the best beside the current rule, checked; None if there is no need
     notes: list[str]
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether the best was replayed beside the current rule, and passed the check."""
+        return self.replay is not None and self.replay.passed
 
     def score(self, sums: Floats) -> float | None:
         return value if isfinite(value := float(self.objective.score(sums))) else None
@@ -93,4 +97,4 @@ class TuningResult:
         scores = [
             s for fold in self.validation.folds if (s := self.score(fold.trial.sums)) is not None
         ]
-        return fmean(scores) if scores else None, stdev(scores) if scores[1:] else None
+        return fmean(scores) if scores else None, stdev(scores) if len(scores) > 1 else None

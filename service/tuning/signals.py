@@ -13,6 +13,7 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.tuning.values import Values
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Engine
+from alertscore.service.replay.preparing import prepare
 
 _MAX_QUERIES = 200
 
@@ -37,10 +38,10 @@ class Signals:
 
     def prepared(self, expr: str) -> Rule:
         """The rule with another expression, reading only series that have history."""
-        return self._engine.prepare(replace(self._rule, expr=expr), self._recordings, self._notes)
+        return prepare(self._engine, replace(self._rule, expr=expr), self._recordings, self._notes)
 
     def decides(self, threshold: Threshold) -> bool:
-        """If not, the compared values alone do not say when its condition holds."""
+        """Whether the compared values alone say when the rule's condition holds."""
         return bool(threshold.value_expr and not (self._rule.value_limits or self._rule.grafana))
 
     def compared(self, threshold: Threshold) -> Numbering:
@@ -66,7 +67,7 @@ class Signals:
     def add_thresholds(
         self, threshold: Threshold, numbers: Sequence[float], narrow: bool = False
     ) -> None:
-        """With `narrow`, the server sends only what passes the most sensitive of them."""
+        """Make `stretches` know these numbers. With `narrow`, fetch only what passes any."""
         wanted = {threshold.with_value(number): number for number in numbers}
         if not self.decides(threshold):
             for expr in wanted:
@@ -81,7 +82,7 @@ class Signals:
                 self._readers.setdefault(expr, read)
 
     def stretches(self, expr: str) -> Stretches:
-        """Worked out when asked for, since those of every threshold may not fit in memory."""
+        """When an added expression holds. It is not cached, since all may not fit in memory."""
         return self._readers[expr]()
 
     def _fetch(

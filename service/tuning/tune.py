@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from alertscore.core.errors import InputError
+from alertscore.core.replay.check import Policy
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import ratio
@@ -12,16 +13,13 @@ from alertscore.core.tuning.splits import Part
 from alertscore.core.tuning.sweep import Candidate, Trial, choose
 from alertscore.core.tuning.validation import decide, gain_interval, hold_out
 from alertscore.core.wording import some
-from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import RuleEntry
-from alertscore.service.history.past import Past
-from alertscore.service.progress import Progress
-from alertscore.service.replay import diagnostics
-from alertscore.service.replay.cases import CaseReplayer
-from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.results import Replayed, RuleReplay
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.results import Replay
+from alertscore.service.replay.run import Run
 from alertscore.service.tuning.fetch import Fetched, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, make_plan
@@ -42,8 +40,8 @@ class TuningRequest:
     rule: str | None = None  # needed if they have several names
     entries: Sequence[RuleEntry] = ()  # where they are written, if in a file
     options: TuneOptions = field(default_factory=TuneOptions)
-    range: Range = field(default_factory=Range)
     chart: bool = False
+    check: bool = False  # replay the best beside the current rule, even if it is not recommended
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,27 +52,20 @@ class Swept:
 
 
 def run_tuning(
-    request: TuningRequest, past: Past, scorer: Scorer, progress: Progress = lambda _: None
+    request: TuningRequest, run: Run, progress: Progress = lambda _: None
 ) -> TuningResult:
-    history = past.unbroken("tuning")
-    engine, objective = Engine(history, scorer, request.range), request.options.objective
-    plan = make_plan(request.rules, request.rule, request.options, engine, scorer)
-    fetched = fetch(plan, engine, lambda share: progress(share * _FETCHING))
-    swept = sweep(fetched, objective, lambda share: progress(_FETCHING + (1 - _FETCHING) * share))
+    engine, objective = run.require_engine("tuning"), request.options.objective
+    plan = make_plan(request.rules, request.rule, request.options, run)
+    fetched = fetch(plan, engine, share_of(progress, 0, 1, _FETCHING))
+    swept = sweep(fetched, objective, share_of(progress, _FETCHING, 1, 1 - _FETCHING))
     validation = validate(plan, fetched, swept)
     recommendation = recommend(plan, fetched, swept, validation, request.entries)
-    kept = past.snapshots and CaseReplayer(past.snapshots, scorer, request.range, plan.window)
-    on_snapshots = _on_snapshots(plan, fetched, swept.best, kept) if kept else None
-    if (
-        on_snapshots
-        and (lost := on_snapshots.lost_on_snapshots)
-        and recommendation.action == "change"
-    ):
-        names = some([f'"{case.incident.name}"' for case in lost], 3)
-        reason = f"the best candidate would no longer catch {names}, kept in snapshots"
-        recommendation = replace(recommendation, action="keep", reason=reason)
+    replay = None
+    if recommendation.action == "change" or request.check or request.chart or run.snapshots:
+        replay = _replay_best(request, run, plan, swept.best)
+        recommendation = _kept_for_snapshots(recommendation, replay)
     return TuningResult(
-        on_snapshots=on_snapshots,
+        replay=replay,
         target=plan.target,
         window=plan.window,
         objective=objective,
@@ -87,7 +78,6 @@ def run_tuning(
         recommendation=recommendation,
         curves=fetched.curves,
         curves_step=fetched.curves_step,
-        timeline=_timeline(plan, engine, fetched, swept.best) if request.chart else None,
         notes=list(dict.fromkeys(plan.notes)),
     )
 
@@ -150,48 +140,43 @@ def recommend(
         plan.notes.append(
             f"{len(tied)} candidates tie for best{among}; the data cannot tell them apart"
         )
+    new = best.applied_to(target.rule)
     edit = None
-    for entry in (entry for entry in entries if differs and entry.rule is target.rule):
+    entry = next((entry for entry in entries if entry.rule is target.rule), None)
+    if entry and differs:
         try:
-            edit = entry.document, rewrite(entry.document, [(entry, best.applied_to(entry.rule))])
+            edit = entry.document, rewrite(entry.document, [(entry, new)])
         except InputError as error:
             plan.notes.append(str(error))
-    rules = [best.applied_to(target.rule), *plan.siblings]
+    rules = [new, *plan.siblings]
     rules += recording.read_by(rules, plan.recordings)
-    return Recommendation(action, reason, best.applied_to(target.rule), rules, edit)
+    return Recommendation(action, reason, new, rules, edit)
 
 
-def _on_snapshots(
-    plan: Plan, fetched: Fetched, best: Candidate, replayer: CaseReplayer
-) -> RuleReplay | None:
-    name, whole = plan.rule.name, fetched.history.whole
-    try:
-        new, old = (
-            replayer.replay(
-                name,
-                [candidate.applied_to(plan.target.rule), *plan.siblings],
-                plan.recordings,
-                plan.expectations,
-                fetched.sweep.alerts(candidate, whole),
-            )
-            for candidate in (best, plan.target.current)
-        )
-    except (InputError, SourceError) as error:
-        plan.notes.append(f"it was not tried on the snapshots: {error}")
-        return None
-    return RuleReplay(name, on_snapshots=new, baseline_on_snapshots=old)
-
-
-def _timeline(plan: Plan, engine: Engine, fetched: Fetched, best: Candidate) -> RuleReplay:
-    whole = fetched.history.whole
-    threshold = next((shape.threshold for shape in plan.shapes if shape.name == best.shape), None)
-    new, old = (
-        Replayed.of(fetched.sweep.judge(c, whole), whole.window)
-        for c in (best, plan.target.current)
+def _replay_best(request: TuningRequest, run: Run, plan: Plan, best: Candidate) -> Replay:
+    """Replay the best candidate against the current rule, under the gate's own policy."""
+    old = plan.target.rule
+    asked = ReplayRequest(
+        rules=[best.applied_to(old) if rule is old else rule for rule in request.rules],
+        baseline=request.rules,
+        only=[old.name],
+        policy=Policy(no_regressions=True),
+        chart=request.chart,
+        explain=False,
     )
-    timeline = RuleReplay(plan.rule.name, candidate=new, baseline=old, charted=True)
-    if threshold is not None and best.threshold is not None:
-        source = fetched.signals.prepared(threshold.value_expr or threshold.operand)
-        drawn = replace(threshold, value=best.threshold, value_expr=source.expr)
-        timeline.chart = diagnostics.chart(engine, drawn, plan.grid)
-    return timeline
+    replay = run_replay(asked, run)
+    if problem := replay.rules[0].candidate.problem:
+        plan.notes.append(f"the best candidate {problem}")
+    return replay
+
+
+def _kept_for_snapshots(recommendation: Recommendation, replay: Replay) -> Recommendation:
+    """Advise no change that loses an incident in snapshots, which the objective never weighed."""
+    (rule,) = replay.rules
+    cases = rule.candidate.on_snapshots.cases if rule.candidate.on_snapshots else ()
+    lost = [case.incident for case in cases if case.incident in replay.change.rules[rule.name].lost]
+    if not lost or recommendation.action != "change":
+        return recommendation
+    names = some([f'"{incident.name}"' for incident in lost], 3)
+    reason = f"the best candidate would no longer catch {names}, kept in snapshots"
+    return replace(recommendation, action="keep", reason=reason)

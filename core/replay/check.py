@@ -1,0 +1,167 @@
+"""The one check: whether a change meets a policy. Every gate and every `--write` goes through it.
+
+A figure that is undefined meets no limit.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from alertscore.core.record.events import Incident
+from alertscore.core.replay.compare import Change, RuleChange
+from alertscore.core.scoring.windows import score
+from alertscore.core.times import MINUTE, Millis
+
+MAX_DELAY = 10 * MINUTE  # how much later an alert may come, and still count as the same catch
+NO_INCIDENT = "there was no incident to judge by"
+
+ViolationKind = Literal[
+    "unjudged",
+    "no_incident",
+    "lost",
+    "unproven",
+    "later",
+    "untold",
+    "told_later",
+    "dead",
+    "noisier",
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    # On the rule set as a whole.
+    no_regressions: bool = False
+    max_delay: Millis = MAX_DELAY
+    max_noise_rise: float = 0.1  # noise has risen once it passes both this share
+    max_extra_pages: float = 2  # and this number
+    # On each rule.
+    no_new_misses: bool = False
+    min_precision: float | None = None
+    min_recall: float | None = None
+    max_false_alarms_per_week: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """One way in which the rule set as a whole got worse, or could not be shown not to."""
+
+    kind: ViolationKind
+    rules: frozenset[str] = frozenset()  # the edited rules that it is due to
+    incident: Incident | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GateResult:
+    """One limit on one rule."""
+
+    gate: str
+    limit: float
+    value: float | None
+    passed: bool
+    reason: str | None = None  # why there is no value
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    policy: Policy
+    violations: Sequence[Violation]
+    gates: Mapping[str, Sequence[GateResult]]  # by rule
+
+    @property
+    def passed(self) -> bool:
+        gates = (gate for results in self.gates.values() for gate in results)
+        return not self.violations and all(gate.passed for gate in gates)
+
+    def of_kind(self, kind: ViolationKind) -> list[Violation]:
+        return [violation for violation in self.violations if violation.kind == kind]
+
+    @property
+    def blamed(self) -> frozenset[str]:
+        """The rules whose edits would have to go for the violations to go."""
+        return frozenset[str]().union(*(violation.rules for violation in self.violations))
+
+
+def check(change: Change, policy: Policy) -> Check:
+    """Hold a change to every limit that the policy sets."""
+    violations = list(_violations(change, policy)) if policy.no_regressions else []
+    gates = {name: _gates(rule, policy) for name, rule in change.rules.items()}
+    return Check(policy, violations, gates)
+
+
+def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
+    def about(kind: ViolationKind, incident: Incident) -> Violation:
+        return Violation(kind, change.edited_catchers(incident), incident)
+
+    for name in change.unjudged:
+        yield Violation("unjudged", frozenset({name}))
+    if not change.incidents:
+        yield Violation("no_incident")
+    for catch in change.lost:
+        yield about("lost", catch.incident)
+    for catch in change.unproven:
+        yield about("unproven", catch.incident)
+    for moved in change.moved:
+        if moved.delay > policy.max_delay:
+            yield about("later", moved.after.incident)
+    for retold in change.retold:
+        if retold.is_untold:
+            yield about("untold", retold.incident)
+        elif retold.own_delay > policy.max_delay:
+            yield about("told_later", retold.incident)
+    for name in change.dead:
+        yield Violation("dead", frozenset({name}))
+    noise = change.noise
+    allowed = max(policy.max_extra_pages, policy.max_noise_rise * noise.before)
+    if change.incidents and noise.after - noise.before > allowed:
+        yield Violation("noisier", _noisier_rules(change))
+
+
+def _noisier_rules(change: Change) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, rule in change.rules.items()
+        if rule.after.false_pages > (rule.before.false_pages if rule.before else 0)
+    )
+
+
+def _gates(rule: RuleChange, policy: Policy) -> list[GateResult]:
+    limits = {
+        "no_new_misses": 0 if policy.no_new_misses else None,
+        "min_precision": policy.min_precision,
+        "min_recall": policy.min_recall,
+        "max_false_alarms_per_week": policy.max_false_alarms_per_week,
+    }
+    wanted = {gate: limit for gate, limit in limits.items() if limit is not None}
+    if not wanted:
+        return []
+    after = rule.after
+    if not (after.in_range or after.judged or after.unjudged):  # it could not be replayed
+        return [GateResult(gate, limit, None, False) for gate, limit in wanted.items()]
+    if not (after.judged or (rule.before and rule.before.judged)):
+        return [GateResult(gate, limit, None, False, NO_INCIDENT) for gate, limit in wanted.items()]
+    if not after.rules:  # a rule that is gone has no figures of its own
+        wanted = {gate: limit for gate, limit in wanted.items() if gate == "no_new_misses"}
+    figures = _figures(rule)
+    return [_gate(gate, limit, figures.get(gate)) for gate, limit in wanted.items()]
+
+
+def _figures(rule: RuleChange) -> dict[str, float | None]:
+    """The value that each gate looks at. What is missing is unknown."""
+    figures: dict[str, float | None] = {}
+    if not (rule.is_edited and rule.after.problem):
+        figures["no_new_misses"] = len(rule.lost)
+    if listing := rule.after.in_range:
+        counts = score(listing.judgement, listing.window)
+        figures["min_recall"] = counts.events.recall
+        if not counts.unreviewed:  # otherwise its false alarms are only a lower bound
+            figures["min_precision"] = counts.events.precision
+            figures["max_false_alarms_per_week"] = counts.false_alarms_per_week
+    return figures
+
+
+def _gate(gate: str, limit: float, value: float | None) -> GateResult:
+    if value is None:
+        return GateResult(gate, limit, None, False)
+    passed = value >= limit if gate.startswith("min") else value <= limit
+    return GateResult(gate, limit, value, passed)

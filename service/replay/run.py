@@ -1,0 +1,52 @@
+"""What every replay, tuning and advice is judged on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from alertscore.core.errors import InputError
+from alertscore.core.rules.routing import Routing
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.windows import Window
+from alertscore.service.history import History
+from alertscore.service.history.snapshots import SnapshotHistory
+from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.snapshots import SnapshotReplayer
+from alertscore.service.scores.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Run:
+    """History, incidents, routes and inference, settled once."""
+
+    scorer: Scorer  # the incidents, the routes, and whether to infer
+    history: History | None = None  # unbroken, and so fit for rates: a server's, or a file's
+    snapshots: SnapshotHistory | None = None
+    range: Range = field(default_factory=Range)
+    old_routing: Routing | None = None  # the baseline's routes, if those differ too
+    exported_rules: Sequence[Rule] = ()  # those that were loaded when the snapshots were exported
+
+    @cached_property
+    def engine(self) -> Engine | None:
+        """Shared by all that the run does, so that no query is made twice."""
+        return Engine(self.history, self.scorer, self.range) if self.history else None
+
+    def require_engine(self, need: str) -> Engine:
+        if self.engine is None:
+            raise InputError(
+                f"{need} needs unbroken history, which snapshots are not; pass --prometheus URL"
+            )
+        return self.engine
+
+    def snapshot_replayer(self, unbroken: Window | None) -> SnapshotReplayer | None:
+        """For the snapshots beyond a window of unbroken history, if there are any."""
+        if self.snapshots is None:
+            return None
+        if unbroken not in self._replayers:
+            replayer = SnapshotReplayer(self.snapshots, self.scorer, self.range, unbroken)
+            self._replayers[unbroken] = replayer if replayer.snapshots else None
+        return self._replayers[unbroken]
+
+    @cached_property
+    def _replayers(self) -> dict[Window | None, SnapshotReplayer | None]:
+        return {}

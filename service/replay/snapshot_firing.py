@@ -1,0 +1,93 @@
+"""One rule on one snapshot, and how much of the result can be trusted."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.attribution.expressions import dead_selectors
+from alertscore.core.promql.reach import is_per_series, readings
+from alertscore.core.record.events import Incident
+from alertscore.core.record.snapshots import LONGEST, RUN_UP, Snapshot
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import LATEST, Millis, describe_duration
+from alertscore.core.wording import some
+from alertscore.service.replay.engine import Engine
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SnapshotFiring:
+    snapshot: Snapshot
+    alerts: AlertTable  # of which the start is known
+    standing: AlertTable  # already firing when the samples begin
+    window: Window  # in which they are exact
+    problem: str | None = None
+    run_up: Millis = 0  # the history that an alert depends on
+    is_partial: bool = False  # exact for the snapshot's subject alone
+
+    def lack(self, incident: Incident, lead: Millis, is_charged: bool) -> str | None:
+        """Why the rule's silence during an incident proves nothing, if it does not."""
+        if self.problem:
+            return self.problem
+        if self.is_partial and self.snapshot.subject != incident.labels:
+            return "the snapshot holds some of its metrics only for another subject"
+        exact_from = max(self.window.start, self.snapshot.first_sample + self.run_up)
+        if exact_from > incident.start - lead:
+            return _too_short(exact_from - incident.start + lead)
+        if self.window.end < min(incident.end or LATEST, incident.start + LONGEST):
+            return "the snapshot ends before the incident does"
+        if is_charged and (self.standing.end >= incident.start).any():
+            return "it was already firing where the snapshot begins"
+        return None
+
+
+def fire_on_snapshot(
+    engine: Engine, rule: Rule, snapshot: Snapshot, metrics: Collection[str]
+) -> SnapshotFiring:
+    """Run a prepared rule on as much of a snapshot as it can be run on exactly."""
+
+    def unjudged(problem: str) -> SnapshotFiring:
+        empty, never = AlertTable.of(rule.name), Window(snapshot.end, snapshot.end)
+        return SnapshotFiring(
+            snapshot=snapshot, alerts=empty, standing=empty, window=never, problem=problem
+        )
+
+    def is_absent(selector: str) -> bool:
+        name = selector.partition("{")[0]
+        return bool(name) and name not in metrics
+
+    read = readings(rule.expr, snapshot.lookback)
+    if read is None:
+        return unjudged("how far back the expression reads cannot be told")
+    cut = sorted({name for reading in read for name in snapshot.left_out if reading.reads(name)})
+    has_subject = bool(snapshot.subject) and set(cut) <= set(metrics)
+    if cut and not (has_subject and is_per_series(rule.expr)):
+        return unjudged(f"the snapshot left out series of {some(cut, 2)}")
+    if absent := dead_selectors(rule.expr, is_absent, {}):
+        names = [selector.partition("{")[0] for selector in absent]
+        return unjudged(f"the snapshot has no {some(names, 2)}")
+
+    starts = [snapshot.read_from(reading.metric or "") + reading.back for reading in read]
+    first = max(starts, default=snapshot.start - RUN_UP) + rule.query_offset
+    last = snapshot.end - max((reading.ahead for reading in read), default=0)
+    settled = first + rule.hold + rule.keep_firing_for + 2 * rule.interval
+    if last <= settled:
+        return unjudged(_too_short(settled - snapshot.start))
+    exact = Window(max(settled, snapshot.first_sample), last)
+    alerts = engine.fire(rule, Window(max(first, snapshot.first_sample), last, closed=True)).alerts
+    alerts = replace(alerts, end=np.minimum(alerts.end, last))
+    has_known_start = alerts.start >= exact.start
+    return SnapshotFiring(
+        snapshot=snapshot,
+        alerts=alerts.take(has_known_start),
+        standing=alerts.take(~has_known_start),
+        window=exact,
+        run_up=max((reading.back for reading in read), default=0) + rule.hold,
+        is_partial=bool(cut),
+    )
+
+
+def _too_short(by: Millis) -> str:
+    return f"the rule needs {describe_duration(by)} more history than the snapshot holds"
