@@ -9,4 +9,5 @@ Clock = Callable[[], Millis]
 
 
 def now() -> Millis:
+    """The current time, in milliseconds since 1970."""
     return time.time_ns() // 1_000_000

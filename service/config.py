@@ -32,9 +32,12 @@ from alertscore.service.formats.yaml_values import YamlMap
 
 _DEFAULTS = Settings()
 _PREFIX = "ALERTSCORE_"
+_HIGHEST_PORT = 65535
+_MOST_WINDOWS = 10  # each multiplies the metrics
 
 
 def _url(text: str) -> str:
+    """Check a server's address, and give it a scheme and no final slash."""
     parts = urlsplit(text if "://" in text else f"http://{text}")
     try:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -46,6 +49,7 @@ def _url(text: str) -> str:
 
 
 def _header_safe(secret: SecretStr) -> SecretStr:
+    """Check that a secret can be sent in an HTTP header."""
     text = secret.get_secret_value().strip()
     if not text or not (text.isascii() and text.isprintable()):
         raise InputError("must be one line of ASCII text, and not empty")
@@ -70,7 +74,7 @@ class Scoring(Strict):
 
 
 def _switch(value: object) -> object:
-    """A program that writes the config may give `on` as true."""
+    """Read true and false as `on` and `off`, since a program that writes YAML may give those."""
     return {"true": "on", "false": "off"}.get(str(value).lower(), value)
 
 
@@ -169,25 +173,25 @@ class Config(Strict):
     @field_validator("listen")
     @classmethod
     def _host_and_port(cls, listen: str) -> str:
-        found = re.fullmatch(r"(.*):([0-9]{1,5})", listen)
-        if not found or int(found[2]) > 65535:
+        match = re.fullmatch(r"(.*):([0-9]{1,5})", listen)
+        if not match or int(match[2]) > _HIGHEST_PORT:
             raise InputError(f"{quoted(listen)} must be a host and a port, such as 127.0.0.1:9877")
         return listen
 
     @field_validator("windows")
     @classmethod
     def _durations(cls, windows: list[str]) -> list[str]:
-        if not 1 <= len(windows) <= 10 or not all(map(parse_duration, windows)):
+        if not 1 <= len(windows) <= _MOST_WINDOWS or not all(map(parse_duration, windows)):
             raise InputError("must be one to ten durations longer than 0s")
         return sorted(set(windows), key=parse_duration)
 
     @field_validator("retention", mode="before")
     @classmethod
     def _not_meant_as_months(cls, value: object) -> object:
-        if found := re.fullmatch(r"(\d{1,9})m", str(value).strip()):
+        if match := re.fullmatch(r"(\d{1,9})m", str(value).strip()):
             raise InputError(
-                f"{found[0]} is {found[1]} minutes, and would remove nearly everything for good; "
-                f"for {found[1]} months write {30 * int(found[1])}d"
+                f"{match[0]} is {match[1]} minutes, and would remove nearly everything for good; "
+                f"for {match[1]} months write {30 * int(match[1])}d"
             )
         return value
 
@@ -205,6 +209,7 @@ class Config(Strict):
 
     @property
     def night(self) -> tuple[Millis, Millis]:
+        """When `sleep_hours` begin and end, as times of day."""
         return _night(self.sleep_hours)
 
     @field_validator("signals")
@@ -217,10 +222,12 @@ class Config(Strict):
     @field_validator("rules", "webhooks", "signals", mode="before")
     @classmethod
     def _empty_heading(cls, value: object, info: Any) -> object:
+        """Take a YAML heading with nothing under it as the default."""
         return cls.model_fields[info.field_name].default if value is None else value
 
     @property
     def address(self) -> tuple[str, int]:
+        """The host and port to listen on."""
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]") or "0.0.0.0", int(port)
 
@@ -229,6 +236,7 @@ class Config(Strict):
         return {name: parse_duration(name) for name in self.windows}
 
     def times(self, now: Millis | None = None, zone: str = "") -> TimeReader:
+        """A reader of times in the configured zone, or in `zone`. With `now` it takes `2h ago`."""
         return TimeReader(zone_of(zone or self.timezone), self.date_order, now)
 
     @property
@@ -236,34 +244,39 @@ class Config(Strict):
         return zone_of(self.timezone)
 
     def inferring(self, infer: bool | None) -> "Config":
-        """With a flag's word, which also overrides that on single rules."""
+        """A copy with inference turned on or off for every rule. None changes nothing."""
         if infer is None:
             return self
         update = {"infer": "on" if infer else "off"}
-        rules = {name: own.model_copy(update=update) for name, own in self.rules.items()}
+        rules = {name: scoring.model_copy(update=update) for name, scoring in self.rules.items()}
         return self.model_copy(
             update={"scoring": self.scoring.model_copy(update=update), "rules": rules}
         )
 
     def kept_since(self, now: Millis) -> Millis:
+        """The time before which retention removes events; 0 if there is no retention."""
         return max(0, now - self.retention) if self.retention else 0
 
     def backfill_from(self, now: Millis) -> Millis:
+        """The earliest time to read from a server's history."""
         return max(now - self.prometheus.backfill, self.kept_since(now))
 
 
 def _night(text: str) -> tuple[Millis, Millis]:
-    if len(times := re.split(r"-|–| to ", text)) != 2:
+    times = re.split(r"-|–| to ", text)
+    if len(times) != 2:
         raise InputError("must be two times of day, such as 23:00-07:00")
     return minute_of_day(times[0]) * MINUTE, minute_of_day(times[1]) * MINUTE
 
 
 def file_or_url(text: str) -> dict[str, str]:
+    """The `alertmanager` settings for one word that is either an address or a file."""
     is_address = "://" in text or (re.search(r":[0-9]+/?$", text) and not Path(text).exists())
     return {"url" if is_address else "file": text}
 
 
 def _variables() -> dict[str, Any]:
+    """The settings that ALERTSCORE_* variables give, nested as in the file."""
     if not any(name.upper().startswith(_PREFIX) for name in os.environ):
         return {}  # spares every command a slow import
     from pydantic_settings import BaseSettings, EnvSettingsSource
@@ -279,15 +292,20 @@ def _variables() -> dict[str, Any]:
 
 
 def parse_config(data: Mapping[str, Any]) -> Config:
+    """Check settings. The zone and date order come first, since other settings are times."""
     about_times = {name: data[name] for name in ("timezone", "date_order") if name in data}
     times = checked(lambda: Config.model_validate(about_times), "").times()
     return checked(lambda: Config.model_validate(_layered(data, {}), context=times), "")
 
 
 def load_config(path: Path | None = None, **flags: Any) -> Config:
-    """`flags` are settings by name, with `__` between levels; None means not given."""
+    """Read the settings from a file, the environment and flags, each overriding the one before.
+
+    `flags` are settings by name, with `__` between levels; None means not given.
+    """
     document = Document.read(path) if path else Document("", "")
-    file = next(iter(document.yaml_values()), None) or {} if path else {}
+    documents = document.yaml_values() if path else []
+    file = documents[0] if documents and documents[0] else {}
     if not isinstance(file, dict):
         raise InputError(f"{path}: must be a mapping of settings, such as `listen: 127.0.0.1:9877`")
     overrides = _layered(_variables(), {})
@@ -302,7 +320,8 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
         config = parse_config(data)
     except FieldError as error:
         steps = error.field.split(".")
-        where = "" if _holds(overrides, steps) or not path else document.at(_line(file, steps))
+        is_from_file = path and not _holds(overrides, steps)
+        where = document.at(_line(file, steps)) if is_from_file else ""
         raise FieldError(where, error.field, error.problem) from None
     if config.token_file and not config.token:
         text = Document.read(config.token_file).text
@@ -317,6 +336,7 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
 
 
 def _layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge `top` over `base`, at every depth. A server given as one word becomes a mapping."""
     result = dict(base)
     if isinstance(result.get("prometheus"), str):
         result["prometheus"] = {"url": result["prometheus"]}
@@ -329,12 +349,14 @@ def _layered(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _holds(data: object, steps: list[str]) -> bool:
+    """Whether nested mappings have a value at this path of keys."""
     return not steps or (
         isinstance(data, dict) and steps[0] in data and _holds(data[steps[0]], steps[1:])
     )
 
 
 def _line(data: object, steps: list[str], line: int = 1) -> int:
+    """The line of the deepest key on this path that the file has."""
     if steps and isinstance(data, YamlMap) and steps[0] in data.places:
         return _line(data[steps[0]], steps[1:], data.places[steps[0]].line)
     if steps and isinstance(data, list) and steps[0].isdigit():

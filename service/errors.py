@@ -32,7 +32,10 @@ class UnreachableError(SourceError):
 
 @contextmanager
 def noting(note: Callable[[str], object], opening: str = "") -> Iterator[None]:
-    """For work on one rule, whose failure should not stop that on the others."""
+    """Pass a failure of the work on one rule to `note`, so that the other rules go on.
+
+    An unreachable server still stops everything.
+    """
     try:
         yield
     except UnreachableError:

@@ -32,7 +32,8 @@ def score(
     Events are as `POST /api/v1/events` takes them, and `config` as the config file has it.
     Raises `InputError`, a `ValueError`, for anything that cannot be read.
     """
-    settings, now = parse_config(config or {}), clock.now()
+    settings = parse_config(config or {})
+    now = clock.now()
     times = settings.times(now)
     reports = [parse_report(dict(event), f"event {n}", times) for n, event in enumerate(events, 1)]
     inputs = ScoringInputs.of(reported(report, "import") for report in reports)

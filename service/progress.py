@@ -6,5 +6,5 @@ Progress = Callable[[float], None]
 
 
 def share_of(progress: Progress, done: float, whole: float, size: float = 1) -> Progress:
-    """For one part of some work."""
+    """The progress of one part of some work, which starts at `done` and has `size` of `whole`."""
     return lambda share: progress((done + share * size) / whole)

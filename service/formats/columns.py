@@ -43,52 +43,79 @@ _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECA
 
 
 def _squeezed(name: str) -> str:
+    """A column's name in lower case, without spaces, punctuation or "UTC"."""
     return re.sub(r"[\W_]+|\butc\b", "", name.lower())
 
 
 def is_start(name: str) -> bool:
+    """Whether a column with this name could be the start."""
     return any(re.fullmatch(pattern, _squeezed(name)) for pattern in _NAMES["start"])
 
 
 def fields_of(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
-    """Which of these columns are fields, and which. `given` is the user's word, by field."""
-    left, found = {name.lower(): name for name in names if name}, dict[str, str]()
+    """Map each column that stands for a field to that field.
+
+    `given` is the user's own choice of column, by field.
+    """
+    unclaimed = {name.lower(): name for name in names if name}
+    fields: dict[str, str] = {}
     for field, name in given.items():
-        if name.lower() not in left:
-            raise InputError(f"there is no column {quoted(name)}; {suggest(name, left.values())}")
-        found[left.pop(name.lower())] = field
-    for field, patterns in _NAMES.items():
-        taken = set(found.values())
-        # In a log of alerts, a column such as `name` is one of their labels.
-        is_needless = {"title": "rule" in left, "duration": "end" in taken}.get(field, False)
-        if field == "date":  # beside a start that was always read, such a column was a label
-            is_needless = "start" not in taken
-        for pattern in () if field in taken or is_needless else patterns:
-            fitting = [key for key in left if re.fullmatch(pattern, _squeezed(key))]
-            if fitting[1:] and field in ("title", "date") and "start" in found:
-                break  # they can stay labels, as the times do not depend on them
-            if fitting[1:]:
-                one, other = (quoted(left[key]) for key in fitting[:2])
-                raise InputError(
-                    f"both {one} and {other} could be the {field}; choose with --column "
-                    f"{field}=NAME"
-                )
-            if fitting:
-                found[left.pop(fitting[0])] = field
-                break
-    return found
+        if name.lower() not in unclaimed:
+            advice = suggest(name, unclaimed.values())
+            raise InputError(f"there is no column {quoted(name)}; {advice}")
+        fields[unclaimed.pop(name.lower())] = field
+    for field in _NAMES:
+        if not _is_wanted(field, set(fields.values()), unclaimed):
+            continue
+        fitting = _best_fitting(field, unclaimed)
+        if len(fitting) == 1:
+            fields[unclaimed.pop(fitting[0])] = field
+        elif len(fitting) > 1:
+            if field in ("title", "date") and "start" in fields:
+                continue  # they can stay labels, as the times do not depend on them
+            raise InputError(
+                f"both {quoted(unclaimed[fitting[0]])} and {quoted(unclaimed[fitting[1]])} "
+                f"could be the {field}; choose with --column {field}=NAME"
+            )
+    return fields
+
+
+def _is_wanted(field: str, taken: set[str], unclaimed: Mapping[str, str]) -> bool:
+    """Whether to look for a column for this field, given the fields that have one already."""
+    if field in taken:
+        return False
+    if field == "title":  # in a log of alerts, a column such as `name` is one of their labels
+        return "rule" not in unclaimed
+    if field == "duration":
+        return "end" not in taken
+    if field == "date":  # it only completes a start
+        return "start" in taken
+    return True
+
+
+def _best_fitting(field: str, names: Iterable[str]) -> list[str]:
+    """The names that match the surest of the field's patterns that any of them matches."""
+    for pattern in _NAMES[field]:
+        fitting = [name for name in names if re.fullmatch(pattern, _squeezed(name))]
+        if fitting:
+            return fitting
+    return []
 
 
 def with_times_joined(
     data: dict[str, Any], names: Mapping[str, str], times: TimeReader
 ) -> dict[str, Any]:
-    """A date beside a time of day, or a duration in place of an end, become start and end."""
-    day, last_day, length = (data.pop(name, None) for name in ("date", "end_date", "duration"))
+    """Turn a date beside a time of day, or a duration in place of an end, into start and end."""
+    day = data.pop("date", None)
+    last_day = data.pop("end_date", None)
+    length = data.pop("duration", None)
     written = {field: name for name, field in names.items()}
     if last_day and not data.get("end"):
         raise InputError(f"{written['end_date']} is given without {written.get('end', 'a time')}")
-    if is_joined := day and _TIME_OF_DAY.fullmatch(str(data.get("start"))):
-        day, last_day = (str(each).removesuffix(" 00:00:00") for each in (day, last_day or day))
+    is_joined = day and _TIME_OF_DAY.fullmatch(str(data.get("start")))
+    if is_joined:
+        last_day = _date_alone(last_day or day)
+        day = _date_alone(day)
         data["start"] = f"{day} {data['start']}"
         if _TIME_OF_DAY.fullmatch(str(data.get("end"))):
             data["end"] = f"{last_day} {data['end']}"
@@ -98,7 +125,7 @@ def with_times_joined(
                     f"{written['end']} its date"
                 )
     elif last_day and data.get("end") and _TIME_OF_DAY.fullmatch(str(data["end"])):
-        data["end"] = f"{str(last_day).removesuffix(' 00:00:00')} {data['end']}"
+        data["end"] = f"{_date_alone(last_day)} {data['end']}"
     if day and not is_joined:
         data.setdefault("labels", {})[written["date"].lower()] = day
     if length is not None and data.get("start"):
@@ -108,7 +135,12 @@ def with_times_joined(
     return data
 
 
+def _date_alone(day: object) -> str:
+    return str(day).removesuffix(" 00:00:00")  # a spreadsheet stores a date as its midnight
+
+
 def _duration(text: str, column: str) -> Millis:
+    """Read a duration: as `1:30:00`, as a number in the column's unit, or as `1 hour 30 mins`."""
     unit = re.search(r"(?:duration|length|downtime)(?:in)?([smh])", _squeezed(column))
     if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", text):
         return parse_duration("{}h{}m{}s".format(*clock.groups()))
@@ -121,13 +153,15 @@ def _duration(text: str, column: str) -> Millis:
 
 
 def from_statuspage(item: dict[str, Any]) -> dict[str, Any]:
-    """One of its incidents or maintenances. Anything else passes as it is."""
+    """Convert one of Statuspage's incidents or maintenances. Anything else passes as it is."""
     if not ("impact" in item and {"name", "incident_updates"} & item.keys()) or "start" in item:
         return item
     is_planned = item["impact"] == "maintenance" or bool(item.get("scheduled_for"))
-    listed = item.get("components") if isinstance(item.get("components"), list) else []
+    components = item.get("components")
+    if not isinstance(components, list):
+        components = []
     names = [
-        str(each["name"]) for each in listed or () if isinstance(each, dict) and each.get("name")
+        str(part["name"]) for part in components if isinstance(part, dict) and part.get("name")
     ]
     times = {
         "start": item.get("scheduled_for") or item.get("started_at") or item.get("created_at"),

@@ -19,7 +19,8 @@ _PLAIN_NAME = re.compile(r"[a-z0-9_.-]+")
 def _json(items: Items) -> Iterator[str]:
     yield "[\n"
     for number, item in enumerate(items()):
-        yield ",\n" * bool(number) + json.dumps(item, ensure_ascii=False)
+        separator = ",\n" if number else ""
+        yield separator + json.dumps(item, ensure_ascii=False)
     yield "\n]\n"
 
 
@@ -28,11 +29,13 @@ def _json_lines(items: Items) -> Iterator[str]:
 
 
 def _yaml(items: Items) -> Iterator[str]:
-    """One list, unless that would be too long to read back."""
+    """Write one YAML list, or several documents where one would be too long to read back."""
     values = 0
     for item in items():
-        if (values := values + _size(item)) >= MAX_VALUES:
-            values = _size(item)
+        size = _size(item)
+        values += size
+        if values >= MAX_VALUES:
+            values = size
             yield "---\n"
         yield to_yaml([item])
     if not values:
@@ -40,6 +43,7 @@ def _yaml(items: Items) -> Iterator[str]:
 
 
 def _size(value: object) -> int:
+    """How many values the YAML reader counts in this one, keys included."""
     if isinstance(value, dict):
         return 1 + len(value) + sum(map(_size, value.values()))
     return 1 + (sum(map(_size, value)) if isinstance(value, list) else 0)
@@ -54,7 +58,7 @@ def _csv(items: Items) -> Iterator[str]:
 
 
 def _row(item: dict[str, Any], labels: set[str]) -> dict[str, str]:
-    """What a cell would not give back unchanged goes into the JSON column."""
+    """An item's CSV cells. What a cell would not give back unchanged goes into the JSON column."""
     row: dict[str, str] = {}
     extra = {}
     for name, value in item.items():

@@ -48,7 +48,9 @@ NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 _WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
 _DAY_ALONE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}( 00:00:00)?")
 _PROBLEMS = 100
-_HELD = 20_000  # entries; a longer file is read again each time instead
+_CACHED_ENTRIES = 20_000  # a longer file is read again each time instead
+_SAMPLED = 200  # rows or times, from which a file's habits are judged
+_WORDS_IN_PROSE = 4  # a label's value is seldom so long
 _OTHERS: dict[str, type[RuleReport | StateReport]] = {
     "answer": AnswerReport,
     "evidence": EvidenceReport,
@@ -64,23 +66,26 @@ Entry = EventReport | RuleReport | StateReport
 
 
 class EventFile:
+    """A file of events, parsed each time that it is read unless it is small."""
+
     def __init__(
         self, name: str, format: str, items: Callable[[], Iterator[Item]], times: TimeReader
     ) -> None:
-        self.name, self.format, self._items, self._times = name, format, items, times
-        self._held: list[Entry] | None = None
+        self.name = name
+        self.format = format
+        self._items = items
+        self._times = times
+        self._cached: list[Entry] | None = None
 
     def entries(self) -> Iterator[Entry]:
-        if self._held is not None:
-            yield from self._held
+        """Yield each entry that can be read. At the end, raise one error for all that cannot."""
+        if self._cached is not None:
+            yield from self._cached
             return
-        if all(is_day_number(text) for _, text in self._written()):
-            for where, _ in self._written():
-                raise InputError(
-                    f"{where}: the times look like a spreadsheet's day numbers; "
-                    "format them as dates"
-                )
-        held, weight, problems = list[Entry](), 0, list[str]()
+        self._refuse_day_numbers()
+        cached: list[Entry] = []
+        is_small = True
+        problems: list[str] = []
         try:
             for where, data in self._items():
                 try:
@@ -91,14 +96,24 @@ class EventFile:
                         raise InputError("and perhaps more; these are the first") from None
                     continue
                 yield entry
-                weight += _HELD + 1 if isinstance(entry, BlockReport) else 1
-                if weight <= _HELD:
-                    held.append(entry)
+                if isinstance(entry, BlockReport) or len(cached) == _CACHED_ENTRIES:
+                    is_small = False
+                if is_small:
+                    cached.append(entry)
         except InputError as error:
             problems.append(str(error))
         if problems:
             raise InputError("\n".join(problems))
-        self._held = held if weight <= _HELD else None
+        self._cached = cached if is_small else None
+
+    def _refuse_day_numbers(self) -> None:
+        """Raise if every time is a spreadsheet's day number, which would be read as 1970."""
+        first = next(self._written(), None)
+        if first and all(is_day_number(text) for _, text in self._written()):
+            where, _ = first
+            raise InputError(
+                f"{where}: the times look like a spreadsheet's day numbers; format them as dates"
+            )
 
     @property
     def reports(self) -> list[EventReport]:
@@ -109,11 +124,12 @@ class EventFile:
         return [entry.known() for entry in self.entries() if isinstance(entry, RuleReport)]
 
     def parse(self, where: str, data: Any) -> Entry:
+        """Check one item of the file, and make an entry of it."""
         if not isinstance(data, dict):
             return parse_report(data, where)
-        data = {key.strip().lower(): None if v == "" else v for key, v in data.items()}
+        data = {key.strip().lower(): None if value == "" else value for key, value in data.items()}
         names = data.pop(_WRITTEN, None) or {}
-        data = {key: v for key, v in data.items() if v is not None or key == "verdict"}
+        data = {key: value for key, value in data.items() if value is not None or key == "verdict"}
         if model := _OTHERS.get(str(data.get("type"))):
             return cast(Entry, checked(partial(model.model_validate, data), where))
         if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
@@ -124,17 +140,22 @@ class EventFile:
                 data = with_times_joined(data, names, self._informed)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
-        year_first = all(str(data.get(name, 1970))[:4].isdigit() for name in ("start", "end"))
+        # Only other dates need the order of day and month, which takes a pass over the whole file.
+        year_first = all(str(data.get(name, "1970"))[:4].isdigit() for name in ("start", "end"))
         return parse_report(data, where, self._times if year_first else self._informed)
 
     @property
     def date_order(self) -> DateOrder | None:
-        """As given, or as its dates settle it. None if nothing in it depends on one."""
+        """The order of day and month, as given or as the file's dates settle it.
+
+        None if nothing in the file depends on one.
+        """
         return self._informed.date_order
 
     def warnings(self) -> list[str]:
-        starts = islice(self._written(), 200)
-        if (texts := [text for _, text in starts]) and all(_DAY_ALONE.fullmatch(t) for t in texts):
+        """What the user should know about a file that can be read all the same."""
+        texts = [text for _, text in islice(self._written(), _SAMPLED)]
+        if texts and all(_DAY_ALONE.fullmatch(text) for text in texts):
             return [
                 f"{self.name} gives days but no times, so each event begins at midnight; "
                 "without rough times, alerts cannot be matched with it"
@@ -146,6 +167,7 @@ class EventFile:
         return self._times.informed_by(text for _, text in self._written())
 
     def _written(self) -> Iterator[tuple[str, str]]:
+        """Every time in the file as it is written, with its place."""
         return (
             (where, str(value))
             for where, data in self._items()
@@ -158,9 +180,17 @@ class EventFile:
 def read_events(
     source: Document | Path, times: TimeReader, columns: Mapping[str, str] = {}
 ) -> EventFile:
-    """Nothing is parsed until it is asked for, and JSON Lines are never whole in memory."""
-    for field in (field for field in columns if field not in (known := {*CSV_FIELDS, *FIELDS})):
-        raise InputError(f"--column: there is no field {quoted(field)}; {suggest(field, known)}")
+    """Open an event file of any format.
+
+    `columns` names the column of a field. Nothing is parsed until it is asked for, and JSON Lines
+    are never whole in memory.
+    """
+    fields = {*CSV_FIELDS, *FIELDS}
+    for field in columns:
+        if field not in fields:
+            raise InputError(
+                f"--column: there is no field {quoted(field)}; {suggest(field, fields)}"
+            )
     if (
         isinstance(source, Path)
         and source.suffix.lower() in (".jsonl", ".ndjson")
@@ -181,6 +211,7 @@ def read_events(
 
 
 def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
+    """Give the keys of JSON or YAML events the names of the fields that they stand for."""
     for where, data in items:
         if (
             isinstance(data, dict)
@@ -188,14 +219,15 @@ def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
             and (given or not _is_plain(data))
         ):
             data = from_statuspage(data)
-            names = _fields(
-                where, data, {f: n for f, n in given.items() if n.lower() in map(str.lower, data)}
-            )
+            keys = {key.lower() for key in data}
+            given_here = {field: name for field, name in given.items() if name.lower() in keys}
+            names = _fields(where, data, given_here)
             data = {names.get(key, key): value for key, value in data.items()} | {_WRITTEN: names}
         yield where, data
 
 
 def _is_plain(data: dict[str, Any]) -> bool:
+    """Whether an event already has our own field names."""
     return "start" in data and ("rule" in data or data.keys() >= {"end", "title"})
 
 
@@ -207,26 +239,29 @@ def _fields(where: str, names: Iterable[str], given: Mapping[str, str]) -> dict[
 
 
 def json_items(document: Document) -> Iterator[Item]:
+    """Each event of a JSON or JSON Lines document, with its place."""
     for line, value in document.json_values():
         events = _listed(value)
         if events is None:
             yield document.at(line), value
         else:
-            yield from ((f"{document.name}, event {n}", e) for n, e in enumerate(events, 1))
+            for number, event in enumerate(events, 1):
+                yield f"{document.name}, event {number}", event
 
 
 def _yaml_items(document: Document) -> Iterator[Item]:
     for value in read_yaml(document.text, document.at):
         events = _listed(value)
-        for event in [value] if events is None else events:
+        if events is None:
+            events = [value]
+        for event in events:
             if event is not None:
-                yield (
-                    document.at(event.line) if isinstance(event, YamlMap) else document.name,
-                    event,
-                )
+                where = document.at(event.line) if isinstance(event, YamlMap) else document.name
+                yield where, event
 
 
 def _listed(value: object) -> list[Any] | None:
+    """The events in a list, or in an object that wraps lists. None if it is a single event."""
     if isinstance(value, dict) and "start" not in value:
         parts = [value.get(key) for key in ("events", "incidents", "scheduled_maintenances")]
         lists = [part for part in parts if isinstance(part, list)]
@@ -260,7 +295,8 @@ def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
         data: dict[str, Any] = {"labels": {}, _WRITTEN: names}
         for number, ((is_label, name), cell) in enumerate(zip(columns, cells, strict=True)):
             if cell and name and number not in prose:
-                (data["labels"] if is_label else data)[name] = unprotect(cell)
+                target = data["labels"] if is_label else data
+                target[name] = unprotect(cell)
         if notes := [unprotect(cells[number]) for number in prose if cells[number]]:
             data["notes"] = "\n".join(notes)
         if "rules" in data:
@@ -277,20 +313,27 @@ def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
 
 
 def _prose_columns(table: Table, columns: list[tuple[bool, str]]) -> list[int]:
-    """Those that are called remarks, or hold sentences. As labels, they would match no alert."""
-    rows, found = [cells for _, cells in islice(table.rows(), 200)], []
+    """The columns that are called remarks, or hold sentences.
+
+    As labels they would match no alert.
+    """
+    rows = [cells for _, cells in islice(table.rows(), _SAMPLED)]
+    prose = []
     for number, (is_label, name) in enumerate(columns):
         if is_label and name and not table.names[number].startswith(LABEL_PREFIX):
             words = [len(row[number].split()) for row in rows if row[number]]
-            is_prose = words and median(words) >= 4 and not NAMES_A_SUBJECT.fullmatch(name)
+            is_prose = (
+                words and median(words) >= _WORDS_IN_PROSE and not NAMES_A_SUBJECT.fullmatch(name)
+            )
             if is_prose or _NOTES.fullmatch(name):
-                found.append(number)
-    return found
+                prose.append(number)
+    return prose
 
 
 def _column(table: Table, name: str, fields: Mapping[str, str]) -> tuple[bool, str]:
     """Whether a column is a label, and the label's or the field's name."""
-    lower, where = name.lower(), table.document.at(table.header_line)
+    lower = name.lower()
+    where = table.document.at(table.header_line)
     if lower in (*CSV_FIELDS, *_MORE_FIELDS, EXTRA_COLUMN) and lower not in fields.values():
         return False, lower
     if lower.startswith(LABEL_PREFIX):

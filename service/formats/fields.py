@@ -29,6 +29,8 @@ MAX_LABELS = 128
 MAX_NAME = 256
 MAX_TEXT = 4096
 MAX_NAMES = 1000
+_LONGEST_KEY_SHOWN = 80
+_HASH_BYTES = 4
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -37,6 +39,7 @@ _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store it
 
 
 def _time(value: object, info: ValidationInfo) -> Millis:
+    """Read a time with the context's reader. An `end` such as `23:30` is the next after `start`."""
     times = info.context if isinstance(info.context, TimeReader) else _UTC
     start = (info.data or {}).get("start") if info.field_name == "end" else None
     return times.read(value, after=start or None)
@@ -53,7 +56,7 @@ def _selector(value: object) -> Selector:
 
 
 def _scalar_text(value: object) -> object:
-    """YAML and JSON writers leave numbers and booleans unquoted."""
+    """Take a number or boolean as text, since YAML and JSON writers leave those unquoted."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
@@ -67,6 +70,7 @@ def _label_values(labels: object) -> object:
 
 
 def listed(value: object) -> object:
+    """Take text with commas as a list, and nothing as an empty one."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return [] if value is None else value
@@ -111,10 +115,10 @@ class Strict(BaseModel):
         if data is None:  # a YAML heading with nothing under it
             return {}
         if isinstance(data, dict):
-            known = {field.alias or name for name, field in cls.model_fields.items()}
+            keys = {field.alias or name for name, field in cls.model_fields.items()}
             for key in data:
-                if key not in known:
-                    raise UnknownKeyError(str(key), suggest(str(key), known))
+                if key not in keys:
+                    raise UnknownKeyError(str(key), suggest(str(key), keys))
         return data
 
 
@@ -129,15 +133,21 @@ class FieldError(InputError):
 
     def __init__(self, where: str, field: str, problem: str, event: int | None = None) -> None:
         super().__init__(": ".join(part for part in (where, field, problem) if part))
-        self.where, self.field, self.problem, self.event = where, field, problem, event
+        self.where = where
+        self.field = field
+        self.problem = problem
+        self.event = event
 
 
 def explain(error: ErrorDetails | Mapping[str, Any]) -> tuple[str, str]:
-    """The field and the problem. Pydantic's own text repeats the input, which may be a secret."""
-    path = [str(part)[:80] for part in error["loc"]]
+    """Word a validation error as its field and its problem.
+
+    Pydantic's own text repeats the input, which may be a secret.
+    """
+    path = [str(part)[:_LONGEST_KEY_SHOWN] for part in error["loc"]]
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
-        path.append(cause.key[:80])
+        path.append(cause.key[:_LONGEST_KEY_SHOWN])
     problem = {
         "missing": "is required",
         "string_pattern_mismatch": "must not contain a NUL character",
@@ -147,6 +157,7 @@ def explain(error: ErrorDetails | Mapping[str, Any]) -> tuple[str, str]:
 
 
 def checked(validate: Callable[[], Model], where: str, event: int | None = None) -> Model:
+    """Run a validation, turning its first error into a FieldError at `where`."""
     try:
         return validate()
     except ValidationError as error:
@@ -154,7 +165,7 @@ def checked(validate: Callable[[], Model], where: str, event: int | None = None)
 
 
 def duration(name: str, text: str) -> Millis:
-    """For a flag or a parameter, whose name the error then carries."""
+    """Read the duration in a flag or a parameter, whose name any error carries."""
     try:
         return parse_duration(text.strip())
     except InputError as error:
@@ -162,7 +173,9 @@ def duration(name: str, text: str) -> Millis:
 
 
 def period(name: str, text: str) -> Millis:
-    if not (length := duration(name, text)):
+    """As `duration`, but it must be longer than zero."""
+    length = duration(name, text)
+    if not length:
         raise FieldError("", name, "must be longer than 0s")
     return length
 
@@ -174,7 +187,8 @@ def pairs(texts: Iterable[str], once: bool = False) -> dict[str, str]:
         name, equals, value = text.partition("=")
         if not (name.strip() and equals and value.strip() and text.isprintable()):
             raise InputError(f"the label {quoted(text)} must be written NAME=VALUE")
-        if once and (first := labels.get(name.strip(), value.strip())) != value.strip():
+        first = labels.get(name.strip(), value.strip())
+        if once and first != value.strip():
             raise InputError(
                 f"{name.strip()} is given twice; an incident on both is {name}='{first}, {value}'"
             )
@@ -183,7 +197,10 @@ def pairs(texts: Iterable[str], once: bool = False) -> dict[str, str]:
 
 
 def fitted(labels: Labels) -> Labels:
-    """Within the limits, for senders that cannot be asked to correct them. Else the same object."""
+    """Cut labels to the limits, for senders that cannot be asked to correct them.
+
+    Labels that fit come back as the same object.
+    """
     if (
         len(labels) <= MAX_LABELS
         and max(map(len, labels), default=0) <= MAX_NAME
@@ -197,8 +214,12 @@ def fitted(labels: Labels) -> Labels:
 
 
 def cut(text: str, most: int) -> str:
-    """It ends in a hash of the whole, so that what differed still differs."""
+    """Shorten a text to `most` characters, and replace any NUL.
+
+    A shortened text ends in a hash of the whole, so that what differed still differs.
+    """
     text = text.replace("\0", "\ufffd")
     if len(text) <= most:
         return text
-    return f"{text[: most - 9]}…{blake2b(text.encode(errors='replace'), digest_size=4).hexdigest()}"
+    digest = blake2b(text.encode(errors="replace"), digest_size=_HASH_BYTES).hexdigest()
+    return f"{text[: most - len(digest) - 1]}…{digest}"

@@ -12,12 +12,15 @@ from alertscore.core.errors import InputError
 from alertscore.core.promql.tokens import is_logql
 from alertscore.core.rules.grafana import Condition, Limit, Node, Translation
 from alertscore.core.rules.rule import GrafanaState, Rule
-from alertscore.core.times import MINUTE, SECOND, parse_duration
+from alertscore.core.times import MINUTE, SECOND, ceil_div, parse_duration
 from alertscore.service.formats.fields import Duration, Name, Period, checked
 from alertscore.service.formats.yaml_values import YamlMap
 
 _EXPRESSIONS = ("__expr__", "-100")
 _MOST_POINTS = 11_000
+# Grafana's own defaults.
+_DEFAULT_STEP = 15 * SECOND
+_MISSING_EVALUATIONS = 2
 
 
 class _Lenient(BaseModel):
@@ -114,6 +117,7 @@ class _Group(_Lenient):
 
 
 def is_grafana_rule(value: object) -> bool:
+    """Whether a YAML value has the shape of a Grafana-managed rule."""
     return (
         isinstance(value, dict)
         and "title" in value
@@ -123,35 +127,36 @@ def is_grafana_rule(value: object) -> bool:
 
 
 def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[Rule]:
-    """Nothing for a paused one. What cannot be replayed is the rule's `problem`."""
-    given, around = (
-        checked(lambda: _Rule.model_validate(mapping), where),
-        checked(lambda: _Group.model_validate(group), where),
-    )
+    """Yield the rule translated to PromQL, or nothing if it is paused.
+
+    What cannot be replayed becomes the rule's `problem`.
+    """
+    given = checked(lambda: _Rule.model_validate(mapping), where)
+    group_settings = checked(lambda: _Group.model_validate(group), where)
     labels = {
         name: (value or "").replace("$$", "$") for name, value in (given.labels or {}).items()
     }
     folder = (
-        {"grafana_folder": around.folder.rpartition("/")[2]}
-        if around.folder and not given.record
+        {"grafana_folder": group_settings.folder.rpartition("/")[2]}
+        if group_settings.folder and not given.record
         else {}
     )
-    queries = [each for each in given.data if each.datasource_uid not in _EXPRESSIONS]
+    queries = [query for query in given.data if query.datasource_uid not in _EXPRESSIONS]
     rule = Rule(
         name=given.record.metric if given.record else given.title.replace("$$", "$"),
-        expr=next((each.model.expr for each in queries if each.model.expr), "vector(0)"),
+        expr=next((query.model.expr for query in queries if query.model.expr), "vector(0)"),
         hold=given.hold or 0,
         keep_firing_for=given.keep_firing_for or 0,
         labels=labels | folder,
         annotations={name: text for name, text in (given.annotations or {}).items() if text},
-        interval=around.interval,
-        query_offset=max((each.relative_time_range.to for each in queries), default=0) * SECOND,
+        interval=group_settings.interval,
+        query_offset=max((query.relative_time_range.to for query in queries), default=0) * SECOND,
         records=given.record is not None,
         grafana=None if given.record else GrafanaState(present="", queries=()),
     )
     try:
         _check(queries)
-        translation = Translation({each.ref_id: _node(each) for each in given.data})
+        translation = Translation({data.ref_id: _node(data) for data in given.data})
         if given.record:
             rule = replace(rule, expr=translation.value(given.record.source))
         else:
@@ -159,7 +164,7 @@ def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[R
             state = replace(
                 state,
                 no_data=given.no_data_state or "NoData",
-                missing_evaluations=given.missing or 2,
+                missing_evaluations=given.missing or _MISSING_EVALUATIONS,
             )
             rule = replace(rule, expr=expr, grafana=state)
     except InputError as error:
@@ -169,34 +174,37 @@ def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[R
 
 
 def _check(queries: list[_Data]) -> None:
-    for each in queries:
-        source = each.model.datasource
+    """Refuse queries that are not PromQL, or that one replay cannot run together."""
+    for query in queries:
+        source = query.model.datasource
         kind = source.get("type") if isinstance(source, dict) else None
-        is_loki = {each.query_type, each.model.query_type} & {"instant", "range"}
-        if kind == "loki" or (not kind and is_loki) or is_logql(each.model.expr or ""):
+        is_loki = {query.query_type, query.model.query_type} & {"instant", "range"}
+        if kind == "loki" or (not kind and is_loki) or is_logql(query.model.expr or ""):
             raise InputError(
-                f"query {each.ref_id} is LogQL, for Loki, and only PromQL can be replayed"
+                f"query {query.ref_id} is LogQL, for Loki, and only PromQL can be replayed"
             )
-        if not each.model.expr or not re.search(
+        if not query.model.expr or not re.search(
             "prometheus|victoriametrics-(metrics-)?data", str(kind or "prometheus")
         ):
             raise InputError(
-                f"query {each.ref_id} is for {kind or 'another kind of source'}, and only "
+                f"query {query.ref_id} is for {kind or 'another kind of source'}, and only "
                 "PromQL can be replayed"
             )
-    if len({each.datasource_uid for each in queries}) > 1:
+    if len({query.datasource_uid for query in queries}) > 1:
         raise InputError("its queries go to several data sources, and a replay has one")
-    if len({each.relative_time_range.to for each in queries}) > 1:
+    if len({query.relative_time_range.to for query in queries}) > 1:
         raise InputError("its queries end at different times, which cannot be replayed")
 
 
 def _node(data: _Data) -> Node:
-    model, span = data.model, data.relative_time_range
+    """Convert one entry of a rule's `data`: a query or an expression."""
+    model = data.model
+    span = data.relative_time_range
     if data.datasource_uid not in _EXPRESSIONS:
         window = max(0, span.start - span.to) * SECOND
         least = parse_duration(model.interval.lstrip(">")) if model.interval else model.interval_ms
         points = min(model.max_data_points or _MOST_POINTS, _MOST_POINTS)
-        step = max(least or 15 * SECOND, -(-window // (points * SECOND)) * SECOND)
+        step = max(least or _DEFAULT_STEP, ceil_div(window, points * SECOND) * SECOND)
         is_range = model.range or not model.instant
         return Node(
             kind="query",
@@ -214,12 +222,12 @@ def _node(data: _Data) -> Node:
         replacement=settings.replace_with_value or 0,
         conditions=[
             Condition(
-                each.evaluator.value(),
-                each.unload_evaluator.value() if each.unload_evaluator else None,
-                str(next(iter(each.query.params or ()), "")),
-                each.reducer.type or "",
-                each.operator.type or "and",
+                condition.evaluator.value(),
+                condition.unload_evaluator.value() if condition.unload_evaluator else None,
+                str(next(iter(condition.query.params or ()), "")),
+                condition.reducer.type or "",
+                condition.operator.type or "and",
             )
-            for each in model.conditions or ()
+            for condition in model.conditions or ()
         ],
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from alertscore.core.labels import Labels
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import MINUTE, SECOND, parse_duration
@@ -36,16 +37,28 @@ class _Groups(msgspec.Struct):
 
 
 def decode_rules(body: bytes) -> list[Rule]:
-    rules: dict[object, Rule] = {}
+    """Read the reply of `/api/v1/rules`."""
+    rules: list[Rule] = []
+    positions: dict[object, int] = {}  # of Thanos's rules, by what makes two the same
     for group in query_reply.decode(body, _Groups).groups or []:
-        for rule in (_rule(each, group) for each in group.rules or []):
+        for listed in group.rules or []:
+            rule = _rule(listed, group)
+            if group.thanos_strategy is None:
+                rules.append(rule)
+                continue
             # Thanos lists a rule once for each cluster, with that cluster's labels added.
-            same = (rule.name, rule.expr, rule.hold, rule.records)
-            first = rules.setdefault(len(rules) if group.thanos_strategy is None else same, rule)
-            if first is not rule:
-                shared = {n: v for n, v in first.labels.items() if rule.labels.get(n) == v}
-                rules[same] = replace(first, labels=shared)
-    return list(rules.values())
+            key = (rule.name, rule.expr, rule.hold, rule.records)
+            if key in positions:
+                first = rules[positions[key]]
+                rules[positions[key]] = replace(first, labels=_shared(first.labels, rule.labels))
+            else:
+                positions[key] = len(rules)
+                rules.append(rule)
+    return rules
+
+
+def _shared(one: Labels, other: Labels) -> Labels:
+    return {name: value for name, value in one.items() if other.get(name) == value}
 
 
 def _rule(rule: _Rule, group: _Group) -> Rule:
@@ -65,7 +78,10 @@ def _rule(rule: _Rule, group: _Group) -> Rule:
 
 
 def decode_ruler(body: bytes) -> Ruler | None:
-    """From Prometheus's config. Other servers put other things on that route, or nothing."""
+    """Read the global settings from the reply of `/api/v1/status/config`.
+
+    None for other servers than Prometheus, which put other things on that route, or nothing.
+    """
     try:
         (config,) = Document("config", query_reply.decode(body)["yaml"]).yaml_values()
         given = config["global"]

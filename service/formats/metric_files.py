@@ -37,8 +37,10 @@ class Samples:
 def read_metrics(
     document: Document, times: TimeReader, warn: Callable[[str], None]
 ) -> list[Samples]:
+    """Read a metric file of any form. Of samples with one timestamp, the last is used."""
     raw = _reply(document) if document.text.lstrip().startswith("{") else _csv(document, times)
-    series, repeats = [], []
+    series = []
+    repeats = []
     for samples in raw:
         order = np.argsort(samples.times, kind="stable")
         latest = np.diff(samples.times[order], append=-1) != 0
@@ -59,23 +61,24 @@ def read_metrics(
 
 def _reply(document: Document) -> list[Samples]:
     try:
-        found = [Samples(*parts) for parts in decode_samples(document.text.encode())]
+        series = [Samples(*parts) for parts in decode_samples(document.text.encode())]
     except SourceError as error:
         raise InputError(f"{document.name}: not a complete query_range reply: {error}") from None
-    if any(len(s.times) and not 0 <= s.times.min() <= s.times.max() < LATEST for s in found):
+    if any(len(s.times) and not 0 <= s.times.min() <= s.times.max() < LATEST for s in series):
         raise InputError(f"{document.name}: its times must be seconds since 1970")
-    return found
+    return series
 
 
 def _csv(document: Document, times: TimeReader) -> list[Samples]:
+    """Read a long table, with a column `value`, or a wide one with a column for each series."""
     table = Table.find(
         document,
         lambda names: len(names) > 1 and not names.isdisjoint(_TIME_COLUMNS),
         "the columns timestamp and value, or Grafana's Time and one per series",
     )
     names = table.names
-    clock = next(names.index(name) for name in _TIME_COLUMNS if name in names)
-    others = [column for column, name in enumerate(names) if name and column != clock]
+    time_column = next(names.index(name) for name in _TIME_COLUMNS if name in names)
+    others = [column for column, name in enumerate(names) if name and column != time_column]
     label_columns: dict[int, str] = {}
     if "value" in names:
         value_columns: dict[int, Labels] = {names.index("value"): {}}
@@ -92,7 +95,7 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
         cells = (row[column] for _, row in table.rows() for column in value_columns)
         return NumberReader(cells, table.separator)
 
-    informed = cache(lambda: times.informed_by(row[clock] for _, row in table.rows()))
+    informed = cache(lambda: times.informed_by(row[time_column] for _, row in table.rows()))
 
     @cache
     def read_time(text: str) -> int:
@@ -110,24 +113,31 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
 
     plain = table.separator == ","
     for line, row in table.rows():
-        column = clock
+        column = time_column
         try:
-            time = read_time(row[clock])
+            time = read_time(row[time_column])
             for column in value_columns:
                 if (cell := row[column]).lower() not in _NO_SAMPLE:
                     value = plain_number(cell) if plain else None
-                    into = columns_of(column, *[row[c] for c in label_columns])
-                    into[0].append(time)
-                    into[1].append(numbers().read(cell) if value is None else value)
+                    if value is None:
+                        value = numbers().read(cell)
+                    series_times, series_values = columns_of(
+                        column, *[row[c] for c in label_columns]
+                    )
+                    series_times.append(time)
+                    series_values.append(value)
         except InputError as error:
-            may_be_label = column != clock and "value" not in names and len(others) > 1
-            hint = ". If this column is a label, call the column of numbers `value`" * may_be_label
+            may_be_label = column != time_column and "value" not in names and len(others) > 1
+            hint = ""
+            if may_be_label:
+                hint = ". If this column is a label, call the column of numbers `value`"
             where = f"{document.at(line)}: {table.header[column]}"
             raise InputError(f"{where}: {error}{hint}") from None
     return [Samples(dict(key), ints(t), np.asarray(v)) for key, (t, v) in series.items()]
 
 
 def plain_number(cell: str) -> float | None:
+    """The cell as a number if Python reads it as one, and otherwise None."""
     try:
         return float(cell)
     except ValueError:
@@ -135,15 +145,19 @@ def plain_number(cell: str) -> float | None:
 
 
 def _legend(header: str) -> Labels:
-    """Grafana heads a column with the series' labels, or with whatever its legend says."""
-    found = _LEGEND.fullmatch(header)
-    if not found:
+    """The labels in a column's header.
+
+    Grafana heads a column with the series' labels, or with whatever its legend says.
+    """
+    match = _LEGEND.fullmatch(header)
+    if not match:
         return {"series": header}
     try:
         labels = {
-            m.name: m.value for m in Selector.parse(found[2].replace("__name__", "_name_")).matchers
+            matcher.name: matcher.value
+            for matcher in Selector.parse(match[2].replace("__name__", "_name_")).matchers
         }
     except InputError:
         raise InputError(f"the column {quoted(header)} is not a series' name and labels") from None
-    name = labels.pop("_name_", found[1] if re.fullmatch(r"[a-z_:][\w:]*", found[1]) else "")
+    name = labels.pop("_name_", match[1] if re.fullmatch(r"[a-z_:][\w:]*", match[1]) else "")
     return {**labels, "__name__": name} if name else labels

@@ -14,6 +14,9 @@ from alertscore.service.errors import SourceError
 # These describe the query and not the data, so the reply is still whole.
 _HARMLESS = re.compile(r"PromQL (info|warning)|\d+ more (info|warning) annotations omitted")
 
+_LONGEST_MESSAGE = 500
+_LATEST_SECONDS = 1e15  # as milliseconds, this still fits in 64 bits
+
 
 class _Envelope(msgspec.Struct):
     status: str
@@ -37,7 +40,7 @@ class _Result(msgspec.Struct):
 def error_text(body: bytes) -> str | None:
     """What a server said was wrong, if the body is the API's own."""
     try:
-        return msgspec.json.decode(body, type=_Envelope).error[:500] or None
+        return msgspec.json.decode(body, type=_Envelope).error[:_LONGEST_MESSAGE] or None
     except (ValueError, RecursionError):
         return None
 
@@ -47,20 +50,21 @@ def decode(body: bytes, kind: Any = Any) -> Any:
     try:
         envelope = msgspec.json.decode(body, type=_Envelope)
         if envelope.status != "success":
-            raise SourceError(f"the query failed: {envelope.error[:500]}")
+            raise SourceError(f"the query failed: {envelope.error[:_LONGEST_MESSAGE]}")
         warnings = [text for text in envelope.warnings or [] if not _HARMLESS.match(text)]
         if warnings or envelope.is_partial:
-            raise SourceError(
-                f"the reply may be partial: {'; '.join(warnings)[:500] or 'isPartial'}"
-            )
+            details = "; ".join(warnings)[:_LONGEST_MESSAGE] or "isPartial"
+            raise SourceError(f"the reply may be partial: {details}")
         return msgspec.json.decode(envelope.data, type=kind)
     except (ValueError, RecursionError) as error:
         raise SourceError(f"the reply is not the Prometheus API's JSON ({error})") from None
 
 
 def decode_samples(body: bytes) -> Iterator[tuple[dict[str, str], Ints, Floats]]:
+    """Yield each series of an instant or range query: its labels, times and values."""
     for series in decode(body, _Result).result:
-        pairs = _pairs(bytes(series.values) if len(series.values) > 2 else bytes(series.value))
+        is_range = len(series.values) > len(b"[]")
+        pairs = _pairs(bytes(series.values if is_range else series.value))
         if series.histograms:  # present, though they have no one value
             pairs = np.concatenate((pairs, [(time, np.nan) for time, _ in series.histograms]))
             pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
@@ -76,7 +80,7 @@ def _pairs(text: bytes) -> Floats:
         except msgspec.DecodeError:  # NaN and Inf are not JSON numbers
             numbers = [float(number) for number in flat.split(b",")]
         pairs = np.fromiter(numbers, dtype=np.float64, count=len(numbers)).reshape(-1, 2)
-        if not (np.abs(pairs[:, 0]) < 1e15).all():
+        if not (np.abs(pairs[:, 0]) < _LATEST_SECONDS).all():
             raise ValueError
     except ValueError:
         raise SourceError("the reply holds samples that are not a time and a number") from None

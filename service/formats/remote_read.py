@@ -31,6 +31,8 @@ _MESSAGES = {
     "Label": ["string name", "string value"],
     "Sample": ["sfixed64 bits", "int64 time"],
 }
+# A matcher's type on the wire, by whether it is a pattern and whether it is negated.
+_MATCHER_TYPES = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
 # Field 2 of a series, with the time padded to nine bytes so that NumPy can write all at once.
 _SAMPLE = np.dtype([("head", "u1", 3), ("bits", "<i8"), ("tag", "u1"), ("time", "u1", 9)])
 
@@ -44,6 +46,7 @@ class RawQuery:
 
 @cache
 def _classes() -> dict[str, Any]:
+    """Build the protocol's message classes from `_MESSAGES`, by name."""
     file = descriptor_pb2.FileDescriptorProto(name="read.proto", package="read", syntax="proto3")
     for message, fields in _MESSAGES.items():
         described = file.message_type.add(name=message)
@@ -52,7 +55,8 @@ def _classes() -> dict[str, Any]:
             field: Any = described.field.add(name=name, number=number)
             field.label = field.LABEL_REPEATED if text[0] == "*" else field.LABEL_OPTIONAL
             if kind in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".read.{kind}"
+                field.type = field.TYPE_MESSAGE
+                field.type_name = f".read.{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     made = message_factory.GetMessages([file])
@@ -68,22 +72,36 @@ def _unpacked(kind: str, body: bytes) -> Any:
 
 
 def encode_request(query: RawQuery) -> bytes:
+    """The body of a remote read request for one query."""
     matchers = [
-        {"type": 2 * m.regex + m.negated, "name": m.name, "value": m.value} for m in query.matchers
+        {
+            "type": _MATCHER_TYPES[matcher.regex, matcher.negated],
+            "name": matcher.name,
+            "value": matcher.value,
+        }
+        for matcher in query.matchers
     ]
     asked = {"start": query.start, "end": query.end, "matchers": matchers}
     return _packed(_classes()["Request"](queries=[asked]))
 
 
 def decode_request(body: bytes) -> list[RawQuery]:
+    """The queries in the body of a remote read request."""
     return [
         RawQuery(
-            [Matcher(m.name, m.value, m.type > 1, bool(m.type % 2)) for m in query.matchers],
+            [_decoded_matcher(matcher) for matcher in query.matchers],
             query.start,
             query.end,
         )
         for query in _unpacked("Request", body).queries
     ]
+
+
+def _decoded_matcher(matcher: Any) -> Matcher:
+    """The inverse of `_MATCHER_TYPES`."""
+    return Matcher(
+        matcher.name, matcher.value, regex=matcher.type > 1, negated=matcher.type % 2 == 1
+    )
 
 
 def decode_response(body: bytes) -> Iterator[tuple[Samples, bool]]:
@@ -101,15 +119,23 @@ def decode_response(body: bytes) -> Iterator[tuple[Samples, bool]]:
 
 
 def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
+    """The body of a remote read response, with the series of each query."""
     listed = [{"series": list(map(_encoded, result))} for result in results]
     return _packed(_classes()["Response"](results=listed))
 
 
 def _encoded(series: Samples) -> bytes:
+    """One `Series` message. Its samples are laid out by hand, which is far quicker."""
     labels = [{"name": name, "value": value} for name, value in sorted(series.labels.items())]
     samples = np.zeros(len(series.times), _SAMPLE)
-    samples["head"], samples["tag"] = (0x12, _SAMPLE.itemsize - 2, 0x09), 0x10
+    samples["head"] = (
+        0x12,
+        _SAMPLE.itemsize - 2,
+        0x09,
+    )  # the field's tag, its length, the value's tag
     samples["bits"] = series.values.view(np.int64)
+    samples["tag"] = 0x10  # of the time
+    # A varint: seven bits to a byte, with the high bit set in all but the last.
     samples["time"] = (series.times[:, None] >> np.arange(0, 63, 7)) & 0x7F
     samples["time"][:, :-1] |= 0x80
     return bytes(_classes()["Series"](labels=labels).SerializeToString()) + samples.tobytes()

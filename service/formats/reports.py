@@ -114,11 +114,13 @@ class Correction(Strict):
 
 
 def check_recurrence(start: Millis, end: Millis | None, every: Millis | None) -> None:
+    """Refuse a recurring event that does not end before its next turn."""
     if every and (end is None or end - start >= every):
         raise InputError("what recurs needs an end before its next turn, or it would never stop")
 
 
 def check_span(start: Millis, end: Millis | None) -> None:
+    """Refuse an end before its start."""
     if end is not None and end < start:
         raise InputError(
             f"end {format_time(end)} is before start {format_time(start)}; "
@@ -129,6 +131,7 @@ def check_span(start: Millis, end: Millis | None) -> None:
 def parse_report(
     data: object, where: str, times: TimeReader | None = None, number: int | None = None
 ) -> EventReport:
+    """Check one event. Without a `type`, it is an alert if it has a `rule`, else an incident."""
     if not isinstance(data, dict):
         raise FieldError(where, "", "must be an object with a type, a start and so on", number)
     kind = str(_lowered(data.get("type")) or ("alert" if "rule" in data else "incident"))
@@ -145,10 +148,12 @@ def parse_report(
 
 
 def parse_correction(data: object, times: TimeReader) -> Correction:
+    """Check the fields of a change to an event."""
     return checked(lambda: Correction.model_validate(data, context=times), "")
 
 
 def new_event(report: EventReport, source: str) -> Event:
+    """The event that a report would create, if nothing were known of it."""
     data = {name: value for name, value in report if name not in ("id", "source")}
     key = key_of(report.type, data.get("rule"), data.get("title", ""), report.labels, report.start)
     data |= {name: tuple(data[name]) for name in ("rules", "corrected") if name in data}
@@ -157,10 +162,12 @@ def new_event(report: EventReport, source: str) -> Event:
 
 
 def reported(report: EventReport, source: str) -> Reported:
+    """A report's event, with the names of the fields that its sender gave."""
     return new_event(report, source), report.model_fields_set
 
 
 def event_json(event: Event) -> Json:
+    """An event as the API and exports give it. Optional fields that are empty are left out."""
     data: Json = {"id": event.id, "type": event.type}
     if event.type == "alert":
         data |= {"rule": event.rule, "verdict": event.verdict}

@@ -75,42 +75,45 @@ class _Named(Strict):
 
 
 def read_routing(document: Document, local_zone: str = "UTC") -> Routing:
-    """Also from inside Helm values."""
+    """Read Alertmanager's configuration, also from inside Helm values."""
     try:
         values = document.yaml_values()
     except InputError as error:
         raise InputError(
             re.sub(r"(line \d+): .* is given twice", r"\1: a key is given twice", str(error))
         ) from None
-    found = (each for value in values for each in mappings_in(value))
-    if (
-        config := next((each for each in found if "route" in each and "receivers" in each), None)
-    ) is None:
-        raise InputError(
-            f"{document.at(1)}: not Alertmanager's config; it needs route and receivers"
-        )
-    return _Reader(document, config, local_zone).routing()
+    for mapping in mappings_in(values):
+        if "route" in mapping and "receivers" in mapping:
+            return _Reader(document, mapping, local_zone).routing()
+    raise InputError(f"{document.at(1)}: not Alertmanager's config; it needs route and receivers")
 
 
 def parse_matchers(text: str) -> list[Matcher]:
-    inner, found = text.strip().removeprefix("{").removesuffix("}"), []
+    """Read matchers in Alertmanager's syntax, where braces and quotes are optional."""
+    inner = text.strip().removeprefix("{").removesuffix("}")
+    matchers = []
     terms = [term for term in _TERM.findall(inner) if term.strip()]
     for term in terms:
-        if (parts := _MATCHER.fullmatch(term)) is None or _TERM.sub("", inner).strip(","):
+        parts = _MATCHER.fullmatch(term)
+        if parts is None or _TERM.sub("", inner).strip(","):
             raise InputError(f'{quoted(text)} is not a matcher; write it like severity="critical"')
-        name, sign, value = _unquoted(parts[1]), parts[2], _unquoted(parts[3].strip())
-        found.append(Matcher(name, value, sign.endswith("~"), sign.startswith("!")))
-    return found
+        name = _unquoted(parts[1])
+        sign = parts[2]
+        value = _unquoted(parts[3].strip())
+        matchers.append(Matcher(name, value, sign.endswith("~"), sign.startswith("!")))
+    return matchers
 
 
 def _unquoted(text: str) -> str:
     text = text[1:-1] if text.startswith('"') and text.endswith('"') else text
-    return re.sub(r'\\(["\\n])', lambda found: "\n" if found[1] == "n" else found[1], text)
+    return re.sub(r'\\(["\\n])', lambda match: "\n" if match[1] == "n" else match[1], text)
 
 
 class _Reader:
     def __init__(self, document: Document, config: YamlMap, local_zone: str) -> None:
-        self._document, self._config, self._local_zone = document, config, local_zone
+        self._document = document
+        self._config = config
+        self._local_zone = local_zone
         self._receivers = dict(map(self._receiver, self._listed("receivers")))
         named = [*self._listed("time_intervals"), *self._listed("mute_time_intervals")]
         self._intervals = dict(map(self._named_intervals, named))
@@ -131,13 +134,14 @@ class _Reader:
 
     def _listed(self, key: str) -> list[YamlMap]:
         listed = self._config.get(key) or []
-        if not (isinstance(listed, list) and all(isinstance(each, YamlMap) for each in listed)):
+        if not (isinstance(listed, list) and all(isinstance(item, YamlMap) for item in listed)):
             raise InputError(f"{self._where(self._config, key)}: {key} must be a list of mappings")
         return listed
 
     def _section(
         self, kind: type[Section], data: object, parent: YamlMap
     ) -> tuple[Section, YamlMap]:
+        """Check one part of the config. Returns it, and the nearest mapping that has a line."""
         mapping = data if isinstance(data, YamlMap) else parent
         try:
             return checked(lambda: kind.model_validate(data), ""), mapping
@@ -146,36 +150,41 @@ class _Reader:
             raise FieldError(where, error.field, error.problem) from None
 
     def _receiver(self, data: YamlMap) -> tuple[str, tuple[bool, ...]]:
-        if not isinstance(name := data.get("name"), str):
+        """A receiver's name, and `send_resolved` for each integration that reaches a person."""
+        name = data.get("name")
+        if not isinstance(name, str):
             raise InputError(
                 f"{self._where(data)}: a receiver needs a name; quote it if it is null"
             )
         integrations = []
-        for kind in (key for key in data if key.endswith("_configs") and data[key]):
-            if not (
-                isinstance(data[kind], list) and all(isinstance(e or {}, dict) for e in data[kind])
-            ):
+        for kind, configs in data.items():
+            if not kind.endswith("_configs") or not configs:
+                continue
+            if not isinstance(configs, list) or not all(isinstance(c or {}, dict) for c in configs):
                 raise InputError(f"{self._where(data, kind)}: {kind} must be a list of mappings")
-            for each in (each or {} for each in data[kind]):
-                # What goes to alertscore itself reaches no person.
-                url = str(each.get("url"))
-                if not (
-                    "/webhooks/alertmanager" in url or (url, name) == ("<secret>", "alertscore")
-                ):
-                    given = each.get("send_resolved") or kind not in _SILENT_ON_RESOLVE
+            for config in configs:
+                config = config or {}
+                url = str(config.get("url"))
+                # The API hides addresses, and then only the receiver's name can tell.
+                is_ours = "/webhooks/alertmanager" in url or (
+                    url == "<secret>" and name == "alertscore"
+                )
+                if not is_ours:
+                    given = config.get("send_resolved") or kind not in _SILENT_ON_RESOLVE
                     integrations.append(str(given).lower() in ("true", "yes", "on", "y"))
         return name, tuple(integrations)
 
     def _route(self, data: object, parent: Route | None, around: YamlMap) -> Route:
+        """Read a route and those under it, filling in what each inherits."""
         given, mapping = self._section(_Route, data, around)
-        own = {
-            name: value
+        overrides = {
+            name: getattr(given, name)
             for name in ("receiver", "group_wait", "group_interval", "repeat_interval")
-            if (value := getattr(given, name)) not in (None, "")
+            if getattr(given, name) not in (None, "")
         }
         route = replace(
             parent or Route(),
-            **own,
+            **overrides,
             matchers=self._matchers(mapping, "", given.match, given.match_re, given.matchers),
             continues=bool(given.continues),
             muted_in=tuple(given.mute_time_intervals or ()),
@@ -187,44 +196,50 @@ class _Reader:
             raise InputError(
                 f"{self._where(mapping)}: the first route must match everything, always"
             )
-        for key, names, known in (
+        for key, names, defined in (
             ("receiver", [route.receiver], self._receivers),
             ("mute_time_intervals", route.muted_in, self._intervals),
             ("active_time_intervals", route.active_in, self._intervals),
         ):
-            for name in (name for name in names if name not in known):
-                problem = f"{key} {quoted(name)} is not defined; {suggest(name, known)}"
-                raise InputError(f"{self._where(mapping, key)}: {problem}")
+            for name in names:
+                if name not in defined:
+                    problem = f"{key} {quoted(name)} is not defined; {suggest(name, defined)}"
+                    raise InputError(f"{self._where(mapping, key)}: {problem}")
         children = tuple(self._route(child, route, mapping) for child in given.routes or ())
         return replace(route, routes=children)
 
     def _matchers(
         self, mapping: YamlMap, side: str, equal: _Pairs, patterns: _Pairs, texts: _Texts
     ) -> tuple[Matcher, ...]:
-        found = [Matcher(name, value or "") for name, value in (equal or {}).items()]
-        found += [Matcher(name, value or "", True) for name, value in (patterns or {}).items()]
+        """Join the three ways to write matchers: `match`, `match_re` and `matchers`."""
+        matchers = [Matcher(name, value or "") for name, value in (equal or {}).items()]
+        matchers += [
+            Matcher(name, value or "", regex=True) for name, value in (patterns or {}).items()
+        ]
         try:
-            found += [matcher for text in texts or () for matcher in parse_matchers(text)]
-            for matcher in found:
-                matcher.accepts("")
+            matchers += [matcher for text in texts or () for matcher in parse_matchers(text)]
+            for matcher in matchers:
+                matcher.accepts("")  # a bad pattern fails here, where its line is known
         except InputError as error:
             key = side + ("matchers" if texts else "match_re")
             raise InputError(f"{self._where(mapping, key)}: {error}") from None
-        return tuple(found)
+        return tuple(matchers)
 
     def _inhibition(self, data: YamlMap) -> Inhibition:
         given, _ = self._section(_Inhibition, data, data)
-        source, target = (
-            self._matchers(
-                data, side, *(getattr(given, side + k) for k in ("match", "match_re", "matchers"))
-            )
-            for side in ("source_", "target_")
+        source = self._matchers(
+            data, "source_", given.source_match, given.source_match_re, given.source_matchers
+        )
+        target = self._matchers(
+            data, "target_", given.target_match, given.target_match_re, given.target_matchers
         )
         return Inhibition(source, target, tuple(given.equal or ()))
 
     def _named_intervals(self, data: YamlMap) -> tuple[str, tuple[TimeInterval, ...]]:
         named, _ = self._section(_Named, data, data)
-        return named.name, tuple(self._interval(each, data) for each in named.time_intervals or ())
+        return named.name, tuple(
+            self._interval(interval, data) for interval in named.time_intervals or ()
+        )
 
     def _interval(self, data: object, parent: YamlMap) -> TimeInterval:
         given, mapping = self._section(_Interval, data, parent)
@@ -248,13 +263,17 @@ class _Reader:
 
 
 def _ranges(texts: _Texts, names: Sequence[str] = ()) -> Iterator[tuple[int, int]]:
+    """Read values and ranges such as `monday:friday` or `1:5`. A name stands for its position."""
     for text in texts or ():
         words = [word.strip() for word in text.lower().split(":")]
         if len(words) > 2 or not all(
-            w and (w in names or re.fullmatch(r"-?[0-9]{1,4}", w)) for w in words
+            word and (word in names or re.fullmatch(r"-?[0-9]{1,4}", word)) for word in words
         ):
             raise InputError(f"{quoted(text)} is neither one value nor a range such as 1:5")
-        low, high = (names.index(w) if w in names else int(w) for w in (words[0], words[-1]))
+        numbers = [names.index(word) if word in names else int(word) for word in words]
+        low = numbers[0]
+        high = numbers[-1]
+        # A negative day counts from the month's end, so 25:-1 runs forwards.
         if low > high and (low > 0) == (high >= 0):
             raise InputError(f"the range {quoted(text)} runs backwards; a week begins on Sunday")
         yield low, high

@@ -22,7 +22,7 @@ _AMOUNT = r"(\d{1,15}(?:\.\d+)?)(ms|[smhdwy])"
 
 
 def _duration(value: object) -> Millis:
-    """vmalert also takes fractions, units in any order, and a bare number of seconds."""
+    """Read a duration as vmalert does: also with fractions, units in any order, or bare seconds."""
     text = re.sub(r"^[\d.]+$", r"\g<0>s", str(value).strip())
     if re.fullmatch(f"(?:{_AMOUNT})+", text):
         amounts = re.findall(_AMOUNT, text)
@@ -57,14 +57,13 @@ class _Rule(_unused("debug", "update_entries_limit")):  # type: ignore[misc]
 
 class _Group(
     _unused(  # type: ignore[misc]
-        *(
-            "concurrency",
-            "debug",
-            "eval_alignment",
-            "eval_delay",
-            "notifier_headers",
-        ),
-        *("partial_response_strategy", "align_evaluation_time_on_interval"),
+        "concurrency",
+        "debug",
+        "eval_alignment",
+        "eval_delay",
+        "notifier_headers",
+        "partial_response_strategy",
+        "align_evaluation_time_on_interval",
     )
 ):
     name: str = ""
@@ -83,17 +82,26 @@ class _Group(
 
     @property
     def is_for_vmalert(self) -> bool:
-        own = {"concurrency", "eval_alignment", "eval_delay", "eval_offset", "params", "type"}
-        return not own.isdisjoint(self.model_fields_set)
+        vmalert_keys = {
+            "concurrency",
+            "eval_alignment",
+            "eval_delay",
+            "eval_offset",
+            "params",
+            "type",
+        }
+        return not vmalert_keys.isdisjoint(self.model_fields_set)
 
 
 def read_group(document: Document, data: object) -> Iterator[tuple[Rule, YamlMap]]:
+    """Yield each rule of a group, with the mapping in which it is written."""
     where = document.at(data.line) if isinstance(data, YamlMap) else document.name
     listed = data.get("rules") if isinstance(data, dict) else None
     if isinstance(listed, list) and (any(map(is_grafana_rule, listed)) or "folder" in data):  # type: ignore[operator]
-        for mapping in (each for each in listed if isinstance(each, YamlMap)):
-            found = read_grafana_rule(mapping, data, document.at(mapping.line))
-            yield from ((rule, mapping) for rule in found)
+        for mapping in listed:
+            if isinstance(mapping, YamlMap):
+                for rule in read_grafana_rule(mapping, data, document.at(mapping.line)):
+                    yield rule, mapping
         return
     group = checked(lambda: _Group.model_validate(data), where)
     for mapping in group.rules or []:
@@ -136,6 +144,7 @@ def _read_rule(where: str, mapping: YamlMap, group: _Group) -> Rule:
 
 
 def _problem(group: _Group, expr: str) -> str | None:
+    """Why a rule of this group cannot be replayed, or None if it can."""
     if group.type not in (None, "prometheus"):
         return f"its group's type is {group.type}, and only PromQL can be replayed"
     for key in ("params", "headers", "tenant", "source_tenants"):

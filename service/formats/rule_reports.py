@@ -74,7 +74,8 @@ def _from_definition(at: Millis, text: str) -> Version:
         rules = rules_in("definition", text)
         groups = [(parse_duration(every), int(most or 0)) for every, most in _REMARK.findall(text)]
     except InputError:
-        rules, groups = [], []
+        rules = []
+        groups = []
     grouped = (
         replace(rule, interval=interval or MINUTE, limit=limit, inherits=frozenset())
         for rule, (interval, limit) in zip(rules, cycle(groups or [(MINUTE, 0)]))

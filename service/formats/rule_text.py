@@ -14,17 +14,20 @@ GRAFANA_STATE = "alertscore_grafana"  # an annotation, since a rule file has no 
 
 
 def definition(rules: Sequence[Rule]) -> str:
-    """What decides when the rules of one name fire, to paste into a group that exists."""
-    groups = {
-        f"interval {format_duration(r.interval)}" + f", limit {r.limit}" * bool(r.limit)
-        for r in rules
-    }
+    """The rules of one name as YAML for people, to paste into a group that exists.
+
+    A comment gives their group's settings, where those are not the defaults.
+    """
+    groups = set()
+    for rule in rules:
+        limit = f", limit {rule.limit}" if rule.limit else ""
+        groups.add(f"interval {format_duration(rule.interval)}{limit}")
     remarks = [f"# In a group with {group}\n" for group in sorted(groups - {"interval 1m"})]
     return "".join(remarks) + to_yaml(sorted(map(rule_item, rules), key=str))
 
 
 def rule_file(rules: Sequence[Rule]) -> str:
-    """A whole file, which reads back as the same rules."""
+    """Write a whole rule file, which reads back as the same rules."""
     groups: list[Json] = []
     for settings, members in groupby(rules, key=_group):
         items = [rule_item(rule) | _annotations(rule) for rule in members]
@@ -33,14 +36,16 @@ def rule_file(rules: Sequence[Rule]) -> str:
 
 
 def _annotations(rule: Rule) -> Json:
-    state = {GRAFANA_STATE: msgspec.json.encode(rule.grafana).decode()} if rule.grafana else {}
-    return {"annotations": {**rule.annotations, **state}} if rule.annotations or state else {}
+    annotations = dict(rule.annotations)
+    if rule.grafana:
+        annotations[GRAFANA_STATE] = msgspec.json.encode(rule.grafana).decode()
+    return {"annotations": annotations} if annotations else {}
 
 
 def _group(rule: Rule) -> Json:
-    settings: Json = (
-        {} if "interval" in rule.inherits else {"interval": format_duration(rule.interval)}
-    )
+    settings: Json = {}
+    if "interval" not in rule.inherits:
+        settings["interval"] = format_duration(rule.interval)
     if rule.limit:
         settings["limit"] = rule.limit
     if rule.query_offset:
@@ -51,8 +56,11 @@ def _group(rule: Rule) -> Json:
 
 
 def rule_item(rule: Rule) -> Json:
+    """One rule as an entry of a group's `rules`, without its annotations."""
     item: Json = {"record" if rule.records else "alert": rule.name, "expr": rule.expr.strip()}
     for key, length in (("for", rule.hold), ("keep_firing_for", rule.keep_firing_for)):
         if length:
             item[key] = format_duration(length)
-    return item | ({"labels": dict(sorted(rule.labels.items()))} if rule.labels else {})
+    if rule.labels:
+        item["labels"] = dict(sorted(rule.labels.items()))
+    return item

@@ -24,6 +24,8 @@ from alertscore.service.formats.metric_files import Samples
 MAX_PAYLOAD = 2**28
 _VERSION = 1
 _DIGITS = (0, 2, 3, 6, 9)
+_VALUES_PER_ODD_ONE = 50  # an odd value takes far more room than a decimal
+_ZSTD_LEVEL = 6
 
 
 class _Series(msgspec.Struct, array_like=True):
@@ -36,33 +38,44 @@ class _Series(msgspec.Struct, array_like=True):
 
 
 def encode(series: Iterable[Samples]) -> bytes:
-    index, columns, places = [], bytearray(), dict[bytes, int]()
+    """Pack series into one block."""
+    index = []
+    columns = bytearray()
+    places: dict[bytes, int] = {}
 
     def place(numbers: Ints) -> int:
-        zigzag = (numbers << 1) ^ (numbers >> 63)
+        """Append a column unless an equal one is there, and return where it begins."""
+        zigzag = (numbers << 1) ^ (numbers >> 63)  # small negative numbers become small too
         column = zigzag.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()
         if column not in places:
             places[column] = len(columns)
             columns.extend(column)
         return places[column]
 
-    for each in series:
-        digits, numbers, odd = _whole_numbers(each.values)
-        times = place(np.diff(np.diff(each.times, prepend=0), prepend=0))
-        index.append(_Series(dict(each.labels), len(numbers), times, place(numbers), digits, odd))
+    for samples in series:
+        digits, numbers, odd = _whole_numbers(samples.values)
+        times = place(np.diff(np.diff(samples.times, prepend=0), prepend=0))
+        index.append(
+            _Series(dict(samples.labels), len(numbers), times, place(numbers), digits, odd)
+        )
     header = msgspec.json.encode(index)
     payload = len(header).to_bytes(4) + header + columns
-    return bytes([_VERSION]) + len(payload).to_bytes(4) + bytes(cramjam.zstd.compress(payload, 6))
+    return (
+        bytes([_VERSION])
+        + len(payload).to_bytes(4)
+        + bytes(cramjam.zstd.compress(payload, _ZSTD_LEVEL))
+    )
 
 
 def _whole_numbers(values: Floats) -> tuple[int | None, Ints, list[tuple[int, int]]]:
+    """Turn values into a column: its number of digits, its numbers, and the odd values."""
     bits = values.view(np.int64)
     with np.errstate(all="ignore"):
         for digits in _DIGITS:
             scaled = np.rint(values * 10.0**digits)
             whole = np.where(np.abs(scaled) < 2**62, scaled, 0).astype(np.int64)
             odd = np.flatnonzero((whole / 10.0**digits).view(np.int64) != bits)
-            if len(odd) <= len(values) // 50:
+            if len(odd) <= len(values) // _VALUES_PER_ODD_ONE:
                 exceptions = list(zip(odd.tolist(), bits[odd].tolist(), strict=True))
                 return digits, np.diff(whole, prepend=0), exceptions
     return None, bits ^ np.append(0, bits[:-1]), []
@@ -75,9 +88,11 @@ class Unpacked:
         if data[:1] > bytes([_VERSION]) and digest_of(data) == digest:
             raise InputError("a snapshot was written by a newer alertscore; upgrade it")
         try:
-            if digest_of(data) != digest or (size := int.from_bytes(data[1:5])) > MAX_PAYLOAD:
+            size = int.from_bytes(data[1:5])
+            if digest_of(data) != digest or size > MAX_PAYLOAD:
                 raise ValueError
-            cramjam.zstd.decompress_into(data[5:], payload := bytearray(size))
+            payload = bytearray(size)
+            cramjam.zstd.decompress_into(data[5:], payload)
             length = 4 + int.from_bytes(payload[:4])
             self._series = msgspec.json.decode(payload[4:length], type=list[_Series])
         except (ValueError, cramjam.DecompressionError):
@@ -86,6 +101,7 @@ class Unpacked:
         self.labels = [series.labels for series in self._series]
 
     def samples(self, number: int) -> Samples:
+        """Decode one series, by its position in `labels`."""
         series = self._series[number]
         times = self._column(series.times, series.count).cumsum().cumsum()
         numbers = self._column(series.values, series.count)

@@ -19,14 +19,18 @@ from alertscore.service.formats.text import Json
 
 
 def _json(kind: Any) -> PlainValidator:
-    """These parts are JSON text in every format, since YAML and CSV would lose their types."""
+    """A validator for a field that holds a value of this kind as JSON text.
+
+    It is text in every format of export, since YAML and CSV would lose its types.
+    """
 
     def decode(text: object) -> Any:
         try:
             value = msgspec.json.decode(str(text), type=kind)
         except (ValueError, RecursionError):
             raise InputError("is damaged; remove the entry") from None
-        for part in value if isinstance(value, list) else [value]:
+        parts = value if isinstance(value, list) else [value]
+        for part in parts:
             times = (getattr(part, name, 0) for name in ("start", "end", "seen", "expires"))
             if not all(0 <= (time or 0) < 2 * LATEST for time in times):
                 raise InputError("is damaged; remove the entry")
@@ -36,7 +40,7 @@ def _json(kind: Any) -> PlainValidator:
 
 
 class EventState(Strict):
-    """Stands just before its event, or for a deleted one."""
+    """What sources need to know of an event. It stands before the event, or for a deleted one."""
 
     type: Literal["state"]
     id: Name
@@ -68,7 +72,7 @@ class EvidenceReport(Strict):
 
 
 class BlockReport(Strict):
-    """Stands before its snapshot."""
+    """One block of a snapshot's samples. It stands before its snapshot."""
 
     type: Literal["block"]
     snapshot: Name
@@ -93,13 +97,15 @@ StateReport = (
 
 
 def state_json(event: Event, sightings: Sequence[Sighting]) -> Json | None:
-    """None if the event says it all."""
-    plain = key_of(event.type, event.rule, event.title, event.labels, event.start)
-    renamed = event.type == "alert" and event.id != plain
-    if not (event.deleted or sightings or renamed or event.key != plain):
+    """The `state` entry to export before an event, or None if the event says it all."""
+    derived_key = key_of(event.type, event.rule, event.title, event.labels, event.start)
+    renamed = event.type == "alert" and event.id != derived_key
+    if not (event.deleted or sightings or renamed or event.key != derived_key):
         return None
     data = {"type": "state", "id": event.id, "key": event.key}
     if event.deleted:
         blank = msgspec.structs.replace(event, title="", notes="", labels={}, link=None)
         data["deleted"] = msgspec.json.encode(blank).decode()
-    return data | ({"sightings": msgspec.json.encode(sightings).decode()} if sightings else {})
+    if sightings:
+        data["sightings"] = msgspec.json.encode(sightings).decode()
+    return data

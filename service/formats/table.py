@@ -13,10 +13,14 @@ from alertscore.service.formats.text import Document
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _MAX_COLUMNS = 20_000
+_LONGEST_HEADER = 2**22  # characters
+_SNIFFED = 1000  # characters in which a NUL marks a binary file
 csv.field_size_limit(2**24)  # an export's last column can hold a whole event
 _FORMULA = re.compile(r"'*[=+\-@\s]")
 _PLAIN_UNIT = re.compile(r"\s*(°[CF]?|rpm|dBm?|ppm)$")  # Grafana never rescales these
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +32,15 @@ class Table:
 
     @classmethod
     def find(cls, document: Document, fits: Callable[[set[str]], bool], needs: str) -> "Table":
-        """The first row whose lower-cased cells satisfy `fits` is the header."""
-        lines = (line[: 2**22] for line in islice(document.lines(), _HEADER_WITHIN))
+        """Find the header: the first row whose lower-cased cells satisfy `fits`."""
+        lines = (line[:_LONGEST_HEADER] for line in islice(document.lines(), _HEADER_WITHIN))
         for number, line in enumerate(lines, 1):
             options = [(_cells(line, separator), separator) for separator in _SEPARATORS]
-            options = [own for own in options if fits({cell.lower() for cell in own[0] if cell})]
+            options = [
+                (cells, separator)
+                for cells, separator in options
+                if fits({cell.lower() for cell in cells if cell})
+            ]
             if line.lstrip().startswith("#") or not options:
                 continue
             cells, separator = max(options, key=lambda option: len(option[0]))
@@ -43,7 +51,7 @@ class Table:
                 twice = next(name for name in names if names.count(name) > 1)
                 raise InputError(f"{document.at(number)}: two columns are called {quoted(twice)}")
             return cls(document, cells, number, separator)
-        if "\0" in document.text[:1000]:
+        if "\0" in document.text[:_SNIFFED]:
             raise InputError(f'{document.name}: not UTF-8 text; save it as "CSV UTF-8"')
         raise InputError(f"{document.name}: found no header row; it needs {needs}")
 
@@ -61,7 +69,7 @@ class Table:
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
-                comment = len(cells) == 1 < width and cells[0].startswith("#")
+                comment = len(cells) == 1 and width > 1 and cells[0].startswith("#")
                 if any(cells) and cells != self.header and not comment:
                     cells += [""] * (width - len(cells))
                     if any(cells[width:]) or any(cells[column] for column in unnamed):
@@ -83,21 +91,23 @@ class NumberReader:
         for cell in (_PLAIN_UNIT.sub("", cell) for cell in cells):
             last = max(cell.rfind(","), cell.rfind("."))
             if last >= 0 and not _THOUSANDS.fullmatch(cell):
-                repeated = cell.count(cell[last]) > 1
-                marks.add(cell[last] if not repeated else ".,"[cell[last] == "."])
+                mark = cell[last]
+                # A mark that comes twice groups thousands, so the other is the decimal one.
+                marks.add(_OTHER_MARK[mark] if cell.count(mark) > 1 else mark)
         self._mark = marks.pop() if len(marks) == 1 else None
         self._plain_point = separator != ";" or bool(marks)
 
     def read(self, cell: str) -> float:
+        """Read one cell. A number such as 1,234 is refused unless the file settles its meaning."""
         text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", _PLAIN_UNIT.sub("", cell)).replace("−", "-")
-        found = _THOUSANDS.fullmatch(text)
-        if found and self._mark is None and (found[1] == "," or not self._plain_point):
+        ambiguous = _THOUSANDS.fullmatch(text)
+        if ambiguous and self._mark is None and (ambiguous[1] == "," or not self._plain_point):
             raise InputError(
                 f"{quoted(cell)} could be a fraction or a number of thousands; "
                 "save the numbers with a decimal point and no grouping"
             )
         mark = self._mark or ("," if text.rfind(",") > text.rfind(".") else ".")
-        grouping = re.escape(".,"[mark == "."])
+        grouping = re.escape(_OTHER_MARK[mark])
         try:
             return float(
                 re.sub(rf"(?<=\d){grouping}(?=\d{{3}}(?!\d))", "", text).replace(mark, ".")
@@ -113,7 +123,7 @@ class NumberReader:
 
 
 def write_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """CSV whose cells a spreadsheet shows as text and never runs."""
+    """Yield the lines of a CSV file whose cells a spreadsheet shows as text and never runs."""
     for row in chain([header], rows):
         output = io.StringIO()
         csv.writer(output).writerow([_protect(cell) for cell in row])

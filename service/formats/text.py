@@ -28,6 +28,7 @@ class Document:
 
     @classmethod
     def decode(cls, name: str, data: bytes, lines_before: int = 0) -> "Document":
+        """Decode a file's bytes: UTF-8, UTF-16, or a workbook, which becomes CSV."""
         if name.lower().endswith((".xlsx", ".xlsm")):
             from alertscore.service.formats.workbook import workbook_as_csv
 
@@ -42,30 +43,41 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
+        """Read and decode a whole file."""
         with _opened(path) as file:
             return cls.decode(str(path), file.read())
 
     @classmethod
     def pieces(cls, path: Path, opener: bytes) -> Iterator["Document"]:
-        """A few megabytes at a time, each cut before a line that begins with `opener`."""
-        lines, held = 0, bytearray()
+        """Read a file a few megabytes at a time, cutting before lines that begin with `opener`."""
+        lines = 0
+        buffer = bytearray()
         with _opened(path) as file:
             for line in file:
-                if len(held) > _PIECE and line.startswith(opener):
-                    yield cls.decode(str(path), bytes(held), lines)
-                    lines, held = lines + held.count(b"\n"), bytearray()
-                held += line
-        yield cls.decode(str(path), bytes(held), lines)
+                if len(buffer) > _PIECE and line.startswith(opener):
+                    yield cls.decode(str(path), bytes(buffer), lines)
+                    lines = lines + buffer.count(b"\n")
+                    buffer = bytearray()
+                buffer += line
+        yield cls.decode(str(path), bytes(buffer), lines)
 
     def at(self, line: int) -> str:
+        """A line's place, as error messages give it."""
         return f"{self.name}, line {self.lines_before + line}"
 
     def json_values(self) -> Iterator[tuple[int, Any]]:
         """Each top-level value with its line: one for JSON, many for JSON Lines."""
-        decoder, text = json.JSONDecoder(), self.text
-        line, counted, position = 1, 0, 0
-        while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
-            line, counted = line + text.count("\n", counted, start), start
+        decoder = json.JSONDecoder()
+        text = self.text
+        line = 1
+        counted = 0
+        position = 0
+        while True:
+            start = _skip_space(text, position)
+            if start == len(text):
+                return
+            line += text.count("\n", counted, start)
+            counted = start
             try:
                 value, position = decoder.raw_decode(text, start)
             except json.JSONDecodeError as error:
@@ -79,11 +91,17 @@ class Document:
             yield line, value
 
     def yaml_values(self) -> list[Any]:
+        """The value of each YAML document in the text."""
         return list(read_yaml(self.text, self.at))
 
     def lines(self) -> Iterator[str]:
-        """With their endings, and without the copy of the text that StringIO would make."""
-        return (found[0] for found in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", self.text))
+        """Each line with its ending, without the copy of the text that StringIO would make."""
+        return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", self.text))
+
+
+def _skip_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
 
 
 @contextmanager

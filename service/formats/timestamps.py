@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from datetime import time as time_of_day
+from functools import partial
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -34,8 +35,17 @@ _CLOCK = re.compile(
 )
 _NO_YEAR = re.compile(r"(?:[a-z]{3,9}\.? \d\d?|\d\d?\.? [a-z]{3,9}\.?),? (?:at )?\d\d?:\d\d.*")
 
+_LONGEST = 80  # characters; no time needs more, and the patterns are slow on long text
+_MONTHS = 12
+# A spreadsheet's numbers for 1 January 2000 and 2100.
+_FIRST_DAY_NUMBER = 36_526
+_LAST_DAY_NUMBER = 73_051
+# As seconds this would be past the year 5000, so a larger number is in a smaller unit.
+_MOST_SECONDS = 1e11
+
 
 def zone_of(name: str) -> tzinfo:
+    """The time zone with this name."""
     try:
         return UTC if name.upper() == "UTC" else ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -49,17 +59,22 @@ class TimeReader:
     now: Millis | None = None  # where given, `2h ago` is a time too
 
     def informed_by(self, texts: Iterable[str]) -> "TimeReader":
-        """With the order of day and month settled, if dates such as 25/03/2026 settle it."""
+        """A reader with the order of day and month settled, if a date like 25/03/2026 does so."""
         if self.date_order:
             return self
-        dates = [found for text in texts if (found := _DAY_AND_MONTH.search(text[:80]))]
-        day_first = any(int(found[1]) > 12 for found in dates)
-        if day_first == any(int(found[3]) > 12 for found in dates):
+        matches = (_DAY_AND_MONTH.search(text[:_LONGEST]) for text in texts)
+        dates = [match for match in matches if match]
+        day_first = any(int(match[1]) > _MONTHS for match in dates)
+        month_first = any(int(match[3]) > _MONTHS for match in dates)
+        if day_first == month_first:
             return self
         return replace(self, date_order="dmy" if day_first else "mdy")
 
     def read(self, value: object, after: Millis | None = None) -> Millis:
-        """A time of day, or of the week, is the latest such; or with `after`, the next."""
+        """Read a time in any spelling that can mean only one instant.
+
+        A time of day, or of the week, is the latest such; or with `after`, the next.
+        """
         if isinstance(value, bool) or not isinstance(value, str | int | float | date):
             raise InputError(f"must be a time; {_EXAMPLE}")
         try:
@@ -74,7 +89,7 @@ class TimeReader:
         return time
 
     def _read(self, text: str, after: Millis | None) -> Millis:
-        if len(text) > 80:
+        if len(text) > _LONGEST:
             raise ValueError(text)
         if _UNCLEAR.search(text):
             raise InputError(f"{quoted(text)} can be read in more than one way; {_EXAMPLE}")
@@ -86,7 +101,8 @@ class TimeReader:
             moment = datetime.fromisoformat(text)
         except ValueError:
             squeezed = _UNIT_WORDS.sub(r"\1\2\3\4\5", text.lower().replace(" ", ""))
-            if self.now is not None and (relative := _RELATIVE.fullmatch(squeezed)):
+            relative = _RELATIVE.fullmatch(squeezed)
+            if relative and self.now is not None:
                 ago = parse_duration(relative[1] or relative[2] or "0")
                 return self.now - ago + parse_duration(relative[3] or "0")
             moment = self._near_now(text.lower(), after) or self._spelled_out(text)
@@ -100,57 +116,69 @@ class TimeReader:
         return from_datetime(moment)
 
     def _near_now(self, text: str, after: Millis | None) -> datetime | None:
+        """Read a time that lacks its year or its date, such as `Sunday 04:00`. None for others."""
         if self.now is None:
             return None
-        now, origin = (
-            to_datetime(time).astimezone(self.zone).replace(tzinfo=None)
-            for time in (self.now, after or self.now)
-        )
+        now = self._on_the_wall(self.now)
         if _NO_YEAR.fullmatch(text) and not re.search(r"\d{4}", text):
             years = (self._spelled_out(f"{text} {now.year + n}") for n in (-1, 0, 1))
             return min(years, key=lambda moment: abs(moment.replace(tzinfo=None) - now))
-        if not (found := _CLOCK.fullmatch(text)):
+        match = _CLOCK.fullmatch(text)
+        if not match:
             return None
-        day, hour, minute, second, half = found.groups()
-        hour = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+        day, hour, minute, second, half = match.groups()
+        hour = int(hour)
+        if half:
+            hour = hour % 12 + (12 if half == "pm" else 0)
         clock = time_of_day(hour, int(minute or 0), int(second or 0))
         if day in _DAYS_AGO:
             return datetime.combine(now.date() - timedelta(_DAYS_AGO[day]), clock)
-        for days in range(8):
-            moment = datetime.combine(origin.date() + timedelta(days if after else -days), clock)
-            fits = day is None or (len(day) >= 3 and _WEEKDAYS[moment.weekday()].startswith(day))
-            if fits and (
-                moment >= origin.replace(second=0, microsecond=0) if after else moment <= origin
-            ):
+        origin = self._on_the_wall(after or self.now)
+        for days in range(len(_WEEKDAYS) + 1):  # today's weekday may be a whole week away
+            if after:
+                moment = datetime.combine(origin.date() + timedelta(days), clock)
+                is_on_its_side = moment >= origin.replace(second=0, microsecond=0)
+            else:
+                moment = datetime.combine(origin.date() - timedelta(days), clock)
+                is_on_its_side = moment <= origin
+            if is_on_its_side and (day is None or _names_weekday(day, moment)):
                 return moment
         return None
 
+    def _on_the_wall(self, time: Millis) -> datetime:
+        return to_datetime(time).astimezone(self.zone).replace(tzinfo=None)
+
     def _spelled_out(self, text: str) -> datetime:
+        """Read a full date and time with dateutil, refusing what it would guess at."""
         from dateutil import parser
 
         day_first = False
-        if found := _DAY_AND_MONTH.search(text):
-            first, second = int(found[1]), int(found[3])
+        if match := _DAY_AND_MONTH.search(text):
+            first = int(match[1])
+            second = int(match[3])
             # Only day-first countries write dots.
-            order = self.date_order or ("dmy" if found[2] == "." else None)
-            if order is None and first != second and max(first, second) <= 12:
+            order = self.date_order or ("dmy" if match[2] == "." else None)
+            if order is None and first != second and max(first, second) <= _MONTHS:
                 raise InputError(
                     f"{quoted(text)} could be day/month or month/day; "
                     "write the year first (2026-04-03), or pass --date-order dmy or mdy"
                 )
-            day_first = order == "dmy" if order else first > 12
-            if (second if day_first else first) > 12:
+            day_first = order == "dmy" if order else first > _MONTHS
+            if (second if day_first else first) > _MONTHS:
                 raise InputError(f"{quoted(text)} is not in the date order {order}; {_EXAMPLE}")
         # dateutil reads GMT+2 the POSIX way, as two hours behind.
         plain = re.sub(r"(?:UTC|GMT) *(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]+$|\(.*\)$", "", text)
         # It also fills what is missing from a default, which two different defaults reveal.
-        one, other = (
-            parser.parse(plain, default=default, dayfirst=day_first, tzinfos=_named_zone)
-            for default in (datetime.fromisoformat(day) for day in ("2000-01-01", "2004-03-03"))
-        )
-        if one != other:
+        parse = partial(parser.parse, plain, dayfirst=day_first, tzinfos=_named_zone)
+        moment = parse(default=datetime.fromisoformat("2000-01-01"))
+        if moment != parse(default=datetime.fromisoformat("2004-03-03")):
             raise InputError(f"{quoted(text)} lacks a day, month or year; {_EXAMPLE}")
-        return one
+        return moment
+
+
+def _names_weekday(word: str, moment: datetime) -> bool:
+    """Whether the word is the moment's weekday, in full or cut to no less than "mon"."""
+    return len(word) >= len("mon") and _WEEKDAYS[moment.weekday()].startswith(word)
 
 
 def _named_zone(name: str | None, offset: int | None) -> int | None:
@@ -164,15 +192,19 @@ def _named_zone(name: str | None, offset: int | None) -> int | None:
 
 def is_day_number(text: str) -> bool:
     """Whether a spreadsheet would show it as a date in this century."""
-    return bool(_NUMBER.fullmatch(text)) and 36_526 <= float(text.replace(",", ".")) < 73_051
+    return (
+        bool(_NUMBER.fullmatch(text))
+        and _FIRST_DAY_NUMBER <= float(text.replace(",", ".")) < _LAST_DAY_NUMBER
+    )
 
 
 def _epoch(text: str) -> Millis:
+    """Read a number since 1970, whose size tells its unit."""
     number = float(text.replace(",", "."))
     if is_day_number(text) and number % 1:
         raise InputError(f"{text} looks like a spreadsheet's day number; format the cell as a date")
-    if number < 1e11:
+    if number < _MOST_SECONDS:
         return round(number * SECOND)
-    while number >= 1e14:  # microseconds or nanoseconds
+    while number >= _MOST_SECONDS * SECOND:  # microseconds or nanoseconds
         number /= 1000
     return round(number)

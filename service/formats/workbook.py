@@ -19,7 +19,7 @@ _DATED = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}|\b\d{10}(\d{3})?\b")
 
 
 def workbook_as_csv(name: str, data: bytes) -> str:
-    """Of several sheets, the one that has dates."""
+    """Convert a workbook to CSV. Of several sheets, it takes the one that has dates."""
     try:
         if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED:
             raise InputError(f"{name}: unpacks to over {MAX_UNPACKED // 2**20} MiB; save it as CSV")
@@ -31,16 +31,18 @@ def workbook_as_csv(name: str, data: bytes) -> str:
     except Exception:  # the library has no one error for a damaged file
         raise InputError(f"{name}: not an Excel workbook that can be read; save it again") from None
     dated = [title for title, text in sheets.items() if _DATED.search(text)]
-    if dated[1:]:
+    if len(dated) > 1:
         raise InputError(f"{name}: the sheets {some(dated)} all hold dates; save each as a file")
     return sheets[dated[0]] if dated else max(sheets.values(), key=len, default="")
 
 
 def _csv(name: str, sheet: Any) -> str:
     sheet.reset_dimensions()  # what the file says of its size is often wrong
-    output, cells = io.StringIO(), 0
+    output = io.StringIO()
+    cells = 0
     for row in sheet.iter_rows(values_only=True):
-        if (cells := cells + len(row) + 1) > _MAX_CELLS:
+        cells += len(row) + 1  # an empty row counts too
+        if cells > _MAX_CELLS:
             raise InputError(f"{name}: more than {_MAX_CELLS:,} cells; save it as CSV")
         csv.writer(output).writerow(map(_text, row))
     return output.getvalue()
@@ -52,4 +54,6 @@ def _text(value: object) -> str:
         return value.isoformat(" ", "milliseconds").removesuffix(".000")
     if isinstance(value, timedelta):
         return f"{round(value.total_seconds())}s"
-    return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return "" if value is None else str(value)

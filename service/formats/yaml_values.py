@@ -21,7 +21,7 @@ _SLIPS = (
 
 
 class Place(NamedTuple):
-    """Of a key and its value."""
+    """Where a key and its value stand: the key's line and column, and the value's characters."""
 
     line: int
     column: int
@@ -30,20 +30,28 @@ class Place(NamedTuple):
 
 
 class YamlMap(dict[str, Any]):
+    """A mapping that knows where it and each of its keys stand in the text."""
+
     __slots__ = ("end", "line", "places", "start")
 
     def __init__(self, line: int, start: int = 0) -> None:
-        self.line, self.start, self.end = line, start, start
+        self.line = line
+        self.start = start
+        self.end = start
         self.places: dict[str, Place] = {}
 
 
 def read_yaml(text: str, at: Callable[[int], str]) -> Iterator[Any]:
-    """Each document. Scalars stay text, as for Prometheus: `1.10` is not `1.1`."""
+    """Yield the value of each document.
+
+    `at` turns a line into a place for errors. Scalars stay text, as for Prometheus: `1.10` is not
+    `1.1`.
+    """
     events = yaml.parse(text, yaml.CSafeLoader)
     try:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                yield _Builder(events, at).build(next(events))[0]
+                yield _Builder(events, at).build(next(events)).value
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         near = "\n".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])
@@ -63,7 +71,8 @@ class _Writer(yaml.CSafeDumper):
         # Only double quotes keep every kind of line break as it is.
         style = None if data.isprintable() else '"'
         # What YAML 1.2 alone takes for a number.
-        style = "'" if re.fullmatch(r"[+-]?[\d.]+([eE][+-]?\d+)?", data) else style
+        if re.fullmatch(r"[+-]?[\d.]+([eE][+-]?\d+)?", data):
+            style = "'"
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
@@ -71,11 +80,16 @@ _Writer.add_representer(str, _Writer.represent_str)
 
 
 def to_yaml(value: object) -> str:
+    """Write a value as YAML, with keys in their own order and no folded lines."""
     plain = json.loads(json.dumps(value))  # the copy shares nothing, so no aliases
     return yaml.dump(plain, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=2**30)
 
 
-_Built = tuple[Any, int, int, int]  # a value, where it starts and ends, and the levels under it
+class _Built(NamedTuple):
+    value: Any
+    start: int
+    end: int
+    levels: int  # of nesting under it
 
 
 def _end(event: Any) -> int:
@@ -83,13 +97,19 @@ def _end(event: Any) -> int:
 
 
 class _Builder:
+    """Builds one document's value from the parser's events, counting values and depth."""
+
     def __init__(self, events: Iterator[Any], at: Callable[[int], str]) -> None:
-        self._events, self._at, self._count = events, at, 0
+        self._events = events
+        self._at = at
+        self._count = 0
         self._reached = 0  # a block ends only where the next begins, after any comments between
         self._anchors: dict[str, tuple[_Built, int]] = {}
 
     def build(self, event: Any, depth: int = 0) -> _Built:
-        before, kind, start = self._count, type(event), event.start_mark.index
+        before = self._count
+        kind = type(event)
+        start = event.start_mark.index
         self._reached = _end(event)
         if kind is yaml.AliasEvent:
             # Not named, since a secret that begins with * is taken for one.
@@ -98,56 +118,61 @@ class _Builder:
                     event, "not valid YAML: an alias of nothing, or of itself at endless levels"
                 )
             built, size = self._anchors[event.anchor]
-            self._grow(event, size, depth + built[3])
+            self._grow(event, size, depth + built.levels)
             return built
         self._grow(event, 1, depth)
         if kind is yaml.ScalarEvent:
             is_null = event.implicit[0] and event.value in _NULL
-            built = None if is_null else event.value, start, _end(event), 0
+            built = _Built(None if is_null else event.value, start, _end(event), levels=0)
         else:
             fill = self._mapping if kind is yaml.MappingStartEvent else self._sequence
             value, end, levels = fill(event, depth + 1)
-            built = value, start, end, levels + 1
+            built = _Built(value, start, end, levels + 1)
         if event.anchor:
             self._anchors[event.anchor] = built, self._count - before
         return built
 
     def _sequence(self, opening: Any, depth: int) -> tuple[Any, int, int]:
-        items, levels = [], 0
+        items = []
+        levels = 0
         while type(event := next(self._events)) is not yaml.SequenceEndEvent:
-            item, _, _, under = self.build(event, depth)
-            items.append(item)
-            levels = max(levels, under)
-        self._reached = _end(event) if opening.flow_style else self._reached
+            item = self.build(event, depth)
+            items.append(item.value)
+            levels = max(levels, item.levels)
+        if opening.flow_style:
+            self._reached = _end(event)
         return items, _end(event), levels
 
     def _mapping(self, opening: Any, depth: int) -> tuple[Any, int, int]:
-        result, levels = YamlMap(opening.start_mark.line + 1, opening.start_mark.index), 0
+        result = YamlMap(opening.start_mark.line + 1, opening.start_mark.index)
+        levels = 0
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
-            key = self.build(event, depth)[0]
-            if not isinstance(key := getattr(event, "value", key), str):
+            built_key = self.build(event, depth)
+            key = getattr(event, "value", built_key.value)  # so that a key `null` stays text
+            if not isinstance(key, str):
                 raise self._error(event, "a value that starts with a brace needs quotes")
             if key in result.places:
                 raise self._error(event, f"{quoted(key)} is given twice; keep one")
             value, start, end, under = self.build(next(self._events), depth)
-            levels, mark = max(levels, under), event.start_mark
+            levels = max(levels, under)
+            mark = event.start_mark
             result.end = self._reached
             if key == "<<" and not getattr(event, "style", None):
-                for inherited in value if isinstance(value, list) else [value]:
+                merged = value if isinstance(value, list) else [value]
+                for inherited in merged:
                     if not isinstance(inherited, dict):
                         raise self._error(event, "<< needs a mapping")
                     result.update(inherited | result)
             else:
                 key = sys.intern(key)
-                result[key], result.places[key] = (
-                    value,
-                    Place(mark.line + 1, mark.column, start, end),
-                )
+                result[key] = value
+                result.places[key] = Place(mark.line + 1, mark.column, start, end)
         if opening.flow_style:
             result.end = self._reached = _end(event)
         return result, _end(event), levels
 
     def _grow(self, event: Any, values: int, depth: int) -> None:
+        """Count more values at a depth, and raise past either limit."""
         self._count += values
         if depth > MAX_DEPTH:
             raise self._error(event, f"nested deeper than {MAX_DEPTH} levels")
@@ -163,10 +188,11 @@ class _Builder:
 
 
 def mappings_in(value: object) -> Iterator[YamlMap]:
-    """At any depth, the outer ones first."""
+    """Every mapping in a value, at any depth, the outer ones first."""
     if isinstance(value, YamlMap):
         yield value
-    for inner in (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    ):
-        yield from mappings_in(inner)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            yield from mappings_in(inner)
