@@ -25,9 +25,14 @@ class Reading:
 
 
 def series_key(rule: str, labels: Labels) -> LabelKey:
+    """A key that is equal for an alert's series in `ALERTS` and in `ALERTS_FOR_STATE`."""
     # Where a label's template gives nothing, Prometheus 2 writes the template itself to ALERTS.
-    own = {n: v for n, v in labels.items() if not ("{{" in v and "}}" in v and _TEMPLATE.search(v))}
-    return label_key({**without(own, ["__name__", "alertstate"]), "alertname": rule})
+    expanded = {name: value for name, value in labels.items() if not _is_template(value)}
+    return label_key({**without(expanded, ["__name__", "alertstate"]), "alertname": rule})
+
+
+def _is_template(value: str) -> bool:
+    return "{{" in value and "}}" in value and bool(_TEMPLATE.search(value))
 
 
 def read_episodes(
@@ -57,41 +62,48 @@ def read_episodes(
             active_at = np.where(state_times[nearest] == times, values[nearest], np.nan)
         by_rule.setdefault(labels["alertname"], []).append((key, times, active_at))
 
-    found = {}
+    by_series = {}
     for name, series in by_rule.items():
         earlier = next((latest[key].interval for key, _, _ in series if key in latest), MINUTE)
-        interval = evaluation_interval([each[1:] for each in series], intervals.get(name, earlier))
+        samples = [(times, active_at) for _, times, active_at in series]
+        interval = evaluation_interval(samples, intervals.get(name, earlier))
         for key, times, active_at in series:
-            own = without(dict(key), ["alertname"])
-            if episodes := extend(latest.get(key), name, own, times, active_at, interval):
-                found[key] = episodes
-    return Reading(found, offsets)
+            alert_labels = without(dict(key), ["alertname"])
+            if episodes := extend(latest.get(key), name, alert_labels, times, active_at, interval):
+                by_series[key] = episodes
+    return Reading(by_series, offsets)
 
 
 def read_range(
     server: PrometheusHistory, start: Millis, end: Millis, rule: str, interval: Millis
 ) -> list[Episode]:
+    """All of one rule's episodes between two times, read a chunk at a time."""
     latest: dict[LabelKey, Episode] = {}
     episodes: dict[tuple[LabelKey, Millis], Episode] = {}
     for first in range(start, end + 1, CHUNK):
-        found = read_episodes(
+        reading = read_episodes(
             server, first, min(first + CHUNK, end), {rule: interval}, latest, rule
         )
-        for key, series in found.episodes.items():
+        for key, series in reading.episodes.items():
             latest[key] = series[-1]
             episodes |= {(key, episode.start): episode for episode in series}
     return list(episodes.values())
 
 
 def _raw(server: PrometheusHistory, selector: str, start: Millis, end: Millis) -> Raw:
+    """A selector's raw samples. A range that is too large for the server is read in halves."""
     try:
-        found = server.instant(f"{selector}[{end - start + 1}ms]", end)
+        result = server.instant(f"{selector}[{end - start + 1}ms]", end)
         # VictoriaMetrics returns staleness markers as samples of NaN.
-        return [(labels, times[~np.isnan(v)], v[~np.isnan(v)]) for labels, times, v in found]
+        return [
+            (labels, times[~np.isnan(values)], values[~np.isnan(values)])
+            for labels, times, values in result
+        ]
     except TooLargeError:
         if end - start < MINUTE:
             raise
-    middle, joined = (start + end) // 2, {}
+    middle = (start + end) // 2
+    joined = {}
     for labels, times, values in _raw(server, selector, start, middle):
         joined[label_key(labels)] = labels, times, values
     for labels, times, values in _raw(server, selector, middle, end):

@@ -18,23 +18,34 @@ from alertscore.service.history.local import LocalHistory, matchers_in
 
 LOOKBACK = 5 * MINUTE
 _CHUNK_POINTS = 1_000_000
+_FEWEST_SPACED = 4  # samples; fewer show no usual gap
+_MISSING_ROW = 1.5  # in usual gaps: a longer one has skipped a row
 
 
 class FileHistory(LocalHistory):
     def __init__(self, series: Sequence[Samples], lookback: Millis = LOOKBACK) -> None:
         # A millisecond short, since Prometheus 2 still sees a sample that is just that old.
         super().__init__(max(1, lookback - 1), Ruler())
-        self._series = sorted(series, key=lambda each: label_key(each.labels))
+        self._series = sorted(series, key=lambda samples: label_key(samples.labels))
 
     def bounds(self) -> tuple[Millis, Millis]:
+        """The times of the first and the last sample."""
         return (
             min(int(series.times[0]) for series in self._series),
             max(int(series.times[-1]) for series in self._series),
         )
 
     def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
-        asked = next((m.value for m in matchers if m.name == "__name__" and not m.regex), None)
-        found = []
+        """The matching series between two times. One without a name takes the name asked for."""
+        asked = next(
+            (
+                matcher.value
+                for matcher in matchers
+                if matcher.name == "__name__" and not matcher.regex
+            ),
+            None,
+        )
+        selected = []
         for series in self._series:
             labels = series.labels
             if all(
@@ -44,18 +55,30 @@ class FileHistory(LocalHistory):
             ):
                 inside = slice(*series.times.searchsorted([start, end + 1]))
                 named = {"__name__": asked, **labels} if asked else labels
-                found.append(Samples(named, series.times[inside], series.values[inside]))
-        return [series for series in found if len(series.times)]
+                selected.append(Samples(named, series.times[inside], series.values[inside]))
+        return [series for series in selected if len(series.times)]
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """Yield an expression's results, a chunk of the grid at a time.
+
+        A selector, alone or compared with a number, is worked out here. Anything else needs
+        Prometheus.
+        """
         tree = try_parse(expr)
-        node, op, number, as_bool = unwrap(tree) if tree is not None else None, None, None, False
+        node = unwrap(tree) if tree is not None else None
+        op = None
+        number = None
+        as_bool = False
         if isinstance(node, promql.BinaryExpr) and str(node.op) in COMPARISONS:
-            op, as_bool = str(node.op), bool(node.modifier and node.modifier.return_bool)
-            if (number := constant(node.rhs)) is not None:
+            op = str(node.op)
+            as_bool = bool(node.modifier and node.modifier.return_bool)
+            if constant(node.rhs) is not None:
+                number = constant(node.rhs)
                 node = unwrap(node.lhs)
-            elif (number := constant(node.lhs)) is not None:
-                node, op = unwrap(node.rhs), MIRRORED[op]
+            elif constant(node.lhs) is not None:
+                number = constant(node.lhs)
+                node = unwrap(node.rhs)
+                op = MIRRORED[op]
         if not isinstance(node, promql.VectorSelector) or node.offset or node.at:
             yield from super().evaluate(expr, grid)
             return
@@ -81,9 +104,12 @@ class FileHistory(LocalHistory):
 def fitting_lookback(
     series: Sequence[Samples], given: Millis | None, warn: Callable[[str], None]
 ) -> Millis:
-    """Rows further apart than the lookback would turn one long breach into many short ones."""
-    spaced = [np.diff(each.times) for each in series if len(each.times) > 3]
-    gaps = max(spaced, key=lambda own: float(np.median(own)), default=ints([0]))
+    """How long a sample should stand: as `given`, or long enough to reach the next row.
+
+    Rows further apart than the lookback would turn one long breach into many short ones.
+    """
+    spaced = [np.diff(samples.times) for samples in series if len(samples.times) >= _FEWEST_SPACED]
+    gaps = max(spaced, key=lambda series_gaps: float(np.median(series_gaps)), default=ints([0]))
     usual = int(np.median(gaps))
     if usual <= (given or LOOKBACK):
         return given or LOOKBACK
@@ -92,4 +118,4 @@ def fitting_lookback(
         warn(f"{apart}, more than --lookback, so it has gaps between them")
         return given
     warn(f"{apart}, so each value stands for that long; --lookback sets another time")
-    return int(gaps[gaps < 1.5 * usual].max())
+    return int(gaps[gaps < _MISSING_ROW * usual].max())

@@ -16,6 +16,7 @@ from alertscore.service.formats.text import MIB
 MAX_REPLY = 512 * MIB
 
 _WAITS = (0.25, 1.0)  # seconds before each retry
+_CONNECT_TIMEOUT = 5  # seconds
 _PASSING = frozenset({429, 500, 502, 503, 504})
 _ADVICE = {
     401: "check the token, or the user name and password",
@@ -40,26 +41,27 @@ class Remote:
         except httpx.InvalidURL:
             raise InputError("the server's url must be like http://localhost:9090") from None
         self.name = str(url.copy_with(username=None, password=None))
-        self._sleep, self._timeout = sleep, server.timeout / SECOND
+        self._sleep = sleep
+        self._timeout = server.timeout / SECOND
         # Servers gzip on one core, which takes longer than sending on any local network.
         headers = {"Accept-Encoding": "identity", "User-Agent": "alertscore", **headers}
         password = server.password.get_secret_value() if server.password else url.password
         username = server.username or url.username
         if server.token:
             headers["Authorization"] = f"Bearer {server.token.get_secret_value()}"
-        self._secrets = [
-            s for s in (password, server.token and server.token.get_secret_value()) if s
-        ]
+        token = server.token.get_secret_value() if server.token else None
+        self._secrets = [secret for secret in (password, token) if secret]
         self._client = httpx.Client(
             base_url=self.name,
             headers=headers,
             auth=(username, password) if username and not server.token else None,
-            timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, 5)),
+            timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_TIMEOUT)),
             verify=_trust(server, url.scheme),
             trust_env=url.host != "127.0.0.1",  # a proxy would take that for itself
         )
 
     def close(self) -> None:
+        """Close the connections to the server."""
         self._client.close()
 
     def request(
@@ -86,12 +88,14 @@ class Remote:
         return status, body
 
     def refusal(self, status: int) -> UnreachableError:
+        """The error for an HTTP status, with advice on what to check."""
         advice = _ADVICE.get(
             status, "give the address it redirects to" if status < 400 else "try again"
         )
         return UnreachableError(f"{self.name} answered HTTP {status}; {advice}")
 
     def redact(self, text: str) -> str:
+        """The text with our password and token starred out."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text
@@ -100,15 +104,19 @@ class Remote:
         self, path: str, params: Mapping[str, Any] | bytes, headers: Mapping[str, str], post: bool
     ) -> tuple[int, bytes]:
         deadline = time.monotonic() + self._timeout
-        form = "content" if isinstance(params, bytes) else "data" if post else "params"
-        arguments: dict[str, Any] = {form: params, "headers": headers}
-        with self._client.stream(
-            "GET" if form == "params" else "POST", path, **arguments
-        ) as response:
-            parts, size = [], 0
+        if isinstance(params, bytes):
+            request = self._client.stream("POST", path, content=params, headers=headers)
+        elif post:
+            request = self._client.stream("POST", path, data=params, headers=headers)
+        else:
+            request = self._client.stream("GET", path, params=params, headers=headers)
+        with request as response:
+            parts = []
+            size = 0
             for part in response.iter_bytes():
                 parts.append(part)
-                if (size := size + len(part)) > MAX_REPLY:
+                size += len(part)
+                if size > MAX_REPLY:
                     raise TooLargeError(f"a reply from {self.name} passed {MAX_REPLY // MIB} MiB")
                 if time.monotonic() > deadline:
                     raise httpx.ReadTimeout("the reply took too long")
@@ -116,6 +124,7 @@ class Remote:
 
 
 def _trust(server: Server, scheme: str) -> ssl.SSLContext:
+    """The TLS settings for a server: its `ca_file`, or the system's authorities."""
     if scheme != "https":  # loading the system's authorities is slow, and nothing would use them
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:

@@ -13,13 +13,14 @@ from alertscore.core.promql.syntax import try_parse
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
-from alertscore.core.times import LATEST, Millis
+from alertscore.core.times import LATEST, Millis, ceil_div
 from alertscore.service.formats.metric_files import Samples
 
 
 class LocalHistory(ABC):
     def __init__(self, lookback: Millis, ruler: Ruler) -> None:
-        self.lookback, self._ruler = lookback, ruler
+        self.lookback = lookback
+        self._ruler = ruler
         self._evaluator: Evaluator | None = None
 
     def __enter__(self) -> Self:
@@ -34,15 +35,19 @@ class LocalHistory(ABC):
         """The samples from one time to another, both included."""
 
     @abstractmethod
-    def bounds(self) -> tuple[Millis, Millis]: ...
+    def bounds(self) -> tuple[Millis, Millis]:
+        """The times of the first and the last sample."""
 
     def ruler(self) -> Ruler:
+        """How the samples' server ran its rules."""
         return self._ruler
 
     def rules(self) -> list[Rule]:
+        """Always raises, since samples come with no rules."""
         raise InputError("name a rule file or folder; only a server has rules of its own")
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """Evaluate an expression with a Prometheus that is started on first use."""
         from alertscore.service.history.evaluator import Evaluator
 
         self._evaluator = self._evaluator or Evaluator(
@@ -53,19 +58,27 @@ class LocalHistory(ABC):
         return self._evaluator.evaluate(expr, grid)
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        """The values of a label, or with None the labels, of the series that a selector finds."""
         series = self.select(matchers_in(selector) if selector else [], since, LATEST)
-        pairs = (pair for each in series for pair in each.labels.items())
+        pairs = (pair for samples in series for pair in samples.labels.items())
         return sorted({value if label else name for name, value in pairs if label in (None, name)})
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
+        """The label sets that a selector finds between two times."""
         return [series.labels for series in self.select(matchers_in(selector), start, end)]
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
-        first, last = (-(-(time + grid.offset) // grid.step) for time in self.bounds())
-        return grid.cut(first, last) or None
+        """The part of the grid from the first sample of any series to the last, or None."""
+        start, end = self.bounds()
+        first = ceil_div(start + grid.offset, grid.step)
+        last = ceil_div(end + grid.offset, grid.step)
+        part = grid.cut(first, last)
+        return part if len(part) else None
 
     def series_extent(self, selector: str, grid: Grid) -> Grid | None:
-        start, end = grid.query_time(grid.first) - self.lookback, grid.query_time(grid.last)
+        """The part of the grid from a selector's first sample to its last, or None."""
+        start = grid.query_time(grid.first) - self.lookback
+        end = grid.query_time(grid.last)
         inside = self.select(matchers_in(selector), start + 1, end)
         edges = [int(s.times[n]) + grid.offset for s in inside for n in (0, -1)]
         if not edges:
@@ -74,10 +87,14 @@ class LocalHistory(ABC):
 
 
 def matchers_in(selector: str) -> list[Matcher]:
+    """A selector's matchers, including one for its metric's name."""
     node = try_parse(selector)
     if not isinstance(node, promql.VectorSelector):
         raise InputError(f"{selector} is not a selector")
-    return [*matchers_of(node), *([Matcher("__name__", node.name)] if node.name else [])]
+    matchers = list(matchers_of(node))
+    if node.name:
+        matchers.append(Matcher("__name__", node.name))
+    return matchers
 
 
 if TYPE_CHECKING:

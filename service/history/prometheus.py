@@ -15,7 +15,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
-from alertscore.core.times import DAY, MINUTE, SECOND, Millis, parse_duration
+from alertscore.core.times import DAY, MINUTE, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats import query_reply
@@ -25,6 +25,13 @@ from alertscore.service.history.http import Remote, TooLargeError
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720
 _CHUNK_POINTS = 500_000
+_DEFAULT_LOOKBACK = 5 * MINUTE
+_LONGEST_ERROR = 500  # bytes
+# A series' edge is mostly that of the grid, so this many ticks there are tried first.
+_EDGE_TICKS = 60
+# A query over days loads many samples. So it starts with few, and grows while it finds nothing.
+_FIRST_DAYS = 4
+_GROWTH = 4
 
 # Each server ignores the others' parameters.
 _EXACT = {
@@ -50,7 +57,8 @@ class PrometheusHistory:
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
         self.remote = Remote(server, headers, sleep)
         self._concurrency = server.concurrency
-        self._edge, self._ruler = cache(self._find_edge), cache(self._ask_ruler)
+        self._edge = cache(self._find_edge)
+        self._ruler = cache(self._ask_ruler)
         self.name = self.remote.name
 
     def __enter__(self) -> Self:
@@ -60,22 +68,25 @@ class PrometheusHistory:
         self.remote.close()
 
     def bounds(self) -> None:
-        return None
+        """None: a server's first and last sample are not known without asking."""
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """Yield an expression's results in order, fetching a few chunks of the grid at once."""
         # One small chunk first, to learn how many series there are.
         chunk = grid.cut(grid.first, grid.first + _FIRST_CHUNK - 1)
         pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
-        pool, ceiling, most = ThreadPoolExecutor(self._concurrency), MAX_CHUNK, 1
+        pool = ThreadPoolExecutor(self._concurrency)
+        largest_accepted = MAX_CHUNK
+        most_series = 1
         try:
             if len(chunk):
                 pending.append(pool.submit(self._fetch, expr, chunk))
             while pending:
                 parts = pending.popleft().result()
-                most = max(most, *(len(series) for _, series in parts))
+                most_series = max(most_series, *(len(series) for _, series in parts))
                 if len(parts) > 1:
-                    ceiling = min(ceiling, *(len(part) for part, _ in parts))
-                size = max(1, min(ceiling, _CHUNK_POINTS // most))
+                    largest_accepted = min(largest_accepted, *(len(part) for part, _ in parts))
+                size = max(1, min(largest_accepted, _CHUNK_POINTS // most_series))
                 while chunk.last < grid.last and len(pending) < self._concurrency:
                     chunk = grid.cut(chunk.last + 1, chunk.last + size)
                     pending.append(pool.submit(self._fetch, expr, chunk))
@@ -84,20 +95,27 @@ class PrometheusHistory:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
-        """Where the server has `up` or the rule's series. A rule's own gap is not the server's."""
-        found = [self.series_extent("up", grid)]
-        if found[0] != grid:
-            found += [self.series_extent(selector, grid) for selector in selectors or ()]
-        if not (parts := [part for part in found if part is not None]):
+        """The part of the grid in which the server has `up` or any of the selectors' series.
+
+        `up` counts because a gap in a rule's own series is not a gap in the server's history.
+        """
+        extents = [self.series_extent("up", grid)]
+        if extents[0] != grid:
+            extents += [self.series_extent(selector, grid) for selector in selectors or ()]
+        parts = [part for part in extents if part is not None]
+        if not parts:
             return None if selectors else grid
         return grid.cut(min(part.first for part in parts), max(part.last for part in parts))
 
     def series_extent(self, selector: str, grid: Grid) -> Grid | None:
-        if (first := self._edge(selector, grid, False)) is None:
+        """The part of the grid from a selector's first sample to its last, or None."""
+        first = self._edge(selector, grid, last=False)
+        if first is None:
             return None
-        return grid.cut(first, self._edge(selector, grid, True) or first)
+        return grid.cut(first, self._edge(selector, grid, last=True) or first)
 
     def instant(self, expr: str, at: Millis) -> Raw:
+        """The result of an instant query."""
         return self._samples("/api/v1/query", {"query": expr, "time": _seconds(at)})
 
     def rules(self) -> list[Rule]:
@@ -105,21 +123,25 @@ class PrometheusHistory:
         return decode_rules(self._body("/api/v1/rules", {}, post=False))
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
-        """From the index alone, which loads no samples."""
+        """The values of a label, or with None the labels, of the series that a selector finds.
+
+        This reads the index alone, and loads no samples.
+        """
         path = f"/api/v1/label/{quote(label, safe='')}/values" if label else "/api/v1/labels"
         params = {"start": _seconds(since)} | ({"match[]": selector} if selector else {})
         return query_reply.decode(self._body(path, params, post=False), list[str] | None) or []
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
+        """The label sets that a selector finds, perhaps with some from just outside the range."""
         params = {"match[]": selector, "start": _seconds(start), "end": _seconds(end)}
         body = self._body("/api/v1/series", params, post=True)
         return query_reply.decode(body, list[dict[str, str]] | None) or []
 
     def alertmanagers(self) -> tuple[str, ...]:
-        """Those that it sends to, less alertscore itself and any credentials."""
+        """The Alertmanagers that the server sends to, less alertscore and any credentials."""
         try:
             data = query_reply.decode(self.remote.request("/api/v1/alertmanagers")[1])
-            urls = [urlsplit(each["url"]) for each in data["activeAlertmanagers"]]
+            urls = [urlsplit(target["url"]) for target in data["activeAlertmanagers"]]
         except UnreachableError:
             raise
         except (SourceError, ValueError, LookupError, TypeError):
@@ -134,16 +156,18 @@ class PrometheusHistory:
         """For how long a query still sees a series' last sample."""
         try:
             flags = query_reply.decode(self.remote.request("/api/v1/status/flags")[1])
-            return parse_duration(flags["query.lookback-delta"]) or 5 * MINUTE
+            return parse_duration(flags["query.lookback-delta"]) or _DEFAULT_LOOKBACK
         except (SourceError, InputError, LookupError, TypeError):
-            return 5 * MINUTE
+            return _DEFAULT_LOOKBACK
 
     def ruler(self) -> Ruler:
+        """How the server runs its rules, as far as it says. It is asked once."""
         return self._ruler()
 
     def _ask_ruler(self) -> Ruler:
         status, body = self.remote.request("/api/v1/status/config")
-        if status == 200 and (ruler := decode_ruler(body)):
+        ruler = decode_ruler(body) if status == 200 else None
+        if ruler:
             return ruler
         # Only VictoriaMetrics has this route.
         return Ruler(
@@ -151,10 +175,14 @@ class PrometheusHistory:
         )
 
     def writes_stale_markers(self) -> bool:
-        """VictoriaMetrics and Mimir have no such route, and their markers cannot be relied on."""
+        """Whether the server can be relied on to mark where a series ends.
+
+        Only Prometheus can; VictoriaMetrics and Mimir lack the route that is asked for here.
+        """
         return self.remote.request("/api/v1/status/runtimeinfo")[0] == 200
 
     def _fetch(self, expr: str, grid: Grid) -> list[tuple[Grid, list[Series]]]:
+        """Query a range, halving it for as long as the server finds it too large."""
         try:
             return [(grid, self._range(expr, grid))]
         except TooLargeError:
@@ -165,9 +193,10 @@ class PrometheusHistory:
         return [part for half in halves for part in self._fetch(expr, half)]
 
     def _range(self, expr: str, grid: Grid) -> list[Series]:
-        start, end = _seconds(grid.query_time(grid.first)), _seconds(grid.query_time(grid.last))
+        start = _seconds(grid.query_time(grid.first))
+        end = _seconds(grid.query_time(grid.last))
         params = {"query": expr, "start": start, "end": end, "step": _seconds(grid.step)}
-        found = []
+        results = []
         for labels, times, values in self._samples("/api/v1/query_range", params):
             ticks, off_grid = divmod(times + grid.offset, grid.step)
             if off_grid.any() or (ticks[1:] <= ticks[:-1]).any():
@@ -176,18 +205,19 @@ class PrometheusHistory:
                     "turn off step alignment in its query frontend"
                 )
             low, high = ticks.searchsorted([grid.first, grid.last + 1])
-            found.append(Series(labels, ticks[low:high], values[low:high]))
-        return found
+            results.append(Series(labels, ticks[low:high], values[low:high]))
+        return results
 
     def _samples(self, path: str, params: dict[str, Any]) -> Raw:
         return list(query_reply.decode_samples(self._body(path, params | _EXACT, post=True)))
 
     def _body(self, path: str, params: dict[str, Any], post: bool) -> bytes:
+        """The body of a successful reply. A refusal is raised as the error that fits it."""
         status, body = self.remote.request(path, params, post=post)
         if status == 200:
             return body
         # Query frontends refuse in plain text.
-        error = query_reply.error_text(body) or body[:500].decode(errors="replace")
+        error = query_reply.error_text(body) or body[:_LONGEST_ERROR].decode(errors="replace")
         if query_reply.error_text(body) is None and not _TOO_LARGE.search(error):
             raise self.remote.refusal(status)
         kind = TooLargeError if _TOO_LARGE.search(error) else SourceError
@@ -195,43 +225,53 @@ class PrometheusHistory:
 
     def _find_edge(self, selector: str, grid: Grid, last: bool) -> int | None:
         """The first or last tick that closely follows a sample: by hour, then day, then step."""
-        near = (
-            grid.cut(grid.last - 59, grid.last) if last else grid.cut(grid.first, grid.first + 59)
-        )
-        if (tick := self._tick_with_samples(selector, near, last)) is not None or near == grid:
+        near = _end_of(grid, _EDGE_TICKS, last)
+        tick = self._tick_with_samples(selector, near, last)
+        if tick is not None or near == grid:
             return tick
-        ratio = max(1, DAY // grid.step)
-        days = Grid(-(-grid.first // ratio), -(-grid.last // ratio), grid.step * ratio, grid.offset)
+        ticks_per_day = max(1, DAY // grid.step)
+        days = Grid(
+            ceil_div(grid.first, ticks_per_day),
+            ceil_div(grid.last, ticks_per_day),
+            grid.step * ticks_per_day,
+            grid.offset,
+        )
         while (day := self._tick_with_samples(selector, days, last)) is not None:
-            inside = grid.cut((day - 1) * ratio + 1, day * ratio)
-            if (tick := self._tick_with_samples(selector, inside, last)) is not None:
+            inside = grid.cut((day - 1) * ticks_per_day + 1, day * ticks_per_day)
+            tick = self._tick_with_samples(selector, inside, last)
+            if tick is not None:
                 return tick
             days = days.cut(days.first, day - 1) if last else days.cut(day + 1, days.last)
         return None
 
     def _tick_with_samples(self, selector: str, grid: Grid, last: bool) -> int | None:
+        """The first or last tick of a grid that has a sample in the step before it."""
         # A millisecond short, since Prometheus 2 includes a range's left edge and 3 does not.
         expr = f"count(last_over_time({selector}[{max(1, grid.step - 1)}ms]))"
-        size = 4 if grid.step >= DAY / 2 else MAX_CHUNK
+        size = _FIRST_DAYS if grid.step >= DAY / 2 else MAX_CHUNK
         while len(grid):
-            part = (
-                grid.cut(grid.last - size + 1, grid.last)
-                if last
-                else grid.cut(grid.first, grid.first + size - 1)
-            )
-            found = [
-                int(t)
+            part = _end_of(grid, size, last)
+            ticks = [
+                int(tick)
                 for _, chunk in self._fetch(expr, part)
                 for series in chunk
-                for t in series.ticks
+                for tick in series.ticks
             ]
-            if found:
-                return max(found) if last else min(found)
-            grid = (
-                grid.cut(grid.first, part.first - 1) if last else grid.cut(part.last + 1, grid.last)
-            )
-            size = min(size * 4, MAX_CHUNK)
+            if ticks:
+                return max(ticks) if last else min(ticks)
+            if last:
+                grid = grid.cut(grid.first, part.first - 1)
+            else:
+                grid = grid.cut(part.last + 1, grid.last)
+            size = min(size * _GROWTH, MAX_CHUNK)
         return None
+
+
+def _end_of(grid: Grid, size: int, last: bool) -> Grid:
+    """The first `size` ticks of a grid, or the last."""
+    if last:
+        return grid.cut(grid.last - size + 1, grid.last)
+    return grid.cut(grid.first, grid.first + size - 1)
 
 
 def _seconds(millis: Millis) -> str:

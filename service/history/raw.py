@@ -26,28 +26,33 @@ class _Exported(msgspec.Struct):
 
 
 class RawReader:
+    """Tries remote read, then VictoriaMetrics's export, then queries, and keeps to what works."""
+
     def __init__(self, server: PrometheusHistory) -> None:
-        self._server, self._ways = server, [self._remote_read, self._export, self._instant]
+        self._server = server
+        self._ways = [self._remote_read, self._export, self._instant]
         self.histograms: set[str] = set()  # metrics with native ones, which are not read
 
     @property
     def gives_stale_markers(self) -> bool:
+        """Whether the way in use shows where series end. The last one, a query, does not."""
         return len(self._ways) > 1
 
     def read(self, query: RawQuery) -> list[Samples]:
-        """With both ends included."""
+        """The matching series' samples, with both ends of the range included."""
         try:
-            while (found := self._ways[0](query)) is None:
+            while (pieces := self._ways[0](query)) is None:
                 del self._ways[0]
         except TooLargeError:
             if query.end - query.start < MINUTE:
                 raise
             middle = (query.start + query.end) // 2
-            found = self.read(RawQuery(query.matchers, query.start, middle))
-            found += self.read(RawQuery(query.matchers, middle + 1, query.end))
-        return whole_series(found, query.start, query.end)
+            pieces = self.read(RawQuery(query.matchers, query.start, middle))
+            pieces += self.read(RawQuery(query.matchers, middle + 1, query.end))
+        return whole_series(pieces, query.start, query.end)
 
     def _remote_read(self, query: RawQuery) -> list[Samples] | None:
+        """Read by Prometheus's remote read; None if the server has none."""
         body = remote_read.encode_request(query)
         status, reply = self._server.remote.request("/api/v1/read", body, remote_read.HEADERS)
         if status == 400 and b"exceeded sample limit" in reply:
@@ -56,20 +61,28 @@ class RawReader:
             return None
         if status != 200:
             raise self._server.remote.refusal(status)
-        found = list(remote_read.decode_response(reply))
-        self.histograms |= {series.labels["__name__"] for series, native in found if native}
-        return self._as_stored([series for series, _ in found], query)
+        decoded = list(remote_read.decode_response(reply))
+        self.histograms |= {series.labels["__name__"] for series, native in decoded if native}
+        return self._as_stored([series for series, _ in decoded], query)
 
-    def _as_stored(self, found: list[Samples], query: RawQuery) -> list[Samples]:
-        """Remote read adds the server's external labels, which its own rules never see."""
-        if not (found and (added := self._server.ruler().external_labels)):
-            return found
+    def _as_stored(self, pieces: list[Samples], query: RawQuery) -> list[Samples]:
+        """Take off the external labels that remote read adds, which the rules never see."""
+        if not pieces:
+            return pieces
+        added = self._server.ruler().external_labels
+        if not added:
+            return pieces
         stored = self._server.series(format_selector(query.matchers), query.start, query.end)
-        own = {label_key({**added, **labels}): labels for labels in stored}
-        return [Samples(own.get(label_key(s.labels), s.labels), s.times, s.values) for s in found]
+        stored_labels = {label_key({**added, **labels}): labels for labels in stored}
+        return [
+            Samples(
+                stored_labels.get(label_key(piece.labels), piece.labels), piece.times, piece.values
+            )
+            for piece in pieces
+        ]
 
     def _export(self, query: RawQuery) -> list[Samples] | None:
-        """VictoriaMetrics keeps no NaN but the staleness marker."""
+        """Read by VictoriaMetrics's export; None for any other server."""
         if not self._server.ruler().is_vmalert:
             return None
         params = {"start": seconds(query.start), "end": seconds(query.end)}
@@ -80,14 +93,16 @@ class RawReader:
             return None
         try:
             lines = msgspec.json.Decoder(_Exported).decode_lines(reply)
-            found = [
-                Samples(s.metric, ints(s.timestamps), np.array(s.values, float)) for s in lines
+            pieces = [
+                Samples(line.metric, ints(line.timestamps), np.array(line.values, float))
+                for line in lines
             ]
         except ValueError:
             raise SourceError("the server's export is not VictoriaMetrics's JSON") from None
-        for series in found:
+        # It keeps no NaN but the staleness marker.
+        for series in pieces:
             series.values.view(np.int64)[np.isnan(series.values)] = STALE
-        return found
+        return pieces
 
     def _instant(self, query: RawQuery) -> list[Samples]:
         expr = f"{format_selector(query.matchers)}[{query.end - query.start + 1}ms]"
@@ -99,11 +114,11 @@ def whole_series(pieces: Sequence[Samples], start: int, end: int) -> list[Sample
     by_labels: dict[tuple[tuple[str, str], ...], list[Samples]] = {}
     for piece in pieces:
         by_labels.setdefault(label_key(piece.labels), []).append(piece)
-    found = []
-    for _, own in sorted(by_labels.items()):
-        times, rows = np.unique(np.concatenate([s.times for s in own]), return_index=True)
+    whole = []
+    for _, parts in sorted(by_labels.items()):
+        times, rows = np.unique(np.concatenate([part.times for part in parts]), return_index=True)
         inside = slice(*times.searchsorted([start, end + 1]))
         if len(times[inside]):
-            values = np.concatenate([s.values for s in own])[rows[inside]]
-            found.append(Samples(own[0].labels, times[inside], values))
-    return found
+            values = np.concatenate([part.values for part in parts])[rows[inside]]
+            whole.append(Samples(parts[0].labels, times[inside], values))
+    return whole

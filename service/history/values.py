@@ -14,13 +14,19 @@ MAX_VALUES = 3_000_000
 def read_values(
     history: History, expr: str, grid: Grid, most: int = MAX_VALUES
 ) -> list[tuple[Labels, Floats]]:
-    """NaN where there was none. It stops as soon as the result proves too large."""
-    found: dict[LabelKey, Floats] = {}
+    """Each series' value at every tick, NaN where there was none.
+
+    It stops with TooLargeError as soon as there would be more than `most` values.
+    """
+    rows: dict[LabelKey, Floats] = {}
     for _, chunk in history.evaluate(expr, grid):
-        for series in (series for series in chunk if len(series.ticks)):
-            if (key := label_key(series.labels)) not in found:
-                if (len(found) + 1) * len(grid) > most:
+        for series in chunk:
+            if not len(series.ticks):
+                continue
+            key = label_key(series.labels)
+            if key not in rows:
+                if (len(rows) + 1) * len(grid) > most:
                     raise TooLargeError("the expression has too many series")
-                found[key] = np.full(len(grid), np.nan)
-            found[key][series.ticks - grid.first] = series.values
-    return [(dict(key), values) for key, values in found.items()]
+                rows[key] = np.full(len(grid), np.nan)
+            rows[key][series.ticks - grid.first] = series.values
+    return [(dict(key), values) for key, values in rows.items()]

@@ -27,6 +27,8 @@ from alertscore.service.store import checkpoints, event_rows, rules, sightings
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import events
 
+_ROWS_AT_ONCE = 100
+
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
@@ -45,43 +47,58 @@ def add(db: Database, reports: Sequence[EventReport], source: str) -> Receipt:
 def put(
     tx: Transaction, folding: Sequence[Reported], max_rules: int, keep_edits: bool = False
 ) -> Receipt:
+    """Store reports within a transaction. With `keep_edits`, the user's own changes stay."""
     given = [event for event, _ in folding]
-    rules.admit(tx, (name for e in given for name in (e.rule, *e.rules) if name), max_rules)
-    keys = [event.key for event in given]
-    aliases = sightings.alert_ids(tx.connection, [e.key for e in given if e.type == "alert"])
-    found = event_rows.load_keyed(tx.connection, keys)
-    aliases |= {event.key: event.id for event in found if not event.deleted}
-    wanted = {*(event.id for event in given), *aliases.values()} - {event.id for event in found}
-    before = {event.id: event for event in (*found, *event_rows.load(tx.connection, wanted))}
-
+    names = (name for event in given for name in (event.rule, *event.rules) if name)
+    rules.admit(tx, names, max_rules)
+    before, aliases = _stored(tx, given)
     ids, after = fold(folding, before, aliases, keep_edits)
+
+    # An incident that took a new id takes along those that were merged into it.
     for renamed in [event for event in after.values() if event.deleted and event.merged_into]:
         if renamed != before.get(renamed.id):
             for follower in followers(tx.connection, renamed.id):
                 follower = after.get(follower.id, follower)
                 after[follower.id] = replace(follower, merged_into=renamed.merged_into)
-    for event, fields in zip(map(after.__getitem__, ids), (f for _, f in folding), strict=True):
-        old = before.get(event.id)
+    for event_id, (_, fields) in zip(ids, folding, strict=True):
+        event = after[event_id]
+        old = before.get(event_id)
         if "verdict" in fields and event.verdict != (old.verdict if old else None):
-            after[event.id] = replace(event, verdict_revision=tx.revision)
+            after[event_id] = replace(event, verdict_revision=tx.revision)
     changed = [event for event in after.values() if event != before.get(event.id)]
     event_rows.save(tx, changed)
+
+    def final_id(event_id: str) -> str:
+        event = after[event_id]
+        was_renamed = event.deleted and event != before.get(event_id)
+        return event.merged_into if was_renamed and event.merged_into else event_id
+
+    ids = [final_id(event_id) for event_id in ids]
     standing = [event for event in changed if not event.deleted]
     new = sum(event.id not in before or before[event.id].deleted for event in standing)
-    ids = [
-        after[i].merged_into or i if after[i] != before.get(i) and after[i].deleted else i
-        for i in ids
-    ]
-    return Receipt(ids, new, len(standing) - new, sum(after[i].deleted for i in set(ids)))
+    deleted = sum(after[event_id].deleted for event_id in set(ids))
+    return Receipt(ids, new, len(standing) - new, deleted)
+
+
+def _stored(tx: Transaction, given: Sequence[Event]) -> tuple[dict[str, Event], dict[str, str]]:
+    """The stored events that these may repeat, by id, and the id that each key stands for."""
+    alert_keys = [event.key for event in given if event.type == "alert"]
+    aliases = sightings.alert_ids(tx.connection, alert_keys)
+    by_key = event_rows.load_keyed(tx.connection, [event.key for event in given])
+    aliases |= {event.key: event.id for event in by_key if not event.deleted}
+    other_ids = {*(event.id for event in given), *aliases.values()} - {event.id for event in by_key}
+    by_id = event_rows.load(tx.connection, other_ids)
+    return {event.id: event for event in (*by_key, *by_id)}, aliases
 
 
 def find(db: Database, event_id: str) -> Event:
+    """As `get`, on a connection of its own."""
     with db.read() as connection:
         return get(connection, event_id)
 
 
 def get(connection: sa.Connection, event_id: str) -> Event:
-    """The id of an alert that was merged into another finds that one."""
+    """The event with this id, or NotFoundError. The id of a merged alert finds the survivor."""
     if "\0" not in event_id:
         for candidate in (event_id, *sightings.alert_ids(connection, [event_id]).values()):
             for event in event_rows.load(connection, [candidate]):
@@ -91,6 +108,7 @@ def get(connection: sa.Connection, event_id: str) -> Event:
 
 
 def correct(db: Database, event_id: str, correction: Correction) -> Event:
+    """Change the fields that a correction gives, and return the event as it then is."""
     changes: dict[str, Any] = {
         name: getattr(correction, name) for name in correction.model_fields_set
     }
@@ -101,9 +119,13 @@ def correct(db: Database, event_id: str, correction: Correction) -> Event:
 def apply(
     tx: Transaction, old: Event, changes: dict[str, Any], max_rules: int, alone: bool = False
 ) -> Event:
-    """A change to a merged incident is made to all of it, unless it is for this report `alone`."""
-    for name in changes.keys() - REPORTS[old.type].model_fields.keys():
-        raise InputError(f"{name}: an event of type {old.type} has no such field")
+    """Check and store the user's changes to an event, and mark those fields as corrected.
+
+    A change to a merged incident is made to all of it, unless it is for this report `alone`.
+    """
+    for name in changes:
+        if name not in REPORTS[old.type].model_fields:
+            raise InputError(f"{name}: an event of type {old.type} has no such field")
     if "rules" in changes:
         changes["rules"] = tuple(changes["rules"])
     if old.type == "alert":
@@ -116,7 +138,8 @@ def apply(
         reports = followers(tx.connection, old.id)
         for follower in reports:
             apply(tx, follower, _within(follower, changes), max_rules, alone=True)
-        changes |= _widened(old, changes) if reports else {}
+        if reports:
+            changes |= _widened(old, changes)
     changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
     corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
     event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
@@ -140,33 +163,40 @@ def apply(
 
 
 def _within(follower: Event, changes: dict[str, Any]) -> dict[str, Any]:
-    """What keeps a merged report from undoing a change to the whole."""
-    low, high = changes.get("start", 0), changes.get("end") or LATEST
+    """The changes to a merged report that keep it from undoing a change to the whole."""
+    low = changes.get("start", 0)
+    high = changes.get("end") or LATEST
     end = follower.end or (None if high == LATEST else high)
     times = {"start": min(max(follower.start, low), high), "end": end and max(min(end, high), low)}
     return times | {name: changes[name] for name in ("labels", "rules") if name in changes}
 
 
 def _widened(survivor: Event, changes: dict[str, Any]) -> dict[str, Any]:
-    """The whole may now begin after the surviving report's own end."""
+    """Move the surviving report's end along, if the whole now begins after it."""
     is_after = "end" not in changes and (survivor.end or LATEST) < changes.get("start", 0)
     return {"end": changes["start"]} if is_after else {}
 
 
 def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
-    """Merges stay one level deep. The result counts if either side did."""
+    """Merge an incident into another, and return it as it then is.
+
+    Merges stay one level deep. The result counts if either side did.
+    """
     target = get(tx.connection, target_id)
     survivors = event_rows.load(tx.connection, [target.merged_into or target.id])
-    target = next((each for each in survivors if not each.deleted), target)
+    target = next((report for report in survivors if not report.deleted), target)
     if target.type != "incident" or target.id == event.id:
         raise InputError("merged_into: must be the id of another incident")
     dismissed = event.dismissed and target.dismissed
-    moved = [replace(each, merged_into=target.id) for each in followers(tx.connection, event.id)]
+    moved = [
+        replace(report, merged_into=target.id) for report in followers(tx.connection, event.id)
+    ]
     event_rows.save(tx, [*moved, replace(target, merged_into=None, dismissed=dismissed)])
     return replace(event, merged_into=target.id, dismissed=False)
 
 
 def followers(connection: sa.Connection, event_id: str) -> list[Event]:
+    """The incidents that are merged into this one, oldest first."""
     column = events.c
     query = event_rows.SELECT_EVENTS.where(
         column.type == "incident", column.merged_into == event_id, ~column.deleted
@@ -182,12 +212,18 @@ def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[
 
 def _label(tx: Transaction, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
     ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
-    found = {e.id: e for e in event_rows.load(tx.connection, ids) if not e.deleted}
-    pairs = [(found.get(i) or get(tx.connection, i), verdict) for i, verdict in verdicts]
+    loaded = {event.id: event for event in event_rows.load(tx.connection, ids) if not event.deleted}
+    pairs = [
+        (loaded.get(event_id) or get(tx.connection, event_id), verdict)
+        for event_id, verdict in verdicts
+    ]
     for event, _ in pairs:
         if event.type != "alert":
             raise InputError(f"{quoted(event.id)} is not an alert, so it takes no verdict")
-    labelled = {e.id: replace(e, verdict=v, verdict_revision=tx.revision) for e, v in pairs}
+    labelled = {
+        event.id: replace(event, verdict=verdict, verdict_revision=tx.revision)
+        for event, verdict in pairs
+    }
     event_rows.save(tx, labelled.values())
     return [event for event, _ in pairs]
 
@@ -195,8 +231,13 @@ def _label(tx: Transaction, verdicts: Sequence[tuple[str, Verdict | None]]) -> l
 def answer_suggestion(
     db: Database, name: str, yes: bool | None, alerts: Sequence[str], report: EventReport | None
 ) -> None:
-    """Yes records the incident and calls its alerts real, no calls them noise, None undoes both."""
-    verdict: Verdict | None = None if yes is None else "real" if yes else "noise"
+    """Store the answer to a suggested incident.
+
+    Yes records the incident and calls its alerts real, no calls them noise, and None undoes both.
+    """
+    verdict: Verdict | None = None
+    if yes is not None:
+        verdict = "real" if yes else "noise"
     with db.write() as tx:
         standing = [
             event.id for event in event_rows.load(tx.connection, alerts) if not event.deleted
@@ -206,19 +247,23 @@ def answer_suggestion(
             put(tx, [reported(report, "suggestion")], db.max_rules)
         elif yes is None:
             event_rows.save(
-                tx, (replace(e, deleted=True) for e in event_rows.load(tx.connection, [name]))
+                tx,
+                (replace(event, deleted=True) for event in event_rows.load(tx.connection, [name])),
             )
         checkpoints.put(tx, name, [] if yes is None else [yes, alerts])
 
 
 def delete(db: Database, event_id: str) -> None:
+    """Delete one event. If others were merged into it, the oldest of them takes its place."""
     with db.write() as tx:
         event = get(tx.connection, event_id)
-        # Only this report goes. The others of a merged incident stay one.
         others = followers(tx.connection, event.id) if event.type == "incident" else []
-        kept = [replace(each, merged_into=others[0].id) for each in others[1:]]
-        kept += [replace(each, merged_into=None, dismissed=event.dismissed) for each in others[:1]]
-        event_rows.save(tx, [replace(event, deleted=True), *kept])
+        changed = [replace(event, deleted=True)]
+        if others:
+            heir, *rest = others
+            changed += [replace(report, merged_into=heir.id) for report in rest]
+            changed.append(replace(heir, merged_into=None, dismissed=event.dismissed))
+        event_rows.save(tx, changed)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -239,14 +284,16 @@ def search(db: Database, where: Filter, limit: int | None = None, offset: int = 
 
 
 def each_of(db: Database, ids: Sequence[str]) -> Iterator[Event]:
-    """A few at a time, and with no connection held in between."""
-    for first in range(0, len(ids), 100):
+    """Yield the events with these ids, read a few at a time with no connection held between."""
+    for first in range(0, len(ids), _ROWS_AT_ONCE):
+        batch = ids[first : first + _ROWS_AT_ONCE]
         with db.read() as connection:
-            found = {e.id: e for e in event_rows.load(connection, ids[first : first + 100])}
-        yield from (found[i] for i in ids[first : first + 100] if i in found)
+            by_id = {event.id: event for event in event_rows.load(connection, batch)}
+        yield from (by_id[event_id] for event_id in batch if event_id in by_id)
 
 
 def matching(db: Database, where: Filter, limit: int | None, offset: int) -> Iterator[Event]:
+    """Yield one page of the events that pass a filter, newest first."""
     column = events.c
     query = event_rows.SELECT_EVENTS.where(~column.deleted).order_by(column.start.desc(), column.id)
     if where.type:
@@ -267,18 +314,19 @@ def matching(db: Database, where: Filter, limit: int | None, offset: int) -> Ite
         other = events.alias()
         standing = sa.exists().where(other.c.id == column.merged_into, ~other.c.deleted)
         query = query.where(~standing)
-    if not (where.labels or where.rule):
-        query, offset = query.limit(limit).offset(offset), 0
+    if not (where.labels or where.rule):  # then SQL alone decides, and can do the paging
+        query = query.limit(limit).offset(offset)
+        offset = 0
     # LIKE only narrows the search: it ignores case on SQLite, and knows nothing of ports.
     wanted = comparable(where.labels)
     for value in wanted.values():
         query = query.where(column.labels.contains(to_json(value)[1:-1], autoescape=True))
-    query = query.execution_options(yield_per=100)
+    query = query.execution_options(yield_per=_ROWS_AT_ONCE)
     with db.read() as connection, connection.execute(query) as result:
-        found = (
+        matches = (
             event
             for event in map(event_rows.to_event, result)
             if carries(comparable(event.labels), wanted)
             and (not where.rule or where.rule in (event.rule, *event.rules))
         )
-        yield from islice(found, offset, None if limit is None else offset + limit)
+        yield from islice(matches, offset, None if limit is None else offset + limit)

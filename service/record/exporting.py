@@ -16,10 +16,12 @@ from alertscore.service.store import answers, event_rows, ingest_errors, rules, 
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
+# Checkpoints that are about this process and not about a source, and so are not exported.
 _LOCAL = ("shadow", "advice", ingest_errors.CHECKPOINT)
 
 
 def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
+    """Yield every entry of an export, in the order in which `import` needs them."""
     with db.read() as connection:
         yield from (known_json(rule) for _, rule in sorted(rules.known(connection).items()))
         # Read before the events: a source that starts again too early loses nothing.
@@ -37,8 +39,10 @@ def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
         if name not in _LOCAL:
             yield {"type": "checkpoint", "name": name, "value": value}
 
+    if not with_snapshots:
+        return
     store = StoredSnapshots(db)
-    for snapshot in store.snapshots if with_snapshots else ():
+    for snapshot in store.snapshots:
         for block in store.blocks(snapshot.id):
             data = b64encode(store.data(snapshot.id, block.digest)).decode()
             yield {"type": "block", "snapshot": snapshot.id, "value": to_json(block), "data": data}
@@ -46,22 +50,27 @@ def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
 
 
 def _events(connection: sa.Connection) -> Iterator[Json]:
-    """Oldest first. An alert that is over, and just as it was sent, needs no sightings."""
-    event, seen = schema.events.c, schema.sightings.c
-    eventful = event.end.is_(None) | event.end_assumed | event.deleted
-    eventful |= (event.id != event.key) | (event.corrected != "[]")
+    """Yield the events, oldest first, each after its `state` entry if it needs one.
+
+    An alert that is over, and just as it was sent, needs no sightings.
+    """
+    event = schema.events.c
+    seen = schema.sightings.c
+    needs_sightings = event.end.is_(None) | event.end_assumed | event.deleted
+    needs_sightings |= (event.id != event.key) | (event.corrected != "[]")
     columns = [seen[name] for name in (*Sighting.__struct_fields__, "alert_id")]
     query = (
         event_rows.SELECT_EVENTS.add_columns(*columns)
-        .outerjoin(schema.sightings, (seen.alert_id == event.id) & eventful)
+        .outerjoin(schema.sightings, (seen.alert_id == event.id) & needs_sightings)
         .order_by(event.start, event.id.desc(), seen.key, seen.source)
     )
     result = connection.execute(query.execution_options(yield_per=500))
     for _, group in groupby(result, key=lambda row: row[0]):
-        rows, split = list(group), -len(columns)
+        rows = list(group)
+        split = -len(columns)
         stored = event_rows.to_event(rows[0][:split])
-        own = [sightings.to_sighting(row[split:]) for row in rows if row[-1]]
-        if state := state_json(stored, own):
+        its_sightings = [sightings.to_sighting(row[split:]) for row in rows if row[-1]]
+        if state := state_json(stored, its_sightings):
             yield state
         if not stored.deleted:
             yield event_json(stored)

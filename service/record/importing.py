@@ -55,16 +55,27 @@ class FileSummary:
 
     @classmethod
     def of(cls, file: EventFile) -> "FileSummary":
-        """Reads all of it, so any mistake shows here."""
-        kinds, starts, labels = Counter[str](), list[Millis](), set[str]()
+        """Summarise a file. This reads all of it, so any mistake shows here."""
+        kinds = Counter[str]()
+        labels: set[str] = set()
+        first = None
+        last = None
         for report in file.entries():
             if isinstance(report, EventReport):
                 kinds[report.type] += 1
-                starts = [min([*starts, report.start]), max([*starts, report.start])]
+                first = report.start if first is None else min(first, report.start)
+                last = report.start if last is None else max(last, report.start)
                 labels.update(report.labels)
-        first, last = starts or (None, None)
-        counts = kinds["alert"], kinds["incident"], kinds["maintenance"]
-        return cls(file.name, file.format, *counts, first, last, sorted(labels))
+        return cls(
+            file=file.name,
+            format=file.format,
+            alerts=kinds["alert"],
+            incidents=kinds["incident"],
+            maintenance=kinds["maintenance"],
+            first=first,
+            last=last,
+            labels=sorted(labels),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,25 +97,33 @@ class ImportRequest:
 
     @classmethod
     def of(cls, files: Sequence[EventFile], overwrite: bool = False, dry_run: bool = False) -> Self:
-        """Checks the files, which takes long enough to be done before the store is locked."""
+        """Check the files, which takes long enough to be done before the store is locked."""
         return cls(files, [FileSummary.of(file) for file in files], overwrite, dry_run)
 
 
 def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
+    """Store all the files in one transaction, or with `dry_run` only count what would change."""
 
-    ids, new, changed, deleted = set[str](), 0, 0, 0
+    ids: set[str] = set()
+    new = 0
+    changed = 0
+    deleted = 0
     with db.write() as tx:
-        entries = _less_snapshots(tx, (e for file in request.files for e in file.entries()), now)
+        entries = _less_snapshots(
+            tx, (entry for file in request.files for entry in file.entries()), now
+        )
         while batch := list(islice(entries, _BATCH)):
-            while isinstance(batch[-1], EventState) and (following := next(entries, None)):
+            # A state entry must be in the same batch as the event after it.
+            while isinstance(batch[-1], EventState):
+                following = next(entries, None)
+                if following is None:
+                    break
                 batch.append(following)
             receipt = _put(tx, batch, config, now, request.overwrite)
             ids.update(receipt.ids)
-            new, changed, deleted = (
-                new + receipt.new,
-                changed + receipt.changed,
-                deleted + receipt.deleted,
-            )
+            new += receipt.new
+            changed += receipt.changed
+            deleted += receipt.deleted
         if request.dry_run:
             tx.connection.rollback()
     unchanged = max(0, len(ids) - new - changed - deleted)
@@ -112,7 +131,10 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
 
 
 def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> Iterator[Entry]:
-    """Those are stored as they pass, since a batch of their blocks would not fit in memory."""
+    """Store snapshots as they pass, and yield the other entries.
+
+    A batch of their blocks would not fit in memory.
+    """
     for entry in entries:
         if isinstance(entry, BlockReport):
             snapshots.save_block(tx, entry.snapshot, entry.value, entry.data, now)
@@ -125,8 +147,9 @@ def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> I
 def _put(
     tx: Transaction, batch: list[Entry], config: Config, now: Millis, overwrite: bool
 ) -> Receipt:
+    """Store one batch of entries."""
     limit = config.limits.rules
-    rules.remember(tx, (e.known() for e in batch if isinstance(e, RuleReport)), limit)
+    rules.remember(tx, (entry.known() for entry in batch if isinstance(entry, RuleReport)), limit)
     states = {entry.id: entry for entry in batch if isinstance(entry, EventState)}
     present = {event.id for event in event_rows.load(tx.connection, states)}
     reports = [entry for entry in batch if isinstance(entry, EventReport)]
@@ -134,34 +157,51 @@ def _put(
     receipt = editing.put(tx, _with_former_keys(tx, folding), limit, keep_edits=not overwrite)
 
     arrived = set(receipt.ids)
-    fresh = [s for s in states.values() if s.id not in present and (s.deleted or s.id in arrived)]
-    event_rows.save(tx, (replace(s.deleted, deleted=True) for s in fresh if s.deleted))
+    fresh = [
+        state
+        for state in states.values()
+        if state.id not in present and (state.deleted or state.id in arrived)
+    ]
+    event_rows.save(tx, (replace(state.deleted, deleted=True) for state in fresh if state.deleted))
     sightings.restore(tx, ((seen, state.id) for state in fresh for seen in state.sightings))
     sent = {
         alert_id: report
         for report, alert_id in zip(reports, receipt.ids, strict=True)
         if isinstance(report, AlertReport) and report.source in sightings.SENDERS
     }
-    known = sightings.alert_ids(tx.connection, sent)
-    sightings.restore(
-        tx, ((_sighting(r, config, now), i) for i, r in sent.items() if i not in known)
-    )
+    # An alert that a sender reported needs a sighting, so that its next report finds it.
+    sighted = sightings.alert_ids(tx.connection, sent)
+    unsighted = [
+        (_sighting(report, config, now), alert_id)
+        for alert_id, report in sent.items()
+        if alert_id not in sighted
+    ]
+    sightings.restore(tx, unsighted)
     for entry in batch:
-        if isinstance(entry, CheckpointReport) and not checkpoints.read(tx.connection, entry.name):
-            checkpoints.put(tx, entry.name, entry.value)
-        elif isinstance(entry, EvidenceReport) and (found := entry.of_rule or entry.of_incident):
-            evidence.save(tx, entry.name, found)
-        elif isinstance(entry, EvidenceReport) and (given := entry.of_paging):
-            own = evidence.paging(tx.connection) or given
-            silences, routing = {**given.silences, **own.silences}, own.routing or given.routing
-            evidence.save(tx, "", dataclasses.replace(own, routing=routing, silences=silences))
-        elif isinstance(entry, AnswerReport):
-            answers.save(tx, entry.rule or "", entry.about, entry.yes, entry.at, unless_later=True)
+        _put_state(tx, entry)
     return receipt
 
 
+def _put_state(tx: Transaction, entry: Entry) -> None:
+    """Store a checkpoint, evidence or an answer, without undoing what the store has learned."""
+    if isinstance(entry, CheckpointReport):
+        if not checkpoints.read(tx.connection, entry.name):
+            checkpoints.put(tx, entry.name, entry.value)
+    elif isinstance(entry, EvidenceReport):
+        from_metrics = entry.of_rule or entry.of_incident
+        if from_metrics:
+            evidence.save(tx, entry.name, from_metrics)
+        elif entry.of_paging:
+            stored = evidence.paging(tx.connection) or entry.of_paging
+            silences = {**entry.of_paging.silences, **stored.silences}
+            routing = stored.routing or entry.of_paging.routing
+            evidence.save(tx, "", dataclasses.replace(stored, routing=routing, silences=silences))
+    elif isinstance(entry, AnswerReport):
+        answers.save(tx, entry.rule or "", entry.about, entry.yes, entry.at, unless_later=True)
+
+
 def _as_exported(report: EventReport, state: EventState | None) -> Reported:
-    """With the id and the key that it had, unless its row was edited into another alert."""
+    """A report's event with the id and key that it had, unless it was edited into another alert."""
     event, given = reported(report, "import")
     if state and event.type != "alert":
         event = replace(event, key=state.key)
@@ -171,28 +211,43 @@ def _as_exported(report: EventReport, state: EventState | None) -> Reported:
 
 
 def _with_former_keys(tx: Transaction, folding: list[Reported]) -> list[Reported]:
-    """Format 0001 stored a column of remarks as a label, which was part of the event's key."""
+    """Give events the ids that format 0001 gave them, where the store has those.
+
+    That format stored a column of remarks as a label, which was part of the event's key. Without
+    this, importing the same file again would store every event twice.
+    """
     former = {
-        key_of(e.type, e.rule, e.title, {**e.labels, name: e.notes}, e.start): e.id
-        for e, _ in folding
-        if e.notes and e.id == e.key
+        key_of(
+            event.type, event.rule, event.title, {**event.labels, name: event.notes}, event.start
+        ): event.id
+        for event, _ in folding
+        if event.notes and event.id == event.key
         for name in ("notes", "note", "remarks", "remark", "comments", "comment", "description")
     }
     # It also took a title's column under any other name for one.
     former |= {
-        key_of(e.type, e.rule, "", {**e.labels, name: e.title}, e.start): e.id
-        for e, _ in folding
-        if e.title and e.id == e.key
+        key_of(
+            event.type, event.rule, "", {**event.labels, name: event.title}, event.start
+        ): event.id
+        for event, _ in folding
+        if event.title and event.id == event.key
         for name in ("name", "summary", "description", "incident", "outage", "what", "subject")
     }
     ids = {former[event.id]: event.id for event in event_rows.load(tx.connection, former)}
-    return [(replace(e, id=ids[e.id]) if e.id in ids else e, given) for e, given in folding]
+    return [
+        (replace(event, id=ids[event.id]) if event.id in ids else event, given)
+        for event, given in folding
+    ]
 
 
 def _sighting(alert: AlertReport, config: Config, now: Millis) -> Sighting:
-    """One that was still firing gets as long to resolve as after a webhook."""
+    """A sighting for an imported alert.
+
+    One that was still firing gets as long to resolve as after a webhook.
+    """
     seen = max(alert.start, now) if alert.end is None else alert.end
-    labels, expires = {**alert.labels, "alertname": alert.rule}, seen + config.stale_after
+    labels = {**alert.labels, "alertname": alert.rule}
+    expires = seen + config.stale_after
     return sighting(
         config,
         sightings.IMPORTED,

@@ -41,7 +41,7 @@ class Taken:
 def store(
     db: Database, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
 ) -> list[Taken]:
-    """Each with the name of its source, in one transaction."""
+    """Store intakes, each with the name of its source, in one transaction."""
     if not any(intake or intake.mishaps for _, intake in intakes):
         return [Taken(0, ())] * len(intakes)
     with db.write() as tx:
@@ -51,7 +51,9 @@ def store(
 def put(
     tx: Transaction, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
 ) -> list[Taken]:
-    limit, results = config.limits.rules, []
+    """As `store`, within a transaction."""
+    limit = config.limits.rules
+    results = []
     refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings), limit)
     for source, intake in intakes:
         outages.save(tx, intake.incidents, source, limit, polled=False)
@@ -68,6 +70,7 @@ def put(
 
 
 def cuts(name: str, labels: Labels) -> list[IngestError]:
+    """An error to note if a name or its labels must be cut to fit; otherwise none."""
     if fitted(labels) is labels and len(name) <= MAX_NAME:
         return []
     limits = f"{MAX_LABELS} labels, names of {MAX_NAME} characters and values of {MAX_TEXT:,}"
@@ -77,17 +80,19 @@ def cuts(name: str, labels: Labels) -> list[IngestError]:
 def sighting(
     config: Config, source: str, labels: Labels, start: Millis, end: Millis | None, **state: Any
 ) -> Sighting:
+    """Make a sighting from a sender's labels, which include `alertname`."""
     labels = fitted(labels)
-    if not (rule := cut(labels.get("alertname", "").strip(), MAX_NAME)):
+    rule = cut(labels.get("alertname", "").strip(), MAX_NAME)
+    if not rule:
         raise InputError("labels.alertname: is required")
     check_span(start, end)
-    own = {name: value for name, value in labels.items() if value and name != "alertname"}
+    alert_labels = {name: value for name, value in labels.items() if value and name != "alertname"}
     return Sighting(
-        key=identity("alert", rule, own, start),
-        series=identity("series", rule, without(own, config.replica_labels)),
+        key=identity("alert", rule, alert_labels, start),
+        series=identity("series", rule, without(alert_labels, config.replica_labels)),
         source=source,
         rule=rule,
-        labels=own,
+        labels=alert_labels,
         start=start,
         end=end,
         live=end is None,

@@ -15,7 +15,7 @@ from alertscore.service.store.database import Database
 
 
 def parts(db: Database, event_id: str) -> list[Event]:
-    """The incident that this report is part of: the surviving report first."""
+    """All reports of the incident that this one is part of, the surviving report first."""
     with db.read() as connection:
         return _parts(connection, event_id)
 
@@ -23,49 +23,55 @@ def parts(db: Database, event_id: str) -> list[Event]:
 def _parts(connection: sa.Connection, event_id: str) -> list[Event]:
     event = editing.get(connection, event_id)
     survivors = event_rows.load(connection, [event.merged_into or event.id])
-    root = next((each for each in survivors if not each.deleted), event)
+    root = next((survivor for survivor in survivors if not survivor.deleted), event)
     return [root, *editing.followers(connection, root.id)]
 
 
 def as_one(reports: Sequence[Event]) -> Event:
+    """The reports that `parts` gives as one event, with their whole span."""
     if len(reports) == 1:
         return reports[0]
-    counted = [replace(each, dismissed=False) for each in reports]
+    counted = [replace(report, dismissed=False) for report in reports]
     (whole,) = record_of([replace(counted[0], merged_into=None), *counted[1:]]).incidents.events
     names = "start", "end", "end_assumed", "labels", "rules"
     return replace(reports[0], **{name: getattr(whole, name) for name in names})
 
 
 def merge(db: Database, ids: Sequence[str]) -> Event:
-    """All or none. The earliest report survives."""
+    """Merge incidents, all or none, and return the earliest report, which survives."""
     with db.write() as tx:
-        roots = {(root := _parts(tx.connection, each)[0]).id: root for each in ids}
+        roots = {}
+        for event_id in ids:
+            root = _parts(tx.connection, event_id)[0]
+            roots[root.id] = root
         if len(roots) < 2:
             raise InputError("tick two or more incidents to merge them")
-        first, *others = sorted(roots.values(), key=lambda each: (each.start, each.id))
+        first, *others = sorted(roots.values(), key=lambda report: (report.start, report.id))
         for other in others:
             editing.apply(tx, other, {"merged_into": first.id}, db.max_rules)
     return first
 
 
 def split(db: Database, event_id: str) -> list[Event]:
+    """Make each report of a merged incident an incident of its own again."""
     with db.write() as tx:
-        apart = [replace(each, merged_into=None) for each in _parts(tx.connection, event_id)]
+        apart = [replace(report, merged_into=None) for report in _parts(tx.connection, event_id)]
         event_rows.save(tx, apart)
     return apart
 
 
 def close(db: Database, event_id: str, now: Millis) -> bool:
-    """False if it had already ended, which then stands."""
+    """End an incident now. False if it had already ended, which then stands."""
     with db.write() as tx:
-        open_ = [each for each in _parts(tx.connection, event_id) if each.end is None]
-        for each in open_:
-            editing.apply(tx, each, {"end": max(now, each.start)}, db.max_rules, alone=True)
-    return bool(open_)
+        open_reports = [report for report in _parts(tx.connection, event_id) if report.end is None]
+        for report in open_reports:
+            editing.apply(tx, report, {"end": max(now, report.start)}, db.max_rules, alone=True)
+    return bool(open_reports)
 
 
 def delete(db: Database, event_id: str) -> None:
+    """Delete an incident with all the reports that are merged into it."""
     with db.write() as tx:
         event_rows.save(
-            tx, [replace(each, deleted=True) for each in _parts(tx.connection, event_id)]
+            tx, [replace(report, deleted=True) for report in _parts(tx.connection, event_id)]
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,26 +30,34 @@ class Transition:
 def save(
     tx: Transaction, reports: Sequence[IncidentReport], source: str, max_rules: int, polled: bool
 ) -> None:
-    """A poll sees an incident as it now is; a webhook's report may be a late one."""
+    """Store incidents that another program reports.
+
+    One that is `polled` is as it now is. A webhook's report may be a late one, so it can only move
+    the end later.
+    """
     given = [new_event(report, source) for report in reports]
     rules.admit(tx, (name for event in given for name in event.rules), max_rules)
-    known = {event.id: event for event in event_rows.load(tx.connection, (e.id for e in given))}
+    stored = {
+        event.id: event for event in event_rows.load(tx.connection, (event.id for event in given))
+    }
     changed = {}
     for event in given:
-        if old := known.get(event.id):
+        if old := stored.get(event.id):
             names = ["start", "title", "labels", "rules", "link"]
             if polled or (event.end is not None and event.end >= (old.end or 0)):
                 names.append("end")
             event = from_source(old, **{name: getattr(event, name) for name in names})
         if event != old:
-            changed[event.id] = known[event.id] = event
+            changed[event.id] = stored[event.id] = event
     event_rows.save(tx, changed.values())
 
 
 def transition(
     tx: Transaction, news: Transition, source: str, max_rules: int, limit: Millis
 ) -> None:
-    key, change = identity("monitor", f"{source}\0{news.monitor}", {}), news.change
+    """Store a monitor's change of status, which may begin or end an outage."""
+    key = identity("monitor", f"{source}\0{news.monitor}", {})
+    change = news.change
     recoveries = checkpoints.read(tx.connection, f"recoveries {key}") or []
     downs = checkpoints.read(tx.connection, f"downs {key}") or []
     rules.admit(tx, news.incident.rules, max_rules)
@@ -58,7 +67,8 @@ def transition(
     elif not change.down and change.at not in recoveries:
         checkpoints.put(tx, f"recoveries {key}", sorted([*recoveries, change.at])[-_KEPT:])
         # What was taken for a repeat may have been the next outage.
-        for at, was_up in sorted((d for d in downs if d[0] > change.at), key=lambda d: d[0]):
+        later_downs = [(at, was_up) for at, was_up in downs if at > change.at]
+        for at, was_up in sorted(later_downs, key=itemgetter(0)):
             again = Transition(news.monitor, StatusChange(True, at, was_up), news.incident)
             _apply(tx, key, again, source, recoveries, limit)
 
@@ -71,20 +81,25 @@ def _apply(
     recoveries: list[Millis],
     limit: Millis,
 ) -> None:
+    """Store the outages that one change of status makes or alters."""
+
     def nearest(where: Any, order: Any) -> Event | None:
         query = event_rows.REKEYED.where(events.c.key == key, where).order_by(order).limit(1)
-        return event_rows.to_event(row) if (row := tx.connection.execute(query).first()) else None
+        row = tx.connection.execute(query).first()
+        return event_rows.to_event(row) if row else None
 
-    change, start = news.change, events.c.start
-    last, later = nearest(start <= change.at, start.desc()), nearest(start > change.at, start)
-    known = Outage(last.start, last.end, last.end_assumed) if last else None
-    for outage in apply(change, known, recoveries, limit):
+    change = news.change
+    start = events.c.start
+    last = nearest(start <= change.at, start.desc())
+    later = nearest(start > change.at, start)
+    last_outage = Outage(last.start, last.end, last.end_assumed) if last else None
+    for outage in apply(change, last_outage, recoveries, limit):
         if later and outage.start == change.at and later.start < (outage.end or LATEST):
             # This "down" was overtaken by the next, with no recovery between the two.
             if change.was_up is None and later.start <= outage.start + limit:
                 event_rows.save(tx, [from_source(later, start=outage.start)])
                 continue
-            outage = Outage(outage.start, min(later.start, outage.start + limit), True)
+            outage = Outage(outage.start, min(later.start, outage.start + limit), end_assumed=True)
         event = (
             last if last and last.start == outage.start else _event(tx, key, news, source, outage)
         )
@@ -92,10 +107,14 @@ def _apply(
 
 
 def _event(tx: Transaction, key: str, news: Transition, source: str, outage: Outage) -> Event:
-    """Its id comes from its start, unless an outage that has since been moved holds that id."""
+    """The event for an outage: the stored one, or a new one.
+
+    Its id comes from its start, unless an outage that has since been moved holds that id.
+    """
     event_id = f"{source}-{identity('incident', key, {}, outage.start)}"
-    while found := event_rows.load(tx.connection, [event_id]):
-        if found[0].start == outage.start or "start" in found[0].corrected:
-            return found[0]
+    while stored := event_rows.load(tx.connection, [event_id]):
+        (event,) = stored
+        if event.start == outage.start or "start" in event.corrected:
+            return event
         event_id += "-2"
     return replace(new_event(news.incident, source), id=event_id, key=key, start=outage.start)

@@ -10,6 +10,7 @@ from alertscore.service.store.schema import answers
 
 
 def put(db: Database, rule: str, about: str, yes: bool | None, at: Millis) -> None:
+    """Store one answer in a transaction of its own. None takes it back."""
     with db.write() as tx:
         save(tx, rule, about, yes, at)
 
@@ -17,6 +18,7 @@ def put(db: Database, rule: str, about: str, yes: bool | None, at: Millis) -> No
 def save(
     tx: Transaction, rule: str, about: str, yes: bool | None, at: Millis, unless_later: bool = False
 ) -> None:
+    """Store one answer. With `unless_later`, one given at or after `at` stays."""
     given = sa.select(answers.c.at).where(answers.c.rule == rule, answers.c.about == about)
     if unless_later and (tx.connection.execute(given).scalar() or 0) >= at:
         return
@@ -27,15 +29,15 @@ def save(
 def changed(connection: sa.Connection, after_revision: int = -1) -> dict[str, Answers]:
     """All the answers of each rule that has a newer one."""
     rules = sa.select(answers.c.rule).where(answers.c.revision > after_revision)
-    found: dict[str, dict[str, Answer]] = {}
+    by_rule: dict[str, dict[str, Answer]] = {}
     for row in connection.execute(sa.select(answers).where(answers.c.rule.in_(rules))):
-        own = found.setdefault(row.rule, {})
+        rule_answers = by_rule.setdefault(row.rule, {})
         if row.yes is not None:
-            own[row.about] = Answer(row.yes, row.at)
-    return dict(found)
+            rule_answers[row.about] = Answer(row.yes, row.at)
+    return dict(by_rule)
 
 
 def of_suggestion(db: Database, name: str) -> tuple[bool, list[str]] | None:
-    """What was said, and the alerts that it labelled."""
+    """The answer to a suggested incident and the alerts that it labelled, or None."""
     stored = checkpoints.get(db, name.replace("\0", " "))
     return (stored[0], stored[1]) if stored else None

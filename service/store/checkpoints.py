@@ -10,11 +10,13 @@ from alertscore.service.store.schema import checkpoints
 
 
 def get(db: Database, name: str) -> Any:
+    """The value under a name, or None, read on a connection of its own."""
     with db.read() as connection:
         return read(connection, name)
 
 
 def read(connection: sa.Connection, name: str) -> Any:
+    """The value under a name, or None."""
     text = connection.execute(
         sa.select(checkpoints.c.value).where(checkpoints.c.name == name)
     ).scalar()
@@ -22,4 +24,5 @@ def read(connection: sa.Connection, name: str) -> Any:
 
 
 def put(tx: Transaction, name: str, value: object) -> None:
+    """Store a value as JSON, replacing any under that name."""
     tx.upsert(checkpoints, [{"name": name, "value": to_json(value)}])

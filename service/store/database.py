@@ -37,29 +37,33 @@ class Transaction:
 
     @cached_property
     def revision(self) -> int:
+        """This write's revision, taken from the counter when it is first needed."""
         self.wrote = True
         return int(self.connection.execute(_NEXT_REVISION).scalar_one())
 
     def next_generation(self) -> None:
+        """Make readers read everything again, after a change that revisions cannot show."""
         counter = schema.counters.c.generation
         self.connection.execute(sa.update(schema.counters).values(generation=counter + 1))
 
     def upsert(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-        """Rows go to the driver as they are, and many to a statement.
+        """Insert rows, or replace those with the same key. Many go in one statement.
 
         The driver gives up the GIL for each statement, and beside a busy job getting it back
         takes far longer than storing a row.
         """
-        values, done = itemgetter(*table.columns.keys()), 0
+        values = itemgetter(*table.columns.keys())
+        done = 0
         for size in _ROWS_PER_STATEMENT:
-            whole = range(done, len(rows) - size + 1, size)
-            for batch in batches(whole):
+            # As many statements of this size as fit; the rest is left to the smaller sizes.
+            starts = range(done, len(rows) - size + 1, size)
+            for batch in batches(starts):
                 self.wrote = True
                 flat = [tuple(chain.from_iterable(map(values, rows[n : n + size]))) for n in batch]
                 self.connection.exec_driver_sql(
                     _upsert(self.connection.dialect.name, table, size), flat
                 )
-            done += len(whole) * size
+            done += len(starts) * size
 
 
 class Database:
@@ -87,11 +91,13 @@ class Database:
 
     @property
     def name(self) -> str:
+        """What messages call the database. It holds no password."""
         if self.is_sqlite:
             return self.url.database or "memory"
         return self.url.set(query={}).render_as_string(hide_password=True)
 
     def close(self) -> None:
+        """Close all connections."""
         self.engine.dispose()
 
     def __enter__(self) -> Self:
@@ -102,16 +108,18 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
+        """A connection whose failures are raised as StoreError."""
         try:
             with self.engine.connect() as connection:
                 yield connection
         except SQLAlchemyError as error:
             cause = str(error.orig) if isinstance(error, DBAPIError) else type(error).__name__
-            raise StoreError(f"database {self.name}: {cause.partition(chr(10))[0]}") from None
+            first_line, _, _ = cause.partition("\n")
+            raise StoreError(f"database {self.name}: {first_line}") from None
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """All or nothing; on disk once the block ends."""
+        """A transaction that stores all or nothing, and is on disk once the block ends."""
         try:
             # Queueing here is fair and prompt, where SQLite's own waiting sleeps and retries.
             if not self._writer.acquire(timeout=LOCK_TIMEOUT):
@@ -122,7 +130,8 @@ class Database:
                         "BEGIN IMMEDIATE" if self.is_sqlite else "SELECT 1 FROM counters FOR UPDATE"
                     )
                     connection.exec_driver_sql(lock)
-                    yield (transaction := Transaction(connection))
+                    transaction = Transaction(connection)
+                    yield transaction
                     connection.commit()
             finally:
                 self._writer.release()
@@ -136,30 +145,32 @@ class Database:
         with self.read() as connection:
             version = self._version(connection)
             if version != schema.HEAD:
-                from alembic import command
-                from alembic.config import Config
-                from alembic.script import ScriptDirectory
-
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", "alertscore.migrations:")
-                known = {
-                    step.revision for step in ScriptDirectory.from_config(config).walk_revisions()
-                }
-                if version is not None and version not in known:
-                    raise InputError(
-                        f"database {self.name} was written by a newer alertscore "
-                        f"(schema {version}) and was left untouched; upgrade alertscore"
-                    )
-                # Whoever waits here finds the work done: Alembic reads the version again.
-                if self.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
-                else:
-                    connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-                command.upgrade(config, "head")
-                connection.commit()
+                self._upgrade(connection, version)
             if self.is_sqlite:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+    def _upgrade(self, connection: sa.Connection, version: str | None) -> None:
+        # Imported here, since Alembic is slow to load and seldom needed.
+        from alembic import command
+        from alembic.config import Config
+        from alembic.script import ScriptDirectory
+
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "alertscore.migrations:")
+        versions = {step.revision for step in ScriptDirectory.from_config(config).walk_revisions()}
+        if version is not None and version not in versions:
+            raise InputError(
+                f"database {self.name} was written by a newer alertscore "
+                f"(schema {version}) and was left untouched; upgrade alertscore"
+            )
+        # Whoever waits here finds the work done: Alembic reads the version again.
+        if self.is_sqlite:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        command.upgrade(config, "head")
+        connection.commit()
 
     @staticmethod
     def _version(connection: sa.Connection) -> str | None:
@@ -169,6 +180,7 @@ class Database:
 
 
 def parse_url(text: str) -> sa.URL:
+    """Read the setting `db`: a file's name, or a SQLite or PostgreSQL URL."""
     try:
         url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
     except (ArgumentError, ValueError):
@@ -183,18 +195,19 @@ def parse_url(text: str) -> sa.URL:
 
 
 def exists(text: str) -> bool:
-    """False only for a SQLite file that opening would create."""
+    """Whether the database exists. False only for a SQLite file that opening would create."""
     url = parse_url(text)
     return url.get_backend_name() != "sqlite" or Path(str(url.database)).exists()
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    """Cut items into lists that are short enough for one statement's parameters."""
     listed = list(items)
     return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
 
 
 def to_json(value: object) -> str:
-    """With sorted keys, so that equal label sets are equal text."""
+    """Encode a value as JSON with sorted keys, so that equal label sets are equal text."""
     return _ENCODER.encode(value).decode()
 
 
@@ -228,6 +241,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
 
 @cache
 def _upsert(dialect: str, table: sa.Table, rows: int) -> str:
+    """The SQL that inserts or replaces so many rows."""
     names = [f'"{column.name}"' for column in table.columns]
     keys = [f'"{column.name}"' for column in table.primary_key]
     row = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(names))

@@ -23,6 +23,7 @@ _BY_KEY = REKEYED.where(events.c.key.in_(_VALUES))
 
 
 def to_event(row: Sequence[Any]) -> Event:
+    """The event in a row of `SELECT_EVENTS`."""
     data = dict(zip(_FIELDS, row, strict=True))
     data["labels"] = msgspec.json.decode(data["labels"])
     for name in ("rules", "corrected"):
@@ -31,15 +32,19 @@ def to_event(row: Sequence[Any]) -> Event:
 
 
 def load(connection: sa.Connection, ids: Iterable[str]) -> list[Event]:
+    """The events with these ids, deleted ones included."""
     return _load(connection, _BY_ID, set(ids))
 
 
 def load_keyed(connection: sa.Connection, keys: Iterable[str]) -> list[Event]:
+    """The events with these keys, deleted ones included."""
     keys = set(keys)
-    return [e for e in load(connection, keys) if e.key == e.id] + _load(connection, _BY_KEY, keys)
+    keyed_by_id = [event for event in load(connection, keys) if event.key == event.id]
+    return keyed_by_id + _load(connection, _BY_KEY, keys)
 
 
 def save(tx: Transaction, changed: Iterable[Event]) -> None:
+    """Store events under the transaction's revision, replacing those with the same id."""
     for batch in batches(changed):
         rows = [asdict(event) for event in batch]
         for row in rows:

@@ -15,6 +15,7 @@ KINDS = {RuleEvidence: "rule", IncidentEvidence: "incident", Paging: "paging"}
 
 
 def save(tx: Transaction, name: str, found: RuleEvidence | IncidentEvidence | Paging) -> None:
+    """Store evidence under a rule's name or an incident's id; paging goes under ""."""
     row = {"kind": KINDS[type(found)], "name": name, "value": to_json(found)}
     tx.upsert(evidence, [row | {"revision": tx.revision}])
 
@@ -22,6 +23,7 @@ def save(tx: Transaction, name: str, found: RuleEvidence | IncidentEvidence | Pa
 def changed(
     connection: sa.Connection, kind: type[Evidence], after_revision: int = -1
 ) -> dict[str, Evidence]:
+    """The evidence of one kind that was stored after a revision, by name."""
     query = sa.select(evidence.c.name, evidence.c.value).where(
         evidence.c.kind == KINDS[kind], evidence.c.revision > after_revision
     )
@@ -29,4 +31,5 @@ def changed(
 
 
 def paging(connection: sa.Connection, after_revision: int = -1) -> Paging | None:
+    """What is known of Alertmanager, if that was stored after a revision."""
     return changed(connection, Paging, after_revision).get("")

@@ -35,21 +35,25 @@ class Tally:
 
 
 def note(tx: Transaction, source: str, found: Sequence[IngestError], now: Millis) -> None:
+    """Add errors to a source's tally."""
     if not found:
         return
     stored = _tallies(checkpoints.read(tx.connection, CHECKPOINT))
     tally = stored.setdefault(source, Tally(source))
     tally.cut += sum(mishap.kind == "cut" for mishap in found)
     tally.set_aside += sum(mishap.kind == "set_aside" for mishap in found)
-    tally.latest, tally.at = found[-1].text.encode(errors="replace").decode(), now
+    tally.latest = found[-1].text.encode(errors="replace").decode()
+    tally.at = now
     checkpoints.put(tx, CHECKPOINT, stored)
 
 
 def tallies(db: Database) -> list[Tally]:
+    """Every source's tally."""
     return list(_tallies(checkpoints.get(db, CHECKPOINT)).values())
 
 
 def recent(db: Database, now: Millis) -> list[Tally]:
+    """The tallies of the sources that had an error in the last week."""
     return [tally for tally in tallies(db) if now - tally.at < WEEK]
 
 

@@ -19,20 +19,32 @@ from alertscore.service.store.schema import counters, events
 
 _DELETED = -1
 _VERDICT_CODES = {verdict: code for code, verdict in enumerate(VERDICTS)}
-_c = events.c
-_ALERTS = sa.select(_c.rule, _c.id, _c.labels, _c.start, _c.end, _c.verdict, _c.deleted)
+_ROWS_AT_ONCE = 10_000
+_column = events.c
+_ALERTS = sa.select(
+    _column.rule,
+    _column.id,
+    _column.labels,
+    _column.start,
+    _column.end,
+    _column.verdict,
+    _column.deleted,
+)
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
-_TYPE = _c.type.concat("")
+_TYPE = _column.type.concat("")
 
 
 class Mirror:
-    """Not safe to share between threads without a lock; its results are."""
+    """A copy in memory of what scoring reads.
+
+    It is not safe to share between threads without a lock; its results are.
+    """
 
     def __init__(self, db: Database, only_real: bool = False) -> None:
         """With `only_real`, one read of just the alerts that can imply an incident."""
         self._db = db
-        self._first_read = _ALERTS.where(_c.verdict == "real") if only_real else _ALERTS
+        self._first_read = _ALERTS.where(_column.verdict == "real") if only_real else _ALERTS
         self._reset()
 
     def _reset(self) -> None:
@@ -43,6 +55,7 @@ class Mirror:
         self._labels: dict[str, Labels] = {}  # rules on the same hosts share these
 
     def sync(self) -> ScoringInputs:
+        """Read what changed since the last call, and return the inputs as they now are."""
         with self._db.read() as connection:
             # Read first: rows newer than it are then read again next time, which is harmless.
             revision, generation = connection.execute(_COUNTERS).one()
@@ -54,27 +67,30 @@ class Mirror:
                 except BaseException:
                     self._reset()
                     raise
-            self._revision, self._generation = revision, generation
+            self._revision = revision
+            self._generation = generation
         return self._inputs
 
     def _read_changes(self, connection: sa.Connection) -> ScoringInputs:
         old = self._inputs
         if self._revision < 0:
-            alerts = self._first_read.where(_TYPE == "alert", ~_c.deleted)
-            others = event_rows.SELECT_EVENTS.where(_c.type.in_(["incident", "maintenance"]))
+            alerts = self._first_read.where(_TYPE == "alert", ~_column.deleted)
+            others = event_rows.SELECT_EVENTS.where(_column.type.in_(["incident", "maintenance"]))
         else:
-            alerts = _ALERTS.where(_c.revision > self._revision, _TYPE == "alert")
-            others = event_rows.SELECT_EVENTS.where(_c.revision > self._revision, _TYPE != "alert")
+            alerts = _ALERTS.where(_column.revision > self._revision, _TYPE == "alert")
+            others = event_rows.SELECT_EVENTS.where(
+                _column.revision > self._revision, _TYPE != "alert"
+            )
         changed = {
             event.id: event for event in map(event_rows.to_event, connection.execute(others))
         }
         self._others |= changed
-        known = rules.known(connection, self._revision)
-        result = connection.execute(alerts.execution_options(yield_per=10_000))
+        changed_rules = rules.known(connection, self._revision)
+        result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
         return ScoringInputs(
             old.alerts | self._tables(row for part in result.partitions() for row in part),
             record_of(list(self._others.values())) if changed else old.record,
-            old.rules | known,
+            old.rules | changed_rules,
             old.answers | answers.changed(connection, self._revision),
             old.rule_evidence | evidence.changed(connection, RuleEvidence, self._revision),
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
@@ -82,6 +98,7 @@ class Mirror:
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
+        """The new table of each rule that has changed alert rows."""
         columns: dict[str, tuple[array[int], array[int], dict[str, int]]] = {}
         for rule, event_id, labels, start, end, verdict, deleted in changes:
             if rule not in columns:
@@ -91,12 +108,21 @@ class Mirror:
             code = _DELETED if deleted else _VERDICT_CODES[verdict]
             number = series.setdefault(labels, len(series))
             values.extend((number, start, OPEN if end is None else end, code))
-        return {rule: self._updated(rule, *columns.pop(rule)[:2]) for rule in list(columns)}
+        tables = {}
+        for rule in list(columns):
+            ids, values, _ = columns.pop(rule)  # so that each rule's memory is freed in turn
+            tables[rule] = self._updated(rule, ids, values)
+        return tables
 
     def _updated(self, rule: str, changed_ids: "array[int]", values: "array[int]") -> AlertTable:
+        """A rule's table with changed rows.
+
+        `values` has four for each: series, start, end, verdict.
+        """
         old = self._inputs.alerts_of(rule)
-        ids, new = np.array(changed_ids, dtype=np.uint64), np.array(values).reshape(-1, 4)
-        kept = old.take(~np.isin(old.ids, ids))
+        ids = np.array(changed_ids, dtype=np.uint64)
+        new = np.array(values).reshape(-1, 4)
+        unchanged = old.take(~np.isin(old.ids, ids))
         standing = new[:, 3] != _DELETED
         series, start, end, verdict = new[standing].T
         label_sets = old.label_sets
@@ -105,11 +131,11 @@ class Mirror:
         return AlertTable.build(
             rule,
             label_sets,
-            np.concatenate((kept.series, series)),
-            np.concatenate((kept.start, start)),
-            np.concatenate((kept.end, end)),
-            np.concatenate((kept.verdict, verdict.astype(np.int8))),
-            np.concatenate((kept.ids, ids[standing])),
+            np.concatenate((unchanged.series, series)),
+            np.concatenate((unchanged.start, start)),
+            np.concatenate((unchanged.end, end)),
+            np.concatenate((unchanged.verdict, verdict.astype(np.int8))),
+            np.concatenate((unchanged.ids, ids[standing])),
         )
 
     def _parsed(self, text: str) -> Labels:

@@ -17,11 +17,13 @@ _PRESENT = sa.select(rules.c.name).where(rules.c.name.in_(sa.bindparam("names", 
 
 
 def admit(tx: Transaction, names: Iterable[str], limit: int) -> None:
+    """Register rule names, or raise if that would pass the limit."""
     if refused := admit_some(tx, names, limit):
         raise InputError(past_the_limit(min(refused), limit))
 
 
 def past_the_limit(name: str, limit: int) -> str:
+    """The message for a rule name that there is no room for."""
     return (
         f"rule {quoted(name)} would pass the limit of {limit:,} distinct rules; "
         "keep hosts and values out of rule names, or raise limits.rules"
@@ -29,7 +31,10 @@ def past_the_limit(name: str, limit: int) -> str:
 
 
 def admit_some(tx: Transaction, names: Iterable[str], limit: int) -> set[str]:
-    """Each name becomes a set of metric series, so their number is limited. Returns the rest."""
+    """Register as many rule names as fit under the limit, and return the rest.
+
+    Each name becomes a set of metric series, which is why their number is limited.
+    """
     new = wanted = set(names)
     for batch in batches(wanted):
         new = new - set(tx.connection.execute(_PRESENT, {"names": batch}).scalars())
@@ -44,8 +49,9 @@ def admit_some(tx: Transaction, names: Iterable[str], limit: int) -> set[str]:
 
 
 def _free(tx: Transaction, wanted: set[str]) -> int:
-    """Counts the names that nothing uses any more, and drops those that nothing is known of."""
-    used, execute = set(wanted), tx.connection.execute
+    """Count the names that nothing uses any more, and drop those that nothing is known of."""
+    used = set(wanted)
+    execute = tx.connection.execute
     for rule, named in execute(
         sa.select(events.c.rule, events.c.rules).where(~events.c.deleted).distinct()
     ):
@@ -58,6 +64,7 @@ def _free(tx: Transaction, wanted: set[str]) -> int:
 
 
 def known(connection: sa.Connection, after_revision: int = -1) -> dict[str, KnownRule]:
+    """What is known of each rule that a server has had loaded, if stored after a revision."""
     query = sa.select(rules.c.name, rules.c.known).where(
         rules.c.known.is_not(None), rules.c.revision > after_revision
     )
@@ -65,6 +72,7 @@ def known(connection: sa.Connection, after_revision: int = -1) -> dict[str, Know
 
 
 def remember(tx: Transaction, changed: Iterable[KnownRule], limit: int) -> None:
+    """Store what is known of these rules."""
     latest = {rule.rule: rule for rule in changed}
     admit(tx, latest, limit)
     tx.upsert(
@@ -76,14 +84,15 @@ def remember(tx: Transaction, changed: Iterable[KnownRule], limit: int) -> None:
     )
 
 
-def _encode(known: KnownRule) -> str:
-    data = {each.name: getattr(known, each.name) for each in fields(known) if each.name != "rule"}
-    return to_json(data | {"covers": known.covers and known.covers.text})
+def _encode(rule: KnownRule) -> str:
+    data = {field.name: getattr(rule, field.name) for field in fields(rule) if field.name != "rule"}
+    return to_json(data | {"covers": rule.covers and rule.covers.text})
 
 
 def _decode(name: str, text: str) -> KnownRule:
     data = json.loads(text)
     data["covers"] = data["covers"] and Selector.parse(data["covers"])
     data["versions"] = msgspec.convert(data["versions"], tuple[Version, ...])
+    # The migration from format 0001 leaves this key out.
     data["absences"] = tuple(map(tuple, data.get("absences", ())))
     return KnownRule(rule=name, **data)

@@ -34,6 +34,7 @@ class Run:
 
 
 def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
+    """Queue a run, and return its id. Raises BusyError if the queue is full."""
     run_id = secrets.token_hex(8)
     with db.write() as tx:
         waiting = sa.select(sa.func.count()).where(runs.c.status == "queued")
@@ -41,18 +42,23 @@ def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
             raise BusyError(
                 f"{MAX_QUEUED} runs are already waiting; cancel one, or try again later"
             )
-        row = {"id": run_id, "kind": kind, "status": "queued", "request": to_json(request)}
-        tx.upsert(
-            runs,
-            [
-                row
-                | {"created": now, "progress": 0.0, **dict.fromkeys(("result", "error", "summary"))}
-            ],
-        )
+        row = {
+            "id": run_id,
+            "kind": kind,
+            "status": "queued",
+            "request": to_json(request),
+            "result": None,
+            "error": None,
+            "summary": None,
+            "created": now,
+            "progress": 0.0,
+        }
+        tx.upsert(runs, [row])
     return run_id
 
 
 def get(db: Database, run_id: str) -> Run:
+    """One run, with its result."""
     with db.read() as connection:
         row = connection.execute(
             sa.select(runs).where(runs.c.id == run_id.replace("\0", " "))
@@ -63,7 +69,7 @@ def get(db: Database, run_id: str) -> Run:
 
 
 def about_incident(db: Database, incident_id: str) -> Run | None:
-    """The latest explanation of it."""
+    """The latest run that explains this incident, if any."""
     query = sa.select(runs).where(runs.c.request == to_json({"incident": incident_id}))
     with db.read() as connection:
         rows = connection.execute(query.order_by(runs.c.created.desc()).limit(1))
@@ -71,6 +77,7 @@ def about_incident(db: Database, incident_id: str) -> Run | None:
 
 
 def recent(db: Database, limit: int, offset: int = 0, of_rules: bool = False) -> list[Run]:
+    """Runs without their results, newest first. `of_rules` leaves out explanations."""
     query = _SUMMARY.where(runs.c.kind != "explanation") if of_rules else _SUMMARY
     query = query.order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset)
     with db.read() as connection:
@@ -82,24 +89,30 @@ def claim(db: Database) -> Run | None:
     with db.read() as connection:
         query = _SUMMARY.where(runs.c.status == "queued").order_by(runs.c.created).limit(1)
         row = connection.execute(query).first()
-    return _run(row) if row and update(db, row.id, ("queued",), status="running") else None
+    if row and update(db, row.id, ("queued",), status="running"):
+        return _run(row)
+    return None
 
 
 def update(
     db: Database, run_id: str, only_if: tuple[str, ...] = ("running",), **values: Any
 ) -> bool:
-    """False if the run has moved on, for instance by being cancelled."""
+    """Change a run whose status is in `only_if`. False if it has moved on, as by a cancel."""
     change = sa.update(runs).where(runs.c.id == run_id, runs.c.status.in_(only_if)).values(values)
     with db.write() as tx:
         return bool(tx.connection.execute(change).rowcount)
 
 
 def cancel(db: Database, run_id: str) -> None:
+    """Cancel a run, unless it has finished."""
     update(db, get(db, run_id).id, UNFINISHED, status="cancelled")
 
 
 def fail_abandoned(db: Database) -> None:
-    """For the leader, between runs: whatever is marked as running has lost its process."""
+    """Fail every run that is marked as running.
+
+    The leader calls this between runs, when any such run has lost its process.
+    """
     with db.read() as connection:
         abandoned = connection.execute(sa.select(runs.c.id).where(runs.c.status == "running")).all()
     for (run_id,) in abandoned:
@@ -108,6 +121,7 @@ def fail_abandoned(db: Database) -> None:
 
 def _run(row: sa.Row[Any]) -> Run:
     data = row._asdict()
-    return Run(
-        **data | {n: json.loads(data[n]) for n in ("request", "result", "summary") if data.get(n)}
-    )
+    for name in ("request", "result", "summary"):
+        if data.get(name):
+            data[name] = json.loads(data[name])
+    return Run(**data)

@@ -29,6 +29,8 @@ IMPORTED = "import"
 SENDERS = (DIRECT, "alertmanager", "grafana")
 PUSHED = (*SENDERS, IMPORTED)
 
+_EXPIRED_AT_ONCE = 20_000  # keeps the write short; the next turn takes the rest
+
 Key = tuple[str, str]
 
 _FIELDS = Sighting.__struct_fields__
@@ -46,13 +48,19 @@ _ALERT_IDS = sa.select(_column.key, _column.alert_id).where(_column.key.in_(_VAL
 
 
 def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set[str]:
-    """Returns the rules past the limit, whose reports are not stored."""
+    """Store senders' reports and update their alerts.
+
+    Returns the rules past the limit, whose reports are not stored.
+    """
     reports = list(reports)
     work = _Work(tx)
     work.load(_BY_KEY, {report.key for report in reports})
     unseen = (report.rule for report in reports if _key(report) not in work.current)
-    refused, news = rules.admit_some(tx, unseen, max_rules), []
-    for report in (report for report in reports if report.rule not in refused):
+    refused = rules.admit_some(tx, unseen, max_rules)
+    news = []
+    for report in reports:
+        if report.rule in refused:
+            continue
         old = work.current.get(_key(report))
         if old is None:
             news.append(report)
@@ -72,15 +80,15 @@ def expire(db: Database, now: Millis) -> None:
             return
     with db.write() as tx:
         work = _Work(tx)
-        for sighting in work.load(due.limit(20_000)):
+        for sighting in work.load(due.limit(_EXPIRED_AT_ONCE)):
             work.change(replace(sighting, live=False))
         work.finish()
 
 
 def alert_ids(connection: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
     """The alert that each of these sightings is part of."""
-    found = (connection.execute(_ALERT_IDS, {"values": batch}) for batch in batches(keys))
-    return {key: alert_id for result in found for key, alert_id in result}
+    results = (connection.execute(_ALERT_IDS, {"values": batch}) for batch in batches(keys))
+    return {key: alert_id for result in results for key, alert_id in result}
 
 
 def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:
@@ -89,6 +97,7 @@ def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:
 
 
 def to_sighting(row: Any) -> Sighting:
+    """The sighting in a row that has its fields, followed by `alert_id`."""
     values = list(row[:-1])
     values[_LABELS] = msgspec.json.decode(values[_LABELS])
     return Sighting(*values)
@@ -116,18 +125,21 @@ class _Work:
     def load(
         self, query: sa.Select[Any], values: Iterable[str] = ("",), **given: Any
     ) -> list[Sighting]:
-        found = []
+        """Run a query, remember its rows, and return the sightings as this work now has them."""
+        loaded = []
         for batch in batches(values):
             result: Sequence[Any] = self._tx.connection.execute(
                 query, {"values": batch, **given}
             ).all()
             for row in result:
-                if (key := row[:2]) not in self._stored:
+                key = row[:2]
+                if key not in self._stored:
                     self._stored[key] = to_sighting(row), row[-1]
-                found.append(self.current.setdefault(key, self._stored[key][0]))
-        return found
+                loaded.append(self.current.setdefault(key, self._stored[key][0]))
+        return loaded
 
     def change(self, sighting: Sighting) -> None:
+        """Put a sighting in place of its earlier state, and mark its time for merging again."""
         old = self.current.get(_key(sighting))
         if sighting is not old and sighting != old:
             self.current[_key(sighting)] = sighting
@@ -155,34 +167,40 @@ class _Work:
                 self.change(moved)
 
     def finish(self) -> None:
+        """Merge the series that changed, and write the sightings and alerts that differ."""
         if not self._spans:
             return
-        firings, saved = [], []
+        firings = []
+        saved = []
         for series in self._neighbours().values():
-            old = self._stored.get(_key(only := series[0]))
-            # The commonest report by far: still firing, with nothing near it to merge with.
-            if (
-                len(series) == 1
-                and old
-                and old[0].live
-                and only.live
-                and old[0].series == only.series
-            ):
-                saved.append(_row(only, old[1]))
+            alert_id = self._still_firing_alone(series)
+            if alert_id is not None:
+                saved.append(_row(series[0], alert_id))
             else:
                 firings += merge(series)
         ids = {sighting.key for firing in firings for sighting in firing.sightings}
-        known = {event.id: event for event in event_rows.load(self._tx.connection, ids)}
+        stored_alerts = {event.id: event for event in event_rows.load(self._tx.connection, ids)}
         events: dict[str, Event] = {}
         for firing in firings:
-            alert = self._reconcile(firing, known, events)
+            alert = self._reconcile(firing, stored_alerts, events)
             for sighting in firing.sightings:
                 if self._stored.get(_key(sighting)) != (sighting, alert.id):
                     saved.append(_row(sighting, alert.id))
         self._tx.upsert(sightings, saved)
         event_rows.save(
-            self._tx, (event for event in events.values() if event != known.get(event.id))
+            self._tx, (event for event in events.values() if event != stored_alerts.get(event.id))
         )
+
+    def _still_firing_alone(self, series: Sequence[Sighting]) -> str | None:
+        """The alert's id, if the series is one sighting that was firing and still is.
+
+        That is the commonest report by far, and it needs no merging.
+        """
+        if len(series) != 1 or _key(series[0]) not in self._stored:
+            return None
+        (sighting,) = series
+        old, alert_id = self._stored[_key(sighting)]
+        return alert_id if old.live and sighting.live and old.series == sighting.series else None
 
     def _widen(self, sighting: Sighting) -> None:
         low, high = self._spans.get(sighting.series, (sighting.start, sighting.until))
@@ -191,7 +209,8 @@ class _Work:
     def _neighbours(self) -> dict[str, list[Sighting]]:
         """Every sighting that a chain of overlaps ties to a changed one, by series."""
         near: dict[str, list[Sighting]] = {}
-        growing, margin = set(self._spans), 0
+        growing = set(self._spans)
+        margin = 0
         while growing:
             low = min(self._spans[series][0] for series in growing) - margin
             high = max(self._spans[series][1] for series in growing) + margin
@@ -209,11 +228,19 @@ class _Work:
         return {series: members for series, members in near.items() if members}
 
     @staticmethod
-    def _reconcile(firing: Firing, known: dict[str, Event], events: dict[str, Event]) -> Event:
-        """An alert's id is the key of one of its sightings, and stays while that one does."""
-        main, start = firing.main, firing.sightings[0].start
+    def _reconcile(
+        firing: Firing, stored_alerts: dict[str, Event], events: dict[str, Event]
+    ) -> Event:
+        """Make the stored alerts of one firing into one, and put all that change in `events`.
+
+        An alert's id is the key of one of its sightings, and stays while that one does.
+        """
+        main = firing.main
+        start = firing.sightings[0].start
         candidates = [
-            known[k] for k in dict.fromkeys(s.key for s in firing.sightings) if k in known
+            stored_alerts[key]
+            for key in dict.fromkeys(s.key for s in firing.sightings)
+            if key in stored_alerts
         ]
         standing = [event for event in candidates if event.merged_into is None]
         labelled = [event for event in standing if event.verdict and not event.deleted]
@@ -235,6 +262,7 @@ class _Work:
         for other in standing[1:]:
             events[other.id] = replace(other, merged_into=alert.id, deleted=True)
         news: dict[str, Any] = {"start": start, "labels": main.labels, "link": main.link}
+        # An end that a user posted stands, unless a sender saw the alert resolve.
         posted_end = alert.source not in (*SENDERS, ALERTS_SERIES) and alert.end is not None
         if not posted_end or alert.end_assumed or (firing.end and not firing.end_assumed):
             news |= {"end": firing.end, "end_assumed": firing.end_assumed, "source": main.source}

@@ -17,16 +17,18 @@ class StoredSnapshots:
         self._db = db
         with db.read() as connection:
             texts = connection.execute(sa.select(snapshots.c.value)).scalars()
-            found = [msgspec.json.decode(text, type=Snapshot) for text in texts]
-        self.snapshots = sorted(found, key=lambda snapshot: (snapshot.start, snapshot.id))
+            stored = [msgspec.json.decode(text, type=Snapshot) for text in texts]
+        self.snapshots = sorted(stored, key=lambda snapshot: (snapshot.start, snapshot.id))
 
     def blocks(self, snapshot_id: str) -> list[SampleBlock]:
+        """What each block of a snapshot holds, without its bytes."""
         query = sa.select(blocks.c.value).where(blocks.c.snapshot == snapshot_id)
         with self._db.read() as connection:
             texts = connection.execute(query.order_by(blocks.c.digest)).scalars()
             return [msgspec.json.decode(text, type=SampleBlock) for text in texts]
 
     def data(self, snapshot_id: str, digest: str) -> bytes:
+        """The bytes of one block; empty if it is gone."""
         query = sa.select(blocks.c.data).where(
             blocks.c.snapshot == snapshot_id, blocks.c.digest == digest
         )
@@ -35,7 +37,7 @@ class StoredSnapshots:
 
 
 def usage(db: Database) -> tuple[int, int]:
-    """How many there are, and their bytes."""
+    """The number of snapshots, and their size in bytes."""
     with db.read() as connection:
         query = sa.select(sa.func.count(), sa.func.sum(snapshots.c.size))
         count, size = connection.execute(query).one()
@@ -45,15 +47,18 @@ def usage(db: Database) -> tuple[int, int]:
 def save_block(
     tx: Transaction, snapshot_id: str, block: SampleBlock, data: bytes, now: Millis
 ) -> None:
+    """Store one block of a snapshot's samples."""
     row = {"snapshot": snapshot_id, "digest": block.digest, "written": now}
     tx.upsert(blocks, [row | {"value": to_json(block), "data": data}])
 
 
 def save(tx: Transaction, snapshot: Snapshot) -> None:
+    """List a snapshot whose blocks have been stored."""
     tx.upsert(snapshots, [{"id": snapshot.id, "size": snapshot.size, "value": to_json(snapshot)}])
 
 
 def delete(tx: Transaction, snapshot_id: str) -> None:
+    """Remove a snapshot and its blocks."""
     tx.connection.execute(sa.delete(snapshots).where(snapshots.c.id == snapshot_id))
     tx.connection.execute(sa.delete(blocks).where(blocks.c.snapshot == snapshot_id))
 
@@ -65,22 +70,28 @@ def sweep(tx: Transaction, now: Millis) -> None:
 
 
 def spans(connection: sa.Connection) -> list[tuple[Millis, Millis]]:
+    """The start and end of every snapshot."""
     texts = connection.execute(sa.select(snapshots.c.value)).scalars()
-    return [(s.start, s.end) for s in (msgspec.json.decode(t, type=Snapshot) for t in texts)]
+    stored = [msgspec.json.decode(text, type=Snapshot) for text in texts]
+    return [(snapshot.start, snapshot.end) for snapshot in stored]
 
 
 def restore(tx: Transaction, snapshot: Snapshot) -> None:
-    """From an export, unless the store has widened it since."""
-    execute = tx.connection.execute
-    own = execute(sa.select(snapshots.c.size).where(snapshots.c.id == snapshot.id)).scalar()
-    held = sa.select(sa.func.sum(sa.func.length(blocks.c.data)))
-    if (execute(held.where(blocks.c.snapshot == snapshot.id)).scalar() or 0) < snapshot.size:
+    """List a snapshot from an export, unless the store has widened it since."""
+    size_query = sa.select(snapshots.c.size).where(snapshots.c.id == snapshot.id)
+    listed_size = tx.connection.execute(size_query).scalar() or 0
+    bytes_query = sa.select(sa.func.sum(sa.func.length(blocks.c.data))).where(
+        blocks.c.snapshot == snapshot.id
+    )
+    stored_bytes = tx.connection.execute(bytes_query).scalar() or 0
+    if stored_bytes < snapshot.size:
         raise InputError(f"the snapshot {quoted(snapshot.id)} lacks some blocks; export it again")
-    if (own or 0) < snapshot.size:
+    if listed_size < snapshot.size:
         save(tx, snapshot)
 
 
 def save_cases(tx: Transaction, snapshot_id: str, cases: tuple[Case, ...]) -> None:
+    """Replace a snapshot's cases, if it still exists."""
     query = sa.select(snapshots.c.value).where(snapshots.c.id == snapshot_id)
     for text in tx.connection.execute(query).scalars().all():
         save(tx, replace(msgspec.json.decode(text, type=Snapshot), cases=cases))

@@ -24,17 +24,17 @@ def prune(db: Database, before: Millis) -> int:
         absorbed & (column.start < before)
     )
     with db.write() as tx:
-        kept = _outliving(tx, before)
+        outliving = _outliving(tx, before)
         removed = tx.connection.execute(
-            sa.delete(events).where(over, column.id.not_in(kept))
+            sa.delete(events).where(over, column.id.not_in(outliving))
         ).rowcount
-        worded = (
+        deleted_with_text = (
             column.deleted
             & (column.start < before)
             & ((column.title != "") | (column.labels != "{}"))
         )
         blank = {"title": "", "notes": "", "labels": "{}", "link": None}
-        tx.connection.execute(sa.update(events).where(worded).values(blank))
+        tx.connection.execute(sa.update(events).where(deleted_with_text).values(blank))
         tx.connection.execute(sa.delete(sightings).where(sightings.c.until < before))
         tx.connection.execute(sa.delete(runs).where(runs.c.created < before))
         orphaned = (evidence.c.kind == "incident") & evidence.c.name.not_in(
@@ -47,30 +47,34 @@ def prune(db: Database, before: Millis) -> int:
 
 
 def _outliving(tx: Transaction, before: Millis) -> set[str]:
-    """What a snapshot holds of the record, and incidents that are merged with one that stays."""
+    """The ids that outlive retention: events within a snapshot, and those merged with one that
+    stays.
+    """
     column = events.c
     query = sa.select(column.id, column.merged_into, column.end)
     rows = tx.connection.execute(query.where(column.type == "incident", ~column.deleted)).all()
     ties = [(one, other) for one, other, _ in rows if other]
     tied = {name for tie in ties for name in tie}
-    kept = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
-    for span in snapshots.spans(tx.connection):
-        overlapping = (column.start <= span[1]) & (column.end >= span[0])
-        held = sa.select(column.id).where(column.type != "alert", overlapping)
-        kept.update(tx.connection.execute(held).scalars())
-    while more := {name for tie in ties if not kept.isdisjoint(tie) for name in tie} - kept:
-        kept |= more
-    return kept
+    staying = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
+    for start, end in snapshots.spans(tx.connection):
+        overlapping = (column.start <= end) & (column.end >= start)
+        in_snapshot = sa.select(column.id).where(column.type != "alert", overlapping)
+        staying.update(tx.connection.execute(in_snapshot).scalars())
+    while True:
+        merged_with = {name for tie in ties if not staying.isdisjoint(tie) for name in tie}
+        if merged_with <= staying:
+            return staying
+        staying |= merged_with
 
 
 def probe(db: Database) -> None:
     """Make a real write, which is the only proof that a full disk has room again."""
     with db.write() as tx:
-        _ = tx.revision
+        _ = tx.revision  # taking one writes the counter
 
 
 def backup(db: Database, target: Path) -> None:
-    """A consistent copy of a SQLite store, which may be in use. The target appears whole."""
+    """Write a consistent copy of a SQLite store, which may be in use. The target appears whole."""
     if not db.is_sqlite:
         raise InputError("backup copies SQLite stores; for PostgreSQL use pg_dump")
     if target.exists():

@@ -100,7 +100,7 @@ def test_a_yaml_export_too_long_for_one_document_is_parted(cli, write, monkeypat
 
 def test_a_long_file_is_read_in_pieces_and_a_mistake_has_its_line(cli, write, monkeypatch):
     monkeypatch.setattr("alertscore.service.formats.text._PIECE", 300)
-    monkeypatch.setattr("alertscore.service.formats.event_files._HELD", 5)
+    monkeypatch.setattr("alertscore.service.formats.event_files._CACHED_ENTRIES", 5)
     monkeypatch.setattr("alertscore.service.record.importing._BATCH", 7)
     lines = "".join(json.dumps(alert(n, n + 1)) + "\n" for n in range(40))
     assert (
