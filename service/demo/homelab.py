@@ -32,7 +32,8 @@ class Homelab:
 
 def generate(now: Millis) -> Homelab:
     """The same month every time, ending now."""
-    random, lab = np.random.default_rng(7), Homelab()
+    random = np.random.default_rng(7)
+    lab = Homelab()
     times = (now // MINUTE - np.arange(_MINUTES)[::-1]) * MINUTE
     values = {host: _quiet(random) for host in HOSTS}
     values["pi"]["collector_errors"][-9 * _DAY :] = 1
@@ -41,17 +42,19 @@ def generate(now: Millis) -> Homelab:
         first = night + int(random.integers(10))
         values["nas"]["iowait_percent"][first : first + int(random.integers(25, 45))] = 45
     kinds = [kind for kind, (count, _) in _TROUBLE.items() for _ in range(count)]
+    # Each trouble gets a slot of the month to itself, with some hours of calm before it.
     slot = (_MINUTES - 600) // len(kinds)
     for number, kind in enumerate(random.permutation(kinds).tolist()):
         host = HOSTS[random.integers(len(HOSTS))]
         first = 400 + number * slot + int(random.integers(slot - 400))
         after = first + int(random.integers(30, 100))
         _disturb(values[host], kind.removeprefix("forgotten "), slice(first, after), random)
-        if not _TROUBLE[kind][1]:
+        _, title = _TROUBLE[kind]
+        if not title:
             continue
         lab.events.append(
             {
-                "title": f"{host} {_TROUBLE[kind][1]}",
+                "title": f"{host} {title}",
                 "labels": {"host": host},
                 "start": format_time(int(times[first])),
                 "end": format_time(int(times[after])),
@@ -67,6 +70,8 @@ def generate(now: Millis) -> Homelab:
 
 
 def _quiet(random: np.random.Generator) -> dict[str, Floats]:
+    """One host's metrics, a value a minute, with everyday noise and nothing wrong."""
+
     def wander(level: float, spread: float) -> Floats:
         slow = np.convolve(random.normal(size=_MINUTES), np.ones(90) / 90**0.5, mode="same")
         return level + spread * (slow + 0.3 * random.normal(size=_MINUTES))
@@ -99,7 +104,10 @@ def _quiet(random: np.random.Generator) -> dict[str, Floats]:
 def _disturb(
     metrics: dict[str, Floats], kind: str, during: slice, random: np.random.Generator
 ) -> None:
-    length, around = during.stop - during.start, slice(during.start - 60, during.stop + 60)
+    """Write one kind of trouble into a host's metrics."""
+    length = during.stop - during.start
+    around = slice(during.start - 60, during.stop + 60)
+    # No busy spell of the CPU should meet an outage by chance.
     metrics["cpu_percent"][around] = metrics["cpu_percent"][around].clip(max=45)
     if kind == "host":
         metrics["up"][during] = 0

@@ -17,6 +17,8 @@ from alertscore.service.formats.text import Document
 _TRUTH = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "real"), True)
 _TRUTH |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "noise"), False)
 _SPLITTERS: tuple[Splitter, ...] = ("row", "group", "stratified-group")
+_FEWEST_FOLDS = 2
+_DEFAULT_FOLDS = 5
 _MAX_FOLDS = 1000
 
 
@@ -40,6 +42,8 @@ class Evaluation:
 
 
 class _Columns:
+    """A table's columns by their roles. `at` has each role's position."""
+
     def __init__(self, document: Document, asked: dict[str, str | None]) -> None:
         label = (asked["label"] or "label").lower()
         self._table = Table.find(
@@ -58,10 +62,11 @@ class _Columns:
                 )
         wanted = {role: (name or role).lower() for role, name in asked.items()}
         taken = {name.lower() for name in asked.values() if name}
+        # A role finds the column of its own name, unless that was asked for in another role.
         self.at = {
-            role: names.index(n)
-            for role, n in wanted.items()
-            if n in names and (asked[role] or n not in taken)
+            role: names.index(name)
+            for role, name in wanted.items()
+            if name in names and (asked[role] or name not in taken)
         }
 
     def __len__(self) -> int:
@@ -74,10 +79,15 @@ class _Columns:
         return cells
 
     def codes(self, role: str) -> Ints | None:
-        return coded(self.texts(role))[1] if role in self.at else None
+        """A column's texts as numbers from 0, or None if there is no such column."""
+        if role not in self.at:
+            return None
+        _, codes = coded(self.texts(role))
+        return codes
 
     def numbers(self, role: str) -> Floats:
-        cells, values = self.texts(role), []
+        cells = self.texts(role)
+        values = []
         reader = NumberReader(cells, self._table.separator)
         for number, cell in enumerate(cells):
             try:
@@ -89,13 +99,16 @@ class _Columns:
         return np.array(values)
 
     def classes(self) -> list[list[str]]:
-        """One spelling for each class: pandas writes 1 in one column and 1.0 in the next."""
+        """The actual and the predicted classes, with one spelling for each. pandas writes 1 in one
+        column and 1.0 in the next.
+        """
         columns = [[cell.lower() for cell in self.texts(role)] for role in ("label", "predicted")]
         if all(cell in _TRUTH for column in columns for cell in column):
             return [[str(int(_TRUTH[cell])) for cell in column] for column in columns]
         return [[re.sub(r"^(-?\d+)[.,]0$", r"\1", cell) for cell in column] for column in columns]
 
     def truth(self, positive: str | None) -> Flags:
+        """Which rows are positive: those labelled `positive`, or else 1, true and the like."""
         cells = [cell.lower() for cell in self.texts("label")]
         if positive is not None:
             if positive.lower() not in cells:
@@ -116,6 +129,7 @@ class _Columns:
 
 
 def run_evaluation(document: Document, asked: EvaluationRequest) -> Evaluation:
+    """Work out the statistics of whichever columns the table has: scores, classes, forecasts."""
     columns = _Columns(document, asked.columns)
     if not columns.at.keys() & {"score", "predicted", "forecast"}:
         raise InputError(
@@ -126,37 +140,41 @@ def run_evaluation(document: Document, asked: EvaluationRequest) -> Evaluation:
         raise InputError("--threshold must be a finite number")
     result = Evaluation(len(columns))
     if "score" in columns.at:
-        positive, scores, groups = (
-            columns.truth(asked.positive),
-            columns.numbers("score"),
-            columns.codes("group"),
-        )
+        positive = columns.truth(asked.positive)
+        scores = columns.numbers("score")
+        groups = columns.codes("group")
         result.detection = classifier.binary(positive, scores, asked.threshold, groups)
-        folds: dict[str, Ints] = {}
-        if groups is not None:
-            count = int(groups.max()) + 1
-            if count < (asked.folds or 2):
-                raise InputError(
-                    f"there are {count} groups, too few for {asked.folds or 2} folds; "
-                    "lower --folds, or group by another column"
-                )
-            folds = {
-                name: assign_folds(name, positive, groups, asked.folds or min(5, count))
-                for name in _SPLITTERS
-            }
-        if (own := columns.codes("fold")) is not None:
-            if not 1 <= own.max() < _MAX_FOLDS:
-                raise InputError(
-                    f"the fold column must hold between 2 and {_MAX_FOLDS:,} different values"
-                )
-            folds["own"] = own
-        if folds:
-            result.splits = {
-                name: classifier.out_of_fold(positive, scores, groups, f)
-                for name, f in folds.items()
-            }
+        result.splits = {
+            name: classifier.out_of_fold(positive, scores, groups, fold_of)
+            for name, fold_of in _splits(columns, positive, groups, asked.folds).items()
+        }
     if "predicted" in columns.at:
         result.classification = classifier.per_class(*columns.classes())
     if "forecast" in columns.at:
         result.regression = forecast_errors(columns.numbers("label"), columns.numbers("forecast"))
     return result
+
+
+def _splits(
+    columns: _Columns, positive: Flags, groups: Ints | None, folds: int | None
+) -> dict[str, Ints]:
+    """Each row's fold in each way to split: by the splitters, and by the table's own column."""
+    splits: dict[str, Ints] = {}
+    if groups is not None:
+        count = int(groups.max()) + 1
+        needed = folds or _FEWEST_FOLDS
+        if count < needed:
+            raise InputError(
+                f"there are {count} groups, too few for {needed} folds; "
+                "lower --folds, or group by another column"
+            )
+        for name in _SPLITTERS:
+            splits[name] = assign_folds(name, positive, groups, folds or min(_DEFAULT_FOLDS, count))
+    given = columns.codes("fold")
+    if given is not None:
+        if not 1 <= given.max() < _MAX_FOLDS:
+            raise InputError(
+                f"the fold column must hold between 2 and {_MAX_FOLDS:,} different values"
+            )
+        splits["own"] = given
+    return splits

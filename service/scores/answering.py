@@ -29,6 +29,8 @@ _VERDICT_IF_RIGHT: dict[str | None, Verdict] = {
     "reminder": "ignore",
 }
 
+_DEFAULT_WINDOW = 30 * DAY  # that of the report, whose finding the user is answering
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AnswerRequest:
@@ -46,20 +48,30 @@ class Answered:
 
 
 def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+    """Store an answer about inference itself, a suggestion, an alert or a rule."""
     if bool(request.id) == bool(request.rule) or (request.incident and request.finding):
         raise InputError("give either an id, or a rule with perhaps its incident or its finding")
     if request.id == INFERENCE:
-        if scorer.config.scoring.infer != "auto":
-            raise InputError("scoring.infer is set in the config, which decides; remove it there")
-        answers.put(db, "", INFERENCE, request.yes, scorer.at)
-        return Answered(
-            f"Inference is {({True: 'on', False: 'off', None: 'automatic'})[request.yes]}."
-        )
+        return _about_inference(request.yes, db, scorer)
     if request.id and request.id.startswith(SUGGESTED):
         return _about_suggestion(request.id, request.yes, db, scorer)
     if request.id:
         return _about_alert(request.id, request.yes, db, scorer)
-    scorer.require(rule := str(request.rule))
+    return _about_rule(request, db, scorer)
+
+
+def _about_inference(yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    if scorer.config.scoring.infer != "auto":
+        raise InputError("scoring.infer is set in the config, which decides; remove it there")
+    answers.put(db, "", INFERENCE, yes, scorer.at)
+    state = {True: "on", False: "off", None: "automatic"}[yes]
+    return Answered(f"Inference is {state}.")
+
+
+def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+    """Store whether a rule answers for an incident, or whether a finding is true of it."""
+    rule = str(request.rule)
+    scorer.require(rule)
     if not scorer.infers(scorer.settings(rule)):
         raise InputError("inference is off; turn it on first: alertscore confirm inference")
     if request.incident:
@@ -67,64 +79,81 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
         if event.type != "incident":
             raise InputError(f"{quoted(event.id)} is not an incident")
         about = about_incident(event.merged_into or event.id)
-        claims = "answers for", "does not answer for", "may or may not answer for"
-        claim = f'{claims[(True, False, None).index(request.yes)]} "{event.title or event.id}"'
+        verbs = {True: "answers", False: "does not answer", None: "may or may not answer"}
+        claim = f'{verbs[request.yes]} for "{event.title or event.id}"'
     else:
         kind = request.finding or _own_finding(scorer, rule, request.yes)
-        if kind not in (kinds := (*FAULTS, "reminder")):
+        kinds = (*FAULTS, "reminder")
+        if kind not in kinds:
             raise InputError(f"{quoted(kind)} is not a finding to confirm; {suggest(kind, kinds)}")
         about = about_finding(kind)
-        claims = "is", "is not", "may or may not be"
-        article = "a " * (kind in ("reminder", "duplicate"))
-        claim = f"{claims[(True, False, None).index(request.yes)]} {article}{kind}"
+        verbs = {True: "is", False: "is not", None: "may or may not be"}
+        article = "a " if kind in ("reminder", "duplicate") else ""
+        claim = f"{verbs[request.yes]} {article}{kind}"
     answers.put(db, rule, about, request.yes, scorer.at)
     return Answered(f"Noted: {rule} {claim}.")
 
 
 def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
+    """The finding that an answer is about when it names none.
+
+    Taking back means the one last answered. Otherwise it is the rule's finding, or its largest open
+    question.
+    """
     if yes is None:
         given = scorer.inputs.answers.get(rule, {})
         kinds = [kind for kind in get_args(Kind) if about_finding(kind) in given]
         if not kinds:
             raise InputError(f"there is no answer about a finding of {rule} to take back")
         return str(max(kinds, key=lambda kind: given[about_finding(kind)].at))
-    judgement, window = scorer.judge(rule), Window.ending(scorer.at, 30 * DAY)
+    judgement = scorer.judge(rule)
+    window = Window.ending(scorer.at, _DEFAULT_WINDOW)
     finding = scorer.finding(judgement, score(judgement, window), window)
-    asked = sorted(rule_questions(judgement), key=lambda each: -each.alerts)
+    asked = sorted(rule_questions(judgement), key=lambda question: -question.alerts)
     return asked[0].finding if asked and not finding.inferred else finding.kind
 
 
 def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    """Give an alert the verdict that agrees with its inferred role, or the opposite one."""
     event = editing.find(db, alert_id)
-    if (role := judged_alert(scorer, event).role) is None and yes is not None:
+    role = judged_alert(scorer, event).role
+    if yes is None:
+        editing.label(db, [(event.id, None)])
+        return Answered("Its verdict is cleared.")
+    if role is None:
         raise InputError("nothing is inferred about that alert; give it a verdict instead")
-    right = _VERDICT_IF_RIGHT.get(role, "real")
-    verdict: Verdict | None = right if yes else "noise" if right == "real" else "real"
-    editing.label(db, [(event.id, None if yes is None else verdict)])
-    return Answered("Its verdict is cleared." if yes is None else f"Labelled {verdict}.")
+    if_right = _VERDICT_IF_RIGHT.get(role, "real")
+    if_wrong: Verdict = "noise" if if_right == "real" else "real"
+    verdict = if_right if yes else if_wrong
+    editing.label(db, [(event.id, verdict)])
+    return Answered(f"Labelled {verdict}.")
 
 
 def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
-    """The alerts that an answer labelled are remembered, so that it can be taken back."""
+    """Record or reject a suggested incident, or take that back.
+
+    The alerts that an answer labelled are remembered for that.
+    """
     earlier = answers.of_suggestion(db, name)
-    if yes is None or earlier:
-        if earlier and earlier[0] == yes:
+    if earlier:
+        said, alert_ids = earlier
+        if said == yes:
             return Answered("That was already answered.", name if yes else None)
-        if not earlier:
-            raise NotFoundError(f"{quoted(name)} has not been answered")
         if yes is not None:
             raise InputError("that was already answered the other way; take that back first")
-        editing.answer_suggestion(db, name, None, earlier[1], None)
+        editing.answer_suggestion(db, name, None, alert_ids, None)
         return Answered("The answer is taken back.")
+    if yes is None:
+        raise NotFoundError(f"{quoted(name)} has not been answered")
     # An earlier answer may have brought more alerts into it, and so given it another id.
-    found = [
-        each
-        for each in open_questions(scorer).suggestions
-        if any(SUGGESTED + question.id == name for question in each.questions)
+    matching = [
+        suggestion
+        for suggestion in open_questions(scorer).suggestions
+        if any(SUGGESTED + question.id == name for question in suggestion.questions)
     ]
-    if not found:
+    if not matching:
         raise NotFoundError(f"{quoted(name)} is not an open question; list them again")
-    (suggestion,) = found
+    (suggestion,) = matching
     times = {"start": format_time(suggestion.start), "end": format_time(suggestion.end)}
     title = ": ".join(filter(None, [suggestion.subject, suggestion.fired]))[:MAX_TEXT]
     report = parse_report(

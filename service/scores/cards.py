@@ -24,11 +24,13 @@ from alertscore.service.scores.questions import RuleQuestion, rule_questions
 from alertscore.service.scores.scorer import Scorer
 
 TREND_SLICES = 14
-_FEW_CHANGES = 200
+_FEW_CHANGES = 200  # with more changed incidents, every card is made again
 
 
 @dataclass(frozen=True, slots=True)
 class RuleCard:
+    """One rule's scores and findings in every window, with what they were made from."""
+
     at: Millis
     due: Millis  # when its next event starts or settles
     made_from: tuple[tuple[object, ...], tuple[object, ...]]
@@ -46,16 +48,22 @@ class RuleCard:
     rule_questions: list[RuleQuestion]
     active: Spans | None  # with inference: when an incident would bear on its alerts
     firings: Firings | None  # if Alertmanager's routes are known
-    cost: float
+    cost: float  # the seconds that it took to make
     behind: bool = False  # an incident on another subject came near its alerts since
 
     def is_made_from(self, parts: tuple[tuple[object, ...], tuple[object, ...]]) -> bool:
-        same = all(one is other for one, other in zip(parts[0], self.made_from[0], strict=True))
-        return same and parts[1] == self.made_from[1]
+        """Whether the card was made from what `made_from` gives now."""
+        by_identity, by_value = parts
+        old_by_identity, old_by_value = self.made_from
+        same = all(one is other for one, other in zip(by_identity, old_by_identity, strict=True))
+        return same and by_value == old_by_value
 
 
 def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[object, ...]]:
-    """All but the record: the parts that are compared by identity, and those by value."""
+    """What a rule's card depends on, but for the record.
+
+    The first parts are compared by identity, and the second by value.
+    """
     inputs = scorer.inputs
     stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
     infers = scorer.infers(scorer.settings(rule) if rule in scorer.config.rules else None)
@@ -64,39 +72,42 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
 
 
 def misses_by_id(scorer: Scorer, rule: str) -> dict[str, str]:
+    """The reason for each of a rule's assumed misses, by the incident's id."""
     events = scorer.inputs.record.incidents.events
     return {events[row].id: reason for row, reason in scorer.assumed_misses(rule).items()}
 
 
 def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard:
-    began, inputs, now = time.thread_time(), scorer.inputs, scorer.at
+    """Judge a rule, and make its card."""
+    began = time.thread_time()
+    inputs = scorer.inputs
+    now = scorer.at
     judgement = scorer.judge(rule)
     inferred = judgement.attribution if isinstance(judgement.attribution, Inferred) else None
-    due, starts = OPEN, inputs.record.incidents.start
-    for times in (inputs.alerts_of(rule).start, starts[judgement.incident_charged[: len(starts)]]):
-        for wait in (0, judgement.settings.settle):
-            if (row := times.searchsorted(now - wait, side="right")) < len(times):
-                due = min(due, int(times[row]) + wait)
-    due = min(due, int(starts[starts > now].min(initial=OPEN)))
-    outcome, matches = judgement.alert_outcome, matched_incidents(judgement)
+    outcome = judgement.alert_outcome
+    matches = matched_incidents(judgement)
     unmatched = (outcome > AlertOutcome.COLLATERAL) & (outcome != AlertOutcome.LEFT_OUT)
     unmatched &= ~inferred.told if inferred else judgement.alerts.verdict == UNLABELLED
     scores = {name: score(judgement, window) for name, window in windows.items()}
-    covers, active = judgement.settings.covers, None
+    covers = judgement.settings.covers
+    active = None
     if inferred:
         margin = reach(judgement.settings, inferred.knowledge.hold)
         active = Spans.union(inferred.spells.start - margin, inferred.spells.end + margin)
     return RuleCard(
         at=now,
-        due=due,
+        due=_next_change(scorer, judgement, rule),
         made_from=made_from(scorer, rule),
         settings=judgement.settings,
         scores=scores,
-        findings={n: scorer.finding(judgement, scores[n], window) for n, window in windows.items()},
+        findings={
+            name: scorer.finding(judgement, scores[name], window)
+            for name, window in windows.items()
+        },
         trend=_trends(judgement, windows),
         matches=matches,
         claims=matches | inputs.record.responsible([], covers) if covers else matches,
-        missed=judgement.incident_outcome[: len(starts)] == IncidentOutcome.MISSED,
+        missed=judgement.incident_outcome[: judgement.recorded] == IncidentOutcome.MISSED,
         misses=misses_by_id(scorer, rule) if inferred else {},
         alerts=judgement.alerts,
         unexplained=np.flatnonzero(unmatched),
@@ -108,21 +119,45 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     )
 
 
+def _next_change(scorer: Scorer, judgement: Judgement, rule: str) -> Millis:
+    """When time alone next changes an outcome: an event starts, or has waited for `settle`."""
+    now = scorer.at
+    incident_starts = scorer.inputs.record.incidents.start
+    charged_starts = incident_starts[judgement.incident_charged[: len(incident_starts)]]
+    due = int(incident_starts[incident_starts > now].min(initial=OPEN))
+    for starts in (scorer.inputs.alerts_of(rule).start, charged_starts):
+        for wait in (0, judgement.settings.settle):
+            row = starts.searchsorted(now - wait, side="right")
+            if row < len(starts):
+                due = min(due, int(starts[row]) + wait)
+    return due
+
+
 class RecordChange:
+    """The difference between two records, which tells the cards that it leaves true."""
+
     def __init__(self, old: Record, new: Record) -> None:
-        before, after = ({i.id: i for i in record.incidents.events} for record in (old, new))
-        self._changed = [i for i in before.values() if after.get(i.id) != i]
-        self._changed += [i for i in after.values() if before.get(i.id) != i]
-        self._source = ints([old.rows.get(name, NONE) for name in after])
+        before = {incident.id: incident for incident in old.incidents.events}
+        after = {incident.id: incident for incident in new.incidents.events}
+        self._changed = [
+            incident for incident in before.values() if after.get(incident.id) != incident
+        ]
+        self._changed += [
+            incident for incident in after.values() if before.get(incident.id) != incident
+        ]
+        self._old_rows = ints([old.rows.get(incident_id, NONE) for incident_id in after])
         # The first incident changes what an unmatched alert counts as.
-        firsts = [record.incidents.start[:1].tolist() for record in (old, new)]
-        self._is_local = old.planned == new.planned and firsts[0] == firsts[1]
-        self._is_local &= len(self._changed) <= _FEW_CHANGES
+        same_first = old.incidents.start[:1].tolist() == new.incidents.start[:1].tolist()
+        self._is_local = (
+            same_first and old.planned == new.planned and len(self._changed) <= _FEW_CHANGES
+        )
         self._subjects: dict[object, Subjects] = {}
 
     def carried(self, card: RuleCard, scorer: Scorer) -> RuleCard | None:
         """The card for the new record, unless it must be made again."""
-        settings, rule, behind = card.settings, card.alerts.rule, card.behind
+        settings = card.settings
+        rule = card.alerts.rule
+        behind = card.behind
         if not self._is_local or card.active is None or settings.covers:
             return None
         answers = scorer.inputs.answers.get(rule, {})
@@ -136,24 +171,34 @@ class RecordChange:
                 if self._may_be_about(card, number, end, scorer):
                     return None
                 behind = True
-        matches, claims, missed = (
-            np.append(flags, False)[self._source]
-            for flags in (card.matches, card.claims, card.missed)
+        return replace(
+            card,
+            behind=behind,
+            matches=self._moved(card.matches),
+            claims=self._moved(card.claims),
+            missed=self._moved(card.missed),
         )
-        return replace(card, behind=behind, matches=matches, claims=claims, missed=missed)
+
+    def _moved(self, flags: Flags) -> Flags:
+        """Flags over the old record's incidents, as flags over the new one's."""
+        return np.append(flags, False)[self._old_rows]  # a new incident's NONE picks the False
 
     def _may_be_about(self, card: RuleCard, number: int, end: Millis, scorer: Scorer) -> bool:
-        ignored, alerts = card.settings.ignore_labels, card.alerts
+        """Whether any alert within a day of a changed incident may be on its subject."""
+        ignored = card.settings.ignore_labels
+        alerts = card.alerts
         if ignored not in self._subjects:
             labels = (incident.labels for incident in self._changed)
             self._subjects[ignored] = Subjects(labels, scorer.context.kinds, ignored)
-        subjects, start = self._subjects[ignored], self._changed[number].start
+        subjects = self._subjects[ignored]
+        start = self._changed[number].start
         near = np.unique(alerts.series[(alerts.start <= end + DAY) & (alerts.end >= start - DAY)])
         relations = (subjects.relations(alerts.label_sets.labels[n]) for n in near.tolist())
-        return any(each[subjects.classes[number]] != OTHER for each in relations)
+        return any(relation[subjects.classes[number]] != OTHER for relation in relations)
 
 
 def _trends(judgement: Judgement, windows: dict[str, Window]) -> dict[str, list[int]]:
+    """For each window, the number of false alarms and misses in each of its slices."""
     false = judgement.alerts.start[judgement.alert_outcome == AlertOutcome.FALSE]
     missed = judgement.incident_start[judgement.incident_outcome == IncidentOutcome.MISSED]
     trends = {}

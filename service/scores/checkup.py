@@ -27,6 +27,8 @@ from alertscore.service.sources.routing import is_configured, offer, read_paging
 from alertscore.service.store import ingest_errors, snapshots
 from alertscore.service.store.database import Database, exists
 
+_NEARLY_FULL = 0.9  # of the limit on snapshots, past which the user is warned
+
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -36,6 +38,7 @@ class Check:
 
 
 def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Check]:
+    """Try each configured server and file once."""
     yield Check("ok", "config", f"{file} is valid" if file else "no file was read")
     if not (config.prometheus.url or config.grafana.url):
         yield Check("ok", "sources", "none was tried; --prometheus URL tries that server")
@@ -46,8 +49,10 @@ def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Ch
         "shadow rules": (config.shadow.files, _shadow),
     }
     for subject, (wanted, trial) in trials.items():
+        if not wanted:
+            continue
         try:
-            yield from trial(config, now) if wanted else ()
+            yield from trial(config, now)
         except (InputError, SourceError) as error:
             yield Check("error", subject, str(error))
 
@@ -78,14 +83,16 @@ def _prometheus(config: Config, now: Millis) -> Iterator[Check]:
 
 
 def _alertmanager(config: Config, _: Millis) -> Iterator[Check]:
-    if routing := (paging := read_paging(config, Paging())).routing:
-        found = f"{len(list(routing.root.walk()))} routes, {len(paging.silences)} silences"
-        yield Check("ok", "alertmanager", f"{routing.origin}: {found}")
+    paging = read_paging(config, Paging())
+    routing = paging.routing
+    if routing:
+        counts = f"{len(list(routing.root.walk()))} routes, {len(paging.silences)} silences"
+        yield Check("ok", "alertmanager", f"{routing.origin}: {counts}")
 
 
 def _grafana(config: Config, _: Millis) -> Iterator[Check]:
-    found = len(grafana_annotations.fetch(config.grafana))
-    yield Check("ok", "grafana", f"{found} annotations are tagged {config.grafana.tag}")
+    count = len(grafana_annotations.fetch(config.grafana))
+    yield Check("ok", "grafana", f"{count} annotations are tagged {config.grafana.tag}")
 
 
 def _shadow(config: Config, _: Millis) -> Iterator[Check]:
@@ -94,14 +101,17 @@ def _shadow(config: Config, _: Millis) -> Iterator[Check]:
 
 
 def check_intake(config: Config, now: Millis) -> Iterator[Check]:
+    """Check the database, if there is one, for reports that did not fit and for snapshots."""
     if exists(config.db):
         with Database.open(config.db) as db:
             yield from (
-                Check("warning", each.source, str(each)) for each in ingest_errors.recent(db, now)
+                Check("warning", tally.source, str(tally))
+                for tally in ingest_errors.recent(db, now)
             )
-            (count, size), limit = snapshots.usage(db), config.limits.snapshot_bytes
+            count, size = snapshots.usage(db)
+            limit = config.limits.snapshot_bytes
             message = f"{count} take {megabytes(size)} of the {megabytes(limit)} allowed"
-            if size > 0.9 * limit > 0:
+            if limit > 0 and size > _NEARLY_FULL * limit:
                 yield Check("warning", "snapshots", f"{message}; raise limits.snapshot_bytes")
             elif count and not shutil.which("prometheus"):
                 yield Check(
@@ -112,8 +122,10 @@ def check_intake(config: Config, now: Millis) -> Iterator[Check]:
 
 
 def check_record(scorer: Scorer) -> Iterator[Check]:
+    """Check that the incidents can be matched with the alerts."""
     inputs = scorer.inputs
-    incidents, names = inputs.record.incidents, scorer.rule_names()
+    incidents = inputs.record.incidents
+    names = scorer.rule_names()
     alerts = sum(map(len, inputs.alerts.values()))
     yield Check(
         "ok", "database", f"{alerts:,} alerts of {len(names)} rules, {len(incidents):,} incidents"
@@ -130,8 +142,10 @@ def check_record(scorer: Scorer) -> Iterator[Check]:
 
 def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
     """What goes wrong when only equal labels and `covers` tie alerts to incidents."""
-    inputs, incidents = scorer.inputs, scorer.inputs.record.incidents
-    agreed, unscoped = np.zeros(len(incidents), dtype=bool), []
+    inputs = scorer.inputs
+    incidents = scorer.inputs.record.incidents
+    agreed = np.zeros(len(incidents), dtype=bool)
+    unscoped = []
     for name in names:
         judgement = scorer.judge(name)
         if judgement.settings.covers is None and inputs.record.unassigned.any():
@@ -143,7 +157,10 @@ def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
         strays = [incidents.events[row] for row in np.flatnonzero(~agreed).tolist()]
         ignored = scorer.settings().ignore_labels
         labels = [
-            f"{n}={v}" for i in strays for n, v in comparable(i.labels).items() if n not in ignored
+            f"{label}={value}"
+            for incident in strays
+            for label, value in comparable(incident.labels).items()
+            if label not in ignored
         ]
         message = (
             f"{len(strays)} have labels that agree with no alert's, so nothing can catch them "
@@ -154,29 +171,34 @@ def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
 
 
 def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Check]:
-    inputs, incidents, now = scorer.inputs, scorer.inputs.record.incidents, scorer.at
+    inputs = scorer.inputs
+    incidents = scorer.inputs.record.incidents
+    now = scorer.at
     if older := int((incidents.start < (scorer.settings().since or 0)).sum()):
         yield Check("ok", "incidents", f"{older} are older than the alerts on record, and left out")
     yield from (Check("warning", "incidents", note) for note in assumed_ends(incidents.events))
     limit = scorer.settings().open_incident_limit
-    if forgotten := np.flatnonzero(
-        (incidents.end == OPEN) & (incidents.start + limit < now)
-    ).tolist():
+    forgotten = np.flatnonzero((incidents.end == OPEN) & (incidents.start + limit < now)).tolist()
+    if forgotten:
         ids = some([incidents.events[row].id for row in forgotten])
         message = (
             f"left open for over {describe_duration(limit)}, and cut to that; close them: {ids}"
         )
         yield Check("warning", "incidents", message)
-    known = {*inputs.alerts, *inputs.rules}
-    if unseen := [name for name in names if name not in known]:
+    seen = {*inputs.alerts, *inputs.rules}
+    if unseen := [name for name in names if name not in seen]:
         message = "is named by an incident or the config, but never fired or loaded; misspelt?"
         yield Check("warning", some(unseen), message)
 
 
 def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+    """Warn of a `covers` that fits no incident, and of incidents' labels that no alert has."""
     inputs = scorer.inputs
     carried = {
-        n for table in inputs.alerts.values() for shape in table.label_sets.by_names for n in shape
+        label
+        for table in inputs.alerts.values()
+        for shape in table.label_sets.by_names
+        for label in shape
     }
     meant = {"monitor_name", "monitor_group", "signal", *scorer.settings().ignore_labels}
     for name in names:
@@ -185,9 +207,8 @@ def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Check]:
             if not inputs.record.responsible([], covers).any():
                 yield Check("warning", name, f"its covers, {covers.text}, fits no incident")
     shapes = [set(shape) - meant for shape in inputs.record.incidents.label_sets.by_names]
-    if carried and (
-        unshared := sorted({n for shape in shapes if not shape & carried for n in shape})
-    ):
+    unshared = sorted({label for shape in shapes if not shape & carried for label in shape})
+    if carried and unshared:
         message = (
             f"no alert has the label {some(unshared)}, so any alert matches those incidents; "
             f"alerts have {some(sorted(carried - meant))}"

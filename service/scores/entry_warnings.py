@@ -6,7 +6,7 @@ import numpy as np
 
 from alertscore.core.attribution.subjects import SAME, Subjects, vocabulary
 from alertscore.core.errors import quoted, suggest
-from alertscore.core.labels import comparable
+from alertscore.core.labels import Labels, comparable
 from alertscore.core.record.stored import Event
 from alertscore.core.scoring.inputs import record_of
 from alertscore.core.wording import counted
@@ -14,40 +14,46 @@ from alertscore.service.scores.scorer import Scorer
 
 
 def unknown_rules(names: Iterable[str], scorer: Scorer) -> list[str]:
-    """A misspelt name would become a rule that misses everything."""
-    known = {*scorer.inputs.alerts, *scorer.inputs.rules, *scorer.config.rules}
+    """A warning for each name that no rule has. It would become a rule that misses everything."""
+    rules = {*scorer.inputs.alerts, *scorer.inputs.rules, *scorer.config.rules}
     return [
-        f"no rule {quoted(name)} has fired or is loaded; {suggest(name, known)}"
+        f"no rule {quoted(name)} has fired or is loaded; {suggest(name, rules)}"
         for name in names
-        if known and name not in known
+        if rules and name not in rules
     ]
 
 
 def remarks_on(event: Event, scorer: Scorer) -> list[str]:
+    """Remarks on labels that fit no alert, and on how many alerts a maintenance leaves out."""
     tables = scorer.inputs.alerts.values()
     carried = frozenset().union(*(vocabulary(table.label_sets) for table in tables))
     by_value = event.type == "incident" and scorer.infers()
-    found = []
-    for name, value in event.labels.items() if carried else ():
-        if name in scorer.config.scoring.ignore_labels and (
+    remarks = []
+    for name, value in event.labels.items():
+        # `ignore_labels` does not apply to a maintenance, but no alert stores `alertname`.
+        is_ignored = name in scorer.config.scoring.ignore_labels and (
             event.type == "incident" or name == "alertname"
-        ):
-            continue
-        if by_value:
-            subjects = Subjects([{name: value}], frozenset(), frozenset())
-            fits = any(subjects.relations({n: v})[0] == SAME for n, v in carried)
-        else:
-            fits = any(comparable({n: v}) == comparable({name: value}) for n, v in carried)
-        if not fits:
-            values = {comparable({n: v})[n] for n, v in carried if n == name}
+        )
+        if carried and not is_ignored and not _fits_an_alert({name: value}, carried, by_value):
+            values = {comparable({name: text})[name] for label, text in carried if label == name}
             hint = f"; {suggest(value, values)}" if values else ""
-            found.append(f"no alert so far is about {name}={value}{hint}")
+            remarks.append(f"no alert so far is about {name}={value}{hint}")
     if event.type == "maintenance":
         record = record_of([event])
         covered = sum(
-            int(np.count_nonzero(record.in_maintenance(t.label_sets, t.series, t.start)))
-            for t in tables
+            int(
+                np.count_nonzero(record.in_maintenance(table.label_sets, table.series, table.start))
+            )
+            for table in tables
         )
         until = ", and every later one until it is closed" if event.end is None else ""
-        found.append(f"it leaves out {counted(covered, 'alert')} so far{until}")
-    return found
+        remarks.append(f"it leaves out {counted(covered, 'alert')} so far{until}")
+    return remarks
+
+
+def _fits_an_alert(label: Labels, carried: Iterable[tuple[str, str]], by_value: bool) -> bool:
+    """Whether some alert has this label, or with `by_value` any label that names its subject."""
+    if by_value:
+        subjects = Subjects([label], frozenset(), frozenset())
+        return any(subjects.relations({name: value})[0] == SAME for name, value in carried)
+    return any(comparable({name: value}) == comparable(label) for name, value in carried)

@@ -34,24 +34,31 @@ class Labelled:
 
 
 def label_alerts(request: LabelRequest, db: Database, config: Config, now: Millis) -> Labelled:
+    """Give a verdict to the alerts with these ids, and to those that pass the filter."""
     verdict = request.verdict
-    found = editing.search(db, request.where) if request.where else []
+    matching = editing.search(db, request.where) if request.where else []
     chosen = [
-        e for e in found if request.overwrite or verdict is None or e.verdict in (None, verdict)
+        event
+        for event in matching
+        if request.overwrite or verdict is None or event.verdict in (None, verdict)
     ]
-    kept = len(found) - len(chosen)
+    passed_over = len(matching) - len(chosen)
     chosen += [editing.find(db, event_id) for event_id in request.ids]
     matched = _matched(Scorer(config, Mirror(db).sync(), now), chosen) if verdict == "noise" else 0
     if not request.dry_run:
         editing.label(db, [(event.id, verdict) for event in chosen])
         chosen = [replace(event, verdict=verdict) for event in chosen]
-    return Labelled(chosen, kept, matched)
+    return Labelled(chosen, passed_over, matched)
 
 
 def _matched(scorer: Scorer, alerts: Sequence[Event]) -> int:
-    ids, matched = {event.id for event in alerts}, 0
+    """How many of these alerts match a recorded incident."""
+    ids = {event.id for event in alerts}
+    matched = 0
     for rule in {str(event.rule) for event in alerts}:
-        j = scorer.judge(rule)
-        rows = np.flatnonzero((j.alert_incident >= 0) & (j.alert_incident < j.recorded))
-        matched += sum(j.alerts.id(row) in ids for row in rows.tolist())
+        judgement = scorer.judge(rule)
+        rows = np.flatnonzero(
+            (judgement.alert_incident >= 0) & (judgement.alert_incident < judgement.recorded)
+        )
+        matched += sum(judgement.alerts.id(row) in ids for row in rows.tolist())
     return matched

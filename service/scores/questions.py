@@ -40,7 +40,8 @@ class Questions:
     def of(
         cls, questions: Iterable[Question], rules: Iterable[RuleQuestion], context: Context
     ) -> "Questions":
-        ranked = sorted(rules, key=lambda each: -each.alerts)
+        """Group questions into suggested incidents, and put the rules with most alerts first."""
+        ranked = sorted(rules, key=lambda question: -question.alerts)
         return cls(suggest_incidents(questions, context.kinds), ranked)
 
     def __len__(self) -> int:
@@ -48,6 +49,7 @@ class Questions:
 
 
 def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
+    """The unanswered questions about a whole rule: whether it is routine, stuck or noisy."""
     inferred = judgement.attribution
     if not isinstance(inferred, Inferred):
         return []
@@ -57,20 +59,23 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
         "stuck": noise & inferred.stuck,
         "noisy": noise & ~inferred.stuck & (not inferred.rare),
     }
-    return [
-        RuleQuestion(judgement.alerts.rule, kind, len(rows), inferred.habit(int(rows[-1])))
-        for kind, meant in kinds.items()
-        if inferred.knowledge.says(kind) is None
-        and len(rows := np.flatnonzero(meant & ~inferred.told))
-    ]
+    questions = []
+    for kind, meant in kinds.items():
+        rows = np.flatnonzero(meant & ~inferred.told)
+        if len(rows) and inferred.knowledge.says(kind) is None:
+            reason = inferred.habit(int(rows[-1]))
+            questions.append(RuleQuestion(judgement.alerts.rule, kind, len(rows), reason))
+    return questions
 
 
 def open_questions(scorer: Scorer) -> Questions:
+    """Judge every rule, and gather all that there is to ask."""
     if not scorer.infers():
         raise InputError(
             "inference is off; pass --infer, or turn it on: alertscore confirm inference"
         )
-    questions, rules = list[Question](), list[RuleQuestion]()
+    questions: list[Question] = []
+    rules: list[RuleQuestion] = []
     for judgement in map(scorer.judge, scorer.rule_names()):
         questions += questions_of(judgement)
         rules += rule_questions(judgement)

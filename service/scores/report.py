@@ -15,7 +15,7 @@ from alertscore.core.rules.routing import Routing
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.overall import Overall, matched_incidents
-from alertscore.core.scoring.windows import Window, count
+from alertscore.core.scoring.windows import Score, Window, count
 from alertscore.core.times import Millis
 from alertscore.service.scores.notifying import ESTIMATED, notify
 from alertscore.service.scores.questions import Questions, RuleQuestion, rule_questions
@@ -58,21 +58,31 @@ class Report:
 
 
 def build_report(request: ReportRequest, scorer: Scorer) -> Report:
-    window, alone = Window.ending(scorer.at, request.length), request.rule
-    if alone is not None:
-        scorer.require(alone)
-    results, matched = [], np.zeros(len(scorer.inputs.record.incidents), dtype=bool)
-    infers, starts = scorer.infers() and alone is None, scorer.inputs.record.incidents.start
-    rows = range(len(starts))[window.rows(starts)] if infers else ()
-    timelines = Timelines(scorer, rows, coincidences=False)
-    questions, about_rules = list[Question](), list[RuleQuestion]()
-    paging, firings = scorer.inputs.paging, []
+    """Score every rule, or the one asked for, over the window that ends at the scorer's time."""
+    window = Window.ending(scorer.at, request.length)
+    only = request.rule
+    if only is not None:
+        scorer.require(only)
+    incidents = scorer.inputs.record.incidents
+    paging = scorer.inputs.paging
     if request.old_routing and not paging.routing:
         raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
-    for name in scorer.rule_names() if alone is None or paging.routing else [alone]:
+    infers = scorer.infers() and only is None
+    rows = range(len(incidents))[window.rows(incidents.start)] if infers else ()
+    timelines = Timelines(scorer, rows, coincidences=False)
+
+    results = []
+    firings = []
+    matched = np.zeros(len(incidents), dtype=bool)
+    questions: list[Question] = []
+    about_rules: list[RuleQuestion] = []
+    # One rule's messages depend on the others, which share its groups and may inhibit it.
+    names = scorer.rule_names() if only is None or paging.routing else [only]
+    for name in names:
         judgement = scorer.judge(name)
-        firings += [Firings.of(judgement)] if paging.routing else []
-        if alone not in (None, name):
+        if paging.routing:
+            firings.append(Firings.of(judgement))
+        if only not in (None, name):
             continue
         results.append(live_result(scorer, judgement, window))
         matched |= matched_incidents(judgement)
@@ -80,50 +90,68 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
             timelines.add(judgement)
             questions += questions_of(judgement)
             about_rules += rule_questions(judgement)
-    sent, before = (
-        notify(scorer, firings, [window], replace(paging, routing=routing))[0] if routing else None
-        for routing in (paging.routing, request.old_routing)
-    )
+
+    def notified_under(routing: Routing | None) -> Notified | None:
+        if routing is None:
+            return None
+        return notify(scorer, firings, [window], replace(paging, routing=routing))[0]
+
+    sent = notified_under(paging.routing)
     if sent:
         results = [replace(result, notifications=sent.rules[result.rule]) for result in results]
-    results.sort(key=lambda each: fix_first(each.score, each.finding, each.notifications))
+    results.sort(key=lambda result: fix_first(result.score, result.finding, result.notifications))
     scores = [result.score for result in results]
-    across = scorer.overall(scores, [matched], window) if alone is None else None
-    incidents, listed = scorer.inputs.record.incidents.events, request.events or alone is not None
+    across = scorer.overall(scores, [matched], window) if only is None else None
+    lists_events = request.events or only is not None
     return Report(
         window,
         results,
-        notes=([] if all(s.events.sees_misses for s in scores) else [NO_RECORD])
-        + [INFERRED] * any(s.assumed_fn is not None and s.events.sees_misses for s in scores)
-        + scorer.lacks_evidence()
-        + [ESTIMATED] * (not sent and any(s.events.fp for s in scores))
-        + assumed_ends([i for i in incidents if window.start < i.start <= window.end]),
+        notes=_notes(scorer, scores, window, has_messages=sent is not None),
         overall=across,
-        uncaught=[incidents[row] for row in across.uncaught.tolist()] if across else [],
-        listing=(lambda name: Listing(scorer.judge(name), window)) if listed else None,
+        uncaught=[incidents.events[row] for row in across.uncaught.tolist()] if across else [],
+        listing=(lambda name: Listing(scorer.judge(name), window)) if lists_events else None,
         zone=scorer.config.zone,
         notified=sent,
-        notified_before=before,
+        notified_before=notified_under(request.old_routing),
         timelines=timelines.finish() if infers else None,
         questions=Questions.of(questions, about_rules, scorer.context) if infers else None,
     )
 
 
+def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bool) -> list[str]:
+    """What the reader should know before trusting the report's figures."""
+    notes = []
+    if not all(score.events.sees_misses for score in scores):
+        notes.append(NO_RECORD)
+    if any(score.assumed_fn is not None and score.events.sees_misses for score in scores):
+        notes.append(INFERRED)
+    notes += scorer.lacks_evidence()
+    if not has_messages and any(score.events.fp for score in scores):
+        notes.append(ESTIMATED)
+    incidents = scorer.inputs.record.incidents.events
+    inside = [incident for incident in incidents if window.start < incident.start <= window.end]
+    return notes + assumed_ends(inside)
+
+
 def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleResult:
+    """A rule's result, with what its loaded versions add: notes, and its latest change."""
     result = RuleResult.of(judgement, window, scorer.finding)
-    if (known := scorer.inputs.rules.get(result.rule)) is None:
+    known_rule = scorer.inputs.rules.get(result.rule)
+    if known_rule is None:
         return result
     notes = list(result.notes)
-    if not known.loaded:
+    if not known_rule.loaded:
         notes.append("is no longer loaded, so later incidents are not its misses")
-    notes += circular_notes(scorer.config, known.current)
-    return replace(result, notes=notes, change=_latest_change(known, judgement, window))
+    notes += circular_notes(scorer.config, known_rule.current)
+    return replace(result, notes=notes, change=_latest_change(known_rule, judgement, window))
 
 
-def _latest_change(known: KnownRule, judgement: Judgement, window: Window) -> RuleChange | None:
-    times = [version.at for version in known.versions[1:] if version.at <= window.end]
+def _latest_change(rule: KnownRule, judgement: Judgement, window: Window) -> RuleChange | None:
+    """The counts before and since a rule's last edit, if that lies in the window."""
+    times = [version.at for version in rule.versions[1:] if version.at <= window.end]
     if not times or times[-1] <= window.start:
         return None
     start = max([times[-1] - (window.end - window.start), *times[:-1]])
-    before, since = Window(start, times[-1]), Window(times[-1], window.end)
+    before = Window(start, times[-1])
+    since = Window(times[-1], window.end)
     return RuleChange(times[-1], count(judgement, before), count(judgement, since))

@@ -36,44 +36,51 @@ Shown = Literal["open", "unlabelled", "labelled"]
 
 
 def waiting(card: RuleCard, shown: Shown) -> Ints:
-    """The rows of its alerts. Open are those that neither the user nor an incident explains."""
+    """The rows of a rule's alerts to show. Open ones have no verdict and no incident."""
     if shown == "open":
         return card.unexplained
     return np.flatnonzero((card.alerts.verdict == UNLABELLED) == (shown == "unlabelled"))
 
 
 def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice) -> list[Flaps]:
-    """Some of these alerts, by rule, with the flaps folded and the newest first."""
-    folded, listings = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted], {}
+    """One page of the alerts in `rows`, which is by rule, with flaps folded and newest first."""
+    folded = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted]
+    listings = {}
     for rule in {rule for rule, _ in folded}:
         at = card.rules[rule].at
         listings[rule] = Listing(card.scorer(config, at).judge(rule), Window(0, at))
     return [
         Flaps(
             rule,
-            listings[rule].alert(own[-1]),
-            listings[rule].alert(own[0]).end,
-            [str(card.rules[rule].alerts.id(row)) for row in own],
+            listings[rule].alert(flaps[-1]),
+            listings[rule].alert(flaps[0]).end,
+            [str(card.rules[rule].alerts.id(row)) for row in flaps],
         )
-        for rule, own in folded
+        for rule, flaps in folded
     ]
 
 
 def _fold(card: Scorecard, waiting: dict[str, Ints], most: int) -> list[tuple[str, list[int]]]:
+    """Group about the `most` latest alerts into runs of flaps, each a rule and its rows.
+
+    Both the runs and their rows are newest first.
+    """
     names = list(waiting)
     starts = [card.rules[name].alerts.start[waiting[name][-most:]] for name in names]
     owner = np.repeat(np.arange(len(names)), ints([len(times) for times in starts]))
-    rows, times = (
-        np.concatenate([ints(), *parts]) for parts in ([waiting[n][-most:] for n in names], starts)
-    )
+    rows = np.concatenate([ints(), *(waiting[name][-most:] for name in names)])
+    times = np.concatenate([ints(), *starts])
     cutoff = np.partition(times, -most)[-most] if len(times) > most else 0
     recent = np.flatnonzero(times >= cutoff)
     folded: list[tuple[str, list[int]]] = []
     latest: dict[tuple[str, int, int], list[int]] = {}
     for at in recent[np.argsort(-times[recent], kind="stable")].tolist():
-        name, row = names[owner[at]], int(rows[at])
-        alerts, grace = card.rules[name].alerts, card.rules[name].settings.grace
-        flaps = latest.get(key := (name, int(alerts.series[row]), int(alerts.verdict[row])))
+        name = names[owner[at]]
+        row = int(rows[at])
+        alerts = card.rules[name].alerts
+        grace = card.rules[name].settings.grace
+        key = (name, int(alerts.series[row]), int(alerts.verdict[row]))
+        flaps = latest.get(key)
         if flaps is None or alerts.start[flaps[-1]] - alerts.end[row] > grace:
             latest[key] = flaps = []
             folded.append((name, flaps))
@@ -90,24 +97,30 @@ def find_alert(
     restarted server's start, which lies inside the merged alert.
     """
     wanted = without(labels, ["alertname", *replicas])
-    stored = [without(own, replicas) for own in alerts.label_sets.labels]
+    stored = [without(stored_labels, replicas) for stored_labels in alerts.label_sets.labels]
     # A link that Alertmanager wrote has every label, alertname included. A typed one may not.
     fitting = [
-        carries(wanted, own) if "alertname" in labels else agree(wanted, own) for own in stored
+        carries(wanted, stored_labels) if "alertname" in labels else agree(wanted, stored_labels)
+        for stored_labels in stored
     ]
     fits = np.array(fitting, dtype=bool)[alerts.series]
     if start is not None:
         fits &= (alerts.start <= start + MINUTE) & ((alerts.end > start) | (alerts.start >= start))
-    if not len(rows := np.flatnonzero(fits)):
+    rows = np.flatnonzero(fits)
+    if not len(rows):
         raise NotFoundError("that alert has not arrived here yet; reload in a minute")
     shared = ints([len(wanted.keys() & stored[series].keys()) for series in alerts.series[rows]])
     rows = rows[shared == shared.max()]
     if len({label_key(stored[series]) for series in alerts.series[rows]}) > 1:
         raise NotFoundError("several alerts fit that link; give all of the alert's labels")
-    return str(alerts.id(rows[-1 if start is None else np.argmin(abs(alerts.start[rows] - start))]))
+    if start is None:
+        return str(alerts.id(rows[-1]))
+    nearest = np.argmin(abs(alerts.start[rows] - start))
+    return str(alerts.id(rows[nearest]))
 
 
 def judged_alert(scorer: Scorer, event: Event) -> JudgedAlert:
+    """A stored alert with its outcome and the reason for it."""
     if event.rule is None:
         raise NotFoundError("that id is not an alert's")
     judgement = replace(scorer, at=max(scorer.at, event.start)).judge(event.rule)

@@ -33,15 +33,22 @@ from alertscore.service.store.mirror import Mirror
 
 # With no news, scores age as often as this share of a core pays for, within these bounds.
 _IDLE_SHARE = 0.003
-_MIN_AGE, MAX_AGE = SECOND, MINUTE
-# Seconds of each refresh, so that what can wait never holds up news.
-_AGEING, _SIDE_EFFECTS = 0.1, 0.25
-_MANY_ALERTS, _NOTIFYING_SHARE = 3000, 0.02
-_LARGE = 1.0  # seconds, to count every rule
+_MIN_AGE = SECOND
+MAX_AGE = MINUTE
+# The seconds of each refresh that may go to cards that have only aged, and to those that are only
+# behind on another subject's incident. So what can wait never holds up news.
+_AGEING = 0.1
+_SIDE_EFFECTS = 0.25
+# With so many alerts, simulating Alertmanager is slow, and gets no more than this share of a core.
+_MANY_ALERTS = 3000
+_NOTIFYING_SHARE = 0.02
+_LARGE = 1.0  # a store is large if counting every rule takes so many seconds
 
 
 @dataclass(frozen=True)
 class Scorecard:
+    """Every rule's card at one time, and the figures across them."""
+
     at: Millis = 0
     inputs: ScoringInputs = field(default_factory=ScoringInputs)
     rules: dict[str, RuleCard] = field(default_factory=dict)
@@ -51,7 +58,10 @@ class Scorecard:
     duplicates: dict[str, Duplicate] | None = None
 
     def scorer(self, config: Config, at: Millis) -> Scorer:
-        """For a page about one rule or event, which then need not look at all the others."""
+        """A scorer that reuses what this card knows across rules.
+
+        A page about one rule or event then need not look at all the others.
+        """
         return Scorer(
             config,
             self.inputs,
@@ -62,9 +72,12 @@ class Scorecard:
         )
 
     def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:
+        """The rules and their cards, the one to fix first at the top."""
+
         def order(name: str) -> tuple[int, float, int]:
-            card, own = self.rules[name], sent.rules.get(name) if sent else None
-            return fix_first(card.scores[window], card.findings[window], own)
+            card = self.rules[name]
+            notifications = sent.rules.get(name) if sent else None
+            return fix_first(card.scores[window], card.findings[window], notifications)
 
         return [(name, self.rules[name]) for name in sorted(self.rules, key=order)]
 
@@ -79,26 +92,36 @@ class Scorecard:
 
 
 class Scoreboard:
+    """Keeps the current scorecard. It is safe to share between threads."""
+
     def __init__(self, db: Database, config: Config, clock: Clock) -> None:
-        self._mirror, self._config, self._clock = Mirror(db), config, clock
-        self._syncing, self._scoring = threading.Lock(), threading.Lock()
-        self.card, self._compared_at = Scorecard(), 0
-        self._notifying, self.notified = threading.Lock(), dict[str, Notified]()  # by window
-        self._notified_from: tuple[Scorecard, float] = self.card, 0  # and what that cost
+        self._mirror = Mirror(db)
+        self._config = config
+        self._clock = clock
+        self._syncing = threading.Lock()
+        self._scoring = threading.Lock()
+        self.card = Scorecard()
+        self._compared_at = 0
+        self._notifying = threading.Lock()
+        self.notified: dict[str, Notified] = {}  # by window
+        self._notified_from: tuple[Scorecard, float] = (self.card, 0)  # and the seconds it took
 
     def notify(self, patient: bool = False) -> dict[str, Notified]:
-        """Brings `notified` up to date. Where that is slow, only a `patient` caller does."""
-        (old, cost), card = self._notified_from, self.card
+        """Bring `notified` up to date. Where that is slow, only a `patient` caller does."""
+        old, cost = self._notified_from
+        card = self.card
         is_slow = sum(map(len, card.inputs.alerts.values())) > _MANY_ALERTS
         is_due = patient and not 0 <= card.at - old.at < cost / _NOTIFYING_SHARE * SECOND
         if card is not old and (is_due or not is_slow):
             with self._notifying:
-                began, lengths, found = time.thread_time(), self._config.window_lengths, []
+                began = time.thread_time()
+                lengths = self._config.window_lengths
+                results = []
                 if card.inputs.paging.routing:
                     judged = [rule.firings for rule in card.rules.values() if rule.firings]
                     windows = [Window.ending(card.at, length) for length in lengths.values()]
-                    found = notify(Scorer(self._config, card.inputs, card.at), judged, windows)
-                self.notified = dict(zip(lengths, found, strict=False))
+                    results = notify(Scorer(self._config, card.inputs, card.at), judged, windows)
+                self.notified = dict(zip(lengths, results, strict=False))
                 self._notified_from = card, time.thread_time() - began
         return self.notified
 
@@ -108,67 +131,90 @@ class Scoreboard:
             return self._mirror.sync()
 
     def scorer(self, at: Millis | None = None) -> Scorer:
-        inputs, card = self.inputs(), self.card
+        """A scorer on everything committed so far, as of `at` or now."""
+        inputs = self.inputs()
+        card = self.card
         if at is None and inputs is card.inputs:
             return card.scorer(self._config, self._clock())
         return Scorer(self._config, inputs, self._clock() if at is None else at)
 
     def fresh_scorer(self) -> Scorer:
+        """Refresh the scores, and return a scorer that reuses them."""
         return self.refresh().scorer(self._config, self._clock())
 
     def refresh(self) -> Scorecard:
+        """Recount the rules whose scores may have changed, and return the current card."""
         with self._scoring:
-            scorer, old = Scorer(self._config, self.inputs(), self._clock()), self.card
+            scorer = Scorer(self._config, self.inputs(), self._clock())
+            old = self.card
             cost = sum(card.cost for card in old.rules.values())
             max_age = min(max(cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
-            now, is_news = scorer.at, scorer.inputs is not old.inputs
+            now = scorer.at
+            is_news = scorer.inputs is not old.inputs
             # In a large store, who repeats whom is looked at only as often as scores age.
             if cost > _LARGE and 0 <= now - self._compared_at < max_age:
                 scorer = replace(scorer, known_duplicates=old.duplicates)
             else:
                 self._compared_at = now
-            waiting = any(c.behind or now >= min(c.due, c.at + max_age) for c in old.rules.values())
+            waiting = any(
+                card.behind or now >= min(card.due, card.at + max_age)
+                for card in old.rules.values()
+            )
             if is_news or waiting or not 0 <= now - old.at < max_age:
                 self.card = self._recount(scorer, self._still_good(scorer, old, max_age))
             return self.card
 
     def _still_good(self, scorer: Scorer, old: Scorecard, max_age: float) -> dict[str, RuleCard]:
-        record, now = scorer.inputs.record, scorer.at
+        """The old cards that need not be made again in this refresh."""
+        record = scorer.inputs.record
+        now = scorer.at
         change = None if record is old.inputs.record else RecordChange(old.inputs.record, record)
-        kept, ageing, side_effects = {}, _AGEING, _SIDE_EFFECTS
+        reusable = {}
+        ageing_budget = _AGEING
+        side_effects_budget = _SIDE_EFFECTS
         for rule in scorer.rule_names():
             card = old.rules.get(rule)
             if card is None or not card.at <= now < min(card.due, card.at + 2 * MAX_AGE):
                 continue
             if not card.is_made_from(made_from(scorer, rule)):
                 continue
-            if change and (card := change.carried(card, scorer)) is None:
-                continue
-            if card.behind and side_effects > 0:
-                side_effects -= card.cost
-            elif now - card.at >= max_age and ageing > 0:
-                ageing -= card.cost
+            if change:
+                card = change.carried(card, scorer)
+                if card is None:
+                    continue
+            if card.behind and side_effects_budget > 0:
+                side_effects_budget -= card.cost
+            elif now - card.at >= max_age and ageing_budget > 0:
+                ageing_budget -= card.cost
             else:
-                kept[rule] = card
-        return kept
+                reusable[rule] = card
+        return reusable
 
-    def _recount(self, scorer: Scorer, kept: dict[str, RuleCard]) -> Scorecard:
-        windows = {
-            name: Window.ending(scorer.at, n) for name, n in self._config.window_lengths.items()
-        }
-        names, nothing = (
-            scorer.rule_names(),
-            np.zeros(len(scorer.inputs.record.incidents), dtype=bool),
-        )
+    def _recount(self, scorer: Scorer, reusable: dict[str, RuleCard]) -> Scorecard:
+        """Make a scorecard of the reusable cards, and new ones for the other rules."""
+        lengths = self._config.window_lengths
+        windows = {name: Window.ending(scorer.at, length) for name, length in lengths.items()}
+        names = scorer.rule_names()
+        nothing = np.zeros(len(scorer.inputs.record.incidents), dtype=bool)
         # Whether a near miss counts depends on what the other rules caught, so those come last.
         last = [name for name in names if name in scorer.near_misses]
-        cards = {n: kept.get(n) or rule_card(scorer, n, windows) for n in names if n not in last}
-        own = (kept[n].claims if n in kept else scorer.claims_of(n, scorer.infer(n)) for n in last)
-        claims = reduce(np.logical_or, [*own, *(card.claims for card in cards.values())], nothing)
+        cards = {
+            name: reusable.get(name) or rule_card(scorer, name, windows)
+            for name in names
+            if name not in last
+        }
+        last_claims = [
+            reusable[name].claims
+            if name in reusable
+            else scorer.claims_of(name, scorer.infer(name))
+            for name in last
+        ]
+        other_claims = [card.claims for card in cards.values()]
+        claims = reduce(np.logical_or, last_claims + other_claims, nothing)
         informed = scorer.knowing(claims)
         for name in last:
-            same = name in kept and kept[name].misses == misses_by_id(informed, name)
-            cards[name] = kept[name] if same else rule_card(informed, name, windows)
+            same = name in reusable and reusable[name].misses == misses_by_id(informed, name)
+            cards[name] = reusable[name] if same else rule_card(informed, name, windows)
         for name in [name for name, card in cards.items() if card.misses and name not in last]:
             cards[name] = rule_card(informed, name, windows)
 

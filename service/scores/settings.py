@@ -13,7 +13,7 @@ from alertscore.service.config import Config, Scoring
 def resolve(
     config: Config, at: Millis, names: Sequence[str] = (), known: KnownRule | None = None
 ) -> Settings:
-    """The global values, then the rule's annotations, then the config's word on each name."""
+    """A rule's settings: the global ones, then its annotations, then the config for each name."""
     settings = _over(config.scoring, Settings())
     if known is not None:
         settings = replace(
@@ -33,18 +33,27 @@ def resolve(
 
 
 def of_live_rule(config: Config, inputs: ScoringInputs, rule: str, at: Millis) -> Settings:
-    known, alerts = inputs.rules.get(rule), inputs.alerts_of(rule)
-    settings = resolve(config, at, [rule], known)
-    if known is None or known.since is None or not len(alerts) or alerts.start[0] >= known.since:
+    """A live rule's settings. Its record begins early enough to hold its first alert."""
+    known_rule = inputs.rules.get(rule)
+    alerts = inputs.alerts_of(rule)
+    settings = resolve(config, at, [rule], known_rule)
+    if (
+        known_rule is None
+        or known_rule.since is None
+        or not len(alerts)
+        or alerts.start[0] >= known_rule.since
+    ):
         return settings
     # An alert proves that the rule existed, and it may have caught an incident under way.
-    first, incidents = alerts.start[0], inputs.record.incidents
+    first = alerts.start[0]
+    incidents = inputs.record.incidents
     under_way = incidents.ends(settings.open_incident_limit) + settings.grace >= first
     since = int(incidents.start[under_way].min(initial=first))
-    return resolve(config, at, [rule], replace(known, since=since))
+    return resolve(config, at, [rule], replace(known_rule, since=since))
 
 
 def _over(given: Scoring, base: Settings) -> Settings:
+    """The base settings, overridden by those that the config spells out."""
     changes = {name: getattr(given, name) for name in given.model_fields_set}
     if "ignore_labels" in changes:
         changes["ignore_labels"] = frozenset(given.ignore_labels)

@@ -19,6 +19,8 @@ from alertscore.service.scores.scorer import Scorer
 
 Status = Literal["caught", "missed", "gap", "uncaught", "pending", "left_out"]
 
+_DRAWN_SPANS = 100
+
 
 @dataclass(frozen=True, slots=True)
 class Involvement:
@@ -34,6 +36,7 @@ class Involvement:
 
     @property
     def catches(self) -> bool:
+        """Whether these alerts tell of the incident itself, and not of its side effects."""
         return self.belongs and self.role not in ("blast_radius", "aftermath")
 
 
@@ -59,66 +62,100 @@ class Timeline:
 
 
 class Timelines:
-    """Is shown each rule's judgement in turn, so that they need not all be in memory."""
+    """Builds the timelines of some incidents from each rule's judgement in turn.
+
+    So the judgements need not all be in memory.
+    """
 
     def __init__(self, scorer: Scorer, rows: Iterable[int], coincidences: bool = True) -> None:
         events = scorer.inputs.record.incidents.events
-        self._scorer, self._coincidences = scorer, coincidences
-        self._found = {row: Timeline(events[row]) for row in rows}
+        self._scorer = scorer
+        self._coincidences = coincidences
+        self._by_row = {row: Timeline(events[row]) for row in rows}
         self._wanted = np.zeros(len(events), dtype=bool)
-        self._wanted[list(self._found)] = True
+        self._wanted[list(self._by_row)] = True
 
     def add(self, judgement: Judgement) -> None:
-        rule, listing = judgement.alerts.rule, Listing(judgement, Window(0, judgement.at))
-        near, recorded = self._scorer.near_misses.get(rule, {}), judgement.recorded
+        """Add what one rule did, or failed to do, to each timeline."""
+        rule = judgement.alerts.rule
+        listing = Listing(judgement, Window(0, judgement.at))
+        near = self._scorer.near_misses.get(rule, {})
+        recorded = judgement.recorded
         missed = judgement.incident_outcome[:recorded] == IncidentOutcome.MISSED
         involved = missed | matched_incidents(judgement) | self._coincidences
         owners = judgement.alert_incident
         involved[[*owners[(owners >= 0) & (owners < recorded)], *near]] = True
         for row in np.flatnonzero(involved & self._wanted).tolist():
-            timeline = self._found[row]
-            timeline.parts += (parts := self._parts(listing, row))
+            timeline = self._by_row[row]
+            parts = self._parts(listing, row)
+            timeline.parts += parts
             if missed[row]:
                 judged = listing.incident(row)
                 timeline.silences.append(
-                    SilentRule(rule, True, judged.inferred, judged.reason, near.get(row))
+                    SilentRule(
+                        rule,
+                        missed=True,
+                        inferred=judged.inferred,
+                        reason=judged.reason,
+                        near=near.get(row),
+                    )
                 )
             elif row in near and not any(part.belongs for part in parts):
-                timeline.silences.append(SilentRule(rule, False, True, near[row].reason, near[row]))
+                timeline.silences.append(
+                    SilentRule(
+                        rule, missed=False, inferred=True, reason=near[row].reason, near=near[row]
+                    )
+                )
 
     def _parts(self, listing: Listing, row: int) -> list[Involvement]:
-        j = listing.judgement
-        alerts, belongs = j.alerts, j.alert_incident == row
-        if j.attribution:
-            belongs[j.attribution.links[0][j.attribution.links[1] == row]] = True
-        elif j.first_alert[row] >= 0:
-            belongs[j.first_alert[row]] = True
-        began, ended = j.incident_start[row] - j.settings.lead, j.incident_end[row]
-        during = (alerts.start >= began) & (alerts.start <= ended) & self._coincidences
-        rows = np.flatnonzero(belongs | during)
-        kinds = (j.attribution.role if j.attribution else j.alert_outcome)[rows] * 2 + belongs[rows]
+        """A rule's alerts around one incident, grouped by role and by whether they belong to it."""
+        judgement = listing.judgement
+        alerts = judgement.alerts
+        belongs = judgement.alert_incident == row
+        if judgement.attribution:
+            linked_alerts, linked_incidents = judgement.attribution.links
+            belongs[linked_alerts[linked_incidents == row]] = True
+        elif judgement.first_alert[row] >= 0:
+            belongs[judgement.first_alert[row]] = True
+        began = judgement.incident_start[row] - judgement.settings.lead
+        during = (alerts.start >= began) & (alerts.start <= judgement.incident_end[row])
+        rows = np.flatnonzero(belongs | during if self._coincidences else belongs)
+        roles = judgement.attribution.role if judgement.attribution else judgement.alert_outcome
+        groups = roles[rows] * 2 + belongs[rows]  # one number for each pair of the two
+
         parts = []
-        for own in (rows[kinds == kind] for kind in np.unique(kinds)):
-            first, end = listing.alert(int(own[0])), int(alerts.end[own].max())
+        for group in np.unique(groups):
+            members = rows[groups == group]
+            first = listing.alert(int(members[0]))
+            end = int(alerts.end[members].max())
+            drawn = members[:_DRAWN_SPANS]
             spans = zip(
-                alerts.start[own[:100]].tolist(), j.alert_end[own[:100]].tolist(), strict=True
+                alerts.start[drawn].tolist(), judgement.alert_end[drawn].tolist(), strict=True
             )
-            role, until = first.role or first.outcome, end if end <= j.at else None
             parts.append(
                 Involvement(
-                    alerts.rule, role, bool(belongs[own[0]]), first, len(own), until, tuple(spans)
+                    rule=alerts.rule,
+                    role=first.role or first.outcome,
+                    belongs=bool(belongs[members[0]]),
+                    first=first,
+                    count=len(members),
+                    end=end if end <= judgement.at else None,
+                    spans=tuple(spans),
                 )
             )
         return parts
 
     def finish(self) -> list[Timeline]:
-        scorer, settings = self._scorer, self._scorer.settings()
-        for row, timeline in self._found.items():
+        """Give each timeline its status, once every rule has been added, and return them."""
+        scorer = self._scorer
+        settings = self._scorer.settings()
+        for row, timeline in self._by_row.items():
             incident = timeline.incident
             timeline.parts.sort(key=lambda part: part.first.start)
             evidence = scorer.inputs.incident_evidence.get(incident.id)
             if evidence and evidence.fits(incident):
-                timeline.searched, timeline.skipped = evidence.searched, evidence.skipped
+                timeline.searched = evidence.searched
+                timeline.skipped = evidence.skipped
             planned = scorer.inputs.record.incidents_in_maintenance[row]
             if planned or incident.start < (settings.since or 0):
                 timeline.status = "left_out"
@@ -130,23 +167,26 @@ class Timelines:
                 timeline.status = "missed"
             elif timeline.searched:
                 timeline.status = "gap"
-        return list(self._found.values())
+        return list(self._by_row.values())
 
 
 def timelines_of(
     scorer: Scorer, ids: Sequence[str], coincidences: bool = True
 ) -> dict[str, Timeline]:
-    """By id. An incident that is dismissed, or merged into another, has none."""
+    """The timelines of these incidents, by id. One that is dismissed or merged away has none."""
     record = scorer.inputs.record
-    rows = [record.rows[each] for each in ids if each in record.rows]
+    rows = [record.rows[incident_id] for incident_id in ids if incident_id in record.rows]
+    if not rows:
+        return {}
     timelines = Timelines(scorer, rows, coincidences)
     start = int(record.incidents.start[rows].min(initial=OPEN))
     end = int(record.incidents.end[rows].max(initial=0))
-    for rule in scorer.rule_names() if rows else ():
-        alerts, settings = scorer.inputs.alerts_of(rule), scorer.settings(rule)
+    for rule in scorer.rule_names():
+        alerts = scorer.inputs.alerts_of(rule)
+        settings = scorer.settings(rule)
         margin = reach(settings, scorer.knowledge(rule).hold)
         near = ((alerts.start <= end + margin) & (alerts.end >= start - margin)).any()
-        said = settings.covers or rule in record.named or rule in scorer.inputs.answers
-        if near or said or rule in scorer.near_misses or not scorer.infers(settings):
+        is_assigned = settings.covers or rule in record.named or rule in scorer.inputs.answers
+        if near or is_assigned or rule in scorer.near_misses or not scorer.infers(settings):
             timelines.add(scorer.judge(rule))
     return {timeline.incident.id: timeline for timeline in timelines.finish()}

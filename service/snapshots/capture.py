@@ -37,7 +37,7 @@ from alertscore.service.store.snapshots import StoredSnapshots
 
 
 class FullError(InputError):
-    """Nothing that an incident needs is ever dropped to make room."""
+    """There is no room for a snapshot. Nothing that an incident needs is dropped to make some."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,7 @@ class Taken:
 
 
 def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> Taken:
+    """Take a snapshot of a range that the user named."""
     end = min(window.end, scorer.at)
     if end <= window.start:
         raise InputError("--start must be before --end, and in the past")
@@ -59,15 +60,20 @@ def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress)
 
 
 def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
+    """Take or widen a snapshot for each recorded or suggested incident that lacks one."""
     suggestions = open_questions(scorer).suggestions if scorer.infers() else []
-    kept, now = occasions_to_keep(scorer.inputs, suggestions), scorer.at
-    due, taken, gone = missing(kept, StoredSnapshots(db).snapshots, 0, now), {}, []
+    to_keep = occasions_to_keep(scorer.inputs, suggestions)
+    now = scorer.at
+    due = missing(to_keep, StoredSnapshots(db).snapshots, 0, now)
+    taken = {}
+    gone = []
     with PrometheusHistory(scorer.config.prometheus) as server:
-        taker, since = _Taker(db, server, scorer, kept), kept_since(server, scorer.config, now)
+        taker = _Taker(db, server, scorer, to_keep)
+        since = kept_since(server, scorer.config, now)
         for done, incident in enumerate(due):
             if (incident.end or now) <= since:
                 gone.append(incident.name)
-            elif missing([incident], taker.held, 0, now):  # or a neighbour's took it in
+            elif missing([incident], taker.stored, 0, now):  # or a neighbour's took it in
                 wanted = wanted_for(incident, scorer.inputs, now)
                 if snapshot := taker.take(wanted, share_of(progress, done, len(due))):
                     taken[snapshot.id] = snapshot
@@ -77,17 +83,33 @@ def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
 
 
 class _Taker:
+    """Takes snapshots from one server.
+
+    To make room, it may delete those that hold none of `to_keep`.
+    """
+
     def __init__(
-        self, db: Database, server: PrometheusHistory, scorer: Scorer, kept: Sequence[Incident] = ()
+        self,
+        db: Database,
+        server: PrometheusHistory,
+        scorer: Scorer,
+        to_keep: Sequence[Incident] = (),
     ) -> None:
-        self._db, self._server, self._scorer, self._kept = db, server, scorer, kept
-        self._reader, self.held = RawReader(server), StoredSnapshots(db).snapshots
+        self._db = db
+        self._server = server
+        self._scorer = scorer
+        self._to_keep = to_keep
+        self._reader = RawReader(server)
+        self.stored = StoredSnapshots(db).snapshots
         with db.write() as tx:
             snapshots.sweep(tx, scorer.at)
 
     @cached_property
     def _rules(self) -> list[Rule]:
-        """With vmalert, the server that has the samples knows no rules."""
+        """The rules that the server has loaded, or else those last stored.
+
+        With vmalert, the server that has the samples knows no rules.
+        """
         try:
             loaded = self._server.rules()
         except SourceError:
@@ -95,25 +117,32 @@ class _Taker:
         return list(map(self._server.ruler().running, loaded or last_loaded(self._scorer.inputs)))
 
     def take(self, wanted: Wanted, progress: Progress) -> Snapshot | None:
-        """A snapshot that overlaps is widened, by reading only what it lacks."""
-        old = next((s for s in self.held if _can_widen(s, wanted)), None)
+        """Take one snapshot; None if the server has no samples for it.
+
+        One that overlaps is widened instead, by reading only what it lacks.
+        """
+        old = next((snapshot for snapshot in self.stored if _can_widen(snapshot, wanted)), None)
         new, contents = self._planned(wanted, old)
         try:
             new = self._filled(new, list(self._reads(new, old, contents)), progress)
         except BaseException:
-            with suppress(StoreError), self._db.write() as tx:
-                snapshots.delete(tx, new.id) if old is None else None
+            if old is None:
+                with suppress(StoreError), self._db.write() as tx:
+                    snapshots.delete(tx, new.id)
             raise
         if not new.size:
             return None
         with self._db.write() as tx:
             snapshots.save(tx, new)
-        self.held = [*(s for s in self.held if s.id != new.id), new]
+        self.stored = [*self._others(new), new]
         return new
 
     def _planned(self, wanted: Wanted, old: Snapshot | None) -> tuple[Snapshot, Contents]:
-        server, scorer = self._server, self._scorer
-        ruler, lookback = server.ruler(), server.lookback()
+        """The snapshot to make, before any sample is read, and which series it will hold."""
+        server = self._server
+        scorer = self._scorer
+        ruler = server.ruler()
+        lookback = server.lookback()
         base = old or Snapshot(
             id=f"{to_datetime(wanted.start):%Y%m%d}-{secrets.token_hex(3)}",
             title=wanted.title,
@@ -132,24 +161,28 @@ class _Taker:
             is_vmalert=ruler.is_vmalert,
         )
         window = Window(min(base.start, wanted.start), max(base.end, wanted.end))
-        held = Window(max(0, window.start - RUN_UP), window.end)
-        metrics = server.names("__name__", None, max(0, min(wanted.rules_from, held.start)))
+        sampled = Window(max(0, window.start - RUN_UP), window.end)
+        metrics = server.names("__name__", None, max(0, min(wanted.rules_from, sampled.start)))
         reach = reach_of(self._rules, metrics, lookback)
         ignored = frozenset(scorer.config.scoring.ignore_labels)
         subjects = Subjects([base.subject], frozenset(), ignored)
         budget = scorer.config.limits.snapshot_series
-        contents = choose_contents(server, metrics, held, reach, subjects, budget)
+        contents = choose_contents(server, metrics, sampled, reach, subjects, budget)
         earlier = dict(base.earlier)
         for name in reach.keys() - contents.left_out:
             earlier[name] = max(0, min(wanted.rules_from - reach[name], earlier.get(name, LATEST)))
-        recorded = (i.name for i in scorer.inputs.record.incidents.events if base.holds(i))
+        recorded = (
+            incident.name
+            for incident in scorer.inputs.record.incidents.events
+            if base.holds(incident)
+        )
         planned = replace(
             base,
             title=base.title if base.by_hand else next(recorded, base.title),
             start=window.start,
             end=window.end,
             series=max(base.series, sum(contents.whole.values()) + sum(contents.partial.values())),
-            earlier={name: min(start, held.start) for name, start in earlier.items()},
+            earlier={name: min(start, sampled.start) for name, start in earlier.items()},
             left_out=tuple(sorted({*base.left_out, *contents.left_out})),
         )
         return planned, contents
@@ -160,38 +193,33 @@ class _Taker:
         """The queries that make each block."""
         # A rule's metric may have had series only before the snapshot's own start.
         whole = dict.fromkeys(new.earlier, 1) | contents.whole
-        for sizes, narrowings in (
-            (whole, [[]]),
-            (contents.partial, [[m] for m in contents.about_subject]),
-        ):
-            spans: dict[tuple[Millis, Millis], dict[str, int]] = {}
-            for name, size in sizes.items():
-                # To the hour, so that metrics with about the same reach are read together.
-                start = max(0, new.read_from(name))
-                start -= start % HOUR * (name in new.earlier)
-                lacking = [(start, new.end)]
-                if old:
-                    lacking = [(start, old.read_from(name) - 1), (old.end + 1, new.end)]
-                for span in lacking:
-                    spans.setdefault(span, {})[name] = size
-            for (start, end), named in spans.items():
-                for piece in pieces(named, start, end):
-                    yield [replace(piece, matchers=[*piece.matchers, *n]) for n in narrowings]
+        for piece in _lacking(new, old, whole):
+            yield [piece]
+        for piece in _lacking(new, old, contents.partial):
+            yield [
+                replace(piece, matchers=[*piece.matchers, matcher])
+                for matcher in contents.about_subject
+            ]
 
     def _filled(self, new: Snapshot, reads: list[list[RawQuery]], progress: Progress) -> Snapshot:
-        size, first = new.size, new.first_sample
+        """Read and store the blocks, and return the snapshot with its real size."""
+        size = new.size
+        first = new.first_sample
         for done, queries in enumerate(reads):
-            start, end = queries[0].start, queries[0].end
-            found = [series for query in queries for series in self._reader.read(query)]
-            if found := whole_series(found, start, end) if queries[1:] else found:
-                data = encode(found)
+            start = queries[0].start
+            end = queries[0].end
+            samples = [series for query in queries for series in self._reader.read(query)]
+            if len(queries) > 1:  # several may give the same series
+                samples = whole_series(samples, start, end)
+            if samples:
+                data = encode(samples)
                 size += len(data)
                 self._make_room(new, size)
-                names = tuple(sorted({series.labels["__name__"] for series in found}))
+                names = tuple(sorted({series.labels["__name__"] for series in samples}))
                 block = SampleBlock(digest_of(data), start, end, len(data), names)
                 with self._db.write() as tx:
                     snapshots.save_block(tx, new.id, block, data, self._scorer.at)
-                first = min(first, *(int(series.times[0]) for series in found))
+                first = min(first, *(int(series.times[0]) for series in samples))
             progress((done + 1) / len(reads))
         return replace(
             new,
@@ -202,22 +230,44 @@ class _Taker:
         )
 
     def _make_room(self, new: Snapshot, size: int) -> None:
+        """Delete snapshots that nothing needs until `new` fits at this size, or raise."""
         limit = self._scorer.config.limits.snapshot_bytes
-        while size + sum(s.size for s in self.held if s.id != new.id) > limit:
-            spare = [
-                s
-                for s in self.held
-                if self._kept and not (s.by_hand or s.id == new.id or any(map(s.holds, self._kept)))
-            ]
-            if not spare:
+        while size + sum(snapshot.size for snapshot in self._others(new)) > limit:
+            spare = next(filter(self._is_spare, self._others(new)), None)
+            if spare is None:
                 raise FullError(
                     f"no snapshot of {quoted(new.title)} was taken, since it would pass the limit "
                     f"of {megabytes(limit)}; raise limits.snapshot_bytes, or make room with "
                     "`alertscore snapshot delete`"
                 )
             with self._db.write() as tx:
-                snapshots.delete(tx, spare[0].id)
-            self.held.remove(spare[0])
+                snapshots.delete(tx, spare.id)
+            self.stored.remove(spare)
+
+    def _others(self, new: Snapshot) -> list[Snapshot]:
+        return [snapshot for snapshot in self.stored if snapshot.id != new.id]
+
+    def _is_spare(self, snapshot: Snapshot) -> bool:
+        if snapshot.by_hand or not self._to_keep:
+            return False
+        return not any(snapshot.holds(incident) for incident in self._to_keep)
+
+
+def _lacking(new: Snapshot, old: Snapshot | None, sizes: dict[str, int]) -> Iterator[RawQuery]:
+    """Queries for the samples of these metrics that `new` should have and `old` has not."""
+    by_span: dict[tuple[Millis, Millis], dict[str, int]] = {}
+    for name, size in sizes.items():
+        start = max(0, new.read_from(name))
+        if name in new.earlier:
+            # To the hour, so that metrics with about the same reach are read together.
+            start -= start % HOUR
+        spans = [(start, new.end)]
+        if old:
+            spans = [(start, old.read_from(name) - 1), (old.end + 1, new.end)]
+        for span in spans:
+            by_span.setdefault(span, {})[name] = size
+    for (start, end), metrics in by_span.items():
+        yield from pieces(metrics, start, end)
 
 
 def _can_widen(snapshot: Snapshot, wanted: Wanted) -> bool:

@@ -30,15 +30,19 @@ class Contents:
 
 def reach_of(rules: Sequence[Rule], metrics: Sequence[str], lookback: Millis) -> dict[str, Millis]:
     """For each metric that the rules read, how long before an alert its samples bear on it."""
-    recordings, reach = by_name(rules, records=True), dict[str, Millis]()
+    recordings = by_name(rules, records=True)
+    reach: dict[str, Millis] = {}
 
     def follow(rule: Rule, before: Millis, through: tuple[str, ...]) -> None:
         before += rule.hold + rule.keep_firing_for + rule.query_offset + 2 * rule.interval
         for reading in readings(rule.expr, lookback) or ():
-            for name in [reading.metric] if reading.metric else filter(reading.reads, metrics):
-                if before + reading.back > reach.get(name, -1):
-                    reach[name] = before + reading.back
-                    for definition in recordings.get(name, ()) if name not in through else ():
+            names = [reading.metric] if reading.metric else filter(reading.reads, metrics)
+            for name in names:
+                if before + reading.back <= reach.get(name, -1):
+                    continue
+                reach[name] = before + reading.back
+                if name not in through:  # a recording rule may read itself
+                    for definition in recordings.get(name, ()):
                         follow(definition, reach[name], (*through, name))
 
     for rule in rules:
@@ -55,54 +59,82 @@ def choose_contents(
     subjects: Subjects,
     budget: int,
 ) -> Contents:
-    """The rules' metrics, then the subject's series, then the other metrics, smallest first."""
-    names_subject = cache(lambda name, value: subjects.relations({name: value})[0] == SAME)
-    counts, own, pairs = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
-    for first in range(0, len(metrics), _NAMES_AT_ONCE):
-        selector = format_selector([any_of("__name__", metrics[first : first + _NAMES_AT_ONCE])])
-        for labels in history.series(selector, window.start, window.end):
-            counts[metric := labels.get("__name__", "")] += 1
-            naming = [p for p in labels.items() if p[0] != "__name__" and names_subject(*p)]
-            own[metric] += bool(naming)
-            pairs.update(naming)
+    """Choose up to `budget` series for a snapshot.
 
-    whole, partial = dict[str, int](), dict[str, int]()
-    smallest_first = sorted(counts, key=lambda name: (counts[name], name))
-    for names, sizes, into in (
-        ([name for name in smallest_first if name in read], counts, whole),
-        (smallest_first if len(pairs) <= _MAX_SUBJECT_LABELS else [], own, partial),
-        (smallest_first, counts, whole),
-    ):
-        for name in names:
-            if name not in whole and (cost := sizes[name] - partial.get(name, 0)) <= budget:
-                partial.pop(name, None)
-                into[name], budget = sizes[name], budget - cost
+    First come the metrics that rules `read`, then the subject's series, then the other metrics, and
+    within each the smallest first.
+    """
+    sizes, subject_sizes, subject_labels = _census(history, metrics, window, subjects)
+    smallest_first = sorted(sizes, key=lambda name: (sizes[name], name))
+    whole: dict[str, int] = {}
+    partial: dict[str, int] = {}
+
+    for name in smallest_first:
+        if name in read and sizes[name] <= budget:
+            whole[name] = sizes[name]
+            budget -= sizes[name]
+    if len(subject_labels) <= _MAX_SUBJECT_LABELS:
+        for name in smallest_first:
+            if name not in whole and 0 < subject_sizes[name] <= budget:
+                partial[name] = subject_sizes[name]
+                budget -= subject_sizes[name]
+    for name in smallest_first:
+        cost = sizes[name] - partial.get(name, 0)
+        if name not in whole and cost <= budget:
+            partial.pop(name, None)
+            whole[name] = sizes[name]
+            budget -= cost
+
     values: dict[str, list[str]] = {}
-    for label, value in pairs:
+    for label, value in subject_labels:
         values.setdefault(label, []).append(value)
     return Contents(
-        whole,
-        {name: size for name, size in partial.items() if size},
-        [any_of(label, listed) for label, listed in values.items()],
-        sorted(counts.keys() - whole.keys()),
+        whole=whole,
+        partial=partial,
+        about_subject=[any_of(label, listed) for label, listed in values.items()],
+        left_out=sorted(sizes.keys() - whole.keys()),
     )
 
 
+def _census(
+    history: History, metrics: Sequence[str], window: Window, subjects: Subjects
+) -> tuple[Counter[str], Counter[str], list[tuple[str, str]]]:
+    """Count each metric's series, and those about the subject; and list the labels that name it."""
+    names_subject = cache(lambda name, value: subjects.relations({name: value})[0] == SAME)
+    sizes = Counter[str]()
+    subject_sizes = Counter[str]()
+    subject_labels: dict[tuple[str, str], None] = {}  # an ordered set
+    for first in range(0, len(metrics), _NAMES_AT_ONCE):
+        selector = format_selector([any_of("__name__", metrics[first : first + _NAMES_AT_ONCE])])
+        for labels in history.series(selector, window.start, window.end):
+            metric = labels.get("__name__", "")
+            sizes[metric] += 1
+            naming = [
+                (name, value)
+                for name, value in labels.items()
+                if name != "__name__" and names_subject(name, value)
+            ]
+            if naming:
+                subject_sizes[metric] += 1
+                subject_labels |= dict.fromkeys(naming)
+    return sizes, subject_sizes, list(subject_labels)
+
+
 def batches_of(sizes: Mapping[str, int], most: int) -> list[list[str]]:
-    """Metrics with about so many series together. One that has more stands alone."""
+    """Group metrics into batches of up to `most` series. One that has more stands alone."""
     batches: list[list[str]] = []
-    held = most
+    in_batch = 0
     for name in sorted(sizes):
-        if not batches or held + sizes[name] > most or len(batches[-1]) >= _NAMES_AT_ONCE:
+        if not batches or in_batch + sizes[name] > most or len(batches[-1]) >= _NAMES_AT_ONCE:
             batches.append([])
-            held = 0
+            in_batch = 0
         batches[-1].append(name)
-        held += sizes[name]
+        in_batch += sizes[name]
     return batches
 
 
 def pieces(sizes: Mapping[str, int], start: Millis, end: Millis) -> Iterator[RawQuery]:
-    """Each about one block's worth."""
+    """Cut the reading of some metrics into queries of about one block each."""
     for names in batches_of(sizes, _SERIES_AT_ONCE):
         length = max(_BLOCK // sum(sizes[name] for name in names), MINUTE)
         for first in range(start, end + 1, length):

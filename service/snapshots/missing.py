@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from alertscore.core.attribution.pairs import EARLIEST_WARNING
-from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.attribution.heuristics import EARLIEST_WARNING, TIME_TOLERANCE
 from alertscore.core.attribution.suggestions import Suggestion
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
@@ -15,7 +14,8 @@ from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history import History
 
-BEFORE, AFTER = 2 * HOUR, HOUR
+BEFORE = 2 * HOUR
+AFTER = HOUR
 WARNINGS = DAY  # how long before an incident the rules' own metrics can be replayed
 
 LAG = MINUTE  # lets the last scrapes land
@@ -32,10 +32,15 @@ class Wanted:
 
 
 def occasions_to_keep(inputs: ScoringInputs, suggestions: Iterable[Suggestion]) -> list[Incident]:
-    """Recorded incidents first, then suggested ones, and of each the newest first."""
+    """The incidents that deserve a snapshot: recorded, then suggested, each newest first."""
     suggested = [
-        Incident(title=f"suggested: {s.fired}", start=s.start, end=s.end, labels=s.labels)
-        for s in suggestions
+        Incident(
+            title=f"suggested: {suggestion.fired}",
+            start=suggestion.start,
+            end=suggestion.end,
+            labels=suggestion.labels,
+        )
+        for suggestion in suggestions
     ]
     return [*inputs.record.incidents.events[::-1], *suggested]
 
@@ -43,30 +48,38 @@ def occasions_to_keep(inputs: ScoringInputs, suggestions: Iterable[Suggestion]) 
 def missing(
     incidents: Iterable[Incident], held: Sequence[Snapshot], since: Millis, now: Millis
 ) -> list[Incident]:
-    """One that has just ended is taken at once, and widened when the hour after it has passed."""
-    found = []
+    """The incidents that ended after `since` and that no snapshot covers.
+
+    One that has just ended is due at once, and again when the hour after it has passed.
+    """
+    due = []
     for incident in incidents:
         end = min(incident.end or LATEST, incident.start + LONGEST)
-        if end + LAG <= now and end > since:
-            start, end = incident.start - BEFORE, end + AFTER * (end + AFTER + LAG <= now)
-            if not any(
-                s.start <= start
-                and end <= s.end
-                and (not s.left_out or s.subject == incident.labels)
-                for s in held
-            ):
-                found.append(incident)
-    return found
+        if end <= since or now < end + LAG:
+            continue
+        if end + AFTER + LAG <= now:
+            end += AFTER
+        is_covered = any(
+            snapshot.start <= incident.start - BEFORE
+            and end <= snapshot.end
+            and (not snapshot.left_out or snapshot.subject == incident.labels)
+            for snapshot in held
+        )
+        if not is_covered:
+            due.append(incident)
+    return due
 
 
 def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> Wanted:
+    """What to keep for an incident. The rules' metrics reach back past any alert that warned."""
     began = incident.start
     warned = [began - WARNINGS]
     for alerts in inputs.alerts.values():
         standing = (alerts.start >= began - EARLIEST_WARNING) & (
             alerts.end >= began - TIME_TOLERANCE
         )
-        warned += (alerts.start[standing][:1] - HOUR).tolist()
+        if standing.any():
+            warned.append(int(alerts.start[standing][0]) - HOUR)
     end = min(incident.end or LATEST, began + LONGEST) + AFTER
     return Wanted(
         incident.name, max(0, began - BEFORE), min(end, now - LAG), min(warned), incident.labels

@@ -36,6 +36,7 @@ class PostedAlert(BaseModel):
 
     @property
     def link(self) -> str | None:
+        """The address of the alert's graph, if it can be stored."""
         usable = 0 < len(self.generator_url) <= MAX_TEXT and "\0" not in self.generator_url
         return self.generator_url if usable else None
 
@@ -49,18 +50,24 @@ class Notification(BaseModel):
 
 
 def receive(delivery: Delivery) -> Intake:
+    """Read one webhook notification."""
     return notified(delivery, delivery.parse(Notification).alerts)
 
 
 def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
+    """Turn alerts in the webhook's form, which Grafana shares, into sightings."""
+
     def read(alert: NotifiedAlert) -> Sighting:
         start = instant(alert.starts_at, "startsAt")
         end = instant(alert.ends_at, "endsAt") if alert.status == "resolved" else None
-        if start is None or (end is None and alert.status == "resolved"):
-            raise InputError(f"{'startsAt' if start is None else 'endsAt'}: is required")
+        if start is None:
+            raise InputError("startsAt: is required")
+        if end is None and alert.status == "resolved":
+            raise InputError("endsAt: is required")
         seen = max(start, delivery.now) if end is None else end
         expires = seen + delivery.config.stale_after
-        config, source = delivery.config, delivery.source
+        config = delivery.config
+        source = delivery.source
         return sighting(
             config, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
         )
@@ -69,24 +76,30 @@ def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
 
 
 def each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:
-    """The request is refused only if none of it can be read."""
-    found, mishaps, errors = [], [], []
+    """Read each alert, setting aside those that cannot be read.
+
+    The request is refused only if none of it can be.
+    """
+    sightings = []
+    mishaps = []
+    errors = []
     for number, alert in enumerate(alerts):
         try:
             if isinstance(alert, FieldError):
                 raise alert
-            found.append(_plausible(delivery, read(alert)))
+            sightings.append(_plausible(delivery, read(alert)))
             mishaps += cuts(alert.labels["alertname"], alert.labels)
         except InputError as error:
             mishaps.append(IngestError("set_aside", f"alert {number + 1}: {error}"))
             if not isinstance(error, ImplausibleError):
                 errors.append(FieldError(f"alert {number + 1}", "", str(error), number))
-    if errors and not found:
+    if errors and not sightings:
         raise errors[0]
-    return Intake(sightings=found, mishaps=mishaps)
+    return Intake(sightings=sightings, mishaps=mishaps)
 
 
 def _plausible(delivery: Delivery, seen: Sighting) -> Sighting:
+    """Check a sighting's times against our clock."""
     if seen.start > delivery.now + AHEAD:  # kept, but as a series of its own that touches nothing
         return replace(seen, series=seen.key)
     delivery.check_times(seen.rule, seen.start, seen.end, ahead=AHEAD)

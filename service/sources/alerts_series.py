@@ -22,16 +22,22 @@ from alertscore.service.store.database import Database
 
 # A sample is written a while after the time it carries, so the newest are read twice.
 _OVERLAP = 10 * MINUTE
+_MISSED_EVALUATIONS = 3  # after so many, and some patience, a firing is taken to be over
+_REMEMBERED = HOUR  # how long an episode that is over stays in the checkpoint
 _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same firing
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
-    """Yields the number of firings after each stored chunk; stopping there loses nothing."""
+    """Store the server's rules, and its firings since the last poll.
+
+    Yields the number of firings after each stored chunk; stopping there loses nothing.
+    """
     with PrometheusHistory(config.prometheus) as server:
         loaded = server.rules()
         rules = [rule for rule in loaded if not rule.records]
         checkpoint = f"{ALERTS_SERIES} {server.name}"
-        if (state := checkpoints.get(db, checkpoint)) is None:
+        state = checkpoints.get(db, checkpoint)
+        if state is None:
             grid = Grid.within(config.backfill_from(now), now, MINUTE)
             extent = server.extent(["ALERTS"], grid)
             start = (extent.first - 1) * MINUTE if extent else now - MINUTE
@@ -50,7 +56,10 @@ class _Reader:
         checkpoint: str,
         state: dict[str, Any],
     ) -> None:
-        self._db, self._config, self._server, self._checkpoint = db, config, server, checkpoint
+        self._db = db
+        self._config = config
+        self._server = server
+        self._checkpoint = checkpoint
         self._state = state
         self._offsets: dict[str, Millis] = state.setdefault("offsets", {})
         self._intervals: dict[str, Millis] = {}
@@ -62,38 +71,49 @@ class _Reader:
         self._active = cache(self._active_series)
 
     def read(self, now: Millis) -> Iterator[int]:
+        """Read and store chunk after chunk, up to now, each with the checkpoint that follows it."""
         episodes = (Episode(**fields) for fields in self._state["episodes"])
         latest = {series_key(episode.rule, episode.labels): episode for episode in episodes}
         until = min(self._state["until"], now)  # the clock may have been set back
         while True:
             lag = max([self._server.ruler().query_offset, *self._offsets.values()])
-            start, end = until - _OVERLAP - lag, min(until + CHUNK, now)
+            start = until - _OVERLAP - lag
+            end = min(until + CHUNK, now)
             reading = read_episodes(self._server, start, end, self._intervals, latest)
-            found = reading.episodes
+            new_episodes = reading.episodes
             self._offsets |= reading.query_offsets
-            seen = list(self._sightings(latest, found, until - lag, end))
-            latest |= {key: series[-1] for key, series in found.items()}
-            latest = {key: e for key, e in latest.items() if not e.is_over(end - HOUR - lag)}
-            mishaps = [cut for e, *_ in found.values() for cut in cuts(e.rule, e.labels)]
+            seen = list(self._sightings(latest, new_episodes, until - lag, end))
+            latest |= {key: series[-1] for key, series in new_episodes.items()}
+            forgotten = end - _REMEMBERED - lag
+            latest = {
+                key: episode for key, episode in latest.items() if not episode.is_over(forgotten)
+            }
+            mishaps = [
+                cut for first, *_ in new_episodes.values() for cut in cuts(first.rule, first.labels)
+            ]
             with self._db.write() as tx:
                 intake.put(tx, self._config, [(ALERTS_SERIES, Intake(seen, mishaps=mishaps))], now)
                 place = {"until": end, "episodes": [asdict(episode) for episode in latest.values()]}
                 checkpoints.put(tx, self._checkpoint, self._state | place)
             yield len(seen)
-            if (until := end) >= now:
+            if end >= now:
                 return
+            until = end
 
     def _sightings(
         self,
         latest: Mapping[LabelKey, Episode],
-        found: Mapping[LabelKey, list[Episode]],
+        new_episodes: Mapping[LabelKey, list[Episode]],
         since: Millis,
         end: Millis,
     ) -> Iterator[Sighting]:
+        """A sighting for each new episode, and for each earlier one that may since have ended."""
         waiting = {
-            key: [e] for key, e in latest.items() if key not in found and not e.is_over(since)
+            key: [episode]
+            for key, episode in latest.items()
+            if key not in new_episodes and not episode.is_over(since)
         }
-        for key, series in {**waiting, **found}.items():
+        for key, series in {**waiting, **new_episodes}.items():
             for episode, following in zip(series, [*series[1:], None], strict=True):
                 shift = self._offsets.get(episode.rule, 0)
                 over = following is not None or episode.is_over(end - shift)
@@ -106,12 +126,18 @@ class _Reader:
                     episode.start + shift,
                     episode.end + shift if over and not interrupted else None,
                     seen=episode.last + shift,
-                    expires=episode.last + shift + 3 * episode.interval + patience,
+                    expires=episode.last
+                    + shift
+                    + _MISSED_EVALUATIONS * episode.interval
+                    + patience,
                     interrupted=interrupted,
                 )
 
     def _was_interrupted(self, key: LabelKey, episode: Episode, following: Episode | None) -> bool:
-        """A resolve marks the alert's series stale at once. A restart leaves them standing."""
+        """Whether an episode ended because the server stopped, and not because it resolved.
+
+        A resolve marks the alert's series stale at once. A restart leaves them standing.
+        """
         if episode.active_at is None or not self._trusts_markers():
             return False
         time = episode.end + episode.interval // 2
@@ -123,5 +149,5 @@ class _Reader:
         return self._state.get("has_markers") or not self._server.instant(scraped, time)
 
     def _active_series(self, time: Millis) -> set[LabelKey]:
-        found = self._server.instant("ALERTS_FOR_STATE", time)
-        return {series_key(labels.get("alertname", ""), labels) for labels, _, _ in found}
+        states = self._server.instant("ALERTS_FOR_STATE", time)
+        return {series_key(labels.get("alertname", ""), labels) for labels, _, _ in states}

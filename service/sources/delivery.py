@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -30,6 +31,8 @@ Body = TypeVar("Body", bound=BaseModel)
 
 _EARLIEST = 946_684_800_000  # the year 2000; a machine without a clock boots in 1970
 AHEAD = DAY  # more than a wrong time zone explains
+# Lenient, since a monitor's next true report corrects an end that is a little ahead.
+MONITOR_AHEAD = 30 * DAY
 
 
 class ImplausibleError(InputError):
@@ -53,26 +56,28 @@ class Delivery:
 
     @property
     def webhook(self) -> Webhook:
+        """This source's settings."""
         return next(
             (hook for name, hook in self.config.webhooks.items() if name == self.source), Webhook()
         )
 
     def parse(self, model: type[Body]) -> Body:
+        """Read the body as JSON of this model."""
         try:
-            return model.model_validate_json(self.body.removeprefix(b"\xef\xbb\xbf"))
+            return model.model_validate_json(self.body.removeprefix(BOM_UTF8))
         except ValidationError as error:
             raise FieldError("the body", *explain(error.errors()[0])) from None
 
-    def check_times(self, name: str, *times: Millis | None, ahead: Millis = 30 * DAY) -> None:
-        """By default lenient, since a monitor's next true report corrects an end a little ahead."""
-        for time in filter(lambda time: time is not None, times):
-            if not _EARLIEST <= (time or 0) <= self.now + ahead:
+    def check_times(self, name: str, *times: Millis | None, ahead: Millis = MONITOR_AHEAD) -> None:
+        """Refuse times before the year 2000, or more than `ahead` after now."""
+        for time in times:
+            if time is not None and not _EARLIEST <= time <= self.now + ahead:
                 raise ImplausibleError(
                     f"{quoted(name)} is dated {format_time(time)}; check the sender's clock"
                 )
 
     def check_signature(self, offered: Iterable[str], prefix: bytes = b"") -> None:
-        """HMAC-SHA256 in hex, where a secret is set. Any one of several may match."""
+        """If a secret is set, require one offered signature to be the HMAC-SHA256, in hex."""
         if (secret := self.webhook.secret) is not None:
             key = secret.get_secret_value().encode()
             expected = hmac.new(key, prefix + self.body, hashlib.sha256).hexdigest().encode()
@@ -80,7 +85,7 @@ class Delivery:
                 raise SignatureError(f"the signature does not match webhooks.{self.source}.secret")
 
     def incident(self, start: Millis, **fields: Any) -> IncidentReport:
-        """With the labels and rules that the config and the URL add."""
+        """Make an incident, with the labels and rules that the config and the URL add."""
         from_url = Assignment.model_construct(
             labels=pairs(value for name, value in self.query if name == "label"),
             rules=[value for name, value in self.query if name == "rule"],
@@ -96,7 +101,9 @@ class Delivery:
 def incident(
     start: Millis, additions: Sequence[Assignment], end: Millis | None = None, **fields: Any
 ) -> IncidentReport:
-    labels, rules = dict(fields.get("labels", {})), list(fields.get("rules", []))
+    """Make an incident from a sender's fields and some additions, cut to fit the limits."""
+    labels = dict(fields.get("labels", {}))
+    rules = list(fields.get("rules", []))
     for addition in additions:
         labels |= addition.labels
         rules += addition.rules
@@ -113,8 +120,12 @@ def incident(
 
 
 def from_tags(tags: Iterable[str]) -> dict[str, Any]:
-    """`kind:disk` or `kind=disk` is a label, `prod` is prod=true, `rule:NAME` names a rule."""
-    labels, rules = {}, []
+    """Read tags as an incident's `labels` and `rules`.
+
+    `kind:disk` or `kind=disk` is a label, `prod` is prod=true, and `rule:NAME` names a rule.
+    """
+    labels = {}
+    rules = []
     for tag in tags:
         name, _, value = tag.partition("=" if "=" in tag else ":")
         if name.strip() == "rule" and value.strip():
@@ -125,7 +136,7 @@ def from_tags(tags: Iterable[str]) -> dict[str, Any]:
 
 
 def instant(moment: datetime | None, name: str) -> Millis | None:
-    """None also for Go's zero time, which senders use for "not yet"."""
+    """A sender's time in milliseconds. None also for Go's zero time, which means "not yet"."""
     if moment is None or moment.year == 1:
         return None
     time = from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -26,10 +26,12 @@ from alertscore.service.store.schema import events
 SOURCE = "evidence"
 _RULES_PER_POLL = 500
 _SEARCHES_PER_POLL = 2000  # rules times incidents
+_STANDING = 6 * HOUR  # a rule that has fired for so long may be a reminder
 _LAG = MINUTE  # lets the last scrapes of an incident land
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    """Gather evidence from the configured server, once its alerts have been read."""
     with PrometheusHistory(config.prometheus.model_copy(update={"concurrency": 1})) as server:
         # What has fired decides what is asked, so the first reading of the alerts comes first.
         place = checkpoints.get(db, f"{ALERTS_SERIES} {server.name}")
@@ -39,16 +41,19 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def gather(db: Database, config: Config, now: Millis, history: History) -> Iterator[int]:
-    """Yields after each stored piece; stopping there loses nothing."""
+    """Survey the rules that are due, then search the incidents that have not been, newest first.
+
+    Yields after each stored piece; stopping there loses nothing.
+    """
     with db.read() as connection:
-        known = rules.known(connection)
+        known_rules = rules.known(connection)
         surveyed = evidence.changed(connection, RuleEvidence)
         searched = evidence.changed(connection, IncidentEvidence)
         stored = connection.execute(event_rows.SELECT_EVENTS.where(events.c.type == "incident"))
         record = record_of([event_rows.to_event(row) for row in stored])
     loaded = {
         name: rule
-        for name, rule in known.items()
+        for name, rule in known_rules.items()
         if rule.loaded and rule.current and name not in config.exclude_rules
     }
     due = [rule for name, rule in loaded.items() if _is_due(surveyed.get(name), rule, now)]
@@ -65,46 +70,51 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
     if not (wanted and loaded):
         return
     extent = history.extent(None, Grid.within(config.backfill_from(now), now, MINUTE))
-    kept = Window(extent.time(extent.first) if extent else now, now)
-    searcher, spent = Searcher(history, loaded, record, kept, config.scoring.lead), 0
+    retained = Window(extent.time(extent.first) if extent else now, now)
+    searcher = Searcher(history, loaded, record, retained, config.scoring.lead)
+    spent = 0
     for incident_id, start, end in reversed(wanted):
-        found = searcher.search(start, end)
-        if (old := searched.get(incident_id)) and old.searched and not found.searched:
-            # The metrics are gone, so what they showed of the span as it was must do.
-            found = (
-                replace(old, start=start, end=end) if start < old.end and old.start < end else found
-            )
+        result = searcher.search(start, end)
+        old = searched.get(incident_id)
+        metrics_are_gone = not result.searched
+        if metrics_are_gone and old and old.searched and start < old.end and old.start < end:
+            result = replace(old, start=start, end=end)  # what they showed of the old span must do
         with db.write() as tx:
-            evidence.save(tx, incident_id, found)
+            evidence.save(tx, incident_id, result)
         yield 1
-        if (spent := spent + (len(loaded) if found.searched else 1)) >= _SEARCHES_PER_POLL:
+        spent += len(loaded) if result.searched else 1
+        if spent >= _SEARCHES_PER_POLL:
             return
 
 
-def _is_searched(found: IncidentEvidence | None, start: Millis, end: Millis) -> bool:
-    return found is not None and (found.start, found.end) == (start, end)
+def _is_searched(stored: IncidentEvidence | None, start: Millis, end: Millis) -> bool:
+    return stored is not None and (stored.start, stored.end) == (start, end)
 
 
-def _is_due(found: RuleEvidence | None, known: KnownRule, now: Millis) -> bool:
-    if found is None or found.exprs != tuple(rule.expr for rule in known.current):
+def _is_due(stored: RuleEvidence | None, known_rule: KnownRule, now: Millis) -> bool:
+    """Whether to survey a rule: it is new or changed, or its evidence is old.
+
+    A dead rule is looked at hourly, so that a repair shows soon.
+    """
+    if stored is None or stored.exprs != tuple(rule.expr for rule in known_rule.current):
         return True
-    return not 0 <= now - found.at < (HOUR if found.dead else DAY)
+    return not 0 <= now - stored.at < (HOUR if stored.dead else DAY)
 
 
 def _survey(db: Database, surveyor: Surveyor, due: list[KnownRule], now: Millis) -> Iterator[int]:
     if not due:
         return
     column = events.c
-    long = sa.func.coalesce(column.end, now) - column.start > 6 * HOUR
+    long = sa.func.coalesce(column.end, now) - column.start > _STANDING
     with db.read() as connection:
         stood = set(connection.execute(sa.select(column.rule).where(long).distinct()).scalars())
-    for known in due:
+    for known_rule in due:
         try:
-            found = surveyor.survey(known, known.rule in stood)
+            result = surveyor.survey(known_rule, known_rule.rule in stood)
         except UnreachableError:
             raise
         except (InputError, SourceError):  # nothing is known then, and it is asked again tomorrow
-            found = RuleEvidence(now, tuple(rule.expr for rule in known.current))
+            result = RuleEvidence(now, tuple(rule.expr for rule in known_rule.current))
         with db.write() as tx:
-            evidence.save(tx, known.rule, found)
+            evidence.save(tx, known_rule.rule, result)
         yield 1

@@ -10,22 +10,25 @@ _NOT_THE_RULE = ("DatasourceNoData", "DatasourceError")
 
 
 def receive(delivery: Delivery) -> Intake:
+    """Check a notification's signature, and read the alerts that are a rule's own."""
     header = delivery.webhook.timestamp_header
     prefix = f"{delivery.headers.get(header.lower(), '')}:" if header else ""
     delivery.check_signature(
         [delivery.headers.get("x-grafana-alerting-signature", "")], prefix.encode()
     )
+    alerts = delivery.parse(Notification).alerts
     return notified(
         delivery,
         (
-            a
-            for a in delivery.parse(Notification).alerts
-            if isinstance(a, FieldError) or is_firing_of_rule(a.labels)
+            alert
+            for alert in alerts
+            if isinstance(alert, FieldError) or is_firing_of_rule(alert.labels)
         ),
     )
 
 
 def is_firing_of_rule(labels: Labels) -> bool:
+    """Whether an alert is a rule's, and not a test or a report about the data source."""
     name = labels.get("alertname")
     is_test = name == "TestAlert" and labels.get("instance") == "Grafana"
     return not is_test and name not in _NOT_THE_RULE

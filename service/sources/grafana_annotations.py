@@ -31,7 +31,10 @@ class Annotation(BaseModel):
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
-    """Reads them all each time, since an old one may have been edited."""
+    """Store the tagged annotations as incidents, and yield how many are new.
+
+    It reads them all each time, since an old one may have been edited.
+    """
     reports = {
         str(report.id): report
         for report in fetch(config.grafana)
@@ -39,7 +42,8 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     }
     checkpoint = f"annotations {config.grafana.tag}"
     state = checkpoints.get(db, checkpoint) or {"present": [], "withdrawn": []}
-    gone, back = set(state["present"]) - reports.keys(), reports.keys() & state["withdrawn"]
+    gone = set(state["present"]) - reports.keys()
+    back = reports.keys() & state["withdrawn"]
     with db.write() as tx:
         outages.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
         # One that lost its tag is dismissed rather than deleted, and returns with the tag.
@@ -48,31 +52,42 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         event_rows.save(
             tx, (replace(event, dismissed=False) for event in event_rows.load(tx.connection, back))
         )
-        still = {*state["withdrawn"], *(event.id for event in withdrawn)} - back
-        if (new := {"present": sorted(reports), "withdrawn": sorted(still)}) != state:
-            checkpoints.put(tx, checkpoint, new)
+        still_withdrawn = {*state["withdrawn"], *(event.id for event in withdrawn)} - back
+        new_state = {"present": sorted(reports), "withdrawn": sorted(still_withdrawn)}
+        if new_state != state:
+            checkpoints.put(tx, checkpoint, new_state)
     yield len(reports.keys() - set(state["present"]))
 
 
 def fetch(grafana: Grafana) -> list[IncidentReport]:
+    """Every annotation with the configured tag, as an incident."""
     tagged = annotations(grafana, {"tags": grafana.tag, "type": "annotation"}, 1, LATEST)
-    return [_incident(each, grafana) for each in tagged if grafana.tag in (each.tags or [])]
+    return [
+        _incident(annotation, grafana)
+        for annotation in tagged
+        if grafana.tag in (annotation.tags or [])
+    ]
 
 
 def annotations(
     grafana: Grafana, asked: dict[str, str], start: Millis, end: Millis
 ) -> list[Annotation]:
-    found: dict[int, Annotation] = {}
+    """All the annotations between two times that fit the parameters in `asked`."""
+    by_id: dict[int, Annotation] = {}
     ranges = [(start, end)]
     with closing(Remote(grafana)) as remote:
         for _ in range(_MAX_REQUESTS):
             low, high = ranges.pop()
             page = _page(remote, asked | {"from": low, "to": high, "limit": PAGE})
-            found |= {annotation.id: annotation for annotation in page}
+            by_id |= {annotation.id: annotation for annotation in page}
             if len(page) >= PAGE:  # there is no paging, only narrowing
                 ranges += [(low, (low + high) // 2), ((low + high) // 2, high)]
             if not ranges:
-                return [each for each in found.values() if 0 < each.time < LATEST > each.end]
+                return [
+                    annotation
+                    for annotation in by_id.values()
+                    if 0 < annotation.time < LATEST and annotation.end < LATEST
+                ]
     advice = "choose a tag for incidents alone" if "tags" in asked else "lower prometheus.backfill"
     raise SourceError(f"Grafana has too many such annotations; {advice}")
 

@@ -31,6 +31,7 @@ _warn_once = lru_cache(16)(logging.getLogger("alertscore").warning)
 
 
 def fetch_rules(grafana: Grafana) -> list[Rule]:
+    """The rules that Grafana manages, translated to PromQL."""
     with closing(Remote(grafana)) as remote:
         status, body = remote.request(_EXPORT, {"format": "json"})
         if status == 404:  # as it answers when it has no rules
@@ -41,24 +42,31 @@ def fetch_rules(grafana: Grafana) -> list[Rule]:
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    """Store Grafana's rules, and its firings since the last poll. Yields how many firings."""
     state = checkpoints.get(db, SOURCE) or {"until": config.backfill_from(now), "open": []}
     settled = max(state["until"], now - _OVERLAP)
-    found = annotations(config.grafana, {"type": "alert"}, state["until"] + 1, now + MINUTE)
+    history = annotations(config.grafana, {"type": "alert"}, state["until"] + 1, now + MINUTE)
     changes = sorted(
-        (a for a in found if a.new_state and a.time > state["until"]), key=lambda a: (a.time, a.id)
+        (change for change in history if change.new_state and change.time > state["until"]),
+        key=lambda change: (change.time, change.id),
     )
     firing = {label_key(labels): start for labels, start in state["open"]}
-    seen, kept = [], dict(firing)
+    seen = []
+    firing_when_settled = dict(
+        firing
+    )  # the next poll reads again from `settled`, and so starts from this
     for change in changes:
-        if not (labels := _labels(change.text)) or not is_firing_of_rule(labels):
+        labels = _labels(change.text)
+        if not labels or not is_firing_of_rule(labels):
             continue
         if change.new_state.startswith(_FIRING):
             firing.setdefault(label_key(labels), change.time)
-        elif (start := firing.pop(label_key(labels), None)) is not None:
+        elif label_key(labels) in firing:
+            start = firing.pop(label_key(labels))
             end = change.time
             seen.append(sighting(config, "grafana", labels, start, end, seen=end, expires=end))
         if change.time <= settled:
-            kept = dict(firing)
+            firing_when_settled = dict(firing)
     seen += [
         sighting(
             config, "grafana", dict(key), start, None, seen=now, expires=now + config.stale_after
@@ -68,7 +76,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     state.setdefault("from", changes[0].time if changes else now)
     with db.write() as tx:
         intake.put(tx, config, [(SOURCE, Intake(seen))], now)
-        standing = [(dict(key), start) for key, start in kept.items()]
+        standing = [(dict(key), start) for key, start in firing_when_settled.items()]
         checkpoints.put(tx, SOURCE, state | {"until": settled, "open": standing})
     try:
         loaded_rules.save(db, fetch_rules(config.grafana), now, state["from"], of_grafana=True)
@@ -81,8 +89,9 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def _labels(text: str) -> dict[str, str]:
-    """From `Title {a=b, c=d} - A=1`, in which nothing is escaped."""
-    if (found := _TEXT.fullmatch(text)) is None:
+    """Read the labels in a text like `Title {a=b, c=d} - A=1`, in which nothing is escaped."""
+    match = _TEXT.fullmatch(text)
+    if match is None:
         return {}
-    pairs = (part.partition("=") for part in re.split(r", (?=[^\s=,]+=)", found[2]))
-    return {"alertname": found[1]} | {name: value for name, _, value in pairs if value}
+    pairs = (part.partition("=") for part in re.split(r", (?=[^\s=,]+=)", match[2]))
+    return {"alertname": match[1]} | {name: value for name, _, value in pairs if value}

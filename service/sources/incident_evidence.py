@@ -9,7 +9,8 @@ import numpy as np
 from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.attribution import near_misses
 from alertscore.core.attribution.expressions import is_countdown
-from alertscore.core.attribution.spells import TIME_TOLERANCE, occasions
+from alertscore.core.attribution.heuristics import TIME_TOLERANCE
+from alertscore.core.attribution.spells import occasions
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.threshold import main_threshold
@@ -20,19 +21,25 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
 from alertscore.core.scoring.windows import Window
-from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
+from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, ceil_div
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
 from alertscore.service.history.values import read_values
 
-_BEFORE = 3 * HOUR
-_CALM, _CALM_STEP = 2 * WEEK, 5 * MINUTE
+_BEFORE = 3 * HOUR  # read before an incident, to show what is usual
+_CALM = 2 * WEEK
+_CALM_STEP = 5 * MINUTE
+_UNSETTLED = HOUR  # time this near an incident is not calm
 _MAX_STEPS = 1000
-_KEPT = 10  # series of one rule
+_MOST_SERIES = 10  # near misses of one rule
 
 
 class Searcher:
-    """One short query for each rule, and one of the calm days only for a rule that stirred."""
+    """Searches incidents for near misses.
+
+    That takes one short query for each rule, and one of the calm days only for a rule whose value
+    moved.
+    """
 
     def __init__(
         self,
@@ -42,68 +49,80 @@ class Searcher:
         kept: Window,
         lead: Millis,
     ) -> None:
-        self._history, self._rules, self._kept, self._lead = history, rules, kept, lead
+        self._history = history
+        self._rules = rules
+        self._retained = kept
+        self._lead = lead
         incidents = record.incidents
-        self._busy = incidents.start - HOUR, incidents.ends(DAY) + HOUR
-        self._calm, self._times = lru_cache(4)(self._read_calm), lru_cache(None)(self._count_times)
+        self._busy = (incidents.start - _UNSETTLED, incidents.ends(DAY) + _UNSETTLED)
+        self._calm = lru_cache(4)(self._read_calm)
+        self._times = lru_cache(None)(self._count_times)
 
     def search(self, start: Millis, end: Millis) -> IncidentEvidence:
-        if end <= self._kept.start:
+        """The near misses of every rule, as it was at the time, during one incident."""
+        if end <= self._retained.start:
             return IncidentEvidence(start, end, searched=False)
-        found, skipped = list[NearMiss](), []
-        for name, known in self._rules.items():
-            then = [version for version in known.versions if version.at <= start] or known.versions[
-                :1
-            ]
+        misses: list[NearMiss] = []
+        skipped = []
+        for name, known_rule in self._rules.items():
             try:
-                for rule in then[-1].rules if then and (known.since or 0) <= end else ():
-                    found += islice(self._near_misses(rule, start, end), _KEPT)
+                for rule in _rules_during(known_rule, start, end):
+                    misses += islice(self._near_misses(rule, start, end), _MOST_SERIES)
             except UnreachableError:
                 raise
             except (InputError, SourceError):
                 skipped.append(name)
-        return IncidentEvidence(start, end, True, tuple(found), tuple(skipped))
+        return IncidentEvidence(start, end, True, tuple(misses), tuple(skipped))
 
     def _near_misses(self, rule: Rule, start: Millis, end: Millis) -> Iterator[NearMiss]:
+        """Yield the series of a rule that only went pending, or neared its threshold."""
         threshold = main_threshold(rule.expr)
         if not (threshold and threshold.value_expr and threshold.is_inequality):
             threshold = None
         if is_countdown(rule.expr) or not (threshold or rule.hold):
             return
-        step = rule.interval * -(-(end - start + _BEFORE) // (rule.interval * _MAX_STEPS))
+        step = rule.interval * ceil_div(end - start + _BEFORE, rule.interval * _MAX_STEPS)
         grid = Grid.within(start - _BEFORE, max(end, start + step), step)
         times = grid.time(np.arange(grid.first, grid.last + 1))
         expr = str(threshold.value_expr) if threshold else rule.expr
         for labels, values in read_values(self._history, expr, grid):
             holds = threshold.passes(values) if threshold else ~np.isnan(values)
-            edges = np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)
-            edges = edges[times[edges[:, 1] - 1] >= start - self._lead]
-            held = int((edges[:, 1] - edges[:, 0] - 1).max(initial=-1)) * step
-            if held >= rule.hold or (len(edges) and edges[0, 0] == 0):
+            # A row for each run of ticks in which the condition holds: its first, and the one
+            # after.
+            runs = np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)
+            runs = runs[times[runs[:, 1] - 1] >= start - self._lead]
+            longest = int((runs[:, 1] - runs[:, 0] - 1).max(initial=-1)) * step
+            if longest >= rule.hold or (len(runs) and runs[0, 0] == 0):
                 continue  # it fired, or would have
-            during, reason = values[times >= start], None
-            if threshold and near_misses.may_have_seen(
-                threshold, values[times < start - TIME_TOLERANCE], during
-            ):
+            before = values[times < start - TIME_TOLERANCE]
+            during = values[times >= start]
+            reason = None
+            if threshold and near_misses.may_have_seen(threshold, before, during):
                 calm = self._calm(expr, self._calm_days(start)).get(label_key(labels))
-                reason = None if calm is None else near_misses.value_reason(threshold, calm, during)
-            if held >= 0 and times[edges[0, 0]] < end - min(TIME_TOLERANCE, (end - start) // 3):
-                days = self._calm_days(start)
-                outside = self._times(rule.expr, max(rule.interval, MINUTE), days)
-                reason = (
-                    near_misses.pending_reason(held, rule, outside, days.end - days.start) or reason
-                )
+                if calm is not None:
+                    reason = near_misses.value_reason(threshold, calm, during)
+            closing = min(TIME_TOLERANCE, (end - start) // 3)  # what begins only then is aftermath
+            if len(runs) and times[runs[0, 0]] < end - closing:
+                reason = self._pending_reason(rule, longest, start) or reason
             if reason:
-                drawn = near_misses.thinned(during, threshold.rises) if threshold else ()
-                own = without(labels, ["__name__"])
                 yield NearMiss(
-                    rule.name, own, reason, threshold.value if threshold else None, drawn
+                    rule=rule.name,
+                    labels=without(labels, ["__name__"]),
+                    reason=reason,
+                    threshold=threshold.value if threshold else None,
+                    values=near_misses.thinned(during, threshold.rises) if threshold else (),
                 )
 
+    def _pending_reason(self, rule: Rule, pending_for: Millis, start: Millis) -> str | None:
+        days = self._calm_days(start)
+        outside = self._times(rule.expr, max(rule.interval, MINUTE), days)
+        return near_misses.pending_reason(pending_for, rule, outside, days.end - days.start)
+
     def _calm_days(self, around: Millis) -> Window:
-        """Whole weeks, so that incidents near each other share one reading."""
-        end = min(self._kept.end, max((around // WEEK + 1) * WEEK, self._kept.start + _CALM))
-        return Window(max(self._kept.start, end - _CALM), end)
+        """The days to compare with: whole weeks, so that nearby incidents share one reading."""
+        end_of_week = (around // WEEK + 1) * WEEK
+        end = min(self._retained.end, max(end_of_week, self._retained.start + _CALM))
+        return Window(max(self._retained.start, end - _CALM), end)
 
     def _is_calm(self, times: Ints) -> Flags:
         return covering(times, *self._busy) < 0
@@ -111,13 +130,22 @@ class Searcher:
     def _read_calm(self, expr: str, days: Window) -> dict[LabelKey, Floats]:
         grid = Grid.within(days.start, days.end, _CALM_STEP)
         calm = self._is_calm(grid.time(np.arange(grid.first, grid.last + 1)))
-        found = read_values(self._history, expr, grid)
-        return {label_key(labels): values[calm] for labels, values in found}
+        rows = read_values(self._history, expr, grid)
+        return {label_key(labels): values[calm] for labels, values in rows}
 
     def _count_times(self, expr: str, step: Millis, days: Window) -> int:
         """How often the condition held outside incidents."""
-        grid, held = Grid.within(days.start, days.end, step), ints()
+        grid = Grid.within(days.start, days.end, step)
+        ticks = ints()
         for _, chunk in self._history.evaluate(expr, grid):
-            held = np.unique(np.concatenate([held, *(series.ticks for series in chunk)]))
-        times = grid.time(held)[self._is_calm(grid.time(held))]
+            ticks = np.unique(np.concatenate([ticks, *(series.ticks for series in chunk)]))
+        times = grid.time(ticks)[self._is_calm(grid.time(ticks))]
         return occasions(times, times)
+
+
+def _rules_during(rule: KnownRule, start: Millis, end: Millis) -> tuple[Rule, ...]:
+    """A rule as it was at an incident's start, or as first seen. Empty if it did not exist yet."""
+    if not rule.versions or (rule.since or 0) > end:
+        return ()
+    earlier = [version for version in rule.versions if version.at <= start]
+    return earlier[-1].rules if earlier else rule.versions[0].rules

@@ -20,45 +20,60 @@ _warn_once = lru_cache(maxsize=1024)(logging.getLogger("alertscore").warning)
 def save(
     db: Database, loaded: Sequence[Rule], now: Millis, known_since: Millis, of_grafana: bool = False
 ) -> None:
-    """The rules of the first reading date from `known_since`, where their history begins."""
+    """Store the rules that a server has loaded, and mark those that it no longer has.
+
+    The rules of the first reading date from `known_since`, where their history begins.
+    """
     with db.read() as connection:
         everything = stored.known(connection)
     # Each program speaks only for its own rules, and a name stays with the one that has it loaded.
     before = {
-        n: k for n, k in everything.items() if any(r.grafana for r in k.current) == of_grafana
+        name: known_rule
+        for name, known_rule in everything.items()
+        if any(rule.grafana for rule in known_rule.current) == of_grafana
     }
-    taken = {name for name, known in everything.items() if known.loaded} - before.keys()
-    after = {name: _removed(known, now) for name, known in before.items()}
+    taken = {name for name, known_rule in everything.items() if known_rule.loaded} - before.keys()
+    after = {name: _removed(known_rule, now) for name, known_rule in before.items()}
+    first_seen = now if before else known_since
     for name, rules in by_name([rule for rule in loaded if rule.name not in taken]).items():
         old = before.get(name)
+        absences = old.absences if old else ()
         version = Version(now, _essence(rules), _essence(recording.read_by(rules, loaded)))
-        known = KnownRule(
+        known_rule = KnownRule(
             rule=name,
             loaded=True,
-            since=old.since if old else now if before else known_since,
+            since=old.since if old else first_seen,
             interval=rules[0].interval,
             versions=_with(old.versions if old else (), version),
-            absences=tuple((start, end or now) for start, end in (old.absences if old else ())),
+            absences=tuple((start, end or now) for start, end in absences),
         )
-        after[name] = annotated(known, rules, _warn_once)
-    if changed := [known for name, known in after.items() if known != before.get(name)]:
+        after[name] = annotated(known_rule, rules, _warn_once)
+    changed = [known_rule for name, known_rule in after.items() if known_rule != before.get(name)]
+    if changed:
         with db.write() as tx:
             stored.remember(tx, changed, db.max_rules)
 
 
-def _removed(known: KnownRule, now: Millis) -> KnownRule:
-    noted = known.absences and known.absences[-1][1] is None
-    absences = known.absences if noted else (*known.absences, (now, None))
-    return replace(known, loaded=False, absences=absences)
+def _removed(rule: KnownRule, now: Millis) -> KnownRule:
+    """A rule marked as not loaded, with an absence that begins now unless one is open."""
+    noted = rule.absences and rule.absences[-1][1] is None
+    absences = rule.absences if noted else (*rule.absences, (now, None))
+    return replace(rule, loaded=False, absences=absences)
 
 
 def _essence(rules: Sequence[Rule]) -> tuple[Rule, ...]:
     """What decides when they fire, in an order that moving them about does not change."""
-    bare = (replace(r, expr=r.expr.strip(), annotations={}, inherits=frozenset()) for r in rules)
-    return tuple(sorted(bare, key=lambda r: (r.name, r.expr, r.hold, label_key(r.labels))))
+    bare = (
+        replace(rule, expr=rule.expr.strip(), annotations={}, inherits=frozenset())
+        for rule in rules
+    )
+    return tuple(
+        sorted(bare, key=lambda rule: (rule.name, rule.expr, rule.hold, label_key(rule.labels)))
+    )
 
 
 def _with(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
+    """The versions with a newly seen one added, unless it is the same as the last."""
     if not versions:
         return (new,)
     last = versions[-1]

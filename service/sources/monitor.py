@@ -23,12 +23,14 @@ class Notification(Strict):
 
 
 def receive(delivery: Delivery) -> Intake:
+    """Read one "down" or "up". A test gives nothing."""
     body = delivery.parse(Notification)
     if body.status.lower() not in _IS_DOWN:
         raise InputError(f"status: {quoted(body.status)} is unknown; send down or up")
     # Healthchecks' Test button reports a check of this name as down, and never as up.
     is_test = body.name == "TEST" and not (body.tags or body.group or body.labels or body.rules)
-    if (down := _IS_DOWN[body.status.lower()]) is None or is_test:
+    down = _IS_DOWN[body.status.lower()]
+    if down is None or is_test:
         return Intake()
     tagged = from_tags(body.tags.split())
     time = delivery.now if body.time is None else body.time

@@ -5,10 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from alertscore.core.times import DAY
 from alertscore.service.formats.fields import checked
 from alertscore.service.record.intake import Intake
-from alertscore.service.sources.delivery import Delivery, instant
+from alertscore.service.sources.delivery import MONITOR_AHEAD, Delivery, instant
 
 _RESOLVED = "incident.resolved"
 _RELEVANT = ("incident.triggered", "incident.reopened", _RESOLVED)
@@ -38,6 +37,7 @@ class _Incident(BaseModel):
 
 
 def receive(delivery: Delivery) -> Intake:
+    """Check an event's signature, and read the incident that it opens, reopens or resolves."""
     offered = delivery.headers.get("x-pagerduty-signature", "").split(",")
     delivery.check_signature(text.strip().removeprefix("v1=") for text in offered)
     event = delivery.parse(Notification).event
@@ -48,7 +48,9 @@ def receive(delivery: Delivery) -> Intake:
     # Each reopening is an outage of its own; the time between was not one.
     reopened = instant(data.reopened_at, "reopened_at")
     start = reopened or instant(data.created_at, "created_at") or occurred
-    delivery.check_times(data.id, start, occurred, ahead=max(0, start - delivery.now) + 30 * DAY)
+    delivery.check_times(
+        data.id, start, occurred, ahead=max(0, start - delivery.now) + MONITOR_AHEAD
+    )
     incident = delivery.incident(
         start,
         end=max(start, occurred) if event.event_type == _RESOLVED else None,

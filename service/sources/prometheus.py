@@ -16,6 +16,7 @@ Posted = RootModel[list[Annotated[PostedAlert, LENIENT]]]
 
 
 def receive(delivery: Delivery) -> Intake:
+    """Read the alerts that Prometheus posts to Alertmanager's API."""
     now = delivery.now
 
     def read(alert: PostedAlert) -> Sighting:

@@ -31,12 +31,15 @@ from alertscore.service.store.sightings import expire
 
 @dataclass(frozen=True, slots=True)
 class Receiver:
+    """A source that sends to a route of ours."""
+
     path: str
     summary: str
     body: type[BaseModel]
     read: Callable[[Delivery], Intake]
 
     def receive(self, delivery: Delivery) -> Intake:
+        """Read one request. One with an implausible time is set aside, not refused."""
         try:
             return self.read(delivery)
         except ImplausibleError as error:
@@ -45,6 +48,8 @@ class Receiver:
 
 @dataclass(frozen=True, slots=True)
 class Poller:
+    """A source that we ask. `server` gives the settings of what it asks, or None if it is off."""
+
     server: Callable[[Config], Server | None]
     poll: Callable[[Database, Config, Millis], Iterator[int]]
 
@@ -95,6 +100,7 @@ POLLERS = {
 
 
 def configured(config: Config) -> dict[str, tuple[Poller, Server]]:
+    """The pollers that the config turns on, each with its server."""
     servers = {name: poller.server(config) for name, poller in POLLERS.items()}
     return {
         name: (POLLERS[name], server)
@@ -104,7 +110,9 @@ def configured(config: Config) -> dict[str, tuple[Poller, Server]]:
 
 
 def poll_once(db: Database, config: Config, now: Millis) -> dict[str, int]:
-    """How many reports each source gave."""
-    read = {name: sum(each.poll(db, config, now)) for name, (each, _) in configured(config).items()}
+    """Run every configured poller to its end, and return how many reports each gave."""
+    read = {
+        name: sum(poller.poll(db, config, now)) for name, (poller, _) in configured(config).items()
+    }
     expire(db, now)
     return read

@@ -51,19 +51,24 @@ class _Status(msgspec.Struct):
 
 
 def is_configured(config: Config) -> bool:
+    """Whether the config names an Alertmanager, or its file."""
     return bool(config.alertmanager.url or config.alertmanager.file)
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    """Store the routes and silences as they now are, and yield how many silences are new."""
     with db.read() as connection:
         old = evidence.paging(connection) or Paging()
     new = read_paging(config, old)
     if config.prometheus.url:
         with PrometheusHistory(config.prometheus) as server:
-            added, reported = server.ruler().external_labels, server.alertmanagers()
+            added = server.ruler().external_labels
+            reported = server.alertmanagers()
         new = replace(new, external_labels=added, reported=reported)
-    kept = {key: each for key, each in new.silences.items() if each.end >= config.kept_since(now)}
-    if (new := replace(new, silences=kept)) != old:
+    since = config.kept_since(now)
+    silences = {key: silence for key, silence in new.silences.items() if silence.end >= since}
+    new = replace(new, silences=silences)
+    if new != old:
         with db.write() as tx:
             evidence.save(tx, "", new)
     if text := offer(new):
@@ -72,6 +77,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def offer(paging: Paging) -> str | None:
+    """Advice to pass `--alertmanager`, if Prometheus has one and we lack its routes."""
     if paging.routing or not paging.reported:
         return None
     return (
@@ -82,7 +88,9 @@ def offer(paging: Paging) -> str | None:
 
 def read_paging(config: Config, known: Paging) -> Paging:
     """What is known, with what the configured file and server say now."""
-    given, routing, silences = config.alertmanager, None, {}
+    given = config.alertmanager
+    routing = None
+    silences = {}
     if given.file == FORGET:
         return replace(known, routing=None)
     if given.file:
@@ -93,7 +101,7 @@ def read_paging(config: Config, known: Paging) -> Paging:
                 text = _ask(remote, "/api/v2/status", _Status).config.original
                 routing = read_routing(Document(remote.name, text), config.timezone)
             listed = _ask(remote, "/api/v2/silences", list[_Silence])
-        silences = {each.id: _silence(each) for each in listed}
+        silences = {silence.id: _silence(silence) for silence in listed}
     return replace(known, routing=routing or known.routing, silences={**known.silences, **silences})
 
 

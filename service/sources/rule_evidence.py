@@ -27,17 +27,29 @@ _STATE = re.compile(r"(.*_)?(code|condition|error|level|outcome|phase|reason|res
 
 _ONLY_IN_TROUBLE = ("_reason", "_failed")  # and so does a whole metric with such a name
 
+# How alike two names must be for one to be a misspelling of the other. It takes the most to call
+# a state misspelt, since that makes its rule dead. Among many metrics, near names are common too.
+_SIMILAR_STATE = 0.9
+_SIMILAR_METRIC = 0.8
+_SIMILAR_LABEL = 0.7
+_MOST_LABELS_SEARCHED = 30  # each takes a query
+
 
 class Surveyor:
     def __init__(self, history: History, since: Millis, now: Millis) -> None:
-        self._history, self._now = history, now
+        self._history = history
+        self._now = now
         self._names = cache(lambda label, selector: history.names(label, selector, since))
 
     def survey(self, known: KnownRule, has_stood: bool) -> RuleEvidence:
-        """`has_stood`: it has fired for hours on end, as a reminder would."""
+        """Find out whether a rule is dead, and what it may have meant, or if it counts down.
+
+        `has_stood` says that it has fired for hours on end, as a reminder would.
+        """
         recordings = by_name(known.recordings, records=True)
         causes = [
-            expressions.dead_selectors(r.expr, self._is_empty, recordings) for r in known.current
+            expressions.dead_selectors(rule.expr, self._is_empty, recordings)
+            for rule in known.current
         ]
         dead = causes[0] if all(causes) else []
         nearest, instead = self._nearest(dead[0]) if dead else ("", "")
@@ -51,15 +63,17 @@ class Surveyor:
         )
 
     def _is_empty(self, selector: str) -> bool:
+        """Whether a selector finds nothing, and not merely because its trouble has not come yet."""
         if self._names("__name__", selector):
             return False
         name, matchers = _parts(selector)
         if not name or not self._names("__name__", name):
             family = "_".join(name.split("_")[:2]) + "_"
             is_transient = name.endswith(_ONLY_IN_TROUBLE)
-            return not (
-                is_transient and any(n.startswith(family) for n in self._names("__name__", None))
-            )
+            if not is_transient:
+                return True
+            # Others of its family show that the exporter is there.
+            return not any(metric.startswith(family) for metric in self._names("__name__", None))
         labels = self._names(None, name)
         lasting = [m for m in matchers if m.name not in labels or not self._awaits(name, m)]
         return lasting == matchers or not self._names("__name__", format_selector(lasting, name))
@@ -69,51 +83,52 @@ class Surveyor:
         if not _STATE.fullmatch(matcher.name):
             return False
         values = [value.lower() for value in self._names(matcher.name, metric)]
-        return not get_close_matches(matcher.value.lower(), values, 1, 0.9)
+        return not get_close_matches(matcher.value.lower(), values, n=1, cutoff=_SIMILAR_STATE)
 
     def _nearest(self, selector: str) -> tuple[str, str]:
-        """What exists instead, in words and as a selector."""
+        """What exists in place of an empty selector: in words, and perhaps as a selector."""
         name, matchers = _parts(selector)
-
-        def mended(old: Matcher | None, new: Matcher | None, metric: str = name) -> str:
-            own = [new if new and each is old else each for each in matchers]
-            return format_selector(own, metric).removesuffix("{}") if new or metric != name else ""
-
         if name and not self._names("__name__", name):
-            for near in get_close_matches(name, self._names("__name__", None), 1, 0.8):
-                return f"There is no such metric; did you mean `{near}`?", mended(None, None, near)
-            return "", ""
-        for matcher in matchers if name else ():
-            if self._names("__name__", format_selector([matcher], name)):
-                continue
-            labels = [label for label in self._names(None, name) if label != "__name__"]
-            if matcher.name not in labels:
-                absent = f"That metric has no label `{matcher.name}`"
-                for label in labels[:30] if matcher.value else ():
-                    for value in self._names(label, name):
-                        if re.match(rf"{re.escape(matcher.value)}\b", value):
-                            text = f'{absent}; did you mean `{label}="{value}"`?'
-                            return text, mended(matcher, Matcher(label, value))
-                text, found = _choice(matcher.name, labels)
-                return f"{absent}; {text}", mended(
-                    matcher, replace(matcher, name=found) if found else None
-                )
-            text, found = _choice(matcher.value, self._names(matcher.name, name))
-            new = (
-                Matcher(matcher.name, found)
-                if found and not (matcher.regex or matcher.negated)
-                else None
+            metrics = self._names("__name__", None)
+            similar = get_close_matches(name, metrics, n=1, cutoff=_SIMILAR_METRIC)
+            if not similar:
+                return "", ""
+            return f"There is no such metric; did you mean `{similar[0]}`?", _written(
+                matchers, similar[0]
             )
-            return f"No series has that `{matcher.name}`; {text}", mended(matcher, new)
+        for matcher in matchers:
+            if name and not self._names("__name__", format_selector([matcher], name)):
+                text, mended = self._nearest_matcher(name, matcher)
+                if mended is None:
+                    return text, ""
+                return text, _written([mended if old is matcher else old for old in matchers], name)
         return "Each of its matchers finds series, but never the same ones; drop one.", ""
+
+    def _nearest_matcher(self, metric: str, matcher: Matcher) -> tuple[str, Matcher | None]:
+        """Why a matcher finds none of a metric's series, and the matcher that may be meant."""
+        labels = [label for label in self._names(None, metric) if label != "__name__"]
+        if matcher.name in labels:
+            text, nearest = _choice(matcher.value, self._names(matcher.name, metric))
+            is_exact = not (matcher.regex or matcher.negated)
+            mended = Matcher(matcher.name, nearest) if nearest and is_exact else None
+            return f"No series has that `{matcher.name}`; {text}", mended
+
+        absent = f"That metric has no label `{matcher.name}`"
+        if matcher.value:  # another label may have that value
+            for label in labels[:_MOST_LABELS_SEARCHED]:
+                for value in self._names(label, metric):
+                    if re.match(rf"{re.escape(matcher.value)}\b", value):
+                        return f'{absent}; did you mean `{label}="{value}"`?', Matcher(label, value)
+        text, nearest = _choice(matcher.name, labels)
+        return f"{absent}; {text}", replace(matcher, name=nearest) if nearest else None
 
     def _counts_down(self, rule: Rule) -> bool:
         threshold = main_threshold(rule.expr)
         if threshold is None or threshold.rises or not threshold.is_inequality:
             return False
         grid = Grid.within(self._now - WEEK, self._now, HOUR)
-        found = read_values(self._history, threshold.operand, grid)
-        return bool(found) and all(expressions.counts_down(values, HOUR) for _, values in found)
+        rows = read_values(self._history, threshold.operand, grid)
+        return bool(rows) and all(expressions.counts_down(values, HOUR) for _, values in rows)
 
 
 def _parts(selector: str) -> tuple[str, list[Matcher]]:
@@ -122,9 +137,17 @@ def _parts(selector: str) -> tuple[str, list[Matcher]]:
     return node.name or "", list(matchers_of(node))
 
 
-def _choice(word: str, known: Sequence[str]) -> tuple[str, str | None]:
+def _written(matchers: Sequence[Matcher], metric: str) -> str:
+    return format_selector(matchers, metric).removesuffix("{}")
+
+
+def _choice(word: str, options: Sequence[str]) -> tuple[str, str | None]:
+    """Advice on a word that is not among the options, and the option that may be meant."""
     words = set(re.split(r"[\W_]+", word))
-    lowered = {each.lower(): each for each in known}
-    near = [lowered[each] for each in get_close_matches(word.lower(), lowered, 1, 0.7)]
-    near += [each for each in known if each in words]
-    return (f"did you mean `{near[0]}`?", near[0]) if near else (f"it has {some(known)}.", None)
+    by_lower_case = {option.lower(): option for option in options}
+    similar = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=_SIMILAR_LABEL)
+    near = [by_lower_case[option] for option in similar]
+    near += [option for option in options if option in words]
+    if near:
+        return f"did you mean `{near[0]}`?", near[0]
+    return f"it has {some(options)}.", None

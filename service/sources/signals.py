@@ -10,7 +10,7 @@ from alertscore.core.record.events import identity
 from alertscore.core.replay.firing import Presence
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import SECOND, Millis
+from alertscore.core.times import SECOND, Millis, ceil_div
 from alertscore.service.config import Config, Signal
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.reports import IncidentReport
@@ -25,6 +25,7 @@ _LAG = 30 * SECOND  # lets a slow scrape land before its time is read
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    """Store each signal's incidents since the last poll, yielding a count for each chunk."""
     failures = []
     with PrometheusHistory(config.prometheus) as server:
         for signal in config.signals:
@@ -41,7 +42,12 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 def _follow(
     db: Database, server: PrometheusHistory, signal: Signal, since: Millis, now: Millis
 ) -> Iterator[int]:
-    rule, step = Rule(name=signal.name, expr=signal.expr), signal.interval
+    """Evaluate one signal from its checkpoint on.
+
+    The checkpoint holds the series that still breach.
+    """
+    rule = Rule(name=signal.name, expr=signal.expr)
+    step = signal.interval
     rule.check()
     grid = Grid.within(since, now - min(step, _LAG), step)
     checkpoint = f"signal {signal.name}"
@@ -51,7 +57,7 @@ def _follow(
         extent = server.extent(selectors(signal.expr), grid)
         state = {"next": (extent.first if extent else grid.last) * step, "holding": []}
     holding = {label_key(labels): (labels, start) for labels, start in state["holding"]}
-    resume = -(-state["next"] // step)
+    resume = ceil_div(state["next"], step)
     if resume > grid.last + 1:  # the clock was set back
         resume = grid.last
     for first in range(resume, grid.last + 1, MAX_CHUNK):
@@ -59,7 +65,8 @@ def _follow(
         presence = Presence(rule, part)
         for _, chunk in server.evaluate(signal.expr, part):
             presence.add(chunk)
-        stretches, spans = presence.stretches(), []
+        stretches = presence.stretches()
+        spans = []  # labels, the time at which they began to hold, and the tick after they last did
         for series, begin, after in zip(
             stretches.series, stretches.first.tolist(), stretches.after.tolist(), strict=True
         ):

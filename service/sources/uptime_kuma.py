@@ -9,7 +9,8 @@ from alertscore.service.record.intake import Intake, cuts
 from alertscore.service.record.outages import Transition
 from alertscore.service.sources.delivery import Delivery, ImplausibleError, from_tags, instant
 
-_DOWN, _UP = 0, 1
+_DOWN = 0
+_UP = 1
 
 
 class _Heartbeat(BaseModel):
@@ -36,11 +37,15 @@ class Notification(BaseModel):
 
 
 def receive(delivery: Delivery) -> Intake:
+    """Read one heartbeat. Anything but "down" or "up" gives nothing."""
     body = delivery.parse(Notification)
-    beat, monitor = body.heartbeat, body.monitor
+    beat = body.heartbeat
+    monitor = body.monitor
     if beat is None or monitor is None or beat.status not in (_DOWN, _UP):
         return Intake()
-    fields = from_tags(f"{t.name}={t.value}" if t.value else t.name for t in monitor.tags or [])
+    fields = from_tags(
+        f"{tag.name}={tag.value}" if tag.value else tag.name for tag in monitor.tags or []
+    )
     fields["labels"].setdefault("monitor_name", monitor.name)
     time = instant(beat.time, "heartbeat.time") or delivery.now
     incident = delivery.incident(time, title=f"{monitor.name} is down", **fields)
