@@ -37,14 +37,17 @@ class Json(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
+        """Encode the content with msgspec, which is quicker and takes dataclasses."""
         return msgspec.json.encode(content)
 
 
 def streamed(value: object) -> Response:
+    """A JSON response that is encoded as it is sent."""
     return StreamingResponse(json_chunks(value), media_type=Json.media_type)
 
 
 def json_object(body: bytes) -> dict[str, Any]:
+    """Read a body that must be one JSON object."""
     values = [value for _, value in Document.decode("the body", body).json_values()]
     if len(values) != 1 or not isinstance(values[0], dict):
         raise InputError("the body must be one JSON object")
@@ -52,6 +55,7 @@ def json_object(body: bytes) -> dict[str, Any]:
 
 
 def time_parameter(service: Service, name: str, text: str | None) -> Millis | None:
+    """Read a query parameter as a time; None if it is empty."""
     try:
         return service.config.times(service.clock()).read(text) if text else None
     except InputError as error:
@@ -68,6 +72,7 @@ def takes(*models: type[BaseModel], many: bool = False) -> dict[str, Any]:
 
 
 def _inlined(node: Any, definitions: dict[str, Any] | None = None) -> Any:
+    """A JSON schema with each `$ref` replaced by what it refers to."""
     if isinstance(node, list):
         return [_inlined(item, definitions) for item in node]
     if not isinstance(node, dict):

@@ -18,7 +18,8 @@ _HEALTH = ("/-/healthy", "/-/ready")
 # Nobody can point a name under these at us from the public DNS.
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa", ".svc")
 _PATIENCE = 20  # seconds, for each next part of a body
-_BODIES_AT_ONCE, _SMALL = 8, 2**18
+_BODIES_AT_ONCE = 8  # of the largest size
+_SMALL = 2**18  # bytes; such a body is taken however many others are arriving
 _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -42,13 +43,18 @@ Refusal = tuple[int, str]
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host can be reached only from this machine."""
     address = _address(host)
     return address.is_loopback if address else host == "localhost"
 
 
 class Guard:
+    """Middleware that refuses a request, or reads its whole body and passes it on."""
+
     def __init__(self, app: ASGIApp, config: Config, on_refusal: Callable[[str], None]) -> None:
-        self._app, self._config, self._on_refusal = app, config, on_refusal
+        self._app = app
+        self._config = config
+        self._on_refusal = on_refusal
         self._token = config.token.get_secret_value().encode() if config.token else None
         self._allowed = {host.lower() for host in config.allowed_hosts}
         self._public = not is_loopback(config.address[0])
@@ -69,25 +75,11 @@ class Guard:
         refusal = None if scope["path"] in _HEALTH else self._refusal(scope, headers)
         # Nothing that is open to all takes a body, so none is ever held for it.
         is_open = scope["path"] in (*_HEALTH, "/metrics")
-        try:
-            body = None if refusal else b"" if is_open else await self._read(receive, headers)
-        except TimeoutError:
-            body, refusal = None, (408, "the body stopped arriving; send it again")
-        except BusyError as error:
-            body, refusal = None, (503, str(error))
-        if body is None:
-            limit = self._config.limits.body_bytes
-            status, text = refusal or (
-                413,
-                f"the body passes the limit of {limit:,} bytes; send less at a time",
-            )
-            challenge = {"WWW-Authenticate": 'Basic realm="alertscore"'} if status == 401 else None
-            reply: Response = JSONResponse({"error": text}, status, challenge)
-            if "text/html" in headers.get("accept", ""):
-                reply = HTMLResponse(
-                    _PAGE.format(_SIGN_IN if challenge else text), status, challenge
-                )
-            return await reply(scope, receive, send_guarded)
+        body = b""
+        if refusal is None and not is_open:
+            body, refusal = await self._body_or_refusal(receive, headers)
+        if refusal is not None:
+            return await _reply(refusal, headers)(scope, receive, send_guarded)
         messages: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -95,7 +87,22 @@ class Guard:
 
         return await self._app(scope, replay, send_guarded)
 
+    async def _body_or_refusal(
+        self, receive: Receive, headers: Headers
+    ) -> tuple[bytes, Refusal | None]:
+        try:
+            body = await self._read(receive, headers)
+        except TimeoutError:
+            return b"", (408, "the body stopped arriving; send it again")
+        except BusyError as error:
+            return b"", (503, str(error))
+        if body is None:
+            limit = self._config.limits.body_bytes
+            return b"", (413, f"the body passes the limit of {limit:,} bytes; send less at a time")
+        return body, None
+
     def _refusal(self, scope: Scope, headers: Headers) -> Refusal | None:
+        """Why a request's token, host name or origin is refused; None if they pass."""
         open_metrics = scope["path"] == "/metrics" and not self._config.protect_metrics
         if not self._has_token(headers.get("authorization", "")):
             if self._token and not open_metrics:
@@ -103,7 +110,8 @@ class Guard:
             # A page can point its own name at this address, and is then "the same origin".
             if not (open_metrics and self._public) and not self._is_ours(headers.get("host", "")):
                 return 403, "this host name is not known; add it to allowed_hosts, or set a token"
-        site, origin = headers.get("sec-fetch-site"), headers.get("origin")
+        site = headers.get("sec-fetch-site")
+        origin = headers.get("origin")
         if site is not None:
             follows_link = (
                 scope["method"] in ("GET", "HEAD") and headers.get("sec-fetch-mode") == "navigate"
@@ -124,25 +132,32 @@ class Guard:
                 offered = base64.b64decode(offered).partition(b":")[2]
             except ValueError:
                 return False
-        known = scheme.lower() in ("basic", "bearer")
-        return self._token is not None and known and hmac.compare_digest(offered, self._token)
+        is_supported = scheme.lower() in ("basic", "bearer")
+        return (
+            self._token is not None and is_supported and hmac.compare_digest(offered, self._token)
+        )
 
     def _is_ours(self, header: str) -> bool:
+        """Whether a Host header is one that no stranger's page can have pointed at us."""
         host = _host(header)
         private = "." not in host or host.endswith(_PRIVATE_SUFFIXES) or _address(host) is not None
         return private or host in self._allowed or host == self._config.address[0]
 
     async def _read(self, receive: Receive, headers: Headers) -> bytes | None:
-        limit, declared = self._config.limits.body_bytes, headers.get("content-length", "0")
+        """Read a whole body. None if it is too large, or was cut off."""
+        limit = self._config.limits.body_bytes
+        declared = headers.get("content-length", "0")
         if declared.isdecimal() and int(declared) > limit:
             return None
-        parts, size = [], 0
+        parts = []
+        size = 0
         try:
             while True:
                 async with asyncio.timeout(_PATIENCE):
                     message = await receive()
                 parts.append(message.get("body", b""))
-                size, self._arriving = size + len(parts[-1]), self._arriving + len(parts[-1])
+                size = size + len(parts[-1])
+                self._arriving = self._arriving + len(parts[-1])
                 # A body cut off half way must not be taken for a shorter batch.
                 if size > limit or message["type"] == "http.disconnect":
                     return None
@@ -152,6 +167,15 @@ class Guard:
                     raise BusyError("too many large requests are arriving; try again")
         finally:
             self._arriving -= size
+
+
+def _reply(refusal: Refusal, headers: Headers) -> Response:
+    """A refusal as a page for a browser, and otherwise as JSON."""
+    status, text = refusal
+    challenge = {"WWW-Authenticate": 'Basic realm="alertscore"'} if status == 401 else None
+    if "text/html" in headers.get("accept", ""):
+        return HTMLResponse(_PAGE.format(_SIGN_IN if challenge else text), status, challenge)
+    return JSONResponse({"error": text}, status, challenge)
 
 
 def _host(header: str) -> str:

@@ -27,6 +27,7 @@ class PostedAnswer(Strict):
     finding: Name | None = Field(None, description="With `rule`: another finding than its own.")
 
     def request(self) -> AnswerRequest:
+        """The answer as the use case takes it."""
         yes = {"confirm": True, "reject": False}.get(self.answer)
         return AnswerRequest(yes=yes, **self.model_dump(exclude={"answer"}))
 
@@ -48,6 +49,7 @@ def give_answer(service: Running, body: RawBody) -> Json:
 def timeline(service: Running, id: str) -> Json:
     """What every rule did around one incident."""
     event = editing.find(service.db, id)
-    if not (found := timelines_of(service.scoreboard.scorer(), [event.merged_into or event.id])):
+    timelines = timelines_of(service.scoreboard.scorer(), [event.merged_into or event.id])
+    if not timelines:
         raise NotFoundError(f"{quoted(id)} is not an incident that counts")
-    return Json(timeline_json(*found.values()))
+    return Json(timeline_json(*timelines.values()))

@@ -74,7 +74,8 @@ def list_events(
     )
     ids = [event.id for event in editing.matching(service.db, where, limit + 1, offset)]
     listed = map(event_json, editing.each_of(service.db, ids[:limit]))
-    return streamed({"events": listed, "next_offset": offset + limit if ids[limit:] else None})
+    next_offset = offset + limit if len(ids) > limit else None
+    return streamed({"events": listed, "next_offset": next_offset})
 
 
 @router.get(PATH + "/{id:path}")

@@ -15,6 +15,7 @@ from alertscore.service.sources.registry import RECEIVERS, Receiver
 router = APIRouter(tags=["sources"])
 
 _MAX_BATCH = 32
+_ERRORS_SHOWN = 20
 _GATHER = 0.001  # seconds, for the senders that were just answered to send again
 
 
@@ -30,7 +31,9 @@ class WebhookBatcher:
         self._worker: asyncio.Task[None] | None = None
 
     async def take(self, delivery: Delivery) -> Taken:
-        self._waiting.append((delivery, answer := asyncio.get_running_loop().create_future()))
+        """Wait until a delivery is stored, and return what was taken of it."""
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((delivery, answer))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         result: Taken | Exception = await asyncio.shield(answer)
@@ -42,15 +45,18 @@ class WebhookBatcher:
     async def _work(self) -> None:
         while self._waiting:
             await asyncio.sleep(_GATHER)
-            batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
+            batch = self._waiting[:_MAX_BATCH]
+            self._waiting = self._waiting[_MAX_BATCH:]
             results = await run_in_threadpool(self._store, [delivery for delivery, _ in batch])
             for (_, answer), result in zip(batch, results, strict=True):
                 answer.set_result(result)
 
     def _store(self, deliveries: list[Delivery]) -> list[Taken | Exception]:
+        """Store deliveries together, or one by one if any is bad. Each gets its result or error."""
         try:
             intakes: list[tuple[str, Intake]] = [
-                (d.source, RECEIVERS[d.source].receive(d)) for d in deliveries
+                (delivery.source, RECEIVERS[delivery.source].receive(delivery))
+                for delivery in deliveries
             ]
             service = self._service
             return [*store(service.db, service.config, intakes, deliveries[-1].now)]
@@ -66,14 +72,15 @@ def _add(source: str, receiver: Receiver) -> None:
         receiver.path, name=source, summary=receiver.summary, openapi_extra=takes(receiver.body)
     )
     async def receive(request: Request) -> Json:
-        service, query = request.app.state.service, request.query_params.multi_items()
+        service = request.app.state.service
+        query = request.query_params.multi_items()
         delivery = Delivery(
             source, await request.body(), service.config, service.clock(), request.headers, query
         )
         taken: Taken = await request.app.state.batcher.take(delivery)
-        mishaps = {"mishaps": taken.mishaps[:20]} if taken.mishaps else {}
+        mishaps = {"mishaps": taken.mishaps[:_ERRORS_SHOWN]} if taken.mishaps else {}
         return Json({"taken": taken.count, **mishaps})
 
 
-for _item in RECEIVERS.items():
-    _add(*_item)
+for _source, _receiver in RECEIVERS.items():
+    _add(_source, _receiver)

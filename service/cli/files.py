@@ -66,7 +66,7 @@ def import_files(
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     columns = {field.lower(): name for field, name in pairs(column or []).items()}
     request = ImportRequest.of(
-        [read_events(f, settings.times(), columns) for f in files], overwrite, dry_run
+        [read_events(path, settings.times(), columns) for path in files], overwrite, dry_run
     )
     for file, summary in zip(request.files, request.summaries, strict=True):
         for text in file.warnings():

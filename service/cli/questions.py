@@ -1,5 +1,6 @@
 """Commands that ask the user about inferences, and take the answers."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -36,13 +37,16 @@ def suggest(
     from alertscore.service.scores.questions import open_questions
     from alertscore.service.scores.scorer import Scorer
 
-    settings, now = load(config, db=db, timezone=timezone).inferring(infer), clock.now()
-    found = open_questions(Scorer(settings, read_store(settings, now), now))
+    settings = load(config, db=db, timezone=timezone).inferring(infer)
+    now = clock.now()
+    questions = open_questions(Scorer(settings, read_store(settings, now), now))
     zone = settings.zone
-    show(found, lambda q: questions_json(q, zone), lambda q: question_blocks(q, zone), format)
+    show(questions, partial(questions_json, zone=zone), partial(question_blocks, zone=zone), format)
 
 
 def _answering(name: str, yes: bool, text: str) -> None:
+    """Add a command that gives this answer; `confirm` and `reject` differ in nothing else."""
+
     @app.command(name, help=text)
     def command(
         ids: Annotated[
@@ -66,15 +70,18 @@ def _answering(name: str, yes: bool, text: str) -> None:
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
 
-        settings, word, done = load(config, db=db), None if undo else yes, []
+        settings = load(config, db=db)
+        word = None if undo else yes
+        done = []
         with open_store(settings, create=False) as store:
             mirror = Mirror(store)
-            for each in ids or [""]:
+            for subject_id in ids or [""]:  # with --rule, there is one answer and no id
                 request = AnswerRequest(
-                    yes=word, id=each, rule=rule, incident=incident, finding=finding
+                    yes=word, id=subject_id, rule=rule, incident=incident, finding=finding
                 )
                 done.append(answer(request, store, Scorer(settings, mirror.sync(), clock.now())))
-        show(done, lambda d: {"answers": d}, lambda d: [Text(a.message) for a in d], format)
+        lines = [Text(answered.message) for answered in done]
+        show(done, lambda _: {"answers": done}, lambda _: lines, format)
 
 
 _answering("confirm", True, "Say that an inference is right.")

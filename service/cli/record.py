@@ -61,9 +61,9 @@ def _show(
 
     def as_json(listed: Sequence["Event"]) -> object:
         data = {"events": [event_json(event) for event in listed]}
-        return data | (
-            {"timelines": list(map(timeline_json, timelines.values()))} if timelines else {}
-        )
+        if timelines:
+            data["timelines"] = [timeline_json(timeline) for timeline in timelines.values()]
+        return data
 
     show(events, as_json, lambda listed: event_blocks(listed, summary, timelines), form)
 
@@ -71,6 +71,7 @@ def _show(
 def _correct(
     settings: "Config", kind: str, ids: Sequence[str], form: Format, **changes: Any
 ) -> None:
+    """Make the same change to several events, after checking that all are of this kind."""
     from alertscore.service.formats.reports import parse_correction
     from alertscore.service.record import editing
 
@@ -83,6 +84,7 @@ def _correct(
 
 
 def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
+    """Add the group of commands that incidents and maintenance have in common."""
     group = Typer(help=text, no_args_is_help=True)
     app.add_typer(group, name=kind)
 
@@ -114,17 +116,18 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)
-        data = {
+        data: dict[str, Any] = {
             "type": kind,
             "title": title,
             "start": start,
             "end": end,
             "labels": pairs(label or [], once=True),
         }
-        data |= {"every": every} if every else {}
-        report = parse_report(
-            data | ({"rules": rule} if rule else {}), "", settings.times(clock.now())
-        )
+        if every:
+            data["every"] = every
+        if rule:
+            data["rules"] = rule
+        report = parse_report(data, "", settings.times(clock.now()))
         with open_store(settings) as store:
             event = editing.find(store, editing.add(store, [report], "cli").ids[0])
             scorer = Scorer(settings, Mirror(store).sync(), clock.now())
@@ -147,8 +150,8 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         settings = load(config, db=db, timezone=timezone)
         if id is None:
             with open_store(settings, create=False) as store:
-                found = editing.search(store, editing.Filter(type=kind, open=True))
-            ids = list({e.merged_into or e.id: None for e in found if not e.dismissed})
+                events = editing.search(store, editing.Filter(type=kind, open=True))
+            ids = list({event.merged_into or event.id for event in events if not event.dismissed})
             if len(ids) != 1:
                 raise InputError(f"{len(ids)} are open; give an id from `alertscore {kind} list`")
             id = ids[0]
@@ -174,11 +177,12 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         settings = load(config, db=db, timezone=timezone)
         where = _filter(settings, label, start, end, type=kind, open=open or None)
         with open_store(settings, create=False) as store:
-            found, timelines = editing.search(store, where), {}
+            events = editing.search(store, where)
+            timelines = {}
             if kind == "incident":
                 scorer = Scorer(settings, Mirror(store).sync(), clock.now())
-                timelines = timelines_of(scorer, [event.id for event in found], coincidences=False)
-        _show(found, format, timelines=timelines)
+                timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
+        _show(events, format, timelines=timelines)
 
     return group
 
@@ -190,7 +194,8 @@ def _filter(
     from alertscore.service.record.editing import Filter
 
     now = clock.now()
-    first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
+    first = read_time(settings, "--start", start, now)
+    last = read_time(settings, "--end", end, now)
     return Filter(labels=pairs(labels or [], once=True), start=first, end=last, **where)
 
 

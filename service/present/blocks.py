@@ -9,6 +9,12 @@ MAX_MARKDOWN = 60_000  # GitHub takes 65,536 characters in a comment
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$!]")
 
+_PIPE_WIDTH = 400  # columns; a pipe or a file wants whole lines
+_ROW_LIMITS = (1000, 50, 10)  # of each table, tried in turn until the whole fits
+# The first blocks are the summary, whose table matters most and is not shortened with the rest.
+_SUMMARY_BLOCKS = 3
+_SUMMARY_ROWS = 400
+
 
 @dataclass(frozen=True, slots=True)
 class Heading:
@@ -38,20 +44,20 @@ Block = Heading | Text | Code | Table
 
 
 def plain(value: object) -> str:
-    """Without the characters that move a terminal's cursor or turn text around."""
+    """A value as text, without the characters that move a terminal's cursor or turn text around."""
     return _CONTROL.sub(" ", str(value))
 
 
 def print_terminal(blocks: Sequence[Block]) -> None:
+    """Print blocks to standard output."""
     from rich import box, table, text
     from rich.console import Console
 
     console = Console(highlight=False)
     if not console.is_terminal:
-        console.width = 400  # a pipe or a file wants whole lines
+        console.width = _PIPE_WIDTH
     for number, block in enumerate(blocks):
-        follows = isinstance(block, Text) and isinstance(blocks[number - 1], Text | Heading)
-        if number and not follows and not isinstance(blocks[number - 1], Heading):
+        if number and _is_set_apart(blocks[number - 1], block):
             console.print()
         if isinstance(block, Table):
             grid = table.Table(
@@ -70,11 +76,22 @@ def print_terminal(blocks: Sequence[Block]) -> None:
             console.print(text.Text(plain(block.text), style="bold" if bold else ""))
 
 
+def _is_set_apart(previous: Block, block: Block) -> bool:
+    """Whether an empty line goes between two blocks: not after a heading, nor between texts."""
+    if isinstance(previous, Heading):
+        return False
+    return not (isinstance(previous, Text) and isinstance(block, Text))
+
+
 def to_markdown(blocks: Sequence[Block]) -> str:
-    """Short enough for a pull request comment: long tables lose rows, then the end is dropped."""
-    for most in (1000, 50, 10):
+    """Write blocks as Markdown that fits a pull request comment.
+
+    Long tables lose rows first, and then the end is dropped.
+    """
+    for most in _ROW_LIMITS:
         parts = [
-            _markdown(block, most if number > 2 else 400) for number, block in enumerate(blocks)
+            _markdown(block, _SUMMARY_ROWS if number < _SUMMARY_BLOCKS else most)
+            for number, block in enumerate(blocks)
         ]
         if sum(len(part) + 2 for part in parts) <= MAX_MARKDOWN:
             return "\n\n".join(parts)
@@ -83,6 +100,7 @@ def to_markdown(blocks: Sequence[Block]) -> str:
 
 
 def _markdown(block: Block, most: int) -> str:
+    """One block as Markdown. A table shows at most `most` rows."""
     if isinstance(block, Heading):
         return f"### {_escaped(block.text)}"
     if isinstance(block, Text) and block.marked and block.text.count("`") % 2 == 0:

@@ -11,14 +11,15 @@ from alertscore.service.present.report_json import matrix_json
 
 
 def evaluation_json(result: Evaluation) -> Json:
+    """An evaluation as JSON, with a part for each kind of column that the table had."""
     data: Json = {"rows": result.rows}
-    if found := result.detection:
-        data |= asdict(found.matrix) | figures_of(found.matrix, found.curves)
+    if detection := result.detection:
+        data |= asdict(detection.matrix) | figures_of(detection.matrix, detection.curves)
         data |= {
-            "threshold": found.threshold,
-            "baseline_accuracy": found.baseline_accuracy,
-            "base_rate": found.curves.base_rate,
-            "intervals": found.intervals,
+            "threshold": detection.threshold,
+            "baseline_accuracy": detection.baseline_accuracy,
+            "base_rate": detection.curves.base_rate,
+            "intervals": detection.intervals,
         }
     if result.splits:
         data["splits"] = {
@@ -29,7 +30,9 @@ def evaluation_json(result: Evaluation) -> Json:
         data["classification"] = {
             "accuracy": classes.accuracy,
             "baseline_accuracy": classes.baseline_accuracy,
-            "classes": [{"class": name} | matrix_json(m) for name, m in classes.classes.items()],
+            "classes": [
+                {"class": name} | matrix_json(matrix) for name, matrix in classes.classes.items()
+            ],
             "macro": classes.macro,
             "micro": {name: getattr(classes.micro, name) for name in FIGURES},
         }

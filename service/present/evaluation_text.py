@@ -21,6 +21,7 @@ _FIGURES = {
 
 
 def evaluation_blocks(result: Evaluation) -> list[Block]:
+    """An evaluation as tables, with a part for each kind of column that the table had."""
     blocks: list[Block] = [Heading(counted(result.rows, "row"))]
     if result.detection:
         blocks += _binary(result.detection)
@@ -35,8 +36,8 @@ def evaluation_blocks(result: Evaluation) -> list[Block]:
 
 def _classes(result: Classification) -> Iterator[Block]:
     rows = [
-        [name, m.tp, m.fp, m.fn, *f.proportions(m), f.number(m.f1)]
-        for name, m in result.classes.items()
+        [name, matrix.tp, matrix.fp, matrix.fn, *f.proportions(matrix), f.number(matrix.f1)]
+        for name, matrix in result.classes.items()
     ]
     rows.append(["macro", "", "", "", *(f.number(result.macro[name]) for name in FIGURES)])
     rows.append(["micro", "", "", "", *(f.number(getattr(result.micro, name)) for name in FIGURES)])
@@ -48,7 +49,8 @@ def _classes(result: Classification) -> Iterator[Block]:
 
 
 def _binary(result: Detection) -> Iterator[Block]:
-    cut, matrix = f.significant(result.threshold), result.matrix
+    cut = f.significant(result.threshold)
+    matrix = result.matrix
     rows = [
         [f"Score ≥ {cut}", f"TP {matrix.tp}", f"FP {matrix.fp}"],
         [f"Score < {cut}", f"FN {matrix.fn}", f"TN {matrix.tn}"],
@@ -69,9 +71,11 @@ def _binary(result: Detection) -> Iterator[Block]:
 def _splits(splits: dict[str, OutOfFold]) -> Iterator[Block]:
     def spread(given: Iterable[float | None], show: Callable[[float], str] = f.significant) -> str:
         values = [value for value in given if value is not None]
-        return (
-            " to ".join(dict.fromkeys(map(show, (min(values), max(values))))) if values else f.DASH
-        )
+        if not values:
+            return f.DASH
+        lowest = show(min(values))
+        highest = show(max(values))
+        return lowest if lowest == highest else f"{lowest} to {highest}"
 
     yield Heading("With the threshold chosen out of fold")
     rows = [
@@ -80,7 +84,9 @@ def _splits(splits: dict[str, OutOfFold]) -> Iterator[Block]:
             spread(fold.overlap for fold in split.folds),
             spread((fold.positive_rate for fold in split.folds), f.percent),
             spread(fold.threshold for fold in split.folds),
-            *(split.held_out.tp, split.held_out.fp, split.held_out.fn),
+            split.held_out.tp,
+            split.held_out.fp,
+            split.held_out.fn,
             f.number(figures_of(split.held_out)["f1"]),
         ]
         for name, split in splits.items()

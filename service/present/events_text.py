@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import msgspec
-
 from alertscore.core.record.stored import Event
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Table, Text
@@ -14,38 +12,38 @@ from alertscore.service.scores.timelines import Timeline
 def event_blocks(
     events: Sequence[Event], summary: str = "", timelines: Mapping[str, Timeline] = {}
 ) -> list[Block]:
-    # A merged incident's row shows all of it.
-    events = [
-        msgspec.structs.replace(e, start=whole.start, end=whole.end)
-        if (whole := timelines[e.id].incident if e.id in timelines else None)
-        else e
-        for e in events
-    ]
-    rows = [
-        [
-            e.id,
-            e.rule or e.title,
-            f.moment(e.start),
-            f.moment(e.end),
-            f.labels(e.labels),
-            _remarks(e),
-            *([story(timelines[e.id]) if e.id in timelines else ""] if timelines else []),
+    """A table of events. With `timelines`, a last column says what the rules did in each."""
+    header = ["Id", "What", "Start (UTC)", "End", "Labels", "Notes"]
+    if timelines:
+        header.append("Rules")
+    rows = []
+    for event in events:
+        timeline = timelines.get(event.id)
+        span = timeline.incident if timeline else event  # a merged incident's row shows all of it
+        row = [
+            event.id,
+            event.rule or event.title,
+            f.moment(span.start),
+            f.moment(span.end),
+            f.labels(event.labels),
+            _remarks(event),
         ]
-        for e in events
-    ]
-    header = ["Id", "What", "Start (UTC)", "End", "Labels", "Notes"] + ["Rules"] * bool(timelines)
+        if timelines:
+            row.append(story(timeline) if timeline else "")
+        rows.append(row)
     listed = Table(header, rows) if rows else Text("There are none.")
     return [listed, Text(summary)] if summary else [listed]
 
 
 def _remarks(event: Event) -> str:
-    remarks = [
-        event.verdict,
-        *event.rules,
-        event.every and f"every {f.length(event.every)} in {event.timezone}",
-        "end assumed" * event.end_assumed,
-        "dismissed" * event.dismissed,
-        event.merged_into and f"merged into {event.merged_into}",
-        event.notes,
-    ]
-    return ", ".join(str(remark) for remark in remarks if remark)
+    remarks = [event.verdict, *event.rules]
+    if event.every:
+        remarks.append(f"every {f.length(event.every)} in {event.timezone}")
+    if event.end_assumed:
+        remarks.append("end assumed")
+    if event.dismissed:
+        remarks.append("dismissed")
+    if event.merged_into:
+        remarks.append(f"merged into {event.merged_into}")
+    remarks.append(event.notes)
+    return ", ".join(remark for remark in remarks if remark)

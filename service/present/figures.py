@@ -3,66 +3,90 @@
 from collections.abc import Mapping, Sequence
 
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
-from alertscore.core.scoring.figures import EventMatrix
+from alertscore.core.scoring.figures import EventMatrix, Interval
 from alertscore.core.scoring.windows import Score
-from alertscore.core.times import Millis, describe_duration, format_time
+from alertscore.core.times import Millis, describe_duration, to_datetime
 
 DASH = "–"
 
+_ROUNDS_TO_NONE = 0.0005
+_ROUNDS_TO_ALL = 0.9995
+
 
 def number(value: float | None, digits: int = 2) -> str:
+    """A number with so many decimals."""
     if value is None:
         return DASH
     text = f"{value:,.{digits}f}"
     # 0.00 and 1.00 are claims, so they are not made by rounding.
-    if digits and value not in (0, 1) and float(text.replace(",", "")) in (0, 1) and 0 < value < 1:
-        return f"<{10**-digits:.{digits}f}" if value < 0.5 else f">{1 - 10**-digits:.{digits}f}"
+    if digits and 0 < value < 1:
+        smallest = 10**-digits
+        if float(text) == 0:
+            return f"<{smallest:.{digits}f}"
+        if float(text) == 1:
+            return f">{1 - smallest:.{digits}f}"
     return text
 
 
 def significant(value: float | None) -> str:
+    """A number to four significant digits."""
     return DASH if value is None else f"{value:.4g}"
 
 
 def percent(value: float | None) -> str:
+    """A share as a percentage. As in `number`, rounding never makes it none or all."""
     if value is None:
         return DASH
-    return "<0.1%" if 0 < value < 0.0005 else ">99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
+    if 0 < value < _ROUNDS_TO_NONE:
+        return "<0.1%"
+    if _ROUNDS_TO_ALL <= value < 1:
+        return ">99.9%"
+    return f"{value:.1%}"
 
 
 def estimate(value: float | None, interval: Sequence[float] | None, digits: int = 2) -> str:
+    """A number, with its interval in brackets if it has one."""
     bounds = " to ".join(number(bound, digits) for bound in interval or ())
     return number(value, digits) + (f" ({bounds})" if bounds and value is not None else "")
 
 
 def length(millis: float | None) -> str:
+    """A duration for people."""
     return DASH if millis is None else describe_duration(millis)
 
 
 def moment(time: Millis | None) -> str:
-    """In UTC."""
-    return DASH if time is None else format_time(time)[:19].replace("T", " ")
+    """A time in UTC, to the second."""
+    return DASH if time is None else f"{to_datetime(time):%Y-%m-%d %H:%M:%S}"
+
+
+def minute(time: Millis) -> str:
+    """A time in UTC, to the minute."""
+    return f"{to_datetime(time):%Y-%m-%d %H:%M}"
 
 
 def labels(values: Mapping[str, str]) -> str:
+    """Labels as `name=value`, sorted and parted by spaces."""
     return " ".join(f"{name}={value}" for name, value in sorted(values.items()))
 
 
 def proportions(events: EventMatrix) -> list[str]:
     """Precision and recall, each with the counts behind it and its interval."""
     return [
-        f"{number(value)} {events.tp}/{events.tp + wrong} ({number(bounds[0])}–{number(bounds[1])})"
-        if bounds
-        else DASH
-        for value, wrong, bounds in (
-            (events.precision, events.fp, events.precision_interval),
-            (events.recall, events.fn, events.recall_interval),
-        )
+        _proportion(events.precision, events.tp, events.fp, events.precision_interval),
+        _proportion(events.recall, events.tp, events.fn, events.recall_interval),
     ]
 
 
+def _proportion(value: float | None, right: int, wrong: int, interval: Interval | None) -> str:
+    if interval is None:
+        return DASH
+    low, high = interval
+    return f"{number(value)} {right}/{right + wrong} ({number(low)}–{number(high)})"
+
+
 def misses(events: EventMatrix) -> object:
-    """Where no incident is on record, zero misses would be a guess."""
+    """The number of misses, or a dash where no incident is on record and zero would be a guess."""
     return events.fn if events.sees_misses else DASH
 
 
@@ -70,13 +94,22 @@ ERROR_HEADER = ("MAE", "RMSE", "R²", "MAPE")
 
 
 def error_cells(errors: ForecastErrors) -> list[str]:
+    """The cells under `ERROR_HEADER`."""
     return [*map(significant, (errors.mae, errors.rmse, errors.r2)), percent(errors.mape)]
 
 
 def time_cells(score: Score) -> dict[str, str]:
-    """Without a record, silence is not known to be right, nor unjudged firing to be."""
-    known = dict.fromkeys(("fn", "tn"), score.events.sees_misses) | {"fp": not score.is_unjudged}
-    known["tp"] = score.events.sees_misses or bool(score.events.tp)
+    """The time matrix by cell, with a dash for what is not known.
+
+    Without a record, silence is not known to be right; nor is unjudged firing known to be wrong.
+    """
+    has_record = score.events.sees_misses
+    is_known = {
+        "fn": has_record,
+        "tn": has_record,
+        "fp": not score.is_unjudged,
+        "tp": has_record or bool(score.events.tp),
+    }
     return {
-        cell: length(getattr(score.time, cell)) if sure else DASH for cell, sure in known.items()
+        cell: length(getattr(score.time, cell)) if is_known[cell] else DASH for cell in is_known
     }

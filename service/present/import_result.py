@@ -10,6 +10,7 @@ from alertscore.service.record.importing import Imported
 
 
 def import_json(result: Imported) -> Json:
+    """An import's result as JSON."""
     files = [
         asdict(file) | {"first": format_time(file.first), "last": format_time(file.last)}
         for file in result.files
@@ -18,17 +19,18 @@ def import_json(result: Imported) -> Json:
 
 
 def import_blocks(result: Imported) -> list[Block]:
+    """A table of the files that were read, and a line on what was stored."""
     rows = [
         [
-            s.file,
-            s.alerts,
-            s.incidents,
-            s.maintenance,
-            f.moment(s.first),
-            f.moment(s.last),
-            ", ".join(s.labels),
+            file.file,
+            file.alerts,
+            file.incidents,
+            file.maintenance,
+            f.moment(file.first),
+            f.moment(file.last),
+            ", ".join(file.labels),
         ]
-        for s in result.files
+        for file in result.files
     ]
     counts = f"{result.new} new, {result.changed} changed, {result.unchanged} unchanged"
     if result.deleted:

@@ -1,6 +1,6 @@
 """What `/metrics` shows. Label values are rules, receivers or fixed words; undefined is absent."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,6 +18,8 @@ from alertscore.core.times import seconds
 from alertscore.service.scores.scoreboard import Scorecard
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_Row = tuple[dict[str, str], Any]  # a sample's labels, and what a family reads its value from
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +42,13 @@ def _delay(delay: Delay | None) -> dict[str, float]:
 
 def _cells(score: Score) -> dict[str, int]:
     cells = {"tp": score.events.tp, "fp": score.events.fp}
-    return cells | ({"fn": score.events.fn} if score.events.sees_misses else {})
+    if score.events.sees_misses:
+        cells["fn"] = score.events.fn
+    return cells
 
 
 def _average(figure: str) -> Callable[[Overall], dict[str, float | None]]:
-    return lambda o: {"macro": o.macro[figure], "micro": getattr(o.micro, figure)}
+    return lambda overall: {"macro": overall.macro[figure], "micro": getattr(overall.micro, figure)}
 
 
 def _figure(name: str) -> Callable[[Counts], Any]:
@@ -55,20 +59,24 @@ RULE_FAMILIES = (
     Family(
         "precision_ratio",
         "Caught incidents over those plus false alarms.",
-        lambda s: s.events.precision,
+        lambda score: score.events.precision,
     ),
-    Family("recall_ratio", "Caught incidents over those plus misses.", lambda s: s.events.recall),
-    Family("f1_ratio", "The harmonic mean of precision and recall.", lambda s: s.events.f1),
+    Family(
+        "recall_ratio",
+        "Caught incidents over those plus misses.",
+        lambda score: score.events.recall,
+    ),
+    Family("f1_ratio", "The harmonic mean of precision and recall.", lambda score: score.events.f1),
     Family(
         "precision_bound_ratio",
         "The 95% interval of precision.",
-        lambda s: _bounds(s.events.precision_interval),
+        lambda score: _bounds(score.events.precision_interval),
         "bound",
     ),
     Family(
         "recall_bound_ratio",
         "The 95% interval of recall.",
-        lambda s: _bounds(s.events.recall_interval),
+        lambda score: _bounds(score.events.recall_interval),
         "bound",
     ),
     Family(
@@ -77,33 +85,35 @@ RULE_FAMILIES = (
     Family(
         "confusion_seconds",
         "The window's time, by what was true of it.",
-        lambda s: {cell: seconds(n) for cell, n in asdict(s.time).items()},
+        lambda score: {cell: seconds(millis) for cell, millis in asdict(score.time).items()},
         "cell",
     ),
     Family(
         "alerts",
         "Alerts that started in the window.",
-        lambda s: {o.name.lower(): s.outcomes[o] for o in AlertOutcome},
+        lambda score: {outcome.name.lower(): score.outcomes[outcome] for outcome in AlertOutcome},
         "outcome",
     ),
     Family(
-        "false_pages", "False alarms plus the reminders that they sent.", lambda s: s.false_pages
+        "false_pages",
+        "False alarms plus the reminders that they sent.",
+        lambda score: score.false_pages,
     ),
     Family(
         "assumed_misses",
         "Of its misses, those that only its values suggest.",
-        lambda s: s.assumed_fn if s.events.sees_misses else None,
+        lambda score: score.assumed_fn if score.events.sees_misses else None,
     ),
     Family(
         "detection_seconds",
         "From an incident's start to its first alert.",
-        lambda s: _delay(s.detection),
+        lambda score: _delay(score.detection),
         "statistic",
     ),
     Family(
         "reset_seconds",
         "From an incident's end to its last alert's end.",
-        lambda s: _delay(s.reset),
+        lambda score: _delay(score.reset),
         "statistic",
     ),
 )
@@ -115,29 +125,37 @@ OVERALL_FAMILIES = (
         for name in FIGURES
     ),
     Family(
-        "coverage_ratio", "The share of incidents that any alert matched.", lambda o: o.coverage
+        "coverage_ratio",
+        "The share of incidents that any alert matched.",
+        lambda overall: overall.coverage,
     ),
     Family(
         "incidents",
         "Recorded, settled incidents, by whether any alert matched.",
-        lambda o: {"matched": o.matched, "uncaught": len(o.uncaught)},
+        lambda overall: {"matched": overall.matched, "uncaught": len(overall.uncaught)},
         "outcome",
     ),
 )
 RECORD_FAMILIES = (
     Family(
-        "suggested_incidents", "Likely outages that wait for an answer.", lambda r: r["suggested"]
+        "suggested_incidents",
+        "Likely outages that wait for an answer.",
+        lambda record: record["suggested"],
     ),
-    Family("open_incidents", "Incidents under way now.", lambda r: r["open"]),
+    Family("open_incidents", "Incidents under way now.", lambda record: record["open"]),
     Family(
-        "last_incident_timestamp_seconds", "When the latest incident began.", lambda r: r["last"]
+        "last_incident_timestamp_seconds",
+        "When the latest incident began.",
+        lambda record: record["last"],
     ),
 )
 NOTIFICATION_FAMILIES = (
     Family("notifications", "Messages that held a rule's alerts.", asdict, "kind"),
     Family("receiver_notifications", "Messages, each counted once.", asdict, "kind"),
     Family(
-        "untold_incidents", "Caught incidents that no message told of.", lambda n: len(n.untold)
+        "untold_incidents",
+        "Caught incidents that no message told of.",
+        lambda sent: len(sent.untold),
     ),
 )
 SHADOW_FAMILIES = (
@@ -148,15 +166,15 @@ SHADOW_FAMILIES = (
     Family(
         "shadow_confusion_events",
         "A shadow rule's tp, fp and fn.",
-        lambda c: {cell: getattr(c.events, cell) for cell in ("tp", "fp", "fn")},
+        lambda counts: {cell: getattr(counts.events, cell) for cell in ("tp", "fp", "fn")},
         "cell",
     ),
     Family(
         "shadow_observed_seconds",
         "How much of the window there was history for.",
-        lambda c: seconds(c.time.total),
+        lambda counts: seconds(counts.time.total),
     ),
-    Family("shadow_false_pages", "A shadow rule's false pages.", lambda c: c.false_pages),
+    Family("shadow_false_pages", "A shadow rule's false pages.", lambda counts: counts.false_pages),
 )
 
 
@@ -165,7 +183,10 @@ class Exposition:
 
     def __init__(self) -> None:
         self._rules: dict[str, tuple[object, list[tuple[bytes, bytes]]]] = {}
-        self._shown: tuple[object, object, object] = (None, None, None)
+        # What the text was last made from.
+        self._card: object = None
+        self._shadow: object = None
+        self._sent: object = None
         self._notifications = b""
         self.text = b""
 
@@ -176,83 +197,109 @@ class Exposition:
         sent: Mapping[str, Notified],
         open_limit: int,
     ) -> None:
-        if sent is not self._shown[2]:
+        """Bring `text` up to date, unless nothing that it shows has changed."""
+        if sent is not self._sent:
             self._notifications = _notifications(sent)
-        elif card is self._shown[0] and shadow == self._shown[1]:
+        elif card is self._card and shadow == self._shadow:
             return
+        parts = self._rule_families(card)
+        overall_rows = [({"window": window}, overall) for window, overall in card.overall.items()]
+        shadow_rows = [
+            ({"rule": rule, "window": window}, counts)
+            for rule, by_window in shadow.items()
+            for window, counts in by_window.items()
+        ]
+        parts.append(_families(OVERALL_FAMILIES, overall_rows))
+        parts.append(_families(RECORD_FAMILIES, [({}, _record(card, open_limit))]))
+        parts.append(_families(SHADOW_FAMILIES, shadow_rows))
+        self._card = card
+        self._shadow = shadow
+        self._sent = sent
+        self.text = b"".join(parts) + self._notifications
+
+    def _rule_families(self, card: Scorecard) -> list[bytes]:
+        """The text about single rules. A rule whose scores are as before is not rendered again."""
         rules = {}
         for rule, rule_card in card.rules.items():
-            scores, kinds = rule_card.scores, {w: f.kind for w, f in rule_card.findings.items()}
-            if rule in self._rules and self._rules[rule][0] == (scores, kinds):
+            kinds = {window: finding.kind for window, finding in rule_card.findings.items()}
+            shown = (rule_card.scores, kinds)
+            if rule in self._rules and self._rules[rule][0] == shown:
                 rules[rule] = self._rules[rule]
-            else:
-                rows = [({"rule": rule, "window": window}, s) for window, s in scores.items()]
-                rendered = [_render(family, rows) for family in RULE_FAMILIES]
-                rendered.append(_render(FINDING, ((of, kinds[of["window"]]) for of, _ in rows)))
-                rules[rule] = (scores, kinds), rendered
-        # The format wants each family in one piece, under one header.
-        by_family = zip(*(rendered for _, rendered in rules.values()), strict=True)
-        parts = [
-            part for pieces in by_family for part in (pieces[0][0], *(body for _, body in pieces))
-        ]
+                continue
+            rows = [
+                ({"rule": rule, "window": window}, score)
+                for window, score in rule_card.scores.items()
+            ]
+            rendered = [_render(family, rows) for family in RULE_FAMILIES]
+            rendered.append(
+                _render(FINDING, [(labels, kinds[labels["window"]]) for labels, _ in rows])
+            )
+            rules[rule] = (shown, rendered)
+        self._rules = rules
 
-        incidents = card.inputs.record.incidents
-        begun = incidents.start <= card.at
-        end = incidents.ends(open_limit)
-        record = {
-            "suggested": len(card.questions.suggestions) if card.context else None,
-            "open": int((begun & (end > card.at)).sum()),
-            "last": seconds(int(incidents.start[begun][-1])) if begun.any() else None,
-        }
-        others: tuple[tuple[tuple[Family, ...], list[tuple[dict[str, str], Any]]], ...] = (
-            (OVERALL_FAMILIES, [({"window": window}, o) for window, o in card.overall.items()]),
-            (RECORD_FAMILIES, [({}, record)]),
-            (
-                SHADOW_FAMILIES,
-                [({"rule": r, "window": w}, c) for r in shadow for w, c in shadow[r].items()],
-            ),
-        )
-        parts += [
-            b"".join(_render(family, rows))
-            for families, rows in others
-            if rows
-            for family in families
-        ]
-        self._rules, self._shown = rules, (card, shadow, sent)
-        self.text = b"".join(parts) + self._notifications
+        # The format wants each family in one piece, under one header.
+        parts = []
+        for family in zip(*(rendered for _, rendered in rules.values()), strict=True):
+            header, _ = family[0]
+            parts.append(header)
+            parts.extend(samples for _, samples in family)
+        return parts
+
+
+def _record(card: Scorecard, open_limit: int) -> dict[str, float | None]:
+    """The values that `RECORD_FAMILIES` read."""
+    incidents = card.inputs.record.incidents
+    begun = incidents.start <= card.at
+    end = incidents.ends(open_limit)
+    return {
+        "suggested": len(card.questions.suggestions) if card.context else None,
+        "open": int((begun & (end > card.at)).sum()),
+        "last": seconds(int(incidents.start[begun][-1])) if begun.any() else None,
+    }
 
 
 def _notifications(sent: Mapping[str, Notified]) -> bytes:
-    rows: tuple[list[tuple[dict[str, str], Any]], ...] = (
-        [({"rule": r, "window": w}, n.total) for w in sent for r, n in sent[w].rules.items()],
-        [
-            ({"receiver": r, "window": w}, t)
-            for w in sent
-            for r, t in sent[w].overall.receivers.items()
-        ],
-        [({"window": window}, each) for window, each in sent.items()],
-    )
-    pairs = zip(NOTIFICATION_FAMILIES, rows, strict=True)
-    return b"".join(part for family, own in pairs if own for part in _render(family, own))
+    by_rule: list[_Row] = []
+    by_receiver: list[_Row] = []
+    by_window: list[_Row] = []
+    for window, notified in sent.items():
+        for rule, notifications in notified.rules.items():
+            by_rule.append(({"rule": rule, "window": window}, notifications.total))
+        for receiver, tally in notified.overall.receivers.items():
+            by_receiver.append(({"receiver": receiver, "window": window}, tally))
+        by_window.append(({"window": window}, notified))
+    pairs = zip(NOTIFICATION_FAMILIES, (by_rule, by_receiver, by_window), strict=True)
+    return b"".join(_families([family], rows) for family, rows in pairs)
+
+
+def _families(families: Iterable[Family], rows: Sequence[_Row]) -> bytes:
+    """The text of some families that read the same rows. Without rows, not even their headers."""
+    if not rows:
+        return b""
+    return b"".join(part for family in families for part in _render(family, rows))
 
 
 @dataclass(frozen=True, slots=True)
 class _Single:
+    """A collector of one gauge, which is what `generate_latest` takes."""
+
     gauge: GaugeMetricFamily
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield self.gauge
 
 
-def _render(family: Family, rows: Iterable[tuple[dict[str, str], Any]]) -> tuple[bytes, bytes]:
+def _render(family: Family, rows: Iterable[_Row]) -> tuple[bytes, bytes]:
     """The family's header, and its samples."""
     gauge = GaugeMetricFamily(f"alertscore_{family.name}", family.help)
     for labels, subject in rows:
         read = family.read(subject)
-        for word, value in read.items() if family.label else [("", read)]:
+        if family.label:
+            samples = [(labels | {family.label: word}, value) for word, value in read.items()]
+        else:
+            samples = [(labels, read)]
+        for sample_labels, value in samples:
             if value is not None:
-                gauge.add_sample(
-                    gauge.name, labels | {family.label: word} if family.label else labels, value
-                )
+                gauge.add_sample(gauge.name, sample_labels, value)
     help_line, type_line, body = generate_latest(_Single(gauge)).split(b"\n", 2)
     return b"\n".join((help_line, type_line, b"")), body

@@ -16,11 +16,13 @@ _MOST = 15
 
 
 def notifications_json(sent: Notifications) -> Json:
+    """Message counts by receiver, and their total."""
     receivers = {name: asdict(tally) for name, tally in sent.receivers.items()}
     return {"receivers": receivers, "total": asdict(sent.total)}
 
 
 def notified_json(sent: Notified | None, before: Notified | None = None) -> Json:
+    """The `notifications` key of a result; with `before`, also the baseline and the change."""
     if sent is None:
         return {"notifications": None}
     data = {"notifications": _side_json(sent)}
@@ -50,6 +52,7 @@ def _side_json(sent: Notified) -> Json:
 
 
 def telling(told: Told) -> str:
+    """Who was told of an incident and when, or why nobody was, as a clause."""
     if told.at is None:
         reasons = "; ".join(f"{rule} was {reason}" for rule, reason in told.reasons.items())
         return f"{'nobody was told' if told.is_untold else 'no message yet'}: {reasons}"
@@ -59,6 +62,7 @@ def telling(told: Told) -> str:
 
 
 def notification_blocks(sent: Notified | None, before: Notified | None = None) -> Iterator[Block]:
+    """Tables of the messages by receiver and by rule. With `before`, cells show both sides."""
     if sent is None:
         return
     yield Heading(f"Messages, as {sent.origin} routes them")
@@ -69,17 +73,28 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
         yield Text(f"{change} than the baseline; {lost} would no longer reach anyone.", strong=True)
     sides = [before, sent] if before else [sent]
     receivers = dict.fromkeys(name for side in sides for name in side.overall.receivers)
-    rows = [_row(n, [s.overall.receivers.get(n, Tally()) for s in sides]) for n in receivers]
-    yield Table(["Receiver", *_HEADER], [*rows, _row("in all", [s.overall.total for s in sides])])
+    rows = [
+        _row(name, [side.overall.receivers.get(name, Tally()) for side in sides])
+        for name in receivers
+    ]
+    rows.append(_row("in all", [side.overall.total for side in sides]))
+    yield Table(["Receiver", *_HEADER], rows)
+
     names = dict.fromkeys(name for side in sides for name in side.rules)
-    own = {n: [side.rules.get(n, Notifications()).total for side in sides] for n in names}
-    loudest = sorted(own, key=lambda name: -max(tally.messages for tally in own[name]))
-    shown = [n for n in loudest if (own[n][0] != own[n][-1] if before else own[n][0].messages)]
+    tallies = {
+        name: [side.rules.get(name, Notifications()).total for side in sides] for name in names
+    }
+    loudest = sorted(tallies, key=lambda name: -max(tally.messages for tally in tallies[name]))
+    if before:
+        shown = [name for name in loudest if tallies[name][0] != tallies[name][1]]
+    else:
+        shown = [name for name in loudest if tallies[name][0].messages]
     if shown:
-        yield Table(["Rule", *_HEADER], [_row(name, own[name]) for name in shown[:_MOST]])
-    if shown[_MOST:]:
+        yield Table(["Rule", *_HEADER], [_row(name, tallies[name]) for name in shown[:_MOST]])
+    if len(shown) > _MOST:
         yield Text(f"And {counted(len(shown) - _MOST, 'quieter rule')}, which the JSON lists.")
-    if delays := [t.at - t.incident.start for t in sent.told.values() if t.at is not None]:
+    delays = [told.at - told.incident.start for told in sent.told.values() if told.at is not None]
+    if delays:
         yield Text(
             f"From an incident's start to its first message: median {f.length(median(delays))}, "
             f"worst {f.length(max(delays))}, over {counted(len(delays), 'incident')}."
@@ -89,6 +104,8 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
 
 
 def _row(name: str, tallies: list[Tally]) -> list[object]:
+    """A row of counts. One that differs between the sides shows as "before → after"."""
+
     def cell(field: str) -> str:
         values = (f.number(getattr(tally, field), 0) for tally in tallies)
         return " → ".join(dict.fromkeys(values))

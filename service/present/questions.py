@@ -11,49 +11,56 @@ from alertscore.service.scores.questions import Questions, RuleQuestion
 
 
 def asked(suggestion: Suggestion, zone: tzinfo) -> str:
+    """The question to put about a suggested incident."""
     start = to_datetime(suggestion.start).astimezone(zone)
     end = to_datetime(suggestion.end).astimezone(zone) if suggestion.end else None
-    until = (
-        "now"
-        if end is None
-        else f"{end:%H:%M}"
-        if end.date() == start.date()
-        else f"{end:%A %H:%M}"
-    )
-    when = f"{start:%A %H:%M} to {until}"
-    return (
-        f"{', '.join(filter(None, [suggestion.subject, when]))}: {suggestion.fired}. Was this real?"
-    )
+    if end is None:
+        until = "now"
+    elif end.date() == start.date():
+        until = f"{end:%H:%M}"
+    else:
+        until = f"{end:%A %H:%M}"
+    subject = f"{suggestion.subject}, " if suggestion.subject else ""
+    return f"{subject}{start:%A %H:%M} to {until}: {suggestion.fired}. Was this real?"
 
 
 def asked_of_rule(question: RuleQuestion) -> str:
+    """The question to put about a whole rule."""
     alerts = f"these {question.alerts:,} alerts" if question.alerts > 1 else "this alert"
     return f"{question.reason[0].upper()}{question.reason[1:]}. Count {alerts} as noise?"
 
 
 def questions_json(questions: Questions, zone: tzinfo) -> Json:
+    """The suggested incidents and the questions about rules, as JSON."""
     suggestions = [
         {
-            "id": each.id,
-            "start": format_time(each.start),
-            "end": format_time(each.end),
-            "labels": each.labels,
-            "rules": each.rules,
-            "alerts": [question.id for question in each.questions],
-            "question": asked(each, zone),
+            "id": suggestion.id,
+            "start": format_time(suggestion.start),
+            "end": format_time(suggestion.end),
+            "labels": suggestion.labels,
+            "rules": suggestion.rules,
+            "alerts": [question.id for question in suggestion.questions],
+            "question": asked(suggestion, zone),
         }
-        for each in questions.suggestions
+        for suggestion in questions.suggestions
     ]
-    rules = [asdict(each) | {"question": asked_of_rule(each)} for each in questions.rules]
+    rules = [
+        asdict(question) | {"question": asked_of_rule(question)} for question in questions.rules
+    ]
     return {"suggestions": suggestions, "rules": rules}
 
 
 def question_blocks(questions: Questions, zone: tzinfo) -> list[Block]:
+    """The open questions as tables, each with the commands that answer it."""
     blocks: list[Block] = []
     if questions.suggestions:
         rows = [
-            [each.id, f"{to_datetime(each.start).astimezone(zone):%Y-%m-%d}", asked(each, zone)]
-            for each in questions.suggestions
+            [
+                suggestion.id,
+                f"{to_datetime(suggestion.start).astimezone(zone):%Y-%m-%d}",
+                asked(suggestion, zone),
+            ]
+            for suggestion in questions.suggestions
         ]
         blocks += [
             Heading("Outages that are not on record"),
@@ -61,7 +68,10 @@ def question_blocks(questions: Questions, zone: tzinfo) -> list[Block]:
         ]
         blocks.append(Text("Yes: alertscore confirm ID. No: alertscore reject ID."))
     if questions.rules:
-        rows = [[each.rule, each.finding, asked_of_rule(each)] for each in questions.rules]
+        rows = [
+            [question.rule, question.finding, asked_of_rule(question)]
+            for question in questions.rules
+        ]
         blocks += [
             Heading("Rules that look like noise"),
             Table(["Rule", "Finding", "Question"], rows),

@@ -19,7 +19,7 @@ from alertscore.service.scores.results import RuleResult
 
 
 def report_json(report: Report) -> Json:
-    """For `json_chunks`: the rules and their events are made as they are written."""
+    """A report as JSON for `json_chunks`, whose rules and events are made as they are written."""
     data: Json = {
         "at": format_time(report.window.end),
         "window_seconds": seconds(report.window.end - report.window.start),
@@ -41,11 +41,13 @@ def report_json(report: Report) -> Json:
 
 
 def matrix_json(matrix: EventMatrix) -> Json:
+    """An event matrix's counts, ratios and intervals."""
     names = ("tp", "fp", "fn", "precision", "recall", "f1", "precision_interval", "recall_interval")
     return {name: getattr(matrix, name) for name in names}
 
 
 def counts_json(counts: Counts) -> Json:
+    """Both matrices, and the figures that follow from them."""
     return {
         "events": matrix_json(counts.events),
         "time": {cell: seconds(millis) for cell, millis in asdict(counts.time).items()},
@@ -56,7 +58,9 @@ def counts_json(counts: Counts) -> Json:
 
 
 def rule_json(result: RuleResult) -> Json:
-    score, settings = result.score, result.settings
+    """One rule's entry in a report, without its events."""
+    score = result.score
+    settings = result.settings
     data = {"rule": result.rule, **counts_json(score)}
     data["events"] |= {"fp_confirmed": score.confirmed_fp, "tp_implied": score.implied_tp}
     data["events"]["fn_assumed"] = score.assumed_fn
@@ -86,6 +90,7 @@ def rule_json(result: RuleResult) -> Json:
 
 
 def listing_json(listing: Listing) -> Json:
+    """The `alerts` and `incidents` of a rule's entry, as lists."""
     return {name: list(events) for name, events in _lazy_listing_json(listing).items()}
 
 
@@ -97,10 +102,12 @@ def _lazy_listing_json(listing: Listing) -> Json:
 
 
 def span_json(start: Millis, end: Millis | None) -> Json:
+    """The keys `start` and `end`."""
     return {"start": format_time(start), "end": format_time(end)}
 
 
 def alert_json(alert: JudgedAlert) -> Json:
+    """An alert with its outcome and the reason for it."""
     return {
         "id": alert.id,
         "labels": alert.labels,
@@ -115,11 +122,13 @@ def alert_json(alert: JudgedAlert) -> Json:
 
 
 def incident_json(incident: Incident) -> Json:
+    """An incident's id, title, labels and times."""
     about = {"id": incident.id, "title": incident.title, "labels": incident.labels}
     return about | span_json(incident.start, incident.end)
 
 
 def judged_incident_json(judged: JudgedIncident) -> Json:
+    """An incident with its outcome for one rule, and the reason for it."""
     result = {"implied": judged.implied, "outcome": judged.outcome, "reason": judged.reason}
     return incident_json(judged.incident) | result | {"inferred": judged.inferred}
 

@@ -20,6 +20,7 @@ SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
 
 
 def score_cells(counts: Counts) -> list[object]:
+    """The cells under `SCORE_HEADER`. A star marks an F1 that rests on few incidents."""
     events = counts.events
     thin = " *" if events.f1 is not None and events.tp + events.fn < ENOUGH_INCIDENTS else ""
     return [
@@ -40,14 +41,15 @@ def footnotes(
     ):
         yield Text(f"* rests on fewer than {ENOUGH_INCIDENTS} incidents; go by the intervals.")
     notes: dict[str, list[str]] = {}
-    for rule, score, own in rules:
+    for rule, score, given in rules:
+        rule_notes = list(given)
         if score and score.implied_tp:
-            own = [*own, f"{score.implied_tp} of its TP are implied by alerts labelled real"]
+            rule_notes.append(f"{score.implied_tp} of its TP are implied by alerts labelled real")
         if score and score.assumed_fn:
-            own = [*own, f"{score.assumed_fn} of its FN are assumed from its values"]
+            rule_notes.append(f"{score.assumed_fn} of its FN are assumed from its values")
         if score and score.unreviewed:
-            own = [*own, "has alerts that nobody has judged yet, so its FP may be higher"]
-        for note in own:
+            rule_notes.append("has alerts that nobody has judged yet, so its FP may be higher")
+        for note in rule_notes:
             notes.setdefault(note, []).append(rule)
     for note, names in notes.items():
         yield Text(f"{some(names)}: {note}.")
@@ -56,7 +58,9 @@ def footnotes(
 
 
 def report_blocks(report: Report) -> list[Block]:
-    results, window = report.rules, report.window
+    """A report as text: the scorecard, then what to do, then any rules in detail."""
+    results = report.rules
+    window = report.window
     blocks: list[Block] = [
         Heading(f"The {f.length(window.end - window.start)} to {f.moment(window.end)} UTC")
     ]
@@ -67,20 +71,26 @@ def report_blocks(report: Report) -> list[Block]:
         ]
     if report.timelines is not None:
         blocks += _headline(report)
-    shown = [r for r in results if r.finding.kind != "quiet" or report.listing]
-    rows = [[r.rule, r.score.alerts, *score_cells(r.score), r.finding.kind] for r in shown]
+    shown = [result for result in results if result.finding.kind != "quiet" or report.listing]
+    rows = [
+        [result.rule, result.score.alerts, *score_cells(result.score), result.finding.kind]
+        for result in shown
+    ]
     blocks.append(Table(["Rule", "Alerts", *SCORE_HEADER, "Finding"], rows))
-    if quiet := [r.rule for r in results if r.finding.kind == "quiet" and not report.listing]:
+    quiet = [result.rule for result in results if result.finding.kind == "quiet"]
+    if quiet and not report.listing:
         blocks.append(Text(f"Quiet, with no reason to fire: {', '.join(quiet)}."))
     if report.overall:
         blocks += _overall(report.overall, report.timelines is not None)
-    blocks += footnotes([(r.rule, r.score, r.notes) for r in results], report.notes)
+    blocks += footnotes(
+        [(result.rule, result.score, result.notes) for result in results], report.notes
+    )
     blocks += _changes(results)
     blocks += notification_blocks(report.notified, report.notified_before)
     if report.timelines is not None:
         blocks += _inferred(report)
-    for result in results:
-        if report.listing:
+    if report.listing:
+        for result in results:
             finding = result.finding
             blocks += [Heading(result.rule), Text(f"{finding.summary} {finding.next_step}")]
             blocks += [behaviour_table([(result.rule, result.score)]), _time_table(result.score)]
@@ -89,25 +99,36 @@ def report_blocks(report: Report) -> list[Block]:
 
 
 def _headline(report: Report) -> Iterator[Block]:
-    if (overall := report.overall) and (total := overall.incidents + overall.just_matched):
+    overall = report.overall
+    if overall and overall.incidents + overall.just_matched:
+        total = overall.incidents + overall.just_matched
         caught = f"{overall.matched + overall.just_matched} of {counted(total, 'incident')}"
         yield Text(f"Your rules caught {caught}.", strong=True)
-    names, share = noise_makers({r.rule: noise_of(r.score, r.notifications) for r in report.rules})
+    names, share = noise_makers(
+        {result.rule: noise_of(result.score, result.notifications) for result in report.rules}
+    )
     if share:
         yield Text(f"{share:.0%} of the noise comes from {some(names)}.", strong=True)
 
 
 def _inferred(report: Report) -> Iterator[Block]:
-    faults = [(r.rule, r.finding) for r in report.rules if r.finding.kind in FAULTS]
+    """The parts that only inference gives: what to do, the incidents, and the questions."""
+    faults = [
+        (result.rule, result.finding) for result in report.rules if result.finding.kind in FAULTS
+    ]
     if faults and not report.listing:
         yield Heading("What to do")
-        yield from (Text(f"{rule}: {found.summary} {found.next_step}") for rule, found in faults)
+        yield from (
+            Text(f"{rule}: {finding.summary} {finding.next_step}") for rule, finding in faults
+        )
     if timelines := report.timelines:
-        more = f", the latest {_INCIDENTS} of {len(timelines)}" if timelines[_INCIDENTS:] else ""
-        yield Heading(f"Incidents{more}")
+        if len(timelines) > _INCIDENTS:
+            yield Heading(f"Incidents, the latest {_INCIDENTS} of {len(timelines)}")
+        else:
+            yield Heading("Incidents")
         rows = [
-            [f.moment(t.incident.start)[:16], t.incident.name, story(t)]
-            for t in timelines[-_INCIDENTS:]
+            [f.minute(timeline.incident.start), timeline.incident.name, story(timeline)]
+            for timeline in timelines[-_INCIDENTS:]
         ]
         yield Table(["Start (UTC)", "Incident", "Rules"], rows)
     if report.questions:
@@ -132,14 +153,14 @@ def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
 def _changes(results: Sequence[RuleResult]) -> Iterator[Block]:
     rows = [
         [
-            r.rule,
-            f"{side} {f.moment(r.change.at)}",
-            *score_cells(c),
-            f.number(c.false_alarms_per_week, 1),
+            result.rule,
+            f"{side} {f.moment(result.change.at)}",
+            *score_cells(counts),
+            f.number(counts.false_alarms_per_week, 1),
         ]
-        for r in results
-        if r.change
-        for side, c in (("before", r.change.before), ("since", r.change.since))
+        for result in results
+        if result.change
+        for side, counts in (("before", result.change.before), ("since", result.change.since))
     ]
     if rows:
         yield Heading("Rules that changed")
@@ -147,6 +168,8 @@ def _changes(results: Sequence[RuleResult]) -> Iterator[Block]:
 
 
 def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
+    """How often each named score fires for nothing, and how quickly it starts and stops."""
+
     def delay(value: Delay | None) -> str:
         if value is None:
             return f.DASH
@@ -181,6 +204,7 @@ def _time_table(score: Score) -> Table:
 
 
 def event_tables(listing: Listing) -> Iterator[Block]:
+    """The tables of a rule's incidents and of its alerts, where it has any."""
     if incidents := list(listing.incidents()):
         yield incident_table(incidents)
     if table := alert_table(listing):
@@ -188,16 +212,17 @@ def event_tables(listing: Listing) -> Iterator[Block]:
 
 
 def alert_table(listing: Listing) -> Table | None:
+    """A table of a rule's alerts, or None if it has none. Replayed ones are numbered."""
     rows = [
         [
-            a.id or n,
-            f.moment(a.start),
-            f.moment(a.end),
-            f.labels(a.labels),
-            a.outcome + f" ({a.role})" * bool(a.role),
-            a.reason,
+            alert.id or number,
+            f.moment(alert.start),
+            f.moment(alert.end),
+            f.labels(alert.labels),
+            f"{alert.outcome} ({alert.role})" if alert.role else alert.outcome,
+            alert.reason,
         ]
-        for n, a in enumerate(listing.alerts(), 1)
+        for number, alert in enumerate(listing.alerts(), 1)
     ]
     return (
         Table(["Id", "Start (UTC)", "End", "Labels", "Outcome", "Reason"], rows) if rows else None
@@ -205,5 +230,9 @@ def alert_table(listing: Listing) -> Table | None:
 
 
 def incident_table(incidents: Sequence[JudgedIncident]) -> Table:
-    rows = [[i.incident.name, f.moment(i.incident.start), i.outcome, i.reason] for i in incidents]
+    """A table of incidents with their outcomes."""
+    rows = [
+        [judged.incident.name, f.moment(judged.incident.start), judged.outcome, judged.reason]
+        for judged in incidents
+    ]
     return Table(["Incident", "Start (UTC)", "Outcome", "Reason"], rows)

@@ -12,6 +12,7 @@ from alertscore.service.present.report_json import span_json
 
 
 def snapshot_json(snapshot: Snapshot) -> Json:
+    """One snapshot's entry in a list."""
     return {
         "id": snapshot.id,
         "title": snapshot.title,
@@ -25,24 +26,29 @@ def snapshot_json(snapshot: Snapshot) -> Json:
 
 
 def snapshot_blocks(snapshots: Sequence[Snapshot], used: int, limit: int) -> list[Block]:
+    """A table of snapshots, with what they left out and how much room they take."""
     rows = [
         [
-            s.id,
-            f.moment(s.start)[:16],
-            f.length(s.end - s.start),
-            f"{s.series:,}",
-            megabytes(s.size),
-            s.title,
+            snapshot.id,
+            f.minute(snapshot.start),
+            f.length(snapshot.end - snapshot.start),
+            f"{snapshot.series:,}",
+            megabytes(snapshot.size),
+            snapshot.title,
         ]
-        for s in snapshots
+        for snapshot in snapshots
     ]
     header = ["Id", "Start (UTC)", "Length", "Series", "Size", "For"]
     blocks: list[Block] = [Table(header, rows)] if rows else []
-    for s in snapshots:
-        if s.left_out:
-            own = f", except the series of {f.labels(s.subject)}" * bool(s.subject)
-            metrics = counted(len(s.left_out), "metric")
-            blocks.append(Text(f"{s.id} left out {metrics}{own}: {some(s.left_out)}."))
+    for snapshot in snapshots:
+        if snapshot.left_out:
+            exception = (
+                f", except the series of {f.labels(snapshot.subject)}" if snapshot.subject else ""
+            )
+            metrics = counted(len(snapshot.left_out), "metric")
+            blocks.append(
+                Text(f"{snapshot.id} left out {metrics}{exception}: {some(snapshot.left_out)}.")
+            )
     if not all(snapshot.stale_markers for snapshot in snapshots):
         blocks.append(
             Text("The server gave no staleness markers, so a series that ended lingers for 5m.")

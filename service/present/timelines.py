@@ -5,10 +5,13 @@ from alertscore.core.times import format_time
 from alertscore.core.wording import some
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
-from alertscore.service.scores.timelines import Involvement, Timeline
+from alertscore.service.scores.timelines import Involvement, SilentRule, Timeline
+
+_NAMES_SHOWN = 4
 
 
 def timeline_json(timeline: Timeline) -> Json:
+    """What fired around an incident, and what stayed silent, as JSON."""
     incident = timeline.incident
     return {
         "id": incident.id,
@@ -34,34 +37,46 @@ def timeline_json(timeline: Timeline) -> Json:
             }
             for part in timeline.parts
         ],
-        "silent": [
-            {"rule": s.rule, "missed": s.missed, "inferred": s.inferred, "reason": s.reason}
-            | (
-                {"labels": s.near.labels, "threshold": s.near.threshold, "values": s.near.values}
-                if s.near
-                else {}
-            )
-            for s in timeline.silences
-        ],
+        "silent": [_silent_json(silent) for silent in timeline.silences],
     }
 
 
+def _silent_json(silent: SilentRule) -> Json:
+    data: Json = {
+        "rule": silent.rule,
+        "missed": silent.missed,
+        "inferred": silent.inferred,
+        "reason": silent.reason,
+    }
+    if near := silent.near:
+        data |= {"labels": near.labels, "threshold": near.threshold, "values": near.values}
+    return data
+
+
 def delay(part: Involvement, incident: Incident) -> str:
+    """When a rule first fired, relative to the incident's start, in words."""
     after = part.first.start - incident.start
     return f"{f.length(abs(after))} {'after' if after > 0 else 'before'}" if after else "at once"
 
 
 def story(timeline: Timeline) -> str:
+    """One line on which rules warned of an incident, caught it and missed it."""
     firsts = {part.rule: part for part in reversed(timeline.parts) if part.catches}
     ordered = sorted(firsts.values(), key=lambda part: part.first.start)
     timed = [(part.role, f"{part.rule} ({delay(part, timeline.incident)})") for part in ordered]
     groups = {
         "warned by": [text for role, text in timed if role == "early_warning"],
         "caught by": [text for role, text in timed if role != "early_warning"],
-        "missed by": [s.rule + " (assumed)" * s.inferred for s in timeline.silences if s.missed],
-        "nearly fired:": [s.rule for s in timeline.silences if not s.missed],
+        "missed by": [
+            f"{silent.rule} (assumed)" if silent.inferred else silent.rule
+            for silent in timeline.silences
+            if silent.missed
+        ],
+        "nearly fired:": [silent.rule for silent in timeline.silences if not silent.missed],
         "also set off": list(
-            {p.rule: None for p in timeline.parts if p.belongs and p.rule not in firsts}
+            dict.fromkeys(
+                part.rule for part in timeline.parts if part.belongs and part.rule not in firsts
+            )
         ),
     }
     opening = {
@@ -70,5 +85,6 @@ def story(timeline: Timeline) -> str:
         "pending": "no alert yet",
         "left_out": "left out: in maintenance, or before the alerts on record",
     }
-    parts = [f"{lead} {some(names, 4)}" for lead, names in groups.items() if names]
-    return "; ".join([*filter(None, [opening.get(timeline.status)]), *parts])
+    clauses = [opening[timeline.status]] if timeline.status in opening else []
+    clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]
+    return "; ".join(clauses)

@@ -59,6 +59,7 @@ class Health:
             self.refused.labels(source)
 
     def took(self, source: str, events: int, at: int) -> None:
+        """Count the reports that a source gave."""
         self.taken.labels(source).inc(events)
         if events:
             self.last_event.labels(source).set(seconds(at))

@@ -30,21 +30,26 @@ _TICK = 3 * SECOND // 4
 
 
 class Every(BaseTrigger):  # type: ignore[misc]
-    """Counts from now. APScheduler's own trigger lists every turn that a jump of the clock
-    skipped, which never ends on a machine that boots in 1970."""
+    """A trigger that fires one interval from now.
+
+    APScheduler's own lists every turn that a jump of the clock skipped, which never ends on a
+    machine that boots in 1970.
+    """
 
     def __init__(self, interval: Millis) -> None:
         self._interval = timedelta(milliseconds=interval)
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        """One interval from now, whenever the last turn was."""
         return now + self._interval
 
 
 class Jobs:
-    """Every replica scores. Only the leader does the work that must happen once."""
+    """The background jobs. Every replica scores; only the leader does what must happen once."""
 
     def __init__(self, service: Service) -> None:
-        self._service, config = service, service.config
+        self._service = service
+        config = service.config
         self._leadership = Leadership(service.db)
         self._stopping = threading.Event()
         self.schedule: dict[str, tuple[Millis, Callable[[], None]]] = {
@@ -83,7 +88,7 @@ class Jobs:
         )
 
     def start(self) -> None:
-        """Scores exist before the first scrape."""
+        """Start the jobs, after one turn of scoring so that the first scrape finds scores."""
         logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a long job is no news
         self.run("upkeep")
         self.run("scoring")
@@ -93,6 +98,7 @@ class Jobs:
         self._run_soon(*self._shared.keys() - {"advice"})
 
     def stop(self) -> None:
+        """Tell the jobs to stop, without waiting for them, and give up the leadership."""
         self._stopping.set()
         if self._scheduler.running:
             self._scheduler.shutdown(wait=False)
@@ -103,8 +109,9 @@ class Jobs:
         service = self._service
         if self._stopping.is_set() or (name in self._shared and not self._leadership.held):
             return
+        _, job = self.schedule[name]
         try:
-            self.schedule[name][1]()
+            job()
         except Exception as error:
             service.health.job_failures.labels(name).inc()
             if service.job_errors.get(name) != str(error) and not self._stopping.is_set():
@@ -117,14 +124,20 @@ class Jobs:
                 log.info("%s works again", name)
 
     def check_clock(self) -> None:
-        """The scheduler goes by the time of day, so setting that back would stall every job."""
+        """Run at once any job that is due later than its interval allows.
+
+        The scheduler goes by the time of day, so setting that back would stall every job.
+        """
         for job in self._scheduler.get_jobs():
             ahead = (job.next_run_time - datetime.now(UTC)).total_seconds()
-            if ahead > self.schedule[job.id][0] / SECOND + 1:
+            interval, _ = self.schedule[job.id]
+            if ahead > interval / SECOND + 1:
                 self._run_soon(job.id)
 
     def _run_soon(self, *names: str) -> None:
-        for name in names if self._scheduler.running else ():
+        if not self._scheduler.running:
+            return
+        for name in names:
             self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
 
     def _should_stop(self) -> bool:
@@ -133,7 +146,8 @@ class Jobs:
     def _score(self) -> None:
         service = self._service
         try:
-            began, card = time.monotonic(), service.scoreboard.refresh()
+            began = time.monotonic()
+            card = service.scoreboard.refresh()
             # After a slow turn, an incident that came meanwhile should not wait for the next.
             is_slow = time.monotonic() - began > _TICK / SECOND / 2
             if is_slow and service.scoreboard.inputs().record is not card.inputs.record:
@@ -151,7 +165,8 @@ class Jobs:
         self._service.scoreboard.notify(patient=True)
 
     def _upkeep(self) -> None:
-        service, was_leader = self._service, self._leadership.held
+        service = self._service
+        was_leader = self._leadership.held
         service.health.leader.set(self._leadership.renew())
         if service.db.write_error:
             upkeep.probe(service.db)
@@ -171,9 +186,8 @@ class Jobs:
 
     def _poll(self, name: str) -> None:
         service = self._service
-        for events in configured(service.config)[name][0].poll(
-            service.db, service.config, service.clock()
-        ):
+        poller, _ = configured(service.config)[name]
+        for events in poller.poll(service.db, service.config, service.clock()):
             service.health.took(name, events, service.clock())
             if self._should_stop():
                 return

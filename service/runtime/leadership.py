@@ -25,6 +25,7 @@ class Leadership:
         self.held = False
 
     def renew(self) -> bool:
+        """Take the lock if it is free, or check that we still have it. Returns whether we do."""
         if self._db.is_sqlite:
             self.held = self.held or self._take_lock_file()
             return self.held
@@ -44,7 +45,7 @@ class Leadership:
     def _take_lock_file(self) -> bool:
         try:
             path = f"{Path(self._db.name).resolve()}-leader"
-            self._lock_file = sqlite3.connect(path, 0, check_same_thread=False)
+            self._lock_file = sqlite3.connect(path, timeout=0, check_same_thread=False)
             self._lock_file.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
             self.release()
@@ -52,6 +53,7 @@ class Leadership:
         return True
 
     def release(self) -> None:
+        """Give the lock up, by closing the connection that has it."""
         self.held = False
         if self._lock_file is not None:
             self._lock_file.close()

@@ -17,7 +17,10 @@ class Service:
         self, config: Config, db: Database, clock: Clock = now, samples: Sequence[Samples] = ()
     ) -> None:
         """`samples` stand in for a Prometheus, in the demo."""
-        self.config, self.db, self.clock, self.samples = config, db, clock, samples
+        self.config = config
+        self.db = db
+        self.clock = clock
+        self.samples = samples
         self.scoreboard = Scoreboard(db, config, clock)
         self.exposition = Exposition()
         self.health = Health(["api", *RECEIVERS, *configured(config)])

@@ -33,9 +33,11 @@ _UNAVAILABLE = "the database is busy or unavailable, so nothing was saved; try a
 
 
 def create_app(service: Service) -> FastAPI:
+    """The web application: the API and the pages, behind the guard."""
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(title="alertscore", version=version("alertscore"), docs_url=None, redoc_url=None)
-    app.state.service, app.state.batcher = service, webhooks.WebhookBatcher(service)
+    app.state.service = service
+    app.state.batcher = webhooks.WebhookBatcher(service)
     for module in (webhooks, scores, record, questions, runs):
         app.include_router(module.router)
     for pages in (score_pages, review, answers, incidents, incident, upload, replay, reference):
@@ -54,14 +56,18 @@ def create_app(service: Service) -> FastAPI:
 
 
 async def _answer(request: Request, error: Exception) -> Response:
+    """Answer an error: with a page for a browser on a page, and otherwise with JSON."""
     if isinstance(error, RequestValidationError):
         field, problem = explain(error.errors()[0])
         error = FieldError("", field.partition(".")[2], problem)
     headers: Any = {"Retry-After": "5"} if isinstance(error, StoreError | BusyError) else None
     if isinstance(error, HTTPException):
-        status, text, headers = error.status_code, error.detail, error.headers
+        status = error.status_code
+        text = error.detail
+        headers = error.headers
     else:
-        status, text = next(n for kind, n in _STATUS.items() if isinstance(error, kind)), str(error)
+        status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
+        text = str(error)
     if "text/html" in request.headers.get("accept", "") and request.url.path.count("/") == 1:
         message = _UNAVAILABLE if isinstance(error, StoreError) else text
         return html(request.app.state.service, "error.html", status, message=message)

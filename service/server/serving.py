@@ -23,10 +23,12 @@ from alertscore.service.server.connections import Impatient
 log = logging.getLogger("alertscore")
 
 _PATIENCE = 5  # seconds, for requests and then for jobs to finish
+_CLOCK_CHECK = 5  # seconds
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def listen(config: Config) -> socket.socket:
+    """Check that the config is safe to serve with, and open its socket."""
     host, port = config.address
     if not (is_loopback(host) or config.token or config.allow_unauthenticated):
         raise InputError(
@@ -54,11 +56,10 @@ def listen(config: Config) -> socket.socket:
 def serve(
     service: Service, listener: socket.socket, ready: Callable[[str], None] = lambda _: None
 ) -> None:
+    """Run the jobs and the HTTP server until a signal stops them. `ready` is told the address."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr)
     log.setLevel(logging.INFO)
-    # glibc gives each thread a heap of its own, and reuses what one frees for no other.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_ARENA_MAX, 1)
+    _share_one_heap()
     server = uvicorn.Server(
         uvicorn.Config(
             create_app(service),
@@ -74,10 +75,11 @@ def serve(
     # uvicorn raises the signal again once it has stopped, which would end us without clean-up.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    jobs, stopped = Jobs(service), threading.Event()
+    jobs = Jobs(service)
+    stopped = threading.Event()
 
     def watch_clock() -> None:
-        while not stopped.wait(5):
+        while not stopped.wait(_CLOCK_CHECK):
             jobs.check_clock()
 
     try:
@@ -99,3 +101,11 @@ def serve(
         deadline.daemon = True
         deadline.start()
     log.info("stopped")
+
+
+def _share_one_heap() -> None:
+    """Save memory: glibc gives each thread a heap, and reuses what one frees for no other."""
+    if sys.platform == "linux":
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+        if mallopt:
+            mallopt(_M_ARENA_MAX, 1)

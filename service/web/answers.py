@@ -19,6 +19,7 @@ class Given(PostedAnswer):
 
 @router.post("/answer")
 def give(service: Running, given: Annotated[Given, Form()]) -> Response:
+    """Store an answer, and go back with a notice that can undo it."""
     about = given.model_dump(exclude={"answer"}, exclude_none=True)
     request = PostedAnswer(**given.model_dump(exclude={"back"})).request()
     done = answer(request, service.db, service.scoreboard.scorer())

@@ -1,5 +1,6 @@
 """The geometry of charts, in a box 1000 wide and 100 high. Templates draw it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,9 +13,12 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import SECOND, Millis, from_datetime
 from alertscore.service.formats.text import Json
 
-WIDTH, HEIGHT = 1000, 100
+WIDTH = 1000
+HEIGHT = 100
 _MIN_MARK = 3
-_HEAT_THRESHOLDS, _HEAT_HOLDS = 30, 14
+_AXIS_PARTS = 4
+_HEAT_THRESHOLDS = 30
+_HEAT_HOLDS = 14
 
 # The colour of each outcome; those drawn last are on top.
 TONES = {
@@ -44,18 +48,25 @@ class Axis:
 
     @classmethod
     def of(cls, result: Json) -> "Axis":
+        """The axis for a result's `start` and `end`."""
         return cls(millis(result["start"]), millis(result["end"]))
 
     @property
     def ticks(self) -> list[Millis]:
-        return [self.start + (self.end - self.start) * n // 4 for n in range(5)]
+        length = self.end - self.start
+        return [self.start + length * part // _AXIS_PARTS for part in range(_AXIS_PARTS + 1)]
 
     def x(self, times: Ints) -> Ints:
+        """Where times lie in the box. Those outside the axis lie on its edge."""
         return ints(((times - self.start) / max(1, self.end - self.start)).clip(0, 1) * WIDTH)
 
     def lane(self, name: str, start: Ints, end: Ints, outcomes: Sequence[str] | np.ndarray) -> Lane:
-        """Marks that touch are drawn as one, so a lane's size does not grow with its events."""
-        marks, kinds = [], np.asarray(outcomes, dtype=str)
+        """A row of events, coloured by outcome.
+
+        Marks that touch are drawn as one, so a lane's size does not grow with its events.
+        """
+        marks = []
+        kinds = np.asarray(outcomes, dtype=str)
         visible = (end >= self.start) & (start <= self.end)
         for outcome, tone in TONES.items():
             chosen = visible & (kinds == outcome)
@@ -72,14 +83,16 @@ class Axis:
         return [(min(a, WIDTH - _MIN_MARK), max(b - a, _MIN_MARK)) for a, b in edges]
 
     def lane_of(self, name: str, events: Sequence[Json]) -> Lane:
+        """A lane of events as a result's JSON lists them."""
         start = ints([millis(event["start"]) for event in events])
         end = ints([millis(event["end"]) if event["end"] else self.end for event in events])
         return self.lane(name, start, end, [event["outcome"] for event in events])
 
 
 def path(points: Iterable[tuple[float, float | None]], low: float = 0, high: float = 1) -> str:
-    """An undefined value leaves a gap in the line."""
-    parts, joined = [], False
+    """An SVG path through points of x and value. An undefined value leaves a gap in the line."""
+    parts = []
+    joined = False
     for x, value in points:
         if value is not None:
             point = f"{x:.0f} {height(value, low, high):.1f}"
@@ -89,12 +102,17 @@ def path(points: Iterable[tuple[float, float | None]], low: float = 0, high: flo
 
 
 def height(value: float, low: float, high: float) -> float:
+    """The y of a value, on a scale with `low` at the bottom and `high` at the top."""
     return HEIGHT * (1 - (value - low) / ((high - low) or 1))
 
 
 def value_chart(chart: Json, axis: Axis) -> Json:
-    values = [v for series in chart["series"] for v in series["values"] if v is not None]
-    low, high = min([*values, chart["threshold"]]), max([*values, chart["threshold"]])
+    """The lines of a rule's series, and the height of its threshold, on one scale."""
+    values = [
+        value for series in chart["series"] for value in series["values"] if value is not None
+    ]
+    low = min([*values, chart["threshold"]])
+    high = max([*values, chart["threshold"]])
     count = max((len(series["values"]) for series in chart["series"]), default=0)
     xs = axis.x(
         ints(millis(chart["start"]) + np.arange(count) * chart["step_seconds"] * SECOND)
@@ -104,13 +122,14 @@ def value_chart(chart: Json, axis: Axis) -> Json:
         "high": high,
         "threshold": height(chart["threshold"], low, high),
         "lines": [
-            (s["name"], path(zip(xs, s["values"], strict=True), low, high)) for s in chart["series"]
+            (series["name"], path(zip(xs, series["values"], strict=True), low, high))
+            for series in chart["series"]
         ],
     }
 
 
 def near_miss(miss: NearMiss, axis: Axis, start: Millis, end: Millis) -> Json:
-    """Its values across the incident, and where the threshold lies."""
+    """The line of a near miss's values across the incident, and the height of its threshold."""
     seen = [miss.threshold or 0, *(value for value in miss.values if value is not None)]
     xs = axis.x(ints(np.linspace(start, end, len(miss.values)))).tolist()
     line = path(zip(xs, miss.values, strict=True), min(seen), max(seen))
@@ -118,9 +137,12 @@ def near_miss(miss: NearMiss, axis: Axis, start: Millis, end: Millis) -> Json:
 
 
 def telltale(series: Json) -> Json:
+    """The line of a series that tells of an incident, and the edges of its calm range."""
     values = series["values"]
     seen = [*series["calm"], *(value for value in values if value is not None)]
-    low, high, xs = min(seen), max(seen), np.linspace(0, WIDTH, len(values)).tolist()
+    low = min(seen)
+    high = max(seen)
+    xs = np.linspace(0, WIDTH, len(values)).tolist()
     return {
         "line": path(zip(xs, values, strict=True), low, high),
         "calm": "".join(f"M0 {height(edge, low, high):.1f}H{WIDTH}" for edge in series["calm"]),
@@ -128,6 +150,7 @@ def telltale(series: Json) -> Json:
 
 
 def curve(points: Iterable[Sequence[float]]) -> str:
+    """The path of a curve whose points lie between 0 and 1 on both axes."""
     return path((x * WIDTH, y) for x, y in points)
 
 
@@ -135,19 +158,20 @@ def heat_map(result: Json) -> Json:
     """Threshold against `for`, at the best's keep_firing_for, thinned if there are many."""
     best = result["best"]
     cells = {
-        (c["threshold"], c["for_seconds"]): c["score"]
-        for c in result["candidates"]
-        if c["keep_firing_for_seconds"] == best["keep_firing_for_seconds"]
-        and c.get("shape") == best.get("shape")
+        (candidate["threshold"], candidate["for_seconds"]): candidate["score"]
+        for candidate in result["candidates"]
+        if candidate["keep_firing_for_seconds"] == best["keep_firing_for_seconds"]
+        and candidate.get("shape") == best.get("shape")
     }
 
     def thinned(side: int, most: int, key: str) -> list[float]:
         values = sorted({cell[side] for cell in cells}, key=lambda value: value or 0)
-        kept = {*values[:: -(-len(values) // most)], best[key], result["current"][key]}
-        return [value for value in values if value in kept]
+        shown = {*values[:: math.ceil(len(values) / most)], best[key], result["current"][key]}
+        return [value for value in values if value in shown]
 
     scores = [score for score in cells.values() if score is not None]
-    low, high = min(scores, default=0), max(scores, default=0)
+    low = min(scores, default=0)
+    high = max(scores, default=0)
     if result["objective"].startswith("cost"):
         low, high = high, low
     return {
@@ -162,4 +186,5 @@ def heat_map(result: Json) -> Json:
 
 
 def millis(text: str) -> Millis:
+    """Read a time as our own JSON writes it."""
     return from_datetime(datetime.fromisoformat(text))

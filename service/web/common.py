@@ -1,5 +1,6 @@
 """What the pages' routes share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
@@ -27,7 +28,8 @@ class Page(Generic[T]):
 
     @classmethod
     def of(cls, items: Sequence[T], number: int) -> "Page[T]":
-        number = min(number, max(1, -(-len(items) // PAGE_SIZE)))  # the list may have shrunk
+        """One page of a list, or its last if there are no longer so many."""
+        number = min(number, max(1, math.ceil(len(items) / PAGE_SIZE)))
         return cls(
             items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE],
             number,
@@ -36,13 +38,14 @@ class Page(Generic[T]):
 
 
 def new_router() -> APIRouter:
+    """A router for pages, which stay out of the API's reference."""
     return APIRouter(include_in_schema=False)
 
 
 def html(
     service: Service, template: str, status: int = 200, done: str = "", **context: Any
 ) -> HTMLResponse:
-    """`done` names a notice that an action left."""
+    """Render a page. `done` names a notice that an action left."""
     context.setdefault("notice", notices(service).take(done))
     text = render(
         template, waiting=waiting_count(service), generated=bool(service.samples), **context
@@ -51,27 +54,30 @@ def html(
 
 
 def waiting_count(service: Service) -> int:
-    """With inference, the questions stand for the alerts."""
+    """How many things wait for review: questions with inference, and otherwise alerts."""
     card = service.scoreboard.card
-    return (
-        len(card.questions)
-        if card.context
-        else sum(len(r.unexplained) for r in card.rules.values())
-    )
+    if card.context:
+        return len(card.questions)
+    return sum(len(rule.unexplained) for rule in card.rules.values())
 
 
 def see(path: str, **query: Any) -> RedirectResponse:
+    """Redirect to a page after a POST."""
     return RedirectResponse(url(path, **query), 303)
 
 
 def back_to(service: Service, back: str, notice: Notice) -> RedirectResponse:
-    """Only to one of our own pages, whatever the form said."""
+    """Redirect to the page that a form came from, with a notice.
+
+    It goes only to one of our own pages, whatever the form said.
+    """
     path, _, query = back.removeprefix("./").partition("?")
     given = {**dict(parse_qsl(query)), "done": notices(service).keep(notice)}
     return RedirectResponse(f"./{path if path.isalpha() else ''}?{urlencode(given)}", 303)
 
 
 def chosen_window(service: Service, window: str | None) -> str:
+    """The configured window that a page was asked for, or the default one."""
     windows = service.config.windows
     if window and window not in windows:
         raise InputError(f"window: is not one of the configured ones; {suggest(window, windows)}")

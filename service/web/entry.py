@@ -20,12 +20,13 @@ _TYPED = ("title", "start", "end", "labels", "rules", "notes", "every")
 
 
 def _quoted(text: str) -> str:
+    """Quote a label's name or value so that `_labels` reads it back whole."""
     word = shlex.quote(text)
     return f"'{text}'" if word == text and "," in text else word
 
 
 def _unbroken(text: str) -> str:
-    """A browser drops or respells the line breaks in what it shows."""
+    """A text without line breaks, which a browser drops or respells in what it shows."""
     return re.sub(r"[\r\n]", "", text).strip()
 
 
@@ -47,6 +48,7 @@ class Entry(BaseModel):
 
     @classmethod
     def of(cls, event: Event) -> "Entry":
+        """The form filled in for a stored event."""
         data = event_json(event)
         labels = " ".join(
             f"{_quoted(name)}={_quoted(value)}" for name, value in event.labels.items()
@@ -56,6 +58,7 @@ class Entry(BaseModel):
         return entry.model_copy(update={"was": entry.model_dump_json(include=set(_TYPED))})
 
     def times(self, service: Service) -> TimeReader:
+        """A reader of times in the browser's zone."""
         return service.config.times(service.clock(), self.zone)
 
     def touched(self, stored: Event) -> list[str]:
@@ -64,32 +67,47 @@ class Entry(BaseModel):
             before = Entry.model_validate_json(self.was or Entry.of(stored).was)
         except ValidationError:
             raise InputError("the form is damaged; reload the page") from None
-        return [n for n in _TYPED if _unbroken(getattr(self, n)) != _unbroken(getattr(before, n))]
+        return [
+            name
+            for name in _TYPED
+            if _unbroken(getattr(self, name)) != _unbroken(getattr(before, name))
+        ]
 
     def fields(self, names: Sequence[str] = _TYPED) -> dict[str, Any]:
+        """These fields of the form, as a report or a correction takes them."""
         data: dict[str, Any] = {name: getattr(self, name) for name in names}
         data.pop("every" if self.type == "incident" else "rules", None)
         if "labels" in data:
             data["labels"] = _labels(self.labels)
         defaults = {"start": "now", "end": None, "every": None}
-        return data | {
-            n: value for n, value in defaults.items() if n in data and not data[n].strip()
-        }
+        for name, default in defaults.items():
+            if name in data and not data[name].strip():
+                data[name] = default
+        return data
 
     def check(self, scorer: Scorer, known: Sequence[str] = ()) -> None:
-        """`known` are the rules that the event already names."""
+        """Refuse a rule that nothing is known of, unless the user insists.
+
+        `known` are the rules that the event already names.
+        """
+        if self.anyway:
+            return
         named = [name.strip() for name in self.rules.split(",") if name.strip() not in ("", *known)]
-        if not self.anyway and (unknown := unknown_rules(named, scorer)):
-            raise UnknownRuleError(unknown[0])
+        problems = unknown_rules(named, scorer)
+        if problems:
+            raise UnknownRuleError(problems[0])
 
 
 class UnknownRuleError(InputError):
-    """The form then offers to keep the name."""
+    """A form names a rule that is not known. It then offers to keep the name."""
 
 
 def _labels(text: str) -> dict[str, str]:
+    """Read labels typed as `host=nas kind=disk`, with a shell's quoting."""
     lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t,", True, ""
+    lexer.whitespace = " \t,"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     words: list[str] = []
     try:
         for word in lexer:

@@ -25,18 +25,27 @@ from alertscore.service.web.rendering import url
 
 router = new_router()
 
+# The chart reaches beyond the incident by a part of its length, or at least by some minutes.
+_MARGINS_PER_LENGTH = 6
+_LEAST_MARGIN = 10 * MINUTE
+
 
 @router.get("/incident")
 def show(service: Running, id: str, done: str = "") -> Response:
+    """The page of one incident or maintenance."""
     return _page(service, _reports(service, id), done=done)
 
 
 @router.post("/incident")
 def save(service: Running, id: str, entry: Annotated[Entry, Form()]) -> Response:
-    event = merging.as_one(reports := _reports(service, id))
+    """Store the fields that the user changed, or show the form again with the error."""
+    reports = _reports(service, id)
+    event = merging.as_one(reports)
     try:
         entry.check(service.scoreboard.scorer(), event.rules)
-        times, changes = entry.times(service), entry.fields(touched := entry.touched(event))
+        times = entry.times(service)
+        touched = entry.touched(event)
+        changes = entry.fields(touched)
         if changes.get("end"):  # a time of day is the next one after the start
             start = times.read(changes["start"]) if "start" in changes else event.start
             changes["end"] = format_time(times.read(changes["end"], after=start))
@@ -52,6 +61,7 @@ def save(service: Running, id: str, entry: Annotated[Entry, Form()]) -> Response
 
 @router.post("/explain")
 def start_explanation(service: Running, id: str) -> Response:
+    """Queue a search for the series that tell of this incident."""
     submit(service, "explanation", {"incident": id})
     return see("incident", id=id)
 
@@ -70,12 +80,14 @@ def _page(
     error: Exception | None = None,
     done: str = "",
 ) -> Response:
-    scorer, event = service.scoreboard.fresh_scorer(), merging.as_one(reports)
+    scorer = service.scoreboard.fresh_scorer()
+    event = merging.as_one(reports)
     timeline = timelines_of(scorer, [event.id]).get(event.id)
     end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
     starts = [part.first.start for part in timeline.parts] if timeline else []
-    margin = max((end - event.start) // 6, 10 * MINUTE)
-    about, sent = about_incident(event.id), service.scoreboard.notify()
+    margin = max((end - event.start) // _MARGINS_PER_LENGTH, _LEAST_MARGIN)
+    about = about_incident(event.id)
+    sent = service.scoreboard.notify()
     return html(
         service,
         "incident.html",
@@ -86,12 +98,17 @@ def _page(
         timeline=timeline,
         can_explain=service.has_history and timeline is not None,
         explanation=runs.about_incident(service.db, event.id),
-        told=next((n.told[event.id] for n in sent.values() if event.id in n.told), None),
+        told=next(
+            (notified.told[event.id] for notified in sent.values() if event.id in notified.told),
+            None,
+        ),
         end=end,
         axis=charts.Axis(min([event.start, *starts]) - margin, max([end, *starts]) + margin),
         infers=scorer.infers(),
         answers={
-            rule: own[about].yes for rule, own in scorer.inputs.answers.items() if about in own
+            rule: given[about].yes
+            for rule, given in scorer.inputs.answers.items()
+            if about in given
         },
         entry=entry or Entry.of(event),
         error=error,

@@ -39,11 +39,13 @@ def listing(
     page: PageNumber = 1,
     done: str = "",
 ) -> Response:
+    """The list of incidents, of maintenance, or of the incidents that nothing caught."""
     return list_page(service, view, window, page, done=done)
 
 
 @router.post("/incidents")
 def add(service: Running, entry: Annotated[Entry, Form()]) -> Response:
+    """Store the form's event, or show the form again with the error."""
     try:
         notice = notices(service).once(entry, service.clock(), lambda: _add(service, entry))
     except InputError as error:
@@ -60,14 +62,11 @@ def _add(service: Service, entry: Entry) -> Notice:
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
     receipt = editing.add(service.db, [report], "web")
     event = editing.find(service.db, receipt.ids[0])
-    return Notice(
-        "Added." if receipt.new else "That was already on record.",
-        remarks_on(event, service.scoreboard.scorer()),
-        "incident-action",
-        {"action": f"delete {event.id}", "back": url("incidents", view=entry.type)}
-        if receipt.new
-        else {},
-    )
+    remarks = remarks_on(event, service.scoreboard.scorer())
+    if not receipt.new:
+        return Notice("That was already on record.", remarks, "incident-action")
+    undo = {"action": f"delete {event.id}", "back": url("incidents", view=entry.type)}
+    return Notice("Added.", remarks, "incident-action", undo)
 
 
 @router.post("/incident-action")
@@ -79,6 +78,7 @@ def act(
     view: View = "incident",
     page: PageNumber = 1,
 ) -> Response:
+    """Carry out a button's action, which is a word and perhaps an incident's id."""
     word, _, event_id = action.partition(" ")
     back = back or url("incidents", view=view, page=page)
     try:
@@ -90,7 +90,7 @@ def act(
 
 
 def _act(service: Service, word: str, event_id: str, selected: list[str]) -> tuple[str, str]:
-    """What to say, and the action that undoes it."""
+    """Carry out an action. Returns what to say, and the action that undoes it."""
     db = service.db
     match word:
         case "merge":
@@ -100,13 +100,12 @@ def _act(service: Service, word: str, event_id: str, selected: list[str]) -> tup
         case "close":
             closed = merging.close(db, event_id, service.clock())
             return "Closed." if closed else "It had already ended, and that end stands.", ""
-        case "dismiss" | "restore":
-            editing.correct(db, event_id, Correction(dismissed=word == "dismiss"))
-            return (
-                ("Dismissed.", f"restore {event_id}")
-                if word == "dismiss"
-                else ("It counts again.", "")
-            )
+        case "dismiss":
+            editing.correct(db, event_id, Correction(dismissed=True))
+            return "Dismissed.", f"restore {event_id}"
+        case "restore":
+            editing.correct(db, event_id, Correction(dismissed=False))
+            return "It counts again.", ""
         case "delete":
             merging.delete(db, event_id)
             notices(service).forget()
@@ -123,21 +122,21 @@ def list_page(
     error: Exception | None = None,
     done: str = "",
 ) -> Response:
+    """Render one page of a view, with the form for adding and any error in it."""
     card = service.scoreboard.refresh()
     record = card.inputs.record
     if view == "uncaught":
         page = Page.of(card.overall[chosen_window(service, window)].uncaught[::-1].tolist(), number)
-        ids, number, more = (
-            [record.incidents.events[row].id for row in page.items],
-            page.number,
-            page.more,
-        )
+        ids = [record.incidents.events[row].id for row in page.items]
+        number = page.number
+        more = page.more
     else:
         where = editing.Filter(type=view, survivors=True)
-        found = editing.search(service.db, where, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
-        if not found and number > 1:
+        events = editing.search(service.db, where, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
+        if not events and number > 1:
             return list_page(service, view, window, 1, entry, error, done)
-        ids, more = [event.id for event in found[:PAGE_SIZE]], len(found) > PAGE_SIZE
+        ids = [event.id for event in events[:PAGE_SIZE]]
+        more = len(events) > PAGE_SIZE
     since = card.scorer(service.config, card.at).settings().since or 0
     return html(
         service,
@@ -147,7 +146,9 @@ def list_page(
         view=view,
         window=window,
         rows=Page(
-            [_row(card, merging.parts(service.db, each), since) for each in ids], number, more
+            [_row(card, merging.parts(service.db, event_id), since) for event_id in ids],
+            number,
+            more,
         ),
         entry=entry or Entry(type="maintenance" if view == "maintenance" else "incident"),
         names=list(card.rules),
@@ -157,8 +158,10 @@ def list_page(
 
 
 def _row(card: Scorecard, reports: list[Event], since: Millis) -> dict[str, Any]:
-    event, record = merging.as_one(reports), card.inputs.record
-    row, rules = record.rows.get(event.id), card.rules.items()
+    event = merging.as_one(reports)
+    record = card.inputs.record
+    row = record.rows.get(event.id)
+    rules = card.rules.items()
     return {
         "event": event,
         "reports": len(reports),

@@ -23,34 +23,43 @@ class Notice:
 
 class Notices:
     def __init__(self) -> None:
-        self._lock, self._waiting = threading.RLock(), dict[str, Notice]()
+        self._lock = threading.RLock()
+        self._waiting: dict[str, Notice] = {}
         self._last: tuple[object, Millis, Notice] | None = None
 
     def keep(self, notice: Notice) -> str:
+        """Keep a notice until a page takes it, and return its token. Old ones are dropped."""
+        token = secrets.token_hex(6)
         with self._lock:
-            self._waiting[token := secrets.token_hex(6)] = notice
+            self._waiting[token] = notice
             for stale in list(self._waiting)[:-_KEPT]:
                 del self._waiting[stale]
         return token
 
     def take(self, token: str) -> Notice | None:
+        """The notice with this token, which is given out only once."""
         with self._lock:
             return self._waiting.pop(token, None)
 
     def forget(self) -> None:
-        """After a deletion, the same form means to add it again."""
+        """Forget the last form. After a deletion, the same form means to add it again."""
         self._last = None
 
     def once(self, form: object, now: Millis, action: Callable[[], Notice]) -> Notice:
-        """The same form again at once is a double tap, and gets the first one's answer."""
+        """Carry out a form's action. The same form again at once only gets the first answer."""
         with self._lock:
-            if not (self._last and self._last[0] == form and now - self._last[1] < _DOUBLE_TAP):
-                self._last = form, now, action()
-            return self._last[2]
+            if self._last:
+                last_form, last_time, last_notice = self._last
+                if last_form == form and now - last_time < _DOUBLE_TAP:
+                    return last_notice
+            notice = action()
+            self._last = (form, now, notice)
+            return notice
 
 
 _of_service: WeakKeyDictionary[Service, Notices] = WeakKeyDictionary()
 
 
 def notices(service: Service) -> Notices:
+    """A service's notices, made on first use."""
     return _of_service.setdefault(service, Notices())

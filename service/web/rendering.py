@@ -26,7 +26,10 @@ ASSETS = {"style.css": "text/css", "app.js": "text/javascript", "icon.svg": "ima
 
 
 def url(path: str, **query: Any) -> str:
-    """Relative, as every page is one level deep, so that the pages work under a path prefix."""
+    """A link to a page, without empty parameters.
+
+    It is relative, as every page is one level deep, so that the pages work under a path prefix.
+    """
     given = {name: value for name, value in query.items() if value not in (None, "", False)}
     return f"./{path}" + (f"?{urlencode(given)}" if given else "")
 
@@ -52,20 +55,22 @@ _ON_A_PAGE = {
 
 
 def prose(text: str) -> Markup:
-    """With `code` as code, and times in the reader's zone."""
+    """A message as HTML: flags named as the pages have them, and code and times marked up."""
     for flag, field in _ON_A_PAGE.items():
         text = text.replace(flag, field)
-    parts = _MARKED.split(text)
+    parts = _MARKED.split(text)  # text, code and a time, in turn
     forms = "{}", "<code>{}</code>", '<time datetime="{0}">{0}</time>'
     return Markup().join(Markup(forms[n % 3]).format(part) for n, part in enumerate(parts) if part)
 
 
 def web_link(link: str | None) -> str | None:
+    """A sender's link if it is safe to put in a page, that is, if it is HTTP."""
     return link if link and link.lower().startswith(("http://", "https://")) else None
 
 
 @cache
 def asset(name: str) -> str:
+    """The text of a static file."""
     return (files("alertscore.service.web") / "static" / name).read_text(encoding="utf-8")
 
 
@@ -103,9 +108,12 @@ def _environment() -> Environment:
 
 
 def render(template: str, **context: Any) -> str:
+    """Render a template."""
     return _environment().get_template(template).render(context)
 
 
 def standalone_page(kind: str, result: dict[str, Any]) -> str:
-    style, script = Markup(asset("style.css")), Markup(asset("app.js"))
+    """A run's result as one HTML file that needs nothing else."""
+    style = Markup(asset("style.css"))
+    script = Markup(asset("app.js"))
     return render("standalone.html", kind=kind, result=result, style=style, script=script)

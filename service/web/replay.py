@@ -22,6 +22,11 @@ from alertscore.service.web.rendering import standalone_page
 
 router = new_router()
 
+# What a run's line in the list is made from.
+_SEARCHED_CHARACTERS = 5000
+_LINES_SHOWN = 3
+_LINE_LENGTH = 90
+
 
 class Draft(BaseModel):
     rules: str = ""
@@ -37,26 +42,26 @@ class Draft(BaseModel):
 
 @router.get("/replay")
 def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) -> Response:
-    known = service.scoreboard.inputs().rules.get(rule)
-    text = rule_file([*known.current, *known.recordings]) if known and known.current else ""
+    """The form for a run: empty, filled in with a loaded rule, or as an earlier run had it."""
+    live = service.scoreboard.inputs().rules.get(rule)
+    text = rule_file([*live.current, *live.recordings]) if live and live.current else ""
     if run:
         return _form_page(service, _draft_of(runs.get(service.db, run)), page)
     return _form_page(service, Draft(rules=text), page, loaded_from=rule)
 
 
 def _draft_of(run: runs.Run) -> Draft:
-    """As it was typed, or the nearest to what the API was sent."""
+    """A run's form: as it was typed, or the nearest to what the API was sent."""
+    if typed := run.request.get("form"):
+        return Draft(**typed)
     return Draft(
-        **run.request.get("form")
-        or {
-            "rules": run.request.get("rules", ""),
-            "kind": "tuning" if run.kind == "tuning" else "replay",
-        }
+        rules=run.request.get("rules", ""), kind="tuning" if run.kind == "tuning" else "replay"
     )
 
 
 @router.post("/replay")
 def start(service: Running, draft: Annotated[Draft, Form()]) -> Response:
+    """Queue the form's run, or show the form again with the error."""
     try:
         run_id = submit(service, draft.kind, _request(service, draft), draft.model_dump())
         return see("run", id=run_id)
@@ -66,6 +71,7 @@ def start(service: Running, draft: Annotated[Draft, Form()]) -> Response:
 
 @router.get("/run")
 def watch(service: Running, id: str, save: bool = False) -> Response:
+    """A run's progress or result. With `save`, the result as a file to download."""
     run = runs.get(service.db, id)
     if run.kind == "explanation":
         return see("incident", id=run.request["incident"])
@@ -77,28 +83,39 @@ def watch(service: Running, id: str, save: bool = False) -> Response:
 
 @router.post("/run")
 def cancel(service: Running, id: str) -> Response:
+    """Cancel a run, and go back to its page."""
     runs.cancel(service.db, id)
     return see("run", id=id)
 
 
 def _request(service: Service, draft: Draft) -> dict[str, Any]:
-    text, known = draft.rules.replace("\r\n", "\n"), service.scoreboard.inputs().rules
+    """Turn the form into the API's request, with the loaded rules as its baseline."""
+    text = draft.rules.replace("\r\n", "\n")
+    known_rules = service.scoreboard.inputs().rules
     rules = rules_in("rules", text)
     request: dict[str, Any] = {"rules": text, "chart": True}
     if draft.range.strip():
         request["start"] = format_time(max(0, service.clock() - period("range", draft.range)))
-    if len(names := list(by_name(rules))) == 1:
-        request["rule"] = names[0]
-        live = known.get(names[0] if draft.live in ("", "-") else draft.live)
-        if live and live.current and (placed := in_place_of(live, rules)) != rules:
-            request["rules"] = rule_file(placed)
-        if live and live.current and draft.kind == "replay" and draft.live != "-":
-            baseline = rule_file([*live.current, *live.recordings])
-            request |= {"baseline": baseline, "replaces": {names[0]: live.rule}}
-    elif draft.kind == "replay" and draft.live != "-":
-        loaded = [known[name] for name in names if name in known and known[name].current]
-        recordings = {(r.name, r.expr): r for each in loaded for r in each.recordings}
-        if old := [rule for each in loaded for rule in each.current]:
+    names = list(by_name(rules))
+    wants_baseline = draft.kind == "replay" and draft.live != "-"
+    if len(names) == 1:
+        (name,) = names
+        request["rule"] = name
+        live = known_rules.get(name if draft.live in ("", "-") else draft.live)
+        if live and live.current:
+            placed = in_place_of(live, rules)
+            if placed != rules:
+                request["rules"] = rule_file(placed)
+            if wants_baseline:
+                request["baseline"] = rule_file([*live.current, *live.recordings])
+                request["replaces"] = {name: live.rule}
+    elif wants_baseline:
+        loaded = [
+            known_rules[name] for name in names if name in known_rules and known_rules[name].current
+        ]
+        recordings = {(rule.name, rule.expr): rule for live in loaded for rule in live.recordings}
+        old = [rule for live in loaded for rule in live.current]
+        if old:
             request["baseline"] = rule_file([*old, *recordings.values()])
     if draft.kind == "tuning":
         given = {
@@ -114,7 +131,9 @@ def _request(service: Service, draft: Draft) -> dict[str, Any]:
 
 def _describe(run: runs.Run) -> str:
     """What tells it from the other runs of its rule."""
-    lines = re.findall(r"\b(?:expr|for|keep_firing_for)\W*:[^\n]*", run.request["rules"][:5000])
+    lines = re.findall(
+        r"\b(?:expr|for|keep_firing_for)\W*:[^\n]*", run.request["rules"][:_SEARCHED_CHARACTERS]
+    )
     draft = _draft_of(run)
     options = {"last": draft.range, "thresholds": draft.thresholds, "for": draft.holds}
     given = [
@@ -122,13 +141,14 @@ def _describe(run: runs.Run) -> str:
         for name, value in options.items()
         if value and (name == "last" or run.kind == "tuning")
     ]
-    return " · ".join([*(line.removeprefix("expr:").strip()[:90] for line in lines[:3]), *given])
+    shown = [line.removeprefix("expr:").strip()[:_LINE_LENGTH] for line in lines[:_LINES_SHOWN]]
+    return " · ".join([*shown, *given])
 
 
 def _form_page(
     service: Service, draft: Draft, number: int = 1, error: str | None = None, loaded_from: str = ""
 ) -> Response:
-    found = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE, of_rules=True)
+    recent = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE, of_rules=True)
     return html(
         service,
         "replay.html",
@@ -141,5 +161,5 @@ def _form_page(
         loaded=sorted(
             name for name, rule in service.scoreboard.inputs().rules.items() if rule.loaded
         ),
-        runs=Page(found[:PAGE_SIZE], number, len(found) > PAGE_SIZE),
+        runs=Page(recent[:PAGE_SIZE], number, len(recent) > PAGE_SIZE),
     )

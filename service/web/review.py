@@ -4,7 +4,6 @@ from typing import Annotated, Literal, cast
 
 from fastapi import Form, Header, Query, Response
 
-from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.tables import VERDICTS
@@ -41,30 +40,40 @@ def review_page(
     skip: Annotated[int | None, Query(ge=0, le=10**7)] = None,
     done: str = "",
 ) -> Response:
-    card, show = service.scoreboard.refresh(), "unlabelled" if all else show
+    """The open questions, and one page of the alerts that wait for a verdict."""
+    card = service.scoreboard.refresh()
+    show = "unlabelled" if all else show
     skip = (page - 1) * PAGE_SIZE if skip is None else skip
-    rows = {name: waiting(each, show) for name, each in card.rules.items()}
-    chosen = {name: own for name, own in rows.items() if rule in ("", name)}
-    found = review(service.config, card, chosen, slice(skip, skip + PAGE_SIZE + 1))
-    if skip and not found:  # those further on have been labelled, but earlier ones may wait
-        skip, found = 0, review(service.config, card, chosen, slice(0, PAGE_SIZE + 1))
+    rows = {name: waiting(rule_card, show) for name, rule_card in card.rules.items()}
+    chosen = {name: rule_rows for name, rule_rows in rows.items() if rule in ("", name)}
+    groups = review(service.config, card, chosen, slice(skip, skip + PAGE_SIZE + 1))
+    if skip and not groups:  # those further on have been labelled, but earlier ones may wait
+        skip = 0
+        groups = review(service.config, card, chosen, slice(0, PAGE_SIZE + 1))
     questions = card.questions
-    suggestions = [each for each in questions.suggestions if not rule or rule in each.rules]
+    suggestions = [
+        suggestion for suggestion in questions.suggestions if not rule or rule in suggestion.rules
+    ]
+    rule_questions = [question for question in questions.rules if rule in ("", question.rule)]
     return html(
         service,
         "review.html",
         done=done,
-        groups=found[:PAGE_SIZE],
+        groups=groups[:PAGE_SIZE],
         skip=skip,
-        more=len(found) > PAGE_SIZE,
+        more=len(groups) > PAGE_SIZE,
         size=PAGE_SIZE,
         rule=rule,
         show=show,
-        counts={name: len(own) for name, own in rows.items() if len(own) or name == rule},
+        counts={
+            name: len(rule_rows)
+            for name, rule_rows in rows.items()
+            if len(rule_rows) or name == rule
+        },
         most=MAX_BULK,
         suggestions=suggestions[:_QUESTIONS],
         more_suggestions=len(suggestions[_QUESTIONS:]),
-        rule_questions=[each for each in questions.rules if rule in ("", each.rule)][:_QUESTIONS],
+        rule_questions=rule_questions[:_QUESTIONS],
     )
 
 
@@ -77,7 +86,7 @@ def alert(
     label: Annotated[list[str] | None, Query()] = None,
     done: str = "",
 ) -> Response:
-    """By id, or by what a notification template knows: the rule, the start and the labels."""
+    """One alert's page: by id, or by the rule, start and labels that a notification knows."""
     scorer = service.scoreboard.fresh_scorer()
     if not id:
         labels = {
@@ -104,7 +113,10 @@ def label_alerts(
     skip: int | None = None,
     id: str = "",
 ) -> Response:
-    """`action` is a verdict and whom it is for, or `undo` and the verdicts to put back."""
+    """Label alerts.
+
+    `action` is a verdict and whom it is for, or `undo` and the verdicts to put back.
+    """
     show = "unlabelled" if all else show
     place = {"id": id} if id else {"rule": rule, "show": show, "page": page, "skip": skip}
 
@@ -112,8 +124,10 @@ def label_alerts(
         verdict, _, target = action.partition(" ")
         if target == "rule":
             card = service.scoreboard.refresh().rules.get(rule)
-            rows = waiting(card, show)[-MAX_BULK:] if card else ints()
-            target = " ".join(str(card.alerts.id(row)) for row in rows if card)
+            target = ""
+            if card:
+                rows = waiting(card, show)[-MAX_BULK:]
+                target = " ".join(str(card.alerts.id(row)) for row in rows)
         elif target == "selected":
             target = " ".join(selected or [])
         return _label(service, verdict, target, url("review", **place).removeprefix("./"))
@@ -126,6 +140,7 @@ def label_alerts(
 
 
 def _label(service: Service, verdict: str, target: str, undo_path: str) -> Notice:
+    """Label the alerts whose ids `target` lists. To undo, each is written `id:verdict`."""
     items = [item.partition(":") for item in target.split()]
     changes = [(alert, _verdict(old if verdict == "undo" else verdict)) for alert, _, old in items]
     before = editing.label(service.db, changes)

@@ -41,13 +41,20 @@ def overview(
     page: PageNumber = 1,
     done: str = "",
 ) -> Response:
-    card, window = service.scoreboard.refresh(), chosen_window(service, window)
+    """The front page: every rule's score, worst first, and what needs attention."""
+    card = service.scoreboard.refresh()
+    window = chosen_window(service, window)
     sent = service.scoreboard.notify().get(window)
-    incidents, ranked = card.inputs.record.incidents.events, card.ranked(window, sent)
-    noise = {n: noise_of(r.scores[window], sent.rules.get(n) if sent else None) for n, r in ranked}
+    incidents = card.inputs.record.incidents.events
+    ranked = card.ranked(window, sent)
+    noise = {
+        name: noise_of(rule.scores[window], sent.rules.get(name) if sent else None)
+        for name, rule in ranked
+    }
+    folded_kinds = _FOLDED if card.context else ()
     folded = {
         kind: [(name, rule) for name, rule in ranked if rule.findings[window].kind == kind]
-        for kind in (_FOLDED if card.context else ())
+        for kind in folded_kinds
     }
     uncaught = card.overall[window].uncaught[::-1][:_UNCAUGHT].tolist()
     return html(
@@ -58,7 +65,10 @@ def overview(
         windows=service.config.windows,
         count=len(ranked),
         faults=sum(rule.findings[window].kind in FAULTS for _, rule in ranked),
-        rules=Page.of([(n, r) for n, r in ranked if r.findings[window].kind not in folded], page),
+        rules=Page.of(
+            [(name, rule) for name, rule in ranked if rule.findings[window].kind not in folded],
+            page,
+        ),
         folded=folded,
         overall=card.overall[window],
         false_pages=sum(rule.scores[window].false_pages for _, rule in ranked),
@@ -66,8 +76,11 @@ def overview(
         sent=sent,
         advice=latest(service),
         offer=offer(card.inputs.paging),
-        unreviewed=sum(r.scores[window].unreviewed for _, r in ranked),
-        uncaught=[(incidents[row], [n for n, r in ranked if r.missed[row]]) for row in uncaught],
+        unreviewed=sum(rule.scores[window].unreviewed for _, rule in ranked),
+        uncaught=[
+            (incidents[row], [name for name, rule in ranked if rule.missed[row]])
+            for row in uncaught
+        ],
         has_record=bool(incidents),
         questions=card.questions if card.context else None,
         may_infer=service.config.scoring.infer == "auto",
@@ -81,6 +94,7 @@ def overview(
 
 @router.get("/advice")
 def advice(service: Running) -> Response:
+    """The latest advice on the loaded rules."""
     service.scoreboard.refresh()
     return html(service, "advice.html", advice=latest(service), most=MOST_RULES)
 
@@ -94,15 +108,22 @@ def rule(
     page: PageNumber = 1,
     done: str = "",
 ) -> Response:
-    scorer, config = service.scoreboard.fresh_scorer(), service.config
+    """One rule's page: its score, its history, and the events in one cell of its matrix."""
+    scorer = service.scoreboard.fresh_scorer()
+    config = service.config
     scorer.require(name)
     window = chosen_window(service, window)
-    span, judgement = Window.ending(scorer.at, config.window_lengths[window]), scorer.judge(name)
-    result, known = live_result(scorer, judgement, span), scorer.inputs.rules.get(name)
+    span = Window.ending(scorer.at, config.window_lengths[window])
+    judgement = scorer.judge(name)
+    result = live_result(scorer, judgement, span)
+    known_rule = scorer.inputs.rules.get(name)
     if sent := service.scoreboard.notify().get(window):
         result = replace(result, notifications=sent.rules.get(name))
-    axis, alerts = charts.Axis(span.start, span.end), judgement.alerts
-    changes = [version.at for version in known.versions[1:]] if known else []
+    axis = charts.Axis(span.start, span.end)
+    alerts = judgement.alerts
+    knowledge = scorer.knowledge(name)
+    answers = {kind: knowledge.says(kind) for kind in (*FAULTS, "reminder")}
+    changes = [version.at for version in known_rule.versions[1:]] if known_rule else []
     return html(
         service,
         "rule.html",
@@ -112,12 +133,8 @@ def rule(
         done=done,
         no_covers=NO_COVERS,
         may_infer=config.scoring.infer == "auto",
-        answers={
-            kind: word
-            for kind in (*FAULTS, "reminder")
-            if (word := scorer.knowledge(name).says(kind)) is not None
-        },
-        definition=definition(known.current) if known and known.current else None,
+        answers={kind: word for kind, word in answers.items() if word is not None},
+        definition=definition(known_rule.current) if known_rule and known_rule.current else None,
         axis=axis,
         lanes=[
             axis.lane(
@@ -146,7 +163,7 @@ def _history(judgement: Judgement, span: Window) -> dict[str, str]:
     ]
     step = charts.WIDTH / _TREND_POINTS
     return {
-        name: charts.path((n * step, getattr(m, name)) for n, m in enumerate(matrices))
+        name: charts.path((n * step, getattr(matrix, name)) for n, matrix in enumerate(matrices))
         for name in FIGURES
     }
 
@@ -154,7 +171,9 @@ def _history(judgement: Judgement, span: Window) -> dict[str, str]:
 def _events(
     judgement: Judgement, span: Window, cell: Cell, number: int
 ) -> Page[JudgedAlert | JudgedIncident]:
-    listing, of_alerts = Listing(judgement, span), cell in ("fp", "alerts")
+    """One page of the events in a cell, newest first."""
+    listing = Listing(judgement, span)
+    of_alerts = cell in ("fp", "alerts")
     starts = judgement.alerts.start if of_alerts else judgement.incident_start
     if of_alerts:
         chosen = (judgement.alert_outcome == AlertOutcome.FALSE) | (cell == "alerts")

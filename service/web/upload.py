@@ -35,28 +35,31 @@ def upload(
     date_order: Annotated[Literal["", "dmy", "mdy"], Form()] = "",
     step: Text = "store",
 ) -> Response:
+    """Show how a file would be read, or with the step `store` import it."""
     name = (file.filename if file else name) or "the file"
     try:
         data = file.file.read() if file else base64.urlsafe_b64decode("".join(content or []))
     except ValueError:
         raise InputError("the form is damaged; choose the file again") from None
-    zone, asked, problems = zone or service.config.timezone, None, []
+    zone = zone or service.config.timezone
+    asked = None
+    problems = []
     try:
         times = service.config.times(zone=zone)
         times = replace(times, date_order=date_order or times.date_order)
-        asked = ImportRequest.of([read := read_events(Document.decode(name, data), times)])
+        read = read_events(Document.decode(name, data), times)
+        asked = ImportRequest.of([read])
     except InputError as error:
         problems = str(error).split("\n")
-    result = (
-        import_files(
-            replace(asked, dry_run=step != "store"), service.db, service.config, service.clock()
-        )
-        if asked
-        else None
-    )
+    result = None
+    if asked:
+        request = replace(asked, dry_run=step != "store")
+        result = import_files(request, service.db, service.config, service.clock())
     if result and step == "store":
-        kept = f" {result.deleted} that you deleted stay deleted." if result.deleted else ""
-        text = f"Stored {name}: {result.new} new, {result.changed} changed.{kept}"
+        still_deleted = (
+            f" {result.deleted} that you deleted stay deleted." if result.deleted else ""
+        )
+        text = f"Stored {name}: {result.new} new, {result.changed} changed.{still_deleted}"
         return back_to(service, url("incidents"), Notice(text))
     return html(
         service,
