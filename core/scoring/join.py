@@ -216,8 +216,10 @@ class Join:
     def _inside(
         self, starts: Ints, low: Ints, high: Ints
     ) -> Iterator[tuple[Side, Ints, Ints, Ints]]:
-        """For each block: its left side, the right rows whose range holds a start, and the slice of
-        the left side that each one holds.
+        """Find the left rows that start in each right row's range.
+
+        Yields, for each block, its left side, the right rows that hold any, and the bounds of their
+        slices of that side.
         """
         for left, right in self.blocks:
             keys = left.keyed(starts)

@@ -99,8 +99,9 @@ class _Columns:
         return np.array(values)
 
     def classes(self) -> list[list[str]]:
-        """The actual and the predicted classes, with one spelling for each. pandas writes 1 in one
-        column and 1.0 in the next.
+        """The actual and the predicted classes, with one spelling for each.
+
+        pandas writes 1 in one column and 1.0 in the next.
         """
         columns = [[cell.lower() for cell in self.texts(role)] for role in ("label", "predicted")]
         if all(cell in _TRUTH for column in columns for cell in column):

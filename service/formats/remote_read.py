@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import cramjam
@@ -107,7 +108,8 @@ def _decoded_matcher(matcher: Any) -> Matcher:
 def decode_response(body: bytes) -> Iterator[tuple[Samples, bool]]:
     """Each series, and whether it also had native histograms."""
     try:
-        for data in (s for result in _unpacked("Response", body).results for s in result.series):
+        results = _unpacked("Response", body).results
+        for data in chain.from_iterable(result.series for result in results):
             series = _classes()["Series"].FromString(data)
             samples = list(series.samples)
             times = np.array([sample.time for sample in samples], dtype=np.int64)

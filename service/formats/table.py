@@ -88,7 +88,8 @@ class NumberReader:
 
     def __init__(self, cells: Iterable[str], separator: str) -> None:
         marks = set()
-        for cell in (_PLAIN_UNIT.sub("", cell) for cell in cells):
+        for written in cells:
+            cell = _PLAIN_UNIT.sub("", written)
             last = max(cell.rfind(","), cell.rfind("."))
             if last >= 0 and not _THOUSANDS.fullmatch(cell):
                 mark = cell[last]

@@ -47,8 +47,9 @@ def prune(db: Database, before: Millis) -> int:
 
 
 def _outliving(tx: Transaction, before: Millis) -> set[str]:
-    """The ids that outlive retention: events within a snapshot, and those merged with one that
-    stays.
+    """The ids of events that outlive retention.
+
+    They lie within a snapshot, or are merged with an incident that stays.
     """
     column = events.c
     query = sa.select(column.id, column.merged_into, column.end)
