@@ -148,6 +148,10 @@ FEWEST_CALM_SAMPLES = 100
 CALM_QUANTILE = 0.995
 # It must be unusual for this share of the incident, which a spike is not.
 UNUSUAL_SHARE = 0.25
+# A condition that keeps breaking off under `for` saw an incident if it held for this share of it,
+# and otherwise holds for no more than that share of the time.
+BROKEN_OFF_SHARE = 0.5
+USUAL_BREACH_SHARE = 0.02
 # The first look asks whether the same share of the incident...
 FIRST_LOOK_QUANTILE = 1 - UNUSUAL_SHARE
 # ...came this much of the way to the threshold. The full test asks for half of the way, but the

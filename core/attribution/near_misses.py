@@ -7,11 +7,14 @@ import numpy as np
 
 from alertscore.core.arrays import Floats
 from alertscore.core.attribution.heuristics import (
+    BROKEN_OFF_SHARE,
     CALM_QUANTILE,
     FEWEST_CALM_SAMPLES,
     FIRST_LOOK_APPROACH,
     FIRST_LOOK_QUANTILE,
+    FLAPS,
     UNUSUAL_SHARE,
+    USUAL_BREACH_SHARE,
 )
 from alertscore.core.attribution.spells import is_rare
 from alertscore.core.attribution.subjects import OTHER, Subjects
@@ -33,6 +36,19 @@ def pending_reason(held: Millis, rule: Rule, times: int, observed: Millis) -> st
         return None
     needed = f"{describe_duration(held)} of the {describe_duration(rule.hold)} needed"
     return f"it went pending, which is unusual for it, and held for {needed}"
+
+
+def broken_off_reason(rule: Rule, times: int, share: float, usual_share: float) -> str | None:
+    """The reason to assume a miss of a rule whose condition kept breaking off, or None.
+
+    It held on `times` occasions, for `share` of the incident, and for `usual_share` of calm time.
+    """
+    if times < FLAPS or share < BROKEN_OFF_SHARE or usual_share > USUAL_BREACH_SHARE:
+        return None
+    return (
+        f"its condition held for {share:.0%} of the incident, but broke off {times} times before "
+        f"the {describe_duration(rule.hold)} needed"
+    )
 
 
 def may_have_seen(threshold: Threshold, before: Floats, during: Floats) -> bool:

@@ -14,6 +14,13 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels
 from alertscore.core.promql.syntax import parse
 
+_LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
+_METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
+# These would not be read as a metric's name.
+_KEYWORDS = frozenset(
+    {"inf", "nan", "on", "ignoring", "group_left", "group_right", "bool", "atan2"}
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Matcher:
@@ -88,19 +95,48 @@ def compile_pattern(pattern: str) -> Any:
         raise InputError(f"{quoted(pattern)} is not a valid RE2 pattern") from None
 
 
-def format_selector(matchers: Sequence[Matcher], name: str = "") -> str:
-    """Write matchers as a PromQL selector, after the metric's name if there is one."""
-    signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
-    parts = []
+def selector_parts(selector: str) -> tuple[str, list[Matcher]]:
+    """A selector's metric, wherever that is written, and its other matchers. It may name none."""
+    node = parse(selector)
+    if not isinstance(node, promql.VectorSelector):
+        raise InputError(f"{quoted(selector)} is not a selector")
+    matchers = list(matchers_of(node))
     for matcher in matchers:
-        sign = signs[matcher.regex, matcher.negated]
-        parts.append(f"{matcher.name}{sign}{json.dumps(matcher.value, ensure_ascii=False)}")
-    return f"{name}{{{','.join(parts)}}}"
+        if matcher.name == "__name__" and not (matcher.regex or matcher.negated):
+            return matcher.value, [other for other in matchers if other is not matcher]
+    return node.name or "", matchers
+
+
+def format_selector(matchers: Sequence[Matcher], metric: str = "") -> str:
+    """Write a selector. Names that need it are quoted, as Prometheus 3 allows."""
+    is_bare = _METRIC_NAME.fullmatch(metric) and metric.lower() not in _KEYWORDS
+    if is_bare:
+        return f"{metric}{{{format_matchers(matchers)}}}" if matchers else metric
+    named = [Matcher("__name__", metric)] if metric else []
+    return f"{{{format_matchers([*named, *matchers])}}}"
+
+
+def format_matchers(matchers: Sequence[Matcher]) -> str:
+    """What stands between a selector's braces."""
+    signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
+    return ",".join(
+        format_name(matcher.name) + signs[matcher.regex, matcher.negated] + _string(matcher.value)
+        for matcher in matchers
+    )
+
+
+def format_name(label: str) -> str:
+    """A label's name, in quotes if it has a dot or the like."""
+    return label if _LABEL_NAME.fullmatch(label) else _string(label)
+
+
+def _string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def escaped(text: str) -> str:
-    """A pattern that matches only this text."""
-    return re.sub(r"([^\w\s:-])", r"\\\1", text)
+    """A pattern that matches only this text. RE2 refuses a backslash before anything but ASCII."""
+    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
 
 
 def any_of(name: str, values: Iterable[str]) -> Matcher:

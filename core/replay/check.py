@@ -21,6 +21,7 @@ ViolationKind = Literal[
     "lost",
     "unproven",
     "later",
+    "silenced",
     "untold",
     "told_later",
     "dead",
@@ -32,6 +33,7 @@ ViolationKind = Literal[
 class Policy:
     # On the rule set as a whole.
     no_regressions: bool = False
+    needs_incident: bool = True  # to judge by; not where every firing but the habits is protected
     max_delay: Millis = MAX_DELAY
     max_noise_rise: float = 0.1  # noise has risen once it passes both this share
     max_extra_pages: float = 2  # and this number
@@ -95,7 +97,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
 
     for name in change.unjudged:
         yield Violation("unjudged", frozenset({name}))
-    if not change.incidents:
+    if not change.incidents and policy.needs_incident:
         yield Violation("no_incident")
     for catch in change.lost:
         yield about("lost", catch.incident)
@@ -104,6 +106,9 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
     for moved in change.moved:
         if moved.delay > policy.max_delay:
             yield about("later", moved.after.incident)
+    for name, rule in change.rules.items():
+        for _ in range(rule.count_silenced(policy.max_delay)):
+            yield Violation("silenced", frozenset({name}))
     for retold in change.retold:
         if retold.is_untold:
             yield about("untold", retold.incident)

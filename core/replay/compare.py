@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from alertscore.core.record.events import Incident
+from alertscore.core.replay.keeping import is_kept
 from alertscore.core.replay.outcome import Catch, Outcome, RuleOutcome, first_catches
 from alertscore.core.replay.score_change import ScoreChange, score_change
 from alertscore.core.rules.namesakes import telling_labels
@@ -33,6 +34,15 @@ class RuleChange:
     @cached_property
     def gained(self) -> list[Incident]:
         return _caught_only_by(self.after, self.before, ()) if self.before else []
+
+    def count_silenced(self, delay: Millis) -> int:
+        """How many protected firings are gone, or come more than `delay` later."""
+        protected = self.before.protected if self.before else None
+        if protected is None:
+            return 0
+        if self.after.in_range is None:
+            return len(protected)
+        return int((~is_kept(protected, self.after.in_range.judgement.alerts, delay)).sum())
 
     @cached_property
     def scores(self) -> ScoreChange | None:

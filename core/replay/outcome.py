@@ -12,7 +12,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.tables import NOISE
+from alertscore.core.scoring.tables import NOISE, AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
 
@@ -38,6 +38,7 @@ class RuleOutcome:
     judged: frozenset[str] = frozenset()  # the ids of the incidents that it could be judged on
     unjudged: Mapping[str, str] = field(default_factory=dict)  # the others' ids, with the reasons
     in_range: Listing | None = None  # its alerts on unbroken history
+    protected: AlertTable | None = None  # those of them that the next version must keep
     false_pages: float = 0
     problem: str | None = None  # why some segment could not be replayed at all
     dead: str | None = None  # why it can never fire

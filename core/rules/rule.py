@@ -7,7 +7,8 @@ from typing import Literal
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
-from alertscore.core.promql.syntax import same_expression
+from alertscore.core.promql.selector import selector_parts
+from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.rules.templates import expand, value_limits
 from alertscore.core.times import MINUTE, Millis
@@ -55,6 +56,19 @@ class Rule:
     def value_limits(self) -> list[float]:
         """The values at which its labels may change."""
         return sorted({limit for text in self.labels.values() for limit in value_limits(text)})
+
+    @property
+    def reads_own_alerts(self) -> bool:
+        """Whether its expression selects the ALERTS series that it writes itself."""
+        if "ALERTS" not in self.expr:
+            return False
+        own = {"alertname": self.name, **self.labels}
+        for selector in selectors(self.expr) or ["ALERTS"]:
+            metric, matchers = selector_parts(selector)
+            accepts = all(m.accepts(own[m.name]) for m in matchers if m.name in own)
+            if metric.startswith("ALERTS") and accepts:
+                return True
+        return False
 
     def alert_labels(self, series: Labels, value: float = 0) -> dict[str, str]:
         """The labels of this rule's alert for one series, less `alertname`."""

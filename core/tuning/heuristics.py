@@ -1,6 +1,6 @@
 """The judgements that a search goes by, each with its reason."""
 
-from alertscore.core.times import MINUTE
+from alertscore.core.times import HOUR, MINUTE
 
 # The values of `for` that people write, as far as an alert is still worth having that late.
 HOLDS = [minutes * MINUTE for minutes in (0, 1, 2, 5, 10, 15, 30)]
@@ -26,3 +26,33 @@ FEWEST_SMOOTHED = 3
 # A series' own baseline needs so many samples, and a history that is so many times as long.
 FEWEST_IN_BASELINE = 20
 BASELINES_IN_HISTORY = 3
+
+# Habits. These were chosen with the generated homelab and one set of real servers in view.
+
+# Three days can be one bad week.
+FEWEST_HABIT_DAYS = 4
+# Any two firings are some period apart. It takes a third to make a schedule.
+FEWEST_SCHEDULED = 3
+# A few firings at scattered times look just like a few outages, and on real servers they often
+# are. So without a schedule a rule's habits must have twice the least number of firings...
+FEWEST_UNSCHEDULED = 2 * FEWEST_HABIT_DAYS
+# ...and each must be matched on two other days, so that two outages cannot vouch for each other.
+UNSCHEDULED_WITNESSES = 2
+# A firing is "about as high" as another up to this share of that one's height above the usual
+# value, and "about as long" up to this multiple of its length, plus the slack of an evaluation.
+ABOUT_AS_HIGH = 0.1
+ABOUT_AS_LONG = 1.5
+LENGTH_SLACK = MINUTE
+# What lasts longer than this is a state, not a burst or a job.
+LONGEST_HABIT = 12 * HOUR
+# A job starts within the hour, and a daily peak in load within a few.
+DAILY_WIDTHS = (HOUR, 2 * HOUR, 4 * HOUR, 6 * HOUR)
+WEEKLY_WIDTH = HOUR
+# How likely it may be that firings at random times would look as regular.
+SCHEDULE_CHANCE = 0.05
+# A start this near to the others is part of their schedule. The change of clocks moves it so far.
+SCHEDULE_DRIFT = HOUR
+# Beyond half of the day, the clock says little.
+WIDEST_SCHEDULE = 12 * HOUR
+# Logs are late. A firing this near to an incident that nothing caught may be its catch.
+LATE_LOG = 2 * HOUR

@@ -11,11 +11,12 @@ from alertscore.core.replay.firing import Stretches, combine, fire, to_alerts
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.matching import AlertOutcome, Judgement
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Counts, count, detection_times
 from alertscore.core.times import Millis
 from alertscore.core.tuning.objectives import Objective, tally
+from alertscore.core.tuning.search import search
 from alertscore.core.tuning.splits import Part
 
 
@@ -36,18 +37,20 @@ class Trial:
     counts: Counts
     sums: Floats
     detection: float | None  # the median
+    repeats: int  # further alerts for incidents that it had already caught
 
     @classmethod
     def of(cls, judgement: Judgement, part: Part) -> "Trial":
         counts, delays = count(judgement, part.window), detection_times(judgement, part.window)
-        return cls(
-            counts, tally(counts, part.share), float(np.median(delays)) if len(delays) else None
-        )
+        detection = float(np.median(delays)) if len(delays) else None
+        outcomes = judgement.alert_outcome[part.window.rows(judgement.alerts.start)]
+        repeats = int(np.count_nonzero(outcomes == AlertOutcome.REPEAT))
+        return cls(counts, tally(counts, part.share), detection, repeats)
 
     @property
-    def tie_break(self) -> tuple[float, int]:
+    def tie_break(self) -> tuple[float, ...]:
         """Higher is better. Before an incident, sooner is no better."""
-        return -max(0, self.detection or 0), -self.counts.time.fp
+        return -self.repeats, -max(0, self.detection or 0), -self.counts.time.fp
 
 
 class Sweep:
@@ -102,20 +105,22 @@ class Sweep:
 
 
 def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate:
-    """The best by the objective. Ties go to faster detection, then to fewer false seconds."""
+    """The best by the objective. Ties go to fewer repeats, then as `tie_break` says."""
 
-    def rank(candidate: Candidate) -> tuple[bool, float, float, int]:
+    def rank(candidate: Candidate) -> tuple[float, ...]:
         trial = trials[candidate]
         merit = float(objective.merit(trial.sums))
         return objective.is_quick_enough(trial.detection), merit, *trial.tie_break
 
-    return max(trials, key=rank)
+    best = search(trials, rank)
+    assert best is not None
+    return best
 
 
 def front(trials: Mapping[Candidate, Trial]) -> list[Candidate]:
     """The candidates that none beats on both catches and false pages, quietest first."""
 
-    def rank(candidate: Candidate) -> tuple[float, int, float, int]:
+    def rank(candidate: Candidate) -> tuple[float, ...]:
         trial = trials[candidate]
         return -trial.counts.false_pages, trial.counts.events.tp, *trial.tie_break
 

@@ -1,24 +1,68 @@
-"""Today's rules as the replay found them, in the terms that remedies need."""
+"""Today's rules as the replay found them, and what any change to them must keep."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
-from alertscore.core.replay.outcome import Catch
-from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.findings import Finding
+from alertscore.core.errors import InputError
+from alertscore.core.record.events import Incident
+from alertscore.core.replay.expectations import Expectations
+from alertscore.core.replay.keeping import meets
+from alertscore.core.replay.outcome import catches_of
+from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
+from alertscore.core.times import HOUR
+from alertscore.core.tuning.habits import lasting_series
+from alertscore.service.advice.results import PossibleOutage, Proposal
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Engine
-from alertscore.service.replay.results import RangeReplay, Replay, RuleReplay
+from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.results import Replay
 from alertscore.service.replay.run import Run
-
-_EARLIER = 2 / 3  # of the history: changes are chosen on it, and tested on the rest
+from alertscore.service.tuning.protection import Protection
 
 
 @dataclass(frozen=True)
 class Baseline:
     run: Run
+    rules: Sequence[Rule]
     replay: Replay
-    recordings: list[Rule]
+    uncaught: Sequence[Incident]
+
+    @classmethod
+    def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
+        run.require_engine("advice")
+        if by_name(rules).keys() <= set(run.scorer.config.exclude_rules):
+            raise InputError("there are no alerting rules to advise on")
+        replay = run_replay(
+            ReplayRequest(rules=rules, baseline=rules, explain=False), run, progress
+        )
+        if not any(rule.candidate.in_range or rule.finding for rule in replay.rules):
+            raise InputError(f"no rule can be replayed: {replay.rules[0].message}")
+        return cls(run, rules, replay, replay.uncaught)
+
+    def given(self, patch: Sequence[Proposal]) -> "Baseline":
+        """The same, with the incidents that these changes catch no longer counted as uncaught."""
+        caught = set()
+        for proposal in patch:
+            for rule in proposal.new:
+                alerts = self.engine.fire(
+                    prepare(self.engine, rule, self.recordings), self.window
+                ).alerts
+                judgement = self._expectations(rule).judge(alerts, self.window)
+                caught |= {catch.incident.id for catch in catches_of(judgement, self.window)}
+        uncaught = [incident for incident in self.uncaught if incident.id not in caught]
+        return self if uncaught == list(self.uncaught) else replace(self, uncaught=uncaught)
+
+    def _expectations(self, rule: Rule) -> Expectations:
+        if protections := self.protections.get(rule.name):
+            return protections[0].replayed.expectations
+        return expectations_of(self.run.scorer, rule.name, [rule])
 
     @property
     def engine(self) -> Engine:
@@ -28,28 +72,75 @@ class Baseline:
     def window(self) -> Window:
         return self.replay.window
 
-    @property
-    def earlier(self) -> Window:
-        length = self.window.end - self.window.start
-        return Window(self.window.start, self.window.start + round(length * _EARLIER), closed=True)
-
-    @property
-    def later(self) -> Window:
-        return Window(self.earlier.end, self.window.end)
+    @cached_property
+    def recordings(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.records]
 
     @cached_property
-    def rules(self) -> dict[str, RuleReplay]:
-        return {rule.name: rule for rule in self.replay.rules}
+    def metrics(self) -> frozenset[str]:
+        """The names of all metrics in the history."""
+        return frozenset(self.engine.history.names("__name__", None, self.window.start))
 
     @cached_property
-    def in_range(self) -> dict[str, RangeReplay]:
-        sides = (rule.candidate for rule in self.replay.rules)
-        return {side.name: side.in_range for side in sides if side.in_range}
+    def protections(self) -> dict[str, list[Protection]]:
+        """For each rule that could be replayed, by name."""
+        return {
+            side.name: [
+                Protection(self.run, rule, self.recordings, side.in_range, self.uncaught)
+                for rule in side.rules
+            ]
+            for side in (replay.candidate for replay in self.replay.rules)
+            if side.in_range
+        }
 
     @cached_property
-    def findings(self) -> dict[str, Finding]:
-        return {rule.name: rule.finding for rule in self.replay.rules if rule.finding}
+    def unseen(self) -> list[Incident]:
+        """The incidents on record that neither the history nor a snapshot holds."""
+        record, now = self.run.scorer.inputs.record, self.run.scorer.at
+        sides = [rule.candidate for rule in self.replay.rules]
+        judged = {key for side in sides for key in side.outcome.judged}
+        is_elsewhere = ~self.window.holds(record.incidents.start) & ~record.incidents_in_maintenance
+        return [
+            incident
+            for incident in compress(record.incidents.events, is_elsewhere)
+            if incident.id not in judged and incident.start <= now
+        ]
 
-    @cached_property
-    def catches(self) -> dict[str, list[Catch]]:
-        return {rule.name: list(rule.candidate.outcome.catches) for rule in self.replay.rules}
+    def may_have_caught(self, name: str, incident: Incident) -> bool:
+        """Whether the store leaves open that a rule caught an incident that cannot be replayed."""
+        scorer = self.run.scorer
+        if incident.rules:
+            return name in incident.rules
+        known = scorer.inputs.rules.get(name)
+        if known is None or known.since is None or known.since > incident.start:
+            return True
+        return bool(scorer.judge(name).first_alert[scorer.inputs.record.rows[incident.id]] >= 0)
+
+    def count_other_firings(self) -> int:
+        """How many firings are neither noise nor part of an incident."""
+        return sum(len(each.protected) - len(each.evidence) for each in self._measurable())
+
+    def possible_outages(self) -> list[PossibleOutage]:
+        """The firings that stand out from their series' habits, the longest first."""
+        outages = []
+        for protection in self._measurable():
+            alerts = protection.alerts
+            series = lasting_series(alerts.label_sets.labels)[alerts.series]
+            habitual = set(series[~protection.is_protected].tolist())
+            is_unknown = protection.is_protected & ~meets(alerts, protection.evidence)
+            for row in is_unknown.nonzero()[0].tolist():
+                start, end = int(alerts.start[row]), min(int(alerts.end[row]), self.window.end)
+                if series[row] in habitual and start > self.window.start + HOUR:
+                    onset = start - protection.rule.hold
+                    outages.append(PossibleOutage(alerts.rule, alerts.labels(row), onset, end))
+        # Several series of one host often stand out together.
+        distinct = {(each.rule, each.start, each.end): each for each in outages}
+        return sorted(distinct.values(), key=lambda outage: outage.start - outage.end)
+
+    def _measurable(self) -> Iterator[Protection]:
+        """Those whose values could be read. The remedies have noted why the others' could not."""
+        for protections in self.protections.values():
+            for protection in protections:
+                with noting(lambda _: None):
+                    if len(protection.is_protected):
+                        yield protection

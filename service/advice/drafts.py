@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alertscore.core.advice.anomalies import Anomaly
+from alertscore.core.advice.heuristics import QUIET_FOR
 from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
@@ -44,7 +45,7 @@ class Draft:
     @property
     def is_convincing(self) -> bool:
         """Among thousands of series some always stir, but hardly on both edges and never else."""
-        is_quiet = not self.false_alarms and self.observed >= 3 * DAY
+        is_quiet = not self.false_alarms and self.observed >= QUIET_FOR
         return self.fits and is_quiet and not self.is_remote
 
 
@@ -64,7 +65,7 @@ def draft_rules(
         kind = without(labels, [*SUBJECT_LABELS, "job"])
         drafts: list[Draft] = []
         for own in dict.fromkeys(map(label_key, ({}, kind, without(labels, ["job"])))):
-            value = format_selector([Matcher(*pair) for pair in own], metric).removesuffix("{}")
+            value = format_selector([Matcher(*pair) for pair in own], metric)
             value = f"rate({value}[5m])" if anomaly.is_rate else value
             rule = Rule(
                 name=name,

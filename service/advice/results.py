@@ -1,25 +1,98 @@
-"""What is advised."""
+"""What is advised. It holds facts, which `present/` puts into words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
+from alertscore.core.advice.exclusions import Exclusion
+from alertscore.core.labels import Labels
+from alertscore.core.promql.threshold import Threshold
+from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.findings import Finding
+from alertscore.core.times import Millis
+from alertscore.service.advice.drafts import Draft
 from alertscore.service.formats.text import Document
 from alertscore.service.replay.results import Replay
+
+Doubt = Literal[
+    "yours_to_decide",
+    "not_scraped",
+    "guess",
+    "fires_often",
+    "chance",
+    "one_incident",
+    "coincidence",
+    "already_narrowed",
+    "hides_short_outages",
+    "unseen_incident",
+    "inseparable",
+    "no_sharper_rule",
+    "gaps_too_long",
+    "reads_own_alerts",
+    "in_grafana",
+    "failed_check",
+    "other",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Caveat:
+    """Why a change is not recommended, or why there is none."""
+
+    doubt: Doubt
+    detail: str = ""  # a name, or the text of an error
+
+
+@dataclass(frozen=True, slots=True)
+class Excluded:
+    """Habits taken out of one condition."""
+
+    threshold: Threshold | None
+    hold: Millis
+    exclusions: Sequence[Exclusion]
+
+
+@dataclass(frozen=True, slots=True)
+class Steadied:
+    alerts: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Sharpened:
+    caught: int  # of the incidents that it missed
+    observed: Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Mended:
+    """A rule that could not fire, or could not stop."""
+
+    fault: Literal["selector", "stopped", "range", "counter"]
+    firings: int | None  # None if there is no mended version
+    selector: str = ""
+    since: Millis | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    draft: Draft
+    incident: Incident
+
+
+Basis = Excluded | Steadied | Sharpened | Mended | Drafted | Finding
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proposal:
-    """One rule changed, deleted or added. With neither `old` nor `new`, there is nothing to do."""
+    """The rules of one name changed, deleted or added. With no `old` or `new`, it only informs."""
 
     rule: str
     finding: str  # or "gap"
-    summary: str
+    basis: Sequence[Basis] = ()
     old: Sequence[Rule] = ()
     new: Sequence[Rule] = ()  # in their places
-    remarks: Sequence[str] = ()
-    caveat: str | None = None  # why it is not recommended, and so is written only on request
+    caveat: Caveat | None = None  # with one, it is written only on request
 
     @property
     def is_change(self) -> bool:
@@ -34,23 +107,33 @@ class Proposal:
 class Effect:
     """Before and after, in the replay of the whole patch."""
 
-    false_alarms: tuple[int, int]
-    unseen_false_alarms: tuple[int, int]  # in the later part, which no choice looked at
+    firings: tuple[int, int]
+    false_alarms: tuple[int, int] | None  # None while no incident is on record
     caught: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class PossibleOutage:
+    """A firing that stands out from its series' habit, with no incident on record."""
+
+    rule: str
+    labels: Labels
+    start: Millis
+    end: Millis
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Advice:
-    window: Window
-    later: Window
-    patch: list[Proposal]  # the most useful first
-    others: list[Proposal]
-    effects: dict[str, Effect]  # by rule
+    patch: Sequence[Proposal]  # the most useful first
+    others: Sequence[Proposal]
+    effects: Mapping[str, Effect]  # by rule
     total: Effect
-    replay: Replay
-    edits: list[tuple[Document, str]]
-    has_files: bool
-    notes: list[str] = field(default_factory=list)
+    replay: Replay  # of the patch against today's rules
+    other_firings: int  # that are neither noise nor part of an incident
+    possible_outages: Sequence[PossibleOutage]
+    unseen: Sequence[Incident]  # on record, but in no history, so that nothing was checked on them
+    edits: Sequence[tuple[Document, str]]
+    notes: Sequence[str]
 
     @property
     def proven_gains(self) -> int:

@@ -55,7 +55,6 @@ app = typer.Typer(
 
     \b
     Start with:
-      alertscore import outages.csv
       alertscore advise RULES --prometheus http://localhost:9090
     """,
     cls=_UsualFirst,

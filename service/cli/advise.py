@@ -1,7 +1,7 @@
 """The `advise` and `explain` commands."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
@@ -18,12 +18,16 @@ from alertscore.service.cli.common import (
     Inferring,
     PrometheusUrl,
     Timezone,
+    open_store,
     progress_bar,
     show,
     text_option,
     warn,
     warn_unread,
 )
+
+if TYPE_CHECKING:
+    from alertscore.service.scores.scorer import Scorer
 
 app = Typer()
 
@@ -56,7 +60,7 @@ def advise(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Make one patch that removes noise from your rules and loses no incident."""
+    """Make one patch that removes your rules' habitual noise, and keeps every other firing."""
     from alertscore.service.advice.advise import AdviceRequest, run_advice
     from alertscore.service.formats.rule_edits import write_back
     from alertscore.service.formats.rule_files import read_rule_paths
@@ -80,7 +84,12 @@ def advise(
         step=step,
         lookback=lookback,
     )
-    options = replace(options, routes=RouteOptions(bool(alertmanager)), infers_by_default=True)
+    options = replace(
+        options,
+        routes=RouteOptions(bool(alertmanager)),
+        infers_by_default=True,
+        expects_store=db is not None,
+    )
     with open_run(options) as run, progress_bar("Advising") as progress:
         request = AdviceRequest(
             rules=[entry.rule for entry in entries] or h.read_rules(None, run),
@@ -98,6 +107,26 @@ def advise(
     elif advice.edits:
         needed = "--write" if rules else "your rule files and --write"
         warn(f"to apply it, run this again with {needed}", "note")
+    if not (incidents or metrics):
+        _keep_snapshots(run.scorer)
+
+
+def _keep_snapshots(scorer: "Scorer") -> None:
+    """Save the logged incidents while the server still has them, for the next change's sake."""
+    from alertscore.core.wording import counted
+    from alertscore.service.errors import SourceError, StoreError
+    from alertscore.service.snapshots.capture import take_incidents
+
+    if not (len(scorer.inputs.record.incidents) and scorer.config.limits.snapshot_bytes):
+        return
+    try:
+        with open_store(scorer.config) as store, progress_bar("Keeping snapshots") as progress:
+            taken = take_incidents(store, scorer, progress).snapshots
+    except (InputError, SourceError, StoreError) as error:
+        warn(f"no snapshots of your incidents were kept: {error}")
+        return
+    if taken:
+        warn(f"kept {counted(len(taken), 'snapshot')} of your incidents in the database", "note")
 
 
 @app.command()

@@ -1,16 +1,20 @@
-"""Replacing a file so that it is either as it was, or whole."""
+"""Writing files so that each is either as it was, or whole."""
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from alertscore.core.errors import InputError
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields where to write. A link is followed, and the permissions stay."""
+    """Yield a draft that then takes the file's place. Links and the mode stay."""
     if path.exists() and not path.is_file():  # such as /dev/stdout
         yield path
         return
@@ -30,3 +34,44 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, parts: Iterable[str]) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(parts)
+
+
+def overwrite_all(contents: Mapping[Path, bytes]) -> None:
+    """Give the user's own files new contents: all of them, or none.
+
+    They are written in place, so each keeps its owner, mode and links, and a container that has one
+    mounted sees the change.
+    """
+    with ExitStack() as stack:
+        files = {path: stack.enter_context(_open_for_writing(path)) for path in contents}
+        originals = {path: file.read() for path, file in files.items()}
+        touched = []
+        try:
+            for path, file in files.items():
+                touched.append(path)
+                _fill(file, contents[path])
+        except BaseException as error:
+            for path in touched:
+                _fill(files[path], originals[path])
+            if isinstance(error, OSError):
+                raise InputError(f"{touched[-1]}: {error.strerror}; no file was changed") from None
+            raise
+
+
+def _open_for_writing(path: Path) -> BinaryIO:
+    try:
+        # Root can open any file. It may overrule its own mark, as everywhere, but not another's.
+        status = path.stat()
+        if not status.st_mode & stat.S_IWUSR and status.st_uid != 0:
+            raise InputError(f"{path} is read-only, so no file was changed")
+        return path.open("r+b", buffering=0)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; no file was changed") from None
+
+
+def _fill(file: BinaryIO, content: bytes) -> None:
+    file.seek(0)
+    while file.tell() < len(content):
+        file.write(content[file.tell() :])
+    file.truncate()
+    os.fsync(file.fileno())

@@ -18,7 +18,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.promql.threshold import find_thresholds, format_number
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import Millis, format_duration
-from alertscore.service.formats.atomic import write_text
+from alertscore.service.formats.atomic import overwrite_all
 from alertscore.service.formats.metric_files import plain_number
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_item
@@ -29,40 +29,43 @@ _read = lru_cache(maxsize=4)(read_rules)
 
 
 def rewrite(
-    document: Document, changes: Sequence[tuple[RuleEntry, Rule | None]], added: Sequence[Rule] = ()
+    document: Document,
+    changes: Sequence[tuple[RuleEntry, Rule | None]],
+    neighbour: RuleEntry | None = None,
+    added: Sequence[Rule] = (),
 ) -> str:
-    """The file's new text. None deletes a rule, and the `added` follow its last alerting one."""
-    known = [(entry.rule, entry.mapping.line) for entry in _read(document)]
-    if added and all(rule.grafana or rule.records for rule, _ in known):
-        raise InputError(f"{document.name} is Grafana's, so a new rule must be added there")
-    places = {known.index((entry.rule, entry.mapping.line)): new for entry, new in changes}
-    for rule in added:
-        place = max(
-            n
-            for n, entry in enumerate(_read(document))
-            if not (entry.rule.records or entry.rule.grafana)
-        )
-        last = _read(document)[place]
-        group = {
-            name: getattr(last.rule, name)
-            for name in ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
-        }
-        document = _accept(
-            document, place, [last.rule, replace(rule, **group)], _additions(last, rule)
-        )
-    for place, wanted in sorted(places.items(), reverse=True):
-        if wanted is None:
-            document = _accept(document, place, [], _deletions(_read(document)[place]))
-        for key, name in _KEYS.items() if wanted else ():
-            entry, value = _read(document)[place], getattr(wanted, name)
-            if value != getattr(entry.rule, name):
-                edits = (
-                    _expressions(entry, value) if key == "expr" else _durations(entry, key, value)
-                )
-                document = _accept(document, place, [replace(entry.rule, **{name: value})], edits)
+    """The file's new text. None deletes a rule, and the `added` follow the `neighbour`."""
+    written = [(entry.rule, entry.mapping.line) for entry in _read(document)]
+    edits = {written.index((entry.rule, entry.mapping.line)): new for entry, new in changes}
+    anchor = written.index((neighbour.rule, neighbour.mapping.line)) if neighbour else None
+    # From the end of the file, so that no edit moves a rule that is still to be edited.
+    for place in reversed(range(len(written))):
+        if place == anchor:
+            for rule in reversed(added):
+                document = _added(document, place, rule)
+        if place in edits:
+            document = _edited(document, place, edits[place])
     return document.text
 
 
+def _added(document: Document, place: int, rule: Rule) -> Document:
+    last = _read(document)[place]
+    group = {name: getattr(last.rule, name) for name in _GROUP_SETTINGS}
+    return _accept(document, place, [last.rule, replace(rule, **group)], _additions(last, rule))
+
+
+def _edited(document: Document, place: int, wanted: Rule | None) -> Document:
+    if wanted is None:
+        return _accept(document, place, [], _deletions(_read(document)[place]))
+    for key, name in _KEYS.items():
+        entry, value = _read(document)[place], getattr(wanted, name)
+        if value != getattr(entry.rule, name):
+            texts = _expressions(entry, value) if key == "expr" else _durations(entry, key, value)
+            document = _accept(document, place, [replace(entry.rule, **{name: value})], texts)
+    return document
+
+
+_GROUP_SETTINGS = ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
 _KEYS = {"expr": "expr", "for": "hold", "keep_firing_for": "keep_firing_for"}
 
 
@@ -75,16 +78,20 @@ def diff(document: Document, text: str) -> str:
 
 
 def write_back(*edits: tuple[Document, str]) -> None:
-    """Nothing is written if any of the files has changed."""
-    for document, _ in edits:
-        if Document.read(Path(document.name)).text != document.text:
-            raise InputError(f"{document.name} changed in the meantime; run the command again")
+    """Write all of these files, or none. None is written if any has changed since it was read."""
+    contents = {}
     for document, text in edits:
-        path = Path(document.name).resolve()
-        write_text(path, ["\ufeff" * path.read_bytes().startswith(codecs.BOM_UTF8), text])
+        path = Path(document.name)
+        if Document.read(path).text != document.text:
+            raise InputError(f"{document.name} changed in the meantime; run the command again")
+        mark = codecs.BOM_UTF8 if path.read_bytes().startswith(codecs.BOM_UTF8) else b""
+        contents[path] = mark + text.encode()
+    overwrite_all(contents)
 
 
 def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterator[str]) -> Document:
+    """The first of these texts in which the rule at `place` reads back as `wanted`."""
+
     def essence(rules: list[Rule]) -> list[Rule]:
         # A new rule also gets its group's labels.
         return [
@@ -92,7 +99,8 @@ def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterator[
             for r in rules
         ]
 
-    before, added = _read(document), wanted[1].name if wanted[1:] else None
+    before = _read(document)
+    added = wanted[1].name if len(wanted) > 1 else None
     expected = [entry.rule for entry in before]
     expected[place : place + 1] = wanted
     for text in texts:
@@ -113,46 +121,62 @@ def _newline(text: str) -> str:
 
 
 def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
-    """First only the words that differ, wherever quoting and folding have put them."""
+    """Ways to write a new expression: only the words that differ, and failing that all of it."""
     if "data" in entry.mapping:
         yield from _numbers(entry, expr)
-    if not (place := entry.mapping.places.get("expr")):
+    place = entry.mapping.places.get("expr")
+    if not place:
         return
-    text, old, new = (
-        entry.document.text,
-        *(re.split(r"(\s+)", e.strip()) for e in (entry.rule.expr, expr)),
-    )
+    text = entry.document.text
+    end = len(text[: place.end].rstrip())
+    lines = indent(expr.strip(), " " * (place.column + 2))
+    # A comment after a one-line value moves up beside the block's mark, where YAML allows it.
+    rest_of_line = text[end : _line_end(text, end)]
+    block = f"|-{rest_of_line}\n{lines}".replace("\n", _newline(text))
+    as_block = text[: place.start] + block + text[end + len(rest_of_line) :]
+    if "\n" in expr.strip() and "\n" not in entry.rule.expr.strip():
+        yield as_block
+    yield from _changed_words(entry, expr, place.start, place.end)
+    yield as_block
+    yield text[: place.start] + json.dumps(expr.strip(), ensure_ascii=False) + text[end:]
+
+
+def _changed_words(entry: RuleEntry, expr: str, start: int, end: int) -> Iterator[str]:
+    """Replace the run of words that differs, wherever quoting and folding have put it."""
+    text = entry.document.text
+    # Words stand at the even places, and the space between them at the odd ones.
+    old = re.split(r"(\s+)", entry.rule.expr.strip())
+    new = re.split(r"(\s+)", expr.strip())
     most = min(len(old), len(new)) - 1
-    same = next(n for n in range(0, most + 1, 2) if n == most or old[n : n + 2] != new[n : n + 2])
+    head = next(n for n in range(0, most + 1, 2) if n == most or old[n : n + 2] != new[n : n + 2])
     tail = next(
-        n for n in range(0, most + 1, 2) if n == most - same or old[-n - 2 :] != new[-n - 2 :]
+        n for n in range(0, most + 1, 2) if n == most - head or old[-n - 2 :] != new[-n - 2 :]
     )
-    words, piece = old[same : len(old) - tail : 2], "".join(new[same : len(new) - tail])
-    for spelt in (
-        str,
-        lambda t: json.dumps(t, ensure_ascii=False)[1:-1],
-        lambda t: t.replace("'", "''"),
-    ):
+    words = old[head : len(old) - tail : 2]
+    piece = "".join(new[head : len(new) - tail])
+    for spelt in (str, _in_double_quotes, _in_single_quotes):
         pattern = re.compile(r"(?:\s|\\[nt])+".join(re.escape(spelt(word)) for word in words))
-        for found in pattern.finditer(text, place.start, place.end):
-            yield text[: found.start()] + spelt(piece) + text[found.end() :]
-    end, lines = len(text[: place.end].rstrip()), indent(expr.strip(), " " * (place.column + 2))
-    for whole in (
-        f"|-\n{lines}".replace("\n", _newline(text)),
-        json.dumps(expr.strip(), ensure_ascii=False),
-    ):
-        yield text[: place.start] + whole + text[end:]
+        for match in pattern.finditer(text, start, end):
+            yield text[: match.start()] + spelt(piece) + text[match.end() :]
+
+
+def _in_double_quotes(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _in_single_quotes(text: str) -> str:
+    return text.replace("'", "''")
 
 
 def _numbers(entry: RuleEntry, expr: str) -> Iterator[str]:
     """A Grafana rule's threshold is one of the numbers in its `data`."""
     text, place = entry.document.text, entry.mapping.places["data"]
     for old, new in zip(find_thresholds(entry.rule.expr), find_thresholds(expr), strict=False):
-        for found in re.compile(r"(?<![\w.])-?\d[\d.]*(?:[eE][+-]?\d+)?").finditer(
+        for match in re.compile(r"(?<![\w.])-?\d[\d.]*(?:[eE][+-]?\d+)?").finditer(
             text, place.start, place.end
         ):
-            if old.value != new.value and plain_number(found[0]) == old.value:
-                yield text[: found.start()] + format_number(new.value) + text[found.end() :]
+            if old.value != new.value and plain_number(match[0]) == old.value:
+                yield text[: match.start()] + format_number(new.value) + text[match.end() :]
 
 
 def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
@@ -162,9 +186,10 @@ def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
     if key in places:
         start, end = places[key].start, places[key].end
         quote = text[start] if end > start and text[start] in "\"'" else ""
-        yield text[:start] + " " * (start == end) + quote + value + quote + text[end:]
-        for found in re.compile(rf"(?<={key}: )[\w.]+").finditer(text, start, end):  # in a string
-            yield text[: found.start()] + value + text[found.end() :]
+        space = " " if start == end else ""  # the key had no value
+        yield f"{text[:start]}{space}{quote}{value}{quote}{text[end:]}"
+        for match in re.compile(rf"(?<={key}: )[\w.]+").finditer(text, start, end):  # in a string
+            yield text[: match.start()] + value + text[match.end() :]
         return
     place = next(places[before] for before in ("for", "expr", *places) if before in places)
     end = len(text[: place.end].rstrip())
@@ -174,8 +199,8 @@ def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
 
 
 def _line_end(text: str, at: int) -> int:
-    found = re.compile(r"\r?\n|\Z").search(text, at)
-    return found.start() if found else len(text)
+    match = re.compile(r"\r?\n|\Z").search(text, at)
+    return match.start() if match else len(text)
 
 
 def _lines_of(entry: RuleEntry) -> tuple[int, int, str]:

@@ -1,35 +1,43 @@
-"""Advice, as JSON and as a pull request's description."""
+"""Advice, as JSON and as a pull request's description. It claims only what was checked."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.times import format_time
-from alertscore.core.wording import counted
-from alertscore.service.advice.results import Advice, Effect, Proposal
+from alertscore.core.wording import counted, some
+from alertscore.service.advice.results import Advice, Effect, PossibleOutage, Proposal
 from alertscore.service.formats.rule_edits import diff
-from alertscore.service.formats.rule_text import rule_item
+from alertscore.service.formats.rule_text import definition, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
+from alertscore.service.present import proposals as words
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.present.notifications import notified_json
-from alertscore.service.present.regressions import (
-    incident_changes,
-    regressions_json,
-)
-from alertscore.service.present.report_json import span_json
+from alertscore.service.present.regressions import incident_changes, reasons, regressions_json
+from alertscore.service.present.report_json import incident_json, span_json
+
+_OUTAGES_SHOWN = 3
+_OUTAGES_LISTED = 100
 
 
 def advice_json(advice: Advice) -> Json:
+    replay = advice.replay
     return {
-        **span_json(advice.window.start, advice.window.end),
-        "held_out_from": format_time(advice.later.start),
+        **span_json(replay.window.start, replay.window.end),
         "headline": headline(advice),
         "evidence": list(_evidence(advice)),
         **_effect_json(advice.total),
         "changes": [_proposal_json(p) | _effect_json(advice.effects[p.rule]) for p in advice.patch],
-        "not_applied": list(map(_proposal_json, advice.others)),
-        "regressions": regressions_json(advice.replay.change, advice.replay.check),
-        **notified_json(advice.replay.notified, advice.replay.notified_before),
+        "not_applied": [_proposal_json(proposal) for proposal in _decisions(advice)],
+        "not_applicable": _not_scraped(advice),
+        "possible_outages": [
+            {"rule": outage.rule, "labels": outage.labels, **span_json(outage.start, outage.end)}
+            for outage in advice.possible_outages[:_OUTAGES_LISTED]
+        ],
+        "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
+        "regressions": regressions_json(replay.change, replay.check),
+        **notified_json(replay.notified, replay.notified_before),
         "diff": _diff(advice),
         "notes": advice.notes,
     }
@@ -37,19 +45,23 @@ def advice_json(advice: Advice) -> Json:
 
 def _proposal_json(proposal: Proposal) -> Json:
     return {
-        **{
-            name: getattr(proposal, name)
-            for name in ("rule", "finding", "summary", "remarks", "caveat")
-        },
-        "old": list(map(rule_item, proposal.old)),
-        "new": list(map(rule_item, proposal.new)),
+        "rule": proposal.rule,
+        "finding": proposal.finding,
+        "summary": words.summary(proposal),
+        "remarks": words.remarks(proposal),
+        "caveat": words.caveat(proposal),
+        "old": [rule_item(rule) for rule in proposal.old],
+        "new": [rule_item(rule) for rule in proposal.new],
+        "yaml": definition(proposal.new) if proposal.new else None,
     }
 
 
 def _effect_json(effect: Effect) -> Json:
     pairs = {
-        "false_alarms": effect.false_alarms,
-        "held_out_false_alarms": effect.unseen_false_alarms,
+        "firings": effect.firings,
+        "false_alarms": effect.false_alarms or (None, None),
+        # Every firing in the history constrains the patch, so no time can be called held out.
+        "held_out_false_alarms": (None, None),
         "caught": effect.caught,
     }
     return {name: {"before": before, "after": after} for name, (before, after) in pairs.items()}
@@ -58,85 +70,143 @@ def _effect_json(effect: Effect) -> Json:
 def headline(advice: Advice) -> str:
     if not advice.patch:
         return "No change is recommended"
-    (before, after), found = advice.total.unseen_false_alarms, advice.replay.change
-    parts = [f"{100 * (before - after) // before}% fewer false alarms"] if after < before else []
-    if lost := len(found.lost) + len(found.unproven):
-        parts.append(f"{counted(lost, 'incident')} lost")
+    total, change = advice.total, advice.replay.change
+    before, after = total.false_alarms or total.firings
+    what = "the false alarms" if total.false_alarms else "all firings"
+    sentences = [f"Makes {counted(len(advice.patch), 'change')}."]
+    if after < before:
+        sentences = [f"Removes {100 * (before - after) // before}% of {what}."]
+    if faults := list(reasons(change, advice.replay.check)):
+        sentences.append(f"As you asked, it is not safe: {'; '.join(faults)}.")
     else:
-        parts.append("no incident lost" if found.incidents else "no incident to check them on")
-    parts += [f"{advice.proven_gains} more caught"] if advice.proven_gains else []
-    return f"{counted(len(advice.patch), 'change')}: {', '.join(parts)}"
+        gains = f"; {advice.proven_gains} more caught" if advice.proven_gains else ""
+        sentences.append(f"{_kept(advice)}{gains}.")
+    if advice.unseen:
+        sentences.append(f"Not checked on {counted(len(advice.unseen), 'logged incident')}.")
+    return " ".join(sentences)
+
+
+def _kept(advice: Advice) -> str:
+    caught, others = advice.replay.change.caught[0], advice.other_firings
+    if not caught:
+        kept = f"Keeps the {counted(others, 'firing')} outside any habit"
+        return kept if others else "Nothing else fired"
+    incidents = "the 1 incident" if caught == 1 else f"all {caught} incidents"
+    rest = f", and {counted(others, 'other firing')}" if others else ""
+    return f"Keeps {incidents} caught today{rest}"
 
 
 def _evidence(advice: Advice) -> Iterator[str]:
-    if not advice.patch:
-        return
-    window, later, total, found = advice.window, advice.later, advice.total, advice.replay.change
-    yield (
-        "Changes against noise were chosen on the first "
-        f"{f.length(later.start - window.start)}. In "
-        f"the last {f.length(later.end - later.start)}, which played no part in that, false alarms "
-        f"go from {_pair(total.unseen_false_alarms, ' to ')}; in all, from "
-        f"{_pair(total.false_alarms, ' to ')}."
-    )
-    if found.incidents:
-        delay = max((moved.delay for moved in found.moved), default=0)
-        slower = f"none more than {f.length(delay)} later" if delay > 0 else "none later"
+    replay, change = advice.replay, advice.replay.change
+    if advice.patch:
+        before, after = advice.total.firings
         yield (
-            f"Your rules catch {found.caught[0]} of {counted(found.incidents, 'incident')} "
-            "today, and "
-            f"{found.caught[1]} with the patch, {slower}. All of them were used in choosing, "
-            "so they do not show how it does on the next one."
+            f"Replayed on {f.length(replay.window.end - replay.window.start)} of history, in which "
+            f"firings go from {before} to {after}. All of it was used in choosing, so this is no "
+            "forecast."
         )
-    if lucky := len(found.gained) - advice.proven_gains:
+    if advice.patch and change.incidents:
+        yield (
+            f"Of {counted(change.incidents, 'logged incident')}, your rules catch "
+            f"{change.caught[0]} today, and {change.caught[1]} with the patch."
+        )
+    if lucky := len(change.gained) - advice.proven_gains:
         yield f"Of the new catches, {lucky} may be chance, so do not count on that."
-    if (sent := advice.replay.notified) and (before := advice.replay.notified_before):
-        old, new = before.overall.total, sent.overall.total
+    if advice.patch and replay.notified and replay.notified_before:
+        old, new = replay.notified_before.overall.total, replay.notified.overall.total
         yield (
             f"Messages go from {old.messages} to {new.messages}, "
             f"and those at night from {old.at_night} to {new.at_night}."
         )
-
-
-def _pair(values: tuple[int, int], between: str = " → ") -> str:
-    return between.join(map(str, values))
-
-
-def _diff(advice: Advice) -> str:
-    return "".join(diff(*edit) for edit in advice.edits)
-
-
-def _sentence(proposal: Proposal) -> str:
-    return f"{proposal.rule} ({proposal.finding}): {proposal.summary}. {' '.join(proposal.remarks)}"
+    if advice.unseen:
+        names = some([f'"{incident.name}"' for incident in reversed(advice.unseen)], 3)
+        yield f"Neither the history nor a snapshot holds {names}, so nothing was checked on that."
 
 
 def advice_blocks(advice: Advice) -> list[Block]:
+    """What needs a decision comes first, and the diff last."""
     blocks: list[Block] = [Heading(headline(advice)), *map(Text, _evidence(advice))]
+    if decisions := _decisions(advice):
+        blocks.append(Heading("For you to decide; not in the patch"))
+        blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
+    blocks += _outage_blocks(advice.possible_outages)
     if advice.patch:
-        rows = [
-            [
-                number,
-                p.rule,
-                p.finding,
-                _pair(e.false_alarms),
-                _pair(e.unseen_false_alarms),
-                _pair(e.caught),
-            ]
-            for number, p in enumerate(advice.patch, 1)
-            for e in [advice.effects[p.rule]]
-        ]
-        blocks.append(Table(["", "Rule", "Finding", "False alarms", "Held out", "Caught"], rows))
-        blocks += [Text(f"{n}. {_sentence(p)}", marked=True) for n, p in enumerate(advice.patch, 1)]
+        blocks += [Heading("In the patch"), _patch_table(advice)]
+        for number, proposal in enumerate(advice.patch, 1):
+            blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
         blocks += incident_changes(advice.replay.change, advice.replay.check)
-    if advice.others:
-        blocks.append(Heading("Not in the patch"))
-    for each in advice.others:
-        why = each.caveat or "you skipped it"
-        also = f"; `--also {shlex.quote(each.rule)}` includes it" * bool(
-            each.is_change and each.caveat
-        )
-        blocks.append(Text(f"{_sentence(each)} Left out: {why}{also}.", marked=True))
+    if families := _not_scraped(advice):
+        blocks.append(Heading("Not applicable, since their metrics are not scraped"))
+        blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
     if advice.edits:
         blocks.append(Code(_diff(advice), "diff"))
     return blocks
+
+
+def _decisions(advice: Advice) -> list[Proposal]:
+    others = [p for p in advice.others if not (p.caveat and p.caveat.doubt == "not_scraped")]
+    return sorted(others, key=lambda proposal: not proposal.is_change)
+
+
+def _not_scraped(advice: Advice) -> dict[str, list[str]]:
+    """The rules whose exporter is not there, by the beginning of their metrics' names."""
+    families: dict[str, list[str]] = {}
+    for proposal in advice.others:
+        if proposal.caveat and proposal.caveat.doubt == "not_scraped":
+            families.setdefault(proposal.caveat.detail, []).append(proposal.rule)
+    return dict(sorted(families.items()))
+
+
+def _sentence(proposal: Proposal) -> str:
+    opening = f"{proposal.rule} ({proposal.finding}): {words.summary(proposal)}."
+    return " ".join([opening, *words.remarks(proposal)])
+
+
+def _left_out(proposal: Proposal) -> str:
+    why = words.caveat(proposal) or "you skipped it"
+    if not proposal.is_change:
+        return f"{_sentence(proposal)} Why: {why}."
+    if proposal.caveat:
+        why += f"; `--also {shlex.quote(proposal.rule)}` includes it"
+    return f"{_sentence(proposal)} Left out: {why}."
+
+
+def _patch_table(advice: Advice) -> Table:
+    def cell(pair: tuple[int, int] | None) -> str:
+        return f"{pair[0]} → {pair[1]}" if pair and advice.total.false_alarms else f.DASH
+
+    rows = []
+    for number, proposal in enumerate(advice.patch, 1):
+        effect = advice.effects[proposal.rule]
+        firings = f"{effect.firings[0]} → {effect.firings[1]}"
+        judged = cell(effect.false_alarms), cell(effect.caught)
+        rows.append([number, proposal.rule, proposal.finding, firings, *judged])
+    return Table(["", "Rule", "Finding", "Firings", "False alarms", "Caught"], rows)
+
+
+def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:
+    if not outages:
+        return
+    yield Heading("Possible outages: these stand out from their habits, and are kept")
+    for outage in outages[:_OUTAGES_SHOWN]:
+        yield Text(
+            f"{outage.rule} on {_subject(outage) or 'its only series'}, "
+            f"{f.minute(outage.start)} UTC, for {f.length(outage.end - outage.start)}."
+        )
+    first = outages[0]
+    command = ["alertscore", "incident", "add", first.rule]
+    command += ["--start", format_time(first.start), "--end", format_time(first.end)]
+    if subject := _subject(first):
+        command += ["--label", subject]
+    more = f"And {len(outages) - _OUTAGES_SHOWN} more. " if len(outages) > _OUTAGES_SHOWN else ""
+    yield Text(f"{more}If one was real, record it like this: `{shlex.join(command)}`", marked=True)
+
+
+def _subject(outage: PossibleOutage) -> str:
+    name = next((name for name in SUBJECT_LABELS if name in outage.labels), None)
+    return f"{name}={outage.labels[name]}" if name else ""
+
+
+def _diff(advice: Advice) -> str:
+    return "".join(diff(*edit) for edit in advice.edits)

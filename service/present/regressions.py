@@ -70,6 +70,7 @@ def reasons(change: Change, check: Check) -> Iterator[str]:
         "lost": ("incident", "no longer caught"),
         "unproven": ("incident", "no longer shown to be caught, for lack of data"),
         "later": ("incident", f"caught over {delay} later"),
+        "silenced": ("firing", f"outside any habit gone, or over {delay} later"),
         "untold": ("incident", "no longer reported to anyone"),
         "told_later": ("incident", f"reported over {delay} later"),
         "dead": ("changed rule", "unable to fire"),

@@ -60,6 +60,8 @@ def tune_blocks(result: TuningResult) -> list[Block]:
             recommendation(advice.action, advice.reason, best, bool(target.threshold)), strong=True
         ),
     ]
+    if advice.action == "too few incidents":
+        blocks.append(Text("`alertscore advise` needs no incidents: it removes only habits."))
     if result.replay and advice.action == "change" and (lost := losses(result)):
         blocks.append(
             Text(f"But that has a price: {lost}. `--write` needs `--force`.", strong=True)

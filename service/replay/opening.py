@@ -46,6 +46,7 @@ class RunOptions:
     snapshots: Path | None = None
     routes: RouteOptions | None = None  # None: those that the store knows
     infers_by_default: bool | None = None  # None: by where the incidents come from
+    expects_store: bool = True  # so that a missing database is worth a warning
     warn: Callable[[str], None] = _ignore
 
 
@@ -134,7 +135,7 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
     if infers is None and options.metrics:  # the store's alerts are not about that file
         infers = False
     if not exists(config.db):
-        if has_history:
+        if has_history and options.expects_store:
             place = parse_url(config.db).database
             options.warn(f"there is no database at {place}, so no events; check --db")
         return Run(Scorer(config, ScoringInputs(), options.now, options.warn, infers))

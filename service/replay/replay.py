@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
+from alertscore.core.record.events import Incident
 from alertscore.core.replay.check import check
 from alertscore.core.replay.compare import compare
 from alertscore.core.replay.outcome import Outcome
@@ -48,7 +50,11 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     for done, pair in enumerate(pairs, 1):
         replay = judge.replay(pair, fired[pair.name]) if judge else _without_range(pair)
         replay = snapshots.add_to(replay, pair)
-        candidate = replace(replay.candidate, dead=request.starved(pair) or replay.candidate.dead)
+        candidate = replace(
+            replay.candidate,
+            dead=request.starved(pair) or replay.candidate.dead,
+            problem=replay.candidate.problem or _unfaithful(pair, request),
+        )
         recordings = recording.read_by(pair.new, request.rules)
         replays.append(replace(replay, candidate=candidate, recordings=recordings))
         progress(_FIRING + _EVIDENCE + (1 - _FIRING - _EVIDENCE) * done / len(pairs))
@@ -62,7 +68,9 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     return replace(
         replay_of_set,
         notes=[*_notes(run.scorer), *request.unread.values()],
-        uncaught=judge.evidence.uncaught if judge and judge.evidence else (),
+        uncaught=judge.evidence.uncaught
+        if judge and judge.evidence
+        else _uncaught(replays, window, run),
     )
 
 
@@ -80,7 +88,13 @@ def conclude(
         unread=request.unread,
     )
     before = Outcome(
-        rules={replay.name: replay.baseline.outcome for replay in replays if replay.baseline},
+        rules={
+            replay.name: replace(
+                replay.baseline.outcome, protected=request.protected.get(replay.name)
+            )
+            for replay in replays
+            if replay.baseline
+        },
         notified=messages.before,
         unread=request.unread if request.unread_before is None else request.unread_before,
     )
@@ -94,6 +108,22 @@ def conclude(
         notified=messages.after,
         notified_before=messages.before,
     )
+
+
+def _unfaithful(pair: Pair, request: ReplayRequest) -> str | None:
+    """Why the replay of an edited rule is not what it would really have done."""
+    if request.is_edited(pair) and any(rule.reads_own_alerts for rule in pair.new):
+        return "reads its own ALERTS, which the history holds only for its old version"
+    return None
+
+
+def _uncaught(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[Incident]:
+    """Without inference: the incidents in the range that no rule of the baseline matched."""
+    record = run.scorer.inputs.record
+    sides = [replay.baseline or replay.candidate for replay in replays]
+    caught = record.flags(catch.incident.id for side in sides for catch in side.outcome.catches)
+    counts = window.holds(record.incidents.start) & ~record.incidents_in_maintenance
+    return list(compress(record.incidents.events, counts & ~caught))
 
 
 def _without_range(pair: Pair) -> RuleReplay:

@@ -9,6 +9,7 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.replay.check import Policy
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.wording import some
 
 
@@ -29,6 +30,8 @@ class ReplayRequest:
     baseline: Sequence[Rule] | None = None
     replaces: Mapping[str, str] = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
+    # By rule: the baseline's firings that the change must keep.
+    protected: Mapping[str, AlertTable] = field(default_factory=dict)
     # Warnings about what seems to hold rules and was left out, by the name of the file.
     unread: Mapping[str, str] = field(default_factory=dict)
     unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files

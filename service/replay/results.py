@@ -222,7 +222,7 @@ class Replay:
     check: Check
     notes: Sequence[str] = ()
     unread: Sequence[str] = ()  # warnings about rules that were left out
-    uncaught: Sequence[Incident] = ()  # with inference: those in the range that nothing caught
+    uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught
     notified: Notified | None = None
     notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
 

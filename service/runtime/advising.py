@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from hashlib import blake2b
 
-from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.times import DAY, HOUR, format_time
 from alertscore.service.errors import SourceError
@@ -16,13 +15,13 @@ from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import to_json
 
-CHECKPOINT = "advice"
+CHECKPOINT = "patch"
 MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
 _REST = 2  # times as long as the last turn took
 
 
 def refresh(service: Service, should_stop: Callable[[], bool]) -> None:
-    """Work out the advice: daily, and when the rules, incidents or answers have changed."""
+    """Work out the advice: daily, and when what it rests on has changed."""
     card, now = service.scoreboard.refresh(), service.clock()
     if not is_wanted(card):
         return
@@ -47,11 +46,8 @@ def refresh(service: Service, should_stop: Callable[[], bool]) -> None:
 
 
 def is_wanted(card: Scorecard) -> bool:
-    """Not while the rules are unknown, or have no fault."""
-    kinds = (finding.kind for rule in card.rules.values() for finding in rule.findings.values())
-    is_faulty = any(kind in FAULTS for kind in kinds)
-    is_faulty |= any(len(overall.uncaught) for overall in card.overall.values())
-    return is_faulty and 0 < sum(rule.loaded for rule in card.inputs.rules.values()) <= MOST_RULES
+    """Whether the loaded rules are known, and few enough. A habit need not be a finding."""
+    return 0 < sum(rule.loaded for rule in card.inputs.rules.values()) <= MOST_RULES
 
 
 def latest(service: Service) -> Json | None:
@@ -68,12 +64,24 @@ def latest(service: Service) -> Json | None:
 
 
 def _basis(inputs: ScoringInputs) -> str:
+    """A digest of all that the user can change and that the advice depends on."""
     versions = {
         name: known.versions[-1].at
         for name, known in inputs.rules.items()
         if known.loaded and known.versions
     }
-    parts = inputs.record.incidents.events, inputs.record.planned, versions, inputs.answers
+    verdicts = {
+        name: [table.ids[rows].tolist(), table.verdict[rows].tolist()]
+        for name, table in sorted(inputs.alerts.items())
+        if len(rows := table.verdict.nonzero()[0])
+    }
+    parts = (
+        inputs.record.incidents.events,
+        inputs.record.planned,
+        versions,
+        inputs.answers,
+        verdicts,
+    )
     return blake2b(to_json((*parts, inputs.paging.routing)).encode(), digest_size=8).hexdigest()
 
 

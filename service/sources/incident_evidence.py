@@ -103,7 +103,14 @@ class Searcher:
                     reason = near_misses.value_reason(threshold, calm, during)
             closing = min(TIME_TOLERANCE, (end - start) // 3)  # what begins only then is aftermath
             if len(runs) and times[runs[0, 0]] < end - closing:
-                reason = self._pending_reason(rule, longest, start) or reason
+                times_held, usual_share = self._calm_breaches(rule, start)
+                days = self._calm_days(start)
+                share = float(holds[times >= start].mean())
+                reason = (
+                    near_misses.pending_reason(longest, rule, times_held, days.end - days.start)
+                    or reason
+                    or near_misses.broken_off_reason(rule, len(runs), share, usual_share)
+                )
             if reason:
                 yield NearMiss(
                     rule=rule.name,
@@ -113,10 +120,8 @@ class Searcher:
                     values=near_misses.thinned(during, threshold.rises) if threshold else (),
                 )
 
-    def _pending_reason(self, rule: Rule, pending_for: Millis, start: Millis) -> str | None:
-        days = self._calm_days(start)
-        outside = self._times(rule.expr, max(rule.interval, MINUTE), days)
-        return near_misses.pending_reason(pending_for, rule, outside, days.end - days.start)
+    def _calm_breaches(self, rule: Rule, around: Millis) -> tuple[int, float]:
+        return self._times(rule.expr, max(rule.interval, MINUTE), self._calm_days(around))
 
     def _calm_days(self, around: Millis) -> Window:
         """The days to compare with: whole weeks, so that nearby incidents share one reading."""
@@ -133,14 +138,14 @@ class Searcher:
         rows = read_values(self._history, expr, grid)
         return {label_key(labels): values[calm] for labels, values in rows}
 
-    def _count_times(self, expr: str, step: Millis, days: Window) -> int:
-        """How often the condition held outside incidents."""
+    def _count_times(self, expr: str, step: Millis, days: Window) -> tuple[int, float]:
+        """How often the condition held outside incidents, and for what share of the time."""
         grid = Grid.within(days.start, days.end, step)
         ticks = ints()
         for _, chunk in self._history.evaluate(expr, grid):
             ticks = np.unique(np.concatenate([ticks, *(series.ticks for series in chunk)]))
         times = grid.time(ticks)[self._is_calm(grid.time(ticks))]
-        return occasions(times, times)
+        return occasions(times, times), len(times) / max(len(grid), 1)
 
 
 def _rules_during(rule: KnownRule, start: Millis, end: Millis) -> tuple[Rule, ...]:

@@ -6,11 +6,8 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 
-import promql_parser as promql
-
 from alertscore.core.attribution import expressions
-from alertscore.core.promql.selector import Matcher, format_selector, matchers_of
-from alertscore.core.promql.syntax import parse
+from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.replay.grid import Grid
@@ -66,15 +63,15 @@ class Surveyor:
         """Whether a selector finds nothing, and not merely because its trouble has not come yet."""
         if self._names("__name__", selector):
             return False
-        name, matchers = _parts(selector)
-        if not name or not self._names("__name__", name):
+        name, matchers = selector_parts(selector)
+        if not name or not self._names("__name__", format_selector([], name)):
             family = "_".join(name.split("_")[:2]) + "_"
             is_transient = name.endswith(_ONLY_IN_TROUBLE)
             if not is_transient:
                 return True
             # Others of its family show that the exporter is there.
             return not any(metric.startswith(family) for metric in self._names("__name__", None))
-        labels = self._names(None, name)
+        labels = self._names(None, format_selector([], name))
         lasting = [m for m in matchers if m.name not in labels or not self._awaits(name, m)]
         return lasting == matchers or not self._names("__name__", format_selector(lasting, name))
 
@@ -82,18 +79,18 @@ class Surveyor:
         """Whether it waits for a state that has not come yet, as opposed to misspelling one."""
         if not _STATE.fullmatch(matcher.name):
             return False
-        values = [value.lower() for value in self._names(matcher.name, metric)]
+        values = [value.lower() for value in self._names(matcher.name, format_selector([], metric))]
         return not get_close_matches(matcher.value.lower(), values, n=1, cutoff=_SIMILAR_STATE)
 
     def _nearest(self, selector: str) -> tuple[str, str]:
         """What exists in place of an empty selector: in words, and perhaps as a selector."""
-        name, matchers = _parts(selector)
-        if name and not self._names("__name__", name):
+        name, matchers = selector_parts(selector)
+        if name and not self._names("__name__", format_selector([], name)):
             metrics = self._names("__name__", None)
             similar = get_close_matches(name, metrics, n=1, cutoff=_SIMILAR_METRIC)
             if not similar:
                 return "", ""
-            return f"There is no such metric; did you mean `{similar[0]}`?", _written(
+            return f"There is no such metric; did you mean `{similar[0]}`?", format_selector(
                 matchers, similar[0]
             )
         for matcher in matchers:
@@ -101,14 +98,20 @@ class Surveyor:
                 text, mended = self._nearest_matcher(name, matcher)
                 if mended is None:
                     return text, ""
-                return text, _written([mended if old is matcher else old for old in matchers], name)
+                return text, format_selector(
+                    [mended if old is matcher else old for old in matchers], name
+                )
         return "Each of its matchers finds series, but never the same ones; drop one.", ""
 
     def _nearest_matcher(self, metric: str, matcher: Matcher) -> tuple[str, Matcher | None]:
         """Why a matcher finds none of a metric's series, and the matcher that may be meant."""
-        labels = [label for label in self._names(None, metric) if label != "__name__"]
+        labels = [
+            label for label in self._names(None, format_selector([], metric)) if label != "__name__"
+        ]
         if matcher.name in labels:
-            text, nearest = _choice(matcher.value, self._names(matcher.name, metric))
+            text, nearest = _choice(
+                matcher.value, self._names(matcher.name, format_selector([], metric))
+            )
             is_exact = not (matcher.regex or matcher.negated)
             mended = Matcher(matcher.name, nearest) if nearest and is_exact else None
             return f"No series has that `{matcher.name}`; {text}", mended
@@ -116,7 +119,7 @@ class Surveyor:
         absent = f"That metric has no label `{matcher.name}`"
         if matcher.value:  # another label may have that value
             for label in labels[:_MOST_LABELS_SEARCHED]:
-                for value in self._names(label, metric):
+                for value in self._names(label, format_selector([], metric)):
                     if re.match(rf"{re.escape(matcher.value)}\b", value):
                         return f'{absent}; did you mean `{label}="{value}"`?', Matcher(label, value)
         text, nearest = _choice(matcher.name, labels)
@@ -131,14 +134,19 @@ class Surveyor:
         return bool(rows) and all(expressions.counts_down(values, HOUR) for _, values in rows)
 
 
-def _parts(selector: str) -> tuple[str, list[Matcher]]:
-    node = parse(selector)
-    assert isinstance(node, promql.VectorSelector)
-    return node.name or "", list(matchers_of(node))
+def comes_with_trouble(selector: str) -> bool:
+    """Whether a selector's series may exist only while something is wrong."""
+    metric, matchers = selector_parts(selector)
+    names_a_state = any(_STATE.fullmatch(matcher.name) for matcher in matchers)
+    return names_a_state or metric.startswith("ALERTS") or metric.endswith(_ONLY_IN_TROUBLE)
 
 
-def _written(matchers: Sequence[Matcher], metric: str) -> str:
-    return format_selector(matchers, metric).removesuffix("{}")
+def same_number(one: str, other: str) -> bool:
+    """Whether two label values spell one number, as 1 and 1.0 do."""
+    try:
+        return float(one) == float(other)
+    except ValueError:
+        return False
 
 
 def _choice(word: str, options: Sequence[str]) -> tuple[str, str | None]:
@@ -146,7 +154,8 @@ def _choice(word: str, options: Sequence[str]) -> tuple[str, str | None]:
     words = set(re.split(r"[\W_]+", word))
     by_lower_case = {option.lower(): option for option in options}
     similar = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=_SIMILAR_LABEL)
-    near = [by_lower_case[option] for option in similar]
+    near = [option for option in options if same_number(option, word)]
+    near += [by_lower_case[option] for option in similar]
     near += [option for option in options if option in words]
     if near:
         return f"did you mean `{near[0]}`?", near[0]

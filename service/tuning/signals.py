@@ -4,12 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from alertscore.core.errors import InputError
-from alertscore.core.promql.threshold import Threshold
-from alertscore.core.replay.firing import Numbering, Stretches
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.replay.firing import Numbering, Stretches, fire, to_alerts
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
+from alertscore.core.tuning.signal import Signal
 from alertscore.core.tuning.values import Values
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Engine
@@ -34,6 +40,7 @@ class Signals:
         self.series, self._others = Numbering(), Numbering()
         self._values: dict[tuple[str, Grid], Values] = {}
         self._readers: dict[str, Callable[[], Stretches]] = {}
+        self._signals: dict[str, Signal] = {}
         self._points = self._queries = 0
 
     def prepared(self, expr: str) -> Rule:
@@ -85,6 +92,61 @@ class Signals:
         """When an added expression holds. It is not cached, since all may not fit in memory."""
         return self._readers[expr]()
 
+    def alerts(self, version: Rule) -> AlertTable:
+        """The alerts of a version of the rule, from values at hand where they will do."""
+        prepared = replace(
+            self.prepared(version.expr), hold=version.hold, keep_firing_for=version.keep_firing_for
+        )
+        if version.expr not in self._readers or version.grafana:
+            return self._engine.fire(prepared, self._window).alerts
+        stretches = self.stretches(version.expr)
+        firing = fire(stretches, self.grid, version.hold, version.keep_firing_for, version.limit)
+        label_sets = LabelSets(list(self.series.labels), version.name)
+        return to_alerts(version.name, label_sets, firing, self.grid)
+
+    def signal(self, expr: str) -> Signal:
+        """What a condition of the rule did on each series that it watches."""
+        if expr not in self._signals:
+            self._signals[expr] = self._read_signal(expr)
+        return self._signals[expr]
+
+    def _read_signal(self, expr: str) -> Signal:
+        rule, threshold = replace(self._rule, expr=expr), main_threshold(expr)
+        numbering = Numbering()
+        stretches = self._engine.fire(self.prepared(expr), self._window, None, numbering).stretches
+        values = {}
+        if threshold and threshold.value_expr and not rule.value_limits:
+            source = self.prepared(threshold.value_expr)
+            values = {
+                n: np.full(len(self.grid), np.nan) for n in np.unique(stretches.series).tolist()
+            }
+            self._count(len(values) * len(self.grid))
+            for chunk in self._engine.chunks(source.expr, self.grid):
+                for series in (series for series in chunk if len(series.ticks)):
+                    number = numbering(source.alert_labels(series.labels))
+                    if number in values:
+                        values[number][series.ticks - self.grid.first] = series.values
+        else:
+            threshold = None
+            self._add_silent_series(self.prepared(expr), numbering)
+        return Signal(
+            rule=rule,
+            grid=self.grid,
+            threshold=threshold,
+            labels=numbering.labels,
+            stretches=stretches,
+            values=values,
+        )
+
+    def _add_silent_series(self, rule: Rule, numbering: Numbering) -> None:
+        """Number the series that never fired too, going by those of the rule's selectors."""
+        names = {name for labels in numbering.labels for name in labels} - rule.labels.keys()
+        window = self._window
+        for selector in selectors(rule.expr) or []:
+            for labels in self._engine.history.series(selector, window.start, window.end):
+                if names <= labels.keys():
+                    numbering(rule.alert_labels({name: labels[name] for name in names}))
+
     def _fetch(
         self, expr: str, grid: Grid, numbering: Numbering, progress: Progress | None = None
     ) -> Values:
@@ -97,12 +159,15 @@ class Signals:
         return self._values[expr, grid]
 
     def _counted(self, chunks: Iterator[list[Series]]) -> Iterator[list[Series]]:
-        limit = self._engine.limits.tune_points
         for chunk in chunks:
-            self._points += sum(int(s.ticks[-1] - s.ticks[0]) + 1 for s in chunk if len(s.ticks))
-            if self._points > limit:
-                raise InputError(
-                    f"tuning would hold more than the limit of {limit:,} values; narrow the "
-                    "expression or the range, or raise --step or limits.tune_points"
-                )
+            self._count(sum(int(s.ticks[-1] - s.ticks[0]) + 1 for s in chunk if len(s.ticks)))
             yield chunk
+
+    def _count(self, points: int) -> None:
+        self._points += points
+        limit = self._engine.limits.tune_points
+        if self._points > limit:
+            raise InputError(
+                f"tuning would hold more than the limit of {limit:,} values; narrow the "
+                "expression or the range, or raise --step or limits.tune_points"
+            )

@@ -8,6 +8,8 @@ from alertscore.core.replay.check import Policy
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import ratio
+from alertscore.core.times import DAY
+from alertscore.core.tuning.heuristics import FEWEST_HABIT_DAYS
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import Part
 from alertscore.core.tuning.sweep import Candidate, Trial, choose
@@ -23,6 +25,7 @@ from alertscore.service.replay.run import Run
 from alertscore.service.tuning.fetch import Fetched, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, make_plan
+from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.results import (
     FoldResult,
     FoldSide,
@@ -154,9 +157,23 @@ def recommend(
 
 
 def _replay_best(request: TuningRequest, run: Run, plan: Plan, best: Candidate) -> Replay:
-    """Replay the best candidate against the current rule, under the gate's own policy."""
+    """Replay the best candidate against the current rule, and check it as advice is checked."""
     old = plan.target.rule
+    same = ReplayRequest(
+        rules=request.rules, baseline=request.rules, only=[old.name], explain=False
+    )
+    today = run_replay(same, replace(run, snapshots=None))
+    protected = {}
+    if plan.window.end - plan.window.start < FEWEST_HABIT_DAYS * DAY:
+        plan.notes.insert(
+            0, "the history is too short to show habits, so only the logged incidents were checked"
+        )
+    elif in_range := today.rules[0].candidate.in_range:
+        protected[old.name] = Protection(
+            run, old, plan.recordings, in_range, today.uncaught
+        ).protected
     asked = ReplayRequest(
+        protected=protected,
         rules=[best.applied_to(old) if rule is old else rule for rule in request.rules],
         baseline=request.rules,
         only=[old.name],

@@ -1,7 +1,10 @@
 """The overview, and one rule's page."""
 
+import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 import numpy as np
 from fastapi import Request, Response
@@ -13,12 +16,14 @@ from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judg
 from alertscore.core.scoring.overall import FIGURES, noise_makers
 from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
+from alertscore.service.config import Config
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.runtime.advising import MOST_RULES, latest
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
 from alertscore.service.sources.routing import offer
 from alertscore.service.store import ingest_errors
+from alertscore.service.store.database import parse_url
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
 
@@ -96,7 +101,18 @@ def overview(
 def advice(service: Running) -> Response:
     """The latest advice on the loaded rules."""
     service.scoreboard.refresh()
-    return html(service, "advice.html", advice=latest(service), most=MOST_RULES)
+    command = _advise_command(service.config)
+    return html(service, "advice.html", advice=latest(service), most=MOST_RULES, command=command)
+
+
+def _advise_command(config: Config) -> str:
+    """The command that gives this service's advice for the user's own files, less any secret."""
+    server = urlsplit(config.prometheus.url or "URL")
+    address = server._replace(netloc=server.netloc.rpartition("@")[2]).geturl()
+    db = parse_url(config.db)
+    place = str(Path(str(db.database)).resolve()) if db.drivername == "sqlite" else "DATABASE_URL"
+    flags = ["--prometheus", address, "--db", place, "--write"]
+    return shlex.join(["alertscore", "advise", "RULE_FILES", *flags])
 
 
 @router.get("/rule")

@@ -1,5 +1,6 @@
 """The goal of the product: a patch made in one world must hold in another."""
 
+from alertscore.core.times import format_time
 from alertscore.service import clock
 from tests.support import lab, servers
 
@@ -11,10 +12,14 @@ def test_a_patch_removes_three_quarters_of_the_noise_and_loses_no_incident(
     monkeypatch.setattr(clock, "now", lambda: (lab.END + 3700) * 1000)
     old = first / "rules.yml"
     new = write("new.yml", "# Mine.\n" + old.read_text())
-    cli("import", first / "incidents.csv")
+    unaided = write("unaided.yml", old.read_text())
     with servers.prometheus(first) as server:
+        cli("advise", unaided, "--write", prometheus=server.url)
+        cli("import", first / "incidents.csv")
         advice = cli("advise", new, "--write", prometheus=server.url, format="json").json
         flags = {"prometheus": server.url, "format": "json"}
+        again = cli("advise", new, **flags).json
+        assert len(cli("snapshot", "list", format="json").json["snapshots"]) >= 10
         replayed = cli("replay", new, "--infer", baseline=old, **flags).json["rules"]
         assert sum(r["events"]["fp"] or 0 for r in replayed) == advice["false_alarms"]["after"]
         for incident in (i for i in truth["incidents"] if i["telltale"]):
@@ -24,19 +29,27 @@ def test_a_patch_removes_three_quarters_of_the_noise_and_loses_no_incident(
     assert touched.isdisjoint({"good", "quiet", "reminder", "duplicate", "stuck"})
     assert new.read_text().startswith("# Mine.\n")
 
-    everything = [
-        {"start": i["start"], "end": i["end"], "labels": {"host": ", ".join(i["hosts"])}}
-        for i in other["incidents"]
-    ]
+    assert not again["changes"]
+
     with servers.prometheus(second) as server:
-        flags = {
-            "prometheus": server.url,
-            "incidents": write("all.json", everything),
-            "format": "json",
-        }
-        result = cli(
-            "replay", new, "--no-regressions", "--infer", baseline=old, max_delay="15m", **flags
-        ).json
-    before = sum(firing["role"] in lab.FALSE_ROLES for firing in other["firings"])
-    assert sum(entry["events"]["fp"] or 0 for entry in result["rules"]) <= before / 4
-    assert result["regressions"]["gained"]
+        with_log, without = (fired(cli, rules, server) for rules in (new, unaided))
+    false = [firing for firing in other["firings"] if firing["role"] in lab.FALSE_ROLES]
+    assert sum(still_fires(firing, with_log) for firing in false) <= len(false) / 4
+    assert len(without) <= len(other["firings"]) / 2
+    for firing in (f for f in other["firings"] if f["role"] in ("detection", "early_warning")):
+        assert still_fires(firing, with_log) and still_fires(firing, without), firing
+
+
+def fired(cli, rules, server):
+    replayed = cli("replay", rules, "--no-infer", prometheus=server.url, format="json").json
+    return [(entry["rule"], alert) for entry in replayed["rules"] for alert in entry["alerts"]]
+
+
+def still_fires(firing, alerts):
+    start, end = (format_time(firing[edge] * 1000) for edge in ("start", "end"))
+    return any(
+        (rule, alert["labels"]) == (firing["rule"], firing["labels"])
+        and alert["start"] < end
+        and (alert["end"] or end) > start
+        for rule, alert in alerts
+    )

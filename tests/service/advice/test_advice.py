@@ -1,16 +1,17 @@
 """Advice on small generated histories, and on the pages."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from alertscore.core.advice.anomalies import is_counter
-from alertscore.core.advice.exclusions import Hours
-from alertscore.core.arrays import ints
-from alertscore.core.times import DAY, HOUR, WEEK
+from alertscore.core.errors import InputError
+from alertscore.core.times import DAY
 from alertscore.service.config import Config
 from alertscore.service.demo import tour
+from alertscore.service.formats.atomic import overwrite_all
 from tests.support import servers
 from tests.support.data import (
     T0,
@@ -21,105 +22,13 @@ from tests.support.data import (
     rule_file,
     samples,
 )
-
-STEP, DAYS = 5, 15
-LENGTH = DAYS * 1440 // STEP
-FIRE = incident(9000, 9120, title="Fire", labels={"host": "nas"})
-
-
-def series(*bumps, level=40.0, seed=0):
-    """Bumps are (minute, length, value)."""
-    values = level + np.random.default_rng(seed).normal(0, 1, LENGTH).round(1)
-    for minute, length, value in bumps:
-        values[minute // STEP : (minute + length) // STEP] = value
-    return values
-
-
-def bursts(value, lengths=(5, 10), seed=1):
-    chance = np.random.default_rng(seed)
-    minutes = [
-        m for m in chance.choice(np.arange(0, DAYS * 1440, 120), 45, False) if abs(m - 9000) > 300
-    ]
-    return [(int(m + chance.integers(60)), int(chance.choice(lengths)), value) for m in minutes]
-
-
-@pytest.fixture
-def advise(cli, write):
-    def run(rules, metrics, incidents=(FIRE,), *flags, **more):
-        rows = (
-            f"{T0 // 1000 + n * STEP * 60},{name.replace('@', ',')},{value}\n"
-            for name, values in metrics.items()
-            for n, value in enumerate(values.tolist())
-        )
-        files = {
-            "metrics": write("m.csv", "time,metric,instance,value\n" + "".join(rows)),
-            "incidents": write("i.json", list(incidents)),
-        }
-        file = write("r.yml", rules if isinstance(rules, str) else rule_file(*rules, interval="5m"))
-        return cli("advise", file, *flags, **{"format": "json", **files, **more})
-
-    return run
+from tests.support.worlds import DAYS, FIRE, LENGTH, bursts, series
 
 
 def changes(result):
     return {
         each["rule"]: each["new"][0] if each["new"] else None for each in result.json["changes"]
     }
-
-
-def test_the_smallest_change_that_keeps_the_incident_in_time(advise):
-    found = advise([rule("cpu > 80")], {"cpu@nas": series((9000, 120, 90), *bursts(90))})
-    assert changes(found) == {"R": {"alert": "R", "expr": "cpu > 80", "for": "10m"}}
-    assert (
-        found.json["held_out_false_alarms"]["after"]
-        == 0
-        < found.json["held_out_false_alarms"]["before"]
-    )
-
-
-def test_a_threshold_is_moved_where_waiting_would_be_too_slow(advise):
-    noise = [(m, n, 81 + m % 5) for m, n, _ in bursts(0, (30, 40))]
-    (new,) = changes(
-        advise([rule("cpu > 80")], {"cpu@nas": series((9000, 120, 99), *noise)})
-    ).values()
-    assert 84 <= float(new["expr"].split()[-1]) <= 92 and "for" not in new
-
-
-def test_what_is_chosen_never_looked_at_the_later_noise(advise):
-    noise = [(m, 25 if m > 14_500 else n, v) for m, n, v in bursts(90)]
-    found = advise([rule("cpu > 80")], {"cpu@nas": series(*noise), "up@nas": series()}).json
-    assert (
-        len(found["changes"]) == 1
-        and found["false_alarms"]["after"] < found["false_alarms"]["before"]
-    )
-    if servers.prometheus_generation() < 3:  # on 3 another change is chosen
-        assert found["changes"][0]["new"][0]["for"] == "10m"
-    assert found["held_out_false_alarms"]["after"] == found["held_out_false_alarms"]["before"] > 0
-
-
-def test_a_rule_is_never_silenced(advise):
-    found = advise([rule("age < 10")], {"age@nas": series(*bursts(0, (10,)))}).json
-    assert found["changes"] == [] and "can still fire" in found["not_applied"][0]["caveat"]
-
-
-def test_the_one_noisy_series_is_left_out_and_named(advise):
-    metrics = {"cpu@nas": series((9000, 120, 90)), "cpu@pi": series(*bursts(90, (40, 50)))}
-    (change,) = advise([rule("cpu > 80")], metrics).json["changes"]
-    assert change["new"][0]["expr"] == 'cpu{instance!="pi"} > 80'
-    assert 'Unwatched: {instance="pi"}, at all times.' in change["remarks"]
-
-
-def test_routine_hours_are_left_out_for_those_series_alone(advise):
-    servers.program("prometheus")
-    backup = [(day * 1440 + 23 * 60 + 30, 70, 90) for day in range(DAYS - 1)]
-    metrics = {"io@nas": series((9000, 120, 90), *backup), "io@pi": series()}
-    (change,) = advise([rule("io > 80")], metrics).json["changes"]
-    hours = "(hour() >= 23 or hour() < 1)"
-    assert (
-        change["new"][0]["expr"]
-        == f'io > 80 unless on (instance) (io{{instance="nas"}} and on () {hours})'
-    )
-    assert change["caught"] == {"before": 1, "after": 1} and change["false_alarms"]["after"] == 0
 
 
 def test_rules_that_share_a_backup_are_each_routine_and_no_duplicates(advise):
@@ -133,16 +42,6 @@ def test_rules_that_share_a_backup_are_each_routine_and_no_duplicates(advise):
 
 def test_a_gauge_called_count_is_no_counter():
     assert not is_counter("sessions_count", series()) and is_counter("a_count", series().cumsum())
-
-
-def test_weekly_hours_may_pass_midnight():
-    saturday = T0 + 6 * DAY + 22 * HOUR
-    hours = Hours.around(start := ints([saturday, saturday + WEEK]), start + 4 * HOUR, WEEK)
-    assert str(hours) == "on Saturdays from 21:00 to 03:00 UTC"
-    assert (
-        hours.condition == "(day_of_week() * 24 + hour() >= 165 or day_of_week() * 24 + hour() < 3)"
-    )
-    assert Hours.around(ints([T0]), ints([T0 + 12 * HOUR]), DAY) is None
 
 
 RULES = """\
@@ -175,18 +74,14 @@ def test_writing_keeps_comments_and_deletes_only_on_request(advise):
     markdown = advise(
         RULES, metrics, [FIRE], "--write", also="Stuck", skip="LinkLow", format="markdown"
     ).out
-    kept = RULES.replace("# and this\n", "# and this\n        for: 5m\n").split("\n")
+    block = "|-  # and this\n          cpu > 95\n          or min_over_time(cpu[15m]) > 80"
+    kept = RULES.replace('"cpu > 80"  # and this', block).split("\n")
     assert Path("r.yml").read_text().split("\n") == kept[:5] + kept[9:]
-    assert markdown.startswith("### 2 changes: ") and "```diff" in markdown
+    assert "As you asked, it is not safe: 1 firing outside" in markdown and "```diff" in markdown
 
 
 def test_everything_can_be_skipped(advise):
     assert not changes(advise([rule("cpu > 80")], {"cpu@nas": series(*bursts(90))}, skip="all"))
-
-
-def test_with_no_incident_nothing_is_recommended(advise):
-    found = advise([rule("cpu > 80")], {"cpu@nas": series(*bursts(90))}, []).json
-    assert found["changes"] == [] and "no incident" in found["not_applied"][0]["caveat"]
 
 
 def test_the_overview_shows_advice_and_an_incident_its_telltales(make_app, tmp_path):
@@ -197,7 +92,7 @@ def test_the_overview_shows_advice_and_an_incident_its_telltales(make_app, tmp_p
     assert "being worked out" in app.client.get("/").text
     app.run("advice")
     advice = app.client.get("/api/v1/advice").json()["advice"]
-    assert advice["current"] and "no incident lost" in advice["result"]["headline"]
+    assert advice["current"] and "Keeps all" in advice["result"]["headline"]
     for page in ("/", "/advice"):
         assert advice["result"]["headline"] in app.client.get(page).text
 
@@ -210,7 +105,8 @@ def test_the_overview_shows_advice_and_an_incident_its_telltales(make_app, tmp_p
     app.run("runs")
     assert len(app.client.get("/api/v1/runs").json()["runs"]) == 1
     assert "of it; otherwise" in app.client.get(f"/incident?id={missed}").text
-    app.post(incident(1, 2))
+    assert f"--db {service.config.db}" in app.client.get("/advice").text
+    app.patch(app.events(rule="CpuHigh")[-1]["id"], verdict="real")
     app.run("scoring")
     assert not app.client.get("/api/v1/advice").json()["advice"]["current"]
 
@@ -259,3 +155,79 @@ def test_a_new_rule_for_another_host_needs_a_large_change(advise, host, level, i
     found = advise([rule("cpu > 80")], metrics).json
     assert ("1 more caught" in found["headline"]) == is_claimed
     assert [each["rule"] for each in found["changes"] + found["not_applied"]] == ["LagHigh"]
+
+
+def test_a_sharper_rule_leaves_a_margin_below_the_incidents(advise):
+    misses = [(minute, 60, 75) for minute in (3000, 9000, 15_000)]
+    logged = [incident(minute, minute + 60, labels={"host": "nas"}) for minute, _, _ in misses]
+    (new,) = changes(advise([rule("cpu > 80")], {"cpu@nas": series(*misses)}, logged)).values()
+    assert 60 <= float(new["expr"].split()[-1]) <= 73
+
+
+def test_a_sharper_rule_is_not_recommended_where_chance_could_explain_it(advise):
+    # These fill half of the time, so any two firings would likely meet them.
+    logged = [incident(start, start + 5000, labels={"host": "nas"}) for start in (3000, 12_000)]
+    metrics = {"cpu@nas": series((3000, 5000, 75), (12_000, 5000, 75))}
+    result = advise([rule("cpu > 80")], metrics, logged).json
+    assert "R" not in changes_of(result) and "chance" in result["not_applied"][0]["caveat"]
+
+
+def changes_of(advice):
+    return [change["rule"] for change in advice["changes"]]
+
+
+@pytest.mark.parametrize("expr", ["cpu_load15 > 80", 'cpu_load1{instance="nas2"} > 80'])
+def test_a_guess_by_spelling_is_not_written_unasked(advise, expr):
+    result = advise([rule(expr)], {"cpu_load1@nas": series()}, []).json
+    assert not result["changes"] and "guess" in result["not_applied"][0]["caveat"]
+
+
+def test_rules_whose_exporter_is_not_scraped_are_one_line(advise):
+    rules = [rule("cpu > 80"), rule("zfs_errors > 0", "A"), rule("zfs_pool_free < 1", "B")]
+    result = advise(rules, {"cpu@nas": series()}, []).json
+    assert result["not_applicable"] == {"zfs_*": ["A", "B"]} and not result["not_applied"]
+
+
+def test_a_selector_that_stopped_matching_is_reported_and_followed(advise):
+    old, new = series(), series()
+    old[LENGTH // 2 :] = new[: LENGTH // 2] = np.nan
+    rules, others = [rule("heat_celsius > 80")], {"up@nas": series()}
+    gone = advise(rules, {"heat_celsius@nas": old, **others}, []).json
+    assert "stopped matching" in gone["not_applied"][0]["remarks"][0]
+    renamed = advise(rules, {"heat_celsius@nas": old, "hw_heat_celsius@nas": new, **others}, [])
+    assert changes(renamed)["R"]["expr"] == "heat_celsius > 80\nor hw_heat_celsius > 80"
+
+
+def test_a_new_rule_never_lands_in_a_group_for_loki(advise):
+    logs = "  - name: logs\n    rules:\n      - alert: Panic\n"
+    logs += """        expr: count_over_time({job="a"} |= "panic" [5m]) > 0\n"""
+    metrics = {"cpu@nas": series(), "flag@pi": series(), "link@nas": series((9000, 120, 4))}
+    advise(RULES + logs, metrics, [FIRE], "--write")
+    text = Path("r.yml").read_text()
+    assert text.endswith(logs) and "LinkLow" in text
+
+
+def test_files_are_written_all_or_none_and_keep_their_links_and_mode(write, monkeypatch):
+    first, second = write("a.yml", "a"), write("b.yml", "b")
+    first.chmod(0o640)
+    Path("link.yml").hardlink_to(first)
+    overwrite_all({first: b"longer"})
+    assert Path("link.yml").read_text() == "longer" and first.stat().st_mode & 0o777 == 0o640
+
+    failures = iter([None, OSError(28, "No space left on device")])
+
+    def fsync(_):
+        if failure := next(failures, None):
+            raise failure
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(InputError, match=r"b\.yml: No space.*no file was changed"):
+        overwrite_all({first: b"1", second: b"2"})
+    assert (first.read_text(), second.read_text()) == ("longer", "b")
+
+    second.chmod(0o444)
+    if os.geteuid() == 0:
+        os.chown(second, 65534, 65534)
+    with pytest.raises(InputError, match="read-only"):
+        overwrite_all({first: b"1", second: b"2"})
+    assert first.read_text() == "longer"

@@ -1,0 +1,47 @@
+"""Whether a new version of a rule still raises the alerts that the old one did."""
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.replay.firing import Numbering
+from alertscore.core.scoring.join import TIME_BITS, TIME_MASK
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import Millis
+
+Timed = tuple[Ints, Ints, Ints]  # the series, starts and ends of some firings
+
+
+def is_kept(old: AlertTable, new: AlertTable, delay: Millis) -> Flags:
+    """For each old alert: whether a new one with its labels fires within `delay` of its start."""
+    (series, start, end), others = _numbered_alike(old, new)
+    return overlaps((series, start, np.minimum(end, start + delay + 1)), others)
+
+
+def meets(alerts: AlertTable, others: AlertTable) -> Flags:
+    """For each alert: whether one of the others has its labels, and fires at the same time."""
+    return overlaps(*_numbered_alike(alerts, others))
+
+
+def overlaps(firings: Timed, others: Timed) -> Flags:
+    """For each firing: whether one of the others, on its series, shares some time with it."""
+    start, end = _keyed(*firings)
+    spans = Spans.union(*_keyed(*others))
+    following = spans.end.searchsorted(start, side="right")
+    return np.asarray(np.append(spans.start, np.iinfo(np.int64).max)[following] < end)
+
+
+def _keyed(series: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """Times with the series in their high bits, so that one sorted search serves all series."""
+    end = np.minimum(np.maximum(end, start + 1), TIME_MASK)
+    return (series << TIME_BITS) + start, (series << TIME_BITS) + end
+
+
+def _numbered_alike(one: AlertTable, other: AlertTable) -> tuple[Timed, Timed]:
+    numbering = Numbering()
+
+    def timed(table: AlertTable) -> Timed:
+        numbers = ints([numbering(labels) for labels in table.label_sets.labels])
+        return numbers[table.series], table.start, table.end
+
+    return timed(one), timed(other)

@@ -1,0 +1,90 @@
+"""From proposals to the text of the files, and to the rules that those files would hold."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+
+from alertscore.core.errors import InputError
+from alertscore.core.rules.rule import Rule
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.results import Caveat, Proposal
+from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_files import RuleEntry, read_rules
+from alertscore.service.formats.rule_text import rule_file
+from alertscore.service.formats.text import Document
+
+
+@dataclass(frozen=True)
+class RuleFiles:
+    baseline: Baseline
+    entries: Sequence[RuleEntry]  # one for each of the baseline's rules, in their order
+    is_real: bool  # not if they only stand for the rules that a server has loaded
+
+    @classmethod
+    def of(cls, baseline: Baseline, entries: Sequence[RuleEntry]) -> "RuleFiles":
+        if entries:
+            return cls(baseline, entries, True)
+        return cls(baseline, read_rules(Document("loaded rules", rule_file(baseline.rules))), False)
+
+    def if_writable(self, proposal: Proposal) -> Proposal:
+        """The proposal, or if the files cannot take it, only the reason for that."""
+        try:
+            self.edits([proposal])
+        except InputError as error:
+            return replace(proposal, old=(), new=(), caveat=Caveat("other", str(error)))
+        return proposal
+
+    def edits(self, patch: Sequence[Proposal]) -> list[tuple[Document, str]]:
+        """Each file that the patch changes, with its new text."""
+        pairs = zip(self.baseline.rules, self.entries, strict=True)
+        entry_of = {id(rule): entry for rule, entry in pairs}
+        changes: dict[Document, list[tuple[RuleEntry, Rule | None]]] = {}
+        added: list[Rule] = []
+        for proposal in patch:
+            if not proposal.old:
+                added += proposal.new
+                continue
+            for old, new in zip_longest(proposal.old, proposal.new):
+                entry = entry_of[id(old)]
+                changes.setdefault(entry.document, []).append((entry, new))
+        neighbour = self._neighbour() if added else None
+        if neighbour:
+            changes.setdefault(neighbour.document, [])
+        return [
+            (document, rewrite(document, own, neighbour, added))
+            if neighbour and document == neighbour.document
+            else (document, rewrite(document, own))
+            for document, own in changes.items()
+        ]
+
+    def rules_with(self, patch: Sequence[Proposal]) -> list[Rule]:
+        """The rules after the patch. Files are read back, since a new rule joins a group there."""
+        if not self.is_real:
+            replaced = {id(rule) for proposal in patch for rule in proposal.old}
+            unchanged = [rule for rule in self.baseline.rules if id(rule) not in replaced]
+            return unchanged + [rule for proposal in patch for rule in proposal.new]
+        texts = dict(self.edits(patch))
+        rules: list[Rule] = []
+        for document in dict.fromkeys(entry.document for entry in self.entries):
+            if document in texts:
+                rules += [
+                    entry.rule for entry in read_rules(replace(document, text=texts[document]))
+                ]
+            else:
+                rules += [entry.rule for entry in self.entries if entry.document == document]
+        return rules
+
+    def _neighbour(self) -> RuleEntry:
+        """The rule that new ones follow: the last that reads this server, in the largest file.
+
+        A file may also hold groups for Loki or for another server.
+        """
+        replayed = self.baseline.protections.keys()
+        entries = [e for e in self.entries if e.rule.name in replayed and not e.rule.grafana]
+        if not entries:
+            raise InputError(
+                "no file has a rule for this server that it could follow; add it by hand"
+            )
+        ((largest, _),) = Counter(entry.document for entry in entries).most_common(1)
+        return [entry for entry in entries if entry.document == largest][-1]

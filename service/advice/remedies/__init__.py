@@ -1,0 +1,56 @@
+"""A remedy proposes a change for one kind of fault. Each is a small generator of candidates."""
+
+from collections.abc import Callable, Sequence
+
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.remedies import dead, misses, noise, stuck
+from alertscore.service.advice.results import Caveat, Proposal
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress
+from alertscore.service.replay.results import RuleReplay
+
+Remedy = Callable[[RuleReplay, Baseline], Proposal | None]
+
+# For each rule, the first of a list that has something to say is taken.
+FOR_BROKEN_RULES: Sequence[Remedy] = (
+    dead.fix_dead,
+    dead.fix_stopped,
+    dead.fix_empty_range,
+    stuck.fix_stuck,
+    stuck.fix_duplicate,
+    misses.fix_blind,
+)
+FOR_NOISE: Sequence[Remedy] = (noise.fix_noisy,)
+
+
+def propose(
+    remedies: Sequence[Remedy],
+    baseline: Baseline,
+    earlier: Sequence[Proposal],
+    notes: list[str],
+    progress: Progress,
+) -> list[Proposal]:
+    """Add to the earlier proposals, so that each rule has at most one.
+
+    A recommended change takes the place of one that is not. What could not be tried is noted.
+    """
+    proposals = {proposal.rule: proposal for proposal in earlier}
+    for done, rule in enumerate(baseline.replay.rules, 1):
+        old = proposals.get(rule.name)
+        if rule.finding and rule.finding.kind != "reminder" and (old is None or old.caveat):
+            with noting(notes.append, f"no change could be tried for {rule.name}: "):
+                new = _first_remedy(remedies, rule, baseline)
+                if new and (old is None or not new.caveat):
+                    proposals[rule.name] = new
+        progress(done / len(baseline.replay.rules))
+    return list(proposals.values())
+
+
+def _first_remedy(
+    remedies: Sequence[Remedy], rule: RuleReplay, baseline: Baseline
+) -> Proposal | None:
+    proposal = next(filter(None, (remedy(rule, baseline) for remedy in remedies)), None)
+    if proposal and any(old.reads_own_alerts for old in rule.candidate.rules):
+        caveat = Caveat("reads_own_alerts")
+        return Proposal(rule=proposal.rule, finding=proposal.finding, caveat=caveat)
+    return proposal

@@ -1,0 +1,188 @@
+"""Remedies for a rule that cannot fire. Unasked, a selector is mended only to the same thing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+
+from alertscore.core.advice import heuristics
+from alertscore.core.advice.sharpening import with_wider_ranges
+from alertscore.core.attribution.expressions import dead_selectors
+from alertscore.core.promql.editing import with_selector
+from alertscore.core.promql.selector import Matcher, any_of, format_selector, selector_parts
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.replay.grid import Grid
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import HOUR
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.remedies.mending import deletion, mended
+from alertscore.service.advice.results import Caveat, Mended, Proposal
+from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.results import RuleReplay
+from alertscore.service.sources.rule_evidence import comes_with_trouble, same_number
+
+_MOST_SUCCESSORS = 20  # each takes a few queries
+
+
+def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+    """Mend a selector that matches nothing in all the history, or offer to delete its rule."""
+    evidence, finding = replay.evidence, replay.finding
+    if not (evidence and finding and finding.kind == "dead"):
+        return None
+    selector = evidence.dead[0]
+    proposals = []
+    for rule in replay.candidate.rules:
+        expr = with_selector(rule.expr, selector, evidence.instead) if evidence.instead else None
+        if expr and rule.grafana:
+            caveat = Caveat("in_grafana")
+            return Proposal(rule=rule.name, finding="dead", basis=[finding], caveat=caveat)
+        if expr and len(evidence.dead) == 1:
+            is_guess = not _is_same_thing(selector, evidence.instead)
+            new = replace(rule, expr=expr)
+            proposals.append(
+                mended(rule, new, "dead", "selector", baseline, selector, None, is_guess)
+            )
+    if proposals:
+        return _together(proposals)
+    metric = selector_parts(selector)[0]
+    metrics = baseline.metrics
+    if metric and metric not in metrics and not evidence.instead:
+        return deletion(replay, Caveat("not_scraped", _family(metric, metrics)))
+    return deletion(replay)
+
+
+def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+    """Report a selector that matched at first and no longer does, and follow it if it moved."""
+    in_range = replay.candidate.in_range
+    proposals = []
+    for rule, fired in zip(
+        replay.candidate.rules, in_range.fired if in_range else (), strict=False
+    ):
+        ended = _ended_selectors(fired.rule, fired.grid, baseline)
+        causes = dead_selectors(fired.rule.expr, ended.__contains__, {})
+        if not causes:
+            continue
+        selector, since = causes[0], fired.grid.time(ended[causes[0]].last)
+        expr = _following(rule, selector, ended[selector], fired.grid, baseline)
+        if expr is None or rule.grafana:
+            basis = Mended("stopped", None, selector, since)
+            caveat = Caveat("yours_to_decide")
+            return Proposal(rule=rule.name, finding="dead", basis=[basis], caveat=caveat)
+        new = replace(rule, expr=expr)
+        proposals.append(mended(rule, new, "dead", "stopped", baseline, selector, since))
+    return _together(proposals) if proposals else None
+
+
+def fix_empty_range(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+    """Widen a range that holds too few samples for its rate ever to have a value."""
+    in_range = replay.candidate.in_range
+    proposals = []
+    for rule, fired in zip(
+        replay.candidate.rules, in_range.fired if in_range else (), strict=False
+    ):
+        wider = list(with_wider_ranges(rule.expr, fired.rule.interval))
+        if len(fired.stretches.first) or rule.grafana or not wider or _has_values(rule, baseline):
+            continue
+        candidates = (replace(rule, expr=expr) for expr in wider)
+        if new := next((each for each in candidates if _has_values(each, baseline)), None):
+            proposals.append(mended(rule, new, "dead", "range", baseline))
+    return _together(proposals) if proposals else None
+
+
+def _together(proposals: list[Proposal]) -> Proposal:
+    """The changes to rules of one name, as one."""
+    return replace(
+        proposals[0],
+        old=[rule for proposal in proposals for rule in proposal.old],
+        new=[rule for proposal in proposals for rule in proposal.new],
+        caveat=next((proposal.caveat for proposal in proposals if proposal.caveat), None),
+    )
+
+
+def _is_same_thing(old: str, new: str) -> bool:
+    """Whether the mended selector only renames a label, or respells a number."""
+    (old_metric, old_matchers), (new_metric, new_matchers) = map(selector_parts, (old, new))
+    old_only = [matcher for matcher in old_matchers if matcher not in new_matchers]
+    new_only = [matcher for matcher in new_matchers if matcher not in old_matchers]
+    if old_metric != new_metric or len(old_only) != 1 or len(new_only) != 1:
+        return False
+    was, now = old_only[0], new_only[0]
+    if was.name == now.name:
+        return same_number(was.value, now.value)
+    # With no value to find under the new name, that must be a part of the old, as in pod_name.
+    return was.value == now.value and (bool(was.value) or now.name in was.name.split("_"))
+
+
+def _family(metric: str, metrics: frozenset[str]) -> str:
+    """The shortest beginning of a metric's name that no scraped metric has."""
+    ends = [separator.end() for separator in re.finditer(r"[_.:]", metric)]
+    prefixes = (metric[:end] for end in ends)
+    unknown = (p for p in prefixes if not any(other.startswith(p) for other in metrics))
+    return next((f"{prefix}*" for prefix in unknown), metric)
+
+
+def _ended_selectors(rule: Rule, grid: Grid, baseline: Baseline) -> dict[str, Grid]:
+    """The selectors that matched when the history begins, and have not for a long while."""
+    ended = {}
+    for selector in selectors(rule.expr) or []:
+        extent = baseline.engine.history.series_extent(selector, grid)
+        if extent is None or comes_with_trouble(selector):
+            continue
+        was_there = (extent.first - grid.first) * grid.step <= heuristics.SUCCESSION
+        if was_there and (grid.last - extent.last) * grid.step >= heuristics.GONE_FOR:
+            ended[selector] = extent
+    return ended
+
+
+def _following(
+    rule: Rule, selector: str, extent: Grid, grid: Grid, baseline: Baseline
+) -> str | None:
+    """The rule's expression, reading also the one series that began as the selector's ended."""
+    successors = []
+    for candidate, both in list(_relatives(selector, baseline))[:_MOST_SUCCESSORS]:
+        other = baseline.engine.history.series_extent(candidate, grid)
+        if other and abs(other.first - extent.last) * grid.step <= heuristics.SUCCESSION:
+            successors.append((candidate, both))
+    # Of a histogram's buckets, all are respelt at once.
+    successors = [pair for pair in successors if _is_same_thing(selector, pair[0])] or successors
+    if len(successors) != 1:
+        return None
+    successor, both = successors[0]
+    if both:
+        return with_selector(rule.expr, selector, both)
+    moved = with_selector(rule.expr, selector, successor)
+    return f"{rule.expr.strip()}\nor {moved.strip()}" if moved else None
+
+
+def _relatives(selector: str, baseline: Baseline) -> Iterator[tuple[str, str | None]]:
+    """Selectors that differ in one thing, each with one that matches both, if there can be one."""
+    metric, matchers = selector_parts(selector)
+    history, since = baseline.engine.history, baseline.window.start
+
+    def written(old: Matcher, new: Matcher) -> str:
+        return format_selector([new if each is old else each for each in matchers], metric)
+
+    for matcher in (m for m in matchers if metric and not (m.regex or m.negated)):
+        values = history.names(matcher.name, format_selector([], metric), since)
+        others = [value for value in values if value != matcher.value]
+        respelt = [value for value in others if same_number(value, matcher.value)]
+        for value in respelt or get_close_matches(matcher.value, others, cutoff=0):
+            both = any_of(matcher.name, [matcher.value, value])
+            yield written(matcher, replace(matcher, value=value)), written(matcher, both)
+        for label in history.names(None, format_selector([], metric), since):
+            if label not in (matcher.name, "__name__"):
+                yield written(matcher, replace(matcher, name=label)), None
+    for name in get_close_matches(metric, baseline.metrics - {metric}):
+        yield format_selector(matchers, name), None
+
+
+def _has_values(rule: Rule, baseline: Baseline) -> bool:
+    """Whether what the rule compares has a value at any time."""
+    engine, window = baseline.engine, baseline.window
+    threshold = main_threshold(rule.expr)
+    if threshold is None:
+        return True
+    expr = prepare(engine, replace(rule, expr=threshold.operand), baseline.recordings).expr
+    hourly = Grid.within(window.start, window.end, HOUR)
+    return any(len(series.ticks) for chunk in engine.chunks(expr, hourly) for series in chunk)
