@@ -12,8 +12,8 @@ from alertscore.core.advice.exclusions import Exclusion
 from alertscore.core.advice.limits import Limits, joint_schedule
 from alertscore.core.advice.naming import is_virtual_device, name_series, shared_devices
 from alertscore.core.arrays import Flags
-from alertscore.core.replay.check import MAX_DELAY
 from alertscore.core.replay.firing import Stretches
+from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.replay.keeping import overlaps
 from alertscore.core.tuning.habits import Habit, Measured, is_noise
 from alertscore.core.tuning.heuristics import SCHEDULE_DRIFT

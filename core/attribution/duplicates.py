@@ -23,11 +23,10 @@ from alertscore.core.labels import Labels, agree, comparable, label_key, without
 from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
-
-_SEVERITIES = ("none", "info", "notice", "warning", "warn", "error", "high", "critical", "page")
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +108,7 @@ def _echoes(
         same = [
             other for other in beside.tolist() if _same_subject(labels, original_subjects[other])
         ]
-        if not same or _severity(echo.labels(row)) > _severity(original.labels(same[-1])):
+        if not same or severity_rank(echo.labels(row)) > severity_rank(original.labels(same[-1])):
             return 0
         partners.append(same[-1])
 
@@ -119,7 +118,7 @@ def _echoes(
     )
     if len(set(partners)) < ECHOED_SHARE * relevant:
         return 0
-    severities_differ = _severity(echo.labels(0)) != _severity(original.labels(partners[0]))
+    severities_differ = severity_rank(echo.labels(0)) != severity_rank(original.labels(partners[0]))
     if severities_differ and _are_levels(echo_rules, original_rules):
         return 0
 
@@ -141,12 +140,6 @@ def _same_subject(one: Labels, other: Labels) -> bool:
     if not (one or other):
         return True
     return agree(one, other) and not set(one.values()).isdisjoint(other.values())
-
-
-def _severity(labels: Labels) -> int:
-    """The rank of an alert's severity. An unknown one ranks lowest."""
-    word = labels.get("severity", "").lower()
-    return _SEVERITIES.index(word) if word in _SEVERITIES else 0
 
 
 def _are_levels(one: Sequence[Rule], other: Sequence[Rule]) -> bool:

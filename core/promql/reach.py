@@ -7,7 +7,7 @@ from typing import Any
 
 import promql_parser as promql
 
-from alertscore.core.promql.selector import Matcher, matchers_of
+from alertscore.core.promql.selector import Matcher, format_selector, matchers_of
 from alertscore.core.promql.syntax import find, try_parse
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.times import Millis
@@ -22,6 +22,17 @@ class Reading:
     names: tuple[Matcher, ...]  # on `__name__`
     back: Millis
     ahead: Millis
+    others: tuple[Matcher, ...] = ()  # on the other labels
+
+    @property
+    def selector(self) -> str:
+        if self.metric:
+            return format_selector(self.others, self.metric)
+        return format_selector([*self.names, *self.others])
+
+    def is_within(self, other: "Reading") -> bool:
+        """Whether every series that this selects is sure to be selected by the other too."""
+        return {*other.names, *other.others} <= {*self.names, *self.others}
 
     def reads(self, metric: str) -> bool:
         """Whether the selector can match series of this metric."""
@@ -53,7 +64,8 @@ def _walk(node: Any, back: Millis, shift: Millis, lookback: Millis) -> Iterator[
         if node.name:
             names.append(Matcher("__name__", node.name))
         shift += _millis(node.offset)
-        yield Reading(tuple(names), max(0, back + shift + lookback), max(0, -shift))
+        others = tuple(m for m in matchers_of(node) if m.name != "__name__")
+        yield Reading(tuple(names), max(0, back + shift + lookback), max(0, -shift), others)
     elif isinstance(node, promql.SubqueryExpr):
         yield from _walk(
             node.expr, back + _millis(node.range), shift + _millis(node.offset), lookback

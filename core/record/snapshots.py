@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from alertscore.core.labels import Labels
+from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.record.events import Incident
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 
@@ -28,7 +29,11 @@ class Snapshot:
     earlier: Mapping[str, Millis] = field(default_factory=dict)  # metrics held from before that
     left_out: tuple[str, ...] = ()  # metrics of which some series are missing
     subject: Labels = field(default_factory=dict)  # whose series are there all the same
+    selected: tuple[str, ...] = ()  # selectors on those metrics, all of whose series are there too
+    exported: tuple[str, ...] | None = None  # in a folder cut to some rules: the metrics they read
+    histograms: tuple[str, ...] = ()  # metrics with native ones
     stale_markers: bool = True
+    server_version: str | None = None
     # The server's own settings, which decide what a query sees.
     lookback: Millis = 5 * MINUTE
     interval: Millis = MINUTE
@@ -39,6 +44,18 @@ class Snapshot:
     def read_from(self, metric: str) -> Millis:
         """The time from which this metric's samples were asked for."""
         return self.earlier.get(metric, self.start - RUN_UP)
+
+    def missing_from(self, reading: Reading) -> list[str]:
+        """The metrics of which a selector may select series that were left out."""
+        cut = [name for name in self.left_out if reading.reads(name)]
+        held = (each for text in self.selected for each in readings(text, 0) or ())
+        return [] if cut and any(map(reading.is_within, held)) else cut
+
+    def was_exported(self, reading: Reading) -> bool:
+        """Whether what a selector reads was kept, if the snapshot was cut to some rules."""
+        if self.exported is None:
+            return True
+        return (reading.metric or reading.selector) in self.exported
 
     @property
     def earliest(self) -> Millis:

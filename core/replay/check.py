@@ -3,16 +3,16 @@
 A figure that is undefined meets no limit.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.compare import Change, RuleChange
+from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.scoring.windows import score
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.times import Millis
 
-MAX_DELAY = 10 * MINUTE  # how much later an alert may come, and still count as the same catch
 NO_INCIDENT = "there was no incident to judge by"
 
 ViolationKind = Literal[
@@ -20,17 +20,23 @@ ViolationKind = Literal[
     "no_incident",
     "lost",
     "unproven",
+    "weaker",
     "later",
     "silenced",
     "untold",
     "told_later",
+    "fewer_receivers",
     "dead",
+    "standing",
+    "heartbeat",
+    "refused",
     "noisier",
 ]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
+    accepted: frozenset[str] = frozenset()  # rules whose losses are known, and let through
     # On the rule set as a whole.
     no_regressions: bool = False
     needs_incident: bool = True  # to judge by; not where every firing but the habits is protected
@@ -69,10 +75,12 @@ class Check:
     policy: Policy
     violations: Sequence[Violation]
     gates: Mapping[str, Sequence[GateResult]]  # by rule
+    accepted: Sequence[Violation] = ()  # those that are due to accepted rules alone
 
     @property
     def passed(self) -> bool:
-        gates = (gate for results in self.gates.values() for gate in results)
+        binding = self.gates.keys() - self.policy.accepted
+        gates = (gate for name in binding for gate in self.gates[name])
         return not self.violations and all(gate.passed for gate in gates)
 
     def of_kind(self, kind: ViolationKind) -> list[Violation]:
@@ -88,12 +96,13 @@ def check(change: Change, policy: Policy) -> Check:
     """Hold a change to every limit that the policy sets."""
     violations = list(_violations(change, policy)) if policy.no_regressions else []
     gates = {name: _gates(rule, policy) for name, rule in change.rules.items()}
-    return Check(policy, violations, gates)
+    accepted = [each for each in violations if each.rules and each.rules <= policy.accepted]
+    return Check(policy, [each for each in violations if each not in accepted], gates, accepted)
 
 
 def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
     def about(kind: ViolationKind, incident: Incident) -> Violation:
-        return Violation(kind, change.edited_catchers(incident), incident)
+        return Violation(kind, change.answering_for(incident), incident)
 
     for name in change.unjudged:
         yield Violation("unjudged", frozenset({name}))
@@ -103,9 +112,11 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
         yield about("lost", catch.incident)
     for catch in change.unproven:
         yield about("unproven", catch.incident)
+    for weakened in change.weakened:
+        yield Violation("weaker", frozenset({weakened.before.rule}), weakened.before.incident)
     for moved in change.moved:
         if moved.delay > policy.max_delay:
-            yield about("later", moved.after.incident)
+            yield Violation("later", frozenset({moved.before.rule}), moved.before.incident)
     for name, rule in change.rules.items():
         for _ in range(rule.count_silenced(policy.max_delay)):
             yield Violation("silenced", frozenset({name}))
@@ -114,8 +125,16 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
             yield about("untold", retold.incident)
         elif retold.own_delay > policy.max_delay:
             yield about("told_later", retold.incident)
-    for name in change.dead:
-        yield Violation("dead", frozenset({name}))
+        elif retold.receivers_lost and not retold.is_more_urgent:
+            yield about("fewer_receivers", retold.incident)
+    faulty: dict[ViolationKind, Iterable[str]] = {
+        "dead": change.dead,
+        "standing": [name for name, r in change.rules.items() if r.is_edited and r.now_stands],
+        "heartbeat": change.stopped_heartbeats,
+        "refused": change.refused,
+    }
+    for kind, names in faulty.items():
+        yield from (Violation(kind, frozenset({name})) for name in names)
     noise = change.noise
     allowed = max(policy.max_extra_pages, policy.max_noise_rise * noise.before)
     if change.incidents and noise.after - noise.before > allowed:

@@ -7,12 +7,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from alertscore.core.errors import quoted
 from alertscore.core.record.events import Incident
+from alertscore.core.replay.catches import Catch, Moved, Weakened, by_incident, stand_ins
 from alertscore.core.replay.keeping import is_kept
-from alertscore.core.replay.outcome import Catch, Outcome, RuleOutcome, first_catches
+from alertscore.core.replay.outcome import Outcome, RuleOutcome
 from alertscore.core.replay.score_change import ScoreChange, score_change
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.namesakes import telling_labels
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import severity_rank
 from alertscore.core.times import Millis
 
 
@@ -35,6 +39,12 @@ class RuleChange:
     def gained(self) -> list[Incident]:
         return _caught_only_by(self.after, self.before, ()) if self.before else []
 
+    @property
+    def now_stands(self) -> bool:
+        """Whether it fires without end for a series for which it did not, and is not meant to."""
+        stood = self.before.standing if self.before else frozenset()
+        return bool(self.after.standing - stood) and not all(map(is_heartbeat, self.after.rules))
+
     def count_silenced(self, delay: Millis) -> int:
         """How many protected firings are gone, or come more than `delay` later."""
         protected = self.before.protected if self.before else None
@@ -55,18 +65,6 @@ class RuleChange:
 
 
 @dataclass(frozen=True, slots=True)
-class Moved:
-    """An incident's first alert, which now comes at another time."""
-
-    before: Catch
-    after: Catch
-
-    @property
-    def delay(self) -> Millis:
-        return self.after.at - self.before.at
-
-
-@dataclass(frozen=True, slots=True)
 class Retold:
     """An incident that is still caught, and of which people now hear differently."""
 
@@ -75,6 +73,7 @@ class Retold:
     delay: Millis = 0  # of the first message
     own_delay: Millis = 0  # the part of that which a later alert does not explain
     receivers_lost: Sequence[str] = ()
+    is_more_urgent: bool = False  # which is a reason for it to go elsewhere
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,21 +92,24 @@ class Change:
     lost: Sequence[Catch]
     unproven: Sequence[Catch]  # caught before, and now only by rules that lack the data
     gained: Sequence[Catch]
+    weakened: Sequence[Weakened]
     moved: Sequence[Moved]
     retold: Sequence[Retold]
     noise: Noise
     dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
+    waiting: Mapping[str, str]  # new rules for series that do not exist yet
+    refused: Mapping[str, str]  # rules for which Prometheus would now refuse their file
+    stopped_heartbeats: Sequence[str]
     unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
 
-    def edited_catchers(self, incident: Incident) -> frozenset[str]:
-        """The edited rules that used to catch an incident, and so answer for what became of it."""
-        return frozenset(
-            name
+    def answering_for(self, incident: Incident) -> frozenset[str]:
+        """The rules that used to catch an incident; only the edited ones, if any is."""
+        catchers = {
+            name: rule
             for name, rule in self.rules.items()
-            if rule.is_edited
-            and rule.before
-            and any(catch.incident.id == incident.id for catch in rule.before.catches)
-        )
+            if rule.before and any(c.incident.id == incident.id for c in rule.before.catches)
+        }
+        return frozenset([name for name, rule in catchers.items() if rule.is_edited] or catchers)
 
 
 def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()) -> Change:
@@ -117,29 +119,32 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         name: RuleChange(before.rules.get(name), outcome, name in edited)
         for name, outcome in after.rules.items()
     }
-    old, new = first_catches(before.catches), first_catches(after.catches)
-    gone = [catch for key, catch in old.items() if key not in new]
+    old, new = by_incident(before.catches), by_incident(after.catches)
+    gone = [catches[0] for key, catches in old.items() if key not in new]
+    kept = [stand_ins(catches, new[key]) for key, catches in old.items() if key in new]
     lacking = _lacking_data(rules)
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
+    unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
     newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
+    dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
     return Change(
         rules=rules,
         incidents=len(judged),
         caught=(len(old), len(new)),
         lost=[catch for catch in gone if catch.incident.id not in lacking],
         unproven=[catch for catch in gone if catch.incident.id in lacking],
-        gained=[catch for key, catch in new.items() if key not in old],
-        moved=[
-            Moved(catch, new[key])
-            for key, catch in old.items()
-            if key in new and new[key].at != catch.at
-        ],
+        gained=[catches[0] for key, catches in new.items() if key not in old],
+        weakened=[weakened for weakened, _ in kept if weakened],
+        moved=[moved for _, moved in kept if moved],
         retold=_retold(before, after, old, new),
         noise=_noise(before, after),
-        dead={
-            n: rule.after.dead for n, rule in rules.items() if rule.is_edited and rule.after.dead
+        dead={name: why for name, why in dead.items() if rules[name].before},
+        waiting={name: why for name, why in dead.items() if not rules[name].before},
+        refused={
+            name: why for name, why in after.refused.items() if before.refused.get(name) != why
         },
-        unjudged=_unjudged(rules, bool(judged)) | newly_unread,
+        stopped_heartbeats=after.stopped_heartbeats,
+        unjudged=unjudged | newly_unread,
     )
 
 
@@ -176,23 +181,29 @@ def _lacking_data(rules: Mapping[str, RuleChange]) -> set[str]:
     }
 
 
-def _unjudged(rules: Mapping[str, RuleChange], has_incidents: bool) -> dict[str, str]:
-    """The edited rules of which nothing can be said, with the reasons."""
-    reasons = {}
-    for name, rule in rules.items():
-        if not rule.is_edited:
-            continue
-        is_judged_on_none = has_incidents and rule.after.unjudged and not _judged(rule)
-        if rule.after.problem:
-            reasons[name] = rule.after.problem
-        elif is_judged_on_none and rule.before and rule.after.rules and not rule.after.dead:
-            reason = next(iter(rule.after.unjudged.values()))
-            reasons[name] = f"{reason}; take or export the snapshots again"
-    return reasons
+def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None:
+    """Why an edit cannot be shown to be safe, on either side, and what to do about it."""
+    before, after = rule.before, rule.after
+    if not rule.is_edited:
+        return None
+    if after.problem or before is None:
+        return after.problem
+    if before.problem:
+        return before.problem
+    for case in before.unjudged.values():
+        if case.remedy:
+            title = quoted(case.incident.name)
+            return f"its old version may have caught {title}, but {case.reason}; {case.remedy}"
+    for catch in before.catches:  # those that nothing else catches are listed as unproven
+        lack = after.unjudged.get(catch.incident.id)
+        if lack and lack.remedy and catch.incident.id in still_caught:
+            title = quoted(catch.incident.name)
+            return f"it caught {title}, and for its new version {lack.reason}; {lack.remedy}"
+    return None
 
 
 def _retold(
-    before: Outcome, after: Outcome, old: Mapping[str, Catch], new: Mapping[str, Catch]
+    before: Outcome, after: Outcome, old: Mapping[str, list[Catch]], new: Mapping[str, list[Catch]]
 ) -> list[Retold]:
     """The incidents that someone was told of, and that now reach nobody, fewer, or later."""
     if not (before.notified and after.notified):
@@ -206,11 +217,16 @@ def _retold(
             retold.append(Retold(told.incident, is_untold=True))
         elif told.at is not None and key in old and key in new:
             delay = told.at - was.at
-            own_delay = delay - max(0, new[key].at - old[key].at)
+            own_delay = delay - max(0, new[key][0].at - old[key][0].at)
             receivers_lost = sorted(was.reached - told.reached)
             if own_delay > 0 or receivers_lost:
-                retold.append(Retold(told.incident, False, delay, own_delay, receivers_lost))
+                rose = _top_severity(new[key]) > _top_severity(old[key])
+                retold.append(Retold(told.incident, False, delay, own_delay, receivers_lost, rose))
     return sorted(retold, key=lambda each: each.incident.start)
+
+
+def _top_severity(catches: Sequence[Catch]) -> int:
+    return max(severity_rank(catch.labels) for catch in catches)
 
 
 def _noise(before: Outcome, after: Outcome) -> Noise:

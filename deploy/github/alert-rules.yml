@@ -1,10 +1,12 @@
 # Copy this to .github/workflows/ in the repository that holds your rules. It expects them in
 # rules/, and in snapshots/ the folder that `alertscore snapshot export snapshots` writes.
 # Set the repository variable ALERTSCORE_SOURCE to what pip should install: the git+https address
-# of alertscore, with a commit.
+# of alertscore, with a commit. To let a known loss through, write a line `Accept: RuleName` in the
+# pull request's description.
 name: Alert rules
 on:
   pull_request:
+    types: [opened, edited, synchronize, reopened]
     paths: ["rules/**", "snapshots/**"]
 permissions:
   contents: read
@@ -25,8 +27,10 @@ jobs:
       - name: Replay every past incident
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
+          BODY: ${{ github.event.pull_request.body }}
         shell: bash
         run: |
           git worktree add --quiet --detach "$RUNNER_TEMP/base" "$BASE"
+          mapfile -t accepted < <(printf '%s\n' "$BODY" | tr -d '\r' | sed -n 's/^Accept: */--accept=/Ip')
           alertscore replay rules --baseline "$RUNNER_TEMP/base/rules" --snapshots snapshots \
-            --no-regressions --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
+            --no-regressions "${accepted[@]}" --format markdown | tee -a "$GITHUB_STEP_SUMMARY"

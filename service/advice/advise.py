@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.replay.catches import first_catches
 from alertscore.core.replay.check import Policy
-from alertscore.core.replay.outcome import first_catches
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.gaps import draft_for_gaps

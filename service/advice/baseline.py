@@ -7,9 +7,9 @@ from itertools import compress
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import Incident
+from alertscore.core.replay.catches import catches_of
 from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.keeping import meets
-from alertscore.core.replay.outcome import catches_of
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import HOUR

@@ -62,6 +62,9 @@ def replay(
             "--no-regressions", help="Exit 1 if the change makes the rule set as a whole worse."
         ),
     ] = False,
+    accept: Annotated[
+        list[str] | None, text_option("RULE", "Let this rule's losses through, and print them.")
+    ] = None,
     max_delay: Annotated[
         str, Option(metavar="DURATION", help="How much later an incident's first alert may come.")
     ] = "10m",
@@ -105,6 +108,7 @@ def replay(
     from alertscore.service.scores.routes import RouteOptions
 
     policy = Policy(
+        accepted=frozenset(accept or ()),
         no_regressions=no_regressions,
         max_delay=duration("--max-delay", max_delay),
         max_noise_rise=max_noise_rise / 100,
@@ -144,15 +148,20 @@ def replay(
     baseline_paths = None if is_loaded else baseline
     unread: dict[str, str] = {}
     unread_before: dict[str, str] = {}
+    refused: dict[str, str] = {}
+    refused_before: dict[str, str] = {}
     with open_run(options) as run, progress_bar("Replaying") as progress:
+        old = h.read_rules(baseline_paths, run, unread_before, refused_before) if baseline else None
         request = ReplayRequest(
-            rules=h.read_rules(rules, run, unread),
+            rules=h.read_rules(rules, run, unread, refused),
             only=rule or [],
-            baseline=h.read_rules(baseline_paths, run, unread_before) if baseline else None,
+            baseline=old,
             replaces={new: old for new, _, old in renames},
             policy=policy,
             unread=unread,
             unread_before=unread_before if baseline_paths else None,
+            refused=refused,
+            refused_before=refused_before,
             verify=verify,
             chart=html is not None,
             explain=bool(rule or html or not no_regressions),

@@ -112,9 +112,15 @@ def run_options(
 
 
 def read_rules(
-    paths: list[Path] | None, run: "Run", unread: dict[str, str] | None = None
+    paths: list[Path] | None,
+    run: "Run",
+    unread: dict[str, str] | None = None,
+    refused: dict[str, str] | None = None,
 ) -> list["Rule"]:
-    """The rules in these files, or without any the loaded ones. `unread` gets what was left out."""
+    """The rules in these files, or without any the loaded ones.
+
+    `unread` gets what was left out, and `refused` the rules that Prometheus would not load.
+    """
     from alertscore.service.formats.rule_files import read_rule_paths
     from alertscore.service.replay.opening import loaded_rules
 
@@ -123,6 +129,9 @@ def read_rules(
         if unread is not None:
             unread[name] = text
 
-    if paths:
-        return [entry.rule for entry in read_rule_paths(paths, leave_out)]
-    return loaded_rules(run, leave_out)
+    if not paths:
+        return loaded_rules(run, leave_out)
+    entries = read_rule_paths(paths, leave_out)
+    if refused is not None:
+        refused |= {entry.rule.name: entry.refusal for entry in entries if entry.refusal}
+    return [entry.rule for entry in entries]

@@ -2,8 +2,8 @@
 
 import re
 from array import array
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -32,6 +32,8 @@ class Samples:
     labels: Labels
     times: Ints
     values: Floats
+    # Native histograms by their times, each as remote read's message. `values` has NaN there.
+    histograms: Mapping[int, bytes] = field(default_factory=dict)
 
 
 def read_metrics(

@@ -31,6 +31,7 @@ _MESSAGES = {
     "Series": ["*Label labels", "*Sample samples", "*bytes exemplars", "*bytes histograms"],
     "Label": ["string name", "string value"],
     "Sample": ["sfixed64 bits", "int64 time"],
+    "Histogram": [*[""] * 14, "int64 time"],  # the rest passes through unread
 }
 # A matcher's type on the wire, by whether it is a pattern and whether it is negated.
 _MATCHER_TYPES = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
@@ -52,6 +53,8 @@ def _classes() -> dict[str, Any]:
     for message, fields in _MESSAGES.items():
         described = file.message_type.add(name=message)
         for number, text in enumerate(fields, 1):
+            if not text:
+                continue
             kind, name = text.lstrip("*").split()
             field: Any = described.field.add(name=name, number=number)
             field.label = field.LABEL_REPEATED if text[0] == "*" else field.LABEL_OPTIONAL
@@ -105,19 +108,25 @@ def _decoded_matcher(matcher: Any) -> Matcher:
     )
 
 
-def decode_response(body: bytes) -> Iterator[tuple[Samples, bool]]:
-    """Each series, and whether it also had native histograms."""
+def decode_response(body: bytes) -> Iterator[Samples]:
+    """Each series in the body of a remote read response."""
     try:
         results = _unpacked("Response", body).results
         for data in chain.from_iterable(result.series for result in results):
-            series = _classes()["Series"].FromString(data)
-            samples = list(series.samples)
-            times = np.array([sample.time for sample in samples], dtype=np.int64)
-            bits = np.array([sample.bits for sample in samples], dtype=np.int64)
-            labels = {label.name: label.value for label in series.labels}
-            yield Samples(labels, times, bits.view(np.float64)), bool(series.histograms)
+            yield _decoded(_classes()["Series"].FromString(data))
     except (DecodeError, cramjam.DecompressionError):
         raise SourceError("the server's answer to a remote read is not in that protocol") from None
+
+
+def _decoded(series: Any) -> Samples:
+    samples = list(series.samples)
+    histograms = {_classes()["Histogram"].FromString(data).time: data for data in series.histograms}
+    times = np.array([*(sample.time for sample in samples), *histograms], dtype=np.int64)
+    bits = np.array([sample.bits for sample in samples], dtype=np.int64)
+    values = np.append(bits.view(np.float64), np.full(len(histograms), np.nan))
+    order = np.argsort(times, kind="stable")
+    labels = {label.name: label.value for label in series.labels}
+    return Samples(labels, times[order], values[order], histograms)
 
 
 def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
@@ -129,15 +138,19 @@ def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
 def _encoded(series: Samples) -> bytes:
     """One `Series` message. Its samples are laid out by hand, which is far quicker."""
     labels = [{"name": name, "value": value} for name, value in sorted(series.labels.items())]
-    samples = np.zeros(len(series.times), _SAMPLE)
+    is_float = ~np.isin(series.times, list(series.histograms))
+    times, values = series.times[is_float], series.values[is_float]
+    histograms = [series.histograms[time] for time in series.times[~is_float].tolist()]
+    samples = np.zeros(len(times), _SAMPLE)
     samples["head"] = (
         0x12,
         _SAMPLE.itemsize - 2,
         0x09,
     )  # the field's tag, its length, the value's tag
-    samples["bits"] = series.values.view(np.int64)
+    samples["bits"] = values.view(np.int64)
     samples["tag"] = 0x10  # of the time
     # A varint: seven bits to a byte, with the high bit set in all but the last.
-    samples["time"] = (series.times[:, None] >> np.arange(0, 63, 7)) & 0x7F
+    samples["time"] = (times[:, None] >> np.arange(0, 63, 7)) & 0x7F
     samples["time"][:, :-1] |= 0x80
-    return bytes(_classes()["Series"](labels=labels).SerializeToString()) + samples.tobytes()
+    message = _classes()["Series"](labels=labels, histograms=histograms)
+    return bytes(message.SerializeToString()) + samples.tobytes()

@@ -10,6 +10,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.fields import FieldError
 from alertscore.service.formats.grafana_rules import is_grafana_rule
+from alertscore.service.formats.refusals import misnamed_groups, refusal
 from alertscore.service.formats.rule_groups import read_group
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import Place, YamlMap, mappings_in, read_yaml
@@ -47,6 +48,7 @@ class RuleEntry:
     rule: Rule
     document: Document
     mapping: YamlMap
+    refusal: str | None = None  # why Prometheus would not load its file
 
 
 def read_rule_paths(
@@ -142,10 +144,16 @@ def read_rules(document: Document, warn: Warn = lambda _: None) -> list[RuleEntr
     """
     entries: list[RuleEntry] = []
     for value in document.yaml_values():
+        misnamed = misnamed_groups(value)
         for group, is_expected in _groups(value, document, warn, is_expected=True):
             try:
                 entries += [
-                    RuleEntry(rule, document, mapping)
+                    RuleEntry(
+                        rule,
+                        document,
+                        mapping,
+                        refusal(rule, mapping, group) or misnamed.get(id(group)),
+                    )
                     for rule, mapping in read_group(document, group)
                 ]
             except InputError as error:

@@ -8,6 +8,9 @@ puts the many zeros of small numbers side by side:
     times    the change in the gap between samples; series of one target share theirs
     values   if they are short decimals, the change in value × 10^digits;
              else the bits that differ from the value before
+
+Version 2 is written only for blocks with native histograms. Their messages are in the list of
+series, by time.
 """
 
 from collections.abc import Iterable
@@ -22,7 +25,8 @@ from alertscore.core.record.snapshots import digest_of
 from alertscore.service.formats.metric_files import Samples
 
 MAX_PAYLOAD = 2**28
-_VERSION = 1
+_PLAIN_VERSION = 1
+_VERSION = 2
 _DIGITS = (0, 2, 3, 6, 9)
 _VALUES_PER_ODD_ONE = 50  # an odd value takes far more room than a decimal
 _ZSTD_LEVEL = 6
@@ -35,11 +39,13 @@ class _Series(msgspec.Struct, array_like=True):
     values: int
     digits: int | None
     odd: list[tuple[int, int]]  # the rows and bits of values that are no such decimal
+    histograms: dict[int, bytes] = {}
 
 
 def encode(series: Iterable[Samples]) -> bytes:
     """Pack series into one block."""
-    index = []
+    index = []  # lists with the fields of `_Series`
+    version = _PLAIN_VERSION
     columns = bytearray()
     places: dict[bytes, int] = {}
 
@@ -55,13 +61,15 @@ def encode(series: Iterable[Samples]) -> bytes:
     for samples in series:
         digits, numbers, odd = _whole_numbers(samples.values)
         times = place(np.diff(np.diff(samples.times, prepend=0), prepend=0))
-        index.append(
-            _Series(dict(samples.labels), len(numbers), times, place(numbers), digits, odd)
-        )
+        entry = [dict(samples.labels), len(numbers), times, place(numbers), digits, odd]
+        if samples.histograms:
+            entry.append(dict(samples.histograms))
+            version = _VERSION
+        index.append(entry)
     header = msgspec.json.encode(index)
     payload = len(header).to_bytes(4) + header + columns
     return (
-        bytes([_VERSION])
+        bytes([version])
         + len(payload).to_bytes(4)
         + bytes(cramjam.zstd.compress(payload, _ZSTD_LEVEL))
     )
@@ -111,7 +119,7 @@ class Unpacked:
             bits = (numbers.cumsum() / 10.0**series.digits).view(np.int64)
         for row, odd in series.odd:
             bits[row] = odd
-        return Samples(series.labels, times, bits.view(np.float64))
+        return Samples(series.labels, times, bits.view(np.float64), series.histograms)
 
     def _column(self, start: int, count: int) -> Ints:
         zigzag = self._columns[start : start + 8 * count].reshape(8, -1).T.copy().view("<u8")[:, 0]

@@ -19,7 +19,7 @@ from alertscore.service.formats.atomic import replacing, write_text
 from alertscore.service.formats.text import Document
 
 INDEX = "snapshots.json"
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)

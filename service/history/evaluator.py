@@ -13,6 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import bcrypt
+from pydantic import SecretStr
+
 from alertscore.core.errors import InputError
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.times import Millis
@@ -24,6 +27,7 @@ from alertscore.service.formats.remote_read import RawQuery
 from alertscore.service.history.prometheus import PrometheusHistory
 
 Select = Callable[[RawQuery], list[Samples]]
+_USER = "alertscore"
 _START_UP = 60  # seconds
 _LISTENING = re.compile(r'"Listening on".* address=(127\.0\.0\.1:\d+)')
 
@@ -46,22 +50,37 @@ class Evaluator:
         self._server: PrometheusHistory | None = None
         self._failure: Exception | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._server is not None
+
     def close(self) -> None:
         self._stack.close()
         self._server = None
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        try:
+            yield from self._started().evaluate(expr, grid)
+        except SourceError as error:
+            raise (self._failure or error) from None
+
+    def version(self) -> str | None:
+        return self._started().version()
+
+    def _started(self) -> PrometheusHistory:
         with self._lock:
             if self._server is None:
                 program("prometheus")
+                password = secrets.token_hex(16)
                 source = self._stack.enter_context(_serving(self._answer))
-                url = self._stack.enter_context(_prometheus(source, self._lookback, self._interval))
-                server = PrometheusHistory(Prometheus(url=url, concurrency=2))
-                self._server = self._stack.enter_context(server)
-        try:
-            yield from self._server.evaluate(expr, grid)
-        except SourceError as error:
-            raise (self._failure or error) from None
+                url = self._stack.enter_context(
+                    _prometheus(source, password, self._lookback, self._interval)
+                )
+                access = Prometheus(
+                    url=url, username=_USER, password=SecretStr(password), concurrency=2
+                )
+                self._server = self._stack.enter_context(PrometheusHistory(access))
+            return self._server
 
     def _answer(self, body: bytes) -> bytes | None:
         try:
@@ -98,10 +117,11 @@ def _serving(answer: Callable[[bytes], bytes | None]) -> Iterator[str]:
 
 
 @contextmanager
-def _prometheus(source: str, lookback: Millis, interval: Millis) -> Iterator[str]:
+def _prometheus(source: str, password: str, lookback: Millis, interval: Millis) -> Iterator[str]:
     command = [
         program("prometheus"),
         "--config.file=config.yml",
+        "--web.config.file=web.yml",
         "--storage.tsdb.path=data",
         "--web.listen-address=127.0.0.1:0",
         f"--query.lookback-delta={lookback}ms",
@@ -113,6 +133,10 @@ def _prometheus(source: str, lookback: Millis, interval: Millis) -> Iterator[str
         Path(folder, "config.yml").write_text(
             json.dumps({"global": timing, "remote_read": [reading]})
         )
+        # Loopback is open to every user of the machine. The password is random, so the cheapest
+        # hash will do.
+        hashed = bcrypt.hashpw(password.encode(), bcrypt.gensalt(rounds=4)).decode()
+        Path(folder, "web.yml").write_text(json.dumps({"basic_auth_users": {_USER: hashed}}))
         # The pipe closes however this process ends, and the shell then ends its whole group.
         guard = ["/bin/sh", "-c", 'read _; rm -rf "$0"; kill -9 0', folder]
         with subprocess.Popen(guard, stdin=subprocess.PIPE, process_group=0) as watcher:

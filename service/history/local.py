@@ -48,6 +48,13 @@ class LocalHistory(ABC):
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """Evaluate an expression with a Prometheus that is started on first use."""
+        return self.evaluator().evaluate(expr, grid)
+
+    @property
+    def has_evaluated(self) -> bool:
+        return self._evaluator is not None and self._evaluator.is_running
+
+    def evaluator(self) -> "Evaluator":
         from alertscore.service.history.evaluator import Evaluator
 
         self._evaluator = self._evaluator or Evaluator(
@@ -55,7 +62,7 @@ class LocalHistory(ABC):
             self.lookback,
             self._ruler.interval,
         )
-        return self._evaluator.evaluate(expr, grid)
+        return self._evaluator
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         """The values of a label, or with None the labels, of the series that a selector finds."""

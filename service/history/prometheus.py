@@ -160,6 +160,14 @@ class PrometheusHistory:
         except (SourceError, InputError, LookupError, TypeError):
             return _DEFAULT_LOOKBACK
 
+    def version(self) -> str | None:
+        """The server's version, if it says. VictoriaMetrics gives one that is not its own."""
+        try:
+            info = query_reply.decode(self.remote.request("/api/v1/status/buildinfo")[1])
+            return None if self.ruler().is_vmalert else str(info["version"])
+        except (SourceError, LookupError, TypeError):
+            return None
+
     def ruler(self) -> Ruler:
         """How the server runs its rules, as far as it says. It is asked once."""
         return self._ruler()

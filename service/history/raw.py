@@ -1,6 +1,7 @@
 """A server's raw samples, by the most exact way that it offers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -31,7 +32,6 @@ class RawReader:
     def __init__(self, server: PrometheusHistory) -> None:
         self._server = server
         self._ways = [self._remote_read, self._export, self._instant]
-        self.histograms: set[str] = set()  # metrics with native ones, which are not read
 
     @property
     def gives_stale_markers(self) -> bool:
@@ -61,9 +61,7 @@ class RawReader:
             return None
         if status != 200:
             raise self._server.remote.refusal(status)
-        decoded = list(remote_read.decode_response(reply))
-        self.histograms |= {series.labels["__name__"] for series, native in decoded if native}
-        return self._as_stored([series for series, _ in decoded], query)
+        return self._as_stored(list(remote_read.decode_response(reply)), query)
 
     def _as_stored(self, pieces: list[Samples], query: RawQuery) -> list[Samples]:
         """Take off the external labels that remote read adds, which the rules never see."""
@@ -75,9 +73,7 @@ class RawReader:
         stored = self._server.series(format_selector(query.matchers), query.start, query.end)
         stored_labels = {label_key({**added, **labels}): labels for labels in stored}
         return [
-            Samples(
-                stored_labels.get(label_key(piece.labels), piece.labels), piece.times, piece.values
-            )
+            replace(piece, labels=stored_labels.get(label_key(piece.labels), piece.labels))
             for piece in pieces
         ]
 
@@ -120,5 +116,11 @@ def whole_series(pieces: Sequence[Samples], start: int, end: int) -> list[Sample
         inside = slice(*times.searchsorted([start, end + 1]))
         if len(times[inside]):
             values = np.concatenate([part.values for part in parts])[rows[inside]]
-            whole.append(Samples(parts[0].labels, times[inside], values))
+            histograms = {
+                time: data
+                for part in parts
+                for time, data in part.histograms.items()
+                if start <= time <= end
+            }
+            whole.append(Samples(parts[0].labels, times[inside], values, histograms))
     return whole

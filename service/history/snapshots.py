@@ -13,6 +13,8 @@ from alertscore.core.times import LATEST, Millis
 from alertscore.service.formats.metric_files import Samples
 from alertscore.service.history.local import LocalHistory, matchers_in
 
+_FIRST_WITH_HISTOGRAMS = 3
+
 
 class SnapshotStore(Protocol):
     """Where snapshots lie: in the store, or in a folder."""
@@ -51,6 +53,28 @@ class SnapshotHistory(LocalHistory):
     def metrics(self, snapshot: Snapshot) -> set[str]:
         return {name for block in self._blocks(snapshot.id) for name in block.metrics}
 
+    def evaluates_histograms(self) -> bool:
+        """Whether the local Prometheus reads native histograms from us."""
+        return _major(self.evaluator().version()) >= _FIRST_WITH_HISTOGRAMS
+
+    def version_notes(self) -> list[str]:
+        """Say so if the snapshots were evaluated by another major version than took them."""
+        if not self.has_evaluated:
+            return []
+        local = self.evaluator().version()
+        if any(snapshot.is_vmalert for snapshot in self.snapshots):
+            return [
+                f"the snapshots come from VictoriaMetrics and were evaluated by Prometheus "
+                f"{local}, whose rate() and increase() differ"
+            ]
+        taken = {snapshot.server_version for snapshot in self.snapshots if snapshot.server_version}
+        return [
+            f"snapshots from Prometheus {version} were evaluated by Prometheus {local}; 2 counts "
+            "a sample at the very start of a range and 3 does not, so put the same one on PATH"
+            for version in sorted(taken)
+            if _major(version) != _major(local)
+        ]
+
     def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
         from alertscore.service.history.raw import whole_series
 
@@ -87,6 +111,11 @@ class SnapshotHistory(LocalHistory):
         from alertscore.service.formats.sample_blocks import Unpacked
 
         return Unpacked(self._store.data(snapshot_id, digest), digest)
+
+
+def _major(version: str | None) -> int:
+    number = (version or "").lstrip("v").partition(".")[0]
+    return int(number) if number.isdigit() else 0
 
 
 if TYPE_CHECKING:

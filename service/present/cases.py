@@ -57,7 +57,12 @@ def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
     if not incidents:
         return
     caught = {catch.incident.id for _, side in sides for catch in side.catches}
-    yield Heading(f"In snapshots: {len(caught)} of {counted(len(incidents), 'incident')} caught")
+    cases = [case for _, side in sides for case in side.cases]
+    missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
+    yield Heading(
+        f"In snapshots of {counted(len(incidents), 'incident')}: {len(caught)} caught, and "
+        f"{len(missed)} missed by a rule that answers for it"
+    )
     rows: list[list[object]] = []
     lacking = []
     for replay, side in sides:

@@ -1,10 +1,12 @@
 """What a change does to a rule set, and whether it passes. What stayed the same is left out."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
-from alertscore.core.replay.check import NO_INCIDENT, Check, ViolationKind
-from alertscore.core.replay.compare import Change, Moved, Noise, Retold, RuleChange
-from alertscore.core.replay.outcome import Catch, RuleOutcome, first_catches
+from alertscore.core.replay.catches import Catch, Moved, Weakened, Weakness, first_catches
+from alertscore.core.replay.check import NO_INCIDENT, Check, Violation, ViolationKind
+from alertscore.core.replay.compare import Change, Noise, Retold, RuleChange
+from alertscore.core.replay.outcome import RuleOutcome
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats.text import Json
@@ -12,6 +14,15 @@ from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.report_json import incident_json
 from alertscore.service.replay.results import Replay, RuleReplay
+from alertscore.service.scores.results import INFERRED
+
+_MOST_FLAGS = 10
+_WEAKNESSES: dict[Weakness, str] = {
+    "over": "was over before the incident began",
+    "other_subject": "is about something else",
+    "chance": "fires so often that chance explains it",
+    "lower_severity": "has a lower severity",
+}
 
 
 def regressions_json(change: Change, check: Check) -> Json:
@@ -28,7 +39,18 @@ def regressions_json(change: Change, check: Check) -> Json:
         "unproven": [_catch_json(catch) for catch in change.unproven],
         "gained": [_catch_json(catch) for catch in change.gained],
         "later": [_catch_json(m.after) | {"delay_seconds": seconds(m.delay)} for m in later],
+        "weaker": [
+            _catch_json(each.before) | {"now": each.after.rule, "weakness": each.weakness}
+            for each in change.weakened
+        ],
         "dead": change.dead,
+        "waiting": change.waiting,
+        "standing": [
+            name for name, rule in change.rules.items() if rule.now_stands and rule.is_edited
+        ],
+        "stopped_heartbeats": change.stopped_heartbeats,
+        "refused": change.refused,
+        "accepted": list(_phrases(check.accepted, change, check)),
         "unjudged": change.unjudged,
         "rerouted": [
             incident_json(retold.incident) | {"no_longer_to": retold.receivers_lost}
@@ -61,53 +83,82 @@ def _noise_unit(noise: Noise) -> str:
 
 def reasons(change: Change, check: Check) -> Iterator[str]:
     """The violations in words, one phrase for each kind."""
-    if check.of_kind("unjudged"):
-        yield f"the change to {some(list(change.unjudged), 3)} could not be judged"
-    elif check.of_kind("no_incident"):
+    return _phrases(check.violations, change, check)
+
+
+def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> Iterator[str]:
+    by_kind: dict[ViolationKind, list[Violation]] = {}
+    for violation in violations:
+        by_kind.setdefault(violation.kind, []).append(violation)
+
+    def names(kind: ViolationKind) -> str:
+        return some(sorted({name for each in by_kind[kind] for name in each.rules}), 3)
+
+    if "refused" in by_kind:
+        yield f"Prometheus would refuse the file with {names('refused')}"
+    if "unjudged" in by_kind:
+        yield f"the change to {names('unjudged')} could not be judged"
+    elif "no_incident" in by_kind:
         yield f"{NO_INCIDENT}; record one, or keep snapshots of them"
     delay = f.length(check.policy.max_delay)
     phrases: dict[ViolationKind, tuple[str, str]] = {
         "lost": ("incident", "no longer caught"),
         "unproven": ("incident", "no longer shown to be caught, for lack of data"),
+        "weaker": ("incident", "left to a weaker alert"),
         "later": ("incident", f"caught over {delay} later"),
         "silenced": ("firing", f"outside any habit gone, or over {delay} later"),
         "untold": ("incident", "no longer reported to anyone"),
         "told_later": ("incident", f"reported over {delay} later"),
+        "fewer_receivers": ("incident", "reported to fewer receivers"),
         "dead": ("changed rule", "unable to fire"),
     }
     for kind, (noun, phrase) in phrases.items():
-        if violations := check.of_kind(kind):
-            yield f"{counted(len(violations), noun)} {phrase}"
-    if check.of_kind("noisier"):
+        if kind in by_kind:
+            yield f"{counted(len(by_kind[kind]), noun)} {phrase}"
+    if "standing" in by_kind:
+        yield f"{names('standing')} would never stop firing"
+    if "heartbeat" in by_kind:
+        yield f"the heartbeat {names('heartbeat')} would stop"
+    if "noisier" in by_kind:
         yield f"more {_noise_unit(change.noise)}"
 
 
 def regression_blocks(replay: Replay) -> list[Block]:
     change, check = replay.change, replay.check
     failed = "; ".join(reasons(change, check))
-    blocks: list[Block] = [Heading(f"Failed: {failed}." if failed else "No regressions.")]
+    accepted = "; ".join(_phrases(check.accepted, change, check))
+    passed = "No regressions but those accepted." if accepted else "No regressions."
+    blocks: list[Block] = [Heading(f"Failed: {failed}." if failed else passed)]
+    if accepted:
+        blocks.append(Text(f"Accepted for {some(sorted(check.policy.accepted))}: {accepted}."))
     if change.incidents and not change.unjudged:
         blocks.append(Text(_summary(change)))
     blocks += incident_changes(change, check)
 
-    edited = [rule for rule in replay.rules if change.rules[rule.name].is_edited]
+    edited = [r for r in replay.rules if change.rules[r.name].is_edited or _old_name(r)]
     rows = [[rule.name, _edit(rule), *_figures(change.rules[rule.name])] for rule in edited]
     if rows:
         blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
-    else:
+    elif not (change.stopped_heartbeats or change.refused):
         blocks.append(Text(f"No rule differs from the baseline, of {len(replay.rules)} compared."))
     failures = [rule.name for rule in replay.rules if rule.status == "error"]
     if left_out := [name for name in failures if not change.rules[name].is_edited]:
         text = f"Unchanged, and left out since they cannot be replayed: {some(left_out)}."
         blocks.append(Text(text))
+    blocks += [Text(f"Prometheus would refuse {n}: {why}.") for n, why in change.refused.items()]
     for rule in edited:
-        blocks += map(Text, _caveats(rule))
+        blocks += map(Text, _caveats(rule, change))
     skipped = [
         f"{rule.name} {rule.candidate.problem}"
         for rule in replay.rules
         if rule.candidate.problem and rule.status != "error"
     ]
-    return blocks + [Text(f"Note: {note}.") for note in (*replay.unread, *skipped[:1])]
+    notes = [note for note in replay.notes if note != INFERRED]
+    blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
+    if blamed := sorted(check.blamed - set(change.refused)):
+        flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
+        blocks.append(Text(f"If that is meant, pass `{flags}`."))
+    return blocks
 
 
 def _summary(change: Change) -> str:
@@ -119,12 +170,16 @@ def _summary(change: Change) -> str:
     )
 
 
-def _caveats(rule: RuleReplay) -> Iterator[str]:
+def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
+    if rule.name in change.unjudged:
+        if not (rule.status == "error" and rule.candidate.rules):  # which the table shows
+            yield f"{rule.name} could not be judged: {change.unjudged[rule.name]}."
+        return
     if rule.baseline and rule.baseline.problem:
         yield f"{rule.name} is compared with silence; {rule.baseline.problem}."
     unjudged = list(rule.candidate.outcome.unjudged.values())
     if unjudged and not rule.candidate.dead:
-        yield f"{rule.name} was not judged on every snapshot: {unjudged[0]}."
+        yield f"{rule.name} was not judged on every snapshot: {unjudged[0].reason}."
 
 
 def incident_changes(change: Change, check: Check) -> Iterator[Block]:
@@ -133,6 +188,7 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
     changes = [
         *((catch.incident, f"lost: {catch.rule} caught it") for catch in change.lost),
         *((catch.incident, lacking.format(catch.rule)) for catch in change.unproven),
+        *((each.before.incident, _weakened(each)) for each in change.weakened),
         *((r.incident, "caught, but no message goes out") for r in change.retold if r.is_untold),
         *(
             (retold.incident, f"first message {f.length(retold.delay)} later")
@@ -151,6 +207,15 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
         yield Table(["Incident", "Start (UTC)", "Change"], rows)
 
 
+def _weakened(weakened: Weakened) -> str:
+    before, after = weakened.before, weakened.after
+    return f"{before.rule} caught it; now only {after.rule}, which {_WEAKNESSES[weakened.weakness]}"
+
+
+def _old_name(rule: RuleReplay) -> str | None:
+    return rule.baseline.name if rule.baseline and rule.baseline.name != rule.name else None
+
+
 def _moved(moved: Moved) -> str:
     when = f"{f.length(abs(moved.delay))} {'later' if moved.delay > 0 else 'sooner'}"
     text = f"first alert {when}, from {moved.after.rule}"
@@ -163,6 +228,8 @@ def _edit(rule: RuleReplay) -> str:
     """What the change does to a rule, in a few words."""
     if not rule.candidate.rules:
         return "removed"
+    if rule.candidate.dead and rule.baseline is None:
+        return f"new, and cannot fire yet: {rule.candidate.dead}"
     if rule.candidate.dead:
         return f"cannot fire: {rule.candidate.dead}"
     if rule.status == "error":
@@ -172,7 +239,7 @@ def _edit(rule: RuleReplay) -> str:
     old, new = rule.baseline.listing, rule.candidate.listing
     if old and new and len(old.judgement.alerts) and not len(new.judgement.alerts):
         return "edited, and no longer fires at all"
-    return "edited"
+    return f"replaces {_old_name(rule)}" if _old_name(rule) else "edited"
 
 
 def _figures(rule: RuleChange) -> list[str]:

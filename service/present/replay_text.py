@@ -23,6 +23,7 @@ from alertscore.service.present.report_text import (
     score_cells,
 )
 from alertscore.service.replay.results import Replay, RuleReplay
+from alertscore.service.scores.results import INFERRED
 
 _FEW = 5  # misses shown for each rule, unless one rule was asked for
 _DIFFERENCES = {
@@ -37,9 +38,10 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     opening = regression_blocks(replay) if replay.check.policy.no_regressions else []
     if opening and not detail:
         return [*opening, *_gates(replay.check)]
-    if any(rule.status == "snapshots_only" for rule in rules):
+    if not replay.has_range:
         cases = list(case_blocks(rules, detail)) or [Text("The snapshots hold no incident.")]
         problems = [Text(f"{rule.name}: {rule.message}.") for rule in rules if rule.message]
+        problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
         return [*opening, *cases, *problems, *_gates(replay.check)]
     title = f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(rules)}"
     blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
@@ -75,13 +77,21 @@ def _rule_blocks(rule: RuleReplay, change: RuleChange, detail: bool) -> list[Blo
 
 def replay_summary(replay: Replay) -> tuple[bool, str]:
     """Whether every rule could be scored, and the result in a few words."""
-    tp = fp = fn = 0
     for rule in replay.rules:
-        if rule.lacks_metrics or not rule.candidate.in_range:
+        side = rule.candidate
+        if rule.lacks_metrics or not (side.in_range or side.on_snapshots):
             return False, f"{rule.name}: {rule.message}"[:200]
-        events = rule.candidate.in_range.result.score.events
-        tp, fp, fn = tp + events.tp, fp + events.fp, fn + events.fn
-    return True, f"caught {tp} of {tp + fn}, with {counted(fp, 'false alarm')}"
+    sides = [rule.candidate for rule in replay.rules]
+    events = [side.in_range.result.score.events for side in sides if side.in_range]
+    parts = []
+    if events:
+        caught, missed = sum(each.tp for each in events), sum(each.fn for each in events)
+        false_alarms = counted(sum(each.fp for each in events), "false alarm")
+        parts.append(f"caught {caught} of {caught + missed}, with {false_alarms}")
+    if kept := [side.on_snapshots for side in sides if side.on_snapshots]:
+        caught, missed = (sum(each.counted(what) for each in kept) for what in ("caught", "missed"))
+        parts.append(f"in snapshots caught {caught} and missed {missed}")
+    return True, "; ".join(parts)
 
 
 def _steps(replays: Sequence[RuleReplay]) -> str:

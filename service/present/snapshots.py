@@ -21,6 +21,8 @@ def snapshot_json(snapshot: Snapshot) -> Json:
         "series": snapshot.series,
         "bytes": snapshot.size,
         "left_out": snapshot.left_out,
+        "selected": snapshot.selected,
+        "server_version": snapshot.server_version,
         "stale_markers": snapshot.stale_markers,
     }
 
@@ -49,6 +51,8 @@ def snapshot_blocks(snapshots: Sequence[Snapshot], used: int, limit: int) -> lis
             blocks.append(
                 Text(f"{snapshot.id} left out {metrics}{exception}: {some(snapshot.left_out)}.")
             )
+        if snapshot.selected:
+            blocks.append(Text(f"It holds what the rules select: {some(snapshot.selected, 3)}."))
     if not all(snapshot.stale_markers for snapshot in snapshots):
         blocks.append(
             Text("The server gave no staleness markers, so a series that ended lingers for 5m.")

@@ -17,6 +17,7 @@ from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.evidence import SetEvidence
 from alertscore.service.replay.expectations import expectations_of, settled_by
 from alertscore.service.replay.in_range import Failure, FiredPair
+from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.results import Diagnostics, RangeReplay, RuleReplay, Side, Status
 from alertscore.service.scores.results import circular_notes
@@ -43,13 +44,13 @@ class RangeJudge:
             baseline, unsettled = self._baseline(pair, fired)
             expected = settled_by(expected, unsettled)
         elif pair.old:
-            baseline = Side(name=pair.old[0].name, rules=pair.old, problem=fired.old_problem)
+            baseline = Side(name=pair.old[0].name, rules=pair.old).failing(fired.old_problem)
 
         alerts = combine(pair.name, [part.alerts for part in fired.new])
         judgement = expected.judge(alerts, fired.window)
         misses = {}
         if self.request.explain and fired.new:
-            misses = diagnostics.explain_misses(self.engine, fired.new, judgement)
+            misses = explain_misses(self.engine, fired.new, judgement)
         duplicate = self.evidence.duplicate(pair.name) if self.evidence else None
         in_range = RangeReplay.of(judgement, fired.window, expected, fired.new, duplicate, misses)
         status, message = _status(pair, fired, judgement)
@@ -75,8 +76,7 @@ class RangeJudge:
             candidate=side, baseline=old, message=failure.message, notes=failure.notes
         )
         if not failure.lacks_metrics:
-            problem = failure.message if pair.new else None
-            return replace(replay, status="error", candidate=replace(side, problem=problem))
+            return replay.failing(failure.message)
         survey = self.evidence.survey(failure.prepared) if self.evidence else None
         return replace(
             replay,

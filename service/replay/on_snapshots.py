@@ -29,6 +29,10 @@ class SnapshotSegment:
             return replayer.window
         raise InputError("no snapshot lies between --start and --end")
 
+    def notes(self) -> list[str]:
+        """What a reader should know of how the snapshots were evaluated."""
+        return self._run.snapshots.version_notes() if self._run.snapshots else []
+
     def add_to(self, replay: RuleReplay, pair: Pair) -> RuleReplay:
         """The same replay, with both sides run on the snapshots that lie beyond its range."""
         replayer = self._replayer(replay)
@@ -71,7 +75,7 @@ class SnapshotSegment:
         except (InputError, SourceError) as error:
             if isinstance(error, MissingProgramError):
                 raise
-            return replace(side, problem=baseline_problem(error, pair, self._request))
+            return side.failing(baseline_problem(error, pair, self._request))
         return replace(side, on_snapshots=replayed)
 
     def _replay(
@@ -91,6 +95,7 @@ class SnapshotSegment:
             side.in_range.judgement.alerts if side.in_range else None,
             self._request.changed_recordings,
             before,
+            explain=self._request.explain,
         )
 
 
@@ -102,5 +107,4 @@ def _failed(replay: RuleReplay, error: Exception) -> RuleReplay:
         return replace(replay, candidate=candidate, notes=[*replay.notes, problem])
     if isinstance(error, UnreachableError | MissingProgramError):
         raise error
-    candidate = replace(replay.candidate, problem=str(error) if replay.candidate.rules else None)
-    return replace(replay, candidate=candidate, status="error", message=str(error))
+    return replay.failing(str(error))

@@ -7,8 +7,9 @@ from itertools import compress
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.check import check
 from alertscore.core.replay.compare import compare
-from alertscore.core.replay.outcome import Outcome
+from alertscore.core.replay.outcome import Outcome, RuleOutcome
 from alertscore.core.rules import recording
+from alertscore.core.rules.heartbeats import stopped_heartbeats
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.windows import Window
 from alertscore.service.progress import Progress, share_of
@@ -22,6 +23,7 @@ from alertscore.service.replay.on_snapshots import SnapshotSegment
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.results import Replay, RuleReplay, Side
 from alertscore.service.replay.run import Run
+from alertscore.service.replay.unseen import unseen_by
 from alertscore.service.scores.results import INFERRED
 from alertscore.service.scores.scorer import Scorer
 
@@ -56,7 +58,8 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
             problem=replay.candidate.problem or _unfaithful(pair, request),
         )
         recordings = recording.read_by(pair.new, request.rules)
-        replays.append(replace(replay, candidate=candidate, recordings=recordings))
+        replay = replace(replay, candidate=candidate, recordings=recordings)
+        replays.append(_with_unseen(replay, run) if request.policy.needs_incident else replay)
         progress(_FIRING + _EVIDENCE + (1 - _FIRING - _EVIDENCE) * done / len(pairs))
 
     window = _spanning(
@@ -64,10 +67,13 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     )
     messages = simulate_messages(replays, window, run, has_baseline=request.baseline is not None)
     edited = [pair.name for pair in pairs if request.is_edited(pair)]
+    if _is_for_vmalert(request, run):
+        request = replace(request, refused={})
     replay_of_set = conclude(request, replays, window, edited, messages)
     return replace(
         replay_of_set,
-        notes=[*_notes(run.scorer), *request.unread.values()],
+        has_range=run.history is not None,
+        notes=[*_notes(run.scorer), *request.unread.values(), *snapshots.notes()],
         uncaught=judge.evidence.uncaught
         if judge and judge.evidence
         else _uncaught(replays, window, run),
@@ -82,21 +88,23 @@ def conclude(
     messages: Messages,
 ) -> Replay:
     """Compare the two sides of these replays as rule sets, and check the change."""
+    stopped = stopped_heartbeats(request.baseline or [], request.rules, request.renames)
     after = Outcome(
         rules={replay.name: replay.candidate.outcome for replay in replays},
         notified=messages.after,
         unread=request.unread,
+        refused=request.refused,
+        stopped_heartbeats=[] if request.only else stopped,
     )
     before = Outcome(
         rules={
-            replay.name: replace(
-                replay.baseline.outcome, protected=request.protected.get(replay.name)
-            )
+            replay.name: _under_new_name(replay.baseline.outcome, replay.name, request)
             for replay in replays
             if replay.baseline
         },
         notified=messages.before,
         unread=request.unread if request.unread_before is None else request.unread_before,
+        refused=request.refused_before,
     )
     change = compare(before, after, edited)
     return Replay(
@@ -104,10 +112,30 @@ def conclude(
         rules=[with_message_counts(replay, messages) for replay in replays],
         change=change,
         check=check(change, request.policy),
-        unread=list(request.unread.values()),
         notified=messages.after,
         notified_before=messages.before,
     )
+
+
+def _under_new_name(old: RuleOutcome, name: str, request: ReplayRequest) -> RuleOutcome:
+    catches = [replace(catch, rule=name) for catch in old.catches]
+    return replace(old, catches=catches, protected=request.protected.get(name))
+
+
+def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:
+    """The same replay, with the incidents that its baseline could not be run on at all."""
+    old = replay.baseline
+    if old is None or not (old.in_range or old.on_snapshots):
+        return replay
+    seen = {*old.outcome.judged, *old.outcome.unjudged}
+    unseen = unseen_by(old.name, seen, run)
+    return replace(replay, baseline=replace(old, unseen=unseen)) if unseen else replay
+
+
+def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
+    source = run.history or run.snapshots
+    was_for_vmalert = any(rule.exports_labels for rule in request.baseline or ())
+    return was_for_vmalert or bool(source and source.ruler().is_vmalert)
 
 
 def _unfaithful(pair: Pair, request: ReplayRequest) -> str | None:

@@ -1,7 +1,7 @@
 """What a replay is asked, and which old rules each new one is set beside."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from alertscore.core.attribution.expressions import dead_selectors
@@ -35,6 +35,9 @@ class ReplayRequest:
     # Warnings about what seems to hold rules and was left out, by the name of the file.
     unread: Mapping[str, str] = field(default_factory=dict)
     unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files
+    # Why Prometheus would refuse the file that a rule is in, by the rule's name.
+    refused: Mapping[str, str] = field(default_factory=dict)
+    refused_before: Mapping[str, str] = field(default_factory=dict)
     verify: bool = False
     chart: bool = False
     explain: bool = True  # the reasons for misses and the forecasts cost further queries
@@ -49,12 +52,10 @@ class ReplayRequest:
         if self.baseline is not None:
             for name in self.replaces.values():
                 require_rule(name, old)
-        renames = {
-            rule.name: old_name
-            for rule in self.rules
-            if not rule.records and (old_name := rule.annotation("replaces"))
-        }
-        renames |= self.replaces
+        known = {rule.name: rule for rule in (*self.rules, *(self.baseline or ()))}
+        for name in self.policy.accepted:
+            require_rule(name, {**known, **self.unread})
+        renames = self.renames
         removed = [name for name in old if name not in new and name not in renames.values()]
         names = list(dict.fromkeys(self.only))
         names = names or [name for name in (*new, *removed) if name not in excluded]
@@ -67,6 +68,16 @@ class ReplayRequest:
             )
             for name in names
         ]
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        """The old name of each renamed rule, from its annotation or from the request."""
+        annotated = {
+            rule.name: old_name
+            for rule in self.rules
+            if not rule.records and (old_name := rule.annotation("replaces"))
+        }
+        return annotated | dict(self.replaces)
 
     @cached_property
     def changed_recordings(self) -> set[str]:
@@ -85,7 +96,7 @@ class ReplayRequest:
         return by_name(self.rules, records=True)
 
     def is_edited(self, pair: Pair) -> bool:
-        """Whether the two sides differ in when they fire, or in what they are routed by."""
+        """Whether the two sides differ in when they fire or in their labels. A rename does not."""
         if self.baseline is None:
             return False
         read = {rule.name for rule in recording.read_by(pair.new, [*self.rules, *self.baseline])}
@@ -93,7 +104,19 @@ class ReplayRequest:
             return True
         if len(pair.new) != len(pair.old):
             return True
-        return not all(any(rule.is_like(old) for old in pair.old) for rule in pair.new)
+        old = [replace(rule, name=pair.name) for rule in pair.old]
+        return not (self._all_among(pair.new, old) and self._all_among(old, pair.new))
+
+    def _all_among(self, rules: Sequence[Rule], others: Sequence[Rule]) -> bool:
+        # Loaded rules have every setting filled in, so only files can differ in leaving one out.
+        are_files = self.unread_before is not None
+        return all(
+            any(
+                rule.is_like(other) and (rule.inherits == other.inherits or not are_files)
+                for other in others
+            )
+            for rule in rules
+        )
 
     def starved(self, pair: Pair) -> str | None:
         """Why the new rules can never fire, if the change drops a recording that they need."""

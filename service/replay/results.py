@@ -1,7 +1,7 @@
 """What a replay found. Nothing here changes once it is made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -11,16 +11,19 @@ from alertscore.core.arrays import Floats
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.findings import diagnose
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
-from alertscore.core.labels import LabelKey
+from alertscore.core.labels import LabelKey, Labels
 from alertscore.core.notify.notifications import Firings, Notified
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.replay.catches import Catch, catches_of, counting
 from alertscore.core.replay.check import Check
 from alertscore.core.replay.compare import Change
 from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.forecast import Forecast
-from alertscore.core.replay.outcome import Catch, RuleOutcome, catches_of, counting
+from alertscore.core.replay.outcome import RuleOutcome, Unjudged
+from alertscore.core.replay.standing import series_of, standing_in
 from alertscore.core.replay.verify import Difference
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.listing import Listing
@@ -32,6 +35,8 @@ from alertscore.service.replay.snapshots import SnapshotReplay
 from alertscore.service.scores.results import RuleResult
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
+_UNSEEN = "neither the history nor a snapshot holds that time"
+_UNSEEN_REMEDY = "leave older incidents out with --start, and keep snapshots from now on"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +80,13 @@ class Side:
     in_range: RangeReplay | None = None
     on_snapshots: SnapshotReplay | None = None
     problem: str | None = None  # why some segment could not be replayed
+    is_invalid: bool = False  # the server cannot parse it, so it can never have fired
     dead: str | None = None  # why it can never fire
+    unseen: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds
+
+    def failing(self, problem: str | None) -> "Side":
+        """The same side, of which some segment could not be replayed for this reason."""
+        return replace(self, problem=problem, is_invalid="parse error" in (problem or ""))
 
     @property
     def listing(self) -> Listing | None:
@@ -92,22 +103,27 @@ class Side:
         """All segments together, in the form that is compared."""
         catches: list[Catch] = []
         judged: set[str] = set()
-        unjudged: dict[str, str] = {}
+        unjudged = {each.id: Unjudged(each, _UNSEEN, _UNSEEN_REMEDY) for each in self.unseen}
+        standing: list[Labels] = []
         false_pages = 0.0
         if self.on_snapshots:
             catches += self.on_snapshots.catches
             false_pages = self.on_snapshots.false_pages
+            standing += self.on_snapshots.standing
             for case in self.on_snapshots.cases:
                 if case.outcome == "not_enough_data":
-                    unjudged[case.incident.id] = case.reason
+                    unjudged[case.incident.id] = Unjudged(case.incident, case.reason, case.remedy)
                 else:
                     judged.add(case.incident.id)
         if self.in_range:
             judgement, window = self.in_range.judgement, self.in_range.window
             catches += catches_of(judgement, window)
             false_pages = self.in_range.result.score.false_pages
+            standing += standing_in(judgement, window, self.rules)
             rows = np.flatnonzero(counting(judgement, window)).tolist()
             judged.update(judgement.incident(row).id for row in rows)
+        if self.rules and all(map(is_heartbeat, self.rules)):  # it neither catches nor cries wolf
+            catches, false_pages = [], 0.0
         return RuleOutcome(
             name=self.name,
             rules=self.rules,
@@ -116,7 +132,8 @@ class Side:
             unjudged=unjudged,
             in_range=self.in_range.listing if self.in_range else None,
             false_pages=false_pages,
-            problem=self.problem,
+            problem=None if self.is_invalid else self.problem,
+            standing=series_of(standing, self.rules),
             dead=self.dead,
         )
 
@@ -175,6 +192,13 @@ class RuleReplay:
     def name(self) -> str:
         return self.candidate.name
 
+    def failing(self, message: str) -> "RuleReplay":
+        """The same replay as an error: of the new rules, or of the old where those are deleted."""
+        failed = replace(self, status="error", message=message)
+        if self.baseline and not self.candidate.rules:
+            return replace(failed, baseline=self.baseline.failing(message))
+        return replace(failed, candidate=replace(self.candidate, problem=message))
+
     @property
     def step(self) -> Millis | None:
         """The time between its evaluations; the shortest, if its rules differ."""
@@ -220,8 +244,8 @@ class Replay:
     rules: Sequence[RuleReplay]
     change: Change  # against the baseline, or against silence if there is none
     check: Check
+    has_range: bool = True  # False if there were only snapshots to replay on
     notes: Sequence[str] = ()
-    unread: Sequence[str] = ()  # warnings about rules that were left out
     uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught
     notified: Notified | None = None
     notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
@@ -230,7 +254,9 @@ class Replay:
     def errors(self) -> list[RuleReplay]:
         """The rules that could not be replayed. The gate on regressions minds only edited ones."""
         failed = [replay for replay in self.rules if replay.status == "error"]
-        if not self.check.policy.no_regressions:
+        policy = self.check.policy
+        failed = [replay for replay in failed if replay.name not in policy.accepted]
+        if not policy.no_regressions:
             return failed
         return [r for r in failed if self.change.rules[r.name].is_edited and r.candidate.rules]
 

@@ -1,11 +1,11 @@
 """One rule on one snapshot, and how much of the result can be trusted."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from alertscore.core.attribution.expressions import dead_selectors
+from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import is_per_series, readings
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP, Snapshot
@@ -14,7 +14,19 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.core.wording import some
-from alertscore.service.replay.engine import Engine
+from alertscore.service.history.snapshots import SnapshotHistory
+from alertscore.service.replay.engine import Engine, Fired
+
+_TAKE_AGAIN = "take the snapshots again while the server has the samples, and export them"
+_EXPORT_AGAIN = "export again without --only, or with --only for the old rules and the new"
+
+
+@dataclass(frozen=True, slots=True)
+class Lack:
+    """Why a rule's silence in a snapshot proves nothing about its worth."""
+
+    reason: str
+    remedy: str | None = _TAKE_AGAIN  # None if it is certain that no alert began
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,32 +35,43 @@ class SnapshotFiring:
     alerts: AlertTable  # of which the start is known
     standing: AlertTable  # already firing when the samples begin
     window: Window  # in which they are exact
-    problem: str | None = None
+    fired: Fired | None = None  # None if it could not be run
+    problem: Lack | None = None
     run_up: Millis = 0  # the history that an alert depends on
     is_partial: bool = False  # exact for the snapshot's subject alone
 
-    def lack(self, incident: Incident, lead: Millis, is_charged: bool) -> str | None:
+    def lack(self, incident: Incident, lead: Millis, is_charged: bool) -> Lack | None:
         """Why the rule's silence during an incident proves nothing, if it does not."""
         if self.problem:
             return self.problem
         if self.is_partial and self.snapshot.subject != incident.labels:
-            return "the snapshot holds some of its metrics only for another subject"
+            return Lack("the snapshot holds some of its metrics only for another subject")
         exact_from = max(self.window.start, self.snapshot.first_sample + self.run_up)
         if exact_from > incident.start - lead:
-            return _too_short(exact_from - incident.start + lead)
+            return Lack(_too_short(exact_from - incident.start + lead))
         if self.window.end < min(incident.end or LATEST, incident.start + LONGEST):
-            return "the snapshot ends before the incident does"
+            return Lack("the snapshot ends before the incident does")
         if is_charged and (self.standing.end >= incident.start).any():
-            return "it was already firing where the snapshot begins"
+            return Lack("it was already firing where the snapshot begins", None)
         return None
+
+    @property
+    def unending(self) -> list[Labels]:
+        """The labels of the alerts that fire both where the snapshot begins and where it ends."""
+        at_end = [
+            table.series[table.end >= self.window.end] for table in (self.standing, self.alerts)
+        ]
+        rows = np.flatnonzero(np.isin(self.standing.series, np.concatenate(at_end)))
+        return [self.standing.labels(row) for row in rows.tolist()]
 
 
 def fire_on_snapshot(
-    engine: Engine, rule: Rule, snapshot: Snapshot, metrics: Collection[str]
+    engine: Engine, rule: Rule, snapshot: Snapshot, history: SnapshotHistory
 ) -> SnapshotFiring:
     """Run a prepared rule on as much of a snapshot as it can be run on exactly."""
+    metrics = history.metrics(snapshot)
 
-    def unjudged(problem: str) -> SnapshotFiring:
+    def unjudged(problem: Lack) -> SnapshotFiring:
         empty, never = AlertTable.of(rule.name), Window(snapshot.end, snapshot.end)
         return SnapshotFiring(
             snapshot=snapshot, alerts=empty, standing=empty, window=never, problem=problem
@@ -60,30 +83,38 @@ def fire_on_snapshot(
 
     read = readings(rule.expr, snapshot.lookback)
     if read is None:
-        return unjudged("how far back the expression reads cannot be told")
-    cut = sorted({name for reading in read for name in snapshot.left_out if reading.reads(name)})
+        engine.fire(rule, Window(snapshot.end - rule.interval, snapshot.end))  # names a mistake
+        return unjudged(Lack("how far back the expression reads cannot be told", "judge it live"))
+    if unexported := [each.selector for each in read if not snapshot.was_exported(each)]:
+        return unjudged(Lack(f"the export left out {some(unexported, 2)}", _EXPORT_AGAIN))
+    cut = sorted({name for reading in read for name in snapshot.missing_from(reading)})
     has_subject = bool(snapshot.subject) and set(cut) <= set(metrics)
     if cut and not (has_subject and is_per_series(rule.expr)):
-        return unjudged(f"the snapshot left out series of {some(cut, 2)}")
+        return unjudged(Lack(f"the snapshot left out series of {some(cut, 2)}"))
+    native = [name for name in snapshot.histograms if any(each.reads(name) for each in read)]
+    if native and not history.evaluates_histograms():
+        reason = f"{some(native, 2)} holds native histograms"
+        return unjudged(Lack(reason, "put Prometheus 3 on PATH, which can read them from us"))
     if absent := dead_selectors(rule.expr, is_absent, {}):
         names = [selector.partition("{")[0] for selector in absent]
-        return unjudged(f"the snapshot has no {some(names, 2)}")
+        return unjudged(Lack(f"the snapshot has no {some(names, 2)}", None))
 
     starts = [snapshot.read_from(reading.metric or "") + reading.back for reading in read]
     first = max(starts, default=snapshot.start - RUN_UP) + rule.query_offset
     last = snapshot.end - max((reading.ahead for reading in read), default=0)
     settled = first + rule.hold + rule.keep_firing_for + 2 * rule.interval
     if last <= settled:
-        return unjudged(_too_short(settled - snapshot.start))
+        return unjudged(Lack(_too_short(settled - snapshot.start)))
     exact = Window(max(settled, snapshot.first_sample), last)
-    alerts = engine.fire(rule, Window(max(first, snapshot.first_sample), last, closed=True)).alerts
-    alerts = replace(alerts, end=np.minimum(alerts.end, last))
+    fired = engine.fire(rule, Window(max(first, snapshot.first_sample), last, closed=True))
+    alerts = replace(fired.alerts, end=np.minimum(fired.alerts.end, last))
     has_known_start = alerts.start >= exact.start
     return SnapshotFiring(
         snapshot=snapshot,
         alerts=alerts.take(has_known_start),
         standing=alerts.take(~has_known_start),
         window=exact,
+        fired=fired,
         run_up=max((reading.back for reading in read), default=0) + rule.hold,
         is_partial=bool(cut),
     )

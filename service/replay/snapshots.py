@@ -9,12 +9,14 @@ from alertscore.core.arrays import ints
 from alertscore.core.attribution.candidates import CandidateInferrer
 from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.attribution.heuristics import TIME_TOLERANCE
+from alertscore.core.labels import Labels
+from alertscore.core.promql.reach import readings
 from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Case, Snapshot
+from alertscore.core.replay.catches import Catch, catches_of
 from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.firing import combine
-from alertscore.core.replay.outcome import Catch, catches_of
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import Judgement
@@ -25,6 +27,7 @@ from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.cases import cases_in
 from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.preparing import prepare
 from alertscore.service.replay.snapshot_firing import SnapshotFiring, fire_on_snapshot
 from alertscore.service.scores.scorer import Scorer
@@ -39,6 +42,7 @@ class CaseResult:
     outcome: CaseOutcome
     reason: str
     first_alert: Millis | None = None
+    remedy: str | None = None  # for a lack of data that may hide a catch
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,7 @@ class SnapshotReplay:
     listing: Listing  # its alerts in the snapshots
     false_pages: float  # to compare two versions by, and no sample of quiet time
     absent: Sequence[str] = ()  # selectors that keep it from firing, and that no snapshot matches
+    standing: Sequence[Labels] = ()  # of the alerts that fire all through a snapshot
 
     def counted(self, outcome: CaseOutcome) -> int:
         return sum(case.outcome == outcome for case in self.cases)
@@ -106,6 +111,7 @@ class SnapshotReplayer:
         in_range: AlertTable | None = None,
         changed: Collection[str] = (),
         before: SnapshotReplay | None = None,
+        explain: bool = False,
     ) -> SnapshotReplay:
         """Run and judge the rules of one name.
 
@@ -129,23 +135,44 @@ class SnapshotReplayer:
             else self._result(case.incident, judgement, firings, caught_before)
             for case in self.cases
         ]
+        if explain:
+            cases = [self._explained(case, judgement, firings) for case in cases]
+        observed = sum(snapshot.end - snapshot.earliest for snapshot in self.snapshots)
+        if self._unbroken:
+            observed += self._unbroken.end - self._unbroken.start
         caught = {case.incident.id: case.incident for case in cases if case.outcome == "caught"}
         catches = [
             replace(catch, incident=caught[catch.incident.id])
-            for catch in catches_of(judgement, self.window)
+            for catch in catches_of(judgement, self.window, observed)
             if catch.incident.id in caught
         ]
         apart = self._window_apart()
         absent = self._absent(rules, recordings) if not len(alerts) else ()
         false_pages = count(judgement, apart).false_pages
-        return SnapshotReplay(cases, catches, Listing(judgement, apart), false_pages, absent)
+        standing = [labels for firing in firings for labels in firing.unending]
+        listing = Listing(judgement, apart)
+        return SnapshotReplay(cases, catches, listing, false_pages, absent, standing)
+
+    def _explained(
+        self, case: CaseResult, judgement: Judgement, firings: Sequence[SnapshotFiring]
+    ) -> CaseResult:
+        """The same case; if it is a miss, with what the rule's value did instead."""
+        if case.outcome != "missed":
+            return case
+        snapshot = next(each for each in self.snapshots if each.holds(case.incident))
+        fired = [each.fired for each in firings if each.snapshot is snapshot and each.fired]
+        if not fired:
+            return case
+        row = judgement.record.rows[case.incident.id]
+        reasons = explain_misses(self._engines[snapshot.id], fired, judgement, [row])
+        return replace(case, reason=reasons[row])
 
     def _fire(
         self, rule: Rule, recordings: Sequence[Rule], changed: Collection[str], snapshot: Snapshot
     ) -> SnapshotFiring:
         engine = self._engines[snapshot.id]
         prepared = prepare(engine, rule, recordings, changed=changed)
-        return fire_on_snapshot(engine, prepared, snapshot, self._history.metrics(snapshot))
+        return fire_on_snapshot(engine, prepared, snapshot, self._history)
 
     def _window_apart(self) -> Window:
         """The snapshots' time, up to where the unbroken history begins."""
@@ -246,9 +273,10 @@ class SnapshotReplayer:
             if snapshot.holds(incident):
                 here = (firing for firing in firings if firing.snapshot is snapshot)
                 reasons = (f.lack(incident, judgement.settings.lead, is_charged) for f in here)
-                lacks.append(next(filter(None, reasons), None))
-        if all(lacks):
-            return CaseResult(incident, "not_enough_data", str(lacks[0]))
+                worst = sorted(filter(None, reasons), key=lambda lack: lack.remedy is None)
+                lacks.append(worst[0] if worst else None)
+        if all(lacks) and (lack := lacks[0]):
+            return CaseResult(incident, "not_enough_data", lack.reason, remedy=lack.remedy)
         if is_charged:
             return CaseResult(incident, "missed", "no alert of it belongs to the incident")
         if incident.id in caught_before:
@@ -259,8 +287,11 @@ class SnapshotReplayer:
         """The selectors that no snapshot matches, if that keeps all of these rules from firing."""
 
         def is_empty(selector: str) -> bool:
-            name = selector.partition("{")[0]
-            is_unknown = any(name in snapshot.left_out for snapshot in self.snapshots)
+            is_unknown = any(
+                snapshot.missing_from(reading) or not snapshot.was_exported(reading)
+                for reading in readings(selector, 0) or ()
+                for snapshot in self.snapshots
+            )
             return not (is_unknown or self._history.names("__name__", selector, 0))
 
         recorded = by_name(recordings, records=True)

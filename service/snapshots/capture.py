@@ -1,13 +1,14 @@
 """Copying raw samples from the server into the store."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from alertscore.core.attribution.subjects import Subjects
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import RUN_UP, SampleBlock, Snapshot, digest_of
 from alertscore.core.rules.rule import Rule
@@ -124,7 +125,8 @@ class _Taker:
         old = next((snapshot for snapshot in self.stored if _can_widen(snapshot, wanted)), None)
         new, contents = self._planned(wanted, old)
         try:
-            new = self._filled(new, list(self._reads(new, old, contents)), progress)
+            reads = list(self._reads(new, old, contents))
+            new = self._filled(new, reads, set() if old else set(contents.whole), progress)
         except BaseException:
             if old is None:
                 with suppress(StoreError), self._db.write() as tx:
@@ -159,6 +161,7 @@ class _Taker:
             query_offset=ruler.query_offset,
             external_labels=ruler.external_labels,
             is_vmalert=ruler.is_vmalert,
+            server_version=server.version(),
         )
         window = Window(min(base.start, wanted.start), max(base.end, wanted.end))
         sampled = Window(max(0, window.start - RUN_UP), window.end)
@@ -167,9 +170,9 @@ class _Taker:
         ignored = frozenset(scorer.config.scoring.ignore_labels)
         subjects = Subjects([base.subject], frozenset(), ignored)
         budget = scorer.config.limits.snapshot_series
-        contents = choose_contents(server, metrics, sampled, reach, subjects, budget)
+        contents = choose_contents(server, metrics, sampled, reach, subjects, budget, self._rules)
         earlier = dict(base.earlier)
-        for name in reach.keys() - contents.left_out:
+        for name in reach:
             earlier[name] = max(0, min(wanted.rules_from - reach[name], earlier.get(name, LATEST)))
         recorded = (
             incident.name
@@ -181,9 +184,10 @@ class _Taker:
             title=base.title if base.by_hand else next(recorded, base.title),
             start=window.start,
             end=window.end,
-            series=max(base.series, sum(contents.whole.values()) + sum(contents.partial.values())),
+            series=max(base.series, contents.series),
             earlier={name: min(start, sampled.start) for name, start in earlier.items()},
             left_out=tuple(sorted({*base.left_out, *contents.left_out})),
+            selected=tuple(reading.selector for reading in contents.selected),
         )
         return planned, contents
 
@@ -192,7 +196,12 @@ class _Taker:
     ) -> Iterator[list[RawQuery]]:
         """The queries that make each block."""
         # A rule's metric may have had series only before the snapshot's own start.
-        whole = dict.fromkeys(new.earlier, 1) | contents.whole
+        whole = dict.fromkeys(new.earlier.keys() - contents.left_out, 1) | contents.whole
+        for reading, size in contents.selected.items():
+            sizes = dict.fromkeys(filter(reading.reads, contents.left_out), max(1, size))
+            is_held = old is not None and not old.missing_from(reading)
+            for piece in _lacking(new, old if is_held else None, sizes):
+                yield [replace(piece, matchers=[*piece.matchers, *reading.others])]
         for piece in _lacking(new, old, whole):
             yield [piece]
         for piece in _lacking(new, old, contents.partial):
@@ -201,10 +210,17 @@ class _Taker:
                 for matcher in contents.about_subject
             ]
 
-    def _filled(self, new: Snapshot, reads: list[list[RawQuery]], progress: Progress) -> Snapshot:
-        """Read and store the blocks, and return the snapshot with its real size."""
+    def _filled(
+        self, new: Snapshot, reads: list[list[RawQuery]], expected: set[str], progress: Progress
+    ) -> Snapshot:
+        """Read and store the blocks, and return the snapshot with its real size.
+
+        `expected` are the metrics that the server's index lists for that time.
+        """
         size = new.size
         first = new.first_sample
+        histograms = set(new.histograms)
+        received: set[str] = set()
         for done, queries in enumerate(reads):
             start = queries[0].start
             end = queries[0].end
@@ -219,15 +235,29 @@ class _Taker:
                 block = SampleBlock(digest_of(data), start, end, len(data), names)
                 with self._db.write() as tx:
                     snapshots.save_block(tx, new.id, block, data, self._scorer.at)
+                received.update(names)
+                histograms |= {each.labels["__name__"] for each in samples if each.histograms}
                 first = min(first, *(int(series.times[0]) for series in samples))
             progress((done + 1) / len(reads))
         return replace(
             new,
             size=size,
             first_sample=first,
-            left_out=tuple(sorted({*new.left_out, *self._reader.histograms})),
+            histograms=tuple(sorted(histograms)),
+            left_out=tuple(sorted({*new.left_out, *self._withheld(expected - received, new)})),
             stale_markers=new.stale_markers and self._reader.gives_stale_markers,
         )
+
+    def _withheld(self, metrics: Collection[str], new: Snapshot) -> Iterator[str]:
+        """Those of these metrics that do have samples, though the server sent none.
+
+        Prometheus 2 answers a remote read of native histograms in that way.
+        """
+        for name in metrics:
+            selector = format_selector([Matcher("__name__", name)])
+            counting = f"count(count_over_time({selector}[{new.end - new.start}ms]))"
+            if self._server.instant(counting, new.end):
+                yield name
 
     def _make_room(self, new: Snapshot, size: int) -> None:
         """Delete snapshots that nothing needs until `new` fits at this size, or raise."""

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from alertscore.core.attribution.subjects import SAME, Subjects
-from alertscore.core.promql.reach import readings
+from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
@@ -26,6 +26,11 @@ class Contents:
     partial: dict[str, int]  # the same, counting the subject's alone
     about_subject: list[Matcher]
     left_out: list[str]
+    selected: dict[Reading, int]  # what rules select of those, with the number of its series
+
+    @property
+    def series(self) -> int:
+        return sum([*self.whole.values(), *self.partial.values(), *self.selected.values()])
 
 
 def reach_of(rules: Sequence[Rule], metrics: Sequence[str], lookback: Millis) -> dict[str, Millis]:
@@ -58,11 +63,12 @@ def choose_contents(
     read: Mapping[str, object],
     subjects: Subjects,
     budget: int,
+    rules: Sequence[Rule] = (),
 ) -> Contents:
     """Choose up to `budget` series for a snapshot.
 
     First come the metrics that rules `read`, then the subject's series, then the other metrics, and
-    within each the smallest first.
+    within each the smallest first. What the `rules` select is held whatever the budget.
     """
     sizes, subject_sizes, subject_labels = _census(history, metrics, window, subjects)
     smallest_first = sorted(sizes, key=lambda name: (sizes[name], name))
@@ -88,12 +94,30 @@ def choose_contents(
     values: dict[str, list[str]] = {}
     for label, value in subject_labels:
         values.setdefault(label, []).append(value)
+    left_out = sorted(sizes.keys() - whole.keys())
     return Contents(
         whole=whole,
         partial=partial,
         about_subject=[any_of(label, listed) for label, listed in values.items()],
-        left_out=sorted(sizes.keys() - whole.keys()),
+        left_out=left_out,
+        selected=_selected(history, rules, [name for name in left_out if name in read], window),
     )
+
+
+def _selected(
+    history: History, rules: Sequence[Rule], metrics: Sequence[str], window: Window
+) -> dict[Reading, int]:
+    """The rules' selectors on these metrics, and how many series each finds."""
+    selectors = {
+        replace(reading, back=0, ahead=0)
+        for rule in rules
+        for reading in readings(rule.expr, 0) or ()
+        if any(map(reading.reads, metrics))
+    }
+    return {
+        reading: len(history.series(reading.selector, window.start, window.end))
+        for reading in sorted(selectors, key=lambda reading: reading.selector)
+    }
 
 
 def _census(

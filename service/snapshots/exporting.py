@@ -7,6 +7,7 @@ from pathlib import Path
 from alertscore.core.errors import InputError
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
+from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.wording import some
@@ -20,7 +21,6 @@ from alertscore.service.formats.snapshot_folder import (
 )
 from alertscore.service.replay.cases import cases_in
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.snapshots.contents import reach_of
 from alertscore.service.snapshots.rule_tests import RuleTests
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -39,7 +39,11 @@ class Exported:
 def export_snapshots(
     db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule] = ()
 ) -> Exported:
-    """With `only`, just the metrics that those rules read. What the folder alone has, stays."""
+    """Write the snapshots. What the folder alone has, stays.
+
+    With `only`, write just the metrics that those rules read, and that a baseline may need: those
+    of the loaded rules that answered for an incident, and those that the folder was cut to before.
+    """
     store, inputs = StoredSnapshots(db), scorer.inputs
     if not store.snapshots:
         raise InputError("there are no snapshots; run `alertscore snapshot take --prometheus URL`")
@@ -53,8 +57,18 @@ def export_snapshots(
     folder.mkdir(parents=True, exist_ok=True)
     snapshots, blocks = {s.id: s for s in old.snapshots}, dict(old.blocks)
     foreign = [s for s in old.snapshots if s.id not in {own.id for own in store.snapshots}]
+    loaded = [replace(rule, inherits=frozenset(), annotations={}) for rule in last_loaded(inputs)]
+    loaded = loaded or list(old.loaded)
+    answers = {rule: dict(own) for rule, own in inputs.answers.items() if rule}
+    needed = None
+    if only:
+        names = {rule.name for rule in only} | {name for c in cases for name in c.answering}
+        alerting = [rule for rule in loaded if rule.name in names and not rule.records]
+        loaded = [*alerting, *recording.read_by(alerting, loaded)]
+        answers = {rule: own for rule, own in answers.items() if rule in names}
+        needed = _read_by(only, loaded) | {n for s in old.snapshots for n in s.exported or ()}
     for snapshot in held:
-        snapshots[snapshot.id], blocks[snapshot.id] = _write(store, snapshot, folder, only)
+        snapshots[snapshot.id], blocks[snapshot.id] = _write(store, snapshot, folder, needed)
     cases += [
         case
         for case in old.cases
@@ -67,10 +81,9 @@ def export_snapshots(
             inferred=scorer.infers(),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
             kinds=scorer.context.kinds | old.kinds,
-            answers={rule: dict(own) for rule, own in inputs.answers.items() if rule},
+            answers=answers,
             maintenance=inputs.record.planned,
-            loaded=[replace(r, inherits=frozenset(), annotations={}) for r in last_loaded(inputs)]
-            or old.loaded,
+            loaded=loaded,
             snapshots=sorted(snapshots.values(), key=lambda snapshot: snapshot.start),
             blocks=blocks,
         ),
@@ -80,16 +93,25 @@ def export_snapshots(
     return Exported(folder, len(snapshots), len(cases), size, len(metrics))
 
 
+def _read_by(only: Sequence[Rule], loaded: Sequence[Rule]) -> set[str]:
+    """The metrics that these rules read, or their selectors where those name no single one."""
+    if unknown := [rule.name for rule in only if readings(rule.expr, 0) is None]:
+        raise InputError(f"which metrics {some(unknown)} reads cannot be told; export them all")
+    return {
+        reading.metric or reading.selector
+        for rule in (*only, *loaded)
+        for reading in readings(rule.expr, 0) or ()
+    }
+
+
 def _write(
-    store: StoredSnapshots, snapshot: Snapshot, folder: Path, only: Sequence[Rule]
+    store: StoredSnapshots, snapshot: Snapshot, folder: Path, needed: set[str] | None
 ) -> tuple[Snapshot, list[SampleBlock]]:
     stored, written = store.blocks(snapshot.id), list[SampleBlock]()
-    names = sorted({name for block in stored for name in block.metrics})
-    kept = set(names)
-    if only:
-        if unknown := [rule.name for rule in only if readings(rule.expr, 0) is None]:
-            raise InputError(f"which metrics {some(unknown)} reads cannot be told; export them all")
-        kept &= reach_of(only, names, snapshot.lookback).keys()
+    kept = {name for block in stored for name in block.metrics} | set(snapshot.left_out)
+    if needed is not None:
+        patterns = [each for text in needed if "{" in text for each in readings(text, 0) or ()]
+        kept = {name for name in kept if name in needed or any(p.reads(name) for p in patterns)}
 
     def data() -> Iterator[bytes]:
         for block in (block for block in stored if not kept.isdisjoint(block.metrics)):
@@ -109,6 +131,13 @@ def _write(
         snapshot,
         size=sum(block.size for block in written),
         earlier={name: start for name, start in snapshot.earlier.items() if name in kept},
-        left_out=tuple(sorted({*snapshot.left_out, *(set(names) - kept)})),
+        left_out=tuple(name for name in snapshot.left_out if name in kept),
+        histograms=tuple(name for name in snapshot.histograms if name in kept),
+        selected=tuple(
+            text
+            for text in snapshot.selected
+            if any(reading.reads(name) for reading in readings(text, 0) or () for name in kept)
+        ),
+        exported=None if needed is None else tuple(sorted(needed)),
     )
     return cut, written

@@ -16,7 +16,7 @@ from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.check import MAX_DELAY
+from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.listing import JudgedAlert
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime

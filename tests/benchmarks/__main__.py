@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import advice, footprint, history, ingest, keeping
+from tests.benchmarks import advice, footprint, gate, history, ingest, keeping
 
 BENCHMARKS = {
     "start": footprint.start,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "advise": advice.advise,
     "explain": advice.explain,
     "chance": advice.chance,
+    "gate": gate.mutate,
     "snapshot": keeping.snapshot,
     "notifications": keeping.notifications,
     "ingest": ingest.ingest,

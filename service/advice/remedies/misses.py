@@ -12,7 +12,7 @@ from alertscore.core.arrays import Flags
 from alertscore.core.attribution.heuristics import TIME_TOLERANCE
 from alertscore.core.attribution.spells import occasions
 from alertscore.core.promql.threshold import Threshold, main_threshold
-from alertscore.core.replay.check import MAX_DELAY
+from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.replay.keeping import is_kept, meets
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.tuning.schedules import binomial_tail

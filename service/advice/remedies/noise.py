@@ -16,7 +16,7 @@ from alertscore.core.advice.planning import plan_exclusions
 from alertscore.core.attribution.heuristics import FLAPS
 from alertscore.core.promql.selector import format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors, try_parse
-from alertscore.core.replay.check import MAX_DELAY
+from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.replay.keeping import is_kept, meets
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.matching import AlertOutcome

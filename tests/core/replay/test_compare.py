@@ -1,7 +1,13 @@
+from dataclasses import replace
+
+import pytest
+
+from alertscore.core.attribution.subjects import SAME, UNKNOWN
 from alertscore.core.record.events import Alert, Incident
+from alertscore.core.replay.catches import Catch, catches_of
 from alertscore.core.replay.compare import compare
 from alertscore.core.replay.expectations import Expectations
-from alertscore.core.replay.outcome import Catch, Outcome, RuleOutcome, catches_of
+from alertscore.core.replay.outcome import Outcome, RuleOutcome
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.settings import Settings
@@ -51,3 +57,33 @@ def test_rules_that_share_a_name_are_compared_apart():
 
     assert compare(side(pair), side(pair[:1])).rules["R"].lost == [fire]
     assert compare(side(pair), side(pair[::-1])).rules["R"].lost == []
+
+
+@pytest.mark.parametrize(
+    ("bystander", "weakness"),
+    [
+        ({"is_over": True}, "over"),
+        ({"subject": UNKNOWN}, "other_subject"),
+        ({"chance": 0.3}, "chance"),
+        ({"labels": {"severity": "warning"}}, "lower_severity"),
+        ({}, None),
+    ],
+)
+def test_only_as_good_a_catch_stands_in(bystander, weakness):
+    fire = Incident(id="fire", start=DAY, end=DAY + HOUR)
+    good = Catch(incident=fire, rule="R", at=DAY, labels={"severity": "critical"}, subject=SAME)
+    other = replace(good, rule="Other", **bystander)
+
+    def side(*catches):
+        return Outcome(rules={c.rule: RuleOutcome(name=c.rule, catches=[c]) for c in catches})
+
+    weakened = compare(side(good, other), side(other)).weakened
+    assert [each.weakness for each in weakened] == ([weakness] if weakness else [])
+    assert compare(side(good, other), side(good)).weakened == []
+
+
+def test_where_an_incident_names_no_subject_the_alerts_must_share_one():
+    fire = Incident(id="fire", start=DAY, end=DAY + HOUR)
+    blog = Catch(incident=fire, rule="Site", at=DAY, labels={"instance": "https://blog.example"})
+    assert replace(blog, labels={"instance": "nas:9100"}).weakness(blog) == "other_subject"
+    assert replace(blog, labels={"site": "blog.example"}).weakness(blog) is None

@@ -52,7 +52,7 @@ def test_a_nested_rule_is_read_and_edited_in_place(place, newline):
     if place != "kubectl":
         new = Rule(name="New", expr='x{a="b"} < 1', annotations={"summary": "s"})
         changes = [(entry, replace(entry.rule, keep_firing_for=60_000))]
-        edited = read_rules(Document("f", rewrite(entry.document, changes, [new])))
+        edited = read_rules(Document("f", rewrite(entry.document, changes, entry, [new])))
         assert [(e.rule.name, e.rule.keep_firing_for) for e in edited] == [
             ("Hot", 60_000),
             ("New", 0),

@@ -1,8 +1,12 @@
 """The gate on a rule set as a whole."""
 
+import subprocess
+
 import pytest
 
-from tests.support.data import incident, metrics_csv, rule, rule_file
+from alertscore.service.formats.rule_files import read_rule_paths
+from tests.support import servers
+from tests.support.data import at, incident, metrics_csv, rule, rule_file
 
 BUMPS = {n + m for n in range(3000, 9000, 500) for m in range(10)}
 VALUES = [
@@ -35,8 +39,124 @@ def gate(cli, write):
 def test_it_judges_only_the_change(gate):
     everything = [HOT, TWIN, NOISY, LOGS, rule("volts > 1", "Dead")]
     assert "No rule differs" in gate(everything, everything)
-    assert gate(everything, [TWIN, NOISY]).startswith("No regressions")
-    assert "Noisy" not in gate(everything, [TWIN, NOISY])
+    fewer = gate(everything, [TWIN, NOISY, LOGS])
+    assert fewer.startswith("No regressions") and "Noisy" not in fewer
+
+
+def test_deleting_what_cannot_be_replayed_needs_accepting(gate):
+    assert "LogQL" in gate([HOT, LOGS], [HOT], status=1)
+    assert "Accepted for Logs" in gate([HOT, LOGS], [HOT], "--accept=Logs")
+
+
+def test_accepting_one_rule_lets_no_other_through(gate):
+    assert "pass `--accept Hot`" in gate([HOT, NOISY], [NOISY], status=1)
+    assert "lost: Hot caught it" in gate([HOT, NOISY], [NOISY], "--accept=Hot")
+    gate([HOT, NOISY], [NOISY], "--accept=Noisy", status=1)
+    gate([HOT, TWIN, NOISY], [NOISY], "--accept=Hot", status=1)
+    gate([HOT, NOISY], [NOISY], "--accept=Hto", status=2)
+
+
+def test_a_new_rule_for_a_series_to_come_gets_a_note(gate):
+    for expr in ("tmep > 1", 'temp > 1 and temp{instnace="nas"}'):
+        assert "cannot fire yet" in gate([HOT], [HOT, rule(expr, "New")])
+
+
+def with_severity(item, severity):
+    return item | {"labels": {"severity": severity}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        (["warning", "critical"], ["warning"], 1),
+        (["warning", "critical"], ["critical"], 0),
+        (["critical"], ["none"], 1),
+        (["wake-me"], ["later"], 1),
+        (["warning"], ["critical"], 0),
+    ],
+)
+def test_an_incident_is_not_left_to_a_lower_severity(gate, old, new, status):
+    sides = [[with_severity(HOT, severity) for severity in side] for side in (old, new)]
+    assert ("has a lower severity" in gate(*sides, status=status)) == bool(status)
+
+
+def test_an_incident_is_not_left_to_an_alert_that_chance_explains(gate):
+    chatty = rule("temp == 70 or temp == 92", "Chatty")
+    assert "chance explains it" in gate([HOT, chatty], [chatty], status=1)
+
+
+def test_a_heartbeat_is_known_by_what_it_does(gate):
+    beat = rule("vector(1) > 0", "StillAlive") | {"labels": {"to": "healthchecks"}}
+    for changed in ([], [beat | {"expr": "vector(1) > 1"}], [beat | {"labels": {}}]):
+        assert "heartbeat StillAlive would stop" in gate([HOT, beat], [HOT, *changed], status=1)
+    gate([HOT], [HOT, beat])
+
+
+def test_an_incident_that_no_history_holds_is_not_passed_over(gate, cli, write):
+    gate([HOT], [TWIN | {"alert": "Hot"}])
+    write("i.json", [incident(1000, 1120), incident(-9000, -8900, title="Old fire")])
+    flags = {"metrics": "m.csv", "incidents": "i.json", "baseline": "old.yml"}
+    failed = cli("replay", "new.yml", "--no-regressions", status=1, **flags).out
+    assert "may have caught" in failed and "Old fire" in failed and "--start" in failed
+    cli("replay", "new.yml", "--no-regressions", start=at(0), **flags)
+
+
+REFUSED = [
+    HOT | {"for": "120"},
+    HOT | {"for": "1.5m"},
+    HOT | {"debug": True},
+    {"record": "a:b", "expr": "temp", "for": "1m"},
+    {"record": "a:b", "expr": "sum(temp"},
+    *(
+        HOT | {"annotations": {"summary": text}}
+        for text in (
+            "{{ $labels.instance } is hot",
+            "{{ $label.instance }}",
+            "{{ $value | humanise }}",
+            "{{ if $value }}hot",
+            "hot{{ end }}",
+            '{{ printf "%.1f $value }}',
+        )
+    ),
+]
+LOADED = [
+    HOT | {"for": "1h30m"},
+    *(
+        HOT | {"annotations": {"summary": text}}
+        for text in (
+            '{{ "{{" }} }} {{/* a } note */}} {{- printf "%.1f}" $value | toUpper -}}',
+            '{{ range $n, $s := query "up" }}{{ $s.Value }}{{ else }}none{{ end }}',
+            "{{ with $x := .Labels.job }}{{ if gt $value 1e3 }}{{ $x }}{{ end }}{{ end }}",
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize("item", REFUSED + LOADED)
+def test_it_refuses_the_files_that_promtool_does(write, item):
+    file = write("r.yml", rule_file(item))
+    status = subprocess.run([servers.program("promtool"), "check", "rules", file]).returncode
+    (entry,) = read_rule_paths([file])
+    assert bool(entry.refusal) == bool(status) == (item in REFUSED)
+
+
+def test_a_file_that_would_not_load_fails_it_unless_it_never_did(gate, cli, write):
+    assert "would refuse the file with Hot" in gate([HOT], [REFUSED[5]], status=1)
+    gate([REFUSED[5]], [REFUSED[5], TWIN])
+    gate([HOT], [HOT])
+    write("new.yml", {"groups": [{"name": "g", "rules": [item]} for item in (HOT, TWIN)]})
+    flags = {"metrics": "m.csv", "incidents": "i.json", "baseline": "old.yml"}
+    assert (
+        "two groups are called g"
+        in cli("replay", "new.yml", "--no-regressions", status=1, **flags).out
+    )
+
+
+def test_a_new_interval_is_shown_as_an_edit(gate, cli, write):
+    gate([HOT], [HOT])
+    write("new.yml", {"groups": [{"name": "g", "interval": "2m", "rules": [HOT]}]})
+    flags = {"metrics": "m.csv", "incidents": "i.json", "baseline": "old.yml"}
+    assert "edited" in cli("replay", "new.yml", "--no-regressions", **flags).out
 
 
 @pytest.mark.parametrize(
@@ -45,8 +165,8 @@ def test_it_judges_only_the_change(gate):
         ([NOISY], "1 incident no longer caught", None),
         ([rule("temp > 95", "Hot")], "caught over 10m later", "--max-delay=45m"),
         ([rule("temp > 60", "Hot")], "more false pages", "--max-extra-pages=20"),
-        ([HOT, rule("tmep > 1", "New")], "1 changed rule unable to fire", None),
-        ([HOT, rule('temp > 1 and temp{instnace="nas"}', "New")], "unable to fire", None),
+        ([rule("tmep > 80", "Hot"), TWIN], "1 changed rule unable to fire", None),
+        ([HOT, rule("temp > bool 80", "New")], "New would never stop firing", "--accept=New"),
     ],
 )
 def test_what_fails_it(gate, new, reason, margin):

@@ -30,6 +30,7 @@ from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 from tests.support import servers
 from tests.support.data import T0, alert, at, incident, metrics_csv, rule, rule_file, samples
+from tests.support.histograms import write_histograms
 
 LENGTH = 3 * 1440
 HOT = [90 if 2000 <= n < 2040 else 40 + n % 7 / 10 for n in range(LENGTH)]
@@ -117,8 +118,8 @@ def test_a_gate_does_not_pass_on_a_snapshot_that_is_too_short(taken, cli, write)
     old, new = (
         write(f"{n}.yml", rule_file(rule(f"avg_over_time(fan[1d]) > {n}"))) for n in (40, 99)
     )
-    for gate in ("--no-regressions", "--no-new-misses"):
-        assert "no incident to judge by" in cli("replay", new, gate, baseline=old, status=1).out
+    assert "more history" in cli("replay", new, "--no-regressions", baseline=old, status=1).out
+    assert "no incident to" in cli("replay", new, "--no-new-misses", baseline=old, status=1).out
 
 
 def test_past_the_budget_rules_and_the_subject_come_first(cli, write, server, outcome):
@@ -221,6 +222,79 @@ def test_an_export_can_be_cut_and_damage_is_named(taken, cli, write, outcome):
     assert "damaged" in cli("replay", "r.yml", snapshots="kept", status=2).err
 
 
+def test_an_export_keeps_what_the_baseline_needs_and_names_nothing_else(taken, cli, write):
+    old, new = write("old.yml", RULES), write("new.yml", rule_file(rule("up == 0", "Down")))
+    cli("snapshot", "export", "fresh", only=new)
+    index = Path("fresh/snapshots.json").read_text()
+    assert '"fan"' not in index and "Warm" not in index
+    gate = {"no_regressions": True, "baseline": old, "status": 1}
+    assert "Fire" in cli("replay", new, snapshots="fresh", **gate).out
+
+    for rules in (old, new):
+        cli("snapshot", "export", "updated", only=rules)
+    assert "lost: Hot caught it" in cli("replay", new, snapshots="updated", **gate).out
+
+
+def test_a_deleted_rule_whose_data_was_not_exported_fails_the_gate(taken, cli, write):
+    fan = rule("fan > 80", "Fan")
+    old, new = write("old.yml", rule_file(fan, rule("temp > 80", "Hot"))), write("new.yml", RULES)
+    cli("snapshot", "export", "kept", only=new)
+    failed = cli("replay", new, "--no-regressions", snapshots="kept", baseline=old, status=1).out
+    assert "the export left out fan; export again" in failed
+
+
+def test_what_a_rule_selects_of_a_huge_metric_is_kept(cli, write, tmp_path, outcome):
+    write("alertscore.yml", "limits: {snapshot_series: 1}")
+    cli("import", write("log.json", [FIRE | {"labels": {}}]))
+    one_fan = 'sum(fan{instance="pi:9100"}) > 80'
+    with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(rule(one_fan))) as own:
+        cli("snapshot", "take", prometheus=own.url)
+    assert outcome(one_fan) == "caught"
+    assert outcome("sum(fan) > 80") == "not_enough_data"
+
+
+def test_a_miss_in_a_snapshot_has_its_reason_and_a_bad_expression_is_named(taken, cli, write):
+    missed = cli("replay", write("a.yml", rule_file(rule("temp > 95", "Hot")))).out
+    assert "peaked at 90 against a threshold of 95" in missed and "0 caught, and 1 missed" in missed
+    broken = cli("replay", write("b.yml", rule_file(rule("temp > > 95", "Hot"))), status=2)
+    assert "parse error" in broken.err
+
+
+def test_a_rule_that_fires_all_through_a_snapshot_fails_the_gate(taken, cli, write):
+    old = write("old.yml", rule_file(rule("temp > 80", "Hot"), rule("up == 0", "Down")))
+    new = write("new.yml", old.read_text().replace("== 0", "== bool 0"))
+    assert (
+        "Down would never stop"
+        in cli("replay", new, "--no-regressions", baseline=old, status=1).out
+    )
+
+
+def test_another_version_of_the_server_is_pointed_out(taken, cli, write):
+    cli("snapshot", "export", "kept")
+    index, rules = Path("kept/snapshots.json"), write("r.yml", RULES)
+    (snapshot,) = cli("snapshot", "list", format="json").json["snapshots"]
+    assert "evaluated by" not in cli("replay", rules, snapshots="kept").out
+    index.write_text(index.read_text().replace(snapshot["server_version"], "9.0.0"))
+    assert "from Prometheus 9.0.0 were evaluated by" in cli("replay", rules, snapshots="kept").out
+
+
+def test_native_histograms_are_kept(cli, write, tmp_path, outcome):
+    flags = ["--web.enable-remote-write-receiver", "--enable-feature=native-histograms"]
+    busy = "histogram_count(rate(requests[5m])) > 1"
+    counts = np.cumsum([600 if 2000 <= n < 2040 else 1 for n in range(1700, 2300)]).tolist()
+    cli("import", write("log.json", [FIRE]))
+    with servers.prometheus(tmp_path / "p", {"up": samples([1] * 2300)}, flags=flags) as own:
+        times = [T0 + n * MINUTE for n in range(1700, 2300)]
+        write_histograms(own.url, {"__name__": "requests", "instance": "nas:9100"}, times, counts)
+        cli("snapshot", "take", prometheus=own.url)
+    cli("snapshot", "export", "kept")
+    expected = "caught" if servers.prometheus_generation() >= 3 else "not_enough_data"
+    assert outcome(busy) == outcome(busy, snapshots="kept") == expected
+    other = write("other.yml", rule_file(rule("up == 0", "Down")))
+    failed = cli("replay", other, "--no-regressions", baseline="try.yml", status=1).out
+    assert ("lost: Hot" if expected == "caught" else "Hot could not be judged") in failed
+
+
 def test_victoria_metrics_and_a_server_with_only_queries(cli, write, tmp_path, server, outcome):
     def queries_only(path, params, _):
         if path in ("/api/v1/read", "/api/v1/status/config", "/api/v1/status/top_queries"):
@@ -305,17 +379,20 @@ def test_the_throwaway_servers_port_is_found_in_the_log_of_either_generation(wri
     assert _address(SimpleNamespace(poll=lambda: None), log) == "http://127.0.0.1:4321"
 
 
-def test_the_throwaway_server_dies_with_a_killed_parent(tmp_path):
+def test_the_throwaway_server_answers_only_to_us_and_dies_with_a_killed_parent(tmp_path):
     servers.program("prometheus")
     script = (
         "from alertscore.service.history.evaluator import _prometheus\n"
-        "with _prometheus('http://127.0.0.1:1', 1000, 1000) as url: print(url, flush=True); input()"
+        "with _prometheus('http://127.0.0.1:1', 'secret', 1000, 1000) as url:"
+        " print(url, flush=True); input()"
     )
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     env = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], env=env, **options) as parent:
         url = parent.stdout.readline().strip()
-        assert servers.http.get(url + "/-/ready").is_success
+        query = url + "/api/v1/query?query=1"
+        assert servers.http.get(query).status_code == 401
+        assert servers.http.get(query, auth=("alertscore", "secret")).is_success
         parent.kill()
 
     def is_gone():

@@ -4,10 +4,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from alertscore.core.record.snapshots import Snapshot
 from alertscore.core.times import MINUTE
 from alertscore.service.formats.rule_reports import RuleReport
 from alertscore.service.formats.sample_blocks import Unpacked
@@ -22,11 +24,14 @@ FIXTURES = ROOT / "tests/fixtures"
 
 
 def by_meaning(export):
-    """An export with its rules as values, since earlier releases wrote those in another form."""
-    return [
-        RuleReport.model_validate(item).known() if item["type"] == "rule" else item
-        for item in export
-    ]
+    """An export with its rules and snapshots as values, since releases write those differently."""
+
+    def meaning(item):
+        if item["type"] == "snapshot":
+            return msgspec.json.decode(item["value"], type=Snapshot)
+        return RuleReport.model_validate(item).known() if item["type"] == "rule" else item
+
+    return list(map(meaning, export))
 
 
 def stored_rules():

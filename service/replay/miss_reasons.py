@@ -1,0 +1,89 @@
+"""Asking the history why a replayed rule missed an incident."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from alertscore.core.arrays import ints
+from alertscore.core.attribution.inference import Inferred
+from alertscore.core.attribution.subjects import OTHER, Subjects
+from alertscore.core.errors import InputError
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.replay import misses
+from alertscore.core.replay.grid import Grid
+from alertscore.core.scoring.matching import IncidentOutcome, Judgement
+from alertscore.core.scoring.reasons import Reasons
+from alertscore.core.scoring.spans import Spans
+from alertscore.service.errors import SourceError
+from alertscore.service.replay.engine import Engine, Fired
+
+_MAX_QUERIES = 100  # past this many misses, one pass over the range is cheaper
+
+
+def explain_misses(
+    engine: Engine, fired: Sequence[Fired], judgement: Judgement, rows: Sequence[int] | None = None
+) -> dict[int, str]:
+    """A reason for each of these incidents, or else for each missed one, by its row."""
+    if rows is None:
+        rows = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.MISSED).tolist()
+    scoring_reasons = Reasons(judgement)
+    reasons = {row: reason for row in rows if (reason := scoring_reasons.already_firing(row))}
+    unexplained = [row for row in rows if row not in reasons]
+    by_rule = [_reasons_of_rule(engine, part, judgement, unexplained) for part in fired]
+    for row in unexplained:
+        reasons[row] = "; or ".join(dict.fromkeys(of_rule[row] for of_rule in by_rule))
+    return reasons
+
+
+def _reasons_of_rule(
+    engine: Engine, part: Fired, judgement: Judgement, rows: Sequence[int]
+) -> dict[int, str]:
+    """Why one of the rules of a name missed each of these incidents."""
+    label_sets = part.alerts.label_sets
+    series = [label_sets.comparable(number) for number in range(len(label_sets))]
+    reasons, never_held = {}, []
+    for row in rows:
+        miss = _miss(judgement, row, part.grid)
+        agreeing = np.array([miss.concerns(labels) for labels in series], dtype=bool)
+        reason = misses.fired_reason(miss, judgement, part.alerts, agreeing)
+        if reason and judgement.attribution:
+            reason = "it fired at the time, but not as an alert that belongs to the incident"
+        reason = reason or misses.held_reason(miss, part.rule, part.stretches, agreeing)
+        if reason:
+            reasons[row] = reason
+        else:
+            never_held.append(miss)
+    for miss, reason in zip(never_held, _value_reasons(engine, part, never_held), strict=True):
+        reasons[miss.row] = reason
+    return reasons
+
+
+def _miss(judgement: Judgement, row: int, grid: Grid) -> misses.Miss:
+    miss = misses.Miss.of(judgement, row, grid)
+    if isinstance(judgement.attribution, Inferred):
+        kinds = judgement.attribution.context.kinds
+        subjects = Subjects([miss.labels], kinds, judgement.settings.ignore_labels)
+        miss.is_about = lambda labels: bool(subjects.relations(labels)[0] != OTHER)
+    return miss
+
+
+def _value_reasons(engine: Engine, part: Fired, never_held: list[misses.Miss]) -> list[str]:
+    """For misses in which the condition never held: what the compared value did instead."""
+    threshold = main_threshold(part.rule.expr)
+    exprs = [threshold.operand] if threshold else selectors(part.rule.expr)
+    if not exprs:
+        return ["the expression returned nothing for it"] * len(never_held)
+    firsts = ints([miss.grid.first for miss in never_held])
+    spans = Spans.union(firsts, ints([miss.grid.last + 1 for miss in never_held]))
+    edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
+    grids = [part.grid.cut(first, after - 1) for first, after in edges]
+    try:
+        for expr in exprs:
+            for grid in grids if len(grids) <= _MAX_QUERIES else [part.grid]:
+                for chunk in engine.chunks(expr, grid):
+                    misses.observe(never_held, part.rule, chunk)
+    except (InputError, SourceError) as error:
+        reason = f"the expression returned nothing, and its value is unknown: {error}"
+        return [reason] * len(never_held)
+    return [misses.value_reason(miss, threshold) for miss in never_held]

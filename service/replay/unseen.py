@@ -1,0 +1,35 @@
+"""Incidents on record that no history holds, so that no change can be judged on them."""
+
+from collections.abc import Collection
+from itertools import compress
+
+from alertscore.core.attribution.heuristics import DISTURBED_AFTER, EARLIEST_WARNING
+from alertscore.core.record.events import Incident
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import LATEST
+from alertscore.service.replay.run import Run
+
+
+def unseen_by(name: str, seen: Collection[str], run: Run) -> list[Incident]:
+    """The incidents in the range that was asked for which a rule may have caught, less `seen`."""
+    record = run.scorer.inputs.record
+    asked = Window(run.range.start or 0, run.range.end or run.scorer.at, closed=True)
+    counts = asked.holds(record.incidents.start) & ~record.incidents_in_maintenance
+    return [
+        incident
+        for incident in compress(record.incidents.events, counts)
+        if incident.id not in seen and _may_have_caught(name, incident, run)
+    ]
+
+
+def _may_have_caught(name: str, incident: Incident, run: Run) -> bool:
+    """False where the incident names other rules, or the store saw this one stay silent."""
+    if incident.rules:
+        return name in incident.rules
+    inputs = run.scorer.inputs
+    known = inputs.rules.get(name)
+    if known is None or known.since is None or known.since > incident.start - EARLIEST_WARNING:
+        return True
+    alerts = inputs.alerts_of(name)
+    until = (incident.end or LATEST) + DISTURBED_AFTER
+    return bool(((alerts.end >= incident.start) & (alerts.start <= until)).any())

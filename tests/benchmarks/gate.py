@@ -1,0 +1,48 @@
+"""Every generated change to every rule of the lab, through the gate."""
+
+import subprocess
+from collections import Counter
+
+from tests.benchmarks.measure import show
+from tests.support import lab, mutations, servers
+
+
+def mutate(folder):
+    world, truth = lab.generate(folder / "lab", 1)
+    text = (world / "rules.yml").read_text()
+    rules = mutations.rules_of(text)
+    (folder / "patched.yml").write_text(text)
+    counts = Counter()
+    with servers.prometheus(world, rules=text) as server:
+        live = f"--prometheus={server.url}"
+        for words in (
+            ["import", world / "incidents.csv"],
+            ["snapshot", "take", live],
+            ["snapshot", "export", "snapshots"],
+            ["advise", "patched.yml", "--write", live, f"--end={lab.END}"],
+        ):
+            subprocess.run(
+                [*servers.ALERTSCORE, *words], cwd=folder, check=True, capture_output=True
+            )
+        harmless = mutations.harmless_changes(text)
+        harmless["advice"] = (folder / "patched.yml").read_text(), {}
+        with mutations.gates(text, server.url, folder / "snapshots", lab.END) as passes:
+            for name, change in harmless.items():
+                for where, passed in passes(*change).items():
+                    counts["harmless", where, passed] += 1
+                    if not passed:
+                        print(f"  failed {where}: {name}", flush=True)
+            for mutation in (each for rule in rules for each in mutations.mutations_of(rule)):
+                harm = mutations.harm_of(mutation, truth, server)
+                for where, passed in passes(mutations.file_of(mutation.applied_to(rules))).items():
+                    counts["harmful" if harm else "other", where, passed] += 1
+                    if harm and passed:
+                        print(f"  passed {where}: {mutation}, though {harm}", flush=True)
+    for where in ("live", "folder"):
+        for kind, wrong in (("harmful", True), ("harmless", False)):
+            total = counts[kind, where, True] + counts[kind, where, False]
+            title = f"{where}: of {total} {kind} changes, {'passed' if wrong else 'failed'}"
+            show(title, counts[kind, where, wrong], "", at_most=0)
+        others = counts["other", where, True] + counts["other", where, False]
+        title = f"{where}: of {others} that no logged incident shows to be harmful, failed"
+        show(title, counts["other", where, False], "")
