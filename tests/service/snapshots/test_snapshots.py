@@ -281,10 +281,10 @@ def test_another_version_of_the_server_is_pointed_out(taken, cli, write):
 def test_native_histograms_are_kept(cli, write, tmp_path, outcome):
     flags = ["--web.enable-remote-write-receiver", "--enable-feature=native-histograms"]
     busy = "histogram_count(rate(requests[5m])) > 1"
-    counts = np.cumsum([600 if 2000 <= n < 2040 else 1 for n in range(1700, 2300)]).tolist()
+    counts = np.cumsum([600 if 2000 <= n < 2040 else 1 for n in range(1860, 2300)]).tolist()
     cli("import", write("log.json", [FIRE]))
-    with servers.prometheus(tmp_path / "p", {"up": samples([1] * 2300)}, flags=flags) as own:
-        times = [T0 + n * MINUTE for n in range(1700, 2300)]
+    with servers.prometheus(tmp_path / "p", {"up": samples([1] * 1850)}, flags=flags) as own:
+        times = [T0 + n * MINUTE for n in range(1860, 2300)]
         write_histograms(own.url, {"__name__": "requests", "instance": "nas:9100"}, times, counts)
         cli("snapshot", "take", prometheus=own.url)
     cli("snapshot", "export", "kept")
