@@ -167,6 +167,7 @@ class Config(Strict):
     grafana: Grafana = Field(default_factory=Grafana)
     webhooks: dict[WebhookName, Webhook] = {}
     signals: list[Signal] = []
+    failures: list[Path] = []
     shadow: Shadow = Field(default_factory=Shadow)
     limits: Limits = Field(default_factory=Limits)
 
@@ -330,6 +331,8 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
         ).token
     if path:
         config.shadow.files = [path.parent / file for file in config.shadow.files]
+        if not _holds(overrides, ["failures"]):
+            config.failures = [path.parent / file for file in config.failures]
         if config.alertmanager.file and not _holds(overrides, ["alertmanager", "file"]):
             config.alertmanager.file = path.parent / config.alertmanager.file
     return config

@@ -42,3 +42,7 @@ def noting(note: Callable[[str], object], opening: str = "") -> Iterator[None]:
         raise
     except (InputError, SourceError) as error:
         note(f"{opening}{error}")
+
+
+class NoCalmError(InputError):
+    """There are no samples to run drills on."""

@@ -12,7 +12,7 @@ import re2
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels
-from alertscore.core.promql.syntax import parse
+from alertscore.core.promql.syntax import parse, try_parse
 
 _LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
@@ -105,6 +105,17 @@ def selector_parts(selector: str) -> tuple[str, list[Matcher]]:
         if matcher.name == "__name__" and not (matcher.regex or matcher.negated):
             return matcher.value, [other for other in matchers if other is not matcher]
     return node.name or "", matchers
+
+
+def matchers_in(selector: str) -> list[Matcher]:
+    """A selector's matchers, including one for its metric's name."""
+    node = try_parse(selector)
+    if not isinstance(node, promql.VectorSelector):
+        raise InputError(f"{selector} is not a selector")
+    matchers = list(matchers_of(node))
+    if node.name:
+        matchers.append(Matcher("__name__", node.name))
+    return matchers
 
 
 def format_selector(matchers: Sequence[Matcher], metric: str = "") -> str:

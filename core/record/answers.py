@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from alertscore.core.times import Millis
 
 INFERENCE = "inference"  # whether to infer at all; it belongs to no rule
+HOLE = "hole-"  # how the id of a hole begins
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +31,9 @@ def about_finding(kind: str) -> str:
 def said(answers: Answers, about: str) -> bool | None:
     """The user's yes or no under a key, or None if they gave none."""
     return answers[about].yes if about in answers else None
+
+
+def rejected_holes(answers: Mapping[str, Answers]) -> frozenset[str]:
+    """The ids of the holes that the user said are meant. Like inference, they belong to no rule."""
+    given = answers.get("", {})
+    return frozenset(key for key in given if key.startswith(HOLE) and not given[key].yes)

@@ -26,6 +26,7 @@ ViolationKind = Literal[
     "untold",
     "told_later",
     "fewer_receivers",
+    "drill",
     "dead",
     "standing",
     "heartbeat",
@@ -106,7 +107,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
 
     for name in change.unjudged:
         yield Violation("unjudged", frozenset({name}))
-    if not change.incidents and policy.needs_incident:
+    if not (change.incidents or change.drills) and policy.needs_incident:
         yield Violation("no_incident")
     for catch in change.lost:
         yield about("lost", catch.incident)
@@ -127,6 +128,10 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
             yield about("told_later", retold.incident)
         elif retold.receivers_lost and not retold.is_more_urgent:
             yield about("fewer_receivers", retold.incident)
+    edited = {name for name, rule in change.rules.items() if rule.is_edited}
+    for lost in change.lost_drills:
+        noticing = frozenset(lost.before.rules)
+        yield Violation("drill", noticing & edited or noticing)
     faulty: dict[ViolationKind, Iterable[str]] = {
         "dead": change.dead,
         "standing": [name for name, r in change.rules.items() if r.is_edited and r.now_stands],

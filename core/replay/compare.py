@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from alertscore.core.drills.results import LostDrill, lost_drills
 from alertscore.core.errors import quoted
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.catches import Catch, Moved, Weakened, by_incident, stand_ins
@@ -95,6 +96,8 @@ class Change:
     weakened: Sequence[Weakened]
     moved: Sequence[Moved]
     retold: Sequence[Retold]
+    drills: int  # that the baseline notices
+    lost_drills: Sequence[LostDrill]
     noise: Noise
     dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
     waiting: Mapping[str, str]  # new rules for series that do not exist yet
@@ -125,6 +128,8 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     lacking = _lacking_data(rules)
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
     unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
+    if not judged:  # then drills are all that there is to go by
+        unjudged = _undrilled(rules, before, after) | unjudged
     newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
     dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
     return Change(
@@ -137,6 +142,10 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         weakened=[weakened for weakened, _ in kept if weakened],
         moved=[moved for _, moved in kept if moved],
         retold=_retold(before, after, old, new),
+        drills=before.drilled.noticed if before.drilled else 0,
+        lost_drills=lost_drills(before.drilled, after.drilled)
+        if before.drilled and after.drilled
+        else [],
         noise=_noise(before, after),
         dead={name: why for name, why in dead.items() if rules[name].before},
         waiting={name: why for name, why in dead.items() if not rules[name].before},
@@ -200,6 +209,16 @@ def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None
             title = quoted(catch.incident.name)
             return f"it caught {title}, and for its new version {lack.reason}; {lack.remedy}"
     return None
+
+
+def _undrilled(rules: Mapping[str, RuleChange], before: Outcome, after: Outcome) -> dict[str, str]:
+    """The edited rules that could not be drilled on some side, with the reasons."""
+    return {
+        name: f"it could not be drilled, since {reason}"
+        for side in (before, after)
+        for name, reason in (side.drilled.unjudged if side.drilled else ())
+        if name in rules and rules[name].is_edited and rules[name].before
+    }
 
 
 def _retold(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from alertscore.core.drills.results import Drilled
 from alertscore.core.labels import LabelKey
 from alertscore.core.notify.notifications import Notified
 from alertscore.core.record.events import Incident
@@ -44,6 +45,7 @@ class Outcome:
 
     rules: Mapping[str, RuleOutcome]
     notified: Notified | None = None  # if Alertmanager's routes are known
+    drilled: Drilled | None = None
     unread: Mapping[str, str] = field(default_factory=dict)  # files left out, with the reasons
     refused: Mapping[str, str] = field(default_factory=dict)  # rules that would not load, and why
     stopped_heartbeats: Sequence[str] = ()  # of the other side

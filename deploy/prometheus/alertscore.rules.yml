@@ -16,6 +16,15 @@ groups:
         annotations:
           summary: "No alert fired for {{ $value }} of the last day's incidents."
 
+      - alert: NewHoleInAlerting
+        # It compares with the week before, so the holes that were there at the start stay silent.
+        expr: |
+          max by (failure) (alertscore_holes{failure!="past_incident"})
+          > max by (failure) (max_over_time(alertscore_holes[6d] offset 1d))
+        labels: {severity: info}
+        annotations:
+          summary: "In a simulation, nobody is told of {{ $labels.failure }} in more places than before."
+
       - alert: AlertSourceGoneQuiet
         # Counters, not the time of the last event, which a restart forgets.
         expr: |

@@ -41,3 +41,16 @@ tests:
         exp_alerts:
           - exp_labels: {source: grafana, severity: info}
             exp_annotations: {summary: "Nothing has come from grafana for a week, after a busy one."}
+
+  - interval: 5m
+    input_series:
+      - {series: 'alertscore_holes{failure="target_down"}', values: 0x400 2x400}
+      - {series: 'alertscore_holes{failure="job_gone"}', values: 4x800}
+    alert_rule_test:
+      - {eval_time: 30h, alertname: NewHoleInAlerting, exp_alerts: []}
+      - eval_time: 36h
+        alertname: NewHoleInAlerting
+        exp_alerts:
+          - exp_labels: {failure: target_down, severity: info}
+            exp_annotations: {summary: "In a simulation, nobody is told of target_down in more places than before."}
+      - {eval_time: 60h, alertname: NewHoleInAlerting, exp_alerts: []}

@@ -4,11 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.record.answers import rejected_holes
 from alertscore.core.replay.catches import first_catches
 from alertscore.core.replay.check import Policy
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.gaps import draft_for_gaps
+from alertscore.service.advice.holes import draft_for_holes
 from alertscore.service.advice.patching import RuleFiles
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.results import Advice, Caveat, Effect, Proposal
@@ -46,6 +48,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
     proposals = propose(FOR_BROKEN_RULES, baseline, [], notes, share_of(progress, 1, 5))
     proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
+    proposals += draft_for_holes(baseline, proposals, notes)
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
     baseline = baseline.given(list(filter(request.wants, proposals)))
     proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
@@ -54,6 +57,9 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     proposals = [files.if_writable(proposal) for proposal in proposals]
     proposals, replay = _checked(proposals, request, files, share_of(progress, 4, 5))
 
+    drilled = replay.drills.after
+    if replay.drills.problem:
+        notes.append(f"no drill was run, since {replay.drills.problem}")
     has_record = bool(len(run.scorer.inputs.record.incidents))
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}
     patch = sorted(filter(request.wants, proposals), key=lambda p: _usefulness(effects[p.rule]))
@@ -66,6 +72,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         other_firings=baseline.count_other_firings(),
         possible_outages=baseline.possible_outages(),
         unseen=baseline.unseen,
+        holes=drilled.holes(rejected_holes(run.scorer.inputs.answers)) if drilled else [],
         edits=files.edits(patch),
         notes=notes,
     )
@@ -93,6 +100,7 @@ def _checked(
             baseline=baseline.rules,
             policy=_POLICY,
             protected={each[0].rule.name: protected_alerts(each) for each in changed if each},
+            drills=True,
             explain=False,
         )
         replay = run_replay(asked, baseline.run, progress)
@@ -111,6 +119,9 @@ def _failure(name: str, replay: Replay) -> Caveat:
     violation = next(each for each in replay.check.violations if name in each.rules)
     if problem := replay.change.unjudged.get(name):
         return Caveat("other", f"it could not be judged: {problem}")
+    if violation.kind == "drill":
+        lost = next(each for each in replay.change.lost_drills if name in each.before.rules)
+        return Caveat("loses_drill", lost.before.drill.title)
     return Caveat("failed_check", violation.incident.name if violation.incident else "")
 
 

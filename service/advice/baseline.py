@@ -40,7 +40,7 @@ class Baseline:
         if by_name(rules).keys() <= set(run.scorer.config.exclude_rules):
             raise InputError("there are no alerting rules to advise on")
         replay = run_replay(
-            ReplayRequest(rules=rules, baseline=rules, explain=False), run, progress
+            ReplayRequest(rules=rules, baseline=rules, drills=True, explain=False), run, progress
         )
         if not any(rule.candidate.in_range or rule.finding for rule in replay.rules):
             raise InputError(f"no rule can be replayed: {replay.rules[0].message}")
@@ -105,16 +105,6 @@ class Baseline:
             for incident in compress(record.incidents.events, is_elsewhere)
             if incident.id not in judged and incident.start <= now
         ]
-
-    def may_have_caught(self, name: str, incident: Incident) -> bool:
-        """Whether the store leaves open that a rule caught an incident that cannot be replayed."""
-        scorer = self.run.scorer
-        if incident.rules:
-            return name in incident.rules
-        known = scorer.inputs.rules.get(name)
-        if known is None or known.since is None or known.since > incident.start:
-            return True
-        return bool(scorer.judge(name).first_alert[scorer.inputs.record.rows[incident.id]] >= 0)
 
     def count_other_firings(self) -> int:
         """How many firings are neither noise nor part of an incident."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from alertscore.core.advice.exclusions import Exclusion
+from alertscore.core.drills.results import Hole
 from alertscore.core.labels import Labels
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.record.events import Incident
@@ -32,6 +33,7 @@ Doubt = Literal[
     "reads_own_alerts",
     "in_grafana",
     "failed_check",
+    "loses_drill",
     "other",
 ]
 
@@ -80,7 +82,18 @@ class Drafted:
     incident: Incident
 
 
-Basis = Excluded | Steadied | Sharpened | Mended | Drafted | Finding
+@dataclass(frozen=True, slots=True)
+class Closing:
+    """A new rule that passes drills which nothing noticed."""
+
+    failures: Sequence[str]  # their titles
+    drills: int
+    blind: Sequence[str]  # the rules that those failures keep from firing
+    firings: int
+    observed: Millis
+
+
+Basis = Closing | Excluded | Steadied | Sharpened | Mended | Drafted | Finding
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,7 +101,7 @@ class Proposal:
     """The rules of one name changed, deleted or added. With no `old` or `new`, it only informs."""
 
     rule: str
-    finding: str  # or "gap"
+    finding: str  # or "gap", or "hole"
     basis: Sequence[Basis] = ()
     old: Sequence[Rule] = ()
     new: Sequence[Rule] = ()  # in their places
@@ -132,6 +145,7 @@ class Advice:
     other_firings: int  # that are neither noise nor part of an incident
     possible_outages: Sequence[PossibleOutage]
     unseen: Sequence[Incident]  # on record, but in no history, so that nothing was checked on them
+    holes: Sequence[Hole]  # those that the patch leaves open
     edits: Sequence[tuple[Document, str]]
     notes: Sequence[str]
 

@@ -21,7 +21,9 @@ router = APIRouter(prefix="/api/v1", tags=["inference"])
 
 class PostedAnswer(Strict):
     answer: Literal["confirm", "reject", "undo"]
-    id: Name | None = Field(None, description="A suggested incident, an alert, or `inference`.")
+    id: Name | None = Field(
+        None, description="A suggested incident, an alert, a hole, or `inference`."
+    )
     rule: Name | None = Field(None, description="Or a rule: alone, it means the rule's finding.")
     incident: Name | None = Field(None, description="With `rule`: that it answers for this.")
     finding: Name | None = Field(None, description="With `rule`: another finding than its own.")

@@ -6,7 +6,8 @@ from fastapi import APIRouter
 
 from alertscore.core.times import format_time
 from alertscore.service.api.common import Json, Limit, Offset, RawBody, Running, json_object, takes
-from alertscore.service.runtime.advising import latest
+from alertscore.service.runtime.drilling import latest_drills
+from alertscore.service.runtime.recurring import ADVICE
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.run_requests import PostedExplanation, PostedReplay, PostedTuning
 from alertscore.service.runtime.service import Service
@@ -46,7 +47,14 @@ def start_explanation(service: Running, body: RawBody) -> Json:
 @router.get("/advice")
 def get_advice(service: Running) -> Json:
     """The latest advice on the loaded rules. It is null while there is nothing to advise on."""
-    return Json({"advice": latest(service)})
+    return Json({"advice": ADVICE.latest(service)})
+
+
+@router.get("/drills")
+def get_drills(service: Running) -> Json:
+    """The latest simulated failures. It is null while the loaded rules are not known."""
+    service.scoreboard.refresh()
+    return Json({"drills": latest_drills(service)})
 
 
 @router.get("/runs")

@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from alertscore.core.errors import InputError
 from alertscore.service.cli import (
     advise,
+    drill,
     evaluate,
     files,
     questions,
@@ -28,6 +29,7 @@ from alertscore.service.errors import NotFoundError, SourceError, StoreError
 
 _USUAL = (
     "advise",
+    "drill",
     "import",
     "serve",
     "report",
@@ -65,7 +67,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _module in (serve, advise, report, replay, tune, evaluate, snapshot, record, questions, files):
+for _module in (
+    serve,
+    advise,
+    drill,
+    report,
+    replay,
+    tune,
+    evaluate,
+    snapshot,
+    record,
+    questions,
+    files,
+):
     app.add_typer(_module.app)
 
 

@@ -50,6 +50,7 @@ def advise(
     end: h.End = None,
     step: h.Step = None,
     alertmanager: AlertmanagerPlace = None,
+    failures: h.Failures = None,
     infer: Inferring = None,
     format: Formatted = Format.table,
     lookback: h.Lookback = None,
@@ -71,7 +72,16 @@ def advise(
     if write and not rules:
         raise InputError("--write needs the rule files: alertscore advise RULES... --write")
     settings = h.settings(
-        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager, grafana
+        config,
+        db,
+        timezone,
+        date_order,
+        prometheus,
+        ca_file,
+        tenant,
+        alertmanager,
+        grafana,
+        failures,
     ).inferring(infer)
     entries = read_rule_paths(rules or [], warn_unread)
     options = h.run_options(

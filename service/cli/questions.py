@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from alertscore.core.record.answers import HOLE
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     ConfigFile,
@@ -51,7 +52,7 @@ def _answering(name: str, yes: bool, text: str) -> None:
     def command(
         ids: Annotated[
             list[str] | None,
-            Argument(help="Suggested incidents or alerts, or the word `inference`."),
+            Argument(help="Suggested incidents, alerts or holes, or the word `inference`."),
         ] = None,
         rule: Annotated[str | None, text_option("NAME", "This rule's finding.")] = None,
         incident: Annotated[
@@ -73,7 +74,9 @@ def _answering(name: str, yes: bool, text: str) -> None:
         settings = load(config, db=db)
         word = None if undo else yes
         done = []
-        with open_store(settings, create=False) as store:
+        # Drills need no database, so the answer about a hole may be the first thing to store.
+        is_about_hole = any(each.startswith(HOLE) for each in ids or ())
+        with open_store(settings, create=is_about_hole) as store:
             mirror = Mirror(store)
             for subject_id in ids or [""]:  # with --rule, there is one answer and no id
                 request = AnswerRequest(

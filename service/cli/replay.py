@@ -86,6 +86,7 @@ def replay(
     ] = False,
     alertmanager: AlertmanagerPlace = None,
     alertmanager_baseline: OldAlertmanager = None,
+    failures: h.Failures = None,
     infer: Inferring = None,
     html: h.Html = None,
     format: Formatted = Format.table,
@@ -130,7 +131,16 @@ def replay(
     if not all(new and old for new, _, old in renames):
         raise InputError("--replaces must be written NEW=OLD")
     settings = h.settings(
-        config, db, timezone, date_order, prometheus, ca_file, tenant, alertmanager, grafana
+        config,
+        db,
+        timezone,
+        date_order,
+        prometheus,
+        ca_file,
+        tenant,
+        alertmanager,
+        grafana,
+        failures,
     ).inferring(infer)
     options = h.run_options(
         settings,
@@ -162,6 +172,7 @@ def replay(
             unread_before=unread_before if baseline_paths else None,
             refused=refused,
             refused_before=refused_before,
+            drills=no_regressions,
             verify=verify,
             chart=html is not None,
             explain=bool(rule or html or not no_regressions),

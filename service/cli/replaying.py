@@ -47,6 +47,9 @@ CaFile = Annotated[
     Path | None, text_option("FILE", "The authority that signed the server's certificate.")
 ]
 Tenant = Annotated[str | None, text_option("ID", "For Mimir or Thanos.")]
+Failures = Annotated[
+    list[Path] | None, text_option("FILE", "Failures of your own, to drill beside the usual ones.")
+]
 Html = Annotated[Path | None, text_option("FILE", "Also write a self-contained page.")]
 
 
@@ -60,6 +63,7 @@ def settings(
     tenant: str | None,
     alertmanager: str | None = None,
     grafana: str | None = None,
+    failures: list[Path] | None = None,
 ) -> "Config":
     server = {
         "prometheus__url": prometheus,
@@ -67,6 +71,7 @@ def settings(
         "prometheus__tenant": tenant,
         "alertmanager": alertmanager,
         "grafana__url": grafana,
+        "failures": failures or None,
     }
     return load(config, db=db, timezone=timezone, date_order=date_order, **server)
 

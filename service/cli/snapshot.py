@@ -51,11 +51,13 @@ def take(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Take one of every incident that lacks it, or of a range."""
+    """Take one of every incident that lacks it, or of a range; with neither, a calm stretch."""
     from alertscore.core.scoring.windows import Window
     from alertscore.service.replay.stored import scorer_for_replays
-    from alertscore.service.snapshots.capture import take_incidents, take_range
+    from alertscore.service.snapshots.capture import take_calm, take_incidents, take_range
+    from alertscore.service.snapshots.exporting import exportable
     from alertscore.service.sources.registry import poll_once
+    from alertscore.service.store.snapshots import StoredSnapshots
 
     settings, now = h.settings(config, db, timezone, None, prometheus, ca_file, tenant), clock.now()
     first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
@@ -69,6 +71,9 @@ def take(
         scorer = scorer_for_replays(store, settings, now)
         if first is None:
             taken = take_incidents(store, scorer, progress)
+            if not exportable(StoredSnapshots(store).snapshots, scorer):
+                calm = take_calm(store, scorer, progress)
+                taken = replace(taken, snapshots=[*taken.snapshots, *calm.snapshots])
         else:
             taken = take_range(store, scorer, Window(first, last or now), progress)
         if taken.gone:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from alertscore.core.arrays import Floats
+from alertscore.core.record.samples import Samples
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_time
-from alertscore.service.formats.metric_files import Samples
 
 HOSTS = ("nas", "pi", "proxmox")
 _MINUTES = 30 * DAY // MINUTE

@@ -97,6 +97,7 @@ def as_json(result: Tour) -> Json:
 def blocks(result: Tour, url: str) -> list[Block]:
     places = [
         [f"{url}/", "which rule to fix first, and why"],
+        [f"{url}/drills", "which simulated failures nobody would be told of"],
         [f"{url}/review", "two outages that the log forgot"],
         [f"{url}/replay", "try a rule of your own on this month, or tune one"],
         [f"{url}/metrics", "what Prometheus would scrape"],

@@ -2,16 +2,16 @@
 
 import re
 from array import array
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from alertscore.core.arrays import Floats, Ints, ints
+from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
+from alertscore.core.record.samples import Samples
 from alertscore.core.times import LATEST, format_time
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.event_files import label_name
@@ -23,17 +23,6 @@ from alertscore.service.formats.timestamps import TimeReader
 _TIME_COLUMNS = ("timestamp", "time")
 _NO_SAMPLE = frozenset({"", "null", "undefined", "none", "n/a", "na", "-"})
 _LEGEND = re.compile(r"([^{}]*?)\s*(\{.*\})")
-
-
-@dataclass(frozen=True, slots=True)
-class Samples:
-    """One series, in order of time. Without `__name__`, it answers to any name."""
-
-    labels: Labels
-    times: Ints
-    values: Floats
-    # Native histograms by their times, each as remote read's message. `values` has NaN there.
-    histograms: Mapping[int, bytes] = field(default_factory=dict)
 
 
 def read_metrics(

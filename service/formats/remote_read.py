@@ -12,9 +12,9 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
 from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.samples import Samples
 from alertscore.core.times import Millis
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.metric_files import Samples
 
 HEADERS = {
     "Content-Type": "application/x-protobuf",

@@ -21,8 +21,8 @@ import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.errors import InputError
+from alertscore.core.record.samples import Samples
 from alertscore.core.record.snapshots import digest_of
-from alertscore.service.formats.metric_files import Samples
 
 MAX_PAYLOAD = 2**28
 _PLAIN_VERSION = 1

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from alertscore.core.labels import Labels
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.samples import Samples
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
@@ -28,6 +30,12 @@ class History(Protocol):
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
         """The label sets that a selector finds. It may add some from just outside the range."""
+
+    def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
+        """The raw samples from one time to another, both included."""
+
+    def lookback(self) -> Millis:
+        """For how long a query still sees a series' last sample."""
 
     def ruler(self) -> Ruler:
         """How the server runs its rules, as far as it says."""

@@ -17,12 +17,12 @@ import bcrypt
 from pydantic import SecretStr
 
 from alertscore.core.errors import InputError
+from alertscore.core.record.samples import Samples
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.times import Millis
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import MissingProgramError, SourceError, StoreError, UnreachableError
 from alertscore.service.formats import remote_read
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.remote_read import RawQuery
 from alertscore.service.history.prometheus import PrometheusHistory
 

@@ -7,14 +7,14 @@ import promql_parser as promql
 
 from alertscore.core.arrays import ints
 from alertscore.core.labels import label_key
-from alertscore.core.promql.selector import Matcher
+from alertscore.core.promql.selector import Matcher, matchers_in
 from alertscore.core.promql.syntax import constant, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
+from alertscore.core.record.samples import Samples
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import LATEST, MINUTE, Millis, describe_duration
-from alertscore.service.formats.metric_files import Samples
-from alertscore.service.history.local import LocalHistory, matchers_in
+from alertscore.service.history.local import LocalHistory
 
 LOOKBACK = 5 * MINUTE
 _CHUNK_POINTS = 1_000_000
@@ -35,7 +35,7 @@ class FileHistory(LocalHistory):
             max(int(series.times[-1]) for series in self._series),
         )
 
-    def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
+    def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
         """The matching series between two times. One without a name takes the name asked for."""
         asked = next(
             (
@@ -91,7 +91,7 @@ class FileHistory(LocalHistory):
             chunk = []
             for series in selected:
                 latest = series.times.searchsorted(times, side="right") - 1
-                present = (latest >= 0) & (series.times[latest] >= times - self.lookback)
+                present = (latest >= 0) & (series.times[latest] >= times - self._lookback)
                 values = series.values[latest]
                 if op and as_bool:
                     values = COMPARISONS[op](values, number).astype(np.float64)

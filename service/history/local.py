@@ -4,22 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
-import promql_parser as promql
-
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
-from alertscore.core.promql.selector import Matcher, matchers_of
-from alertscore.core.promql.syntax import try_parse
+from alertscore.core.promql.selector import Matcher, matchers_in
+from alertscore.core.record.samples import Samples
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import LATEST, Millis, ceil_div
-from alertscore.service.formats.metric_files import Samples
 
 
 class LocalHistory(ABC):
     def __init__(self, lookback: Millis, ruler: Ruler) -> None:
-        self.lookback = lookback
+        self._lookback = lookback
         self._ruler = ruler
         self._evaluator: Evaluator | None = None
 
@@ -31,12 +28,15 @@ class LocalHistory(ABC):
             self._evaluator.close()
 
     @abstractmethod
-    def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
+    def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
         """The samples from one time to another, both included."""
 
     @abstractmethod
     def bounds(self) -> tuple[Millis, Millis]:
         """The times of the first and the last sample."""
+
+    def lookback(self) -> Millis:
+        return self._lookback
 
     def ruler(self) -> Ruler:
         """How the samples' server ran its rules."""
@@ -59,7 +59,7 @@ class LocalHistory(ABC):
 
         self._evaluator = self._evaluator or Evaluator(
             lambda query: self.select(list(query.matchers), query.start, query.end),
-            self.lookback,
+            self._lookback,
             self._ruler.interval,
         )
         return self._evaluator
@@ -84,24 +84,13 @@ class LocalHistory(ABC):
 
     def series_extent(self, selector: str, grid: Grid) -> Grid | None:
         """The part of the grid from a selector's first sample to its last, or None."""
-        start = grid.query_time(grid.first) - self.lookback
+        start = grid.query_time(grid.first) - self._lookback
         end = grid.query_time(grid.last)
         inside = self.select(matchers_in(selector), start + 1, end)
         edges = [int(s.times[n]) + grid.offset for s in inside for n in (0, -1)]
         if not edges:
             return None
-        return grid.between(min(edges), max(edges) + max(self.lookback, grid.step))
-
-
-def matchers_in(selector: str) -> list[Matcher]:
-    """A selector's matchers, including one for its metric's name."""
-    node = try_parse(selector)
-    if not isinstance(node, promql.VectorSelector):
-        raise InputError(f"{selector} is not a selector")
-    matchers = list(matchers_of(node))
-    if node.name:
-        matchers.append(Matcher("__name__", node.name))
-    return matchers
+        return grid.between(min(edges), max(edges) + max(self._lookback, grid.step))
 
 
 if TYPE_CHECKING:

@@ -5,13 +5,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from typing import Any, Self
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlsplit
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.samples import Samples
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.ruler import Ruler
@@ -21,6 +23,9 @@ from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats import query_reply
 from alertscore.service.formats.loaded_rules import decode_ruler, decode_rules
 from alertscore.service.history.http import Remote, TooLargeError
+
+if TYPE_CHECKING:
+    from alertscore.service.history.raw import RawReader
 
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720
@@ -117,6 +122,18 @@ class PrometheusHistory:
     def instant(self, expr: str, at: Millis) -> Raw:
         """The result of an instant query."""
         return self._samples("/api/v1/query", {"query": expr, "time": _seconds(at)})
+
+    def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
+        """The raw samples from one time to another, both included."""
+        from alertscore.service.formats.remote_read import RawQuery
+
+        return self.raw_reader.read(RawQuery(matchers, start, end))
+
+    @cached_property
+    def raw_reader(self) -> "RawReader":
+        from alertscore.service.history.raw import RawReader  # protobuf takes long to load
+
+        return RawReader(self)
 
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""

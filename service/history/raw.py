@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from alertscore.core.arrays import ints
-from alertscore.core.labels import label_key
+from alertscore.core.arrays import Floats, Ints, ints
+from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import format_selector
-from alertscore.core.times import MINUTE, seconds
+from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.rules.ruler import Ruler
+from alertscore.core.times import MINUTE, Millis, seconds
 from alertscore.service.errors import SourceError
 from alertscore.service.formats import remote_read
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.remote_read import RawQuery
-from alertscore.service.history.http import TooLargeError
-from alertscore.service.history.prometheus import PrometheusHistory
-
-STALE = 0x7FF0000000000002  # the bits of the value that ends a series
+from alertscore.service.history.http import Remote, TooLargeError
 
 
 class _Exported(msgspec.Struct):
@@ -26,10 +25,20 @@ class _Exported(msgspec.Struct):
     timestamps: list[int]
 
 
+class _Server(Protocol):
+    remote: Remote
+
+    def ruler(self) -> Ruler: ...
+
+    def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]: ...
+
+    def instant(self, expr: str, at: Millis) -> list[tuple[dict[str, str], Ints, Floats]]: ...
+
+
 class RawReader:
     """Tries remote read, then VictoriaMetrics's export, then queries, and keeps to what works."""
 
-    def __init__(self, server: PrometheusHistory) -> None:
+    def __init__(self, server: _Server) -> None:
         self._server = server
         self._ways = [self._remote_read, self._export, self._instant]
 

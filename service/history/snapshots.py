@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from alertscore.core.attribution.subjects import SubjectLabelMap
 from alertscore.core.labels import Labels, label_key
-from alertscore.core.promql.selector import Matcher
+from alertscore.core.promql.selector import Matcher, matchers_in
+from alertscore.core.record.samples import Samples
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
 from alertscore.core.rules.ruler import Ruler
 from alertscore.core.times import LATEST, Millis
-from alertscore.service.formats.metric_files import Samples
-from alertscore.service.history.local import LocalHistory, matchers_in
+from alertscore.service.history.local import LocalHistory
 
 _FIRST_WITH_HISTOGRAMS = 3
 
@@ -75,7 +75,7 @@ class SnapshotHistory(LocalHistory):
             if _major(version) != _major(local)
         ]
 
-    def select(self, matchers: list[Matcher], start: Millis, end: Millis) -> list[Samples]:
+    def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
         from alertscore.service.history.raw import whole_series
 
         found = self._matching(matchers, start, end)
@@ -93,7 +93,7 @@ class SnapshotHistory(LocalHistory):
         return [dict(key) for key in {label_key(block.labels[n]) for block, n in found}]
 
     def _matching(
-        self, matchers: list[Matcher], start: Millis, end: Millis
+        self, matchers: Sequence[Matcher], start: Millis, end: Millis
     ) -> Iterator[tuple["Unpacked", int]]:
         on_name = [matcher for matcher in matchers if matcher.name == "__name__"]
         is_wanted = lru_cache(None)(lambda name: all(m.accepts(name) for m in on_name))

@@ -13,10 +13,12 @@ from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present import proposals as words
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.present.drills import consequence, hole_json
 from alertscore.service.present.notifications import notified_json
 from alertscore.service.present.regressions import incident_changes, reasons, regressions_json
 from alertscore.service.present.report_json import incident_json, span_json
 
+_HOLES_SHOWN = 3
 _OUTAGES_SHOWN = 3
 _OUTAGES_LISTED = 100
 
@@ -35,6 +37,7 @@ def advice_json(advice: Advice) -> Json:
             {"rule": outage.rule, "labels": outage.labels, **span_json(outage.start, outage.end)}
             for outage in advice.possible_outages[:_OUTAGES_LISTED]
         ],
+        "holes": [hole_json(hole) for hole in advice.holes],
         "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
         "regressions": regressions_json(replay.change, replay.check),
         **notified_json(replay.notified, replay.notified_before),
@@ -87,13 +90,21 @@ def headline(advice: Advice) -> str:
 
 
 def _kept(advice: Advice) -> str:
-    caught, others = advice.replay.change.caught[0], advice.other_firings
-    if not caught:
-        kept = f"Keeps the {counted(others, 'firing')} outside any habit"
-        return kept if others else "Nothing else fired"
-    incidents = "the 1 incident" if caught == 1 else f"all {caught} incidents"
-    rest = f", and {counted(others, 'other firing')}" if others else ""
-    return f"Keeps {incidents} caught today{rest}"
+    change = advice.replay.change
+    caught, others = change.caught[0], advice.other_firings
+    kept = []
+    if caught:
+        incidents = "the 1 incident" if caught == 1 else f"all {caught} incidents"
+        kept.append(f"{incidents} caught today")
+    if others:
+        outside = f"the {counted(others, 'firing')} outside any habit"
+        kept.append(counted(others, "other firing") if caught else outside)
+    if change.drills:
+        kept.append(counted(change.drills, "drill"))
+    if not kept:
+        return "Nothing else fired"
+    *first, last = kept
+    return f"Keeps {', '.join(first)}, and {last}" if first else f"Keeps {last}"
 
 
 def _evidence(advice: Advice) -> Iterator[str]:
@@ -118,6 +129,13 @@ def _evidence(advice: Advice) -> Iterator[str]:
             f"Messages go from {old.messages} to {new.messages}, "
             f"and those at night from {old.at_night} to {new.at_night}."
         )
+    before_drills, after_drills = replay.drills.before, replay.drills.after
+    if before_drills and after_drills:
+        patched = f", and {after_drills.noticed} with the patch" if advice.patch else ""
+        yield (
+            f"Of {counted(len(before_drills.results), 'drill')}, which are simulated failures, "
+            f"your rules notice {before_drills.noticed} today{patched}."
+        )
     if advice.unseen:
         names = some([f'"{incident.name}"' for incident in reversed(advice.unseen)], 3)
         yield f"Neither the history nor a snapshot holds {names}, so nothing was checked on that."
@@ -129,6 +147,12 @@ def advice_blocks(advice: Advice) -> list[Block]:
     if decisions := _decisions(advice):
         blocks.append(Heading("For you to decide; not in the patch"))
         blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
+    if advice.holes:
+        blocks.append(Heading("Failures that nobody would be told of, in a simulation"))
+        blocks += [Text(consequence(hole)) for hole in advice.holes[:_HOLES_SHOWN]]
+        more = len(advice.holes) - _HOLES_SHOWN
+        rest = f"the other {more}, and " if more > 0 else ""
+        blocks.append(Text(f"`alertscore drill` shows {rest}where and why.", marked=True))
     blocks += _outage_blocks(advice.possible_outages)
     if advice.patch:
         blocks += [Heading("In the patch"), _patch_table(advice)]

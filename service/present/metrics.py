@@ -1,5 +1,6 @@
 """What `/metrics` shows. Label values are rules, receivers or fixed words; undefined is absent."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.overall import FIGURES, Overall
 from alertscore.core.scoring.windows import Counts, Delay, Score
 from alertscore.core.times import seconds
+from alertscore.service.formats.text import Json
 from alertscore.service.scores.scoreboard import Scorecard
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -53,6 +55,13 @@ def _average(figure: str) -> Callable[[Overall], dict[str, float | None]]:
 
 def _figure(name: str) -> Callable[[Counts], Any]:
     return lambda counts: getattr(counts.events, name)
+
+
+def _open_holes(drills: Json) -> dict[str, int]:
+    counts = {each["failure"]: 0 for each in drills["drills"]}
+    for hole in drills["holes"]:
+        counts[hole["failure"]] += len(hole["subjects"])
+    return counts
 
 
 RULE_FAMILIES = (
@@ -158,6 +167,20 @@ NOTIFICATION_FAMILIES = (
         lambda sent: len(sent.untold),
     ),
 )
+DRILL_FAMILIES = (
+    Family(
+        "drills",
+        "Simulated failures, by what came of them.",
+        lambda drills: Counter(each["outcome"] for each in drills["drills"] if not each["hours"]),
+        "outcome",
+    ),
+    Family(
+        "holes",
+        "Simulated failures that nobody would be told of, and that are not meant.",
+        _open_holes,
+        "failure",
+    ),
+)
 SHADOW_FAMILIES = (
     *(
         Family(f"shadow_{name}_ratio", f"A shadow rule's {name}.", _figure(name))
@@ -188,7 +211,15 @@ class Exposition:
         self._shadow: object = None
         self._sent: object = None
         self._notifications = b""
-        self.text = b""
+        self._scores = b""
+        self._drills = b""
+
+    @property
+    def text(self) -> bytes:
+        return self._scores + self._drills
+
+    def update_drills(self, drills: Json | None) -> None:
+        self._drills = _families(DRILL_FAMILIES, [({}, drills)] if drills else [])
 
     def update(
         self,
@@ -215,7 +246,7 @@ class Exposition:
         self._card = card
         self._shadow = shadow
         self._sent = sent
-        self.text = b"".join(parts) + self._notifications
+        self._scores = b"".join(parts) + self._notifications
 
     def _rule_families(self, card: Scorecard) -> list[bytes]:
         """The text about single rules. A rule whose scores are as before is not rendered again."""

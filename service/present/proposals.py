@@ -12,6 +12,7 @@ from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_duration
 from alertscore.core.wording import counted, some
 from alertscore.service.advice.results import (
     Basis,
+    Closing,
     Doubt,
     Drafted,
     Excluded,
@@ -43,6 +44,7 @@ _DOUBTS: dict[Doubt, str] = {
     "reads_own_alerts": "it reads its own ALERTS, so a changed version cannot be replayed",
     "in_grafana": "its query can only be mended in Grafana",
     "failed_check": "replayed with the other changes, it lost or delayed {}, or added noise",
+    "loses_drill": "in a drill, it would no longer tell you if {}",
     "other": "{}",
 }
 
@@ -106,6 +108,13 @@ def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
 
 def _remarks(basis: Basis) -> list[str]:
     match basis:
+        case Closing():
+            blind = f", which blinds {some(basis.blind, 2)}" if basis.blind else ""
+            return [
+                f"Today nothing fires if {some(basis.failures, 3)}{blind}. This passes "
+                f"{counted(basis.drills, 'drill')} of that, and would have fired "
+                f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}."
+            ]
         case Excluded():
             outages = (_unwatched(exclusion, basis) for exclusion in basis.exclusions)
             return [f"You would no longer hear of: {'; '.join(outages)}."]

@@ -12,6 +12,7 @@ from alertscore.core.wording import counted, some
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.present.drills import lost_drill_json, lost_drill_table
 from alertscore.service.present.report_json import incident_json
 from alertscore.service.replay.results import Replay, RuleReplay
 from alertscore.service.scores.results import INFERRED
@@ -43,6 +44,10 @@ def regressions_json(change: Change, check: Check) -> Json:
             _catch_json(each.before) | {"now": each.after.rule, "weakness": each.weakness}
             for each in change.weakened
         ],
+        "drills": {
+            "noticed": change.drills,
+            "lost": list(map(lost_drill_json, change.lost_drills)),
+        },
         "dead": change.dead,
         "waiting": change.waiting,
         "standing": [
@@ -110,6 +115,7 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
         "untold": ("incident", "no longer reported to anyone"),
         "told_later": ("incident", f"reported over {delay} later"),
         "fewer_receivers": ("incident", "reported to fewer receivers"),
+        "drill": ("drill", "no longer noticed or told"),
         "dead": ("changed rule", "unable to fire"),
     }
     for kind, (noun, phrase) in phrases.items():
@@ -133,6 +139,11 @@ def regression_blocks(replay: Replay) -> list[Block]:
         blocks.append(Text(f"Accepted for {some(sorted(check.policy.accepted))}: {accepted}."))
     if change.incidents and not change.unjudged:
         blocks.append(Text(_summary(change)))
+    if change.drills:
+        kept = change.drills - len(change.lost_drills)
+        blocks.append(
+            Text(f"Simulated failures: {kept} kept of the {change.drills} noticed before.")
+        )
     blocks += incident_changes(change, check)
 
     edited = [r for r in replay.rules if change.rules[r.name].is_edited or _old_name(r)]
@@ -154,11 +165,29 @@ def regression_blocks(replay: Replay) -> list[Block]:
         if rule.candidate.problem and rule.status != "error"
     ]
     notes = [note for note in replay.notes if note != INFERRED]
+    if replay.drills.problem:
+        notes.append(f"no drill was run, since {replay.drills.problem}")
+    if untested := _untested(replay):
+        notes.append(
+            f"no incident or drill makes {some(untested, 4)} fire, so that edit is untested"
+        )
     blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
         blocks.append(Text(f"If that is meant, pass `{flags}`."))
     return blocks
+
+
+def _untested(replay: Replay) -> list[str]:
+    """The edited rules whose old version had nothing to catch."""
+    drilled = replay.drills.before
+    noticing = {name for result in drilled.results for name in result.rules} if drilled else set()
+    return [
+        name
+        for name, rule in replay.change.rules.items()
+        if rule.is_edited and rule.before and name not in replay.change.unjudged
+        if not (rule.before.catches or rule.before.name in noticing)
+    ]
 
 
 def _summary(change: Change) -> str:
@@ -205,6 +234,8 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
     rows = [[incident.name, f.moment(incident.start)[:16], what] for incident, what in changes]
     if rows:
         yield Table(["Incident", "Start (UTC)", "Change"], rows)
+    if change.lost_drills:
+        yield lost_drill_table(change.lost_drills)
 
 
 def _weakened(weakened: Weakened) -> str:

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from alertscore.core.errors import InputError
+from alertscore.core.record.samples import Samples
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.snapshots import SnapshotHistory
@@ -63,6 +63,7 @@ def open_run(options: RunOptions) -> Iterator[Run]:
             raise InputError(_NO_HISTORY)
         if run.snapshots:
             stack.enter_context(run.snapshots)
+        stack.enter_context(run.resources)
         scorer, old_routing = with_routes(run.scorer, options.routes)
         yield replace(
             run, scorer=scorer, history=history, range=options.range, old_routing=old_routing

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
+from alertscore.core.drills.results import Drilled
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.check import check
 from alertscore.core.replay.compare import compare
@@ -19,16 +20,17 @@ from alertscore.service.replay.expectations import is_live
 from alertscore.service.replay.in_range import Failure, FiredPair, fire_pair
 from alertscore.service.replay.judging import RangeJudge
 from alertscore.service.replay.notifying import Messages, simulate_messages, with_message_counts
+from alertscore.service.replay.on_drills import drill_both
 from alertscore.service.replay.on_snapshots import SnapshotSegment
 from alertscore.service.replay.request import Pair, ReplayRequest
-from alertscore.service.replay.results import Replay, RuleReplay, Side
+from alertscore.service.replay.results import DrillSegment, Replay, RuleReplay, Side
 from alertscore.service.replay.run import Run
 from alertscore.service.replay.unseen import unseen_by
 from alertscore.service.scores.results import INFERRED
 from alertscore.service.scores.scorer import Scorer
 
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
-_FIRING, _EVIDENCE = 0.6, 0.2  # shares of the progress bar
+_FIRING, _EVIDENCE, _JUDGING, _DRILLS = 0.5, 0.15, 0.15, 0.2  # shares of the progress bar
 
 
 def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: None) -> Replay:
@@ -60,7 +62,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
         recordings = recording.read_by(pair.new, request.rules)
         replay = replace(replay, candidate=candidate, recordings=recordings)
         replays.append(_with_unseen(replay, run) if request.policy.needs_incident else replay)
-        progress(_FIRING + _EVIDENCE + (1 - _FIRING - _EVIDENCE) * done / len(pairs))
+        progress(_FIRING + _EVIDENCE + _JUDGING * done / len(pairs))
 
     window = _spanning(
         [r.candidate.in_range.window for r in replays if r.candidate.in_range], whole
@@ -69,7 +71,8 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     edited = [pair.name for pair in pairs if request.is_edited(pair)]
     if _is_for_vmalert(request, run):
         request = replace(request, refused={})
-    replay_of_set = conclude(request, replays, window, edited, messages)
+    drills = drill_both(request, run, lambda done: progress(1 - _DRILLS * (1 - done)))
+    replay_of_set = conclude(request, replays, window, edited, messages, drills)
     return replace(
         replay_of_set,
         has_range=run.history is not None,
@@ -86,12 +89,14 @@ def conclude(
     window: Window,
     edited: Sequence[str],
     messages: Messages,
+    drills: DrillSegment,
 ) -> Replay:
     """Compare the two sides of these replays as rule sets, and check the change."""
     stopped = stopped_heartbeats(request.baseline or [], request.rules, request.renames)
     after = Outcome(
         rules={replay.name: replay.candidate.outcome for replay in replays},
         notified=messages.after,
+        drilled=drills.after,
         unread=request.unread,
         refused=request.refused,
         stopped_heartbeats=[] if request.only else stopped,
@@ -103,6 +108,7 @@ def conclude(
             if replay.baseline
         },
         notified=messages.before,
+        drilled=_with_new_names(drills.before, request.renames),
         unread=request.unread if request.unread_before is None else request.unread_before,
         refused=request.refused_before,
     )
@@ -114,12 +120,24 @@ def conclude(
         check=check(change, request.policy),
         notified=messages.after,
         notified_before=messages.before,
+        drills=drills,
     )
 
 
 def _under_new_name(old: RuleOutcome, name: str, request: ReplayRequest) -> RuleOutcome:
     catches = [replace(catch, rule=name) for catch in old.catches]
     return replace(old, catches=catches, protected=request.protected.get(name))
+
+
+def _with_new_names(drilled: Drilled | None, renames: Mapping[str, str]) -> Drilled | None:
+    if drilled is None or not renames:
+        return drilled
+    new_names = {old: new for new, old in renames.items()}
+    results = [
+        replace(result, rules=[new_names.get(name, name) for name in result.rules])
+        for result in drilled.results
+    ]
+    return replace(drilled, results=results)
 
 
 def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:

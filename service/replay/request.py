@@ -38,6 +38,7 @@ class ReplayRequest:
     # Why Prometheus would refuse the file that a rule is in, by the rule's name.
     refused: Mapping[str, str] = field(default_factory=dict)
     refused_before: Mapping[str, str] = field(default_factory=dict)
+    drills: bool = False
     verify: bool = False
     chart: bool = False
     explain: bool = True  # the reasons for misses and the forecasts cost further queries

@@ -10,6 +10,7 @@ import numpy as np
 from alertscore.core.arrays import Floats
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.findings import diagnose
+from alertscore.core.drills.results import Drilled
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.labels import LabelKey, Labels
 from alertscore.core.notify.notifications import Firings, Notified
@@ -238,12 +239,20 @@ class RuleReplay:
         return list(dict.fromkeys([*self.notes, *of_scores]))
 
 
+@dataclass(frozen=True, slots=True)
+class DrillSegment:
+    before: Drilled | None = None
+    after: Drilled | None = None
+    problem: str | None = None  # why no drill was run, though they were asked for
+
+
 @dataclass(frozen=True, kw_only=True)
 class Replay:
     window: Window
     rules: Sequence[RuleReplay]
     change: Change  # against the baseline, or against silence if there is none
     check: Check
+    drills: DrillSegment
     has_range: bool = True  # False if there were only snapshots to replay on
     notes: Sequence[str] = ()
     uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught

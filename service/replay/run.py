@@ -1,8 +1,10 @@
 """What every replay, tuning and advice is judged on."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.routing import Routing
@@ -13,6 +15,9 @@ from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.snapshots import SnapshotReplayer
 from alertscore.service.scores.scorer import Scorer
+
+if TYPE_CHECKING:
+    from alertscore.service.replay.drills.driller import Driller
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Run:
     range: Range = field(default_factory=Range)
     old_routing: Routing | None = None  # the baseline's routes, if those differ too
     exported_rules: Sequence[Rule] = ()  # those that were loaded when the snapshots were exported
+    resources: ExitStack = field(default_factory=ExitStack)  # whoever opens the run closes them
 
     @cached_property
     def engine(self) -> Engine | None:
@@ -46,6 +52,14 @@ class Run:
             replayer = SnapshotReplayer(self.snapshots, self.scorer, self.range, unbroken)
             self._replayers[unbroken] = replayer if replayer.snapshots else None
         return self._replayers[unbroken]
+
+    @cached_property
+    def driller(self) -> "Driller":
+        """Shared like the engine. Raises if there is no calm stretch, or nothing to run it with."""
+        from alertscore.service.replay.drills.driller import Driller
+
+        sources = [source for source in (self.history, self.snapshots) if source]
+        return self.resources.enter_context(Driller(sources, self.scorer, self.range))
 
     @cached_property
     def _replayers(self) -> dict[Window | None, SnapshotReplayer | None]:

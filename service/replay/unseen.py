@@ -18,11 +18,11 @@ def unseen_by(name: str, seen: Collection[str], run: Run) -> list[Incident]:
     return [
         incident
         for incident in compress(record.incidents.events, counts)
-        if incident.id not in seen and _may_have_caught(name, incident, run)
+        if incident.id not in seen and may_have_caught(name, incident, run)
     ]
 
 
-def _may_have_caught(name: str, incident: Incident, run: Run) -> bool:
+def may_have_caught(name: str, incident: Incident, run: Run) -> bool:
     """False where the incident names other rules, or the store saw this one stay silent."""
     if incident.rules:
         return name in incident.rules

@@ -11,7 +11,7 @@ from alertscore.service.replay.expectations import expectations_of, settled_by
 from alertscore.service.replay.notifying import Messages
 from alertscore.service.replay.replay import conclude
 from alertscore.service.replay.request import ReplayRequest, require_rule
-from alertscore.service.replay.results import RangeReplay, Replay, RuleReplay, Side
+from alertscore.service.replay.results import DrillSegment, RangeReplay, Replay, RuleReplay, Side
 from alertscore.service.scores.scorer import Scorer
 
 _CAVEATS = {
@@ -52,6 +52,6 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
 
     stricter = side(replace(adjustment, current_for=current_for))
     replay = RuleReplay(candidate=stricter, baseline=side(Adjustment()))
-    result = conclude(ReplayRequest(rules=()), [replay], window, [name], Messages())
+    result = conclude(ReplayRequest(rules=()), [replay], window, [name], Messages(), DrillSegment())
     notes = [text for field, text in _CAVEATS.items() if getattr(adjustment, field)]
     return replace(result, notes=notes)

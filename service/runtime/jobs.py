@@ -15,8 +15,10 @@ from alertscore.core.errors import InputError
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, SECOND, Millis, seconds
 from alertscore.service.errors import SourceError, StoreError
-from alertscore.service.runtime import advising, run_queue, shadow
+from alertscore.service.runtime import run_queue, shadow
+from alertscore.service.runtime.drilling import latest_drills
 from alertscore.service.runtime.leadership import Leadership
+from alertscore.service.runtime.recurring import ADVICE, DRILLS
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.snapshotting import SnapshotJob
 from alertscore.service.snapshots.retention import settle_cases
@@ -27,6 +29,8 @@ from alertscore.service.store import ingest_errors, runs, sightings, snapshots, 
 log = logging.getLogger("alertscore")
 
 _TICK = 3 * SECOND // 4
+# These wait for their first turn, by when the sources have been read.
+_RECURRING = {"advice": ADVICE, "drills": DRILLS}
 
 
 class Every(BaseTrigger):  # type: ignore[misc]
@@ -63,11 +67,8 @@ class Jobs:
         }
         if service.has_history:
             self._shared["runs"] = SECOND, lambda: run_queue.run_queued(service, self._should_stop)
-            # It also waits for its first turn, by when the sources have been read.
-            self._shared["advice"] = (
-                15 * SECOND,
-                lambda: advising.refresh(service, self._should_stop),
-            )
+            for name, work in _RECURRING.items():
+                self._shared[name] = 15 * SECOND, partial(work.refresh, service, self._should_stop)
         if service.has_history and config.shadow.files:
             self._shared["shadow"] = (
                 config.shadow.interval,
@@ -95,7 +96,7 @@ class Jobs:
         for name, (every, _) in self.schedule.items():
             self._scheduler.add_job(self.run, Every(every), [name], id=name)
         self._scheduler.start()
-        self._run_soon(*self._shared.keys() - {"advice"})
+        self._run_soon(*self._shared.keys() - _RECURRING.keys())
 
     def stop(self) -> None:
         """Tell the jobs to stop, without waiting for them, and give up the leadership."""
@@ -162,7 +163,10 @@ class Jobs:
         service.read_error = None
 
     def _notify(self) -> None:
-        self._service.scoreboard.notify(patient=True)
+        service = self._service
+        service.scoreboard.notify(patient=True)
+        drills = latest_drills(service)
+        service.exposition.update_drills(drills and drills["result"])
 
     def _upkeep(self) -> None:
         service = self._service
@@ -179,7 +183,7 @@ class Jobs:
                 service.health.mishaps.labels(tally.source, kind).set(getattr(tally, kind))
         if self._leadership.held:
             if not was_leader:
-                self._run_soon(*self._shared.keys() - {"advice"})
+                self._run_soon(*self._shared.keys() - _RECURRING.keys())
             sightings.expire(service.db, service.clock())
             if not service.has_history:  # otherwise the job that runs them does this
                 runs.fail_abandoned(service.db)

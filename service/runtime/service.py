@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from alertscore.core.record.samples import Samples
 from alertscore.service.clock import Clock, now
 from alertscore.service.config import Config
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.present.metrics import Exposition
 from alertscore.service.runtime.health import Health
 from alertscore.service.scores.scoreboard import Scoreboard

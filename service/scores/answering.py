@@ -7,7 +7,7 @@ from alertscore.core.attribution.suggestions import (
     SUGGESTED,
 )
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.record.answers import INFERENCE, about_finding, about_incident
+from alertscore.core.record.answers import HOLE, INFERENCE, about_finding, about_incident
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.findings import FAULTS, Kind
 from alertscore.core.scoring.windows import Window, score
@@ -35,7 +35,7 @@ _DEFAULT_WINDOW = 30 * DAY  # that of the report, whose finding the user is answ
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AnswerRequest:
     yes: bool | None  # None takes an answer back
-    id: str | None = None  # of a suggested incident or an alert, or the word "inference"
+    id: str | None = None  # of a suggested incident, an alert or a hole, or the word "inference"
     rule: str | None = None  # with an incident, or else about a finding: by default its own
     incident: str | None = None
     finding: str | None = None
@@ -53,6 +53,10 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
         raise InputError("give either an id, or a rule with perhaps its incident or its finding")
     if request.id == INFERENCE:
         return _about_inference(request.yes, db, scorer)
+    if request.id and request.id.startswith(HOLE):
+        answers.put(db, "", request.id, request.yes, scorer.at)
+        state = "is meant, and is not raised again" if request.yes is False else "is open"
+        return Answered(f"Noted: {request.id} {state}.")
     if request.id and request.id.startswith(SUGGESTED):
         return _about_suggestion(request.id, request.yes, db, scorer)
     if request.id:

@@ -16,7 +16,16 @@ from alertscore.service.formats.fields import FieldError, explain
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.delivery import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
-from alertscore.service.web import answers, incident, incidents, reference, replay, review, upload
+from alertscore.service.web import (
+    answers,
+    drills,
+    incident,
+    incidents,
+    reference,
+    replay,
+    review,
+    upload,
+)
 from alertscore.service.web import scores as score_pages
 from alertscore.service.web.common import html
 
@@ -40,7 +49,17 @@ def create_app(service: Service) -> FastAPI:
     app.state.batcher = webhooks.WebhookBatcher(service)
     for module in (webhooks, scores, record, questions, runs):
         app.include_router(module.router)
-    for pages in (score_pages, review, answers, incidents, incident, upload, replay, reference):
+    for pages in (
+        score_pages,
+        drills,
+        review,
+        answers,
+        incidents,
+        incident,
+        upload,
+        replay,
+        reference,
+    ):
         app.include_router(pages.router)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)

@@ -20,8 +20,9 @@ from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.remote_read import RawQuery
 from alertscore.service.formats.sample_blocks import encode
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.history.raw import RawReader, whole_series
+from alertscore.service.history.raw import whole_series
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.drills.stretch import calm_window
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
@@ -58,6 +59,16 @@ def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress)
         if snapshot := _Taker(db, server, scorer).take(wanted, progress):
             return Taken([snapshot])
     raise InputError(f"{server.name} has no samples in that range; Prometheus keeps 15 days")
+
+
+def take_calm(db: Database, scorer: Scorer, progress: Progress) -> Taken:
+    """Take a calm stretch, for drills to copy where there is no snapshot of an incident."""
+    with PrometheusHistory(scorer.config.prometheus) as server:
+        window = calm_window(server, scorer.inputs.record, scorer.at)
+        title = "A calm stretch, for drills"
+        wanted = Wanted(title, window.start, window.end, window.start, by_hand=True)
+        snapshot = _Taker(db, server, scorer).take(wanted, progress)
+    return Taken([snapshot] if snapshot else [])
 
 
 def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
@@ -100,7 +111,7 @@ class _Taker:
         self._server = server
         self._scorer = scorer
         self._to_keep = to_keep
-        self._reader = RawReader(server)
+        self._reader = server.raw_reader
         self.stored = StoredSnapshots(db).snapshots
         with db.write() as tx:
             snapshots.sweep(tx, scorer.at)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 from alertscore.core.errors import InputError
@@ -49,10 +50,11 @@ def export_snapshots(
         raise InputError("there are no snapshots; run `alertscore snapshot take --prometheus URL`")
     old = SnapshotFolder(folder).index if (folder / INDEX).exists() else FolderIndex()
     cases = cases_in(scorer, store.snapshots)
-    held = [s for s in store.snapshots if s.by_hand or any(s.holds(c.incident) for c in cases)]
+    held = exportable(store.snapshots, scorer)
     if not held:
         raise InputError(
-            "the snapshots hold only suggested incidents; answer `alertscore incident suggest`"
+            "the snapshots hold only suggested incidents; answer `alertscore incident suggest`, "
+            "or run `alertscore snapshot take` for a calm stretch"
         )
     folder.mkdir(parents=True, exist_ok=True)
     snapshots, blocks = {s.id: s for s in old.snapshots}, dict(old.blocks)
@@ -66,7 +68,8 @@ def export_snapshots(
         alerting = [rule for rule in loaded if rule.name in names and not rule.records]
         loaded = [*alerting, *recording.read_by(alerting, loaded)]
         answers = {rule: own for rule, own in answers.items() if rule in names}
-        needed = _read_by(only, loaded) | {n for s in old.snapshots for n in s.exported or ()}
+        needed = {"up", *_read_by(only, loaded)}  # drills find the targets by `up`
+        needed.update(name for snapshot in old.snapshots for name in snapshot.exported or ())
     for snapshot in held:
         snapshots[snapshot.id], blocks[snapshot.id] = _write(store, snapshot, folder, needed)
     cases += [
@@ -91,6 +94,13 @@ def export_snapshots(
     metrics = {name for own in blocks.values() for block in own for name in block.metrics}
     size = sum(snapshot.size for snapshot in snapshots.values())
     return Exported(folder, len(snapshots), len(cases), size, len(metrics))
+
+
+def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:
+    """Those of a range or a recorded incident. A suggestion may yet be rejected."""
+    record = scorer.inputs.record
+    incidents = list(compress(record.incidents.events, ~record.incidents_in_maintenance))
+    return [each for each in snapshots if each.by_hand or any(map(each.holds, incidents))]
 
 
 def _read_by(only: Sequence[Rule], loaded: Sequence[Rule]) -> set[str]:

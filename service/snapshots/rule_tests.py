@@ -12,23 +12,23 @@ import numpy as np
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, agree, format_labels, without
+from alertscore.core.promql.selector import matchers_in
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.record.events import Incident
+from alertscore.core.record.samples import STALE, Samples
 from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.listing import JudgedAlert
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime
 from alertscore.service.config import Config
 from alertscore.service.formats.atomic import write_text
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.rule_files import RuleEntry
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import to_yaml
 from alertscore.service.history.evaluator import program
-from alertscore.service.history.local import matchers_in
-from alertscore.service.history.raw import STALE, whole_series
+from alertscore.service.history.raw import whole_series
 from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.opening import RunOptions, open_run
@@ -152,7 +152,7 @@ class _Writer:
         self, rules: Sequence[Rule], alert: JudgedAlert, labels: Labels, step: Millis
     ) -> Json:
         history, name = self._history, rules[0].name
-        reach = reach_of(rules, history.names("__name__", None, 0), history.lookback)
+        reach = reach_of(rules, history.names("__name__", None, 0), history.lookback())
         begin, end = (
             alert.start - max(reach.values(), default=0) - MAX_DELAY,
             alert.start + MAX_DELAY,

@@ -18,7 +18,9 @@ from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
 from alertscore.service.config import Config
 from alertscore.service.formats.rule_text import definition
-from alertscore.service.runtime.advising import MOST_RULES, latest
+from alertscore.service.formats.text import Json
+from alertscore.service.runtime.drilling import latest_drills
+from alertscore.service.runtime.recurring import ADVICE, MOST_RULES
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
 from alertscore.service.sources.routing import offer
@@ -79,7 +81,8 @@ def overview(
         false_pages=sum(rule.scores[window].false_pages for _, rule in ranked),
         noise=noise_makers(noise),
         sent=sent,
-        advice=latest(service),
+        advice=ADVICE.latest(service),
+        drills=latest_drills(service),
         offer=offer(card.inputs.paging),
         unreviewed=sum(rule.scores[window].unreviewed for _, rule in ranked),
         uncaught=[
@@ -102,7 +105,9 @@ def advice(service: Running) -> Response:
     """The latest advice on the loaded rules."""
     service.scoreboard.refresh()
     command = _advise_command(service.config)
-    return html(service, "advice.html", advice=latest(service), most=MOST_RULES, command=command)
+    return html(
+        service, "advice.html", advice=ADVICE.latest(service), most=MOST_RULES, command=command
+    )
 
 
 def _advise_command(config: Config) -> str:
@@ -146,6 +151,7 @@ def rule(
         window=window,
         windows=config.windows,
         result=result,
+        fired_in=_drills_noticed_by(name, latest_drills(service)),
         done=done,
         no_covers=NO_COVERS,
         may_infer=config.scoring.infer == "auto",
@@ -168,6 +174,15 @@ def rule(
         cell=cell,
         events=_events(judgement, span, cell, page),
     )
+
+
+def _drills_noticed_by(name: str, drills: Json | None) -> list[Json] | None:
+    """None while there are no drills of the rules as they are now."""
+    if not (drills and drills["current"] and drills["result"]):
+        return None
+    return [
+        each for each in drills["result"]["drills"] if name in each["rules"] and not each["hours"]
+    ]
 
 
 def _history(judgement: Judgement, span: Window) -> dict[str, str]:
@@ -201,4 +216,4 @@ def _events(
     rows = np.flatnonzero(chosen & span.holds(starts))
     page = Page.of(rows[np.argsort(-starts[rows], kind="stable")].tolist(), number)
     items = [listing.alert(row) if of_alerts else listing.incident(row) for row in page.items]
-    return Page(items, number, page.more)
+    return Page(items, page.number, page.more)

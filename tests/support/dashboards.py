@@ -236,6 +236,9 @@ def overview():
         )
     untold = f"max(alertscore_untold_incidents{{{window}}})"
     built.with_panel(number("Caught, but nobody told", untold, decimals=0, colour="red"))
+    holes = "max by (failure) (alertscore_holes)"
+    title = "Simulated failures that nobody would be told of"
+    built.with_panel(graph(title, {"{{failure}}": holes}, 24))
     for title, name in FIGURES.items():
         built.with_panel(graph(title, {"{{rule}}": per_rule(f"{name}_ratio")}, ratio=True))
     built.with_panel(graph("False pages", {"{{rule}}": pages}, 12))

@@ -7,12 +7,12 @@ import numpy as np
 
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss, RuleEvidence
+from alertscore.core.record.samples import Samples
 from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
 from alertscore.core.rules.routing import Paging, Silence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE
 from alertscore.service.demo.rules import CANDIDATE
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.routing_files import read_routing
 from alertscore.service.formats.sample_blocks import encode
 from alertscore.service.formats.text import Document

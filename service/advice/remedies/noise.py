@@ -25,6 +25,7 @@ from alertscore.core.tuning.search import search
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.results import Basis, Caveat, Excluded, Proposal, Steadied
 from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.unseen import may_have_caught
 from alertscore.service.tuning.protection import Condition, Protection, alternatives
 
 
@@ -146,7 +147,7 @@ def _doubt(
     is_touched = [any(e.covers(labels) for e in exclusions) for labels in label_sets.labels]
     for incident in reversed(baseline.unseen):
         is_concerned = (protection.concerns(incident, label_sets) & np.array(is_touched)).any()
-        if is_concerned and baseline.may_have_caught(new.name, incident):
+        if is_concerned and may_have_caught(new.name, incident, baseline.run):
             return Caveat("unseen_incident", incident.name)
     if new.hold != protection.rule.hold and new.grafana:
         return Caveat("hides_short_outages")

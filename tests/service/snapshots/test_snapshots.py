@@ -14,16 +14,15 @@ from hypothesis import strategies as st
 
 from alertscore.core.promql.reach import readings
 from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.samples import STALE, Samples
 from alertscore.core.record.snapshots import digest_of
 from alertscore.core.replay.grid import Grid
 from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service import clock
 from alertscore.service.config import Prometheus
-from alertscore.service.formats.metric_files import Samples
 from alertscore.service.formats.sample_blocks import Unpacked, encode
 from alertscore.service.history.evaluator import _address
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.history.raw import STALE
 from alertscore.service.replay.cases import cases_in
 from alertscore.service.replay.stored import stored_snapshots
 from alertscore.service.store.database import Database

@@ -1,0 +1,1 @@
+"""Simulated failures: what each does to a copy of the samples, and what came of it."""

@@ -1,0 +1,58 @@
+"""A calm stretch, repeated so that it covers any time that a rule asks about."""
+
+import numpy as np
+
+from alertscore.core.arrays import Floats, Ints
+from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.times import DAY, MINUTE, SECOND, Millis
+
+_COUNTER_ENDINGS = ("_total", "_count", "_sum", "_bucket")
+_FEWEST_STEADY_RISES = 30  # a gauge seldom rises so many times running
+_RECENT_TIMESTAMP = 30 * DAY
+
+
+def living(series: Samples, end: Millis, lookback: Millis) -> Samples | None:
+    """The series without its staleness markers, or None if it is gone by the stretch's end."""
+    is_marker = series.values.view(np.int64) == STALE
+    if not len(series.times) or is_marker[-1] or series.times[-1] < end - lookback:
+        return None
+    return Samples(series.labels, series.times[~is_marker], series.values[~is_marker])
+
+
+def spacing(series: Samples) -> Millis:
+    """The usual time between two samples."""
+    return int(np.median(np.diff(series.times))) if len(series.times) > 1 else MINUTE
+
+
+def repeated(series: Samples, start: Millis, end: Millis) -> Samples:
+    """The series from one time to another, as if its stretch had come again and again."""
+    times, values = series.times, series.values
+    period = int(times[-1] - times[0]) + spacing(series)
+    rounds = np.arange((start - times[0]) // period, (end - times[0]) // period + 1)[:, None]
+    rise = 0.0
+    if keeps_rising(series):
+        steps = increments(values)
+        values = values[-1] - steps.sum() + np.append(0, steps.cumsum())
+        rise = float(steps.sum() + steps.mean())
+    all_times: Ints = (times + rounds * period).ravel()
+    inside = (all_times >= start) & (all_times <= end)
+    return Samples(series.labels, all_times[inside], (values + rounds * rise).ravel()[inside])
+
+
+def keeps_rising(series: Samples) -> bool:
+    """Whether it is a counter, an uptime or the time of the latest something."""
+    steps = np.diff(series.values)
+    if not len(steps) or not np.isfinite(steps).all():
+        return False
+    if series.labels.get("__name__", "").endswith(_COUNTER_ENDINGS):
+        # Some gauges have such a name too, and they fall more often than counters are reset.
+        return bool((steps < 0).sum() <= 1)
+    is_timestamp = abs(series.values[-1] * SECOND - series.times[-1]) < _RECENT_TIMESTAMP
+    is_steady = len(steps) >= _FEWEST_STEADY_RISES and (steps > 0).all()
+    return bool((steps >= 0).all() and (is_timestamp or is_steady))
+
+
+def increments(values: Floats) -> Floats:
+    """By how much a counter rose from each sample to the next. A reset starts from nothing."""
+    steps = np.diff(values)
+    return np.where(steps < 0, values[1:], steps)

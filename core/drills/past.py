@@ -1,0 +1,112 @@
+"""A recorded incident's departure from calm, as drills on its own subject and on a like one."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from alertscore.core.drills.calm import increments, keeps_rising, spacing
+from alertscore.core.drills.effects import Follows
+from alertscore.core.drills.failures import Drill, Edit
+from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE, DEPARTURE_WIDTHS
+from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.record.events import Incident
+from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.times import SECOND, Millis, format_time
+
+PAST_INCIDENT = "past_incident"
+PAST_LABELS = ("incident", "variant")  # in such a drill's subject, beside the one that names it
+AGAIN = "again"
+_FEWEST_CALM_SAMPLES = 3
+
+
+def departure(series: Samples, calm_until: Millis, start: Millis, end: Millis) -> Follows | None:
+    """What a series did from `start` to `end`, if that is unlike what it did until `calm_until`."""
+    is_real = (series.values.view(np.int64) != STALE) & np.isfinite(series.values)
+    times, values = series.times[is_real], series.values[is_real]
+    before = Samples(series.labels, times[times <= calm_until], values[times <= calm_until])
+    if len(before.times) < _FEWEST_CALM_SAMPLES:
+        return None
+    is_counter = keeps_rising(before)
+    if is_counter:
+        times, values = times[1:], increments(values) / (np.diff(times) / SECOND)
+    calm = values[times <= calm_until]
+
+    step = spacing(before)
+    ticks = np.arange(start, end + 1, step)
+    latest = times.searchsorted(ticks, side="right") - 1
+    levels = np.where(ticks - times[latest] < 2 * step, values[latest], np.nan)
+    usual = float(np.median(calm))
+    margin = max(DEPARTURE_WIDTHS * float(np.ptp(calm)), DEPARTURE_SHARE * abs(usual))
+    is_calm = (levels >= calm.min() - margin) & (levels <= calm.max() + margin)
+    if (~is_calm).mean() < DEPARTURE_LASTING:
+        return None
+    return Follows(tuple((ticks - start).tolist()), tuple(levels.tolist()), usual, is_counter)
+
+
+def past_drills(
+    incident: Incident, label: str, departures: Mapping[LabelKey, Follows], today: Sequence[Labels]
+) -> Iterator[Drill]:
+    """The incident again: as it was, half as long, and on the subject most like its own.
+
+    `label` is the one that names the subject, and `today` are the series of the calm stretch.
+    """
+    values = Counter(dict(key)[label] for key in departures)
+    ((own, _),) = values.most_common(1)
+
+    def drill(variant: str, value: str, effects: Mapping[LabelKey, Follows]) -> Drill:
+        return Drill(
+            failure=PAST_INCIDENT,
+            title=f'"{incident.name}" happens {variant}',
+            subject={
+                "incident": f"{incident.name}, {format_time(incident.start)}",
+                "variant": variant,
+                label: value,
+            },
+            group=(incident.id, variant),
+            edits=[
+                Edit(tuple(Matcher(*pair) for pair in key), effect)
+                for key, effect in effects.items()
+            ],
+        )
+
+    existing = set(map(label_key, today))
+    again = {key: effect for key, effect in departures.items() if key in existing}
+    if again:
+        yield drill(AGAIN, own, again)
+        yield drill("for half as long", own, {key: _halved(each) for key, each in again.items()})
+    of_own = {key: effect for key, effect in departures.items() if dict(key)[label] == own}
+    others = [labels for labels in today if labels.get(label, own) not in values]
+    if moved := _on_like_subject(of_own, label, others):
+        yield drill("elsewhere", dict(next(iter(moved)))[label], moved)
+
+
+def _halved(effect: Follows) -> Follows:
+    half = len(effect.offsets) // 2 + 1
+    return replace(effect, offsets=effect.offsets[:half], levels=effect.levels[:half])
+
+
+def _on_like_subject(
+    departures: Mapping[LabelKey, Follows], label: str, others: Sequence[Labels]
+) -> dict[LabelKey, Follows]:
+    """The same effects on the first other subject of the job that has all of their metrics."""
+    by_subject: dict[str, dict[tuple[str, str], list[Labels]]] = {}
+    for labels in others:
+        by_subject.setdefault(labels[label], {}).setdefault(_kind(labels), []).append(labels)
+    for _, kinds in sorted(by_subject.items()):
+        if all(_kind(dict(key)) in kinds for key in departures):
+            return {
+                _most_like(key, kinds[_kind(dict(key))]): effect
+                for key, effect in departures.items()
+            }
+    return {}
+
+
+def _kind(labels: Labels) -> tuple[str, str]:
+    return labels["__name__"], labels.get("job", "")
+
+
+def _most_like(key: LabelKey, candidates: Sequence[Labels]) -> LabelKey:
+    return label_key(max(candidates, key=lambda labels: len(labels.items() & set(key))))

@@ -1,0 +1,109 @@
+"""Work on the loaded rules that the service keeps ready: the advice, and the drills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
+from alertscore.core.times import DAY, HOUR, format_time
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.text import Json
+from alertscore.service.progress import Progress
+from alertscore.service.replay.run import Run
+from alertscore.service.runtime.service import Service
+from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.scores.scoreboard import Scorecard
+from alertscore.service.store import checkpoints
+from alertscore.service.store.database import to_json
+
+MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
+_REST = 2  # times as long as the last turn took
+
+
+@dataclass(frozen=True, slots=True)
+class Recurring:
+    checkpoint: str
+    work: Callable[[Run, Progress], Json]
+    depends_on: Callable[[ScoringInputs], object]  # all that the user can change, and it rests on
+
+    def refresh(self, service: Service, should_stop: Callable[[], bool]) -> None:
+        """Do the work: daily, and when what it rests on has changed."""
+        card, now = service.scoreboard.refresh(), service.clock()
+        if not _is_wanted(card):
+            return
+        basis = self._basis(card.inputs)
+        if last := checkpoints.get(service.db, self.checkpoint):
+            wait = HOUR if last["error"] else DAY
+            if last["basis"] != basis:
+                wait = _REST * last["took"]
+            if 0 <= now - last["at"] < wait:
+                return
+        result, error = None, None
+        try:
+            task = Task(self.work, service.config, service.samples, now)
+            if (result := run_apart(task, lambda _: not should_stop())) is None:
+                return
+        except SourceError as failure:
+            error = str(failure)
+        done = service.clock()
+        stored = {"at": done, "took": done - now, "basis": basis, "result": result, "error": error}
+        with service.db.write() as tx:
+            checkpoints.put(tx, self.checkpoint, stored)
+
+    def latest(self, service: Service) -> Json | None:
+        """The last result, and whether it is current. None where the work is not done at all."""
+        card = service.scoreboard.card
+        if not (service.has_history and _is_wanted(card)):
+            return None
+        stored = checkpoints.get(service.db, self.checkpoint) or {}
+        return {
+            "at": format_time(stored.get("at")),
+            "current": stored.get("basis") == self._basis(card.inputs),
+            "error": stored.get("error"),
+            "result": stored.get("result"),
+        }
+
+    def _basis(self, inputs: ScoringInputs) -> str:
+        return blake2b(to_json(self.depends_on(inputs)).encode(), digest_size=8).hexdigest()
+
+
+def _is_wanted(card: Scorecard) -> bool:
+    """Whether the loaded rules are known, and few enough."""
+    return 0 < sum(rule.loaded for rule in card.inputs.rules.values()) <= MOST_RULES
+
+
+def _rules_routes_and_incidents(inputs: ScoringInputs) -> object:
+    versions = {
+        name: (known.versions[-1].at, [rule.expr for rule in known.recordings])
+        for name, known in inputs.rules.items()
+        if known.loaded and known.versions
+    }
+    return versions, inputs.paging.routing, inputs.record.incidents.events, inputs.record.planned
+
+
+def _all_judgements(inputs: ScoringInputs) -> object:
+    verdicts = {
+        name: [table.ids[rows].tolist(), table.verdict[rows].tolist()]
+        for name, table in sorted(inputs.alerts.items())
+        if len(rows := table.verdict.nonzero()[0])
+    }
+    return _rules_routes_and_incidents(inputs), inputs.answers, verdicts
+
+
+def _advise(run: Run, progress: Progress) -> Json:
+    from alertscore.service.advice.advise import AdviceRequest, run_advice
+    from alertscore.service.present.advice import advice_json
+
+    request = AdviceRequest(rules=last_loaded(run.scorer.inputs))
+    return advice_json(run_advice(request, run, progress))
+
+
+def _drill(run: Run, progress: Progress) -> Json:
+    from alertscore.service.present.drills import drills_json
+    from alertscore.service.replay.on_drills import run_drills
+
+    return drills_json(run_drills(last_loaded(run.scorer.inputs), run, progress))
+
+
+ADVICE = Recurring("patch", _advise, _all_judgements)
+DRILLS = Recurring("drills", _drill, _rules_routes_and_incidents)
