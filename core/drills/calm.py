@@ -49,7 +49,7 @@ def keeps_rising(series: Samples) -> bool:
         return bool((steps < 0).sum() <= 1)
     is_timestamp = abs(series.values[-1] * SECOND - series.times[-1]) < _RECENT_TIMESTAMP
     is_steady = len(steps) >= _FEWEST_STEADY_RISES and (steps > 0).all()
-    return bool((steps >= 0).all() and (is_timestamp or is_steady))
+    return bool((steps >= 0).all() and steps.any() and (is_timestamp or is_steady))
 
 
 def increments(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import advice, footprint, gate, history, ingest, keeping
+from tests.benchmarks import advice, drills, footprint, gate, history, ingest, keeping
 
 BENCHMARKS = {
     "start": footprint.start,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "advise": advice.advise,
     "explain": advice.explain,
     "chance": advice.chance,
+    "drill": drills.drill,
     "gate": gate.mutate,
     "snapshot": keeping.snapshot,
     "notifications": keeping.notifications,

@@ -1,0 +1,255 @@
+"""Drills on a small generated server, from the commands and from the service."""
+
+from pathlib import Path
+
+import pytest
+
+from alertscore.core.drills import heuristics
+from alertscore.core.times import MINUTE
+from alertscore.service import clock
+from tests.support import servers
+from tests.support.data import T0, incident, rule, rule_file, samples
+
+LENGTH = 600
+HOSTS = [f'{{job="node",instance="{host}:9100"}}' for host in ("nas", "pi")]
+SITE = '{job="blackbox",instance="https://blog.example"}'
+SERIES = {
+    **{f"up{target}": samples([1] * LENGTH) for target in (*HOSTS, SITE)},
+    **{f"node_memory_MemAvailable_bytes{host}": samples([800] * LENGTH) for host in HOSTS},
+    **{f"node_memory_MemTotal_bytes{host}": samples([1000] * LENGTH) for host in HOSTS},
+    f"temp{HOSTS[0]}": samples([95 if 200 <= n < 240 else 40 for n in range(LENGTH)]),
+    f"temp{HOSTS[1]}": samples([40] * LENGTH),
+    f"probe_success{SITE}": samples([1] * LENGTH),
+}
+DOWN = rule('up{job="node"} == 0', "HostDown", "2m")
+SITE_DOWN = rule("probe_success == 0", "SiteDown", "3m")
+LOW = "node_memory_MemAvailable_bytes < 100"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    loaded = rule_file(DOWN, SITE_DOWN, rule("temp > 200", "Melting"))
+    with servers.prometheus(tmp_path_factory.mktemp("p"), SERIES, rules=loaded) as process:
+        yield process
+
+
+@pytest.fixture(autouse=True)
+def _later(monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + LENGTH * MINUTE)
+
+
+@pytest.fixture
+def drill(cli, write, server):
+    def run(*rules, **flags):
+        file = write("rules.yml", rule_file(*rules))
+        return cli("drill", file, prometheus=server.url, format="json", **flags).json["drills"]
+
+    return run
+
+
+def routes(*children, intervals=()):
+    return {
+        "route": {"receiver": "phone", "routes": list(children)},
+        "receivers": [{"name": "phone", "webhook_configs": [{"url": "http://x"}]}, {"name": "no"}],
+        "time_intervals": [{"name": "night", "time_intervals": list(intervals) or [{}]}],
+    }
+
+
+def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
+    text = cli("drill", prometheus=server.url).out
+    assert "simulated failures" in text and not Path("alertscore.db").exists()
+    assert "1. If the blackbox exporter dies, nothing fires, and SiteDown goes blind." in text
+    cli("reject", "hole-target_down-blackbox-selector")
+    assert "blackbox exporter" not in cli("drill", prometheus=server.url).out
+    cli("reject", "hole-target_down-blackbox-selector", "--undo")
+    assert "blackbox exporter" in cli("drill", prometheus=server.url).out
+
+
+@pytest.mark.parametrize(
+    ("expr", "cause"),
+    [
+        ("temp > 80", "unread"),
+        ('node_memory_MemAvailable_bytes{instance="pi:9100"} < 100', "selector"),
+        ("node_memory_MemAvailable_bytes < 0", "threshold"),
+        ("node_memory_MemAvailable_bytes < 900", "already_firing"),
+        (LOW, None),
+    ],
+)
+def test_each_hole_has_its_cause(drill, expr, cause):
+    nas, _ = drill(rule(expr), failure="memory_exhausted")
+    assert (nas["cause"], nas["rules"], nas["receivers"]) == (cause, [] if cause else ["R"], None)
+
+
+def test_a_rule_that_needs_the_series_misses_its_going_and_absent_does_not(drill):
+    _, node = drill(DOWN, failure="job_gone")
+    assert (node["cause"], node["blind"]) == ("vanished", ["HostDown"])
+    _, node = drill(rule('absent(up{job="node"})'), failure="job_gone")
+    assert node["rules"] == ["R"]
+
+
+def test_a_long_for_is_slow_and_not_blind(drill):
+    (site,) = drill(SITE_DOWN | {"for": "12h"}, failure="probe_failing")
+    assert (site["outcome"], site["after_seconds"]) == ("slow", 12 * 3600 + 60)
+
+
+def test_a_rule_on_a_whole_job_sees_the_other_targets(drill):
+    half = 'avg by (job) (up{job="node"}) {}'
+    for comparison, expected in (("== 0.5", ["R"]), ("== 0", [])):
+        results = drill(rule(half.replace("{}", comparison)), failure="target_down")
+        assert results[-1]["rules"] == expected
+
+
+def test_recorded_series_come_from_the_changed_samples(drill):
+    recordings = [
+        {"record": "host:free", "expr": "sum by (instance) (node_memory_MemAvailable_bytes)"},
+        {"record": "all:free", "expr": "sum(host:free)"},
+    ]
+    nas, _ = drill(
+        *recordings, rule("max_over_time(all:free[10m]) == 800"), failure="memory_exhausted"
+    )
+    assert nas["rules"] == ["R"]
+
+
+def test_alerts_are_those_of_the_drill(drill):
+    after_down = rule('ALERTS{alertname="HostDown"}', "Escalate", "30m")
+    assert drill(after_down, DOWN, failure="target_down")[-1]["rules"] == ["HostDown", "Escalate"]
+
+
+@pytest.mark.parametrize("hours", ["hour() >= 6", "hour() < 6"])
+def test_hours_that_a_rule_leaves_out_are_drilled(drill, hours):
+    usual, worst = drill(rule(f"probe_success == 0 and on() {hours}"), failure="probe_failing")
+    expected = "00:00 and 06:00" if ">" in hours else "06:00 and 00:00"
+    assert usual["rules"] == ["R"] and usual["after_seconds"] <= 60
+    assert (worst["rules"], worst["cause"], worst["hours"]) == (
+        [],
+        "hours",
+        f"between {expected} UTC",
+    )
+
+
+def test_who_is_told_and_why_nobody_is(drill, write):
+    def told(config):
+        results = drill(SITE_DOWN, failure="probe_failing", alertmanager=write("am.yml", config))
+        return [(each["receivers"], each["cause"], each["hours"]) for each in results]
+
+    muted = {"mute_time_intervals": ["night"]}
+    assert told(routes()) == [(["phone"], None, None)]
+    assert told(routes({"receiver": "no"})) == [([], "unrouted", None)]
+    assert told(routes(muted)) == [([], "muted", None)]
+    for start, end in (("01:00", "05:00"), ("09:00", "13:00")):  # the second holds the onset
+        night = [{"times": [{"start_time": start, "end_time": end}]}]
+        assert told(routes(muted, intervals=night)) == [
+            (["phone"], None, None),
+            ([], "muted", f"between {start} and {end} UTC"),
+        ]
+
+
+def test_what_cannot_be_run_is_not_called_a_hole(drill, monkeypatch):
+    monkeypatch.setattr(heuristics, "MOST_SAMPLES", 10)
+    (site,) = drill(SITE_DOWN, failure="probe_failing")
+    assert (site["outcome"], site["hole"], site["unjudged"]) == ("unknown", None, ["SiteDown"])
+
+
+def test_among_many_one_stands_for_those_that_the_rules_cannot_tell_apart(drill, monkeypatch):
+    monkeypatch.setattr(heuristics, "MOST_DRILLS", 3)
+    assert [each["stands_for"] for each in drill(rule(LOW), failure="memory_exhausted")] == [2]
+    one_host = rule('node_memory_MemAvailable_bytes{instance="pi:9100"} < 100')
+    assert [each["rules"] for each in drill(one_host, failure="memory_exhausted")] == [[], ["R"]]
+
+
+def test_a_past_incident_is_moved_and_shortened(drill, write):
+    log = write("log.json", [incident(200, 240, title="Fire", labels={"host": "nas"})])
+    hot = rule('temp{instance="nas:9100"} > 80', "Hot", "30m")
+    results = drill(hot, rule("temp > 200"), failure="past_incident", incidents=log)
+    assert [(each["subject"]["variant"], each["rules"]) for each in results] == [
+        ("again", ["Hot"]),
+        ("for half as long", []),
+        ("elsewhere", []),
+    ]
+
+
+def test_users_add_failures_and_are_told_of_their_slips(drill, cli, write, server):
+    own = "- failure: fire\n  subjects: temp\n  changes:\n    - {series: temp, to: 99, over: 5m}\n"
+    results = drill(rule("temp > 80"), failure="fire", failures=write("own.yml", own))
+    assert [each["rules"] for each in results] == [["R"], ["R"]]
+    slips = {
+        own.replace("to:", "too:"): "too",
+        own.replace("to: 99", "to: 9, add: 1"): "exactly one",
+        own.replace("series: temp", "series: temp > 1"): "not a selector",
+        own.replace("subjects: temp", "subjects: sum("): "line 1",
+        "just words": "expected a list of failures",
+    }
+    for text, named in slips.items():
+        assert (
+            named
+            in cli("drill", prometheus=server.url, failures=write("own.yml", text), status=2).err
+        )
+    assert "disk_full" in cli("drill", prometheus=server.url, failure="disk_ful", status=2).err
+
+
+@pytest.mark.parametrize("where", ["live", "folder"])
+def test_the_gate_works_from_the_first_day(cli, write, server, where):
+    flags = {"prometheus": server.url}
+    if where == "folder":
+        cli("snapshot", "take", **flags)
+        cli("snapshot", "export", "kept", only=write("old.yml", rule_file(DOWN, SITE_DOWN)))
+        flags = {"snapshots": "kept"}
+
+    def gate(*rules, status=0, **more):
+        files = write("new.yml", rule_file(*rules)), write("old.yml", rule_file(DOWN, SITE_DOWN))
+        return cli(
+            "replay",
+            files[0],
+            "--no-regressions",
+            baseline=files[1],
+            status=status,
+            **flags,
+            **more,
+        ).out
+
+    assert "5 kept of the 5" in gate(DOWN | {"for": "4m"}, SITE_DOWN)
+    assert "1 drill no longer noticed" in gate(DOWN, status=1)
+    assert "Accepted" in gate(DOWN, accept="SiteDown")
+    by_day = SITE_DOWN | {"expr": "probe_success == 0 and on() hour() >= 6"}
+    assert "between 00:00 and 06:03" in gate(DOWN, by_day, status=1)
+    am = write("am.yml", routes({"receiver": "no", "match": {"to": "x"}}))
+    assert "untold" in gate(DOWN, SITE_DOWN | {"labels": {"to": "x"}}, alertmanager=am, status=1)
+
+
+def test_advice_closes_the_hole_that_blinds_rules_and_offers_the_rest(cli, write, server):
+    file = write("rules.yml", rule_file(DOWN, SITE_DOWN))
+    advice = cli("advise", file, "--write", prometheus=server.url, format="json").json
+    (added,) = advice["changes"]
+    assert added["new"][0]["expr"] == 'up{job="blackbox"} == 0'
+    assert "would have fired 0 times" in added["remarks"][0]
+    assert [each["rule"] for each in advice["not_applied"]] == ["MemoryAlmostGone", "JobMissing"]
+    assert cli("advise", file, prometheus=server.url, format="json").json["changes"] == []
+
+    cli("reject", "hole-target_down-blackbox-selector")
+    write("rules.yml", rule_file(DOWN, SITE_DOWN))
+    assert cli("advise", file, prometheus=server.url, format="json").json["changes"] == []
+
+
+def test_without_the_program_the_rest_works_and_says_so(cli, write, server, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "no drill was run" in cli("advise", prometheus=server.url).out
+    assert "needs the program `prometheus`" in cli("drill", prometheus=server.url, status=2).err
+
+
+def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, server):
+    app = make_app(prometheus={"url": server.url})
+    app.now = T0 + LENGTH * MINUTE
+    app.run("alerts-series", "scoring")
+    before = app.report()
+    app.run("drills", "notifications", "scoring")
+    assert app.report() == before
+    assert app.metric("alertscore_holes", failure="target_down") == 1
+    assert "If the blackbox exporter dies" in app.client.get("/drills").text
+    assert "Drills noticed" in app.client.get("/").text
+    assert "It can fire" in app.client.get("/rule?name=SiteDown").text
+    assert "No simulated failure made it fire" in app.client.get("/rule?name=Melting").text
+
+    app.send("/api/v1/answers", {"answer": "reject", "id": "hole-target_down-blackbox-selector"})
+    app.run("notifications")
+    assert app.metric("alertscore_holes", failure="target_down") == 0
+    assert len(app.client.get("/api/v1/drills").json()["drills"]["result"]["rejected"]) == 1
