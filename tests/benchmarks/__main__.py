@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import advice, drills, footprint, gate, history, ingest, keeping
+from tests.benchmarks import advice, drills, footprint, gate, history, ingest, keeping, servers
 
 BENCHMARKS = {
     "start": footprint.start,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "tune": history.tune,
     "advise": advice.advise,
     "explain": advice.explain,
+    "servers": servers.grade,
     "chance": advice.chance,
     "drill": drills.drill,
     "gate": gate.mutate,
