@@ -10,7 +10,9 @@ from alertscore.core.labels import Labels
 
 MIN_CALM = 30  # values
 _TAIL = 0.005
+_LEAST_SPREAD = 0.005  # of its level; or any blip of a steady series would be infinitely odd
 _MARGIN = 0.1  # of the calm range; a series that only drifts stays within it
+_UNUSUAL = 1.5  # standard deviations; a calm series stays at about 1
 _COUNTERS = ("_total", "_count", "_sum")
 
 
@@ -21,12 +23,9 @@ class Departure:
     low: float  # the calm range
     high: float
     typical: float  # of its values outside it
-    distance: float  # from that range, from 0 to 1
-
-    @property
-    def score(self) -> float:
-        """Far outside for half of the time tells more than barely outside for all of it."""
-        return self.share * (0.25 + 0.75 * self.distance)
+    # Its root mean square distance from the calm mean, in standard deviations. Unlike the distance
+    # of its mean, this also sees a value that swings both ways, or is far out for part of the time.
+    strength: float
 
     @property
     def threshold(self) -> float:
@@ -49,25 +48,32 @@ class Anomaly:
     is_elsewhere: bool = False  # it is about another subject than the incident
 
     @property
-    def score(self) -> float:
-        return self.departure.score * (0.5 if self.is_elsewhere else 1)
+    def rank(self) -> tuple[bool, float]:
+        """Sorts the most telling first. Among many hosts, another always has something odd."""
+        return self.is_elsewhere, -self.departure.strength
 
 
-def departure(calm: Floats, during: Floats) -> Departure | None:
-    calm = calm[np.isfinite(calm)]
-    if len(calm) < MIN_CALM or not len(during):
+def departure(calm: Floats, during: Floats, held_out: Floats) -> Departure | None:
+    """How a series left its calm range, or with a share of 0, that it was unusual within it.
+
+    `held_out` is calm too, but sets no limit.
+    """
+    calm, held_out = calm[np.isfinite(calm)], held_out[np.isfinite(held_out)]
+    known = during[np.isfinite(during)]
+    if len(calm) < MIN_CALM or not len(known):
         return None
     low, high = np.quantile(calm, [_TAIL, 1 - _TAIL], method="nearest").tolist()
     margin = max(_MARGIN * (high - low), 1e-9 * max(abs(low), abs(high)))
-    during = np.where(np.isfinite(during), during, np.nan)
-    above, below = during[during > high + margin], during[during < low - margin]
+    above, below = known[known > high + margin], known[known < low - margin]
     outside, rises = max((above, True), (below, False), key=lambda side: len(side[0]))
-    if not len(outside):
+    usual = np.append(calm, held_out)
+    level = max(abs(usual.mean()), abs(known.mean()))
+    spread = max(usual.std(), _LEAST_SPREAD * level) or 1.0
+    strength = float(np.sqrt(np.mean((known - usual.mean()) ** 2)) / spread)
+    if not len(outside) and strength < _UNUSUAL:
         return None
-    typical = float(np.median(outside))
-    gap = abs(typical - (high if rises else low))
-    width = max(high - low, 0.02 * max(abs(low), abs(high)))
-    return Departure(len(outside) / len(during), rises, low, high, typical, gap / (gap + width))
+    typical = float(np.median(outside if len(outside) else known))
+    return Departure(len(outside) / len(during), rises, low, high, typical, strength)
 
 
 def is_counter(metric: str, calm: Floats) -> bool:

@@ -9,6 +9,7 @@ from alertscore.core.attribution import routine
 from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.pairs import Pairs
 from alertscore.core.attribution.spells import Spells, is_rare, occasions
+from alertscore.core.attribution.subjects import OTHER
 from alertscore.core.scoring.matching import left_out_alerts
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
@@ -28,6 +29,7 @@ class Behaviour:
     period: Ints  # DAY or WEEK for a routine alert, otherwise 0
     reminder: Flags
     outside: Flags  # near no incident, or labelled noise
+    quiet: Millis  # the time in which an alert would have been outside
     occasions_outside: int
     rare: bool
 
@@ -52,13 +54,12 @@ def behaviour_of(
     period[real] = 0
 
     outside = is_counted & ~real
-    outside[pairs.alert] &= noise[pairs.alert]
+    # Where incidents are common, meeting one on another subject is no excuse.
+    near = pairs.alert[pairs.relation != OTHER] if context.is_crowded else pairs.alert
+    outside[near] &= noise[near]
     occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
-    said_noisy = knowledge.says("noisy")
-    if said_noisy is None:
-        rare = is_rare(occasions_outside, observed, context.quiet_share)
-    else:
-        rare = not said_noisy
+    quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
+    rare = is_rare(occasions_outside, observed, quiet_share) and not knowledge.says("noisy")
     return Behaviour(
         alerts=alerts,
         spells=spells,
@@ -69,6 +70,7 @@ def behaviour_of(
         period=period,
         reminder=np.full(len(alerts), knowledge.is_reminder) & ~real & ~noise,
         outside=outside,
+        quiet=max(1, round(observed * quiet_share)),
         occasions_outside=occasions_outside,
         rare=rare,
     )

@@ -97,12 +97,14 @@ def _duplicate(facts: _Facts) -> Finding | None:
         return None
     occasions = counted(facts.duplicate.occasions, "occasion")
     summary = f"Only ever repeats {facts.duplicate.of}, on {occasions}."
-    return Finding("duplicate", summary, "Delete it.")
+    return Finding("duplicate", summary, "Delete it, unless a drill needs it.")
 
 
 def _reminder(facts: _Facts) -> Finding | None:
     if facts.inferred and (facts.under_way & (facts.inferred.role == Role.REMINDER)).any():
         summary = "A countdown that stands until someone acts, so its alerts are not scored."
+        if facts.inferred.knowledge.is_heartbeat:
+            summary = "A heartbeat that is meant to fire for ever, so its alerts are not scored."
         return Finding("reminder", summary, "Leave it alone.")
     return None
 
@@ -189,12 +191,21 @@ def _without_fault(facts: _Facts) -> Finding:
     if inferred is None:
         return _by_counts_alone(score)
     has_fired = score.alerts > outcomes[AlertOutcome.LEFT_OUT]
+    is_counted = facts.judgement.alert_outcome != AlertOutcome.LEFT_OUT
+    if not has_fired and (facts.under_way & is_counted).any():
+        summary = "Its only alerts began before this window."
+        return Finding("too little evidence", summary, "Try a longer window.")
     if not has_fired and events.fn:
         summary = f"Never fired, and may have missed {counted(events.fn, 'incident')}."
         return Finding("too little evidence", summary, "Say whether it should have fired.")
     if not has_fired:
         return Finding("quiet", "Did not fire, and no incident called for it.", "Leave it alone.")
-    if not events.sees_misses or (score.unreviewed and not inferred.rare):
+    if inferred.context.quiet_share < heuristics.FEWEST_QUIET_SHARE:
+        summary = "Incidents fill most of the history, so a catch cannot be told from chance."
+        return Finding("too little evidence", summary, "Wait for some quiet time.")
+    # It would be noisy if the answer to its open questions were no.
+    may_be_noisy = events.fp + score.unreviewed >= max(heuristics.FEWEST_FALSE_ALARMS, events.tp)
+    if not events.sees_misses or (score.unreviewed and may_be_noisy):
         summary = "With no incident recorded, a miss cannot show."
         if score.unreviewed:
             summary = f"Alerts that nobody has judged: {score.unreviewed} of {score.alerts}."

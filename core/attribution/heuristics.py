@@ -22,6 +22,9 @@ DISTURBED_AFTER = 2 * TIME_TOLERANCE
 # judged again, which one more incident should seldom cause.
 QUIET_SHARE_STEPS = 10
 
+# With less quiet time than this, an alert has little chance of missing every incident.
+FEWEST_QUIET_SHARE = 0.3
+
 # Spells and occasions
 
 # An outage can hide a series that would have gone on firing. So a gap is bridged if it is at most
@@ -41,6 +44,15 @@ EDGES_FIT_CHANCE = 0.05
 LASTS_CHANCE = EDGES_FIT_CHANCE / 2
 # ...and merely following it is the weakest.
 FOLLOWS_CHANCE = EDGES_FIT_CHANCE / 5
+# A firing of any length is linked to an incident on its own subject if the subject's idle firings
+# would fall into that incident less often than this.
+SAME_SUBJECT_CHANCE = 0.05
+# A subject that has never fired for nothing still might. It is taken to have done so this often.
+UNSEEN_FIRINGS = 0.5
+# A rule goes with incidents if chance would give it as many on their own subjects less often than
+# this. Then each such alert is linked that is more likely due to the incident than not.
+GOES_WITH_CHANCE = 0.01
+FEWEST_GONE_WITH = 3
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3
 # Lengths vary, so an idle firing counts as "as long" as an alert from this share of its length.
@@ -50,6 +62,10 @@ ABOUT_AS_LONG = 0.8
 STORM_WINDOW = 2 * MINUTE
 # ...and more than this, since two series at once is common.
 LARGEST_ORDINARY_BURST = 2
+
+# A firing is beyond its series' habit if it is so many times as long as any other, and this long.
+BEYOND_HABIT = 3
+SHORTEST_BEYOND_HABIT = 30 * MINUTE
 
 # Early warnings
 

@@ -10,6 +10,9 @@ from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.attribution import routine
 from alertscore.core.attribution.behaviour import Behaviour, behaviour_of
 from alertscore.core.attribution.heuristics import (
+    BEYOND_HABIT,
+    RARE_OCCASIONS,
+    SHORTEST_BEYOND_HABIT,
     SHORTEST_STUCK,
     STUCK,
     STUCK_FIRING_SHARE,
@@ -19,6 +22,7 @@ from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.links import Links, assigned_incidents, link
 from alertscore.core.attribution.pairs import Pairs
 from alertscore.core.attribution.spells import Spells
+from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.record.answers import about_finding
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.matching import assumes_false
@@ -43,6 +47,7 @@ class Inferred(Attribution):
     observed: Millis
     period: Ints  # of each routine alert
     stuck: Flags
+    beyond_habit: Flags
     misses: Mapping[int, str] = field(default_factory=dict)  # the assumed ones, with their reasons
 
     @property
@@ -70,8 +75,13 @@ class Inferred(Attribution):
             return self._linked_reason(row, role, self.record.incidents.events[self.incident[row]])
         if role == Role.ROUTINE:
             return f"routine: {self.habit(row)}"
+        if role == Role.REMINDER and self.knowledge.is_heartbeat:
+            return "a heartbeat: it is meant to fire for ever"
         if role == Role.REMINDER:
             return "a reminder: it counts down, and stands until someone acts"
+        if role == Role.QUESTION and self.beyond_habit[row]:
+            length = describe_duration(self.spells.firing[row])
+            return f"it fired for {length}, far longer than this series ever does; was it real?"
         if role == Role.QUESTION:
             return f"no incident is on record, but {self._rate}; was it real?"
         if self.stuck[row]:
@@ -138,11 +148,13 @@ def infer(
     """Give each of one rule's alerts its role, and find the incidents that the rule answers for."""
     alerts = alerts.until(at)
     spells = Spells.of(alerts, np.minimum(alerts.end, at), knowledge.hold)
-    pairs = Pairs.of(alerts, spells, record, settings, knowledge.hold, at)
+    subjects = subjects_of(record, context.kinds, settings.ignore_labels)
+    pairs = Pairs.of(alerts, spells, record, settings, knowledge.hold, at, subjects)
     behaviour = behaviour_of(alerts, spells, pairs, record, settings, at, knowledge, context)
     links = link(behaviour, pairs, record, settings, at, knowledge, context)
     stuck = _stuck(behaviour, links, knowledge)
-    role, incident = _alert_roles(behaviour, links, stuck)
+    beyond_habit = _beyond_habit(behaviour)
+    role, incident = _alert_roles(behaviour, links, stuck, beyond_habit, knowledge)
 
     false, confirmed = _confirmed_false(role, stuck, alerts, knowledge)
     false |= _assumed_false(role, settings, assumes_false(record, settings, at, replayed))
@@ -172,6 +184,7 @@ def infer(
         observed=behaviour.observed,
         period=behaviour.period,
         stuck=stuck,
+        beyond_habit=beyond_habit,
     )
 
 
@@ -190,10 +203,26 @@ def _stuck(behaviour: Behaviour, links: Links, knowledge: Knowledge) -> Flags:
     return np.asarray(is_long & is_steady & eligible)
 
 
-def _alert_roles(behaviour: Behaviour, links: Links, stuck: Flags) -> tuple[NDArray[np.int8], Ints]:
+def _beyond_habit(behaviour: Behaviour) -> Flags:
+    """The alerts of a series' longest idle spell, if it has many and the others are far shorter."""
+    spells, series = behaviour.spells, behaviour.alerts.series
+    firsts = np.flatnonzero(behaviour.outside & (spells.first == np.arange(len(series))))
+    firsts = firsts[np.lexsort((-spells.firing[firsts], series[firsts]))]
+    _, begins, counts = np.unique(series[firsts], return_index=True, return_counts=True)
+    begins = begins[counts > RARE_OCCASIONS]
+    longest, next_longest = spells.firing[firsts[begins]], spells.firing[firsts[begins + 1]]
+    stands_out = longest >= np.maximum(BEYOND_HABIT * next_longest, SHORTEST_BEYOND_HABIT)
+    return np.isin(spells.first, firsts[begins][stands_out])
+
+
+def _alert_roles(
+    behaviour: Behaviour, links: Links, stuck: Flags, beyond_habit: Flags, knowledge: Knowledge
+) -> tuple[NDArray[np.int8], Ints]:
     """Each alert's role, and the incident that gave it that role or NONE."""
     pairs = links.pairs
-    is_question = ~stuck & ~behaviour.noise & behaviour.rare
+    said_noisy = knowledge.says("noisy")
+    is_unusual = behaviour.rare or said_noisy is False
+    is_question = ~stuck & ~behaviour.noise & (is_unusual | (beyond_habit & (not said_noisy)))
     is_question[pairs.alert[links.refused]] = False
 
     # A later line overrules an earlier one.

@@ -14,6 +14,7 @@ from alertscore.core.attribution.heuristics import (
 from alertscore.core.attribution.subjects import SubjectLabelMap, learn_kinds, vocabulary
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
@@ -33,6 +34,11 @@ class Context:
     since: Millis = 0  # when the alerts on record begin
     quiet_share: float = 1  # of the time, how much had no incident; in tenths
     observed: Millis | None = None  # if the history has gaps: how much time it holds
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether incidents disturb over a tenth of the time, so that meeting one proves little."""
+        return self.quiet_share < 1
 
     @classmethod
     def of(cls, inputs: ScoringInputs, settings: Settings, zone: tzinfo, at: Millis) -> "Context":
@@ -75,12 +81,16 @@ class Knowledge:
         return self.evidence if self.evidence and self.evidence.exprs == exprs else None
 
     @cached_property
+    def is_heartbeat(self) -> bool:
+        return bool(self.rules) and all(map(is_heartbeat, self.rules))
+
+    @cached_property
     def is_reminder(self) -> bool:
-        """Whether the rule counts down to a time: by the user's word, its values or its text."""
+        """Whether the rule is meant to stand: a heartbeat, or a countdown to some time."""
         answer = self.says("reminder")
         if answer is not None:
             return answer
-        if self.current_evidence and self.current_evidence.counts_down:
+        if self.is_heartbeat or (self.current_evidence and self.current_evidence.counts_down):
             return True
         return bool(self.rules) and all(is_countdown(rule.expr) for rule in self.rules)
 

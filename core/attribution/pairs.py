@@ -20,13 +20,22 @@ from alertscore.core.attribution.heuristics import (
 )
 from alertscore.core.attribution.heuristics import EARLIEST_WARNING as EARLIEST_WARNING
 from alertscore.core.attribution.spells import Spells
-from alertscore.core.attribution.subjects import OTHER, SAME
+from alertscore.core.attribution.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 
 _MAX_PAIRS = 2_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Odds:
+    """How well chance explains each pair."""
+
+    trusted: Flags  # no coincidence is to be expected
+    rate: Floats  # how often, per millisecond, the rule fires as long by chance
+    is_subjects_own: Flags  # it is on the incident's subject, where chance seldom makes it fire
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,7 @@ class Pairs:
     began: Ints  # the incident's start
     ended: Ints  # and its end
     is_early: Flags  # the alert began well before, and may be a warning
+    relation: Ints  # of their subjects
     settings: Settings
 
     @classmethod
@@ -53,6 +63,7 @@ class Pairs:
         settings: Settings,
         hold: Millis,
         at: Millis,
+        subjects: Subjects,
     ) -> "Pairs":
         """Pair each incident with the alerts that start near it, and those that warn of it.
 
@@ -80,6 +91,7 @@ class Pairs:
             began=began[incident],
             ended=ended[incident],
             is_early=is_early[order],
+            relation=_relations(alerts, alerts.series[alert], subjects, subjects.classes[incident]),
             settings=settings,
         )
 
@@ -117,35 +129,38 @@ class Pairs:
         after_the_end = (delay > USUAL_LOG_ERROR) & (delay >= length) & (length >= BRIEF_INCIDENT)
         return np.asarray(~self.is_early & (at_the_close | after_the_end | ~self.matches))
 
-    def roles(
-        self, relation: Ints, trusted: Flags, rate: Floats, told: Flags, is_open: Flags
-    ) -> Ints:
+    @property
+    def was_over(self) -> Flags:
+        return np.asarray(self.spell_end < self.began)
+
+    def roles(self, odds: Odds, told: Flags, is_open: Flags) -> Ints:
         """The role that each pair's alert has for its incident, or `Role.NONE`.
 
-        Every argument has one entry for each pair. `relation` is that of their subjects. `trusted`
-        says that no coincidence is to be expected. `rate` is how often, per millisecond, the rule
-        fires as long by chance. `told` says that the user gave the rule this incident, and
-        `is_open` that the incident has not ended.
+        `told` says that the user gave the rule this incident, and `is_open` that the incident has
+        not ended.
         """
-        on_subject = relation != OTHER
+        on_subject = self.relation != OTHER
+        trusted, rate = odds.trusted, odds.rate
         length = self.ended - self.began
         # Each test multiplies the rate by the span of time in which a firing would have passed it.
         misfit = np.clip(np.abs(self.onset - self.began), USUAL_LOG_ERROR, TIME_TOLERANCE)
         fits = self.edges_fit & (rate * 2 * misfit < EDGES_FIT_CHANCE)
         lasts = (
-            (relation == SAME)
+            (self.relation == SAME)
             & self.lasts_a_third
             & (rate * (length + TIME_TOLERANCE) < LASTS_CHANCE)
         )
         follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < FOLLOWS_CHANCE))
         late = self.is_late & ~is_open
+        detects = trusted | fits | lasts | odds.is_subjects_own
 
         # A later line overrules an earlier one.
         role = np.zeros(len(self.alert), dtype=np.int64)
         role[self.matches & ~on_subject & (trusted | fits)] = Role.BLAST_RADIUS
-        role[self.matches & on_subject & (trusted | fits | lasts)] = Role.DETECTION
-        role[late] = np.where(follows[late], Role.AFTERMATH, Role.NONE)
+        role[self.matches & on_subject & detects] = Role.DETECTION
+        role[late] = np.where((follows | odds.is_subjects_own)[late], Role.AFTERMATH, Role.NONE)
         role[self.is_early & on_subject & (trusted | told)] = Role.EARLY_WARNING
+        role[self.was_over] = Role.NONE
         role[self.matches & told] = Role.DETECTION
         return role
 
@@ -159,6 +174,15 @@ class Pairs:
         best = np.maximum.accumulate(role + lift) - lift
         best[(best == Role.EARLY_WARNING) & (role != best) & ~self.is_early] = Role.DETECTION
         return ints(np.where(self.matches | self.is_early, best, np.minimum(best, Role.AFTERMATH)))
+
+
+def _relations(alerts: AlertTable, series: Ints, subjects: Subjects, classes: Ints) -> Ints:
+    relation = np.zeros(len(series), dtype=np.int64)
+    order = np.argsort(series, kind="stable")
+    numbers, firsts = np.unique(series[order], return_index=True)
+    for number, rows in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
+        relation[rows] = subjects.relations(alerts.label_sets.labels[number])[classes[rows]]
+    return relation
 
 
 def _warnings(

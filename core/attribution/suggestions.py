@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.attribution.heuristics import TIME_TOLERANCE
+from alertscore.core.attribution.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import Labels, comparable
@@ -82,7 +82,9 @@ def questions_of(judgement: Judgement) -> list[Question]:
     alerts = judgement.alerts
     if not isinstance(inferred, Inferred):
         return []
-    rows = np.flatnonzero((inferred.role == Role.QUESTION) & ~inferred.false).tolist()
+    # Every alert of a chatty rule that the user calls sound is open, but hardly each an outage.
+    is_unusual = inferred.rare | inferred.beyond_habit
+    rows = np.flatnonzero((inferred.role == Role.QUESTION) & ~inferred.false & is_unusual).tolist()
     return [
         Question(
             alerts.rule,
@@ -103,7 +105,8 @@ def suggest_incidents(questions: Iterable[Question], kinds: SubjectLabelMap) -> 
         if question.onset > reach + TIME_TOLERANCE:
             groups.append([])
         groups[-1].append(question)
-        reach = max(reach, question.end or OPEN)
+        # An alert that stands for days would otherwise chain separate outages into one.
+        reach = max(reach, min(question.end or OPEN, question.onset + LONG_GAP))
     return [_suggestion(group, kinds) for group in reversed(groups)]
 
 

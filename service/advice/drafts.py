@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from alertscore.core.advice.heuristics import QUIET_FOR
 from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
-from alertscore.core.labels import label_key, without
+from alertscore.core.labels import Labels, carries, label_key, without
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident
@@ -27,7 +27,6 @@ from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.preparing import prepare
 from alertscore.service.scores.scorer import Scorer
 
-_FAR = 0.5  # as far from the calm range as that is wide
 _UNITS = ("total", "bytes", "seconds", "celsius", "ratio", "count", "sum")
 
 
@@ -40,13 +39,18 @@ class Draft:
     fits: bool  # it begins and ends with the incident
     false_alarms: int
     observed: Millis
-    is_remote: bool = False  # its series is another subject's, and left its range only just
+    held_out: Millis  # of that time, how much had no part in fitting or choosing it
+    held_out_false_alarms: int
+
+    @property
+    def fitted_false_alarms(self) -> int:
+        return self.false_alarms - self.held_out_false_alarms
 
     @property
     def is_convincing(self) -> bool:
         """Among thousands of series some always stir, but hardly on both edges and never else."""
         is_quiet = not self.false_alarms and self.observed >= QUIET_FOR
-        return self.fits and is_quiet and not self.is_remote
+        return self.fits and is_quiet
 
 
 def draft_rules(
@@ -54,6 +58,7 @@ def draft_rules(
     anomalies: Sequence[Anomaly],
     history: History,
     windows: Sequence[Window],
+    held_out: Window,
     scorer: Scorer,
 ) -> Iterator[Draft]:
     """For each anomaly the widest rule that stays quiet, or failing that the quietest."""
@@ -77,17 +82,23 @@ def draft_rules(
                 },
                 inherits=frozenset({"interval", "query_offset"}),
             )
-            if draft := _tried(rule, incident, engine, windows, scorer.inputs.record):
+            record = scorer.inputs.record
+            if draft := _tried(rule, incident, labels, engine, windows, held_out, record):
                 drafts.append(draft)
-                if not draft.false_alarms:
+                if not draft.fitted_false_alarms:
                     break
         if drafts:
-            is_remote = anomaly.is_elsewhere and found.distance < _FAR
-            yield replace(min(drafts, key=lambda draft: draft.false_alarms), is_remote=is_remote)
+            yield min(drafts, key=lambda draft: draft.fitted_false_alarms)
 
 
 def _tried(
-    rule: Rule, incident: Incident, engine: Engine, windows: Sequence[Window], record: Record
+    rule: Rule,
+    incident: Incident,
+    telling: Labels,
+    engine: Engine,
+    windows: Sequence[Window],
+    held_out: Window,
+    record: Record,
 ) -> Draft | None:
     try:
         fired = [engine.fire(prepare(engine, rule), window) for window in windows]
@@ -101,7 +112,8 @@ def _tried(
     )
     began, ended = incident.start, incident.end or incident.start
     own = (start >= began - TIME_TOLERANCE) & (start <= ended + rule.hold)
-    if not own.any():
+    labels = [part.alerts.labels(row) for part in fired for row in range(len(part.alerts))]
+    if not any(carries(labels[row], without(telling, rule.labels)) for row in np.flatnonzero(own)):
         return None
     others = record.incidents
     elsewhere = ~own & (
@@ -114,4 +126,12 @@ def _tried(
     )
     fits = abs(first - rule.hold - began) <= near and abs(last - ended) <= near
     observed = sum(coverage.observed(engine, rule.expr, window) for window in windows)
-    return Draft(rule, first - began, fits, int(elsewhere.sum()), observed)
+    return Draft(
+        rule,
+        first - began,
+        fits,
+        int(elsewhere.sum()),
+        observed,
+        held_out.end - held_out.start,
+        int((elsewhere & held_out.holds(start)).sum()),
+    )

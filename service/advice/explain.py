@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alertscore.core.advice.anomalies import MIN_CALM, Anomaly, departure, is_counter
-from alertscore.core.arrays import Floats, ints
+from alertscore.core.arrays import Flags, Floats, ints
 from alertscore.core.attribution.spells import TIME_TOLERANCE
 from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
 from alertscore.core.attribution.suggestions import SUGGESTED
@@ -32,7 +32,8 @@ from alertscore.service.snapshots.contents import batches_of, choose_contents
 MOST_SERIES = 10_000
 RATE = 5 * MINUTE
 _CALM, _CALM_POINTS, _CHART_POINTS = WEEK, 500, 150
-_ROWS, _BATCH = 10, 1000
+_FEW_INCIDENTS = 15
+_ROWS, _UNUSUAL_ROWS, _BATCH = 10, 3, 1000
 _UNTELLING = ("_bucket", "_created", "_info")
 
 
@@ -73,17 +74,18 @@ def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -
     incident = replace(incident, end=end)
     history, windows = _source(incident, run)
     search = _Search(incident, history, windows, scorer)
-    found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: -each.score)
+    found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: each.rank)
     if search.searched and search.calm_points < MIN_CALM:
         raise InputError(
             "there is too little time outside incidents to compare with; wait for more history"
         )
     rows: dict[str, Anomaly] = {}
-    for each in found:
+    for each in _telling(found):
         best = rows.setdefault(each.metric, each)
         rows[each.metric] = replace(best, others=best.others + (best is not each))
     anomalies = list(rows.values())[:_ROWS]
-    drafts = draft_rules(incident, anomalies[:3], history, windows, scorer)
+    own = [anomaly for anomaly in anomalies if anomaly.departure.share and not anomaly.is_elsewhere]
+    drafts = draft_rules(incident, own[:3], history, windows, search.held_out, scorer)
     return Explanation(
         incident,
         "the server" if history is run.history else "snapshots",
@@ -94,10 +96,18 @@ def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -
         search.calm_points * search.calm_step,
         min(
             drafts,
-            key=lambda draft: (not draft.is_convincing, draft.false_alarms > 0),
+            key=lambda draft: (not draft.fits, draft.fitted_false_alarms > 0),
             default=None,
         ),
     )
+
+
+def _telling(ranked: list[Anomaly]) -> list[Anomaly]:
+    """Those that left their calm range. If none of the subject's did, its oddest come first."""
+    departed = [each for each in ranked if each.departure.share]
+    if any(not each.is_elsewhere for each in departed):
+        return departed
+    return [each for each in ranked if not each.is_elsewhere][:_UNUSUAL_ROWS] + departed
 
 
 def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
@@ -119,6 +129,31 @@ def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
         f"no metrics are left of {format_time(incident.start)}, on a server or in a snapshot; "
         "`alertscore serve --prometheus URL` keeps those of later incidents"
     )
+
+
+def _related(incident: Incident, scorer: Scorer) -> Flags:
+    """The incidents that may have disturbed the same series.
+
+    Where incidents are common, leaving out those on other subjects too would leave no calm time.
+    """
+    events = scorer.inputs.record.incidents.events
+    subjects = Subjects([incident.labels], scorer.context.kinds, frozenset())
+    is_related = np.array([subjects.relations(each.labels)[0] != OTHER for each in events], bool)
+    return np.asarray(is_related | (len(events) <= _FEW_INCIDENTS))
+
+
+def _held_out(windows: Sequence[Window], incident_start: Millis) -> Window:
+    """The first or last third of the history, whichever is further from the incident.
+
+    A draft is tried there, so nothing is fitted to it. A short history has none to spare.
+    """
+    first, last = windows[0].start, windows[-1].end
+    third = (last - first) // 3
+    if len(windows) > 1 or third < DAY:
+        return Window(first, first)
+    if incident_start - first > last - incident_start:
+        return Window(first, first + third)
+    return Window(last - third, last)
 
 
 class _Search:
@@ -144,12 +179,14 @@ class _Search:
             for w in sorted(nearest, key=lambda w: w.start)
         ]
         times = np.concatenate([g.time(np.arange(g.first, g.last + 1)) for g in self._calm])
-        known = scorer.inputs.record.incidents
+        known, related = scorer.inputs.record.incidents, _related(incident, scorer)
         busy = (
-            np.append(known.start, start) - 2 * TIME_TOLERANCE,
-            np.append(known.ends(DAY), self._end) + 2 * TIME_TOLERANCE,
+            np.append(known.start[related], start) - 2 * TIME_TOLERANCE,
+            np.append(known.ends(DAY)[related], self._end) + 2 * TIME_TOLERANCE,
         )
         self._is_calm = covering(times, *busy) < 0
+        self.held_out = _held_out(windows, start)
+        self._is_held_out = self.held_out.holds(times)
         self.calm_points = 0  # of the series that has most
         self._ignored, self._kinds = (
             frozenset(scorer.config.scoring.ignore_labels),
@@ -196,9 +233,10 @@ class _Search:
             self._during.first - self.chart.first, self._during.last - self.chart.first + 1
         )
         for key in fresh:
-            usual = calm[key][self._is_calm]
+            usual = calm[key][self._is_calm & ~self._is_held_out]
+            held_out = calm[key][self._is_calm & self._is_held_out]
             self.calm_points = max(self.calm_points, int(np.isfinite(usual).sum()))
-            if found := departure(usual, around[key][during]):
+            if found := departure(usual, around[key][during], held_out):
                 labels = dict(key)
                 yield Anomaly(labels.pop("__name__"), labels, key in counters, found, around[key])
 

@@ -52,6 +52,7 @@ def explanation_json(found: Explanation) -> Json:
             **rule_item(draft.rule),
             "yaml": definition([draft.rule]),
             "false_alarms": draft.false_alarms,
+            "held_out_false_alarms": draft.held_out_false_alarms if draft.held_out else None,
             "summary": _worth(draft),
         },
     }
@@ -63,7 +64,7 @@ def explanation_blocks(found: Explanation) -> list[Block]:
         [
             f"rate({each.metric})" if each.is_rate else each.metric,
             f.labels(without(each.labels, ["job"]))
-            + f" and {each.others} more" * bool(each.others),
+            + (f" and {each.others} more" if each.others else ""),
             _sparkline(each.values),
             _behaviour(each),
         ]
@@ -88,6 +89,8 @@ def explanation_blocks(found: Explanation) -> list[Block]:
 def _behaviour(each: Anomaly) -> str:
     found = each.departure
     calm = " to ".join(dict.fromkeys(map(f.significant, (found.low, found.high))))
+    if not found.share:
+        return f"about {f.significant(found.typical)}: unusual, but within its calm range of {calm}"
     return f"about {f.significant(found.typical)} for {found.share:.0%} of it; otherwise {calm}"
 
 
@@ -108,10 +111,13 @@ def _worth(draft: Draft) -> str:
         f"Fitted to this one incident. It fires {when} the start, and raises "
         f"{counted(draft.false_alarms, 'false alarm')} in {f.length(draft.observed)}."
     )
+    if draft.held_out:
+        text += (
+            f" It was not fitted to {f.length(draft.held_out)} of that, in which it raises "
+            f"{draft.held_out_false_alarms or 'none'}."
+        )
     if not draft.fits:
         return f"{text} It does not begin and end with the incident, so it may be a coincidence."
-    if draft.is_remote:
-        return f"{text} It is a small change on another host, so it may be a coincidence."
     return text
 
 

@@ -53,11 +53,10 @@ class RangeJudge:
             misses = explain_misses(self.engine, fired.new, judgement)
         duplicate = self.evidence.duplicate(pair.name) if self.evidence else None
         in_range = RangeReplay.of(judgement, fired.window, expected, fired.new, duplicate, misses)
-        status, message = _status(pair, fired, judgement)
+        dead = self._dead(fired)
+        status, message = _status(pair, fired, judgement, dead)
         replay = RuleReplay(
-            candidate=Side(
-                name=pair.name, rules=pair.new, in_range=in_range, dead=self._dead(fired)
-            ),
+            candidate=Side(name=pair.name, rules=pair.new, in_range=in_range, dead=dead),
             baseline=baseline,
             status=status,
             message=message,
@@ -117,9 +116,9 @@ class RangeJudge:
         return self.evidence.inform(expected, old_name, survey)
 
     def _dead(self, fired: FiredPair) -> str | None:
-        """Why the new rules cannot fire. It costs queries, so only the gate asks."""
+        """Why the new rules cannot fire. It costs queries, so not every replay asks."""
         is_silent = not any(len(part.alerts) for part in fired.new)
-        if not (self.request.policy.no_regressions and is_silent):
+        if not (is_silent and (self.request.policy.no_regressions or self.request.explain)):
             return None
         empty = coverage.empty_selectors(self.engine, fired.new)
         return f"nothing in this range matches {some(empty, 2)}" if empty else None
@@ -154,11 +153,13 @@ class RangeJudge:
         return further
 
 
-def _status(pair: Pair, fired: FiredPair, judgement: Judgement) -> tuple[Status, str | None]:
+def _status(
+    pair: Pair, fired: FiredPair, judgement: Judgement, dead: str | None
+) -> tuple[Status, str | None]:
     if not pair.new:
         return "removed", REMOVED
-    if fired.missing_metrics:
-        return "never_fired", f"cannot fire, since {fired.missing_metrics}"
+    if fired.missing_metrics or dead:
+        return "never_fired", f"cannot fire, since {fired.missing_metrics or dead}"
     if not len(judgement.alerts):
         return "never_fired", "never fired in this range"
     return "scored", None

@@ -27,6 +27,7 @@ SOURCE = "evidence"
 _RULES_PER_POLL = 500
 _SEARCHES_PER_POLL = 2000  # rules times incidents
 _STANDING = 6 * HOUR  # a rule that has fired for so long may be a reminder
+_CHECKS_PER_AGE = 10
 _LAG = MINUTE  # lets the last scrapes of an incident land
 
 
@@ -94,11 +95,14 @@ def _is_searched(stored: IncidentEvidence | None, start: Millis, end: Millis) ->
 def _is_due(stored: RuleEvidence | None, known_rule: KnownRule, now: Millis) -> bool:
     """Whether to survey a rule: it is new or changed, or its evidence is old.
 
-    A dead rule is looked at hourly, so that a repair shows soon.
+    A dead rule is looked at hourly, so that a repair shows soon. While the rule is new to us it is
+    looked at more often, since a server that has just started lacks many metrics.
     """
     if stored is None or stored.exprs != tuple(rule.expr for rule in known_rule.current):
         return True
-    return not 0 <= now - stored.at < (HOUR if stored.dead else DAY)
+    age = now - (known_rule.since or 0)
+    wait = min(max(age // _CHECKS_PER_AGE, MINUTE), HOUR) if stored.dead else DAY
+    return not 0 <= now - stored.at < wait
 
 
 def _survey(db: Database, surveyor: Surveyor, due: list[KnownRule], now: Millis) -> Iterator[int]:

@@ -14,6 +14,7 @@ BENCHMARKS = {
     "advise": advice.advise,
     "explain": advice.explain,
     "servers": servers.grade,
+    "verdicts": servers.verdicts,
     "chance": advice.chance,
     "drill": drills.drill,
     "gate": gate.mutate,
