@@ -71,6 +71,7 @@ class Failure:
     patterns: Sequence[EditPattern]
     slow_after: Millis = SLOW
     rule: Rule | None = None  # the usual one for it
+    source: str | None = None  # where the user wrote it, if it is not from the catalogue
 
     def on_subject(self, labels: Labels, value: float) -> Drill:
         """The drill for one result of `subjects`."""

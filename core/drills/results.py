@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from alertscore.core.drills.failures import Drill
+from alertscore.core.labels import Labels
 from alertscore.core.record.answers import HOLE
+from alertscore.core.rules.severity import is_as_severe, severity_rank
 from alertscore.core.times import Millis
 
 Cause = Literal[
@@ -20,6 +22,7 @@ Cause = Literal[
     "inhibited",
     "unrouted",
     "too_brief",  # it is over before a message goes out
+    "too_late",  # it lasts, and the routes hold its message back for longer than is of use
 ]
 UNWATCHED_CAUSES: tuple[Cause, ...] = ("unread", "selector", "vanished", "threshold")
 
@@ -38,6 +41,7 @@ class DrillResult:
     drill: Drill
     rules: Sequence[str] = ()  # those that fire for it
     after: Millis | None = None  # from the onset to the first alert
+    firsts: Sequence[tuple[Millis, Labels]] = ()  # each rule's first alert, from the onset
     receivers: Sequence[str] | None = None  # None while no routes are known
     cause: Cause | None = None  # why nobody would hear of it, if that is known to be so
     concerned: Sequence[str] = ()  # the rules that the cause is about
@@ -95,6 +99,7 @@ class Drilled:
     at_other_hours: Sequence[DrillResult]  # only those that turn out worse then
     calm: tuple[Millis, Millis]  # the stretch that was copied
     unjudged: Sequence[tuple[str, str]] = ()  # rules that could not be run, with the reasons
+    without_subjects: Sequence[str] = ()  # the user's own failures that nothing here can have
 
     @property
     def noticed(self) -> int:
@@ -125,10 +130,12 @@ class Drilled:
 class LostDrill:
     before: DrillResult
     after: DrillResult
+    weakness: Literal["lower_severity", "fewer_receivers"] | None = None  # if it is still told
+    delay: Millis = 0  # if it is only noticed later
 
 
 def lost_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
-    """The drills that were noticed or told, and no longer are, at any hour or at some."""
+    """The drills that were noticed or told, and no longer are as well, at any hour or at some."""
     now = {result.drill.id: result for result in after.results}
     had_bad_hours = {result.drill.id: result for result in before.at_other_hours}
     has_bad_hours = {result.drill.id: result for result in after.at_other_hours}
@@ -137,11 +144,51 @@ def lost_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
         new = now[old.drill.id]
         if not new.is_noticed or (old.receivers and not new.receivers):
             lost.append(LostDrill(old, new))
+        elif weakness := _weakness(old, new):
+            lost.append(LostDrill(old, new, weakness))
         elif (worst := has_bad_hours.get(old.drill.id)) and old.cause is None:
             was = had_bad_hours.get(old.drill.id)
             if was is None or _length(worst) > _length(was):
                 lost.append(LostDrill(old, worst))
     return lost
+
+
+def delayed_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
+    """The drills for which an alert of some severity comes later than it did.
+
+    While a gradual failure is still under way, no alert is late.
+    """
+    now = {result.drill.id: result for result in after.results}
+    delayed = []
+    for old in before.results:
+        new = now[old.drill.id]
+        delays = [
+            at - max(was, old.drill.duration)
+            for was, labels in old.firsts
+            if (at := _first_as_severe(new, labels)) is not None
+        ]
+        if max(delays, default=0) > 0:
+            delayed.append(LostDrill(old, new, delay=max(delays)))
+    return delayed
+
+
+def _first_as_severe(result: DrillResult, than: Labels) -> Millis | None:
+    return min((at for at, labels in result.firsts if is_as_severe(labels, than)), default=None)
+
+
+def _weakness(
+    old: DrillResult, new: DrillResult
+) -> Literal["lower_severity", "fewer_receivers"] | None:
+    if any(_first_as_severe(new, labels) is None for _, labels in old.firsts):
+        return "lower_severity"
+    is_more_urgent = _top_severity(new) > _top_severity(old)
+    if set(old.receivers or ()) - set(new.receivers or ()) and not is_more_urgent:
+        return "fewer_receivers"
+    return None
+
+
+def _top_severity(result: DrillResult) -> int:
+    return max((severity_rank(labels) for _, labels in result.firsts), default=0)
 
 
 def _length(result: DrillResult) -> Millis:

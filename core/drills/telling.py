@@ -71,4 +71,5 @@ def _sent(
     own = sum(len(table) for table in alerts)
     messages = run.message[run.is_firing & (run.row < own)]
     receivers = sorted({run.receivers[number] for number in run.receiver[messages].tolist()})
-    return Telling(receivers, None if receivers else _CAUSES.get(run.why_unsent(0), "too_brief"))
+    otherwise: Cause = "too_late" if alerts[0].end[0] == OPEN else "too_brief"
+    return Telling(receivers, None if receivers else _CAUSES.get(run.why_unsent(0), otherwise))

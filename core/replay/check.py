@@ -32,6 +32,7 @@ ViolationKind = Literal[
     "heartbeat",
     "refused",
     "noisier",
+    "louder",
 ]
 
 
@@ -129,7 +130,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
         elif retold.receivers_lost and not retold.is_more_urgent:
             yield about("fewer_receivers", retold.incident)
     edited = {name for name, rule in change.rules.items() if rule.is_edited}
-    for lost in change.lost_drills:
+    for lost in change.worse_drills(policy.max_delay):
         noticing = frozenset(lost.before.rules)
         yield Violation("drill", noticing & edited or noticing)
     faulty: dict[ViolationKind, Iterable[str]] = {
@@ -144,6 +145,23 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
     allowed = max(policy.max_extra_pages, policy.max_noise_rise * noise.before)
     if change.incidents and noise.after - noise.before > allowed:
         yield Violation("noisier", _noisier_rules(change))
+    if not change.incidents and policy.needs_incident:
+        yield from _louder(change, policy)
+
+
+def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
+    """With no incident, no firing is known to be false, and none is known to be wanted either.
+
+    A rule that could not fire before, and has been mended, is expected to fire now.
+    """
+    counts = {
+        name: rule.firings
+        for name, rule in change.rules.items()
+        if rule.firings and not (rule.before and rule.before.dead)
+    }
+    before, after = (sum(pair[side] for pair in counts.values()) for side in (0, 1))
+    if after - before > max(policy.max_extra_pages, policy.max_noise_rise * before):
+        yield Violation("louder", frozenset(n for n, (old, new) in counts.items() if new > old))
 
 
 def _noisier_rules(change: Change) -> frozenset[str]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from alertscore.core.drills.results import LostDrill, lost_drills
+from alertscore.core.drills.results import LostDrill, delayed_drills, lost_drills
 from alertscore.core.errors import quoted
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.catches import Catch, Moved, Weakened, by_incident, stand_ins
@@ -45,6 +45,13 @@ class RuleChange:
         """Whether it fires without end for a series for which it did not, and is not meant to."""
         stood = self.before.standing if self.before else frozenset()
         return bool(self.after.standing - stood) and not all(map(is_heartbeat, self.after.rules))
+
+    @property
+    def firings(self) -> tuple[int, int] | None:
+        """How often it fired before and after, if both were replayed on unbroken history."""
+        if not (self.before and self.before.in_range and self.after.in_range):
+            return None
+        return len(self.before.in_range.judgement.alerts), len(self.after.in_range.judgement.alerts)
 
     def count_silenced(self, delay: Millis) -> int:
         """How many protected firings are gone, or come more than `delay` later."""
@@ -98,12 +105,19 @@ class Change:
     retold: Sequence[Retold]
     drills: int  # that the baseline notices
     lost_drills: Sequence[LostDrill]
+    delayed_drills: Sequence[LostDrill]
     noise: Noise
     dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
     waiting: Mapping[str, str]  # new rules for series that do not exist yet
     refused: Mapping[str, str]  # rules for which Prometheus would now refuse their file
     stopped_heartbeats: Sequence[str]
     unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
+
+    def worse_drills(self, max_delay: Millis) -> list[LostDrill]:
+        """Those that are lost, and then the others that are noticed too late."""
+        lost = {each.before.drill.id for each in self.lost_drills}
+        late = (each for each in self.delayed_drills if each.delay > max_delay)
+        return [*self.lost_drills, *(each for each in late if each.before.drill.id not in lost)]
 
     def answering_for(self, incident: Incident) -> frozenset[str]:
         """The rules that used to catch an incident; only the edited ones, if any is."""
@@ -132,6 +146,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         unjudged = _undrilled(rules, before, after) | unjudged
     newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
     dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
+    drilled = (before.drilled, after.drilled) if before.drilled and after.drilled else None
     return Change(
         rules=rules,
         incidents=len(judged),
@@ -143,9 +158,8 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         moved=[moved for _, moved in kept if moved],
         retold=_retold(before, after, old, new),
         drills=before.drilled.noticed if before.drilled else 0,
-        lost_drills=lost_drills(before.drilled, after.drilled)
-        if before.drilled and after.drilled
-        else [],
+        lost_drills=lost_drills(*drilled) if drilled else [],
+        delayed_drills=delayed_drills(*drilled) if drilled else [],
         noise=_noise(before, after),
         dead={name: why for name, why in dead.items() if rules[name].before},
         waiting={name: why for name, why in dead.items() if not rules[name].before},

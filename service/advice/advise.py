@@ -120,7 +120,8 @@ def _failure(name: str, replay: Replay) -> Caveat:
     if problem := replay.change.unjudged.get(name):
         return Caveat("other", f"it could not be judged: {problem}")
     if violation.kind == "drill":
-        lost = next(each for each in replay.change.lost_drills if name in each.before.rules)
+        worse = replay.change.worse_drills(_POLICY.max_delay)
+        lost = next(each for each in worse if name in each.before.rules)
         return Caveat("loses_drill", lost.before.drill.title)
     return Caveat("failed_check", violation.incident.name if violation.incident else "")
 

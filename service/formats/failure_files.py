@@ -1,6 +1,7 @@
 """The catalogue of failures, and users' additions in the same form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -77,7 +78,8 @@ def read_failures(paths: Sequence[Path] = ()) -> list[Failure]:
 
 @cache
 def _catalogue() -> list[Failure]:
-    return _failures(Document.read(Path(__file__).with_name("failures.yml")))
+    failures = _failures(Document.read(Path(__file__).with_name("failures.yml")))
+    return [replace(failure, source=None) for failure in failures]
 
 
 def _failures(document: Document) -> list[Failure]:
@@ -97,6 +99,8 @@ def _failure(item: YamlMap, where: str) -> Failure:
     given = checked(lambda: _Failure.model_validate(item), where)
     try:
         parse(given.subjects)
+        if given.rule:
+            parse(given.rule.expr)
         patterns = [_pattern(change) for change in given.changes]
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -108,6 +112,7 @@ def _failure(item: YamlMap, where: str) -> Failure:
         patterns=patterns,
         slow_after=given.slow_after,
         rule=_usual_rule(given.rule) if given.rule else None,
+        source=where,
     )
 
 

@@ -25,6 +25,7 @@ _REASONS: dict[Cause, str] = {
     "inhibited": "another alert inhibits {}",
     "unrouted": "the routes lead to nobody for {}",
     "too_brief": "an alert of {} is over before a message goes out",
+    "too_late": "no message about {} goes out within an hour",
 }
 
 
@@ -147,7 +148,7 @@ def _table(results: list[DrillResult]) -> Table:
 
 
 def lost_drill_json(lost: LostDrill) -> Json:
-    return result_json(lost.after) | {"rules_before": lost.before.rules}
+    return result_json(lost.after) | {"rules_before": lost.before.rules, "loss": _loss(lost)}
 
 
 def lost_drill_table(lost: Collection[LostDrill]) -> Table:
@@ -156,11 +157,22 @@ def lost_drill_table(lost: Collection[LostDrill]) -> Table:
             each.after.drill.title,
             _subject(each.after.drill.subject),
             some(each.before.rules, 3),
-            _outcome(each.after) + (f", {_hours(each.after.hours)}" if each.after.hours else ""),
+            _loss(each),
         ]
         for each in lost
     ]
     return Table(["Simulated failure", "Subject", "Was noticed by", "Now"], rows)
+
+
+def _loss(lost: LostDrill) -> str:
+    after = lost.after
+    if lost.weakness == "lower_severity":
+        return f"only at a lower severity, by {some(after.rules, 3)}"
+    if lost.weakness == "fewer_receivers":
+        return f"only reaches {some(after.receivers or ())}"
+    if lost.delay:
+        return f"noticed {f.length(lost.delay)} later"
+    return _outcome(after) + (f", {_hours(after.hours)}" if after.hours else "")
 
 
 def consequence(hole: Hole) -> str:
@@ -205,5 +217,7 @@ def _notes(drilled: Drilled) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in drilled.unjudged:
         by_reason.setdefault(reason, []).append(name)
+    for name in drilled.without_subjects:
+        yield f"{name} was not drilled, since its `subjects` has no result"
     for reason, names in by_reason.items():
         yield f"{some(names, 3)} could not be drilled: {reason}"

@@ -44,7 +44,7 @@ _DOUBTS: dict[Doubt, str] = {
     "reads_own_alerts": "it reads its own ALERTS, so a changed version cannot be replayed",
     "in_grafana": "its query can only be mended in Grafana",
     "failed_check": "replayed with the other changes, it lost or delayed {}, or added noise",
-    "loses_drill": "in a drill, it would no longer tell you if {}",
+    "loses_drill": "in a drill, it would no longer tell you, or not as soon, if {}",
     "other": "{}",
 }
 

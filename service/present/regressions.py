@@ -46,7 +46,7 @@ def regressions_json(change: Change, check: Check) -> Json:
         ],
         "drills": {
             "noticed": change.drills,
-            "lost": list(map(lost_drill_json, change.lost_drills)),
+            "lost": list(map(lost_drill_json, change.worse_drills(check.policy.max_delay))),
         },
         "dead": change.dead,
         "waiting": change.waiting,
@@ -115,7 +115,7 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
         "untold": ("incident", "no longer reported to anyone"),
         "told_later": ("incident", f"reported over {delay} later"),
         "fewer_receivers": ("incident", "reported to fewer receivers"),
-        "drill": ("drill", "no longer noticed or told"),
+        "drill": ("drill", "no longer noticed or told as before"),
         "dead": ("changed rule", "unable to fire"),
     }
     for kind, (noun, phrase) in phrases.items():
@@ -125,6 +125,8 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
         yield f"{names('standing')} would never stop firing"
     if "heartbeat" in by_kind:
         yield f"the heartbeat {names('heartbeat')} would stop"
+    if "louder" in by_kind:
+        yield f"{names('louder')} would fire more often, and no incident shows that to be wanted"
     if "noisier" in by_kind:
         yield f"more {_noise_unit(change.noise)}"
 
@@ -140,7 +142,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
     if change.incidents and not change.unjudged:
         blocks.append(Text(_summary(change)))
     if change.drills:
-        kept = change.drills - len(change.lost_drills)
+        kept = change.drills - len(change.worse_drills(check.policy.max_delay))
         blocks.append(
             Text(f"Simulated failures: {kept} kept of the {change.drills} noticed before.")
         )
@@ -186,7 +188,7 @@ def _untested(replay: Replay) -> list[str]:
         name
         for name, rule in replay.change.rules.items()
         if rule.is_edited and rule.before and name not in replay.change.unjudged
-        if not (rule.before.catches or rule.before.name in noticing)
+        if not (rule.before.catches or rule.before.name in noticing or name in replay.check.blamed)
     ]
 
 
@@ -234,8 +236,8 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
     rows = [[incident.name, f.moment(incident.start)[:16], what] for incident, what in changes]
     if rows:
         yield Table(["Incident", "Start (UTC)", "Change"], rows)
-    if change.lost_drills:
-        yield lost_drill_table(change.lost_drills)
+    if worse := change.worse_drills(check.policy.max_delay):
+        yield lost_drill_table(worse)
 
 
 def _weakened(weakened: Weakened) -> str:
@@ -270,7 +272,13 @@ def _edit(rule: RuleReplay) -> str:
     old, new = rule.baseline.listing, rule.candidate.listing
     if old and new and len(old.judgement.alerts) and not len(new.judgement.alerts):
         return "edited, and no longer fires at all"
-    return f"replaces {_old_name(rule)}" if _old_name(rule) else "edited"
+    if _old_name(rule):
+        return f"replaces {_old_name(rule)}"
+    if old and new and len(new.judgement.alerts) > len(old.judgement.alerts):
+        return (
+            f"edited, and fires {len(new.judgement.alerts)} times, not {len(old.judgement.alerts)}"
+        )
+    return "edited"
 
 
 def _figures(rule: RuleChange) -> list[str]:

@@ -49,6 +49,8 @@ def run_drills(
 ) -> Drilled:
     """Put one rule set through the drills: of all failures, or of some."""
     drills = run.driller.plan(rules, only=only)
+    if not drills and (empty := [name for name in run.driller.without_subjects if name in only]):
+        raise InputError(f"the `subjects` of {empty[0]} has no result here; check its spelling")
     if not drills:
         which = "none of those failures" if only else "no failure"
         raise InputError(

@@ -6,6 +6,7 @@ from typing import get_args
 from alertscore.core.attribution.suggestions import (
     SUGGESTED,
 )
+from alertscore.core.drills.results import Cause
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.answers import HOLE, INFERENCE, about_finding, about_incident
 from alertscore.core.record.events import Verdict
@@ -54,6 +55,8 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
     if request.id == INFERENCE:
         return _about_inference(request.yes, db, scorer)
     if request.id and request.id.startswith(HOLE):
+        if not request.id.endswith(get_args(Cause)):
+            raise InputError(f"{quoted(request.id)} is no hole; copy an id from `alertscore drill`")
         answers.put(db, "", request.id, request.yes, scorer.at)
         state = "is meant, and is not raised again" if request.yes is False else "is open"
         return Answered(f"Noted: {request.id} {state}.")

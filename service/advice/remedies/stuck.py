@@ -24,5 +24,8 @@ def fix_stuck(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     return deletion(replay)
 
 
-def fix_duplicate(replay: RuleReplay, _: Baseline) -> Proposal | None:
+def fix_duplicate(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+    drilled = baseline.replay.drills.before
+    if drilled and any(list(result.rules) == [replay.name] for result in drilled.results):
+        return None  # it has only repeated another so far, but alone notices some failure
     return deletion(replay) if replay.finding and replay.finding.kind == "duplicate" else None

@@ -89,7 +89,14 @@ class Driller:
             at_other_hours=at_other_hours,
             calm=(self._stretch.window.start, self._stretch.window.end),
             unjudged=sorted(judge.unjudged.items()),
+            without_subjects=self.without_subjects,
         )
+
+    @cached_property
+    def without_subjects(self) -> list[str]:
+        """The user's own failures for which `subjects` has no result."""
+        applying = {drill.failure for drill in self._on_every_subject}
+        return [each.name for each in self.failures if each.source and each.name not in applying]
 
     def _from_incidents(self, rules: Sequence[Rule], read: Sequence[Reading]) -> list[Drill]:
         """Only of those that these rules notice as they were. The others are known misses."""

@@ -10,7 +10,7 @@ import numpy as np
 from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.effects import Ends
-from alertscore.core.drills.failures import Drill
+from alertscore.core.drills.failures import Drill, Edit
 from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.drills.telling import telling
 from alertscore.core.errors import InputError
@@ -41,6 +41,7 @@ class Response:
     rule: Rule
     changed: Changed
     noticing: AlertTable  # the alerts that are due to the drill
+    standing: AlertTable  # those that fire before it and all through it
     was_firing: bool  # for the drill's series, before it began
     clock_period: Millis  # after which the hours that it reads come again, or 0
 
@@ -92,12 +93,46 @@ class DrillJudge:
                 self.unjudged.setdefault(rule.name, str(error))
         return sorted(readable, key=lambda rule: self.reader.inputs(rule).reads_alerts)
 
+    @cached_property
+    def _unreadable(self) -> list[Rule]:
+        readable = set(map(id, self._readable))
+        return [rule for rule in self.rules if id(rule) not in readable]
+
+    def _reads(self, rule: Rule, drill: Drill) -> bool:
+        """False also where that cannot be told, or such a rule would make every drill unknown."""
+        try:
+            return bool(self.reader.changed(rule, drill))
+        except InputError:
+            return False
+
+    @cached_property
+    def _standing(self) -> list[AlertTable]:
+        """The alerts that fire all through the calm stretch, and so may inhibit a drill's."""
+        if not (self.paging.routing and self.paging.routing.inhibitions):
+            return []
+        onset = self.stretch.window.end + 1
+        trial = Trial(reader=self.reader, scope=[], onset=onset, changed={})
+        tables = []
+        for rule in self._readable:
+            settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
+            window = Window(onset - settling, onset + heuristics.CALM_LENGTH, closed=True)
+            try:
+                if self.reader.inputs(rule).reads_alerts or not self.stretch.has_result(rule.expr):
+                    continue
+                alerts = self._fired(rule, window, trial)
+            except UnreachableError:
+                raise
+            except (InputError, SourceError):
+                continue  # it is named if a drill needs it
+            tables.append(alerts.take((alerts.start < onset) & (alerts.end == OPEN)))
+        return tables
+
     def _responses(
         self, drill: Drill, onset: Millis, whole_period: bool = False
     ) -> tuple[list[Response], list[str]]:
         """Of the rules that read what the drill changes; and the names of those that failed."""
         responses: list[Response] = []
-        failed = []
+        failed = [rule.name for rule in self._unreadable if self._reads(rule, drill)]
         for rule in self._readable:
             changed = self.reader.changed(rule, drill)
             fired = [response.noticing for response in responses if len(response.noticing)]
@@ -134,8 +169,9 @@ class DrillJudge:
         noticing = alerts.take(is_new)
         if len(noticing):
             noticing = _beyond(noticing, self._fired(rule, window, without_changes(trial)), window)
-        was_firing = bool(trial.scope) and bool((~is_new & (alerts.end == OPEN)).any())
-        return Response(rule, trial.changed, noticing, was_firing, period)
+        standing = alerts.take(~is_new & (alerts.end == OPEN))
+        was_firing = bool(trial.scope) and bool(len(standing))
+        return Response(rule, trial.changed, noticing, standing, was_firing, period)
 
     def _fired(self, rule: Rule, window: Window, trial: Trial) -> AlertTable:
         if trial.alerts:
@@ -173,10 +209,14 @@ class DrillJudge:
 
         noticing.sort(key=lambda alerts: int(alerts.start.min()))
         rules = list(dict.fromkeys(alerts.rule for alerts in noticing))
-        result = replace(result, rules=rules, after=int(noticing[0].start.min()) - onset)
+        firsts = [(int(t.start.min()) - onset, t.labels(int(t.start.argmin()))) for t in noticing]
+        result = replace(result, rules=rules, after=firsts[0][0], firsts=firsts)
         if not self.paging.routing:
             return result, None
         others = [r.noticing for r in responses if len(r.noticing) and not is_heard[r.rule.name]]
+        standing = [each.standing for each in responses]
+        standing += [alerts for alerts in self._standing if alerts.rule not in is_heard]
+        others += [alerts for alerts in standing if len(alerts) and alerts.rule not in rules]
         told = telling(self.paging, noticing, others)
         concerned = rules if told.cause else []
         result = replace(result, receivers=told.receivers, cause=told.cause, concerned=concerned)
@@ -205,7 +245,7 @@ class DrillJudge:
             return "already_firing", sorted(firing)
         # The first change is the one that tells of the failure; the others only come with it.
         telltale = drill.edits[0]
-        if reading := {each.rule.name for each in seeing if telltale in each.changed.values()}:
+        if reading := {each.rule.name for each in seeing if _is_on_metric(telltale, each.changed)}:
             return "threshold", sorted(reading)
         if not isinstance(telltale.effect, Ends):
             near = {
@@ -221,6 +261,12 @@ class DrillJudge:
         if seeing and not blind:
             return "threshold", sorted({each.rule.name for each in seeing})
         return ("vanished", list(blind)) if blind else ("unread", [])
+
+
+def _is_on_metric(edit: Edit, changed: Changed) -> bool:
+    """Whether one of the changed series is the edit's own, or of the one metric that it names."""
+    metric = edit.created.get("__name__")
+    return edit in changed.values() or any(("__name__", metric) in key for key in changed)
 
 
 def _beyond(alerts: AlertTable, calm: AlertTable, window: Window) -> AlertTable:

@@ -7,12 +7,12 @@ from itertools import compress
 from alertscore.core.attribution.subjects import SAME, Subjects
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.failures import Drill, Failure
+from alertscore.core.drills.failures import PLACEHOLDER, Drill, Failure
 from alertscore.core.drills.past import departure, past_drills
-from alertscore.core.errors import InputError
+from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.reach import Reading
-from alertscore.core.promql.selector import Matcher, any_of
+from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.tables import Record
 from alertscore.service.errors import SourceError, UnreachableError
@@ -32,10 +32,32 @@ def on_every_subject(failures: Sequence[Failure], stretch: CalmStretch) -> list[
             raise InputError(
                 f"the subjects of {failure.name} could not be found: {error}"
             ) from None
+        if failure.source and results:
+            _refuse_slips(failure, results, stretch)
         for labels, value in results:
             drill = failure.on_subject(labels, value)
             drills.setdefault(drill.id, drill)
     return list(drills.values())
+
+
+def _refuse_slips(
+    failure: Failure, results: Sequence[tuple[Labels, float]], stretch: CalmStretch
+) -> None:
+    """A misspelt label or metric would change nothing, and then be reported as a hole."""
+    known = sorted({name for labels, _ in results for name in labels})
+    for name in (*failure.by, *PLACEHOLDER.findall(failure.title)):
+        if name not in (*known, "job", "instance"):
+            raise InputError(
+                f"{failure.source}: no result of `subjects` has the label {quoted(name)}; "
+                + suggest(name, known)
+            )
+    drills = [failure.on_subject(*result) for result in results]
+    for edits in zip(*(drill.edits for drill in drills), strict=True):
+        selectors = [format_selector(edit.matchers) for edit in edits]
+        if not (edits[0].creates or any(map(stretch.has_result, selectors))):
+            raise InputError(
+                f"{failure.source}: nothing matches {selectors[0]}; check `series` and `matching`"
+            )
 
 
 def one_of_each(drills: list[Drill], read: Sequence[Reading], stretch: CalmStretch) -> list[Drill]:

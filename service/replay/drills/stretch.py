@@ -81,6 +81,9 @@ class CalmStretch:
                 if len(series.values):
                     yield series.labels, float(series.values[-1])
 
+    def has_result(self, expr: str) -> bool:
+        return any(True for _ in self.results_of(expr))
+
     def index(self, reading: Reading) -> SeriesIndex:
         if reading.selector not in self._indexes:
             start = max(self.window.start, self.window.end - self.lookback)
@@ -131,7 +134,7 @@ def _calmest(history: History, record: Record, asked: Range, now: Millis) -> _Pl
             raise NoCalmError("no snapshot lies between --start and --end")
         return min(places, key=lambda place: _meets_trouble(place.window, record))
 
-    last = _last_sample(history, start, end)
+    start, last = _sampled(history, start, end)
     searched = Grid.within(max(start, last - heuristics.CALM_SEARCH), last, _SEARCH_STEP)
     targets = _counts(history, _TARGETS, searched)
     troubles = sum(_counts(history, expr, searched) for expr in _TROUBLES)
@@ -148,7 +151,8 @@ def _calmest(history: History, record: Record, asked: Range, now: Millis) -> _Pl
     return _Place(min(_stretches(max(start, last - heuristics.CALM_SEARCH), last), key=unrest))
 
 
-def _last_sample(history: History, start: Millis, end: Millis) -> Millis:
+def _sampled(history: History, start: Millis, end: Millis) -> tuple[Millis, Millis]:
+    """The part of a range that holds samples."""
     if bounds := history.bounds():
         last = min(end, bounds[1])
     else:
@@ -156,12 +160,13 @@ def _last_sample(history: History, start: Millis, end: Millis) -> Millis:
         extent = history.series_extent("up", minutes)
         if extent is None:
             raise NoCalmError("the server has no series `up` in that time, so no targets")
+        start = max(start, extent.time(extent.first) - MINUTE)
         until = min(end, extent.time(extent.last))
         recent = history.select([Matcher("__name__", "up")], until - 2 * MINUTE, until)
         last = max((int(series.times[-1]) for series in recent), default=until)
     if last <= start:
         raise NoCalmError("there are no samples between --start and --end")
-    return last
+    return start, last
 
 
 def _stretches(start: Millis, end: Millis) -> list[Window]:

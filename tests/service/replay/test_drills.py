@@ -135,6 +135,7 @@ def test_who_is_told_and_why_nobody_is(drill, write):
     muted = {"mute_time_intervals": ["night"]}
     assert told(routes()) == [(["phone"], None, None)]
     assert told(routes({"receiver": "no"})) == [([], "unrouted", None)]
+    assert told(routes({"group_wait": "6h"})) == [([], "too_late", None)]
     assert told(routes(muted)) == [([], "muted", None)]
     for start, end in (("01:00", "05:00"), ("09:00", "13:00")):  # the second holds the onset
         night = [{"times": [{"start_time": start, "end_time": end}]}]
@@ -142,6 +143,23 @@ def test_who_is_told_and_why_nobody_is(drill, write):
             (["phone"], None, None),
             ([], "muted", f"between {start} and {end} UTC"),
         ]
+
+
+def test_an_alert_that_already_fires_inhibits_that_of_a_drill(drill, write):
+    inhibition = {"source_matchers": ["alertname=R"], "target_matchers": ["alertname=SiteDown"]}
+    am = write("am.yml", routes() | {"inhibit_rules": [inhibition]})
+    for source, cause in (
+        ("vector(1)", "inhibited"),
+        ("temp > 0", "inhibited"),
+        ("temp < 0", None),
+    ):
+        (site,) = drill(SITE_DOWN, rule(source), failure="probe_failing", alertmanager=am)
+        assert site["cause"] == cause
+
+
+def test_a_rule_that_cannot_be_replayed_leaves_its_drills_unknown(drill):
+    (site,) = drill(SITE_DOWN | {"labels": {"v": "{{ $value }}"}}, failure="probe_failing")
+    assert (site["outcome"], site["hole"]) == ("unknown", None)
 
 
 def test_what_cannot_be_run_is_not_called_a_hole(drill, monkeypatch):
@@ -177,6 +195,10 @@ def test_users_add_failures_and_are_told_of_their_slips(drill, cli, write, serve
         own.replace("to: 99", "to: 9, add: 1"): "exactly one",
         own.replace("series: temp", "series: temp > 1"): "not a selector",
         own.replace("subjects: temp", "subjects: sum("): "line 1",
+        own.replace("series: temp", "series: tmep"): "nothing matches",
+        own + "  by: [instnace]\n": "instance",
+        own + "  title: $host burns\n": "host",
+        own + "  rule: {alert: Warm, expr: 'temp >'}\n": "line 1",
         "just words": "expected a list of failures",
     }
     for text, named in slips.items():
@@ -184,6 +206,9 @@ def test_users_add_failures_and_are_told_of_their_slips(drill, cli, write, serve
             named
             in cli("drill", prometheus=server.url, failures=write("own.yml", text), status=2).err
         )
+    nowhere = write("own.yml", own.replace("subjects: temp", "subjects: tmep"))
+    assert "fire was not drilled" in cli("drill", prometheus=server.url, failures=nowhere).out
+    assert "is no hole" in cli("reject", "hole-job_gone-vanishd", status=2).err
     assert "disk_full" in cli("drill", prometheus=server.url, failure="disk_ful", status=2).err
 
 
@@ -209,11 +234,17 @@ def test_the_gate_works_from_the_first_day(cli, write, server, where):
 
     assert "5 kept of the 5" in gate(DOWN | {"for": "4m"}, SITE_DOWN)
     assert "1 drill no longer noticed" in gate(DOWN, status=1)
+    assert "noticed 2h58m later" in gate(DOWN | {"for": "3h"}, SITE_DOWN, status=1)
+    assert "lower severity" in gate(DOWN | {"labels": {"severity": "none"}}, SITE_DOWN, status=1)
     assert "Accepted" in gate(DOWN, accept="SiteDown")
     by_day = SITE_DOWN | {"expr": "probe_success == 0 and on() hour() >= 6"}
     assert "between 00:00 and 06:03" in gate(DOWN, by_day, status=1)
     am = write("am.yml", routes({"receiver": "no", "match": {"to": "x"}}))
     assert "untold" in gate(DOWN, SITE_DOWN | {"labels": {"to": "x"}}, alertmanager=am, status=1)
+    if where == "live":
+        assert "would fire more often" in gate(
+            DOWN, SITE_DOWN, rule("temp and on() minute() < 5"), status=1
+        )
 
 
 def test_advice_closes_the_hole_that_blinds_rules_and_offers_the_rest(cli, write, server):
