@@ -21,6 +21,17 @@ def comparable(labels: Labels) -> dict[str, str]:
     return result
 
 
+def joined(values: Iterable[str]) -> str:
+    """One value that stands for any of several, as in host="pi, vps"."""
+    return ", ".join(dict.fromkeys(part for value in values for part in value.split(", ")))
+
+
+def alternatives(name: str, value: str) -> list[str]:
+    """The values that an incident's label stands for: itself, and each one that it lists."""
+    parts = [comparable({name: part})[name] for part in value.split(", ")] if ", " in value else []
+    return list(dict.fromkeys([value, *parts]))
+
+
 def agree(one: Labels, other: Labels) -> bool:
     """Whether every label that both carry has the same value."""
     return all(other.get(name, value) == value for name, value in one.items())

@@ -197,7 +197,9 @@ def _without_fault(facts: _Facts) -> Finding:
         return Finding("too little evidence", summary, "Try a longer window.")
     if not has_fired and events.fn:
         summary = f"Never fired, and may have missed {counted(events.fn, 'incident')}."
-        return Finding("too little evidence", summary, "Say whether it should have fired.")
+        return Finding(
+            "too little evidence", summary, "On each incident's page, say if it is its job."
+        )
     if not has_fired:
         return Finding("quiet", "Did not fire, and no incident called for it.", "Leave it alone.")
     if inferred.context.quiet_share < heuristics.FEWEST_QUIET_SHARE:
@@ -205,6 +207,7 @@ def _without_fault(facts: _Facts) -> Finding:
         return Finding("too little evidence", summary, "Wait for some quiet time.")
     # It would be noisy if the answer to its open questions were no.
     may_be_noisy = events.fp + score.unreviewed >= max(heuristics.FEWEST_FALSE_ALARMS, events.tp)
+    may_be_noisy &= inferred.knowledge.says("noisy") is not False
     if not events.sees_misses or (score.unreviewed and may_be_noisy):
         summary = "With no incident recorded, a miss cannot show."
         if score.unreviewed:

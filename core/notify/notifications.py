@@ -47,7 +47,8 @@ class Firings:
             strict=True,
         )
         false = outcome == AlertOutcome.FALSE
-        is_judged = bool(false.any() or not (outcome == AlertOutcome.UNREVIEWED).any())
+        waits = np.isin(outcome, (AlertOutcome.UNREVIEWED, AlertOutcome.PENDING))
+        is_judged = bool(false.any() or not waits.any())
         counts = np.ones(len(judgement.first_alert), dtype=bool)
         counts[: judgement.recorded] = ~judgement.record.incidents_in_maintenance
         catching = [(row, judgement.incident(n)) for row, n in sorted(set(pairs)) if counts[n]]
@@ -139,6 +140,10 @@ def notified(
     is_false = _false_alerts(rules, simulated)
     only_false = np.ones(len(run.time), dtype=bool)
     only_false[run.message[~is_false[run.row]]] = False
+    by_rule = list(zip(rules, _messages_by_rule(run, tables), strict=True))
+    is_unjudged = np.zeros(len(run.time), dtype=bool)
+    for rule, (messages, _) in by_rule:
+        is_unjudged[messages] |= not rule.is_judged
     dusk, dawn = night
     at_night = (wall_clock(run.time, zone) - dusk) % DAY < (dawn - dusk) % DAY
 
@@ -153,12 +158,13 @@ def notified(
         resolved_counts = by_receiver(~firing)
         night_counts = by_receiver(at_night[messages])
         false_counts = by_receiver(only_false[messages])
+        unjudged_counts = by_receiver(is_unjudged[messages])
         tallies = {
             name: Tally(
                 firing_counts[number],
                 resolved_counts[number],
                 night_counts[number],
-                false_counts[number] if is_judged else None,
+                false_counts[number] or (0 if is_judged and not unjudged_counts[number] else None),
             )
             for number, name in enumerate(run.receivers)
             if firing_counts[number] or resolved_counts[number]
@@ -166,9 +172,7 @@ def notified(
         return Notifications(tallies, is_judged)
 
     heard_rules = [
-        (rule, messages, firing)
-        for rule, (messages, firing) in zip(rules, _messages_by_rule(run, tables), strict=True)
-        if rule.false is not None
+        (rule, messages, firing) for rule, (messages, firing) in by_rule if rule.false is not None
     ]
     heard = np.unique(np.concatenate([ints(), *(messages for _, messages, _ in heard_rules)]))
     is_judged = all(rule.is_judged for rule in rules) or bool(is_false.any())

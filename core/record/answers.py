@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from alertscore.core.record.events import Incident
 from alertscore.core.times import Millis
 
 INFERENCE = "inference"  # whether to infer at all; it belongs to no rule
@@ -31,6 +32,12 @@ def about_finding(kind: str) -> str:
 def said(answers: Answers, about: str) -> bool | None:
     """The user's yes or no under a key, or None if they gave none."""
     return answers[about].yes if about in answers else None
+
+
+def said_of(answers: Answers, incident: Incident) -> bool | None:
+    """Whether the user said that the rule answers for an incident, or for a report in it."""
+    words = (said(answers, about_incident(key)) for key in (incident.id, *incident.merged_ids))
+    return next((word for word in words if word is not None), None)
 
 
 def rejected_holes(answers: Mapping[str, Answers]) -> frozenset[str]:

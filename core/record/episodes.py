@@ -12,6 +12,7 @@ from alertscore.core.times import DAY, MINUTE, SECOND, Millis
 _LONGEST_INTERVAL = 5 * MINUTE
 _JITTER = 0.1  # the share by which two gaps may differ and still be the same interval
 _REPEATS = 3  # one wide gap may be a resolve; the same gap this often is the interval
+_REPEATS_ALONE = 10  # without ALERTS_FOR_STATE, a few may be a job that fails every five minutes
 _MISSED_EVALUATION = 1.5  # in intervals: a longer gap between samples has skipped one
 
 
@@ -44,7 +45,9 @@ def evaluation_interval(series: Sequence[tuple[Ints, Floats]], expected: Millis)
         gaps_by_series.append(np.diff(times)[~reactivated])
     gaps = np.concatenate(gaps_by_series)
     closest = int(gaps.min(initial=_LONGEST_INTERVAL + 1))
-    is_repeated = np.count_nonzero(gaps < (1 + _JITTER) * closest) >= _REPEATS
+    has_activations = any(np.isfinite(active_at).any() for _, active_at in series)
+    needed = _REPEATS if has_activations else _REPEATS_ALONE
+    is_repeated = np.count_nonzero(gaps < (1 + _JITTER) * closest) >= needed
     is_convincing = closest < expected or is_repeated
     differs = abs(closest - expected) > _JITTER * expected
     return closest if is_convincing and differs and closest <= _LONGEST_INTERVAL else expected

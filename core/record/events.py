@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from alertscore.core.labels import Labels, comparable
+from alertscore.core.labels import Labels, comparable, joined, without
 from alertscore.core.times import Millis
 
 _ENCODER = msgspec.json.Encoder(order="deterministic")
@@ -38,6 +38,7 @@ class Incident:
     rules: tuple[str, ...] = ()
     id: str = ""
     end_assumed: bool = False
+    merged_ids: tuple[str, ...] = ()  # of the other reports in it, whose answers hold for it
 
     @property
     def name(self) -> str:
@@ -54,6 +55,13 @@ class Maintenance:
     every: Millis | None = None  # it recurs, in the past too, by the wall clock of `timezone`
     timezone: str = "UTC"
 
+    def spellings(self) -> list["Maintenance"]:
+        """Itself, and the same with `instance`, which is what alerts call a `host`."""
+        if "host" not in self.labels or "instance" in self.labels:
+            return [self]
+        labels = {**without(self.labels, ["host"]), "instance": self.labels["host"]}
+        return [self, replace(self, labels=labels)]
+
 
 def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) -> str:
     """Sixteen hex digits that are equal for two reports of one event."""
@@ -62,12 +70,12 @@ def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) 
 
 
 def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
-    """Several reports of one outage as one: the whole span, and the labels they do not dispute."""
+    """Several reports of one outage as one: the whole span, and every value of every label."""
     parts = [incident, *others]
     labels = {name: value for part in parts for name, value in part.labels.items()}
     for name, value in comparable(labels).items():
         if any(comparable(part.labels).get(name, value) != value for part in parts):
-            del labels[name]
+            labels[name] = joined(comparable(p.labels)[name] for p in parts if name in p.labels)
     ends = [part.end for part in parts if part.end is not None]
     return replace(
         incident,
@@ -76,4 +84,5 @@ def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
         end_assumed=any(part.end_assumed and part.end == max(ends) for part in parts if part.end),
         labels=labels,
         rules=tuple(dict.fromkeys(rule for part in parts for rule in part.rules)),
+        merged_ids=tuple(other.id for other in others),
     )

@@ -14,11 +14,12 @@ from bisect import insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice, product
 
 import numpy as np
 
 from alertscore.core.arrays import NONE, Flags, Ints, ints
-from alertscore.core.labels import LabelKey, Labels, comparable, label_key
+from alertscore.core.labels import LabelKey, Labels, alternatives, comparable, label_key
 from alertscore.core.scoring.spans import Spans, covering, range_max
 
 TIME_BITS = 43
@@ -28,6 +29,7 @@ TIME_MASK = 2**TIME_BITS - 1
 # listing the agreeing pairs is quicker, as long as they fit in memory.
 _MANY_SHAPES = 400
 _MAX_PAIRS = 20_000_000
+_MAX_LISTED = 10_000  # combinations of the values that one row lists
 # New label sets are inserted one by one only where the old are this many times as numerous.
 _INSERTION_RATIO = 10
 
@@ -291,7 +293,8 @@ class LabelIndex:
             fits = np.ones(len(sets), dtype=bool)
             for name, value in self._label_sets.comparable(row).items():
                 if name in codes:
-                    equal = values[name] == codes[name].get(value, len(sets))
+                    listed = [codes[name].get(v, len(sets)) for v in alternatives(name, value)]
+                    equal = np.isin(values[name], listed)
                     fits &= equal if whole else equal | (values[name] == NONE)
             partners.append(np.flatnonzero(fits[series]))
         right = np.repeat(np.arange(len(partners)), [len(rows) for rows in partners])
@@ -309,13 +312,19 @@ class LabelIndex:
         return self._groups[usable, whole]
 
     def _group(self, names: Names, shapes: list[Names]) -> _Group:
+        """A row whose labels list several values stands in a class for each."""
         classes: dict[Values, int] = {}
-        numbers = []
+        rows, numbers = [], []
         for shape in shapes:
+            members = self._label_sets.by_names[shape]
             values, codes = self._label_sets.project(shape, names)
+            rows.append(members)
             numbers.append(ints([classes.setdefault(v, len(classes)) for v in values])[codes])
-        rows = np.concatenate([self._label_sets.by_names[shape] for shape in shapes])
-        return _Group(names, classes, _side(rows, np.concatenate(numbers)))
+            for code, given in enumerate(values):
+                for listed in islice(product(*map(alternatives, names, given)), 1, _MAX_LISTED):
+                    rows.append(members[codes == code])
+                    numbers.append(np.full(len(rows[-1]), classes.setdefault(listed, len(classes))))
+        return _Group(names, classes, _side(np.concatenate(rows), np.concatenate(numbers)))
 
 
 def _side(rows: Ints, classes: Ints) -> Side:

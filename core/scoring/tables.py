@@ -127,8 +127,9 @@ class Record:
     ) -> None:
         self.incidents = SpanTable(incidents)
         self.planned = list(maintenance)
-        self.maintenance = SpanTable(window for window in self.planned if not window.every)
-        self._recurring = [(window, SpanTable([window])) for window in self.planned if window.every]
+        windows = [each for window in self.planned for each in window.spellings()]
+        self.maintenance = SpanTable(window for window in windows if not window.every)
+        self._recurring = [(window, SpanTable([window])) for window in windows if window.every]
         self._covered: dict[Selector, Flags] = {}
 
     @cached_property
@@ -142,8 +143,9 @@ class Record:
 
     @cached_property
     def rows(self) -> dict[str, int]:
-        """Each incident's row, by its id."""
-        return {incident.id: row for row, incident in enumerate(self.incidents.events)}
+        """Each incident's row, by its id and those of the reports that are merged into it."""
+        incidents = enumerate(self.incidents.events)
+        return {key: row for row, each in incidents for key in (each.id, *each.merged_ids)}
 
     def flags(self, ids: Iterable[str]) -> Flags:
         """Flag the incidents that have these ids. Unknown ids are passed over."""
@@ -185,6 +187,10 @@ class Record:
             result = np.ones(len(self.incidents), dtype=bool)
             for matcher in selector.matchers:
                 values, codes = self.incidents.label_sets.column(matcher.name)
-                result &= np.array([matcher.accepts(value) for value in values], dtype=bool)[codes]
+                accepted = [
+                    any(map(matcher.accepts, value.split(", "))) or matcher.accepts(value)
+                    for value in values
+                ]
+                result &= np.array(accepted, dtype=bool)[codes]
             self._covered[selector] = result
         return self._covered[selector]

@@ -100,6 +100,7 @@ class Score(Counts):
     pending_incidents: int
     unscoped: bool  # it has no `covers`, and missed incidents that were assigned to nobody
     firing: Millis
+    unjudged_firing: Millis  # of alerts that are unreviewed, or too young to be called false
     detection: Delay | None
     reset: Delay | None
 
@@ -115,7 +116,38 @@ class Score(Counts):
     def is_unjudged(self) -> bool:
         """Whether it fired, and nothing yet says if rightly. Zero false alarms would be a guess."""
         events = self.events
-        return bool(self.unreviewed and not events.fp and not (events.sees_misses and events.tp))
+        waiting = self.unreviewed + self.outcomes[AlertOutcome.PENDING]
+        return bool(waiting and not events.fp and not (events.sees_misses and events.tp))
+
+    @property
+    def known_events(self) -> dict[str, int | None]:
+        """The event matrix by cell, as it is to be shown: None where a zero would be a guess."""
+        events = self.events
+        return {
+            "tp": events.tp if events.sees_misses or events.tp else None,
+            "fp": None if self.is_unjudged else events.fp,
+            "fn": events.fn if events.sees_misses else None,
+        }
+
+    @property
+    def known_time(self) -> dict[str, Millis | None]:
+        """The same for the time matrix. Without a record, silence is not known to be right."""
+        time, has_record = self.time, self.events.sees_misses
+        is_fp_known = time.fp or not (self.is_unjudged or self.unjudged_firing)
+        return {
+            "tp": time.tp if has_record or self.events.tp else None,
+            "fp": time.fp if is_fp_known else None,
+            "fn": time.fn if has_record else None,
+            "tn": time.tn if has_record else None,
+        }
+
+    @property
+    def known_false_pages(self) -> float | None:
+        return None if self.is_unjudged else self.false_pages
+
+    @property
+    def false_alarms_per_week(self) -> float | None:
+        return None if self.is_unjudged else ratio(self.events.fp * WEEK, self.time.total)
 
     @property
     def firing_share(self) -> float | None:
@@ -169,6 +201,8 @@ def score(judgement: Judgement, window: Window) -> Score:
     closed = timed[judgement.incident_closed[timed]]
     fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT
     firing = Spans.union(alerts.start[fired], judgement.alert_end[fired])
+    waits = np.isin(judgement.alert_outcome, (AlertOutcome.UNREVIEWED, AlertOutcome.PENDING))
+    unjudged = Spans.union(alerts.start[waits], judgement.alert_end[waits])
     return Score(
         counts.events,
         counts.time,
@@ -182,6 +216,7 @@ def score(judgement: Judgement, window: Window) -> Score:
         ),
         unscoped=not attribution and _is_unscoped(judgement, window),
         firing=firing.within(*_observed(judgement, window)),
+        unjudged_firing=unjudged.within(*_observed(judgement, window)),
         detection=_delay(detection_times(judgement, window)),
         reset=_delay(
             np.maximum(judgement.last_alert_end[closed] - judgement.incident_end[closed], 0)

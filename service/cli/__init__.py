@@ -101,6 +101,11 @@ def _options(
     pass
 
 
+def _refuse_second_server(arguments: list[str]) -> None:
+    if sum(each.partition("=")[0] == "--prometheus" for each in arguments) > 1:
+        raise InputError("--prometheus takes one server; run alertscore once for each")
+
+
 def main(arguments: list[str] | None = None) -> None:
     # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -111,6 +116,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
+        _refuse_second_server(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="alertscore")
     except (InputError, NotFoundError, SourceError, StoreError) as error:
         warn(str(error), "error")

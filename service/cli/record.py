@@ -129,9 +129,12 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             data["rules"] = rule
         report = parse_report(data, "", settings.times(clock.now()))
         with open_store(settings) as store:
-            event = editing.find(store, editing.add(store, [report], "cli").ids[0])
+            receipt = editing.add(store, [report], "cli")
+            event = editing.find(store, receipt.ids[0])
             scorer = Scorer(settings, Mirror(store).sync(), clock.now())
         _show([event], format)
+        if not receipt.new:
+            warn(receipt.repeat_remark, "note")
         for text in unknown_rules(event.rules, scorer) + remarks_on(event, scorer):
             warn(text, "note")
 

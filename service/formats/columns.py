@@ -26,6 +26,7 @@ _NAMES = {
         rf"(?!(resolution|recovery)$)({_END}|(outage|incident)end){_WHEN}|(up|fixed)(at|on)",
         rf"({_END})date",
         rf"closed{_WHEN}",
+        rf"(back(up|online)?|(up|online)again){_WHEN}",
     ),
     "title": (
         "title",

@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -86,6 +87,7 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
         cells = (row[column] for _, row in table.rows() for column in value_columns)
         return NumberReader(cells, table.separator)
 
+    times = replace(times, counts_from_zero=True)
     informed = cache(lambda: times.informed_by(row[time_column] for _, row in table.rows()))
 
     @cache

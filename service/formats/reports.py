@@ -1,5 +1,6 @@
 """Events as users send them, and as they get them back."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
@@ -142,6 +143,8 @@ def parse_report(
     if kind == "alert" and "title" in data and not data.get("type"):
         problem = "makes this an alert, which has no title; for an incident, call it rules"
         raise FieldError(where, "rule", problem, number)
+    if times and kind == "maintenance":
+        times = replace(times, looks_ahead=True)
     return checked(
         lambda: REPORTS[kind].model_validate({**data, "type": kind}, context=times), where, number
     )

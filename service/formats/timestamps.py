@@ -10,12 +10,22 @@ from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.times import LATEST, SECOND, Millis, from_datetime, parse_duration, to_datetime
+from alertscore.core.times import (
+    HOUR,
+    LATEST,
+    SECOND,
+    Millis,
+    from_datetime,
+    parse_duration,
+    to_datetime,
+)
 
 DateOrder = Literal["dmy", "mdy"]
 
 _EXAMPLE = "write it like 2026-03-10T14:30:00Z"
 _NUMBER = re.compile(r"\d{1,19}([.,]\d{1,9})?", re.ASCII)
+# A year or a time of day. As seconds it would be in January 1970.
+_SHORT_NUMBER = re.compile(r"(?!0$)\d{1,6}", re.ASCII)
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?", re.ASCII)
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{4}|\d\d)(?![\d:])")
 # A year of two digits between dashes, a point between hours and minutes, or an offset whose
@@ -37,6 +47,7 @@ _NO_YEAR = re.compile(r"(?:[a-z]{3,9}\.? \d\d?|\d\d?\.? [a-z]{3,9}\.?),? (?:at )
 
 _LONGEST = 80  # characters; no time needs more, and the patterns are slow on long text
 _MONTHS = 12
+_JUST_BEGUN = HOUR  # planned work is often typed in once it is under way
 # A spreadsheet's numbers for 1 January 2000 and 2100.
 _FIRST_DAY_NUMBER = 36_526
 _LAST_DAY_NUMBER = 73_051
@@ -57,6 +68,8 @@ class TimeReader:
     zone: tzinfo = UTC
     date_order: DateOrder | None = None
     now: Millis | None = None  # where given, `2h ago` is a time too
+    looks_ahead: bool = False  # `23:00` is the next one, as for planned work
+    counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
 
     def informed_by(self, texts: Iterable[str]) -> "TimeReader":
         """A reader with the order of day and month settled, if a date like 25/03/2026 does so."""
@@ -96,6 +109,8 @@ class TimeReader:
         if compact := _COMPACT.fullmatch(text):
             text = f"{compact[1]}T{compact[2] or '00'}"
         elif _NUMBER.fullmatch(text):
+            if _SHORT_NUMBER.fullmatch(text) and not self.counts_from_zero:
+                raise ValueError(text)
             return _epoch(text)
         try:
             moment = datetime.fromisoformat(text)
@@ -129,10 +144,14 @@ class TimeReader:
         day, hour, minute, second, half = match.groups()
         hour = int(hour)
         if half:
+            if not 1 <= hour <= 12:
+                raise ValueError(text)
             hour = hour % 12 + (12 if half == "pm" else 0)
         clock = time_of_day(hour, int(minute or 0), int(second or 0))
         if day in _DAYS_AGO:
             return datetime.combine(now.date() - timedelta(_DAYS_AGO[day]), clock)
+        if self.looks_ahead and not (after or text.startswith("last ")):
+            after = self.now - _JUST_BEGUN
         origin = self._on_the_wall(after or self.now)
         for days in range(len(_WEEKDAYS) + 1):  # today's weekday may be a whole week away
             if after:
@@ -161,7 +180,8 @@ class TimeReader:
             if order is None and first != second and max(first, second) <= _MONTHS:
                 raise InputError(
                     f"{quoted(text)} could be day/month or month/day; "
-                    "write the year first (2026-04-03), or pass --date-order dmy or mdy"
+                    "write the year first (2026-04-03), or give the order of dates "
+                    "(--date-order dmy or mdy)"
                 )
             day_first = order == "dmy" if order else first > _MONTHS
             if (second if day_first else first) > _MONTHS:

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from datetime import date, datetime, timedelta
+from itertools import islice, pairwise
 from typing import Any
 from zipfile import ZipFile
 
@@ -12,8 +13,10 @@ from openpyxl import load_workbook
 
 from alertscore.core.errors import InputError
 from alertscore.core.wording import some
+from alertscore.service.formats.columns import is_start
 
 MAX_UNPACKED = 200 * 2**20
+_HEADER_ROWS = 50
 _MAX_CELLS = 5_000_000
 _DATED = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}|\b\d{10}(\d{3})?\b")
 
@@ -31,9 +34,20 @@ def workbook_as_csv(name: str, data: bytes) -> str:
     except Exception:  # the library has no one error for a damaged file
         raise InputError(f"{name}: not an Excel workbook that can be read; save it again") from None
     dated = [title for title, text in sheets.items() if _DATED.search(text)]
+    dated = [title for title in dated if _has_start_column(sheets[title])] or dated
     if len(dated) > 1:
         raise InputError(f"{name}: the sheets {some(dated)} all hold dates; save each as a file")
     return sheets[dated[0]] if dated else max(sheets.values(), key=len, default="")
+
+
+def _has_start_column(text: str) -> bool:
+    """Whether a date stands under a header like "Start". A cover sheet has it beside one."""
+    rows = [row for row in islice(csv.reader(io.StringIO(text)), _HEADER_ROWS) if any(row)]
+    return any(
+        is_start(name) and _DATED.search(cell)
+        for header, row in pairwise(rows)
+        for name, cell in zip(header, row, strict=False)
+    )
 
 
 def _csv(name: str, sheet: Any) -> str:

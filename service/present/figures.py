@@ -99,17 +99,5 @@ def error_cells(errors: ForecastErrors) -> list[str]:
 
 
 def time_cells(score: Score) -> dict[str, str]:
-    """The time matrix by cell, with a dash for what is not known.
-
-    Without a record, silence is not known to be right; nor is unjudged firing known to be wrong.
-    """
-    has_record = score.events.sees_misses
-    is_known = {
-        "fn": has_record,
-        "tn": has_record,
-        "fp": not score.is_unjudged,
-        "tp": has_record or bool(score.events.tp),
-    }
-    return {
-        cell: length(getattr(score.time, cell)) if is_known[cell] else DASH for cell in is_known
-    }
+    """The time matrix by cell, with a dash for what is not known."""
+    return {cell: length(millis) for cell, millis in score.known_time.items()}

@@ -40,4 +40,5 @@ def import_blocks(result: Imported) -> list[Block]:
             ["File", "Alerts", "Incidents", "Maintenance", "First (UTC)", "Last", "Labels"], rows
         ),
         Text(f"Dry run, nothing stored: {counts}." if result.dry_run else f"Stored: {counts}."),
+        *(Text(f"Note: {remark}.") for remark in result.remarks),
     ]

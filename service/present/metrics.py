@@ -42,11 +42,12 @@ def _delay(delay: Delay | None) -> dict[str, float]:
     return {"median": seconds(delay.median), "worst": seconds(delay.worst)} if delay else {}
 
 
+def _known_seconds(score: Score) -> dict[str, float]:
+    return {cell: seconds(time) for cell, time in score.known_time.items() if time is not None}
+
+
 def _cells(score: Score) -> dict[str, int]:
-    cells = {"tp": score.events.tp, "fp": score.events.fp}
-    if score.events.sees_misses:
-        cells["fn"] = score.events.fn
-    return cells
+    return {cell: count for cell, count in score.known_events.items() if count is not None}
 
 
 def _average(figure: str) -> Callable[[Overall], dict[str, float | None]]:
@@ -94,7 +95,7 @@ RULE_FAMILIES = (
     Family(
         "confusion_seconds",
         "The window's time, by what was true of it.",
-        lambda score: {cell: seconds(millis) for cell, millis in asdict(score.time).items()},
+        _known_seconds,
         "cell",
     ),
     Family(
@@ -106,7 +107,7 @@ RULE_FAMILIES = (
     Family(
         "false_pages",
         "False alarms plus the reminders that they sent.",
-        lambda score: score.false_pages,
+        lambda score: score.known_false_pages,
     ),
     Family(
         "assumed_misses",

@@ -64,13 +64,19 @@ def rule_json(result: RuleResult) -> Json:
     data = {"rule": result.rule, **counts_json(score)}
     data["events"] |= {"fp_confirmed": score.confirmed_fp, "tp_implied": score.implied_tp}
     data["events"]["fn_assumed"] = score.assumed_fn
+    unknown = {
+        "events": [cell for cell, count in score.known_events.items() if count is None],
+        "time": [cell for cell, millis in score.known_time.items() if millis is None],
+    }
+    ratios = ("accuracy", "specificity", "false_positive_rate")
     data |= {
+        "unknown": unknown,
         "time_ratios": {
-            "accuracy": score.time.accuracy,
-            "specificity": score.time.specificity,
-            "false_positive_rate": score.time.false_positive_rate,
+            name: None if unknown["time"] else getattr(score.time, name) for name in ratios
         },
-        "false_alarms_per_week_interval": score.false_alarms_per_week_interval,
+        "false_alarms_per_week_interval": None
+        if score.is_unjudged
+        else score.false_alarms_per_week_interval,
         "firing_share": score.firing_share,
         "outcomes": {outcome.name.lower(): score.outcomes[outcome] for outcome in AlertOutcome},
         "pending_incidents": score.pending_incidents,

@@ -23,9 +23,9 @@ def score_cells(counts: Counts) -> list[object]:
     """The cells under `SCORE_HEADER`. A star marks an F1 that rests on few incidents."""
     events = counts.events
     thin = " *" if events.f1 is not None and events.tp + events.fn < ENOUGH_INCIDENTS else ""
+    known = counts.known_events if isinstance(counts, Score) else {"tp": events.tp, "fp": events.fp}
     return [
-        events.tp,
-        f.DASH if isinstance(counts, Score) and counts.is_unjudged else events.fp,
+        *(f.DASH if known[cell] is None else known[cell] for cell in ("tp", "fp")),
         f.misses(events),
         *f.proportions(events),
         f.number(events.f1) + thin,

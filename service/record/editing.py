@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, carries, comparable
 from alertscore.core.record.events import EventType, Verdict
@@ -36,6 +37,13 @@ class Receipt:
     new: int
     changed: int
     deleted: int = 0  # the user had deleted these, and they stay so
+
+    @property
+    def repeat_remark(self) -> str:
+        """What to say to someone who added an event that is not new."""
+        if self.changed:
+            return "that was already on record, and now has the end and details that you gave"
+        return "that was already on record"
 
 
 def add(db: Database, reports: Sequence[EventReport], source: str) -> Receipt:
@@ -137,9 +145,12 @@ def apply(
     ):
         reports = followers(tx.connection, old.id)
         for follower in reports:
-            apply(tx, follower, _within(follower, changes), max_rules, alone=True)
+            own = _within(follower, changes)
+            _remember_reported(tx, follower, own)
+            apply(tx, follower, own, max_rules, alone=True)
         if reports:
             changes |= _widened(old, changes)
+            _remember_reported(tx, old, changes)
     changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
     corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
     event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
@@ -149,6 +160,8 @@ def apply(
         event = replace(event, end_assumed=False)
     if "verdict" in changes:
         event = replace(event, verdict_revision=tx.revision)
+    if changes.get("dismissed"):
+        reopen_suggestion(tx, old.id)
     if "rule" in changes:
         tx.next_generation()
     if event.type == "alert" and event.key != old.key:
@@ -160,6 +173,30 @@ def apply(
     rules.admit(tx, filter(None, (event.rule, *event.rules)), max_rules)
     event_rows.save(tx, [event])
     return event
+
+
+def as_reported(event_id: str) -> str:
+    """The checkpoint with a merged report's own fields, from before the whole was edited."""
+    return f"as reported {event_id}"
+
+
+def _remember_reported(tx: Transaction, report: Event, changes: dict[str, Any]) -> None:
+    names = changes.keys() & {"start", "end", "labels", "rules"}
+    own = {name: getattr(report, name) for name in names if getattr(report, name) != changes[name]}
+    if own:
+        earlier = checkpoints.read(tx.connection, as_reported(report.id)) or {}
+        checkpoints.put(tx, as_reported(report.id), own | earlier)
+
+
+def reopen_suggestion(tx: Transaction, event_id: str) -> None:
+    """Take back the yes that made an incident, if one did, so that its alerts lose the credit."""
+    answer = checkpoints.read(tx.connection, event_id) if event_id.startswith(SUGGESTED) else None
+    if answer:
+        alerts = event_rows.load(tx.connection, answer[1])
+        _label(
+            tx, [(each.id, None) for each in alerts if each.verdict == "real" and not each.deleted]
+        )
+        checkpoints.put(tx, event_id, [])
 
 
 def _within(follower: Event, changes: dict[str, Any]) -> dict[str, Any]:
@@ -258,6 +295,7 @@ def delete(db: Database, event_id: str) -> None:
     with db.write() as tx:
         event = get(tx.connection, event_id)
         others = followers(tx.connection, event.id) if event.type == "incident" else []
+        reopen_suggestion(tx, event.id)
         changed = [replace(event, deleted=True)]
         if others:
             heir, *rest = others

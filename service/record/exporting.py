@@ -12,12 +12,20 @@ from alertscore.service.formats.reports import event_json
 from alertscore.service.formats.rule_reports import known_json
 from alertscore.service.formats.state_reports import state_json
 from alertscore.service.formats.text import Json
-from alertscore.service.store import answers, event_rows, ingest_errors, rules, schema, sightings
+from alertscore.service.store import (
+    answers,
+    event_rows,
+    ingest_errors,
+    rules,
+    schema,
+    sightings,
+    upkeep,
+)
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
 # Checkpoints that are about this process and not about a source, and so are not exported.
-_LOCAL = ("shadow", "advice", "patch", "drills", ingest_errors.CHECKPOINT)
+_LOCAL = ("shadow", "advice", "patch", "drills", upkeep.CLOCK, ingest_errors.CHECKPOINT)
 
 
 def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:

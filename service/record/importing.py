@@ -11,6 +11,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from alertscore.core.record.sightings import Sighting
+from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
@@ -27,6 +28,7 @@ from alertscore.service.formats.state_reports import (
 )
 from alertscore.service.record import editing
 from alertscore.service.record.editing import Receipt
+from alertscore.service.record.import_remarks import remarks_on_added
 from alertscore.service.record.intake import sighting
 from alertscore.service.store import (
     answers,
@@ -38,6 +40,7 @@ from alertscore.service.store import (
     snapshots,
 )
 from alertscore.service.store.database import Database, Transaction
+from alertscore.service.store.schema import events
 
 _BATCH = 2000
 
@@ -86,6 +89,7 @@ class Imported:
     unchanged: int
     deleted: int  # earlier, by the user; they stay so
     dry_run: bool
+    remarks: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +113,7 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
     changed = 0
     deleted = 0
     with db.write() as tx:
+        stored = _incidents(tx)
         entries = _less_snapshots(
             tx, (entry for file in request.files for entry in file.entries()), now
         )
@@ -124,10 +129,17 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
             new += receipt.new
             changed += receipt.changed
             deleted += receipt.deleted
+        added = [event for key, event in _incidents(tx).items() if key not in stored]
+        remarks = list(remarks_on_added(added, list(stored.values()), now))
         if request.dry_run:
             tx.connection.rollback()
     unchanged = max(0, len(ids) - new - changed - deleted)
-    return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run)
+    return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run, remarks)
+
+
+def _incidents(tx: Transaction) -> dict[str, Event]:
+    query = event_rows.SELECT_EVENTS.where(events.c.type == "incident", ~events.c.deleted)
+    return {event.id: event for event in map(event_rows.to_event, tx.connection.execute(query))}
 
 
 def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> Iterator[Entry]:

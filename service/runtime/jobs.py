@@ -200,6 +200,9 @@ class Jobs:
 
     def _prune(self) -> None:
         service = self._service
+        if not upkeep.believes_clock(service.db, service.clock()):
+            log.warning("the clock is far ahead of the record, so retention waits for a week")
+            return
         settle_cases(service.db, service.scoreboard.scorer())
         if removed := upkeep.prune(service.db, service.config.kept_since(service.clock())):
             log.info("retention removed %d events", removed)

@@ -17,7 +17,7 @@ from alertscore.core.wording import counted
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import MAX_TEXT, fitted
 from alertscore.service.formats.reports import parse_report
-from alertscore.service.record import editing
+from alertscore.service.record import editing, merging
 from alertscore.service.scores.questions import open_questions, rule_questions
 from alertscore.service.scores.review import judged_alert
 from alertscore.service.scores.scorer import Scorer
@@ -85,7 +85,11 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answere
         event = editing.find(db, request.incident)
         if event.type != "incident":
             raise InputError(f"{quoted(event.id)} is not an incident")
-        about = about_incident(event.merged_into or event.id)
+        survivor, *followers = merging.parts(db, event.id)
+        about = about_incident(survivor.id)
+        for earlier in (about_incident(follower.id) for follower in followers):
+            if earlier in scorer.inputs.answers.get(rule, {}):
+                answers.put(db, rule, earlier, request.yes, scorer.at)
         verbs = {True: "answers", False: "does not answer", None: "may or may not answer"}
         claim = f'{verbs[request.yes]} for "{event.title or event.id}"'
     else:
@@ -164,7 +168,14 @@ def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer)
     times = {"start": format_time(suggestion.start), "end": format_time(suggestion.end)}
     title = ": ".join(filter(None, [suggestion.subject, suggestion.fired]))[:MAX_TEXT]
     report = parse_report(
-        {"id": name, "title": title, "labels": fitted(suggestion.labels), **times}, ""
+        {
+            "id": name,
+            "title": title,
+            "labels": fitted(suggestion.labels),
+            "dismissed": False,
+            **times,
+        },
+        "",
     )
     ids = [question.id for question in suggestion.questions]
     editing.answer_suggestion(db, name, yes, ids, report)

@@ -11,7 +11,7 @@ from alertscore.core.attribution.pairs import reach
 from alertscore.core.attribution.subjects import OTHER, Subjects
 from alertscore.core.attribution.suggestions import Question, questions_of
 from alertscore.core.notify.notifications import Firings
-from alertscore.core.record.answers import about_incident
+from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.overall import matched_incidents
@@ -162,7 +162,7 @@ class RecordChange:
             return None
         answers = scorer.inputs.answers.get(rule, {})
         for number, incident in enumerate(self._changed):
-            if rule in incident.rules or about_incident(incident.id) in answers:
+            if rule in incident.rules or said_of(answers, incident) is not None:
                 return None
             if incident.start > scorer.at or incident.id in card.misses:
                 return None

@@ -9,6 +9,7 @@ from alertscore.core.errors import quoted, suggest
 from alertscore.core.labels import Labels, comparable
 from alertscore.core.record.stored import Event
 from alertscore.core.scoring.inputs import record_of
+from alertscore.core.times import MINUTE
 from alertscore.core.wording import counted
 from alertscore.service.scores.scorer import Scorer
 
@@ -29,6 +30,10 @@ def remarks_on(event: Event, scorer: Scorer) -> list[str]:
     carried = frozenset().union(*(vocabulary(table.label_sets) for table in tables))
     by_value = event.type == "incident" and scorer.infers()
     remarks = []
+    if event.type == "incident" and event.start > scorer.at + MINUTE:
+        remarks.append("it begins in the future; check its date and zone, or add it as maintenance")
+    if event.type == "maintenance":
+        carried |= {("host", comparable({n: v})[n]) for n, v in carried if n == "instance"}
     for name, value in event.labels.items():
         # `ignore_labels` does not apply to a maintenance, but no alert stores `alertname`.
         is_ignored = name in scorer.config.scoring.ignore_labels and (

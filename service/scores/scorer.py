@@ -14,7 +14,7 @@ from alertscore.core.attribution.inference import Inferred, infer
 from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
-from alertscore.core.record.answers import INFERENCE, about_incident, said
+from alertscore.core.record.answers import INFERENCE, said, said_of
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -190,7 +190,7 @@ class Scorer:
         record, answers = self.inputs.record, self.inputs.answers.get(rule, {})
         misses = {}
         for row, miss in seen.items():
-            word = said(answers, about_incident(record.incidents.events[row].id))
+            word = said_of(answers, record.incidents.events[row])
             if word or (word is None and record.unassigned[row] and not self.claims[row]):
                 misses[row] = (
                     miss.reason if word else f"assumed, since nothing caught it and {miss.reason}"

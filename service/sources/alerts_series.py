@@ -1,5 +1,6 @@
 """Firings read from the `ALERTS` series: all that is retained, then whatever is new."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
@@ -10,7 +11,7 @@ from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import HOUR, MINUTE, Millis
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
@@ -20,10 +21,14 @@ from alertscore.service.sources import loaded_rules
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
 
+log = logging.getLogger(__name__)
+
 # A sample is written a while after the time it carries, so the newest are read twice.
 _OVERLAP = 10 * MINUTE
 _MISSED_EVALUATIONS = 3  # after so many, and some patience, a firing is taken to be over
-_REMEMBERED = HOUR  # how long an episode that is over stays in the checkpoint
+# The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
+_LONGEST_UNKNOWN_OFFSET = HOUR
+_REMEMBERED = 2 * HOUR  # how long an episode that is over stays in the checkpoint
 _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same firing
 
 
@@ -38,12 +43,30 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         checkpoint = f"{ALERTS_SERIES} {server.name}"
         state = checkpoints.get(db, checkpoint)
         if state is None:
+            if others := servers_read(db, now):
+                log.warning(mixing_remark([*others, server.name]))
             grid = Grid.within(config.backfill_from(now), now, MINUTE)
             extent = server.extent(["ALERTS"], grid)
             start = (extent.first - 1) * MINUTE if extent else now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
         loaded_rules.save(db, loaded, now, known_since=state["from"])
         yield from _Reader(db, config, server, rules, checkpoint, state).read(now)
+
+
+def servers_read(db: Database, now: Millis) -> list[str]:
+    """The servers whose firings of the last month are in the record."""
+    prefix = f"{ALERTS_SERIES} "
+    with db.read() as connection:
+        states = checkpoints.beginning_with(connection, prefix)
+    recent = (name for name, state in states.items() if state["until"] > now - 30 * DAY)
+    return sorted(name.removeprefix(prefix) for name in recent)
+
+
+def mixing_remark(servers: Sequence[str]) -> str:
+    return (
+        f"this record holds the alerts of {' and '.join(servers)}, and scores rules of the same "
+        "name as one; unless those are one server or its replicas, give each a `--db` of its own"
+    )
 
 
 class _Reader:
@@ -77,7 +100,7 @@ class _Reader:
         until = min(self._state["until"], now)  # the clock may have been set back
         while True:
             lag = max([self._server.ruler().query_offset, *self._offsets.values()])
-            start = until - _OVERLAP - lag
+            start = until - _OVERLAP - max(lag, _LONGEST_UNKNOWN_OFFSET)
             end = min(until + CHUNK, now)
             reading = read_episodes(self._server, start, end, self._intervals, latest)
             new_episodes = reading.episodes

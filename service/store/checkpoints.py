@@ -26,3 +26,10 @@ def read(connection: sa.Connection, name: str) -> Any:
 def put(tx: Transaction, name: str, value: object) -> None:
     """Store a value as JSON, replacing any under that name."""
     tx.upsert(checkpoints, [{"name": name, "value": to_json(value)}])
+
+
+def beginning_with(connection: sa.Connection, prefix: str) -> dict[str, Any]:
+    """The values whose names have a prefix, by name. Empty ones are left out."""
+    query = sa.select(checkpoints).where(checkpoints.c.name.startswith(prefix, autoescape=True))
+    values = {row.name: json.loads(row.value) for row in connection.execute(query)}
+    return {name: value for name, value in values.items() if value}

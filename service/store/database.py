@@ -1,5 +1,6 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -181,8 +182,10 @@ class Database:
 
 def parse_url(text: str) -> sa.URL:
     """Read the setting `db`: a file's name, or a SQLite or PostgreSQL URL."""
+    # A URL with a slash missing is no file's name, and may hold a password.
+    is_url = "://" in text or re.search(r"^(postgres|sqlite)[\w+]*:|:.*@", text, re.IGNORECASE)
     try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+        url = sa.make_url(text) if is_url else sa.URL.create("sqlite", database=text)
     except (ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     if url.get_backend_name() in ("postgres", "postgresql"):

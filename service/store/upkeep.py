@@ -5,11 +5,14 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from alertscore.core.errors import InputError
-from alertscore.core.times import Millis
+from alertscore.core.times import WEEK, Millis
 from alertscore.service.formats.atomic import replacing
-from alertscore.service.store import snapshots
+from alertscore.service.store import checkpoints, snapshots
 from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.schema import events, evidence, runs, sightings
+
+CLOCK = "clock"  # a checkpoint
+_LEAP = WEEK
 
 
 def prune(db: Database, before: Millis) -> int:
@@ -44,6 +47,20 @@ def prune(db: Database, before: Millis) -> int:
         if removed:
             tx.next_generation()
     return removed
+
+
+def believes_clock(db: Database, now: Millis) -> bool:
+    """False for a week after the clock has leapt ahead, which leaves time to set it right."""
+    with db.write() as tx:
+        newest = sa.select(sa.func.max(events.c.start)).where(events.c.every.is_(None))
+        known = checkpoints.read(tx.connection, CLOCK)
+        seen, doubted_until = known or (tx.connection.execute(newest).scalar() or now, 0)
+        if now - seen > _LEAP:
+            doubted_until = now + _LEAP
+        elif known and now < seen:
+            doubted_until = 0
+        checkpoints.put(tx, CLOCK, [now, doubted_until])
+    return bool(now >= doubted_until)
 
 
 def _outliving(tx: Transaction, before: Millis) -> set[str]:

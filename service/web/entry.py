@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -59,7 +60,8 @@ class Entry(BaseModel):
 
     def times(self, service: Service) -> TimeReader:
         """A reader of times in the browser's zone."""
-        return service.config.times(service.clock(), self.zone)
+        times = service.config.times(service.clock(), self.zone)
+        return replace(times, looks_ahead=self.type == "maintenance")
 
     def touched(self, stored: Event) -> list[str]:
         """The fields that the user changed. Others may have changed in the store since."""

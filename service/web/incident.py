@@ -6,6 +6,7 @@ from fastapi import Form, Response
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.answers import about_incident
+from alertscore.core.record.snapshots import LONGEST
 from alertscore.core.record.stored import Event
 from alertscore.core.times import MINUTE, format_time
 from alertscore.service.api.common import Running
@@ -86,7 +87,7 @@ def _page(
     end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
     starts = [part.first.start for part in timeline.parts] if timeline else []
     margin = max((end - event.start) // _MARGINS_PER_LENGTH, _LEAST_MARGIN)
-    about = about_incident(event.id)
+    abouts = [about_incident(report.id) for report in reversed(reports)]  # the survivor decides
     sent = service.scoreboard.notify()
     return html(
         service,
@@ -98,6 +99,7 @@ def _page(
         timeline=timeline,
         can_explain=service.has_history and timeline is not None,
         explanation=runs.about_incident(service.db, event.id),
+        searchable=(format_time(event.start), format_time(min(end, event.start + LONGEST))),
         told=next(
             (notified.told[event.id] for notified in sent.values() if event.id in notified.told),
             None,
@@ -108,6 +110,7 @@ def _page(
         answers={
             rule: given[about].yes
             for rule, given in scorer.inputs.answers.items()
+            for about in abouts
             if about in given
         },
         entry=entry or Entry.of(event),

@@ -10,6 +10,7 @@ from alertscore.core.times import Millis
 from alertscore.service.api.common import Running
 from alertscore.service.formats.reports import Correction, parse_report
 from alertscore.service.record import editing, merging
+from alertscore.service.record.undoing import reports_with, starting_at, undoably
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_warnings import remarks_on
 from alertscore.service.scores.scoreboard import Scorecard
@@ -60,13 +61,13 @@ def _add(service: Service, entry: Entry) -> Notice:
         raise InputError("the form is empty; say what happened, or when")
     entry.check(service.scoreboard.scorer())
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-    receipt = editing.add(service.db, [report], "web")
+    receipt, undo = undoably(
+        service.db, starting_at(report.start), lambda: editing.add(service.db, [report], "web")
+    )
     event = editing.find(service.db, receipt.ids[0])
     remarks = remarks_on(event, service.scoreboard.scorer())
-    if not receipt.new:
-        return Notice("That was already on record.", remarks, "incident-action")
-    undo = {"action": f"delete {event.id}", "back": url("incidents", view=entry.type)}
-    return Notice("Added.", remarks, "incident-action", undo)
+    text = "Added." if receipt.new else receipt.repeat_remark.capitalize() + "."
+    return notices(service).undoable(text, undo, url("incidents", view=entry.type), remarks)
 
 
 @router.post("/incident-action")
@@ -81,35 +82,41 @@ def act(
     """Carry out a button's action, which is a word and perhaps an incident's id."""
     word, _, event_id = action.partition(" ")
     back = back or url("incidents", view=view, page=page)
+    ids = [each for each in (event_id, *(selected or [])) if each and "\0" not in each]
     try:
-        text, undo = _act(service, word, event_id, selected or [])
+        if word == "undo":
+            notices(service).take_undo(event_id).apply(service.db)
+            return back_to(service, back, Notice("Undone."))
+        text, undo = undoably(
+            service.db, reports_with(ids), lambda: _act(service, word, event_id, selected or [])
+        )
     except InputError as error:
         return list_page(service, view, number=page, error=error)
-    form = {"action": undo, "back": back} if undo else {}
-    return back_to(service, back, Notice(text, undo_path="incident-action", undo=form))
+    return back_to(service, back, notices(service).undoable(text, undo, back))
 
 
-def _act(service: Service, word: str, event_id: str, selected: list[str]) -> tuple[str, str]:
-    """Carry out an action. Returns what to say, and the action that undoes it."""
+def _act(service: Service, word: str, event_id: str, selected: list[str]) -> str:
+    """Carry out an action, and return what to say."""
     db = service.db
     match word:
         case "merge":
-            return "Merged.", f"split {merging.merge(db, selected).id}"
+            merging.merge(db, selected)
+            return "Merged."
         case "split" | "unmerge":
-            return f"Split into {len(merging.split(db, event_id))}.", ""
+            return f"Split into {len(merging.split(db, event_id))}."
         case "close":
             closed = merging.close(db, event_id, service.clock())
-            return "Closed." if closed else "It had already ended, and that end stands.", ""
+            return "Closed." if closed else "It had already ended, and that end stands."
         case "dismiss":
             editing.correct(db, event_id, Correction(dismissed=True))
-            return "Dismissed.", f"restore {event_id}"
+            return "Dismissed."
         case "restore":
             editing.correct(db, event_id, Correction(dismissed=False))
-            return "It counts again.", ""
+            return "It counts again."
         case "delete":
             merging.delete(db, event_id)
             notices(service).forget()
-            return "Deleted.", ""
+            return "Deleted."
     raise InputError(f"{quoted(word)} is not an action")
 
 

@@ -120,13 +120,18 @@ def _request(service: Service, draft: Draft) -> dict[str, Any]:
     if draft.kind == "tuning":
         given = {
             "split": draft.split,
-            "thresholds": draft.thresholds,
-            "for": draft.holds,
+            "thresholds": _with_commas(draft.thresholds),
+            "for": _with_commas(draft.holds),
             "pick": draft.pick,
             "shapes": draft.shapes,
         }
         request |= {name: value for name, value in given.items() if value}
     return request
+
+
+def _with_commas(values: str) -> str:
+    """A list as the API takes it, from one that may be typed with spaces."""
+    return ",".join(re.findall(r"[^\s,;]+", values))
 
 
 def _describe(run: runs.Run) -> str:

@@ -4,11 +4,12 @@ from typing import Annotated, Literal, cast
 
 from fastapi import Form, Header, Query, Response
 
-from alertscore.core.errors import InputError
+from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.tables import VERDICTS
 from alertscore.core.wording import counted
 from alertscore.service.api.common import Json, Running, time_parameter
+from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import fitted
 from alertscore.service.record import editing
 from alertscore.service.runtime.service import Service
@@ -88,6 +89,8 @@ def alert(
 ) -> Response:
     """One alert's page: by id, or by the rule, start and labels that a notification knows."""
     scorer = service.scoreboard.fresh_scorer()
+    if not id and rule in service.config.exclude_rules:
+        raise NotFoundError(f"{quoted(rule)} is in `exclude_rules`, so its alerts are not scored")
     if not id:
         labels = {
             name: value for name, _, value in (text.partition("=") for text in label or []) if value

@@ -23,6 +23,7 @@ from alertscore.service.runtime.drilling import latest_drills
 from alertscore.service.runtime.recurring import ADVICE, MOST_RULES
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
+from alertscore.service.sources.alerts_series import mixing_remark, servers_read
 from alertscore.service.sources.routing import offer
 from alertscore.service.store import ingest_errors
 from alertscore.service.store.database import parse_url
@@ -63,6 +64,7 @@ def overview(
         kind: [(name, rule) for name, rule in ranked if rule.findings[window].kind == kind]
         for kind in folded_kinds
     }
+    servers = servers_read(service.db, card.at)
     uncaught = card.overall[window].uncaught[::-1][:_UNCAUGHT].tolist()
     return html(
         service,
@@ -92,7 +94,9 @@ def overview(
         has_record=bool(incidents),
         questions=card.questions if card.context else None,
         may_infer=service.config.scoring.infer == "auto",
-        notes=card.scorer(service.config, card.at).lacks_evidence(),
+        notes=card.scorer(service.config, card.at).lacks_evidence()
+        + ([mixing_remark(servers)] if len(servers) > 1 else []),
+        night=night_of(service.config),
         problems=service.job_errors.copy(),
         mishaps=ingest_errors.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),
@@ -152,6 +156,8 @@ def rule(
         windows=config.windows,
         result=result,
         fired_in=_drills_noticed_by(name, latest_drills(service)),
+        advised=_advice_for(name, ADVICE.latest(service)),
+        night=night_of(config),
         done=done,
         no_covers=NO_COVERS,
         may_infer=config.scoring.infer == "auto",
@@ -174,6 +180,15 @@ def rule(
         cell=cell,
         events=_events(judgement, span, cell, page),
     )
+
+
+def _advice_for(name: str, advice: Json | None) -> list[Json]:
+    result = advice["result"] if advice else None
+    return [each for each in result["changes"] if each["rule"] == name] if result else []
+
+
+def night_of(config: Config) -> str:
+    return f"{config.sleep_hours} in {config.timezone}"
 
 
 def _drills_noticed_by(name: str, drills: Json | None) -> list[Json] | None:

@@ -1,6 +1,7 @@
 """Uploading a file of events, after a look at how it is read."""
 
 import base64
+import re
 from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Literal
@@ -14,8 +15,9 @@ from alertscore.service.api.common import Running
 from alertscore.service.formats.event_files import read_events
 from alertscore.service.formats.text import Document
 from alertscore.service.record.importing import ImportRequest, import_files
+from alertscore.service.record.undoing import EVERYTHING, undoably
 from alertscore.service.web.common import back_to, html, new_router
-from alertscore.service.web.notices import Notice
+from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import url
 
 router = new_router()
@@ -23,6 +25,12 @@ router = new_router()
 _SHOWN = 12
 _FIELD = 3 * 2**17  # a form's field holds a megabyte at most
 Text = Annotated[str, Form()]
+_FLAG = re.compile(r" \(--date-order[^)]*\)|choose with --column (\w+)=NAME")
+
+
+def _in_place_of_flag(flag: re.Match[str]) -> str:
+    """A page has no flags to pass."""
+    return f"call the right one “{flag[1]}”" if flag[1] else ""
 
 
 @router.post("/upload")
@@ -50,17 +58,24 @@ def upload(
         read = read_events(Document.decode(name, data), times)
         asked = ImportRequest.of([read])
     except InputError as error:
-        problems = str(error).split("\n")
+        problems = _FLAG.sub(_in_place_of_flag, str(error)).split("\n")
     result = None
     if asked:
         request = replace(asked, dry_run=step != "store")
-        result = import_files(request, service.db, service.config, service.clock())
+        result, undo = undoably(
+            service.db,
+            EVERYTHING,
+            lambda: import_files(request, service.db, service.config, service.clock()),
+        )
     if result and step == "store":
         still_deleted = (
             f" {result.deleted} that you deleted stay deleted." if result.deleted else ""
         )
         text = f"Stored {name}: {result.new} new, {result.changed} changed.{still_deleted}"
-        return back_to(service, url("incidents"), Notice(text))
+        back = url("incidents")
+        has_alerts = any(each.alerts for each in result.files)  # which Undo would leave behind
+        notice = Notice(text) if has_alerts else notices(service).undoable(text, undo, back)
+        return back_to(service, back, notice)
     return html(
         service,
         "upload.html",

@@ -25,7 +25,10 @@ def open_page(browser):
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on(
             "request",
-            lambda sent: sent.url.startswith((origin, "data:")) or problems.append(sent.url),
+            lambda sent: (
+                sent.url.replace("me:secret@", "").startswith((origin, "data:"))
+                or problems.append(sent.url)
+            ),
         )
         return page
 

@@ -90,8 +90,32 @@ function toast(text, undo) {
   box.hidden = false;
 }
 
-async function swap(url, options) {
-  const reply = await fetch(url, { headers: { Accept: "text/html" }, ...options });
+// A page that was opened by a link with a password in it may not fetch relative addresses.
+function absolute(url) {
+  return Object.assign(new URL(url, location.href), { username: "", password: "" });
+}
+
+// What was typed into the forms, but for the one that was just sent.
+function drafts(sent) {
+  const fields = all("main form input[name]:not([type=hidden], [type=checkbox], [type=file]), main form textarea");
+  return fields.filter((field) => field.dataset.typed && field.form !== sent);
+}
+
+function restore(fields) {
+  for (const old of fields) {
+    const form = all("main form").find((each) => each.getAttribute("action") === old.form.getAttribute("action") && each.elements[old.name]);
+    const field = form?.elements[old.name];
+    if (!field?.dataset) continue;
+    field.value = old.value;
+    field.dataset.typed = "yes";
+    if (old.dataset.typed === "focused") field.focus({ preventScroll: true });
+  }
+}
+
+document.addEventListener("input", ({ target }) => (target.dataset.typed = "yes"));
+
+async function swap(url, options, sent) {
+  const reply = await fetch(absolute(url), { headers: { Accept: "text/html" }, ...options });
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   // A form that is refused comes back filled in. Any other failure must not replace it.
   if (!page.querySelector(".top nav") || page.querySelector("[data-failure]")) {
@@ -104,6 +128,8 @@ async function swap(url, options) {
     return;
   }
   leave();
+  const typedFields = drafts(sent);
+  if (typedFields.includes(document.activeElement)) document.activeElement.dataset.typed = "focused";
   const top = scrollY;
   const moved = reply.redirected && new URL(reply.url).pathname !== location.pathname;
   for (const part of ["main", ".top nav"]) one(part).replaceWith(page.querySelector(part));
@@ -112,6 +138,7 @@ async function swap(url, options) {
   undos.length = 0;
   showLocalTimes();
   arrive(false);
+  if (!moved) restore(typedFields);
   scrollTo(0, moved ? 0 : top);
   one("[role=alert], .notice.fp")?.scrollIntoView({ block: "nearest" });
 }
@@ -141,7 +168,7 @@ document.addEventListener("submit", (event) => {
   if (swapping || submitter?.ariaPressed === "true") return;
   if (verdict === "merge") for (const box of all("[name=selected]")) box.checked = false;
   swapping = true;
-  save(() => swap(form.getAttribute("action"), { method: "POST", body }).finally(() => (swapping = false)));
+  save(() => swap(form.getAttribute("action"), { method: "POST", body }, form).finally(() => (swapping = false)));
 });
 
 // The second tap of a double tap would land on whatever has moved under the finger.
@@ -158,6 +185,7 @@ document.addEventListener("click", (event) => {
 const rows = () => all("[data-row]");
 const tickedRows = () => rows().filter((row) => row.querySelector(":checked"));
 let current = 0;
+let isPastLastRow = false;
 const undos = [];
 
 function focusRow(index, options) {
@@ -165,7 +193,16 @@ function focusRow(index, options) {
   rows()[current]?.focus(options);
 }
 
+// The filter lists each rule with the number of its alerts that wait.
+function recount(row, change) {
+  const option = all("select[name=rule] option").find((each) => each.value === row.dataset.rule);
+  const alerts = row.querySelector("[name=selected]").value.split(" ").length;
+  if (option) option.text = option.text.replace(/\((\d+)\)$/, (_, count) => `(${Number(count) + change * alerts})`);
+}
+
 function show(row, verdict) {
+  const change = (verdict === "none") - (row.dataset.verdict === "none");
+  if (one("[data-review]").dataset.review !== "labelled") recount(row, change);
   row.dataset.verdict = verdict;
   for (const button of all("button", row)) button.ariaPressed = button.value.startsWith(verdict);
   // The next page begins after the rows that are still in this list.
@@ -186,7 +223,7 @@ function send(changes, text, undo) {
   toast(`${text(items.length)} Saving…`, undo);
   save(async () => {
     const body = new URLSearchParams({ action: `undo ${items.join(" ")}` });
-    const reply = await fetch(url, { method: "POST", body, headers: { Accept: "application/json" } });
+    const reply = await fetch(absolute(url), { method: "POST", body, headers: { Accept: "application/json" } });
     if (!reply.ok) throw new Error(reply.status === 503 ? "the database is busy; try again" : (await reply.json()).error);
     const { waiting } = await reply.json();
     Object.assign(one(".count"), { textContent: waiting < 1000 ? waiting : "999+", hidden: !waiting });
@@ -200,12 +237,14 @@ function label(chosen, verdict) {
   if (!chosen.length) return toast("Nothing was selected.");
   const changes = chosen.filter((row) => row.dataset.verdict !== verdict).map((row) => [row, verdict]);
   if (changes.length) undos.push(send(changes, (n) => `${n} alert${n > 1 ? "s" : ""} labelled ${verdict}.`, undoLabel));
+  isPastLastRow = chosen.at(-1) === rows().at(-1);
   focusRow(rows().indexOf(chosen.at(-1)) + 1, { preventScroll: lastKey < lastTap.at });
 }
 
 function undoLabel() {
   const changes = undos.pop();
   send(changes, () => "Undone.", undos.length ? undoLabel : null);
+  isPastLastRow = false;
   focusRow(rows().indexOf(changes[0][0]));
 }
 
@@ -224,6 +263,7 @@ document.addEventListener("keydown", (event) => {
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   lastKey = event.timeStamp;
   const row = rows()[current] ?? rows()[0];
+  if (key === "j" || key === "k") isPastLastRow = false;
   if (key === "j" || key === "k") return focusRow(current + (key === "j" ? 1 : -1));
   if (event.repeat) return;
   if (key === "u") one("[data-undo]")?.click();
@@ -231,7 +271,8 @@ document.addEventListener("keydown", (event) => {
   else if (["r", "n", "i"].includes(key)) {
     // A row that cannot be seen is shown first.
     const { top, bottom } = row?.getBoundingClientRect() ?? {};
-    if (!tickedRows().length && (top > innerHeight || bottom < 0)) return focusRow(current);
+    if (!tickedRows().length && (top > innerHeight || bottom < 0)) return row.scrollIntoView({ block: "center" });
+    if (!tickedRows().length && isPastLastRow && row === rows().at(-1)) return toast("That was the last on this page.", undos.length ? undoLabel : null);
     (tickedRows().length ? one(".bulk") : row)?.querySelector(`[data-key=${key}]`)?.click();
   }
 });
@@ -240,7 +281,10 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-all]")) for (const box of all("[name=selected]")) box.checked = target.checked;
-  if (target.form?.matches("[data-auto]")) target.form.submit();
+  if (!target.form?.matches("[data-auto]")) return;
+  const replaced = target.form.dataset.replaces && one(target.form.dataset.replaces);
+  if (replaced?.dataset.typed && !confirm("Replace what you typed?")) return target.form.reset();
+  target.form.submit();
 });
 
 document.addEventListener("click", async (event) => {
@@ -263,7 +307,7 @@ document.addEventListener("click", async (event) => {
 async function poll() {
   while (one("[data-poll]")) {
     await new Promise((resolve) => setTimeout(resolve, 500));
-    await swap(location.href).catch(() => {});
+    await swap(location.href).catch(() => (one("[data-poll] h2").textContent = "The service does not answer. Trying again…"));
   }
 }
 

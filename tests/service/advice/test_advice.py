@@ -147,14 +147,12 @@ def test_a_catch_that_no_change_was_made_for_is_not_claimed(advise):
     assert "more caught" not in found["headline"] and "1 may be chance" in found["evidence"][-1]
 
 
-@pytest.mark.parametrize(
-    ("host", "level", "is_claimed"), [("nas", 47, True), ("pi", 47, False), ("pi", 90, True)]
-)
-def test_a_new_rule_for_another_host_needs_a_large_change(advise, host, level, is_claimed):
+@pytest.mark.parametrize(("host", "level", "drafted"), [("nas", 47, ["LagHigh"]), ("pi", 90, [])])
+def test_a_new_rule_watches_the_incidents_own_host(advise, host, level, drafted):
     metrics = {"cpu@nas": series(), "cpu@pi": series(), f"lag@{host}": series((9000, 120, level))}
     found = advise([rule("cpu > 80")], metrics).json
-    assert ("1 more caught" in found["headline"]) == is_claimed
-    assert [each["rule"] for each in found["changes"] + found["not_applied"]] == ["LagHigh"]
+    assert ("1 more caught" in found["headline"]) == bool(drafted)
+    assert [each["rule"] for each in found["changes"] + found["not_applied"]] == drafted
 
 
 def test_a_sharper_rule_leaves_a_margin_below_the_incidents(advise):

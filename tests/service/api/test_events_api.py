@@ -187,6 +187,6 @@ def test_windows_move_and_events_settle_with_nothing_arriving(app):
     for wait in (0, HOUR, DAY):
         app.now += wait
         false_alarms.append(app.metric("confusion_events", window="1d", cell="fp"))
-    assert false_alarms == [0, 1, 0]
+    assert false_alarms == [None, 1, 0]
     assert app.metric("precision_ratio", window="1d") is None
     assert app.metric("precision_ratio", window="7d") == 0

@@ -242,9 +242,8 @@ def test_the_gate_works_from_the_first_day(cli, write, server, where):
     am = write("am.yml", routes({"receiver": "no", "match": {"to": "x"}}))
     assert "untold" in gate(DOWN, SITE_DOWN | {"labels": {"to": "x"}}, alertmanager=am, status=1)
     if where == "live":
-        assert "would fire more often" in gate(
-            DOWN, SITE_DOWN, rule("temp and on() minute() < 5"), status=1
-        )
+        hourly = DOWN | {"expr": f"{DOWN['expr']} or up and on() minute() < 5"}
+        assert "would fire more often" in gate(hourly, SITE_DOWN, status=1)
 
 
 def test_advice_closes_the_hole_that_blinds_rules_and_offers_the_rest(cli, write, server):
@@ -274,13 +273,13 @@ def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, serve
     before = app.report()
     app.run("drills", "notifications", "scoring")
     assert app.report() == before
-    assert app.metric("alertscore_holes", failure="target_down") == 1
+    assert app.metric("holes", failure="target_down") == 1
     assert "If the blackbox exporter dies" in app.client.get("/drills").text
     assert "Drills noticed" in app.client.get("/").text
     assert "It can fire" in app.client.get("/rule?name=SiteDown").text
     assert "No simulated failure made it fire" in app.client.get("/rule?name=Melting").text
 
     app.send("/api/v1/answers", {"answer": "reject", "id": "hole-target_down-blackbox-selector"})
-    app.run("notifications")
-    assert app.metric("alertscore_holes", failure="target_down") == 0
+    app.run("scoring", "notifications")
+    assert app.metric("holes", failure="target_down") == 0
     assert len(app.client.get("/api/v1/drills").json()["drills"]["result"]["rejected"]) == 1

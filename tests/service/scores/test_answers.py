@@ -87,8 +87,8 @@ def test_unknown_is_not_zero(make_app, cli):
     app = make_app()
     app.post(*(alert(n, n + 1) for n in range(10, 1200, 100)))
     page = re.sub(r"<[^>]+>", " ", app.client.get("/rule?name=R").text)
-    assert "12 alerts not judged yet" in page and "rightly silent" not in page
-    assert re.search(r"R +12 +0 +– +– ", cli("report", at=at(1440)).out)
+    assert "its alerts are not judged yet" in page and "rightly silent" not in page
+    assert re.search(r"R +12 +– +– +– ", cli("report", at=at(1440)).out)
 
 
 def test_maintenance_recurs_by_the_users_clock(make_app, cli, monkeypatch):

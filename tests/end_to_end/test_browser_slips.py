@@ -1,0 +1,99 @@
+"""What people really do on the pages, in Debian's Chromium."""
+
+import json
+import time
+
+from playwright.sync_api import expect
+
+from tests.support import servers
+from tests.support.servers import until
+
+
+def alerts(count, rule="R"):
+    return [
+        {"rule": rule, "start": f"{10 * n + 3}h ago", "end": f"{600 * n + 175}m ago"}
+        for n in range(count)
+    ]
+
+
+def test_keys_reach_a_row_off_screen_and_stop_at_the_last(tmp_path, open_page):
+    with servers.service(tmp_path) as server:
+        server.post("/api/v1/events", alerts(2))
+        page = open_page(server.url, 390)
+        page.set_viewport_size({"width": 390, "height": 150})
+        page.goto(f"{server.url}/review")
+        for key in "rrnr":  # the first only brings the row into view
+            page.keyboard.press(key)
+        expect(page.locator("[data-verdict=noise]")).to_have_count(1)
+        expect(page.locator("[data-verdict=real]")).to_have_count(1)
+        expect(page.locator("select[name=rule]")).to_contain_text("R (0)")
+
+
+def test_typed_text_outlasts_another_button_and_a_password_in_the_link(tmp_path, open_page):
+    with servers.service(tmp_path) as server:
+        times = {"start": "3h ago", "end": "2h ago"}
+        server.post(
+            "/api/v1/events",
+            [{"id": "a", **times}, {"id": "b", "merged_into": "a", "title": "B", **times}],
+        )
+        address = server.url.replace("://", "://me:secret@")
+        page = open_page(server.url)
+        page.goto(f"{address}/incident?id=a")
+        page.fill("[name=notes]", "Half a thought")
+        page.get_by_role("button", name="Split").click()
+        expect(page.get_by_role("status")).to_contain_text("Split into 2")
+        expect(page.locator("[name=notes]")).to_have_value("Half a thought")
+
+
+def test_a_run_takes_values_as_typed_and_says_what_it_compared(tmp_path, open_page):
+    with servers.service(tmp_path, command="demo") as demo:
+        page = open_page(demo.url, 390)
+        page.goto(f"{demo.url}/replay?rule=CpuHigh")
+        page.get_by_text("Tuning options").click()
+        page.fill("[name=thresholds]", "70 80 90")
+        page.press("[name=thresholds]", "Enter")
+        expect(page.locator(".verdict")).to_be_visible()
+        page.goto(f"{demo.url}/replay?rule=CpuHigh")
+        page.get_by_role("button", name="Replay").click()
+        expect(page.get_by_text("The baseline")).to_be_visible()
+        expect(page.get_by_role("heading", name="What would have fired")).to_contain_text("from")
+        page.goto(f"{demo.url}/rule?name=CpuHigh")
+        heights = page.eval_on_selector_all("li .badge", "all => all.map(b => b.offsetHeight)")
+        assert heights and max(heights) < 30
+
+
+def test_the_pages_say_who_was_told_by_a_real_alertmanager(tmp_path, open_page):
+    config = {
+        "route": {
+            "receiver": "phone",
+            "routes": [{"receiver": "no", "match": {"alertname": "Lost"}}],
+        },
+        "receivers": [
+            {"name": "phone", "webhook_configs": [{"url": "http://127.0.0.1:1"}]},
+            {"name": "no"},
+        ],
+    }
+    (tmp_path / "config.yml").write_text(json.dumps({"sleep_hours": "00:00-23:59"}))
+    with (
+        servers.alertmanager(tmp_path / "am", config=config) as manager,
+        servers.service(
+            tmp_path, "--alertmanager", manager.url, "--config", "config.yml"
+        ) as server,
+    ):
+        now = int(time.time())
+        for number, name in enumerate(("Heard", "Lost"), 1):
+            times = {"start": now - number * 36_000, "end": now - number * 36_000 + 3600}
+            events = [
+                {"rule": name, **times},
+                {"id": name, "title": name, "rules": [name], **times},
+            ]
+            server.post("/api/v1/events", events)
+        until(lambda: "was caught, but" in server.get("/").text)
+        page = open_page(server.url, 390)
+        page.goto(server.url)
+        expect(page.get_by_text("Night is")).to_contain_text("in UTC. It was broken by Heard")
+        last_column = page.get_by_text("Only false alarms").bounding_box()
+        assert last_column["x"] + last_column["width"] <= 390
+        for name, told in (("Heard", "phone"), ("Lost", "routed to nobody")):
+            page.goto(f"{server.url}/incident?id={name}")
+            expect(page.get_by_text("By Alertmanager's routes")).to_contain_text(told)
