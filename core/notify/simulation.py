@@ -1,6 +1,7 @@
 """Every message that a configuration would have sent for some alerts."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,9 +12,11 @@ from alertscore.core.notify.intervals import muted_spans
 from alertscore.core.notify.muting import Edges, Muting, edges_of, overlaps
 from alertscore.core.rules.routing import Paging, Route
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import Millis
+from alertscore.core.times import SECOND, Millis
 
 WAITING = "waiting for its group's next message"
+
+_VMALERT_DELAY = 30 * SECOND  # its -rule.evalDelay
 
 
 class Simulation:
@@ -32,6 +35,9 @@ class Simulation:
         """Groups that hold only alerts of `unheard` rules, such as a heartbeat, are not run."""
         assert paging.routing is not None
         self._routing = paging.routing
+        if paging.is_from_vmalert:
+            root = paging.routing.root.waiting_only_over(_VMALERT_DELAY)
+            self._routing = replace(paging.routing, root=root)
         self._until = until
         self._labels: list[Labels] = []
         self._alerts: list[tuple[int, Millis, Millis]] = []

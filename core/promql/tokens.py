@@ -30,6 +30,10 @@ def tokenize(expr: str) -> list[Token]:
     ]
 
 
+def without_comments(expr: str) -> str:
+    return _TOKEN.sub(lambda match: "" if match[0].startswith("#") else match[0], expr)
+
+
 def is_logql(expr: str) -> bool:
     """Whether an expression is Loki's LogQL: a selector is followed by one of its filters."""
     code = " ".join('""' if token.kind == "string" else token.text for token in tokenize(expr))

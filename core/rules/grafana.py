@@ -10,6 +10,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import matchers_of
 from alertscore.core.promql.syntax import MAX_EXPRESSION, constant, enclosed, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, format_number
+from alertscore.core.promql.tokens import tokenize, without_comments
 from alertscore.core.rules.rule import GrafanaState
 from alertscore.core.times import SECOND, Millis, format_duration
 
@@ -28,6 +29,8 @@ _MAX_LENGTH = 4 * MAX_EXPRESSION  # each level of nesting can repeat the one bel
 _SCRAPES_PER_RATE = 4  # the least that Grafana's `$__rate_interval` spans
 _MATH_FUNCTIONS = ("abs", "ceil", "floor", "log")
 _MATH_SPELLINGS = {"&&": " and ", "||": " or ", "**": "^", "log(": "ln("}
+# What Grafana adds to each rule that it imports from Prometheus: any series fires.
+_ANY_VALUE = re.compile(r"is_number\((\$[^()]+)\)\|\|is_nan\(\1\)\|\|is_inf\(\1\)")
 _MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
 
 
@@ -56,6 +59,7 @@ class Node:
     text: str = ""  # the PromQL, the mathematics, or the name of the node that it works on
     window: Millis | None = None  # of a range query
     step: Millis = _SCRAPE
+    scrape: Millis = _SCRAPE  # as Grafana takes it to be: the query's least step, if it has one
     lookback: Millis = 0  # the time range, which an instant query has too
     reducer: str = ""
     mode: str = ""
@@ -119,6 +123,11 @@ class Translation:
         elif node.kind == "threshold" and node.conditions:
             compared = self._term(node.text)
             term = _truth(compared, _passing(compared.value, node.conditions[0].evaluator))
+        elif node.kind == "math" and (
+            any_value := _ANY_VALUE.fullmatch(node.text.replace(" ", ""))
+        ):
+            series = self._term(any_value[1])
+            term = _truth(series, series.value)
         elif node.kind == "math":
             term = self._math(_parsed(node.text))
         elif node.kind == "classic_conditions" and node.conditions:
@@ -164,6 +173,7 @@ class Translation:
     def _classic(self, conditions: Sequence[Condition]) -> _Term:
         """One alert without labels, if any series of each condition breaches."""
         true = ""
+        decisive: list[str] = []  # what stands before a `logic-or` fires whatever follows
         terms = []
         for condition in conditions:
             mode = "" if condition.reducer == "count" else "dropNN"
@@ -172,16 +182,14 @@ class Translation:
             )
             if condition.reducer not in ("median", *_OVER_TIME):
                 raise InputError(f"the reducer {quoted(condition.reducer)} cannot be replayed")
-            query = self.nodes[condition.query]
-            is_instant = query.kind == "query" and query.window is None
-            if is_instant and condition.reducer.startswith("count"):
-                value = f"{enclosed(term.value)} ^ 0"  # an instant query has one sample to count
-            else:
-                value = term.value
-            breaches = f"count({_passing(value, condition.evaluator)})"
-            joiner = "or" if condition.joined_by == "or" else "and"
+            # Grafana does not reduce an instant query, so even `count` compares its value.
+            breaches = f"count({_passing(term.value, condition.evaluator)})"
+            if true and condition.joined_by == "logic-or":
+                decisive.append(true)
+            joiner = "or" if condition.joined_by in ("or", "logic-or") else "and"
             true = f"({true}) {joiner} {breaches}" if true else breaches
             terms.append(term)
+        true = " or ".join([*(f"({each})" for each in decisive), f"({true})"]) if decisive else true
         sources = frozenset[str]().union(*(term.sources for term in terms))
         return _truth(_Term("vector(1)", "", frozenset(), sources), true)
 
@@ -296,11 +304,15 @@ def _filled(query: Node) -> str:
         "__range_ms": str(query.lookback),
         "__range_s": str(query.lookback // SECOND),
         "__range": format_duration(query.lookback),
-        "__rate_interval": format_duration(max(query.step + _SCRAPE, _SCRAPES_PER_RATE * _SCRAPE)),
+        "__rate_interval": format_duration(
+            max(query.step + query.scrape, _SCRAPES_PER_RATE * query.scrape)
+        ),
     }
     expr = re.sub(r"\$\{(__\w+)\}|\$(__\w+)", lambda m: values.get(m[1] or m[2], m[0]), query.text)
-    variable = re.search(r"\$\{?[a-zA-Z_]\w*", expr)
-    if variable and "label_replace" not in expr:  # where `$name` is a group of its pattern
+    expr = without_comments(expr)  # one at the end would swallow what is appended
+    # Within quotes, Grafana sends a dollar as it is.
+    code = "".join('""' if token.kind == "string" else token.text for token in tokenize(expr))
+    if variable := re.search(r"\$\{?[a-zA-Z_]\w*", code):
         raise InputError(f"its query has the variable {variable[0]}, whose value is not known")
     return expr.strip()
 

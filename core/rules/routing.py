@@ -1,7 +1,7 @@
 """What decides which messages Alertmanager sends. Of a receiver, only its name is ever held."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
@@ -30,6 +30,13 @@ class Route:
     muted_in: tuple[str, ...] = ()
     active_in: tuple[str, ...] = ()
     routes: tuple["Route", ...] = ()
+
+    def waiting_only_over(self, age: Millis) -> "Route":
+        """The tree for alerts of this age: one that is older than `group_wait` is sent at once."""
+        children = tuple(child.waiting_only_over(age) for child in self.routes)
+        return replace(
+            self, group_wait=self.group_wait if self.group_wait > age else 0, routes=children
+        )
 
     def match(self, labels: Labels) -> list["Route"]:
         """The deepest routes, at or under this one, that take an alert with these labels."""
@@ -93,3 +100,4 @@ class Paging:
     silences: Mapping[str, Silence] = field(default_factory=dict)  # by id
     external_labels: Labels = field(default_factory=dict)  # Prometheus adds them to every alert
     reported: tuple[str, ...] = ()  # the Alertmanagers that it says it sends to
+    is_from_vmalert: bool = False  # which dates its alerts back

@@ -7,6 +7,7 @@ from typing import Literal
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
+from alertscore.core.promql.metricsql import reads_whole_range
 from alertscore.core.promql.selector import selector_parts
 from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.promql.tokens import tokenize
@@ -73,7 +74,9 @@ class Rule:
     def alert_labels(self, series: Labels, value: float = 0) -> dict[str, str]:
         """The labels of this rule's alert for one series, less `alertname`."""
         rule_labels = {
-            name: expand(text, series, self.external_labels, value)
+            name: expand(
+                text, series, self.external_labels, value, "[no value]" if self.grafana else ""
+            )
             for name, text in self.labels.items()
         }
         labels = {**series, **rule_labels}
@@ -104,6 +107,11 @@ class Rule:
                 raise InputError(
                     f"{word}() means the evaluation's own time in a rule, but the whole range "
                     f"in a replay; `@ {word}()` can simply be removed"
+                )
+            if following == "(" and reads_whole_range(word):
+                raise InputError(
+                    f"{word}() sees one point in a rule, but the whole range in a replay; "
+                    "use a function with a window, such as max_over_time"
                 )
         for name, text in self.labels.items():
             try:

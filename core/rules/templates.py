@@ -17,6 +17,7 @@ _MAX_RESULT = 100_000
 _ACTION = re.compile(r'\{\{(-\s)?((?:"(?:[^"\\]|\\.)*+"|`[^`]*+`|[^"`])*?)(\s-)?\}\}', re.DOTALL)
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*+"|`[^`]*+`|[()|]|[^\s()|]+')
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
+_LONE_LABEL = re.compile(r"(\$labels|\.Labels)\.\w+")
 _VALUE = ("$value", ".Value")
 _COMPARISONS = {name: getattr(operator, name) for name in ("ne", "lt", "le", "gt", "ge")}
 
@@ -81,11 +82,17 @@ class _Branch:
 _Node = str | Pipeline | _Branch
 
 
-def expand(template: str, labels: Labels, external: Labels | None = None, value: float = 0) -> str:
-    """Render a label's template for one series, as Prometheus would."""
+def expand(
+    template: str,
+    labels: Labels,
+    external: Labels | None = None,
+    value: float = 0,
+    missing: str = "",
+) -> str:
+    """Render a label's template for one series. A label that it lacks is printed as `missing`."""
     if "{{" not in template:
         return template
-    scope = {"Labels": labels, "ExternalLabels": external or {}, "Value": value}
+    scope = {"Labels": labels, "ExternalLabels": external or {}, "Value": value, "missing": missing}
     try:
         return _render(_parse(template), scope, scope)
     except InputError:
@@ -204,6 +211,8 @@ def _render(nodes: list[_Node], scope: Mapping[str, Any], dot: Any) -> str:
             parts.append(node)
         elif not isinstance(node, _Branch):
             result = _run(node, scope, dot)
+            if result == "" and len(node) == 1 and _LONE_LABEL.fullmatch(str(node[0][0])):
+                result = scope["missing"]
             parts.append(str(result).lower() if isinstance(result, bool) else str(result))
         elif condition := _run(node.condition, scope, dot):
             parts.append(_render(node.then, scope, condition if node.keyword == "with" else dot))

@@ -8,14 +8,16 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.times import Millis, format_time, parse_duration
 from alertscore.service.formats.timestamps import TimeReader
 
+NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 FIELDS = ("start", "end", "title", "date", "end_date", "duration")
 _WHEN = r"(at|on|time|datetime|timestamp)?"
+_OF = "(outage|incident|down|downtime|event|window)"
 _END = "end(ed|s)?|stop(ped)?|finish(ed)?|resol(ved|ution)|recover(ed|y)|restored|until|till|to"
 # For each field, the names in order of how surely they mean it.
 _NAMES = {
     "start": (
         "start",
-        rf"(start(ed|s)?|begins?|began|begun|from|since|(outage|incident)start){_WHEN}|down(since|from|at)?",
+        rf"(start(ed|s)?|begins?|began|begun|from|since|{_OF}(start|begin)(ed)?){_WHEN}|down(since|from|at)?",
         r"(start|begin|from)date",
         rf"(open(ed)?|detected|triggered|occurred){_WHEN}",
         rf"(created|reported){_WHEN}|when|time|timestamp|datetime",
@@ -23,7 +25,7 @@ _NAMES = {
     ),
     "end": (
         "end",
-        rf"(?!(resolution|recovery)$)({_END}|(outage|incident)end){_WHEN}|(up|fixed)(at|on)",
+        rf"(?!(resolution|recovery)$)({_END}|{_OF}({_END})){_WHEN}|(up|fixed)(at|on)",
         rf"({_END})date",
         rf"closed{_WHEN}",
         rf"(back(up|online)?|(up|online)again){_WHEN}",

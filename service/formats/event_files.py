@@ -14,12 +14,13 @@ from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.known import KnownRule
 from alertscore.service.formats.columns import (
     FIELDS,
+    NAMES_A_SUBJECT,
     fields_of,
     from_statuspage,
     is_start,
     with_times_joined,
 )
-from alertscore.service.formats.fields import checked, fitted
+from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
 from alertscore.service.formats.reports import EventReport, parse_report
 from alertscore.service.formats.rule_reports import RuleReport
 from alertscore.service.formats.state_reports import (
@@ -31,6 +32,7 @@ from alertscore.service.formats.state_reports import (
     SnapshotReport,
     StateReport,
 )
+from alertscore.service.formats.status_logs import from_status_log
 from alertscore.service.formats.table import Table, unprotect
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
@@ -44,7 +46,6 @@ EXTRA_COLUMN = "_extra"  # JSON that `export` writes for what has no column of i
 _FORMATS = {".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON", ".yml": "YAML", ".yaml": "YAML"}
 _FORMATS |= dict.fromkeys((".csv", ".tsv", ".xlsx", ".xlsm"), "CSV")
 _NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
-NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 _WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
 _DAY_ALONE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}( 00:00:00)?")
 _PROBLEMS = 100
@@ -73,7 +74,7 @@ class EventFile:
     ) -> None:
         self.name = name
         self.format = format
-        self._items = items
+        self._items = partial(from_status_log, items, times)
         self._times = times
         self._cached: list[Entry] | None = None
 
@@ -222,8 +223,35 @@ def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
             keys = {key.lower() for key in data}
             given_here = {field: name for field, name in given.items() if name.lower() in keys}
             names = _fields(where, data, given_here)
-            data = {names.get(key, key): value for key, value in data.items()} | {_WRITTEN: names}
+            data = {names.get(key, key): value for key, value in data.items()}
+            is_foreign = "start" in names.values() and "start" not in keys
+            data = (_with_further_keys(data) if is_foreign else data) | {_WRITTEN: names}
         yield where, data
+
+
+def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
+    """Another program's event: what names a subject or a state is a label, and the rest notes.
+
+    In an event with our own keys, an unknown one is a slip, and is refused.
+    """
+    known = {*CSV_FIELDS, *FIELDS, *_MORE_FIELDS, "labels", "notes", "link", "source"}
+    event = {key: value for key, value in data.items() if key.lower() in known}
+    further = {
+        key.lower(): value
+        for key, value in data.items()
+        if key not in event and isinstance(value, str | int | float) and value != ""
+    }
+    labels = {
+        key: further.pop(key)
+        for key in list(further)
+        if NAMES_A_SUBJECT.fullmatch(key) or key in ("status", "state")
+    }
+    if labels and isinstance(event.get("labels", {}), dict):
+        event["labels"] = labels | event.get("labels", {})
+    if further:
+        lines = [event.get("notes"), *(f"{key}: {value}" for key, value in further.items())]
+        event["notes"] = "\n".join(map(str, filter(None, lines)))[:MAX_TEXT]
+    return event
 
 
 def _is_plain(data: dict[str, Any]) -> bool:

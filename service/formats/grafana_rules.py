@@ -13,10 +13,11 @@ from alertscore.core.promql.tokens import is_logql
 from alertscore.core.rules.grafana import Condition, Limit, Node, Translation
 from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.times import MINUTE, SECOND, ceil_div, parse_duration
-from alertscore.service.formats.fields import Duration, Name, Period, checked
+from alertscore.service.formats.fields import Duration, FieldError, Name, Period, checked
 from alertscore.service.formats.yaml_values import YamlMap
 
 _EXPRESSIONS = ("__expr__", "-100")
+_ENVIRONMENT = re.compile(r"\$\{\w+\}|\$[A-Z][A-Z\d_]+\b")
 _MOST_POINTS = 11_000
 # Grafana's own defaults.
 _DEFAULT_STEP = 15 * SECOND
@@ -59,11 +60,11 @@ class _Model(_Lenient):
     type: Any = None
     datasource: Any = None
     expr: str | None = None
-    instant: bool = False
-    range: bool = False
+    instant: bool | None = None
+    range: bool | None = None
     interval: str | None = None
-    interval_ms: int = Field(0, ge=0)
-    max_data_points: int = Field(0, ge=0)
+    interval_ms: FiniteFloat | None = Field(None, ge=0)
+    max_data_points: FiniteFloat | None = Field(None, ge=0)
     query_type: str | None = None
     expression: Any = None
     reducer: Any = None
@@ -104,7 +105,7 @@ class _Rule(_Lenient):
             "missing_series_evals_to_resolve", "missingSeriesEvalsToResolve"
         ),
     )
-    no_data_state: Literal["NoData", "Alerting", "OK", "KeepLast"] | None = None
+    no_data_state: Literal["NoData", "Alerting", "OK", "KeepLast", ""] | None = None
     labels: dict[str, str | None] | None = None
     annotations: dict[str, str | None] | None = None
     is_paused: bool = False
@@ -131,13 +132,24 @@ def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[R
 
     What cannot be replayed becomes the rule's `problem`.
     """
-    given = checked(lambda: _Rule.model_validate(mapping), where)
+    try:
+        given = checked(lambda: _Rule.model_validate(mapping), where)
+    except FieldError as error:
+        # A query's model is free JSON, and any field may be a variable. One such rule must not
+        # cost the others.
+        bare = {key: mapping[key] for key in ("title", "isPaused") if key in mapping}
+        given = checked(lambda: _Rule.model_validate({**bare, "data": []}), where)
+        if not given.is_paused:
+            state = GrafanaState(present="", queries=())
+            problem = f"{error.field}: {error.problem}"
+            yield Rule(name=given.title, expr="vector(0)", grafana=state, problem=problem)
+        return
     group_settings = checked(lambda: _Group.model_validate(group), where)
     labels = {
         name: (value or "").replace("$$", "$") for name, value in (given.labels or {}).items()
     }
     folder = (
-        {"grafana_folder": group_settings.folder.rpartition("/")[2]}
+        {"grafana_folder": group_settings.folder.rpartition("/")[2].replace("$$", "$")}
         if group_settings.folder and not given.record
         else {}
     )
@@ -155,6 +167,7 @@ def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[R
         grafana=None if given.record else GrafanaState(present="", queries=()),
     )
     try:
+        _refuse_variables([given.title, *(given.labels or {}).values()])
         _check(queries)
         translation = Translation({data.ref_id: _node(data) for data in given.data})
         if given.record:
@@ -171,6 +184,14 @@ def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[R
         rule = replace(rule, problem=str(error))
     if not given.is_paused:
         yield rule
+
+
+def _refuse_variables(texts: list[str | None]) -> None:
+    for text in texts:
+        if variable := _ENVIRONMENT.search((text or "").replace("$$", "")):
+            raise InputError(
+                f"Grafana fills in {variable[0]} from its environment; write the value"
+            )
 
 
 def _check(queries: list[_Data]) -> None:
@@ -202,8 +223,10 @@ def _node(data: _Data) -> Node:
     span = data.relative_time_range
     if data.datasource_uid not in _EXPRESSIONS:
         window = max(0, span.start - span.to) * SECOND
-        least = parse_duration(model.interval.lstrip(">")) if model.interval else model.interval_ms
-        points = min(model.max_data_points or _MOST_POINTS, _MOST_POINTS)
+        is_fixed = model.interval and not model.interval.startswith("$")
+        scrape = parse_duration(str(model.interval).lstrip(">")) if is_fixed else 0
+        least = scrape or round(model.interval_ms or 0)
+        points = min(round(model.max_data_points or 0) or _MOST_POINTS, _MOST_POINTS)
         step = max(least or _DEFAULT_STEP, ceil_div(window, points * SECOND) * SECOND)
         is_range = model.range or not model.instant
         return Node(
@@ -211,6 +234,7 @@ def _node(data: _Data) -> Node:
             text=model.expr or "",
             window=window if is_range else None,
             step=step,
+            scrape=scrape or _DEFAULT_STEP,
             lookback=window,
         )
     settings = model.settings or _Settings()

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -91,8 +91,14 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
     informed = cache(lambda: times.informed_by(row[time_column] for _, row in table.rows()))
 
     @cache
-    def read_time(text: str) -> int:
-        return (times if text[:4].isdigit() else informed()).read(text)
+    def read_time(text: str) -> tuple[int, int]:
+        """The earlier and the later instant that it can mean, which differ for an hour a year."""
+        reader = times if text[:4].isdigit() else informed()
+        try:
+            time = reader.read(text)
+        except InputError:
+            return replace(reader, fold=0).read(text), replace(reader, fold=1).read(text)
+        return time, time
 
     series: dict[LabelKey, tuple[array[int], array[float]]] = {}
 
@@ -108,7 +114,7 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
     for line, row in table.rows():
         column = time_column
         try:
-            time = read_time(row[time_column])
+            earlier, later = read_time(row[time_column])
             for column in value_columns:
                 if (cell := row[column]).lower() not in _NO_SAMPLE:
                     value = plain_number(cell) if plain else None
@@ -117,7 +123,9 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
                     series_times, series_values = columns_of(
                         column, *[row[c] for c in label_columns]
                     )
-                    series_times.append(time)
+                    series_times.append(
+                        earlier if earlier == later else _in_order(series_times, earlier, later)
+                    )
                     series_values.append(value)
         except InputError as error:
             may_be_label = column != time_column and "value" not in names and len(others) > 1
@@ -127,6 +135,16 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
             where = f"{document.at(line)}: {table.header[column]}"
             raise InputError(f"{where}: {error}{hint}") from None
     return [Samples(dict(key), ints(t), np.asarray(v)) for key, (t, v) in series.items()]
+
+
+def _in_order(before: Sequence[int], earlier: int, later: int) -> int:
+    """Which of two instants goes on in the direction of a series' rows so far."""
+    if not before:
+        raise InputError("it begins in a change of clocks; add the offset, such as +01:00")
+    is_descending = before[0] > before[-1] or before[0] > later
+    if is_descending:
+        return later if later < before[-1] else earlier
+    return earlier if earlier > before[-1] else later
 
 
 def plain_number(cell: str) -> float | None:

@@ -4,6 +4,7 @@ import calendar
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -13,12 +14,18 @@ from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Inhibition, Route, Routing, TimeInterval
 from alertscore.core.times import minute_of_day
 from alertscore.service.formats.fields import Duration, FieldError, Name, Period, Strict, checked
+from alertscore.service.formats.routing_places import locate
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import zone_of
-from alertscore.service.formats.yaml_values import YamlMap, mappings_in
+from alertscore.service.formats.yaml_values import YamlMap
 
 Section = TypeVar("Section", bound=Strict)
 _SILENT_ON_RESOLVE = ("email_configs", "slack_configs", "wechat_configs", "rocketchat_configs")
+_COMMON_INTEGRATIONS = (
+    *_SILENT_ON_RESOLVE,
+    *(f"{name}_configs" for name in ("webhook", "discord", "telegram", "pagerduty", "pushover")),
+)
+_SECTIONS = ("inhibit_rules", "time_intervals", "mute_time_intervals")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _TERM = re.compile(rf'(?:{_QUOTED}|\\.|[^,"])++', re.DOTALL)
 _MATCHER = re.compile(rf'\s*({_QUOTED}|[^\s"=!~{{}},]+)\s*(=~|=|!=|!~)\s*(.*)', re.DOTALL)
@@ -75,16 +82,16 @@ class _Named(Strict):
 
 
 def read_routing(document: Document, local_zone: str = "UTC") -> Routing:
-    """Read Alertmanager's configuration, also from inside Helm values."""
+    """Read Alertmanager's configuration, wherever in the file it is kept."""
     try:
         values = document.yaml_values()
     except InputError as error:
         raise InputError(
             re.sub(r"(line \d+): .* is given twice", r"\1: a key is given twice", str(error))
         ) from None
-    for mapping in mappings_in(values):
-        if "route" in mapping and "receivers" in mapping:
-            return _Reader(document, mapping, local_zone).routing()
+    if located := locate(document, values):
+        routing = _Reader(located.document, located.config, local_zone).routing()
+        return replace(routing, origin=located.origin)
     raise InputError(f"{document.at(1)}: not Alertmanager's config; it needs route and receivers")
 
 
@@ -114,6 +121,10 @@ class _Reader:
         self._document = document
         self._config = config
         self._local_zone = local_zone
+        for key in config.keys() - set(_SECTIONS):  # a newer version may have more sections
+            if get_close_matches(key, _SECTIONS, cutoff=0.8):
+                advice = suggest(key, _SECTIONS)
+                raise InputError(f"{self._where(config, key)}: unknown key {quoted(key)}; {advice}")
         self._receivers = dict(map(self._receiver, self._listed("receivers")))
         named = [*self._listed("time_intervals"), *self._listed("mute_time_intervals")]
         self._intervals = dict(map(self._named_intervals, named))
@@ -156,6 +167,10 @@ class _Reader:
             raise InputError(
                 f"{self._where(data)}: a receiver needs a name; quote it if it is null"
             )
+        for key in data:
+            if key not in ("name", "labels") and not key.endswith("_configs"):
+                advice = suggest(key, _COMMON_INTEGRATIONS)
+                raise InputError(f"{self._where(data, key)}: unknown key {quoted(key)}; {advice}")
         integrations = []
         for kind, configs in data.items():
             if not kind.endswith("_configs") or not configs:
@@ -164,10 +179,12 @@ class _Reader:
                 raise InputError(f"{self._where(data, kind)}: {kind} must be a list of mappings")
             for config in configs:
                 config = config or {}
-                url = str(config.get("url"))
+                url = str(config.get("url") or "<secret>")
                 # The API hides addresses, and then only the receiver's name can tell.
                 is_ours = "/webhooks/alertmanager" in url or (
-                    url == "<secret>" and name == "alertscore"
+                    url == "<secret>"
+                    and kind == "webhook_configs"
+                    and "alertscore" in name.rpartition("/")[2].lower()
                 )
                 if not is_ours:
                     given = config.get("send_resolved") or kind not in _SILENT_ON_RESOLVE

@@ -70,6 +70,7 @@ class TimeReader:
     now: Millis | None = None  # where given, `2h ago` is a time too
     looks_ahead: bool = False  # `23:00` is the next one, as for planned work
     counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
+    fold: Literal[0, 1] | None = None  # which of the two, in the hour that comes twice in autumn
 
     def informed_by(self, texts: Iterable[str]) -> "TimeReader":
         """A reader with the order of day and month settled, if a date like 25/03/2026 does so."""
@@ -123,7 +124,15 @@ class TimeReader:
             moment = self._near_now(text.lower(), after) or self._spelled_out(text)
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self.zone)
-            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            first, second = moment.utcoffset(), moment.replace(fold=1).utcoffset()
+            if (
+                self.fold is not None
+                and first is not None
+                and second is not None
+                and first > second
+            ):
+                moment = moment.replace(fold=self.fold)
+            elif first != second:
                 raise InputError(
                     f"{quoted(text)} falls in a change of clocks in {self.zone}; "
                     "add its offset, such as +01:00"

@@ -29,6 +29,10 @@ class TooLargeError(SourceError):
     """The same question about less time may succeed."""
 
 
+class ForbiddenError(UnreachableError):
+    """The server, or a proxy before it, does not let us ask this."""
+
+
 class Remote:
     def __init__(
         self,
@@ -87,12 +91,22 @@ class Remote:
             raise self.refusal(status)
         return status, body
 
+    def optional(
+        self, path: str, params: Mapping[str, Any] | bytes = {}, headers: Mapping[str, str] = {}
+    ) -> tuple[int, bytes]:
+        """As `request`, for a route that a proxy may forbid though it lets queries through."""
+        try:
+            return self.request(path, params, headers)
+        except ForbiddenError:
+            return 403, b""
+
     def refusal(self, status: int) -> UnreachableError:
         """The error for an HTTP status, with advice on what to check."""
         advice = _ADVICE.get(
             status, "give the address it redirects to" if status < 400 else "try again"
         )
-        return UnreachableError(f"{self.name} answered HTTP {status}; {advice}")
+        kind = ForbiddenError if status in (401, 403) else UnreachableError
+        return kind(f"{self.name} answered HTTP {status}; {advice}")
 
     def redact(self, text: str) -> str:
         """The text with our password and token starred out."""

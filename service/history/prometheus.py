@@ -22,7 +22,7 @@ from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats import query_reply
 from alertscore.service.formats.loaded_rules import decode_ruler, decode_rules
-from alertscore.service.history.http import Remote, TooLargeError
+from alertscore.service.history.http import ForbiddenError, Remote, TooLargeError
 
 if TYPE_CHECKING:
     from alertscore.service.history.raw import RawReader
@@ -52,6 +52,8 @@ _TOO_LARGE = re.compile(
     r"|number of matching (unique )?time ?series exceeds",
     re.IGNORECASE,
 )
+
+_METRICSQL = 'label_set(1, "dialect", "metricsql")'
 
 Raw = list[tuple[dict[str, str], Ints, Floats]]
 
@@ -146,18 +148,25 @@ class PrometheusHistory:
         """
         path = f"/api/v1/label/{quote(label, safe='')}/values" if label else "/api/v1/labels"
         params = {"start": _seconds(since)} | ({"match[]": selector} if selector else {})
-        return query_reply.decode(self._body(path, params, post=False), list[str] | None) or []
+        try:
+            return query_reply.decode(self._body(path, params, post=False), list[str] | None) or []
+        except ForbiddenError as error:  # what does not depend on it can still be done
+            raise SourceError(f"{error}, or let a proxy pass {path}") from None
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
         """The label sets that a selector finds, perhaps with some from just outside the range."""
         params = {"match[]": selector, "start": _seconds(start), "end": _seconds(end)}
-        body = self._body("/api/v1/series", params, post=True)
+        try:
+            body = self._body("/api/v1/series", params, post=True)
+        except ForbiddenError:
+            latest = self.instant(f"last_over_time({selector}[{end - start + 1}ms])", end)
+            return [labels for labels, _, _ in latest]
         return query_reply.decode(body, list[dict[str, str]] | None) or []
 
     def alertmanagers(self) -> tuple[str, ...]:
         """The Alertmanagers that the server sends to, less alertscore and any credentials."""
         try:
-            data = query_reply.decode(self.remote.request("/api/v1/alertmanagers")[1])
+            data = query_reply.decode(self.remote.optional("/api/v1/alertmanagers")[1])
             urls = [urlsplit(target["url"]) for target in data["activeAlertmanagers"]]
         except UnreachableError:
             raise
@@ -190,21 +199,23 @@ class PrometheusHistory:
         return self._ruler()
 
     def _ask_ruler(self) -> Ruler:
-        status, body = self.remote.request("/api/v1/status/config")
+        status, body = self.remote.optional("/api/v1/status/config")
         ruler = decode_ruler(body) if status == 200 else None
         if ruler:
             return ruler
         # Only VictoriaMetrics has this route.
-        return Ruler(
-            is_vmalert=b"topByCount" in self.remote.request("/api/v1/status/top_queries")[1]
-        )
+        status, body = self.remote.optional("/api/v1/status/top_queries")
+        if status in (400, 403):  # a proxy's refusal; then only it knows this function
+            status, body = self.remote.request("/api/v1/query", {"query": _METRICSQL})
+            return Ruler(is_vmalert=status == 200 and b"metricsql" in body)
+        return Ruler(is_vmalert=b"topByCount" in body)
 
     def writes_stale_markers(self) -> bool:
         """Whether the server can be relied on to mark where a series ends.
 
         Only Prometheus can; VictoriaMetrics and Mimir lack the route that is asked for here.
         """
-        return self.remote.request("/api/v1/status/runtimeinfo")[0] == 200
+        return self.remote.optional("/api/v1/status/runtimeinfo")[0] == 200
 
     def _fetch(self, expr: str, grid: Grid) -> list[tuple[Grid, list[Series]]]:
         """Query a range, halving it for as long as the server finds it too large."""

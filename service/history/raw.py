@@ -1,5 +1,6 @@
 """A server's raw samples, by the most exact way that it offers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -63,10 +64,10 @@ class RawReader:
     def _remote_read(self, query: RawQuery) -> list[Samples] | None:
         """Read by Prometheus's remote read; None if the server has none."""
         body = remote_read.encode_request(query)
-        status, reply = self._server.remote.request("/api/v1/read", body, remote_read.HEADERS)
-        if status == 400 and b"exceeded sample limit" in reply:
+        status, reply = self._server.remote.optional("/api/v1/read", body, remote_read.HEADERS)
+        if status == 400 and re.search(rb"exceed|\blimit\b", reply):  # Mimir says 400 to anything
             raise TooLargeError("the server refused to send so many samples")
-        if status in (400, 404, 405, 501):
+        if status in (400, 403, 404, 405, 501):
             return None
         if status != 200:
             raise self._server.remote.refusal(status)

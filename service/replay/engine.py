@@ -114,7 +114,7 @@ class Engine:
     ) -> tuple[Stretches, list[Labels]]:
         """When the rule's expression returns each series, and those series' alert labels."""
         what_matters = replace(rule, hold=0, keep_firing_for=0, annotations={}, grafana=None)
-        key = repr(what_matters), grid
+        key = repr((what_matters, bool(rule.grafana))), grid
         if key not in self._answers:
             presence = Presence(rule, grid)
             for chunk in self.chunks(rule.expr, grid, progress):

@@ -1,12 +1,16 @@
 """The messages that a replay's alerts would have sent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.notify.notifications import Firings, Notified
 from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.windows import Window
+from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import RuleReplay, Side
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.notifying import notify
@@ -22,7 +26,7 @@ class Messages:
 
 
 def simulate_messages(
-    replays: Sequence[RuleReplay], window: Window, run: Run, has_baseline: bool
+    replays: Sequence[RuleReplay], window: Window, run: Run, request: ReplayRequest
 ) -> Messages:
     """Send both sides' alerts through their routes."""
     paging = paging_of(run)
@@ -33,13 +37,16 @@ def simulate_messages(
     new = [replay.candidate for replay in replays]
     old = [replay.baseline for replay in replays if replay.baseline]
     replaced = {side.name for side in (*new, *old) if side.listing}
-    after = _notified(run, new, window, paging, replaced)
+    has_baseline = request.baseline is not None
+    after = _notified(run, new, request.rules, window, paging, replaced)
     if not (has_baseline or run.old_routing):
         return Messages(after)
 
     old_sides = old if has_baseline else new
     old_paging = replace(paging, routing=run.old_routing or paging.routing)
-    before = _notified(run, old_sides, window, old_paging, replaced)
+    before = _notified(
+        run, old_sides, request.baseline or request.rules, window, old_paging, replaced
+    )
     if run.history:
         after = _with_snapshots(after, new, run.scorer, paging, replaced)
         before = _with_snapshots(before, old_sides, run.scorer, old_paging, replaced)
@@ -50,6 +57,8 @@ def paging_of(run: Run) -> Paging:
     """The way from a firing to a person, with the labels that the history's server adds."""
     paging = run.scorer.inputs.paging
     source = run.history or run.snapshots
+    if source and paging.routing and source.ruler().is_vmalert:
+        paging = replace(paging, is_from_vmalert=True)
     if source and paging.routing and source.ruler().external_labels:
         return replace(paging, external_labels=source.ruler().external_labels)
     return paging
@@ -63,13 +72,28 @@ def with_message_counts(replay: RuleReplay, messages: Messages) -> RuleReplay:
 
 
 def _notified(
-    run: Run, sides: Sequence[Side], window: Window, paging: Paging, replaced: set[str]
+    run: Run,
+    sides: Sequence[Side],
+    rules: Sequence[Rule],
+    window: Window,
+    paging: Paging,
+    replaced: set[str],
 ) -> Notified:
     # Beside a range, the alerts in snapshots must not enter the counts.
     counted = [side for side in sides if side.in_range or not run.history]
     firings = [side.firings for side in counted if side.firings]
+    if paging.routing and paging.routing.inhibitions:
+        firings += _excluded(run, rules, window)
     (notified,) = notify(run.scorer, firings, [window], paging, replaced)
     return notified
+
+
+def _excluded(run: Run, rules: Sequence[Rule], window: Window) -> Iterator[Firings]:
+    """The alerts of the rules in `exclude_rules`, which are not scored but still inhibit."""
+    for rule in rules:
+        if run.engine and not rule.records and rule.name in run.scorer.config.exclude_rules:
+            with suppress(InputError):  # its stored alerts are then used
+                yield Firings(run.engine.fire(prepare(run.engine, rule, rules), window).alerts)
 
 
 def _with_snapshots(
@@ -91,5 +115,5 @@ def _with_snapshots(
 def _with_counts(side: Side, notified: Notified | None) -> Side:
     if not (side.in_range and notified):
         return side
-    result = replace(side.in_range.result, notifications=notified.rules[side.name])
+    result = replace(side.in_range.result, notifications=notified.rules.get(side.name))
     return replace(side, in_range=replace(side.in_range, result=result))

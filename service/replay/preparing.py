@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from alertscore.core.errors import InputError
+from alertscore.core.promql.metricsql import with_windows
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules import recording
@@ -36,7 +37,7 @@ def prepare(
     for _ in range(_MAX_SUBSTITUTIONS):
         name = next((n for n in unsettled if n in expr and recording.uses(expr, n)), None)
         if name is None:
-            return replace(rule, expr=expr)
+            return replace(rule, expr=with_windows(expr) if ruler.is_vmalert else expr)
         definitions = [ruler.running(definition) for definition in unsettled[name]]
         if name not in changed and _is_recorded_throughout(engine.history, definitions, grid):
             del unsettled[name]

@@ -67,7 +67,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     window = _spanning(
         [r.candidate.in_range.window for r in replays if r.candidate.in_range], whole
     )
-    messages = simulate_messages(replays, window, run, has_baseline=request.baseline is not None)
+    messages = simulate_messages(replays, window, run, request)
     edited = [pair.name for pair in pairs if request.is_edited(pair)]
     if _is_for_vmalert(request, run):
         request = replace(request, refused={})

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from alertscore.core.notify.notifications import Firings, Notified, notified
 from alertscore.core.rules.routing import Paging
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.service.scores.scorer import Scorer
 
@@ -24,4 +25,13 @@ def notify(
     named = {*gone, *(firings.alerts.rule for firings in judged)}
     others = [Firings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named]
     config, paging = scorer.config, paging or scorer.inputs.paging
-    return notified(paging, [*judged, *others], windows, config.zone, config.night)
+    routed = [each for each in (*judged, *others) if not _is_grafanas(each.alerts, scorer)]
+    return notified(paging, routed, windows, config.zone, config.night)
+
+
+def _is_grafanas(alerts: AlertTable, scorer: Scorer) -> bool:
+    """Grafana sends its alerts through policies of its own."""
+    known = scorer.inputs.rules.get(alerts.rule)
+    if known and any(rule.grafana for rule in known.current):
+        return True
+    return any("grafana_folder" in labels for labels in alerts.label_sets.labels[:1])

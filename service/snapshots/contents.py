@@ -1,11 +1,13 @@
 """Which series a snapshot holds, how far back, and in which pieces they are read."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from alertscore.core.attribution.subjects import SAME, Subjects
+from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.rules.rule import Rule, by_name
@@ -13,6 +15,7 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.formats.remote_read import RawQuery
 from alertscore.service.history import History
+from alertscore.service.history.http import TooLargeError
 
 _NAMES_AT_ONCE = 100
 _SERIES_AT_ONCE = 400
@@ -129,8 +132,7 @@ def _census(
     subject_sizes = Counter[str]()
     subject_labels: dict[tuple[str, str], None] = {}  # an ordered set
     for first in range(0, len(metrics), _NAMES_AT_ONCE):
-        selector = format_selector([any_of("__name__", metrics[first : first + _NAMES_AT_ONCE])])
-        for labels in history.series(selector, window.start, window.end):
+        for labels in _series(history, metrics[first : first + _NAMES_AT_ONCE], window, sizes):
             metric = labels.get("__name__", "")
             sizes[metric] += 1
             naming = [
@@ -142,6 +144,21 @@ def _census(
                 subject_sizes[metric] += 1
                 subject_labels |= dict.fromkeys(naming)
     return sizes, subject_sizes, list(subject_labels)
+
+
+def _series(
+    history: History, metrics: Sequence[str], window: Window, sizes: Counter[str]
+) -> list[Labels]:
+    """The metrics' series, in as many parts as the server needs. One too large gets a huge size."""
+    try:
+        selector = format_selector([any_of("__name__", metrics)])
+        return history.series(selector, window.start, window.end)
+    except TooLargeError:
+        if len(metrics) == 1:
+            sizes[metrics[0]] = sys.maxsize
+            return []
+    halves = metrics[: len(metrics) // 2], metrics[len(metrics) // 2 :]
+    return [labels for half in halves for labels in _series(history, half, window, sizes)]
 
 
 def batches_of(sizes: Mapping[str, int], most: int) -> list[list[str]]:

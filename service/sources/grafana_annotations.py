@@ -22,7 +22,7 @@ _MAX_REQUESTS = 500
 
 
 class Annotation(BaseModel):
-    id: int
+    id: int = 0
     time: int = 0
     end: int = Field(0, alias="timeEnd")
     text: str = ""
@@ -73,19 +73,20 @@ def annotations(
     grafana: Grafana, asked: dict[str, str], start: Millis, end: Millis
 ) -> list[Annotation]:
     """All the annotations between two times that fit the parameters in `asked`."""
-    by_id: dict[int, Annotation] = {}
+    # Entries that Grafana keeps in Loki all have the id 0.
+    by_key: dict[object, Annotation] = {}
     ranges = [(start, end)]
     with closing(Remote(grafana)) as remote:
         for _ in range(_MAX_REQUESTS):
             low, high = ranges.pop()
             page = _page(remote, asked | {"from": low, "to": high, "limit": PAGE})
-            by_id |= {annotation.id: annotation for annotation in page}
+            by_key |= {each.id or (each.time, each.new_state, each.text): each for each in page}
             if len(page) >= PAGE:  # there is no paging, only narrowing
                 ranges += [(low, (low + high) // 2), ((low + high) // 2, high)]
             if not ranges:
                 return [
                     annotation
-                    for annotation in by_id.values()
+                    for annotation in by_key.values()
                     if 0 < annotation.time < LATEST and annotation.end < LATEST
                 ]
     advice = "choose a tag for incidents alone" if "tags" in asked else "lower prometheus.backfill"

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
+from itertools import islice
 
+from alertscore.core.errors import InputError
 from alertscore.core.labels import label_key
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.config import Config, Grafana
-from alertscore.service.errors import UnreachableError
+from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_files import read_rules
 from alertscore.service.formats.text import Document
 from alertscore.service.history.http import Remote
@@ -26,7 +28,8 @@ SOURCE = "grafana-history"
 _EXPORT = "/api/v1/provisioning/alert-rules/export"
 _OVERLAP = 10 * MINUTE  # Grafana writes its history in the background
 _FIRING = ("Alerting", "Recovering")
-_TEXT = re.compile(r"(.*?) \{(.*)\}(?: - .*)?", re.DOTALL)
+_LABELS = re.compile(r"\{((?:[^\s=,{}]+=.*)?)\}(?: - .*)?", re.DOTALL)
+_MOST_BRACES = 10
 _warn_once = lru_cache(16)(logging.getLogger("alertscore").warning)
 
 
@@ -34,7 +37,7 @@ def fetch_rules(grafana: Grafana) -> list[Rule]:
     """The rules that Grafana manages, translated to PromQL."""
     with closing(Remote(grafana)) as remote:
         status, body = remote.request(_EXPORT, {"format": "json"})
-        if status == 404:  # as it answers when it has no rules
+        if status == 404 and not body.strip():  # it has no rules; for a lost route it says more
             return []
         if status != 200:
             raise remote.refusal(status)
@@ -67,6 +70,16 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             seen.append(sighting(config, "grafana", labels, start, end, seen=end, expires=end))
         if change.time <= settled:
             firing_when_settled = dict(firing)
+    rules = _rules_if_allowed(config.grafana)
+    # Grafana writes no history when a rule is deleted.
+    titles = {rule.name for rule in rules or ()}
+    for key in [
+        key for key in firing if rules is not None and dict(key)["alertname"] not in titles
+    ]:
+        start = firing.pop(key)
+        end = now
+        seen.append(sighting(config, "grafana", dict(key), start, end, seen=now, expires=now))
+        firing_when_settled.pop(key, None)
     seen += [
         sighting(
             config, "grafana", dict(key), start, None, seen=now, expires=now + config.stale_after
@@ -78,20 +91,35 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         intake.put(tx, config, [(SOURCE, Intake(seen))], now)
         standing = [(dict(key), start) for key, start in firing_when_settled.items()]
         checkpoints.put(tx, SOURCE, state | {"until": settled, "open": standing})
+    if rules is not None:
+        loaded_rules.save(db, rules, now, state["from"], of_grafana=True)
+    yield len(seen)
+
+
+def _rules_if_allowed(grafana: Grafana) -> list[Rule] | None:
     try:
-        loaded_rules.save(db, fetch_rules(config.grafana), now, state["from"], of_grafana=True)
-    except UnreachableError as error:  # a token for annotations alone is still good for those
+        return fetch_rules(grafana)
+    except (
+        SourceError,
+        InputError,
+    ) as error:  # a token for annotations alone is still good for those
         _warn_once(
             f"Grafana's rules were not read, since {error}; its role must be able to read "
             "alert rules"
         )
-    yield len(seen)
+        return None
 
 
 def _labels(text: str) -> dict[str, str]:
     """Read the labels in a text like `Title {a=b, c=d} - A=1`, in which nothing is escaped."""
-    match = _TEXT.fullmatch(text)
-    if match is None:
+    readings = [
+        (text[: brace.start()], labels[1])
+        for brace in islice(re.finditer(r" (?=\{)", text), _MOST_BRACES)
+        if (labels := _LABELS.fullmatch(text, brace.end()))
+    ]
+    if not readings:
         return {}
-    pairs = (part.partition("=") for part in re.split(r", (?=[^\s=,]+=)", match[2]))
-    return {"alertname": match[1]} | {name: value for name, _, value in pairs if value}
+    # A title may hold braces too. Where the labels repeat it, that settles where it ends.
+    title, listed = next((r for r in readings if f"alertname={r[0]}," in f"{r[1]},"), readings[0])
+    pairs = (part.partition("=") for part in re.split(r", (?=[^\s=,]+=)", listed))
+    return {"alertname": title} | {name: value for name, _, value in pairs if value}

@@ -62,9 +62,14 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     new = read_paging(config, old)
     if config.prometheus.url:
         with PrometheusHistory(config.prometheus) as server:
-            added = server.ruler().external_labels
+            ruler = server.ruler()
             reported = server.alertmanagers()
-        new = replace(new, external_labels=added, reported=reported)
+        new = replace(
+            new,
+            external_labels=ruler.external_labels,
+            is_from_vmalert=ruler.is_vmalert,
+            reported=reported,
+        )
     since = config.kept_since(now)
     silences = {key: silence for key, silence in new.silences.items() if silence.end >= since}
     new = replace(new, silences=silences)

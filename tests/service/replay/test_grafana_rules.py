@@ -162,6 +162,40 @@ CASES = {
         export(query("calm"), above("A", 80), noDataState="Alerting", **{"for": "5m"}),
         [(35, 60)],
     ),
+    "logic-or is not undone by what follows": (
+        export(
+            A,
+            LIMIT,
+            classic(
+                ("and", "last", "A", 80), ("logic-or", "last", "L", 99), ("and", "last", "L", 99)
+            ),
+        ),
+        [(20, 30)],
+    ),
+    "a classic count of a number is that number": (
+        export(A, classic(("and", "count", "A", 80))),
+        [(20, 30)],
+    ),
+    "imported from Prometheus": (
+        export(
+            query("temp > 80 # hot"),
+            node("B", "math", "is_number($A) || is_nan($A) || is_inf($A)"),
+            above("B", 0),
+            noDataState="OK",
+        ),
+        [(20, 30)],
+    ),
+    "the least step stands for the scrape interval": (
+        export(query("max_over_time(temp[$__rate_interval])", interval="50s"), above("A", 80)),
+        [(20, 33)],
+    ),
+    "an odd model": (
+        export(
+            query('temp{host!="$x"}', interval="$__interval", range=None, intervalMs=0.5),
+            above("A", 80),
+        ),
+        [(20, 30)],
+    ),
     "variables": (
         export(query("max_over_time(temp[$__rate_interval])"), above("A", 80)),
         [(20, 31)],
@@ -242,3 +276,46 @@ def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
     assert report["inferred"] and spans(entry) == [(at(20), at(30)), (at(99), at(130))]
     assert entry["alerts"][0]["labels"]["note"] == "a, b" and entry["notes"] == []
     assert spans(replayed["Hot"]) == [(at(20), at(30))]
+
+
+def test_one_odd_rule_does_not_cost_the_others(replay):
+    file = export(A, above("A", 80), labels={"team": "{{ $labels.team }}"})
+    rules = file["groups"][0]["rules"]
+    rules.append(rules[0] | {"title": "Odd", "for": "${WAIT}"})
+    rules.append(rules[0] | {"title": "Varied", "labels": {"site": "${SITE}"}})
+    entries = by_rule(replay(file, status=2))
+    assert entries["Hot"]["alerts"][0]["labels"]["team"] == "[no value]"
+    assert "${WAIT}" in entries["Odd"]["message"] and "${SITE}" in entries["Varied"]["message"]
+
+
+def test_history_from_loki_a_deleted_rule_and_a_route_that_is_gone(cli, monkeypatch):
+    title = "CPU {env=prod} high"
+    text = f"{title} {{alertname={title}, host=nas}} - A=90"
+    states = {10: "Alerting", 20: "Normal", 30: "Alerting"}
+    exports = {
+        100: (200, export(A, above("A", 80), title=title)),
+        110: (404, {"message": "Not found"}),
+        120: (404, b""),
+    }
+
+    def grafana(path, params, _):
+        if path.endswith("export"):
+            return exports[(clock.now() - T0) // MINUTE]
+        listed = [
+            {"id": 0, "time": T0 + n * MINUTE, "newState": s, "text": text}
+            for n, s in states.items()
+        ]
+        return 200, listed if params["type"] == "alert" else []
+
+    with servers.mock_server(grafana) as (url, _):
+        for minute in exports:
+            monkeypatch.setattr(clock, "now", lambda minute=minute: T0 + minute * MINUTE)
+            cli("poll", grafana=url)
+    entry = by_rule(cli("report", "--alerts", format="json").json)[title]
+    assert spans(entry) == [(at(10), at(20)), (at(30), at(120))]
+
+
+def test_grafanas_alerts_do_not_take_prometheus_routes(replay, write):
+    routes = {"route": {"receiver": "a"}, "receivers": [{"name": "a", "slack_configs": [{}]}]}
+    result = replay(export(A, above("A", 80)), alertmanager=write("am.yml", routes))
+    assert result["rules"][0]["alerts"] and result["notifications"]["receivers"] == {}

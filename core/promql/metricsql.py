@@ -1,0 +1,81 @@
+"""What MetricsQL leaves to the query's step or range, which differ between vmalert and a replay."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from alertscore.core.promql.tokens import Token, tokenize
+
+_STEP_SECONDS = 300  # vmalert's -datasource.queryStep
+_STEP = f"{_STEP_SECONDS}s"
+_ROLLUP = re.compile(
+    r"\w+_over_time|(i|rollup_)?(rate|delta|deriv)(_fast|_prometheus)?|(rollup_)?increase\w*"
+    r"|changes\w*|resets|predict_linear|holt_winters|lag|lifetime|integrate|rate_over_sum"
+    r"|scrape_interval|rollup(_candlestick|_scrape_interval)?|default_rollup"
+)
+# These take their series last, after a parameter. All the others take it first.
+_SERIES_LAST = re.compile(r"(quantiles?|aggr|count_values)_over_time")
+_OVER_THE_RANGE = re.compile(
+    r"range_(?!over_time)\w+|running_\w+|(top|bottom)k_\w+|outliers\w+|keep_(last|next)_value"
+    r"|interpolate|smooth_exponential|remove_resets"
+)
+_IN_STEPS = re.compile(r"(\d+\.?\d*|\.\d+)i")
+
+
+def reads_whole_range(function: str) -> bool:
+    """Whether a function works on all the points of a range query. A rule's query has one."""
+    return bool(_OVER_THE_RANGE.fullmatch(function.lower()))
+
+
+def with_windows(expr: str) -> str:
+    """The expression with every window and step that vmalert would supply written out."""
+    tokens = tokenize(expr)
+    edits = [*_omitted_windows(tokens), *_omitted_steps(tokens)]
+    # From the end, so that the places of the others stay as they are.
+    for start, end, text in sorted(edits, key=lambda edit: edit[0], reverse=True):
+        expr = expr[:start] + text + expr[end:]
+    return expr
+
+
+def _omitted_steps(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
+    for token, following in zip(tokens, [*tokens[1:], None], strict=True):
+        if steps := _IN_STEPS.fullmatch(token.text.removeprefix(":")):
+            start = token.end - len(steps[0])
+            yield start, token.end, f"{round(float(steps[1]) * _STEP_SECONDS)}s"
+        elif token.text == ":" and following and following.text == "]":
+            yield token.end, token.end, _STEP
+
+
+def _omitted_windows(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
+    for number, token in enumerate(tokens[:-1]):
+        name = token.text.lower()
+        if not (
+            token.kind == "word" and tokens[number + 1].text == "(" and _ROLLUP.fullmatch(name)
+        ):
+            continue
+        outermost = _arguments(tokens[number + 2 :])[-1 if _SERIES_LAST.fullmatch(name) else 0]
+        texts = [each.text.lower() for each in outermost]
+        if not texts or "[" in texts:
+            continue
+        body = outermost[: next((n for n, t in enumerate(texts) if t in ("offset", "@")), None)]
+        is_selector = [each.text for each in body if each.kind != "word"] in ([], ["{", "}"])
+        if is_selector and sum(each.kind == "word" for each in body) <= 1:
+            yield body[-1].end, body[-1].end, f"[{_STEP}]"
+        else:
+            yield outermost[0].start, outermost[0].start, "("
+            yield outermost[-1].end, outermost[-1].end, f")[{_STEP}:{_STEP}]"
+
+
+def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
+    """Each argument up to a call's closing bracket, less whatever is inside further brackets."""
+    arguments: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        depth -= token.text in (")", "]", "}")
+        if depth < 0:
+            break
+        if depth == 0 and token.text == ",":
+            arguments.append([])
+        elif depth == 0:
+            arguments[-1].append(token)
+        depth += token.text in ("(", "[", "{")
+    return arguments

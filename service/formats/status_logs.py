@@ -1,0 +1,112 @@
+"""Monitors' logs, which have a row for each change of state: up as well as down."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.times import Millis
+from alertscore.service.formats.columns import NAMES_A_SUBJECT
+from alertscore.service.formats.timestamps import TimeReader
+
+Item = tuple[str, Any]
+
+_KINDS = {
+    **dict.fromkeys(("down", "offline", "outage", "failed", "failing", "unavailable"), "incident"),
+    **dict.fromkeys(("maintenance", "under maintenance"), "maintenance"),
+}
+_WELL = frozenset(
+    {"up", "online", "ok", "operational", "available", "recovered", "recovery"}
+    | {"started", "resumed", "paused", "pending", "unknown", "unmonitored"}
+)
+_STATE_LABEL = re.compile(r"(monitor|new|event)?[ _]?(status|state|event|type|result)")
+_NAMES_A_MONITOR = re.compile(r"(friendly|monitor|check)?[ _]?(name|url)|check|site|target")
+_SAMPLED = 1000
+
+
+def from_status_log(items: Callable[[], Iterator[Item]], times: TimeReader) -> Iterator[Item]:
+    """The outages and maintenance in such a log. The items of any other file pass as they are."""
+    sample = [data for _, data in islice(items(), _SAMPLED) if isinstance(data, dict)]
+    field = _state_field(sample)
+    if field is None:
+        return items()
+    rows = [(where, _state(data, field), _less(data, field)) for where, data in items()]
+    for where, state, _ in rows:
+        if state not in _WELL and state not in _KINDS:
+            raise InputError(
+                f"{where}: is {quoted(state)} an outage? Write up, down or maintenance"
+            )
+    if not any(data.get("end") or data.get("duration") for _, _, data in rows):
+        rows = _with_ends(rows, times)
+    return ((where, data | {"type": _KINDS[s]}) for where, s, data in rows if s in _KINDS)
+
+
+def _state_field(sample: list[dict[str, Any]]) -> str | None:
+    """The field or label that says down in some rows, and up in others; or else maintenance."""
+    if any("rule" in data for data in sample):
+        return None
+    names = {name for data in sample for name in _labels(data)}
+    for field in ("title", "type", *sorted(filter(_STATE_LABEL.fullmatch, names))):
+        states = [_state(data, field) for data in sample]
+        has_down = any(_KINDS.get(state) == "incident" for state in states)
+        has_other = any(state in _WELL or _KINDS.get(state) == "maintenance" for state in states)
+        known = sum(state in _WELL or state in _KINDS for state in states)
+        if has_down and has_other and known > len(states) / 2:
+            return field
+    return None
+
+
+def _labels(data: dict[str, Any]) -> dict[str, Any]:
+    labels = data.get("labels")
+    return labels if isinstance(labels, dict) else {}
+
+
+def _state(data: Any, field: str) -> str:
+    if not isinstance(data, dict):
+        return ""
+    return str(data.get(field) or _labels(data).get(field) or "").strip().lower().replace("_", " ")
+
+
+def _less(data: Any, field: str) -> dict[str, Any]:
+    """The row without its state, which as a label would be compared with those of alerts."""
+    if not isinstance(data, dict):
+        return {}
+    return data | {"labels": {name: text for name, text in _labels(data).items() if name != field}}
+
+
+def _with_ends(
+    rows: list[tuple[str, str, dict[str, Any]]], times: TimeReader
+) -> list[tuple[str, str, dict[str, Any]]]:
+    """Each state lasts until the same monitor's next one. A row that only repeats it is dropped."""
+
+    def written(data: dict[str, Any]) -> str:
+        return " ".join(str(data[name]) for name in ("date", "start") if data.get(name))
+
+    reader = times.informed_by(written(data) for _, _, data in rows)
+
+    def start(row: tuple[str, str, dict[str, Any]]) -> Millis:
+        try:
+            return reader.read(written(row[2]))
+        except InputError as error:
+            raise InputError(f"{row[0]}: {error}") from None
+
+    changes = []
+    latest: dict[object, tuple[str | None, dict[str, Any]]] = {}
+    for where, state, data in sorted(rows, key=start):
+        monitor = _monitor(data, state)
+        kind, earlier = latest.get(monitor, (None, {}))
+        if _KINDS.get(state) != kind:
+            earlier["end"] = written(data)
+            latest[monitor] = _KINDS.get(state), data
+            changes.append((where, state, data))
+    return changes
+
+
+def _monitor(data: dict[str, Any], state: str) -> object:
+    named = [
+        (name, str(value))
+        for name, value in sorted(_labels(data).items())
+        if NAMES_A_SUBJECT.fullmatch(name) or _NAMES_A_MONITOR.fullmatch(name)
+    ]
+    return tuple(named) or (data.get("title") if _state(data, "title") != state else None)
