@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newer lint bench limits generate
+.PHONY: demo test test-newer test-chart lint bench limits generate
 
 demo: .venv/installed
 	$(BIN)/alertscore demo
@@ -12,6 +12,10 @@ test: .venv/installed-dev
 # The same tests on Debian unstable's Prometheus 3, Alertmanager and VictoriaMetrics.
 test-newer: .venv/newer/usr
 	PATH="$(CURDIR)/.venv/newer/usr/bin:$$PATH" $(MAKE) test
+
+# Also renders the advised values with `helm`, from CHART=a/checkout/of/kube-prometheus-stack.
+test-chart: .venv/installed-dev
+	CHART="$(abspath $(CHART))" $(BIN)/pytest -q tests/service/charts
 
 .venv/newer/usr: | .venv/installed
 	bash .ci/newer-servers .venv/newer

@@ -1,7 +1,9 @@
 """One patch for a whole rule set."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.answers import rejected_holes
@@ -9,13 +11,18 @@ from alertscore.core.replay.catches import first_catches
 from alertscore.core.replay.check import Policy
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.gaps import draft_for_gaps
 from alertscore.service.advice.holes import draft_for_holes
 from alertscore.service.advice.patching import RuleFiles
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.results import Advice, Caveat, Effect, Proposal
-from alertscore.service.formats.rule_files import RuleEntry
+from alertscore.service.charts.installed import Installed
+from alertscore.service.formats.rule_files import RuleEntry, read_rule_paths
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.values_files import read_values_file
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.opening import loaded_rules
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import Replay, RuleReplay, Side
@@ -29,8 +36,18 @@ _POLICY = Policy(no_regressions=True, needs_incident=False)
 class AdviceRequest:
     rules: Sequence[Rule]
     entries: Sequence[RuleEntry] = ()  # where they are written, if in files
+    values: ChartValues | None = None  # or how they are changed, if they come from a chart
     also: Collection[str] = ()  # rules whose proposal is wanted, though it is not recommended
     skip: Collection[str] = ()
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], run: Run, warn: Callable[[str, str], None]) -> Self:
+        """For these rule files, or a chart's values. With none, for the loaded rules."""
+        document = read_values_file(paths) if paths else Document("values.yaml", "")
+        if document and (installed := Installed.on(run.history)):
+            return cls(rules=installed.rules(document), values=ChartValues(installed, document))
+        entries = read_rule_paths(paths, warn)
+        return cls(rules=[e.rule for e in entries] or loaded_rules(run, warn), entries=entries)
 
     def forces(self, proposal: Proposal) -> bool:
         return proposal.rule in self.also or "all" in self.also
@@ -47,22 +64,27 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     failed = [rule for rule in baseline.replay.rules if rule.status == "error"]
     notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
     proposals = propose(FOR_BROKEN_RULES, baseline, [], notes, share_of(progress, 1, 5))
+    if request.values:
+        proposals = request.values.for_stock_rules(proposals)
     proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
     proposals += draft_for_holes(baseline, proposals, notes)
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
     baseline = baseline.given(list(filter(request.wants, proposals)))
     proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
     _require_proposed([*request.also, *request.skip], proposals)
-    files = RuleFiles.of(baseline, request.entries)
-    proposals = [files.if_writable(proposal) for proposal in proposals]
-    proposals, replay = _checked(proposals, request, files, share_of(progress, 4, 5))
+    files = request.values or RuleFiles.of(baseline, request.entries)
+    proposals = [_if_writable(proposal, files) for proposal in proposals]
+    proposals, replay = _checked(proposals, request, baseline, files, share_of(progress, 4, 5))
 
     drilled = replay.drills.after
     if replay.drills.problem:
         notes.append(f"no drill was run, since {replay.drills.problem}")
     has_record = bool(len(run.scorer.inputs.record.incidents))
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}
-    patch = sorted(filter(request.wants, proposals), key=lambda p: _usefulness(effects[p.rule]))
+    patch = sorted(
+        filter(request.wants, proposals),
+        key=lambda p: (not p.is_switch, _usefulness(effects[p.rule])),
+    )
     return Advice(
         patch=patch,
         others=[proposal for proposal in proposals if not request.wants(proposal)],
@@ -75,7 +97,17 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         holes=drilled.holes(rejected_holes(run.scorer.inputs.answers)) if drilled else [],
         edits=files.edits(patch),
         notes=notes,
+        chart=request.values.installed.chart.name if request.values else None,
     )
+
+
+def _if_writable(proposal: Proposal, files: RuleFiles | ChartValues) -> Proposal:
+    """The proposal, or if the files cannot take it, only the reason for that."""
+    try:
+        files.edits([proposal] if proposal.is_change else [])
+    except InputError as error:
+        return replace(proposal, old=(), new=(), caveat=Caveat("other", str(error)))
+    return proposal
 
 
 def _require_proposed(names: Sequence[str], proposals: Sequence[Proposal]) -> None:
@@ -86,15 +118,22 @@ def _require_proposed(names: Sequence[str], proposals: Sequence[Proposal]) -> No
 
 
 def _checked(
-    proposals: list[Proposal], request: AdviceRequest, files: RuleFiles, progress: Progress
+    proposals: list[Proposal],
+    request: AdviceRequest,
+    baseline: Baseline,
+    files: RuleFiles | ChartValues,
+    progress: Progress,
 ) -> tuple[list[Proposal], Replay]:
     """Replay the whole patch, and take out the changes that the check blames, until none is."""
-    baseline = files.baseline
     while True:
         patch = list(filter(request.wants, proposals))
         if not patch:
             return proposals, baseline.replay
-        changed = (baseline.protections.get(proposal.rule) for proposal in patch if proposal.old)
+        changed = (
+            baseline.protections.get(proposal.rule)
+            for proposal in patch
+            if proposal.old and not proposal.is_switch
+        )
         asked = ReplayRequest(
             rules=files.rules_with(patch),
             baseline=baseline.rules,

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Caveat, Proposal
+from alertscore.service.advice.results import Proposal
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_file
@@ -26,14 +26,6 @@ class RuleFiles:
         if entries:
             return cls(baseline, entries, True)
         return cls(baseline, read_rules(Document("loaded rules", rule_file(baseline.rules))), False)
-
-    def if_writable(self, proposal: Proposal) -> Proposal:
-        """The proposal, or if the files cannot take it, only the reason for that."""
-        try:
-            self.edits([proposal])
-        except InputError as error:
-            return replace(proposal, old=(), new=(), caveat=Caveat("other", str(error)))
-        return proposal
 
     def edits(self, patch: Sequence[Proposal]) -> list[tuple[Document, str]]:
         """Each file that the patch changes, with its new text."""

@@ -93,7 +93,14 @@ class Closing:
     observed: Millis
 
 
-Basis = Closing | Excluded | Steadied | Sharpened | Mended | Drafted | Finding
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """A component that the cluster does not expose, and the chart's key for it."""
+
+    key: str
+
+
+Basis = Hidden | Closing | Excluded | Steadied | Sharpened | Mended | Drafted | Finding
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +117,11 @@ class Proposal:
     @property
     def is_change(self) -> bool:
         return bool(self.old or self.new)
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether it turns off a component, whose standing alert tells of no outage."""
+        return any(isinstance(basis, Hidden) for basis in self.basis)
 
     @property
     def is_for_misses(self) -> bool:
@@ -148,6 +160,7 @@ class Advice:
     holes: Sequence[Hole]  # those that the patch leaves open
     edits: Sequence[tuple[Document, str]]
     notes: Sequence[str]
+    chart: str | None = None  # whose values the edits are in
 
     @property
     def proven_gains(self) -> int:

@@ -64,13 +64,14 @@ def advise(
     """Make one patch that removes your rules' habitual noise, and keeps every other firing."""
     from alertscore.service.advice.advise import AdviceRequest, run_advice
     from alertscore.service.formats.rule_edits import write_back
-    from alertscore.service.formats.rule_files import read_rule_paths
     from alertscore.service.present.advice import advice_blocks, advice_json
     from alertscore.service.replay.opening import open_run
     from alertscore.service.scores.routes import RouteOptions
 
     if write and not rules:
-        raise InputError("--write needs the rule files: alertscore advise RULES... --write")
+        raise InputError(
+            "--write needs the rule files, or a chart's values: alertscore advise RULES... --write"
+        )
     settings = h.settings(
         config,
         db,
@@ -83,7 +84,6 @@ def advise(
         grafana,
         failures,
     ).inferring(infer)
-    entries = read_rule_paths(rules or [], warn_unread)
     options = h.run_options(
         settings,
         prometheus=prometheus,
@@ -101,12 +101,8 @@ def advise(
         expects_store=db is not None,
     )
     with open_run(options) as run, progress_bar("Advising") as progress:
-        request = AdviceRequest(
-            rules=[entry.rule for entry in entries] or h.read_rules(None, run),
-            entries=entries,
-            also=also or (),
-            skip=skip or (),
-        )
+        request = AdviceRequest.of(rules or [], run, warn_unread)
+        request = replace(request, also=also or (), skip=skip or ())
         advice = run_advice(request, run, progress)
     if write:  # before anything is printed, since a reader such as `head` may close the output
         write_back(*advice.edits)
@@ -115,7 +111,9 @@ def advise(
         written = ", ".join(document.name for document, _ in advice.edits)
         warn(f"wrote {written}" if written else "there is nothing to write", "done")
     elif advice.edits:
-        needed = "--write" if rules else "your rule files and --write"
+        needed = (
+            "--write" if rules else f"your {'values' if advice.chart else 'rule'} file and --write"
+        )
         warn(f"to apply it, run this again with {needed}", "note")
     if not (incidents or metrics):
         _keep_snapshots(run.scorer)

@@ -103,6 +103,7 @@ def replay(
     from alertscore.service.formats.fields import duration
     from alertscore.service.present.replay_json import replay_json
     from alertscore.service.present.replay_text import replay_blocks
+    from alertscore.service.replay.on_values import over_loaded_rules
     from alertscore.service.replay.opening import open_run
     from alertscore.service.replay.replay import run_replay
     from alertscore.service.replay.request import ReplayRequest
@@ -161,12 +162,18 @@ def replay(
     refused: dict[str, str] = {}
     refused_before: dict[str, str] = {}
     with open_run(options) as run, progress_bar("Replaying") as progress:
-        old = h.read_rules(baseline_paths, run, unread_before, refused_before) if baseline else None
+        if values := over_loaded_rules(rules or [], baseline_paths or [], run):
+            old, new, unread = values.old, values.new, values.unread
+        else:
+            old = (
+                h.read_rules(baseline_paths, run, unread_before, refused_before) if baseline else []
+            )
+            new = h.read_rules(rules, run, unread, refused)
         request = ReplayRequest(
-            rules=h.read_rules(rules, run, unread, refused),
+            rules=new,
             only=rule or [],
-            baseline=old,
-            replaces={new: old for new, _, old in renames},
+            baseline=old if baseline else None,
+            replaces={name: former for name, _, former in renames},
             policy=policy,
             unread=unread,
             unread_before=unread_before if baseline_paths else None,

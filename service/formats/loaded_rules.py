@@ -1,6 +1,6 @@
 """A server's own account of its rules, and of how it runs them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -24,7 +24,16 @@ class _Rule(msgspec.Struct, rename="camel"):
     annotations: dict[str, str] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class LoadedGroup:
+    name: str
+    file: str
+    rules: list[Rule]
+
+
 class _Group(msgspec.Struct):
+    name: str = ""
+    file: str = ""
     rules: list[_Rule] | None = None
     interval: float = 0
     limit: int = 0
@@ -55,6 +64,14 @@ def decode_rules(body: bytes) -> list[Rule]:
                 positions[key] = len(rules)
                 rules.append(rule)
     return rules
+
+
+def decode_groups(body: bytes) -> list[LoadedGroup]:
+    """The same reply, with where each rule stands."""
+    return [
+        LoadedGroup(group.name, group.file, [_rule(rule, group) for rule in group.rules or []])
+        for group in query_reply.decode(body, _Groups).groups or []
+    ]
 
 
 def _shared(one: Labels, other: Labels) -> Labels:

@@ -232,7 +232,7 @@ def _embedded(document: Document, text: str, place: Place | None, warn: Warn) ->
         if _ALERT.search(text):
             warn(str(error))
         return []
-    exact = _in_place(document, place)
+    exact = block_in_place(document, place)
     if exact is not None and exact == values:
         return exact
     for mapping in mappings_in(values):  # all that is known is where the whole string stands
@@ -243,7 +243,7 @@ def _embedded(document: Document, text: str, place: Place | None, warn: Warn) ->
     return values
 
 
-def _in_place(document: Document, place: Place) -> list[object] | None:
+def block_in_place(document: Document, place: Place) -> list[object] | None:
     """Parse a `|` block as it stands in the file, so that its places are exact. None for others."""
     if document.text[place.start] != "|":
         return None

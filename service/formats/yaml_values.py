@@ -79,10 +79,29 @@ class _Writer(yaml.CSafeDumper):
 _Writer.add_representer(str, _Writer.represent_str)
 
 
-def to_yaml(value: object) -> str:
-    """Write a value as YAML, with keys in their own order and no folded lines."""
+class _BlockWriter(_Writer):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        if "\n" in data and data.replace("\n", "").isprintable():
+            return self.represent_scalar("tag:yaml.org,2002:str", data, "|")
+        return super().represent_str(data)
+
+
+_BlockWriter.add_representer(str, _BlockWriter.represent_str)
+
+
+def to_yaml(value: object, blocks: bool = False) -> str:
+    """Write a value as YAML, with keys in their own order and no folded lines.
+
+    With `blocks`, a text of several lines is written on several, as people do.
+    """
     plain = json.loads(json.dumps(value))  # the copy shares nothing, so no aliases
-    return yaml.dump(plain, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=2**30)
+    return yaml.dump(
+        plain,
+        Dumper=_BlockWriter if blocks else _Writer,
+        sort_keys=False,
+        allow_unicode=True,
+        width=2**30,
+    )
 
 
 class _Built(NamedTuple):

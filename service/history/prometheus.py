@@ -21,7 +21,12 @@ from alertscore.core.times import DAY, MINUTE, SECOND, Millis, ceil_div, parse_d
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats import query_reply
-from alertscore.service.formats.loaded_rules import decode_ruler, decode_rules
+from alertscore.service.formats.loaded_rules import (
+    LoadedGroup,
+    decode_groups,
+    decode_ruler,
+    decode_rules,
+)
 from alertscore.service.history.http import ForbiddenError, Remote, TooLargeError
 
 if TYPE_CHECKING:
@@ -140,6 +145,11 @@ class PrometheusHistory:
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
         return decode_rules(self._body("/api/v1/rules", {}, post=False))
+
+    def rule_groups(self) -> list[LoadedGroup]:
+        """The loaded rules by group. None where the server, or a proxy, does not list them."""
+        status, body = self.remote.optional("/api/v1/rules")
+        return decode_groups(body) if status == 200 else []
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         """The values of a label, or with None the labels, of the series that a selector finds.

@@ -18,6 +18,7 @@ from alertscore.service.present.notifications import notified_json
 from alertscore.service.present.regressions import incident_changes, reasons, regressions_json
 from alertscore.service.present.report_json import incident_json, span_json
 
+_FAMILIES_SHOWN = 6
 _HOLES_SHOWN = 3
 _OUTAGES_SHOWN = 3
 _OUTAGES_LISTED = 100
@@ -41,6 +42,8 @@ def advice_json(advice: Advice) -> Json:
         "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
         "regressions": regressions_json(replay.change, replay.check),
         **notified_json(replay.notified, replay.notified_before),
+        "chart": advice.chart,
+        "values": advice.edits[0][1] if advice.chart and advice.edits else None,
         "diff": _diff(advice),
         "notes": advice.notes,
     }
@@ -159,11 +162,19 @@ def advice_blocks(advice: Advice) -> list[Block]:
         for number, proposal in enumerate(advice.patch, 1):
             blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
         blocks += incident_changes(advice.replay.change, advice.replay.check)
-    if families := _not_scraped(advice):
+    families = _not_scraped(advice)
+    if len(families) > _FAMILIES_SHOWN or (families and advice.chart):
+        count = counted(sum(map(len, families.values())), "rule")
+        blocks.append(
+            Text(f"Not applicable: {count} on what is not scraped ({some(list(families))}).")
+        )
+    elif families:
         blocks.append(Heading("Not applicable, since their metrics are not scraped"))
         blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
-    if advice.edits:
+    if advice.chart and advice.edits and not advice.edits[0][0].text:
+        blocks += [Heading(f"Values for {advice.chart}"), Code(advice.edits[0][1], "yaml")]
+    elif advice.edits:
         blocks.append(Code(_diff(advice), "diff"))
     return blocks
 

@@ -16,6 +16,7 @@ from alertscore.service.advice.results import (
     Doubt,
     Drafted,
     Excluded,
+    Hidden,
     Mended,
     Proposal,
     Sharpened,
@@ -53,6 +54,9 @@ def summary(proposal: Proposal) -> str:
     """What it does to the rule, in a few words."""
     if not proposal.is_change:
         return "no change found"
+    for basis in proposal.basis:
+        if isinstance(basis, Hidden):
+            return f"set `{basis.key}.enabled: false`"
     if not proposal.new:
         return "delete it"
     if not proposal.old:
@@ -108,6 +112,8 @@ def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
 
 def _remarks(basis: Basis) -> list[str]:
     match basis:
+        case Hidden():
+            return ["The cluster does not expose this component, so the alert never resolves."]
         case Closing():
             blind = f", which blinds {some(basis.blind, 2)}" if basis.blind else ""
             return [

@@ -1,0 +1,1 @@
+"""Rules that come from a Helm chart, and are changed through its values."""

@@ -1,0 +1,45 @@
+"""What is known of a chart, whichever it is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import format_duration
+from alertscore.service.formats.rule_text import rule_item
+from alertscore.service.formats.values_files import Setting
+
+COPY_OF = "alertscore_copy_of"  # an annotation
+
+# For each component that a distribution may hide: its key in the values, and its groups.
+COMPONENTS = {
+    "kubeScheduler": ("kubernetes-system-scheduler", "kube-scheduler.rules"),
+    "kubeControllerManager": ("kubernetes-system-controller-manager",),
+    "kubeProxy": ("kubernetes-system-kube-proxy",),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    name: str
+    own_rules: str  # the key under which a user adds groups of rules
+    switches: Mapping[str, Sequence[str]]  # the groups that go with `KEY.enabled: false`
+    # Where the values change one stock alert, by its name.
+    places: Callable[[str], Sequence[tuple[str, ...]]]
+    disabling: Callable[[str], Setting]
+    # The settings that turn the rules of one name into others, if the chart has any for that.
+    overriding: Callable[[Sequence[Rule], Sequence[Rule]], list[Setting] | None]
+    # A stock rule under some values, or None if they disable it.
+    applied: Callable[[Mapping[str, Any], Rule], Rule | None]
+
+    def adding(self, rules: Sequence[Rule], is_copy: bool) -> Setting:
+        """Rules of one name, in their own group. A copy keeps the name, and so its inhibitions."""
+        name = rules[0].name
+        key = "alertscore-" + "".join(
+            c if c.isascii() and c.isalnum() else "-" for c in name.lower()
+        )
+        marks = {COPY_OF: self.name} if is_copy else {}
+        items = [rule_item(rule) | {"annotations": {**rule.annotations, **marks}} for rule in rules]
+        group = {"name": key, "interval": format_duration(rules[0].interval), "rules": items}
+        comment = f"{name} from {self.name}, changed. Upgrades of the chart no longer reach it."
+        return Setting((self.own_rules, key, "groups"), [group], comment if is_copy else "")

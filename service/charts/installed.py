@@ -1,0 +1,109 @@
+"""An installed chart: which loaded rules are its own, and what other values make of them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from alertscore.core.rules.rule import Rule
+from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
+from alertscore.service.charts.chart import COPY_OF, Chart
+from alertscore.service.formats.loaded_rules import LoadedGroup
+from alertscore.service.formats.rule_files import read_rules
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.values_files import is_false, value_at, values_in
+from alertscore.service.history import History
+from alertscore.service.history.prometheus import PrometheusHistory
+
+_STOCK_GROUP = re.compile(
+    r"alertmanager\.rules|config-reloaders|etcd|general\.rules|k8s\.rules.*|kubelet\.rules"
+    r"|kube-(apiserver|prometheus|scheduler|state-metrics).*|kubernetes-(apps|resources|storage)"
+    r"|kubernetes-system.*|node-exporter(\.rules)?|node-network|node\.rules|prometheus(-operator)?"
+)
+_VICTORIA_GROUP = re.compile(r"vm(agent|alert|auth|cluster|operator|single|-health)")
+_FEWEST_STOCK_GROUPS = 3  # anyone may call one group of their own `node-exporter`
+# Turning one of these off changes no rule and no metric that a stock rule reads.
+_WITHOUT_RULES = ("grafana", "thanosRuler", "crds")
+
+
+@dataclass(frozen=True)
+class Installed:
+    chart: Chart
+    stock: Sequence[LoadedGroup]
+    others: Sequence[Rule]  # from the values, or from other objects in the cluster
+
+    @classmethod
+    def on(cls, history: History | None) -> "Installed | None":
+        """The chart whose rules a server has loaded, if any."""
+        if not isinstance(history, PrometheusHistory):
+            return None
+        groups = history.rule_groups()
+        is_vmalert = history.ruler().is_vmalert
+        stock = [group for group in groups if _is_stock(group, is_vmalert)]
+        if len(stock) < _FEWEST_STOCK_GROUPS:
+            return None
+        chart = victoria_metrics_stack.CHART if is_vmalert else kube_prometheus_stack.CHART
+        return cls(chart, stock, [rule for g in groups if g not in stock for rule in g.rules])
+
+    @cached_property
+    def stock_names(self) -> set[str]:
+        return {rule.name for group in self.stock for rule in group.rules}
+
+    def rules(self, document: Document, *also_replaced: Document) -> list[Rule]:
+        """The rules that the server would have under a file's values.
+
+        The file's own rules take the place of loaded ones, as do those of `also_replaced`.
+        """
+        values: Mapping[str, Any] = values_in(document) or {}
+        switched_off = {
+            group
+            for key, groups in self.chart.switches.items()
+            if is_false(value_at(values, key, "enabled"))
+            for group in groups
+        }
+        stock = [rule for g in self.stock if g.name not in switched_off for rule in g.rules]
+        own = [entry.rule for entry in read_rules(document)]
+        replaced = {e.rule.name for each in (document, *also_replaced) for e in read_rules(each)}
+        return [
+            *filter(None, (self.chart.applied(values, rule) for rule in stock)),
+            *(rule for rule in self.others if rule.name not in replaced),
+            *own,
+        ]
+
+    def unjudged(self, old: Document, new: Document) -> Iterator[str]:
+        """The changed keys whose effect cannot be worked out from the rules that are loaded."""
+        before, after = (_leaves(values_in(each) or {}) for each in (old, new))
+        known = [place for name in self.stock_names for place in self.chart.places(name)]
+        for path in sorted(before.keys() | after.keys()):
+            if before.get(path) == after.get(path):
+                continue
+            is_on_loaded_rule = any(path[: len(place)] == place for place in known)
+            is_on_rules = path[0] in ("defaultRules", "customRules")
+            # Without its override, a rule is as the chart has it, which the server does not show.
+            if is_on_rules and not (is_on_loaded_rule and path in after):
+                yield ".".join(path)
+            elif path[1:] == ("enabled",) and is_false(after.get(path)):
+                groups = self.chart.switches.get(path[0], ())
+                if path[0] not in _WITHOUT_RULES and not any(g.name in groups for g in self.stock):
+                    yield ".".join(path)
+
+
+def _is_stock(group: LoadedGroup, is_vmalert: bool) -> bool:
+    if any(COPY_OF in rule.annotations for rule in group.rules):
+        return False
+    if is_vmalert:  # its operator packs all groups into the same files
+        return bool(_STOCK_GROUP.fullmatch(group.name) or _VICTORIA_GROUP.fullmatch(group.name))
+    # The chart makes an object of each group, and the operator a file of each object.
+    is_own_object = f"-{group.name.replace('_', '-')[:30]}" in group.file.rpartition("/")[2]
+    return bool(_STOCK_GROUP.fullmatch(group.name)) and is_own_object
+
+
+def _leaves(values: Mapping[str, Any], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
+    leaves: dict[tuple[str, ...], Any] = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            leaves |= _leaves(value, (*path, key))
+        elif value is not None:
+            leaves[*path, key] = value
+    return leaves

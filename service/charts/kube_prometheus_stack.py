@@ -1,0 +1,45 @@
+"""kube-prometheus-stack. Each key acts on all the rules of a name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import format_duration, parse_duration
+from alertscore.service.charts.chart import COMPONENTS, Chart
+from alertscore.service.formats.values_files import Setting, is_true, value_at
+
+
+def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | None:
+    """Only `for` can be set, and the chart ignores that for a rule which has none."""
+    hold = new[0].hold
+    if (
+        hold
+        and all(rule.hold for rule in old)
+        and [replace(r, hold=hold) for r in old] == list(new)
+    ):
+        return [Setting(("customRules", old[0].name, "for"), format_duration(hold))]
+    return None
+
+
+def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:
+    if rule.records:
+        return rule
+    if is_true(value_at(values, "defaultRules", "disabled", rule.name)):
+        return None
+    if rule.hold and (hold := value_at(values, "customRules", rule.name, "for")):
+        rule = replace(rule, hold=parse_duration(str(hold)))
+    if severity := value_at(values, "customRules", rule.name, "severity"):
+        rule = replace(rule, labels={**rule.labels, "severity": str(severity)})
+    return rule
+
+
+CHART = Chart(
+    name="kube-prometheus-stack",
+    own_rules="additionalPrometheusRulesMap",
+    switches=COMPONENTS,
+    places=lambda name: [("defaultRules", "disabled", name), ("customRules", name)],
+    disabling=lambda name: Setting(("defaultRules", "disabled", name), True),
+    overriding=_overriding,
+    applied=_applied,
+)

@@ -1,0 +1,51 @@
+"""victoria-metrics-k8s-stack, from 0.85. Each key acts on all the rules of a name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import format_duration, parse_duration
+from alertscore.service.charts.chart import Chart
+from alertscore.service.formats.values_files import Setting, is_false, value_at
+
+_DURATIONS = {"for": "hold", "keep_firing_for": "keep_firing_for"}
+
+
+def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | None:
+    """A `spec` would give a warning and its critical the same expression, so it is for one rule."""
+    if len(old) > 1:
+        return None
+    changed = {"expr": new[0].expr.strip()} if new[0].expr != old[0].expr else {}
+    for key, field in _DURATIONS.items():
+        if getattr(new[0], field) != getattr(old[0], field):
+            changed[key] = format_duration(getattr(new[0], field))
+    path = ("defaultRules", "rules", old[0].name, "spec")
+    return [Setting((*path, key), value) for key, value in changed.items()]
+
+
+def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:
+    own = value_at(values, "defaultRules", "rules", rule.name)
+    if is_false(value_at(own, "enabled")):
+        return None
+    for key, field in _DURATIONS.items():
+        if (length := value_at(own, "spec", key)) is not None:
+            changed: dict[str, Any] = {field: parse_duration(str(length))}
+            rule = replace(rule, **changed)
+    labels = value_at(own, "spec", "labels")
+    return replace(
+        rule,
+        expr=str(value_at(own, "spec", "expr") or rule.expr),
+        labels={**rule.labels, **(labels if isinstance(labels, dict) else {})},
+    )
+
+
+CHART = Chart(
+    name="victoria-metrics-k8s-stack",
+    own_rules="extraRules",
+    switches={},  # its rules are downloaded as it is installed, so what a switch drops is not known
+    places=lambda name: [("defaultRules", "rules", name)],
+    disabling=lambda name: Setting(("defaultRules", "rules", name, "enabled"), False),
+    overriding=_overriding,
+    applied=_applied,
+)

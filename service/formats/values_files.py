@@ -1,0 +1,146 @@
+"""Helm values, by themselves or in a Flux or Argo CD resource, and edits that keep their layout."""
+
+import json
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from alertscore.core.errors import InputError
+from alertscore.service.formats.rule_files import block_in_place
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.yaml_values import YamlMap, mappings_in, read_yaml, to_yaml
+
+_CHART = re.compile(r"kube-prometheus-stack|victoria-metrics-k8s-stack")
+_TOP_KEYS = re.compile(
+    r"defaultRules|customRules|additionalPrometheusRules(Map)?|extraRules|prometheus(Operator)?"
+    r"|alertmanager|grafana|kube[A-Z]\w+|nodeExporter|vm(single|cluster|alert|agent)"
+    r"|(full)?nameOverride|crds"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    path: tuple[str, ...]
+    value: Any
+    comment: str = ""
+
+
+def read_values_file(paths: Sequence[Path]) -> Document | None:
+    """The one file that was named, if it holds a chart's values."""
+    if len(paths) != 1 or not paths[0].is_file():
+        return None
+    document = Document.read(paths[0])
+    try:
+        return document if values_in(document) is not None else None
+    except InputError:  # whoever reads it as rules will say what is wrong
+        return None
+
+
+def values_in(document: Document) -> YamlMap | None:
+    """The values in a file. None if it is another kind of file."""
+    documents = [each for each in document.yaml_values() if each is not None]
+    if not documents:
+        return YamlMap(1)
+    for resource in documents:
+        kind = value_at(resource, "kind")
+        if kind not in ("HelmRelease", "Application") or not _CHART.search(json.dumps(resource)):
+            continue
+        holders = [value_at(resource, "spec")]
+        if kind == "Application":
+            sources = (
+                each for each in mappings_in(resource) if _CHART.search(str(each.get("chart")))
+            )
+            holders = [source.get("helm") for source in sources]
+        for holder in (each for each in holders if isinstance(each, YamlMap)):
+            values = holder.get("valuesObject") or holder.get("values")
+            if isinstance(values, str):
+                values = next(iter(block_in_place(document, holder.places["values"]) or ()), None)
+            if isinstance(values, YamlMap):
+                return values
+    first = documents[0]
+    is_bare = isinstance(first, YamlMap) and "kind" not in first and len(documents) == 1
+    return first if is_bare and any(map(_TOP_KEYS.fullmatch, first)) else None
+
+
+def value_at(values: object, *path: str) -> Any:
+    for key in path:
+        values = values.get(key) if isinstance(values, dict) else None
+    return values
+
+
+def is_true(value: object) -> bool:
+    return str(value).lower() in ("true", "yes", "on")
+
+
+def is_false(value: object) -> bool:
+    return str(value).lower() in ("false", "no", "off")
+
+
+def with_settings(document: Document, settings: Sequence[Setting]) -> Document:
+    """The file with these values set. Each edit is read back, and must change nothing else."""
+    for setting in settings:
+        values = values_in(document)
+        assert values is not None
+        edited = replace(document, text=_edited(document.text, values, setting))
+        (wanted,) = read_yaml(to_yaml(_nested(setting.path, setting.value)), document.at)
+        try:
+            is_right = values_in(edited) == _merged(values, wanted)
+        except InputError:
+            is_right = False
+        if not is_right:
+            raise InputError(f"{document.name}: {'.'.join(setting.path)} must be set by hand")
+        document = edited
+    return document
+
+
+def _nested(path: Sequence[str], value: Any) -> Any:
+    return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
+
+
+def _edited(text: str, mapping: YamlMap, setting: Setting) -> str:
+    path = setting.path
+    while len(path) > 1 and isinstance(inner := mapping.get(path[0]), YamlMap) and inner:
+        mapping, path = inner, path[1:]
+    is_flow = text[mapping.start : mapping.start + 1] == "{"
+    place = mapping.places.get(path[0])
+    if place and (is_flow or len(path) == 1):
+        written = json.dumps(_nested(path[1:], setting.value), ensure_ascii=False)
+        ending = re.search(r"\s*\Z", text[place.start : place.end])  # a block has its line's end
+        assert ending is not None
+        gap = "" if text[place.start - 1].isspace() else " "
+        return text[: place.start] + gap + written + ending[0] + text[place.end :]
+    if is_flow:
+        entry = json.dumps(_nested(path, setting.value), ensure_ascii=False)[1:-1]
+        separator = ", " if mapping else ""
+        return text[: mapping.start + 1] + entry + separator + text[mapping.start + 1 :]
+    if place:  # it holds nothing yet, or `{}`
+        text = text[: place.start].rstrip(" ") + text[place.end :]
+        after = len(text[: place.start].rstrip(" "))
+        return _with_lines(text, after - 1, place.column + 2, replace(setting, path=path[1:]))
+    column = next((each.column for each in mapping.places.values()), 0)
+    return _with_lines(
+        text, mapping.end - 1 if mapping else len(text), column, replace(setting, path=path)
+    )
+
+
+def _with_lines(text: str, after: int, column: int, setting: Setting) -> str:
+    """Add a setting as a block, below the line that holds the position `after`."""
+    lines = to_yaml(_nested(setting.path, setting.value), blocks=True).splitlines()
+    if setting.comment:
+        depth = len(setting.path) - 1
+        lines.insert(depth, f"{'  ' * depth}# {setting.comment}")
+    newline = "\r\n" if "\r\n" in text else "\n"
+    block = textwrap.indent("".join(line + newline for line in lines), " " * column)
+    line_end = text.find("\n", after)
+    if line_end < 0:
+        return text + (newline if text and not text.endswith("\n") else "") + block
+    return text[: line_end + 1] + block + text[line_end + 1 :]

@@ -1,0 +1,140 @@
+"""Advice and the gate for kube-prometheus-stack's real rules, on a small generated cluster."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from alertscore.core.errors import InputError
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import MINUTE
+from alertscore.service import clock
+from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
+from alertscore.service.charts.installed import Installed
+from alertscore.service.config import parse_config
+from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.values_files import Setting, values_in, with_settings
+from alertscore.service.history.prometheus import PrometheusHistory
+from tests.support import servers
+from tests.support.data import T0, public_data, samples
+
+LENGTH = 6 * 1440
+NODE = 'job="node-exporter",instance="n1"'
+JOBS = ("apiserver", "kubelet", "kube-controller-manager")
+SERIES = {
+    **{f'up{{job="{job}",metrics_path="/metrics"}}': samples([1] * LENGTH) for job in JOBS},
+    f"up{{{NODE}}}": samples([1] * LENGTH),
+    f"node_load1{{{NODE}}}": samples([3 if 120 <= n % 1440 < 150 else 0.5 for n in range(LENGTH)]),
+    f'node_cpu_seconds_total{{{NODE},cpu="0",mode="idle"}}': samples(
+        [50 * n for n in range(LENGTH)]
+    ),
+}
+VALUES = "# My cluster\ngrafana:\n  enabled: true  # for now\n\ndefaultRules:\n  disabled: {}\n"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """With each object in a file that is named as the operator names it."""
+    folder = tmp_path_factory.mktemp("p")
+    rendered = public_data("kube-prometheus-stack/rules.yaml").read_text()
+    for each in filter(None, yaml.safe_load_all(rendered)):
+        (folder / f"monitoring-{each['metadata']['name']}-1a2b.yaml").write_text(
+            json.dumps(each["spec"])
+        )
+    with servers.prometheus(folder, SERIES, {"rule_files": ["monitoring-*.yaml"]}) as process:
+        yield process
+
+
+@pytest.fixture(autouse=True)
+def _later(monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + LENGTH * MINUTE)
+
+
+def test_advice_is_values_that_pass_the_gate(server, cli, write):
+    text = cli("advise", prometheus=server.url).out
+    assert "Values for kube-prometheus-stack" in text and len(text) < 6000, text
+
+    cli("advise", write("values.yaml", VALUES), "--write", prometheus=server.url)
+    written = Path("values.yaml").read_text()
+    values = yaml.safe_load(written)
+    assert written.startswith(VALUES.removesuffix(" {}\n"))
+    assert values["kubeScheduler"] == values["kubeProxy"] == {"enabled": False}
+    assert "kubeControllerManager" not in values
+    assert values["defaultRules"] == {"disabled": {"NodeSystemSaturation": True}}
+    assert "# NodeSystemSaturation from kube-prometheus-stack, changed." in written
+    flags = {"baseline": write("old.yaml", VALUES), "prometheus": server.url}
+    assert "No regressions" in cli("replay", "values.yaml", "--no-regressions", **flags).out
+
+    if chart := os.environ.get("CHART"):  # `make test-chart`
+        command = ["helm", "template", "kube-prometheus-stack", chart, "-n", "monitoring"]
+        done = subprocess.run([*command, "-f", "values.yaml"], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        objects = [
+            o for o in yaml.safe_load_all(done.stdout) if o and o["kind"] == "PrometheusRule"
+        ]
+        rendered = rules_in("rendered", yaml.safe_dump_all(objects))
+        history = PrometheusHistory(parse_config({"prometheus": server.url}).prometheus)
+        replayed = Installed.on(history).rules(Document("values.yaml", written))
+        assert len(rendered) == len(replayed)
+        assert [r.name for r in rendered if not any(map(r.is_like, replayed))] == []
+
+
+def test_the_gate_fails_a_loss_and_what_it_cannot_judge(server, cli, write):
+    new = {
+        "defaultRules": {"disabled": {"TargetDown": True}, "rules": {"etcd": False}},
+        "nodeExporter": {"enabled": False},
+    }
+    flags = {"baseline": write("old.yaml", VALUES), "prometheus": server.url, "status": 1}
+    text = cli("replay", write("new.yaml", new), "--no-regressions", **flags).out
+    assert "drills no longer noticed" in " ".join(text.split())
+    assert "defaultRules.rules.etcd" in text and "nodeExporter.enabled" in text
+
+
+def test_each_chart_uses_its_smallest_means():
+    old = Rule(name="R", expr="x > 1", hold=MINUTE)
+    longer = Rule(name="R", expr="x > 1", hold=5 * MINUTE)
+    higher = Rule(name="R", expr="x > 2", hold=MINUTE)
+    stack, victoria = kube_prometheus_stack.CHART, victoria_metrics_stack.CHART
+    for chart, new in ((stack, longer), (victoria, longer), (victoria, higher)):
+        values = values_in(with_settings(Document("v", ""), chart.overriding([old], [new])))
+        assert chart.applied(values, old) == new
+    assert stack.overriding([old], [higher]) is None
+    assert stack.overriding([Rule(name="R", expr="x > 1")], [longer]) is None
+    assert stack.overriding([old, old], [old, longer]) is None
+    assert victoria.overriding([old, old], [old, higher]) is None
+
+
+FLUX = "kind: HelmRelease\nspec:\n  chart: {spec: {chart: kube-prometheus-stack}}\n  values:\n"
+ARGO = "kind: Application\nspec:\n  source:\n    chart: kube-prometheus-stack\n    helm:\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# only a comment",
+        "customRules:\ngrafana: {}\n",
+        "customRules: {}  # none yet\r\ngrafana: {}\r\n",
+        "customRules: {Other: {for: 1m}}\n",
+        "customRules:\n    R:\n        for: 1m  # was\n",
+        "grafana:\n  note: |\n    text\n# the end\n",
+        f"{FLUX}    grafana: {{}}  # off\n  interval: 1h\n---\nkind: Namespace\n",
+        f"{ARGO}      valuesObject:\n        grafana: {{}}\n  project: a  # mine\n",
+        f"{ARGO}      values: |\n        # mine\n        grafana: {{}}\n  project: a\n",
+    ],
+)
+def test_a_value_is_merged_in_and_every_comment_stays(text):
+    edited = with_settings(Document("v", text), [Setting(("customRules", "R", "for"), "5m")])
+    assert values_in(edited)["customRules"]["R"] == {"for": "5m"}
+    comments = [line.partition("#")[2] for line in text.splitlines() if "#" in line]
+    assert [line.partition("#")[2] for line in edited.text.splitlines() if "#" in line] == comments
+
+
+def test_an_edit_that_would_reach_further_is_refused():
+    shared = Document("v", "customRules:\n  Other: &both {for: 1m}\n  R: *both\n")
+    with pytest.raises(InputError, match="by hand"):
+        with_settings(shared, [Setting(("customRules", "R", "for"), "5m")])
