@@ -17,6 +17,7 @@ from alertscore.service.advice.holes import draft_for_holes
 from alertscore.service.advice.patching import RuleFiles
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.results import Advice, Caveat, Effect, Proposal
+from alertscore.service.advice.routes import Routes
 from alertscore.service.charts.installed import Installed
 from alertscore.service.formats.rule_files import RuleEntry, read_rule_paths
 from alertscore.service.formats.text import Document
@@ -71,10 +72,12 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
     baseline = baseline.given(list(filter(request.wants, proposals)))
     proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
+    routes = Routes(baseline, _routes_file(request, run))
+    proposals = routes.preferred(proposals)
     _require_proposed([*request.also, *request.skip], proposals)
     files = request.values or RuleFiles.of(baseline, request.entries)
     proposals = [_if_writable(proposal, files) for proposal in proposals]
-    proposals, replay = _checked(proposals, request, baseline, files, share_of(progress, 4, 5))
+    proposals, replay = _checked(proposals, request, routes, files, share_of(progress, 4, 5))
 
     drilled = replay.drills.after
     if replay.drills.problem:
@@ -95,16 +98,30 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         possible_outages=baseline.possible_outages(),
         unseen=baseline.unseen,
         holes=drilled.holes(rejected_holes(run.scorer.inputs.answers)) if drilled else [],
-        edits=files.edits(patch),
+        edits=[*files.edits(_on_rules(patch)), *routes.edits(patch)],
         notes=notes,
         chart=request.values.installed.chart.name if request.values else None,
     )
 
 
+def _on_rules(patch: Sequence[Proposal]) -> list[Proposal]:
+    return [proposal for proposal in patch if proposal.changes_rules]
+
+
+def _routes_file(request: AdviceRequest, run: Run) -> Document | None:
+    """Alertmanager's file, unless the rules are in it too: one file takes one edit."""
+    path = run.scorer.config.alertmanager.file
+    documents = [entry.document for entry in request.entries]
+    documents += [request.values.document] if request.values else []
+    if path is None or path.resolve() in {Path(each.name).resolve() for each in documents}:
+        return None
+    return Document.read(path)
+
+
 def _if_writable(proposal: Proposal, files: RuleFiles | ChartValues) -> Proposal:
     """The proposal, or if the files cannot take it, only the reason for that."""
     try:
-        files.edits([proposal] if proposal.is_change else [])
+        files.edits(_on_rules([proposal]))
     except InputError as error:
         return replace(proposal, old=(), new=(), caveat=Caveat("other", str(error)))
     return proposal
@@ -120,11 +137,12 @@ def _require_proposed(names: Sequence[str], proposals: Sequence[Proposal]) -> No
 def _checked(
     proposals: list[Proposal],
     request: AdviceRequest,
-    baseline: Baseline,
+    routes: Routes,
     files: RuleFiles | ChartValues,
     progress: Progress,
 ) -> tuple[list[Proposal], Replay]:
     """Replay the whole patch, and take out the changes that the check blames, until none is."""
+    baseline = routes.baseline
     while True:
         patch = list(filter(request.wants, proposals))
         if not patch:
@@ -135,7 +153,8 @@ def _checked(
             if proposal.old and not proposal.is_switch
         )
         asked = ReplayRequest(
-            rules=files.rules_with(patch),
+            rules=files.rules_with(_on_rules(patch)),
+            routing=routes.routing_with(patch),
             baseline=baseline.rules,
             policy=_POLICY,
             protected={each[0].rule.name: protected_alerts(each) for each in changed if each},
@@ -147,7 +166,10 @@ def _checked(
         if not failed:
             return proposals, replay
         proposals = [
-            replace(proposal, caveat=_failure(proposal.rule, replay))
+            _if_writable(
+                proposal.otherwise or replace(proposal, caveat=_failure(proposal.rule, replay)),
+                files,
+            )
             if proposal.rule in failed
             else proposal
             for proposal in proposals

@@ -11,7 +11,8 @@ from alertscore.service.charts.installed import Installed
 from alertscore.service.formats.rule_edits import rewrite
 from alertscore.service.formats.rule_files import read_rules
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import Setting, value_at, values_in, with_settings
+from alertscore.service.formats.values_files import value_at, values_in, with_settings
+from alertscore.service.formats.yaml_edits import Setting
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.times import Millis
 from alertscore.service.advice.drafts import Draft
+from alertscore.service.formats.routing_edits import Mute
 from alertscore.service.formats.text import Document
 from alertscore.service.replay.results import Replay
 
@@ -100,7 +101,17 @@ class Hidden:
     key: str
 
 
-Basis = Hidden | Closing | Excluded | Steadied | Sharpened | Mended | Drafted | Finding
+@dataclass(frozen=True, slots=True)
+class Quieter:
+    """A lower severity, and by how many messages that changes what each receiver gets."""
+
+    severity: str
+    messages: Mapping[str, int]
+
+
+Basis = (
+    Mute | Quieter | Hidden | Closing | Excluded | Steadied | Sharpened | Mended | Drafted | Finding
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,9 +124,14 @@ class Proposal:
     old: Sequence[Rule] = ()
     new: Sequence[Rule] = ()  # in their places
     caveat: Caveat | None = None  # with one, it is written only on request
+    otherwise: "Proposal | None" = None  # what to try if this one fails the check
 
     @property
     def is_change(self) -> bool:
+        return self.changes_rules or any(isinstance(basis, Mute) for basis in self.basis)
+
+    @property
+    def changes_rules(self) -> bool:
         return bool(self.old or self.new)
 
     @property

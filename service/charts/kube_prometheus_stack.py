@@ -7,11 +7,15 @@ from typing import Any
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration
 from alertscore.service.charts.chart import COMPONENTS, Chart
-from alertscore.service.formats.values_files import Setting, is_true, value_at
+from alertscore.service.formats.values_files import is_true, value_at
+from alertscore.service.formats.yaml_edits import Setting
 
 
 def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | None:
-    """Only `for` can be set, and the chart ignores that for a rule which has none."""
+    """Only `severity` and `for` can be set. The chart ignores a `for` for a rule that has none."""
+    severity = {"severity": new[0].labels.get("severity", "")}
+    if [replace(rule, labels={**rule.labels, **severity}) for rule in old] == list(new):
+        return [Setting(("customRules", old[0].name, "severity"), severity["severity"])]
     hold = new[0].hold
     if (
         hold

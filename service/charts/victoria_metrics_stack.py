@@ -7,7 +7,8 @@ from typing import Any
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration
 from alertscore.service.charts.chart import Chart
-from alertscore.service.formats.values_files import Setting, is_false, value_at
+from alertscore.service.formats.values_files import is_false, value_at
+from alertscore.service.formats.yaml_edits import Setting
 
 _DURATIONS = {"for": "hold", "keep_firing_for": "keep_firing_for"}
 
@@ -21,7 +22,11 @@ def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | Non
         if getattr(new[0], field) != getattr(old[0], field):
             changed[key] = format_duration(getattr(new[0], field))
     path = ("defaultRules", "rules", old[0].name, "spec")
-    return [Setting((*path, key), value) for key, value in changed.items()]
+    labels = new[0].labels.items() - old[0].labels.items()
+    return [
+        *(Setting((*path, key), value) for key, value in changed.items()),
+        *(Setting((*path, "labels", name), value) for name, value in sorted(labels)),
+    ]
 
 
 def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:

@@ -29,7 +29,7 @@ _SECTIONS = ("inhibit_rules", "time_intervals", "mute_time_intervals")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _TERM = re.compile(rf'(?:{_QUOTED}|\\.|[^,"])++', re.DOTALL)
 _MATCHER = re.compile(rf'\s*({_QUOTED}|[^\s"=!~{{}},]+)\s*(=~|=|!=|!~)\s*(.*)', re.DOTALL)
-_WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _MONTHS = tuple(name.lower() for name in calendar.month_name)
 _Pairs = dict[str, str | None] | None
 _Texts = list[str] | None
@@ -269,7 +269,7 @@ class _Reader:
             location = self._local_zone if given.location == "Local" else given.location or "UTC"
             return TimeInterval(
                 times=tuple(times),
-                weekdays=tuple(_ranges(given.weekdays, _WEEKDAYS)),
+                weekdays=tuple(_ranges(given.weekdays, WEEKDAYS)),
                 days_of_month=tuple(_ranges(given.days_of_month)),
                 months=tuple(_ranges(given.months, _MONTHS)),
                 years=tuple(_ranges(given.years)),

@@ -2,15 +2,15 @@
 
 import json
 import re
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from alertscore.core.errors import InputError
 from alertscore.service.formats.rule_files import block_in_place
 from alertscore.service.formats.text import Document
+from alertscore.service.formats.yaml_edits import Setting, nested, with_setting
 from alertscore.service.formats.yaml_values import YamlMap, mappings_in, read_yaml, to_yaml
 
 _CHART = re.compile(r"kube-prometheus-stack|victoria-metrics-k8s-stack")
@@ -19,13 +19,6 @@ _TOP_KEYS = re.compile(
     r"|alertmanager|grafana|kube[A-Z]\w+|nodeExporter|vm(single|cluster|alert|agent)"
     r"|(full)?nameOverride|crds"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Setting:
-    path: tuple[str, ...]
-    value: Any
-    comment: str = ""
 
 
 def read_values_file(paths: Sequence[Path]) -> Document | None:
@@ -84,8 +77,8 @@ def with_settings(document: Document, settings: Sequence[Setting]) -> Document:
     for setting in settings:
         values = values_in(document)
         assert values is not None
-        edited = replace(document, text=_edited(document.text, values, setting))
-        (wanted,) = read_yaml(to_yaml(_nested(setting.path, setting.value)), document.at)
+        edited = replace(document, text=with_setting(document.text, values, setting))
+        (wanted,) = read_yaml(to_yaml(nested(setting.path, setting.value)), document.at)
         try:
             is_right = values_in(edited) == _merged(values, wanted)
         except InputError:
@@ -96,51 +89,7 @@ def with_settings(document: Document, settings: Sequence[Setting]) -> Document:
     return document
 
 
-def _nested(path: Sequence[str], value: Any) -> Any:
-    return {path[0]: _nested(path[1:], value)} if path else value
-
-
 def _merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
-
-
-def _edited(text: str, mapping: YamlMap, setting: Setting) -> str:
-    path = setting.path
-    while len(path) > 1 and isinstance(inner := mapping.get(path[0]), YamlMap) and inner:
-        mapping, path = inner, path[1:]
-    is_flow = text[mapping.start : mapping.start + 1] == "{"
-    place = mapping.places.get(path[0])
-    if place and (is_flow or len(path) == 1):
-        written = json.dumps(_nested(path[1:], setting.value), ensure_ascii=False)
-        ending = re.search(r"\s*\Z", text[place.start : place.end])  # a block has its line's end
-        assert ending is not None
-        gap = "" if text[place.start - 1].isspace() else " "
-        return text[: place.start] + gap + written + ending[0] + text[place.end :]
-    if is_flow:
-        entry = json.dumps(_nested(path, setting.value), ensure_ascii=False)[1:-1]
-        separator = ", " if mapping else ""
-        return text[: mapping.start + 1] + entry + separator + text[mapping.start + 1 :]
-    if place:  # it holds nothing yet, or `{}`
-        text = text[: place.start].rstrip(" ") + text[place.end :]
-        after = len(text[: place.start].rstrip(" "))
-        return _with_lines(text, after - 1, place.column + 2, replace(setting, path=path[1:]))
-    column = next((each.column for each in mapping.places.values()), 0)
-    return _with_lines(
-        text, mapping.end - 1 if mapping else len(text), column, replace(setting, path=path)
-    )
-
-
-def _with_lines(text: str, after: int, column: int, setting: Setting) -> str:
-    """Add a setting as a block, below the line that holds the position `after`."""
-    lines = to_yaml(_nested(setting.path, setting.value), blocks=True).splitlines()
-    if setting.comment:
-        depth = len(setting.path) - 1
-        lines.insert(depth, f"{'  ' * depth}# {setting.comment}")
-    newline = "\r\n" if "\r\n" in text else "\n"
-    block = textwrap.indent("".join(line + newline for line in lines), " " * column)
-    line_end = text.find("\n", after)
-    if line_end < 0:
-        return text + (newline if text and not text.endswith("\n") else "") + block
-    return text[: line_end + 1] + block + text[line_end + 1 :]

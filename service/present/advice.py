@@ -43,7 +43,7 @@ def advice_json(advice: Advice) -> Json:
         "regressions": regressions_json(replay.change, replay.check),
         **notified_json(replay.notified, replay.notified_before),
         "chart": advice.chart,
-        "values": advice.edits[0][1] if advice.chart and advice.edits else None,
+        "values": _fresh_values(advice),
         "diff": _diff(advice),
         "notes": advice.notes,
     }
@@ -172,11 +172,16 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks.append(Heading("Not applicable, since their metrics are not scraped"))
         blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
-    if advice.chart and advice.edits and not advice.edits[0][0].text:
-        blocks += [Heading(f"Values for {advice.chart}"), Code(advice.edits[0][1], "yaml")]
-    elif advice.edits:
-        blocks.append(Code(_diff(advice), "diff"))
+    if values := _fresh_values(advice):
+        blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
+    if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
+        blocks.append(Code(changes, "diff"))
     return blocks
+
+
+def _fresh_values(advice: Advice) -> str | None:
+    """A chart's values, where no file was given to merge them into."""
+    return next((new for old, new in advice.edits if advice.chart and not old.text), None)
 
 
 def _decisions(advice: Advice) -> list[Proposal]:

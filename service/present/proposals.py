@@ -19,9 +19,11 @@ from alertscore.service.advice.results import (
     Hidden,
     Mended,
     Proposal,
+    Quieter,
     Sharpened,
     Steadied,
 )
+from alertscore.service.formats.routing_edits import Mute
 from alertscore.service.present import figures as f
 
 _DAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
@@ -55,6 +57,11 @@ def summary(proposal: Proposal) -> str:
     if not proposal.is_change:
         return "no change found"
     for basis in proposal.basis:
+        if isinstance(basis, Mute):
+            days = f"on {basis.weekdays[0].capitalize()}s" if basis.weekdays else "daily"
+            return f"mute it {days} from {' to '.join(basis.hours)}, {basis.interval.location}"
+        if isinstance(basis, Quieter):
+            return f"lower its severity to {basis.severity}"
         if isinstance(basis, Hidden):
             return f"set `{basis.key}.enabled: false`"
     if not proposal.new:
@@ -112,6 +119,14 @@ def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
 
 def _remarks(basis: Basis) -> list[str]:
     match basis:
+        case Mute():
+            return [
+                f"The rule stays as it is. You would hear of `{format_matchers(basis.matchers)}` "
+                "in that time only if it lasts beyond it."
+            ]
+        case Quieter():
+            moves = (f"{name} {n:+}" for name, n in sorted(basis.messages.items()) if n)
+            return [f"No change to its condition is safe. Messages: {', '.join(moves)}."]
         case Hidden():
             return ["The cluster does not expose this component, so the alert never resolves."]
         case Closing():

@@ -29,7 +29,7 @@ def simulate_messages(
     replays: Sequence[RuleReplay], window: Window, run: Run, request: ReplayRequest
 ) -> Messages:
     """Send both sides' alerts through their routes."""
-    paging = paging_of(run)
+    old_paging, paging = pagings_of(request, run)
     if run.old_routing and not paging.routing:
         raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
     if not paging.routing:
@@ -43,7 +43,6 @@ def simulate_messages(
         return Messages(after)
 
     old_sides = old if has_baseline else new
-    old_paging = replace(paging, routing=run.old_routing or paging.routing)
     before = _notified(
         run, old_sides, request.baseline or request.rules, window, old_paging, replaced
     )
@@ -51,6 +50,15 @@ def simulate_messages(
         after = _with_snapshots(after, new, run.scorer, paging, replaced)
         before = _with_snapshots(before, old_sides, run.scorer, old_paging, replaced)
     return Messages(after, before)
+
+
+def pagings_of(request: ReplayRequest, run: Run) -> tuple[Paging, Paging]:
+    """For the baseline, and for the new rules."""
+    paging = paging_of(run)
+    return (
+        replace(paging, routing=run.old_routing or paging.routing),
+        replace(paging, routing=request.routing or paging.routing),
+    )
 
 
 def paging_of(run: Run) -> Paging:

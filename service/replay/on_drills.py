@@ -1,7 +1,6 @@
 """The third segment of a replay: both rule sets through the same drills."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from alertscore.core.drills.results import Drilled
 from alertscore.core.errors import InputError
@@ -13,7 +12,7 @@ from alertscore.service.errors import (
     UnreachableError,
 )
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.notifying import paging_of
+from alertscore.service.replay.notifying import paging_of, pagings_of
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.results import DrillSegment
 from alertscore.service.replay.run import Run
@@ -28,8 +27,7 @@ def drill_both(request: ReplayRequest, run: Run, progress: Progress) -> DrillSeg
         names = {*request.only, *(request.renames.get(name) for name in request.only)}
         new = [r for r in old if not (r.records or r.name in names)]
         new += [r for r in request.rules if r.records or r.name in names]
-    paging = paging_of(run)
-    old_paging = replace(paging, routing=run.old_routing or paging.routing)
+    old_paging, paging = pagings_of(request, run)
     try:
         drills = run.driller.plan(old, new)
         if not drills:

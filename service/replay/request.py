@@ -8,6 +8,7 @@ from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.replay.check import Policy
 from alertscore.core.rules import recording
+from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.wording import some
@@ -28,6 +29,7 @@ class ReplayRequest:
     rules: Sequence[Rule]
     only: Sequence[str] = ()
     baseline: Sequence[Rule] | None = None
+    routing: Routing | None = None  # for the new rules, if the change is also to the routes
     replaces: Mapping[str, str] = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
     # By rule: the baseline's firings that the change must keep.

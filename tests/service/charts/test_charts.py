@@ -17,7 +17,8 @@ from alertscore.service.charts.installed import Installed
 from alertscore.service.config import parse_config
 from alertscore.service.formats.rule_files import rules_in
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import Setting, values_in, with_settings
+from alertscore.service.formats.values_files import values_in, with_settings
+from alertscore.service.formats.yaml_edits import Setting
 from alertscore.service.history.prometheus import PrometheusHistory
 from tests.support import servers
 from tests.support.data import T0, public_data, samples

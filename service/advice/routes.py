@@ -1,0 +1,149 @@
+"""Remedies that leave a rule's firings alone, and change who hears of them and when."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.advice.muting import covering_interval
+from alertscore.core.attribution.suggestions import SUBJECT_LABELS
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels
+from alertscore.core.notify.intervals import muted_spans
+from alertscore.core.promql.selector import Matcher, any_of
+from alertscore.core.rules.routing import Route, Routing, satisfies
+from alertscore.core.rules.severity import severity_of, severity_rank
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.results import Caveat, Proposal, Quieter
+from alertscore.service.formats.routing_edits import Mute, with_mute
+from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.formats.text import Document
+from alertscore.service.replay.notifying import paging_of
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
+
+
+@dataclass(frozen=True)
+class Routes:
+    baseline: Baseline
+    document: Document | None  # Alertmanager's file, if it is at hand and may be edited
+
+    def preferred(self, proposals: Sequence[Proposal]) -> list[Proposal]:
+        """The proposals, with a route's remedy wherever that does better than a rule's."""
+        routing = paging_of(self.baseline.run).routing
+        if routing is None:
+            return list(proposals)
+        chosen = []
+        for proposal in proposals:
+            if proposal.finding == "routine" and proposal.is_change and not proposal.caveat:
+                if self._is_muted_already(proposal.rule, routing):
+                    continue
+                proposal = self._muting(proposal, routing) or proposal
+            elif proposal.caveat and proposal.caveat.doubt == "inseparable":
+                proposal = self._lowering(proposal) or proposal
+            chosen.append(proposal)
+        return chosen
+
+    def edits(self, patch: Sequence[Proposal]) -> list[tuple[Document, str]]:
+        mutes = [basis for proposal in patch for basis in proposal.basis if isinstance(basis, Mute)]
+        if not (mutes and self.document):
+            return []
+        edited = self.document
+        for mute in mutes:
+            edited = with_mute(edited, mute, self.baseline.run.scorer.config.timezone)
+        return [(self.document, edited.text)]
+
+    def routing_with(self, patch: Sequence[Proposal]) -> Routing | None:
+        """The routes after the patch, read back from the file. None if it leaves them alone."""
+        for document, text in self.edits(patch):
+            return read_routing(
+                replace(document, text=text), self.baseline.run.scorer.config.timezone
+            )
+        return None
+
+    def _sent_labels(self, alerts: AlertTable) -> list[Labels]:
+        external = paging_of(self.baseline.run).external_labels
+        return [
+            {**external, **alerts.labels(n), "alertname": alerts.rule} for n in range(len(alerts))
+        ]
+
+    def _is_muted(self, alerts: AlertTable, row: int, route: Route, routing: Routing) -> bool:
+        start, end = int(alerts.start[row]), min(int(alerts.end[row]), self.baseline.window.end)
+        return muted_spans(route, routing, start, end).within(start, end) >= end - start
+
+    def _is_muted_already(self, name: str, routing: Routing) -> bool:
+        habitual = [
+            each.alerts.take(~each.is_protected) for each in self.baseline.protections[name]
+        ]
+        return all(
+            self._is_muted(alerts, row, route, routing)
+            for alerts in habitual
+            for row, labels in enumerate(self._sent_labels(alerts))
+            for route in routing.root.match(labels)
+        )
+
+    def _muting(self, proposal: Proposal, routing: Routing) -> Proposal | None:
+        """A mute interval follows summer time, and an outage that outlasts it is still told of."""
+        protection, *namesakes = self.baseline.protections[proposal.rule]
+        habitual = protection.alerts.take(~protection.is_protected)
+        if namesakes or self.document is None or not len(habitual):
+            return None
+        config = self.baseline.run.scorer.config
+        ends = np.minimum(habitual.end, self.baseline.window.end)
+        interval = covering_interval(habitual.start, ends, config.zone)
+        sent = self._sent_labels(habitual)
+        if interval is None or len({tuple(map(id, routing.root.match(each))) for each in sent}) > 1:
+            return None
+        matchers = [Matcher("alertname", proposal.rule)]
+        for label in (name for name in SUBJECT_LABELS if all(name in each for each in sent)):
+            first, *more = sorted({each[label] for each in sent})
+            matchers.append(any_of(label, [first, *more]) if more else Matcher(label, first))
+        mute = Mute(f"{proposal.rule}-routine", tuple(matchers), interval, sent[0])
+        if self._would_hold_back(mute, protection.protected, routing):
+            return None
+        with suppress(InputError):
+            with_mute(self.document, mute, config.timezone)
+            return Proposal(rule=proposal.rule, finding="routine", basis=[mute], otherwise=proposal)
+        return None
+
+    def _would_hold_back(self, mute: Mute, protected: AlertTable, routing: Routing) -> bool:
+        """Whether a firing that must be kept begins while it is muted."""
+        muted = replace(routing, intervals={mute.name: (mute.interval,)})
+        route = Route(muted_in=(mute.name,))
+        return any(
+            satisfies(labels, mute.matchers)
+            and len(muted_spans(route, muted, start, start + 1).start)
+            for labels, start in zip(
+                self._sent_labels(protected), protected.start.tolist(), strict=True
+            )
+        )
+
+    def _lowering(self, proposal: Proposal) -> Proposal | None:
+        """Offer the highest lower severity in use that takes messages from some receiver."""
+        rules = self.baseline.rules
+        old, *namesakes = (each.rule for each in self.baseline.protections[proposal.rule])
+        lower = {
+            severity_of(rule.labels): severity_rank(rule.labels)
+            for rule in rules
+            if 0 < severity_rank(rule.labels) < severity_rank(old.labels)
+        }
+        for severity in () if namesakes else sorted(lower, key=lambda word: -lower[word]):
+            new = replace(old, labels={**old.labels, "severity": severity})
+            changed = [new if rule is old else rule for rule in rules]
+            request = ReplayRequest(rules=changed, baseline=rules, only=[old.name], explain=False)
+            replay = run_replay(request, self.baseline.run)
+            if not (replay.notified and replay.notified_before):
+                return None
+            before, after = (
+                {name: tally.messages for name, tally in sent.overall.receivers.items()}
+                for sent in (replay.notified_before, replay.notified)
+            )
+            moved = {name: after.get(name, 0) - before.get(name, 0) for name in {**before, **after}}
+            if min(moved.values(), default=0) < 0:
+                basis = [Quieter(severity, moved)]
+                return replace(
+                    proposal, basis=basis, old=[old], new=[new], caveat=Caveat("yours_to_decide")
+                )
+        return None
