@@ -123,10 +123,20 @@ class Signal(Assignment):
     interval: Period = MINUTE
 
 
+def _one_or_more(value: object) -> object:
+    """An address may hold commas, so spaces part several."""
+    return value.split() if isinstance(value, str) else value
+
+
 class Shadow(Strict):
     files: Annotated[list[Path], BeforeValidator(listed)] = []
     interval: Period = HOUR
     range: Period = 30 * DAY
+
+
+class Digest(Strict):
+    to: Annotated[list[SecretStr], BeforeValidator(_one_or_more)] = []  # Apprise's addresses
+    link: str | None = None  # at which its reader reaches the pages
 
 
 class Limits(Strict):
@@ -169,6 +179,7 @@ class Config(Strict):
     signals: list[Signal] = []
     failures: list[Path] = []
     shadow: Shadow = Field(default_factory=Shadow)
+    digest: Digest = Field(default_factory=Digest)
     limits: Limits = Field(default_factory=Limits)
 
     @field_validator("listen")

@@ -8,6 +8,7 @@ from alertscore.core.times import Millis
 
 INFERENCE = "inference"  # whether to infer at all; it belongs to no rule
 HOLE = "hole-"  # how the id of a hole begins
+SILENCED = "silenced-"  # and that of a firing which only a rule's old version has
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,11 @@
 """Whether a new version of a rule still raises the alerts that the old one did."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.labels import without
 from alertscore.core.replay.firing import Numbering
 from alertscore.core.scoring.join import TIME_BITS, TIME_MASK
 from alertscore.core.scoring.spans import Spans
@@ -18,9 +21,9 @@ def is_kept(old: AlertTable, new: AlertTable, delay: Millis) -> Flags:
     return overlaps((series, start, np.minimum(end, start + delay + 1)), others)
 
 
-def meets(alerts: AlertTable, others: AlertTable) -> Flags:
+def meets(alerts: AlertTable, others: AlertTable, ignoring: Collection[str] = ()) -> Flags:
     """For each alert: whether one of the others has its labels, and fires at the same time."""
-    return overlaps(*_numbered_alike(alerts, others))
+    return overlaps(*_numbered_alike(alerts, others, ignoring))
 
 
 def overlaps(firings: Timed, others: Timed) -> Flags:
@@ -37,11 +40,13 @@ def _keyed(series: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
     return (series << TIME_BITS) + start, (series << TIME_BITS) + end
 
 
-def _numbered_alike(one: AlertTable, other: AlertTable) -> tuple[Timed, Timed]:
+def _numbered_alike(
+    one: AlertTable, other: AlertTable, ignoring: Collection[str] = ()
+) -> tuple[Timed, Timed]:
     numbering = Numbering()
 
     def timed(table: AlertTable) -> Timed:
-        numbers = ints([numbering(labels) for labels in table.label_sets.labels])
+        numbers = ints([numbering(without(labels, ignoring)) for labels in table.label_sets.labels])
         return numbers[table.series], table.start, table.end
 
     return timed(one), timed(other)

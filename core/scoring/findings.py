@@ -6,6 +6,9 @@ from typing import Literal
 
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.windows import Score
+from alertscore.core.times import describe_duration
+from alertscore.core.wording import counted
 
 Kind = Literal[
     "dead",
@@ -60,3 +63,16 @@ def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
     if rule and rule.keep_firing_for:
         options.append("its `keep_firing_for`")
     return f"Shorten {', or '.join(options)}." if options else "Clear the cause, or delete it."
+
+
+def before_and_since(before: Score, since: Score) -> str:
+    """What a rule's change did, in false alarms where those are known and otherwise in alerts."""
+    old, new = before.known_events["fp"], since.known_events["fp"]
+    noun = "false alarm"
+    if old is None or new is None:
+        old, new, noun = before.alerts, since.alerts, "alert"
+    return (
+        f"It was changed, and is judged by its time since: {counted(old, noun)} in the "
+        f"{describe_duration(before.time.total)} before, {new or 'none'} in the "
+        f"{describe_duration(since.time.total)} since."
+    )

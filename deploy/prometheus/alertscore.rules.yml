@@ -16,6 +16,12 @@ groups:
         annotations:
           summary: "No alert fired for {{ $value }} of the last day's incidents."
 
+      - alert: RuleChangeLostIncident
+        expr: max by (rule) (alertscore_change_lost_incidents) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.rule }} missed an incident that it would have caught before it was changed."
+
       - alert: NewHoleInAlerting
         # It compares with the week before, so the holes that were there at the start stay silent.
         expr: |

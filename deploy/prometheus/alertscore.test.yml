@@ -54,3 +54,14 @@ tests:
           - exp_labels: {failure: target_down, severity: info}
             exp_annotations: {summary: "In a simulation, nobody is told of target_down in more places than before."}
       - {eval_time: 60h, alertname: NewHoleInAlerting, exp_alerts: []}
+
+  - interval: 5m
+    input_series:
+      - {series: 'alertscore_change_lost_incidents{rule="HighCpu"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RuleChangeLostIncident, exp_alerts: []}
+      - eval_time: 90m
+        alertname: RuleChangeLostIncident
+        exp_alerts:
+          - exp_labels: {rule: HighCpu, severity: warning}
+            exp_annotations: {summary: "HighCpu missed an incident that it would have caught before it was changed."}

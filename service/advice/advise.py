@@ -18,6 +18,7 @@ from alertscore.service.advice.patching import RuleFiles
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.results import Advice, Caveat, Effect, Proposal
 from alertscore.service.advice.routes import Routes
+from alertscore.service.advice.watch import restorations
 from alertscore.service.charts.installed import Installed
 from alertscore.service.formats.rule_files import RuleEntry, read_rule_paths
 from alertscore.service.formats.text import Document
@@ -64,10 +65,13 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     baseline = Baseline.of(request.rules, run, share_of(progress, 0, 5))
     failed = [rule for rule in baseline.replay.rules if rule.status == "error"]
     notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
-    proposals = propose(FOR_BROKEN_RULES, baseline, [], notes, share_of(progress, 1, 5))
+    restoring = restorations(request.rules, run)
+    proposals = propose(FOR_BROKEN_RULES, baseline, restoring, notes, share_of(progress, 1, 5))
     if request.values:
         proposals = request.values.for_stock_rules(proposals)
-    proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
+    proposals += draft_for_gaps(
+        baseline.given(restoring), proposals, notes, share_of(progress, 2, 5)
+    )
     proposals += draft_for_holes(baseline, proposals, notes)
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
     baseline = baseline.given(list(filter(request.wants, proposals)))
@@ -86,7 +90,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}
     patch = sorted(
         filter(request.wants, proposals),
-        key=lambda p: (not p.is_switch, _usefulness(effects[p.rule])),
+        key=lambda p: (p.finding != "regressed", not p.is_switch, _usefulness(effects[p.rule])),
     )
     return Advice(
         patch=patch,
@@ -156,7 +160,10 @@ def _checked(
             rules=files.rules_with(_on_rules(patch)),
             routing=routes.routing_with(patch),
             baseline=baseline.rules,
-            policy=_POLICY,
+            # Taking a change back brings its noise back too, which is the price of the catch.
+            policy=replace(
+                _POLICY, accepted=frozenset(p.rule for p in patch if p.finding == "regressed")
+            ),
             protected={each[0].rule.name: protected_alerts(each) for each in changed if each},
             drills=True,
             explain=False,

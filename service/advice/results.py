@@ -109,8 +109,26 @@ class Quieter:
     messages: Mapping[str, int]
 
 
+@dataclass(frozen=True, slots=True)
+class Regressed:
+    """A change, and the incidents since that only the version before it catches."""
+
+    at: Millis
+    lost: Sequence[Incident]
+
+
 Basis = (
-    Mute | Quieter | Hidden | Closing | Excluded | Steadied | Sharpened | Mended | Drafted | Finding
+    Regressed
+    | Mute
+    | Quieter
+    | Hidden
+    | Closing
+    | Excluded
+    | Steadied
+    | Sharpened
+    | Mended
+    | Drafted
+    | Finding
 )
 
 
@@ -141,7 +159,7 @@ class Proposal:
 
     @property
     def is_for_misses(self) -> bool:
-        return self.finding in ("blind", "gap")
+        return self.finding in ("blind", "gap", "regressed")
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from alertscore.service.runtime.recurring import ADVICE
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.run_requests import PostedExplanation, PostedReplay, PostedTuning
 from alertscore.service.runtime.service import Service
+from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.store import runs
 
 router = APIRouter(prefix="/api/v1", tags=["runs"])
@@ -48,6 +49,13 @@ def start_explanation(service: Running, body: RawBody) -> Json:
 def get_advice(service: Running) -> Json:
     """The latest advice on the loaded rules. It is null while there is nothing to advise on."""
     return Json({"advice": ADVICE.latest(service)})
+
+
+@router.get("/changes")
+def get_changes(service: Running) -> Json:
+    """The rules that changed lately, and what their previous versions would have done since."""
+    service.scoreboard.refresh()
+    return Json({"changes": latest_changes(service)})
 
 
 @router.get("/drills")

@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from alertscore.core.errors import InputError
 from alertscore.service.cli import (
     advise,
+    digest,
     drill,
     evaluate,
     files,
@@ -71,6 +72,7 @@ for _module in (
     serve,
     advise,
     drill,
+    digest,
     report,
     replay,
     tune,

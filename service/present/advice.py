@@ -82,6 +82,10 @@ def headline(advice: Advice) -> str:
     sentences = [f"Makes {counted(len(advice.patch), 'change')}."]
     if after < before:
         sentences = [f"Removes {100 * (before - after) // before}% of {what}."]
+    if regressed := [proposal.rule for proposal in advice.patch if proposal.finding == "regressed"]:
+        sentences.insert(
+            0, f"Takes back the change to {some(regressed, 3)}, which lost an incident."
+        )
     if faults := list(reasons(change, advice.replay.check)):
         sentences.append(f"As you asked, it is not safe: {'; '.join(faults)}.")
     else:

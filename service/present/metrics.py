@@ -182,6 +182,18 @@ DRILL_FAMILIES = (
         "failure",
     ),
 )
+CHANGE_FAMILIES = (
+    Family(
+        "change_lost_incidents",
+        "Incidents since a rule's change that only its previous version catches.",
+        lambda change: len(change["lost"]),
+    ),
+    Family(
+        "change_questions",
+        "Open questions: unusual firings that only a rule's previous version has.",
+        lambda change: len(change["questions"]),
+    ),
+)
 SHADOW_FAMILIES = (
     *(
         Family(f"shadow_{name}_ratio", f"A shadow rule's {name}.", _figure(name))
@@ -214,10 +226,15 @@ class Exposition:
         self._notifications = b""
         self._scores = b""
         self._drills = b""
+        self._changes = b""
 
     @property
     def text(self) -> bytes:
-        return self._scores + self._drills
+        return self._scores + self._drills + self._changes
+
+    def update_changes(self, changes: list[Json]) -> None:
+        rows = [({"rule": change["rule"]}, change) for change in changes if not change["problem"]]
+        self._changes = _families(CHANGE_FAMILIES, rows)
 
     def update_drills(self, drills: Json | None) -> None:
         self._drills = _families(DRILL_FAMILIES, [({}, drills)] if drills else [])

@@ -20,6 +20,7 @@ from alertscore.service.advice.results import (
     Mended,
     Proposal,
     Quieter,
+    Regressed,
     Sharpened,
     Steadied,
 )
@@ -119,6 +120,12 @@ def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
 
 def _remarks(basis: Basis) -> list[str]:
     match basis:
+        case Regressed():
+            names = some([f'"{incident.name}"' for incident in basis.lost], 2)
+            return [
+                f"This takes back the change of {f.minute(basis.at)} UTC, noise and all: the "
+                f"version before it would have caught {names}."
+            ]
         case Mute():
             return [
                 f"The rule stays as it is. You would hear of `{format_matchers(basis.matchers)}` "

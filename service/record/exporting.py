@@ -25,7 +25,16 @@ from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
 # Checkpoints that are about this process and not about a source, and so are not exported.
-_LOCAL = ("shadow", "advice", "patch", "drills", upkeep.CLOCK, ingest_errors.CHECKPOINT)
+_LOCAL = (
+    "shadow",
+    "advice",
+    "patch",
+    "drills",
+    "watch",
+    "digest",
+    upkeep.CLOCK,
+    ingest_errors.CHECKPOINT,
+)
 
 
 def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:

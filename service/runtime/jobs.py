@@ -13,14 +13,16 @@ from apscheduler.triggers.base import BaseTrigger
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.sightings import ALERTS_SERIES
-from alertscore.core.times import DAY, SECOND, Millis, seconds
+from alertscore.core.times import DAY, MINUTE, SECOND, Millis, seconds
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.runtime import run_queue, shadow
+from alertscore.service.runtime.digest_delivery import send_when_due
 from alertscore.service.runtime.drilling import latest_drills
 from alertscore.service.runtime.leadership import Leadership
-from alertscore.service.runtime.recurring import ADVICE, DRILLS
+from alertscore.service.runtime.recurring import ADVICE, DRILLS, WATCH
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.snapshotting import SnapshotJob
+from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.snapshots.retention import settle_cases
 from alertscore.service.sources import evidence
 from alertscore.service.sources.registry import configured
@@ -30,7 +32,7 @@ log = logging.getLogger("alertscore")
 
 _TICK = 3 * SECOND // 4
 # These wait for their first turn, by when the sources have been read.
-_RECURRING = {"advice": ADVICE, "drills": DRILLS}
+_RECURRING = {"advice": ADVICE, "drills": DRILLS, "watch": WATCH}
 
 
 class Every(BaseTrigger):  # type: ignore[misc]
@@ -77,6 +79,8 @@ class Jobs:
         if config.prometheus.url and config.limits.snapshot_bytes:
             job = SnapshotJob(service, self._should_stop)
             self._shared["snapshots"] = config.prometheus.poll_interval, job
+        if config.digest.to:
+            self._shared["digest"] = 10 * MINUTE, partial(send_when_due, service)
         if config.retention:
             self._shared["retention"] = min(config.retention, DAY), self._prune
         self.schedule |= self._shared
@@ -167,6 +171,7 @@ class Jobs:
         service.scoreboard.notify(patient=True)
         drills = latest_drills(service)
         service.exposition.update_drills(drills and drills["result"])
+        service.exposition.update_changes(latest_changes(service))
 
     def _upkeep(self) -> None:
         service = self._service

@@ -1,11 +1,11 @@
-"""Work on the loaded rules that the service keeps ready: the advice, and the drills."""
+"""Work on the loaded rules that the service keeps ready: advice, drills, and the watch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import blake2b
 
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
-from alertscore.core.times import DAY, HOUR, format_time
+from alertscore.core.times import DAY, HOUR, Millis, format_time
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -25,15 +25,16 @@ class Recurring:
     checkpoint: str
     work: Callable[[Run, Progress], Json]
     depends_on: Callable[[ScoringInputs], object]  # all that the user can change, and it rests on
+    every: Millis = DAY
 
     def refresh(self, service: Service, should_stop: Callable[[], bool]) -> None:
-        """Do the work: daily, and when what it rests on has changed."""
+        """Do the work: at its interval, and when what it rests on has changed."""
         card, now = service.scoreboard.refresh(), service.clock()
         if not _is_wanted(card):
             return
         basis = self._basis(card.inputs)
         if last := checkpoints.get(service.db, self.checkpoint):
-            wait = HOUR if last["error"] else DAY
+            wait = HOUR if last["error"] else self.every
             if last["basis"] != basis:
                 wait = _REST * last["took"]
             if 0 <= now - last["at"] < wait:
@@ -105,5 +106,13 @@ def _drill(run: Run, progress: Progress) -> Json:
     return drills_json(run_drills(last_loaded(run.scorer.inputs), run, progress))
 
 
+def _watch(run: Run, progress: Progress) -> Json:
+    from alertscore.service.advice.watch import watch
+    from alertscore.service.present.watch import watch_json
+
+    return watch_json(watch(last_loaded(run.scorer.inputs), run, progress))
+
+
+WATCH = Recurring("watch", _watch, _rules_routes_and_incidents, every=6 * HOUR)
 ADVICE = Recurring("patch", _advise, _all_judgements)
 DRILLS = Recurring("drills", _drill, _rules_routes_and_incidents)

@@ -8,7 +8,7 @@ from alertscore.core.attribution.suggestions import (
 )
 from alertscore.core.drills.results import Cause
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.record.answers import HOLE, INFERENCE, about_finding, about_incident
+from alertscore.core.record.answers import HOLE, INFERENCE, SILENCED, about_finding, about_incident
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.findings import FAULTS, Kind
 from alertscore.core.scoring.windows import Window, score
@@ -60,6 +60,13 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
         answers.put(db, "", request.id, request.yes, scorer.at)
         state = "is meant, and is not raised again" if request.yes is False else "is open"
         return Answered(f"Noted: {request.id} {state}.")
+    if request.id and request.id.startswith(SILENCED):
+        if request.yes:
+            raise InputError("if it was real, record it as an incident")
+        answers.put(db, "", request.id, request.yes, scorer.at)
+        return Answered(
+            "Noted: that was not real." if request.yes is False else "It is open again."
+        )
     if request.id and request.id.startswith(SUGGESTED):
         return _about_suggestion(request.id, request.yes, db, scorer)
     if request.id:

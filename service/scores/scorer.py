@@ -16,12 +16,12 @@ from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.record.answers import INFERENCE, said, said_of
 from alertscore.core.record.evidence import NearMiss
-from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.overall import Overall, matched_incidents, overall
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.windows import Score, Window
+from alertscore.core.scoring.windows import Score, Window, score
 from alertscore.core.times import Millis
 from alertscore.core.wording import counted
 from alertscore.service.config import Config
@@ -102,7 +102,19 @@ class Scorer:
     def finding(self, judgement: Judgement, counts: Score, window: Window) -> Finding:
         rule = judgement.alerts.rule
         duplicate = self.duplicates.get(rule) if judgement.attribution else None
-        return diagnose(judgement, counts, window, self.knowledge(rule).rules, duplicate)
+        rules = self.knowledge(rule).rules
+        known = self.inputs.rules.get(rule)
+        changes = [version.at for version in known.versions[1:]] if known else []
+        changed = max((at for at in changes if at <= window.end), default=window.start)
+        if changed <= window.start:
+            return diagnose(judgement, counts, window, rules, duplicate)
+
+        # What an earlier version did is no reason to change this one.
+        since = Window(changed, window.end)
+        before = Window(max([window.start, *(at for at in changes if at < changed)]), changed)
+        scores = score(judgement, before), score(judgement, since)
+        finding = diagnose(judgement, scores[1], since, rules, duplicate)
+        return replace(finding, summary=f"{finding.summary} {before_and_since(*scores)}")
 
     @cached_property
     def context(self) -> Context:

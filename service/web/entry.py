@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels
 from alertscore.core.record.stored import Event
 from alertscore.service.formats.fields import pairs
 from alertscore.service.formats.reports import event_json
@@ -24,6 +25,11 @@ def _quoted(text: str) -> str:
     """Quote a label's name or value so that `_labels` reads it back whole."""
     word = shlex.quote(text)
     return f"'{text}'" if word == text and "," in text else word
+
+
+def typed_labels(labels: Labels) -> str:
+    """Labels as the form takes them."""
+    return " ".join(f"{_quoted(name)}={_quoted(value)}" for name, value in labels.items())
 
 
 def _unbroken(text: str) -> str:
@@ -51,9 +57,7 @@ class Entry(BaseModel):
     def of(cls, event: Event) -> "Entry":
         """The form filled in for a stored event."""
         data = event_json(event)
-        labels = " ".join(
-            f"{_quoted(name)}={_quoted(value)}" for name, value in event.labels.items()
-        )
+        labels = typed_labels(event.labels)
         typed = {"end": data["end"] or "", "labels": labels, "rules": ", ".join(event.rules)}
         entry = cls(**data | typed)
         return entry.model_copy(update={"was": entry.model_dump_json(include=set(_TYPED))})

@@ -21,6 +21,7 @@ from alertscore.service.formats.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.drilling import latest_drills
 from alertscore.service.runtime.recurring import ADVICE, MOST_RULES
+from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
 from alertscore.service.sources.alerts_series import mixing_remark, servers_read
@@ -29,6 +30,7 @@ from alertscore.service.store import ingest_errors
 from alertscore.service.store.database import parse_url
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
+from alertscore.service.web.entry import typed_labels
 
 router = new_router()
 
@@ -85,6 +87,8 @@ def overview(
         sent=sent,
         advice=ADVICE.latest(service),
         drills=latest_drills(service),
+        typed_labels=typed_labels,
+        watched=latest_changes(service),
         offer=offer(card.inputs.paging),
         unreviewed=sum(rule.scores[window].unreviewed for _, rule in ranked),
         uncaught=[

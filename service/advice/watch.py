@@ -1,0 +1,142 @@
+"""A changed rule's previous version keeps watch: it is replayed beside the one that is loaded."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.record.answers import SILENCED
+from alertscore.core.record.events import Incident, identity
+from alertscore.core.replay.keeping import meets
+from alertscore.core.rules.known import Version
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.spans import covering
+from alertscore.core.times import DAY, HOUR, Millis
+from alertscore.service.advice.results import PossibleOutage, Proposal, Regressed
+from alertscore.service.progress import Progress
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.results import Replay, RuleReplay
+from alertscore.service.replay.run import Run
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.tuning.protection import Protection, protected_alerts
+
+WATCHED_FOR = 90 * DAY
+_MOST_QUESTIONS = 5  # for one rule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Watched:
+    """What the previous version of a rule would have done since it was changed."""
+
+    rule: str
+    at: Millis
+    previous: Sequence[Rule]
+    is_removed: bool
+    problem: str | None = None  # why it could not be replayed, so that nothing is known
+    lost: Sequence[Incident] = ()
+    silenced: Sequence[PossibleOutage] = ()  # firings outside its habit, with no incident yet
+
+
+def question_id(outage: PossibleOutage) -> str:
+    return SILENCED + identity("silenced", outage.rule, outage.labels, outage.start)
+
+
+def recent_changes(scorer: Scorer) -> dict[str, tuple[Millis, Version]]:
+    """For each rule that was lately changed or removed: when, and the version until then."""
+    changes = {}
+    for name, known in scorer.inputs.rules.items():
+        if known.loaded and len(known.versions) > 1:
+            changes[name] = known.versions[-1].at, known.versions[-2]
+        elif not known.loaded and known.versions and known.absences:
+            changes[name] = known.absences[-1][0], known.versions[-1]
+    return {
+        name: (at, version)
+        for name, (at, version) in changes.items()
+        if scorer.at - at < WATCHED_FOR and version.rules
+        if name not in scorer.config.exclude_rules
+    }
+
+
+def watch(rules: Sequence[Rule], run: Run, progress: Progress = lambda _: None) -> list[Watched]:
+    """Replay today's rules beside the same with every recent change taken back."""
+    changes = recent_changes(run.scorer)
+    if not changes:
+        return []
+    versions = [version for _, version in changes.values()]
+    recordings = {(r.name, r.expr): r for version in versions for r in version.recordings or ()}
+    replaced = {*changes, *(name for name, _ in recordings)}
+    old = [rule for rule in rules if rule.name not in replaced]
+    old += [*recordings.values(), *(rule for version in versions for rule in version.rules)]
+    replay = run_replay(ReplayRequest(rules=rules, baseline=old, explain=False), run, progress)
+    return [
+        _watched(rule, changes[rule.name][0], [r for r in old if r.records], replay, run)
+        for rule in replay.rules
+        if rule.name in changes and rule.baseline
+    ]
+
+
+def _watched(
+    rule: RuleReplay, at: Millis, recordings: Sequence[Rule], replay: Replay, run: Run
+) -> Watched:
+    assert rule.baseline is not None
+    old, new = rule.baseline, rule.candidate
+    watched = Watched(rule=rule.name, at=at, previous=old.rules, is_removed=not new.rules)
+    if old.in_range is None or (new.rules and not (new.in_range or new.dead)):
+        return replace(watched, problem=old.problem or rule.message or "it could not be replayed")
+    lost = replay.change.rules[rule.name].lost
+    if watched.is_removed:  # another rule may have taken its place
+        lost = [catch.incident for catch in replay.change.lost if catch.incident in lost]
+    protections = [Protection(run, r, recordings, old.in_range, replay.uncaught) for r in old.rules]
+    return replace(
+        watched,
+        lost=[incident for incident in lost if incident.start >= at],
+        silenced=list(_silenced(protections, rule, at, replay))[-_MOST_QUESTIONS:],
+    )
+
+
+def _silenced(
+    protections: Sequence[Protection], rule: RuleReplay, at: Millis, replay: Replay
+) -> Iterator[PossibleOutage]:
+    alerts = protected_alerts(protections)
+    incidents = protections[0].run.scorer.inputs.record.incidents
+    is_open = covering(alerts.start, incidents.start - HOUR, incidents.ends(DAY) + HOUR) < 0
+    is_open &= alerts.start >= at
+    if listing := rule.candidate.in_range:
+        # The rule's own labels may be what was changed.
+        own = {
+            name
+            for r in (*rule.candidate.rules, *(p.rule for p in protections))
+            for name in r.labels
+        }
+        is_open &= ~meets(alerts, listing.judgement.alerts, ignoring=own)
+    for row in is_open.nonzero()[0].tolist():
+        start, end = int(alerts.start[row]), min(int(alerts.end[row]), replay.window.end)
+        yield PossibleOutage(rule.name, alerts.labels(row), start - protections[0].rule.hold, end)
+
+
+def restorations(rules: Sequence[Rule], run: Run) -> list[Proposal]:
+    """For each change that has lost an incident, the proposal to take it back."""
+    proposals = []
+    for watched in (each for each in watch(rules, run) if each.lost):
+        current = by_name(rules).get(watched.rule, [])
+        basis = [Regressed(watched.at, watched.lost)]
+        proposal = Proposal(rule=watched.rule, finding="regressed", basis=basis)
+        if not current:
+            in_any_group = frozenset({"interval", "query_offset"})
+            proposal = replace(
+                proposal, new=[replace(r, inherits=in_any_group) for r in watched.previous]
+            )
+        elif len(current) == len(watched.previous):
+            current, previous = (
+                sorted(each, key=_by_labels) for each in (current, watched.previous)
+            )
+            proposal = replace(proposal, old=current, new=list(map(_as_it_was, current, previous)))
+        proposals.append(proposal)
+    return proposals
+
+
+def _by_labels(rule: Rule) -> list[tuple[str, str]]:
+    return sorted(rule.labels.items())
+
+
+def _as_it_was(rule: Rule, was: Rule) -> Rule:
+    return replace(rule, expr=was.expr, hold=was.hold, keep_firing_for=was.keep_firing_for)

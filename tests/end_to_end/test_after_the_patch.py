@@ -1,0 +1,111 @@
+"""A real Prometheus loads a patch, and then an outage comes that only the old rule catches."""
+
+import json
+import logging
+from pathlib import Path
+
+import pytest
+
+from alertscore.core.times import DAY, MINUTE, WEEK
+from alertscore.service import clock
+from tests.support import servers
+from tests.support.data import T0, alert, at, incident, rule, rule_file, samples
+
+CHANGE, OUTAGE, LENGTH = 8 * 1440, 9 * 1440 + 600, 10 * 1440
+OLD = [rule("cpu > 80", "Busy", "5m"), rule("disk > 80", "Full")]
+NEW = [rule("cpu > 80", "Busy", "1h"), rule("disk > 85", "Full")]
+BURSTS = [1440 * day + 120 for day in range(10)]
+
+
+def cpu(minute):
+    if OUTAGE <= minute < OUTAGE + 45:
+        return 99
+    return 85 if 120 <= minute % 1440 < 135 else 10
+
+
+SERIES = {
+    "up": samples([1] * LENGTH),
+    'cpu{instance="nas"}': samples(list(map(cpu, range(LENGTH)))),
+    "disk": samples([50] * LENGTH),
+}
+
+
+@pytest.fixture
+def receiver():
+    replies = [200]
+    with servers.mock_server(lambda *_: (replies[0], b"")) as (url, requests):
+        yield url.replace("http://", "json://") + "/SECRET", requests, replies
+
+
+def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monkeypatch):
+    address, requests, _ = receiver
+    with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(*OLD)) as server:
+        app = make_app(prometheus={"url": server.url}, digest={"to": [address]})
+        monkeypatch.setattr(clock, "now", lambda: app.now)
+        app.now = T0 + (CHANGE - 60) * MINUTE
+        app.post(*(alert(n + 5, n + 15, "Busy", labels={"instance": "nas"}) for n in BURSTS[:8]))
+        app.post(incident(3000, 3030, labels={"host": "pi"}))
+        app.run("alerts-series", "scoring")
+        assert app.report()["Busy"]["finding"]["kind"] == "routine"
+
+        (tmp_path / "p/rules.yml").write_text(rule_file(*NEW))
+        server.post("/-/reload", None).raise_for_status()
+        app.now = T0 + CHANGE * MINUTE
+        app.run("alerts-series")
+        app.now = T0 + LENGTH * MINUTE
+        app.run("scoring", "watch", "notifications")
+        finding = app.report()["Busy"]["finding"]
+        assert finding["kind"] == "quiet" and "none in the 2d since" in finding["summary"]
+        changes = {c["rule"]: c for c in app.client.get("/api/v1/changes").json()["changes"]}
+        (asked,) = changes["Busy"]["questions"]
+        assert (asked["start"], changes["Full"]["questions"]) == (at(OUTAGE), [])
+        assert "Was this real?" in app.client.get("/").text
+        app.send("/api/v1/answers", {"answer": "reject", "id": asked["id"]})
+        assert "Was this real?" not in app.client.get("/").text
+
+        times = {"start": asked["start"], "end": asked["end"]}
+        app.client.post(
+            "/incidents", data={"title": "@everyone <b>", "labels": "instance=nas", **times}
+        )
+        app.now += MINUTE
+        app.run("scoring", "watch", "notifications")
+        assert "A change to Busy did not hold" in app.client.get("/").text
+        assert [app.metric("change_lost_incidents", rule=name) for name in ("Busy", "Full")] == [
+            1,
+            0,
+        ]
+
+        config = write("c.yml", {"db": app.config.db, "digest": {"to": address}})
+        text = cli("digest", "--send", config=config, prometheus=server.url).out
+        assert text.startswith("A change did not hold: the old Busy") and "so far: Full" in text
+        body = json.loads(requests[0][1]["body"])["message"]
+        assert "did not hold" in body and "@everyone" not in body
+
+        file = write("rules.yml", rule_file(*NEW))
+        text = cli("advise", file, "--write", prometheus=server.url, db=app.config.db).out
+        assert text.startswith("Takes back the change to Busy")
+        assert json.loads(Path(file).read_text())["groups"][0]["rules"][:2] == [OLD[0], NEW[1]]
+
+
+def test_the_digest_is_sent_once_and_retried(make_app, receiver, caplog):
+    address, requests, replies = receiver
+    caplog.set_level(logging.INFO)
+    app = make_app(digest={"to": [address]})
+    app.run("digest")
+    app.now += WEEK
+    app.run("digest")
+    assert requests == []  # there was nothing to say
+
+    app.post(alert(10 * 1440, 10 * 1440 + 5))
+    app.now += WEEK
+    replies[0] = 500
+    app.jobs.run("digest")
+    page = app.client.get("/").text
+    assert "did not reach address 1" in page and "SECRET" not in page + caplog.text
+    replies[0] = 200
+    requests.clear()
+    for _ in range(2):
+        app.now += DAY
+        app.run("digest")
+    ((_, sent, _),) = requests
+    assert json.loads(sent["body"])["message"] == "1 alert this week."
