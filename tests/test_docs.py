@@ -53,6 +53,7 @@ def test_every_metric_is_documented_and_every_documented_one_exists(make_app):
         *metrics.RECORD_FAMILIES,
         *metrics.NOTIFICATION_FAMILIES,
         *metrics.DRILL_FAMILIES,
+        *metrics.CHANGE_FAMILIES,
         *metrics.SHADOW_FAMILIES,
     )
     served = re.findall(r"# TYPE alertscore_(\w+) ", make_app().scrape())

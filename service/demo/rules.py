@@ -24,6 +24,12 @@ RULES = "groups:\n  - name: homelab\n    rules:\n" + "".join(
     for name, expr, hold in _RULES
 )
 
+# What two rules were until so many days ago. The first change loses outages, and the second holds.
+EARLIER = (
+    (29, "MemoryLow", "memory_available_percent < 15"),
+    (9, "BoardTooHot", "temperature_celsius > 85"),
+)
+
 CANDIDATE = """\
 - alert: CpuHigh
   expr: cpu_percent > 85

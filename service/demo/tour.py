@@ -1,16 +1,18 @@
 """Filling a temporary store with the generated month, and saying what to look at."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.tables import OPEN
+from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.config import Config, Shadow
 from alertscore.service.demo import homelab
-from alertscore.service.demo.rules import CANDIDATE, ROUTES, RULES
+from alertscore.service.demo.rules import CANDIDATE, EARLIER, ROUTES, RULES
 from alertscore.service.formats.reports import parse_report
 from alertscore.service.formats.routing_files import read_routing
 from alertscore.service.formats.rule_files import rules_in
@@ -70,12 +72,21 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
         ]
     db = Database.open(config.db)
     editing.add(db, [parse_report(event, "demo") for event in lab.events], "api")
-    loaded_rules.save(db, rules, engine.window.start, engine.window.start)
+    _load_with_changes(db, rules, engine.window)
     for _ in evidence.gather(db, config, now, engine.history):
         pass
     with db.write() as tx:
         save_evidence(tx, "", Paging(routing=read_routing(Document("a generated config", ROUTES))))
     return Service(config, db, samples=lab.samples)
+
+
+def _load_with_changes(db: Database, rules: list[Rule], window: Window) -> None:
+    """Store the rules as they were at first, and again after each change."""
+    times = [window.start, *(window.end - days * DAY for days, _, _ in EARLIER)]
+    for done, at in enumerate(times):
+        earlier = {name: expr for _, name, expr in EARLIER[done:]}
+        loaded = [replace(rule, expr=earlier.get(rule.name, rule.expr)) for rule in rules]
+        loaded_rules.save(db, loaded, at, window.start)
 
 
 def results(service: Service) -> Tour:

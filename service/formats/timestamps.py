@@ -189,8 +189,7 @@ class TimeReader:
             if order is None and first != second and max(first, second) <= _MONTHS:
                 raise InputError(
                     f"{quoted(text)} could be day/month or month/day; "
-                    "write the year first (2026-04-03), or give the order of dates "
-                    "(--date-order dmy or mdy)"
+                    "write the year first (2026-04-03), or pass --date-order dmy or mdy"
                 )
             day_first = order == "dmy" if order else first > _MONTHS
             if (second if day_first else first) > _MONTHS:

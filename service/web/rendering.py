@@ -14,6 +14,7 @@ from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, some
+from alertscore.service.formats.columns import FIELDS
 from alertscore.service.present import figures
 from alertscore.service.present.notifications import telling
 from alertscore.service.present.questions import asked_of_rule
@@ -42,6 +43,7 @@ _ON_A_PAGE = {
     "say which rule to tune with --rule": "paste only the rule to tune",
     "pass --replaces NEW=OLD": "choose the old one under “Compare with”",
     "pass --date-order dmy or mdy": "choose the order of dates",
+    **{f"choose with --column {name}=NAME": f"call the right one “{name}”" for name in FIELDS},
     "--split time": "a test on later weeks",
     "another --split": "another kind of test",
     "another --group-by or ": "",

@@ -1,7 +1,6 @@
 """Uploading a file of events, after a look at how it is read."""
 
 import base64
-import re
 from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Literal
@@ -25,12 +24,6 @@ router = new_router()
 _SHOWN = 12
 _FIELD = 3 * 2**17  # a form's field holds a megabyte at most
 Text = Annotated[str, Form()]
-_FLAG = re.compile(r" \(--date-order[^)]*\)|choose with --column (\w+)=NAME")
-
-
-def _in_place_of_flag(flag: re.Match[str]) -> str:
-    """A page has no flags to pass."""
-    return f"call the right one “{flag[1]}”" if flag[1] else ""
 
 
 @router.post("/upload")
@@ -58,7 +51,7 @@ def upload(
         read = read_events(Document.decode(name, data), times)
         asked = ImportRequest.of([read])
     except InputError as error:
-        problems = _FLAG.sub(_in_place_of_flag, str(error)).split("\n")
+        problems = str(error).split("\n")
     result = None
     if asked:
         request = replace(asked, dry_run=step != "store")

@@ -40,7 +40,7 @@ def run(folder, command):
 
 
 def test_prometheus_and_alertmanager_files(deploy):
-    assert "4 rules found" in run(deploy, "promtool check config prometheus/prometheus.yml")
+    assert "6 rules found" in run(deploy, "promtool check config prometheus/prometheus.yml")
     assert "SUCCESS" in run(deploy, "promtool test rules prometheus/alertscore.test.yml")
     assert "1 templates" in run(deploy, "amtool check-config alertmanager/alertmanager.yml")
     routed = run(
@@ -96,6 +96,7 @@ def test_every_dashboard_query_returns_data_from_the_demo(tmp_path):
         }
         with servers.prometheus(tmp_path / "p", config={"scrape_configs": [scrape]}) as prometheus:
             until(lambda: prometheus.query("alertscore_shadow_f1_ratio"))
+            until(lambda: prometheus.query("alertscore_holes"))
             for name, rule in (("overview", ".*"), ("rule", "CpuHigh")):
                 board = json.loads((ROOT / f"deploy/grafana/dashboards/{name}.json").read_text())
                 queries = [target for panel in board["panels"] for target in panel["targets"]]

@@ -51,5 +51,5 @@ def test_every_incident_replays_once_the_server_is_gone(tmp_path, cli, write, mo
     write("rules.yml", text.replace("celsius > 85", "celsius > 185"))
     assert promtool().returncode == 1
     gate = cli("replay", rules, "--no-regressions", snapshots="kept", format="markdown", status=1)
-    assert gate.out.startswith("### Failed: 1 incident no longer caught.")
-    assert len(gate.out.splitlines()) < 15
+    assert gate.out.startswith("### Failed: 1 incident no longer caught; 3 drills")
+    assert len(gate.out.splitlines()) < 25

@@ -39,7 +39,14 @@ def test_reading_in_two_overlapping_parts_changes_nothing(ticks, cut, overlap):
 
 @pytest.mark.parametrize(
     ("seconds", "expected"),
-    [([0, 15, 30], 15), ([0], 60), ([0, 120], 60), ([0, 120, 240, 360], 120), ([0, 61], 60)],
+    [
+        ([0, 15, 30], 15),
+        ([0], 60),
+        ([0, 120], 60),
+        ([0, 120, 240, 360], 60),
+        (list(range(0, 1500, 120)), 120),
+        ([0, 61], 60),
+    ],
 )
 def test_the_interval_is_the_one_that_the_samples_show(seconds, expected):
     assert evaluation_interval([column(seconds)], MINUTE) == expected * SECOND

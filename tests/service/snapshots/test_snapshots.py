@@ -183,8 +183,8 @@ def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
 
     app.post(alert(1905, 2040, "Fan", labels={"instance": "nas:9100"}))
     app.send("/api/v1/answers", {"answer": "confirm", "id": "inference"})
-    for _ in range(2):
-        app.now += 30 * DAY
+    for _ in range(3):
+        app.now += 6 * DAY
         app.run("retention")
     (case,) = cases_in(app.service.scoreboard.scorer(), StoredSnapshots(app.db).snapshots)
     assert "Fan" in case.answering

@@ -10,6 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from alertscore.core.record.snapshots import Snapshot
+from alertscore.core.rules.routing import Paging
 from alertscore.core.times import MINUTE
 from alertscore.service.formats.rule_reports import RuleReport
 from alertscore.service.formats.sample_blocks import Unpacked
@@ -29,6 +30,8 @@ def by_meaning(export):
     def meaning(item):
         if item["type"] == "snapshot":
             return msgspec.json.decode(item["value"], type=Snapshot)
+        if "of_paging" in item:
+            return msgspec.json.decode(item["of_paging"], type=Paging)
         return RuleReport.model_validate(item).known() if item["type"] == "rule" else item
 
     return list(map(meaning, export))
@@ -173,3 +176,10 @@ def test_a_released_snapshot_folder_still_replays(cli):
         if case["outcome"] != "not_responsible"
     ]
     assert caught == [("Hot", "fire", at(1005))]
+
+
+def test_a_snapshot_folder_of_format_2_still_replays(cli):
+    servers.program("prometheus")
+    result = cli("replay", snapshots=FIXTURES / "snapshots-2", format="json").json
+    (case,) = by_rule(result)["Hot"]["incidents"]
+    assert (case["id"], case["first_alert"]) == ("fire", at(305))
