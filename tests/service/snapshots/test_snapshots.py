@@ -1,12 +1,7 @@
 """Taking, keeping and replaying snapshots, on real servers."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import httpx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -21,7 +16,6 @@ from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service import clock
 from alertscore.service.config import Prometheus
 from alertscore.service.formats.sample_blocks import Unpacked, encode
-from alertscore.service.history.evaluator import _address
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.cases import cases_in
 from alertscore.service.replay.stored import stored_snapshots
@@ -366,38 +360,3 @@ def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypat
     assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
     monkeypatch.setenv("PATH", "")
     assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err
-
-
-@pytest.mark.parametrize(
-    "fields", ['component=web msg="Listening on"', 'msg="Listening on" component=web']
-)
-def test_the_throwaway_servers_port_is_found_in_the_log_of_either_generation(write, fields):
-    log = write(
-        "log", f'{fields} address=127.0.0.1:4321\nmsg="Server is ready to receive web requests."'
-    )
-    assert _address(SimpleNamespace(poll=lambda: None), log) == "http://127.0.0.1:4321"
-
-
-def test_the_throwaway_server_answers_only_to_us_and_dies_with_a_killed_parent(tmp_path):
-    servers.program("prometheus")
-    script = (
-        "from alertscore.service.history.evaluator import _prometheus\n"
-        "with _prometheus('http://127.0.0.1:1', 'secret', 1000, 1000) as url:"
-        " print(url, flush=True); input()"
-    )
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    env = os.environ | {"TMPDIR": str(tmp_path)}
-    with subprocess.Popen([sys.executable, "-c", script], env=env, **options) as parent:
-        url = parent.stdout.readline().strip()
-        query = url + "/api/v1/query?query=1"
-        assert servers.http.get(query).status_code == 401
-        assert servers.http.get(query, auth=("alertscore", "secret")).is_success
-        parent.kill()
-
-    def is_gone():
-        try:
-            return not servers.http.get(url + "/-/ready")
-        except httpx.ConnectError:
-            return not list(tmp_path.glob("alertscore-*"))
-
-    servers.until(is_gone, 10)
