@@ -11,17 +11,29 @@ from alertscore.service.formats.columns import NAMES_A_SUBJECT
 from alertscore.service.formats.timestamps import TimeReader
 
 Item = tuple[str, Any]
+Row = tuple[str, str, dict[str, Any]]  # where it stands, its state, and its other fields
 
 _KINDS = {
     **dict.fromkeys(("down", "offline", "outage", "failed", "failing", "unavailable"), "incident"),
     **dict.fromkeys(("maintenance", "under maintenance"), "maintenance"),
 }
-_WELL = frozenset(
-    {"up", "online", "ok", "operational", "available", "recovered", "recovery"}
-    | {"started", "resumed", "paused", "pending", "unknown", "unmonitored"}
+_RECOVERED = frozenset({"recovered", "recovery"})
+_UNDECIDED = frozenset({"pending", "unknown"})  # the state before them still holds
+_WELL = (
+    frozenset({"up", "online", "ok", "operational", "available"})
+    | {"started", "resumed", "paused", "unmonitored"}
+    | _RECOVERED
+    | _UNDECIDED
 )
 _STATE_LABEL = re.compile(r"(monitor|new|event)?[ _]?(status|state|event|type|result)")
-_NAMES_A_MONITOR = re.compile(r"(friendly|monitor|check)?[ _]?(name|url)|check|site|target")
+_NAMES_A_MONITOR = re.compile(
+    r"(friendly)?[ _]?(name|url)|(monitor|check|site|target|endpoint|component|probe|sensor|device)"
+    r"[ _]?(name|url|id|key)?"
+)
+_DESCRIBES_A_ROW = re.compile(
+    r".*(id|reason|message|msg|detail|error|note|comment|description|code|time|ping|latency|ms)s?"
+    r"|important|retries"
+)
 _SAMPLED = 1000
 
 
@@ -38,7 +50,10 @@ def from_status_log(items: Callable[[], Iterator[Item]], times: TimeReader) -> I
                 f"{where}: is {quoted(state)} an outage? Write up, down or maintenance"
             )
     if not any(data.get("end") or data.get("duration") for _, _, data in rows):
+        _require_one_monitor_or_names(rows)
         rows = _with_ends(rows, times)
+    else:
+        rows = _with_recovered_as_down(rows)
     return ((where, data | {"type": _KINDS[s]}) for where, s, data in rows if s in _KINDS)
 
 
@@ -75,9 +90,28 @@ def _less(data: Any, field: str) -> dict[str, Any]:
     return data | {"labels": {name: text for name, text in _labels(data).items() if name != field}}
 
 
-def _with_ends(
-    rows: list[tuple[str, str, dict[str, Any]]], times: TimeReader
-) -> list[tuple[str, str, dict[str, Any]]]:
+def _with_recovered_as_down(rows: list[Row]) -> list[Row]:
+    """Where rows have their own ends, one that is recovered is an outage that is over."""
+    return [
+        (where, "down" if state in _RECOVERED and data.get("end") else state, data)
+        for where, state, data in rows
+    ]
+
+
+def _require_one_monitor_or_names(rows: list[Row]) -> None:
+    """Refuse a log that may be of several monitors, in which one's up would end another's down."""
+    if any(_monitor(data, state) for _, state, data in rows):
+        return
+    for name in sorted({name for _, _, data in rows for name in _labels(data)}):
+        values = {str(_labels(data).get(name, "")) for _, _, data in rows}
+        if len(values) > 1 and not _DESCRIBES_A_ROW.fullmatch(name):
+            raise InputError(
+                f"{rows[0][0]}: does {quoted(name)} tell monitors apart? "
+                "If so, call it monitor; if not, remove it"
+            )
+
+
+def _with_ends(rows: list[Row], times: TimeReader) -> list[Row]:
     """Each state lasts until the same monitor's next one. A row that only repeats it is dropped."""
 
     def written(data: dict[str, Any]) -> str:
@@ -85,7 +119,7 @@ def _with_ends(
 
     reader = times.informed_by(written(data) for _, _, data in rows)
 
-    def start(row: tuple[str, str, dict[str, Any]]) -> Millis:
+    def start(row: Row) -> Millis:
         try:
             return reader.read(written(row[2]))
         except InputError as error:
@@ -93,7 +127,7 @@ def _with_ends(
 
     changes = []
     latest: dict[object, tuple[str | None, dict[str, Any]]] = {}
-    for where, state, data in sorted(rows, key=start):
+    for where, state, data in sorted((r for r in rows if r[1] not in _UNDECIDED), key=start):
         monitor = _monitor(data, state)
         kind, earlier = latest.get(monitor, (None, {}))
         if _KINDS.get(state) != kind:

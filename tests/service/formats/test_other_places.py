@@ -112,6 +112,30 @@ def test_a_state_lasts_until_the_same_monitors_next():
         events("log.csv", f"Time,Monitor,Status\n{table}2026-03-01 12:00,a,Degraded\n")
 
 
+def test_one_monitors_up_never_ends_anothers_down():
+    rows = "2026-03-01 10:00,a,down\n2026-03-01 10:05,b,up\n2026-03-01 10:30,a,up\n"
+    for column in ("Endpoint", "monitor_id", "Component"):
+        assert events("log.csv", f"Time,{column},Status\n{rows}") == [
+            ("incident", "10:00", "10:30")
+        ]
+    with pytest.raises(InputError, match="tell monitors apart"):
+        events("log.csv", f"Time,Thing,Status\n{rows}")
+
+
+def test_a_state_that_says_nothing_ends_no_outage():
+    states = enumerate(["down", "unknown", "pending", "down", "up"])
+    rows = "".join(f"2026-03-01 10:0{minute},{state}\n" for minute, state in states)
+    assert events("log.csv", f"Time,Status\n{rows}") == [("incident", "10:00", "10:04")]
+
+
+def test_a_recovered_row_with_its_own_end_is_an_outage():
+    rows = "2026-03-01 10:00,2026-03-01 10:30,recovered\n2026-03-01 12:00,,down\n"
+    assert events("log.csv", f"Start,End,Status\n{rows}") == [
+        ("incident", "10:00", "10:30"),
+        ("incident", "12:00", None),
+    ]
+
+
 def test_further_keys_are_kept_as_notes_but_a_slip_in_ours_is_refused():
     item = {"started_at": "2026-03-01 10:00", "host": "nas", "cause": "Disk", "tags": []}
     (report,) = read_events(Document("a.json", json.dumps([item])), TimeReader()).reports
