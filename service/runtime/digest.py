@@ -1,17 +1,17 @@
 """The week in a few lines, for a phone's screen."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 from alertscore.core.notify.notifications import Firings
 from alertscore.core.scoring.windows import Window
-from alertscore.core.times import WEEK, from_datetime
+from alertscore.core.times import DAY, WEEK, Millis, from_datetime
 from alertscore.core.wording import counted, some
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.drilling import latest_drills
-from alertscore.service.runtime.recurring import ADVICE
+from alertscore.service.runtime.recurring import ADVICE, WATCH
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.scores.notifying import notify
@@ -39,7 +39,10 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     home = service.config.digest.link or f"http://{service.config.listen}"
     home = home.rstrip("/")
 
-    lines = [*_losses(changes), *_volume(scorer), *_held(changes, scorer)]
+    lines = [*_losses(changes), *_volume(scorer), *_held(service, changes, scorer)]
+    lines += _failures(
+        {"Changed rules": WATCH.latest(service), "Drills": drills, "The advice": advice}
+    )
     lines = [line[:_LONGEST_LINE] for line in lines]
     if new_holes:
         count = counted(len(new_holes), "new hole")
@@ -53,7 +56,16 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
         ]
     if scorer.infers() and (asked := len(open_questions(scorer).suggestions)):
         lines += [f"{counted(asked, 'outage')} may be missing from your record.", f"{home}/review"]
-    return Digest("\n".join(" ".join(line.split()) for line in lines), [*holes, *advised])
+    standing = [*holes, *advised]
+    if not all(latest and latest["result"] for latest in (drills, advice)):
+        standing = sorted({*standing, *mentioned})  # or they would be news again once it works
+    return Digest("\n".join(" ".join(line.split()) for line in lines), standing)
+
+
+def _failures(latest: Mapping[str, Json | None]) -> Iterator[str]:
+    for name, each in latest.items():
+        if each and each["error"]:
+            yield f"{name} could not be checked: see the service's pages."
 
 
 def _listed(latest: Json | None, key: str) -> list[Json]:
@@ -92,13 +104,19 @@ def _against(last: int, scorer: Scorer) -> str:
     return f", and {last} last week" if scorer.context.since <= scorer.at - 2 * WEEK else ""
 
 
-def _held(changes: list[Json], scorer: Scorer) -> Iterator[str]:
-    recent = [
-        change
-        for change in changes
-        if scorer.at - from_datetime(datetime.fromisoformat(change["at"])) < 2 * WEEK
-    ]
-    if held := [c["rule"] for c in recent if not (c["lost"] or c["questions"] or c["problem"])]:
+def _held(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str]:
+    recent = [change for change in changes if scorer.at - _time_of(change) < 2 * WEEK]
+    if recent and not _is_fresh(WATCH.latest(service), scorer):
+        yield "Recent changes have not been checked against the latest record."
+    elif held := [c["rule"] for c in recent if not (c["lost"] or c["questions"] or c["problem"])]:
         yield f"Changes that have held so far: {some(held, _SHOWN)}."
     if unknown := [change["rule"] for change in recent if change["problem"]]:
         yield f"Changes that could not be checked: {some(unknown, _SHOWN)}."
+
+
+def _is_fresh(watch: Json | None, scorer: Scorer) -> bool:
+    return bool(watch and watch["current"] and scorer.at - _time_of(watch) < DAY)
+
+
+def _time_of(entry: Json) -> Millis:
+    return from_datetime(datetime.fromisoformat(entry["at"]))

@@ -79,6 +79,10 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
         text = cli("digest", "--send", config=config, prometheus=server.url).out
         assert text.startswith("A change did not hold: the old Busy") and "so far: Full" in text
         body = json.loads(requests[0][1]["body"])["message"]
+        app.now += 2 * DAY  # with no watch since
+        text = cli("digest", config=config, prometheus=server.url).out
+        assert "have not been checked" in text and "so far" not in text
+        app.now -= 2 * DAY
         assert "did not hold" in body and "@everyone" not in body
 
         file = write("rules.yml", rule_file(*NEW))
