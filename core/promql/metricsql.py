@@ -57,6 +57,8 @@ def _omitted_windows(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
         if not texts or "[" in texts:
             continue
         body = outermost[: next((n for n, t in enumerate(texts) if t in ("offset", "@")), None)]
+        if not body:
+            continue
         is_selector = [each.text for each in body if each.kind != "word"] in ([], ["{", "}"])
         if is_selector and sum(each.kind == "word" for each in body) <= 1:
             yield body[-1].end, body[-1].end, f"[{_STEP}]"

@@ -9,7 +9,6 @@ from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.results import Caveat, Hidden, Proposal
 from alertscore.service.charts.installed import Installed
 from alertscore.service.formats.rule_edits import rewrite
-from alertscore.service.formats.rule_files import read_rules
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.values_files import value_at, values_in, with_settings
 from alertscore.service.formats.yaml_edits import Setting
@@ -57,7 +56,7 @@ class ChartValues:
         return next((key for key, own in switches if not groups.isdisjoint(own)), None)
 
     def _edited(self, document: Document, proposal: Proposal) -> Document:
-        own = [entry for entry in read_rules(document) if entry.rule.name == proposal.rule]
+        own = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
         if proposal.old and len(own) == len(proposal.old):
             return replace(document, text=rewrite(document, list(zip_longest(own, proposal.new))))
         settings = self._settings(proposal)

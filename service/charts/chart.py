@@ -24,7 +24,7 @@ class Chart:
     name: str
     own_rules: str  # the key under which a user adds groups of rules
     switches: Mapping[str, Sequence[str]]  # the groups that go with `KEY.enabled: false`
-    # Where the values change one stock alert, by its name.
+    # The keys that `applied` reads for one stock alert, by its name.
     places: Callable[[str], Sequence[tuple[str, ...]]]
     disabling: Callable[[str], Setting]
     # The settings that turn the rules of one name into others, if the chart has any for that.

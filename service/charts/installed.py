@@ -10,9 +10,10 @@ from alertscore.core.rules.rule import Rule
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
 from alertscore.service.charts.chart import COPY_OF, Chart
 from alertscore.service.formats.loaded_rules import LoadedGroup
-from alertscore.service.formats.rule_files import read_rules
+from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import is_false, value_at, values_in
+from alertscore.service.formats.values_files import around_values, is_false, value_at, values_in
+from alertscore.service.formats.yaml_values import mappings_in
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 
@@ -23,8 +24,12 @@ _STOCK_GROUP = re.compile(
 )
 _VICTORIA_GROUP = re.compile(r"vm(agent|alert|auth|cluster|operator|single|-health)")
 _FEWEST_STOCK_GROUPS = 3  # anyone may call one group of their own `node-exporter`
-# Turning one of these off changes no rule and no metric that a stock rule reads.
-_WITHOUT_RULES = ("grafana", "thanosRuler", "crds")
+# Keys that change no rule, no route and no metric that a rule reads. Any other may.
+_HARMLESS = re.compile(
+    r"(grafana|crds)(\..*)?|spec\.(interval|timeout|install|upgrade|rollback|syncPolicy)(\..*)?"
+    r"|(prometheus|alertmanager|vm\w+)\.ingress(\..*)?|.*\.resources\.(requests|limits)\..*"
+)
+_OLDER_OWN_RULES = "additionalPrometheusRules"  # read only while the newer key is empty
 
 
 @dataclass(frozen=True)
@@ -63,30 +68,45 @@ class Installed:
             for group in groups
         }
         stock = [rule for g in self.stock if g.name not in switched_off for rule in g.rules]
-        own = [entry.rule for entry in read_rules(document)]
-        replaced = {e.rule.name for each in (document, *also_replaced) for e in read_rules(each)}
+        own = [entry.rule for entry in self.own_entries(document)]
+        replaced = {
+            entry.rule.name
+            for each in (document, *also_replaced)
+            for entry in self.own_entries(each)
+        }
         return [
             *filter(None, (self.chart.applied(values, rule) for rule in stock)),
             *(rule for rule in self.others if rule.name not in replaced),
             *own,
         ]
 
+    def own_entries(self, document: Document) -> list[RuleEntry]:
+        """The user's rules in a file's values. Those under a key that the chart ignores are not."""
+        values: Mapping[str, Any] = values_in(document) or {}
+        read = values.get(self.chart.own_rules) or values.get(_OLDER_OWN_RULES)
+        places = {(mapping.start, mapping.end) for mapping in mappings_in(read)}
+        return [e for e in read_rules(document) if (e.mapping.start, e.mapping.end) in places]
+
     def unjudged(self, old: Document, new: Document) -> Iterator[str]:
         """The changed keys whose effect cannot be worked out from the rules that are loaded."""
-        before, after = (_leaves(values_in(each) or {}) for each in (old, new))
-        known = [place for name in self.stock_names for place in self.chart.places(name)]
+        before, after = (
+            _leaves({**(values_in(each) or {}), **around_values(each)}) for each in (old, new)
+        )
         for path in sorted(before.keys() | after.keys()):
-            if before.get(path) == after.get(path):
-                continue
-            is_on_loaded_rule = any(path[: len(place)] == place for place in known)
-            is_on_rules = path[0] in ("defaultRules", "customRules")
-            # Without its override, a rule is as the chart has it, which the server does not show.
-            if is_on_rules and not (is_on_loaded_rule and path in after):
+            if before.get(path) != after.get(path) and not self._is_judged(path, after):
                 yield ".".join(path)
-            elif path[1:] == ("enabled",) and is_false(after.get(path)):
-                groups = self.chart.switches.get(path[0], ())
-                if path[0] not in _WITHOUT_RULES and not any(g.name in groups for g in self.stock):
-                    yield ".".join(path)
+
+    def _is_judged(self, path: tuple[str, ...], after: Mapping[tuple[str, ...], Any]) -> bool:
+        if _HARMLESS.fullmatch(".".join(path)):
+            return True
+        if path[0] in (self.chart.own_rules, _OLDER_OWN_RULES):
+            return path[-1] in ("groups", _OLDER_OWN_RULES)  # labels decide what is loaded
+        if path[1:] == ("enabled",) and is_false(after.get(path)):
+            groups = self.chart.switches.get(path[0], ())
+            return any(group.name in groups for group in self.stock)
+        places = (place for name in self.stock_names for place in self.chart.places(name))
+        # Without its override, a rule is as the chart has it, which the server does not show.
+        return path in after and any(path[: len(place)] == place for place in places)
 
 
 def _is_stock(group: LoadedGroup, is_vmalert: bool) -> bool:

@@ -42,7 +42,11 @@ CHART = Chart(
     name="kube-prometheus-stack",
     own_rules="additionalPrometheusRulesMap",
     switches=COMPONENTS,
-    places=lambda name: [("defaultRules", "disabled", name), ("customRules", name)],
+    places=lambda name: [
+        ("defaultRules", "disabled", name),
+        ("customRules", name, "for"),
+        ("customRules", name, "severity"),
+    ],
     disabling=lambda name: Setting(("defaultRules", "disabled", name), True),
     overriding=_overriding,
     applied=_applied,

@@ -49,7 +49,10 @@ CHART = Chart(
     name="victoria-metrics-k8s-stack",
     own_rules="extraRules",
     switches={},  # its rules are downloaded as it is installed, so what a switch drops is not known
-    places=lambda name: [("defaultRules", "rules", name)],
+    places=lambda name: [
+        ("defaultRules", "rules", name, "enabled"),
+        *(("defaultRules", "rules", name, "spec", key) for key in ("expr", "labels", *_DURATIONS)),
+    ],
     disabling=lambda name: Setting(("defaultRules", "rules", name, "enabled"), False),
     overriding=_overriding,
     applied=_applied,

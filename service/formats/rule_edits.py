@@ -5,7 +5,6 @@ stands that reads back as exactly the rules that were meant.
 """
 
 import codecs
-import difflib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -67,14 +66,6 @@ def _edited(document: Document, place: int, wanted: Rule | None) -> Document:
 
 _GROUP_SETTINGS = ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
 _KEYS = {"expr": "expr", "for": "hold", "keep_firing_for": "keep_firing_for"}
-
-
-def diff(document: Document, text: str) -> str:
-    old, new = document.text.splitlines(keepends=True), text.splitlines(keepends=True)
-    lines = difflib.unified_diff(old, new, document.name, document.name)
-    return "".join(
-        line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines
-    )
 
 
 def write_back(*edits: tuple[Document, str]) -> None:

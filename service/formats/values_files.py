@@ -37,12 +37,9 @@ def values_in(document: Document) -> YamlMap | None:
     documents = [each for each in document.yaml_values() if each is not None]
     if not documents:
         return YamlMap(1)
-    for resource in documents:
-        kind = value_at(resource, "kind")
-        if kind not in ("HelmRelease", "Application") or not _CHART.search(json.dumps(resource)):
-            continue
+    for resource in filter(_is_release, documents):
         holders = [value_at(resource, "spec")]
-        if kind == "Application":
+        if value_at(resource, "kind") == "Application":
             sources = (
                 each for each in mappings_in(resource) if _CHART.search(str(each.get("chart")))
             )
@@ -56,6 +53,30 @@ def values_in(document: Document) -> YamlMap | None:
     first = documents[0]
     is_bare = isinstance(first, YamlMap) and "kind" not in first and len(documents) == 1
     return first if is_bare and any(map(_TOP_KEYS.fullmatch, first)) else None
+
+
+def around_values(document: Document) -> dict[str, Any]:
+    """What else a Flux or Argo CD resource gives the chart: its version, and other values."""
+    for resource in document.yaml_values():
+        if _is_release(resource):
+            return {"spec": _without_values(resource.get("spec"))}
+    return {}
+
+
+def _is_release(resource: object) -> bool:
+    is_kind = value_at(resource, "kind") in ("HelmRelease", "Application")
+    return is_kind and bool(_CHART.search(json.dumps(resource)))
+
+
+def _without_values(value: Any) -> Any:
+    if isinstance(value, list):
+        return {str(number): _without_values(item) for number, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _without_values(each) for key, each in value.items() if key != "valuesObject"}
+    if "values" in kept and not value.get("valuesObject"):  # with both, only the object is read
+        del kept["values"]
+    return kept
 
 
 def value_at(values: object, *path: str) -> Any:
@@ -77,6 +98,9 @@ def with_settings(document: Document, settings: Sequence[Setting]) -> Document:
     for setting in settings:
         values = values_in(document)
         assert values is not None
+        by_hand = InputError(f"{document.name}: {'.'.join(setting.path)} must be set by hand")
+        if isinstance(old := value_at(values, *setting.path), list) and old:
+            raise by_hand  # what the list holds would be lost
         edited = replace(document, text=with_setting(document.text, values, setting))
         (wanted,) = read_yaml(to_yaml(nested(setting.path, setting.value)), document.at)
         try:
@@ -84,7 +108,7 @@ def with_settings(document: Document, settings: Sequence[Setting]) -> Document:
         except InputError:
             is_right = False
         if not is_right:
-            raise InputError(f"{document.name}: {'.'.join(setting.path)} must be set by hand")
+            raise by_hand
         document = edited
     return document
 

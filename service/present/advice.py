@@ -7,7 +7,7 @@ from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.advice.results import Advice, Effect, PossibleOutage, Proposal
-from alertscore.service.formats.rule_edits import diff
+from alertscore.service.formats.diffs import diff
 from alertscore.service.formats.rule_text import definition, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f

@@ -4,7 +4,7 @@ from alertscore.core.evaluate.curves import Curves
 from alertscore.core.times import seconds
 from alertscore.core.tuning.sweep import Candidate, Trial, front
 from alertscore.core.tuning.validation import HeldOut
-from alertscore.service.formats.rule_edits import diff
+from alertscore.service.formats.diffs import diff
 from alertscore.service.formats.rule_text import definition, rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.present.cases import snapshot_replay_json

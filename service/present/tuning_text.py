@@ -6,7 +6,7 @@ from alertscore.core.promql.threshold import format_number
 from alertscore.core.scoring.figures import EventMatrix
 from alertscore.core.times import Millis
 from alertscore.core.tuning.sweep import Candidate, Trial, front
-from alertscore.service.formats.rule_edits import diff
+from alertscore.service.formats.diffs import diff
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text

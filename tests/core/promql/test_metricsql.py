@@ -17,6 +17,7 @@ from alertscore.core.rules.rule import Rule
         ("predict_linear(a, 60)", "predict_linear(a[300s], 60)"),
         ("max_over_time(rate(a) / 2)", "max_over_time((rate(a[300s]) / 2)[300s:300s])"),
         ("avg_over_time(sum(a)[1h:])", "avg_over_time(sum(a)[1h:300s])"),
+        ("rate(offset)", "rate(offset)"),
         ("rate(a[2i])", "rate(a[600s])"),
         ("rate(a[5m]) > rate(b[1h:1m])", "rate(a[5m]) > rate(b[1h:1m])"),
     ],

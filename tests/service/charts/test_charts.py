@@ -15,6 +15,8 @@ from alertscore.service import clock
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
 from alertscore.service.charts.installed import Installed
 from alertscore.service.config import parse_config
+from alertscore.service.formats.diffs import diff
+from alertscore.service.formats.loaded_rules import LoadedGroup
 from alertscore.service.formats.rule_files import rules_in
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.values_files import values_in, with_settings
@@ -139,3 +141,62 @@ def test_an_edit_that_would_reach_further_is_refused():
     shared = Document("v", "customRules:\n  Other: &both {for: 1m}\n  R: *both\n")
     with pytest.raises(InputError, match="by hand"):
         with_settings(shared, [Setting(("customRules", "R", "for"), "5m")])
+
+
+def _installed():
+    group = LoadedGroup(name="general.rules", file="f", rules=[Rule(name="R", expr="x", hold=1)])
+    return Installed(kube_prometheus_stack.CHART, [group], [])
+
+
+MINE = "{groups: [{name: g, rules: [{alert: Mine, expr: up == 0}]}]}"
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (f"additionalPrometheusRulesMap: {{a: {MINE}}}", ["R", "Mine"]),
+        (f"additionalPrometheusRules: [{MINE}]", ["R", "Mine"]),
+        (f"grafana: {{}}\nadditionalPrometheusRuleMap: {{a: {MINE}}}", ["R"]),
+        (f"additionalPrometheusRulesMap: {{b: {{}}}}\nadditionalPrometheusRules: [{MINE}]", ["R"]),
+        (f"{ARGO}      values: |\n        additionalPrometheusRules: [{MINE}]\n", ["R", "Mine"]),
+    ],
+)
+def test_only_rules_under_a_key_that_the_chart_reads_count(text, names):
+    assert [rule.name for rule in _installed().rules(Document("v", text))] == names
+
+
+@pytest.mark.parametrize(
+    ("more", "unjudged"),
+    [
+        ("    grafana: {enabled: false}", []),
+        ("    customRules: {R: {for: 5m}}", []),
+        (f"    additionalPrometheusRulesMap: {{a: {MINE}}}", []),
+        ("    customRules: {R: {expr: y}}", ["customRules.R.expr"]),
+        ("    kubelet: {serviceMonitor: {enabled: false}}", ["kubelet.serviceMonitor.enabled"]),
+        (
+            "    alertmanager: {config: {route: {receiver: a}}}",
+            ["alertmanager.config.route.receiver"],
+        ),
+        ("  valuesFrom: [{name: a}]", ["spec.valuesFrom.0.name"]),
+    ],
+)
+def test_a_changed_key_is_unjudged_unless_its_effect_is_known(more, unjudged):
+    old = f"{FLUX}    crds: {{}}\n"
+    assert list(_installed().unjudged(Document("v", old), Document("v", old + more))) == unjudged
+
+
+def test_a_list_of_the_users_is_never_replaced():
+    document = Document("v", f"additionalPrometheusRulesMap: {{alertscore-r: {MINE}}}")
+    adding = kube_prometheus_stack.CHART.adding([Rule(name="R", expr="x")], is_copy=True)
+    with pytest.raises(InputError, match="by hand"):
+        with_settings(document, [adding])
+
+
+@pytest.mark.parametrize(
+    "text", ["grafana:\n  adminPassword: hunter2\n", "{grafana: {token: hunter2}}"]
+)
+def test_a_diff_of_values_shows_no_secret(text):
+    document = Document("v", text)
+    edited = with_settings(document, [Setting(("customRules", "R", "for"), "5m")])
+    shown = diff(document, edited.text)
+    assert "hunter2" not in shown and ("5m" in shown or "not shown" in shown)
