@@ -12,7 +12,7 @@ RUN install -d -o 65532 -g 65532 /data
 USER 65532:65532
 WORKDIR /data
 VOLUME /data
-ENV PATH=/opt/alertscore/bin:$PATH ALERTSCORE_LISTEN=0.0.0.0:9877
+ENV PATH=/opt/alertscore/bin:$PATH ALERTSCORE_LISTEN=0.0.0.0:9877 XDG_CACHE_HOME=/data/cache
 EXPOSE 9877
 HEALTHCHECK --interval=30s --timeout=5s --start-period=30s \
   CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:9877/-/ready')"]

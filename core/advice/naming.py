@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 
 from alertscore.core.advice import heuristics
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS, lasting_name
+from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, any_of, escaped
-from alertscore.core.tuning.habits import lasting
+from alertscore.core.tuning.habits import lasting, lasting_value
 
 
 def name_series(
@@ -73,7 +73,7 @@ def _accepted(matcher: Matcher, series: Sequence[Labels]) -> list[Labels]:
 
 def _matcher(name: str, series: Sequence[Labels]) -> Matcher | None:
     values = sorted({labels[name] for labels in series})
-    if all(lasting_name(name, value) == value for value in values):
+    if all(lasting_value(name, value) == value for value in values):
         if len(values) > heuristics.MOST_VALUES:
             return None
         return Matcher(name, values[0]) if len(values) == 1 else any_of(name, values)
@@ -85,7 +85,7 @@ def _matcher(name: str, series: Sequence[Labels]) -> Matcher | None:
 
 def _workload_pattern(name: str, value: str) -> str:
     """A pattern for every pod or job of the workload that this one belongs to."""
-    workload = lasting_name(name, value)
+    workload = lasting_value(name, value)
     generated = value.removeprefix(workload).split("-")[1:]
     if len(generated) == 1 and generated[0].isdigit():
         return f"{escaped(workload)}-[0-9]+"

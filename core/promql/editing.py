@@ -22,8 +22,18 @@ def with_selector(expr: str, old: str, new: str) -> str | None:
 def narrowed(expr: str, selector: str, matchers: Sequence[Matcher]) -> str | None:
     """Add matchers to one selector, where it first stands. None if the expression lacks it."""
     span = next(_selector_spans(expr, selector), None)
-    if span is None:
-        return None
+    return _with_matchers(expr, span, matchers) if span else None
+
+
+def narrowed_throughout(expr: str, matchers: Sequence[Matcher]) -> str:
+    """Add matchers to every selector."""
+    spans = {span for each in selectors(expr) or () for span in _selector_spans(expr, each)}
+    for span in sorted(spans, reverse=True):
+        expr = _with_matchers(expr, span, matchers)
+    return expr
+
+
+def _with_matchers(expr: str, span: tuple[int, int], matchers: Sequence[Matcher]) -> str:
     start, end = span
     text = expr[start:end]
     if not text.endswith("}"):

@@ -135,12 +135,18 @@ def constant(node: promql.Expr | None) -> float | None:
 
 def selectors(expr: str) -> list[str] | None:
     """The series that an expression reads, without ranges or offsets. None if unknown."""
+    read = _selectors(expr)
+    return None if read is None else list(read)
+
+
+@lru_cache(maxsize=4096)
+def _selectors(expr: str) -> tuple[str, ...] | None:
     tree = try_parse(expr)
     if tree is None:
         return None
     nodes = find(tree, promql.VectorSelector)
     nodes += [node.vector_selector for node in find(tree, promql.MatrixSelector)]
-    return list(dict.fromkeys(_without_modifiers(node.prettify()) for node in nodes))
+    return tuple(dict.fromkeys(_without_modifiers(node.prettify()) for node in nodes))
 
 
 def _without_modifiers(selector: str) -> str:

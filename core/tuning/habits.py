@@ -4,6 +4,7 @@ A habit belongs to one series. A firing lies inside it if that series went about
 as long, on other days. Every other firing may have been an outage that nobody wrote down.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ POD_LABELS = (
     *("instance", "id", "uid", "name", "image", "image_id", "container_id"),
     *("node", "pod_ip", "host_ip"),
 )
+_ORDINAL = re.compile(r"-\d{1,4}$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +57,19 @@ def lasting_series(labels: Sequence[Labels]) -> Ints:
 
 def lasting(labels: Labels) -> Labels:
     """A series' labels, less what changes when its workload gets a new pod or job."""
-    stable = {name: lasting_name(name, value) for name, value in labels.items()}
-    return labels if stable == labels else without(stable, POD_LABELS)
+    pod = labels.get("pod", "")
+    stable = {name: lasting_value(name, value) for name, value in labels.items()}
+    if stable == labels and not _ORDINAL.search(pod):
+        return labels
+    # A DaemonSet has a pod on each node, and one node's habit says nothing of another's.
+    is_per_node = pod.count("-") - stable.get("pod", "").count("-") == 1
+    place = "node" if "node" in labels else "instance"
+    return without(stable, [n for n in POD_LABELS if not (is_per_node and n == place)])
+
+
+def lasting_value(name: str, value: str) -> str:
+    """As `lasting_name`, but each pod of a StatefulSet is itself."""
+    return value if name == "pod" and _ORDINAL.search(value) else lasting_name(name, value)
 
 
 def could_have_habit(series: Ints, onset: Ints) -> bool:

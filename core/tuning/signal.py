@@ -21,8 +21,8 @@ class Signal:
     grid: Grid
     threshold: Threshold | None  # the comparison that decides it, if one does
     labels: Sequence[Labels]  # of every series that it watches, as alerts carry them
-    stretches: Stretches  # when the condition holds
-    # For the series in which it ever holds: the compared value at each tick, NaN where none.
+    stretches: Stretches  # when the condition holds, on the series that fire
+    # For those series: the compared value at each tick, NaN where none.
     values: Mapping[int, Floats]
 
     @property

@@ -98,7 +98,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         effects=effects,
         total=replace(_effect(replay.rules, has_record), caught=replay.change.caught),
         replay=replay,
-        other_firings=baseline.count_other_firings(),
+        other_firings=baseline.count_other_firings({p.rule for p in patch if p.is_switch}),
         possible_outages=baseline.possible_outages(),
         unseen=baseline.unseen,
         holes=drilled.holes(rejected_holes(run.scorer.inputs.answers)) if drilled else [],

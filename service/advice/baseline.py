@@ -1,6 +1,6 @@
 """Today's rules as the replay found them, and what any change to them must keep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -106,9 +106,10 @@ class Baseline:
             if incident.id not in judged and incident.start <= now
         ]
 
-    def count_other_firings(self) -> int:
-        """How many firings are neither noise nor part of an incident."""
-        return sum(len(each.protected) - len(each.evidence) for each in self._measurable())
+    def count_other_firings(self, switched_off: Collection[str]) -> int:
+        """How many firings of the rules that stay are neither noise nor part of an incident."""
+        staying = (each for each in self._measurable() if each.rule.name not in switched_off)
+        return sum(len(each.protected) - len(each.evidence) for each in staying)
 
     def possible_outages(self) -> list[PossibleOutage]:
         """The firings that stand out from their series' habits, the longest first."""

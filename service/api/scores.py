@@ -25,9 +25,14 @@ def report(
     alerts: Annotated[bool, Query(description="List every rule's alerts and incidents.")] = False,
     infer: Annotated[bool | None, Query(description="Override `scoring.infer`.")] = None,
 ) -> Response:
-    """Every rule's scores, worst first, counted afresh from everything committed."""
+    """Every rule's scores, worst first, from everything committed."""
     request = ReportRequest(period("window", window or "30d"), rule, alerts)
-    scorer = service.scoreboard.scorer(time_parameter(service, "at", at))
+    end = time_parameter(service, "at", at)
+    if end is None and infer is None:
+        card = service.scoreboard.refresh()
+        scorer = card.scorer(service.config, service.clock())
+        return streamed(report_json(build_report(request, scorer, card.inferred)))
+    scorer = service.scoreboard.scorer(end)
     if infer is not None:
         scorer = Scorer(service.config.inferring(infer), scorer.inputs, scorer.at)
     return streamed(report_json(build_report(request, scorer)))

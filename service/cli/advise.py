@@ -98,6 +98,7 @@ def advise(
         options,
         routes=RouteOptions(bool(alertmanager)),
         infers_by_default=True,
+        reuses_results=True,
         expects_store=db is not None,
     )
     with open_run(options) as run, progress_bar("Advising") as progress:

@@ -24,7 +24,7 @@ from alertscore.service.formats.rule_text import rule_item
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import to_yaml
 
-_read = lru_cache(maxsize=4)(read_rules)
+_read = lru_cache(maxsize=64)(read_rules)  # a patch is written several times while it is checked
 
 
 def rewrite(

@@ -86,6 +86,9 @@ class PrometheusHistory:
         """Yield an expression's results in order, fetching a few chunks of the grid at once."""
         # One small chunk first, to learn how many series there are.
         chunk = grid.cut(grid.first, grid.first + _FIRST_CHUNK - 1)
+        if chunk == grid:  # not worth a thread
+            yield from self._fetch(expr, grid) if len(grid) else ()
+            return
         pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
         pool = ThreadPoolExecutor(self._concurrency)
         largest_accepted = MAX_CHUNK

@@ -1,7 +1,7 @@
 """What `/metrics` shows. Label values are rules, receivers or fixed words; undefined is absent."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -223,6 +223,7 @@ class Exposition:
         self._card: object = None
         self._shadow: object = None
         self._sent: object = None
+        self._idle: set[str] = set()
         self._notifications = b""
         self._scores = b""
         self._drills = b""
@@ -247,10 +248,11 @@ class Exposition:
         open_limit: int,
     ) -> None:
         """Bring `text` up to date, unless nothing that it shows has changed."""
-        if sent is not self._sent:
-            self._notifications = _notifications(sent)
-        elif card is self._card and shadow == self._shadow:
+        if sent is self._sent and card is self._card and shadow == self._shadow:
             return
+        idle = {rule for rule, rule_card in card.rules.items() if rule_card.is_idle}
+        if sent is not self._sent or idle != self._idle:
+            self._notifications = _notifications(sent, idle)
         parts = self._rule_families(card)
         overall_rows = [({"window": window}, overall) for window, overall in card.overall.items()]
         shadow_rows = [
@@ -264,6 +266,7 @@ class Exposition:
         self._card = card
         self._shadow = shadow
         self._sent = sent
+        self._idle = idle
         self._scores = b"".join(parts) + self._notifications
 
     def _rule_families(self, card: Scorecard) -> list[bytes]:
@@ -279,7 +282,9 @@ class Exposition:
                 ({"rule": rule, "window": window}, score)
                 for window, score in rule_card.scores.items()
             ]
-            rendered = [_render(family, rows) for family in RULE_FAMILIES]
+            rendered = [
+                _render(family, [] if rule_card.is_idle else rows) for family in RULE_FAMILIES
+            ]
             rendered.append(
                 _render(FINDING, [(labels, kinds[labels["window"]]) for labels, _ in rows])
             )
@@ -307,13 +312,14 @@ def _record(card: Scorecard, open_limit: int) -> dict[str, float | None]:
     }
 
 
-def _notifications(sent: Mapping[str, Notified]) -> bytes:
+def _notifications(sent: Mapping[str, Notified], idle: Collection[str]) -> bytes:
     by_rule: list[_Row] = []
     by_receiver: list[_Row] = []
     by_window: list[_Row] = []
     for window, notified in sent.items():
         for rule, notifications in notified.rules.items():
-            by_rule.append(({"rule": rule, "window": window}, notifications.total))
+            if rule not in idle:
+                by_rule.append(({"rule": rule, "window": window}, notifications.total))
         for receiver, tally in notified.overall.receivers.items():
             by_receiver.append(({"receiver": receiver, "window": window}, tally))
         by_window.append(({"window": window}, notified))

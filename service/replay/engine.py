@@ -1,11 +1,14 @@
 """Asking one history when a rule would have fired."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
-from alertscore.core.labels import Labels
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.replay import skimming
 from alertscore.core.replay.firing import Numbering, Presence, Stretches, fire, joined, to_alerts
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
@@ -35,8 +38,35 @@ class Range:
 class Fired:
     rule: Rule
     grid: Grid
-    stretches: Stretches  # when the expression returned something
+    stretches: Stretches  # when the expression returned something; see `Engine.fire`
     alerts: AlertTable
+
+    def stretches_of(self, series: Sequence[Labels]) -> Stretches:
+        """Those of these label sets alone, numbered by their places."""
+        places = {label_key(labels): place for place, labels in enumerate(series)}
+        numbers = ints([places.get(label_key(each), -1) for each in self.alerts.label_sets.labels])
+        stretches = replace(self.stretches, series=numbers[self.stretches.series])
+        return joined(stretches.take(stretches.series >= 0), series, self.grid)
+
+
+@dataclass(frozen=True, slots=True)
+class _Answer:
+    """When an expression returns each series, and those series' alert labels."""
+
+    stretches: Stretches
+    labels: list[Labels]
+
+    def lasting(self, ticks: int) -> "_Answer":
+        """Without shorter stretches, and with the series in the order of their labels.
+
+        The order in which they came depends on how the queries were cut.
+        """
+        kept = self.stretches.take(self.stretches.after - self.stretches.first >= ticks)
+        order = sorted(np.unique(kept.series).tolist(), key=lambda n: label_key(self.labels[n]))
+        numbers = np.zeros(len(self.labels), dtype=np.int64)
+        numbers[order] = np.arange(len(order))
+        renumbered = replace(kept, series=numbers[kept.series])
+        return _Answer(renumbered, [self.labels[number] for number in order])
 
 
 class Engine:
@@ -47,7 +77,7 @@ class Engine:
         self.asked = asked
         self.limits: Limits = scorer.config.limits
         self.window = self._default_window(scorer)
-        self._answers: dict[tuple[str, Grid], tuple[Stretches, list[Labels]]] = {}
+        self._answers: dict[tuple[str, Grid, int], _Answer] = {}
         if self.window.end <= self.window.start:
             raise InputError(
                 f"the range {format_time(self.window.start)} to {format_time(self.window.end)} is "
@@ -86,21 +116,40 @@ class Engine:
             if progress:
                 progress((part.last - grid.first + 1) / len(grid))
 
-    def fire(
+    def fire(self, rule: Rule, window: Window, progress: Progress | None = None) -> Fired:
+        """A prepared rule's alerts. Of its stretches, those too short to fire may be left out."""
+        stride = skimming.stride_of(rule, self.grid(rule, window)) if self.can_skim else 1
+        return self._fired(rule, window, progress, Numbering(), stride)
+
+    def trace(
         self,
         rule: Rule,
         window: Window,
         progress: Progress | None = None,
         numbering: Numbering | None = None,
     ) -> Fired:
-        """A prepared rule's alerts. Rules that share a `numbering` number their series alike."""
+        """As `fire`, with every stretch. Rules that share a `numbering` number series alike."""
+        return self._fired(rule, window, progress, numbering or Numbering(), stride=1)
+
+    @property
+    def can_skim(self) -> bool:
+        """Not on samples at hand, nor in VictoriaMetrics, whose results depend on the step."""
+        return not (self.history.bounds() or self.history.ruler().is_vmalert)
+
+    def _fired(
+        self,
+        rule: Rule,
+        window: Window,
+        progress: Progress | None,
+        numbering: Numbering,
+        stride: int,
+    ) -> Fired:
         grid = self.grid(rule, window)
-        numbering = numbering or Numbering()
 
         def holding(asked: Rule, numbers: Numbering) -> Stretches:
-            stretches, labels = self._answer(asked, grid, progress)
-            renumbered = ints([numbers(series) for series in labels])[stretches.series]
-            return joined(replace(stretches, series=renumbered), numbers.labels, grid)
+            answer = self._answer(asked, grid, progress, stride)
+            renumbered = ints([numbers(each) for each in answer.labels])[answer.stretches.series]
+            return joined(replace(answer.stretches, series=renumbered), numbers.labels, grid)
 
         stretches = holding(rule, numbering)
         if rule.grafana:
@@ -109,19 +158,42 @@ class Engine:
         label_sets = LabelSets(list(numbering.labels), rule.name)
         return Fired(rule, grid, stretches, to_alerts(rule.name, label_sets, firing, grid))
 
-    def _answer(
-        self, rule: Rule, grid: Grid, progress: Progress | None
-    ) -> tuple[Stretches, list[Labels]]:
-        """When the rule's expression returns each series, and those series' alert labels."""
+    def _answer(self, rule: Rule, grid: Grid, progress: Progress | None, stride: int) -> _Answer:
+        """The stretches of at least `stride` ticks."""
         what_matters = replace(rule, hold=0, keep_firing_for=0, annotations={}, grafana=None)
-        key = repr((what_matters, bool(rule.grafana))), grid
-        if key not in self._answers:
-            presence = Presence(rule, grid)
-            for chunk in self.chunks(rule.expr, grid, progress):
+        name = repr((what_matters, bool(rule.grafana)))
+        for known in range(stride, 0, -1):
+            if answer := self._answers.get((name, grid, known)):
+                return answer.lasting(stride)
+        answer = self._skimmed(rule, grid, progress, stride) if stride > 1 else None
+        answer = answer or self._read(rule, grid, [grid], progress)
+        self._answers[name, grid, stride] = answer
+        return answer.lasting(stride)
+
+    def _skimmed(
+        self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
+    ) -> _Answer | None:
+        """None if the second look does not confirm the first, as where `topk` picks among ties."""
+        thin = skimming.thinned(grid, stride)
+        met = self._read(rule, thin, [thin], progress)
+        narrower = replace(rule, expr=skimming.focused(rule, rule.expr, met.labels))
+        around = self._read(narrower, grid, skimming.parts_around(met.stretches, grid, stride))
+        wanted = set(map(label_key, met.labels))
+        is_wanted = np.array([label_key(each) in wanted for each in around.labels], dtype=bool)
+        stretches = around.stretches.take(is_wanted[around.stretches.series])
+        looks = (stretches.after - 1) // stride - (stretches.first - 1) // stride
+        is_confirmed = looks.sum() == (met.stretches.after - met.stretches.first).sum()
+        return _Answer(stretches, around.labels) if is_confirmed else None
+
+    def _read(
+        self, rule: Rule, grid: Grid, parts: Sequence[Grid], progress: Progress | None = None
+    ) -> _Answer:
+        presence = Presence(rule, grid)
+        for part in parts:
+            for chunk in self.chunks(rule.expr, part, progress):
                 presence.add(chunk)
                 _check_limit("series", len(presence.labels), self.limits.replay_series)
-            self._answers[key] = presence.stretches(), presence.labels
-        return self._answers[key]
+        return _Answer(presence.stretches(), presence.labels)
 
 
 def _check_limit(name: str, size: int, limit: int) -> None:

@@ -72,9 +72,11 @@ def _fire(
     except (InputError, SourceError) as error:
         old_rules, old_problem = [], baseline_problem(error, pair, request)
     window = coverage.available(engine, [*prepared, *old_rules], notes)
-    new = [engine.fire(rule, window, progress) for rule in prepared]
+    # Why a rule missed an incident may lie in stretches that were too short to fire.
+    run = engine.trace if request.explain else engine.fire
+    new = [run(rule, window, progress) for rule in prepared]
     try:
-        old = [engine.fire(rule, window) for rule in old_rules]
+        old = [run(rule, window) for rule in old_rules]
     except (InputError, SourceError) as error:
         old_problem = baseline_problem(error, pair, request)
 

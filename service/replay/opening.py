@@ -5,7 +5,7 @@ longer than a short replay.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class RunOptions:
     lookback: Millis | None = None  # for that file
     samples: Sequence[Samples] = ()
     use_server: bool = True
+    reuses_results: bool = False  # of earlier runs, and keeps its own for later ones
     # The incidents: the store's, unless one of these takes its place.
     incidents: Path | None = None
     snapshots: Path | None = None
@@ -105,9 +106,16 @@ def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
         samples = read_metrics(Document.read(options.metrics), options.config.times(), options.warn)
         lookback = fitting_lookback(samples, options.lookback, options.warn)
         return stack.enter_context(FileHistory(samples, lookback))
-    if options.use_server and options.config.prometheus.url:
-        return stack.enter_context(PrometheusHistory(options.config.prometheus))
-    return None
+    server = options.config.prometheus
+    if not (options.use_server and server.url):
+        return None
+    if not options.reuses_results:
+        return stack.enter_context(PrometheusHistory(server))
+    from alertscore.service.history.cache import ResultCache, default_path
+    from alertscore.service.history.reusing import ReusingHistory
+
+    cache = stack.enter_context(closing(ResultCache(default_path(), options.now)))
+    return stack.enter_context(ReusingHistory(server, cache, options.now))
 
 
 def _from_folder(options: RunOptions, path: Path) -> Run:

@@ -87,5 +87,8 @@ def _main(task: Task[T], pipe: Connection) -> None:
 
 
 def _perform(task: Task[T], progress: Progress) -> T:
-    with open_run(RunOptions(config=task.config, now=task.now, samples=task.samples)) as run:
+    options = RunOptions(
+        config=task.config, now=task.now, samples=task.samples, reuses_results=True
+    )
+    with open_run(options) as run:
         return task.work(run, progress)

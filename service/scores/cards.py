@@ -43,6 +43,7 @@ class RuleCard:
     missed: Flags
     misses: dict[str, str]  # the assumed ones, by id
     alerts: AlertTable
+    inferred: Inferred | None  # before its misses are assumed
     unexplained: Ints  # rows of the alerts that have neither a verdict nor an incident
     questions: list[Question]
     rule_questions: list[RuleQuestion]
@@ -50,6 +51,14 @@ class RuleCard:
     firings: Firings | None  # if Alertmanager's routes are known
     cost: float  # the seconds that it took to make
     behind: bool = False  # an incident on another subject came near its alerts since
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the rule has neither fired nor answered for an incident, in any window."""
+        return not any(
+            each.alerts or each.firing or each.events.tp or each.events.fn or each.pending_incidents
+            for each in self.scores.values()
+        )
 
     def is_made_from(self, parts: tuple[tuple[object, ...], tuple[object, ...]]) -> bool:
         """Whether the card was made from what `made_from` gives now."""
@@ -82,8 +91,8 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     began = time.thread_time()
     inputs = scorer.inputs
     now = scorer.at
-    judgement = scorer.judge(rule)
-    inferred = judgement.attribution if isinstance(judgement.attribution, Inferred) else None
+    inferred = scorer.infer(rule)
+    judgement = scorer.judge(rule, inferred)
     outcome = judgement.alert_outcome
     matches = matched_incidents(judgement)
     unmatched = (outcome > AlertOutcome.COLLATERAL) & (outcome != AlertOutcome.LEFT_OUT)
@@ -110,6 +119,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         missed=judgement.incident_outcome[: judgement.recorded] == IncidentOutcome.MISSED,
         misses=misses_by_id(scorer, rule) if inferred else {},
         alerts=judgement.alerts,
+        inferred=inferred,
         unexplained=np.flatnonzero(unmatched),
         questions=questions_of(judgement),
         rule_questions=rule_questions(judgement),
@@ -173,6 +183,7 @@ class RecordChange:
                 behind = True
         return replace(
             card,
+            inferred=None,  # it refers to the old record's rows
             behind=behind,
             matches=self._moved(card.matches),
             claims=self._moved(card.claims),

@@ -1,11 +1,12 @@
 """The scores of the live rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
 
+from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.suggestions import Question, questions_of
 from alertscore.core.errors import InputError
 from alertscore.core.notify.notifications import Firings, Notified
@@ -57,8 +58,13 @@ class Report:
     notified_before: Notified | None = None  # under the old routing
 
 
-def build_report(request: ReportRequest, scorer: Scorer) -> Report:
-    """Score every rule, or the one asked for, over the window that ends at the scorer's time."""
+def build_report(
+    request: ReportRequest, scorer: Scorer, inferred: Mapping[str, Inferred] = {}
+) -> Report:
+    """Score every rule, or the one asked for, over the window that ends at the scorer's time.
+
+    `inferred` is what is known already of some rules, from the same events.
+    """
     window = Window.ending(scorer.at, request.length)
     only = request.rule
     if only is not None:
@@ -79,7 +85,7 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
     # One rule's messages depend on the others, which share its groups and may inhibit it.
     names = scorer.rule_names() if only is None or paging.routing else [only]
     for name in names:
-        judgement = scorer.judge(name)
+        judgement = scorer.judge(name, inferred.get(name))
         if paging.routing:
             firings.append(Firings.of(judgement))
         if only not in (None, name):
@@ -96,6 +102,9 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
             return None
         return notify(scorer, firings, [window], replace(paging, routing=routing))[0]
 
+    def listing(name: str) -> Listing:
+        return Listing(scorer.judge(name, inferred.get(name)), window)
+
     sent = notified_under(paging.routing)
     if sent:
         results = [replace(result, notifications=sent.rules[result.rule]) for result in results]
@@ -109,7 +118,7 @@ def build_report(request: ReportRequest, scorer: Scorer) -> Report:
         notes=_notes(scorer, scores, window, has_messages=sent is not None),
         overall=across,
         uncaught=[incidents.events[row] for row in across.uncaught.tolist()] if across else [],
-        listing=(lambda name: Listing(scorer.judge(name), window)) if lists_events else None,
+        listing=listing if lists_events else None,
         zone=scorer.config.zone,
         notified=sent,
         notified_before=notified_under(request.old_routing),

@@ -9,6 +9,7 @@ import numpy as np
 
 from alertscore.core.arrays import Flags
 from alertscore.core.attribution.duplicates import Duplicate
+from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.knowledge import Context
 from alertscore.core.notify.notifications import Notified
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -70,6 +71,11 @@ class Scorecard:
             known_duplicates=self.duplicates,
             known_context=self.context,
         )
+
+    @property
+    def inferred(self) -> dict[str, Inferred]:
+        """What the rules' alerts show, where that was worked out from exactly these inputs."""
+        return {name: card.inferred for name, card in self.rules.items() if card.inferred}
 
     def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:
         """The rules and their cards, the one to fix first at the top."""

@@ -89,9 +89,10 @@ class Scorer:
         """The same scorer, for events that the store's retention does not bind."""
         return replace(self, config=self.config.model_copy(update={"retention": None}))
 
-    def judge(self, rule: str) -> Judgement:
+    def judge(self, rule: str, known: Inferred | None = None) -> Judgement:
+        """`known` spares inferring again what the rule's own alerts show."""
         settings = self.settings(rule)
-        if inferred := self.infer(rule):
+        if inferred := known or self.infer(rule):
             inferred = inferred.missing(self.assumed_misses(rule))
         alerts = self.inputs.alerts_of(rule)
         return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)

@@ -117,14 +117,17 @@ class Timelines:
             belongs[linked_alerts[linked_incidents == row]] = True
         elif judgement.first_alert[row] >= 0:
             belongs[judgement.first_alert[row]] = True
-        began = judgement.incident_start[row] - judgement.settings.lead
-        during = (alerts.start >= began) & (alerts.start <= judgement.incident_end[row])
-        rows = np.flatnonzero(belongs | during if self._coincidences else belongs)
+        shown = belongs
+        if self._coincidences:
+            began = judgement.incident_start[row] - judgement.settings.lead
+            during = (alerts.start >= began) & (alerts.start <= judgement.incident_end[row])
+            shown = belongs | during
+        rows = np.flatnonzero(shown)
         roles = judgement.attribution.role if judgement.attribution else judgement.alert_outcome
         groups = roles[rows] * 2 + belongs[rows]  # one number for each pair of the two
 
         parts = []
-        for group in np.unique(groups):
+        for group in sorted(set(groups.tolist())):
             members = rows[groups == group]
             first = listing.alert(int(members[0]))
             end = int(alerts.end[members].max())

@@ -48,11 +48,11 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
         if shape.name or sample is None:
             signals.values(shape.threshold, None, share_of(progress, done, len(plan.shapes)))
     candidates = _candidates(plan, signals, None, sample is not None)
-    others = [engine.fire(rule, plan.window, numbering=signals.series) for rule in plan.namesakes]
+    others = [engine.trace(rule, plan.window, numbering=signals.series) for rule in plan.namesakes]
     if sample:
         signals.values(plan.shapes[0].threshold, sample)
     if not signals.series.labels:
-        coverage.require_metrics(engine, [engine.fire(plan.rule, plan.window)], plan.notes)
+        coverage.require_metrics(engine, [engine.trace(plan.rule, plan.window)], plan.notes)
     # A fold's thresholds may bring out series not seen yet, which then need a group too.
     while True:
         label_sets = LabelSets(signals.series.labels[:], name)

@@ -6,15 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from alertscore.core.arrays import Floats
 from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.replay import skimming
 from alertscore.core.replay.firing import Numbering, Stretches, fire, to_alerts
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
+from alertscore.core.times import MINUTE
 from alertscore.core.tuning.signal import Signal
 from alertscore.core.tuning.values import Values
 from alertscore.service.progress import Progress
@@ -22,6 +26,7 @@ from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.preparing import prepare
 
 _MAX_QUERIES = 200
+_SURVEY_STEP = 5 * MINUTE  # a series is seen for at least that long, unless it is marked stale
 
 
 class Signals:
@@ -68,7 +73,7 @@ class Signals:
                     "this rule needs a query per threshold; "
                     f"give at most {_MAX_QUERIES} --thresholds"
                 )
-            fired = self._engine.fire(self.prepared(expr), self._window, numbering=self.series)
+            fired = self._engine.trace(self.prepared(expr), self._window, numbering=self.series)
             self._readers[expr], self._queries = partial(replace, fired.stretches), queries
 
     def add_thresholds(
@@ -111,24 +116,23 @@ class Signals:
         return self._signals[expr]
 
     def _read_signal(self, expr: str) -> Signal:
+        """Only the series that fire are read at every tick, since they are mostly few."""
         rule, threshold = replace(self._rule, expr=expr), main_threshold(expr)
+        prepared, engine = self.prepared(expr), self._engine
+        alerts = engine.fire(prepared, self._window).alerts
+        firing = [alerts.label_sets.labels[n] for n in np.unique(alerts.series).tolist()]
         numbering = Numbering()
-        stretches = self._engine.fire(self.prepared(expr), self._window, None, numbering).stretches
+        for labels in firing:
+            numbering(labels)
+        stretches = engine.trace(self._focused(prepared, firing), self._window).stretches_of(firing)
         values = {}
         if threshold and threshold.value_expr and not rule.value_limits:
             source = self.prepared(threshold.value_expr)
-            values = {
-                n: np.full(len(self.grid), np.nan) for n in np.unique(stretches.series).tolist()
-            }
-            self._count(len(values) * len(self.grid))
-            for chunk in self._engine.chunks(source.expr, self.grid):
-                for series in (series for series in chunk if len(series.ticks)):
-                    number = numbering(source.alert_labels(series.labels))
-                    if number in values:
-                        values[number][series.ticks - self.grid.first] = series.values
+            values = self._values_of(self._focused(source, firing), firing)
+            self._add_watched_series(source, numbering)
         else:
             threshold = None
-            self._add_silent_series(self.prepared(expr), numbering)
+            self._add_silent_series(prepared, numbering)
         return Signal(
             rule=rule,
             grid=self.grid,
@@ -137,6 +141,33 @@ class Signals:
             stretches=stretches,
             values=values,
         )
+
+    def _focused(self, rule: Rule, series: Sequence[Labels]) -> Rule:
+        if not self._engine.can_skim:
+            return rule
+        return replace(rule, expr=skimming.focused(rule, rule.expr, series))
+
+    def _values_of(self, source: Rule, wanted: Sequence[Labels]) -> dict[int, Floats]:
+        """For each of these series, by its place: its value at each tick, NaN where none."""
+        self._count(len(wanted) * len(self.grid))
+        rows = {label_key(labels): np.full(len(self.grid), np.nan) for labels in wanted}
+        for chunk in self._engine.chunks(source.expr, self.grid) if wanted else ():
+            for series in chunk:
+                if (row := rows.get(label_key(source.alert_labels(series.labels)))) is not None:
+                    row[series.ticks - self.grid.first] = series.values
+        return dict(enumerate(rows.values()))
+
+    def _add_watched_series(self, source: Rule, numbering: Numbering) -> None:
+        """Number the series that have a value and never fired too."""
+        stride = max(skimming.stride_of(source, self.grid), _SURVEY_STEP // self.grid.step)
+        watched = {
+            label_key(source.alert_labels(series.labels))
+            for chunk in self._engine.chunks(source.expr, skimming.thinned(self.grid, stride))
+            for series in chunk
+            if len(series.ticks)
+        }
+        for key in sorted(watched):
+            numbering(dict(key))
 
     def _add_silent_series(self, rule: Rule, numbering: Numbering) -> None:
         """Number the series that never fired too, going by those of the rule's selectors."""

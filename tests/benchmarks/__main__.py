@@ -12,6 +12,7 @@ BENCHMARKS = {
     "replay": history.replay,
     "tune": history.tune,
     "advise": advice.advise,
+    "cluster": advice.on_a_cluster,
     "explain": advice.explain,
     "servers": servers.grade,
     "verdicts": servers.verdicts,
@@ -29,5 +30,6 @@ BENCHMARKS = {
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
         print(f"== {name}", flush=True)
         BENCHMARKS[name](Path(folder))

@@ -3,8 +3,13 @@
 import json
 import random
 
-from tests.benchmarks.measure import run, show
-from tests.support import lab, servers
+import yaml
+
+from alertscore.core.times import DAY
+from alertscore.service.formats.rule_files import rules_in
+from tests.benchmarks.drills import CHART
+from tests.benchmarks.measure import cpu_seconds, run, show
+from tests.support import cluster, lab, servers
 from tests.support.data import incident, samples
 
 
@@ -19,8 +24,49 @@ def advise(folder):
         ]
         command = [*servers.ALERTSCORE, "advise", *given]
         elapsed, memory = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
-        show("advise, 35 rules on 21 days", elapsed, "s", at_most=60)
+        show("advise, 35 rules on 21 days", elapsed, "s", at_most=8)
         show("  peak memory", memory, "MB", at_most=400)
+        again, _ = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
+        show("  the same again", again, "s")
+
+
+def on_a_cluster(folder):
+    """The chart's rules on 3 nodes and 90 pods: 15 days at 30s, generated in 10 minutes."""
+    if not CHART.exists():
+        print(f"  skipped: there is no {CHART}")
+        return
+    text, end = (CHART / "rules.yaml").read_text(), lab.END * 1000
+    flags = ["--web.enable-remote-write-receiver"]
+    series = list(cluster.series_of(3, 30))
+    with servers.prometheus(folder / "short", flags=flags) as server:
+        series += cluster.recorded(server.url, rules_in("chart", text), series, end)
+    with servers.prometheus(folder / "p", flags=flags) as server:
+        cluster.fill(server.url, series, end - 16 * DAY, end)
+    show("series, recorded ones included", len(series))
+    show("samples in 15 days", len(series) * 15 * 2880 / 1e6, "million")
+    for each in filter(None, yaml.safe_load_all(text)):
+        file = folder / f"p/monitoring-{each['metadata']['name']}-1a2b.yaml"
+        file.write_text(json.dumps(each["spec"]))
+    log = folder / "queries.log"
+    config = {
+        "global": {"evaluation_interval": "30s", "query_log_file": str(log)},
+        "rule_files": ["monitoring-*.yaml"],
+    }
+    with servers.prometheus(folder / "p", config=config) as server:
+        command = [*servers.ALERTSCORE, "advise", f"--prometheus={server.url}"]
+        for title, last in (("advise", lab.END - 86_400), ("  a day later", lab.END)):
+            logged, used = log.stat().st_size, cpu_seconds(server.process)
+            elapsed, memory = run([*command, f"--end={last}"], folder)
+            show(title, elapsed, "s", at_most=120)
+            show("  peak memory", memory, "MB", at_most=500)
+            show("  Prometheus's processor time", cpu_seconds(server.process) - used, "s")
+            show("  samples that it read", _samples_read(log, logged) / 1e6, "million")
+
+
+def _samples_read(log, since):
+    queries = map(json.loads, log.read_bytes()[since:].splitlines())
+    asked = (query for query in queries if "httpRequest" in query)
+    return sum(query["stats"]["samples"]["totalQueryableSamples"] for query in asked)
 
 
 def explain(folder):

@@ -168,7 +168,7 @@ def large(folder):
                 "s",
                 at_most=2,
             )
-            show("  /api/v1/report", timed(lambda: fetch("/api/v1/report")), "s")
+            show("  /api/v1/report", timed(lambda: fetch("/api/v1/report")), "s", at_most=3)
         finally:
             stop.set()
             sender.join()

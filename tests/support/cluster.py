@@ -5,6 +5,7 @@ from itertools import islice, product
 import numpy as np
 
 from alertscore.core.record.samples import Samples
+from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service.formats import remote_read
 from tests.support import servers
 
@@ -99,13 +100,36 @@ def _container(container, node):
         yield f"container_memory_{name}", used, GIB / 10
 
 
+def recorded(url, rules, series, at):
+    """What these recording rules make of the series, for a server that is still empty.
+
+    The cluster is steady, so one result of each stands for all.
+    """
+    fill(url, series, at - 4_200_000, at)
+    results = []
+    for rule in (rule for rule in rules if rule.records):
+        asked = {"query": rule.expr, "time": (at - 30_000) / 1000}
+        reply = servers.http.post(url + "/api/v1/query", data=asked).json()
+        own = [
+            (
+                rule.name,
+                each["metric"] | dict(rule.labels) | {"__name__": rule.name},
+                each["value"][1],
+            )
+            for each in reply["data"]["result"]
+        ]
+        fill(url, own, at - 60_000, at)
+        results += own
+    return results
+
+
 def fill(url, series, start, end, step=30_000):
-    """Remote-write the series, ten minutes of all of them at a time. Returns their number."""
+    """Remote-write the series, 50 minutes of all of them at a time. Returns their number."""
     series = list(series)
-    for first in range(start, end, 600_000):
-        times = np.arange(first, min(first + 600_000, end), step)
+    for first in range(start, end, 3_000_000):
+        times = np.arange(first, min(first + 3_000_000, end), step)
         pending = iter(series)
-        while batch := list(islice(pending, 5000)):
+        while batch := list(islice(pending, 1000)):
             samples = [_samples(*each, times, start) for each in batch]
             # A write request has the layout of one result of a read: repeated series in field 1.
             encoded = [remote_read._encoded(each) for each in samples]
@@ -116,6 +140,16 @@ def fill(url, series, start, end, step=30_000):
 
 
 def _samples(name, labels, level, times, start):
-    is_counter = name.endswith(("_total", "_count", "_bucket"))
+    is_counter = name.endswith(("_total", "_count", "_bucket")) and ":" not in name
     values = level * (times - start) / 1000 if is_counter else np.full(len(times), float(level))
-    return Samples({"__name__": name, **labels}, times, values)
+    return Samples({"__name__": name, **labels}, times, values + _habit(name, labels, times))
+
+
+def _habit(name, labels, times):
+    """A backup loads the first node each night, and one app is throttled every 7 hours."""
+    if name == "node_load1" and labels["instance"] == "10.0.0.1:9100":
+        return 40 * (abs(times % DAY - 2 * HOUR) < 20 * MINUTE)
+    if name == "container_cpu_cfs_throttled_periods_total" and labels["pod"].startswith("app0-"):
+        rounds, rest = divmod(times, 7 * HOUR)
+        return 5 * (rounds * 40 * MINUTE + np.minimum(rest, 40 * MINUTE)) / 1000
+    return 0

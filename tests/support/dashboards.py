@@ -115,7 +115,7 @@ def base(uid, title, several):
     def variable(name, label):
         values = dashboard.QueryVariable(name).label(name.capitalize()).datasource(SOURCE)
         return (
-            values.query(f"label_values(alertscore_alerts, {label})")
+            values.query(f"label_values(alertscore_finding, {label})")
             .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
             .sort(model.VariableSort.NUMERICAL_ASC)
         )

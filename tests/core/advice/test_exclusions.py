@@ -7,6 +7,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.promql.editing import narrowed, operands, with_selector
 from alertscore.core.promql.selector import Matcher, format_matchers
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK
+from alertscore.core.tuning.habits import lasting_series
 from alertscore.core.tuning.schedules import Schedule, daily_schedule, weekly_schedule
 from tests.support.data import T0
 from tests.support.worlds import bursts
@@ -51,6 +52,19 @@ def test_series_are_named_by_their_subject_and_pods_by_their_workload():
     pods = [{"pod": pod} for pod in ("api-7d9f6c5b4-x2k9p", "api-gateway-7d9f6c5b4-b7t5m")]
     (matcher,) = name_series(pods, {0})
     assert matcher.accepts("api-5c8b7d6f9-qq2vz") and not matcher.accepts(pods[1]["pod"])
+
+
+@pytest.mark.parametrize(
+    ("names", "named"),
+    [
+        (("node-exporter-x2k9p", "node-exporter-b7t5m"), 'instance="a"'),
+        (("db-0", "db-1"), 'pod="db-0"'),
+    ],
+)
+def test_pods_that_are_not_interchangeable_have_habits_of_their_own(names, named):
+    pods = [{"pod": pod, "instance": host} for pod, host in zip(names, "ab", strict=True)]
+    assert lasting_series(pods).tolist() == [0, 1]
+    assert named in format_matchers(name_series(pods, {0}))
 
 
 def test_text_is_edited_only_where_the_selector_stands():

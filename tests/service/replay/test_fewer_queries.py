@@ -1,0 +1,128 @@
+"""Skimming and reusing results ask a real Prometheus less, and change no answer."""
+
+import random
+
+import pytest
+
+from alertscore.core.replay.grid import Grid
+from alertscore.core.replay.skimming import focused
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.inputs import ScoringInputs
+from alertscore.core.scoring.windows import Window
+from alertscore.core.times import DAY, MINUTE
+from alertscore.service.config import Config, Prometheus
+from alertscore.service.history.cache import ResultCache
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.history.reusing import ReusingHistory
+from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.scores.scorer import Scorer
+from tests.support import servers
+from tests.support.data import T0, samples
+
+LENGTH = 4 * 1440
+NOW = T0 + 10 * DAY
+
+
+def bursts(seed):
+    draw, values = random.Random(seed), [0] * LENGTH
+    for start in (0, LENGTH - 12, *draw.sample(range(LENGTH - 30), 6)):
+        for minute in range(start, start + draw.randint(3, 12)):
+            values[minute] = draw.randint(2, 9)
+    return samples(values)
+
+
+SERIES = {
+    "up": samples([1] * LENGTH),
+    'x{host="calm",disk="a"}': samples([0] * LENGTH),
+    **{f'x{{host="h.{n // 2}",disk="{"ab"[n % 2]}"}}': bursts(n) for n in range(4)},
+}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with servers.prometheus(tmp_path_factory.mktemp("p"), SERIES) as process:
+        yield process
+
+
+class Counting(ReusingHistory):
+    ticks = 0
+
+    def _range(self, expr, grid):
+        self.ticks += len(grid)
+        return super()._range(expr, grid)
+
+
+def firings(fired):
+    alerts = fired.alerts
+    return sorted(
+        (sorted(alerts.labels(n).items()), alerts.start[n], alerts.end[n])
+        for n in range(len(alerts))
+    )
+
+
+@pytest.mark.parametrize("minutes", [2, 5, 7])
+@pytest.mark.parametrize(
+    "expr",
+    [
+        "x > 1",
+        "sum by (host) (x) > 1",
+        "x > on (host) group_left min by (host) (x)",
+        "x > scalar(avg(x))",
+        "topk(1, x > 1)",
+        'sum by (host) (x{disk="a"} > 1) or vector(1)',
+        'label_replace(x{host="h.0"}, "host", "$1", "disk", "(a)") > 1',
+        "max_over_time(x[3m]) > 1 unless on () hour() == 3",
+    ],
+)
+def test_skimming_finds_exactly_the_same_firings(server, expr, minutes):
+    labels = {"high": "{{ if gt $value 1.0 }}yes{{ end }}"} if expr == "x > 1" else {}
+    rule = Rule(name="R", expr=expr, hold=minutes * MINUTE, labels=labels, query_offset=7000)
+    window = Window(T0 + MINUTE, T0 + (LENGTH - 3) * MINUTE)
+    with PrometheusHistory(Prometheus(url=server.url)) as history:
+        skimming, tracing = (
+            Engine(history, Scorer(Config(), ScoringInputs(), NOW), Range()) for _ in range(2)
+        )
+        assert firings(skimming.fire(rule, window)) == firings(tracing.trace(rule, window)) != []
+
+
+def test_only_labels_that_keep_series_apart_narrow_a_query():
+    rule, fired = Rule(name="R", expr="", labels={"disk": "d"}), [{"host": "a", "disk": "d"}]
+    assert focused(rule, "x / y{a='b'}", fired) == """x{host=~"a"} / y{a='b', host=~"a"}"""
+    assert focused(rule, "x / scalar(y)", fired) == "x / scalar(y)"
+
+
+def read(server, tmp_path, days, expr="max_over_time(x[1h])"):
+    """Every result in so many days, and how many ticks the server was asked for."""
+    grid = Grid.within(T0, T0 + days * DAY - 1, MINUTE)
+    cache = ResultCache(tmp_path / "cache/results.db", NOW)
+    with Counting(Prometheus(url=server.url), cache, NOW) as history:
+        results = sorted(
+            (sorted(series.labels.items()), tick, value)
+            for _, chunk in history.evaluate(expr, grid)
+            for series in chunk
+            for tick, value in zip(series.ticks.tolist(), series.values.tolist(), strict=True)
+        )
+    cache.close()
+    return results, history.ticks
+
+
+def test_a_day_more_costs_a_days_queries(server, tmp_path):
+    assert read(server, tmp_path, 3)[1] == 3 * 1440
+    reused, asked = read(server, tmp_path, 4)
+    assert 1440 <= asked < 1440 + 120  # and the first hour, which retention would change
+    assert reused == read(server, tmp_path / "elsewhere", 4)[0]
+
+
+def test_a_cache_that_is_damaged_or_unwritable_costs_only_time(server, tmp_path):
+    right, _ = read(server, tmp_path, 1)
+    (tmp_path / "cache/results.db").write_text("damaged" * 1000)
+    assert read(server, tmp_path, 1) == (right, 1440)
+    assert read(server, tmp_path / "cache/results.db", 1) == (right, 1440)
+
+
+def test_nothing_is_reused_once_the_past_was_rewritten(tmp_path):
+    with servers.prometheus(tmp_path / "p", SERIES, flags=["--web.enable-admin-api"]) as server:
+        assert read(server, tmp_path, 1)[0]
+        deleting = f"{server.url}/api/v1/admin/tsdb/delete_series"
+        assert servers.http.post(deleting, params={"match[]": "x"}).is_success
+        assert read(server, tmp_path, 1) == ([], 1440)
