@@ -20,6 +20,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Workers begin at even distances in the list. A long test that began late would end alone."""
+    longest = [item for item in items if item.path.name.startswith("test_lab_")]
+    rest = [item for item in items if item not in longest]
+    for number, item in enumerate(longest):
+        rest.insert(number * len(items) // len(longest) + 2 * bool(number), item)
+    items[:] = rest
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)

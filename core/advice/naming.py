@@ -7,7 +7,7 @@ from alertscore.core.advice import heuristics
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, any_of, escaped
-from alertscore.core.tuning.habits import lasting, lasting_value
+from alertscore.core.workloads import lasting_labels, lasting_value
 
 
 def name_series(
@@ -19,7 +19,8 @@ def name_series(
     """
     inside = [watched[number] for number in sorted(chosen)]
     others = [labels for number, labels in enumerate(watched) if number not in chosen]
-    shared = set.intersection(*(set(lasting(labels)) for labels in inside)) - set(ignored)
+    lasting = lasting_labels(watched)
+    shared = set.intersection(*(set(lasting[number]) for number in chosen)) - set(ignored)
     candidates = [_matcher(name, inside) for name in sorted(shared, key=_most_telling_first)]
     usable = [matcher for matcher in candidates if matcher]
     if not usable:
@@ -47,8 +48,10 @@ def shared_devices(
             if name not in (*SUBJECT_LABELS, "job", *ignored):
                 carriers.setdefault((name, value), []).append(number)
 
+    lasting = lasting_labels(watched)
+
     def subjects(numbers: Sequence[int]) -> int:
-        return len({tuple(map(lasting(watched[n]).get, SUBJECT_LABELS)) for n in numbers})
+        return len({tuple(map(lasting[n].get, SUBJECT_LABELS)) for n in numbers})
 
     return [
         (Matcher(name, value), numbers)

@@ -11,7 +11,7 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.attribution import heuristics, routine
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS, lasting_name
+from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.calendar import wall_clock
@@ -22,6 +22,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Score, Window
 from alertscore.core.times import DAY, describe_duration
 from alertscore.core.wording import counted, some
+from alertscore.core.workloads import workload_name
 
 _MAX_SERIES = 50  # beyond which no one of them is looked for
 
@@ -250,7 +251,7 @@ def _where(alerts: AlertTable, rows: Ints) -> str:
     name = next((name for name in SUBJECT_LABELS if name in label_sets[0]), "")
     counts = Counter[str]()
     for labels, count in zip(label_sets, times.tolist(), strict=True):
-        counts[lasting_name(name, labels.get(name, ""))] += count
+        counts[workload_name(name, labels.get(name, ""))] += count
     ((subject, most),) = counts.most_common(1)
     if not subject or most < heuristics.MAIN_SUBJECT_SHARE * len(rows):
         return ""

@@ -1,6 +1,5 @@
 """Questions that overlap in time, put to the user as one incident."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis
 from alertscore.core.wording import some
+from alertscore.core.workloads import workload_name
 
 # Where exporters and Kubernetes put what a person would call the subject, the most telling first.
 SUBJECT_LABELS = (
@@ -34,8 +34,6 @@ SUBJECT_LABELS = (
     "instance",
     "namespace",
 )
-# What Kubernetes appends to a workload's name. Its hashes have no vowels.
-_GENERATED = re.compile(r"(-[b-df-hj-np-tv-z\d]{8,10})?-[b-df-hj-np-tv-z\d]{5}$|-\d+$")
 _MAX_SUBJECTS = 10
 SUGGESTED = "suggested-"
 
@@ -118,11 +116,6 @@ def _suggestion(group: list[Question], kinds: SubjectLabelMap) -> Suggestion:
     )
 
 
-def lasting_name(label: str, value: str) -> str:
-    """A label's value without the suffix that Kubernetes generates for each pod or job."""
-    return (_GENERATED.sub("", value) or value) if label in ("pod", "job_name") else value
-
-
 def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
     """The one label that best says what some questions are about; none if there are too many.
 
@@ -135,7 +128,7 @@ def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
             form, _ = read(value)
             slot = (name, form)
             if slot in logged or name in SUBJECT_LABELS:
-                values_by_slot.setdefault(slot, {})[lasting_name(name, value)] = None
+                values_by_slot.setdefault(slot, {})[workload_name(name, value)] = None
 
     def rank(slot: Slot) -> tuple[bool, bool, int]:
         name, form = slot

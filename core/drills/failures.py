@@ -9,7 +9,6 @@ from alertscore.core.drills.effects import Becomes, Effect, duration_of
 from alertscore.core.drills.heuristics import SLOW
 from alertscore.core.labels import Labels, format_labels
 from alertscore.core.promql.selector import Matcher, escaped
-from alertscore.core.rules.routing import satisfies
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import Millis
 
@@ -57,9 +56,6 @@ class Drill:
     def duration(self) -> Millis:
         """From the onset until the failure is complete."""
         return max(duration_of(edit.effect) for edit in self.edits)
-
-    def edit_of(self, labels: Labels) -> Edit | None:
-        return next((edit for edit in self.edits if satisfies(labels, edit.matchers)), None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -85,9 +85,6 @@ class Check:
         gates = (gate for name in binding for gate in self.gates[name])
         return not self.violations and all(gate.passed for gate in gates)
 
-    def of_kind(self, kind: ViolationKind) -> list[Violation]:
-        return [violation for violation in self.violations if violation.kind == kind]
-
     @property
     def blamed(self) -> frozenset[str]:
         """The rules whose edits would have to go for the violations to go."""

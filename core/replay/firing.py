@@ -64,10 +64,10 @@ class Numbering:
 class Presence:
     """Collects an expression's results chunk by chunk, keeping only where they were present."""
 
-    def __init__(self, rule: Rule, grid: Grid, numbering: Numbering | None = None) -> None:
+    def __init__(self, rule: Rule, grid: Grid) -> None:
         self._rule = rule
         self._grid = grid
-        self._numbering = numbering or Numbering()
+        self._numbering = Numbering()
         self._parts: list[Ints] = [np.empty((3, 0), dtype=np.int64)]
         self.labels = self._numbering.labels
 

@@ -4,25 +4,15 @@ A habit belongs to one series. A firing lies inside it if that series went about
 as long, on other days. Every other firing may have been an outage that nobody wrote down.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Floats, Ints, ints
-from alertscore.core.attribution.suggestions import lasting_name
-from alertscore.core.labels import LabelKey, Labels, label_key, without
+from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.times import DAY, Millis
 from alertscore.core.tuning import heuristics
 from alertscore.core.tuning.schedules import Schedule, daily_schedule, weekly_schedule
-
-# These change whenever a workload gets a new pod.
-POD_LABELS = (
-    *("instance", "id", "uid", "name", "image", "image_id", "container_id"),
-    *("node", "pod_ip", "host_ip"),
-)
-_ORDINAL = re.compile(r"-\d{1,4}$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,29 +37,6 @@ class Habit:
     series: int
     rows: Ints  # the firings that lie inside it
     schedule: Schedule | None  # None if they come at any time
-
-
-def lasting_series(labels: Sequence[Labels]) -> Ints:
-    """Number label sets so that the pods of one workload get the same number."""
-    numbers: dict[LabelKey, int] = {}
-    return ints([numbers.setdefault(label_key(lasting(each)), len(numbers)) for each in labels])
-
-
-def lasting(labels: Labels) -> Labels:
-    """A series' labels, less what changes when its workload gets a new pod or job."""
-    pod = labels.get("pod", "")
-    stable = {name: lasting_value(name, value) for name, value in labels.items()}
-    if stable == labels and not _ORDINAL.search(pod):
-        return labels
-    # A DaemonSet has a pod on each node, and one node's habit says nothing of another's.
-    is_per_node = pod.count("-") - stable.get("pod", "").count("-") == 1
-    place = "node" if "node" in labels else "instance"
-    return without(stable, [n for n in POD_LABELS if not (is_per_node and n == place)])
-
-
-def lasting_value(name: str, value: str) -> str:
-    """As `lasting_name`, but each pod of a StatefulSet is itself."""
-    return value if name == "pod" and _ORDINAL.search(value) else lasting_name(name, value)
 
 
 def could_have_habit(series: Ints, onset: Ints) -> bool:

@@ -12,7 +12,8 @@ from alertscore.core.promql.threshold import Threshold
 from alertscore.core.replay.firing import Stretches, fire
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
-from alertscore.core.tuning.habits import Measured, lasting_series
+from alertscore.core.tuning.habits import Measured
+from alertscore.core.workloads import lasting_series
 
 
 @dataclass(frozen=True, kw_only=True)

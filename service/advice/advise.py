@@ -165,6 +165,7 @@ def _checked(
                 _POLICY, accepted=frozenset(p.rule for p in patch if p.finding == "regressed")
             ),
             protected={each[0].rule.name: protected_alerts(each) for each in changed if each},
+            only_excluding={proposal.rule for proposal in patch if proposal.only_excludes},
             drills=True,
             explain=False,
         )

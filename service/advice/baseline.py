@@ -13,7 +13,7 @@ from alertscore.core.replay.keeping import meets
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import HOUR
-from alertscore.core.tuning.habits import lasting_series
+from alertscore.core.workloads import lasting_series
 from alertscore.service.advice.results import PossibleOutage, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress

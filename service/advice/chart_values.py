@@ -60,13 +60,13 @@ class ChartValues:
         if proposal.old and len(own) == len(proposal.old):
             return replace(document, text=rewrite(document, list(zip_longest(own, proposal.new))))
         settings = self._settings(proposal)
-        chart = self.installed.chart
-        adds = any(setting.path[0] == chart.own_rules for setting in settings)
-        if adds and value_at(values_in(document), "additionalPrometheusRules"):
-            raise InputError(
-                f"the chart ignores additionalPrometheusRules once {chart.own_rules} is set; "
-                "move your rules there first"
-            )
+        first, *others = self.installed.chart.keys_of_rules
+        adds = any(setting.path[0] == first for setting in settings)
+        for key in others:
+            if adds and value_at(values_in(document), key):
+                raise InputError(
+                    f"the chart ignores {key} once {first} is set; move your rules there first"
+                )
         return with_settings(document, settings)
 
     def _settings(self, proposal: Proposal) -> list[Setting]:

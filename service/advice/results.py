@@ -158,6 +158,12 @@ class Proposal:
         return any(isinstance(basis, Hidden) for basis in self.basis)
 
     @property
+    def only_excludes(self) -> bool:
+        """Whether it takes habits out, and changes nothing else."""
+        kinds = {type(basis) for basis in self.basis} - {Finding}
+        return kinds == {Excluded}
+
+    @property
     def is_for_misses(self) -> bool:
         return self.finding in ("blind", "gap", "regressed")
 

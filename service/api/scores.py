@@ -30,7 +30,7 @@ def report(
     end = time_parameter(service, "at", at)
     if end is None and infer is None:
         card = service.scoreboard.refresh()
-        scorer = card.scorer(service.config, service.clock())
+        scorer = card.scorer(service.config, card.at)
         return streamed(report_json(build_report(request, scorer, card.inferred)))
     scorer = service.scoreboard.scorer(end)
     if infer is not None:

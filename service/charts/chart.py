@@ -22,7 +22,8 @@ COMPONENTS = {
 @dataclass(frozen=True, kw_only=True)
 class Chart:
     name: str
-    own_rules: str  # the key under which a user adds groups of rules
+    # The keys under which a user adds groups of rules. Only the first that is set is read.
+    keys_of_rules: Sequence[str]
     switches: Mapping[str, Sequence[str]]  # the groups that go with `KEY.enabled: false`
     # The keys that `applied` reads for one stock alert, by its name.
     places: Callable[[str], Sequence[tuple[str, ...]]]
@@ -42,4 +43,4 @@ class Chart:
         items = [rule_item(rule) | {"annotations": {**rule.annotations, **marks}} for rule in rules]
         group = {"name": key, "interval": format_duration(rules[0].interval), "rules": items}
         comment = f"{name} from {self.name}, changed. Upgrades of the chart no longer reach it."
-        return Setting((self.own_rules, key, "groups"), [group], comment if is_copy else "")
+        return Setting((self.keys_of_rules[0], key, "groups"), [group], comment if is_copy else "")

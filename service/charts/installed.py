@@ -29,7 +29,7 @@ _HARMLESS = re.compile(
     r"(grafana|crds)(\..*)?|spec\.(interval|timeout|install|upgrade|rollback|syncPolicy)(\..*)?"
     r"|(prometheus|alertmanager|vm\w+)\.ingress(\..*)?|.*\.resources\.(requests|limits)\..*"
 )
-_OLDER_OWN_RULES = "additionalPrometheusRules"  # read only while the newer key is empty
+_EMPTY_BY_DEFAULT = re.compile(r"customRules|disabled|(additionalPrometheus|extra)Rules(Map)?")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Installed:
     def own_entries(self, document: Document) -> list[RuleEntry]:
         """The user's rules in a file's values. Those under a key that the chart ignores are not."""
         values: Mapping[str, Any] = values_in(document) or {}
-        read = values.get(self.chart.own_rules) or values.get(_OLDER_OWN_RULES)
+        read = next(filter(None, map(values.get, self.chart.keys_of_rules)), None)
         places = {(mapping.start, mapping.end) for mapping in mappings_in(read)}
         return [e for e in read_rules(document) if (e.mapping.start, e.mapping.end) in places]
 
@@ -93,20 +93,21 @@ class Installed:
             _leaves({**(values_in(each) or {}), **around_values(each)}) for each in (old, new)
         )
         for path in sorted(before.keys() | after.keys()):
-            if before.get(path) != after.get(path) and not self._is_judged(path, after):
+            is_same = path in before and path in after and before[path] == after[path]
+            if not (is_same or self._is_judged(path, after)):
                 yield ".".join(path)
 
     def _is_judged(self, path: tuple[str, ...], after: Mapping[tuple[str, ...], Any]) -> bool:
         if _HARMLESS.fullmatch(".".join(path)):
             return True
-        if path[0] in (self.chart.own_rules, _OLDER_OWN_RULES):
-            return path[-1] in ("groups", _OLDER_OWN_RULES)  # labels decide what is loaded
+        if path[0] in self.chart.keys_of_rules:
+            return path[-1] in ("groups", "name")  # labels decide what is loaded
         if path[1:] == ("enabled",) and is_false(after.get(path)):
             groups = self.chart.switches.get(path[0], ())
             return any(group.name in groups for group in self.stock)
         places = (place for name in self.stock_names for place in self.chart.places(name))
         # Without its override, a rule is as the chart has it, which the server does not show.
-        return path in after and any(path[: len(place)] == place for place in places)
+        return after.get(path) is not None and any(path[: len(place)] == place for place in places)
 
 
 def _is_stock(group: LoadedGroup, is_vmalert: bool) -> bool:
@@ -124,6 +125,9 @@ def _leaves(values: Mapping[str, Any], path: tuple[str, ...] = ()) -> dict[tuple
     for key, value in values.items():
         if isinstance(value, dict):
             leaves |= _leaves(value, (*path, key))
-        elif value is not None:
+        elif key == "additionalPrometheusRules" and isinstance(value, list):
+            leaves |= _leaves({str(number): item for number, item in enumerate(value)}, (key,))
+        elif value is not None or not _EMPTY_BY_DEFAULT.fullmatch(key):
+            # Helm drops a default for a null.
             leaves[*path, key] = value
     return leaves

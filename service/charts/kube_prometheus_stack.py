@@ -40,7 +40,7 @@ def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:
 
 CHART = Chart(
     name="kube-prometheus-stack",
-    own_rules="additionalPrometheusRulesMap",
+    keys_of_rules=("additionalPrometheusRulesMap", "additionalPrometheusRules"),
     switches=COMPONENTS,
     places=lambda name: [
         ("defaultRules", "disabled", name),

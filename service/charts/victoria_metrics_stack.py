@@ -47,7 +47,7 @@ def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:
 
 CHART = Chart(
     name="victoria-metrics-k8s-stack",
-    own_rules="extraRules",
+    keys_of_rules=("extraRules",),
     switches={},  # its rules are downloaded as it is installed, so what a switch drops is not known
     places=lambda name: [
         ("defaultRules", "rules", name, "enabled"),

@@ -7,7 +7,10 @@ from alertscore.service.formats.text import Document
 
 _CONTEXT_LINES = 3
 _KINDS_OF_RULES = ("PrometheusRule", "VMRule")
-_SECRET = re.compile(r"""(passw\w*|secret|token|key|credentials|url)\\?["']?\s*:""", re.IGNORECASE)
+_SECRET = re.compile(
+    r"""(passw\w*|secret|token|key|credentials|(?<!runbook_)(?<!dashboard_)url)\\?["']?\s*:""",
+    re.IGNORECASE,
+)
 
 
 def diff(document: Document, text: str) -> str:
@@ -15,6 +18,8 @@ def diff(document: Document, text: str) -> str:
     old, new = document.text.splitlines(keepends=True), text.splitlines(keepends=True)
     is_plain = all(map(_is_only_rules, document.yaml_values()))
     context = _CONTEXT_LINES if is_plain else 0
+    if not is_plain:  # or a last line would be shown only because it gained its end
+        old, new = ([line.removesuffix("\n") + "\n" for line in lines] for lines in (old, new))
     lines = list(difflib.unified_diff(old, new, document.name, document.name, n=context))
     if not is_plain and any(line.startswith("-") and _SECRET.search(line) for line in lines[2:]):
         return f"# {document.name}: the change is not shown, since its line may hold a secret\n"

@@ -56,11 +56,15 @@ def values_in(document: Document) -> YamlMap | None:
 
 
 def around_values(document: Document) -> dict[str, Any]:
-    """What else a Flux or Argo CD resource gives the chart: its version, and other values."""
-    for resource in document.yaml_values():
-        if _is_release(resource):
-            return {"spec": _without_values(resource.get("spec"))}
-    return {}
+    """What else a Flux or Argo CD file holds: the chart's version, other values, other objects."""
+    resources = [each for each in document.yaml_values() if value_at(each, "kind")]
+    release = next(filter(_is_release, resources), None)
+    others = {
+        f"{value_at(each, 'kind')}/{value_at(each, 'metadata', 'name')}": json.dumps(each)
+        for each in resources
+        if each is not release
+    }
+    return {"spec": _without_values(value_at(release, "spec")), **others} if release else {}
 
 
 def _is_release(resource: object) -> bool:

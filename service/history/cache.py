@@ -43,14 +43,18 @@ class ResultCache:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = sqlite3.connect(path, isolation_level=None)
             self._db.executescript(_SCHEMA)
+        self._trim()  # the last run may have been killed
 
     def close(self) -> None:
+        self._trim()
+        self._db.close()
+
+    def _trim(self) -> None:
         """Drop what is long unused, and what passes the limit on size."""
         with suppress(sqlite3.Error):
             oldest = self._today - _KEPT_UNUSED // DAY
             self._db.execute("DELETE FROM results WHERE day < ?", [oldest])
             self._db.execute(f"DELETE FROM results WHERE key IN ({_OVER_THE_LIMIT})", [_MOST_BYTES])
-        self._db.close()
 
     def has(self, key: bytes) -> bool:
         with suppress(sqlite3.Error):

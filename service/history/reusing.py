@@ -12,13 +12,16 @@ import numpy as np
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.reach import readings
 from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.times import HOUR, SECOND, Millis, ceil_div
+from alertscore.core.times import HOUR, MINUTE, SECOND, Millis, ceil_div
 from alertscore.service.config import Prometheus
+from alertscore.service.errors import SourceError
 from alertscore.service.history.cache import ResultCache
 from alertscore.service.history.prometheus import PrometheusHistory
 
 _BLOCK = 6 * HOUR  # results are kept in blocks, which begin at the same times in every run
 _MOST_POINTS = 1_000_000  # of a block that is worth keeping
+_GAP = 10 * MINUTE  # with no sample of `up`
+_GAP_TICKS = 720  # that are searched for gaps at once
 _STILL_WRITTEN = 2 * HOUR  # Prometheus takes samples up to an hour older than its newest
 
 # The server's own metrics that change whenever its past may have: with a restart or another
@@ -50,6 +53,10 @@ class ReusingHistory(PrometheusHistory):
         super().__init__(server)
         self._cache = cache
         self._now = now
+        self._gaps: dict[int, set[int]] = {}
+        # A proxy may show each user other series. Only a hash of these is stored.
+        secrets = (server.tenant, server.token, server.password)
+        self._user = [server.url, server.username, *(s and s.get_secret_value() for s in secrets)]
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Yield an expression's results in order: kept blocks, and from the server the rest."""
@@ -88,15 +95,32 @@ class ReusingHistory(PrometheusHistory):
         read = readings(expr, self._lookback) if past else None
         if not (past and read):
             return []
-        start = past.start + max(reading.back for reading in read) + grid.offset
-        end = past.end - max(reading.ahead for reading in read) + grid.offset
-        settled = grid.cut(ceil_div(start, grid.step), end // grid.step)
+        back = max(reading.back for reading in read) + grid.offset
+        ahead = max(reading.ahead for reading in read) - grid.offset
+        settled = grid.cut(ceil_div(past.start + back, grid.step), (past.end - ahead) // grid.step)
         firsts = range(settled.first // size * size, settled.last + 1, size) if settled else ()
-        return [settled.cut(first, first + size - 1) for first in firsts]
+        blocks = (settled.cut(first, first + size - 1) for first in firsts)
+        return [
+            block
+            for block in blocks
+            if not self._has_gap(block.first * grid.step - back, block.last * grid.step + ahead)
+        ]
+
+    def _has_gap(self, start: Millis, end: Millis) -> bool:
+        """Whether the server was down at some time. An import into such a gap leaves no trace."""
+        ticks = range(ceil_div(start, _GAP), ceil_div(end, _GAP) + 1)
+        for part in range(ticks[0] // _GAP_TICKS, ticks[-1] // _GAP_TICKS + 1):
+            if part not in self._gaps:
+                grid = Grid(part * _GAP_TICKS, (part + 1) * _GAP_TICKS - 1, _GAP)
+                results = super().evaluate(f"absent_over_time(up[{_GAP}ms])", grid)
+                self._gaps[part] = {t for _, got in results for s in got for t in s.ticks.tolist()}
+            if not self._gaps[part].isdisjoint(ticks):
+                return True
+        return False
 
     def _key(self, expr: str, block: Grid) -> bytes:
         # The ruler's interval is the step of a subquery that names none.
-        what = self.name, self._past and self._past.version, self.ruler().interval, expr, block
+        what = self._user, self._past and self._past.version, self.ruler().interval, expr, block
         return blake2b(repr(what).encode(), digest_size=16).digest()
 
     @cached_property
@@ -105,7 +129,10 @@ class ReusingHistory(PrometheusHistory):
 
     @cached_property
     def _past(self) -> _Past | None:
-        status, text = self.remote.optional("/metrics")
+        try:
+            status, text = self.remote.request("/metrics")
+        except SourceError:  # a proxy may pass nothing but the API
+            return None
         oldest = _time_in(text, b"prometheus_tsdb_lowest_timestamp_seconds")
         newest = _time_in(text, b"prometheus_tsdb_head_max_time_seconds")
         if status != 200 or oldest is None or newest is None:

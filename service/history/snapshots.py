@@ -46,6 +46,7 @@ class SnapshotHistory(LocalHistory):
         )
         super().__init__(last.lookback, ruler)
         self._blocks, self._unpacked = lru_cache(32)(store.blocks), lru_cache(8)(self._unpack)
+        self._names = lru_cache(1024)(self._read_names)  # each reads every snapshot
 
     def bounds(self) -> tuple[Millis, Millis]:
         return min(s.earliest for s in self.snapshots), max(s.end for s in self.snapshots)
@@ -82,6 +83,9 @@ class SnapshotHistory(LocalHistory):
         return whole_series([block.samples(number) for block, number in found], start, end)
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
+        return list(self._names(label, selector, since))
+
+    def _read_names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         if label == "__name__" and not selector:
             return sorted(set().union(*(self.metrics(s) for s in self.snapshots if s.end >= since)))
         found = self._matching(matchers_in(selector) if selector else [], since, LATEST)

@@ -56,7 +56,7 @@ class _Answer:
     stretches: Stretches
     labels: list[Labels]
 
-    def lasting(self, ticks: int) -> "_Answer":
+    def at_least(self, ticks: int) -> "_Answer":
         """Without shorter stretches, and with the series in the order of their labels.
 
         The order in which they came depends on how the queries were cut.
@@ -164,11 +164,11 @@ class Engine:
         name = repr((what_matters, bool(rule.grafana)))
         for known in range(stride, 0, -1):
             if answer := self._answers.get((name, grid, known)):
-                return answer.lasting(stride)
+                return answer.at_least(stride)
         answer = self._skimmed(rule, grid, progress, stride) if stride > 1 else None
         answer = answer or self._read(rule, grid, [grid], progress)
         self._answers[name, grid, stride] = answer
-        return answer.lasting(stride)
+        return answer.at_least(stride)
 
     def _skimmed(
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int

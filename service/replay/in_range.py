@@ -72,8 +72,9 @@ def _fire(
     except (InputError, SourceError) as error:
         old_rules, old_problem = [], baseline_problem(error, pair, request)
     window = coverage.available(engine, [*prepared, *old_rules], notes)
-    # Why a rule missed an incident may lie in stretches that were too short to fire.
-    run = engine.trace if request.explain else engine.fire
+    # Between the looks of a skim may lie the reason for a miss, or a time at which an edit fails.
+    may_fail = request.is_edited(pair) and pair.name not in request.only_excluding
+    run = engine.trace if request.explain or may_fail else engine.fire
     new = [run(rule, window, progress) for rule in prepared]
     try:
         old = [run(rule, window) for rule in old_rules]

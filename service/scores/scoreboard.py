@@ -74,7 +74,7 @@ class Scorecard:
 
     @property
     def inferred(self) -> dict[str, Inferred]:
-        """What the rules' alerts show, where that was worked out from exactly these inputs."""
+        """What the rules' alerts show, as of each one's card, unless the record changed since."""
         return {name: card.inferred for name, card in self.rules.items() if card.inferred}
 
     def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:

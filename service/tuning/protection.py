@@ -25,16 +25,10 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable
-from alertscore.core.tuning.habits import (
-    Habit,
-    Measured,
-    could_have_habit,
-    find_habits,
-    is_noise,
-    lasting_series,
-)
+from alertscore.core.tuning.habits import Habit, Measured, could_have_habit, find_habits, is_noise
 from alertscore.core.tuning.heuristics import LATE_LOG
 from alertscore.core.tuning.signal import Signal
+from alertscore.core.workloads import lasting_series
 from alertscore.service.replay.results import RangeReplay
 from alertscore.service.replay.run import Run
 from alertscore.service.tuning.signals import Signals

@@ -160,9 +160,10 @@ class Signals:
     def _add_watched_series(self, source: Rule, numbering: Numbering) -> None:
         """Number the series that have a value and never fired too."""
         stride = max(skimming.stride_of(source, self.grid), _SURVEY_STEP // self.grid.step)
+        grid = skimming.thinned(self.grid, stride) if self._engine.can_skim else self.grid
         watched = {
             label_key(source.alert_labels(series.labels))
-            for chunk in self._engine.chunks(source.expr, skimming.thinned(self.grid, stride))
+            for chunk in self._engine.chunks(source.expr, grid)
             for series in chunk
             if len(series.ticks)
         }

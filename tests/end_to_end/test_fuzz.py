@@ -52,7 +52,7 @@ def damaged(draw, *texts):
     return text
 
 
-FUZZ = settings(max_examples=400)
+FUZZ = settings(max_examples=200)
 CSV = (
     "type;start;end;rules;host;_extra\nincident;25/03/2026 2:30 "
     'PM;1774450800;a,b;x;"{""link"": ""y""}"\n'

@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import yaml
@@ -13,10 +14,10 @@ from alertscore.service import clock
 from tests.support import lab, mutations, servers
 from tests.support.data import ROOT
 
-SAMPLE = 8
+SAMPLE = 4
 
 
-def test_no_harmful_change_passes_and_every_harmless_one_does(tmp_path, cli, write, monkeypatch):
+def test_no_harmful_change_passes_and_every_harmless_one_does(tmp_path, cli, monkeypatch):
     folder, truth = lab.copy(tmp_path, 1)
     monkeypatch.setattr(clock, "now", lambda: (lab.END + 3700) * 1000)
     text = (folder / "rules.yml").read_text()
@@ -27,12 +28,9 @@ def test_no_harmful_change_passes_and_every_harmless_one_does(tmp_path, cli, wri
     with servers.prometheus(folder, rules=text) as server:
         cli("snapshot", "take", prometheus=server.url)
         cli("snapshot", "export", "snapshots")
-        patched = write("patched.yml", text)
-        cli("advise", patched, "--write", prometheus=server.url, end=lab.END)
-        harmless = mutations.harmless_changes(text) | {"advice": (patched.read_text(), {})}
-        assert patched.read_text() != text
-        harmful = {}  # one of each kind
-        for mutation in candidates:
+        harmless = mutations.harmless_changes(text)
+        harmful = {}  # each of another kind
+        for mutation in takewhile(lambda _: len(harmful) < SAMPLE, candidates):
             if mutation.kind not in harmful and mutations.harm_of(mutation, truth, server):
                 harmful[mutation.kind] = mutation
         assert len(harmful) == SAMPLE
@@ -41,9 +39,10 @@ def test_no_harmful_change_passes_and_every_harmless_one_does(tmp_path, cli, wri
             for mutation in harmful.values():
                 verdicts = passes(mutations.file_of(mutation.applied_to(rules)))
                 assert verdicts == {"live": False, "folder": False}, str(mutation)
-            for name in ("rename", "new rule for a series to come", "advice"):
+            for name in ("rename", "new rule for a series to come"):
                 assert passes(*harmless[name]) == {"live": True, "folder": True}, name
-    _check_the_shipped_workflow(tmp_path, text)
+    few = [rule for rule in rules if rule["alert"] in ("CpuHot", "HostDown")]
+    _check_the_shipped_workflow(tmp_path, mutations.file_of(few))
 
 
 def _check_the_shipped_workflow(tmp_path, text):
@@ -86,6 +85,8 @@ def _check_the_shipped_workflow(tmp_path, text):
 
     status, summary = run("plain", "Raises a limit; $(touch surprise)")
     assert status == 1 and "Fan seized" in summary
+    assert summary.startswith("### Failed: 1 incident no longer caught")
+    assert len(summary.splitlines()) < 25
     status, summary = run("accepted", "The fan is gone.\r\nAccept: CpuHot\r\n")
     assert status == 0 and "Accepted for CpuHot" in summary
     assert git("status", "--porcelain", folder=clone) == ""

@@ -50,6 +50,3 @@ def test_every_incident_replays_once_the_server_is_gone(tmp_path, cli, write, mo
     assert len(exported["tests"]) == 8 and promtool().returncode == 0
     write("rules.yml", text.replace("celsius > 85", "celsius > 185"))
     assert promtool().returncode == 1
-    gate = cli("replay", rules, "--no-regressions", snapshots="kept", format="markdown", status=1)
-    assert gate.out.startswith("### Failed: 1 incident no longer caught; 3 drills")
-    assert len(gate.out.splitlines()) < 25

@@ -7,8 +7,8 @@ from alertscore.core.arrays import ints
 from alertscore.core.promql.editing import narrowed, operands, with_selector
 from alertscore.core.promql.selector import Matcher, format_matchers
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK
-from alertscore.core.tuning.habits import lasting_series
 from alertscore.core.tuning.schedules import Schedule, daily_schedule, weekly_schedule
+from alertscore.core.workloads import lasting_series
 from tests.support.data import T0
 from tests.support.worlds import bursts
 
@@ -59,12 +59,21 @@ def test_series_are_named_by_their_subject_and_pods_by_their_workload():
     [
         (("node-exporter-x2k9p", "node-exporter-b7t5m"), 'instance="a"'),
         (("db-0", "db-1"), 'pod="db-0"'),
+        (("blackbox-6d4cf56db6-x7k2p",) * 2, 'instance="a"'),
+        (("exporter-0",) * 2, 'instance="a"'),
     ],
 )
 def test_pods_that_are_not_interchangeable_have_habits_of_their_own(names, named):
     pods = [{"pod": pod, "instance": host} for pod, host in zip(names, "ab", strict=True)]
     assert lasting_series(pods).tolist() == [0, 1]
     assert named in format_matchers(name_series(pods, {0}))
+
+
+def test_a_daemon_set_has_a_series_for_each_node():
+    pods = [{"pod": f"agent-{suffix}", "instance": "ksm"} for suffix in ("x2k9p", "b7t5m", "qq2vz")]
+    assert lasting_series(pods).tolist() == [0, 1, 2]
+    placed = [pod | {"node": node} for pod, node in zip(pods, "aab", strict=True)]
+    assert lasting_series(placed).tolist() == [0, 0, 1]
 
 
 def test_text_is_edited_only_where_the_selector_stands():

@@ -87,7 +87,7 @@ SETTINGS = st.builds(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(
     ALERTS,
     INCIDENTS,

@@ -177,6 +177,13 @@ def test_only_rules_under_a_key_that_the_chart_reads_count(text, names):
             "    alertmanager: {config: {route: {receiver: a}}}",
             ["alertmanager.config.route.receiver"],
         ),
+        ("    defaultRules: {create: null}", ["defaultRules.create"]),
+        ("    customRules:", []),
+        (
+            "    additionalPrometheusRules: [{name: a, groups: [], additionalLabels: {b: c}}]",
+            ["additionalPrometheusRules.0.additionalLabels.b"],
+        ),
+        ("---\nkind: PrometheusRule\nmetadata: {name: mine}", ["PrometheusRule/mine"]),
         ("  valuesFrom: [{name: a}]", ["spec.valuesFrom.0.name"]),
     ],
 )
@@ -193,7 +200,12 @@ def test_a_list_of_the_users_is_never_replaced():
 
 
 @pytest.mark.parametrize(
-    "text", ["grafana:\n  adminPassword: hunter2\n", "{grafana: {token: hunter2}}"]
+    "text",
+    [
+        "grafana:\n  adminPassword: hunter2\n",
+        "{grafana: {token: hunter2}}",
+        "grafana:\n  value: hunter2",
+    ],
 )
 def test_a_diff_of_values_shows_no_secret(text):
     document = Document("v", text)

@@ -44,6 +44,15 @@ def test_with_no_incident_on_record_there_is_no_count_of_misses(make_app):
     assert app.metric("recall_ratio") is app.metric("confusion_events", cell="fn") is None
 
 
+def test_an_idle_rule_costs_one_series_for_each_window(make_app):
+    app = make_app(rules={"Idle": {"covers": '{kind="none"}'}})
+    app.post(incident(100, 130, labels={"kind": "disk"}))
+    lines = [line for line in app.scrape().splitlines() if 'rule="Idle"' in line]
+    assert len(lines) == 4 and all(line.startswith("alertscore_finding{") for line in lines)
+    app.post(alert(600, 610, "Idle"))
+    assert app.metric("confusion_events", rule="Idle", cell="fp", window="1d") == 1
+
+
 MINUTES = st.integers(0, 300)
 LABELS = st.sampled_from([{}, {"instance": "a"}, {"instance": "b:1"}])
 RULES = st.sampled_from("AB")

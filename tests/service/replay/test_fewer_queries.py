@@ -12,12 +12,13 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.config import Config, Prometheus
 from alertscore.service.history.cache import ResultCache
+from alertscore.service.history.http import Remote
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.reusing import ReusingHistory
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.scores.scorer import Scorer
 from tests.support import servers
-from tests.support.data import T0, samples
+from tests.support.data import T0, at, rule, rule_file, samples
 
 LENGTH = 4 * 1440
 NOW = T0 + 10 * DAY
@@ -27,7 +28,9 @@ def bursts(seed):
     draw, values = random.Random(seed), [0] * LENGTH
     for start in (0, LENGTH - 12, *draw.sample(range(LENGTH - 30), 6)):
         for minute in range(start, start + draw.randint(3, 12)):
-            values[minute] = draw.randint(2, 9)
+            values[minute] = (
+                draw.randint(2, 9) + seed / 10
+            )  # no ties, which `topk` breaks at random
     return samples(values)
 
 
@@ -48,7 +51,7 @@ class Counting(ReusingHistory):
     ticks = 0
 
     def _range(self, expr, grid):
-        self.ticks += len(grid)
+        self.ticks += 0 if "(up[" in expr else len(grid)
         return super()._range(expr, grid)
 
 
@@ -91,11 +94,11 @@ def test_only_labels_that_keep_series_apart_narrow_a_query():
     assert focused(rule, "x / scalar(y)", fired) == "x / scalar(y)"
 
 
-def read(server, tmp_path, days, expr="max_over_time(x[1h])"):
+def read(server, tmp_path, days, expr="max_over_time(x[1h])", **access):
     """Every result in so many days, and how many ticks the server was asked for."""
     grid = Grid.within(T0, T0 + days * DAY - 1, MINUTE)
     cache = ResultCache(tmp_path / "cache/results.db", NOW)
-    with Counting(Prometheus(url=server.url), cache, NOW) as history:
+    with Counting(Prometheus(url=server.url, **access), cache, NOW) as history:
         results = sorted(
             (sorted(series.labels.items()), tick, value)
             for _, chunk in history.evaluate(expr, grid)
@@ -126,3 +129,35 @@ def test_nothing_is_reused_once_the_past_was_rewritten(tmp_path):
         deleting = f"{server.url}/api/v1/admin/tsdb/delete_series"
         assert servers.http.post(deleting, params={"match[]": "x"}).is_success
         assert read(server, tmp_path, 1) == ([], 1440)
+
+
+def test_results_are_not_shared_between_users(server, tmp_path):
+    assert read(server, tmp_path, 1, tenant="a")[1] == read(server, tmp_path, 1, tenant="b")[1]
+
+
+def test_a_gap_is_asked_for_again_since_it_may_be_filled(tmp_path):
+    down = SERIES | {"up": [each for n, each in enumerate(SERIES["up"]) if not 800 < n < 900]}
+    with servers.prometheus(tmp_path / "p", down) as server:
+        read(server, tmp_path, 1)
+        assert 360 < read(server, tmp_path, 1)[1] < 720
+
+
+def test_a_proxy_that_redirects_all_but_the_api_is_asked_in_full(server, tmp_path, monkeypatch):
+    send = Remote._send
+
+    def redirecting(remote, path, *more):
+        return send(remote, path, *more) if path.startswith("/api/") else (302, b"")
+
+    monkeypatch.setattr(Remote, "_send", redirecting)
+    assert read(server, tmp_path, 1)[1] == read(server, tmp_path, 1)[1] == 1440
+
+
+def test_the_gate_sees_an_edit_fail_between_the_looks_of_a_skim(tmp_path, cli, write):
+    info = {'info{host="calm",v="1"}': SERIES["up"], 'info{host="calm",v="2"}': SERIES["up"][77:78]}
+    old, new = (
+        write(name, rule_file(rule(expr, hold="3h")))
+        for name, expr in (("old.yml", "x > 1"), ("new.yml", "x * on (host) group_left info > 1"))
+    )
+    with servers.prometheus(tmp_path / "p", SERIES | info) as server:
+        flags = {"prometheus": server.url, "baseline": old, "start": at(0), "end": at(LENGTH)}
+        assert "many-to-many" in cli("replay", new, "--no-regressions", **flags, status=2).err
