@@ -20,6 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Workers begin at even distances in the list. A long test that began late would end alone."""
     longest = [item for item in items if item.path.name.startswith("test_lab_")]

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -138,6 +139,9 @@ def test_times(text):
         assert 0 <= TimeReader(now=10**12).read(text) < LATEST
 
 
+@pytest.mark.parametrize(
+    "db_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.long)], indirect=True
+)
 def test_schemathesis_finds_no_server_error(tmp_path, db_url):
     with servers.service(tmp_path, f"--db={db_url}") as server:
         options = (

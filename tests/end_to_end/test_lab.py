@@ -13,7 +13,7 @@ from tests.support.data import by_rule, cells
 END = lab.END
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.long)])
 def test_the_verdicts_on_a_generated_homelab(tmp_path, cli, write, monkeypatch, seed):
     folder, truth = lab.copy(tmp_path, seed)
     monkeypatch.setattr(clock, "now", lambda: (END + 3700) * 1000)

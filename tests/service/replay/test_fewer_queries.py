@@ -28,9 +28,7 @@ def bursts(seed):
     draw, values = random.Random(seed), [0] * LENGTH
     for start in (0, LENGTH - 12, *draw.sample(range(LENGTH - 30), 6)):
         for minute in range(start, start + draw.randint(3, 12)):
-            values[minute] = (
-                draw.randint(2, 9) + seed / 10
-            )  # no ties, which `topk` breaks at random
+            values[minute] = draw.randint(2, 9) + seed / 10  # `topk` breaks ties at random
     return samples(values)
 
 

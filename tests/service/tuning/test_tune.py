@@ -90,6 +90,7 @@ def test_a_planted_rule_is_found_recommended_and_written(tune, split):
     )
 
 
+@pytest.mark.long
 def test_random_incidents_rarely_bring_a_recommendation(tune):
     changes = 0
     for seed in range(30):
