@@ -12,11 +12,12 @@ from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.keeping import meets
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
-from alertscore.core.times import HOUR
+from alertscore.core.times import HOUR, format_time
 from alertscore.core.workloads import lasting_series
 from alertscore.service.advice.results import PossibleOutage, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
+from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.preparing import prepare
@@ -36,12 +37,14 @@ class Baseline:
 
     @classmethod
     def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
-        run.require_engine("advice")
+        engine = run.require_engine("advice")
         if by_name(rules).keys() <= set(run.scorer.config.exclude_rules):
             raise InputError("there are no alerting rules to advise on")
         replay = run_replay(
             ReplayRequest(rules=rules, baseline=rules, drills=True, explain=False), run, progress
         )
+        if not any(rule.candidate.in_range for rule in replay.rules):
+            _require_history(engine)
         if not any(rule.candidate.in_range or rule.finding for rule in replay.rules):
             raise InputError(f"no rule can be replayed: {replay.rules[0].message}")
         return cls(run, rules, replay, replay.uncaught)
@@ -135,3 +138,10 @@ class Baseline:
                 with noting(lambda _: None):
                     if len(protection.is_protected):
                         yield protection
+
+
+def _require_history(engine: Engine) -> None:
+    """Raise if the server scraped only at other times, since every rule would then seem dead."""
+    if coverage.covered(engine) is None and engine.history.names("__name__", "up", 0):
+        start, end = format_time(engine.window.start), format_time(engine.window.end)
+        raise InputError(f"there are no samples from {start} to {end}; check --start and --end")

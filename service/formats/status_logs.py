@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
+from unicodedata import normalize
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.times import Millis
@@ -139,7 +140,7 @@ def _with_ends(rows: list[Row], times: TimeReader) -> list[Row]:
 
 def _monitor(data: dict[str, Any], state: str) -> object:
     named = [
-        (name, str(value))
+        (name, normalize("NFKC", str(value)).casefold().rstrip("."))
         for name, value in sorted(_labels(data).items())
         if NAMES_A_SUBJECT.fullmatch(name) or _NAMES_A_MONITOR.fullmatch(name)
     ]

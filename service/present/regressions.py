@@ -189,6 +189,7 @@ def _untested(replay: Replay) -> list[str]:
         for name, rule in replay.change.rules.items()
         if rule.is_edited and rule.before and name not in replay.change.unjudged
         if not (rule.before.catches or rule.before.name in noticing or name in replay.check.blamed)
+        if not any(catch.rule == name for catch in replay.change.gained)
     ]
 
 
@@ -276,7 +277,8 @@ def _edit(rule: RuleReplay) -> str:
         return f"replaces {_old_name(rule)}"
     if old and new and len(new.judgement.alerts) > len(old.judgement.alerts):
         return (
-            f"edited, and fires {len(new.judgement.alerts)} times, not {len(old.judgement.alerts)}"
+            f"edited, and fires {counted(len(new.judgement.alerts), 'time')}, "
+            f"not {len(old.judgement.alerts)}"
         )
     return "edited"
 

@@ -81,7 +81,7 @@ def story(timeline: Timeline) -> str:
     }
     opening = {
         "gap": "a gap: no rule fired, and none came near",
-        "uncaught": "nothing caught it",
+        "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
         "pending": "no alert yet",
         "left_out": "left out: in maintenance, or before the alerts on record",
     }

@@ -56,6 +56,7 @@ class Timeline:
     incident: Incident
     status: Status = "uncaught"  # and nothing says whose fault that is
     searched: bool = False  # whether the metrics were looked at for near misses
+    knows_alerts: bool = True  # not while no alert or rule has been read from anywhere
     skipped: Sequence[str] = ()
     parts: list[Involvement] = field(default_factory=list)  # in order of start
     silences: list[SilentRule] = field(default_factory=list)
@@ -154,6 +155,7 @@ class Timelines:
         settings = self._scorer.settings()
         for row, timeline in self._by_row.items():
             incident = timeline.incident
+            timeline.knows_alerts = bool(scorer.inputs.alerts or scorer.inputs.rules)
             timeline.parts.sort(key=lambda part: part.first.start)
             evidence = scorer.inputs.incident_evidence.get(incident.id)
             if evidence and evidence.fits(incident):

@@ -27,6 +27,8 @@ def test_the_verdicts_on_a_generated_homelab(tmp_path, cli, write, monkeypatch, 
         return [i for i in truth["incidents"] if i["start"] <= end and start <= i["end"] + 1200]
 
     with servers.prometheus(folder, rules=(folder / "rules.yml").read_text()) as server:
+        cli("import", folder / "incidents.csv", db="log-alone.db")
+        assert "nothing caught" not in cli("incident", "list", db="log-alone.db").out
         cli("poll", prometheus=server.url)
         for name in ("empty.db", "shuffled.db"):
             cli("backup", name)

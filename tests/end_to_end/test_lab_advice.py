@@ -16,8 +16,10 @@ def test_a_patch_removes_three_quarters_of_the_noise_and_loses_no_incident(
     with servers.prometheus(first) as server:
         cli("advise", unaided, "--write", prometheus=server.url)
         cli("import", first / "incidents.csv")
+        cli("backup", "log-alone.db")
         advice = cli("advise", new, "--write", prometheus=server.url, format="json").json
         flags = {"prometheus": server.url, "format": "json"}
+        cli("replay", new, "--no-regressions", baseline=old, db="log-alone.db", **flags)
         again = cli("advise", new, **flags).json
         assert len(cli("snapshot", "list", format="json").json["snapshots"]) >= 10
         replayed = cli("replay", new, "--infer", baseline=old, **flags).json["rules"]

@@ -230,3 +230,9 @@ def test_files_are_written_all_or_none_and_keep_their_links_and_mode(write, monk
     with pytest.raises(InputError, match="read-only"):
         overwrite_all({first: b"1", second: b"2"})
     assert first.read_text() == "longer"
+
+
+def test_a_range_with_no_samples_is_an_error_and_no_dead_rule(tmp_path, cli, write):
+    rules = write("r.yml", rule_file(rule("up == 0")))
+    with servers.prometheus(tmp_path / "p", {"up": samples([1] * 100)}) as server:
+        assert "there are no samples" in cli("advise", rules, prometheus=server.url, status=2).err

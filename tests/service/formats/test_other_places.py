@@ -113,7 +113,7 @@ def test_a_state_lasts_until_the_same_monitors_next():
 
 
 def test_one_monitors_up_never_ends_anothers_down():
-    rows = "2026-03-01 10:00,a,down\n2026-03-01 10:05,b,up\n2026-03-01 10:30,a,up\n"
+    rows = "2026-03-01 10:00,a,down\n2026-03-01 10:05,b,up\n2026-03-01 10:30,A,up\n"
     for column in ("Endpoint", "monitor_id", "Component"):
         assert events("log.csv", f"Time,{column},Status\n{rows}") == [
             ("incident", "10:00", "10:30")
