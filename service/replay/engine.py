@@ -131,6 +131,9 @@ class Engine:
         """As `fire`, with every stretch. Rules that share a `numbering` number series alike."""
         return self._fired(rule, window, progress, numbering or Numbering(), stride=1)
 
+    def has_traced(self, rule: Rule, window: Window) -> bool:
+        return (_question(rule), self.grid(rule, window), 1) in self._answers
+
     @property
     def can_skim(self) -> bool:
         """Not on samples at hand, nor in VictoriaMetrics, whose results depend on the step."""
@@ -160,8 +163,7 @@ class Engine:
 
     def _answer(self, rule: Rule, grid: Grid, progress: Progress | None, stride: int) -> _Answer:
         """The stretches of at least `stride` ticks."""
-        what_matters = replace(rule, hold=0, keep_firing_for=0, annotations={}, grafana=None)
-        name = repr((what_matters, bool(rule.grafana)))
+        name = _question(rule)
         for known in range(stride, 0, -1):
             if answer := self._answers.get((name, grid, known)):
                 return answer.at_least(stride)
@@ -194,6 +196,12 @@ class Engine:
                 presence.add(chunk)
                 _check_limit("series", len(presence.labels), self.limits.replay_series)
         return _Answer(presence.stretches(), presence.labels)
+
+
+def _question(rule: Rule) -> str:
+    """All of a rule that decides its stretches."""
+    what_matters = replace(rule, hold=0, keep_firing_for=0, annotations={}, grafana=None)
+    return repr((what_matters, bool(rule.grafana)))
 
 
 def _check_limit(name: str, size: int, limit: int) -> None:

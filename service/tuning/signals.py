@@ -124,7 +124,9 @@ class Signals:
         numbering = Numbering()
         for labels in firing:
             numbering(labels)
-        stretches = engine.trace(self._focused(prepared, firing), self._window).stretches_of(firing)
+        is_at_hand = engine.has_traced(prepared, self._window)
+        traced = prepared if is_at_hand else self._focused(prepared, firing)
+        stretches = engine.trace(traced, self._window).stretches_of(firing)
         values = {}
         if threshold and threshold.value_expr and not rule.value_limits:
             source = self.prepared(threshold.value_expr)

@@ -162,7 +162,9 @@ def _replay_best(request: TuningRequest, run: Run, plan: Plan, best: Candidate) 
     same = ReplayRequest(
         rules=request.rules, baseline=request.rules, only=[old.name], explain=False
     )
-    today = run_replay(same, replace(run, snapshots=None))
+    # Every stretch of the old rule is needed in the end, and then serves for all that follows.
+    run.require_engine("tuning").trace(plan.rule, plan.window)
+    today = run_replay(same, replace(run, snapshots=None) if run.snapshots else run)
     protected = {}
     if plan.window.end - plan.window.start < FEWEST_HABIT_DAYS * DAY:
         plan.notes.insert(
