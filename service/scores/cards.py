@@ -50,7 +50,7 @@ class RuleCard:
     active: Spans | None  # with inference: when an incident would bear on its alerts
     firings: Firings | None  # if Alertmanager's routes are known
     cost: float  # the seconds that it took to make
-    behind: bool = False  # an incident on another subject came near its alerts since
+    behind: bool = False  # new alerts came since, or an incident on another subject near them
 
     @property
     def is_idle(self) -> bool:
@@ -66,6 +66,14 @@ class RuleCard:
         old_by_identity, old_by_value = self.made_from
         same = all(one is other for one, other in zip(by_identity, old_by_identity, strict=True))
         return same and by_value == old_by_value
+
+    def lacks_only_new_alerts(self, scorer: Scorer, rule: str) -> bool:
+        """Whether all that changed for the rule is what senders report, and no label."""
+        (_, *others), by_value = made_from(scorer, rule)
+        old, new = self.alerts.verdict, scorer.inputs.alerts_of(rule).verdict
+        has_same_labels = np.array_equal(old[old != UNLABELLED], new[new != UNLABELLED])
+        as_before = (self.made_from[0][0], *others), by_value
+        return has_same_labels and self.is_made_from(as_before)
 
 
 def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[object, ...]]:

@@ -37,7 +37,8 @@ _IDLE_SHARE = 0.003
 _MIN_AGE = SECOND
 MAX_AGE = MINUTE
 # The seconds of each refresh that may go to cards that have only aged, and to those that are only
-# behind on another subject's incident. So what can wait never holds up news.
+# behind: on another subject's incident or, in a large store, on a flood of alerts. So what can wait
+# never holds up the user's own news.
 _AGEING = 0.1
 _SIDE_EFFECTS = 0.25
 # With so many alerts, simulating Alertmanager is slow, and gets no more than this share of a core.
@@ -178,16 +179,20 @@ class Scoreboard:
         reusable = {}
         ageing_budget = _AGEING
         side_effects_budget = _SIDE_EFFECTS
-        for rule in scorer.rule_names():
-            card = old.rules.get(rule)
-            if card is None or not card.at <= now < min(card.due, card.at + 2 * MAX_AGE):
+        is_large = sum(card.cost for card in old.rules.values()) > _LARGE
+        names = set(scorer.rule_names())
+        for rule, card in sorted(old.rules.items(), key=lambda item: item[1].at):
+            if rule not in names or not card.at <= now < min(card.due, card.at + 2 * MAX_AGE):
                 continue
             if not card.is_made_from(made_from(scorer, rule)):
-                continue
-            if change:
-                card = change.carried(card, scorer)
-                if card is None:
+                if not (is_large and card.lacks_only_new_alerts(scorer, rule)):
                     continue
+                card = replace(card, behind=True, inferred=None)
+            if change:
+                carried = change.carried(card, scorer)
+                if carried is None:
+                    continue
+                card = carried
             if card.behind and side_effects_budget > 0:
                 side_effects_budget -= card.cost
             elif now - card.at >= max_age and ageing_budget > 0:

@@ -53,6 +53,19 @@ def test_an_idle_rule_costs_one_series_for_each_window(make_app):
     assert app.metric("confusion_events", rule="Idle", cell="fp", window="1d") == 1
 
 
+def test_in_a_large_store_new_alerts_may_wait_but_no_label_does(make_app, monkeypatch):
+    app = make_app()
+    app.post(incident(100, 130), alert(600, 610))
+    assert app.metric("confusion_events", cell="fp", window="1d") == 1
+    for name in ("_LARGE", "_SIDE_EFFECTS", "_AGEING"):
+        monkeypatch.setattr(f"alertscore.service.scores.scoreboard.{name}", -1)
+    (later,) = app.post(alert(700, 710))
+    assert app.metric("confusion_events", cell="fp", window="1d") == 1
+    assert app.report()["R"]["events"]["fp"] == 2
+    app.patch(later, verdict="noise")
+    assert app.metric("confusion_events", cell="fp", window="1d") == 2
+
+
 MINUTES = st.integers(0, 300)
 LABELS = st.sampled_from([{}, {"instance": "a"}, {"instance": "b:1"}])
 RULES = st.sampled_from("AB")
