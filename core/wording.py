@@ -19,3 +19,9 @@ def some(names: Sequence[str], most: int = 6) -> str:
 def megabytes(size: int) -> str:
     """A size in bytes as megabytes, or as kilobytes where that would round to 0.0."""
     return f"{size / 1e6:,.1f} MB" if size >= 50_000 else f"{size / 1e3:,.0f} kB"
+
+
+def sentence(clause: str) -> str:
+    """A clause with a capital letter, and a full stop unless it ends in one or in a question."""
+    ending = "" if clause.endswith(("?", ".")) or not clause else "."
+    return clause[:1].upper() + clause[1:] + ending

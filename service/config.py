@@ -57,7 +57,7 @@ def _header_safe(secret: SecretStr) -> SecretStr:
 
 
 Url = Annotated[str, AfterValidator(_url)]
-Token = Annotated[SecretStr, AfterValidator(_header_safe)]
+SecretToken = Annotated[SecretStr, AfterValidator(_header_safe)]
 
 
 class Scoring(Strict):
@@ -82,7 +82,7 @@ class Server(Strict):
     """A server that alertscore reads from."""
 
     url: Url | None = Field(None, repr=False)
-    token: Token | None = None
+    token: SecretToken | None = None
     username: str | None = None
     password: SecretStr | None = None
     ca_file: Path | None = None
@@ -91,7 +91,7 @@ class Server(Strict):
 
 
 class Prometheus(Server):
-    tenant: Token | None = None
+    tenant: SecretToken | None = None
     concurrency: int = Field(4, ge=1, le=32)
     backfill: Duration = 400 * DAY
 
@@ -116,7 +116,7 @@ class Webhook(Assignment):
     timestamp_header: Name | None = None
 
 
-class Signal(Assignment):
+class SignalSettings(Assignment):
     name: Name
     expr: str
     hold: Duration = Field(0, alias="for")
@@ -134,7 +134,7 @@ class Shadow(Strict):
     range: Period = 30 * DAY
 
 
-class Digest(Strict):
+class DigestSettings(Strict):
     to: Annotated[list[SecretStr], BeforeValidator(_one_or_more)] = []  # Apprise's addresses
     link: str | None = None  # at which its reader reaches the pages
 
@@ -155,9 +155,10 @@ WebhookName = Literal["grafana", "uptime-kuma", "pagerduty", "monitor"]
 
 
 class Config(Strict):
+    _file: Path | None = None
     listen: str = "127.0.0.1:9877"
     db: str = Field("sqlite:///alertscore.db", repr=False)
-    token: Token | None = None
+    token: SecretToken | None = None
     token_file: Path | None = None
     protect_metrics: bool = False
     allow_unauthenticated: bool = False
@@ -176,10 +177,10 @@ class Config(Strict):
     alertmanager: Alertmanager = Field(default_factory=Alertmanager)
     grafana: Grafana = Field(default_factory=Grafana)
     webhooks: dict[WebhookName, Webhook] = {}
-    signals: list[Signal] = []
+    signals: list[SignalSettings] = []
     failures: list[Path] = []
     shadow: Shadow = Field(default_factory=Shadow)
-    digest: Digest = Field(default_factory=Digest)
+    digest: DigestSettings = Field(default_factory=DigestSettings)
     limits: Limits = Field(default_factory=Limits)
 
     @field_validator("listen")
@@ -226,7 +227,7 @@ class Config(Strict):
 
     @field_validator("signals")
     @classmethod
-    def _distinct_names(cls, signals: list[Signal]) -> list[Signal]:
+    def _distinct_names(cls, signals: list[SignalSettings]) -> list[SignalSettings]:
         if len({signal.name for signal in signals}) < len(signals):
             raise InputError("two signals have the same name; rename one")
         return signals
@@ -250,6 +251,11 @@ class Config(Strict):
     def times(self, now: Millis | None = None, zone: str = "") -> TimeReader:
         """A reader of times in the configured zone, or in `zone`. With `now` it takes `2h ago`."""
         return TimeReader(zone_of(zone or self.timezone), self.date_order, now)
+
+    @property
+    def file(self) -> Path | None:
+        """The file that these settings were read from, if any."""
+        return self._file
 
     @property
     def zone(self) -> tzinfo:
@@ -341,6 +347,7 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
             lambda: Config.model_validate({"token": text}), str(config.token_file)
         ).token
     if path:
+        config._file = path
         config.shadow.files = [path.parent / file for file in config.shadow.files]
         if not _holds(overrides, ["failures"]):
             config.failures = [path.parent / file for file in config.failures]

@@ -10,6 +10,7 @@ from alertscore.core.labels import Labels
 
 MIN_CALM = 30  # values
 _TAIL = 0.005
+_LONGEST_EPISODE = 0.03  # of the calm time, which is five hours in a week
 _LEAST_SPREAD = 0.005  # of its level; or any blip of a steady series would be infinitely odd
 _MARGIN = 0.1  # of the calm range; a series that only drifts stays within it
 _UNUSUAL = 1.5  # standard deviations; a calm series stays at about 1
@@ -62,6 +63,7 @@ def departure(calm: Floats, during: Floats, held_out: Floats) -> Departure | Non
     known = during[np.isfinite(during)]
     if len(calm) < MIN_CALM or not len(known):
         return None
+    calm = _without_worst_episode(_without_worst_episode(calm, 1), -1)
     low, high = np.quantile(calm, [_TAIL, 1 - _TAIL], method="nearest").tolist()
     margin = max(_MARGIN * (high - low), 1e-9 * max(abs(low), abs(high)))
     above, below = known[known > high + margin], known[known < low - margin]
@@ -74,6 +76,20 @@ def departure(calm: Floats, during: Floats, held_out: Floats) -> Departure | Non
         return None
     typical = float(np.median(outside if len(outside) else known))
     return Departure(len(outside) / len(during), rises, low, high, typical, strength)
+
+
+def _without_worst_episode(calm: Floats, sign: int) -> Floats:
+    """Calm values in order of time, less the one brief run in which they go furthest one way.
+
+    People forget outages, and a single one would stretch the calm range over every other.
+    """
+    height = sign * (calm - np.median(calm))
+    peak = int(height.argmax())
+    ordinary = np.flatnonzero(height <= height[peak] / 2)
+    first = int(ordinary[ordinary < peak].max(initial=-1)) + 1
+    after = int(ordinary[ordinary > peak].min(initial=len(calm)))
+    is_brief = after - first <= _LONGEST_EPISODE * len(calm)
+    return np.delete(calm, slice(first, after)) if is_brief else calm
 
 
 def is_counter(metric: str, calm: Floats) -> bool:

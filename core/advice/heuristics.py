@@ -6,37 +6,50 @@ habit is in `core/tuning/heuristics.py`.
 
 from alertscore.core.times import DAY, HOUR, MINUTE
 
-# Exclusions
+# Edits against noise
 
-# The lengths that people write.
-LENGTHS = [
-    minutes * MINUTE
-    for minutes in (1, 2, 3, 5, 10, 15, 20, 25, 30, 40, 45, 60, 75, 90, 120, 150, 180, 240, 300)
-] + [hours * HOUR for hours in (6, 8, 10, 12, 15, 18)]
-# An exclusion lasts so many times as long as the habit's longest firing, since next week's may be
-# longer. One that is tied to some hours leaves less unwatched, so it can afford more.
-LENGTH_MARGIN = 1.25
-SCHEDULED_LENGTH_MARGIN = 1.5
-# Its level is the roundest number that lies between these shares of the habit's height above its
-# highest peak.
+# The values of `for` that people write. A long one starts again at every dip, so it may hide an
+# outage of any length, and is only offered as a choice.
+HOLDS = [minutes * MINUTE for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120)]
+LONGEST_SAFE_HOLD = 15 * MINUTE
+# The windows that people average over. None is tried that is so many times as long as the habit.
+WINDOWS = [minutes * MINUTE for minutes in (10, 15, 20, 30, 45, 60)]
+WINDOW_LENGTHS = 4
+# An average over more than this delays every alert by so much that leaving out hours hides less.
+LONG_WINDOW = 30 * MINUTE
+# An average goes on after its series has ended. With a `for` this short, the rule as it was would
+# have fired for nearly any such series too.
+BRIEF_HOLD = 5 * MINUTE
+# A failure at full force is so many times as high as the habit, or at the ceiling.
+FULL_FORCE = 2
+# A limit is the roundest number that lies between these shares of the habit's height above its
+# highest peak. With less room than that share below the ceiling, the habit has reached it.
 LEAST_LEVEL_MARGIN = 0.03
 MOST_LEVEL_MARGIN = 0.15
-# Ratios and percentages end here, and an outage often pins them there. A limit stays below.
-CEILINGS = (1.0, 100.0)
-# A job does not start on the minute.
-HOURS_MARGIN = 15 * MINUTE
-# Where a firing that must be kept lies among the habit's, lower levels are tried: these quantiles
-# of its peaks.
-LOWER_LEVELS = (0.75, 0.5)
-# An exclusion that removes less than this share of its habit, or fewer firings, is not worth it.
-LEAST_SHARE_REMOVED = 0.25
+LEAST_ROOM = 0.02
+# Where a firing that must be kept lies among the habit's, limits are tried that hold less of it.
+COVERED_SHARES = (1, 0.75, 0.5)
+# Limits are fitted to so many of a rule's largest habits, alone and in pairs.
+MOST_TARGETS = 6
+# A rule that is off for longer than this each day is no longer watching, and one that is off at
+# more times than this is hard to read.
+MOST_QUIET_HOURS = 8
+MOST_QUIET_RUNS = 2
+# With at most so many events in its range, a few errors make any ratio. A floor lies so many
+# times above the habit's traffic.
+LOW_TRAFFIC = 30
+FLOOR_MARGIN = 2
+# An edit that removes less than this share of the noise, or fewer firings, is not worth a review.
+LEAST_SHARE_REMOVED = 0.2
 FEWEST_REMOVED = 2
-# Series share one exclusion if their habits' heights and lengths are within these multiples.
-LIKE_HEIGHT = 1.25
-LIKE_LENGTH = 2
-# Beyond these, an expression no longer reads like something that an operator wrote.
+# A bolder edit has to remove this share of all the firings that caught nothing.
+BOLDER_SHARE = 0.5
+# The plainer of two edits is taken if it removes this share of what the other does.
+ABOUT_AS_MUCH = 0.85
+# With more values than this, a matcher no longer reads like something that an operator wrote.
 MOST_VALUES = 6
-MOST_EXCLUSIONS = 12
+# An edit is taken back if its habit has not shown for so long, which is two of its weekly turns.
+HABIT_GONE = 14 * DAY - HOUR
 # Tunnels, bridges and loop devices carry no hardware that could fail, so one that is noisy on every
 # host may be left out altogether.
 DEVICE_LABELS = ("device", "interface", "dev", "ifName")

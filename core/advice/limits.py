@@ -1,91 +1,47 @@
-"""Round limits a little beyond a habit: how high, how long, and at which hours."""
+"""Round limits a little beyond a habit: how high, how little traffic, and at which hours."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, tzinfo
-from itertools import product
-from math import floor, log10
+from datetime import tzinfo
+from math import ceil, floor, log10
 
 import numpy as np
 
 from alertscore.core.advice import heuristics
-from alertscore.core.advice.exclusions import Exclusion, Hours
 from alertscore.core.arrays import Ints, ints
-from alertscore.core.promql.selector import Matcher
+from alertscore.core.promql.units import unit_of
 from alertscore.core.scoring.calendar import wall_clock
-from alertscore.core.times import DAY, HOUR, YEAR, Millis
-from alertscore.core.tuning.habits import Habit, Measured
-from alertscore.core.tuning.schedules import Schedule
-from alertscore.core.tuning.signal import Signal
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, YEAR, Millis
+from alertscore.core.tuning.branches import Branch
+from alertscore.core.tuning.habits import Firings, Habit, phases
+from alertscore.core.tuning.hours import QuietHours
 
 
-@dataclass(frozen=True)
-class Limits:
-    signal: Signal
-    firings: Measured
-    zone: tzinfo
-
-    def exclusions(
-        self, habits: Sequence[Habit], matchers: tuple[Matcher, ...]
-    ) -> Iterator[Exclusion]:
-        """First the one that holds all of these habits with a margin, and then narrower ones."""
-        rows = np.concatenate([habit.rows for habit in habits])
-        schedule = joint_schedule(habits)
-        hours = self._hours(schedule) if schedule else [None]
-        lengths = self._lengths(rows, is_scheduled=schedule is not None)
-        for when, level, length in product(hours, self._levels(rows), lengths):
-            yield Exclusion(matchers=matchers, length=length, level=level, hours=when)
-
-    def _levels(self, rows: Ints) -> Sequence[float | None]:
-        if not self.signal.has_level:
-            return [None]
-        peaks, usual = self.firings.peak[rows], float(self.firings.usual[rows].max())
-        tops = [float(peaks.max()), *np.quantile(peaks, heuristics.LOWER_LEVELS).tolist()]
-        ceiling = self._ceiling(tops[0])
-        levels = [level_beyond(top, top - usual, ceiling) for top in tops]
-        return [self.signal.sign * level + 0.0 for level in dict.fromkeys(levels)]
-
-    def _ceiling(self, peak: float) -> float:
-        """The signed value that the series cannot pass, if it looks as if there is one."""
-        if self.signal.sign < 0:
-            return 0.0 if peak <= 0 else np.inf
-        return next((ceiling for ceiling in heuristics.CEILINGS if peak <= ceiling), np.inf)
-
-    def _lengths(self, rows: Ints, is_scheduled: bool) -> list[Millis]:
-        """Longest first. The rule's own `for` comes on top of each."""
-        margin = heuristics.SCHEDULED_LENGTH_MARGIN if is_scheduled else heuristics.LENGTH_MARGIN
-        step, longest = self.signal.grid.step, int(self.firings.length[rows].max())
-        # One step more, since Prometheus 3 leaves out the first sample of a range.
-        needed = max(margin * longest, longest + step) - self.signal.rule.hold
-        lengths = [length for length in heuristics.LENGTHS if length >= 2 * step]
-        enough = next((length for length in lengths if length >= needed), None)
-        return [length for length in reversed(lengths) if enough is None or length <= enough]
-
-    def _hours(self, schedule: Schedule) -> Sequence[Hours | None]:
-        """With room for the change of clocks first, and then ever tighter."""
-        earlier, later = _clock_changes(self.zone, int(self.firings.onset.max()))
-        step, margin = self.signal.grid.step, heuristics.HOURS_MARGIN
-        before, after = max(earlier, margin), max(later, margin)
-        margins = ((before, after), (margin, after), (before, margin), (margin, margin), (0, 0))
-        # The last calm moment, which must lie in the hours, is one step before the onset.
-        return list(dict.fromkeys(Hours.around(schedule, a + step, b) for a, b in margins))
+def levels_beyond(branch: Branch, rows: Ints) -> list[float]:
+    """Limits above all of these firings, and then above ever fewer. None is at the ceiling."""
+    if branch.level is None:
+        return []
+    peaks, usual = branch.firings.peak[rows], float(branch.firings.usual[rows].max())
+    tops = np.quantile(peaks, heuristics.COVERED_SHARES, method="higher").tolist()
+    unit = unit_of(branch.level.operand)
+    if branch.is_age and unit and unit.base == "seconds":
+        levels = [_slack(top * unit.factor, usual * unit.factor) / unit.factor for top in tops]
+    else:
+        levels = [level_beyond(top, top - usual, branch.ceiling) for top in tops]
+    return [branch.level.sign * n + 0.0 for n in dict.fromkeys(levels) if n < branch.ceiling]
 
 
-def joint_schedule(habits: Sequence[Habit]) -> Schedule | None:
-    """The schedule that spans those of these habits, which lie near each other."""
-    schedules = [habit.schedule for habit in habits if habit.schedule]
-    if not schedules:
-        return None
-    period, origin = schedules[0].period, schedules[0].first
-    shifts = [(each.first - origin + period // 2) % period - period // 2 for each in schedules]
-    ends = [shift + each.last - each.first for shift, each in zip(shifts, schedules, strict=True)]
-    return Schedule(period, origin + min(shifts), origin + max(ends))
+def has_room(branch: Branch, rows: Ints) -> bool:
+    """Whether a failure could go higher than all of these firings."""
+    if branch.level is None:
+        return False
+    top, height = (float(each[rows].max()) for each in (branch.firings.peak, branch.firings.height))
+    return level_beyond(top, height, branch.ceiling) < branch.ceiling
 
 
 def level_beyond(peak: float, height: float, ceiling: float) -> float:
     """The roundest number a little above a peak, and below the ceiling unless the peak is at it."""
     room = ceiling - peak
-    if room <= heuristics.LEAST_LEVEL_MARGIN * height:
+    if room <= heuristics.LEAST_ROOM * height:
         return ceiling
     height = height or abs(peak) or 1
     low = peak + min(heuristics.LEAST_LEVEL_MARGIN * height, room / 4)
@@ -99,10 +55,47 @@ def level_beyond(peak: float, height: float, ceiling: float) -> float:
         unit /= 10
 
 
+def _slack(peak: float, usual: float) -> float:
+    """An age in seconds a little beyond a peak, in whole hours or else minutes."""
+    wanted = peak + heuristics.LEAST_LEVEL_MARGIN * (peak - usual)
+    whole = (HOUR if wanted * SECOND > 6 * HOUR else MINUTE) / SECOND
+    return ceil(wanted / whole) * whole
+
+
+def floor_beyond(traffic: float) -> float:
+    """The first of 1, 2, 5, 10 and so on that is well above this much traffic."""
+    wanted = heuristics.FLOOR_MARGIN * traffic
+    unit = 10.0 ** floor(log10(wanted))
+    return next(float(f"{n * unit:.12g}") for n in (1, 2, 5, 10) if n * unit >= wanted)
+
+
+def hours_around(firings: Firings, habits: Sequence[Habit], zone: tzinfo) -> Iterator[QuietHours]:
+    """Hours that hold these routines in summer and winter, and then ever less of them."""
+    period = habits[0].period
+    earlier, later = _clock_changes(zone, int(firings.onset.max()))
+    starts = [phases(firings.onset[habit.rows], period) for habit in habits]
+    ends = [own + firings.length[habit.rows] for own, habit in zip(starts, habits, strict=True)]
+    for share, before, after in [
+        (1, earlier, later),
+        *((n, 0, 0) for n in heuristics.COVERED_SHARES),
+    ]:
+        spans = [
+            (
+                int(np.quantile(start, 1 - share, method="lower")) - before,
+                int(np.quantile(end, share, method="higher")) + after,
+            )
+            for start, end in zip(starts, ends, strict=True)
+        ]
+        hours = QuietHours.covering(period, spans)
+        if (
+            0 < len(hours.runs) <= heuristics.MOST_QUIET_RUNS
+            and hours.count <= heuristics.MOST_QUIET_HOURS
+        ):
+            yield hours
+
+
 def _clock_changes(zone: tzinfo, now: Millis) -> tuple[Millis, Millis]:
     """By how much a job on local time may come earlier, and later, in UTC during the year."""
-    if zone is UTC or str(zone) == "UTC":  # the default, which says nothing of the user's clocks
-        return HOUR, HOUR
     times = ints(range(now, now + YEAR, 30 * DAY))
     offsets = wall_clock(times, zone) - times
     return int(offsets.max() - offsets[0]), int(offsets[0] - offsets.min())

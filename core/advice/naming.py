@@ -1,4 +1,4 @@
-"""The fewest matchers that pick out some series, and no others."""
+"""One matcher that picks out some series, as a person would write it."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -10,80 +10,31 @@ from alertscore.core.promql.selector import Matcher, any_of, escaped
 from alertscore.core.workloads import lasting_labels, lasting_value
 
 
-def name_series(
-    watched: Sequence[Labels], chosen: Collection[int], ignored: Collection[str] = ()
-) -> tuple[Matcher, ...] | None:
-    """Matchers for just the chosen series. None if no few matchers will do.
-
-    They always name the subject, so that they hold for no host that is yet to come.
-    """
-    inside = [watched[number] for number in sorted(chosen)]
-    others = [labels for number, labels in enumerate(watched) if number not in chosen]
+def naming_labels(watched: Sequence[Labels], ignored: Collection[str]) -> list[str]:
+    """The labels that tell these series apart and outlast a pod, the most telling first."""
     lasting = lasting_labels(watched)
-    shared = set.intersection(*(set(lasting[number]) for number in chosen)) - set(ignored)
-    candidates = [_matcher(name, inside) for name in sorted(shared, key=_most_telling_first)]
-    usable = [matcher for matcher in candidates if matcher]
-    if not usable:
-        return None if others or shared else ()
-    if usable[0] is not candidates[0]:  # there are too many subjects to list
-        return None
-    matchers = [usable.pop(0)]
-    others = _accepted(matchers[0], others)
-    while others and usable:
-        best = min(usable, key=lambda matcher: len(_accepted(matcher, others)))
-        usable.remove(best)
-        if len(left := _accepted(best, others)) < len(others):
-            matchers.append(best)
-            others = left
-    return None if others else tuple(matchers)
+    names = {name for labels in lasting for name in labels} - set(ignored)
+    varying = [name for name in names if len({labels.get(name) for labels in lasting}) > 1]
+    return sorted(varying, key=_most_telling_first)
 
 
-def shared_devices(
-    watched: Sequence[Labels], habitual: Collection[int], ignored: Collection[str]
-) -> list[tuple[Matcher, list[int]]]:
-    """The label values, such as a device, that are noisy on every host that has them."""
-    carriers: dict[tuple[str, str], list[int]] = {}
-    for number, labels in enumerate(watched):
-        for name, value in labels.items():
-            if name not in (*SUBJECT_LABELS, "job", *ignored):
-                carriers.setdefault((name, value), []).append(number)
-
-    lasting = lasting_labels(watched)
-
-    def subjects(numbers: Sequence[int]) -> int:
-        return len({tuple(map(lasting[n].get, SUBJECT_LABELS)) for n in numbers})
-
-    return [
-        (Matcher(name, value), numbers)
-        for (name, value), numbers in sorted(carriers.items(), key=lambda item: -len(item[1]))
-        if len(numbers) < len(watched) and set(numbers) <= set(habitual) and subjects(numbers) > 1
-    ]
+def matcher_for(name: str, values: Collection[str]) -> Matcher:
+    """A matcher for these values of a label, and for later pods of the same workloads."""
+    values = sorted(values)
+    if all(lasting_value(name, value) == value for value in values):
+        return Matcher(name, values[0]) if len(values) == 1 else any_of(name, values)
+    patterns = sorted({_workload_pattern(name, value) for value in values})
+    return Matcher(name, "|".join(patterns), regex=True)
 
 
-def is_virtual_device(matcher: Matcher) -> bool:
-    is_device = matcher.name in heuristics.DEVICE_LABELS
-    return is_device and re.fullmatch(heuristics.VIRTUAL_DEVICE, matcher.value) is not None
+def is_virtual_device(name: str, value: str) -> bool:
+    is_device = name in heuristics.DEVICE_LABELS
+    return is_device and re.fullmatch(heuristics.VIRTUAL_DEVICE, value) is not None
 
 
 def _most_telling_first(name: str) -> tuple[int, bool, str]:
     rank = SUBJECT_LABELS.index(name) if name in SUBJECT_LABELS else len(SUBJECT_LABELS)
     return rank, name == "job", name
-
-
-def _accepted(matcher: Matcher, series: Sequence[Labels]) -> list[Labels]:
-    return [labels for labels in series if matcher.accepts(labels.get(matcher.name, ""))]
-
-
-def _matcher(name: str, series: Sequence[Labels]) -> Matcher | None:
-    values = sorted({labels[name] for labels in series})
-    if all(lasting_value(name, value) == value for value in values):
-        if len(values) > heuristics.MOST_VALUES:
-            return None
-        return Matcher(name, values[0]) if len(values) == 1 else any_of(name, values)
-    patterns = sorted({_workload_pattern(name, value) for value in values})
-    if len(patterns) > heuristics.MOST_VALUES:
-        return None
-    return Matcher(name, "|".join(patterns), regex=True)
 
 
 def _workload_pattern(name: str, value: str) -> str:

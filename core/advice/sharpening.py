@@ -1,4 +1,4 @@
-"""Candidates for a rule that sleeps through incidents."""
+"""Edits for a rule that sleeps through incidents."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ import numpy as np
 import promql_parser as promql
 
 from alertscore.core.advice import heuristics
-from alertscore.core.arrays import Floats
 from alertscore.core.errors import InputError
+from alertscore.core.promql.averaging import over
 from alertscore.core.promql.syntax import try_parse
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.promql.tokens import tokenize
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import MINUTE, Millis, format_duration, parse_duration
-from alertscore.core.tuning.shapes import over
-from alertscore.core.tuning.sweep import Candidate
+from alertscore.core.times import DAY, MINUTE, Millis, format_duration, parse_duration
+from alertscore.core.tuning.edits import AsWritten, Edit, Limit
+from alertscore.core.tuning.values import Points
 
 _NEEDING_TWO_SAMPLES = frozenset(
     {"rate", "irate", "increase", "delta", "idelta", "deriv", "predict_linear"}
@@ -26,8 +26,8 @@ _SHORT_HOLD = 2 * MINUTE  # added before two values of `for` are compared, so th
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    candidate: Candidate
-    hardened: Candidate  # somewhat harder to set off
+    edit: Edit
+    hardened: Edit  # somewhat harder to set off
     size: float  # how much of a change it is, in halvings of `for`
 
 
@@ -42,18 +42,16 @@ def keener(
         longer = hold if hold == rule.hold else int(hold * heuristics.HOLD_MARGIN)
         keep = rule.keep_firing_for
         if threshold is None:
-            unchanged = rule.expr, None
-            yield Option(
-                Candidate(*unchanged, hold, keep), Candidate(*unchanged, longer, keep), size
-            )
+            unchanged = (AsWritten(rule.expr),)
+            yield Option(Edit(unchanged, hold, keep), Edit(unchanged, longer, keep), size)
             continue
         for number in numbers:
             moved = threshold.value - number
             harder = number + heuristics.THRESHOLD_MARGIN * moved
             share = abs(moved) / (max(numbers) - min(numbers) or 1)
             yield Option(
-                Candidate(threshold.with_value(number), number, hold, keep),
-                Candidate(threshold.with_value(harder), harder, longer, keep),
+                Edit((Limit(threshold, number),), hold, keep),
+                Edit((Limit(threshold, harder),), longer, keep),
                 size + (1 + heuristics.THRESHOLD_WEIGHT * share if moved else 0),
             )
 
@@ -66,27 +64,34 @@ def bridged(rule: Rule, threshold: Threshold, step: Millis) -> Iterator[Option]:
         if 2 * step <= bridge < rule.hold:
             operand = over(function, threshold.operand, bridge, step)
             expr = threshold.reshaped(operand, threshold.op, threshold.value).expr
-            candidate = Candidate(expr, None, rule.hold, rule.keep_firing_for)
-            yield Option(candidate, candidate, size=0)
+            edit = Edit((AsWritten(expr),), rule.hold, rule.keep_firing_for)
+            yield Option(edit, edit, size=0)
 
 
-def on_increase(rule: Rule, threshold: Threshold, values: Sequence[Floats]) -> str | None:
-    """The rule with `increase` around a counter that it compares as it is, if it does."""
+def on_rise(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
+    """The rule on the rise of a count that it compares as it is, if it does."""
     is_any = (threshold.op, threshold.value) in ((">", 0), ("!=", 0), (">=", 1))
     if not (is_any and isinstance(try_parse(threshold.operand), promql.VectorSelector)):
         return None
-    rises = 0
-    for series in values:
-        samples = series[np.isfinite(series)]
-        steps = np.diff(samples)
-        if (samples[1:][steps < 0] != 0).any():  # a counter only falls by starting again
-            return None
-        rises = max(rises, int(np.count_nonzero(steps > 0)))
-    # A flag that was raised once looks the same as a counter that counted once.
-    if rises < 2 and not threshold.operand.partition("{")[0].endswith("_total"):
+    count = threshold.operand
+    steps = np.diff(breaches.values)[
+        (np.diff(breaches.ticks) == 1) & (np.diff(breaches.series) == 0)
+    ]
+    is_counter = count.partition("{")[0].endswith("_total")
+    # A counter falls only by starting again, and a flag that was raised never passes 1.
+    if (
+        (steps < 0).any()
+        or (breaches.values % 1).any()
+        or not (is_counter or (breaches.values > 1).any())
+    ):
         return None
-    length = format_duration(rule.hold + heuristics.INCREASE_RANGE)
-    return threshold.reshaped(f"increase({threshold.operand}[{length}])", ">", 0).expr
+    if is_counter or (steps > 0).any():
+        length = format_duration(rule.hold + heuristics.INCREASE_RANGE)
+        return threshold.reshaped(f"increase({count}[{length}])", ">", 0).expr
+    earlier = f"{count} offset {format_duration(max(DAY, 2 * rule.hold))}"
+    return (
+        f"{rule.expr[: threshold.extent[0]]}{count} > {earlier}{rule.expr[threshold.extent[1] :]}"
+    )
 
 
 def with_wider_ranges(expr: str, step: Millis) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints
-from alertscore.core.attribution import routine
+from alertscore.core.attribution import schedules
 from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.pairs import Pairs
 from alertscore.core.attribution.spells import Spells, is_rare, occasions
@@ -83,5 +83,5 @@ def _periods(
     period = np.zeros(len(counts), dtype=np.int64)
     if knowledge.says("routine") is not False and not knowledge.is_reminder:
         firsts = np.flatnonzero(counts & (spells.first == np.arange(len(counts))))
-        period[firsts] = routine.periods(spells.start[firsts], since, at, context.zone)
+        period[firsts] = schedules.periods(spells.start[firsts], since, at, context.zone)
     return period[spells.first]

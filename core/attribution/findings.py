@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints, ints
-from alertscore.core.attribution import heuristics, routine
+from alertscore.core.attribution import heuristics, schedules
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
@@ -137,7 +137,7 @@ def _routine(facts: _Facts) -> Finding | None:
         return None
     zone, starts = inferred.context.zone, inferred.spells.start[rows]
     typical = np.argsort(wall_clock(starts, zone) % DAY)[len(rows) // 2]
-    when = routine.describe(int(starts[typical]), int(inferred.period[rows[typical]]), zone)
+    when = schedules.describe(int(starts[typical]), int(inferred.period[rows[typical]]), zone)
     alarms = counted(len(false), "false alarm")
     summary = f"{len(rows)} of its {alarms} keep a schedule, such as {when}."
     return Finding("routine", summary, "Exclude those hours, in the rule or with a mute interval.")

@@ -99,8 +99,6 @@ STUCK_FIRING_SHARE = 0.8
 
 # Routine
 
-# Two starts that are each within the tolerance of the same time of day can be this far apart.
-ROUTINE_SLOT = 2 * TIME_TOLERANCE
 # Any two starts are some period apart. It takes a third to make a schedule.
 FEWEST_ROUTINE_STARTS = 3
 # A start is compared with so many days on either side, so that a schedule may begin or end.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
-from alertscore.core.attribution import routine
+from alertscore.core.attribution import schedules
 from alertscore.core.attribution.behaviour import Behaviour, behaviour_of
 from alertscore.core.attribution.heuristics import (
     BEYOND_HABIT,
@@ -98,7 +98,7 @@ class Inferred(Attribution):
         """What the rule does that makes this alert of it look false."""
         if period := int(self.period[row]):
             start = int(self.spells.start[row])
-            return f"it starts {routine.describe(start, period, self.context.zone)}"
+            return f"it starts {schedules.describe(start, period, self.context.zone)}"
         if self.stuck[row]:
             return f"it fired for {describe_duration(self.spells.firing[row])} with no incident"
         return self._rate

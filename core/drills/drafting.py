@@ -1,14 +1,13 @@
-"""The usual rule for a kind of failure, narrowed to the subjects that nothing watches."""
+"""The usual rule for a kind of failure, narrowed to the jobs that nothing watches."""
 
-import json
 import re
 from collections.abc import Sequence
 
-from alertscore.core.drills.failures import PLACEHOLDER
 from alertscore.core.labels import Labels
-from alertscore.core.promql.selector import escaped
+from alertscore.core.promql.selector import Matcher, any_of, format_matchers, selector_parts
+from alertscore.core.promql.syntax import same_expression, selectors
 
-_IN_QUOTES = re.compile(r'(=~|=)"([^"]*)"')
+_PLACEHELD = re.compile(r'(\w+)(=~|=)"\$(\w+)"')
 
 
 def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
@@ -16,24 +15,27 @@ def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
 
     def for_subject(subject: Labels) -> str:
         def matcher(found: re.Match[str]) -> str:
-            operator, text = found.groups()
+            label, operator, name = found.groups()
             among = subjects if operator == "=~" else [subject]
-            values = sorted({each.get(text[1:], "") for each in among})
-            if PLACEHOLDER.fullmatch(text) and len(values) == 1:
-                return f'="{_quoted(values[0])}"'
-            value = PLACEHOLDER.sub(lambda name: _values(name[1], among, operator), text)
-            return f'{operator}"{value}"'
+            values = sorted({each.get(name, "") for each in among})
+            if "" in values:  # a subject without the label cannot be picked out by it
+                return ""
+            chosen = Matcher(label, values[0]) if len(values) == 1 else any_of(label, values)
+            return format_matchers([chosen])
 
-        return _IN_QUOTES.sub(matcher, template)
+        filled = _PLACEHELD.sub(matcher, template.strip())
+        return re.sub(r",\s*(?=\})|(?<=\{),\s*", "", filled).replace("{}", "")
 
-    return " or ".join(dict.fromkeys(map(for_subject, subjects)))
-
-
-def _values(label: str, subjects: Sequence[Labels], operator: str) -> str:
-    values = sorted({subject.get(label, "") for subject in subjects})
-    return _quoted("|".join(map(escaped, values)) if operator == "=~" else values[0])
+    return "\nor ".join(dict.fromkeys(map(for_subject, subjects)))
 
 
-def _quoted(text: str) -> str:
-    """The text as it stands between the quotes of a PromQL string."""
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+def drafted_for(template: str, expr: str) -> list[Labels] | None:
+    """The subjects for which a template gives this expression. None if it is no such draft."""
+    subjects: list[Labels] = []
+    for label, _, name in _PLACEHELD.findall(template):
+        for selector in selectors(expr) or ():
+            for matcher in (each for each in selector_parts(selector)[1] if each.name == label):
+                values = matcher.value.split("|") if matcher.regex else [matcher.value]
+                subjects += [{name: re.sub(r"\\(.)", r"\1", value)} for value in values]
+    is_draft = subjects and same_expression(drafted_expression(template, subjects), expr)
+    return subjects if is_draft else None

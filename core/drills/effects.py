@@ -27,7 +27,7 @@ class Shifts:
 
 
 @dataclass(frozen=True, slots=True)
-class Counts:
+class CountsOn:
     """A counter goes on from where it was, at another rate."""
 
     per_second: float
@@ -54,7 +54,7 @@ class Follows:
     is_counter: bool
 
 
-Effect = Ends | Becomes | Shifts | Counts | FallsDue | Follows
+Effect = Ends | Becomes | Shifts | CountsOn | FallsDue | Follows
 
 
 def applied(series: Samples, effect: Effect, onset: Millis) -> Samples:
@@ -73,7 +73,7 @@ def applied(series: Samples, effect: Effect, onset: Millis) -> Samples:
             values[first:] = values[first:] * (1 - share) + value * share if over else value
         case Shifts(by):
             values[first:] += by
-        case Counts(per_second):
+        case CountsOn(per_second):
             last = max(first - 1, 0)
             values[first:] = values[last] + per_second * (times[first:] - times[last]) / SECOND
         case FallsDue(after):

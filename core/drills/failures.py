@@ -16,7 +16,7 @@ PLACEHOLDER = re.compile(r"\$([A-Za-z_]\w*)")
 
 
 @dataclass(frozen=True, slots=True)
-class Edit:
+class SeriesChange:
     """An effect on the series that some matchers select."""
 
     matchers: tuple[Matcher, ...]
@@ -29,10 +29,10 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class EditPattern:
+class ChangePattern:
     """An edit for any subject. In a matcher's value, `$name` stands for the subject's label."""
 
-    edit: Edit
+    edit: SeriesChange
     on: Sequence[str] | None = None  # the subject's labels that the series share; None is all
     is_relative: bool = False  # the value that it becomes is a multiple of the subject's
 
@@ -42,7 +42,10 @@ class Drill:
     failure: str
     title: str  # completes "If ...", and is the same for drills that make one hole
     subject: Labels
-    edits: Sequence[Edit] = field(repr=False)  # of those that select a series, the first acts on it
+    labels: Labels = field(default_factory=dict, repr=False)  # all that is known of the subject
+    edits: Sequence[SeriesChange] = field(
+        repr=False
+    )  # of those that select a series, the first acts on it
     group: tuple[str, ...] = ()  # the values of the subject's labels that are in the title
     slow_after: Millis = SLOW
     kind: "Failure | None" = field(default=None, repr=False)  # its entry in the catalogue
@@ -64,7 +67,7 @@ class Failure:
     title: str
     subjects: str  # PromQL, with a result for each thing that is well and can fail in this way
     by: Sequence[str]  # the labels of those results that name a subject
-    patterns: Sequence[EditPattern]
+    patterns: Sequence[ChangePattern]
     slow_after: Millis = SLOW
     rule: Rule | None = None  # the usual one for it
     source: str | None = None  # where the user wrote it, if it is not from the catalogue
@@ -76,6 +79,7 @@ class Failure:
             failure=self.name,
             title=" ".join(filled(self.title, labels).split()),
             subject=subject,
+            labels=labels,
             group=tuple(labels.get(name, "") for name in PLACEHOLDER.findall(self.title)),
             edits=[_bound(pattern, labels, self.by, value) for pattern in self.patterns],
             slow_after=self.slow_after,
@@ -93,7 +97,7 @@ def filled(text: str, labels: Labels, is_pattern: bool = False) -> str:
     return PLACEHOLDER.sub(value_of, text)
 
 
-def _bound(pattern: EditPattern, labels: Labels, by: Sequence[str], value: float) -> Edit:
+def _bound(pattern: ChangePattern, labels: Labels, by: Sequence[str], value: float) -> SeriesChange:
     edit = pattern.edit
     own = [replace(each, value=filled(each.value, labels, each.regex)) for each in edit.matchers]
     names = by if pattern.on is None else pattern.on
@@ -101,4 +105,4 @@ def _bound(pattern: EditPattern, labels: Labels, by: Sequence[str], value: float
     effect = edit.effect
     if pattern.is_relative and isinstance(effect, Becomes):
         effect = replace(effect, value=effect.value * value)
-    return Edit((*own, *shared), effect, edit.creates)
+    return SeriesChange((*own, *shared), effect, edit.creates)

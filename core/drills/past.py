@@ -8,7 +8,7 @@ import numpy as np
 
 from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.drills.effects import Follows
-from alertscore.core.drills.failures import Drill, Edit
+from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE, DEPARTURE_WIDTHS
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Matcher
@@ -67,7 +67,7 @@ def past_drills(
             },
             group=(incident.id, variant),
             edits=[
-                Edit(tuple(Matcher(*pair) for pair in key), effect)
+                SeriesChange(tuple(Matcher(*pair) for pair in key), effect)
                 for key, effect in effects.items()
             ],
         )

@@ -12,7 +12,7 @@ from alertscore.core.times import HOUR, SECOND, Millis, ceil_div
 
 # In the order that they apply at one instant.
 ENDS, UNMUTED, MUTED, STARTS = range(4)
-Change = tuple[Millis, int, int, int]  # when, what, to which series and which alert
+GroupChange = tuple[Millis, int, int, int]  # when, what, to which series and which alert
 
 _RETENTION = 120 * HOUR
 _COLLECTED = 450 * SECOND  # an expired entry of the log lasts until the next sweep, every 15m
@@ -56,7 +56,7 @@ class Dispatcher:
         self._expiry = min(2 * route.repeat_interval, _RETENTION) + _COLLECTED
         self._patience = min(route.repeat_interval, self._expiry)
 
-    def run(self, changes: list[Change], until: Millis) -> None:
+    def run(self, changes: list[GroupChange], until: Millis) -> None:
         """Play through the changes of one group. The group comes and goes, and its log stays."""
         wait = self._route.group_wait
         every = self._route.group_interval

@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from alertscore.core.arrays import ints
-from alertscore.core.rules.routing import Route, Routing, TimeInterval
+from alertscore.core.rules.routing import Paging, Route, Routing, TimeInterval
 from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, to_datetime
 
 
@@ -74,3 +75,17 @@ def _is_on(interval: TimeInterval, day: date) -> bool:
 
 def _allows(ranges: Sequence[Sequence[int]], value: int) -> bool:
     return not ranges or any(low <= value <= high for low, high in ranges)
+
+
+def are_muted(alerts: AlertTable, paging: Paging, until: Millis) -> bool:
+    """Whether there are alerts, and every route of each is muted for as long as it fires."""
+    routing = paging.routing
+    if routing is None or not len(alerts):
+        return False
+    for row in range(len(alerts)):
+        start, end = int(alerts.start[row]), min(int(alerts.end[row]), until)
+        labels = {**paging.external_labels, **alerts.labels(row), "alertname": alerts.rule}
+        for route in routing.root.match(labels):
+            if muted_spans(route, routing, start, end).within(start, end) < end - start:
+                return False
+    return True

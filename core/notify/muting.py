@@ -8,7 +8,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.rules.routing import Inhibition, Matchers, Silence, satisfies
 from alertscore.core.times import Millis
 
-Cause = Literal["inhibited", "silenced"]
+MutingCause = Literal["inhibited", "silenced"]
 Edges = list[Millis]  # where spans begin and end, in turn
 
 
@@ -44,7 +44,7 @@ class Muting:
         silences: Iterable[Silence],
     ) -> None:
         """A firing is the number of its label set, its start and its end."""
-        self.causes: dict[int, list[tuple[Cause, Edges]]] = {}
+        self.causes: dict[int, list[tuple[MutingCause, Edges]]] = {}
         index = _Index(labels)
         for inhibition in inhibitions:
             self._inhibit(inhibition, labels, firings, index)

@@ -21,7 +21,7 @@ _WARM_UP = WEEK  # alerts that ended longer before a window leave no trace in it
 
 
 @dataclass(frozen=True, slots=True)
-class Firings:
+class JudgedFirings:
     """One rule's alerts, with as much of their judgement as counting needs."""
 
     alerts: AlertTable
@@ -32,7 +32,7 @@ class Firings:
     ] = ()  # an alert's row, and an incident that it is about
 
     @classmethod
-    def of(cls, judgement: Judgement) -> "Firings":
+    def of(cls, judgement: Judgement) -> "JudgedFirings":
         """Take from a judgement which alerts are false, and which tell of an incident."""
         outcome = judgement.alert_outcome
         if judgement.attribution:
@@ -56,7 +56,7 @@ class Firings:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class MessageCounts:
     firing: int = 0  # messages that hold a firing alert
     resolved: int = 0  # all the others
     at_night: int = 0
@@ -69,15 +69,15 @@ class Tally:
 
 @dataclass(frozen=True, slots=True)
 class Notifications:
-    receivers: Mapping[str, Tally] = field(default_factory=dict)
+    receivers: Mapping[str, MessageCounts] = field(default_factory=dict)
     is_judged: bool = True
 
     @property
-    def total(self) -> Tally:
+    def total(self) -> MessageCounts:
         """The sum over all receivers."""
         tallies = self.receivers.values()
         only_false = sum(tally.only_false or 0 for tally in tallies)
-        return Tally(
+        return MessageCounts(
             firing=sum(tally.firing for tally in tallies),
             resolved=sum(tally.resolved for tally in tallies),
             at_night=sum(tally.at_night for tally in tallies),
@@ -120,7 +120,7 @@ class Notified:
 
 def notified(
     paging: Paging,
-    rules: Sequence[Firings],
+    rules: Sequence[JudgedFirings],
     windows: Sequence[Window],
     zone: tzinfo,
     night: tuple[Millis, Millis],
@@ -160,7 +160,7 @@ def notified(
         false_counts = by_receiver(only_false[messages])
         unjudged_counts = by_receiver(is_unjudged[messages])
         tallies = {
-            name: Tally(
+            name: MessageCounts(
                 firing_counts[number],
                 resolved_counts[number],
                 night_counts[number],
@@ -195,7 +195,7 @@ def notified(
     ]
 
 
-def _false_alerts(rules: Sequence[Firings], simulated: Sequence[Flags]) -> Flags:
+def _false_alerts(rules: Sequence[JudgedFirings], simulated: Sequence[Flags]) -> Flags:
     """Whether each alert of the simulation is a false alarm."""
     parts = [np.empty(0, dtype=bool)]
     for rule, rows in zip(rules, simulated, strict=True):
@@ -214,7 +214,9 @@ def _messages_by_rule(run: Simulation, tables: Sequence[AlertTable]) -> list[tup
     return [(message[low:high], codes[low:high] % 2 == 0) for low, high in pairwise(edges)]
 
 
-def _told(run: Simulation, rules: Sequence[Firings], simulated: Sequence[Flags]) -> dict[str, Told]:
+def _told(
+    run: Simulation, rules: Sequence[JudgedFirings], simulated: Sequence[Flags]
+) -> dict[str, Told]:
     """For each incident that some alert is about, its first message or why there was none."""
     alert_count = sum(rows.sum() for rows in simulated)
     entries = np.flatnonzero(run.is_firing)
@@ -243,7 +245,7 @@ def _told(run: Simulation, rules: Sequence[Firings], simulated: Sequence[Flags])
 
 
 def _alerts_by_incident(
-    rules: Sequence[Firings], simulated: Sequence[Flags]
+    rules: Sequence[JudgedFirings], simulated: Sequence[Flags]
 ) -> list[tuple[Incident, list[tuple[str, int]]]]:
     """Each incident with the alerts that are about it, as rule and number in the simulation."""
     by_id: dict[str, tuple[Incident, list[tuple[str, int]]]] = {}

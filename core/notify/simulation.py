@@ -7,7 +7,15 @@ from functools import cache
 import numpy as np
 
 from alertscore.core.labels import Labels
-from alertscore.core.notify.dispatch import ENDS, MUTED, STARTS, UNMUTED, Change, Dispatcher, Outbox
+from alertscore.core.notify.dispatch import (
+    ENDS,
+    MUTED,
+    STARTS,
+    UNMUTED,
+    Dispatcher,
+    GroupChange,
+    Outbox,
+)
 from alertscore.core.notify.intervals import muted_spans
 from alertscore.core.notify.muting import Edges, Muting, edges_of, overlaps
 from alertscore.core.rules.routing import Paging, Route
@@ -90,10 +98,10 @@ class Simulation:
             ]
         return self._routes[key]
 
-    def _groups(self, unheard: Collection[str]) -> list[tuple[Route, list[list[Change]]]]:
+    def _groups(self, unheard: Collection[str]) -> list[tuple[Route, list[list[GroupChange]]]]:
         """Each route that sends anything, with the changes of each of its groups."""
         routes = {id(route): route for route in self._routing.root.walk()}
-        groups: dict[tuple[int, object], list[Change]] = {}
+        groups: dict[tuple[int, object], list[GroupChange]] = {}
         heard: set[tuple[int, object]] = set()
         groups_by_series = []
         for series, labels in enumerate(self._labels):
@@ -119,7 +127,7 @@ class Simulation:
             for changes in groups_by_series[series]:
                 changes.extend(turns)
 
-        by_route: dict[int, list[list[Change]]] = {}
+        by_route: dict[int, list[list[GroupChange]]] = {}
         for key, changes in groups.items():
             if key in heard:
                 route_id, _ = key

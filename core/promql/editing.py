@@ -1,46 +1,46 @@
 """Changing parts of an expression's text, and leaving the rest as it was written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from alertscore.core.promql.selector import Matcher, format_matchers
-from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.syntax import selectors, try_parse
 from alertscore.core.promql.tokens import tokenize
 
 _LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
-# Operators that bind as loosely as `unless`, or more so. The last three are MetricsQL's.
-_LOOSE = frozenset({"or", "default", "if", "ifnot"})
 
 
 def with_selector(expr: str, old: str, new: str) -> str | None:
     """Write another selector wherever the expression has this one. None if it has not."""
-    spans = list(_selector_spans(expr, old))
-    for start, end in reversed(spans):
-        expr = expr[:start] + new + expr[end:]
-    return expr if spans else None
+    return (
+        with_each_selector(expr, [old], lambda _: new) if any(_selector_spans(expr, old)) else None
+    )
 
 
-def narrowed(expr: str, selector: str, matchers: Sequence[Matcher]) -> str | None:
-    """Add matchers to one selector, where it first stands. None if the expression lacks it."""
-    span = next(_selector_spans(expr, selector), None)
-    return _with_matchers(expr, span, matchers) if span else None
-
-
-def narrowed_throughout(expr: str, matchers: Sequence[Matcher]) -> str:
-    """Add matchers to every selector."""
-    spans = {span for each in selectors(expr) or () for span in _selector_spans(expr, each)}
-    for span in sorted(spans, reverse=True):
-        expr = _with_matchers(expr, span, matchers)
+def with_each_selector(expr: str, wanted: Iterable[str], rewrite: Callable[[str], str]) -> str:
+    """Rewrite the text of these selectors, wherever they stand."""
+    spans = {span for selector in wanted for span in _selector_spans(expr, selector)}
+    for start, end in sorted(spans, reverse=True):
+        expr = expr[:start] + rewrite(expr[start:end]) + expr[end:]
     return expr
 
 
-def _with_matchers(expr: str, span: tuple[int, int], matchers: Sequence[Matcher]) -> str:
-    start, end = span
-    text = expr[start:end]
-    if not text.endswith("}"):
-        return f"{expr[:end]}{{{format_matchers(matchers)}}}{expr[end:]}"
-    head = text.removesuffix("}").rstrip().removesuffix(",")
-    separator = "" if head.endswith("{") else ", "
-    return f"{expr[:start]}{head}{separator}{format_matchers(matchers)}}}{expr[end:]}"
+def narrowed(expr: str, matchers: Sequence[Matcher], wanted: Iterable[str] | None = None) -> str:
+    """Add matchers to these selectors, or to all."""
+
+    def with_matchers(text: str) -> str:
+        if not text.endswith("}"):
+            return f"{text}{{{format_matchers(matchers)}}}"
+        head = text.removesuffix("}").rstrip().removesuffix(",")
+        separator = "" if head.endswith("{") else ", " if "," not in head or ", " in head else ","
+        return f"{head}{separator}{format_matchers(matchers)}}}"
+
+    return with_each_selector(expr, wanted or selectors(expr) or (), with_matchers)
+
+
+def branches_of(expr: str) -> list[str]:
+    """The branches of an expression's `or`, or else the expression by itself."""
+    parts = operands(expr, "or")
+    return parts if all(try_parse(part) for part in parts) else [expr.strip()]
 
 
 def operands(expr: str, operator: str) -> list[str]:
@@ -52,14 +52,6 @@ def operands(expr: str, operator: str) -> list[str]:
             parts.append(expr[start:word_start].strip())
             start = word_end
     return [*parts, expr[start:].strip()]
-
-
-def before_unless(expr: str) -> str:
-    """The expression, bracketed if an `unless` after it would bind to only a part of it."""
-    expr = expr.strip()
-    if _LOOSE.isdisjoint(word for word, _, _ in _outermost_words(expr)):
-        return expr
-    return f"({expr}\n)" if "#" in expr else f"({expr})"
 
 
 def on_one_line(expr: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,11 @@ class Threshold:
         """Whether high values are the bad ones."""
         return self.op in (">", ">=")
 
+    @property
+    def sign(self) -> int:
+        """What to multiply values by, so that higher is worse."""
+        return -1 if self.op in ("<", "<=") else 1
+
     def passes(self, values: Any, threshold: float | None = None) -> Any:
         """Which values pass the comparison, with its own number or with `threshold`."""
         return COMPARISONS[self.op](values, self.value if threshold is None else threshold)
@@ -57,14 +63,27 @@ class Threshold:
         """The expression with another number, and nothing else changed."""
         if value == self.value:
             return self.expr
-        return self.expr[: self.span[0]] + format_number(value) + self.expr[self.span[1] :]
+        return self.expr[: self.span[0]] + self.spelt(value) + self.expr[self.span[1] :]
+
+    def spelt(self, value: float) -> str:
+        """A number to compare with, written as this one is: `90e6` beside `80e6`."""
+        own = self.expr[slice(*self.span)]
+        if value == self.value:
+            return own
+        if power := re.fullmatch(r"[\d.]+[eE](\d+)", own):
+            return f"{value / 10 ** int(power[1]):.12g}e{power[1]}"
+        if product := re.fullmatch(r"([\d.]+)(\s*\*[\d\s*^]+)", own):
+            multiple = float(product[1]) * value / self.value if self.value else 0.5
+            if multiple % 1 == 0:
+                return format_number(multiple) + product[2]
+        return format_number(value)
 
     def reshaped(self, operand: str, op: str, value: float) -> "Threshold":
         """The same rule with another comparison in this one's place."""
         head = f"{self.expr[: self.extent[0]]}{operand} {op} "
-        expr = head + format_number(value) + self.expr[self.extent[1] :]
+        expr = head + self.spelt(value) + self.expr[self.extent[1] :]
         return next(
-            threshold for threshold in find_thresholds(expr) if threshold.span[0] == len(head)
+            threshold for threshold in find_thresholds(expr) if threshold.span[0] >= len(head)
         )
 
     def __str__(self) -> str:

@@ -10,7 +10,8 @@ from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, format_labels, label_key
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.join import TIME_BITS, TIME_MASK, LabelSets
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import Millis, ceil_div, format_time
 
@@ -28,6 +29,10 @@ class Stretches:
         """One stretch for each of these series, over the whole grid."""
         return cls(series, np.full(len(series), grid.first), np.full(len(series), grid.last + 1))
 
+    @classmethod
+    def empty(cls) -> "Stretches":
+        return cls(ints(), ints(), ints())
+
     def take(self, rows: Ints | Flags) -> "Stretches":
         """These rows only."""
         return Stretches(self.series[rows], self.first[rows], self.after[rows])
@@ -37,6 +42,31 @@ class Stretches:
         first = np.maximum(self.first, grid.first)
         after = np.minimum(self.after, grid.last + 1)
         return Stretches(self.series, first, after).take(after > first)
+
+    def union(self, *others: "Stretches") -> "Stretches":
+        """The ticks that lie in these stretches or in any of the others."""
+        spans = [part._keyed() for part in (self, *others)]
+        starts, ends = [s.start for s in spans], [s.end for s in spans]
+        return Stretches._of_keyed(Spans.union(np.concatenate(starts), np.concatenate(ends)))
+
+    def intersect(self, other: "Stretches") -> "Stretches":
+        """The ticks that lie in both."""
+        return Stretches._of_keyed(self._keyed().intersect(other._keyed()))
+
+    def during(self, ticks: Spans) -> "Stretches":
+        """The parts that lie in some spans of ticks, which are the same for every series."""
+        rows, first, after = Spans(self.first, self.after).overlaps(ticks)
+        return Stretches(self.series[rows], first, after)
+
+    def _keyed(self) -> Spans:
+        """With the series in the high bits of each tick, so that all series are one set."""
+        return Spans(
+            (self.series << TIME_BITS) + self.first, (self.series << TIME_BITS) + self.after
+        )
+
+    @classmethod
+    def _of_keyed(cls, spans: Spans) -> "Stretches":
+        return cls(spans.start >> TIME_BITS, spans.start & TIME_MASK, spans.end & TIME_MASK)
 
     def chain_starts(self, gap: int) -> Flags:
         """Which stretches begin more than `gap` ticks after the previous one of their series."""

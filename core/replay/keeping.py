@@ -12,26 +12,30 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 
+NEVER = int(np.iinfo(np.int64).max)
 Timed = tuple[Ints, Ints, Ints]  # the series, starts and ends of some firings
+
+
+def delays(old: AlertTable, new: AlertTable, ignoring: Collection[str] = ()) -> Ints:
+    """For each old alert: how long after its start a new one with its labels is firing.
+
+    NEVER if none fires before it ends.
+    """
+    own, others = _numbered_alike(old, new, ignoring)
+    start, end = _keyed(*own)
+    spans = Spans.union(*_keyed(*others))
+    following = np.append(spans.start, NEVER)[spans.end.searchsorted(start, side="right")]
+    return np.where(following < end, np.maximum(following - start, 0), NEVER)
 
 
 def is_kept(old: AlertTable, new: AlertTable, delay: Millis) -> Flags:
     """For each old alert: whether a new one with its labels fires within `delay` of its start."""
-    (series, start, end), others = _numbered_alike(old, new)
-    return overlaps((series, start, np.minimum(end, start + delay + 1)), others)
+    return delays(old, new) <= delay
 
 
 def meets(alerts: AlertTable, others: AlertTable, ignoring: Collection[str] = ()) -> Flags:
     """For each alert: whether one of the others has its labels, and fires at the same time."""
-    return overlaps(*_numbered_alike(alerts, others, ignoring))
-
-
-def overlaps(firings: Timed, others: Timed) -> Flags:
-    """For each firing: whether one of the others, on its series, shares some time with it."""
-    start, end = _keyed(*firings)
-    spans = Spans.union(*_keyed(*others))
-    following = spans.end.searchsorted(start, side="right")
-    return np.asarray(np.append(spans.start, np.iinfo(np.int64).max)[following] < end)
+    return delays(alerts, others, ignoring) < NEVER
 
 
 def _keyed(series: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
@@ -43,6 +47,8 @@ def _keyed(series: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
 def _numbered_alike(
     one: AlertTable, other: AlertTable, ignoring: Collection[str] = ()
 ) -> tuple[Timed, Timed]:
+    if one.label_sets is other.label_sets and not ignoring:
+        return (one.series, one.start, one.end), (other.series, other.start, other.end)
     numbering = Numbering()
 
     def timed(table: AlertTable) -> Timed:

@@ -7,7 +7,7 @@ A rule with `for: 15m` fires only where its condition holds for 15 minutes on en
 from collections.abc import Sequence
 
 from alertscore.core.labels import Labels
-from alertscore.core.promql.editing import narrowed_throughout
+from alertscore.core.promql.editing import narrowed
 from alertscore.core.promql.partition import is_partitioned_by
 from alertscore.core.promql.selector import any_of
 from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse
@@ -54,5 +54,5 @@ def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:
         for name, own in values.items()
         if len(own) <= _MOST_VALUES and is_partitioned_by(expr, name)
     ]
-    narrower = narrowed_throughout(expr, matchers) if matchers else expr
+    narrower = narrowed(expr, matchers) if matchers else expr
     return narrower if len(narrower) <= MAX_EXPRESSION and try_parse(narrower) else expr

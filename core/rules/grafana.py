@@ -35,7 +35,7 @@ _MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
 
 
 @dataclass(frozen=True, slots=True)
-class Limit:
+class Evaluator:
     """What a value is compared with: a kind such as `gt` or `within_range`, and its numbers."""
 
     kind: str
@@ -43,16 +43,16 @@ class Limit:
 
 
 @dataclass(frozen=True, slots=True)
-class Condition:
-    evaluator: Limit
-    recovery: Limit | None = None
+class GrafanaCondition:
+    evaluator: Evaluator
+    recovery: Evaluator | None = None
     query: str = ""  # these three are a classic condition's
     reducer: str = ""
     joined_by: str = "and"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Node:
+class GrafanaNode:
     """One of a rule's queries or expressions."""
 
     kind: str  # "query", or the type of the expression
@@ -64,7 +64,7 @@ class Node:
     reducer: str = ""
     mode: str = ""
     replacement: float = 0
-    conditions: Sequence[Condition] = ()
+    conditions: Sequence[GrafanaCondition] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class _Term:
 class Translation:
     """Translates one rule's nodes, noting the queries that it reads on the way."""
 
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, GrafanaNode]
     queries: dict[str, str] = field(default_factory=dict)
     paired: list[tuple[str, str]] = field(default_factory=list)
     _open: list[str] = field(default_factory=list)  # the nodes being translated, to catch a circle
@@ -139,7 +139,7 @@ class Translation:
         self._open.pop()
         return term
 
-    def _reduced(self, name: str, how: Node) -> _Term:
+    def _reduced(self, name: str, how: GrafanaNode) -> _Term:
         """Translate the named query, reduced to one number for each series as `how` says."""
         query = self.nodes.get(name)
         if query is None or query.kind != "query":
@@ -170,7 +170,7 @@ class Translation:
                 expr += f" + 0 * sum_over_time({samples})"
         return _Term(expr, f"{enclosed(expr)} != 0", labels, frozenset([name]), may_be_nan)
 
-    def _classic(self, conditions: Sequence[Condition]) -> _Term:
+    def _classic(self, conditions: Sequence[GrafanaCondition]) -> _Term:
         """One alert without labels, if any series of each condition breaches."""
         true = ""
         decisive: list[str] = []  # what stands before a `logic-or` fires whatever follows
@@ -178,7 +178,7 @@ class Translation:
         for condition in conditions:
             mode = "" if condition.reducer == "count" else "dropNN"
             term = self._reduced(
-                condition.query, Node(kind="reduce", reducer=condition.reducer, mode=mode)
+                condition.query, GrafanaNode(kind="reduce", reducer=condition.reducer, mode=mode)
             )
             if condition.reducer not in ("median", *_OVER_TIME):
                 raise InputError(f"the reducer {quoted(condition.reducer)} cannot be replayed")
@@ -284,7 +284,7 @@ def _or_nan(true: str, term: _Term) -> str:
     return f"{true} or {value} != {value}" if term.may_be_nan else true
 
 
-def _passing(value: str, evaluator: Limit) -> str:
+def _passing(value: str, evaluator: Evaluator) -> str:
     """PromQL for the series of `value` that pass a limit."""
     numbers = list(map(format_number, evaluator.numbers))
     if evaluator.kind in _SIGNS and numbers:
@@ -296,7 +296,7 @@ def _passing(value: str, evaluator: Limit) -> str:
     raise InputError(f"the condition {quoted(evaluator.kind)} cannot be replayed")
 
 
-def _filled(query: Node) -> str:
+def _filled(query: GrafanaNode) -> str:
     """A query's PromQL, with Grafana's built-in variables filled in."""
     values = {
         "__interval_ms": str(query.step),

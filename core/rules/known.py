@@ -13,7 +13,7 @@ from alertscore.core.times import Millis, parse_duration
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    """The rules of one name as a server had them loaded, without their annotations."""
+    """The rules of one name as a server had them loaded."""
 
     at: Millis  # when it was first seen
     rules: tuple[Rule, ...]

@@ -1,5 +1,7 @@
 """How urgent an alert says that it is."""
 
+from collections.abc import Iterable
+
 from alertscore.core.labels import Labels
 
 _LEVELS = (
@@ -20,6 +22,13 @@ def severity_of(labels: Labels) -> str:
 def severity_rank(labels: Labels) -> int:
     """Higher for a more urgent alert. A missing or unknown severity ranks lowest."""
     return _RANKS.get(severity_of(labels), 0)
+
+
+def is_critical(labels: Labels, others: Iterable[Labels]) -> bool:
+    """Whether an alert is among the most urgent. `page` on every rule says nothing."""
+    if severity_of(labels) == "page":
+        return any(0 < severity_rank(other) < _RANKS["page"] for other in others)
+    return severity_rank(labels) >= _RANKS["critical"]
 
 
 def is_as_severe(labels: Labels, than: Labels) -> bool:

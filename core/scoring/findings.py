@@ -66,13 +66,18 @@ def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
 
 
 def before_and_since(before: Score, since: Score) -> str:
-    """What a rule's change did, in false alarms where those are known and otherwise in alerts."""
-    old, new = before.known_events["fp"], since.known_events["fp"]
-    noun = "false alarm"
-    if old is None or new is None:
-        old, new, noun = before.alerts, since.alerts, "alert"
+    """What a rule did before its last change, and what it has done since."""
+
+    def figures(score: Score) -> str:
+        events, false_alarms = score.events, score.known_events["fp"]
+        text = counted(score.alerts, "alert") if score.alerts else "no alert"
+        if false_alarms:
+            text += f", {false_alarms} of them false"
+        if events.tp + events.fn:
+            text += f", {events.tp} of {counted(events.tp + events.fn, 'incident')} caught"
+        return text
+
     return (
-        f"It was changed, and is judged by its time since: {counted(old, noun)} in the "
-        f"{describe_duration(before.time.total)} before, {new or 'none'} in the "
-        f"{describe_duration(since.time.total)} since."
+        f"In the {describe_duration(before.time.total)} before its last change: {figures(before)}. "
+        f"In the {describe_duration(since.time.total)} since: {figures(since)}."
     )

@@ -33,8 +33,8 @@ _MAX_LISTED = 10_000  # combinations of the values that one row lists
 # New label sets are inserted one by one only where the old are this many times as numerous.
 _INSERTION_RATIO = 10
 
-Names = tuple[str, ...]
-Values = tuple[str, ...]
+LabelNames = tuple[str, ...]
+LabelValues = tuple[str, ...]
 
 
 class LabelSets:
@@ -45,7 +45,7 @@ class LabelSets:
         self._rule = rule
         self._order: list[int] = []
         self._columns: dict[str, tuple[list[str], Ints]] = {}
-        self._projections: dict[tuple[Names, Names], tuple[list[Values], Ints]] = {}
+        self._projections: dict[tuple[LabelNames, LabelNames], tuple[list[LabelValues], Ints]] = {}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -82,19 +82,19 @@ class LabelSets:
         return np.argsort(ints(order))
 
     @cached_property
-    def by_names(self) -> dict[Names, Ints]:
+    def by_names(self) -> dict[LabelNames, Ints]:
         """The members that have each combination of label names."""
         extra = () if self._rule is None else ("alertname",)
-        members: dict[Names, list[int]] = {}
+        members: dict[LabelNames, list[int]] = {}
         for number, labels in enumerate(self.labels):
             members.setdefault(tuple(labels), []).append(number)
-        shapes: dict[Names, Ints] = {}  # a shape is one such combination
+        shapes: dict[LabelNames, Ints] = {}  # a shape is one such combination
         for names, numbers in members.items():
             shape = tuple(sorted({*names, *extra}))
             shapes[shape] = np.sort(np.append(shapes.get(shape, ints()), numbers))
         return shapes
 
-    def project(self, shape: Names, names: Names) -> tuple[list[Values], Ints]:
+    def project(self, shape: LabelNames, names: LabelNames) -> tuple[list[LabelValues], Ints]:
         """The distinct values of `names` among a shape's members, and which each one has."""
         members = self.by_names[shape]
         values, coded = self._projections.get((shape, names), ([], ints()))
@@ -117,18 +117,18 @@ class LabelSets:
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class JoinSide:
     """Rows sorted by class and then by start, with each one's class in its high bits."""
 
     rows: Ints
     keys: Ints
 
-    def where(self, wanted: Flags | None) -> "Side":
+    def where(self, wanted: Flags | None) -> "JoinSide":
         """Only the wanted rows; all of them if `wanted` is None."""
         if wanted is None:
             return self
         selected = wanted[self.rows]
-        return Side(self.rows[selected], self.keys[selected])
+        return JoinSide(self.rows[selected], self.keys[selected])
 
     def keyed(self, times: Ints) -> Ints:
         """Each row's time, with the row's class in the bits above it."""
@@ -139,7 +139,7 @@ class Side:
 class Join:
     """Pairs of sides within which equal classes mean agreeing labels."""
 
-    blocks: tuple[tuple[Side, Side], ...]
+    blocks: tuple[tuple[JoinSide, JoinSide], ...]
 
     @classmethod
     def of_pairs(cls, left: Ints, right: Ints) -> "Join":
@@ -217,7 +217,7 @@ class Join:
 
     def _inside(
         self, starts: Ints, low: Ints, high: Ints
-    ) -> Iterator[tuple[Side, Ints, Ints, Ints]]:
+    ) -> Iterator[tuple[JoinSide, Ints, Ints, Ints]]:
         """Find the left rows that start in each right row's range.
 
         Yields, for each block, its left side, the right rows that hold any, and the bounds of their
@@ -235,9 +235,9 @@ class Join:
 class _Group:
     """The indexed rows that share exactly `names` with some shape of alert."""
 
-    names: Names
-    classes: dict[Values, int]
-    side: Side
+    names: LabelNames
+    classes: dict[LabelValues, int]
+    side: JoinSide
 
 
 class LabelIndex:
@@ -246,7 +246,7 @@ class LabelIndex:
     def __init__(self, label_sets: LabelSets) -> None:
         self._label_sets = label_sets
         self._names = {name for shape in label_sets.by_names for name in shape}
-        self._groups: dict[tuple[Names, bool], list[_Group]] = {}
+        self._groups: dict[tuple[LabelNames, bool], list[_Group]] = {}
 
     def agreeing(self, label_sets: LabelSets, series: Ints, ignored: frozenset[str]) -> Join:
         """Join rows with the indexed ones that agree with them on every label not `ignored`."""
@@ -260,7 +260,7 @@ class LabelIndex:
         if not len(self._label_sets):
             return Join(())
         # Shapes that differ only in names unknown to this side behave alike.
-        alike: dict[Names, list[Names]] = {}
+        alike: dict[LabelNames, list[LabelNames]] = {}
         for shape in sets.by_names:
             usable = tuple(name for name in shape if name in self._names and name not in ignored)
             alike.setdefault(usable, []).append(shape)
@@ -300,10 +300,10 @@ class LabelIndex:
         right = np.repeat(np.arange(len(partners)), [len(rows) for rows in partners])
         return Join.of_pairs(np.concatenate(partners), right)
 
-    def _groups_for(self, usable: Names, whole: bool) -> list[_Group]:
+    def _groups_for(self, usable: LabelNames, whole: bool) -> list[_Group]:
         """Group the indexed rows by which of the `usable` label names they have."""
         if (usable, whole) not in self._groups:
-            sharing: dict[Names, list[Names]] = {}
+            sharing: dict[LabelNames, list[LabelNames]] = {}
             for shape in self._label_sets.by_names:
                 shared = tuple(name for name in shape if name in usable)
                 if shared == shape or not whole:
@@ -311,9 +311,9 @@ class LabelIndex:
             self._groups[usable, whole] = [self._group(*item) for item in sharing.items()]
         return self._groups[usable, whole]
 
-    def _group(self, names: Names, shapes: list[Names]) -> _Group:
+    def _group(self, names: LabelNames, shapes: list[LabelNames]) -> _Group:
         """A row whose labels list several values stands in a class for each."""
-        classes: dict[Values, int] = {}
+        classes: dict[LabelValues, int] = {}
         rows, numbers = [], []
         for shape in shapes:
             members = self._label_sets.by_names[shape]
@@ -327,7 +327,7 @@ class LabelIndex:
         return _Group(names, classes, _side(np.concatenate(rows), np.concatenate(numbers)))
 
 
-def _side(rows: Ints, classes: Ints) -> Side:
+def _side(rows: Ints, classes: Ints) -> JoinSide:
     """Rows are in order of start, so sorting class and row as one number sorts by both.
 
     rows 0, 1, 2 of classes 2, 1, 2    200  101  202
@@ -335,4 +335,4 @@ def _side(rows: Ints, classes: Ints) -> Side:
     parted again                       rows 1, 0, 2 with the keys 100, 200, 200
     """
     keys = np.sort((classes << TIME_BITS) + rows)
-    return Side(keys & TIME_MASK, keys & ~TIME_MASK)
+    return JoinSide(keys & TIME_MASK, keys & ~TIME_MASK)

@@ -31,15 +31,18 @@ class Spans:
 
     def intersect(self, other: "Spans") -> "Spans":
         """The time that lies in both sets."""
+        _, start, end = self.overlaps(other)
+        return Spans(start, end)
+
+    def overlaps(self, other: "Spans") -> tuple[Ints, Ints, Ints]:
+        """Each overlap of one of these spans with one of the others: its row, start and end."""
         low = np.searchsorted(other.end, self.start, side="right")
         count = np.searchsorted(other.start, self.end, side="left") - low
         # One entry for each overlapping pair: span n meets `count[n]` others, from `low[n]` on.
         mine = np.repeat(np.arange(len(low)), count)
         theirs = np.arange(len(mine)) + np.repeat(low - (np.cumsum(count) - count), count)
-        return Spans(
-            np.maximum(self.start[mine], other.start[theirs]),
-            np.minimum(self.end[mine], other.end[theirs]),
-        )
+        start = np.maximum(self.start[mine], other.start[theirs])
+        return mine, start, np.minimum(self.end[mine], other.end[theirs])
 
     def within(self, start: int, end: int) -> int:
         """How much of the set lies between two times."""

@@ -1,6 +1,8 @@
 """The judgements that a search goes by, each with its reason."""
 
-from alertscore.core.times import HOUR, MINUTE
+import math
+
+from alertscore.core.times import DAY, HOUR, MINUTE
 
 # The values of `for` that people write, as far as an alert is still worth having that late.
 HOLDS = [minutes * MINUTE for minutes in (0, 1, 2, 5, 10, 15, 30)]
@@ -31,8 +33,6 @@ BASELINES_IN_HISTORY = 3
 
 # Three days can be one bad week.
 FEWEST_HABIT_DAYS = 4
-# Any two firings are some period apart. It takes a third to make a schedule.
-FEWEST_SCHEDULED = 3
 # A few firings at scattered times look just like a few outages, and on real servers they often
 # are. So without a schedule a rule's habits must have twice the least number of firings...
 FEWEST_UNSCHEDULED = 2 * FEWEST_HABIT_DAYS
@@ -45,14 +45,34 @@ ABOUT_AS_LONG = 1.5
 LENGTH_SLACK = MINUTE
 # What lasts longer than this is a state, not a burst or a job.
 LONGEST_HABIT = 12 * HOUR
-# A job starts within the hour, and a daily peak in load within a few.
-DAILY_WIDTHS = (HOUR, 2 * HOUR, 4 * HOUR, 6 * HOUR)
-WEEKLY_WIDTH = HOUR
-# How likely it may be that firings at random times would look as regular.
-SCHEDULE_CHANCE = 0.05
-# A start this near to the others is part of their schedule. The change of clocks moves it so far.
+# A job starts within minutes of its time, and a daily peak in load within hours.
+SCHEDULE_TOLERANCES = (20 * MINUTE, HOUR, 2 * HOUR)
+# A start this near to a routine's others is part of it. The change of clocks moves it so far.
 SCHEDULE_DRIFT = HOUR
-# Beyond half of the day, the clock says little.
-WIDEST_SCHEDULE = 12 * HOUR
+# Chance must give such a run of days less than once in so many. Inference asks for more, since a
+# firing that it calls routine can never be a catch.
+SCHEDULE_SURPRISE = math.log(50)
+# Bursts are a habit of the fleet if they come on so many separate occasions, which are this share
+# of them all, and on so many series. Outages are spread thinly too, so each needs more witnesses.
+FEWEST_IN_FLEET = 2 * FEWEST_UNSCHEDULED
+FLEET_APART = 0.5
+FEWEST_FLEET_SERIES = 3
+FLEET_WITNESSES = 3
+# A day is an outage if a series fires so many times as often and as long as on its median day,
+# and at least this often.
+BAD_DAY = 4
+FEWEST_ON_BAD_DAY = 6
+# A habit is new, or has ended, beside a clean stretch that is this long, and so many times as long
+# as any other of its pauses.
+CLEAN_STRETCH = 4 * DAY
+CLEAN_PAUSES = 2
+# It grows if its last days are no longer about as high or as long as its first, or fire so many
+# times as often, and chance would seldom give so steady a rise. A few days cannot show as much.
+MORE_OFTEN = 2
+TREND_CHANCE = 0.01
+SHORT_TREND = 5
+SHORT_TREND_CHANCE = 0.05
+# A failure that outlasts its rule's `for` by no more than this is a blip.
+LONGEST_BLIP = 5 * MINUTE
 # Logs are late. A firing this near to an incident that nothing caught may be its catch.
 LATE_LOG = 2 * HOUR

@@ -10,12 +10,12 @@ from alertscore.core.scoring.figures import f_terms
 from alertscore.core.scoring.windows import Counts
 from alertscore.core.times import WEEK, Millis
 
-Kind = Literal["paged-f1", "f-beta", "cost", "budget"]
+ObjectiveKind = Literal["paged-f1", "f-beta", "cost", "budget"]
 
 TP, FP, FN, PAGES, WEEKS = range(5)
 
 
-def tally(counts: Counts, share: float = 1.0) -> Floats:
+def sums_of(counts: Counts, share: float = 1.0) -> Floats:
     """Figures that add up across parts. Some of the series get that `share` of each week."""
     events = counts.events
     return np.array(
@@ -29,7 +29,7 @@ def f1(sums: Floats) -> Floats:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Objective:
-    kind: Kind = "paged-f1"
+    kind: ObjectiveKind = "paged-f1"
     beta: float = 1.0
     miss_cost: float = 1.0
     page_cost: float = 1.0

@@ -3,15 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-import promql_parser as promql
-
-from alertscore.core.promql.syntax import enclosed, try_parse
+from alertscore.core.promql.averaging import averaged, over
+from alertscore.core.promql.syntax import enclosed
 from alertscore.core.promql.threshold import Threshold
-from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, format_duration
+from alertscore.core.times import DAY, HOUR, WEEK, Millis, format_duration
 from alertscore.core.tuning import heuristics
 
 SHAPES = ("smooth", "zscore", "ratio")
-_MOST_POINTS = 400  # in a baseline, which the server reads again at every evaluation
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,24 +19,11 @@ class Shape:
     values: tuple[float, ...] = ()  # to try; none if they depend on the data
 
 
-def over(function: str, operand: str, window: Millis, step: Millis) -> str:
-    """Write a call such as avg_over_time(x[10m]), with a subquery for all but a selector."""
-    node, length = try_parse(operand), format_duration(window)
-    is_selector = isinstance(node, promql.VectorSelector) and not (node.offset or node.at)
-    if is_selector and window <= 4 * _MOST_POINTS * step:
-        return f"{function}({operand}[{length}])"
-    every = next(
-        n
-        for n in (step, 5 * MINUTE, 30 * MINUTE, window)
-        if n >= step and window <= _MOST_POINTS * n
-    )
-    return f"{function}({enclosed(operand)}[{length}:{format_duration(every)}])"
-
-
 def smoothed(threshold: Threshold, step: Millis) -> Iterator[Shape]:
     windows = [n for n in heuristics.SMOOTHING_WINDOWS if n >= heuristics.FEWEST_SMOOTHED * step]
     for window in windows[:2]:
-        operand = over("avg_over_time", threshold.operand, window, step)
+        operand = averaged(threshold.operand, window, step)
+        operand = operand or over("avg_over_time", threshold.operand, window, step)
         reshaped = threshold.reshaped(operand, threshold.op, threshold.value)
         yield Shape(f"smooth {format_duration(window)}", reshaped)
 

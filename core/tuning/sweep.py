@@ -1,51 +1,40 @@
-"""Scoring many versions of one rule on parts of one history."""
+"""Scoring many edits of one rule on parts of one history."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
 
 from alertscore.core.arrays import Floats
-from alertscore.core.replay.firing import Stretches, combine, fire, to_alerts
+from alertscore.core.replay.firing import Stretches, combine, to_alerts
 from alertscore.core.replay.grid import Grid
-from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
-from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Counts, count, detection_times
-from alertscore.core.times import Millis
-from alertscore.core.tuning.objectives import Objective, tally
-from alertscore.core.tuning.search import search
+from alertscore.core.tuning.edits import Edit
+from alertscore.core.tuning.objectives import Objective, sums_of
+from alertscore.core.tuning.signal import Signal
 from alertscore.core.tuning.splits import Part
+from alertscore.core.tuning.trial import Trial
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
-    expr: str  # what decides when its condition holds
-    threshold: float | None  # the number in it that is being tuned
-    hold: Millis
-    keep_firing_for: Millis
-    shape: str = ""
+class Tally:
+    """The figures of a trial, which are all that is kept of most."""
 
-    def applied_to(self, rule: Rule) -> Rule:
-        return replace(rule, expr=self.expr, hold=self.hold, keep_firing_for=self.keep_firing_for)
-
-
-@dataclass(frozen=True, slots=True)
-class Trial:
     counts: Counts
     sums: Floats
     detection: float | None  # the median
     repeats: int  # further alerts for incidents that it had already caught
 
     @classmethod
-    def of(cls, judgement: Judgement, part: Part) -> "Trial":
+    def of(cls, judgement: Judgement, part: Part) -> "Tally":
         counts, delays = count(judgement, part.window), detection_times(judgement, part.window)
         detection = float(np.median(delays)) if len(delays) else None
         outcomes = judgement.alert_outcome[part.window.rows(judgement.alerts.start)]
         repeats = int(np.count_nonzero(outcomes == AlertOutcome.REPEAT))
-        return cls(counts, tally(counts, part.share), detection, repeats)
+        return cls(counts, sums_of(counts, part.share), detection, repeats)
 
     @property
     def tie_break(self) -> tuple[float, ...]:
@@ -54,79 +43,61 @@ class Trial:
 
 
 class Sweep:
-    def __init__(
-        self,
-        rule: Rule,
-        grid: Grid,
-        label_sets: LabelSets,
-        stretches: Callable[[str], Stretches],
-        namesakes: Sequence[tuple[Rule, Grid, Stretches]] = (),
-    ) -> None:
-        """`stretches`: when each expression holds. Namesakes fire along, unchanged."""
-        self._rule, self._grid, self._label_sets = rule, grid, label_sets
-        self._stretches, self._namesakes = stretches, namesakes
-        self._trials: dict[tuple[Part, bytes], Trial] = {}
+    def __init__(self, signal: Signal, namesakes: Sequence[tuple[Grid, Stretches]] = ()) -> None:
+        """`namesakes` are the firings of other rules of the name, which stay as they are."""
+        self._signal, self._namesakes = signal, namesakes
+        self._firing = lru_cache(8)(lambda edit: edit.firing(signal))
+        self._tallies: dict[tuple[Part, bytes], Tally] = {}
 
-    def alerts(self, candidate: Candidate, part: Part) -> AlertTable:
-        rule = candidate.applied_to(self._rule)
-        tables = []
-        for version, whole, stretches in (
-            (rule, self._grid, self._stretches(candidate.expr)),
-            *self._namesakes,
-        ):
+    def trial(self, edit: Edit, part: Part) -> Trial:
+        """An edit on one part. It is fired once, and cut: no firing depends on what comes later."""
+        name, tables = self._signal.rule.name, []
+        for whole, firing in ((self._signal.grid, self._firing(edit)), *self._namesakes):
             # State carries in from the past: restarted here, a breach that never ends could
             # fire just in time for an incident. What was already firing starts with the part.
-            grid = whole.between(0, part.window.end)
-            seen = (
-                stretches if part.share == 1 else stretches.take(part.series[stretches.series])
-            ).within(grid)
-            firing = fire(seen, grid, version.hold, version.keep_firing_for, version.limit)
-            if part.starts_in_gap:
-                firing = firing.within(grid.between(part.window.start, part.window.end))
-            tables.append(to_alerts(rule.name, self._label_sets, firing, grid))
-        return combine(rule.name, tables)
+            grid = whole.between(part.window.start if part.starts_in_gap else 0, part.window.end)
+            seen = firing if part.share == 1 else firing.take(part.series[firing.series])
+            tables.append(to_alerts(name, self._signal.label_sets, seen.within(grid), grid))
+        return Trial(edit, combine(name, tables), part.expectations, part.window)
 
-    def judge(self, candidate: Candidate, part: Part) -> Judgement:
-        return part.expectations.judge(self.alerts(candidate, part), part.window)
+    def tally(self, edit: Edit, part: Part) -> Tally:
+        trial = self.trial(edit, part)
+        # Neighbouring edits often fire alike.
+        columns = trial.alerts.series, trial.alerts.start, trial.alerts.end
+        key = part, blake2b(np.concatenate(columns).data).digest()
+        if key not in self._tallies:
+            self._tallies[key] = Tally.of(trial.judgement, part)
+        return self._tallies[key]
 
-    def trial(self, candidate: Candidate, part: Part) -> Trial:
-        alerts = self.alerts(candidate, part)
-        # Neighbouring candidates often fire alike.
-        key = part, blake2b(np.concatenate((alerts.series, alerts.start, alerts.end)).data).digest()
-        if key not in self._trials:
-            self._trials[key] = Trial.of(part.expectations.judge(alerts, part.window), part)
-        return self._trials[key]
-
-    def constant(self, firing: bool, part: Part) -> Trial:
+    def constant(self, firing: bool, part: Part) -> Tally:
         """The rule that always fires, or the one that never does."""
-        stretches = Stretches.throughout(np.flatnonzero(part.series & firing), self._grid)
-        alerts = to_alerts(self._rule.name, self._label_sets, stretches, self._grid)
-        return Trial.of(part.expectations.judge(alerts, part.window), part)
+        signal = self._signal
+        stretches = Stretches.throughout(np.flatnonzero(part.series & firing), signal.grid)
+        alerts = to_alerts(signal.rule.name, signal.label_sets, stretches, signal.grid)
+        return Tally.of(part.expectations.judge(alerts, part.window), part)
 
 
-def choose(trials: Mapping[Candidate, Trial], objective: Objective) -> Candidate:
-    """The best by the objective. Ties go to fewer repeats, then as `tie_break` says."""
+def choose(tallies: Mapping[Edit, Tally], objective: Objective) -> Edit:
+    """The best by the objective. Ties go as `tie_break` says, and then to the earlier edit."""
 
-    def rank(candidate: Candidate) -> tuple[float, ...]:
-        trial = trials[candidate]
-        merit = float(objective.merit(trial.sums))
-        return objective.is_quick_enough(trial.detection), merit, *trial.tie_break
+    def rank(edit: Edit) -> tuple[float, ...]:
+        tally = tallies[edit]
+        merit = float(objective.merit(tally.sums))
+        return objective.is_quick_enough(tally.detection), merit, *tally.tie_break
 
-    best = search(trials, rank)
-    assert best is not None
-    return best
+    return max(tallies, key=rank)
 
 
-def front(trials: Mapping[Candidate, Trial]) -> list[Candidate]:
-    """The candidates that none beats on both catches and false pages, quietest first."""
+def front(tallies: Mapping[Edit, Tally]) -> list[Edit]:
+    """The edits that none beats on both catches and false pages, quietest first."""
 
-    def rank(candidate: Candidate) -> tuple[float, ...]:
-        trial = trials[candidate]
-        return -trial.counts.false_pages, trial.counts.events.tp, *trial.tie_break
+    def rank(edit: Edit) -> tuple[float, ...]:
+        tally = tallies[edit]
+        return -tally.counts.false_pages, tally.counts.events.tp, *tally.tie_break
 
     best, most = [], -1
-    for candidate in sorted(trials, key=rank, reverse=True):
-        if trials[candidate].counts.events.tp > most:
-            best.append(candidate)
-            most = trials[candidate].counts.events.tp
+    for edit in sorted(tallies, key=rank, reverse=True):
+        if tallies[edit].counts.events.tp > most:
+            best.append(edit)
+            most = tallies[edit].counts.events.tp
     return best

@@ -12,10 +12,11 @@ from alertscore.core.scoring.figures import EventMatrix, Interval
 from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import count, detection_times
+from alertscore.core.tuning.edits import Edit
 from alertscore.core.tuning.heuristics import SHIFTS, SMALLEST_SHIFT, USELESS_F1
-from alertscore.core.tuning.objectives import FN, FP, PAGES, TP, Objective, f1, tally
+from alertscore.core.tuning.objectives import FN, FP, PAGES, TP, Objective, f1, sums_of
 from alertscore.core.tuning.splits import Fold, time_blocks
-from alertscore.core.tuning.sweep import Candidate, Sweep, Trial
+from alertscore.core.tuning.sweep import Sweep, Tally
 
 Action = Literal["change", "keep", "too few incidents"]
 
@@ -40,19 +41,19 @@ class HeldOut:
 
 
 def hold_out(
-    sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Candidate], objective: Objective
+    sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Edit], objective: Objective
 ) -> HeldOut:
     """Score each fold's choice on that fold's test part, and add them up."""
     sums, blocks, delays = np.zeros(5), [], []
     for fold, candidate in zip(folds, chosen, strict=True):
-        judgement = sweep.judge(candidate, fold.test)
-        sums += Trial.of(judgement, fold.test).sums
+        judgement = sweep.trial(candidate, fold.test).judgement
+        sums += Tally.of(judgement, fold.test).sums
         delays += detection_times(judgement, fold.test.window).tolist()
         if fold.blocks:
-            blocks += [sweep.trial(candidate, block).sums for block in fold.blocks]
+            blocks += [sweep.tally(candidate, block).sums for block in fold.blocks]
         else:
             blocks += [
-                tally(count(judgement, block)) for block in time_blocks(fold.test, len(folds))
+                sums_of(count(judgement, block)) for block in time_blocks(fold.test, len(folds))
             ]
     table = np.array(blocks).reshape(-1, 5)
     detection = float(np.median(delays)) if delays else None
@@ -76,13 +77,17 @@ def gain_interval(tuned: HeldOut, current: HeldOut, objective: Objective) -> Int
         drawing block 2 twice compares (tp 2, fp 2) with (tp 0, fp 8)
     """
     paired = np.concatenate((tuned.blocks, current.blocks), axis=1)
-    return bootstrap.interval(
-        paired, lambda sums: objective.merit(sums[:5]) - objective.merit(sums[5:])
-    )
+
+    def gain(sums: Floats) -> Floats:
+        # A resample with no incident has no F1 and no recall, and so is no tie either.
+        is_judged = (sums[TP] + sums[FN] > 0) | (objective.kind == "cost")
+        return np.where(is_judged, objective.merit(sums[:5]) - objective.merit(sums[5:]), np.nan)
+
+    return bootstrap.interval(paired, gain)
 
 
 def beats_chance(
-    sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Candidate], caught: float
+    sweep: Sweep, folds: Sequence[Fold], chosen: Sequence[Edit], caught: float
 ) -> bool:
     """Whether the same alerts, slid to other times, would catch fewer incidents.
 
@@ -96,7 +101,7 @@ def beats_chance(
     by_luck = np.zeros(SHIFTS)
     random = np.random.default_rng(bootstrap.SEED)
     for fold, candidate in zip(folds, chosen, strict=True):
-        alerts, window = sweep.alerts(candidate, fold.test), fold.test.window
+        alerts, window = sweep.trial(candidate, fold.test).alerts, fold.test.window
         length = max(1, window.end - window.start)
         for number, shift in enumerate(
             random.uniform(SMALLEST_SHIFT, 1 - SMALLEST_SHIFT, SHIFTS) * length
@@ -111,11 +116,11 @@ def beats_chance(
 def decide(
     sweep: Sweep,
     folds: Sequence[Fold],
-    chosen: Sequence[Candidate],
+    chosen: Sequence[Edit],
     tuned: HeldOut,
     current: HeldOut,
     objective: Objective,
-    best: Trial | None,
+    best: Tally | None,
 ) -> tuple[Action, str]:
     """Whether to change the rule, and why.
 

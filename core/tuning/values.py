@@ -13,6 +13,7 @@ from alertscore.core.promql.threshold import Threshold
 from alertscore.core.replay.firing import Numbering, Stretches, joined
 from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.join import TIME_BITS
 from alertscore.core.tuning.heuristics import TAIL_QUANTILES, THRESHOLD_STEPS
 
 _PIECE = 4_000_000  # values copied at a time
@@ -59,6 +60,14 @@ class Values:
             Stretches(self.series[stretch], edges[::2] + shift, edges[1::2] + shift), labels, grid
         )
 
+    def points(self, wanted: Flags) -> "Points":
+        """The values at these places of `flat`, each with its series and tick."""
+        places = np.flatnonzero(wanted)
+        stretch = self.offset.searchsorted(places, side="right") - 1
+        series, ticks = self.series[stretch], self.first[stretch] + places - self.offset[stretch]
+        order = np.lexsort((ticks, series))
+        return Points(series[order], ticks[order], self.flat[places[order]])
+
     def where(self, spans: Stretches) -> Flags:
         """Which places of `flat` lie in these stretches."""
         inside = np.zeros(len(self.flat), dtype=bool)
@@ -70,6 +79,35 @@ class Values:
                 shift = low - self.first[stretch]
                 inside[max(low, first + shift) : max(low, min(high, after + shift))] = True
         return inside
+
+
+@dataclass(frozen=True, slots=True)
+class Points:
+    """Single values, sorted by series and then by tick."""
+
+    series: Ints
+    ticks: Ints
+    values: Floats
+
+    def highest(self, stretches: Stretches, sign: int = 1) -> Floats:
+        """The highest value in each stretch, once all are multiplied by `sign`. NaN if none."""
+        keys, base = (self.series << TIME_BITS) + self.ticks, stretches.series << TIME_BITS
+        low, high = keys.searchsorted([base + stretches.first, base + stretches.after])
+        edges = np.column_stack((low, high)).ravel()
+        highest = np.fmax.reduceat(np.append(sign * self.values, np.nan), edges)[::2]
+        return np.where(high > low, highest, np.nan)
+
+    def by_series(self) -> Iterator[tuple[int, Ints, Floats]]:
+        """Each series' number, with its ticks and values."""
+        numbers, firsts = np.unique(self.series, return_index=True)
+        parts = np.split(self.ticks, firsts[1:]), np.split(self.values, firsts[1:])
+        return zip(numbers.tolist(), *parts, strict=False)
+
+
+def places_for(series: Series) -> int:
+    """How many values it takes to hold a series, with the short gaps in it."""
+    steps = np.diff(series.ticks)
+    return int(np.where(steps > _GAP, 2, steps).sum()) + bool(len(series.ticks))
 
 
 def _laid_out(series: Series) -> tuple[Floats, Ints, Ints]:

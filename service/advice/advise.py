@@ -1,6 +1,7 @@
 """One patch for a whole rule set."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,30 +9,29 @@ from typing import Self
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.replay.catches import first_catches
-from alertscore.core.replay.check import Policy
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.times import to_datetime
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.gaps import draft_for_gaps
 from alertscore.service.advice.holes import draft_for_holes
+from alertscore.service.advice.patch_check import PatchChecker
 from alertscore.service.advice.patching import RuleFiles
+from alertscore.service.advice.pictures import pictures_of
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
-from alertscore.service.advice.results import Advice, Caveat, Effect, Proposal
+from alertscore.service.advice.results import Advice, Loosening, Proposal, Totals
 from alertscore.service.advice.routes import Routes
-from alertscore.service.advice.watch import restorations
+from alertscore.service.advice.upkeep import loosenings
+from alertscore.service.advice.watch import Watched, restorations, watch
 from alertscore.service.charts.installed import Installed
 from alertscore.service.formats.rule_files import RuleEntry, read_rule_paths
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.values_files import read_values_file
+from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.opening import loaded_rules
-from alertscore.service.replay.replay import run_replay
-from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import Replay, RuleReplay, Side
+from alertscore.service.replay.results import RuleReplay, Side
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.protection import protected_alerts
-
-_POLICY = Policy(no_regressions=True, needs_incident=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +39,23 @@ class AdviceRequest:
     rules: Sequence[Rule]
     entries: Sequence[RuleEntry] = ()  # where they are written, if in files
     values: ChartValues | None = None  # or how they are changed, if they come from a chart
-    also: Collection[str] = ()  # rules whose proposal is wanted, though it is not recommended
+    also: Collection[str] = ()  # rules whose bolder or unrecommended change is wanted
     skip: Collection[str] = ()
+    pictures: bool = False  # each takes a query for all of a rule's values
 
     @classmethod
     def of(cls, paths: Sequence[Path], run: Run, warn: Callable[[str, str], None]) -> Self:
         """For these rule files, or a chart's values. With none, for the loaded rules."""
         document = read_values_file(paths) if paths else Document("values.yaml", "")
         if document and (installed := Installed.on(run.history)):
-            return cls(rules=installed.rules(document), values=ChartValues(installed, document))
-        entries = read_rule_paths(paths, warn)
-        return cls(rules=[e.rule for e in entries] or loaded_rules(run, warn), entries=entries)
+            values = ChartValues(installed, document, run.scorer.today)
+            return cls(rules=installed.rules(document), values=values)
+        if paths:
+            entries = read_rule_paths(paths, warn)
+            return cls(rules=[e.rule for e in entries] or loaded_rules(run, warn), entries=entries)
+        loaded = loaded_rules(run, warn)
+        entries = _files_of(loaded, run)
+        return cls(rules=[entry.rule for entry in entries] or loaded, entries=entries)
 
     def forces(self, proposal: Proposal) -> bool:
         return proposal.rule in self.also or "all" in self.also
@@ -65,23 +71,26 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     baseline = Baseline.of(request.rules, run, share_of(progress, 0, 5))
     failed = [rule for rule in baseline.replay.rules if rule.status == "error"]
     notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
-    restoring = restorations(request.rules, run)
+    watched = watch(request.rules, run)
+    baseline = replace(baseline, loosenings=_loosenings(request, watched, run))
+    restoring = restorations(request.rules, watched)
     proposals = propose(FOR_BROKEN_RULES, baseline, restoring, notes, share_of(progress, 1, 5))
     if request.values:
         proposals = request.values.for_stock_rules(proposals)
-    proposals += draft_for_gaps(
-        baseline.given(restoring), proposals, notes, share_of(progress, 2, 5)
-    )
+    proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
     proposals += draft_for_holes(baseline, proposals, notes)
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
-    baseline = baseline.given(list(filter(request.wants, proposals)))
+    uncaught = baseline.uncaught_after(list(filter(request.wants, proposals)))
+    if uncaught != list(baseline.uncaught):
+        baseline = replace(baseline, uncaught=uncaught)
     proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
     routes = Routes(baseline, _routes_file(request, run))
     proposals = routes.preferred(proposals)
     _require_proposed([*request.also, *request.skip], proposals)
     files = request.values or RuleFiles.of(baseline, request.entries)
-    proposals = [_if_writable(proposal, files) for proposal in proposals]
-    proposals, replay = _checked(proposals, request, routes, files, share_of(progress, 4, 5))
+    proposals = [(request.forces(p) and p.bolder) or p for p in proposals]
+    checker = PatchChecker(baseline, files, routes, request.wants, request.forces)
+    proposals, replay = checker.checked(proposals, share_of(progress, 4, 5))
 
     drilled = replay.drills.after
     if replay.drills.problem:
@@ -102,14 +111,42 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         possible_outages=baseline.possible_outages(),
         unseen=baseline.unseen,
         holes=drilled.holes(rejected_holes(run.scorer.inputs.answers)) if drilled else [],
-        edits=[*files.edits(_on_rules(patch)), *routes.edits(patch)],
+        edits=[*files.edits(patch), *routes.edits(patch)],
+        pictures=pictures_of(proposals, baseline, notes) if request.pictures else {},
         notes=notes,
         chart=request.values.installed.chart.name if request.values else None,
+        files=list(dict.fromkeys(entry.document.name for entry in request.entries)),
+        today=run.scorer.today,
     )
 
 
-def _on_rules(patch: Sequence[Proposal]) -> list[Proposal]:
-    return [proposal for proposal in patch if proposal.changes_rules]
+def _files_of(loaded: Sequence[Rule], run: Run) -> list[RuleEntry]:
+    """The files that the server names, if they can be read here and hold just the loaded rules."""
+    if not isinstance(run.history, PrometheusHistory):
+        return []
+    paths = run.history.rule_files()
+    with suppress(InputError, OSError):
+        entries = read_rule_paths(paths) if all(path.is_file() for path in paths) else []
+        written = by_name([replace(entry.rule, records=False) for entry in entries])
+        if len(entries) == len(loaded) and all(
+            any(own.is_like(replace(rule, records=False)) for own in written.get(rule.name, ()))
+            for rule in loaded
+        ):
+            return entries
+    return []
+
+
+def _loosenings(request: AdviceRequest, watched: Sequence[Watched], run: Run) -> list[Loosening]:
+    """What was loosened before, as the files, a chart's values or the store tell."""
+    entries, dated = request.entries, dict[str, str | None]()
+    if values := request.values:
+        entries = values.installed.own_entries(values.document)
+        dated |= dict.fromkeys(values.overridden)
+    for change in (each for each in watched if each.is_loosened):
+        dated[change.rule] = (
+            to_datetime(change.at).astimezone(run.scorer.config.zone).date().isoformat()
+        )
+    return loosenings(request.rules, entries, dated)
 
 
 def _routes_file(request: AdviceRequest, run: Run) -> Document | None:
@@ -122,15 +159,6 @@ def _routes_file(request: AdviceRequest, run: Run) -> Document | None:
     return Document.read(path)
 
 
-def _if_writable(proposal: Proposal, files: RuleFiles | ChartValues) -> Proposal:
-    """The proposal, or if the files cannot take it, only the reason for that."""
-    try:
-        files.edits(_on_rules([proposal]))
-    except InputError as error:
-        return replace(proposal, old=(), new=(), caveat=Caveat("other", str(error)))
-    return proposal
-
-
 def _require_proposed(names: Sequence[str], proposals: Sequence[Proposal]) -> None:
     proposed = {"all", *(proposal.rule for proposal in proposals if proposal.is_change)}
     for name in names:
@@ -138,64 +166,7 @@ def _require_proposed(names: Sequence[str], proposals: Sequence[Proposal]) -> No
             raise InputError(f"no change is proposed for {quoted(name)}; {suggest(name, proposed)}")
 
 
-def _checked(
-    proposals: list[Proposal],
-    request: AdviceRequest,
-    routes: Routes,
-    files: RuleFiles | ChartValues,
-    progress: Progress,
-) -> tuple[list[Proposal], Replay]:
-    """Replay the whole patch, and take out the changes that the check blames, until none is."""
-    baseline = routes.baseline
-    while True:
-        patch = list(filter(request.wants, proposals))
-        if not patch:
-            return proposals, baseline.replay
-        changed = (
-            baseline.protections.get(proposal.rule)
-            for proposal in patch
-            if proposal.old and not proposal.is_switch
-        )
-        asked = ReplayRequest(
-            rules=files.rules_with(_on_rules(patch)),
-            routing=routes.routing_with(patch),
-            baseline=baseline.rules,
-            # Taking a change back brings its noise back too, which is the price of the catch.
-            policy=replace(
-                _POLICY, accepted=frozenset(p.rule for p in patch if p.finding == "regressed")
-            ),
-            protected={each[0].rule.name: protected_alerts(each) for each in changed if each},
-            only_excluding={proposal.rule for proposal in patch if proposal.only_excludes},
-            drills=True,
-            explain=False,
-        )
-        replay = run_replay(asked, baseline.run, progress)
-        failed = {p.rule for p in patch if not request.forces(p)} & replay.check.blamed
-        if not failed:
-            return proposals, replay
-        proposals = [
-            _if_writable(
-                proposal.otherwise or replace(proposal, caveat=_failure(proposal.rule, replay)),
-                files,
-            )
-            if proposal.rule in failed
-            else proposal
-            for proposal in proposals
-        ]
-
-
-def _failure(name: str, replay: Replay) -> Caveat:
-    violation = next(each for each in replay.check.violations if name in each.rules)
-    if problem := replay.change.unjudged.get(name):
-        return Caveat("other", f"it could not be judged: {problem}")
-    if violation.kind == "drill":
-        worse = replay.change.worse_drills(_POLICY.max_delay)
-        lost = next(each for each in worse if name in each.before.rules)
-        return Caveat("loses_drill", lost.before.drill.title)
-    return Caveat("failed_check", violation.incident.name if violation.incident else "")
-
-
-def _effect(rules: Sequence[RuleReplay], has_record: bool) -> Effect:
+def _effect(rules: Sequence[RuleReplay], has_record: bool) -> Totals:
     def sums(sides: Sequence[Side]) -> tuple[int, int, int]:
         scores = [side.in_range.result.score for side in sides if side.in_range]
         caught = sum(len(first_catches(side.outcome.catches)) for side in sides)
@@ -204,9 +175,9 @@ def _effect(rules: Sequence[RuleReplay], has_record: bool) -> Effect:
     before = sums([rule.baseline for rule in rules if rule.baseline])
     after = sums([rule.candidate for rule in rules])
     firings, false_alarms, caught = zip(before, after, strict=True)
-    return Effect(firings, false_alarms if has_record else None, caught)
+    return Totals(firings, false_alarms if has_record else None, caught)
 
 
-def _usefulness(effect: Effect) -> tuple[int, int]:
+def _usefulness(effect: Totals) -> tuple[int, int]:
     """A key that sorts first what catches more, and then what removes the most."""
     return effect.caught[0] - effect.caught[1], effect.firings[1] - effect.firings[0]

@@ -1,20 +1,26 @@
 """Today's rules as the replay found them, and what any change to them must keep."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
+import numpy as np
+
+from alertscore.core.attribution.spells import Spells
 from alertscore.core.errors import InputError
+from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
+from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.catches import catches_of
 from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.keeping import meets
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import HOUR, format_time
 from alertscore.core.workloads import lasting_series
-from alertscore.service.advice.results import PossibleOutage, Proposal
+from alertscore.service.advice.results import Loosening, PossibleOutage, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
@@ -34,6 +40,7 @@ class Baseline:
     rules: Sequence[Rule]
     replay: Replay
     uncaught: Sequence[Incident]
+    loosenings: Sequence[Loosening] = ()
 
     @classmethod
     def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
@@ -49,18 +56,29 @@ class Baseline:
             raise InputError(f"no rule can be replayed: {replay.rules[0].message}")
         return cls(run, rules, replay, replay.uncaught)
 
-    def given(self, patch: Sequence[Proposal]) -> "Baseline":
-        """The same, with the incidents that these changes catch no longer counted as uncaught."""
+    def uncaught_after(self, patch: Sequence[Proposal]) -> list[Incident]:
+        """The incidents that nothing would catch even with these changes."""
         caught = set()
-        for proposal in patch:
-            for rule in proposal.new:
-                alerts = self.engine.fire(
-                    prepare(self.engine, rule, self.recordings), self.window
-                ).alerts
-                judgement = self._expectations(rule).judge(alerts, self.window)
-                caught |= {catch.incident.id for catch in catches_of(judgement, self.window)}
-        uncaught = [incident for incident in self.uncaught if incident.id not in caught]
-        return self if uncaught == list(self.uncaught) else replace(self, uncaught=uncaught)
+        for rule in (rule for proposal in patch for rule in proposal.new):
+            judgement = self._expectations(rule).judge(self.alerts_of(rule), self.window)
+            caught |= {catch.incident.id for catch in catches_of(judgement, self.window)}
+        return [incident for incident in self.uncaught if incident.id not in caught]
+
+    def alerts_of(self, rule: Rule) -> AlertTable:
+        """What a rule would have raised in the history."""
+        return self.engine.fire(prepare(self.engine, rule, self.recordings), self.window).alerts
+
+    def selectors_with(self, matcher: Matcher, expr: str) -> tuple[str, ...]:
+        """Those of an expression's selectors that find a series which a matcher accepts."""
+
+        def finds(selector: str) -> bool:
+            metric, matchers = selector_parts(selector)
+            if any(recording.name == metric for recording in self.recordings):
+                return True  # it may have no history, and the replay will tell
+            narrower = format_selector([*matchers, matcher], metric)
+            return bool(self.engine.history.series(narrower, self.window.start, self.window.end))
+
+        return tuple(filter(finds, selectors(expr) or ()))
 
     def _expectations(self, rule: Rule) -> Expectations:
         if protections := self.protections.get(rule.name):
@@ -89,7 +107,7 @@ class Baseline:
         """For each rule that could be replayed, by name."""
         return {
             side.name: [
-                Protection(self.run, rule, self.recordings, side.in_range, self.uncaught)
+                Protection(self.run, rule, self.rules, side.in_range, self.uncaught)
                 for rule in side.rules
             ]
             for side in (replay.candidate for replay in self.replay.rules)
@@ -122,11 +140,16 @@ class Baseline:
             series = lasting_series(alerts.label_sets.labels)[alerts.series]
             habitual = set(series[~protection.is_protected].tolist())
             is_unknown = protection.is_protected & ~meets(alerts, protection.evidence)
-            for row in is_unknown.nonzero()[0].tolist():
-                start, end = int(alerts.start[row]), min(int(alerts.end[row]), self.window.end)
-                if series[row] in habitual and start > self.window.start + HOUR:
-                    onset = start - protection.rule.hold
-                    outages.append(PossibleOutage(alerts.rule, alerts.labels(row), onset, end))
+            standing_out = alerts.take(is_unknown & np.isin(series, list(habitual)))
+            if not len(standing_out):
+                continue
+            ends = np.minimum(standing_out.end, self.window.end)
+            spells = Spells.of(standing_out, ends, protection.rule.hold)
+            for row in np.unique(spells.first).tolist():
+                start, end = int(spells.start[row]), int(spells.end[row])
+                if start > self.window.start + HOUR:
+                    labels, onset = standing_out.labels(row), start - protection.rule.hold
+                    outages.append(PossibleOutage(alerts.rule, labels, onset, end))
         # Several series of one host often stand out together.
         distinct = {(each.rule, each.start, each.end): each for each in outages}
         return sorted(distinct.values(), key=lambda outage: outage.start - outage.end)

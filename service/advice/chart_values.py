@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from datetime import date
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
-from alertscore.service.advice.results import Caveat, Hidden, Proposal
+from alertscore.service.advice.comments import comments_for
+from alertscore.service.advice.results import Caveat, Hidden, Proposal, Replacement
 from alertscore.service.charts.installed import Installed
-from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.values_files import value_at, values_in, with_settings
 from alertscore.service.formats.yaml_edits import Setting
@@ -18,6 +19,7 @@ from alertscore.service.formats.yaml_edits import Setting
 class ChartValues:
     installed: Installed
     document: Document  # empty, if the user gave none
+    today: date
 
     def for_stock_rules(self, proposals: Sequence[Proposal]) -> list[Proposal]:
         """Turn off each component that the cluster hides, whose `absent` alert therefore stands.
@@ -29,21 +31,37 @@ class ChartValues:
             key = self._switch_of(proposal.rule)
             is_absent = any(rule.expr.lstrip().startswith("absent(up") for rule in proposal.old)
             if key and is_absent and proposal.finding == "stuck":
-                proposal = replace(proposal, basis=[Hidden(key)], new=(), caveat=None)
+                proposal = replace(
+                    proposal,
+                    basis=[Hidden(key)],
+                    replacements=[Replacement(rule) for rule in proposal.old],
+                    caveat=None,
+                )
             is_stock = proposal.rule in self.installed.stock_names
             if is_stock and proposal.finding == "dead" and not proposal.new and proposal.caveat:
                 family = (
-                    proposal.caveat.detail if proposal.caveat.doubt == "not_scraped" else "others"
+                    proposal.caveat.detail if proposal.caveat.kind == "not_scraped" else "others"
                 )
                 proposal = replace(proposal, caveat=Caveat("not_scraped", family))
             switched.append(proposal)
         return switched
 
+    @property
+    def overridden(self) -> list[str]:
+        """The stock rules whose `for` or expression the values set already."""
+        values, chart = values_in(self.document), self.installed.chart
+        return [
+            name
+            for name in self.installed.stock_names
+            for place in chart.places(name)
+            if place[-1] in ("for", "expr") and value_at(values, *place) is not None
+        ]
+
     def edits(self, patch: Sequence[Proposal]) -> list[tuple[Document, str]]:
         document = self.document
-        for proposal in patch:
+        for proposal in (each for each in patch if each.changes_rules):
             document = self._edited(document, proposal)
-        return [(self.document, document.text)] if patch else []
+        return [] if document == self.document else [(self.document, document.text)]
 
     def rules_with(self, patch: Sequence[Proposal]) -> list[Rule]:
         """The rules after the patch, read back from the values as they would be written."""
@@ -57,8 +75,17 @@ class ChartValues:
 
     def _edited(self, document: Document, proposal: Proposal) -> Document:
         own = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
-        if proposal.old and len(own) == len(proposal.old):
-            return replace(document, text=rewrite(document, list(zip_longest(own, proposal.new))))
+        if proposal.old and all(any(e.rule == old for e in own) for old in proposal.old):
+            changes = [
+                Rewrite(
+                    next(entry for entry in own if entry.rule == each.old),
+                    each.new,
+                    comments_for(each, self.today),
+                    each.is_afresh,
+                )
+                for each in proposal.replacements
+            ]
+            return replace(document, text=rewrite(document, changes))
         settings = self._settings(proposal)
         first, *others = self.installed.chart.keys_of_rules
         adds = any(setting.path[0] == first for setting in settings)
@@ -67,14 +94,27 @@ class ChartValues:
                 raise InputError(
                     f"the chart ignores {key} once {first} is set; move your rules there first"
                 )
-        return with_settings(document, settings)
+        document = with_settings(document, settings)
+        return self._commented(document, proposal) if adds else document
+
+    def _commented(self, document: Document, proposal: Proposal) -> Document:
+        """Give the rules that were just added to the values their comments."""
+        own = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
+        changes = [
+            Rewrite(entry, [entry.rule], [comment])
+            for each in proposal.replacements
+            for rule, comment in zip(each.new, comments_for(each, self.today), strict=False)
+            for entry in own
+            if (entry.rule.expr.strip(), entry.rule.labels) == (rule.expr.strip(), rule.labels)
+        ]
+        return replace(document, text=rewrite(document, changes))
 
     def _settings(self, proposal: Proposal) -> list[Setting]:
         chart, name = self.installed.chart, proposal.rule
         if not proposal.old:
             return [chart.adding(proposal.new, is_copy=False)]
         loaded = [r for group in self.installed.stock for r in group.rules if r.name == name]
-        if len(loaded) != len(proposal.old):
+        if not loaded:
             raise InputError(
                 "it is not the chart's, nor in these values; name the file that has it"
             )
@@ -83,7 +123,12 @@ class ChartValues:
                 return [Setting((basis.key, "enabled"), False)]
         if not proposal.new:
             return [chart.disabling(name)]
-        return chart.overriding(proposal.old, proposal.new) or [
-            chart.disabling(name),
-            chart.adding(proposal.new, is_copy=True),
-        ]
+        # A key acts on all the rules of a name, so the unchanged ones go along.
+        old = [rule for rule in self.installed.rules(self.document) if rule.name == name]
+        new_of = {repr(each.old): each.new for each in proposal.replacements}
+        new = [each for rule in old for each in new_of.get(repr(rule), [rule])]
+        overriding = chart.overriding(old, new) if len(new) == len(old) else None
+        if not overriding:
+            return [chart.disabling(name), chart.adding(new, is_copy=True)]
+        comments = comments_for(proposal.replacements[0], self.today)
+        return [replace(overriding[0], comment="".join(comments)), *overriding[1:]]

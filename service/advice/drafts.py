@@ -8,7 +8,7 @@ import numpy as np
 
 from alertscore.core.advice.anomalies import Anomaly
 from alertscore.core.advice.heuristics import QUIET_FOR
-from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.attribution.heuristics import TIME_TOLERANCE
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels, carries, label_key, without
@@ -27,6 +27,7 @@ from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.preparing import prepare
 from alertscore.service.scores.scorer import Scorer
 
+_RATE_RANGES = ("5m", "15m", "1h")  # a rate needs two samples, and some counters have few
 _UNITS = ("total", "bytes", "seconds", "celsius", "ratio", "count", "sum")
 
 
@@ -62,33 +63,52 @@ def draft_rules(
     scorer: Scorer,
 ) -> Iterator[Draft]:
     """For each anomaly the widest rule that stays quiet, or failing that the quietest."""
-    engine, length = Engine(history, scorer, Range()), (incident.end or 0) - incident.start
+    engine, record = Engine(history, scorer, Range()), scorer.inputs.record
     for anomaly in anomalies:
-        metric, labels, found = anomaly.metric, anomaly.labels, anomaly.departure
-        words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
-        name = "".join(word.capitalize() for word in words) + ("High" if found.rises else "Low")
-        kind = without(labels, [*SUBJECT_LABELS, "job"])
+        labels = anomaly.labels
+        scopes: list[Labels] = [
+            {},
+            without(labels, [*SUBJECT_LABELS, "job"]),
+            without(labels, ["job"]),
+        ]
         drafts: list[Draft] = []
-        for own in dict.fromkeys(map(label_key, ({}, kind, without(labels, ["job"])))):
-            value = format_selector([Matcher(*pair) for pair in own], metric)
-            value = f"rate({value}[5m])" if anomaly.is_rate else value
-            rule = Rule(
-                name=name,
-                expr=f"{value} {'>' if found.rises else '<'} {format_number(found.threshold)}",
-                hold=min(5, int(length * found.share / 4 / MINUTE)) * MINUTE,
-                labels={"severity": "warning"},
-                annotations={
-                    "summary": f"{metric} is unusually {'high' if found.rises else 'low'}"
-                },
-                inherits=frozenset({"interval", "query_offset"}),
-            )
-            record = scorer.inputs.record
-            if draft := _tried(rule, incident, labels, engine, windows, held_out, record):
+        for scope in dict.fromkeys(map(label_key, scopes)):
+            rules = _rules_for(anomaly, dict(scope), incident)
+            tried = (_tried(r, incident, labels, engine, windows, held_out, record) for r in rules)
+            if draft := next(filter(None, tried), None):
                 drafts.append(draft)
                 if not draft.fitted_false_alarms:
                     break
         if drafts:
             yield min(drafts, key=lambda draft: draft.fitted_false_alarms)
+
+
+def _rules_for(anomaly: Anomaly, scope: Labels, incident: Incident) -> Iterator[Rule]:
+    """The rule on the series with these labels; for a counter, with ever wider ranges."""
+    metric, departure = anomaly.metric, anomaly.departure
+    words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
+    side = "high" if departure.rises else "low"
+    selector = format_selector([Matcher(*pair) for pair in scope.items()], metric)
+    subject = next((name for name in SUBJECT_LABELS if name in anomaly.labels), None)
+    where = f" on {{{{ $labels.{subject} }}}}" if subject else ""
+    length = (incident.end or 0) - incident.start
+    for value in (
+        [f"rate({selector}[{n}])" for n in _RATE_RANGES] if anomaly.is_rate else [selector]
+    ):
+        yield Rule(
+            name="".join(word.capitalize() for word in (*words, side)),
+            expr=f"{value} {'>' if departure.rises else '<'} {_plainly(departure.threshold)}",
+            hold=min(5, int(length * departure.share / 4 / MINUTE)) * MINUTE,
+            labels={"severity": "warning"},
+            annotations={"summary": f"{metric} is unusually {side}{where}"},
+            inherits=frozenset({"interval", "query_offset"}),
+        )
+
+
+def _plainly(number: float) -> str:
+    """Write 70e6, so that nobody has to count the zeros of 70000000."""
+    power = next((n for n in (12, 9, 6) if abs(number) >= 10**n), 0)
+    return f"{number / 10**power:.12g}e{power}" if power else format_number(number)
 
 
 def _tried(

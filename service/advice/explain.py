@@ -7,7 +7,7 @@ import numpy as np
 
 from alertscore.core.advice.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.arrays import Flags, Floats, ints
-from alertscore.core.attribution.spells import TIME_TOLERANCE
+from alertscore.core.attribution.heuristics import TIME_TOLERANCE
 from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
 from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError, quoted

@@ -27,21 +27,17 @@ def draft_for_gaps(
                 unexplained.append(f'"{incident.name}"')
             elif draft.rule.name not in taken:
                 taken.add(draft.rule.name)
-                proposal = Proposal(
-                    rule=draft.rule.name,
-                    finding="gap",
-                    basis=[Drafted(draft, incident)],
-                    new=[draft.rule],
-                    caveat=None if draft.is_convincing else Caveat("coincidence"),
+                caveat = None if draft.is_convincing else Caveat("coincidence")
+                drafted.append(
+                    Proposal.of("gap", None, draft.rule, Drafted(draft, incident), caveat)
                 )
-                drafted.append(proposal)
     if unexplained:
         notes.append(f"nothing caught {some(unexplained, 3)}, and no series tells of it reliably")
     return drafted
 
 
 def _gaps(baseline: Baseline, proposals: Sequence[Proposal]) -> list[Incident]:
-    uncaught = baseline.given([proposal for proposal in proposals if not proposal.caveat]).uncaught
+    uncaught = baseline.uncaught_after([proposal for proposal in proposals if not proposal.caveat])
     # Counted among all incidents and not among the gaps, or a second run would reach further back.
     incidents = baseline.run.scorer.inputs.record.incidents
     in_window = incidents.events[baseline.window.rows(incidents.start)]

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count as count_from
 
 import numpy as np
 
 from alertscore.core.advice import heuristics
-from alertscore.core.drills.drafting import drafted_expression
+from alertscore.core.drills.drafting import drafted_expression, drafted_for
 from alertscore.core.drills.failures import Failure
 from alertscore.core.drills.results import UNWATCHED_CAUSES, Drilled, DrillResult
 from alertscore.core.record.answers import rejected_holes
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.windows import Window
@@ -20,7 +20,6 @@ from alertscore.service.advice.results import Caveat, Closing, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.notifying import paging_of
-from alertscore.service.replay.preparing import prepare
 
 # An exporter's death is the one hole that makes rules useless which the user has chosen to have.
 _RECOMMENDED = "target_down"
@@ -44,10 +43,9 @@ def draft_for_holes(
         holes = blinding if is_recommended else unwatched
         if not (holes and failure.rule):
             continue
-        expr = drafted_expression(failure.rule.expr, [result.drill.subject for result in holes])
-        rule = replace(failure.rule, name=_free_name(failure.rule.name, taken), expr=expr)
+        old, rule = _draft(failure.rule, holes, baseline.rules, taken)
         with noting(notes.append, f"no rule was drafted for {failure.name}: "):
-            proposal = _proven(rule, holes, baseline, is_recommended)
+            proposal = _proven(old, rule, holes, baseline, is_recommended)
             if proposal is None:
                 notes.append(f"the usual rule for {failure.name} does not pass its drill here")
                 continue
@@ -68,9 +66,17 @@ def _unwatched(drilled: Drilled, failure: Failure, rejected: Collection[str]) ->
     ]
 
 
-def _free_name(name: str, taken: Collection[str]) -> str:
-    names = (name if number == 1 else f"{name}{number}" for number in count(1))
-    return next(each for each in names if each not in taken)
+def _draft(
+    usual: Rule, holes: Sequence[DrillResult], rules: Sequence[Rule], taken: Collection[str]
+) -> tuple[Rule | None, Rule]:
+    """The rule for these holes, and the earlier draft that it extends, if there is one."""
+    subjects = [result.drill.labels for result in holes]
+    names = (f"{'Other' * count}{usual.name}" for count in count_from())
+    while (name := next(names)) in taken:
+        for old in by_name(rules).get(name, ()):
+            if earlier := drafted_for(usual.expr, old.expr):
+                return old, replace(old, expr=drafted_expression(usual.expr, [*earlier, *subjects]))
+    return None, replace(usual, name=name, expr=drafted_expression(usual.expr, subjects))
 
 
 def _noticed_by(rule: Rule, results: Sequence[DrillResult], baseline: Baseline) -> set[str]:
@@ -80,13 +86,16 @@ def _noticed_by(rule: Rule, results: Sequence[DrillResult], baseline: Baseline) 
 
 
 def _proven(
-    rule: Rule, holes: Sequence[DrillResult], baseline: Baseline, is_recommended: bool
+    old: Rule | None,
+    rule: Rule,
+    holes: Sequence[DrillResult],
+    baseline: Baseline,
+    is_recommended: bool,
 ) -> Proposal | None:
     """The proposal to add a rule, with what it would have done in the history."""
     if len(_noticed_by(rule, holes, baseline)) < len(holes):
         return None
-    engine, window = baseline.engine, baseline.window
-    alerts = engine.fire(prepare(engine, rule, baseline.recordings), window).alerts
+    window, alerts = baseline.window, baseline.alerts_of(rule)
     judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
     idle = _idle_occasions(judgement, window)
     caveat = None if is_recommended else Caveat("yours_to_decide")
@@ -95,7 +104,7 @@ def _proven(
     blind = list(dict.fromkeys(name for result in holes for name in result.blind))
     titles = list(dict.fromkeys(result.drill.title for result in holes))
     basis = Closing(titles, len(holes), blind, len(alerts), window.end - window.start)
-    return Proposal(rule=rule.name, finding="hole", basis=[basis], new=[rule], caveat=caveat)
+    return Proposal.of("hole", old, rule, basis, caveat)
 
 
 def _idle_occasions(judgement: Judgement, window: Window) -> int:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.comments import comments_for
 from alertscore.service.advice.results import Proposal
-from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_file
 from alertscore.service.formats.text import Document
@@ -31,15 +31,16 @@ class RuleFiles:
         """Each file that the patch changes, with its new text."""
         pairs = zip(self.baseline.rules, self.entries, strict=True)
         entry_of = {id(rule): entry for rule, entry in pairs}
-        changes: dict[Document, list[tuple[RuleEntry, Rule | None]]] = {}
-        added: list[Rule] = []
-        for proposal in patch:
-            if not proposal.old:
-                added += proposal.new
+        changes: dict[Document, list[Rewrite]] = {}
+        added: list[tuple[Rule, str]] = []
+        for replacement in (each for proposal in patch for each in proposal.replacements):
+            comments = comments_for(replacement, self.baseline.run.scorer.today)
+            if replacement.old is None:
+                added += zip(replacement.new, comments, strict=True)
                 continue
-            for old, new in zip_longest(proposal.old, proposal.new):
-                entry = entry_of[id(old)]
-                changes.setdefault(entry.document, []).append((entry, new))
+            entry = entry_of[id(replacement.old)]
+            change = Rewrite(entry, replacement.new, comments, replacement.is_afresh)
+            changes.setdefault(entry.document, []).append(change)
         neighbour = self._neighbour() if added else None
         if neighbour:
             changes.setdefault(neighbour.document, [])

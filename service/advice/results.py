@@ -1,23 +1,26 @@
 """What is advised. It holds facts, which `present/` puts into words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
-from alertscore.core.advice.exclusions import Exclusion
+from alertscore.core.arrays import Flags
 from alertscore.core.drills.results import Hole
 from alertscore.core.labels import Labels
-from alertscore.core.promql.threshold import Threshold
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
+from alertscore.core.tuning.edits import Edit
 from alertscore.service.advice.drafts import Draft
 from alertscore.service.formats.routing_edits import Mute
 from alertscore.service.formats.text import Document
-from alertscore.service.replay.results import Replay
+from alertscore.service.replay.results import Replay, ValueChart
 
-Doubt = Literal[
+CaveatKind = Literal[
     "yours_to_decide",
     "not_scraped",
     "guess",
@@ -25,10 +28,15 @@ Doubt = Literal[
     "chance",
     "one_incident",
     "coincidence",
-    "already_narrowed",
-    "hides_short_outages",
     "unseen_incident",
+    "new",
+    "growing",
+    "failure",
+    "loosened_before",
+    "not_safe",
+    "no_habit",
     "inseparable",
+    "no_plain_edit",
     "no_sharper_rule",
     "gaps_too_long",
     "reads_own_alerts",
@@ -43,22 +51,38 @@ Doubt = Literal[
 class Caveat:
     """Why a change is not recommended, or why there is none."""
 
-    doubt: Doubt
-    detail: str = ""  # a name, or the text of an error
+    kind: CaveatKind
+    detail: str = ""  # a name, a date, or the text of an error
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Loosened:
+    """An edit against noise, and what it does to the firings in the history."""
+
+    edit: Edit
+    rule: Rule  # what it is an edit of
+    firings: tuple[int, int]  # before and after
+    observed: Millis
+    longest: Millis  # of the breaches that no longer fire
+    period: Millis  # DAY or WEEK, if those keep a schedule
+    lost: int  # firings that lie in no harmless habit
+    delayed: int  # such firings that come later
+    delay: Millis  # the most that one does
 
 
 @dataclass(frozen=True, slots=True)
-class Excluded:
-    """Habits taken out of one condition."""
+class TakenBack:
+    """An earlier edit, or a part of one, that no longer removes anything."""
 
-    threshold: Threshold | None
-    hold: Millis
-    exclusions: Sequence[Exclusion]
+    day: str  # on which it was made
+    observed: Millis
+    gone: Sequence[str] = ()  # the named series that no longer exist
 
 
 @dataclass(frozen=True, slots=True)
 class Steadied:
     alerts: tuple[int, int]
+    most_in_one_incident: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +95,7 @@ class Sharpened:
 class Mended:
     """A rule that could not fire, or could not stop."""
 
-    fault: Literal["selector", "stopped", "range", "counter"]
+    fault: Literal["selector", "stopped", "range", "counter", "unset"]
     firings: int | None  # None if there is no mended version
     selector: str = ""
     since: Millis | None = None
@@ -123,7 +147,8 @@ Basis = (
     | Quieter
     | Hidden
     | Closing
-    | Excluded
+    | Loosened
+    | TakenBack
     | Steadied
     | Sharpened
     | Mended
@@ -132,17 +157,69 @@ Basis = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """The rules that take one rule's place: none, itself changed, or itself and a copy."""
+
+    old: Rule | None  # None for a new rule
+    new: Sequence[Rule] = ()
+    basis: Sequence[Basis] = ()  # for the comment above it
+    is_afresh: bool = False  # it takes the place of an earlier loosening
+
+
+@dataclass(frozen=True, slots=True)
+class Loosening:
+    """That a rule was made to fire less before."""
+
+    day: str | None  # None if only its form shows it
+    rule: Rule
+    copy: Rule | None = None
+    original: Rule | None = None  # where its comment still tells
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [self.rule, self.copy] if self.copy else [self.rule]
+
+    def replaced_by(self, new: Sequence[Rule], basis: Basis) -> list[Replacement]:
+        """The replacements that put these rules in the place of the rule and its copy."""
+        dropped = [Replacement(self.copy, is_afresh=True)] if self.copy else []
+        return [Replacement(self.rule, new, [basis], is_afresh=True), *dropped]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proposal:
-    """The rules of one name changed, deleted or added. With no `old` or `new`, it only informs."""
+    """The rules of one name changed, deleted or added. With no replacement, it only informs."""
 
     rule: str
-    finding: str  # or "gap", or "hole"
+    finding: str  # or "gap", "hole", "regressed" or "outdated"
     basis: Sequence[Basis] = ()
-    old: Sequence[Rule] = ()
-    new: Sequence[Rule] = ()  # in their places
+    replacements: Sequence[Replacement] = ()
     caveat: Caveat | None = None  # with one, it is written only on request
     otherwise: "Proposal | None" = None  # what to try if this one fails the check
+    bolder: "Proposal | None" = None  # what is written in its place on request
+
+    @classmethod
+    def of(
+        cls,
+        finding: str,
+        old: Rule | None,
+        new: Rule,
+        basis: Basis,
+        caveat: Caveat | None = None,
+    ) -> "Proposal":
+        """The proposal to change or add one rule, for one reason."""
+        replacements = [Replacement(old, [new], [basis])]
+        return cls(
+            rule=new.name, finding=finding, basis=[basis], replacements=replacements, caveat=caveat
+        )
+
+    @property
+    def old(self) -> list[Rule]:
+        return [each.old for each in self.replacements if each.old]
+
+    @property
+    def new(self) -> list[Rule]:
+        return [rule for each in self.replacements for rule in each.new]
 
     @property
     def is_change(self) -> bool:
@@ -150,7 +227,7 @@ class Proposal:
 
     @property
     def changes_rules(self) -> bool:
-        return bool(self.old or self.new)
+        return bool(self.replacements)
 
     @property
     def is_switch(self) -> bool:
@@ -158,10 +235,9 @@ class Proposal:
         return any(isinstance(basis, Hidden) for basis in self.basis)
 
     @property
-    def only_excludes(self) -> bool:
-        """Whether it takes habits out, and changes nothing else."""
-        kinds = {type(basis) for basis in self.basis} - {Finding}
-        return kinds == {Excluded}
+    def only_loosens(self) -> bool:
+        """Whether it takes noise out, and changes nothing else."""
+        return {type(basis) for basis in self.basis} == {Loosened}
 
     @property
     def is_for_misses(self) -> bool:
@@ -169,7 +245,7 @@ class Proposal:
 
 
 @dataclass(frozen=True, slots=True)
-class Effect:
+class Totals:
     """Before and after, in the replay of the whole patch."""
 
     firings: tuple[int, int]
@@ -188,11 +264,28 @@ class PossibleOutage:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Picture:
+    """What it takes to judge one change at a glance."""
+
+    window: Window
+    value: (
+        ValueChart | None
+    )  # the worst of the series that fire; None if the rule compares no value
+    average: ValueChart | None  # the same for the average, if that is now what is compared
+    new_limit: float | None  # where that differs from the old
+    quiet: Sequence[tuple[Millis, Millis]]  # the hours that are left out
+    incidents: Sequence[Incident]
+    before: AlertTable
+    is_kept: Flags  # for each of those
+    gained: AlertTable
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Advice:
     patch: Sequence[Proposal]  # the most useful first
     others: Sequence[Proposal]
-    effects: Mapping[str, Effect]  # by rule
-    total: Effect
+    effects: Mapping[str, Totals]  # by rule
+    total: Totals
     replay: Replay  # of the patch against today's rules
     other_firings: int  # that are neither noise nor part of an incident
     possible_outages: Sequence[PossibleOutage]
@@ -201,6 +294,9 @@ class Advice:
     edits: Sequence[tuple[Document, str]]
     notes: Sequence[str]
     chart: str | None = None  # whose values the edits are in
+    files: Sequence[str] = ()  # that hold the rules; none if they are only known as loaded
+    today: date
+    pictures: Mapping[str, Picture] = field(default_factory=dict)  # by rule, if asked for
 
     @property
     def proven_gains(self) -> int:

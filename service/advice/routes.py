@@ -10,13 +10,14 @@ from alertscore.core.advice.muting import covering_interval
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
-from alertscore.core.notify.intervals import muted_spans
+from alertscore.core.notify.intervals import are_muted, muted_spans
 from alertscore.core.promql.selector import Matcher, any_of
+from alertscore.core.replay.firing import combine
 from alertscore.core.rules.routing import Route, Routing, satisfies
 from alertscore.core.rules.severity import severity_of, severity_rank
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Caveat, Proposal, Quieter
+from alertscore.service.advice.results import Proposal, Quieter
 from alertscore.service.formats.routing_edits import Mute, with_mute
 from alertscore.service.formats.routing_files import read_routing
 from alertscore.service.formats.text import Document
@@ -37,11 +38,11 @@ class Routes:
             return list(proposals)
         chosen = []
         for proposal in proposals:
+            if proposal.finding == "routine" and self._is_muted_already(proposal.rule):
+                continue
             if proposal.finding == "routine" and proposal.is_change and not proposal.caveat:
-                if self._is_muted_already(proposal.rule, routing):
-                    continue
                 proposal = self._muting(proposal, routing) or proposal
-            elif proposal.caveat and proposal.caveat.doubt == "inseparable":
+            elif not proposal.is_change and proposal.finding in ("noisy", "routine"):
                 proposal = self._lowering(proposal) or proposal
             chosen.append(proposal)
         return chosen
@@ -69,26 +70,16 @@ class Routes:
             {**external, **alerts.labels(n), "alertname": alerts.rule} for n in range(len(alerts))
         ]
 
-    def _is_muted(self, alerts: AlertTable, row: int, route: Route, routing: Routing) -> bool:
-        start, end = int(alerts.start[row]), min(int(alerts.end[row]), self.baseline.window.end)
-        return muted_spans(route, routing, start, end).within(start, end) >= end - start
-
-    def _is_muted_already(self, name: str, routing: Routing) -> bool:
-        habitual = [
-            each.alerts.take(~each.is_protected) for each in self.baseline.protections[name]
-        ]
-        return all(
-            self._is_muted(alerts, row, route, routing)
-            for alerts in habitual
-            for row, labels in enumerate(self._sent_labels(alerts))
-            for route in routing.root.match(labels)
-        )
+    def _is_muted_already(self, name: str) -> bool:
+        baseline = self.baseline
+        habitual = [each.alerts.take(~each.is_protected) for each in baseline.protections[name]]
+        return are_muted(combine(name, habitual), paging_of(baseline.run), baseline.window.end)
 
     def _muting(self, proposal: Proposal, routing: Routing) -> Proposal | None:
         """A mute interval follows summer time, and an outage that outlasts it is still told of."""
         protection, *namesakes = self.baseline.protections[proposal.rule]
         habitual = protection.alerts.take(~protection.is_protected)
-        if namesakes or self.document is None or not len(habitual):
+        if namesakes or self.document is None or not len(habitual) or protection.is_failure:
             return None
         config = self.baseline.run.scorer.config
         ends = np.minimum(habitual.end, self.baseline.window.end)
@@ -142,8 +133,7 @@ class Routes:
             )
             moved = {name: after.get(name, 0) - before.get(name, 0) for name in {**before, **after}}
             if min(moved.values(), default=0) < 0:
-                basis = [Quieter(severity, moved)]
-                return replace(
-                    proposal, basis=basis, old=[old], new=[new], caveat=Caveat("yours_to_decide")
+                return Proposal.of(
+                    proposal.finding, old, new, Quieter(severity, moved), proposal.caveat
                 )
         return None

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from alertscore.core.record.answers import SILENCED
+from alertscore.core.record.answers import SILENCED, said_of
 from alertscore.core.record.events import Incident, identity
 from alertscore.core.replay.keeping import meets
 from alertscore.core.rules.known import Version
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.spans import covering
 from alertscore.core.times import DAY, HOUR, Millis
-from alertscore.service.advice.results import PossibleOutage, Proposal, Regressed
+from alertscore.service.advice.results import PossibleOutage, Proposal, Regressed, Replacement
 from alertscore.service.progress import Progress
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
@@ -31,6 +31,7 @@ class Watched:
     at: Millis
     previous: Sequence[Rule]
     is_removed: bool
+    is_loosened: bool = False
     problem: str | None = None  # why it could not be replayed, so that nothing is known
     lost: Sequence[Incident] = ()
     silenced: Sequence[PossibleOutage] = ()  # firings outside its habit, with no incident yet
@@ -68,14 +69,14 @@ def watch(rules: Sequence[Rule], run: Run, progress: Progress = lambda _: None) 
     old += [*recordings.values(), *(rule for version in versions for rule in version.rules)]
     replay = run_replay(ReplayRequest(rules=rules, baseline=old, explain=False), run, progress)
     return [
-        _watched(rule, changes[rule.name][0], [r for r in old if r.records], replay, run)
+        _watched(rule, changes[rule.name][0], old, replay, run)
         for rule in replay.rules
         if rule.name in changes and rule.baseline
     ]
 
 
 def _watched(
-    rule: RuleReplay, at: Millis, recordings: Sequence[Rule], replay: Replay, run: Run
+    rule: RuleReplay, at: Millis, rule_set: Sequence[Rule], replay: Replay, run: Run
 ) -> Watched:
     assert rule.baseline is not None
     old, new = rule.baseline, rule.candidate
@@ -85,10 +86,14 @@ def _watched(
     lost = replay.change.rules[rule.name].lost
     if watched.is_removed:  # another rule may have taken its place
         lost = [catch.incident for catch in replay.change.lost if catch.incident in lost]
-    protections = [Protection(run, r, recordings, old.in_range, replay.uncaught) for r in old.rules]
+    answers = run.scorer.inputs.answers.get(rule.name, {})
+    protections = [Protection(run, r, rule_set, old.in_range, replay.uncaught) for r in old.rules]
     return replace(
         watched,
-        lost=[incident for incident in lost if incident.start >= at],
+        is_loosened=new.in_range is not None
+        and not meets(old.in_range.judgement.alerts, new.in_range.judgement.alerts).all(),
+        # An outage may be written down long after it happened, and after the change too.
+        lost=[incident for incident in lost if said_of(answers, incident) is not False],
         silenced=list(_silenced(protections, rule, at, replay))[-_MOST_QUESTIONS:],
     )
 
@@ -113,30 +118,36 @@ def _silenced(
         yield PossibleOutage(rule.name, alerts.labels(row), start - protections[0].rule.hold, end)
 
 
-def restorations(rules: Sequence[Rule], run: Run) -> list[Proposal]:
+def restorations(rules: Sequence[Rule], changes: Sequence[Watched]) -> list[Proposal]:
     """For each change that has lost an incident, the proposal to take it back."""
     proposals = []
-    for watched in (each for each in watch(rules, run) if each.lost):
-        current = by_name(rules).get(watched.rule, [])
+    for watched in (each for each in changes if each.lost):
         basis = [Regressed(watched.at, watched.lost)]
-        proposal = Proposal(rule=watched.rule, finding="regressed", basis=basis)
-        if not current:
-            in_any_group = frozenset({"interval", "query_offset"})
-            proposal = replace(
-                proposal, new=[replace(r, inherits=in_any_group) for r in watched.previous]
-            )
-        elif len(current) == len(watched.previous):
-            current, previous = (
-                sorted(each, key=_by_labels) for each in (current, watched.previous)
-            )
-            proposal = replace(proposal, old=current, new=list(map(_as_it_was, current, previous)))
-        proposals.append(proposal)
+        previous, replacements = list(watched.previous), []
+        current = by_name(rules).get(watched.rule, [])
+        # A warning goes back to the warning, and a copy that the change added goes.
+        for rule in sorted(
+            current, key=lambda rule: all(r.labels != rule.labels for r in previous)
+        ):
+            was = min(previous, key=lambda was: was.labels != rule.labels, default=None)
+            previous = [other for other in previous if other is not was]
+            new = [_as_it_was(rule, was)] if was else []
+            replacements.append(Replacement(rule, new, basis if was else (), is_afresh=True))
+        in_any_group = frozenset({"interval", "query_offset"})
+        replacements += [
+            Replacement(None, [replace(r, inherits=in_any_group)], basis) for r in previous
+        ]
+        proposals.append(
+            Proposal(rule=watched.rule, finding="regressed", basis=basis, replacements=replacements)
+        )
     return proposals
 
 
-def _by_labels(rule: Rule) -> list[tuple[str, str]]:
-    return sorted(rule.labels.items())
-
-
 def _as_it_was(rule: Rule, was: Rule) -> Rule:
-    return replace(rule, expr=was.expr, hold=was.hold, keep_firing_for=was.keep_firing_for)
+    return replace(
+        rule,
+        expr=was.expr,
+        hold=was.hold,
+        keep_firing_for=was.keep_firing_for,
+        annotations={**rule.annotations, **was.annotations},
+    )

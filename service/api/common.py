@@ -29,11 +29,11 @@ async def _body(request: Request) -> bytes:
 Running = Annotated[Service, Depends(_service)]
 # Read whatever the content type says: `curl -d` calls everything a form.
 RawBody = Annotated[bytes, Depends(_body)]
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+PageLimit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
-class Json(Response):
+class JsonReply(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
@@ -43,7 +43,7 @@ class Json(Response):
 
 def streamed(value: object) -> Response:
     """A JSON response that is encoded as it is sent."""
-    return StreamingResponse(json_chunks(value), media_type=Json.media_type)
+    return StreamingResponse(json_chunks(value), media_type=JsonReply.media_type)
 
 
 def json_object(body: bytes) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from alertscore.core.errors import quoted
-from alertscore.service.api.common import Json, RawBody, Running, json_object, takes
+from alertscore.service.api.common import JsonReply, RawBody, Running, json_object, takes
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import Name, Strict, checked
 from alertscore.service.present.questions import questions_json
@@ -35,23 +35,25 @@ class PostedAnswer(Strict):
 
 
 @router.get("/suggestions")
-def suggestions(service: Running) -> Json:
+def suggestions(service: Running) -> JsonReply:
     """Likely outages that are not on record, and the rules that look like noise."""
-    return Json(questions_json(open_questions(service.scoreboard.scorer()), service.config.zone))
+    return JsonReply(
+        questions_json(open_questions(service.scoreboard.scorer()), service.config.zone)
+    )
 
 
 @router.post("/answers", openapi_extra=takes(PostedAnswer))
-def give_answer(service: Running, body: RawBody) -> Json:
+def give_answer(service: Running, body: RawBody) -> JsonReply:
     """Confirm or reject one inference."""
     posted = checked(lambda: PostedAnswer.model_validate(json_object(body)), "")
-    return Json(answer(posted.request(), service.db, service.scoreboard.scorer()))
+    return JsonReply(answer(posted.request(), service.db, service.scoreboard.scorer()))
 
 
 @router.get("/timelines/{id:path}")
-def timeline(service: Running, id: str) -> Json:
+def timeline(service: Running, id: str) -> JsonReply:
     """What every rule did around one incident."""
     event = editing.find(service.db, id)
     timelines = timelines_of(service.scoreboard.scorer(), [event.merged_into or event.id])
     if not timelines:
         raise NotFoundError(f"{quoted(id)} is not an incident that counts")
-    return Json(timeline_json(*timelines.values()))
+    return JsonReply(timeline_json(*timelines.values()))

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Response
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import EventType
 from alertscore.service.api.common import (
-    Json,
-    Limit,
+    JsonReply,
     Offset,
+    PageLimit,
     RawBody,
     Running,
     json_object,
@@ -37,7 +37,7 @@ router = APIRouter(tags=["events"])
 
 
 @router.post(PATH, openapi_extra=takes(*REPORTS.values(), many=True))
-def report_events(service: Running, body: RawBody) -> Json:
+def report_events(service: Running, body: RawBody) -> JsonReply:
     """Store one event, an array, or JSON Lines: all of them or none. Replies with their ids."""
     items = list(islice(json_items(Document.decode("the body", body)), MAX_BATCH + 1))
     if not body.strip() or len(items) > MAX_BATCH:
@@ -46,7 +46,7 @@ def report_events(service: Running, body: RawBody) -> Json:
     reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
     receipt = editing.add(service.db, reports, "api")
     service.health.took("api", len(reports), service.clock())
-    return Json({"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed})
+    return JsonReply({"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed})
 
 
 @router.get(PATH)
@@ -59,7 +59,7 @@ def list_events(
     start: Annotated[str | None, Query(description="Events that start at or after this.")] = None,
     end: Annotated[str | None, Query(description="Events that start at or before this.")] = None,
     open: Annotated[bool | None, Query(description="Whether the event has no end yet.")] = None,
-    limit: Limit = 100,
+    limit: PageLimit = 100,
     offset: Offset = 0,
 ) -> Response:
     """Newest first. `next_offset` is null on the last page."""
@@ -79,16 +79,16 @@ def list_events(
 
 
 @router.get(PATH + "/{id:path}")
-def get_event(service: Running, id: str) -> Json:
+def get_event(service: Running, id: str) -> JsonReply:
     """One event."""
-    return Json(event_json(editing.find(service.db, id)))
+    return JsonReply(event_json(editing.find(service.db, id)))
 
 
 @router.patch(PATH + "/{id:path}", openapi_extra=takes(Correction))
-def correct_event(service: Running, id: str, body: RawBody) -> Json:
+def correct_event(service: Running, id: str, body: RawBody) -> JsonReply:
     """Change the given fields. No source changes them back."""
     correction = parse_correction(json_object(body), service.config.times(service.clock()))
-    return Json(event_json(editing.correct(service.db, id, correction)))
+    return JsonReply(event_json(editing.correct(service.db, id, correction)))
 
 
 @router.delete(PATH + "/{id:path}", status_code=204)

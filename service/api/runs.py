@@ -5,7 +5,15 @@ from typing import Any
 from fastapi import APIRouter
 
 from alertscore.core.times import format_time
-from alertscore.service.api.common import Json, Limit, Offset, RawBody, Running, json_object, takes
+from alertscore.service.api.common import (
+    JsonReply,
+    Offset,
+    PageLimit,
+    RawBody,
+    Running,
+    json_object,
+    takes,
+)
 from alertscore.service.runtime.drilling import latest_drills
 from alertscore.service.runtime.recurring import ADVICE
 from alertscore.service.runtime.run_queue import submit
@@ -17,70 +25,72 @@ from alertscore.service.store import runs
 router = APIRouter(prefix="/api/v1", tags=["runs"])
 
 
-def _json(run: runs.Run, listed: bool = False) -> dict[str, Any]:
+def _json(run: runs.StoredRun, listed: bool = False) -> dict[str, Any]:
     data = {name: getattr(run, name) for name in run.__slots__ if not (listed and name == "result")}
     return data | {"created": format_time(run.created)}
 
 
-def _start(service: Service, kind: str, body: bytes) -> Json:
+def _start(service: Service, kind: str, body: bytes) -> JsonReply:
     run_id = submit(service, kind, json_object(body))
-    return Json(_json(runs.get(service.db, run_id)), 202, {"Location": f"/api/v1/runs/{run_id}"})
+    return JsonReply(
+        _json(runs.get(service.db, run_id)), 202, {"Location": f"/api/v1/runs/{run_id}"}
+    )
 
 
 @router.post("/replays", status_code=202, openapi_extra=takes(PostedReplay))
-def start_replay(service: Running, body: RawBody) -> Json:
+def start_replay(service: Running, body: RawBody) -> JsonReply:
     """Queue a replay against the configured server."""
     return _start(service, "replay", body)
 
 
 @router.post("/tunings", status_code=202, openapi_extra=takes(PostedTuning))
-def start_tuning(service: Running, body: RawBody) -> Json:
+def start_tuning(service: Running, body: RawBody) -> JsonReply:
     """Queue a tuning against the configured server."""
     return _start(service, "tuning", body)
 
 
 @router.post("/explanations", status_code=202, openapi_extra=takes(PostedExplanation))
-def start_explanation(service: Running, body: RawBody) -> Json:
+def start_explanation(service: Running, body: RawBody) -> JsonReply:
     """Queue a search for the series that tell of an incident."""
     return _start(service, "explanation", body)
 
 
 @router.get("/advice")
-def get_advice(service: Running) -> Json:
+def get_advice(service: Running) -> JsonReply:
     """The latest advice on the loaded rules. It is null while there is nothing to advise on."""
-    return Json({"advice": ADVICE.latest(service)})
+    return JsonReply({"advice": ADVICE.latest(service)})
 
 
 @router.get("/changes")
-def get_changes(service: Running) -> Json:
+def get_changes(service: Running) -> JsonReply:
     """The rules that changed lately, and what their previous versions would have done since."""
     service.scoreboard.refresh()
-    return Json({"changes": latest_changes(service)})
+    return JsonReply({"changes": latest_changes(service)})
 
 
 @router.get("/drills")
-def get_drills(service: Running) -> Json:
+def get_drills(service: Running) -> JsonReply:
     """The latest simulated failures. It is null while the loaded rules are not known."""
     service.scoreboard.refresh()
-    return Json({"drills": latest_drills(service)})
+    return JsonReply({"drills": latest_drills(service)})
 
 
 @router.get("/runs")
-def list_runs(service: Running, limit: Limit = 100, offset: Offset = 0) -> Json:
+def list_runs(service: Running, limit: PageLimit = 100, offset: Offset = 0) -> JsonReply:
     """Newest first, without their results."""
-    return Json(
+    return JsonReply(
         {"runs": [_json(run, listed=True) for run in runs.recent(service.db, limit, offset)]}
     )
 
 
 @router.get("/runs/{id}")
-def get_run(service: Running, id: str) -> Json:
+def get_run(service: Running, id: str) -> JsonReply:
     """A run's status and progress, and its result once it is done."""
-    return Json(_json(runs.get(service.db, id)))
+    return JsonReply(_json(runs.get(service.db, id)))
 
 
 @router.post("/runs/{id}/cancel")
-def cancel_run(service: Running, id: str) -> Json:
+def cancel_run(service: Running, id: str) -> JsonReply:
     """Stop a run that is queued or running."""
     runs.cancel(service.db, id)
-    return Json(_json(runs.get(service.db, id)))
+    return JsonReply(_json(runs.get(service.db, id)))

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
-from alertscore.service.api.common import Json, takes
+from alertscore.service.api.common import JsonReply, takes
 from alertscore.service.errors import StoreError
 from alertscore.service.record.intake import Intake, Taken, store
 from alertscore.service.runtime.service import Service
@@ -71,7 +71,7 @@ def _add(source: str, receiver: Receiver) -> None:
     @router.post(
         receiver.path, name=source, summary=receiver.summary, openapi_extra=takes(receiver.body)
     )
-    async def receive(request: Request) -> Json:
+    async def receive(request: Request) -> JsonReply:
         service = request.app.state.service
         query = request.query_params.multi_items()
         delivery = Delivery(
@@ -79,7 +79,7 @@ def _add(source: str, receiver: Receiver) -> None:
         )
         taken: Taken = await request.app.state.batcher.take(delivery)
         mishaps = {"mishaps": taken.mishaps[:_ERRORS_SHOWN]} if taken.mishaps else {}
-        return Json({"taken": taken.count, **mishaps})
+        return JsonReply({"taken": taken.count, **mishaps})
 
 
 for _source, _receiver in RECEIVERS.items():

@@ -23,9 +23,11 @@ def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | Non
             changed[key] = format_duration(getattr(new[0], field))
     path = ("defaultRules", "rules", old[0].name, "spec")
     labels = new[0].labels.items() - old[0].labels.items()
+    annotations = new[0].annotations.items() - old[0].annotations.items()
     return [
         *(Setting((*path, key), value) for key, value in changed.items()),
         *(Setting((*path, "labels", name), value) for name, value in sorted(labels)),
+        *(Setting((*path, "annotations", name), value) for name, value in sorted(annotations)),
     ]
 
 
@@ -51,7 +53,10 @@ CHART = Chart(
     switches={},  # its rules are downloaded as it is installed, so what a switch drops is not known
     places=lambda name: [
         ("defaultRules", "rules", name, "enabled"),
-        *(("defaultRules", "rules", name, "spec", key) for key in ("expr", "labels", *_DURATIONS)),
+        *(
+            ("defaultRules", "rules", name, "spec", key)
+            for key in ("expr", "labels", "annotations", *_DURATIONS)
+        ),
     ],
     disabling=lambda name: Setting(("defaultRules", "rules", name, "enabled"), False),
     overriding=_overriding,

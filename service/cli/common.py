@@ -42,7 +42,9 @@ Formatted = Annotated[Format, Option("--format", help="How to print the result."
 Timezone = Annotated[
     str | None, text_option("ZONE", "For times that name no zone; UTC by default.")
 ]
-DateOrder = Annotated[str | None, text_option("dmy|mdy", "How to read a date such as 03/04/2026.")]
+DateOrderOption = Annotated[
+    str | None, text_option("dmy|mdy", "How to read a date such as 03/04/2026.")
+]
 Inferring = Annotated[
     bool | None,
     Option(

@@ -11,7 +11,7 @@ from alertscore.core.errors import InputError
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     ConfigFile,
-    DateOrder,
+    DateOrderOption,
     Db,
     Format,
     Formatted,
@@ -50,7 +50,7 @@ def import_files(
     ] = False,
     format: Formatted = Format.table,
     timezone: Timezone = None,
-    date_order: DateOrder = None,
+    date_order: DateOrderOption = None,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:

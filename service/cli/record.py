@@ -42,7 +42,7 @@ Until = Annotated[
 ]
 
 
-class Verdict(StrEnum):
+class VerdictWord(StrEnum):
     real = "real"
     noise = "noise"
     ignore = "ignore"
@@ -245,7 +245,7 @@ def dismiss(
 
 @app.command()
 def label(
-    verdict: Annotated[Verdict, Argument(help="`none` clears it.")],
+    verdict: Annotated[VerdictWord, Argument(help="`none` clears it.")],
     ids: Annotated[
         list[str] | None, Argument(help="Alerts, as `report --rule` shows them.")
     ] = None,
@@ -270,7 +270,7 @@ def label(
     settings = load(config, db=db, timezone=timezone)
     if bool(ids) == bool(rule or label or start or end):
         raise InputError("give either alerts' ids, or some of --rule, --label, --start and --end")
-    given: Any = None if verdict == Verdict.none else verdict.value
+    given: Any = None if verdict == VerdictWord.none else verdict.value
     request = LabelRequest(
         verdict=given,
         ids=ids or [],

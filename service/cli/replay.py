@@ -11,7 +11,7 @@ from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
     AlertmanagerPlace,
     ConfigFile,
-    DateOrder,
+    DateOrderOption,
     Db,
     Format,
     Formatted,
@@ -92,7 +92,7 @@ def replay(
     format: Formatted = Format.table,
     lookback: h.Lookback = None,
     timezone: Timezone = None,
-    date_order: DateOrder = None,
+    date_order: DateOrderOption = None,
     ca_file: h.CaFile = None,
     tenant: h.Tenant = None,
     config: ConfigFile = None,

@@ -8,7 +8,7 @@ from alertscore.core.errors import InputError
 from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
     ConfigFile,
-    DateOrder,
+    DateOrderOption,
     Db,
     Format,
     Formatted,
@@ -85,7 +85,7 @@ def tune(
     format: Formatted = Format.table,
     lookback: h.Lookback = None,
     timezone: Timezone = None,
-    date_order: DateOrder = None,
+    date_order: DateOrderOption = None,
     ca_file: h.CaFile = None,
     tenant: h.Tenant = None,
     config: ConfigFile = None,

@@ -11,7 +11,7 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.evaluate import classifier
 from alertscore.core.evaluate.forecast_errors import ForecastErrors, forecast_errors
 from alertscore.core.evaluate.splitters import Splitter, assign_folds
-from alertscore.service.formats.table import NumberReader, Table
+from alertscore.service.formats.table import InputTable, NumberReader
 from alertscore.service.formats.text import Document
 
 _TRUTH = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "real"), True)
@@ -46,7 +46,7 @@ class _Columns:
 
     def __init__(self, document: Document, asked: dict[str, str | None]) -> None:
         label = (asked["label"] or "label").lower()
-        self._table = Table.find(
+        self._table = InputTable.find(
             document,
             lambda names: label in names and len(names) > 1,
             f"a column called {label}, or --label",

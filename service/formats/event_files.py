@@ -33,7 +33,7 @@ from alertscore.service.formats.state_reports import (
     StateReport,
 )
 from alertscore.service.formats.status_logs import from_status_log
-from alertscore.service.formats.table import Table, unprotect
+from alertscore.service.formats.table import InputTable, unprotect
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
@@ -306,7 +306,7 @@ def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
             and not any(re.search(r"\d[-/.:]\d", n) for n in names)
         )
 
-    table = Table.find(
+    table = InputTable.find(
         document, is_header, "a column called start; --column start=NAME names another"
     )
     header = [unprotect(name) for name in table.header]
@@ -340,7 +340,7 @@ def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
         yield document.at(line), data
 
 
-def _prose_columns(table: Table, columns: list[tuple[bool, str]]) -> list[int]:
+def _prose_columns(table: InputTable, columns: list[tuple[bool, str]]) -> list[int]:
     """The columns that are called remarks, or hold sentences.
 
     As labels they would match no alert.
@@ -358,7 +358,7 @@ def _prose_columns(table: Table, columns: list[tuple[bool, str]]) -> list[int]:
     return prose
 
 
-def _column(table: Table, name: str, fields: Mapping[str, str]) -> tuple[bool, str]:
+def _column(table: InputTable, name: str, fields: Mapping[str, str]) -> tuple[bool, str]:
     """Whether a column is a label, and the label's or the field's name."""
     lower = name.lower()
     where = table.document.at(table.header_line)

@@ -8,15 +8,15 @@ from typing import Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
-from alertscore.core.drills.effects import Becomes, Counts, Effect, Ends, FallsDue, Shifts
-from alertscore.core.drills.failures import Edit, EditPattern, Failure
+from alertscore.core.drills.effects import Becomes, CountsOn, Effect, Ends, FallsDue, Shifts
+from alertscore.core.drills.failures import ChangePattern, Failure, SeriesChange
 from alertscore.core.drills.heuristics import SLOW
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import matchers_in
 from alertscore.core.promql.syntax import parse
 from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.fields import LabelName, Name, Strict, checked
-from alertscore.service.formats.rule_groups import Duration
+from alertscore.service.formats.rule_groups import GroupDuration
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import YamlMap
 
@@ -30,9 +30,9 @@ class _Change(Strict):
     to_multiple: FiniteFloat | None = None
     add: FiniteFloat | None = None
     per_second: FiniteFloat | None = Field(None, ge=0)
-    due_in: Duration | None = None
+    due_in: GroupDuration | None = None
     ends: bool | None = None
-    over: Duration = 0
+    over: GroupDuration = 0
     creates: bool = False
 
     @model_validator(mode="after")
@@ -47,7 +47,7 @@ class _Change(Strict):
         if self.add is not None:
             return Shifts(self.add)
         if self.per_second is not None:
-            return Counts(self.per_second)
+            return CountsOn(self.per_second)
         if self.due_in is not None:
             return FallsDue(self.due_in)
         value = self.to_multiple if self.to is None else self.to
@@ -57,7 +57,7 @@ class _Change(Strict):
 class _Rule(Strict):
     alert: Name
     expr: str
-    hold: Duration = Field(0, alias="for")
+    hold: GroupDuration = Field(0, alias="for")
     summary: str = ""
 
 
@@ -67,7 +67,7 @@ class _Failure(Strict):
     subjects: str
     by: list[LabelName] = ["job", "instance"]
     changes: list[_Change] = Field(min_length=1)
-    slow_after: Duration = SLOW
+    slow_after: GroupDuration = SLOW
     rule: _Rule | None = None
 
 
@@ -116,11 +116,11 @@ def _failure(item: YamlMap, where: str) -> Failure:
     )
 
 
-def _pattern(change: _Change) -> EditPattern:
-    edit = Edit(tuple(matchers_in(change.series)), change.effect(), change.creates)
+def _pattern(change: _Change) -> ChangePattern:
+    edit = SeriesChange(tuple(matchers_in(change.series)), change.effect(), change.creates)
     if edit.creates and "__name__" not in edit.created:
         raise InputError(f"{quoted(change.series)} must name one metric, to be created")
-    return EditPattern(edit=edit, on=change.matching, is_relative=change.to_multiple is not None)
+    return ChangePattern(edit=edit, on=change.matching, is_relative=change.to_multiple is not None)
 
 
 def _usual_rule(given: _Rule) -> Rule:

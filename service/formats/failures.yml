@@ -28,7 +28,7 @@
     - {series: '{__name__!~"scrape_.+", instance=~"$host(:\\d+)?"}', matching: [], ends: true}
   rule:
     alert: HostUnreachable
-    expr: up{instance=~"($host)(:\\d+)?"} == 0
+    expr: up{job=~"$job"} == 0
     for: 5m
     summary: '{{ $labels.instance }} does not answer'
 
@@ -57,7 +57,7 @@
     - {series: node_filesystem_free_bytes, to: 0, over: 1h}
   rule:
     alert: FilesystemAlmostFull
-    expr: node_filesystem_avail_bytes{mountpoint=~"$mountpoint"} / node_filesystem_size_bytes < 0.05
+    expr: node_filesystem_avail_bytes{fstype=~"$fstype"} / node_filesystem_size_bytes < 0.05
     for: 10m
     summary: '{{ $labels.mountpoint }} on {{ $labels.instance }} has under 5% left'
 
@@ -191,7 +191,7 @@
       over: 30m
   rule:
     alert: MemoryAlmostGone
-    expr: node_memory_MemAvailable_bytes{instance=~"$instance"} / node_memory_MemTotal_bytes < 0.05
+    expr: node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes < 0.05
     for: 10m
     summary: '{{ $labels.instance }} has under 5% of its memory left'
 
@@ -207,7 +207,7 @@
     - {series: node_filesystem_readonly, to: 1}
   rule:
     alert: FilesystemTurnedReadOnly
-    expr: node_filesystem_readonly{mountpoint=~"$mountpoint"} == 1
+    expr: node_filesystem_readonly{fstype=~"$fstype"} == 1
     for: 5m
     summary: '{{ $labels.mountpoint }} on {{ $labels.instance }} is read-only'
 
@@ -250,7 +250,7 @@
     - {series: node_load15, to_multiple: 2, over: 15m}
   rule:
     alert: CpuPinned
-    expr: avg by (instance) (rate(node_cpu_seconds_total{mode="idle", instance=~"$instance"}[5m])) < 0.02
+    expr: avg by (instance) (rate(node_cpu_seconds_total{mode="idle"}[5m])) < 0.02
     for: 30m
     summary: '{{ $labels.instance }} has had no idle time for half an hour'
 

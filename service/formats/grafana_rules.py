@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.tokens import is_logql
-from alertscore.core.rules.grafana import Condition, Limit, Node, Translation
+from alertscore.core.rules.grafana import Evaluator, GrafanaCondition, GrafanaNode, Translation
 from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.times import MINUTE, SECOND, ceil_div, parse_duration
 from alertscore.service.formats.fields import Duration, FieldError, Name, Period, checked
@@ -39,8 +39,8 @@ class _Evaluator(_Lenient):
     type: str = ""
     params: list[FiniteFloat | None] | None = None
 
-    def value(self) -> Limit:
-        return Limit(self.type, [number for number in self.params or () if number is not None])
+    def value(self) -> Evaluator:
+        return Evaluator(self.type, [number for number in self.params or () if number is not None])
 
 
 class _Condition(_Lenient):
@@ -217,7 +217,7 @@ def _check(queries: list[_Data]) -> None:
         raise InputError("its queries end at different times, which cannot be replayed")
 
 
-def _node(data: _Data) -> Node:
+def _node(data: _Data) -> GrafanaNode:
     """Convert one entry of a rule's `data`: a query or an expression."""
     model = data.model
     span = data.relative_time_range
@@ -229,7 +229,7 @@ def _node(data: _Data) -> Node:
         points = min(round(model.max_data_points or 0) or _MOST_POINTS, _MOST_POINTS)
         step = max(least or _DEFAULT_STEP, ceil_div(window, points * SECOND) * SECOND)
         is_range = model.range or not model.instant
-        return Node(
+        return GrafanaNode(
             kind="query",
             text=model.expr or "",
             window=window if is_range else None,
@@ -238,14 +238,14 @@ def _node(data: _Data) -> Node:
             lookback=window,
         )
     settings = model.settings or _Settings()
-    return Node(
+    return GrafanaNode(
         kind=str(model.type),
         text=str(model.expression or ""),
         reducer=str(model.reducer),
         mode=settings.mode if settings.mode in ("dropNN", "replaceNN") else "",
         replacement=settings.replace_with_value or 0,
         conditions=[
-            Condition(
+            GrafanaCondition(
                 condition.evaluator.value(),
                 condition.unload_evaluator.value() if condition.unload_evaluator else None,
                 str(next(iter(condition.query.params or ()), "")),

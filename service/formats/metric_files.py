@@ -17,7 +17,7 @@ from alertscore.core.times import LATEST, format_time
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.event_files import label_name
 from alertscore.service.formats.query_reply import decode_samples
-from alertscore.service.formats.table import NumberReader, Table
+from alertscore.service.formats.table import InputTable, NumberReader
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
 
@@ -63,7 +63,7 @@ def _reply(document: Document) -> list[Samples]:
 
 def _csv(document: Document, times: TimeReader) -> list[Samples]:
     """Read a long table, with a column `value`, or a wide one with a column for each series."""
-    table = Table.find(
+    table = InputTable.find(
         document,
         lambda names: len(names) > 1 and not names.isdisjoint(_TIME_COLUMNS),
         "the columns timestamp and value, or Grafana's Time and one per series",

@@ -12,12 +12,12 @@ from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.times import Millis, format_duration, format_time
 from alertscore.service.formats.fields import (
     FieldError,
+    FreeText,
     LabelMap,
     Name,
     Names,
     Period,
     Strict,
-    Text,
     Time,
     ZoneName,
     checked,
@@ -39,8 +39,8 @@ class _Report(Strict):
     end: Time | None = Field(None, description="Absent while it lasts.")
     labels: LabelMap = {}
     source: Name | None = Field(None, description="Where it came from; kept by export and import.")
-    link: Text | None = None
-    notes: Text = ""
+    link: FreeText | None = None
+    notes: FreeText = ""
     end_assumed: bool = False
     corrected: Names = []
 
@@ -67,7 +67,7 @@ class IncidentReport(_Report):
     """A time when something was wrong. Its id identifies it, or else title, labels and start."""
 
     type: Literal["incident"] = "incident"
-    title: Text = ""
+    title: FreeText = ""
     rules: Names = Field([], description="The rules that should catch it.")
     dismissed: bool = False
     merged_into: Name | None = None
@@ -77,7 +77,7 @@ class MaintenanceReport(_Report):
     """Planned work. Events that start during it and carry all of its labels are left out."""
 
     type: Literal["maintenance"] = "maintenance"
-    title: Text = ""
+    title: FreeText = ""
     every: Period | None = Field(None, description="It recurs, in the past too: 1d, 1w.")
     timezone: ZoneName | None = Field(None, description="Whose clock it recurs by.")
 
@@ -105,8 +105,8 @@ class Correction(Strict):
     labels: LabelMap = {}
     rule: Name = ""
     verdict: GivenVerdict = None
-    title: Text = ""
-    notes: Text = ""
+    title: FreeText = ""
+    notes: FreeText = ""
     rules: Names = []
     dismissed: bool = False
     merged_into: Name | None = None

@@ -7,11 +7,14 @@ stands that reads back as exactly the rules that were meant.
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
 from textwrap import indent
+from typing import Any
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.threshold import find_thresholds, format_number
@@ -19,32 +22,62 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.times import Millis, format_duration
 from alertscore.service.formats.atomic import overwrite_all
 from alertscore.service.formats.metric_files import plain_number
+from alertscore.service.formats.rule_comments import (
+    CHANGE_ANNOTATION,
+    COPY_COMMENT,
+    LOOSENING_COMMENT,
+    comments_above,
+)
 from alertscore.service.formats.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rule_text import rule_item
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.yaml_values import to_yaml
+from alertscore.service.formats.yaml_edits import Setting, with_setting
+from alertscore.service.formats.yaml_values import Place, YamlMap, comment_lines, to_yaml
 
 _read = lru_cache(maxsize=64)(read_rules)  # a patch is written several times while it is checked
 
 
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    """The rules that take an entry's place: none, itself changed, or itself and a copy."""
+
+    entry: RuleEntry
+    rules: Sequence[Rule]
+    comments: Sequence[str] = ()  # to stand above those rules, in their order
+    is_afresh: bool = False  # what was said of its last loosening no longer holds
+
+
 def rewrite(
     document: Document,
-    changes: Sequence[tuple[RuleEntry, Rule | None]],
+    changes: Sequence[Rewrite],
     neighbour: RuleEntry | None = None,
-    added: Sequence[Rule] = (),
+    added: Sequence[tuple[Rule, str]] = (),
 ) -> str:
-    """The file's new text. None deletes a rule, and the `added` follow the `neighbour`."""
+    """The file's new text. The `added` rules follow the `neighbour`, each with its comment."""
     written = [(entry.rule, entry.mapping.line) for entry in _read(document)]
-    edits = {written.index((entry.rule, entry.mapping.line)): new for entry, new in changes}
+    edits = {written.index((each.entry.rule, each.entry.mapping.line)): each for each in changes}
     anchor = written.index((neighbour.rule, neighbour.mapping.line)) if neighbour else None
     # From the end of the file, so that no edit moves a rule that is still to be edited.
     for place in reversed(range(len(written))):
         if place == anchor:
-            for rule in reversed(added):
-                document = _added(document, place, rule)
+            for rule, comment in reversed(added):
+                document = _commented(_added(document, place, rule), place + 1, comment)
         if place in edits:
-            document = _edited(document, place, edits[place])
+            document = _rewritten(document, place, edits[place])
     return document.text
+
+
+def _rewritten(document: Document, place: int, change: Rewrite) -> Document:
+    if change.is_afresh or not change.rules:
+        document = _uncommented(document, place)
+    entry = _read(document)[place]
+    if not change.rules:
+        return _accept(document, place, [], _deletions(entry))
+    if len(change.rules) > 1:
+        document = _accept(document, place, [entry.rule, entry.rule], _copies(entry))
+    for offset, (rule, comment) in enumerate(zip_longest(change.rules, change.comments)):
+        document = _commented(_edited(document, place + offset, rule), place + offset, comment)
+    return document
 
 
 def _added(document: Document, place: int, rule: Rule) -> Document:
@@ -53,15 +86,65 @@ def _added(document: Document, place: int, rule: Rule) -> Document:
     return _accept(document, place, [last.rule, replace(rule, **group)], _additions(last, rule))
 
 
-def _edited(document: Document, place: int, wanted: Rule | None) -> Document:
-    if wanted is None:
-        return _accept(document, place, [], _deletions(_read(document)[place]))
+def _edited(document: Document, place: int, wanted: Rule) -> Document:
     for key, name in _KEYS.items():
         entry, value = _read(document)[place], getattr(wanted, name)
         if value != getattr(entry.rule, name):
             texts = _expressions(entry, value) if key == "expr" else _durations(entry, key, value)
             document = _accept(document, place, [replace(entry.rule, **{name: value})], texts)
+    for key in ("labels", "annotations"):
+        for name, value in getattr(wanted, key).items():
+            is_other = getattr(_read(document)[place].rule, key).get(name) != value
+            if is_other and name != CHANGE_ANNOTATION:
+                document = _with_value(document, place, key, name, value)
     return document
+
+
+def _with_value(document: Document, place: int, key: str, name: str, value: str) -> Document:
+    """Set one of a rule's labels or annotations."""
+    entry = _read(document)[place]
+    old, mapping = getattr(entry.rule, key), entry.mapping.get(key)
+
+    def texts() -> Iterator[str]:
+        if isinstance(mapping, YamlMap) and name in mapping.places:
+            yield from _changed_words(document.text, old[name], value, mapping.places[name])
+        yield with_setting(document.text, entry.mapping, Setting((key, name), value))
+
+    changed: dict[str, Any] = {key: {**old, name: value}}
+    return _accept(document, place, [replace(entry.rule, **changed)], texts())
+
+
+def _commented(document: Document, place: int, comment: str | None) -> Document:
+    """Put a comment above a rule or, where the file has no place for one, in an annotation."""
+    if not comment:
+        return document
+    entry, text = _read(document)[place], document.text
+    first, _, opening = _lines_of(entry)
+    if re.fullmatch(r" *-\s+", opening):
+        column = opening.index("-")
+        lines = "".join(
+            " " * column + line + _newline(text) for line in comment_lines(comment, column)
+        )
+        with suppress(InputError):
+            return _accept(document, place, [entry.rule], [text[:first] + lines + text[first:]])
+    if not comment.startswith(("Loosened", COPY_COMMENT)):  # later advice needs only those
+        return document
+    # An annotation is a template, in which the comment's braces must stay text.
+    with suppress(InputError):
+        return _with_value(
+            document, place, "annotations", CHANGE_ANNOTATION, comment.replace("{{", "{ {")
+        )
+    return document
+
+
+def _uncommented(document: Document, place: int) -> Document:
+    entry, text = _read(document)[place], document.text
+    if CHANGE_ANNOTATION in entry.rule.annotations:
+        return _with_value(document, place, "annotations", CHANGE_ANNOTATION, "")
+    start, end = comments_above(entry)
+    return replace(
+        document, text=text[:start] + LOOSENING_COMMENT.sub("", text[start:end]) + text[end:]
+    )
 
 
 _GROUP_SETTINGS = ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
@@ -80,7 +163,7 @@ def write_back(*edits: tuple[Document, str]) -> None:
     overwrite_all(contents)
 
 
-def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterator[str]) -> Document:
+def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterable[str]) -> Document:
     """The first of these texts in which the rule at `place` reads back as `wanted`."""
 
     def essence(rules: list[Rule]) -> list[Rule]:
@@ -91,7 +174,7 @@ def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterator[
         ]
 
     before = _read(document)
-    added = wanted[1].name if len(wanted) > 1 else None
+    added = wanted[1].name if len(wanted) > 1 and wanted[0] != wanted[1] else None
     expected = [entry.rule for entry in before]
     expected[place : place + 1] = wanted
     for text in texts:
@@ -123,21 +206,23 @@ def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
     lines = indent(expr.strip(), " " * (place.column + 2))
     # A comment after a one-line value moves up beside the block's mark, where YAML allows it.
     rest_of_line = text[end : _line_end(text, end)]
-    block = f"|-{rest_of_line}\n{lines}".replace("\n", _newline(text))
+    mark = "|" if re.match(r"\|\s", text[place.start :]) else "|-"
+    block = f"{mark}{rest_of_line}\n{lines}".replace("\n", _newline(text))
     as_block = text[: place.start] + block + text[end + len(rest_of_line) :]
     if "\n" in expr.strip() and "\n" not in entry.rule.expr.strip():
         yield as_block
-    yield from _changed_words(entry, expr, place.start, place.end)
+    if "\n" in entry.rule.expr.strip() and "\n" not in expr.strip():
+        yield text[: place.start] + expr.strip() + text[end:]
+    yield from _changed_words(text, entry.rule.expr, expr, place)
     yield as_block
     yield text[: place.start] + json.dumps(expr.strip(), ensure_ascii=False) + text[end:]
 
 
-def _changed_words(entry: RuleEntry, expr: str, start: int, end: int) -> Iterator[str]:
-    """Replace the run of words that differs, wherever quoting and folding have put it."""
-    text = entry.document.text
+def _changed_words(text: str, was: str, wanted: str, place: Place) -> Iterator[str]:
+    """Replace the run of a value's words that differs, wherever quoting and folding have put it."""
     # Words stand at the even places, and the space between them at the odd ones.
-    old = re.split(r"(\s+)", entry.rule.expr.strip())
-    new = re.split(r"(\s+)", expr.strip())
+    old = re.split(r"(\s+)", was.strip())
+    new = re.split(r"(\s+)", wanted.strip())
     most = min(len(old), len(new)) - 1
     head = next(n for n in range(0, most + 1, 2) if n == most or old[n : n + 2] != new[n : n + 2])
     tail = next(
@@ -147,7 +232,7 @@ def _changed_words(entry: RuleEntry, expr: str, start: int, end: int) -> Iterato
     piece = "".join(new[head : len(new) - tail])
     for spelt in (str, _in_double_quotes, _in_single_quotes):
         pattern = re.compile(r"(?:\s|\\[nt])+".join(re.escape(spelt(word)) for word in words))
-        for match in pattern.finditer(text, start, end):
+        for match in pattern.finditer(text, place.start, place.end):
             yield text[: match.start()] + spelt(piece) + text[match.end() :]
 
 
@@ -174,6 +259,9 @@ def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
     if key == "keep_firing_for" and "data" in entry.mapping and key not in entry.mapping:
         key = "keepFiringFor"
     text, places, value = entry.document.text, entry.mapping.places, format_duration(length)
+    if key in places and not length:
+        line_start = text.rfind("\n", 0, places[key].start)
+        yield text[:line_start].removesuffix("\r") + text[_line_end(text, places[key].end) :]
     if key in places:
         start, end = places[key].start, places[key].end
         quote = text[start] if end > start and text[start] in "\"'" else ""
@@ -209,10 +297,27 @@ def _deletions(entry: RuleEntry) -> Iterator[str]:
     yield re.sub(r",\s*$", "", before) + after
 
 
+def _copies(entry: RuleEntry) -> Iterator[str]:
+    text, mapping = entry.document.text, entry.mapping
+    first, end, _ = _lines_of(entry)
+    yield text[:end] + _separator(entry) + text[first:end] + text[end:]
+    yield f"{text[: mapping.end]}, {text[mapping.start : mapping.end]}{text[mapping.end :]}"
+
+
 def _additions(last: RuleEntry, rule: Rule) -> Iterator[str]:
     text, (_, end, opening) = last.document.text, _lines_of(last)
-    item = rule_item(rule) | {"annotations": rule.annotations}
-    lines = indent(to_yaml([item]).rstrip(), " " * max(0, opening.find("-")))
-    yield text[:end] + f"\n{lines}".replace("\n", _newline(text)) + text[end:]
+    item = rule_item(rule) | ({"annotations": rule.annotations} if rule.annotations else {})
+    lines = indent(to_yaml([item], blocks=True).rstrip(), " " * max(0, opening.find("-")))
+    yield text[:end] + _separator(last) + lines.replace("\n", _newline(text)) + text[end:]
     end = last.mapping.end
     yield f"{text[:end]}, {json.dumps(item, ensure_ascii=False)}{text[end:]}"
+
+
+def _separator(entry: RuleEntry) -> str:
+    """What parts a new rule from this one: an empty line too, if one parts it from a neighbour."""
+    text = entry.document.text
+    above, (_, end, _) = text[: comments_above(entry)[0]], _lines_of(entry)
+    is_spaced = re.search(r"\n\s*\n\Z", above[-200:]) or re.match(
+        r"\r?\n\s*\n *[-#]", text[end : end + 200]
+    )
+    return _newline(text) * (2 if is_spaced else 1)

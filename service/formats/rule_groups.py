@@ -36,7 +36,7 @@ def _signed(value: object) -> Millis:
     return -_duration(str(value)[1:]) if str(value).startswith("-") else _duration(value)
 
 
-Duration = Annotated[Millis, PlainValidator(_duration)]
+GroupDuration = Annotated[Millis, PlainValidator(_duration)]
 
 
 def _unused(*keys: str) -> type[Strict]:
@@ -49,8 +49,8 @@ class _Rule(_unused("debug", "update_entries_limit")):  # type: ignore[misc]
     alert: Name | None = None
     record: Name | None = None
     expr: str = Field(min_length=1)
-    hold: Duration | None = Field(None, alias="for")
-    keep_firing_for: Duration | None = None
+    hold: GroupDuration | None = Field(None, alias="for")
+    keep_firing_for: GroupDuration | None = None
     labels: _Texts = None
     annotations: _Texts = None
 
@@ -67,9 +67,9 @@ class _Group(
     )
 ):
     name: str = ""
-    interval: Duration | None = None
-    query_offset: Duration | None = None
-    evaluation_delay: Duration | None = None  # Mimir's older name for it
+    interval: GroupDuration | None = None
+    query_offset: GroupDuration | None = None
+    evaluation_delay: GroupDuration | None = None  # Mimir's older name for it
     eval_offset: Annotated[Millis, PlainValidator(_signed)] | None = None
     limit: int | None = Field(None, ge=0)
     labels: _Texts = None

@@ -8,7 +8,7 @@ import msgspec
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
 from alertscore.service.formats.text import Json
-from alertscore.service.formats.yaml_values import to_yaml
+from alertscore.service.formats.yaml_values import comment_lines, to_yaml
 
 GRAFANA_STATE = "alertscore_grafana"  # an annotation, since a rule file has no place for it
 
@@ -23,7 +23,17 @@ def definition(rules: Sequence[Rule]) -> str:
         limit = f", limit {rule.limit}" if rule.limit else ""
         groups.add(f"interval {format_duration(rule.interval)}{limit}")
     remarks = [f"# In a group with {group}\n" for group in sorted(groups - {"interval 1m"})]
-    return "".join(remarks) + to_yaml(sorted(map(rule_item, rules), key=str))
+    return "".join(remarks) + to_yaml(sorted(map(rule_item, rules), key=str), blocks=True)
+
+
+def pasteable(commented: Sequence[tuple[Rule, str | None]]) -> str:
+    """Whole rules with their comments, as YAML to paste into a group that exists."""
+    texts = []
+    for rule, comment in commented:
+        annotations = {"annotations": dict(rule.annotations)} if rule.annotations else {}
+        texts += [f"{line}\n" for line in comment_lines(comment or "", 0)]
+        texts.append(to_yaml([rule_item(rule) | annotations], blocks=True))
+    return "".join(texts)
 
 
 def rule_file(rules: Sequence[Rule]) -> str:
@@ -32,7 +42,7 @@ def rule_file(rules: Sequence[Rule]) -> str:
     for settings, members in groupby(rules, key=_group):
         items = [rule_item(rule) | _annotations(rule) for rule in members]
         groups.append({"name": f"group-{len(groups) + 1}", **settings, "rules": items})
-    return to_yaml({"groups": groups})
+    return to_yaml({"groups": groups}, blocks=True)
 
 
 def _annotations(rule: Rule) -> Json:

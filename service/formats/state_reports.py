@@ -14,7 +14,7 @@ from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import key_of
 from alertscore.core.rules.routing import Paging
 from alertscore.core.times import LATEST
-from alertscore.service.formats.fields import Name, Strict, Text, Time
+from alertscore.service.formats.fields import FreeText, Name, Strict, Time
 from alertscore.service.formats.text import Json
 
 
@@ -58,7 +58,7 @@ class CheckpointReport(Strict):
 class AnswerReport(Strict):
     type: Literal["answer"]
     rule: Name | None = None
-    about: Text
+    about: FreeText
     yes: bool = False
     at: Time
 

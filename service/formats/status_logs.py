@@ -11,7 +11,7 @@ from alertscore.core.times import Millis
 from alertscore.service.formats.columns import NAMES_A_SUBJECT
 from alertscore.service.formats.timestamps import TimeReader
 
-Item = tuple[str, Any]
+LogItem = tuple[str, Any]
 Row = tuple[str, str, dict[str, Any]]  # where it stands, its state, and its other fields
 
 _KINDS = {
@@ -38,7 +38,7 @@ _DESCRIBES_A_ROW = re.compile(
 _SAMPLED = 1000
 
 
-def from_status_log(items: Callable[[], Iterator[Item]], times: TimeReader) -> Iterator[Item]:
+def from_status_log(items: Callable[[], Iterator[LogItem]], times: TimeReader) -> Iterator[LogItem]:
     """The outages and maintenance in such a log. The items of any other file pass as they are."""
     sample = [data for _, data in islice(items(), _SAMPLED) if isinstance(data, dict)]
     field = _state_field(sample)

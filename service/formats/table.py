@@ -24,14 +24,14 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class InputTable:
     document: Document
     header: list[str]  # as written, less stray spaces
     header_line: int
     separator: str
 
     @classmethod
-    def find(cls, document: Document, fits: Callable[[set[str]], bool], needs: str) -> "Table":
+    def find(cls, document: Document, fits: Callable[[set[str]], bool], needs: str) -> "InputTable":
         """Find the header: the first row whose lower-cased cells satisfy `fits`."""
         lines = (line[:_LONGEST_HEADER] for line in islice(document.lines(), _HEADER_WITHIN))
         for number, line in enumerate(lines, 1):

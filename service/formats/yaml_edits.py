@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from alertscore.service.formats.yaml_values import YamlMap, to_yaml
+from alertscore.service.formats.yaml_values import YamlMap, comment_lines, to_yaml
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,10 @@ def _with_lines(text: str, after: int, column: int, setting: Setting) -> str:
     lines = to_yaml(nested(setting.path, setting.value), blocks=True).splitlines()
     if setting.comment:
         depth = len(setting.path) - 1
-        lines.insert(depth, f"{'  ' * depth}# {setting.comment}")
+        indent = "  " * depth
+        lines[depth:depth] = [
+            indent + line for line in comment_lines(setting.comment, column + len(indent))
+        ]
     newline = "\r\n" if "\r\n" in text else "\n"
     block = textwrap.indent("".join(line + newline for line in lines), " " * column)
     line_end = text.find("\n", after)

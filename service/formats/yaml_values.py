@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from alertscore.core.errors import InputError, quoted
 
 MAX_VALUES = 2_000_000  # in one document, with aliases expanded
 MAX_DEPTH = 40
+COMMENT_CONTINUED = "#   "  # how the further lines of one comment begin
+_COMMENT_WIDTH = 100
 _NULL = frozenset({"", "~", "null", "Null", "NULL"})
 _SLIPS = (
     (r"(?m)^ *\t", "indent with spaces, not tabs"),
@@ -215,3 +218,21 @@ def mappings_in(value: object) -> Iterator[YamlMap]:
     if isinstance(value, list):
         for inner in value:
             yield from mappings_in(inner)
+
+
+def comment_lines(comment: str, column: int) -> list[str]:
+    """A comment as lines of YAML, without their indentation. Only its first line is wrapped."""
+    # Helm would take a template in a comment for its own.
+    first, *others = (
+        "".join(c if c.isprintable() else " " for c in line).replace("{{", "{ {")
+        for line in comment.split("\n")
+    )
+    wrapped = textwrap.wrap(
+        first,
+        max(_COMMENT_WIDTH - column, _COMMENT_WIDTH // 2),
+        initial_indent="# ",
+        subsequent_indent=COMMENT_CONTINUED,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return wrapped + [COMMENT_CONTINUED + line for line in others]

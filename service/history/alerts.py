@@ -19,7 +19,7 @@ _TEMPLATE = re.compile(r"\$labels|\$value|\$external|\.Labels|\.Value|\.External
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class AlertsRead:
     episodes: dict[LabelKey, list[Episode]]  # by series, in the time that the samples carry
     query_offsets: dict[str, Millis]  # of the rules whose samples show one, which may be zero
 
@@ -42,7 +42,7 @@ def read_episodes(
     intervals: Mapping[str, Millis],
     latest: Mapping[LabelKey, Episode],
     rule: str | None = None,
-) -> Reading:
+) -> AlertsRead:
     """The episodes that samples in `[start, end]` begin or prolong."""
     named = f"alertname={json.dumps(rule, ensure_ascii=False)}" if rule else 'alertname!=""'
     firing = _raw(server, f'ALERTS{{{named}, alertstate="firing"}}', start, end)
@@ -71,7 +71,7 @@ def read_episodes(
             alert_labels = without(dict(key), ["alertname"])
             if episodes := extend(latest.get(key), name, alert_labels, times, active_at, interval):
                 by_series[key] = episodes
-    return Reading(by_series, offsets)
+    return AlertsRead(by_series, offsets)
 
 
 def read_range(

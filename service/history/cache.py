@@ -1,7 +1,9 @@
 """Query results on disk, from one run to the next. Losing them costs only time."""
 
 import sqlite3
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import blake2b
 from pathlib import Path
 
 import cramjam
@@ -14,6 +16,7 @@ from alertscore.core.times import DAY, Millis
 from alertscore.service.formats.text import MIB
 
 _MOST_BYTES = 256 * MIB
+_CHECKSUM_BYTES = 8
 _KEPT_UNUSED = 8 * DAY  # so that a weekly run finds the last one's
 _SCHEMA = """
     PRAGMA auto_vacuum = FULL;
@@ -34,46 +37,88 @@ def default_path() -> Path:
 
 
 class ResultCache:
-    """Where the file cannot be read or written, it acts as if it were empty."""
+    """A damaged entry counts as missing. Where the file cannot be used at all, so do all."""
 
     def __init__(self, path: Path, now: Millis) -> None:
-        self._today = now // DAY
+        self._path, self._today = path, now // DAY
+        self._is_damaged = False
         self._db = sqlite3.connect(":memory:")  # has no table, so every use of it fails
         with suppress(OSError, sqlite3.Error):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, isolation_level=None)
-            self._db.executescript(_SCHEMA)
+            self._db = _opened(path)
         self._trim()  # the last run may have been killed
 
     def close(self) -> None:
         self._trim()
         self._db.close()
+        if self._is_damaged:
+            _remove(self._path)
+
+    @contextmanager
+    def _tolerantly(self) -> Iterator[None]:
+        """Pass over any failure of the file, and note it if the file has to be made anew."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            self._is_damaged |= _is_damage(error)
 
     def _trim(self) -> None:
         """Drop what is long unused, and what passes the limit on size."""
-        with suppress(sqlite3.Error):
+        with self._tolerantly():
             oldest = self._today - _KEPT_UNUSED // DAY
             self._db.execute("DELETE FROM results WHERE day < ?", [oldest])
             self._db.execute(f"DELETE FROM results WHERE key IN ({_OVER_THE_LIMIT})", [_MOST_BYTES])
 
     def has(self, key: bytes) -> bool:
-        with suppress(sqlite3.Error):
+        with self._tolerantly():
             return bool(self._db.execute("SELECT 1 FROM results WHERE key = ?", [key]).fetchone())
         return False
 
     def get(self, key: bytes) -> list[Series] | None:
-        with suppress(sqlite3.Error, cramjam.DecompressionError, msgspec.DecodeError):
-            query = "SELECT day, series FROM results WHERE key = ?"
+        with self._tolerantly():
+            query = "SELECT day, coalesce(CAST(series AS BLOB), x'') FROM results WHERE key = ?"
             for day, packed in self._db.execute(query, [key]).fetchall():
                 if day != self._today:
                     self._db.execute("UPDATE results SET day = ? WHERE key = ?", [self._today, key])
-                return _unpacked(packed)
+                checksum, body = packed[:_CHECKSUM_BYTES], packed[_CHECKSUM_BYTES:]
+                if checksum == _checksum(key, body):
+                    return _unpacked(body)
         return None
 
     def put(self, key: bytes, series: list[Series]) -> None:
-        with suppress(sqlite3.Error):
-            row = key, self._today, _packed(series)
+        with self._tolerantly():
+            body = _packed(series)
+            row = key, self._today, _checksum(key, body) + body
             self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
+
+
+def _opened(path: Path) -> sqlite3.Connection:
+    """Open the file. One that is no database is made anew, or it would turn the cache off."""
+    db = sqlite3.connect(path, isolation_level=None)
+    try:
+        db.executescript(_SCHEMA)
+    except sqlite3.Error as error:
+        db.close()
+        if not _is_damage(error):
+            raise
+        _remove(path)
+        db = sqlite3.connect(path, isolation_level=None)
+        db.executescript(_SCHEMA)
+    return db
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    return error.sqlite_errorname.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        for each in path.parent.glob(f"{path.name}*"):
+            each.unlink()
+
+
+def _checksum(key: bytes, body: bytes) -> bytes:
+    return blake2b(key + body, digest_size=_CHECKSUM_BYTES).digest()
 
 
 def _packed(results: list[Series]) -> bytes:

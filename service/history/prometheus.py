@@ -5,7 +5,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlsplit
 
@@ -148,6 +150,14 @@ class PrometheusHistory:
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
         return decode_rules(self._body("/api/v1/rules", {}, post=False))
+
+    def rule_files(self) -> list[Path]:
+        """The paths of the files that the server has loaded, on its own machine."""
+        folder = Path()
+        with suppress(SourceError, ValueError, LookupError, TypeError):  # only Prometheus tells
+            info = self.remote.optional("/api/v1/status/runtimeinfo")[1]
+            folder = Path(query_reply.decode(info)["CWD"])
+        return list(dict.fromkeys(folder / group.file for group in self.rule_groups()))
 
     def rule_groups(self) -> list[LoadedGroup]:
         """The loaded rules by group. None where the server, or a proxy, does not list them."""

@@ -2,19 +2,24 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
+from alertscore.core.rules.severity import is_critical
 from alertscore.core.times import format_time
-from alertscore.core.wording import counted, some
-from alertscore.service.advice.results import Advice, Effect, PossibleOutage, Proposal
+from alertscore.core.wording import counted, sentence, some
+from alertscore.service.advice.comments import comments_for
+from alertscore.service.advice.results import Advice, PossibleOutage, Proposal, Totals
 from alertscore.service.formats.diffs import diff
-from alertscore.service.formats.rule_text import definition, rule_item
+from alertscore.service.formats.rule_text import pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present import proposals as words
-from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.present.blocks import Block, Code, Heading, Text
 from alertscore.service.present.drills import consequence, hole_json
 from alertscore.service.present.notifications import notified_json
+from alertscore.service.present.pictures import picture_json
 from alertscore.service.present.regressions import incident_changes, reasons, regressions_json
 from alertscore.service.present.report_json import incident_json, span_json
 
@@ -31,8 +36,10 @@ def advice_json(advice: Advice) -> Json:
         "headline": headline(advice),
         "evidence": list(_evidence(advice)),
         **_effect_json(advice.total),
-        "changes": [_proposal_json(p) | _effect_json(advice.effects[p.rule]) for p in advice.patch],
-        "not_applied": [_proposal_json(proposal) for proposal in _decisions(advice)],
+        "changes": [
+            _proposal_json(p, advice) | _effect_json(advice.effects[p.rule]) for p in advice.patch
+        ],
+        "not_applied": [_proposal_json(proposal, advice) for proposal in _decisions(advice)],
         "not_applicable": _not_scraped(advice),
         "possible_outages": [
             {"rule": outage.rule, "labels": outage.labels, **span_json(outage.start, outage.end)}
@@ -45,11 +52,13 @@ def advice_json(advice: Advice) -> Json:
         "chart": advice.chart,
         "values": _fresh_values(advice),
         "diff": _diff(advice),
+        "files": advice.files,
         "notes": advice.notes,
     }
 
 
-def _proposal_json(proposal: Proposal) -> Json:
+def _proposal_json(proposal: Proposal, advice: Advice) -> Json:
+    picture, bolder = advice.pictures.get(proposal.rule), proposal.bolder
     return {
         "rule": proposal.rule,
         "finding": proposal.finding,
@@ -58,11 +67,24 @@ def _proposal_json(proposal: Proposal) -> Json:
         "caveat": words.caveat(proposal),
         "old": [rule_item(rule) for rule in proposal.old],
         "new": [rule_item(rule) for rule in proposal.new],
-        "yaml": definition(proposal.new) if proposal.new else None,
+        "yaml": _yaml(proposal, advice),
+        "offer": words.offer(proposal) if proposal.is_change else None,
+        "bolder": bolder and _proposal_json(bolder, replace(advice, pictures={})),
+        **({"picture": picture_json(picture)} if picture else {}),
     }
 
 
-def _effect_json(effect: Effect) -> Json:
+def _yaml(proposal: Proposal, advice: Advice) -> str | None:
+    """The new rules, to paste into a group."""
+    commented = [
+        pair
+        for each in proposal.replacements
+        for pair in zip_longest(each.new, comments_for(each, advice.today))
+    ]
+    return pasteable(commented) if commented else None
+
+
+def _effect_json(effect: Totals) -> Json:
     pairs = {
         "firings": effect.firings,
         "false_alarms": effect.false_alarms or (None, None),
@@ -101,7 +123,9 @@ def _kept(advice: Advice) -> str:
     caught, others = change.caught[0], advice.other_firings
     kept = []
     if caught:
-        incidents = "the 1 incident" if caught == 1 else f"all {caught} incidents"
+        incidents = {1: "the 1 incident", 2: "both incidents"}.get(
+            caught, f"all {caught} incidents"
+        )
         kept.append(f"{incidents} caught today")
     if others:
         outside = f"the {counted(others, 'firing')} outside any habit"
@@ -149,11 +173,22 @@ def _evidence(advice: Advice) -> Iterator[str]:
 
 
 def advice_blocks(advice: Advice) -> list[Block]:
-    """What needs a decision comes first, and the diff last."""
-    blocks: list[Block] = [Heading(headline(advice)), *map(Text, _evidence(advice))]
+    """The patch comes first, and then what was left out of it, a line each."""
+    blocks: list[Block] = [Heading(headline(advice))]
+    for number, proposal in enumerate(advice.patch, 1):
+        blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
+        if bolder := proposal.bolder:
+            flag = f"--also {shlex.quote(proposal.rule)}"
+            blocks.append(Text(f"   Bolder, with `{flag}`: {words.offer(bolder)}.", marked=True))
+    if values := _fresh_values(advice):
+        blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
+    if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
+        blocks.append(Code(changes, "diff"))
     if decisions := _decisions(advice):
-        blocks.append(Heading("For you to decide; not in the patch"))
+        blocks.append(Heading("Left out, for you to decide"))
         blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
+        if any(proposal.is_change for proposal in decisions):
+            blocks.append(Text("`--also RULE` puts one of these into the patch.", marked=True))
     if advice.holes:
         blocks.append(Heading("Failures that nobody would be told of, in a simulation"))
         blocks += [Text(consequence(hole)) for hole in advice.holes[:_HOLES_SHOWN]]
@@ -161,25 +196,20 @@ def advice_blocks(advice: Advice) -> list[Block]:
         rest = f"the other {more}, and " if more > 0 else ""
         blocks.append(Text(f"`alertscore drill` shows {rest}where and why.", marked=True))
     blocks += _outage_blocks(advice.possible_outages)
+    if evidence := list(map(Text, _evidence(advice))):
+        blocks += [Heading("What was checked"), *evidence]
     if advice.patch:
-        blocks += [Heading("In the patch"), _patch_table(advice)]
-        for number, proposal in enumerate(advice.patch, 1):
-            blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
         blocks += incident_changes(advice.replay.change, advice.replay.check)
     families = _not_scraped(advice)
     if len(families) > _FAMILIES_SHOWN or (families and advice.chart):
         count = counted(sum(map(len, families.values())), "rule")
         blocks.append(
-            Text(f"Not applicable: {count} on what is not scraped ({some(list(families))}).")
+            Text(f"Dead, since what they read is not scraped: {count} ({some(list(families))}).")
         )
     elif families:
-        blocks.append(Heading("Not applicable, since their metrics are not scraped"))
+        blocks.append(Heading("Dead, since what they read is not scraped"))
         blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
-    if values := _fresh_values(advice):
-        blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
-    if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
-        blocks.append(Code(changes, "diff"))
     return blocks
 
 
@@ -189,7 +219,7 @@ def _fresh_values(advice: Advice) -> str | None:
 
 
 def _decisions(advice: Advice) -> list[Proposal]:
-    others = [p for p in advice.others if not (p.caveat and p.caveat.doubt == "not_scraped")]
+    others = [proposal for proposal in advice.others if not _family(proposal, advice)]
     return sorted(others, key=lambda proposal: not proposal.is_change)
 
 
@@ -197,36 +227,31 @@ def _not_scraped(advice: Advice) -> dict[str, list[str]]:
     """The rules whose exporter is not there, by the beginning of their metrics' names."""
     families: dict[str, list[str]] = {}
     for proposal in advice.others:
-        if proposal.caveat and proposal.caveat.doubt == "not_scraped":
-            families.setdefault(proposal.caveat.detail, []).append(proposal.rule)
+        if family := _family(proposal, advice):
+            families.setdefault(family, []).append(proposal.rule)
     return dict(sorted(families.items()))
 
 
+def _family(proposal: Proposal, advice: Advice) -> str | None:
+    """What is not scraped for a rule, unless the user wrote it as critical and so counts on it."""
+    if not (proposal.caveat and proposal.caveat.kind == "not_scraped"):
+        return None
+    is_relied_on = not advice.chart and any(is_critical(rule.labels, ()) for rule in proposal.old)
+    return None if is_relied_on else proposal.caveat.detail
+
+
 def _sentence(proposal: Proposal) -> str:
-    opening = f"{proposal.rule} ({proposal.finding}): {words.summary(proposal)}."
+    opening = f"{proposal.rule} ({proposal.finding}): {words.offer(proposal)}."
     return " ".join([opening, *words.remarks(proposal)])
 
 
 def _left_out(proposal: Proposal) -> str:
+    """One short line: what could be done, and why it is not."""
     why = words.caveat(proposal) or "you skipped it"
-    if not proposal.is_change:
-        return f"{_sentence(proposal)} Why: {why}."
-    if proposal.caveat:
-        why += f"; `--also {shlex.quote(proposal.rule)}` includes it"
-    return f"{_sentence(proposal)} Left out: {why}."
-
-
-def _patch_table(advice: Advice) -> Table:
-    def cell(pair: tuple[int, int] | None) -> str:
-        return f"{pair[0]} → {pair[1]}" if pair and advice.total.false_alarms else f.DASH
-
-    rows = []
-    for number, proposal in enumerate(advice.patch, 1):
-        effect = advice.effects[proposal.rule]
-        firings = f"{effect.firings[0]} → {effect.firings[1]}"
-        judged = cell(effect.false_alarms), cell(effect.caught)
-        rows.append([number, proposal.rule, proposal.finding, firings, *judged])
-    return Table(["", "Rule", "Finding", "Firings", "False alarms", "Caught"], rows)
+    what = words.offer(proposal) if proposal.old else words.purpose(proposal)
+    if proposal.caveat and proposal.caveat.kind == "yours_to_decide" and proposal.basis:
+        why = "" if proposal.finding == "hole" else words.remarks(proposal)[0]
+    return f"{proposal.rule} ({proposal.finding}): {what}. {sentence(why)}".strip()
 
 
 def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:

@@ -11,7 +11,7 @@ from alertscore.core.times import seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.advice.drafts import Draft
 from alertscore.service.advice.explain import Explanation
-from alertscore.service.formats.rule_text import definition, rule_item
+from alertscore.service.formats.rule_text import definition, pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
@@ -81,9 +81,17 @@ def explanation_blocks(found: Explanation) -> list[Block]:
         blocks += [
             Heading("A rule for it"),
             Text(_worth(found.draft)),
-            Code(definition([found.draft.rule]), "yaml"),
+            Code(pasteable([(found.draft.rule, None)]), "yaml"),
         ]
+    elif rows:
+        blocks.append(Text(why_no_draft(found)))
     return blocks
+
+
+def why_no_draft(found: Explanation) -> str:
+    if any(each.departure.share and not each.is_elsewhere for each in found.anomalies):
+        return "No rule is drafted, since none on these series fires during the incident."
+    return "No rule is drafted, since no series of the incident's subject left its calm range."
 
 
 def _behaviour(each: Anomaly) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from statistics import median
 
-from alertscore.core.notify.notifications import Notifications, Notified, Tally, Told
+from alertscore.core.notify.notifications import MessageCounts, Notifications, Notified, Told
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted
 from alertscore.service.formats.text import Json
@@ -74,7 +74,7 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
     sides = [before, sent] if before else [sent]
     receivers = dict.fromkeys(name for side in sides for name in side.overall.receivers)
     rows = [
-        _row(name, [side.overall.receivers.get(name, Tally()) for side in sides])
+        _row(name, [side.overall.receivers.get(name, MessageCounts()) for side in sides])
         for name in receivers
     ]
     rows.append(_row("in all", [side.overall.total for side in sides]))
@@ -103,7 +103,7 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
         yield Text(f'"{told.incident.name}" was caught, but {telling(told)}.', strong=True)
 
 
-def _row(name: str, tallies: list[Tally]) -> list[object]:
+def _row(name: str, tallies: list[MessageCounts]) -> list[object]:
     """A row of counts. One that differs between the sides shows as "before → after"."""
 
     def cell(field: str) -> str:

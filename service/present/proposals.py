@@ -1,34 +1,38 @@
 """One proposal in words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from alertscore.core.advice.exclusions import Exclusion, Hours
 from alertscore.core.promql.editing import on_one_line
 from alertscore.core.promql.selector import format_matchers
-from alertscore.core.promql.threshold import format_number, main_threshold
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.promql.units import in_units
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
-from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_duration
+from alertscore.core.times import format_duration
 from alertscore.core.wording import counted, some
+from alertscore.service.advice.comments import changes_value
 from alertscore.service.advice.results import (
     Basis,
+    CaveatKind,
     Closing,
-    Doubt,
     Drafted,
-    Excluded,
     Hidden,
+    Loosened,
     Mended,
     Proposal,
     Quieter,
     Regressed,
+    Replacement,
     Sharpened,
     Steadied,
+    TakenBack,
 )
 from alertscore.service.formats.routing_edits import Mute
 from alertscore.service.present import figures as f
+from alertscore.service.present.edits import describe_edit, price, removal
 
-_DAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
-_DOUBTS: dict[Doubt, str] = {
+_CAVEATS: dict[CaveatKind, str] = {
     "yours_to_decide": "that is yours to decide",
     "not_scraped": "nothing named {} is scraped",
     "guess": "it is only a guess by spelling, and may be another thing",
@@ -36,18 +40,20 @@ _DOUBTS: dict[Doubt, str] = {
     "chance": "among so many rules, chance could explain that",
     "one_incident": "one incident is too little to call the rule blind",
     "coincidence": "that may be a coincidence; see `alertscore explain`",
-    "already_narrowed": "it has exclusions that were fitted to its present threshold",
-    "hides_short_outages": "a longer `for` alone would also hide a short, severe outage",
     "unseen_incident": 'it may be what caught "{}", which can no longer be replayed',
-    "inseparable": (
-        "its noise is no habit, or cannot be told in time from firings that must be kept; "
-        "route it to a quieter receiver"
-    ),
+    "new": "this began on {}, after a long clean stretch. Is that meant?",
+    "growing": "this has been getting worse since {}. Is that meant?",
+    "failure": "a failure does not become harmless by recurring. Is this one meant?",
+    "loosened_before": "the rule was loosened before{}. Is what it still fires for meant?",
+    "not_safe": "it hides more than the safe edit does",
+    "no_habit": "its firings are too few, or too unlike each other, to be a habit",
+    "inseparable": "each plain edit that removes its habit also loses or delays a possible outage",
+    "no_plain_edit": "its habit is too high and too long for any plain edit that is safe",
     "no_sharper_rule": "no threshold or `for` catches its misses and stays quiet otherwise",
     "gaps_too_long": "its gaps are too long for `keep_firing_for` to bridge",
     "reads_own_alerts": "it reads its own ALERTS, so a changed version cannot be replayed",
     "in_grafana": "its query can only be mended in Grafana",
-    "failed_check": "replayed with the other changes, it lost or delayed {}, or added noise",
+    "failed_check": "replayed with the other changes, it lost or delayed {}",
     "loses_drill": "in a drill, it would no longer tell you, or not as soon, if {}",
     "other": "{}",
 }
@@ -69,15 +75,29 @@ def summary(proposal: Proposal) -> str:
         return "delete it"
     if not proposal.old:
         return f"add `{on_one_line(proposal.new[0].expr)}`"
-    exclusions = [
-        e for part in proposal.basis if isinstance(part, Excluded) for e in part.exclusions
-    ]
-    parts: list[str] = []
-    for old, new in zip(proposal.old, proposal.new, strict=True):
-        if old.expr.strip() != new.expr.strip():
-            parts.append(_left_out(exclusions) if exclusions else _new_expression(old, new))
-        parts += _new_durations(old, new)
-    return ", ".join(dict.fromkeys(parts))
+    return ", ".join(
+        dict.fromkeys(part for each in proposal.replacements for part in _changes(each))
+    )
+
+
+def _changes(replacement: Replacement) -> Iterator[str]:
+    old, new = replacement.old, replacement.new[-1:]
+    for basis in replacement.basis:
+        if isinstance(basis, TakenBack):
+            is_partial = not replacement.is_afresh
+            yield (
+                f"stop naming `{some(basis.gone, 3)}`"
+                if is_partial
+                else f"take back the edit of {basis.day}"
+            )
+            return
+        if isinstance(basis, Loosened) and new:
+            yield describe_edit(basis)
+            old = replace(new[0], keep_firing_for=basis.rule.keep_firing_for)
+    if old and new:
+        if old.expr.strip() != new[0].expr.strip():
+            yield _new_expression(old, new[0])
+        yield from _new_durations(old, new[0])
 
 
 def remarks(proposal: Proposal) -> list[str]:
@@ -87,26 +107,33 @@ def remarks(proposal: Proposal) -> list[str]:
 def caveat(proposal: Proposal) -> str | None:
     if proposal.caveat is None:
         return None
-    doubt, detail = proposal.caveat.doubt, proposal.caveat.detail
-    if doubt == "failed_check":
+    kind, detail = proposal.caveat.kind, proposal.caveat.detail
+    if kind == "failed_check":
         detail = f'"{detail}"' if detail else "a firing"
-    return _DOUBTS[doubt].format(detail)
+    if kind == "loosened_before" and detail:
+        detail = f", on {detail}"
+    return _CAVEATS[kind].format(detail)
 
 
-def _left_out(exclusions: list[Exclusion]) -> str:
-    if any(not exclusion.matchers for exclusion in exclusions):
-        return "ignore its usual routine" if exclusions[0].hours else "ignore its usual bursts"
-    names = list(dict.fromkeys(f"`{format_matchers(e.matchers)}`" for e in exclusions))
-    if all(exclusion.length is None for exclusion in exclusions):
-        return f"leave out {some(names, 3)}"
-    habit = "routine" if all(exclusion.hours for exclusion in exclusions) else "usual bursts"
-    return f"ignore the {habit} of {some(names, 3)}"
+def offer(proposal: Proposal) -> str:
+    """What a proposal does and, for an edit against noise, what that did in the history."""
+    removals = [removal(basis) for basis in proposal.basis if isinstance(basis, Loosened)]
+    return f"{summary(proposal)} ({'; '.join(removals)})" if removals else summary(proposal)
+
+
+def purpose(proposal: Proposal) -> str:
+    """As `summary`, but for a rule against a hole what it is for, which is shorter."""
+    for basis in proposal.basis:
+        if isinstance(basis, Closing):
+            return f"add it, since nothing fires if {some(basis.failures, 1)}"
+    return summary(proposal)
 
 
 def _new_expression(old: Rule, new: Rule) -> str:
     before, after = main_threshold(old.expr), main_threshold(new.expr)
     if before and after and before.with_value(after.value) == new.expr:
-        return f"threshold {format_number(before.value)} → {format_number(after.value)}"
+        was, now = (in_units(before.operand, each.value) for each in (before, after))
+        return f"threshold {was} → {now}"
     return f"`{on_one_line(new.expr)}`"
 
 
@@ -143,9 +170,13 @@ def _remarks(basis: Basis) -> list[str]:
                 f"{counted(basis.drills, 'drill')} of that, and would have fired "
                 f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}."
             ]
-        case Excluded():
-            outages = (_unwatched(exclusion, basis) for exclusion in basis.exclusions)
-            return [f"You would no longer hear of: {'; '.join(outages)}."]
+        case Loosened():
+            average = ["`$value` in its messages is now the average."]
+            return [price(basis), *(average if changes_value(basis, basis.rule) else ())]
+        case TakenBack(gone=[]):
+            return [f"What it was made against has not happened in {f.length(basis.observed)}."]
+        case TakenBack():
+            return [f"The history holds no series for `{some(basis.gone, 3)}` any more."]
         case Steadied(alerts=(before, after)):
             return [
                 f"It raises {counted(after, 'alert')} instead of {before}, and resolves that much "
@@ -169,28 +200,6 @@ def _remarks(basis: Basis) -> list[str]:
     return [basis.summary, basis.next_step]
 
 
-def _unwatched(exclusion: Exclusion, excluded: Excluded) -> str:
-    """The outage that an exclusion would hide, such as "up to 90 on nas for under 30m"."""
-    series = f"`{format_matchers(exclusion.matchers)}`" if exclusion.matchers else "any series"
-    if exclusion.length is None:
-        return f"anything on {series}"
-    what = "a breach"
-    if excluded.threshold and exclusion.level is not None:
-        direction = "up" if excluded.threshold.rises else "down"
-        what = f"values {direction} to {format_number(exclusion.level)}"
-    text = f"{what} on {series} for under {f.length(exclusion.length + excluded.hold)}"
-    return f"{text}, {_when(exclusion.hours, exclusion.length)}" if exclusion.hours else text
-
-
-def _when(hours: Hours, length: Millis) -> str:
-    """A breach that begins in the last of the hours is ignored for `length` beyond them."""
-    end = ((hours.first + hours.count) * HOUR + length) % DAY
-    day = "daily" if hours.period == DAY else f"on {_DAYS[hours.first // 24]}s"
-    return (
-        f"{day} between {hours.first % 24:02}:00 and {end // HOUR:02}:{end % HOUR // MINUTE:02} UTC"
-    )
-
-
 def _fault(mended: Mended) -> str:
     if mended.fault == "stopped":
         when = f.minute(mended.since or 0)
@@ -198,7 +207,8 @@ def _fault(mended: Mended) -> str:
     return {
         "selector": f"It could never fire: nothing matches `{mended.selector}`.",
         "range": "It could never fire: its range holds too few samples for a rate.",
-        "counter": "It compares a counter, and so never resolves; `increase` gives the new events.",
+        "counter": "It compares a count, and so never resolves; only its rise is news.",
+        "unset": "It never resolves, since one series has a time of 0, which was never set.",
     }[mended.fault]
 
 

@@ -22,11 +22,11 @@ from alertscore.service.present.report_json import (
     span_json,
 )
 from alertscore.service.replay.results import (
-    Chart,
     ForecastCheck,
     RangeReplay,
     Replay,
     RuleReplay,
+    ValueChart,
     Verification,
 )
 
@@ -129,7 +129,7 @@ def _forecast_json(check: ForecastCheck) -> Json:
     }
 
 
-def _chart_json(chart: Chart) -> Json:
+def _chart_json(chart: ValueChart) -> Json:
     return {
         "expr": chart.expr,
         "threshold": chart.threshold,

@@ -2,7 +2,8 @@
 
 from alertscore.core.evaluate.curves import Curves
 from alertscore.core.times import seconds
-from alertscore.core.tuning.sweep import Candidate, Trial, front
+from alertscore.core.tuning.edits import Edit
+from alertscore.core.tuning.sweep import Tally, front
 from alertscore.core.tuning.validation import HeldOut
 from alertscore.service.formats.diffs import diff
 from alertscore.service.formats.rule_text import definition, rule_file
@@ -17,8 +18,8 @@ from alertscore.service.tuning.results import FoldResult, FoldSide, TuningResult
 def tuning_json(result: TuningResult) -> Json:
     target, advice, validation = result.target, result.recommendation, result.validation
 
-    def candidate(which: Candidate) -> Json:
-        return _settings(which) | _trial(result, result.trials[which])
+    def candidate(which: Edit) -> Json:
+        return _settings(which) | _tally(result, result.tallies[which])
 
     data: Json = {
         "rule": target.rule.name,
@@ -33,12 +34,12 @@ def tuning_json(result: TuningResult) -> Json:
         "optimism": result.optimism,
         "best": candidate(result.best),
         "current": candidate(target.current),
-        "never_fires": _trial(result, result.never_fires),
-        "always_fires": _trial(result, result.always_fires),
+        "never_fires": _tally(result, result.never_fires),
+        "always_fires": _tally(result, result.always_fires),
         "folds": [_fold(result, fold) for fold in validation.folds],
         "fold_scores": dict(zip(("mean", "spread"), result.fold_scores, strict=True)),
-        "front": [candidate(which) for which in front(result.trials)],
-        "candidates": [candidate(which) for which in result.trials],
+        "front": [candidate(which) for which in front(result.tallies)],
+        "candidates": [candidate(which) for which in result.tallies],
         "curves": result.curves
         and _curves(result.curves) | {"sampled_every_seconds": seconds(result.curves_step)},
         "yaml": definition([advice.rule]),
@@ -55,20 +56,21 @@ def tuning_json(result: TuningResult) -> Json:
     return data
 
 
-def _settings(candidate: Candidate) -> Json:
+def _settings(candidate: Edit) -> Json:
+    limit = candidate.limit
     return {
-        "threshold": candidate.threshold,
-        **({"shape": candidate.shape, "expr": candidate.expr} if candidate.shape else {}),
+        "threshold": limit.value if limit else None,
+        **({"shape": limit.shape, "expr": limit.expr} if limit and limit.shape else {}),
         "for_seconds": seconds(candidate.hold),
         "keep_firing_for_seconds": seconds(candidate.keep_firing_for),
     }
 
 
-def _trial(result: TuningResult, trial: Trial) -> Json:
-    return counts_json(trial.counts) | {
-        "score": result.score(trial.sums),
-        "detection_seconds": seconds(trial.detection),
-        "meets_limits": result.meets_limits(trial),
+def _tally(result: TuningResult, tally: Tally) -> Json:
+    return counts_json(tally.counts) | {
+        "score": result.score(tally.sums),
+        "detection_seconds": seconds(tally.detection),
+        "meets_limits": result.meets_limits(tally),
     }
 
 
@@ -89,7 +91,7 @@ def _fold(result: TuningResult, fold: FoldResult) -> Json:
         return span_json(part.window.start, part.window.end) | sizes
 
     sides = {"overlap": fold.overlap, "train": side(fold.train), "test": side(fold.test)}
-    return sides | {"chosen": _settings(fold.chosen)} | _trial(result, fold.trial)
+    return sides | {"chosen": _settings(fold.chosen)} | _tally(result, fold.tally)
 
 
 def _curves(curves: Curves) -> Json:

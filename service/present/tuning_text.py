@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.scoring.figures import EventMatrix
 from alertscore.core.times import Millis
-from alertscore.core.tuning.sweep import Candidate, Trial, front
+from alertscore.core.tuning.edits import Edit
+from alertscore.core.tuning.sweep import Tally, front
 from alertscore.service.formats.diffs import diff
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.present import figures as f
@@ -49,7 +50,7 @@ def tuning_summary(result: TuningResult) -> str:
 
 
 def tune_blocks(result: TuningResult) -> list[Block]:
-    target, trials, window = result.target, result.trials, result.window
+    target, tallies, window = result.target, result.tallies, result.window
     advice = result.recommendation
     best = _name(result.best)
     blocks: list[Block] = [
@@ -70,20 +71,20 @@ def tune_blocks(result: TuningResult) -> list[Block]:
     if result.validation.folds:
         blocks += [*_held_out(result), *_folds(result)]
     named = [
-        (f"best: {best}", trials[result.best]),
-        (f"current: {_name(target.current)}", trials[target.current]),
+        (f"best: {best}", tallies[result.best]),
+        (f"current: {_name(target.current)}", tallies[target.current]),
         ("never fires", result.never_fires),
         ("always fires", result.always_fires),
     ]
-    blocks.append(Heading(f"In sample: the best of {len(trials)} candidates, on all the data"))
-    blocks.append(_trials(result, named))
+    blocks.append(Heading(f"In sample: the best of {len(tallies)} candidates, on all the data"))
+    blocks.append(_tallies(result, named))
     if (optimism := result.optimism) is not None:
         name = result.objective.name
         blocks.append(Text(f"Optimism, the best's lead over the held-out {name}: {optimism:+.2f}."))
-    if not result.meets_limits(trials[result.best]):
+    if not result.meets_limits(tallies[result.best]):
         blocks.append(Text("No candidate meets your limits; this one comes nearest."))
     blocks.append(Heading("Trade-off: the fewest false pages for each number caught"))
-    blocks.append(_trials(result, [(_name(c), trials[c]) for c in front(trials)]))
+    blocks.append(_tallies(result, [(_name(c), tallies[c]) for c in front(tallies)]))
     if (curves := result.curves) and curves.average_precision is not None:
         text = (
             "The value by itself, per series and step: average precision "
@@ -105,8 +106,10 @@ def tune_blocks(result: TuningResult) -> list[Block]:
     return blocks
 
 
-def _name(candidate: Candidate) -> str:
-    return describe(candidate.threshold, candidate.hold, candidate.keep_firing_for, candidate.shape)
+def _name(candidate: Edit) -> str:
+    limit = candidate.limit
+    value, shape = (limit.value, limit.shape) if limit else (None, "")
+    return describe(value, candidate.hold, candidate.keep_firing_for, shape)
 
 
 def _counts(events: EventMatrix) -> list[object]:
@@ -147,8 +150,8 @@ def _folds(result: TuningResult) -> Iterator[Block]:
             f.percent(fold.test.positive_rate),
             fold.overlap,
             _name(fold.chosen),
-            *_counts(fold.trial.counts.events),
-            f.number(result.score(fold.trial.sums)),
+            *_counts(fold.tally.counts.events),
+            f.number(result.score(fold.tally.sums)),
         ]
         for number, fold in enumerate(result.validation.folds, 1)
     ]
@@ -161,16 +164,16 @@ def _folds(result: TuningResult) -> Iterator[Block]:
     )
 
 
-def _trials(result: TuningResult, named: list[tuple[str, Trial]]) -> Table:
+def _tallies(result: TuningResult, named: list[tuple[str, Tally]]) -> Table:
     rows = [
         [
             label,
-            f.number(result.score(trial.sums)),
-            *_counts(trial.counts.events),
-            f.number(trial.counts.false_pages, 1),
-            f.length(trial.detection),
+            f.number(result.score(tally.sums)),
+            *_counts(tally.counts.events),
+            f.number(tally.counts.false_pages, 1),
+            f.length(tally.detection),
         ]
-        for label, trial in named
+        for label, tally in named
     ]
     return Table(
         ["Rule", result.objective.name, "TP", "FP", "FN", "False pages", "Detection"], rows

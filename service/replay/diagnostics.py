@@ -18,7 +18,7 @@ from alertscore.core.scoring.windows import Window
 from alertscore.service.history.alerts import read_range
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Engine, Fired
-from alertscore.service.replay.results import Chart, ForecastCheck, Verification
+from alertscore.service.replay.results import ForecastCheck, ValueChart, Verification
 
 _FORECASTS = 1000
 _CHART_POINTS = 600
@@ -70,11 +70,11 @@ def forecasts(engine: Engine, fired: Sequence[Fired]) -> list[ForecastCheck]:
     return checks
 
 
-def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> Chart | None:
+def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> ValueChart | None:
     """The compared value, thinned to its worst in each slice of time, for the worst series."""
     if threshold is None or not len(grid):
         return None
-    sign = 1 if threshold.rises else -1
+    sign = -1 if (threshold.op, threshold.value) == ("==", 0) else threshold.sign
     width = -(-len(grid) // _CHART_POINTS)  # in ticks
     lines: dict[LabelKey, Floats] = {}
     for chunk in engine.chunks(threshold.value_expr or threshold.operand, grid):
@@ -88,4 +88,4 @@ def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> Chart | No
     ranked = sorted(lines, key=lambda key: -np.fmax.reduce(lines[key], initial=-np.inf))
     drawn = {key: sign * lines[key] for key in ranked[:_CHART_SERIES]}
     start, step = grid.time(grid.first), width * grid.step
-    return Chart(threshold.operand, threshold.value, start, step, len(lines), drawn)
+    return ValueChart(threshold.operand, threshold.value, start, step, len(lines), drawn, sign)

@@ -131,6 +131,14 @@ class Engine:
         """As `fire`, with every stretch. Rules that share a `numbering` number series alike."""
         return self._fired(rule, window, progress, numbering or Numbering(), stride=1)
 
+    def remember(
+        self, rule: Rule, window: Window, stretches: Stretches, labels: Sequence[Labels]
+    ) -> None:
+        """Take in every stretch of a prepared rule, where those were worked out from its values."""
+        self._answers[_question(rule), self.grid(rule, window), 1] = _Answer(
+            stretches, list(labels)
+        )
+
     def has_traced(self, rule: Rule, window: Window) -> bool:
         return (_question(rule), self.grid(rule, window), 1) in self._answers
 

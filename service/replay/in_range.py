@@ -28,7 +28,7 @@ class FiredPair:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Failure:
+class FailedPair:
     """Why a pair could not be run."""
 
     message: str
@@ -39,7 +39,7 @@ class Failure:
 
 def fire_pair(
     pair: Pair, request: ReplayRequest, engine: Engine, progress: Progress
-) -> FiredPair | Failure:
+) -> FiredPair | FailedPair:
     """Run both sides. Only an unreachable server raises, so one rule never stops the others."""
     notes: list[str] = []
     prepared: list[Rule] = []
@@ -51,7 +51,7 @@ def fire_pair(
         raise
     except (InputError, SourceError) as error:
         lacks_metrics = isinstance(error, NoMetricsError)
-        return Failure(
+        return FailedPair(
             message=str(error), lacks_metrics=lacks_metrics, prepared=prepared, notes=notes
         )
 
@@ -73,7 +73,7 @@ def _fire(
         old_rules, old_problem = [], baseline_problem(error, pair, request)
     window = coverage.available(engine, [*prepared, *old_rules], notes)
     # Between the looks of a skim may lie the reason for a miss, or a time at which an edit fails.
-    may_fail = request.is_edited(pair) and pair.name not in request.only_excluding
+    may_fail = request.is_edited(pair) and pair.name not in request.only_loosened
     run = engine.trace if request.explain or may_fail else engine.fire
     new = [run(rule, window, progress) for rule in prepared]
     try:

@@ -16,7 +16,7 @@ from alertscore.service.replay import coverage, diagnostics
 from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.evidence import SetEvidence
 from alertscore.service.replay.expectations import expectations_of, settled_by
-from alertscore.service.replay.in_range import Failure, FiredPair
+from alertscore.service.replay.in_range import FailedPair, FiredPair
 from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.results import Diagnostics, RangeReplay, RuleReplay, Side, Status
@@ -34,8 +34,8 @@ class RangeJudge:
     scorer: Scorer
     evidence: SetEvidence | None  # with inference
 
-    def replay(self, pair: Pair, fired: FiredPair | Failure) -> RuleReplay:
-        if isinstance(fired, Failure):
+    def replay(self, pair: Pair, fired: FiredPair | FailedPair) -> RuleReplay:
+        if isinstance(fired, FailedPair):
             return self._failed(pair, fired)
         survey = self._survey(fired.new)
         expected = self._expected(pair.name, fired.new, pair, survey, pair.replaces)
@@ -68,7 +68,7 @@ class RangeJudge:
         further = self._diagnostics(fired, judgement, notes)
         return replace(replay, notes=notes, diagnostics=further)
 
-    def _failed(self, pair: Pair, failure: Failure) -> RuleReplay:
+    def _failed(self, pair: Pair, failure: FailedPair) -> RuleReplay:
         side = Side(name=pair.name, rules=pair.new)
         old = Side(name=pair.old[0].name, rules=pair.old) if pair.old else None
         replay = RuleReplay(

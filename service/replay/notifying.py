@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.notify.notifications import Firings, Notified
+from alertscore.core.notify.notifications import JudgedFirings, Notified
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.windows import Window
@@ -96,12 +96,14 @@ def _notified(
     return notified
 
 
-def _excluded(run: Run, rules: Sequence[Rule], window: Window) -> Iterator[Firings]:
+def _excluded(run: Run, rules: Sequence[Rule], window: Window) -> Iterator[JudgedFirings]:
     """The alerts of the rules in `exclude_rules`, which are not scored but still inhibit."""
     for rule in rules:
         if run.engine and not rule.records and rule.name in run.scorer.config.exclude_rules:
             with suppress(InputError):  # its stored alerts are then used
-                yield Firings(run.engine.fire(prepare(run.engine, rule, rules), window).alerts)
+                yield JudgedFirings(
+                    run.engine.fire(prepare(run.engine, rule, rules), window).alerts
+                )
 
 
 def _with_snapshots(
@@ -114,7 +116,7 @@ def _with_snapshots(
         return notified
     start = min(incident.start for incident in incidents.values())
     window = Window(start, max(replay.listing.judgement.at for replay in replays))
-    firings = [Firings.of(replay.listing.judgement) for replay in replays]
+    firings = [JudgedFirings.of(replay.listing.judgement) for replay in replays]
     (in_snapshots,) = notify(scorer, firings, [window], paging, replaced)
     told = {key: told for key, told in in_snapshots.told.items() if key in incidents}
     return replace(notified, told={**told, **notified.told})

@@ -17,7 +17,7 @@ from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.evidence import SetEvidence
 from alertscore.service.replay.expectations import is_live
-from alertscore.service.replay.in_range import Failure, FiredPair, fire_pair
+from alertscore.service.replay.in_range import FailedPair, FiredPair, fire_pair
 from alertscore.service.replay.judging import RangeJudge
 from alertscore.service.replay.notifying import Messages, simulate_messages, with_message_counts
 from alertscore.service.replay.on_drills import drill_both
@@ -41,7 +41,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     snapshots = SnapshotSegment(request, run)
     whole = run.engine.window if run.engine else snapshots.window()
 
-    fired: dict[str, FiredPair | Failure] = {}
+    fired: dict[str, FiredPair | FailedPair] = {}
     judge = None
     if engine := run.engine:
         for done, pair in enumerate(pairs):
@@ -184,7 +184,7 @@ def _evidence(
     request: ReplayRequest,
     run: Run,
     pairs: Sequence[Pair],
-    fired: Mapping[str, FiredPair | Failure],
+    fired: Mapping[str, FiredPair | FailedPair],
     progress: Progress,
 ) -> SetEvidence | None:
     """With inference, gather what only the rule set as a whole shows."""
@@ -196,7 +196,7 @@ def _evidence(
     windows = []
     for pair in pairs:
         both = fired[pair.name]
-        if isinstance(both, Failure):
+        if isinstance(both, FailedPair):
             continue
         windows.append(both.window)
         if both.new:

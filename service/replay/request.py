@@ -34,7 +34,9 @@ class ReplayRequest:
     policy: Policy = field(default_factory=Policy)
     # By rule: the baseline's firings that the change must keep.
     protected: Mapping[str, AlertTable] = field(default_factory=dict)
-    only_excluding: Collection[str] = ()  # rules whose edit is an exclusion of ours, and no more
+    only_loosened: Collection[
+        str
+    ] = ()  # rules whose edit is one of ours against noise, and no more
     # Warnings about what seems to hold rules and was left out, by the name of the file.
     unread: Mapping[str, str] = field(default_factory=dict)
     unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files

@@ -13,7 +13,7 @@ from alertscore.core.attribution.findings import diagnose
 from alertscore.core.drills.results import Drilled
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.labels import LabelKey, Labels
-from alertscore.core.notify.notifications import Firings, Notified
+from alertscore.core.notify.notifications import JudgedFirings, Notified
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.replay.catches import Catch, catches_of, counting
@@ -96,8 +96,8 @@ class Side:
         return segment.listing if segment else None
 
     @property
-    def firings(self) -> Firings | None:
-        return Firings.of(self.listing.judgement) if self.listing else None
+    def firings(self) -> JudgedFirings | None:
+        return JudgedFirings.of(self.listing.judgement) if self.listing else None
 
     @cached_property
     def outcome(self) -> RuleOutcome:
@@ -155,13 +155,14 @@ class ForecastCheck:
 
 
 @dataclass(frozen=True, slots=True)
-class Chart:
+class ValueChart:
     expr: str
     threshold: float
     start: Millis
     step: Millis
     series_total: int
     lines: dict[LabelKey, Floats]
+    sign: int  # what to multiply its values by, so that higher is worse
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,7 +172,7 @@ class Diagnostics:
     verification: Verification | None = None
     forecasts: Sequence[ForecastCheck] = ()
     charted: bool = False  # a chart was asked for, though a rule with no threshold has none
-    chart: Chart | None = None
+    chart: ValueChart | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

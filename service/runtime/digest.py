@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from alertscore.core.notify.notifications import Firings
+from alertscore.core.notify.notifications import JudgedFirings
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, WEEK, Millis, from_datetime
 from alertscore.core.wording import counted, some
@@ -32,7 +32,7 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     scorer = service.scoreboard.fresh_scorer()
     drills, advice = latest_drills(service), ADVICE.latest(service)
     holes = {h["id"]: h["summary"] for h in _listed(drills, "holes")}
-    advised = {f"{c['rule']} {c['yaml']}": c["rule"] for c in _listed(advice, "changes")}
+    advised = {f"{c['rule']} {c['summary']}": c["rule"] for c in _listed(advice, "changes")}
     new_holes = [summary for key, summary in holes.items() if key not in mentioned]
     new_advice = [rule for key, rule in advised.items() if key not in mentioned]
     changes = latest_changes(service)
@@ -90,7 +90,7 @@ def _volume(scorer: Scorer) -> Iterator[str]:
         if this:
             yield f"{counted(this, 'alert')} this week{_against(last, scorer)}."
         return
-    sent, before = notify(scorer, [Firings.of(scorer.judge(name)) for name in names], weeks)
+    sent, before = notify(scorer, [JudgedFirings.of(scorer.judge(name)) for name in names], weeks)
     if total := sent.overall.total.messages:
         last = before.overall.total.messages
         yield f"{counted(total, 'message')} this week{_against(last, scorer)}."

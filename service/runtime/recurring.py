@@ -1,11 +1,11 @@
 """Work on the loaded rules that the service keeps ready: advice, drills, and the watch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
-from alertscore.core.times import DAY, HOUR, Millis, format_time
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_time
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -17,6 +17,7 @@ from alertscore.service.store import checkpoints
 from alertscore.service.store.database import to_json
 
 MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
+_RETRY = 2 * MINUTE
 _REST = 2  # times as long as the last turn took
 
 
@@ -33,23 +34,24 @@ class Recurring:
         if not _is_wanted(card):
             return
         basis = self._basis(card.inputs)
-        if last := checkpoints.get(service.db, self.checkpoint):
-            wait = HOUR if last["error"] else self.every
-            if last["basis"] != basis:
-                wait = _REST * last["took"]
-            if 0 <= now - last["at"] < wait:
+        last = checkpoints.get(service.db, self.checkpoint) or {}
+        if last:
+            wait = self.every if last["basis"] == basis else _REST * last["took"]
+            if last["error"]:
+                wait = max(_RETRY, _REST * last["took"])
+            if 0 <= now - last.get("tried", last["at"]) < wait:
                 return
-        result, error = None, None
         try:
             task = Task(self.work, service.config, service.samples, now)
             if (result := run_apart(task, lambda _: not should_stop())) is None:
                 return
+            outcome = {"at": service.clock(), "basis": basis, "result": result, "error": None}
         except SourceError as failure:
-            error = str(failure)
+            # What was found before is still the best that is known, so it stays, with its age.
+            outcome = {"at": None, "basis": None, "result": None, **last, "error": str(failure)}
         done = service.clock()
-        stored = {"at": done, "took": done - now, "basis": basis, "result": result, "error": error}
         with service.db.write() as tx:
-            checkpoints.put(tx, self.checkpoint, stored)
+            checkpoints.put(tx, self.checkpoint, outcome | {"tried": done, "took": done - now})
 
     def latest(self, service: Service) -> Json | None:
         """The last result, and whether it is current. None where the work is not done at all."""
@@ -96,7 +98,9 @@ def _advise(run: Run, progress: Progress) -> Json:
     from alertscore.service.present.advice import advice_json
 
     request = AdviceRequest(rules=last_loaded(run.scorer.inputs))
-    return advice_json(run_advice(request, run, progress))
+    if run.scorer.config.prometheus.url:  # as the command does, so that both give one patch
+        request = AdviceRequest.of([], run, lambda *_: None)
+    return advice_json(run_advice(replace(request, pictures=True), run, progress))
 
 
 def _drill(run: Run, progress: Progress) -> Json:

@@ -52,7 +52,7 @@ def run_queued(service: Service, should_stop: Callable[[], bool]) -> None:
         _run(service, run, should_stop)
 
 
-def _run(service: Service, run: runs.Run, should_stop: Callable[[], bool]) -> None:
+def _run(service: Service, run: runs.StoredRun, should_stop: Callable[[], bool]) -> None:
     def keep_going(progress: float) -> bool:
         with suppress(StoreError):  # a busy database is no reason to give up
             return not should_stop() and runs.update(service.db, run.id, progress=progress)

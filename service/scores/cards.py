@@ -10,7 +10,7 @@ from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.pairs import reach
 from alertscore.core.attribution.subjects import OTHER, Subjects
 from alertscore.core.attribution.suggestions import Question, questions_of
-from alertscore.core.notify.notifications import Firings
+from alertscore.core.notify.notifications import JudgedFirings
 from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
@@ -48,7 +48,7 @@ class RuleCard:
     questions: list[Question]
     rule_questions: list[RuleQuestion]
     active: Spans | None  # with inference: when an incident would bear on its alerts
-    firings: Firings | None  # if Alertmanager's routes are known
+    firings: JudgedFirings | None  # if Alertmanager's routes are known
     cost: float  # the seconds that it took to make
     behind: bool = False  # new alerts came since, or an incident on another subject near them
 
@@ -132,7 +132,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         questions=questions_of(judgement),
         rule_questions=rule_questions(judgement),
         active=active,
-        firings=Firings.of(judgement) if inputs.paging.routing else None,
+        firings=JudgedFirings.of(judgement) if inputs.paging.routing else None,
         cost=time.thread_time() - began,
     )
 

@@ -31,17 +31,17 @@ _NEARLY_FULL = 0.9  # of the limit on snapshots, past which the user is warned
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class Checkup:
     status: Literal["ok", "warning", "error"]
     subject: str
     message: str
 
 
-def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Check]:
+def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Checkup]:
     """Try each configured server and file once."""
-    yield Check("ok", "config", f"{file} is valid" if file else "no file was read")
+    yield Checkup("ok", "config", f"{file} is valid" if file else "no file was read")
     if not (config.prometheus.url or config.grafana.url):
-        yield Check("ok", "sources", "none was tried; --prometheus URL tries that server")
+        yield Checkup("ok", "sources", "none was tried; --prometheus URL tries that server")
     trials = {
         "prometheus": (config.prometheus.url or config.signals or config.shadow.files, _prometheus),
         "alertmanager": (is_configured(config), _alertmanager),
@@ -54,16 +54,16 @@ def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Ch
         try:
             yield from trial(config, now)
         except (InputError, SourceError) as error:
-            yield Check("error", subject, str(error))
+            yield Checkup("error", subject, str(error))
 
 
-def _prometheus(config: Config, now: Millis) -> Iterator[Check]:
+def _prometheus(config: Config, now: Millis) -> Iterator[Checkup]:
     if not config.prometheus.url:
         raise InputError("signals and shadow rules need prometheus.url")
     with PrometheusHistory(config.prometheus) as server:
         loaded = by_name(server.rules())
         firing = server.instant('ALERTS{alertstate="firing"}', now)
-        yield Check(
+        yield Checkup(
             "ok",
             "prometheus",
             f"{server.name}: {len(loaded)} rules loaded, {len(firing)} alerts firing",
@@ -72,75 +72,75 @@ def _prometheus(config: Config, now: Millis) -> Iterator[Check]:
             problems: list[str] = []
             annotated(KnownRule(rule=name), rules, problems.append)
             yield from (
-                Check("warning", name, text) for text in problems + circular_notes(config, rules)
+                Checkup("warning", name, text) for text in problems + circular_notes(config, rules)
             )
         for signal in config.signals:
             try:
                 holding = len(server.instant(signal.expr, now))
-                yield Check("ok", f"signal {signal.name}", f"holds for {holding} series now")
+                yield Checkup("ok", f"signal {signal.name}", f"holds for {holding} series now")
             except SourceError as error:
-                yield Check("error", f"signal {signal.name}", str(error))
+                yield Checkup("error", f"signal {signal.name}", str(error))
 
 
-def _alertmanager(config: Config, _: Millis) -> Iterator[Check]:
+def _alertmanager(config: Config, _: Millis) -> Iterator[Checkup]:
     paging = read_paging(config, Paging())
     routing = paging.routing
     if routing:
         counts = f"{len(list(routing.root.walk()))} routes, {len(paging.silences)} silences"
-        yield Check("ok", "alertmanager", f"{routing.origin}: {counts}")
+        yield Checkup("ok", "alertmanager", f"{routing.origin}: {counts}")
 
 
-def _grafana(config: Config, _: Millis) -> Iterator[Check]:
+def _grafana(config: Config, _: Millis) -> Iterator[Checkup]:
     count = len(grafana_annotations.fetch(config.grafana))
-    yield Check("ok", "grafana", f"{count} annotations are tagged {config.grafana.tag}")
+    yield Checkup("ok", "grafana", f"{count} annotations are tagged {config.grafana.tag}")
 
 
-def _shadow(config: Config, _: Millis) -> Iterator[Check]:
+def _shadow(config: Config, _: Millis) -> Iterator[Checkup]:
     rules = by_name([entry.rule for entry in read_rule_paths(config.shadow.files)])
-    yield Check("ok", "shadow rules", f"{len(rules)} read")
+    yield Checkup("ok", "shadow rules", f"{len(rules)} read")
 
 
-def check_intake(config: Config, now: Millis) -> Iterator[Check]:
+def check_intake(config: Config, now: Millis) -> Iterator[Checkup]:
     """Check the database, if there is one, for reports that did not fit and for snapshots."""
     if exists(config.db):
         with Database.open(config.db) as db:
             yield from (
-                Check("warning", tally.source, str(tally))
+                Checkup("warning", tally.source, str(tally))
                 for tally in ingest_errors.recent(db, now)
             )
             count, size = snapshots.usage(db)
             limit = config.limits.snapshot_bytes
             message = f"{count} take {megabytes(size)} of the {megabytes(limit)} allowed"
             if limit > 0 and size > _NEARLY_FULL * limit:
-                yield Check("warning", "snapshots", f"{message}; raise limits.snapshot_bytes")
+                yield Checkup("warning", "snapshots", f"{message}; raise limits.snapshot_bytes")
             elif count and not shutil.which("prometheus"):
-                yield Check(
+                yield Checkup(
                     "warning", "snapshots", f"{message}; to replay them, install prometheus"
                 )
             else:
-                yield Check("ok", "snapshots", message)
+                yield Checkup("ok", "snapshots", message)
 
 
-def check_record(scorer: Scorer) -> Iterator[Check]:
+def check_record(scorer: Scorer) -> Iterator[Checkup]:
     """Check that the incidents can be matched with the alerts."""
     inputs = scorer.inputs
     incidents = inputs.record.incidents
     names = scorer.rule_names()
     alerts = sum(map(len, inputs.alerts.values()))
-    yield Check(
+    yield Checkup(
         "ok", "database", f"{alerts:,} alerts of {len(names)} rules, {len(incidents):,} incidents"
     )
     if text := offer(inputs.paging):
-        yield Check("ok", "alertmanager", text)
+        yield Checkup("ok", "alertmanager", text)
     if not len(incidents):
-        yield Check("warning", "incidents", NO_RECORD)
+        yield Checkup("warning", "incidents", NO_RECORD)
         return
     if not scorer.infers():
         yield from _check_matching(scorer, names)
     yield from _check_incidents(scorer, names)
 
 
-def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     """What goes wrong when only equal labels and `covers` tie alerts to incidents."""
     inputs = scorer.inputs
     incidents = scorer.inputs.record.incidents
@@ -152,7 +152,7 @@ def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
             unscoped.append(name)
         agreed[[row for row, _ in judgement.agreeing.partners() if row < len(agreed)]] = True
     if unscoped:
-        yield Check("warning", some(unscoped), NO_COVERS)
+        yield Checkup("warning", some(unscoped), NO_COVERS)
     if inputs.alerts and not agreed.all():
         strays = [incidents.events[row] for row in np.flatnonzero(~agreed).tolist()]
         ignored = scorer.settings().ignore_labels
@@ -166,17 +166,19 @@ def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Check]:
             f"{len(strays)} have labels that agree with no alert's, so nothing can catch them "
             f"({some(list(dict.fromkeys(labels)))}); correct them, or add to ignore_labels"
         )
-        yield Check("warning", "incidents", message)
+        yield Checkup("warning", "incidents", message)
     yield from _unshared_labels(scorer, names)
 
 
-def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     inputs = scorer.inputs
     incidents = scorer.inputs.record.incidents
     now = scorer.at
     if older := int((incidents.start < (scorer.settings().since or 0)).sum()):
-        yield Check("ok", "incidents", f"{older} are older than the alerts on record, and left out")
-    yield from (Check("warning", "incidents", note) for note in assumed_ends(incidents.events))
+        yield Checkup(
+            "ok", "incidents", f"{older} are older than the alerts on record, and left out"
+        )
+    yield from (Checkup("warning", "incidents", note) for note in assumed_ends(incidents.events))
     limit = scorer.settings().open_incident_limit
     forgotten = np.flatnonzero((incidents.end == OPEN) & (incidents.start + limit < now)).tolist()
     if forgotten:
@@ -184,14 +186,14 @@ def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Check]:
         message = (
             f"left open for over {describe_duration(limit)}, and cut to that; close them: {ids}"
         )
-        yield Check("warning", "incidents", message)
+        yield Checkup("warning", "incidents", message)
     seen = {*inputs.alerts, *inputs.rules}
     if unseen := [name for name in names if name not in seen]:
         message = "is named by an incident or the config, but never fired or loaded; misspelt?"
-        yield Check("warning", some(unseen), message)
+        yield Checkup("warning", some(unseen), message)
 
 
-def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Check]:
+def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     """Warn of a `covers` that fits no incident, and of incidents' labels that no alert has."""
     inputs = scorer.inputs
     carried = {
@@ -205,7 +207,7 @@ def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Check]:
         if covers := scorer.settings(name).covers:
             meant |= {matcher.name for matcher in covers.matchers}
             if not inputs.record.responsible([], covers).any():
-                yield Check("warning", name, f"its covers, {covers.text}, fits no incident")
+                yield Checkup("warning", name, f"its covers, {covers.text}, fits no incident")
     shapes = [set(shape) - meant for shape in inputs.record.incidents.label_sets.by_names]
     unshared = sorted({label for shape in shapes if not shape & carried for label in shape})
     if carried and unshared:
@@ -213,4 +215,4 @@ def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Check]:
             f"no alert has the label {some(unshared)}, so any alert matches those incidents; "
             f"alerts have {some(sorted(carried - meant))}"
         )
-        yield Check("warning", "incidents", message)
+        yield Checkup("warning", "incidents", message)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from alertscore.core.notify.notifications import Firings, Notified, notified
+from alertscore.core.notify.notifications import JudgedFirings, Notified, notified
 from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
@@ -13,7 +13,7 @@ ESTIMATED = "pages are estimated from the alerts; --alertmanager FILE|URL counts
 
 def notify(
     scorer: Scorer,
-    judged: Sequence[Firings],
+    judged: Sequence[JudgedFirings],
     windows: Sequence[Window],
     paging: Paging | None = None,
     gone: Collection[str] = (),
@@ -23,7 +23,9 @@ def notify(
     The stored alerts of all other rules, but for those `gone`, still inhibit and group.
     """
     named = {*gone, *(firings.alerts.rule for firings in judged)}
-    others = [Firings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named]
+    others = [
+        JudgedFirings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named
+    ]
     config, paging = scorer.config, paging or scorer.inputs.paging
     routed = [each for each in (*judged, *others) if not _is_grafanas(each.alerts, scorer)]
     return notified(paging, routed, windows, config.zone, config.night)

@@ -9,7 +9,7 @@ import numpy as np
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.suggestions import Question, questions_of
 from alertscore.core.errors import InputError
-from alertscore.core.notify.notifications import Firings, Notified
+from alertscore.core.notify.notifications import JudgedFirings, Notified
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.known import KnownRule
 from alertscore.core.rules.routing import Routing
@@ -23,7 +23,7 @@ from alertscore.service.scores.questions import Questions, RuleQuestion, rule_qu
 from alertscore.service.scores.results import (
     INFERRED,
     NO_RECORD,
-    RuleChange,
+    RuleEdit,
     RuleResult,
     assumed_ends,
     circular_notes,
@@ -87,7 +87,7 @@ def build_report(
     for name in names:
         judgement = scorer.judge(name, inferred.get(name))
         if paging.routing:
-            firings.append(Firings.of(judgement))
+            firings.append(JudgedFirings.of(judgement))
         if only not in (None, name):
             continue
         results.append(live_result(scorer, judgement, window))
@@ -155,7 +155,7 @@ def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleRes
     return replace(result, notes=notes, change=_latest_change(known_rule, judgement, window))
 
 
-def _latest_change(rule: KnownRule, judgement: Judgement, window: Window) -> RuleChange | None:
+def _latest_change(rule: KnownRule, judgement: Judgement, window: Window) -> RuleEdit | None:
     """The counts before and since a rule's last edit, if that lies in the window."""
     times = [version.at for version in rule.versions[1:] if version.at <= window.end]
     if not times or times[-1] <= window.start:
@@ -163,4 +163,4 @@ def _latest_change(rule: KnownRule, judgement: Judgement, window: Window) -> Rul
     start = max([times[-1] - (window.end - window.start), *times[:-1]])
     before = Window(start, times[-1])
     since = Window(times[-1], window.end)
-    return RuleChange(times[-1], count(judgement, before), count(judgement, since))
+    return RuleEdit(times[-1], count(judgement, before), count(judgement, since))

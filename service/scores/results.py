@@ -29,7 +29,7 @@ NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only ve
 
 
 @dataclass(frozen=True, slots=True)
-class RuleChange:
+class RuleEdit:
     at: Millis
     before: Counts
     since: Counts
@@ -43,7 +43,7 @@ class RuleResult:
     settings: Settings
     finding: Finding
     notes: Sequence[str] = ()
-    change: RuleChange | None = None
+    change: RuleEdit | None = None
     notifications: Notifications | None = None  # if Alertmanager's routes are known
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -14,15 +15,17 @@ from alertscore.core.attribution.inference import Inferred, infer
 from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
+from alertscore.core.notify.intervals import are_muted
 from alertscore.core.record.answers import INFERENCE, said, said_of
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.overall import Overall, matched_incidents, overall
+from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.windows import Score, Window, score
-from alertscore.core.times import Millis
+from alertscore.core.times import WEEK, Millis, to_datetime
 from alertscore.core.wording import counted
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
@@ -42,6 +45,10 @@ class Scorer:
     known_claims: Flags | None = None
     known_duplicates: dict[str, Duplicate] | None = None
     known_context: Context | None = None
+
+    @property
+    def today(self) -> date:
+        return to_datetime(self.at).astimezone(self.config.zone).date()
 
     def rule_names(self) -> list[str]:
         """Every rule that has fired, is loaded or is named anywhere, less the excluded ones."""
@@ -108,14 +115,31 @@ class Scorer:
         changes = [version.at for version in known.versions[1:]] if known else []
         changed = max((at for at in changes if at <= window.end), default=window.start)
         if changed <= window.start:
-            return diagnose(judgement, counts, window, rules, duplicate)
+            return self._unless_muted(
+                diagnose(judgement, counts, window, rules, duplicate), judgement, window
+            )
 
         # What an earlier version did is no reason to change this one.
         since = Window(changed, window.end)
         before = Window(max([window.start, *(at for at in changes if at < changed)]), changed)
         scores = score(judgement, before), score(judgement, since)
         finding = diagnose(judgement, scores[1], since, rules, duplicate)
+        if finding.kind in ("quiet", "healthy") and since.end - since.start < WEEK:
+            summary = "It was changed too recently to say how it does now."
+            finding = Finding("too little evidence", summary, "Wait for a week.")
+        finding = self._unless_muted(finding, judgement, since)
         return replace(finding, summary=f"{finding.summary} {before_and_since(*scores)}")
+
+    def _unless_muted(self, finding: Finding, judgement: Judgement, window: Window) -> Finding:
+        """A routine that the routes mute needs no next step."""
+        if finding.kind != "routine" or not judgement.attribution:
+            return finding
+        is_routine = (judgement.attribution.role == Role.ROUTINE) & window.holds(
+            judgement.alerts.start
+        )
+        if are_muted(judgement.alerts.take(is_routine), self.inputs.paging, window.end):
+            return replace(finding, next_step="Your routes mute those hours, so leave it alone.")
+        return finding
 
     @cached_property
     def context(self) -> Context:

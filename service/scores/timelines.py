@@ -17,7 +17,7 @@ from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
 from alertscore.service.scores.scorer import Scorer
 
-Status = Literal["caught", "missed", "gap", "uncaught", "pending", "left_out"]
+TimelineStatus = Literal["caught", "missed", "gap", "uncaught", "pending", "left_out"]
 
 _DRAWN_SPANS = 100
 
@@ -54,7 +54,7 @@ class SilentRule:
 @dataclass
 class Timeline:
     incident: Incident
-    status: Status = "uncaught"  # and nothing says whose fault that is
+    status: TimelineStatus = "uncaught"  # and nothing says whose fault that is
     searched: bool = False  # whether the metrics were looked at for near misses
     knows_alerts: bool = True  # not while no alert or rule has been read from anywhere
     skipped: Sequence[str] = ()

@@ -9,13 +9,14 @@ from starlette.exceptions import HTTPException
 
 from alertscore.core.errors import InputError
 from alertscore.service.api import questions, record, runs, scores, webhooks
-from alertscore.service.api.common import Json
+from alertscore.service.api.common import JsonReply
 from alertscore.service.api.guard import Guard
 from alertscore.service.errors import BusyError, NotFoundError, StoreError
 from alertscore.service.formats.fields import FieldError, explain
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.delivery import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
+from alertscore.service.web import advice as advice_page
 from alertscore.service.web import (
     answers,
     drills,
@@ -51,6 +52,7 @@ def create_app(service: Service) -> FastAPI:
         app.include_router(module.router)
     for pages in (
         score_pages,
+        advice_page,
         drills,
         review,
         answers,
@@ -93,7 +95,7 @@ async def _answer(request: Request, error: Exception) -> Response:
     body: dict[str, Any] = {"error": _printable(text)}
     if isinstance(error, FieldError):
         body |= {"index": error.event, "field": _printable(error.field) or None}
-    return Json(body, status, headers)
+    return JsonReply(body, status, headers)
 
 
 def _printable(text: str) -> str:

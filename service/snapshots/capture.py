@@ -43,12 +43,12 @@ class FullError(InputError):
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class SnapshotsTaken:
     snapshots: list[Snapshot] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)  # what the server had no samples for
 
 
-def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> Taken:
+def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> SnapshotsTaken:
     """Take a snapshot of a range that the user named."""
     end = min(window.end, scorer.at)
     if end <= window.start:
@@ -57,21 +57,21 @@ def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress)
     wanted = Wanted(title, window.start, end, window.start, by_hand=True)
     with PrometheusHistory(scorer.config.prometheus) as server:
         if snapshot := _Taker(db, server, scorer).take(wanted, progress):
-            return Taken([snapshot])
+            return SnapshotsTaken([snapshot])
     raise InputError(f"{server.name} has no samples in that range; Prometheus keeps 15 days")
 
 
-def take_calm(db: Database, scorer: Scorer, progress: Progress) -> Taken:
+def take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
     """Take a calm stretch, for drills to copy where there is no snapshot of an incident."""
     with PrometheusHistory(scorer.config.prometheus) as server:
         window = calm_window(server, scorer.inputs.record, scorer.at)
         title = "A calm stretch, for drills"
         wanted = Wanted(title, window.start, window.end, window.start, by_hand=True)
         snapshot = _Taker(db, server, scorer).take(wanted, progress)
-    return Taken([snapshot] if snapshot else [])
+    return SnapshotsTaken([snapshot] if snapshot else [])
 
 
-def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
+def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
     """Take or widen a snapshot for each recorded or suggested incident that lacks one."""
     suggestions = open_questions(scorer).suggestions if scorer.infers() else []
     to_keep = occasions_to_keep(scorer.inputs, suggestions)
@@ -91,7 +91,7 @@ def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> Taken:
                     taken[snapshot.id] = snapshot
                 else:
                     gone.append(incident.name)
-    return Taken(sorted(taken.values(), key=lambda snapshot: snapshot.start), gone)
+    return SnapshotsTaken(sorted(taken.values(), key=lambda snapshot: snapshot.start), gone)
 
 
 class _Taker:

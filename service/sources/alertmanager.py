@@ -45,13 +45,13 @@ class NotifiedAlert(PostedAlert):
     status: Literal["firing", "resolved"]
 
 
-class Notification(BaseModel):
+class AlertmanagerBody(BaseModel):
     alerts: list[Annotated[NotifiedAlert, LENIENT]]
 
 
 def receive(delivery: Delivery) -> Intake:
     """Read one webhook notification."""
-    return notified(delivery, delivery.parse(Notification).alerts)
+    return notified(delivery, delivery.parse(AlertmanagerBody).alerts)
 
 
 def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:

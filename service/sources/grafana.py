@@ -3,7 +3,7 @@
 from alertscore.core.labels import Labels
 from alertscore.service.formats.fields import FieldError
 from alertscore.service.record.intake import Intake
-from alertscore.service.sources.alertmanager import Notification, notified
+from alertscore.service.sources.alertmanager import AlertmanagerBody, notified
 from alertscore.service.sources.delivery import Delivery
 
 _NOT_THE_RULE = ("DatasourceNoData", "DatasourceError")
@@ -16,7 +16,7 @@ def receive(delivery: Delivery) -> Intake:
     delivery.check_signature(
         [delivery.headers.get("x-grafana-alerting-signature", "")], prefix.encode()
     )
-    alerts = delivery.parse(Notification).alerts
+    alerts = delivery.parse(AlertmanagerBody).alerts
     return notified(
         delivery,
         (

@@ -62,11 +62,8 @@ def _removed(rule: KnownRule, now: Millis) -> KnownRule:
 
 
 def _essence(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-    """What decides when they fire, in an order that moving them about does not change."""
-    bare = (
-        replace(rule, expr=rule.expr.strip(), annotations={}, inherits=frozenset())
-        for rule in rules
-    )
+    """The rules in an order that moving them about does not change."""
+    bare = (replace(rule, expr=rule.expr.strip(), inherits=frozenset()) for rule in rules)
     return tuple(
         sorted(bare, key=lambda rule: (rule.name, rule.expr, rule.hold, label_key(rule.labels)))
     )
@@ -80,5 +77,12 @@ def _with(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
     if last.recordings is None:  # stored with less than is known now, which is no change
         same = definition(last.rules) == definition(new.rules)
     else:
-        same = (last.rules, last.recordings) == (new.rules, new.recordings)
+        same = _bare([*last.rules, *last.recordings]) == _bare(
+            [*new.rules, *(new.recordings or ())]
+        )
     return (*versions[:-1], replace(new, at=last.at)) if same else (*versions, new)
+
+
+def _bare(rules: Sequence[Rule]) -> list[Rule]:
+    """Annotations are kept, so that a rule can be restored whole, but a new one is no change."""
+    return [replace(rule, annotations={}) for rule in rules]

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.monitors import StatusChange
-from alertscore.service.formats.fields import LabelMap, Name, Names, Strict, Text, Time
+from alertscore.service.formats.fields import FreeText, LabelMap, Name, Names, Strict, Time
 from alertscore.service.record.intake import Intake
 from alertscore.service.record.outages import Transition
 from alertscore.service.sources.delivery import Delivery, from_tags
@@ -12,19 +12,19 @@ from alertscore.service.sources.delivery import Delivery, from_tags
 _IS_DOWN = {"down": True, "triggered": True, "up": False, "resolved": False, "test": None}
 
 
-class Notification(Strict):
+class MonitorBody(Strict):
     name: Name
     status: Name = Field(description="down or triggered, up or resolved, or test.")
-    group: Text = Field("", description="Tells apart monitors of the same name.")
+    group: FreeText = Field("", description="Tells apart monitors of the same name.")
     time: Time | None = Field(None, description="When it changed; by default, now.")
-    tags: Text = Field("", description="Separated by spaces; each NAME=VALUE becomes a label.")
+    tags: FreeText = Field("", description="Separated by spaces; each NAME=VALUE becomes a label.")
     labels: LabelMap = {}
     rules: Names = []
 
 
 def receive(delivery: Delivery) -> Intake:
     """Read one "down" or "up". A test gives nothing."""
-    body = delivery.parse(Notification)
+    body = delivery.parse(MonitorBody)
     if body.status.lower() not in _IS_DOWN:
         raise InputError(f"status: {quoted(body.status)} is unknown; send down or up")
     # Healthchecks' Test button reports a check of this name as down, and never as up.

@@ -19,7 +19,7 @@ class _Event(BaseModel):
     data: Any = None
 
 
-class Notification(BaseModel):
+class PagerDutyBody(BaseModel):
     event: _Event
 
 
@@ -40,7 +40,7 @@ def receive(delivery: Delivery) -> Intake:
     """Check an event's signature, and read the incident that it opens, reopens or resolves."""
     offered = delivery.headers.get("x-pagerduty-signature", "").split(",")
     delivery.check_signature(text.strip().removeprefix("v1=") for text in offered)
-    event = delivery.parse(Notification).event
+    event = delivery.parse(PagerDutyBody).event
     if event.event_type not in _RELEVANT:
         return Intake()
     data = checked(lambda: _Incident.model_validate(event.data), "event.data")

@@ -58,26 +58,29 @@ RECEIVERS = {
     "alertmanager": Receiver(
         "/webhooks/alertmanager",
         "Alerts from Alertmanager",
-        alertmanager.Notification,
+        alertmanager.AlertmanagerBody,
         alertmanager.receive,
     ),
     DIRECT: Receiver(
         "/api/v2/alerts", "Alerts straight from Prometheus", prometheus.Posted, prometheus.receive
     ),
     "grafana": Receiver(
-        "/webhooks/grafana", "Alerts from Grafana", alertmanager.Notification, grafana.receive
+        "/webhooks/grafana", "Alerts from Grafana", alertmanager.AlertmanagerBody, grafana.receive
     ),
     "uptime-kuma": Receiver(
         "/webhooks/uptime-kuma",
         "Incidents from Uptime Kuma",
-        uptime_kuma.Notification,
+        uptime_kuma.KumaBody,
         uptime_kuma.receive,
     ),
     "pagerduty": Receiver(
-        "/webhooks/pagerduty", "Incidents from PagerDuty", pagerduty.Notification, pagerduty.receive
+        "/webhooks/pagerduty",
+        "Incidents from PagerDuty",
+        pagerduty.PagerDutyBody,
+        pagerduty.receive,
     ),
     "monitor": Receiver(
-        "/webhooks/monitor", "Incidents from any monitor", monitor.Notification, monitor.receive
+        "/webhooks/monitor", "Incidents from any monitor", monitor.MonitorBody, monitor.receive
     ),
 }
 

@@ -11,7 +11,7 @@ from alertscore.core.replay.firing import Presence
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import SECOND, Millis, ceil_div
-from alertscore.service.config import Config, Signal
+from alertscore.service.config import Config, SignalSettings
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.reports import IncidentReport
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
@@ -40,7 +40,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def _follow(
-    db: Database, server: PrometheusHistory, signal: Signal, since: Millis, now: Millis
+    db: Database, server: PrometheusHistory, signal: SignalSettings, since: Millis, now: Millis
 ) -> Iterator[int]:
     """Evaluate one signal from its checkpoint on.
 
@@ -92,7 +92,9 @@ def _follow(
         yield len(reports)
 
 
-def _incident(signal: Signal, labels: Labels, start: Millis, end: Millis | None) -> IncidentReport:
+def _incident(
+    signal: SignalSettings, labels: Labels, start: Millis, end: Millis | None
+) -> IncidentReport:
     return incident(
         start,
         [signal],

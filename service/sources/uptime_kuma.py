@@ -31,14 +31,14 @@ class _Monitor(BaseModel):
     tags: list[_Tag] | None = None
 
 
-class Notification(BaseModel):
+class KumaBody(BaseModel):
     heartbeat: _Heartbeat | None
     monitor: _Monitor | None
 
 
 def receive(delivery: Delivery) -> Intake:
     """Read one heartbeat. Anything but "down" or "up" gives nothing."""
-    body = delivery.parse(Notification)
+    body = delivery.parse(KumaBody)
     beat = body.heartbeat
     monitor = body.monitor
     if beat is None or monitor is None or beat.status not in (_DOWN, _UP):

@@ -20,7 +20,7 @@ class IngestError:
 
 
 @dataclass(slots=True)
-class Tally:
+class ErrorCount:
     source: str
     cut: int = 0
     set_aside: int = 0
@@ -39,7 +39,7 @@ def note(tx: Transaction, source: str, found: Sequence[IngestError], now: Millis
     if not found:
         return
     stored = _tallies(checkpoints.read(tx.connection, CHECKPOINT))
-    tally = stored.setdefault(source, Tally(source))
+    tally = stored.setdefault(source, ErrorCount(source))
     tally.cut += sum(mishap.kind == "cut" for mishap in found)
     tally.set_aside += sum(mishap.kind == "set_aside" for mishap in found)
     tally.latest = found[-1].text.encode(errors="replace").decode()
@@ -47,15 +47,15 @@ def note(tx: Transaction, source: str, found: Sequence[IngestError], now: Millis
     checkpoints.put(tx, CHECKPOINT, stored)
 
 
-def tallies(db: Database) -> list[Tally]:
+def tallies(db: Database) -> list[ErrorCount]:
     """Every source's tally."""
     return list(_tallies(checkpoints.get(db, CHECKPOINT)).values())
 
 
-def recent(db: Database, now: Millis) -> list[Tally]:
+def recent(db: Database, now: Millis) -> list[ErrorCount]:
     """The tallies of the sources that had an error in the last week."""
     return [tally for tally in tallies(db) if now - tally.at < WEEK]
 
 
-def _tallies(stored: object) -> dict[str, Tally]:
-    return msgspec.convert(stored or {}, dict[str, Tally])
+def _tallies(stored: object) -> dict[str, ErrorCount]:
+    return msgspec.convert(stored or {}, dict[str, ErrorCount])

@@ -21,7 +21,7 @@ _SUMMARY = sa.select(*(column for column in runs.c if column.name != "result"))
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class StoredRun:
     id: str
     kind: str
     status: str
@@ -57,7 +57,7 @@ def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
     return run_id
 
 
-def get(db: Database, run_id: str) -> Run:
+def get(db: Database, run_id: str) -> StoredRun:
     """One run, with its result."""
     with db.read() as connection:
         row = connection.execute(
@@ -68,7 +68,7 @@ def get(db: Database, run_id: str) -> Run:
     return _run(row)
 
 
-def about_incident(db: Database, incident_id: str) -> Run | None:
+def about_incident(db: Database, incident_id: str) -> StoredRun | None:
     """The latest run that explains this incident, if any."""
     query = sa.select(runs).where(runs.c.request == to_json({"incident": incident_id}))
     with db.read() as connection:
@@ -76,7 +76,7 @@ def about_incident(db: Database, incident_id: str) -> Run | None:
         return next(map(_run, rows), None)
 
 
-def recent(db: Database, limit: int, offset: int = 0, of_rules: bool = False) -> list[Run]:
+def recent(db: Database, limit: int, offset: int = 0, of_rules: bool = False) -> list[StoredRun]:
     """Runs without their results, newest first. `of_rules` leaves out explanations."""
     query = _SUMMARY.where(runs.c.kind != "explanation") if of_rules else _SUMMARY
     query = query.order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset)
@@ -84,7 +84,7 @@ def recent(db: Database, limit: int, offset: int = 0, of_rules: bool = False) ->
         return [_run(row) for row in connection.execute(query)]
 
 
-def claim(db: Database) -> Run | None:
+def claim(db: Database) -> StoredRun | None:
     """The oldest queued run, now marked as running."""
     with db.read() as connection:
         query = _SUMMARY.where(runs.c.status == "queued").order_by(runs.c.created).limit(1)
@@ -119,9 +119,9 @@ def fail_abandoned(db: Database) -> None:
         update(db, run_id, status="failed", error="cut off by a restart; start it again")
 
 
-def _run(row: sa.Row[Any]) -> Run:
+def _run(row: sa.Row[Any]) -> StoredRun:
     data = row._asdict()
     for name in ("request", "result", "summary"):
         if data.get(name):
             data[name] = json.loads(data[name])
-    return Run(**data)
+    return StoredRun(**data)

@@ -1,28 +1,26 @@
 """The second step of a tuning, and the only one that asks the history anything."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import count as count_from
-from math import gcd
 
 import numpy as np
 
 from alertscore.core.errors import InputError
 from alertscore.core.evaluate.curves import Curves
 from alertscore.core.promql.threshold import Threshold
-from alertscore.core.replay.firing import Stretches
+from alertscore.core.replay.firing import Stretches, fire
 from alertscore.core.replay.grid import Grid
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.times import Millis
+from alertscore.core.tuning.edits import Edit
 from alertscore.core.tuning.heuristics import TIME_FOLDS
 from alertscore.core.tuning.splits import Fold, LabelledHistory, Part, group_folds, time_folds
-from alertscore.core.tuning.sweep import Candidate, Sweep
+from alertscore.core.tuning.sweep import Sweep
 from alertscore.core.tuning.values import round_thresholds
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine
 from alertscore.service.tuning.plan import Plan
-from alertscore.service.tuning.signals import Signals
+from alertscore.service.tuning.signal import FetchedSignal
 
 _SAMPLED_FROM, _SAMPLE = 1_000_000, 100_000  # series × steps
 
@@ -34,77 +32,74 @@ class Fetched:
     sweep: Sweep
     history: LabelledHistory
     folds: list[Fold]
-    candidates: list[Candidate]  # for all of the history
-    fold_candidates: list[list[Candidate]]  # each chosen without seeing that fold's test part
+    candidates: list[Edit]  # for all of the history
+    fold_candidates: list[list[Edit]]  # each chosen without seeing that fold's test part
     curves: Curves | None
     curves_step: Millis | None  # if they rest on a sample
-    signals: Signals
+    signal: FetchedSignal
 
 
 def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
-    signals = Signals(engine, plan.target.rule, plan.recordings, plan.window, plan.notes)
-    sample, name = _sample_grid(plan, engine, signals), plan.rule.name
+    signal = FetchedSignal(engine, plan.target.rule, plan.recordings, plan.window, plan.notes)
+    sample, name = _sample_grid(plan, engine, signal), plan.rule.name
     for done, shape in enumerate(plan.shapes):
         if shape.name or sample is None:
-            signals.values(shape.threshold, None, share_of(progress, done, len(plan.shapes)))
-    candidates = _candidates(plan, signals, None, sample is not None)
-    others = [engine.trace(rule, plan.window, numbering=signals.series) for rule in plan.namesakes]
+            signal.values(shape.threshold, None, share_of(progress, done, len(plan.shapes)))
+    candidates = _candidates(plan, signal, None)
+    others = [engine.trace(rule, plan.window, numbering=signal.series) for rule in plan.namesakes]
     if sample:
-        signals.values(plan.shapes[0].threshold, sample)
-    if not signals.series.labels:
+        signal.values(plan.shapes[0].threshold, sample)
+    if not signal.series.labels:
         coverage.require_metrics(engine, [engine.trace(plan.rule, plan.window)], plan.notes)
     # A fold's thresholds may bring out series not seen yet, which then need a group too.
     while True:
-        label_sets = LabelSets(signals.series.labels[:], name)
+        label_sets = signal.label_sets
         history = LabelledHistory(label_sets, plan.expectations, plan.window, name)
         folds = _split(plan, history)
-        fold_candidates = [_candidates(plan, signals, f.train, sample is not None) for f in folds]
-        if len(signals.series.labels) == len(label_sets):
+        fold_candidates = [_candidates(plan, signal, f.train) for f in folds]
+        if len(signal.series.labels) == len(label_sets):
             break
-    namesakes = [(other.rule, other.grid, other.stretches) for other in others]
-    sweep = Sweep(plan.rule, plan.grid, label_sets, lru_cache(8)(signals.stretches), namesakes)
-    curves, step = _curves(plan, signals, history, sample), sample.step if sample else None
-    return Fetched(sweep, history, folds, candidates, fold_candidates, curves, step, signals)
+    namesakes = [
+        (each.grid, fire(each.stretches, each.grid, r.hold, r.keep_firing_for, r.limit))
+        for each, r in zip(others, plan.namesakes, strict=True)
+    ]
+    sweep = Sweep(signal, namesakes)
+    curves, step = _curves(plan, signal, history, sample), sample.step if sample else None
+    return Fetched(sweep, history, folds, candidates, fold_candidates, curves, step, signal)
 
 
-def _sample_grid(plan: Plan, engine: Engine, signals: Signals) -> Grid | None:
+def _sample_grid(plan: Plan, engine: Engine, signal: FetchedSignal) -> Grid | None:
     """A thinned grid for the curves, where nothing else needs all the values of a large rule."""
     threshold, grid = plan.target.threshold, plan.grid
-    if not (threshold and plan.options.thresholds and signals.decides(threshold)):
+    if not (threshold and plan.options.thresholds and signal.decides(threshold)):
         return None
-    probe = signals.prepared(str(threshold.value_expr)).expr
+    probe = signal.prepared(str(threshold.value_expr)).expr
     middle = (grid.first + grid.last) // 2
     size = len(grid) * sum(map(len, engine.chunks(probe, grid.cut(middle, middle))))
     if size < _SAMPLED_FROM:
         return None
-    # A stride that shares no factor with an hour falls on every part of it in turn.
-    stride = next(n for n in count_from(size // _SAMPLE) if gcd(n, 60) == 1)
-    window = plan.window
-    return Grid.within(
-        window.start, window.end, grid.step * stride, plan.rule.query_offset, grid.phase
-    )
+    return signal.thinned(size // _SAMPLE)
 
 
-def _candidates(plan: Plan, signals: Signals, part: Part | None, narrow: bool) -> list[Candidate]:
+def _candidates(plan: Plan, signal: FetchedSignal, part: Part | None) -> list[Edit]:
     """The candidates that a part's values suggest, or the whole history's, ready to be scored."""
-    numbers = [list(s.values) or _suggested(plan, signals, s.threshold, part) for s in plan.shapes]
+    numbers = [list(s.values) or _suggested(plan, signal, s.threshold, part) for s in plan.shapes]
     pairs = list(zip(plan.shapes, numbers, strict=True))
     candidates = plan.candidates([(shape, number) for shape, own in pairs for number in own])
     for shape, own in pairs:
-        own = [*own, shape.threshold.value]
-        signals.add_thresholds(shape.threshold, own, narrow and not shape.name)
-    signals.add(plan.target.rule.expr)
+        signal.fetch(shape.threshold, [*own, shape.threshold.value])
+    signal.holds(plan.target.rule.expr)
     return candidates
 
 
 def _suggested(
-    plan: Plan, signals: Signals, threshold: Threshold, part: Part | None
+    plan: Plan, signal: FetchedSignal, threshold: Threshold, part: Part | None
 ) -> list[float]:
-    values, wanted = signals.values(threshold), None
+    values, wanted = signal.values(threshold), None
     if part is not None:
-        label, labels = plan.options.group_by, signals.series.labels
+        label, labels = plan.options.group_by, signal.series.labels
         groups = {labels[number].get(label) for number in np.flatnonzero(part.series).tolist()}
-        compared = signals.compared(threshold).labels
+        compared = signal.compared(threshold).labels
         inside = [part.groups is None or own.get(label) in groups for own in compared]
         grid = plan.grid.between(part.window.start, part.window.end)
         wanted = values.where(Stretches.throughout(np.flatnonzero(inside), grid))
@@ -113,13 +108,13 @@ def _suggested(
 
 
 def _curves(
-    plan: Plan, signals: Signals, history: LabelledHistory, sample: Grid | None
+    plan: Plan, signal: FetchedSignal, history: LabelledHistory, sample: Grid | None
 ) -> Curves | None:
     if (threshold := plan.target.threshold) is None:
         return None
-    values = signals.values(threshold, sample)
-    if not signals.decides(threshold):
-        label_sets = LabelSets(signals.compared(threshold).labels, plan.rule.name)
+    values = signal.values(threshold, sample)
+    if not signal.decides(threshold):
+        label_sets = LabelSets(signal.compared(threshold).labels, plan.rule.name)
         history = LabelledHistory(label_sets, plan.expectations, plan.window, plan.rule.name)
     present, sign = ~np.isnan(values.flat), 1 if threshold.rises else -1
     positive = values.where(history.positive_stretches(sample or plan.grid))

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap
 
 from alertscore.core.errors import InputError, suggest
 from alertscore.core.promql.threshold import Threshold, find_thresholds
@@ -11,9 +12,9 @@ from alertscore.core.replay.expectations import Expectations
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.windows import Window
+from alertscore.core.tuning.edits import Condition, Edit, Limit
 from alertscore.core.tuning.heuristics import HOLDS
 from alertscore.core.tuning.shapes import Shape, shapes_of
-from alertscore.core.tuning.sweep import Candidate
 from alertscore.service.replay import coverage
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.preparing import prepare
@@ -32,9 +33,11 @@ class Target:
     threshold: Threshold | None
 
     @property
-    def current(self) -> Candidate:
-        value = self.threshold.value if self.threshold else None
-        return Candidate(self.rule.expr, value, self.rule.hold, self.rule.keep_firing_for)
+    def current(self) -> Edit:
+        if self.threshold is None:
+            return Edit.none(self.rule)
+        limit = Limit(self.threshold, self.threshold.value)
+        return Edit((limit,), self.rule.hold, self.rule.keep_firing_for)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Plan:
     window: Window
     grid: Grid
     most_candidates: int
+    today: date
     notes: list[str]
 
     @cached_property
@@ -60,7 +64,7 @@ class Plan:
         others = shapes_of(threshold, self.options.shapes, self.grid.step, span)
         return [Shape("", threshold, tuple(self.options.thresholds)), *others]
 
-    def candidates(self, thresholds: Sequence[tuple[Shape, float]]) -> list[Candidate]:
+    def candidates(self, thresholds: Sequence[tuple[Shape, float]]) -> list[Edit]:
         """Every threshold with every `for` and `keep_firing_for`, and the current rule."""
         options, current = self.options, self.target.current
         holds = options.hold or [
@@ -68,18 +72,14 @@ class Plan:
             *(h for h in HOLDS if h == 0 or h >= self.grid.step),
         ]
         keeps = options.keep_firing_for or [current.keep_firing_for]
-        forms: list[tuple[str, float | None, str]] = [
-            (shape.threshold.with_value(value), value, shape.name) for shape, value in thresholds
-        ] or [(current.expr, current.threshold, "")]
+        limits = [(Limit(shape.threshold, value, shape.name),) for shape, value in thresholds]
+        forms: Sequence[tuple[Condition, ...]] = limits or [current.conditions]
         if (size := len(forms) * len(holds) * len(keeps)) > self.most_candidates:
             raise InputError(
                 f"{size:,} candidates pass the limit of {self.most_candidates:,}; try fewer "
                 "values, or raise limits.tune_candidates"
             )
-        grid = dict.fromkeys(
-            Candidate(expr, value, hold, keep, shape)
-            for (expr, value, shape), hold, keep in product(forms, holds, keeps)
-        )
+        grid = dict.fromkeys(starmap(Edit, product(forms, holds, keeps)))
         return list(grid) if current in grid else [current, *grid]
 
 
@@ -116,6 +116,7 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
         window=window,
         grid=engine.grid(rule, window),
         most_candidates=engine.limits.tune_candidates,
+        today=scorer.today,
         notes=notes,
     )
     # Too many are refused before any fetch.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from alertscore.core.arrays import Flags
+from alertscore.core.arrays import Flags, Ints
 from alertscore.core.attribution.heuristics import USUAL_LOG_ERROR
 from alertscore.core.attribution.subjects import (
     OTHER,
@@ -15,37 +15,34 @@ from alertscore.core.attribution.subjects import (
     learn_kinds,
     vocabulary,
 )
-from alertscore.core.promql.editing import operands
-from alertscore.core.promql.syntax import try_parse
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.editing import branches_of
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.record.answers import about_finding, said
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.firing import combine, to_alerts
-from alertscore.core.replay.keeping import meets
+from alertscore.core.replay.firing import Stretches, combine, to_alerts
+from alertscore.core.replay.keeping import NEVER, meets
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import is_critical
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable
-from alertscore.core.tuning.habits import Habit, Measured, could_have_habit, find_habits, is_noise
-from alertscore.core.tuning.heuristics import LATE_LOG
-from alertscore.core.tuning.signal import Signal
-from alertscore.core.workloads import lasting_series
+from alertscore.core.tuning.branches import Branch, measure
+from alertscore.core.tuning.edits import Edit
+from alertscore.core.tuning.habits import (
+    Habit,
+    as_failures,
+    could_have_habit,
+    find_habits,
+    is_noise,
+)
+from alertscore.core.tuning.heuristics import LATE_LOG, LONGEST_BLIP
+from alertscore.core.tuning.trial import Trial
+from alertscore.service.replay.preparing import prepare
 from alertscore.service.replay.results import RangeReplay
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.signals import Signals
-
-
-@dataclass(frozen=True)
-class Condition:
-    """One alternative of a rule's `or`, or its whole expression, with the habits that it shows."""
-
-    signal: Signal
-    firings: Measured
-    habits: Sequence[Habit]
-
-    def alerts(self, rows: Flags) -> AlertTable:
-        signal = self.signal
-        label_sets = LabelSets(list(signal.labels), signal.rule.name)
-        return to_alerts(signal.rule.name, label_sets, signal.firing.take(rows), signal.grid)
+from alertscore.service.tuning.signal import FetchedSignal
 
 
 @dataclass(frozen=True)
@@ -54,122 +51,171 @@ class Protection:
 
     run: Run
     rule: Rule  # as it is written
-    recordings: Sequence[Rule]
+    rule_set: Sequence[Rule]
     replayed: RangeReplay  # together with its namesakes
     uncaught: Sequence[Incident]
+    fetched: FetchedSignal | None = None  # if the rule's signal is at hand already
 
     @cached_property
-    def signals(self) -> Signals:
-        engine = self.run.require_engine("a change")
-        return Signals(engine, self.rule, self.recordings, self.replayed.window, [])
+    def recordings(self) -> list[Rule]:
+        return [rule for rule in self.rule_set if rule.records]
 
     @cached_property
     def alerts(self) -> AlertTable:
-        return self.signals.alerts(self.rule)
+        engine = self.run.require_engine("a change")
+        return engine.fire(prepare(engine, self.rule, self.recordings), self.replayed.window).alerts
+
+    @cached_property
+    def signal(self) -> FetchedSignal:
+        """Only the series that fire are read at every tick, since they are mostly few."""
+        return self.fetched or self.signal_of(self._firing_series)
+
+    def signal_of(self, only: Sequence[Labels] | None) -> FetchedSignal:
+        engine, window = self.run.require_engine("a change"), self.replayed.window
+        return FetchedSignal(engine, self.rule, self.recordings, window, [], only)
+
+    def attempt(self, edit: Edit, signal: FetchedSignal | None = None) -> Trial:
+        alerts = edit.alerts(signal or self.signal)
+        return Trial(edit, alerts, self.replayed.expectations, self.replayed.window)
 
     @cached_property
     def evidence(self) -> AlertTable:
-        """The firings that belong to an incident, or may."""
+        """The firings that belong to an incident, or that the user called real."""
         judgement = self.replayed.judgement
         belongs = judgement.alert_outcome <= AlertOutcome.COLLATERAL
+        # The longer the log, the surer it is that some incident elsewhere meets a habit by chance.
+        # Such a firing is still kept unless it lies inside that habit.
+        if inferred := judgement.attribution:
+            belongs &= inferred.role != Role.BLAST_RADIUS
         is_evidence = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._said(NOISE)
-        return self.alerts.take(is_evidence | self._said(REAL) | self._near_incidents())
+        return self.alerts.take(is_evidence | self._said(REAL))
 
     @cached_property
     def is_protected(self) -> Flags:
         """For each of `alerts`: whether it is evidence, or unknown."""
-        alerts = self.alerts
-        in_habit = np.zeros(len(alerts), dtype=bool)
-        outside = np.zeros(len(alerts), dtype=bool)
-        if self.may_have_habit:
-            for text in alternatives(self.rule.expr):
-                condition = self.condition(text)
-                noise = is_noise(condition.firings, condition.habits)
-                in_habit |= meets(alerts, condition.alerts(noise))
-                outside |= meets(alerts, condition.alerts(~noise))
-        removable = (in_habit & ~outside) | self._said(NOISE)
-        return ~removable | meets(alerts, self.evidence)
+        if not could_have_habit(self.alerts.start):
+            return ~self._said(NOISE)
+        return self.outside([branch.habits for branch in self.branches])
 
     @property
     def protected(self) -> AlertTable:
         return self.alerts.take(self.is_protected)
 
-    @property
-    def may_have_habit(self) -> bool:
-        series = lasting_series(self.alerts.label_sets.labels)[self.alerts.series]
-        return could_have_habit(series, self.alerts.start)
+    def outside(self, habits: Sequence[Sequence[Habit]]) -> Flags:
+        """Which of `alerts` must be kept, if the rule's branches have these habits."""
+        alerts = self.alerts
+        inside, outside = np.zeros((2, len(alerts)), dtype=bool)
+        for branch, own in zip(self.branches, habits, strict=True):
+            noise = is_noise(branch.firings, own)
+            inside |= meets(alerts, self._as_alerts(branch.firing.take(noise)))
+            outside |= meets(alerts, self._as_alerts(branch.firing.take(~noise)))
+        removable = (inside & ~outside) | self._said(NOISE)
+        return ~removable | meets(alerts, self.evidence)
 
-    def condition(self, expr: str) -> Condition:
-        """Measure the firings that this expression would give the rule, and find their habits."""
-        signal = self.signals.signal(expr)
-        grid, firing = signal.grid, signal.firing
-        labels = LabelSets(list(signal.labels), self.rule.name)
-        # In the order of `firing`, which a table of alerts would not keep.
-        start, end = grid.time(firing.first), grid.time(firing.after)
-        table = AlertTable.build(self.rule.name, labels, firing.series, start, end)
-        in_order = replace(table, series=firing.series, start=start, end=end)
-        is_evidence = meets(in_order, self.evidence)
-        is_said_noise = meets(in_order, self.alerts.take(self._said(NOISE))) & ~is_evidence
-        firings = signal.measure(is_evidence, is_said_noise)
-        return Condition(signal, firings, find_habits(firings))
+    @cached_property
+    def branches(self) -> list[Branch]:
+        """Each branch of the rule's `or`, with its habits."""
+        return [self._with_habits(branch) for branch in self._measured]
 
-    def concerns(self, incident: Incident, label_sets: LabelSets) -> Flags:
+    @cached_property
+    def is_failure(self) -> bool:
+        """Whether the rule tells of a failure, so that no lasting breach of it is harmless."""
+        others = [rule.labels for rule in self.rule_set if not rule.records]
+        is_state = any(branch.is_state for branch in self._measured)
+        return is_state or is_critical(self.rule.labels, others)
+
+    @cached_property
+    def watched(self) -> list[Labels]:
+        """Every series that the rule reads, as its alerts would carry them."""
+        return list({label_key(each): each for b in self._measured for each in b.watched}.values())
+
+    def is_rejected(self, finding: str) -> bool:
+        """Whether the user said that this finding is wrong for the rule."""
+        answers = self.run.scorer.inputs.answers.get(self.rule.name, {})
+        return said(answers, about_finding(finding)) is False
+
+    def concerns(self, incident: Incident, series: Sequence[Labels]) -> Flags:
         """Which of these series are about an incident's subject, or about no other."""
         ignored = self.replayed.judgement.settings.ignore_labels
         subjects = Subjects([incident.labels], self._kinds, ignored)
-        relations = [subjects.relations(labels)[0] for labels in label_sets.labels]
+        relations = [subjects.relations(labels)[0] for labels in series]
         return np.array([relation != OTHER for relation in relations], dtype=bool)
+
+    @cached_property
+    def _firing_series(self) -> list[Labels]:
+        return [self.alerts.label_sets.labels[n] for n in np.unique(self.alerts.series).tolist()]
+
+    @cached_property
+    def _measured(self) -> list[Branch]:
+        rule, branches = self.rule, []
+        for expr in [rule.expr.strip()] if rule.grafana else branches_of(rule.expr):
+            threshold = main_threshold(expr)
+            if rule.value_limits or not (threshold and threshold.value_expr):
+                threshold = None
+            survey = self.signal.survey(expr, threshold)
+            branches.append(measure(expr, self.signal, survey, threshold))
+        return branches
+
+    def _with_habits(self, branch: Branch) -> Branch:
+        grid, firing = self.signal.grid, branch.firing
+        # In the order of `firing`, which a table of alerts would not keep.
+        start, end = grid.time(firing.first), grid.time(firing.after)
+        alerts = replace(self._as_alerts(firing), series=firing.series, start=start, end=end)
+        is_evidence = branch.firings.is_evidence | meets(alerts, self.evidence)
+        firings = replace(
+            branch.firings,
+            is_evidence=is_evidence,
+            is_said_noise=meets(alerts, self.alerts.take(self._said(NOISE))) & ~is_evidence,
+            nearness=self._nearness(alerts, branch.firings.onset),
+        )
+        habits = find_habits(firings, self.replayed.window, self.run.scorer.config.zone)
+        if self.is_failure:
+            is_brief = firings.length <= self.rule.hold + LONGEST_BLIP
+            habits = as_failures(habits, is_brief | firings.is_said_noise)
+        if self.is_rejected("routine"):
+            habits = [habit for habit in habits if not habit.period]
+        return replace(branch, firings=firings, habits=[] if self.is_rejected("noisy") else habits)
+
+    def _as_alerts(self, firing: Stretches) -> AlertTable:
+        return to_alerts(self.rule.name, self.signal.label_sets, firing, self.signal.grid)
 
     @cached_property
     def _kinds(self) -> SubjectLabelMap:
         """Which labels name subjects. Series that never fired show that too."""
-        watched = list(self.alerts.label_sets.labels)
-        if self.may_have_habit:
-            for text in alternatives(self.rule.expr):
-                watched += self.signals.signal(text).labels
         scorer = self.run.scorer
         logged = vocabulary(scorer.inputs.record.incidents.label_sets)
-        return scorer.context.kinds | learn_kinds(logged, vocabulary(LabelSets(watched)))
+        return scorer.context.kinds | learn_kinds(logged, vocabulary(LabelSets(self.watched)))
 
     def _said(self, verdict: int) -> Flags:
         """Which alerts the user gave this verdict, when they fired live."""
         live = self.run.scorer.inputs.alerts_of(self.rule.name)
         return meets(self.alerts, live.take(live.verdict == verdict))
 
-    def _near_incidents(self) -> Flags:
-        """Which alerts may belong to an incident on their subject, though no link says so.
+    def _nearness(self, alerts: AlertTable, onset: Ints) -> Ints:
+        """For each alert that may belong to an incident: in how much time it would be as near.
 
-        They are those near one that nothing caught, since logs are late, and those that began with
-        one and keep no schedule, since a chatty rule can be right too.
+        They are those near an incident on their subject that nothing caught, since logs are late,
+        and those that began with any, since a chatty rule can be right too. The others get 0.
         """
-        alerts, judgement = self.alerts, self.replayed.judgement
-        is_routine = np.zeros(len(alerts), dtype=bool)
-        if judgement.attribution:
-            routine = judgement.alerts.take(judgement.attribution.role == Role.ROUTINE)
-            is_routine = meets(alerts, routine)
         uncaught = {incident.id for incident in self.uncaught}
-        near = np.zeros(len(alerts), dtype=bool)
-        for incident in judgement.record.incidents.events:
+        nearness = np.full(len(alerts), NEVER)
+        for incident in self.replayed.judgement.record.incidents.events:
+            end = incident.end or incident.start
+            began_with = (np.abs(onset - incident.start) <= USUAL_LOG_ERROR) & (
+                alerts.end > incident.start
+            )
+            own = np.where(began_with, 2 * USUAL_LOG_ERROR, NEVER)
             if incident.id in uncaught:
-                end = incident.end or incident.start
-                in_time = (alerts.end >= incident.start - LATE_LOG) & (
-                    alerts.start <= end + LATE_LOG
-                )
-            else:
-                onset = alerts.start - self.rule.hold
-                in_time = (np.abs(onset - incident.start) <= USUAL_LOG_ERROR) & ~is_routine
-                in_time &= alerts.end > incident.start
-            if in_time.any():
-                near |= in_time & self.concerns(incident, alerts.label_sets)[alerts.series]
-        return near & ~self._said(NOISE)
+                gap = np.maximum(np.maximum(incident.start - alerts.end, onset - end), 0)
+                as_near = 2 * gap + end - incident.start + alerts.end - onset
+                own = np.minimum(own, np.where(gap <= LATE_LOG, as_near, NEVER))
+            rows = np.flatnonzero(own < nearness)
+            if len(rows):
+                rows = rows[self.concerns(incident, [alerts.labels(row) for row in rows.tolist()])]
+                nearness[rows] = own[rows]
+        return np.where(nearness < NEVER, nearness, 0)
 
 
 def protected_alerts(protections: Sequence[Protection]) -> AlertTable:
     """What the rules of one name must keep, all together."""
     return combine(protections[0].rule.name, [each.protected for each in protections])
-
-
-def alternatives(expr: str) -> list[str]:
-    """The sides of a rule's `or`, each of which may have habits of its own."""
-    parts = operands(expr, "or")
-    return parts if all(try_parse(part) for part in parts) else [expr.strip()]

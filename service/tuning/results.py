@@ -10,8 +10,9 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import Millis
+from alertscore.core.tuning.edits import Edit
 from alertscore.core.tuning.objectives import Objective
-from alertscore.core.tuning.sweep import Candidate, Trial
+from alertscore.core.tuning.sweep import Tally
 from alertscore.core.tuning.validation import Action, HeldOut
 from alertscore.service.formats.text import Document
 from alertscore.service.replay.results import Replay
@@ -32,8 +33,8 @@ class FoldResult:
     train: FoldSide
     test: FoldSide
     overlap: int
-    chosen: Candidate
-    trial: Trial  # on the test part
+    chosen: Edit
+    tally: Tally  # on the test part
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +60,10 @@ class TuningResult:
     window: Window
     objective: Objective
     split: str
-    trials: dict[Candidate, Trial]  # in sample
-    best: Candidate
-    never_fires: Trial
-    always_fires: Trial
+    tallies: dict[Edit, Tally]  # in sample
+    best: Edit
+    never_fires: Tally
+    always_fires: Tally
     validation: Validation
     recommendation: Recommendation
     curves: Curves | None
@@ -78,15 +79,15 @@ class TuningResult:
     def score(self, sums: Floats) -> float | None:
         return value if isfinite(value := float(self.objective.score(sums))) else None
 
-    def meets_limits(self, trial: Trial) -> bool:
+    def meets_limits(self, tally: Tally) -> bool:
         objective = self.objective
-        return objective.is_quick_enough(trial.detection) and objective.is_within_budget(trial.sums)
+        return objective.is_quick_enough(tally.detection) and objective.is_within_budget(tally.sums)
 
     @property
     def optimism(self) -> float | None:
         """How much better the best looks in sample than the tuning did held out."""
         held_out = self.score(self.validation.tuned.sums)
-        in_sample = self.score(self.trials[self.best].sums)
+        in_sample = self.score(self.tallies[self.best].sums)
         if held_out is None or in_sample is None:
             return None
         return (in_sample - held_out) * (-1 if self.objective.kind == "cost" else 1)
@@ -95,6 +96,6 @@ class TuningResult:
     def fold_scores(self) -> tuple[float | None, float | None]:
         """Their mean and standard deviation."""
         scores = [
-            s for fold in self.validation.folds if (s := self.score(fold.trial.sums)) is not None
+            s for fold in self.validation.folds if (s := self.score(fold.tally.sums)) is not None
         ]
         return fmean(scores) if scores else None, stdev(scores) if len(scores) > 1 else None

@@ -9,13 +9,15 @@ from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import ratio
 from alertscore.core.times import DAY
+from alertscore.core.tuning.edits import Edit
 from alertscore.core.tuning.heuristics import FEWEST_HABIT_DAYS
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import Part
-from alertscore.core.tuning.sweep import Candidate, Trial, choose
+from alertscore.core.tuning.sweep import Tally, choose
 from alertscore.core.tuning.validation import decide, gain_interval, hold_out
 from alertscore.core.wording import some
-from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_comments import change_comment
+from alertscore.service.formats.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rule_files import RuleEntry
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.replay import run_replay
@@ -24,7 +26,7 @@ from alertscore.service.replay.results import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.tuning.fetch import Fetched, fetch
 from alertscore.service.tuning.options import TuneOptions
-from alertscore.service.tuning.plan import Plan, make_plan
+from alertscore.service.tuning.plan import Plan, Target, make_plan
 from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.results import (
     FoldResult,
@@ -33,6 +35,7 @@ from alertscore.service.tuning.results import (
     TuningResult,
     Validation,
 )
+from alertscore.service.tuning.signal import FetchedSignal
 
 _FETCHING = 0.6  # of the progress bar
 
@@ -49,9 +52,9 @@ class TuningRequest:
 
 @dataclass(frozen=True, slots=True)
 class Swept:
-    trials: dict[Candidate, Trial]  # on all of the history
-    best: Candidate
-    chosen: list[Candidate]  # on each fold's training part
+    tallies: dict[Edit, Tally]  # on all of the history
+    best: Edit
+    chosen: list[Edit]  # on each fold's training part
 
 
 def run_tuning(
@@ -65,7 +68,7 @@ def run_tuning(
     recommendation = recommend(plan, fetched, swept, validation, request.entries)
     replay = None
     if recommendation.action == "change" or request.check or request.chart or run.snapshots:
-        replay = _replay_best(request, run, plan, swept.best)
+        replay = _replay_best(request, run, plan, swept.best, fetched.signal)
         recommendation = _kept_for_snapshots(recommendation, replay)
     return TuningResult(
         replay=replay,
@@ -73,7 +76,7 @@ def run_tuning(
         window=plan.window,
         objective=objective,
         split=request.options.split,
-        trials=swept.trials,
+        tallies=swept.tallies,
         best=swept.best,
         never_fires=fetched.sweep.constant(False, fetched.history.whole),
         always_fires=fetched.sweep.constant(True, fetched.history.whole),
@@ -89,13 +92,18 @@ def sweep(fetched: Fetched, objective: Objective, progress: Progress) -> Swept:
     """Score every candidate on the whole history, and on each fold's training part."""
     parts = [fetched.history.whole, *(fold.train for fold in fetched.folds)]
     grids = [fetched.candidates, *fetched.fold_candidates]
-    results: list[dict[Candidate, Trial]] = [{} for _ in parts]
-    for done, (part, grid) in enumerate(zip(parts, grids, strict=True)):
-        for number, candidate in enumerate(grid):
-            results[done][candidate] = fetched.sweep.trial(candidate, part)
-            if number % 50 == 0:
-                progress((done + number / len(grid)) / len(parts))
-    best, *chosen = (choose(trials, objective) for trials in results)
+    results: list[dict[Edit, Tally]] = [{} for _ in parts]
+    offered = [set(grid) for grid in grids]
+    edits = list(dict.fromkeys(edit for grid in grids for edit in grid))
+    for done, edit in enumerate(edits):
+        for part, candidates, tallies in zip(parts, offered, results, strict=True):
+            if edit in candidates:
+                tallies[edit] = fetched.sweep.tally(edit, part)
+        if done % 20 == 0:
+            progress(done / len(edits))
+    # Ties go to the earlier candidate of each part's own list.
+    results = [{edit: own[edit] for edit in grid} for own, grid in zip(results, grids, strict=True)]
+    best, *chosen = (choose(tallies, objective) for tallies in results)
     return Swept(results[0], best, chosen)
 
 
@@ -111,7 +119,7 @@ def validate(plan: Plan, fetched: Fetched, swept: Swept) -> Validation:
 
     results = [
         FoldResult(
-            side(fold.train), side(fold.test), fold.overlap, c, fetched.sweep.trial(c, fold.test)
+            side(fold.train), side(fold.test), fold.overlap, c, fetched.sweep.tally(c, fold.test)
         )
         for fold, c in zip(folds, swept.chosen, strict=True)
     ]
@@ -123,7 +131,7 @@ def validate(plan: Plan, fetched: Fetched, swept: Swept) -> Validation:
 def recommend(
     plan: Plan, fetched: Fetched, swept: Swept, validation: Validation, entries: Sequence[RuleEntry]
 ) -> Recommendation:
-    target, best, trials = plan.target, swept.best, swept.trials
+    target, best, tallies = plan.target, swept.best, swept.tallies
     differs = best != target.current
     action, reason = decide(
         fetched.sweep,
@@ -132,23 +140,23 @@ def recommend(
         validation.tuned,
         validation.current,
         plan.options.objective,
-        trials[best] if differs else None,
+        tallies[best] if differs else None,
     )
-    tied = [c for c, trial in trials.items() if (trial.sums == trials[best].sums).all()]
+    tied = [c for c, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
     if len(tied) > 1:
-        values = sorted(
-            c.threshold for c in tied if c.threshold is not None and c.shape == best.shape
-        )
+        shape = best.limit.shape if best.limit else ""
+        values = sorted(c.limit.value for c in tied if c.limit and c.limit.shape == shape)
         among = f", with thresholds from {values[0]:g} to {values[-1]:g}" if values else ""
         plan.notes.append(
             f"{len(tied)} candidates tie for best{among}; the data cannot tell them apart"
         )
-    new = best.applied_to(target.rule)
+    (new,) = best.applied_to(target.rule)
     edit = None
     entry = next((entry for entry in entries if entry.rule is target.rule), None)
     if entry and differs:
         try:
-            edit = entry.document, rewrite(entry.document, [(entry, new)])
+            comment = change_comment("Tuned", plan.today, target.rule, [new], _gain(swept, target))
+            edit = entry.document, rewrite(entry.document, [Rewrite(entry, [new], [comment])])
         except InputError as error:
             plan.notes.append(str(error))
     rules = [new, *plan.siblings]
@@ -156,14 +164,22 @@ def recommend(
     return Recommendation(action, reason, new, rules, edit)
 
 
-def _replay_best(request: TuningRequest, run: Run, plan: Plan, best: Candidate) -> Replay:
+def _gain(swept: Swept, target: Target) -> str:
+    old, new = (swept.tallies[edit].counts.events for edit in (target.current, swept.best))
+    false_alarms = f"false alarms went from {old.fp} to {new.fp}"
+    return f"in replay, {false_alarms}, and catches from {old.tp} to {new.tp}"
+
+
+def _replay_best(
+    request: TuningRequest, run: Run, plan: Plan, best: Edit, signal: FetchedSignal
+) -> Replay:
     """Replay the best candidate against the current rule, and check it as advice is checked."""
     old = plan.target.rule
     same = ReplayRequest(
         rules=request.rules, baseline=request.rules, only=[old.name], explain=False
     )
-    # Every stretch of the old rule is needed in the end, and then serves for all that follows.
-    run.require_engine("tuning").trace(plan.rule, plan.window)
+    for condition in (*plan.target.current.conditions, *best.conditions):
+        signal.share(condition)
     today = run_replay(same, replace(run, snapshots=None) if run.snapshots else run)
     protected = {}
     if plan.window.end - plan.window.start < FEWEST_HABIT_DAYS * DAY:
@@ -172,11 +188,11 @@ def _replay_best(request: TuningRequest, run: Run, plan: Plan, best: Candidate) 
         )
     elif in_range := today.rules[0].candidate.in_range:
         protected[old.name] = Protection(
-            run, old, plan.recordings, in_range, today.uncaught
+            run, old, request.rules, in_range, today.uncaught, signal
         ).protected
     asked = ReplayRequest(
         protected=protected,
-        rules=[best.applied_to(old) if rule is old else rule for rule in request.rules],
+        rules=[best.applied_to(old)[0] if rule is old else rule for rule in request.rules],
         baseline=request.rules,
         only=[old.name],
         policy=Policy(no_regressions=True),

@@ -188,3 +188,26 @@ def heat_map(result: Json) -> Json:
 def millis(text: str) -> Millis:
     """Read a time as our own JSON writes it."""
     return from_datetime(datetime.fromisoformat(text))
+
+
+def change_picture(picture: Json) -> Json:
+    """The lines, limits and marks of one change of the advice."""
+    axis = Axis.of(picture)
+    lines = {name: picture[name] for name in ("value", "average") if picture[name]}
+    limits = {name: picture[name] for name in ("old_limit", "new_limit") if picture[name]}
+    seen = [value for line in lines.values() for value in line["values"] if value is not None]
+    seen += [limit["value"] for limit in limits.values()]
+    low, high = min(seen, default=0), max(seen, default=1)
+
+    def drawn(line: Json) -> str:
+        xs = axis.x(ints(line["start"] + np.arange(len(line["values"])) * line["step"]))
+        return path(zip(xs.tolist(), line["values"], strict=True), low, high)
+
+    return {
+        "axis": axis,
+        "lines": {name: drawn(line) for name, line in lines.items()},
+        "limits": {name: height(limit["value"], low, high) for name, limit in limits.items()},
+        "quiet": axis.bars(span for span in picture["quiet"] if axis.start < span[0] < axis.end),
+        "incidents": axis.bars(incident["span"] for incident in picture["incidents"]),
+        "firings": {kind: axis.bars(own["spans"]) for kind, own in picture["firings"].items()},
+    }

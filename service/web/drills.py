@@ -18,7 +18,7 @@ _WORST_FIRST = ("unnoticed", "untold", "unknown", "slow", "noticed", "told")
 
 
 @dataclass(frozen=True, slots=True)
-class Grid:
+class DrillGrid:
     failures: list[str]
     rows: dict[str, dict[str, list[Json]]]  # by place and failure, the worst drill first
 
@@ -32,14 +32,14 @@ def drills(service: Running, done: str = "") -> Response:
     return html(service, "drills.html", done=done, drills=latest, grid=grid, most=MOST_RULES)
 
 
-def _grid(results: list[Json]) -> Grid:
+def _grid(results: list[Json]) -> DrillGrid:
     rows: dict[str, dict[str, list[Json]]] = {}
     usual = [result for result in results if not result["hours"]]
     for result in sorted(usual, key=lambda result: _WORST_FIRST.index(result["outcome"])):
         row = rows.setdefault(_place(result["subject"]), {})
         row.setdefault(result["failure"], []).append(result)
     failures = list(dict.fromkeys(result["failure"] for result in usual))
-    return Grid(failures, dict(sorted(rows.items(), key=lambda row: (-len(row[1]), row[0]))))
+    return DrillGrid(failures, dict(sorted(rows.items(), key=lambda row: (-len(row[1]), row[0]))))
 
 
 def _place(subject: Labels) -> str:

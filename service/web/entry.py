@@ -37,7 +37,7 @@ def _unbroken(text: str) -> str:
     return re.sub(r"[\r\n]", "", text).strip()
 
 
-class Entry(BaseModel):
+class EntryForm(BaseModel):
     """The form as typed, so that it can be shown again beside an error."""
 
     type: Literal["incident", "maintenance"] = "incident"
@@ -54,7 +54,7 @@ class Entry(BaseModel):
     back: str = ""
 
     @classmethod
-    def of(cls, event: Event) -> "Entry":
+    def of(cls, event: Event) -> "EntryForm":
         """The form filled in for a stored event."""
         data = event_json(event)
         labels = typed_labels(event.labels)
@@ -70,7 +70,7 @@ class Entry(BaseModel):
     def touched(self, stored: Event) -> list[str]:
         """The fields that the user changed. Others may have changed in the store since."""
         try:
-            before = Entry.model_validate_json(self.was or Entry.of(stored).was)
+            before = EntryForm.model_validate_json(self.was or EntryForm.of(stored).was)
         except ValidationError:
             raise InputError("the form is damaged; reload the page") from None
         return [

@@ -20,7 +20,7 @@ from alertscore.service.scores.timelines import timelines_of
 from alertscore.service.store import runs
 from alertscore.service.web import charts
 from alertscore.service.web.common import back_to, html, new_router, see
-from alertscore.service.web.entry import Entry, UnknownRuleError
+from alertscore.service.web.entry import EntryForm, UnknownRuleError
 from alertscore.service.web.notices import Notice
 from alertscore.service.web.rendering import url
 
@@ -38,7 +38,7 @@ def show(service: Running, id: str, done: str = "") -> Response:
 
 
 @router.post("/incident")
-def save(service: Running, id: str, entry: Annotated[Entry, Form()]) -> Response:
+def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Response:
     """Store the fields that the user changed, or show the form again with the error."""
     reports = _reports(service, id)
     event = merging.as_one(reports)
@@ -77,7 +77,7 @@ def _reports(service: Service, event_id: str) -> list[Event]:
 def _page(
     service: Service,
     reports: list[Event],
-    entry: Entry | None = None,
+    entry: EntryForm | None = None,
     error: Exception | None = None,
     done: str = "",
 ) -> Response:
@@ -113,7 +113,7 @@ def _page(
             for about in abouts
             if about in given
         },
-        entry=entry or Entry.of(event),
+        entry=entry or EntryForm.of(event),
         error=error,
         unknown_rule=isinstance(error, UnknownRuleError),
         names=scorer.rule_names(),

@@ -23,7 +23,7 @@ from alertscore.service.web.common import (
     html,
     new_router,
 )
-from alertscore.service.web.entry import Entry, UnknownRuleError
+from alertscore.service.web.entry import EntryForm, UnknownRuleError
 from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import url
 
@@ -45,7 +45,7 @@ def listing(
 
 
 @router.post("/incidents")
-def add(service: Running, entry: Annotated[Entry, Form()]) -> Response:
+def add(service: Running, entry: Annotated[EntryForm, Form()]) -> Response:
     """Store the form's event, or show the form again with the error."""
     try:
         notice = notices(service).once(entry, service.clock(), lambda: _add(service, entry))
@@ -54,7 +54,7 @@ def add(service: Running, entry: Annotated[Entry, Form()]) -> Response:
     return back_to(service, entry.back or url("incidents", view=entry.type), notice)
 
 
-def _add(service: Service, entry: Entry) -> Notice:
+def _add(service: Service, entry: EntryForm) -> Notice:
     if entry.type == "maintenance" and not entry.end.strip():
         raise InputError("say when it ends, such as “in 2h”; until then, alerts are left out")
     if not any(text.strip() for text in (entry.title, entry.start, entry.end, entry.labels)):
@@ -125,7 +125,7 @@ def list_page(
     view: View,
     window: str | None = None,
     number: int = 1,
-    entry: Entry | None = None,
+    entry: EntryForm | None = None,
     error: Exception | None = None,
     done: str = "",
 ) -> Response:
@@ -157,7 +157,7 @@ def list_page(
             number,
             more,
         ),
-        entry=entry or Entry(type="maintenance" if view == "maintenance" else "incident"),
+        entry=entry or EntryForm(type="maintenance" if view == "maintenance" else "incident"),
         names=list(card.rules),
         error=error,
         unknown_rule=isinstance(error, UnknownRuleError),

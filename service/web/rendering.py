@@ -13,7 +13,7 @@ from alertscore.core.promql.threshold import format_number
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.times import format_time
-from alertscore.core.wording import counted, some
+from alertscore.core.wording import counted, sentence, some
 from alertscore.service.formats.columns import FIELDS
 from alertscore.service.present import figures
 from alertscore.service.present.notifications import telling
@@ -99,6 +99,7 @@ def _environment() -> Environment:
         "counted": counted,
         "describe": describe,
         "f": figures,
+        "sentence": sentence,
         "some": some,
         "format_number": format_number,
         "format_time": format_time,

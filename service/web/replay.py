@@ -28,7 +28,7 @@ _LINES_SHOWN = 3
 _LINE_LENGTH = 90
 
 
-class Draft(BaseModel):
+class RunForm(BaseModel):
     rules: str = ""
     live: str = ""  # the loaded rule to compare with; by default the one of its name, and "-" none
     range: str = ""
@@ -47,20 +47,20 @@ def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) 
     text = rule_file([*live.current, *live.recordings]) if live and live.current else ""
     if run:
         return _form_page(service, _draft_of(runs.get(service.db, run)), page)
-    return _form_page(service, Draft(rules=text), page, loaded_from=rule)
+    return _form_page(service, RunForm(rules=text), page, loaded_from=rule)
 
 
-def _draft_of(run: runs.Run) -> Draft:
+def _draft_of(run: runs.StoredRun) -> RunForm:
     """A run's form: as it was typed, or the nearest to what the API was sent."""
     if typed := run.request.get("form"):
-        return Draft(**typed)
-    return Draft(
+        return RunForm(**typed)
+    return RunForm(
         rules=run.request.get("rules", ""), kind="tuning" if run.kind == "tuning" else "replay"
     )
 
 
 @router.post("/replay")
-def start(service: Running, draft: Annotated[Draft, Form()]) -> Response:
+def start(service: Running, draft: Annotated[RunForm, Form()]) -> Response:
     """Queue the form's run, or show the form again with the error."""
     try:
         run_id = submit(service, draft.kind, _request(service, draft), draft.model_dump())
@@ -88,7 +88,7 @@ def cancel(service: Running, id: str) -> Response:
     return see("run", id=id)
 
 
-def _request(service: Service, draft: Draft) -> dict[str, Any]:
+def _request(service: Service, draft: RunForm) -> dict[str, Any]:
     """Turn the form into the API's request, with the loaded rules as its baseline."""
     text = draft.rules.replace("\r\n", "\n")
     known_rules = service.scoreboard.inputs().rules
@@ -134,7 +134,7 @@ def _with_commas(values: str) -> str:
     return ",".join(re.findall(r"[^\s,;]+", values))
 
 
-def _describe(run: runs.Run) -> str:
+def _describe(run: runs.StoredRun) -> str:
     """What tells it from the other runs of its rule."""
     lines = re.findall(
         r"\b(?:expr|for|keep_firing_for)\W*:[^\n]*", run.request["rules"][:_SEARCHED_CHARACTERS]
@@ -151,7 +151,11 @@ def _describe(run: runs.Run) -> str:
 
 
 def _form_page(
-    service: Service, draft: Draft, number: int = 1, error: str | None = None, loaded_from: str = ""
+    service: Service,
+    draft: RunForm,
+    number: int = 1,
+    error: str | None = None,
+    loaded_from: str = "",
 ) -> Response:
     recent = runs.recent(service.db, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE, of_rules=True)
     return html(

@@ -8,7 +8,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.tables import VERDICTS
 from alertscore.core.wording import counted
-from alertscore.service.api.common import Json, Running, time_parameter
+from alertscore.service.api.common import JsonReply, Running, time_parameter
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import fitted
 from alertscore.service.record import editing
@@ -136,9 +136,9 @@ def label_alerts(
         return _label(service, verdict, target, url("review", **place).removeprefix("./"))
 
     notice = notices(service).once((action, selected, place), service.clock(), perform)
-    if accept == Json.media_type:  # the page has shown the change already
+    if accept == JsonReply.media_type:  # the page has shown the change already
         service.scoreboard.refresh()
-        return Json({"waiting": waiting_count(service)})
+        return JsonReply({"waiting": waiting_count(service)})
     return back_to(service, url("alert" if id else "review", **place), notice)
 
 

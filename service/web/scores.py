@@ -1,10 +1,7 @@
 """The overview, and one rule's page."""
 
-import shlex
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
 import numpy as np
 from fastapi import Request, Response
@@ -20,14 +17,13 @@ from alertscore.service.config import Config
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.drilling import latest_drills
-from alertscore.service.runtime.recurring import ADVICE, MOST_RULES
+from alertscore.service.runtime.recurring import ADVICE
 from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.results import NO_COVERS, noise_of
 from alertscore.service.sources.alerts_series import mixing_remark, servers_read
 from alertscore.service.sources.routing import offer
 from alertscore.service.store import ingest_errors
-from alertscore.service.store.database import parse_url
 from alertscore.service.web import charts
 from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
 from alertscore.service.web.entry import typed_labels
@@ -88,6 +84,7 @@ def overview(
         advice=ADVICE.latest(service),
         drills=latest_drills(service),
         typed_labels=typed_labels,
+        changed={name for name, known in card.inputs.rules.items() if len(known.versions) > 1},
         watched=latest_changes(service),
         offer=offer(card.inputs.paging),
         unreviewed=sum(rule.scores[window].unreviewed for _, rule in ranked),
@@ -106,26 +103,6 @@ def overview(
         address=str(request.base_url).rstrip("/"),
         has_token=service.config.token is not None,
     )
-
-
-@router.get("/advice")
-def advice(service: Running) -> Response:
-    """The latest advice on the loaded rules."""
-    service.scoreboard.refresh()
-    command = _advise_command(service.config)
-    return html(
-        service, "advice.html", advice=ADVICE.latest(service), most=MOST_RULES, command=command
-    )
-
-
-def _advise_command(config: Config) -> str:
-    """The command that gives this service's advice for the user's own files, less any secret."""
-    server = urlsplit(config.prometheus.url or "URL")
-    address = server._replace(netloc=server.netloc.rpartition("@")[2]).geturl()
-    db = parse_url(config.db)
-    place = str(Path(str(db.database)).resolve()) if db.drivername == "sqlite" else "DATABASE_URL"
-    flags = ["--prometheus", address, "--db", place, "--write"]
-    return shlex.join(["alertscore", "advise", "RULE_FILES", *flags])
 
 
 @router.get("/rule")
@@ -161,6 +138,12 @@ def rule(
         result=result,
         fired_in=_drills_noticed_by(name, latest_drills(service)),
         advised=_advice_for(name, ADVICE.latest(service)),
+        lost=[
+            each
+            for change in latest_changes(service)
+            if change["rule"] == name
+            for each in change["lost"]
+        ],
         night=night_of(config),
         done=done,
         no_covers=NO_COVERS,
@@ -188,7 +171,8 @@ def rule(
 
 def _advice_for(name: str, advice: Json | None) -> list[Json]:
     result = advice["result"] if advice else None
-    return [each for each in result["changes"] if each["rule"] == name] if result else []
+    proposals = [*result["changes"], *result["not_applied"]] if result else []
+    return [each for each in proposals if each["rule"] == name]
 
 
 def night_of(config: Config) -> str:

@@ -23,18 +23,18 @@ router = new_router()
 
 _SHOWN = 12
 _FIELD = 3 * 2**17  # a form's field holds a megabyte at most
-Text = Annotated[str, Form()]
+FormText = Annotated[str, Form()]
 
 
 @router.post("/upload")
 def upload(
     service: Running,
     file: UploadFile | None = None,
-    name: Text = "",
+    name: FormText = "",
     content: Annotated[list[str] | None, Form()] = None,  # the file again, from the preview
-    zone: Text = "",
+    zone: FormText = "",
     date_order: Annotated[Literal["", "dmy", "mdy"], Form()] = "",
-    step: Text = "store",
+    step: FormText = "store",
 ) -> Response:
     """Show how a file would be read, or with the step `store` import it."""
     name = (file.filename if file else name) or "the file"

@@ -12,6 +12,8 @@ BENCHMARKS = {
     "replay": history.replay,
     "tune": history.tune,
     "advise": advice.advise,
+    "noise": advice.noise,
+    "pods": advice.short_lived_pods,
     "cluster": advice.on_a_cluster,
     "explain": advice.explain,
     "servers": servers.grade,

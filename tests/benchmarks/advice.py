@@ -2,6 +2,8 @@
 
 import json
 import random
+import shutil
+from statistics import mean
 
 import yaml
 
@@ -10,7 +12,7 @@ from alertscore.service.formats.rule_files import rules_in
 from tests.benchmarks.drills import CHART
 from tests.benchmarks.measure import cpu_seconds, run, show
 from tests.support import cluster, lab, servers
-from tests.support.data import incident, samples
+from tests.support.data import at, incident, rule, rule_file, samples
 
 
 def advise(folder):
@@ -28,6 +30,39 @@ def advise(folder):
         show("  peak memory", memory, "MB", at_most=400)
         again, _ = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
         show("  the same again", again, "s")
+
+
+def noise(folder):
+    """A patch made with no log in one world, judged in that one and in another."""
+    worlds = [lab.generate(folder / f"lab{seed}", seed) for seed in (7, 2)]
+    patched = shutil.copy(worlds[0][0] / "rules.yml", folder / "patched.yml")
+    for (world, truth), which in zip(worlds, ("its own world", "another world"), strict=True):
+        with servers.prometheus(world) as server:
+            given = [patched, f"--prometheus={server.url}", f"--end={lab.END}", "--format=json"]
+            if which == "its own world":
+                run([*servers.ALERTSCORE, "advise", *given, "--write"], folder)
+            run([*servers.ALERTSCORE, "replay", *given, "--no-infer"], folder)
+        alerts = lab.alerts_in(json.loads((folder / "out").read_text()))
+        false, real = (
+            [lab.still_fires(each, alerts) for each in truth["firings"] if each["role"] in roles]
+            for roles in (lab.FALSE_ROLES, ("detection", "early_warning"))
+        )
+        show(f"false firings removed in {which}", 100 * (1 - mean(false)), "%", at_least=75)
+        show("  firings for outages that were lost", real.count(False), at_most=0)
+
+
+def short_lived_pods(folder):
+    """A CronJob's pods of ten minutes each, over 30 days. All of them pass the rule's limit."""
+    (folder / "pods.yml").write_text(rule_file(rule("cpu > 80", hold="2m"), interval="1m"))
+    for count in (2000, 4000):
+        series = lab.cron_pods(count, 30 * 1440)
+        with servers.prometheus(folder / str(count), series) as server:
+            given = [f"--prometheus={server.url}", f"--end={at(30 * 1440)}", "--format=json"]
+            elapsed, memory = run([*servers.ALERTSCORE, "advise", "pods.yml", *given], folder)
+        firings = json.loads((folder / "out").read_text())["firings"]
+        show(f"advise, {count:,} pods", elapsed, "s")
+        show("  peak memory", memory, "MB", at_most=400)
+        show("  firings removed", firings["before"] - firings["after"], at_least=count // 2)
 
 
 def on_a_cluster(folder):

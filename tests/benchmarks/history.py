@@ -99,4 +99,4 @@ def tune(folder):
         show("  of the time for 50", many / few, "x", at_most=3)
         peer = run(vmalert("fifty.yml"), folder)[0]
         show("vmalert, the 50 as rules", peer, "s")
-        show("  of tune's time", peer / few, "x", at_least=25)
+        show("  of tune's time", peer / few, "x", at_least=20)

@@ -6,7 +6,7 @@ from datetime import UTC
 
 import numpy as np
 
-from alertscore.core.notify.notifications import Firings, notified
+from alertscore.core.notify.notifications import JudgedFirings, notified
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Paging, Silence
 from alertscore.core.scoring.join import LabelSets
@@ -80,7 +80,7 @@ def notifications(_):
             start = T0 + random.integers(0, length, 2000)
             end = start + random.exponential(30 * MINUTE, 2000).astype(int)
             table = AlertTable.build(f"R{number}", hosts, random.integers(0, 100, 2000), start, end)
-            rules.append(Firings(table, random.random(2000) < 0.8))
+            rules.append(JudgedFirings(table, random.random(2000) < 0.8))
         silences = {
             str(n): Silence(
                 first := T0 + n * length // 500,

@@ -21,9 +21,13 @@ def grade(folder):
         print(f"  skipped: there is no {GRADER}")
         return
     command = Path(sys.executable).with_name("alertscore")
-    subprocess.run(
-        [sys.executable, "-B", GRADER, command, "--explain=both"], cwd=folder, check=True
-    )
+    flags = ["--explain=both", "--json=totals.json"]
+    subprocess.run([sys.executable, "-B", GRADER, command, *flags], cwd=folder, check=True)
+    for name, row in json.loads((folder / "totals.json").read_text()).items():
+        if name.startswith("advise"):
+            removed = 100 * (1 - row["false after"] / row["false"])
+            show(f"{name}: false firings removed", removed, "%", at_least=22)
+            show("  incidents lost", row["LOST"], at_most=0)
 
 
 def verdicts(folder):

@@ -1,13 +1,18 @@
 """A real Prometheus loads a patch, and then an outage comes that only the old rule catches."""
 
+import html
 import json
 import logging
+import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from alertscore.core.times import DAY, MINUTE, WEEK
 from alertscore.service import clock
+from alertscore.service.formats.diffs import diff
+from alertscore.service.formats.text import Document
 from tests.support import servers
 from tests.support.data import T0, alert, at, incident, rule, rule_file, samples
 
@@ -55,7 +60,9 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
         app.now = T0 + LENGTH * MINUTE
         app.run("scoring", "watch", "notifications")
         finding = app.report()["Busy"]["finding"]
-        assert finding["kind"] == "quiet" and "none in the 2d since" in finding["summary"]
+        assert (
+            finding["kind"] == "too little evidence" and "2d since: no alert" in finding["summary"]
+        )
         changes = {c["rule"]: c for c in app.client.get("/api/v1/changes").json()["changes"]}
         (asked,) = changes["Busy"]["questions"]
         assert (asked["start"], changes["Full"]["questions"]) == (at(OUTAGE), [])
@@ -75,6 +82,9 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
             0,
         ]
 
+        page = app.client.get("/rule?name=Busy").text
+        assert "did not hold" in page and "Leave it alone" not in page
+
         config = write("c.yml", {"db": app.config.db, "digest": {"to": address}})
         text = cli("digest", "--send", config=config, prometheus=server.url).out
         assert text.startswith("A change did not hold: the old Busy") and "so far: Full" in text
@@ -89,6 +99,39 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
         text = cli("advise", file, "--write", prometheus=server.url, db=app.config.db).out
         assert text.startswith("Takes back the change to Busy")
         assert json.loads(Path(file).read_text())["groups"][0]["rules"][:2] == [OLD[0], NEW[1]]
+
+    app.now += DAY  # and Prometheus is away
+    app.run("watch")
+    assert "A change to Busy did not hold" in app.client.get("/").text
+    assert app.metric("change_lost_incidents", rule="Busy") == 1
+
+
+def test_an_earlier_outage_that_is_recorded_later_brings_a_deleted_rule_back_whole(
+    tmp_path, make_app, cli, write, monkeypatch
+):
+    busy = rule("cpu > 80", "Busy", "5m", annotations={"summary": "It is busy"})
+    with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(busy, OLD[1])) as server:
+        app = make_app(prometheus={"url": server.url})
+        monkeypatch.setattr(clock, "now", lambda: app.now)
+        app.now = T0 + (OUTAGE + 100) * MINUTE
+        app.run("alerts-series")
+        (tmp_path / "p/rules.yml").write_text(rule_file(OLD[1]))
+        server.post("/-/reload", None).raise_for_status()
+        app.now += 60 * MINUTE
+        app.run("alerts-series")
+        app.post(incident(OUTAGE, OUTAGE + 45, labels={"instance": "nas"}))
+        app.run("scoring", "watch", "advice")
+        assert "A change to Busy did not hold" in app.client.get("/").text
+
+        advice = app.client.get("/api/v1/advice").json()["advice"]["result"]
+        page = html.unescape(app.client.get("/advice").text)
+        command = shlex.split(re.search(r"<pre>alertscore (advise .*?)</pre>", page)[1])
+        rules = Path(command[1])
+        before = rules.read_text()
+        cli(*command)
+    assert advice["files"] == [str(tmp_path / "p/rules.yml")]
+    assert diff(Document(str(rules), before), rules.read_text()) == advice["diff"]
+    assert busy in json.loads(rules.read_text())["groups"][0]["rules"]
 
 
 def test_the_digest_is_sent_once_and_retried(make_app, receiver, caplog):

@@ -1,6 +1,5 @@
 """The goal of the product: a patch made in one world must hold in another."""
 
-from alertscore.core.times import format_time
 from alertscore.service import clock
 from tests.support import lab, servers
 
@@ -36,22 +35,13 @@ def test_a_patch_removes_three_quarters_of_the_noise_and_loses_no_incident(
     with servers.prometheus(second) as server:
         with_log, without = (fired(cli, rules, server) for rules in (new, unaided))
     false = [firing for firing in other["firings"] if firing["role"] in lab.FALSE_ROLES]
-    assert sum(still_fires(firing, with_log) for firing in false) <= len(false) / 4
+    assert sum(lab.still_fires(firing, with_log) for firing in false) <= len(false) / 4
     assert len(without) <= len(other["firings"]) / 2
     for firing in (f for f in other["firings"] if f["role"] in ("detection", "early_warning")):
-        assert still_fires(firing, with_log) and still_fires(firing, without), firing
+        assert lab.still_fires(firing, with_log) and lab.still_fires(firing, without), firing
 
 
 def fired(cli, rules, server):
-    replayed = cli("replay", rules, "--no-infer", prometheus=server.url, format="json").json
-    return [(entry["rule"], alert) for entry in replayed["rules"] for alert in entry["alerts"]]
-
-
-def still_fires(firing, alerts):
-    start, end = (format_time(firing[edge] * 1000) for edge in ("start", "end"))
-    return any(
-        (rule, alert["labels"]) == (firing["rule"], firing["labels"])
-        and alert["start"] < end
-        and (alert["end"] or end) > start
-        for rule, alert in alerts
+    return lab.alerts_in(
+        cli("replay", rules, "--no-infer", prometheus=server.url, format="json").json
     )

@@ -9,7 +9,8 @@ import sys
 from dataclasses import dataclass
 from datetime import datetime
 
-from tests.support.data import ROOT, by_rule
+from alertscore.core.times import format_time
+from tests.support.data import ROOT, by_rule, samples
 from tests.support.servers import program, prometheus_generation
 
 FALSE_ROLES = ("noise", "routine", "stuck")
@@ -68,3 +69,26 @@ def compare(report, truth):
         if (stored["outcome"] == "false") != (firing["role"] in FALSE_ROLES):
             wrong.append((firing["rule"], firing["role"], stored["reason"]))
     return Agreement(findings, wrong, questions, len(firings))
+
+
+def alerts_in(replay):
+    return [(entry["rule"], alert) for entry in replay["rules"] for alert in entry["alerts"]]
+
+
+def still_fires(firing, alerts):
+    start, end = (format_time(firing[edge] * 1000) for edge in ("start", "end"))
+    return any(
+        (rule, alert["labels"]) == (firing["rule"], firing["labels"])
+        and alert["start"] < end
+        and (alert["end"] or end) > start
+        for rule, alert in alerts
+    )
+
+
+def cron_pods(count, minutes):
+    """One CronJob's pods, each of which lives for ten minutes and is busy for the first four."""
+    series = {"up": samples([1] * minutes)[::5]}
+    for number in range(count):
+        pod = f'cpu{{namespace="n",job_name="report-{29_000_000 + number}"}}'
+        series[pod] = samples([90] * 4 + [20] * 6, number * (minutes - 20) // count)
+    return series

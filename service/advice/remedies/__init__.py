@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from alertscore.core.record.answers import about_finding, said
+from alertscore.service.advice import upkeep
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies import dead, misses, noise, stuck
 from alertscore.service.advice.results import Caveat, Proposal
@@ -13,10 +15,12 @@ Remedy = Callable[[RuleReplay, Baseline], Proposal | None]
 
 # For each rule, the first of a list that has something to say is taken.
 FOR_BROKEN_RULES: Sequence[Remedy] = (
+    upkeep.take_back,
     dead.fix_dead,
     dead.fix_stopped,
     dead.fix_empty_range,
     stuck.fix_stuck,
+    stuck.fix_lapsed,
     stuck.fix_duplicate,
     misses.fix_blind,
 )
@@ -37,7 +41,7 @@ def propose(
     proposals = {proposal.rule: proposal for proposal in earlier}
     for done, rule in enumerate(baseline.replay.rules, 1):
         old = proposals.get(rule.name)
-        if rule.finding and rule.finding.kind != "reminder" and (old is None or old.caveat):
+        if rule.finding and (old is None or old.caveat):
             with noting(notes.append, f"no change could be tried for {rule.name}: "):
                 new = _first_remedy(remedies, rule, baseline)
                 if new and (old is None or not new.caveat):
@@ -49,7 +53,12 @@ def propose(
 def _first_remedy(
     remedies: Sequence[Remedy], rule: RuleReplay, baseline: Baseline
 ) -> Proposal | None:
-    proposal = next(filter(None, (remedy(rule, baseline) for remedy in remedies)), None)
+    is_reminder = rule.finding is not None and rule.finding.kind == "reminder"
+    usable = [each for each in remedies if each is stuck.fix_lapsed or not is_reminder]
+    proposal = next(filter(None, (remedy(rule, baseline) for remedy in usable)), None)
+    answers = baseline.run.scorer.inputs.answers.get(rule.name, {})
+    if proposal and said(answers, about_finding(proposal.finding)) is False:
+        return None
     if proposal and any(old.reads_own_alerts for old in rule.candidate.rules):
         caveat = Caveat("reads_own_alerts")
         return Proposal(rule=proposal.rule, finding=proposal.finding, caveat=caveat)

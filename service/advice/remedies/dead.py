@@ -16,7 +16,7 @@ from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies.mending import deletion, mended
+from alertscore.service.advice.remedies.mending import deletion, mended, together
 from alertscore.service.advice.results import Caveat, Mended, Proposal
 from alertscore.service.replay.preparing import prepare
 from alertscore.service.replay.results import RuleReplay
@@ -44,7 +44,7 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
                 mended(rule, new, "dead", "selector", baseline, selector, None, is_guess)
             )
     if proposals:
-        return _together(proposals)
+        return together(proposals)
     metric = selector_parts(selector)[0]
     metrics = baseline.metrics
     if metric and metric not in metrics and not evidence.instead:
@@ -71,7 +71,7 @@ def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             return Proposal(rule=rule.name, finding="dead", basis=[basis], caveat=caveat)
         new = replace(rule, expr=expr)
         proposals.append(mended(rule, new, "dead", "stopped", baseline, selector, since))
-    return _together(proposals) if proposals else None
+    return together(proposals) if proposals else None
 
 
 def fix_empty_range(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
@@ -87,17 +87,7 @@ def fix_empty_range(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         candidates = (replace(rule, expr=expr) for expr in wider)
         if new := next((each for each in candidates if _has_values(each, baseline)), None):
             proposals.append(mended(rule, new, "dead", "range", baseline))
-    return _together(proposals) if proposals else None
-
-
-def _together(proposals: list[Proposal]) -> Proposal:
-    """The changes to rules of one name, as one."""
-    return replace(
-        proposals[0],
-        old=[rule for proposal in proposals for rule in proposal.old],
-        new=[rule for proposal in proposals for rule in proposal.new],
-        caveat=next((proposal.caveat for proposal in proposals if proposal.caveat), None),
-    )
+    return together(proposals) if proposals else None
 
 
 def _is_same_thing(old: str, new: str) -> bool:

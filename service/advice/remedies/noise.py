@@ -1,179 +1,292 @@
-"""Remedies for a rule that fires too often: take its habits out, and bridge its flapping."""
+"""The remedy for a rule that fires too often: its plainest safe edit, and a bolder one."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 
 from alertscore.core.advice import heuristics
-from alertscore.core.advice.exclusions import (
-    Exclusion,
-    clause_covers,
-    with_exclusions,
-    without_exclusions,
-)
-from alertscore.core.advice.planning import plan_exclusions
-from alertscore.core.attribution.heuristics import FLAPS
-from alertscore.core.promql.selector import format_selector, selector_parts
-from alertscore.core.promql.syntax import selectors, try_parse
-from alertscore.core.replay.heuristics import MAX_DELAY
-from alertscore.core.replay.keeping import is_kept, meets
-from alertscore.core.rules.rule import Rule
+from alertscore.core.advice.choosing import Chooser, is_about_the_cause
+from alertscore.core.advice.loosening import EditsAgainstNoise
+from alertscore.core.attribution.heuristics import FEWEST_FALSE_ALARMS
+from alertscore.core.promql.partition import is_partitioned_by
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.replay.keeping import NEVER, delays, meets
+from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.tuning.search import search
+from alertscore.core.times import Millis, to_datetime
+from alertscore.core.tuning.habits import Habit, could_have_habit
+from alertscore.core.tuning.trial import Trial
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Basis, Caveat, Excluded, Proposal, Steadied
+from alertscore.service.advice.remedies.flapping import with_steadying
+from alertscore.service.advice.remedies.mending import together
+from alertscore.service.advice.results import Caveat, Loosened, Loosening, Proposal, Replacement
 from alertscore.service.replay.results import RuleReplay
 from alertscore.service.replay.unseen import may_have_caught
-from alertscore.service.tuning.protection import Condition, Protection, alternatives
+from alertscore.service.tuning.protection import Protection
+
+_FALLBACKS = 2  # further safe edits to try, if a drill speaks against the first
 
 
 def fix_noisy(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """Quieten each rule of the name that has a habit, and steady each that flaps."""
-    old, new = [], []
-    basis: list[Basis] = []
-    caveat = None
-    protections = baseline.protections.get(replay.name, [])
-    for protection in protections:
-        rule, excluded = _without_habits(protection, baseline)
-        if excluded:
-            caveat = caveat or _doubt(protection, rule, excluded, baseline)
-        rule, steadied = _steadied(protection, rule)
-        if excluded or steadied:
-            old.append(protection.rule)
-            new.append(rule)
-            basis += [*excluded, *steadied]
-    finding = _finding(basis, protections, replay)
-    if finding is None:
-        return None
-    if not new:
-        caveat = Caveat("gaps_too_long" if finding == "flapping" else "inseparable")
-    return Proposal(rule=replay.name, finding=finding, basis=basis, old=old, new=new, caveat=caveat)
-
-
-def _finding(
-    basis: Sequence[Basis], protections: Sequence[Protection], replay: RuleReplay
-) -> str | None:
-    """The replay's finding. Without a log that has none, so the habits then name the fault."""
+    """Loosen each rule of the name that has a habit, and steady each that flaps."""
     kind = replay.finding.kind if replay.finding else None
-    if kind in ("routine", "noisy", "flapping"):
-        return kind
-    exclusions = [each for part in basis if isinstance(part, Excluded) for each in part.exclusions]
-    if exclusions:
-        return "routine" if all(exclusion.hours for exclusion in exclusions) else "noisy"
-    if basis:
-        return "flapping"
-    has_habit = any(not protection.is_protected.all() for protection in protections)
-    return "noisy" if has_habit and kind not in ("blind", "duplicate") else None
+    protections = baseline.protections.get(replay.name, [])
+    copies = [each.copy for each in baseline.loosenings if each.copy]
+    proposals = [
+        proposal
+        for protection in protections
+        if not any(protection.rule is copy for copy in copies)
+        and (proposal := _for_one_rule(protection, kind, baseline))
+    ]
+    if not proposals and kind == "flapping":
+        return Proposal(rule=replay.name, finding=kind, caveat=Caveat("gaps_too_long"))
+    return together(proposals) if proposals else None
 
 
-def _without_habits(protection: Protection, baseline: Baseline) -> tuple[Rule, list[Excluded]]:
-    """The rule with exclusions for its habits, where the server confirms their effect."""
-    rule = protection.rule
-    if protection.is_protected.all():
-        return rule, []
-    parts = alternatives(rule.expr)
-    best, basis = rule, list[Excluded]()
-    for number, part in enumerate(parts):
-        base, clauses = without_exclusions(part)
-        condition = protection.condition(base)
-        signal = condition.signal
-        zone = baseline.run.scorer.config.zone
-        exclusions = plan_exclusions(signal, condition.firings, condition.habits, zone)
-        for candidate in _written(condition, exclusions, clauses, len(parts) == 1, baseline):
-            edited = [*parts[:number], candidate.expr, *parts[number + 1 :]]
-            joined = replace(candidate, expr="\nor ".join(edited))
-            if _is_quieter(protection, best, joined):
-                best, parts = joined, edited
-                basis.append(Excluded(signal.threshold, rule.hold, exclusions))
-                break
-    return best, basis
+def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) -> Proposal | None:
+    search = _Search(protection, baseline)
+    earlier = next((each for each in baseline.loosenings if each.rule is protection.rule), None)
+    is_noisy = kind in ("noisy", "routine")
+    if earlier:
+        proposal = _loosened_again(earlier, baseline, is_noisy)
+    elif search.has_habit or (is_noisy and search.has_false_alarms):
+        proposal = search.proposal()
+    else:
+        proposal = None
+    if proposal and not proposal.is_change and kind in ("blind", "duplicate"):
+        return None
+    return with_steadying(proposal, protection)
 
 
-def _written(
-    condition: Condition,
-    exclusions: Sequence[Exclusion],
-    clauses: Sequence[str],
-    is_whole_rule: bool,
-    baseline: Baseline,
-) -> Iterator[Rule]:
-    """The ways to write a condition with its exclusions, the plainest first."""
-    signal, rule = condition.signal, condition.signal.rule
-    if not exclusions:
-        return
-    first = exclusions[0]
-    is_only_a_wait = len(exclusions) == 1 and not (first.matchers or first.hours or clauses)
-    if is_whole_rule and is_only_a_wait and first.length and (rule.grafana or first.level is None):
-        yield replace(rule, hold=rule.hold + first.length)
-    if rule.grafana:  # its expression is ours, and only its numbers stand in the file
-        return
-    # A new exclusion takes the place of an old one for the same series.
-    covered = [labels for labels in signal.labels if any(e.covers(labels) for e in exclusions)]
-    others = [c for c in clauses if not any(clause_covers(c, labels) for labels in covered)]
-    operand = signal.threshold.operand if signal.threshold else rule.expr
-    for selector in selectors(operand) or []:
-        if _carries(selector, exclusions, baseline):
-            expr = with_exclusions(signal, selector, exclusions, others)
-            if expr and try_parse(expr):
-                yield replace(rule, expr=expr)
-
-
-def _carries(selector: str, exclusions: Sequence[Exclusion], baseline: Baseline) -> bool:
-    """Whether a selector's series have the labels that the exclusions go by."""
-    metric, matchers = selector_parts(selector)
-    if any(recording.name == metric for recording in baseline.recordings):
-        return True  # it may have no history, and the replay will tell
-    history, window = baseline.engine.history, baseline.window
-    narrowed = format_selector([*matchers, *exclusions[0].matchers], metric)
-    return bool(history.series(narrowed, window.start, window.end))
-
-
-def _is_quieter(protection: Protection, old: Rule, new: Rule) -> bool:
-    """Whether a version removes firings, adds none, and keeps every protected one in time."""
-    before, after = protection.signals.alerts(old), protection.signals.alerts(new)
-    return bool(
-        len(after) <= len(before) - heuristics.FEWEST_REMOVED
-        and meets(after, protection.alerts).all()
-        and is_kept(protection.protected, after, MAX_DELAY).all()
+def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> Proposal | None:
+    """Advice never follows a habit upwards unasked. If asked, it starts from the original rule."""
+    protections = [p for p in baseline.protections[earlier.rule.name] if p.rule in earlier.rules]
+    searches = [_Search(protection, baseline) for protection in protections]
+    noisy = [each for each in searches if each.has_habit or (is_noisy and each.has_false_alarms)]
+    if not noisy:
+        return None
+    asked = Proposal(
+        rule=earlier.rule.name, finding="noisy", caveat=Caveat("loosened_before", earlier.day or "")
     )
+    if earlier.original is None:
+        search = noisy[0]
+        trial = search.bolder(search.harmless)
+        return replace(search.as_proposal(trial), caveat=asked.caveat) if trial else asked
+    search = _Search(replace(protections[0], rule=earlier.original), baseline)
+    firings = sum(len(protection.alerts) for protection in protections)
+    for trial in filter(None, (search.if_all_is_meant(), search.bolder(search.harmless))):
+        if len(trial.alerts) <= firings - heuristics.FEWEST_REMOVED:
+            offer = search.as_proposal(trial)
+            replacements = earlier.replaced_by(offer.new, offer.basis[0])
+            return replace(offer, replacements=replacements, caveat=asked.caveat)
+    return asked
 
 
-def _doubt(
-    protection: Protection, new: Rule, excluded: Sequence[Excluded], baseline: Baseline
-) -> Caveat | None:
-    exclusions = [exclusion for part in excluded for exclusion in part.exclusions]
-    label_sets = protection.alerts.label_sets
-    is_touched = [any(e.covers(labels) for e in exclusions) for labels in label_sets.labels]
-    for incident in reversed(baseline.unseen):
-        is_concerned = (protection.concerns(incident, label_sets) & np.array(is_touched)).any()
-        if is_concerned and may_have_caught(new.name, incident, baseline.run):
-            return Caveat("unseen_incident", incident.name)
-    if new.hold != protection.rule.hold and new.grafana:
-        return Caveat("hides_short_outages")
-    return None
+@dataclass(frozen=True)
+class _Search:
+    """For one rule."""
+
+    protection: Protection
+    baseline: Baseline
+
+    @property
+    def has_habit(self) -> bool:
+        if not could_have_habit(self.protection.alerts.start):
+            return not self.protection.is_protected.all()
+        return any(self.current)
+
+    @property
+    def has_false_alarms(self) -> bool:
+        protection = self.protection
+        is_rejected = protection.is_rejected("noisy") or protection.is_rejected("routine")
+        idle = len(protection.alerts) - len(protection.evidence)
+        return idle >= FEWEST_FALSE_ALARMS and not is_rejected
+
+    @cached_property
+    def current(self) -> list[list[Habit]]:
+        """Each branch's habits that have not ended."""
+        return [[h for h in b.habits if h.doubt != "ended"] for b in self.protection.branches]
+
+    @cached_property
+    def harmless(self) -> list[list[Habit]]:
+        return [[habit for habit in own if habit.doubt is None] for own in self.current]
+
+    def proposal(self) -> Proposal:
+        """The safe edit with the bolder one beside it, or else only the bolder, or only why not."""
+        protection = self.protection
+        edits = self._edits(protection.is_failure).edits(self.harmless)
+        trials = self._chooser.safe(edits, protection.protected, not protection.is_failure)
+        safe = _of_distinct_forms(trials)
+        safe.sort(key=lambda trial: self._unseen_incident(trial) is not None)
+        bolder = self._bolder_than(safe[0] if safe else None)
+        caveat = Caveat("not_safe") if safe else self._why_no_safe_edit()
+        if bolder:
+            offer = replace(self.as_proposal(bolder), caveat=self._question() or caveat)
+        else:
+            offer = Proposal(rule=protection.rule.name, finding=self._finding(), caveat=caveat)
+        proposal = None
+        for trial in reversed(safe):
+            proposal = replace(
+                self.as_proposal(trial),
+                caveat=self._unseen_incident(trial),
+                otherwise=proposal,
+                bolder=offer if bolder else None,
+            )
+        return proposal or offer
+
+    def if_all_is_meant(self) -> Trial | None:
+        """The edit that would be safe, if the user said that every habit is harmless."""
+        habits = [[replace(habit, doubt=None) for habit in own] for own in self.current]
+        protected = self.protection.alerts.take(self.protection.outside(habits))
+        edits = self._edits(is_failure=False).edits(habits)
+        return next(self._chooser.safe(edits, protected, devices=True), None)
+
+    def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
+        """The plainest edit of one number that removes most of what caught nothing."""
+        protection, edits = self.protection, self._edits(is_failure=False)
+        idle = [np.flatnonzero(~branch.firings.is_evidence) for branch in protection.branches]
+        # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
+        is_age = any(branch.is_age for branch in protection.branches)
+        holds = [] if is_age else edits.longer_holds(heuristics.HOLDS)
+        candidates = [*holds, *edits.limits(habits)]
+        candidates += edits.limits([[Habit(rows)] if len(rows) else [] for rows in idle])
+        return self._chooser.bolder(candidates, self._catches, protection.protected)
+
+    def as_proposal(self, trial: Trial) -> Proposal:
+        rule, basis = self.protection.rule, self._facts(trial)
+        replacement = Replacement(rule, trial.edit.applied_to(rule), [basis])
+        finding = "routine" if basis.period else "noisy"
+        return Proposal(rule=rule.name, finding=finding, basis=[basis], replacements=[replacement])
+
+    def _bolder_than(self, safe: Trial | None) -> Trial | None:
+        """An edit that is worth its price: it removes more, or is plainer and removes as much."""
+        least = self._chooser.removed(safe) if safe else 0
+        if self.protection.is_failure or self.current != self.harmless:
+            meant = self.if_all_is_meant()
+            if meant and heuristics.ABOUT_AS_MUCH * self._chooser.removed(meant) > least:
+                return meant
+        trial = self.bolder(self.current)
+        if trial is None or safe is None:
+            return trial
+        gain = self._chooser.removed(trial) - least
+        is_plainer = not (safe.edit.is_one_number or is_about_the_cause(safe.edit))
+        return trial if gain >= heuristics.FEWEST_REMOVED or (is_plainer and gain >= 0) else None
+
+    def _edits(self, is_failure: bool) -> EditsAgainstNoise:
+        protection, zone = self.protection, self.baseline.run.scorer.config.zone
+        return EditsAgainstNoise(protection.signal, protection.branches, zone, is_failure)
+
+    @cached_property
+    def _chooser(self) -> Chooser:
+        @lru_cache
+        def selectors_for(matcher: Matcher) -> tuple[str, ...]:
+            exprs = [branch.expr for branch in self.protection.branches]
+            if not all(is_partitioned_by(expr, matcher.name) for expr in exprs):
+                return ()
+            # Every branch needs the label, or both rules would fire for the one that lacks it.
+            labelled = Matcher(matcher.name, "", negated=True)
+            carrying = [self._selectors_with(labelled, expr) for expr in exprs]
+            return tuple(dict.fromkeys(chain(*carrying))) if all(carrying) else ()
+
+        protection = self.protection
+        return Chooser(protection.signal, protection.attempt, protection.watched, selectors_for)
+
+    @cached_property
+    def _selectors_with(self) -> Callable[[Matcher, str], tuple[str, ...]]:
+        return lru_cache(self.baseline.selectors_with)
+
+    @cached_property
+    def _catches(self) -> AlertTable:
+        """The alerts that first told of an incident, and those that the user called real."""
+        protection = self.protection
+        judgement = protection.replayed.judgement
+        is_lesser = np.isin(judgement.alert_outcome, (AlertOutcome.REPEAT, AlertOutcome.COLLATERAL))
+        return protection.evidence.take(
+            ~meets(protection.evidence, judgement.alerts.take(is_lesser))
+        )
+
+    def _facts(self, trial: Trial) -> Loosened:
+        protection, window = self.protection, self.baseline.window
+        before = protection.alerts
+        gone = before.take(~meets(before, trial.alerts))
+        lengths = np.minimum(gone.end, window.end) - gone.start - protection.rule.keep_firing_for
+        late = delays(protection.protected, trial.alerts)
+        return Loosened(
+            edit=trial.edit,
+            rule=protection.rule,
+            firings=(len(before), len(trial.alerts)),
+            observed=window.end - window.start,
+            longest=int(lengths.max(initial=0)) + protection.rule.hold,
+            period=self._period(),
+            lost=int(np.count_nonzero(late == NEVER)),
+            delayed=int(np.count_nonzero((late > 0) & (late < NEVER))),
+            delay=int(late[late < NEVER].max(initial=0)),
+        )
+
+    def _period(self) -> Millis:
+        """That of most of its habitual firings."""
+        sizes = Counter[int]()
+        for habit in chain(*self.current):
+            sizes[habit.period] += len(habit.rows)
+        return sizes.most_common(1)[0][0] if sizes else 0
+
+    def _finding(self) -> str:
+        return "routine" if self._period() else "noisy"
+
+    def _question(self) -> Caveat | None:
+        """What the user has to say is meant, before an edit may remove it."""
+        protection = self.protection
+        doubted = [
+            (habit, branch)
+            for branch, own in zip(protection.branches, self.current, strict=True)
+            for habit in own
+            if habit.doubt
+        ]
+        if not doubted:
+            return None
+        habit, branch = max(doubted, key=lambda pair: len(pair[0].rows))
+        onsets = np.sort(branch.firings.onset[habit.rows])
+        # What is new began after its longest pause, whatever stray firing came before that.
+        pauses = np.diff(onsets, prepend=branch.firings.seen_since[habit.rows].min())
+        began = to_datetime(int(onsets[pauses.argmax() if habit.doubt == "new" else 0]))
+        day = began.astimezone(self.baseline.run.scorer.config.zone).date().isoformat()
+        assert habit.doubt in ("new", "growing", "failure")
+        return Caveat(habit.doubt, day)
+
+    def _why_no_safe_edit(self) -> Caveat:
+        if question := self._question():
+            return question
+        if not any(self.current):
+            return Caveat("no_habit")
+        nothing = self.protection.alerts.take(slice(0))
+        edits = self._edits(self.protection.is_failure).edits(self.harmless)
+        if next(self._chooser.safe(edits, nothing, devices=False), None):
+            return Caveat("inseparable")
+        return Caveat("failure" if self.protection.is_failure else "no_plain_edit")
+
+    def _unseen_incident(self, trial: Trial) -> Caveat | None:
+        """The doubt that the edited series may have caught an incident which no history holds."""
+        protection, named = self.protection, trial.edit.named
+        label_sets = LabelSets(protection.watched)
+        is_touched = named.among(label_sets) if named else np.ones(len(label_sets), dtype=bool)
+        for incident in reversed(self.baseline.unseen):
+            is_concerned = (protection.concerns(incident, protection.watched) & is_touched).any()
+            if is_concerned and may_have_caught(protection.rule.name, incident, self.baseline.run):
+                return Caveat("unseen_incident", incident.name)
+        return None
 
 
-def _steadied(protection: Protection, rule: Rule) -> tuple[Rule, list[Steadied]]:
-    """The rule with the shortest `keep_firing_for` that makes each incident one alert a series."""
-    replayed = protection.replayed
-
-    def most_in_one_incident(alerts: AlertTable) -> int:
-        judgement = replayed.expectations.judge(alerts, replayed.window)
-        is_own = judgement.alert_outcome <= AlertOutcome.REPEAT
-        turns = np.stack((judgement.alert_incident[is_own], judgement.alerts.series[is_own]))
-        return int(np.unique(turns, axis=1, return_counts=True)[1].max(initial=0))
-
-    def is_steady(keep: int) -> bool:
-        shorter = replace(rule, keep_firing_for=int(keep * heuristics.KEEP_MARGIN))
-        return most_in_one_incident(protection.signals.alerts(shorter)) == 1
-
-    before = protection.signals.alerts(rule)
-    if len(protection.evidence) < FLAPS or most_in_one_incident(before) < FLAPS:
-        return rule, []
-    longer = [keep for keep in heuristics.KEEPS if keep > rule.keep_firing_for]
-    keep = search(longer, goal=lambda keep: (-keep,), is_allowed=is_steady)
-    if keep is None:
-        return rule, []
-    steady = replace(rule, keep_firing_for=keep)
-    return steady, [Steadied((len(before), len(protection.signals.alerts(steady))))]
+def _of_distinct_forms(trials: Iterable[Trial]) -> list[Trial]:
+    """The best trial, and the next best of other forms."""
+    by_form: dict[object, Trial] = {}
+    for trial in trials:
+        forms = tuple((type(c), bool(getattr(c, "quick", None))) for c in trial.edit.conditions)
+        by_form.setdefault((forms, trial.edit.named is None), trial)
+        if len(by_form) > _FALLBACKS:
+            break
+    return list(by_form.values())

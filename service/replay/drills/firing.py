@@ -27,7 +27,7 @@ from alertscore.service.scores.scorer import Scorer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class Scenario:
     """What one rule is run on."""
 
     reader: RuleReader
@@ -57,13 +57,13 @@ class DrillHistory(LocalHistory):
                 selected.append(Samples(series.labels, series.times[inside], series.values[inside]))
         return selected
 
-    def fire(self, rule: Rule, window: Window, trial: Trial) -> AlertTable:
+    def fire(self, rule: Rule, window: Window, trial: Scenario) -> AlertTable:
         """The alerts of a rule, which must be as its ruler runs it."""
         self._series = self._inputs(rule, window, trial)
         engine = Engine(self, self._scorer, Range(window.start, window.end))
         return engine.fire(rule, window).alerts
 
-    def _inputs(self, rule: Rule, window: Window, trial: Trial) -> list[Samples]:
+    def _inputs(self, rule: Rule, window: Window, trial: Scenario) -> list[Samples]:
         read = readings_of(rule)
         back = max((reading.back for reading in read), default=0)
         start = window.start - back - rule.query_offset - self._stretch.lookback
@@ -80,7 +80,7 @@ class DrillHistory(LocalHistory):
             inputs |= {label_key(series.labels): series for series in found}
         return [series for _, series in sorted(inputs.items())]
 
-    def _raw(self, reading: Reading, span: Window, trial: Trial) -> list[Samples]:
+    def _raw(self, reading: Reading, span: Window, trial: Scenario) -> list[Samples]:
         self._stretch.require_whole(reading)
         calm = self._stretch.samples(reading, trial.scope)
         if (
@@ -99,7 +99,7 @@ class DrillHistory(LocalHistory):
                 copies[key] = applied(created, edit.effect, trial.onset)
         return list(copies.values())
 
-    def _recorded(self, definition: Rule, span: Window, trial: Trial) -> list[Samples]:
+    def _recorded(self, definition: Rule, span: Window, trial: Scenario) -> list[Samples]:
         """What a recording rule would write, from the same samples."""
         definition = self.ruler().running(definition)
         self._series = self._inputs(definition, span, trial)
@@ -138,5 +138,5 @@ def _alert_series(tables: Sequence[AlertTable], span: Window, step: Millis) -> l
     return [_as_written(dict(key), own, grid) for key, own in parts.items()]
 
 
-def without_changes(trial: Trial) -> Trial:
+def without_changes(trial: Scenario) -> Scenario:
     return replace(trial, changed={}, alerts=())

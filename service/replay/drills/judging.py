@@ -10,7 +10,7 @@ import numpy as np
 from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.effects import Ends
-from alertscore.core.drills.failures import Drill, Edit
+from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.drills.telling import telling
 from alertscore.core.errors import InputError
@@ -24,7 +24,7 @@ from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, WEEK, Millis
 from alertscore.service.errors import SourceError, UnreachableError
-from alertscore.service.replay.drills.firing import DrillHistory, Trial, without_changes
+from alertscore.service.replay.drills.firing import DrillHistory, Scenario, without_changes
 from alertscore.service.replay.drills.reading import Changed, RuleReader, may_edit
 from alertscore.service.replay.drills.stretch import CalmStretch
 
@@ -111,7 +111,7 @@ class DrillJudge:
         if not (self.paging.routing and self.paging.routing.inhibitions):
             return []
         onset = self.stretch.window.end + 1
-        trial = Trial(reader=self.reader, scope=[], onset=onset, changed={})
+        trial = Scenario(reader=self.reader, scope=[], onset=onset, changed={})
         tables = []
         for rule in self._readable:
             settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
@@ -140,7 +140,7 @@ class DrillJudge:
             if not (changed or others):
                 continue
             scope = self.reader.scope(rule, changed)
-            trial = Trial(
+            trial = Scenario(
                 reader=self.reader, scope=scope, onset=onset, changed=changed, alerts=others
             )
             try:
@@ -152,7 +152,7 @@ class DrillJudge:
                 failed.append(rule.name)
         return responses, failed
 
-    def _response(self, rule: Rule, drill: Drill, trial: Trial, whole_period: bool) -> Response:
+    def _response(self, rule: Rule, drill: Drill, trial: Scenario, whole_period: bool) -> Response:
         inputs = self.reader.inputs(rule)
         texts = " ".join(each.expr for each in (rule, *inputs.recordings))
         period = WEEK if _READS_WEEKDAY.search(texts) else DAY if _READS_HOUR.search(texts) else 0
@@ -173,7 +173,7 @@ class DrillJudge:
         was_firing = bool(trial.scope) and bool(len(standing))
         return Response(rule, trial.changed, noticing, standing, was_firing, period)
 
-    def _fired(self, rule: Rule, window: Window, trial: Trial) -> AlertTable:
+    def _fired(self, rule: Rule, window: Window, trial: Scenario) -> AlertTable:
         if trial.alerts:
             return self.history.fire(rule, window, trial)
         rules = repr(
@@ -263,7 +263,7 @@ class DrillJudge:
         return ("vanished", list(blind)) if blind else ("unread", [])
 
 
-def _is_on_metric(edit: Edit, changed: Changed) -> bool:
+def _is_on_metric(edit: SeriesChange, changed: Changed) -> bool:
     """Whether one of the changed series is the edit's own, or of the one metric that it names."""
     metric = edit.created.get("__name__")
     return edit in changed.values() or any(("__name__", metric) in key for key in changed)

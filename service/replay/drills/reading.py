@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.failures import Drill, Edit
+from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.partition import is_partitioned_by
@@ -16,7 +16,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis
 from alertscore.service.replay.drills.stretch import CalmStretch
 
-Changed = Mapping[LabelKey, Edit]
+Changed = Mapping[LabelKey, SeriesChange]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _keeps_apart(rule: Rule, label: str) -> bool:
 
 def changed_by(
     drill: Drill, reading: Reading, stretch: CalmStretch
-) -> Iterator[tuple[LabelKey, Edit]]:
+) -> Iterator[tuple[LabelKey, SeriesChange]]:
     """The series that a selector finds and a drill changes or creates."""
     seen: set[LabelKey] = set()
     for edit in drill.edits:
@@ -119,7 +119,7 @@ def changed_by(
                 yield key, edit
 
 
-def may_edit(edit: Edit, reading: Reading) -> bool:
+def may_edit(edit: SeriesChange, reading: Reading) -> bool:
     """Whether an edit is on a metric that a selector may read."""
     on_name = [matcher for matcher in edit.matchers if matcher.name == "__name__"]
     if reading.metric is not None:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alertscore.core.drills.calm import living, repeated
-from alertscore.core.drills.drafting import drafted_expression
-from alertscore.core.drills.effects import Becomes, Counts, Ends, FallsDue, Shifts, applied
+from alertscore.core.drills.drafting import drafted_expression, drafted_for
+from alertscore.core.drills.effects import Becomes, CountsOn, Ends, FallsDue, Shifts, applied
 from alertscore.core.drills.past import departure
 from alertscore.core.promql.partition import is_partitioned_by
 from alertscore.core.record.samples import STALE, Samples
@@ -46,7 +46,7 @@ def test_a_series_that_ended_is_not_brought_back():
         (Becomes(0), [8, 8, 0, 0, 0]),
         (Becomes(0, over=2 * MINUTE), [8, 8, 8, 4, 0]),
         (Shifts(-1), [8, 8, 7, 7, 7]),
-        (Counts(1), [8, 8, 68, 128, 188]),
+        (CountsOn(1), [8, 8, 68, 128, 188]),
         (FallsDue(MINUTE), [8, 8, 180, 180, 180]),
     ],
 )
@@ -94,4 +94,8 @@ def test_a_draft_is_narrowed_to_its_subjects():
     jobs = [{"job": "a.b"}, {"job": 'c"'}]
     assert drafted_expression('up{job=~"$job"}', jobs) == r'up{job=~"a\\.b|c\""}'
     assert drafted_expression('up{job=~"$job"}', jobs[:1]) == 'up{job="a.b"}'
-    assert drafted_expression('absent(up{job="$job"})', jobs).count(" or absent") == 1
+    assert drafted_expression('absent(up{job="$job"})', jobs).count("or absent") == 1
+    assert drafted_expression('up{job=~"$job"} == 0', [{}]) == "up == 0"
+    for template in ('up{job=~"$job"} == 0', 'absent(up{job="$job"})'):
+        assert drafted_for(template, drafted_expression(template, jobs)) == jobs
+    assert drafted_for('up{job=~"$job"} == 0', 'up{job="a"} < 1') is None

@@ -1,3 +1,7 @@
+from types import SimpleNamespace
+
+import numpy as np
+
 from alertscore.core.arrays import ints
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.expectations import Expectations
@@ -9,10 +13,11 @@ from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE
+from alertscore.core.tuning.edits import AsWritten, Edit
 from alertscore.core.tuning.objectives import Objective
 from alertscore.core.tuning.splits import LabelledHistory, time_folds
-from alertscore.core.tuning.sweep import Candidate, Sweep
-from alertscore.core.tuning.validation import decide, hold_out
+from alertscore.core.tuning.sweep import Sweep
+from alertscore.core.tuning.validation import HeldOut, decide, gain_interval, hold_out
 
 WINDOW = Window(0, 6000 * MINUTE, closed=True)
 STARTS = list(range(137, 5900, 293))
@@ -32,11 +37,18 @@ def advice(tuned, current, starts=STARTS):
         name: Stretches(ints([0] * len(ticks)), ints(ticks), ints(ticks) + 5)
         for name, ticks in FIRES_AT.items()
     }
-    sweep = Sweep(Rule(name="R", expr=""), Grid(0, 6000, MINUTE), label_sets, stretches.get)
+    sweep = Sweep(
+        SimpleNamespace(
+            rule=Rule(name="R", expr=""),
+            grid=Grid(0, 6000, MINUTE),
+            label_sets=label_sets,
+            holds=stretches.get,
+        )
+    )
     folds = time_folds(history, 4)
-    new, old = ([Candidate(name, None, 0, 0)] * len(folds) for name in (tuned, current))
+    new, old = ([Edit((AsWritten(name),), 0, 0)] * len(folds) for name in (tuned, current))
     held = [hold_out(sweep, folds, each, objective) for each in (new, old)]
-    best = sweep.trial(new[0], history.whole)
+    best = sweep.tally(new[0], history.whole)
     return held[0].events, *decide(sweep, folds, new, *held, objective, best)
 
 
@@ -56,3 +68,13 @@ def test_catches_that_any_time_would_give_are_not():
 
 def test_four_incidents_decide_nothing():
     assert advice("exact", "noisy", STARTS[:5])[1] == "too few incidents"
+
+
+def test_a_group_with_no_incident_does_not_make_a_clear_gain_look_like_a_tie():
+    def held_out(*false_alarms):
+        blocks = np.array(
+            [[tp, fp, 0, fp, 1] for tp, fp in zip((4, 3, 0), false_alarms, strict=True)]
+        )
+        return HeldOut(blocks.sum(axis=0), blocks, None, None, None)
+
+    assert gain_interval(held_out(0, 0, 0), held_out(13, 11, 14), Objective())[0] > 0.5

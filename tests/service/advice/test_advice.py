@@ -1,6 +1,7 @@
 """Advice on small generated histories, and on the pages."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from alertscore.core.times import DAY
 from alertscore.service.config import Config
 from alertscore.service.demo import tour
 from alertscore.service.formats.atomic import overwrite_all
-from tests.support import servers
+from tests.support import lab, servers
 from tests.support.data import (
     T0,
+    at,
     cells,
     incident,
     public_data,
@@ -22,7 +24,7 @@ from tests.support.data import (
     rule_file,
     samples,
 )
-from tests.support.worlds import DAYS, FIRE, LENGTH, bursts, series
+from tests.support.worlds import DAYS, FIRE, LENGTH, bursts, metrics_file, series
 
 
 def changes(result):
@@ -74,9 +76,11 @@ def test_writing_keeps_comments_and_deletes_only_on_request(advise):
     markdown = advise(
         RULES, metrics, [FIRE], "--write", also="Stuck", skip="LinkLow", format="markdown"
     ).out
-    block = "|-  # and this\n          cpu > 95\n          or min_over_time(cpu[15m]) > 80"
-    kept = RULES.replace('"cpu > 80"  # and this', block).split("\n")
-    assert Path("r.yml").read_text().split("\n") == kept[:5] + kept[9:]
+    comment = "      # Loosened on TODAY, from `cpu > 80`: 43 bursts of up to 10m in 15 days.\n"
+    kept = RULES.replace("cpu > 80", "avg_over_time(cpu[15m]) > 80 or cpu > 95")
+    kept = kept.replace("      - alert: Cpu", comment + "      - alert: Cpu").split("\n")
+    written = re.sub(r"\d{4}-\d\d-\d\d", "TODAY", Path("r.yml").read_text())
+    assert written.split("\n") == kept[:5] + kept[9:]
     assert "As you asked, it is not safe: 1 firing outside" in markdown and "```diff" in markdown
 
 
@@ -236,3 +240,50 @@ def test_a_range_with_no_samples_is_an_error_and_no_dead_rule(tmp_path, cli, wri
     rules = write("r.yml", rule_file(rule("up == 0")))
     with servers.prometheus(tmp_path / "p", {"up": samples([1] * 100)}) as server:
         assert "there are no samples" in cli("advise", rules, prometheus=server.url, status=2).err
+
+
+def test_a_critical_rule_with_no_metric_is_called_dead(advise):
+    rules = [rule("cpu > 80"), rule("ups_on_battery == 1", "Ups", labels={"severity": "critical"})]
+    result = advise(rules, {"cpu@nas": series()}, []).json
+    assert [(each["rule"], each["finding"]) for each in result["not_applied"]] == [("Ups", "dead")]
+    assert not result["not_applicable"]
+
+
+def test_a_counter_with_a_sample_every_five_minutes_gets_a_draft(cli, write):
+    servers.program("prometheus")
+    errors = series((9000, 120, 4000)).cumsum()
+    files = {"metrics": write("m.csv", metrics_file({"errors_total@nas": errors}))}
+    found = cli("explain", "Fire", incidents=write("i.json", [FIRE]), **files).out
+    assert re.search(r"expr: rate\(errors_total\[(5|15)m\]\) >", found)
+    assert "{{ $labels.instance }}" in found
+
+
+def test_one_forgotten_outage_does_not_hide_the_series_that_tells_of_a_logged_one(cli, write):
+    latency = series((9000, 120, 400), (7000, 120, 1000))
+    files = {"metrics": write("m.csv", metrics_file({"latency@nas": latency}))}
+    found = cli("explain", "Fire", incidents=write("i.json", [FIRE]), format="json", **files).json
+    assert found["series"][0]["calm"][1] < 50 and found["draft"]
+
+
+def test_short_lived_pods_cost_only_their_own_samples(tmp_path, cli, write):
+    rules = write("r.yml", rule_file(rule("cpu > 80", hold="2m"), interval="1m"))
+    config = write("c.yml", {"limits": {"tune_points": 20_000}})
+    with servers.prometheus(tmp_path / "p", lab.cron_pods(200, 10 * 1440)) as server:
+        given = {"prometheus": server.url, "end": at(10 * 1440), "config": config}
+        advice = cli("advise", rules, format="json", **given).json
+    assert advice["firings"] == {"before": 200, "after": 0}
+
+
+def test_a_second_exporter_extends_the_rule_for_the_first(tmp_path, cli, write):
+    jobs = [rule(f'load{{job="{job}"}} > 80', job.upper()) for job in ("a", "b")]
+    scraped = {
+        f'{name}{{job="{job}"}}': samples([1] * 200) for name in ("up", "load") for job in "ab"
+    }
+    with servers.prometheus(tmp_path / "p", scraped) as server:
+        given = {"prometheus": server.url, "end": at(199), "format": "json"}
+        (first,) = cli("advise", write("r.yml", rule_file(jobs[0])), **given).json["changes"]
+        (second,) = cli("advise", write("r.yml", rule_file(*jobs, *first["new"])), **given).json[
+            "changes"
+        ]
+    assert (first["rule"], first["new"][0]["expr"]) == ("ExporterDown", 'up{job="a"} == 0')
+    assert (second["rule"], second["new"][0]["expr"]) == ("ExporterDown", 'up{job=~"a|b"} == 0')

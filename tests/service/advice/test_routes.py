@@ -8,13 +8,14 @@ import pytest
 
 from tests.support import servers
 from tests.support.data import incident, metrics_csv, rule, rule_file
+from tests.support.worlds import FIRE, bursts, metrics_file, series
 
 ROUTES = """\
 # Mine
 route:
   receiver: chat
   routes:
-    - matchers: [severity="critical"]  # wakes me
+    - matchers: [severity="error"]  # wakes me
       receiver: phone
 receivers:
   - {name: chat, webhook_configs: [{url: "http://127.0.0.1:1"}]}
@@ -22,7 +23,7 @@ receivers:
 """
 MINUTES = 8 * 1440
 RULES = [
-    rule("cpu > 80", "Busy", labels={"severity": "critical"}),
+    rule("cpu > 80", "Busy", labels={"severity": "error"}),
     rule("cpu > 999", "Other", labels={"severity": "warning"}),
 ]
 
@@ -72,3 +73,37 @@ def test_noise_that_no_rule_can_part_from_outages_is_offered_a_lower_severity(ad
     (offer,) = advise(values, incidents=log)["not_applied"]
     assert offer["summary"] == "lower its severity to warning"
     assert "chat +40, phone -40" in offer["remarks"][0]
+
+
+def test_a_critical_routine_is_never_muted_unasked(advise, write):
+    write("rules.yml", rule_file(rule("cpu > 80", "Busy", labels={"severity": "critical"})))
+    advice = advise(nightly(20))
+    assert not advice["changes"] and "a failure" in advice["not_applied"][0]["caveat"]
+
+
+def test_a_patch_that_fails_only_as_a_whole_is_not_written(cli, write):
+    """Quieting a rule that inhibits others lets those through."""
+    inhibition = """inhibit_rules:
+  - {source_matchers: [alertname=Cpu], target_matchers: [alertname=Io], equal: [instance]}
+"""
+    write(
+        "am.yml",
+        ROUTES.replace("  receiver: chat", "  receiver: chat\n  group_by: ['...']", 1) + inhibition,
+    )
+    busy = series(*bursts(90, (10,)))
+    rows = metrics_file({"cpu@nas": busy}) + "".join(
+        metrics_file({f"io{n}@nas": busy}).split("\n", 1)[1] for n in range(3)
+    )
+    rules = [
+        rule("cpu > 80", "Cpu"),
+        *(rule(f"io{n} > 80", "Io", labels={"n": str(n)}) for n in range(3)),
+    ]
+    before = write("rules.yml", rule_file(*rules, interval="5m")).read_text()
+    files = {
+        "metrics": write("m.csv", rows),
+        "incidents": write("i.json", [FIRE]),
+        "alertmanager": "am.yml",
+    }
+    advice = cli("advise", "rules.yml", "--write", skip="Io", format="json", **files).json
+    assert Path("rules.yml").read_text() == before and not advice["changes"]
+    assert any("more messages" in (each["caveat"] or "") for each in advice["not_applied"])

@@ -11,7 +11,8 @@ from openpyxl import Workbook
 
 from alertscore.core.errors import InputError, suggest
 from alertscore.core.rules.rule import Rule
-from alertscore.service.formats.rule_edits import rewrite
+from alertscore.service.formats.rule_comments import COPY_COMMENT, loosening_comment
+from alertscore.service.formats.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
 from tests.support.data import DATA, cells
@@ -46,17 +47,23 @@ def test_a_nested_rule_is_read_and_edited_in_place(place, newline):
     (entry,) = read_rules(Document("f", text))
     assert (entry.rule.name, entry.rule.labels, entry.rule.hold) == ("Hot", {}, 120_000)
     wanted = replace(entry.rule, expr="temp > 90", hold=300_000)
-    assert rewrite(entry.document, [(entry, wanted)]) == text.replace("80", "90").replace(
+    assert rewrite(entry.document, [Rewrite(entry, [wanted])]) == text.replace("80", "90").replace(
         "2m", "5m"
     )
     if place != "kubectl":
         new = Rule(name="New", expr='x{a="b"} < 1', annotations={"summary": "s"})
-        changes = [(entry, replace(entry.rule, keep_firing_for=60_000))]
-        edited = read_rules(Document("f", rewrite(entry.document, changes, entry, [new])))
+        changes = [Rewrite(entry, [replace(entry.rule, keep_firing_for=60_000)])]
+        edited = read_rules(
+            Document("f", rewrite(entry.document, changes, entry, [(new, "Added.")]))
+        )
         assert [(e.rule.name, e.rule.keep_firing_for) for e in edited] == [
             ("Hot", 60_000),
             ("New", 0),
         ]
+        pair = Rewrite(entry, [entry.rule, wanted], ["Loosened on 2026-03-01: why.", COPY_COMMENT])
+        main, copy = read_rules(Document("f", rewrite(entry.document, [pair])))
+        assert (main.rule.expr.strip(), copy.rule.expr.strip()) == ("temp > 80", "temp > 90")
+        assert list(map(loosening_comment, (main, copy))) == pair.comments
 
 
 def test_what_seems_to_hold_alerts_is_named(write):

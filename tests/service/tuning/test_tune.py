@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from sklearn import metrics
 from alertscore.core.evaluate.curves import Curves
 from alertscore.core.promql.syntax import constant, find, parse
 from alertscore.core.promql.threshold import find_thresholds
-from alertscore.core.tuning.sweep import Candidate
-from alertscore.service.formats.rule_edits import rewrite
+from alertscore.core.tuning.edits import Edit, Limit
+from alertscore.service.formats.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
 from alertscore.service.tuning.plan import find_target
@@ -85,8 +86,13 @@ def test_a_planted_rule_is_found_recommended_and_written(tune, split):
         map(sum, zip(*map(cells, result["folds"]), strict=True))
     )
     assert (cells(result["never_fires"]), cells(result["always_fires"])) == ((0, 0, 24), (0, 6, 24))
-    assert Path("rules.yml").read_text() == RULES.replace(
-        "> 60  # was 60\n", "> 80  # was 60\n        for: 5m\n"
+    comment = (
+        r"      # Tuned on [\d-]+: in replay, false alarms went from 47 to 0, and catches from 24"
+        r' to 24.\n      #   It was `x{job!="60"} > 60` and `for: 0s`.\n'
+    )
+    assert re.subn(comment, "", Path("rules.yml").read_text()) == (
+        RULES.replace("> 60  # was 60\n", "> 80  # was 60\n        for: 5m\n"),
+        1,
     )
 
 
@@ -260,12 +266,13 @@ def test_the_public_rules_can_be_tuned_and_rewritten(write):
         ):
             comparing += 1
             threshold = find_target([entry.rule], 1, []).threshold
-            wanted = Candidate(
-                threshold.with_value(12345.5), 12345.5, 7 * 60_000, 9 * 60_000
-            ).applied_to(entry.rule)
-            text = rewrite(entry.document, [(entry, wanted)])
+            wanted = Edit((Limit(threshold, 12345.5),), 7 * 60_000, 9 * 60_000).applied_to(
+                entry.rule
+            )
+            text = rewrite(entry.document, [Rewrite(entry, wanted)])
             old, new = entry.document.text.splitlines(), text.splitlines()
-            assert len(set(new) - set(old)) == 3 and "12345.5" in text
+            restated = wanted[0].annotations.items() - entry.rule.annotations.items()
+            assert len(set(new) - set(old)) == 3 + len(restated) and "12345.5" in text
             rewritten.append(write(f"{comparing}.yml", text))
     assert comparing > 100
     subprocess.run([promtool, "check", "rules", *rewritten], check=True, capture_output=True)
@@ -292,8 +299,8 @@ def test_the_public_rules_can_be_tuned_and_rewritten(write):
 def test_a_rewrite_changes_only_the_numbers(before, after):
     (entry,) = read_rules(Document("f", before))
     (threshold,) = find_thresholds(entry.rule.expr)
-    wanted = Candidate(threshold.with_value(9), 9, 300_000, 0).applied_to(entry.rule)
-    assert rewrite(entry.document, [(entry, wanted)]) == after
+    wanted = Edit((Limit(threshold, 9),), 300_000, 0).applied_to(entry.rule)
+    assert rewrite(entry.document, [Rewrite(entry, wanted)]) == after
 
 
 def test_an_aliased_expression_is_left_alone(tune):

@@ -1,4 +1,4 @@
-"""Alerts that start by the clock, more regularly than the rule's rate explains."""
+"""Which firings start by the clock, more regularly than their rate explains."""
 
 from datetime import tzinfo
 
@@ -13,7 +13,6 @@ from alertscore.core.attribution.heuristics import (
     FEWEST_ROUTINE_STARTS,
     FEWEST_WEEKS_RUNNING,
     ROUTINE_NEIGHBOURS,
-    ROUTINE_SLOT,
     TIME_TOLERANCE,
     WEEKLY_CHANCE,
     WEEKS_COMPARED,
@@ -26,31 +25,45 @@ _OTHER_WEEKS = np.arange(1, WEEKS_COMPARED + 1) * WEEK
 _EPSILON = 1e-9  # keeps probabilities off 0 and 1, where a logarithm is undefined
 
 
-def periods(starts: Ints, since: Millis, at: Millis, zone: tzinfo) -> Ints:
-    """For each of these sorted starts: DAY, WEEK, or 0 if it keeps no schedule."""
+def periods(
+    starts: Ints,
+    since: Millis,
+    at: Millis,
+    zone: tzinfo,
+    tolerance: Millis = TIME_TOLERANCE,
+    surprise: float = DAILY_SURPRISE,
+) -> Ints:
+    """For each of these sorted starts: DAY, WEEK, or 0 if it keeps no schedule.
+
+    Starts within `tolerance` of each other's time of day count as the same time. Chance must give
+    such a run of days less often than exp(-surprise).
+    """
     result = np.zeros(len(starts), dtype=np.int64)
     if len(starts) < FEWEST_ROUTINE_STARTS:
         return result
     wall = wall_clock(starts, zone)
-    slots = np.unique(starts // ROUTINE_SLOT) * ROUTINE_SLOT
+    slot = 2 * tolerance
+    slots = np.unique(starts // slot) * slot
 
     # The chance that any one slot of the surrounding days holds a start.
     low = np.maximum(starts - DAYS_COMPARED * DAY, since)
     high = np.minimum(starts + DAYS_COMPARED * DAY, at)
-    taken = slots.searchsorted(high, side="right") - slots.searchsorted(low - ROUTINE_SLOT)
-    chance = np.clip(taken * ROUTINE_SLOT / np.maximum(high - low, 1), _EPSILON, 1 - _EPSILON)
-    overall_chance = len(slots) * ROUTINE_SLOT / max(at - since, 1)
+    taken = slots.searchsorted(high, side="right") - slots.searchsorted(low - slot)
+    chance = np.clip(taken * slot / np.maximum(high - low, 1), _EPSILON, 1 - _EPSILON)
+    overall_chance = len(slots) * slot / max(at - since, 1)
     days = np.maximum((starts - low) // DAY + (high - starts) // DAY, 1)
 
-    result[_is_weekly(wall, np.maximum(chance, overall_chance), len(slots))] = WEEK
-    result[_is_daily(wall, chance, days)] = DAY
+    result[_is_weekly(wall, np.maximum(chance, overall_chance), len(slots), slot)] = WEEK
+    result[_is_daily(wall, chance, days, tolerance, surprise)] = DAY
     return result
 
 
-def _is_daily(wall: Ints, chance: Floats, days: Ints) -> Flags:
+def _is_daily(
+    wall: Ints, chance: Floats, days: Ints, tolerance: Millis, least_surprise: float
+) -> Flags:
     """Which starts recur at their time of day on more of the `days` around them than by chance."""
     same_time_on_other_days = wall + _OTHER_DAYS[:, None]
-    repeats = _near(np.sort(wall), same_time_on_other_days, TIME_TOLERANCE).sum(axis=0)
+    repeats = _near(np.sort(wall), same_time_on_other_days, tolerance).sum(axis=0)
     repeats = np.minimum(repeats, days)
     share = np.clip(repeats / days, _EPSILON, 1 - _EPSILON)
     # Chernoff's bound on the binomial tail: the chance of so many is at most exp(-surprise).
@@ -61,20 +74,20 @@ def _is_daily(wall: Ints, chance: Floats, days: Ints) -> Flags:
         (repeats >= FEWEST_DAILY_REPEATS)
         & (repeats >= DAILY_SHARE * days)
         & (share > chance)
-        & (surprise > DAILY_SURPRISE)
+        & (surprise > least_surprise)
     )
     if daily.any():
-        neighbours = _near(np.sort(wall[daily]), same_time_on_other_days, TIME_TOLERANCE)
+        neighbours = _near(np.sort(wall[daily]), same_time_on_other_days, tolerance)
         daily |= neighbours.sum(axis=0) >= ROUTINE_NEIGHBOURS
     return np.asarray(daily)
 
 
-def _is_weekly(wall: Ints, chance: Floats, slot_count: int) -> Flags:
+def _is_weekly(wall: Ints, chance: Floats, slot_count: int, slot: Millis) -> Flags:
     """Which starts are part of an unbroken run of weeks that is too long to be chance."""
     ordered = np.sort(wall)
     run = np.ones(len(wall), dtype=np.int64)
     for direction in (-1, 1):
-        repeats = _near(ordered, wall + direction * _OTHER_WEEKS[:, None], ROUTINE_SLOT)
+        repeats = _near(ordered, wall + direction * _OTHER_WEEKS[:, None], slot)
         run += np.cumprod(repeats, axis=0).sum(axis=0)  # the weeks before the first break
     # A repeat may lie a slot to either side, so it has twice the chance of one slot.
     expected_runs = slot_count * run * np.minimum(2 * chance, 1) ** (run - 1)

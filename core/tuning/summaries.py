@@ -1,0 +1,67 @@
+"""Keeping a rule's annotations true when a number that they repeat is changed."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from alertscore.core.promql.threshold import Threshold
+from alertscore.core.promql.units import unit_of
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, format_duration
+
+_TEMPLATE_OR_ADDRESS = re.compile(r"(\{\{.*?\}\}|\w+://\S+)", re.DOTALL)
+_TIME_WORDS = {
+    SECOND: r"s|secs?|seconds?",
+    MINUTE: r"m|mins?|minutes?",
+    HOUR: r"h|hrs?|hours?",
+    DAY: r"d|days?",
+}
+# How prose scales a number: what follows it, and what it has been divided by.
+_SCALES = [(r"%|percent", 0.01)]
+_SCALES += [(rf"{prefix}(?:B|bit|bps)", 1000.0**n) for n, prefix in enumerate("kMGT", 1)]
+_SCALES += [(rf"{prefix}i?B", 1024.0**n) for n, prefix in enumerate("KMGT", 1)]
+_SCALES += [(rf"(?:{words})\b", length / SECOND) for length, words in _TIME_WORDS.items()]
+_ANY_TIME_WORD = rf"(?:{'|'.join(_TIME_WORDS.values())})\b"
+
+
+def with_numbers_restated(
+    rule: Rule, old_hold: Millis, limits: Sequence[tuple[Threshold, float]]
+) -> Rule:
+    """The rule with its new `for` and these new limits, wherever its annotations give the old."""
+
+    def restated(prose: str) -> str:
+        prose = _with_hold(prose, old_hold, rule.hold)
+        for threshold, value in limits:
+            prose = _with_limit(prose, threshold, value)
+        return prose
+
+    annotations = {}
+    for name, text in rule.annotations.items():
+        parts = _TEMPLATE_OR_ADDRESS.split(text)
+        parts[::2] = map(restated, parts[::2])
+        annotations[name] = text if name.startswith("alertscore_") else "".join(parts)
+    return replace(rule, annotations=annotations)
+
+
+def _with_hold(prose: str, old: Millis, new: Millis) -> str:
+    """Restate "for 5 minutes". "In the last 5 minutes" is about a range, and stays."""
+    for length, words in _TIME_WORDS.items() if old and old != new else ():
+        opening = r"(\bfor (?:(?:more than|longer than|over|at least) )?)"
+        pattern = rf"{opening}{old / length:g} ?(?:{words})\b"
+        prose = re.sub(pattern, lambda found: found[1] + format_duration(new), prose)
+    return prose
+
+
+def _with_limit(prose: str, threshold: Threshold, new: float) -> str:
+    unit = unit_of(threshold.operand)
+    is_time = unit is not None and unit.base == "seconds"
+    scales = [(words, size) for words, size in _SCALES if is_time or not words.endswith("\\b")]
+    # A bare number is the limit, unless it is a length of time that the value is not.
+    scales.append(("" if is_time else rf"(?! ?{_ANY_TIME_WORD})", 1.0))
+    for words, size in scales:
+        old = re.escape(f"{threshold.value / size:g}")
+        pattern = rf"(?<![\w.:-]){old}(?![.,]?\d)(?= ?{words})(?!xx|th\b)"
+        prose, count = re.subn(pattern, f"{new / size:.4g}" if size != 1 else f"{new:.12g}", prose)
+        if count:
+            break
+    return prose

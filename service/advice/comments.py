@@ -1,0 +1,95 @@
+"""The comment that each change leaves above its rule."""
+
+from datetime import date
+
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import DAY, WEEK, Millis, describe_duration
+from alertscore.core.tuning.edits import Average, Floor
+from alertscore.core.wording import counted
+from alertscore.service.advice.results import (
+    Basis,
+    Closing,
+    Drafted,
+    Loosened,
+    Mended,
+    Quieter,
+    Regressed,
+    Replacement,
+    Sharpened,
+    Steadied,
+)
+from alertscore.service.formats.rule_comments import COPY_COMMENT, Verb, change_comment
+
+
+def comments_for(replacement: Replacement, today: date) -> list[str]:
+    """A comment for each of a replacement's new rules that needs one."""
+    reasons = [reason for basis in replacement.basis if (reason := _reason(basis))]
+    if not reasons:
+        return []
+    old = next((b.rule for b in replacement.basis if isinstance(b, Loosened)), replacement.old)
+    why = "; ".join(why for _, why in reasons)
+    if any(changes_value(basis, old) for basis in replacement.basis):
+        why += ". `$value` is now the average"
+    verb = "Extended" if old and reasons[0][0] == "Added" else reasons[0][0]
+    comment = change_comment(verb, today, old, replacement.new, why)
+    return [comment, COPY_COMMENT][: len(replacement.new)]
+
+
+def changes_value(basis: Basis, rule: Rule | None) -> bool:
+    """Whether a change makes `$value` an average, in a rule whose messages show it."""
+    if not (isinstance(basis, Loosened) and rule):
+        return False
+    is_shown = any("$value" in text or ".Value" in text for text in rule.annotations.values())
+    conditions = basis.edit.conditions
+    return is_shown and any(isinstance(c, Average) and not c.needs_both for c in conditions)
+
+
+def _reason(basis: Basis) -> tuple[Verb, str] | None:
+    match basis:
+        case Loosened(firings=(before, after)):
+            noun = {DAY: "daily run", WEEK: "weekly run"}.get(basis.period, "burst")
+            if any(isinstance(condition, Floor) for condition in basis.edit.conditions):
+                return (
+                    "Loosened",
+                    f"it fired {before - after} times at low traffic {_in(basis.observed)}",
+                )
+            runs = counted(before - after, noun)
+            return (
+                "Loosened",
+                f"{runs} of up to {describe_duration(basis.longest)} {_in(basis.observed)}",
+            )
+        case Steadied():
+            return "Steadied", f"it fired {basis.most_in_one_incident} times in one incident"
+        case Sharpened():
+            return (
+                "Tightened",
+                f"it missed {counted(basis.caught, 'incident')} {_in(basis.observed)}",
+            )
+        case Mended():
+            return "Mended", _FAULTS[basis.fault]
+        case Regressed():
+            return "Restored", f'the last change lost "{_on_one_line(basis.lost[-1].name)}"'
+        case Quieter():
+            return "Loosened", "no edit could tell its noise from outages"
+        case Drafted():
+            return "Added", f'nothing caught "{_on_one_line(basis.incident.name)}"'
+        case Closing():
+            return "Added", f"without it, nothing fires if {basis.failures[0]}"
+    return None
+
+
+_FAULTS = {
+    "selector": "its selector matched nothing",
+    "stopped": "its selector had stopped matching",
+    "range": "its range held too few samples",
+    "counter": "it never resolved, since a count does not fall again",
+    "unset": "a time that was never set kept it firing",
+}
+
+
+def _in(observed: Millis) -> str:
+    return f"in {counted(max(1, round(observed / DAY)), 'day')}"
+
+
+def _on_one_line(title: str) -> str:
+    return " ".join(title.split())

@@ -1,0 +1,133 @@
+"""Holding a whole patch to the gate, and taking out of it what fails."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.errors import InputError
+from alertscore.core.replay.check import Policy, Violation
+from alertscore.core.replay.compare import RuleChange
+from alertscore.core.replay.keeping import meets
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.chart_values import ChartValues
+from alertscore.service.advice.patching import RuleFiles
+from alertscore.service.advice.results import Caveat, Proposal
+from alertscore.service.advice.routes import Routes
+from alertscore.service.progress import Progress
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.results import Replay
+from alertscore.service.tuning.protection import protected_alerts
+
+_POLICY = Policy(no_regressions=True, needs_incident=False)
+
+
+@dataclass(frozen=True)
+class PatchChecker:
+    baseline: Baseline
+    files: RuleFiles | ChartValues
+    routes: Routes
+    is_wanted: Callable[[Proposal], bool]
+    is_forced: Callable[[Proposal], bool]  # the user asked for it, whatever it costs
+
+    def checked(
+        self, proposals: Sequence[Proposal], progress: Progress
+    ) -> tuple[list[Proposal], Replay]:
+        """The proposals, of which the wanted ones pass together; and the replay that shows it."""
+        proposals = list(map(self._if_writable, proposals))
+        while True:
+            patch = list(filter(self.is_wanted, proposals))
+            replay = self._replay(patch, progress)
+            failed = self._blamed(patch, replay) or self._failing_together(patch, replay)
+            if not failed:
+                return proposals, replay
+            proposals = [
+                self._if_writable(each.otherwise or replace(each, caveat=failed[each.rule]))
+                if each.rule in failed
+                else each
+                for each in proposals
+            ]
+
+    def _replay(self, patch: Sequence[Proposal], progress: Progress = lambda _: None) -> Replay:
+        baseline = self.baseline
+        if not patch:
+            return baseline.replay
+        changed = [
+            p.rule for p in patch if p.old and not p.is_switch and p.rule in baseline.protections
+        ]
+        # Taking a change back brings its noise back too, which is the price of the catch.
+        restored = frozenset(proposal.rule for proposal in patch if proposal.finding == "regressed")
+        request = ReplayRequest(
+            rules=self.files.rules_with(patch),
+            routing=self.routes.routing_with(patch),
+            baseline=baseline.rules,
+            policy=replace(_POLICY, accepted=restored),
+            protected={name: protected_alerts(baseline.protections[name]) for name in changed},
+            only_loosened={proposal.rule for proposal in patch if proposal.only_loosens},
+            drills=True,
+            explain=False,
+        )
+        return run_replay(request, baseline.run, progress)
+
+    def _blamed(self, patch: Sequence[Proposal], replay: Replay) -> dict[str, Caveat]:
+        """The changes that fail by themselves, with the reasons."""
+        failed = {}
+        for proposal in (each for each in patch if not self.is_forced(each)):
+            name = proposal.rule
+            if violation := next((v for v in replay.check.violations if name in v.rules), None):
+                failed[name] = _caveat(name, violation, replay)
+            elif proposal.only_loosens and not _only_removes(replay.change.rules[name]):
+                failed[name] = Caveat(
+                    "other", "in the replay it raised alerts that the rule does not"
+                )
+        return failed
+
+    def _failing_together(self, patch: Sequence[Proposal], replay: Replay) -> dict[str, Caveat]:
+        """Where no one change is blamed: those that fail when they are added one after another."""
+        kept = list(filter(self.is_forced, patch))
+        forced = {proposal.rule for proposal in kept}
+
+        def faults(replay: Replay) -> set[tuple[str, str]]:
+            unexcused = (v for v in replay.check.violations if v.rules.isdisjoint(forced))
+            return {(v.kind, v.incident.id if v.incident else "") for v in unexcused}
+
+        if not faults(replay) or faults(replay) <= (asked_for := faults(self._replay(kept))):
+            return {}
+        failed = {}
+        for proposal in (each for each in patch if not self.is_forced(each)):
+            tried = self._replay([*kept, proposal])
+            if faults(tried) <= asked_for:
+                kept.append(proposal)
+            else:
+                failed[proposal.rule] = _caveat(proposal.rule, tried.check.violations[-1], tried)
+        return failed
+
+    def _if_writable(self, proposal: Proposal) -> Proposal:
+        """The proposal, or if the files cannot take it or any in its place, only the reason."""
+        try:
+            self.files.edits([proposal])
+        except InputError as error:
+            if proposal.otherwise:
+                return self._if_writable(proposal.otherwise)
+            caveat = Caveat("other", str(error))
+            return Proposal(rule=proposal.rule, finding=proposal.finding, caveat=caveat)
+        return proposal
+
+
+def _only_removes(change: RuleChange) -> bool:
+    """Whether the server confirms what the search worked out from the series that fire."""
+    if not (change.before and change.before.in_range and change.after.in_range):
+        return False
+    old, new = change.before.in_range.judgement.alerts, change.after.in_range.judgement.alerts
+    return len(new) < len(old) and bool(meets(new, old).all())
+
+
+def _caveat(name: str, violation: Violation, replay: Replay) -> Caveat:
+    if problem := replay.change.unjudged.get(name):
+        return Caveat("other", f"it could not be judged: {problem}")
+    if violation.kind == "drill":
+        worse = replay.change.worse_drills(_POLICY.max_delay)
+        lost = next((each for each in worse if name in each.before.rules), worse[0])
+        return Caveat("loses_drill", lost.before.drill.title)
+    if violation.kind in ("noisier", "louder"):
+        return Caveat("other", "with it the rules as a whole would send more messages for nothing")
+    return Caveat("failed_check", violation.incident.name if violation.incident else "")

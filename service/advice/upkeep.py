@@ -1,0 +1,123 @@
+"""Looking after earlier advice: knowing what was loosened, and taking back what is outdated."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from alertscore.core.advice import heuristics
+from alertscore.core.promql.selector import Matcher, format_matchers, selector_parts
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.threshold import find_thresholds
+from alertscore.core.promql.tokens import tokenize
+from alertscore.core.replay.firing import combine
+from alertscore.core.replay.keeping import meets
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.tuning.summaries import with_numbers_restated
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.results import Loosening, Proposal, Replacement, TakenBack
+from alertscore.service.formats.rule_comments import earlier_change, loosening_comment
+from alertscore.service.formats.rule_files import RuleEntry
+from alertscore.service.replay import coverage
+from alertscore.service.replay.results import RuleReplay
+
+
+def loosenings(
+    rules: Sequence[Rule], entries: Sequence[RuleEntry], dated: Mapping[str, str | None]
+) -> list[Loosening]:
+    """The rules that were loosened before: by their comments, by their form, or as `dated` says."""
+    comments = [(entry.rule, text) for entry in entries if (text := loosening_comment(entry))]
+    found = []
+    for name, namesakes in by_name(rules).items():
+        rest = list(namesakes)
+        while rest:
+            rule = rest.pop(0)
+            copy = next((other for other in rest if _is_copy(other, rule)), None)
+            rest = [other for other in rest if other is not copy]
+            said = (earlier_change(rule, text) for own, text in comments if own == rule)
+            if change := next(filter(None, said), None):
+                original = change.original and _with_former_numbers(change.original, rule)
+                found.append(Loosening(change.day, rule, copy, original))
+            elif copy or name in dated or _has_loosened_form(rule):
+                found.append(Loosening(dated.get(name), rule, copy))
+    return found
+
+
+def take_back(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+    """Undo an earlier edit whose habit has gone, or drop from it the series that have."""
+    replacements = []
+    for loosening in (each for each in baseline.loosenings if each.rule.name == replay.name):
+        if loosening.original and _metrics(loosening.original) == _metrics(loosening.rule):
+            replacements += _taken_back(loosening, loosening.original, baseline)
+    if not replacements:
+        return None
+    basis = [basis for each in replacements for basis in each.basis]
+    return Proposal(rule=replay.name, finding="outdated", basis=basis, replacements=replacements)
+
+
+def _taken_back(loosening: Loosening, original: Rule, baseline: Baseline) -> list[Replacement]:
+    window, day = baseline.window, loosening.day or ""
+    observed = coverage.observed(baseline.engine, original.expr, window)
+    matcher = _named_by(loosening.copy, original) if loosening.copy else None
+    named = _alternatives(matcher) if matcher else []
+    gone = [each for each in named if not _exists(each, original, baseline)]
+    basis = TakenBack(day, observed, [each.value for each in gone])
+
+    now = combine(original.name, [baseline.alerts_of(rule) for rule in loosening.rules])
+    is_idle = bool(meets(baseline.alerts_of(original), now).all())
+    if is_idle and (observed >= heuristics.HABIT_GONE or (gone and gone == named)):
+        return loosening.replaced_by([original], basis)
+    if not (matcher and gone) or gone == named:
+        return []
+    fewer = replace(matcher, value="|".join(each.value for each in named if each not in gone))
+    old, new = (format_matchers([each]).partition("~")[2] for each in (matcher, fewer))
+    return [
+        Replacement(rule, [replace(rule, expr=rule.expr.replace(old, new))], [basis])
+        for rule in loosening.rules
+    ]
+
+
+def _is_copy(other: Rule, rule: Rule) -> bool:
+    """Whether a rule takes just the series that another of its name and labels leaves out."""
+    left_out = {replace(each, negated=False) for each in _matchers(rule) if each.negated}
+    return other.labels == rule.labels and not left_out.isdisjoint(_matchers(other))
+
+
+def _has_loosened_form(rule: Rule) -> bool:
+    """Whether it leaves out hours, or compares one value over two lengths of time."""
+    if "hour" in (token.text for token in tokenize(rule.expr)):
+        return True
+    for one, other in combinations(find_thresholds(rule.expr), 2):
+        is_same_value = selectors(one.operand) == selectors(other.operand)
+        has_range = "[" in one.operand + other.operand
+        if is_same_value and has_range and one.operand != other.operand:
+            return True
+    return False
+
+
+def _with_former_numbers(original: Rule, rule: Rule) -> Rule:
+    """The original, with its own numbers again in the annotations that repeat them."""
+    pairs = zip(find_thresholds(rule.expr), find_thresholds(original.expr), strict=False)
+    limits = [(now, was.value) for now, was in pairs if now.operand == was.operand]
+    return with_numbers_restated(original, rule.hold, limits)
+
+
+def _matchers(rule: Rule) -> list[Matcher]:
+    return [m for selector in selectors(rule.expr) or () for m in selector_parts(selector)[1]]
+
+
+def _metrics(rule: Rule) -> set[str]:
+    return {selector_parts(selector)[0] for selector in selectors(rule.expr) or ()}
+
+
+def _named_by(copy: Rule, original: Rule) -> Matcher | None:
+    return next((each for each in _matchers(copy) if each not in _matchers(original)), None)
+
+
+def _alternatives(matcher: Matcher) -> list[Matcher]:
+    values = re.split(r"(?<!\\)\|", matcher.value) if matcher.regex else [matcher.value]
+    return [replace(matcher, value=value) for value in values]
+
+
+def _exists(named: Matcher, original: Rule, baseline: Baseline) -> bool:
+    return bool(baseline.selectors_with(named, original.expr))

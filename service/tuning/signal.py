@@ -1,0 +1,221 @@
+"""Fetching a rule's signal: the values that it compares, once for any number of edits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count as count_from
+from math import gcd
+
+import numpy as np
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.replay import skimming
+from alertscore.core.replay.firing import Numbering, Stretches
+from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.windows import Window
+from alertscore.core.tuning.branches import Survey
+from alertscore.core.tuning.edits import Condition
+from alertscore.core.tuning.values import Points, Values, places_for
+from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Engine
+from alertscore.service.replay.preparing import prepare
+
+MOST_QUERIES = 200
+_SURVEY_POINTS = 500
+_REMEMBERED = 32  # comparisons; the stretches of all may not fit in memory
+
+
+class FetchedSignal:
+    """The `Signal` of a rule on a history. It asks for each thing when that is first needed."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        rule: Rule,
+        recordings: Sequence[Rule],
+        window: Window,
+        notes: list[str],
+        only: Sequence[Labels] | None = None,
+    ) -> None:
+        """`rule` is as it is written. With `only`, no other series than those is read."""
+        self._engine, self.rule, self._recordings = engine, rule, recordings
+        self._window, self._notes, self._only = window, notes, only
+        self.grid = engine.grid(self.prepared(rule.expr), window)
+        self.series, self._others = Numbering(), Numbering()
+        for labels in only or ():
+            self.series(labels)
+        self._label_sets = LabelSets([], rule.name)
+        self._traced: dict[str, Stretches] = {}
+        self._values: dict[tuple[str, Grid], Values] = {}
+        # For each comparison: the loosest limit that was fetched, and the values that pass it.
+        self._passing: dict[tuple[str, str], tuple[float, Values]] = {}
+        self._stretches = lru_cache(_REMEMBERED)(self._work_out)
+        self._points = 0
+
+    @property
+    def label_sets(self) -> LabelSets:
+        if len(self._label_sets) < len(self.series.labels):
+            self._label_sets = LabelSets(list(self.series.labels), self.rule.name)
+        return self._label_sets
+
+    def prepared(self, expr: str) -> Rule:
+        """The rule with another expression, reading only series that have history."""
+        return prepare(self._engine, replace(self.rule, expr=expr), self._recordings, self._notes)
+
+    def decides(self, threshold: Threshold) -> bool:
+        """Whether the compared values alone say when the rule's condition holds."""
+        is_plain = not (self.rule.value_limits or self.rule.grafana)
+        return bool(threshold.value_expr and threshold.is_inequality and is_plain)
+
+    def holds(self, expr: str) -> Stretches:
+        threshold = main_threshold(expr.strip())
+        if threshold and self.decides(threshold) and self._has(threshold, threshold.value):
+            return self._stretches(threshold, threshold.value)
+        if expr not in self._traced:
+            self._traced[expr] = self._trace(expr)
+        return self._traced[expr]
+
+    def passes(self, threshold: Threshold, limit: float) -> Stretches:
+        if self.decides(threshold):
+            return self._stretches(threshold, limit)
+        return self.holds(threshold.with_value(limit))
+
+    def breaches(self, threshold: Threshold) -> Points:
+        values = self._covering(threshold, threshold.value)
+        return values.points(threshold.passes(values.flat) & ~np.isnan(values.flat))
+
+    def fetch(self, threshold: Threshold, limits: Sequence[float]) -> None:
+        """Read what these limits need now, so that `label_sets` holds all of their series."""
+        if self.decides(threshold):
+            self._covering(threshold, min(limits, key=lambda limit: threshold.sign * limit))
+            return
+        if len(self._traced.keys() | set(map(threshold.with_value, limits))) > MOST_QUERIES:
+            raise InputError(
+                f"this rule needs a query per threshold; give at most {MOST_QUERIES} --thresholds"
+            )
+        for limit in limits:
+            self.passes(threshold, limit)
+
+    def compared(self, threshold: Threshold) -> Numbering:
+        """The series of a comparison's values, which are the alerts' own where it decides."""
+        return self.series if self.decides(threshold) else self._others
+
+    def values(
+        self, threshold: Threshold, grid: Grid | None = None, progress: Progress | None = None
+    ) -> Values:
+        """All of the compared values: at each tick, or on a thinner grid."""
+        key = threshold.value_expr or threshold.operand, grid or self.grid
+        if key not in self._values:
+            self._values[key] = self._collect(*key, self.compared(threshold), progress)
+        return self._values[key]
+
+    def survey(self, expr: str, threshold: Threshold | None) -> Survey:
+        """Every series that a branch watches, whether it fires or not."""
+        grid, numbering = self.thinned(len(self.grid) // _SURVEY_POINTS), Numbering()
+        source = threshold.value_expr if threshold else None
+        samples = [key for key in self._values if key[0] == source and key[1] != self.grid]
+        if threshold and samples:  # a tuning has one at hand, which is of all series too
+            values, grid, numbering = (
+                self._values[samples[0]],
+                samples[0][1],
+                self.compared(threshold),
+            )
+        elif source:
+            rule = self.prepared(source)
+            values = Values.collect(rule, self._engine.chunks(rule.expr, grid), numbering)
+        else:
+            values = Values.collect(self.rule, [], numbering)
+            self._add_selected_series(self.prepared(expr), numbering)
+        points = values.points(np.isfinite(values.flat))
+        return Survey(labels=numbering.labels, points=points, grid=grid)
+
+    def thinned(self, least_stride: int) -> Grid:
+        """A grid with fewer ticks, which fall on every part of the hour in turn."""
+        stride = next(n for n in count_from(max(1, least_stride)) if gcd(n, 60) == 1)
+        start, end = self._window.start, self._window.end
+        return Grid.within(
+            start, end, self.grid.step * stride, self.rule.query_offset, self.grid.phase
+        )
+
+    def share(self, condition: Condition) -> None:
+        """Give the engine when a condition holds, so that a replay of it asks for nothing."""
+        if self._only is None and not self.rule.grafana:
+            stretches = condition.holds(self)
+            prepared = self.prepared(condition.expr)
+            self._engine.remember(prepared, self._window, stretches, self.series.labels)
+
+    def focused(self, expr: str) -> Rule:
+        """As `prepared`, and reading as few other series than the wanted ones as it can."""
+        rule = self.prepared(expr)
+        if self._only is None or not self._engine.can_skim:
+            return rule
+        return replace(rule, expr=skimming.focused(rule, rule.expr, self._only))
+
+    def _trace(self, expr: str) -> Stretches:
+        engine, prepared = self._engine, self.prepared(expr)
+        if self._only is None:
+            return engine.trace(prepared, self._window, numbering=self.series).stretches
+        asked = prepared if engine.has_traced(prepared, self._window) else self.focused(expr)
+        return engine.trace(asked, self._window).stretches_of(self._only)
+
+    def _work_out(self, threshold: Threshold, limit: float) -> Stretches:
+        values = self._covering(threshold, limit)
+        return values.stretches(threshold, limit, self.series.labels, self.grid)
+
+    def _has(self, threshold: Threshold, limit: float) -> bool:
+        """Whether the values at hand hold all that pass this limit."""
+        source = str(threshold.value_expr)
+        loosest, _ = self._passing.get((source, threshold.op), (threshold.sign * np.inf, None))
+        is_whole = self.decides(threshold) and (source, self.grid) in self._values
+        return is_whole or threshold.sign * loosest <= threshold.sign * limit
+
+    def _covering(self, threshold: Threshold, limit: float) -> Values:
+        """Values among which are all that pass a limit. Those are mostly few of all."""
+        source = str(threshold.value_expr)
+        if self.decides(threshold) and (source, self.grid) in self._values:
+            return self._values[source, self.grid]
+        if not self._has(threshold, limit):
+            passing = self._collect(threshold.with_value(limit), self.grid, self.series)
+            self._passing[source, threshold.op] = limit, passing
+        return self._passing[source, threshold.op][1]
+
+    def _collect(
+        self, expr: str, grid: Grid, numbering: Numbering, progress: Progress | None = None
+    ) -> Values:
+        source = self.focused(expr)
+        chunks = self._engine.chunks(source.expr, grid, progress)
+        if self._only is not None:
+            wanted = set(map(label_key, self._only))
+            chunks = (
+                [s for s in chunk if label_key(source.alert_labels(s.labels)) in wanted]
+                for chunk in chunks
+            )
+        # Any other grid is a small sample.
+        return Values.collect(
+            source, self._counted(chunks) if grid == self.grid else chunks, numbering
+        )
+
+    def _add_selected_series(self, rule: Rule, numbering: Numbering) -> None:
+        """Number the series that a rule with no compared value reads, going by its selectors."""
+        names = {name for labels in self.series.labels for name in labels} - rule.labels.keys()
+        window = self._window
+        for selector in selectors(rule.expr) or []:
+            for labels in self._engine.history.series(selector, window.start, window.end):
+                if names <= labels.keys():
+                    numbering(rule.alert_labels({name: labels[name] for name in names}))
+
+    def _counted(self, chunks: Iterator[list[Series]]) -> Iterator[list[Series]]:
+        limit = self._engine.limits.tune_points
+        for chunk in chunks:
+            self._points += sum(places_for(series) for series in chunk)
+            if self._points > limit:
+                raise InputError(
+                    f"tuning would hold more than the limit of {limit:,} values; narrow the "
+                    "expression or the range, or raise --step or limits.tune_points"
+                )
+            yield chunk

@@ -1,0 +1,52 @@
+"""The Advice page: the patch, a picture of each change, and the command that writes it."""
+
+import shlex
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fastapi import Response
+
+from alertscore.service.api.common import Running
+from alertscore.service.config import Config
+from alertscore.service.formats.text import Json
+from alertscore.service.runtime.recurring import ADVICE, MOST_RULES
+from alertscore.service.store.database import parse_url
+from alertscore.service.web.common import html, new_router
+
+router = new_router()
+
+
+@router.get("/advice")
+def advice(service: Running) -> Response:
+    """The latest advice on the loaded rules."""
+    service.scoreboard.refresh()
+    latest = ADVICE.latest(service)
+    result = latest["result"] if latest else None
+    command = _command(service.config, result) if result else None
+    return html(service, "advice.html", advice=latest, most=MOST_RULES, command=command)
+
+
+def _command(config: Config, result: Json) -> str:
+    """The command that works out the same advice and writes it. It holds no secret."""
+    files = result.get("files") or ["VALUES_FILE" if result.get("chart") else "RULE_FILES"]
+    db = parse_url(config.db)
+    flags = {
+        "--config": config.file and config.file.resolve(),
+        "--prometheus": _without_password(config.prometheus.url or "URL"),
+        "--alertmanager": config.alertmanager.file.resolve()
+        if config.alertmanager.file
+        else config.alertmanager.url and _without_password(config.alertmanager.url),
+        "--grafana": config.grafana.url and _without_password(config.grafana.url),
+        "--timezone": config.timezone != "UTC" and config.timezone,
+        "--db": Path(str(db.database)).resolve() if db.drivername == "sqlite" else "DATABASE_URL",
+        # The history has grown since, and another history may give another patch.
+        "--start": result["start"],
+        "--end": result["end"],
+    }
+    given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    return shlex.join(["alertscore", "advise", *files, *given, "--write"])
+
+
+def _without_password(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
