@@ -39,7 +39,8 @@ def advise(
     grafana: GrafanaUrl = None,
     write: Annotated[bool, Option("--write", help="Apply the patch to the rule files.")] = False,
     also: Annotated[
-        list[str] | None, text_option("RULE", "Include a change that is not recommended, or `all`.")
+        list[str] | None,
+        text_option("RULE", "Take this rule's bolder or left-out change; or `all`."),
     ] = None,
     skip: Annotated[
         list[str] | None, text_option("RULE", "Leave this rule's change out; or `all` but --also.")

@@ -140,6 +140,7 @@ def test_markup_stays_text_and_a_script_link_is_no_link(tmp_path, open_page):
             "replay",
             "docs",
             "drills",
+            "advice",
         }
         page.goto(server.url)
         expect(page.locator(".rules h2 a")).to_have_text(MARKUP)
