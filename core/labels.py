@@ -7,6 +7,10 @@ from collections.abc import Iterable, Mapping
 Labels = Mapping[str, str]
 LabelKey = tuple[tuple[str, str], ...]
 
+_DEVICE_LABELS = ("device", "interface", "dev", "ifName")
+_VIRTUAL_DEVICE = re.compile(
+    r"(tun|tap|wg|zt|tailscale|veth|docker|br-|virbr|cali|cni|flannel|lxc|vnet|loop|zram).*|lo"
+)
 _PORT = re.compile(r":\d+$")
 # Its last group looks like a port, and dropping it would make two hosts one.
 _BARE_IPV6 = re.compile(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}")
@@ -59,3 +63,8 @@ def format_labels(labels: Labels) -> str:
     """Write the labels as a PromQL selector."""
     pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in label_key(labels))
     return "{" + ", ".join(pairs) + "}"
+
+
+def is_virtual_device(name: str, value: str) -> bool:
+    """Whether a label names a tunnel, bridge or loop device, which has no hardware to fail."""
+    return name in _DEVICE_LABELS and bool(_VIRTUAL_DEVICE.fullmatch(value))

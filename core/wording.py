@@ -16,6 +16,15 @@ def some(names: Sequence[str], most: int = 6) -> str:
     return listed
 
 
+def either(clauses: Sequence[str], most: int) -> str:
+    """List the first `most` alternatives, and say how many more there are."""
+    shown = list(clauses[:most])
+    if len(clauses) > most:
+        shown.append(f"in {counted(len(clauses) - most, 'more case')}")
+    *first, last = shown
+    return f"{', '.join(first)} or {last}" if first else last
+
+
 def megabytes(size: int) -> str:
     """A size in bytes as megabytes, or as kilobytes where that would round to 0.0."""
     return f"{size / 1e6:,.1f} MB" if size >= 50_000 else f"{size / 1e3:,.0f} kB"

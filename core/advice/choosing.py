@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from alertscore.core.advice import heuristics
-from alertscore.core.advice.naming import is_virtual_device, matcher_for, naming_labels
+from alertscore.core.advice.naming import matcher_for, naming_labels
 from alertscore.core.arrays import Ints
-from alertscore.core.labels import Labels
+from alertscore.core.labels import Labels, is_virtual_device
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.replay.keeping import meets
 from alertscore.core.scoring.tables import AlertTable

@@ -9,9 +9,8 @@ from alertscore.core.times import DAY, HOUR, MINUTE
 # Edits against noise
 
 # The values of `for` that people write. A long one starts again at every dip, so it may hide an
-# outage of any length, and is only offered as a choice.
+# outage of any length. Beyond what the drills allow, it is only offered as a choice.
 HOLDS = [minutes * MINUTE for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120)]
-LONGEST_SAFE_HOLD = 15 * MINUTE
 # The windows that people average over. None is tried that is so many times as long as the habit.
 WINDOWS = [minutes * MINUTE for minutes in (10, 15, 20, 30, 45, 60)]
 WINDOW_LENGTHS = 4
@@ -20,20 +19,15 @@ LONG_WINDOW = 30 * MINUTE
 # An average goes on after its series has ended. With a `for` this short, the rule as it was would
 # have fired for nearly any such series too.
 BRIEF_HOLD = 5 * MINUTE
-# A failure at full force is so many times as high as the habit, or at the ceiling.
-FULL_FORCE = 2
 # A limit is the roundest number that lies between these shares of the habit's height above its
-# highest peak. With less room than that share below the ceiling, the habit has reached it.
+# highest peak.
 LEAST_LEVEL_MARGIN = 0.03
 MOST_LEVEL_MARGIN = 0.15
-LEAST_ROOM = 0.02
 # Where a firing that must be kept lies among the habit's, limits are tried that hold less of it.
 COVERED_SHARES = (1, 0.75, 0.5)
 # Limits are fitted to so many of a rule's largest habits, alone and in pairs.
 MOST_TARGETS = 6
-# A rule that is off for longer than this each day is no longer watching, and one that is off at
-# more times than this is hard to read.
-MOST_QUIET_HOURS = 8
+# A rule that is off at more times of the day than this is hard to read.
 MOST_QUIET_RUNS = 2
 # With at most so many events in its range, a few errors make any ratio. A floor lies so many
 # times above the habit's traffic.
@@ -50,13 +44,6 @@ ABOUT_AS_MUCH = 0.85
 MOST_VALUES = 6
 # An edit is taken back if its habit has not shown for so long, which is two of its weekly turns.
 HABIT_GONE = 14 * DAY - HOUR
-# Tunnels, bridges and loop devices carry no hardware that could fail, so one that is noisy on every
-# host may be left out altogether.
-DEVICE_LABELS = ("device", "interface", "dev", "ifName")
-VIRTUAL_DEVICE = (
-    r"(tun|tap|wg|zt|tailscale|veth|docker|br-|virbr|cali|cni|flannel|lxc|vnet|loop|zram).*|lo"
-)
-
 # Sharper rules
 
 # A new threshold must still catch the incidents if it is moved back by this share of the way, and

@@ -8,6 +8,7 @@ import numpy as np
 
 from alertscore.core.advice import heuristics
 from alertscore.core.arrays import Ints, ints
+from alertscore.core.drills.heuristics import LEAST_ROOM, MOST_QUIET_HOURS
 from alertscore.core.promql.units import unit_of
 from alertscore.core.scoring.calendar import wall_clock
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, YEAR, Millis
@@ -41,7 +42,7 @@ def has_room(branch: Branch, rows: Ints) -> bool:
 def level_beyond(peak: float, height: float, ceiling: float) -> float:
     """The roundest number a little above a peak, and below the ceiling unless the peak is at it."""
     room = ceiling - peak
-    if room <= heuristics.LEAST_ROOM * height:
+    if room <= LEAST_ROOM * height:
         return ceiling
     height = height or abs(peak) or 1
     low = peak + min(heuristics.LEAST_LEVEL_MARGIN * height, room / 4)
@@ -87,10 +88,7 @@ def hours_around(firings: Firings, habits: Sequence[Habit], zone: tzinfo) -> Ite
             for start, end in zip(starts, ends, strict=True)
         ]
         hours = QuietHours.covering(period, spans)
-        if (
-            0 < len(hours.runs) <= heuristics.MOST_QUIET_RUNS
-            and hours.count <= heuristics.MOST_QUIET_HOURS
-        ):
+        if 0 < len(hours.runs) <= heuristics.MOST_QUIET_RUNS and hours.count <= MOST_QUIET_HOURS:
             yield hours
 
 

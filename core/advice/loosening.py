@@ -16,6 +16,7 @@ from alertscore.core.advice.limits import (
     levels_beyond,
 )
 from alertscore.core.arrays import Ints
+from alertscore.core.drills.heuristics import FULL_FORCE, LONGEST_SAFE_HOLD
 from alertscore.core.promql.averaging import averaged, is_of_rates
 from alertscore.core.promql.editing import on_one_line
 from alertscore.core.promql.syntax import enclosed, find, try_parse
@@ -51,7 +52,7 @@ class EditsAgainstNoise:
         """Edits of the whole rule, fitted to all of its branches' habits and to each of them."""
         rule, edits = self.signal.rule, list[Edit]()
         if not self.is_failure:
-            holds = [hold for hold in heuristics.HOLDS if hold <= heuristics.LONGEST_SAFE_HOLD]
+            holds = [hold for hold in heuristics.HOLDS if hold <= LONGEST_SAFE_HOLD]
             edits += self.longer_holds(holds)
         if rule.value_limits:  # its labels go by the value, so that must stay what it is
             return edits
@@ -133,7 +134,7 @@ class EditsAgainstNoise:
             return False
         firings, limit = branch.firings, branch.level.sign * branch.level.value
         usual, height = float(firings.usual[rows].max()), float(firings.height[rows].max())
-        force = min(usual + heuristics.FULL_FORCE * height, branch.ceiling)
+        force = min(usual + FULL_FORCE * height, branch.ceiling)
         is_slow = window * (limit - usual) > MAX_DELAY * (force - usual)
         could_be_quick = force == branch.ceiling or self._may_stand_alone(branch)
         return is_slow and could_be_quick and has_room(branch, rows)

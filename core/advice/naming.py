@@ -1,9 +1,7 @@
 """One matcher that picks out some series, as a person would write it."""
 
-import re
 from collections.abc import Collection, Sequence
 
-from alertscore.core.advice import heuristics
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, any_of, escaped
@@ -25,11 +23,6 @@ def matcher_for(name: str, values: Collection[str]) -> Matcher:
         return Matcher(name, values[0]) if len(values) == 1 else any_of(name, values)
     patterns = sorted({_workload_pattern(name, value) for value in values})
     return Matcher(name, "|".join(patterns), regex=True)
-
-
-def is_virtual_device(name: str, value: str) -> bool:
-    is_device = name in heuristics.DEVICE_LABELS
-    return is_device and re.fullmatch(heuristics.VIRTUAL_DEVICE, value) is not None
 
 
 def _most_telling_first(name: str) -> tuple[int, bool, str]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Ints
+from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.attribution import schedules
 from alertscore.core.attribution.knowledge import Context, Knowledge
 from alertscore.core.attribution.pairs import Pairs
 from alertscore.core.attribution.spells import Spells, is_rare, occasions
 from alertscore.core.attribution.subjects import OTHER
+from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.matching import left_out_alerts
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
@@ -32,6 +33,7 @@ class Behaviour:
     quiet: Millis  # the time in which an alert would have been outside
     occasions_outside: int
     rare: bool
+    is_rare: Flags  # the rule is, or its alerts of this severity are
 
 
 def behaviour_of(
@@ -60,6 +62,7 @@ def behaviour_of(
     occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
     quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
     rare = is_rare(occasions_outside, observed, quiet_share) and not knowledge.says("noisy")
+    is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
     return Behaviour(
         alerts=alerts,
         spells=spells,
@@ -73,7 +76,24 @@ def behaviour_of(
         quiet=max(1, round(observed * quiet_share)),
         occasions_outside=occasions_outside,
         rare=rare,
+        is_rare=rare | (is_rare_level & (not knowledge.says("noisy"))),
     )
+
+
+def _rare_at_severity(
+    alerts: AlertTable, outside: Flags, at: Millis, observed: Millis, quiet_share: float
+) -> Flags:
+    """The alerts of a higher severity than the rule's lowest, if so high a one is rare.
+
+    A critical often shares its name with a noisy warning, whose noise says nothing about it.
+    """
+    ranks = ints([severity_rank(labels) for labels in alerts.label_sets.labels])[alerts.series]
+    rare = np.zeros(len(alerts), dtype=bool)
+    for rank in np.unique(ranks)[1:]:
+        idle = outside & (ranks >= rank)
+        times = occasions(alerts.start[idle], np.minimum(alerts.end[idle], at))
+        rare |= (ranks >= rank) & is_rare(times, observed, quiet_share)
+    return rare
 
 
 def _periods(

@@ -83,7 +83,8 @@ class Inferred(Attribution):
             length = describe_duration(self.spells.firing[row])
             return f"it fired for {length}, far longer than this series ever does; was it real?"
         if role == Role.QUESTION:
-            return f"no incident is on record, but {self._rate}; was it real?"
+            why = self._rate if self.rare else "such an alert is unusual for this rule"
+            return f"no incident is on record, but {why}; was it real?"
         if self.stuck[row]:
             return self.habit(row)
         incidents = self.record.incidents
@@ -221,7 +222,7 @@ def _alert_roles(
     """Each alert's role, and the incident that gave it that role or NONE."""
     pairs = links.pairs
     said_noisy = knowledge.says("noisy")
-    is_unusual = behaviour.rare or said_noisy is False
+    is_unusual = behaviour.is_rare | (said_noisy is False)
     is_question = ~stuck & ~behaviour.noise & (is_unusual | (beyond_habit & (not said_noisy)))
     is_question[pairs.alert[links.refused]] = False
 

@@ -50,7 +50,7 @@ def odds_of(
 
 def _trusted(behaviour: Behaviour, pairs: Pairs, context: Context) -> Flags:
     """Whether the alert is so unusual that it needs no closer fit to the incident."""
-    is_unusual = behaviour.rare | _storms(behaviour)[pairs.alert]
+    is_unusual = (behaviour.is_rare | _storms(behaviour))[pairs.alert]
     if context.is_crowded:  # even an unusual alert then meets some incident somewhere
         is_unusual &= pairs.relation != OTHER
     if context.quiet_share < heuristics.FEWEST_QUIET_SHARE:

@@ -24,6 +24,7 @@ def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
             return format_matchers([chosen])
 
         filled = _PLACEHELD.sub(matcher, template.strip())
+        filled = re.sub(r'\{__name__="([\w:]+)"', r"\1{", filled)
         return re.sub(r",\s*(?=\})|(?<=\{),\s*", "", filled).replace("{}", "")
 
     return "\nor ".join(dict.fromkeys(map(for_subject, subjects)))

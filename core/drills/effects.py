@@ -1,18 +1,20 @@
 """What a failure does to one series, from its onset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
-from alertscore.core.drills.calm import increments
+from alertscore.core.drills.calm import increments, spacing
 from alertscore.core.record.samples import STALE, Samples
-from alertscore.core.times import SECOND, Millis
+from alertscore.core.times import MINUTE, SECOND, Millis
 
 
 @dataclass(frozen=True, slots=True)
 class Ends:
     """The series is gone, as when its target is."""
+
+    lingers: bool = False  # no staleness marker is written, so queries see it for a while longer
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class Becomes:
 @dataclass(frozen=True, slots=True)
 class Shifts:
     by: float
+    over: Millis = 0
+    every: Millis = 0  # if it takes the same step again and again
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +39,18 @@ class CountsOn:
 
 @dataclass(frozen=True, slots=True)
 class FallsDue:
-    """A timestamp moves to some time after the onset."""
+    """A timestamp lies at some time from the onset, and always did. Only the clock moves."""
 
     after: Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Intermittent:
+    """Another effect, which lets go for a moment again and again."""
+
+    effect: Ends | Becomes | CountsOn
+    lasts: Millis
+    pause: Millis = MINUTE  # or longer, if it would otherwise hold no sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +67,7 @@ class Follows:
     is_counter: bool
 
 
-Effect = Ends | Becomes | Shifts | CountsOn | FallsDue | Follows
+Effect = Ends | Becomes | Shifts | CountsOn | FallsDue | Intermittent | Follows
 
 
 def applied(series: Samples, effect: Effect, onset: Millis) -> Samples:
@@ -65,29 +78,67 @@ def applied(series: Samples, effect: Effect, onset: Millis) -> Samples:
         return series
     elapsed = times[first:] - onset
     match effect:
+        case Ends(lingers=True):
+            times, values = times[:first], values[:first]
         case Ends():
             times, values = times[: first + 1], values[: first + 1]
             values.view(np.int64)[first] = STALE
+        case Becomes(value, over=0):
+            values[first:] = value
         case Becomes(value, over):
-            share = np.minimum(elapsed / over, 1) if over else 1
-            values[first:] = values[first:] * (1 - share) + value * share if over else value
-        case Shifts(by):
-            values[first:] += by
+            share = np.minimum(elapsed / over, 1)
+            values[first:] = values[first:] * (1 - share) + value * share
+        case Shifts(by, over, every):
+            steps = elapsed // every + 1 if every else 1
+            values[first:] += by * steps * (np.minimum(elapsed / over, 1) if over else 1)
         case CountsOn(per_second):
             last = max(first - 1, 0)
             values[first:] = values[last] + per_second * (times[first:] - times[last]) / SECOND
         case FallsDue(after):
-            values[first:] = (onset + after) / SECOND
+            values[:] = (onset + after) / SECOND
+        case Intermittent():
+            values = _intermittently(series, effect, onset)
         case Follows():
             values = _following(times, values, effect, onset)
     return Samples(series.labels, times, values)
+
+
+def multiplied(effect: Effect, factor: float) -> Effect:
+    """The effect with its amount multiplied, for one that is given relative to its subject."""
+    match effect:
+        case Becomes():
+            return replace(effect, value=effect.value * factor)
+        case Shifts():
+            return replace(effect, by=effect.by * factor)
+        case CountsOn():
+            return CountsOn(effect.per_second * factor)
+        case FallsDue():
+            return FallsDue(round(effect.after * factor))
+        case Intermittent(Becomes(value)):
+            return replace(effect, effect=Becomes(value * factor))
+    return effect
 
 
 def duration_of(effect: Effect) -> Millis:
     """How long it takes for the effect to be complete."""
     if isinstance(effect, Follows):
         return effect.offsets[-1]
-    return effect.over if isinstance(effect, Becomes) else 0
+    return effect.over if isinstance(effect, Becomes | Shifts) else 0
+
+
+def _intermittently(series: Samples, effect: Intermittent, onset: Millis) -> Floats:
+    times, values = series.times, series.values.copy()
+    period = effect.lasts + max(effect.pause, spacing(series))
+    is_on = (times >= onset) & ((times - onset) % period < effect.lasts)
+    match effect.effect:
+        case Ends():
+            values.view(np.int64)[is_on] = STALE
+        case Becomes(value):
+            values[is_on] = value
+        case CountsOn(per_second):
+            steps = np.where(is_on[1:], per_second * np.diff(times) / SECOND, np.diff(values))
+            values[1:] = values[0] + steps.cumsum()
+    return values
 
 
 def _following(times: Ints, values: Floats, effect: Follows, onset: Millis) -> Floats:

@@ -1,18 +1,23 @@
 """A kind of failure, and a drill: one failure on one subject."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from alertscore.core.drills.effects import Becomes, Effect, duration_of
-from alertscore.core.drills.heuristics import SLOW
-from alertscore.core.labels import Labels, format_labels
+from alertscore.core.drills.effects import Becomes, Effect, duration_of, multiplied
+from alertscore.core.drills.heuristics import OUTLASTING, SLOW
+from alertscore.core.labels import LabelKey, Labels, agree, format_labels, joined
 from alertscore.core.promql.selector import Matcher, escaped
+from alertscore.core.rules.routing import satisfies
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import Millis
 
 PLACEHOLDER = re.compile(r"\$([A-Za-z_]\w*)")
+ALL_LABELS = "..."  # as in Alertmanager's `group_by`
+TWO_AT_ONCE = "two_at_once"
+OWN_BREACH = "own_breach"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,61 +35,116 @@ class SeriesChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChangePattern:
-    """An edit for any subject. In a matcher's value, `$name` stands for the subject's label."""
+    """A change for any subject. In a matcher's value, `$name` stands for the subject's label."""
 
-    edit: SeriesChange
-    on: Sequence[str] | None = None  # the subject's labels that the series share; None is all
-    is_relative: bool = False  # the value that it becomes is a multiple of the subject's
+    change: SeriesChange
+    on: Sequence[str] | None = None  # the labels that the series share; None is the subject's
+    is_relative: bool = False  # its amount is a multiple of the subject's value
+    # PromQL. If given, the series share those labels with its results about the subject instead.
+    of: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Drill:
     failure: str
     title: str  # completes "If ...", and is the same for drills that make one hole
     subject: Labels
+    way: str = ""  # which of the ways that this failure can look
     labels: Labels = field(default_factory=dict, repr=False)  # all that is known of the subject
-    edits: Sequence[SeriesChange] = field(
-        repr=False
-    )  # of those that select a series, the first acts on it
+    # Of those that select a series, the first acts on it.
+    changes: Sequence[SeriesChange] = field(repr=False)
     group: tuple[str, ...] = ()  # the values of the subject's labels that are in the title
     slow_after: Millis = SLOW
     kind: "Failure | None" = field(default=None, repr=False)  # its entry in the catalogue
     stands_for: int = 1  # subjects that the rules cannot tell from this one, itself included
+    tries_all_hours: bool = True
+    # For a breach that only its length sets apart from a habit: that habit's firings.
+    outlasts: Spans | None = field(default=None, repr=False)
 
     @cached_property
     def id(self) -> str:
-        return self.failure + format_labels(self.subject)
+        return f"{self.failure} {self.way}{format_labels(self.subject)}"
 
-    @property
+    @cached_property
     def duration(self) -> Millis:
         """From the onset until the failure is complete."""
-        return max(duration_of(edit.effect) for edit in self.edits)
+        if self.outlasts:
+            return int(OUTLASTING * (self.outlasts.end - self.outlasts.start).max())
+        return max((duration_of(change.effect) for change in self.changes), default=0)
+
+    @property
+    def caveat(self) -> str:
+        return self.kind.caveat if self.kind else ""
+
+    def takes_down(self, target: Labels) -> bool:
+        """Whether the scrape of this target fails."""
+        up = {**target, "__name__": "up"}
+        acting = next((each for each in self.changes if satisfies(up, each.matchers)), None)
+        return acting is not None and acting.effect == Becomes(0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Failure:
     name: str
     title: str
+    way: str = ""
     subjects: str  # PromQL, with a result for each thing that is well and can fail in this way
     by: Sequence[str]  # the labels of those results that name a subject
-    patterns: Sequence[ChangePattern]
+    patterns: Sequence[ChangePattern]  # none, if the exporter cannot show it
     slow_after: Millis = SLOW
+    caveat: str = ""  # where the exporter may be unable to show it
     rule: Rule | None = None  # the usual one for it
     source: str | None = None  # where the user wrote it, if it is not from the catalogue
 
-    def on_subject(self, labels: Labels, value: float) -> Drill:
-        """The drill for one result of `subjects`."""
-        subject = {name: labels[name] for name in self.by if labels.get(name)}
+    def on_subject(
+        self, labels: Labels, value: float, results: Mapping[str, Sequence[Labels]] = {}
+    ) -> Drill:
+        """The drill for one result of `subjects`. `results` are those of each pattern's `of`."""
+        by = sorted(labels) if ALL_LABELS in self.by else self.by
+        subject = {name: labels[name] for name in by if labels.get(name)}
+        changes = []
+        for pattern in self.patterns:
+            related = results[pattern.of] if pattern.of else [labels]
+            changes += [
+                _bound(pattern, {**labels, **other}, by, value)
+                for other in related
+                if agree(subject, other)
+            ]
         return Drill(
             failure=self.name,
             title=" ".join(filled(self.title, labels).split()),
             subject=subject,
+            way=self.way,
             labels=labels,
             group=tuple(labels.get(name, "") for name in PLACEHOLDER.findall(self.title)),
-            edits=[_bound(pattern, labels, self.by, value) for pattern in self.patterns],
+            changes=changes,
             slow_after=self.slow_after,
             kind=self,
         )
+
+
+def at_once(first: Drill, second: Drill) -> Drill:
+    """One failure on two subjects at the same time."""
+    subject = {
+        name: joined([value, second.subject.get(name, value)])
+        for name, value in first.subject.items()
+    }
+    return replace(
+        first,
+        failure=TWO_AT_ONCE,
+        title=f"{first.title} in two places at once",
+        subject=subject,
+        way=f"{first.failure} {first.way}".strip(),
+        changes=[*first.changes, *second.changes],
+        kind=None,
+        stands_for=1,
+        tries_all_hours=False,
+    )
+
+
+def exactly(series: LabelKey, effect: Effect) -> SeriesChange:
+    """A change to one series."""
+    return SeriesChange(tuple(Matcher(name, value) for name, value in series), effect)
 
 
 def filled(text: str, labels: Labels, is_pattern: bool = False) -> str:
@@ -98,11 +158,11 @@ def filled(text: str, labels: Labels, is_pattern: bool = False) -> str:
 
 
 def _bound(pattern: ChangePattern, labels: Labels, by: Sequence[str], value: float) -> SeriesChange:
-    edit = pattern.edit
-    own = [replace(each, value=filled(each.value, labels, each.regex)) for each in edit.matchers]
+    change = pattern.change
+    own = [replace(each, value=filled(each.value, labels, each.regex)) for each in change.matchers]
     names = by if pattern.on is None else pattern.on
+    if ALL_LABELS in names:
+        names = sorted(labels.keys() - {matcher.name for matcher in own})
     shared = [Matcher(name, labels.get(name, "")) for name in names]
-    effect = edit.effect
-    if pattern.is_relative and isinstance(effect, Becomes):
-        effect = replace(effect, value=effect.value * value)
-    return SeriesChange((*own, *shared), effect, edit.creates)
+    effect = multiplied(change.effect, value) if pattern.is_relative else change.effect
+    return SeriesChange((*own, *shared), effect, change.creates)

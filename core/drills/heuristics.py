@@ -37,3 +37,48 @@ DEPARTURE_WIDTHS = 1
 DEPARTURE_SHARE = 0.1
 # It must do so for this share of the incident, which a burst that came by chance does not.
 DEPARTURE_LASTING = 0.5
+
+# Batches. Scenarios are laid end to end up to so many samples, which bounds the memory...
+BATCH_SAMPLES = 500_000
+# ...and share a query if no more than so many evaluations lie between them.
+BATCH_GAP = 150
+# Ranges of days are evaluated less often where that would read more samples than this, but at
+# least so many times within the range.
+MOST_SAMPLES_READ = 10_000_000
+EVALUATIONS_IN_RANGE = 50
+
+# A rule's own breach. Values are multiplied by these, the mildest first.
+STEPS_UP = (2, 4, 16, 256, 2**16, 2**32)
+STEPS_DOWN = (1 / 2, 1 / 8, 1 / 128, 0)
+# Between the last step that does not fire and the first that does, so many more are tried, twice.
+FINER_STEPS = 7
+REFINEMENTS = 2
+# A breach goes this much further than it must, so that noise in other series does not undo it.
+BREACH_MARGIN = 1.02
+# A severe breach goes so many times as far, which shows a limit that has an upper end.
+SEVERE = 4
+# A share is not taken past so many times its whole, so `used / total > 80` is never made to fire.
+LARGEST_SHARE = 10
+# So many subjects are tried to show that a rule can fire, and so many where it was edited.
+PROOF_SUBJECTS = 4
+GATE_SUBJECTS = 12
+# Between two dips, a breach lasts this much longer than the rule needs to fire...
+BETWEEN_DIPS = 5 * MINUTE
+# ...and where it has a habit, long enough for any `for` that the advice may write, and so long
+# that one dip barely moves an average.
+LONGEST_SAFE_HOLD = 15 * MINUTE
+SAMPLES_BETWEEN_DIPS = 19
+
+# A failure at full force is so many times as high as the habit, or at the ceiling.
+FULL_FORCE = 2
+# With less room than this share of its height below the ceiling, a habit has reached it. A breach
+# must then last so many times as long, or go on beyond the hours that are left out.
+LEAST_ROOM = 0.02
+OUTLASTING = 4
+# A rule that is off for longer than this each day is no longer watching.
+MOST_QUIET_HOURS = 8
+
+# An unrelated alert that inhibits a drill for this share of the history has cost real cover.
+INHIBITED_SHARE = 0.05
+# To estimate that share, the inhibiting rules are evaluated so many times over the history.
+INHIBITION_SAMPLES = 700

@@ -8,10 +8,9 @@ import numpy as np
 
 from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.drills.effects import Follows
-from alertscore.core.drills.failures import Drill, SeriesChange
+from alertscore.core.drills.failures import Drill, exactly
 from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE, DEPARTURE_WIDTHS
 from alertscore.core.labels import LabelKey, Labels, label_key
-from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.events import Incident
 from alertscore.core.record.samples import STALE, Samples
 from alertscore.core.times import SECOND, Millis, format_time
@@ -66,10 +65,7 @@ def past_drills(
                 label: value,
             },
             group=(incident.id, variant),
-            edits=[
-                SeriesChange(tuple(Matcher(*pair) for pair in key), effect)
-                for key, effect in effects.items()
-            ],
+            changes=[exactly(key, effect) for key, effect in effects.items()],
         )
 
     existing = set(map(label_key, today))

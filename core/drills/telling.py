@@ -41,8 +41,8 @@ def telling(paging: Paging, alerts: Sequence[AlertTable], others: Sequence[Alert
     )
     for start, end in spans if at_best.receivers else ():
         if end - start > UNWATCHED and not _sent(paging, alerts, others, start - first).receivers:
-            is_daily = (start + DAY, end + DAY) in spans
-            return replace(at_best, muted=Hours(start, end, is_daily))
+            period = DAY if (start + DAY, end + DAY) in spans else WEEK
+            return replace(at_best, muted=Hours(start, end, period))
     return at_best
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import promql_parser as promql
+
 from alertscore.core.promql.selector import Matcher, format_matchers
-from alertscore.core.promql.syntax import selectors, try_parse
+from alertscore.core.promql.syntax import selectors, try_parse, unwrap
 from alertscore.core.promql.tokens import tokenize
 
 _LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
@@ -41,6 +43,21 @@ def branches_of(expr: str) -> list[str]:
     """The branches of an expression's `or`, or else the expression by itself."""
     parts = operands(expr, "or")
     return parts if all(try_parse(part) for part in parts) else [expr.strip()]
+
+
+def conditions_of(expr: str) -> list[str]:
+    """The conditions on series that must all hold for an expression to return something.
+
+    Those that read only the clock are left out, and so is whatever follows an `unless`.
+    """
+    tree = try_parse(expr)
+    if tree is None:
+        return [expr]
+    node = unwrap(tree)
+    if isinstance(node, promql.BinaryExpr) and str(node.op) in ("and", "unless"):
+        sides = [node.lhs, node.rhs] if str(node.op) == "and" else [node.lhs]
+        return [part for side in sides for part in conditions_of(side.prettify())]
+    return [expr] if selectors(expr) else []
 
 
 def operands(expr: str, operator: str) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import promql_parser as promql
@@ -15,7 +16,7 @@ from alertscore.core.times import Millis
 _ACROSS_SERIES = frozenset({"or", "unless", "on", "ignoring", "scalar", "histogram_quantile"})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reading:
     """One selector. Evaluated at t, it reads from t − back to t + ahead."""
 
@@ -24,7 +25,7 @@ class Reading:
     ahead: Millis
     others: tuple[Matcher, ...] = ()  # on the other labels
 
-    @property
+    @cached_property
     def selector(self) -> str:
         if self.metric:
             return format_selector(self.others, self.metric)
@@ -38,7 +39,7 @@ class Reading:
         """Whether the selector can match series of this metric."""
         return all(matcher.accepts(metric) for matcher in self.names)
 
-    @property
+    @cached_property
     def metric(self) -> str | None:
         """The metric's name, if the selector gives it exactly."""
         return next((m.value for m in self.names if not (m.regex or m.negated)), None)

@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import product
+from math import inf
 from typing import Any, Literal
 
 import promql_parser as promql
 
 from alertscore.core.promql.syntax import constant, selectors, try_parse, unwrap
+from alertscore.core.promql.threshold import Threshold
 from alertscore.core.times import HOUR, SECOND, describe_duration
 
 Base = Literal["bytes", "bytes/s", "seconds", "ratio", "celsius", "/s"]
@@ -16,6 +19,9 @@ _KEEPING_THE_UNIT = re.compile(
 )
 _PREFIXES = ("", "k", "M", "G", "T", "P")
 _BITS = 1 / 8
+_CAPACITIES = ("_limit", "_max", "_maximum", "_max_fds", "_capacity")
+# Ratios and percentages end here, and an outage often pins them there.
+_CEILINGS = (1.0, 100.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,36 @@ def unit_of(expr: str) -> Unit | None:
     """The unit of an expression's values, where its names and arithmetic leave no doubt."""
     tree = try_parse(expr)
     return None if tree is None else _unit(tree)
+
+
+def whole_of(expr: str) -> float | None:
+    """The value that stands for 100%, if the expression is a share of something."""
+    tree, unit = try_parse(expr), unit_of(expr)
+    if tree is None:
+        return None
+    node = unwrap(tree)
+    if unit and unit.base == "ratio":
+        is_busy_cores = isinstance(node, promql.AggregateExpr) and str(node.op) == "sum"
+        return None if is_busy_cores else round(1 / unit.factor, 9)
+    if isinstance(node, promql.BinaryExpr) and str(node.op) == "/":
+        for part, whole in product(_metrics(node.lhs), _metrics(node.rhs)):
+            if part.startswith(f"{whole}_") or whole.endswith(_CAPACITIES):
+                return 1.0
+    return None
+
+
+def ceiling_of(threshold: Threshold, top: float) -> float:
+    """The signed value that a compared value cannot pass, or infinity if none shows.
+
+    `top` is the highest signed value that it was seen to reach.
+    """
+    if threshold.sign < 0:
+        return 0.0 if top <= 0 else inf
+    unit = unit_of(threshold.operand)
+    if unit is None:
+        return next((ceiling for ceiling in _CEILINGS if top <= ceiling), inf)
+    whole = round(1 / unit.factor, 9)
+    return whole if unit.base == "ratio" and top <= whole else inf
 
 
 def in_units(expr: str, value: float) -> str:

@@ -27,6 +27,7 @@ ViolationKind = Literal[
     "told_later",
     "fewer_receivers",
     "drill",
+    "unexercised",
     "dead",
     "standing",
     "heartbeat",
@@ -105,7 +106,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
 
     for name in change.unjudged:
         yield Violation("unjudged", frozenset({name}))
-    if not (change.incidents or change.drills) and policy.needs_incident:
+    if not (change.incidents or change.was_drilled) and policy.needs_incident:
         yield Violation("no_incident")
     for catch in change.lost:
         yield about("lost", catch.incident)
@@ -131,6 +132,8 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
         noticing = frozenset(lost.before.rules)
         yield Violation("drill", noticing & edited or noticing)
     faulty: dict[ViolationKind, Iterable[str]] = {
+        # Advice keeps every firing outside a habit, and so works where no drill can be run.
+        "unexercised": change.unexercised if change.was_drilled or policy.needs_incident else (),
         "dead": change.dead,
         "standing": [name for name, r in change.rules.items() if r.is_edited and r.now_stands],
         "heartbeat": change.stopped_heartbeats,

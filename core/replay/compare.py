@@ -7,8 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from alertscore.core.drills.results import LostDrill, delayed_drills, lost_drills
+from alertscore.core.drills.losses import LostDrill, lost_drills
+from alertscore.core.drills.results import Drilled
 from alertscore.core.errors import quoted
+from alertscore.core.labels import carries
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.catches import Catch, Moved, Weakened, by_incident, stand_ins
 from alertscore.core.replay.keeping import is_kept
@@ -39,6 +41,11 @@ class RuleChange:
     @cached_property
     def gained(self) -> list[Incident]:
         return _caught_only_by(self.after, self.before, ()) if self.before else []
+
+    @cached_property
+    def weakened(self) -> list[Rule]:
+        """The old rules of which the text alone does not show that the new ones keep them."""
+        return list(self.before.weakened) if self.before and self.is_edited else []
 
     @property
     def now_stands(self) -> bool:
@@ -103,9 +110,10 @@ class Change:
     weakened: Sequence[Weakened]
     moved: Sequence[Moved]
     retold: Sequence[Retold]
+    was_drilled: bool
     drills: int  # that the baseline notices
     lost_drills: Sequence[LostDrill]
-    delayed_drills: Sequence[LostDrill]
+    unexercised: Sequence[str]  # rules that were edited or removed, and that nothing made fire
     noise: Noise
     dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
     waiting: Mapping[str, str]  # new rules for series that do not exist yet
@@ -114,10 +122,9 @@ class Change:
     unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
 
     def worse_drills(self, max_delay: Millis) -> list[LostDrill]:
-        """Those that are lost, and then the others that are noticed too late."""
-        lost = {each.before.drill.id for each in self.lost_drills}
-        late = (each for each in self.delayed_drills if each.delay > max_delay)
-        return [*self.lost_drills, *(each for each in late if each.before.drill.id not in lost)]
+        """Those that are lost, and then those that are told of too late."""
+        worse = [d for d in self.lost_drills if d.delay is None or d.delay > max_delay]
+        return sorted(worse, key=lambda each: each.delay is not None)
 
     def answering_for(self, incident: Incident) -> frozenset[str]:
         """The rules that used to catch an incident; only the edited ones, if any is."""
@@ -142,8 +149,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     lacking = _lacking_data(rules)
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
     unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
-    if not judged:  # then drills are all that there is to go by
-        unjudged = _undrilled(rules, before, after) | unjudged
+    unjudged = _undrilled(rules, before, after) | unjudged
     newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
     dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
     drilled = (before.drilled, after.drilled) if before.drilled and after.drilled else None
@@ -157,9 +163,14 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         weakened=[weakened for weakened, _ in kept if weakened],
         moved=[moved for _, moved in kept if moved],
         retold=_retold(before, after, old, new),
-        drills=before.drilled.noticed if before.drilled else 0,
+        was_drilled=drilled is not None,
+        drills=len(before.drilled.all_noticed) if before.drilled else 0,
         lost_drills=lost_drills(*drilled) if drilled else [],
-        delayed_drills=delayed_drills(*drilled) if drilled else [],
+        unexercised=[
+            name
+            for name, rule in rules.items()
+            if name not in unjudged and not _is_exercised(rule, before.drilled)
+        ],
         noise=_noise(before, after),
         dead={name: why for name, why in dead.items() if rules[name].before},
         waiting={name: why for name, why in dead.items() if not rules[name].before},
@@ -226,13 +237,26 @@ def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None
 
 
 def _undrilled(rules: Mapping[str, RuleChange], before: Outcome, after: Outcome) -> dict[str, str]:
-    """The edited rules that could not be drilled on some side, with the reasons."""
+    """The edited rules that caught nothing and could not be drilled on some side, and why."""
     return {
         name: f"it could not be drilled, since {reason}"
         for side in (before, after)
         for name, reason in (side.drilled.unjudged if side.drilled else ())
-        if name in rules and rules[name].is_edited and rules[name].before
+        if (rule := rules.get(name)) and rule.weakened and not (rule.before and rule.before.catches)
     }
+
+
+def _is_exercised(rule: RuleChange, drilled: Drilled | None) -> bool:
+    """Whether something made each version fire that the change may weaken."""
+    before = rule.before
+    if before is None or before.problem or before.standing:  # the last tells of nothing
+        return True
+
+    def has_caught(old: Rule) -> bool:
+        fixed = {name: value for name, value in old.labels.items() if "{{" not in value}
+        return any(carries(catch.labels, fixed) for catch in before.catches)
+
+    return all(has_caught(old) or (drilled and drilled.exercises(old)) for old in rule.weakened)
 
 
 def _retold(

@@ -36,6 +36,7 @@ class RuleOutcome:
     false_pages: float = 0
     problem: str | None = None  # why some segment could not be replayed at all
     dead: str | None = None  # why it can never fire
+    weakened: Sequence[Rule] = ()  # those of the rules that the next version may not keep
     standing: frozenset[LabelKey] = frozenset()  # the series for which it never stops firing
 
 

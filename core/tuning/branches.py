@@ -11,7 +11,7 @@ from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.promql.tokens import tokenize
-from alertscore.core.promql.units import unit_of
+from alertscore.core.promql.units import ceiling_of
 from alertscore.core.replay.firing import Stretches, fire
 from alertscore.core.replay.grid import Grid
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, ceil_div
@@ -20,8 +20,6 @@ from alertscore.core.tuning.signal import Signal
 from alertscore.core.tuning.values import Points
 from alertscore.core.workloads import lasting_series
 
-# Ratios and percentages end here, and an outage often pins them there.
-_CEILINGS = (1.0, 100.0)
 _CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY)
 _FAILURE_WORDS = re.compile(r"fail|kill|oom|crash|restart|_(down|dead|code|state|status)\b")
 _COUNTING_EVENTS = frozenset({"absent", "absent_over_time", "changes", "resets"})
@@ -56,30 +54,28 @@ class Branch:
     @property
     def is_state(self) -> bool:
         """Whether it says that something is down, absent, failed or killed, and not how much."""
-        words = {token.text for token in tokenize(self.expr)}
-        if self.is_flag or not _COUNTING_EVENTS.isdisjoint(words):
-            return True
-        compared = self.threshold.operand if self.threshold else self.expr
-        metrics = (each.partition("{")[0] for each in selectors(compared) or ())
-        if any(map(_FAILURE_WORDS.search, metrics)):
-            return True
-        if self.threshold is None:
-            return words.isdisjoint({"<", "<=", ">", ">="})
-        is_about_any = (self.threshold.op, self.threshold.value) in ((">", 0), ("<=", 0))
-        return is_about_any or not self.threshold.is_inequality
+        return self.is_flag or is_about_state(self.expr, self.threshold)
 
     @property
     def ceiling(self) -> float:
         """The signed value that its series cannot pass, or infinity if none shows."""
         assert self.threshold is not None
-        top = float(self.firings.peak.max(initial=-np.inf))
-        if self.threshold.sign < 0:
-            return 0.0 if top <= 0 else np.inf
-        unit = unit_of(self.threshold.operand)
-        if unit is None:
-            return next((ceiling for ceiling in _CEILINGS if top <= ceiling), np.inf)
-        whole = round(1 / unit.factor, 9)
-        return whole if unit.base == "ratio" and top <= whole else np.inf
+        return ceiling_of(self.threshold, float(self.firings.peak.max(initial=-np.inf)))
+
+
+def is_about_state(expr: str, threshold: Threshold | None) -> bool:
+    """Whether a condition's words show that it is about a failure, and not about a level."""
+    words = {token.text for token in tokenize(expr)}
+    if not _COUNTING_EVENTS.isdisjoint(words):
+        return True
+    compared = threshold.operand if threshold else expr
+    metrics = (each.partition("{")[0] for each in selectors(compared) or ())
+    if any(map(_FAILURE_WORDS.search, metrics)):
+        return True
+    if threshold is None:
+        return words.isdisjoint({"<", "<=", ">", ">="})
+    is_about_any = (threshold.op, threshold.value) in ((">", 0), ("<=", 0))
+    return is_about_any or not threshold.is_inequality
 
 
 def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | None) -> Branch:

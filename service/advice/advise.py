@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from alertscore.core.drills.alerting import AlertingFault
+from alertscore.core.drills.holes import id_of_fault, open_holes
+from alertscore.core.drills.results import Drilled, Proof
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.replay.catches import first_catches
@@ -29,6 +32,9 @@ from alertscore.service.formats.text import Document
 from alertscore.service.formats.values_files import read_values_file
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.drills.proving import Prover
+from alertscore.service.replay.drills.review import alerting_faults, with_breaches
+from alertscore.service.replay.notifying import paging_of
 from alertscore.service.replay.opening import loaded_rules
 from alertscore.service.replay.results import RuleReplay, Side
 from alertscore.service.replay.run import Run
@@ -95,12 +101,15 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     drilled = replay.drills.after
     if replay.drills.problem:
         notes.append(f"no drill was run, since {replay.drills.problem}")
+    rejected = rejected_holes(run.scorer.inputs.answers)
     has_record = bool(len(run.scorer.inputs.record.incidents))
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}
     patch = sorted(
         filter(request.wants, proposals),
         key=lambda p: (p.finding != "regressed", not p.is_switch, _usefulness(effects[p.rule])),
     )
+    patched = files.rules_with(patch) if patch else baseline.rules
+    proofs, faults = _proofs_and_faults(patched, drilled, run)
     return Advice(
         patch=patch,
         others=[proposal for proposal in proposals if not request.wants(proposal)],
@@ -110,7 +119,9 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         other_firings=baseline.count_other_firings({p.rule for p in patch if p.is_switch}),
         possible_outages=baseline.possible_outages(),
         unseen=baseline.unseen,
-        holes=drilled.holes(rejected_holes(run.scorer.inputs.answers)) if drilled else [],
+        holes=open_holes(drilled, rejected) if drilled else [],
+        alerting=[fault for fault in faults if id_of_fault(fault) not in rejected],
+        proofs=proofs,
         edits=[*files.edits(patch), *routes.edits(patch)],
         pictures=pictures_of(proposals, baseline, notes) if request.pictures else {},
         notes=notes,
@@ -118,6 +129,17 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         files=list(dict.fromkeys(entry.document.name for entry in request.entries)),
         today=run.scorer.today,
     )
+
+
+def _proofs_and_faults(
+    rules: Sequence[Rule], drilled: Drilled | None, run: Run
+) -> tuple[list[Proof], list[AlertingFault]]:
+    """Which of the patched rules can fire, and what is wrong with the alerting itself."""
+    paging, proofs = paging_of(run), list[Proof]()
+    if drilled:
+        proofs, breaches = Prover(run.driller(), rules).proofs(drilled.all_noticed)
+        drilled = with_breaches(drilled, breaches, rules, run.driller(), paging)
+    return proofs, alerting_faults(rules, drilled, paging, run.engine)
 
 
 def _files_of(loaded: Sequence[Rule], run: Run) -> list[RuleEntry]:

@@ -128,6 +128,8 @@ def _caveat(name: str, violation: Violation, replay: Replay) -> Caveat:
         worse = replay.change.worse_drills(_POLICY.max_delay)
         lost = next((each for each in worse if name in each.before.rules), worse[0])
         return Caveat("loses_drill", lost.before.drill.title)
+    if violation.kind == "unexercised":
+        return Caveat("unexercised")
     if violation.kind in ("noisier", "louder"):
         return Caveat("other", "with it the rules as a whole would send more messages for nothing")
     return Caveat("failed_check", violation.incident.name if violation.incident else "")

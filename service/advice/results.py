@@ -6,7 +6,9 @@ from datetime import date
 from typing import Literal
 
 from alertscore.core.arrays import Flags
-from alertscore.core.drills.results import Hole
+from alertscore.core.drills.alerting import AlertingFault
+from alertscore.core.drills.holes import Hole
+from alertscore.core.drills.results import Proof
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
@@ -43,6 +45,7 @@ CaveatKind = Literal[
     "in_grafana",
     "failed_check",
     "loses_drill",
+    "unexercised",
     "other",
 ]
 
@@ -116,6 +119,7 @@ class Closing:
     blind: Sequence[str]  # the rules that those failures keep from firing
     firings: int
     observed: Millis
+    is_muted_at_times: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -291,6 +295,8 @@ class Advice:
     possible_outages: Sequence[PossibleOutage]
     unseen: Sequence[Incident]  # on record, but in no history, so that nothing was checked on them
     holes: Sequence[Hole]  # those that the patch leaves open
+    alerting: Sequence[AlertingFault]
+    proofs: Sequence[Proof]  # of the rules with the patch
     edits: Sequence[tuple[Document, str]]
     notes: Sequence[str]
     chart: str | None = None  # whose values the edits are in

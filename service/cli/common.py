@@ -49,7 +49,7 @@ Inferring = Annotated[
     bool | None,
     Option(
         "--infer/--no-infer",
-        help="Infer which rule answers for what. On once the store has read a server's rules.",
+        help="Infer which rule answers for what. On for a gate or advice, or with loaded rules.",
         show_default=False,
     ),
 ]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Typer
+from typer import Exit, Typer
 
 from alertscore.core.errors import InputError
 from alertscore.service.cli import replaying as h
@@ -19,6 +19,7 @@ from alertscore.service.cli.common import (
     progress_bar,
     show,
     text_option,
+    warn,
 )
 
 app = Typer()
@@ -45,10 +46,9 @@ def drill(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Simulate failures in a copy of your samples, and show which nobody would be told of."""
-    from alertscore.core.record.answers import rejected_holes
+    """Simulate failures in a copy of your samples, and show which rules can fire."""
     from alertscore.service.present.drills import drill_blocks, drills_json
-    from alertscore.service.replay.on_drills import run_drills
+    from alertscore.service.replay.drills.review import run_drills
     from alertscore.service.replay.opening import open_run
     from alertscore.service.scores.routes import RouteOptions
 
@@ -68,11 +68,8 @@ def drill(
         to_drill = h.read_rules(rules, run)
         if all(rule.records for rule in to_drill):
             raise InputError("the server has no alerting rules loaded; name your rule files")
-        drilled = run_drills(to_drill, run, progress, failure or ())
-    rejected = rejected_holes(run.scorer.inputs.answers)
-    show(
-        drilled,
-        lambda _: drills_json(drilled, rejected),
-        lambda _: drill_blocks(drilled, rejected, detail=bool(failure)),
-        format,
-    )
+        report = run_drills(to_drill, run, progress, failure or ())
+    show(report, drills_json, lambda _: drill_blocks(report, failure or ()), format)
+    if failing := [proof for proof in report.proofs if proof.outcome == "fails"]:
+        warn(f"{failing[0].rule.name}: {failing[0].detail}", "error")
+        raise Exit(2)

@@ -155,7 +155,7 @@ def replay(
         lookback=lookback,
     )
     options = replace(options, routes=RouteOptions(bool(alertmanager), alertmanager_baseline))
-    if no_regressions and not (incidents or metrics or snapshots):
+    if no_regressions:
         # As `advise` does, or noise that met an incident by chance would count as its catch.
         options = replace(options, infers_by_default=True)
     is_loaded = baseline == [Path(_LOADED)] and not Path(_LOADED).exists()

@@ -127,16 +127,28 @@ def check(
     db: Db = None,
 ) -> None:
     """Try the config and each source, and point out what would mislead."""
-    from alertscore.service.scores.checkup import check_intake, check_record, check_sources
+    from alertscore.service.present.alerting import fault_json
+    from alertscore.service.runtime.drilling import stored_faults
+    from alertscore.service.scores.checkup import (
+        Checkup,
+        check_alerting,
+        check_intake,
+        check_record,
+        check_sources,
+    )
     from alertscore.service.scores.scorer import Scorer
 
     settings = load(
         config, db=db, prometheus__url=prometheus, grafana__url=grafana, alertmanager=alertmanager
     )
     now = clock.now()
+    inputs = read_store(settings, now)
+    found = [*map(fault_json, check_alerting(settings, inputs)), *stored_faults(settings, inputs)]
+    faults = {fault["id"]: f"{fault['summary']} {fault['remedy']}" for fault in found}
     checks = [
+        *(Checkup("warning", "alerting", text) for text in faults.values()),
         *check_sources(settings, config_file(config), now),
-        *check_record(Scorer(settings, read_store(settings, now), now)),
+        *check_record(Scorer(settings, inputs, now)),
         *check_intake(settings, now),
     ]
     rows = [[item.status, item.subject, item.message] for item in checks]

@@ -37,6 +37,7 @@ def _signed(value: object) -> Millis:
 
 
 GroupDuration = Annotated[Millis, PlainValidator(_duration)]
+SignedDuration = Annotated[Millis, PlainValidator(_signed)]
 
 
 def _unused(*keys: str) -> type[Strict]:
@@ -70,7 +71,7 @@ class _Group(
     interval: GroupDuration | None = None
     query_offset: GroupDuration | None = None
     evaluation_delay: GroupDuration | None = None  # Mimir's older name for it
-    eval_offset: Annotated[Millis, PlainValidator(_signed)] | None = None
+    eval_offset: SignedDuration | None = None
     limit: int | None = Field(None, ge=0)
     labels: _Texts = None
     rules: list[Any] | None = None

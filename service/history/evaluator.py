@@ -159,4 +159,6 @@ def _address(process: subprocess.Popen[bytes], log: Path) -> str:
             return f"http://{found[1]}"
         time.sleep(0.01)
     last = log.read_text(errors="replace").strip().rpartition("\n")[2][-300:]
-    raise UnreachableError(f"`prometheus` did not start; it must be 2.42 or newer. It said: {last}")
+    raise MissingProgramError(
+        f"`prometheus` did not start; it must be 2.42 or newer. It said: {last}"
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
+from alertscore.core.drills.alerting import NoReceiver
 from alertscore.core.rules.severity import is_critical
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, sentence, some
@@ -16,8 +17,16 @@ from alertscore.service.formats.rule_text import pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present import proposals as words
+from alertscore.service.present.alerting import fault_blocks, fault_json, heartbeat_blocks
 from alertscore.service.present.blocks import Block, Code, Heading, Text
-from alertscore.service.present.drills import consequence, hole_json
+from alertscore.service.present.drills import (
+    by_cause,
+    consequence,
+    hole_json,
+    made_to_fire,
+    proof_json,
+    unproven_blocks,
+)
 from alertscore.service.present.notifications import notified_json
 from alertscore.service.present.pictures import picture_json
 from alertscore.service.present.regressions import incident_changes, reasons, regressions_json
@@ -45,7 +54,9 @@ def advice_json(advice: Advice) -> Json:
             {"rule": outage.rule, "labels": outage.labels, **span_json(outage.start, outage.end)}
             for outage in advice.possible_outages[:_OUTAGES_LISTED]
         ],
+        "alerting": list(map(fault_json, advice.alerting)),
         "holes": [hole_json(hole) for hole in advice.holes],
+        "rules": list(map(proof_json, advice.proofs)),
         "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
         "regressions": regressions_json(replay.change, replay.check),
         **notified_json(replay.notified, replay.notified_before),
@@ -154,19 +165,22 @@ def _evidence(advice: Advice) -> Iterator[str]:
         )
     if lucky := len(change.gained) - advice.proven_gains:
         yield f"Of the new catches, {lucky} may be chance, so do not count on that."
-    if advice.patch and replay.notified and replay.notified_before:
+    is_sent = NoReceiver() not in advice.alerting
+    if advice.patch and is_sent and replay.notified and replay.notified_before:
         old, new = replay.notified_before.overall.total, replay.notified.overall.total
         yield (
             f"Messages go from {old.messages} to {new.messages}, "
             f"and those at night from {old.at_night} to {new.at_night}."
         )
     before_drills, after_drills = replay.drills.before, replay.drills.after
-    if before_drills and after_drills:
+    if before_drills and after_drills and before_drills.results:
         patched = f", and {after_drills.noticed} with the patch" if advice.patch else ""
         yield (
             f"Of {counted(len(before_drills.results), 'drill')}, which are simulated failures, "
             f"your rules notice {before_drills.noticed} today{patched}."
         )
+    if advice.proofs:
+        yield made_to_fire(advice.proofs)
     if advice.unseen:
         names = some([f'"{incident.name}"' for incident in reversed(advice.unseen)], 3)
         yield f"Neither the history nor a snapshot holds {names}, so nothing was checked on that."
@@ -175,6 +189,9 @@ def _evidence(advice: Advice) -> Iterator[str]:
 def advice_blocks(advice: Advice) -> list[Block]:
     """The patch comes first, and then what was left out of it, a line each."""
     blocks: list[Block] = [Heading(headline(advice))]
+    blocks += fault_blocks(advice.alerting)
+    if advice.alerting and advice.patch:
+        blocks.append(Heading("The patch"))
     for number, proposal in enumerate(advice.patch, 1):
         blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
         if bolder := proposal.bolder:
@@ -189,12 +206,15 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
         if any(proposal.is_change for proposal in decisions):
             blocks.append(Text("`--also RULE` puts one of these into the patch.", marked=True))
-    if advice.holes:
+    blocks += heartbeat_blocks(advice.alerting)
+    if holes := by_cause(advice.holes):
         blocks.append(Heading("Failures that nobody would be told of, in a simulation"))
-        blocks += [Text(consequence(hole)) for hole in advice.holes[:_HOLES_SHOWN]]
-        more = len(advice.holes) - _HOLES_SHOWN
+        blocks += [Text(consequence(group)) for group in holes[:_HOLES_SHOWN]]
+        more = len(holes) - _HOLES_SHOWN
         rest = f"the other {more}, and " if more > 0 else ""
         blocks.append(Text(f"`alertscore drill` shows {rest}where and why.", marked=True))
+    # A dead rule has a line of its own.
+    blocks += unproven_blocks([proof for proof in advice.proofs if proof.outcome != "dead"])
     blocks += _outage_blocks(advice.possible_outages)
     if evidence := list(map(Text, _evidence(advice))):
         blocks += [Heading("What was checked"), *evidence]

@@ -1,25 +1,45 @@
 """Drills, as text and as JSON. Wherever they appear, they are called simulated."""
 
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
+from alertscore.core.drills.failures import OWN_BREACH
+from alertscore.core.drills.holes import Hole
+from alertscore.core.drills.losses import LostDrill
 from alertscore.core.drills.past import PAST_LABELS
-from alertscore.core.drills.results import Cause, Drilled, DrillResult, Hole, Hours, LostDrill
+from alertscore.core.drills.results import (
+    UNWATCHED_CAUSES,
+    Cause,
+    Drilled,
+    DrillResult,
+    Hours,
+    Proof,
+)
 from alertscore.core.labels import Labels
-from alertscore.core.times import DAY, seconds, to_datetime
-from alertscore.core.wording import counted, some
+from alertscore.core.promql.editing import on_one_line
+from alertscore.core.times import DAY, WEEK, seconds, to_datetime
+from alertscore.core.wording import counted, either, some
+from alertscore.service.formats.rule_text import rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
+from alertscore.service.present.alerting import fault_blocks, fault_json
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.report_json import span_json
+from alertscore.service.replay.drills.closing import Closer
+from alertscore.service.replay.drills.review import DrillReport
 
 _HOLES_SHOWN = 12
+_DEAD_SHOWN = 5
+_RULES_NAMED = 20
 _REASONS: dict[Cause, str] = {
     "unread": "no rule reads it",
     "selector": "it is left out by the selector of {}",
     "vanished": "the rules need the very series that vanish",
     "threshold": "it does not meet the condition of {}",
     "already_firing": "an alert of {} is firing for it already",
+    "rule_fails": "Prometheus then fails to evaluate {}, for duplicate series",
+    "invisible": "the exporter does not show it",
+    "no_heartbeat": "that stops all alerting, and no heartbeat reaches anyone",
     "hours": "those hours are left out by {}",
     "muted": "the route is muted for {}",
     "inhibited": "another alert inhibits {}",
@@ -29,26 +49,37 @@ _REASONS: dict[Cause, str] = {
 }
 
 
-def drills_json(drilled: Drilled, rejected: Collection[str] = ()) -> Json:
-    holes = drilled.holes(rejected)
+def drills_json(report: DrillReport) -> Json:
+    drilled = report.drilled
     return {
         "simulated": True,
-        "headline": headline(drilled),
+        "headline": headline(report),
         "calm": span_json(*drilled.calm),
         "total": len(drilled.results),
         "noticed": drilled.noticed,
         "told": drilled.told,
-        "holes": [hole_json(hole) for hole in holes],
-        "rejected": [hole_json(hole) for hole in drilled.holes() if hole.id in rejected],
-        "drills": [result_json(each) for each in (*drilled.results, *drilled.at_other_hours)],
+        "alerting": list(map(fault_json, report.faults)),
+        "holes": [hole_json(hole, report.closers.get(hole.id)) for hole in report.holes],
+        "rejected": [*map(fault_json, report.meant_faults), *map(hole_json, report.meant)],
+        "rules": list(map(proof_json, report.proofs)),
+        "drills": [_result_json(each, report) for each in _listed(drilled)],
         "notes": list(_notes(drilled)),
     }
 
 
-def result_json(result: DrillResult) -> Json:
+def _listed(drilled: Drilled) -> list[DrillResult]:
+    """Every failure's drill, and again at the hours at which nobody would be told."""
+    worse = (each for each in drilled.at_other_hours if each.cause)
+    return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
+
+
+def _result_json(result: DrillResult, report: DrillReport | None = None) -> Json:
+    holes = (*report.holes, *report.meant) if report and result.cause else ()
     return {
         "failure": result.drill.failure,
+        "title": result.drill.title,
         "subject": result.drill.subject,
+        "where": _subject(result.drill.subject),
         "stands_for": result.drill.stands_for,
         "hours": result.hours and _hours(result.hours),
         "outcome": _outcome(result),
@@ -57,23 +88,29 @@ def result_json(result: DrillResult) -> Json:
         "receivers": result.receivers,
         "cause": result.cause,
         "reason": _reason(result.cause, result.concerned) if result.cause else None,
-        "hole": result.hole_id if result.cause else None,
+        "caveat": result.drill.caveat or None,
+        "hole": next((h.id for h in holes if any(each is result for each in h.results)), None),
         "blind": result.blind,
         "unjudged": result.unjudged,
     }
 
 
-def hole_json(hole: Hole) -> Json:
+def hole_json(hole: Hole, closer: Closer | None = None) -> Json:
     return {
         "id": hole.id,
         "failure": hole.first.drill.failure,
         "cause": hole.first.cause,
-        "summary": consequence(hole),
+        "summary": consequence([hole]),
         "reason": _reason(hole.first.cause, hole.concerned),
         "subjects": [result.drill.subject for result in hole.results],
-        "where": _subjects(hole),
+        "where": _subjects([hole]),
         "blind": hole.blind,
+        "closed_by": closer and rule_item(closer.rule),
     }
+
+
+def proof_json(proof: Proof) -> Json:
+    return {"rule": proof.rule.name, "outcome": proof.outcome, "detail": _detail(proof)}
 
 
 def _outcome(result: DrillResult) -> str:
@@ -86,56 +123,127 @@ def _outcome(result: DrillResult) -> str:
     return "told" if result.receivers else "noticed"
 
 
-def headline(drilled: Drilled) -> str:
-    total = counted(len(drilled.results), "simulated failure")
-    text = f"Of {total}, {drilled.noticed} would be noticed"
-    if drilled.told is not None:
-        text += f" and {drilled.told} told to someone"
-    if unknown := sum(result.is_unknown for result in drilled.results):
-        text += f"; {unknown} could not be judged"
-    return text + "."
+def headline(report: DrillReport) -> str:
+    drilled, sentences = report.drilled, []
+    if drilled.results:
+        text = f"Of {counted(len(drilled.results), 'simulated failure')}, "
+        text += f"{drilled.noticed} would be noticed"
+        if drilled.told is not None:
+            text += f" and {drilled.told} told to someone"
+        if unknown := sum(result.is_unknown for result in drilled.results):
+            text += f"; {unknown} could not be judged"
+        sentences.append(text + ".")
+    if report.proofs:
+        sentences.append(made_to_fire(report.proofs))
+    return " ".join(sentences)
 
 
-def drill_blocks(drilled: Drilled, rejected: Collection[str], detail: bool) -> list[Block]:
-    holes = drilled.holes(rejected)
-    blocks: list[Block] = [Heading(headline(drilled))]
-    shown = holes if detail else holes[:_HOLES_SHOWN]
-    for number, hole in enumerate(shown, 1):
-        reason = _reason(hole.first.cause, hole.concerned)
-        blocks.append(Text(f"{number}. {consequence(hole)}", strong=True))
-        blocks.append(Text(f"   Where: {_subjects(hole)}. Why: {reason}. [{hole.id}]"))
-    if len(holes) > len(shown):
-        more = counted(len(holes) - len(shown), "more hole")
-        blocks.append(Text(f"And {more}; --failure NAME or --format json lists them."))
-    if not holes:
-        blocks.append(Text("No hole is open."))
+def made_to_fire(proofs: Sequence[Proof]) -> str:
+    fired = sum(proof.outcome == "fired" for proof in proofs)
+    verb = "was" if fired == 1 else "were"
+    return f"Of {counted(len(proofs), 'rule')}, {fired} {verb} made to fire."
+
+
+def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
+    """With `only`, the names of the failures that were asked for, every drill is listed."""
+    drilled = report.drilled
+    blocks: list[Block] = [Heading(headline(report))]
+    if not only:
+        blocks += fault_blocks(report.faults)
+    blocks += _hole_blocks(report, only)
+    blocks += unproven_blocks(report.proofs)
     slow = [result for result in drilled.results if result.is_slow]
-    if detail or slow:
-        blocks.append(Heading("Every drill" if detail else "Noticed, but slowly"))
-        listed = [*drilled.results, *drilled.at_other_hours] if detail else slow
-        blocks.append(_table(listed))
-    blocks.append(Heading("About these drills"))
+    if listed := _listed(drilled) if only else slow:
+        blocks += [Heading("Every drill" if only else "Noticed, but slowly"), _table(listed)]
+    if OWN_BREACH in only:
+        rows = [[each.rule.name, each.detail] for each in report.proofs if each.outcome == "fired"]
+        blocks += [Heading("Made to fire"), Table(["Rule", "Fires"], rows)]
     start, end = drilled.calm
-    blocks.append(
+    blocks += [
+        Heading("About these drills"),
         Text(
             f"Each breaks one thing in a copy of your samples from {f.minute(start)} to "
             f"{f.minute(end)} UTC. Nothing real was broken or sent."
-        )
-    )
-    if meant := len(drilled.holes()) - len(holes):
+        ),
+    ]
+    if meant := len(report.meant) + len(report.meant_faults):
         blocks.append(Text(f"Not listed: {counted(meant, 'hole')} that you rejected."))
     blocks += [Text(f"Note: {note}.", marked=True) for note in _notes(drilled)]
-    if holes:
-        command = f"alertscore reject {shlex.quote(holes[0].id)}"
-        advice = f"`alertscore advise` drafts rules for holes. If one is meant: `{command}`"
+    if report.holes:
+        command = f"alertscore reject {shlex.quote(report.holes[0].id)}"
+        advice = f"`alertscore advise` writes rules for holes. If one is meant: `{command}`"
         blocks.append(Text(advice, marked=True))
     return blocks
+
+
+def by_cause(holes: Sequence[Hole]) -> list[list[Hole]]:
+    """The holes that one remedy would close, together, and the worst first."""
+    groups: dict[object, list[Hole]] = {}
+    for hole in holes:
+        first, kind = hole.first, hole.first.drill.kind
+        remedy = kind.rule.expr if kind and kind.rule else first.drill.failure
+        key = remedy if first.cause in (*UNWATCHED_CAUSES, "invisible") else first.cause
+        groups.setdefault((key, first.cause == "invisible", first.hours), []).append(hole)
+    return list(groups.values())
+
+
+def _hole_blocks(report: DrillReport, only: Collection[str]) -> Iterator[Block]:
+    groups = by_cause(report.holes)
+    most = len(groups) if only else _HOLES_SHOWN
+    if groups:
+        yield Heading("Holes")
+    elif not (report.drilled.results or only):
+        yield Text("No usual failure applies to these metrics; --failures FILE adds your own.")
+    elif report.drilled.results:
+        is_all_tried = all(proof.outcome == "fired" for proof in report.proofs)
+        is_all_tried &= not any(result.is_unknown for result in report.drilled.results)
+        text = "No hole is open" if is_all_tried else "No hole showed in what could be tried"
+        yield Text(f"{text}.")
+    for number, holes in enumerate(groups[:most], 1):
+        concerned = sorted({name for hole in holes for name in hole.concerned})
+        reason = _reason(holes[0].first.cause, concerned)
+        ids = some([hole.id for hole in holes], 3)
+        yield Text(f"{number}. {consequence(holes)}", strong=True)
+        yield Text(f"   Where: {_subjects(holes)}. Why: {reason}. [{ids}]")
+        if all(hole.id in report.closers for hole in holes):
+            closer = report.closers[holes[0].id]
+            muted = ", but for the hours that are muted" if closer.is_muted_at_times else ""
+            yield Text(f"   Closed by `{on_one_line(closer.rule.expr)}`{muted}.", marked=True)
+    if len(groups) > most:
+        more = counted(len(groups) - most, "more hole")
+        yield Text(f"And {more}; --failure NAME or --format json lists them.")
+
+
+def unproven_blocks(proofs: Sequence[Proof]) -> Iterator[Block]:
+    """The rules that were not made to fire, a line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    dead = [proof for proof in proofs if proof.outcome == "dead"]
+    for proof in sorted(proofs, key=lambda proof: proof.outcome == "dead"):
+        if proof.outcome != "fired":
+            is_one_of_many = proof.outcome == "dead" and len(dead) > _DEAD_SHOWN
+            reason = "what they read does not exist here" if is_one_of_many else _detail(proof)
+            by_reason.setdefault(reason, []).append(proof.rule.name)
+    if by_reason:
+        yield Heading("Never shown to fire")
+    for reason, names in by_reason.items():
+        yield Text(f"{some(list(dict.fromkeys(names)), _RULES_NAMED)}: {reason}.")
+
+
+def _detail(proof: Proof) -> str:
+    match proof.outcome:
+        case "not_fired":
+            return "no simple change to the series made it fire; check its numbers and its joins"
+        case "unknown":
+            return f"could not be tried, since {proof.detail}"
+        case "fails":
+            return f"it fails to evaluate: {proof.detail}"
+    return proof.detail
 
 
 def _table(results: list[DrillResult]) -> Table:
     rows = [
         [
-            result.drill.title if "incident" in result.drill.subject else result.drill.failure,
+            result.drill.title,
             _subject(result.drill.subject) + (f", {_hours(result.hours)}" if result.hours else ""),
             _outcome(result),
             some(result.rules, 3) or f.DASH,
@@ -148,10 +256,15 @@ def _table(results: list[DrillResult]) -> Table:
 
 
 def lost_drill_json(lost: LostDrill) -> Json:
-    return result_json(lost.after) | {"rules_before": lost.before.rules, "loss": _loss(lost)}
+    return _result_json(lost.after) | {"rules_before": lost.before.rules, "loss": _loss(lost)}
 
 
 def lost_drill_table(lost: Collection[LostDrill]) -> Table:
+    """A rule's own breach is drilled in several ways, of which the first that is lost is enough."""
+    shown: dict[object, LostDrill] = {}
+    for each in lost:
+        drill = each.before.drill
+        shown.setdefault(drill.way.split()[0] if drill.failure == OWN_BREACH else drill, each)
     rows = [
         [
             each.after.drill.title,
@@ -159,7 +272,7 @@ def lost_drill_table(lost: Collection[LostDrill]) -> Table:
             some(each.before.rules, 3),
             _loss(each),
         ]
-        for each in lost
+        for each in shown.values()
     ]
     return Table(["Simulated failure", "Subject", "Was noticed by", "Now"], rows)
 
@@ -170,50 +283,62 @@ def _loss(lost: LostDrill) -> str:
         return f"only at a lower severity, by {some(after.rules, 3)}"
     if lost.weakness == "fewer_receivers":
         return f"only reaches {some(after.receivers or ())}"
+    if after.hours:
+        what = f"only {some(after.rules, 3)}" if after.rules and not after.cause else "unnoticed"
+        return f"{'untold' if after.cause == 'muted' else what}, {_hours(after.hours)}"
     if lost.delay:
         return f"noticed {f.length(lost.delay)} later"
-    return _outcome(after) + (f", {_hours(after.hours)}" if after.hours else "")
+    return (
+        "the rule fails, for duplicate series" if after.cause == "rule_fails" else _outcome(after)
+    )
 
 
-def consequence(hole: Hole) -> str:
-    first = hole.first
-    when = f" {_hours(first.hours)}" if first.hours else ""
-    outcome = "nobody is told" if first.is_noticed else "nothing fires"
+def consequence(holes: Sequence[Hole]) -> str:
+    """What comes of some holes that have one cause."""
+    first = holes[0].first
+    titles = list(dict.fromkeys(result.drill.title for hole in holes for result in hole.results))
+    outcome = "nobody is told" if first.is_noticed or first.stops_alerting else "nothing fires"
     if first.hours:
-        outcome += " until that time is over"
-    if hole.blind and not first.is_noticed:
-        verb = "goes" if len(hole.blind) == 1 else "go"
-        outcome += f", and {some(hole.blind, 2)} {verb} blind"
-    return f"If {first.drill.title}{when}, {outcome}."
+        what = "something fails" if len(titles) > 2 else either(titles, 2)
+        return f"If {what} {_hours(first.hours)}, {outcome} until that time is over."
+    blind = list(dict.fromkeys(name for hole in holes for name in hole.blind))
+    if blind and not first.is_noticed:
+        outcome += f", and {some(blind, 2)} {'goes' if len(blind) == 1 else 'go'} blind"
+    return f"If {either(titles, 3)}, {outcome}."
 
 
 def _reason(cause: Cause | None, concerned: Collection[str]) -> str:
     return _REASONS[cause].format(some(list(concerned), 2)) if cause else ""
 
 
-def _subjects(hole: Hole) -> str:
-    listed = some([_subject(result.drill.subject) for result in hole.results], 4)
-    is_sample = hole.subjects > len(hole.results)
-    return f"{listed}, standing for {hole.subjects} alike" if is_sample else listed
+def _subjects(holes: Sequence[Hole]) -> str:
+    results = [result for hole in holes for result in hole.results]
+    listed = some(list(dict.fromkeys(_subject(result.drill.subject) for result in results)), 4)
+    count = sum(hole.subjects for hole in holes)
+    return f"{listed}, standing for {count} alike" if count > len(results) else listed
 
 
 def _subject(subject: Labels) -> str:
     """The values that tell one subject from another. The job is one only if it stands alone."""
     telling = [value for name, value in subject.items() if name not in ("job", *PAST_LABELS)]
-    return " ".join(telling or subject.values()) or "everything"
+    return " ".join(telling or subject.values()) or "all"
 
 
 def _hours(hours: Hours) -> str:
     start, end = to_datetime(hours.start), to_datetime(hours.end)
-    if hours.end - hours.start >= DAY:
+    if hours.period > WEEK:
+        return f"on dates such as {start:%B} {start.day} to {end:%B} {end.day}"
+    if hours.length >= DAY:
         return f"between {start:%A %H:%M} and {end:%A %H:%M} UTC"
-    day = "" if hours.is_daily else f"on a {start:%A} "
+    day = "" if hours.period == DAY else f"on a {start:%A} "
     return f"{day}between {start:%H:%M} and {end:%H:%M} UTC"
 
 
 def _notes(drilled: Drilled) -> Iterator[str]:
     if drilled.told is None:
         yield "who would be told is not known; pass `--alertmanager FILE|URL`"
+    caveats = (each.drill.caveat for each in drilled.results if each.drill.caveat)
+    yield from dict.fromkeys(caveats)
     by_reason: dict[str, list[str]] = {}
     for name, reason in drilled.unjudged:
         by_reason.setdefault(reason, []).append(name)

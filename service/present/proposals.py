@@ -10,7 +10,7 @@ from alertscore.core.promql.units import in_units
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.times import format_duration
-from alertscore.core.wording import counted, some
+from alertscore.core.wording import counted, either, some
 from alertscore.service.advice.comments import changes_value
 from alertscore.service.advice.results import (
     Basis,
@@ -54,6 +54,7 @@ _CAVEATS: dict[CaveatKind, str] = {
     "reads_own_alerts": "it reads its own ALERTS, so a changed version cannot be replayed",
     "in_grafana": "its query can only be mended in Grafana",
     "failed_check": "replayed with the other changes, it lost or delayed {}",
+    "unexercised": "no incident or drill makes the rule fire, so the change could not be tried",
     "loses_drill": "in a drill, it would no longer tell you, or not as soon, if {}",
     "other": "{}",
 }
@@ -166,9 +167,10 @@ def _remarks(basis: Basis) -> list[str]:
         case Closing():
             blind = f", which blinds {some(basis.blind, 2)}" if basis.blind else ""
             return [
-                f"Today nothing fires if {some(basis.failures, 3)}{blind}. This passes "
+                f"Today nothing fires if {either(basis.failures, 3)}{blind}. This passes "
                 f"{counted(basis.drills, 'drill')} of that, and would have fired "
-                f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}."
+                f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}.",
+                *(["Your routes mute it at some hours."] if basis.is_muted_at_times else ()),
             ]
         case Loosened():
             average = ["`$value` in its messages is now the average."]

@@ -48,6 +48,7 @@ def regressions_json(change: Change, check: Check) -> Json:
             "noticed": change.drills,
             "lost": list(map(lost_drill_json, change.worse_drills(check.policy.max_delay))),
         },
+        "unexercised": change.unexercised,
         "dead": change.dead,
         "waiting": change.waiting,
         "standing": [
@@ -103,7 +104,9 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
         yield f"Prometheus would refuse the file with {names('refused')}"
     if "unjudged" in by_kind:
         yield f"the change to {names('unjudged')} could not be judged"
-    elif "no_incident" in by_kind:
+    if "unexercised" in by_kind:
+        yield f"no incident or drill makes {names('unexercised')} fire, so the change is untried"
+    elif "no_incident" in by_kind and "unjudged" not in by_kind:
         yield f"{NO_INCIDENT}; record one, or keep snapshots of them"
     delay = f.length(check.policy.max_delay)
     phrases: dict[ViolationKind, tuple[str, str]] = {
@@ -169,28 +172,11 @@ def regression_blocks(replay: Replay) -> list[Block]:
     notes = [note for note in replay.notes if note != INFERRED]
     if replay.drills.problem:
         notes.append(f"no drill was run, since {replay.drills.problem}")
-    if untested := _untested(replay):
-        notes.append(
-            f"no incident or drill makes {some(untested, 4)} fire, so that edit is untested"
-        )
     blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
         blocks.append(Text(f"If that is meant, pass `{flags}`."))
     return blocks
-
-
-def _untested(replay: Replay) -> list[str]:
-    """The edited rules whose old version had nothing to catch."""
-    drilled = replay.drills.before
-    noticing = {name for result in drilled.results for name in result.rules} if drilled else set()
-    return [
-        name
-        for name, rule in replay.change.rules.items()
-        if rule.is_edited and rule.before and name not in replay.change.unjudged
-        if not (rule.before.catches or rule.before.name in noticing or name in replay.check.blamed)
-        if not any(catch.rule == name for catch in replay.change.gained)
-    ]
 
 
 def _summary(change: Change) -> str:

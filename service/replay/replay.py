@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
-from alertscore.core.drills.results import Drilled
+from alertscore.core.drills.results import Drilled, DrillResult
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.check import check
 from alertscore.core.replay.compare import compare
 from alertscore.core.replay.outcome import Outcome, RuleOutcome
 from alertscore.core.rules import recording
-from alertscore.core.rules.heartbeats import stopped_heartbeats
+from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.windows import Window
 from alertscore.service.progress import Progress, share_of
@@ -71,7 +71,9 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     edited = [pair.name for pair in pairs if request.is_edited(pair)]
     if _is_for_vmalert(request, run):
         request = replace(request, refused={})
-    drills = drill_both(request, run, lambda done: progress(1 - _DRILLS * (1 - done)))
+    drills = drill_both(
+        request, run, pairs, replays, lambda done: progress(1 - _DRILLS * (1 - done))
+    )
     replay_of_set = conclude(request, replays, window, edited, messages, drills)
     return replace(
         replay_of_set,
@@ -103,7 +105,7 @@ def conclude(
     )
     before = Outcome(
         rules={
-            replay.name: _under_new_name(replay.baseline.outcome, replay.name, request)
+            replay.name: _as_baseline(replay.baseline.outcome, replay, request, drills)
             for replay in replays
             if replay.baseline
         },
@@ -124,20 +126,31 @@ def conclude(
     )
 
 
-def _under_new_name(old: RuleOutcome, name: str, request: ReplayRequest) -> RuleOutcome:
-    catches = [replace(catch, rule=name) for catch in old.catches]
-    return replace(old, catches=catches, protected=request.protected.get(name))
+def _as_baseline(
+    old: RuleOutcome, replay: RuleReplay, request: ReplayRequest, drills: DrillSegment
+) -> RuleOutcome:
+    """An old outcome under the new name, with what the change has to keep of it."""
+    name = replay.name
+    weakened = request.weakened(Pair(name, replay.candidate.rules, old.rules))
+    if replay.baseline and replay.baseline.is_invalid:  # it can never have fired
+        weakened = []
+    return replace(
+        old,
+        catches=[replace(catch, rule=name) for catch in old.catches],
+        protected=request.protected.get(name),
+        weakened=[rule for rule in weakened if not (rule in drills.excused or is_heartbeat(rule))],
+    )
 
 
 def _with_new_names(drilled: Drilled | None, renames: Mapping[str, str]) -> Drilled | None:
     if drilled is None or not renames:
         return drilled
     new_names = {old: new for new, old in renames.items()}
-    results = [
-        replace(result, rules=[new_names.get(name, name) for name in result.rules])
-        for result in drilled.results
-    ]
-    return replace(drilled, results=results)
+
+    def renamed(results: Sequence[DrillResult]) -> list[DrillResult]:
+        return [replace(r, rules=[new_names.get(name, name) for name in r.rules]) for r in results]
+
+    return replace(drilled, results=renamed(drilled.results), breaches=renamed(drilled.breaches))
 
 
 def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:

@@ -10,6 +10,7 @@ from alertscore.core.replay.check import Policy
 from alertscore.core.rules import recording
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.widening import may_be_weakened
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.wording import some
 
@@ -105,13 +106,25 @@ class ReplayRequest:
         """Whether the two sides differ in when they fire or in their labels. A rename does not."""
         if self.baseline is None:
             return False
-        read = {rule.name for rule in recording.read_by(pair.new, [*self.rules, *self.baseline])}
-        if not read.isdisjoint(self.changed_recordings | self.dropped_recordings):
+        if self._reads_changed_recordings(pair.new):
             return True
         if len(pair.new) != len(pair.old):
             return True
         old = [replace(rule, name=pair.name) for rule in pair.old]
         return not (self._all_among(pair.new, old) and self._all_among(old, pair.new))
+
+    def weakened(self, pair: Pair) -> list[Rule]:
+        """The old rules of which the text alone does not show that the new ones keep them."""
+        if not self.is_edited(pair):
+            return []
+        if self._reads_changed_recordings(pair.new):
+            return list(pair.old)
+        return may_be_weakened(pair.old, pair.new)
+
+    def _reads_changed_recordings(self, rules: Sequence[Rule]) -> bool:
+        read = recording.read_by(rules, [*self.rules, *(self.baseline or ())])
+        changed = self.changed_recordings | self.dropped_recordings
+        return any(rule.name in changed for rule in read)
 
     def _all_among(self, rules: Sequence[Rule], others: Sequence[Rule]) -> bool:
         # Loaded rules have every setting filled in, so only files can differ in leaving one out.

@@ -245,6 +245,7 @@ class DrillSegment:
     before: Drilled | None = None
     after: Drilled | None = None
     problem: str | None = None  # why no drill was run, though they were asked for
+    excused: Sequence[Rule] = ()  # edited rules that were shown to tell of nothing as they were
 
 
 @dataclass(frozen=True, kw_only=True)

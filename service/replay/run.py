@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from alertscore.core.errors import InputError
+from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.windows import Window
 from alertscore.service.history import History
 from alertscore.service.history.snapshots import SnapshotHistory
@@ -53,13 +55,24 @@ class Run:
             self._replayers[unbroken] = replayer if replayer.snapshots else None
         return self._replayers[unbroken]
 
-    @cached_property
-    def driller(self) -> "Driller":
-        """Shared like the engine. Raises if there is no calm stretch, or nothing to run it with."""
-        from alertscore.service.replay.drills.driller import Driller
+    def driller(self, rules: Sequence[Rule] = (), alerts: Sequence[AlertTable] = ()) -> "Driller":
+        """Shared like the engine. Raises if there is no calm stretch, or nothing to run it with.
 
-        sources = [source for source in (self.history, self.snapshots) if source]
-        return self.resources.enter_context(Driller(sources, self.scorer, self.range))
+        The rules and alerts of the first call help it to find that stretch.
+        """
+        from alertscore.service.replay.drills.driller import Driller
+        from alertscore.service.replay.drills.stretch import CalmHints
+
+        if not self._drillers:
+            sources = [source for source in (self.history, self.snapshots) if source]
+            read = dict.fromkeys(each for rule in rules for each in selectors(rule.expr) or ())
+            driller = Driller(sources, self.scorer, self.range, CalmHints(list(read), alerts))
+            self._drillers.append(self.resources.enter_context(driller))
+        return self._drillers[0]
+
+    @cached_property
+    def _drillers(self) -> list["Driller"]:
+        return []
 
     @cached_property
     def _replayers(self) -> dict[Window | None, SnapshotReplayer | None]:

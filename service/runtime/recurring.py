@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
+from alertscore.core.record.answers import rejected_holes
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_time
 from alertscore.service.errors import SourceError
@@ -14,7 +15,7 @@ from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
-from alertscore.service.store.database import to_json
+from alertscore.service.store.database import Database, to_json
 
 MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
 _RETRY = 2 * MINUTE
@@ -58,10 +59,14 @@ class Recurring:
         card = service.scoreboard.card
         if not (service.has_history and _is_wanted(card)):
             return None
-        stored = checkpoints.get(service.db, self.checkpoint) or {}
+        return self.stored(service.db, card.inputs)
+
+    def stored(self, db: Database, inputs: ScoringInputs) -> Json:
+        """The last result in a store, and whether it rests on these inputs."""
+        stored = checkpoints.get(db, self.checkpoint) or {}
         return {
             "at": format_time(stored.get("at")),
-            "current": stored.get("basis") == self._basis(card.inputs),
+            "current": stored.get("basis") == self._basis(inputs),
             "error": stored.get("error"),
             "result": stored.get("result"),
         }
@@ -82,6 +87,10 @@ def _rules_routes_and_incidents(inputs: ScoringInputs) -> object:
         if known.loaded and known.versions
     }
     return versions, inputs.paging.routing, inputs.record.incidents.events, inputs.record.planned
+
+
+def _rules_routes_incidents_and_holes(inputs: ScoringInputs) -> object:
+    return _rules_routes_and_incidents(inputs), sorted(rejected_holes(inputs.answers))
 
 
 def _all_judgements(inputs: ScoringInputs) -> object:
@@ -105,7 +114,7 @@ def _advise(run: Run, progress: Progress) -> Json:
 
 def _drill(run: Run, progress: Progress) -> Json:
     from alertscore.service.present.drills import drills_json
-    from alertscore.service.replay.on_drills import run_drills
+    from alertscore.service.replay.drills.review import run_drills
 
     return drills_json(run_drills(last_loaded(run.scorer.inputs), run, progress))
 
@@ -119,4 +128,4 @@ def _watch(run: Run, progress: Progress) -> Json:
 
 WATCH = Recurring("watch", _watch, _rules_routes_and_incidents, every=6 * HOUR)
 ADVICE = Recurring("patch", _advise, _all_judgements)
-DRILLS = Recurring("drills", _drill, _rules_routes_and_incidents)
+DRILLS = Recurring("drill results", _drill, _rules_routes_incidents_and_holes)

@@ -6,7 +6,7 @@ from typing import get_args
 from alertscore.core.attribution.suggestions import (
     SUGGESTED,
 )
-from alertscore.core.drills.results import Cause
+from alertscore.core.drills.holes import is_hole_id
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.record.answers import HOLE, INFERENCE, SILENCED, about_finding, about_incident
 from alertscore.core.record.events import Verdict
@@ -55,7 +55,7 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
     if request.id == INFERENCE:
         return _about_inference(request.yes, db, scorer)
     if request.id and request.id.startswith(HOLE):
-        if not request.id.endswith(get_args(Cause)):
+        if not is_hole_id(request.id):
             raise InputError(f"{quoted(request.id)} is no hole; copy an id from `alertscore drill`")
         answers.put(db, "", request.id, request.yes, scorer.at)
         state = "is meant, and is not raised again" if request.yes is False else "is open"

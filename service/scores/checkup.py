@@ -2,17 +2,22 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from alertscore.core.drills.alerting import AlertingFault, routing_faults
+from alertscore.core.drills.holes import id_of_fault
 from alertscore.core.errors import InputError
 from alertscore.core.labels import comparable
+from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.known import KnownRule, annotated
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import by_name
+from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, describe_duration
 from alertscore.core.wording import megabytes, some
@@ -98,6 +103,19 @@ def _grafana(config: Config, _: Millis) -> Iterator[Checkup]:
 def _shadow(config: Config, _: Millis) -> Iterator[Checkup]:
     rules = by_name([entry.rule for entry in read_rule_paths(config.shadow.files)])
     yield Checkup("ok", "shadow rules", f"{len(rules)} read")
+
+
+def check_alerting(config: Config, inputs: ScoringInputs) -> Iterator[AlertingFault]:
+    """What the rules and the routes show to be wrong, less what the user called meant."""
+    rules, paging = last_loaded(inputs), inputs.paging
+    with suppress(InputError, SourceError):  # `check_sources` tells of that
+        if config.prometheus.url:
+            with PrometheusHistory(config.prometheus) as server:
+                rules = server.rules() or rules
+                paging = replace(paging, external_labels=server.ruler().external_labels)
+        paging = read_paging(config, paging) if is_configured(config) else paging
+    rejected = rejected_holes(inputs.answers)
+    return (fault for fault in routing_faults(rules, paging) if id_of_fault(fault) not in rejected)
 
 
 def check_intake(config: Config, now: Millis) -> Iterator[Checkup]:

@@ -136,7 +136,7 @@ def rule(
         window=window,
         windows=config.windows,
         result=result,
-        fired_in=_drills_noticed_by(name, latest_drills(service)),
+        proofs=_proofs_of(name, latest_drills(service)),
         advised=_advice_for(name, ADVICE.latest(service)),
         lost=[
             each
@@ -179,13 +179,11 @@ def night_of(config: Config) -> str:
     return f"{config.sleep_hours} in {config.timezone}"
 
 
-def _drills_noticed_by(name: str, drills: Json | None) -> list[Json] | None:
-    """None while there are no drills of the rules as they are now."""
+def _proofs_of(name: str, drills: Json | None) -> list[Json]:
+    """Whether the rules of this name were made to fire, if they were drilled as they are now."""
     if not (drills and drills["current"] and drills["result"]):
-        return None
-    return [
-        each for each in drills["result"]["drills"] if name in each["rules"] and not each["hours"]
-    ]
+        return []
+    return [proof for proof in drills["result"]["rules"] if proof["rule"] == name]
 
 
 def _history(judgement: Judgement, span: Window) -> dict[str, str]:

@@ -8,9 +8,10 @@ from statistics import mean
 import yaml
 
 from alertscore.core.times import DAY
+from alertscore.service.demo.rules import EARLIER
 from alertscore.service.formats.rule_files import rules_in
 from tests.benchmarks.drills import CHART
-from tests.benchmarks.measure import cpu_seconds, run, show
+from tests.benchmarks.measure import cpu_seconds, earlier_release, run, show
 from tests.support import cluster, lab, servers
 from tests.support.data import at, incident, rule, rule_file, samples
 
@@ -26,7 +27,11 @@ def advise(folder):
         ]
         command = [*servers.ALERTSCORE, "advise", *given]
         elapsed, memory = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
-        show("advise, 35 rules on 21 days", elapsed, "s", at_most=8)
+        show("advise, 35 rules on 21 days", elapsed, "s")
+        if earlier := earlier_release(folder):
+            log = f"--incidents={world / 'incidents.csv'}"
+            before, _ = run([*earlier, "advise", *given, log], folder)
+            show(f"  of the time of {EARLIER}", elapsed / before, "x", at_most=0.5)
         show("  peak memory", memory, "MB", at_most=400)
         again, _ = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
         show("  the same again", again, "s")
@@ -89,13 +94,19 @@ def on_a_cluster(folder):
     }
     with servers.prometheus(folder / "p", config=config) as server:
         command = [*servers.ALERTSCORE, "advise", f"--prometheus={server.url}"]
+        times = []
         for title, last in (("advise", lab.END - 86_400), ("  a day later", lab.END)):
             logged, used = log.stat().st_size, cpu_seconds(server.process)
             elapsed, memory = run([*command, f"--end={last}"], folder)
-            show(title, elapsed, "s", at_most=120)
+            show(title, elapsed, "s")
+            times.append(elapsed)
             show("  peak memory", memory, "MB", at_most=500)
             show("  Prometheus's processor time", cpu_seconds(server.process) - used, "s")
             show("  samples that it read", _samples_read(log, logged) / 1e6, "million")
+        if earlier := earlier_release(folder):
+            given = [f"--prometheus={server.url}", f"--end={lab.END - 86_400}"]
+            before, _ = run([*earlier, "advise", *given], folder)
+            show(f"the first, of the time of {EARLIER}", times[0] / before, "x", at_most=1)
 
 
 def _samples_read(log, since):

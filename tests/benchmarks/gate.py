@@ -18,6 +18,7 @@ def mutate(folder):
         for words in (
             ["import", world / "incidents.csv"],
             ["snapshot", "take", live],
+            ["snapshot", "take", live, f"--start={lab.END - 7 * 86_400}", f"--end={lab.END}"],
             ["snapshot", "export", "snapshots"],
             ["advise", "patched.yml", "--write", live, f"--end={lab.END}"],
         ):
@@ -33,7 +34,8 @@ def mutate(folder):
                     if not passed:
                         print(f"  failed {where}: {name}", flush=True)
             for mutation in (each for rule in rules for each in mutations.mutations_of(rule)):
-                harm = mutations.harm_of(mutation, truth, server)
+                is_weaker = mutations.weakens(mutation, truth)
+                harm = "it weakens it" if is_weaker else mutations.harm_of(mutation, truth, server)
                 for where, passed in passes(mutations.file_of(mutation.applied_to(rules))).items():
                     counts["harmful" if harm else "other", where, passed] += 1
                     if harm and passed:
@@ -44,5 +46,5 @@ def mutate(folder):
             title = f"{where}: of {total} {kind} changes, {'passed' if wrong else 'failed'}"
             show(title, counts[kind, where, wrong], "", at_most=0)
         others = counts["other", where, True] + counts["other", where, False]
-        title = f"{where}: of {others} that no logged incident shows to be harmful, failed"
+        title = f"{where}: of {others} that need not be harmful, failed"
         show(title, counts["other", where, False], "")

@@ -1,8 +1,14 @@
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 from statistics import median
+
+from tests.support import servers
+from tests.support.data import ROOT
+
+EARLIER = "fbf2d85"
 
 
 def run(command, folder):
@@ -42,3 +48,21 @@ def show(what, value, unit="", at_most=None, at_least=None):
     if at_least is not None:
         verdict = f"target at least {at_least:,}: {'met' if value >= at_least else 'MISSED'}"
     print(f"{what:<58}{value:>12,.2f} {unit:<9}{verdict}", flush=True)
+
+
+def earlier_release(folder):
+    """The command as it was at the release that the targets are set against; None without git."""
+    source = folder / "earlier"
+    source.mkdir()
+    archive = subprocess.run(["git", "-C", ROOT, "archive", EARLIER], capture_output=True)
+    if archive.returncode:
+        print(f"  skipped the comparison: this checkout does not have {EARLIER}")
+        return None
+    subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "compileall", "-q", source / "src/alertscore/"], check=True
+    )
+    for part in ("core", "service"):
+        subprocess.run([sys.executable, "-m", "compileall", "-q", source / part], check=True)
+    environment = [f"PYTHONPATH={source / 'src'}", f"XDG_CACHE_HOME={source / 'cache'}"]
+    return ["env", *environment, *servers.ALERTSCORE]

@@ -2,6 +2,8 @@
 
 import os
 import random
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,7 +33,7 @@ def test_no_harmful_change_passes_and_every_harmless_one_does(tmp_path, cli, mon
         harmless = mutations.harmless_changes(text)
         harmful = {}  # each of another kind
         for mutation in takewhile(lambda _: len(harmful) < SAMPLE, candidates):
-            if mutation.kind not in harmful and mutations.harm_of(mutation, truth, server):
+            if mutation.kind not in harmful and mutations.weakens(mutation, truth):
                 harmful[mutation.kind] = mutation
         assert len(harmful) == SAMPLE
 
@@ -43,6 +45,27 @@ def test_no_harmful_change_passes_and_every_harmless_one_does(tmp_path, cli, mon
                 assert passes(*harmless[name]) == {"live": True, "folder": True}, name
     few = [rule for rule in rules if rule["alert"] in ("CpuHot", "HostDown")]
     _check_the_shipped_workflow(tmp_path, mutations.file_of(few))
+
+
+def test_the_advice_passes_the_gate_by_the_ci_guide(tmp_path, cli, monkeypatch):
+    """With no service, and so with a store that has never seen the rules."""
+    folder, _ = lab.copy(tmp_path, 7)
+    monkeypatch.setattr(clock, "now", lambda: (lab.END + 1140) * 1000)
+    for name in ("rules", "old-rules"):
+        Path(name).mkdir()
+        shutil.copy(folder / "rules.yml", name)
+    guide = (ROOT / "docs/guides/ci.md").read_text().partition("## With promtool")[0]
+    commands = re.findall(r"^alertscore (.+)$", guide, re.MULTILINE)
+    cli("import", folder / "incidents.csv")
+    with servers.prometheus(folder) as server:
+        assert "Removes" in cli("advise", "rules/", "--write", prometheus=server.url).out
+        for command in commands:
+            said = cli(*shlex.split(command.replace("http://localhost:9090", server.url))).out
+        assert said.startswith("### No regressions.")
+        monkeypatch.setattr(clock, "now", lambda: (lab.END + 200 * 86_400) * 1000)
+        cli(*shlex.split(commands[-1]))
+        flags = {"incidents": folder / "incidents.csv", "prometheus": server.url}
+        cli("replay", "rules/", "--no-regressions", baseline="old-rules/", **flags)
 
 
 def _check_the_shipped_workflow(tmp_path, text):

@@ -1,6 +1,8 @@
 """What a drill predicts, against what a real stack does when the same thing really breaks."""
 
 import json
+import os
+import time
 from contextlib import ExitStack
 
 from tests.support import servers
@@ -64,7 +66,7 @@ def test_the_alerts_and_receivers_are_those_that_were_predicted(tmp_path, cli, w
         drills = cli("drill", **flags).json["drills"]
 
         def check(failure, job):
-            (drill,) = (
+            *_, drill = (  # of a probe's two ways to fail, the last is to answer with an error
                 d for d in drills if (d["failure"], d["subject"].get("job")) == (failure, job)
             )
             predicted = set(drill["rules"]), set(drill["receivers"])
@@ -124,3 +126,82 @@ def stack_config(node, prober, manager, site):
             {"job_name": "blackbox", "static_configs": at(prober), **probe},
         ],
     }
+
+
+def test_a_silent_host_a_prober_that_dies_with_its_host_and_a_stale_text_file(tmp_path, cli, write):
+    rules = rule_file(
+        rule('up{job="node"} == 0', "NodeDown", "2s"),
+        rule('last_over_time(up{job="node"}[10s]) unless up', "NodeSilent", "2s"),
+        rule("probe_success == 0", "SiteDown", "2s"),
+        rule('up{job="site"} == 0', "ProberDown", "2s"),
+        rule("backup_ok == 0", "BackupFailed", "2s"),
+        rule("time() - node_textfile_mtime_seconds > 3600", "BackupStale", "2s"),
+    )
+    result_file = write(tmp_path / "text/backup.prom", "backup_ok 1\n")
+    only_text = "--collector.disable-defaults", "--collector.textfile"
+    only_text += (f"--collector.textfile.directory={result_file.parent}",)
+    modules = write("blackbox.yml", {"modules": {"http": {"prober": "http"}}}).resolve()
+    with ExitStack() as stack:
+        site, _ = stack.enter_context(servers.mock_server(lambda *_: (200, b"")))
+        nas, pi = (
+            stack.enter_context(exporter(tmp_path / name, "prometheus-node-exporter", *only_text))
+            for name in ("nas", "pi")
+        )
+        prober = stack.enter_context(
+            exporter(tmp_path / "b", "prometheus-blackbox-exporter", f"--config.file={modules}")
+        )
+
+        def target(process, instance):
+            return {
+                "targets": [process.url.removeprefix("http://")],
+                "labels": {"instance": instance},
+            }
+
+        probe = {"metrics_path": "/probe", "params": {"module": ["http"], "target": [site]}}
+        nodes = [target(nas, "nas:9100"), target(pi, "pi:9100")]
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "scrape_configs": [
+                {"job_name": "node", "static_configs": nodes},
+                {"job_name": "prober", "static_configs": [target(prober, "nas:9115")]},
+                {"job_name": "site", "static_configs": [target(prober, "http://nas/")], **probe},
+            ],
+        }
+        flags = ["--query.lookback-delta=5s"]
+        server = stack.enter_context(
+            servers.prometheus(tmp_path / "p", config=config, rules=rules, flags=flags)
+        )
+        servers.until(lambda: len(server.query("count_over_time(up[1m]) > 4")) == 4)
+        # The catalogue takes a time for a schedule's once it has seen it advance for hours.
+        stale = "- failure: stale\n  subjects: node_textfile_mtime_seconds\n  changes:\n"
+        stale += "    - {series: node_textfile_mtime_seconds, due_in: -3d}\n"
+        flags = {"prometheus": server.url, "failures": write("own.yml", stale), "format": "json"}
+        drills = cli("drill", **flags).json["drills"]
+
+        def comes_true(failure, where):
+            (drill,) = (d for d in drills if (d["failure"], d["where"]) == (failure, where))
+            firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+            servers.until(
+                lambda: (
+                    {a["metric"]["alertname"] for a in server.query(firing)} == {*drill["rules"]}
+                )
+            )
+            return sorted(drill["rules"])
+
+        def calm_down():
+            servers.until(lambda: not server.query("ALERTS"))
+
+        os.utime(result_file, (time.time() - 3 * 86400,) * 2)
+        assert comes_true("stale", "nas:9100") == ["BackupStale"]
+        result_file.touch()
+        calm_down()
+
+        nodes.pop()
+        write(tmp_path / "p/prometheus.yml", config | {"rule_files": ["rules.yml"]})
+        server.post("/-/reload", None)
+        assert comes_true("target_silent", "pi:9100") == ["NodeSilent"]
+        calm_down()
+
+        nas.stop()
+        prober.stop()
+        assert comes_true("host_down", "nas") == ["NodeDown", "ProberDown"]

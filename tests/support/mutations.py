@@ -57,8 +57,9 @@ def mutations_of(rule):
             "inverted": f" {OPPOSITES[operator]} {number}",
             "bool added": f" {operator} bool {number}",
             "threshold multiplied": f" {operator} {stricter}",
+            "threshold moved": f" {operator} {number / 1.5 if operator == '<' else number * 1.5}",
         }.items():
-            if kind != "threshold multiplied" or number:
+            if not kind.startswith("threshold") or number:
                 changes[kind] = rule | {"expr": COMPARISON.sub(text, expr, count=1)}
     if metric := METRIC.search(expr):
         elsewhere = 'instance="pi:9100"'
@@ -70,6 +71,16 @@ def mutations_of(rule):
         lower = SEVERITIES[SEVERITIES.index(severity) - 1]
         changes["severity lowered"] = rule | {"labels": {"severity": lower}}
     return [Mutation(kind, rule, new) for kind, new in changes.items()]
+
+
+def weakens(mutation, truth):
+    """Whether the change takes cover away by its very kind, whatever the incidents were."""
+    verdict = truth["rules"].get(mutation.old["alert"], {}).get("verdict")
+    if verdict in ("dead", "duplicate") or mutation.old["expr"] == "vector(1)":
+        return False
+    if mutation.kind == "threshold moved":  # a little beyond a habit is a fair edit
+        return verdict not in ("noisy", "routine")
+    return True
 
 
 def harm_of(mutation, truth, server):
@@ -139,6 +150,7 @@ def gates(baseline, url, folder, end):
     """The gate on a live server with the store in this folder, and on an exported folder."""
     config = Config(db=str(Path(folder).parent / "alertscore.db"), prometheus={"url": url})
     given = {"config": config, "now": end * 1000, "range": Range(end=end * 1000)}
+    given["infers_by_default"] = True
     with (
         open_run(RunOptions(**given)) as live,
         open_run(RunOptions(**given, snapshots=Path(folder), use_server=False)) as exported,
@@ -151,6 +163,7 @@ def gates(baseline, url, folder, end):
                 replaces=dict(replaces),
                 policy=Policy(no_regressions=True),
                 unread_before={},
+                drills=True,
                 explain=False,
             )
             replays = {"live": run_replay(request, live), "folder": run_replay(request, exported)}

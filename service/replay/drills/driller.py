@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from alertscore.core.drills.failures import Drill, Failure
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.failures import OWN_BREACH, TWO_AT_ONCE, Drill, Failure
 from alertscore.core.drills.past import AGAIN, PAST_INCIDENT
 from alertscore.core.drills.results import Drilled
 from alertscore.core.errors import InputError, quoted, suggest
@@ -18,10 +19,11 @@ from alertscore.service.history import History
 from alertscore.service.history.evaluator import program
 from alertscore.service.progress import Progress
 from alertscore.service.replay.drills import planning
-from alertscore.service.replay.drills.firing import DrillHistory
-from alertscore.service.replay.drills.judging import DrillJudge, Remembered
+from alertscore.service.replay.drills.batches import DrillHistory
+from alertscore.service.replay.drills.judging import DrillJudge
 from alertscore.service.replay.drills.reading import RuleReader
-from alertscore.service.replay.drills.stretch import CalmStretch
+from alertscore.service.replay.drills.responses import Remembered, Responder
+from alertscore.service.replay.drills.stretch import CalmHints, CalmStretch
 from alertscore.service.replay.engine import Range
 from alertscore.service.scores.scorer import Scorer
 
@@ -29,14 +31,16 @@ from alertscore.service.scores.scorer import Scorer
 class Driller:
     """It remembers what each rule did in each drill, so a second rule set costs only its edits."""
 
-    def __init__(self, sources: Sequence[History], scorer: Scorer, asked: Range) -> None:
+    def __init__(
+        self, sources: Sequence[History], scorer: Scorer, asked: Range, hints: CalmHints
+    ) -> None:
         """The calm stretch comes from the first source, and past incidents from any."""
         program("prometheus")
         self._sources = sources
         self._scorer = scorer
         self.failures: Sequence[Failure] = read_failures(scorer.config.failures)
-        self._stretch = CalmStretch(sources[0], scorer.inputs.record, asked, scorer.at)
-        self._history = DrillHistory(self._stretch, scorer)
+        self.stretch = CalmStretch(sources[0], scorer.inputs.record, asked, scorer.at, hints)
+        self._history = DrillHistory(self.stretch, scorer)
         self._remembered = Remembered()
         self._plans: dict[object, list[Drill]] = {}
 
@@ -48,17 +52,21 @@ class Driller:
 
     def plan(self, *rule_sets: Sequence[Rule], only: Collection[str] = ()) -> list[Drill]:
         """The drills for a baseline and the rules beside it, of all failures or of some."""
-        names = [*(failure.name for failure in self.failures), PAST_INCIDENT]
+        names = [*(each.name for each in self.failures), TWO_AT_ONCE, PAST_INCIDENT, OWN_BREACH]
         for name in only:
             if name not in names:
                 raise InputError(f"there is no failure {quoted(name)}; {suggest(name, names)}")
-        read = self._read_by(rule_sets)
+        read = self.read_by(rule_sets)
         key = repr(rule_sets[0]), frozenset(reading.selector for reading in read)
         if key not in self._plans:
-            self._plans[key] = [
-                *planning.one_of_each(self._on_every_subject, read, self._stretch),
-                *self._from_incidents(rule_sets[0], read),
-            ]
+            singles = self._on_every_subject
+            groups = planning.alike(singles, read, self.stretch)
+            if len(singles) > heuristics.MOST_DRILLS:
+                singles = [replace(group[0], stands_for=len(group)) for group in groups]
+            results = self.run(rule_sets[0], singles, Paging()).results
+            told = {each.drill.id for each in results if each.firsts}
+            pairs = planning.pairs_among(groups, told)
+            self._plans[key] = [*singles, *pairs, *self._from_incidents(rule_sets[0], read)]
         return [drill for drill in self._plans[key] if not only or drill.failure in only]
 
     def run(
@@ -68,29 +76,30 @@ class Driller:
         paging: Paging,
         progress: Progress = lambda _: None,
     ) -> Drilled:
-        running = list(map(self._history.ruler().running, rules))
         judge = DrillJudge(
-            rules=[rule for rule in running if not rule.records],
+            rules=[self.running(rule) for rule in rules if not rule.records],
             unheard=self._scorer.config.exclude_rules,
-            reader=RuleReader(running, self._stretch),
-            history=self._history,
-            stretch=self._stretch,
+            responder=self.responder(rules),
             paging=paging,
-            remembered=self._remembered,
         )
-        results, at_other_hours = [], []
-        for done, drill in enumerate(drills, 1):
-            usual, worst = judge.results(drill)
-            results.append(usual)
-            at_other_hours += [worst] if worst else []
-            progress(done / len(drills))
+        results, at_other_hours = judge.results(drills, progress)
         return Drilled(
-            results=results,
+            results=[result for result in results if result.drill.failure != OWN_BREACH],
+            breaches=[result for result in results if result.drill.failure == OWN_BREACH],
             at_other_hours=at_other_hours,
-            calm=(self._stretch.window.start, self._stretch.window.end),
+            calm=(self.stretch.window.start, self.stretch.window.end),
             unjudged=sorted(judge.unjudged.items()),
             without_subjects=self.without_subjects,
         )
+
+    def running(self, rule: Rule) -> Rule:
+        """A rule with the settings that the samples' server gives it."""
+        return self._history.ruler().running(rule)
+
+    def responder(self, rules: Sequence[Rule]) -> Responder:
+        """For running single rules among these recording rules."""
+        reader = RuleReader([self.running(rule) for rule in rules if rule.records], self.stretch)
+        return Responder(reader, self._history, self.stretch, self._remembered)
 
     @cached_property
     def without_subjects(self) -> list[str]:
@@ -99,9 +108,9 @@ class Driller:
         return [each.name for each in self.failures if each.source and each.name not in applying]
 
     def _from_incidents(self, rules: Sequence[Rule], read: Sequence[Reading]) -> list[Drill]:
-        """Only of those that these rules notice as they were. The others are known misses."""
+        """Build drills from past incidents, skipping those that the rules miss today."""
         record = self._scorer.inputs.record
-        drills = list(planning.from_incidents(record, read, self._stretch, self._sources))
+        drills = list(planning.from_incidents(record, read, self.stretch, self._sources))
         unchanged = [drill for drill in drills if drill.subject["variant"] == AGAIN]
         results = self.run(rules, unchanged, Paging()).results
         noticed = {result.drill.group[0] for result in results if result.is_noticed}
@@ -109,12 +118,13 @@ class Driller:
 
     @cached_property
     def _on_every_subject(self) -> list[Drill]:
-        return planning.on_every_subject(self.failures, self._stretch)
+        return planning.on_every_subject(self.failures, self.stretch)
 
-    def _read_by(self, rule_sets: Sequence[Sequence[Rule]]) -> list[Reading]:
+    def read_by(self, rule_sets: Sequence[Sequence[Rule]]) -> list[Reading]:
+        """The selectors of raw series that some rule sets read."""
         read: dict[str, Reading] = {}
         for rules in rule_sets:
-            reader = RuleReader(rules, self._stretch)
+            reader = RuleReader(rules, self.stretch)
             for rule in (rule for rule in rules if not (rule.records or rule.problem)):
                 with suppress(InputError):  # it is named when it is run
                     for reading in reader.inputs(rule).raw:

@@ -1,259 +1,304 @@
-"""One drill on one rule set: what fires for it, who is told, and otherwise why not."""
+"""Drills on one rule set: what fires for each, who is told, and otherwise why not."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
 from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.drills import heuristics
+from alertscore.core.drills.alerting import heartbeat_receivers, may_inhibit
 from alertscore.core.drills.effects import Ends
 from alertscore.core.drills.failures import Drill, SeriesChange
+from alertscore.core.drills.onsets import holds_habit, hours_of, onsets_in
 from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.drills.telling import telling
 from alertscore.core.errors import InputError
-from alertscore.core.labels import label_key
+from alertscore.core.labels import Labels
+from alertscore.core.promql.clock import calendar_cycles
 from alertscore.core.promql.reach import readings
+from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.routing import Paging, satisfies
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.spans import Spans
-from alertscore.core.scoring.tables import OPEN, AlertTable
-from alertscore.core.scoring.windows import Window
-from alertscore.core.times import DAY, WEEK, Millis
-from alertscore.service.errors import SourceError, UnreachableError
-from alertscore.service.replay.drills.firing import DrillHistory, Scenario, without_changes
-from alertscore.service.replay.drills.reading import Changed, RuleReader, may_edit
-from alertscore.service.replay.drills.stretch import CalmStretch
+from alertscore.core.rules.severity import is_as_severe, severity_rank
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import Millis
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress
+from alertscore.service.replay.drills.reading import Changed, may_change
+from alertscore.service.replay.drills.responses import NoResponse, Responder, Response
 
-_READS_WEEKDAY = re.compile(r"\bday_of_week\s*\(|%\s*604800")
-_READS_HOUR = re.compile(r"\bhour\s*\(|\btime\s*\(\s*\)[^%]{0,20}%")
-
-Remembered = dict[object, AlertTable]
-
-
-@dataclass(frozen=True, slots=True)
-class Response:
-    """What one rule did in one drill."""
-
-    rule: Rule
-    changed: Changed
-    noticing: AlertTable  # the alerts that are due to the drill
-    standing: AlertTable  # those that fire before it and all through it
-    was_firing: bool  # for the drill's series, before it began
-    clock_period: Millis  # after which the hours that it reads come again, or 0
+Responses = list[Response | NoResponse]  # of the rules that read what one drill changes
 
 
 @dataclass
 class DrillJudge:
-    rules: Sequence[Rule]
+    rules: Sequence[Rule]  # as their ruler runs them
     unheard: Collection[str]  # rules that notice nothing, though they may inhibit
-    reader: RuleReader
-    history: DrillHistory
-    stretch: CalmStretch
+    responder: Responder
     paging: Paging
-    remembered: Remembered
     unjudged: dict[str, str] = field(default_factory=dict)  # by rule, the first reason
 
-    def results(self, drill: Drill) -> tuple[DrillResult, DrillResult | None]:
-        """The result at an ordinary hour, and at the worst if nobody would be told then."""
-        onset = self.stretch.window.end + 1
-        responses, failed = self._responses(drill, onset, whole_period=True)
-        gap = _longest_gap(responses)
-        if any(response.clock_period for response in responses):
-            onset = gap.end if gap else onset
-            responses, failed = self._responses(drill, onset)
-        usual, muted = self._result(drill, responses, failed, onset)
-        if gap and usual.cause is None:
-            begins = gap.start + 1 - drill.duration
-            worst, _ = self._result(drill, *self._responses(drill, begins), begins)
-            if worst.cause:
-                concerned = [each.rule.name for each in responses if each.clock_period]
-                return usual, replace(worst, cause="hours", concerned=concerned, hours=gap)
-        if muted:
-            concerned = list(usual.rules)
-            return usual, replace(
-                usual, receivers=[], cause="muted", concerned=concerned, hours=muted
-            )
-        return usual, None
+    def results(
+        self, drills: Sequence[Drill], progress: Progress = lambda _: None
+    ) -> tuple[list[DrillResult], list[DrillResult]]:
+        """Each drill's result at an ordinary hour, and those at other hours that are worse."""
+        stretch = self.responder.stretch
+        ordinary = [drill for drill in drills if not stretch.stops_alerting(drill)]
+        trials = [(drill, stretch.onset) for drill in ordinary]
+        responses = dict(zip(ordinary, self._run(self._readable, trials, progress), strict=True))
+        results, at_other_hours = [], []
+        for drill in drills:
+            if drill not in responses:
+                results.append(self._by_heartbeat(drill))
+                continue
+            best, worse = self._at_every_hour(drill, responses[drill])
+            result, muted = self._result(drill, best)
+            results.append(result)
+            if result.cause is None:
+                at_other_hours += worse
+            if muted:
+                untold = replace(result, receivers=[], cause="muted", concerned=result.rules)
+                at_other_hours.append(replace(untold, hours=muted))
+        return results, at_other_hours
 
     @cached_property
     def _readable(self) -> list[Rule]:
         """The rules that can be run. Those that read ALERTS come last, since they need the rest."""
-        readable = []
+        reader, readable = self.responder.reader, []
         for rule in self.rules:
-            try:
-                rule.check()
-                for reading in self.reader.inputs(rule).raw:
-                    self.stretch.require_whole(reading)
+            if problem := reader.problem(rule):
+                self.unjudged.setdefault(rule.name, problem)
+            else:
                 readable.append(rule)
-            except InputError as error:
-                self.unjudged.setdefault(rule.name, str(error))
-        return sorted(readable, key=lambda rule: self.reader.inputs(rule).reads_alerts)
+        return sorted(readable, key=lambda rule: reader.inputs(rule).reads_alerts)
 
     @cached_property
     def _unreadable(self) -> list[Rule]:
         readable = set(map(id, self._readable))
         return [rule for rule in self.rules if id(rule) not in readable]
 
-    def _reads(self, rule: Rule, drill: Drill) -> bool:
-        """False also where that cannot be told, or such a rule would make every drill unknown."""
+    @cached_property
+    def _heartbeats(self) -> list[Rule]:
+        return list(filter(is_heartbeat, self.rules))
+
+    @cached_property
+    def _not_heard(self) -> set[str]:
+        return {*self.unheard, *(rule.name for rule in self._heartbeats)}
+
+    def _reads_changed_series(self, rule: Rule, drill: Drill) -> bool:
+        """False if the rule's expression cannot be analysed, or every drill would be unknown."""
         try:
-            return bool(self.reader.changed(rule, drill))
+            return bool(self.responder.reader.changed(rule, drill))
         except InputError:
             return False
 
     @cached_property
     def _standing(self) -> list[AlertTable]:
         """The alerts that fire all through the calm stretch, and so may inhibit a drill's."""
-        if not (self.paging.routing and self.paging.routing.inhibitions):
-            return []
-        onset = self.stretch.window.end + 1
-        trial = Scenario(reader=self.reader, scope=[], onset=onset, changed={})
-        tables = []
-        for rule in self._readable:
-            settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
-            window = Window(onset - settling, onset + heuristics.CALM_LENGTH, closed=True)
-            try:
-                if self.reader.inputs(rule).reads_alerts or not self.stretch.has_result(rule.expr):
-                    continue
-                alerts = self._fired(rule, window, trial)
-            except UnreachableError:
-                raise
-            except (InputError, SourceError):
-                continue  # it is named if a drill needs it
-            tables.append(alerts.take((alerts.start < onset) & (alerts.end == OPEN)))
+        routing, responder, tables = self.paging.routing, self.responder, []
+        for rule in self._readable if routing else ():
+            assert routing is not None
+            if responder.reader.inputs(rule).reads_alerts or not may_inhibit(rule, routing):
+                continue
+            with noting(lambda _: None):  # it is named if a drill needs it
+                if responder.stretch.has_result(rule.expr):
+                    onset, length = responder.stretch.onset, heuristics.CALM_LENGTH
+                    calm = responder.scenario(rule, {}, [], onset, length)
+                    (response,) = responder.responses(rule, [calm])
+                    tables += [response.standing] if isinstance(response, Response) else []
         return tables
 
-    def _responses(
-        self, drill: Drill, onset: Millis, whole_period: bool = False
-    ) -> tuple[list[Response], list[str]]:
-        """Of the rules that read what the drill changes; and the names of those that failed."""
-        responses: list[Response] = []
-        failed = [rule.name for rule in self._unreadable if self._reads(rule, drill)]
-        for rule in self._readable:
-            changed = self.reader.changed(rule, drill)
-            fired = [response.noticing for response in responses if len(response.noticing)]
-            others = fired if self.reader.inputs(rule).reads_alerts else []
-            if not (changed or others):
-                continue
-            scope = self.reader.scope(rule, changed)
-            trial = Scenario(
-                reader=self.reader, scope=scope, onset=onset, changed=changed, alerts=others
-            )
-            try:
-                responses.append(self._response(rule, drill, trial, whole_period))
-            except UnreachableError:
-                raise
-            except (InputError, SourceError) as error:
-                self.unjudged.setdefault(rule.name, str(error))
-                failed.append(rule.name)
-        return responses, failed
+    def _run(
+        self,
+        rules: Sequence[Rule],
+        trials: Sequence[tuple[Drill, Millis]],
+        progress: Progress = lambda _: None,
+    ) -> list[Responses]:
+        """The responses to each drill at its onset. One rule is run on all of them at once."""
+        responder, reader = self.responder, self.responder.reader
+        responses: list[Responses] = [[] for _ in trials]
+        for done, rule in enumerate(rules, 1):
+            scenarios = {}
+            for number, (drill, onset) in enumerate(trials):
+                changed, alerts = reader.changed(rule, drill), []
+                if reader.inputs(rule).reads_alerts:
+                    alerts = [each.noticing for each in _noticing(responses[number])]
+                if changed or alerts:
+                    scope = reader.scope(rule, changed)
+                    scenarios[number] = responder.scenario(
+                        rule, changed, scope, onset, drill.duration, alerts
+                    )
+            answers = responder.responses(rule, list(scenarios.values()))
+            for number, response in zip(scenarios, answers, strict=True):
+                responses[number].append(response)
+                if isinstance(response, NoResponse) and not response.is_own_fault:
+                    self.unjudged.setdefault(rule.name, response.reason)
+            progress(done / len(rules))
+        return responses
 
-    def _response(self, rule: Rule, drill: Drill, trial: Scenario, whole_period: bool) -> Response:
-        inputs = self.reader.inputs(rule)
-        texts = " ".join(each.expr for each in (rule, *inputs.recordings))
-        period = WEEK if _READS_WEEKDAY.search(texts) else DAY if _READS_HOUR.search(texts) else 0
-        settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
-        length = drill.duration + min(inputs.back, heuristics.LONGEST_RANGE) + settling
-        length += self.stretch.lookback  # the next scrape may be that long in coming
-        length += max((int(each.start.max()) - trial.onset for each in trial.alerts), default=0)
-        if whole_period:
-            length += 2 * period
-        window = Window(trial.onset - settling, trial.onset + length, closed=True)
+    def _heard(self, responses: Responses) -> list[Response]:
+        """Those that fire and are meant for people, the earliest first."""
+        heard = [each for each in _noticing(responses) if each.rule.name not in self._not_heard]
+        return sorted(heard, key=lambda response: response.first[0])
 
-        alerts = self._fired(rule, window, trial)
-        is_new = alerts.start >= trial.onset
-        noticing = alerts.take(is_new)
-        if len(noticing):
-            noticing = _beyond(noticing, self._fired(rule, window, without_changes(trial)), window)
-        standing = alerts.take(~is_new & (alerts.end == OPEN))
-        was_firing = bool(trial.scope) and bool(len(standing))
-        return Response(rule, trial.changed, noticing, standing, was_firing, period)
-
-    def _fired(self, rule: Rule, window: Window, trial: Scenario) -> AlertTable:
-        if trial.alerts:
-            return self.history.fire(rule, window, trial)
-        rules = repr(
-            [replace(r, annotations={}) for r in (rule, *self.reader.inputs(rule).recordings)]
-        )
-        effects = frozenset((key, edit.effect) for key, edit in trial.changed.items())
-        key = rules, window.start, window.end, tuple(trial.scope), effects
-        if key not in self.remembered:
-            self.remembered[key] = self.history.fire(rule, window, trial)
-        return self.remembered[key]
-
-    def _result(
-        self, drill: Drill, responses: Sequence[Response], failed: Sequence[str], onset: Millis
-    ) -> tuple[DrillResult, Hours | None]:
-        """The result, and the hours at which the routes would keep it from everyone."""
-        is_heard = {
-            each.rule.name: each.rule.name not in self.unheard and not is_heartbeat(each.rule)
+    def _at_every_hour(
+        self, drill: Drill, responses: Responses
+    ) -> tuple[Responses, list[DrillResult]]:
+        """The responses at the best onset, and a result for each time of day that is worse."""
+        by_clock = [each.rule for each in responses if self._cycles(each.rule)]
+        always = self._heard([each for each in responses if not self._cycles(each.rule)])
+        deciding = [
+            each.rule
             for each in responses
-        }
-        heard = [each for each in responses if is_heard[each.rule.name]]
-        noticing = [each.noticing for each in heard if len(each.noticing)]
+            if isinstance(each, Response) and each.rule in by_clock and not self._is_blinded(each)
+            if not _is_in_time(always, each.rule.labels, drill.duration + each.rule.hold)
+        ]
+        if not deciding:
+            return responses, []
+        if not drill.tries_all_hours and self._heard(responses):
+            return responses, []
+        cycles: dict[Millis, Millis] = {}
+        for period, step in (item for rule in deciding for item in self._cycles(rule).items()):
+            cycles[period] = min(step, cycles.get(period, step))
+        usual_onset = self.responder.stretch.onset
+        onsets = {period: onsets_in(period, step, usual_onset) for period, step in cycles.items()}
+        every = [usual_onset, *(onset for own in onsets.values() for onset in own)]
+        answers = self._run(by_clock, [(drill, onset) for onset in every])
+        heard = {at: self._heard([*always, *own]) for at, own in zip(every, answers, strict=True)}
+        best = min(every, key=lambda onset: _urgency(heard[onset]))
+        if not heard[best]:
+            return responses, []
+        worse = [
+            self._at_worse_hours(drill, hours, heard[hours.start], heard[best], deciding)
+            for period, own in onsets.items()
+            for hours in hours_of(
+                own, [_is_worse(drill, heard[n], heard[best]) for n in own], period
+            )
+            if not (drill.outlasts and holds_habit(hours, drill.outlasts))
+        ]
+        if _is_worse(drill, heard[usual_onset], heard[best]):
+            (responses,) = self._run(self._readable, [(drill, best)])
+        return responses, worse if drill.tries_all_hours else []
+
+    def _cycles(self, rule: Rule) -> dict[Millis, Millis]:
+        recordings = self.responder.reader.inputs(rule).recordings
+        return calendar_cycles(" ".join(each.expr for each in (rule, *recordings)))
+
+    def _at_worse_hours(
+        self,
+        drill: Drill,
+        hours: Hours,
+        heard: Sequence[Response],
+        at_best: Sequence[Response],
+        deciding: Sequence[Rule],
+    ) -> DrillResult:
+        """It is a hole only if nothing at all fires in time, and for long."""
+        in_time = [each for each in heard if each.first[0] <= at_best[0].first[0] + MAX_DELAY]
+        is_hole = not in_time and hours.length > heuristics.UNWATCHED
+        return DrillResult(
+            drill=drill,
+            rules=list(dict.fromkeys(each.rule.name for each in in_time)),
+            receivers=[] if self.paging.routing else None,
+            cause="hours" if is_hole else None,
+            concerned=list(dict.fromkeys(rule.name for rule in deciding)),
+            hours=hours,
+        )
+
+    def _by_heartbeat(self, drill: Drill) -> DrillResult:
+        """The result of a failure that no rule can tell of, but a heartbeat that stops."""
+        result = DrillResult(drill=drill, stops_alerting=True)
+        if self.paging.routing is None:
+            beats = [rule.name for rule in self._heartbeats]
+            return replace(result, rules=beats, cause=None if beats else "no_heartbeat")
+        reached = {rule.name: heartbeat_receivers(rule, self.paging) for rule in self._heartbeats}
+        beats = [name for name, receivers in reached.items() if receivers]
+        receivers = sorted({name for beat in beats for name in reached[beat]})
+        cause: Cause | None = None if beats else "no_heartbeat"
+        return replace(result, rules=beats, receivers=receivers, cause=cause)
+
+    def _result(self, drill: Drill, responses: Responses) -> tuple[DrillResult, Hours | None]:
+        """The result, and the hours at which the routes would keep it from everyone."""
+        answered = [each for each in responses if isinstance(each, Response)]
+        for_people = [each for each in answered if each.rule.name not in self._not_heard]
         # The quickest first, since those are the rules about outages.
-        blinded = sorted((e.rule for e in heard if self._is_blinded(e)), key=lambda rule: rule.hold)
+        blinded = sorted(filter(self._is_blinded, for_people), key=lambda each: each.rule.hold)
+        unanswered = [each for each in responses if isinstance(each, NoResponse)]
+        unjudged = {each.rule.name for each in unanswered if not each.is_own_fault}
+        unjudged |= {r.name for r in self._unreadable if self._reads_changed_series(r, drill)}
         result = DrillResult(
             drill=drill,
             receivers=[] if self.paging.routing else None,
-            blind=list(dict.fromkeys(rule.name for rule in blinded)),
-            unjudged=sorted(set(failed)),
+            blind=list(dict.fromkeys(each.rule.name for each in blinded)),
+            unjudged=sorted(unjudged | {each.rule.name for each in for_people if each.is_masked}),
         )
-        if not noticing:
-            cause, concerned = self._why_unnoticed(drill, heard, result.blind)
-            return (result if failed else replace(result, cause=cause, concerned=concerned)), None
-
-        noticing.sort(key=lambda alerts: int(alerts.start.min()))
-        rules = list(dict.fromkeys(alerts.rule for alerts in noticing))
-        firsts = [(int(t.start.min()) - onset, t.labels(int(t.start.argmin()))) for t in noticing]
-        result = replace(result, rules=rules, after=firsts[0][0], firsts=firsts)
-        if not self.paging.routing:
+        heard = self._heard(responses)
+        if not heard and result.unjudged:
             return result, None
-        others = [r.noticing for r in responses if len(r.noticing) and not is_heard[r.rule.name]]
-        standing = [each.standing for each in responses]
-        standing += [alerts for alerts in self._standing if alerts.rule not in is_heard]
-        others += [alerts for alerts in standing if len(alerts) and alerts.rule not in rules]
-        told = telling(self.paging, noticing, others)
-        concerned = rules if told.cause else []
+        if not heard and unanswered:
+            failing = sorted({each.rule.name for each in unanswered})
+            return replace(result, cause="rule_fails", concerned=failing), None
+        if not heard:
+            cause, concerned = self._why_unnoticed(drill, for_people, result.blind)
+            return replace(result, cause=cause, concerned=concerned), None
+        result = replace(
+            result,
+            rules=list(dict.fromkeys(each.rule.name for each in heard)),
+            fired=[each.rule for each in heard],
+            firsts=[each.first for each in heard],
+        )
+        return (
+            self._with_receivers(result, heard, answered) if self.paging.routing else (result, None)
+        )
+
+    def _with_receivers(
+        self, result: DrillResult, heard: Sequence[Response], answered: Sequence[Response]
+    ) -> tuple[DrillResult, Hours | None]:
+        responding = {each.rule.name for each in answered}
+        inhibiting = [each.noticing for each in answered if each.rule.name in self._not_heard]
+        inhibiting += [each.standing for each in answered]
+        inhibiting += [alerts for alerts in self._standing if alerts.rule not in responding]
+        others = [each for each in inhibiting if len(each) and each.rule not in result.rules]
+        told = telling(self.paging, [each.noticing for each in heard], others)
+        concerned = result.rules if told.cause else []
         result = replace(result, receivers=told.receivers, cause=told.cause, concerned=concerned)
         return result, told.muted
 
     def _is_blinded(self, response: Response) -> bool:
         """Whether the rule needs a series that the drill takes away."""
-        gone = [dict(k) for k, edit in response.changed.items() if isinstance(edit.effect, Ends)]
+        changed, recordings = response.scenario.changed, self.responder.reader.recordings
+        gone = [dict(key) for key, change in changed.items() if isinstance(change.effect, Ends)]
 
         def has_vanished(selector: str) -> bool:
             return any(
-                reading.metric in self.reader.recordings
+                reading.metric in recordings
                 or any(satisfies(labels, (*reading.names, *reading.others)) for labels in gone)
                 for reading in readings(selector, 0) or ()
             )
 
         if not gone or len(response.noticing):
             return False
-        return bool(dead_selectors(response.rule.expr, has_vanished, self.reader.recordings))
+        return bool(dead_selectors(response.rule.expr, has_vanished, recordings))
 
     def _why_unnoticed(
         self, drill: Drill, responses: Sequence[Response], blind: Sequence[str]
     ) -> tuple[Cause, list[str]]:
+        if not drill.changes:
+            return "invisible", []
         seeing = [each for each in responses if each.rule.name not in blind]
-        if firing := {each.rule.name for each in seeing if each.was_firing}:
+        if firing := {e.rule.name for e in seeing if e.scenario.scope and len(e.standing)}:
             return "already_firing", sorted(firing)
         # The first change is the one that tells of the failure; the others only come with it.
-        telltale = drill.edits[0]
-        if reading := {each.rule.name for each in seeing if _is_on_metric(telltale, each.changed)}:
+        telltale = drill.changes[0]
+        if reading := {e.rule.name for e in seeing if _is_on_metric(telltale, e.scenario.changed)}:
             return "threshold", sorted(reading)
         if not isinstance(telltale.effect, Ends):
+            reader = self.responder.reader
             near = {
                 rule.name
                 for rule in self._readable
                 if any(
-                    each.metric and may_edit(telltale, each)
-                    for each in self.reader.inputs(rule).raw
+                    each.metric and may_change(telltale, each) for each in reader.inputs(rule).raw
                 )
             }
             if near - set(blind):
@@ -263,40 +308,28 @@ class DrillJudge:
         return ("vanished", list(blind)) if blind else ("unread", [])
 
 
-def _is_on_metric(edit: SeriesChange, changed: Changed) -> bool:
-    """Whether one of the changed series is the edit's own, or of the one metric that it names."""
-    metric = edit.created.get("__name__")
-    return edit in changed.values() or any(("__name__", metric) in key for key in changed)
+def _noticing(responses: Responses) -> Iterator[Response]:
+    return (each for each in responses if isinstance(each, Response) and len(each.noticing))
 
 
-def _beyond(alerts: AlertTable, calm: AlertTable, window: Window) -> AlertTable:
-    """The alerts that the unchanged stretch does not raise too."""
-    calm_spans: dict[object, list[tuple[int, int]]] = {}
-    for row in range(len(calm)):
-        span = int(calm.start[row]), min(int(calm.end[row]), window.end)
-        calm_spans.setdefault(label_key(calm.labels(row)), []).append(span)
-
-    def is_calm_too(row: int) -> bool:
-        start, end = int(alerts.start[row]), min(int(alerts.end[row]), window.end)
-        slack = heuristics.OUTLASTS_CALM
-        spans = calm_spans.get(label_key(alerts.labels(row)), ())
-        return any(first <= start + slack and end <= last + slack for first, last in spans)
-
-    return alerts.take(~np.array([is_calm_too(row) for row in range(len(alerts))]))
+def _is_in_time(heard: Sequence[Response], labels: Labels, due: Millis) -> bool:
+    """Whether an alert as urgent as one with these labels comes about when that is due."""
+    firsts = (each.first for each in heard)
+    return any(at <= due + MAX_DELAY and is_as_severe(own, labels) for at, own in firsts)
 
 
-def _longest_gap(responses: Sequence[Response]) -> Hours | None:
-    """The longest that no rule fires for a lasting failure, where some rule reads the clock."""
-    tables = [response.noticing for response in responses if len(response.noticing)]
-    periods = [response.clock_period for response in responses if len(response.noticing)]
-    if not any(periods):
-        return None
-    firing = Spans.union(
-        np.concatenate([table.start for table in tables]),
-        np.concatenate([table.end for table in tables]),
-    )
-    gaps = firing.start[1:] - firing.end[:-1]
-    if not len(gaps) or gaps.max() <= heuristics.UNWATCHED:
-        return None
-    longest = int(gaps.argmax())
-    return Hours(int(firing.end[longest]), int(firing.start[longest + 1]), max(periods) == DAY)
+def _is_worse(drill: Drill, heard: Sequence[Response], at_best: Sequence[Response]) -> bool:
+    """Whether some alert that comes at the best onset has none as urgent in time."""
+    firsts = (each.first for each in at_best)
+    return not all(_is_in_time(heard, labels, max(at, drill.duration)) for at, labels in firsts)
+
+
+def _urgency(heard: Sequence[Response]) -> tuple[int, Millis]:
+    """A key that sorts first the most severe alerts, and then the earliest."""
+    return min(((-severity_rank(e.first[1]), e.first[0]) for e in heard), default=(1, 0))
+
+
+def _is_on_metric(change: SeriesChange, changed: Changed) -> bool:
+    """Whether one of the changed series is this change's own, or of the one metric it names."""
+    metric = change.created.get("__name__")
+    return change in changed.values() or any(("__name__", metric) in key for key in changed)

@@ -1,13 +1,12 @@
 """Which drills there are to run: each failure on each of its subjects, and the past incidents."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 
 from alertscore.core.attribution.subjects import SAME, Subjects
 from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.failures import PLACEHOLDER, Drill, Failure
+from alertscore.core.drills.failures import ALL_LABELS, PLACEHOLDER, Drill, Failure, at_once
 from alertscore.core.drills.past import departure, past_drills
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.labels import Labels, label_key
@@ -15,60 +14,76 @@ from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.tables import Record
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.history import History
 from alertscore.service.replay.drills.reading import changed_by
 from alertscore.service.replay.drills.stretch import CalmStretch
 
 
 def on_every_subject(failures: Sequence[Failure], stretch: CalmStretch) -> list[Drill]:
+    """The drills of all failures. The user's own take the place of the catalogue's namesakes."""
+    own = {failure.name for failure in failures if failure.source}
     drills: dict[str, Drill] = {}
     for failure in failures:
+        if not failure.source and (failure.name in own or not stretch.has_targets):
+            continue
         try:
-            results = list(stretch.results_of(failure.subjects))
-        except UnreachableError:
+            found = _on_subjects_of(failure, stretch)
+        except (UnreachableError, MissingProgramError):
             raise
         except SourceError as error:
             raise InputError(
                 f"the subjects of {failure.name} could not be found: {error}"
             ) from None
-        if failure.source and results:
-            _refuse_slips(failure, results, stretch)
-        for labels, value in results:
-            drill = failure.on_subject(labels, value)
+        if failure.source and found:
+            _refuse_slips(failure, found, stretch)
+        for drill in found:
             drills.setdefault(drill.id, drill)
     return list(drills.values())
 
 
-def _refuse_slips(
-    failure: Failure, results: Sequence[tuple[Labels, float]], stretch: CalmStretch
-) -> None:
+def _on_subjects_of(failure: Failure, stretch: CalmStretch) -> list[Drill]:
+    subjects = list(stretch.results_of(failure.subjects))
+    exprs = {pattern.of for pattern in failure.patterns if pattern.of and subjects}
+    related = {expr: [labels for labels, _ in stretch.results_of(expr)] for expr in exprs}
+    return [failure.on_subject(labels, value, related) for labels, value in subjects]
+
+
+def _refuse_slips(failure: Failure, drills: Sequence[Drill], stretch: CalmStretch) -> None:
     """A misspelt label or metric would change nothing, and then be reported as a hole."""
-    known = sorted({name for labels, _ in results for name in labels})
+    known = sorted({name for drill in drills for name in drill.labels})
     for name in (*failure.by, *PLACEHOLDER.findall(failure.title)):
-        if name not in (*known, "job", "instance"):
+        if name not in (*known, "job", "instance", ALL_LABELS):
             raise InputError(
                 f"{failure.source}: no result of `subjects` has the label {quoted(name)}; "
                 + suggest(name, known)
             )
-    drills = [failure.on_subject(*result) for result in results]
-    for edits in zip(*(drill.edits for drill in drills), strict=True):
-        selectors = [format_selector(edit.matchers) for edit in edits]
-        if not (edits[0].creates or any(map(stretch.has_result, selectors))):
+    for changes in zip(*(drill.changes for drill in drills), strict=False):
+        selectors = [format_selector(change.matchers) for change in changes]
+        if not (changes[0].creates or any(map(stretch.has_result, selectors))):
             raise InputError(
                 f"{failure.source}: nothing matches {selectors[0]}; check `series` and `matching`"
             )
 
 
-def one_of_each(drills: list[Drill], read: Sequence[Reading], stretch: CalmStretch) -> list[Drill]:
-    """All drills if they are few, or else one for each set of selectors that find its series."""
-    if len(drills) <= heuristics.MOST_DRILLS:
-        return drills
-    alike: dict[object, list[Drill]] = {}
+def alike(
+    drills: Sequence[Drill], read: Sequence[Reading], stretch: CalmStretch
+) -> list[list[Drill]]:
+    """The drills of one failure whose series the same selectors find, in groups."""
+    groups: dict[object, list[Drill]] = {}
     for drill in drills:
-        finding = tuple(any(changed_by(drill, reading, stretch)) for reading in read)
-        alike.setdefault((drill.failure, drill.title, finding), []).append(drill)
-    return [replace(group[0], stands_for=len(group)) for group in alike.values()]
+        finding = tuple(bool(changed_by(drill, reading, stretch)) for reading in read)
+        groups.setdefault((drill.failure, drill.title, finding), []).append(drill)
+    return list(groups.values())
+
+
+def pairs_among(groups: Sequence[Sequence[Drill]], told: Collection[str]) -> list[Drill]:
+    """For each failure, two subjects at once of which someone would hear singly."""
+    pairs: dict[str, Drill] = {}
+    for group in sorted(groups, key=len, reverse=True):
+        if len(group) > 1 and group[0].id in told:
+            pairs.setdefault(group[0].failure, at_once(group[0], group[1]))
+    return list(pairs.values())
 
 
 def from_incidents(

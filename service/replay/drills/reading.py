@@ -1,6 +1,6 @@
 """Which of a drill's series a rule reads, directly or through recording rules."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -35,7 +35,8 @@ class RuleReader:
     def __init__(self, rules: Sequence[Rule], stretch: CalmStretch) -> None:
         self._stretch = stretch
         self.recordings = by_name(rules, records=True)
-        self._inputs: dict[int, Inputs] = {}
+        # By the rule's identity. The rule is kept too, so that no other can take that over.
+        self._inputs: dict[int, tuple[Rule, Inputs]] = {}
 
     def definitions(self, reading: Reading) -> list[Rule]:
         """The recording rules that write what a selector reads."""
@@ -49,7 +50,7 @@ class RuleReader:
 
     def inputs(self, rule: Rule, through: tuple[str, ...] = ()) -> Inputs:
         if id(rule) in self._inputs:
-            return self._inputs[id(rule)]
+            return self._inputs[id(rule)][1]
         if rule.records and through.count(rule.name) > 1:
             raise InputError(f"the recording rule {rule.name} reads itself")
         raw: dict[str, Reading] = {}
@@ -67,15 +68,32 @@ class RuleReader:
                 recordings |= {id(each): each for each in (definition, *inner.recordings)}
                 back = max(back, reading.back + inner.back + definition.interval)
         inputs = Inputs(list(raw.values()), list(recordings.values()), reads_alerts, back)
-        self._inputs[id(rule)] = inputs
+        self._inputs[id(rule)] = rule, inputs
         return inputs
+
+    def problem(self, rule: Rule) -> str | None:
+        """Why a rule cannot be run in any drill."""
+        try:
+            rule.check()
+            for reading in self.inputs(rule).raw:
+                self._stretch.require_whole(reading)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def partitions(self, rule: Rule, label: str) -> bool:
+        """Whether a rule's alerts for some value of a label depend only on series that have it."""
+        inputs = self.inputs(rule)
+        if rule.grafana or rule.limit or inputs.reads_alerts:
+            return False
+        return all(_keeps_apart(each, label) for each in (rule, *inputs.recordings))
 
     def changed(self, rule: Rule, drill: Drill) -> Changed:
         """The series that the rule reads and the drill changes."""
         return {
-            key: edit
+            key: change
             for reading in self.inputs(rule).raw
-            for key, edit in changed_by(drill, reading, self._stretch)
+            for key, change in changed_by(drill, reading, self._stretch).items()
         }
 
     def scope(self, rule: Rule, changed: Changed) -> list[Matcher]:
@@ -84,14 +102,10 @@ class RuleReader:
         If that leaves too many, only those that go with the first changed series are kept.
         """
         inputs = self.inputs(rule)
-        if not changed or rule.grafana or rule.limit or inputs.reads_alerts:
+        if not changed:
             return []
         first, *others = changed
-        usable = [
-            Matcher(name, value)
-            for name, value in first
-            if all(_keeps_apart(each, name) for each in (rule, *inputs.recordings))
-        ]
+        usable = [Matcher(name, value) for name, value in first if self.partitions(rule, name)]
         shared = set(first).intersection(*others)
         scope = [matcher for matcher in usable if (matcher.name, matcher.value) in shared]
         size = sum(len(self._stretch.index(each).matching(scope)) for each in inputs.raw)
@@ -102,29 +116,27 @@ def _keeps_apart(rule: Rule, label: str) -> bool:
     return is_partitioned_by(rule.expr, label) and not (rule.records and label in rule.labels)
 
 
-def changed_by(
-    drill: Drill, reading: Reading, stretch: CalmStretch
-) -> Iterator[tuple[LabelKey, SeriesChange]]:
+def changed_by(drill: Drill, reading: Reading, stretch: CalmStretch) -> Changed:
     """The series that a selector finds and a drill changes or creates."""
-    seen: set[LabelKey] = set()
-    for edit in drill.edits:
-        if not may_edit(edit, reading):
-            continue
-        found: list[Labels] = stretch.index(reading).matching(edit.matchers)
-        if edit.creates and not found and satisfies(edit.created, reading.others):
-            found = [{name: value for name, value in edit.created.items() if value}]
-        for key in map(label_key, found):
-            if key not in seen:
-                seen.add(key)
-                yield key, edit
+    key = drill, reading.names, reading.others
+    if key not in stretch.changed:
+        changed: dict[LabelKey, SeriesChange] = {}
+        for change in (each for each in drill.changes if may_change(each, reading)):
+            found: list[Labels] = stretch.index(reading).matching(change.matchers)
+            if change.creates and not found and satisfies(change.created, reading.others):
+                found = [{name: value for name, value in change.created.items() if value}]
+            for labels in found:
+                changed.setdefault(label_key(labels), change)
+        stretch.changed[key] = changed
+    return stretch.changed[key]
 
 
-def may_edit(edit: SeriesChange, reading: Reading) -> bool:
-    """Whether an edit is on a metric that a selector may read."""
-    on_name = [matcher for matcher in edit.matchers if matcher.name == "__name__"]
+def may_change(change: SeriesChange, reading: Reading) -> bool:
+    """Whether a change is on a metric that a selector may read."""
+    on_name = [matcher for matcher in change.matchers if matcher.name == "__name__"]
     if reading.metric is not None:
         return all(matcher.accepts(reading.metric) for matcher in on_name)
-    return "__name__" not in edit.created or reading.reads(edit.created["__name__"])
+    return "__name__" not in change.created or reading.reads(change.created["__name__"])
 
 
 def is_of_alerts(reading: Reading) -> bool:

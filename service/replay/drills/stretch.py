@@ -1,21 +1,25 @@
 """Finding a calm stretch of the history, and reading what rules select of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice
 
 import numpy as np
 
+from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.calm import living
+from alertscore.core.drills.calm import living, spacing
+from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.reach import Reading
-from alertscore.core.promql.selector import Matcher
+from alertscore.core.promql.selector import Matcher, matchers_in
 from alertscore.core.record.samples import Samples
 from alertscore.core.record.snapshots import RUN_UP, Snapshot
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.routing import satisfies
-from alertscore.core.scoring.tables import Record
+from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.errors import NoCalmError
@@ -24,7 +28,15 @@ from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.engine import Range
 
 _TARGETS = "count(up)"
-_TROUBLES = ("count(up == 0)", 'count(ALERTS{alertstate="firing"})')
+_TROUBLES = ("count(up == 0)", "count(probe_success == 0)", 'count(ALERTS{alertstate="firing"})')
+# The programs that must run for any message to go out. Each is found by the first of its
+# expressions that has a result.
+_ALERTING_PROGRAMS = (
+    ("up and on (job, instance) prometheus_build_info", 'up{job=~"(.*[-_/])?prometheus(-k8s)?"}'),
+    ("up and on (job, instance) alertmanager_build_info", 'up{job=~".*alertmanager(-main)?"}'),
+    ('up{job=~"(.*[-_/])?vmalert(-.*)?"}',),
+)
+_LATEST_SNAPSHOTS = 5
 _SEARCH_STEP = 5 * MINUTE
 
 
@@ -62,16 +74,50 @@ class _Place:
     snapshot: Snapshot | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class CalmHints:
+    """What a replay knows already, and helps to find a calm stretch."""
+
+    selectors: Sequence[str] = ()  # what the rules read, for samples that have no `up`
+    alerts: Sequence[AlertTable] = ()  # what the rules would have raised
+
+
 class CalmStretch:
     """Each series is read when a drill first needs it, and then kept."""
 
-    def __init__(self, history: History, record: Record, asked: Range, now: Millis) -> None:
+    def __init__(
+        self, history: History, record: Record, asked: Range, now: Millis, hints: CalmHints
+    ) -> None:
         self.history = history
         self.lookback = history.lookback()
-        place = _calmest(history, record, asked, now)
+        self.has_targets = "up" in history.names("__name__", None, 0) if history.bounds() else True
+        place = _calmest(history, record, asked, now, hints)
         self.window, self._snapshot = place.window, place.snapshot
+        self.onset = self.window.end + 1
+        self.changed: dict[object, Mapping[LabelKey, SeriesChange]] = {}  # see `changed_by`
         self._indexes: dict[str, SeriesIndex] = {}
         self._samples: dict[LabelKey, Samples | None] = {}
+        self.has_result = cache(self._has_result)
+
+    @property
+    def spacing(self) -> Millis:
+        """The usual time between two samples, of those that have been read."""
+        some = islice(filter(None, self._samples.values()), heuristics.MOST_SERIES)
+        return int(np.median([spacing(series) for series in some] or [MINUTE]))
+
+    def stops_alerting(self, drill: Drill) -> bool:
+        """Whether a drill takes down every Prometheus, or every Alertmanager."""
+        return drill.failure != OWN_BREACH and any(
+            all(map(drill.takes_down, targets)) for targets in self._alerting_programs
+        )
+
+    @cached_property
+    def _alerting_programs(self) -> list[list[Labels]]:
+        programs = []
+        for exprs in _ALERTING_PROGRAMS if self.has_targets else ():
+            found = ([labels for labels, _ in self.results_of(expr)] for expr in exprs)
+            programs.append(next(filter(None, found), []))
+        return list(filter(None, programs))
 
     def results_of(self, expr: str) -> Iterator[tuple[Labels, float]]:
         """What an expression gives at the stretch's end."""
@@ -81,7 +127,7 @@ class CalmStretch:
                 if len(series.values):
                     yield series.labels, float(series.values[-1])
 
-    def has_result(self, expr: str) -> bool:
+    def _has_result(self, expr: str) -> bool:
         return any(True for _ in self.results_of(expr))
 
     def index(self, reading: Reading) -> SeriesIndex:
@@ -114,69 +160,83 @@ class CalmStretch:
 
 def calm_window(history: History, record: Record, now: Millis) -> Window:
     """The stretch that drills on this history would copy."""
-    return _calmest(history, record, Range(), now).window
+    return _calmest(history, record, Range(), now, CalmHints()).window
 
 
-def _calmest(history: History, record: Record, asked: Range, now: Millis) -> _Place:
-    """The latest stretch away from all incidents; on a server, with the fewest troubles too."""
+def _calmest(
+    history: History, record: Record, asked: Range, now: Millis, hints: CalmHints
+) -> _Place:
+    """The latest stretch with all targets, away from incidents, and with the fewest alerts."""
     start, end = asked.start or 0, min(asked.end or now, now)
-    if history.bounds() and "up" not in history.names("__name__", None, 0):
-        raise NoCalmError("these samples have no series `up`, so no targets")
+    spans: list[tuple[Millis, Millis, Snapshot | None]] = [(start, end, None)]
     if isinstance(history, SnapshotHistory):
-        places = [
-            _Place(window, snapshot)
-            for snapshot in sorted(history.snapshots, key=lambda snapshot: -snapshot.end)
-            for window in _stretches(
-                max(start, snapshot.start - RUN_UP, snapshot.first_sample), min(end, snapshot.end)
-            )
+        spans = [
+            (max(start, each.start - RUN_UP, each.first_sample), min(end, each.end), each)
+            for each in sorted(history.snapshots, key=lambda snapshot: -snapshot.end)
+            if each.start < end and start < each.end
         ]
-        if not places:
-            raise NoCalmError("no snapshot lies between --start and --end")
-        return min(places, key=lambda place: _meets_trouble(place.window, record))
-
-    start, last = _sampled(history, start, end)
-    searched = Grid.within(max(start, last - heuristics.CALM_SEARCH), last, _SEARCH_STEP)
-    targets = _counts(history, _TARGETS, searched)
-    troubles = sum(_counts(history, expr, searched) for expr in _TROUBLES)
-    times = searched.time(np.arange(searched.first, searched.last + 1))
-
-    def unrest(window: Window) -> tuple[bool, bool, float]:
-        inside = (times >= window.start) & (times <= window.end)
-        if not inside.any():
-            return _meets_trouble(window, record), False, 0
-        has_other_targets = bool(targets[inside][-1] != targets[-1])
-        worst = float(np.max(troubles, where=inside, initial=0))
-        return has_other_targets, _meets_trouble(window, record), worst
-
-    return _Place(min(_stretches(max(start, last - heuristics.CALM_SEARCH), last), key=unrest))
-
-
-def _sampled(history: History, start: Millis, end: Millis) -> tuple[Millis, Millis]:
-    """The part of a range that holds samples."""
-    if bounds := history.bounds():
-        last = min(end, bounds[1])
-    else:
-        minutes = Grid.within(max(start, end - 400 * heuristics.CALM_SEARCH), end + MINUTE, MINUTE)
-        extent = history.series_extent("up", minutes)
-        if extent is None:
-            raise NoCalmError("the server has no series `up` in that time, so no targets")
-        start = max(start, extent.time(extent.first) - MINUTE)
-        until = min(end, extent.time(extent.last))
-        recent = history.select([Matcher("__name__", "up")], until - 2 * MINUTE, until)
-        last = max((int(series.times[-1]) for series in recent), default=until)
-    if last <= start:
+    ranked = []
+    for first, last, snapshot in spans[:_LATEST_SNAPSHOTS]:
+        if sampled := _sampled(history, first, last, hints.selectors):
+            searched = Window(max(sampled.start, sampled.end - heuristics.CALM_SEARCH), sampled.end)
+            unrest = _Unrest(history, searched, record, hints.alerts)
+            ranked += [(unrest.of(each), _Place(each, snapshot)) for each in _stretches(searched)]
+    if not ranked:
         raise NoCalmError("there are no samples between --start and --end")
-    return start, last
+    return min(ranked, key=lambda pair: pair[0])[1]
 
 
-def _stretches(start: Millis, end: Millis) -> list[Window]:
-    """The whole stretches between two times, the latest first, or else what there is."""
+class _Unrest:
+    """How far from calm each part of some time is."""
+
+    def __init__(
+        self, history: History, searched: Window, record: Record, alerts: Sequence[AlertTable]
+    ) -> None:
+        grid = Grid.within(searched.start, searched.end, _SEARCH_STEP)
+        self._times = grid.time(np.arange(grid.first, grid.last + 1))
+        self._targets = _counts(history, _TARGETS, grid)
+        self._troubles = sum(_counts(history, expr, grid) for expr in _TROUBLES)
+        self._record = record
+        self._start = np.concatenate([ints(), *(table.start for table in alerts)])
+        self._end = np.concatenate([ints(), *(table.end for table in alerts)])
+
+    def of(self, window: Window) -> tuple[bool, bool, float]:
+        """A key that sorts the calmest first."""
+        inside = (self._times >= window.start) & (self._times <= window.end)
+        meets_incident = _meets_incident(window, self._record)
+        if not inside.any():
+            return False, meets_incident, 0
+        targets = self._targets[inside]
+        troubles = np.max(self._troubles, where=inside, initial=0) + np.ptp(targets)
+        is_near = (self._start - heuristics.CALM_MARGIN <= window.end) & (self._end >= window.start)
+        return bool(targets[-1] != self._targets[-1]), meets_incident, troubles + is_near.sum()
+
+
+def _sampled(
+    history: History, start: Millis, end: Millis, selectors: Sequence[str]
+) -> Window | None:
+    """The part of a range that holds samples: of `up`, or else of what the rules read."""
+    if bounds := history.bounds():
+        start, end = max(start, bounds[0]), min(end, bounds[1])
+    minutes = Grid.within(max(start, end - 400 * heuristics.CALM_SEARCH), end + MINUTE, MINUTE)
+    for selector in ("up", *selectors):
+        if extent := history.series_extent(selector, minutes):
+            start = max(start, extent.time(extent.first) - MINUTE)
+            until = min(end, extent.time(extent.last))
+            recent = history.select(matchers_in(selector), until - 2 * history.lookback(), until)
+            last = max((int(series.times[-1]) for series in recent), default=until)
+            return Window(start, last) if last > start else None
+    return None
+
+
+def _stretches(span: Window) -> list[Window]:
+    """The whole stretches in a span, the latest first, or else what there is."""
     length = heuristics.CALM_LENGTH
-    whole = [Window(last - length, last) for last in range(end, start + length - 1, -length)]
-    return whole or ([Window(start, end)] if start < end else [])
+    ends = range(span.end, span.start + length - 1, -length)
+    return [Window(last - length, last) for last in ends] or [span]
 
 
-def _meets_trouble(window: Window, record: Record) -> bool:
+def _meets_incident(window: Window, record: Record) -> bool:
     margin, incidents = heuristics.CALM_MARGIN, record.incidents
     is_near = (incidents.start - margin <= window.end) & (incidents.end >= window.start - margin)
     return bool(is_near.any())

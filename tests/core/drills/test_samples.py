@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 
 from alertscore.core.drills.calm import living, repeated
 from alertscore.core.drills.drafting import drafted_expression, drafted_for
-from alertscore.core.drills.effects import Becomes, CountsOn, Ends, FallsDue, Shifts, applied
+from alertscore.core.drills.effects import (
+    Becomes,
+    CountsOn,
+    Ends,
+    FallsDue,
+    Intermittent,
+    Shifts,
+    applied,
+)
 from alertscore.core.drills.past import departure
 from alertscore.core.promql.partition import is_partitioned_by
 from alertscore.core.record.samples import STALE, Samples
@@ -47,7 +55,11 @@ def test_a_series_that_ended_is_not_brought_back():
         (Becomes(0, over=2 * MINUTE), [8, 8, 8, 4, 0]),
         (Shifts(-1), [8, 8, 7, 7, 7]),
         (CountsOn(1), [8, 8, 68, 128, 188]),
-        (FallsDue(MINUTE), [8, 8, 180, 180, 180]),
+        (Shifts(-4, over=2 * MINUTE), [8, 8, 8, 6, 4]),
+        (Shifts(1, every=2 * MINUTE), [8, 8, 9, 9, 10]),
+        (Intermittent(Becomes(0), lasts=MINUTE), [8, 8, 0, 8, 0]),
+        (Intermittent(CountsOn(1), lasts=MINUTE), [8, 8, 68, 68, 128]),
+        (FallsDue(MINUTE), [180] * 5),
     ],
 )
 def test_an_effect_begins_at_the_onset_and_leaves_the_original(effect, expected):

@@ -1,5 +1,6 @@
 """Drills on a small generated server, from the commands and from the service."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -59,10 +60,25 @@ def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
     text = cli("drill", prometheus=server.url).out
     assert "simulated failures" in text and not Path("alertscore.db").exists()
     assert "1. If the blackbox exporter dies, nothing fires, and SiteDown goes blind." in text
-    cli("reject", "hole-target_down-blackbox-selector")
-    assert "blackbox exporter" not in cli("drill", prometheus=server.url).out
-    cli("reject", "hole-target_down-blackbox-selector", "--undo")
-    assert "blackbox exporter" in cli("drill", prometheus=server.url).out
+    # The second is an id as earlier releases stored them.
+    for hole in (re.search(r"hole-target_down-\w+", text)[0], "hole-target_down-blackbox-selector"):
+        cli("reject", hole)
+        assert "blackbox exporter" not in cli("drill", prometheus=server.url).out
+        cli("reject", hole, "--undo")
+        assert "blackbox exporter" in cli("drill", prometheus=server.url).out
+
+
+def test_a_meant_hole_is_its_failure_and_subjects_whatever_the_cause(cli, write, server):
+    def holes(expr):
+        file = write("rules.yml", rule_file(rule(expr)))
+        flags = {"prometheus": server.url, "failure": "memory_exhausted", "format": "json"}
+        return cli("drill", file, **flags).json["holes"]
+
+    (of_pi,) = holes('node_memory_MemAvailable_bytes{instance="nas:9100"} < 100')
+    cli("reject", of_pi["id"])
+    (of_nas,) = holes("temp > 80")
+    assert (of_pi["cause"], of_nas["cause"]) == ("selector", "unread")
+    assert (of_pi["where"], of_nas["where"]) == ("pi:9100", "nas:9100")
 
 
 @pytest.mark.parametrize(
@@ -232,13 +248,13 @@ def test_the_gate_works_from_the_first_day(cli, write, server, where):
             **more,
         ).out
 
-    assert "5 kept of the 5" in gate(DOWN | {"for": "4m"}, SITE_DOWN)
-    assert "1 drill no longer noticed" in gate(DOWN, status=1)
+    assert "10 kept of the 10" in gate(DOWN | {"for": "4m"}, SITE_DOWN)
+    assert "a probed service fails" in gate(DOWN, status=1)
     assert "noticed 2h58m later" in gate(DOWN | {"for": "3h"}, SITE_DOWN, status=1)
     assert "lower severity" in gate(DOWN | {"labels": {"severity": "none"}}, SITE_DOWN, status=1)
     assert "Accepted" in gate(DOWN, accept="SiteDown")
     by_day = SITE_DOWN | {"expr": "probe_success == 0 and on() hour() >= 6"}
-    assert "between 00:00 and 06:03" in gate(DOWN, by_day, status=1)
+    assert "between 00:00 and 06:00" in gate(DOWN, by_day, status=1)
     am = write("am.yml", routes({"receiver": "no", "match": {"to": "x"}}))
     assert "untold" in gate(DOWN, SITE_DOWN | {"labels": {"to": "x"}}, alertmanager=am, status=1)
     if where == "live":
@@ -252,7 +268,8 @@ def test_advice_closes_the_hole_that_blinds_rules_and_offers_the_rest(cli, write
     (added,) = advice["changes"]
     assert added["new"][0]["expr"] == 'up{job="blackbox"} == 0'
     assert "would have fired 0 times" in added["remarks"][0]
-    assert [each["rule"] for each in advice["not_applied"]] == ["MemoryAlmostGone", "JobMissing"]
+    offered = [each["rule"] for each in advice["not_applied"]]
+    assert offered == ["MemoryAlmostGone", "TargetSilent", "JobMissing"]
     assert cli("advise", file, prometheus=server.url, format="json").json["changes"] == []
 
     cli("reject", "hole-target_down-blackbox-selector")
@@ -277,9 +294,79 @@ def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, serve
     assert "If the blackbox exporter dies" in app.client.get("/drills").text
     assert "Drills noticed" in app.client.get("/").text
     assert "It can fire" in app.client.get("/rule?name=SiteDown").text
-    assert "No simulated failure made it fire" in app.client.get("/rule?name=Melting").text
+    assert "it does if temp is 20" in app.client.get("/rule?name=Melting").text
+    assert "there is no heartbeat" in app.client.get("/").text
+    (hole, *_) = app.client.get("/api/v1/drills").json()["drills"]["result"]["holes"]
 
-    app.send("/api/v1/answers", {"answer": "reject", "id": "hole-target_down-blackbox-selector"})
+    app.send("/api/v1/answers", {"answer": "reject", "id": hole["id"]})
     app.run("scoring", "notifications")
     assert app.metric("holes", failure="target_down") == 0
     assert len(app.client.get("/api/v1/drills").json()["drills"]["result"]["rejected"]) == 1
+
+
+def test_a_draft_takes_the_labels_that_are_told_at_all_hours(cli, write, server):
+    night = [{"times": [{"start_time": "01:00", "end_time": "05:00"}]}]
+    warnings = {"matchers": ["severity=warning"], "mute_time_intervals": ["night"]}
+    am = write("am.yml", routes(warnings, intervals=night))
+    file = write("rules.yml", rule_file(SITE_DOWN | {"labels": {"severity": "critical"}}))
+    flags = {"prometheus": server.url, "alertmanager": am, "format": "json"}
+    holes = cli("drill", file, failure="target_down", **flags).json["holes"]
+    assert {hole["closed_by"]["labels"]["severity"] for hole in holes} == {"critical"}
+
+
+def test_a_rule_that_fails_on_duplicate_series_is_an_error(cli, write, server):
+    file = write("rules.yml", rule_file(rule("temp * on () group_left () up > 80", "Joined")))
+    result = cli("drill", file, prometheus=server.url, status=2)
+    assert "Joined: it fails to evaluate" in result.out and "No hole is open" not in result.out
+
+
+def test_what_the_calm_stretch_raises_too_is_unknown_and_no_hole(cli, write, tmp_path):
+    probes = samples([1] * 6 + [0] * 6 + [1] * 6)
+    series = {f"up{SITE}": samples([1] * 18), f"probe_success{SITE}": probes}
+    file = write("rules.yml", rule_file(SITE_DOWN))
+    with servers.prometheus(tmp_path / "p", series) as short:
+        flags = {"prometheus": short.url, "format": "json"}
+        (site,) = cli("drill", file, failure="probe_failing", **flags).json["drills"]
+        advice = cli("advise", file, **flags).json
+    assert site["outcome"] in ("unknown", "noticed") and site["hole"] is None
+    assert "ProbeFailing" not in [each["rule"] for each in advice["not_applied"]]
+
+
+def test_a_snapshot_that_ends_without_scrapes_is_still_drilled(cli, write, server, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + (LENGTH + 19) * MINUTE)
+    cli("snapshot", "take", prometheus=server.url, start="8h ago")
+    cli("snapshot", "export", "kept")
+    old, new = write("old.yml", rule_file(DOWN, SITE_DOWN)), write("new.yml", rule_file(DOWN))
+    said = cli("replay", new, "--no-regressions", baseline=old, snapshots="kept", status=1).out
+    assert "a probed service fails" in said
+
+
+def test_the_death_of_alerting_is_told_only_by_a_routed_heartbeat(cli, write, tmp_path):
+    jobs = {"prometheus": 9090, "alertmanager": 9093}
+    series = {f'up{{job="{j}",instance="nas:{p}"}}': samples([1] * LENGTH) for j, p in jobs.items()}
+    beat, down = rule("vector(1)", "Watchdog"), rule("up == 0", "Down")
+    to_nobody = {"matchers": ["alertname=Watchdog"], "receiver": "no"}
+    with servers.prometheus(tmp_path / "p", series) as own:
+
+        def run(command, rules, config, **flags):
+            files = write("rules.yml", rule_file(*rules)), write("am.yml", config)
+            flags |= {"prometheus": own.url, "alertmanager": files[1], "format": "json"}
+            return cli(command, files[0], **flags).json
+
+        told = run("drill", [beat, down], routes(), failure="target_down")
+        untold = run("drill", [beat, down], routes(to_nobody), failure="target_down")
+        advice = run("advise", [rule("up > 5")], routes())
+    assert [(each["rules"], each["receivers"]) for each in told["drills"]] == [
+        (["Watchdog"], ["phone"])
+    ] * 2
+    assert [each["cause"] for each in untold["drills"]] == ["no_heartbeat"] * 2
+    assert "ExporterDown" not in [
+        each["rule"] for each in advice["changes"] + advice["not_applied"]
+    ]
+    assert "vector(1)" in advice["alerting"][0]["yaml"]
+
+
+def test_check_begins_with_the_alerting_itself(cli, write, server):
+    am = write("am.yml", routes() | {"route": {"receiver": "no"}})
+    checks = cli("check", prometheus=server.url, alertmanager=am, format="json").json["checks"]
+    assert checks[0]["message"].startswith("Nobody receives anything")

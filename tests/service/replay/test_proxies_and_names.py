@@ -31,7 +31,7 @@ def test_a_proxy_that_allows_only_queries_is_enough(server, cli, write):
         return reply.status_code, reply.content
 
     old = write("old.yml", rule_file(rule("x > 5")))
-    new = write("new.yml", rule_file(rule("x > 6"), rule("typo > 1", "Dead")))
+    new = write("new.yml", rule_file(rule("x >= 5"), rule("typo > 1", "Dead")))
     flags = {"incidents": write("i.json", [incident(100, 120)]), "start": at(0), "end": at(199)}
     with servers.mock_server(proxy) as (url, _):
         entries = cli("replay", old, prometheus=url, format="json", **flags).json["rules"]

@@ -6,7 +6,7 @@ import pytest
 
 from alertscore.service.formats.rule_files import read_rule_paths
 from tests.support import servers
-from tests.support.data import at, incident, metrics_csv, rule, rule_file
+from tests.support.data import DATA, at, incident, metrics_csv, rule, rule_file
 
 BUMPS = {n + m for n in range(3000, 9000, 500) for m in range(10)}
 VALUES = [
@@ -39,8 +39,27 @@ def gate(cli, write):
 def test_it_judges_only_the_change(gate):
     everything = [HOT, TWIN, NOISY, LOGS, rule("volts > 1", "Dead")]
     assert "No rule differs" in gate(everything, everything)
-    fewer = gate(everything, [TWIN, NOISY, LOGS])
+    fewer = gate(everything, [HOT, NOISY, LOGS, everything[-1]])
     assert fewer.startswith("No regressions") and "Noisy" not in fewer
+
+
+def test_what_nothing_exercised_may_only_be_kept_or_widened(gate):
+    unseen = rule("volts < 200", "Brownout", "5m")
+    for edited in ([], [unseen | {"expr": "volts < 20"}], [unseen | {"for": "5h"}]):
+        assert "no incident or drill makes Brownout fire" in gate(
+            [HOT, unseen], [HOT, *edited], status=1
+        )
+    assert "Accepted for Brownout" in gate([HOT, unseen], [HOT], "--accept=Brownout")
+    gate([HOT, unseen], [HOT, unseen | {"expr": "temp < 20"}])  # mended
+
+
+def test_a_critical_is_not_judged_by_the_noise_of_its_namesake(cli):
+    case = DATA / "faults/same-name-pair"
+    flags = {"metrics": case / "metrics.csv", "incidents": case / "outages.csv"}
+    for baseline in ("rules.yml", "renamed.yml"):
+        flags["baseline"] = case / baseline
+        said = cli("replay", case / "new.yml", "--no-regressions", status=1, **flags).out
+        assert said.startswith("Failed: 1 incident left to a weaker alert")
 
 
 def test_deleting_what_cannot_be_replayed_needs_accepting(gate):
@@ -82,7 +101,8 @@ def test_an_incident_is_not_left_to_a_lower_severity(gate, old, new, status):
 
 def test_an_incident_is_not_left_to_an_alert_that_chance_explains(gate):
     chatty = rule("temp == 70 or temp == 92", "Chatty")
-    assert "chance explains it" in gate([HOT, chatty], [chatty], status=1)
+    assert "chance explains it" in gate([HOT, chatty], [chatty], "--no-infer", status=1)
+    assert "lost: Hot caught it" in gate([HOT, chatty], [chatty], status=1)
 
 
 def test_a_heartbeat_is_known_by_what_it_does(gate):
@@ -163,7 +183,7 @@ def test_a_new_interval_is_shown_as_an_edit(gate, cli, write):
     ("new", "reason", "margin"),
     [
         ([NOISY], "1 incident no longer caught", None),
-        ([rule("temp > 95", "Hot")], "caught over 10m later", "--max-delay=45m"),
+        ([rule("temp > 80", "Hot", "30m")], "caught over 10m later", "--max-delay=45m"),
         ([rule("temp > 60", "Hot")], "more false pages", "--max-extra-pages=20"),
         ([rule("tmep > 80", "Hot"), TWIN], "1 changed rule unable to fire", None),
         ([HOT, rule("temp > bool 80", "New")], "New would never stop firing", "--accept=New"),

@@ -1,0 +1,138 @@
+"""The holes that drills show, and the ids by which the user says that one is meant.
+
+An id spells out a short digest of each of its drills. So it goes on naming those subjects of that
+failure whatever the cause becomes, and no others, and `reject` needs no drill to be run.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import get_args
+
+import numpy as np
+
+from alertscore.core.drills.alerting import AlertingFault, BroadInhibition
+from alertscore.core.drills.failures import OWN_BREACH
+from alertscore.core.drills.results import Cause, Drilled, DrillResult
+from alertscore.core.record.answers import HOLE
+
+_DIGEST_LENGTH = 4
+_MOST_SUBJECTS = 40  # in one hole, since an id's length is limited
+_MUTED = "muted"
+_ID = re.compile(rf"{HOLE}(.+)-((?:[0-9A-Z]{{{_DIGEST_LENGTH}}})+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Hole:
+    """Drills of one failure that nobody would be told of, for one cause."""
+
+    id: str
+    results: Sequence[DrillResult]
+
+    @property
+    def first(self) -> DrillResult:
+        return self.results[0]
+
+    @property
+    def subjects(self) -> int:
+        return sum(result.drill.stands_for for result in self.results)
+
+    @property
+    def blind(self) -> list[str]:
+        return list(dict.fromkeys(name for result in self.results for name in result.blind))
+
+    @property
+    def concerned(self) -> list[str]:
+        return sorted({name for result in self.results for name in result.concerned})
+
+
+def is_hole_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text)) or text.endswith(get_args(Cause))
+
+
+def id_of_fault(fault: AlertingFault) -> str:
+    """The id by which the user says that a fault in the alerting itself is meant."""
+    identity = fault.source if isinstance(fault, BroadInhibition) else repr(fault)
+    return f"{HOLE}alerting-{_digest(identity)}"
+
+
+def open_holes(drilled: Drilled, rejected: Collection[str] = ()) -> list[Hole]:
+    """The worst first: at all hours before some, and by kind, rules blinded and subjects."""
+    grouped: dict[object, list[DrillResult]] = {}
+    for result in _in_holes(drilled):
+        drill = result.drill
+        if not any(_is_named_by(hole_id, result) for hole_id in rejected):
+            key = drill.failure, drill.title, result.cause, result.hours
+            grouped.setdefault(result.hours if is_in_mute_interval(result) else key, []).append(
+                result
+            )
+    holes = []
+    for results in grouped.values():
+        size = len(results) if is_in_mute_interval(results[0]) else _MOST_SUBJECTS
+        for first in range(0, len(results), size):
+            holes.append(Hole(_id_of(results[first : first + size]), results[first : first + size]))
+    kinds = list(dict.fromkeys(result.drill.failure for result in drilled.results))
+
+    def mildness(hole: Hole) -> tuple[bool, int, int, int]:
+        kind = kinds.index(hole.first.drill.failure)
+        return hole.first.hours is not None, kind, -len(hole.blind), -hole.subjects
+
+    return sorted(holes, key=mildness)
+
+
+def meant_holes(drilled: Drilled, rejected: Collection[str]) -> list[Hole]:
+    """The holes that the user called meant, and that are still there."""
+    results = _in_holes(drilled)
+    holes = (Hole(key, [r for r in results if _is_named_by(key, r)]) for key in sorted(rejected))
+    return [hole for hole in holes if hole.results]
+
+
+def _in_holes(drilled: Drilled) -> list[DrillResult]:
+    results = (*drilled.results, *drilled.at_other_hours)
+    return [result for result in results if result.cause and result.drill.failure != OWN_BREACH]
+
+
+def is_in_mute_interval(result: DrillResult) -> bool:
+    """Whether it is untold only in a mute interval, which is one hole for all failures."""
+    return result.cause == "muted" and result.hours is not None
+
+
+def _id_of(results: Sequence[DrillResult]) -> str:
+    first = results[0]
+    if is_in_mute_interval(first):
+        return f"{HOLE}{_MUTED}-{_mute_digest(first)}"
+    digests = sorted({_digest(_identity(result)) for result in results})
+    return f"{HOLE}{_slug(first.drill.failure)}-{''.join(digests)}"
+
+
+def _is_named_by(hole_id: str, result: DrillResult) -> bool:
+    drill, parsed = result.drill, _ID.fullmatch(hole_id)
+    if parsed is None:  # stores hold answers that name a hole by its failure and cause
+        parts = (drill.failure, *drill.group, result.cause)
+        return hole_id == HOLE + _slug("-".join(filter(None, parts)))
+    name, digests = parsed[1], set(re.findall("." * _DIGEST_LENGTH, parsed[2]))
+    if name == _MUTED and is_in_mute_interval(result):
+        return _mute_digest(result) in digests
+    # A failure that may go untold at all hours may do so at some, too.
+    own = {_digest(drill.id), _digest(_identity(result))}
+    return name == _slug(drill.failure) and not own.isdisjoint(digests)
+
+
+def _identity(result: DrillResult) -> str:
+    return f"{result.drill.id} at some hours" if result.hours else result.drill.id
+
+
+def _mute_digest(result: DrillResult) -> str:
+    assert result.hours is not None
+    # Not by its start, which the change of clocks moves.
+    return _digest(f"{result.hours.length} in {result.hours.period}")
+
+
+def _digest(text: str) -> str:
+    number = int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+    return np.base_repr(number, 36)[-_DIGEST_LENGTH:]
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^\w.]+", "-", text)
