@@ -43,6 +43,7 @@ class Inferred(Attribution):
     context: Context
     spells: Spells
     rare: bool
+    is_rare: Flags  # the rule is, or its alerts of this severity are
     outside: int  # how often it fired outside incidents
     observed: Millis
     period: Ints  # of each routine alert
@@ -181,6 +182,7 @@ def infer(
         context=context,
         spells=spells,
         rare=behaviour.rare,
+        is_rare=behaviour.is_rare,
         outside=behaviour.occasions_outside,
         observed=behaviour.observed,
         period=behaviour.period,

@@ -81,7 +81,7 @@ def questions_of(judgement: Judgement) -> list[Question]:
     if not isinstance(inferred, Inferred):
         return []
     # Every alert of a chatty rule that the user calls sound is open, but hardly each an outage.
-    is_unusual = inferred.rare | inferred.beyond_habit
+    is_unusual = inferred.is_rare | inferred.beyond_habit
     rows = np.flatnonzero((inferred.role == Role.QUESTION) & ~inferred.false & is_unusual).tolist()
     return [
         Question(

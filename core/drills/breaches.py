@@ -23,6 +23,7 @@ _TIMESTAMP = re.compile(r"time|expir|last|date|created|until|not_after")
 _NEAR_NOW = 20 * 365 * DAY
 _LEAST_FACTOR = 1e-6  # stands for 0 where steps are taken by ratio
 _BEYOND_NUMBER = 1.05
+_FLAP_MINUTES = (30, 20, 15, 10, 8, 6, 5, 4, 3, 2, 1)
 # From a series that is 0 throughout, the first step up leads to about this.
 _LEAST_FRACTION = 1e-4
 _LEAST_WHOLE = 1.05
@@ -35,7 +36,7 @@ class Move:
     """One simple change to every series that a selector finds."""
 
     kind: MoveKind
-    # A factor, a value, a change each second in units of the value, or a bucket's bound.
+    # A factor, a value, the time between flaps, a share of the value each second, or a bound.
     amount: float = 0
 
     @property
@@ -72,7 +73,7 @@ def other_moves(expr: str, series: Sequence[Labels]) -> list[Move]:
         *(Move("slow", bound) for bound in bounds),
         *(Move("set", value) for value in dict.fromkeys([*values, -1])),
         Move("end"),
-        Move("flap"),
+        *(Move("flap", minutes * MINUTE) for minutes in _FLAP_MINUTES),
         *(Move("drift", sign * rate) for rate in (1e-4, 1e-2, 1) for sign in (1, -1)),
     ]
 
@@ -138,7 +139,7 @@ class Level:
                 return self._becoming(move.amount)
             case "flap", _:
                 other = 1 if self.value == 0 else 0
-                return Intermittent(Becomes(other), lasts=MINUTE)
+                return Intermittent(Becomes(other), round(move.amount), round(move.amount))
             case "drift", "gauge" if not self._is_flag:
                 return CountsOn(move.amount * (abs(self.value) or 1))
         return None
@@ -160,8 +161,8 @@ class Level:
                 return f"{name} is {distance} {'ahead' if after > 0 else 'ago'}"
             case FallsDue():
                 return f"{name} is just now"
-            case Intermittent():
-                return f"{name} changes every minute"
+            case Intermittent(lasts=lasts):
+                return f"{name} changes every {describe_duration(lasts)}"
         return f"{name} ends"
 
     @property

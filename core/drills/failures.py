@@ -60,6 +60,8 @@ class Drill:
     tries_all_hours: bool = True
     # For a breach that only its length sets apart from a habit: that habit's firings.
     outlasts: Spans | None = field(default=None, repr=False)
+    # Firings whose hours a rule may leave out, since they may be those of a scheduled job.
+    routine: Spans | None = field(default=None, repr=False)
 
     @cached_property
     def id(self) -> str:

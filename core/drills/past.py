@@ -65,6 +65,7 @@ def past_drills(
                 label: value,
             },
             group=(incident.id, variant),
+            tries_all_hours=variant == AGAIN,
             changes=[exactly(key, effect) for key, effect in effects.items()],
         )
 

@@ -111,9 +111,8 @@ def _refuse_second_server(arguments: list[str]) -> None:
 def main(arguments: list[str] | None = None) -> None:
     # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing makes many objects and no garbage, and httpx would load its own command line.
+    # Importing makes many objects and no garbage.
     gc.set_threshold(100_000)
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")

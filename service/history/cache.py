@@ -17,6 +17,7 @@ from alertscore.service.formats.text import MIB
 
 _MOST_BYTES = 256 * MIB
 _CHECKSUM_BYTES = 8
+_MOST_WAITING = 2000  # entries, which are written in one transaction
 _KEPT_UNUSED = 8 * DAY  # so that a weekly run finds the last one's
 _SCHEMA = """
     PRAGMA auto_vacuum = FULL;
@@ -42,6 +43,7 @@ class ResultCache:
     def __init__(self, path: Path, now: Millis) -> None:
         self._path, self._today = path, now // DAY
         self._is_damaged = False
+        self._waiting: list[tuple[bytes, int, bytes]] = []
         self._db = sqlite3.connect(":memory:")  # has no table, so every use of it fails
         with suppress(OSError, sqlite3.Error):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -49,6 +51,7 @@ class ResultCache:
         self._trim()  # the last run may have been killed
 
     def close(self) -> None:
+        self.flush()
         self._trim()
         self._db.close()
         if self._is_damaged:
@@ -86,10 +89,17 @@ class ResultCache:
         return None
 
     def put(self, key: bytes, series: list[Series]) -> None:
-        with self._tolerantly():
-            body = _packed(series)
-            row = key, self._today, _checksum(key, body) + body
-            self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
+        """Keep some results, from the next `flush` on."""
+        body = _packed(series) if series else _NO_RESULTS
+        self._waiting.append((key, self._today, _checksum(key, body) + body))
+        if len(self._waiting) >= _MOST_WAITING or len(body) > MIB:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._waiting = self._waiting, []
+        with self._tolerantly(), self._db:
+            self._db.execute("BEGIN")
+            self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)
 
 
 def _opened(path: Path) -> sqlite3.Connection:
@@ -125,7 +135,7 @@ def _packed(results: list[Series]) -> bytes:
     rows = []
     for series in results:
         # Ticks mostly rise by one, so their differences compress to almost nothing.
-        steps = np.ediff1d(series.ticks, to_begin=series.ticks[:1])
+        steps = np.diff(series.ticks, prepend=0)
         rows.append((dict(series.labels), steps.tobytes(), series.values.tobytes()))
     return bytes(cramjam.zstd.compress(msgspec.msgpack.encode(rows), level=1))
 
@@ -138,3 +148,6 @@ def _unpacked(packed: bytes) -> list[Series]:
         Series(labels, np.frombuffer(steps, np.int64).cumsum(), np.frombuffer(values).copy())
         for labels, steps, values in rows
     ]
+
+
+_NO_RESULTS = _packed([])

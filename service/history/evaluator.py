@@ -58,9 +58,15 @@ class Evaluator:
         self._stack.close()
         self._server = None
 
-    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate(
+        self, expr: str, grid: Grid, is_small: bool = False
+    ) -> Iterator[tuple[Grid, list[Series]]]:
+        """With `is_small`, the caller knows that all results fit into memory at once."""
         try:
-            yield from self._started().evaluate(expr, grid)
+            server = self._started()
+            yield from (
+                server.evaluate_at_once(expr, grid) if is_small else server.evaluate(expr, grid)
+            )
         except SourceError as error:
             raise (self._failure or error) from None
 
@@ -95,13 +101,18 @@ def _serving(answer: Callable[[bytes], bytes | None]) -> Iterator[str]:
     secret = "/" + secrets.token_hex(16)
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # so that one connection serves all reads
+        disable_nagle_algorithm = True
+
         def do_POST(self) -> None:
             reply = None
             if self.path == secret:
                 reply = answer(self.rfile.read(int(self.headers["Content-Length"])))
+            self.close_connection = reply is None
             self.send_response(400 if reply is None else 200)
             for name, value in remote_read.HEADERS.items():
                 self.send_header(name, value)
+            self.send_header("Content-Length", str(len(reply or b"")))
             self.end_headers()
             self.wfile.write(reply or b"")
 

@@ -3,9 +3,12 @@
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
+from urllib.parse import unquote, urlencode
+from urllib.request import getproxies, proxy_bypass
 
-import httpx
+import urllib3
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND
@@ -16,6 +19,8 @@ from alertscore.service.formats.text import MIB
 MAX_REPLY = 512 * MIB
 
 _WAITS = (0.25, 1.0)  # seconds before each retry
+_READ_AT_ONCE = MIB
+_KEPT_CONNECTIONS = 32
 _CONNECT_TIMEOUT = 5  # seconds
 _PASSING = frozenset({429, 500, 502, 503, 504})
 _ADVICE = {
@@ -41,32 +46,29 @@ class Remote:
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         try:
-            url = httpx.URL(server.url or "")
-        except httpx.InvalidURL:
+            url = urllib3.util.parse_url(server.url or "")
+        except urllib3.exceptions.LocationParseError:
             raise InputError("the server's url must be like http://localhost:9090") from None
-        self.name = str(url.copy_with(username=None, password=None))
+        self.name = url._replace(auth=None).url
         self._sleep = sleep
         self._timeout = server.timeout / SECOND
         # Servers gzip on one core, which takes longer than sending on any local network.
         headers = {"Accept-Encoding": "identity", "User-Agent": "alertscore", **headers}
-        password = server.password.get_secret_value() if server.password else url.password
-        username = server.username or url.username
-        if server.token:
-            headers["Authorization"] = f"Bearer {server.token.get_secret_value()}"
+        username, _, password = map(unquote, (url.auth or "").partition(":"))
+        password = server.password.get_secret_value() if server.password else password
         token = server.token.get_secret_value() if server.token else None
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        elif username := server.username or username:
+            pair = f"{username}:{password}"
+            headers |= urllib3.make_headers(basic_auth=pair, basic_auth_encoding="utf-8")
+        self._headers = headers
         self._secrets = [secret for secret in (password, token) if secret]
-        self._client = httpx.Client(
-            base_url=self.name,
-            headers=headers,
-            auth=(username, password) if username and not server.token else None,
-            timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_TIMEOUT)),
-            verify=_trust(server, url.scheme),
-            trust_env=url.host != "127.0.0.1",  # a proxy would take that for itself
-        )
+        self._pool = _pool(url, server)
 
     def close(self) -> None:
         """Close the connections to the server."""
-        self._client.close()
+        self._pool.clear()
 
     def request(
         self,
@@ -79,9 +81,9 @@ class Remote:
         for wait in (*_WAITS, None):
             try:
                 status, body = self._send(path, params, headers, post)
-            except httpx.HTTPError as error:
-                if wait is None or isinstance(error, httpx.ReadTimeout):
-                    cause = self.redact(str(error)) or type(error).__name__
+            except urllib3.exceptions.HTTPError as error:
+                if wait is None or isinstance(error, urllib3.exceptions.ReadTimeoutError):
+                    cause = self.redact(_cause(error))
                     raise UnreachableError(f"cannot reach {self.name}: {cause}") from None
             else:
                 if wait is None or status not in _PASSING:
@@ -118,29 +120,58 @@ class Remote:
         self, path: str, params: Mapping[str, Any] | bytes, headers: Mapping[str, str], post: bool
     ) -> tuple[int, bytes]:
         deadline = time.monotonic() + self._timeout
-        if isinstance(params, bytes):
-            request = self._client.stream("POST", path, content=params, headers=headers)
-        elif post:
-            request = self._client.stream("POST", path, data=params, headers=headers)
-        else:
-            request = self._client.stream("GET", path, params=params, headers=headers)
-        with request as response:
+        address, headers = self.name.rstrip("/") + path, {**self._headers, **headers}
+        body = params if isinstance(params, bytes) else None
+        if not isinstance(params, bytes) and post:
+            body = urlencode(params, doseq=True).encode()
+            headers["Content-Type"] = "application/x-www-form-urlencoded"
+        elif not isinstance(params, bytes) and params:
+            address += "?" + urlencode(params, doseq=True)
+        method = "GET" if body is None else "POST"
+        response = self._pool.urlopen(
+            method, address, body=body, headers=headers, redirect=False, preload_content=False
+        )
+        with closing(response):
             parts = []
             size = 0
-            for part in response.iter_bytes():
+            for part in response.stream(_READ_AT_ONCE):
                 parts.append(part)
                 size += len(part)
                 if size > MAX_REPLY:
                     raise TooLargeError(f"a reply from {self.name} passed {MAX_REPLY // MIB} MiB")
                 if time.monotonic() > deadline:
-                    raise httpx.ReadTimeout("the reply took too long")
-            return response.status_code, b"".join(parts)
+                    raise UnreachableError(f"cannot reach {self.name}: the reply took too long")
+            return response.status, b"".join(parts)
 
 
-def _trust(server: Server, scheme: str) -> ssl.SSLContext:
+def _pool(url: urllib3.util.Url, server: Server) -> urllib3.PoolManager:
+    """Connections to a server, through the proxy that the environment names, if any."""
+    timeout = server.timeout / SECOND
+    options: dict[str, Any] = {
+        "timeout": urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
+        "retries": False,
+        "maxsize": _KEPT_CONNECTIONS,
+    }
+    if url.scheme == "https":
+        options["ssl_context"] = _trust(server)
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme or "") or proxies.get("all")
+    if not proxy or url.host == "127.0.0.1" or proxy_bypass(url.netloc or ""):
+        return urllib3.PoolManager(**options)  # a proxy would take 127.0.0.1 for itself
+    through = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=unquote(through.auth) if through.auth else None)
+    return urllib3.ProxyManager(through._replace(auth=None).url, proxy_headers=login, **options)
+
+
+def _cause(error: BaseException) -> str:
+    """The system's own words for why a request failed, without its error number."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _trust(server: Server) -> ssl.SSLContext:
     """The TLS settings for a server: its `ca_file`, or the system's authorities."""
-    if scheme != "https":  # loading the system's authorities is slow, and nothing would use them
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return ssl.create_default_context(cafile=server.ca_file)
     except OSError as error:

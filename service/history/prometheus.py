@@ -111,6 +111,11 @@ class PrometheusHistory:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
+    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """As `evaluate`, in as few queries as the server allows."""
+        for first in range(grid.first, grid.last + 1, MAX_CHUNK):
+            yield from self._fetch(expr, grid.cut(first, first + MAX_CHUNK - 1))
+
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         """The part of the grid in which the server has `up` or any of the selectors' series.
 

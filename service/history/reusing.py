@@ -60,7 +60,7 @@ class ReusingHistory(PrometheusHistory):
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Yield an expression's results in order: kept blocks, and from the server the rest."""
-        keys = {block: self._key(expr, block) for block in self._settled_blocks(expr, grid)}
+        keys = self._keys(expr, self._settled_blocks(expr, grid))
         upcoming = grid.first
         for block, key in keys.items():
             if self._cache.has(key):
@@ -87,6 +87,8 @@ class ReusingHistory(PrometheusHistory):
                     self._cache.put(keys[block], _joined(pieces))
                 blocks, pieces, points = blocks[1:], [], 0
             yield part, results
+        if len(grid):
+            self._cache.flush()
 
     def _settled_blocks(self, expr: str, grid: Grid) -> list[Grid]:
         """The parts of a grid, each in one block, at which only the unchanging past is read."""
@@ -118,10 +120,14 @@ class ReusingHistory(PrometheusHistory):
                 return True
         return False
 
-    def _key(self, expr: str, block: Grid) -> bytes:
+    def _keys(self, expr: str, blocks: Sequence[Grid]) -> dict[Grid, bytes]:
         # The ruler's interval is the step of a subquery that names none.
-        what = self._user, self._past and self._past.version, self.ruler().interval, expr, block
-        return blake2b(repr(what).encode(), digest_size=16).digest()
+        what = repr((self._user, self._past and self._past.version, self.ruler().interval, expr))
+        shared = blake2b(what.encode()).digest()
+        return {
+            block: blake2b(repr(block).encode(), digest_size=16, key=shared).digest()
+            for block in blocks
+        }
 
     @cached_property
     def _lookback(self) -> Millis:

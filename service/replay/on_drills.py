@@ -105,17 +105,18 @@ def _idle_firings(side: Side | None, rules: Sequence[Rule], run: Run) -> "IdleFi
         return None
     judgement, window = side.listing.judgement, side.listing.window
     alerts, ends = judgement.alerts, np.minimum(judgement.alerts.end, window.end)
-    is_idle = judgement.alert_outcome >= AlertOutcome.COLLATERAL
+    is_idle = judgement.alert_outcome > AlertOutcome.COLLATERAL
     is_idle &= ends - alerts.start <= LONGEST_HABIT
     pending = max(rule.hold for rule in side.rules)
     spans = Spans.union(alerts.start[is_idle] - pending, ends[is_idle])
     is_said_noise = bool((run.scorer.inputs.alerts_of(side.name).verdict == NOISE).any())
-    idle = partial(IdleFirings, spans=spans, is_said_noise=is_said_noise)
+    series = [alerts.label_sets.labels[n] for n in np.unique(alerts.series[is_idle]).tolist()]
+    idle = partial(IdleFirings, spans=spans, series=series, is_said_noise=is_said_noise)
     if side.in_range and run.engine:
         prepared = partial(prepare, run.engine, recordings=[r for r in rules if r.records])
-        return idle(history=run.engine.history, is_once_enough=is_said_noise, prepared=prepared)
+        return idle(history=run.engine.history, is_excerpt=False, prepared=prepared)
     assert run.snapshots is not None
-    return idle(history=run.snapshots, is_once_enough=True, prepared=lambda rule: rule)
+    return idle(history=run.snapshots, is_excerpt=True, prepared=lambda rule: rule)
 
 
 def _told_of_nothing(rule: Rule, pair: Pair, driller: "Driller", old: Sequence[Rule]) -> bool:

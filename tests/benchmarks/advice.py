@@ -8,10 +8,9 @@ from statistics import mean
 import yaml
 
 from alertscore.core.times import DAY
-from alertscore.service.demo.rules import EARLIER
 from alertscore.service.formats.rule_files import rules_in
 from tests.benchmarks.drills import CHART
-from tests.benchmarks.measure import cpu_seconds, earlier_release, run, show
+from tests.benchmarks.measure import COMPARED_RELEASE, cpu_seconds, earlier_release, run, show
 from tests.support import cluster, lab, servers
 from tests.support.data import at, incident, rule, rule_file, samples
 
@@ -31,7 +30,7 @@ def advise(folder):
         if earlier := earlier_release(folder):
             log = f"--incidents={world / 'incidents.csv'}"
             before, _ = run([*earlier, "advise", *given, log], folder)
-            show(f"  of the time of {EARLIER}", elapsed / before, "x", at_most=0.5)
+            show(f"  of the time of {COMPARED_RELEASE}", elapsed / before, "x", at_most=0.5)
         show("  peak memory", memory, "MB", at_most=400)
         again, _ = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
         show("  the same again", again, "s")
@@ -106,7 +105,7 @@ def on_a_cluster(folder):
         if earlier := earlier_release(folder):
             given = [f"--prometheus={server.url}", f"--end={lab.END - 86_400}"]
             before, _ = run([*earlier, "advise", *given], folder)
-            show(f"the first, of the time of {EARLIER}", times[0] / before, "x", at_most=1)
+            show(f"the first, of the time of {COMPARED_RELEASE}", times[0] / before, "x", at_most=1)
 
 
 def _samples_read(log, since):

@@ -8,7 +8,7 @@ from statistics import median
 from tests.support import servers
 from tests.support.data import ROOT
 
-EARLIER = "fbf2d85"
+COMPARED_RELEASE = "fbf2d85"
 
 
 def run(command, folder):
@@ -54,9 +54,9 @@ def earlier_release(folder):
     """The command as it was at the release that the targets are set against; None without git."""
     source = folder / "earlier"
     source.mkdir()
-    archive = subprocess.run(["git", "-C", ROOT, "archive", EARLIER], capture_output=True)
+    archive = subprocess.run(["git", "-C", ROOT, "archive", COMPARED_RELEASE], capture_output=True)
     if archive.returncode:
-        print(f"  skipped the comparison: this checkout does not have {EARLIER}")
+        print(f"  skipped the comparison: this checkout does not have {COMPARED_RELEASE}")
         return None
     subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
     subprocess.run(

@@ -243,7 +243,7 @@ class _Batch:
         for part in parts:
             first, last = ceil_div(part.first, stride), part.last // stride
             thin = replace(part, first=first, last=last, step=part.step * stride)
-            for _, chunk in self.history.evaluate(expr, thin):
+            for _, chunk in self.history.evaluator().evaluate(expr, thin, is_small=True):
                 for series in chunk:  # each result stands until the next
                     ticks = (series.ticks[:, None] * stride + np.arange(stride)).ravel()
                     found.append(Series(series.labels, ticks, series.values.repeat(stride)))

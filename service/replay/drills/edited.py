@@ -15,6 +15,7 @@ from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.labels import Labels, is_virtual_device
 from alertscore.core.promql.editing import branches_of
 from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.replay import skimming
 from alertscore.core.replay.grid import Grid
 from alertscore.core.replay.heuristics import MAX_DELAY
 from alertscore.core.rules.rule import Rule
@@ -34,10 +35,9 @@ class IdleFirings:
 
     history: History
     spans: Spans  # from when each condition began to hold
-    # Whether one firing may stand for a habit: the user called the rule's alerts noise, or the
-    # samples are an excerpt, such as one week, in which a weekly job runs only once.
-    is_once_enough: bool
-    is_said_noise: bool
+    series: Sequence[Labels]  # those that fired
+    is_excerpt: bool  # such as one week, in which a weekly job runs only once
+    is_said_noise: bool  # the user labelled some of the rule's alerts so
     prepared: Callable[[Rule], Rule]  # a rule as that history can be asked for it
 
 
@@ -72,6 +72,8 @@ def breach_drills(
         plan = _Plan(
             rule, f"{place}.{number}", finder, noise.firings if noise and needs_time else None
         )
+        if idle and idle.is_excerpt and not (noise or is_critical):
+            plan = replace(plan, routine=idle.spans)
         if noise:
             lasting, beyond = _on_real_devices(lasting), _on_real_devices(beyond)
         yield from plan.steady(lasting)
@@ -85,6 +87,7 @@ class _Plan:
     place: str
     finder: BreachFinder
     outlasts: Spans | None
+    routine: Spans | None = None
 
     def steady(self, breaches: Sequence[Breach]) -> Iterator[Drill]:
         for breach in self._one_of_each(breaches):
@@ -141,6 +144,7 @@ class _Plan:
             changes=changes,
             tries_all_hours=False,
             outlasts=self.outlasts,
+            routine=self.routine or self.outlasts,
         )
 
 
@@ -158,7 +162,8 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise |
     threshold = main_threshold(branch.expr)
     asked = idle.prepared(branch)
     grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
-    worst = f"max({threshold.sign if threshold else 1} * ({asked.expr}\n))"
+    expr = skimming.focused(asked, asked.expr, idle.series)
+    worst = f"max({threshold.sign if threshold else 1} * ({expr}\n))"
     rows = read_values(idle.history, worst, grid)
     times = grid.time(np.arange(grid.first, grid.last + 1))
     values = rows[0][1] if rows else np.full(len(grid), np.nan)
@@ -186,8 +191,8 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise |
 
 def _is_habit(times: Ints, idle: IdleFirings) -> bool:
     days = np.unique(times // DAY)
-    if idle.is_once_enough:
-        return len(days) > 0
+    if idle.is_said_noise or idle.is_excerpt:
+        return len(days) > (0 if idle.is_said_noise else 1)
     is_weekly = len(days) >= FEWEST_ROUTINE_STARTS and len(np.unique(days % 7)) == 1
     return is_weekly or len(days) >= FEWEST_HABIT_DAYS
 

@@ -164,7 +164,8 @@ class DrillJudge:
         usual_onset = self.responder.stretch.onset
         onsets = {period: onsets_in(period, step, usual_onset) for period, step in cycles.items()}
         every = [usual_onset, *(onset for own in onsets.values() for onset in own)]
-        answers = self._run(by_clock, [(drill, onset) for onset in every])
+        brief = replace(drill, outlasts=None)  # the first minutes tell whether an hour is watched
+        answers = self._run(by_clock, [(brief, onset) for onset in every])
         heard = {at: self._heard([*always, *own]) for at, own in zip(every, answers, strict=True)}
         best = min(every, key=lambda onset: _urgency(heard[onset]))
         if not heard[best]:
@@ -173,9 +174,9 @@ class DrillJudge:
             self._at_worse_hours(drill, hours, heard[hours.start], heard[best], deciding)
             for period, own in onsets.items()
             for hours in hours_of(
-                own, [_is_worse(drill, heard[n], heard[best]) for n in own], period
+                own, [_is_worse(brief, heard[n], heard[best]) for n in own], period
             )
-            if not (drill.outlasts and holds_habit(hours, drill.outlasts))
+            if not (drill.routine and holds_habit(hours, drill.routine))
         ]
         if _is_worse(drill, heard[usual_onset], heard[best]):
             (responses,) = self._run(self._readable, [(drill, best)])
