@@ -32,8 +32,11 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
 def _parts_played(timeline: Timeline) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The rules that caught it or should have, and those that only happened to fire."""
     parts = timeline.parts if timeline.status != "left_out" else []
-    answering = {part.rule for part in parts if part.catches}
-    answering |= {silence.rule for silence in timeline.silences if silence.missed}
-    belonging = {part.rule for part in parts if part.belongs}
-    coinciding = {part.rule for part in parts} - belonging - answering
+    catching = {part.rule for part in parts if part.catches}
+    missing = {silence.rule for silence in timeline.silences if silence.missed}
+    by_chance = {part.rule for part in parts} - {part.rule for part in parts if part.belongs}
+    # A rule that missed it and fired by chance is in neither list. As answering, its chance alert
+    # would count as a catch, and as coinciding, a better version of it could never catch it.
+    answering = catching | (missing - by_chance)
+    coinciding = by_chance - missing - catching
     return tuple(sorted(answering)), tuple(sorted(coinciding))

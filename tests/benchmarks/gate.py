@@ -1,10 +1,21 @@
 """Every generated change to every rule of the lab, through the gate."""
 
 import subprocess
+import sys
 from collections import Counter
 
 from tests.benchmarks.measure import show
 from tests.support import lab, mutations, servers
+
+
+def run_when_the_lab_ends(folder, words):
+    """The store would count the months since then as time in which no rule fired."""
+    program = (
+        f"import time; time.time_ns = lambda: {lab.END} * 10**9;"
+        "from alertscore.service.cli import main; main()"
+    )
+    command = [sys.executable, "-c", program, *words]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
 def mutate(folder):
@@ -22,9 +33,7 @@ def mutate(folder):
             ["snapshot", "export", "snapshots"],
             ["advise", "patched.yml", "--write", live, f"--end={lab.END}"],
         ):
-            subprocess.run(
-                [*servers.ALERTSCORE, *words], cwd=folder, check=True, capture_output=True
-            )
+            run_when_the_lab_ends(folder, words)
         harmless = mutations.harmless_changes(text)
         harmless["advice"] = (folder / "patched.yml").read_text(), {}
         with mutations.gates(text, server.url, folder / "snapshots", lab.END) as passes:
