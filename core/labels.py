@@ -7,6 +7,25 @@ from collections.abc import Iterable, Mapping
 Labels = Mapping[str, str]
 LabelKey = tuple[tuple[str, str], ...]
 
+# Where exporters and Kubernetes put what a person would call the subject, the most telling first.
+SUBJECT_LABELS = (
+    "host",
+    "hostname",
+    "node",
+    "nodename",
+    "app",
+    "deployment",
+    "statefulset",
+    "daemonset",
+    "cronjob",
+    "job_name",
+    "persistentvolumeclaim",
+    "pod",
+    "service",
+    "instance",
+    "namespace",
+)
+_PEOPLES_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 _DEVICE_LABELS = ("device", "interface", "dev", "ifName")
 _VIRTUAL_DEVICE = re.compile(
     r"(tun|tap|wg|zt|tailscale|veth|docker|br-|virbr|cali|cni|flannel|lxc|vnet|loop|zram).*|lo"
@@ -23,6 +42,11 @@ def comparable(labels: Labels) -> dict[str, str]:
     if instance is not None and not _BARE_IPV6.fullmatch(instance):
         result["instance"] = _PORT.sub("", instance).removeprefix("[").removesuffix("]")
     return result
+
+
+def names_subject(label: str) -> bool:
+    """Whether a label or a column with this name says what an event is about."""
+    return label in SUBJECT_LABELS or bool(_PEOPLES_SUBJECT.fullmatch(label))
 
 
 def joined(values: Iterable[str]) -> str:

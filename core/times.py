@@ -50,11 +50,16 @@ def format_duration(duration: Millis) -> str:
     return "".join(_parts(duration)) or "0s"
 
 
+_NEXT_UNIT = ((DAY, HOUR), (HOUR, MINUTE), (MINUTE, SECOND))
+
+
 def describe_duration(duration: float) -> str:
     """A duration for people: signed, and cut to its two largest units."""
     # Whole seconds, unless that would round it away.
     rounded = round(abs(duration) / SECOND) * SECOND or round(abs(duration))
-    parts = _parts(rounded)[:2]
+    # Beside days, minutes are noise. So the second unit is always the next smaller one.
+    smallest = next((small for large, small in _NEXT_UNIT if rounded >= large), 1)
+    parts = _parts(rounded - rounded % smallest)
     if not parts:
         return "0s"
     sign = "-" if duration < 0 else ""

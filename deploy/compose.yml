@@ -5,6 +5,7 @@ services:
     environment:
       ALERTSCORE_TOKEN_FILE: /run/secrets/token
       ALERTSCORE_PROMETHEUS__URL: http://prometheus:9090
+      ALERTSCORE_ALERTMANAGER__URL: http://alertmanager:9093
     secrets: [token]
     ports: ["127.0.0.1:9877:9877"]
     volumes: ["alertscore:/data"]

@@ -1,5 +1,5 @@
-# Only if a NetworkPolicy already guards Prometheus, as kube-prometheus's does. Where none does,
-# this one would shut out everything else, Grafana included.
+# Only if NetworkPolicies already guard Prometheus and Alertmanager, as kube-prometheus's do. Where
+# none does, these would shut out everything else, Grafana included.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: prometheus-from-alertscore, namespace: monitoring}
@@ -9,3 +9,13 @@ spec:
   ingress:
     - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: alertscore}}}]
       ports: [{port: 9090, protocol: TCP}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: alertmanager-from-alertscore, namespace: monitoring}
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/name: alertmanager}}
+  policyTypes: [Ingress]
+  ingress:
+    - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: alertscore}}}]
+      ports: [{port: 9093, protocol: TCP}]

@@ -29,6 +29,7 @@ spec:
           image: alertscore:0.1.0 # build deploy/Dockerfile, and push it to your own registry
           env:
             - {name: ALERTSCORE_PROMETHEUS__URL, value: "http://prometheus-operated:9090"}
+            - {name: ALERTSCORE_ALERTMANAGER__URL, value: "http://alertmanager-operated:9093"}
             - name: ALERTSCORE_TOKEN
               valueFrom: {secretKeyRef: {name: alertscore, key: token}}
           ports: [{name: http, containerPort: 9877}]

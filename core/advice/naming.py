@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
-from alertscore.core.labels import Labels
+from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.promql.selector import Matcher, any_of, escaped
 from alertscore.core.workloads import lasting_labels, lasting_value
 

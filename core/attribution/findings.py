@@ -11,7 +11,7 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.attribution import heuristics, schedules
 from alertscore.core.attribution.duplicates import Duplicate
 from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
+from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.calendar import wall_clock
@@ -25,6 +25,7 @@ from alertscore.core.wording import counted, some
 from alertscore.core.workloads import workload_name
 
 _MAX_SERIES = 50  # beyond which no one of them is looked for
+_RIGHT = (AlertOutcome.HIT, AlertOutcome.REPEAT, AlertOutcome.COLLATERAL)
 
 
 @dataclass(frozen=True)
@@ -215,12 +216,23 @@ def _without_fault(facts: _Facts) -> Finding:
             summary = f"Alerts that nobody has judged: {score.unreviewed} of {score.alerts}."
         return Finding("too little evidence", summary, "Answer the questions, or record incidents.")
 
+    right = sum(outcomes[each] for each in _RIGHT)
+    if events.fp > right:
+        summary = f"{counted(events.fp, 'false alarm')}, against {events.tp} caught."
+        step = "Try a longer window."
+        if inferred.knowledge.says("noisy") is False:
+            step = "You said that it is not noisy; check the verdicts on its alerts."
+        return Finding("too little evidence", summary, step)
+    if not right:
+        summary = f"Nobody has judged its {counted(score.unreviewed + score.pending, 'alert')}."
+        return Finding("too little evidence", summary, "Say whether that was real.")
+
     parts = []
     if events.tp + events.fn:
         parts.append(f"caught {events.tp} of {events.tp + events.fn}")
     if side_effects := outcomes[AlertOutcome.COLLATERAL]:
         parts.append(f"side effects of incidents: {side_effects}")
-    if questions := score.unreviewed + outcomes[AlertOutcome.PENDING]:
+    if questions := score.unreviewed + score.pending:
         parts.append(f"open questions: {questions}")
     if events.fp or not score.unreviewed:
         parts.append(f"false alarms: {events.fp or 'none'}")

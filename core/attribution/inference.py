@@ -80,12 +80,8 @@ class Inferred(Attribution):
             return "a heartbeat: it is meant to fire for ever"
         if role == Role.REMINDER:
             return "a reminder: it counts down, and stands until someone acts"
-        if role == Role.QUESTION and self.beyond_habit[row]:
-            length = describe_duration(self.spells.firing[row])
-            return f"it fired for {length}, far longer than this series ever does; was it real?"
         if role == Role.QUESTION:
-            why = self._rate if self.rare else "such an alert is unusual for this rule"
-            return f"no incident is on record, but {why}; was it real?"
+            return f"{self.why_asked(row)}; was it real?"
         if self.stuck[row]:
             return self.habit(row)
         incidents = self.record.incidents
@@ -95,6 +91,14 @@ class Inferred(Attribution):
             name = incidents.events[during[-1]].name
             return f'fired during "{name}" and does not fit it; {self._rate}{doubt}'
         return f"no incident matches, and {self._rate}{doubt}"
+
+    def why_asked(self, row: int) -> str:
+        """Why the alert in this row may have been a real outage."""
+        if self.beyond_habit[row]:
+            length = describe_duration(self.spells.firing[row])
+            return f"it fired for {length}, far longer than this series ever does"
+        why = self._rate if self.rare else "such an alert is unusual for this rule"
+        return f"no incident is on record, but {why}"
 
     def habit(self, row: int) -> str:
         """What the rule does that makes this alert of it look false."""
@@ -234,7 +238,9 @@ def _alert_roles(
     role[behaviour.period > 0] = Role.ROUTINE
     role[behaviour.real] = Role.DETECTION
     linked = np.argsort(links.role, kind="stable")  # an alert's highest role is written last
-    linked = linked[links.role[linked] > Role.NONE]
+    # What stands for days after an incident is no side effect of it, however it began.
+    is_linked = links.catches | ((links.role > Role.NONE) & ~stuck[pairs.alert])
+    linked = linked[is_linked[linked]]
     role[pairs.alert[linked]] = links.role[linked]
     role[~behaviour.counted] = Role.NONE
 

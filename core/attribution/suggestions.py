@@ -8,7 +8,7 @@ import numpy as np
 from alertscore.core.attribution.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.subjects import Slot, SubjectLabelMap, read
-from alertscore.core.labels import Labels, comparable
+from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.tables import OPEN
@@ -16,24 +16,6 @@ from alertscore.core.times import Millis
 from alertscore.core.wording import some
 from alertscore.core.workloads import workload_name
 
-# Where exporters and Kubernetes put what a person would call the subject, the most telling first.
-SUBJECT_LABELS = (
-    "host",
-    "hostname",
-    "node",
-    "nodename",
-    "app",
-    "deployment",
-    "statefulset",
-    "daemonset",
-    "cronjob",
-    "job_name",
-    "persistentvolumeclaim",
-    "pod",
-    "service",
-    "instance",
-    "namespace",
-)
 _MAX_SUBJECTS = 10
 SUGGESTED = "suggested-"
 
@@ -47,6 +29,7 @@ class Question:
     labels: Labels
     onset: Millis
     end: Millis | None
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +73,7 @@ def questions_of(judgement: Judgement) -> list[Question]:
             alerts.labels(row),
             int(alerts.start[row]) - inferred.knowledge.hold,
             int(alerts.end[row]) if alerts.end[row] <= judgement.at else None,
+            inferred.why_asked(row),
         )
         for row in rows
     ]

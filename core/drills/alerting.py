@@ -8,10 +8,9 @@ from typing import Literal
 import numpy as np
 
 from alertscore.core.arrays import ints
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.results import Drilled, DrillResult
-from alertscore.core.labels import Labels
+from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.notify.muting import Muting
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.heartbeats import is_heartbeat

@@ -19,6 +19,16 @@ def living(series: Samples, end: Millis, lookback: Millis) -> Samples | None:
     return Samples(series.labels, series.times[~is_marker], series.values[~is_marker])
 
 
+def settled(series: Samples, start: Millis, end: Millis) -> Samples:
+    """A gauge that began late in the stretch, held at its last value.
+
+    What a new pod does as it starts is not what it would go on doing.
+    """
+    if series.times[0] <= (start + end) // 2 or keeps_rising(series):
+        return series
+    return Samples(series.labels, series.times, np.full(len(series.times), series.values[-1]))
+
+
 def spacing(series: Samples) -> Millis:
     """The usual time between two samples."""
     return int(np.median(np.diff(series.times))) if len(series.times) > 1 else MINUTE

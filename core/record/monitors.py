@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from alertscore.core.record.events import identity
 from alertscore.core.times import Millis
 
 
@@ -59,3 +60,13 @@ def _repeats(down: StatusChange, unfinished: Outage, limit: Millis) -> bool:
     if down.was_up is None:
         return down.at <= unfinished.start + limit
     return not down.was_up
+
+
+def monitor_key(source: str, monitor: str) -> str:
+    """The key that all outages of one monitor are stored under."""
+    return identity("monitor", f"{source}\0{monitor}", {})
+
+
+def outage_id(source: str, key: str, start: Millis) -> str:
+    """The id of a monitor's outage, which is the same however it was reported."""
+    return f"{source}-{identity('incident', key, {}, start)}"

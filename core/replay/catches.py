@@ -11,8 +11,7 @@ from alertscore.core.arrays import Flags
 from alertscore.core.attribution.heuristics import ABOUT_AS_LONG, TIME_TOLERANCE
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.subjects import OTHER, UNKNOWN, Subjects
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
-from alertscore.core.labels import Labels
+from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.record.events import Incident
 from alertscore.core.replay.heuristics import CHANCE_CATCH
 from alertscore.core.rules.severity import is_as_severe

@@ -203,7 +203,7 @@ def _figures(rule: RuleChange) -> dict[str, float | None]:
         figures["min_recall"] = counts.events.recall
         if not counts.unreviewed:  # otherwise its false alarms are only a lower bound
             figures["min_precision"] = counts.events.precision
-            figures["max_false_alarms_per_week"] = counts.false_alarms_per_week
+            figures["max_false_alarms_per_week"] = counts.figures.false_alarms_per_week.value
     return figures
 
 

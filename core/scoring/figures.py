@@ -1,5 +1,6 @@
 """Ratios from counts. A zero denominator gives None, never 0 or 1."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
 from typing import Any
@@ -85,6 +86,62 @@ class EventMatrix:
     @property
     def recall_interval(self) -> Interval | None:
         return wilson(self.tp, self.tp + self.fn) if self.sees_misses else None
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """A number as it may be shown."""
+
+    value: float | None  # None if it is undefined, or if alerts that nobody has judged decide it
+    is_partial: bool = False  # it leaves out alerts that nobody has judged
+    interval: Interval | None = None
+
+    @classmethod
+    def total(cls, figures: Sequence["Figure"]) -> "Figure":
+        """The sum of some counts. It is unknown if it would be 0 for lack of knowledge."""
+        known = sum(figure.value or 0 for figure in figures)
+        is_partial = any(figure.value is None or figure.is_partial for figure in figures)
+        if known < 1 and any(figure.value is None for figure in figures):
+            return UNKNOWN_FIGURE
+        return cls(known, is_partial)
+
+
+UNKNOWN_FIGURE = Figure(None)
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    """What pages, reports and metrics show of a rule, or of all rules together."""
+
+    tp: Figure
+    fp: Figure
+    fn: Figure
+    precision: Figure
+    recall: Figure
+    f1: Figure
+    false_pages: Figure
+    paged_f1: Figure = UNKNOWN_FIGURE
+    false_alarms_per_week: Figure = UNKNOWN_FIGURE
+
+    @classmethod
+    def of(cls, events: EventMatrix, fp: Figure, false_pages: Figure) -> "Figures":
+        """The figures of a matrix. Those that rest on false alarms are as sure as `fp` is."""
+        return cls(
+            tp=Figure(events.tp if events.sees_misses or events.tp else None),
+            fp=fp,
+            fn=Figure(events.fn if events.sees_misses else None),
+            precision=resting_on(fp, events.precision, events.precision_interval),
+            recall=Figure(events.recall, interval=events.recall_interval),
+            f1=resting_on(fp, events.f1),
+            false_pages=false_pages,
+        )
+
+
+def resting_on(count: Figure, value: float | None, interval: Interval | None = None) -> Figure:
+    """A value that was worked out from a count, and is unknown or partial if that is."""
+    if count.value is None or value is None:
+        return UNKNOWN_FIGURE
+    return Figure(value, count.is_partial, interval)
 
 
 @dataclass(frozen=True, slots=True)

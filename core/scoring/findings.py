@@ -69,7 +69,7 @@ def before_and_since(before: Score, since: Score) -> str:
     """What a rule did before its last change, and what it has done since."""
 
     def figures(score: Score) -> str:
-        events, false_alarms = score.events, score.known_events["fp"]
+        events, false_alarms = score.events, score.events.fp
         text = counted(score.alerts, "alert") if score.alerts else "no alert"
         if false_alarms:
             text += f", {false_alarms} of them false"

@@ -5,9 +5,12 @@ from dataclasses import replace
 from alertscore.core.arrays import Ints
 from alertscore.core.labels import LabelKey, agree, label_key, without
 from alertscore.core.record.events import Incident, identity
+from alertscore.core.record.stored import Event
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
+
+VERDICT = "verdict"  # their source
 
 
 def imply(alerts: AlertTable, rows: Ints, settings: Settings, at: Millis) -> list[Incident]:
@@ -49,3 +52,18 @@ def imply(alerts: AlertTable, rows: Ints, settings: Settings, at: Millis) -> lis
             )
         )
     return [replace(incident, end=end) for incident, end in zip(incidents, ends, strict=True)]
+
+
+def implied_event(incident: Incident) -> Event:
+    """An implied incident in the form in which stored ones are listed. It is never stored."""
+    return Event(
+        id=incident.id,
+        key=incident.id,
+        type="incident",
+        start=incident.start,
+        end=incident.end,
+        labels=incident.labels,
+        title=incident.title,
+        rules=incident.rules,
+        source=VERDICT,
+    )

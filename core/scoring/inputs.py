@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
-from alertscore.core.record.events import Alert, Incident, Maintenance, merged
+from alertscore.core.record.events import Alert, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
+from alertscore.core.record.merges import merged
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold
 from alertscore.core.rules.known import KnownRule
@@ -30,6 +31,7 @@ class ScoringInputs:
     incident_evidence: dict[str, IncidentEvidence] = field(default_factory=dict)
 
     paging: Paging = field(default_factory=Paging)
+    is_reading_history: bool = False  # a server's past alerts have only partly arrived
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":

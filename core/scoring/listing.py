@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alertscore.core.arrays import Flags
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident, Verdict
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
@@ -52,9 +53,18 @@ class Listing:
         self._assumed = judgement.is_assumed(slice(None))
 
     def alerts(self) -> Iterator[JudgedAlert]:
-        """The alerts that start in the window, oldest first."""
-        alerts = self.judgement.alerts
-        return map(self.alert, range(len(alerts))[self.window.rows(alerts.start)])
+        """The alerts that count in the window, oldest first."""
+        return map(self.alert, np.flatnonzero(self.counted_alerts()).tolist())
+
+    def counted_alerts(self) -> Flags:
+        """Flag the alerts that start in the window, and a live rule's that reach into it."""
+        judgement, window = self.judgement, self.window
+        starts = judgement.alerts.start
+        if judgement.replayed:
+            return window.holds(starts)
+        return window.holds(starts) | (
+            (starts <= window.end) & (judgement.alert_end > window.start)
+        )
 
     def incidents(self) -> Iterator[JudgedIncident]:
         """The incidents in the window that the rule answers for, oldest first.
@@ -79,6 +89,13 @@ class Listing:
         alerts = judgement.alerts
         incident = int(judgement.alert_incident[row])
         role = Role(judgement.attribution.role[row] if judgement.attribution else Role.NONE)
+        outcome = AlertOutcome(judgement.alert_outcome[row]).name.lower()
+        reason = self._reasons.alert(row)
+        if alerts.start[row] <= self.window.start and not (
+            self.window.closed or judgement.replayed
+        ):
+            reason = f"began before this window, so only its time counts, as {outcome}: {reason}"
+            outcome = "outside_range"
         return JudgedAlert(
             role=role.word,
             inferred=bool(role and judgement.attribution and not judgement.attribution.told[row]),
@@ -87,8 +104,8 @@ class Listing:
             start=int(alerts.start[row]),
             end=int(alerts.end[row]) if alerts.end[row] <= judgement.at else None,
             verdict=VERDICTS[alerts.verdict[row]],
-            outcome=AlertOutcome(judgement.alert_outcome[row]).name.lower(),
-            reason=self._reasons.alert(row),
+            outcome=outcome,
+            reason=reason,
             incident=judgement.incident(incident).id if incident >= 0 else None,
         )
 

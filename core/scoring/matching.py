@@ -97,6 +97,13 @@ class Judgement:
         return incidents, firing, firing.intersect(incidents), detected
 
     @cached_property
+    def unjudged_spans(self) -> Spans:
+        """When alerts fired that are not known to be right or wrong."""
+        outcome = self.alert_outcome
+        waits = (outcome == AlertOutcome.UNREVIEWED) | (outcome == AlertOutcome.PENDING)
+        return Spans.union(self.alerts.start[waits], self.alert_end[waits])
+
+    @cached_property
     def last_alert_end(self) -> Ints:
         """For each caught incident, when the last of its matching alerts ended."""
         eligible = (self.alert_outcome != AlertOutcome.LEFT_OUT) & (self.alerts.verdict != NOISE)

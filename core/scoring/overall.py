@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints
-from alertscore.core.scoring.figures import EventMatrix, ratio
+from alertscore.core.scoring.figures import EventMatrix, Figure, Figures, ratio
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
@@ -22,6 +22,7 @@ _MOST_OF_THE_NOISE = 0.8
 class Overall:
     macro: dict[str, float | None]
     micro: EventMatrix
+    figures: Figures  # of the micro average
     matched: int
     uncaught: Ints  # rows of the record's incidents
     # Those younger than `settle` are in neither, so that waiting does not flatter the coverage.
@@ -42,13 +43,12 @@ def matched_incidents(judgement: Judgement) -> Flags:
     return judgement.first_alert[: judgement.recorded] >= 0
 
 
-def macro_average(matrices: Sequence[EventMatrix]) -> dict[str, float | None]:
-    """Each figure's mean, over the matrices for which it is defined."""
+def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, float | None]:
+    """Each figure's mean, over the rules or classes for which it is known."""
     averages: dict[str, float | None] = {}
     for name in FIGURES:
-        values = [getattr(matrix, name) for matrix in matrices]
-        defined = [value for value in values if value is not None]
-        averages[name] = fmean(defined) if defined else None
+        known = [value for each in ratios if (value := each[name]) is not None]
+        averages[name] = fmean(known) if known else None
     return averages
 
 
@@ -76,9 +76,13 @@ def overall(
     young = counted & (start + settings.settle > window.end)
     counted &= ~young
     uncaught = counted & ~matched
+    shown = [score.figures for score in scores]
+    false_alarms = Figure.total([figures.fp for figures in shown])
+    false_pages = Figure.total([figures.false_pages for figures in shown])
     return Overall(
-        macro_average(matrices),
+        macro_average([{name: getattr(each, name).value for name in FIGURES} for each in shown]),
         micro,
+        Figures.of(micro, false_alarms, false_pages),
         int((counted & matched).sum()),
         np.flatnonzero(uncaught),
         int((young & matched).sum()),

@@ -1,19 +1,23 @@
 """Counting a judgement's outcomes over a window of time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.scoring.figures import (
     ENOUGH_INCIDENTS,
+    UNKNOWN_FIGURE,
     EventMatrix,
+    Figure,
+    Figures,
     Interval,
     Matrix,
     f_score,
     median_rank,
     poisson,
     ratio,
+    resting_on,
 )
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.spans import Spans
@@ -60,6 +64,9 @@ class Counts:
     events: EventMatrix
     time: Matrix
     repage: Millis
+    unreviewed: int  # alerts that need a verdict or an incident before they can be counted
+    pending: int  # alerts that are too young to be called false
+    unjudged_firing: Millis  # of both kinds, and of such alerts that began before the window
 
     @property
     def false_pages(self) -> float:
@@ -67,19 +74,34 @@ class Counts:
         return self.events.fp + self.time.fp / self.repage
 
     @property
-    def paged_f1(self) -> float | None:
+    def figures(self) -> Figures:
+        """The counts and ratios as they may be shown. No presenter decides that for itself."""
+        events, fp, pages = self.events, self._false_alarms(), self._false_pages()
+        paged_f1 = f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
+        weekly = UNKNOWN_FIGURE
+        if weeks := self.time.total / WEEK:
+            low, high = poisson(events.fp)
+            weekly = resting_on(fp, events.fp * WEEK / self.time.total, (low / weeks, high / weeks))
+        return replace(
+            Figures.of(events, fp, pages),
+            paged_f1=resting_on(pages, paged_f1),
+            false_alarms_per_week=weekly,
+        )
+
+    def _false_alarms(self) -> Figure:
         events = self.events
-        return f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
+        # Every alert is pending at first. That alone does not take a proven rule's scores away.
+        is_proven = events.sees_misses and events.tp > 0
+        if not events.fp and (self.unreviewed or (self.pending and not is_proven)):
+            return UNKNOWN_FIGURE
+        return Figure(events.fp, is_partial=bool(self.unreviewed or self.pending))
 
-    @property
-    def false_alarms_per_week(self) -> float | None:
-        return ratio(self.events.fp * WEEK, self.time.total)
-
-    @property
-    def false_alarms_per_week_interval(self) -> Interval | None:
-        (low, high) = poisson(self.events.fp)
-        weeks = self.time.total / WEEK
-        return (low / weeks, high / weeks) if weeks else None
+    def _false_pages(self) -> Figure:
+        alarms = self._false_alarms()
+        began_earlier = self.unjudged_firing and not self.pending
+        if self.false_pages < 1 and (alarms.value is None or began_earlier):
+            return UNKNOWN_FIGURE
+        return Figure(self.false_pages, bool(self.unreviewed or self.pending or began_earlier))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +122,6 @@ class Score(Counts):
     pending_incidents: int
     unscoped: bool  # it has no `covers`, and missed incidents that were assigned to nobody
     firing: Millis
-    unjudged_firing: Millis  # of alerts that are unreviewed, or too young to be called false
     detection: Delay | None
     reset: Delay | None
 
@@ -109,45 +130,16 @@ class Score(Counts):
         return sum(self.outcomes)
 
     @property
-    def unreviewed(self) -> int:
-        return self.outcomes[AlertOutcome.UNREVIEWED]
-
-    @property
-    def is_unjudged(self) -> bool:
-        """Whether it fired, and nothing yet says if rightly. Zero false alarms would be a guess."""
-        events = self.events
-        waiting = self.unreviewed + self.outcomes[AlertOutcome.PENDING]
-        return bool(waiting and not events.fp and not (events.sees_misses and events.tp))
-
-    @property
-    def known_events(self) -> dict[str, int | None]:
-        """The event matrix by cell, as it is to be shown: None where a zero would be a guess."""
-        events = self.events
-        return {
-            "tp": events.tp if events.sees_misses or events.tp else None,
-            "fp": None if self.is_unjudged else events.fp,
-            "fn": events.fn if events.sees_misses else None,
-        }
-
-    @property
     def known_time(self) -> dict[str, Millis | None]:
-        """The same for the time matrix. Without a record, silence is not known to be right."""
+        """The time matrix by cell, with None where a zero would be a guess."""
         time, has_record = self.time, self.events.sees_misses
-        is_fp_known = time.fp or not (self.is_unjudged or self.unjudged_firing)
+        is_fp_known = time.fp or not (self.figures.fp.value is None or self.unjudged_firing)
         return {
             "tp": time.tp if has_record or self.events.tp else None,
             "fp": time.fp if is_fp_known else None,
             "fn": time.fn if has_record else None,
             "tn": time.tn if has_record else None,
         }
-
-    @property
-    def known_false_pages(self) -> float | None:
-        return None if self.is_unjudged else self.false_pages
-
-    @property
-    def false_alarms_per_week(self) -> float | None:
-        return None if self.is_unjudged else ratio(self.events.fp * WEEK, self.time.total)
 
     @property
     def firing_share(self) -> float | None:
@@ -180,7 +172,14 @@ def count(judgement: Judgement, window: Window) -> Counts:
         fn=in_incidents - detected,
         tn=end - start - in_incidents - firing + both,
     )
-    return Counts(events, time, judgement.settings.repage)
+    return Counts(
+        events,
+        time,
+        judgement.settings.repage,
+        unreviewed=int(np.count_nonzero(alerts == AlertOutcome.UNREVIEWED)),
+        pending=int(np.count_nonzero(alerts == AlertOutcome.PENDING)),
+        unjudged_firing=judgement.unjudged_spans.within(start, end),
+    )
 
 
 def score(judgement: Judgement, window: Window) -> Score:
@@ -201,12 +200,13 @@ def score(judgement: Judgement, window: Window) -> Score:
     closed = timed[judgement.incident_closed[timed]]
     fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT
     firing = Spans.union(alerts.start[fired], judgement.alert_end[fired])
-    waits = np.isin(judgement.alert_outcome, (AlertOutcome.UNREVIEWED, AlertOutcome.PENDING))
-    unjudged = Spans.union(alerts.start[waits], judgement.alert_end[waits])
     return Score(
         counts.events,
         counts.time,
         counts.repage,
+        counts.unreviewed,
+        counts.pending,
+        counts.unjudged_firing,
         outcomes=tuple(np.bincount(outcomes, minlength=len(AlertOutcome)).tolist()),
         confirmed_fp=int(((outcomes == AlertOutcome.FALSE) & confirmed[rows]).sum()),
         implied_tp=int(implied.sum()),
@@ -216,7 +216,6 @@ def score(judgement: Judgement, window: Window) -> Score:
         ),
         unscoped=not attribution and _is_unscoped(judgement, window),
         firing=firing.within(*_observed(judgement, window)),
-        unjudged_firing=unjudged.within(*_observed(judgement, window)),
         detection=_delay(detection_times(judgement, window)),
         reset=_delay(
             np.maximum(judgement.last_alert_end[closed] - judgement.incident_end[closed], 0)

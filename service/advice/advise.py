@@ -32,8 +32,8 @@ from alertscore.service.formats.text import Document
 from alertscore.service.formats.values_files import read_values_file
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.drill_run import alerting_faults, with_breaches
 from alertscore.service.replay.drills.proving import Prover
-from alertscore.service.replay.drills.review import alerting_faults, with_breaches
 from alertscore.service.replay.notifying import paging_of
 from alertscore.service.replay.opening import loaded_rules
 from alertscore.service.replay.results import RuleReplay, Side

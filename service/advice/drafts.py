@@ -9,9 +9,8 @@ import numpy as np
 from alertscore.core.advice.anomalies import Anomaly
 from alertscore.core.advice.heuristics import QUIET_FOR
 from alertscore.core.attribution.heuristics import TIME_TOLERANCE
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
-from alertscore.core.labels import Labels, carries, label_key, without
+from alertscore.core.labels import SUBJECT_LABELS, Labels, carries, label_key, without
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident

@@ -30,7 +30,9 @@ def draft_for_holes(
     drilled = baseline.replay.drills.before
     if drilled is None:
         return []
-    driller, paging = baseline.run.driller(), paging_of(baseline.run)
+    listings = (rule.candidate.listing for rule in baseline.replay.rules)
+    alerts = [listing.judgement.alerts for listing in listings if listing]
+    driller, paging = baseline.run.driller(baseline.rules, alerts), paging_of(baseline.run)
     holes = open_holes(drilled, rejected_holes(baseline.run.scorer.inputs.answers))
     proposals: list[Proposal] = []
     closed: set[Drill] = set()

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alertscore.core.advice.muting import covering_interval
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.errors import InputError
-from alertscore.core.labels import Labels
+from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.notify.intervals import are_muted, muted_spans
 from alertscore.core.promql.selector import Matcher, any_of
 from alertscore.core.replay.firing import combine

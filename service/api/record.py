@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import EventType
+from alertscore.core.scoring.implied import implied_event
 from alertscore.service.api.common import (
     JsonReply,
     Offset,
@@ -75,7 +76,10 @@ def list_events(
     ids = [event.id for event in editing.matching(service.db, where, limit + 1, offset)]
     listed = map(event_json, editing.each_of(service.db, ids[:limit]))
     next_offset = offset + limit if len(ids) > limit else None
-    return streamed({"events": listed, "next_offset": next_offset})
+    implied = service.scoreboard.scorer().implied[::-1] if type == "incident" and not offset else []
+    admitted = list(filter(where.admits, map(implied_event, implied)))[:limit]
+    further = {"implied": [event_json(event) for event in admitted]} if admitted else {}
+    return streamed({"events": listed, "next_offset": next_offset, **further})
 
 
 @router.get(PATH + "/{id:path}")
@@ -87,7 +91,8 @@ def get_event(service: Running, id: str) -> JsonReply:
 @router.patch(PATH + "/{id:path}", openapi_extra=takes(Correction))
 def correct_event(service: Running, id: str, body: RawBody) -> JsonReply:
     """Change the given fields. No source changes them back."""
-    correction = parse_correction(json_object(body), service.config.times(service.clock()))
+    times = service.config.times(service.clock())
+    correction = parse_correction(json_object(body), times, editing.find(service.db, id).start)
     return JsonReply(event_json(editing.correct(service.db, id, correction)))
 
 

@@ -48,7 +48,7 @@ def drill(
 ) -> None:
     """Simulate failures in a copy of your samples, and show which rules can fire."""
     from alertscore.service.present.drills import drill_blocks, drills_json
-    from alertscore.service.replay.drills.review import run_drills
+    from alertscore.service.replay.drill_run import run_drills
     from alertscore.service.replay.opening import open_run
     from alertscore.service.scores.routes import RouteOptions
 

@@ -1,6 +1,7 @@
 """Commands that move events between the store and files."""
 
 import sys
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -37,7 +38,10 @@ class FileFormat(StrEnum):
 def import_files(
     files: Annotated[
         list[Path],
-        Argument(metavar="FILE...", help="Events in JSON, JSON Lines, YAML, CSV or .xlsx."),
+        Argument(
+            metavar="FILE...",
+            help="Events in JSON, JSON Lines, YAML, CSV or .xlsx, or Uptime Kuma's kuma.db.",
+        ),
     ],
     column: Annotated[
         list[str] | None, text_option("FIELD=NAME", "Which column is the start, end, title, ...")
@@ -61,7 +65,10 @@ def import_files(
     from alertscore.service.formats.fields import pairs
     from alertscore.service.present.import_result import import_blocks, import_json
     from alertscore.service.record.importing import ImportRequest, import_files
+    from alertscore.service.scores.file_checks import check_files
+    from alertscore.service.scores.scorer import Scorer
     from alertscore.service.store.database import exists
+    from alertscore.service.store.mirror import Mirror
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     columns = {field.lower(): name for field, name in pairs(column or []).items()}
@@ -78,7 +85,11 @@ def import_files(
             settings.db = f"{scratch}/empty.db"
             Path(settings.db).touch()
         with open_store(settings) as store:
-            result = import_files(request, store, settings, clock.now())
+            remarks = []
+            if any(summary.incidents or summary.maintenance for summary in request.summaries):
+                scorer = Scorer(settings, Mirror(store).sync(), clock.now())
+                remarks = check_files(request.files, scorer).remarks
+            result = replace(import_files(request, store, settings, clock.now()), remarks=remarks)
     show(result, import_json, import_blocks, format)
 
 

@@ -75,12 +75,14 @@ def _correct(
     from alertscore.service.formats.reports import parse_correction
     from alertscore.service.record import editing
 
-    correction = parse_correction(changes, settings.times(clock.now()))
+    times = settings.times(clock.now())
     with open_store(settings, create=False) as store:
+        corrections = {}
         for event in [editing.find(store, event_id) for event_id in ids]:
             if event.type != kind:
                 raise InputError(f"{event.id} is of type {event.type}, not {kind}")
-        _show([editing.correct(store, event_id, correction) for event_id in ids], form)
+            corrections[event.id] = parse_correction(changes, times, event.start)
+        _show([editing.correct(store, *each) for each in corrections.items()], form)
 
 
 def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
@@ -111,7 +113,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         from alertscore.service.formats.fields import pairs
         from alertscore.service.formats.reports import parse_report
         from alertscore.service.record import editing
-        from alertscore.service.scores.entry_warnings import remarks_on, unknown_rules
+        from alertscore.service.scores.entry_checks import remarks_on
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
 
@@ -135,7 +137,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         _show([event], format)
         if not receipt.new:
             warn(receipt.repeat_remark, "note")
-        for text in unknown_rules(event.rules, scorer) + remarks_on(event, scorer):
+        for text in remarks_on(event, scorer):
             warn(text, "note")
 
     @group.command()
@@ -172,6 +174,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         db: Db = None,
     ) -> None:
         """List them, newest first."""
+        from alertscore.core.scoring.implied import implied_event
         from alertscore.service.record import editing
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.scores.timelines import timelines_of
@@ -185,6 +188,8 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             if kind == "incident":
                 scorer = Scorer(settings, Mirror(store).sync(), clock.now())
                 timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
+                events += filter(where.admits, map(implied_event, scorer.implied))
+                events.sort(key=lambda event: -event.start)
         _show(events, format, timelines=timelines)
 
     return group
@@ -217,7 +222,14 @@ def merge(
     db: Db = None,
 ) -> None:
     """Count several reports of one outage as the first."""
-    _correct(load(config, db=db), "incident", others, format, merged_into=id)
+    from alertscore.service.record import merging
+    from alertscore.service.scores.entry_checks import remarks_on_merge
+
+    settings = load(config, db=db)
+    _correct(settings, "incident", others, format, merged_into=id)
+    with open_store(settings, create=False) as store:
+        for text in remarks_on_merge(merging.parts(store, id)):
+            warn(text, "note")
 
 
 @incident_commands.command()

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import timedelta, timezone, tzinfo
+from functools import lru_cache
 from typing import Any
+from zoneinfo import available_timezones
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.times import Millis, format_time, parse_duration
-from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.formats.timestamps import TimeReader, with_colon, zone_of
 
-NAMES_A_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 FIELDS = ("start", "end", "title", "date", "end_date", "duration")
 _WHEN = r"(at|on|time|datetime|timestamp)?"
 _OF = "(outage|incident|down|downtime|event|window)"
@@ -45,9 +47,53 @@ _NAMES = {
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 
 
+_ZONE_IN_NAME = re.compile(
+    r"(?<![a-z])(?:(?:utc|gmt)(?: ?([+-])(\d\d?)(?::?(\d\d))?)?(?![a-z])"
+    r"|((?:africa|america|asia|atlantic|australia|europe|indian|pacific|us)/[\w/-]+))",
+    re.IGNORECASE,
+)
+_ZONE_COLUMNS = ("timezone", "tz")
+
+
 def _squeezed(name: str) -> str:
-    """A column's name in lower case, without spaces, punctuation or "UTC"."""
-    return re.sub(r"[\W_]+|\butc\b", "", name.lower())
+    """A column's name in lower case, without spaces, punctuation or a time zone."""
+    return re.sub(r"[\W_]+", "", _ZONE_IN_NAME.sub("", name).lower())
+
+
+def stated_zone(data: dict[str, Any], names: Mapping[str, str]) -> tzinfo | None:
+    """The zone that a row's own column gives, or else the headers of its times.
+
+    Such a column is taken out of the row, since it is no label.
+    """
+    labels = data["labels"] if isinstance(data.get("labels"), dict) else {}
+    column = next((name for name in labels if _squeezed(name) in _ZONE_COLUMNS), None)
+    # Our own JSON has no columns, and there a label of that name is just a label.
+    written = labels.pop(column) if column and names else data.pop("timezone", None)
+    if written:
+        zone = _zone_in(str(written)) or zone_of(str(written))
+        if str(data.get("type", "")).strip().lower() == "maintenance" and data.get("every"):
+            data["timezone"] = str(written)
+        return zone
+    zones = {_zone_in(name) for name, field in names.items() if field != "title"} - {None}
+    if len(zones) > 1:
+        raise InputError("the columns of times name different zones; write them all in one")
+    return zones.pop() if zones else None
+
+
+@lru_cache(64)
+def _zone_in(text: str) -> tzinfo | None:
+    """The zone that a text such as `Start (UTC+2)` names, if it names one."""
+    match = _ZONE_IN_NAME.search(text)
+    if match is None:
+        return None
+    sign, hours, minutes, place = match.groups()
+    if place:
+        known = {name.lower(): name for name in available_timezones()}
+        return zone_of(known.get(place.lower(), place))
+    offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
+    if offset >= timedelta(days=1):
+        raise InputError(f"{quoted(text)} has an offset that no time zone has")
+    return timezone(-offset if sign == "-" else offset)
 
 
 def is_start(name: str) -> bool:
@@ -115,6 +161,9 @@ def with_times_joined(
     written = {field: name for name, field in names.items()}
     if last_day and not data.get("end"):
         raise InputError(f"{written['end_date']} is given without {written.get('end', 'a time')}")
+    for name in ("start", "end"):
+        if isinstance(data.get(name), str):
+            data[name] = with_colon(data[name])
     is_joined = day and _TIME_OF_DAY.fullmatch(str(data.get("start")))
     if is_joined:
         last_day = _date_alone(last_day or day)
@@ -153,6 +202,16 @@ def _duration(text: str, column: str) -> Millis:
         return parse_duration(re.sub(r"(?<=\d)\s*([dhms])[a-z]*\b|[\s,]+", r"\1", text.lower()))
     except InputError:
         raise InputError(f"{column}: {quoted(text)} needs a unit, as in 45m or 1h30m") from None
+
+
+def refuse_upptime_summary(item: dict[str, Any]) -> None:
+    """Raise for Upptime's summary, whose `time` is a response time."""
+    if "dailyMinutesDown" in item:
+        raise InputError(
+            "this is Upptime's summary, which has minutes of downtime for each day and no times; "
+            "import the issues that Upptime opened instead, from "
+            "`gh issue list --state all --label status --json title,createdAt,closedAt`"
+        )
 
 
 def from_statuspage(item: dict[str, Any]) -> dict[str, Any]:

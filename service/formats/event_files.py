@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
@@ -10,14 +11,17 @@ from statistics import median
 from typing import Any, cast
 
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.labels import names_subject
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.known import KnownRule
+from alertscore.service.formats import kuma_history
 from alertscore.service.formats.columns import (
     FIELDS,
-    NAMES_A_SUBJECT,
     fields_of,
     from_statuspage,
     is_start,
+    refuse_upptime_summary,
+    stated_zone,
     with_times_joined,
 )
 from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
@@ -136,14 +140,18 @@ class EventFile:
         if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
             # Format 0001 stored these at any length.
             data["labels"] = fitted({name: str(value) for name, value in data["labels"].items()})
-        if not data.keys().isdisjoint(("date", "end_date", "duration")):
-            try:
-                data = with_times_joined(data, names, self._informed)
-            except InputError as error:
-                raise InputError(f"{where}: {error}") from None
         # Only other dates need the order of day and month, which takes a pass over the whole file.
         year_first = all(str(data.get(name, "1970"))[:4].isdigit() for name in ("start", "end"))
-        return parse_report(data, where, self._times if year_first else self._informed)
+        is_in_parts = not data.keys().isdisjoint(("date", "end_date", "duration"))
+        times = self._times if year_first and not is_in_parts else self._informed
+        try:
+            if zone := stated_zone(data, names):
+                times = replace(times, zone=zone)
+            if is_in_parts:
+                data = with_times_joined(data, names, times)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        return parse_report(data, where, times)
 
     @property
     def date_order(self) -> DateOrder | None:
@@ -203,7 +211,12 @@ def read_events(
             return (item for piece in Document.pieces(path, b"{") for item in json_items(piece))
 
         return EventFile(str(path), "JSON", lambda: _renamed(lines(), columns), times)
+    if isinstance(source, Path) and kuma_history.is_database(source):
+        source = Document(str(source), kuma_history.database_as_json(source))
     document = Document.read(source) if isinstance(source, Path) else source
+    if kuma_history.is_heartbeat_table(document):
+        document = Document(document.name, kuma_history.table_as_json(document))
+        return EventFile(document.name, "CSV", partial(json_items, document), times)
     kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
     if kind == "CSV":
         return EventFile(document.name, kind, partial(_csv_items, document, columns), times)
@@ -219,6 +232,7 @@ def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
             and data.get("type") not in list(_OTHERS)
             and (given or not _is_plain(data))
         ):
+            refuse_upptime_summary(data)
             data = from_statuspage(data)
             keys = {key.lower() for key in data}
             given_here = {field: name for field, name in given.items() if name.lower() in keys}
@@ -234,7 +248,7 @@ def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
 
     In an event with our own keys, an unknown one is a slip, and is refused.
     """
-    known = {*CSV_FIELDS, *FIELDS, *_MORE_FIELDS, "labels", "notes", "link", "source"}
+    known = {*CSV_FIELDS, *FIELDS, *_MORE_FIELDS, "timezone", "labels", "notes", "link", "source"}
     event = {key: value for key, value in data.items() if key.lower() in known}
     further = {
         key.lower(): value
@@ -244,7 +258,7 @@ def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
     labels = {
         key: further.pop(key)
         for key in list(further)
-        if NAMES_A_SUBJECT.fullmatch(key) or key in ("status", "state")
+        if names_subject(key) or key in ("status", "state")
     }
     if labels and isinstance(event.get("labels", {}), dict):
         event["labels"] = labels | event.get("labels", {})
@@ -350,9 +364,7 @@ def _prose_columns(table: InputTable, columns: list[tuple[bool, str]]) -> list[i
     for number, (is_label, name) in enumerate(columns):
         if is_label and name and not table.names[number].startswith(LABEL_PREFIX):
             words = [len(row[number].split()) for row in rows if row[number]]
-            is_prose = (
-                words and median(words) >= _WORDS_IN_PROSE and not NAMES_A_SUBJECT.fullmatch(name)
-            )
+            is_prose = words and median(words) >= _WORDS_IN_PROSE and not names_subject(name)
             if is_prose or _NOTES.fullmatch(name):
                 prose.append(number)
     return prose

@@ -41,8 +41,9 @@ _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store it
 def _time(value: object, info: ValidationInfo) -> Millis:
     """Read a time with the context's reader. An `end` such as `23:30` is the next after `start`."""
     times = info.context if isinstance(info.context, TimeReader) else _UTC
-    start = (info.data or {}).get("start") if info.field_name == "end" else None
-    return times.read(value, after=start or None)
+    if info.field_name != "end":
+        return times.read(value)
+    return times.read(value, after=(info.data or {}).get("start") or times.edited_start)
 
 
 def _zone_name(name: str) -> str:

@@ -150,8 +150,11 @@ def parse_report(
     )
 
 
-def parse_correction(data: object, times: TimeReader) -> Correction:
-    """Check the fields of a change to an event."""
+def parse_correction(data: object, times: TimeReader, start: Millis) -> Correction:
+    """Check the fields of a change to an event that begins at `start`."""
+    times = replace(times, edited_start=start)
+    if isinstance(data, dict) and data.get("every") and "timezone" not in data:
+        data = data | {"timezone": str(times.zone)}
     return checked(lambda: Correction.model_validate(data, context=times), "")
 
 

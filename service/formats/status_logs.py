@@ -7,8 +7,8 @@ from typing import Any
 from unicodedata import normalize
 
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.labels import names_subject
 from alertscore.core.times import Millis
-from alertscore.service.formats.columns import NAMES_A_SUBJECT
 from alertscore.service.formats.timestamps import TimeReader
 
 LogItem = tuple[str, Any]
@@ -142,6 +142,6 @@ def _monitor(data: dict[str, Any], state: str) -> object:
     named = [
         (name, normalize("NFKC", str(value)).casefold().rstrip("."))
         for name, value in sorted(_labels(data).items())
-        if NAMES_A_SUBJECT.fullmatch(name) or _NAMES_A_MONITOR.fullmatch(name)
+        if names_subject(name) or _NAMES_A_MONITOR.fullmatch(name)
     ]
     return tuple(named) or (data.get("title") if _state(data, "title") != state else None)

@@ -25,7 +25,8 @@ DateOrder = Literal["dmy", "mdy"]
 _EXAMPLE = "write it like 2026-03-10T14:30:00Z"
 _NUMBER = re.compile(r"\d{1,19}([.,]\d{1,9})?", re.ASCII)
 # A year or a time of day. As seconds it would be in January 1970.
-_SHORT_NUMBER = re.compile(r"(?!0$)\d{1,6}", re.ASCII)
+_SHORT_NUMBER = re.compile(r"(?!0$)\d{1,6}([.,]\d+)?", re.ASCII)
+_DOTTED_CLOCK = re.compile(r"((?:[a-z]+,? (?:at )?)?(?:[01]?\d|2[0-3]))\.([0-5]\d)", re.IGNORECASE)
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?", re.ASCII)
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(?:\d{4}|\d\d)(?![\d:])")
 # A year of two digits between dashes, a point between hours and minutes, or an offset whose
@@ -39,11 +40,14 @@ _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)
 
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NEAREST_DAYS = (0, -1, 1, -2, 2, -3, 3)
 _DAYS_AGO = {"yesterday": 1, "today": 0, "tomorrow": -1}
 _CLOCK = re.compile(
     r"(?:(?:every |last )?([a-z]+),? (?:at )?)?(\d\d?)(?::(\d\d)(?::(\d\d))?|(?= ?[ap]m)) ?([ap]m)?"
 )
-_NO_YEAR = re.compile(r"(?:[a-z]{3,9}\.? \d\d?|\d\d?\.? [a-z]{3,9}\.?),? (?:at )?\d\d?:\d\d.*")
+_NO_YEAR = re.compile(
+    r"(?:[a-z]{3,9}\.? \d\d?|\d\d?\.? [a-z]{3,9}\.?),? (?:at )?\d\d?(?::\d\d| ?[ap]m).*"
+)
 
 _LONGEST = 80  # characters; no time needs more, and the patterns are slow on long text
 _MONTHS = 12
@@ -63,11 +67,18 @@ def zone_of(name: str) -> tzinfo:
         raise InputError(f"{quoted(name)} is no time zone; use a name like Europe/Vienna") from None
 
 
+def with_colon(text: str) -> str:
+    """A time of day that is written `23.30`, as `23:30`. Any other text stays as it is."""
+    clock = _DOTTED_CLOCK.fullmatch(text)
+    return f"{clock[1]}:{clock[2]}" if clock else text
+
+
 @dataclass(frozen=True, slots=True)
 class TimeReader:
     zone: tzinfo = UTC
     date_order: DateOrder | None = None
     now: Millis | None = None  # where given, `2h ago` is a time too
+    edited_start: Millis | None = None  # of the event that is edited; `12:10` is on its day
     looks_ahead: bool = False  # `23:00` is the next one, as for planned work
     counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
     fold: Literal[0, 1] | None = None  # which of the two, in the hour that comes twice in autumn
@@ -105,19 +116,24 @@ class TimeReader:
     def _read(self, text: str, after: Millis | None) -> Millis:
         if len(text) > _LONGEST:
             raise ValueError(text)
+        if not self.counts_from_zero:
+            text = with_colon(text)
         if _UNCLEAR.search(text):
             raise InputError(f"{quoted(text)} can be read in more than one way; {_EXAMPLE}")
         if compact := _COMPACT.fullmatch(text):
             text = f"{compact[1]}T{compact[2] or '00'}"
         elif _NUMBER.fullmatch(text):
+            time = _epoch(text)
             if _SHORT_NUMBER.fullmatch(text) and not self.counts_from_zero:
                 raise ValueError(text)
-            return _epoch(text)
+            return time
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
             squeezed = _UNIT_WORDS.sub(r"\1\2\3\4\5", text.lower().replace(" ", ""))
             relative = _RELATIVE.fullmatch(squeezed)
+            if relative and after and squeezed.startswith("+"):  # an end, given as a length
+                return after + parse_duration(relative[3])
             if relative and self.now is not None:
                 ago = parse_duration(relative[1] or relative[2] or "0")
                 return self.now - ago + parse_duration(relative[3] or "0")
@@ -144,9 +160,10 @@ class TimeReader:
         if self.now is None:
             return None
         now = self._on_the_wall(self.now)
+        near = self._on_the_wall(after or self.edited_start or self.now)
         if _NO_YEAR.fullmatch(text) and not re.search(r"\d{4}", text):
-            years = (self._spelled_out(f"{text} {now.year + n}") for n in (-1, 0, 1))
-            return min(years, key=lambda moment: abs(moment.replace(tzinfo=None) - now))
+            years = (self._spelled_out(f"{text} {near.year + n}") for n in (-1, 0, 1))
+            return min(years, key=lambda moment: abs(moment.replace(tzinfo=None) - near))
         match = _CLOCK.fullmatch(text)
         if not match:
             return None
@@ -159,6 +176,9 @@ class TimeReader:
         clock = time_of_day(hour, int(minute or 0), int(second or 0))
         if day in _DAYS_AGO:
             return datetime.combine(now.date() - timedelta(_DAYS_AGO[day]), clock)
+        if self.edited_start and not (after or text.startswith("last ")):
+            around = (datetime.combine(near.date() + timedelta(n), clock) for n in _NEAREST_DAYS)
+            return next((each for each in around if not day or _names_weekday(day, each)), None)
         if self.looks_ahead and not (after or text.startswith("last ")):
             after = self.now - _JUST_BEGUN
         origin = self._on_the_wall(after or self.now)

@@ -192,7 +192,7 @@ class PrometheusHistory:
         return query_reply.decode(body, list[dict[str, str]] | None) or []
 
     def alertmanagers(self) -> tuple[str, ...]:
-        """The Alertmanagers that the server sends to, less alertscore and any credentials."""
+        """The Alertmanagers that the server sends to, less any credentials."""
         try:
             data = query_reply.decode(self.remote.optional("/api/v1/alertmanagers")[1])
             urls = [urlsplit(target["url"]) for target in data["activeAlertmanagers"]]
@@ -203,7 +203,6 @@ class PrometheusHistory:
         return tuple(
             f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rpartition('/api/')[0]}"
             for url in urls
-            if not url.netloc.endswith(":9877")
         )
 
     def lookback(self) -> Millis:

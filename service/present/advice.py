@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.drills.alerting import NoReceiver
+from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.rules.severity import is_critical
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, sentence, some

@@ -25,8 +25,8 @@ from alertscore.service.present import figures as f
 from alertscore.service.present.alerting import fault_blocks, fault_json
 from alertscore.service.present.blocks import Block, Heading, Table, Text
 from alertscore.service.present.report_json import span_json
+from alertscore.service.replay.drill_run import DrillReport
 from alertscore.service.replay.drills.closing import Closer
-from alertscore.service.replay.drills.review import DrillReport
 
 _HOLES_SHOWN = 12
 _DEAD_SHOWN = 5

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from alertscore.core.evaluate.classifier import Classification, Detection, OutOfFold, figures_of
+from alertscore.core.scoring.figures import EventMatrix, Figure, Figures
 from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.wording import counted
 from alertscore.service.evaluate.evaluation import Evaluation
@@ -36,7 +37,7 @@ def evaluation_blocks(result: Evaluation) -> list[Block]:
 
 def _classes(result: Classification) -> Iterator[Block]:
     rows = [
-        [name, matrix.tp, matrix.fp, matrix.fn, *f.proportions(matrix), f.number(matrix.f1)]
+        [name, matrix.tp, matrix.fp, matrix.fn, *_proportions(matrix), f.number(matrix.f1)]
         for name, matrix in result.classes.items()
     ]
     rows.append(["macro", "", "", "", *(f.number(result.macro[name]) for name in FIGURES)])
@@ -98,3 +99,8 @@ def _splits(splits: dict[str, OutOfFold]) -> Iterator[Block]:
             "Your folds put groups on both sides, so a model trained on them has seen its test.",
             strong=True,
         )
+
+
+def _proportions(matrix: EventMatrix) -> list[str]:
+    false = Figure(matrix.fp)
+    return f.proportions(Figures.of(matrix, false, false), matrix)

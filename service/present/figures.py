@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
-from alertscore.core.scoring.figures import EventMatrix, Interval
+from alertscore.core.scoring.figures import EventMatrix, Figure, Figures
 from alertscore.core.scoring.windows import Score
 from alertscore.core.times import Millis, describe_duration, to_datetime
 
@@ -70,24 +70,29 @@ def labels(values: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in sorted(values.items()))
 
 
-def proportions(events: EventMatrix) -> list[str]:
+def amount(figure: Figure, digits: int = 0) -> str:
+    """A count or a rate. While some alerts are not judged, it is only a lower limit."""
+    return ("≥" if figure.is_partial else "") + number(figure.value, digits)
+
+
+def share(figure: Figure) -> str:
+    """A ratio. While some alerts are not judged, it may still move either way."""
+    return ("~" if figure.is_partial else "") + number(figure.value)
+
+
+def proportions(figures: Figures, events: EventMatrix) -> list[str]:
     """Precision and recall, each with the counts behind it and its interval."""
     return [
-        _proportion(events.precision, events.tp, events.fp, events.precision_interval),
-        _proportion(events.recall, events.tp, events.fn, events.recall_interval),
+        _proportion(figures.precision, events.tp, events.fp),
+        _proportion(figures.recall, events.tp, events.fn),
     ]
 
 
-def _proportion(value: float | None, right: int, wrong: int, interval: Interval | None) -> str:
-    if interval is None:
+def _proportion(figure: Figure, right: int, wrong: int) -> str:
+    if figure.interval is None:
         return DASH
-    low, high = interval
-    return f"{number(value)} {right}/{right + wrong} ({number(low)}–{number(high)})"
-
-
-def misses(events: EventMatrix) -> object:
-    """The number of misses, or a dash where no incident is on record and zero would be a guess."""
-    return events.fn if events.sees_misses else DASH
+    low, high = figure.interval
+    return f"{share(figure)} {right}/{right + wrong} ({number(low)}–{number(high)})"
 
 
 ERROR_HEADER = ("MAE", "RMSE", "R²", "MAPE")

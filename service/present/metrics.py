@@ -46,16 +46,20 @@ def _known_seconds(score: Score) -> dict[str, float]:
     return {cell: seconds(time) for cell, time in score.known_time.items() if time is not None}
 
 
-def _cells(score: Score) -> dict[str, int]:
-    return {cell: count for cell, count in score.known_events.items() if count is not None}
+def _cells(counts: Counts) -> dict[str, float | None]:
+    figures = counts.figures
+    return {"tp": figures.tp.value, "fp": figures.fp.value, "fn": figures.fn.value}
 
 
-def _average(figure: str) -> Callable[[Overall], dict[str, float | None]]:
-    return lambda overall: {"macro": overall.macro[figure], "micro": getattr(overall.micro, figure)}
+def _average(name: str) -> Callable[[Overall], dict[str, float | None]]:
+    return lambda overall: {
+        "macro": overall.macro[name],
+        "micro": getattr(overall.figures, name).value,
+    }
 
 
-def _figure(name: str) -> Callable[[Counts], Any]:
-    return lambda counts: getattr(counts.events, name)
+def _figure(name: str) -> Callable[[Counts], float | None]:
+    return lambda counts: getattr(counts.figures, name).value
 
 
 def _open_holes(drills: Json) -> dict[str, int]:
@@ -69,24 +73,24 @@ RULE_FAMILIES = (
     Family(
         "precision_ratio",
         "Caught incidents over those plus false alarms.",
-        lambda score: score.events.precision,
+        _figure("precision"),
     ),
     Family(
         "recall_ratio",
         "Caught incidents over those plus misses.",
-        lambda score: score.events.recall,
+        _figure("recall"),
     ),
-    Family("f1_ratio", "The harmonic mean of precision and recall.", lambda score: score.events.f1),
+    Family("f1_ratio", "The harmonic mean of precision and recall.", _figure("f1")),
     Family(
         "precision_bound_ratio",
         "The 95% interval of precision.",
-        lambda score: _bounds(score.events.precision_interval),
+        lambda score: _bounds(score.figures.precision.interval),
         "bound",
     ),
     Family(
         "recall_bound_ratio",
         "The 95% interval of recall.",
-        lambda score: _bounds(score.events.recall_interval),
+        lambda score: _bounds(score.figures.recall.interval),
         "bound",
     ),
     Family(
@@ -107,7 +111,7 @@ RULE_FAMILIES = (
     Family(
         "false_pages",
         "False alarms plus the reminders that they sent.",
-        lambda score: score.known_false_pages,
+        _figure("false_pages"),
     ),
     Family(
         "assumed_misses",
@@ -202,7 +206,7 @@ SHADOW_FAMILIES = (
     Family(
         "shadow_confusion_events",
         "A shadow rule's tp, fp and fn.",
-        lambda counts: {cell: getattr(counts.events, cell) for cell in ("tp", "fp", "fn")},
+        _cells,
         "cell",
     ),
     Family(
@@ -210,7 +214,7 @@ SHADOW_FAMILIES = (
         "How much of the window there was history for.",
         lambda counts: seconds(counts.time.total),
     ),
-    Family("shadow_false_pages", "A shadow rule's false pages.", lambda counts: counts.false_pages),
+    Family("shadow_false_pages", "A shadow rule's false pages.", _figure("false_pages")),
 )
 
 

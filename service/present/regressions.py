@@ -7,6 +7,8 @@ from alertscore.core.replay.catches import Catch, Moved, Weakened, Weakness, fir
 from alertscore.core.replay.check import NO_INCIDENT, Check, Violation, ViolationKind
 from alertscore.core.replay.compare import Change, Noise, Retold, RuleChange
 from alertscore.core.replay.outcome import RuleOutcome
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.scoring.windows import count
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats.text import Json
@@ -275,5 +277,11 @@ def _figures(rule: RuleChange) -> list[str]:
         return [f.DASH, f.DASH]
     return [
         f"{len(first_catches(before.catches))} → {len(first_catches(after.catches))}",
-        f"{f.number(before.false_pages, 0)} → {f.number(after.false_pages, 0)}",
+        f"{_false_pages(before)} → {_false_pages(after)}",
     ]
+
+
+def _false_pages(rule: RuleOutcome) -> str:
+    if rule.in_range and not all(map(is_heartbeat, rule.rules)):
+        return f.amount(count(rule.in_range.judgement, rule.in_range.window).figures.false_pages)
+    return f.number(rule.false_pages, 0)

@@ -75,7 +75,7 @@ def rule_replay_json(rule: RuleReplay, replay: Replay) -> Json:
     if further.forecasts:
         data["forecasts"] = [_forecast_json(check) for check in further.forecasts]
     if further.charted:
-        data["chart"] = further.chart and _chart_json(further.chart)
+        data["chart"] = further.chart and chart_json(further.chart)
     return data
 
 
@@ -129,7 +129,8 @@ def _forecast_json(check: ForecastCheck) -> Json:
     }
 
 
-def _chart_json(chart: ValueChart) -> Json:
+def chart_json(chart: ValueChart) -> Json:
+    """The values that a rule compares with its threshold, for drawing."""
     return {
         "expr": chart.expr,
         "threshold": chart.threshold,

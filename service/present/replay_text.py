@@ -6,6 +6,7 @@ from alertscore.core.replay.check import Check
 from alertscore.core.replay.compare import RuleChange
 from alertscore.core.replay.verify import Span
 from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
+from alertscore.core.scoring.figures import Figure
 from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.windows import Score, count
 from alertscore.core.wording import counted, some
@@ -46,7 +47,9 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     title = f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(rules)}"
     blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
     scores = [side for rule in rules for side in _sides(rule)]
-    if fired := [(name, score) for name, score in scores if score and score.alerts]:
+    fired = [(name, score) for name, score in scores if score and score.alerts]
+    blocks += _caught_and_missed(rules)
+    if fired and detail:
         blocks.append(behaviour_table(fired))
     notes = [
         (rule.name, _sides(rule)[-1][1], [*filter(None, [rule.message]), *rule.all_notes])
@@ -62,6 +65,20 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         if rule.name not in same or rule.diagnostics.verification:
             blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
     return blocks
+
+
+def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:
+    """A line for each rule that answers for any incident, with the incidents' names."""
+    for rule in rules:
+        side = rule.candidate.in_range
+        incidents = list(side.listing.incidents()) if side else []
+        clauses = [
+            f"{outcome} {some(names, _FEW)}"
+            for outcome in ("caught", "missed")
+            if (names := [f'"{i.incident.name}"' for i in incidents if i.outcome == outcome])
+        ]
+        if clauses:
+            yield Text(f"{rule.name} {'; '.join(clauses)}.")
 
 
 def _rule_blocks(rule: RuleReplay, change: RuleChange, detail: bool) -> list[Block]:
@@ -82,11 +99,16 @@ def replay_summary(replay: Replay) -> tuple[bool, str]:
         if rule.lacks_metrics or not (side.in_range or side.on_snapshots):
             return False, f"{rule.name}: {rule.message}"[:200]
     sides = [rule.candidate for rule in replay.rules]
-    events = [side.in_range.result.score.events for side in sides if side.in_range]
+    scores = [side.in_range.result.score for side in sides if side.in_range]
+    events = [score.events for score in scores]
     parts = []
     if events:
         caught, missed = sum(each.tp for each in events), sum(each.fn for each in events)
-        false_alarms = counted(sum(each.fp for each in events), "false alarm")
+        false = Figure.total([score.figures.fp for score in scores])
+        false_alarms = "alerts that nobody has judged"
+        if false.value is not None:
+            at_least = "at least " if false.is_partial else ""
+            false_alarms = at_least + counted(round(false.value), "false alarm")
         parts.append(f"caught {caught} of {caught + missed}, with {false_alarms}")
     if kept := [side.on_snapshots for side in sides if side.on_snapshots]:
         caught, missed = (sum(each.counted(what) for each in kept) for what in ("caught", "missed"))
@@ -101,13 +123,13 @@ def _steps(replays: Sequence[RuleReplay]) -> str:
 
 def score_table(replays: Sequence[RuleReplay]) -> Table:
     rows = [
-        [name, score.alerts, *score_cells(score)]
+        [name, score.alerts, *score_cells(score), f.amount(score.figures.false_alarms_per_week, 1)]
         if score
-        else [name, f.DASH, *(f.DASH for _ in SCORE_HEADER)]
+        else [name, f.DASH, *(f.DASH for _ in SCORE_HEADER), f.DASH]
         for replay in replays
         for name, score in _sides(replay)
     ]
-    return Table(["Rule", "Alerts", *SCORE_HEADER], rows)
+    return Table(["Rule", "Alerts", *SCORE_HEADER, "FP/week"], rows)
 
 
 def conclusion(

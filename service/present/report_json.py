@@ -1,13 +1,13 @@
 """Scores and the events behind them, as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.figures import EventMatrix, wilson
+from alertscore.core.scoring.figures import EventMatrix, Figure, Figures, wilson
 from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.scoring.matching import AlertOutcome
-from alertscore.core.scoring.overall import Overall
+from alertscore.core.scoring.overall import FIGURES, Overall
 from alertscore.core.scoring.windows import Counts, Delay
 from alertscore.core.times import Millis, format_time, seconds
 from alertscore.service.formats.text import Json
@@ -46,26 +46,50 @@ def matrix_json(matrix: EventMatrix) -> Json:
     return {name: getattr(matrix, name) for name in names}
 
 
+def events_json(events: EventMatrix, figures: Figures) -> Json:
+    """As `matrix_json`, with null for the ratios that are not known."""
+    return matrix_json(events) | {
+        "precision": figures.precision.value,
+        "precision_interval": figures.precision.interval,
+        "f1": figures.f1.value,
+    }
+
+
 def counts_json(counts: Counts) -> Json:
     """Both matrices, and the figures that follow from them."""
+    figures = counts.figures
     return {
-        "events": matrix_json(counts.events),
+        "events": events_json(counts.events, figures),
         "time": {cell: seconds(millis) for cell, millis in asdict(counts.time).items()},
-        "false_pages": counts.false_pages,
-        "paged_f1": counts.paged_f1,
-        "false_alarms_per_week": counts.false_alarms_per_week,
+        "false_pages": figures.false_pages.value,
+        "paged_f1": figures.paged_f1.value,
+        "false_alarms_per_week": figures.false_alarms_per_week.value,
+        "partial": _partial(figures),
+    }
+
+
+def _partial(figures: Figures) -> list[str]:
+    return [each.name for each in fields(figures) if getattr(figures, each.name).is_partial]
+
+
+def ratios_in(entry: Json) -> dict[str, Figure]:
+    """Precision, recall and F1 of a rule's entry in a stored result."""
+    events, partial = entry["events"], entry.get("partial", ())
+    return {
+        name: Figure(events[name], name in partial, events.get(f"{name}_interval"))
+        for name in FIGURES
     }
 
 
 def rule_json(result: RuleResult) -> Json:
     """One rule's entry in a report, without its events."""
     score = result.score
-    settings = result.settings
+    settings, figures = result.settings, score.figures
     data = {"rule": result.rule, **counts_json(score)}
     data["events"] |= {"fp_confirmed": score.confirmed_fp, "tp_implied": score.implied_tp}
     data["events"]["fn_assumed"] = score.assumed_fn
     unknown = {
-        "events": [cell for cell, count in score.known_events.items() if count is None],
+        "events": [cell for cell in ("tp", "fp", "fn") if getattr(figures, cell).value is None],
         "time": [cell for cell, millis in score.known_time.items() if millis is None],
     }
     ratios = ("accuracy", "specificity", "false_positive_rate")
@@ -74,9 +98,7 @@ def rule_json(result: RuleResult) -> Json:
         "time_ratios": {
             name: None if unknown["time"] else getattr(score.time, name) for name in ratios
         },
-        "false_alarms_per_week_interval": None
-        if score.is_unjudged
-        else score.false_alarms_per_week_interval,
+        "false_alarms_per_week_interval": figures.false_alarms_per_week.interval,
         "firing_share": score.firing_share,
         "outcomes": {outcome.name.lower(): score.outcomes[outcome] for outcome in AlertOutcome},
         "pending_incidents": score.pending_incidents,
@@ -142,7 +164,8 @@ def judged_incident_json(judged: JudgedIncident) -> Json:
 def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:
     return {
         "macro": overall.macro,
-        "micro": matrix_json(overall.micro),
+        "micro": events_json(overall.micro, overall.figures),
+        "partial": _partial(overall.figures),
         "coverage": {
             "matched": overall.matched,
             "incidents": overall.incidents,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
+from alertscore.core.scoring.figures import ENOUGH_INCIDENTS, Figure
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.listing import JudgedIncident, Listing
 from alertscore.core.scoring.overall import FIGURES, Overall, noise_makers
@@ -21,14 +21,12 @@ SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
 
 def score_cells(counts: Counts) -> list[object]:
     """The cells under `SCORE_HEADER`. A star marks an F1 that rests on few incidents."""
-    events = counts.events
-    thin = " *" if events.f1 is not None and events.tp + events.fn < ENOUGH_INCIDENTS else ""
-    known = counts.known_events if isinstance(counts, Score) else {"tp": events.tp, "fp": events.fp}
+    events, figures = counts.events, counts.figures
+    is_thin = figures.f1.value is not None and events.tp + events.fn < ENOUGH_INCIDENTS
     return [
-        *(f.DASH if known[cell] is None else known[cell] for cell in ("tp", "fp")),
-        f.misses(events),
-        *f.proportions(events),
-        f.number(events.f1) + thin,
+        *map(f.amount, (figures.tp, figures.fp, figures.fn)),
+        *f.proportions(figures, events),
+        f.share(figures.f1) + (" *" if is_thin else ""),
     ]
 
 
@@ -37,7 +35,8 @@ def footnotes(
 ) -> Iterator[Block]:
     """Each note once, with the rules that it applies to."""
     if any(
-        score and score.little_evidence and score.events.f1 is not None for _, score, _ in rules
+        score and score.little_evidence and score.figures.f1.value is not None
+        for _, score, _ in rules
     ):
         yield Text(f"* rests on fewer than {ENOUGH_INCIDENTS} incidents; go by the intervals.")
     notes: dict[str, list[str]] = {}
@@ -47,8 +46,11 @@ def footnotes(
             rule_notes.append(f"{score.implied_tp} of its TP are implied by alerts labelled real")
         if score and score.assumed_fn:
             rule_notes.append(f"{score.assumed_fn} of its FN are assumed from its values")
-        if score and score.unreviewed:
-            rule_notes.append("has alerts that nobody has judged yet, so its FP may be higher")
+        if score and (score.unreviewed or score.pending):
+            rule_notes.append(
+                "has alerts that nobody has judged yet, so its FP may be higher, and what rests "
+                "on that is unknown (–) or provisional (~)"
+            )
         for note in rule_notes:
             notes.setdefault(note, []).append(rule)
     for note, names in notes.items():
@@ -145,7 +147,7 @@ def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
             f"{overall.matched} of {counted(overall.incidents, 'incident')}."
         )
     if micro.tp + micro.fp + micro.fn:
-        micros = ", ".join(f.number(getattr(micro, name)) for name in FIGURES)
+        micros = ", ".join(f.share(getattr(overall.figures, name)) for name in FIGURES)
         macros = ", ".join(f.number(overall.macro[name]) for name in FIGURES)
         yield Text(f"Precision, recall and F1 across rules: micro {micros}; macro {macros}.")
 
@@ -156,7 +158,7 @@ def _changes(results: Sequence[RuleResult]) -> Iterator[Block]:
             result.rule,
             f"{side} {f.moment(result.change.at)}",
             *score_cells(counts),
-            f.number(counts.false_alarms_per_week, 1),
+            f.amount(counts.figures.false_alarms_per_week, 1),
         ]
         for result in results
         if result.change
@@ -177,14 +179,15 @@ def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
         spread = f" ({f.length(bounds[0])} to {f.length(bounds[1])})" if bounds else ""
         return f"{f.length(value.median)}{spread}, {f.length(value.worst)}"
 
+    def weekly(rate: Figure) -> str:
+        return f.amount(rate, 1) if rate.is_partial else f.estimate(rate.value, rate.interval, 1)
+
     rows = [
         [
             name,
-            f.DASH
-            if score.is_unjudged
-            else f.estimate(score.false_alarms_per_week, score.false_alarms_per_week_interval, 1),
+            weekly(score.figures.false_alarms_per_week),
             f.percent(score.firing_share),
-            f.number(score.paged_f1),
+            f.share(score.figures.paged_f1),
             delay(score.detection),
             delay(score.reset),
         ]

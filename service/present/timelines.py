@@ -80,7 +80,7 @@ def story(timeline: Timeline) -> str:
         ),
     }
     opening = {
-        "gap": "a gap: no rule fired, and none came near",
+        "gap": "a gap: no rule fired" + ("" if timeline.silences else ", and none came near"),
         "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
         "pending": "no alert yet",
         "left_out": "left out: in maintenance, or before the alerts on record",

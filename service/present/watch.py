@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
+from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.times import format_time
 from alertscore.service.advice.watch import Watched, question_id
 from alertscore.service.formats.rule_text import definition

@@ -12,6 +12,7 @@ from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, carries, comparable
 from alertscore.core.record.events import EventType, Verdict
+from alertscore.core.record.merges import shared_out
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold, rekeyed
 from alertscore.core.times import LATEST, Millis
@@ -24,7 +25,7 @@ from alertscore.service.formats.reports import (
     check_span,
     reported,
 )
-from alertscore.service.store import checkpoints, event_rows, rules, sightings
+from alertscore.service.store import answers, checkpoints, event_rows, rules, sightings
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import events
 
@@ -75,6 +76,7 @@ def put(
             after[event_id] = replace(event, verdict_revision=tx.revision)
     changed = [event for event in after.values() if event != before.get(event.id)]
     event_rows.save(tx, changed)
+    answers.end_suggested(tx, changed)
 
     def final_id(event_id: str) -> str:
         event = after[event_id]
@@ -138,19 +140,11 @@ def apply(
         changes["rules"] = tuple(changes["rules"])
     if old.type == "alert":
         changes.get("labels", {}).pop("alertname", None)
-    if (
-        old.type == "incident"
-        and not alone
-        and changes.keys() & {"start", "end", "labels", "rules"}
-    ):
-        reports = followers(tx.connection, old.id)
-        for follower in reports:
-            own = _within(follower, changes)
-            _remember_reported(tx, follower, own)
-            apply(tx, follower, own, max_rules, alone=True)
-        if reports:
-            changes |= _widened(old, changes)
-            _remember_reported(tx, old, changes)
+    if old.type == "incident" and not alone and (others := followers(tx.connection, old.id)):
+        own, *theirs = shared_out([old, *others], changes)
+        for other, its_changes in zip(others, theirs, strict=True):
+            apply(tx, other, its_changes, max_rules, alone=True)
+        changes = own
     changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
     corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
     event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
@@ -162,6 +156,8 @@ def apply(
         event = replace(event, verdict_revision=tx.revision)
     if changes.get("dismissed"):
         reopen_suggestion(tx, old.id)
+    if assigned := set(event.rules) - set(old.rules):
+        answers.withdraw_refusals(tx, assigned, event.id)
     if "rule" in changes:
         tx.next_generation()
     if event.type == "alert" and event.key != old.key:
@@ -175,19 +171,6 @@ def apply(
     return event
 
 
-def as_reported(event_id: str) -> str:
-    """The checkpoint with a merged report's own fields, from before the whole was edited."""
-    return f"as reported {event_id}"
-
-
-def _remember_reported(tx: Transaction, report: Event, changes: dict[str, Any]) -> None:
-    names = changes.keys() & {"start", "end", "labels", "rules"}
-    own = {name: getattr(report, name) for name in names if getattr(report, name) != changes[name]}
-    if own:
-        earlier = checkpoints.read(tx.connection, as_reported(report.id)) or {}
-        checkpoints.put(tx, as_reported(report.id), own | earlier)
-
-
 def reopen_suggestion(tx: Transaction, event_id: str) -> None:
     """Take back the yes that made an incident, if one did, so that its alerts lose the credit."""
     answer = checkpoints.read(tx.connection, event_id) if event_id.startswith(SUGGESTED) else None
@@ -197,21 +180,6 @@ def reopen_suggestion(tx: Transaction, event_id: str) -> None:
             tx, [(each.id, None) for each in alerts if each.verdict == "real" and not each.deleted]
         )
         checkpoints.put(tx, event_id, [])
-
-
-def _within(follower: Event, changes: dict[str, Any]) -> dict[str, Any]:
-    """The changes to a merged report that keep it from undoing a change to the whole."""
-    low = changes.get("start", 0)
-    high = changes.get("end") or LATEST
-    end = follower.end or (None if high == LATEST else high)
-    times = {"start": min(max(follower.start, low), high), "end": end and max(min(end, high), low)}
-    return times | {name: changes[name] for name in ("labels", "rules") if name in changes}
-
-
-def _widened(survivor: Event, changes: dict[str, Any]) -> dict[str, Any]:
-    """Move the surviving report's end along, if the whole now begins after it."""
-    is_after = "end" not in changes and (survivor.end or LATEST) < changes.get("start", 0)
-    return {"end": changes["start"]} if is_after else {}
 
 
 def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
@@ -314,6 +282,17 @@ class Filter:
     end: Millis | None = None
     open: bool | None = None
     survivors: bool = False  # leave out the reports that are merged into another
+
+    def admits(self, event: Event) -> bool:
+        """Whether an incident that is not in the database passes this filter."""
+        return (
+            self.type == "incident"
+            and self.verdict is None
+            and self.rule in (None, *event.rules)
+            and (self.start or 0) <= event.start <= (self.end or LATEST)
+            and self.open in (None, event.end is None)
+            and carries(comparable(event.labels), comparable(self.labels))
+        )
 
 
 def search(db: Database, where: Filter, limit: int | None = None, offset: int = 0) -> list[Event]:

@@ -11,7 +11,6 @@ from typing import Self
 from msgspec.structs import replace
 
 from alertscore.core.record.sightings import Sighting
-from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
@@ -26,9 +25,8 @@ from alertscore.service.formats.state_reports import (
     EvidenceReport,
     SnapshotReport,
 )
-from alertscore.service.record import editing
+from alertscore.service.record import editing, outages
 from alertscore.service.record.editing import Receipt
-from alertscore.service.record.import_remarks import remarks_on_added
 from alertscore.service.record.intake import sighting
 from alertscore.service.store import (
     answers,
@@ -40,7 +38,6 @@ from alertscore.service.store import (
     snapshots,
 )
 from alertscore.service.store.database import Database, Transaction
-from alertscore.service.store.schema import events
 
 _BATCH = 2000
 
@@ -113,7 +110,6 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
     changed = 0
     deleted = 0
     with db.write() as tx:
-        stored = _incidents(tx)
         entries = _less_snapshots(
             tx, (entry for file in request.files for entry in file.entries()), now
         )
@@ -129,17 +125,10 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
             new += receipt.new
             changed += receipt.changed
             deleted += receipt.deleted
-        added = [event for key, event in _incidents(tx).items() if key not in stored]
-        remarks = list(remarks_on_added(added, list(stored.values()), now))
         if request.dry_run:
             tx.connection.rollback()
     unchanged = max(0, len(ids) - new - changed - deleted)
-    return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run, remarks)
-
-
-def _incidents(tx: Transaction) -> dict[str, Event]:
-    query = event_rows.SELECT_EVENTS.where(events.c.type == "incident", ~events.c.deleted)
-    return {event.id: event for event in map(event_rows.to_event, tx.connection.execute(query))}
+    return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run)
 
 
 def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> Iterator[Entry]:
@@ -166,7 +155,8 @@ def _put(
     present = {event.id for event in event_rows.load(tx.connection, states)}
     reports = [entry for entry in batch if isinstance(entry, EventReport)]
     folding = [_as_exported(report, states.get(report.id or "")) for report in reports]
-    receipt = editing.put(tx, _with_former_keys(tx, folding), limit, keep_edits=not overwrite)
+    folding = outages.matched_to_stored(tx, _with_former_keys(tx, folding))
+    receipt = editing.put(tx, folding, limit, keep_edits=not overwrite)
 
     arrived = set(receipt.ids)
     fresh = [
@@ -261,7 +251,7 @@ def _sighting(alert: AlertReport, config: Config, now: Millis) -> Sighting:
     labels = {**alert.labels, "alertname": alert.rule}
     expires = seen + config.stale_after
     return sighting(
-        config,
+        config.replica_labels,
         sightings.IMPORTED,
         labels,
         alert.start,

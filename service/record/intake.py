@@ -78,9 +78,17 @@ def cuts(name: str, labels: Labels) -> list[IngestError]:
 
 
 def sighting(
-    config: Config, source: str, labels: Labels, start: Millis, end: Millis | None, **state: Any
+    replicas: Sequence[str],
+    source: str,
+    labels: Labels,
+    start: Millis,
+    end: Millis | None,
+    **state: Any,
 ) -> Sighting:
-    """Make a sighting from a sender's labels, which include `alertname`."""
+    """Make a sighting from a sender's labels, which include `alertname`.
+
+    `replicas` are the labels by which replicas of one server differ.
+    """
     labels = fitted(labels)
     rule = cut(labels.get("alertname", "").strip(), MAX_NAME)
     if not rule:
@@ -89,7 +97,7 @@ def sighting(
     alert_labels = {name: value for name, value in labels.items() if value and name != "alertname"}
     return Sighting(
         key=identity("alert", rule, alert_labels, start),
-        series=identity("series", rule, without(alert_labels, config.replica_labels)),
+        series=identity("series", rule, without(alert_labels, replicas)),
         source=source,
         rule=rule,
         labels=alert_labels,

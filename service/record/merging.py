@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.stored import Event
-from alertscore.core.record.updates import rekeyed
 from alertscore.core.scoring.inputs import record_of
 from alertscore.core.times import Millis
 from alertscore.service.record import editing
-from alertscore.service.store import checkpoints, event_rows
-from alertscore.service.store.database import Database, Transaction
+from alertscore.service.store import event_rows
+from alertscore.service.store.database import Database
 
 
 def parts(db: Database, event_id: str) -> list[Event]:
@@ -54,23 +53,13 @@ def merge(db: Database, ids: Sequence[str]) -> Event:
 
 
 def split(db: Database, event_id: str) -> list[Event]:
-    """Make each report of a merged incident an incident of its own again."""
+    """Make each report of a merged incident an incident of its own again, with its edits."""
     with db.write() as tx:
-        apart = [_as_reported(tx, report) for report in _parts(tx.connection, event_id)]
+        reports = _parts(tx.connection, event_id)
+        dismissed = reports[0].dismissed
+        apart = [replace(report, merged_into=None, dismissed=dismissed) for report in reports]
         event_rows.save(tx, apart)
     return apart
-
-
-def _as_reported(tx: Transaction, report: Event) -> Event:
-    """A report by itself, without what an edit of the whole did to it."""
-    name = editing.as_reported(report.id)
-    own = checkpoints.read(tx.connection, name) or {}
-    if own:
-        checkpoints.put(tx, name, {})
-    alone = replace(report, merged_into=None, **own)
-    if alone.end is not None and alone.end < alone.start:  # it was closed after that edit
-        alone = replace(alone, end=alone.start)
-    return rekeyed(report, replace(alone, rules=tuple(alone.rules)))
 
 
 def close(db: Database, event_id: str, now: Millis) -> bool:

@@ -1,22 +1,23 @@
 """Incidents that come from other programs. The user's corrections outlast their reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
 
-from alertscore.core.record.events import identity
-from alertscore.core.record.monitors import Outage, StatusChange, apply
+from alertscore.core.record.monitors import Outage, StatusChange, apply, monitor_key, outage_id
 from alertscore.core.record.stored import Event
-from alertscore.core.record.updates import from_source
-from alertscore.core.times import LATEST, Millis
+from alertscore.core.record.updates import Reported, from_source
+from alertscore.core.times import LATEST, MINUTE, Millis
+from alertscore.service.formats.kuma_history import HISTORY
 from alertscore.service.formats.reports import IncidentReport, new_event
 from alertscore.service.store import checkpoints, event_rows, rules
 from alertscore.service.store.database import Transaction
 from alertscore.service.store.schema import events
 
+_GROUP_LAG = 5 * MINUTE  # a group goes by its members' last checks, so it is a little behind
 _KEPT = 10  # of each monitor's ups and downs, in case an earlier one is still on its way
 
 
@@ -25,6 +26,7 @@ class Transition:
     monitor: str
     change: StatusChange
     incident: IncidentReport  # what to store if an outage begins
+    members: Sequence[str] = ()  # if the monitor is a group of others
 
 
 def save(
@@ -56,8 +58,10 @@ def transition(
     tx: Transaction, news: Transition, source: str, max_rules: int, limit: Millis
 ) -> None:
     """Store a monitor's change of status, which may begin or end an outage."""
-    key = identity("monitor", f"{source}\0{news.monitor}", {})
+    key = monitor_key(source, news.monitor)
     change = news.change
+    if _repeats_a_member(tx, news, source):
+        return
     recoveries = checkpoints.read(tx.connection, f"recoveries {key}") or []
     downs = checkpoints.read(tx.connection, f"downs {key}") or []
     rules.admit(tx, news.incident.rules, max_rules)
@@ -71,6 +75,42 @@ def transition(
         for at, was_up in sorted(later_downs, key=itemgetter(0)):
             again = Transition(news.monitor, StatusChange(True, at, was_up), news.incident)
             _apply(tx, key, again, source, recoveries, limit)
+
+
+def _repeats_a_member(tx: Transaction, news: Transition, source: str) -> bool:
+    """Whether a group's outage is on record already, as that of one of its members."""
+    change = news.change
+    began = change.at if change.down else change.down_since
+    if not news.members or began is None:
+        return False
+
+    def under_way(monitors: Iterable[str], lag: Millis) -> bool:
+        keys = (monitor_key(source, monitor) for monitor in monitors)
+        stored = event_rows.load_keyed(tx.connection, keys)
+        return any(each.start <= began <= (each.end or LATEST) + lag for each in stored)
+
+    return under_way(news.members, _GROUP_LAG) and not under_way([news.monitor], 0)
+
+
+def matched_to_stored(tx: Transaction, reports: Sequence[Reported]) -> list[Reported]:
+    """Reports from a monitor's history. One that its webhook also told of gives only its end.
+
+    The webhook's has the labels that its address added, and may have missed the true start.
+    """
+    keys = {event.key for event, _ in reports if event.source == HISTORY}
+    sent: dict[str, list[Event]] = {}
+    for event in event_rows.load_keyed(tx.connection, keys):
+        if event.source != HISTORY:
+            sent.setdefault(event.key, []).append(event)
+
+    def matched(event: Event, given: set[str]) -> Reported:
+        for old in sent.get(event.key, ()) if event.source == HISTORY else ():
+            if old.id == event.id or event.start <= old.start <= (event.end or LATEST):
+                is_known = old.end is not None and not old.end_assumed and event.end_assumed
+                return replace(event, id=old.id, end=None if is_known else event.end), set()
+        return event, given
+
+    return [matched(*report) for report in reports]
 
 
 def _apply(
@@ -111,7 +151,7 @@ def _event(tx: Transaction, key: str, news: Transition, source: str, outage: Out
 
     Its id comes from its start, unless an outage that has since been moved holds that id.
     """
-    event_id = f"{source}-{identity('incident', key, {}, outage.start)}"
+    event_id = outage_id(source, key, outage.start)
     while stored := event_rows.load(tx.connection, [event_id]):
         (event,) = stored
         if event.start == outage.start or "start" in event.corrected:

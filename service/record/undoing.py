@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError
+from alertscore.core.record.answers import Answer
 from alertscore.core.record.stored import Event
-from alertscore.service.record.editing import as_reported
-from alertscore.service.store import checkpoints, event_rows
+from alertscore.service.store import answers, checkpoints, event_rows
 from alertscore.service.store.database import Database, batches
 from alertscore.service.store.schema import events
 
@@ -22,6 +22,7 @@ EVERYTHING = sa.true()
 class _State:
     events: Mapping[str, Event]
     checkpoints: Mapping[str, object]
+    answers: Mapping[tuple[str, str], Answer]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,7 @@ class Undo:
     before: Sequence[Event]
     after: Sequence[Event]  # those that are not in `before` were added
     checkpoints: Mapping[str, object]  # as they were before
+    withdrawn: Mapping[tuple[str, str], Answer]  # by rule and key
 
     def __bool__(self) -> bool:
         return bool(self.after)
@@ -49,6 +51,8 @@ class Undo:
                 tx.next_generation()
             for name, value in self.checkpoints.items():
                 checkpoints.put(tx, name, value or [])
+            for (rule, about), answer in self.withdrawn.items():
+                answers.save(tx, rule, about, answer.yes, answer.at)
 
 
 def undoably(db: Database, which: sa.ColumnElement[bool], edit: Callable[[], T]) -> tuple[T, Undo]:
@@ -63,7 +67,8 @@ def undoably(db: Database, which: sa.ColumnElement[bool], edit: Callable[[], T])
         for name in {*before.checkpoints, *after.checkpoints}
         if before.checkpoints.get(name) != after.checkpoints.get(name)
     }
-    return result, Undo(old, changed, moved)
+    withdrawn = {key: answer for key, answer in before.answers.items() if key not in after.answers}
+    return result, Undo(old, changed, moved, withdrawn)
 
 
 def reports_with(ids: Sequence[str]) -> sa.ColumnElement[bool]:
@@ -86,6 +91,6 @@ def _state(db: Database, which: sa.ColumnElement[bool], also: Sequence[str]) -> 
         suggested = [event.id for event in selected if event.id.startswith(SUGGESTED)]
         values = {name: checkpoints.read(connection, name) or None for name in suggested}
         alerts = [alert for answer in values.values() if answer for alert in answer[1]]
-        values |= checkpoints.beginning_with(connection, as_reported(""))
         selected += event_rows.load(connection, alerts)
-    return _State({event.id: event for event in selected}, values)
+        given = answers.about_incidents(connection, (event.id for event in selected))
+    return _State({event.id: event for event in selected}, values, given)

@@ -17,8 +17,13 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
         for incident, is_planned in pairs
         if not is_planned and any(snapshot.holds(incident) for snapshot in snapshots)
     ]
+    implied = [
+        Case(incident, answering=incident.rules)
+        for incident in scorer.implied
+        if any(snapshot.holds(incident) for snapshot in snapshots)
+    ]
     if not scorer.infers():
-        return [Case(incident) for incident in incidents]
+        return [*map(Case, incidents), *implied]
     timelines = timelines_of(scorer, [incident.id for incident in incidents])
     settled = {case.incident.id: case for snapshot in snapshots for case in snapshot.cases}
     return [
@@ -26,7 +31,7 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
         if incident.id in settled
         else Case(incident, *_parts_played(timelines[incident.id]))
         for incident in incidents
-    ]
+    ] + implied
 
 
 def _parts_played(timeline: Timeline) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -70,11 +70,16 @@ def forecasts(engine: Engine, fired: Sequence[Fired]) -> list[ForecastCheck]:
     return checks
 
 
+def worse_sign(threshold: Threshold) -> int:
+    """What to multiply values by so that higher is worse, also for a rule like `up == 0`."""
+    return -1 if (threshold.op, threshold.value) == ("==", 0) else threshold.sign
+
+
 def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> ValueChart | None:
     """The compared value, thinned to its worst in each slice of time, for the worst series."""
     if threshold is None or not len(grid):
         return None
-    sign = -1 if (threshold.op, threshold.value) == ("==", 0) else threshold.sign
+    sign = worse_sign(threshold)
     width = -(-len(grid) // _CHART_POINTS)  # in ticks
     lines: dict[LabelKey, Floats] = {}
     for chunk in engine.chunks(threshold.value_expr or threshold.operand, grid):

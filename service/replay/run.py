@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.tables import AlertTable
@@ -65,8 +64,7 @@ class Run:
 
         if not self._drillers:
             sources = [source for source in (self.history, self.snapshots) if source]
-            read = dict.fromkeys(each for rule in rules for each in selectors(rule.expr) or ())
-            driller = Driller(sources, self.scorer, self.range, CalmHints(list(read), alerts))
+            driller = Driller(sources, self.scorer, self.range, CalmHints.of(rules, alerts))
             self._drillers.append(self.resources.enter_context(driller))
         return self._drillers[0]
 

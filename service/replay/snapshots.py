@@ -229,6 +229,7 @@ class SnapshotReplayer:
         """
         # Retention of events, and the day that the alerts on record begin, do not bind them.
         expected = replace(expected, settings=replace(expected.settings, since=None))
+        expected = _with_on_record(expected, cases)
         inferrer = expected.inferrer
         if not isinstance(inferrer, CandidateInferrer):
             return expected
@@ -297,3 +298,16 @@ class SnapshotReplayer:
         recorded = by_name(recordings, records=True)
         causes = [dead_selectors(rule.expr, is_empty, recorded) for rule in rules]
         return causes[0] if causes and all(causes) else []
+
+
+def _with_on_record(expected: Expectations, cases: Sequence[Case]) -> Expectations:
+    """Put the cases that a verdict only implies on the record, where every rule can be tried."""
+    record = expected.record
+    implied = {c.incident.id: c.incident for c in cases if c.incident.id not in record.rows}
+    if not implied:
+        return expected
+    return replace(
+        expected,
+        record=Record([*record.incidents.events, *implied.values()], record.planned),
+        implied=[incident for incident in expected.implied if incident.id not in implied],
+    )

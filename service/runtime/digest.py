@@ -31,10 +31,12 @@ class Digest:
 def compose(service: Service, mentioned: Collection[str]) -> Digest:
     scorer = service.scoreboard.fresh_scorer()
     drills, advice = latest_drills(service), ADVICE.latest(service)
-    holes = {h["id"]: h["summary"] for h in _listed(drills, "holes")}
+    holes = {h["id"]: h["summary"] for key in ("alerting", "holes") for h in _listed(drills, key)}
     advised = {f"{c['rule']} {c['summary']}": c["rule"] for c in _listed(advice, "changes")}
     new_holes = [summary for key, summary in holes.items() if key not in mentioned]
     new_advice = [rule for key, rule in advised.items() if key not in mentioned]
+    dead = _dead_rules(service)
+    new_dead = [rule for key, rule in dead.items() if key not in mentioned]
     changes = latest_changes(service)
     home = service.config.digest.link or f"http://{service.config.listen}"
     home = home.rstrip("/")
@@ -47,6 +49,8 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     if new_holes:
         count = counted(len(new_holes), "new hole")
         lines += [f"{count}, in a simulation. {new_holes[0]}"[:_LONGEST_LINE], f"{home}/drills"]
+    if new_dead:
+        lines += [f"These cannot fire: {some(new_dead, _SHOWN)}."[:_LONGEST_LINE]]
     if new_advice:
         lines += [f"New advice for {some(new_advice, _SHOWN)}."[:_LONGEST_LINE], f"{home}/advice"]
     if silenced := sum(len(change["questions"]) for change in changes):
@@ -56,10 +60,20 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
         ]
     if scorer.infers() and (asked := len(open_questions(scorer).suggestions)):
         lines += [f"{counted(asked, 'outage')} may be missing from your record.", f"{home}/review"]
-    standing = [*holes, *advised]
+    standing = [*holes, *dead, *advised]
     if not all(latest and latest["result"] for latest in (drills, advice)):
         standing = sorted({*standing, *mentioned})  # or they would be news again once it works
     return Digest("\n".join(" ".join(line.split()) for line in lines), standing)
+
+
+def _dead_rules(service: Service) -> dict[str, str]:
+    """The rules that cannot fire, each under the key by which it is remembered."""
+    cards = service.scoreboard.card.rules
+    return {
+        f"dead {name}": name
+        for name, card in cards.items()
+        if all(finding.kind == "dead" for finding in card.findings.values())
+    }
 
 
 def _failures(latest: Mapping[str, Json | None]) -> Iterator[str]:
@@ -69,7 +83,7 @@ def _failures(latest: Mapping[str, Json | None]) -> Iterator[str]:
 
 
 def _listed(latest: Json | None, key: str) -> list[Json]:
-    return list(latest["result"][key]) if latest and latest["result"] else []
+    return list(latest["result"].get(key, ())) if latest and latest["result"] else []
 
 
 def _losses(changes: list[Json]) -> Iterator[str]:
@@ -106,8 +120,15 @@ def _against(last: int, scorer: Scorer) -> str:
 
 def _held(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str]:
     recent = [change for change in changes if scorer.at - _time_of(change) < 2 * WEEK]
-    if recent and not _is_fresh(WATCH.latest(service), scorer):
-        yield "Recent changes have not been checked against the latest record."
+    # The watch knows only what it saw when it last ran, and the service may not be running.
+    edited = [
+        name
+        for name, known in sorted(scorer.inputs.rules.items())
+        if len(known.versions) > 1 and scorer.at - known.versions[-1].at < 2 * WEEK
+    ]
+    if (recent or edited) and not _is_fresh(WATCH.latest(service), scorer):
+        names = some(edited or [change["rule"] for change in recent], _SHOWN)
+        yield f"Recent changes have not been checked against the latest record: {names}."
     elif held := [c["rule"] for c in recent if not (c["lost"] or c["questions"] or c["problem"])]:
         yield f"Changes that have held so far: {some(held, _SHOWN)}."
     if unknown := [change["rule"] for change in recent if change["problem"]]:

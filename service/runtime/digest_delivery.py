@@ -1,8 +1,10 @@
 """Sending the digest through Apprise: once a week, and once to each address."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from hashlib import blake2b
+from logging.handlers import BufferingHandler
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import WEEK
@@ -13,6 +15,7 @@ from alertscore.service.runtime.service import Service
 from alertscore.service.store import checkpoints
 
 _CHECKPOINT = "digest"
+_LOG_LINES = 100
 _TITLE = "alertscore: your week"
 _ZERO_WIDTH = "\u200b"
 
@@ -27,7 +30,7 @@ def send_now(service: Service, text: str) -> None:
     if not service.config.digest.to:
         raise InputError("there is nobody to send it to; set digest.to in the config")
     addresses = enumerate(_addresses(service), 1)
-    _raise_for([number for number, address in addresses if not _deliver(address, text)])
+    _raise_for({number: _failure(address, text) for number, address in addresses})
 
 
 def send_when_due(service: Service) -> None:
@@ -40,16 +43,15 @@ def send_when_due(service: Service) -> None:
         digest = current(service)
         state = {"at": now, "text": digest.text, "sent": [], "mentioned": digest.mentioned}
         _save(service, state)
-    failed = []
+    failures = {}
     for number, address in enumerate(_addresses(service) if state["text"] else (), 1):
         key = blake2b(address.encode(), digest_size=8).hexdigest()
         if key in state["sent"]:
             continue
-        if _deliver(address, state["text"]):
+        failures[number] = _failure(address, state["text"])
+        if not failures[number]:
             state = _save(service, state | {"sent": [*state["sent"], key]})
-        else:
-            failed.append(number)
-    _raise_for(failed)
+    _raise_for(failures)
 
 
 def _save(service: Service, state: Json) -> Json:
@@ -62,22 +64,39 @@ def _addresses(service: Service) -> list[str]:
     return [address.get_secret_value() for address in service.config.digest.to]
 
 
-def _deliver(address: str, text: str) -> bool:
+def _failure(address: str, text: str) -> str | None:
+    """Send the text. Returns why that failed, in words that hold nothing of the address."""
     import apprise  # which takes long to load
 
-    # Its log quotes addresses and replies, and those hold tokens.
-    logging.getLogger("apprise").disabled = True
+    # Its log quotes addresses and replies, and those hold tokens. So it is read, and not shown.
+    log = logging.getLogger("apprise")
+    log.propagate = False
+    said = BufferingHandler(_LOG_LINES)
+    log.addHandler(said)
     sender = apprise.Apprise()
     # Chats would take a title such as "@everyone" or "<!channel>" for a call.
     body = text.replace("@", f"@{_ZERO_WIDTH}").replace("<", f"<{_ZERO_WIDTH}")
-    return sender.add(address) and bool(
-        sender.notify(body=body, title=_TITLE, body_format=apprise.NotifyFormat.TEXT)
-    )
+    try:
+        if not sender.add(address):
+            return "Apprise does not know such an address; check it against its list of services"
+        if sender.notify(body=body, title=_TITLE, body_format=apprise.NotifyFormat.TEXT):
+            return None
+    finally:
+        log.removeHandler(said)
+    warnings = " ".join(record.getMessage() for record in said.buffer)
+    if status := re.search(r"\berror=([1-5]\d\d)\b", warnings):
+        return f"its server refused the message with HTTP {status[1]}"
+    if re.search("connection|socket", warnings, re.IGNORECASE):
+        return "its server could not be reached; check the host and the port"
+    return "Apprise could not send it; `apprise -vv -b test ADDRESS` shows why"
 
 
-def _raise_for(failed: Sequence[int]) -> None:
-    if failed:
-        raise SourceError(
-            f"the digest did not reach address {', '.join(map(str, failed))} of digest.to; "
-            "check it against Apprise's list of services"
-        )
+def _raise_for(failures: Mapping[int, str | None]) -> None:
+    """Raise one error for all addresses that failed, which are given by their numbers."""
+    problems = [
+        f"the digest did not reach address {number} of digest.to: {why}"
+        for number, why in failures.items()
+        if why
+    ]
+    if problems:
+        raise SourceError("; ".join(problems))

@@ -114,7 +114,7 @@ def _advise(run: Run, progress: Progress) -> Json:
 
 def _drill(run: Run, progress: Progress) -> Json:
     from alertscore.service.present.drills import drills_json
-    from alertscore.service.replay.drills.review import run_drills
+    from alertscore.service.replay.drill_run import run_drills
 
     return drills_json(run_drills(last_loaded(run.scorer.inputs), run, progress))
 

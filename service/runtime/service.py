@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from alertscore.core.record.samples import Samples
 from alertscore.service.clock import Clock, now
 from alertscore.service.config import Config
+from alertscore.service.formats.text import Json
 from alertscore.service.present.metrics import Exposition
 from alertscore.service.runtime.health import Health
 from alertscore.service.scores.scoreboard import Scoreboard
@@ -27,6 +28,7 @@ class Service:
         self.health.store_up.set_function(lambda: self.problem is None)
         self.read_error: str | None = "starting"
         self.job_errors: dict[str, str] = {}
+        self.last_chart: tuple[object, Json | None] | None = None  # and what it was drawn for
 
     @property
     def problem(self) -> str | None:

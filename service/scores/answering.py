@@ -12,7 +12,7 @@ from alertscore.core.record.answers import HOLE, INFERENCE, SILENCED, about_find
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.findings import FAULTS, Kind
 from alertscore.core.scoring.windows import Window, score
-from alertscore.core.times import DAY, format_time
+from alertscore.core.times import DAY, Millis, format_time
 from alertscore.core.wording import counted
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import MAX_TEXT, fitted
@@ -21,7 +21,7 @@ from alertscore.service.record import editing, merging
 from alertscore.service.scores.questions import open_questions, rule_questions
 from alertscore.service.scores.review import judged_alert
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.store import answers
+from alertscore.service.store import answers, checkpoints, event_rows
 from alertscore.service.store.database import Database
 
 _VERDICT_IF_RIGHT: dict[str | None, Verdict] = {
@@ -46,6 +46,26 @@ class AnswerRequest:
 class Answered:
     message: str
     incident: str | None = None  # if one was recorded
+
+
+@dataclass(frozen=True, slots=True)
+class AnsweredSuggestion:
+    id: str
+    yes: bool
+    start: Millis
+    rules: list[str]
+
+
+def answered_suggestions(db: Database) -> list[AnsweredSuggestion]:
+    """The suggested incidents that the user has answered, newest first."""
+    answered = []
+    with db.read() as connection:
+        for name, (yes, ids) in checkpoints.beginning_with(connection, SUGGESTED).items():
+            if alerts := event_rows.load(connection, ids):
+                rules = sorted({str(alert.rule) for alert in alerts})
+                start = min(alert.start for alert in alerts)
+                answered.append(AnsweredSuggestion(name, yes, start, rules))
+    return sorted(answered, key=lambda each: -each.start)
 
 
 def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:

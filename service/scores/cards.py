@@ -85,7 +85,11 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
     stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
     infers = scorer.infers(scorer.settings(rule) if rule in scorer.config.rules else None)
     shared = (scorer.context, scorer.duplicates.get(rule)) if infers else ()
-    return tuple(part.get(rule) for part in stored), (*shared, bool(inputs.paging.routing))
+    return tuple(part.get(rule) for part in stored), (
+        *shared,
+        bool(inputs.paging.routing),
+        inputs.is_reading_history,
+    )
 
 
 def misses_by_id(scorer: Scorer, rule: str) -> dict[str, str]:

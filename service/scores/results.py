@@ -96,4 +96,5 @@ def noise_of(counts: Score, sent: Notifications | None) -> float:
     """A rule's noise: in messages if those are known, else in estimated pages."""
     if sent:
         return sent.total.only_false or 0
-    return counts.false_pages if counts.events.fp else 0
+    # Less than one page is a true alert that resolved a little late.
+    return counts.false_pages if counts.false_pages >= 1 else 0

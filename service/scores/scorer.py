@@ -17,6 +17,7 @@ from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.notify.intervals import are_muted
 from alertscore.core.record.answers import INFERENCE, said, said_of
+from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -24,6 +25,7 @@ from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.overall import Overall, matched_incidents, overall
 from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.tables import REAL
 from alertscore.core.scoring.windows import Score, Window, score
 from alertscore.core.times import WEEK, Millis, to_datetime
 from alertscore.core.wording import counted
@@ -108,6 +110,15 @@ class Scorer:
         return overall(scores, matches, self.inputs.record, self.settings(), window)
 
     def finding(self, judgement: Judgement, counts: Score, window: Window) -> Finding:
+        """What is wrong with a live rule, if enough of its history is known to say."""
+        finding = self._finding_since_last_change(judgement, counts, window)
+        if self.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
+            return Finding("too little evidence", "Its history is still being read.", "Wait.")
+        return finding
+
+    def _finding_since_last_change(
+        self, judgement: Judgement, counts: Score, window: Window
+    ) -> Finding:
         rule = judgement.alerts.rule
         duplicate = self.duplicates.get(rule) if judgement.attribution else None
         rules = self.knowledge(rule).rules
@@ -195,6 +206,20 @@ class Scorer:
         return claims
 
     @cached_property
+    def implied(self) -> list[Incident]:
+        """The incidents that alerts labelled real stand for, where none is recorded.
+
+        They are in order of start, and have no end while one of their alerts fires.
+        """
+        labelled = (name for name, table in self.inputs.alerts.items() if REAL in table.verdict)
+        incidents = [
+            replace(incident, end=None) if (incident.end or 0) >= self.at else incident
+            for name in labelled
+            for incident in self.judge(name).implied
+        ]
+        return sorted(incidents, key=lambda incident: incident.start)
+
+    @cached_property
     def near_misses(self) -> dict[str, dict[int, NearMiss]]:
         """The rules whose signal saw an incident without firing, and those incidents' rows."""
         record, ignored = self.inputs.record, frozenset(self.config.scoring.ignore_labels)
@@ -208,6 +233,8 @@ class Scorer:
     def lacks_evidence(self) -> list[str]:
         """A note about missing evidence, if a poll would still find out more."""
         inputs, incidents = self.inputs, self.inputs.record.incidents
+        if inputs.is_reading_history:
+            return ["Prometheus's past alerts are still being read, so every count may yet grow"]
         loaded = [n for n in self.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
         rules = sum(name not in inputs.rule_evidence for name in loaded)
         ended = (i for i in incidents.events if i.end is not None and i.end < self.at)

@@ -1,10 +1,12 @@
 """The routes put together, and how each kind of failure is answered."""
 
+from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from alertscore.core.errors import InputError
@@ -22,12 +24,13 @@ from alertscore.service.web import (
     drills,
     incident,
     incidents,
+    overview,
     reference,
     replay,
     review,
+    rule,
     upload,
 )
-from alertscore.service.web import scores as score_pages
 from alertscore.service.web.common import html
 
 _STATUS: dict[type[Exception], int] = {
@@ -51,7 +54,8 @@ def create_app(service: Service) -> FastAPI:
     for module in (webhooks, scores, record, questions, runs):
         app.include_router(module.router)
     for pages in (
-        score_pages,
+        overview,
+        rule,
         advice_page,
         drills,
         review,
@@ -89,9 +93,16 @@ async def _answer(request: Request, error: Exception) -> Response:
     else:
         status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
         text = str(error)
-    if "text/html" in request.headers.get("accept", "") and request.url.path.count("/") == 1:
+    path = request.url.path
+    is_for_programs = path.startswith(("/api/", "/webhooks/", "/-/"))
+    if "text/html" in request.headers.get("accept", "") and not is_for_programs:
         message = _UNAVAILABLE if isinstance(error, StoreError) else text
-        return html(request.app.state.service, "error.html", status, message=message)
+        if isinstance(error, HTTPException) and status == HTTPStatus.NOT_FOUND:
+            message = "there is no page at this address"
+        page = html(request.app.state.service, "error.html", status, message=message)
+        # Links are relative, and made for pages that are one level deep.
+        upwards = b'="./' + b"../" * (path.count("/") - 1)
+        return HTMLResponse(bytes(page.body).replace(b'="./', upwards), status)
     body: dict[str, Any] = {"error": _printable(text)}
     if isinstance(error, FieldError):
         body |= {"index": error.event, "field": _printable(error.field) or None}

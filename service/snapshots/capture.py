@@ -74,7 +74,7 @@ def take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTake
 def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
     """Take or widen a snapshot for each recorded or suggested incident that lacks one."""
     suggestions = open_questions(scorer).suggestions if scorer.infers() else []
-    to_keep = occasions_to_keep(scorer.inputs, suggestions)
+    to_keep = occasions_to_keep(scorer, suggestions)
     now = scorer.at
     due = missing(to_keep, StoredSnapshots(db).snapshots, 0, now)
     taken = {}

@@ -97,9 +97,10 @@ def export_snapshots(
 
 
 def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:
-    """Those of a range or a recorded incident. A suggestion may yet be rejected."""
+    """Those of a range, or of a recorded or implied incident. A suggestion may yet be rejected."""
     record = scorer.inputs.record
     incidents = list(compress(record.incidents.events, ~record.incidents_in_maintenance))
+    incidents += scorer.implied
     return [each for each in snapshots if each.by_hand or any(map(each.holds, incidents))]
 
 

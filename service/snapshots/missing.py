@@ -13,6 +13,7 @@ from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history import History
+from alertscore.service.scores.scorer import Scorer
 
 BEFORE = 2 * HOUR
 AFTER = HOUR
@@ -31,8 +32,8 @@ class Wanted:
     by_hand: bool = False
 
 
-def occasions_to_keep(inputs: ScoringInputs, suggestions: Iterable[Suggestion]) -> list[Incident]:
-    """The incidents that deserve a snapshot: recorded, then suggested, each newest first."""
+def occasions_to_keep(scorer: Scorer, suggestions: Iterable[Suggestion]) -> list[Incident]:
+    """The incidents that deserve a snapshot: recorded, implied and suggested, each newest first."""
     suggested = [
         Incident(
             title=f"suggested: {suggestion.fired}",
@@ -42,7 +43,7 @@ def occasions_to_keep(inputs: ScoringInputs, suggestions: Iterable[Suggestion]) 
         )
         for suggestion in suggestions
     ]
-    return [*inputs.record.incidents.events[::-1], *suggested]
+    return [*scorer.inputs.record.incidents.events[::-1], *scorer.implied[::-1], *suggested]
 
 
 def missing(

@@ -37,8 +37,12 @@ class PostedAlert(BaseModel):
     @property
     def link(self) -> str | None:
         """The address of the alert's graph, if it can be stored."""
-        usable = 0 < len(self.generator_url) <= MAX_TEXT and "\0" not in self.generator_url
-        return self.generator_url if usable else None
+        return storable(self.generator_url)
+
+
+def storable(link: str) -> str | None:
+    """A sender's link, or None if it is empty or cannot be stored."""
+    return link if 0 < len(link) <= MAX_TEXT and "\0" not in link else None
 
 
 class NotifiedAlert(PostedAlert):
@@ -66,10 +70,10 @@ def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
             raise InputError("endsAt: is required")
         seen = max(start, delivery.now) if end is None else end
         expires = seen + delivery.config.stale_after
-        config = delivery.config
+        replicas = delivery.config.replica_labels
         source = delivery.source
         return sighting(
-            config, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
+            replicas, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
         )
 
     return each(delivery, alerts, read)

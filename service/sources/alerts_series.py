@@ -49,8 +49,18 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             extent = server.extent(["ALERTS"], grid)
             start = (extent.first - 1) * MINUTE if extent else now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
+            _mark_reading(db, [server.name])
         loaded_rules.save(db, loaded, now, known_since=state["from"])
         yield from _Reader(db, config, server, rules, checkpoint, state).read(now)
+        if checkpoints.get(db, checkpoints.READING_HISTORY):
+            _mark_reading(db, [])
+
+
+def _mark_reading(db: Database, servers: list[str]) -> None:
+    """Note whose history is being read, so that no rule is called quiet in the meantime."""
+    with db.write() as tx:
+        checkpoints.put(tx, checkpoints.READING_HISTORY, servers)
+        tx.announce()
 
 
 def servers_read(db: Database, now: Millis) -> list[str]:
@@ -143,7 +153,7 @@ class _Reader:
                 interrupted = over and self._was_interrupted(key, episode, following)
                 patience = _RESTART + self._holds.get(episode.rule, 0) if interrupted else _OVERLAP
                 yield sighting(
-                    self._config,
+                    self._config.replica_labels,
                     ALERTS_SERIES,
                     {**episode.labels, "alertname": episode.rule},
                     episode.start + shift,

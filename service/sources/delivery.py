@@ -29,7 +29,7 @@ from alertscore.service.formats.reports import IncidentReport
 Body = TypeVar("Body", bound=BaseModel)
 
 
-_EARLIEST = 946_684_800_000  # the year 2000; a machine without a clock boots in 1970
+EARLIEST = 946_684_800_000  # the year 2000; a machine without a clock boots in 1970
 AHEAD = DAY  # more than a wrong time zone explains
 # Lenient, since a monitor's next true report corrects an end that is a little ahead.
 MONITOR_AHEAD = 30 * DAY
@@ -71,7 +71,7 @@ class Delivery:
     def check_times(self, name: str, *times: Millis | None, ahead: Millis = MONITOR_AHEAD) -> None:
         """Refuse times before the year 2000, or more than `ahead` after now."""
         for time in times:
-            if time is not None and not _EARLIEST <= time <= self.now + ahead:
+            if time is not None and not EARLIEST <= time <= self.now + ahead:
                 raise ImplausibleError(
                     f"{quoted(name)} is dated {format_time(time)}; check the sender's clock"
                 )
@@ -117,22 +117,6 @@ def incident(
     if len(fields.get("link") or "") > MAX_TEXT:
         del fields["link"]
     return checked(lambda: IncidentReport.model_validate(fields), "the incident")
-
-
-def from_tags(tags: Iterable[str]) -> dict[str, Any]:
-    """Read tags as an incident's `labels` and `rules`.
-
-    `kind:disk` or `kind=disk` is a label, `prod` is prod=true, and `rule:NAME` names a rule.
-    """
-    labels = {}
-    rules = []
-    for tag in tags:
-        name, _, value = tag.partition("=" if "=" in tag else ":")
-        if name.strip() == "rule" and value.strip():
-            rules.append(value.strip())
-        elif name.strip():
-            labels[name.strip()] = value.strip() or "true"
-    return {"labels": labels, "rules": rules}
 
 
 def instant(moment: datetime | None, name: str) -> Millis | None:

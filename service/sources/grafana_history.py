@@ -67,7 +67,11 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         elif label_key(labels) in firing:
             start = firing.pop(label_key(labels))
             end = change.time
-            seen.append(sighting(config, "grafana", labels, start, end, seen=end, expires=end))
+            seen.append(
+                sighting(
+                    config.replica_labels, "grafana", labels, start, end, seen=end, expires=end
+                )
+            )
         if change.time <= settled:
             firing_when_settled = dict(firing)
     rules = _rules_if_allowed(config.grafana)
@@ -78,11 +82,19 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     ]:
         start = firing.pop(key)
         end = now
-        seen.append(sighting(config, "grafana", dict(key), start, end, seen=now, expires=now))
+        seen.append(
+            sighting(config.replica_labels, "grafana", dict(key), start, end, seen=now, expires=now)
+        )
         firing_when_settled.pop(key, None)
     seen += [
         sighting(
-            config, "grafana", dict(key), start, None, seen=now, expires=now + config.stale_after
+            config.replica_labels,
+            "grafana",
+            dict(key),
+            start,
+            None,
+            seen=now,
+            expires=now + config.stale_after,
         )
         for key, start in firing.items()
     ]

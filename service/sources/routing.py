@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -63,7 +64,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     if config.prometheus.url:
         with PrometheusHistory(config.prometheus) as server:
             ruler = server.ruler()
-            reported = server.alertmanagers()
+            reported = tuple(url for url in server.alertmanagers() if not _is_us(url, config))
         new = replace(
             new,
             external_labels=ruler.external_labels,
@@ -79,6 +80,13 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     if text := offer(new):
         _tell_once(text)
     yield len(new.silences.keys() - old.silences.keys())
+
+
+def _is_us(url: str, config: Config) -> bool:
+    """Whether Prometheus sends to alertscore at this address, as it would to an Alertmanager."""
+    # A container may publish the usual port, whichever it listens on itself.
+    ports = {listen.rpartition(":")[2] for listen in (config.listen, Config().listen)}
+    return str(urlsplit(url).port) in ports
 
 
 def offer(paging: Paging) -> str | None:

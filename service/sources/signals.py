@@ -95,11 +95,19 @@ def _follow(
 def _incident(
     signal: SignalSettings, labels: Labels, start: Millis, end: Millis | None
 ) -> IncidentReport:
+    event_id = f"signal-{identity(SOURCE, signal.name, labels, start)}"
+    if "monitor_name" in labels:  # Uptime Kuma's, where `instance` is Kuma and not what it watches
+        labels = {
+            name: value
+            for name, value in labels.items()
+            if name not in ("instance", "job") and value != "null"
+        }
+    subject = labels.get("monitor_name") or labels.get("instance")
     return incident(
         start,
         [signal],
         end,
-        id=f"signal-{identity(SOURCE, signal.name, labels, start)}",
-        title=f"{signal.name} on {labels['instance']}" if "instance" in labels else signal.name,
+        id=event_id,
+        title=f"{signal.name} on {subject}" if subject else signal.name,
         labels={"signal": signal.name, **labels},
     )

@@ -5,12 +5,11 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from alertscore.core.record.monitors import StatusChange
+from alertscore.service.formats.kuma_history import DOWN, UP
+from alertscore.service.formats.monitor_tags import kuma_fields
 from alertscore.service.record.intake import Intake, cuts
 from alertscore.service.record.outages import Transition
-from alertscore.service.sources.delivery import Delivery, ImplausibleError, from_tags, instant
-
-_DOWN = 0
-_UP = 1
+from alertscore.service.sources.delivery import Delivery, ImplausibleError, instant
 
 
 class _Heartbeat(BaseModel):
@@ -29,6 +28,7 @@ class _Monitor(BaseModel):
     id: int
     name: str
     tags: list[_Tag] | None = None
+    childrenIDs: list[int] | None = None
 
 
 class KumaBody(BaseModel):
@@ -41,14 +41,11 @@ def receive(delivery: Delivery) -> Intake:
     body = delivery.parse(KumaBody)
     beat = body.heartbeat
     monitor = body.monitor
-    if beat is None or monitor is None or beat.status not in (_DOWN, _UP):
+    if beat is None or monitor is None or beat.status not in (DOWN, UP):
         return Intake()
-    fields = from_tags(
-        f"{tag.name}={tag.value}" if tag.value else tag.name for tag in monitor.tags or []
-    )
-    fields["labels"].setdefault("monitor_name", monitor.name)
+    fields = kuma_fields(monitor.name, ((tag.name, tag.value) for tag in monitor.tags or []))
     time = instant(beat.time, "heartbeat.time") or delivery.now
-    incident = delivery.incident(time, title=f"{monitor.name} is down", **fields)
+    incident = delivery.incident(time, **fields)
     since = instant(beat.lastDownTime, "heartbeat.lastDownTime")
     delivery.check_times(monitor.name, time)
     try:
@@ -60,8 +57,9 @@ def receive(delivery: Delivery) -> Intake:
         transitions=[
             Transition(
                 str(monitor.id),
-                StatusChange(beat.status == _DOWN, time, beat.important, since),
+                StatusChange(beat.status == DOWN, time, beat.important, since),
                 incident,
+                [str(child) for child in monitor.childrenIDs or []],
             )
         ],
     )

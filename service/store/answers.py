@@ -1,12 +1,17 @@
 """The user's answers. One that is taken back keeps its row, so that readers see the change."""
 
+from collections.abc import Collection, Iterable
+
 import sqlalchemy as sa
 
-from alertscore.core.record.answers import Answer, Answers
+from alertscore.core.attribution.suggestions import SUGGESTED
+from alertscore.core.record.answers import Answer, Answers, about_incident
+from alertscore.core.record.stored import Event
+from alertscore.core.record.updates import from_source
 from alertscore.core.times import Millis
-from alertscore.service.store import checkpoints
+from alertscore.service.store import checkpoints, event_rows
 from alertscore.service.store.database import Database, Transaction
-from alertscore.service.store.schema import answers
+from alertscore.service.store.schema import answers, events
 
 
 def put(db: Database, rule: str, about: str, yes: bool | None, at: Millis) -> None:
@@ -41,3 +46,37 @@ def of_suggestion(db: Database, name: str) -> tuple[bool, list[str]] | None:
     """The answer to a suggested incident and the alerts that it labelled, or None."""
     stored = checkpoints.get(db, name.replace("\0", " "))
     return (stored[0], stored[1]) if stored else None
+
+
+def end_suggested(tx: Transaction, news: Iterable[Event]) -> None:
+    """End each incident that was confirmed while its alerts fired, once they have all ended."""
+    if not any(event.verdict == "real" and event.end is not None for event in news):
+        return
+    column = events.c
+    query = event_rows.SELECT_EVENTS.where(
+        column.type == "incident", column.end.is_(None), column.id.startswith(SUGGESTED)
+    )
+    for incident in map(event_rows.to_event, tx.connection.execute(query).all()):
+        _, alert_ids = checkpoints.read(tx.connection, incident.id) or (None, [])
+        alerts = event_rows.load(tx.connection, alert_ids)
+        ends = [alert.end for alert in alerts if not alert.deleted]
+        if ends and None not in ends:
+            event_rows.save(tx, [from_source(incident, end=max(end or 0 for end in ends))])
+
+
+def about_incidents(connection: sa.Connection, ids: Iterable[str]) -> dict[tuple[str, str], Answer]:
+    """The answers on whether rules answer for these incidents, by rule and key."""
+    abouts = set(map(about_incident, ids))
+    return {
+        (rule, about): answer
+        for rule, own in changed(connection).items()
+        for about, answer in own.items()
+        if about in abouts
+    }
+
+
+def withdraw_refusals(tx: Transaction, rules: Collection[str], incident_id: str) -> None:
+    """Take back "not its job" for rules that an incident has since been assigned to."""
+    for (rule, about), answer in about_incidents(tx.connection, [incident_id]).items():
+        if rule in rules and not answer.yes:
+            save(tx, rule, about, None, answer.at)

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
 
+READING_HISTORY = "reading history"  # the servers whose first reading is not done
+
 
 def get(db: Database, name: str) -> Any:
     """The value under a name, or None, read on a connection of its own."""

@@ -42,6 +42,10 @@ class Transaction:
         self.wrote = True
         return int(self.connection.execute(_NEXT_REVISION).scalar_one())
 
+    def announce(self) -> int:
+        """Make readers look again, after a write to a table that has no revisions."""
+        return self.revision
+
     def next_generation(self) -> None:
         """Make readers read everything again, after a change that revisions cannot show."""
         counter = schema.counters.c.generation

@@ -13,7 +13,7 @@ from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.stored import Event
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
-from alertscore.service.store import answers, event_rows, evidence, rules
+from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import counters, events
 
@@ -95,6 +95,7 @@ class Mirror:
             old.rule_evidence | evidence.changed(connection, RuleEvidence, self._revision),
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
             evidence.paging(connection, self._revision) or old.paging,
+            bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:

@@ -21,7 +21,7 @@ from alertscore.core.record.sightings import (
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import from_source
 from alertscore.core.times import Millis
-from alertscore.service.store import event_rows, rules
+from alertscore.service.store import answers, event_rows, rules
 from alertscore.service.store.database import Database, Transaction, batches, to_json
 from alertscore.service.store.schema import sightings
 
@@ -46,13 +46,43 @@ _OF_RULES = _column.rule.in_(sa.bindparam("rules", expanding=True))
 _BY_SOURCE = _SELECT.where(_column.source.in_(_VALUES), _EITHER, _OF_RULES, *_NEAR)
 _ALERT_IDS = sa.select(_column.key, _column.alert_id).where(_column.key.in_(_VALUES))
 
+# A longer lease changes no alert if all that it could reach is live, and part of its alert already.
+# The database decides that, so it holds whatever another replica has written.
+_other = sightings.alias("other")
+_LEASE = sa.bindparam("lease", type_=sa.BigInteger)
+_RENEW = (
+    sa.update(sightings)
+    .where(
+        _column.key.in_(sa.bindparam("keys", expanding=True)),
+        _column.source.concat("") == DIRECT,  # hidden from the planner, which must go by the key
+        _column.live,
+        _column.expires <= _LEASE,
+        ~sa.exists().where(
+            _other.c.series == _column.series,
+            _other.c.until >= _column.start,
+            ~_other.c.live | (_other.c.alert_id != _column.alert_id),
+        ),
+    )
+    .values(
+        seen=sa.case(
+            (_column.expires < _LEASE, sa.bindparam("new_seen", type_=sa.BigInteger)),
+            else_=_column.seen,
+        ),
+        expires=_LEASE,
+        until=_LEASE,
+    )
+    .returning(_column.key)
+)
+
 
 def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set[str]:
     """Store senders' reports and update their alerts.
 
     Returns the rules past the limit, whose reports are not stored.
     """
-    reports = list(reports)
+    reports = _less_renewals(tx, list(reports))
+    if not reports:
+        return set()
     work = _Work(tx)
     work.load(_BY_KEY, {report.key for report in reports})
     unseen = (report.rule for report in reports if _key(report) not in work.current)
@@ -68,6 +98,28 @@ def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set
     work.match_sources(news)
     work.finish()
     return refused
+
+
+def _less_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
+    """Store the reports that only extend a lease, and return the others."""
+    keys_by_lease: dict[tuple[Millis, Millis], list[str]] = {}
+    for report in reports:
+        if report.live and report.source == DIRECT:
+            keys_by_lease.setdefault((report.seen, report.expires), []).append(report.key)
+    renewed: set[tuple[str, Millis]] = set()
+    for (seen, expires), keys in keys_by_lease.items():
+        for batch in batches(keys):
+            given = {"keys": batch, "new_seen": seen, "lease": expires}
+            rows = tx.connection.execute(_RENEW, given).all()
+            renewed.update((key, expires) for (key,) in rows)
+    if not renewed:
+        return reports
+    tx.wrote = True
+    return [
+        report
+        for report in reports
+        if not (report.live and report.source == DIRECT and (report.key, report.expires) in renewed)
+    ]
 
 
 def expire(db: Database, now: Millis) -> None:
@@ -170,14 +222,8 @@ class _Work:
         """Merge the series that changed, and write the sightings and alerts that differ."""
         if not self._spans:
             return
-        firings = []
+        firings = [firing for series in self._neighbours().values() for firing in merge(series)]
         saved = []
-        for series in self._neighbours().values():
-            alert_id = self._still_firing_alone(series)
-            if alert_id is not None:
-                saved.append(_row(series[0], alert_id))
-            else:
-                firings += merge(series)
         ids = {sighting.key for firing in firings for sighting in firing.sightings}
         stored_alerts = {event.id: event for event in event_rows.load(self._tx.connection, ids)}
         events: dict[str, Event] = {}
@@ -187,20 +233,9 @@ class _Work:
                 if self._stored.get(_key(sighting)) != (sighting, alert.id):
                     saved.append(_row(sighting, alert.id))
         self._tx.upsert(sightings, saved)
-        event_rows.save(
-            self._tx, (event for event in events.values() if event != stored_alerts.get(event.id))
-        )
-
-    def _still_firing_alone(self, series: Sequence[Sighting]) -> str | None:
-        """The alert's id, if the series is one sighting that was firing and still is.
-
-        That is the commonest report by far, and it needs no merging.
-        """
-        if len(series) != 1 or _key(series[0]) not in self._stored:
-            return None
-        (sighting,) = series
-        old, alert_id = self._stored[_key(sighting)]
-        return alert_id if old.live and sighting.live and old.series == sighting.series else None
+        changed = [event for event in events.values() if event != stored_alerts.get(event.id)]
+        event_rows.save(self._tx, changed)
+        answers.end_suggested(self._tx, changed)
 
     def _widen(self, sighting: Sighting) -> None:
         low, high = self._spans.get(sighting.series, (sighting.start, sighting.until))

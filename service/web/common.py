@@ -10,6 +10,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from alertscore.core.errors import InputError, suggest
+from alertscore.service.config import Config
 from alertscore.service.runtime.service import Service
 from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import render, url
@@ -82,3 +83,8 @@ def chosen_window(service: Service, window: str | None) -> str:
     if window and window not in windows:
         raise InputError(f"window: is not one of the configured ones; {suggest(window, windows)}")
     return window or ("30d" if "30d" in windows else windows[-1])
+
+
+def night_of(config: Config) -> str:
+    """The hours that count as night, with their zone."""
+    return f"{config.sleep_hours} in {config.timezone}"

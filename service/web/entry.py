@@ -15,7 +15,7 @@ from alertscore.service.formats.fields import pairs
 from alertscore.service.formats.reports import event_json
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.entry_warnings import unknown_rules
+from alertscore.service.scores.entry_checks import EntryChecks
 from alertscore.service.scores.scorer import Scorer
 
 _TYPED = ("title", "start", "end", "labels", "rules", "notes", "every")
@@ -99,7 +99,7 @@ class EntryForm(BaseModel):
         if self.anyway:
             return
         named = [name.strip() for name in self.rules.split(",") if name.strip() not in ("", *known)]
-        problems = unknown_rules(named, scorer)
+        problems = EntryChecks(scorer).unknown_rules(named)
         if problems:
             raise UnknownRuleError(problems[0])
 

@@ -13,15 +13,16 @@ from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.reports import parse_correction
 from alertscore.service.record import editing, merging
+from alertscore.service.record.undoing import reports_with, undoably
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.entry_warnings import remarks_on
+from alertscore.service.scores.entry_checks import remarks_on
 from alertscore.service.scores.timelines import timelines_of
 from alertscore.service.store import runs
 from alertscore.service.web import charts
 from alertscore.service.web.common import back_to, html, new_router, see
 from alertscore.service.web.entry import EntryForm, UnknownRuleError
-from alertscore.service.web.notices import Notice
+from alertscore.service.web.notices import notices
 from alertscore.service.web.rendering import url
 
 router = new_router()
@@ -44,20 +45,21 @@ def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Resp
     event = merging.as_one(reports)
     try:
         entry.check(service.scoreboard.scorer(), event.rules)
-        times = entry.times(service)
         touched = entry.touched(event)
-        changes = entry.fields(touched)
-        if changes.get("end"):  # a time of day is the next one after the start
-            start = times.read(changes["start"]) if "start" in changes else event.start
-            changes["end"] = format_time(times.read(changes["end"], after=start))
-        if changes.get("every"):
-            changes["timezone"] = str(times.zone)
-        saved = editing.correct(service.db, event.id, parse_correction(changes, times))
+        correction = parse_correction(entry.fields(touched), entry.times(service), event.start)
+        _, undo = undoably(
+            service.db,
+            reports_with([event.id]),
+            lambda: editing.correct(service.db, event.id, correction),
+        )
     except InputError as error:
         return _page(service, reports, entry, error)
-    remarks = remarks_on(saved, service.scoreboard.scorer()) if "labels" in touched else []
-    notice = Notice("Saved." if touched else "Nothing was changed.", remarks)
-    return back_to(service, entry.back or url("incident", id=event.id), notice)
+    remarks = []
+    if {"start", "end", "labels"}.intersection(touched):
+        remarks = remarks_on(merging.as_one(_reports(service, id)), service.scoreboard.scorer())
+    back = entry.back or url("incident", id=event.id)
+    text = "Saved." if touched else "Nothing was changed."
+    return back_to(service, back, notices(service).undoable(text, undo, back, remarks))
 
 
 @router.post("/explain")

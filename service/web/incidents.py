@@ -6,13 +6,15 @@ from fastapi import Form, Response
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.stored import Event
-from alertscore.core.times import Millis
+from alertscore.core.scoring.implied import implied_event
+from alertscore.core.times import LATEST, Millis
 from alertscore.service.api.common import Running
 from alertscore.service.formats.reports import Correction, parse_report
+from alertscore.service.formats.text import MIB
 from alertscore.service.record import editing, merging
 from alertscore.service.record.undoing import reports_with, starting_at, undoably
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.entry_warnings import remarks_on
+from alertscore.service.scores.entry_checks import remarks_on, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.web.common import (
     PAGE_SIZE,
@@ -92,7 +94,8 @@ def act(
         )
     except InputError as error:
         return list_page(service, view, number=page, error=error)
-    return back_to(service, back, notices(service).undoable(text, undo, back))
+    remarks = remarks_on_merge(merging.parts(service.db, ids[0])) if word == "merge" else []
+    return back_to(service, back, notices(service).undoable(text, undo, back, remarks))
 
 
 def _act(service: Service, word: str, event_id: str, selected: list[str]) -> str:
@@ -132,6 +135,8 @@ def list_page(
     """Render one page of a view, with the form for adding and any error in it."""
     card = service.scoreboard.refresh()
     record = card.inputs.record
+    scorer = card.scorer(service.config, card.at)
+    implied = []
     if view == "uncaught":
         page = Page.of(card.overall[chosen_window(service, window)].uncaught[::-1].tolist(), number)
         ids = [record.incidents.events[row].id for row in page.items]
@@ -144,7 +149,14 @@ def list_page(
             return list_page(service, view, window, 1, entry, error, done)
         ids = [event.id for event in events[:PAGE_SIZE]]
         more = len(events) > PAGE_SIZE
-    since = card.scorer(service.config, card.at).settings().since or 0
+        if view == "incident":
+            newest = events[0].start if number > 1 else LATEST
+            oldest = events[PAGE_SIZE].start if more else -1
+            implied = [each for each in scorer.implied if oldest < each.start <= newest]
+    since = scorer.settings().since or 0
+    rows = [_row(card, merging.parts(service.db, event_id), since) for event_id in ids]
+    rows += [{"event": implied_event(each), "is_implied": True} for each in implied[-PAGE_SIZE:]]
+    rows.sort(key=lambda row: -row["event"].start)
     return html(
         service,
         "incidents.html",
@@ -152,13 +164,10 @@ def list_page(
         done,
         view=view,
         window=window,
-        rows=Page(
-            [_row(card, merging.parts(service.db, event_id), since) for event_id in ids],
-            number,
-            more,
-        ),
+        rows=Page(rows, number, more),
         entry=entry or EntryForm(type="maintenance" if view == "maintenance" else "incident"),
         names=list(card.rules),
+        most_megabytes=service.config.limits.body_bytes // MIB,
         error=error,
         unknown_rule=isinstance(error, UnknownRuleError),
     )
@@ -171,6 +180,7 @@ def _row(card: Scorecard, reports: list[Event], since: Millis) -> dict[str, Any]
     rules = card.rules.items()
     return {
         "event": event,
+        "is_implied": False,
         "reports": len(reports),
         "counts": row is not None
         and event.start >= since

@@ -19,6 +19,7 @@ from alertscore.service.present import figures
 from alertscore.service.present.notifications import telling
 from alertscore.service.present.questions import asked_of_rule
 from alertscore.service.present.replay_text import conclusion
+from alertscore.service.present.report_json import ratios_in
 from alertscore.service.present.timelines import delay, story
 from alertscore.service.present.tuning_text import describe, recommendation
 from alertscore.service.web import charts
@@ -44,10 +45,18 @@ _ON_A_PAGE = {
     "pass --replaces NEW=OLD": "choose the old one under “Compare with”",
     "pass --date-order dmy or mdy": "choose the order of dates",
     **{f"choose with --column {name}=NAME": f"call the right one “{name}”" for name in FIELDS},
+    "; --column start=NAME names another": "; call the right one “start”",
+    "use --folds": "use fewer folds, such as",
     "--split time": "a test on later weeks",
     "another --split": "another kind of test",
     "another --group-by or ": "",
+    "between --start and --end": "in the range",
     "--start and --end": "the range",
+    "leave older incidents out with --start": "choose a shorter range",
+    "--shapes needs": "trying other shapes needs",
+    "; --alertmanager FILE|URL counts": "; with Alertmanager's routes, the service counts",
+    "pass --infer, or turn it on: alertscore confirm inference": "turn it on, on the overview",
+    "turn it on first: alertscore confirm inference": "turn it on first, on the overview",
     "--start must be before --end, and": "it must be",
     "--thresholds": "thresholds",
     "raise --step or ": "raise ",
@@ -103,6 +112,7 @@ def _environment() -> Environment:
         "some": some,
         "format_number": format_number,
         "format_time": format_time,
+        "ratios_in": ratios_in,
         "recommendation": recommendation,
         "url": url,
         "web_link": web_link,

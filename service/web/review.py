@@ -13,6 +13,7 @@ from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import fitted
 from alertscore.service.record import editing
 from alertscore.service.runtime.service import Service
+from alertscore.service.scores.answering import answered_suggestions
 from alertscore.service.scores.review import Shown, find_alert, judged_alert, review, waiting
 from alertscore.service.web.common import (
     PAGE_SIZE,
@@ -75,6 +76,7 @@ def review_page(
         suggestions=suggestions[:_QUESTIONS],
         more_suggestions=len(suggestions[_QUESTIONS:]),
         rule_questions=rule_questions[:_QUESTIONS],
+        answered=answered_suggestions(service.db)[:PAGE_SIZE],
     )
 
 

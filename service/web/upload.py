@@ -11,10 +11,13 @@ from fastapi import Form, Response, UploadFile
 from alertscore.core.errors import InputError
 from alertscore.core.times import to_datetime
 from alertscore.service.api.common import Running
-from alertscore.service.formats.event_files import read_events
+from alertscore.service.formats.event_files import EventFile, read_events
+from alertscore.service.formats.kuma_history import SQLITE_HEADER, uploaded_as_json
+from alertscore.service.formats.reports import EventReport
 from alertscore.service.formats.text import Document
 from alertscore.service.record.importing import ImportRequest, import_files
 from alertscore.service.record.undoing import EVERYTHING, undoably
+from alertscore.service.scores.file_checks import FileDoubts, check_files
 from alertscore.service.web.common import back_to, html, new_router
 from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import url
@@ -23,6 +26,10 @@ router = new_router()
 
 _SHOWN = 12
 _FIELD = 3 * 2**17  # a form's field holds a megabyte at most
+_ONLY_THE_FILE = (
+    "While Uptime Kuma runs, its latest checks are in kuma.db-wal, which an upload lacks; "
+    "`alertscore import kuma.db` on its host reads those too"
+)
 FormText = Annotated[str, Form()]
 
 
@@ -45,15 +52,22 @@ def upload(
     zone = zone or service.config.timezone
     asked = None
     problems = []
+    caveats = []
     try:
         times = service.config.times(zone=zone)
         times = replace(times, date_order=date_order or times.date_order)
+        if data.startswith(SQLITE_HEADER):  # the preview then carries only its outages
+            data = uploaded_as_json(name, data).encode()
+            caveats = [_ONLY_THE_FILE]
         read = read_events(Document.decode(name, data), times)
         asked = ImportRequest.of([read])
+        caveats += read.warnings()
     except InputError as error:
         problems = str(error).split("\n")
     result = None
+    doubts = FileDoubts([], [])
     if asked:
+        doubts = check_files([read], service.scoreboard.scorer())
         request = replace(asked, dry_run=step != "store")
         result, undo = undoably(
             service.db,
@@ -67,7 +81,9 @@ def upload(
         text = f"Stored {name}: {result.new} new, {result.changed} changed.{still_deleted}"
         back = url("incidents")
         has_alerts = any(each.alerts for each in result.files)  # which Undo would leave behind
-        notice = Notice(text) if has_alerts else notices(service).undoable(text, undo, back)
+        notice = Notice(text, doubts.remarks)
+        if not has_alerts:
+            notice = notices(service).undoable(text, undo, back, doubts.remarks)
         return back_to(service, back, notice)
     return html(
         service,
@@ -83,6 +99,15 @@ def upload(
         date_order=date_order or (read.date_order if asked else None),
         problems=problems,
         result=result,
-        rows=list(islice(read.reports, _SHOWN)) if asked else [],
+        remarks=[*doubts.remarks, *caveats],
+        rows=_doubtful_first(read, doubts) if asked else [],
         local=lambda time: f"{to_datetime(time).astimezone(times.zone):%a %d %b %Y, %H:%M}",
     )
+
+
+def _doubtful_first(file: EventFile, doubts: FileDoubts) -> list[tuple[EventReport, list[str]]]:
+    """The rows of the preview, each with the reasons to doubt it."""
+    doubtful = doubts.rows[:_SHOWN]
+    shown = [report for report, _ in doubtful]
+    others = (e for e in file.entries() if isinstance(e, EventReport) and e not in shown)
+    return doubtful + [(report, []) for report in islice(others, _SHOWN - len(doubtful))]

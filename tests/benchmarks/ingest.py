@@ -65,6 +65,5 @@ def ingest(folder):
     for number, work in enumerate(("re-sent unchanged", "re-sent with a longer lease", "all new")):
         peer, own = (rates[name][number] for name in rates)
         show(f"Alertmanager, {work}", peer, "alerts/s")
-        show(f"alertscore, {work}", own, "alerts/s", at_least=5000 if work == "all new" else None)
-        if work != "all new":
-            show("  of Alertmanager's rate", own / peer, "x", at_least=0.5)
+        show(f"alertscore, {work}", own, "alerts/s")
+        show("  of Alertmanager's rate", own / peer, "x", at_least=0.25 if number == 2 else 0.8)

@@ -1,9 +1,14 @@
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import servers
 
 expect.set_options(timeout=60_000)
+
+# A refused form, and a test that takes the browser offline.
+EXPECTED = re.compile("status of 422|ERR_INTERNET_DISCONNECTED")
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +25,7 @@ def open_page(browser):
     def watch(origin, width=1280, **options):
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
-        page.on("console", lambda said: "status of 422" in said.text or problems.append(said.text))
+        page.on("console", lambda said: EXPECTED.search(said.text) or problems.append(said.text))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on(

@@ -99,3 +99,53 @@ def test_the_pages_say_who_was_told_by_a_real_alertmanager(tmp_path, open_page):
         for name, told in (("Heard", "phone"), ("Lost", "routed to nobody")):
             page.goto(f"{server.url}/incident?id={name}")
             expect(page.get_by_text("By Alertmanager's routes")).to_contain_text(told)
+
+
+def test_a_failed_save_stays_in_sight_and_undo_outlasts_being_offline(tmp_path, open_page):
+    with servers.service(tmp_path) as server:
+        server.post("/api/v1/events", alerts(3))
+        page = open_page(server.url)
+        page.goto(f"{server.url}/review")
+
+        def press(key, is_offline=False):
+            page.context.set_offline(is_offline)
+            page.keyboard.press(key)
+            expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+
+        press("n", is_offline=True)
+        press("r")
+        expect(page.get_by_role("status")).to_contain_text("1 alert labelled real.")
+        expect(page.get_by_role("alert")).to_contain_text("Not saved: the verdict on R")
+        press("u", is_offline=True)
+        assert len(server.get("/api/v1/events", verdict="real").json()["events"]) == 1
+        press("u")
+        assert len(server.get("/api/v1/events", verdict="none").json()["events"]) == 3
+
+
+def test_incidents_on_two_pages_are_merged_and_the_window_is_kept(tmp_path, open_page):
+    with servers.service(tmp_path) as server:
+        logged = [{"title": f"I{n}", "start": f"{n + 2}h ago", "end": "1h ago"} for n in range(26)]
+        server.post("/api/v1/events", logged + alerts(1))
+        page = open_page(server.url)
+        page.goto(f"{server.url}/?window=7d")
+        page.get_by_role("link", name="Incidents", exact=True).click()
+        page.get_by_label("Select I24").check()
+        page.get_by_role("link", name="Next").click()
+        expect(page.get_by_text("1 ticked on other pages")).to_be_visible()
+        page.get_by_label("Select I25").check()
+        page.get_by_role("button", name="Merge selected").click()
+        expect(page.get_by_text("merged from 2")).to_be_visible()
+        page.get_by_role("link", name="Review").click()
+        page.goto(f"{server.url}/alert?rule=R")
+        page.get_by_role("link", name="R", exact=True).click()
+        expect(page.get_by_label("Window").locator("[aria-current]")).to_have_text("7d")
+
+
+def test_a_rules_page_charts_its_value_against_its_threshold(tmp_path, open_page):
+    with servers.service(tmp_path, command="demo") as demo:
+        page = open_page(demo.url)
+        page.goto(f"{demo.url}/rule?name=CpuHigh&window=7d")
+        expect(page.locator("pre.expr")).to_contain_text("cpu_percent >")
+        expect(page.locator(".values path.line")).to_have_count(3, timeout=60_000)
+        expect(page.locator(".values .legend")).to_contain_text("threshold")
+        assert page.locator(".values rect.during").count() > 0

@@ -99,7 +99,8 @@ def test_every_dashboard_query_returns_data_from_the_demo(tmp_path):
             until(lambda: prometheus.query("alertscore_holes"))
             for name, rule in (("overview", ".*"), ("rule", "CpuHigh")):
                 board = json.loads((ROOT / f"deploy/grafana/dashboards/{name}.json").read_text())
-                queries = [target for panel in board["panels"] for target in panel["targets"]]
+                panels = [each for top in board["panels"] for each in top.get("panels") or [top]]
+                queries = [target for panel in panels for target in panel["targets"]]
                 assert len(queries) > 20
                 for target in queries + board["annotations"]["list"]:
                     expr = (

@@ -12,8 +12,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from alertscore.core.times import DAY
+from alertscore.core.times import DAY, HOUR, MINUTE, format_time
 from alertscore.service.demo.rules import CANDIDATE
+from alertscore.service.record import editing
+from alertscore.service.store import sightings
+from alertscore.service.store.database import Database
 from tests.support import servers
 from tests.support.data import alert, by_rule, cells, incident, metric
 from tests.support.servers import until
@@ -284,3 +287,34 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(write, nam
     )
     said = [line.partition(":")[0] for line in ran.stderr.splitlines()]
     assert (ran.returncode, [kind for kind in said if kind != "note"]) == (2, ["error"]), ran.stderr
+
+
+def leased(numbers, start, until):
+    times = {"startsAt": format_time(start), "endsAt": format_time(until)}
+    return [{"labels": {"alertname": "R", "n": str(n)}, **times} for n in numbers]
+
+
+def test_a_renewed_lease_is_on_disk_after_kill_9(tmp_path, db_url):
+    now = round(time.time() * 1000)
+    with servers.service(tmp_path, f"--db={db_url}") as server:
+        for hours in (1, 2, 3):
+            assert server.post(
+                "/api/v2/alerts", leased(range(50), now, now + hours * HOUR)
+            ).is_success
+        server.kill()
+    with Database.open(db_url) as db:
+        sightings.expire(db, now + DAY)
+        assert [each.end for each in editing.search(db, editing.Filter())] == [now + 3 * HOUR] * 50
+
+
+def test_replicas_agree_on_leases_that_the_other_has_ended(tmp_path, postgres):
+    now, db = round(time.time() * 1000), f"--db={postgres.database()}"
+    start = now - HOUR
+    with servers.service(tmp_path, db) as one, servers.service(tmp_path, db) as other:
+        for minutes, replica in enumerate((one, other, one, other), 10):
+            replica.post("/api/v2/alerts", leased(range(4), start, now + minutes * MINUTE))
+        other.post("/api/v2/alerts", leased([0, 1], start, now - MINUTE))
+        one.post("/api/v2/alerts", leased(range(4), start, now + HOUR))  # it arrives late
+        for replica in (one, other):
+            ends = {e["labels"]["n"]: e["end"] for e in replica.get(EVENTS).json()["events"]}
+            assert ends == dict.fromkeys("01", format_time(now - MINUTE)) | dict.fromkeys("23")

@@ -15,8 +15,8 @@ MESSAGES = {
     "Firing": "firing",
     "Resolved": "resolved",
 }
-# A regular expression, because Grafana escapes the value of a variable that allows several.
-CHOSEN = 'rule=~"$rule", window="$window"'
+NEEDS_ROUTES = "Messages: these need --alertmanager"
+CHOSEN = 'rule=~"$rule", window="$window"'  # the overview's variable allows several rules
 
 
 def per_rule(name, more="", by="rule"):
@@ -31,6 +31,49 @@ def query(expr, ref="A", legend="", instant=False):
 
 def panel(builder, title, width, height):
     return builder.title(title).datasource(SOURCE).span(width).height(height).no_value("–")
+
+
+def folded(title, *panels):
+    """A row that is closed at first. Its title says what its panels need."""
+    row = dashboard.Row(title).collapsed(True)
+    for each in panels:
+        row.with_panel(each)
+    return row
+
+
+def matrix(title, name, width, unit="none"):
+    """A confusion matrix, with what the rules said in rows and what was true in columns."""
+    places = {
+        "tp": ("Alert", "Incident"),
+        "fp": ("Alert", "No incident"),
+        "fn": ("No alert", "Incident"),
+        "tn": ("No alert", "No incident"),
+    }
+    cells = []
+    for cell, (said, truth) in places.items():
+        total = "sum(" + per_rule(name, f', cell="{cell}"') + ")"
+        row = f'label_replace({total}, "said", "{said}", "", "")'
+        cells.append(f'label_replace({row}, "truth", "{truth}", "", "")')
+    grouping = {"rowField": "said", "columnField": "truth", "valueField": "Value"}
+    first = "said\\truth"  # what Grafana calls the column of the rows' names
+    layout = {
+        "renameByName": {first: " "},
+        "indexByName": {first: 0, "Incident": 1, "No incident": 2},
+    }
+    return (
+        panel(table.Panel(), title, width, 5)
+        .description("A dash is not known. Counts need recorded incidents, or verdicts on alerts.")
+        .with_target(query(" or ".join(cells), instant=True).format("table"))
+        .with_transformation(
+            model.DataTransformerConfig(
+                "groupingToMatrix", options=grouping | {"emptyValue": "null"}
+            )
+        )
+        .with_transformation(model.DataTransformerConfig("organize", options=layout))
+        .sort_by([common.TableSortByFieldState().display_name(" ")])
+        .unit(unit)
+        .decimals(0)
+    )
 
 
 def number(title, expr, width=4, unit="none", decimals=2, colour="text", legend=""):
@@ -61,7 +104,10 @@ def ranked(title, columns, first, height):
     refs = dict(zip("ABCDEFGHIJKL", columns, strict=False))
     for ref, name in refs.items():
         built.with_target(query(columns[name], ref, instant=True).format("table"))
-    names = {"rule": "Rule", **{f"Value #{ref}": name for ref, name in refs.items()}}
+    names = {"rule": "Rule", "kind": "Finding"}
+    names |= {f"Value #{ref}": name for ref, name in refs.items() if name != "Finding"}
+    # A finding is in its series' label, and the value is always 1.
+    hidden = ["Time", *(f"Value #{ref}" for ref, name in refs.items() if name == "Finding")]
     order = {field: place for place, field in enumerate(names)}
     rule = "${__value.text:percentencode}"
     carried = "${window:queryparam}&${datasource:queryparam}&${alertscore:queryparam}"
@@ -82,32 +128,19 @@ def ranked(title, columns, first, height):
             model.DataTransformerConfig(
                 "organize",
                 options={
-                    "excludeByName": {"Time": True},
+                    "excludeByName": dict.fromkeys(hidden, True),
                     "indexByName": order,
                     "renameByName": names,
                 },
             )
         )
-        .sort_by([common.TableSortByFieldState().display_name(first).desc(True)])
+        .sort_by([common.TableSortByFieldState().display_name(name).desc(True) for name in first])
         .decimals(2)
         .override_by_regexp(
-            "^(TP|FP|FN|Only false|At night|Firing|Resolved)$",
+            "^(Alerts|TP|FP|FN|False pages.*|Only false|At night|Firing|Resolved)$",
             [model.DynamicConfigValue("decimals", 0)],
         )
         .override_by_name("Rule", [model.DynamicConfigValue("links", links)])
-    )
-
-
-def findings(title, expr, width):
-    options = {
-        "excludeByName": {"Time": True, "Value": True},
-        "indexByName": {"rule": 0, "kind": 1},
-    }
-    options["renameByName"] = {"rule": "Rule", "kind": "Finding"}
-    return (
-        panel(table.Panel(), title, width, 8)
-        .with_target(query(expr, instant=True).format("table"))
-        .with_transformation(model.DataTransformerConfig("organize", options=options))
     )
 
 
@@ -139,9 +172,9 @@ def base(uid, title, several):
             .title_format(name)
         )
 
-    rules = variable("rule", "rule").multi(True)
+    rules = variable("rule", "rule")
     if several:
-        rules.include_all(True).all_value(".*").current(
+        rules.multi(True).include_all(True).all_value(".*").current(
             model.VariableOption(text="All", value="$__all")
         )
     address = "http://localhost:9877"
@@ -171,7 +204,10 @@ def base(uid, title, several):
         )
         .annotation(
             annotation(
-                "Incident under way", "max(max_over_time(alertscore_open_incidents[$__interval]))"
+                "Incident under way",
+                # One step alone may be shorter than a scrape, and would then show stripes.
+                "max(max_over_time(alertscore_open_incidents[$__interval]) "
+                "or alertscore_open_incidents)",
             )
         )
         .link(link("Review alerts", "/review"))
@@ -182,72 +218,84 @@ def base(uid, title, several):
 def overview():
     built = base("alertscore-overview", "Alert rules: overview", several=True)
     window = 'window="$window"'
-    built.with_panel(
-        number("False pages", f"sum({per_rule('false_pages')})", decimals=0, colour="orange")
-    )
-    built.with_panel(
-        number(
-            "Incidents nothing caught",
-            f'max(alertscore_incidents{{{window}, outcome="uncaught"}})',
-            decimals=0,
-            colour="red",
-        )
-    )
-    built.with_panel(number("Coverage", f"max(alertscore_coverage_ratio{{{window}}})"))
-    for title, name in FIGURES.items():
-        built.with_panel(
-            number(
-                f"{title}, all rules",
-                f'max(alertscore_average_{name}_ratio{{{window}, average="micro"}})',
-            )
-        )
+    alerts = f"sum by (rule) ({per_rule('alerts', by='rule, outcome')})"
+    pages = per_rule("false_pages")
     cells = {
         cell.upper(): per_rule("confusion_events", f', cell="{cell}"')
         for cell in ("tp", "fp", "fn")
     }
-    pages = per_rule("false_pages")
+    faults = per_rule("finding", f', kind=~"{"|".join(FAULTS)}"')
+    uncaught = (
+        f'max(alertscore_incidents{{{window}, outcome="uncaught"}}) '
+        f"and max(alertscore_coverage_ratio{{{window}}})"
+    )
     columns = {
-        "False pages + misses": f"{pages} + {cells['FN']} or {pages}",
-        "False pages": pages,
+        "Finding": per_rule("finding", ', kind!="quiet"', "rule, kind"),
+        "False pages + misses": f"{pages} + {cells['FN']} or {pages} or {cells['FN']}",
+        "Alerts": alerts,
         **cells,
+        **{title: per_rule(f"{name}_ratio") for title, name in FIGURES.items()},
     }
-    built.with_panel(
-        ranked(
-            "Which rule to fix first",
-            columns | {title: per_rule(f"{name}_ratio") for title, name in FIGURES.items()},
-            "False pages + misses",
-            10,
+    averages = {
+        title: f'max(alertscore_average_{name}_ratio{{{window}, average="micro"}})'
+        for title, name in FIGURES.items()
+    }
+    to_fix = f"count({faults}) or 0 * count({per_rule('finding')})"
+    for each in (
+        number("Alerts", f"sum({alerts})", decimals=0).height(5),
+        number("Rules to fix", to_fix, decimals=0, colour="orange").height(5),
+        number("Outages to confirm", "max(alertscore_suggested_incidents)", decimals=0).height(5),
+        number("Incidents nothing caught", uncaught, decimals=0, colour="red")
+        .height(5)
+        .no_value("needs incidents"),
+        matrix("Confusion matrix, all rules", "confusion_events", 8),
+        ranked("Which rule to fix first", columns, ["False pages + misses", "Alerts"], 11),
+        graph("Is it getting quieter? Alerts in the window", {"{{rule}}": alerts}, 12),
+        graph("Is it getting better? Scores of all rules", averages, 12, ratio=True).no_value(
+            "needs incidents, or verdicts on alerts"
+        ),
+    ):
+        built.with_panel(each)
+
+    detection = per_rule("detection_seconds", ', statistic="median"')
+    built.with_row(
+        folded(
+            "Each rule's scores over time: these need recorded incidents",
+            *(
+                graph(title, {"{{rule}}": per_rule(f"{name}_ratio")}, ratio=True)
+                for title, name in FIGURES.items()
+            ),
+            graph("False pages", {"{{rule}}": pages}),
+            graph("Median detection time", {"{{rule}}": detection}, unit="s"),
+            graph(
+                "Coverage", {"caught": f"max(alertscore_coverage_ratio{{{window}}})"}, ratio=True
+            ),
         )
     )
-    faults = per_rule("finding", f', kind=~"{"|".join(FAULTS)}"', "rule, kind")
-    built.with_panel(findings("What is wrong with each rule", faults, 12))
-    assumed = f"sum({per_rule('assumed_misses')})"
-    built.with_panel(number("Assumed misses", assumed, 6, decimals=0, colour="red").height(8))
-    suggested = "max(alertscore_suggested_incidents)"
-    built.with_panel(number("Outages to confirm", suggested, 6, decimals=0).height(8))
     sent = {
         title: per_rule("notifications", f', kind="{kind}"') for title, kind in MESSAGES.items()
     }
-    built.with_panel(ranked("Messages, if Alertmanager's routes are known", sent, "Only false", 8))
-    for title, kind in MESSAGES.items():
-        own = f'alertscore_receiver_notifications{{{window}, kind="{kind}"}}'
-        built.with_panel(
-            number(f"Messages: {title.lower()}", f"sum(max by (receiver) ({own}))", 5, decimals=0)
-        )
+    received = {
+        title: f'alertscore_receiver_notifications{{{window}, kind="{kind}"}}'
+        for title, kind in MESSAGES.items()
+    }
     untold = f"max(alertscore_untold_incidents{{{window}}})"
-    built.with_panel(number("Caught, but nobody told", untold, decimals=0, colour="red"))
-    holes = "max by (failure) (alertscore_holes)"
-    title = "Simulated failures that nobody would be told of"
-    built.with_panel(graph(title, {"{{failure}}": holes}, 24))
-    for title, name in FIGURES.items():
-        built.with_panel(graph(title, {"{{rule}}": per_rule(f"{name}_ratio")}, ratio=True))
-    built.with_panel(graph("False pages", {"{{rule}}": pages}, 12))
-    built.with_panel(
-        graph(
-            "Median detection time",
-            {"{{rule}}": per_rule("detection_seconds", ', statistic="median"')},
-            12,
-            "s",
+    built.with_row(
+        folded(
+            NEEDS_ROUTES,
+            *(
+                number(title, f"sum(max by (receiver) ({own}))", 5, decimals=0)
+                for title, own in received.items()
+            ),
+            number("Caught, but nobody told", untold, decimals=0, colour="red"),
+            ranked("Messages of each rule", sent, ["Only false"], 8),
+        )
+    )
+    holes = {"{{failure}}": "max by (failure) (alertscore_holes)"}
+    built.with_row(
+        folded(
+            "Drills: these need --prometheus, and the program prometheus beside alertscore",
+            graph("Simulated failures that nobody would be told of", holes, 24),
         )
     )
     compared = {}
@@ -256,9 +304,14 @@ def overview():
         "recall": "recall_ratio",
         "false pages": "false_pages",
     }.items():
-        compared[f"Live {title}"] = f"{per_rule(name)} and {per_rule('shadow_false_pages')}"
+        compared[f"Live {title}"] = f"{per_rule(name)} and {per_rule('shadow_observed_seconds')}"
         compared[f"Shadow {title}"] = per_rule(f"shadow_{name}")
-    return built.with_panel(ranked("Shadow rules beside live ones", compared, "Shadow F1", 7))
+    return built.with_row(
+        folded(
+            "Shadow rules: these need `shadow` in the config",
+            ranked("Shadow rules beside live ones", compared, ["Shadow F1"], 7),
+        )
+    )
 
 
 def one_rule():
@@ -278,25 +331,8 @@ def one_rule():
             )
         )
 
-    def cell(title, name, which, colour):
-        unit = "s" if name == "seconds" else "none"
-        return number(title, per_rule(f"confusion_{name}", f', cell="{which}"'), 6, unit, 0, colour)
-
-    # Two matrices side by side: events on the left, time on the right.
-    for each in (
-        cell("Caught (TP)", "events", "tp", "green"),
-        cell("False alarms (FP)", "events", "fp", "orange"),
-        cell("Rightly firing", "seconds", "tp", "green"),
-        cell("Firing for nothing", "seconds", "fp", "orange"),
-        cell("Missed (FN)", "events", "fn", "red"),
-        number("False pages", per_rule("false_pages"), 6, decimals=1, colour="orange"),
-        cell("Wrongly silent", "seconds", "fn", "red"),
-        cell("Rightly silent", "seconds", "tn", "text"),
-    ):
-        built.with_panel(each)
-    for title, kind in MESSAGES.items():
-        sent = per_rule("notifications", f', kind="{kind}"')
-        built.with_panel(number(f"Messages: {title.lower()}", sent, 6, decimals=0))
+    built.with_panel(matrix("By event", "confusion_events", 12))
+    built.with_panel(matrix("By time", "confusion_seconds", 12, "s"))
     scores = {
         f"{title}{kind}": per_rule(f"{prefix}{name}_ratio")
         for kind, prefix in (("", ""), (" (shadow)", "shadow_"))
@@ -316,15 +352,26 @@ def one_rule():
             unit="s",
         )
     )
-    return built.with_panel(
-        graph("Alerts by outcome", {"{{outcome}}": per_rule("alerts", by="outcome")})
+    built.with_panel(graph("Alerts by outcome", {"{{outcome}}": per_rule("alerts", by="outcome")}))
+    sent = (
+        number(title, per_rule("notifications", f', kind="{kind}"'), 6, decimals=0)
+        for title, kind in MESSAGES.items()
     )
+    return built.with_row(folded(NEEDS_ROUTES, *sent))
+
+
+def as_json(built):
+    board = built.build()
+    # The SDK's default would hide them in a menu.
+    for control in (*board.links, *board.annotations.list_val):
+        control.placement = None
+    return JSONEncoder(sort_keys=True, indent=1).encode(board) + "\n"
 
 
 def files():
-    encoder = JSONEncoder(sort_keys=True, indent=1)
-    built = {"overview": overview(), "rule": one_rule()}
+    # Grafana escapes a variable's value for a regular expression only if it allows several.
+    exact = as_json(one_rule()).replace("rule=~", "rule=")
     return {
-        f"deploy/grafana/dashboards/{name}.json": encoder.encode(each.build()) + "\n"
-        for name, each in built.items()
+        "deploy/grafana/dashboards/overview.json": as_json(overview()),
+        "deploy/grafana/dashboards/rule.json": exact,
     }

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 
 from alertscore.core.attribution.subjects import SAME, Subjects
-from alertscore.core.attribution.suggestions import SUBJECT_LABELS
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import ALL_LABELS, PLACEHOLDER, Drill, Failure, at_once
 from alertscore.core.drills.past import departure, past_drills
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.labels import Labels, label_key
+from alertscore.core.labels import SUBJECT_LABELS, Labels, label_key
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.events import Incident

@@ -1,6 +1,6 @@
 """Finding a calm stretch of the history, and reading what rules select of it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -9,16 +9,18 @@ import numpy as np
 
 from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.calm import living, spacing
+from alertscore.core.drills.calm import living, settled, spacing
 from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
-from alertscore.core.promql.reach import Reading
+from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, matchers_in
+from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.samples import Samples
 from alertscore.core.record.snapshots import RUN_UP, Snapshot
 from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.routing import satisfies
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE, SECOND, Millis
@@ -37,6 +39,7 @@ _ALERTING_PROGRAMS = (
     ('up{job=~"(.*[-_/])?vmalert(-.*)?"}',),
 )
 _LATEST_SNAPSHOTS = 5
+_MANY_SERIES = 10
 _SEARCH_STEP = 5 * MINUTE
 
 
@@ -80,6 +83,22 @@ class CalmHints:
 
     selectors: Sequence[str] = ()  # what the rules read, for samples that have no `up`
     alerts: Sequence[AlertTable] = ()  # what the rules would have raised
+    short_lived: Sequence[str] = ()  # selectors of series that come and go, as a job's pods do
+
+    @classmethod
+    def of(cls, rules: Sequence[Rule], alerts: Sequence[AlertTable]) -> "CalmHints":
+        """The hints in some rules, and in the alerts that they would have raised."""
+
+        def read_by(chosen: Iterable[Rule]) -> list[str]:
+            return list(dict.fromkeys(s for rule in chosen for s in selectors(rule.expr) or ()))
+
+        on_ever_new_series = {
+            table.rule
+            for table in alerts
+            if len(np.unique(table.series)) >= max(_MANY_SERIES, len(table) / 2)
+        }
+        short_lived = read_by(rule for rule in rules if rule.name in on_ever_new_series)
+        return cls(read_by(rules), alerts, short_lived)
 
 
 class CalmStretch:
@@ -93,6 +112,7 @@ class CalmStretch:
         self.has_targets = "up" in history.names("__name__", None, 0) if history.bounds() else True
         place = _calmest(history, record, asked, now, hints)
         self.window, self._snapshot = place.window, place.snapshot
+        self._short_lived = {r.selector for s in hints.short_lived for r in readings(s, 0) or ()}
         self.onset = self.window.end + 1
         self.changed: dict[object, Mapping[LabelKey, SeriesChange]] = {}  # see `changed_by`
         self._indexes: dict[str, SeriesIndex] = {}
@@ -154,6 +174,8 @@ class CalmStretch:
                 if series.histograms:
                     raise InputError(f"{reading.selector} holds native histograms")
                 alive = living(series, self.window.end, self.lookback)
+                if alive and reading.selector in self._short_lived:
+                    alive = settled(alive, self.window.start, self.window.end)
                 self._samples[label_key(series.labels)] = alive
         return list(filter(None, (self._samples.setdefault(key, None) for key in keys)))
 
@@ -179,7 +201,7 @@ def _calmest(
     for first, last, snapshot in spans[:_LATEST_SNAPSHOTS]:
         if sampled := _sampled(history, first, last, hints.selectors):
             searched = Window(max(sampled.start, sampled.end - heuristics.CALM_SEARCH), sampled.end)
-            unrest = _Unrest(history, searched, record, hints.alerts)
+            unrest = _Unrest(history, searched, record, hints)
             ranked += [(unrest.of(each), _Place(each, snapshot)) for each in _stretches(searched)]
     if not ranked:
         raise NoCalmError("there are no samples between --start and --end")
@@ -190,36 +212,45 @@ class _Unrest:
     """How far from calm each part of some time is."""
 
     def __init__(
-        self, history: History, searched: Window, record: Record, alerts: Sequence[AlertTable]
+        self, history: History, searched: Window, record: Record, hints: CalmHints
     ) -> None:
+        alerts = hints.alerts
         grid = Grid.within(searched.start, searched.end, _SEARCH_STEP)
         self._times = grid.time(np.arange(grid.first, grid.last + 1))
         self._targets = _counts(history, _TARGETS, grid)
         self._troubles = sum(_counts(history, expr, grid) for expr in _TROUBLES)
+        # At the ends of the stretches, since a drill can change only a series that is there.
+        length = heuristics.CALM_LENGTH
+        ends = Grid.within(searched.start, searched.end, length, 0, searched.end % length)
+        present = sum(_counts(history, f"count({each})", ends) > 0 for each in hints.short_lived)
+        times = ends.time(np.arange(ends.first, ends.last + 1)).tolist()
+        self._present = dict(zip(times, np.broadcast_to(present, len(ends)), strict=True))
         self._record = record
         self._start = np.concatenate([ints(), *(table.start for table in alerts)])
         self._end = np.concatenate([ints(), *(table.end for table in alerts)])
 
-    def of(self, window: Window) -> tuple[bool, bool, float]:
+    def of(self, window: Window) -> tuple[bool, bool, int, float]:
         """A key that sorts the calmest first."""
         inside = (self._times >= window.start) & (self._times <= window.end)
         meets_incident = _meets_incident(window, self._record)
         if not inside.any():
-            return False, meets_incident, 0
+            return False, meets_incident, 0, 0
         targets = self._targets[inside]
         troubles = np.max(self._troubles, where=inside, initial=0) + np.ptp(targets)
         is_near = (self._start - heuristics.CALM_MARGIN <= window.end) & (self._end >= window.start)
-        return bool(targets[-1] != self._targets[-1]), meets_incident, troubles + is_near.sum()
+        lacks_targets = bool(targets[-1] != self._targets[-1])
+        present = int(self._present.get(window.end, 0))
+        if present:  # such a series is held as it is at the end
+            troubles += np.sum(is_near & (self._end >= window.end))
+        return lacks_targets, meets_incident, -present, troubles + is_near.sum()
 
 
-def _sampled(
-    history: History, start: Millis, end: Millis, selectors: Sequence[str]
-) -> Window | None:
+def _sampled(history: History, start: Millis, end: Millis, read: Sequence[str]) -> Window | None:
     """The part of a range that holds samples: of `up`, or else of what the rules read."""
     if bounds := history.bounds():
         start, end = max(start, bounds[0]), min(end, bounds[1])
     minutes = Grid.within(max(start, end - 400 * heuristics.CALM_SEARCH), end + MINUTE, MINUTE)
-    for selector in ("up", *selectors):
+    for selector in ("up", *read):
         if extent := history.series_extent(selector, minutes):
             start = max(start, extent.time(extent.first) - MINUTE)
             until = min(end, extent.time(extent.last))

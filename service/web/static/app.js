@@ -55,25 +55,60 @@ const address = (url = location.href) => {
 const remembered = (key) => JSON.parse(sessionStorage.getItem(key));
 const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
 
+// The incidents that are ticked, on this page of the list or on another.
+function toMerge() {
+  const boxes = all("[name=selected]");
+  const elsewhere = (remembered("to merge") ?? []).filter((id) => !boxes.some((box) => box.value === id));
+  return [...elsewhere, ...boxes.filter((box) => box.checked).map((box) => box.value)];
+}
+
+function showElsewhere() {
+  const label = one("[data-merge]");
+  const count = label ? toMerge().length - all("[name=selected]:checked").length : 0;
+  if (!count) return;
+  const clear = Object.assign(document.createElement("button"), { type: "button", className: "plain", textContent: "Clear" });
+  clear.onclick = () => (remember("to merge", []), label.replaceChildren());
+  label.replaceChildren(`${count} ticked on other pages. `, clear);
+}
+
 function leave() {
   const ticks = all("[name=selected]:checked").map((box) => box.value);
+  if (one("[data-merge]")) remember("to merge", toMerge());
   const open = all("main details").map((details) => details.open);
   remember(address(), { top: scrollY, ticks, open });
 }
 
 function arrive(scroll) {
   const place = remembered(address());
-  for (const box of all("[name=selected]")) box.checked = Boolean(place?.ticks.includes(box.value));
+  const ticks = (one("[data-merge]") ? remembered("to merge") : place?.ticks) ?? [];
+  for (const box of all("[name=selected]")) box.checked = ticks.includes(box.value);
+  showElsewhere();
   all("main details").forEach((details, index) => (details.open ||= Boolean(place?.open[index])));
   if (place && scroll) scrollTo(0, place.top);
   const chosen = new URLSearchParams(location.search).get("window");
   if (chosen) remember("window", chosen);
-  all(".top nav a").forEach((link, index) => {
+  all(".top nav a").forEach((link) => {
     if (link.pathname === location.pathname && !location.search.includes("run=")) remember(link.pathname + " tab", address());
     const last = new URL(remembered(link.pathname + " tab") ?? link.href, location.href);
-    if (index === 0 && remembered("window")) last.searchParams.set("window", remembered("window"));
+    last.searchParams.delete("window");
     link.href = last;
   });
+  // The window that was chosen last holds on every page that has one.
+  for (const link of remembered("window") ? all("a[href]") : []) {
+    const url = new URL(link.href);
+    const hasWindow = url.origin === location.origin && /\/(rule|incidents)?$/.test(url.pathname);
+    if (!hasWindow || link.matches(".skip") || url.searchParams.has("window")) continue;
+    url.searchParams.set("window", remembered("window"));
+    link.href = url;
+  }
+  all("[data-load]").forEach(load);
+}
+
+// A part of the page that is slow to make.
+async function load(place) {
+  const reply = await fetch(absolute(place.dataset.load)).catch(() => null);
+  if (reply?.ok) place.innerHTML = await reply.text();
+  else place.textContent = "That could not be loaded.";
 }
 
 // Saving
@@ -135,12 +170,19 @@ async function swap(url, options, sent) {
   for (const part of ["main", ".top nav"]) one(part).replaceWith(page.querySelector(part));
   if (moved) history.replaceState(null, "", address(reply.url));
   document.title = page.title;
-  undos.length = 0;
   showLocalTimes();
   arrive(false);
   if (!moved) restore(typedFields);
   scrollTo(0, moved ? 0 : top);
   one("[role=alert], .notice.fp")?.scrollIntoView({ block: "nearest" });
+  poll();
+}
+
+function keepWarning(text) {
+  const warning = Object.assign(document.createElement("p"), { className: "notice fn unsaved", role: "alert", textContent: `${text} ` });
+  const dismiss = Object.assign(document.createElement("button"), { className: "plain", textContent: "Dismiss", onclick: () => warning.remove() });
+  warning.append(dismiss);
+  one("#unsaved").append(warning);
 }
 
 // One request at a time, in the order asked for, so that nothing is dropped or overtaken.
@@ -149,8 +191,10 @@ let inFlight = 0;
 function save(request, failed = () => {}) {
   document.body.ariaBusy = ++inFlight > 0;
   queue = queue.then(request).catch((error) => {
-    failed();
-    toast(`Not saved: ${error.message}`);
+    // A later save that works must not hide this one, so it stays until it is dismissed.
+    const what = failed();
+    if (what) keepWarning(`Not saved: ${what}: ${error.message}.`);
+    toast(`Not saved: ${error.message}`, undos.length ? undoLabel : null);
   }).finally(() => (document.body.ariaBusy = --inFlight > 0));
 }
 
@@ -166,7 +210,11 @@ document.addEventListener("submit", (event) => {
   }
   const body = new URLSearchParams(new FormData(form, submitter));
   if (swapping || submitter?.ariaPressed === "true") return;
-  if (verdict === "merge") for (const box of all("[name=selected]")) box.checked = false;
+  if (verdict === "merge") {
+    for (const id of toMerge()) if (!body.getAll("selected").includes(id)) body.append("selected", id);
+    for (const box of all("[name=selected]")) box.checked = false;
+    remember("to merge", []);
+  }
   swapping = true;
   save(() => swap(form.getAttribute("action"), { method: "POST", body }, form).finally(() => (swapping = false)));
 });
@@ -215,20 +263,32 @@ function show(row, verdict) {
   next.href = url;
 }
 
-function send(changes, text, undo) {
+const idsOf = (row) => row.querySelector("[name=selected]").value;
+// The page may have been drawn anew since a row was labelled.
+const asShown = (row) => rows().find((each) => idsOf(each) === idsOf(row));
+
+// `reverted` is called if the verdicts could not be stored, once the rows show the old ones again.
+function send(changes, text, reverted) {
   const before = changes.map(([row]) => [row, row.dataset.verdict]);
-  const items = changes.flatMap(([row, verdict]) => row.querySelector("[name=selected]").value.split(" ").map((id) => `${id}:${verdict}`));
+  const items = changes.flatMap(([row, verdict]) => idsOf(row).split(" ").map((id) => `${id}:${verdict}`));
   const url = one("[data-review]").getAttribute("action");
-  for (const change of changes) show(...change);
-  toast(`${text(items.length)} Saving…`, undo);
+  const undo = () => (undos.length ? undoLabel : null);
+  const isStale = changes.some(([row]) => !asShown(row));
+  for (const [row, verdict] of changes) if (asShown(row)) show(asShown(row), verdict);
+  toast(`${text(items.length)} Saving…`, undoLabel);
   save(async () => {
     const body = new URLSearchParams({ action: `undo ${items.join(" ")}` });
     const reply = await fetch(absolute(url), { method: "POST", body, headers: { Accept: "application/json" } });
     if (!reply.ok) throw new Error(reply.status === 503 ? "the database is busy; try again" : (await reply.json()).error);
     const { waiting } = await reply.json();
     Object.assign(one(".count"), { textContent: waiting < 1000 ? waiting : "999+", hidden: !waiting });
-    if (inFlight === 1) toast(text(items.length), undo);
-  }, () => before.forEach((change) => show(...change)));
+    if (isStale) await swap(location.href);
+    if (inFlight === 1) toast(text(items.length), undo());
+  }, () => {
+    for (const [row, verdict] of before) if (asShown(row)) show(asShown(row), verdict);
+    reverted(before);
+    return `the verdict on ${[...new Set(changes.map(([row]) => row.dataset.rule))].join(", ")}`;
+  });
   return before;
 }
 
@@ -236,16 +296,18 @@ function label(chosen, verdict) {
   for (const box of all("[type=checkbox]")) box.checked = false;
   if (!chosen.length) return toast("Nothing was selected.");
   const changes = chosen.filter((row) => row.dataset.verdict !== verdict).map((row) => [row, verdict]);
-  if (changes.length) undos.push(send(changes, (n) => `${n} alert${n > 1 ? "s" : ""} labelled ${verdict}.`, undoLabel));
+  const forget = (before) => undos.includes(before) && undos.splice(undos.indexOf(before), 1);
+  if (changes.length) undos.push(send(changes, (n) => `${n} alert${n > 1 ? "s" : ""} labelled ${verdict}.`, forget));
   isPastLastRow = chosen.at(-1) === rows().at(-1);
   focusRow(rows().indexOf(chosen.at(-1)) + 1, { preventScroll: lastKey < lastTap.at });
 }
 
 function undoLabel() {
   const changes = undos.pop();
-  send(changes, () => "Undone.", undos.length ? undoLabel : null);
+  if (!changes) return;
+  send(changes, () => "Undone.", () => undos.push(changes));
   isPastLastRow = false;
-  focusRow(rows().indexOf(changes[0][0]));
+  focusRow(rows().indexOf(asShown(changes[0][0])));
 }
 
 let lastKey = 0;
@@ -266,7 +328,7 @@ document.addEventListener("keydown", (event) => {
   if (key === "j" || key === "k") isPastLastRow = false;
   if (key === "j" || key === "k") return focusRow(current + (key === "j" ? 1 : -1));
   if (event.repeat) return;
-  if (key === "u") one("[data-undo]")?.click();
+  if (key === "u") one("[data-undo]") ? one("[data-undo]").click() : undoLabel();
   else if (key === "x") row?.querySelector("[type=checkbox]")?.click();
   else if (["r", "n", "i"].includes(key)) {
     // A row that cannot be seen is shown first.
@@ -304,11 +366,15 @@ document.addEventListener("click", async (event) => {
   target.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";
 });
 
+let isPolling = false;
 async function poll() {
+  if (isPolling) return;
+  isPolling = true;
   while (one("[data-poll]")) {
     await new Promise((resolve) => setTimeout(resolve, 500));
     await swap(location.href).catch(() => (one("[data-poll] h2").textContent = "The service does not answer. Trying again…"));
   }
+  isPolling = false;
 }
 
 showLocalTimes();

@@ -74,14 +74,12 @@ def test_undo_restores_exactly_what_was_there(tmp_path_factory, edits):
     editing.add(db, reports, "test")
 
     def stored():
-        with db.read() as connection:
-            own = checkpoints.beginning_with(connection, editing.as_reported(""))
-        return editing.search(db, editing.Filter()), own
+        return editing.search(db, editing.Filter())
 
     history = []
     for word, first, second in edits:
         one, other = HOSTS[first], HOSTS[second]
-        if not {one, other} <= {each.id for each in stored()[0]}:
+        if not {one, other} <= {each.id for each in stored()}:
             continue
         edit = {
             "merge": lambda one=one, other=other: merging.merge(db, [one, other]),
@@ -110,14 +108,14 @@ def test_undo_does_not_take_a_later_edit_along(app):
     assert app.events()[0]["notes"] == "Typed since"
 
 
-def test_a_split_gives_each_report_its_own_times_back(app):
+def test_a_split_keeps_the_edits_and_the_times_that_they_did_not_touch(app):
     ids = app.post(incident(100, 130), incident(200, 230))
     press(app, "merge", selected=ids)
-    app.patch(ids[0], start=at(110), end=at(150))
+    app.patch(ids[0], start=at(110), end=at(250))
     press(app, f"split {ids[0]}")
     assert [(e["start"], e["end"]) for e in app.events()] == [
-        (at(100), at(130)),
-        (at(200), at(230)),
+        (at(110), at(130)),
+        (at(200), at(250)),
     ]
 
 

@@ -58,7 +58,7 @@ def test_answers_show_at_once_and_survive_an_export(inferring, cli):
     assert app.metric("finding", rule="R", window="30d", kind="noisy") == 1
     cli("reject", rule="R", db=db)
     app.client.post("/answer", data={"answer": "confirm", "rule": "R", "incident": "i1000"})
-    assert app.metric("finding", rule="R", window="30d", kind="healthy") == 1
+    assert app.metric("finding", rule="R", window="30d", kind="too little evidence") == 1
     assert app.metric("confusion_events", rule="R", window="30d", cell="fn") == 1
     assert "You rejected this" in app.client.get("/rule?name=R").text
     for form in ("csv", "yaml"):
@@ -134,3 +134,24 @@ def test_a_candidate_is_held_to_the_live_rules_incidents(make_app, cli, write):
     assert cells(replay("x > 99")) == (0, 0, 1)
     wider = replay("x > 5")
     assert (cells(wider), [i["id"] for i in wider["gained"]]) == ((1, 1, 0), ["i400"])
+
+
+def test_yes_to_an_outage_under_way_ends_with_its_alerts(inferring):
+    app = inferring
+    firing = {"labels": {"alertname": "Gone", "instance": "vps"}, "startsAt": at(WEEKS - 90)}
+    app.send("/api/v2/alerts", [firing | {"endsAt": at(WEEKS + 4)}])
+    asked = suggestions(app)[0]
+    app.send("/api/v1/answers", {"answer": "confirm", "id": asked["id"]})
+    assert app.events(type="incident")[-1]["end"] is None
+    app.now += 3 * MINUTE
+    app.send("/api/v2/alerts", [firing | {"endsAt": at(WEEKS + 2)}])
+    assert app.events(type="incident")[-1]["end"] == at(WEEKS + 2)
+
+
+def test_a_mistaken_no_can_be_taken_back_later_on_the_page(inferring):
+    (asked,) = suggestions(inferring)
+    inferring.send("/api/v1/answers", {"answer": "reject", "id": asked["id"]})
+    page = inferring.client.get("/review").text.partition("Your answers")[2]
+    (name,) = re.findall(r'name="id" value="([^"]+)"', page)
+    inferring.client.post("/answer", data={"answer": "undo", "id": name})
+    assert suggestions(inferring) == [asked]

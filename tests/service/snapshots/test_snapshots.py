@@ -22,7 +22,16 @@ from alertscore.service.replay.stored import stored_snapshots
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 from tests.support import servers
-from tests.support.data import T0, alert, at, incident, metrics_csv, rule, rule_file, samples
+from tests.support.data import (
+    T0,
+    alert,
+    at,
+    incident,
+    metrics_csv,
+    rule,
+    rule_file,
+    samples,
+)
 from tests.support.histograms import write_histograms
 
 LENGTH = 3 * 1440
@@ -151,8 +160,10 @@ def test_a_server_is_asked_for_what_it_has_and_snapshots_for_the_rest(taken, cli
         assert tuned["baseline_snapshots"]["caught"] == 1
 
         cli("snapshot", "delete", cli("snapshot", "list", format="json").json["snapshots"][0]["id"])
-        for gate in ("--no-new-misses", "--no-regressions", "--max-false-alarms-per-week=9"):
+        for gate in ("--no-new-misses", "--max-false-alarms-per-week=9"):
             assert "no incident to judge by" in cli("replay", old, gate, status=1, **flags).out
+        drilled = cli("replay", new, "--no-regressions", status=1, **flags).json
+        assert drilled["regressions"]["drills"]["lost"]
 
 
 def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
@@ -360,3 +371,25 @@ def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypat
     assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
     monkeypatch.setenv("PATH", "")
     assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err
+
+
+def test_an_alert_called_real_is_listed_kept_and_guards_later_changes(cli, write, server, make_app):
+    app = make_app()
+    app.now = T0 + LENGTH * MINUTE
+    app.post(alert(2005, 2040, "Hot", labels={"instance": "nas:9100"}, verdict="real"))
+    db = {"db": app.config.db}
+    assert "Hot labelled real" in app.client.get("/incidents").text
+    assert "Hot labelled real" in cli("incident", "list", **db).out
+    listed = app.send("/api/v1/events", None, "GET", params={"type": "incident"})
+    assert ([each["end"] for each in listed["implied"]], listed["events"]) == ([at(2040)], [])
+    assert app.report()["Hot"]["events"]["recall"] is None
+
+    cli("snapshot", "take", prometheus=server.url, **db)
+    cli("snapshot", "export", "kept", **db)
+    old, new = write("old.yml", RULES), write("new.yml", RULES.replace("> 80", "> 95"))
+    for source in (db, {"snapshots": "kept"}):
+        cli("replay", old, "--no-regressions", baseline=old, **source)
+        gate = cli(
+            "replay", new, "--no-regressions", baseline=old, status=1, format="json", **source
+        )
+        assert [each["title"] for each in gate.json["regressions"]["lost"]] == ["Hot labelled real"]

@@ -156,7 +156,12 @@ def test_a_firing_that_begins_before_prometheus_writes_it_is_one_alert(make_app,
     def poll():
         state = {"seen": app.now + 9000, "expires": app.now + HOUR}
         seen = sighting(
-            app.config, ALERTS_SERIES, {"alertname": "R"}, app.now + 5000, None, **state
+            app.config.replica_labels,
+            ALERTS_SERIES,
+            {"alertname": "R"},
+            app.now + 5000,
+            None,
+            **state,
         )
         store(app.db, app.config, [(ALERTS_SERIES, Intake([seen]))], app.now)
 

@@ -37,7 +37,7 @@ def push(app, start, ends, now, **labels):
 def read_back(app, start, end, **labels):
     start, end = T0 + start * MINUTE, T0 + end * MINUTE
     seen = sighting(
-        app.config,
+        app.config.replica_labels,
         ALERTS_SERIES,
         {"alertname": "R", **labels},
         start,

@@ -5,3 +5,4 @@ datasources:
     access: proxy
     url: http://prometheus:9090
     isDefault: true
+    jsonData: {timeInterval: 30s} # as in prometheus.yml

@@ -1,108 +1,45 @@
-"""The overview, and one rule's page."""
+"""One rule's page."""
 
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from fastapi import Request, Response
+from fastapi import Response
 
 from alertscore.core.arrays import ints
+from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import FIGURES, noise_makers
+from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.scoring.windows import Window, count
 from alertscore.service.api.common import Running
-from alertscore.service.config import Config
+from alertscore.service.errors import SourceError
 from alertscore.service.formats.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.drilling import latest_drills
 from alertscore.service.runtime.recurring import ADVICE
+from alertscore.service.runtime.rule_values import rule_values
 from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.scores.report import live_result
-from alertscore.service.scores.results import NO_COVERS, noise_of
-from alertscore.service.sources.alerts_series import mixing_remark, servers_read
-from alertscore.service.sources.routing import offer
-from alertscore.service.store import ingest_errors
+from alertscore.service.scores.results import NO_COVERS
 from alertscore.service.web import charts
-from alertscore.service.web.common import Page, PageNumber, chosen_window, html, new_router
-from alertscore.service.web.entry import typed_labels
+from alertscore.service.web.common import (
+    Page,
+    PageNumber,
+    chosen_window,
+    html,
+    new_router,
+    night_of,
+)
 
 router = new_router()
 
 _TREND_POINTS = 40
-_UNCAUGHT = 8
-_FOLDED = ("healthy", "reminder", "quiet")
 _ALERT_WORDS = np.array([outcome.name.lower() for outcome in AlertOutcome])
 _INCIDENT_WORDS = np.array([outcome.name.lower() for outcome in IncidentOutcome])
 
 Cell = Literal["tp", "fp", "fn", "alerts", "incidents"]
-
-
-@router.get("/")
-def overview(
-    service: Running,
-    request: Request,
-    window: str | None = None,
-    page: PageNumber = 1,
-    done: str = "",
-) -> Response:
-    """The front page: every rule's score, worst first, and what needs attention."""
-    card = service.scoreboard.refresh()
-    window = chosen_window(service, window)
-    sent = service.scoreboard.notify().get(window)
-    incidents = card.inputs.record.incidents.events
-    ranked = card.ranked(window, sent)
-    noise = {
-        name: noise_of(rule.scores[window], sent.rules.get(name) if sent else None)
-        for name, rule in ranked
-    }
-    folded_kinds = _FOLDED if card.context else ()
-    folded = {
-        kind: [(name, rule) for name, rule in ranked if rule.findings[window].kind == kind]
-        for kind in folded_kinds
-    }
-    servers = servers_read(service.db, card.at)
-    uncaught = card.overall[window].uncaught[::-1][:_UNCAUGHT].tolist()
-    return html(
-        service,
-        "overview.html",
-        done=done,
-        window=window,
-        windows=service.config.windows,
-        count=len(ranked),
-        faults=sum(rule.findings[window].kind in FAULTS for _, rule in ranked),
-        rules=Page.of(
-            [(name, rule) for name, rule in ranked if rule.findings[window].kind not in folded],
-            page,
-        ),
-        folded=folded,
-        overall=card.overall[window],
-        false_pages=sum(rule.scores[window].false_pages for _, rule in ranked),
-        noise=noise_makers(noise),
-        sent=sent,
-        advice=ADVICE.latest(service),
-        drills=latest_drills(service),
-        typed_labels=typed_labels,
-        changed={name for name, known in card.inputs.rules.items() if len(known.versions) > 1},
-        watched=latest_changes(service),
-        offer=offer(card.inputs.paging),
-        unreviewed=sum(rule.scores[window].unreviewed for _, rule in ranked),
-        uncaught=[
-            (incidents[row], [name for name, rule in ranked if rule.missed[row]])
-            for row in uncaught
-        ],
-        has_record=bool(incidents),
-        questions=card.questions if card.context else None,
-        may_infer=service.config.scoring.infer == "auto",
-        notes=card.scorer(service.config, card.at).lacks_evidence()
-        + ([mixing_remark(servers)] if len(servers) > 1 else []),
-        night=night_of(service.config),
-        problems=service.job_errors.copy(),
-        mishaps=ingest_errors.recent(service.db, card.at),
-        address=str(request.base_url).rstrip("/"),
-        has_token=service.config.token is not None,
-    )
 
 
 @router.get("/rule")
@@ -150,6 +87,9 @@ def rule(
         may_infer=config.scoring.infer == "auto",
         answers={kind: word for kind, word in answers.items() if word is not None},
         definition=definition(known_rule.current) if known_rule and known_rule.current else None,
+        has_values=service.has_history
+        and bool(knowledge.rules and main_threshold(knowledge.rules[0].expr)),
+        expressions=[each.expr for each in knowledge.rules],
         axis=axis,
         lanes=[
             axis.lane(
@@ -169,14 +109,28 @@ def rule(
     )
 
 
+@router.get("/values")
+def values(service: Running, name: str, window: str | None = None) -> Response:
+    """The chart of a rule's values, which its page loads once the rest is shown."""
+    length = service.config.window_lengths[chosen_window(service, window)]
+    span = Window.ending(service.clock(), length)
+    chart, problem = None, None
+    try:
+        chart = rule_values(service, name, length)
+    except SourceError as error:
+        problem = str(error)
+    axis = charts.Axis(span.start, span.end)
+    record = service.scoreboard.inputs().record.incidents
+    rows = span.rows(record.start)
+    ends = np.minimum(record.ends(service.config.scoring.open_incident_limit), span.end)
+    during = axis.lane("", record.start[rows], ends[rows], ["left_out"] * len(ends[rows]))
+    return html(service, "values.html", chart=chart, problem=problem, axis=axis, during=during)
+
+
 def _advice_for(name: str, advice: Json | None) -> list[Json]:
     result = advice["result"] if advice else None
     proposals = [*result["changes"], *result["not_applied"]] if result else []
     return [each for each in proposals if each["rule"] == name]
-
-
-def night_of(config: Config) -> str:
-    return f"{config.sleep_hours} in {config.timezone}"
 
 
 def _proofs_of(name: str, drills: Json | None) -> list[Json]:
@@ -189,13 +143,13 @@ def _proofs_of(name: str, drills: Json | None) -> list[Json]:
 def _history(judgement: Judgement, span: Window) -> dict[str, str]:
     """Each figure as the window slid to now, judged with today's labels."""
     ends = [part.end for part in span.split(_TREND_POINTS)]
-    matrices = [
-        count(judgement, Window.ending(end, span.end - span.start)).events
+    figures = [
+        count(judgement, Window.ending(end, span.end - span.start)).figures
         for end in (span.start, *ends)
     ]
     step = charts.WIDTH / _TREND_POINTS
     return {
-        name: charts.path((n * step, getattr(matrix, name)) for n, matrix in enumerate(matrices))
+        name: charts.path((n * step, getattr(each, name).value) for n, each in enumerate(figures))
         for name in FIGURES
     }
 
@@ -214,7 +168,7 @@ def _events(
     else:
         outcome = IncidentOutcome.CAUGHT if cell == "tp" else IncidentOutcome.MISSED
         chosen = judgement.incident_outcome == outcome
-    rows = np.flatnonzero(chosen & span.holds(starts))
+    rows = np.flatnonzero(chosen & (listing.counted_alerts() if of_alerts else span.holds(starts)))
     page = Page.of(rows[np.argsort(-starts[rows], kind="stable")].tolist(), number)
     items = [listing.alert(row) if of_alerts else listing.incident(row) for row in page.items]
     return Page(items, page.number, page.more)

@@ -1,0 +1,132 @@
+"""What an incident or a maintenance probably did not mean, whichever way it came in."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate
+
+from alertscore.core.attribution.subjects import SAME, Subjects, vocabulary
+from alertscore.core.errors import quoted, suggest
+from alertscore.core.labels import Labels, comparable
+from alertscore.core.record.events import EventType
+from alertscore.core.record.stored import Event
+from alertscore.core.scoring.inputs import record_of
+from alertscore.core.times import DAY, MINUTE, Millis, describe_duration
+from alertscore.core.wording import counted
+from alertscore.service.scores.scorer import Scorer
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    kind: str  # the doubts of one kind in a file are told together
+    text: str
+
+
+class EntryChecks:
+    """Checks events against what is on record. A doubt never keeps one from being stored."""
+
+    def __init__(self, scorer: Scorer, further_rules: Iterable[str] = ()) -> None:
+        """`further_rules` arrive together with the events, and so count as known."""
+        inputs = scorer.inputs
+        self._scorer = scorer
+        self._rules = {*inputs.alerts, *inputs.rules, *scorer.config.rules}
+        self._further_rules = set(further_rules)
+        self._label_doubt = cache(self._doubt_about_label)
+        self._starts_by_title: dict[str, list[Millis]] = {}
+        for incident in inputs.record.incidents.events:
+            self._starts_by_title.setdefault(incident.title, []).append(incident.start)
+
+    def doubts(self, event: Event) -> list[Doubt]:
+        """All that is doubtful about one event."""
+        texts = (self._label_doubt(event.type, *label) for label in event.labels.items())
+        return [
+            *(self._about_times(event) if event.type == "incident" else ()),
+            *(Doubt(text, text) for text in self.unknown_rules(event.rules)),
+            *(Doubt(text, text) for text in texts if text),
+        ]
+
+    def unknown_rules(self, names: Iterable[str]) -> list[str]:
+        """A warning for each name that no rule has. It would be a rule that misses everything."""
+        return [
+            f"no rule {quoted(name)} has fired or is loaded; {suggest(name, self._rules)}"
+            for name in names
+            if self._rules and name not in self._rules and name not in self._further_rules
+        ]
+
+    def _about_times(self, incident: Event) -> Iterator[Doubt]:
+        now = self._scorer.at
+        if incident.start > now + MINUTE:
+            text = "it begins in the future; check its date and zone, or add it as maintenance"
+            yield Doubt("future start", text)
+        elif incident.end is not None and incident.end > now + MINUTE:
+            length = describe_duration(incident.end - incident.start)
+            yield Doubt("future end", f"it lasts {length} and ends in the future; check its end")
+        if incident.end is None and incident.start < now - DAY:
+            text = "it began over a day ago, and would still be ongoing; if not, give its end"
+            yield Doubt("no end", text)
+        starts = self._starts_by_title.get(incident.title, [])
+        first, last = (bisect_left(starts, incident.start + away) for away in (-DAY, DAY))
+        is_on_record = incident.id in self._scorer.inputs.record.rows
+        # A monitor gives all its outages one title, and has its own way to tell them apart.
+        if first < last and not is_on_record and incident.id == incident.key:
+            text = (
+                "it may be on record already, since one with the same title begins within a day; "
+                "check the start and the time zone"
+            )
+            yield Doubt("twin", text)
+
+    @cached_property
+    def _carried(self) -> frozenset[tuple[str, str]]:
+        tables = self._scorer.inputs.alerts.values()
+        return frozenset().union(*(vocabulary(table.label_sets) for table in tables))
+
+    def _doubt_about_label(self, kind: EventType, name: str, value: str) -> str | None:
+        carried, scorer = self._carried, self._scorer
+        if kind == "maintenance":
+            carried |= {("host", comparable({n: v})[n]) for n, v in carried if n == "instance"}
+        # `ignore_labels` does not apply to a maintenance, but no alert stores `alertname`.
+        is_ignored = name in scorer.config.scoring.ignore_labels and (
+            kind == "incident" or name == "alertname"
+        )
+        by_value = kind == "incident" and scorer.infers()
+        if not carried or is_ignored or _fits_an_alert({name: value}, carried, by_value):
+            return None
+        values = {comparable({name: text})[name] for label, text in carried if label == name}
+        hint = f"; {suggest(value, values)}" if values else ""
+        return f"no alert so far is about {name}={value}{hint}"
+
+
+def remarks_on(event: Event, scorer: Scorer) -> list[str]:
+    """The doubts about an event that was just typed, and what a maintenance leaves out."""
+    remarks = [doubt.text for doubt in EntryChecks(scorer).doubts(event)]
+    if event.type == "maintenance":
+        record = record_of([event])
+        covered = sum(
+            int(record.in_maintenance(table.label_sets, table.series, table.start).sum())
+            for table in scorer.inputs.alerts.values()
+        )
+        until = ", and every later one until it is closed" if event.end is None else ""
+        remarks.append(f"it leaves out {counted(covered, 'alert')} so far{until}")
+    return remarks
+
+
+def remarks_on_merge(reports: Sequence[Event]) -> list[str]:
+    """A remark if the reports of a merged incident lie too far apart to be of one outage."""
+    ordered = sorted(reports, key=lambda report: report.start)
+    ends = accumulate((report.end or report.start for report in ordered), max)
+    gap = max((later.start - end for later, end in zip(ordered[1:], ends, strict=False)), default=0)
+    if gap <= DAY:
+        return []
+    return [
+        f"those reports lie {describe_duration(gap)} apart, and all that time now counts as one "
+        "outage; split it if that is not meant"
+    ]
+
+
+def _fits_an_alert(label: Labels, carried: Iterable[tuple[str, str]], by_value: bool) -> bool:
+    """Whether some alert has this label, or with `by_value` any label that names its subject."""
+    if by_value:
+        subjects = Subjects([label], frozenset(), frozenset())
+        return any(subjects.relations({name: value})[0] == SAME for name, value in carried)
+    return any(comparable({name: value}) == comparable(label) for name, value in carried)

@@ -1,0 +1,71 @@
+"""The quick way to store a renewed lease gives what the general way gives."""
+
+import json
+from unittest.mock import patch
+
+import sqlalchemy as sa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from alertscore.core.record.sightings import DIRECT
+from alertscore.core.times import MINUTE
+from alertscore.service.config import Config
+from alertscore.service.record.intake import store
+from alertscore.service.sources import prometheus
+from alertscore.service.sources.delivery import Delivery
+from alertscore.service.sources.registry import RECEIVERS
+from alertscore.service.store import schema, sightings
+from alertscore.service.store.database import Database
+from tests.support.data import T0, at
+
+REPORTS = st.tuples(
+    st.integers(0, 6),  # minutes since the one before
+    st.sampled_from([DIRECT, DIRECT, DIRECT, "alertmanager"]),
+    st.sampled_from("ab"),  # the replica
+    st.sampled_from([0, 0, 2, 9]),  # its start
+    st.sampled_from([4, 4, 4, 0.5, 0]),  # its lease; 0 resolves it
+)
+
+
+def body_of(source, replica, start, now, lease):
+    labels = {"alertname": "R", "replica": replica}
+    alert = {"labels": labels, "startsAt": at(start), "endsAt": at(max(start, now + lease))}
+    if source == DIRECT:
+        return json.dumps([alert]).encode()
+    return json.dumps({"alerts": [alert | {"status": "firing" if lease else "resolved"}]}).encode()
+
+
+def stored_after(reports, path):
+    config, now = Config(), 0
+    with Database.open(str(path)) as db:
+        for wait, source, replica, start, lease in reports:
+            now += wait
+            time = T0 + now * MINUTE
+            delivery = Delivery(source, body_of(source, replica, start, now, lease), config, time)
+            store(db, config, [(source, RECEIVERS[source].receive(delivery))], time)
+            if wait % 2:
+                sightings.expire(db, time)
+        with db.read() as connection:
+            events = sa.select(*(c for c in schema.events.c if c.name != "revision"))
+            return [set(connection.execute(q)) for q in (events, sa.select(schema.sightings))]
+
+
+@given(reports=st.lists(REPORTS, max_size=12))
+def test_both_ways_store_the_same(tmp_path_factory, reports):
+    folder = tmp_path_factory.mktemp("leases")
+    quick = stored_after(reports, folder / "quick.db")
+    with (
+        patch.object(sightings, "_less_renewals", lambda _, reports: reports),
+        patch.object(prometheus, "_usual", side_effect=ValueError),
+    ):
+        assert stored_after(reports, folder / "general.db") == quick
+
+
+def test_a_renewal_takes_the_quick_way(app):
+    app.now = T0
+    app.client.post("/api/v2/alerts", content=body_of(DIRECT, "a", 0, 0, 4))
+    with patch.object(sightings, "_Work", side_effect=AssertionError):
+        assert app.client.post("/api/v2/alerts", content=body_of(DIRECT, "a", 0, 1, 4)).is_success
+    app.now = T0 + 10 * MINUTE
+    app.run("upkeep")
+    assert app.events()[0]["end"] == at(5)
