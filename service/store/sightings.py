@@ -20,7 +20,7 @@ from alertscore.core.record.sightings import (
 )
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import from_source
-from alertscore.core.times import Millis
+from alertscore.core.times import DAY, Millis
 from alertscore.service.store import answers, event_rows, rules
 from alertscore.service.store.database import Database, Transaction, batches, to_json
 from alertscore.service.store.schema import sightings
@@ -30,6 +30,9 @@ SENDERS = (DIRECT, "alertmanager", "grafana")
 PUSHED = (*SENDERS, IMPORTED)
 
 _EXPIRED_AT_ONCE = 20_000  # keeps the write short; the next turn takes the rest
+# The column `until` only narrows searches, so it may be too late. It is in two indexes, and
+# leaving it as it is halves the cost of renewing a lease.
+_ROOM_TO_RENEW = DAY
 
 Key = tuple[str, str]
 
@@ -57,6 +60,7 @@ _RENEW = (
         _column.source.concat("") == DIRECT,  # hidden from the planner, which must go by the key
         _column.live,
         _column.expires <= _LEASE,
+        _column.until >= _LEASE,
         ~sa.exists().where(
             _other.c.series == _column.series,
             _other.c.until >= _column.start,
@@ -69,7 +73,6 @@ _RENEW = (
             else_=_column.seen,
         ),
         expires=_LEASE,
-        until=_LEASE,
     )
     .returning(_column.key)
 )
@@ -125,7 +128,10 @@ def _less_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
 def expire(db: Database, now: Millis) -> None:
     """Close the alerts whose resolve never came."""
     due = _SELECT.where(
-        _column.source.in_([*PUSHED, ALERTS_SERIES]), _column.live == sa.true(), _column.until < now
+        _column.source.in_([*PUSHED, ALERTS_SERIES]),
+        _column.live == sa.true(),
+        _column.expires < now,
+        _column.start < now,
     )
     with db.read() as connection:
         if connection.execute(due.limit(1)).first() is None:
@@ -157,7 +163,8 @@ def to_sighting(row: Any) -> Sighting:
 
 def _row(sighting: Sighting, alert_id: str) -> dict[str, Any]:
     row = asdict(sighting)
-    row.update(labels=to_json(sighting.labels), until=sighting.until, alert_id=alert_id)
+    until = sighting.until + (_ROOM_TO_RENEW if sighting.live and sighting.source == DIRECT else 0)
+    row.update(labels=to_json(sighting.labels), until=until, alert_id=alert_id)
     return row
 
 

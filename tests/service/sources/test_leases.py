@@ -46,8 +46,13 @@ def stored_after(reports, path):
             if wait % 2:
                 sightings.expire(db, time)
         with db.read() as connection:
-            events = sa.select(*(c for c in schema.events.c if c.name != "revision"))
-            return [set(connection.execute(q)) for q in (events, sa.select(schema.sightings))]
+            return [
+                set(connection.execute(sa.select(*(c for c in table.c if c.name != for_searches))))
+                for table, for_searches in (
+                    (schema.events, "revision"),
+                    (schema.sightings, "until"),
+                )
+            ]
 
 
 @given(reports=st.lists(REPORTS, max_size=12))
