@@ -58,8 +58,11 @@ def describe_duration(duration: float) -> str:
     # Whole seconds, unless that would round it away.
     rounded = round(abs(duration) / SECOND) * SECOND or round(abs(duration))
     # Beside days, minutes are noise. So the second unit is always the next smaller one.
-    smallest = next((small for large, small in _NEXT_UNIT if rounded >= large), 1)
-    parts = _parts(rounded - rounded % smallest)
+    for large, small in _NEXT_UNIT:
+        if rounded >= large:
+            rounded -= rounded % small
+            break
+    parts = _parts(rounded)
     if not parts:
         return "0s"
     sign = "-" if duration < 0 else ""

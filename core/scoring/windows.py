@@ -1,6 +1,7 @@
 """Counting a judgement's outcomes over a window of time."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Window:
         return [Window(edges[n], edges[n + 1], self.closed and n == 0) for n in range(parts)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Counts:
     """A rule's confusion matrices: of events, and of time."""
 
@@ -73,7 +74,7 @@ class Counts:
         """False alarms, and the reminders that the long ones send."""
         return self.events.fp + self.time.fp / self.repage
 
-    @property
+    @cached_property
     def figures(self) -> Figures:
         """The counts and ratios as they may be shown. No presenter decides that for itself."""
         events, fp, pages = self.events, self._false_alarms(), self._false_pages()
@@ -111,7 +112,7 @@ class Delay:
     median_interval: Interval | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Score(Counts):
     """Everything known about one rule over one window."""
 

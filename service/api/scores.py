@@ -29,9 +29,7 @@ def report(
     request = ReportRequest(period("window", window or "30d"), rule, alerts)
     end = time_parameter(service, "at", at)
     if end is None and infer is None:
-        card = service.scoreboard.refresh()
-        scorer = card.scorer(service.config, card.at)
-        return streamed(report_json(build_report(request, scorer, card.inferred)))
+        return streamed(report_json(service.scoreboard.report(request)))
     scorer = service.scoreboard.scorer(end)
     if infer is not None:
         scorer = Scorer(service.config.inferring(infer), scorer.inputs, scorer.at)

@@ -200,11 +200,11 @@ def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
     return replace(event, merged_into=target.id, dismissed=False)
 
 
-def followers(connection: sa.Connection, event_id: str) -> list[Event]:
-    """The incidents that are merged into this one, oldest first."""
+def followers(connection: sa.Connection, *ids: str) -> list[Event]:
+    """The incidents that are merged into any of these, oldest first."""
     column = events.c
     query = event_rows.SELECT_EVENTS.where(
-        column.type == "incident", column.merged_into == event_id, ~column.deleted
+        column.type == "incident", column.merged_into.in_(ids), ~column.deleted
     )
     return [event_rows.to_event(row) for row in connection.execute(query.order_by(column.start))]
 

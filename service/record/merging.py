@@ -20,6 +20,15 @@ def parts(db: Database, event_id: str) -> list[Event]:
         return _parts(connection, event_id)
 
 
+def parts_of_each(db: Database, ids: Sequence[str]) -> list[list[Event]]:
+    """As `parts`, for several surviving reports at once."""
+    with db.read() as connection:
+        parts = {event.id: [event] for event in event_rows.load(connection, ids)}
+        for report in editing.followers(connection, *ids):
+            parts[str(report.merged_into)].append(report)
+    return [parts[event_id] for event_id in ids if event_id in parts]
+
+
 def _parts(connection: sa.Connection, event_id: str) -> list[Event]:
     event = editing.get(connection, event_id)
     survivors = event_rows.load(connection, [event.merged_into or event.id])

@@ -70,10 +70,14 @@ class RuleCard:
     def lacks_only_new_alerts(self, scorer: Scorer, rule: str) -> bool:
         """Whether all that changed for the rule is what senders report, and no label."""
         (_, *others), by_value = made_from(scorer, rule)
-        old, new = self.alerts.verdict, scorer.inputs.alerts_of(rule).verdict
-        has_same_labels = np.array_equal(old[old != UNLABELLED], new[new != UNLABELLED])
+        has_same_labels = have_same_labels(self.alerts, scorer.inputs.alerts_of(rule))
         as_before = (self.made_from[0][0], *others), by_value
         return has_same_labels and self.is_made_from(as_before)
+
+
+def have_same_labels(old: AlertTable, new: AlertTable) -> bool:
+    """Whether the user has labelled no alert between two states of a rule's table."""
+    return np.array_equal(*(table.verdict[table.verdict != UNLABELLED] for table in (old, new)))
 
 
 def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[object, ...]]:
@@ -168,6 +172,8 @@ class RecordChange:
             incident for incident in after.values() if before.get(incident.id) != incident
         ]
         self._old_rows = ints([old.rows.get(incident_id, NONE) for incident_id in after])
+        self._new_rows = ints([*(new.rows.get(incident_id, NONE) for incident_id in before), NONE])
+        self._new = new
         # The first incident changes what an unmatched alert counts as.
         same_first = old.incidents.start[:1].tolist() == new.incidents.start[:1].tolist()
         self._is_local = (
@@ -195,7 +201,7 @@ class RecordChange:
                 behind = True
         return replace(
             card,
-            inferred=None,  # it refers to the old record's rows
+            inferred=None if behind or not card.inferred else self._moved_inference(card.inferred),
             behind=behind,
             matches=self._moved(card.matches),
             claims=self._moved(card.claims),
@@ -205,6 +211,18 @@ class RecordChange:
     def _moved(self, flags: Flags) -> Flags:
         """Flags over the old record's incidents, as flags over the new one's."""
         return np.append(flags, False)[self._old_rows]  # a new incident's NONE picks the False
+
+    def _moved_inference(self, inferred: Inferred) -> Inferred:
+        """What a rule's alerts show, in terms of the new record's rows."""
+        alerts, incidents = inferred.links
+        return replace(
+            inferred,
+            record=self._new,
+            incident=self._new_rows[inferred.incident],  # NONE picks the last, which is NONE
+            links=(alerts, self._new_rows[incidents]),
+            charged=self._moved(inferred.charged),
+            assigned=self._moved(inferred.assigned),
+        )
 
     def _may_be_about(self, card: RuleCard, number: int, end: Millis, scorer: Scorer) -> bool:
         """Whether any alert within a day of a changed incident may be on its subject."""

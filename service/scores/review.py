@@ -47,8 +47,8 @@ def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice
     folded = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted]
     listings = {}
     for rule in {rule for rule, _ in folded}:
-        at = card.rules[rule].at
-        listings[rule] = Listing(card.scorer(config, at).judge(rule), Window(0, at))
+        at, inferred = card.rules[rule].at, card.rules[rule].inferred
+        listings[rule] = Listing(card.scorer(config, at).judge(rule, inferred), Window(0, at))
     return [
         Flaps(
             rule,

@@ -21,12 +21,14 @@ from alertscore.service.config import Config
 from alertscore.service.scores.cards import (
     RecordChange,
     RuleCard,
+    have_same_labels,
     made_from,
     misses_by_id,
     rule_card,
 )
 from alertscore.service.scores.notifying import notify
 from alertscore.service.scores.questions import Questions
+from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.results import fix_first
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
@@ -71,6 +73,28 @@ class Scorecard:
             known_claims=self.claims,
             known_duplicates=self.duplicates,
             known_context=self.context,
+        )
+
+    @cached_property
+    def cost(self) -> float:
+        """The seconds that it takes to count every rule."""
+        return sum(card.cost for card in self.rules.values())
+
+    @property
+    def is_large(self) -> bool:
+        return self.cost > _LARGE
+
+    def lacks_only_alerts(self, inputs: ScoringInputs) -> bool:
+        """Whether all that changed since is what senders reported."""
+        old = self.inputs
+        is_otherwise_same = (
+            inputs.record is old.record
+            and inputs.answers == old.answers
+            and inputs.alerts.keys() == old.alerts.keys()
+        )
+        return is_otherwise_same and all(
+            table is old.alerts[name] or have_same_labels(old.alerts[name], table)
+            for name, table in inputs.alerts.items()
         )
 
     @property
@@ -146,20 +170,34 @@ class Scoreboard:
         return Scorer(self._config, inputs, self._clock() if at is None else at)
 
     def fresh_scorer(self) -> Scorer:
-        """Refresh the scores, and return a scorer that reuses them."""
-        return self.refresh().scorer(self._config, self._clock())
+        """A scorer that reuses the scores, which have all that the user did."""
+        return self.for_page().scorer(self._config, self._clock())
+
+    def report(self, request: ReportRequest) -> Report:
+        """A report on everything committed, which reuses what the cards have inferred."""
+        self.refresh()
+        # Counting waits meanwhile. Taking turns with it would make both take twice as long.
+        with self._scoring:
+            card = self.card
+            return build_report(request, card.scorer(self._config, card.at), card.inferred)
+
+    def for_page(self) -> Scorecard:
+        """The card with all that the user did. In a large store, new alerts wait for the job."""
+        card, inputs = self.card, self.inputs()
+        if card.is_large and self._clock() - card.at < MAX_AGE and card.lacks_only_alerts(inputs):
+            return card
+        return self.refresh()
 
     def refresh(self) -> Scorecard:
         """Recount the rules whose scores may have changed, and return the current card."""
         with self._scoring:
             scorer = Scorer(self._config, self.inputs(), self._clock())
             old = self.card
-            cost = sum(card.cost for card in old.rules.values())
-            max_age = min(max(cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
+            max_age = min(max(old.cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
             now = scorer.at
             is_news = scorer.inputs is not old.inputs
             # In a large store, who repeats whom is looked at only as often as scores age.
-            if cost > _LARGE and 0 <= now - self._compared_at < max_age:
+            if old.is_large and 0 <= now - self._compared_at < max_age:
                 scorer = replace(scorer, known_duplicates=old.duplicates)
             else:
                 self._compared_at = now
@@ -179,13 +217,12 @@ class Scoreboard:
         reusable = {}
         ageing_budget = _AGEING
         side_effects_budget = _SIDE_EFFECTS
-        is_large = sum(card.cost for card in old.rules.values()) > _LARGE
         names = set(scorer.rule_names())
         for rule, card in sorted(old.rules.items(), key=lambda item: item[1].at):
             if rule not in names or not card.at <= now < min(card.due, card.at + 2 * MAX_AGE):
                 continue
             if not card.is_made_from(made_from(scorer, rule)):
-                if not (is_large and card.lacks_only_new_alerts(scorer, rule)):
+                if not (old.is_large and card.lacks_only_new_alerts(scorer, rule)):
                     continue
                 card = replace(card, behind=True, inferred=None)
             if change:

@@ -19,7 +19,7 @@ router = new_router()
 @router.get("/advice")
 def advice(service: Running) -> Response:
     """The latest advice on the loaded rules."""
-    service.scoreboard.refresh()
+    service.scoreboard.for_page()
     latest = ADVICE.latest(service)
     result = latest["result"] if latest else None
     command = _command(service.config, result) if result else None

@@ -16,7 +16,7 @@ _WORST_FIRST = ("unnoticed", "untold", "unknown", "slow", "noticed", "told")
 @router.get("/drills")
 def drills(service: Running, done: str = "") -> Response:
     """The alerting's own faults, the holes, the rules that were made to fire, and every drill."""
-    service.scoreboard.refresh()
+    service.scoreboard.for_page()
     latest = latest_drills(service)
     by_failure: dict[str, list[Json]] = {}
     for result in latest["result"]["drills"] if latest and latest["result"] else ():

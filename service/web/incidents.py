@@ -133,7 +133,7 @@ def list_page(
     done: str = "",
 ) -> Response:
     """Render one page of a view, with the form for adding and any error in it."""
-    card = service.scoreboard.refresh()
+    card = service.scoreboard.for_page()
     record = card.inputs.record
     scorer = card.scorer(service.config, card.at)
     implied = []
@@ -154,7 +154,7 @@ def list_page(
             oldest = events[PAGE_SIZE].start if more else -1
             implied = [each for each in scorer.implied if oldest < each.start <= newest]
     since = scorer.settings().since or 0
-    rows = [_row(card, merging.parts(service.db, event_id), since) for event_id in ids]
+    rows = [_row(card, reports, since) for reports in merging.parts_of_each(service.db, ids)]
     rows += [{"event": implied_event(each), "is_implied": True} for each in implied[-PAGE_SIZE:]]
     rows.sort(key=lambda row: -row["event"].start)
     return html(

@@ -44,7 +44,7 @@ def overview(
     done: str = "",
 ) -> Response:
     """The front page: every rule's score, worst first, and what needs attention."""
-    card = service.scoreboard.refresh()
+    card = service.scoreboard.for_page()
     config = service.config
     window = chosen_window(service, window)
     sent = service.scoreboard.notify().get(window)

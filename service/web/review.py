@@ -43,7 +43,7 @@ def review_page(
     done: str = "",
 ) -> Response:
     """The open questions, and one page of the alerts that wait for a verdict."""
-    card = service.scoreboard.refresh()
+    card = service.scoreboard.for_page()
     show = "unlabelled" if all else show
     skip = (page - 1) * PAGE_SIZE if skip is None else skip
     rows = {name: waiting(rule_card, show) for name, rule_card in card.rules.items()}
@@ -128,7 +128,7 @@ def label_alerts(
     def perform() -> Notice:
         verdict, _, target = action.partition(" ")
         if target == "rule":
-            card = service.scoreboard.refresh().rules.get(rule)
+            card = service.scoreboard.for_page().rules.get(rule)
             target = ""
             if card:
                 rows = waiting(card, show)[-MAX_BULK:]
@@ -139,7 +139,7 @@ def label_alerts(
 
     notice = notices(service).once((action, selected, place), service.clock(), perform)
     if accept == JsonReply.media_type:  # the page has shown the change already
-        service.scoreboard.refresh()
+        service.scoreboard.for_page()
         return JsonReply({"waiting": waiting_count(service)})
     return back_to(service, url("alert" if id else "review", **place), notice)
 
