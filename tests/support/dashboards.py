@@ -231,7 +231,7 @@ def overview():
     )
     columns = {
         "Finding": per_rule("finding", ', kind!="quiet"', "rule, kind"),
-        "False pages + misses": f"{pages} + {cells['FN']} or {pages} or {cells['FN']}",
+        "False pages + misses": f"{pages} + {cells['FN']} or {pages} or {cells['FN']} > 0",
         "Alerts": alerts,
         **cells,
         **{title: per_rule(f"{name}_ratio") for title, name in FIGURES.items()},

@@ -69,7 +69,7 @@ def test_pages_report_and_metrics_agree(tmp_path_factory, alerts, incidents, win
         app.close()
     overall = {"events": report["overall"]["micro"], "partial": report["overall"]["partial"]}
     precision, recall, f1 = (as_shown(overall, name) for name in RATIOS)
-    assert f"F1, all rules {f1} precision {precision}, recall {recall}" in overview
+    assert f"F1, all rules {f1} precision {precision} recall {recall}" in overview
     for name in RATIOS:
         exported = metric(scraped, f"average_{name}_ratio", window=window, average="micro")
         assert exported == overall["events"][name]
