@@ -10,7 +10,7 @@ from alertscore.core.times import DAY, HOUR, MINUTE
 
 # The values of `for` that people write. A long one starts again at every dip, so it may hide an
 # outage of any length. Beyond what the drills allow, it is only offered as a choice.
-HOLDS = [minutes * MINUTE for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120)]
+LONGER_HOLDS = [minutes * MINUTE for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120)]
 # The windows that people average over. None is tried that is so many times as long as the habit.
 WINDOWS = [minutes * MINUTE for minutes in (10, 15, 20, 30, 45, 60)]
 WINDOW_LENGTHS = 4

@@ -52,7 +52,7 @@ class EditsAgainstNoise:
         """Edits of the whole rule, fitted to all of its branches' habits and to each of them."""
         rule, edits = self.signal.rule, list[Edit]()
         if not self.is_failure:
-            holds = [hold for hold in heuristics.HOLDS if hold <= LONGEST_SAFE_HOLD]
+            holds = [hold for hold in heuristics.LONGER_HOLDS if hold <= LONGEST_SAFE_HOLD]
             edits += self.longer_holds(holds)
         if rule.value_limits:  # its labels go by the value, so that must stay what it is
             return edits

@@ -126,11 +126,15 @@ class Figures:
     @classmethod
     def of(cls, events: EventMatrix, fp: Figure, false_pages: Figure) -> "Figures":
         """The figures of a matrix. Those that rest on false alarms are as sure as `fp` is."""
+        precision = resting_on(fp, events.precision, events.precision_interval)
+        # With no record nothing can be right yet, so 0 would say nothing of the unjudged alerts.
+        if fp.is_partial and not (events.sees_misses or events.tp):
+            precision = UNKNOWN_FIGURE
         return cls(
             tp=Figure(events.tp if events.sees_misses or events.tp else None),
             fp=fp,
             fn=Figure(events.fn if events.sees_misses else None),
-            precision=resting_on(fp, events.precision, events.precision_interval),
+            precision=precision,
             recall=Figure(events.recall, interval=events.recall_interval),
             f1=resting_on(fp, events.f1),
             false_pages=false_pages,

@@ -10,6 +10,7 @@ from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 
+IMPLIED = "implied-"  # how their ids begin
 VERDICT = "verdict"  # their source
 
 
@@ -44,7 +45,7 @@ def imply(alerts: AlertTable, rows: Ints, settings: Settings, at: Millis) -> lis
         ends.append(end)
         incidents.append(
             Incident(
-                id="implied-" + identity("alert", alerts.rule, alerts.labels(row), start),
+                id=IMPLIED + identity("alert", alerts.rule, alerts.labels(row), start),
                 title=f"{alerts.rule} labelled real",
                 labels=alerts.labels(row),
                 start=start,

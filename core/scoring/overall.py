@@ -79,10 +79,14 @@ def overall(
     shown = [score.figures for score in scores]
     false_alarms = Figure.total([figures.fp for figures in shown])
     false_pages = Figure.total([figures.false_pages for figures in shown])
+    total = Figures.of(micro, false_alarms, false_pages)
+    macro = macro_average([{name: getattr(own, name).value for name in FIGURES} for own in shown])
+    if total.precision.value is None:
+        macro["precision"] = None
     return Overall(
-        macro_average([{name: getattr(each, name).value for name in FIGURES} for each in shown]),
+        macro,
         micro,
-        Figures.of(micro, false_alarms, false_pages),
+        total,
         int((counted & matched).sum()),
         np.flatnonzero(uncaught),
         int((young & matched).sum()),

@@ -92,7 +92,7 @@ def get_event(service: Running, id: str) -> JsonReply:
 def correct_event(service: Running, id: str, body: RawBody) -> JsonReply:
     """Change the given fields. No source changes them back."""
     times = service.config.times(service.clock())
-    correction = parse_correction(json_object(body), times, editing.find(service.db, id).start)
+    correction = parse_correction(json_object(body), times, editing.find(service.db, id))
     return JsonReply(event_json(editing.correct(service.db, id, correction)))
 
 

@@ -18,15 +18,15 @@ def digest(
     db: Db = None,
 ) -> None:
     """Print the week in a few lines, as the service would send it."""
-    from alertscore.service.runtime import digest_delivery
+    from alertscore.service.runtime.digest_delivery import current, send_now
     from alertscore.service.runtime.service import Service
 
     settings = load(config, db=db, prometheus__url=prometheus)
     with open_store(settings) as store:
         service = Service(settings, store, clock.now)
         service.scoreboard.refresh()
-        text = digest_delivery.current(service).text or "There is nothing to say of this week."
+        text = current(service).text or "There is nothing to say of this week."
         print(text)
         if send:
-            digest_delivery.send_now(service, text)
+            send_now(service, text)
             warn("sent it", "done")

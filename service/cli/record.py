@@ -81,7 +81,7 @@ def _correct(
         for event in [editing.find(store, event_id) for event_id in ids]:
             if event.type != kind:
                 raise InputError(f"{event.id} is of type {event.type}, not {kind}")
-            corrections[event.id] = parse_correction(changes, times, event.start)
+            corrections[event.id] = parse_correction(changes, times, event)
         _show([editing.correct(store, *each) for each in corrections.items()], form)
 
 

@@ -49,9 +49,11 @@ _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECA
 
 _ZONE_IN_NAME = re.compile(
     r"(?<![a-z])(?:(?:utc|gmt)(?: ?([+-])(\d\d?)(?::?(\d\d))?)?(?![a-z])"
+    r"|(?:[cew]es?t|[ecmp][sd]t|bst|ist|jst|ae[sd]t)(?![a-z])"
     r"|((?:africa|america|asia|atlantic|australia|europe|indian|pacific|us)/[\w/-]+))",
     re.IGNORECASE,
 )
+_TIMES = ("start", "end", "date", "end_date")
 _ZONE_COLUMNS = ("timezone", "tz")
 
 
@@ -74,7 +76,7 @@ def stated_zone(data: dict[str, Any], names: Mapping[str, str]) -> tzinfo | None
         if str(data.get("type", "")).strip().lower() == "maintenance" and data.get("every"):
             data["timezone"] = str(written)
         return zone
-    zones = {_zone_in(name) for name, field in names.items() if field != "title"} - {None}
+    zones = {_zone_in(name) for name, field in names.items() if field in _TIMES} - {None}
     if len(zones) > 1:
         raise InputError("the columns of times name different zones; write them all in one")
     return zones.pop() if zones else None
@@ -90,6 +92,14 @@ def _zone_in(text: str) -> tzinfo | None:
     if place:
         known = {name.lower(): name for name in available_timezones()}
         return zone_of(known.get(place.lower(), place))
+    name = match[0].upper()
+    if name in ("CET", "EET", "WET"):
+        return zone_of(name)
+    if not name.startswith(("UTC", "GMT")):
+        raise InputError(
+            f"the zone {quoted(name)} in {quoted(text)} may mean more than one offset; "
+            "write a name such as America/New_York, or an offset such as UTC-5"
+        )
     offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
     if offset >= timedelta(days=1):
         raise InputError(f"{quoted(text)} has an offset that no time zone has")

@@ -145,14 +145,17 @@ def parse_report(
         raise FieldError(where, "rule", problem, number)
     if times and kind == "maintenance":
         times = replace(times, looks_ahead=True)
+    if times and not data.get("every"):
+        times = times.in_zone_of(data.get("start"), data.get("end"))
     return checked(
         lambda: REPORTS[kind].model_validate({**data, "type": kind}, context=times), where, number
     )
 
 
-def parse_correction(data: object, times: TimeReader, start: Millis) -> Correction:
-    """Check the fields of a change to an event that begins at `start`."""
-    times = replace(times, edited_start=start)
+def parse_correction(data: object, times: TimeReader, event: Event) -> Correction:
+    """Check the fields of a change to an event."""
+    moves_start = isinstance(data, dict) and "start" in data
+    times = replace(times, edited_start=event.start, edited_end=None if moves_start else event.end)
     if isinstance(data, dict) and data.get("every") and "timezone" not in data:
         data = data | {"timezone": str(times.zone)}
     return checked(lambda: Correction.model_validate(data, context=times), "")

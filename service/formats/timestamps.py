@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from datetime import time as time_of_day
 from functools import partial
 from typing import Literal
@@ -41,6 +41,7 @@ _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NEAREST_DAYS = (0, -1, 1, -2, 2, -3, 3)
+_NEAR = timedelta(hours=6)
 _DAYS_AGO = {"yesterday": 1, "today": 0, "tomorrow": -1}
 _CLOCK = re.compile(
     r"(?:(?:every |last )?([a-z]+),? (?:at )?)?(\d\d?)(?::(\d\d)(?::(\d\d))?|(?= ?[ap]m)) ?([ap]m)?"
@@ -78,7 +79,9 @@ class TimeReader:
     zone: tzinfo = UTC
     date_order: DateOrder | None = None
     now: Millis | None = None  # where given, `2h ago` is a time too
-    edited_start: Millis | None = None  # of the event that is edited; `12:10` is on its day
+    # Those of an event that is edited, so that `12:10` stays on their day.
+    edited_start: Millis | None = None
+    edited_end: Millis | None = None
     looks_ahead: bool = False  # `23:00` is the next one, as for planned work
     counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
     fold: Literal[0, 1] | None = None  # which of the two, in the hour that comes twice in autumn
@@ -176,9 +179,11 @@ class TimeReader:
         clock = time_of_day(hour, int(minute or 0), int(second or 0))
         if day in _DAYS_AGO:
             return datetime.combine(now.date() - timedelta(_DAYS_AGO[day]), clock)
-        if self.edited_start and not (after or text.startswith("last ")):
-            around = (datetime.combine(near.date() + timedelta(n), clock) for n in _NEAREST_DAYS)
-            return next((each for each in around if not day or _names_weekday(day, each)), None)
+        edited = self.edited_end if after else self.edited_start
+        if edited and not text.startswith("last "):
+            moment = self._in_place_of(edited, clock, day)
+            if moment is None or not after or moment >= self._on_the_wall(after):
+                return moment
         if self.looks_ahead and not (after or text.startswith("last ")):
             after = self.now - _JUST_BEGUN
         origin = self._on_the_wall(after or self.now)
@@ -192,6 +197,22 @@ class TimeReader:
             if is_on_its_side and (day is None or _names_weekday(day, moment)):
                 return moment
         return None
+
+    def _in_place_of(self, old: Millis, clock: time_of_day, weekday: str | None) -> datetime | None:
+        """A time of day on an old time's day, or just across midnight if that is near it."""
+        before = self._on_the_wall(old)
+        around = [datetime.combine(before.date() + timedelta(n), clock) for n in _NEAREST_DAYS]
+        if weekday:
+            return next((moment for moment in around if _names_weekday(weekday, moment)), None)
+        return next((moment for moment in around if abs(moment - before) < _NEAR), around[0])
+
+    def in_zone_of(self, start: object, end: object) -> "TimeReader":
+        """A reader for an end such as `11:00`, which shares an offset that its start gives."""
+        offset = re.search(r":\d\d ?([+-])([01]\d):?([0-5]\d)$", str(start)[:_LONGEST])
+        if not (offset and _CLOCK.fullmatch(str(end)[:_LONGEST].lower())):
+            return self
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
+        return replace(self, zone=timezone(ahead if offset[1] == "+" else -ahead))
 
     def _on_the_wall(self, time: Millis) -> datetime:
         return to_datetime(time).astimezone(self.zone).replace(tzinfo=None)

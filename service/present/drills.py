@@ -5,25 +5,26 @@ from collections.abc import Collection, Iterator, Sequence
 
 from alertscore.core.drills.failures import OWN_BREACH
 from alertscore.core.drills.holes import Hole
-from alertscore.core.drills.losses import LostDrill
-from alertscore.core.drills.past import PAST_LABELS
 from alertscore.core.drills.results import (
     UNWATCHED_CAUSES,
-    Cause,
     Drilled,
     DrillResult,
-    Hours,
     Proof,
 )
-from alertscore.core.labels import Labels
 from alertscore.core.promql.editing import on_one_line
-from alertscore.core.times import DAY, WEEK, seconds, to_datetime
 from alertscore.core.wording import counted, either, some
 from alertscore.service.formats.rule_text import rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present.alerting import fault_blocks, fault_json
 from alertscore.service.present.blocks import Block, Heading, Table, Text
+from alertscore.service.present.drill_results import (
+    cause_text,
+    drill_json,
+    hours_text,
+    outcome_word,
+    subject_text,
+)
 from alertscore.service.present.report_json import span_json
 from alertscore.service.replay.drill_run import DrillReport
 from alertscore.service.replay.drills.closing import Closer
@@ -31,22 +32,6 @@ from alertscore.service.replay.drills.closing import Closer
 _HOLES_SHOWN = 12
 _DEAD_SHOWN = 5
 _RULES_NAMED = 20
-_REASONS: dict[Cause, str] = {
-    "unread": "no rule reads it",
-    "selector": "it is left out by the selector of {}",
-    "vanished": "the rules need the very series that vanish",
-    "threshold": "it does not meet the condition of {}",
-    "already_firing": "an alert of {} is firing for it already",
-    "rule_fails": "Prometheus then fails to evaluate {}, for duplicate series",
-    "invisible": "the exporter does not show it",
-    "no_heartbeat": "that stops all alerting, and no heartbeat reaches anyone",
-    "hours": "those hours are left out by {}",
-    "muted": "the route is muted for {}",
-    "inhibited": "another alert inhibits {}",
-    "unrouted": "the routes lead to nobody for {}",
-    "too_brief": "an alert of {} is over before a message goes out",
-    "too_late": "no message about {} goes out within an hour",
-}
 
 
 def drills_json(report: DrillReport) -> Json:
@@ -62,7 +47,7 @@ def drills_json(report: DrillReport) -> Json:
         "holes": [hole_json(hole, report.closers.get(hole.id)) for hole in report.holes],
         "rejected": [*map(fault_json, report.meant_faults), *map(hole_json, report.meant)],
         "rules": list(map(proof_json, report.proofs)),
-        "drills": [_result_json(each, report) for each in _listed(drilled)],
+        "drills": [drill_json(each, [*report.holes, *report.meant]) for each in _listed(drilled)],
         "notes": list(_notes(drilled)),
     }
 
@@ -73,35 +58,13 @@ def _listed(drilled: Drilled) -> list[DrillResult]:
     return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
 
 
-def _result_json(result: DrillResult, report: DrillReport | None = None) -> Json:
-    holes = (*report.holes, *report.meant) if report and result.cause else ()
-    return {
-        "failure": result.drill.failure,
-        "title": result.drill.title,
-        "subject": result.drill.subject,
-        "where": _subject(result.drill.subject),
-        "stands_for": result.drill.stands_for,
-        "hours": result.hours and _hours(result.hours),
-        "outcome": _outcome(result),
-        "rules": result.rules,
-        "after_seconds": None if result.after is None else round(seconds(result.after)),
-        "receivers": result.receivers,
-        "cause": result.cause,
-        "reason": _reason(result.cause, result.concerned) if result.cause else None,
-        "caveat": result.drill.caveat or None,
-        "hole": next((h.id for h in holes if any(each is result for each in h.results)), None),
-        "blind": result.blind,
-        "unjudged": result.unjudged,
-    }
-
-
 def hole_json(hole: Hole, closer: Closer | None = None) -> Json:
     return {
         "id": hole.id,
         "failure": hole.first.drill.failure,
         "cause": hole.first.cause,
         "summary": consequence([hole]),
-        "reason": _reason(hole.first.cause, hole.concerned),
+        "reason": cause_text(hole.first.cause, hole.concerned),
         "subjects": [result.drill.subject for result in hole.results],
         "where": _subjects([hole]),
         "blind": hole.blind,
@@ -111,16 +74,6 @@ def hole_json(hole: Hole, closer: Closer | None = None) -> Json:
 
 def proof_json(proof: Proof) -> Json:
     return {"rule": proof.rule.name, "outcome": proof.outcome, "detail": _detail(proof)}
-
-
-def _outcome(result: DrillResult) -> str:
-    if result.is_unknown:
-        return "unknown"
-    if result.cause:
-        return "untold" if result.is_noticed else "unnoticed"
-    if result.is_slow:
-        return "slow"
-    return "told" if result.receivers else "noticed"
 
 
 def headline(report: DrillReport) -> str:
@@ -201,7 +154,7 @@ def _hole_blocks(report: DrillReport, only: Collection[str]) -> Iterator[Block]:
         yield Text(f"{text}.")
     for number, holes in enumerate(groups[:most], 1):
         concerned = sorted({name for hole in holes for name in hole.concerned})
-        reason = _reason(holes[0].first.cause, concerned)
+        reason = cause_text(holes[0].first.cause, concerned)
         ids = some([hole.id for hole in holes], 3)
         yield Text(f"{number}. {consequence(holes)}", strong=True)
         yield Text(f"   Where: {_subjects(holes)}. Why: {reason}. [{ids}]")
@@ -244,8 +197,9 @@ def _table(results: list[DrillResult]) -> Table:
     rows = [
         [
             result.drill.title,
-            _subject(result.drill.subject) + (f", {_hours(result.hours)}" if result.hours else ""),
-            _outcome(result),
+            subject_text(result.drill.subject)
+            + (f", {hours_text(result.hours)}" if result.hours else ""),
+            outcome_word(result),
             some(result.rules, 3) or f.DASH,
             f.length(result.after),
             some(result.receivers or []) or f.DASH,
@@ -255,44 +209,6 @@ def _table(results: list[DrillResult]) -> Table:
     return Table(["Failure", "Subject", "Outcome", "Fires", "After", "Told"], rows)
 
 
-def lost_drill_json(lost: LostDrill) -> Json:
-    return _result_json(lost.after) | {"rules_before": lost.before.rules, "loss": _loss(lost)}
-
-
-def lost_drill_table(lost: Collection[LostDrill]) -> Table:
-    """A rule's own breach is drilled in several ways, of which the first that is lost is enough."""
-    shown: dict[object, LostDrill] = {}
-    for each in lost:
-        drill = each.before.drill
-        shown.setdefault(drill.way.split()[0] if drill.failure == OWN_BREACH else drill, each)
-    rows = [
-        [
-            each.after.drill.title,
-            _subject(each.after.drill.subject),
-            some(each.before.rules, 3),
-            _loss(each),
-        ]
-        for each in shown.values()
-    ]
-    return Table(["Simulated failure", "Subject", "Was noticed by", "Now"], rows)
-
-
-def _loss(lost: LostDrill) -> str:
-    after = lost.after
-    if lost.weakness == "lower_severity":
-        return f"only at a lower severity, by {some(after.rules, 3)}"
-    if lost.weakness == "fewer_receivers":
-        return f"only reaches {some(after.receivers or ())}"
-    if after.hours:
-        what = f"only {some(after.rules, 3)}" if after.rules and not after.cause else "unnoticed"
-        return f"{'untold' if after.cause == 'muted' else what}, {_hours(after.hours)}"
-    if lost.delay:
-        return f"noticed {f.length(lost.delay)} later"
-    return (
-        "the rule fails, for duplicate series" if after.cause == "rule_fails" else _outcome(after)
-    )
-
-
 def consequence(holes: Sequence[Hole]) -> str:
     """What comes of some holes that have one cause."""
     first = holes[0].first
@@ -300,38 +216,18 @@ def consequence(holes: Sequence[Hole]) -> str:
     outcome = "nobody is told" if first.is_noticed or first.stops_alerting else "nothing fires"
     if first.hours:
         what = "something fails" if len(titles) > 2 else either(titles, 2)
-        return f"If {what} {_hours(first.hours)}, {outcome} until that time is over."
+        return f"If {what} {hours_text(first.hours)}, {outcome} until that time is over."
     blind = list(dict.fromkeys(name for hole in holes for name in hole.blind))
     if blind and not first.is_noticed:
         outcome += f", and {some(blind, 2)} {'goes' if len(blind) == 1 else 'go'} blind"
     return f"If {either(titles, 3)}, {outcome}."
 
 
-def _reason(cause: Cause | None, concerned: Collection[str]) -> str:
-    return _REASONS[cause].format(some(list(concerned), 2)) if cause else ""
-
-
 def _subjects(holes: Sequence[Hole]) -> str:
     results = [result for hole in holes for result in hole.results]
-    listed = some(list(dict.fromkeys(_subject(result.drill.subject) for result in results)), 4)
+    listed = some(list(dict.fromkeys(subject_text(result.drill.subject) for result in results)), 4)
     count = sum(hole.subjects for hole in holes)
     return f"{listed}, standing for {count} alike" if count > len(results) else listed
-
-
-def _subject(subject: Labels) -> str:
-    """The values that tell one subject from another. The job is one only if it stands alone."""
-    telling = [value for name, value in subject.items() if name not in ("job", *PAST_LABELS)]
-    return " ".join(telling or subject.values()) or "all"
-
-
-def _hours(hours: Hours) -> str:
-    start, end = to_datetime(hours.start), to_datetime(hours.end)
-    if hours.period > WEEK:
-        return f"on dates such as {start:%B} {start.day} to {end:%B} {end.day}"
-    if hours.length >= DAY:
-        return f"between {start:%A %H:%M} and {end:%A %H:%M} UTC"
-    day = "" if hours.period == DAY else f"on a {start:%A} "
-    return f"{day}between {start:%H:%M} and {end:%H:%M} UTC"
 
 
 def _notes(drilled: Drilled) -> Iterator[str]:

@@ -169,7 +169,7 @@ NOTIFICATION_FAMILIES = (
     Family(
         "untold_incidents",
         "Caught incidents that no message told of.",
-        lambda sent: len(sent.untold),
+        lambda sent: len(sent.untold) if sent.told else None,
     ),
 )
 DRILL_FAMILIES = (

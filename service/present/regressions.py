@@ -14,7 +14,7 @@ from alertscore.core.wording import counted, some
 from alertscore.service.formats.text import Json
 from alertscore.service.present import figures as f
 from alertscore.service.present.blocks import Block, Heading, Table, Text
-from alertscore.service.present.drills import lost_drill_json, lost_drill_table
+from alertscore.service.present.drill_results import lost_drill_json, lost_drill_table
 from alertscore.service.present.report_json import incident_json
 from alertscore.service.replay.results import Replay, RuleReplay
 from alertscore.service.scores.results import INFERRED

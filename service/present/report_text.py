@@ -1,6 +1,7 @@
 """The scorecard, and one rule in detail."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS, Figure
 from alertscore.core.scoring.findings import FAULTS
@@ -110,7 +111,9 @@ def _headline(report: Report) -> Iterator[Block]:
         {result.rule: noise_of(result.score, result.notifications) for result in report.rules}
     )
     if share:
-        yield Text(f"{share:.0%} of the noise comes from {some(names)}.", strong=True)
+        is_partial = any(result.score.unreviewed for result in report.rules)
+        noise = "the noise that is known so far" if is_partial else "the noise"
+        yield Text(f"{share:.0%} of {noise} comes from {some(names)}.", strong=True)
 
 
 def _inferred(report: Report) -> Iterator[Block]:
@@ -148,7 +151,10 @@ def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
         )
     if micro.tp + micro.fp + micro.fn:
         micros = ", ".join(f.share(getattr(overall.figures, name)) for name in FIGURES)
-        macros = ", ".join(f.number(overall.macro[name]) for name in FIGURES)
+        macros = ", ".join(
+            f.share(replace(getattr(overall.figures, name), value=overall.macro[name]))
+            for name in FIGURES
+        )
         yield Text(f"Precision, recall and F1 across rules: micro {micros}; macro {macros}.")
 
 

@@ -15,6 +15,7 @@ from alertscore.core.record.events import EventType, Verdict
 from alertscore.core.record.merges import shared_out
 from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold, rekeyed
+from alertscore.core.scoring.implied import IMPLIED
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.reports import (
@@ -114,6 +115,11 @@ def get(connection: sa.Connection, event_id: str) -> Event:
             for event in event_rows.load(connection, [candidate]):
                 if not event.deleted:
                     return event
+    if event_id.startswith(IMPLIED):
+        raise NotFoundError(
+            f"{quoted(event_id)} is only implied by a verdict of real; to change or remove it, "
+            "change that verdict, or record the incident"
+        )
     raise NotFoundError(f"there is no event {quoted(event_id)}")
 
 

@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Case, Snapshot
+from alertscore.core.scoring.roles import Role
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import Timeline, timelines_of
 
@@ -18,7 +22,7 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
         if not is_planned and any(snapshot.holds(incident) for snapshot in snapshots)
     ]
     implied = [
-        Case(incident, answering=incident.rules)
+        Case(incident, incident.rules, _firing_by_habit(scorer, incident))
         for incident in scorer.implied
         if any(snapshot.holds(incident) for snapshot in snapshots)
     ]
@@ -45,3 +49,16 @@ def _parts_played(timeline: Timeline) -> tuple[tuple[str, ...], tuple[str, ...]]
     answering = catching | (missing - by_chance)
     coinciding = by_chance - missing - catching
     return tuple(sorted(answering)), tuple(sorted(coinciding))
+
+
+def _firing_by_habit(scorer: Scorer, incident: Incident) -> tuple[str, ...]:
+    """The rules whose alerts during an implied incident are all noise or routine."""
+    rules = []
+    for rule, alerts in scorer.inputs.alerts.items():
+        is_near = (alerts.start <= (incident.end or scorer.at)) & (alerts.end >= incident.start)
+        inferred = scorer.infer(rule) if is_near.any() else None
+        if inferred:
+            roles = inferred.role[is_near[: len(inferred.role)]]
+            if np.isin(roles, (Role.NOISE, Role.ROUTINE)).all():
+                rules.append(rule)
+    return tuple(sorted(rules))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.arrays import Flags
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.attribution.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.attribution.inference import Inferred
 from alertscore.core.attribution.knowledge import Context
 from alertscore.core.attribution.suggestions import (
@@ -18,6 +19,8 @@ from alertscore.core.errors import InputError
 from alertscore.core.scoring.findings import Kind
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.roles import Role
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import OPEN
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -27,8 +30,17 @@ class RuleQuestion:
 
     rule: str
     finding: Kind
-    alerts: int
+    starts: Ints  # of those alerts
     reason: str
+
+    @property
+    def alerts(self) -> int:
+        return len(self.starts)
+
+    def is_mostly_during(self, outages: Spans) -> bool:
+        """Whether most of its alerts began during some outages."""
+        ends = np.append(outages.end, 0)[outages.start.searchsorted(self.starts, "right") - 1]
+        return bool(np.mean(self.starts <= ends) > 1 / 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +53,13 @@ class Questions:
         cls, questions: Iterable[Question], rules: Iterable[RuleQuestion], context: Context
     ) -> "Questions":
         """Group questions into suggested incidents, and put the rules with most alerts first."""
-        ranked = sorted(rules, key=lambda question: -question.alerts)
-        return cls(suggest_incidents(questions, context.kinds), ranked)
+        suggestions = suggest_incidents(questions, context.kinds)
+        starts = ints([suggestion.start for suggestion in suggestions])
+        ends = ints([min(s.end or OPEN, s.start + LONG_GAP) for s in suggestions])
+        outages = Spans.union(starts - TIME_TOLERANCE, ends)
+        # A rule that fires in those outages is no noise if they were real, so they come first.
+        asked = [q for q in rules if q.finding != "noisy" or not q.is_mostly_during(outages)]
+        return cls(suggestions, sorted(asked, key=lambda question: -question.alerts))
 
     def __len__(self) -> int:
         return len(self.suggestions) + len(self.rules)
@@ -64,7 +81,9 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
         rows = np.flatnonzero(meant & ~inferred.told)
         if len(rows) and inferred.knowledge.says(kind) is None:
             reason = inferred.habit(int(rows[-1]))
-            questions.append(RuleQuestion(judgement.alerts.rule, kind, len(rows), reason))
+            questions.append(
+                RuleQuestion(judgement.alerts.rule, kind, judgement.alerts.start[rows], reason)
+            )
     return questions
 
 

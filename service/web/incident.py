@@ -46,7 +46,7 @@ def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Resp
     try:
         entry.check(service.scoreboard.scorer(), event.rules)
         touched = entry.touched(event)
-        correction = parse_correction(entry.fields(touched), entry.times(service), event.start)
+        correction = parse_correction(entry.fields(touched), entry.times(service), event)
         _, undo = undoably(
             service.db,
             reports_with([event.id]),

@@ -128,7 +128,7 @@ def values(service: Running, name: str, window: str | None = None) -> Response:
 
 
 def _advice_for(name: str, advice: Json | None) -> list[Json]:
-    result = advice["result"] if advice else None
+    result = advice["result"] if advice and advice["current"] else None
     proposals = [*result["changes"], *result["not_applied"]] if result else []
     return [each for each in proposals if each["rule"] == name]
 

@@ -69,10 +69,12 @@ def test_the_compose_file_binds_only_loopback(deploy):
 def test_the_kubernetes_objects_refer_to_each_other(deploy):
     claim, deployment, service, monitor = Document.read(deploy / "kubernetes.yml").yaml_values()
     pod = deployment["spec"]["template"]
-    (policy,) = Document.read(deploy / "kubernetes-network-policy.yml").yaml_values()
-    (allowed,) = policy["spec"]["ingress"][0]["from"]
-    assert allowed["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
-    everything = (claim, deployment, service, monitor, policy)
+    policies = Document.read(deploy / "kubernetes-network-policy.yml").yaml_values()
+    ingress = [rule for policy in policies for rule in policy["spec"]["ingress"]]
+    assert [rule["ports"][0]["port"] for rule in ingress] == [9090, 9093]
+    for (allowed,) in (rule["from"] for rule in ingress):
+        assert allowed["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
+    everything = (claim, deployment, service, monitor, *policies)
     assert {each["metadata"]["namespace"] for each in everything} == {"monitoring"}
     assert "release" in monitor["metadata"]["labels"]
     assert (

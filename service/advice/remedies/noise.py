@@ -152,7 +152,7 @@ class _Search:
         idle = [np.flatnonzero(~branch.firings.is_evidence) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
         is_age = any(branch.is_age for branch in protection.branches)
-        holds = [] if is_age else edits.longer_holds(heuristics.HOLDS)
+        holds = [] if is_age else edits.longer_holds(heuristics.LONGER_HOLDS)
         candidates = [*holds, *edits.limits(habits)]
         candidates += edits.limits([[Habit(rows)] if len(rows) else [] for rows in idle])
         return self._chooser.bolder(candidates, self._catches, protection.protected)

@@ -203,3 +203,29 @@ def take_step(db, word, parts, value):
             expected[word] = said
         assert whole(again()) == expected
     return parts
+
+
+@pytest.mark.parametrize(
+    ("before", "typed", "after"),
+    [
+        ((600, 4920), {"end": "11:00"}, (600, 4980)),
+        ((1430, 1560), {"start": "00:10"}, (1450, 1560)),
+        ((1470, 1560), {"start": "23:50"}, (1430, 1560)),
+        ((1380, 1430), {"end": "08:00"}, (1380, 1920)),
+    ],
+)
+def test_an_edited_time_stays_near_the_one_that_it_replaces(app, before, typed, after):
+    app.post(incident(*before, id="a"))
+    app.patch("a", **typed)
+    assert span(app) == tuple(map(at, after))
+
+
+def test_an_end_shares_the_offset_of_its_start(app):
+    app.post({"start": "2026-03-02T10:00+05:00", "end": "11:00"})
+    assert span(app) == ("2026-03-02T05:00:00Z", "2026-03-02T06:00:00Z")
+
+
+def test_an_abbreviated_zone_is_used_or_refused_by_name(app):
+    assert "'EST'" in upload(app, "title,start,End (EST)\nA,2026-03-03 00:30,2026-03-03 00:50")
+    upload(app, "title,Start (CET),End (CET)\nA,2026-03-03 00:30,2026-03-03 00:50")
+    assert span(app) == ("2026-03-02T23:30:00Z", "2026-03-02T23:50:00Z")

@@ -194,3 +194,18 @@ def test_replay_leads_with_one_table_and_names_incidents(cli, write):
 )
 def test_a_length_has_two_neighbouring_units(length, text):
     assert describe_duration(length) == text
+
+
+def test_a_rule_that_fires_in_suggested_outages_is_not_asked_about_as_noise(weeks):
+    for n, start in enumerate(range(1000, 26_000, 5300)):
+        weeks.post(on("nas", start, start + 30, f"Rare{n}"), on("nas", start + 2, start + 30))
+    weeks.post(*chatter(rule="Noisy"))
+    asked = weeks.send("/api/v1/suggestions", None, "GET")
+    assert (len(asked["suggestions"]), [each["rule"] for each in asked["rules"]]) == (5, ["Noisy"])
+
+
+def test_with_no_log_a_few_false_alarms_give_no_precision(weeks):
+    weeks.post(on("nas", 1000, 1010, verdict="noise"), on("nas", 9000, 9010))
+    assert weeks.metric("precision_ratio", rule="R", window="30d") is None
+    for average in ("micro", "macro"):
+        assert weeks.metric("average_precision_ratio", window="30d", average=average) is None
