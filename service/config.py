@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from datetime import tzinfo
+from datetime import date, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -12,7 +12,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_va
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.scoring.settings import Infer, Settings, Unmatched
-from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, minute_of_day, parse_duration
+from alertscore.core.times import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    Millis,
+    minute_of_day,
+    parse_duration,
+    to_datetime,
+)
 from alertscore.service.formats.fields import (
     Covers,
     Duration,
@@ -270,6 +279,10 @@ class Config(Strict):
         return self.model_copy(
             update={"scoring": self.scoring.model_copy(update=update), "rules": rules}
         )
+
+    def day_of(self, time: Millis) -> date:
+        """The date at a time, in the configured zone."""
+        return to_datetime(time).astimezone(self.zone).date()
 
     def kept_since(self, now: Millis) -> Millis:
         """The time before which retention removes events; 0 if there is no retention."""

@@ -10,11 +10,11 @@ from alertscore.core.errors import InputError
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.service import clock
 from alertscore.service.config import parse_config
+from alertscore.service.formats.events.reports import parse_report, reported
 from alertscore.service.formats.fields import period
 from alertscore.service.formats.json_stream import json_chunks
-from alertscore.service.formats.reports import parse_report, reported
-from alertscore.service.present.report_json import report_json
 from alertscore.service.scores.report import ReportRequest, build_report
+from alertscore.service.scores.report_json import report_json
 from alertscore.service.scores.scorer import Scorer
 
 __all__ = ["InputError", "score"]

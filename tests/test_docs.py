@@ -10,7 +10,7 @@ from pydantic import BaseModel
 import alertscore
 from alertscore.service.config import Config, load_config
 from alertscore.service.formats.text import Document
-from alertscore.service.present import metrics
+from alertscore.service.scores import metrics
 from alertscore.service.sources.registry import POLLERS, RECEIVERS
 from tests.support import generate
 from tests.support.data import ROOT, at

@@ -15,7 +15,7 @@ from alertscore.core.drills.effects import Becomes, CountsOn, Effect, Ends, Fall
 from alertscore.core.labels import Labels
 from alertscore.core.promql.threshold import Threshold, find_thresholds, main_threshold
 from alertscore.core.promql.units import ceiling_of, in_units, whole_of
-from alertscore.core.record.samples import Samples
+from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, describe_duration
 
 _FLAG = re.compile(r"(.+_)?(up|success)")

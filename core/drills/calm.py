@@ -3,7 +3,7 @@
 import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
-from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis
 
 _COUNTER_ENDINGS = ("_total", "_count", "_sum", "_bucket")

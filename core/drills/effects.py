@@ -6,7 +6,7 @@ import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.drills.calm import increments, spacing
-from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import MINUTE, SECOND, Millis
 
 

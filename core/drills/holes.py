@@ -12,7 +12,7 @@ from typing import get_args
 
 import numpy as np
 
-from alertscore.core.drills.alerting import AlertingFault, BroadInhibition
+from alertscore.core.drills.alerting_faults import AlertingFault, BroadInhibition
 from alertscore.core.drills.failures import OWN_BREACH
 from alertscore.core.drills.results import Cause, Drilled, DrillResult
 from alertscore.core.record.answers import HOLE

@@ -12,7 +12,7 @@ from alertscore.core.drills.failures import Drill, exactly
 from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE, DEPARTURE_WIDTHS
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.record.events import Incident
-from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import SECOND, Millis, format_time
 
 PAST_INCIDENT = "past_incident"

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-from alertscore.core.promql.tokens import tokenize
+from alertscore.core.promql.syntax import tokenize
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 
 MONTH = 31 * DAY

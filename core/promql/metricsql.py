@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from alertscore.core.promql.tokens import Token, tokenize
+from alertscore.core.promql.syntax import Token, tokenize
 
 _STEP_SECONDS = 300  # vmalert's -datasource.queryStep
 _STEP = f"{_STEP_SECONDS}s"

@@ -9,8 +9,7 @@ from typing import Any
 import promql_parser as promql
 
 from alertscore.core.promql.selector import Matcher, format_selector, matchers_of
-from alertscore.core.promql.syntax import find, try_parse
-from alertscore.core.promql.tokens import tokenize
+from alertscore.core.promql.syntax import find, tokenize, try_parse
 from alertscore.core.times import Millis
 
 _ACROSS_SERIES = frozenset({"or", "unless", "on", "ignoring", "scalar", "histogram_quantile"})

@@ -1,17 +1,27 @@
-"""The PromQL parser, with limits on its input, and questions about the trees that it returns."""
+"""Parsing PromQL: its tokens with their places, its tree, and questions about that tree."""
 
 import json
 import math
 import operator
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
 import promql_parser as promql
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.tokens import tokenize
 from alertscore.core.times import SECOND, parse_duration
+
+_TOKEN = re.compile(
+    r"""(?P<skip>\s+|\#[^\n]*)
+    |(?P<string>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`)
+    |(?P<number>(?:\d|\.\d)(?:[eE][+-]\d|[\w.])*+)
+    |(?P<word>[a-zA-Z_:][\w:]*+)
+    |(?P<symbol>[<>=!]=|[=!]~|.)""",
+    re.VERBOSE | re.DOTALL,
+)
 
 MAX_EXPRESSION = 20_000
 # The parser recurses in native code, where running out of stack kills the process.
@@ -31,6 +41,33 @@ _NESTING = frozenset(
     {"(", "[", "+", "-", "*", "/", "%", "^", "<", ">", "<=", ">=", "==", "!="}
     | {"and", "or", "unless", "atan2"}
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    kind: str
+    text: str
+    start: int
+    end: int
+
+
+def tokenize(expr: str) -> list[Token]:
+    """Split an expression into tokens, leaving out spaces and comments."""
+    return [
+        Token(str(match.lastgroup), match.group(), match.start(), match.end())
+        for match in _TOKEN.finditer(expr)
+        if match.lastgroup != "skip"
+    ]
+
+
+def without_comments(expr: str) -> str:
+    return _TOKEN.sub(lambda match: "" if match[0].startswith("#") else match[0], expr)
+
+
+def is_logql(expr: str) -> bool:
+    """Whether an expression is Loki's LogQL: a selector is followed by one of its filters."""
+    code = " ".join('""' if token.kind == "string" else token.text for token in tokenize(expr))
+    return bool(re.search(r'\}\s*(\||!=\s*"|!~)', code))
 
 
 @lru_cache(maxsize=1024)

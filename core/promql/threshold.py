@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from alertscore.core.promql.syntax import MAX_EXPRESSION, constant, try_parse
-from alertscore.core.promql.tokens import Token, tokenize
+from alertscore.core.promql.syntax import MAX_EXPRESSION, Token, constant, tokenize, try_parse
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,

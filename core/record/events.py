@@ -1,10 +1,11 @@
-"""The three kinds of event, and what makes two reports the same event."""
+"""The three kinds of event, how they are stored, and what makes two reports the same event."""
 
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from alertscore.core.labels import Labels, comparable, without
 from alertscore.core.times import Millis
@@ -68,3 +69,27 @@ def identity(kind: str, name: str, labels: Labels, start: Millis | None = None) 
     """Sixteen hex digits that are equal for two reports of one event."""
     # These are stored, so the encoding must never change; a test pins it.
     return blake2b(_ENCODER.encode((kind, name, start, labels)), digest_size=8).hexdigest()
+
+
+class Event(Struct, frozen=True, gc=False):
+    id: str
+    key: str  # what a new report is recognised by; it follows corrections, while `id` stays
+    type: EventType
+    start: Millis
+    end: Millis | None = None
+    labels: Labels = {}
+    rule: str | None = None
+    verdict: Verdict | None = None
+    verdict_revision: int = 0  # which of two merged alerts was labelled last
+    title: str = ""
+    notes: str = ""
+    rules: tuple[str, ...] = ()
+    every: Millis | None = None
+    timezone: str | None = None
+    source: str = "api"
+    link: str | None = None
+    end_assumed: bool = False
+    dismissed: bool = False
+    merged_into: str | None = None
+    corrected: tuple[str, ...] = ()  # fields that sources may no longer change
+    deleted: bool = False  # the row stays, so that a source cannot bring the event back

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from alertscore.core.labels import Labels, comparable, joined, names_subject
-from alertscore.core.record.events import Incident
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event, Incident
 from alertscore.core.times import LATEST, Millis
 
 Changes = dict[str, Any]

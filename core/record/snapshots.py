@@ -4,13 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
+from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.record.events import Incident
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 
+STALE = 0x7FF0000000000002  # the bits of the value that ends a series
+
 RUN_UP = HOUR  # every series is held from so long before the start, for ranges and `for`
 LONGEST = 2 * DAY  # how much of one incident is kept; whether it was caught is decided by then
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """One series, in order of time. Without `__name__`, it answers to any name."""
+
+    labels: Labels
+    times: Ints
+    values: Floats
+    # Native histograms by their times, each as remote read's message. `values` has NaN there.
+    histograms: Mapping[int, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

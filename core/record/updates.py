@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels
-from alertscore.core.record.events import identity
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event, identity
 from alertscore.core.times import Millis
 
 Reported = tuple[Event, set[str]]  # and the fields that its sender gave

@@ -8,9 +8,16 @@ import promql_parser as promql
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import matchers_of
-from alertscore.core.promql.syntax import MAX_EXPRESSION, constant, enclosed, try_parse, unwrap
+from alertscore.core.promql.syntax import (
+    MAX_EXPRESSION,
+    constant,
+    enclosed,
+    tokenize,
+    try_parse,
+    unwrap,
+    without_comments,
+)
 from alertscore.core.promql.threshold import COMPARISONS, format_number
-from alertscore.core.promql.tokens import tokenize, without_comments
 from alertscore.core.rules.rule import GrafanaState
 from alertscore.core.times import SECOND, Millis, format_duration
 
@@ -35,7 +42,7 @@ _MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
 
 
 @dataclass(frozen=True, slots=True)
-class Evaluator:
+class GrafanaEvaluator:
     """What a value is compared with: a kind such as `gt` or `within_range`, and its numbers."""
 
     kind: str
@@ -44,8 +51,8 @@ class Evaluator:
 
 @dataclass(frozen=True, slots=True)
 class GrafanaCondition:
-    evaluator: Evaluator
-    recovery: Evaluator | None = None
+    evaluator: GrafanaEvaluator
+    recovery: GrafanaEvaluator | None = None
     query: str = ""  # these three are a classic condition's
     reducer: str = ""
     joined_by: str = "and"
@@ -284,7 +291,7 @@ def _or_nan(true: str, term: _Term) -> str:
     return f"{true} or {value} != {value}" if term.may_be_nan else true
 
 
-def _passing(value: str, evaluator: Evaluator) -> str:
+def _passing(value: str, evaluator: GrafanaEvaluator) -> str:
     """PromQL for the series of `value` that pass a limit."""
     numbers = list(map(format_number, evaluator.numbers))
     if evaluator.kind in _SIGNS and numbers:

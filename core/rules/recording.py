@@ -7,8 +7,14 @@ import promql_parser as promql
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import Matcher, escaped, matchers_of
-from alertscore.core.promql.syntax import constant, parse, same_expression, try_parse
-from alertscore.core.promql.tokens import Token, tokenize
+from alertscore.core.promql.syntax import (
+    Token,
+    constant,
+    parse,
+    same_expression,
+    tokenize,
+    try_parse,
+)
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis, format_duration
 

@@ -1,4 +1,4 @@
-"""Alerting and recording rules, and what keeps one from being replayed faithfully."""
+"""Alerting and recording rules, and the settings of the program that runs them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
 from alertscore.core.promql.metricsql import reads_whole_range
 from alertscore.core.promql.selector import selector_parts
-from alertscore.core.promql.syntax import same_expression, selectors
-from alertscore.core.promql.tokens import tokenize
+from alertscore.core.promql.syntax import same_expression, selectors, tokenize
 from alertscore.core.rules.templates import expand, value_limits
 from alertscore.core.times import MINUTE, Millis
 
@@ -127,3 +126,27 @@ def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule
         if rule.records == records:
             named.setdefault(rule.name, []).append(rule)
     return named
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ruler:
+    interval: Millis = MINUTE
+    query_offset: Millis = 0
+    external_labels: Labels = field(default_factory=dict)
+    is_vmalert: bool = False
+
+    def running(self, rule: Rule) -> Rule:
+        """The rule as this ruler runs it, with what its file leaves open filled in."""
+        return replace(
+            rule,
+            **{name: getattr(self, name) for name in rule.inherits},
+            exports_labels=rule.exports_labels or self.is_vmalert,
+            external_labels=self.external_labels,
+            inherits=frozenset(),
+        )
+
+
+def telling_labels(namesakes: Sequence[Rule]) -> list[str]:
+    """The names of the labels in which these rules differ, and which so tell their alerts apart."""
+    names = sorted({name for rule in namesakes for name in rule.labels})
+    return [name for name in names if len({rule.labels.get(name) for rule in namesakes}) > 1]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from alertscore.core.arrays import Floats
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.figures import Interval
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY
 
 SEED = 0

@@ -6,7 +6,7 @@ from typing import Literal
 
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.windows import Score
+from alertscore.core.scoring.counts import Score
 from alertscore.core.times import describe_duration
 from alertscore.core.wording import counted
 

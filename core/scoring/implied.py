@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from alertscore.core.arrays import Ints
 from alertscore.core.labels import LabelKey, agree, label_key, without
-from alertscore.core.record.events import Incident, identity
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event, Incident, identity
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
-from alertscore.core.record.events import Alert, Incident, Maintenance
+from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.merges import merged
-from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, fold
-from alertscore.core.rules.known import KnownRule
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
 
 

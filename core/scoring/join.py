@@ -232,7 +232,7 @@ class Join:
 
 
 @dataclass(frozen=True, slots=True)
-class _Group:
+class _SharedLabels:
     """The indexed rows that share exactly `names` with some shape of alert."""
 
     names: LabelNames
@@ -246,7 +246,7 @@ class LabelIndex:
     def __init__(self, label_sets: LabelSets) -> None:
         self._label_sets = label_sets
         self._names = {name for shape in label_sets.by_names for name in shape}
-        self._groups: dict[tuple[LabelNames, bool], list[_Group]] = {}
+        self._groups: dict[tuple[LabelNames, bool], list[_SharedLabels]] = {}
 
     def agreeing(self, label_sets: LabelSets, series: Ints, ignored: frozenset[str]) -> Join:
         """Join rows with the indexed ones that agree with them on every label not `ignored`."""
@@ -300,7 +300,7 @@ class LabelIndex:
         right = np.repeat(np.arange(len(partners)), [len(rows) for rows in partners])
         return Join.of_pairs(np.concatenate(partners), right)
 
-    def _groups_for(self, usable: LabelNames, whole: bool) -> list[_Group]:
+    def _groups_for(self, usable: LabelNames, whole: bool) -> list[_SharedLabels]:
         """Group the indexed rows by which of the `usable` label names they have."""
         if (usable, whole) not in self._groups:
             sharing: dict[LabelNames, list[LabelNames]] = {}
@@ -311,7 +311,7 @@ class LabelIndex:
             self._groups[usable, whole] = [self._group(*item) for item in sharing.items()]
         return self._groups[usable, whole]
 
-    def _group(self, names: LabelNames, shapes: list[LabelNames]) -> _Group:
+    def _group(self, names: LabelNames, shapes: list[LabelNames]) -> _SharedLabels:
         """A row whose labels list several values stands in a class for each."""
         classes: dict[LabelValues, int] = {}
         rows, numbers = [], []
@@ -324,7 +324,7 @@ class LabelIndex:
                 for listed in islice(product(*map(alternatives, names, given)), 1, _MAX_LISTED):
                     rows.append(members[codes == code])
                     numbers.append(np.full(len(rows[-1]), classes.setdefault(listed, len(classes))))
-        return _Group(names, classes, _side(np.concatenate(rows), np.concatenate(numbers)))
+        return _SharedLabels(names, classes, _side(np.concatenate(rows), np.concatenate(numbers)))
 
 
 def _side(rows: Ints, classes: Ints) -> JoinSide:

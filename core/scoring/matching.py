@@ -1,5 +1,6 @@
 """Matching a rule's alerts with incidents, and the outcome of each."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,11 +13,49 @@ from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
-from alertscore.core.scoring.roles import Attribution, Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN, REAL, AlertTable, Record, SpanTable
 from alertscore.core.times import Millis
+
+
+class Role(IntEnum):
+    """What an alert is to the incidents around it. Of several roles, the highest stands."""
+
+    NONE = 0  # it is left out
+    NOISE = 1
+    QUESTION = 2
+    REMINDER = 3
+    ROUTINE = 4
+    AFTERMATH = 5
+    BLAST_RADIUS = 6
+    EARLY_WARNING = 7
+    DETECTION = 8
+
+    @property
+    def word(self) -> str | None:
+        return self.name.lower() if self else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attribution(ABC):
+    """What inference concluded about one rule's alerts and one record's incidents."""
+
+    role: NDArray[np.int8]
+    incident: Ints  # the one that gave each alert its role, or NONE
+    told: Flags  # the alerts whose role is the user's word
+    false: Flags  # the alerts that count as false if nothing matches them
+    links: tuple[Ints, Ints]  # rows of alerts, and of the incidents that they catch
+    charged: Flags  # the incidents that the rule answers for
+    assigned: Flags  # those of them that the user gave it
+
+    @abstractmethod
+    def alert_reason(self, row: int) -> str:
+        """Why the alert in this row has its role."""
+
+    @abstractmethod
+    def miss_reason(self, row: int) -> str | None:
+        """Why the rule is assumed to have missed an incident; None if that is not assumed."""
 
 
 class AlertOutcome(IntEnum):

@@ -13,8 +13,8 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
 from alertscore.core.record.events import Alert, Incident, Maintenance, Verdict, identity
-from alertscore.core.scoring.calendar import wall_clock
 from alertscore.core.scoring.join import LabelIndex, LabelSets
+from alertscore.core.scoring.wall_clock import wall_clock
 from alertscore.core.times import Millis
 
 OPEN = 2**62  # the end of an event that has none yet

@@ -6,37 +6,35 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from alertscore.core.drills.alerting import AlertingFault
+from alertscore.core.drills.alerting_faults import AlertingFault
 from alertscore.core.drills.holes import id_of_fault, open_holes
 from alertscore.core.drills.results import Drilled, Proof
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.gate.outcome import first_catches
 from alertscore.core.record.answers import rejected_holes
-from alertscore.core.replay.catches import first_catches
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import to_datetime
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
-from alertscore.service.advice.gaps import draft_for_gaps
-from alertscore.service.advice.holes import draft_for_holes
-from alertscore.service.advice.patch_check import PatchChecker
-from alertscore.service.advice.patching import RuleFiles
+from alertscore.service.advice.new_rules import draft_for_gaps, draft_for_holes
+from alertscore.service.advice.patch import PatchChecker, RuleFiles
 from alertscore.service.advice.pictures import pictures_of
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
-from alertscore.service.advice.results import Advice, Loosening, Proposal, Totals
+from alertscore.service.advice.result import Advice, Loosening, Proposal, Totals
 from alertscore.service.advice.routes import Routes
 from alertscore.service.advice.upkeep import loosenings
 from alertscore.service.advice.watch import Watched, restorations, watch
 from alertscore.service.charts.installed import Installed
-from alertscore.service.formats.rule_files import RuleEntry, read_rule_paths
+from alertscore.service.drills.drill import alerting_faults, with_breaches
+from alertscore.service.drills.proofs import Prover
+from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
+from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import read_values_file
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.drill_run import alerting_faults, with_breaches
-from alertscore.service.replay.drills.proving import Prover
-from alertscore.service.replay.notifying import paging_of
-from alertscore.service.replay.opening import loaded_rules
-from alertscore.service.replay.results import RuleReplay, Side
+from alertscore.service.replay.open_run import loaded_rules
+from alertscore.service.replay.replay_messages import paging_of
+from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.run import Run
 
 
@@ -54,7 +52,7 @@ class AdviceRequest:
         """For these rule files, or a chart's values. With none, for the loaded rules."""
         document = read_values_file(paths) if paths else Document("values.yaml", "")
         if document and (installed := Installed.on(run.history)):
-            values = ChartValues(installed, document, run.scorer.today)
+            values = ChartValues(installed, document, run.scorer.config.day_of(run.scorer.at))
             return cls(rules=installed.rules(document), values=values)
         if paths:
             entries = read_rule_paths(paths, warn)
@@ -127,7 +125,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         notes=notes,
         chart=request.values.installed.chart.name if request.values else None,
         files=list(dict.fromkeys(entry.document.name for entry in request.entries)),
-        today=run.scorer.today,
+        today=run.scorer.config.day_of(run.scorer.at),
     )
 
 

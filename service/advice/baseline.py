@@ -7,29 +7,29 @@ from itertools import compress
 
 import numpy as np
 
-from alertscore.core.attribution.spells import Spells
 from alertscore.core.errors import InputError
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.overlap import meets
+from alertscore.core.gate.outcome import catches_of
+from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.catches import catches_of
-from alertscore.core.replay.expectations import Expectations
-from alertscore.core.replay.keeping import meets
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import HOUR, format_time
 from alertscore.core.workloads import lasting_series
-from alertscore.service.advice.results import Loosening, PossibleOutage, Proposal
+from alertscore.service.advice.result import Loosening, PossibleOutage, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expectations import expectations_of
-from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import Replay
+from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.tuning.protection import Protection
 
@@ -144,9 +144,9 @@ class Baseline:
             if not len(standing_out):
                 continue
             ends = np.minimum(standing_out.end, self.window.end)
-            spells = Spells.of(standing_out, ends, protection.rule.hold)
-            for row in np.unique(spells.first).tolist():
-                start, end = int(spells.start[row]), int(spells.end[row])
+            groups = FlapGroups.of(standing_out, ends, protection.rule.hold)
+            for row in np.unique(groups.first).tolist():
+                start, end = int(groups.start[row]), int(groups.end[row])
                 if start > self.window.start + HOUR:
                     labels, onset = standing_out.labels(row), start - protection.rule.hold
                     outages.append(PossibleOutage(alerts.rule, labels, onset, end))

@@ -7,11 +7,11 @@ from datetime import date
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.comments import comments_for
-from alertscore.service.advice.results import Caveat, Hidden, Proposal, Replacement
+from alertscore.service.advice.result import Caveat, Hidden, Proposal, Replacement
 from alertscore.service.charts.installed import Installed
-from alertscore.service.formats.rule_edits import Rewrite, rewrite
+from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
+from alertscore.service.formats.rules.values_files import value_at, values_in, with_settings
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import value_at, values_in, with_settings
 from alertscore.service.formats.yaml_edits import Setting
 
 

@@ -3,10 +3,10 @@
 from datetime import date
 
 from alertscore.core.rules.rule import Rule
+from alertscore.core.search.edits import Average, Floor
 from alertscore.core.times import DAY, WEEK, Millis, describe_duration
-from alertscore.core.tuning.edits import Average, Floor
 from alertscore.core.wording import counted
-from alertscore.service.advice.results import (
+from alertscore.service.advice.result import (
     Basis,
     Closing,
     Drafted,
@@ -18,7 +18,7 @@ from alertscore.service.advice.results import (
     Sharpened,
     Steadied,
 )
-from alertscore.service.formats.rule_comments import COPY_COMMENT, Verb, change_comment
+from alertscore.service.formats.rules.rule_comments import COPY_COMMENT, Verb, change_comment
 
 
 def comments_for(replacement: Replacement, today: date) -> list[str]:

@@ -6,24 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.advice.anomalies import Anomaly
-from alertscore.core.advice.heuristics import QUIET_FOR
-from alertscore.core.attribution.heuristics import TIME_TOLERANCE
 from alertscore.core.errors import InputError
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.labels import SUBJECT_LABELS, Labels, carries, label_key, without
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
-from alertscore.core.scoring.windows import Window
+from alertscore.core.search.anomalies import Anomaly
+from alertscore.core.search.heuristics import QUIET_FOR
 from alertscore.core.times import DAY, MINUTE, Millis
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.scores.scorer import Scorer
 
 _RATE_RANGES = ("5m", "15m", "1h")  # a rate needs two samples, and some counters have few

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.arrays import Flags, Floats, ints
-from alertscore.core.attribution.heuristics import TIME_TOLERANCE
-from alertscore.core.attribution.subjects import OTHER, Subjects, learn_kinds
-from alertscore.core.attribution.suggestions import SUGGESTED
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
+from alertscore.core.inference.subjects import OTHER, Subjects, learn_kinds
+from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP
-from alertscore.core.replay.grid import Grid
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import Spans, covering
-from alertscore.core.scoring.windows import Window
+from alertscore.core.search.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_time
 from alertscore.service.advice.drafts import Draft, draft_rules
 from alertscore.service.errors import NotFoundError
@@ -73,7 +73,7 @@ def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -
         raise InputError("the incident must begin before it ends, and in the past")
     incident = replace(incident, end=end)
     history, windows = _source(incident, run)
-    search = _Search(incident, history, windows, scorer)
+    search = _SeriesSearch(incident, history, windows, scorer)
     found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: each.rank)
     if search.searched and search.calm_points < MIN_CALM:
         raise InputError(
@@ -156,7 +156,7 @@ def _held_out(windows: Sequence[Window], incident_start: Millis) -> Window:
     return Window(last - third, last)
 
 
-class _Search:
+class _SeriesSearch:
     def __init__(
         self, incident: Incident, history: History, windows: list[Window], scorer: Scorer
     ) -> None:

@@ -1,4 +1,4 @@
-"""The values and firings behind each change, for drawing it."""
+"""The picture of a change, as JSON for drawing."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,17 +6,22 @@ from itertools import compress
 
 import numpy as np
 
+from alertscore.core.firing.overlap import meets
+from alertscore.core.firing.states import combine
 from alertscore.core.promql.threshold import Threshold, main_threshold
-from alertscore.core.replay.firing import combine
-from alertscore.core.replay.keeping import meets
+from alertscore.core.promql.units import in_units
 from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.tuning.edits import AsWritten, Average, Condition, Floor, Limit, OutsideHours
+from alertscore.core.search.edits import AsWritten, Average, Condition, Floor, Limit, OutsideHours
+from alertscore.core.times import Millis
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Loosened, Picture, Proposal
+from alertscore.service.advice.result import Loosened, Picture, Proposal
 from alertscore.service.errors import noting
+from alertscore.service.formats.text import Json
 from alertscore.service.replay import diagnostics
-from alertscore.service.replay.results import ValueChart
+from alertscore.service.replay.result import ValueChart
+from alertscore.service.scores.report_json import span_json
 from alertscore.service.tuning.signal import FetchedSignal
 
 
@@ -90,3 +95,47 @@ def _comparison(
     if old and new and old.operand == new.operand and old.value != new.value:
         return old, new.value
     return new, None
+
+
+def picture_json(picture: Picture) -> Json:
+    value, window = picture.value, picture.window
+    before = picture.before
+
+    def spans(alerts: AlertTable) -> list[tuple[Millis, Millis]]:
+        joined = Spans.union(alerts.start, np.minimum(alerts.end, window.end))
+        return list(zip(joined.start.tolist(), joined.end.tolist(), strict=True))
+
+    def limit(number: float | None) -> Json | None:
+        if value is None or number is None:
+            return None
+        return {"value": number, "text": in_units(value.expr, number)}
+
+    return {
+        **span_json(window.start, window.end),
+        "value": value and _worst(value),
+        "average": picture.average and _worst(picture.average),
+        "old_limit": limit(value.threshold if value else None),
+        "new_limit": limit(picture.new_limit),
+        "quiet": picture.quiet,
+        "incidents": [
+            {"title": each.name, "span": (each.start, each.end or window.end)}
+            for each in picture.incidents
+        ],
+        "firings": {
+            kind: {"count": len(alerts), "spans": spans(alerts)}
+            for kind, alerts in (
+                ("go", before.take(~picture.is_kept)),
+                ("stay", before.take(picture.is_kept)),
+                ("new", picture.gained),
+            )
+        },
+    }
+
+
+def _worst(chart: ValueChart) -> Json | None:
+    """One line: at each time, the worst of the chart's series."""
+    if not chart.lines:
+        return None
+    worst = chart.sign * np.fmax.reduce([chart.sign * line for line in chart.lines.values()])
+    values = [float(f"{value:.4g}") if np.isfinite(value) else None for value in worst.tolist()]
+    return {"start": chart.start, "step": chart.step, "values": values}

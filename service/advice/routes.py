@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.advice.muting import covering_interval
+from alertscore.core.alertmanager.mutes import are_muted, muted_spans
 from alertscore.core.errors import InputError
+from alertscore.core.firing.states import combine
 from alertscore.core.labels import SUBJECT_LABELS, Labels
-from alertscore.core.notify.intervals import are_muted, muted_spans
 from alertscore.core.promql.selector import Matcher, any_of
-from alertscore.core.replay.firing import combine
 from alertscore.core.rules.routing import Route, Routing, satisfies
 from alertscore.core.rules.severity import severity_of, severity_rank
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.search.mute_times import covering_interval
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Proposal, Quieter
-from alertscore.service.formats.routing_edits import Mute, with_mute
-from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.advice.result import Proposal, Quieter
+from alertscore.service.formats.routing.routing_edits import Mute, with_mute
+from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
-from alertscore.service.replay.notifying import paging_of
 from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.request import ReplayRequest
 
 

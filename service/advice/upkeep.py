@@ -5,21 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from alertscore.core.advice import heuristics
+from alertscore.core.firing.overlap import meets
+from alertscore.core.firing.states import combine
 from alertscore.core.promql.selector import Matcher, format_matchers, selector_parts
-from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.syntax import selectors, tokenize
 from alertscore.core.promql.threshold import find_thresholds
-from alertscore.core.promql.tokens import tokenize
-from alertscore.core.replay.firing import combine
-from alertscore.core.replay.keeping import meets
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.tuning.summaries import with_numbers_restated
+from alertscore.core.search import heuristics
+from alertscore.core.search.annotations import with_numbers_restated
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Loosening, Proposal, Replacement, TakenBack
-from alertscore.service.formats.rule_comments import earlier_change, loosening_comment
-from alertscore.service.formats.rule_files import RuleEntry
+from alertscore.service.advice.result import Loosening, Proposal, Replacement, TakenBack
+from alertscore.service.formats.rules.rule_comments import earlier_change, loosening_comment
+from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.replay import coverage
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.result import RuleReplay
 
 
 def loosenings(

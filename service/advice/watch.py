@@ -1,21 +1,25 @@
-"""A changed rule's previous version keeps watch: it is replayed beside the one that is loaded."""
+"""Whether recent changes held: a rule's previous version is replayed beside the loaded one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from alertscore.core.firing.overlap import meets
+from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.record.answers import SILENCED, said_of
 from alertscore.core.record.events import Incident, identity
-from alertscore.core.replay.keeping import meets
-from alertscore.core.rules.known import Version
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.versions import Version
 from alertscore.core.scoring.spans import covering
-from alertscore.core.times import DAY, HOUR, Millis
-from alertscore.service.advice.results import PossibleOutage, Proposal, Regressed, Replacement
+from alertscore.core.times import DAY, HOUR, Millis, format_time
+from alertscore.service.advice.result import PossibleOutage, Proposal, Regressed, Replacement
+from alertscore.service.formats.rules.rule_text import definition
+from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import Replay, RuleReplay
+from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.run import Run
+from alertscore.service.scores.report_json import incident_json, span_json
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.tuning.protection import Protection, protected_alerts
 
@@ -151,3 +155,29 @@ def _as_it_was(rule: Rule, was: Rule) -> Rule:
         keep_firing_for=was.keep_firing_for,
         annotations={**rule.annotations, **was.annotations},
     )
+
+
+def watch_json(changes: Sequence[Watched]) -> Json:
+    return {"changes": list(map(_change_json, changes))}
+
+
+def _change_json(change: Watched) -> Json:
+    return {
+        "rule": change.rule,
+        "at": format_time(change.at),
+        "removed": change.is_removed,
+        "previous": definition(change.previous),
+        "problem": change.problem,
+        "lost": list(map(incident_json, change.lost)),
+        "questions": [
+            {
+                "id": question_id(outage),
+                "labels": outage.labels,
+                "subject": next(
+                    ({n: outage.labels[n]} for n in SUBJECT_LABELS if n in outage.labels), {}
+                ),
+                **span_json(outage.start, outage.end),
+            }
+            for outage in change.silenced
+        ],
+    }

@@ -9,12 +9,10 @@ from alertscore.core.errors import quoted
 from alertscore.service.api.common import JsonReply, RawBody, Running, json_object, takes
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import Name, Strict, checked
-from alertscore.service.present.questions import questions_json
-from alertscore.service.present.timelines import timeline_json
-from alertscore.service.record import editing
-from alertscore.service.scores.answering import AnswerRequest, answer
-from alertscore.service.scores.questions import open_questions
-from alertscore.service.scores.timelines import timelines_of
+from alertscore.service.record import event_edits
+from alertscore.service.scores.questions import open_questions, questions_json
+from alertscore.service.scores.timelines import timeline_json, timelines_of
+from alertscore.service.scores.user_answers import AnswerRequest, answer
 
 router = APIRouter(prefix="/api/v1", tags=["inference"])
 
@@ -52,7 +50,7 @@ def give_answer(service: Running, body: RawBody) -> JsonReply:
 @router.get("/timelines/{id:path}")
 def timeline(service: Running, id: str) -> JsonReply:
     """What every rule did around one incident."""
-    event = editing.find(service.db, id)
+    event = event_edits.find(service.db, id)
     timelines = timelines_of(service.scoreboard.scorer(), [event.merged_into or event.id])
     if not timelines:
         raise NotFoundError(f"{quoted(id)} is not an incident that counts")

@@ -19,17 +19,18 @@ from alertscore.service.api.common import (
     takes,
     time_parameter,
 )
-from alertscore.service.formats.event_files import json_items
-from alertscore.service.formats.fields import Name, pairs
-from alertscore.service.formats.reports import (
+from alertscore.service.formats.events.event_files import json_items
+from alertscore.service.formats.events.reports import (
     REPORTS,
     Correction,
     event_json,
     parse_correction,
     parse_report,
 )
+from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document
-from alertscore.service.record import editing
+from alertscore.service.record import event_edits
+from alertscore.service.scores.timelines import implied_incidents
 
 PATH = "/api/v1/events"
 MAX_BATCH = 50_000
@@ -45,7 +46,7 @@ def report_events(service: Running, body: RawBody) -> JsonReply:
         raise InputError(f"the body must hold between one and {MAX_BATCH:,} events, as JSON")
     times = service.config.times(service.clock())
     reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
-    receipt = editing.add(service.db, reports, "api")
+    receipt = event_edits.add(service.db, reports, "api")
     service.health.took("api", len(reports), service.clock())
     return JsonReply({"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed})
 
@@ -64,7 +65,7 @@ def list_events(
     offset: Offset = 0,
 ) -> Response:
     """Newest first. `next_offset` is null on the last page."""
-    where = editing.Filter(
+    where = event_edits.Filter(
         type=type,
         rule=rule,
         verdict=verdict,
@@ -73,10 +74,14 @@ def list_events(
         end=time_parameter(service, "end", end),
         open=open,
     )
-    ids = [event.id for event in editing.matching(service.db, where, limit + 1, offset)]
-    listed = map(event_json, editing.each_of(service.db, ids[:limit]))
+    ids = [event.id for event in event_edits.matching(service.db, where, limit + 1, offset)]
+    listed = map(event_json, event_edits.each_of(service.db, ids[:limit]))
     next_offset = offset + limit if len(ids) > limit else None
-    implied = service.scoreboard.scorer().implied[::-1] if type == "incident" and not offset else []
+    implied = (
+        implied_incidents(service.scoreboard.scorer())[::-1]
+        if type == "incident" and not offset
+        else []
+    )
     admitted = list(filter(where.admits, map(implied_event, implied)))[:limit]
     further = {"implied": [event_json(event) for event in admitted]} if admitted else {}
     return streamed({"events": listed, "next_offset": next_offset, **further})
@@ -85,19 +90,19 @@ def list_events(
 @router.get(PATH + "/{id:path}")
 def get_event(service: Running, id: str) -> JsonReply:
     """One event."""
-    return JsonReply(event_json(editing.find(service.db, id)))
+    return JsonReply(event_json(event_edits.find(service.db, id)))
 
 
 @router.patch(PATH + "/{id:path}", openapi_extra=takes(Correction))
 def correct_event(service: Running, id: str, body: RawBody) -> JsonReply:
     """Change the given fields. No source changes them back."""
     times = service.config.times(service.clock())
-    correction = parse_correction(json_object(body), times, editing.find(service.db, id))
-    return JsonReply(event_json(editing.correct(service.db, id, correction)))
+    correction = parse_correction(json_object(body), times, event_edits.find(service.db, id))
+    return JsonReply(event_json(event_edits.correct(service.db, id, correction)))
 
 
 @router.delete(PATH + "/{id:path}", status_code=204)
 def delete_event(service: Running, id: str) -> Response:
     """Remove an event. No source brings it back; posting it here again does."""
-    editing.delete(service.db, id)
+    event_edits.delete(service.db, id)
     return Response(status_code=204)

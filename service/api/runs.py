@@ -14,12 +14,14 @@ from alertscore.service.api.common import (
     json_object,
     takes,
 )
-from alertscore.service.runtime.drilling import latest_drills
-from alertscore.service.runtime.recurring import ADVICE
-from alertscore.service.runtime.run_queue import submit
-from alertscore.service.runtime.run_requests import PostedExplanation, PostedReplay, PostedTuning
+from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
+from alertscore.service.runtime.run_queue import (
+    PostedExplanation,
+    PostedReplay,
+    PostedTuning,
+    submit,
+)
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.store import runs
 
 router = APIRouter(prefix="/api/v1", tags=["runs"])

@@ -6,7 +6,7 @@ from typing import Any
 
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
-from alertscore.service.formats.rule_text import rule_item
+from alertscore.service.formats.rules.rule_text import rule_item
 from alertscore.service.formats.yaml_edits import Setting
 
 COPY_OF = "alertscore_copy_of"  # an annotation

@@ -9,10 +9,15 @@ from typing import Any
 from alertscore.core.rules.rule import Rule
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
 from alertscore.service.charts.chart import COPY_OF, Chart
-from alertscore.service.formats.loaded_rules import LoadedGroup
-from alertscore.service.formats.rule_files import RuleEntry, read_rules
+from alertscore.service.formats.rules.loaded_rules import LoadedGroup
+from alertscore.service.formats.rules.rule_files import RuleEntry, read_rules
+from alertscore.service.formats.rules.values_files import (
+    around_values,
+    is_false,
+    value_at,
+    values_in,
+)
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import around_values, is_false, value_at, values_in
 from alertscore.service.formats.yaml_values import mappings_in
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory

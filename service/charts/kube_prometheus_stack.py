@@ -7,7 +7,7 @@ from typing import Any
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration
 from alertscore.service.charts.chart import COMPONENTS, Chart
-from alertscore.service.formats.values_files import is_true, value_at
+from alertscore.service.formats.rules.values_files import is_true, value_at
 from alertscore.service.formats.yaml_edits import Setting
 
 

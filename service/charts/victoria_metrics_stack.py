@@ -7,7 +7,7 @@ from typing import Any
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration
 from alertscore.service.charts.chart import Chart
-from alertscore.service.formats.values_files import is_false, value_at
+from alertscore.service.formats.rules.values_files import is_false, value_at
 from alertscore.service.formats.yaml_edits import Setting
 
 _DURATIONS = {"for": "hold", "keep_firing_for": "keep_firing_for"}

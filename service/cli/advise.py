@@ -6,18 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from alertscore.core.errors import InputError
-from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
-    AlertmanagerPlace,
-    ConfigFile,
-    DateOrderOption,
-    Db,
     Format,
     Formatted,
-    GrafanaUrl,
-    Inferring,
-    PrometheusUrl,
-    Timezone,
     open_store,
     progress_bar,
     show,
@@ -25,6 +16,7 @@ from alertscore.service.cli.common import (
     warn,
     warn_unread,
 )
+from alertscore.service.cli.replay_options import RulePaths, RunFlags, with_run_flags
 
 if TYPE_CHECKING:
     from alertscore.service.scores.scorer import Scorer
@@ -33,10 +25,10 @@ app = Typer()
 
 
 @app.command()
+@with_run_flags(without=["snapshots"])
 def advise(
-    rules: h.RulePaths = None,
-    prometheus: PrometheusUrl = None,
-    grafana: GrafanaUrl = None,
+    flags: RunFlags,
+    rules: RulePaths = None,
     write: Annotated[bool, Option("--write", help="Apply the patch to the rule files.")] = False,
     also: Annotated[
         list[str] | None,
@@ -45,62 +37,23 @@ def advise(
     skip: Annotated[
         list[str] | None, text_option("RULE", "Leave this rule's change out; or `all` but --also.")
     ] = None,
-    incidents: h.Incidents = None,
-    metrics: h.Metrics = None,
-    start: h.Start = None,
-    end: h.End = None,
-    step: h.Step = None,
-    alertmanager: AlertmanagerPlace = None,
-    failures: h.Failures = None,
-    infer: Inferring = None,
     format: Formatted = Format.table,
-    lookback: h.Lookback = None,
-    timezone: Timezone = None,
-    date_order: DateOrderOption = None,
-    ca_file: h.CaFile = None,
-    tenant: h.Tenant = None,
-    config: ConfigFile = None,
-    db: Db = None,
 ) -> None:
     """Make one patch that removes your rules' habitual noise, and keeps every other firing."""
+    from alertscore.service.advice.advice_text import advice_blocks, advice_json
     from alertscore.service.advice.advise import AdviceRequest, run_advice
-    from alertscore.service.formats.rule_edits import write_back
-    from alertscore.service.present.advice import advice_blocks, advice_json
-    from alertscore.service.replay.opening import open_run
-    from alertscore.service.scores.routes import RouteOptions
+    from alertscore.service.formats.rules.rule_edits import write_back
+    from alertscore.service.replay.open_run import open_run
 
     if write and not rules:
         raise InputError(
             "--write needs the rule files, or a chart's values: alertscore advise RULES... --write"
         )
-    settings = h.settings(
-        config,
-        db,
-        timezone,
-        date_order,
-        prometheus,
-        ca_file,
-        tenant,
-        alertmanager,
-        grafana,
-        failures,
-    ).inferring(infer)
-    options = h.run_options(
-        settings,
-        prometheus=prometheus,
-        metrics=metrics,
-        incidents=incidents,
-        start=start,
-        end=end,
-        step=step,
-        lookback=lookback,
-    )
     options = replace(
-        options,
-        routes=RouteOptions(bool(alertmanager)),
+        flags.run_options(),
         infers_by_default=True,
         reuses_results=True,
-        expects_store=db is not None,
+        expects_store=flags.db is not None,
     )
     with open_run(options) as run, progress_bar("Advising") as progress:
         request = AdviceRequest.of(rules or [], run, warn_unread)
@@ -117,7 +70,7 @@ def advise(
             "--write" if rules else f"your {'values' if advice.chart else 'rule'} file and --write"
         )
         warn(f"to apply it, run this again with {needed}", "note")
-    if not (incidents or metrics):
+    if not (flags.incidents or flags.metrics):
         _keep_snapshots(run.scorer)
 
 
@@ -140,42 +93,26 @@ def _keep_snapshots(scorer: "Scorer") -> None:
 
 
 @app.command()
+@with_run_flags(
+    without=["grafana", "step", "alertmanager", "failures", "infer", "lookback"],
+    start=Annotated[str | None, text_option("TIME", "Instead of an incident: from then.")],
+)
 def explain(
+    flags: RunFlags,
     incident: Annotated[
         str | None, Argument(metavar="[INCIDENT]", help="Its id, or words of its title.")
     ] = None,
-    start: Annotated[str | None, text_option("TIME", "Instead of an incident: from then.")] = None,
-    end: h.End = None,
-    prometheus: PrometheusUrl = None,
-    snapshots: h.Snapshots = None,
-    metrics: h.Metrics = None,
-    incidents: h.Incidents = None,
     format: Formatted = Format.table,
-    timezone: Timezone = None,
-    date_order: DateOrderOption = None,
-    ca_file: h.CaFile = None,
-    tenant: h.Tenant = None,
-    config: ConfigFile = None,
-    db: Db = None,
 ) -> None:
     """Find the series that tell of an incident, and draft a rule for it."""
     from alertscore.core.record.events import Incident
     from alertscore.service.advice import explain as use_case
-    from alertscore.service.present.explanation import explanation_blocks, explanation_json
-    from alertscore.service.replay.opening import open_run
+    from alertscore.service.advice.explain_text import explanation_blocks, explanation_json
+    from alertscore.service.replay.open_run import open_run
 
-    settings = h.settings(config, db, timezone, date_order, prometheus, ca_file, tenant)
-    options = h.run_options(
-        settings,
-        prometheus=prometheus,
-        metrics=metrics,
-        incidents=incidents,
-        snapshots=snapshots,
-        start=start,
-        end=end,
-    )
+    options = flags.run_options()
     asked = options.range
-    if bool(incident) == (asked.start is not None) or (incident and end):
+    if bool(incident) == (asked.start is not None) or (incident and flags.end):
         raise InputError("name an incident, or give --start and --end")
     with open_run(replace(options, routes=None)) as run, progress_bar("Searching") as progress:
         if incident:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from typer import Option
 
 from alertscore.core.errors import InputError
-from alertscore.service.present.blocks import Block, plain, print_terminal, to_markdown
+from alertscore.service.formats.blocks import Block, plain, print_terminal, to_markdown
 
 if TYPE_CHECKING:
     from alertscore.core.scoring.inputs import ScoringInputs
@@ -71,7 +71,7 @@ OldAlertmanager = Annotated[
 
 def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
     """Write a result as a self-contained page."""
-    from alertscore.service.formats.atomic import write_text
+    from alertscore.service.formats.file_edits import write_text
     from alertscore.service.web.rendering import standalone_page
 
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):

@@ -18,7 +18,7 @@ def digest(
     db: Db = None,
 ) -> None:
     """Print the week in a few lines, as the service would send it."""
-    from alertscore.service.runtime.digest_delivery import current, send_now
+    from alertscore.service.runtime.digest import current, send_now
     from alertscore.service.runtime.service import Service
 
     settings = load(config, db=db, prometheus__url=prometheus)

@@ -34,9 +34,8 @@ def evaluate(
 ) -> None:
     """Score any detector from a table of its results."""
     from alertscore.service.evaluate.evaluation import EvaluationRequest, run_evaluation
+    from alertscore.service.evaluate.evaluation_text import evaluation_blocks, evaluation_json
     from alertscore.service.formats.text import Document
-    from alertscore.service.present.evaluation_json import evaluation_json
-    from alertscore.service.present.evaluation_text import evaluation_blocks
 
     columns = {
         "label": label,

@@ -61,11 +61,15 @@ def import_files(
     """Store events from files: all of them or none. Repeating it is harmless."""
     from tempfile import TemporaryDirectory
 
-    from alertscore.service.formats.event_files import read_events
+    from alertscore.service.formats.events.event_files import read_events
     from alertscore.service.formats.fields import pairs
-    from alertscore.service.present.import_result import import_blocks, import_json
-    from alertscore.service.record.importing import ImportRequest, import_files
-    from alertscore.service.scores.file_checks import check_files
+    from alertscore.service.record.file_import import (
+        ImportRequest,
+        import_blocks,
+        import_files,
+        import_json,
+    )
+    from alertscore.service.scores.entry_checks import check_files
     from alertscore.service.scores.scorer import Scorer
     from alertscore.service.store.database import exists
     from alertscore.service.store.mirror import Mirror
@@ -107,9 +111,9 @@ def export(
     db: Db = None,
 ) -> None:
     """Write every event, in a form that `import` reads back."""
-    from alertscore.service.formats.atomic import write_text
-    from alertscore.service.formats.event_export import WRITERS
-    from alertscore.service.record.exporting import export_items
+    from alertscore.service.formats.events.event_export import WRITERS
+    from alertscore.service.formats.file_edits import write_text
+    from alertscore.service.record.file_export import export_items
 
     ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
     if format is None and ending not in WRITERS:

@@ -34,8 +34,7 @@ def suggest(
     db: Db = None,
 ) -> None:
     """List what looks like an outage that is not on record, and the rules that look like noise."""
-    from alertscore.service.present.questions import question_blocks, questions_json
-    from alertscore.service.scores.questions import open_questions
+    from alertscore.service.scores.questions import open_questions, question_blocks, questions_json
     from alertscore.service.scores.scorer import Scorer
 
     settings = load(config, db=db, timezone=timezone).inferring(infer)
@@ -66,9 +65,9 @@ def _answering(name: str, yes: bool, text: str) -> None:
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        from alertscore.service.present.blocks import Text
-        from alertscore.service.scores.answering import AnswerRequest, answer
+        from alertscore.service.formats.blocks import Text
         from alertscore.service.scores.scorer import Scorer
+        from alertscore.service.scores.user_answers import AnswerRequest, answer
         from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db)

@@ -23,9 +23,9 @@ from alertscore.service.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from alertscore.core.record.stored import Event
+    from alertscore.core.record.events import Event
     from alertscore.service.config import Config
-    from alertscore.service.record.editing import Filter
+    from alertscore.service.record.event_edits import Filter
     from alertscore.service.scores.timelines import Timeline
 
 app = Typer()
@@ -55,9 +55,9 @@ def _show(
     summary: str = "",
     timelines: Mapping[str, "Timeline"] = {},
 ) -> None:
-    from alertscore.service.formats.reports import event_json
-    from alertscore.service.present.events_text import event_blocks
-    from alertscore.service.present.timelines import timeline_json
+    from alertscore.service.formats.events.reports import event_json
+    from alertscore.service.scores.event_text import event_blocks
+    from alertscore.service.scores.timelines import timeline_json
 
     def as_json(listed: Sequence["Event"]) -> object:
         data = {"events": [event_json(event) for event in listed]}
@@ -72,17 +72,17 @@ def _correct(
     settings: "Config", kind: str, ids: Sequence[str], form: Format, **changes: Any
 ) -> None:
     """Make the same change to several events, after checking that all are of this kind."""
-    from alertscore.service.formats.reports import parse_correction
-    from alertscore.service.record import editing
+    from alertscore.service.formats.events.reports import parse_correction
+    from alertscore.service.record import event_edits
 
     times = settings.times(clock.now())
     with open_store(settings, create=False) as store:
         corrections = {}
-        for event in [editing.find(store, event_id) for event_id in ids]:
+        for event in [event_edits.find(store, event_id) for event_id in ids]:
             if event.type != kind:
                 raise InputError(f"{event.id} is of type {event.type}, not {kind}")
             corrections[event.id] = parse_correction(changes, times, event)
-        _show([editing.correct(store, *each) for each in corrections.items()], form)
+        _show([event_edits.correct(store, *each) for each in corrections.items()], form)
 
 
 def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
@@ -110,9 +110,9 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         db: Db = None,
     ) -> None:
         """Record one."""
+        from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
-        from alertscore.service.formats.reports import parse_report
-        from alertscore.service.record import editing
+        from alertscore.service.record import event_edits
         from alertscore.service.scores.entry_checks import remarks_on
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
@@ -131,8 +131,8 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             data["rules"] = rule
         report = parse_report(data, "", settings.times(clock.now()))
         with open_store(settings) as store:
-            receipt = editing.add(store, [report], "cli")
-            event = editing.find(store, receipt.ids[0])
+            receipt = event_edits.add(store, [report], "cli")
+            event = event_edits.find(store, receipt.ids[0])
             scorer = Scorer(settings, Mirror(store).sync(), clock.now())
         _show([event], format)
         if not receipt.new:
@@ -150,12 +150,12 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         db: Db = None,
     ) -> None:
         """Give one its end."""
-        from alertscore.service.record import editing
+        from alertscore.service.record import event_edits
 
         settings = load(config, db=db, timezone=timezone)
         if id is None:
             with open_store(settings, create=False) as store:
-                events = editing.search(store, editing.Filter(type=kind, open=True))
+                events = event_edits.search(store, event_edits.Filter(type=kind, open=True))
             ids = list({event.merged_into or event.id for event in events if not event.dismissed})
             if len(ids) != 1:
                 raise InputError(f"{len(ids)} are open; give an id from `alertscore {kind} list`")
@@ -175,20 +175,20 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
     ) -> None:
         """List them, newest first."""
         from alertscore.core.scoring.implied import implied_event
-        from alertscore.service.record import editing
+        from alertscore.service.record import event_edits
         from alertscore.service.scores.scorer import Scorer
-        from alertscore.service.scores.timelines import timelines_of
+        from alertscore.service.scores.timelines import implied_incidents, timelines_of
         from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)
         where = _filter(settings, label, start, end, type=kind, open=open or None)
         with open_store(settings, create=False) as store:
-            events = editing.search(store, where)
+            events = event_edits.search(store, where)
             timelines = {}
             if kind == "incident":
                 scorer = Scorer(settings, Mirror(store).sync(), clock.now())
                 timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
-                events += filter(where.admits, map(implied_event, scorer.implied))
+                events += filter(where.admits, map(implied_event, implied_incidents(scorer)))
                 events.sort(key=lambda event: -event.start)
         _show(events, format, timelines=timelines)
 
@@ -199,7 +199,7 @@ def _filter(
     settings: "Config", labels: list[str] | None, start: str | None, end: str | None, **where: Any
 ) -> "Filter":
     from alertscore.service.formats.fields import pairs
-    from alertscore.service.record.editing import Filter
+    from alertscore.service.record.event_edits import Filter
 
     now = clock.now()
     first = read_time(settings, "--start", start, now)
@@ -222,13 +222,13 @@ def merge(
     db: Db = None,
 ) -> None:
     """Count several reports of one outage as the first."""
-    from alertscore.service.record import merging
+    from alertscore.service.record import incident_merges
     from alertscore.service.scores.entry_checks import remarks_on_merge
 
     settings = load(config, db=db)
     _correct(settings, "incident", others, format, merged_into=id)
     with open_store(settings, create=False) as store:
-        for text in remarks_on_merge(merging.parts(store, id)):
+        for text in remarks_on_merge(incident_merges.parts(store, id)):
             warn(text, "note")
 
 
@@ -237,10 +237,10 @@ def split(
     id: Id, format: Formatted = Format.table, config: ConfigFile = None, db: Db = None
 ) -> None:
     """Count the reports of a merged incident apart again."""
-    from alertscore.service.record import merging
+    from alertscore.service.record import incident_merges
 
     with open_store(load(config, db=db), create=False) as store:
-        _show(merging.split(store, id), format)
+        _show(incident_merges.split(store, id), format)
 
 
 @incident_commands.command()
@@ -277,7 +277,7 @@ def label(
     db: Db = None,
 ) -> None:
     """Say whether alerts were real or noise: by id, or in bulk."""
-    from alertscore.service.scores.labelling import LabelRequest, label_alerts
+    from alertscore.service.scores.verdicts import LabelRequest, label_alerts
 
     settings = load(config, db=db, timezone=timezone)
     if bool(ids) == bool(rule or label or start or end):

@@ -2,30 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
 
 from alertscore.core.errors import InputError
-from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
-    AlertmanagerPlace,
-    ConfigFile,
-    DateOrderOption,
-    Db,
     Format,
     Formatted,
-    GrafanaUrl,
-    Inferring,
     OldAlertmanager,
-    PrometheusUrl,
-    Timezone,
     progress_bar,
     show,
     text_option,
     warn,
     write_page,
 )
+from alertscore.service.cli.replay_options import Html, RulePaths, RunFlags, with_run_flags
+
+if TYPE_CHECKING:
+    from alertscore.core.gate.check import Policy
 
 app = Typer()
 
@@ -37,16 +32,10 @@ def _gate(text: str, most: float | None = None) -> object:
 
 
 @app.command()
+@with_run_flags()
 def replay(
-    rules: h.RulePaths = None,
-    prometheus: PrometheusUrl = None,
-    grafana: GrafanaUrl = None,
-    metrics: h.Metrics = None,
-    snapshots: h.Snapshots = None,
-    incidents: h.Incidents = None,
-    start: h.Start = None,
-    end: h.End = None,
-    step: h.Step = None,
+    flags: RunFlags,
+    rules: RulePaths = None,
     rule: Annotated[
         list[str] | None, text_option("NAME", "Only this rule, with every event.")
     ] = None,
@@ -84,30 +73,19 @@ def replay(
     verify: Annotated[
         bool, Option("--verify", help="Compare with the ALERTS series; exit 1 if they differ.")
     ] = False,
-    alertmanager: AlertmanagerPlace = None,
     alertmanager_baseline: OldAlertmanager = None,
-    failures: h.Failures = None,
-    infer: Inferring = None,
-    html: h.Html = None,
+    html: Html = None,
     format: Formatted = Format.table,
-    lookback: h.Lookback = None,
-    timezone: Timezone = None,
-    date_order: DateOrderOption = None,
-    ca_file: h.CaFile = None,
-    tenant: h.Tenant = None,
-    config: ConfigFile = None,
-    db: Db = None,
 ) -> None:
     """Run rules against history, and score what they would have fired."""
-    from alertscore.core.replay.check import Policy
+    from alertscore.core.gate.check import Policy
     from alertscore.service.formats.fields import duration
-    from alertscore.service.present.replay_json import replay_json
-    from alertscore.service.present.replay_text import replay_blocks
-    from alertscore.service.replay.on_values import over_loaded_rules
-    from alertscore.service.replay.opening import open_run
+    from alertscore.service.replay.open_run import open_run
     from alertscore.service.replay.replay import run_replay
-    from alertscore.service.replay.request import ReplayRequest
-    from alertscore.service.scores.routes import RouteOptions
+    from alertscore.service.replay.replay_json import replay_json
+    from alertscore.service.replay.replay_text import replay_blocks
+    from alertscore.service.replay.rule_sources import RuleSources
+    from alertscore.service.scores.messages import RouteOptions
 
     policy = Policy(
         accepted=frozenset(accept or ()),
@@ -120,68 +98,22 @@ def replay(
         min_recall=min_recall,
         max_false_alarms_per_week=max_false_alarms_per_week,
     )
-    if no_regressions and not baseline and not metrics:
-        baseline = [Path(_LOADED)]
-    if no_regressions and not baseline:
-        raise InputError("--no-regressions needs --baseline, the rules to compare with")
-    if no_new_misses and not baseline:
-        raise InputError("--no-new-misses needs --baseline, the rules to compare with")
-    if verify and metrics:
+    if flags.metrics and verify:
         raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
-    renames = [text.partition("=") for text in replaces or []]
-    if not all(new and old for new, _, old in renames):
-        raise InputError("--replaces must be written NEW=OLD")
-    settings = h.settings(
-        config,
-        db,
-        timezone,
-        date_order,
-        prometheus,
-        ca_file,
-        tenant,
-        alertmanager,
-        grafana,
-        failures,
-    ).inferring(infer)
-    options = h.run_options(
-        settings,
-        prometheus=prometheus,
-        metrics=metrics,
-        incidents=incidents,
-        snapshots=snapshots,
-        start=start,
-        end=end,
-        step=step,
-        lookback=lookback,
-    )
-    options = replace(options, routes=RouteOptions(bool(alertmanager), alertmanager_baseline))
-    if no_regressions:
+    files = RuleSources(rules or [], _baseline(baseline, policy, has_server=not flags.metrics))
+    renames = _renames(replaces or [])
+    options = replace(
+        flags.run_options(),
+        routes=RouteOptions(bool(flags.alertmanager), alertmanager_baseline),
         # As `advise` does, or noise that met an incident by chance would count as its catch.
-        options = replace(options, infers_by_default=True)
-    is_loaded = baseline == [Path(_LOADED)] and not Path(_LOADED).exists()
-    baseline_paths = None if is_loaded else baseline
-    unread: dict[str, str] = {}
-    unread_before: dict[str, str] = {}
-    refused: dict[str, str] = {}
-    refused_before: dict[str, str] = {}
+        infers_by_default=True if no_regressions else None,
+    )
     with open_run(options) as run, progress_bar("Replaying") as progress:
-        if values := over_loaded_rules(rules or [], baseline_paths or [], run):
-            old, new, unread = values.old, values.new, values.unread
-        else:
-            old = (
-                h.read_rules(baseline_paths, run, unread_before, refused_before) if baseline else []
-            )
-            new = h.read_rules(rules, run, unread, refused)
-        request = ReplayRequest(
-            rules=new,
+        request = replace(
+            files.request(run),
             only=rule or [],
-            baseline=old if baseline else None,
-            replaces={name: former for name, _, former in renames},
+            replaces=renames,
             policy=policy,
-            unread=unread,
-            unread_before=unread_before if baseline_paths else None,
-            refused=refused,
-            refused_before=refused_before,
             drills=no_regressions,
             verify=verify,
             chart=html is not None,
@@ -195,3 +127,23 @@ def replay(
         warn(f"{failed.name}: {failed.message}", "error")
     if result.errors or not result.passed:
         raise Exit(2 if result.errors else 1)
+
+
+def _baseline(paths: list[Path] | None, policy: "Policy", has_server: bool) -> list[Path] | None:
+    """The files to compare with. An empty list stands for the loaded rules, and None for none."""
+    if paths:
+        return [] if paths == [Path(_LOADED)] and not Path(_LOADED).exists() else paths
+    if policy.no_regressions and has_server:
+        return []
+    if policy.no_regressions or policy.no_new_misses:
+        gate = "--no-regressions" if policy.no_regressions else "--no-new-misses"
+        raise InputError(f"{gate} needs --baseline, the rules to compare with")
+    return None
+
+
+def _renames(texts: list[str]) -> dict[str, str]:
+    """The old name of each renamed rule."""
+    pairs = [text.partition("=") for text in texts]
+    if not all(new and old for new, _, old in pairs):
+        raise InputError("--replaces must be written NEW=OLD")
+    return {new: old for new, _, old in pairs}

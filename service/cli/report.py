@@ -49,10 +49,10 @@ def report(
     """Score every rule, worst first."""
     from alertscore.core.times import format_time
     from alertscore.service.formats.fields import period
-    from alertscore.service.present.report_json import report_json
-    from alertscore.service.present.report_text import report_blocks
+    from alertscore.service.scores.messages import RouteOptions, with_routes
     from alertscore.service.scores.report import ReportRequest, build_report
-    from alertscore.service.scores.routes import RouteOptions, with_routes
+    from alertscore.service.scores.report_json import report_json
+    from alertscore.service.scores.report_text import report_blocks
     from alertscore.service.scores.scorer import Scorer
 
     settings = load(config, db=db, timezone=timezone, alertmanager=alertmanager).inferring(infer)
@@ -91,12 +91,12 @@ def what_if(
     db: Db = None,
 ) -> None:
     """Score a stricter version of a rule from its stored alerts, with no metrics."""
+    from alertscore.core.firing.whatif import Adjustment
     from alertscore.core.promql.selector import Selector
-    from alertscore.core.replay.whatif import Adjustment
-    from alertscore.core.scoring.windows import Window
+    from alertscore.core.scoring.counts import Window
     from alertscore.service.formats.fields import duration, period
-    from alertscore.service.present.replay_json import replay_json
-    from alertscore.service.present.replay_text import replay_blocks
+    from alertscore.service.replay.replay_json import replay_json
+    from alertscore.service.replay.replay_text import replay_blocks
     from alertscore.service.replay.whatif import WhatIfRequest, run_what_if
     from alertscore.service.scores.scorer import Scorer
 

@@ -21,7 +21,7 @@ from alertscore.service.cli.common import (
     show,
     text_option,
 )
-from alertscore.service.present.blocks import Table
+from alertscore.service.formats.blocks import Table
 
 app = Typer()
 
@@ -46,10 +46,10 @@ def serve(
     """Take events, keep scores, and serve metrics and pages."""
     from pathlib import Path
 
-    from alertscore.service.formats.routing_files import read_routing
+    from alertscore.service.formats.routing.routing_files import read_routing
     from alertscore.service.formats.text import Document
     from alertscore.service.runtime.service import Service
-    from alertscore.service.server import serving
+    from alertscore.service.server import http_server
     from alertscore.service.sources.routing import FORGET
 
     settings = load(
@@ -63,8 +63,8 @@ def serve(
     )
     if settings.alertmanager.file not in (None, FORGET):  # a mistake in it is refused at once
         read_routing(Document.read(Path(str(settings.alertmanager.file))))
-    with serving.listen(settings) as listener, open_store(settings) as store:
-        serving.serve(Service(settings, store), listener)
+    with http_server.listen(settings) as listener, open_store(settings) as store:
+        http_server.serve(Service(settings, store), listener)
 
 
 @app.command()
@@ -79,14 +79,17 @@ def demo(
 
     from alertscore.service.config import load_config
     from alertscore.service.demo import tour
-    from alertscore.service.server import serving
+    from alertscore.service.server import http_server
 
     given = load_config(None, listen=listen, allow_unauthenticated=allow_unauthenticated or None)
-    with TemporaryDirectory(prefix="alertscore-demo-") as folder, serving.listen(given) as listener:
+    with (
+        TemporaryDirectory(prefix="alertscore-demo-") as folder,
+        http_server.listen(given) as listener,
+    ):
         service = tour.build(given, Path(folder), clock.now())
         with service.db:
             result = tour.results(service)
-            serving.serve(
+            http_server.serve(
                 service,
                 listener,
                 lambda url: show(result, tour.as_json, lambda r: tour.blocks(r, url), format),
@@ -127,16 +130,16 @@ def check(
     db: Db = None,
 ) -> None:
     """Try the config and each source, and point out what would mislead."""
-    from alertscore.service.present.alerting import fault_json
-    from alertscore.service.runtime.drilling import stored_faults
-    from alertscore.service.scores.checkup import (
+    from alertscore.service.drills.fault_text import fault_json
+    from alertscore.service.runtime.recurring import stored_faults
+    from alertscore.service.scores.scorer import Scorer
+    from alertscore.service.scores.setup_check import (
         Checkup,
         check_alerting,
         check_intake,
         check_record,
         check_sources,
     )
-    from alertscore.service.scores.scorer import Scorer
 
     settings = load(
         config, db=db, prometheus__url=prometheus, grafana__url=grafana, alertmanager=alertmanager

@@ -10,7 +10,6 @@ from typer import Argument, Typer
 from alertscore.core.errors import InputError
 from alertscore.core.wording import counted, megabytes, some
 from alertscore.service import clock
-from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
     ConfigFile,
     Db,
@@ -27,7 +26,8 @@ from alertscore.service.cli.common import (
     warn,
     warn_unread,
 )
-from alertscore.service.present.blocks import Text
+from alertscore.service.cli.replay_options import CaFile, End, RunFlags, Tenant
+from alertscore.service.formats.blocks import Text
 
 if TYPE_CHECKING:
     from alertscore.core.record.snapshots import Snapshot
@@ -43,23 +43,33 @@ app.add_typer(commands, name="snapshot")
 def take(
     prometheus: PrometheusUrl = None,
     start: Annotated[str | None, text_option("TIME", "Take this range, not the incidents.")] = None,
-    end: h.End = None,
+    end: End = None,
     format: Formatted = Format.table,
     timezone: Timezone = None,
-    ca_file: h.CaFile = None,
-    tenant: h.Tenant = None,
+    ca_file: CaFile = None,
+    tenant: Tenant = None,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
     """Take one of every incident that lacks it, or of a range; with neither, a calm stretch."""
-    from alertscore.core.scoring.windows import Window
-    from alertscore.service.replay.stored import scorer_for_replays
+    from alertscore.core.scoring.counts import Window
+    from alertscore.service.replay.from_store import scorer_for_replays
     from alertscore.service.snapshots.capture import take_calm, take_incidents, take_range
-    from alertscore.service.snapshots.exporting import exportable
+    from alertscore.service.snapshots.folder_export import exportable
     from alertscore.service.sources.registry import poll_once
     from alertscore.service.store.snapshots import StoredSnapshots
 
-    settings, now = h.settings(config, db, timezone, None, prometheus, ca_file, tenant), clock.now()
+    settings, now = (
+        RunFlags(
+            prometheus=prometheus,
+            timezone=timezone,
+            ca_file=ca_file,
+            tenant=tenant,
+            config=config,
+            db=db,
+        ).settings(),
+        clock.now(),
+    )
     first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
     if not settings.prometheus.url:
         raise InputError("say where the samples are, with --prometheus URL")
@@ -108,9 +118,9 @@ def export(
     db: Db = None,
 ) -> None:
     """Write a folder that `replay --snapshots` needs nothing besides."""
-    from alertscore.service.formats.rule_files import read_rule_paths
-    from alertscore.service.replay.stored import scorer_for_replays
-    from alertscore.service.snapshots.exporting import export_snapshots
+    from alertscore.service.formats.rules.rule_files import read_rule_paths
+    from alertscore.service.replay.from_store import scorer_for_replays
+    from alertscore.service.snapshots.folder_export import export_snapshots
     from alertscore.service.snapshots.rule_tests import write_rule_tests
 
     settings, now = load(config, db=db), clock.now()
@@ -157,7 +167,7 @@ def delete(
 
 
 def _show(found: Sequence["Snapshot"], store: "Database", config: "Config", form: Format) -> None:
-    from alertscore.service.present.snapshots import snapshot_blocks, snapshot_json
+    from alertscore.service.snapshots.snapshot_list import snapshot_blocks, snapshot_json
     from alertscore.service.store.snapshots import usage
 
     used, limit = usage(store)[1], config.limits.snapshot_bytes

@@ -5,17 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option, Typer
 
 from alertscore.core.errors import InputError
-from alertscore.service.cli import replaying as h
 from alertscore.service.cli.common import (
-    ConfigFile,
-    DateOrderOption,
-    Db,
     Format,
     Formatted,
-    GrafanaUrl,
-    Inferring,
-    PrometheusUrl,
-    Timezone,
     progress_bar,
     show,
     text_option,
@@ -23,24 +15,20 @@ from alertscore.service.cli.common import (
     warn_unread,
     write_page,
 )
+from alertscore.service.cli.replay_options import Html, RulePaths, RunFlags, with_run_flags
 
 if TYPE_CHECKING:
-    from alertscore.service.tuning.results import TuningResult
+    from alertscore.service.tuning.result import TuningResult
 
 app = Typer()
 
 
 @app.command()
+@with_run_flags(without=["snapshots", "alertmanager", "failures"])
 def tune(
-    rules: h.RulePaths = None,
+    flags: RunFlags,
+    rules: RulePaths = None,
     rule: Annotated[str | None, text_option("NAME", "The rule to tune.")] = None,
-    prometheus: PrometheusUrl = None,
-    grafana: GrafanaUrl = None,
-    metrics: h.Metrics = None,
-    incidents: h.Incidents = None,
-    start: h.Start = None,
-    end: h.End = None,
-    step: h.Step = None,
     thresholds: Annotated[
         str | None, text_option("70,80,90", "By default, round numbers from the data.")
     ] = None,
@@ -80,25 +68,17 @@ def tune(
     force: Annotated[
         bool, Option("--force", help="With --write: apply the best, whatever it loses.")
     ] = False,
-    infer: Inferring = None,
-    html: h.Html = None,
+    html: Html = None,
     format: Formatted = Format.table,
-    lookback: h.Lookback = None,
-    timezone: Timezone = None,
-    date_order: DateOrderOption = None,
-    ca_file: h.CaFile = None,
-    tenant: h.Tenant = None,
-    config: ConfigFile = None,
-    db: Db = None,
 ) -> None:
     """Find a better threshold and `for`, and test them on unseen data."""
     from alertscore.service.formats.fields import FieldError, checked
-    from alertscore.service.formats.rule_files import read_rule_paths
-    from alertscore.service.present.tuning_json import tuning_json
-    from alertscore.service.present.tuning_text import tune_blocks
-    from alertscore.service.replay.opening import open_run
+    from alertscore.service.formats.rules.rule_files import read_rule_paths
+    from alertscore.service.replay.open_run import loaded_rules, open_run
     from alertscore.service.tuning.options import TuneOptions
     from alertscore.service.tuning.tune import TuningRequest, run_tuning
+    from alertscore.service.tuning.tuning_json import tuning_json
+    from alertscore.service.tuning.tuning_text import tune_blocks
 
     if write and not rules:
         raise InputError("--write needs the rule's file")
@@ -125,23 +105,11 @@ def tune(
     except FieldError as error:
         flag = error.field and "--" + error.field.partition(".")[0].replace("_", "-")
         raise FieldError("", flag, error.problem) from None
-    settings = h.settings(
-        config, db, timezone, date_order, prometheus, ca_file, tenant, None, grafana
-    ).inferring(infer)
+    options = flags.run_options()
     entries = read_rule_paths(rules or [], warn_unread)
-    options = h.run_options(
-        settings,
-        prometheus=prometheus,
-        metrics=metrics,
-        incidents=incidents,
-        start=start,
-        end=end,
-        step=step,
-        lookback=lookback,
-    )
     with open_run(options) as run, progress_bar("Tuning") as progress:
         request = TuningRequest(
-            rules=[entry.rule for entry in entries] or h.read_rules(None, run),
+            rules=[entry.rule for entry in entries] or loaded_rules(run, warn_unread),
             rule=rule,
             entries=entries,
             options=tune_options,
@@ -159,8 +127,8 @@ def tune(
 
 def _write(result: "TuningResult", force: bool) -> int:
     """Write the best candidate if it may be, say what was done, and give the exit status."""
-    from alertscore.service.formats.rule_edits import write_back
-    from alertscore.service.present.tuning_text import losses
+    from alertscore.service.formats.rules.rule_edits import write_back
+    from alertscore.service.tuning.tuning_text import losses
 
     advice, lost = result.recommendation, losses(result)
     if result.best == result.target.current:

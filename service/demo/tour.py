@@ -6,36 +6,33 @@ from pathlib import Path
 
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.tables import OPEN
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.config import Config, Shadow
 from alertscore.service.demo import homelab
-from alertscore.service.demo.rules import CANDIDATE, EARLIER, ROUTES, RULES
-from alertscore.service.formats.reports import parse_report
-from alertscore.service.formats.routing_files import read_routing
-from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.demo.homelab import CANDIDATE, EARLIER, ROUTES, RULES
+from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.formats.events.reports import parse_report
+from alertscore.service.formats.routing.routing_files import read_routing
+from alertscore.service.formats.rules.rule_files import rules_in
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.history.file import FileHistory
-from alertscore.service.present.blocks import Block, Code, Heading, Table, Text
-from alertscore.service.present.replay_json import replay_json
-from alertscore.service.present.replay_text import (
-    conclusion_of,
-    score_table,
-)
-from alertscore.service.present.report_json import report_json
-from alertscore.service.present.report_text import report_blocks
-from alertscore.service.record import editing
+from alertscore.service.record import event_edits
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.replay_json import replay_json
+from alertscore.service.replay.replay_text import conclusion_of, score_table
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import Replay
+from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.report import Report, ReportRequest, build_report
+from alertscore.service.scores.report_json import report_json
+from alertscore.service.scores.report_text import report_blocks
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.sources import evidence, loaded_rules
+from alertscore.service.sources import evidence_poll, loaded_rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.evidence import save as save_evidence
 
@@ -71,9 +68,9 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
             )
         ]
     db = Database.open(config.db)
-    editing.add(db, [parse_report(event, "demo") for event in lab.events], "api")
+    event_edits.add(db, [parse_report(event, "demo") for event in lab.events], "api")
     _load_with_changes(db, rules, engine.window)
-    for _ in evidence.gather(db, config, now, engine.history):
+    for _ in evidence_poll.gather(db, config, now, engine.history):
         pass
     with db.write() as tx:
         save_evidence(tx, "", Paging(routing=read_routing(Document("a generated config", ROUTES))))

@@ -147,3 +147,8 @@ def _cells(line: str, separator: str) -> list[str]:
         ]
     except csv.Error:
         return []
+
+
+def label_name(header: str) -> str:
+    """`Instance` and `INSTANCE` are `instance`; deliberate case such as `podName` is kept."""
+    return header if header[:1].islower() else header.lower()

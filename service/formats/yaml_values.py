@@ -69,7 +69,7 @@ def read_yaml(text: str, at: Callable[[int], str]) -> Iterator[Any]:
         raise InputError(f"{at(1)}: not valid YAML; is it a text file?") from None
 
 
-class _Writer(yaml.CSafeDumper):
+class _YamlWriter(yaml.CSafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Only double quotes keep every kind of line break as it is.
         style = None if data.isprintable() else '"'
@@ -79,10 +79,10 @@ class _Writer(yaml.CSafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
-_Writer.add_representer(str, _Writer.represent_str)
+_YamlWriter.add_representer(str, _YamlWriter.represent_str)
 
 
-class _BlockWriter(_Writer):
+class _BlockWriter(_YamlWriter):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         if "\n" in data and data.replace("\n", "").isprintable():
             return self.represent_scalar("tag:yaml.org,2002:str", data, "|")
@@ -100,7 +100,7 @@ def to_yaml(value: object, blocks: bool = False) -> str:
     plain = json.loads(json.dumps(value))  # the copy shares nothing, so no aliases
     return yaml.dump(
         plain,
-        Dumper=_BlockWriter if blocks else _Writer,
+        Dumper=_BlockWriter if blocks else _YamlWriter,
         sort_keys=False,
         allow_unicode=True,
         width=2**30,

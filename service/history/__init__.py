@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
-from alertscore.core.record.samples import Samples
-from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.record.snapshots import Samples
+from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import Millis
 
 

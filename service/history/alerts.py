@@ -11,8 +11,8 @@ from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key, without
 from alertscore.core.record.episodes import Episode, evaluation_interval, extend, query_offset
 from alertscore.core.times import DAY, MINUTE, Millis
-from alertscore.service.history.http import TooLargeError
 from alertscore.service.history.prometheus import PrometheusHistory, Raw
+from alertscore.service.history.remote import TooLargeError
 
 CHUNK = DAY // 4
 _TEMPLATE = re.compile(r"\$labels|\$value|\$external|\.Labels|\.Value|\.External")

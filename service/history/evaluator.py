@@ -17,13 +17,13 @@ import bcrypt
 from pydantic import SecretStr
 
 from alertscore.core.errors import InputError
-from alertscore.core.record.samples import Samples
-from alertscore.core.replay.grid import Grid, Series
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import Millis
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import MissingProgramError, SourceError, StoreError, UnreachableError
-from alertscore.service.formats import remote_read
-from alertscore.service.formats.remote_read import RawQuery
+from alertscore.service.formats.samples import remote_read
+from alertscore.service.formats.samples.remote_read import RawQuery
 from alertscore.service.history.prometheus import PrometheusHistory
 
 Select = Callable[[RawQuery], list[Samples]]

@@ -6,13 +6,13 @@ import numpy as np
 import promql_parser as promql
 
 from alertscore.core.arrays import ints
+from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import label_key
 from alertscore.core.promql.selector import Matcher, matchers_in
 from alertscore.core.promql.syntax import constant, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
-from alertscore.core.record.samples import Samples
-from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.record.snapshots import Samples
+from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import LATEST, MINUTE, Millis, describe_duration
 from alertscore.service.history.local import LocalHistory
 

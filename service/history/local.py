@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
 from alertscore.core.errors import InputError
+from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, matchers_in
-from alertscore.core.record.samples import Samples
-from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.record.snapshots import Samples
+from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import LATEST, Millis, ceil_div
 
 

@@ -13,23 +13,22 @@ from urllib.parse import quote, urlsplit
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.errors import InputError
+from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
-from alertscore.core.record.samples import Samples
-from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.record.snapshots import Samples
+from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError, UnreachableError
-from alertscore.service.formats import query_reply
-from alertscore.service.formats.loaded_rules import (
+from alertscore.service.formats.rules.loaded_rules import (
     LoadedGroup,
     decode_groups,
     decode_ruler,
     decode_rules,
 )
-from alertscore.service.history.http import ForbiddenError, Remote, TooLargeError
+from alertscore.service.formats.samples import query_reply
+from alertscore.service.history.remote import ForbiddenError, Remote, TooLargeError
 
 if TYPE_CHECKING:
     from alertscore.service.history.raw import RawReader
@@ -142,7 +141,7 @@ class PrometheusHistory:
 
     def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
         """The raw samples from one time to another, both included."""
-        from alertscore.service.formats.remote_read import RawQuery
+        from alertscore.service.formats.samples.remote_read import RawQuery
 
         return self.raw_reader.read(RawQuery(matchers, start, end))
 

@@ -11,13 +11,13 @@ import numpy as np
 from alertscore.core.arrays import Floats, Ints, ints
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import format_selector
-from alertscore.core.record.samples import STALE, Samples
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.record.snapshots import STALE, Samples
+from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import MINUTE, Millis, seconds
 from alertscore.service.errors import SourceError
-from alertscore.service.formats import remote_read
-from alertscore.service.formats.remote_read import RawQuery
-from alertscore.service.history.http import Remote, TooLargeError
+from alertscore.service.formats.samples import remote_read
+from alertscore.service.formats.samples.remote_read import RawQuery
+from alertscore.service.history.remote import Remote, TooLargeError
 
 
 class _Exported(msgspec.Struct):

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
-from alertscore.core.attribution.subjects import SubjectLabelMap
+from alertscore.core.inference.subjects import SubjectLabelMap
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import Matcher, matchers_in
-from alertscore.core.record.samples import Samples
-from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
-from alertscore.core.rules.ruler import Ruler
+from alertscore.core.record.snapshots import Case, SampleBlock, Samples, Snapshot
+from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.history.local import LocalHistory
 
@@ -112,7 +111,7 @@ class SnapshotHistory(LocalHistory):
                             yield unpacked, number
 
     def _unpack(self, snapshot_id: str, digest: str) -> "Unpacked":
-        from alertscore.service.formats.sample_blocks import Unpacked
+        from alertscore.service.formats.samples.sample_blocks import Unpacked
 
         return Unpacked(self._store.data(snapshot_id, digest), digest)
 
@@ -123,4 +122,4 @@ def _major(version: str | None) -> int:
 
 
 if TYPE_CHECKING:
-    from alertscore.service.formats.sample_blocks import Unpacked
+    from alertscore.service.formats.samples.sample_blocks import Unpacked

@@ -3,10 +3,10 @@
 import numpy as np
 
 from alertscore.core.arrays import Floats
+from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey, Labels, label_key
-from alertscore.core.replay.grid import Grid
 from alertscore.service.history import History
-from alertscore.service.history.http import TooLargeError
+from alertscore.service.history.remote import TooLargeError
 
 MAX_VALUES = 3_000_000
 

@@ -10,8 +10,8 @@ from alertscore.core.record.events import identity
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
+from alertscore.service.formats.events.reports import IncidentReport, check_span
 from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cut, fitted
-from alertscore.service.formats.reports import IncidentReport, check_span
 from alertscore.service.record import outages
 from alertscore.service.record.outages import Transition
 from alertscore.service.store import ingest_errors, rules, sightings

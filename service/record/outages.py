@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from alertscore.core.record.events import Event
 from alertscore.core.record.monitors import Outage, StatusChange, apply, monitor_key, outage_id
-from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import Reported, from_source
 from alertscore.core.times import LATEST, MINUTE, Millis
-from alertscore.service.formats.kuma_history import HISTORY
-from alertscore.service.formats.reports import IncidentReport, new_event
+from alertscore.service.formats.events.kuma_history import HISTORY
+from alertscore.service.formats.events.reports import IncidentReport, new_event
 from alertscore.service.store import checkpoints, event_rows, rules
 from alertscore.service.store.database import Transaction
 from alertscore.service.store.schema import events

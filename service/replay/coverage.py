@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.errors import InputError
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.syntax import selectors
-from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, format_duration, format_time
 from alertscore.service.replay.engine import Engine, Fired
 

@@ -8,17 +8,17 @@ import numpy as np
 from alertscore.core.arrays import Floats
 from alertscore.core.errors import InputError
 from alertscore.core.evaluate.forecast_errors import forecast_errors
+from alertscore.core.firing import forecast
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.verification import verify
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.threshold import Threshold
-from alertscore.core.replay import forecast
-from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.replay.verify import verify
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.windows import Window
 from alertscore.service.history.alerts import read_range
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Engine, Fired
-from alertscore.service.replay.results import ForecastCheck, ValueChart, Verification
+from alertscore.service.replay.result import ForecastCheck, ValueChart, Verification
 
 _FORECASTS = 1000
 _CHART_POINTS = 600

@@ -1,28 +1,90 @@
 """Asking one history when a rule would have fired."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
+from alertscore.core.firing import skim
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.states import (
+    Numbering,
+    Presence,
+    Stretches,
+    effective,
+    fire,
+    joined,
+    to_alerts,
+)
 from alertscore.core.labels import Labels, label_key
-from alertscore.core.replay import skimming
-from alertscore.core.replay.firing import Numbering, Presence, Stretches, fire, joined, to_alerts
-from alertscore.core.replay.grid import Grid, Series
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import GrafanaState, Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, WEEK, Millis, format_time
 from alertscore.service.config import Limits
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
-from alertscore.service.replay.grafana import as_grafana
 from alertscore.service.scores.scorer import Scorer
 
+Holding = Callable[[Rule, Numbering], Stretches]  # when a rule's expression returns each series
+
 _DEFAULT_RANGE = 30 * DAY
+
+
+def as_grafana(
+    rule: Rule,
+    state: GrafanaState,
+    breaching: Stretches,
+    grid: Grid,
+    numbering: Numbering,
+    holding: Holding,
+) -> Stretches:
+    """When the rule's condition counts as met, given recovery thresholds and missing data."""
+
+    def per_series(expr: str) -> Stretches:
+        return holding(replace(rule, expr=expr), numbering)
+
+    def at_all(expr: str) -> Stretches:
+        stretches = holding(replace(rule, expr=expr, labels={}), Numbering())
+        return replace(stretches, series=np.zeros_like(stretches.series))
+
+    for one, other in state.paired:
+        both = f"count({one}) and count({other})"
+        unpaired = f"{both} unless count(({one}) and ({other}))"
+        if _ticks(at_all(unpaired)) <= _ticks(at_all(both)) / 2:
+            continue
+        if len(state.queries) > 2 or _ticks(at_all(f"count({one}) > 1 or count({other}) > 1")):
+            raise InputError(
+                "its math expression pairs series whose labels differ, which cannot be "
+                "replayed; aggregate each query by the labels that matter"
+            )
+        # Grafana pairs two lone series whatever their labels, and drops those.
+        breaching = per_series(_unlabelled(rule.expr, one, other))
+        holds = state.holds and _unlabelled(state.holds, one, other)
+        state = replace(state, present=_unlabelled(state.present, one, other), holds=holds)
+        break
+    no_data = at_all(" or ".join(f"absent(count({query}))" for query in state.queries))
+    unrecovered = per_series(state.holds) if state.holds else breaching
+    wait = -(-rule.hold // grid.step)
+    without_series = numbering(rule.alert_labels({}))
+    met = effective(
+        state, breaching, unrecovered, per_series(state.present), no_data, wait, without_series
+    )
+    return joined(met.within(grid), numbering.labels, grid)
+
+
+def _unlabelled(expr: str, *operands: str) -> str:
+    longest_first = sorted(operands, key=len, reverse=True)
+    pattern = "|".join(map(re.escape, longest_first))
+    return re.sub(rf"(?<![\w:])(?:{pattern})(?![\w:])", lambda match: f"sum({match[0]})", expr)
+
+
+def _ticks(stretches: Stretches) -> int:
+    return int((stretches.after - stretches.first).sum())
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +180,7 @@ class Engine:
 
     def fire(self, rule: Rule, window: Window, progress: Progress | None = None) -> Fired:
         """A prepared rule's alerts. Of its stretches, those too short to fire may be left out."""
-        stride = skimming.stride_of(rule, self.grid(rule, window)) if self.can_skim else 1
+        stride = skim.stride_of(rule, self.grid(rule, window)) if self.can_skim else 1
         return self._fired(rule, window, progress, Numbering(), stride)
 
     def trace(
@@ -184,10 +246,10 @@ class Engine:
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
     ) -> _Answer | None:
         """None if the second look does not confirm the first, as where `topk` picks among ties."""
-        thin = skimming.thinned(grid, stride)
+        thin = skim.thinned(grid, stride)
         met = self._read(rule, thin, [thin], progress)
-        narrower = replace(rule, expr=skimming.focused(rule, rule.expr, met.labels))
-        around = self._read(narrower, grid, skimming.parts_around(met.stretches, grid, stride))
+        narrower = replace(rule, expr=skim.focused(rule, rule.expr, met.labels))
+        around = self._read(narrower, grid, skim.parts_around(met.stretches, grid, stride))
         wanted = set(map(label_key, met.labels))
         is_wanted = np.array([label_key(each) in wanted for each in around.labels], dtype=bool)
         stretches = around.stretches.take(is_wanted[around.stretches.series])

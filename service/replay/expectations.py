@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from alertscore.core.attribution.candidates import CandidateInferrer
-from alertscore.core.attribution.inference import Inferred
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.inference.candidate_roles import CandidateInferrer
+from alertscore.core.inference.roles import Inferred
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.expectations import Expectations
-from alertscore.core.rules.known import KnownRule, annotated
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.versions import KnownRule, annotated
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.settings import resolve

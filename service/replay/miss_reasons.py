@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from alertscore.core.arrays import ints
-from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.subjects import OTHER, Subjects
 from alertscore.core.errors import InputError
+from alertscore.core.firing import misses
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.replay import misses
-from alertscore.core.replay.grid import Grid
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import Reasons
 from alertscore.core.scoring.spans import Spans

@@ -5,28 +5,32 @@ from dataclasses import replace
 from itertools import compress
 
 from alertscore.core.drills.results import Drilled, DrillResult
+from alertscore.core.gate.check import check
+from alertscore.core.gate.compare import compare
+from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.check import check
-from alertscore.core.replay.compare import compare
-from alertscore.core.replay.outcome import Outcome, RuleOutcome
 from alertscore.core.rules import recording
 from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.counts import Window
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, Fired
-from alertscore.service.replay.evidence import SetEvidence
 from alertscore.service.replay.expectations import is_live
-from alertscore.service.replay.in_range import FailedPair, FiredPair, fire_pair
-from alertscore.service.replay.judging import RangeJudge
-from alertscore.service.replay.notifying import Messages, simulate_messages, with_message_counts
-from alertscore.service.replay.on_drills import drill_both
-from alertscore.service.replay.on_snapshots import SnapshotSegment
+from alertscore.service.replay.range_result import FailedPair, FiredPair, fire_pair
+from alertscore.service.replay.range_segment import RangeJudge
+from alertscore.service.replay.replay_evidence import SetEvidence
+from alertscore.service.replay.replay_messages import (
+    Messages,
+    simulate_messages,
+    with_message_counts,
+)
 from alertscore.service.replay.request import Pair, ReplayRequest
-from alertscore.service.replay.results import DrillSegment, Replay, RuleReplay, Side
+from alertscore.service.replay.result import DrillSegment, Replay, RuleReplay, Side
 from alertscore.service.replay.run import Run
+from alertscore.service.replay.snapshot_segment import SnapshotSegment
 from alertscore.service.replay.unseen import unseen_by
-from alertscore.service.scores.results import INFERRED
+from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.scorer import Scorer
 
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"

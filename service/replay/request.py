@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from alertscore.core.attribution.expressions import dead_selectors
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.replay.check import Policy
+from alertscore.core.gate.check import Policy
+from alertscore.core.gate.widening import may_be_weakened
+from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.rules import recording
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.rules.widening import may_be_weakened
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.wording import some
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from alertscore.core.errors import InputError
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.windows import Window
 from alertscore.service.history import History
 from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.snapshots import SnapshotReplayer
+from alertscore.service.replay.snapshot_replay import SnapshotReplayer
 from alertscore.service.scores.scorer import Scorer
 
 if TYPE_CHECKING:
-    from alertscore.service.replay.drills.driller import Driller
+    from alertscore.service.replay.simulation.driller import Driller
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Run:
 
         The rules and alerts of the first call help it to find that stretch.
         """
-        from alertscore.service.replay.drills.driller import Driller
-        from alertscore.service.replay.drills.stretch import CalmHints
+        from alertscore.service.replay.simulation.calm_stretch import CalmHints
+        from alertscore.service.replay.simulation.driller import Driller
 
         if not self._drillers:
             sources = [source for source in (self.history, self.snapshots) if source]

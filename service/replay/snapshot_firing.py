@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alertscore.core.attribution.expressions import dead_selectors
+from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import is_per_series, readings
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP, Snapshot
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.core.wording import some
 from alertscore.service.history.snapshots import SnapshotHistory

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from itertools import compress
 
-from alertscore.core.attribution.heuristics import DISTURBED_AFTER, EARLIEST_WARNING
+from alertscore.core.inference.heuristics import DISTURBED_AFTER, EARLIEST_WARNING
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import LATEST
 from alertscore.service.replay.run import Run
 

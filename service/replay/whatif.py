@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.replay.whatif import Adjustment, apply
-from alertscore.core.rules.known import KnownRule
-from alertscore.core.scoring.windows import Window
+from alertscore.core.firing.whatif import Adjustment, apply
+from alertscore.core.rules.versions import KnownRule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import Millis
 from alertscore.service.replay.expectations import expectations_of, settled_by
-from alertscore.service.replay.notifying import Messages
 from alertscore.service.replay.replay import conclude
+from alertscore.service.replay.replay_messages import Messages
 from alertscore.service.replay.request import ReplayRequest, require_rule
-from alertscore.service.replay.results import DrillSegment, RangeReplay, Replay, RuleReplay, Side
+from alertscore.service.replay.result import DrillSegment, RangeReplay, Replay, RuleReplay, Side
 from alertscore.service.scores.scorer import Scorer
 
 _CAVEATS = {

@@ -16,15 +16,19 @@ from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, seconds
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.runtime import run_queue, shadow
-from alertscore.service.runtime.digest_delivery import send_when_due
-from alertscore.service.runtime.drilling import latest_drills
+from alertscore.service.runtime.digest import send_when_due
 from alertscore.service.runtime.leadership import Leadership
-from alertscore.service.runtime.recurring import ADVICE, DRILLS, WATCH
+from alertscore.service.runtime.recurring import (
+    ADVICE,
+    DRILLS,
+    WATCH,
+    latest_changes,
+    latest_drills,
+)
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.snapshotting import SnapshotJob
-from alertscore.service.runtime.watching import latest_changes
+from alertscore.service.runtime.snapshot_job import SnapshotJob
 from alertscore.service.snapshots.retention import settle_cases
-from alertscore.service.sources import evidence
+from alertscore.service.sources import evidence_poll
 from alertscore.service.sources.registry import configured
 from alertscore.service.store import ingest_errors, runs, sightings, snapshots, upkeep
 
@@ -200,8 +204,8 @@ class Jobs:
             service.health.took(name, events, service.clock())
             if self._should_stop():
                 return
-        if name == ALERTS_SERIES and evidence.SOURCE in self.schedule:
-            self._run_soon(evidence.SOURCE)
+        if name == ALERTS_SERIES and evidence_poll.SOURCE in self.schedule:
+            self._run_soon(evidence_poll.SOURCE)
 
     def _prune(self) -> None:
         service = self._service

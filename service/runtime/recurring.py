@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
-from alertscore.core.record.answers import rejected_holes
+from alertscore.core.record.answers import rejected_holes, said
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_time
+from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -15,7 +16,7 @@ from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
-from alertscore.service.store.database import Database, to_json
+from alertscore.service.store.database import Database, exists, to_json
 
 MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
 _RETRY = 2 * MINUTE
@@ -103,8 +104,8 @@ def _all_judgements(inputs: ScoringInputs) -> object:
 
 
 def _advise(run: Run, progress: Progress) -> Json:
+    from alertscore.service.advice.advice_text import advice_json
     from alertscore.service.advice.advise import AdviceRequest, run_advice
-    from alertscore.service.present.advice import advice_json
 
     request = AdviceRequest(rules=last_loaded(run.scorer.inputs))
     if run.scorer.config.prometheus.url:  # as the command does, so that both give one patch
@@ -113,15 +114,14 @@ def _advise(run: Run, progress: Progress) -> Json:
 
 
 def _drill(run: Run, progress: Progress) -> Json:
-    from alertscore.service.present.drills import drills_json
-    from alertscore.service.replay.drill_run import run_drills
+    from alertscore.service.drills.drill import run_drills
+    from alertscore.service.drills.drill_report import drills_json
 
     return drills_json(run_drills(last_loaded(run.scorer.inputs), run, progress))
 
 
 def _watch(run: Run, progress: Progress) -> Json:
-    from alertscore.service.advice.watch import watch
-    from alertscore.service.present.watch import watch_json
+    from alertscore.service.advice.watch import watch, watch_json
 
     return watch_json(watch(last_loaded(run.scorer.inputs), run, progress))
 
@@ -129,3 +129,35 @@ def _watch(run: Run, progress: Progress) -> Json:
 WATCH = Recurring("watch", _watch, _rules_routes_and_incidents, every=6 * HOUR)
 ADVICE = Recurring("patch", _advise, _all_judgements)
 DRILLS = Recurring("drill results", _drill, _rules_routes_incidents_and_holes)
+
+
+def latest_drills(service: Service) -> Json | None:
+    """A rejected hole is set aside at once, without waiting for the next run."""
+    latest = DRILLS.latest(service)
+    if latest and (result := latest["result"]):
+        rejected = rejected_holes(service.scoreboard.card.inputs.answers)
+        listed = [*result["alerting"], *result["holes"], *result["rejected"]]
+        still_open = [each for each in listed if each["id"] not in rejected]
+        result["alerting"] = [each for each in still_open if "failure" not in each]
+        result["holes"] = [each for each in still_open if "failure" in each]
+        result["rejected"] = [each for each in listed if each["id"] in rejected]
+    return latest
+
+
+def stored_faults(config: Config, inputs: ScoringInputs) -> list[Json]:
+    """What the service's drills of today's rules found wrong with the alerting itself."""
+    if not exists(config.db):
+        return []
+    with Database.open(config.db) as db:
+        latest = DRILLS.stored(db, inputs)
+    return list(latest["result"]["alerting"]) if latest["current"] and latest["result"] else []
+
+
+def latest_changes(service: Service) -> list[Json]:
+    """A question that was answered no is set aside at once, without waiting for the next run."""
+    latest = WATCH.latest(service)
+    changes: list[Json] = latest["result"]["changes"] if latest and latest["result"] else []
+    answers = service.scoreboard.card.inputs.answers.get("", {})
+    for change in changes:
+        change["questions"] = [q for q in change["questions"] if said(answers, q["id"]) is None]
+    return changes

@@ -4,9 +4,9 @@ import threading
 from dataclasses import replace
 from functools import partial
 
+from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.replay.grid import Grid
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, ceil_div
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -36,9 +36,9 @@ def rule_values(service: Service, name: str, length: Millis) -> Json | None:
 
 
 def _read(name: str, length: Millis, run: Run, _: Progress) -> Json | None:
-    from alertscore.service.present.replay_json import chart_json
     from alertscore.service.replay.diagnostics import chart, worse_sign
-    from alertscore.service.replay.preparing import prepare
+    from alertscore.service.replay.prepare import prepare
+    from alertscore.service.replay.replay_json import chart_json
 
     engine, known = run.require_engine("a chart"), run.scorer.inputs.rules[name]
     rule = prepare(engine, known.current[0], known.recordings)

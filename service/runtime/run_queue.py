@@ -1,30 +1,88 @@
-"""Taking runs into the queue, and out of it one at a time."""
+"""The runs that the service can be asked for, and their queue."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from pydantic import Field
+
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.rules.rule import by_name
 from alertscore.core.wording import some
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
-from alertscore.service.formats.fields import checked
-from alertscore.service.formats.text import Json
-from alertscore.service.present.replay_json import replay_json
-from alertscore.service.present.replay_text import replay_summary
-from alertscore.service.present.tuning_json import tuning_json
-from alertscore.service.present.tuning_text import tuning_summary
+from alertscore.service.formats.fields import Name, Period, Strict, Time, checked
+from alertscore.service.formats.rules.rule_files import read_rules, rules_in
+from alertscore.service.formats.text import MIB, Document, Json
+from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Range
 from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.replay_json import replay_json
+from alertscore.service.replay.replay_text import replay_summary
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.run import Run
-from alertscore.service.runtime.run_requests import PostedExplanation, parse_request
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.store import runs
 from alertscore.service.store.database import to_json
-from alertscore.service.tuning.tune import run_tuning
+from alertscore.service.tuning.options import TuneOptions
+from alertscore.service.tuning.tune import TuningRequest, run_tuning
+from alertscore.service.tuning.tuning_json import tuning_json
+from alertscore.service.tuning.tuning_text import tuning_summary
+
+
+class _Posted(Strict):
+    rules: str = Field(
+        min_length=1, max_length=MIB, description="A rule file, or one rule, as YAML."
+    )
+    rule: Name | None = Field(None, description="Only the rules of this name.")
+    start: Time | None = None
+    end: Time | None = None
+    step: Period | None = None
+    chart: bool = Field(False, description="Add the compared values, thinned for drawing.")
+
+    @property
+    def range(self) -> Range:
+        return Range(self.start, self.end, self.step)
+
+
+class PostedReplay(_Posted):
+    baseline: str | None = Field(None, max_length=MIB, description="The rules to compare with.")
+    replaces: dict[Name, Name] = Field({}, description="New names, and the rules they replace.")
+    verify: bool = False
+
+    def request(self) -> ReplayRequest:
+        return ReplayRequest(
+            rules=rules_in("rules", self.rules),
+            only=[self.rule] if self.rule else [],
+            baseline=None if self.baseline is None else rules_in("baseline", self.baseline),
+            replaces=self.replaces,
+            verify=self.verify,
+            chart=self.chart,
+        )
+
+
+class PostedTuning(_Posted, TuneOptions):
+    def request(self) -> TuningRequest:
+        entries = read_rules(Document("rules", self.rules))
+        return TuningRequest(
+            rules=[entry.rule for entry in entries],
+            rule=self.rule,
+            entries=entries,
+            options=self,
+            chart=self.chart,
+        )
+
+
+class PostedExplanation(Strict):
+    incident: Name = Field(description="Its id.")
+
+
+def parse_request(kind: str, data: Json, times: TimeReader) -> PostedReplay | PostedTuning:
+    if kind == "replay":
+        return checked(lambda: PostedReplay.model_validate(data, context=times), "")
+    return checked(lambda: PostedTuning.model_validate(data, context=times), "")
 
 
 def submit(service: Service, kind: str, data: Json, form: Json | None = None) -> str:
@@ -75,7 +133,7 @@ def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
     """Do a run in the worker, and give its result as the JSON that the API serves."""
     if kind == "explanation":
         from alertscore.service.advice.explain import explain, find_incident
-        from alertscore.service.present.explanation import explanation_json
+        from alertscore.service.advice.explain_text import explanation_json
 
         explanation = explain(find_incident(run.scorer, data["incident"]), run, progress)
         summary = {"ok": True, "text": some([each.metric for each in explanation.anomalies], 2)}

@@ -1,18 +1,48 @@
 """Candidate rules replayed on a schedule, so that they can be watched before they ever page."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import msgspec
 
-from alertscore.core.scoring.windows import Counts
+from alertscore.core.scoring.counts import Counts, Window, count
 from alertscore.service.errors import SourceError
-from alertscore.service.replay.shadow import run_shadow
+from alertscore.service.formats.rules.rule_files import read_rule_paths
+from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Range
+from alertscore.service.replay.replay import run_replay
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.store import checkpoints
 
 _CHECKPOINT = "shadow"
 _STALE_AFTER = 3  # intervals
+
+
+@dataclass(frozen=True, slots=True)
+class ShadowResult:
+    rules: dict[str, dict[str, Counts]]  # by rule and window
+    problems: list[str]
+
+
+def run_shadow(run: Run, progress: Progress) -> ShadowResult:
+    config, now = run.scorer.config, run.scorer.at
+    windows = {name: n for name, n in config.window_lengths.items() if n <= config.shadow.range}
+    rules = [entry.rule for entry in read_rule_paths(config.shadow.files)]
+    recent = replace(run, snapshots=None, range=Range(now - config.shadow.range, now))
+    result = ShadowResult({}, [])
+    for replay in run_replay(ReplayRequest(rules=rules, explain=False), recent, progress).rules:
+        if replay.candidate.in_range is None:
+            result.problems.append(f"{replay.name}: {replay.message}")
+            continue
+        judgement = replay.candidate.in_range.judgement
+        result.rules[replay.name] = {
+            name: count(judgement, Window.ending(judgement.at, length))
+            for name, length in windows.items()
+        }
+    return result
 
 
 def replay(service: Service, should_stop: Callable[[], bool]) -> None:

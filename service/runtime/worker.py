@@ -11,12 +11,12 @@ from multiprocessing.connection import Connection
 from typing import Generic, TypeVar, cast
 
 from alertscore.core.errors import InputError
-from alertscore.core.record.samples import Samples
+from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.progress import Progress
-from alertscore.service.replay.opening import RunOptions, open_run
+from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.run import Run
 
 _HEARTBEAT = 0.5  # seconds

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from alertscore.core.alertmanager.notifications import JudgedFirings
 from alertscore.core.arrays import NONE, Flags, Ints, ints
-from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.pairs import reach
-from alertscore.core.attribution.subjects import OTHER, Subjects
-from alertscore.core.attribution.suggestions import Question, questions_of
-from alertscore.core.notify.notifications import JudgedFirings
+from alertscore.core.inference.pairs import reach
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.subjects import OTHER, Subjects
+from alertscore.core.inference.suggestions import Question, questions_of
 from alertscore.core.record.answers import said_of
+from alertscore.core.scoring.counts import Score, Window, matched_incidents, score
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import matched_incidents
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable, Record
-from alertscore.core.scoring.windows import Score, Window, score
 from alertscore.core.times import DAY, Millis
+from alertscore.service.scores.live_findings import live_finding
 from alertscore.service.scores.questions import RuleQuestion, rule_questions
 from alertscore.service.scores.scorer import Scorer
 
@@ -118,7 +118,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     active = None
     if inferred:
         margin = reach(judgement.settings, inferred.knowledge.hold)
-        active = Spans.union(inferred.spells.start - margin, inferred.spells.end + margin)
+        active = Spans.union(inferred.flap_groups.start - margin, inferred.flap_groups.end + margin)
     return RuleCard(
         at=now,
         due=_next_change(scorer, judgement, rule),
@@ -126,7 +126,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         settings=judgement.settings,
         scores=scores,
         findings={
-            name: scorer.finding(judgement, scores[name], window)
+            name: live_finding(scorer, judgement, scores[name], window)
             for name, window in windows.items()
         },
         trend=_trends(judgement, windows),

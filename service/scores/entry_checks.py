@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
 
-from alertscore.core.attribution.subjects import SAME, Subjects, vocabulary
 from alertscore.core.errors import quoted, suggest
+from alertscore.core.inference.subjects import SAME, Subjects, vocabulary
 from alertscore.core.labels import Labels, comparable
-from alertscore.core.record.events import EventType
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event, EventType
 from alertscore.core.scoring.inputs import record_of
 from alertscore.core.times import DAY, MINUTE, Millis, describe_duration
 from alertscore.core.wording import counted
+from alertscore.service.formats.events.event_files import EventFile
+from alertscore.service.formats.events.reports import AlertReport, EventReport, new_event
 from alertscore.service.scores.scorer import Scorer
+
+_MOST_REMARKS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,3 +133,37 @@ def _fits_an_alert(label: Labels, carried: Iterable[tuple[str, str]], by_value: 
         subjects = Subjects([label], frozenset(), frozenset())
         return any(subjects.relations({name: value})[0] == SAME for name, value in carried)
     return any(comparable({name: value}) == comparable(label) for name, value in carried)
+
+
+@dataclass(frozen=True, slots=True)
+class FileDoubts:
+    rows: list[tuple[EventReport, list[str]]]  # the doubtful events, each with the reasons
+    remarks: list[str]  # each kind of doubt once
+
+
+def check_files(files: Sequence[EventFile], scorer: Scorer) -> FileDoubts:
+    """What is doubtful about the files' incidents and maintenance, given what is on record."""
+    rules: set[str] = set()
+    reports = []
+    for entry in (entry for file in files for entry in file.entries()):
+        if isinstance(entry, AlertReport):
+            rules.add(entry.rule)
+        elif isinstance(entry, EventReport):
+            reports.append(entry)
+    checks = EntryChecks(scorer, rules)
+    rows: list[tuple[EventReport, list[str]]] = []
+    by_kind: dict[str, list[tuple[str, str]]] = {}
+    for report in reports:
+        event = new_event(report, "import")
+        doubts = checks.doubts(event)
+        if doubts:
+            rows.append((report, [doubt.text for doubt in doubts]))
+        for doubt in doubts:
+            by_kind.setdefault(doubt.kind, []).append((event.title or "Untitled", doubt.text))
+    remarks = []
+    for (title, text), *others in list(by_kind.values())[:_MOST_REMARKS]:
+        alike = f", and {counted(len(others), 'other')}" if others else ""
+        remarks.append(f"{quoted(title)}{alike}: {text}")
+    if len(by_kind) > _MOST_REMARKS:
+        remarks.append(f"there are {len(by_kind) - _MOST_REMARKS} more such doubts")
+    return FileDoubts(rows, remarks)

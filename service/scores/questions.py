@@ -1,26 +1,29 @@
-"""What the user is asked."""
+"""What the user is asked, and its text and JSON."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import tzinfo
 
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints, ints
-from alertscore.core.attribution.heuristics import LONG_GAP, TIME_TOLERANCE
-from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.knowledge import Context
-from alertscore.core.attribution.suggestions import (
+from alertscore.core.errors import InputError
+from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
+from alertscore.core.inference.knowledge import Context
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.suggestions import (
     Question,
     Suggestion,
     questions_of,
     suggest_incidents,
 )
-from alertscore.core.errors import InputError
 from alertscore.core.scoring.findings import Kind
-from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.roles import Role
+from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN
+from alertscore.core.times import format_time, to_datetime
+from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.formats.text import Json
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -99,3 +102,82 @@ def open_questions(scorer: Scorer) -> Questions:
         questions += questions_of(judgement)
         rules += rule_questions(judgement)
     return Questions.of(questions, rules, scorer.context)
+
+
+def asked(suggestion: Suggestion, zone: tzinfo) -> str:
+    """The question to put about a suggested incident."""
+    start = to_datetime(suggestion.start).astimezone(zone)
+    end = to_datetime(suggestion.end).astimezone(zone) if suggestion.end else None
+    if end is None:
+        until = "now"
+    elif end.date() == start.date():
+        until = f"{end:%H:%M}"
+    else:
+        until = f"{end:%A %H:%M}"
+    subject = f"{suggestion.subject}, " if suggestion.subject else ""
+    return f"{subject}{start:%A %H:%M} to {until}: {suggestion.fired}. Was this real?"
+
+
+def asked_of_rule(question: RuleQuestion) -> str:
+    """The question to put about a whole rule."""
+    alerts = f"these {question.alerts:,} alerts" if question.alerts > 1 else "this alert"
+    return f"{question.reason[0].upper()}{question.reason[1:]}. Count {alerts} as noise?"
+
+
+def questions_json(questions: Questions, zone: tzinfo) -> Json:
+    """The suggested incidents and the questions about rules, as JSON."""
+    suggestions = [
+        {
+            "id": suggestion.id,
+            "start": format_time(suggestion.start),
+            "end": format_time(suggestion.end),
+            "labels": suggestion.labels,
+            "rules": suggestion.rules,
+            "alerts": [question.id for question in suggestion.questions],
+            "question": asked(suggestion, zone),
+        }
+        for suggestion in questions.suggestions
+    ]
+    rules = [
+        {
+            "rule": question.rule,
+            "finding": question.finding,
+            "alerts": question.alerts,
+            "reason": question.reason,
+            "question": asked_of_rule(question),
+        }
+        for question in questions.rules
+    ]
+    return {"suggestions": suggestions, "rules": rules}
+
+
+def question_blocks(questions: Questions, zone: tzinfo) -> list[Block]:
+    """The open questions as tables, each with the commands that answer it."""
+    blocks: list[Block] = []
+    if questions.suggestions:
+        rows = [
+            [
+                suggestion.id,
+                f"{to_datetime(suggestion.start).astimezone(zone):%Y-%m-%d}",
+                asked(suggestion, zone),
+            ]
+            for suggestion in questions.suggestions
+        ]
+        blocks += [
+            Heading("Outages that are not on record"),
+            Table(["Id", f"Day ({zone})", "Question"], rows),
+        ]
+        blocks.append(Text("Yes: alertscore confirm ID. No: alertscore reject ID."))
+    if questions.rules:
+        rows = [
+            [question.rule, question.finding, asked_of_rule(question)]
+            for question in questions.rules
+        ]
+        blocks += [
+            Heading("Rules that look like noise"),
+            Table(["Rule", "Finding", "Question"], rows),
+        ]
+        blocks.append(
+            Text("Yes: alertscore confirm --rule NAME. No: alertscore reject --rule NAME.")
+        )
+    return blocks or [Text("There is nothing to ask.")]

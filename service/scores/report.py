@@ -3,24 +3,25 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import partial
 
 import numpy as np
 
-from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.suggestions import Question, questions_of
+from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
 from alertscore.core.errors import InputError
-from alertscore.core.notify.notifications import JudgedFirings, Notified
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.suggestions import Question, questions_of
 from alertscore.core.record.events import Incident
-from alertscore.core.rules.known import KnownRule
 from alertscore.core.rules.routing import Routing
-from alertscore.core.scoring.listing import Listing
+from alertscore.core.rules.versions import KnownRule
+from alertscore.core.scoring.counts import Overall, Score, Window, count, matched_incidents, overall
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.overall import Overall, matched_incidents
-from alertscore.core.scoring.windows import Score, Window, count
+from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis
-from alertscore.service.scores.notifying import ESTIMATED, notify
+from alertscore.service.scores.live_findings import evidence_notes, live_finding
+from alertscore.service.scores.messages import ESTIMATED, notify
 from alertscore.service.scores.questions import Questions, RuleQuestion, rule_questions
-from alertscore.service.scores.results import (
+from alertscore.service.scores.rule_result import (
     INFERRED,
     NO_RECORD,
     RuleEdit,
@@ -110,7 +111,11 @@ def build_report(
         results = [replace(result, notifications=sent.rules[result.rule]) for result in results]
     results.sort(key=lambda result: fix_first(result.score, result.finding, result.notifications))
     scores = [result.score for result in results]
-    across = scorer.overall(scores, [matched], window) if only is None else None
+    across = (
+        overall(scores, [matched], scorer.inputs.record, scorer.settings(), window)
+        if only is None
+        else None
+    )
     lists_events = request.events or only is not None
     return Report(
         window,
@@ -134,7 +139,7 @@ def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bo
         notes.append(NO_RECORD)
     if any(score.assumed_fn is not None and score.events.sees_misses for score in scores):
         notes.append(INFERRED)
-    notes += scorer.lacks_evidence()
+    notes += evidence_notes(scorer)
     if not has_messages and any(score.events.fp for score in scores):
         notes.append(ESTIMATED)
     incidents = scorer.inputs.record.incidents.events
@@ -144,7 +149,7 @@ def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bo
 
 def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleResult:
     """A rule's result, with what its loaded versions add: notes, and its latest change."""
-    result = RuleResult.of(judgement, window, scorer.finding)
+    result = RuleResult.of(judgement, window, partial(live_finding, scorer))
     known_rule = scorer.inputs.rules.get(result.rule)
     if known_rule is None:
         return result

@@ -7,14 +7,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from alertscore.core.alertmanager.notifications import Notified
 from alertscore.core.arrays import Flags
-from alertscore.core.attribution.duplicates import Duplicate
-from alertscore.core.attribution.inference import Inferred
-from alertscore.core.attribution.knowledge import Context
-from alertscore.core.notify.notifications import Notified
+from alertscore.core.inference.duplicates import Duplicate
+from alertscore.core.inference.knowledge import Context
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.scoring.counts import Overall, Window, overall
 from alertscore.core.scoring.inputs import ScoringInputs
-from alertscore.core.scoring.overall import Overall
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
 from alertscore.service.config import Config
@@ -26,10 +25,10 @@ from alertscore.service.scores.cards import (
     misses_by_id,
     rule_card,
 )
-from alertscore.service.scores.notifying import notify
+from alertscore.service.scores.messages import notify
 from alertscore.service.scores.questions import Questions
 from alertscore.service.scores.report import Report, ReportRequest, build_report
-from alertscore.service.scores.results import fix_first
+from alertscore.service.scores.rule_result import fix_first
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
@@ -267,11 +266,17 @@ class Scoreboard:
             cards[name] = rule_card(informed, name, windows)
 
         matches = [reduce(np.logical_or, (card.matches for card in cards.values()), nothing)]
-        overall = {
-            name: scorer.overall([card.scores[name] for card in cards.values()], matches, window)
+        across = {
+            name: overall(
+                [card.scores[name] for card in cards.values()],
+                matches,
+                scorer.inputs.record,
+                scorer.settings(),
+                window,
+            )
             for name, window in windows.items()
         }
         context = scorer.context if scorer.infers() else None
         ordered = {name: cards[name] for name in names}
         duplicates = scorer.duplicates if context else None
-        return Scorecard(scorer.at, scorer.inputs, ordered, overall, context, claims, duplicates)
+        return Scorecard(scorer.at, scorer.inputs, ordered, across, context, claims, duplicates)

@@ -1,34 +1,25 @@
 """Judging live rules."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import date
 from functools import cached_property
 
 import numpy as np
 
 from alertscore.core.arrays import Flags
-from alertscore.core.attribution import near_misses
-from alertscore.core.attribution.duplicates import Duplicate, find_duplicates
-from alertscore.core.attribution.findings import diagnose
-from alertscore.core.attribution.inference import Inferred, infer
-from alertscore.core.attribution.knowledge import Context, Knowledge
-from alertscore.core.attribution.subjects import subjects_of
 from alertscore.core.errors import quoted, suggest
-from alertscore.core.notify.intervals import are_muted
+from alertscore.core.inference import near_misses
+from alertscore.core.inference.duplicates import Duplicate, find_duplicates
+from alertscore.core.inference.knowledge import Context, Knowledge
+from alertscore.core.inference.roles import Inferred, infer
+from alertscore.core.inference.subjects import subjects_of
 from alertscore.core.record.answers import INFERENCE, said, said_of
-from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import NearMiss
-from alertscore.core.scoring.findings import Finding, before_and_since
+from alertscore.core.scoring.counts import matched_incidents
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement, judge
-from alertscore.core.scoring.overall import Overall, matched_incidents, overall
-from alertscore.core.scoring.roles import Role
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.tables import REAL
-from alertscore.core.scoring.windows import Score, Window, score
-from alertscore.core.times import WEEK, Millis, to_datetime
-from alertscore.core.wording import counted
+from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
 from alertscore.service.scores.settings import of_live_rule, resolve
@@ -47,10 +38,6 @@ class Scorer:
     known_claims: Flags | None = None
     known_duplicates: dict[str, Duplicate] | None = None
     known_context: Context | None = None
-
-    @property
-    def today(self) -> date:
-        return to_datetime(self.at).astimezone(self.config.zone).date()
 
     def rule_names(self) -> list[str]:
         """Every rule that has fired, is loaded or is named anywhere, less the excluded ones."""
@@ -106,52 +93,6 @@ class Scorer:
         alerts = self.inputs.alerts_of(rule)
         return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)
 
-    def overall(self, scores: Sequence[Score], matches: Iterable[Flags], window: Window) -> Overall:
-        return overall(scores, matches, self.inputs.record, self.settings(), window)
-
-    def finding(self, judgement: Judgement, counts: Score, window: Window) -> Finding:
-        """What is wrong with a live rule, if enough of its history is known to say."""
-        finding = self._finding_since_last_change(judgement, counts, window)
-        if self.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
-            return Finding("too little evidence", "Its history is still being read.", "Wait.")
-        return finding
-
-    def _finding_since_last_change(
-        self, judgement: Judgement, counts: Score, window: Window
-    ) -> Finding:
-        rule = judgement.alerts.rule
-        duplicate = self.duplicates.get(rule) if judgement.attribution else None
-        rules = self.knowledge(rule).rules
-        known = self.inputs.rules.get(rule)
-        changes = [version.at for version in known.versions[1:]] if known else []
-        changed = max((at for at in changes if at <= window.end), default=window.start)
-        if changed <= window.start:
-            return self._unless_muted(
-                diagnose(judgement, counts, window, rules, duplicate), judgement, window
-            )
-
-        # What an earlier version did is no reason to change this one.
-        since = Window(changed, window.end)
-        before = Window(max([window.start, *(at for at in changes if at < changed)]), changed)
-        scores = score(judgement, before), score(judgement, since)
-        finding = diagnose(judgement, scores[1], since, rules, duplicate)
-        if finding.kind in ("quiet", "healthy") and since.end - since.start < WEEK:
-            summary = "It was changed too recently to say how it does now."
-            finding = Finding("too little evidence", summary, "Wait for a week.")
-        finding = self._unless_muted(finding, judgement, since)
-        return replace(finding, summary=f"{finding.summary} {before_and_since(*scores)}")
-
-    def _unless_muted(self, finding: Finding, judgement: Judgement, window: Window) -> Finding:
-        """A routine that the routes mute needs no next step."""
-        if finding.kind != "routine" or not judgement.attribution:
-            return finding
-        is_routine = (judgement.attribution.role == Role.ROUTINE) & window.holds(
-            judgement.alerts.start
-        )
-        if are_muted(judgement.alerts.take(is_routine), self.inputs.paging, window.end):
-            return replace(finding, next_step="Your routes mute those hours, so leave it alone.")
-        return finding
-
     @cached_property
     def context(self) -> Context:
         return self.known_context or Context.of(
@@ -206,20 +147,6 @@ class Scorer:
         return claims
 
     @cached_property
-    def implied(self) -> list[Incident]:
-        """The incidents that alerts labelled real stand for, where none is recorded.
-
-        They are in order of start, and have no end while one of their alerts fires.
-        """
-        labelled = (name for name, table in self.inputs.alerts.items() if REAL in table.verdict)
-        incidents = [
-            replace(incident, end=None) if (incident.end or 0) >= self.at else incident
-            for name in labelled
-            for incident in self.judge(name).implied
-        ]
-        return sorted(incidents, key=lambda incident: incident.start)
-
-    @cached_property
     def near_misses(self) -> dict[str, dict[int, NearMiss]]:
         """The rules whose signal saw an incident without firing, and those incidents' rows."""
         record, ignored = self.inputs.record, frozenset(self.config.scoring.ignore_labels)
@@ -229,23 +156,6 @@ class Scorer:
             for row, miss in near_misses.on_subject(evidence, record, subjects):
                 by_rule.setdefault(miss.rule, {}).setdefault(row, miss)
         return by_rule
-
-    def lacks_evidence(self) -> list[str]:
-        """A note about missing evidence, if a poll would still find out more."""
-        inputs, incidents = self.inputs, self.inputs.record.incidents
-        if inputs.is_reading_history:
-            return ["Prometheus's past alerts are still being read, so every count may yet grow"]
-        loaded = [n for n in self.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
-        rules = sum(name not in inputs.rule_evidence for name in loaded)
-        ended = (i for i in incidents.events if i.end is not None and i.end < self.at)
-        unsearched = sum(incident.id not in inputs.incident_evidence for incident in ended)
-        if not (self.infers() and loaded and (rules or unsearched)):
-            return []
-        what = [counted(n, noun) for n, noun in ((rules, "rule"), (unsearched, "incident")) if n]
-        return [
-            f"the metrics have not been searched yet for {' and '.join(what)}, so dead rules and "
-            "misses may not show; the service does that within a minute, or run `alertscore poll`"
-        ]
 
     def assumed_misses(self, rule: str) -> dict[int, str]:
         """The incidents that nothing caught and that the rule's signal saw, with the reasons."""

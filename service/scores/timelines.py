@@ -1,25 +1,29 @@
-"""What every rule did around one incident."""
+"""What every rule did around one incident, and its text and JSON."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from alertscore.core.attribution.pairs import reach
+from alertscore.core.inference.pairs import reach
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import NearMiss
-from alertscore.core.scoring.listing import JudgedAlert, Listing
+from alertscore.core.scoring.counts import Window, matched_incidents
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import matched_incidents
-from alertscore.core.scoring.tables import OPEN
-from alertscore.core.scoring.windows import Window
-from alertscore.core.times import Millis
+from alertscore.core.scoring.reasons import JudgedAlert, Listing
+from alertscore.core.scoring.tables import OPEN, REAL
+from alertscore.core.times import Millis, format_time
+from alertscore.core.wording import some
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.text import Json
 from alertscore.service.scores.scorer import Scorer
 
 TimelineStatus = Literal["caught", "missed", "gap", "uncaught", "pending", "left_out"]
 
 _DRAWN_SPANS = 100
+
+_NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,3 +199,97 @@ def timelines_of(
         if near or is_assigned or rule in scorer.near_misses or not scorer.infers(settings):
             timelines.add(scorer.judge(rule))
     return {timeline.incident.id: timeline for timeline in timelines.finish()}
+
+
+def timeline_json(timeline: Timeline) -> Json:
+    """What fired around an incident, and what stayed silent, as JSON."""
+    incident = timeline.incident
+    return {
+        "id": incident.id,
+        "title": incident.title,
+        "labels": incident.labels,
+        "start": format_time(incident.start),
+        "end": format_time(incident.end),
+        "status": timeline.status,
+        "summary": story(timeline),
+        "searched": timeline.searched,
+        "not_searched": timeline.skipped,
+        "fired": [
+            {
+                "rule": part.rule,
+                "role": part.role,
+                "belongs": part.belongs,
+                "inferred": part.first.inferred,
+                "reason": part.first.reason,
+                "alerts": part.count,
+                "first_alert": part.first.id,
+                "start": format_time(part.first.start),
+                "end": format_time(part.end),
+            }
+            for part in timeline.parts
+        ],
+        "silent": [_silent_json(silent) for silent in timeline.silences],
+    }
+
+
+def _silent_json(silent: SilentRule) -> Json:
+    data: Json = {
+        "rule": silent.rule,
+        "missed": silent.missed,
+        "inferred": silent.inferred,
+        "reason": silent.reason,
+    }
+    if near := silent.near:
+        data |= {"labels": near.labels, "threshold": near.threshold, "values": near.values}
+    return data
+
+
+def delay(part: Involvement, incident: Incident) -> str:
+    """When a rule first fired, relative to the incident's start, in words."""
+    after = part.first.start - incident.start
+    return f"{f.length(abs(after))} {'after' if after > 0 else 'before'}" if after else "at once"
+
+
+def story(timeline: Timeline) -> str:
+    """One line on which rules warned of an incident, caught it and missed it."""
+    firsts = {part.rule: part for part in reversed(timeline.parts) if part.catches}
+    ordered = sorted(firsts.values(), key=lambda part: part.first.start)
+    timed = [(part.role, f"{part.rule} ({delay(part, timeline.incident)})") for part in ordered]
+    groups = {
+        "warned by": [text for role, text in timed if role == "early_warning"],
+        "caught by": [text for role, text in timed if role != "early_warning"],
+        "missed by": [
+            f"{silent.rule} (assumed)" if silent.inferred else silent.rule
+            for silent in timeline.silences
+            if silent.missed
+        ],
+        "nearly fired:": [silent.rule for silent in timeline.silences if not silent.missed],
+        "also set off": list(
+            dict.fromkeys(
+                part.rule for part in timeline.parts if part.belongs and part.rule not in firsts
+            )
+        ),
+    }
+    opening = {
+        "gap": "a gap: no rule fired" + ("" if timeline.silences else ", and none came near"),
+        "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
+        "pending": "no alert yet",
+        "left_out": "left out: in maintenance, or before the alerts on record",
+    }
+    clauses = [opening[timeline.status]] if timeline.status in opening else []
+    clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]
+    return "; ".join(clauses)
+
+
+def implied_incidents(scorer: Scorer) -> list[Incident]:
+    """The incidents that alerts labelled real stand for, where none is recorded.
+
+    They are in order of start, and have no end while one of their alerts fires.
+    """
+    labelled = (name for name, table in scorer.inputs.alerts.items() if REAL in table.verdict)
+    incidents = [
+        replace(incident, end=None) if (incident.end or 0) >= scorer.at else incident
+        for name in labelled
+        for incident in scorer.judge(name).implied
+    ]
+    return sorted(incidents, key=lambda incident: incident.start)

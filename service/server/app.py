@@ -20,7 +20,6 @@ from alertscore.service.sources.delivery import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
 from alertscore.service.web import advice as advice_page
 from alertscore.service.web import (
-    answers,
     drills,
     incident,
     incidents,
@@ -59,7 +58,7 @@ def create_app(service: Service) -> FastAPI:
         advice_page,
         drills,
         review,
-        answers,
+        review,
         incidents,
         incident,
         upload,

@@ -6,23 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from alertscore.core.attribution.subjects import Subjects
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.inference.subjects import Subjects
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import RUN_UP, SampleBlock, Snapshot, digest_of
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import last_loaded
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import HOUR, LATEST, Millis, describe_duration, to_datetime
 from alertscore.core.wording import megabytes
 from alertscore.service.errors import SourceError, StoreError
-from alertscore.service.formats.remote_read import RawQuery
-from alertscore.service.formats.sample_blocks import encode
+from alertscore.service.formats.samples.remote_read import RawQuery
+from alertscore.service.formats.samples.sample_blocks import encode
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import whole_series
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.drills.stretch import calm_window
+from alertscore.service.replay.simulation.calm_stretch import calm_window
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of

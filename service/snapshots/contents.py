@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from alertscore.core.attribution.subjects import SAME, Subjects
+from alertscore.core.inference.subjects import SAME, Subjects
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.scoring.windows import Window
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, SECOND, Millis
-from alertscore.service.formats.remote_read import RawQuery
+from alertscore.service.formats.samples.remote_read import RawQuery
 from alertscore.service.history import History
-from alertscore.service.history.http import TooLargeError
+from alertscore.service.history.remote import TooLargeError
 
 _NAMES_AT_ONCE = 100
 _SERIES_AT_ONCE = 400

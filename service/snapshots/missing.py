@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from alertscore.core.attribution.heuristics import EARLIEST_WARNING, TIME_TOLERANCE
-from alertscore.core.attribution.suggestions import Suggestion
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference.heuristics import EARLIEST_WARNING, TIME_TOLERANCE
+from alertscore.core.inference.suggestions import Suggestion
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, Snapshot
-from alertscore.core.replay.grid import Grid
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.history import History
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.timelines import implied_incidents
 
 BEFORE = 2 * HOUR
 AFTER = HOUR
@@ -43,7 +44,11 @@ def occasions_to_keep(scorer: Scorer, suggestions: Iterable[Suggestion]) -> list
         )
         for suggestion in suggestions
     ]
-    return [*scorer.inputs.record.incidents.events[::-1], *scorer.implied[::-1], *suggested]
+    return [
+        *scorer.inputs.record.incidents.events[::-1],
+        *implied_incidents(scorer)[::-1],
+        *suggested,
+    ]
 
 
 def missing(

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from alertscore.core.attribution.heuristics import EARLIEST_WARNING
 from alertscore.core.errors import quoted
+from alertscore.core.inference.heuristics import EARLIEST_WARNING
 from alertscore.core.times import DAY
 from alertscore.service.errors import NotFoundError
-from alertscore.service.replay.cases import cases_in
+from alertscore.service.replay.snapshot_cases import cases_in
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store import snapshots as store
 from alertscore.service.store.database import Database

@@ -11,30 +11,29 @@ from pathlib import Path
 import numpy as np
 
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.gate.heuristics import MAX_DELAY
 from alertscore.core.labels import Labels, agree, format_labels, without
 from alertscore.core.promql.selector import matchers_in
-from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.syntax import selectors, tokenize
 from alertscore.core.promql.threshold import format_number
-from alertscore.core.promql.tokens import tokenize
 from alertscore.core.record.events import Incident
-from alertscore.core.record.samples import STALE, Samples
-from alertscore.core.replay.heuristics import MAX_DELAY
+from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.scoring.listing import JudgedAlert
+from alertscore.core.scoring.reasons import JudgedAlert
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime
 from alertscore.service.config import Config
-from alertscore.service.formats.atomic import write_text
-from alertscore.service.formats.rule_files import RuleEntry
+from alertscore.service.formats.file_edits import write_text
+from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import to_yaml
 from alertscore.service.history.evaluator import program
 from alertscore.service.history.raw import whole_series
 from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.opening import RunOptions, open_run
+from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.result import RuleReplay
 from alertscore.service.snapshots.contents import reach_of
 
 _ENDING = ".test.yml"
@@ -70,7 +69,7 @@ def write_rule_tests(
             path = place / f"{to_datetime(incident.start):%Y-%m-%d-%H%M}-{words}{_ENDING}"
             if path in result.files:
                 path = path.with_name(f"{done}-{path.name}")
-            writer = _Writer(promtool, path, files, run.snapshots, incident)
+            writer = _TestWriter(promtool, path, files, run.snapshots, incident)
             for replay in replayed.rules:
                 alert = _first_alert(replay, incident)
                 if alert and not writer.add([*replay.candidate.rules, *replay.recordings], alert):
@@ -107,7 +106,7 @@ def _first_alert(replay: RuleReplay, incident: Incident) -> JudgedAlert | None:
     return on_snapshots.listing.alert(first) if first >= 0 else None
 
 
-class _Writer:
+class _TestWriter:
     """The tests of one incident, in one file."""
 
     def __init__(

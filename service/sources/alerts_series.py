@@ -6,10 +6,10 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
+from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey
 from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
-from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 from alertscore.service.config import Config
@@ -51,7 +51,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             state = {"from": start, "until": start, "episodes": []}
             _mark_reading(db, [server.name])
         loaded_rules.save(db, loaded, now, known_since=state["from"])
-        yield from _Reader(db, config, server, rules, checkpoint, state).read(now)
+        yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(now)
         if checkpoints.get(db, checkpoints.READING_HISTORY):
             _mark_reading(db, [])
 
@@ -79,7 +79,7 @@ def mixing_remark(servers: Sequence[str]) -> str:
     )
 
 
-class _Reader:
+class _AlertsReader:
     def __init__(
         self,
         db: Database,

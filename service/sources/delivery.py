@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.times import DAY, LATEST, Millis, format_time, from_datetime
 from alertscore.service.config import Assignment, Config, Webhook
+from alertscore.service.formats.events.reports import IncidentReport
 from alertscore.service.formats.fields import (
     MAX_NAME,
     MAX_NAMES,
@@ -24,7 +25,6 @@ from alertscore.service.formats.fields import (
     fitted,
     pairs,
 )
-from alertscore.service.formats.reports import IncidentReport
 
 Body = TypeVar("Body", bound=BaseModel)
 

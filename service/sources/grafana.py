@@ -1,12 +1,40 @@
-"""Grafana's webhook contact point."""
+"""Grafana's alerts: from its webhook, and from its rules and state history."""
 
-from alertscore.core.labels import Labels
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache
+from itertools import islice
+
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import MINUTE, Millis
+from alertscore.service.config import Config, Grafana
+from alertscore.service.errors import SourceError
 from alertscore.service.formats.fields import FieldError
-from alertscore.service.record.intake import Intake
+from alertscore.service.formats.rules.rule_files import read_rules
+from alertscore.service.formats.text import Document
+from alertscore.service.history.remote import Remote
+from alertscore.service.record import intake
+from alertscore.service.record.intake import Intake, sighting
+from alertscore.service.sources import loaded_rules
 from alertscore.service.sources.alertmanager import AlertmanagerBody, notified
 from alertscore.service.sources.delivery import Delivery
+from alertscore.service.sources.grafana_annotations import annotations
+from alertscore.service.store import checkpoints
+from alertscore.service.store.database import Database
 
 _NOT_THE_RULE = ("DatasourceNoData", "DatasourceError")
+
+SOURCE = "grafana-history"
+_EXPORT = "/api/v1/provisioning/alert-rules/export"
+_OVERLAP = 10 * MINUTE  # Grafana writes its history in the background
+_FIRING = ("Alerting", "Recovering")
+_LABELS = re.compile(r"\{((?:[^\s=,{}]+=.*)?)\}(?: - .*)?", re.DOTALL)
+_MOST_BRACES = 10
+_warn_once = lru_cache(16)(logging.getLogger("alertscore").warning)
 
 
 def receive(delivery: Delivery) -> Intake:
@@ -32,3 +60,107 @@ def is_firing_of_rule(labels: Labels) -> bool:
     name = labels.get("alertname")
     is_test = name == "TestAlert" and labels.get("instance") == "Grafana"
     return not is_test and name not in _NOT_THE_RULE
+
+
+def fetch_rules(grafana: Grafana) -> list[Rule]:
+    """The rules that Grafana manages, translated to PromQL."""
+    with closing(Remote(grafana)) as remote:
+        status, body = remote.request(_EXPORT, {"format": "json"})
+        if status == 404 and not body.strip():  # it has no rules; for a lost route it says more
+            return []
+        if status != 200:
+            raise remote.refusal(status)
+        return [entry.rule for entry in read_rules(Document.decode(remote.name + _EXPORT, body))]
+
+
+def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
+    """Store Grafana's rules, and its firings since the last poll. Yields how many firings."""
+    state = checkpoints.get(db, SOURCE) or {"until": config.backfill_from(now), "open": []}
+    settled = max(state["until"], now - _OVERLAP)
+    history = annotations(config.grafana, {"type": "alert"}, state["until"] + 1, now + MINUTE)
+    changes = sorted(
+        (change for change in history if change.new_state and change.time > state["until"]),
+        key=lambda change: (change.time, change.id),
+    )
+    firing = {label_key(labels): start for labels, start in state["open"]}
+    seen = []
+    firing_when_settled = dict(
+        firing
+    )  # the next poll reads again from `settled`, and so starts from this
+    for change in changes:
+        labels = _labels(change.text)
+        if not labels or not is_firing_of_rule(labels):
+            continue
+        if change.new_state.startswith(_FIRING):
+            firing.setdefault(label_key(labels), change.time)
+        elif label_key(labels) in firing:
+            start = firing.pop(label_key(labels))
+            end = change.time
+            seen.append(
+                sighting(
+                    config.replica_labels, "grafana", labels, start, end, seen=end, expires=end
+                )
+            )
+        if change.time <= settled:
+            firing_when_settled = dict(firing)
+    rules = _rules_if_allowed(config.grafana)
+    # Grafana writes no history when a rule is deleted.
+    titles = {rule.name for rule in rules or ()}
+    for key in [
+        key for key in firing if rules is not None and dict(key)["alertname"] not in titles
+    ]:
+        start = firing.pop(key)
+        end = now
+        seen.append(
+            sighting(config.replica_labels, "grafana", dict(key), start, end, seen=now, expires=now)
+        )
+        firing_when_settled.pop(key, None)
+    seen += [
+        sighting(
+            config.replica_labels,
+            "grafana",
+            dict(key),
+            start,
+            None,
+            seen=now,
+            expires=now + config.stale_after,
+        )
+        for key, start in firing.items()
+    ]
+    state.setdefault("from", changes[0].time if changes else now)
+    with db.write() as tx:
+        intake.put(tx, config, [(SOURCE, Intake(seen))], now)
+        standing = [(dict(key), start) for key, start in firing_when_settled.items()]
+        checkpoints.put(tx, SOURCE, state | {"until": settled, "open": standing})
+    if rules is not None:
+        loaded_rules.save(db, rules, now, state["from"], of_grafana=True)
+    yield len(seen)
+
+
+def _rules_if_allowed(grafana: Grafana) -> list[Rule] | None:
+    try:
+        return fetch_rules(grafana)
+    except (
+        SourceError,
+        InputError,
+    ) as error:  # a token for annotations alone is still good for those
+        _warn_once(
+            f"Grafana's rules were not read, since {error}; its role must be able to read "
+            "alert rules"
+        )
+        return None
+
+
+def _labels(text: str) -> dict[str, str]:
+    """Read the labels in a text like `Title {a=b, c=d} - A=1`, in which nothing is escaped."""
+    readings = [
+        (text[: brace.start()], labels[1])
+        for brace in islice(re.finditer(r" (?=\{)", text), _MOST_BRACES)
+        if (labels := _LABELS.fullmatch(text, brace.end()))
+    ]
+    if not readings:
+        return {}
+    # A title may hold braces too. Where the labels repeat it, that settles where it ends.
+    title, listed = next((r for r in readings if f"alertname={r[0]}," in f"{r[1]},"), readings[0])
+    pairs = (part.partition("=") for part in re.split(r", (?=[^\s=,]+=)", listed))
+    return {"alertname": title} | {name: value for name, _, value in pairs if value}

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, RootModel, ValidationError
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.config import Config, Grafana
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.monitor_tags import from_tags
-from alertscore.service.formats.reports import IncidentReport
-from alertscore.service.history.http import Remote
+from alertscore.service.formats.events.monitor_tags import from_tags
+from alertscore.service.formats.events.reports import IncidentReport
+from alertscore.service.history.remote import Remote
 from alertscore.service.record import outages
 from alertscore.service.sources.delivery import incident
 from alertscore.service.store import checkpoints, event_rows

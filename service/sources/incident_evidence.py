@@ -7,20 +7,20 @@ from itertools import islice
 import numpy as np
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
-from alertscore.core.attribution import near_misses
-from alertscore.core.attribution.expressions import is_countdown
-from alertscore.core.attribution.heuristics import TIME_TOLERANCE
-from alertscore.core.attribution.spells import occasions
 from alertscore.core.errors import InputError
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference import near_misses
+from alertscore.core.inference.expressions import is_countdown
+from alertscore.core.inference.flap_groups import occasions
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
-from alertscore.core.replay.grid import Grid
-from alertscore.core.rules.known import KnownRule
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.versions import KnownRule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, ceil_div
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History

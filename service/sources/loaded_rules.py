@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from alertscore.core.labels import label_key
 from alertscore.core.rules import recording
-from alertscore.core.rules.known import KnownRule, Version, annotated
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.versions import KnownRule, Version, annotated
 from alertscore.core.times import Millis
-from alertscore.service.formats.rule_text import definition
+from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.store import rules as stored
 from alertscore.service.store.database import Database
 

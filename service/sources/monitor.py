@@ -4,8 +4,8 @@ from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.monitors import StatusChange
+from alertscore.service.formats.events.monitor_tags import from_tags
 from alertscore.service.formats.fields import FreeText, LabelMap, Name, Names, Strict, Time
-from alertscore.service.formats.monitor_tags import from_tags
 from alertscore.service.record.intake import Intake
 from alertscore.service.record.outages import Transition
 from alertscore.service.sources.delivery import Delivery

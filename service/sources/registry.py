@@ -12,10 +12,9 @@ from alertscore.service.record.intake import Intake
 from alertscore.service.sources import (
     alertmanager,
     alerts_series,
-    evidence,
+    evidence_poll,
     grafana,
     grafana_annotations,
-    grafana_history,
     monitor,
     pagerduty,
     prometheus,
@@ -90,14 +89,15 @@ POLLERS = {
         lambda config: config.prometheus if config.signals else None, signals.poll
     ),
     grafana_annotations.SOURCE: Poller(lambda config: config.grafana, grafana_annotations.poll),
-    grafana_history.SOURCE: Poller(lambda config: config.grafana, grafana_history.poll),
+    grafana.SOURCE: Poller(lambda config: config.grafana, grafana.poll),
     routing.SOURCE: Poller(
         lambda config: config.alertmanager if routing.is_configured(config) else config.prometheus,
         routing.poll,
     ),
     # Last, so that one `poll` finds the rules and incidents that the others have just read.
-    evidence.SOURCE: Poller(
-        lambda config: None if config.scoring.infer == "off" else config.prometheus, evidence.poll
+    evidence_poll.SOURCE: Poller(
+        lambda config: None if config.scoring.infer == "off" else config.prometheus,
+        evidence_poll.poll,
     ),
 }
 

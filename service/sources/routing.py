@@ -17,10 +17,10 @@ from alertscore.core.rules.routing import Paging, Silence
 from alertscore.core.times import Millis, from_datetime
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
-from alertscore.service.history.http import Remote
 from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.history.remote import Remote
 from alertscore.service.store import evidence
 from alertscore.service.store.database import Database
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 
-from alertscore.core.attribution import expressions
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference import expressions
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
-from alertscore.core.replay.grid import Grid
-from alertscore.core.rules.known import KnownRule
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.versions import KnownRule
 from alertscore.core.times import HOUR, WEEK, Millis
 from alertscore.core.wording import some
 from alertscore.service.history import History

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from alertscore.core.errors import InputError
+from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.states import Presence
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import identity
-from alertscore.core.replay.firing import Presence
-from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import SECOND, Millis, ceil_div
 from alertscore.service.config import Config, SignalSettings
 from alertscore.service.errors import SourceError, UnreachableError
-from alertscore.service.formats.reports import IncidentReport
+from alertscore.service.formats.events.reports import IncidentReport
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
 from alertscore.service.record import outages
 from alertscore.service.sources.delivery import incident

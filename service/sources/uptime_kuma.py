@@ -5,8 +5,8 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from alertscore.core.record.monitors import StatusChange
-from alertscore.service.formats.kuma_history import DOWN, UP
-from alertscore.service.formats.monitor_tags import kuma_fields
+from alertscore.service.formats.events.kuma_history import DOWN, UP
+from alertscore.service.formats.events.monitor_tags import kuma_fields
 from alertscore.service.record.intake import Intake, cuts
 from alertscore.service.record.outages import Transition
 from alertscore.service.sources.delivery import Delivery, ImplausibleError, instant

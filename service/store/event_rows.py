@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event
 from alertscore.service.store.database import Transaction, batches, to_json
 from alertscore.service.store.schema import events
 

@@ -9,8 +9,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from alertscore.core.labels import Labels
+from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.stored import Event
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
 from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import Selector
-from alertscore.core.rules.known import KnownRule, Version
+from alertscore.core.rules.versions import KnownRule, Version
 from alertscore.service.store.database import Transaction, batches, to_json
 from alertscore.service.store.schema import events, rules
 

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import asdict, replace
 
-from alertscore.core.record.events import identity
+from alertscore.core.record.events import Event, identity
 from alertscore.core.record.sightings import (
     ALERTS_SERIES,
     DIRECT,
@@ -18,7 +18,6 @@ from alertscore.core.record.sightings import (
     merge,
     tied_to,
 )
-from alertscore.core.record.stored import Event
 from alertscore.core.record.updates import from_source
 from alertscore.core.times import DAY, Millis
 from alertscore.service.store import answers, event_rows, rules

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import WEEK, Millis
-from alertscore.service.formats.atomic import replacing
+from alertscore.service.formats.file_edits import replacing
 from alertscore.service.store import checkpoints, snapshots
 from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.schema import events, evidence, runs, sightings

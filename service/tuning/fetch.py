@@ -6,16 +6,16 @@ import numpy as np
 
 from alertscore.core.errors import InputError
 from alertscore.core.evaluate.curves import Curves
+from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.states import Stretches, fire
 from alertscore.core.promql.threshold import Threshold
-from alertscore.core.replay.firing import Stretches, fire
-from alertscore.core.replay.grid import Grid
 from alertscore.core.scoring.join import LabelSets
+from alertscore.core.search.edits import Edit
+from alertscore.core.search.heuristics import TIME_FOLDS
+from alertscore.core.search.splits import Fold, LabelledHistory, Part, group_folds, time_folds
+from alertscore.core.search.sweep import Sweep
+from alertscore.core.search.values import round_thresholds
 from alertscore.core.times import Millis
-from alertscore.core.tuning.edits import Edit
-from alertscore.core.tuning.heuristics import TIME_FOLDS
-from alertscore.core.tuning.splits import Fold, LabelledHistory, Part, group_folds, time_folds
-from alertscore.core.tuning.sweep import Sweep
-from alertscore.core.tuning.values import round_thresholds
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine

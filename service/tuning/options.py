@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.tuning.objectives import Objective
-from alertscore.core.tuning.shapes import SHAPES
+from alertscore.core.search.shapes import SHAPES
+from alertscore.core.search.sweep import Objective
 from alertscore.service.formats.fields import Duration, Name, Strict, listed
 
 Durations = Annotated[list[Duration], BeforeValidator(listed), Field(max_length=1000)]

@@ -7,21 +7,21 @@ from functools import cached_property
 from itertools import product, starmap
 
 from alertscore.core.errors import InputError, suggest
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.threshold import Threshold, find_thresholds
-from alertscore.core.replay.expectations import Expectations
-from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.scoring.windows import Window
-from alertscore.core.tuning.edits import Condition, Edit, Limit
-from alertscore.core.tuning.heuristics import HOLDS
-from alertscore.core.tuning.shapes import Shape, shapes_of
+from alertscore.core.scoring.counts import Window
+from alertscore.core.search.edits import Condition, Edit, Limit
+from alertscore.core.search.heuristics import HOLDS
+from alertscore.core.search.shapes import Shape, shapes_of
 from alertscore.service.replay import coverage
 from alertscore.service.replay.expectations import expectations_of
-from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest, require_rule
 from alertscore.service.replay.run import Run
-from alertscore.service.scores.results import circular_notes
+from alertscore.service.scores.rule_result import circular_notes
 from alertscore.service.tuning.options import TuneOptions
 
 
@@ -116,7 +116,7 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
         window=window,
         grid=engine.grid(rule, window),
         most_candidates=engine.limits.tune_candidates,
-        today=scorer.today,
+        today=scorer.config.day_of(scorer.at),
         notes=notes,
     )
     # Too many are refused before any fetch.

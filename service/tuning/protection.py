@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from alertscore.core.arrays import Flags, Ints
-from alertscore.core.attribution.heuristics import USUAL_LOG_ERROR
-from alertscore.core.attribution.subjects import (
+from alertscore.core.firing.overlap import NEVER, meets
+from alertscore.core.firing.states import Stretches, combine, to_alerts
+from alertscore.core.inference.heuristics import USUAL_LOG_ERROR
+from alertscore.core.inference.subjects import (
     OTHER,
     SubjectLabelMap,
     Subjects,
@@ -16,31 +18,28 @@ from alertscore.core.attribution.subjects import (
     vocabulary,
 )
 from alertscore.core.labels import Labels, label_key
-from alertscore.core.promql.editing import branches_of
+from alertscore.core.promql.rewrite import branches_of
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.answers import about_finding, said
 from alertscore.core.record.events import Incident
-from alertscore.core.replay.firing import Stretches, combine, to_alerts
-from alertscore.core.replay.keeping import NEVER, meets
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_critical
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.matching import AlertOutcome
-from alertscore.core.scoring.roles import Role
+from alertscore.core.scoring.matching import AlertOutcome, Role
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable
-from alertscore.core.tuning.branches import Branch, measure
-from alertscore.core.tuning.edits import Edit
-from alertscore.core.tuning.habits import (
+from alertscore.core.search.branches import Branch, measure
+from alertscore.core.search.edits import Edit
+from alertscore.core.search.habits import (
     Habit,
     as_failures,
     could_have_habit,
     find_habits,
     is_noise,
 )
-from alertscore.core.tuning.heuristics import LATE_LOG, LONGEST_BLIP
-from alertscore.core.tuning.trial import Trial
-from alertscore.service.replay.preparing import prepare
-from alertscore.service.replay.results import RangeReplay
+from alertscore.core.search.heuristics import LATE_LOG, LONGEST_BLIP
+from alertscore.core.search.trial import Trial
+from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.result import RangeReplay
 from alertscore.service.replay.run import Run
 from alertscore.service.tuning.signal import FetchedSignal
 

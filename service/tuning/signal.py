@@ -9,21 +9,21 @@ from math import gcd
 import numpy as np
 
 from alertscore.core.errors import InputError
+from alertscore.core.firing import skim
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.states import Numbering, Stretches
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import Threshold, main_threshold
-from alertscore.core.replay import skimming
-from alertscore.core.replay.firing import Numbering, Stretches
-from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.windows import Window
-from alertscore.core.tuning.branches import Survey
-from alertscore.core.tuning.edits import Condition
-from alertscore.core.tuning.values import Points, Values, places_for
+from alertscore.core.search.branches import Survey
+from alertscore.core.search.edits import Condition
+from alertscore.core.search.values import Points, Values, places_for
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Engine
-from alertscore.service.replay.preparing import prepare
+from alertscore.service.replay.prepare import prepare
 
 MOST_QUERIES = 200
 _SURVEY_POINTS = 500
@@ -154,7 +154,7 @@ class FetchedSignal:
         rule = self.prepared(expr)
         if self._only is None or not self._engine.can_skim:
             return rule
-        return replace(rule, expr=skimming.focused(rule, rule.expr, self._only))
+        return replace(rule, expr=skim.focused(rule, rule.expr, self._only))
 
     def _trace(self, expr: str) -> Stretches:
         engine, prepared = self._engine, self.prepared(expr)

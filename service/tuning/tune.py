@@ -4,31 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.replay.check import Policy
+from alertscore.core.gate.check import Policy
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.figures import ratio
+from alertscore.core.search.edits import Edit
+from alertscore.core.search.heuristics import FEWEST_HABIT_DAYS
+from alertscore.core.search.splits import Part
+from alertscore.core.search.sweep import Objective, Tally, choose
+from alertscore.core.search.validation import decide, gain_interval, hold_out
 from alertscore.core.times import DAY
-from alertscore.core.tuning.edits import Edit
-from alertscore.core.tuning.heuristics import FEWEST_HABIT_DAYS
-from alertscore.core.tuning.objectives import Objective
-from alertscore.core.tuning.splits import Part
-from alertscore.core.tuning.sweep import Tally, choose
-from alertscore.core.tuning.validation import decide, gain_interval, hold_out
 from alertscore.core.wording import some
-from alertscore.service.formats.rule_comments import change_comment
-from alertscore.service.formats.rule_edits import Rewrite, rewrite
-from alertscore.service.formats.rule_files import RuleEntry
+from alertscore.service.formats.rules.rule_comments import change_comment
+from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
+from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.results import Replay
+from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.tuning.fetch import Fetched, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, Target, make_plan
 from alertscore.service.tuning.protection import Protection
-from alertscore.service.tuning.results import (
+from alertscore.service.tuning.result import (
     FoldResult,
     FoldSide,
     Recommendation,

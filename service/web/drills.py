@@ -4,8 +4,7 @@ from fastapi import Response
 
 from alertscore.service.api.common import Running
 from alertscore.service.formats.text import Json
-from alertscore.service.runtime.drilling import latest_drills
-from alertscore.service.runtime.recurring import MOST_RULES
+from alertscore.service.runtime.recurring import MOST_RULES, latest_drills
 from alertscore.service.web.common import html, new_router
 
 router = new_router()

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event
+from alertscore.service.formats.events.reports import event_json
 from alertscore.service.formats.fields import pairs
-from alertscore.service.formats.reports import event_json
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import EntryChecks

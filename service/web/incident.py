@@ -6,14 +6,14 @@ from fastapi import Form, Response
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.answers import about_incident
+from alertscore.core.record.events import Event
 from alertscore.core.record.snapshots import LONGEST
-from alertscore.core.record.stored import Event
 from alertscore.core.times import MINUTE, format_time
 from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
-from alertscore.service.formats.reports import parse_correction
-from alertscore.service.record import editing, merging
-from alertscore.service.record.undoing import reports_with, undoably
+from alertscore.service.formats.events.reports import parse_correction
+from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.record.undo import reports_with, undoably
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import remarks_on
@@ -42,7 +42,7 @@ def show(service: Running, id: str, done: str = "") -> Response:
 def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Response:
     """Store the fields that the user changed, or show the form again with the error."""
     reports = _reports(service, id)
-    event = merging.as_one(reports)
+    event = incident_merges.as_one(reports)
     try:
         entry.check(service.scoreboard.scorer(), event.rules)
         touched = entry.touched(event)
@@ -50,13 +50,15 @@ def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Resp
         _, undo = undoably(
             service.db,
             reports_with([event.id]),
-            lambda: editing.correct(service.db, event.id, correction),
+            lambda: event_edits.correct(service.db, event.id, correction),
         )
     except InputError as error:
         return _page(service, reports, entry, error)
     remarks = []
     if {"start", "end", "labels"}.intersection(touched):
-        remarks = remarks_on(merging.as_one(_reports(service, id)), service.scoreboard.scorer())
+        remarks = remarks_on(
+            incident_merges.as_one(_reports(service, id)), service.scoreboard.scorer()
+        )
     back = entry.back or url("incident", id=event.id)
     text = "Saved." if touched else "Nothing was changed."
     return back_to(service, back, notices(service).undoable(text, undo, back, remarks))
@@ -70,7 +72,7 @@ def start_explanation(service: Running, id: str) -> Response:
 
 
 def _reports(service: Service, event_id: str) -> list[Event]:
-    reports = merging.parts(service.db, event_id)
+    reports = incident_merges.parts(service.db, event_id)
     if reports[0].type == "alert":
         raise NotFoundError("that id is an alert's")
     return reports
@@ -84,7 +86,7 @@ def _page(
     done: str = "",
 ) -> Response:
     scorer = service.scoreboard.fresh_scorer()
-    event = merging.as_one(reports)
+    event = incident_merges.as_one(reports)
     timeline = timelines_of(scorer, [event.id]).get(event.id)
     end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
     starts = [part.first.start for part in timeline.parts] if timeline else []

@@ -5,17 +5,18 @@ from typing import Annotated, Any, Literal
 from fastapi import Form, Response
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event
 from alertscore.core.scoring.implied import implied_event
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.api.common import Running
-from alertscore.service.formats.reports import Correction, parse_report
+from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.text import MIB
-from alertscore.service.record import editing, merging
-from alertscore.service.record.undoing import reports_with, starting_at, undoably
+from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.record.undo import reports_with, starting_at, undoably
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import remarks_on, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
+from alertscore.service.scores.timelines import implied_incidents
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Page,
@@ -64,9 +65,9 @@ def _add(service: Service, entry: EntryForm) -> Notice:
     entry.check(service.scoreboard.scorer())
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
     receipt, undo = undoably(
-        service.db, starting_at(report.start), lambda: editing.add(service.db, [report], "web")
+        service.db, starting_at(report.start), lambda: event_edits.add(service.db, [report], "web")
     )
-    event = editing.find(service.db, receipt.ids[0])
+    event = event_edits.find(service.db, receipt.ids[0])
     remarks = remarks_on(event, service.scoreboard.scorer())
     text = "Added." if receipt.new else receipt.repeat_remark.capitalize() + "."
     return notices(service).undoable(text, undo, url("incidents", view=entry.type), remarks)
@@ -94,7 +95,7 @@ def act(
         )
     except InputError as error:
         return list_page(service, view, number=page, error=error)
-    remarks = remarks_on_merge(merging.parts(service.db, ids[0])) if word == "merge" else []
+    remarks = remarks_on_merge(incident_merges.parts(service.db, ids[0])) if word == "merge" else []
     return back_to(service, back, notices(service).undoable(text, undo, back, remarks))
 
 
@@ -103,21 +104,21 @@ def _act(service: Service, word: str, event_id: str, selected: list[str]) -> str
     db = service.db
     match word:
         case "merge":
-            merging.merge(db, selected)
+            incident_merges.merge(db, selected)
             return "Merged."
         case "split" | "unmerge":
-            return f"Split into {len(merging.split(db, event_id))}."
+            return f"Split into {len(incident_merges.split(db, event_id))}."
         case "close":
-            closed = merging.close(db, event_id, service.clock())
+            closed = incident_merges.close(db, event_id, service.clock())
             return "Closed." if closed else "It had already ended, and that end stands."
         case "dismiss":
-            editing.correct(db, event_id, Correction(dismissed=True))
+            event_edits.correct(db, event_id, Correction(dismissed=True))
             return "Dismissed."
         case "restore":
-            editing.correct(db, event_id, Correction(dismissed=False))
+            event_edits.correct(db, event_id, Correction(dismissed=False))
             return "It counts again."
         case "delete":
-            merging.delete(db, event_id)
+            incident_merges.delete(db, event_id)
             notices(service).forget()
             return "Deleted."
     raise InputError(f"{quoted(word)} is not an action")
@@ -143,8 +144,8 @@ def list_page(
         number = page.number
         more = page.more
     else:
-        where = editing.Filter(type=view, survivors=True)
-        events = editing.search(service.db, where, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
+        where = event_edits.Filter(type=view, survivors=True)
+        events = event_edits.search(service.db, where, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
         if not events and number > 1:
             return list_page(service, view, window, 1, entry, error, done)
         ids = [event.id for event in events[:PAGE_SIZE]]
@@ -152,9 +153,11 @@ def list_page(
         if view == "incident":
             newest = events[0].start if number > 1 else LATEST
             oldest = events[PAGE_SIZE].start if more else -1
-            implied = [each for each in scorer.implied if oldest < each.start <= newest]
+            implied = [each for each in implied_incidents(scorer) if oldest < each.start <= newest]
     since = scorer.settings().since or 0
-    rows = [_row(card, reports, since) for reports in merging.parts_of_each(service.db, ids)]
+    rows = [
+        _row(card, reports, since) for reports in incident_merges.parts_of_each(service.db, ids)
+    ]
     rows += [{"event": implied_event(each), "is_implied": True} for each in implied[-PAGE_SIZE:]]
     rows.sort(key=lambda row: -row["event"].start)
     return html(
@@ -174,7 +177,7 @@ def list_page(
 
 
 def _row(card: Scorecard, reports: list[Event], since: Millis) -> dict[str, Any]:
-    event = merging.as_one(reports)
+    event = incident_merges.as_one(reports)
     record = card.inputs.record
     row = record.rows.get(event.id)
     rules = card.rules.items()

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND, Millis
-from alertscore.service.record.undoing import Undo
+from alertscore.service.record.undo import Undo
 from alertscore.service.runtime.service import Service
 
 _KEPT = 50

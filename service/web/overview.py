@@ -5,14 +5,12 @@ from typing import Literal
 
 from fastapi import Request, Response
 
+from alertscore.core.scoring.counts import FIGURES, Score, noise_makers
 from alertscore.core.scoring.findings import FAULTS
-from alertscore.core.scoring.overall import FIGURES, noise_makers
-from alertscore.core.scoring.windows import Score
 from alertscore.service.api.common import Running
-from alertscore.service.runtime.drilling import latest_drills
-from alertscore.service.runtime.recurring import ADVICE
-from alertscore.service.runtime.watching import latest_changes
-from alertscore.service.scores.results import noise_of
+from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
+from alertscore.service.scores.live_findings import evidence_notes
+from alertscore.service.scores.rule_result import noise_of
 from alertscore.service.sources.alerts_series import mixing_remark, servers_read
 from alertscore.service.sources.routing import offer
 from alertscore.service.store import ingest_errors
@@ -92,7 +90,7 @@ def overview(
         has_record=bool(incidents),
         questions=card.questions if card.context else None,
         may_infer=config.scoring.infer == "auto",
-        notes=card.scorer(config, card.at).lacks_evidence()
+        notes=evidence_notes(card.scorer(config, card.at))
         + ([mixing_remark(servers)] if len(servers) > 1 else []),
         night=night_of(config),
         problems=service.job_errors.copy(),

@@ -14,14 +14,14 @@ from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, sentence, some
+from alertscore.service.formats import numbers
 from alertscore.service.formats.columns import FIELDS
-from alertscore.service.present import figures
-from alertscore.service.present.notifications import telling
-from alertscore.service.present.questions import asked_of_rule
-from alertscore.service.present.replay_text import conclusion
-from alertscore.service.present.report_json import ratios_in
-from alertscore.service.present.timelines import delay, story
-from alertscore.service.present.tuning_text import describe, recommendation
+from alertscore.service.replay.replay_text import conclusion
+from alertscore.service.scores.messages import telling
+from alertscore.service.scores.questions import asked_of_rule
+from alertscore.service.scores.report_json import ratios_in
+from alertscore.service.scores.timelines import delay, story
+from alertscore.service.tuning.tuning_text import describe, recommendation
 from alertscore.service.web import charts
 
 ASSETS = {"style.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -107,7 +107,7 @@ def _environment() -> Environment:
         "conclusion": conclusion,
         "counted": counted,
         "describe": describe,
-        "f": figures,
+        "f": numbers,
         "sentence": sentence,
         "some": some,
         "format_number": format_number,

@@ -7,13 +7,13 @@ from fastapi import Form, Response
 from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
-from alertscore.core.rules.known import in_place_of
 from alertscore.core.rules.rule import by_name
+from alertscore.core.rules.versions import in_place_of
 from alertscore.core.times import format_time
 from alertscore.service.api.common import Running
 from alertscore.service.formats.fields import period
-from alertscore.service.formats.rule_files import rules_in
-from alertscore.service.formats.rule_text import rule_file
+from alertscore.service.formats.rules.rule_files import rules_in
+from alertscore.service.formats.rules.rule_text import rule_file
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs

@@ -1,4 +1,4 @@
-"""Labelling alerts. Only a POST changes anything."""
+"""Labelling alerts and answering questions. Only a POST changes anything."""
 
 from typing import Annotated, Literal, cast
 
@@ -9,12 +9,13 @@ from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.tables import VERDICTS
 from alertscore.core.wording import counted
 from alertscore.service.api.common import JsonReply, Running, time_parameter
+from alertscore.service.api.questions import PostedAnswer
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import fitted
-from alertscore.service.record import editing
+from alertscore.service.record import event_edits
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.answering import answered_suggestions
-from alertscore.service.scores.review import Shown, find_alert, judged_alert, review, waiting
+from alertscore.service.scores.user_answers import answer, answered_suggestions
+from alertscore.service.scores.verdicts import Shown, find_alert, judged_alert, review, waiting
 from alertscore.service.web.common import (
     PAGE_SIZE,
     PageNumber,
@@ -101,7 +102,7 @@ def alert(
         id = find_alert(
             scorer.inputs.alerts_of(rule), began, fitted(labels), service.config.replica_labels
         )
-    event = editing.find(service.db, id)
+    event = event_edits.find(service.db, id)
     return html(service, "alert.html", done=done, event=event, alert=judged_alert(scorer, event))
 
 
@@ -148,7 +149,7 @@ def _label(service: Service, verdict: str, target: str, undo_path: str) -> Notic
     """Label the alerts whose ids `target` lists. To undo, each is written `id:verdict`."""
     items = [item.partition(":") for item in target.split()]
     changes = [(alert, _verdict(old if verdict == "undo" else verdict)) for alert, _, old in items]
-    before = editing.label(service.db, changes)
+    before = event_edits.label(service.db, changes)
     if verdict == "undo" or not before:
         return Notice("Undone." if before else "Nothing was selected.")
     undo = " ".join(f"{event.id}:{event.verdict or 'none'}" for event in before)
@@ -161,3 +162,17 @@ def _verdict(word: str) -> Verdict | None:
     if word != "none" and word not in VERDICTS:
         raise InputError("the verdict must be real, noise, ignore or none")
     return None if word == "none" else cast(Literal["real", "noise", "ignore"], word)
+
+
+class Given(PostedAnswer):
+    back: str = ""
+
+
+@router.post("/answer")
+def give(service: Running, given: Annotated[Given, Form()]) -> Response:
+    """Store an answer, and go back with a notice that can undo it."""
+    about = given.model_dump(exclude={"answer"}, exclude_none=True)
+    request = PostedAnswer(**given.model_dump(exclude={"back"})).request()
+    done = answer(request, service.db, service.scoreboard.scorer())
+    undo = {} if request.yes is None else about | {"answer": "undo"}
+    return back_to(service, given.back, Notice(done.message, undo_path="answer", undo=undo))

@@ -8,21 +8,18 @@ from fastapi import Response
 
 from alertscore.core.arrays import ints
 from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.scoring.counts import FIGURES, Window, count
 from alertscore.core.scoring.findings import FAULTS
-from alertscore.core.scoring.listing import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import FIGURES
-from alertscore.core.scoring.windows import Window, count
+from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
 from alertscore.service.api.common import Running
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.rule_text import definition
+from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
-from alertscore.service.runtime.drilling import latest_drills
-from alertscore.service.runtime.recurring import ADVICE
+from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.runtime.rule_values import rule_values
-from alertscore.service.runtime.watching import latest_changes
 from alertscore.service.scores.report import live_result
-from alertscore.service.scores.results import NO_COVERS
+from alertscore.service.scores.rule_result import NO_COVERS
 from alertscore.service.web import charts
 from alertscore.service.web.common import (
     Page,

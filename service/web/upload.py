@@ -11,13 +11,13 @@ from fastapi import Form, Response, UploadFile
 from alertscore.core.errors import InputError
 from alertscore.core.times import to_datetime
 from alertscore.service.api.common import Running
-from alertscore.service.formats.event_files import EventFile, read_events
-from alertscore.service.formats.kuma_history import SQLITE_HEADER, uploaded_as_json
-from alertscore.service.formats.reports import EventReport
+from alertscore.service.formats.events.event_files import EventFile, read_events
+from alertscore.service.formats.events.kuma_history import SQLITE_HEADER, uploaded_as_json
+from alertscore.service.formats.events.reports import EventReport
 from alertscore.service.formats.text import Document
-from alertscore.service.record.importing import ImportRequest, import_files
-from alertscore.service.record.undoing import EVERYTHING, undoably
-from alertscore.service.scores.file_checks import FileDoubts, check_files
+from alertscore.service.record.file_import import ImportRequest, import_files
+from alertscore.service.record.undo import EVERYTHING, undoably
+from alertscore.service.scores.entry_checks import FileDoubts, check_files
 from alertscore.service.web.common import back_to, html, new_router
 from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import url

@@ -8,7 +8,7 @@ from statistics import mean
 import yaml
 
 from alertscore.core.times import DAY
-from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.rules.rule_files import rules_in
 from tests.benchmarks.drills import CHART
 from tests.benchmarks.measure import COMPARED_RELEASE, cpu_seconds, earlier_release, run, show
 from tests.support import cluster, lab, servers

@@ -6,8 +6,7 @@ import threading
 import time
 from statistics import median, quantiles
 
-from alertscore.core.record.events import identity
-from alertscore.core.record.stored import Event
+from alertscore.core.record.events import Event, identity
 from alertscore.core.times import MINUTE, YEAR, format_time
 from alertscore.service.config import Config
 from alertscore.service.scores.report import ReportRequest, build_report

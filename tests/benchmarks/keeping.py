@@ -6,14 +6,14 @@ from datetime import UTC
 
 import numpy as np
 
-from alertscore.core.notify.notifications import JudgedFirings, notified
+from alertscore.core.alertmanager.notifications import JudgedFirings, notified
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Paging, Silence
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import HOUR, MINUTE, YEAR
-from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
 from tests.benchmarks.measure import run, show
 from tests.support import servers

@@ -11,7 +11,7 @@ import pytest
 
 from alertscore.core.times import DAY, MINUTE, WEEK
 from alertscore.service import clock
-from alertscore.service.formats.diffs import diff
+from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.text import Document
 from tests.support import servers
 from tests.support.data import T0, alert, at, incident, rule, rule_file, samples

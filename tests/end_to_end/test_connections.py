@@ -4,7 +4,7 @@ import os
 import socket
 from contextlib import ExitStack, suppress
 
-from alertscore.service.server.connections import MAX_CONNECTIONS, MAX_HEADERS
+from alertscore.service.server.http_server import MAX_CONNECTIONS, MAX_HEADERS
 from tests.benchmarks.measure import megabytes
 from tests.support import servers
 

@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from alertscore.core.times import DAY, HOUR, MINUTE, format_time
-from alertscore.service.demo.rules import CANDIDATE
-from alertscore.service.record import editing
+from alertscore.service.demo.homelab import CANDIDATE
+from alertscore.service.record import event_edits
 from alertscore.service.store import sightings
 from alertscore.service.store.database import Database
 from tests.support import servers
@@ -304,7 +304,9 @@ def test_a_renewed_lease_is_on_disk_after_kill_9(tmp_path, db_url):
         server.kill()
     with Database.open(db_url) as db:
         sightings.expire(db, now + DAY)
-        assert [each.end for each in editing.search(db, editing.Filter())] == [now + 3 * HOUR] * 50
+        assert [each.end for each in event_edits.search(db, event_edits.Filter())] == [
+            now + 3 * HOUR
+        ] * 50
 
 
 def test_replicas_agree_on_leases_that_the_other_has_ended(tmp_path, postgres):

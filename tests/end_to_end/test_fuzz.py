@@ -15,10 +15,10 @@ from alertscore.core.promql.selector import Selector
 from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.times import LATEST
 from alertscore.service.config import parse_config
-from alertscore.service.demo.rules import CANDIDATE, RULES
-from alertscore.service.formats.event_files import read_events
-from alertscore.service.formats.metric_files import read_metrics
-from alertscore.service.formats.rule_files import read_rules
+from alertscore.service.demo.homelab import CANDIDATE, RULES
+from alertscore.service.formats.events.event_files import read_events
+from alertscore.service.formats.rules.rule_files import read_rules
+from alertscore.service.formats.samples.metric_files import read_metrics
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
 from tests.support import servers

@@ -4,9 +4,9 @@ from itertools import islice, product
 
 import numpy as np
 
-from alertscore.core.record.samples import Samples
+from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import DAY, HOUR, MINUTE
-from alertscore.service.formats import remote_read
+from alertscore.service.formats.samples import remote_read
 from tests.support import servers
 
 GIB = 2**30

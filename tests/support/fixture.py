@@ -7,16 +7,15 @@ import numpy as np
 
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss, RuleEvidence
-from alertscore.core.record.samples import Samples
-from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
+from alertscore.core.record.snapshots import SampleBlock, Samples, Snapshot, digest_of
 from alertscore.core.rules.routing import Paging, Silence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE
-from alertscore.service.demo.rules import CANDIDATE
-from alertscore.service.formats.routing_files import read_routing
-from alertscore.service.formats.sample_blocks import encode
+from alertscore.service.demo.homelab import CANDIDATE
+from alertscore.service.formats.routing.routing_files import read_routing
+from alertscore.service.formats.samples.sample_blocks import encode
 from alertscore.service.formats.text import Document
-from alertscore.service.record.exporting import export_items
+from alertscore.service.record.file_export import export_items
 from alertscore.service.sources import loaded_rules
 from alertscore.service.store import evidence, runs, schema, snapshots, upkeep
 from tests.support.data import ROOT, T0, alert, at, cells, event, incident

@@ -5,15 +5,15 @@ import random
 from dataclasses import replace
 
 from alertscore.core.record.answers import Answer
-from alertscore.core.rules.known import KnownRule, Version
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.versions import KnownRule, Version
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.config import parse_config
+from alertscore.service.formats.events.reports import parse_report, reported
 from alertscore.service.formats.json_stream import json_chunks
-from alertscore.service.formats.reports import parse_report, reported
-from alertscore.service.present.report_json import report_json
 from alertscore.service.scores.report import ReportRequest, build_report
+from alertscore.service.scores.report_json import report_json
 from alertscore.service.scores.scorer import Scorer
 from tests.support.data import T0, alert, by_rule, incident
 

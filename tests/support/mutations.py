@@ -10,11 +10,11 @@ from pathlib import Path
 
 import yaml
 
-from alertscore.core.replay.check import Policy
+from alertscore.core.gate.check import Policy
 from alertscore.service.config import Config
-from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.rules.rule_files import rules_in
 from alertscore.service.replay.engine import Range
-from alertscore.service.replay.opening import RunOptions, open_run
+from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 

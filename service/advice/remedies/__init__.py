@@ -6,10 +6,10 @@ from alertscore.core.record.answers import about_finding, said
 from alertscore.service.advice import upkeep
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies import dead, misses, noise, stuck
-from alertscore.service.advice.results import Caveat, Proposal
+from alertscore.service.advice.result import Caveat, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.result import RuleReplay
 
 Remedy = Callable[[RuleReplay, Baseline], Proposal | None]
 

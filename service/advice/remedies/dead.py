@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 
-from alertscore.core.advice import heuristics
-from alertscore.core.advice.sharpening import with_wider_ranges
-from alertscore.core.attribution.expressions import dead_selectors
-from alertscore.core.promql.editing import with_selector
+from alertscore.core.firing.grid import Grid
+from alertscore.core.inference.expressions import dead_selectors
+from alertscore.core.promql.rewrite import with_selector
 from alertscore.core.promql.selector import Matcher, any_of, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.replay.grid import Grid
 from alertscore.core.rules.rule import Rule
+from alertscore.core.search import heuristics
+from alertscore.core.search.miss_edits import with_wider_ranges
 from alertscore.core.times import HOUR
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies.mending import deletion, mended, together
-from alertscore.service.advice.results import Caveat, Mended, Proposal
-from alertscore.service.replay.preparing import prepare
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.advice.remedies.common import deletion, mended, together
+from alertscore.service.advice.result import Caveat, Mended, Proposal
+from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.result import RuleReplay
 from alertscore.service.sources.rule_evidence import comes_with_trouble, same_number
 
 _MOST_SUCCESSORS = 20  # each takes a few queries

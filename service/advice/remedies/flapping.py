@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from alertscore.core.advice import heuristics
-from alertscore.core.attribution.heuristics import FLAPS
+from alertscore.core.inference.heuristics import FLAPS
 from alertscore.core.scoring.matching import AlertOutcome
-from alertscore.core.tuning.edits import Edit
-from alertscore.core.tuning.trial import Trial
-from alertscore.service.advice.results import Basis, Loosened, Proposal, Replacement, Steadied
+from alertscore.core.search import heuristics
+from alertscore.core.search.edits import Edit
+from alertscore.core.search.trial import Trial
+from alertscore.service.advice.result import Basis, Loosened, Proposal, Replacement, Steadied
 from alertscore.service.tuning.protection import Protection
 
 

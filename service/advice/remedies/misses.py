@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alertscore.core.advice import heuristics
-from alertscore.core.advice.sharpening import Option, bridged, keener
 from alertscore.core.arrays import Flags
-from alertscore.core.attribution.heuristics import TIME_TOLERANCE
-from alertscore.core.attribution.odds import binomial_tail
-from alertscore.core.attribution.spells import occasions
+from alertscore.core.firing.overlap import meets
+from alertscore.core.inference.flap_groups import occasions
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
+from alertscore.core.inference.links import binomial_tail
 from alertscore.core.promql.threshold import Threshold, main_threshold
-from alertscore.core.replay.keeping import meets
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
-from alertscore.core.tuning.trial import Trial
-from alertscore.core.tuning.values import round_thresholds
+from alertscore.core.search import heuristics
+from alertscore.core.search.miss_edits import Option, bridged, keener
+from alertscore.core.search.trial import Trial
+from alertscore.core.search.values import round_thresholds
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.results import Caveat, Proposal, Sharpened
+from alertscore.service.advice.result import Caveat, Proposal, Sharpened
 from alertscore.service.errors import MissingProgramError
 from alertscore.service.replay import coverage
-from alertscore.service.replay.preparing import prepare
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.result import RuleReplay
 from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.signal import FetchedSignal
 

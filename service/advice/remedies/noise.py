@@ -8,24 +8,24 @@ from itertools import chain
 
 import numpy as np
 
-from alertscore.core.advice import heuristics
-from alertscore.core.advice.choosing import Chooser, is_about_the_cause
-from alertscore.core.advice.loosening import EditsAgainstNoise
-from alertscore.core.attribution.heuristics import FEWEST_FALSE_ALARMS
+from alertscore.core.firing.overlap import NEVER, delays, meets
+from alertscore.core.inference.heuristics import FEWEST_FALSE_ALARMS
 from alertscore.core.promql.partition import is_partitioned_by
 from alertscore.core.promql.selector import Matcher
-from alertscore.core.replay.keeping import NEVER, delays, meets
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.search import heuristics
+from alertscore.core.search.choice import Chooser, is_about_the_cause
+from alertscore.core.search.habits import Habit, could_have_habit
+from alertscore.core.search.noise_edits import EditsAgainstNoise
+from alertscore.core.search.trial import Trial
 from alertscore.core.times import Millis, to_datetime
-from alertscore.core.tuning.habits import Habit, could_have_habit
-from alertscore.core.tuning.trial import Trial
 from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.remedies.common import together
 from alertscore.service.advice.remedies.flapping import with_steadying
-from alertscore.service.advice.remedies.mending import together
-from alertscore.service.advice.results import Caveat, Loosened, Loosening, Proposal, Replacement
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.advice.result import Caveat, Loosened, Loosening, Proposal, Replacement
+from alertscore.service.replay.result import RuleReplay
 from alertscore.service.replay.unseen import may_have_caught
 from alertscore.service.tuning.protection import Protection
 
@@ -49,7 +49,7 @@ def fix_noisy(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 
 def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) -> Proposal | None:
-    search = _Search(protection, baseline)
+    search = _NoiseSearch(protection, baseline)
     earlier = next((each for each in baseline.loosenings if each.rule is protection.rule), None)
     is_noisy = kind in ("noisy", "routine")
     if earlier:
@@ -66,7 +66,7 @@ def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) 
 def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> Proposal | None:
     """Advice never follows a habit upwards unasked. If asked, it starts from the original rule."""
     protections = [p for p in baseline.protections[earlier.rule.name] if p.rule in earlier.rules]
-    searches = [_Search(protection, baseline) for protection in protections]
+    searches = [_NoiseSearch(protection, baseline) for protection in protections]
     noisy = [each for each in searches if each.has_habit or (is_noisy and each.has_false_alarms)]
     if not noisy:
         return None
@@ -77,7 +77,7 @@ def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> P
         search = noisy[0]
         trial = search.bolder(search.harmless)
         return replace(search.as_proposal(trial), caveat=asked.caveat) if trial else asked
-    search = _Search(replace(protections[0], rule=earlier.original), baseline)
+    search = _NoiseSearch(replace(protections[0], rule=earlier.original), baseline)
     firings = sum(len(protection.alerts) for protection in protections)
     for trial in filter(None, (search.if_all_is_meant(), search.bolder(search.harmless))):
         if len(trial.alerts) <= firings - heuristics.FEWEST_REMOVED:
@@ -88,7 +88,7 @@ def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> P
 
 
 @dataclass(frozen=True)
-class _Search:
+class _NoiseSearch:
     """For one rule."""
 
     protection: Protection

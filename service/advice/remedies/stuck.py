@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import Literal
 
-from alertscore.core.advice.sharpening import on_rise
-from alertscore.core.attribution.expressions import is_countdown
+from alertscore.core.firing.overlap import is_kept
+from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.gate.outcome import standing_in
+from alertscore.core.inference.expressions import is_countdown
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.replay.heuristics import MAX_DELAY
-from alertscore.core.replay.keeping import is_kept
-from alertscore.core.replay.standing import standing_in
 from alertscore.core.scoring.findings import Finding
+from alertscore.core.search.miss_edits import on_rise
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies.mending import deletion, mended
-from alertscore.service.advice.results import Caveat, Proposal
-from alertscore.service.replay.results import RuleReplay
+from alertscore.service.advice.remedies.common import deletion, mended
+from alertscore.service.advice.result import Caveat, Proposal
+from alertscore.service.replay.result import RuleReplay
 from alertscore.service.tuning.protection import Protection
 
 

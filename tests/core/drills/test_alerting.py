@@ -2,7 +2,7 @@
 
 import pytest
 
-from alertscore.core.drills.alerting import (
+from alertscore.core.drills.alerting_faults import (
     NoHeartbeat,
     NoReceiver,
     UnreachableRoute,

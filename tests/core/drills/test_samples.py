@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alertscore.core.drills.calm import living, repeated
-from alertscore.core.drills.drafting import drafted_expression, drafted_for
 from alertscore.core.drills.effects import (
     Becomes,
     CountsOn,
@@ -17,8 +16,9 @@ from alertscore.core.drills.effects import (
     applied,
 )
 from alertscore.core.drills.past import departure
+from alertscore.core.drills.usual_rules import drafted_expression, drafted_for
 from alertscore.core.promql.partition import is_partitioned_by
-from alertscore.core.record.samples import STALE, Samples
+from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import DAY, HOUR, MINUTE
 
 MARKER = np.int64(STALE).view(np.float64)

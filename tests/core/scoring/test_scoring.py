@@ -11,22 +11,22 @@ from hypothesis import strategies as st
 
 import alertscore
 from alertscore.core.arrays import ints
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.states import Presence, fire, to_alerts
 from alertscore.core.labels import comparable
 from alertscore.core.promql.selector import Selector
 from alertscore.core.record.events import Alert, Incident, Maintenance, identity
-from alertscore.core.replay.expectations import Expectations
-from alertscore.core.replay.firing import Presence, fire, to_alerts
-from alertscore.core.replay.grid import Grid, Series
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window, score
 from alertscore.core.scoring.figures import poisson, wilson
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.listing import Listing
 from alertscore.core.scoring.matching import AlertOutcome, judge
+from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.windows import Window, score
 from alertscore.core.times import DAY, MINUTE
-from alertscore.service.present.report_json import listing_json
+from alertscore.service.scores.report_json import listing_json
 from tests.support.data import (
     DATA,
     T0,

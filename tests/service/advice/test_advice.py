@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from alertscore.core.advice.anomalies import is_counter
 from alertscore.core.errors import InputError
+from alertscore.core.search.anomalies import is_counter
 from alertscore.core.times import DAY
 from alertscore.service.config import Config
 from alertscore.service.demo import tour
-from alertscore.service.formats.atomic import overwrite_all
+from alertscore.service.formats.file_edits import overwrite_all
 from tests.support import lab, servers
 from tests.support.data import (
     T0,

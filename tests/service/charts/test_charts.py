@@ -15,11 +15,11 @@ from alertscore.service import clock
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
 from alertscore.service.charts.installed import Installed
 from alertscore.service.config import parse_config
-from alertscore.service.formats.diffs import diff
-from alertscore.service.formats.loaded_rules import LoadedGroup
-from alertscore.service.formats.rule_files import rules_in
+from alertscore.service.formats.file_edits import diff
+from alertscore.service.formats.rules.loaded_rules import LoadedGroup
+from alertscore.service.formats.rules.rule_files import rules_in
+from alertscore.service.formats.rules.values_files import values_in, with_settings
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.values_files import values_in, with_settings
 from alertscore.service.formats.yaml_edits import Setting
 from alertscore.service.history.prometheus import PrometheusHistory
 from tests.support import servers

@@ -9,9 +9,9 @@ import pytest
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR, MINUTE, format_time
-from alertscore.service.formats.event_files import read_events
-from alertscore.service.formats.metric_files import read_metrics
-from alertscore.service.formats.rule_files import read_rule_paths, read_rules
+from alertscore.service.formats.events.event_files import read_events
+from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
+from alertscore.service.formats.samples.metric_files import read_metrics
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.sources import loaded_rules

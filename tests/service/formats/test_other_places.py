@@ -8,9 +8,9 @@ import pytest
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import HOUR, MINUTE, format_time
-from alertscore.service.formats.event_files import read_events
-from alertscore.service.formats.metric_files import read_metrics
-from alertscore.service.formats.routing_files import read_routing
+from alertscore.service.formats.events.event_files import read_events
+from alertscore.service.formats.routing.routing_files import read_routing
+from alertscore.service.formats.samples.metric_files import read_metrics
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
 

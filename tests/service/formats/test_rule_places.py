@@ -11,9 +11,9 @@ from openpyxl import Workbook
 
 from alertscore.core.errors import InputError, suggest
 from alertscore.core.rules.rule import Rule
-from alertscore.service.formats.rule_comments import COPY_COMMENT, loosening_comment
-from alertscore.service.formats.rule_edits import Rewrite, rewrite
-from alertscore.service.formats.rule_files import read_rule_paths, read_rules
+from alertscore.service.formats.rules.rule_comments import COPY_COMMENT, loosening_comment
+from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
+from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
 from tests.support.data import DATA, cells
 

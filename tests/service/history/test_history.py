@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from alertscore.core.replay.grid import Grid
+from alertscore.core.firing.grid import Grid
 from alertscore.core.times import MINUTE
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError

@@ -12,11 +12,11 @@ from openpyxl import Workbook
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import DAY, HOUR, format_time
-from alertscore.service.formats.reports import Correction, parse_report
+from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.formats.workbook import workbook_as_csv
-from alertscore.service.record import editing, merging
-from alertscore.service.record.undoing import reports_with, undoably
+from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.record.undo import reports_with, undoably
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, parse_url
 from tests.support.data import T0, alert, at, cells, event, incident
@@ -71,10 +71,10 @@ def test_undo_restores_exactly_what_was_there(tmp_path_factory, edits):
         )
         for n, host in enumerate(HOSTS)
     ]
-    editing.add(db, reports, "test")
+    event_edits.add(db, reports, "test")
 
     def stored():
-        return editing.search(db, editing.Filter())
+        return event_edits.search(db, event_edits.Filter())
 
     history = []
     for word, first, second in edits:
@@ -82,12 +82,14 @@ def test_undo_restores_exactly_what_was_there(tmp_path_factory, edits):
         if not {one, other} <= {each.id for each in stored()}:
             continue
         edit = {
-            "merge": lambda one=one, other=other: merging.merge(db, [one, other]),
-            "split": lambda one=one: merging.split(db, one),
-            "dismiss": lambda one=one: editing.correct(db, one, Correction(dismissed=True)),
-            "delete": lambda one=one: merging.delete(db, one),
-            "move": lambda one=one: editing.correct(db, one, Correction(start=at(5), end=at(9))),
-            "close": lambda one=one: merging.close(db, one, T0 + DAY),
+            "merge": lambda one=one, other=other: incident_merges.merge(db, [one, other]),
+            "split": lambda one=one: incident_merges.split(db, one),
+            "dismiss": lambda one=one: event_edits.correct(db, one, Correction(dismissed=True)),
+            "delete": lambda one=one: incident_merges.delete(db, one),
+            "move": lambda one=one: event_edits.correct(
+                db, one, Correction(start=at(5), end=at(9))
+            ),
+            "close": lambda one=one: incident_merges.close(db, one, T0 + DAY),
         }[word]
         before = stored()
         try:

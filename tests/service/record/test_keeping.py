@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alertscore.core.times import DAY
-from alertscore.service.formats.event_export import WRITERS
-from alertscore.service.formats.event_files import read_events
+from alertscore.service.formats.events.event_export import WRITERS
+from alertscore.service.formats.events.event_files import read_events
 from alertscore.service.formats.text import Document
-from alertscore.service.record.exporting import export_items
-from alertscore.service.record.importing import ImportRequest, import_files
+from alertscore.service.record.file_export import export_items
+from alertscore.service.record.file_import import ImportRequest, import_files
 from tests.support.data import T0, alert, at, incident
 from tests.support.harness import Harness
 from tests.support.servers import ALERTSCORE
@@ -100,8 +100,8 @@ def test_a_yaml_export_too_long_for_one_document_is_parted(cli, write, monkeypat
 
 def test_a_long_file_is_read_in_pieces_and_a_mistake_has_its_line(cli, write, monkeypatch):
     monkeypatch.setattr("alertscore.service.formats.text._PIECE", 300)
-    monkeypatch.setattr("alertscore.service.formats.event_files._CACHED_ENTRIES", 5)
-    monkeypatch.setattr("alertscore.service.record.importing._BATCH", 7)
+    monkeypatch.setattr("alertscore.service.formats.events.event_files._CACHED_ENTRIES", 5)
+    monkeypatch.setattr("alertscore.service.record.file_import._BATCH", 7)
     lines = "".join(json.dumps(alert(n, n + 1)) + "\n" for n in range(40))
     assert (
         "line 41: start" in cli("import", write("e.jsonl", lines + '{"rule": "R"}'), status=2).err

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from alertscore.core.errors import InputError
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service import clock
-from alertscore.service.formats.reports import Correction, parse_report
-from alertscore.service.record import editing, merging
+from alertscore.service.formats.events.reports import Correction, parse_report
+from alertscore.service.record import event_edits, incident_merges
 from alertscore.service.store.database import Database
 from tests.service.record.test_edits import press, undo
 from tests.support.data import T0, alert, at, cells, event, incident
@@ -103,7 +103,7 @@ def test_a_future_end_and_a_far_merge_are_remarked_on(app, cli):
 def test_a_report_with_no_host_is_not_narrowed_by_a_merge(app):
     ids = app.post(incident(100, 130), incident(105, 135, labels={"host": "nas", "kind": "disk"}))
     press(app, "merge", selected=ids)
-    assert merging.as_one(merging.parts(app.db, ids[0])).labels == {"kind": "disk"}
+    assert incident_merges.as_one(incident_merges.parts(app.db, ids[0])).labels == {"kind": "disk"}
 
 
 def test_maintenance_on_an_instance_covers_an_incident_on_that_host(app):
@@ -148,7 +148,7 @@ STEPS = st.one_of(
 
 
 def whole(reports):
-    one = merging.as_one(reports)
+    one = incident_merges.as_one(reports)
     return {"start": one.start, "end": one.end, "labels": one.labels, "rules": set(one.rules)}
 
 
@@ -160,18 +160,18 @@ def test_no_edit_merge_split_or_dismissal_loses_what_was_said(tmp_path_factory, 
             | {"labels": {"host": name} if n < 3 else {}, "rules": ["R"] if n % 2 else []}
             for n, name in enumerate(IDS)
         ]
-        editing.add(db, [parse_report(each, "") for each in reported], "test")
+        event_edits.add(db, [parse_report(each, "") for each in reported], "test")
         for word, name, value in steps:
-            before = {each: editing.find(db, each) for each in IDS}
-            parts = merging.parts(db, name)
+            before = {each: event_edits.find(db, each) for each in IDS}
+            parts = incident_merges.parts(db, name)
             try:
                 touched = take_step(db, word, parts, value)
             except InputError:
                 touched = []
             for each in set(IDS) - {report.id for report in touched}:
-                assert editing.find(db, each) == before[each]
+                assert event_edits.find(db, each) == before[each]
         for name in IDS:
-            assert (editing.find(db, name).title, editing.find(db, name).notes) == (
+            assert (event_edits.find(db, name).title, event_edits.find(db, name).notes) == (
                 name,
                 f"on {name}",
             )
@@ -182,22 +182,22 @@ def take_step(db, word, parts, value):
     root, expected = parts[0].id, whole(parts)
 
     def again():
-        return [editing.find(db, report.id) for report in parts]
+        return [event_edits.find(db, report.id) for report in parts]
 
     if word == "merge":
-        parts = [*parts, *merging.parts(db, value)]
-        merging.merge(db, [root, value])
+        parts = [*parts, *incident_merges.parts(db, value)]
+        incident_merges.merge(db, [root, value])
         assert [whole([each]) for each in again()] == [whole([each]) for each in parts]
     elif word == "split":
-        merging.split(db, root)
+        incident_merges.split(db, root)
         assert [whole([each]) for each in again()] == [whole([each]) for each in parts]
         assert {each.dismissed for each in again()} == {parts[0].dismissed}
     elif word == "close":
-        merging.close(db, root, T0 + 400 * MINUTE)
+        incident_merges.close(db, root, T0 + 400 * MINUTE)
         assert None not in [each.end for each in again()]
     else:
         is_time = word in ("start", "end")
-        editing.correct(db, root, Correction(**{word: at(value) if is_time else value}))
+        event_edits.correct(db, root, Correction(**{word: at(value) if is_time else value}))
         if word != "dismissed":
             said = T0 + value * MINUTE if is_time else set(value) if word == "rules" else value
             expected[word] = said

@@ -4,17 +4,16 @@ import random
 
 import pytest
 
-from alertscore.core.replay.grid import Grid
-from alertscore.core.replay.skimming import focused
+from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.skim import focused
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
-from alertscore.core.scoring.windows import Window
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.config import Config, Prometheus
-from alertscore.service.history.cache import ResultCache
-from alertscore.service.history.http import Remote
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.history.reusing import ReusingHistory
+from alertscore.service.history.remote import Remote
+from alertscore.service.history.result_cache import ResultCache, ReusingHistory
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.scores.scorer import Scorer
 from tests.support import servers

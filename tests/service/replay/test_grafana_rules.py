@@ -7,8 +7,8 @@ import pytest
 
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
-from alertscore.service.formats.rule_files import rules_in
-from alertscore.service.formats.rule_text import rule_file as as_file
+from alertscore.service.formats.rules.rule_files import rules_in
+from alertscore.service.formats.rules.rule_text import rule_file as as_file
 from tests.support import servers
 from tests.support.data import T0, at, by_rule, incident, samples, spans
 

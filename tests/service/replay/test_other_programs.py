@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.syntax import selectors
-from alertscore.core.replay.grid import Grid
 from alertscore.core.times import MINUTE
 from alertscore.service.config import parse_config
-from alertscore.service.formats.loaded_rules import decode_rules
+from alertscore.service.formats.rules.loaded_rules import decode_rules
 from alertscore.service.history.prometheus import PrometheusHistory
 from tests.support import servers
 from tests.support.data import T0, at, cells, incident, metrics_csv, rule, rule_file, spans

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from alertscore.service.formats.rule_files import read_rule_paths
+from alertscore.service.formats.rules.rule_files import read_rule_paths
 from tests.support import servers
 from tests.support.data import DATA, at, incident, metrics_csv, rule, rule_file
 

@@ -6,7 +6,7 @@ import pytest
 
 from alertscore.core.times import DAY
 from alertscore.service.demo import homelab
-from alertscore.service.demo.rules import CANDIDATE, RULES
+from alertscore.service.demo.homelab import CANDIDATE, RULES
 from alertscore.service.errors import SourceError
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.store import runs

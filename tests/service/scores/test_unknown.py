@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, describe_duration
 from alertscore.service import clock
-from alertscore.service.present.figures import number
+from alertscore.service.formats.numbers import number
 from alertscore.service.store import checkpoints
 from tests.support.data import T0, alert, at, incident, metric, metrics_csv, rule, rule_file
 from tests.support.harness import Harness

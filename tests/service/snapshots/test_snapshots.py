@@ -7,18 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.reach import readings
 from alertscore.core.promql.selector import Matcher
-from alertscore.core.record.samples import STALE, Samples
-from alertscore.core.record.snapshots import digest_of
-from alertscore.core.replay.grid import Grid
+from alertscore.core.record.snapshots import STALE, Samples, digest_of
 from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service import clock
 from alertscore.service.config import Prometheus
-from alertscore.service.formats.sample_blocks import Unpacked, encode
+from alertscore.service.formats.samples.sample_blocks import Unpacked, encode
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.cases import cases_in
-from alertscore.service.replay.stored import stored_snapshots
+from alertscore.service.replay.from_store import stored_snapshots
+from alertscore.service.replay.snapshot_cases import cases_in
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 from tests.support import servers

@@ -12,9 +12,9 @@ from alembic.migration import MigrationContext
 from alertscore.core.record.snapshots import Snapshot
 from alertscore.core.rules.routing import Paging
 from alertscore.core.times import MINUTE
-from alertscore.service.formats.rule_reports import RuleReport
-from alertscore.service.formats.sample_blocks import Unpacked
-from alertscore.service.formats.snapshot_folder import SnapshotFolder
+from alertscore.service.formats.events.state_reports import RuleReport
+from alertscore.service.formats.samples.sample_blocks import Unpacked
+from alertscore.service.formats.samples.snapshot_folder import SnapshotFolder
 from alertscore.service.store import schema
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror

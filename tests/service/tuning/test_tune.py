@@ -11,9 +11,9 @@ from sklearn import metrics
 from alertscore.core.evaluate.curves import Curves
 from alertscore.core.promql.syntax import constant, find, parse
 from alertscore.core.promql.threshold import find_thresholds
-from alertscore.core.tuning.edits import Edit, Limit
-from alertscore.service.formats.rule_edits import Rewrite, rewrite
-from alertscore.service.formats.rule_files import read_rule_paths, read_rules
+from alertscore.core.search.edits import Edit, Limit
+from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
+from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
 from alertscore.service.tuning.plan import find_target
 from tests.support import servers

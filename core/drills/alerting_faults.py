@@ -1,0 +1,202 @@
+"""Whether alerting itself works: receivers, a heartbeat, reachable routes and inhibitions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.alertmanager.mutes import Muting
+from alertscore.core.arrays import ints
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.results import Drilled, DrillResult
+from alertscore.core.labels import SUBJECT_LABELS, Labels
+from alertscore.core.promql.syntax import selectors
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.routing import Matchers, Paging, Route, Routing
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import AlertTable
+
+
+@dataclass(frozen=True, slots=True)
+class NoReceiver:
+    """No rule's alerts are sent anywhere."""
+
+
+@dataclass(frozen=True, slots=True)
+class NoHeartbeat:
+    """Nothing would tell of the death of Prometheus, Alertmanager or their host."""
+
+    unrouted: str | None = None  # a heartbeat that there is, and that reaches nobody
+
+
+@dataclass(frozen=True, slots=True)
+class UnreachableRoute:
+    matchers: Matchers
+    receivers: Sequence[str]  # at it and under it
+    is_shadowed: bool  # alerts would match it, but an earlier route takes them all
+
+
+@dataclass(frozen=True, slots=True)
+class UnusedReceiver:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class BroadInhibition:
+    source: str
+    hidden: Sequence[str]  # the rules that it inhibits
+    failure: str  # the title of a drill that would have gone untold
+    share: float  # of the history
+
+
+AlertingFault = NoReceiver | NoHeartbeat | UnreachableRoute | UnusedReceiver | BroadInhibition
+_Certainty = Literal["no", "maybe", "yes"]
+
+
+def routing_faults(rules: Sequence[Rule], paging: Paging) -> list[AlertingFault]:
+    """What the rules and the routes alone show, the worst first."""
+    alerting = [rule for rule in rules if not (rule.records or rule.grafana)]
+    heartbeats = list(filter(is_heartbeat, alerting))
+    routing = paging.routing
+    if not (alerting and routing):
+        return [NoHeartbeat()] if alerting and not heartbeats else []
+    reach = _Reach(alerting, paging.external_labels)
+    taken = [route for rule in alerting for route in reach.routes(rule, routing.root)]
+    faults: list[AlertingFault] = []
+    if not any(routing.receivers[route.receiver] for route in taken):
+        faults.append(NoReceiver())
+    if not any(heartbeat_receivers(rule, paging) for rule in heartbeats):
+        faults.append(NoHeartbeat(heartbeats[0].name if heartbeats else None))
+    faults += _unreachable(routing.root, routing, set(map(id, taken)), reach)
+    routed_to = {route.receiver for route in routing.root.walk()}
+    unused = (name for name, sends in routing.receivers.items() if sends and name not in routed_to)
+    return [*faults, *map(UnusedReceiver, unused)]
+
+
+def heartbeat_receivers(heartbeat: Rule, paging: Paging) -> list[str]:
+    """Those who get a heartbeat, and so can miss it."""
+    if paging.routing is None:
+        return []
+    labels = {**paging.external_labels, **heartbeat.labels, "alertname": heartbeat.name}
+    receivers = {route.receiver for route in paging.routing.root.match(labels)}
+    return sorted(name for name in receivers if paging.routing.receivers[name])
+
+
+def may_inhibit(rule: Rule, routing: Routing) -> bool:
+    """Whether a rule's alerts could be the source of an inhibition."""
+    reach = _Reach([rule], {})
+    return any(reach.matches(rule, each.source) != "no" for each in routing.inhibitions)
+
+
+def broad_inhibitions(
+    drilled: Drilled,
+    sources: Sequence[tuple[Rule, AlertTable]],
+    paging: Paging,
+    window: Window,
+) -> Iterator[BroadInhibition]:
+    """The rules whose past alerts would have hidden an unrelated drill for a real share of time."""
+    assert paging.routing is not None
+    told = [result for result in drilled.all_noticed if result.receivers and result.firsts]
+    for source, alerts in sources:
+        if not len(alerts) or _is_about_an_outage(source) or is_heartbeat(source):
+            continue
+        unrelated = [r for r in told if not any(_are_related(source, rule) for rule in r.fired)]
+        shares = _inhibited_shares(unrelated, alerts, paging, window)
+        hidden = [
+            r for r, n in zip(unrelated, shares, strict=True) if n >= heuristics.INHIBITED_SHARE
+        ]
+        if hidden:
+            rules = sorted({name for result in hidden for name in result.rules})
+            worst = unrelated[int(np.argmax(shares))]
+            yield BroadInhibition(source.name, rules, worst.drill.title, max(shares))
+
+
+def _is_about_an_outage(rule: Rule) -> bool:
+    """Whether it says that a target is down, which is what inhibitions are for."""
+    return bool(_metrics(rule) & {"up", "probe_success", "ALERTS"})
+
+
+def _are_related(one: Rule, other: Rule) -> bool:
+    return one.name == other.name or not _metrics(one).isdisjoint(_metrics(other))
+
+
+def _metrics(rule: Rule) -> set[str]:
+    return {selector.partition("{")[0] for selector in selectors(rule.expr) or ()}
+
+
+def _inhibited_shares(
+    results: Sequence[DrillResult], alerts: AlertTable, paging: Paging, window: Window
+) -> list[float]:
+    """For each drill, the share of the window in which these alerts inhibit all of its own."""
+    assert paging.routing is not None
+    labels = [{**each, "alertname": alerts.rule} for each in alerts.label_sets.labels]
+    ends = np.minimum(alerts.end, window.end)
+    firings = list(zip(alerts.series.tolist(), alerts.start.tolist(), ends.tolist(), strict=True))
+    numbers = []
+    for result in results:
+        numbers.append(range(len(labels), len(labels) + len(result.firsts)))
+        for rule, (_, own) in zip(result.fired, result.firsts, strict=True):
+            labels.append({**own, "alertname": rule.name})
+    labels = [{**paging.external_labels, **each} for each in labels]
+    muting = Muting(labels, firings, paging.routing.inhibitions, ())
+
+    def inhibited(number: int) -> Spans:
+        edges = ints([edge for _, edges in muting.causes.get(number, ()) for edge in edges])
+        return Spans.union(edges[::2], edges[1::2])
+
+    hidden = (reduce(Spans.intersect, map(inhibited, own)) for own in numbers)
+    return [int((each.end - each.start).sum()) / (window.end - window.start) for each in hidden]
+
+
+class _Reach:
+    """Which routes a rule's alerts can take, as far as its own labels tell."""
+
+    def __init__(self, rules: Sequence[Rule], external_labels: Labels) -> None:
+        self.rules = rules
+        self._external_labels = external_labels
+        # A series may bring any other label, but hardly one that the rules use for routing.
+        self._set_by_rules = {name for rule in rules for name in rule.labels} - set(SUBJECT_LABELS)
+
+    def matches(self, rule: Rule, matchers: Matchers) -> _Certainty:
+        """Whether a rule's alerts pass some matchers."""
+        known = {**self._external_labels, **rule.labels, "alertname": rule.name}
+        certainty: _Certainty = "yes"
+        for matcher in matchers:
+            is_known = matcher.name in known or matcher.name in self._set_by_rules
+            value = known.get(matcher.name, "")
+            if not is_known or "{{" in value:
+                certainty = "maybe"
+            elif not matcher.accepts(value):
+                return "no"
+        return certainty
+
+    def routes(self, rule: Rule, route: Route) -> Iterator[Route]:
+        """The routes, at or under one that they match, at which a rule's alerts may end."""
+        is_taken = False
+        for child in route.routes:
+            certainty = self.matches(rule, child.matchers)
+            if certainty != "no":
+                yield from self.routes(rule, child)
+            is_taken |= certainty == "yes"
+            if certainty == "yes" and not child.continues:
+                break
+        if not is_taken:
+            yield route
+
+
+def _unreachable(
+    parent: Route, routing: Routing, taken: set[int], reach: _Reach
+) -> Iterator[UnreachableRoute]:
+    """The highest routes that lead to someone, and that no alert takes."""
+    for route in parent.routes:
+        if not taken.isdisjoint(map(id, route.walk())):
+            yield from _unreachable(route, routing, taken, reach)
+            continue
+        receivers = sorted({r.receiver for r in route.walk() if routing.receivers[r.receiver]})
+        if receivers:
+            is_matched = any(reach.matches(rule, route.matchers) != "no" for rule in reach.rules)
+            yield UnreachableRoute(route.matchers, receivers, is_matched)

@@ -1,0 +1,121 @@
+"""Why a replayed rule slept through an incident."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.arrays import Flags
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.states import Stretches
+from alertscore.core.labels import Labels, agree, comparable, without
+from alertscore.core.promql.threshold import Threshold, format_number
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import describe_duration
+
+
+@dataclass
+class Miss:
+    """The evidence about one incident, gathered while an alert could still have caught it."""
+
+    row: int
+    grid: Grid
+    labels: Labels
+    has_data: bool = False
+    low: float = np.inf
+    high: float = -np.inf
+    is_about: Callable[[Labels], bool] | None = None  # in place of agreeing labels
+
+    def concerns(self, labels: Labels) -> bool:
+        """Whether a series with these labels could have caught the incident."""
+        return self.is_about(labels) if self.is_about else agree(self.labels, labels)
+
+    @classmethod
+    def of(cls, judgement: Judgement, row: int, grid: Grid) -> "Miss":
+        """An empty record for the incident in this row, over the ticks that could catch it."""
+        settings = judgement.settings
+        start = int(judgement.incident_start[row])
+        end = int(judgement.incident_end[row])
+        labels = without(comparable(judgement.incident(row).labels), settings.ignore_labels)
+        return cls(row, grid.between(start - settings.lead, end + settings.grace), labels)
+
+
+def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
+    """Take note of the values that a chunk holds for each miss."""
+    chunk = [series for series in chunk if len(series.ticks)]
+    if not chunk:
+        return
+    first = min(s.ticks[0] for s in chunk)
+    last = max(s.ticks[-1] for s in chunk)
+    labelled = [(series, comparable(rule.alert_labels(series.labels))) for series in chunk]
+    for miss in misses:
+        if miss.grid.last < first or miss.grid.first > last:
+            continue
+        for series, labels in labelled:
+            if miss.concerns(labels):
+                low, high = series.ticks.searchsorted([miss.grid.first, miss.grid.last + 1])
+                miss.has_data |= bool(high > low)
+                miss.low = np.fmin.reduce(series.values[low:high], initial=miss.low)
+                miss.high = np.fmax.reduce(series.values[low:high], initial=miss.high)
+
+
+def fired_reason(
+    miss: Miss, judgement: Judgement, alerts: AlertTable, agreeing: Flags
+) -> str | None:
+    """The explanation if the rule did fire at the time, and that alert does not count."""
+    low = miss.grid.time(miss.grid.first)
+    high = miss.grid.time(miss.grid.last)
+    starts = alerts.start[agreeing[alerts.series] & (alerts.end > low) & (alerts.start <= high)]
+    if not len(starts):
+        return None
+    if starts[-1] >= low:
+        return "the alert that fired for it is left out"
+    early = describe_duration(judgement.incident_start[miss.row] - starts[-1])
+    return f"fired {early} before the incident, and had stopped when it began"
+
+
+def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -> str | None:
+    """The explanation if the condition did hold for a while."""
+    grid = miss.grid
+    during = stretches.take(
+        agreeing[stretches.series] & (stretches.after > grid.first) & (stretches.first <= grid.last)
+    )
+    if not len(during.first):
+        return None
+    longest = int((np.minimum(during.after - 1, grid.last) - during.first).max()) * grid.step
+    if longest >= rule.hold:  # and yet it never fired, which only a limit can bring about
+        return f"the condition held, but for more series than the group's limit of {rule.limit}"
+    how_long = f"held for {describe_duration(longest)} of the {describe_duration(rule.hold)} needed"
+    times = int(np.bincount(during.series).max())
+    if times > 1:
+        return f"the condition came {times} times, and each gap reset `for`: at best it {how_long}"
+    return f"the condition {how_long}"
+
+
+def value_reason(miss: Miss, threshold: Threshold | None) -> str:
+    """The explanation if the condition never held."""
+    if not miss.has_data:
+        return "no data: the expression had no series for this incident's labels at the time"
+    if threshold is None:
+        return "there was data, but the expression never returned anything for it"
+    if miss.low > miss.high:
+        return "the value was NaN throughout"
+    wanted = format_number(threshold.value)
+    if not threshold.is_inequality:
+        low = _rounded(miss.low, threshold)
+        high = _rounded(miss.high, threshold)
+        stayed = f"at {low}" if low == high else f"between {low} and {high}"
+        return f"the value stayed {stayed}, and the rule needs {threshold.op} {wanted}"
+    extreme = miss.high if threshold.rises else miss.low
+    text = f"{'peaked at' if threshold.rises else 'fell to'} {_rounded(extreme, threshold)}"
+    if threshold.passes(extreme):
+        return f"the value {text}, past {wanted}, but the rest of the expression did not hold"
+    return f"the value {text} against a threshold of {wanted}"
+
+
+def _rounded(value: float, threshold: Threshold) -> str:
+    """Write a value to four digits, unless that would round it onto the threshold."""
+    short = float(f"{value:.4g}")
+    return format_number(float(value) if short == threshold.value else short)

@@ -1,0 +1,58 @@
+"""Finding a rule's firings exactly, without evaluating it at every tick.
+
+A rule with `for: 15m` fires only where its condition holds for 15 minutes on end. One look every
+15 minutes therefore meets each such stretch, and only the time around those looks needs the rest.
+"""
+
+from collections.abc import Sequence
+
+from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.states import Stretches
+from alertscore.core.labels import Labels
+from alertscore.core.promql.partition import is_partitioned_by
+from alertscore.core.promql.rewrite import narrowed
+from alertscore.core.promql.selector import any_of
+from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.times import ceil_div
+
+_LEAST_STRIDE = 3  # with less, the second look costs more than the first saves
+_BRIDGED = 360  # ticks; evaluating fewer is quicker than making another request
+_MOST_VALUES = 100  # in one matcher
+
+
+def stride_of(rule: Rule, grid: Grid) -> int:
+    """How many ticks the shortest stretch has that can matter to a rule's alerts."""
+    if rule.keep_firing_for or rule.limit or rule.grafana:  # then any stretch can
+        return 1
+    stride = ceil_div(rule.hold, grid.step) + 1
+    return stride if stride >= _LEAST_STRIDE else 1
+
+
+def thinned(grid: Grid, stride: int) -> Grid:
+    """Every tick of a grid that is a multiple of the stride."""
+    first, last = ceil_div(grid.first, stride), grid.last // stride
+    return Grid(first, last, grid.step * stride, grid.offset, grid.phase)
+
+
+def parts_around(met: Stretches, grid: Grid, stride: int) -> list[Grid]:
+    """The parts of a grid that hold the whole of each stretch which was met on the thinned one."""
+    spans = Spans.union((met.first - 1) * stride + 1, met.after * stride + _BRIDGED)
+    edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
+    return [grid.cut(first, after - _BRIDGED - 1) for first, after in edges]
+
+
+def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:
+    """An expression of a rule that reads less, and gives the same for these alert label sets."""
+    if rule.exports_labels or rule.grafana or not alerts:  # their labels are not the series' own
+        return expr
+    shared = set.intersection(*map(set, alerts)) - rule.labels.keys()
+    values = {name: sorted({labels[name] for labels in alerts}) for name in sorted(shared)}
+    matchers = [
+        any_of(name, own)
+        for name, own in values.items()
+        if len(own) <= _MOST_VALUES and is_partitioned_by(expr, name)
+    ]
+    narrower = narrowed(expr, matchers) if matchers else expr
+    return narrower if len(narrower) <= MAX_EXPRESSION and try_parse(narrower) else expr

@@ -1,0 +1,322 @@
+"""Alert states, worked out from when an expression held, as Prometheus and Grafana do it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.errors import InputError
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.labels import LabelKey, Labels, format_labels, label_key
+from alertscore.core.rules.rule import GrafanaState, Rule
+from alertscore.core.scoring.join import TIME_BITS, TIME_MASK, LabelSets
+from alertscore.core.scoring.spans import Spans, covering
+from alertscore.core.scoring.tables import OPEN, AlertTable
+from alertscore.core.times import Millis, ceil_div, format_time
+
+# What is true of a series at one evaluation, as bits. Each is flipped where a stretch starts or
+# ends.
+_BREACHING = 1
+_HOLDING = 2
+_PRESENT = 4
+_NO_DATA = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Stretches:
+    """Ticks `[first, after)`, sorted by series and then by time."""
+
+    series: Ints
+    first: Ints
+    after: Ints
+
+    @classmethod
+    def throughout(cls, series: Ints, grid: Grid) -> "Stretches":
+        """One stretch for each of these series, over the whole grid."""
+        return cls(series, np.full(len(series), grid.first), np.full(len(series), grid.last + 1))
+
+    @classmethod
+    def empty(cls) -> "Stretches":
+        return cls(ints(), ints(), ints())
+
+    def take(self, rows: Ints | Flags) -> "Stretches":
+        """These rows only."""
+        return Stretches(self.series[rows], self.first[rows], self.after[rows])
+
+    def within(self, grid: Grid) -> "Stretches":
+        """Cut to a grid, as if nothing had been evaluated outside it."""
+        first = np.maximum(self.first, grid.first)
+        after = np.minimum(self.after, grid.last + 1)
+        return Stretches(self.series, first, after).take(after > first)
+
+    def union(self, *others: "Stretches") -> "Stretches":
+        """The ticks that lie in these stretches or in any of the others."""
+        spans = [part._keyed() for part in (self, *others)]
+        starts, ends = [s.start for s in spans], [s.end for s in spans]
+        return Stretches._of_keyed(Spans.union(np.concatenate(starts), np.concatenate(ends)))
+
+    def intersect(self, other: "Stretches") -> "Stretches":
+        """The ticks that lie in both."""
+        return Stretches._of_keyed(self._keyed().intersect(other._keyed()))
+
+    def during(self, ticks: Spans) -> "Stretches":
+        """The parts that lie in some spans of ticks, which are the same for every series."""
+        rows, first, after = Spans(self.first, self.after).overlaps(ticks)
+        return Stretches(self.series[rows], first, after)
+
+    def _keyed(self) -> Spans:
+        """With the series in the high bits of each tick, so that all series are one set."""
+        return Spans(
+            (self.series << TIME_BITS) + self.first, (self.series << TIME_BITS) + self.after
+        )
+
+    @classmethod
+    def _of_keyed(cls, spans: Spans) -> "Stretches":
+        return cls(spans.start >> TIME_BITS, spans.start & TIME_MASK, spans.end & TIME_MASK)
+
+    def chain_starts(self, gap: int) -> Flags:
+        """Which stretches begin more than `gap` ticks after the previous one of their series."""
+        starts = np.ones(len(self.first), dtype=bool)
+        starts[1:] = (self.series[1:] != self.series[:-1]) | (
+            self.first[1:] - self.after[:-1] > gap
+        )
+        return starts
+
+
+class Numbering:
+    """Gives each alert label set a number, and keeps them in that order."""
+
+    def __init__(self) -> None:
+        self.labels: list[Labels] = []
+        self._numbers: dict[LabelKey, int] = {}
+
+    def __call__(self, labels: Labels) -> int:
+        number = self._numbers.setdefault(label_key(labels), len(self.labels))
+        if number == len(self.labels):
+            self.labels.append(labels)
+        return number
+
+
+class Presence:
+    """Collects an expression's results chunk by chunk, keeping only where they were present."""
+
+    def __init__(self, rule: Rule, grid: Grid) -> None:
+        self._rule = rule
+        self._grid = grid
+        self._numbering = Numbering()
+        self._parts: list[Ints] = [np.empty((3, 0), dtype=np.int64)]
+        self.labels = self._numbering.labels
+
+    def add(self, chunk: Iterable[Series]) -> None:
+        """Take in one chunk of results."""
+        limits = np.array(self._rule.value_limits)
+        for series in chunk:
+            if not len(series.ticks):
+                continue
+            if not len(limits):
+                self._add(series.labels, series.ticks)
+                continue
+            # Values on the same side of every limit give the same labels. Searching from both ends
+            # makes "equal to a limit" a side of its own.
+            sides = limits.searchsorted(series.values) + limits.searchsorted(series.values, "right")
+            sides[np.isnan(series.values)] = -1
+            for side, row in zip(*np.unique(sides, return_index=True), strict=True):
+                self._add(series.labels, series.ticks[sides == side], series.values[row])
+
+    def _add(self, labels: Labels, ticks: Ints, value: float = 0) -> None:
+        breaks = np.flatnonzero(np.diff(ticks) != 1)
+        first = ticks[np.append(0, breaks + 1)]
+        last = ticks[np.append(breaks, -1)]
+        number = self._numbering(self._rule.alert_labels(labels, value))
+        self._parts.append(np.stack((np.full(len(first), number), first, last + 1)))
+
+    def stretches(self) -> Stretches:
+        """When each alert label set was present, over all the chunks."""
+        return joined(Stretches(*np.concatenate(self._parts, axis=1)), self.labels, self._grid)
+
+
+def joined(pieces: Stretches, labels: Sequence[Labels], grid: Grid) -> Stretches:
+    """Sort pieces of stretches, and join those that a chunk's edge cut apart."""
+    stretches = pieces.take(np.lexsort((pieces.first, pieces.series)))
+    clashes = np.flatnonzero(~stretches.chain_starts(-1))
+    if len(clashes):
+        series = stretches.series[clashes[0]]
+        tick = int(stretches.first[clashes[0]])
+        raise InputError(
+            f"two series give the labels {format_labels(labels[series])} at "
+            f"{format_time(grid.time(tick))}, which fails the rule in Prometheus too"
+        )
+    starts = stretches.chain_starts(0)
+    return Stretches(
+        stretches.series[starts], stretches.first[starts], stretches.after[np.roll(starts, -1)]
+    )
+
+
+def fire(
+    stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
+) -> Stretches:
+    """The ticks at which each series was firing."""
+    wait = ceil_div(hold, grid.step)
+    keep = ceil_div(keep_firing_for, grid.step)
+    if limit and _most_at_once(stretches, keep) > limit:
+        return fire_stepwise(stretches, grid, hold, keep_firing_for, limit)
+    # Stretches no more than `keep` apart form a chain. It fires from its first stretch that
+    # outlasts `for` until `keep` after its last.
+    starts = stretches.chain_starts(keep)
+    chain = np.cumsum(starts) - 1
+    long = np.flatnonzero(stretches.after - stretches.first > wait)
+    long = long[np.diff(chain[long], prepend=-1) > 0]
+    chain_end = stretches.after[np.roll(starts, -1)]
+    return Stretches(
+        stretches.series[long], stretches.first[long] + wait, chain_end[chain[long]] + keep
+    ).within(grid)
+
+
+def fire_stepwise(
+    stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
+) -> Stretches:
+    """As `fire`, but one evaluation at a time. Only this way can `limit` erase the rule's state."""
+    changes: dict[int, list[int]] = {}
+    for series, first, after in np.stack(
+        (stretches.series, stretches.first, stretches.after), axis=1
+    ).tolist():
+        changes.setdefault(first, []).append(series)
+        changes.setdefault(after, []).append(series)
+    present: set[int] = set()
+    active_at: dict[int, int] = {}
+    fired_at: dict[int, int] = {}
+    absent_since: dict[int, int] = {}
+    alerts = []
+
+    def resolve(series: int, tick: int) -> None:
+        del active_at[series]
+        absent_since.pop(series, None)
+        start = fired_at.pop(series, tick)
+        if start < tick:
+            alerts.append((series, start, tick))
+
+    for tick in range(grid.first, grid.last + 1):
+        present ^= set(changes.get(tick, ()))
+        for series in active_at.keys() - present:
+            absent_for = (tick - absent_since.setdefault(series, tick)) * grid.step
+            if series not in fired_at or absent_for >= keep_firing_for:
+                resolve(series, tick)
+        for series in present:
+            absent_since.pop(series, None)
+            if (tick - active_at.setdefault(series, tick)) * grid.step >= hold:
+                fired_at.setdefault(series, tick)
+        if limit and len(active_at) > limit:
+            for series in list(active_at):
+                resolve(series, tick)
+    for series in list(active_at):
+        resolve(series, grid.last + 1)
+    return Stretches(*ints(sorted(alerts)).reshape(-1, 3).T)
+
+
+def to_alerts(name: str, label_sets: LabelSets, firing: Stretches, grid: Grid) -> AlertTable:
+    """Turn firing stretches into alerts. One that reaches the grid's end is still open."""
+    end = np.where(firing.after > grid.last, OPEN, grid.time(firing.after))
+    return AlertTable.build(name, label_sets, firing.series, grid.time(firing.first), end)
+
+
+def combine(name: str, tables: list[AlertTable]) -> AlertTable:
+    """Join the alerts of rules that share a name.
+
+    Of those with equal labels and start, the longest stands for all.
+    """
+    if len(tables) == 1:
+        return tables[0]
+    numbering = Numbering()
+    parts = [np.empty((3, 0), dtype=np.int64)]
+    for table in tables:
+        numbers = ints([numbering(labels) for labels in table.label_sets.labels])
+        parts.append(np.stack((numbers[table.series], table.start, table.end)))
+    rows = np.unique(np.concatenate(parts, axis=1), axis=1)
+    longest = np.diff(rows[:2], append=-1).any(axis=0)
+    series, start, end = rows[:, longest]
+    return AlertTable.build(name, LabelSets(numbering.labels, name), series, start, end)
+
+
+def _most_at_once(stretches: Stretches, keep: int) -> int:
+    """An upper bound on how many series were ever pending or firing together."""
+    first = np.sort(stretches.first)
+    after = np.sort(stretches.after + keep)
+    begun = np.arange(1, len(first) + 1)
+    return int((begun - np.searchsorted(after, first, side="right")).max(initial=0))
+
+
+def effective(
+    state: GrafanaState,
+    breaching: Stretches,
+    holding: Stretches,
+    present: Stretches,
+    no_data: Stretches,
+    wait: int,
+    unlabelled: int,
+) -> Stretches:
+    """The stretches in which Grafana would take each series' condition to hold.
+
+    `no_data` is the whole rule's, as one series. `wait` is its `for`, in evaluations. `unlabelled`
+    is the number of the label set that stands for the rule itself.
+    """
+    empty = list(zip(no_data.first.tolist(), no_data.after.tolist(), strict=True))
+    flips_by_series: dict[int, dict[int, int]] = {}
+    for bit, stretches in ((_BREACHING, breaching), (_HOLDING, holding), (_PRESENT, present)):
+        columns = stretches.series.tolist(), stretches.first.tolist(), stretches.after.tolist()
+        for series, first, after in zip(*columns, strict=True):
+            _flip(flips_by_series.setdefault(series, {}), bit, first, after)
+    rows = []
+    for series, flips in flips_by_series.items():
+        for first, after in empty:
+            _flip(flips, _NO_DATA, first, after)
+        rows += [(series, first, after) for first, after in _spans(state, flips, wait)]
+    if state.no_data == "Alerting":  # with no series known, the rule itself is the instance
+        firsts = ints([first for _, first, _ in rows])
+        lasts = ints([after - 1 for _, _, after in rows])
+        taken = covering(no_data.first, firsts, lasts)
+        rows += [(unlabelled, *span) for span, row in zip(empty, taken, strict=True) if row < 0]
+    return Stretches(*ints(sorted(rows)).reshape(-1, 3).T)
+
+
+def _flip(flips: dict[int, int], bit: int, first: int, after: int) -> None:
+    for tick in (first, after):
+        flips[tick] = flips.get(tick, 0) ^ bit
+
+
+def _spans(state: GrafanaState, flips: dict[int, int], wait: int) -> Iterator[tuple[int, int]]:
+    """When one series' condition holds. Goes through the runs of ticks in which no bit flips."""
+    ticks = sorted(flips)
+    flags = 0
+    since = None  # the tick at which the condition began to hold, while it does
+    seen = None  # the last tick at which Grafana knew of the series
+    for first, after in pairwise(ticks):
+        flags ^= flips[first]
+        until = first  # to when the condition holds in this run
+        if flags & _NO_DATA and state.no_data != "NoData":
+            if seen is not None and first < seen + state.missing_evaluations:
+                keeps = state.no_data == "KeepLast" and since is not None
+                if keeps or state.no_data == "Alerting":
+                    until = after
+                seen = after - 1
+        elif flags & _PRESENT and not flags & _NO_DATA:
+            has_not_recovered = flags & _HOLDING and since is not None
+            if flags & _BREACHING or has_not_recovered:
+                until = after
+            seen = after - 1
+        elif since is not None and seen is not None:
+            # Missing, it stays as it was for a while; but it does not go from pending to firing.
+            forgotten = max(first, min(after, seen + state.missing_evaluations))
+            if forgotten == after or first - since > wait:
+                until = forgotten
+        if since is None and until > first:
+            since = first
+        if since is not None and until < after:
+            yield since, until
+            since = None
+    if since is not None:
+        until = ticks[-1]
+        if seen is not None and until - since > wait:  # firing, so it lingers
+            until = max(until, seen + state.missing_evaluations)
+        yield since, until

@@ -1,0 +1,214 @@
+"""The one check: whether a change meets a policy. Every gate and every `--write` goes through it.
+
+A figure that is undefined meets no limit.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from alertscore.core.gate.compare import Change, RuleChange
+from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.record.events import Incident
+from alertscore.core.scoring.counts import score
+from alertscore.core.times import Millis
+
+NO_INCIDENT = "there was no incident to judge by"
+
+ViolationKind = Literal[
+    "unjudged",
+    "no_incident",
+    "lost",
+    "unproven",
+    "weaker",
+    "later",
+    "silenced",
+    "untold",
+    "told_later",
+    "fewer_receivers",
+    "drill",
+    "unexercised",
+    "dead",
+    "standing",
+    "heartbeat",
+    "refused",
+    "noisier",
+    "louder",
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    accepted: frozenset[str] = frozenset()  # rules whose losses are known, and let through
+    # On the rule set as a whole.
+    no_regressions: bool = False
+    needs_incident: bool = True  # to judge by; not where every firing but the habits is protected
+    max_delay: Millis = MAX_DELAY
+    max_noise_rise: float = 0.1  # noise has risen once it passes both this share
+    max_extra_pages: float = 2  # and this number
+    # On each rule.
+    no_new_misses: bool = False
+    min_precision: float | None = None
+    min_recall: float | None = None
+    max_false_alarms_per_week: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """One way in which the rule set as a whole got worse, or could not be shown not to."""
+
+    kind: ViolationKind
+    rules: frozenset[str] = frozenset()  # the edited rules that it is due to
+    incident: Incident | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GateResult:
+    """One limit on one rule."""
+
+    gate: str
+    limit: float
+    value: float | None
+    passed: bool
+    reason: str | None = None  # why there is no value
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    policy: Policy
+    violations: Sequence[Violation]
+    gates: Mapping[str, Sequence[GateResult]]  # by rule
+    accepted: Sequence[Violation] = ()  # those that are due to accepted rules alone
+
+    @property
+    def passed(self) -> bool:
+        binding = self.gates.keys() - self.policy.accepted
+        gates = (gate for name in binding for gate in self.gates[name])
+        return not self.violations and all(gate.passed for gate in gates)
+
+    @property
+    def blamed(self) -> frozenset[str]:
+        """The rules whose edits would have to go for the violations to go."""
+        return frozenset[str]().union(*(violation.rules for violation in self.violations))
+
+
+def check(change: Change, policy: Policy) -> Check:
+    """Hold a change to every limit that the policy sets."""
+    violations = list(_violations(change, policy)) if policy.no_regressions else []
+    gates = {name: _gates(rule, policy) for name, rule in change.rules.items()}
+    accepted = [each for each in violations if each.rules and each.rules <= policy.accepted]
+    return Check(policy, [each for each in violations if each not in accepted], gates, accepted)
+
+
+def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
+    def about(kind: ViolationKind, incident: Incident) -> Violation:
+        return Violation(kind, change.answering_for(incident), incident)
+
+    for name in change.unjudged:
+        yield Violation("unjudged", frozenset({name}))
+    if not (change.incidents or change.was_drilled) and policy.needs_incident:
+        yield Violation("no_incident")
+    for catch in change.lost:
+        yield about("lost", catch.incident)
+    for catch in change.unproven:
+        yield about("unproven", catch.incident)
+    for weakened in change.weakened:
+        yield Violation("weaker", frozenset({weakened.before.rule}), weakened.before.incident)
+    for moved in change.moved:
+        if moved.delay > policy.max_delay:
+            yield Violation("later", frozenset({moved.before.rule}), moved.before.incident)
+    for name, rule in change.rules.items():
+        for _ in range(rule.count_silenced(policy.max_delay)):
+            yield Violation("silenced", frozenset({name}))
+    for retold in change.retold:
+        if retold.is_untold:
+            yield about("untold", retold.incident)
+        elif retold.own_delay > policy.max_delay:
+            yield about("told_later", retold.incident)
+        elif retold.receivers_lost and not retold.is_more_urgent:
+            yield about("fewer_receivers", retold.incident)
+    edited = {name for name, rule in change.rules.items() if rule.is_edited}
+    for lost in change.worse_drills(policy.max_delay):
+        noticing = frozenset(lost.before.rules)
+        yield Violation("drill", noticing & edited or noticing)
+    faulty: dict[ViolationKind, Iterable[str]] = {
+        # Advice keeps every firing outside a habit, and so works where no drill can be run.
+        "unexercised": change.unexercised if change.was_drilled or policy.needs_incident else (),
+        "dead": change.dead,
+        "standing": [name for name, r in change.rules.items() if r.is_edited and r.now_stands],
+        "heartbeat": change.stopped_heartbeats,
+        "refused": change.refused,
+    }
+    for kind, names in faulty.items():
+        yield from (Violation(kind, frozenset({name})) for name in names)
+    noise = change.noise
+    allowed = max(policy.max_extra_pages, policy.max_noise_rise * noise.before)
+    if change.incidents and noise.after - noise.before > allowed:
+        yield Violation("noisier", _noisier_rules(change))
+    if not change.incidents and policy.needs_incident:
+        yield from _louder(change, policy)
+
+
+def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
+    """With no incident, no firing is known to be false, and none is known to be wanted either.
+
+    A rule that could not fire before, and has been mended, is expected to fire now.
+    """
+    counts = {
+        name: rule.firings
+        for name, rule in change.rules.items()
+        if rule.firings and not (rule.before and rule.before.dead)
+    }
+    before, after = (sum(pair[side] for pair in counts.values()) for side in (0, 1))
+    if after - before > max(policy.max_extra_pages, policy.max_noise_rise * before):
+        yield Violation("louder", frozenset(n for n, (old, new) in counts.items() if new > old))
+
+
+def _noisier_rules(change: Change) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, rule in change.rules.items()
+        if rule.after.false_pages > (rule.before.false_pages if rule.before else 0)
+    )
+
+
+def _gates(rule: RuleChange, policy: Policy) -> list[GateResult]:
+    limits = {
+        "no_new_misses": 0 if policy.no_new_misses else None,
+        "min_precision": policy.min_precision,
+        "min_recall": policy.min_recall,
+        "max_false_alarms_per_week": policy.max_false_alarms_per_week,
+    }
+    wanted = {gate: limit for gate, limit in limits.items() if limit is not None}
+    if not wanted:
+        return []
+    after = rule.after
+    if not (after.in_range or after.judged or after.unjudged):  # it could not be replayed
+        return [GateResult(gate, limit, None, False) for gate, limit in wanted.items()]
+    if not (after.judged or (rule.before and rule.before.judged)):
+        return [GateResult(gate, limit, None, False, NO_INCIDENT) for gate, limit in wanted.items()]
+    if not after.rules:  # a rule that is gone has no figures of its own
+        wanted = {gate: limit for gate, limit in wanted.items() if gate == "no_new_misses"}
+    figures = _figures(rule)
+    return [_gate(gate, limit, figures.get(gate)) for gate, limit in wanted.items()]
+
+
+def _figures(rule: RuleChange) -> dict[str, float | None]:
+    """The value that each gate looks at. What is missing is unknown."""
+    figures: dict[str, float | None] = {}
+    if not (rule.is_edited and rule.after.problem):
+        figures["no_new_misses"] = len(rule.lost)
+    if listing := rule.after.in_range:
+        counts = score(listing.judgement, listing.window)
+        figures["min_recall"] = counts.events.recall
+        if not counts.unreviewed:  # otherwise its false alarms are only a lower bound
+            figures["min_precision"] = counts.events.precision
+            figures["max_false_alarms_per_week"] = counts.figures.false_alarms_per_week.value
+    return figures
+
+
+def _gate(gate: str, limit: float, value: float | None) -> GateResult:
+    if value is None:
+        return GateResult(gate, limit, None, False)
+    passed = value >= limit if gate.startswith("min") else value <= limit
+    return GateResult(gate, limit, value, passed)

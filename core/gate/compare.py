@@ -1,0 +1,303 @@
+"""The one comparison: what differs between two rule sets replayed on the same history.
+
+It states facts. Which of them are acceptable is for `check` to say.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from alertscore.core.drills.results import Drilled, LostDrill, lost_drills
+from alertscore.core.errors import quoted
+from alertscore.core.firing.overlap import is_kept
+from alertscore.core.gate.outcome import (
+    Catch,
+    Moved,
+    Outcome,
+    RuleOutcome,
+    Weakened,
+    by_incident,
+    stand_ins,
+)
+from alertscore.core.gate.score_change import ScoreChange, score_change
+from alertscore.core.labels import carries
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.rule import Rule, telling_labels
+from alertscore.core.rules.severity import severity_rank
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True)
+class RuleChange:
+    """The rules of one name, beside those that they take the place of."""
+
+    before: RuleOutcome | None  # None if there is no baseline
+    after: RuleOutcome
+    is_edited: bool  # in what decides when it fires, or where it is routed
+
+    @cached_property
+    def lost(self) -> list[Incident]:
+        """The incidents that one of these rules answered for and no longer catches."""
+        if self.before is None:
+            return []
+        return _caught_only_by(self.before, self.after, self.before.rules)
+
+    @cached_property
+    def gained(self) -> list[Incident]:
+        return _caught_only_by(self.after, self.before, ()) if self.before else []
+
+    @cached_property
+    def weakened(self) -> list[Rule]:
+        """The old rules of which the text alone does not show that the new ones keep them."""
+        return list(self.before.weakened) if self.before and self.is_edited else []
+
+    @property
+    def now_stands(self) -> bool:
+        """Whether it fires without end for a series for which it did not, and is not meant to."""
+        stood = self.before.standing if self.before else frozenset()
+        return bool(self.after.standing - stood) and not all(map(is_heartbeat, self.after.rules))
+
+    @property
+    def firings(self) -> tuple[int, int] | None:
+        """How often it fired before and after, if both were replayed on unbroken history."""
+        if not (self.before and self.before.in_range and self.after.in_range):
+            return None
+        return len(self.before.in_range.judgement.alerts), len(self.after.in_range.judgement.alerts)
+
+    def count_silenced(self, delay: Millis) -> int:
+        """How many protected firings are gone, or come more than `delay` later."""
+        protected = self.before.protected if self.before else None
+        if protected is None:
+            return 0
+        if self.after.in_range is None:
+            return len(protected)
+        return int((~is_kept(protected, self.after.in_range.judgement.alerts, delay)).sum())
+
+    @cached_property
+    def scores(self) -> ScoreChange | None:
+        """The difference in false alarms and F1, if both were scored on unbroken history."""
+        if not (self.before and self.before.in_range and self.after.in_range):
+            return None
+        old, new = self.before.in_range, self.after.in_range
+        same_catches = not self.lost and not self.gained
+        return score_change(old.judgement, new.judgement, new.window, same_catches)
+
+
+@dataclass(frozen=True, slots=True)
+class Retold:
+    """An incident that is still caught, and of which people now hear differently."""
+
+    incident: Incident
+    is_untold: bool = False
+    delay: Millis = 0  # of the first message
+    own_delay: Millis = 0  # the part of that which a later alert does not explain
+    receivers_lost: Sequence[str] = ()
+    is_more_urgent: bool = False  # which is a reason for it to go elsewhere
+
+
+@dataclass(frozen=True, slots=True)
+class Noise:
+    before: float
+    after: float
+    in_messages: bool  # of only false alarms; otherwise in estimated false pages
+    in_snapshots: bool  # which are no fair sample of time
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    rules: Mapping[str, RuleChange]
+    incidents: int  # that there were to judge by
+    caught: tuple[int, int]  # before and after
+    lost: Sequence[Catch]
+    unproven: Sequence[Catch]  # caught before, and now only by rules that lack the data
+    gained: Sequence[Catch]
+    weakened: Sequence[Weakened]
+    moved: Sequence[Moved]
+    retold: Sequence[Retold]
+    was_drilled: bool
+    drills: int  # that the baseline notices
+    lost_drills: Sequence[LostDrill]
+    unexercised: Sequence[str]  # rules that were edited or removed, and that nothing made fire
+    noise: Noise
+    dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
+    waiting: Mapping[str, str]  # new rules for series that do not exist yet
+    refused: Mapping[str, str]  # rules for which Prometheus would now refuse their file
+    stopped_heartbeats: Sequence[str]
+    unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
+
+    def worse_drills(self, max_delay: Millis) -> list[LostDrill]:
+        """Those that are lost, and then those that are told of too late."""
+        worse = [d for d in self.lost_drills if d.delay is None or d.delay > max_delay]
+        return sorted(worse, key=lambda each: each.delay is not None)
+
+    def answering_for(self, incident: Incident) -> frozenset[str]:
+        """The rules that used to catch an incident; only the edited ones, if any is."""
+        catchers = {
+            name: rule
+            for name, rule in self.rules.items()
+            if rule.before and any(c.incident.id == incident.id for c in rule.before.catches)
+        }
+        return frozenset([name for name, rule in catchers.items() if rule.is_edited] or catchers)
+
+
+def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()) -> Change:
+    """Set two outcomes side by side. `edited` names the rules that differ in their text."""
+    before = before or Outcome(rules={}, unread=after.unread)
+    rules = {
+        name: RuleChange(before.rules.get(name), outcome, name in edited)
+        for name, outcome in after.rules.items()
+    }
+    old, new = by_incident(before.catches), by_incident(after.catches)
+    gone = [catches[0] for key, catches in old.items() if key not in new]
+    kept = [stand_ins(catches, new[key]) for key, catches in old.items() if key in new]
+    lacking = _lacking_data(rules)
+    judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
+    unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
+    unjudged = _undrilled(rules, before, after) | unjudged
+    newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
+    dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
+    drilled = (before.drilled, after.drilled) if before.drilled and after.drilled else None
+    return Change(
+        rules=rules,
+        incidents=len(judged),
+        caught=(len(old), len(new)),
+        lost=[catch for catch in gone if catch.incident.id not in lacking],
+        unproven=[catch for catch in gone if catch.incident.id in lacking],
+        gained=[catches[0] for key, catches in new.items() if key not in old],
+        weakened=[weakened for weakened, _ in kept if weakened],
+        moved=[moved for _, moved in kept if moved],
+        retold=_retold(before, after, old, new),
+        was_drilled=drilled is not None,
+        drills=len(before.drilled.all_noticed) if before.drilled else 0,
+        lost_drills=lost_drills(*drilled) if drilled else [],
+        unexercised=[
+            name
+            for name, rule in rules.items()
+            if name not in unjudged and not _is_exercised(rule, before.drilled)
+        ],
+        noise=_noise(before, after),
+        dead={name: why for name, why in dead.items() if rules[name].before},
+        waiting={name: why for name, why in dead.items() if not rules[name].before},
+        refused={
+            name: why for name, why in after.refused.items() if before.refused.get(name) != why
+        },
+        stopped_heartbeats=after.stopped_heartbeats,
+        unjudged=unjudged | newly_unread,
+    )
+
+
+def _caught_only_by(
+    one: RuleOutcome, other: RuleOutcome, namesakes: Sequence[Rule]
+) -> list[Incident]:
+    """The incidents that one version catches and the other does not.
+
+    Rules that share a name are told apart by their labels, so a warning's catch does not stand
+    for its critical's.
+    """
+    telling = telling_labels(namesakes)
+
+    def key(catch: Catch) -> tuple[str | None, ...]:
+        return catch.incident.id, *(catch.labels.get(name) for name in telling)
+
+    in_other = {key(catch) for catch in other.catches if catch.is_own}
+    only = [catch for catch in one.catches if catch.is_own and key(catch) not in in_other]
+    return list({catch.incident.id: catch.incident for catch in only}.values())
+
+
+def _judged(rule: RuleChange) -> frozenset[str]:
+    return rule.after.judged | (rule.before.judged if rule.before else frozenset())
+
+
+def _lacking_data(rules: Mapping[str, RuleChange]) -> set[str]:
+    """The ids of the incidents whose old catcher cannot be judged in its new version."""
+    return {
+        catch.incident.id
+        for rule in rules.values()
+        if rule.before
+        for catch in rule.before.catches
+        if catch.incident.id in rule.after.unjudged
+    }
+
+
+def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None:
+    """Why an edit cannot be shown to be safe, on either side, and what to do about it."""
+    before, after = rule.before, rule.after
+    if not rule.is_edited:
+        return None
+    if after.problem or before is None:
+        return after.problem
+    if before.problem:
+        return before.problem
+    for case in before.unjudged.values():
+        if case.remedy:
+            title = quoted(case.incident.name)
+            return f"its old version may have caught {title}, but {case.reason}; {case.remedy}"
+    for catch in before.catches:  # those that nothing else catches are listed as unproven
+        lack = after.unjudged.get(catch.incident.id)
+        if lack and lack.remedy and catch.incident.id in still_caught:
+            title = quoted(catch.incident.name)
+            return f"it caught {title}, and for its new version {lack.reason}; {lack.remedy}"
+    return None
+
+
+def _undrilled(rules: Mapping[str, RuleChange], before: Outcome, after: Outcome) -> dict[str, str]:
+    """The edited rules that caught nothing and could not be drilled on some side, and why."""
+    return {
+        name: f"it could not be drilled, since {reason}"
+        for side in (before, after)
+        for name, reason in (side.drilled.unjudged if side.drilled else ())
+        if (rule := rules.get(name)) and rule.weakened and not (rule.before and rule.before.catches)
+    }
+
+
+def _is_exercised(rule: RuleChange, drilled: Drilled | None) -> bool:
+    """Whether something made each version fire that the change may weaken."""
+    before = rule.before
+    if before is None or before.problem or before.standing:  # the last tells of nothing
+        return True
+
+    def has_caught(old: Rule) -> bool:
+        fixed = {name: value for name, value in old.labels.items() if "{{" not in value}
+        return any(carries(catch.labels, fixed) for catch in before.catches)
+
+    return all(has_caught(old) or (drilled and drilled.exercises(old)) for old in rule.weakened)
+
+
+def _retold(
+    before: Outcome, after: Outcome, old: Mapping[str, list[Catch]], new: Mapping[str, list[Catch]]
+) -> list[Retold]:
+    """The incidents that someone was told of, and that now reach nobody, fewer, or later."""
+    if not (before.notified and after.notified):
+        return []
+    retold = []
+    for key, told in after.notified.told.items():
+        was = before.notified.told.get(key)
+        if was is None or was.at is None:
+            continue
+        if told.is_untold:
+            retold.append(Retold(told.incident, is_untold=True))
+        elif told.at is not None and key in old and key in new:
+            delay = told.at - was.at
+            own_delay = delay - max(0, new[key][0].at - old[key][0].at)
+            receivers_lost = sorted(was.reached - told.reached)
+            if own_delay > 0 or receivers_lost:
+                rose = _top_severity(new[key]) > _top_severity(old[key])
+                retold.append(Retold(told.incident, False, delay, own_delay, receivers_lost, rose))
+    return sorted(retold, key=lambda each: each.incident.start)
+
+
+def _top_severity(catches: Sequence[Catch]) -> int:
+    return max(severity_rank(catch.labels) for catch in catches)
+
+
+def _noise(before: Outcome, after: Outcome) -> Noise:
+    """Real messages where the routes are known, and estimated pages otherwise."""
+    in_snapshots = not any(rule.in_range for rule in after.rules.values())
+    if before.notified and after.notified:
+        old_messages = before.notified.overall.total.only_false or 0
+        new_messages = after.notified.overall.total.only_false or 0
+        return Noise(old_messages, new_messages, True, in_snapshots)
+    old_pages = sum(rule.false_pages for rule in before.rules.values())
+    new_pages = sum(rule.false_pages for rule in after.rules.values())
+    return Noise(old_pages, new_pages, False, in_snapshots)

@@ -1,0 +1,253 @@
+"""What a rule set did in a replay, reduced to what a comparison needs."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.alertmanager.notifications import Notified
+from alertscore.core.arrays import Flags
+from alertscore.core.drills.results import Drilled
+from alertscore.core.gate.heuristics import CHANCE_CATCH
+from alertscore.core.inference.heuristics import (
+    ABOUT_AS_LONG,
+    STUCK,
+    STUCK_SHARE_OF_HISTORY,
+    TIME_TOLERANCE,
+)
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.subjects import OTHER, UNKNOWN, Subjects
+from alertscore.core.labels import SUBJECT_LABELS, LabelKey, Labels, label_key, without
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import is_as_severe
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.reasons import Listing
+from alertscore.core.scoring.tables import NOISE, AlertTable
+from alertscore.core.times import Millis
+
+Weakness = Literal["over", "other_subject", "chance", "lower_severity"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Catch:
+    """The first alert that one series of one rule raised for one incident."""
+
+    incident: Incident
+    rule: str
+    at: Millis
+    labels: Labels = field(default_factory=dict)  # the alert's
+    is_own: bool = True  # the rule answers for the incident, and is no mere side effect of it
+    is_over: bool = False  # all of the series' alerts had resolved when the incident began
+    subject: int = UNKNOWN  # how its labels relate to the incident's
+    chance: float = 0  # that an idle firing as long would have come as close to the incident
+
+    @property
+    def is_credible(self) -> bool:
+        return not self.is_over and self.chance <= CHANCE_CATCH
+
+    def weakness(self, old: "Catch") -> Weakness | None:
+        """Why this catch cannot stand in for an old one, or None if it can."""
+        if self.is_over and not old.is_over:
+            return "over"
+        if self.subject < old.subject or self._is_another_bystander(old):
+            return "other_subject"
+        # Twice the old one's, since any edit moves the estimate a little.
+        if self.chance > max(CHANCE_CATCH, 2 * old.chance):
+            return "chance"
+        return None if is_as_severe(self.labels, old.labels) else "lower_severity"
+
+    def _is_another_bystander(self, old: "Catch") -> bool:
+        """Where the incident names neither alert's subject, their own labels have to agree."""
+        if self.subject != UNKNOWN or old.subject != UNKNOWN:
+            return False
+        named = {name: old.labels[name] for name in SUBJECT_LABELS if name in old.labels}
+        if named.items() <= self.labels.items():
+            return False
+        return bool(
+            Subjects([named], frozenset(), frozenset()).relations(self.labels)[0] <= UNKNOWN
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Weakened:
+    """An old catch for which no new one can stand in, and the one that comes nearest."""
+
+    before: Catch
+    after: Catch
+    weakness: Weakness
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    """A catch, and the one that stands in for it at another time."""
+
+    before: Catch
+    after: Catch
+
+    @property
+    def delay(self) -> Millis:
+        return self.after.at - self.before.at
+
+
+def by_incident(catches: Iterable[Catch]) -> dict[str, list[Catch]]:
+    """The catches of each incident, by its id. Both are in order of time."""
+    grouped: dict[str, list[Catch]] = {}
+    for catch in sorted(catches, key=lambda catch: (catch.at, catch.rule)):
+        grouped.setdefault(catch.incident.id, []).append(catch)
+    return grouped
+
+
+def first_catches(catches: Iterable[Catch]) -> dict[str, Catch]:
+    """The earliest catch of each incident, by the incident's id, in order of time."""
+    return {key: of_incident[0] for key, of_incident in by_incident(catches).items()}
+
+
+def stand_ins(old: Sequence[Catch], new: Sequence[Catch]) -> tuple[Weakened | None, Moved | None]:
+    """Of one incident's catches: the first that nothing stands in for, and the most delayed.
+
+    A catch that was itself weak needs no stand-in, unless the incident had no better.
+    """
+    credible = [catch for catch in old if catch.is_credible] or old[:1]
+    on_subject = [catch for catch in credible if catch.subject != OTHER]
+    weakened, moves = None, []
+    for catch in on_subject or credible:
+        stand_in = next((each for each in new if each.weakness(catch) is None), None)
+        if stand_in:
+            moves.append(Moved(catch, stand_in))
+        elif weakened is None:
+            nearest = min(new, key=lambda each: (each.is_over, -each.subject, each.chance))
+            weakened = Weakened(catch, nearest, nearest.weakness(catch) or "chance")
+    latest = max(moves, key=lambda moved: moved.delay, default=None)
+    if latest and latest.delay <= 0:  # nothing is later, so show how the first alert moved
+        latest = moves[0]
+    return weakened, latest if latest and latest.delay else None
+
+
+def counting(judgement: Judgement, window: Window) -> Flags:
+    """Which incidents anything is expected to catch, whichever rule answers for them."""
+    counts = window.holds(judgement.incident_start)
+    counts[: judgement.recorded] &= ~judgement.record.incidents_in_maintenance
+    return counts
+
+
+def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> list[Catch]:
+    """For each incident in the window, the first alert of every series that matched it.
+
+    `observed` is for how long the rule was replayed, if not for the whole window.
+    """
+    alerts = judgement.alerts
+    observed = observed or max(1, window.end - window.start)
+    inferred = judgement.attribution
+    kinds = inferred.context.kinds if isinstance(inferred, Inferred) else frozenset()
+    is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
+    is_eligible = (judgement.alert_outcome != AlertOutcome.LEFT_OUT) & (alerts.verdict != NOISE)
+    idle = _IdleFirings(judgement, observed)
+    catches = []
+    for incident_row, rows in judgement.agreeing.where(is_eligible, is_caught).partners():
+        incident = judgement.incident(incident_row)
+        subjects = Subjects([incident.labels], kinds, judgement.settings.ignore_labels)
+        starts = alerts.start[rows]
+        in_time = starts >= judgement.match_from[incident_row]
+        in_time &= starts <= judgement.match_until[incident_row]
+        matching = np.sort(rows[in_time])
+        # With inference a rule answers for whatever it catches.
+        is_own = inferred is not None or (
+            judgement.incident_outcome[incident_row] == IncidentOutcome.CAUGHT
+        )
+        for series in np.unique(alerts.series[matching]).tolist():
+            own = matching[alerts.series[matching] == series]
+            labels = alerts.labels(int(own[0]))
+            catch = Catch(
+                incident=incident,
+                rule=alerts.rule,
+                at=int(alerts.start[own[0]]),
+                labels=labels,
+                is_own=bool(is_own),
+                is_over=bool(judgement.alert_end[own].max() < incident.start),
+                subject=int(subjects.relations(labels)[0]),
+                chance=min(idle.chance_of(row, incident) for row in own.tolist()),
+            )
+            catches.append(catch)
+    return sorted(catches, key=lambda catch: (catch.incident.start, catch.at))
+
+
+class _IdleFirings:
+    """A rule's alerts that belong to no incident."""
+
+    def __init__(self, judgement: Judgement, observed: Millis) -> None:
+        self._alerts = judgement.alerts
+        self._lengths = judgement.alert_end - judgement.alerts.start
+        self._observed = observed
+        is_idle = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
+        self._series, self._idle_lengths = self._alerts.series[is_idle], self._lengths[is_idle]
+
+    def chance_of(self, row: int, incident: Incident) -> float:
+        """How likely one of this alert's series, and as long, is to start as near the incident."""
+        is_as_long = self._idle_lengths >= ABOUT_AS_LONG * self._lengths[row]
+        alike = int((is_as_long & (self._series == self._alerts.series[row])).sum())
+        distance = max(abs(int(self._alerts.start[row]) - incident.start), TIME_TOLERANCE)
+        return 1 - math.exp(-alike * 2 * distance / self._observed)
+
+
+def standing_in(judgement: Judgement, window: Window, rules: Sequence[Rule]) -> list[Labels]:
+    """The labels of the alerts that last for days, or all the window, and tell of no incident."""
+    alerts = judgement.alerts
+    pending = max((rule.hold for rule in rules), default=0)
+    lengths = np.minimum(alerts.end, window.end) - alerts.start
+    fills_window = lengths + pending >= STUCK_SHARE_OF_HISTORY * (window.end - window.start)
+    is_catch = np.isin(np.arange(len(alerts)), judgement.first_alert)
+    is_standing = fills_window | ((lengths >= STUCK) & ~is_catch)
+    return [alerts.labels(row) for row in np.flatnonzero(is_standing).tolist()]
+
+
+def series_of(alerts: Iterable[Labels], rules: Sequence[Rule]) -> frozenset[LabelKey]:
+    """The alerts' labels without the rules' own, so that two versions of a rule can be compared."""
+    own = {name for rule in rules for name in rule.labels}
+    return frozenset(label_key(without(labels, own)) for labels in alerts)
+
+
+@dataclass(frozen=True, slots=True)
+class Unjudged:
+    """An incident for which the history lacks what a rule needs."""
+
+    incident: Incident
+    reason: str
+    remedy: str | None = None  # None if the rule is known not to have caught it, all the same
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOutcome:
+    """What the rules of one name did, over all segments of the history."""
+
+    name: str
+    rules: Sequence[Rule] = ()  # none if this side has no such rule, and so is silent
+    catches: Sequence[Catch] = ()
+    judged: frozenset[str] = frozenset()  # the ids of the incidents that it could be judged on
+    unjudged: Mapping[str, Unjudged] = field(default_factory=dict)  # the others, by their ids
+    in_range: Listing | None = None  # its alerts on unbroken history
+    protected: AlertTable | None = None  # those of them that the next version must keep
+    false_pages: float = 0
+    problem: str | None = None  # why some segment could not be replayed at all
+    dead: str | None = None  # why it can never fire
+    weakened: Sequence[Rule] = ()  # those of the rules that the next version may not keep
+    standing: frozenset[LabelKey] = frozenset()  # the series for which it never stops firing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """One side of a change. A renamed rule stands under its new name on both sides."""
+
+    rules: Mapping[str, RuleOutcome]
+    notified: Notified | None = None  # if Alertmanager's routes are known
+    drilled: Drilled | None = None
+    unread: Mapping[str, str] = field(default_factory=dict)  # files left out, with the reasons
+    refused: Mapping[str, str] = field(default_factory=dict)  # rules that would not load, and why
+    stopped_heartbeats: Sequence[str] = ()  # of the other side
+
+    @property
+    def catches(self) -> list[Catch]:
+        return [catch for rule in self.rules.values() for catch in rule.catches]

@@ -1,0 +1,39 @@
+"""Telling from two versions of a rule alone that the new one fires whenever the old one does."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from alertscore.core.promql.rewrite import branches_of
+from alertscore.core.promql.syntax import same_expression
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.rules.rule import Rule
+
+
+def may_be_weakened(old: Sequence[Rule], new: Sequence[Rule]) -> list[Rule]:
+    """The old rules for which no new one is the same, or the same but more sensitive."""
+    return [was for was in old if not any(_only_adds(was, now) for now in new)]
+
+
+def _only_adds(old: Rule, new: Rule) -> bool:
+    if new.hold > old.hold or new.keep_firing_for < old.keep_firing_for:
+        return False
+    old_branches, new_branches = branches_of(old.expr), branches_of(new.expr)
+    if not all(any(_implies(was, now) for now in new_branches) for was in old_branches):
+        return False
+    rest = replace(
+        new, name=old.name, expr=old.expr, hold=old.hold, keep_firing_for=old.keep_firing_for
+    )
+    # With a limit, more series can fail the rule. A group's settings must also be the same.
+    is_same_group = old.inherits == new.inherits or not old.inherits
+    return rest.is_like(old) and is_same_group and (not new.limit or new.expr == old.expr)
+
+
+def _implies(old: str, new: str) -> bool:
+    """Whether a condition is another, or the same with its limit moved towards calm."""
+    if same_expression(old, new):
+        return True
+    was, now = main_threshold(old), main_threshold(new)
+    if not (was and now and was.value_expr and was.is_inequality):
+        return False
+    is_wider = was.sign * now.value < was.sign * was.value
+    return is_wider and same_expression(was.with_value(now.value), new)

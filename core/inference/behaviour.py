@@ -1,0 +1,112 @@
+"""The first step of inference: how a rule behaves, apart from any one incident."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.inference import schedules
+from alertscore.core.inference.flap_groups import FlapGroups, is_rare, occasions
+from alertscore.core.inference.knowledge import Context, Knowledge
+from alertscore.core.inference.pairs import Pairs
+from alertscore.core.inference.subjects import OTHER
+from alertscore.core.rules.severity import severity_rank
+from alertscore.core.scoring.matching import left_out_alerts
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviour:
+    """What a rule's alerts show before any is linked to an incident. Arrays are by alert."""
+
+    alerts: AlertTable
+    flap_groups: FlapGroups
+    observed: Millis  # how much time the history holds
+    counted: Flags  # not left out
+    real: Flags  # by the user's verdict
+    noise: Flags
+    period: Ints  # DAY or WEEK for a routine alert, otherwise 0
+    reminder: Flags
+    outside: Flags  # near no incident, or labelled noise
+    quiet: Millis  # the time in which an alert would have been outside
+    occasions_outside: int
+    rare: bool
+    is_rare: Flags  # the rule is, or its alerts of this severity are
+
+
+def behaviour_of(
+    alerts: AlertTable,
+    flap_groups: FlapGroups,
+    pairs: Pairs,
+    record: Record,
+    settings: Settings,
+    at: Millis,
+    knowledge: Knowledge,
+    context: Context,
+) -> Behaviour:
+    """Work out which alerts are routine or reminders, and how often the rule fires for nothing."""
+    since = settings.since or context.since
+    observed = context.observed or max(at - since, 1)
+    is_counted = ~left_out_alerts(alerts, record, settings)
+    real = alerts.verdict == REAL
+    noise = alerts.verdict == NOISE
+    period = _periods(flap_groups, is_counted, since, at, knowledge, context)
+    period[real] = 0
+
+    outside = is_counted & ~real
+    # Where incidents are common, meeting one on another subject is no excuse.
+    near = pairs.alert[pairs.relation != OTHER] if context.is_crowded else pairs.alert
+    outside[near] &= noise[near]
+    occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
+    quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
+    rare = is_rare(occasions_outside, observed, quiet_share) and not knowledge.says("noisy")
+    is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
+    return Behaviour(
+        alerts=alerts,
+        flap_groups=flap_groups,
+        observed=observed,
+        counted=is_counted,
+        real=real,
+        noise=noise,
+        period=period,
+        reminder=np.full(len(alerts), knowledge.is_reminder) & ~real & ~noise,
+        outside=outside,
+        quiet=max(1, round(observed * quiet_share)),
+        occasions_outside=occasions_outside,
+        rare=rare,
+        is_rare=rare | (is_rare_level & (not knowledge.says("noisy"))),
+    )
+
+
+def _rare_at_severity(
+    alerts: AlertTable, outside: Flags, at: Millis, observed: Millis, quiet_share: float
+) -> Flags:
+    """The alerts of a higher severity than the rule's lowest, if so high a one is rare.
+
+    A critical often shares its name with a noisy warning, whose noise says nothing about it.
+    """
+    ranks = ints([severity_rank(labels) for labels in alerts.label_sets.labels])[alerts.series]
+    rare = np.zeros(len(alerts), dtype=bool)
+    for rank in np.unique(ranks)[1:]:
+        idle = outside & (ranks >= rank)
+        times = occasions(alerts.start[idle], np.minimum(alerts.end[idle], at))
+        rare |= (ranks >= rank) & is_rare(times, observed, quiet_share)
+    return rare
+
+
+def _periods(
+    flap_groups: FlapGroups,
+    counts: Flags,
+    since: Millis,
+    at: Millis,
+    knowledge: Knowledge,
+    context: Context,
+) -> Ints:
+    """For each alert, the period of the schedule on which its flap group starts, or 0."""
+    period = np.zeros(len(counts), dtype=np.int64)
+    if knowledge.says("routine") is not False and not knowledge.is_reminder:
+        firsts = np.flatnonzero(counts & (flap_groups.first == np.arange(len(counts))))
+        period[firsts] = schedules.periods(flap_groups.start[firsts], since, at, context.zone)
+    return period[flap_groups.first]

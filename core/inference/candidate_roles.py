@@ -1,0 +1,90 @@
+"""Inference for a replayed rule, which must not choose the incidents that it is judged on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from alertscore.core.arrays import ints
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
+from alertscore.core.inference.knowledge import Context, Knowledge
+from alertscore.core.inference.roles import Inferred, infer
+from alertscore.core.inference.subjects import OTHER, learn_kinds, subjects_of, vocabulary
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.matching import Judgement, Role, assumes_false
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Spans, covering
+from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True)
+class CandidateInferrer:
+    knowledge: Knowledge
+    context: Context
+    # Both are settled once, from the live or baseline rule. None until there is one to go by.
+    incidents: frozenset[str] | None = None
+    questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
+    # The incidents that it is assumed to have missed, by id, with the reasons.
+    misses: Mapping[str, str] = field(default_factory=dict)
+
+    def settled_by(self, inferred: Inferred) -> "CandidateInferrer":
+        """A copy that also takes over the incidents and questions of that version of the rule."""
+        events = inferred.record.incidents.events
+        ids = {events[row].id for row in np.flatnonzero(inferred.charged).tolist()}
+        asked = inferred.role == Role.QUESTION
+        flap_groups = inferred.flap_groups
+        questions = Spans.union(
+            np.append(self.questions.start, flap_groups.start[asked] - TIME_TOLERANCE),
+            np.append(self.questions.end, flap_groups.end[asked] + TIME_TOLERANCE),
+        )
+        return replace(
+            self, incidents=frozenset(ids).union(self.incidents or ()), questions=questions
+        )
+
+    def attribute(
+        self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
+    ) -> Inferred:
+        """Infer a candidate's roles, but hold it to the incidents and questions settled before."""
+        inferred = infer(
+            alerts,
+            record,
+            settings,
+            at,
+            self.knowledge,
+            self._context(alerts.label_sets, record),
+            replayed=True,
+        )
+        if self.incidents is not None:
+            inferred = self._settled(inferred, self.incidents, settings, at)
+        rows = {record.rows[key]: why for key, why in self.misses.items() if key in record.rows}
+        return inferred.missing(rows)
+
+    def _settled(
+        self, inferred: Inferred, incidents: frozenset[str], settings: Settings, at: Millis
+    ) -> Inferred:
+        record = inferred.record
+        # A candidate could otherwise get three false alarms for free, as questions.
+        start = inferred.alerts.start
+        role = inferred.role.copy()
+        unasked = covering(inferred.flap_groups.end, self.questions.start, self.questions.end) < 0
+        unasked &= covering(start, self.questions.start, self.questions.end) < 0
+        role[(role == Role.QUESTION) & unasked] = Role.NOISE
+        noise_is_false = assumes_false(record, settings, at, replayed=True)
+        false = inferred.false | ((role == Role.NOISE) & noise_is_false)
+        charged = inferred.assigned | record.flags(incidents)
+        return replace(inferred, role=role, false=false, charged=charged)
+
+    def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:
+        """The series that could catch an incident."""
+        kinds = self._context(label_sets, judgement.record).kinds
+        subjects = subjects_of(judgement.record, kinds, judgement.settings.ignore_labels)
+        relations = (
+            subjects.relations(labels)[subjects.classes[row]] for labels in label_sets.labels
+        )
+        return [series for series, relation in enumerate(relations) if relation != OTHER]
+
+    def _context(self, label_sets: LabelSets, record: Record) -> Context:
+        """The context, with the subject labels that these label sets add."""
+        learned = learn_kinds(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
+        return replace(self.context, kinds=self.context.kinds | learned)

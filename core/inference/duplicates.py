@@ -1,0 +1,161 @@
+"""Rules that only ever repeat what another has just said."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.arrays import ints
+from alertscore.core.inference.flap_groups import occasion_starts
+from alertscore.core.inference.heuristics import (
+    COMPARED_ALERTS,
+    ECHOED_SHARE,
+    FEWEST_ECHOES,
+    FEWEST_ECHOES_ON_ONE_METRIC,
+    LATEST_ECHO,
+    MOST_RIVALS,
+    PROBED_OCCASIONS,
+    RECENT_ALERTS,
+    RECENT_OCCASIONS,
+    TIME_TOLERANCE,
+)
+from alertscore.core.labels import Labels, agree, comparable, label_key, without
+from alertscore.core.promql.syntax import same_expression, selectors
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import severity_rank
+from alertscore.core.scoring.spans import covering
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Duplicate:
+    of: str
+    occasions: int
+
+
+def find_duplicates(
+    alerts: Mapping[str, AlertTable],
+    rules: Mapping[str, Sequence[Rule]],
+    ignored: frozenset[str],
+    at: Millis,
+) -> dict[str, Duplicate]:
+    """Find the rules that only repeat another, and for each the rule that it repeats."""
+    recent = {
+        name: table.until(at).take(slice(-RECENT_ALERTS, None)) for name, table in alerts.items()
+    }
+    duplicates: dict[str, Duplicate] = {}
+    for name, rivals in _rivals(recent).items():
+        for other in rivals:
+            if other in duplicates:  # of two equal rules, one must stay
+                continue
+            count = _echoes(
+                recent[name], recent[other], rules.get(name, ()), rules.get(other, ()), ignored, at
+            )
+            if count:
+                duplicates[name] = Duplicate(other, count)
+                break
+    return duplicates
+
+
+def _rivals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
+    """For each rule, the others that started shortly before every one of its latest occasions."""
+    starts = {
+        name: table.start[occasion_starts(table.start, table.start)][-RECENT_OCCASIONS:]
+        for name, table in alerts.items()
+    }
+    names = [name for name in starts if len(starts[name]) >= FEWEST_ECHOES_ON_ONE_METRIC]
+    times = np.concatenate([ints(), *(starts[name] for name in names)])
+    owner = np.repeat(np.arange(len(names)), ints([len(starts[name]) for name in names]))
+    order = np.argsort(times)
+    times = times[order]
+    owner = owner[order]
+
+    rivals = {}
+    for number, name in enumerate(names):
+        probes = starts[name][-PROBED_OCCASIONS:]
+        lows = times.searchsorted(probes - LATEST_ECHO)
+        highs = times.searchsorted(probes, "right")
+        before_each = [set(owner[low:high].tolist()) for low, high in zip(lows, highs, strict=True)]
+        before_all = set.intersection(*before_each) - {number}
+        rivals[name] = [names[other] for other in sorted(before_all)[:MOST_RIVALS]]
+    return rivals
+
+
+def _echoes(
+    echo: AlertTable,
+    original: AlertTable,
+    echo_rules: Sequence[Rule],
+    original_rules: Sequence[Rule],
+    ignored: frozenset[str],
+    at: Millis,
+) -> int:
+    """On how many occasions one rule repeated another. Zero unless it did so on all of them."""
+    echo = echo.take(slice(-COMPARED_ALERTS, None))
+    original = original.take(original.start >= echo.start[0] - LATEST_ECHO)
+    if (covering(echo.start, original.start, original.end) < 0).any():
+        return 0
+    echo_subjects = _subjects(echo, ignored)
+    original_subjects = _subjects(original, ignored)
+    echo_ends = np.minimum(echo.end, at)
+    original_ends = np.minimum(original.end, at)
+    partners = []
+    for row, labels in enumerate(echo_subjects):
+        # It spent at least half its time beside the other, so it is not what follows from it.
+        middle = (echo.start[row] + echo_ends[row]) // 2
+        beside = np.flatnonzero((original.start <= echo.start[row]) & (middle <= original_ends))
+        same = [
+            other for other in beside.tolist() if _same_subject(labels, original_subjects[other])
+        ]
+        if not same or severity_rank(echo.labels(row)) > severity_rank(original.labels(same[-1])):
+            return 0
+        partners.append(same[-1])
+
+    distinct = list({label_key(labels): labels for labels in echo_subjects}.values())
+    relevant = sum(
+        any(_same_subject(labels, subject) for subject in distinct) for labels in original_subjects
+    )
+    if len(set(partners)) < ECHOED_SHARE * relevant:
+        return 0
+    severities_differ = severity_rank(echo.labels(0)) != severity_rank(original.labels(partners[0]))
+    if severities_differ and _are_levels(echo_rules, original_rules):
+        return 0
+
+    count = int(occasion_starts(echo.start, echo_ends).sum())
+    shares_a_metric = not _metrics(echo_rules).isdisjoint(_metrics(original_rules))
+    if shares_a_metric and count >= FEWEST_ECHOES_ON_ONE_METRIC:
+        return count
+    resolve_together = (np.abs(echo_ends - original_ends[partners]) <= TIME_TOLERANCE).all()
+    return count if resolve_together and count >= FEWEST_ECHOES else 0
+
+
+def _subjects(alerts: AlertTable, ignored: frozenset[str]) -> list[Labels]:
+    """Each alert's labels, as far as they say what it is about."""
+    return [without(comparable(alerts.labels(row)), ignored) for row in range(len(alerts))]
+
+
+def _same_subject(one: Labels, other: Labels) -> bool:
+    """Whether two label sets agree and have a value in common, or are both empty."""
+    if not (one or other):
+        return True
+    return agree(one, other) and not set(one.values()).isdisjoint(other.values())
+
+
+def _are_levels(one: Sequence[Rule], other: Sequence[Rule]) -> bool:
+    """Whether two rules are two thresholds on one value, as a warning and its critical are."""
+    if not one or not other:
+        return False
+    first = main_threshold(one[0].expr)
+    second = main_threshold(other[0].expr)
+    if first is None or second is None:
+        return False
+    return (
+        first.value != second.value
+        and first.op == second.op
+        and same_expression(first.operand, second.operand)
+    )
+
+
+def _metrics(rules: Sequence[Rule]) -> set[str]:
+    return {text.partition("{")[0] for rule in rules for text in selectors(rule.expr) or ()}

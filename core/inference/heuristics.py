@@ -1,0 +1,184 @@
+"""Every threshold that inference goes by, with its reason.
+
+They are judgements, not measurements, and were chosen with the generated homelab of `tests/lab` in
+view. `docs/inference.md` quotes several of them. Limits that only bound memory, time or the size of
+a drawing stay beside the code that they bound.
+"""
+
+import math
+
+from alertscore.core.times import DAY, HOUR, MINUTE
+
+# Times
+
+# Times this close are "the same", because a log of incidents is written from memory.
+TIME_TOLERANCE = 20 * MINUTE
+# How far off such a time usually is. No alert can be said to fit an incident better than this.
+USUAL_LOG_ERROR = TIME_TOLERANCE // 2
+# An incident disturbs alerts for longer after its end than before its start, since they lag.
+DISTURBED_BEFORE = TIME_TOLERANCE
+DISTURBED_AFTER = 2 * TIME_TOLERANCE
+# The share of time without incidents is rounded up to tenths. When it changes every rule is
+# judged again, which one more incident should seldom cause.
+QUIET_SHARE_STEPS = 10
+
+# With less quiet time than this, an alert has little chance of missing every incident.
+FEWEST_QUIET_SHARE = 0.3
+
+# FlapGroups and occasions
+
+# An outage can hide a series that would have gone on firing. So a gap is bridged if it is at most
+# this share of the longer firing beside it...
+BRIDGED_SHARE = 0.25
+# ...but never if it is longer than this. Firing on and off also counts anew after so long.
+LONG_GAP = 6 * HOUR
+# A rule is rare, and so unlikely to meet an incident by coincidence, if it fires outside incidents
+# at most once a week. A short history says little about a rate, so this many are always allowed.
+RARE_OCCASIONS = 3
+
+# Linking an alert to an incident
+
+# The alert of a rule that is not rare is linked only if a coincidence is less likely than this.
+EDGES_FIT_CHANCE = 0.05
+# Lasting for a part of the incident is weaker evidence than fitting both its edges...
+LASTS_CHANCE = EDGES_FIT_CHANCE / 2
+# ...and merely following it is the weakest.
+FOLLOWS_CHANCE = EDGES_FIT_CHANCE / 5
+# A firing of any length is linked to an incident on its own subject if the subject's idle firings
+# would fall into that incident less often than this.
+SAME_SUBJECT_CHANCE = 0.05
+# A subject that has never fired for nothing still might. It is taken to have done so this often.
+UNSEEN_FIRINGS = 0.5
+# A rule goes with incidents if chance would give it as many on their own subjects less often than
+# this. Then each such alert is linked that is more likely due to the incident than not.
+GOES_WITH_CHANCE = 0.01
+FEWEST_GONE_WITH = 3
+# A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
+LASTING_SHARE = 1 / 3
+# Lengths vary, so an idle firing counts as "as long" as an alert from this share of its length.
+ABOUT_AS_LONG = 0.8
+# Alerts of one rule that start within this of each other are a storm, if they are more than the
+# rule has ever had outside incidents...
+STORM_WINDOW = 2 * MINUTE
+# ...and more than this, since two series at once is common.
+LARGEST_ORDINARY_BURST = 2
+
+# A firing is beyond its series' habit if it is so many times as long as any other, and this long.
+BEYOND_HABIT = 3
+SHORTEST_BEYOND_HABIT = 30 * MINUTE
+
+# Early warnings
+
+# A disk can take days to fill. An alert that has stood for longer warns of nothing in particular.
+EARLIEST_WARNING = 3 * DAY
+# A warning has to resolve with its incident. A slow signal is slow to recover too, so it may
+# outlast the incident by this share of its own length...
+LINGERING_SHARE = 0.25
+# ...up to this much.
+LONGEST_LINGERING = 3 * HOUR
+
+# Aftermath
+
+# Recovery sets off alerts of its own, such as a reboot or a clock that is off, for about so long.
+AFTERMATH = 30 * MINUTE
+# A condition that begins after this share of an incident, and near its end, is the recovery.
+LATE_SHARE = 0.6
+# In an incident shorter than this, rough times cannot tell its start from its end.
+BRIEF_INCIDENT = TIME_TOLERANCE // 4
+
+# Stuck alerts
+
+# Nobody leaves a real problem alone for this long.
+STUCK = 2 * DAY
+# In a shorter history it is enough to fire for nearly all of it...
+STUCK_SHARE_OF_HISTORY = 0.9
+# ...but not for less than this, which one long job can explain.
+SHORTEST_STUCK = 6 * HOUR
+# A flap group that fires for less of its length than this is flapping, not stuck.
+STUCK_FIRING_SHARE = 0.8
+
+# Routine
+
+# Any two starts are some period apart. It takes a third to make a schedule.
+FEWEST_ROUTINE_STARTS = 3
+# A start is compared with so many days on either side, so that a schedule may begin or end.
+DAYS_COMPARED = 7
+# A daily job need not set the rule off every time, but on this share of those days...
+DAILY_SHARE = 0.5
+# ...and on at least so many, for where the history holds only a few.
+FEWEST_DAILY_REPEATS = 3
+# Every start is tested, so chance must give such a run of days less than once in a thousand.
+DAILY_SURPRISE = math.log(1000)
+# A start at the edge of the usual time has few neighbours. It is routine if so many of them are.
+ROUTINE_NEIGHBOURS = 2
+# A weekly run is followed for so many weeks on either side, about the history that servers keep.
+WEEKS_COMPARED = 4
+# Two weeks running happens by chance.
+FEWEST_WEEKS_RUNNING = 3
+# How many such runs chance may be expected to give among all of the rule's starts.
+WEEKLY_CHANCE = 0.05
+
+# Findings
+
+# One or two false alarms may be incidents that nobody wrote down.
+FEWEST_FALSE_ALARMS = 3
+# One miss may be an incident that was not the rule's to catch.
+FEWEST_MISSES = 2
+# Without inference, it takes so many catches to call a rule healthy, since fewer may be chance.
+FEWEST_UNINFERRED_CATCHES = 3
+# A series may fairly return once or twice in an incident. So many firings are flapping.
+FLAPS = 4
+# With more than this share of its alerts on a schedule, the clock is what explains a rule.
+ROUTINE_MAJORITY = 0.5
+# A finding names one subject only if it has this share of the alerts, or it would mislead.
+MAIN_SUBJECT_SHARE = 2 / 3
+
+# Duplicates
+
+# A rule that starts later than this after another is telling of something new.
+LATEST_ECHO = 2 * HOUR
+# The echo must repeat this share of the other rule's alerts on its subjects. With less, it is the
+# more selective of the two, and perhaps the better.
+ECHOED_SHARE = 0.8
+# Rules that read the same metric are likely duplicates, so few occasions will do...
+FEWEST_ECHOES_ON_ONE_METRIC = 2
+# ...where other rules need more, and must resolve together too.
+FEWEST_ECHOES = 3
+# Comparing every pair of rules in full would be quadratic. So each of a rule's latest few occasions
+# must first follow one of another rule's recent ones.
+PROBED_OCCASIONS = 5
+RECENT_OCCASIONS = 50
+# Of the rules that pass, so many are compared in full, on so many of the echo's latest alerts.
+MOST_RIVALS = 5
+COMPARED_ALERTS = 200
+# The other rule may have many more series, so more of its alerts are looked at.
+RECENT_ALERTS = 10 * COMPARED_ALERTS
+
+# Near misses
+
+# With fewer samples of calm time than this, its upper quantile is a guess.
+FEWEST_CALM_SAMPLES = 100
+# A value is unusual above this quantile of calm time. The maximum would be set by one spike.
+CALM_QUANTILE = 0.995
+# It must be unusual for this share of the incident, which a spike is not.
+UNUSUAL_SHARE = 0.25
+# A condition that keeps breaking off under `for` saw an incident if it held for this share of it,
+# and otherwise holds for no more than that share of the time.
+BROKEN_OFF_SHARE = 0.5
+USUAL_BREACH_SHARE = 0.02
+# The first look asks whether the same share of the incident...
+FIRST_LOOK_QUANTILE = 1 - UNUSUAL_SHARE
+# ...came this much of the way to the threshold. The full test asks for half of the way, but the
+# first look has only the hours before to tell what is usual, and must not reject too much.
+FIRST_LOOK_APPROACH = 0.25
+
+# Countdowns, in hourly values
+
+# Time left rises only when it is renewed, which is seldom.
+MOST_RENEWALS = 2
+# A day of values, with a few falls in it, is the least that shows a steady rate.
+FEWEST_COUNTDOWN_HOURS = 24
+FEWEST_COUNTDOWN_FALLS = 3
+# The rate may be off the clock's by so much either way, since a value in whole days falls in steps.
+SLOWEST_CLOCK_RATE = 0.8
+FASTEST_CLOCK_RATE = 1.25

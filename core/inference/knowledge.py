@@ -1,0 +1,108 @@
+"""What inference goes on, besides the alerts and the record."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from functools import cached_property
+
+from alertscore.core.inference.expressions import is_countdown
+from alertscore.core.inference.heuristics import (
+    DISTURBED_AFTER,
+    DISTURBED_BEFORE,
+    QUIET_SHARE_STEPS,
+)
+from alertscore.core.inference.subjects import SubjectLabelMap, learn_kinds, vocabulary
+from alertscore.core.record.answers import Answers, about_finding, about_incident, said
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.inputs import ScoringInputs
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.times import Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What inference knows that is the same for every rule.
+
+    It seldom changes, and when it does every rule is judged again.
+    """
+
+    zone: tzinfo = UTC
+    kinds: SubjectLabelMap = frozenset()
+    since: Millis = 0  # when the alerts on record begin
+    quiet_share: float = 1  # of the time, how much had no incident; in tenths
+    observed: Millis | None = None  # if the history has gaps: how much time it holds
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether incidents disturb over a tenth of the time, so that meeting one proves little."""
+        return self.quiet_share < 1
+
+    @classmethod
+    def of(cls, inputs: ScoringInputs, settings: Settings, zone: tzinfo, at: Millis) -> "Context":
+        """Work out the context from all the alerts and incidents on record."""
+        incidents = inputs.record.incidents
+        loaded = [rule.since for rule in inputs.rules.values() if rule.since is not None]
+        fired = [int(table.start[0]) for table in inputs.alerts.values() if len(table)]
+        since = min(loaded + fired, default=0)
+
+        ends = incidents.ends(settings.open_incident_limit)
+        disturbed = Spans.union(incidents.start - DISTURBED_BEFORE, ends + DISTURBED_AFTER)
+        disturbed_steps = QUIET_SHARE_STEPS * disturbed.within(since, at) / max(at - since, 1)
+        quiet_steps = max(1, math.ceil(QUIET_SHARE_STEPS - disturbed_steps))
+
+        label_sets = [table.label_sets for table in inputs.alerts.values()]
+        kinds = learn_kinds(
+            vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
+        )
+        return cls(zone, kinds, since, quiet_steps / QUIET_SHARE_STEPS)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What inference knows about one rule."""
+
+    names: tuple[str, ...]  # its own, and any that it replaces
+    rules: tuple[Rule, ...] = ()
+    answers: Answers = field(default_factory=dict)
+    evidence: RuleEvidence | None = None
+
+    @property
+    def hold(self) -> Millis:
+        """The rule's `for`; the shortest, if several rules share the name."""
+        return min((rule.hold for rule in self.rules), default=0)
+
+    @cached_property
+    def current_evidence(self) -> RuleEvidence | None:
+        """The evidence, unless the rule's expressions have changed since it was gathered."""
+        exprs = tuple(rule.expr for rule in self.rules)
+        return self.evidence if self.evidence and self.evidence.exprs == exprs else None
+
+    @cached_property
+    def is_heartbeat(self) -> bool:
+        return bool(self.rules) and all(map(is_heartbeat, self.rules))
+
+    @cached_property
+    def is_reminder(self) -> bool:
+        """Whether the rule is meant to stand: a heartbeat, or a countdown to some time."""
+        answer = self.says("reminder")
+        if answer is not None:
+            return answer
+        if self.is_heartbeat or (self.current_evidence and self.current_evidence.counts_down):
+            return True
+        return bool(self.rules) and all(is_countdown(rule.expr) for rule in self.rules)
+
+    def says(self, finding: str) -> bool | None:
+        """Whether the user confirmed or rejected a kind of finding; None if neither."""
+        return said(self.answers, about_finding(finding))
+
+    def incidents(self, yes: bool) -> list[str]:
+        """The ids of the incidents that the user said are the rule's, or with `False` are not."""
+        prefix = about_incident("")
+        return [
+            about.removeprefix(prefix)
+            for about, answer in self.answers.items()
+            if about.startswith(prefix) and answer.yes == yes
+        ]

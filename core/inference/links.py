@@ -1,0 +1,198 @@
+"""The second step of inference: which alerts belong to which incidents, beyond chance."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Floats, Ints
+from alertscore.core.inference import heuristics
+from alertscore.core.inference.behaviour import Behaviour
+from alertscore.core.inference.heuristics import (
+    ABOUT_AS_LONG,
+    LARGEST_ORDINARY_BURST,
+    SHORTEST_STUCK,
+    STORM_WINDOW,
+    STUCK_FIRING_SHARE,
+    TIME_TOLERANCE,
+)
+from alertscore.core.inference.knowledge import Context, Knowledge
+from alertscore.core.inference.pairs import Odds, Pairs
+from alertscore.core.inference.subjects import OTHER, SAME, Subjects, subjects_of
+from alertscore.core.scoring.matching import Role
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.times import DAY, HOUR, Millis
+
+
+def odds_of(
+    behaviour: Behaviour,
+    pairs: Pairs,
+    record: Record,
+    subjects: Subjects,
+    hold: Millis,
+    context: Context,
+) -> Odds:
+    alerts = behaviour.alerts
+    idle = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
+    is_same = pairs.relation == SAME
+    idle_on_subject = _by_incident(alerts, idle, subjects) if is_same.any() else None
+
+    # For a pair on the same subject, only the idle firings on that subject could mimic it.
+    share = np.ones(len(is_same))
+    if idle_on_subject is not None:
+        share[is_same] = idle_on_subject[pairs.incident[is_same]] / max(idle.sum(), 1)
+    lengths = behaviour.flap_groups.end - alerts.start + hold
+    rate = share * _idle_hours_as_long(pairs, alerts.start[idle], lengths[idle]) / behaviour.quiet
+
+    is_subjects_own = np.zeros(len(is_same), dtype=bool)
+    if idle_on_subject is not None:
+        is_subjects_own = _is_subjects_own(pairs, behaviour, record, idle_on_subject, context)
+    return Odds(
+        trusted=_trusted(behaviour, pairs, context), rate=rate, is_subjects_own=is_subjects_own
+    )
+
+
+def _trusted(behaviour: Behaviour, pairs: Pairs, context: Context) -> Flags:
+    """Whether the alert is so unusual that it needs no closer fit to the incident."""
+    is_unusual = (behaviour.is_rare | _storms(behaviour))[pairs.alert]
+    if context.is_crowded:  # even an unusual alert then meets some incident somewhere
+        is_unusual &= pairs.relation != OTHER
+    if context.quiet_share < heuristics.FEWEST_QUIET_SHARE:
+        is_unusual &= pairs.relation == SAME
+    return np.asarray(is_unusual | behaviour.real[pairs.alert])
+
+
+def _by_incident(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Floats:
+    """For each incident, how many of the chosen alerts are on its subject, at any time."""
+    series, counts = np.unique(alerts.series[chosen], return_counts=True)
+    by_class = np.zeros(subjects.classes.max(initial=0) + 1)
+    for number, count in zip(series.tolist(), counts.tolist(), strict=True):
+        by_class += count * (subjects.relations(alerts.label_sets.labels[number]) == SAME)
+    return np.asarray(by_class[subjects.classes])
+
+
+def _is_subjects_own(
+    pairs: Pairs, behaviour: Behaviour, record: Record, idle_on_subject: Floats, context: Context
+) -> Flags:
+    """Whether an alert on the incident's own subject is unlikely to be there by chance."""
+    incidents = record.incidents
+    lengths = incidents.ends(DAY) - incidents.start + 2 * TIME_TOLERANCE
+    expected = (idle_on_subject + heuristics.UNSEEN_FIRINGS) * lengths / behaviour.quiet
+    chance = 1 - np.exp(-expected)  # of any idle firing in each incident
+
+    is_candidate = (pairs.relation == SAME) & pairs.matches
+    is_unexplained = is_candidate & (behaviour.period == 0)[pairs.alert]
+    met = len(np.unique(pairs.incident[is_unexplained]))
+    by_chance = float(chance[incidents.start >= context.since].sum())
+    goes_with_incidents = met >= heuristics.FEWEST_GONE_WITH and (
+        _chance_of_at_least(met, by_chance) < heuristics.GOES_WITH_CHANCE
+    )
+    limit = 0.5 if goes_with_incidents else heuristics.SAME_SUBJECT_CHANCE
+    return np.asarray(is_candidate & (chance[pairs.incident] < limit))
+
+
+def _chance_of_at_least(count: int, expected: float) -> float:
+    """By the Poisson distribution."""
+    if expected <= 0:
+        return 0
+    fewer = (n * math.log(expected) - expected - math.lgamma(n + 1) for n in range(count))
+    return 1 - sum(map(math.exp, fewer))
+
+
+def _idle_hours_as_long(pairs: Pairs, starts: Ints, lengths: Ints) -> Floats:
+    """For each pair, the number of separate hours in which an idle firing about as long began."""
+    first_of_hour = np.flatnonzero(np.diff(starts // HOUR, prepend=-1))
+    longest_by_hour = np.sort(np.maximum.reduceat(lengths, first_of_hour))
+    alert_length = pairs.group_end - pairs.onset
+    # To pass for a detection, a firing need not outlast the incident.
+    detection_length = np.minimum(alert_length, pairs.ended - pairs.began)
+    needed = ABOUT_AS_LONG * np.where(pairs.is_late, alert_length, detection_length)
+    return np.asarray(len(longest_by_hour) - longest_by_hour.searchsorted(needed), dtype=np.float64)
+
+
+def _storms(behaviour: Behaviour) -> Flags:
+    """The alerts that start among more others than the rule has ever had outside incidents."""
+    start = behaviour.alerts.start
+    together = start.searchsorted(start + STORM_WINDOW) - start.searchsorted(start - STORM_WINDOW)
+    return np.asarray(together > together[behaviour.outside].max(initial=LARGEST_ORDINARY_BURST))
+
+
+def binomial_tail(trials: int, hits: int, chance: float) -> float:
+    """How likely it is that at least so many of the trials hit."""
+    if hits <= 0 or chance >= 1:
+        return 1.0
+    if chance <= 0:
+        return 0.0
+    return sum(
+        math.exp(
+            math.lgamma(trials + 1)
+            - math.lgamma(n + 1)
+            - math.lgamma(trials - n + 1)
+            + n * math.log(chance)
+            + (trials - n) * math.log(1 - chance)
+        )
+        for n in range(hits, trials + 1)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Links:
+    """What each alert is to each incident near it. Arrays are by pair."""
+
+    pairs: Pairs
+    role: Ints
+    told: Flags  # the user gave the rule this incident
+    refused: Flags  # the user said that it is not the rule's
+
+    @property
+    def catches(self) -> Flags:
+        return self.role >= Role.EARLY_WARNING
+
+
+def link(
+    behaviour: Behaviour,
+    pairs: Pairs,
+    record: Record,
+    settings: Settings,
+    at: Millis,
+    knowledge: Knowledge,
+    context: Context,
+) -> Links:
+    """Decide each pair's role, from its subjects, its timing and the user's word."""
+    alerts = behaviour.alerts
+    subjects = subjects_of(record, context.kinds, settings.ignore_labels)
+    odds = odds_of(behaviour, pairs, record, subjects, knowledge.hold, context)
+    agreed = record.flags(knowledge.incidents(yes=True))[pairs.incident]
+    refused = record.flags(knowledge.incidents(yes=False))[pairs.incident]
+    assigned = assigned_incidents(record, settings, knowledge)[pairs.incident]
+    told = agreed | (assigned & (pairs.relation != OTHER))
+    role = pairs.roles(odds, told, is_open=record.incidents.end[pairs.incident] > at)
+    role[agreed & ~pairs.is_early] = Role.DETECTION
+
+    # An alert that can have no part in the incident neither passes a role on nor inherits one.
+    discounted = ~behaviour.counted | behaviour.noise
+    explained_otherwise = (behaviour.period > 0) | behaviour.reminder
+    barred = discounted[pairs.alert] | refused | (explained_otherwise[pairs.alert] & ~told)
+    role[barred | (_resumes(behaviour, pairs) & ~told)] = Role.NONE
+    role = np.maximum(role, pairs.carried_on(role, alerts.series))
+    role[barred] = Role.NONE
+    return Links(pairs=pairs, role=role, told=told, refused=refused)
+
+
+def assigned_incidents(record: Record, settings: Settings, knowledge: Knowledge) -> Flags:
+    """The incidents that the user gave the rule: by name, by `covers`, or in an answer."""
+    assigned = record.responsible(knowledge.names, settings.covers)
+    if settings.covers is None:
+        assigned &= ~record.unassigned
+    agreed = record.flags(knowledge.incidents(yes=True))
+    refused = record.flags(knowledge.incidents(yes=False))
+    return (assigned | agreed) & ~refused
+
+
+def _resumes(behaviour: Behaviour, pairs: Pairs) -> Flags:
+    """Whether the alert only goes on with a long firing that the incident interrupted."""
+    flap_groups = behaviour.flap_groups
+    is_steady = flap_groups.firing >= STUCK_FIRING_SHARE * (flap_groups.end - flap_groups.start)
+    has_stood = pairs.began - flap_groups.start[pairs.alert] >= SHORTEST_STUCK
+    return np.asarray(has_stood & is_steady[pairs.alert] & ~pairs.is_early)

@@ -1,0 +1,126 @@
+"""Questions that overlap in time, put to the user as one incident."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
+from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
+from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable
+from alertscore.core.scoring.matching import Judgement, Role
+from alertscore.core.scoring.tables import OPEN
+from alertscore.core.times import Millis
+from alertscore.core.wording import some
+from alertscore.core.workloads import workload_name
+
+_MAX_SUBJECTS = 10
+SUGGESTED = "suggested-"
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An alert of a rare rule that no incident explains."""
+
+    rule: str
+    id: str
+    labels: Labels
+    onset: Millis
+    end: Millis | None
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    """An incident that may have happened, made from questions that overlap."""
+
+    id: str
+    start: Millis
+    end: Millis | None
+    labels: Labels  # for the incident; several subjects are parted by commas
+    questions: tuple[Question, ...]
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(question.rule for question in self.questions))
+
+    @property
+    def subject(self) -> str:
+        return ", ".join(self.labels.values())
+
+    @property
+    def fired(self) -> str:
+        """Which rules fired, as a clause."""
+        *others, last = self.rules
+        return f"{some(others, 5)} and {last} fired" if others else f"{last} fired"
+
+
+def questions_of(judgement: Judgement) -> list[Question]:
+    """One rule's open questions. There are none without inference."""
+    inferred = judgement.attribution
+    alerts = judgement.alerts
+    if not isinstance(inferred, Inferred):
+        return []
+    # Every alert of a chatty rule that the user calls sound is open, but hardly each an outage.
+    is_unusual = inferred.is_rare | inferred.beyond_habit
+    rows = np.flatnonzero((inferred.role == Role.QUESTION) & ~inferred.false & is_unusual).tolist()
+    return [
+        Question(
+            alerts.rule,
+            str(alerts.id(row)),
+            alerts.labels(row),
+            int(alerts.start[row]) - inferred.knowledge.hold,
+            int(alerts.end[row]) if alerts.end[row] <= judgement.at else None,
+            inferred.why_asked(row),
+        )
+        for row in rows
+    ]
+
+
+def suggest_incidents(questions: Iterable[Question], kinds: SubjectLabelMap) -> list[Suggestion]:
+    """Group questions that overlap in time into suggested incidents, newest first."""
+    groups: list[list[Question]] = []
+    reach = -OPEN
+    for question in sorted(questions, key=lambda question: (question.onset, question.id)):
+        if question.onset > reach + TIME_TOLERANCE:
+            groups.append([])
+        groups[-1].append(question)
+        # An alert that stands for days would otherwise chain separate outages into one.
+        reach = max(reach, min(question.end or OPEN, question.onset + LONG_GAP))
+    return [_suggestion(group, kinds) for group in reversed(groups)]
+
+
+def _suggestion(group: list[Question], kinds: SubjectLabelMap) -> Suggestion:
+    ends = [question.end or OPEN for question in group]
+    end = None if OPEN in ends else max(ends)
+    return Suggestion(
+        SUGGESTED + group[0].id, group[0].onset, end, _subject(group, kinds), tuple(group)
+    )
+
+
+def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
+    """The one label that best says what some questions are about; none if there are too many.
+
+    It goes by the name that the user's own log has for such subjects, if it has one.
+    """
+    logged = {slot: name for name, slot in sorted(kinds) if name != slot[0]}
+    values_by_slot: dict[Slot, dict[str, None]] = {}
+    for question in group:
+        for name, value in comparable(question.labels).items():
+            form, _ = read(value)
+            slot = (name, form)
+            if slot in logged or name in SUBJECT_LABELS:
+                values_by_slot.setdefault(slot, {})[workload_name(name, value)] = None
+
+    def rank(slot: Slot) -> tuple[bool, bool, int]:
+        name, form = slot
+        position = SUBJECT_LABELS.index(name) if name in SUBJECT_LABELS else len(SUBJECT_LABELS)
+        return form != "name", slot not in logged, position
+
+    if not values_by_slot:
+        return {}
+    best = min(values_by_slot, key=rank)
+    if len(values_by_slot[best]) > _MAX_SUBJECTS:
+        return {}
+    return {logged.get(best, best[0]): ", ".join(sorted(values_by_slot[best]))}

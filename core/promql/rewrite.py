@@ -1,0 +1,115 @@
+"""Changing parts of an expression's text, and leaving the rest as it was written."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import promql_parser as promql
+
+from alertscore.core.promql.selector import Matcher, format_matchers
+from alertscore.core.promql.syntax import selectors, tokenize, try_parse, unwrap
+
+_LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
+
+
+def with_selector(expr: str, old: str, new: str) -> str | None:
+    """Write another selector wherever the expression has this one. None if it has not."""
+    return (
+        with_each_selector(expr, [old], lambda _: new) if any(_selector_spans(expr, old)) else None
+    )
+
+
+def with_each_selector(expr: str, wanted: Iterable[str], rewrite: Callable[[str], str]) -> str:
+    """Rewrite the text of these selectors, wherever they stand."""
+    spans = {span for selector in wanted for span in _selector_spans(expr, selector)}
+    for start, end in sorted(spans, reverse=True):
+        expr = expr[:start] + rewrite(expr[start:end]) + expr[end:]
+    return expr
+
+
+def narrowed(expr: str, matchers: Sequence[Matcher], wanted: Iterable[str] | None = None) -> str:
+    """Add matchers to these selectors, or to all."""
+
+    def with_matchers(text: str) -> str:
+        if not text.endswith("}"):
+            return f"{text}{{{format_matchers(matchers)}}}"
+        head = text.removesuffix("}").rstrip().removesuffix(",")
+        separator = "" if head.endswith("{") else ", " if "," not in head or ", " in head else ","
+        return f"{head}{separator}{format_matchers(matchers)}}}"
+
+    return with_each_selector(expr, wanted or selectors(expr) or (), with_matchers)
+
+
+def branches_of(expr: str) -> list[str]:
+    """The branches of an expression's `or`, or else the expression by itself."""
+    parts = operands(expr, "or")
+    return parts if all(try_parse(part) for part in parts) else [expr.strip()]
+
+
+def conditions_of(expr: str) -> list[str]:
+    """The conditions on series that must all hold for an expression to return something.
+
+    Those that read only the clock are left out, and so is whatever follows an `unless`.
+    """
+    tree = try_parse(expr)
+    if tree is None:
+        return [expr]
+    node = unwrap(tree)
+    if isinstance(node, promql.BinaryExpr) and str(node.op) in ("and", "unless"):
+        sides = [node.lhs, node.rhs] if str(node.op) == "and" else [node.lhs]
+        return [part for side in sides for part in conditions_of(side.prettify())]
+    return [expr] if selectors(expr) else []
+
+
+def operands(expr: str, operator: str) -> list[str]:
+    """Cut an expression at each use of a set operator that stands outside all brackets."""
+    parts = []
+    start = 0
+    for word, word_start, word_end in _outermost_words(expr):
+        if word == operator:
+            parts.append(expr[start:word_start].strip())
+            start = word_end
+    return [*parts, expr[start:].strip()]
+
+
+def on_one_line(expr: str) -> str:
+    """The expression without its comments and line breaks."""
+    text, done = "", None
+    for token in tokenize(expr):
+        gap = "" if done is None else expr[done : token.start]
+        is_inside_bracket = text.endswith("(") or token.text == ")"
+        if gap and not ("\n" in gap and is_inside_bracket):
+            text += " "
+        text += token.text
+        done = token.end
+    return text
+
+
+def _outermost_words(expr: str) -> Iterator[tuple[str, int, int]]:
+    depth = 0
+    for token in tokenize(expr):
+        if token.text in ("(", "[", "{"):
+            depth += 1
+        elif token.text in (")", "]", "}"):
+            depth -= 1
+        elif depth == 0 and token.kind == "word":
+            yield token.text.lower(), token.start, token.end
+
+
+def _selector_spans(expr: str, selector: str) -> Iterator[tuple[int, int]]:
+    """Where a selector, in the form that `selectors` gives, stands in an expression's text."""
+    tokens = tokenize(expr)
+    words = [token.text for token in tokens] + [""]
+    at = 0
+    while at < len(tokens):
+        first = last = at
+        is_name = tokens[at].kind == "word" and words[at + 1] != "("
+        if words[at].lower() in _LABEL_LISTS and words[at + 1] == "(" and ")" in words[at:]:
+            last = words.index(")", at)
+        elif is_name or words[at] == "{":
+            if "{" in (words[at], words[at + 1]) and "}" in words[at:]:
+                last = words.index("}", at)
+            start, end = tokens[first].start, tokens[last].end
+            if selectors(expr[start:end]) == [selector]:
+                yield start, end
+            elif is_name:  # it was an operator, and any braces after it stand alone
+                last = at
+        at = last + 1

@@ -1,0 +1,76 @@
+"""The versions of a loaded rule over time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.selector import Selector
+from alertscore.core.rules import recording
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.times import Millis, parse_duration
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """The rules of one name as a server had them loaded."""
+
+    at: Millis  # when it was first seen
+    rules: tuple[Rule, ...]
+    recordings: tuple[Rule, ...] | None = None  # those that they read; None if never seen
+    text: str = ""  # only where an import gave a definition that is no rule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KnownRule:
+    rule: str
+    loaded: bool = False
+    since: Millis | None = None  # nothing is known of its firings before this
+    covers: Selector | None = None  # from its annotations, as is `lead`
+    lead: Millis | None = None
+    interval: Millis | None = None
+    versions: tuple[Version, ...] = ()
+    absences: tuple[tuple[Millis, Millis | None], ...] = ()  # when it had been removed
+
+    @property
+    def current(self) -> tuple[Rule, ...]:
+        return self.versions[-1].rules if self.versions else ()
+
+    @property
+    def recordings(self) -> tuple[Rule, ...]:
+        return (self.versions[-1].recordings or ()) if self.versions else ()
+
+
+def annotated(known: KnownRule, rules: Sequence[Rule], warn: Callable[[str], None]) -> KnownRule:
+    """A copy of what is known, with the `covers` and `lead` that the rules' annotations give."""
+    changes: dict[str, Any] = {}
+    for rule in reversed(rules):
+        for name, parse in (("covers", Selector.parse), ("lead", parse_duration)):
+            if text := rule.annotation(name):
+                try:
+                    changes[name] = parse(text.strip())
+                except InputError as error:
+                    warn(f"{rule.name}: the annotation {name} is ignored: {error}")
+    return replace(known, **changes)
+
+
+def in_place_of(live: KnownRule, rules: Sequence[Rule]) -> list[Rule]:
+    """Give rules that were pasted without a group the settings of the live rule's group.
+
+    The live recording rules that they read, and do not define themselves, are added.
+    """
+    group = live.current[0]
+    placed = []
+    for rule in rules:
+        if "interval" in rule.inherits and not rule.records:
+            rule = replace(
+                rule,
+                interval=group.interval,
+                limit=rule.limit or group.limit,
+                query_offset=rule.query_offset or group.query_offset,
+                eval_offset=rule.eval_offset or group.eval_offset,
+            )
+        placed.append(rule)
+    given = by_name(rules, records=True)
+    live_only = [rule for rule in live.recordings if rule.name not in given]
+    return placed + recording.read_by(placed, live_only)

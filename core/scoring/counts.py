@@ -1,0 +1,366 @@
+"""Counting outcomes over a window of time, for one rule and across rules."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.scoring.figures import (
+    ENOUGH_INCIDENTS,
+    UNKNOWN_FIGURE,
+    EventMatrix,
+    Figure,
+    Figures,
+    Interval,
+    Matrix,
+    f_score,
+    median_rank,
+    poisson,
+    ratio,
+    resting_on,
+)
+from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import NOISE, Record
+from alertscore.core.times import WEEK, Millis
+
+FIGURES = ("precision", "recall", "f1")
+
+_MOST_OF_THE_NOISE = 0.8
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """`(start, end]`, or with `closed` `[start, end]`."""
+
+    start: Millis
+    end: Millis
+    closed: bool = False
+
+    @classmethod
+    def ending(cls, at: Millis, length: Millis) -> "Window":
+        """The window of this length that ends at `at`."""
+        return cls(at - length, at)
+
+    @property
+    def _first(self) -> Millis:
+        return self.start if self.closed else self.start + 1
+
+    def holds(self, times: Ints) -> Flags:
+        """Flag the times that lie inside."""
+        return (times >= self._first) & (times <= self.end)
+
+    def rows(self, sorted_times: Ints) -> slice:
+        """The slice of sorted times that lies inside."""
+        low, high = sorted_times.searchsorted([self._first, self.end + 1])
+        return slice(int(low), int(high))
+
+    def split(self, parts: int) -> list["Window"]:
+        """Cut the window into parts of equal length."""
+        edges = [self.start + (self.end - self.start) * part // parts for part in range(parts + 1)]
+        return [Window(edges[n], edges[n + 1], self.closed and n == 0) for n in range(parts)]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A rule's confusion matrices: of events, and of time."""
+
+    events: EventMatrix
+    time: Matrix
+    repage: Millis
+    unreviewed: int  # alerts that need a verdict or an incident before they can be counted
+    pending: int  # alerts that are too young to be called false
+    unjudged_firing: Millis  # of both kinds, and of such alerts that began before the window
+
+    @property
+    def false_pages(self) -> float:
+        """False alarms, and the reminders that the long ones send."""
+        return self.events.fp + self.time.fp / self.repage
+
+    @cached_property
+    def figures(self) -> Figures:
+        """The counts and ratios as they may be shown. No presenter decides that for itself."""
+        events, fp, pages = self.events, self._false_alarms(), self._false_pages()
+        paged_f1 = f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
+        weekly = UNKNOWN_FIGURE
+        if weeks := self.time.total / WEEK:
+            low, high = poisson(events.fp)
+            weekly = resting_on(fp, events.fp * WEEK / self.time.total, (low / weeks, high / weeks))
+        return replace(
+            Figures.of(events, fp, pages),
+            paged_f1=resting_on(pages, paged_f1),
+            false_alarms_per_week=weekly,
+        )
+
+    def _false_alarms(self) -> Figure:
+        events = self.events
+        # Every alert is pending at first. That alone does not take a proven rule's scores away.
+        is_proven = events.sees_misses and events.tp > 0
+        if not events.fp and (self.unreviewed or (self.pending and not is_proven)):
+            return UNKNOWN_FIGURE
+        return Figure(events.fp, is_partial=bool(self.unreviewed or self.pending))
+
+    def _false_pages(self) -> Figure:
+        alarms = self._false_alarms()
+        began_earlier = self.unjudged_firing and not self.pending
+        if self.false_pages < 1 and (alarms.value is None or began_earlier):
+            return UNKNOWN_FIGURE
+        return Figure(self.false_pages, bool(self.unreviewed or self.pending or began_earlier))
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    median: float
+    worst: Millis
+    median_interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Score(Counts):
+    """Everything known about one rule over one window."""
+
+    outcomes: tuple[int, ...]  # alerts, indexed by AlertOutcome
+    confirmed_fp: int
+    implied_tp: int
+    assumed_fn: int | None  # None without inference
+    pending_incidents: int
+    unscoped: bool  # it has no `covers`, and missed incidents that were assigned to nobody
+    firing: Millis
+    detection: Delay | None
+    reset: Delay | None
+
+    @property
+    def alerts(self) -> int:
+        return sum(self.outcomes)
+
+    @property
+    def known_time(self) -> dict[str, Millis | None]:
+        """The time matrix by cell, with None where a zero would be a guess."""
+        time, has_record = self.time, self.events.sees_misses
+        is_fp_known = time.fp or not (self.figures.fp.value is None or self.unjudged_firing)
+        return {
+            "tp": time.tp if has_record or self.events.tp else None,
+            "fp": time.fp if is_fp_known else None,
+            "fn": time.fn if has_record else None,
+            "tn": time.tn if has_record else None,
+        }
+
+    @property
+    def firing_share(self) -> float | None:
+        return ratio(self.firing, self.time.total)
+
+    @property
+    def little_evidence(self) -> bool:
+        return self.events.tp + self.events.fn < ENOUGH_INCIDENTS
+
+
+def count(judgement: Judgement, window: Window) -> Counts:
+    """Count the events and the time in a window."""
+    incidents = judgement.incident_outcome[window.holds(judgement.incident_start)]
+    alerts = judgement.alert_outcome[window.rows(judgement.alerts.start)]
+    events = EventMatrix(
+        tp=int(np.count_nonzero(incidents == IncidentOutcome.CAUGHT)),
+        fp=int(np.count_nonzero(alerts == AlertOutcome.FALSE)),
+        fn=int(np.count_nonzero(incidents == IncidentOutcome.MISSED)),
+        sees_misses=judgement.sees_misses,
+    )
+    start, end = _observed(judgement, window)
+    incident_spans, firing_spans, both_spans, detected_spans = judgement.time_sets
+    in_incidents = incident_spans.within(start, end)
+    firing = firing_spans.within(start, end)
+    both = both_spans.within(start, end)
+    detected = detected_spans.within(start, end)
+    time = Matrix(
+        tp=detected,
+        fp=firing - both,
+        fn=in_incidents - detected,
+        tn=end - start - in_incidents - firing + both,
+    )
+    return Counts(
+        events,
+        time,
+        judgement.settings.repage,
+        unreviewed=int(np.count_nonzero(alerts == AlertOutcome.UNREVIEWED)),
+        pending=int(np.count_nonzero(alerts == AlertOutcome.PENDING)),
+        unjudged_firing=judgement.unjudged_spans.within(start, end),
+    )
+
+
+def score(judgement: Judgement, window: Window) -> Score:
+    """Work out all of a rule's figures for a window."""
+    counts = count(judgement, window)
+    alerts = judgement.alerts
+    rows = window.rows(judgement.alerts.start)
+    outcomes = judgement.alert_outcome[rows]
+    inside = window.holds(judgement.incident_start)
+    caught = inside & (judgement.incident_outcome == IncidentOutcome.CAUGHT)
+    implied = caught[judgement.recorded :]
+    confirmed = alerts.verdict == NOISE
+    attribution = judgement.attribution
+    missed = np.flatnonzero(inside & (judgement.incident_outcome == IncidentOutcome.MISSED))
+    if attribution:
+        confirmed |= attribution.told
+    timed = _timed(judgement, window)
+    closed = timed[judgement.incident_closed[timed]]
+    fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT
+    firing = Spans.union(alerts.start[fired], judgement.alert_end[fired])
+    return Score(
+        counts.events,
+        counts.time,
+        counts.repage,
+        counts.unreviewed,
+        counts.pending,
+        counts.unjudged_firing,
+        outcomes=tuple(np.bincount(outcomes, minlength=len(AlertOutcome)).tolist()),
+        confirmed_fp=int(((outcomes == AlertOutcome.FALSE) & confirmed[rows]).sum()),
+        implied_tp=int(implied.sum()),
+        assumed_fn=int(judgement.is_assumed(missed).sum()) if attribution else None,
+        pending_incidents=int(
+            (judgement.incident_outcome[inside] == IncidentOutcome.PENDING).sum()
+        ),
+        unscoped=not attribution and _is_unscoped(judgement, window),
+        firing=firing.within(*_observed(judgement, window)),
+        detection=_delay(detection_times(judgement, window)),
+        reset=_delay(
+            np.maximum(judgement.last_alert_end[closed] - judgement.incident_end[closed], 0)
+        ),
+    )
+
+
+def detection_times(judgement: Judgement, window: Window) -> Ints:
+    """How long after each caught incident began its first alert fired; negative if before."""
+    rows = _timed(judgement, window)
+    return ints(
+        judgement.alerts.start[judgement.first_alert[rows]] - judgement.incident_start[rows]
+    )
+
+
+def _is_unscoped(judgement: Judgement, window: Window) -> bool:
+    """Whether a rule with no `covers` missed an incident that names no rule."""
+    rows = window.rows(judgement.record.incidents.start)
+    missed = judgement.incident_outcome[rows] == IncidentOutcome.MISSED
+    return judgement.settings.covers is None and bool(
+        (missed & judgement.record.unassigned[rows]).any()
+    )
+
+
+def _timed(judgement: Judgement, window: Window) -> Ints:
+    """The rows of the caught incidents whose delays count."""
+    caught = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.CAUGHT)
+    caught = caught[window.holds(judgement.incident_start[caught])]
+    # A rule is never late for the incidents that it implied itself, which would flatter it.
+    return caught if judgement.replayed else caught[caught < judgement.recorded]
+
+
+def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
+    """The part of a window in which the rule was being scored."""
+    since = judgement.settings.since
+    start = window.start if since is None else max(window.start, since)
+    return start, max(start, min(window.end, judgement.at))
+
+
+def _delay(delays: Ints) -> Delay | None:
+    if not len(delays):
+        return None
+    ordered = np.sort(delays)
+    middle = ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]
+    rank = median_rank(len(ordered))
+    interval = None if rank is None else (int(ordered[rank]), int(ordered[-1 - rank]))
+    return Delay(int(middle) / 2, int(ordered[-1]), interval)
+
+
+@dataclass(frozen=True, slots=True)
+class Overall:
+    macro: dict[str, float | None]
+    micro: EventMatrix
+    figures: Figures  # of the micro average
+    matched: int
+    uncaught: Ints  # rows of the record's incidents
+    # Those younger than `settle` are in neither, so that waiting does not flatter the coverage.
+    just_matched: int = 0
+    waiting: int = 0
+
+    @property
+    def incidents(self) -> int:
+        return self.matched + len(self.uncaught)
+
+    @property
+    def coverage(self) -> float | None:
+        return ratio(self.matched, self.incidents)
+
+
+def matched_incidents(judgement: Judgement) -> Flags:
+    """The recorded incidents that the rule's alerts match, its responsibility or not."""
+    return judgement.first_alert[: judgement.recorded] >= 0
+
+
+def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, float | None]:
+    """Each figure's mean, over the rules or classes for which it is known."""
+    averages: dict[str, float | None] = {}
+    for name in FIGURES:
+        known = [value for each in ratios if (value := each[name]) is not None]
+        averages[name] = fmean(known) if known else None
+    return averages
+
+
+def overall(
+    scores: Sequence[Score],
+    matches: Iterable[Flags],
+    record: Record,
+    settings: Settings,
+    window: Window,
+) -> Overall:
+    """Sum up all rules' scores, and count the incidents that any rule matched."""
+    matrices = [score.events for score in scores]
+    micro = EventMatrix(
+        sum(matrix.tp for matrix in matrices),
+        sum(matrix.fp for matrix in matrices),
+        sum(matrix.fn for matrix in matrices),
+        all(matrix.sees_misses for matrix in matrices),
+    )
+    start = record.incidents.start
+    matched = np.zeros(len(start), dtype=bool)
+    for match in matches:
+        matched |= match
+    counted = window.holds(start) & ~record.incidents_in_maintenance
+    counted &= start >= (settings.since or 0)
+    young = counted & (start + settings.settle > window.end)
+    counted &= ~young
+    uncaught = counted & ~matched
+    shown = [score.figures for score in scores]
+    false_alarms = Figure.total([figures.fp for figures in shown])
+    false_pages = Figure.total([figures.false_pages for figures in shown])
+    total = Figures.of(micro, false_alarms, false_pages)
+    macro = macro_average([{name: getattr(own, name).value for name in FIGURES} for own in shown])
+    if total.precision.value is None:
+        macro["precision"] = None
+    return Overall(
+        macro,
+        micro,
+        total,
+        int((counted & matched).sum()),
+        np.flatnonzero(uncaught),
+        int((young & matched).sum()),
+        int((young & ~matched).sum()),
+    )
+
+
+def noise_makers(false_pages: Mapping[str, float]) -> tuple[list[str], float | None]:
+    """The fewest rules that make four fifths of the noise, and their share of it."""
+    total = sum(false_pages.values())
+    names: list[str] = []
+    reached = 0.0
+    for name in sorted(false_pages, key=lambda name: -false_pages[name]):
+        if reached < _MOST_OF_THE_NOISE * total:
+            names.append(name)
+            reached += false_pages[name]
+    return names, ratio(reached, total)
+
+
+def worst_first(score: Score) -> tuple[float, int]:
+    """A sort key that puts first the rule to fix first. Each false page and miss counts one."""
+    return -(score.false_pages + score.events.fn), -score.alerts

@@ -1,0 +1,1 @@
+"""The search for a better rule, which `tune` and `advise` share."""

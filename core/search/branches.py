@@ -1,0 +1,144 @@
+"""One branch of a rule's `or`, or its whole expression: what it compares, and how it fired."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alertscore.core.arrays import Floats, Ints, ints
+from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.states import Stretches, fire
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.syntax import selectors, tokenize
+from alertscore.core.promql.threshold import Threshold
+from alertscore.core.promql.units import ceiling_of
+from alertscore.core.search.habits import Firings, Habit
+from alertscore.core.search.signal import Signal
+from alertscore.core.search.values import Points
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, ceil_div
+from alertscore.core.workloads import lasting_series
+
+_CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY)
+_FAILURE_WORDS = re.compile(r"fail|kill|oom|crash|restart|_(down|dead|code|state|status)\b")
+_COUNTING_EVENTS = frozenset({"absent", "absent_over_time", "changes", "resets"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """The compared value of every series that a branch watches, at a few hundred times."""
+
+    labels: Sequence[Labels]
+    points: Points  # numbered by `labels`
+    grid: Grid
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch:
+    expr: str
+    threshold: Threshold | None  # the comparison that decides it, if one does
+    watched: Sequence[Labels]  # the series that it reads, as alerts would carry them
+    firing: Stretches
+    firings: Firings  # row for row with `firing`
+    habits: Sequence[Habit] = ()
+    is_flag: bool = False  # its value is only ever 0 or 1
+    is_age: bool = False  # its value rises with the clock until something renews it
+
+    @property
+    def level(self) -> Threshold | None:
+        """Its comparison, if that is with a level which could be moved."""
+        threshold = self.threshold
+        return threshold if threshold and threshold.is_inequality and not self.is_state else None
+
+    @property
+    def is_state(self) -> bool:
+        """Whether it says that something is down, absent, failed or killed, and not how much."""
+        return self.is_flag or is_about_state(self.expr, self.threshold)
+
+    @property
+    def ceiling(self) -> float:
+        """The signed value that its series cannot pass, or infinity if none shows."""
+        assert self.threshold is not None
+        return ceiling_of(self.threshold, float(self.firings.peak.max(initial=-np.inf)))
+
+
+def is_about_state(expr: str, threshold: Threshold | None) -> bool:
+    """Whether a condition's words show that it is about a failure, and not about a level."""
+    words = {token.text for token in tokenize(expr)}
+    if not _COUNTING_EVENTS.isdisjoint(words):
+        return True
+    compared = threshold.operand if threshold else expr
+    metrics = (each.partition("{")[0] for each in selectors(compared) or ())
+    if any(map(_FAILURE_WORDS.search, metrics)):
+        return True
+    if threshold is None:
+        return words.isdisjoint({"<", "<=", ">", ">="})
+    is_about_any = (threshold.op, threshold.value) in ((">", 0), ("<=", 0))
+    return is_about_any or not threshold.is_inequality
+
+
+def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | None) -> Branch:
+    """How high and how long each firing of a branch was. None is taken for evidence yet."""
+    rule, grid = signal.rule, signal.grid
+    # These come first, since they also tell when it holds.
+    breaches = signal.breaches(threshold) if threshold and threshold.is_inequality else None
+    firing = fire(signal.holds(expr), grid, rule.hold, rule.keep_firing_for)
+    wait, keep = (ceil_div(length, grid.step) for length in (rule.hold, rule.keep_firing_for))
+    first = np.maximum(firing.first - wait, grid.first)
+    after = np.where(firing.after > grid.last, firing.after, firing.after - keep)
+
+    labels = signal.label_sets.labels
+    # The survey's series come first, so one numbering serves both.
+    lasting = lasting_series([*survey.labels, *labels])
+    surveyed, series = lasting[survey.points.series], lasting[len(survey.labels) :][firing.series]
+    count = int(lasting.max(initial=-1)) + 1
+    seen_since = np.full(count, grid.time(grid.first if threshold is None else grid.last))
+    np.minimum.at(seen_since, surveyed, survey.grid.time(survey.points.ticks))
+    np.minimum.at(seen_since, series, grid.time(first))
+
+    peak, usual = np.zeros(len(first)), np.zeros(len(first))
+    if threshold and breaches:
+        peak = breaches.highest(Stretches(firing.series, first, after), threshold.sign)
+        medians = _medians(surveyed, threshold.sign * survey.points.values, count)
+        usual = np.fmin(medians[series], threshold.sign * threshold.value)
+    firings = Firings(
+        series=series,
+        onset=grid.time(first),
+        length=ints((after - first) * grid.step),
+        peak=peak,
+        usual=usual,
+        seen_since=seen_since[series],
+        is_evidence=~np.isfinite(peak),  # an infinite value is beyond every habit
+        is_said_noise=np.zeros(len(first), dtype=bool),
+        nearness=np.zeros(len(first), dtype=np.int64),
+    )
+    return Branch(
+        expr=expr,
+        threshold=threshold,
+        watched=list({label_key(each): each for each in (*survey.labels, *labels)}.values()),
+        firing=firing,
+        firings=firings,
+        is_flag=bool(threshold and _is_flag(threshold, survey, peak)),
+        is_age=bool(threshold and threshold.rises and breaches and _is_age(breaches, grid.step)),
+    )
+
+
+def _medians(groups: Ints, values: Floats, count: int) -> Floats:
+    """The median of each group's values, or NaN for a group with none."""
+    order = np.lexsort((values, groups))
+    edges = groups[order].searchsorted(np.arange(count + 1))
+    middles = np.append(values[order], np.nan)[(edges[:-1] + edges[1:]) // 2]
+    return np.where(edges[1:] > edges[:-1], middles, np.nan)
+
+
+def _is_flag(threshold: Threshold, survey: Survey, peaks: Floats) -> bool:
+    seen = np.concatenate((survey.points.values, np.abs(peaks)))
+    return threshold.passes(0) != threshold.passes(1) and bool(np.isin(seen, (0, 1)).all())
+
+
+def _is_age(breaches: Points, step: Millis) -> bool:
+    rises = np.diff(breaches.values)[np.diff(breaches.ticks) == 1]
+    if not len(rises):
+        return False
+    ticks_by_clock = (np.isclose(rises, step / unit, rtol=0.1) for unit in _CLOCK_UNITS)
+    return any(is_by_clock.mean() > 0.9 for is_by_clock in ticks_by_clock)

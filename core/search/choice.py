@@ -1,0 +1,210 @@
+"""Choosing among the edits of a noisy rule: the plainest safe one, and a bolder one."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from alertscore.core.arrays import Ints
+from alertscore.core.firing.overlap import meets
+from alertscore.core.labels import SUBJECT_LABELS, Labels, is_virtual_device
+from alertscore.core.promql.selector import Matcher, any_of, escaped
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.search import heuristics
+from alertscore.core.search.edits import (
+    AsWritten,
+    Average,
+    Edit,
+    Floor,
+    Limit,
+    NamedSeries,
+    OutsideHours,
+)
+from alertscore.core.search.signal import Signal
+from alertscore.core.search.trial import Trial
+from alertscore.core.workloads import lasting_labels, lasting_value
+
+
+def naming_labels(watched: Sequence[Labels], ignored: Collection[str]) -> list[str]:
+    """The labels that tell these series apart and outlast a pod, the most telling first."""
+    lasting = lasting_labels(watched)
+    names = {name for labels in lasting for name in labels} - set(ignored)
+    varying = [name for name in names if len({labels.get(name) for labels in lasting}) > 1]
+    return sorted(varying, key=_most_telling_first)
+
+
+def matcher_for(name: str, values: Collection[str]) -> Matcher:
+    """A matcher for these values of a label, and for later pods of the same workloads."""
+    values = sorted(values)
+    if all(lasting_value(name, value) == value for value in values):
+        return Matcher(name, values[0]) if len(values) == 1 else any_of(name, values)
+    patterns = sorted({_workload_pattern(name, value) for value in values})
+    return Matcher(name, "|".join(patterns), regex=True)
+
+
+def _most_telling_first(name: str) -> tuple[int, bool, str]:
+    rank = SUBJECT_LABELS.index(name) if name in SUBJECT_LABELS else len(SUBJECT_LABELS)
+    return rank, name == "job", name
+
+
+def _workload_pattern(name: str, value: str) -> str:
+    """A pattern for every pod or job of the workload that this one belongs to."""
+    workload = lasting_value(name, value)
+    generated = value.removeprefix(workload).split("-")[1:]
+    if len(generated) == 1 and generated[0].isdigit():
+        return f"{escaped(workload)}-[0-9]+"
+    suffixes = {0: "", 1: "-[a-z0-9]{5}", 2: "-[a-z0-9]{8,10}-[a-z0-9]{5}"}
+    return escaped(workload) + suffixes[len(generated)]
+
+
+@dataclass(frozen=True)
+class Chooser:
+    signal: Signal
+    attempt: Callable[[Edit], Trial]
+    watched: Sequence[Labels]  # every series that the rule reads
+    # The selectors to narrow so as to name some series, or none if that cannot be done.
+    selectors_for: Callable[[Matcher], tuple[str, ...]]
+
+    @cached_property
+    def before(self) -> AlertTable:
+        return Edit.none(self.signal.rule).alerts(self.signal)
+
+    def removed(self, trial: Trial) -> int:
+        return len(self.before) - len(trial.alerts)
+
+    def safe(self, edits: Iterable[Edit], protected: AlertTable, devices: bool) -> Iterator[Trial]:
+        """The trials that keep these alerts and add none, the best first.
+
+        An edit that is not safe for all series is tried on a copy, for those where it is.
+        """
+        trials = list(self._without_virtual_devices(protected)) if devices else []
+        for edit in edits:
+            trial = self.attempt(edit)
+            harmed = np.concatenate(
+                (
+                    protected.series[trial.loses(protected)],
+                    trial.alerts.series[trial.adds(self.before)],
+                )
+            )
+            trials += [] if len(harmed) else [trial]
+            if named := self._name_series(trial, harmed):
+                trials.append(self.attempt(replace(edit, named=named)))
+        enough = self._enough(len(self.before) - len(protected))
+        trials = [t for t in trials if self.removed(t) >= enough and not t.loses(protected).any()]
+        while trials:
+            best = min(self._removing_most(trials), key=self._plainness)
+            trials = [trial for trial in trials if trial is not best]
+            yield best
+
+    def bolder(
+        self, edits: Iterable[Edit], catches: AlertTable, protected: AlertTable
+    ) -> Trial | None:
+        """The edit of one number that removes about the most, and only delays these catches."""
+        enough = max(self._enough(0), heuristics.BOLDER_SHARE * (len(self.before) - len(catches)))
+        trials = [
+            trial
+            for trial in map(self.attempt, edits)
+            if self.removed(trial) >= enough and meets(catches, trial.alerts).all()
+        ]
+
+        def price(trial: Trial) -> tuple[float, ...]:
+            lost = int(np.count_nonzero(~meets(protected, trial.alerts)))
+            return lost, _loses_its_level(trial.edit), -self.removed(trial), trial.edit.hold
+
+        return min(self._removing_most(trials), key=price, default=None)
+
+    @staticmethod
+    def _enough(noise: int) -> float:
+        return max(heuristics.FEWEST_REMOVED, heuristics.LEAST_SHARE_REMOVED * noise)
+
+    def _removing_most(self, trials: Sequence[Trial]) -> list[Trial]:
+        most = max(map(self.removed, trials), default=0)
+        return [t for t in trials if self.removed(t) >= heuristics.ABOUT_AS_MUCH * most]
+
+    def _plainness(self, trial: Trial) -> tuple[float, ...]:
+        """Lowest for the edit that hides the least and that a person would think of first."""
+        edit = trial.edit
+        changed = [each for each in edit.conditions if not isinstance(each, AsWritten)]
+        if is_about_the_cause(edit):
+            return 0, edit.named is not None, -self.removed(trial)
+        window = max((each.window for each in changed if isinstance(each, Average)), default=0)
+        hours = max(
+            (each.hours.count for each in changed if isinstance(each, OutsideHours)), default=0
+        )
+        quick = [each.quick for each in changed if isinstance(each, Average | OutsideHours)]
+        limits = [each for each in (*changed, *quick) if isinstance(each, Limit)]
+        return (
+            1 + _loses_its_level(edit),
+            window > heuristics.LONG_WINDOW,
+            hours > 0,
+            # Any series can take a wider average, but only some have the routine.
+            (edit.named is None) == (hours > 0),
+            not changed,  # a `for` starts again at every dip, where an average does not
+            -self.removed(trial),
+            hours and None in quick,
+            window or edit.hold,
+            len(limits),
+            sum(limit.threshold.sign * limit.value for limit in limits),
+        )
+
+    def _name_series(self, trial: Trial, harmed: Ints) -> NamedSeries | None:
+        """The few series, by the values of one label, on which a trial does good and no harm."""
+        labels, count = self.signal.label_sets.labels, len(self.signal.label_sets)
+        gains = np.bincount(self.before.series, minlength=count)
+        gains -= np.bincount(trial.alerts.series, minlength=count)
+        best: tuple[int, NamedSeries] | None = None
+        for name, subjects in self._subjects.items():
+            gain_of = Counter[str]()
+            for series in np.flatnonzero(gains).tolist():
+                gain_of[subjects[series]] += int(gains[series])
+            for unfit in ("", *(subjects[series] for series in harmed.tolist())):
+                del gain_of[unfit]
+            chosen = {
+                subject: gain
+                for subject, gain in gain_of.most_common(heuristics.MOST_VALUES)
+                if gain >= heuristics.FEWEST_REMOVED
+            }
+            is_all = {lasting_value(name, each.get(name, "")) for each in self.watched} <= set(
+                chosen
+            )
+            if is_all or sum(chosen.values()) <= (best[0] if best else 0):
+                continue
+            values = {labels[n][name] for n in range(count) if subjects[n] in chosen}
+            matcher = matcher_for(name, values)
+            if carrying := self.selectors_for(matcher):
+                best = sum(chosen.values()), NamedSeries(matcher, carrying)
+        return best[1] if best else None
+
+    @cached_property
+    def _subjects(self) -> dict[str, list[str]]:
+        """For each label that could name series: its lasting value on each series of the signal."""
+        rule, labels = self.signal.rule, self.signal.label_sets.labels
+        if rule.grafana or rule.limit:
+            return {}
+        return {
+            name: [lasting_value(name, each.get(name, "")) for each in labels]
+            for name in naming_labels(self.watched, rule.labels)
+        }
+
+    def _without_virtual_devices(self, protected: AlertTable) -> Iterator[Trial]:
+        """Tunnels and bridges have no hardware that could fail, so they need no rule at all."""
+        for name, subjects in self._subjects.items():
+            needed = {subjects[series] for series in protected.series.tolist()}
+            noisy = {value for value in set(subjects) - needed if is_virtual_device(name, value)}
+            is_all = all(labels.get(name) in noisy for labels in self.watched)
+            if noisy and not is_all and len(noisy) <= heuristics.MOST_VALUES:
+                matcher = matcher_for(name, noisy)
+                if carrying := self.selectors_for(matcher):
+                    yield self.attempt(Edit((), 0, 0, NamedSeries(matcher, carrying)))
+
+
+def is_about_the_cause(edit: Edit) -> bool:
+    """Whether it deals with the very cause of the noise: a virtual device, or low traffic."""
+    return not edit.conditions or any(isinstance(each, Floor) for each in edit.conditions)
+
+
+def _loses_its_level(edit: Edit) -> bool:
+    """Whether a breach at the habit's own level would not fire, however long it lasted."""
+    return any(isinstance(condition, Limit) for condition in edit.conditions)

@@ -1,0 +1,288 @@
+"""Which firings of a rule are habits, and so the only ones that a change may remove.
+
+A habit belongs to one series, or is spread thinly over many like series. A firing lies inside it if
+it went about as high, for about as long, on other days. Every other firing may have been an outage
+that nobody wrote down. So may a habit that is new or grows, which is therefore a question.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from math import erfc, sqrt
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.arrays import Flags, Floats, Ints, ints
+from alertscore.core.gate.heuristics import CHANCE_CATCH
+from alertscore.core.inference.flap_groups import occasions
+from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS
+from alertscore.core.inference.schedules import periods
+from alertscore.core.scoring.counts import Window
+from alertscore.core.search import heuristics
+from alertscore.core.times import DAY, WEEK, Millis
+
+Doubt = Literal["new", "growing", "ended", "failure"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firings:
+    """A condition's firings as columns. Values are signed so that higher is always worse."""
+
+    series: Ints  # with the pods of one workload taken as one
+    onset: Ints  # when the condition began to hold
+    length: Ints  # for how long it held
+    peak: Floats  # 0 throughout, if the rule compares with no level
+    usual: Floats  # the series' ordinary value
+    seen_since: Ints  # when the series first had a value
+    is_evidence: Flags  # it must be kept, whatever it looks like
+    is_said_noise: Flags
+    # For one near an incident, how much time there is in which it would have been as near. Else 0.
+    nearness: Ints
+
+    @property
+    def height(self) -> Floats:
+        return np.maximum(self.peak - self.usual, 0)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Habit:
+    rows: Ints  # the firings that lie inside it
+    period: Millis = 0  # DAY or WEEK, if it keeps a schedule
+    doubt: Doubt | None = None  # why it is not taken to be harmless
+
+
+def could_have_habit(onsets: Ints) -> bool:
+    """Whether a rule fires on enough days for its values to be worth fetching."""
+    return _days(onsets) >= FEWEST_ROUTINE_STARTS
+
+
+def find_habits(firings: Firings, window: Window, zone: tzinfo) -> list[Habit]:
+    """Every habit of every series, then that of the fleet, and last what the user called noise."""
+    finder = _Finder(firings, window, zone)
+    habits: list[Habit] = []
+    ordinary = []
+    order = np.lexsort((firings.onset, firings.series))
+    for rows in np.split(order, np.flatnonzero(np.diff(firings.series[order])) + 1):
+        rows = rows[firings.length[rows] <= heuristics.LONGEST_HABIT]
+        scheduled, rest = finder.scheduled(rows)
+        habits += scheduled
+        ordinary.append(finder.without_bad_days(rest))
+    habits += finder.unscheduled(ordinary)
+    habits = [finder.with_growth_of_series(habit) for habit in habits]
+    said = np.flatnonzero(firings.is_said_noise & ~is_noise(firings, habits))
+    return [*habits, Habit(said)] if len(said) else habits
+
+
+def is_noise(firings: Firings, habits: Sequence[Habit]) -> Flags:
+    """Which firings a change may remove unasked."""
+    noise = np.zeros(len(firings.onset), dtype=bool)
+    for habit in habits:
+        noise[habit.rows] |= habit.doubt is None
+    return noise
+
+
+def as_failures(habits: Sequence[Habit], is_brief: Flags) -> list[Habit]:
+    """The habits of a rule about a failure, of which only the brief blips are harmless."""
+    parted = []
+    for habit in habits:
+        brief = is_brief[habit.rows]
+        parted.append(replace(habit, rows=habit.rows[brief]))
+        parted.append(replace(habit, rows=habit.rows[~brief], doubt=habit.doubt or "failure"))
+    return [habit for habit in parted if len(habit.rows)]
+
+
+def phases(onsets: Ints, period: Millis) -> Ints:
+    """Times as offsets into a day or week, which begins at the end of their longest pause."""
+    into = onsets % period
+    ordered = np.sort(into)
+    first = ordered[np.diff(ordered, prepend=ordered[-1] - period).argmax()]
+    return ints(first + (into - first) % period)
+
+
+@dataclass(frozen=True)
+class _Finder:
+    firings: Firings
+    window: Window
+    zone: tzinfo
+
+    def scheduled(self, rows: Ints) -> tuple[list[Habit], Ints]:
+        """The habits of one series that keep a schedule, and its firings that keep none."""
+        habits = []
+        for tolerance in heuristics.SCHEDULE_TOLERANCES:
+            onsets = self.firings.onset[rows]
+            if not could_have_habit(onsets):
+                break
+            # From its first firing on, or a routine that has just begun would go unrecognised.
+            since = max(self.window.start, int(onsets[0]) - DAY)
+            surprise = heuristics.SCHEDULE_SURPRISE
+            found = periods(onsets, since, self.window.end, self.zone, tolerance, surprise)
+            groups = [
+                (period, group)
+                for period in (DAY, WEEK)
+                for group in self._by_time(rows[found == period], period, tolerance)
+            ]
+            for period, group in groups:
+                group = rows[self._is_during(rows, group, period)]
+                rows = rows[~np.isin(rows, group)]
+                inside = self._inside(self.without_bad_days(group), witnesses=1)
+                if len(inside):
+                    habits.append(Habit(inside, period, self._doubt(group, period)))
+        return habits, rows
+
+    def unscheduled(self, of_each_series: Sequence[Ints]) -> Iterator[Habit]:
+        """The habits among firings that come at any time."""
+        habitual, stray = [], [ints()]
+        for rows in of_each_series:
+            inside = self._inside(rows, heuristics.UNSCHEDULED_WITNESSES)
+            if _days(self.firings.onset[inside]) >= heuristics.FEWEST_HABIT_DAYS:
+                habitual.append(inside)
+            else:
+                stray.append(rows)
+        if sum(map(len, habitual)) < heuristics.FEWEST_UNSCHEDULED:
+            habitual, stray = [], [*stray, *habitual]
+        of_fleet = self._of_fleet(np.concatenate([*stray, *habitual]))
+        groups = [(rows, rows) for rows in habitual]
+        groups.append((np.setdiff1d(of_fleet, np.concatenate([ints(), *habitual])), of_fleet))
+        for rows, alike in groups:
+            if len(rows := rows[~self._is_telling(rows)]):
+                yield Habit(rows, 0, self._doubt(alike, 0))
+
+    def with_growth_of_series(self, habit: Habit) -> Habit:
+        """A series that fires more and more may seem to keep several steady habits."""
+        series = np.unique(self.firings.series[habit.rows])
+        is_own = np.isin(self.firings.series, series) & ~self.firings.is_evidence
+        if habit.doubt is None and len(series) == 1 and self._grows(np.flatnonzero(is_own)):
+            return replace(habit, doubt="growing")
+        return habit
+
+    def without_bad_days(self, rows: Ints) -> Ints:
+        """One series' firings, less those of any day on which it fired far more than on others."""
+        _, day, counts = np.unique(
+            self.firings.onset[rows] // DAY, return_inverse=True, return_counts=True
+        )
+        if not len(rows):
+            return rows
+        total = np.bincount(day, self.firings.length[rows])
+        is_bad = (counts >= heuristics.FEWEST_ON_BAD_DAY) & (
+            total > heuristics.BAD_DAY * np.median(total)
+        )
+        is_bad &= counts > heuristics.BAD_DAY * np.median(counts)
+        return rows[~is_bad[day]]
+
+    def _of_fleet(self, rows: Ints) -> Ints:
+        """Those of these firings that are common among like series, however few each has."""
+        firings = self.firings
+        alike = self._inside(rows, heuristics.FLEET_WITNESSES)
+        if len(np.unique(firings.series[alike])) < heuristics.FEWEST_FLEET_SERIES:
+            return ints()
+        # Series that fire at once may share one outage.
+        alike = alike[np.argsort(firings.onset[alike])]
+        apart = occasions(firings.onset[alike], (firings.onset + firings.length)[alike])
+        is_spread = apart >= max(heuristics.FEWEST_IN_FLEET, heuristics.FLEET_APART * len(alike))
+        return alike if is_spread else ints()
+
+    def _by_time(self, rows: Ints, period: Millis, tolerance: Millis) -> Iterator[Ints]:
+        """Part scheduled firings into those of each time of the day or week."""
+        if not len(rows):
+            return
+        into = phases(self.firings.onset[rows], period)
+        order = np.argsort(into)
+        pauses = np.flatnonzero(np.diff(into[order]) > heuristics.SCHEDULE_DRIFT + tolerance) + 1
+        fewest = heuristics.FEWEST_HABIT_DAYS if period == DAY else FEWEST_ROUTINE_STARTS
+        for group in np.split(rows[order], pauses):
+            if _days(self.firings.onset[group]) >= fewest:
+                yield np.sort(group)
+
+    def _is_during(self, rows: Ints, routine: Ints, period: Millis) -> Flags:
+        """Which firings begin near a routine's usual time, or while it usually runs."""
+        starts = phases(self.firings.onset[routine], period)
+        first = starts.min() - heuristics.SCHEDULE_DRIFT
+        last = max(
+            starts.max() + heuristics.SCHEDULE_DRIFT,
+            np.median(starts + self.firings.length[routine]),
+        )
+        return np.asarray((self.firings.onset[rows] - first) % period <= last - first)
+
+    def _inside(self, rows: Ints, witnesses: int) -> Ints:
+        """Those of these firings that were about as high and as long on so many other days."""
+        firings = self.firings
+        rows = rows[~firings.is_evidence[rows]]
+        if not len(rows):
+            return rows
+        onset = firings.onset[rows]
+        day = (onset - phases(onset, DAY).min()) // DAY  # midnight must not part one night's
+        peak, length = firings.peak[rows], firings.length[rows]
+        reaches_up_to = peak + heuristics.ABOUT_AS_HIGH * firings.height[rows]
+        lasts_up_to = length * heuristics.ABOUT_AS_LONG + heuristics.LENGTH_SLACK
+        days_alike = np.zeros(len(rows), dtype=np.int64)
+        for witness_day in np.unique(day).tolist():
+            # That day's firings from the longest down, and the highest among each and those before.
+            of_day = np.flatnonzero(day == witness_day)
+            of_day = of_day[np.argsort(-lasts_up_to[of_day])]
+            highest = np.maximum.accumulate(reaches_up_to[of_day])
+            long_enough = np.searchsorted(-lasts_up_to[of_day], -length, side="right")
+            is_matched = (long_enough > 0) & (highest[long_enough - 1] >= peak)
+            days_alike += is_matched & (day != witness_day)
+        return rows[days_alike >= witnesses]
+
+    def _is_telling(self, rows: Ints) -> Flags:
+        """Which firings of a habit are nearer to an incident than the habit would bring them."""
+        series = len(np.unique(self.firings.series[rows])) or 1
+        rate = len(rows) / series / (self.window.end - self.window.start)
+        nearness = self.firings.nearness[rows]
+        return np.asarray((nearness > 0) & (1 - np.exp(-rate * nearness) < CHANCE_CATCH))
+
+    def _doubt(self, rows: Ints, period: Millis) -> Doubt | None:
+        firings = self.firings
+        onsets = np.sort(firings.onset[rows])
+        since = int(firings.seen_since[rows].min())
+        pauses = np.diff(onsets, prepend=since, append=self.window.end)
+        longest = int(pauses.argmax())
+        others = np.delete(pauses, longest)
+        is_long = pauses[longest] >= max(
+            heuristics.CLEAN_STRETCH, heuristics.CLEAN_PAUSES * others.max()
+        )
+        if not period:  # among firings at random times, some pause is always the longest
+            chance = (1 - pauses[longest] / max(pauses.sum(), 1)) ** len(onsets)
+            is_long &= chance * (len(pauses) if longest else 1) < heuristics.TREND_CHANCE
+        before, after = _days(onsets[:longest]), _days(onsets[longest:])
+        if is_long and not after:
+            return "ended"
+        if is_long and before < heuristics.FEWEST_HABIT_DAYS:
+            return "new" if after > before else "ended"
+        return "growing" if self._grows(rows) else None
+
+    def _grows(self, rows: Ints) -> bool:
+        """Whether it gets higher, longer or more frequent from day to day."""
+        firings = self.firings
+        days, day, counts = np.unique(
+            firings.onset[rows] // DAY, return_inverse=True, return_counts=True
+        )
+        height, length = np.zeros(len(days)), np.zeros(len(days))
+        np.maximum.at(height, day, firings.height[rows])
+        np.maximum.at(length, day, firings.length[rows])
+        daily_counts = np.zeros(days[-1] - days[0] + 1)
+        daily_counts[days - days[0]] = counts
+        return (
+            _rises(height, 1 + heuristics.ABOUT_AS_HIGH)
+            or _rises(length, heuristics.ABOUT_AS_LONG)
+            or _rises(daily_counts, heuristics.MORE_OFTEN)
+        )
+
+
+def _rises(daily: Floats, factor: float) -> bool:
+    """Whether values rise by this factor, and more steadily than by chance (Mann and Kendall)."""
+    count = len(daily)
+    third = max(1, count // 3)
+    if daily[-third:].mean() <= factor * daily[:third].mean():
+        return False
+    ups_less_downs = np.triu(np.sign(daily[None, :] - daily[:, None])).sum()
+    spread = sqrt(count * (count - 1) * (2 * count + 5) / 18)
+    chance = erfc((ups_less_downs - 1) / spread / sqrt(2)) / 2
+    is_short = count <= heuristics.SHORT_TREND
+    return chance < (heuristics.SHORT_TREND_CHANCE if is_short else heuristics.TREND_CHANCE)
+
+
+def _days(times: Ints) -> int:
+    return len(np.unique(times // DAY))

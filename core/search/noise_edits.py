@@ -1,0 +1,295 @@
+"""The edits worth trying against a rule's habits: those that an operator would have typed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from itertools import combinations, product
+from math import ceil, floor, log10
+
+import numpy as np
+import promql_parser as promql
+
+from alertscore.core.arrays import Ints, ints
+from alertscore.core.drills.heuristics import (
+    FULL_FORCE,
+    LEAST_ROOM,
+    LONGEST_SAFE_HOLD,
+    MOST_QUIET_HOURS,
+)
+from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.promql.averages import averaged, is_of_rates
+from alertscore.core.promql.rewrite import on_one_line
+from alertscore.core.promql.syntax import enclosed, find, try_parse
+from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.promql.units import unit_of
+from alertscore.core.scoring.wall_clock import wall_clock
+from alertscore.core.search import heuristics
+from alertscore.core.search.branches import Branch
+from alertscore.core.search.edits import (
+    AsWritten,
+    Average,
+    Condition,
+    Edit,
+    Floor,
+    Limit,
+    OutsideHours,
+    QuietHours,
+)
+from alertscore.core.search.habits import Firings, Habit, phases
+from alertscore.core.search.heuristics import FEWEST_SMOOTHED
+from alertscore.core.search.signal import Signal
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, YEAR, Millis
+
+# For each branch of the rule, the habits that an edit is meant to remove.
+Targets = Sequence[Sequence[Habit]]
+
+
+def levels_beyond(branch: Branch, rows: Ints) -> list[float]:
+    """Limits above all of these firings, and then above ever fewer. None is at the ceiling."""
+    if branch.level is None:
+        return []
+    peaks, usual = branch.firings.peak[rows], float(branch.firings.usual[rows].max())
+    tops = np.quantile(peaks, heuristics.COVERED_SHARES, method="higher").tolist()
+    unit = unit_of(branch.level.operand)
+    if branch.is_age and unit and unit.base == "seconds":
+        levels = [_slack(top * unit.factor, usual * unit.factor) / unit.factor for top in tops]
+    else:
+        levels = [level_beyond(top, top - usual, branch.ceiling) for top in tops]
+    return [branch.level.sign * n + 0.0 for n in dict.fromkeys(levels) if n < branch.ceiling]
+
+
+def has_room(branch: Branch, rows: Ints) -> bool:
+    """Whether a failure could go higher than all of these firings."""
+    if branch.level is None:
+        return False
+    top, height = (float(each[rows].max()) for each in (branch.firings.peak, branch.firings.height))
+    return level_beyond(top, height, branch.ceiling) < branch.ceiling
+
+
+def level_beyond(peak: float, height: float, ceiling: float) -> float:
+    """The roundest number a little above a peak, and below the ceiling unless the peak is at it."""
+    room = ceiling - peak
+    if room <= LEAST_ROOM * height:
+        return ceiling
+    height = height or abs(peak) or 1
+    low = peak + min(heuristics.LEAST_LEVEL_MARGIN * height, room / 4)
+    high = peak + min(heuristics.MOST_LEVEL_MARGIN * height, room * 3 / 4)
+    unit = 10.0 ** (floor(log10(high - low)) + 2)
+    while True:
+        for step in (unit, unit / 2):
+            number = float(f"{floor(high / step) * step:.12g}")
+            if number >= low:
+                return number
+        unit /= 10
+
+
+def _slack(peak: float, usual: float) -> float:
+    """An age in seconds a little beyond a peak, in whole hours or else minutes."""
+    wanted = peak + heuristics.LEAST_LEVEL_MARGIN * (peak - usual)
+    whole = (HOUR if wanted * SECOND > 6 * HOUR else MINUTE) / SECOND
+    return ceil(wanted / whole) * whole
+
+
+def floor_beyond(traffic: float) -> float:
+    """The first of 1, 2, 5, 10 and so on that is well above this much traffic."""
+    wanted = heuristics.FLOOR_MARGIN * traffic
+    unit = 10.0 ** floor(log10(wanted))
+    return next(float(f"{n * unit:.12g}") for n in (1, 2, 5, 10) if n * unit >= wanted)
+
+
+def hours_around(firings: Firings, habits: Sequence[Habit], zone: tzinfo) -> Iterator[QuietHours]:
+    """Hours that hold these routines in summer and winter, and then ever less of them."""
+    period = habits[0].period
+    earlier, later = _clock_changes(zone, int(firings.onset.max()))
+    starts = [phases(firings.onset[habit.rows], period) for habit in habits]
+    ends = [own + firings.length[habit.rows] for own, habit in zip(starts, habits, strict=True)]
+    for share, before, after in [
+        (1, earlier, later),
+        *((n, 0, 0) for n in heuristics.COVERED_SHARES),
+    ]:
+        spans = [
+            (
+                int(np.quantile(start, 1 - share, method="lower")) - before,
+                int(np.quantile(end, share, method="higher")) + after,
+            )
+            for start, end in zip(starts, ends, strict=True)
+        ]
+        hours = QuietHours.covering(period, spans)
+        if 0 < len(hours.runs) <= heuristics.MOST_QUIET_RUNS and hours.count <= MOST_QUIET_HOURS:
+            yield hours
+
+
+def _clock_changes(zone: tzinfo, now: Millis) -> tuple[Millis, Millis]:
+    """By how much a job on local time may come earlier, and later, in UTC during the year."""
+    times = ints(range(now, now + YEAR, 30 * DAY))
+    offsets = wall_clock(times, zone) - times
+    return int(offsets.max() - offsets[0]), int(offsets[0] - offsets.min())
+
+
+@dataclass(frozen=True)
+class EditsAgainstNoise:
+    signal: Signal
+    branches: Sequence[Branch]
+    zone: tzinfo
+    is_failure: bool  # so that a lasting breach must still be told within minutes, at any hour
+
+    def edits(self, habits: Targets) -> list[Edit]:
+        """Edits of the whole rule, fitted to all of its branches' habits and to each of them."""
+        rule, edits = self.signal.rule, list[Edit]()
+        if not self.is_failure:
+            holds = [hold for hold in heuristics.LONGER_HOLDS if hold <= LONGEST_SAFE_HOLD]
+            edits += self.longer_holds(holds)
+        if rule.value_limits:  # its labels go by the value, so that must stay what it is
+            return edits
+        for targets in _groups_of(habits):
+            if not self.is_failure:
+                edits += self.limits(targets)
+            if rule.grafana:  # its expression is ours, and only its numbers stand in the file
+                continue
+            edits += self._each_branch(self._averages, targets)
+            if not self.is_failure:
+                edits += self._each_branch(self._floors, targets)
+                edits += self._each_branch(self._outside_hours, targets)
+        return list(dict.fromkeys(edits))
+
+    def longer_holds(self, holds: Sequence[Millis]) -> list[Edit]:
+        rule, step = self.signal.rule, self.signal.grid.step
+        unchanged = tuple(AsWritten(branch.expr) for branch in self.branches)
+        # A `for` between two evaluations acts as the later one, and would only mislead.
+        longer = [hold for hold in holds if hold > rule.hold and not hold % step]
+        return [Edit(unchanged, hold, rule.keep_firing_for) for hold in longer]
+
+    def limits(self, targets: Targets) -> list[Edit]:
+        return [] if self.signal.rule.value_limits else self._each_branch(_limits, targets)
+
+    def _each_branch(
+        self, conditions: Callable[[Branch, Sequence[Habit]], Sequence[Condition]], targets: Targets
+    ) -> list[Edit]:
+        """One edit for each rank of the conditions that the branches with targets can take."""
+        options = [
+            (conditions(branch, habits) if habits else ()) or [AsWritten(branch.expr)]
+            for branch, habits in zip(self.branches, targets, strict=True)
+        ]
+        rule = self.signal.rule
+        ranks = [
+            tuple(own[min(rank, len(own) - 1)] for own in options)
+            for rank in range(max(map(len, options)))
+        ]
+        return [
+            Edit(chosen, rule.hold, rule.keep_firing_for)
+            for chosen in ranks
+            if not all(isinstance(condition, AsWritten) for condition in chosen)
+        ]
+
+    def _averages(self, branch: Branch, habits: Sequence[Habit]) -> list[Average]:
+        threshold, rows, averages = branch.threshold, _rows(habits), []
+        if threshold is None or branch.is_age or (branch.is_state and not branch.is_flag):
+            return []
+        levels = [] if self.is_failure else levels_beyond(branch, rows)
+        quick = [Limit(threshold, level) for level in levels if self._may_stand_alone(branch)]
+        for window in self._windows(branch):
+            if on_average := _averaged(branch, threshold, window, self.signal.grid.step):
+                average = Average(threshold=threshold, averaged=on_average, window=window)
+                if not self._delays_full_force(branch, rows, window):
+                    averages.append(replace(average, needs_both=self.signal.rule.hold > MINUTE))
+                averages += [replace(average, quick=limit) for limit in quick]
+        return averages
+
+    def _windows(self, branch: Branch) -> list[Millis]:
+        """The windows that hold some samples, and are not far longer than the habit."""
+        longest = max(int(branch.firings.length[habit.rows].max()) for habit in branch.habits)
+        longest = max(heuristics.WINDOW_LENGTHS * longest, FEWEST_SMOOTHED * self.signal.grid.step)
+        if self.is_failure:  # a flag's average passes one half when half of the window is over
+            longest = MAX_DELAY * (2 if branch.is_flag else 1)
+        return [
+            window
+            for window in heuristics.WINDOWS
+            if FEWEST_SMOOTHED * self.signal.grid.step <= window <= max(longest, MAX_DELAY)
+        ]
+
+    def _may_stand_alone(self, branch: Branch) -> bool:
+        """Whether an average would not fire for a series that was too short-lived for the rule."""
+        assert branch.threshold is not None
+        brief = max(heuristics.BRIEF_HOLD, 2 * self.signal.grid.step)
+        return self.signal.rule.hold <= brief or is_of_rates(branch.threshold.operand)
+
+    def _delays_full_force(self, branch: Branch, rows: Ints, window: Millis) -> bool:
+        """Whether the average would be slow to pass where a quick branch could tell a failure."""
+        if branch.level is None or self.is_failure:
+            return False
+        firings, limit = branch.firings, branch.level.sign * branch.level.value
+        usual, height = float(firings.usual[rows].max()), float(firings.height[rows].max())
+        force = min(usual + FULL_FORCE * height, branch.ceiling)
+        is_slow = window * (limit - usual) > MAX_DELAY * (force - usual)
+        could_be_quick = force == branch.ceiling or self._may_stand_alone(branch)
+        return is_slow and could_be_quick and has_room(branch, rows)
+
+    def _floors(self, branch: Branch, habits: Sequence[Habit]) -> list[Floor]:
+        if branch.level is None or not branch.level.rises:
+            return []
+        denominator, seconds = _denominator(branch.level.operand) or ("", 0)
+        traffic = main_threshold(f"{denominator} > 0 and {enclosed(branch.expr)}")
+        if not (denominator and traffic):
+            return []
+        busiest = np.nanmax(
+            self.signal.breaches(traffic).highest(branch.firing.take(_rows(habits))), initial=0
+        )
+        if not 0 < busiest * seconds <= heuristics.LOW_TRAFFIC:
+            return []
+        return [Floor(branch.level, traffic, floor_beyond(float(busiest)))]
+
+    def _outside_hours(self, branch: Branch, habits: Sequence[Habit]) -> list[OutsideHours]:
+        if branch.is_age or {habit.period for habit in habits} not in ({DAY}, {WEEK}):
+            return []
+        quick: list[Limit | None] = [*_limits(branch, habits)]
+        if not has_room(branch, _rows(habits)):
+            quick.append(None)
+        hours = hours_around(branch.firings, habits, self.zone)
+        return [OutsideHours(branch.expr, *pair) for pair in product(hours, quick)]
+
+
+def _groups_of(habits: Targets) -> Iterator[Targets]:
+    """All the habits, those of each period, each of the largest, and pairs of those."""
+    placed = [(number, habit) for number, own in enumerate(habits) for habit in own]
+    largest = sorted(placed, key=lambda pair: -len(pair[1].rows))[: heuristics.MOST_TARGETS]
+    groups = [placed, *([pair for pair in placed if pair[1].period == n] for n in (0, DAY, WEEK))]
+    groups += [[pair] for pair in largest] + list(map(list, combinations(largest, 2)))
+    for group in filter(None, groups):
+        yield [[habit for n, habit in group if n == number] for number in range(len(habits))]
+
+
+def _rows(habits: Sequence[Habit]) -> Ints:
+    return np.concatenate([habit.rows for habit in habits])
+
+
+def _limits(branch: Branch, habits: Sequence[Habit]) -> list[Limit]:
+    levels = levels_beyond(branch, _rows(habits))
+    return [Limit(branch.level, level) for level in levels] if branch.level else []
+
+
+def _averaged(
+    branch: Branch, threshold: Threshold, window: Millis, step: Millis
+) -> Threshold | None:
+    """The comparison on an average. For a flag: that it was raised for most of the window."""
+    operand = averaged(threshold.operand, window, step)
+    if operand is None:
+        return None
+    if branch.is_flag:
+        return threshold.reshaped(operand, ">" if threshold.passes(1) else "<", 0.5)
+    return threshold.reshaped(operand, threshold.op, threshold.value)
+
+
+def _denominator(operand: str) -> tuple[str, float] | None:
+    """The traffic that a ratio is divided by, and what to multiply it by to count its events."""
+    tree = try_parse(operand)
+    divisions = [n for n in find(tree, promql.BinaryExpr) if str(n.op) == "/"] if tree else []
+    for division in divisions:
+        counting = [
+            c for c in find(division.rhs, promql.Call) if c.func.name in ("rate", "increase")
+        ]
+        ranges = find(division.rhs, promql.MatrixSelector)
+        if counting and ranges and not (division.modifier and division.modifier.matching):
+            is_rate = counting[0].func.name == "rate"
+            seconds = ranges[0].range.total_seconds() if is_rate else 1
+            return on_one_line(division.rhs.prettify()), seconds
+    return None

@@ -1,0 +1,57 @@
+"""Other forms of one comparison: smoothed, or against the series' own recent past."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from alertscore.core.promql.averages import averaged, over
+from alertscore.core.promql.syntax import enclosed
+from alertscore.core.promql.threshold import Threshold
+from alertscore.core.search import heuristics
+from alertscore.core.times import DAY, HOUR, WEEK, Millis, format_duration
+
+SHAPES = ("smooth", "zscore", "ratio")
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    name: str  # empty for the comparison as it is written
+    threshold: Threshold
+    values: tuple[float, ...] = ()  # to try; none if they depend on the data
+
+
+def smoothed(threshold: Threshold, step: Millis) -> Iterator[Shape]:
+    windows = [n for n in heuristics.SMOOTHING_WINDOWS if n >= heuristics.FEWEST_SMOOTHED * step]
+    for window in windows[:2]:
+        operand = averaged(threshold.operand, window, step)
+        operand = operand or over("avg_over_time", threshold.operand, window, step)
+        reshaped = threshold.reshaped(operand, threshold.op, threshold.value)
+        yield Shape(f"smooth {format_duration(window)}", reshaped)
+
+
+def shapes_of(
+    threshold: Threshold, names: Collection[str], step: Millis, span: Millis
+) -> list[Shape]:
+    """The shapes of these kinds that suit a history of this step and span."""
+    shapes = list(smoothed(threshold, step)) if "smooth" in names else []
+    value = enclosed(threshold.operand)
+    for window in (HOUR, DAY, WEEK):
+        if (
+            not heuristics.FEWEST_IN_BASELINE * step
+            <= window
+            <= span / heuristics.BASELINES_IN_HISTORY
+        ):
+            continue
+        mean = over("avg_over_time", threshold.operand, window, step)
+        spread = over("stddev_over_time", threshold.operand, window, step)
+        zscore, length = f"({value} - {mean}) / {spread}", format_duration(window)
+        for name, side, operand, op, values in (
+            ("zscore", "above", zscore, ">", heuristics.DEVIATIONS),
+            ("zscore", "below", zscore, "<", tuple(-n for n in heuristics.DEVIATIONS)),
+            ("zscore", "either side of", f"abs({zscore})", ">", heuristics.DEVIATIONS),
+            ("ratio", "above", f"{value} / {mean}", ">", heuristics.TIMES),
+            ("ratio", "below", f"{value} / {mean}", "<", heuristics.FRACTIONS),
+        ):
+            if name in names:
+                reshaped = threshold.reshaped(operand, op, values[0])
+                shapes.append(Shape(f"{name} {side} {length}", reshaped, values))
+    return shapes

@@ -1,0 +1,170 @@
+"""Scoring many edits of one rule on parts of one history, and ranking them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.arrays import Floats
+from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.states import Stretches, combine, to_alerts
+from alertscore.core.scoring.counts import Counts, count, detection_times
+from alertscore.core.scoring.figures import f_terms
+from alertscore.core.scoring.matching import AlertOutcome, Judgement
+from alertscore.core.search.edits import Edit
+from alertscore.core.search.signal import Signal
+from alertscore.core.search.splits import Part
+from alertscore.core.search.trial import Trial
+from alertscore.core.times import WEEK, Millis
+
+ObjectiveKind = Literal["paged-f1", "f-beta", "cost", "budget"]
+
+TP, FP, FN, PAGES, WEEKS = range(5)
+
+
+def sums_of(counts: Counts, share: float = 1.0) -> Floats:
+    """Figures that add up across parts. Some of the series get that `share` of each week."""
+    events = counts.events
+    return np.array(
+        [events.tp, events.fp, events.fn, counts.false_pages, share * counts.time.total / WEEK]
+    )
+
+
+def f1(sums: Floats) -> Floats:
+    return np.asarray(np.divide(*f_terms(sums[TP], sums[FP], sums[FN])))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Objective:
+    kind: ObjectiveKind = "paged-f1"
+    beta: float = 1.0
+    miss_cost: float = 1.0
+    page_cost: float = 1.0
+    budget: float = 0.0  # false alarms a week
+    max_detection: Millis | None = None  # of the median
+
+    @property
+    def name(self) -> str:
+        return {
+            "paged-f1": "paged F1",
+            "f-beta": f"F{self.beta:g}",
+            "cost": "cost per week",
+            "budget": "recall",
+        }[self.kind]
+
+    def score(self, sums: Floats) -> Floats:
+        """The figure to show, from one tally or from rows of many. NaN where undefined."""
+        tp, fp, fn, pages, weeks = sums
+        with np.errstate(invalid="ignore", divide="ignore"):
+            match self.kind:
+                case "paged-f1":
+                    return np.asarray(np.divide(*f_terms(tp, pages, fn)))
+                case "f-beta":
+                    return np.asarray(np.divide(*f_terms(tp, fp, fn, self.beta)))
+                case "cost":
+                    return np.asarray((self.miss_cost * fn + self.page_cost * pages) / weeks)
+                case "budget":
+                    return np.asarray(tp / (tp + fn))
+
+    def merit(self, sums: Floats) -> Floats:
+        """Higher is better. Over the budget is below all that is within it."""
+        score = np.nan_to_num(self.score(sums))
+        if self.kind == "budget":
+            allowed = self.budget * sums[WEEKS]
+            return np.where(sums[FP] <= allowed, score, allowed / np.maximum(sums[FP], 1) - 1)
+        return -score if self.kind == "cost" else score
+
+    def is_quick_enough(self, detection: float | None) -> bool:
+        return self.max_detection is None or (
+            detection is not None and detection <= self.max_detection
+        )
+
+    def is_within_budget(self, sums: Floats) -> bool:
+        return self.kind != "budget" or bool(sums[FP] <= self.budget * sums[WEEKS])
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The figures of a trial, which are all that is kept of most."""
+
+    counts: Counts
+    sums: Floats
+    detection: float | None  # the median
+    repeats: int  # further alerts for incidents that it had already caught
+
+    @classmethod
+    def of(cls, judgement: Judgement, part: Part) -> "Tally":
+        counts, delays = count(judgement, part.window), detection_times(judgement, part.window)
+        detection = float(np.median(delays)) if len(delays) else None
+        outcomes = judgement.alert_outcome[part.window.rows(judgement.alerts.start)]
+        repeats = int(np.count_nonzero(outcomes == AlertOutcome.REPEAT))
+        return cls(counts, sums_of(counts, part.share), detection, repeats)
+
+    @property
+    def tie_break(self) -> tuple[float, ...]:
+        """Higher is better. Before an incident, sooner is no better."""
+        return -self.repeats, -max(0, self.detection or 0), -self.counts.time.fp
+
+
+class Sweep:
+    def __init__(self, signal: Signal, namesakes: Sequence[tuple[Grid, Stretches]] = ()) -> None:
+        """`namesakes` are the firings of other rules of the name, which stay as they are."""
+        self._signal, self._namesakes = signal, namesakes
+        self._firing = lru_cache(8)(lambda edit: edit.firing(signal))
+        self._tallies: dict[tuple[Part, bytes], Tally] = {}
+
+    def trial(self, edit: Edit, part: Part) -> Trial:
+        """An edit on one part. It is fired once, and cut: no firing depends on what comes later."""
+        name, tables = self._signal.rule.name, []
+        for whole, firing in ((self._signal.grid, self._firing(edit)), *self._namesakes):
+            # State carries in from the past: restarted here, a breach that never ends could
+            # fire just in time for an incident. What was already firing starts with the part.
+            grid = whole.between(part.window.start if part.starts_in_gap else 0, part.window.end)
+            seen = firing if part.share == 1 else firing.take(part.series[firing.series])
+            tables.append(to_alerts(name, self._signal.label_sets, seen.within(grid), grid))
+        return Trial(edit, combine(name, tables), part.expectations, part.window)
+
+    def tally(self, edit: Edit, part: Part) -> Tally:
+        trial = self.trial(edit, part)
+        # Neighbouring edits often fire alike.
+        columns = trial.alerts.series, trial.alerts.start, trial.alerts.end
+        key = part, blake2b(np.concatenate(columns).data).digest()
+        if key not in self._tallies:
+            self._tallies[key] = Tally.of(trial.judgement, part)
+        return self._tallies[key]
+
+    def constant(self, firing: bool, part: Part) -> Tally:
+        """The rule that always fires, or the one that never does."""
+        signal = self._signal
+        stretches = Stretches.throughout(np.flatnonzero(part.series & firing), signal.grid)
+        alerts = to_alerts(signal.rule.name, signal.label_sets, stretches, signal.grid)
+        return Tally.of(part.expectations.judge(alerts, part.window), part)
+
+
+def choose(tallies: Mapping[Edit, Tally], objective: Objective) -> Edit:
+    """The best by the objective. Ties go as `tie_break` says, and then to the earlier edit."""
+
+    def rank(edit: Edit) -> tuple[float, ...]:
+        tally = tallies[edit]
+        merit = float(objective.merit(tally.sums))
+        return objective.is_quick_enough(tally.detection), merit, *tally.tie_break
+
+    return max(tallies, key=rank)
+
+
+def front(tallies: Mapping[Edit, Tally]) -> list[Edit]:
+    """The edits that none beats on both catches and false pages, quietest first."""
+
+    def rank(edit: Edit) -> tuple[float, ...]:
+        tally = tallies[edit]
+        return -tally.counts.false_pages, tally.counts.events.tp, *tally.tie_break
+
+    best, most = [], -1
+    for edit in sorted(tallies, key=rank, reverse=True):
+        if tallies[edit].counts.events.tp > most:
+            best.append(edit)
+            most = tallies[edit].counts.events.tp
+    return best

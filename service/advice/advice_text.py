@@ -1,0 +1,301 @@
+"""Advice, as JSON and as a pull request's description. It claims only what was checked."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from alertscore.core.drills.alerting_faults import NoReceiver
+from alertscore.core.labels import SUBJECT_LABELS
+from alertscore.core.rules.severity import is_critical
+from alertscore.core.times import format_time
+from alertscore.core.wording import counted, sentence, some
+from alertscore.service.advice import proposal_text as words
+from alertscore.service.advice.comments import comments_for
+from alertscore.service.advice.pictures import picture_json
+from alertscore.service.advice.result import Advice, PossibleOutage, Proposal, Totals
+from alertscore.service.drills.drill_report import (
+    by_cause,
+    consequence,
+    hole_json,
+    made_to_fire,
+    proof_json,
+    unproven_blocks,
+)
+from alertscore.service.drills.fault_text import fault_blocks, fault_json, heartbeat_blocks
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Code, Heading, Text
+from alertscore.service.formats.file_edits import diff
+from alertscore.service.formats.rules.rule_text import pasteable, rule_item
+from alertscore.service.formats.text import Json
+from alertscore.service.replay.gate_text import incident_changes, reasons, regressions_json
+from alertscore.service.scores.messages import notified_json
+from alertscore.service.scores.report_json import incident_json, span_json
+
+_FAMILIES_SHOWN = 6
+_HOLES_SHOWN = 3
+_OUTAGES_SHOWN = 3
+_OUTAGES_LISTED = 100
+
+
+def advice_json(advice: Advice) -> Json:
+    replay = advice.replay
+    return {
+        **span_json(replay.window.start, replay.window.end),
+        "headline": headline(advice),
+        "evidence": list(_evidence(advice)),
+        **_effect_json(advice.total),
+        "changes": [
+            _proposal_json(p, advice) | _effect_json(advice.effects[p.rule]) for p in advice.patch
+        ],
+        "not_applied": [_proposal_json(proposal, advice) for proposal in _decisions(advice)],
+        "not_applicable": _not_scraped(advice),
+        "possible_outages": [
+            {"rule": outage.rule, "labels": outage.labels, **span_json(outage.start, outage.end)}
+            for outage in advice.possible_outages[:_OUTAGES_LISTED]
+        ],
+        "alerting": list(map(fault_json, advice.alerting)),
+        "holes": [hole_json(hole) for hole in advice.holes],
+        "rules": list(map(proof_json, advice.proofs)),
+        "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
+        "regressions": regressions_json(replay.change, replay.check),
+        **notified_json(replay.notified, replay.notified_before),
+        "chart": advice.chart,
+        "values": _fresh_values(advice),
+        "diff": _diff(advice),
+        "files": advice.files,
+        "notes": advice.notes,
+    }
+
+
+def _proposal_json(proposal: Proposal, advice: Advice) -> Json:
+    picture, bolder = advice.pictures.get(proposal.rule), proposal.bolder
+    return {
+        "rule": proposal.rule,
+        "finding": proposal.finding,
+        "summary": words.summary(proposal),
+        "remarks": words.remarks(proposal),
+        "caveat": words.caveat(proposal),
+        "old": [rule_item(rule) for rule in proposal.old],
+        "new": [rule_item(rule) for rule in proposal.new],
+        "yaml": _yaml(proposal, advice),
+        "offer": words.offer(proposal) if proposal.is_change else None,
+        "bolder": bolder and _proposal_json(bolder, replace(advice, pictures={})),
+        **({"picture": picture_json(picture)} if picture else {}),
+    }
+
+
+def _yaml(proposal: Proposal, advice: Advice) -> str | None:
+    """The new rules, to paste into a group."""
+    commented = [
+        pair
+        for each in proposal.replacements
+        for pair in zip_longest(each.new, comments_for(each, advice.today))
+    ]
+    return pasteable(commented) if commented else None
+
+
+def _effect_json(effect: Totals) -> Json:
+    pairs = {
+        "firings": effect.firings,
+        "false_alarms": effect.false_alarms or (None, None),
+        # Every firing in the history constrains the patch, so no time can be called held out.
+        "held_out_false_alarms": (None, None),
+        "caught": effect.caught,
+    }
+    return {name: {"before": before, "after": after} for name, (before, after) in pairs.items()}
+
+
+def headline(advice: Advice) -> str:
+    if not advice.patch:
+        return "No change is recommended"
+    total, change = advice.total, advice.replay.change
+    before, after = total.false_alarms or total.firings
+    what = "the false alarms" if total.false_alarms else "all firings"
+    sentences = [f"Makes {counted(len(advice.patch), 'change')}."]
+    if after < before:
+        sentences = [f"Removes {100 * (before - after) // before}% of {what}."]
+    if regressed := [proposal.rule for proposal in advice.patch if proposal.finding == "regressed"]:
+        sentences.insert(
+            0, f"Takes back the change to {some(regressed, 3)}, which lost an incident."
+        )
+    if faults := list(reasons(change, advice.replay.check)):
+        sentences.append(f"As you asked, it is not safe: {'; '.join(faults)}.")
+    else:
+        gains = f"; {advice.proven_gains} more caught" if advice.proven_gains else ""
+        sentences.append(f"{_kept(advice)}{gains}.")
+    if advice.unseen:
+        sentences.append(f"Not checked on {counted(len(advice.unseen), 'logged incident')}.")
+    return " ".join(sentences)
+
+
+def _kept(advice: Advice) -> str:
+    change = advice.replay.change
+    caught, others = change.caught[0], advice.other_firings
+    kept = []
+    if caught:
+        incidents = {1: "the 1 incident", 2: "both incidents"}.get(
+            caught, f"all {caught} incidents"
+        )
+        kept.append(f"{incidents} caught today")
+    if others:
+        outside = f"the {counted(others, 'firing')} outside any habit"
+        kept.append(counted(others, "other firing") if caught else outside)
+    if change.drills:
+        kept.append(counted(change.drills, "drill"))
+    if not kept:
+        return "Nothing else fired"
+    *first, last = kept
+    return f"Keeps {', '.join(first)}, and {last}" if first else f"Keeps {last}"
+
+
+def _evidence(advice: Advice) -> Iterator[str]:
+    replay, change = advice.replay, advice.replay.change
+    if advice.patch:
+        before, after = advice.total.firings
+        yield (
+            f"Replayed on {f.length(replay.window.end - replay.window.start)} of history, in which "
+            f"firings go from {before} to {after}. All of it was used in choosing, so this is no "
+            "forecast."
+        )
+    if advice.patch and change.incidents:
+        yield (
+            f"Of {counted(change.incidents, 'logged incident')}, your rules catch "
+            f"{change.caught[0]} today, and {change.caught[1]} with the patch."
+        )
+    if lucky := len(change.gained) - advice.proven_gains:
+        yield f"Of the new catches, {lucky} may be chance, so do not count on that."
+    is_sent = NoReceiver() not in advice.alerting
+    if advice.patch and is_sent and replay.notified and replay.notified_before:
+        old, new = replay.notified_before.overall.total, replay.notified.overall.total
+        yield (
+            f"Messages go from {old.messages} to {new.messages}, "
+            f"and those at night from {old.at_night} to {new.at_night}."
+        )
+    before_drills, after_drills = replay.drills.before, replay.drills.after
+    if before_drills and after_drills and before_drills.results:
+        patched = f", and {after_drills.noticed} with the patch" if advice.patch else ""
+        yield (
+            f"Of {counted(len(before_drills.results), 'drill')}, which are simulated failures, "
+            f"your rules notice {before_drills.noticed} today{patched}."
+        )
+    if advice.proofs:
+        yield made_to_fire(advice.proofs)
+    if advice.unseen:
+        names = some([f'"{incident.name}"' for incident in reversed(advice.unseen)], 3)
+        yield f"Neither the history nor a snapshot holds {names}, so nothing was checked on that."
+
+
+def advice_blocks(advice: Advice) -> list[Block]:
+    """The patch comes first, and then what was left out of it, a line each."""
+    blocks: list[Block] = [Heading(headline(advice))]
+    blocks += fault_blocks(advice.alerting)
+    if advice.alerting and advice.patch:
+        blocks.append(Heading("The patch"))
+    for number, proposal in enumerate(advice.patch, 1):
+        blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
+        if bolder := proposal.bolder:
+            flag = f"--also {shlex.quote(proposal.rule)}"
+            blocks.append(Text(f"   Bolder, with `{flag}`: {words.offer(bolder)}.", marked=True))
+    if values := _fresh_values(advice):
+        blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
+    if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
+        blocks.append(Code(changes, "diff"))
+    if decisions := _decisions(advice):
+        blocks.append(Heading("Left out, for you to decide"))
+        blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
+        if any(proposal.is_change for proposal in decisions):
+            blocks.append(Text("`--also RULE` puts one of these into the patch.", marked=True))
+    blocks += heartbeat_blocks(advice.alerting)
+    if holes := by_cause(advice.holes):
+        blocks.append(Heading("Failures that nobody would be told of, in a simulation"))
+        blocks += [Text(consequence(group)) for group in holes[:_HOLES_SHOWN]]
+        more = len(holes) - _HOLES_SHOWN
+        rest = f"the other {more}, and " if more > 0 else ""
+        blocks.append(Text(f"`alertscore drill` shows {rest}where and why.", marked=True))
+    # A dead rule has a line of its own.
+    blocks += unproven_blocks([proof for proof in advice.proofs if proof.outcome != "dead"])
+    blocks += _outage_blocks(advice.possible_outages)
+    if evidence := list(map(Text, _evidence(advice))):
+        blocks += [Heading("What was checked"), *evidence]
+    if advice.patch:
+        blocks += incident_changes(advice.replay.change, advice.replay.check)
+    families = _not_scraped(advice)
+    if len(families) > _FAMILIES_SHOWN or (families and advice.chart):
+        count = counted(sum(map(len, families.values())), "rule")
+        blocks.append(
+            Text(f"Dead, since what they read is not scraped: {count} ({some(list(families))}).")
+        )
+    elif families:
+        blocks.append(Heading("Dead, since what they read is not scraped"))
+        blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
+    blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
+    return blocks
+
+
+def _fresh_values(advice: Advice) -> str | None:
+    """A chart's values, where no file was given to merge them into."""
+    return next((new for old, new in advice.edits if advice.chart and not old.text), None)
+
+
+def _decisions(advice: Advice) -> list[Proposal]:
+    others = [proposal for proposal in advice.others if not _family(proposal, advice)]
+    return sorted(others, key=lambda proposal: not proposal.is_change)
+
+
+def _not_scraped(advice: Advice) -> dict[str, list[str]]:
+    """The rules whose exporter is not there, by the beginning of their metrics' names."""
+    families: dict[str, list[str]] = {}
+    for proposal in advice.others:
+        if family := _family(proposal, advice):
+            families.setdefault(family, []).append(proposal.rule)
+    return dict(sorted(families.items()))
+
+
+def _family(proposal: Proposal, advice: Advice) -> str | None:
+    """What is not scraped for a rule, unless the user wrote it as critical and so counts on it."""
+    if not (proposal.caveat and proposal.caveat.kind == "not_scraped"):
+        return None
+    is_relied_on = not advice.chart and any(is_critical(rule.labels, ()) for rule in proposal.old)
+    return None if is_relied_on else proposal.caveat.detail
+
+
+def _sentence(proposal: Proposal) -> str:
+    opening = f"{proposal.rule} ({proposal.finding}): {words.offer(proposal)}."
+    return " ".join([opening, *words.remarks(proposal)])
+
+
+def _left_out(proposal: Proposal) -> str:
+    """One short line: what could be done, and why it is not."""
+    why = words.caveat(proposal) or "you skipped it"
+    what = words.offer(proposal) if proposal.old else words.purpose(proposal)
+    if proposal.caveat and proposal.caveat.kind == "yours_to_decide" and proposal.basis:
+        why = "" if proposal.finding == "hole" else words.remarks(proposal)[0]
+    return f"{proposal.rule} ({proposal.finding}): {what}. {sentence(why)}".strip()
+
+
+def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:
+    if not outages:
+        return
+    yield Heading("Possible outages: these stand out from their habits, and are kept")
+    for outage in outages[:_OUTAGES_SHOWN]:
+        yield Text(
+            f"{outage.rule} on {_subject(outage) or 'its only series'}, "
+            f"{f.minute(outage.start)} UTC, for {f.length(outage.end - outage.start)}."
+        )
+    first = outages[0]
+    command = ["alertscore", "incident", "add", first.rule]
+    command += ["--start", format_time(first.start), "--end", format_time(first.end)]
+    if subject := _subject(first):
+        command += ["--label", subject]
+    more = f"And {len(outages) - _OUTAGES_SHOWN} more. " if len(outages) > _OUTAGES_SHOWN else ""
+    yield Text(f"{more}If one was real, record it like this: `{shlex.join(command)}`", marked=True)
+
+
+def _subject(outage: PossibleOutage) -> str:
+    name = next((name for name in SUBJECT_LABELS if name in outage.labels), None)
+    return f"{name}={outage.labels[name]}" if name else ""
+
+
+def _diff(advice: Advice) -> str:
+    return "".join(diff(*edit) for edit in advice.edits)

@@ -1,0 +1,119 @@
+"""New rules: for the incidents that nothing caught, and the failures that nothing would notice."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from alertscore.core.drills.failures import Drill
+from alertscore.core.drills.holes import open_holes
+from alertscore.core.record.answers import rejected_holes
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import by_name
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.matching import AlertOutcome, Judgement
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.search import heuristics
+from alertscore.core.wording import some
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.explain import explain
+from alertscore.service.advice.result import Caveat, Closing, Drafted, Proposal
+from alertscore.service.drills.hole_rules import Closer, closer_for, unwatched_by_rule
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.replay_messages import paging_of
+
+# An exporter's death is the one hole that makes rules useless which the user has chosen to have.
+_RECOMMENDED = "target_down"
+
+
+def draft_for_gaps(
+    baseline: Baseline, proposals: Sequence[Proposal], notes: list[str], progress: Progress
+) -> list[Proposal]:
+    """Draft a rule for each recent incident that no rule catches, or is about to."""
+    gaps = _gaps(baseline, proposals)
+    taken = set(by_name(baseline.rules))
+    drafted, unexplained = [], []
+    for done, incident in enumerate(gaps):
+        with noting(notes.append, f'no rule was sought for "{incident.name}": '):
+            draft = explain(incident, baseline.run, share_of(progress, done, len(gaps))).draft
+            if draft is None or draft.false_alarms > heuristics.MOST_DRAFT_FALSE_ALARMS:
+                unexplained.append(f'"{incident.name}"')
+            elif draft.rule.name not in taken:
+                taken.add(draft.rule.name)
+                caveat = None if draft.is_convincing else Caveat("coincidence")
+                drafted.append(
+                    Proposal.of("gap", None, draft.rule, Drafted(draft, incident), caveat)
+                )
+    if unexplained:
+        notes.append(f"nothing caught {some(unexplained, 3)}, and no series tells of it reliably")
+    return drafted
+
+
+def _gaps(baseline: Baseline, proposals: Sequence[Proposal]) -> list[Incident]:
+    uncaught = baseline.uncaught_after([proposal for proposal in proposals if not proposal.caveat])
+    # Counted among all incidents and not among the gaps, or a second run would reach further back.
+    incidents = baseline.run.scorer.inputs.record.incidents
+    in_window = incidents.events[baseline.window.rows(incidents.start)]
+    latest = {incident.id for incident in in_window[-heuristics.LATEST_INCIDENTS :]}
+    return [incident for incident in uncaught if incident.end and incident.id in latest]
+
+
+def draft_for_holes(
+    baseline: Baseline, earlier: Sequence[Proposal], notes: list[str]
+) -> list[Proposal]:
+    """For each kind of failure that goes unnoticed, its usual rule, if that passes the drills."""
+    drilled = baseline.replay.drills.before
+    if drilled is None:
+        return []
+    listings = (rule.candidate.listing for rule in baseline.replay.rules)
+    alerts = [listing.judgement.alerts for listing in listings if listing]
+    driller, paging = baseline.run.driller(baseline.rules, alerts), paging_of(baseline.run)
+    holes = open_holes(drilled, rejected_holes(baseline.run.scorer.inputs.answers))
+    proposals: list[Proposal] = []
+    closed: set[Drill] = set()
+    for unwatched in unwatched_by_rule(holes):
+        results = [result for result in unwatched if result.drill not in closed]
+        failure = unwatched[0].drill.failure
+        blinding = [result for result in results if result.blind and failure == _RECOMMENDED]
+        if not results:
+            continue
+        taken = [proposal.rule for proposal in (*earlier, *proposals)]
+        with noting(notes.append, f"no rule was drafted for {failure}: "):
+            closer = closer_for(blinding or results, baseline.rules, driller, paging, taken)
+            if closer is None:
+                notes.append(f"the usual rule for {failure} does not pass its drill here")
+                continue
+            proposals.append(_proposal(closer, baseline, is_recommended=bool(blinding)))
+            if not proposals[-1].caveat:
+                open_drills = [result.drill for hole in holes for result in hole.results]
+                with_it = driller.run([closer.rule], list(dict.fromkeys(open_drills)), Paging())
+                closed |= {result.drill for result in with_it.all_noticed}
+    return proposals
+
+
+def _proposal(closer: Closer, baseline: Baseline, is_recommended: bool) -> Proposal:
+    """The proposal to add a rule, with what it would have done in the history."""
+    rule, window = closer.rule, baseline.window
+    alerts = baseline.alerts_of(rule)
+    judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
+    caveat = None if is_recommended else Caveat("yours_to_decide")
+    if _idle_occasions(judgement, window) > heuristics.MOST_DRAFT_FALSE_ALARMS:
+        caveat = Caveat("fires_often")
+    basis = Closing(
+        failures=list(dict.fromkeys(result.drill.title for result in closer.closed)),
+        drills=len(closer.closed),
+        blind=list(dict.fromkeys(name for result in closer.closed for name in result.blind)),
+        firings=len(alerts),
+        observed=window.end - window.start,
+        is_muted_at_times=closer.is_muted_at_times,
+    )
+    return Proposal.of("hole", closer.old, rule, basis, caveat)
+
+
+def _idle_occasions(judgement: Judgement, window: Window) -> int:
+    """How often a rule fired outside the incidents. Series that fire at once count once."""
+    is_idle = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
+    ends = np.minimum(judgement.alerts.end, window.end)
+    return len(Spans.union(judgement.alerts.start[is_idle], ends[is_idle]).start)

@@ -1,0 +1,331 @@
+"""One proposal in words: what it changes, and what that costs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from alertscore.core.promql.rewrite import on_one_line
+from alertscore.core.promql.selector import format_matchers
+from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.promql.units import in_units
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.findings import Finding
+from alertscore.core.search.edits import (
+    Average,
+    Condition,
+    Floor,
+    Limit,
+    NamedSeries,
+    OutsideHours,
+    QuietHours,
+)
+from alertscore.core.times import DAY, WEEK, format_duration
+from alertscore.core.wording import counted, either, some
+from alertscore.service.advice.comments import changes_value
+from alertscore.service.advice.result import (
+    Basis,
+    CaveatKind,
+    Closing,
+    Drafted,
+    Hidden,
+    Loosened,
+    Mended,
+    Proposal,
+    Quieter,
+    Regressed,
+    Replacement,
+    Sharpened,
+    Steadied,
+    TakenBack,
+)
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.routing.routing_edits import Mute
+
+_DAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
+
+_CAVEATS: dict[CaveatKind, str] = {
+    "yours_to_decide": "that is yours to decide",
+    "not_scraped": "nothing named {} is scraped",
+    "guess": "it is only a guess by spelling, and may be another thing",
+    "fires_often": "that is too often or too long; see to its threshold first",
+    "chance": "among so many rules, chance could explain that",
+    "one_incident": "one incident is too little to call the rule blind",
+    "coincidence": "that may be a coincidence; see `alertscore explain`",
+    "unseen_incident": 'it may be what caught "{}", which can no longer be replayed',
+    "new": "this began on {}, after a long clean stretch. Is that meant?",
+    "growing": "this has been getting worse since {}. Is that meant?",
+    "failure": "a failure does not become harmless by recurring. Is this one meant?",
+    "loosened_before": "the rule was loosened before{}. Is what it still fires for meant?",
+    "not_safe": "it hides more than the safe edit does",
+    "no_habit": "its firings are too few, or too unlike each other, to be a habit",
+    "inseparable": "each plain edit that removes its habit also loses or delays a possible outage",
+    "no_plain_edit": "its habit is too high and too long for any plain edit that is safe",
+    "no_sharper_rule": "no threshold or `for` catches its misses and stays quiet otherwise",
+    "gaps_too_long": "its gaps are too long for `keep_firing_for` to bridge",
+    "reads_own_alerts": "it reads its own ALERTS, so a changed version cannot be replayed",
+    "in_grafana": "its query can only be mended in Grafana",
+    "failed_check": "replayed with the other changes, it lost or delayed {}",
+    "unexercised": "no incident or drill makes the rule fire, so the change could not be tried",
+    "loses_drill": "in a drill, it would no longer tell you, or not as soon, if {}",
+    "other": "{}",
+}
+
+
+def describe_edit(loosened: Loosened) -> str:
+    """Such as "average it over 30m, on nas and pve"."""
+    edit, rule = loosened.edit, loosened.rule
+    if edit.named and not edit.conditions:
+        return f"leave out {_names(edit.named)}"
+    parts = list(dict.fromkeys(filter(None, map(_what, edit.conditions))))
+    if edit.hold != rule.hold:
+        parts.append(f"`for: {format_duration(edit.hold)}`")
+    where = f", in a copy for {_names(edit.named)}" if edit.named else ""
+    return ", and ".join(parts) + where
+
+
+def removal(loosened: Loosened) -> str:
+    """What it did to the firings in the history."""
+    before, after = loosened.firings
+    text = f"removes {before - after} of {counted(before, 'firing')}"
+    if loosened.lost:
+        text += f", {loosened.lost} of them not known to be noise"
+    if loosened.delayed:
+        up_to = "up to " if loosened.delayed > 1 else ""
+        text += f", and tells of {counted(loosened.delayed, 'possible outage')} "
+        text += f"{up_to}{f.length(loosened.delay)} later"
+    return text
+
+
+def price(loosened: Loosened) -> str:
+    """What no longer fires, in words that hold for any history."""
+    edit, rule = loosened.edit, loosened.rule
+    where = f" on {_names(edit.named)}" if edit.named else ""
+    if not edit.conditions:
+        return f"You would no longer hear of anything{where}."
+    hidden = list(dict.fromkeys(filter(None, map(_hidden, edit.conditions))))
+    if edit.hold != rule.hold:
+        hidden.append(f"a breach that never lasts {f.length(edit.hold)} without a dip")
+    return f"You would no longer hear{where} of {'; or of '.join(hidden)}."
+
+
+def _what(condition: Condition) -> str | None:
+    match condition:
+        case Limit(threshold=threshold, value=value):
+            return f"threshold {_amount(threshold, threshold.value)} → {_amount(threshold, value)}"
+        case Average(window=window, quick=quick):
+            return f"average it over {f.length(window)}{_at_once(quick)}"
+        case Floor(traffic=traffic, value=value):
+            return f"require traffic of over {_amount(traffic, value)}"
+        case OutsideHours(hours=hours, quick=quick):
+            return f"leave out {_when(hours)}{_at_once(quick)}"
+    return None
+
+
+def _hidden(condition: Condition) -> str | None:
+    match condition:
+        case Limit(threshold=threshold, value=value):
+            old, new = _amount(threshold, threshold.value), _amount(threshold, value)
+            return f"values between {old} and {new}, however long they last"
+        case Average(threshold=threshold, averaged=averaged, window=window, quick=quick):
+            if averaged.value != threshold.value:
+                return f"failures that fill no more than half of any {f.length(window)}"
+            side = "under" if threshold.rises else "over"
+            limit = _amount(threshold, threshold.value)
+            average = f"their {f.length(window)} average stays {side} {limit}"
+            return f"{_up_to(quick, 'bursts')} while {average}"
+        case Floor(traffic=traffic, value=value):
+            return f"any ratio while traffic is at most {_amount(traffic, value)}"
+        case OutsideHours(hours=hours, quick=quick):
+            return f"{_up_to(quick, 'anything')} {_when(hours, 'between', 'and')}"
+    return None
+
+
+def _up_to(quick: Limit | None, otherwise: str) -> str:
+    if quick is None:
+        return otherwise
+    direction = "up" if quick.threshold.rises else "down"
+    return f"values {direction} to {_amount(quick.threshold, quick.value)}"
+
+
+def _at_once(quick: Limit | None) -> str:
+    if quick is None:
+        return ""
+    side = "above" if quick.threshold.rises else "below"
+    return f", except {side} {_amount(quick.threshold, quick.value)}"
+
+
+def _amount(threshold: Threshold, value: float) -> str:
+    return in_units(threshold.operand, value)
+
+
+def _when(hours: QuietHours, opening: str = "", until: str = "to") -> str:
+    runs = []
+    for first, count in hours.runs:
+        day = f" on {_DAYS[first // 24]}s" if hours.period == WEEK else ""
+        runs.append(
+            f"{opening} {first % 24:02}:00 {until} {(first + count) % 24:02}:00 UTC{day}".strip()
+        )
+    return " and ".join(runs) + (" each day" if hours.period == DAY else "")
+
+
+def _names(named: NamedSeries) -> str:
+    return f"`{format_matchers([named.matcher])}`"
+
+
+def summary(proposal: Proposal) -> str:
+    """What it does to the rule, in a few words."""
+    if not proposal.is_change:
+        return "no change found"
+    for basis in proposal.basis:
+        if isinstance(basis, Mute):
+            days = f"on {basis.weekdays[0].capitalize()}s" if basis.weekdays else "daily"
+            return f"mute it {days} from {' to '.join(basis.hours)}, {basis.interval.location}"
+        if isinstance(basis, Quieter):
+            return f"lower its severity to {basis.severity}"
+        if isinstance(basis, Hidden):
+            return f"set `{basis.key}.enabled: false`"
+    if not proposal.new:
+        return "delete it"
+    if not proposal.old:
+        return f"add `{on_one_line(proposal.new[0].expr)}`"
+    return ", ".join(
+        dict.fromkeys(part for each in proposal.replacements for part in _changes(each))
+    )
+
+
+def _changes(replacement: Replacement) -> Iterator[str]:
+    old, new = replacement.old, replacement.new[-1:]
+    for basis in replacement.basis:
+        if isinstance(basis, TakenBack):
+            is_partial = not replacement.is_afresh
+            yield (
+                f"stop naming `{some(basis.gone, 3)}`"
+                if is_partial
+                else f"take back the edit of {basis.day}"
+            )
+            return
+        if isinstance(basis, Loosened) and new:
+            yield describe_edit(basis)
+            old = replace(new[0], keep_firing_for=basis.rule.keep_firing_for)
+    if old and new:
+        if old.expr.strip() != new[0].expr.strip():
+            yield _new_expression(old, new[0])
+        yield from _new_durations(old, new[0])
+
+
+def remarks(proposal: Proposal) -> list[str]:
+    return list(dict.fromkeys(text for basis in proposal.basis for text in _remarks(basis)))
+
+
+def caveat(proposal: Proposal) -> str | None:
+    if proposal.caveat is None:
+        return None
+    kind, detail = proposal.caveat.kind, proposal.caveat.detail
+    if kind == "failed_check":
+        detail = f'"{detail}"' if detail else "a firing"
+    if kind == "loosened_before" and detail:
+        detail = f", on {detail}"
+    return _CAVEATS[kind].format(detail)
+
+
+def offer(proposal: Proposal) -> str:
+    """What a proposal does and, for an edit against noise, what that did in the history."""
+    removals = [removal(basis) for basis in proposal.basis if isinstance(basis, Loosened)]
+    return f"{summary(proposal)} ({'; '.join(removals)})" if removals else summary(proposal)
+
+
+def purpose(proposal: Proposal) -> str:
+    """As `summary`, but for a rule against a hole what it is for, which is shorter."""
+    for basis in proposal.basis:
+        if isinstance(basis, Closing):
+            return f"add it, since nothing fires if {some(basis.failures, 1)}"
+    return summary(proposal)
+
+
+def _new_expression(old: Rule, new: Rule) -> str:
+    before, after = main_threshold(old.expr), main_threshold(new.expr)
+    if before and after and before.with_value(after.value) == new.expr:
+        was, now = (in_units(before.operand, each.value) for each in (before, after))
+        return f"threshold {was} → {now}"
+    return f"`{on_one_line(new.expr)}`"
+
+
+def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
+    if old.hold != new.hold:
+        yield f"`for` {format_duration(old.hold)} → {format_duration(new.hold)}"
+    if old.keep_firing_for != new.keep_firing_for:
+        was, now = format_duration(old.keep_firing_for), format_duration(new.keep_firing_for)
+        yield f"`keep_firing_for` {was} → {now}"
+
+
+def _remarks(basis: Basis) -> list[str]:
+    match basis:
+        case Regressed():
+            names = some([f'"{incident.name}"' for incident in basis.lost], 2)
+            return [
+                f"This takes back the change of {f.minute(basis.at)} UTC, noise and all: the "
+                f"version before it would have caught {names}."
+            ]
+        case Mute():
+            return [
+                f"The rule stays as it is. You would hear of `{format_matchers(basis.matchers)}` "
+                "in that time only if it lasts beyond it."
+            ]
+        case Quieter():
+            moves = (f"{name} {n:+}" for name, n in sorted(basis.messages.items()) if n)
+            return [f"No change to its condition is safe. Messages: {', '.join(moves)}."]
+        case Hidden():
+            return ["The cluster does not expose this component, so the alert never resolves."]
+        case Closing():
+            blind = f", which blinds {some(basis.blind, 2)}" if basis.blind else ""
+            return [
+                f"Today nothing fires if {either(basis.failures, 3)}{blind}. This passes "
+                f"{counted(basis.drills, 'drill')} of that, and would have fired "
+                f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}.",
+                *(["Your routes mute it at some hours."] if basis.is_muted_at_times else ()),
+            ]
+        case Loosened():
+            average = ["`$value` in its messages is now the average."]
+            return [price(basis), *(average if changes_value(basis, basis.rule) else ())]
+        case TakenBack(gone=[]):
+            return [f"What it was made against has not happened in {f.length(basis.observed)}."]
+        case TakenBack():
+            return [f"The history holds no series for `{some(basis.gone, 3)}` any more."]
+        case Steadied(alerts=(before, after)):
+            return [
+                f"It raises {counted(after, 'alert')} instead of {before}, and resolves that much "
+                "later. This needs Prometheus 2.42."
+            ]
+        case Sharpened():
+            return [
+                f"Fitted to {counted(basis.caught, 'incident')} that it missed, with no new false "
+                f"alarm in {f.length(basis.observed)}."
+            ]
+        case Mended():
+            return [_fault(basis), *_once_mended(basis)]
+        case Drafted(draft=draft):
+            return [
+                f'Fitted to one incident, "{basis.incident.name}", with '
+                f"{counted(draft.false_alarms, 'false alarm')} in {f.length(draft.observed)}."
+            ]
+        case Finding(kind="duplicate"):
+            return [basis.summary]
+    assert isinstance(basis, Finding)
+    return [basis.summary, basis.next_step]
+
+
+def _fault(mended: Mended) -> str:
+    if mended.fault == "stopped":
+        when = f.minute(mended.since or 0)
+        return f"It can no longer fire: `{mended.selector}` stopped matching at {when} UTC."
+    return {
+        "selector": f"It could never fire: nothing matches `{mended.selector}`.",
+        "range": "It could never fire: its range holds too few samples for a rate.",
+        "counter": "It compares a count, and so never resolves; only its rise is news.",
+        "unset": "It never resolves, since one series has a time of 0, which was never set.",
+    }[mended.fault]
+
+
+def _once_mended(mended: Mended) -> list[str]:
+    if mended.firings is None:
+        return ["Find out what became of that series."]
+    return [f"Mended, it fires {counted(mended.firings, 'time')} in this history."]

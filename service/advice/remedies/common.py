@@ -1,0 +1,78 @@
+"""What the remedies share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from alertscore.core.inference.flap_groups import is_rare, occasions
+from alertscore.core.promql.syntax import same_expression
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.spans import covering
+from alertscore.core.times import DAY, HOUR, Millis
+from alertscore.service.advice.baseline import Baseline
+from alertscore.service.advice.result import Caveat, Mended, Proposal, Replacement
+from alertscore.service.replay.result import RuleReplay
+
+
+def mended(
+    old: Rule,
+    new: Rule,
+    finding: str,
+    fault: Literal["selector", "stopped", "range", "counter", "unset"],
+    baseline: Baseline,
+    selector: str = "",
+    since: Millis | None = None,
+    is_guess: bool = False,
+) -> Proposal:
+    """Propose a mended rule. It is recommended if it is no guess, and seldom fires for nothing."""
+    window, alerts = baseline.window, baseline.alerts_of(new)
+    start, end = alerts.start, alerts.end.clip(max=window.end)
+    incidents = baseline.run.scorer.inputs.record.incidents
+    is_outside = covering(start, incidents.start - HOUR, incidents.ends(DAY) + HOUR) < 0
+    for_nothing = occasions(start[is_outside], end[is_outside])
+    is_copy = any(
+        same_expression(new.expr, rule.expr) for rule in baseline.rules if rule is not old
+    )
+    caveat = None
+    if is_guess or is_copy:
+        caveat = Caveat("guess")
+    elif not is_rare(for_nothing, window.end - window.start) or (end - start > DAY).any():
+        caveat = Caveat("fires_often")
+    basis = Mended(fault, occasions(start, end), selector, since)
+    return Proposal.of(finding, old, new, basis, caveat)
+
+
+def deletion(replay: RuleReplay, caveat: Caveat | None = None) -> Proposal:
+    assert replay.finding
+    return Proposal(
+        rule=replay.name,
+        finding=replay.finding.kind,
+        basis=[replay.finding],
+        replacements=[Replacement(rule) for rule in replay.candidate.rules],
+        caveat=caveat or Caveat("yours_to_decide"),
+    )
+
+
+def together(proposals: Sequence[Proposal]) -> Proposal:
+    """The proposals for rules of one name, as one. Those that need no decision go ahead alone."""
+    if len(proposals) == 1:
+        return proposals[0]
+    changes = [proposal for proposal in proposals if proposal.is_change]
+    recommended = [proposal for proposal in changes if not proposal.caveat]
+    if not changes:
+        return proposals[0]
+    boldest = [proposal.bolder or proposal for proposal in changes]
+    bolder = _joined(boldest) if recommended and boldest != recommended else None
+    simpler = [proposal.otherwise or proposal for proposal in recommended]
+    otherwise = together(simpler) if simpler != recommended else None
+    return replace(_joined(recommended or changes), bolder=bolder, otherwise=otherwise)
+
+
+def _joined(proposals: Sequence[Proposal]) -> Proposal:
+    return Proposal(
+        rule=proposals[0].rule,
+        finding=proposals[0].finding,
+        basis=[basis for proposal in proposals for basis in proposal.basis],
+        replacements=[each for proposal in proposals for each in proposal.replacements],
+        caveat=next((proposal.caveat for proposal in proposals if proposal.caveat), None),
+    )

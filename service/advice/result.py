@@ -1,0 +1,311 @@
+"""What is advised. It holds facts, which `proposal_text` and `advice_text` put into words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
+
+from alertscore.core.arrays import Flags
+from alertscore.core.drills.alerting_faults import AlertingFault
+from alertscore.core.drills.holes import Hole
+from alertscore.core.drills.results import Proof
+from alertscore.core.labels import Labels
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.search.edits import Edit
+from alertscore.core.times import Millis
+from alertscore.service.advice.drafts import Draft
+from alertscore.service.formats.routing.routing_edits import Mute
+from alertscore.service.formats.text import Document
+from alertscore.service.replay.result import Replay, ValueChart
+
+CaveatKind = Literal[
+    "yours_to_decide",
+    "not_scraped",
+    "guess",
+    "fires_often",
+    "chance",
+    "one_incident",
+    "coincidence",
+    "unseen_incident",
+    "new",
+    "growing",
+    "failure",
+    "loosened_before",
+    "not_safe",
+    "no_habit",
+    "inseparable",
+    "no_plain_edit",
+    "no_sharper_rule",
+    "gaps_too_long",
+    "reads_own_alerts",
+    "in_grafana",
+    "failed_check",
+    "loses_drill",
+    "unexercised",
+    "other",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Caveat:
+    """Why a change is not recommended, or why there is none."""
+
+    kind: CaveatKind
+    detail: str = ""  # a name, a date, or the text of an error
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Loosened:
+    """An edit against noise, and what it does to the firings in the history."""
+
+    edit: Edit
+    rule: Rule  # what it is an edit of
+    firings: tuple[int, int]  # before and after
+    observed: Millis
+    longest: Millis  # of the breaches that no longer fire
+    period: Millis  # DAY or WEEK, if those keep a schedule
+    lost: int  # firings that lie in no harmless habit
+    delayed: int  # such firings that come later
+    delay: Millis  # the most that one does
+
+
+@dataclass(frozen=True, slots=True)
+class TakenBack:
+    """An earlier edit, or a part of one, that no longer removes anything."""
+
+    day: str  # on which it was made
+    observed: Millis
+    gone: Sequence[str] = ()  # the named series that no longer exist
+
+
+@dataclass(frozen=True, slots=True)
+class Steadied:
+    alerts: tuple[int, int]
+    most_in_one_incident: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sharpened:
+    caught: int  # of the incidents that it missed
+    observed: Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Mended:
+    """A rule that could not fire, or could not stop."""
+
+    fault: Literal["selector", "stopped", "range", "counter", "unset"]
+    firings: int | None  # None if there is no mended version
+    selector: str = ""
+    since: Millis | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    draft: Draft
+    incident: Incident
+
+
+@dataclass(frozen=True, slots=True)
+class Closing:
+    """A new rule that passes drills which nothing noticed."""
+
+    failures: Sequence[str]  # their titles
+    drills: int
+    blind: Sequence[str]  # the rules that those failures keep from firing
+    firings: int
+    observed: Millis
+    is_muted_at_times: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """A component that the cluster does not expose, and the chart's key for it."""
+
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Quieter:
+    """A lower severity, and by how many messages that changes what each receiver gets."""
+
+    severity: str
+    messages: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Regressed:
+    """A change, and the incidents since that only the version before it catches."""
+
+    at: Millis
+    lost: Sequence[Incident]
+
+
+Basis = (
+    Regressed
+    | Mute
+    | Quieter
+    | Hidden
+    | Closing
+    | Loosened
+    | TakenBack
+    | Steadied
+    | Sharpened
+    | Mended
+    | Drafted
+    | Finding
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """The rules that take one rule's place: none, itself changed, or itself and a copy."""
+
+    old: Rule | None  # None for a new rule
+    new: Sequence[Rule] = ()
+    basis: Sequence[Basis] = ()  # for the comment above it
+    is_afresh: bool = False  # it takes the place of an earlier loosening
+
+
+@dataclass(frozen=True, slots=True)
+class Loosening:
+    """That a rule was made to fire less before."""
+
+    day: str | None  # None if only its form shows it
+    rule: Rule
+    copy: Rule | None = None
+    original: Rule | None = None  # where its comment still tells
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [self.rule, self.copy] if self.copy else [self.rule]
+
+    def replaced_by(self, new: Sequence[Rule], basis: Basis) -> list[Replacement]:
+        """The replacements that put these rules in the place of the rule and its copy."""
+        dropped = [Replacement(self.copy, is_afresh=True)] if self.copy else []
+        return [Replacement(self.rule, new, [basis], is_afresh=True), *dropped]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proposal:
+    """The rules of one name changed, deleted or added. With no replacement, it only informs."""
+
+    rule: str
+    finding: str  # or "gap", "hole", "regressed" or "outdated"
+    basis: Sequence[Basis] = ()
+    replacements: Sequence[Replacement] = ()
+    caveat: Caveat | None = None  # with one, it is written only on request
+    otherwise: "Proposal | None" = None  # what to try if this one fails the check
+    bolder: "Proposal | None" = None  # what is written in its place on request
+
+    @classmethod
+    def of(
+        cls,
+        finding: str,
+        old: Rule | None,
+        new: Rule,
+        basis: Basis,
+        caveat: Caveat | None = None,
+    ) -> "Proposal":
+        """The proposal to change or add one rule, for one reason."""
+        replacements = [Replacement(old, [new], [basis])]
+        return cls(
+            rule=new.name, finding=finding, basis=[basis], replacements=replacements, caveat=caveat
+        )
+
+    @property
+    def old(self) -> list[Rule]:
+        return [each.old for each in self.replacements if each.old]
+
+    @property
+    def new(self) -> list[Rule]:
+        return [rule for each in self.replacements for rule in each.new]
+
+    @property
+    def is_change(self) -> bool:
+        return self.changes_rules or any(isinstance(basis, Mute) for basis in self.basis)
+
+    @property
+    def changes_rules(self) -> bool:
+        return bool(self.replacements)
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether it turns off a component, whose standing alert tells of no outage."""
+        return any(isinstance(basis, Hidden) for basis in self.basis)
+
+    @property
+    def only_loosens(self) -> bool:
+        """Whether it takes noise out, and changes nothing else."""
+        return {type(basis) for basis in self.basis} == {Loosened}
+
+    @property
+    def is_for_misses(self) -> bool:
+        return self.finding in ("blind", "gap", "regressed")
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Before and after, in the replay of the whole patch."""
+
+    firings: tuple[int, int]
+    false_alarms: tuple[int, int] | None  # None while no incident is on record
+    caught: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class PossibleOutage:
+    """A firing that stands out from its series' habit, with no incident on record."""
+
+    rule: str
+    labels: Labels
+    start: Millis
+    end: Millis
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Picture:
+    """What it takes to judge one change at a glance."""
+
+    window: Window
+    value: (
+        ValueChart | None
+    )  # the worst of the series that fire; None if the rule compares no value
+    average: ValueChart | None  # the same for the average, if that is now what is compared
+    new_limit: float | None  # where that differs from the old
+    quiet: Sequence[tuple[Millis, Millis]]  # the hours that are left out
+    incidents: Sequence[Incident]
+    before: AlertTable
+    is_kept: Flags  # for each of those
+    gained: AlertTable
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advice:
+    patch: Sequence[Proposal]  # the most useful first
+    others: Sequence[Proposal]
+    effects: Mapping[str, Totals]  # by rule
+    total: Totals
+    replay: Replay  # of the patch against today's rules
+    other_firings: int  # that are neither noise nor part of an incident
+    possible_outages: Sequence[PossibleOutage]
+    unseen: Sequence[Incident]  # on record, but in no history, so that nothing was checked on them
+    holes: Sequence[Hole]  # those that the patch leaves open
+    alerting: Sequence[AlertingFault]
+    proofs: Sequence[Proof]  # of the rules with the patch
+    edits: Sequence[tuple[Document, str]]
+    notes: Sequence[str]
+    chart: str | None = None  # whose values the edits are in
+    files: Sequence[str] = ()  # that hold the rules; none if they are only known as loaded
+    today: date
+    pictures: Mapping[str, Picture] = field(default_factory=dict)  # by rule, if asked for
+
+    @property
+    def proven_gains(self) -> int:
+        """New catches that beat chance. Any other change may fire in an incident by accident."""
+        tested = {p.rule for p in self.patch if p.is_for_misses and not p.caveat}
+        return sum(catch.rule in tested for catch in self.replay.change.gained)

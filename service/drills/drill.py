@@ -1,0 +1,127 @@
+"""The three questions that drills answer for one rule set.
+
+Does alerting itself work? Would someone hear of each failure? Can each rule fire?
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.alerting_faults import (
+    AlertingFault,
+    broad_inhibitions,
+    may_inhibit,
+    routing_faults,
+)
+from alertscore.core.drills.failures import OWN_BREACH, Drill
+from alertscore.core.drills.holes import Hole, id_of_fault, meant_holes, open_holes
+from alertscore.core.drills.results import Drilled, Proof
+from alertscore.core.errors import InputError
+from alertscore.core.record.answers import rejected_holes
+from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import Rule
+from alertscore.core.times import MINUTE, ceil_div
+from alertscore.service.drills.hole_rules import Closer, closer_for, unwatched_by_rule
+from alertscore.service.drills.proofs import Prover
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay import coverage
+from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.replay_messages import paging_of
+from alertscore.service.replay.run import Run
+from alertscore.service.replay.simulation.driller import Driller
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrillReport:
+    faults: Sequence[AlertingFault]  # but for those that the user called meant
+    drilled: Drilled
+    holes: Sequence[Hole]
+    meant: Sequence[Hole]
+    meant_faults: Sequence[AlertingFault]
+    closers: Mapping[str, Closer]  # by the id of the hole that each closes
+    proofs: Sequence[Proof]  # none if only some failures were asked for
+
+
+def run_drills(
+    rules: Sequence[Rule], run: Run, progress: Progress, only: Collection[str] = ()
+) -> DrillReport:
+    """Put one rule set through the drills: of all failures, or of some."""
+    driller, paging = run.driller(rules), paging_of(run)
+    drills = driller.plan(rules, only=only)
+    if empty := [name for name in driller.without_subjects if name in only]:
+        raise InputError(f"the `subjects` of {empty[0]} has no result here; check its spelling")
+    if only and not drills and OWN_BREACH not in only:
+        raise InputError(
+            "none of those failures applies to these metrics; --failures FILE adds your own"
+        )
+    drilled = driller.run(rules, drills, paging, share_of(progress, 0, 2))
+    proofs: list[Proof] = []
+    if not only or OWN_BREACH in only:
+        prover = Prover(driller, rules, heuristics.REFINEMENTS)
+        proofs, breaches = prover.proofs(drilled.results, share_of(progress, 1, 2))
+        drilled = with_breaches(drilled, breaches, rules, driller, paging)
+    rejected = rejected_holes(run.scorer.inputs.answers)
+    faults = alerting_faults(rules, drilled, paging, _coarse_engine(run, paging))
+    holes = open_holes(drilled, rejected)
+    return DrillReport(
+        faults=[fault for fault in faults if id_of_fault(fault) not in rejected],
+        drilled=drilled,
+        holes=holes,
+        meant=meant_holes(drilled, rejected),
+        meant_faults=[fault for fault in faults if id_of_fault(fault) in rejected],
+        closers=dict(_closers(holes, rules, driller, paging)),
+        proofs=proofs,
+    )
+
+
+def with_breaches(
+    drilled: Drilled,
+    breaches: Sequence[Drill],
+    rules: Sequence[Rule],
+    driller: Driller,
+    paging: Paging,
+) -> Drilled:
+    """Add what comes of some rules' own breaches, where an inhibition might hide them."""
+    if not (paging.routing and paging.routing.inhibitions):
+        return drilled
+    return replace(drilled, breaches=driller.run(rules, breaches, paging).breaches)
+
+
+def alerting_faults(
+    rules: Sequence[Rule], drilled: Drilled | None, paging: Paging, engine: Engine | None
+) -> list[AlertingFault]:
+    """What is wrong with the way from a rule to a person. Inhibitions need drills and history."""
+    faults, routing = routing_faults(rules, paging), paging.routing
+    if not (drilled and engine and routing and routing.inhibitions):
+        return faults
+    window = coverage.covered(engine) or engine.window
+    recordings, sources = [rule for rule in rules if rule.records], []
+    for rule in rules:
+        if not rule.records and may_inhibit(rule, routing):
+            with noting(lambda _: None):  # the drills name a rule that cannot be run
+                sources.append(
+                    (rule, engine.fire(prepare(engine, rule, recordings), window).alerts)
+                )
+    return [*faults, *broad_inhibitions(drilled, sources, paging, window)]
+
+
+def _coarse_engine(run: Run, paging: Paging) -> Engine | None:
+    """One that evaluates rules just often enough to tell for what share of the time they fire."""
+    if not (run.engine and paging.routing and paging.routing.inhibitions):
+        return None
+    window = coverage.covered(run.engine) or run.engine.window
+    step = ceil_div(window.end - window.start, heuristics.INHIBITION_SAMPLES * MINUTE) * MINUTE
+    return Engine(run.engine.history, run.scorer, Range(window.start, window.end, step))
+
+
+def _closers(
+    holes: Sequence[Hole], rules: Sequence[Rule], driller: Driller, paging: Paging
+) -> Iterator[tuple[str, Closer]]:
+    for results in unwatched_by_rule(holes):
+        if closer := closer_for(results, rules, driller, paging):
+            closed = {result.drill for result in closer.closed}
+            for hole in holes:
+                if not hole.first.hours and all(each.drill in closed for each in hole.results):
+                    yield hole.id, closer

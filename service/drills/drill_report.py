@@ -1,0 +1,244 @@
+"""Drills, as text and as JSON. Wherever they appear, they are called simulated."""
+
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+
+from alertscore.core.drills.failures import OWN_BREACH
+from alertscore.core.drills.holes import Hole
+from alertscore.core.drills.results import (
+    UNWATCHED_CAUSES,
+    Drilled,
+    DrillResult,
+    Proof,
+)
+from alertscore.core.promql.rewrite import on_one_line
+from alertscore.core.wording import counted, either, some
+from alertscore.service.drills.drill import DrillReport
+from alertscore.service.drills.fault_text import fault_blocks, fault_json
+from alertscore.service.drills.hole_rules import Closer
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.formats.rules.rule_text import rule_item
+from alertscore.service.formats.text import Json
+from alertscore.service.replay.drill_text import (
+    cause_text,
+    drill_json,
+    hours_text,
+    outcome_word,
+    subject_text,
+)
+from alertscore.service.scores.report_json import span_json
+
+_HOLES_SHOWN = 12
+_DEAD_SHOWN = 5
+_RULES_NAMED = 20
+
+
+def drills_json(report: DrillReport) -> Json:
+    drilled = report.drilled
+    return {
+        "simulated": True,
+        "headline": headline(report),
+        "calm": span_json(*drilled.calm),
+        "total": len(drilled.results),
+        "noticed": drilled.noticed,
+        "told": drilled.told,
+        "alerting": list(map(fault_json, report.faults)),
+        "holes": [hole_json(hole, report.closers.get(hole.id)) for hole in report.holes],
+        "rejected": [*map(fault_json, report.meant_faults), *map(hole_json, report.meant)],
+        "rules": list(map(proof_json, report.proofs)),
+        "drills": [drill_json(each, [*report.holes, *report.meant]) for each in _listed(drilled)],
+        "notes": list(_notes(drilled)),
+    }
+
+
+def _listed(drilled: Drilled) -> list[DrillResult]:
+    """Every failure's drill, and again at the hours at which nobody would be told."""
+    worse = (each for each in drilled.at_other_hours if each.cause)
+    return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
+
+
+def hole_json(hole: Hole, closer: Closer | None = None) -> Json:
+    return {
+        "id": hole.id,
+        "failure": hole.first.drill.failure,
+        "cause": hole.first.cause,
+        "summary": consequence([hole]),
+        "reason": cause_text(hole.first.cause, hole.concerned),
+        "subjects": [result.drill.subject for result in hole.results],
+        "where": _subjects([hole]),
+        "blind": hole.blind,
+        "closed_by": closer and rule_item(closer.rule),
+    }
+
+
+def proof_json(proof: Proof) -> Json:
+    return {"rule": proof.rule.name, "outcome": proof.outcome, "detail": _detail(proof)}
+
+
+def headline(report: DrillReport) -> str:
+    drilled, sentences = report.drilled, []
+    if drilled.results:
+        text = f"Of {counted(len(drilled.results), 'simulated failure')}, "
+        text += f"{drilled.noticed} would be noticed"
+        if drilled.told is not None:
+            text += f" and {drilled.told} told to someone"
+        if unknown := sum(result.is_unknown for result in drilled.results):
+            text += f"; {unknown} could not be judged"
+        sentences.append(text + ".")
+    if report.proofs:
+        sentences.append(made_to_fire(report.proofs))
+    return " ".join(sentences)
+
+
+def made_to_fire(proofs: Sequence[Proof]) -> str:
+    fired = sum(proof.outcome == "fired" for proof in proofs)
+    verb = "was" if fired == 1 else "were"
+    return f"Of {counted(len(proofs), 'rule')}, {fired} {verb} made to fire."
+
+
+def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
+    """With `only`, the names of the failures that were asked for, every drill is listed."""
+    drilled = report.drilled
+    blocks: list[Block] = [Heading(headline(report))]
+    if not only:
+        blocks += fault_blocks(report.faults)
+    blocks += _hole_blocks(report, only)
+    blocks += unproven_blocks(report.proofs)
+    slow = [result for result in drilled.results if result.is_slow]
+    if listed := _listed(drilled) if only else slow:
+        blocks += [Heading("Every drill" if only else "Noticed, but slowly"), _table(listed)]
+    if OWN_BREACH in only:
+        rows = [[each.rule.name, each.detail] for each in report.proofs if each.outcome == "fired"]
+        blocks += [Heading("Made to fire"), Table(["Rule", "Fires"], rows)]
+    start, end = drilled.calm
+    blocks += [
+        Heading("About these drills"),
+        Text(
+            f"Each breaks one thing in a copy of your samples from {f.minute(start)} to "
+            f"{f.minute(end)} UTC. Nothing real was broken or sent."
+        ),
+    ]
+    if meant := len(report.meant) + len(report.meant_faults):
+        blocks.append(Text(f"Not listed: {counted(meant, 'hole')} that you rejected."))
+    blocks += [Text(f"Note: {note}.", marked=True) for note in _notes(drilled)]
+    if report.holes:
+        command = f"alertscore reject {shlex.quote(report.holes[0].id)}"
+        advice = f"`alertscore advise` writes rules for holes. If one is meant: `{command}`"
+        blocks.append(Text(advice, marked=True))
+    return blocks
+
+
+def by_cause(holes: Sequence[Hole]) -> list[list[Hole]]:
+    """The holes that one remedy would close, together, and the worst first."""
+    groups: dict[object, list[Hole]] = {}
+    for hole in holes:
+        first, kind = hole.first, hole.first.drill.kind
+        remedy = kind.rule.expr if kind and kind.rule else first.drill.failure
+        key = remedy if first.cause in (*UNWATCHED_CAUSES, "invisible") else first.cause
+        groups.setdefault((key, first.cause == "invisible", first.hours), []).append(hole)
+    return list(groups.values())
+
+
+def _hole_blocks(report: DrillReport, only: Collection[str]) -> Iterator[Block]:
+    groups = by_cause(report.holes)
+    most = len(groups) if only else _HOLES_SHOWN
+    if groups:
+        yield Heading("Holes")
+    elif not (report.drilled.results or only):
+        yield Text("No usual failure applies to these metrics; --failures FILE adds your own.")
+    elif report.drilled.results:
+        is_all_tried = all(proof.outcome == "fired" for proof in report.proofs)
+        is_all_tried &= not any(result.is_unknown for result in report.drilled.results)
+        text = "No hole is open" if is_all_tried else "No hole showed in what could be tried"
+        yield Text(f"{text}.")
+    for number, holes in enumerate(groups[:most], 1):
+        concerned = sorted({name for hole in holes for name in hole.concerned})
+        reason = cause_text(holes[0].first.cause, concerned)
+        ids = some([hole.id for hole in holes], 3)
+        yield Text(f"{number}. {consequence(holes)}", strong=True)
+        yield Text(f"   Where: {_subjects(holes)}. Why: {reason}. [{ids}]")
+        if all(hole.id in report.closers for hole in holes):
+            closer = report.closers[holes[0].id]
+            muted = ", but for the hours that are muted" if closer.is_muted_at_times else ""
+            yield Text(f"   Closed by `{on_one_line(closer.rule.expr)}`{muted}.", marked=True)
+    if len(groups) > most:
+        more = counted(len(groups) - most, "more hole")
+        yield Text(f"And {more}; --failure NAME or --format json lists them.")
+
+
+def unproven_blocks(proofs: Sequence[Proof]) -> Iterator[Block]:
+    """The rules that were not made to fire, a line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    dead = [proof for proof in proofs if proof.outcome == "dead"]
+    for proof in sorted(proofs, key=lambda proof: proof.outcome == "dead"):
+        if proof.outcome != "fired":
+            is_one_of_many = proof.outcome == "dead" and len(dead) > _DEAD_SHOWN
+            reason = "what they read does not exist here" if is_one_of_many else _detail(proof)
+            by_reason.setdefault(reason, []).append(proof.rule.name)
+    if by_reason:
+        yield Heading("Never shown to fire")
+    for reason, names in by_reason.items():
+        yield Text(f"{some(list(dict.fromkeys(names)), _RULES_NAMED)}: {reason}.")
+
+
+def _detail(proof: Proof) -> str:
+    match proof.outcome:
+        case "not_fired":
+            return "no simple change to the series made it fire; check its numbers and its joins"
+        case "unknown":
+            return f"could not be tried, since {proof.detail}"
+        case "fails":
+            return f"it fails to evaluate: {proof.detail}"
+    return proof.detail
+
+
+def _table(results: list[DrillResult]) -> Table:
+    rows = [
+        [
+            result.drill.title,
+            subject_text(result.drill.subject)
+            + (f", {hours_text(result.hours)}" if result.hours else ""),
+            outcome_word(result),
+            some(result.rules, 3) or f.DASH,
+            f.length(result.after),
+            some(result.receivers or []) or f.DASH,
+        ]
+        for result in results
+    ]
+    return Table(["Failure", "Subject", "Outcome", "Fires", "After", "Told"], rows)
+
+
+def consequence(holes: Sequence[Hole]) -> str:
+    """What comes of some holes that have one cause."""
+    first = holes[0].first
+    titles = list(dict.fromkeys(result.drill.title for hole in holes for result in hole.results))
+    outcome = "nobody is told" if first.is_noticed or first.stops_alerting else "nothing fires"
+    if first.hours:
+        what = "something fails" if len(titles) > 2 else either(titles, 2)
+        return f"If {what} {hours_text(first.hours)}, {outcome} until that time is over."
+    blind = list(dict.fromkeys(name for hole in holes for name in hole.blind))
+    if blind and not first.is_noticed:
+        outcome += f", and {some(blind, 2)} {'goes' if len(blind) == 1 else 'go'} blind"
+    return f"If {either(titles, 3)}, {outcome}."
+
+
+def _subjects(holes: Sequence[Hole]) -> str:
+    results = [result for hole in holes for result in hole.results]
+    listed = some(list(dict.fromkeys(subject_text(result.drill.subject) for result in results)), 4)
+    count = sum(hole.subjects for hole in holes)
+    return f"{listed}, standing for {count} alike" if count > len(results) else listed
+
+
+def _notes(drilled: Drilled) -> Iterator[str]:
+    if drilled.told is None:
+        yield "who would be told is not known; pass `--alertmanager FILE|URL`"
+    caveats = (each.drill.caveat for each in drilled.results if each.drill.caveat)
+    yield from dict.fromkeys(caveats)
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in drilled.unjudged:
+        by_reason.setdefault(reason, []).append(name)
+    for name in drilled.without_subjects:
+        yield f"{name} was not drilled, since its `subjects` has no result"
+    for reason, names in by_reason.items():
+        yield f"{some(names, 3)} could not be drilled: {reason}"

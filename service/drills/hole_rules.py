@@ -1,0 +1,97 @@
+"""Drafting the usual rule for some holes, and drilling it through the routes."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from alertscore.core.drills.alerting_faults import NoReceiver, routing_faults
+from alertscore.core.drills.holes import Hole
+from alertscore.core.drills.results import UNWATCHED_CAUSES, Cause, DrillResult
+from alertscore.core.drills.usual_rules import drafted_expression, drafted_for
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.severity import is_as_severe
+from alertscore.service.replay.simulation.driller import Driller
+
+_MOST_LABEL_SETS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Closer:
+    """A rule for which someone is told of some drills that nothing noticed."""
+
+    rule: Rule
+    old: Rule | None  # an earlier draft that it extends
+    closed: Sequence[DrillResult]  # as they were without it
+    is_muted_at_times: bool  # no labels were found that the routes pass at all hours
+
+
+def closer_for(
+    results: Sequence[DrillResult],
+    rules: Sequence[Rule],
+    driller: Driller,
+    paging: Paging,
+    taken: Collection[str] = (),
+) -> Closer | None:
+    """The usual rule for these drills' failure, if it closes some. It takes no name in `taken`."""
+    kind = results[0].drill.kind
+    if not (kind and kind.rule):
+        return None
+    old, drafted = _draft(kind.rule, results, rules, {*taken, *by_name(rules)})
+    others = [rule for rule in rules if rule is not old]
+    best = None
+    for labels in [drafted.labels] if old or not paging.routing else _label_sets(drafted, rules):
+        rule = replace(drafted, labels=labels)
+        drilled = driller.run([*others, rule], [result.drill for result in results], paging)
+        closed = [
+            before
+            for before, after in zip(results, drilled.results, strict=True)
+            if after.is_noticed and after.cause in (None, *_unheard_anyway(rules, paging))
+        ]
+        closer = Closer(rule, old, closed, any(each.cause for each in drilled.at_other_hours))
+        if closed and not closer.is_muted_at_times:
+            return closer
+        best = best or (closer if closed else None)
+    return best
+
+
+def unwatched_by_rule(holes: Sequence[Hole]) -> Iterator[list[DrillResult]]:
+    """The drills that nothing notices, in groups that one usual rule would close."""
+    groups: dict[str, list[DrillResult]] = {}
+    for result in (result for hole in holes for result in hole.results):
+        kind = result.drill.kind
+        if result.cause in UNWATCHED_CAUSES and kind and kind.rule:
+            groups.setdefault(kind.rule.expr, []).append(result)
+    return iter(groups.values())
+
+
+def _unheard_anyway(rules: Sequence[Rule], paging: Paging) -> list[Cause]:
+    """Where nobody receives anything yet, a rule can do no more than fire."""
+    return ["unrouted"] if NoReceiver() in routing_faults(rules, paging) else []
+
+
+def _label_sets(drafted: Rule, rules: Sequence[Rule]) -> list[Labels]:
+    """The draft's own labels, and then those that the user's rules have most often."""
+    own = Counter(
+        label_key(rule.labels)
+        for rule in rules
+        if not rule.records and is_as_severe(rule.labels, drafted.labels)
+        if not any("{{" in value for value in rule.labels.values())
+    )
+    usual = [key for key, _ in own.most_common(_MOST_LABEL_SETS)]
+    return list(map(dict, dict.fromkeys([label_key(drafted.labels), *usual])))
+
+
+def _draft(
+    usual: Rule, results: Sequence[DrillResult], rules: Sequence[Rule], taken: Collection[str]
+) -> tuple[Rule | None, Rule]:
+    """The rule for these drills, and the earlier draft that it extends, if there is one."""
+    subjects = [result.drill.labels for result in results]
+    names = (f"{'Other' * times}{usual.name}" for times in count())
+    while (name := next(names)) in taken:
+        for old in by_name(rules).get(name, ()):
+            if earlier := drafted_for(usual.expr, old.expr):
+                return old, replace(old, expr=drafted_expression(usual.expr, [*earlier, *subjects]))
+    return None, replace(usual, name=name, expr=drafted_expression(usual.expr, subjects))

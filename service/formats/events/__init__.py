@@ -1,0 +1,1 @@
+"""Incidents, alerts and maintenance in files and request bodies."""

@@ -1,0 +1,394 @@
+"""Event files: JSON, JSON Lines, YAML and CSV."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path, PurePath
+from statistics import median
+from typing import Any, cast
+
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.labels import names_subject
+from alertscore.core.record.sightings import ALERTS_SERIES
+from alertscore.core.rules.versions import KnownRule
+from alertscore.service.formats.columns import (
+    FIELDS,
+    fields_of,
+    from_statuspage,
+    is_start,
+    refuse_upptime_summary,
+    stated_zone,
+    with_times_joined,
+)
+from alertscore.service.formats.events import kuma_history
+from alertscore.service.formats.events.reports import EventReport, parse_report
+from alertscore.service.formats.events.state_reports import (
+    AnswerReport,
+    BlockReport,
+    CheckpointReport,
+    EventState,
+    EvidenceReport,
+    RuleReport,
+    SnapshotReport,
+    StateReport,
+)
+from alertscore.service.formats.events.status_logs import from_status_log
+from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
+from alertscore.service.formats.table import InputTable, label_name, unprotect
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
+from alertscore.service.formats.yaml_values import YamlMap, read_yaml
+
+CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
+_MORE_FIELDS = ("every",)  # read, but written to the last column
+LABEL_PREFIX = "label_"
+EXTRA_COLUMN = "_extra"  # JSON that `export` writes for what has no column of its own
+
+_FORMATS = {".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON", ".yml": "YAML", ".yaml": "YAML"}
+_FORMATS |= dict.fromkeys((".csv", ".tsv", ".xlsx", ".xlsm"), "CSV")
+_NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
+_WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
+_DAY_ALONE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}( 00:00:00)?")
+_PROBLEMS = 100
+_CACHED_ENTRIES = 20_000  # a longer file is read again each time instead
+_SAMPLED = 200  # rows or times, from which a file's habits are judged
+_WORDS_IN_PROSE = 4  # a label's value is seldom so long
+_OTHERS: dict[str, type[RuleReport | StateReport]] = {
+    "answer": AnswerReport,
+    "evidence": EvidenceReport,
+    "rule": RuleReport,
+    "state": EventState,
+    "checkpoint": CheckpointReport,
+    "block": BlockReport,
+    "snapshot": SnapshotReport,
+}
+
+Item = tuple[str, Any]
+Entry = EventReport | RuleReport | StateReport
+
+
+class EventFile:
+    """A file of events, parsed each time that it is read unless it is small."""
+
+    def __init__(
+        self, name: str, format: str, items: Callable[[], Iterator[Item]], times: TimeReader
+    ) -> None:
+        self.name = name
+        self.format = format
+        self._items = partial(from_status_log, items, times)
+        self._times = times
+        self._cached: list[Entry] | None = None
+
+    def entries(self) -> Iterator[Entry]:
+        """Yield each entry that can be read. At the end, raise one error for all that cannot."""
+        if self._cached is not None:
+            yield from self._cached
+            return
+        self._refuse_day_numbers()
+        cached: list[Entry] = []
+        is_small = True
+        problems: list[str] = []
+        try:
+            for where, data in self._items():
+                try:
+                    entry = self.parse(where, data)
+                except InputError as error:
+                    problems.append(str(error))
+                    if len(problems) == _PROBLEMS:
+                        raise InputError("and perhaps more; these are the first") from None
+                    continue
+                yield entry
+                if isinstance(entry, BlockReport) or len(cached) == _CACHED_ENTRIES:
+                    is_small = False
+                if is_small:
+                    cached.append(entry)
+        except InputError as error:
+            problems.append(str(error))
+        if problems:
+            raise InputError("\n".join(problems))
+        self._cached = cached if is_small else None
+
+    def _refuse_day_numbers(self) -> None:
+        """Raise if every time is a spreadsheet's day number, which would be read as 1970."""
+        first = next(self._written(), None)
+        if first and all(is_day_number(text) for _, text in self._written()):
+            where, _ = first
+            raise InputError(
+                f"{where}: the times look like a spreadsheet's day numbers; format them as dates"
+            )
+
+    @property
+    def reports(self) -> list[EventReport]:
+        return [entry for entry in self.entries() if isinstance(entry, EventReport)]
+
+    @property
+    def rules(self) -> list[KnownRule]:
+        return [entry.known() for entry in self.entries() if isinstance(entry, RuleReport)]
+
+    def parse(self, where: str, data: Any) -> Entry:
+        """Check one item of the file, and make an entry of it."""
+        if not isinstance(data, dict):
+            return parse_report(data, where)
+        data = {key.strip().lower(): None if value == "" else value for key, value in data.items()}
+        names = data.pop(_WRITTEN, None) or {}
+        data = {key: value for key, value in data.items() if value is not None or key == "verdict"}
+        if model := _OTHERS.get(str(data.get("type"))):
+            return cast(Entry, checked(partial(model.model_validate, data), where))
+        if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
+            # Format 0001 stored these at any length.
+            data["labels"] = fitted({name: str(value) for name, value in data["labels"].items()})
+        # Only other dates need the order of day and month, which takes a pass over the whole file.
+        year_first = all(str(data.get(name, "1970"))[:4].isdigit() for name in ("start", "end"))
+        is_in_parts = not data.keys().isdisjoint(("date", "end_date", "duration"))
+        times = self._times if year_first and not is_in_parts else self._informed
+        try:
+            if zone := stated_zone(data, names):
+                times = replace(times, zone=zone)
+            if is_in_parts:
+                data = with_times_joined(data, names, times)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        return parse_report(data, where, times)
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        """The order of day and month, as given or as the file's dates settle it.
+
+        None if nothing in the file depends on one.
+        """
+        return self._informed.date_order
+
+    def warnings(self) -> list[str]:
+        """What the user should know about a file that can be read all the same."""
+        texts = [text for _, text in islice(self._written(), _SAMPLED)]
+        if texts and all(_DAY_ALONE.fullmatch(text) for text in texts):
+            return [
+                f"{self.name} gives days but no times, so each event begins at midnight; "
+                "without rough times, alerts cannot be matched with it"
+            ]
+        return []
+
+    @cached_property
+    def _informed(self) -> TimeReader:
+        return self._times.informed_by(text for _, text in self._written())
+
+    def _written(self) -> Iterator[tuple[str, str]]:
+        """Every time in the file as it is written, with its place."""
+        return (
+            (where, str(value))
+            for where, data in self._items()
+            if isinstance(data, dict)
+            for name, value in data.items()
+            if value and name.strip().lower() in ("start", "end", "date", "end_date")
+        )
+
+
+def read_events(
+    source: Document | Path, times: TimeReader, columns: Mapping[str, str] = {}
+) -> EventFile:
+    """Open an event file of any format.
+
+    `columns` names the column of a field. Nothing is parsed until it is asked for, and JSON Lines
+    are never whole in memory.
+    """
+    fields = {*CSV_FIELDS, *FIELDS}
+    for field in columns:
+        if field not in fields:
+            raise InputError(
+                f"--column: there is no field {quoted(field)}; {suggest(field, fields)}"
+            )
+    if (
+        isinstance(source, Path)
+        and source.suffix.lower() in (".jsonl", ".ndjson")
+        and source.is_file()
+    ):
+        path = source
+
+        def lines() -> Iterator[Item]:
+            return (item for piece in Document.pieces(path, b"{") for item in json_items(piece))
+
+        return EventFile(str(path), "JSON", lambda: _renamed(lines(), columns), times)
+    if isinstance(source, Path) and kuma_history.is_database(source):
+        source = Document(str(source), kuma_history.database_as_json(source))
+    document = Document.read(source) if isinstance(source, Path) else source
+    if kuma_history.is_heartbeat_table(document):
+        document = Document(document.name, kuma_history.table_as_json(document))
+        return EventFile(document.name, "CSV", partial(json_items, document), times)
+    kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
+    if kind == "CSV":
+        return EventFile(document.name, kind, partial(_csv_items, document, columns), times)
+    reader = json_items if kind == "JSON" else _yaml_items
+    return EventFile(document.name, kind, lambda: _renamed(reader(document), columns), times)
+
+
+def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
+    """Give the keys of JSON or YAML events the names of the fields that they stand for."""
+    for where, data in items:
+        if (
+            isinstance(data, dict)
+            and data.get("type") not in list(_OTHERS)
+            and (given or not _is_plain(data))
+        ):
+            refuse_upptime_summary(data)
+            data = from_statuspage(data)
+            keys = {key.lower() for key in data}
+            given_here = {field: name for field, name in given.items() if name.lower() in keys}
+            names = _fields(where, data, given_here)
+            data = {names.get(key, key): value for key, value in data.items()}
+            is_foreign = "start" in names.values() and "start" not in keys
+            data = (_with_further_keys(data) if is_foreign else data) | {_WRITTEN: names}
+        yield where, data
+
+
+def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
+    """Another program's event: what names a subject or a state is a label, and the rest notes.
+
+    In an event with our own keys, an unknown one is a slip, and is refused.
+    """
+    known = {*CSV_FIELDS, *FIELDS, *_MORE_FIELDS, "timezone", "labels", "notes", "link", "source"}
+    event = {key: value for key, value in data.items() if key.lower() in known}
+    further = {
+        key.lower(): value
+        for key, value in data.items()
+        if key not in event and isinstance(value, str | int | float) and value != ""
+    }
+    labels = {
+        key: further.pop(key)
+        for key in list(further)
+        if names_subject(key) or key in ("status", "state")
+    }
+    if labels and isinstance(event.get("labels", {}), dict):
+        event["labels"] = labels | event.get("labels", {})
+    if further:
+        lines = [event.get("notes"), *(f"{key}: {value}" for key, value in further.items())]
+        event["notes"] = "\n".join(map(str, filter(None, lines)))[:MAX_TEXT]
+    return event
+
+
+def _is_plain(data: dict[str, Any]) -> bool:
+    """Whether an event already has our own field names."""
+    return "start" in data and ("rule" in data or data.keys() >= {"end", "title"})
+
+
+def _fields(where: str, names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
+    try:
+        return fields_of(names, given)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def json_items(document: Document) -> Iterator[Item]:
+    """Each event of a JSON or JSON Lines document, with its place."""
+    for line, value in document.json_values():
+        events = _listed(value)
+        if events is None:
+            yield document.at(line), value
+        else:
+            for number, event in enumerate(events, 1):
+                yield f"{document.name}, event {number}", event
+
+
+def _yaml_items(document: Document) -> Iterator[Item]:
+    for value in read_yaml(document.text, document.at):
+        events = _listed(value)
+        if events is None:
+            events = [value]
+        for event in events:
+            if event is not None:
+                where = document.at(event.line) if isinstance(event, YamlMap) else document.name
+                yield where, event
+
+
+def _listed(value: object) -> list[Any] | None:
+    """The events in a list, or in an object that wraps lists. None if it is a single event."""
+    if isinstance(value, dict) and "start" not in value:
+        parts = [value.get(key) for key in ("events", "incidents", "scheduled_maintenances")]
+        lists = [part for part in parts if isinstance(part, list)]
+        value = [item for part in lists for item in part] if lists else None
+    return value if isinstance(value, list) else None
+
+
+def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
+    def is_header(names: set[str]) -> bool:
+        wanted = given.get("start", "start").lower()
+        return wanted in names or (
+            len(names) > 1
+            and any(map(is_start, names))
+            and not any(re.search(r"\d[-/.:]\d", n) for n in names)
+        )
+
+    table = InputTable.find(
+        document, is_header, "a column called start; --column start=NAME names another"
+    )
+    header = [unprotect(name) for name in table.header]
+    names = _fields(
+        document.at(table.header_line),
+        [n for n in header if not n.lower().startswith((LABEL_PREFIX, "_"))],
+        given,
+    )
+    columns = [
+        (False, names[name]) if name in names else _column(table, name, names) for name in header
+    ]
+    prose = _prose_columns(table, columns)
+    for line, cells in table.rows():
+        data: dict[str, Any] = {"labels": {}, _WRITTEN: names}
+        for number, ((is_label, name), cell) in enumerate(zip(columns, cells, strict=True)):
+            if cell and name and number not in prose:
+                target = data["labels"] if is_label else data
+                target[name] = unprotect(cell)
+        if notes := [unprotect(cells[number]) for number in prose if cells[number]]:
+            data["notes"] = "\n".join(notes)
+        if "rules" in data:
+            data["rules"] = [rule for rule in re.split(r"[,;|]", data["rules"]) if rule.strip()]
+        try:
+            data |= json.loads(data.pop(EXTRA_COLUMN, "{}"))
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(
+                f"{document.at(line)}: {EXTRA_COLUMN} is damaged; clear the cell"
+            ) from None
+        if not data["labels"]:
+            del data["labels"]
+        yield document.at(line), data
+
+
+def _prose_columns(table: InputTable, columns: list[tuple[bool, str]]) -> list[int]:
+    """The columns that are called remarks, or hold sentences.
+
+    As labels they would match no alert.
+    """
+    rows = [cells for _, cells in islice(table.rows(), _SAMPLED)]
+    prose = []
+    for number, (is_label, name) in enumerate(columns):
+        if is_label and name and not table.names[number].startswith(LABEL_PREFIX):
+            words = [len(row[number].split()) for row in rows if row[number]]
+            is_prose = words and median(words) >= _WORDS_IN_PROSE and not names_subject(name)
+            if is_prose or _NOTES.fullmatch(name):
+                prose.append(number)
+    return prose
+
+
+def _column(table: InputTable, name: str, fields: Mapping[str, str]) -> tuple[bool, str]:
+    """Whether a column is a label, and the label's or the field's name."""
+    lower = name.lower()
+    where = table.document.at(table.header_line)
+    if lower in (*CSV_FIELDS, *_MORE_FIELDS, EXTRA_COLUMN) and lower not in fields.values():
+        return False, lower
+    if lower.startswith(LABEL_PREFIX):
+        label = name[len(LABEL_PREFIX) :]
+        return True, label if name.startswith(LABEL_PREFIX) else label.lower()
+    if lower.startswith("_"):
+        raise InputError(
+            f"{where}: column names that begin with _ are reserved; "
+            f"for a label, call it {quoted(LABEL_PREFIX + name)}"
+        )
+    return True, label_name(name)
+
+
+def _guess_format(text: str) -> str:
+    start = text.lstrip()[:200]
+    if start.startswith(("{", "[")):
+        return "JSON"
+    return "YAML" if re.match(r"---|- |\w+:\s", start) else "CSV"

@@ -1,0 +1,1 @@
+"""Rules in files, Helm values and servers' replies."""

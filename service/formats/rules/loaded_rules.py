@@ -1,0 +1,110 @@
+"""A server's own account of its rules, and of how it runs them."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from alertscore.core.labels import Labels
+from alertscore.core.rules.rule import Rule, Ruler
+from alertscore.core.times import MINUTE, SECOND, parse_duration
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.samples import query_reply
+from alertscore.service.formats.text import Document
+
+
+class _LoadedRule(msgspec.Struct, rename="camel"):
+    name: str
+    query: str
+    type: str = "alerting"
+    duration: float = 0
+    keep_firing_for: float = 0
+    keep_firing_for_vm: float = msgspec.field(default=0, name="keep_firing_for")
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedGroup:
+    name: str
+    file: str
+    rules: list[Rule]
+
+
+class _LoadedGroup(msgspec.Struct):
+    name: str = ""
+    file: str = ""
+    rules: list[_LoadedRule] | None = None
+    interval: float = 0
+    limit: int = 0
+    eval_offset: float = 0
+    thanos_strategy: object = msgspec.field(default=None, name="partialResponseStrategy")
+
+
+class _Groups(msgspec.Struct):
+    groups: list[_LoadedGroup] | None = None
+
+
+def decode_rules(body: bytes) -> list[Rule]:
+    """Read the reply of `/api/v1/rules`."""
+    rules: list[Rule] = []
+    positions: dict[object, int] = {}  # of Thanos's rules, by what makes two the same
+    for group in query_reply.decode(body, _Groups).groups or []:
+        for listed in group.rules or []:
+            rule = _rule(listed, group)
+            if group.thanos_strategy is None:
+                rules.append(rule)
+                continue
+            # Thanos lists a rule once for each cluster, with that cluster's labels added.
+            key = (rule.name, rule.expr, rule.hold, rule.records)
+            if key in positions:
+                first = rules[positions[key]]
+                rules[positions[key]] = replace(first, labels=_shared(first.labels, rule.labels))
+            else:
+                positions[key] = len(rules)
+                rules.append(rule)
+    return rules
+
+
+def decode_groups(body: bytes) -> list[LoadedGroup]:
+    """The same reply, with where each rule stands."""
+    return [
+        LoadedGroup(group.name, group.file, [_rule(rule, group) for rule in group.rules or []])
+        for group in query_reply.decode(body, _Groups).groups or []
+    ]
+
+
+def _shared(one: Labels, other: Labels) -> Labels:
+    return {name: value for name, value in one.items() if other.get(name) == value}
+
+
+def _rule(rule: _LoadedRule, group: _LoadedGroup) -> Rule:
+    return Rule(
+        name=rule.name,
+        expr=rule.query,
+        hold=round(rule.duration * SECOND),
+        keep_firing_for=round((rule.keep_firing_for or rule.keep_firing_for_vm) * SECOND),
+        labels=rule.labels or {},
+        annotations=rule.annotations or {},
+        interval=round(group.interval * SECOND) or MINUTE,
+        limit=group.limit,
+        eval_offset=round(group.eval_offset * SECOND),
+        records=rule.type == "recording",
+        inherits=frozenset({"query_offset"}),  # the API does not tell a group's own
+    )
+
+
+def decode_ruler(body: bytes) -> Ruler | None:
+    """Read the global settings from the reply of `/api/v1/status/config`.
+
+    None for other servers than Prometheus, which put other things on that route, or nothing.
+    """
+    try:
+        (config,) = Document("config", query_reply.decode(body)["yaml"]).yaml_values()
+        given = config["global"]
+        return Ruler(
+            interval=parse_duration(given.get("evaluation_interval", "1m")) or MINUTE,
+            query_offset=parse_duration(given.get("rule_query_offset", "0")),
+            external_labels=dict(given.get("external_labels") or {}),
+        )
+    except (SourceError, ValueError, LookupError, TypeError, AttributeError):
+        return None

@@ -1,0 +1,167 @@
+"""One group of rules, as Prometheus, vmalert or Grafana has it."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import Field, PlainValidator, create_model
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.syntax import is_logql
+from alertscore.core.rules.rule import GrafanaState, Rule
+from alertscore.core.times import MAX_DURATION, MINUTE, Millis, parse_duration
+from alertscore.service.formats.fields import LabelName, Name, Strict, checked
+from alertscore.service.formats.rules.grafana_rules import is_grafana_rule, read_grafana_rule
+from alertscore.service.formats.rules.rule_text import GRAFANA_STATE
+from alertscore.service.formats.text import Document
+from alertscore.service.formats.yaml_values import YamlMap
+
+_Texts = dict[LabelName, str | None] | None
+_AMOUNT = r"(\d{1,15}(?:\.\d+)?)(ms|[smhdwy])"
+
+
+def _duration(value: object) -> Millis:
+    """Read a duration as vmalert does: also with fractions, units in any order, or bare seconds."""
+    text = re.sub(r"^[\d.]+$", r"\g<0>s", str(value).strip())
+    if re.fullmatch(f"(?:{_AMOUNT})+", text):
+        amounts = re.findall(_AMOUNT, text)
+        total = round(sum(float(n) * parse_duration("1" + unit) for n, unit in amounts))
+        if total <= MAX_DURATION:
+            return total
+    return parse_duration(text)
+
+
+def _signed(value: object) -> Millis:
+    return -_duration(str(value)[1:]) if str(value).startswith("-") else _duration(value)
+
+
+GroupDuration = Annotated[Millis, PlainValidator(_duration)]
+SignedDuration = Annotated[Millis, PlainValidator(_signed)]
+
+
+def _unused(*keys: str) -> type[Strict]:
+    """A base for keys that other rulers know and that do not change what fires."""
+    fields: dict[str, Any] = dict.fromkeys(keys, (Any, None))
+    return create_model("Unused", __base__=Strict, **fields)
+
+
+class _FileRule(_unused("debug", "update_entries_limit")):  # type: ignore[misc]
+    alert: Name | None = None
+    record: Name | None = None
+    expr: str = Field(min_length=1)
+    hold: GroupDuration | None = Field(None, alias="for")
+    keep_firing_for: GroupDuration | None = None
+    labels: _Texts = None
+    annotations: _Texts = None
+
+
+class _FileGroup(
+    _unused(  # type: ignore[misc]
+        "concurrency",
+        "debug",
+        "eval_alignment",
+        "eval_delay",
+        "notifier_headers",
+        "partial_response_strategy",
+        "align_evaluation_time_on_interval",
+    )
+):
+    name: str = ""
+    interval: GroupDuration | None = None
+    query_offset: GroupDuration | None = None
+    evaluation_delay: GroupDuration | None = None  # Mimir's older name for it
+    eval_offset: SignedDuration | None = None
+    limit: int | None = Field(None, ge=0)
+    labels: _Texts = None
+    rules: list[Any] | None = None
+    type: str | None = None
+    params: Any = None
+    headers: Any = None
+    tenant: Any = None
+    source_tenants: Any = None
+
+    @property
+    def is_for_vmalert(self) -> bool:
+        vmalert_keys = {
+            "concurrency",
+            "eval_alignment",
+            "eval_delay",
+            "eval_offset",
+            "params",
+            "type",
+        }
+        return not vmalert_keys.isdisjoint(self.model_fields_set)
+
+
+def read_group(document: Document, data: object) -> Iterator[tuple[Rule, YamlMap]]:
+    """Yield each rule of a group, with the mapping in which it is written."""
+    where = document.at(data.line) if isinstance(data, YamlMap) else document.name
+    listed = data.get("rules") if isinstance(data, dict) else None
+    if isinstance(listed, list) and (any(map(is_grafana_rule, listed)) or "folder" in data):  # type: ignore[operator]
+        for mapping in listed:
+            if isinstance(mapping, YamlMap):
+                for rule in read_grafana_rule(mapping, data, document.at(mapping.line)):
+                    yield rule, mapping
+        return
+    group = checked(lambda: _FileGroup.model_validate(data), where)
+    for mapping in group.rules or []:
+        if not isinstance(mapping, YamlMap):
+            raise InputError(f"{where}: each of `rules` needs `alert` or `record`, and `expr`")
+        yield _read_rule(document.at(mapping.line), mapping, group), mapping
+
+
+def _read_rule(where: str, mapping: YamlMap, group: _FileGroup) -> Rule:
+    rule = checked(lambda: _FileRule.model_validate(mapping), where)
+    if bool(rule.alert) == bool(rule.record):
+        raise InputError(f"{where}: a rule needs either `alert` or `record`")
+    labels = (group.labels or {}) | (rule.labels or {})
+    offset = group.evaluation_delay if group.query_offset is None else group.query_offset
+    annotations = {name: value for name, value in (rule.annotations or {}).items() if value}
+    try:
+        state = msgspec.json.decode(
+            annotations.pop(GRAFANA_STATE, "null"), type=GrafanaState | None
+        )
+    except ValueError:
+        raise InputError(f"{where}: the annotation {GRAFANA_STATE} is damaged; remove it") from None
+    settings = {"interval": group.interval or None, "query_offset": offset}
+    return Rule(
+        name=rule.alert or str(rule.record),
+        expr=rule.expr,
+        hold=rule.hold or 0,
+        keep_firing_for=rule.keep_firing_for or 0,
+        labels={name: value or "" for name, value in labels.items()},
+        annotations=annotations,
+        grafana=state,
+        interval=group.interval or MINUTE,
+        limit=group.limit or 0,
+        query_offset=offset or 0,
+        eval_offset=group.eval_offset or 0,
+        exports_labels=group.is_for_vmalert,
+        records=rule.alert is None,
+        problem=_problem(group, rule.expr),
+        inherits=frozenset(name for name, given in settings.items() if given is None),
+    )
+
+
+def _problem(group: _FileGroup, expr: str) -> str | None:
+    """Why a rule of this group cannot be replayed, or None if it can."""
+    if group.type not in (None, "prometheus"):
+        return f"its group's type is {group.type}, and only PromQL can be replayed"
+    for key in ("params", "headers", "tenant", "source_tenants"):
+        given = getattr(group, key)
+        if given and not (
+            isinstance(given, dict) and given.keys() <= {"nocache", "denyPartialResponse"}
+        ):
+            return (
+                f"its group's `{key}` may change what the query reads; remove it to replay the rule"
+            )
+    if re.search(r"\{\{.*\}\}", expr):
+        return "its expression has a {{ ... }} template of Helm's or Ansible's; render it first"
+    if is_logql(expr):
+        return "this is LogQL, for Loki, and only PromQL can be replayed"
+    if "%{" in expr or any("%{" in str(value) for value in (group.labels or {}).values()):
+        return (
+            "it has a %{...} placeholder that vmalert fills from its environment; fill it in first"
+        )
+    return None

@@ -1,0 +1,1 @@
+"""Samples in files, servers' replies and snapshots."""

@@ -1,0 +1,322 @@
+"""Query results kept on disk, so that Prometheus is not asked twice about the same past."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from itertools import groupby
+from pathlib import Path
+
+import cramjam
+import msgspec
+import numpy as np
+from platformdirs import user_cache_path
+
+from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.labels import LabelKey, label_key
+from alertscore.core.promql.reach import readings
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, ceil_div
+from alertscore.service.config import Prometheus
+from alertscore.service.errors import SourceError
+from alertscore.service.formats.text import MIB
+from alertscore.service.history.prometheus import PrometheusHistory
+
+_MOST_BYTES = 256 * MIB
+_CHECKSUM_BYTES = 8
+_MOST_WAITING = 2000  # entries, which are written in one transaction
+_KEPT_UNUSED = 8 * DAY  # so that a weekly run finds the last one's
+_SCHEMA = """
+    PRAGMA auto_vacuum = FULL;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, day INTEGER, series BLOB);
+"""
+_OVER_THE_LIMIT = """
+    SELECT key FROM (
+        SELECT key, sum(length(series)) OVER (ORDER BY day DESC, length(series), key) AS total
+        FROM results
+    ) WHERE total > ?
+"""
+
+_BLOCK = 6 * HOUR  # results are kept in blocks, which begin at the same times in every run
+_MOST_POINTS = 1_000_000  # of a block that is worth keeping
+_GAP = 10 * MINUTE  # with no sample of `up`
+_GAP_TICKS = 720  # that are searched for gaps at once
+_STILL_WRITTEN = 2 * HOUR  # Prometheus takes samples up to an hour older than its newest
+
+# The server's own metrics that change whenever its past may have: with a restart or another
+# server, an import, a late sample, a deletion, or a read from other storage.
+_REWRITES = re.compile(
+    rb"^(?:process_start_time_seconds|prometheus_tsdb_vertical_compactions_total"
+    rb"|prometheus_tsdb_head_out_of_order_samples_appended_total"
+    rb"|prometheus_http_requests_total\{[^}]*delete_series"
+    rb"|prometheus_remote_(?:storage_read|read_client)_queries_total).*",
+    re.MULTILINE,
+)
+
+Chunk = tuple[Grid, list[Series]]
+
+
+def default_path() -> Path:
+    return user_cache_path("alertscore") / "results-1.db"
+
+
+class ResultCache:
+    """A damaged entry counts as missing. Where the file cannot be used at all, so do all."""
+
+    def __init__(self, path: Path, now: Millis) -> None:
+        self._path, self._today = path, now // DAY
+        self._is_damaged = False
+        self._waiting: list[tuple[bytes, int, bytes]] = []
+        self._db = sqlite3.connect(":memory:")  # has no table, so every use of it fails
+        with suppress(OSError, sqlite3.Error):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._db = _opened(path)
+        self._trim()  # the last run may have been killed
+
+    def close(self) -> None:
+        self.flush()
+        self._trim()
+        self._db.close()
+        if self._is_damaged:
+            _remove(self._path)
+
+    @contextmanager
+    def _tolerantly(self) -> Iterator[None]:
+        """Pass over any failure of the file, and note it if the file has to be made anew."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            self._is_damaged |= _is_damage(error)
+
+    def _trim(self) -> None:
+        """Drop what is long unused, and what passes the limit on size."""
+        with self._tolerantly():
+            oldest = self._today - _KEPT_UNUSED // DAY
+            self._db.execute("DELETE FROM results WHERE day < ?", [oldest])
+            self._db.execute(f"DELETE FROM results WHERE key IN ({_OVER_THE_LIMIT})", [_MOST_BYTES])
+
+    def has(self, key: bytes) -> bool:
+        with self._tolerantly():
+            return bool(self._db.execute("SELECT 1 FROM results WHERE key = ?", [key]).fetchone())
+        return False
+
+    def get(self, key: bytes) -> list[Series] | None:
+        with self._tolerantly():
+            query = "SELECT day, coalesce(CAST(series AS BLOB), x'') FROM results WHERE key = ?"
+            for day, packed in self._db.execute(query, [key]).fetchall():
+                if day != self._today:
+                    self._db.execute("UPDATE results SET day = ? WHERE key = ?", [self._today, key])
+                checksum, body = packed[:_CHECKSUM_BYTES], packed[_CHECKSUM_BYTES:]
+                if checksum == _checksum(key, body):
+                    return _unpacked(body)
+        return None
+
+    def put(self, key: bytes, series: list[Series]) -> None:
+        """Keep some results, from the next `flush` on."""
+        body = _packed(series) if series else _NO_RESULTS
+        self._waiting.append((key, self._today, _checksum(key, body) + body))
+        if len(self._waiting) >= _MOST_WAITING or len(body) > MIB:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._waiting = self._waiting, []
+        with self._tolerantly(), self._db:
+            self._db.execute("BEGIN")
+            self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)
+
+
+def _opened(path: Path) -> sqlite3.Connection:
+    """Open the file. One that is no database is made anew, or it would turn the cache off."""
+    db = sqlite3.connect(path, isolation_level=None)
+    try:
+        db.executescript(_SCHEMA)
+    except sqlite3.Error as error:
+        db.close()
+        if not _is_damage(error):
+            raise
+        _remove(path)
+        db = sqlite3.connect(path, isolation_level=None)
+        db.executescript(_SCHEMA)
+    return db
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    return error.sqlite_errorname.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        for each in path.parent.glob(f"{path.name}*"):
+            each.unlink()
+
+
+def _checksum(key: bytes, body: bytes) -> bytes:
+    return blake2b(key + body, digest_size=_CHECKSUM_BYTES).digest()
+
+
+def _packed(results: list[Series]) -> bytes:
+    rows = []
+    for series in results:
+        # Ticks mostly rise by one, so their differences compress to almost nothing.
+        steps = np.diff(series.ticks, prepend=0)
+        rows.append((dict(series.labels), steps.tobytes(), series.values.tobytes()))
+    return bytes(cramjam.zstd.compress(msgspec.msgpack.encode(rows), level=1))
+
+
+def _unpacked(packed: bytes) -> list[Series]:
+    rows = msgspec.msgpack.decode(
+        cramjam.zstd.decompress(packed).read(), type=list[tuple[dict[str, str], bytes, bytes]]
+    )
+    return [
+        Series(labels, np.frombuffer(steps, np.int64).cumsum(), np.frombuffer(values).copy())
+        for labels, steps, values in rows
+    ]
+
+
+_NO_RESULTS = _packed([])
+
+
+@dataclass(frozen=True, slots=True)
+class _Past:
+    """The time whose samples stay as they are, for as long as `version` does."""
+
+    version: object
+    start: Millis
+    end: Millis
+
+
+class ReusingHistory(PrometheusHistory):
+    """Only Prometheus tells when its past changes, so any other server is always asked."""
+
+    def __init__(self, server: Prometheus, cache: ResultCache, now: Millis) -> None:
+        super().__init__(server)
+        self._cache = cache
+        self._now = now
+        self._gaps: dict[int, set[int]] = {}
+        # A proxy may show each user other series. Only a hash of these is stored.
+        secrets = (server.tenant, server.token, server.password)
+        self._user = [server.url, server.username, *(s and s.get_secret_value() for s in secrets)]
+
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
+        """Yield an expression's results in order: kept blocks, and from the server the rest."""
+        keys = self._keys(expr, self._settled_blocks(expr, grid))
+        upcoming = grid.first
+        for block, key in keys.items():
+            if self._cache.has(key):
+                yield from self._asked(expr, grid.cut(upcoming, block.first - 1), keys)
+                results = self._cache.get(key)
+                yield from self._asked(expr, block, keys) if results is None else [(block, results)]
+                upcoming = block.last + 1
+        yield from self._asked(expr, grid.cut(upcoming, grid.last), keys)
+
+    def _asked(self, expr: str, grid: Grid, keys: dict[Grid, bytes]) -> Iterator[Chunk]:
+        """Yield the server's results, and keep each block once it is whole."""
+        blocks = [block for block in keys if grid.first <= block.first and block.last <= grid.last]
+        pieces: list[Series] = []
+        points = 0
+        for part, results in super().evaluate(expr, grid):
+            while blocks and blocks[0].first <= part.last:
+                block = blocks[0]
+                inside = _within(results, block)
+                points += sum(len(series.ticks) for series in inside)
+                pieces = pieces + inside if points <= _MOST_POINTS else []
+                if block.last > part.last:
+                    break
+                if points <= _MOST_POINTS:
+                    self._cache.put(keys[block], _joined(pieces))
+                blocks, pieces, points = blocks[1:], [], 0
+            yield part, results
+        if len(grid):
+            self._cache.flush()
+
+    def _settled_blocks(self, expr: str, grid: Grid) -> list[Grid]:
+        """The parts of a grid, each in one block, at which only the unchanging past is read."""
+        size = max(1, _BLOCK // grid.step)
+        past = self._past
+        read = readings(expr, self._lookback) if past else None
+        if not (past and read):
+            return []
+        back = max(reading.back for reading in read) + grid.offset
+        ahead = max(reading.ahead for reading in read) - grid.offset
+        settled = grid.cut(ceil_div(past.start + back, grid.step), (past.end - ahead) // grid.step)
+        firsts = range(settled.first // size * size, settled.last + 1, size) if settled else ()
+        blocks = (settled.cut(first, first + size - 1) for first in firsts)
+        return [
+            block
+            for block in blocks
+            if not self._has_gap(block.first * grid.step - back, block.last * grid.step + ahead)
+        ]
+
+    def _has_gap(self, start: Millis, end: Millis) -> bool:
+        """Whether the server was down at some time. An import into such a gap leaves no trace."""
+        ticks = range(ceil_div(start, _GAP), ceil_div(end, _GAP) + 1)
+        for part in range(ticks[0] // _GAP_TICKS, ticks[-1] // _GAP_TICKS + 1):
+            if part not in self._gaps:
+                grid = Grid(part * _GAP_TICKS, (part + 1) * _GAP_TICKS - 1, _GAP)
+                results = super().evaluate(f"absent_over_time(up[{_GAP}ms])", grid)
+                self._gaps[part] = {t for _, got in results for s in got for t in s.ticks.tolist()}
+            if not self._gaps[part].isdisjoint(ticks):
+                return True
+        return False
+
+    def _keys(self, expr: str, blocks: Sequence[Grid]) -> dict[Grid, bytes]:
+        # The ruler's interval is the step of a subquery that names none.
+        what = repr((self._user, self._past and self._past.version, self.ruler().interval, expr))
+        shared = blake2b(what.encode()).digest()
+        return {
+            block: blake2b(repr(block).encode(), digest_size=16, key=shared).digest()
+            for block in blocks
+        }
+
+    @cached_property
+    def _lookback(self) -> Millis:
+        return self.lookback()
+
+    @cached_property
+    def _past(self) -> _Past | None:
+        try:
+            status, text = self.remote.request("/metrics")
+        except SourceError:  # a proxy may pass nothing but the API
+            return None
+        oldest = _time_in(text, b"prometheus_tsdb_lowest_timestamp_seconds")
+        newest = _time_in(text, b"prometheus_tsdb_head_max_time_seconds")
+        if status != 200 or oldest is None or newest is None:
+            return None
+        has_written = newest > 0  # until then, its first sample may be of any time
+        end = min(newest, self._now) if has_written else self._now
+        return _Past((_REWRITES.findall(text), has_written), oldest, end - _STILL_WRITTEN)
+
+
+def _time_in(text: bytes, metric: bytes) -> Millis | None:
+    line = re.search(rb"^%s (-?\d+(\.\d+)?(e\+\d\d)?)$" % metric, text, re.MULTILINE)
+    return round(float(line[1]) * SECOND) if line else None
+
+
+def _within(results: Sequence[Series], grid: Grid) -> list[Series]:
+    inside = []
+    for series in results:
+        low, high = series.ticks.searchsorted([grid.first, grid.last + 1])
+        if low < high:
+            inside.append(Series(series.labels, series.ticks[low:high], series.values[low:high]))
+    return inside
+
+
+def _joined(pieces: Sequence[Series]) -> list[Series]:
+    """One series for each label set, from pieces that are in the order of time."""
+
+    def key(series: Series) -> LabelKey:
+        return label_key(series.labels)
+
+    groups = (list(group) for _, group in groupby(sorted(pieces, key=key), key))
+    return [
+        Series(
+            group[0].labels,
+            np.concatenate([piece.ticks for piece in group]),
+            np.concatenate([piece.values for piece in group]),
+        )
+        for group in groups
+    ]

@@ -1,0 +1,354 @@
+"""What users do to events: report, correct, delete and list them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from alertscore.core.errors import InputError, quoted
+from alertscore.core.inference.suggestions import SUGGESTED
+from alertscore.core.labels import Labels, carries, comparable
+from alertscore.core.record.events import Event, EventType, Verdict
+from alertscore.core.record.merges import shared_out
+from alertscore.core.record.updates import Reported, fold, rekeyed
+from alertscore.core.scoring.implied import IMPLIED
+from alertscore.core.times import LATEST, Millis
+from alertscore.service.errors import NotFoundError
+from alertscore.service.formats.events.reports import (
+    REPORTS,
+    Correction,
+    EventReport,
+    check_recurrence,
+    check_span,
+    reported,
+)
+from alertscore.service.store import answers, checkpoints, event_rows, rules, sightings
+from alertscore.service.store.database import Database, Transaction, to_json
+from alertscore.service.store.schema import events
+
+_ROWS_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    ids: list[str]
+    new: int
+    changed: int
+    deleted: int = 0  # the user had deleted these, and they stay so
+
+    @property
+    def repeat_remark(self) -> str:
+        """What to say to someone who added an event that is not new."""
+        if self.changed:
+            return "that was already on record, and now has the end and details that you gave"
+        return "that was already on record"
+
+
+def add(db: Database, reports: Sequence[EventReport], source: str) -> Receipt:
+    """Store reports, all or none. One that is already known updates its event."""
+    with db.write() as tx:
+        return put(tx, [reported(report, source) for report in reports], db.max_rules)
+
+
+def put(
+    tx: Transaction, folding: Sequence[Reported], max_rules: int, keep_edits: bool = False
+) -> Receipt:
+    """Store reports within a transaction. With `keep_edits`, the user's own changes stay."""
+    given = [event for event, _ in folding]
+    names = (name for event in given for name in (event.rule, *event.rules) if name)
+    rules.admit(tx, names, max_rules)
+    before, aliases = _stored(tx, given)
+    ids, after = fold(folding, before, aliases, keep_edits)
+
+    # An incident that took a new id takes along those that were merged into it.
+    for renamed in [event for event in after.values() if event.deleted and event.merged_into]:
+        if renamed != before.get(renamed.id):
+            for follower in followers(tx.connection, renamed.id):
+                follower = after.get(follower.id, follower)
+                after[follower.id] = replace(follower, merged_into=renamed.merged_into)
+    for event_id, (_, fields) in zip(ids, folding, strict=True):
+        event = after[event_id]
+        old = before.get(event_id)
+        if "verdict" in fields and event.verdict != (old.verdict if old else None):
+            after[event_id] = replace(event, verdict_revision=tx.revision)
+    changed = [event for event in after.values() if event != before.get(event.id)]
+    event_rows.save(tx, changed)
+    answers.end_suggested(tx, changed)
+
+    def final_id(event_id: str) -> str:
+        event = after[event_id]
+        was_renamed = event.deleted and event != before.get(event_id)
+        return event.merged_into if was_renamed and event.merged_into else event_id
+
+    ids = [final_id(event_id) for event_id in ids]
+    standing = [event for event in changed if not event.deleted]
+    new = sum(event.id not in before or before[event.id].deleted for event in standing)
+    deleted = sum(after[event_id].deleted for event_id in set(ids))
+    return Receipt(ids, new, len(standing) - new, deleted)
+
+
+def _stored(tx: Transaction, given: Sequence[Event]) -> tuple[dict[str, Event], dict[str, str]]:
+    """The stored events that these may repeat, by id, and the id that each key stands for."""
+    alert_keys = [event.key for event in given if event.type == "alert"]
+    aliases = sightings.alert_ids(tx.connection, alert_keys)
+    by_key = event_rows.load_keyed(tx.connection, [event.key for event in given])
+    aliases |= {event.key: event.id for event in by_key if not event.deleted}
+    other_ids = {*(event.id for event in given), *aliases.values()} - {event.id for event in by_key}
+    by_id = event_rows.load(tx.connection, other_ids)
+    return {event.id: event for event in (*by_key, *by_id)}, aliases
+
+
+def find(db: Database, event_id: str) -> Event:
+    """As `get`, on a connection of its own."""
+    with db.read() as connection:
+        return get(connection, event_id)
+
+
+def get(connection: sa.Connection, event_id: str) -> Event:
+    """The event with this id, or NotFoundError. The id of a merged alert finds the survivor."""
+    if "\0" not in event_id:
+        for candidate in (event_id, *sightings.alert_ids(connection, [event_id]).values()):
+            for event in event_rows.load(connection, [candidate]):
+                if not event.deleted:
+                    return event
+    if event_id.startswith(IMPLIED):
+        raise NotFoundError(
+            f"{quoted(event_id)} is only implied by a verdict of real; to change or remove it, "
+            "change that verdict, or record the incident"
+        )
+    raise NotFoundError(f"there is no event {quoted(event_id)}")
+
+
+def correct(db: Database, event_id: str, correction: Correction) -> Event:
+    """Change the fields that a correction gives, and return the event as it then is."""
+    changes: dict[str, Any] = {
+        name: getattr(correction, name) for name in correction.model_fields_set
+    }
+    with db.write() as tx:
+        return apply(tx, get(tx.connection, event_id), changes, db.max_rules)
+
+
+def apply(
+    tx: Transaction, old: Event, changes: dict[str, Any], max_rules: int, alone: bool = False
+) -> Event:
+    """Check and store the user's changes to an event, and mark those fields as corrected.
+
+    A change to a merged incident is made to all of it, unless it is for this report `alone`.
+    """
+    for name in changes:
+        if name not in REPORTS[old.type].model_fields:
+            raise InputError(f"{name}: an event of type {old.type} has no such field")
+    if "rules" in changes:
+        changes["rules"] = tuple(changes["rules"])
+    if old.type == "alert":
+        changes.get("labels", {}).pop("alertname", None)
+    if old.type == "incident" and not alone and (others := followers(tx.connection, old.id)):
+        own, *theirs = shared_out([old, *others], changes)
+        for other, its_changes in zip(others, theirs, strict=True):
+            apply(tx, other, its_changes, max_rules, alone=True)
+        changes = own
+    changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
+    corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
+    event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
+    check_span(event.start, event.end)
+    check_recurrence(event.start, event.end, event.every)
+    if "end" in changes:
+        event = replace(event, end_assumed=False)
+    if "verdict" in changes:
+        event = replace(event, verdict_revision=tx.revision)
+    if changes.get("dismissed"):
+        reopen_suggestion(tx, old.id)
+    if assigned := set(event.rules) - set(old.rules):
+        answers.withdraw_refusals(tx, assigned, event.id)
+    if "rule" in changes:
+        tx.next_generation()
+    if event.type == "alert" and event.key != old.key:
+        for twin in event_rows.load_keyed(tx.connection, [event.key]):
+            if not twin.deleted:
+                raise InputError(f"that would make it a copy of alert {twin.id}; delete it instead")
+    if changes.get("merged_into"):
+        event = _merge(tx, event, changes["merged_into"])
+    rules.admit(tx, filter(None, (event.rule, *event.rules)), max_rules)
+    event_rows.save(tx, [event])
+    return event
+
+
+def reopen_suggestion(tx: Transaction, event_id: str) -> None:
+    """Take back the yes that made an incident, if one did, so that its alerts lose the credit."""
+    answer = checkpoints.read(tx.connection, event_id) if event_id.startswith(SUGGESTED) else None
+    if answer:
+        alerts = event_rows.load(tx.connection, answer[1])
+        _label(
+            tx, [(each.id, None) for each in alerts if each.verdict == "real" and not each.deleted]
+        )
+        checkpoints.put(tx, event_id, [])
+
+
+def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
+    """Merge an incident into another, and return it as it then is.
+
+    Merges stay one level deep. The result counts if either side did.
+    """
+    target = get(tx.connection, target_id)
+    survivors = event_rows.load(tx.connection, [target.merged_into or target.id])
+    target = next((report for report in survivors if not report.deleted), target)
+    if target.type != "incident" or target.id == event.id:
+        raise InputError("merged_into: must be the id of another incident")
+    dismissed = event.dismissed and target.dismissed
+    moved = [
+        replace(report, merged_into=target.id) for report in followers(tx.connection, event.id)
+    ]
+    event_rows.save(tx, [*moved, replace(target, merged_into=None, dismissed=dismissed)])
+    return replace(event, merged_into=target.id, dismissed=False)
+
+
+def followers(connection: sa.Connection, *ids: str) -> list[Event]:
+    """The incidents that are merged into any of these, oldest first."""
+    column = events.c
+    query = event_rows.SELECT_EVENTS.where(
+        column.type == "incident", column.merged_into.in_(ids), ~column.deleted
+    )
+    return [event_rows.to_event(row) for row in connection.execute(query.order_by(column.start))]
+
+
+def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
+    """Set alerts' verdicts, all or none. Returns them as they were, for undoing."""
+    with db.write() as tx:
+        return _label(tx, verdicts)
+
+
+def _label(tx: Transaction, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
+    ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
+    loaded = {event.id: event for event in event_rows.load(tx.connection, ids) if not event.deleted}
+    pairs = [
+        (loaded.get(event_id) or get(tx.connection, event_id), verdict)
+        for event_id, verdict in verdicts
+    ]
+    for event, _ in pairs:
+        if event.type != "alert":
+            raise InputError(f"{quoted(event.id)} is not an alert, so it takes no verdict")
+    labelled = {
+        event.id: replace(event, verdict=verdict, verdict_revision=tx.revision)
+        for event, verdict in pairs
+    }
+    event_rows.save(tx, labelled.values())
+    return [event for event, _ in pairs]
+
+
+def answer_suggestion(
+    db: Database, name: str, yes: bool | None, alerts: Sequence[str], report: EventReport | None
+) -> None:
+    """Store the answer to a suggested incident.
+
+    Yes records the incident and calls its alerts real, no calls them noise, and None undoes both.
+    """
+    verdict: Verdict | None = None
+    if yes is not None:
+        verdict = "real" if yes else "noise"
+    with db.write() as tx:
+        standing = [
+            event.id for event in event_rows.load(tx.connection, alerts) if not event.deleted
+        ]
+        _label(tx, [(alert, verdict) for alert in standing])
+        if yes and report:
+            put(tx, [reported(report, "suggestion")], db.max_rules)
+        elif yes is None:
+            event_rows.save(
+                tx,
+                (replace(event, deleted=True) for event in event_rows.load(tx.connection, [name])),
+            )
+        checkpoints.put(tx, name, [] if yes is None else [yes, alerts])
+
+
+def delete(db: Database, event_id: str) -> None:
+    """Delete one event. If others were merged into it, the oldest of them takes its place."""
+    with db.write() as tx:
+        event = get(tx.connection, event_id)
+        others = followers(tx.connection, event.id) if event.type == "incident" else []
+        reopen_suggestion(tx, event.id)
+        changed = [replace(event, deleted=True)]
+        if others:
+            heir, *rest = others
+            changed += [replace(report, merged_into=heir.id) for report in rest]
+            changed.append(replace(heir, merged_into=None, dismissed=event.dismissed))
+        event_rows.save(tx, changed)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    type: EventType | None = None
+    rule: str | None = None
+    verdict: str | None = None  # a verdict, or "none"
+    labels: Labels = field(default_factory=dict)
+    start: Millis | None = None
+    end: Millis | None = None
+    open: bool | None = None
+    survivors: bool = False  # leave out the reports that are merged into another
+
+    def admits(self, event: Event) -> bool:
+        """Whether an incident that is not in the database passes this filter."""
+        return (
+            self.type == "incident"
+            and self.verdict is None
+            and self.rule in (None, *event.rules)
+            and (self.start or 0) <= event.start <= (self.end or LATEST)
+            and self.open in (None, event.end is None)
+            and carries(comparable(event.labels), comparable(self.labels))
+        )
+
+
+def search(db: Database, where: Filter, limit: int | None = None, offset: int = 0) -> list[Event]:
+    """Matching events, newest first."""
+    return list(matching(db, where, limit, offset))
+
+
+def each_of(db: Database, ids: Sequence[str]) -> Iterator[Event]:
+    """Yield the events with these ids, read a few at a time with no connection held between."""
+    for first in range(0, len(ids), _ROWS_AT_ONCE):
+        batch = ids[first : first + _ROWS_AT_ONCE]
+        with db.read() as connection:
+            by_id = {event.id: event for event in event_rows.load(connection, batch)}
+        yield from (by_id[event_id] for event_id in batch if event_id in by_id)
+
+
+def matching(db: Database, where: Filter, limit: int | None, offset: int) -> Iterator[Event]:
+    """Yield one page of the events that pass a filter, newest first."""
+    column = events.c
+    query = event_rows.SELECT_EVENTS.where(~column.deleted).order_by(column.start.desc(), column.id)
+    if where.type:
+        query = query.where(column.type == where.type)
+    if where.rule:
+        named = column.rules.contains(to_json(where.rule), autoescape=True)
+        query = query.where((column.rule == where.rule) | named)
+    if where.verdict:
+        verdict = None if where.verdict == "none" else where.verdict
+        query = query.where(column.type == "alert", column.verdict == verdict)
+    if where.start is not None:
+        query = query.where(column.start >= where.start)
+    if where.end is not None:
+        query = query.where(column.start <= where.end)
+    if where.open is not None:
+        query = query.where(column.end.is_(None) == where.open)
+    if where.survivors:
+        other = events.alias()
+        standing = sa.exists().where(other.c.id == column.merged_into, ~other.c.deleted)
+        query = query.where(~standing)
+    if not (where.labels or where.rule):  # then SQL alone decides, and can do the paging
+        query = query.limit(limit).offset(offset)
+        offset = 0
+    # LIKE only narrows the search: it ignores case on SQLite, and knows nothing of ports.
+    wanted = comparable(where.labels)
+    for value in wanted.values():
+        query = query.where(column.labels.contains(to_json(value)[1:-1], autoescape=True))
+    query = query.execution_options(yield_per=_ROWS_AT_ONCE)
+    with db.read() as connection, connection.execute(query) as result:
+        matches = (
+            event
+            for event in map(event_rows.to_event, result)
+            if carries(comparable(event.labels), wanted)
+            and (not where.rule or where.rule in (event.rule, *event.rules))
+        )
+        yield from islice(matches, offset, None if limit is None else offset + limit)

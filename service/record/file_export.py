@@ -1,0 +1,92 @@
+"""The whole store out."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from itertools import groupby
+
+import sqlalchemy as sa
+
+from alertscore.core.record.sightings import Sighting
+from alertscore.core.times import format_time
+from alertscore.service.formats.events.reports import event_json
+from alertscore.service.formats.events.state_reports import known_json, state_json
+from alertscore.service.formats.text import Json
+from alertscore.service.store import (
+    answers,
+    event_rows,
+    ingest_errors,
+    rules,
+    schema,
+    sightings,
+    upkeep,
+)
+from alertscore.service.store.database import Database, to_json
+from alertscore.service.store.snapshots import StoredSnapshots
+
+# Checkpoints that are about this process and not about a source, and so are not exported.
+_LOCAL = (
+    "shadow",
+    "advice",
+    "patch",
+    "drills",
+    "watch",
+    "digest",
+    upkeep.CLOCK,
+    ingest_errors.CHECKPOINT,
+)
+
+
+def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
+    """Yield every entry of an export, in the order in which `import` needs them."""
+    with db.read() as connection:
+        yield from (known_json(rule) for _, rule in sorted(rules.known(connection).items()))
+        # Read before the events: a source that starts again too early loses nothing.
+        places = connection.execute(sa.select(schema.checkpoints).order_by("name")).all()
+        yield from _events(connection)
+        for rule, given in sorted(answers.changed(connection).items()):
+            for about, answer in sorted(given.items()):
+                said = {"about": about, "yes": answer.yes, "at": format_time(answer.at)}
+                yield {"type": "answer", "rule": rule, **said}
+        for kind, name, value, _ in connection.execute(
+            sa.select(schema.evidence).order_by("kind", "name")
+        ):
+            yield {"type": "evidence", "name": name, f"of_{kind}": value}
+    for name, value in places:
+        if name not in _LOCAL:
+            yield {"type": "checkpoint", "name": name, "value": value}
+
+    if not with_snapshots:
+        return
+    store = StoredSnapshots(db)
+    for snapshot in store.snapshots:
+        for block in store.blocks(snapshot.id):
+            data = b64encode(store.data(snapshot.id, block.digest)).decode()
+            yield {"type": "block", "snapshot": snapshot.id, "value": to_json(block), "data": data}
+        yield {"type": "snapshot", "value": to_json(snapshot)}
+
+
+def _events(connection: sa.Connection) -> Iterator[Json]:
+    """Yield the events, oldest first, each after its `state` entry if it needs one.
+
+    An alert that is over, and just as it was sent, needs no sightings.
+    """
+    event = schema.events.c
+    seen = schema.sightings.c
+    needs_sightings = event.end.is_(None) | event.end_assumed | event.deleted
+    needs_sightings |= (event.id != event.key) | (event.corrected != "[]")
+    columns = [seen[name] for name in (*Sighting.__struct_fields__, "alert_id")]
+    query = (
+        event_rows.SELECT_EVENTS.add_columns(*columns)
+        .outerjoin(schema.sightings, (seen.alert_id == event.id) & needs_sightings)
+        .order_by(event.start, event.id.desc(), seen.key, seen.source)
+    )
+    result = connection.execute(query.execution_options(yield_per=500))
+    for _, group in groupby(result, key=lambda row: row[0]):
+        rows = list(group)
+        split = -len(columns)
+        stored = event_rows.to_event(rows[0][:split])
+        its_sightings = [sightings.to_sighting(row[split:]) for row in rows if row[-1]]
+        if state := state_json(stored, its_sightings):
+            yield state
+        if not stored.deleted:
+            yield event_json(stored)

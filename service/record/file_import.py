@@ -1,0 +1,300 @@
+"""Importing whole files into the store, and saying what was stored."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Self
+
+from msgspec.structs import replace
+
+from alertscore.core.record.sightings import Sighting
+from alertscore.core.record.updates import Reported, key_of
+from alertscore.core.times import Millis, format_time
+from alertscore.service.config import Config
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Table, Text
+from alertscore.service.formats.events.event_files import Entry, EventFile
+from alertscore.service.formats.events.reports import AlertReport, EventReport, reported
+from alertscore.service.formats.events.state_reports import (
+    AnswerReport,
+    BlockReport,
+    CheckpointReport,
+    EventState,
+    EvidenceReport,
+    RuleReport,
+    SnapshotReport,
+)
+from alertscore.service.formats.text import Json
+from alertscore.service.record import event_edits, outages
+from alertscore.service.record.event_edits import Receipt
+from alertscore.service.record.intake import sighting
+from alertscore.service.store import (
+    answers,
+    checkpoints,
+    event_rows,
+    evidence,
+    rules,
+    sightings,
+    snapshots,
+)
+from alertscore.service.store.database import Database, Transaction
+
+_BATCH = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class FileSummary:
+    file: str
+    format: str
+    alerts: int
+    incidents: int
+    maintenance: int
+    first: Millis | None
+    last: Millis | None
+    labels: list[str]
+
+    @classmethod
+    def of(cls, file: EventFile) -> "FileSummary":
+        """Summarise a file. This reads all of it, so any mistake shows here."""
+        kinds = Counter[str]()
+        labels: set[str] = set()
+        first = None
+        last = None
+        for report in file.entries():
+            if isinstance(report, EventReport):
+                kinds[report.type] += 1
+                first = report.start if first is None else min(first, report.start)
+                last = report.start if last is None else max(last, report.start)
+                labels.update(report.labels)
+        return cls(
+            file=file.name,
+            format=file.format,
+            alerts=kinds["alert"],
+            incidents=kinds["incident"],
+            maintenance=kinds["maintenance"],
+            first=first,
+            last=last,
+            labels=sorted(labels),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    files: list[FileSummary]
+    new: int
+    changed: int
+    unchanged: int
+    deleted: int  # earlier, by the user; they stay so
+    dry_run: bool
+    remarks: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ImportRequest:
+    files: Sequence[EventFile]
+    summaries: list[FileSummary]
+    overwrite: bool = False  # also undo the user's corrections and deletions
+    dry_run: bool = False
+
+    @classmethod
+    def of(cls, files: Sequence[EventFile], overwrite: bool = False, dry_run: bool = False) -> Self:
+        """Check the files, which takes long enough to be done before the store is locked."""
+        return cls(files, [FileSummary.of(file) for file in files], overwrite, dry_run)
+
+
+def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
+    """Store all the files in one transaction, or with `dry_run` only count what would change."""
+
+    ids: set[str] = set()
+    new = 0
+    changed = 0
+    deleted = 0
+    with db.write() as tx:
+        entries = _less_snapshots(
+            tx, (entry for file in request.files for entry in file.entries()), now
+        )
+        while batch := list(islice(entries, _BATCH)):
+            # A state entry must be in the same batch as the event after it.
+            while isinstance(batch[-1], EventState):
+                following = next(entries, None)
+                if following is None:
+                    break
+                batch.append(following)
+            receipt = _put(tx, batch, config, now, request.overwrite)
+            ids.update(receipt.ids)
+            new += receipt.new
+            changed += receipt.changed
+            deleted += receipt.deleted
+        if request.dry_run:
+            tx.connection.rollback()
+    unchanged = max(0, len(ids) - new - changed - deleted)
+    return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run)
+
+
+def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> Iterator[Entry]:
+    """Store snapshots as they pass, and yield the other entries.
+
+    A batch of their blocks would not fit in memory.
+    """
+    for entry in entries:
+        if isinstance(entry, BlockReport):
+            snapshots.save_block(tx, entry.snapshot, entry.value, entry.data, now)
+        elif isinstance(entry, SnapshotReport):
+            snapshots.restore(tx, entry.value)
+        else:
+            yield entry
+
+
+def _put(
+    tx: Transaction, batch: list[Entry], config: Config, now: Millis, overwrite: bool
+) -> Receipt:
+    """Store one batch of entries."""
+    limit = config.limits.rules
+    rules.remember(tx, (entry.known() for entry in batch if isinstance(entry, RuleReport)), limit)
+    states = {entry.id: entry for entry in batch if isinstance(entry, EventState)}
+    present = {event.id for event in event_rows.load(tx.connection, states)}
+    reports = [entry for entry in batch if isinstance(entry, EventReport)]
+    folding = [_as_exported(report, states.get(report.id or "")) for report in reports]
+    folding = outages.matched_to_stored(tx, _with_former_keys(tx, folding))
+    receipt = event_edits.put(tx, folding, limit, keep_edits=not overwrite)
+
+    arrived = set(receipt.ids)
+    fresh = [
+        state
+        for state in states.values()
+        if state.id not in present and (state.deleted or state.id in arrived)
+    ]
+    event_rows.save(tx, (replace(state.deleted, deleted=True) for state in fresh if state.deleted))
+    sightings.restore(tx, ((seen, state.id) for state in fresh for seen in state.sightings))
+    sent = {
+        alert_id: report
+        for report, alert_id in zip(reports, receipt.ids, strict=True)
+        if isinstance(report, AlertReport) and report.source in sightings.SENDERS
+    }
+    # An alert that a sender reported needs a sighting, so that its next report finds it.
+    sighted = sightings.alert_ids(tx.connection, sent)
+    unsighted = [
+        (_sighting(report, config, now), alert_id)
+        for alert_id, report in sent.items()
+        if alert_id not in sighted
+    ]
+    sightings.restore(tx, unsighted)
+    for entry in batch:
+        _put_state(tx, entry)
+    return receipt
+
+
+def _put_state(tx: Transaction, entry: Entry) -> None:
+    """Store a checkpoint, evidence or an answer, without undoing what the store has learned."""
+    if isinstance(entry, CheckpointReport):
+        if not checkpoints.read(tx.connection, entry.name):
+            checkpoints.put(tx, entry.name, entry.value)
+    elif isinstance(entry, EvidenceReport):
+        from_metrics = entry.of_rule or entry.of_incident
+        if from_metrics:
+            evidence.save(tx, entry.name, from_metrics)
+        elif entry.of_paging:
+            stored = evidence.paging(tx.connection) or entry.of_paging
+            silences = {**entry.of_paging.silences, **stored.silences}
+            routing = stored.routing or entry.of_paging.routing
+            evidence.save(tx, "", dataclasses.replace(stored, routing=routing, silences=silences))
+    elif isinstance(entry, AnswerReport):
+        answers.save(tx, entry.rule or "", entry.about, entry.yes, entry.at, unless_later=True)
+
+
+def _as_exported(report: EventReport, state: EventState | None) -> Reported:
+    """A report's event with the id and key that it had, unless it was edited into another alert."""
+    event, given = reported(report, "import")
+    if state and event.type != "alert":
+        event = replace(event, key=state.key)
+    elif state and state.key == event.key and re.fullmatch("[0-9a-f]{16}", state.id):
+        event = replace(event, id=state.id)
+    return event, given
+
+
+def _with_former_keys(tx: Transaction, folding: list[Reported]) -> list[Reported]:
+    """Give events the ids that format 0001 gave them, where the store has those.
+
+    That format stored a column of remarks as a label, which was part of the event's key. Without
+    this, importing the same file again would store every event twice.
+    """
+    former = {
+        key_of(
+            event.type, event.rule, event.title, {**event.labels, name: event.notes}, event.start
+        ): event.id
+        for event, _ in folding
+        if event.notes and event.id == event.key
+        for name in ("notes", "note", "remarks", "remark", "comments", "comment", "description")
+    }
+    # It also took a title's column under any other name for one.
+    former |= {
+        key_of(
+            event.type, event.rule, "", {**event.labels, name: event.title}, event.start
+        ): event.id
+        for event, _ in folding
+        if event.title and event.id == event.key
+        for name in ("name", "summary", "description", "incident", "outage", "what", "subject")
+    }
+    ids = {former[event.id]: event.id for event in event_rows.load(tx.connection, former)}
+    return [
+        (replace(event, id=ids[event.id]) if event.id in ids else event, given)
+        for event, given in folding
+    ]
+
+
+def _sighting(alert: AlertReport, config: Config, now: Millis) -> Sighting:
+    """A sighting for an imported alert.
+
+    One that was still firing gets as long to resolve as after a webhook.
+    """
+    seen = max(alert.start, now) if alert.end is None else alert.end
+    labels = {**alert.labels, "alertname": alert.rule}
+    expires = seen + config.stale_after
+    return sighting(
+        config.replica_labels,
+        sightings.IMPORTED,
+        labels,
+        alert.start,
+        alert.end,
+        seen=seen,
+        expires=expires,
+        link=alert.link,
+    )
+
+
+def import_json(result: Imported) -> Json:
+    """An import's result as JSON."""
+    files = [
+        asdict(file) | {"first": format_time(file.first), "last": format_time(file.last)}
+        for file in result.files
+    ]
+    return asdict(result) | {"files": files}
+
+
+def import_blocks(result: Imported) -> list[Block]:
+    """A table of the files that were read, and a line on what was stored."""
+    rows = [
+        [
+            file.file,
+            file.alerts,
+            file.incidents,
+            file.maintenance,
+            f.moment(file.first),
+            f.moment(file.last),
+            ", ".join(file.labels),
+        ]
+        for file in result.files
+    ]
+    counts = f"{result.new} new, {result.changed} changed, {result.unchanged} unchanged"
+    if result.deleted:
+        counts += f"; {result.deleted} that you deleted stay deleted, unless you pass --overwrite"
+    return [
+        Table(
+            ["File", "Alerts", "Incidents", "Maintenance", "First (UTC)", "Last", "Labels"], rows
+        ),
+        Text(f"Dry run, nothing stored: {counts}." if result.dry_run else f"Stored: {counts}."),
+        *(Text(f"Note: {remark}.") for remark in result.remarks),
+    ]

@@ -1,0 +1,293 @@
+"""What a change does to a rule set, and whether it passes. What stayed the same is left out."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from alertscore.core.gate.check import NO_INCIDENT, Check, Violation, ViolationKind
+from alertscore.core.gate.compare import Change, Noise, Retold, RuleChange
+from alertscore.core.gate.outcome import (
+    Catch,
+    Moved,
+    RuleOutcome,
+    Weakened,
+    Weakness,
+    first_catches,
+)
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.scoring.counts import count
+from alertscore.core.times import format_time, seconds
+from alertscore.core.wording import counted, some
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.formats.text import Json
+from alertscore.service.replay.drill_text import lost_drill_json, lost_drill_table
+from alertscore.service.replay.result import Replay, RuleReplay
+from alertscore.service.scores.report_json import incident_json
+from alertscore.service.scores.rule_result import INFERRED
+
+_MOST_FLAGS = 10
+_WEAKNESSES: dict[Weakness, str] = {
+    "over": "was over before the incident began",
+    "other_subject": "is about something else",
+    "chance": "fires so often that chance explains it",
+    "lower_severity": "has a lower severity",
+}
+
+
+def regressions_json(change: Change, check: Check) -> Json:
+    noise = {"before": change.noise.before, "after": change.noise.after}
+    later = [moved for moved in change.moved if moved.delay > check.policy.max_delay]
+    return {
+        "passed": not check.violations,
+        "reasons": list(reasons(change, check)),
+        "incidents": change.incidents,
+        "caught": {"before": change.caught[0], "after": change.caught[1]},
+        "noise": noise if change.incidents else None,
+        "noise_unit": _noise_unit(change.noise),
+        "lost": [_catch_json(catch) for catch in change.lost],
+        "unproven": [_catch_json(catch) for catch in change.unproven],
+        "gained": [_catch_json(catch) for catch in change.gained],
+        "later": [_catch_json(m.after) | {"delay_seconds": seconds(m.delay)} for m in later],
+        "weaker": [
+            _catch_json(each.before) | {"now": each.after.rule, "weakness": each.weakness}
+            for each in change.weakened
+        ],
+        "drills": {
+            "noticed": change.drills,
+            "lost": list(map(lost_drill_json, change.worse_drills(check.policy.max_delay))),
+        },
+        "unexercised": change.unexercised,
+        "dead": change.dead,
+        "waiting": change.waiting,
+        "standing": [
+            name for name, rule in change.rules.items() if rule.now_stands and rule.is_edited
+        ],
+        "stopped_heartbeats": change.stopped_heartbeats,
+        "refused": change.refused,
+        "accepted": list(_phrases(check.accepted, change, check)),
+        "unjudged": change.unjudged,
+        "rerouted": [
+            incident_json(retold.incident) | {"no_longer_to": retold.receivers_lost}
+            for retold in change.retold
+            if retold.receivers_lost
+        ],
+        "told_later": [
+            incident_json(retold.incident) | {"delay_seconds": seconds(retold.delay)}
+            for retold in _told_later(change, check)
+        ],
+        "untold": [incident_json(retold.incident) for retold in change.retold if retold.is_untold],
+    }
+
+
+def _catch_json(catch: Catch) -> Json:
+    return incident_json(catch.incident) | {
+        "rule": catch.rule,
+        "first_alert": format_time(catch.at),
+    }
+
+
+def _told_later(change: Change, check: Check) -> list[Retold]:
+    return [retold for retold in change.retold if retold.own_delay > check.policy.max_delay]
+
+
+def _noise_unit(noise: Noise) -> str:
+    unit = "messages of only false alarms" if noise.in_messages else "false pages"
+    return f"{unit} in the snapshots" if noise.in_snapshots else unit
+
+
+def reasons(change: Change, check: Check) -> Iterator[str]:
+    """The violations in words, one phrase for each kind."""
+    return _phrases(check.violations, change, check)
+
+
+def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> Iterator[str]:
+    by_kind: dict[ViolationKind, list[Violation]] = {}
+    for violation in violations:
+        by_kind.setdefault(violation.kind, []).append(violation)
+
+    def names(kind: ViolationKind) -> str:
+        return some(sorted({name for each in by_kind[kind] for name in each.rules}), 3)
+
+    if "refused" in by_kind:
+        yield f"Prometheus would refuse the file with {names('refused')}"
+    if "unjudged" in by_kind:
+        yield f"the change to {names('unjudged')} could not be judged"
+    if "unexercised" in by_kind:
+        yield f"no incident or drill makes {names('unexercised')} fire, so the change is untried"
+    elif "no_incident" in by_kind and "unjudged" not in by_kind:
+        yield f"{NO_INCIDENT}; record one, or keep snapshots of them"
+    delay = f.length(check.policy.max_delay)
+    phrases: dict[ViolationKind, tuple[str, str]] = {
+        "lost": ("incident", "no longer caught"),
+        "unproven": ("incident", "no longer shown to be caught, for lack of data"),
+        "weaker": ("incident", "left to a weaker alert"),
+        "later": ("incident", f"caught over {delay} later"),
+        "silenced": ("firing", f"outside any habit gone, or over {delay} later"),
+        "untold": ("incident", "no longer reported to anyone"),
+        "told_later": ("incident", f"reported over {delay} later"),
+        "fewer_receivers": ("incident", "reported to fewer receivers"),
+        "drill": ("drill", "no longer noticed or told as before"),
+        "dead": ("changed rule", "unable to fire"),
+    }
+    for kind, (noun, phrase) in phrases.items():
+        if kind in by_kind:
+            yield f"{counted(len(by_kind[kind]), noun)} {phrase}"
+    if "standing" in by_kind:
+        yield f"{names('standing')} would never stop firing"
+    if "heartbeat" in by_kind:
+        yield f"the heartbeat {names('heartbeat')} would stop"
+    if "louder" in by_kind:
+        yield f"{names('louder')} would fire more often, and no incident shows that to be wanted"
+    if "noisier" in by_kind:
+        yield f"more {_noise_unit(change.noise)}"
+
+
+def regression_blocks(replay: Replay) -> list[Block]:
+    change, check = replay.change, replay.check
+    failed = "; ".join(reasons(change, check))
+    accepted = "; ".join(_phrases(check.accepted, change, check))
+    passed = "No regressions but those accepted." if accepted else "No regressions."
+    blocks: list[Block] = [Heading(f"Failed: {failed}." if failed else passed)]
+    if accepted:
+        blocks.append(Text(f"Accepted for {some(sorted(check.policy.accepted))}: {accepted}."))
+    if change.incidents and not change.unjudged:
+        blocks.append(Text(_summary(change)))
+    if change.drills:
+        kept = change.drills - len(change.worse_drills(check.policy.max_delay))
+        blocks.append(
+            Text(f"Simulated failures: {kept} kept of the {change.drills} noticed before.")
+        )
+    blocks += incident_changes(change, check)
+
+    edited = [r for r in replay.rules if change.rules[r.name].is_edited or _old_name(r)]
+    rows = [[rule.name, _edit(rule), *_figures(change.rules[rule.name])] for rule in edited]
+    if rows:
+        blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
+    elif not (change.stopped_heartbeats or change.refused):
+        blocks.append(Text(f"No rule differs from the baseline, of {len(replay.rules)} compared."))
+    failures = [rule.name for rule in replay.rules if rule.status == "error"]
+    if left_out := [name for name in failures if not change.rules[name].is_edited]:
+        text = f"Unchanged, and left out since they cannot be replayed: {some(left_out)}."
+        blocks.append(Text(text))
+    blocks += [Text(f"Prometheus would refuse {n}: {why}.") for n, why in change.refused.items()]
+    for rule in edited:
+        blocks += map(Text, _caveats(rule, change))
+    skipped = [
+        f"{rule.name} {rule.candidate.problem}"
+        for rule in replay.rules
+        if rule.candidate.problem and rule.status != "error"
+    ]
+    notes = [note for note in replay.notes if note != INFERRED]
+    if replay.drills.problem:
+        notes.append(f"no drill was run, since {replay.drills.problem}")
+    blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
+    if blamed := sorted(check.blamed - set(change.refused)):
+        flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
+        blocks.append(Text(f"If that is meant, pass `{flags}`."))
+    return blocks
+
+
+def _summary(change: Change) -> str:
+    before, after = change.caught
+    return (
+        f"Incidents caught: {before} before and {after} now, of {change.incidents}. "
+        f"{_noise_unit(change.noise).capitalize()}: {f.number(change.noise.before, 0)} before and "
+        f"{f.number(change.noise.after, 0)} now."
+    )
+
+
+def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
+    if rule.name in change.unjudged:
+        if not (rule.status == "error" and rule.candidate.rules):  # which the table shows
+            yield f"{rule.name} could not be judged: {change.unjudged[rule.name]}."
+        return
+    if rule.baseline and rule.baseline.problem:
+        yield f"{rule.name} is compared with silence; {rule.baseline.problem}."
+    unjudged = list(rule.candidate.outcome.unjudged.values())
+    if unjudged and not rule.candidate.dead:
+        yield f"{rule.name} was not judged on every snapshot: {unjudged[0].reason}."
+
+
+def incident_changes(change: Change, check: Check) -> Iterator[Block]:
+    """A table of what became of each incident, if anything did."""
+    lacking = "only {} caught it, and the snapshot lacks the data for the new version"
+    changes = [
+        *((catch.incident, f"lost: {catch.rule} caught it") for catch in change.lost),
+        *((catch.incident, lacking.format(catch.rule)) for catch in change.unproven),
+        *((each.before.incident, _weakened(each)) for each in change.weakened),
+        *((r.incident, "caught, but no message goes out") for r in change.retold if r.is_untold),
+        *(
+            (retold.incident, f"first message {f.length(retold.delay)} later")
+            for retold in _told_later(change, check)
+        ),
+        *(
+            (retold.incident, f"no longer reaches {some(retold.receivers_lost)}")
+            for retold in change.retold
+            if retold.receivers_lost
+        ),
+        *((moved.after.incident, _moved(moved)) for moved in change.moved),
+        *((catch.incident, f"now caught, by {catch.rule}") for catch in change.gained),
+    ]
+    rows = [[incident.name, f.moment(incident.start)[:16], what] for incident, what in changes]
+    if rows:
+        yield Table(["Incident", "Start (UTC)", "Change"], rows)
+    if worse := change.worse_drills(check.policy.max_delay):
+        yield lost_drill_table(worse)
+
+
+def _weakened(weakened: Weakened) -> str:
+    before, after = weakened.before, weakened.after
+    return f"{before.rule} caught it; now only {after.rule}, which {_WEAKNESSES[weakened.weakness]}"
+
+
+def _old_name(rule: RuleReplay) -> str | None:
+    return rule.baseline.name if rule.baseline and rule.baseline.name != rule.name else None
+
+
+def _moved(moved: Moved) -> str:
+    when = f"{f.length(abs(moved.delay))} {'later' if moved.delay > 0 else 'sooner'}"
+    text = f"first alert {when}, from {moved.after.rule}"
+    return (
+        text if moved.before.rule == moved.after.rule else f"{text} instead of {moved.before.rule}"
+    )
+
+
+def _edit(rule: RuleReplay) -> str:
+    """What the change does to a rule, in a few words."""
+    if not rule.candidate.rules:
+        return "removed"
+    if rule.candidate.dead and rule.baseline is None:
+        return f"new, and cannot fire yet: {rule.candidate.dead}"
+    if rule.candidate.dead:
+        return f"cannot fire: {rule.candidate.dead}"
+    if rule.status == "error":
+        return f"error: {rule.message}"
+    if rule.baseline is None:
+        return "new"
+    old, new = rule.baseline.listing, rule.candidate.listing
+    if old and new and len(old.judgement.alerts) and not len(new.judgement.alerts):
+        return "edited, and no longer fires at all"
+    if _old_name(rule):
+        return f"replaces {_old_name(rule)}"
+    if old and new and len(new.judgement.alerts) > len(old.judgement.alerts):
+        return (
+            f"edited, and fires {counted(len(new.judgement.alerts), 'time')}, "
+            f"not {len(old.judgement.alerts)}"
+        )
+    return "edited"
+
+
+def _figures(rule: RuleChange) -> list[str]:
+    before, after = rule.before or RuleOutcome(name=rule.after.name), rule.after
+    if not (before.judged or after.judged):
+        return [f.DASH, f.DASH]
+    return [
+        f"{len(first_catches(before.catches))} → {len(first_catches(after.catches))}",
+        f"{_false_pages(before)} → {_false_pages(after)}",
+    ]
+
+
+def _false_pages(rule: RuleOutcome) -> str:
+    if rule.in_range and not all(map(is_heartbeat, rule.rules)):
+        return f.amount(count(rule.in_range.judgement, rule.in_range.window).figures.false_pages)
+    return f.number(rule.false_pages, 0)

@@ -1,0 +1,172 @@
+"""Opening a run from a server, files, a folder of snapshots or the store.
+
+The store's and the readers' modules are imported where they are needed, since loading them takes
+longer than a short replay.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from alertscore.core.errors import InputError
+from alertscore.core.record.snapshots import Samples
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
+from alertscore.core.times import Millis
+from alertscore.service.config import Config
+from alertscore.service.errors import SourceError
+from alertscore.service.history import History
+from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.history.snapshots import SnapshotHistory
+from alertscore.service.replay.engine import Range
+from alertscore.service.replay.run import Run
+from alertscore.service.scores.messages import RouteOptions, with_routes
+from alertscore.service.scores.scorer import Scorer
+
+_NO_HISTORY = "give one source of history: --prometheus URL, --metrics FILE or --snapshots DIR"
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    config: Config
+    now: Millis
+    range: Range = field(default_factory=Range)
+    # The history: the config's server, unless one of these takes its place.
+    metrics: Path | None = None
+    lookback: Millis | None = None  # for that file
+    samples: Sequence[Samples] = ()
+    use_server: bool = True
+    reuses_results: bool = False  # of earlier runs, and keeps its own for later ones
+    # The incidents: the store's, unless one of these takes its place.
+    incidents: Path | None = None
+    snapshots: Path | None = None
+    routes: RouteOptions | None = None  # None: those that the store knows
+    infers_by_default: bool | None = None  # None: by where the incidents come from
+    expects_store: bool = True  # so that a missing database is worth a warning
+    warn: Callable[[str], None] = _ignore
+
+
+@contextmanager
+def open_run(options: RunOptions) -> Iterator[Run]:
+    """Open everything that a run reads, and close it afterwards."""
+    with ExitStack() as stack:
+        history = _open_history(options, stack)
+        if history is None and not options.snapshots and options.incidents:
+            raise InputError(_NO_HISTORY)
+        run = _from_folder(options, options.snapshots) if options.snapshots else None
+        run = run or _from_file_or_store(options, stack, has_history=history is not None)
+        if history is None and run.snapshots is None:
+            raise InputError(_NO_HISTORY)
+        if run.snapshots:
+            stack.enter_context(run.snapshots)
+        stack.enter_context(run.resources)
+        scorer, old_routing = with_routes(run.scorer, options.routes)
+        yield replace(
+            run, scorer=scorer, history=history, range=options.range, old_routing=old_routing
+        )
+
+
+def loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]:
+    """The rules that the server has loaded, or had when it was last seen.
+
+    `leave_out` is told the name of a source that could not be read, and why.
+    """
+    if run.history:
+        return [*run.history.rules(), *_grafana_rules(run.scorer.config, leave_out)]
+    if rules := list(run.exported_rules) or last_loaded(run.scorer.inputs):
+        return rules
+    raise InputError("the loaded rules are not known; name rule files, also for --baseline")
+
+
+def _grafana_rules(config: Config, leave_out: Callable[[str, str], None]) -> list[Rule]:
+    if not config.grafana.url:
+        return []
+    from alertscore.service.sources.grafana import fetch_rules
+
+    try:
+        return fetch_rules(config.grafana)
+    except SourceError as error:
+        leave_out("Grafana", f"Grafana's rules were not read, since {error}")
+        return []
+
+
+def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
+    if options.metrics or options.samples:
+        from alertscore.service.formats.samples.metric_files import read_metrics
+        from alertscore.service.formats.text import Document
+        from alertscore.service.history.file import FileHistory, fitting_lookback
+
+        if options.metrics is None:
+            return stack.enter_context(FileHistory(options.samples))
+        samples = read_metrics(Document.read(options.metrics), options.config.times(), options.warn)
+        lookback = fitting_lookback(samples, options.lookback, options.warn)
+        return stack.enter_context(FileHistory(samples, lookback))
+    server = options.config.prometheus
+    if not (options.use_server and server.url):
+        return None
+    if not options.reuses_results:
+        return stack.enter_context(PrometheusHistory(server))
+    from alertscore.service.history.result_cache import ResultCache, ReusingHistory, default_path
+
+    cache = stack.enter_context(closing(ResultCache(default_path(), options.now)))
+    return stack.enter_context(ReusingHistory(server, cache, options.now))
+
+
+def _from_folder(options: RunOptions, path: Path) -> Run:
+    from alertscore.service.formats.samples.snapshot_folder import SnapshotFolder
+
+    folder = SnapshotFolder(path)
+    if not folder.snapshots:
+        raise InputError(f"{path} holds no snapshots")
+    index = folder.index
+    if options.incidents:
+        scorer, snapshots = _file_scorer(options, options.incidents), SnapshotHistory(folder)
+    else:
+        scorer = _scorer_without_store(options, folder.inputs(), index.inferred)
+        snapshots = SnapshotHistory(folder, index.cases, index.kinds)
+    return Run(scorer, snapshots=snapshots, exported_rules=index.loaded)
+
+
+def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool) -> Run:
+    if options.incidents:
+        return Run(_file_scorer(options, options.incidents))
+    from alertscore.service.replay.from_store import scorer_for_replays, stored_snapshots
+    from alertscore.service.store import sightings
+    from alertscore.service.store.database import Database, exists, parse_url
+
+    config, infers = options.config, options.infers_by_default
+    if infers is None and options.metrics:  # the store's alerts are not about that file
+        infers = False
+    if not exists(config.db):
+        if has_history and options.expects_store:
+            place = parse_url(config.db).database
+            options.warn(f"there is no database at {place}, so no events; check --db")
+        return Run(Scorer(config, ScoringInputs(), options.now, options.warn, infers))
+    db = stack.enter_context(Database.open(config.db, config.limits.rules))
+    sightings.expire(db, options.now)
+    scorer = scorer_for_replays(db, config, options.now, options.warn, infers)
+    return Run(scorer, snapshots=None if options.metrics else stored_snapshots(db))
+
+
+def _file_scorer(options: RunOptions, path: Path) -> Scorer:
+    from alertscore.service.formats.events.event_files import read_events
+    from alertscore.service.formats.events.reports import reported
+
+    file = read_events(path, options.config.times())
+    for text in file.warnings():
+        options.warn(text)
+    if file.reports and all(report.type == "alert" for report in file.reports):
+        options.warn(f"{file.name} holds only alerts: to assign incidents, call the column `rules`")
+    inputs = ScoringInputs.of((reported(report, "import") for report in file.reports), file.rules)
+    return _scorer_without_store(options, inputs, infers=False)
+
+
+def _scorer_without_store(options: RunOptions, inputs: ScoringInputs, infers: bool) -> Scorer:
+    if options.infers_by_default is not None:
+        infers = options.infers_by_default
+    return Scorer(options.config, inputs, options.now, options.warn, infers).without_retention()

@@ -1,0 +1,113 @@
+"""The first segment of a replay: unbroken history, from a server or a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from alertscore.core.errors import InputError
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
+from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.progress import Progress
+from alertscore.service.replay import coverage
+from alertscore.service.replay.coverage import NoMetricsError
+from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.request import Pair, ReplayRequest
+
+
+@dataclass(frozen=True, kw_only=True)
+class FiredPair:
+    """Both sides of a pair, run on the same window."""
+
+    window: Window
+    new: Sequence[Fired]
+    old: Sequence[Fired] = ()
+    notes: Sequence[str] = ()
+    old_problem: str | None = None  # why the baseline could not be run
+    missing_metrics: str | None = None  # why the new rules are silent, where the old ones fired
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedPair:
+    """Why a pair could not be run."""
+
+    message: str
+    lacks_metrics: bool = False  # the rules are sound, but there is nothing for them to read
+    prepared: Sequence[Rule] = ()
+    notes: Sequence[str] = field(default_factory=list)
+
+
+def fire_pair(
+    pair: Pair, request: ReplayRequest, engine: Engine, progress: Progress
+) -> FiredPair | FailedPair:
+    """Run both sides. Only an unreachable server raises, so one rule never stops the others."""
+    notes: list[str] = []
+    prepared: list[Rule] = []
+    try:
+        changed = request.changed_recordings
+        prepared = [prepare(engine, rule, request.rules, notes, changed) for rule in pair.new]
+        return _fire(pair, prepared, request, engine, notes, progress)
+    except UnreachableError:
+        raise
+    except (InputError, SourceError) as error:
+        lacks_metrics = isinstance(error, NoMetricsError)
+        return FailedPair(
+            message=str(error), lacks_metrics=lacks_metrics, prepared=prepared, notes=notes
+        )
+
+
+def _fire(
+    pair: Pair,
+    prepared: Sequence[Rule],
+    request: ReplayRequest,
+    engine: Engine,
+    notes: list[str],
+    progress: Progress,
+) -> FiredPair:
+    old: list[Fired] = []
+    old_problem = None
+    try:
+        baseline, changed = request.baseline or [], request.changed_recordings
+        old_rules = [prepare(engine, rule, baseline, notes, changed) for rule in pair.old]
+    except (InputError, SourceError) as error:
+        old_rules, old_problem = [], baseline_problem(error, pair, request)
+    window = coverage.available(engine, [*prepared, *old_rules], notes)
+    # Between the looks of a skim may lie the reason for a miss, or a time at which an edit fails.
+    may_fail = request.is_edited(pair) and pair.name not in request.only_loosened
+    run = engine.trace if request.explain or may_fail else engine.fire
+    new = [run(rule, window, progress) for rule in prepared]
+    try:
+        old = [run(rule, window) for rule in old_rules]
+    except (InputError, SourceError) as error:
+        old_problem = baseline_problem(error, pair, request)
+
+    missing_metrics = None
+    try:
+        coverage.require_metrics(engine, new or old, notes)
+    except NoMetricsError as error:
+        # A misspelt metric silences a rule that used to work, and the comparison must show it.
+        if not any(len(part.alerts) for part in old):
+            raise
+        missing_metrics = str(error)
+        notes.append(missing_metrics)
+    return FiredPair(
+        window=window,
+        new=new,
+        old=old,
+        notes=notes,
+        old_problem=old_problem,
+        missing_metrics=missing_metrics,
+    )
+
+
+def baseline_problem(error: Exception, pair: Pair, request: ReplayRequest) -> str:
+    """Word why the old rules could not be run, or raise if the replay cannot do without them.
+
+    Under the gate on regressions, mending a rule that could not run is a change from silence.
+    """
+    if isinstance(error, UnreachableError):
+        raise error
+    problem = f"in the baseline: {error}"
+    if not (request.policy.no_regressions and pair.new):
+        raise InputError(problem) from None
+    return problem

@@ -1,0 +1,165 @@
+"""Scoring both sides of a pair on unbroken history, against the same incidents."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.errors import InputError
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.states import combine
+from alertscore.core.inference.diagnosis import dead_finding
+from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.wording import some
+from alertscore.service.errors import SourceError
+from alertscore.service.replay import coverage, diagnostics
+from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.expectations import expectations_of, settled_by
+from alertscore.service.replay.miss_reasons import explain_misses
+from alertscore.service.replay.range_result import FailedPair, FiredPair
+from alertscore.service.replay.replay_evidence import SetEvidence
+from alertscore.service.replay.request import Pair, ReplayRequest
+from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
+from alertscore.service.scores.rule_result import circular_notes
+from alertscore.service.scores.scorer import Scorer
+
+REMOVED = "is in the baseline only, so it would never fire"
+_NOT_IN_BASELINE = "is not in the baseline; if it was renamed, pass --replaces NEW=OLD"
+
+
+@dataclass(frozen=True)
+class RangeJudge:
+    request: ReplayRequest
+    engine: Engine
+    scorer: Scorer
+    evidence: SetEvidence | None  # with inference
+
+    def replay(self, pair: Pair, fired: FiredPair | FailedPair) -> RuleReplay:
+        if isinstance(fired, FailedPair):
+            return self._failed(pair, fired)
+        survey = self._survey(fired.new)
+        expected = self._expected(pair.name, fired.new, pair, survey, pair.replaces)
+        baseline = None
+        if fired.old:
+            baseline, unsettled = self._baseline(pair, fired)
+            expected = settled_by(expected, unsettled)
+        elif pair.old:
+            baseline = Side(name=pair.old[0].name, rules=pair.old).failing(fired.old_problem)
+
+        alerts = combine(pair.name, [part.alerts for part in fired.new])
+        judgement = expected.judge(alerts, fired.window)
+        misses = {}
+        if self.request.explain and fired.new:
+            misses = explain_misses(self.engine, fired.new, judgement)
+        duplicate = self.evidence.duplicate(pair.name) if self.evidence else None
+        in_range = RangeReplay.of(judgement, fired.window, expected, fired.new, duplicate, misses)
+        dead = self._dead(fired)
+        status, message = _status(pair, fired, judgement, dead)
+        replay = RuleReplay(
+            candidate=Side(name=pair.name, rules=pair.new, in_range=in_range, dead=dead),
+            baseline=baseline,
+            status=status,
+            message=message,
+            lacks_metrics=fired.missing_metrics is not None,
+            finding=in_range.result.finding,
+            evidence=survey,
+        )
+        notes = [*fired.notes, *self._notes(replay, fired)]
+        further = self._diagnostics(fired, judgement, notes)
+        return replace(replay, notes=notes, diagnostics=further)
+
+    def _failed(self, pair: Pair, failure: FailedPair) -> RuleReplay:
+        side = Side(name=pair.name, rules=pair.new)
+        old = Side(name=pair.old[0].name, rules=pair.old) if pair.old else None
+        replay = RuleReplay(
+            candidate=side, baseline=old, message=failure.message, notes=failure.notes
+        )
+        if not failure.lacks_metrics:
+            return replay.failing(failure.message)
+        survey = self.evidence.survey(failure.prepared) if self.evidence else None
+        return replace(
+            replay,
+            status="no_metrics",
+            candidate=replace(side, dead=failure.message if pair.new else None),
+            finding=dead_finding(survey) if survey and survey.dead else None,
+            evidence=survey,
+        )
+
+    def _baseline(self, pair: Pair, fired: FiredPair) -> tuple[Side, Judgement]:
+        """The old side, and its judgement from before it was made to answer for its own catches."""
+        name = pair.old[0].name
+        alerts = combine(name, [part.alerts for part in fired.old])
+        expected = self._expected(name, fired.old, pair, self._survey(fired.old))
+        judgement = unsettled = expected.judge(alerts, fired.window)
+        if expected.inferrer:
+            expected = settled_by(expected, unsettled)
+            judgement = expected.judge(alerts, fired.window)
+        duplicate = self.evidence.duplicate(name, is_old=True) if self.evidence else None
+        in_range = RangeReplay.of(judgement, fired.window, expected, fired.old, duplicate)
+        return Side(name=name, rules=pair.old, in_range=in_range), unsettled
+
+    def _survey(self, fired: Sequence[Fired]) -> RuleEvidence | None:
+        return self.evidence.survey([part.rule for part in fired], fired) if self.evidence else None
+
+    def _expected(
+        self,
+        name: str,
+        fired: Sequence[Fired],
+        pair: Pair,
+        survey: RuleEvidence | None,
+        replaces: str | None = None,
+    ) -> Expectations:
+        expected = expectations_of(self.scorer, name, [part.rule for part in fired], replaces)
+        if self.evidence is None:
+            return expected
+        old_name = pair.old[0].name if pair.old else pair.replaces or pair.name
+        return self.evidence.inform(expected, old_name, survey)
+
+    def _dead(self, fired: FiredPair) -> str | None:
+        """Why the new rules cannot fire. It costs queries, so not every replay asks."""
+        is_silent = not any(len(part.alerts) for part in fired.new)
+        if not (is_silent and (self.request.policy.no_regressions or self.request.explain)):
+            return None
+        empty = coverage.empty_selectors(self.engine, fired.new)
+        return f"nothing in this range matches {some(empty, 2)}" if empty else None
+
+    def _notes(self, replay: RuleReplay, fired: FiredPair) -> list[str]:
+        notes = circular_notes(self.scorer.config, [part.rule for part in fired.new])
+        if self.request.baseline is not None and replay.baseline is None:
+            notes.append(_NOT_IN_BASELINE)
+        if replay.gained and not fired.old:
+            gained = some([f'"{incident.name}"' for incident in replay.gained], 3)
+            notes.append(f"also catches what the live rule does not answer for: {gained}")
+        return notes
+
+    def _diagnostics(self, fired: FiredPair, judgement: Judgement, notes: list[str]) -> Diagnostics:
+        engine, request = self.engine, self.request
+        if not fired.new:
+            return Diagnostics()
+        further = Diagnostics()
+        if request.verify:
+            verification = diagnostics.verification(engine, fired.new, judgement, fired.window)
+            further = replace(further, verification=verification)
+        try:
+            notes += coverage.short_series(engine, fired.new)
+            if request.explain:
+                further = replace(further, forecasts=diagnostics.forecasts(engine, fired.new))
+            if request.chart:
+                first = fired.new[0]
+                chart = diagnostics.chart(engine, main_threshold(first.rule.expr), first.grid)
+                further = replace(further, charted=True, chart=chart)
+        except (InputError, SourceError) as error:
+            notes.append(f"its underlying values could not be read: {error}")
+        return further
+
+
+def _status(
+    pair: Pair, fired: FiredPair, judgement: Judgement, dead: str | None
+) -> tuple[Status, str | None]:
+    if not pair.new:
+        return "removed", REMOVED
+    if fired.missing_metrics or dead:
+        return "never_fired", f"cannot fire, since {fired.missing_metrics or dead}"
+    if not len(judgement.alerts):
+        return "never_fired", "never fired in this range"
+    return "scored", None

@@ -1,0 +1,131 @@
+"""What inference learns from a whole replayed rule set, and from the metrics behind it.
+
+The rules are taken as if they had been live all along, so a replay finds what the service would:
+which rules are dead, which repeat another, and which nearly fired where nothing did.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.states import combine
+from alertscore.core.inference.candidate_roles import CandidateInferrer
+from alertscore.core.inference.duplicates import Duplicate
+from alertscore.core.record.events import Incident
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.versions import KnownRule, Version, annotated
+from alertscore.core.scoring.counts import Window
+from alertscore.core.times import HOUR
+from alertscore.service.errors import noting
+from alertscore.service.history import History
+from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Fired
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.sources.incident_evidence import Searcher
+from alertscore.service.sources.rule_evidence import Surveyor
+
+_MOST_SEARCHES = 30  # incidents; each costs a query for every rule
+_STANDING = 6 * HOUR  # a rule that has fired for so long may be a countdown
+
+FiredByName = Mapping[str, Sequence[Fired]]
+
+
+@dataclass(frozen=True)
+class SetEvidence:
+    """`old` is the baseline, or the rules themselves if there is none."""
+
+    old: Scorer
+    new: Scorer
+    surveyor: Surveyor
+    window: Window
+
+    @classmethod
+    def gather(
+        cls,
+        live: Scorer,
+        history: History,
+        window: Window,
+        old: FiredByName,
+        new: FiredByName,
+        progress: Progress,
+    ) -> "SetEvidence":
+        old_scorer = _with_near_misses(
+            _as_if_live(live, old, window), old, history, window, progress
+        )
+        surveyor = Surveyor(history, window.start, window.end)
+        return cls(old_scorer, _as_if_live(live, new, window), surveyor, window)
+
+    @property
+    def uncaught(self) -> list[Incident]:
+        return _uncaught(self.old, self.window)
+
+    def duplicate(self, name: str, is_old: bool = False) -> Duplicate | None:
+        return (self.old if is_old else self.new).duplicates.get(name)
+
+    def survey(self, rules: Sequence[Rule], fired: Sequence[Fired] = ()) -> RuleEvidence | None:
+        """Whether prepared rules are dead or count down. One that fires now and then is neither."""
+        ends = [part.alerts.end.clip(max=self.window.end) - part.alerts.start for part in fired]
+        has_stood = any((lengths > _STANDING).any() for lengths in ends)
+        if not rules or (any(map(len, ends)) and not has_stood):
+            return None
+        with noting(lambda _: None):
+            return self.surveyor.survey(_known(rules, self.window), has_stood)
+        return None
+
+    def inform(
+        self, expectations: Expectations, old_name: str, evidence: RuleEvidence | None
+    ) -> Expectations:
+        """Add to a rule's expectations the incidents that it is assumed to have missed."""
+        inferrer = expectations.inferrer
+        if not isinstance(inferrer, CandidateInferrer):
+            return expectations
+        incidents = self.old.inputs.record.incidents.events
+        misses = {incidents[row].id: why for row, why in self.old.assumed_misses(old_name).items()}
+        knowledge = replace(inferrer.knowledge, evidence=evidence or inferrer.knowledge.evidence)
+        inferrer = replace(inferrer, knowledge=knowledge, context=self.old.context, misses=misses)
+        return replace(expectations, inferrer=inferrer)
+
+
+def _as_if_live(live: Scorer, fired: FiredByName, window: Window) -> Scorer:
+    """A scorer in which replayed alerts take the place of the stored ones of their names."""
+    alerts, rules = dict(live.inputs.alerts), dict(live.inputs.rules)
+    for name, parts in fired.items():
+        alerts[name] = combine(name, [part.alerts for part in parts])
+        prepared = [part.rule for part in parts]
+        rules[name] = annotated(_known(prepared, window), prepared, lambda _: None)
+    inputs = replace(live.inputs, alerts=alerts, rules=rules)
+    scorer = Scorer(live.config, inputs, window.end, infers_by_default=live.infers())
+    return scorer.without_retention()
+
+
+def _known(rules: Sequence[Rule], window: Window) -> KnownRule:
+    version = Version(window.start, tuple(rules), ())
+    return KnownRule(rule=rules[0].name, loaded=True, since=window.start, versions=(version,))
+
+
+def _with_near_misses(
+    scorer: Scorer, fired: FiredByName, history: History, window: Window, progress: Progress
+) -> Scorer:
+    """Search the metrics around the latest incidents that nothing caught."""
+    inputs = scorer.inputs
+    replayed = {name: inputs.rules[name] for name in fired}
+    searcher = Searcher(history, replayed, inputs.record, window, scorer.config.scoring.lead)
+    ended = [incident for incident in _uncaught(scorer, window) if incident.end is not None]
+    searched = ended[-_MOST_SEARCHES:] if replayed else []
+    evidence = dict(inputs.incident_evidence)
+    for done, incident in enumerate(searched, 1):
+        fresh = searcher.search(incident.start, incident.end or window.end)
+        stored = evidence[incident.id].near_misses if incident.id in evidence else ()
+        of_others = tuple(miss for miss in stored if miss.rule not in replayed)
+        evidence[incident.id] = replace(fresh, near_misses=fresh.near_misses + of_others)
+        progress(done / len(searched))
+    inputs = replace(inputs, incident_evidence=evidence)
+    return replace(scorer, inputs=inputs, known_claims=scorer.claims, known_context=scorer.context)
+
+
+def _uncaught(scorer: Scorer, window: Window) -> list[Incident]:
+    record = scorer.inputs.record
+    counts = window.holds(record.incidents.start) & ~record.incidents_in_maintenance
+    pairs = zip(record.incidents.events, counts & ~scorer.claims, strict=True)
+    return [incident for incident, is_uncaught in pairs if is_uncaught]

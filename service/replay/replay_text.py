@@ -1,0 +1,247 @@
+"""A replay's result."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from alertscore.core.firing.verification import Span
+from alertscore.core.gate.check import Check
+from alertscore.core.gate.compare import RuleChange
+from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
+from alertscore.core.scoring.counts import Score, count
+from alertscore.core.scoring.figures import Figure
+from alertscore.core.scoring.reasons import Listing
+from alertscore.core.wording import counted, some
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.replay.gate_text import regression_blocks
+from alertscore.service.replay.result import Replay, RuleReplay
+from alertscore.service.replay.snapshot_text import case_blocks
+from alertscore.service.scores.messages import notification_blocks
+from alertscore.service.scores.report_text import (
+    SCORE_HEADER,
+    behaviour_table,
+    event_tables,
+    footnotes,
+    incident_table,
+    score_cells,
+)
+from alertscore.service.scores.rule_result import INFERRED
+
+_FEW = 5  # misses shown for each rule, unless one rule was asked for
+_DIFFERENCES = {
+    "only_replayed": "only in the replay",
+    "only_fired": "only in ALERTS",
+    "timing": "at other times",
+}
+
+
+def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
+    rules, window = replay.rules, replay.window
+    opening = regression_blocks(replay) if replay.check.policy.no_regressions else []
+    if opening and not detail:
+        return [*opening, *_gates(replay.check)]
+    if not replay.has_range:
+        cases = list(case_blocks(rules, detail)) or [Text("The snapshots hold no incident.")]
+        problems = [Text(f"{rule.name}: {rule.message}.") for rule in rules if rule.message]
+        problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
+        return [*opening, *cases, *problems, *_gates(replay.check)]
+    title = f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(rules)}"
+    blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
+    scores = [side for rule in rules for side in _sides(rule)]
+    fired = [(name, score) for name, score in scores if score and score.alerts]
+    blocks += _caught_and_missed(rules)
+    if fired and detail:
+        blocks.append(behaviour_table(fired))
+    notes = [
+        (rule.name, _sides(rule)[-1][1], [*filter(None, [rule.message]), *rule.all_notes])
+        for rule in rules
+    ]
+    blocks += footnotes(notes, list(replay.notes))
+    blocks += notification_blocks(replay.notified, replay.notified_before)
+    blocks += case_blocks(rules, detail)
+    same = [rule.name for rule in rules if rule.fires_as_before and len(rules) > 1 and not detail]
+    if same:
+        blocks.append(Text(f"No difference from the baseline: {some(same)}."))
+    for rule in rules:
+        if rule.name not in same or rule.diagnostics.verification:
+            blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
+    return blocks
+
+
+def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:
+    """A line for each rule that answers for any incident, with the incidents' names."""
+    for rule in rules:
+        side = rule.candidate.in_range
+        incidents = list(side.listing.incidents()) if side else []
+        clauses = [
+            f"{outcome} {some(names, _FEW)}"
+            for outcome in ("caught", "missed")
+            if (names := [f'"{i.incident.name}"' for i in incidents if i.outcome == outcome])
+        ]
+        if clauses:
+            yield Text(f"{rule.name} {'; '.join(clauses)}.")
+
+
+def _rule_blocks(rule: RuleReplay, change: RuleChange, detail: bool) -> list[Block]:
+    blocks = [*_comparison(change), *_verification(rule), *_forecasts(rule)]
+    side = rule.candidate
+    if side.in_range and detail:
+        blocks += event_tables(side.in_range.listing)
+    elif side.in_range:
+        cases = side.on_snapshots.cases if side.on_snapshots else ()
+        blocks += _misses(side.in_range.listing, {case.incident.id for case in cases})
+    return [Heading(rule.name), *blocks] if blocks else []
+
+
+def replay_summary(replay: Replay) -> tuple[bool, str]:
+    """Whether every rule could be scored, and the result in a few words."""
+    for rule in replay.rules:
+        side = rule.candidate
+        if rule.lacks_metrics or not (side.in_range or side.on_snapshots):
+            return False, f"{rule.name}: {rule.message}"[:200]
+    sides = [rule.candidate for rule in replay.rules]
+    scores = [side.in_range.result.score for side in sides if side.in_range]
+    events = [score.events for score in scores]
+    parts = []
+    if events:
+        caught, missed = sum(each.tp for each in events), sum(each.fn for each in events)
+        false = Figure.total([score.figures.fp for score in scores])
+        false_alarms = "alerts that nobody has judged"
+        if false.value is not None:
+            at_least = "at least " if false.is_partial else ""
+            false_alarms = at_least + counted(round(false.value), "false alarm")
+        parts.append(f"caught {caught} of {caught + missed}, with {false_alarms}")
+    if kept := [side.on_snapshots for side in sides if side.on_snapshots]:
+        caught, missed = (sum(each.counted(what) for each in kept) for what in ("caught", "missed"))
+        parts.append(f"in snapshots caught {caught} and missed {missed}")
+    return True, "; ".join(parts)
+
+
+def _steps(replays: Sequence[RuleReplay]) -> str:
+    steps = sorted({replay.step for replay in replays if replay.step})
+    return f", evaluated every {' or '.join(map(f.length, steps))}" if steps else ""
+
+
+def score_table(replays: Sequence[RuleReplay]) -> Table:
+    rows = [
+        [name, score.alerts, *score_cells(score), f.amount(score.figures.false_alarms_per_week, 1)]
+        if score
+        else [name, f.DASH, *(f.DASH for _ in SCORE_HEADER), f.DASH]
+        for replay in replays
+        for name, score in _sides(replay)
+    ]
+    return Table(["Rule", "Alerts", *SCORE_HEADER, "FP/week"], rows)
+
+
+def conclusion(
+    word: str, change: float | None, interval: Sequence[float] | None, incidents: int
+) -> str:
+    if word == "same":
+        return (
+            "No difference: both versions catch the same incidents and raise the same false alarms."
+        )
+    if change is None:
+        return "Too little evidence to compare: F1 is undefined."
+    text = f"F1 changes by {change:+.2f}"
+    if interval:
+        text += f" (95%: {interval[0]:+.2f} to {interval[1]:+.2f})"
+    if word != "too little evidence":
+        return f"{word.capitalize()}: {text}."
+    few = incidents < MIN_INCIDENTS
+    why = f"on only {counted(incidents, 'incident')}" if few else "which chance could explain"
+    return f"Too little evidence to call it better or worse: {text}, {why}."
+
+
+def conclusion_of(change: RuleChange) -> str:
+    scores, listing = change.scores, change.after.in_range
+    assert scores and listing
+    events = count(listing.judgement, listing.window).events
+    return conclusion(
+        scores.conclusion, scores.f1_change, scores.f1_interval, events.tp + events.fn
+    )
+
+
+def _sides(rule: RuleReplay) -> list[tuple[str, Score | None]]:
+    """A name and a score for each version that has a row in the tables."""
+    score = rule.candidate.in_range.result.score if rule.candidate.in_range else None
+    if not (rule.baseline and rule.baseline.in_range):
+        return [(rule.name, score)]
+    old = rule.baseline.in_range.result
+    return [(f"{old.rule} (old)", old.score), (f"{rule.name} (new)", score)]
+
+
+def _gates(check: Check) -> Iterator[Block]:
+    gates = [(rule, gate) for rule, results in check.gates.items() for gate in results]
+    rows = [
+        [
+            rule,
+            "--" + gate.gate.replace("_", "-"),
+            f.significant(gate.limit),
+            gate.reason or "undefined" if gate.value is None else f.significant(gate.value),
+        ]
+        for rule, gate in gates
+        if not gate.passed
+    ]
+    if rows:
+        yield Text(f"{len(rows)} of {counted(len(gates), 'gate')} failed.", strong=True)
+        yield Table(["Rule", "Failed gate", "Limit", "Value"], rows)
+    elif gates:
+        yield Text(f"{counted(len(gates), 'gate')} passed, none failed.", strong=True)
+
+
+def _comparison(change: RuleChange) -> Iterator[Block]:
+    scores, listing = change.scores, change.after.in_range
+    if scores is None or listing is None:
+        return
+    yield Text(conclusion_of(change), strong=True)
+    if scores.conclusion != "same":
+        yield Text(
+            f"Incidents: {len(change.gained)} gained, {len(change.lost)} lost. "
+            f"False alarms: {len(scores.false_removed)} removed, {len(scores.false_added)} added."
+        )
+    rows = [["lost", incident.name, f.moment(incident.start)] for incident in change.lost]
+    rows += [["gained", incident.name, f.moment(incident.start)] for incident in change.gained]
+    for alert in map(listing.alert, scores.false_added[:_FEW]):
+        rows.append(["new false alarm", f.labels(alert.labels), f.moment(alert.start)])
+    if rows:
+        yield Table(["Change", "What", "Start (UTC)"], rows)
+
+
+def _verification(replay: RuleReplay) -> Iterator[Block]:
+    def times(span: Span | None) -> str:
+        return " to ".join(map(f.moment, span)) if span else f.DASH
+
+    if check := replay.diagnostics.verification:
+        yield Text(
+            f"ALERTS holds {counted(check.fired, 'firing')}; {check.agreed} agree with the "
+            f"replay within one step, with {counted(len(check.differences), 'difference')}."
+        )
+        rows = [
+            [_DIFFERENCES[d.kind], f.labels(d.labels), times(d.replayed), times(d.fired)]
+            for d in check.differences
+        ]
+        if rows:
+            yield Table(["Difference", "Labels", "Replayed", "Fired"], rows)
+
+
+def _forecasts(replay: RuleReplay) -> Iterator[Block]:
+    for check in replay.diagnostics.forecasts:
+        yield Text(
+            f"{check.forecast.expr} against the value {f.length(check.forecast.horizon)} later, "
+            f"at {counted(check.samples, 'point')}:"
+        )
+        rows = [
+            ["predict_linear", *f.error_cells(check.errors)],
+            ["the value stays as it is", *f.error_cells(check.unchanged)],
+        ]
+        yield Table(["Forecast", *f.ERROR_HEADER], rows)
+
+
+def _misses(listing: Listing, in_snapshots: Collection[str]) -> Iterator[Block]:
+    incidents = [each for each in listing.incidents() if each.incident.id not in in_snapshots]
+    missed = [incident for incident in incidents if incident.outcome == "missed"]
+    if len(missed) > _FEW:
+        yield Text(f"The last {_FEW} of {len(missed)} misses; --rule lists every event.")
+    if missed:
+        yield incident_table(missed[-_FEW:])
+    if outside := sum(incident.outcome == "outside_range" for incident in incidents):
+        yield Text(f"Not counted: {counted(outside, 'incident')} outside the range.")

@@ -1,0 +1,283 @@
+"""What a replay found. Nothing here changes once it is made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Literal
+
+import numpy as np
+
+from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
+from alertscore.core.arrays import Floats
+from alertscore.core.drills.results import Drilled
+from alertscore.core.evaluate.forecast_errors import ForecastErrors
+from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.forecast import Forecast
+from alertscore.core.firing.verification import Difference
+from alertscore.core.gate.check import Check
+from alertscore.core.gate.compare import Change
+from alertscore.core.gate.outcome import (
+    Catch,
+    RuleOutcome,
+    Unjudged,
+    catches_of,
+    counting,
+    series_of,
+    standing_in,
+)
+from alertscore.core.inference.diagnosis import diagnose
+from alertscore.core.inference.duplicates import Duplicate
+from alertscore.core.labels import LabelKey, Labels
+from alertscore.core.record.events import Incident
+from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.reasons import Listing
+from alertscore.core.times import Millis
+from alertscore.service.replay.engine import Fired
+from alertscore.service.replay.snapshot_replay import SnapshotReplay
+from alertscore.service.scores.rule_result import RuleResult
+
+Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
+_UNSEEN = "neither the history nor a snapshot holds that time"
+_UNSEEN_REMEDY = "leave older incidents out with --start, and keep snapshots from now on"
+
+
+@dataclass(frozen=True, slots=True)
+class RangeReplay:
+    """One version of a rule on unbroken history: its scores, and the events behind them."""
+
+    result: RuleResult
+    listing: Listing
+    expectations: Expectations  # what it was held to
+    fired: Sequence[Fired] = ()  # for each rule of the name
+
+    @classmethod
+    def of(
+        cls,
+        judgement: Judgement,
+        window: Window,
+        expectations: Expectations,
+        fired: Sequence[Fired] = (),
+        duplicate: Duplicate | None = None,
+        misses: Mapping[int, str] = {},
+    ) -> "RangeReplay":
+        finding = partial(diagnose, rules=[part.rule for part in fired], duplicate=duplicate)
+        result = RuleResult.of(judgement, window, finding)
+        return cls(result, Listing(judgement, window, misses), expectations, fired)
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.listing.judgement
+
+    @property
+    def window(self) -> Window:
+        return self.listing.window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    """One version of the rules of one name, over each segment of the history."""
+
+    name: str
+    rules: Sequence[Rule] = ()  # as they are written; none if this side lacks them
+    in_range: RangeReplay | None = None
+    on_snapshots: SnapshotReplay | None = None
+    problem: str | None = None  # why some segment could not be replayed
+    is_invalid: bool = False  # the server cannot parse it, so it can never have fired
+    dead: str | None = None  # why it can never fire
+    unseen: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds
+
+    def failing(self, problem: str | None) -> "Side":
+        """The same side, of which some segment could not be replayed for this reason."""
+        return replace(self, problem=problem, is_invalid="parse error" in (problem or ""))
+
+    @property
+    def listing(self) -> Listing | None:
+        """Its alerts in the range or, failing that, in snapshots."""
+        segment = self.in_range or self.on_snapshots
+        return segment.listing if segment else None
+
+    @property
+    def firings(self) -> JudgedFirings | None:
+        return JudgedFirings.of(self.listing.judgement) if self.listing else None
+
+    @cached_property
+    def outcome(self) -> RuleOutcome:
+        """All segments together, in the form that is compared."""
+        catches: list[Catch] = []
+        judged: set[str] = set()
+        unjudged = {each.id: Unjudged(each, _UNSEEN, _UNSEEN_REMEDY) for each in self.unseen}
+        standing: list[Labels] = []
+        false_pages = 0.0
+        if self.on_snapshots:
+            catches += self.on_snapshots.catches
+            false_pages = self.on_snapshots.false_pages
+            standing += self.on_snapshots.standing
+            for case in self.on_snapshots.cases:
+                if case.outcome == "not_enough_data":
+                    unjudged[case.incident.id] = Unjudged(case.incident, case.reason, case.remedy)
+                else:
+                    judged.add(case.incident.id)
+        if self.in_range:
+            judgement, window = self.in_range.judgement, self.in_range.window
+            catches += catches_of(judgement, window)
+            false_pages = self.in_range.result.score.false_pages
+            standing += standing_in(judgement, window, self.rules)
+            rows = np.flatnonzero(counting(judgement, window)).tolist()
+            judged.update(judgement.incident(row).id for row in rows)
+        if self.rules and all(map(is_heartbeat, self.rules)):  # it neither catches nor cries wolf
+            catches, false_pages = [], 0.0
+        return RuleOutcome(
+            name=self.name,
+            rules=self.rules,
+            catches=catches,
+            judged=frozenset(judged),
+            unjudged=unjudged,
+            in_range=self.in_range.listing if self.in_range else None,
+            false_pages=false_pages,
+            problem=None if self.is_invalid else self.problem,
+            standing=series_of(standing, self.rules),
+            dead=self.dead,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    fired: int
+    agreed: int
+    differences: list[Difference]
+
+
+@dataclass(frozen=True, slots=True)
+class ForecastCheck:
+    forecast: Forecast
+    samples: int
+    errors: ForecastErrors
+    unchanged: ForecastErrors  # of saying that the value stays as it is
+
+
+@dataclass(frozen=True, slots=True)
+class ValueChart:
+    expr: str
+    threshold: float
+    start: Millis
+    step: Millis
+    series_total: int
+    lines: dict[LabelKey, Floats]
+    sign: int  # what to multiply its values by, so that higher is worse
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnostics:
+    """The answers to the further questions that a request may ask."""
+
+    verification: Verification | None = None
+    forecasts: Sequence[ForecastCheck] = ()
+    charted: bool = False  # a chart was asked for, though a rule with no threshold has none
+    chart: ValueChart | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleReplay:
+    """The rules of one name, beside the ones that they take the place of."""
+
+    candidate: Side
+    baseline: Side | None = None
+    status: Status = "scored"
+    message: str | None = None
+    notes: Sequence[str] = ()
+    recordings: Sequence[Rule] = ()  # that the candidate reads
+    lacks_metrics: bool = False  # scored as silence, since that is what it would do
+    finding: Finding | None = None  # None if it could not be replayed on unbroken history
+    evidence: RuleEvidence | None = None  # what the metrics say of it, with inference
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+
+    @property
+    def name(self) -> str:
+        return self.candidate.name
+
+    def failing(self, message: str) -> "RuleReplay":
+        """The same replay as an error: of the new rules, or of the old where those are deleted."""
+        failed = replace(self, status="error", message=message)
+        if self.baseline and not self.candidate.rules:
+            return replace(failed, baseline=self.baseline.failing(message))
+        return replace(failed, candidate=replace(self.candidate, problem=message))
+
+    @property
+    def step(self) -> Millis | None:
+        """The time between its evaluations; the shortest, if its rules differ."""
+        for side in (self.candidate, self.baseline):
+            if side and side.in_range and side.in_range.fired:
+                return min(part.grid.step for part in side.in_range.fired)
+        return None
+
+    @property
+    def gained(self) -> list[Incident]:
+        """With inference: what it catches beyond the incidents that it answers for."""
+        judgement = self.candidate.in_range.judgement if self.candidate.in_range else None
+        if judgement is None or judgement.attribution is None:
+            return []
+        rows = np.flatnonzero((judgement.first_alert >= 0) & ~judgement.incident_charged)
+        return [judgement.incident(row) for row in rows.tolist()]
+
+    @property
+    def fires_as_before(self) -> bool:
+        if not (self.candidate.in_range and self.baseline and self.baseline.in_range):
+            return False
+        new, old = self.candidate.in_range, self.baseline.in_range
+        new_catches, old_catches = (
+            {(catch.incident.id, catch.at) for catch in side.outcome.catches}
+            for side in (self.candidate, self.baseline)
+        )
+        return (
+            new_catches == old_catches
+            and np.array_equal(new.judgement.alerts.start, old.judgement.alerts.start)
+            and np.array_equal(new.judgement.alerts.end, old.judgement.alerts.end)
+            and new.result.score.events == old.result.score.events
+        )
+
+    @property
+    def all_notes(self) -> list[str]:
+        of_scores = self.candidate.in_range.result.notes if self.candidate.in_range else ()
+        return list(dict.fromkeys([*self.notes, *of_scores]))
+
+
+@dataclass(frozen=True, slots=True)
+class DrillSegment:
+    before: Drilled | None = None
+    after: Drilled | None = None
+    problem: str | None = None  # why no drill was run, though they were asked for
+    excused: Sequence[Rule] = ()  # edited rules that were shown to tell of nothing as they were
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay:
+    window: Window
+    rules: Sequence[RuleReplay]
+    change: Change  # against the baseline, or against silence if there is none
+    check: Check
+    drills: DrillSegment
+    has_range: bool = True  # False if there were only snapshots to replay on
+    notes: Sequence[str] = ()
+    uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught
+    notified: Notified | None = None
+    notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
+
+    @property
+    def errors(self) -> list[RuleReplay]:
+        """The rules that could not be replayed. The gate on regressions minds only edited ones."""
+        failed = [replay for replay in self.rules if replay.status == "error"]
+        policy = self.check.policy
+        failed = [replay for replay in failed if replay.name not in policy.accepted]
+        if not policy.no_regressions:
+            return failed
+        return [r for r in failed if self.change.rules[r.name].is_edited and r.candidate.rules]
+
+    @property
+    def passed(self) -> bool:
+        verifications = (replay.diagnostics.verification for replay in self.rules)
+        return self.check.passed and not any(each and each.differences for each in verifications)

@@ -1,0 +1,196 @@
+"""Finding a rule's own breach: the mildest simple change to its series that makes it fire."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+
+from alertscore.core.drills.breaches import (
+    SCALINGS,
+    Level,
+    Move,
+    asks_the_impossible,
+    other_moves,
+    step_before,
+    steps_between,
+)
+from alertscore.core.drills.effects import Effect
+from alertscore.core.drills.failures import SeriesChange, exactly
+from alertscore.core.errors import InputError
+from alertscore.core.labels import LabelKey, Labels, carries, label_key
+from alertscore.core.promql.reach import Reading
+from alertscore.core.promql.rewrite import conditions_of
+from alertscore.core.promql.selector import Matcher, any_of
+from alertscore.core.rules.rule import Rule
+from alertscore.service.replay.simulation.responses import NoResponse, Responder, Response
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    """The moves on one subject's series that make a rule fire for it."""
+
+    subject: Labels
+    moves: Sequence[tuple[str, Level, Move]]  # each with the selector that found the series
+
+    @property
+    def description(self) -> str:
+        clauses = {
+            selector: level.describe(move, selector)
+            for selector, level, move in self.moves
+            if level.effect(move)
+        }
+        return " and ".join(clauses.values())
+
+    def changes(
+        self, altered: Callable[[Effect], Effect] = lambda same: same
+    ) -> list[SeriesChange]:
+        return [
+            exactly(label_key(level.labels), altered(effect))
+            for _, level, move in self.moves
+            if (effect := level.effect(move))
+        ]
+
+    def with_moves(self, altered: Callable[[Move], Move]) -> "Breach":
+        return replace(
+            self, moves=[(name, level, altered(move)) for name, level, move in self.moves]
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Subject:
+    """The series of one selector that bear on the same alerts."""
+
+    selector: str
+    labels: Labels
+    levels: Sequence[Level]
+
+    def moved(self, move: Move) -> Breach:
+        return Breach(self.labels, [(self.selector, level, move) for level in self.levels])
+
+
+@dataclass(frozen=True)
+class BreachFinder:
+    responder: Responder
+    most_subjects: int
+    refinements: int
+    telling_apart: Sequence[Reading] = ()  # subjects that these tell apart are all tried
+
+    def breaches(self, rule: Rule, expr: str) -> list[Breach]:
+        """For some subjects, the changes under which one branch of a rule holds for its `for`.
+
+        Raises if it cannot be run at all.
+        """
+        if rule.grafana:
+            return self._of_one_selector(rule)
+        if asks_the_impossible(expr):
+            return []
+        plain = replace(rule, expr=expr, labels={}, limit=0, keep_firing_for=0)
+        conditions = conditions_of(expr)
+        found = self._of_one_selector(plain)
+        if found or conditions == [expr]:
+            return found
+        # Several conditions must hold at once, or one holds only at other times of the day.
+        parts = [self._of_one_selector(replace(plain, expr=each)) for each in conditions]
+        if len(parts) == 1:
+            return parts[0]
+        moves = [move for part in parts for breach in part for move in breach.moves]
+        return [Breach({}, moves)] if moves else []
+
+    def _of_one_selector(self, rule: Rule) -> list[Breach]:
+        """Scale each selector's series in turn, and only then try the other moves."""
+        readings = self.responder.reader.inputs(rule).raw
+        subjects = [own for each in readings if (own := self._subjects(rule, each))]
+        # What never varies is more likely a size or a limit than what fails.
+        subjects.sort(key=lambda own: all(level.is_constant for s in own for level in s.levels))
+        for own in subjects:
+            if found := self._first_firing(rule, own, [SCALINGS] * len(own)):
+                return self._refined(rule, found)
+        for own in subjects:
+            moves = other_moves(rule.expr, [level.labels for level in own[0].levels])
+            if found := self._first_firing(rule, own, [moves] * len(own)):
+                return [subject.moved(move) for subject, move in found]
+        return []
+
+    def _refined(self, rule: Rule, found: Sequence[tuple[_Subject, Move]]) -> list[Breach]:
+        """Narrow each subject's scaling down to the mildest that fires."""
+        subjects = [subject for subject, _ in found]
+        bounds = [(step_before(move), move) for _, move in found]
+        for _ in range(self.refinements):
+            ladders = [
+                [milder, *steps_between(milder, firing), firing] for milder, firing in bounds
+            ]
+            inner = self._first_firing(rule, subjects, [ladder[1:-1] for ladder in ladders])
+            firing_of = {id(subject): move for subject, move in inner}
+            places = [
+                ladder.index(firing_of.get(id(subject), ladder[-1]), 1)
+                for subject, ladder in zip(subjects, ladders, strict=True)
+            ]
+            bounds = [(own[at - 1], own[at]) for own, at in zip(ladders, places, strict=True)]
+        return [s.moved(move.with_margin) for s, (_, move) in zip(subjects, bounds, strict=True)]
+
+    def _first_firing(
+        self, rule: Rule, subjects: Sequence[_Subject], ladders: Sequence[Sequence[Move]]
+    ) -> list[tuple[_Subject, Move]]:
+        """The first move of each subject's ladder that fires for it, if one does.
+
+        Subjects do not bear on one another, so each scenario takes one step for all of them.
+        """
+        responder, scope = self.responder, _scope([subject.labels for subject in subjects])
+        scenarios = []
+        for moves in zip(*ladders, strict=True):
+            changes = [
+                c for s, m in zip(subjects, moves, strict=True) for c in s.moved(m).changes()
+            ]
+            changed = {label_key(change.created): change for change in changes}
+            scenarios.append(responder.scenario(rule, changed, scope, responder.stretch.onset))
+        responses = responder.responses(rule, scenarios)
+        if isinstance(responses[0], NoResponse):
+            raise InputError(responses[0].reason)
+        fired = [_labels_fired(each) if isinstance(each, Response) else [] for each in responses]
+        found = []
+        for subject, ladder in zip(subjects, ladders, strict=True):
+            firing = (
+                move
+                for move, alerts in zip(ladder, fired, strict=True)
+                if any(carries(labels, subject.labels) for labels in alerts)
+            )
+            found += [(subject, move) for move in islice(firing, 1)]
+        return found
+
+    def _subjects(self, rule: Rule, reading: Reading) -> list[_Subject]:
+        """A selector's series by subject: one of each kind first, and more if there is room."""
+        reader, stretch = self.responder.reader, self.responder.stretch
+        series = stretch.index(reading).series
+        names = [n for n in {n for own in series for n in own} if reader.partitions(rule, n)]
+        keys = sorted({label_key({n: own[n] for n in names if n in own}) for own in series})
+        kinds: dict[object, list[LabelKey]] = {}
+        for key in keys:
+            kinds.setdefault(kind_of(dict(key), self.telling_apart), []).append(key)
+        # Taken from both ends and the middle, since neighbours are often alike in every way.
+        spread = [own[:: max(1, len(own) // self.most_subjects)] for own in kinds.values()]
+        in_turn = (key for keys in zip_longest(*spread) for key in keys if key is not None)
+        chosen = list(islice(in_turn, max(self.most_subjects, len(kinds))))
+        levels: dict[LabelKey, list[Level]] = {key: [] for key in chosen}
+        exprs = " or ".join(each.expr for each in (rule, *reader.inputs(rule).recordings))
+        for samples in stretch.samples(reading, _scope(list(map(dict, chosen)))):
+            key = label_key({n: samples.labels[n] for n in names if n in samples.labels})
+            if key in levels:
+                levels[key].append(Level.of(samples, exprs, reading.back))
+        return [_Subject(reading.selector, dict(key), own) for key, own in levels.items() if own]
+
+
+def kind_of(subject: Labels, readings: Sequence[Reading]) -> tuple[bool, ...]:
+    """Which of some selectors a subject passes, as far as its labels tell."""
+    return tuple(
+        all(m.accepts(subject[m.name]) for m in reading.others if m.name in subject)
+        for reading in readings
+    )
+
+
+def _scope(subjects: Sequence[Labels]) -> list[Matcher]:
+    """Matchers that keep the series of all these subjects."""
+    names = sorted({name for subject in subjects for name in subject})
+    return [any_of(name, sorted({each.get(name, "") for each in subjects})) for name in names]
+
+
+def _labels_fired(response: Response) -> list[Labels]:
+    return [response.noticing.labels(row) for row in range(len(response.noticing))]

@@ -1,0 +1,258 @@
+"""Choosing the drills to run, and running a rule set through them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import compress
+from typing import Self
+
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.failures import (
+    ALL_LABELS,
+    OWN_BREACH,
+    PLACEHOLDER,
+    TWO_AT_ONCE,
+    Drill,
+    Failure,
+    at_once,
+)
+from alertscore.core.drills.past import AGAIN, PAST_INCIDENT, departure, past_drills
+from alertscore.core.drills.results import Drilled
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.inference.subjects import SAME, Subjects
+from alertscore.core.labels import SUBJECT_LABELS, Labels, label_key
+from alertscore.core.promql.reach import Reading
+from alertscore.core.promql.selector import Matcher, any_of, format_selector
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.tables import Record
+from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
+from alertscore.service.formats.rules.failure_files import read_failures
+from alertscore.service.history import History
+from alertscore.service.history.evaluator import program
+from alertscore.service.progress import Progress
+from alertscore.service.replay.engine import Range
+from alertscore.service.replay.simulation.batches import DrillHistory
+from alertscore.service.replay.simulation.calm_stretch import CalmHints, CalmStretch
+from alertscore.service.replay.simulation.judge import DrillJudge
+from alertscore.service.replay.simulation.responses import Remembered, Responder
+from alertscore.service.replay.simulation.rule_inputs import RuleReader, changed_by
+from alertscore.service.scores.scorer import Scorer
+
+
+def on_every_subject(failures: Sequence[Failure], stretch: CalmStretch) -> list[Drill]:
+    """The drills of all failures. The user's own take the place of the catalogue's namesakes."""
+    own = {failure.name for failure in failures if failure.source}
+    drills: dict[str, Drill] = {}
+    for failure in failures:
+        if not failure.source and (failure.name in own or not stretch.has_targets):
+            continue
+        try:
+            found = _on_subjects_of(failure, stretch)
+        except (UnreachableError, MissingProgramError):
+            raise
+        except SourceError as error:
+            raise InputError(
+                f"the subjects of {failure.name} could not be found: {error}"
+            ) from None
+        if failure.source and found:
+            _refuse_slips(failure, found, stretch)
+        for drill in found:
+            drills.setdefault(drill.id, drill)
+    return list(drills.values())
+
+
+def _on_subjects_of(failure: Failure, stretch: CalmStretch) -> list[Drill]:
+    subjects = list(stretch.results_of(failure.subjects))
+    exprs = {pattern.of for pattern in failure.patterns if pattern.of and subjects}
+    related = {expr: [labels for labels, _ in stretch.results_of(expr)] for expr in exprs}
+    return [failure.on_subject(labels, value, related) for labels, value in subjects]
+
+
+def _refuse_slips(failure: Failure, drills: Sequence[Drill], stretch: CalmStretch) -> None:
+    """A misspelt label or metric would change nothing, and then be reported as a hole."""
+    known = sorted({name for drill in drills for name in drill.labels})
+    for name in (*failure.by, *PLACEHOLDER.findall(failure.title)):
+        if name not in (*known, "job", "instance", ALL_LABELS):
+            raise InputError(
+                f"{failure.source}: no result of `subjects` has the label {quoted(name)}; "
+                + suggest(name, known)
+            )
+    for changes in zip(*(drill.changes for drill in drills), strict=False):
+        selectors = [format_selector(change.matchers) for change in changes]
+        if not (changes[0].creates or any(map(stretch.has_result, selectors))):
+            raise InputError(
+                f"{failure.source}: nothing matches {selectors[0]}; check `series` and `matching`"
+            )
+
+
+def alike(
+    drills: Sequence[Drill], read: Sequence[Reading], stretch: CalmStretch
+) -> list[list[Drill]]:
+    """The drills of one failure whose series the same selectors find, in groups."""
+    groups: dict[object, list[Drill]] = {}
+    for drill in drills:
+        finding = tuple(bool(changed_by(drill, reading, stretch)) for reading in read)
+        groups.setdefault((drill.failure, drill.title, finding), []).append(drill)
+    return list(groups.values())
+
+
+def pairs_among(groups: Sequence[Sequence[Drill]], told: Collection[str]) -> list[Drill]:
+    """For each failure, two subjects at once of which someone would hear singly."""
+    pairs: dict[str, Drill] = {}
+    for group in sorted(groups, key=len, reverse=True):
+        if len(group) > 1 and group[0].id in told:
+            pairs.setdefault(group[0].failure, at_once(group[0], group[1]))
+    return list(pairs.values())
+
+
+def from_incidents(
+    record: Record, read: Sequence[Reading], stretch: CalmStretch, sources: Sequence[History]
+) -> Iterator[Drill]:
+    """Drills from the latest incidents that name a subject, and that one of the sources holds."""
+    incidents = compress(record.incidents.events, ~record.incidents_in_maintenance)
+    usable = [each for each in incidents if each.labels and each.end]
+    if not usable:
+        return
+    today = {label_key(s): s for reading in read for s in stretch.index(reading).series}
+    for incident in usable[-heuristics.PAST_INCIDENTS :]:
+        if naming := _naming(incident, list(today.values())):
+            yield from _again(incident, naming, list(today.values()), sources)
+
+
+def _naming(incident: Incident, today: Sequence[Labels]) -> Matcher | None:
+    """A matcher for the series about an incident's subject."""
+    subjects = Subjects([incident.labels], frozenset(), frozenset())
+    for name in dict.fromkeys([*incident.labels, *SUBJECT_LABELS]):
+        values = sorted({labels[name] for labels in today if name in labels})
+        if same := [value for value in values if subjects.relations({name: value})[0] == SAME]:
+            return any_of(name, same)
+    return None
+
+
+def _again(
+    incident: Incident, naming: Matcher, today: Sequence[Labels], sources: Sequence[History]
+) -> Iterator[Drill]:
+    own = [labels for labels in today if naming.accepts(labels.get(naming.name, ""))]
+    if len(own) > heuristics.MOST_SERIES:
+        return
+    matchers = [any_of("__name__", sorted({labels["__name__"] for labels in own})), naming]
+    calm_until = incident.start - heuristics.CALM_MARGIN
+    end = min(incident.end or 0, incident.start + heuristics.LONGEST_PAST_INCIDENT)
+    for source in sources:
+        samples = source.select(matchers, calm_until - heuristics.CALM_LENGTH, end)
+        departures = {
+            label_key(series.labels): effect
+            for series in samples
+            if (effect := departure(series, calm_until, incident.start, end))
+        }
+        if departures:
+            yield from past_drills(incident, naming.name, departures, today)
+        if samples:
+            return
+
+
+class Driller:
+    """It remembers what each rule did in each drill, so a second rule set costs only its edits."""
+
+    def __init__(
+        self, sources: Sequence[History], scorer: Scorer, asked: Range, hints: CalmHints
+    ) -> None:
+        """The calm stretch comes from the first source, and past incidents from any."""
+        program("prometheus")
+        self._sources = sources
+        self._scorer = scorer
+        self.failures: Sequence[Failure] = read_failures(scorer.config.failures)
+        self.stretch = CalmStretch(sources[0], scorer.inputs.record, asked, scorer.at, hints)
+        self._history = DrillHistory(self.stretch, scorer)
+        self._remembered = Remembered()
+        self._plans: dict[object, list[Drill]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._history.__exit__()
+
+    def plan(self, *rule_sets: Sequence[Rule], only: Collection[str] = ()) -> list[Drill]:
+        """The drills for a baseline and the rules beside it, of all failures or of some."""
+        names = [*(each.name for each in self.failures), TWO_AT_ONCE, PAST_INCIDENT, OWN_BREACH]
+        for name in only:
+            if name not in names:
+                raise InputError(f"there is no failure {quoted(name)}; {suggest(name, names)}")
+        read = self.read_by(rule_sets)
+        key = repr(rule_sets[0]), frozenset(reading.selector for reading in read)
+        if key not in self._plans:
+            singles = self._on_every_subject
+            groups = alike(singles, read, self.stretch)
+            if len(singles) > heuristics.MOST_DRILLS:
+                singles = [replace(group[0], stands_for=len(group)) for group in groups]
+            results = self.run(rule_sets[0], singles, Paging()).results
+            told = {each.drill.id for each in results if each.firsts}
+            pairs = pairs_among(groups, told)
+            self._plans[key] = [*singles, *pairs, *self._from_incidents(rule_sets[0], read)]
+        return [drill for drill in self._plans[key] if not only or drill.failure in only]
+
+    def run(
+        self,
+        rules: Sequence[Rule],
+        drills: Sequence[Drill],
+        paging: Paging,
+        progress: Progress = lambda _: None,
+    ) -> Drilled:
+        judge = DrillJudge(
+            rules=[self.running(rule) for rule in rules if not rule.records],
+            unheard=self._scorer.config.exclude_rules,
+            responder=self.responder(rules),
+            paging=paging,
+        )
+        results, at_other_hours = judge.results(drills, progress)
+        return Drilled(
+            results=[result for result in results if result.drill.failure != OWN_BREACH],
+            breaches=[result for result in results if result.drill.failure == OWN_BREACH],
+            at_other_hours=at_other_hours,
+            calm=(self.stretch.window.start, self.stretch.window.end),
+            unjudged=sorted(judge.unjudged.items()),
+            without_subjects=self.without_subjects,
+        )
+
+    def running(self, rule: Rule) -> Rule:
+        """A rule with the settings that the samples' server gives it."""
+        return self._history.ruler().running(rule)
+
+    def responder(self, rules: Sequence[Rule]) -> Responder:
+        """For running single rules among these recording rules."""
+        reader = RuleReader([self.running(rule) for rule in rules if rule.records], self.stretch)
+        return Responder(reader, self._history, self.stretch, self._remembered)
+
+    @cached_property
+    def without_subjects(self) -> list[str]:
+        """The user's own failures for which `subjects` has no result."""
+        applying = {drill.failure for drill in self._on_every_subject}
+        return [each.name for each in self.failures if each.source and each.name not in applying]
+
+    def _from_incidents(self, rules: Sequence[Rule], read: Sequence[Reading]) -> list[Drill]:
+        """Build drills from past incidents, skipping those that the rules miss today."""
+        record = self._scorer.inputs.record
+        drills = list(from_incidents(record, read, self.stretch, self._sources))
+        unchanged = [drill for drill in drills if drill.subject["variant"] == AGAIN]
+        results = self.run(rules, unchanged, Paging()).results
+        noticed = {result.drill.group[0] for result in results if result.is_noticed}
+        return [drill for drill in drills if drill.group[0] in noticed]
+
+    @cached_property
+    def _on_every_subject(self) -> list[Drill]:
+        return on_every_subject(self.failures, self.stretch)
+
+    def read_by(self, rule_sets: Sequence[Sequence[Rule]]) -> list[Reading]:
+        """The selectors of raw series that some rule sets read."""
+        read: dict[str, Reading] = {}
+        for rules in rule_sets:
+            reader = RuleReader(rules, self.stretch)
+            for rule in (rule for rule in rules if not (rule.records or rule.problem)):
+                with suppress(InputError):  # it is named when it is run
+                    for reading in reader.inputs(rule).raw:
+                        read[reading.selector] = replace(reading, back=0, ahead=0)
+        return [reading for _, reading in sorted(read.items())]

@@ -1,0 +1,205 @@
+"""The drills that try an edit: the old rule's own breach, steady, with dips, and severe."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import starmap
+
+import numpy as np
+
+from alertscore.core.arrays import Ints
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.breaches import beyond_habit
+from alertscore.core.drills.effects import Becomes, CountsOn, Effect, Ends, Intermittent
+from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
+from alertscore.core.firing import skim
+from alertscore.core.firing.grid import Grid
+from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS
+from alertscore.core.labels import Labels, is_virtual_device
+from alertscore.core.promql.rewrite import branches_of
+from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.search.branches import is_about_state
+from alertscore.core.search.heuristics import ABOUT_AS_HIGH, FEWEST_HABIT_DAYS
+from alertscore.core.times import DAY, MINUTE, Millis, describe_duration
+from alertscore.service.history import History
+from alertscore.service.history.values import read_values
+from alertscore.service.replay.simulation.breach_search import Breach, BreachFinder, kind_of
+from alertscore.service.replay.simulation.calm_stretch import CalmStretch
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdleFirings:
+    """When an old rule fired outside all incidents, and the samples in which it did."""
+
+    history: History
+    spans: Spans  # from when each condition began to hold
+    series: Sequence[Labels]  # those that fired
+    is_excerpt: bool  # such as one week, in which a weekly job runs only once
+    is_said_noise: bool  # the user labelled some of the rule's alerts so
+    prepared: Callable[[Rule], Rule]  # a rule as that history can be asked for it
+
+
+@dataclass(frozen=True, slots=True)
+class _Noise:
+    """How far one branch of a rule goes again and again, for nothing."""
+
+    firings: Spans
+    raised: str | None = None  # the branch with a limit that only a failure at full force passes
+    needs_time: bool = False  # only by lasting can a failure be told from it
+
+
+def breach_drills(
+    rule: Rule,
+    place: str,
+    finder: BreachFinder,
+    idle: IdleFirings | None,
+    is_critical: bool,
+    max_delay: Millis,
+) -> Iterator[Drill]:
+    """The drills for each branch of a rule. `place` tells it from its namesakes."""
+    for number, expr in enumerate([rule.expr] if rule.grafana else branches_of(rule.expr), 1):
+        noise = (
+            _noise_of(replace(rule, expr=expr), idle, finder.responder.stretch) if idle else None
+        )
+        beyond = finder.breaches(rule, noise.raised) if noise and noise.raised else []
+        # A critical rule is held to today's condition when that lasts, whatever it does daily.
+        lasting = beyond if beyond and not is_critical else finder.breaches(rule, expr)
+        needs_time = (
+            noise and not is_critical and (noise.needs_time or (noise.raised and not beyond))
+        )
+        plan = _Plan(
+            rule, f"{place}.{number}", finder, noise.firings if noise and needs_time else None
+        )
+        if idle and idle.is_excerpt and not (noise or is_critical):
+            plan = replace(plan, routine=idle.spans)
+        if noise:
+            lasting, beyond = _on_real_devices(lasting), _on_real_devices(beyond)
+        yield from plan.steady(lasting)
+        yield from plan.with_dips(beyond or lasting, noise is not None, max_delay)
+        yield from plan.severe(lasting)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    rule: Rule
+    place: str
+    finder: BreachFinder
+    outlasts: Spans | None
+    routine: Spans | None = None
+
+    def steady(self, breaches: Sequence[Breach]) -> Iterator[Drill]:
+        for breach in self._one_of_each(breaches):
+            drill = self._drill("steady", breach.description, breach.subject, breach.changes())
+            yield replace(drill, tries_all_hours=True)
+
+    def with_dips(
+        self, breaches: Sequence[Breach], has_habit: bool, max_delay: Millis
+    ) -> Iterator[Drill]:
+        rule, stretch = self.rule, self.finder.responder.stretch
+        inputs = self.finder.responder.reader.inputs(rule)
+        pause = max(MINUTE, rule.interval)
+        # A range takes as long as it is to recover from a dip.
+        recovery = inputs.back + 2 * pause
+        lasts = rule.hold + heuristics.BETWEEN_DIPS + recovery
+        lasts += max(0, max_delay - MAX_DELAY)  # whoever allows more delay means a longer `for`
+        if has_habit:
+            longest_pause = max(pause, stretch.spacing)
+            lasts = max(lasts, heuristics.SAMPLES_BETWEEN_DIPS * longest_pause)
+            lasts = max(lasts, heuristics.LONGEST_SAFE_HOLD + recovery + 2 * longest_pause)
+
+        def dipping(effect: Effect) -> Effect:
+            if isinstance(effect, Ends | Becomes | CountsOn):
+                return Intermittent(effect, lasts, pause)
+            return effect
+
+        for breach in self._one_of_each(breaches):
+            if (changes := breach.changes(dipping)) != breach.changes():
+                title = (
+                    f"{breach.description}, but for a dip every {describe_duration(lasts + pause)}"
+                )
+                yield self._drill("with dips", title, breach.subject, changes)
+
+    def severe(self, breaches: Sequence[Breach]) -> Iterator[Drill]:
+        severe = [breach.with_moves(lambda move: move.severe) for breach in breaches]
+        if severe:
+            where = f" on {len(severe)} subjects at once" if len(severe) > 1 else ""
+            changes = [change for breach in severe for change in breach.changes()]
+            yield self._drill("severe", severe[0].description + where, {}, changes)
+
+    def _one_of_each(self, breaches: Sequence[Breach]) -> list[Breach]:
+        """One for each set of subjects that the selectors can tell apart."""
+        kinds = {kind_of(each.subject, self.finder.telling_apart): each for each in breaches[::-1]}
+        return list(kinds.values())[::-1]
+
+    def _drill(
+        self, way: str, title: str, subject: Labels, changes: Sequence[SeriesChange]
+    ) -> Drill:
+        return Drill(
+            failure=OWN_BREACH,
+            title=title,
+            subject=subject,
+            way=f"{self.rule.name} {self.place} {way}",
+            changes=changes,
+            tries_all_hours=False,
+            outlasts=self.outlasts,
+            routine=self.routine or self.outlasts,
+        )
+
+
+def _on_real_devices(breaches: Sequence[Breach]) -> list[Breach]:
+    """A noisy rule may leave out a virtual device, unless it watches nothing else."""
+    real = [each for each in breaches if not any(starmap(is_virtual_device, each.subject.items()))]
+    return real or list(breaches)
+
+
+def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise | None:
+    """What a branch of a rule does by habit, or None if it has none."""
+    spans = idle.spans
+    if not (len(spans.start) and _is_habit(spans.start, idle)):
+        return None
+    threshold = main_threshold(branch.expr)
+    asked = idle.prepared(branch)
+    grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
+    expr = skim.focused(asked, asked.expr, idle.series)
+    worst = f"max({threshold.sign if threshold else 1} * ({expr}\n))"
+    rows = read_values(idle.history, worst, grid)
+    times = grid.time(np.arange(grid.first, grid.last + 1))
+    values = rows[0][1] if rows else np.full(len(grid), np.nan)
+    is_idle = np.isfinite(values) & (
+        times < spans.end[spans.start.searchsorted(times, "right") - 1]
+    )
+    if not _is_habit(times[is_idle], idle):
+        return None
+    if is_about_state(branch.expr, threshold):
+        return _Noise(spans)
+    if not (threshold and threshold.value_expr) or branch.value_limits or branch.grafana:
+        return _Noise(spans, needs_time=True)
+    usual = _usual(main_threshold(asked.expr) or threshold, stretch)
+    _, day = np.unique(times[is_idle] // DAY, return_inverse=True)
+    daily = np.full(day.max() + 1, -np.inf)
+    np.maximum.at(daily, day, values[is_idle])
+    peak, second = np.sort(daily)[-1], np.sort(daily)[-min(2, len(daily))]
+    if not idle.is_said_noise:  # one day that stands out may have been an outage
+        peak = min(peak, second + ABOUT_AS_HIGH * (second - usual))
+    if {abs(usual), abs(peak)} == {0, 1} and np.isin(np.abs(values[is_idle]), (0, 1)).all():
+        return _Noise(spans)  # a flag
+    limit, is_reached = beyond_habit(threshold, usual, float(peak))
+    return _Noise(spans, threshold.with_value(limit), is_reached)
+
+
+def _is_habit(times: Ints, idle: IdleFirings) -> bool:
+    days = np.unique(times // DAY)
+    if idle.is_said_noise or idle.is_excerpt:
+        return len(days) > (0 if idle.is_said_noise else 1)
+    is_weekly = len(days) >= FEWEST_ROUTINE_STARTS and len(np.unique(days % 7)) == 1
+    return is_weekly or len(days) >= FEWEST_HABIT_DAYS
+
+
+def _usual(threshold: Threshold, stretch: CalmStretch) -> float:
+    """The compared value in the calm stretch, signed so that higher is worse."""
+    values = threshold.sign * np.array([v for _, v in stretch.results_of(threshold.operand)])
+    limit = threshold.sign * threshold.value
+    calm = values[np.isfinite(values) & (values < limit)]
+    return float(np.median(calm)) if len(calm) else limit

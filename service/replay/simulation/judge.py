@@ -1,0 +1,336 @@
+"""Drills on one rule set: what fires for each, who is told, and otherwise why not."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.alerting_faults import heartbeat_receivers, may_inhibit
+from alertscore.core.drills.effects import Ends
+from alertscore.core.drills.failures import Drill, SeriesChange
+from alertscore.core.drills.onsets import holds_habit, hours_of, onsets_in
+from alertscore.core.drills.receivers import telling
+from alertscore.core.drills.results import Cause, DrillResult, Hours
+from alertscore.core.errors import InputError
+from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.inference.expressions import dead_selectors
+from alertscore.core.labels import Labels
+from alertscore.core.promql.clock import calendar_cycles
+from alertscore.core.promql.reach import readings
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.routing import Paging, satisfies
+from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import is_as_severe, severity_rank
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import Millis
+from alertscore.service.errors import noting
+from alertscore.service.progress import Progress
+from alertscore.service.replay.simulation.responses import NoResponse, Responder, Response
+from alertscore.service.replay.simulation.rule_inputs import Changed, may_change
+
+Responses = list[Response | NoResponse]  # of the rules that read what one drill changes
+
+
+@dataclass
+class DrillJudge:
+    rules: Sequence[Rule]  # as their ruler runs them
+    unheard: Collection[str]  # rules that notice nothing, though they may inhibit
+    responder: Responder
+    paging: Paging
+    unjudged: dict[str, str] = field(default_factory=dict)  # by rule, the first reason
+
+    def results(
+        self, drills: Sequence[Drill], progress: Progress = lambda _: None
+    ) -> tuple[list[DrillResult], list[DrillResult]]:
+        """Each drill's result at an ordinary hour, and those at other hours that are worse."""
+        stretch = self.responder.stretch
+        ordinary = [drill for drill in drills if not stretch.stops_alerting(drill)]
+        trials = [(drill, stretch.onset) for drill in ordinary]
+        responses = dict(zip(ordinary, self._run(self._readable, trials, progress), strict=True))
+        results, at_other_hours = [], []
+        for drill in drills:
+            if drill not in responses:
+                results.append(self._by_heartbeat(drill))
+                continue
+            best, worse = self._at_every_hour(drill, responses[drill])
+            result, muted = self._result(drill, best)
+            results.append(result)
+            if result.cause is None:
+                at_other_hours += worse
+            if muted:
+                untold = replace(result, receivers=[], cause="muted", concerned=result.rules)
+                at_other_hours.append(replace(untold, hours=muted))
+        return results, at_other_hours
+
+    @cached_property
+    def _readable(self) -> list[Rule]:
+        """The rules that can be run. Those that read ALERTS come last, since they need the rest."""
+        reader, readable = self.responder.reader, []
+        for rule in self.rules:
+            if problem := reader.problem(rule):
+                self.unjudged.setdefault(rule.name, problem)
+            else:
+                readable.append(rule)
+        return sorted(readable, key=lambda rule: reader.inputs(rule).reads_alerts)
+
+    @cached_property
+    def _unreadable(self) -> list[Rule]:
+        readable = set(map(id, self._readable))
+        return [rule for rule in self.rules if id(rule) not in readable]
+
+    @cached_property
+    def _heartbeats(self) -> list[Rule]:
+        return list(filter(is_heartbeat, self.rules))
+
+    @cached_property
+    def _not_heard(self) -> set[str]:
+        return {*self.unheard, *(rule.name for rule in self._heartbeats)}
+
+    def _reads_changed_series(self, rule: Rule, drill: Drill) -> bool:
+        """False if the rule's expression cannot be analysed, or every drill would be unknown."""
+        try:
+            return bool(self.responder.reader.changed(rule, drill))
+        except InputError:
+            return False
+
+    @cached_property
+    def _standing(self) -> list[AlertTable]:
+        """The alerts that fire all through the calm stretch, and so may inhibit a drill's."""
+        routing, responder, tables = self.paging.routing, self.responder, []
+        for rule in self._readable if routing else ():
+            assert routing is not None
+            if responder.reader.inputs(rule).reads_alerts or not may_inhibit(rule, routing):
+                continue
+            with noting(lambda _: None):  # it is named if a drill needs it
+                if responder.stretch.has_result(rule.expr):
+                    onset, length = responder.stretch.onset, heuristics.CALM_LENGTH
+                    calm = responder.scenario(rule, {}, [], onset, length)
+                    (response,) = responder.responses(rule, [calm])
+                    tables += [response.standing] if isinstance(response, Response) else []
+        return tables
+
+    def _run(
+        self,
+        rules: Sequence[Rule],
+        trials: Sequence[tuple[Drill, Millis]],
+        progress: Progress = lambda _: None,
+    ) -> list[Responses]:
+        """The responses to each drill at its onset. One rule is run on all of them at once."""
+        responder, reader = self.responder, self.responder.reader
+        responses: list[Responses] = [[] for _ in trials]
+        for done, rule in enumerate(rules, 1):
+            scenarios = {}
+            for number, (drill, onset) in enumerate(trials):
+                changed, alerts = reader.changed(rule, drill), []
+                if reader.inputs(rule).reads_alerts:
+                    alerts = [each.noticing for each in _noticing(responses[number])]
+                if changed or alerts:
+                    scope = reader.scope(rule, changed)
+                    scenarios[number] = responder.scenario(
+                        rule, changed, scope, onset, drill.duration, alerts
+                    )
+            answers = responder.responses(rule, list(scenarios.values()))
+            for number, response in zip(scenarios, answers, strict=True):
+                responses[number].append(response)
+                if isinstance(response, NoResponse) and not response.is_own_fault:
+                    self.unjudged.setdefault(rule.name, response.reason)
+            progress(done / len(rules))
+        return responses
+
+    def _heard(self, responses: Responses) -> list[Response]:
+        """Those that fire and are meant for people, the earliest first."""
+        heard = [each for each in _noticing(responses) if each.rule.name not in self._not_heard]
+        return sorted(heard, key=lambda response: response.first[0])
+
+    def _at_every_hour(
+        self, drill: Drill, responses: Responses
+    ) -> tuple[Responses, list[DrillResult]]:
+        """The responses at the best onset, and a result for each time of day that is worse."""
+        by_clock = [each.rule for each in responses if self._cycles(each.rule)]
+        always = self._heard([each for each in responses if not self._cycles(each.rule)])
+        deciding = [
+            each.rule
+            for each in responses
+            if isinstance(each, Response) and each.rule in by_clock and not self._is_blinded(each)
+            if not _is_in_time(always, each.rule.labels, drill.duration + each.rule.hold)
+        ]
+        if not deciding:
+            return responses, []
+        if not drill.tries_all_hours and self._heard(responses):
+            return responses, []
+        cycles: dict[Millis, Millis] = {}
+        for period, step in (item for rule in deciding for item in self._cycles(rule).items()):
+            cycles[period] = min(step, cycles.get(period, step))
+        usual_onset = self.responder.stretch.onset
+        onsets = {period: onsets_in(period, step, usual_onset) for period, step in cycles.items()}
+        every = [usual_onset, *(onset for own in onsets.values() for onset in own)]
+        brief = replace(drill, outlasts=None)  # the first minutes tell whether an hour is watched
+        answers = self._run(by_clock, [(brief, onset) for onset in every])
+        heard = {at: self._heard([*always, *own]) for at, own in zip(every, answers, strict=True)}
+        best = min(every, key=lambda onset: _urgency(heard[onset]))
+        if not heard[best]:
+            return responses, []
+        worse = [
+            self._at_worse_hours(drill, hours, heard[hours.start], heard[best], deciding)
+            for period, own in onsets.items()
+            for hours in hours_of(
+                own, [_is_worse(brief, heard[n], heard[best]) for n in own], period
+            )
+            if not (drill.routine and holds_habit(hours, drill.routine))
+        ]
+        if _is_worse(drill, heard[usual_onset], heard[best]):
+            (responses,) = self._run(self._readable, [(drill, best)])
+        return responses, worse if drill.tries_all_hours else []
+
+    def _cycles(self, rule: Rule) -> dict[Millis, Millis]:
+        recordings = self.responder.reader.inputs(rule).recordings
+        return calendar_cycles(" ".join(each.expr for each in (rule, *recordings)))
+
+    def _at_worse_hours(
+        self,
+        drill: Drill,
+        hours: Hours,
+        heard: Sequence[Response],
+        at_best: Sequence[Response],
+        deciding: Sequence[Rule],
+    ) -> DrillResult:
+        """It is a hole only if nothing at all fires in time, and for long."""
+        in_time = [each for each in heard if each.first[0] <= at_best[0].first[0] + MAX_DELAY]
+        is_hole = not in_time and hours.length > heuristics.UNWATCHED
+        return DrillResult(
+            drill=drill,
+            rules=list(dict.fromkeys(each.rule.name for each in in_time)),
+            receivers=[] if self.paging.routing else None,
+            cause="hours" if is_hole else None,
+            concerned=list(dict.fromkeys(rule.name for rule in deciding)),
+            hours=hours,
+        )
+
+    def _by_heartbeat(self, drill: Drill) -> DrillResult:
+        """The result of a failure that no rule can tell of, but a heartbeat that stops."""
+        result = DrillResult(drill=drill, stops_alerting=True)
+        if self.paging.routing is None:
+            beats = [rule.name for rule in self._heartbeats]
+            return replace(result, rules=beats, cause=None if beats else "no_heartbeat")
+        reached = {rule.name: heartbeat_receivers(rule, self.paging) for rule in self._heartbeats}
+        beats = [name for name, receivers in reached.items() if receivers]
+        receivers = sorted({name for beat in beats for name in reached[beat]})
+        cause: Cause | None = None if beats else "no_heartbeat"
+        return replace(result, rules=beats, receivers=receivers, cause=cause)
+
+    def _result(self, drill: Drill, responses: Responses) -> tuple[DrillResult, Hours | None]:
+        """The result, and the hours at which the routes would keep it from everyone."""
+        answered = [each for each in responses if isinstance(each, Response)]
+        for_people = [each for each in answered if each.rule.name not in self._not_heard]
+        # The quickest first, since those are the rules about outages.
+        blinded = sorted(filter(self._is_blinded, for_people), key=lambda each: each.rule.hold)
+        unanswered = [each for each in responses if isinstance(each, NoResponse)]
+        unjudged = {each.rule.name for each in unanswered if not each.is_own_fault}
+        unjudged |= {r.name for r in self._unreadable if self._reads_changed_series(r, drill)}
+        result = DrillResult(
+            drill=drill,
+            receivers=[] if self.paging.routing else None,
+            blind=list(dict.fromkeys(each.rule.name for each in blinded)),
+            unjudged=sorted(unjudged | {each.rule.name for each in for_people if each.is_masked}),
+        )
+        heard = self._heard(responses)
+        if not heard and result.unjudged:
+            return result, None
+        if not heard and unanswered:
+            failing = sorted({each.rule.name for each in unanswered})
+            return replace(result, cause="rule_fails", concerned=failing), None
+        if not heard:
+            cause, concerned = self._why_unnoticed(drill, for_people, result.blind)
+            return replace(result, cause=cause, concerned=concerned), None
+        result = replace(
+            result,
+            rules=list(dict.fromkeys(each.rule.name for each in heard)),
+            fired=[each.rule for each in heard],
+            firsts=[each.first for each in heard],
+        )
+        return (
+            self._with_receivers(result, heard, answered) if self.paging.routing else (result, None)
+        )
+
+    def _with_receivers(
+        self, result: DrillResult, heard: Sequence[Response], answered: Sequence[Response]
+    ) -> tuple[DrillResult, Hours | None]:
+        responding = {each.rule.name for each in answered}
+        inhibiting = [each.noticing for each in answered if each.rule.name in self._not_heard]
+        inhibiting += [each.standing for each in answered]
+        inhibiting += [alerts for alerts in self._standing if alerts.rule not in responding]
+        others = [each for each in inhibiting if len(each) and each.rule not in result.rules]
+        told = telling(self.paging, [each.noticing for each in heard], others)
+        concerned = result.rules if told.cause else []
+        result = replace(result, receivers=told.receivers, cause=told.cause, concerned=concerned)
+        return result, told.muted
+
+    def _is_blinded(self, response: Response) -> bool:
+        """Whether the rule needs a series that the drill takes away."""
+        changed, recordings = response.scenario.changed, self.responder.reader.recordings
+        gone = [dict(key) for key, change in changed.items() if isinstance(change.effect, Ends)]
+
+        def has_vanished(selector: str) -> bool:
+            return any(
+                reading.metric in recordings
+                or any(satisfies(labels, (*reading.names, *reading.others)) for labels in gone)
+                for reading in readings(selector, 0) or ()
+            )
+
+        if not gone or len(response.noticing):
+            return False
+        return bool(dead_selectors(response.rule.expr, has_vanished, recordings))
+
+    def _why_unnoticed(
+        self, drill: Drill, responses: Sequence[Response], blind: Sequence[str]
+    ) -> tuple[Cause, list[str]]:
+        if not drill.changes:
+            return "invisible", []
+        seeing = [each for each in responses if each.rule.name not in blind]
+        if firing := {e.rule.name for e in seeing if e.scenario.scope and len(e.standing)}:
+            return "already_firing", sorted(firing)
+        # The first change is the one that tells of the failure; the others only come with it.
+        telltale = drill.changes[0]
+        if reading := {e.rule.name for e in seeing if _is_on_metric(telltale, e.scenario.changed)}:
+            return "threshold", sorted(reading)
+        if not isinstance(telltale.effect, Ends):
+            reader = self.responder.reader
+            near = {
+                rule.name
+                for rule in self._readable
+                if any(
+                    each.metric and may_change(telltale, each) for each in reader.inputs(rule).raw
+                )
+            }
+            if near - set(blind):
+                return "selector", sorted(near - set(blind))
+        if seeing and not blind:
+            return "threshold", sorted({each.rule.name for each in seeing})
+        return ("vanished", list(blind)) if blind else ("unread", [])
+
+
+def _noticing(responses: Responses) -> Iterator[Response]:
+    return (each for each in responses if isinstance(each, Response) and len(each.noticing))
+
+
+def _is_in_time(heard: Sequence[Response], labels: Labels, due: Millis) -> bool:
+    """Whether an alert as urgent as one with these labels comes about when that is due."""
+    firsts = (each.first for each in heard)
+    return any(at <= due + MAX_DELAY and is_as_severe(own, labels) for at, own in firsts)
+
+
+def _is_worse(drill: Drill, heard: Sequence[Response], at_best: Sequence[Response]) -> bool:
+    """Whether some alert that comes at the best onset has none as urgent in time."""
+    firsts = (each.first for each in at_best)
+    return not all(_is_in_time(heard, labels, max(at, drill.duration)) for at, labels in firsts)
+
+
+def _urgency(heard: Sequence[Response]) -> tuple[int, Millis]:
+    """A key that sorts first the most severe alerts, and then the earliest."""
+    return min(((-severity_rank(e.first[1]), e.first[0]) for e in heard), default=(1, 0))
+
+
+def _is_on_metric(change: SeriesChange, changed: Changed) -> bool:
+    """Whether one of the changed series is this change's own, or of the one metric it names."""
+    metric = change.created.get("__name__")
+    return change in changed.values() or any(("__name__", metric) in key for key in changed)

@@ -1,0 +1,163 @@
+"""What one rule does when some series change, beyond what it does on the calm stretch anyway."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from alertscore.core.drills import heuristics
+from alertscore.core.drills.effects import FallsDue
+from alertscore.core.errors import InputError
+from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.selector import Matcher
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.tables import OPEN, AlertTable
+from alertscore.core.times import Millis
+from alertscore.service.errors import SourceError
+from alertscore.service.replay.simulation.batches import DrillHistory, Scenario
+from alertscore.service.replay.simulation.calm_stretch import CalmStretch
+from alertscore.service.replay.simulation.rule_inputs import Changed, RuleReader
+
+# What Prometheus, or our own reading of its results, says of a rule that it would fail to evaluate.
+_RULE_FAILS = re.compile(
+    r"fails the rule in Prometheus|duplicate series|many-to-(many|one)|same labelset"
+    r"|multiple matches for labels"
+)
+
+Remembered = dict[object, AlertTable | InputError | SourceError]
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """What one rule did in one scenario."""
+
+    rule: Rule
+    scenario: Scenario
+    noticing: AlertTable  # the alerts that are due to the changes
+    standing: AlertTable  # those that fire before them and all through them
+    is_masked: bool  # it fires, but does so on the unchanged stretch too
+
+    @property
+    def first(self) -> tuple[Millis, Labels]:
+        """Its first alert's time from the onset, and its labels."""
+        row = int(self.noticing.start.argmin())
+        return int(self.noticing.start[row]) - self.scenario.onset, self.noticing.labels(row)
+
+
+@dataclass(frozen=True, slots=True)
+class NoResponse:
+    """A rule that could not be run in one scenario."""
+
+    rule: Rule
+    reason: str
+
+    @property
+    def is_own_fault(self) -> bool:
+        """Whether the real rule would fail too, so that it is known to fire nothing."""
+        return bool(_RULE_FAILS.search(self.reason))
+
+
+@dataclass(frozen=True)
+class Responder:
+    """For one rule set. What it has run is remembered across rule sets."""
+
+    reader: RuleReader
+    history: DrillHistory
+    stretch: CalmStretch
+    remembered: Remembered
+
+    def scenario(
+        self,
+        rule: Rule,
+        changed: Changed,
+        scope: Sequence[Matcher],
+        onset: Millis,
+        duration: Millis = 0,
+        alerts: Sequence[AlertTable] = (),
+    ) -> Scenario:
+        """Changes that are complete after `duration`, and watched for as long as a rule needs."""
+        settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
+        length = duration + min(self.reader.inputs(rule).back, heuristics.LONGEST_RANGE) + settling
+        length += self.stretch.lookback  # the next scrape may be that long in coming
+        length += max((int(each.start.max()) - onset for each in alerts), default=0)
+        # Where only the clock moves, the time before the onset looks just like the time after.
+        is_foregone = any(isinstance(change.effect, FallsDue) for change in changed.values())
+        window = Window(onset - (0 if is_foregone else settling), onset + length, closed=True)
+        return Scenario(window=window, scope=scope, onset=onset, changed=changed, alerts=alerts)
+
+    def responses(self, rule: Rule, scenarios: Sequence[Scenario]) -> list[Response | NoResponse]:
+        """Run a rule in each scenario, and where it fires, on the unchanged stretch too."""
+        outcomes = self.alerts(rule, scenarios)
+        to_compare = {
+            number: replace(scenario, changed={}, alerts=())
+            for number, (scenario, alerts) in enumerate(zip(scenarios, outcomes, strict=True))
+            if isinstance(alerts, AlertTable) and (alerts.start >= scenario.onset).any()
+        }
+        calm = dict(zip(to_compare, self.alerts(rule, list(to_compare.values())), strict=True))
+        return [
+            _response(rule, scenario, alerts, calm.get(number))
+            for number, (scenario, alerts) in enumerate(zip(scenarios, outcomes, strict=True))
+        ]
+
+    def alerts(
+        self, rule: Rule, scenarios: Sequence[Scenario]
+    ) -> list[AlertTable | InputError | SourceError]:
+        """All of a rule's alerts in each scenario, or why it could not be run there."""
+        if not scenarios:
+            return []
+        rules = (rule, *self.reader.inputs(rule).recordings)
+        version = repr([replace(each, annotations={}) for each in rules])
+        keys = [(version, _identity(scenario)) for scenario in scenarios]
+        new = {k: s for k, s in zip(keys, scenarios, strict=True) if k not in self.remembered}
+        fired = self.history.fire(rule, self.reader, list(new.values()))
+        self.remembered.update(zip(new, fired, strict=True))
+        return [self.remembered[key] for key in keys]
+
+
+def _identity(scenario: Scenario) -> object:
+    """All of a scenario that decides what fires in it."""
+    effects = frozenset((key, change.effect) for key, change in scenario.changed.items())
+    alerts = tuple(
+        (table.rule, label_key(table.labels(row)), int(table.start[row]), int(table.end[row]))
+        for table in scenario.alerts
+        for row in range(len(table))
+    )
+    return scenario.window, scenario.onset, tuple(scenario.scope), effects, alerts
+
+
+def _response(
+    rule: Rule,
+    scenario: Scenario,
+    alerts: AlertTable | Exception,
+    calm: AlertTable | Exception | None,
+) -> Response | NoResponse:
+    if isinstance(alerts, Exception):
+        return NoResponse(rule, str(alerts))
+    if isinstance(calm, Exception):
+        return NoResponse(rule, str(calm))
+    is_new = alerts.start >= scenario.onset
+    noticing = alerts.take(is_new)
+    if calm is not None:
+        noticing = _beyond(noticing, calm, scenario.window)
+    standing = alerts.take(~is_new & (alerts.end == OPEN))
+    return Response(rule, scenario, noticing, standing, bool(is_new.any()) and not len(noticing))
+
+
+def _beyond(alerts: AlertTable, calm: AlertTable, window: Window) -> AlertTable:
+    """The alerts that the unchanged stretch does not raise too."""
+    if not len(calm):
+        return alerts
+    calm_spans: dict[object, list[tuple[int, int]]] = {}
+    for row in range(len(calm)):
+        span = int(calm.start[row]), min(int(calm.end[row]), window.end)
+        calm_spans.setdefault(label_key(calm.labels(row)), []).append(span)
+
+    def is_calm_too(row: int) -> bool:
+        start, end = int(alerts.start[row]), min(int(alerts.end[row]), window.end)
+        slack = heuristics.OUTLASTS_CALM
+        spans = calm_spans.get(label_key(alerts.labels(row)), ())
+        return any(first <= start + slack and end <= last + slack for first, last in spans)
+
+    return alerts.take(~np.array([is_calm_too(row) for row in range(len(alerts))]))

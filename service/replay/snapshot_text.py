@@ -1,0 +1,83 @@
+"""What a rule did on the incidents that only snapshots hold."""
+
+from collections.abc import Iterator, Sequence
+
+from alertscore.core.times import format_time
+from alertscore.core.wording import counted
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.formats.text import Json
+from alertscore.service.replay.result import RuleReplay
+from alertscore.service.replay.snapshot_replay import CaseResult, SnapshotReplay
+from alertscore.service.scores.report_json import alert_json, incident_json
+from alertscore.service.scores.report_text import alert_table
+
+
+def snapshot_replay_json(replay: RuleReplay) -> Json:
+    data = {}
+    for key, side in (("snapshots", replay.candidate), ("baseline_snapshots", replay.baseline)):
+        if side and side.on_snapshots:
+            data[key] = _side_json(side.on_snapshots)
+    return data
+
+
+def _side_json(side: SnapshotReplay) -> Json:
+    return {
+        **{name: side.counted(name) for name in ("caught", "missed", "not_enough_data")},
+        "incidents": [
+            incident_json(case.incident)
+            | {"outcome": case.outcome, "reason": case.reason}
+            | {"first_alert": format_time(case.first_alert)}
+            for case in side.cases
+        ],
+        "alerts": [alert_json(alert) for alert in side.listing.alerts()],
+    }
+
+
+def case_rows(replay: RuleReplay) -> list[list[object]]:
+    """A row for each incident that bears on either version, with a cell for each version."""
+    sides = [side for side in (replay.baseline, replay.candidate) if side]
+    columns = [side.on_snapshots.cases for side in sides if side.on_snapshots]
+    return [
+        [cases[0].incident.name, f.moment(cases[0].incident.start), *map(_cell, cases)]
+        for cases in zip(*columns, strict=True)
+        if any(case.outcome != "not_responsible" for case in cases)
+    ]
+
+
+def _cell(case: CaseResult) -> str:
+    if case.outcome == "not_responsible":
+        return f.DASH
+    return f"{case.outcome.replace('_', ' ')}: {case.reason}"
+
+
+def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
+    sides = [(r, r.candidate.on_snapshots) for r in replays if r.candidate.on_snapshots]
+    incidents = {case.incident.id for _, side in sides for case in side.cases}
+    if not incidents:
+        return
+    caught = {catch.incident.id for _, side in sides for catch in side.catches}
+    cases = [case for _, side in sides for case in side.cases]
+    missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
+    yield Heading(
+        f"In snapshots of {counted(len(incidents), 'incident')}: {len(caught)} caught, and "
+        f"{len(missed)} missed by a rule that answers for it"
+    )
+    rows: list[list[object]] = []
+    lacking = []
+    for replay, side in sides:
+        before = replay.baseline.on_snapshots if replay.baseline else None
+        if side.counted("not_enough_data") == len(side.cases) and not (before and before.catches):
+            lacking.append(f"{replay.name}: not enough data, since {side.cases[0].reason}.")
+            continue
+        for name, start, *cells in case_rows(replay):
+            old, new = cells[0], cells[-1]
+            rows.append([replay.name, name, start, new if old == new else f"{new} (was {old})"])
+    if rows:
+        yield Table(["Rule", "Incident", "Start (UTC)", "Outcome"], rows)
+    yield from map(Text, lacking)
+    yield Text("Snapshots are no fair sample of quiet time, so no precision or rate includes them.")
+    for replay, side in sides:
+        if detail and (table := alert_table(side.listing)):
+            yield Heading(f"{replay.name}, in snapshots")
+            yield table

@@ -1,0 +1,77 @@
+"""A live rule's finding, which goes by its changes, its routes and how much has been read."""
+
+from dataclasses import replace
+
+from alertscore.core.alertmanager.mutes import are_muted
+from alertscore.core.inference.diagnosis import diagnose
+from alertscore.core.scoring.counts import Score, Window, score
+from alertscore.core.scoring.findings import Finding, before_and_since
+from alertscore.core.scoring.matching import Judgement, Role
+from alertscore.core.times import WEEK
+from alertscore.core.wording import counted
+from alertscore.service.scores.scorer import Scorer
+
+
+def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Window) -> Finding:
+    """What is wrong with a live rule, if enough of its history is known to say."""
+    finding = _finding_since_last_change(scorer, judgement, counts, window)
+    if scorer.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
+        return Finding("too little evidence", "Its history is still being read.", "Wait.")
+    return finding
+
+
+def _finding_since_last_change(
+    scorer: Scorer, judgement: Judgement, counts: Score, window: Window
+) -> Finding:
+    """The finding for the part of a window since the rule was last changed."""
+    rule = judgement.alerts.rule
+    duplicate = scorer.duplicates.get(rule) if judgement.attribution else None
+    rules = scorer.knowledge(rule).rules
+    known = scorer.inputs.rules.get(rule)
+    changes = [version.at for version in known.versions[1:]] if known else []
+    changed = max((at for at in changes if at <= window.end), default=window.start)
+    if changed <= window.start:
+        return _unless_muted(
+            scorer, diagnose(judgement, counts, window, rules, duplicate), judgement, window
+        )
+
+    # What an earlier version did is no reason to change this one.
+    since = Window(changed, window.end)
+    before = Window(max([window.start, *(at for at in changes if at < changed)]), changed)
+    scores = score(judgement, before), score(judgement, since)
+    finding = diagnose(judgement, scores[1], since, rules, duplicate)
+    if finding.kind in ("quiet", "healthy") and since.end - since.start < WEEK:
+        summary = "It was changed too recently to say how it does now."
+        finding = Finding("too little evidence", summary, "Wait for a week.")
+    finding = _unless_muted(scorer, finding, judgement, since)
+    return replace(finding, summary=f"{finding.summary} {before_and_since(*scores)}")
+
+
+def _unless_muted(
+    scorer: Scorer, finding: Finding, judgement: Judgement, window: Window
+) -> Finding:
+    """A routine that the routes mute needs no next step."""
+    if finding.kind != "routine" or not judgement.attribution:
+        return finding
+    is_routine = (judgement.attribution.role == Role.ROUTINE) & window.holds(judgement.alerts.start)
+    if are_muted(judgement.alerts.take(is_routine), scorer.inputs.paging, window.end):
+        return replace(finding, next_step="Your routes mute those hours, so leave it alone.")
+    return finding
+
+
+def evidence_notes(scorer: Scorer) -> list[str]:
+    """A note about missing evidence, if a poll would still find out more."""
+    inputs, incidents = scorer.inputs, scorer.inputs.record.incidents
+    if inputs.is_reading_history:
+        return ["Prometheus's past alerts are still being read, so every count may yet grow"]
+    loaded = [n for n in scorer.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
+    rules = sum(name not in inputs.rule_evidence for name in loaded)
+    ended = (i for i in incidents.events if i.end is not None and i.end < scorer.at)
+    unsearched = sum(incident.id not in inputs.incident_evidence for incident in ended)
+    if not (scorer.infers() and loaded and (rules or unsearched)):
+        return []
+    what = [counted(n, noun) for n, noun in ((rules, "rule"), (unsearched, "incident")) if n]
+    return [
+        f"the metrics have not been searched yet for {' and '.join(what)}, so dead rules and "
+        "misses may not show; the service does that within a minute, or run `alertscore poll`"
+    ]

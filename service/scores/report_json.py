@@ -1,0 +1,186 @@
+"""Scores and the events behind them, as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+
+from alertscore.core.record.events import Incident
+from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall
+from alertscore.core.scoring.figures import EventMatrix, Figure, Figures, wilson
+from alertscore.core.scoring.matching import AlertOutcome
+from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
+from alertscore.core.times import Millis, format_time, seconds
+from alertscore.service.formats.text import Json
+from alertscore.service.scores.messages import notifications_json, notified_json
+from alertscore.service.scores.questions import questions_json
+from alertscore.service.scores.report import Report
+from alertscore.service.scores.rule_result import RuleResult
+from alertscore.service.scores.timelines import timeline_json
+
+
+def report_json(report: Report) -> Json:
+    """A report as JSON for `json_chunks`, whose rules and events are made as they are written."""
+    data: Json = {
+        "at": format_time(report.window.end),
+        "window_seconds": seconds(report.window.end - report.window.start),
+        "notes": report.notes,
+        "rules": (
+            rule_json(result)
+            | (_lazy_listing_json(report.listing(result.rule)) if report.listing else {})
+            for result in report.rules
+        ),
+    }
+    data |= notified_json(report.notified, report.notified_before)
+    if report.overall:
+        data["overall"] = _overall_json(report.overall, report.uncaught)
+    data["inferred"] = any(result.score.assumed_fn is not None for result in report.rules)
+    if report.timelines is not None and report.questions is not None:
+        data["timelines"] = map(timeline_json, report.timelines)
+        data["questions"] = questions_json(report.questions, report.zone)
+    return data
+
+
+def matrix_json(matrix: EventMatrix) -> Json:
+    """An event matrix's counts, ratios and intervals."""
+    names = ("tp", "fp", "fn", "precision", "recall", "f1", "precision_interval", "recall_interval")
+    return {name: getattr(matrix, name) for name in names}
+
+
+def events_json(events: EventMatrix, figures: Figures) -> Json:
+    """As `matrix_json`, with null for the ratios that are not known."""
+    return matrix_json(events) | {
+        "precision": figures.precision.value,
+        "precision_interval": figures.precision.interval,
+        "f1": figures.f1.value,
+    }
+
+
+def counts_json(counts: Counts) -> Json:
+    """Both matrices, and the figures that follow from them."""
+    figures = counts.figures
+    return {
+        "events": events_json(counts.events, figures),
+        "time": {cell: seconds(millis) for cell, millis in asdict(counts.time).items()},
+        "false_pages": figures.false_pages.value,
+        "paged_f1": figures.paged_f1.value,
+        "false_alarms_per_week": figures.false_alarms_per_week.value,
+        "partial": _partial(figures),
+    }
+
+
+def _partial(figures: Figures) -> list[str]:
+    return [each.name for each in fields(figures) if getattr(figures, each.name).is_partial]
+
+
+def ratios_in(entry: Json) -> dict[str, Figure]:
+    """Precision, recall and F1 of a rule's entry in a stored result."""
+    events, partial = entry["events"], entry.get("partial", ())
+    return {
+        name: Figure(events[name], name in partial, events.get(f"{name}_interval"))
+        for name in FIGURES
+    }
+
+
+def rule_json(result: RuleResult) -> Json:
+    """One rule's entry in a report, without its events."""
+    score = result.score
+    settings, figures = result.settings, score.figures
+    data = {"rule": result.rule, **counts_json(score)}
+    data["events"] |= {"fp_confirmed": score.confirmed_fp, "tp_implied": score.implied_tp}
+    data["events"]["fn_assumed"] = score.assumed_fn
+    unknown = {
+        "events": [cell for cell in ("tp", "fp", "fn") if getattr(figures, cell).value is None],
+        "time": [cell for cell, millis in score.known_time.items() if millis is None],
+    }
+    ratios = ("accuracy", "specificity", "false_positive_rate")
+    data |= {
+        "unknown": unknown,
+        "time_ratios": {
+            name: None if unknown["time"] else getattr(score.time, name) for name in ratios
+        },
+        "false_alarms_per_week_interval": figures.false_alarms_per_week.interval,
+        "firing_share": score.firing_share,
+        "outcomes": {outcome.name.lower(): score.outcomes[outcome] for outcome in AlertOutcome},
+        "pending_incidents": score.pending_incidents,
+        "detection_seconds": _delay_json(score.detection),
+        "reset_seconds": _delay_json(score.reset),
+        "little_evidence": score.little_evidence,
+        "finding": asdict(result.finding),
+        "notifications": result.notifications and notifications_json(result.notifications),
+        "covers": settings.covers.text if settings.covers else None,
+        "since": format_time(settings.since),
+        "notes": list(result.notes),
+    }
+    if change := result.change:
+        sides = {"before": counts_json(change.before), "since": counts_json(change.since)}
+        data["change"] = {"at": format_time(change.at), **sides}
+    return data
+
+
+def listing_json(listing: Listing) -> Json:
+    """The `alerts` and `incidents` of a rule's entry, as lists."""
+    return {name: list(events) for name, events in _lazy_listing_json(listing).items()}
+
+
+def _lazy_listing_json(listing: Listing) -> Json:
+    return {
+        "alerts": map(alert_json, listing.alerts()),
+        "incidents": map(judged_incident_json, listing.incidents()),
+    }
+
+
+def span_json(start: Millis, end: Millis | None) -> Json:
+    """The keys `start` and `end`."""
+    return {"start": format_time(start), "end": format_time(end)}
+
+
+def alert_json(alert: JudgedAlert) -> Json:
+    """An alert with its outcome and the reason for it."""
+    return {
+        "id": alert.id,
+        "labels": alert.labels,
+        **span_json(alert.start, alert.end),
+        "verdict": alert.verdict,
+        "outcome": alert.outcome,
+        "reason": alert.reason,
+        "incident": alert.incident,
+        "role": alert.role,
+        "inferred": alert.inferred,
+    }
+
+
+def incident_json(incident: Incident) -> Json:
+    """An incident's id, title, labels and times."""
+    about = {"id": incident.id, "title": incident.title, "labels": incident.labels}
+    return about | span_json(incident.start, incident.end)
+
+
+def judged_incident_json(judged: JudgedIncident) -> Json:
+    """An incident with its outcome for one rule, and the reason for it."""
+    result = {"implied": judged.implied, "outcome": judged.outcome, "reason": judged.reason}
+    return incident_json(judged.incident) | result | {"inferred": judged.inferred}
+
+
+def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:
+    return {
+        "macro": overall.macro,
+        "micro": events_json(overall.micro, overall.figures),
+        "partial": _partial(overall.figures),
+        "coverage": {
+            "matched": overall.matched,
+            "incidents": overall.incidents,
+            "ratio": overall.coverage,
+            "interval": wilson(overall.matched, overall.incidents),
+            "uncaught": [incident.id for incident in uncaught],
+        },
+    }
+
+
+def _delay_json(delay: Delay | None) -> Json:
+    if delay is None:
+        return {"median": None, "worst": None, "median_interval": None}
+    interval = delay.median_interval and [seconds(bound) for bound in delay.median_interval]
+    return {
+        "median": seconds(delay.median),
+        "worst": seconds(delay.worst),
+        "median_interval": interval,
+    }

@@ -1,0 +1,246 @@
+"""The scorecard, and one rule in detail."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall, Score, noise_makers
+from alertscore.core.scoring.figures import ENOUGH_INCIDENTS, Figure
+from alertscore.core.scoring.findings import FAULTS
+from alertscore.core.scoring.reasons import JudgedIncident, Listing
+from alertscore.core.wording import counted, some
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.scores.messages import notification_blocks
+from alertscore.service.scores.report import Report
+from alertscore.service.scores.rule_result import RuleResult, noise_of
+from alertscore.service.scores.timelines import story
+
+_INCIDENTS = 30
+SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
+
+
+def score_cells(counts: Counts) -> list[object]:
+    """The cells under `SCORE_HEADER`. A star marks an F1 that rests on few incidents."""
+    events, figures = counts.events, counts.figures
+    is_thin = figures.f1.value is not None and events.tp + events.fn < ENOUGH_INCIDENTS
+    return [
+        *map(f.amount, (figures.tp, figures.fp, figures.fn)),
+        *f.proportions(figures, events),
+        f.share(figures.f1) + (" *" if is_thin else ""),
+    ]
+
+
+def footnotes(
+    rules: Sequence[tuple[str, Score | None, Sequence[str]]], general: Sequence[str]
+) -> Iterator[Block]:
+    """Each note once, with the rules that it applies to."""
+    if any(
+        score and score.little_evidence and score.figures.f1.value is not None
+        for _, score, _ in rules
+    ):
+        yield Text(f"* rests on fewer than {ENOUGH_INCIDENTS} incidents; go by the intervals.")
+    notes: dict[str, list[str]] = {}
+    for rule, score, given in rules:
+        rule_notes = list(given)
+        if score and score.implied_tp:
+            rule_notes.append(f"{score.implied_tp} of its TP are implied by alerts labelled real")
+        if score and score.assumed_fn:
+            rule_notes.append(f"{score.assumed_fn} of its FN are assumed from its values")
+        if score and (score.unreviewed or score.pending):
+            rule_notes.append(
+                "has alerts that nobody has judged yet, so its FP may be higher, and what rests "
+                "on that is unknown (–) or provisional (~)"
+            )
+        for note in rule_notes:
+            notes.setdefault(note, []).append(rule)
+    for note, names in notes.items():
+        yield Text(f"{some(names)}: {note}.")
+    for note in general:
+        yield Text(f"Note: {note}.")
+
+
+def report_blocks(report: Report) -> list[Block]:
+    """A report as text: the scorecard, then what to do, then any rules in detail."""
+    results = report.rules
+    window = report.window
+    blocks: list[Block] = [
+        Heading(f"The {f.length(window.end - window.start)} to {f.moment(window.end)} UTC")
+    ]
+    if not results:
+        return [
+            *blocks,
+            Text("No rules yet. Import events, or run: alertscore serve --prometheus URL"),
+        ]
+    if report.timelines is not None:
+        blocks += _headline(report)
+    shown = [result for result in results if result.finding.kind != "quiet" or report.listing]
+    rows = [
+        [result.rule, result.score.alerts, *score_cells(result.score), result.finding.kind]
+        for result in shown
+    ]
+    blocks.append(Table(["Rule", "Alerts", *SCORE_HEADER, "Finding"], rows))
+    quiet = [result.rule for result in results if result.finding.kind == "quiet"]
+    if quiet and not report.listing:
+        blocks.append(Text(f"Quiet, with no reason to fire: {', '.join(quiet)}."))
+    if report.overall:
+        blocks += _overall(report.overall, report.timelines is not None)
+    blocks += footnotes(
+        [(result.rule, result.score, result.notes) for result in results], report.notes
+    )
+    blocks += _changes(results)
+    blocks += notification_blocks(report.notified, report.notified_before)
+    if report.timelines is not None:
+        blocks += _inferred(report)
+    if report.listing:
+        for result in results:
+            finding = result.finding
+            blocks += [Heading(result.rule), Text(f"{finding.summary} {finding.next_step}")]
+            blocks += [behaviour_table([(result.rule, result.score)]), _time_table(result.score)]
+            blocks += event_tables(report.listing(result.rule))
+    return blocks
+
+
+def _headline(report: Report) -> Iterator[Block]:
+    overall = report.overall
+    if overall and overall.incidents + overall.just_matched:
+        total = overall.incidents + overall.just_matched
+        caught = f"{overall.matched + overall.just_matched} of {counted(total, 'incident')}"
+        yield Text(f"Your rules caught {caught}.", strong=True)
+    names, share = noise_makers(
+        {result.rule: noise_of(result.score, result.notifications) for result in report.rules}
+    )
+    if share:
+        is_partial = any(result.score.unreviewed for result in report.rules)
+        noise = "the noise that is known so far" if is_partial else "the noise"
+        yield Text(f"{share:.0%} of {noise} comes from {some(names)}.", strong=True)
+
+
+def _inferred(report: Report) -> Iterator[Block]:
+    """The parts that only inference gives: what to do, the incidents, and the questions."""
+    faults = [
+        (result.rule, result.finding) for result in report.rules if result.finding.kind in FAULTS
+    ]
+    if faults and not report.listing:
+        yield Heading("What to do")
+        yield from (
+            Text(f"{rule}: {finding.summary} {finding.next_step}") for rule, finding in faults
+        )
+    if timelines := report.timelines:
+        if len(timelines) > _INCIDENTS:
+            yield Heading(f"Incidents, the latest {_INCIDENTS} of {len(timelines)}")
+        else:
+            yield Heading("Incidents")
+        rows = [
+            [f.minute(timeline.incident.start), timeline.incident.name, story(timeline)]
+            for timeline in timelines[-_INCIDENTS:]
+        ]
+        yield Table(["Start (UTC)", "Incident", "Rules"], rows)
+    if report.questions:
+        yield Text(
+            f"{counted(len(report.questions), 'question')} for you: alertscore incident suggest"
+        )
+
+
+def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
+    micro = overall.micro
+    if overall.incidents and not inferred:
+        yield Text(
+            f"Coverage {f.number(overall.coverage)}: some alert matched "
+            f"{overall.matched} of {counted(overall.incidents, 'incident')}."
+        )
+    if micro.tp + micro.fp + micro.fn:
+        micros = ", ".join(f.share(getattr(overall.figures, name)) for name in FIGURES)
+        macros = ", ".join(
+            f.share(replace(getattr(overall.figures, name), value=overall.macro[name]))
+            for name in FIGURES
+        )
+        yield Text(f"Precision, recall and F1 across rules: micro {micros}; macro {macros}.")
+
+
+def _changes(results: Sequence[RuleResult]) -> Iterator[Block]:
+    rows = [
+        [
+            result.rule,
+            f"{side} {f.moment(result.change.at)}",
+            *score_cells(counts),
+            f.amount(counts.figures.false_alarms_per_week, 1),
+        ]
+        for result in results
+        if result.change
+        for side, counts in (("before", result.change.before), ("since", result.change.since))
+    ]
+    if rows:
+        yield Heading("Rules that changed")
+        yield Table(["Rule", "When", *SCORE_HEADER, "FP/week"], rows)
+
+
+def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
+    """How often each named score fires for nothing, and how quickly it starts and stops."""
+
+    def delay(value: Delay | None) -> str:
+        if value is None:
+            return f.DASH
+        bounds = value.median_interval
+        spread = f" ({f.length(bounds[0])} to {f.length(bounds[1])})" if bounds else ""
+        return f"{f.length(value.median)}{spread}, {f.length(value.worst)}"
+
+    def weekly(rate: Figure) -> str:
+        return f.amount(rate, 1) if rate.is_partial else f.estimate(rate.value, rate.interval, 1)
+
+    rows = [
+        [
+            name,
+            weekly(score.figures.false_alarms_per_week),
+            f.percent(score.firing_share),
+            f.share(score.figures.paged_f1),
+            delay(score.detection),
+            delay(score.reset),
+        ]
+        for name, score in scores
+    ]
+    delays = ["Detection: median, worst", "Reset: median, worst"]
+    return Table(["Rule", "False alarms/week", "Firing", "Paged F1", *delays], rows)
+
+
+def _time_table(score: Score) -> Table:
+    time = f.time_cells(score)
+    rows = [
+        ["Firing", f"TP {time['tp']}", f"FP {time['fp']}"],
+        ["Silent", f"FN {time['fn']}", f"TN {time['tn']}"],
+    ]
+    return Table(["Time", "In an incident", "Outside"], rows)
+
+
+def event_tables(listing: Listing) -> Iterator[Block]:
+    """The tables of a rule's incidents and of its alerts, where it has any."""
+    if incidents := list(listing.incidents()):
+        yield incident_table(incidents)
+    if table := alert_table(listing):
+        yield table
+
+
+def alert_table(listing: Listing) -> Table | None:
+    """A table of a rule's alerts, or None if it has none. Replayed ones are numbered."""
+    rows = [
+        [
+            alert.id or number,
+            f.moment(alert.start),
+            f.moment(alert.end),
+            f.labels(alert.labels),
+            f"{alert.outcome} ({alert.role})" if alert.role else alert.outcome,
+            alert.reason,
+        ]
+        for number, alert in enumerate(listing.alerts(), 1)
+    ]
+    return (
+        Table(["Id", "Start (UTC)", "End", "Labels", "Outcome", "Reason"], rows) if rows else None
+    )
+
+
+def incident_table(incidents: Sequence[JudgedIncident]) -> Table:
+    """A table of incidents with their outcomes."""
+    rows = [
+        [judged.incident.name, f.moment(judged.incident.start), judged.outcome, judged.reason]
+        for judged in incidents
+    ]
+    return Table(["Incident", "Start (UTC)", "Outcome", "Reason"], rows)

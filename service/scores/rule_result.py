@@ -1,0 +1,99 @@
+"""One rule's scores over one window, live or replayed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from alertscore.core.alertmanager.notifications import Notifications
+from alertscore.core.inference.diagnosis import diagnose
+from alertscore.core.promql.syntax import same_expression
+from alertscore.core.record.events import Incident
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Counts, Score, Window, score, worst_first
+from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.times import Millis, format_time
+from alertscore.core.wording import counted, some
+from alertscore.service.config import Config
+
+NO_COVERS = (
+    "has no `covers`, so it is judged against every unassigned incident, which lowers its "
+    "recall; turn inference on, set rules.NAME.covers, or name the responsible rules on incidents"
+)
+INFERRED = (
+    "which rule answers for which incident is inferred, and that cannot see every miss, "
+    "so recall flatters; go by how many incidents anything caught"
+)
+NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only verdicts count"
+
+
+@dataclass(frozen=True, slots=True)
+class RuleEdit:
+    at: Millis
+    before: Counts
+    since: Counts
+
+
+@dataclass(frozen=True, slots=True)
+class RuleResult:
+    rule: str
+    window: Window
+    score: Score
+    settings: Settings
+    finding: Finding
+    notes: Sequence[str] = ()
+    change: RuleEdit | None = None
+    notifications: Notifications | None = None  # if Alertmanager's routes are known
+
+    @classmethod
+    def of(
+        cls,
+        judgement: Judgement,
+        window: Window,
+        finding: Callable[[Judgement, Score, Window], Finding] = diagnose,
+    ) -> "RuleResult":
+        counts = score(judgement, window)
+        return cls(
+            rule=judgement.alerts.rule,
+            window=window,
+            score=counts,
+            settings=judgement.settings,
+            finding=finding(judgement, counts, window),
+            notes=[NO_COVERS] if counts.unscoped else [],
+        )
+
+
+def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
+    return [
+        f"is judged by its own expression, the signal {signal.name}, so a good score proves nothing"
+        for signal in config.signals
+        if any(same_expression(signal.expr, rule.expr) for rule in rules)
+    ]
+
+
+def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
+    guessed = [f"{i.name} at {format_time(i.start)}" for i in incidents if i.end_assumed]
+    note = (
+        f"no recovery was reported for {counted(len(guessed), 'incident')}, so the end is assumed "
+        f"and the scores may be off ({some(guessed, 3)}); correct it, or merge it with the next"
+    )
+    return [note] if guessed else []
+
+
+def fix_first(
+    counts: Score, finding: Finding, sent: Notifications | None = None
+) -> tuple[int, float, int]:
+    """A key that sorts the worst rule first. With inference, any fault comes before none."""
+    order = {"healthy": 2, "reminder": 3, "quiet": 4, "too little evidence": 1}
+    tier = 0 if counts.assumed_fn is None else order.get(finding.kind, 0)
+    if sent is None:
+        return tier, *worst_first(counts)
+    return tier, -((sent.total.only_false or 0) + counts.events.fn), -sent.total.messages
+
+
+def noise_of(counts: Score, sent: Notifications | None) -> float:
+    """A rule's noise: in messages if those are known, else in estimated pages."""
+    if sent:
+        return sent.total.only_false or 0
+    # Less than one page is a true alert that resolved a little late.
+    return counts.false_pages if counts.false_pages >= 1 else 0

@@ -1,0 +1,210 @@
+"""Storing the user's word on an inference."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from alertscore.core.drills.holes import is_hole_id
+from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.inference.suggestions import SUGGESTED
+from alertscore.core.record.answers import HOLE, INFERENCE, SILENCED, about_finding, about_incident
+from alertscore.core.record.events import Verdict
+from alertscore.core.scoring.counts import Window, score
+from alertscore.core.scoring.findings import FAULTS, Kind
+from alertscore.core.times import DAY, Millis, format_time
+from alertscore.core.wording import counted
+from alertscore.service.errors import NotFoundError
+from alertscore.service.formats.events.reports import parse_report
+from alertscore.service.formats.fields import MAX_TEXT, fitted
+from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.scores.live_findings import live_finding
+from alertscore.service.scores.questions import open_questions, rule_questions
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.verdicts import judged_alert
+from alertscore.service.store import answers, checkpoints, event_rows
+from alertscore.service.store.database import Database
+
+_VERDICT_IF_RIGHT: dict[str | None, Verdict] = {
+    "noise": "noise",
+    "routine": "noise",
+    "reminder": "ignore",
+}
+
+_DEFAULT_WINDOW = 30 * DAY  # that of the report, whose finding the user is answering
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AnswerRequest:
+    yes: bool | None  # None takes an answer back
+    id: str | None = None  # of a suggested incident, an alert or a hole, or the word "inference"
+    rule: str | None = None  # with an incident, or else about a finding: by default its own
+    incident: str | None = None
+    finding: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    message: str
+    incident: str | None = None  # if one was recorded
+
+
+@dataclass(frozen=True, slots=True)
+class AnsweredSuggestion:
+    id: str
+    yes: bool
+    start: Millis
+    rules: list[str]
+
+
+def answered_suggestions(db: Database) -> list[AnsweredSuggestion]:
+    """The suggested incidents that the user has answered, newest first."""
+    answered = []
+    with db.read() as connection:
+        for name, (yes, ids) in checkpoints.beginning_with(connection, SUGGESTED).items():
+            if alerts := event_rows.load(connection, ids):
+                rules = sorted({str(alert.rule) for alert in alerts})
+                start = min(alert.start for alert in alerts)
+                answered.append(AnsweredSuggestion(name, yes, start, rules))
+    return sorted(answered, key=lambda each: -each.start)
+
+
+def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+    """Store an answer about inference itself, a suggestion, an alert or a rule."""
+    if bool(request.id) == bool(request.rule) or (request.incident and request.finding):
+        raise InputError("give either an id, or a rule with perhaps its incident or its finding")
+    if request.id == INFERENCE:
+        return _about_inference(request.yes, db, scorer)
+    if request.id and request.id.startswith(HOLE):
+        if not is_hole_id(request.id):
+            raise InputError(f"{quoted(request.id)} is no hole; copy an id from `alertscore drill`")
+        answers.put(db, "", request.id, request.yes, scorer.at)
+        state = "is meant, and is not raised again" if request.yes is False else "is open"
+        return Answered(f"Noted: {request.id} {state}.")
+    if request.id and request.id.startswith(SILENCED):
+        if request.yes:
+            raise InputError("if it was real, record it as an incident")
+        answers.put(db, "", request.id, request.yes, scorer.at)
+        return Answered(
+            "Noted: that was not real." if request.yes is False else "It is open again."
+        )
+    if request.id and request.id.startswith(SUGGESTED):
+        return _about_suggestion(request.id, request.yes, db, scorer)
+    if request.id:
+        return _about_alert(request.id, request.yes, db, scorer)
+    return _about_rule(request, db, scorer)
+
+
+def _about_inference(yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    if scorer.config.scoring.infer != "auto":
+        raise InputError("scoring.infer is set in the config, which decides; remove it there")
+    answers.put(db, "", INFERENCE, yes, scorer.at)
+    state = {True: "on", False: "off", None: "automatic"}[yes]
+    return Answered(f"Inference is {state}.")
+
+
+def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+    """Store whether a rule answers for an incident, or whether a finding is true of it."""
+    rule = str(request.rule)
+    scorer.require(rule)
+    if not scorer.infers(scorer.settings(rule)):
+        raise InputError("inference is off; turn it on first: alertscore confirm inference")
+    if request.incident:
+        event = event_edits.find(db, request.incident)
+        if event.type != "incident":
+            raise InputError(f"{quoted(event.id)} is not an incident")
+        survivor, *followers = incident_merges.parts(db, event.id)
+        about = about_incident(survivor.id)
+        for earlier in (about_incident(follower.id) for follower in followers):
+            if earlier in scorer.inputs.answers.get(rule, {}):
+                answers.put(db, rule, earlier, request.yes, scorer.at)
+        verbs = {True: "answers", False: "does not answer", None: "may or may not answer"}
+        claim = f'{verbs[request.yes]} for "{event.title or event.id}"'
+    else:
+        kind = request.finding or _own_finding(scorer, rule, request.yes)
+        kinds = (*FAULTS, "reminder")
+        if kind not in kinds:
+            raise InputError(f"{quoted(kind)} is not a finding to confirm; {suggest(kind, kinds)}")
+        about = about_finding(kind)
+        verbs = {True: "is", False: "is not", None: "may or may not be"}
+        article = "a " if kind in ("reminder", "duplicate") else ""
+        claim = f"{verbs[request.yes]} {article}{kind}"
+    answers.put(db, rule, about, request.yes, scorer.at)
+    return Answered(f"Noted: {rule} {claim}.")
+
+
+def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
+    """The finding that an answer is about when it names none.
+
+    Taking back means the one last answered. Otherwise it is the rule's finding, or its largest open
+    question.
+    """
+    if yes is None:
+        given = scorer.inputs.answers.get(rule, {})
+        kinds = [kind for kind in get_args(Kind) if about_finding(kind) in given]
+        if not kinds:
+            raise InputError(f"there is no answer about a finding of {rule} to take back")
+        return str(max(kinds, key=lambda kind: given[about_finding(kind)].at))
+    judgement = scorer.judge(rule)
+    window = Window.ending(scorer.at, _DEFAULT_WINDOW)
+    finding = live_finding(scorer, judgement, score(judgement, window), window)
+    asked = sorted(rule_questions(judgement), key=lambda question: -question.alerts)
+    return asked[0].finding if asked and not finding.inferred else finding.kind
+
+
+def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    """Give an alert the verdict that agrees with its inferred role, or the opposite one."""
+    event = event_edits.find(db, alert_id)
+    role = judged_alert(scorer, event).role
+    if yes is None:
+        event_edits.label(db, [(event.id, None)])
+        return Answered("Its verdict is cleared.")
+    if role is None:
+        raise InputError("nothing is inferred about that alert; give it a verdict instead")
+    if_right = _VERDICT_IF_RIGHT.get(role, "real")
+    if_wrong: Verdict = "noise" if if_right == "real" else "real"
+    verdict = if_right if yes else if_wrong
+    event_edits.label(db, [(event.id, verdict)])
+    return Answered(f"Labelled {verdict}.")
+
+
+def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    """Record or reject a suggested incident, or take that back.
+
+    The alerts that an answer labelled are remembered for that.
+    """
+    earlier = answers.of_suggestion(db, name)
+    if earlier:
+        said, alert_ids = earlier
+        if said == yes:
+            return Answered("That was already answered.", name if yes else None)
+        if yes is not None:
+            raise InputError("that was already answered the other way; take that back first")
+        event_edits.answer_suggestion(db, name, None, alert_ids, None)
+        return Answered("The answer is taken back.")
+    if yes is None:
+        raise NotFoundError(f"{quoted(name)} has not been answered")
+    # An earlier answer may have brought more alerts into it, and so given it another id.
+    matching = [
+        suggestion
+        for suggestion in open_questions(scorer).suggestions
+        if any(SUGGESTED + question.id == name for question in suggestion.questions)
+    ]
+    if not matching:
+        raise NotFoundError(f"{quoted(name)} is not an open question; list them again")
+    (suggestion,) = matching
+    times = {"start": format_time(suggestion.start), "end": format_time(suggestion.end)}
+    title = ": ".join(filter(None, [suggestion.subject, suggestion.fired]))[:MAX_TEXT]
+    report = parse_report(
+        {
+            "id": name,
+            "title": title,
+            "labels": fitted(suggestion.labels),
+            "dismissed": False,
+            **times,
+        },
+        "",
+    )
+    ids = [question.id for question in suggestion.questions]
+    event_edits.answer_suggestion(db, name, yes, ids, report)
+    if yes:
+        return Answered(f'Recorded the incident "{title}".', name)
+    return Answered(f"Labelled {counted(len(ids), 'alert')} as noise.")

@@ -1,0 +1,155 @@
+"""Snapshots into a folder that a repository's CI can replay with nothing else."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+
+from alertscore.core.errors import InputError
+from alertscore.core.promql.reach import readings
+from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
+from alertscore.core.rules import recording
+from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.inputs import last_loaded
+from alertscore.core.wording import some
+from alertscore.service.formats.samples.sample_blocks import Unpacked, encode
+from alertscore.service.formats.samples.snapshot_folder import (
+    INDEX,
+    FolderIndex,
+    SnapshotFolder,
+    write_index,
+    write_samples,
+)
+from alertscore.service.replay.snapshot_cases import cases_in
+from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.timelines import implied_incidents
+from alertscore.service.snapshots.rule_tests import RuleTests
+from alertscore.service.store.database import Database
+from alertscore.service.store.snapshots import StoredSnapshots
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    folder: Path
+    snapshots: int
+    incidents: int
+    size: int
+    metrics: int
+    tests: RuleTests | None = None
+
+
+def export_snapshots(
+    db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule] = ()
+) -> Exported:
+    """Write the snapshots. What the folder alone has, stays.
+
+    With `only`, write just the metrics that those rules read, and that a baseline may need: those
+    of the loaded rules that answered for an incident, and those that the folder was cut to before.
+    """
+    store, inputs = StoredSnapshots(db), scorer.inputs
+    if not store.snapshots:
+        raise InputError("there are no snapshots; run `alertscore snapshot take --prometheus URL`")
+    old = SnapshotFolder(folder).index if (folder / INDEX).exists() else FolderIndex()
+    cases = cases_in(scorer, store.snapshots)
+    held = exportable(store.snapshots, scorer)
+    if not held:
+        raise InputError(
+            "the snapshots hold only suggested incidents; answer `alertscore incident suggest`, "
+            "or run `alertscore snapshot take` for a calm stretch"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    snapshots, blocks = {s.id: s for s in old.snapshots}, dict(old.blocks)
+    foreign = [s for s in old.snapshots if s.id not in {own.id for own in store.snapshots}]
+    loaded = [replace(rule, inherits=frozenset(), annotations={}) for rule in last_loaded(inputs)]
+    loaded = loaded or list(old.loaded)
+    answers = {rule: dict(own) for rule, own in inputs.answers.items() if rule}
+    needed = None
+    if only:
+        names = {rule.name for rule in only} | {name for c in cases for name in c.answering}
+        alerting = [rule for rule in loaded if rule.name in names and not rule.records]
+        loaded = [*alerting, *recording.read_by(alerting, loaded)]
+        answers = {rule: own for rule, own in answers.items() if rule in names}
+        needed = {"up", *_read_by(only, loaded)}  # drills find the targets by `up`
+        needed.update(name for snapshot in old.snapshots for name in snapshot.exported or ())
+    for snapshot in held:
+        snapshots[snapshot.id], blocks[snapshot.id] = _write(store, snapshot, folder, needed)
+    cases += [
+        case
+        for case in old.cases
+        if any(snapshot.holds(case.incident) for snapshot in foreign)
+        and not any(snapshot.holds(case.incident) for snapshot in store.snapshots)
+    ]
+    write_index(
+        folder,
+        FolderIndex(
+            inferred=scorer.infers(),
+            cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
+            kinds=scorer.context.kinds | old.kinds,
+            answers=answers,
+            maintenance=inputs.record.planned,
+            loaded=loaded,
+            snapshots=sorted(snapshots.values(), key=lambda snapshot: snapshot.start),
+            blocks=blocks,
+        ),
+    )
+    metrics = {name for own in blocks.values() for block in own for name in block.metrics}
+    size = sum(snapshot.size for snapshot in snapshots.values())
+    return Exported(folder, len(snapshots), len(cases), size, len(metrics))
+
+
+def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:
+    """Those of a range, or of a recorded or implied incident. A suggestion may yet be rejected."""
+    record = scorer.inputs.record
+    incidents = list(compress(record.incidents.events, ~record.incidents_in_maintenance))
+    incidents += implied_incidents(scorer)
+    return [each for each in snapshots if each.by_hand or any(map(each.holds, incidents))]
+
+
+def _read_by(only: Sequence[Rule], loaded: Sequence[Rule]) -> set[str]:
+    """The metrics that these rules read, or their selectors where those name no single one."""
+    if unknown := [rule.name for rule in only if readings(rule.expr, 0) is None]:
+        raise InputError(f"which metrics {some(unknown)} reads cannot be told; export them all")
+    return {
+        reading.metric or reading.selector
+        for rule in (*only, *loaded)
+        for reading in readings(rule.expr, 0) or ()
+    }
+
+
+def _write(
+    store: StoredSnapshots, snapshot: Snapshot, folder: Path, needed: set[str] | None
+) -> tuple[Snapshot, list[SampleBlock]]:
+    stored, written = store.blocks(snapshot.id), list[SampleBlock]()
+    kept = {name for block in stored for name in block.metrics} | set(snapshot.left_out)
+    if needed is not None:
+        patterns = [each for text in needed if "{" in text for each in readings(text, 0) or ()]
+        kept = {name for name in kept if name in needed or any(p.reads(name) for p in patterns)}
+
+    def data() -> Iterator[bytes]:
+        for block in (block for block in stored if not kept.isdisjoint(block.metrics)):
+            packed = store.data(snapshot.id, block.digest)
+            if not kept.issuperset(block.metrics):
+                whole = Unpacked(packed, block.digest)
+                wanted = [n for n, own in enumerate(whole.labels) if own["__name__"] in kept]
+                packed = encode(map(whole.samples, wanted))
+            metrics = tuple(name for name in block.metrics if name in kept)
+            written.append(
+                SampleBlock(digest_of(packed), block.start, block.end, len(packed), metrics)
+            )
+            yield packed
+
+    write_samples(folder, snapshot.id, data())
+    cut = replace(
+        snapshot,
+        size=sum(block.size for block in written),
+        earlier={name: start for name, start in snapshot.earlier.items() if name in kept},
+        left_out=tuple(name for name in snapshot.left_out if name in kept),
+        histograms=tuple(name for name in snapshot.histograms if name in kept),
+        selected=tuple(
+            text
+            for text in snapshot.selected
+            if any(reading.reads(name) for reading in readings(text, 0) or () for name in kept)
+        ),
+        exported=None if needed is None else tuple(sorted(needed)),
+    )
+    return cut, written

@@ -1,0 +1,180 @@
+"""A tuning's result."""
+
+from collections.abc import Iterator
+
+from alertscore.core.promql.threshold import format_number
+from alertscore.core.scoring.figures import EventMatrix
+from alertscore.core.search.edits import Edit
+from alertscore.core.search.sweep import Tally, front
+from alertscore.core.times import Millis
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.formats.file_edits import diff
+from alertscore.service.formats.rules.rule_text import definition
+from alertscore.service.replay.gate_text import incident_changes, reasons
+from alertscore.service.replay.snapshot_text import case_rows
+from alertscore.service.tuning.result import TuningResult
+
+_ADVICE = {
+    "change": "Change it to {}",
+    "keep": "Keep your rule",
+    "too few incidents": "Too few incidents to choose",
+}
+
+
+def describe(
+    threshold: float | None, hold: Millis, keep_firing_for: Millis, shape: str = ""
+) -> str:
+    parts = [
+        None if threshold is None else format_number(threshold),
+        shape and f"({shape})",
+        f"for {f.length(hold)}",
+        keep_firing_for and f"keep {f.length(keep_firing_for)}",
+    ]
+    return " ".join(str(part) for part in parts if part)
+
+
+def recommendation(action: str, reason: str, best: str, has_threshold: bool) -> str:
+    return f"{_ADVICE[action].format(f'threshold {best}' if has_threshold else best)}: {reason}."
+
+
+def losses(result: TuningResult) -> str | None:
+    """What the check holds against the best candidate, in words."""
+    if result.replay is None or result.is_safe or result.best == result.target.current:
+        return None
+    return "; ".join(reasons(result.replay.change, result.replay.check))
+
+
+def tuning_summary(result: TuningResult) -> str:
+    return _ADVICE[result.recommendation.action].format(_name(result.best)).lower()
+
+
+def tune_blocks(result: TuningResult) -> list[Block]:
+    target, tallies, window = result.target, result.tallies, result.window
+    advice = result.recommendation
+    best = _name(result.best)
+    blocks: list[Block] = [
+        Heading(
+            f"Tuning {target.rule.name} on {f.moment(window.start)} to {f.moment(window.end)} UTC"
+        ),
+        Text(
+            recommendation(advice.action, advice.reason, best, bool(target.threshold)), strong=True
+        ),
+    ]
+    if advice.action == "too few incidents":
+        blocks.append(Text("`alertscore advise` needs no incidents: it removes only habits."))
+    if result.replay and advice.action == "change" and (lost := losses(result)):
+        blocks.append(
+            Text(f"But that has a price: {lost}. `--write` needs `--force`.", strong=True)
+        )
+        blocks += incident_changes(result.replay.change, result.replay.check)
+    if result.validation.folds:
+        blocks += [*_held_out(result), *_folds(result)]
+    named = [
+        (f"best: {best}", tallies[result.best]),
+        (f"current: {_name(target.current)}", tallies[target.current]),
+        ("never fires", result.never_fires),
+        ("always fires", result.always_fires),
+    ]
+    blocks.append(Heading(f"In sample: the best of {len(tallies)} candidates, on all the data"))
+    blocks.append(_tallies(result, named))
+    if (optimism := result.optimism) is not None:
+        name = result.objective.name
+        blocks.append(Text(f"Optimism, the best's lead over the held-out {name}: {optimism:+.2f}."))
+    if not result.meets_limits(tallies[result.best]):
+        blocks.append(Text("No candidate meets your limits; this one comes nearest."))
+    blocks.append(Heading("Trade-off: the fewest false pages for each number caught"))
+    blocks.append(_tallies(result, [(_name(c), tallies[c]) for c in front(tallies)]))
+    if (curves := result.curves) and curves.average_precision is not None:
+        text = (
+            "The value by itself, per series and step: average precision "
+            f"{f.number(curves.average_precision, 3)} "
+            f"against a base rate of {f.number(curves.base_rate, 3)}; "
+            f"ROC AUC {f.number(curves.roc_auc, 3)}, which flatters when incidents are rare."
+        )
+        if result.curves_step:
+            text += f" That is from one evaluation in every {f.length(result.curves_step)}."
+        blocks.append(Text(text))
+    if result.replay and (rows := case_rows(result.replay.rules[0])):
+        header = ["Incident", "Start (UTC)", "Current", "Best"]
+        blocks += [Heading("In snapshots, which none of the figures include"), Table(header, rows)]
+    blocks += [Text(f"Note: {note}.") for note in result.notes]
+    if advice.action == "change" and advice.edit:
+        blocks.append(Code(diff(*advice.edit), "diff"))
+    elif advice.action == "change":
+        blocks.append(Code(definition([advice.rule]), "yaml"))
+    return blocks
+
+
+def _name(candidate: Edit) -> str:
+    limit = candidate.limit
+    value, shape = (limit.value, limit.shape) if limit else (None, "")
+    return describe(value, candidate.hold, candidate.keep_firing_for, shape)
+
+
+def _counts(events: EventMatrix) -> list[object]:
+    return [events.tp, events.fp, events.fn]
+
+
+def _held_out(result: TuningResult) -> Iterator[Block]:
+    unseen = "the future" if result.split == "time" else "the groups"
+    yield Heading(f"Held out: chosen without {unseen} that it is scored on")
+    validation = result.validation
+    rows = [
+        [
+            label,
+            f.estimate(result.score(held.sums), held.score_interval),
+            *_counts(held.events),
+            f.number(held.false_pages, 1),
+            f.estimate(held.events.f1, held.f1_interval),
+        ]
+        for label, held in (
+            ("tuned in each fold", validation.tuned),
+            ("current rule", validation.current),
+        )
+    ]
+    name = result.objective.name
+    yield Table(["Rule", f"{name} (95%)", "TP", "FP", "FN", "False pages", "F1 (95%)"], rows)
+
+
+def _folds(result: TuningResult) -> Iterator[Block]:
+    name, by_time = result.objective.name, result.split == "time"
+    rows = [
+        [
+            number,
+            f.moment(fold.test.window.start)[:16]
+            if by_time
+            else f"{fold.train.groups:,}/{fold.test.groups:,}",
+            f"{fold.train.size:,}/{fold.test.size:,}",
+            f"{fold.train.incidents:,}/{fold.test.incidents:,}",
+            f.percent(fold.test.positive_rate),
+            fold.overlap,
+            _name(fold.chosen),
+            *_counts(fold.tally.counts.events),
+            f.number(result.score(fold.tally.sums)),
+        ]
+        for number, fold in enumerate(result.validation.folds, 1)
+    ]
+    sides = ["Test from" if by_time else "Groups", "Size", "Incidents", "Positive", "Overlap"]
+    yield Table(["Fold", *sides, "Chosen", "TP", "FP", "FN", name], rows)
+    mean, spread = map(f.number, result.fold_scores)
+    yield Text(
+        f"Pairs are training/test; size is series × steps. Mean {name} {mean}, "
+        f"standard deviation {spread}."
+    )
+
+
+def _tallies(result: TuningResult, named: list[tuple[str, Tally]]) -> Table:
+    rows = [
+        [
+            label,
+            f.number(result.score(tally.sums)),
+            *_counts(tally.counts.events),
+            f.number(tally.counts.false_pages, 1),
+            f.length(tally.detection),
+        ]
+        for label, tally in named
+    ]
+    return Table(
+        ["Rule", result.objective.name, "TP", "FP", "FN", "False pages", "Detection"], rows
+    )
