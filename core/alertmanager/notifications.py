@@ -1,11 +1,11 @@
 """Messages counted, and what they told of each incident."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.alertmanager.simulation import WAITING, Simulation
 from alertscore.core.arrays import NONE, Flags, Ints, ints
@@ -20,8 +20,7 @@ from alertscore.core.times import DAY, WEEK, Millis
 _WARM_UP = WEEK  # alerts that ended longer before a window leave no trace in it
 
 
-@dataclass(frozen=True, slots=True)
-class JudgedFirings:
+class JudgedFirings(Struct, frozen=True):
     """One rule's alerts, with as much of their judgement as counting needs."""
 
     alerts: AlertTable
@@ -55,8 +54,7 @@ class JudgedFirings:
         return cls(judgement.alerts, false, is_judged, catching)
 
 
-@dataclass(frozen=True, slots=True)
-class MessageCounts:
+class MessageCounts(Struct, frozen=True):
     firing: int = 0  # messages that hold a firing alert
     resolved: int = 0  # all the others
     at_night: int = 0
@@ -67,9 +65,8 @@ class MessageCounts:
         return self.firing + self.resolved
 
 
-@dataclass(frozen=True, slots=True)
-class Notifications:
-    receivers: Mapping[str, MessageCounts] = field(default_factory=dict)
+class Notifications(Struct, frozen=True):
+    receivers: Mapping[str, MessageCounts] = {}
     is_judged: bool = True
 
     @property
@@ -85,14 +82,13 @@ class Notifications:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Told:
+class Told(Struct, frozen=True):
     """Whether and when anyone was told of an incident that some rule caught."""
 
     incident: Incident
     at: Millis | None = None  # the first message
     receiver: str | None = None
-    reasons: Mapping[str, str] = field(default_factory=dict)  # if there was none: by rule
+    reasons: Mapping[str, str] = {}  # if there was none: by rule
     reached: frozenset[str] = frozenset()  # every receiver that heard of it
 
     @property
@@ -101,8 +97,7 @@ class Told:
         return self.at is None and WAITING not in self.reasons.values()
 
 
-@dataclass(frozen=True, slots=True)
-class Notified:
+class Notified(Struct, frozen=True):
     origin: str
     overall: Notifications  # a message with alerts of several rules counts once here
     rules: Mapping[str, Notifications]

@@ -3,11 +3,11 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import Edges, Muting, edges_of, muted_spans, overlaps
 from alertscore.core.labels import Labels

@@ -1,11 +1,11 @@
 """Whether alerting itself works: receivers, a heartbeat, reachable routes and inhibitions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.alertmanager.mutes import Muting
 from alertscore.core.arrays import ints
@@ -21,32 +21,27 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
 
 
-@dataclass(frozen=True, slots=True)
-class NoReceiver:
+class NoReceiver(Struct, frozen=True):
     """No rule's alerts are sent anywhere."""
 
 
-@dataclass(frozen=True, slots=True)
-class NoHeartbeat:
+class NoHeartbeat(Struct, frozen=True):
     """Nothing would tell of the death of Prometheus, Alertmanager or their host."""
 
     unrouted: str | None = None  # a heartbeat that there is, and that reaches nobody
 
 
-@dataclass(frozen=True, slots=True)
-class UnreachableRoute:
+class UnreachableRoute(Struct, frozen=True):
     matchers: Matchers
     receivers: Sequence[str]  # at it and under it
     is_shadowed: bool  # alerts would match it, but an earlier route takes them all
 
 
-@dataclass(frozen=True, slots=True)
-class UnusedReceiver:
+class UnusedReceiver(Struct, frozen=True):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class BroadInhibition:
+class BroadInhibition(Struct, frozen=True):
     source: str
     hidden: Sequence[str]  # the rules that it inhibits
     failure: str  # the title of a drill that would have gone untold

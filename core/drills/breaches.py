@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.calm import increments, keeps_rising
@@ -31,8 +32,7 @@ _LEAST_WHOLE = 1.05
 MoveKind = Literal["scale", "set", "end", "flap", "drift", "slow"]
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(Struct, frozen=True):
     """One simple change to every series that a selector finds."""
 
     kind: MoveKind
@@ -91,8 +91,7 @@ def steps_between(milder: Move, stronger: Move) -> list[Move]:
     return [Move("scale", factor) for factor in factors.tolist()]
 
 
-@dataclass(frozen=True, slots=True)
-class Level:
+class Level(Struct, frozen=True):
     """Where one series stands in the calm stretch, and what each move makes of that."""
 
     labels: Labels

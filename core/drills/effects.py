@@ -1,8 +1,8 @@
 """What a failure does to one series, from its onset."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.drills.calm import increments, spacing
@@ -10,42 +10,36 @@ from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import MINUTE, SECOND, Millis
 
 
-@dataclass(frozen=True, slots=True)
-class Ends:
+class Ends(Struct, frozen=True):
     """The series is gone, as when its target is."""
 
     lingers: bool = False  # no staleness marker is written, so queries see it for a while longer
 
 
-@dataclass(frozen=True, slots=True)
-class Becomes:
+class Becomes(Struct, frozen=True):
     value: float
     over: Millis = 0  # the time that it takes to get there, in a straight line
 
 
-@dataclass(frozen=True, slots=True)
-class Shifts:
+class Shifts(Struct, frozen=True):
     by: float
     over: Millis = 0
     every: Millis = 0  # if it takes the same step again and again
 
 
-@dataclass(frozen=True, slots=True)
-class CountsOn:
+class CountsOn(Struct, frozen=True):
     """A counter goes on from where it was, at another rate."""
 
     per_second: float
 
 
-@dataclass(frozen=True, slots=True)
-class FallsDue:
+class FallsDue(Struct, frozen=True):
     """A timestamp lies at some time from the onset, and always did. Only the clock moves."""
 
     after: Millis
 
 
-@dataclass(frozen=True, slots=True)
-class Intermittent:
+class Intermittent(Struct, frozen=True):
     """Another effect, which lets go for a moment again and again."""
 
     effect: Ends | Becomes | CountsOn
@@ -53,8 +47,7 @@ class Intermittent:
     pause: Millis = MINUTE  # or longer, if it would otherwise hold no sample
 
 
-@dataclass(frozen=True, slots=True)
-class Follows:
+class Follows(Struct, frozen=True):
     """The series does what another did in a past incident, and is then calm again.
 
     A fall is taken as a share of the usual value, and a rise as the level that was reached, since

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills.effects import Becomes, Effect, duration_of, multiplied
 from alertscore.core.drills.heuristics import OUTLASTING, SLOW
@@ -20,8 +22,7 @@ TWO_AT_ONCE = "two_at_once"
 OWN_BREACH = "own_breach"
 
 
-@dataclass(frozen=True, slots=True)
-class SeriesChange:
+class SeriesChange(Struct, frozen=True):
     """An effect on the series that some matchers select."""
 
     matchers: tuple[Matcher, ...]
@@ -33,8 +34,7 @@ class SeriesChange:
         return {each.name: each.value for each in self.matchers if not (each.regex or each.negated)}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ChangePattern:
+class ChangePattern(Struct, frozen=True, kw_only=True):
     """A change for any subject. In a matcher's value, `$name` stands for the subject's label."""
 
     change: SeriesChange
@@ -44,24 +44,23 @@ class ChangePattern:
     of: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Drill:
+class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     failure: str
     title: str  # completes "If ...", and is the same for drills that make one hole
     subject: Labels
     way: str = ""  # which of the ways that this failure can look
-    labels: Labels = field(default_factory=dict, repr=False)  # all that is known of the subject
+    labels: Labels = {}  # all that is known of the subject
     # Of those that select a series, the first acts on it.
-    changes: Sequence[SeriesChange] = field(repr=False)
+    changes: Sequence[SeriesChange]
     group: tuple[str, ...] = ()  # the values of the subject's labels that are in the title
     slow_after: Millis = SLOW
-    kind: "Failure | None" = field(default=None, repr=False)  # its entry in the catalogue
+    kind: "Failure | None" = None  # its entry in the catalogue
     stands_for: int = 1  # subjects that the rules cannot tell from this one, itself included
     tries_all_hours: bool = True
     # For a breach that only its length sets apart from a habit: that habit's firings.
-    outlasts: Spans | None = field(default=None, repr=False)
+    outlasts: Spans | None = None
     # Firings whose hours a rule may leave out, since they may be those of a scheduled job.
-    routine: Spans | None = field(default=None, repr=False)
+    routine: Spans | None = None
 
     @cached_property
     def id(self) -> str:
@@ -85,8 +84,7 @@ class Drill:
         return acting is not None and acting.effect == Becomes(0)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Failure:
+class Failure(Struct, frozen=True, kw_only=True):
     name: str
     title: str
     way: str = ""

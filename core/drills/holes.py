@@ -6,11 +6,11 @@ failure whatever the cause becomes, and no others, and `reject` needs no drill t
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import get_args
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.drills.alerting_faults import AlertingFault, BroadInhibition
 from alertscore.core.drills.failures import OWN_BREACH
@@ -23,8 +23,7 @@ _MUTED = "muted"
 _ID = re.compile(rf"{HOLE}(.+)-((?:[0-9A-Z]{{{_DIGEST_LENGTH}}})+)")
 
 
-@dataclass(frozen=True, slots=True)
-class Hole:
+class Hole(Struct, frozen=True):
     """Drills of one failure that nobody would be told of, for one cause."""
 
     id: str

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.drills.effects import Follows

@@ -1,9 +1,10 @@
 """Who would be told of a drill's alerts, at the best of times and at the worst."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import muted_spans
 from alertscore.core.alertmanager.simulation import Simulation
@@ -20,8 +21,7 @@ _CAUSES: dict[str, Cause] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Telling:
+class Telling(Struct, frozen=True):
     receivers: Sequence[str]
     cause: Cause | None = None  # if there are none
     muted: Hours | None = None  # when there would be none, though at other times there are

@@ -1,8 +1,9 @@
 """What came of each drill, and which drills turn out worse with other rules."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from alertscore.core.drills.failures import Drill
 from alertscore.core.labels import Labels
@@ -31,8 +32,7 @@ UNWATCHED_CAUSES: tuple[Cause, ...] = ("unread", "selector", "vanished", "thresh
 DrillWeakness = Literal["lower_severity", "fewer_receivers"]
 
 
-@dataclass(frozen=True, slots=True)
-class Hours:
+class Hours(Struct, frozen=True):
     """A time of the day, week or month that comes again."""
 
     start: Millis
@@ -49,8 +49,7 @@ class Hours:
         return is_inside and other.period % self.period == 0
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DrillResult:
+class DrillResult(Struct, frozen=True, kw_only=True):
     drill: Drill
     rules: Sequence[str] = ()  # those that fire for it
     firsts: Sequence[tuple[Millis, Labels]] = ()  # each rule's first alert, from the onset
@@ -85,8 +84,7 @@ class DrillResult:
         return min((at for at, labels in self.firsts if is_as_severe(labels, than)), default=None)
 
 
-@dataclass(frozen=True, slots=True)
-class Proof:
+class Proof(Struct, frozen=True):
     """Whether one rule was made to fire."""
 
     rule: Rule
@@ -94,8 +92,7 @@ class Proof:
     detail: str = ""  # when it fires, what it lacks, or why it could not be run
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Drilled:
+class Drilled(Struct, frozen=True, kw_only=True):
     """One rule set through all drills."""
 
     results: Sequence[DrillResult]  # of the failures, at an ordinary hour
@@ -125,8 +122,7 @@ class Drilled:
         return any(rule.is_like(other) for result in self.all_noticed for other in result.fired)
 
 
-@dataclass(frozen=True, slots=True)
-class LostDrill:
+class LostDrill(Struct, frozen=True):
     before: DrillResult
     after: DrillResult
     weakness: DrillWeakness | None = None  # if it is still told

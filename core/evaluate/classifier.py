@@ -1,9 +1,9 @@
 """The same statistics for any detector's table of labels and scores, classes or forecasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints, coded
 from alertscore.core.evaluate.curves import Curves
@@ -18,8 +18,7 @@ _FEWEST_RESAMPLES = 200
 _MOST_RESAMPLES = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Detection:
+class Detection(Struct, frozen=True):
     """How flags at one threshold, and the scores behind them, tell positives from negatives."""
 
     threshold: float
@@ -33,8 +32,7 @@ class Detection:
         return ratio(self.matrix.tn + self.matrix.fp, self.matrix.total)
 
 
-@dataclass(frozen=True, slots=True)
-class TableFold:
+class TableFold(Struct, frozen=True):
     matrix: Matrix
     groups: int | None
     overlap: int | None
@@ -43,14 +41,12 @@ class TableFold:
     roc_auc: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class OutOfFold:
+class OutOfFold(Struct, frozen=True):
     held_out: Matrix
     folds: list[TableFold]
 
 
-@dataclass(frozen=True, slots=True)
-class Classification:
+class Classification(Struct, frozen=True):
     accuracy: float
     baseline_accuracy: float
     classes: dict[str, EventMatrix]

@@ -5,17 +5,16 @@ lets millions of samples, or a thousand resamples, take a fraction of the time o
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats
 
 _POINTS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Curves:
+class Curves(Struct, frozen=True):
     """The positives and negatives at each score, the highest first."""
 
     positives: Floats

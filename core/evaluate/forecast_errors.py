@@ -1,14 +1,12 @@
 """How far numeric forecasts were from what then happened."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 
 
-@dataclass(frozen=True, slots=True)
-class ForecastErrors:
+class ForecastErrors(Struct, frozen=True):
     mae: float | None = None
     rmse: float | None = None
     r2: float | None = None  # needs values that vary

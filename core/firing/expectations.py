@@ -1,8 +1,10 @@
 """What a replayed rule is held to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import Window
@@ -21,8 +23,7 @@ class Inferrer(Protocol):
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Expectations:
+class Expectations(Struct, frozen=True):
     """The incidents and settings for one candidate."""
 
     record: Record

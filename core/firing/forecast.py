@@ -1,10 +1,10 @@
 """How well `predict_linear` foretold what then happened."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import promql_parser as promql
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.firing.grid import Series
@@ -13,8 +13,7 @@ from alertscore.core.promql.syntax import constant, find, try_parse, unwrap
 from alertscore.core.times import SECOND, Millis
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
+class Forecast(Struct, frozen=True):
     expr: str
     subject: str  # the series being foretold
     horizon: Millis

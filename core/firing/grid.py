@@ -1,7 +1,9 @@
 """Evaluation times, and what an expression gave at them."""
 
-from dataclasses import dataclass, replace
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
@@ -10,8 +12,7 @@ from alertscore.core.times import Millis, ceil_div
 Ticks = TypeVar("Ticks", int, Ints)
 
 
-@dataclass(frozen=True, slots=True)
-class Grid:
+class Grid(Struct, frozen=True):
     """Tick n is the time n × step + phase, and reads the data at n × step − offset."""
 
     first: int
@@ -47,8 +48,7 @@ class Grid:
         return tick * self.step - self.offset
 
 
-@dataclass(frozen=True, slots=True)
-class Series:
+class Series(Struct, frozen=True):
     """One label set's results, at the ticks where there was one."""
 
     labels: Labels

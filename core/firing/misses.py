@@ -1,9 +1,9 @@
 """Why a replayed rule slept through an incident."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags
 from alertscore.core.firing.grid import Grid, Series
@@ -16,8 +16,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import describe_duration
 
 
-@dataclass
-class Miss:
+class Miss(Struct):
     """The evidence about one incident, gathered while an alert could still have caught it."""
 
     row: int

@@ -1,10 +1,10 @@
 """Alert states, worked out from when an expression held, as Prometheus and Grafana do it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError
@@ -24,8 +24,7 @@ _PRESENT = 4
 _NO_DATA = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Stretches:
+class Stretches(Struct, frozen=True):
     """Ticks `[first, after)`, sorted by series and then by time."""
 
     series: Ints

@@ -2,8 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.record.episodes import Episode
@@ -14,8 +15,7 @@ from alertscore.core.times import Millis
 Span = tuple[Millis, Millis]
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
+class Difference(Struct, frozen=True):
     kind: Literal["only_replayed", "only_fired", "timing"]
     labels: Labels
     replayed: Span | None

@@ -1,8 +1,8 @@
 """What a stricter rule would have fired, judging by the alerts that the live one did."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels, comparable
 from alertscore.core.promql.selector import Selector
@@ -10,8 +10,7 @@ from alertscore.core.scoring.tables import OPEN, REAL, UNLABELLED, AlertTable
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Adjustment:
+class Adjustment(Struct, frozen=True, kw_only=True):
     extra_for: Millis = 0
     extra_keep_firing_for: Millis = 0
     exclude: tuple[Selector, ...] = ()

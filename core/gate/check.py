@@ -4,8 +4,9 @@ A figure that is undefined meets no limit.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from alertscore.core.gate.compare import Change, RuleChange
 from alertscore.core.gate.heuristics import MAX_DELAY
@@ -37,8 +38,7 @@ ViolationKind = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Policy:
+class Policy(Struct, frozen=True, kw_only=True):
     accepted: frozenset[str] = frozenset()  # rules whose losses are known, and let through
     # On the rule set as a whole.
     no_regressions: bool = False
@@ -53,8 +53,7 @@ class Policy:
     max_false_alarms_per_week: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Violation:
+class Violation(Struct, frozen=True):
     """One way in which the rule set as a whole got worse, or could not be shown not to."""
 
     kind: ViolationKind
@@ -62,8 +61,7 @@ class Violation:
     incident: Incident | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class GateResult:
+class GateResult(Struct, frozen=True):
     """One limit on one rule."""
 
     gate: str
@@ -73,8 +71,7 @@ class GateResult:
     reason: str | None = None  # why there is no value
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(Struct, frozen=True):
     policy: Policy
     violations: Sequence[Violation]
     gates: Mapping[str, Sequence[GateResult]]  # by rule

@@ -4,8 +4,9 @@ It states facts. Which of them are acceptable is for `check` to say.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from alertscore.core.drills.results import Drilled, LostDrill, lost_drills
 from alertscore.core.errors import quoted
@@ -28,8 +29,7 @@ from alertscore.core.rules.severity import severity_rank
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True)
-class RuleChange:
+class RuleChange(Struct, frozen=True, dict=True):
     """The rules of one name, beside those that they take the place of."""
 
     before: RuleOutcome | None  # None if there is no baseline
@@ -84,8 +84,7 @@ class RuleChange:
         return score_change(old.judgement, new.judgement, new.window, same_catches)
 
 
-@dataclass(frozen=True, slots=True)
-class Retold:
+class Retold(Struct, frozen=True):
     """An incident that is still caught, and of which people now hear differently."""
 
     incident: Incident
@@ -96,16 +95,14 @@ class Retold:
     is_more_urgent: bool = False  # which is a reason for it to go elsewhere
 
 
-@dataclass(frozen=True, slots=True)
-class Noise:
+class Noise(Struct, frozen=True):
     before: float
     after: float
     in_messages: bool  # of only false alarms; otherwise in estimated false pages
     in_snapshots: bool  # which are no fair sample of time
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change:
+class Change(Struct, frozen=True, kw_only=True):
     rules: Mapping[str, RuleChange]
     incidents: int  # that there were to judge by
     caught: tuple[int, int]  # before and after

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.alertmanager.notifications import Notified
 from alertscore.core.arrays import Flags
@@ -32,14 +32,13 @@ from alertscore.core.times import Millis
 Weakness = Literal["over", "other_subject", "chance", "lower_severity"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Catch:
+class Catch(Struct, frozen=True, kw_only=True):
     """The first alert that one series of one rule raised for one incident."""
 
     incident: Incident
     rule: str
     at: Millis
-    labels: Labels = field(default_factory=dict)  # the alert's
+    labels: Labels = {}  # the alert's
     is_own: bool = True  # the rule answers for the incident, and is no mere side effect of it
     is_over: bool = False  # all of the series' alerts had resolved when the incident began
     subject: int = UNKNOWN  # how its labels relate to the incident's
@@ -72,8 +71,7 @@ class Catch:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Weakened:
+class Weakened(Struct, frozen=True):
     """An old catch for which no new one can stand in, and the one that comes nearest."""
 
     before: Catch
@@ -81,8 +79,7 @@ class Weakened:
     weakness: Weakness
 
 
-@dataclass(frozen=True, slots=True)
-class Moved:
+class Moved(Struct, frozen=True):
     """A catch, and the one that stands in for it at another time."""
 
     before: Catch
@@ -210,8 +207,7 @@ def series_of(alerts: Iterable[Labels], rules: Sequence[Rule]) -> frozenset[Labe
     return frozenset(label_key(without(labels, own)) for labels in alerts)
 
 
-@dataclass(frozen=True, slots=True)
-class Unjudged:
+class Unjudged(Struct, frozen=True):
     """An incident for which the history lacks what a rule needs."""
 
     incident: Incident
@@ -219,15 +215,14 @@ class Unjudged:
     remedy: str | None = None  # None if the rule is known not to have caught it, all the same
 
 
-@dataclass(frozen=True, kw_only=True)
-class RuleOutcome:
+class RuleOutcome(Struct, frozen=True, kw_only=True):
     """What the rules of one name did, over all segments of the history."""
 
     name: str
     rules: Sequence[Rule] = ()  # none if this side has no such rule, and so is silent
     catches: Sequence[Catch] = ()
     judged: frozenset[str] = frozenset()  # the ids of the incidents that it could be judged on
-    unjudged: Mapping[str, Unjudged] = field(default_factory=dict)  # the others, by their ids
+    unjudged: Mapping[str, Unjudged] = {}  # the others, by their ids
     in_range: Listing | None = None  # its alerts on unbroken history
     protected: AlertTable | None = None  # those of them that the next version must keep
     false_pages: float = 0
@@ -237,15 +232,14 @@ class RuleOutcome:
     standing: frozenset[LabelKey] = frozenset()  # the series for which it never stops firing
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Outcome(Struct, frozen=True, kw_only=True):
     """One side of a change. A renamed rule stands under its new name on both sides."""
 
     rules: Mapping[str, RuleOutcome]
     notified: Notified | None = None  # if Alertmanager's routes are known
     drilled: Drilled | None = None
-    unread: Mapping[str, str] = field(default_factory=dict)  # files left out, with the reasons
-    refused: Mapping[str, str] = field(default_factory=dict)  # rules that would not load, and why
+    unread: Mapping[str, str] = {}  # files left out, with the reasons
+    refused: Mapping[str, str] = {}  # rules that would not load, and why
     stopped_heartbeats: Sequence[str] = ()  # of the other side
 
     @property

@@ -1,9 +1,9 @@
 """How the scores of two versions of a rule differ, and whether chance explains that."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import LabelKey, comparable, label_key, without
@@ -16,8 +16,7 @@ from alertscore.core.times import Millis
 Conclusion = Literal["better", "worse", "same", "too little evidence"]
 
 
-@dataclass(frozen=True, slots=True)
-class ScoreChange:
+class ScoreChange(Struct, frozen=True):
     false_removed: list[int]  # rows of the old rule's alerts
     false_added: list[int]  # rows of the new rule's
     f1_change: float | None

@@ -1,7 +1,8 @@
 """Telling from two versions of a rule alone that the new one fires whenever the old one does."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.promql.rewrite import branches_of
 from alertscore.core.promql.syntax import same_expression

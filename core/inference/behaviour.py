@@ -1,8 +1,7 @@
 """The first step of inference: how a rule behaves, apart from any one incident."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import schedules
@@ -17,8 +16,7 @@ from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True, kw_only=True)
-class Behaviour:
+class Behaviour(Struct, frozen=True, kw_only=True):
     """What a rule's alerts show before any is linked to an incident. Arrays are by alert."""
 
     alerts: AlertTable

@@ -1,9 +1,10 @@
 """Inference for a replayed rule, which must not choose the incidents that it is judged on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
@@ -18,15 +19,14 @@ from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True)
-class CandidateInferrer:
+class CandidateInferrer(Struct, frozen=True):
     knowledge: Knowledge
     context: Context
     # Both are settled once, from the live or baseline rule. None until there is one to go by.
     incidents: frozenset[str] | None = None
     questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
     # The incidents that it is assumed to have missed, by id, with the reasons.
-    misses: Mapping[str, str] = field(default_factory=dict)
+    misses: Mapping[str, str] = {}
 
     def settled_by(self, inferred: Inferred) -> "CandidateInferrer":
         """A copy that also takes over the incidents and questions of that version of the rule."""

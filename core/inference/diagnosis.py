@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import heuristics, schedules
@@ -27,8 +28,7 @@ _MAX_SERIES = 50  # beyond which no one of them is looked for
 _RIGHT = (AlertOutcome.HIT, AlertOutcome.REPEAT, AlertOutcome.COLLATERAL)
 
 
-@dataclass(frozen=True)
-class _Facts:
+class _Facts(Struct, frozen=True, dict=True):
     """What is known of one rule in one window."""
 
     judgement: Judgement

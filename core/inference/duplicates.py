@@ -1,9 +1,9 @@
 """Rules that only ever repeat what another has just said."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import ints
 from alertscore.core.inference.flap_groups import occasion_starts
@@ -29,8 +29,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True, slots=True)
-class Duplicate:
+class Duplicate(Struct, frozen=True):
     of: str
     occasions: int
 

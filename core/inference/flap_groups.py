@@ -1,9 +1,9 @@
 """Firings that are one event: a series that flaps, or several series at once."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference.heuristics import BRIDGED_SHARE, LONG_GAP, RARE_OCCASIONS
@@ -12,8 +12,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import WEEK, Millis
 
 
-@dataclass(frozen=True, slots=True)
-class FlapGroups:
+class FlapGroups(Struct, frozen=True):
     """For each alert, the run of its series that it is part of."""
 
     first: Ints  # the row of that run's first alert

@@ -1,9 +1,10 @@
 """What inference goes on, besides the alerts and the record."""
 
 import math
-from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import cached_property
+
+from msgspec import Struct
 
 from alertscore.core.inference.expressions import is_countdown
 from alertscore.core.inference.heuristics import (
@@ -22,8 +23,7 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     """What inference knows that is the same for every rule.
 
     It seldom changes, and when it does every rule is judged again.
@@ -60,13 +60,12 @@ class Context:
         return cls(zone, kinds, since, quiet_steps / QUIET_SHARE_STEPS)
 
 
-@dataclass(frozen=True)
-class Knowledge:
+class Knowledge(Struct, frozen=True, dict=True):
     """What inference knows about one rule."""
 
     names: tuple[str, ...]  # its own, and any that it replaces
     rules: tuple[Rule, ...] = ()
-    answers: Answers = field(default_factory=dict)
+    answers: Answers = {}
     evidence: RuleEvidence | None = None
 
     @property

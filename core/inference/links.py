@@ -1,9 +1,9 @@
 """The second step of inference: which alerts belong to which incidents, beyond chance."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.inference import heuristics
@@ -136,8 +136,7 @@ def binomial_tail(trials: int, hits: int, chance: float) -> float:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Links:
+class Links(Struct, frozen=True, kw_only=True):
     """What each alert is to each incident near it. Arrays are by pair."""
 
     pairs: Pairs

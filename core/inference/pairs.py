@@ -1,8 +1,7 @@
 """Each alert beside each incident near it, and the role that it has for that one."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.inference.flap_groups import FlapGroups
@@ -29,8 +28,7 @@ from alertscore.core.times import Millis
 _MAX_PAIRS = 2_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Odds:
+class Odds(Struct, frozen=True, kw_only=True):
     """How well chance explains each pair."""
 
     trusted: Flags  # no coincidence is to be expected
@@ -38,8 +36,7 @@ class Odds:
     is_subjects_own: Flags  # it is on the incident's subject, where chance seldom makes it fire
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(Struct, frozen=True):
     """Columns of equal length: an alert's times, an incident's, and how the two relate."""
 
     alert: Ints

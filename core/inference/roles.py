@@ -1,9 +1,9 @@
 """One rule's alerts, each given its role."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
@@ -32,8 +32,7 @@ from alertscore.core.times import DAY, Millis, describe_duration
 from alertscore.core.wording import counted
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inferred(Attribution):
+class Inferred(Attribution, frozen=True, kw_only=True):
     """One rule's attribution, with what its reasons and findings are made from."""
 
     alerts: AlertTable
@@ -48,7 +47,7 @@ class Inferred(Attribution):
     period: Ints  # of each routine alert
     stuck: Flags
     beyond_habit: Flags
-    misses: Mapping[int, str] = field(default_factory=dict)  # the assumed ones, with their reasons
+    misses: Mapping[int, str] = {}  # the assumed ones, with their reasons
 
     @property
     def catches(self) -> Flags:

@@ -1,9 +1,9 @@
 """Questions that overlap in time, put to the user as one incident."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.inference.roles import Inferred
@@ -19,8 +19,7 @@ _MAX_SUBJECTS = 10
 SUGGESTED = "suggested-"
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(Struct, frozen=True):
     """An alert of a rare rule that no incident explains."""
 
     rule: str
@@ -31,8 +30,7 @@ class Question:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Suggestion:
+class Suggestion(Struct, frozen=True):
     """An incident that may have happened, made from questions that overlap."""
 
     id: str

@@ -1,12 +1,12 @@
 """How much of the past an expression reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 import promql_parser as promql
+from msgspec import Struct
 
 from alertscore.core.promql.selector import Matcher, format_selector, matchers_of
 from alertscore.core.promql.syntax import find, tokenize, try_parse
@@ -15,8 +15,7 @@ from alertscore.core.times import Millis
 _ACROSS_SERIES = frozenset({"or", "unless", "on", "ignoring", "scalar", "histogram_quantile"})
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True, dict=True):
     """One selector. Evaluated at t, it reads from t − back to t + ahead."""
 
     names: tuple[Matcher, ...]  # on `__name__`

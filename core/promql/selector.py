@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import promql_parser as promql
 import re2
+from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels
@@ -22,8 +22,7 @@ _KEYWORDS = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Matcher:
+class Matcher(Struct, frozen=True):
     name: str
     value: str
     regex: bool = False
@@ -38,8 +37,7 @@ class Matcher:
         return matches != self.negated
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(Struct, frozen=True):
     text: str
     matchers: tuple[Matcher, ...]
 

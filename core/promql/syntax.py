@@ -5,11 +5,11 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
 import promql_parser as promql
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND, parse_duration
@@ -43,8 +43,7 @@ _NESTING = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Token:
+class Token(Struct, frozen=True):
     kind: str
     text: str
     start: int

@@ -4,8 +4,9 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from alertscore.core.promql.syntax import MAX_EXPRESSION, Token, constant, tokenize, try_parse
 
@@ -26,8 +27,7 @@ _CLOSE = frozenset(")]}")
 _LARGEST_WHOLE = 1e15  # beyond it a float's last digits mean nothing
 
 
-@dataclass(frozen=True, slots=True)
-class Threshold:
+class Threshold(Struct, frozen=True):
     """One comparison with a number, and where it stands in its expression."""
 
     expr: str

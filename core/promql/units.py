@@ -1,12 +1,13 @@
 """The unit of a compared value, as far as its metrics' names tell, and numbers in that unit."""
 
 import re
-from dataclasses import dataclass, replace
 from itertools import product
 from math import inf
 from typing import Any, Literal
 
 import promql_parser as promql
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.promql.syntax import constant, selectors, try_parse, unwrap
 from alertscore.core.promql.threshold import Threshold
@@ -24,8 +25,7 @@ _CAPACITIES = ("_limit", "_max", "_maximum", "_max_fds", "_capacity")
 _CEILINGS = (1.0, 100.0)
 
 
-@dataclass(frozen=True, slots=True)
-class Unit:
+class Unit(Struct, frozen=True):
     base: Base
     factor: float = 1  # what to multiply a value by, to have it in the base unit
 

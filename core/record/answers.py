@@ -1,7 +1,8 @@
 """The user's word on an inference that no verdict or incident can express."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alertscore.core.record.events import Incident
 from alertscore.core.times import Millis
@@ -11,8 +12,7 @@ HOLE = "hole-"  # how the id of a hole begins
 SILENCED = "silenced-"  # and that of a firing which only a rule's old version has
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Struct, frozen=True):
     yes: bool
     at: Millis
 

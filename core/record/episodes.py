@@ -1,9 +1,10 @@
 """Firings read back from the raw samples of the `ALERTS` series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
@@ -16,8 +17,7 @@ _REPEATS_ALONE = 10  # without ALERTS_FOR_STATE, a few may be a job that fails e
 _MISSED_EVALUATION = 1.5  # in intervals: a longer gap between samples has skipped one
 
 
-@dataclass(frozen=True, slots=True)
-class Episode:
+class Episode(Struct, frozen=True):
     """An unbroken run of samples of one `ALERTS` series."""
 
     rule: str

@@ -1,11 +1,11 @@
 """The three kinds of event, how they are stored, and what makes two reports the same event."""
 
-from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels, comparable, without
 from alertscore.core.times import Millis
@@ -16,24 +16,22 @@ Verdict = Literal["real", "noise", "ignore"]
 EventType = Literal["alert", "incident", "maintenance"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Alert:
+class Alert(Struct, frozen=True, kw_only=True):
     """One firing of one label set. `rule` stands for the `alertname` label."""
 
     rule: str
     start: Millis
     end: Millis | None = None
-    labels: Labels = field(default_factory=dict)
+    labels: Labels = {}
     verdict: Verdict | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Incident:
+class Incident(Struct, frozen=True, kw_only=True):
     """A time when something was really wrong. `rules` should have caught it."""
 
     start: Millis
     end: Millis | None = None
-    labels: Labels = field(default_factory=dict)
+    labels: Labels = {}
     title: str = ""
     rules: tuple[str, ...] = ()
     id: str = ""
@@ -45,13 +43,12 @@ class Incident:
         return self.title or self.id
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Maintenance:
+class Maintenance(Struct, frozen=True, kw_only=True):
     """Planned work: events that start during it and carry its labels are left out."""
 
     start: Millis
     end: Millis | None = None
-    labels: Labels = field(default_factory=dict)
+    labels: Labels = {}
     every: Millis | None = None  # it recurs, in the past too, by the wall clock of `timezone`
     timezone: str = "UTC"
 

@@ -1,14 +1,13 @@
 """What only the metrics can show. It is stored, because they expire."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
 from alertscore.core.times import LATEST, Millis
 
 
-@dataclass(frozen=True, slots=True)
-class NearMiss:
+class NearMiss(Struct, frozen=True):
     """One series of one rule saw an incident, and did not fire."""
 
     rule: str
@@ -18,8 +17,7 @@ class NearMiss:
     values: tuple[float | None, ...] = ()  # across the incident, thinned for drawing
 
 
-@dataclass(frozen=True, slots=True)
-class IncidentEvidence:
+class IncidentEvidence(Struct, frozen=True):
     """What the rules' series did during one incident."""
 
     start: Millis
@@ -33,8 +31,7 @@ class IncidentEvidence:
         return incident.start < self.end and self.start < (incident.end or LATEST) + 1
 
 
-@dataclass(frozen=True, slots=True)
-class RuleEvidence:
+class RuleEvidence(Struct, frozen=True):
     """What the metrics show about one rule, apart from any incident."""
 
     at: Millis

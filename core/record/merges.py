@@ -1,8 +1,9 @@
 """Several reports of one outage as one incident, and how an edit of it reaches the reports."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels, comparable, joined, names_subject
 from alertscore.core.record.events import Event, Incident

@@ -1,22 +1,21 @@
 """Outages from a monitor's word that something went down or came back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alertscore.core.record.events import identity
 from alertscore.core.times import Millis
 
 
-@dataclass(frozen=True, slots=True)
-class StatusChange:
+class StatusChange(Struct, frozen=True):
     down: bool
     at: Millis
     was_up: bool | None = None  # for `down`: whether this is news. None if the monitor cannot say
     down_since: Millis | None = None  # for up
 
 
-@dataclass(frozen=True, slots=True)
-class Outage:
+class Outage(Struct, frozen=True):
     start: Millis
     end: Millis | None = None
     end_assumed: bool = False

@@ -1,8 +1,9 @@
 """Raw samples kept from one stretch of time, so that it can be replayed when the server cannot."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from hashlib import blake2b
+
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
@@ -16,19 +17,17 @@ RUN_UP = HOUR  # every series is held from so long before the start, for ranges 
 LONGEST = 2 * DAY  # how much of one incident is kept; whether it was caught is decided by then
 
 
-@dataclass(frozen=True, slots=True)
-class Samples:
+class Samples(Struct, frozen=True):
     """One series, in order of time. Without `__name__`, it answers to any name."""
 
     labels: Labels
     times: Ints
     values: Floats
     # Native histograms by their times, each as remote read's message. `values` has NaN there.
-    histograms: Mapping[int, bytes] = field(default_factory=dict)
+    histograms: Mapping[int, bytes] = {}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True, kw_only=True):
     id: str
     title: str
     start: Millis
@@ -40,9 +39,9 @@ class Snapshot:
     # Written when retention is about to remove the alerts that they are worked out from.
     cases: tuple["Case", ...] = ()
     by_hand: bool = False  # for a range that the user named, and not for an incident
-    earlier: Mapping[str, Millis] = field(default_factory=dict)  # metrics held from before that
+    earlier: Mapping[str, Millis] = {}  # metrics held from before that
     left_out: tuple[str, ...] = ()  # metrics of which some series are missing
-    subject: Labels = field(default_factory=dict)  # whose series are there all the same
+    subject: Labels = {}  # whose series are there all the same
     selected: tuple[str, ...] = ()  # selectors on those metrics, all of whose series are there too
     exported: tuple[str, ...] | None = None  # in a folder cut to some rules: the metrics they read
     histograms: tuple[str, ...] = ()  # metrics with native ones
@@ -52,7 +51,7 @@ class Snapshot:
     lookback: Millis = 5 * MINUTE
     interval: Millis = MINUTE
     query_offset: Millis = 0
-    external_labels: Labels = field(default_factory=dict)
+    external_labels: Labels = {}
     is_vmalert: bool = False
 
     def read_from(self, metric: str) -> Millis:
@@ -81,8 +80,7 @@ class Snapshot:
         return self.earliest <= incident.start < self.end and self.start <= incident.start
 
 
-@dataclass(frozen=True, slots=True)
-class SampleBlock:
+class SampleBlock(Struct, frozen=True):
     """Where some of a snapshot's samples are: those of a few metrics over some of its time."""
 
     digest: str
@@ -92,8 +90,7 @@ class SampleBlock:
     metrics: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(Struct, frozen=True):
     """An incident in a snapshot, with what the alerts of the day showed about it."""
 
     incident: Incident

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 
 import promql_parser as promql
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import matchers_of
@@ -41,16 +42,14 @@ _ANY_VALUE = re.compile(r"is_number\((\$[^()]+)\)\|\|is_nan\(\1\)\|\|is_inf\(\1\
 _MAY_BE_NAN = re.compile(r"/|%|histogram_|quantile|sqrt|\bln\b|\blog")
 
 
-@dataclass(frozen=True, slots=True)
-class GrafanaEvaluator:
+class GrafanaEvaluator(Struct, frozen=True):
     """What a value is compared with: a kind such as `gt` or `within_range`, and its numbers."""
 
     kind: str
     numbers: Sequence[float]
 
 
-@dataclass(frozen=True, slots=True)
-class GrafanaCondition:
+class GrafanaCondition(Struct, frozen=True):
     evaluator: GrafanaEvaluator
     recovery: GrafanaEvaluator | None = None
     query: str = ""  # these three are a classic condition's
@@ -58,8 +57,7 @@ class GrafanaCondition:
     joined_by: str = "and"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class GrafanaNode:
+class GrafanaNode(Struct, frozen=True, kw_only=True):
     """One of a rule's queries or expressions."""
 
     kind: str  # "query", or the type of the expression
@@ -74,8 +72,7 @@ class GrafanaNode:
     conditions: Sequence[GrafanaCondition] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class _Term:
+class _Term(Struct, frozen=True):
     """The translation of a node, or of a part of its mathematics, as pieces of PromQL."""
 
     value: str
@@ -86,14 +83,13 @@ class _Term:
     present: str = ""  # if that is shorter than `value`
 
 
-@dataclass
-class Translation:
+class Translation(Struct):
     """Translates one rule's nodes, noting the queries that it reads on the way."""
 
     nodes: Mapping[str, GrafanaNode]
-    queries: dict[str, str] = field(default_factory=dict)
-    paired: list[tuple[str, str]] = field(default_factory=list)
-    _open: list[str] = field(default_factory=list)  # the nodes being translated, to catch a circle
+    queries: dict[str, str] = {}
+    paired: list[tuple[str, str]] = []
+    _open: list[str] = []  # the nodes being translated, to catch a circle
 
     def value(self, name: str) -> str:
         """PromQL for the values of the named node."""

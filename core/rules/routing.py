@@ -1,7 +1,9 @@
 """What decides which messages Alertmanager sends. Of a receiver, only its name is ever held."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
@@ -16,8 +18,7 @@ def satisfies(labels: Labels, matchers: Matchers) -> bool:
     return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in matchers)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Route:
+class Route(Struct, frozen=True, kw_only=True):
     """A node of the routing tree, with what it inherits filled in."""
 
     receiver: str = ""
@@ -57,8 +58,7 @@ class Route:
             yield from child.walk()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TimeInterval:
+class TimeInterval(Struct, frozen=True, kw_only=True):
     """A field that is empty matches always. All ranges include their end, but for `times`."""
 
     times: Ranges = ()  # minutes of the day
@@ -69,35 +69,31 @@ class TimeInterval:
     location: str = "UTC"
 
 
-@dataclass(frozen=True, slots=True)
-class Inhibition:
+class Inhibition(Struct, frozen=True):
     source: Matchers
     target: Matchers
     equal: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Routing:
+class Routing(Struct, frozen=True, kw_only=True):
     origin: str  # the file or address that it was read from
     root: Route
     receivers: Mapping[str, tuple[bool, ...]]  # for each integration, its `send_resolved`
     inhibitions: tuple[Inhibition, ...] = ()
-    intervals: Mapping[str, tuple[TimeInterval, ...]] = field(default_factory=dict)
+    intervals: Mapping[str, tuple[TimeInterval, ...]] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class Silence:
+class Silence(Struct, frozen=True):
     start: Millis
     end: Millis
     matchers: Matchers
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Paging:
+class Paging(Struct, frozen=True, kw_only=True):
     """All that is known of the way from a firing to a person."""
 
     routing: Routing | None = None
-    silences: Mapping[str, Silence] = field(default_factory=dict)  # by id
-    external_labels: Labels = field(default_factory=dict)  # Prometheus adds them to every alert
+    silences: Mapping[str, Silence] = {}  # by id
+    external_labels: Labels = {}  # Prometheus adds them to every alert
     reported: tuple[str, ...] = ()  # the Alertmanagers that it says it sends to
     is_from_vmalert: bool = False  # which dates its alerts back

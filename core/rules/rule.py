@@ -1,9 +1,11 @@
 """Alerting and recording rules, and the settings of the program that runs them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
@@ -16,8 +18,7 @@ from alertscore.core.times import MINUTE, Millis
 _RANGE_FUNCTIONS = frozenset({"start", "end", "range", "step"})
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class GrafanaState:
+class GrafanaState(Struct, frozen=True, kw_only=True):
     """What a Grafana-managed rule remembers from one evaluation to the next, as PromQL."""
 
     present: str  # its series, breaching or not
@@ -28,25 +29,34 @@ class GrafanaState:
     paired: tuple[tuple[str, str], ...] = ()  # operands that are taken to have the same labels
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Rule:
+class Rule(Struct, frozen=True, kw_only=True):
     name: str
     expr: str
     hold: Millis = 0  # `for`, which Python has taken
     keep_firing_for: Millis = 0
-    labels: Labels = field(default_factory=dict)  # the group's, overlaid with the rule's
-    annotations: Labels = field(default_factory=dict)
+    labels: Labels = {}  # the group's, overlaid with the rule's
+    annotations: Labels = {}
     interval: Millis = MINUTE
     limit: int = 0
     query_offset: Millis = 0
     eval_offset: Millis = 0  # vmalert's: how far past each multiple of the interval it runs
     exports_labels: bool = False  # vmalert keeps a label that the rule overrides, as exported_NAME
-    external_labels: Labels = field(default_factory=dict)  # the server's, for templates
+    external_labels: Labels = {}  # the server's, for templates
     records: bool = False
     grafana: GrafanaState | None = None  # then `expr` is a translation of its queries
     problem: str | None = None  # why it cannot be replayed, as reading it showed
     # The group's settings that its file leaves to the server. Until then they hold the defaults.
-    inherits: frozenset[str] = field(default=frozenset(), compare=False)
+    inherits: frozenset[str] = frozenset()
+
+    def __eq__(self, other: object) -> bool:
+        """Two rules are equal if their settings are, whether written out or inherited."""
+        return isinstance(other, Rule) and self._settings() == other._settings()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def _settings(self) -> tuple[object, ...]:
+        return astuple(replace(self, inherits=frozenset()))
 
     def annotation(self, name: str) -> str | None:
         """An annotation meant for alertscore, with or without the prefix `alertscore_`."""
@@ -128,11 +138,10 @@ def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule
     return named
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Ruler:
+class Ruler(Struct, frozen=True, kw_only=True):
     interval: Millis = MINUTE
     query_offset: Millis = 0
-    external_labels: Labels = field(default_factory=dict)
+    external_labels: Labels = {}
     is_vmalert: bool = False
 
     def running(self, rule: Rule) -> Rule:

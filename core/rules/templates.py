@@ -4,9 +4,10 @@ import json
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels
@@ -71,8 +72,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 Pipeline = list[list["str | Pipeline"]]  # commands, each of words and bracketed pipelines
 
 
-@dataclass(frozen=True, slots=True)
-class _Branch:
+class _Branch(Struct, frozen=True):
     keyword: str
     condition: Pipeline
     then: list["_Node"]

@@ -1,8 +1,10 @@
 """The versions of a loaded rule over time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import Selector
@@ -11,8 +13,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis, parse_duration
 
 
-@dataclass(frozen=True, slots=True)
-class Version:
+class Version(Struct, frozen=True):
     """The rules of one name as a server had them loaded."""
 
     at: Millis  # when it was first seen
@@ -21,8 +22,7 @@ class Version:
     text: str = ""  # only where an import gave a definition that is no rule
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class KnownRule:
+class KnownRule(Struct, frozen=True, kw_only=True):
     rule: str
     loaded: bool = False
     since: Millis | None = None  # nothing is known of its firings before this

@@ -1,11 +1,12 @@
 """Counting outcomes over a window of time, for one rule and across rules."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.scoring.figures import (
@@ -33,8 +34,7 @@ FIGURES = ("precision", "recall", "f1")
 _MOST_OF_THE_NOISE = 0.8
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     """`(start, end]`, or with `closed` `[start, end]`."""
 
     start: Millis
@@ -65,8 +65,7 @@ class Window:
         return [Window(edges[n], edges[n + 1], self.closed and n == 0) for n in range(parts)]
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(Struct, frozen=True, dict=True):
     """A rule's confusion matrices: of events, and of time."""
 
     events: EventMatrix
@@ -112,15 +111,13 @@ class Counts:
         return Figure(self.false_pages, bool(self.unreviewed or self.pending or began_earlier))
 
 
-@dataclass(frozen=True, slots=True)
-class Delay:
+class Delay(Struct, frozen=True):
     median: float
     worst: Millis
     median_interval: Interval | None
 
 
-@dataclass(frozen=True)
-class Score(Counts):
+class Score(Counts, frozen=True):
     """Everything known about one rule over one window."""
 
     outcomes: tuple[int, ...]  # alerts, indexed by AlertOutcome
@@ -273,8 +270,7 @@ def _delay(delays: Ints) -> Delay | None:
     return Delay(int(middle) / 2, int(ordered[-1]), interval)
 
 
-@dataclass(frozen=True, slots=True)
-class Overall:
+class Overall(Struct, frozen=True):
     macro: dict[str, float | None]
     micro: EventMatrix
     figures: Figures  # of the micro average

@@ -1,9 +1,10 @@
 """Ratios from counts. A zero denominator gives None, never 0 or 1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import sqrt
 from typing import Any
+
+from msgspec import Struct
 
 Interval = tuple[float, float]
 
@@ -58,8 +59,7 @@ def median_rank(count: int) -> int | None:
     return max(0, int((count - _Z * sqrt(count) - 1) / 2))
 
 
-@dataclass(frozen=True, slots=True)
-class EventMatrix:
+class EventMatrix(Struct, frozen=True):
     """Caught incidents, false alarms and missed incidents. Events have no true negatives."""
 
     tp: int
@@ -88,8 +88,7 @@ class EventMatrix:
         return wilson(self.tp, self.tp + self.fn) if self.sees_misses else None
 
 
-@dataclass(frozen=True, slots=True)
-class Figure:
+class Figure(Struct, frozen=True):
     """A number as it may be shown."""
 
     value: float | None  # None if it is undefined, or if alerts that nobody has judged decide it
@@ -109,8 +108,7 @@ class Figure:
 UNKNOWN_FIGURE = Figure(None)
 
 
-@dataclass(frozen=True, slots=True)
-class Figures:
+class Figures(Struct, frozen=True):
     """What pages, reports and metrics show of a rule, or of all rules together."""
 
     tp: Figure
@@ -148,8 +146,7 @@ def resting_on(count: Figure, value: float | None, interval: Interval | None = N
     return Figure(value, count.is_partial, interval)
 
 
-@dataclass(frozen=True, slots=True)
-class Matrix:
+class Matrix(Struct, frozen=True):
     """A full confusion matrix: of milliseconds for a rule, of rows for a detector's table."""
 
     tp: int

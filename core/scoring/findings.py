@@ -1,8 +1,9 @@
 """One plain word for what is wrong with a rule, and the next thing to try."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
@@ -26,8 +27,7 @@ Kind = Literal[
 FAULTS: tuple[Kind, ...] = ("dead", "duplicate", "stuck", "routine", "noisy", "flapping", "blind")
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     kind: Kind
     summary: str
     next_step: str

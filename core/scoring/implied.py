@@ -1,6 +1,6 @@
 """The incidents that alerts labelled `real` vouch for."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints
 from alertscore.core.labels import LabelKey, agree, label_key, without

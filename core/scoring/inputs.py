@@ -1,7 +1,8 @@
 """Everything that scores are computed from, at one moment."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
@@ -15,19 +16,18 @@ from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
 
 
-@dataclass(frozen=True, slots=True)
-class ScoringInputs:
+class ScoringInputs(Struct, frozen=True):
     """The alerts, record, rules, answers and evidence at one moment.
 
     It never changes once made. A part that did not change is the same object in the next one.
     """
 
-    alerts: dict[str, AlertTable] = field(default_factory=dict)
+    alerts: dict[str, AlertTable] = {}
     record: Record = field(default_factory=Record)
-    rules: dict[str, KnownRule] = field(default_factory=dict)
-    answers: dict[str, Answers] = field(default_factory=dict)  # by rule
-    rule_evidence: dict[str, RuleEvidence] = field(default_factory=dict)
-    incident_evidence: dict[str, IncidentEvidence] = field(default_factory=dict)
+    rules: dict[str, KnownRule] = {}
+    answers: dict[str, Answers] = {}  # by rule
+    rule_evidence: dict[str, RuleEvidence] = {}
+    incident_evidence: dict[str, IncidentEvidence] = {}
 
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived

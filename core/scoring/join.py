@@ -12,11 +12,12 @@ for the time, where the code has TIME_BITS:
 
 from bisect import insort
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.labels import LabelKey, Labels, alternatives, comparable, label_key
@@ -116,8 +117,7 @@ class LabelSets:
         return self._columns[name]
 
 
-@dataclass(frozen=True, slots=True)
-class JoinSide:
+class JoinSide(Struct, frozen=True):
     """Rows sorted by class and then by start, with each one's class in its high bits."""
 
     rows: Ints
@@ -135,8 +135,7 @@ class JoinSide:
         return ints(self.keys + np.minimum(np.maximum(times[self.rows], 0), TIME_MASK))
 
 
-@dataclass(frozen=True, slots=True)
-class Join:
+class Join(Struct, frozen=True):
     """Pairs of sides within which equal classes mean agreeing labels."""
 
     blocks: tuple[tuple[JoinSide, JoinSide], ...]
@@ -231,8 +230,7 @@ class Join:
             yield left, right.rows[occupied], first[occupied], after[occupied]
 
 
-@dataclass(frozen=True, slots=True)
-class _SharedLabels:
+class _SharedLabels(Struct, frozen=True):
     """The indexed rows that share exactly `names` with some shape of alert."""
 
     names: LabelNames

@@ -1,12 +1,11 @@
 """Matching a rule's alerts with incidents, and the outcome of each."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
@@ -37,8 +36,7 @@ class Role(IntEnum):
         return self.name.lower() if self else None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Attribution(ABC):
+class Attribution(Struct, frozen=True, kw_only=True):
     """What inference concluded about one rule's alerts and one record's incidents."""
 
     role: NDArray[np.int8]
@@ -49,13 +47,13 @@ class Attribution(ABC):
     charged: Flags  # the incidents that the rule answers for
     assigned: Flags  # those of them that the user gave it
 
-    @abstractmethod
     def alert_reason(self, row: int) -> str:
         """Why the alert in this row has its role."""
+        raise NotImplementedError
 
-    @abstractmethod
     def miss_reason(self, row: int) -> str | None:
         """Why the rule is assumed to have missed an incident; None if that is not assumed."""
+        raise NotImplementedError
 
 
 class AlertOutcome(IntEnum):
@@ -76,8 +74,7 @@ class IncidentOutcome(IntEnum):
     NOT_RESPONSIBLE = 4
 
 
-@dataclass(frozen=True, kw_only=True)
-class Judgement:
+class Judgement(Struct, frozen=True, kw_only=True, dict=True):
     """Every outcome for one rule at one time. Incident rows: the recorded, then the implied."""
 
     alerts: AlertTable

@@ -1,10 +1,10 @@
 """The events behind a rule's counts, each with its outcome and the reason for it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints
 from alertscore.core.labels import Labels, format_labels
@@ -220,8 +220,7 @@ class Reasons:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class JudgedAlert:
+class JudgedAlert(Struct, frozen=True):
     id: str | None  # a replayed alert has none
     labels: Labels
     start: Millis
@@ -234,8 +233,7 @@ class JudgedAlert:
     inferred: bool  # whether its role is inferred, as opposed to being the user's word
 
 
-@dataclass(frozen=True, slots=True)
-class JudgedIncident:
+class JudgedIncident(Struct, frozen=True):
     incident: Incident
     implied: bool
     outcome: str

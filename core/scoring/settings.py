@@ -1,7 +1,8 @@
 """What can be set about scoring for a rule."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from alertscore.core.promql.selector import Selector
 from alertscore.core.times import HOUR, MINUTE, Millis
@@ -12,8 +13,7 @@ Unmatched = Literal["auto", "false_alarm", "unreviewed"]
 Infer = Literal["auto", "on", "off"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     lead: Millis = 15 * MINUTE
     grace: Millis = 15 * MINUTE
     settle: Millis = HOUR

@@ -1,15 +1,14 @@
 """Sets of time, and searches between points and ranges. Everything here is n log n."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import NONE, Ints
 
 
-@dataclass(frozen=True, slots=True)
-class Spans:
+class Spans(Struct, frozen=True):
     """Sorted, disjoint, half-open spans."""
 
     start: Ints

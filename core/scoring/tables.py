@@ -1,12 +1,13 @@
 """Events as columns, so that scoring a rule is a few array operations."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import Flags, Ints, ints
@@ -24,8 +25,7 @@ UNLABELLED, REAL, NOISE, IGNORE = range(4)
 Spanning = TypeVar("Spanning", Incident, Maintenance)
 
 
-@dataclass(frozen=True, slots=True)
-class AlertTable:
+class AlertTable(Struct, frozen=True):
     """One rule's alerts in order of start. `series` points into `label_sets`."""
 
     rule: str

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.promql.units import unit_of

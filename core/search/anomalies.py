@@ -1,9 +1,9 @@
 """Whether a series behaved during an incident as it never does otherwise."""
 
-from dataclasses import dataclass
 from math import floor, log10
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.labels import Labels
@@ -17,8 +17,7 @@ _UNUSUAL = 1.5  # standard deviations; a calm series stays at about 1
 _COUNTERS = ("_total", "_count", "_sum")
 
 
-@dataclass(frozen=True, slots=True)
-class Departure:
+class Departure(Struct, frozen=True):
     share: float  # of the incident that it spent outside its calm range
     rises: bool
     low: float  # the calm range
@@ -38,8 +37,7 @@ class Departure:
         return next((n for n in rounded if abs(n - middle) <= gap / 4), middle) + 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class Anomaly:
+class Anomaly(Struct, frozen=True):
     metric: str
     labels: Labels
     is_rate: bool

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats, Ints, ints
 from alertscore.core.firing.grid import Grid
@@ -24,8 +24,7 @@ _FAILURE_WORDS = re.compile(r"fail|kill|oom|crash|restart|_(down|dead|code|state
 _COUNTING_EVENTS = frozenset({"absent", "absent_over_time", "changes", "resets"})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Survey:
+class Survey(Struct, frozen=True, kw_only=True):
     """The compared value of every series that a branch watches, at a few hundred times."""
 
     labels: Sequence[Labels]
@@ -33,8 +32,7 @@ class Survey:
     grid: Grid
 
 
-@dataclass(frozen=True, kw_only=True)
-class Branch:
+class Branch(Struct, frozen=True, kw_only=True):
     expr: str
     threshold: Threshold | None  # the comparison that decides it, if one does
     watched: Sequence[Labels]  # the series that it reads, as alerts would carry them

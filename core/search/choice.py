@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints
 from alertscore.core.firing.overlap import meets
@@ -59,8 +60,7 @@ def _workload_pattern(name: str, value: str) -> str:
     return escaped(workload) + suffixes[len(generated)]
 
 
-@dataclass(frozen=True)
-class Chooser:
+class Chooser(Struct, frozen=True, dict=True):
     signal: Signal
     attempt: Callable[[Edit], Trial]
     watched: Sequence[Labels]  # every series that the rule reads

@@ -10,9 +10,10 @@ each branch of the rule's `or` one condition:
     OutsideHours  cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, ints
 from alertscore.core.firing.grid import Grid
@@ -33,8 +34,7 @@ _FIRST_SUNDAY = 3 * DAY
 _LONGEST_LINE = 80  # characters; a longer expression is broken before each `or` or `and`
 
 
-@dataclass(frozen=True, slots=True)
-class QuietHours:
+class QuietHours(Struct, frozen=True):
     """Whole hours in UTC, which is all that PromQL knows."""
 
     period: Millis
@@ -90,8 +90,7 @@ class QuietHours:
         return " and ".join(bounds)
 
 
-@dataclass(frozen=True, slots=True)
-class AsWritten:
+class AsWritten(Struct, frozen=True):
     """A condition that the server evaluates as it is written."""
 
     expr: str
@@ -100,8 +99,7 @@ class AsWritten:
         return signal.holds(self.expr)
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(Struct, frozen=True):
     """A comparison with another number."""
 
     threshold: Threshold
@@ -116,8 +114,7 @@ class Limit:
         return signal.passes(self.threshold, self.value)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Average:
+class Average(Struct, frozen=True, kw_only=True):
     """The comparison on the value's average over a window."""
 
     threshold: Threshold
@@ -141,8 +138,7 @@ class Average:
         return on_average.union(self.quick.holds(signal)) if self.quick else on_average
 
 
-@dataclass(frozen=True, slots=True)
-class Floor:
+class Floor(Struct, frozen=True):
     """A ratio that counts only while there is more than some traffic."""
 
     threshold: Threshold
@@ -158,8 +154,7 @@ class Floor:
         return signal.passes(self.traffic, self.value)
 
 
-@dataclass(frozen=True, slots=True)
-class OutsideHours:
+class OutsideHours(Struct, frozen=True):
     """A condition that is not looked at in some hours of each day or week."""
 
     original: str
@@ -179,8 +174,7 @@ class OutsideHours:
 Condition = AsWritten | Limit | Average | Floor | OutsideHours
 
 
-@dataclass(frozen=True, slots=True)
-class NamedSeries:
+class NamedSeries(Struct, frozen=True):
     """The series that an edit is for."""
 
     matcher: Matcher
@@ -191,8 +185,7 @@ class NamedSeries:
         return np.array(list(map(self.matcher.accepts, values)), dtype=bool)
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Struct, frozen=True):
     conditions: tuple[Condition, ...]  # none: the named series are left out altogether
     hold: Millis
     keep_firing_for: Millis

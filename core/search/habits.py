@@ -6,12 +6,13 @@ that nobody wrote down. So may a habit that is new or grows, which is therefore 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from datetime import tzinfo
 from math import erfc, sqrt
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.gate.heuristics import CHANCE_CATCH
@@ -25,8 +26,7 @@ from alertscore.core.times import DAY, WEEK, Millis
 Doubt = Literal["new", "growing", "ended", "failure"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Firings:
+class Firings(Struct, frozen=True, kw_only=True):
     """A condition's firings as columns. Values are signed so that higher is always worse."""
 
     series: Ints  # with the pods of one workload taken as one
@@ -45,8 +45,7 @@ class Firings:
         return np.maximum(self.peak - self.usual, 0)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Habit:
+class Habit(Struct, frozen=True, eq=False):
     rows: Ints  # the firings that lie inside it
     period: Millis = 0  # DAY or WEEK, if it keeps a schedule
     doubt: Doubt | None = None  # why it is not taken to be harmless
@@ -100,8 +99,7 @@ def phases(onsets: Ints, period: Millis) -> Ints:
     return ints(first + (into - first) % period)
 
 
-@dataclass(frozen=True)
-class _Finder:
+class _Finder(Struct, frozen=True):
     firings: Firings
     window: Window
     zone: tzinfo

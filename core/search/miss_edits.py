@@ -1,11 +1,11 @@
 """Edits for a rule that sleeps through incidents."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import log2
 
 import numpy as np
 import promql_parser as promql
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.averages import over
@@ -23,8 +23,7 @@ _NEEDING_TWO_SAMPLES = frozenset(
 _SHORT_HOLD = 2 * MINUTE  # added before two values of `for` are compared, so that 0s can be
 
 
-@dataclass(frozen=True, slots=True)
-class Option:
+class Option(Struct, frozen=True):
     edit: Edit
     hardened: Edit  # somewhat harder to set off
     size: float  # how much of a change it is, in halvings of `for`

@@ -1,13 +1,14 @@
 """The edits worth trying against a rule's habits: those that an operator would have typed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from datetime import tzinfo
 from itertools import combinations, product
 from math import ceil, floor, log10
 
 import numpy as np
 import promql_parser as promql
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints, ints
 from alertscore.core.drills.heuristics import (
@@ -126,8 +127,7 @@ def _clock_changes(zone: tzinfo, now: Millis) -> tuple[Millis, Millis]:
     return int(offsets.max() - offsets[0]), int(offsets[0] - offsets.min())
 
 
-@dataclass(frozen=True)
-class EditsAgainstNoise:
+class EditsAgainstNoise(Struct, frozen=True):
     signal: Signal
     branches: Sequence[Branch]
     zone: tzinfo

@@ -1,7 +1,8 @@
 """Other forms of one comparison: smoothed, or against the series' own recent past."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alertscore.core.promql.averages import averaged, over
 from alertscore.core.promql.syntax import enclosed
@@ -12,8 +13,7 @@ from alertscore.core.times import DAY, HOUR, WEEK, Millis, format_duration
 SHAPES = ("smooth", "zscore", "ratio")
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Shape(Struct, frozen=True):
     name: str  # empty for the comparison as it is written
     threshold: Threshold
     values: tuple[float, ...] = ()  # to try; none if they depend on the data

@@ -1,10 +1,11 @@
 """Parting the history into what a choice may see and what it is then tested on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError, quoted, suggest
@@ -24,8 +25,7 @@ from alertscore.core.scoring.tables import AlertTable, Record
 _MAX_BLOCKS = 60
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
+class Part(Struct, frozen=True, eq=False, dict=True):
     """Some series over some time, scored as if there were nothing else."""
 
     window: Window
@@ -40,8 +40,7 @@ class Part:
         return float(self.series.mean()) if len(self.series) else 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Fold:
+class Fold(Struct, frozen=True):
     train: Part
     test: Part
     overlap: int

@@ -1,12 +1,12 @@
 """Scoring many edits of one rule on parts of one history, and ranking them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.firing.grid import Grid
@@ -37,8 +37,7 @@ def f1(sums: Floats) -> Floats:
     return np.asarray(np.divide(*f_terms(sums[TP], sums[FP], sums[FN])))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Objective:
+class Objective(Struct, frozen=True, kw_only=True):
     kind: ObjectiveKind = "paged-f1"
     beta: float = 1.0
     miss_cost: float = 1.0
@@ -86,8 +85,7 @@ class Objective:
         return self.kind != "budget" or bool(sums[FP] <= self.budget * sums[WEEKS])
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """The figures of a trial, which are all that is kept of most."""
 
     counts: Counts

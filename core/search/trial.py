@@ -1,7 +1,8 @@
 """One edit, fired on some of the history."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags
 from alertscore.core.firing.expectations import Expectations
@@ -13,8 +14,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search.edits import Edit
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True, dict=True):
     edit: Edit
     alerts: AlertTable
     expectations: Expectations

@@ -1,10 +1,10 @@
 """How the tuner's choices do on what they never saw, and whether that justifies a change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.scoring import bootstrap
@@ -20,8 +20,7 @@ from alertscore.core.search.sweep import FN, FP, PAGES, TP, Objective, Sweep, Ta
 Action = Literal["change", "keep", "too few incidents"]
 
 
-@dataclass(frozen=True, slots=True)
-class HeldOut:
+class HeldOut(Struct, frozen=True):
     """Summed over the folds' test parts."""
 
     sums: Floats

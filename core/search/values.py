@@ -2,10 +2,10 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from math import floor, log10
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.firing.grid import Grid, Series
@@ -21,8 +21,7 @@ _SAMPLE = 200_000  # of each piece, for its quantiles
 _GAP = 64  # ticks; a longer one is cheaper to keep as the end of a stretch than as NaNs
 
 
-@dataclass(frozen=True, slots=True)
-class Values:
+class Values(Struct, frozen=True):
     """Stretches of series laid end to end, each followed by NaN, which passes no inequality."""
 
     flat: Floats
@@ -81,8 +80,7 @@ class Values:
         return inside
 
 
-@dataclass(frozen=True, slots=True)
-class Points:
+class Points(Struct, frozen=True):
     """Single values, sorted by series and then by tick."""
 
     series: Ints

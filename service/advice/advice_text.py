@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import zip_longest
+
+from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import NoReceiver
 from alertscore.core.labels import SUBJECT_LABELS

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import AlertingFault
 from alertscore.core.drills.holes import id_of_fault, open_holes
@@ -38,8 +40,7 @@ from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.run import Run
 
 
-@dataclass(frozen=True, kw_only=True)
-class AdviceRequest:
+class AdviceRequest(Struct, frozen=True, kw_only=True):
     rules: Sequence[Rule]
     entries: Sequence[RuleEntry] = ()  # where they are written, if in files
     values: ChartValues | None = None  # or how they are changed, if they come from a chart

@@ -1,11 +1,11 @@
 """Today's rules as the replay found them, and what any change to them must keep."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
@@ -34,8 +34,7 @@ from alertscore.service.replay.run import Run
 from alertscore.service.tuning.protection import Protection
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Struct, frozen=True, dict=True):
     run: Run
     rules: Sequence[Rule]
     replay: Replay

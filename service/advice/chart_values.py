@@ -1,8 +1,10 @@
 """From proposals to a chart's values, by the smallest means that the chart has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import date
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
@@ -15,8 +17,7 @@ from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_edits import Setting
 
 
-@dataclass(frozen=True)
-class ChartValues:
+class ChartValues(Struct, frozen=True):
     installed: Installed
     document: Document  # empty, if the user gave none
     today: date

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
@@ -30,8 +30,7 @@ _RATE_RANGES = ("5m", "15m", "1h")  # a rate needs two samples, and some counter
 _UNITS = ("total", "bytes", "seconds", "celsius", "ratio", "count", "sum")
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """Fitted to one incident."""
 
     rule: Rule

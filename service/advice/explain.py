@@ -1,9 +1,10 @@
 """Which series behaved during an incident as they never do otherwise."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Floats, ints
 from alertscore.core.errors import InputError, quoted
@@ -37,8 +38,7 @@ _ROWS, _UNUSUAL_ROWS, _BATCH = 10, 3, 1000
 _UNTELLING = ("_bucket", "_created", "_info")
 
 
-@dataclass(frozen=True, slots=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     incident: Incident
     source: str
     chart: Grid

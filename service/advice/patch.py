@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.overlap import meets
@@ -27,8 +29,7 @@ from alertscore.service.tuning.protection import protected_alerts
 _POLICY = Policy(no_regressions=True, needs_incident=False)
 
 
-@dataclass(frozen=True)
-class RuleFiles:
+class RuleFiles(Struct, frozen=True):
     baseline: Baseline
     entries: Sequence[RuleEntry]  # one for each of the baseline's rules, in their order
     is_real: bool  # not if they only stand for the rules that a server has loaded
@@ -97,8 +98,7 @@ class RuleFiles:
         return [entry for entry in entries if entry.document == largest][-1]
 
 
-@dataclass(frozen=True)
-class PatchChecker:
+class PatchChecker(Struct, frozen=True):
     baseline: Baseline
     files: RuleFiles | ChartValues
     routes: Routes

@@ -1,10 +1,10 @@
 """The picture of a change, as JSON for drawing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
 from alertscore.core.firing.states import combine

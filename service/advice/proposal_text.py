@@ -1,7 +1,8 @@
 """One proposal in words: what it changes, and what that costs."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.promql.rewrite import on_one_line
 from alertscore.core.promql.selector import format_matchers

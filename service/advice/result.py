@@ -1,9 +1,10 @@
 """What is advised. It holds facts, which `proposal_text` and `advice_text` put into words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
+
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags
 from alertscore.core.drills.alerting_faults import AlertingFault
@@ -50,16 +51,14 @@ CaveatKind = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Caveat:
+class Caveat(Struct, frozen=True):
     """Why a change is not recommended, or why there is none."""
 
     kind: CaveatKind
     detail: str = ""  # a name, a date, or the text of an error
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Loosened:
+class Loosened(Struct, frozen=True, kw_only=True):
     """An edit against noise, and what it does to the firings in the history."""
 
     edit: Edit
@@ -73,8 +72,7 @@ class Loosened:
     delay: Millis  # the most that one does
 
 
-@dataclass(frozen=True, slots=True)
-class TakenBack:
+class TakenBack(Struct, frozen=True):
     """An earlier edit, or a part of one, that no longer removes anything."""
 
     day: str  # on which it was made
@@ -82,20 +80,17 @@ class TakenBack:
     gone: Sequence[str] = ()  # the named series that no longer exist
 
 
-@dataclass(frozen=True, slots=True)
-class Steadied:
+class Steadied(Struct, frozen=True):
     alerts: tuple[int, int]
     most_in_one_incident: int
 
 
-@dataclass(frozen=True, slots=True)
-class Sharpened:
+class Sharpened(Struct, frozen=True):
     caught: int  # of the incidents that it missed
     observed: Millis
 
 
-@dataclass(frozen=True, slots=True)
-class Mended:
+class Mended(Struct, frozen=True):
     """A rule that could not fire, or could not stop."""
 
     fault: Literal["selector", "stopped", "range", "counter", "unset"]
@@ -104,14 +99,12 @@ class Mended:
     since: Millis | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Drafted:
+class Drafted(Struct, frozen=True):
     draft: Draft
     incident: Incident
 
 
-@dataclass(frozen=True, slots=True)
-class Closing:
+class Closing(Struct, frozen=True):
     """A new rule that passes drills which nothing noticed."""
 
     failures: Sequence[str]  # their titles
@@ -122,23 +115,20 @@ class Closing:
     is_muted_at_times: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Hidden:
+class Hidden(Struct, frozen=True):
     """A component that the cluster does not expose, and the chart's key for it."""
 
     key: str
 
 
-@dataclass(frozen=True, slots=True)
-class Quieter:
+class Quieter(Struct, frozen=True):
     """A lower severity, and by how many messages that changes what each receiver gets."""
 
     severity: str
     messages: Mapping[str, int]
 
 
-@dataclass(frozen=True, slots=True)
-class Regressed:
+class Regressed(Struct, frozen=True):
     """A change, and the incidents since that only the version before it catches."""
 
     at: Millis
@@ -161,8 +151,7 @@ Basis = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Replacement:
+class Replacement(Struct, frozen=True):
     """The rules that take one rule's place: none, itself changed, or itself and a copy."""
 
     old: Rule | None  # None for a new rule
@@ -171,8 +160,7 @@ class Replacement:
     is_afresh: bool = False  # it takes the place of an earlier loosening
 
 
-@dataclass(frozen=True, slots=True)
-class Loosening:
+class Loosening(Struct, frozen=True):
     """That a rule was made to fire less before."""
 
     day: str | None  # None if only its form shows it
@@ -190,8 +178,7 @@ class Loosening:
         return [Replacement(self.rule, new, [basis], is_afresh=True), *dropped]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Proposal:
+class Proposal(Struct, frozen=True, kw_only=True):
     """The rules of one name changed, deleted or added. With no replacement, it only informs."""
 
     rule: str
@@ -248,8 +235,7 @@ class Proposal:
         return self.finding in ("blind", "gap", "regressed")
 
 
-@dataclass(frozen=True, slots=True)
-class Totals:
+class Totals(Struct, frozen=True):
     """Before and after, in the replay of the whole patch."""
 
     firings: tuple[int, int]
@@ -257,8 +243,7 @@ class Totals:
     caught: tuple[int, int]
 
 
-@dataclass(frozen=True, slots=True)
-class PossibleOutage:
+class PossibleOutage(Struct, frozen=True):
     """A firing that stands out from its series' habit, with no incident on record."""
 
     rule: str
@@ -267,8 +252,7 @@ class PossibleOutage:
     end: Millis
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Picture:
+class Picture(Struct, frozen=True, kw_only=True):
     """What it takes to judge one change at a glance."""
 
     window: Window
@@ -284,8 +268,7 @@ class Picture:
     gained: AlertTable
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Advice:
+class Advice(Struct, frozen=True, kw_only=True):
     patch: Sequence[Proposal]  # the most useful first
     others: Sequence[Proposal]
     effects: Mapping[str, Totals]  # by rule
@@ -302,7 +285,7 @@ class Advice:
     chart: str | None = None  # whose values the edits are in
     files: Sequence[str] = ()  # that hold the rules; none if they are only known as loaded
     today: date
-    pictures: Mapping[str, Picture] = field(default_factory=dict)  # by rule, if asked for
+    pictures: Mapping[str, Picture] = {}  # by rule, if asked for
 
     @property
     def proven_gains(self) -> int:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted, muted_spans
 from alertscore.core.errors import InputError
@@ -25,8 +26,7 @@ from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.request import ReplayRequest
 
 
-@dataclass(frozen=True)
-class Routes:
+class Routes(Struct, frozen=True):
     baseline: Baseline
     document: Document | None  # Alertmanager's file, if it is at hand and may be edited
 

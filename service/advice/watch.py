@@ -1,7 +1,9 @@
 """Whether recent changes held: a rule's previous version is replayed beside the loaded one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
 from alertscore.core.labels import SUBJECT_LABELS
@@ -27,8 +29,7 @@ WATCHED_FOR = 90 * DAY
 _MOST_QUESTIONS = 5  # for one rule
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Watched:
+class Watched(Struct, frozen=True, kw_only=True):
     """What the previous version of a rule would have done since it was changed."""
 
     rule: str

@@ -37,7 +37,7 @@ class JsonReply(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        """Encode the content with msgspec, which is quicker and takes dataclasses."""
+        """Encode the content with msgspec, which is quicker and takes structs."""
         return msgspec.json.encode(content)
 
 

@@ -28,7 +28,11 @@ router = APIRouter(prefix="/api/v1", tags=["runs"])
 
 
 def _json(run: runs.StoredRun, listed: bool = False) -> dict[str, Any]:
-    data = {name: getattr(run, name) for name in run.__slots__ if not (listed and name == "result")}
+    data = {
+        name: getattr(run, name)
+        for name in run.__struct_fields__
+        if not (listed and name == "result")
+    }
     return data | {"created": format_time(run.created)}
 
 

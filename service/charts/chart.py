@@ -1,8 +1,9 @@
 """What is known of a chart, whichever it is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
@@ -19,8 +20,7 @@ COMPONENTS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chart:
+class Chart(Struct, frozen=True, kw_only=True):
     name: str
     # The keys under which a user adds groups of rules. Only the first that is set is read.
     keys_of_rules: Sequence[str]

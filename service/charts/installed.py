@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from alertscore.core.rules.rule import Rule
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
@@ -37,8 +38,7 @@ _HARMLESS = re.compile(
 _EMPTY_BY_DEFAULT = re.compile(r"customRules|disabled|(additionalPrometheus|extra)Rules(Map)?")
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(Struct, frozen=True, dict=True):
     chart: Chart
     stock: Sequence[LoadedGroup]
     others: Sequence[Rule]  # from the values, or from other objects in the cluster

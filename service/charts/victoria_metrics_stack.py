@@ -1,8 +1,9 @@
 """victoria-metrics-k8s-stack, from 0.85. Each key acts on all the rules of a name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration

@@ -1,8 +1,8 @@
 """The `advise` and `explain` commands."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import replace
 from typer import Argument, Option, Typer
 
 from alertscore.core.errors import InputError

@@ -1,8 +1,8 @@
 """The `drill` command."""
 
-from dataclasses import replace
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Exit, Typer
 
 from alertscore.core.errors import InputError

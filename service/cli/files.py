@@ -1,11 +1,11 @@
 """Commands that move events between the store and files."""
 
 import sys
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Argument, Option, Typer
 
 from alertscore.core.errors import InputError

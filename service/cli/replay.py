@@ -1,9 +1,9 @@
 """The `replay` command."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import replace
 from typer import Exit, Option, Typer
 
 from alertscore.core.errors import InputError

@@ -1,11 +1,11 @@
 """The options that say which history and which incidents, for the commands that replay."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec import Struct
 from typer import Argument
 
 from alertscore.core.errors import InputError
@@ -62,8 +62,7 @@ Failures = Annotated[
 Html = Annotated[Path | None, text_option("FILE", "Also write a self-contained page.")]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunFlags:
+class RunFlags(Struct, frozen=True, kw_only=True):
     """The flags that commands which read history have in common."""
 
     prometheus: PrometheusUrl = None

@@ -1,10 +1,10 @@
 """The `snapshot` commands."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import replace
 from typer import Argument, Typer
 
 from alertscore.core.errors import InputError

@@ -1,8 +1,7 @@
 """A generated homelab: its rules, a month of metrics, and a log of outages that forgets two."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.record.snapshots import Samples
@@ -71,10 +70,9 @@ _TROUBLE = {
 }
 
 
-@dataclass
-class Homelab:
-    samples: list[Samples] = field(default_factory=list)
-    events: list[dict[str, object]] = field(default_factory=list)
+class Homelab(Struct):
+    samples: list[Samples] = []
+    events: list[dict[str, object]] = []
 
 
 def generate(now: Millis) -> Homelab:

@@ -1,8 +1,10 @@
 """Filling a temporary store with the generated month, and saying what to look at."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
@@ -39,8 +41,7 @@ from alertscore.service.store.evidence import save as save_evidence
 _ACCESS = ("listen", "token", "protect_metrics", "allow_unauthenticated", "allowed_hosts")
 
 
-@dataclass(frozen=True, slots=True)
-class Tour:
+class Tour(Struct, frozen=True):
     report: Report
     replay: Replay
 

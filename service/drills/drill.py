@@ -4,7 +4,9 @@ Does alerting itself work? Would someone hear of each failure? Can each rule fir
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.alerting_faults import (
@@ -33,8 +35,7 @@ from alertscore.service.replay.run import Run
 from alertscore.service.replay.simulation.driller import Driller
 
 
-@dataclass(frozen=True, kw_only=True)
-class DrillReport:
+class DrillReport(Struct, frozen=True, kw_only=True):
     faults: Sequence[AlertingFault]  # but for those that the user called meant
     drilled: Drilled
     holes: Sequence[Hole]

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import count
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import NoReceiver, routing_faults
 from alertscore.core.drills.holes import Hole
@@ -18,8 +20,7 @@ from alertscore.service.replay.simulation.driller import Driller
 _MOST_LABEL_SETS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Closer:
+class Closer(Struct, frozen=True):
     """A rule for which someone is told of some drills that nothing noticed."""
 
     rule: Rule

@@ -1,8 +1,9 @@
 """Showing that each rule can fire: in a simulated failure, or else by its own breach."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import OWN_BREACH, Drill
@@ -22,8 +23,7 @@ from alertscore.service.replay.simulation.judge import DrillJudge
 from alertscore.service.replay.simulation.responses import NoResponse, Responder
 
 
-@dataclass(frozen=True)
-class Prover:
+class Prover(Struct, frozen=True, dict=True):
     driller: Driller
     rules: Sequence[Rule]
     refinements: int = 0  # they only make the breach that is told of a milder one

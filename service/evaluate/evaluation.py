@@ -1,10 +1,10 @@
 """From a detector's table to its statistics."""
 
 import re
-from dataclasses import dataclass, field
 from math import isfinite
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints, coded
 from alertscore.core.errors import InputError, quoted, suggest
@@ -22,21 +22,19 @@ _DEFAULT_FOLDS = 5
 _MAX_FOLDS = 1000
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvaluationRequest:
+class EvaluationRequest(Struct, frozen=True, kw_only=True):
     columns: dict[str, str | None]  # by role; a column named as its role is found unasked
     threshold: float = 0.5
     positive: str | None = None
     folds: int | None = None
 
 
-@dataclass(slots=True)
-class Evaluation:
+class Evaluation(Struct):
     """Each part is there if the table has the column for it."""
 
     rows: int
     detection: classifier.Detection | None = None
-    splits: dict[str, classifier.OutOfFold] = field(default_factory=dict)
+    splits: dict[str, classifier.OutOfFold] = {}
     classification: classifier.Classification | None = None
     regression: ForecastErrors | None = None
 

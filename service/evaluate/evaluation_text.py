@@ -1,7 +1,8 @@
 """A detector's statistics, as JSON and as text."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+
+from msgspec.structs import asdict
 
 from alertscore.core.evaluate.classifier import (
     Classification,

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 MAX_MARKDOWN = 60_000  # GitHub takes 65,536 characters in a comment
 
@@ -16,26 +17,22 @@ _SUMMARY_BLOCKS = 3
 _SUMMARY_ROWS = 400
 
 
-@dataclass(frozen=True, slots=True)
-class Heading:
+class Heading(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(Struct, frozen=True):
     text: str
     strong: bool = False
     marked: bool = False  # what stands between backticks is code
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
+class Code(Struct, frozen=True):
     text: str
     language: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(Struct, frozen=True):
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 

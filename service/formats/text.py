@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.service.formats.yaml_values import read_yaml
@@ -20,8 +21,7 @@ Json = dict[str, Any]
 _SPACE = re.compile(r"\s*")
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(Struct, frozen=True):
     name: str
     text: str
     lines_before: int = 0  # if it is one piece of a file

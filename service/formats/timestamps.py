@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from datetime import time as time_of_day
 from functools import partial
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.times import (
@@ -74,8 +76,7 @@ def with_colon(text: str) -> str:
     return f"{clock[1]}:{clock[2]}" if clock else text
 
 
-@dataclass(frozen=True, slots=True)
-class TimeReader:
+class TimeReader(Struct, frozen=True):
     zone: tzinfo = UTC
     date_order: DateOrder | None = None
     now: Millis | None = None  # where given, `2h ago` is a time too

@@ -4,14 +4,15 @@ import json
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.service.formats.yaml_values import YamlMap, comment_lines, to_yaml
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
+class Setting(Struct, frozen=True):
     path: tuple[str, ...]
     value: Any
     comment: str = ""

@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key, without
@@ -18,8 +18,7 @@ CHUNK = DAY // 4
 _TEMPLATE = re.compile(r"\$labels|\$value|\$external|\.Labels|\.Value|\.External")
 
 
-@dataclass(frozen=True, slots=True)
-class AlertsRead:
+class AlertsRead(Struct, frozen=True):
     episodes: dict[LabelKey, list[Episode]]  # by series, in the time that the samples carry
     query_offsets: dict[str, Millis]  # of the rules whose samples show one, which may be zero
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats, Ints, ints
 from alertscore.core.labels import Labels, label_key

@@ -4,7 +4,6 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
 from itertools import groupby
@@ -13,6 +12,7 @@ from pathlib import Path
 import cramjam
 import msgspec
 import numpy as np
+from msgspec import Struct
 from platformdirs import user_cache_path
 
 from alertscore.core.firing.grid import Grid, Series
@@ -180,8 +180,7 @@ def _unpacked(packed: bytes) -> list[Series]:
 _NO_RESULTS = _packed([])
 
 
-@dataclass(frozen=True, slots=True)
-class _Past:
+class _Past(Struct, frozen=True):
     """The time whose samples stay as they are, for as long as `version` does."""
 
     version: object

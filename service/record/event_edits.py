@@ -1,11 +1,11 @@
 """What users do to events: report, correct, delete and list them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
@@ -32,8 +32,7 @@ from alertscore.service.store.schema import events
 _ROWS_AT_ONCE = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(Struct, frozen=True):
     ids: list[str]
     new: int
     changed: int
@@ -277,12 +276,11 @@ def delete(db: Database, event_id: str) -> None:
         event_rows.save(tx, changed)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Filter:
+class Filter(Struct, frozen=True, kw_only=True):
     type: EventType | None = None
     rule: str | None = None
     verdict: str | None = None  # a verdict, or "none"
-    labels: Labels = field(default_factory=dict)
+    labels: Labels = {}
     start: Millis | None = None
     end: Millis | None = None
     open: bool | None = None

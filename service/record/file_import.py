@@ -1,14 +1,13 @@
 """Importing whole files into the store, and saying what was stored."""
 
-import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Self
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.record.updates import Reported, key_of
@@ -45,8 +44,7 @@ from alertscore.service.store.database import Database, Transaction
 _BATCH = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class FileSummary:
+class FileSummary(Struct, frozen=True):
     file: str
     format: str
     alerts: int
@@ -81,8 +79,7 @@ class FileSummary:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Imported:
+class Imported(Struct, frozen=True):
     files: list[FileSummary]
     new: int
     changed: int
@@ -92,8 +89,7 @@ class Imported:
     remarks: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class ImportRequest:
+class ImportRequest(Struct, frozen=True):
     files: Sequence[EventFile]
     summaries: list[FileSummary]
     overwrite: bool = False  # also undo the user's corrections and deletions
@@ -200,7 +196,7 @@ def _put_state(tx: Transaction, entry: Entry) -> None:
             stored = evidence.paging(tx.connection) or entry.of_paging
             silences = {**entry.of_paging.silences, **stored.silences}
             routing = stored.routing or entry.of_paging.routing
-            evidence.save(tx, "", dataclasses.replace(stored, routing=routing, silences=silences))
+            evidence.save(tx, "", replace(stored, routing=routing, silences=silences))
     elif isinstance(entry, AnswerReport):
         answers.save(tx, entry.rule or "", entry.about, entry.yes, entry.at, unless_later=True)
 

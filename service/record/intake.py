@@ -1,8 +1,9 @@
 """Storing what outside programs say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, without
@@ -19,8 +20,7 @@ from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.ingest_errors import IngestError
 
 
-@dataclass(frozen=True, slots=True)
-class Intake:
+class Intake(Struct, frozen=True):
     """Empty for test messages and events that are none of our business."""
 
     sightings: Sequence[Sighting] = ()
@@ -32,8 +32,7 @@ class Intake:
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
 
 
-@dataclass(frozen=True, slots=True)
-class Taken:
+class Taken(Struct, frozen=True):
     count: int
     mishaps: Sequence[IngestError]
 

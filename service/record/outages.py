@@ -1,10 +1,10 @@
 """Incidents that come from other programs. The user's corrections outlast their reports."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.record.events import Event
@@ -21,8 +21,7 @@ _GROUP_LAG = 5 * MINUTE  # a group goes by its members' last checks, so it is a 
 _KEPT = 10  # of each monitor's ups and downs, in case an earlier one is still on its way
 
 
-@dataclass(frozen=True, slots=True)
-class Transition:
+class Transition(Struct, frozen=True):
     monitor: str
     change: StatusChange
     incident: IncidentReport  # what to store if an outage begins

@@ -1,10 +1,10 @@
 """Taking back an edit of the record, exactly."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.inference.suggestions import SUGGESTED
@@ -18,15 +18,13 @@ T = TypeVar("T")
 EVERYTHING = sa.true()
 
 
-@dataclass(frozen=True, slots=True)
-class _State:
+class _State(Struct, frozen=True):
     events: Mapping[str, Event]
     checkpoints: Mapping[str, object]
     answers: Mapping[tuple[str, str], Answer]
 
 
-@dataclass(frozen=True, slots=True)
-class Undo:
+class Undo(Struct, frozen=True):
     """What an edit changed, and nothing else."""
 
     before: Sequence[Event]

@@ -1,9 +1,9 @@
 """Further questions to the history, once a rule has been replayed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats
 from alertscore.core.errors import InputError

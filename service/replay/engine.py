@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
@@ -87,8 +88,7 @@ def _ticks(stretches: Stretches) -> int:
     return int((stretches.after - stretches.first).sum())
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
+class Range(Struct, frozen=True):
     """What was asked for; None is "whatever there is"."""
 
     start: Millis | None = None
@@ -96,8 +96,7 @@ class Range:
     step: Millis | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Fired:
+class Fired(Struct, frozen=True):
     rule: Rule
     grid: Grid
     stretches: Stretches  # when the expression returned something; see `Engine.fire`
@@ -111,8 +110,7 @@ class Fired:
         return joined(stretches.take(stretches.series >= 0), series, self.grid)
 
 
-@dataclass(frozen=True, slots=True)
-class _Answer:
+class _Answer(Struct, frozen=True):
     """When an expression returns each series, and those series' alert labels."""
 
     stretches: Stretches

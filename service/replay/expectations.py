@@ -1,7 +1,8 @@
 """Settling what a replayed rule is held to, from its live self and from its baseline."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.inference.candidate_roles import CandidateInferrer

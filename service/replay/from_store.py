@@ -1,7 +1,8 @@
 """What a replay takes from the store."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.times import Millis
 from alertscore.service.config import Config

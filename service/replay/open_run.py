@@ -6,8 +6,10 @@ longer than a short replay.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.snapshots import Samples
@@ -31,8 +33,7 @@ def _ignore(_: str) -> None:
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class RunOptions(Struct, frozen=True, kw_only=True):
     config: Config
     now: Millis
     range: Range = field(default_factory=Range)

@@ -1,7 +1,8 @@
 """Turning a rule as it is written into the one that a history is asked for."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid

@@ -1,7 +1,8 @@
 """The first segment of a replay: unbroken history, from a server or a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
@@ -15,8 +16,7 @@ from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
 
 
-@dataclass(frozen=True, kw_only=True)
-class FiredPair:
+class FiredPair(Struct, frozen=True, kw_only=True):
     """Both sides of a pair, run on the same window."""
 
     window: Window
@@ -27,14 +27,13 @@ class FiredPair:
     missing_metrics: str | None = None  # why the new rules are silent, where the old ones fired
 
 
-@dataclass(frozen=True, kw_only=True)
-class FailedPair:
+class FailedPair(Struct, frozen=True, kw_only=True):
     """Why a pair could not be run."""
 
     message: str
     lacks_metrics: bool = False  # the rules are sound, but there is nothing for them to read
     prepared: Sequence[Rule] = ()
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = []
 
 
 def fire_pair(

@@ -1,7 +1,9 @@
 """Scoring both sides of a pair on unbroken history, against the same incidents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
@@ -27,8 +29,7 @@ REMOVED = "is in the baseline only, so it would never fire"
 _NOT_IN_BASELINE = "is not in the baseline; if it was renamed, pass --replaces NEW=OLD"
 
 
-@dataclass(frozen=True)
-class RangeJudge:
+class RangeJudge(Struct, frozen=True):
     request: ReplayRequest
     engine: Engine
     scorer: Scorer

@@ -1,8 +1,9 @@
 """The one replay: run rules on every segment of the history, compare, and check."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
+
+from msgspec.structs import replace
 
 from alertscore.core.drills.results import Drilled, DrillResult
 from alertscore.core.gate.check import check

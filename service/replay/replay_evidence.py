@@ -5,7 +5,9 @@ which rules are dead, which repeat another, and which nearly fired where nothing
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
@@ -31,8 +33,7 @@ _STANDING = 6 * HOUR  # a rule that has fired for so long may be a countdown
 FiredByName = Mapping[str, Sequence[Fired]]
 
 
-@dataclass(frozen=True)
-class SetEvidence:
+class SetEvidence(Struct, frozen=True):
     """`old` is the baseline, or the rules themselves if there is none."""
 
     old: Scorer

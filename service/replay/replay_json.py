@@ -1,7 +1,8 @@
 """A replay as JSON. That is also how runs are stored, and what their pages are drawn from."""
 
-from dataclasses import asdict
 from math import isfinite
+
+from msgspec.structs import asdict
 
 from alertscore.core.gate.compare import RuleChange
 from alertscore.core.gate.score_change import ScoreChange

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
 from alertscore.core.errors import InputError
@@ -17,8 +19,7 @@ from alertscore.service.scores.messages import notify
 from alertscore.service.scores.scorer import Scorer
 
 
-@dataclass(frozen=True, slots=True)
-class Messages:
+class Messages(Struct, frozen=True):
     """Each is None unless Alertmanager's routes are known."""
 
     after: Notified | None = None

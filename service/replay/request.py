@@ -1,8 +1,10 @@
 """What a replay is asked, and which old rules each new one is set beside."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.check import Policy
@@ -15,8 +17,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.wording import some
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(Struct, frozen=True):
     """The rules of one name, and those of the baseline that they take the place of."""
 
     name: str
@@ -25,25 +26,24 @@ class Pair:
     replaces: str | None = None  # the name that the user says they had
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReplayRequest:
+class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
     rules: Sequence[Rule]
     only: Sequence[str] = ()
     baseline: Sequence[Rule] | None = None
     routing: Routing | None = None  # for the new rules, if the change is also to the routes
-    replaces: Mapping[str, str] = field(default_factory=dict)
+    replaces: Mapping[str, str] = {}
     policy: Policy = field(default_factory=Policy)
     # By rule: the baseline's firings that the change must keep.
-    protected: Mapping[str, AlertTable] = field(default_factory=dict)
+    protected: Mapping[str, AlertTable] = {}
     only_loosened: Collection[
         str
     ] = ()  # rules whose edit is one of ours against noise, and no more
     # Warnings about what seems to hold rules and was left out, by the name of the file.
-    unread: Mapping[str, str] = field(default_factory=dict)
+    unread: Mapping[str, str] = {}
     unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files
     # Why Prometheus would refuse the file that a rule is in, by the rule's name.
-    refused: Mapping[str, str] = field(default_factory=dict)
-    refused_before: Mapping[str, str] = field(default_factory=dict)
+    refused: Mapping[str, str] = {}
+    refused_before: Mapping[str, str] = {}
     drills: bool = False
     verify: bool = False
     chart: bool = False

@@ -1,11 +1,12 @@
 """What a replay found. Nothing here changes once it is made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
 from alertscore.core.arrays import Floats
@@ -46,8 +47,7 @@ _UNSEEN = "neither the history nor a snapshot holds that time"
 _UNSEEN_REMEDY = "leave older incidents out with --start, and keep snapshots from now on"
 
 
-@dataclass(frozen=True, slots=True)
-class RangeReplay:
+class RangeReplay(Struct, frozen=True):
     """One version of a rule on unbroken history: its scores, and the events behind them."""
 
     result: RuleResult
@@ -78,8 +78,7 @@ class RangeReplay:
         return self.listing.window
 
 
-@dataclass(frozen=True, kw_only=True)
-class Side:
+class Side(Struct, frozen=True, kw_only=True, dict=True):
     """One version of the rules of one name, over each segment of the history."""
 
     name: str
@@ -145,23 +144,20 @@ class Side:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Verification:
+class Verification(Struct, frozen=True):
     fired: int
     agreed: int
     differences: list[Difference]
 
 
-@dataclass(frozen=True, slots=True)
-class ForecastCheck:
+class ForecastCheck(Struct, frozen=True):
     forecast: Forecast
     samples: int
     errors: ForecastErrors
     unchanged: ForecastErrors  # of saying that the value stays as it is
 
 
-@dataclass(frozen=True, slots=True)
-class ValueChart:
+class ValueChart(Struct, frozen=True):
     expr: str
     threshold: float
     start: Millis
@@ -171,8 +167,7 @@ class ValueChart:
     sign: int  # what to multiply its values by, so that higher is worse
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Diagnostics:
+class Diagnostics(Struct, frozen=True, kw_only=True):
     """The answers to the further questions that a request may ask."""
 
     verification: Verification | None = None
@@ -181,8 +176,7 @@ class Diagnostics:
     chart: ValueChart | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class RuleReplay:
+class RuleReplay(Struct, frozen=True, kw_only=True):
     """The rules of one name, beside the ones that they take the place of."""
 
     candidate: Side
@@ -246,16 +240,14 @@ class RuleReplay:
         return list(dict.fromkeys([*self.notes, *of_scores]))
 
 
-@dataclass(frozen=True, slots=True)
-class DrillSegment:
+class DrillSegment(Struct, frozen=True):
     before: Drilled | None = None
     after: Drilled | None = None
     problem: str | None = None  # why no drill was run, though they were asked for
     excused: Sequence[Rule] = ()  # edited rules that were shown to tell of nothing as they were
 
 
-@dataclass(frozen=True, kw_only=True)
-class Replay:
+class Replay(Struct, frozen=True, kw_only=True):
     window: Window
     rules: Sequence[RuleReplay]
     change: Change  # against the baseline, or against silence if there is none

@@ -1,8 +1,9 @@
 """Reading both sides of a replay: from rule files, a chart's values, or the server."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.rules.rule_files import read_rule_paths
@@ -13,11 +14,10 @@ from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.run import Run
 
 
-@dataclass(frozen=True, slots=True)
-class RuleSet:
+class RuleSet(Struct, frozen=True):
     rules: Sequence[Rule]
-    unread: dict[str, str] = field(default_factory=dict)  # what was left out, and why
-    refused: dict[str, str] = field(default_factory=dict)  # why Prometheus would not load a rule
+    unread: dict[str, str] = {}  # what was left out, and why
+    refused: dict[str, str] = {}  # why Prometheus would not load a rule
 
 
 def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
@@ -35,8 +35,7 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
     return RuleSet([entry.rule for entry in entries], unread, refused)
 
 
-@dataclass(frozen=True, slots=True)
-class RuleSources:
+class RuleSources(Struct, frozen=True):
     """Where each side's rules are. No paths stand for the loaded rules."""
 
     new: Sequence[Path]

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.routing import Routing
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     from alertscore.service.replay.simulation.driller import Driller
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True, dict=True):
     """History, incidents, routes and inference, settled once."""
 
     scorer: Scorer  # the incidents, the routes, and whether to infer

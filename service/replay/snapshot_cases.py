@@ -1,9 +1,9 @@
 """The incidents that snapshots hold, each with the rules that answered for it on the day."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Case, Snapshot

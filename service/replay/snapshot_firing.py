@@ -1,8 +1,8 @@
 """One rule on one snapshot, and how much of the result can be trusted."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.labels import Labels
@@ -21,16 +21,14 @@ _TAKE_AGAIN = "take the snapshots again while the server has the samples, and ex
 _EXPORT_AGAIN = "export again without --only, or with --only for the old rules and the new"
 
 
-@dataclass(frozen=True, slots=True)
-class Lack:
+class Lack(Struct, frozen=True):
     """Why a rule's silence in a snapshot proves nothing about its worth."""
 
     reason: str
     remedy: str | None = _TAKE_AGAIN  # None if it is certain that no alert began
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SnapshotFiring:
+class SnapshotFiring(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot
     alerts: AlertTable  # of which the start is known
     standing: AlertTable  # already firing when the samples begin

@@ -1,9 +1,11 @@
 """Judging a rule on snapshots. They say what is caught and missed, and nothing about rates."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
@@ -36,8 +38,7 @@ _STILL_FIRING = "it fired long before, and was still firing where the snapshot e
 CaseOutcome = Literal["caught", "missed", "not_enough_data", "not_responsible"]
 
 
-@dataclass(frozen=True, slots=True)
-class CaseResult:
+class CaseResult(Struct, frozen=True):
     incident: Incident
     outcome: CaseOutcome
     reason: str
@@ -45,8 +46,7 @@ class CaseResult:
     remedy: str | None = None  # for a lack of data that may hide a catch
 
 
-@dataclass(frozen=True, slots=True)
-class SnapshotReplay:
+class SnapshotReplay(Struct, frozen=True):
     cases: Sequence[CaseResult]
     catches: Sequence[Catch]
     listing: Listing  # its alerts in the snapshots

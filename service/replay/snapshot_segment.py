@@ -1,7 +1,8 @@
 """The second segment of a replay: the incidents that only snapshots still hold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule

@@ -1,6 +1,7 @@
 """A replay that needs no metrics: a stricter version of a live rule, from its stored alerts."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.whatif import Adjustment, apply
@@ -22,8 +23,7 @@ _CAVEATS = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WhatIfRequest:
+class WhatIfRequest(Struct, frozen=True, kw_only=True):
     rule: str
     window: Window
     adjustment: Adjustment

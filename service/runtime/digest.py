@@ -4,10 +4,11 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from hashlib import blake2b
 from logging.handlers import BufferingHandler
+
+from msgspec import Struct
 
 from alertscore.core.alertmanager.notifications import JudgedFirings
 from alertscore.core.errors import InputError
@@ -32,8 +33,7 @@ _TITLE = "alertscore: your week"
 _ZERO_WIDTH = "\u200b"
 
 
-@dataclass(frozen=True, slots=True)
-class Digest:
+class Digest(Struct, frozen=True):
     text: str  # empty for a week with nothing to say
     mentioned: list[str]  # the holes and advice that stand now, and are no news next time
 

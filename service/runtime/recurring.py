@@ -1,8 +1,10 @@
 """Work on the loaded rules that the service keeps ready: advice, drills, and the watch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from hashlib import blake2b
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.record.answers import rejected_holes, said
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
@@ -23,8 +25,7 @@ _RETRY = 2 * MINUTE
 _REST = 2  # times as long as the last turn took
 
 
-@dataclass(frozen=True, slots=True)
-class Recurring:
+class Recurring(Struct, frozen=True):
     checkpoint: str
     work: Callable[[Run, Progress], Json]
     depends_on: Callable[[ScoringInputs], object]  # all that the user can change, and it rests on

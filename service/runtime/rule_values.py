@@ -1,8 +1,9 @@
 """The values that a loaded rule compares with its threshold, for the chart on its page."""
 
 import threading
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.threshold import main_threshold

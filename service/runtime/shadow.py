@@ -1,9 +1,10 @@
 """Candidate rules replayed on a schedule, so that they can be watched before they ever page."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.scoring.counts import Counts, Window, count
 from alertscore.service.errors import SourceError
@@ -21,8 +22,7 @@ _CHECKPOINT = "shadow"
 _STALE_AFTER = 3  # intervals
 
 
-@dataclass(frozen=True, slots=True)
-class ShadowResult:
+class ShadowResult(Struct, frozen=True):
     rules: dict[str, dict[str, Counts]]  # by rule and window
     problems: list[str]
 

@@ -1,7 +1,8 @@
 """The job that takes a snapshot once an incident has ended."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alertscore.core.record.events import Incident
 from alertscore.core.times import HOUR, MINUTE, Millis
@@ -19,8 +20,7 @@ _RETRY = HOUR
 _RETRY_AFTER_ERROR = 5 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class _Attempt:
+class _Attempt(Struct, frozen=True):
     lacking: list[tuple[Millis, Millis | None]]  # the incidents that still had no snapshot after it
     at: Millis
     error: str | None

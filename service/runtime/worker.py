@@ -6,9 +6,10 @@ import signal
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar, cast
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.snapshots import Samples
@@ -25,8 +26,7 @@ _HEARTBEAT = 0.5  # seconds
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Task(Generic[T]):
+class Task(Struct, Generic[T], frozen=True):
     work: Callable[[Run, Progress], T]
     config: Config
     samples: Sequence[Samples]

@@ -1,9 +1,10 @@
 """What is kept of one rule between refreshes, and which changes to the record leave it true."""
 
 import time
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings
 from alertscore.core.arrays import NONE, Flags, Ints, ints
@@ -27,8 +28,7 @@ TREND_SLICES = 14
 _FEW_CHANGES = 200  # with more changed incidents, every card is made again
 
 
-@dataclass(frozen=True, slots=True)
-class RuleCard:
+class RuleCard(Struct, frozen=True):
     """One rule's scores and findings in every window, with what they were made from."""
 
     at: Millis

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
+
+from msgspec import Struct
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.subjects import SAME, Subjects, vocabulary
@@ -20,8 +21,7 @@ from alertscore.service.scores.scorer import Scorer
 _MOST_REMARKS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Doubt:
+class Doubt(Struct, frozen=True):
     kind: str  # the doubts of one kind in a file are told together
     text: str
 
@@ -135,8 +135,7 @@ def _fits_an_alert(label: Labels, carried: Iterable[tuple[str, str]], by_value: 
     return any(comparable({name: value}) == comparable(label) for name, value in carried)
 
 
-@dataclass(frozen=True, slots=True)
-class FileDoubts:
+class FileDoubts(Struct, frozen=True):
     rows: list[tuple[EventReport, list[str]]]  # the doubtful events, each with the reasons
     remarks: list[str]  # each kind of doubt once
 

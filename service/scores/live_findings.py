@@ -1,6 +1,6 @@
 """A live rule's finding, which goes by its changes, its routes and how much has been read."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted
 from alertscore.core.inference.diagnosis import diagnose

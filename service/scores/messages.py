@@ -1,8 +1,10 @@
 """The messages that alerts send under Alertmanager's routes, and their text and JSON."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
 from statistics import median
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from alertscore.core.alertmanager.notifications import (
     JudgedFirings,
@@ -30,8 +32,7 @@ _HEADER = ("Messages", "Firing", "Resolved", "At night", "Only false alarms")
 _MOST = 15
 
 
-@dataclass(frozen=True, slots=True)
-class RouteOptions:
+class RouteOptions(Struct, frozen=True):
     is_fresh: bool = False  # ask the configured Alertmanager, even if the store knows its routes
     old: str | None = None  # a file or an address with the routes to compare with
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict
 from prometheus_client import (
     generate_latest,
 )
@@ -23,8 +24,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _Row = tuple[dict[str, str], Any]  # a sample's labels, and what a family reads its value from
 
 
-@dataclass(frozen=True, slots=True)
-class Family:
+class Family(Struct, frozen=True):
     """A gauge. `read` gives its value, or with `label` a value for each word."""
 
     name: str
@@ -337,8 +337,7 @@ def _families(families: Iterable[Family], rows: Sequence[_Row]) -> bytes:
     return b"".join(part for family in families for part in _render(family, rows))
 
 
-@dataclass(frozen=True, slots=True)
-class _Single:
+class _Single(Struct, frozen=True):
     """A collector of one gauge, which is what `generate_latest` takes."""
 
     gauge: GaugeMetricFamily

@@ -1,10 +1,10 @@
 """What the user is asked, and its text and JSON."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import tzinfo
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError
@@ -27,8 +27,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.scores.scorer import Scorer
 
 
-@dataclass(frozen=True, slots=True)
-class RuleQuestion:
+class RuleQuestion(Struct, frozen=True):
     """Whether all of a rule's unexplained alerts of one kind are noise."""
 
     rule: str
@@ -46,8 +45,7 @@ class RuleQuestion:
         return bool(np.mean(self.starts <= ends) > 1 / 2)
 
 
-@dataclass(frozen=True, slots=True)
-class Questions:
+class Questions(Struct, frozen=True):
     suggestions: list[Suggestion]
     rules: list[RuleQuestion]
 

@@ -1,11 +1,12 @@
 """The scores of the live rules."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
 from alertscore.core.errors import InputError
@@ -34,16 +35,14 @@ from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import Timeline, Timelines
 
 
-@dataclass(frozen=True, slots=True)
-class ReportRequest:
+class ReportRequest(Struct, frozen=True):
     length: Millis  # of the window, which ends at the scorer's time
     rule: str | None = None  # this one alone, with its events and no figures across rules
     events: bool = False
     old_routing: Routing | None = None  # to compare the messages with
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     window: Window
     rules: list[RuleResult]  # worst first
     notes: list[str]

@@ -1,7 +1,8 @@
 """Scores and the events behind them, as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+
+from msgspec.structs import asdict, fields
 
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall

@@ -1,7 +1,8 @@
 """The scorecard, and one rule in detail."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall, Score, noise_makers
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS, Figure

@@ -1,7 +1,8 @@
 """One rule's scores over one window, live or replayed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from alertscore.core.alertmanager.notifications import Notifications
 from alertscore.core.inference.diagnosis import diagnose
@@ -27,15 +28,13 @@ INFERRED = (
 NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only verdicts count"
 
 
-@dataclass(frozen=True, slots=True)
-class RuleEdit:
+class RuleEdit(Struct, frozen=True):
     at: Millis
     before: Counts
     since: Counts
 
 
-@dataclass(frozen=True, slots=True)
-class RuleResult:
+class RuleResult(Struct, frozen=True):
     rule: str
     window: Window
     score: Score

@@ -2,10 +2,11 @@
 
 import threading
 import time
-from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import Notified
 from alertscore.core.arrays import Flags
@@ -48,14 +49,13 @@ _NOTIFYING_SHARE = 0.02
 _LARGE = 1.0  # a store is large if counting every rule takes so many seconds
 
 
-@dataclass(frozen=True)
-class Scorecard:
+class Scorecard(Struct, frozen=True, dict=True):
     """Every rule's card at one time, and the figures across them."""
 
     at: Millis = 0
     inputs: ScoringInputs = field(default_factory=ScoringInputs)
-    rules: dict[str, RuleCard] = field(default_factory=dict)
-    overall: dict[str, Overall] = field(default_factory=dict)
+    rules: dict[str, RuleCard] = {}
+    overall: dict[str, Overall] = {}
     context: Context | None = None  # None without inference
     claims: Flags | None = None
     duplicates: dict[str, Duplicate] | None = None

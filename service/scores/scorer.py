@@ -1,10 +1,11 @@
 """Judging live rules."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
 from alertscore.core.errors import quoted, suggest
@@ -25,14 +26,13 @@ from alertscore.service.errors import NotFoundError
 from alertscore.service.scores.settings import of_live_rule, resolve
 
 
-@dataclass(frozen=True)
-class Scorer:
+class Scorer(Struct, frozen=True, dict=True):
     """The config and what is stored, at one time."""
 
     config: Config
     inputs: ScoringInputs
     at: Millis
-    warn: Callable[[str], None] = field(default=lambda _: None)
+    warn: Callable[[str], None] = lambda _: None
     infers_by_default: bool | None = None  # None: if a server's loaded rules are known
     # These spare working them out again, which takes a look at every rule.
     known_claims: Flags | None = None

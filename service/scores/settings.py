@@ -1,7 +1,8 @@
 """The one place that decides which settings a rule is scored with."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.inputs import ScoringInputs

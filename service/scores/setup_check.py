@@ -3,11 +3,12 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import AlertingFault, routing_faults
 from alertscore.core.drills.holes import id_of_fault
@@ -35,8 +36,7 @@ from alertscore.service.store.database import Database, exists
 _NEARLY_FULL = 0.9  # of the limit on snapshots, past which the user is warned
 
 
-@dataclass(frozen=True, slots=True)
-class Checkup:
+class Checkup(Struct, frozen=True):
     status: Literal["ok", "warning", "error"]
     subject: str
     message: str

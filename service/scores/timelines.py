@@ -1,10 +1,11 @@
 """What every rule did around one incident, and its text and JSON."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.inference.pairs import reach
 from alertscore.core.record.events import Incident
@@ -26,8 +27,7 @@ _DRAWN_SPANS = 100
 _NAMES_SHOWN = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Involvement:
+class Involvement(Struct, frozen=True):
     """One rule's alerts that have the same role in the incident."""
 
     rule: str
@@ -44,8 +44,7 @@ class Involvement:
         return self.belongs and self.role not in ("blast_radius", "aftermath")
 
 
-@dataclass(frozen=True, slots=True)
-class SilentRule:
+class SilentRule(Struct, frozen=True):
     """A rule that did not fire, although it answers for the incident or its signal saw it."""
 
     rule: str
@@ -55,15 +54,14 @@ class SilentRule:
     near: NearMiss | None
 
 
-@dataclass
-class Timeline:
+class Timeline(Struct):
     incident: Incident
     status: TimelineStatus = "uncaught"  # and nothing says whose fault that is
     searched: bool = False  # whether the metrics were looked at for near misses
     knows_alerts: bool = True  # not while no alert or rule has been read from anywhere
     skipped: Sequence[str] = ()
-    parts: list[Involvement] = field(default_factory=list)  # in order of start
-    silences: list[SilentRule] = field(default_factory=list)
+    parts: list[Involvement] = []  # in order of start
+    silences: list[SilentRule] = []
 
 
 class Timelines:

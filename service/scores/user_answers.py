@@ -1,7 +1,8 @@
 """Storing the user's word on an inference."""
 
-from dataclasses import dataclass
 from typing import get_args
+
+from msgspec import Struct
 
 from alertscore.core.drills.holes import is_hole_id
 from alertscore.core.errors import InputError, quoted, suggest
@@ -32,8 +33,7 @@ _VERDICT_IF_RIGHT: dict[str | None, Verdict] = {
 _DEFAULT_WINDOW = 30 * DAY  # that of the report, whose finding the user is answering
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AnswerRequest:
+class AnswerRequest(Struct, frozen=True, kw_only=True):
     yes: bool | None  # None takes an answer back
     id: str | None = None  # of a suggested incident, an alert or a hole, or the word "inference"
     rule: str | None = None  # with an incident, or else about a finding: by default its own
@@ -41,14 +41,12 @@ class AnswerRequest:
     finding: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Answered:
+class Answered(Struct, frozen=True):
     message: str
     incident: str | None = None  # if one was recorded
 
 
-@dataclass(frozen=True, slots=True)
-class AnsweredSuggestion:
+class AnsweredSuggestion(Struct, frozen=True):
     id: str
     yes: bool
     start: Millis

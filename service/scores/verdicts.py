@@ -1,11 +1,11 @@
 """Verdicts on alerts: which alerts wait for one, finding an alert, and giving them in bulk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints, ints
 from alertscore.core.labels import Labels, agree, carries, label_key, without
@@ -27,8 +27,7 @@ from alertscore.service.store.mirror import Mirror
 _ALERTS_PER_ROW = 80  # how many are looked at to fill a row with folded ones
 
 
-@dataclass(frozen=True, slots=True)
-class Flaps:
+class Flaps(Struct, frozen=True):
     """Firings of one series, each within `grace` of the next."""
 
     rule: str
@@ -135,8 +134,7 @@ def judged_alert(scorer: Scorer, event: Event) -> JudgedAlert:
     return Listing(judgement, Window(0, judgement.at)).alert(rows[0])
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LabelRequest:
+class LabelRequest(Struct, frozen=True, kw_only=True):
     verdict: Verdict | None
     ids: Sequence[str] = ()
     where: Filter | None = None
@@ -144,8 +142,7 @@ class LabelRequest:
     dry_run: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Labelled:
+class Labelled(Struct, frozen=True):
     alerts: list[Event]
     kept: int  # passed over, since they have another verdict
     matched: int  # of those called noise, how many had matched an incident
@@ -165,7 +162,7 @@ def label_alerts(request: LabelRequest, db: Database, config: Config, now: Milli
     matched = _matched(Scorer(config, Mirror(db).sync(), now), chosen) if verdict == "noise" else 0
     if not request.dry_run:
         event_edits.label(db, [(event.id, verdict) for event in chosen])
-        chosen = [structs.replace(event, verdict=verdict) for event in chosen]
+        chosen = [replace(event, verdict=verdict) for event in chosen]
     return Labelled(chosen, passed_over, matched)
 
 

@@ -3,8 +3,10 @@
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.inference.subjects import Subjects
@@ -42,10 +44,9 @@ class FullError(InputError):
     """There is no room for a snapshot. Nothing that an incident needs is dropped to make some."""
 
 
-@dataclass(frozen=True, slots=True)
-class SnapshotsTaken:
-    snapshots: list[Snapshot] = field(default_factory=list)
-    gone: list[str] = field(default_factory=list)  # what the server had no samples for
+class SnapshotsTaken(Struct, frozen=True):
+    snapshots: list[Snapshot] = []
+    gone: list[str] = []  # what the server had no samples for
 
 
 def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> SnapshotsTaken:

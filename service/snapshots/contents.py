@@ -3,8 +3,10 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.inference.subjects import SAME, Subjects
 from alertscore.core.labels import Labels
@@ -23,8 +25,7 @@ _BLOCK = 500_000 * 15 * SECOND  # series × time, at the usual pace of scrapes
 _MAX_SUBJECT_LABELS = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(Struct, frozen=True):
     whole: dict[str, int]  # metrics, with the number of their series
     partial: dict[str, int]  # the same, counting the subject's alone
     about_subject: list[Matcher]

@@ -1,9 +1,11 @@
 """Snapshots into a folder that a repository's CI can replay with nothing else."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.reach import readings
@@ -28,8 +30,7 @@ from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 
 
-@dataclass(frozen=True, slots=True)
-class Exported:
+class Exported(Struct, frozen=True):
     folder: Path
     snapshots: int
     incidents: int

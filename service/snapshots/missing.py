@@ -1,7 +1,8 @@
 """Which stretches of time should be in a snapshot and are not yet."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from alertscore.core.firing.grid import Grid
 from alertscore.core.inference.heuristics import EARLIEST_WARNING, TIME_TOLERANCE
@@ -23,13 +24,12 @@ WARNINGS = DAY  # how long before an incident the rules' own metrics can be repl
 LAG = MINUTE  # lets the last scrapes land
 
 
-@dataclass(frozen=True, slots=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     title: str
     start: Millis
     end: Millis
     rules_from: Millis  # the loaded rules' alerts must be exact from here on
-    subject: Labels = field(default_factory=dict)
+    subject: Labels = {}
     by_hand: bool = False
 
 

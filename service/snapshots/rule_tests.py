@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.gate.heuristics import MAX_DELAY
@@ -40,10 +40,9 @@ _ENDING = ".test.yml"
 _HEADING = "# Written by `alertscore snapshot export`, which replaces it.\n"
 
 
-@dataclass(frozen=True, slots=True)
-class RuleTests:
-    files: list[Path] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)  # with the reasons
+class RuleTests(Struct, frozen=True):
+    files: list[Path] = []
+    skipped: list[str] = []  # with the reasons
 
 
 def write_rule_tests(

@@ -4,10 +4,10 @@ import hashlib
 import hmac
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from pydantic import BaseModel, ValidationError
 
 from alertscore.core.errors import InputError, quoted
@@ -43,15 +43,14 @@ class SignatureError(Exception):
     """The request is not signed with the configured secret."""
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(Struct, frozen=True):
     """One request from a sender."""
 
     source: str
     body: bytes
     config: Config
     now: Millis
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     query: Sequence[tuple[str, str]] = ()
 
     @property

@@ -1,9 +1,9 @@
 """Gathering what inference needs of the metrics, one query at a time and once for each incident."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid

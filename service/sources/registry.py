@@ -1,8 +1,8 @@
 """Every source, by the name that its events and metrics carry."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from pydantic import BaseModel
 
 from alertscore.core.record.sightings import ALERTS_SERIES, DIRECT
@@ -28,8 +28,7 @@ from alertscore.service.store.ingest_errors import IngestError
 from alertscore.service.store.sightings import expire
 
 
-@dataclass(frozen=True, slots=True)
-class Receiver:
+class Receiver(Struct, frozen=True):
     """A source that sends to a route of ours."""
 
     path: str
@@ -45,8 +44,7 @@ class Receiver:
             return Intake(mishaps=[IngestError("set_aside", str(error))])
 
 
-@dataclass(frozen=True, slots=True)
-class Poller:
+class Poller(Struct, frozen=True):
     """A source that we ask. `server` gives the settings of what it asks, or None if it is off."""
 
     server: Callable[[Config], Server | None]

@@ -1,10 +1,10 @@
 """What could not be stored as it was sent. Senders cannot correct it, so the user must be told."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from alertscore.core.times import WEEK, Millis, format_time
 from alertscore.service.store import checkpoints
@@ -13,14 +13,12 @@ from alertscore.service.store.database import Database, Transaction
 CHECKPOINT = "mishaps"
 
 
-@dataclass(frozen=True, slots=True)
-class IngestError:
+class IngestError(Struct, frozen=True):
     kind: Literal["cut", "set_aside"]
     text: str
 
 
-@dataclass(slots=True)
-class ErrorCount:
+class ErrorCount(Struct):
     source: str
     cut: int = 0
     set_aside: int = 0

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import fields
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import fields
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import Selector

@@ -2,10 +2,10 @@
 
 import json
 import secrets
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from alertscore.core.errors import quoted
 from alertscore.core.times import Millis
@@ -20,8 +20,7 @@ UNFINISHED = ("queued", "running")
 _SUMMARY = sa.select(*(column for column in runs.c if column.name != "result"))
 
 
-@dataclass(frozen=True, slots=True)
-class StoredRun:
+class StoredRun(Struct, frozen=True):
     id: str
     kind: str
     status: str

@@ -1,9 +1,8 @@
 """Snapshots and their blocks. Blocks are written first, so a listed snapshot is always whole."""
 
-from dataclasses import replace
-
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot

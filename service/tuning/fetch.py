@@ -1,8 +1,7 @@
 """The second step of a tuning, and the only one that asks the history anything."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.evaluate.curves import Curves
@@ -25,8 +24,7 @@ from alertscore.service.tuning.signal import FetchedSignal
 _SAMPLED_FROM, _SAMPLE = 1_000_000, 100_000  # series × steps
 
 
-@dataclass(frozen=True)
-class Fetched:
+class Fetched(Struct, frozen=True):
     """All that it takes to score any candidate on any part of the history."""
 
     sweep: Sweep

@@ -1,10 +1,12 @@
 """The first step of a tuning: what is tuned, on which history, and against which incidents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from itertools import product, starmap
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, suggest
 from alertscore.core.firing.expectations import Expectations
@@ -25,8 +27,7 @@ from alertscore.service.scores.rule_result import circular_notes
 from alertscore.service.tuning.options import TuneOptions
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     """The rule as it is written, and the number in it to tune."""
 
     rule: Rule
@@ -40,8 +41,7 @@ class Target:
         return Edit((limit,), self.rule.hold, self.rule.keep_firing_for)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True, dict=True):
     target: Target
     options: TuneOptions
     rule: Rule  # the target, as the history will be asked for it

@@ -1,10 +1,11 @@
 """Which of a rule's firings a change must keep: all but habits, and those labelled noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints
 from alertscore.core.firing.overlap import NEVER, meets
@@ -44,8 +45,7 @@ from alertscore.service.replay.run import Run
 from alertscore.service.tuning.signal import FetchedSignal
 
 
-@dataclass(frozen=True)
-class Protection:
+class Protection(Struct, frozen=True, dict=True):
     """For one rule. Its namesakes have their own."""
 
     run: Run

@@ -1,8 +1,9 @@
 """What a tuning found."""
 
-from dataclasses import dataclass
 from math import isfinite
 from statistics import fmean, stdev
+
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats
 from alertscore.core.evaluate.curves import Curves
@@ -18,8 +19,7 @@ from alertscore.service.replay.result import Replay
 from alertscore.service.tuning.plan import Target
 
 
-@dataclass(frozen=True, slots=True)
-class FoldSide:
+class FoldSide(Struct, frozen=True):
     window: Window
     size: int  # series × steps
     groups: int | None
@@ -27,8 +27,7 @@ class FoldSide:
     positive_rate: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class FoldResult:
+class FoldResult(Struct, frozen=True):
     train: FoldSide
     test: FoldSide
     overlap: int
@@ -36,16 +35,14 @@ class FoldResult:
     tally: Tally  # on the test part
 
 
-@dataclass(frozen=True, slots=True)
-class Validation:
+class Validation(Struct, frozen=True):
     folds: list[FoldResult]
     tuned: HeldOut
     current: HeldOut
     gain: Interval | None
 
 
-@dataclass(frozen=True, slots=True)
-class Recommendation:
+class Recommendation(Struct, frozen=True):
     action: Action
     reason: str
     rule: Rule  # the best, recommended or not
@@ -53,8 +50,7 @@ class Recommendation:
     edit: tuple[Document, str] | None  # its file with the new text, if it differs and has one
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TuningResult:
+class TuningResult(Struct, frozen=True, kw_only=True):
     target: Target
     window: Window
     objective: Objective

@@ -1,12 +1,12 @@
 """Fetching a rule's signal: the values that it compares, once for any number of edits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import count as count_from
 from math import gcd
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing import skim

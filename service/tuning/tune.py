@@ -1,7 +1,9 @@
 """A tuning from start to finish: plan, fetch, sweep, validate and recommend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.gate.check import Policy
@@ -39,8 +41,7 @@ from alertscore.service.tuning.signal import FetchedSignal
 _FETCHING = 0.6  # of the progress bar
 
 
-@dataclass(frozen=True, kw_only=True)
-class TuningRequest:
+class TuningRequest(Struct, frozen=True, kw_only=True):
     rules: Sequence[Rule]
     rule: str | None = None  # needed if they have several names
     entries: Sequence[RuleEntry] = ()  # where they are written, if in a file
@@ -49,8 +50,7 @@ class TuningRequest:
     check: bool = False  # replay the best beside the current rule, even if it is not recommended
 
 
-@dataclass(frozen=True, slots=True)
-class Swept:
+class Swept(Struct, frozen=True):
     tallies: dict[Edit, Tally]  # on all of the history
     best: Edit
     chosen: list[Edit]  # on each fold's training part

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Ints, ints
 from alertscore.core.record.evidence import NearMiss
@@ -35,14 +35,12 @@ TONES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Lane:
+class Lane(Struct, frozen=True):
     name: str
     marks: list[tuple[str, int, int]]  # tone, x, width
 
 
-@dataclass(frozen=True, slots=True)
-class Axis:
+class Axis(Struct, frozen=True):
     start: Millis
     end: Millis
 

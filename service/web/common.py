@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, RedirectResponse
+from msgspec import Struct
 
 from alertscore.core.errors import InputError, suggest
 from alertscore.service.config import Config
@@ -21,8 +21,7 @@ T = TypeVar("T")
 PageNumber = Annotated[int, Query(ge=1, le=100_000)]
 
 
-@dataclass(frozen=True, slots=True)
-class Page(Generic[T]):
+class Page(Struct, Generic[T], frozen=True):
     items: Sequence[T]
     number: int
     more: bool

@@ -3,8 +3,9 @@
 import secrets
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND, Millis
@@ -15,12 +16,11 @@ _KEPT = 50
 _DOUBLE_TAP = 5 * SECOND
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Struct, frozen=True):
     text: str
     remarks: Sequence[str] = ()
     undo_path: str = ""
-    undo: Mapping[str, str] = field(default_factory=dict)  # the form that takes it back
+    undo: Mapping[str, str] = {}  # the form that takes it back
 
 
 class Notices:

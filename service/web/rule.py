@@ -1,10 +1,10 @@
 """One rule's page."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from fastapi import Response
+from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
 from alertscore.core.promql.threshold import main_threshold

@@ -1,12 +1,12 @@
 """Uploading a file of events, after a look at how it is read."""
 
 import base64
-from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
 from fastapi import Form, Response, UploadFile
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import to_datetime

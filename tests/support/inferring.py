@@ -2,7 +2,8 @@
 
 import json
 import random
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from alertscore.core.record.answers import Answer
 from alertscore.core.rules.rule import Rule, by_name

@@ -1,6 +1,6 @@
 """The scoring page, followed to the letter: every pair compared, every minute looked at."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from alertscore.core.record.events import Incident
 from alertscore.core.times import MINUTE

@@ -1,8 +1,9 @@
 """What the remedies share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.promql.syntax import same_expression

@@ -1,8 +1,7 @@
 """The remedy for a rule that fires again and again in one incident."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.inference.heuristics import FLAPS
 from alertscore.core.scoring.matching import AlertOutcome

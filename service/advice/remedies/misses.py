@@ -1,9 +1,9 @@
 """The remedy for a rule that sleeps through incidents."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Flags
 from alertscore.core.firing.overlap import meets
@@ -26,8 +26,7 @@ from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.signal import FetchedSignal
 
 
-@dataclass(frozen=True, slots=True)
-class _Sharper:
+class _Sharper(Struct, frozen=True):
     protection: Protection
     trial: Trial
     size: float

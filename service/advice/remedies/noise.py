@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import NEVER, delays, meets
 from alertscore.core.inference.heuristics import FEWEST_FALSE_ALARMS
@@ -87,8 +88,7 @@ def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> P
     return asked
 
 
-@dataclass(frozen=True)
-class _NoiseSearch:
+class _NoiseSearch(Struct, frozen=True, dict=True):
     """For one rule."""
 
     protection: Protection

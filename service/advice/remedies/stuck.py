@@ -1,7 +1,8 @@
 """Remedies for a rule that never resolves, and for one that only repeats another."""
 
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import is_kept
 from alertscore.core.gate.heuristics import MAX_DELAY

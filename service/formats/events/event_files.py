@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
 from statistics import median
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.labels import names_subject

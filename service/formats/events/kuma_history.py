@@ -5,11 +5,12 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.monitors import Outage, monitor_key, outage_id
@@ -35,8 +36,7 @@ _OF_A_GROUP = re.compile(r"Child monitors down|Child inaccessible|All children u
 _Check = tuple[int, int, str, str | None]  # monitor, status, time and message
 
 
-@dataclass(frozen=True, slots=True)
-class _StoredMonitor:
+class _StoredMonitor(Struct, frozen=True):
     name: str
     tags: list[tuple[str, str | None]]
     is_active: bool = True

@@ -1,8 +1,8 @@
 """Events as users send them, and as they get them back."""
 
-from dataclasses import replace
 from typing import Annotated, Literal, Self
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from alertscore.core.errors import InputError, quoted, suggest

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import cycle
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import Base64Bytes, PlainValidator, model_validator
 
 from alertscore.core.errors import InputError

@@ -1,6 +1,7 @@
 """Writing a mute interval into Alertmanager's file."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
@@ -12,8 +13,7 @@ from alertscore.service.formats.yaml_edits import with_item
 from alertscore.service.formats.yaml_values import YamlMap, mappings_in
 
 
-@dataclass(frozen=True, slots=True)
-class Mute:
+class Mute(Struct, frozen=True):
     name: str
     matchers: tuple[Matcher, ...]
     interval: TimeInterval

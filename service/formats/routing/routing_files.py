@@ -3,10 +3,10 @@
 import calendar
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted, suggest

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.service.formats.text import Document
@@ -36,8 +37,7 @@ inhibit_rules:
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Located:
+class Located(Struct, frozen=True):
     """The configuration as Alertmanager would be given it."""
 
     document: Document  # that its lines are counted in

@@ -1,11 +1,11 @@
 """The catalogue of failures, and users' additions in the same form."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
 from pydantic import Field, FiniteFloat, model_validator
 
 from alertscore.core.drills.effects import (

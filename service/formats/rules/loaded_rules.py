@@ -1,8 +1,8 @@
 """A server's own account of its rules, and of how it runs them."""
 
-from dataclasses import dataclass, replace
-
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.rules.rule import Rule, Ruler
@@ -23,8 +23,7 @@ class _LoadedRule(msgspec.Struct, rename="camel"):
     annotations: dict[str, str] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class LoadedGroup:
+class LoadedGroup(Struct, frozen=True):
     name: str
     file: str
     rules: list[Rule]

@@ -7,9 +7,11 @@ Later advice reads it back, so it needs no database to know what was changed bef
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import without
@@ -37,8 +39,7 @@ _FORMER = re.compile(r"Loosened on [\d-]+(?:, from `(.+?)`: |: .*\sIt was `(.+)`
 _LONGEST_LINE = 94  # characters, which leaves room for the indentation
 
 
-@dataclass(frozen=True, slots=True)
-class EarlierChange:
+class EarlierChange(Struct, frozen=True):
     """What a rule's comment says of the last time that it was made to fire less."""
 
     day: str

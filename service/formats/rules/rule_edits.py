@@ -9,12 +9,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from textwrap import indent
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.threshold import find_thresholds, format_number
@@ -37,8 +39,7 @@ from alertscore.service.formats.yaml_values import Place, YamlMap, comment_lines
 _read = lru_cache(maxsize=64)(read_rules)  # a patch is written several times while it is checked
 
 
-@dataclass(frozen=True, slots=True)
-class Rewrite:
+class Rewrite(Struct, frozen=True):
     """The rules that take an entry's place: none, itself changed, or itself and a copy."""
 
     entry: RuleEntry

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
@@ -41,8 +42,7 @@ _TEMPLATE = re.compile(r"^\s*(?:\{\{|\{%)", re.MULTILINE)
 Warn = Callable[[str], None]
 
 
-@dataclass(frozen=True, slots=True)
-class RuleEntry:
+class RuleEntry(Struct, frozen=True):
     """A rule, and where it is written."""
 
     rule: Rule

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.service.formats.rules.rule_files import block_in_place

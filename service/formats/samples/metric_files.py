@@ -3,10 +3,10 @@
 import re
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError, quoted

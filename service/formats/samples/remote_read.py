@@ -1,7 +1,6 @@
 """Prometheus's remote read protocol, from both ends. Values pass as bits, so markers survive."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -10,6 +9,7 @@ import cramjam
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
+from msgspec import Struct
 
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.snapshots import Samples
@@ -39,8 +39,7 @@ _MATCHER_TYPES = {(False, False): 0, (False, True): 1, (True, False): 2, (True, 
 _SAMPLE = np.dtype([("head", "u1", 3), ("bits", "<i8"), ("tag", "u1"), ("time", "u1", 9)])
 
 
-@dataclass(frozen=True, slots=True)
-class RawQuery:
+class RawQuery(Struct, frozen=True):
     matchers: Sequence[Matcher]
     start: Millis
     end: Millis

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.inference.subjects import SubjectLabelMap
@@ -22,19 +22,18 @@ INDEX = "snapshots.json"
 _FORMAT = 2
 
 
-@dataclass(frozen=True, kw_only=True)
-class FolderIndex:
+class FolderIndex(Struct, frozen=True, kw_only=True):
     """A stored format. Times are milliseconds since 1970."""
 
     format: int = _FORMAT
     inferred: bool = True  # whether the cases say who answers for them
     cases: Sequence[Case] = ()
     kinds: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
-    answers: dict[str, dict[str, Answer]] = field(default_factory=dict)
+    answers: dict[str, dict[str, Answer]] = {}
     maintenance: Sequence[Maintenance] = ()
     loaded: Sequence[Rule] = ()  # at the time of the export
     snapshots: Sequence[Snapshot] = ()
-    blocks: dict[str, list[SampleBlock]] = field(default_factory=dict)  # in the order of their file
+    blocks: dict[str, list[SampleBlock]] = {}  # in the order of their file
 
 
 class SnapshotFolder:

@@ -6,12 +6,13 @@ its copy was moved, so every copy sees the time at which it is meant to happen.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import promql_parser as promql
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.calm import repeated, spacing
@@ -45,8 +46,7 @@ from alertscore.service.scores.scorer import Scorer
 _SHIFT = "alertscore_drill_shift_seconds"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scenario:
+class Scenario(Struct, frozen=True, kw_only=True):
     """One copy of the calm stretch that a rule is run on."""
 
     window: Window

@@ -1,8 +1,10 @@
 """Finding a rule's own breach: the mildest simple change to its series that makes it fire."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills.breaches import (
     SCALINGS,
@@ -24,8 +26,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.service.replay.simulation.responses import NoResponse, Responder, Response
 
 
-@dataclass(frozen=True, slots=True)
-class Breach:
+class Breach(Struct, frozen=True):
     """The moves on one subject's series that make a rule fire for it."""
 
     subject: Labels
@@ -55,8 +56,7 @@ class Breach:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class _Subject:
+class _Subject(Struct, frozen=True):
     """The series of one selector that bear on the same alerts."""
 
     selector: str
@@ -67,8 +67,7 @@ class _Subject:
         return Breach(self.labels, [(self.selector, level, move) for level in self.levels])
 
 
-@dataclass(frozen=True)
-class BreachFinder:
+class BreachFinder(Struct, frozen=True):
     responder: Responder
     most_subjects: int
     refinements: int

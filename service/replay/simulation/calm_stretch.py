@@ -1,11 +1,11 @@
 """Finding a calm stretch of the history, and reading what rules select of it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
@@ -70,14 +70,12 @@ class SeriesIndex:
         return self._by_value[name]
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(Struct, frozen=True):
     window: Window
     snapshot: Snapshot | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class CalmHints:
+class CalmHints(Struct, frozen=True):
     """What a replay knows already, and helps to find a calm stretch."""
 
     selectors: Sequence[str] = ()  # what the rules read, for samples that have no `up`

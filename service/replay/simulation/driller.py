@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
+
+from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import (

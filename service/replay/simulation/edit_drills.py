@@ -1,10 +1,11 @@
 """The drills that try an edit: the old rule's own breach, steady, with dips, and severe."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import starmap
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints
 from alertscore.core.drills import heuristics
@@ -29,8 +30,7 @@ from alertscore.service.replay.simulation.breach_search import Breach, BreachFin
 from alertscore.service.replay.simulation.calm_stretch import CalmStretch
 
 
-@dataclass(frozen=True, kw_only=True)
-class IdleFirings:
+class IdleFirings(Struct, frozen=True, kw_only=True):
     """When an old rule fired outside all incidents, and the samples in which it did."""
 
     history: History
@@ -41,8 +41,7 @@ class IdleFirings:
     prepared: Callable[[Rule], Rule]  # a rule as that history can be asked for it
 
 
-@dataclass(frozen=True, slots=True)
-class _Noise:
+class _Noise(Struct, frozen=True):
     """How far one branch of a rule goes again and again, for nothing."""
 
     firings: Spans
@@ -81,8 +80,7 @@ def breach_drills(
         yield from plan.severe(lasting)
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(Struct, frozen=True):
     rule: Rule
     place: str
     finder: BreachFinder

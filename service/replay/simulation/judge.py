@@ -1,8 +1,10 @@
 """Drills on one rule set: what fires for each, who is told, and otherwise why not."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.alerting_faults import heartbeat_receivers, may_inhibit
@@ -31,13 +33,12 @@ from alertscore.service.replay.simulation.rule_inputs import Changed, may_change
 Responses = list[Response | NoResponse]  # of the rules that read what one drill changes
 
 
-@dataclass
-class DrillJudge:
+class DrillJudge(Struct, dict=True):
     rules: Sequence[Rule]  # as their ruler runs them
     unheard: Collection[str]  # rules that notice nothing, though they may inhibit
     responder: Responder
     paging: Paging
-    unjudged: dict[str, str] = field(default_factory=dict)  # by rule, the first reason
+    unjudged: dict[str, str] = {}  # by rule, the first reason
 
     def results(
         self, drills: Sequence[Drill], progress: Progress = lambda _: None

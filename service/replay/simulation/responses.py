@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.effects import FallsDue
@@ -29,8 +30,7 @@ _RULE_FAILS = re.compile(
 Remembered = dict[object, AlertTable | InputError | SourceError]
 
 
-@dataclass(frozen=True, slots=True)
-class Response:
+class Response(Struct, frozen=True):
     """What one rule did in one scenario."""
 
     rule: Rule
@@ -46,8 +46,7 @@ class Response:
         return int(self.noticing.start[row]) - self.scenario.onset, self.noticing.labels(row)
 
 
-@dataclass(frozen=True, slots=True)
-class NoResponse:
+class NoResponse(Struct, frozen=True):
     """A rule that could not be run in one scenario."""
 
     rule: Rule
@@ -59,8 +58,7 @@ class NoResponse:
         return bool(_RULE_FAILS.search(self.reason))
 
 
-@dataclass(frozen=True)
-class Responder:
+class Responder(Struct, frozen=True):
     """For one rule set. What it has run is remembered across rule sets."""
 
     reader: RuleReader

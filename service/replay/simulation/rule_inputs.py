@@ -1,8 +1,9 @@
 """Which of a drill's series a rule reads, directly or through recording rules."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import Drill, SeriesChange
@@ -19,8 +20,7 @@ from alertscore.service.replay.simulation.calm_stretch import CalmStretch
 Changed = Mapping[LabelKey, SeriesChange]
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(Struct, frozen=True):
     """All that one rule reads."""
 
     raw: Sequence[Reading]

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.gate.compare import compare

@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 from hashlib import blake2b
 from statistics import median
 from unittest import mock
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 import alertscore
 from alertscore.core.arrays import ints

@@ -2,11 +2,11 @@
 
 import io
 import json
-from dataclasses import replace
 from datetime import datetime, time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from openpyxl import Workbook
 
 from alertscore.core.errors import InputError, suggest
