@@ -25,7 +25,7 @@ QUIET_SHARE_STEPS = 10
 # With less quiet time than this, an alert has little chance of missing every incident.
 FEWEST_QUIET_SHARE = 0.3
 
-# FlapGroups and occasions
+# Flap groups and occasions
 
 # An outage can hide a series that would have gone on firing. So a gap is bridged if it is at most
 # this share of the longer firing beside it...

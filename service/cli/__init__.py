@@ -5,29 +5,32 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from alertscore.core.errors import InputError
-from alertscore.service.cli import (
-    advise,
-    digest,
-    drill,
-    evaluate,
-    files,
-    questions,
-    record,
-    replay,
-    report,
-    serve,
-    snapshot,
-    tune,
-)
 from alertscore.service.cli.common import warn
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
 
+# The module of each command. Only the one that is asked for is loaded.
+_COMMANDS = {
+    "serve": ("serve", "demo", "poll", "check"),
+    "advise": ("advise", "explain"),
+    "drill": ("drill",),
+    "digest": ("digest",),
+    "report": ("report", "what-if"),
+    "replay": ("replay",),
+    "tune": ("tune",),
+    "evaluate": ("evaluate",),
+    "snapshot": ("snapshot",),
+    "record": ("label", "incident", "maintenance"),
+    "questions": ("confirm", "reject", "incident"),
+    "files": ("import", "export", "backup"),
+}
 _USUAL = (
     "advise",
     "drill",
@@ -53,36 +56,29 @@ class _UsualFirst(TyperGroup):
                 formatter.write_dl(own)
 
 
-app = typer.Typer(
-    help="""Find the Prometheus alert rules that cry wolf or sleep through outages, and fix them.
+_HELP = """Find the Prometheus alert rules that cry wolf or sleep through outages, and fix them.
 
-    \b
-    Start with:
-      alertscore advise RULES --prometheus http://localhost:9090
-    """,
-    cls=_UsualFirst,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+\b
+Start with:
+  alertscore advise RULES --prometheus http://localhost:9090
+"""
 
-for _module in (
-    serve,
-    advise,
-    drill,
-    digest,
-    report,
-    replay,
-    tune,
-    evaluate,
-    snapshot,
-    record,
-    questions,
-    files,
-):
-    app.add_typer(_module.app)
+
+def build_app(modules: Iterable[str] = _COMMANDS) -> typer.Typer:
+    """The program with the commands of these modules."""
+    app = typer.Typer(
+        help=_HELP,
+        cls=_UsualFirst,
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module in modules:
+        app.add_typer(import_module(f"{__name__}.{module}").app)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -93,7 +89,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -117,8 +112,10 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
-        _refuse_second_server(sys.argv[1:] if arguments is None else arguments)
-        app(arguments, prog_name="alertscore")
+        words = sys.argv[1:] if arguments is None else arguments
+        _refuse_second_server(words)
+        needed = [module for module, names in _COMMANDS.items() if words and words[0] in names]
+        build_app(needed or _COMMANDS)(arguments, prog_name="alertscore")
     except (InputError, NotFoundError, SourceError, StoreError) as error:
         warn(str(error), "error")
         sys.exit(2)

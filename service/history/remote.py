@@ -1,20 +1,21 @@
 """Asking another server: credentials, bounded retries, and errors that hold no secret."""
 
-import ssl
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlencode
-from urllib.request import getproxies, proxy_bypass
-
-import urllib3
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND
 from alertscore.service.config import Server
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.text import MIB
+
+if TYPE_CHECKING:  # they are imported where they are used, since not every command asks a server
+    import ssl
+
+    import urllib3
 
 MAX_REPLY = 512 * MIB
 
@@ -45,6 +46,8 @@ class Remote:
         headers: Mapping[str, str] = {},
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
+        import urllib3
+
         try:
             url = urllib3.util.parse_url(server.url or "")
         except urllib3.exceptions.LocationParseError:
@@ -78,6 +81,8 @@ class Remote:
         post: bool = False,
     ) -> tuple[int, bytes]:
         """The status and body of a reply that is worth reading; passing faults are retried."""
+        import urllib3
+
         for wait in (*_WAITS, None):
             try:
                 status, body = self._send(path, params, headers, post)
@@ -144,8 +149,12 @@ class Remote:
             return response.status, b"".join(parts)
 
 
-def _pool(url: urllib3.util.Url, server: Server) -> urllib3.PoolManager:
+def _pool(url: "urllib3.util.Url", server: Server) -> "urllib3.PoolManager":
     """Connections to a server, through the proxy that the environment names, if any."""
+    from urllib.request import getproxies, proxy_bypass
+
+    import urllib3
+
     timeout = server.timeout / SECOND
     options: dict[str, Any] = {
         "timeout": urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
@@ -170,8 +179,10 @@ def _cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _trust(server: Server) -> ssl.SSLContext:
+def _trust(server: Server) -> "ssl.SSLContext":
     """The TLS settings for a server: its `ca_file`, or the system's authorities."""
+    import ssl
+
     try:
         return ssl.create_default_context(cafile=server.ca_file)
     except OSError as error:

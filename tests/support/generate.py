@@ -2,7 +2,7 @@
 
 from typer.main import get_command
 
-from alertscore.service.cli import app
+from alertscore.service.cli import build_app
 from tests.support import dashboards
 from tests.support.data import ROOT
 
@@ -29,7 +29,9 @@ def sections(command, name, parent=None):
 
 def files():
     return dashboards.files() | {
-        "docs/commands.md": "\n".join([INTRODUCTION, *sections(get_command(app), "alertscore")])
+        "docs/commands.md": "\n".join(
+            [INTRODUCTION, *sections(get_command(build_app()), "alertscore")]
+        )
     }
 
 
