@@ -1,16 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long test-newer test-chart lint bench limits generate
+.PHONY: demo test test-newer test-chart lint bench limits generate
 
 demo: .venv/installed
 	$(BIN)/alertscore demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal -m "not long"
-
-test-long: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 -m long
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # The same tests on Debian unstable's Prometheus 3, Alertmanager and VictoriaMetrics.
 test-newer: .venv/newer/usr
@@ -29,7 +26,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev $(if $(ONLY),,test-long)
+bench: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 limits: .venv/installed-dev

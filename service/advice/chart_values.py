@@ -95,8 +95,18 @@ class ChartValues(Struct, frozen=True):
                 raise InputError(
                     f"the chart ignores {key} once {first} is set; move your rules there first"
                 )
-        document = with_settings(document, settings)
-        return self._commented(document, proposal) if adds else document
+        edited = with_settings(document, settings)
+        self._require_effect(proposal, edited)
+        return self._commented(edited, proposal) if adds else edited
+
+    def _require_effect(self, proposal: Proposal, edited: Document) -> None:
+        """Refuse an edit after which a rule that it replaces would still be there as it was."""
+        after = self.installed.rules(edited, self.document)
+        if any(each.old in after and each.old not in each.new for each in proposal.replacements):
+            raise InputError(
+                "a stronger value overrides the change, such as one for its group or one of "
+                "Argo CD's parameters; make it there by hand"
+            )
 
     def _commented(self, document: Document, proposal: Proposal) -> Document:
         """Give the rules that were just added to the values their comments."""

@@ -1,6 +1,7 @@
 """What is known of a chart, whichever it is."""
 
 from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +12,9 @@ from alertscore.service.formats.rules.rule_text import rule_item
 from alertscore.service.formats.yaml_edits import Setting
 
 COPY_OF = "alertscore_copy_of"  # an annotation
+# Helm cuts an object's name at 63 characters, of which the release takes up to 27. Two keys that
+# agree in what is left become one object, and the rules of one of them are lost.
+LONGEST_KEY = 36
 
 # For each component that a distribution may hide: its key in the values, and its groups.
 COMPONENTS = {
@@ -30,8 +34,8 @@ class Chart(Struct, frozen=True, kw_only=True):
     disabling: Callable[[str], Setting]
     # The settings that turn the rules of one name into others, if the chart has any for that.
     overriding: Callable[[Sequence[Rule], Sequence[Rule]], list[Setting] | None]
-    # A stock rule under some values, or None if they disable it.
-    applied: Callable[[Mapping[str, Any], Rule], Rule | None]
+    # A stock rule of a group under some values, or None if they disable it.
+    applied: Callable[[Mapping[str, Any], Rule, str], Rule | None]
 
     def adding(self, rules: Sequence[Rule], is_copy: bool) -> Setting:
         """Rules of one name, in their own group. A copy keeps the name, and so its inhibitions."""
@@ -39,6 +43,9 @@ class Chart(Struct, frozen=True, kw_only=True):
         key = "alertscore-" + "".join(
             c if c.isascii() and c.isalnum() else "-" for c in name.lower()
         )
+        if len(key) > LONGEST_KEY:
+            digest = blake2b(name.encode(), digest_size=3).hexdigest()
+            key = f"{key[: LONGEST_KEY - len(digest) - 1]}-{digest}"
         marks = {COPY_OF: self.name} if is_copy else {}
         items = [rule_item(rule) | {"annotations": {**rule.annotations, **marks}} for rule in rules]
         group = {"name": key, "interval": format_duration(rules[0].interval), "rules": items}

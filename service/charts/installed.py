@@ -1,7 +1,7 @@
 """An installed chart: which loaded rules are its own, and what other values make of them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from alertscore.core.rules.rule import Rule
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
-from alertscore.service.charts.chart import COPY_OF, Chart
+from alertscore.service.charts.chart import COPY_OF, LONGEST_KEY, Chart
 from alertscore.service.formats.rules.loaded_rules import LoadedGroup
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.rules.values_files import (
     around_values,
-    is_false,
-    value_at,
+    effective_values,
+    helm_flag,
     values_in,
 )
 from alertscore.service.formats.text import Document
@@ -51,7 +51,9 @@ class Installed(Struct, frozen=True, dict=True):
         groups = history.rule_groups()
         is_vmalert = history.ruler().is_vmalert
         stock = [group for group in groups if _is_stock(group, is_vmalert)]
-        if len(stock) < _FEWEST_STOCK_GROUPS:
+        # VictoriaMetrics ships its own groups as plain files too, so alone they prove nothing.
+        telling = [g for g in stock if _STOCK_GROUP.fullmatch(g.name) or "rules-src-" in g.file]
+        if len(telling) < _FEWEST_STOCK_GROUPS:
             return None
         chart = victoria_metrics_stack.CHART if is_vmalert else kube_prometheus_stack.CHART
         return cls(chart, stock, [rule for g in groups if g not in stock for rule in g.rules])
@@ -65,14 +67,15 @@ class Installed(Struct, frozen=True, dict=True):
 
         The file's own rules take the place of loaded ones, as do those of `also_replaced`.
         """
-        values: Mapping[str, Any] = values_in(document) or {}
+        values = effective_values(document)
         switched_off = {
             group
             for key, groups in self.chart.switches.items()
-            if is_false(value_at(values, key, "enabled"))
+            if helm_flag(values, key, "enabled") is False
             for group in groups
         }
-        stock = [rule for g in self.stock if g.name not in switched_off for rule in g.rules]
+        groups = [group for group in self.stock if group.name not in switched_off]
+        stock = (self.chart.applied(values, r, group.name) for group in groups for r in group.rules)
         own = [entry.rule for entry in self.own_entries(document)]
         replaced = {
             entry.rule.name
@@ -80,7 +83,7 @@ class Installed(Struct, frozen=True, dict=True):
             for entry in self.own_entries(each)
         }
         return [
-            *filter(None, (self.chart.applied(values, rule) for rule in stock)),
+            *filter(None, stock),
             *(rule for rule in self.others if rule.name not in replaced),
             *own,
         ]
@@ -106,13 +109,22 @@ class Installed(Struct, frozen=True, dict=True):
         if _HARMLESS.fullmatch(".".join(path)):
             return True
         if path[0] in self.chart.keys_of_rules:
-            return path[-1] in ("groups", "name")  # labels decide what is loaded
-        if path[1:] == ("enabled",) and is_false(after.get(path)):
+            # Labels decide what is loaded.
+            return path[-1] in ("groups", "name") and not _shares_its_object(path, after)
+        if path[1:] == ("enabled",) and helm_flag({"enabled": after.get(path)}, "enabled") is False:
             groups = self.chart.switches.get(path[0], ())
             return any(group.name in groups for group in self.stock)
         places = (place for name in self.stock_names for place in self.chart.places(name))
         # Without its override, a rule is as the chart has it, which the server does not show.
         return after.get(path) is not None and any(path[: len(place)] == place for place in places)
+
+
+def _shares_its_object(path: tuple[str, ...], paths: Iterable[tuple[str, ...]]) -> bool:
+    """Whether Helm may give the rules under this key the same object name as another key's."""
+    keys = {other[1] for other in paths if len(other) > 1 and other[0] == path[0]}
+    return len(path) > 1 and any(
+        key != path[1] and key[:LONGEST_KEY] == path[1][:LONGEST_KEY] for key in keys
+    )
 
 
 def _is_stock(group: LoadedGroup, is_vmalert: bool) -> bool:

@@ -8,8 +8,15 @@ from msgspec.structs import replace
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration
 from alertscore.service.charts.chart import COMPONENTS, Chart
-from alertscore.service.formats.rules.values_files import is_true, value_at
+from alertscore.service.formats.rules.values_files import helm_flag, value_at
 from alertscore.service.formats.yaml_edits import Setting
+
+# The chart leaves out each of these groups if that one alert is disabled.
+_TAKES_ITS_GROUP_ALONG = {
+    "kubernetes-system-scheduler": "KubeSchedulerDown",
+    "kubernetes-system-kube-proxy": "KubeProxyDown",
+    "kubernetes-system-controller-manager": "KubeControllerManagerDown",
+}
 
 
 def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | None:
@@ -27,10 +34,11 @@ def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | Non
     return None
 
 
-def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:
+def _applied(values: Mapping[str, Any], rule: Rule, group: str) -> Rule | None:
     if rule.records:
         return rule
-    if is_true(value_at(values, "defaultRules", "disabled", rule.name)):
+    names = (rule.name, _TAKES_ITS_GROUP_ALONG.get(group, rule.name))
+    if any(helm_flag(values, "defaultRules", "disabled", name) for name in names):
         return None
     if rule.hold and (hold := value_at(values, "customRules", rule.name, "for")):
         rule = replace(rule, hold=parse_duration(str(hold)))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration, parse_duration
 from alertscore.service.charts.chart import Chart
-from alertscore.service.formats.rules.values_files import is_false, value_at
+from alertscore.service.formats.rules.values_files import helm_flag, value_at
 from alertscore.service.formats.yaml_edits import Setting
 
 _DURATIONS = {"for": "hold", "keep_firing_for": "keep_firing_for"}
@@ -32,10 +32,16 @@ def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | Non
     ]
 
 
-def _applied(values: Mapping[str, Any], rule: Rule) -> Rule | None:
-    own = value_at(values, "defaultRules", "rules", rule.name)
-    if is_false(value_at(own, "enabled")):
-        return None
+def _applied(values: Mapping[str, Any], rule: Rule, group: str) -> Rule | None:
+    general = value_at(values, "defaultRules", "rules", rule.name)
+    in_group = value_at(values, "defaultRules", "groups", group, "rules", rule.name)  # it wins
+    flags = (helm_flag(settings, "enabled") for settings in (in_group, general))
+    if next((flag for flag in flags if flag is not None), True):
+        return _with_spec(_with_spec(rule, general), in_group)
+    return None
+
+
+def _with_spec(rule: Rule, own: object) -> Rule:
     for key, field in _DURATIONS.items():
         if (length := value_at(own, "spec", key)) is not None:
             changed: dict[str, Any] = {field: parse_duration(str(length))}

@@ -35,13 +35,14 @@ class Place(NamedTuple):
 class YamlMap(dict[str, Any]):
     """A mapping that knows where it and each of its keys stand in the text."""
 
-    __slots__ = ("end", "line", "places", "start")
+    __slots__ = ("end", "in_quotes", "line", "places", "start")
 
     def __init__(self, line: int, start: int = 0) -> None:
         self.line = line
         self.start = start
         self.end = start
         self.places: dict[str, Place] = {}
+        self.in_quotes: set[str] = set()  # the keys whose values can only be text
 
 
 def read_yaml(text: str, at: Callable[[int], str]) -> Iterator[Any]:
@@ -175,7 +176,10 @@ class _Builder:
                 raise self._error(event, "a value that starts with a brace needs quotes")
             if key in result.places:
                 raise self._error(event, f"{quoted(key)} is given twice; keep one")
-            value, start, end, under = self.build(next(self._events), depth)
+            value_event = next(self._events)
+            value, start, end, under = self.build(value_event, depth)
+            if getattr(value_event, "style", None):
+                result.in_quotes.add(key)
             levels = max(levels, under)
             mark = event.start_mark
             result.end = self._reached

@@ -207,10 +207,16 @@ class PrometheusHistory:
     def lookback(self) -> Millis:
         """For how long a query still sees a series' last sample."""
         try:
-            flags = query_reply.decode(self.remote.request("/api/v1/status/flags")[1])
-            return parse_duration(flags["query.lookback-delta"]) or _DEFAULT_LOOKBACK
-        except (SourceError, InputError, LookupError, TypeError):
+            return parse_duration(self.flag("query.lookback-delta") or "0s") or _DEFAULT_LOOKBACK
+        except InputError:
             return _DEFAULT_LOOKBACK
+
+    def flag(self, name: str) -> str | None:
+        """One of the server's command-line flags, if it says."""
+        try:
+            return str(query_reply.decode(self.remote.request("/api/v1/status/flags")[1])[name])
+        except (SourceError, LookupError, TypeError):
+            return None
 
     def version(self) -> str | None:
         """The server's version, if it says. VictoriaMetrics gives one that is not its own."""

@@ -285,6 +285,9 @@ class ReusingHistory(PrometheusHistory):
         newest = _time_in(text, b"prometheus_tsdb_head_max_time_seconds")
         if status != 200 or oldest is None or newest is None:
             return None
+        # Such a server merges no imported block, so nothing would show that its past has changed.
+        if self.flag("storage.tsdb.allow-overlapping-compaction") == "false":
+            return None
         has_written = newest > 0  # until then, its first sample may be of any time
         end = min(newest, self._now) if has_written else self._now
         return _Past((_REWRITES.findall(text), has_written), oldest, end - _STILL_WRITTEN)

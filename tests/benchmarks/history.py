@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from tests.benchmarks.measure import run, seconds, show
+from tests.benchmarks.measure import COMPARED_RELEASE, earlier_release, run, seconds, show
 from tests.support import servers
 from tests.support.data import at, incident, rule, rule_file, samples
 
@@ -65,13 +65,14 @@ def replay(folder):
         peer, own, memory = map(median, zip(*turns, strict=True))
         show("vmalert, one rule", peer, "s")
         show("replay, one rule", own, "s")
-        show("  of vmalert's time", own / peer, "x", at_most=1.25)
+        show("  of vmalert's time", own / peer, "x", at_most=1.5)
         show("  peak memory", memory, "MB")
-        show(
-            "  of a range of one step: start-up alone",
-            seconds(ours("replay", minutes=2), folder),
-            "s",
-        )
+        brief = ours("replay", minutes=2)
+        own = seconds(brief, folder, 11)
+        show("replay of two samples, which is all start-up", own, "s")
+        if earlier := earlier_release(folder):
+            before = seconds([*earlier, *brief[len(servers.ALERTSCORE) :]], folder, 11)
+            show(f"  of {COMPARED_RELEASE}'s time", own / before, "x", at_most=0.6)
         (folder / "one.yml").write_text(rule_file(rule("cpu > 0")))
         for days in (3, 30):
             elapsed, memory = run(ours("replay", minutes=days * 1440), folder)

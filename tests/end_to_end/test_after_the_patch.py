@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from alertscore.core.times import DAY, MINUTE, WEEK
+from alertscore.core.times import DAY, HOUR, MINUTE, WEEK
 from alertscore.service import clock
+from alertscore.service.errors import SourceError
 from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.text import Document
+from alertscore.service.runtime import recurring
 from tests.support import servers
 from tests.support.data import T0, alert, at, incident, rule, rule_file, samples
 
@@ -156,3 +158,53 @@ def test_the_digest_is_sent_once_and_retried(make_app, receiver, caplog):
         app.run("digest")
     ((_, sent, _),) = requests
     assert json.loads(sent["body"])["message"] == "1 alert this week."
+
+
+@pytest.mark.parametrize(("job", "every"), [("watch", 6 * HOUR), ("advice", DAY), ("drills", DAY)])
+def test_work_recurs_on_time_and_a_failure_is_tried_again(
+    tmp_path, make_app, monkeypatch, job, every
+):
+    turns, failures = [], []
+
+    def run_apart(task, _):
+        turns.append(task.now)
+        if failures:
+            raise SourceError(failures.pop())
+        return {"turn": len(turns)}
+
+    def turns_after(wait):
+        app.now += wait
+        app.run(job)
+        return len(turns)
+
+    monkeypatch.setattr(recurring, "run_apart", run_apart)
+    work = {"watch": recurring.WATCH, "advice": recurring.ADVICE, "drills": recurring.DRILLS}[job]
+    with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(*OLD)) as server:
+        app = make_app(prometheus={"url": server.url})
+        app.run("alerts-series")
+    assert [turns_after(wait) for wait in (0, every - MINUTE, MINUTE)] == [1, 1, 2]
+    failures.append("Prometheus is away")
+    assert turns_after(every) == 3
+    latest = work.latest(app.service)
+    assert (latest["error"], latest["result"]) == ("Prometheus is away", {"turn": 2})
+    assert [turns_after(MINUTE) for _ in range(3)] == [3, 4, 4]
+    assert work.latest(app.service)["error"] is None
+    app.post(incident(10, 20))
+    assert turns_after(MINUTE) == 5
+
+
+def test_a_change_is_watched_for_ninety_days(tmp_path, make_app):
+    with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(*OLD)) as server:
+        app = make_app(prometheus={"url": server.url})
+        app.now = T0 + (CHANGE - 60) * MINUTE
+        app.run("alerts-series")
+        (tmp_path / "p/rules.yml").write_text(rule_file(*NEW))
+        server.post("/-/reload", None).raise_for_status()
+        app.now = changed = T0 + CHANGE * MINUTE
+        app.run("alerts-series")
+        watched = []
+        for age in (90 * DAY - HOUR, 90 * DAY + 6 * HOUR):
+            app.now = changed + age
+            app.run("scoring", "watch")
+            watched.append([c["rule"] for c in app.client.get("/api/v1/changes").json()["changes"]])
+    assert watched == [["Busy", "Full"], []]

@@ -14,7 +14,7 @@ from tests.support.servers import until
 MARKUP = "<img src=x onerror=alert(1)>'\"</script>"
 
 
-@pytest.mark.parametrize("width", [390, pytest.param(1280, marks=pytest.mark.long)])
+@pytest.mark.parametrize("width", [390, 1280])
 def test_label_add_replay_and_tune(tmp_path, open_page, width):
     with servers.service(tmp_path, command="demo") as demo:
         page = open_page(demo.url, width, timezone_id="Asia/Tokyo")

@@ -3,7 +3,6 @@
 import json
 import time
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support import servers
@@ -46,7 +45,6 @@ def test_typed_text_outlasts_another_button_and_a_password_in_the_link(tmp_path,
         expect(page.locator("[name=notes]")).to_have_value("Half a thought")
 
 
-@pytest.mark.long
 def test_a_run_takes_values_as_typed_and_says_what_it_compared(tmp_path, open_page):
     with servers.service(tmp_path, command="demo") as demo:
         page = open_page(demo.url, 390)

@@ -139,9 +139,7 @@ def test_times(text):
         assert 0 <= TimeReader(now=10**12).read(text) < LATEST
 
 
-@pytest.mark.parametrize(
-    "db_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.long)], indirect=True
-)
+@pytest.mark.parametrize("db_url", ["sqlite", "postgresql"], indirect=True)
 def test_schemathesis_finds_no_server_error(tmp_path, db_url):
     with servers.service(tmp_path, f"--db={db_url}") as server:
         options = (

@@ -13,7 +13,7 @@ from tests.support.data import by_rule, cells
 END = lab.END
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_the_verdicts_on_a_generated_homelab(tmp_path, cli, write, monkeypatch, seed):
     folder, truth = lab.copy(tmp_path, seed)
     monkeypatch.setattr(clock, "now", lambda: (END + 3700) * 1000)
@@ -41,8 +41,13 @@ def test_the_verdicts_on_a_generated_homelab(tmp_path, cli, write, monkeypatch, 
         )
         flags = {"prometheus": server.url, "format": "json", "baseline": "loaded", "end": END}
         replayed = by_rule(cli("replay", slower, "--rule=HighCpu", "--rule=SiteSlow", **flags).json)
-        # With one seed HighCpu also met another outage on its own host, which is then a miss.
-        assert cells(replayed["HighCpu"])[:2] == (1, 0)
+        # The old rule may also have met another outage on its own host, which is then a miss.
+        met = {
+            incident["id"]
+            for incident in replayed["HighCpu"]["baseline"]["incidents"]
+            if incident["outcome"] == "caught"
+        }
+        assert cells(replayed["HighCpu"]) == (1, 0, len(met) - 1)
         assert cells(replayed["SiteSlow"]) == (0, 0, 2)
 
     agreement = lab.compare(found := report(), truth)

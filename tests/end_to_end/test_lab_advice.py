@@ -38,7 +38,8 @@ def test_a_patch_removes_three_quarters_of_the_noise_and_loses_no_incident(
     assert sum(lab.still_fires(firing, with_log) for firing in false) <= len(false) / 4
     assert len(without) <= len(other["firings"]) / 2
     for firing in (f for f in other["firings"] if f["role"] in ("detection", "early_warning")):
-        assert lab.still_fires(firing, with_log) and lab.still_fires(firing, without), firing
+        assert lab.still_fires(firing, with_log, within=600), firing
+        assert lab.still_fires(firing, without, within=600), firing
 
 
 def fired(cli, rules, server):

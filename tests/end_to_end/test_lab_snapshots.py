@@ -4,14 +4,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from alertscore.service import clock
 from tests.support import lab, servers
 from tests.support.data import by_rule, rule, rule_file
 
 
-@pytest.mark.long
 def test_every_incident_replays_once_the_server_is_gone(tmp_path, cli, write, monkeypatch):
     folder, truth = lab.copy(tmp_path, 1)
     monkeypatch.setattr(clock, "now", lambda: (lab.END + 3700) * 1000)

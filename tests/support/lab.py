@@ -75,11 +75,14 @@ def alerts_in(replay):
     return [(entry["rule"], alert) for entry in replay["rules"] for alert in entry["alerts"]]
 
 
-def still_fires(firing, alerts):
+def still_fires(firing, alerts, within=None):
+    """Whether an alert meets a true firing, and if that is asked, within so many seconds."""
+    # A live server evaluates up to one step later or earlier than a replay.
+    latest = format_time((firing["start"] + within + 60 if within else firing["end"]) * 1000)
     start, end = (format_time(firing[edge] * 1000) for edge in ("start", "end"))
     return any(
         (rule, alert["labels"]) == (firing["rule"], firing["labels"])
-        and alert["start"] < end
+        and alert["start"] < min(end, latest)
         and (alert["end"] or end) > start
         for rule, alert in alerts
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,17 @@ from alertscore.service.formats.yaml_edits import Setting, nested, with_setting
 from alertscore.service.formats.yaml_values import YamlMap, mappings_in, read_yaml, to_yaml
 
 _CHART = re.compile(r"kube-prometheus-stack|victoria-metrics-k8s-stack")
+_OWN_KEYS = re.compile(  # those that no other common chart has
+    r"defaultRules|customRules|additionalPrometheusRules(Map)?|prometheusOperator"
+    r"|kube(Scheduler|Proxy|ControllerManager|Etcd|ApiServer)|vm(single|cluster|alert|agent)"
+)
 _TOP_KEYS = re.compile(
-    r"defaultRules|customRules|additionalPrometheusRules(Map)?|extraRules|prometheus(Operator)?"
-    r"|alertmanager|grafana|kube[A-Z]\w+|nodeExporter|vm(single|cluster|alert|agent)"
+    rf"{_OWN_KEYS.pattern}|extraRules|prometheus|alertmanager|grafana|kube[A-Z]\w+|nodeExporter"
     r"|(full)?nameOverride|crds"
 )
+_FALSE = re.compile(
+    r"false|False|FALSE|no?|No?|NO|off|Off|OFF|[+-]?0+(\.0*)?|"
+)  # as YAML 1.1 has it
 
 
 def read_values_file(paths: Sequence[Path]) -> Document | None:
@@ -38,22 +44,37 @@ def values_in(document: Document) -> YamlMap | None:
     documents = [each for each in document.yaml_values() if each is not None]
     if not documents:
         return YamlMap(1)
-    for resource in filter(_is_release, documents):
-        holders = [value_at(resource, "spec")]
-        if value_at(resource, "kind") == "Application":
-            sources = (
-                each for each in mappings_in(resource) if _CHART.search(str(each.get("chart")))
-            )
-            holders = [source.get("helm") for source in sources]
-        for holder in (each for each in holders if isinstance(each, YamlMap)):
-            values = holder.get("valuesObject") or holder.get("values")
-            if isinstance(values, str):
-                values = next(iter(block_in_place(document, holder.places["values"]) or ()), None)
-            if isinstance(values, YamlMap):
-                return values
+    for holder in (holder for resource in _releases(document) for holder in _holders(resource)):
+        values = holder.get("valuesObject") or holder.get("values")
+        if isinstance(values, str):
+            values = next(iter(block_in_place(document, holder.places["values"]) or ()), None)
+        if isinstance(values, YamlMap):
+            return _unwrapped(values)
     first = documents[0]
-    is_bare = isinstance(first, YamlMap) and "kind" not in first and len(documents) == 1
-    return first if is_bare and any(map(_TOP_KEYS.fullmatch, first)) else None
+    if not (isinstance(first, YamlMap) and "kind" not in first and len(documents) == 1):
+        return None
+    values = _unwrapped(first)
+    return values if values is not first or any(map(_TOP_KEYS.fullmatch, first)) else None
+
+
+def _unwrapped(values: YamlMap) -> YamlMap:
+    """A wrapper chart's values hold the chart's own under its name."""
+    inner = (value for key, value in values.items() if _CHART.fullmatch(key))
+    return next((value for value in inner if isinstance(value, YamlMap)), values)
+
+
+def _releases(document: Document) -> list[YamlMap]:
+    """The Flux or Argo CD resources in a file that install one of the charts."""
+    return [resource for resource in document.yaml_values() if _is_release(resource)]
+
+
+def _holders(resource: YamlMap) -> list[YamlMap]:
+    """The mappings of a release that may hold its values."""
+    holders = [resource.get("spec")]
+    if resource.get("kind") == "Application":
+        sources = (each for each in mappings_in(resource) if _CHART.search(str(each.get("chart"))))
+        holders = [source.get("helm") for source in sources]
+    return [holder for holder in holders if isinstance(holder, YamlMap)]
 
 
 def around_values(document: Document) -> dict[str, Any]:
@@ -70,7 +91,10 @@ def around_values(document: Document) -> dict[str, Any]:
 
 def _is_release(resource: object) -> bool:
     is_kind = value_at(resource, "kind") in ("HelmRelease", "Application")
-    return is_kind and bool(_CHART.search(json.dumps(resource)))
+    values = value_at(resource, "spec", "values")
+    # With a `chartRef`, the chart's name may stand only in another file.
+    has_its_keys = isinstance(values, dict) and any(map(_OWN_KEYS.fullmatch, values))
+    return is_kind and (has_its_keys or bool(_CHART.search(json.dumps(resource))))
 
 
 def _without_values(value: Any) -> Any:
@@ -90,12 +114,42 @@ def value_at(values: object, *path: str) -> Any:
     return values
 
 
-def is_true(value: object) -> bool:
-    return str(value).lower() in ("true", "yes", "on")
+def helm_flag(values: object, *path: str) -> bool | None:
+    """Whether a template's `if` takes a value as true. None if it is not set.
+
+    Any text is true for Helm, also "false" in quotes, and so is any number but 0.
+    """
+    value, holder = value_at(values, *path), value_at(values, *path[:-1])
+    if value is None:
+        return None
+    if not isinstance(value, str) or (isinstance(holder, YamlMap) and path[-1] in holder.in_quotes):
+        return bool(value)
+    return not _FALSE.fullmatch(value)
 
 
-def is_false(value: object) -> bool:
-    return str(value).lower() in ("false", "no", "off")
+def effective_values(document: Document) -> Mapping[str, Any]:
+    """The values that the chart gets: the file's, and over them Argo CD's `parameters`."""
+    values = values_in(document) or YamlMap(1)
+    for resource in _releases(document):
+        for parameter in (each for helm in _holders(resource) for each in _parameters(helm)):
+            *path, last = str(parameter.get("name")).split(".")
+            holder = values
+            for key in path:
+                if not isinstance(holder.get(key), YamlMap):
+                    holder[key] = YamlMap(1)
+                holder = holder[key]
+            holder[last] = parameter.get("value")
+            holder.in_quotes.discard(last)
+            if helm_flag(parameter, "forceString"):
+                holder.in_quotes.add(last)
+    return values
+
+
+def _parameters(helm: YamlMap) -> list[YamlMap]:
+    listed = helm.get("parameters")
+    return (
+        [each for each in listed if isinstance(each, YamlMap)] if isinstance(listed, list) else []
+    )
 
 
 def with_settings(document: Document, settings: Sequence[Setting]) -> Document:

@@ -115,7 +115,6 @@ def test_the_overview_shows_advice_and_an_incident_its_telltales(make_app, tmp_p
     assert not app.client.get("/api/v1/advice").json()["advice"]["current"]
 
 
-@pytest.mark.long
 def test_shapes_beat_one_threshold_on_real_metrics_and_replay_to_their_counts(cli, write):
     servers.program("prometheus")
     scores = []

@@ -3,15 +3,18 @@
 import json
 import os
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import pytest
 import yaml
 
 from alertscore.core.errors import InputError
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
+from alertscore.service.advice.chart_values import ChartValues
+from alertscore.service.advice.result import Proposal, Replacement
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
 from alertscore.service.charts.installed import Installed
 from alertscore.service.config import parse_config
@@ -72,18 +75,48 @@ def test_advice_is_values_that_pass_the_gate(server, cli, write):
     flags = {"baseline": write("old.yaml", VALUES), "prometheus": server.url}
     assert "No regressions" in cli("replay", "values.yaml", "--no-regressions", **flags).out
 
-    if chart := os.environ.get("CHART"):  # `make test-chart`
-        command = ["helm", "template", "kube-prometheus-stack", chart, "-n", "monitoring"]
-        done = subprocess.run([*command, "-f", "values.yaml"], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        objects = [
-            o for o in yaml.safe_load_all(done.stdout) if o and o["kind"] == "PrometheusRule"
-        ]
-        rendered = rules_in("rendered", yaml.safe_dump_all(objects))
-        history = PrometheusHistory(parse_config({"prometheus": server.url}).prometheus)
-        replayed = Installed.on(history).rules(Document("values.yaml", written))
-        assert len(rendered) == len(replayed)
+    if os.environ.get("CHART"):
+        require_as_rendered(server, Document("values.yaml", written), "kube-prometheus-stack")
+
+
+def installed_on(server):
+    return Installed.on(PrometheusHistory(parse_config({"prometheus": server.url}).prometheus))
+
+
+def require_as_rendered(server, values, release):
+    """With `make test-chart`: Helm gives the rules that are replayed, in distinct objects."""
+    command = ["helm", "template", release, os.environ["CHART"], "-n", "monitoring", "-f", "-"]
+    done = subprocess.run(command, input=values.text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    objects = [o for o in yaml.safe_load_all(done.stdout) if o and o["kind"] == "PrometheusRule"]
+    assert len({each["metadata"]["name"] for each in objects}) == len(objects)
+    # Expressions name the release's own jobs, and the server has those of the usual release.
+    text = yaml.safe_dump_all(objects)
+    rendered, replayed = rules_in("rendered", text), installed_on(server).rules(values)
+    assert sorted(rule.name for rule in rendered) == sorted(rule.name for rule in replayed)
+    if release == "kube-prometheus-stack":
         assert [r.name for r in rendered if not any(map(r.is_like, replayed))] == []
+
+
+ALIKE = ("NodeFilesystemAlmostOutOfSpace", "NodeFilesystemAlmostOutOfFiles")
+DISABLED = """\
+defaultRules:
+  disabled: {KubeSchedulerDown: true, TargetDown: "false", Watchdog: 1, KubeJobFailed: off}
+kubeProxy: {enabled: "false"}
+"""
+
+
+@pytest.mark.parametrize("release", ["p", "prometheus", "a-release-with-a-very-long-name-indeed"])
+def test_rules_are_disabled_and_copied_as_helm_does_it(server, release):
+    chart = kube_prometheus_stack.CHART
+    copies = [chart.adding([Rule(name=name, expr="x")], is_copy=True) for name in ALIKE]
+    values = with_settings(Document("v", DISABLED), [*copies, *map(chart.disabling, ALIKE)])
+    names = {rule.name for rule in installed_on(server).rules(values)}
+    assert names.isdisjoint({"KubeSchedulerInstanceUnreachable", "TargetDown", "Watchdog"})
+    assert names.issuperset({"KubeJobFailed", "KubeProxyDown", *ALIKE})
+    assert len({copy.path[1][:36] for copy in copies}) == 2
+    if os.environ.get("CHART"):
+        require_as_rendered(server, values, release)
 
 
 def test_the_gate_fails_a_loss_and_what_it_cannot_judge(server, cli, write):
@@ -104,7 +137,7 @@ def test_each_chart_uses_its_smallest_means():
     stack, victoria = kube_prometheus_stack.CHART, victoria_metrics_stack.CHART
     for chart, new in ((stack, longer), (victoria, longer), (victoria, higher)):
         values = values_in(with_settings(Document("v", ""), chart.overriding([old], [new])))
-        assert chart.applied(values, old) == new
+        assert chart.applied(values, old, "g") == new
     assert stack.overriding([old], [higher]) is None
     assert stack.overriding([Rule(name="R", expr="x > 1")], [longer]) is None
     assert stack.overriding([old, old], [old, longer]) is None
@@ -212,3 +245,46 @@ def test_a_diff_of_values_shows_no_secret(text):
     edited = with_settings(document, [Setting(("customRules", "R", "for"), "5m")])
     shown = diff(document, edited.text)
     assert "hunter2" not in shown and ("5m" in shown or "not shown" in shown)
+
+
+def test_two_keys_that_would_be_one_object_are_unjudged():
+    keys = ", ".join(f"alertscore-{name.lower()}: {MINE}" for name in ALIKE)
+    new = Document("v", f"additionalPrometheusRulesMap: {{{keys}}}")
+    assert len(list(_installed().unjudged(Document("v", ""), new))) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kube-prometheus-stack:\n  defaultRules: {disabled: {R: true}}\n",
+        "kind: HelmRelease\nspec:\n  chartRef: {name: m}\n"
+        "  values: {defaultRules: {disabled: {R: 1}}}",
+        f"{ARGO}      valuesObject: {{defaultRules: {{disabled: {{R: false}}}}}}\n"
+        "      parameters: [{name: defaultRules.disabled.R, value: 'true'}]\n",
+    ],
+)
+def test_values_are_found_in_each_layout_and_the_strongest_wins(text):
+    assert _installed().rules(Document("v", text)) == []
+
+
+def test_a_groups_override_beats_a_rules_and_advice_that_it_would_undo_is_refused():
+    old = Rule(name="R", expr="x > 1")
+    installed = Installed(victoria_metrics_stack.CHART, [LoadedGroup("g", "f", [old])], [])
+    text = "defaultRules:\n  groups: {g: {rules: {R: {spec: {expr: x > 1}}}}}\n"
+    both = Document("v", text + "  rules: {R: {spec: {expr: x > 2}}}\n")
+    assert installed.rules(both) == [old]
+    replacement = Replacement(old, [Rule(name="R", expr="x > 2")])
+    proposal = Proposal(rule="R", finding="noisy", basis=[], replacements=[replacement])
+    with pytest.raises(InputError, match="a stronger value"):
+        ChartValues(installed, Document("v", text), date(2026, 3, 1)).edits([proposal])
+
+
+def test_victoriametrics_own_rule_files_are_no_chart(tmp_path):
+    groups = [
+        {"name": name, "rules": [{"alert": "A", "expr": "x"}]}
+        for name in ("vm-health", "vmagent", "vmalert")
+    ]
+    with servers.prometheus(tmp_path, rules=json.dumps({"groups": groups})) as plain:
+        history = PrometheusHistory(parse_config({"prometheus": plain.url}).prometheus)
+        history.ruler = lambda: Ruler(is_vmalert=True)
+        assert Installed.on(history) is None

@@ -128,6 +128,12 @@ def test_nothing_is_reused_once_the_past_was_rewritten(tmp_path):
         assert read(server, tmp_path, 1) == ([], 1440)
 
 
+def test_nothing_is_reused_where_an_import_would_leave_no_trace(server, tmp_path, monkeypatch):
+    flags = {"storage.tsdb.allow-overlapping-compaction": "false"}
+    monkeypatch.setattr(PrometheusHistory, "flag", lambda _, name: flags.get(name))
+    assert read(server, tmp_path, 1)[1] == read(server, tmp_path, 1)[1] == 1440
+
+
 def test_results_are_not_shared_between_users(server, tmp_path):
     assert read(server, tmp_path, 1, tenant="a")[1] == read(server, tmp_path, 1, tenant="b")[1]
 

@@ -23,9 +23,7 @@ def fetch(app, run):
     return app.client.get(f"/api/v1/runs/{run['id']}").json()
 
 
-@pytest.mark.parametrize(
-    "db_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.long)], indirect=True
-)
+@pytest.mark.parametrize("db_url", ["sqlite", "postgresql"], indirect=True)
 def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, lab):
     app = make_app(db_url, samples=lab.samples, scoring={"infer": "on"})
     app.post(*lab.events)

@@ -18,6 +18,7 @@ from alertscore.service.formats.text import Document
 from alertscore.service.tuning.plan import find_target
 from tests.support import servers
 from tests.support.data import (
+    at,
     cells,
     incident,
     metrics_csv,
@@ -96,7 +97,24 @@ def test_a_planted_rule_is_found_recommended_and_written(tune, split):
     )
 
 
-@pytest.mark.long
+def test_a_tuning_on_a_real_prometheus_holds_on_another_history(cli, write, tmp_path):
+    def world(seed):
+        series, incidents = planted(seed)
+        stored = {f'x{{instance="{host}"}}': samples(values) for host, values in series.items()}
+        log = write(f"{seed}.json", incidents)
+        return servers.prometheus(tmp_path / str(seed), stored), {"incidents": log, "end": at(4000)}
+
+    rules = write("rules.yml", RULES)
+    server, flags = world(0)
+    with server:
+        tuned = cli("tune", rules, "--write", prometheus=server.url, format="json", **flags).json
+    assert tuned["recommendation"]["action"] == "change"
+    server, flags = world(1)
+    with server:
+        (entry,) = cli("replay", rules, prometheus=server.url, format="json", **flags).json["rules"]
+    assert cells(entry) == (len(planted(1)[1]), 0, 0)
+
+
 def test_random_incidents_rarely_bring_a_recommendation(tune):
     changes = 0
     for seed in range(30):
