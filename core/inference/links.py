@@ -58,8 +58,6 @@ def _trusted(behaviour: Behaviour, pairs: Pairs, context: Context) -> Flags:
     is_unusual = (behaviour.is_rare | _storms(behaviour))[pairs.alert]
     if context.is_crowded:  # even an unusual alert then meets some incident somewhere
         is_unusual &= pairs.relation != OTHER
-    if context.quiet_share < heuristics.FEWEST_QUIET_SHARE:
-        is_unusual &= pairs.relation == SAME
     return np.asarray(is_unusual | behaviour.real[pairs.alert])
 
 

@@ -9,6 +9,7 @@ from alertscore.core.drills.alerting_faults import (
     UnusedReceiver,
     routing_faults,
 )
+from alertscore.core.drills.holes import id_of_fault
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Paging, Route, Routing
 from alertscore.core.rules.rule import Rule
@@ -54,3 +55,7 @@ def test_no_receiver_comes_before_no_heartbeat():
     assert faults(top="null")[:2] == [NoReceiver(), NoHeartbeat("Watchdog")]
     assert faults(to("pager"), rules=[CRITICAL]) == [NoHeartbeat()]
     assert routing_faults([CRITICAL], Paging()) == [NoHeartbeat()]
+
+
+def test_the_id_of_a_fault_never_changes_since_answers_are_stored_under_it():
+    assert id_of_fault(NoHeartbeat()) == "hole-alerting-2IOD"

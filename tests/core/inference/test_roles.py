@@ -47,6 +47,21 @@ def test_a_chatty_rule_must_fit_the_incident(fired, role):
     assert roles(judged(OUTAGE, fired, *chatter())["R"]) == [role] + ["noise"] * 40
 
 
+def test_a_blip_after_a_detection_of_the_same_series_is_no_false_alarm():
+    entry = judged(OUTAGE, on("nas", 1005, 1070), on("nas", 1092, 1094), *chatter())["R"]
+    assert [each["outcome"] for each in entry["alerts"][:2]] == ["hit", "repeat"]
+
+
+def test_a_long_firing_that_an_outage_interrupts_did_not_detect_it():
+    entry = judged(OUTAGE, on("nas", 100, 1000), on("nas", 1010, 9000))["R"]
+    assert entry["events"]["tp"] == 0
+
+
+def test_an_alert_that_begins_after_a_short_outage_did_not_detect_it():
+    entry = judged(outage(1000, 1010), on("nas", 1014, 1030))["R"]
+    assert roles(entry) == ["aftermath"]
+
+
 def test_a_warning_has_a_negative_detection_time_and_no_false_time():
     entry = judged(OUTAGE, on("nas", 400, 1120))["R"]
     assert (entry["detection_seconds"]["median"], entry["time"]["fp"]) == (-36_000, 0)
