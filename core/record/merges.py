@@ -16,11 +16,12 @@ def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
     """Several reports of one outage as one: the whole span, and all that any is about."""
     parts = [incident, *others]
     ends = [part.end for part in parts if part.end is not None]
+    end = max(ends) if len(ends) == len(parts) else None
     return replace(
         incident,
         start=min(part.start for part in parts),
-        end=max(ends) if len(ends) == len(parts) else None,
-        end_assumed=any(part.end_assumed and part.end == max(ends) for part in parts if part.end),
+        end=end,
+        end_assumed=end is not None and any(part.end_assumed and part.end == end for part in parts),
         labels=_merged_labels([part.labels for part in parts]),
         rules=tuple(dict.fromkeys(rule for part in parts for rule in part.rules)),
         merged_ids=tuple(other.id for other in others),

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from alertscore.core.record.events import Event
 from alertscore.core.record.monitors import Outage, StatusChange, apply, monitor_key, outage_id
 from alertscore.core.record.updates import Reported, from_source
-from alertscore.core.times import LATEST, MINUTE, Millis
+from alertscore.core.times import DAY, LATEST, MINUTE, Millis
 from alertscore.service.formats.events.kuma_history import HISTORY
 from alertscore.service.formats.events.reports import IncidentReport, new_event
 from alertscore.service.store import checkpoints, event_rows, rules
@@ -103,8 +103,10 @@ def matched_to_stored(tx: Transaction, reports: Sequence[Reported]) -> list[Repo
             sent.setdefault(event.key, []).append(event)
 
     def matched(event: Event, given: set[str]) -> Reported:
+        # In an old copy of the history, an outage with no end may be long over.
+        until = event.end or event.start + DAY
         for old in sent.get(event.key, ()) if event.source == HISTORY else ():
-            if old.id == event.id or event.start <= old.start <= (event.end or LATEST):
+            if old.id == event.id or event.start <= old.start <= until:
                 is_known = old.end is not None and not old.end_assumed and event.end_assumed
                 return replace(event, id=old.id, end=None if is_known else event.end), set()
         return event, given

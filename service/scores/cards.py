@@ -70,14 +70,15 @@ class RuleCard(Struct, frozen=True):
     def lacks_only_new_alerts(self, scorer: Scorer, rule: str) -> bool:
         """Whether all that changed for the rule is what senders report, and no label."""
         (_, *others), by_value = made_from(scorer, rule)
-        has_same_labels = have_same_labels(self.alerts, scorer.inputs.alerts_of(rule))
+        unedited = is_unedited(self.alerts, scorer.inputs.alerts_of(rule))
         as_before = (self.made_from[0][0], *others), by_value
-        return has_same_labels and self.is_made_from(as_before)
+        return unedited and self.is_made_from(as_before)
 
 
-def have_same_labels(old: AlertTable, new: AlertTable) -> bool:
-    """Whether the user has labelled no alert between two states of a rule's table."""
-    return np.array_equal(*(table.verdict[table.verdict != UNLABELLED] for table in (old, new)))
+def is_unedited(old: AlertTable, new: AlertTable) -> bool:
+    """Whether the user has neither labelled nor deleted an alert between two states of a table."""
+    verdicts = (table.verdict[table.verdict != UNLABELLED] for table in (old, new))
+    return np.array_equal(*verdicts) and bool(np.isin(old.ids, new.ids).all())
 
 
 def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[object, ...]]:

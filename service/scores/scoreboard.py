@@ -21,7 +21,7 @@ from alertscore.service.config import Config
 from alertscore.service.scores.cards import (
     RecordChange,
     RuleCard,
-    have_same_labels,
+    is_unedited,
     made_from,
     misses_by_id,
     rule_card,
@@ -92,7 +92,7 @@ class Scorecard(Struct, frozen=True, dict=True):
             and inputs.alerts.keys() == old.alerts.keys()
         )
         return is_otherwise_same and all(
-            table is old.alerts[name] or have_same_labels(old.alerts[name], table)
+            table is old.alerts[name] or is_unedited(old.alerts[name], table)
             for name, table in inputs.alerts.items()
         )
 

@@ -51,8 +51,11 @@ def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice
     folded = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted]
     listings = {}
     for rule in {rule for rule, _ in folded}:
-        at, inferred = card.rules[rule].at, card.rules[rule].inferred
-        listings[rule] = Listing(card.scorer(config, at).judge(rule, inferred), Window(0, at))
+        own = card.rules[rule]
+        # The rows are those of the rule's own card, which in a large store may lack new alerts.
+        inputs = replace(card.inputs, alerts={**card.inputs.alerts, rule: own.alerts})
+        scorer = replace(card.scorer(config, own.at), inputs=inputs)
+        listings[rule] = Listing(scorer.judge(rule, own.inferred), Window(0, own.at))
     return [
         Flaps(
             rule,

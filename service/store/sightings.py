@@ -1,5 +1,6 @@
 """Storing what senders saw, and keeping one alert per firing in step with it."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -82,7 +83,7 @@ def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set
 
     Returns the rules past the limit, whose reports are not stored.
     """
-    reports = _less_renewals(tx, list(reports))
+    reports = _store_renewals(tx, list(reports))
     if not reports:
         return set()
     work = _Work(tx)
@@ -102,11 +103,13 @@ def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set
     return refused
 
 
-def _less_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
+def _store_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
     """Store the reports that only extend a lease, and return the others."""
     keys_by_lease: dict[tuple[Millis, Millis], list[str]] = {}
+    reports_by_key = Counter(report.key for report in reports)
     for report in reports:
-        if report.live and report.source == DIRECT:
+        # Several reports of one alert must be applied in their order.
+        if report.live and report.source == DIRECT and reports_by_key[report.key] == 1:
             keys_by_lease.setdefault((report.seen, report.expires), []).append(report.key)
     renewed: set[tuple[str, Millis]] = set()
     for (seen, expires), keys in keys_by_lease.items():

@@ -91,7 +91,7 @@ def alert(
     done: str = "",
 ) -> Response:
     """One alert's page: by id, or by the rule, start and labels that a notification knows."""
-    scorer = service.scoreboard.fresh_scorer()
+    scorer = service.scoreboard.scorer()  # the alert may be newer than the scores
     if not id and rule in service.config.exclude_rules:
         raise NotFoundError(f"{quoted(rule)} is in `exclude_rules`, so its alerts are not scored")
     if not id:

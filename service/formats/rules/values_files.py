@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ _TOP_KEYS = re.compile(
 _FALSE = re.compile(
     r"false|False|FALSE|no?|No?|NO|off|Off|OFF|[+-]?0+(\.0*)?|"
 )  # as YAML 1.1 has it
+_TYPED_BY_SET = re.compile(
+    r"(?i)true|false|null|0|-?[1-9]\d*"
+)  # Helm's --set takes all else as text
 
 
 def read_values_file(paths: Sequence[Path]) -> Document | None:
@@ -94,7 +98,15 @@ def _is_release(resource: object) -> bool:
     values = value_at(resource, "spec", "values")
     # With a `chartRef`, the chart's name may stand only in another file.
     has_its_keys = isinstance(values, dict) and any(map(_OWN_KEYS.fullmatch, values))
-    return is_kind and (has_its_keys or bool(_CHART.search(json.dumps(resource))))
+    return is_kind and (has_its_keys or bool(_CHART.search(json.dumps(_chart_names(resource)))))
+
+
+def _chart_names(resource: object) -> object:
+    """The parts of a resource that name its own chart. Others name what it depends on."""
+    if value_at(resource, "kind") == "Application":
+        return [value_at(resource, "spec", key) for key in ("source", "sources")]
+    by_reference = [value_at(resource, "spec", "chartRef"), value_at(resource, "metadata", "name")]
+    return value_at(resource, "spec", "chart") or by_reference
 
 
 def _without_values(value: Any) -> Any:
@@ -135,12 +147,14 @@ def effective_values(document: Document) -> Mapping[str, Any]:
             *path, last = str(parameter.get("name")).split(".")
             holder = values
             for key in path:
-                if not isinstance(holder.get(key), YamlMap):
-                    holder[key] = YamlMap(1)
+                inner = holder.get(key)  # copied, since a YAML alias may share it
+                holder[key] = deepcopy(inner) if isinstance(inner, YamlMap) else YamlMap(1)
                 holder = holder[key]
-            holder[last] = parameter.get("value")
+            text = str(parameter.get("value") or "")
+            is_text = helm_flag(parameter, "forceString") or not _TYPED_BY_SET.fullmatch(text)
+            holder[last] = text if is_text else None if text.lower() == "null" else text.lower()
             holder.in_quotes.discard(last)
-            if helm_flag(parameter, "forceString"):
+            if is_text:
                 holder.in_quotes.add(last)
     return values
 

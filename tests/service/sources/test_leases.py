@@ -60,7 +60,7 @@ def test_both_ways_store_the_same(tmp_path_factory, reports):
     folder = tmp_path_factory.mktemp("leases")
     quick = stored_after(reports, folder / "quick.db")
     with (
-        patch.object(sightings, "_less_renewals", lambda _, reports: reports),
+        patch.object(sightings, "_store_renewals", lambda _, reports: reports),
         patch.object(prometheus, "_usual", side_effect=ValueError),
     ):
         assert stored_after(reports, folder / "general.db") == quick
@@ -74,3 +74,23 @@ def test_a_renewal_takes_the_quick_way(app):
     app.now = T0 + 10 * MINUTE
     app.run("upkeep")
     assert app.events()[0]["end"] == at(5)
+
+
+def test_reports_of_one_alert_in_one_batch_are_applied_in_their_order(tmp_path):
+    def intake(now, lease):
+        delivery = Delivery(
+            DIRECT, body_of(DIRECT, "a", 0, now, lease), Config(), T0 + now * MINUTE
+        )
+        return DIRECT, RECEIVERS[DIRECT].receive(delivery)
+
+    def stored(name, *batches):
+        with Database.open(str(tmp_path / name)) as db:
+            for batch in batches:
+                store(db, Config(), batch, T0)
+            with db.read() as connection:
+                return connection.execute(sa.select(schema.events.c.end)).all()
+
+    first, resolve, renewal = intake(0, 4), intake(3, 0.03), intake(3, 4)
+    assert stored("one.db", [first], [resolve, renewal]) == stored(
+        "two.db", [first], [resolve], [renewal]
+    )
