@@ -7,7 +7,7 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
-import httpx
+import urllib3
 
 import alertscore
 
@@ -22,7 +22,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
     try:
         url = next(line.split()[0] for line in demo.stdout if line.startswith("http://"))
         for path, text in {"": "CpuHigh", "static/app.js": "time", "metrics": "f1_ratio"}.items():
-            assert text in httpx.get(url + path, timeout=30).text, path
+            assert text in urllib3.request("GET", url + path, timeout=30).data.decode(), path
     finally:
         demo.terminate()
         demo.communicate()
