@@ -60,6 +60,7 @@ def test_a_run_takes_values_as_typed_and_says_what_it_compared(tmp_path, open_pa
         page.goto(f"{demo.url}/rule?name=CpuHigh")
         heights = page.eval_on_selector_all("li .badge", "all => all.map(b => b.offsetHeight)")
         assert heights and max(heights) < 30
+        page.wait_for_load_state("networkidle")  # stopping the demo would cut a request short
 
 
 def test_the_pages_say_who_was_told_by_a_real_alertmanager(tmp_path, open_page):

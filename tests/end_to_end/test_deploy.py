@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from alertscore.service.formats.text import Document
 from tests.support import servers
@@ -69,7 +70,7 @@ def test_the_compose_file_binds_only_loopback(deploy):
 def test_the_kubernetes_objects_refer_to_each_other(deploy):
     claim, deployment, service, monitor = Document.read(deploy / "kubernetes.yml").yaml_values()
     pod = deployment["spec"]["template"]
-    policies = Document.read(deploy / "kubernetes-network-policy.yml").yaml_values()
+    policies = list(yaml.safe_load_all((deploy / "kubernetes-network-policy.yml").read_text()))
     ingress = [rule for policy in policies for rule in policy["spec"]["ingress"]]
     assert [rule["ports"][0]["port"] for rule in ingress] == [9090, 9093]
     for (allowed,) in (rule["from"] for rule in ingress):

@@ -138,7 +138,7 @@ def test_the_place_survives_an_action_a_tab_and_back(server, open_page):
     expect(page.get_by_role("status")).to_contain_text("Dismissed")
     assert place() == before
     tab("Overview")
-    expect(page.locator(".switch [aria-current]")).to_have_text("7d")
+    expect(page.locator("[aria-label=Window] [aria-current]")).to_have_text("7d")
     tab("Incidents")
     until(lambda: place() == before, 10)
     page.get_by_role("link", name="i46").click()

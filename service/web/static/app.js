@@ -52,6 +52,12 @@ const address = (url = location.href) => {
   searchParams.delete("done");
   return pathname + (searchParams.size ? `?${searchParams}` : "");
 };
+// Links gain the chosen window on the way, so it is no part of where the reader was.
+const placeKey = () => {
+  const url = new URL(address(), location.href);
+  url.searchParams.delete("window");
+  return address(url);
+};
 const remembered = (key) => JSON.parse(sessionStorage.getItem(key));
 const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
 
@@ -75,11 +81,11 @@ function leave() {
   const ticks = all("[name=selected]:checked").map((box) => box.value);
   if (one("[data-merge]")) remember("to merge", toMerge());
   const open = all("main details").map((details) => details.open);
-  remember(address(), { top: scrollY, ticks, open });
+  remember(placeKey(), { top: scrollY, ticks, open });
 }
 
 function arrive(scroll) {
-  const place = remembered(address());
+  const place = remembered(placeKey());
   const ticks = (one("[data-merge]") ? remembered("to merge") : place?.ticks) ?? [];
   for (const box of all("[name=selected]")) box.checked = ticks.includes(box.value);
   showElsewhere();
