@@ -98,9 +98,14 @@ def _monitors_in(db: sqlite3.Connection) -> dict[int, _StoredMonitor]:
     return monitors
 
 
+def _as_stored(header: str) -> str:
+    """A header with Kuma's own name for a column that a database tool shows as `Monitor Id`."""
+    return header.replace("monitor id", "monitor_id")
+
+
 def is_heartbeat_table(document: Document) -> bool:
     """Whether a document is CSV with the columns of Kuma's `heartbeat` table."""
-    start = document.text[:_HEADER_SEARCHED].lower()
+    start = _as_stored(document.text[:_HEADER_SEARCHED].lower())
     headers = (set(re.split(r"\W+", line)) for line in start.splitlines())
     is_json = start.lstrip().startswith(("{", "["))
     return not is_json and any(names >= _COLUMNS | {"important"} for names in headers)
@@ -108,12 +113,16 @@ def is_heartbeat_table(document: Document) -> bool:
 
 def table_as_json(document: Document) -> str:
     """The outages in the `heartbeat` table, as JSON Lines. A column `name` names the monitors."""
-    table = InputTable.find(document, _COLUMNS.issubset, "the columns of Kuma's heartbeat table")
+    table = InputTable.find(
+        document,
+        lambda names: _COLUMNS.issubset(map(_as_stored, names)),
+        "the columns of Kuma's heartbeat table",
+    )
     beats: list[_Check] = []
     monitors = {}
     groups = set()
     for line, cells in table.rows():
-        row = dict(zip(table.names, cells, strict=True))
+        row = dict(zip(map(_as_stored, table.names), cells, strict=True))
         try:
             if not (row["monitor_id"].isdecimal() and row["status"] in ("0", "1", "2", "3")):
                 raise InputError(

@@ -155,3 +155,11 @@ def test_a_signal_on_kumas_metric_is_about_the_monitor():
     signal = SignalSettings(name="down", expr="monitor_status == 0")
     made = signals._incident(signal, labels, NOW, None)
     assert (made.title, made.labels) == ("down on Blog", {"signal": "down", "monitor_name": "Blog"})
+
+
+def test_the_heartbeat_table_with_its_headers_as_words(cli, write):
+    text = (CAPTURED / "heartbeat.csv").read_text()
+    first = cli("import", CAPTURED / "heartbeat.csv", format="json").json["new"]
+    words = write("words.csv", text.replace("monitor_id", "Monitor Id"))
+    assert first > 0
+    assert cli("import", words, format="json").json["new"] == 0
