@@ -199,7 +199,10 @@ def _calmest(
         if sampled := _sampled(history, first, last, hints.selectors):
             searched = Window(max(sampled.start, sampled.end - heuristics.CALM_SEARCH), sampled.end)
             unrest = _Unrest(history, searched, record, hints)
-            ranked += [(unrest.of(each), _Place(each, snapshot)) for each in _stretches(searched)]
+            # A pod that lives for minutes is seldom there at the end of a given hour.
+            apart = _SEARCH_STEP if hints.short_lived else heuristics.CALM_LENGTH
+            stretches = _stretches(searched, apart)
+            ranked += [(unrest.of(each), _Place(each, snapshot)) for each in stretches]
     if not ranked:
         raise NoCalmError("there are no samples between --start and --end")
     return min(ranked, key=lambda pair: pair[0])[1]
@@ -217,8 +220,9 @@ class _Unrest:
         self._targets = _counts(history, _TARGETS, grid)
         self._troubles = sum(_counts(history, expr, grid) for expr in _TROUBLES)
         # At the ends of the stretches, since a drill can change only a series that is there.
-        length = heuristics.CALM_LENGTH
-        ends = Grid.within(searched.start, searched.end, length, 0, searched.end % length)
+        ends = Grid.within(
+            searched.start, searched.end, _SEARCH_STEP, 0, searched.end % _SEARCH_STEP
+        )
         present = sum(_counts(history, f"count({each})", ends) > 0 for each in hints.short_lived)
         times = ends.time(np.arange(ends.first, ends.last + 1)).tolist()
         self._present = dict(zip(times, np.broadcast_to(present, len(ends)), strict=True))
@@ -257,10 +261,10 @@ def _sampled(history: History, start: Millis, end: Millis, read: Sequence[str]) 
     return None
 
 
-def _stretches(span: Window) -> list[Window]:
-    """The whole stretches in a span, the latest first, or else what there is."""
+def _stretches(span: Window, apart: Millis) -> list[Window]:
+    """The whole stretches in a span, so far apart and the latest first, or else what there is."""
     length = heuristics.CALM_LENGTH
-    ends = range(span.end, span.start + length - 1, -length)
+    ends = range(span.end, span.start + length - 1, -apart)
     return [Window(last - length, last) for last in ends] or [span]
 
 
