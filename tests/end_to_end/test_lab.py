@@ -5,7 +5,6 @@ from datetime import datetime
 
 import pytest
 
-from alertscore.core.scoring.findings import FAULTS
 from alertscore.service import clock
 from tests.support import lab, servers
 from tests.support.data import by_rule, cells
@@ -51,13 +50,7 @@ def test_the_verdicts_on_a_generated_homelab(tmp_path, cli, write, monkeypatch, 
         assert cells(replayed["SiteSlow"]) == (0, 0, 2)
 
     agreement = lab.compare(found := report(), truth)
-    assert len(found["rules"]) == 34 and len(agreement.wrong_findings) <= 2
-    sound = ("healthy", "quiet", "reminder")
-    assert not [
-        name
-        for name, (got, true) in agreement.wrong_findings.items()
-        if true in sound and got in FAULTS
-    ]
+    assert len(found["rules"]) == 34 and not agreement.wrong_findings
     assert len(agreement.wrong_side) <= 0.02 * agreement.firings and agreement.questions <= 15
     suggestions = cli("incident", "suggest", format="json").json["suggestions"]
     suggested = {i["id"] for each in suggestions for i in is_real(each)}

@@ -14,6 +14,8 @@ from tests.support.data import ROOT, by_rule, samples
 from tests.support.servers import program, prometheus_generation
 
 FALSE_ROLES = ("noise", "routine", "stuck")
+# There the stories of these seeds do not come true, and the generator rejects them.
+SEEDS_ON_PROMETHEUS_3 = {1: 3, 7: 4}
 
 
 END = 1_774_137_600
@@ -30,8 +32,8 @@ def copy(tmp_path, seed):
 
 def generate(folder, seed):
     program("prometheus")
-    if seed == 1 and prometheus_generation() >= 3:  # there the generator rejects that seed's story
-        seed = 3
+    if prometheus_generation() >= 3:
+        seed = SEEDS_ON_PROMETHEUS_3.get(seed, seed)
     if not (folder / "data").exists():
         script = [sys.executable, "-B", ROOT / "tests/lab/homelab.py", folder]
         subprocess.run([*script, f"--seed={seed}", f"--end={END}"], check=True, capture_output=True)
@@ -52,6 +54,12 @@ def compare(report, truth):
     verdicts = {
         name: own["verdict"].replace("good", "healthy") for name, own in truth["rules"].items()
     }
+    # A rule that fired only in outages which the log forgot cannot be known to be healthy.
+    forgotten = {incident["id"] for incident in truth["incidents"] if not incident["recorded"]}
+    for name, verdict in verdicts.items():
+        incidents = {firing["incident"] for firing in truth["firings"] if firing["rule"] == name}
+        if verdict == "healthy" and incidents and incidents <= forgotten:
+            verdicts[name] = "too little evidence"
     findings = {
         name: (entry["finding"]["kind"], verdicts[name])
         for name, entry in found.items()

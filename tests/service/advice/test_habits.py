@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.support import servers
 from tests.support.data import alert, at, incident, rule
 from tests.support.worlds import DAYS, FIRE, bursts, nightly, series
 
@@ -31,7 +32,9 @@ def new_exprs(result):
 
 def test_with_no_log_a_habit_goes_and_what_passes_it_in_level_or_length_still_fires(advise, fired):
     result = advise(CPU, {"cpu@nas": series(*bursts(88, (15, 20)))}, [], "--write")
-    assert new_exprs(result) == ["avg_over_time(cpu[20m]) > 80 or cpu > 90"]
+    # Prometheus 3 leaves out the sample at a range's very start, so there a burst fills 20m.
+    window = "30m" if servers.prometheus_generation() >= 3 else "20m"
+    assert new_exprs(result) == [f"avg_over_time(cpu[{window}]) > 80 or cpu > 90"]
     assert result.json["headline"].startswith("Removes 100% of all firings.")
     assert result.json["false_alarms"] == {"before": None, "after": None}
     next_week = series((1000, 20, 88), (2000, 10, 99), (3000, 180, 88), (4000, 20, 89))
