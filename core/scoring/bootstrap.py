@@ -1,10 +1,11 @@
 """Intervals by resampling whole blocks, since events close together are not independent."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from alertscore.core.arrays import Floats
+from alertscore.core.arrays import Floats, Ints
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.times import DAY
@@ -33,11 +34,16 @@ def interval(
     table = np.asarray(blocks, dtype=np.float64)
     if len(table) < 2:
         return None
-    shares = np.full(len(table), 1 / len(table))
-    draws = np.random.default_rng(seed).multinomial(len(table), shares, size=RESAMPLES)
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = statistic((draws @ table).T)
+        values = statistic((_draws(len(table), seed) @ table).T)
     return percentiles(values)
+
+
+@lru_cache(4)
+def _draws(blocks: int, seed: int) -> Ints:
+    """For each resample, how often it takes each block."""
+    shares = np.full(blocks, 1 / blocks)
+    return np.random.default_rng(seed).multinomial(blocks, shares, size=RESAMPLES)
 
 
 def percentiles(values: Floats) -> Interval | None:

@@ -106,6 +106,8 @@ def _refuse_second_server(arguments: list[str]) -> None:
 def main(arguments: list[str] | None = None) -> None:
     # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would search every installed package for plugins, of which we use none.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Importing makes many objects and no garbage.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

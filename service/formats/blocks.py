@@ -1,7 +1,12 @@
 """Headings, paragraphs and tables, and their forms. Users' text stays text in each."""
 
+import os
 import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from msgspec import Struct
 
@@ -10,6 +15,8 @@ MAX_MARKDOWN = 60_000  # GitHub takes 65,536 characters in a comment
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$!]")
 
+_BOLD = "\x1b[1m{}\x1b[0m"
+_GAP = "  "  # between columns
 _PIPE_WIDTH = 400  # columns; a pipe or a file wants whole lines
 _ROW_LIMITS = (1000, 50, 10)  # of each table, tried in turn until the whole fits
 # The first blocks are the summary, whose table matters most and is not shortened with the rest.
@@ -46,31 +53,64 @@ def plain(value: object) -> str:
 
 
 def print_terminal(blocks: Sequence[Block]) -> None:
-    """Print blocks to standard output."""
-    from rich import box, table, text
-    from rich.console import Console
+    """Print blocks to standard output.
 
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = _PIPE_WIDTH
+    Rich would do this too, but loading it and laying out a table take longer than a short replay.
+    """
+    is_terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if is_terminal else _PIPE_WIDTH
+    shows_bold = is_terminal and not os.environ.get("NO_COLOR")
     for number, block in enumerate(blocks):
         if number and _is_set_apart(blocks[number - 1], block):
-            console.print()
+            print()
         if isinstance(block, Table):
-            grid = table.Table(
-                box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-            )
-            for name in block.header:
-                # An id that is broken over two lines cannot be copied.
-                grid.add_column(text.Text(plain(name)), overflow="fold", no_wrap=name == "Id")
-            for row in block.rows:
-                grid.add_row(*(text.Text(plain(cell)) for cell in row))
-            console.print(grid)
+            lines = _table_lines(block, width)
         elif isinstance(block, Code):
-            console.out("\n".join(map(plain, block.text.splitlines())))
+            lines = [plain(line) for line in block.text.splitlines()]
         else:
-            bold = isinstance(block, Heading) or block.strong
-            console.print(text.Text(plain(block.text), style="bold" if bold else ""))
+            lines = _wrapped(plain(block.text), width)
+            if shows_bold and (isinstance(block, Heading) or block.strong):
+                lines = [_BOLD.format(line) for line in lines]
+        print("\n".join(lines))
+
+
+def _table_lines(table: Table, width: int) -> list[str]:
+    """A table with a rule under its header. Cells are wrapped so that it fits the width."""
+    rows = [[plain(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(_columns, cells)) for cells in zip_longest(*rows, fillvalue="")]
+    # An id that is broken over two lines cannot be copied.
+    may_wrap = [column for column, name in enumerate(table.header) if name != "Id"]
+    widths = [min(each, width) for each in widths]
+    for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - width):
+        widest = max(may_wrap, key=widths.__getitem__)
+        widths[widest] = max(1, widths[widest] - 1)
+
+    lines = []
+    for row in rows:
+        for parts in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
+            cells = (
+                part + " " * (room - _columns(part))
+                for part, room in zip(parts, widths, strict=False)
+            )
+            lines.append(_GAP.join(cells).rstrip())
+        if row is rows[0]:
+            lines.append("─" * (sum(widths) + len(_GAP) * (len(widths) - 1)))
+    return lines
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, width, break_on_hyphens=False)
+
+
+def _columns(text: str) -> int:
+    """How wide a text is on a terminal, where Chinese letters and emoji take two columns."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _is_set_apart(previous: Block, block: Block) -> bool:

@@ -126,7 +126,7 @@ def fields_of(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
     for field in _NAMES:
         if not _is_wanted(field, set(fields.values()), unclaimed):
             continue
-        fitting = _best_fitting(field, unclaimed)
+        fitting = _best_fitting(field, tuple(unclaimed))
         if len(fitting) == 1:
             fields[unclaimed.pop(fitting[0])] = field
         elif len(fitting) > 1:
@@ -152,7 +152,8 @@ def _is_wanted(field: str, taken: set[str], unclaimed: Mapping[str, str]) -> boo
     return True
 
 
-def _best_fitting(field: str, names: Iterable[str]) -> list[str]:
+@lru_cache(256)  # the events of a JSON file mostly have the same keys
+def _best_fitting(field: str, names: tuple[str, ...]) -> list[str]:
     """The names that match the surest of the field's patterns that any of them matches."""
     for pattern in _NAMES[field]:
         fitting = [name for name in names if re.fullmatch(pattern, _squeezed(name))]
