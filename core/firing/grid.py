@@ -54,3 +54,8 @@ class Series(Struct, frozen=True):
     labels: Labels
     ticks: Ints
     values: Floats
+
+    def within(self, grid: Grid) -> "Series":
+        """Its results on a part of its grid."""
+        low, high = self.ticks.searchsorted([grid.first, grid.last + 1])
+        return Series(self.labels, self.ticks[low:high], self.values[low:high])

@@ -4,7 +4,7 @@ import json
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
@@ -50,7 +50,8 @@ class Token(Struct, frozen=True):
     end: int
 
 
-def tokenize(expr: str) -> list[Token]:
+@lru_cache(maxsize=256)
+def tokenize(expr: str) -> Sequence[Token]:
     """Split an expression into tokens, leaving out spaces and comments."""
     return [
         Token(str(match.lastgroup), match.group(), match.start(), match.end())

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from alertscore.core.promql.syntax import MAX_EXPRESSION, Token, constant, tokenize, try_parse
+from alertscore.core.promql.syntax import MAX_EXPRESSION, constant, tokenize, try_parse
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
@@ -122,7 +122,7 @@ class _Scan:
 
     def __init__(self, expr: str) -> None:
         self._expr = expr
-        self._tokens: list[Token] = tokenize(expr)
+        self._tokens = tokenize(expr)
         self.words = [token.text.lower() for token in self._tokens]
 
     def threshold(self, at: int) -> Threshold | None:

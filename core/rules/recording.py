@@ -148,19 +148,19 @@ def _relabel(text: str, name: str, value: str, source: str = "", pattern: str = 
     return f"label_replace({text}, {', '.join(arguments)})"
 
 
-def _skip(tokens: list[Token], at: int, opener: str, closer: str) -> int:
+def _skip(tokens: Sequence[Token], at: int, opener: str, closer: str) -> int:
     """The position after the brackets that open at `at`, or `at` if none do."""
     if at >= len(tokens) or tokens[at].text != opener:
         return at
     return next((n + 1 for n in range(at, len(tokens)) if tokens[n].text == closer), at)
 
 
-def _skip_offset(tokens: list[Token], at: int) -> int:
+def _skip_offset(tokens: Sequence[Token], at: int) -> int:
     """The position after an `offset 5m` or `offset -5m` at `at`, or `at` if there is none."""
     if _word_at(tokens, at) != "offset":
         return at
     return at + 3 if _word_at(tokens, at + 1) == "-" else at + 2
 
 
-def _word_at(tokens: list[Token], at: int) -> str:
+def _word_at(tokens: Sequence[Token], at: int) -> str:
     return tokens[at].text.lower() if at < len(tokens) else ""

@@ -111,7 +111,7 @@ def places_for(series: Series) -> int:
 def _laid_out(series: Series) -> tuple[Floats, Ints, Ints]:
     """Its values with NaN in the gaps, where each stretch begins in those, and its first tick."""
     ticks = series.ticks
-    steps = np.diff(ticks, prepend=ticks[0])
+    steps = np.ediff1d(ticks, to_begin=0)
     begins = steps > _GAP
     places = np.cumsum(np.where(begins, 2, steps))
     dense = np.full(places[-1] + 2, np.nan)

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlsplit
 
-from alertscore.core.arrays import Floats, Ints
+import numpy as np
+
+from alertscore.core.arrays import Floats, Ints, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import Labels
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720
 _CHUNK_POINTS = 500_000
+_WORTH_SHARING = 365 * DAY  # of all series together, which a server reads in about 20 ms
 _DEFAULT_LOOKBACK = 5 * MINUTE
 _LONGEST_ERROR = 500  # bytes
 # A series' edge is mostly that of the grid, so this many ticks there are tried first.
@@ -70,7 +74,7 @@ class PrometheusHistory:
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
         self.remote = Remote(server, headers, sleep)
         self._concurrency = server.concurrency
-        self._edge = cache(self._find_edge)
+        self._edges: dict[object, list[tuple[Grid, int | None]]] = {}
         self._ruler = cache(self._ask_ruler)
         self.name = self.remote.name
 
@@ -86,23 +90,25 @@ class PrometheusHistory:
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """Yield an expression's results in order, fetching a few chunks of the grid at once."""
         # One small chunk first, to learn how many series there are.
-        chunk = grid.cut(grid.first, grid.first + _FIRST_CHUNK - 1)
-        if chunk == grid:  # not worth a thread
+        if len(grid) <= _FIRST_CHUNK:  # not worth a thread
             yield from self._fetch(expr, grid) if len(grid) else ()
             return
+        chunk = grid.cut(grid.first, grid.first + min(_FIRST_CHUNK - 1, DAY // grid.step))
         pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
         pool = ThreadPoolExecutor(self._concurrency)
         largest_accepted = MAX_CHUNK
         most_series = 1
         try:
-            if len(chunk):
-                pending.append(pool.submit(self._fetch, expr, chunk))
+            pending.append(pool.submit(self._fetch, expr, chunk))
             while pending:
                 parts = pending.popleft().result()
                 most_series = max(most_series, *(len(series) for _, series in parts))
                 if len(parts) > 1:
                     largest_accepted = min(largest_accepted, *(len(part) for part, _ in parts))
                 size = max(1, min(largest_accepted, _CHUNK_POINTS // most_series))
+                if most_series * len(grid) * grid.step >= _WORTH_SHARING:
+                    # At least one part for each query at once, so that they finish together.
+                    size = min(size, ceil_div(len(grid), self._concurrency))
                 while chunk.last < grid.last and len(pending) < self._concurrency:
                     chunk = grid.cut(chunk.last + 1, chunk.last + size)
                     pending.append(pool.submit(self._fetch, expr, chunk))
@@ -134,6 +140,16 @@ class PrometheusHistory:
         if first is None:
             return None
         return grid.cut(first, self._edge(selector, grid, last=True) or first)
+
+    def _edge(self, selector: str, grid: Grid, last: bool) -> int | None:
+        """As `_find_edge`. An edge that was found in a wider grid is also that of a part."""
+        searched = self._edges.setdefault((selector, grid.step, grid.offset, last), [])
+        for wider, tick in searched:
+            is_part = wider.first <= grid.first and grid.last <= wider.last
+            if is_part and (tick is None or grid.first <= tick <= grid.last):
+                return tick
+        searched.append((grid, tick := self._find_edge(selector, grid, last)))
+        return tick
 
     def instant(self, expr: str, at: Millis) -> Raw:
         """The result of an instant query."""
@@ -264,17 +280,21 @@ class PrometheusHistory:
         start = _seconds(grid.query_time(grid.first))
         end = _seconds(grid.query_time(grid.last))
         params = {"query": expr, "start": start, "end": end, "step": _seconds(grid.step)}
-        results = []
-        for labels, times, values in self._samples("/api/v1/query_range", params):
-            ticks, off_grid = divmod(times + grid.offset, grid.step)
-            if off_grid.any() or (ticks[1:] <= ticks[:-1]).any():
-                raise SourceError(
-                    "the server answered at other times than those asked for; "
-                    "turn off step alignment in its query frontend"
-                )
-            low, high = ticks.searchsorted([grid.first, grid.last + 1])
-            results.append(Series(labels, ticks[low:high], values[low:high]))
-        return results
+        found = self._samples("/api/v1/query_range", params)
+        times = np.concatenate([ints(), *(times for _, times, _ in found)])
+        ticks, off_grid = divmod(times + grid.offset, grid.step)
+        edges = np.cumsum([0, *(len(times) for _, times, _ in found)])
+        falls = np.flatnonzero(ticks[1:] <= ticks[:-1]) + 1  # only where the next series begins
+        if off_grid.any() or not set(falls.tolist()) <= set(edges.tolist()):
+            raise SourceError(
+                "the server answered at other times than those asked for; "
+                "turn off step alignment in its query frontend"
+            )
+        results = (
+            Series(labels, ticks[low:high], values)
+            for (labels, _, values), (low, high) in zip(found, pairwise(edges), strict=True)
+        )
+        return [series.within(grid) for series in results]
 
     def _samples(self, path: str, params: dict[str, Any]) -> Raw:
         return list(query_reply.decode_samples(self._body(path, params | _EXACT, post=True)))

@@ -41,7 +41,7 @@ _OVER_THE_LIMIT = """
     ) WHERE total > ?
 """
 
-_BLOCK = 6 * HOUR  # results are kept in blocks, which begin at the same times in every run
+_BLOCK = DAY  # results are kept in blocks, which begin at the same times in every run
 _MOST_POINTS = 1_000_000  # of a block that is worth keeping
 _GAP = 10 * MINUTE  # with no sample of `up`
 _GAP_TICKS = 720  # that are searched for gaps at once
@@ -71,7 +71,7 @@ class ResultCache:
         self._path, self._today = path, now // DAY
         self._is_damaged = False
         self._waiting: list[tuple[bytes, int, bytes]] = []
-        self._db = sqlite3.connect(":memory:")  # has no table, so every use of it fails
+        self._db = _connect(":memory:")  # has no table, so every use of it fails
         with suppress(OSError, sqlite3.Error):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = _opened(path)
@@ -129,9 +129,14 @@ class ResultCache:
             self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)
 
 
+def _connect(path: Path | str) -> sqlite3.Connection:
+    """A tuning reads ahead in another thread, though never while the first one reads too."""
+    return sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+
+
 def _opened(path: Path) -> sqlite3.Connection:
     """Open the file. One that is no database is made anew, or it would turn the cache off."""
-    db = sqlite3.connect(path, isolation_level=None)
+    db = _connect(path)
     try:
         db.executescript(_SCHEMA)
     except sqlite3.Error as error:
@@ -139,7 +144,7 @@ def _opened(path: Path) -> sqlite3.Connection:
         if not _is_damage(error):
             raise
         _remove(path)
-        db = sqlite3.connect(path, isolation_level=None)
+        db = _connect(path)
         db.executescript(_SCHEMA)
     return db
 
@@ -162,7 +167,7 @@ def _packed(results: list[Series]) -> bytes:
     rows = []
     for series in results:
         # Ticks mostly rise by one, so their differences compress to almost nothing.
-        steps = np.diff(series.ticks, prepend=0)
+        steps = np.ediff1d(series.ticks, to_begin=series.ticks[:1])
         rows.append((dict(series.labels), steps.tobytes(), series.values.tobytes()))
     return bytes(cramjam.zstd.compress(msgspec.msgpack.encode(rows), level=1))
 
@@ -220,7 +225,7 @@ class ReusingHistory(PrometheusHistory):
         for part, results in super().evaluate(expr, grid):
             while blocks and blocks[0].first <= part.last:
                 block = blocks[0]
-                inside = _within(results, block)
+                inside = [own for series in results if len((own := series.within(block)).ticks)]
                 points += sum(len(series.ticks) for series in inside)
                 pieces = pieces + inside if points <= _MOST_POINTS else []
                 if block.last > part.last:
@@ -296,15 +301,6 @@ class ReusingHistory(PrometheusHistory):
 def _time_in(text: bytes, metric: bytes) -> Millis | None:
     line = re.search(rb"^%s (-?\d+(\.\d+)?(e\+\d\d)?)$" % metric, text, re.MULTILINE)
     return round(float(line[1]) * SECOND) if line else None
-
-
-def _within(results: Sequence[Series], grid: Grid) -> list[Series]:
-    inside = []
-    for series in results:
-        low, high = series.ticks.searchsorted([grid.first, grid.last + 1])
-        if low < high:
-            inside.append(Series(series.labels, series.ticks[low:high], series.values[low:high]))
-    return inside
 
 
 def _joined(pieces: Sequence[Series]) -> list[Series]:

@@ -1,4 +1,4 @@
-"""The second step of a tuning, and the only one that asks the history anything."""
+"""The second step of a tuning: asking the history for the values that the rule compares."""
 
 import numpy as np
 from msgspec import Struct
@@ -14,7 +14,6 @@ from alertscore.core.search.heuristics import TIME_FOLDS
 from alertscore.core.search.splits import Fold, LabelledHistory, Part, group_folds, time_folds
 from alertscore.core.search.sweep import Sweep
 from alertscore.core.search.values import round_thresholds
-from alertscore.core.times import Millis
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine
@@ -32,21 +31,20 @@ class Fetched(Struct, frozen=True):
     folds: list[Fold]
     candidates: list[Edit]  # for all of the history
     fold_candidates: list[list[Edit]]  # each chosen without seeing that fold's test part
-    curves: Curves | None
-    curves_step: Millis | None  # if they rest on a sample
+    sample: Grid | None  # the thinned grid that stands for all values, if only some were fetched
     signal: FetchedSignal
 
 
 def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
     signal = FetchedSignal(engine, plan.target.rule, plan.recordings, plan.window, plan.notes)
-    sample, name = _sample_grid(plan, engine, signal), plan.rule.name
+    sample, name = _sample_grid(plan, signal), plan.rule.name
     for done, shape in enumerate(plan.shapes):
         if shape.name or sample is None:
             signal.values(shape.threshold, None, share_of(progress, done, len(plan.shapes)))
     candidates = _candidates(plan, signal, None)
     others = [engine.trace(rule, plan.window, numbering=signal.series) for rule in plan.namesakes]
     if sample:
-        signal.values(plan.shapes[0].threshold, sample)
+        _fetch_sample(plan, signal, sample)
     if not signal.series.labels:
         coverage.require_metrics(engine, [engine.trace(plan.rule, plan.window)], plan.notes)
     # A fold's thresholds may bring out series not seen yet, which then need a group too.
@@ -62,21 +60,29 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
         for each, r in zip(others, plan.namesakes, strict=True)
     ]
     sweep = Sweep(signal, namesakes)
-    curves, step = _curves(plan, signal, history, sample), sample.step if sample else None
-    return Fetched(sweep, history, folds, candidates, fold_candidates, curves, step, signal)
+    return Fetched(sweep, history, folds, candidates, fold_candidates, sample, signal)
 
 
-def _sample_grid(plan: Plan, engine: Engine, signal: FetchedSignal) -> Grid | None:
+def _sample_grid(plan: Plan, signal: FetchedSignal) -> Grid | None:
     """A thinned grid for the curves, where nothing else needs all the values of a large rule."""
     threshold, grid = plan.target.threshold, plan.grid
     if not (threshold and plan.options.thresholds and signal.decides(threshold)):
         return None
-    probe = signal.prepared(str(threshold.value_expr)).expr
     middle = (grid.first + grid.last) // 2
-    size = len(grid) * sum(map(len, engine.chunks(probe, grid.cut(middle, middle))))
+    size = len(grid) * len(signal.values(threshold, grid.cut(middle, middle)).series)
     if size < _SAMPLED_FROM:
         return None
     return signal.thinned(size // _SAMPLE)
+
+
+def _fetch_sample(plan: Plan, signal: FetchedSignal, sample: Grid) -> None:
+    """The folds need only its series. If those stay the same, it can arrive during the sweep."""
+    threshold, grid = plan.shapes[0].threshold, plan.grid
+    ends = [signal.values(threshold, grid.cut(tick, tick)) for tick in (grid.first, grid.last)]
+    if all(len(values.series) == len(signal.series.labels) for values in ends):
+        signal.read_ahead(threshold, sample)
+    else:
+        signal.values(threshold, sample)
 
 
 def _candidates(plan: Plan, signal: FetchedSignal, part: Part | None) -> list[Edit]:
@@ -105,13 +111,13 @@ def _suggested(
     return list(dict.fromkeys([threshold.value, *numbers]))
 
 
-def _curves(
-    plan: Plan, signal: FetchedSignal, history: LabelledHistory, sample: Grid | None
-) -> Curves | None:
+def curves_of(plan: Plan, fetched: Fetched) -> Curves | None:
+    """How well the compared value parts incidents from other times, at every threshold."""
+    signal, history, sample = fetched.signal, fetched.history, fetched.sample
     if (threshold := plan.target.threshold) is None:
         return None
     values = signal.values(threshold, sample)
-    if not signal.decides(threshold):
+    if sample or not signal.decides(threshold):
         label_sets = LabelSets(signal.compared(threshold).labels, plan.rule.name)
         history = LabelledHistory(label_sets, plan.expectations, plan.window, plan.rule.name)
     present, sign = ~np.isnan(values.flat), 1 if threshold.rises else -1

@@ -1,6 +1,7 @@
 """Fetching a rule's signal: the values that it compares, once for any number of edits."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from itertools import count as count_from
 from math import gcd
@@ -52,6 +53,7 @@ class FetchedSignal:
         self._label_sets = LabelSets([], rule.name)
         self._traced: dict[str, Stretches] = {}
         self._values: dict[tuple[str, Grid], Values] = {}
+        self._ahead: dict[tuple[str, Grid], Future[list[list[Series]]]] = {}
         # For each comparison: the loosest limit that was fetched, and the values that pass it.
         self._passing: dict[tuple[str, str], tuple[float, Values]] = {}
         self._stretches = lru_cache(_REMEMBERED)(self._work_out)
@@ -114,17 +116,22 @@ class FetchedSignal:
             self._values[key] = self._collect(*key, self.compared(threshold), progress)
         return self._values[key]
 
+    def read_ahead(self, threshold: Threshold, grid: Grid) -> None:
+        """Let the server work out a small sample of the values, while we do other work."""
+        expr = self.focused(str(threshold.value_expr)).expr
+        pool = ThreadPoolExecutor(1)
+        self._ahead[expr, grid] = pool.submit(list, self._engine.chunks(expr, grid))
+        pool.shutdown(wait=False)
+
     def survey(self, expr: str, threshold: Threshold | None) -> Survey:
         """Every series that a branch watches, whether it fires or not."""
         grid, numbering = self.thinned(len(self.grid) // _SURVEY_POINTS), Numbering()
         source = threshold.value_expr if threshold else None
-        samples = [key for key in self._values if key[0] == source and key[1] != self.grid]
-        if threshold and samples:  # a tuning has one at hand, which is of all series too
-            values, grid, numbering = (
-                self._values[samples[0]],
-                samples[0][1],
-                self.compared(threshold),
-            )
+        samples = [thin for of, thin in self._values if of == source and thin != self.grid]
+        densest = max(samples, key=len, default=None)
+        if threshold and densest and len(densest) >= len(grid):  # a tuning has one at hand
+            values, grid = self.values(threshold, densest), densest
+            numbering = self.compared(threshold)
         elif source:
             rule = self.prepared(source)
             values = Values.collect(rule, self._engine.chunks(rule.expr, grid), numbering)
@@ -188,7 +195,8 @@ class FetchedSignal:
         self, expr: str, grid: Grid, numbering: Numbering, progress: Progress | None = None
     ) -> Values:
         source = self.focused(expr)
-        chunks = self._engine.chunks(source.expr, grid, progress)
+        ahead = self._ahead.pop((source.expr, grid), None)
+        chunks = iter(ahead.result()) if ahead else self._engine.chunks(source.expr, grid, progress)
         if self._only is not None:
             wanted = set(map(label_key, self._only))
             chunks = (

@@ -25,7 +25,7 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.fetch import Fetched, fetch
+from alertscore.service.tuning.fetch import Fetched, curves_of, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, Target, make_plan
 from alertscore.service.tuning.protection import Protection
@@ -65,6 +65,7 @@ def run_tuning(
     swept = sweep(fetched, objective, share_of(progress, _FETCHING, 1, 1 - _FETCHING))
     validation = validate(plan, fetched, swept)
     recommendation = recommend(plan, fetched, swept, validation, request.entries)
+    curves = curves_of(plan, fetched)
     replay = None
     if recommendation.action == "change" or request.check or request.chart or run.snapshots:
         replay = _replay_best(request, run, plan, swept.best, fetched.signal)
@@ -81,8 +82,8 @@ def run_tuning(
         always_fires=fetched.sweep.constant(True, fetched.history.whole),
         validation=validation,
         recommendation=recommendation,
-        curves=fetched.curves,
-        curves_step=fetched.curves_step,
+        curves=curves,
+        curves_step=fetched.sample.step if fetched.sample else None,
         notes=list(dict.fromkeys(plan.notes)),
     )
 

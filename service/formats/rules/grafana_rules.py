@@ -124,16 +124,6 @@ class _GrafanaGroup(_Lenient):
     folder: str | None = None
 
 
-def is_grafana_rule(value: object) -> bool:
-    """Whether a YAML value has the shape of a Grafana-managed rule."""
-    return (
-        isinstance(value, dict)
-        and "title" in value
-        and isinstance(value.get("data"), list)
-        and ("condition" in value or "record" in value)
-    )
-
-
 def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[Rule]:
     """Yield the rule translated to PromQL, or nothing if it is paused.
 

@@ -12,7 +12,6 @@ from alertscore.core.promql.syntax import is_logql
 from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.times import MAX_DURATION, MINUTE, Millis, parse_duration
 from alertscore.service.formats.fields import LabelName, Name, Strict, checked
-from alertscore.service.formats.rules.grafana_rules import is_grafana_rule, read_grafana_rule
 from alertscore.service.formats.rules.rule_text import GRAFANA_STATE
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import YamlMap
@@ -94,11 +93,23 @@ class _FileGroup(
         return not vmalert_keys.isdisjoint(self.model_fields_set)
 
 
+def is_grafana_rule(value: object) -> bool:
+    """Whether a YAML value has the shape of a Grafana-managed rule."""
+    return (
+        isinstance(value, dict)
+        and "title" in value
+        and isinstance(value.get("data"), list)
+        and ("condition" in value or "record" in value)
+    )
+
+
 def read_group(document: Document, data: object) -> Iterator[tuple[Rule, YamlMap]]:
     """Yield each rule of a group, with the mapping in which it is written."""
     where = document.at(data.line) if isinstance(data, YamlMap) else document.name
     listed = data.get("rules") if isinstance(data, dict) else None
     if isinstance(listed, list) and (any(map(is_grafana_rule, listed)) or "folder" in data):  # type: ignore[operator]
+        from alertscore.service.formats.rules.grafana_rules import read_grafana_rule
+
         for mapping in listed:
             if isinstance(mapping, YamlMap):
                 for rule in read_grafana_rule(mapping, data, document.at(mapping.line)):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from alertscore.service.errors import SourceError
 # These describe the query and not the data, so the reply is still whole.
 _HARMLESS = re.compile(r"PromQL (info|warning)|\d+ more (info|warning) annotations omitted")
 
+_NOT_SAMPLES = "the reply holds samples that are not a time and a number"
 _LONGEST_MESSAGE = 500
 _LATEST_SECONDS = 1e15  # as milliseconds, this still fits in 64 bits
 
@@ -62,13 +64,26 @@ def decode(body: bytes, kind: Any = Any) -> Any:
 
 def decode_samples(body: bytes) -> Iterator[tuple[dict[str, str], Ints, Floats]]:
     """Yield each series of an instant or range query: its labels, times and values."""
-    for series in decode(body, _Result).result:
-        is_range = len(series.values) > len(b"[]")
-        pairs = _pairs(bytes(series.values if is_range else series.value))
+    result = decode(body, _Result).result
+    texts = [bytes(s.values if len(s.values) > len(b"[]") else s.value) for s in result]
+    # All series are parsed at once, since most have too few samples to be worth a pass each.
+    pairs = _pairs(b",".join(text for text in texts if b'"' in text))
+    all_times, all_values = _millis(pairs[:, 0]), pairs[:, 1].copy()
+    counts = [text.count(b'"') // 2 for text in texts]  # each value stands in quotes
+    if sum(counts) != len(pairs):
+        raise SourceError(_NOT_SAMPLES)
+    for series, (low, high) in zip(result, pairwise(accumulate(counts, initial=0)), strict=True):
+        times, values = all_times[low:high], all_values[low:high]
         if series.histograms:  # present, though they have no one value
-            pairs = np.concatenate((pairs, [(time, np.nan) for time, _ in series.histograms]))
-            pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
-        yield series.metric, np.rint(pairs[:, 0] * SECOND).astype(np.int64), pairs[:, 1].copy()
+            times = np.append(times, _millis(np.array([time for time, _ in series.histograms])))
+            values = np.append(values, np.full(len(series.histograms), np.nan))
+            order = np.argsort(times, kind="stable")
+            times, values = times[order], values[order]
+        yield series.metric, times, values
+
+
+def _millis(seconds: Floats) -> Ints:
+    return np.rint(seconds * SECOND).astype(np.int64)
 
 
 def _pairs(text: bytes) -> Floats:
@@ -83,5 +98,5 @@ def _pairs(text: bytes) -> Floats:
         if not (np.abs(pairs[:, 0]) < _LATEST_SECONDS).all():
             raise ValueError
     except ValueError:
-        raise SourceError("the reply holds samples that are not a time and a number") from None
+        raise SourceError(_NOT_SAMPLES) from None
     return pairs

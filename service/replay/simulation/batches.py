@@ -297,13 +297,8 @@ def _end_to_end(pieces: Sequence[Samples]) -> Samples:
 
 def _within(found: Sequence[Series], grid: Grid, moved_by: int) -> list[Series]:
     """The results on a part of the grid, moved back by some ticks."""
-    own = []
-    for series in found:
-        low, high = series.ticks.searchsorted([grid.first, grid.last + 1])
-        if high > low:
-            ticks = series.ticks[low:high] - moved_by
-            own.append(Series(series.labels, ticks, series.values[low:high]))
-    return own
+    inside = (series.within(grid) for series in found)
+    return [replace(own, ticks=own.ticks - moved_by) for own in inside if len(own.ticks)]
 
 
 def _as_written(labels: Labels, parts: Sequence[Series], grid: Grid) -> Samples:

@@ -25,7 +25,6 @@ from alertscore.core.search.branches import is_about_state
 from alertscore.core.search.heuristics import ABOUT_AS_HIGH, FEWEST_HABIT_DAYS
 from alertscore.core.times import DAY, MINUTE, Millis, describe_duration
 from alertscore.service.history import History
-from alertscore.service.history.values import read_values
 from alertscore.service.replay.simulation.breach_search import Breach, BreachFinder, kind_of
 from alertscore.service.replay.simulation.calm_stretch import CalmStretch
 
@@ -160,11 +159,16 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise |
     threshold = main_threshold(branch.expr)
     asked = idle.prepared(branch)
     grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
-    expr = skim.focused(asked, asked.expr, idle.series)
-    worst = f"max({threshold.sign if threshold else 1} * ({expr}\n))"
-    rows = read_values(idle.history, worst, grid)
+    # Not the server's `max`: the search for habits has asked for just this, so it may be at hand.
+    values = np.full(len(grid), np.nan)
+    for _, chunk in idle.history.evaluate(skim.focused(asked, asked.expr, idle.series), grid):
+        for series in chunk:
+            rows, signed = (
+                series.ticks - grid.first,
+                (threshold.sign if threshold else 1) * series.values,
+            )
+            values[rows] = np.fmax(values[rows], signed)
     times = grid.time(np.arange(grid.first, grid.last + 1))
-    values = rows[0][1] if rows else np.full(len(grid), np.nan)
     is_idle = np.isfinite(values) & (
         times < spans.end[spans.start.searchsorted(times, "right") - 1]
     )
