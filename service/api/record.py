@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import EventType
@@ -30,6 +30,7 @@ from alertscore.service.formats.events.reports import (
 from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document
 from alertscore.service.record import event_edits
+from alertscore.service.record.undo import reports_with, take_back, undoably
 from alertscore.service.scores.timelines import implied_incidents
 
 PATH = "/api/v1/events"
@@ -97,12 +98,29 @@ def get_event(service: Running, id: str) -> JsonReply:
 def correct_event(service: Running, id: str, body: RawBody) -> JsonReply:
     """Change the given fields. No source changes them back."""
     times = service.config.times(service.clock())
-    correction = parse_correction(json_object(body), times, event_edits.find(service.db, id))
-    return JsonReply(event_json(event_edits.correct(service.db, id, correction)))
+    old = event_edits.find(service.db, id)
+    correction = parse_correction(json_object(body), times, old)
+    concerned = reports_with([old.id, correction.merged_into or old.id])
+    event, undo = undoably(
+        service.db, concerned, lambda: event_edits.correct(service.db, id, correction)
+    )
+    return JsonReply(event_json(event), headers=_undo_link(undo))
 
 
 @router.delete(PATH + "/{id:path}", status_code=204)
 def delete_event(service: Running, id: str) -> Response:
     """Remove an event. No source brings it back; posting it here again does."""
-    event_edits.delete(service.db, id)
+    concerned = reports_with([event_edits.find(service.db, id).id])
+    _, undo = undoably(service.db, concerned, lambda: event_edits.delete(service.db, id))
+    return Response(status_code=204, headers=_undo_link(undo))
+
+
+@router.post("/api/v1/undo/{number}", status_code=204)
+def undo_edit(service: Running, number: Annotated[int, Path(ge=0, lt=10**18)]) -> Response:
+    """Take back a correction or a removal. Its reply's `Link` header gives this address."""
+    take_back(service.db, number)
     return Response(status_code=204)
+
+
+def _undo_link(number: int | None) -> dict[str, str]:
+    return {} if number is None else {"Link": f'</api/v1/undo/{number}>; rel="undo"'}

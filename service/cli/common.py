@@ -160,3 +160,9 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
 
 def warn_unread(_: str, text: str) -> None:
     warn(text)
+
+
+def offer_undo(number: int | None) -> None:
+    """Say how to take back the edit that a command has made, if it made one."""
+    if number is not None:
+        warn(f"`alertscore incident --undo {number}` takes this back", "note")

@@ -18,6 +18,7 @@ from alertscore.service.cli.common import (
     Formatted,
     Timezone,
     load,
+    offer_undo,
     open_store,
     show,
     text_option,
@@ -95,6 +96,7 @@ def import_files(
                 remarks = check_files(request.files, scorer).remarks
             result = replace(import_files(request, store, settings, clock.now()), remarks=remarks)
     show(result, import_json, import_blocks, format)
+    offer_undo(result.undo)
 
 
 @app.command()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from alertscore.core.errors import InputError
 from alertscore.service import clock
@@ -15,6 +15,7 @@ from alertscore.service.cli.common import (
     Formatted,
     Timezone,
     load,
+    offer_undo,
     open_store,
     read_time,
     show,
@@ -74,6 +75,7 @@ def _correct(
     """Make the same change to several events, after checking that all are of this kind."""
     from alertscore.service.formats.events.reports import parse_correction
     from alertscore.service.record import event_edits
+    from alertscore.service.record.undo import reports_with, undoably
 
     times = settings.times(clock.now())
     with open_store(settings, create=False) as store:
@@ -82,7 +84,13 @@ def _correct(
             if event.type != kind:
                 raise InputError(f"{event.id} is of type {event.type}, not {kind}")
             corrections[event.id] = parse_correction(changes, times, event)
-        _show([event_edits.correct(store, *each) for each in corrections.items()], form)
+        corrected, undo = undoably(
+            store,
+            reports_with([*corrections, changes.get("merged_into", "")]),
+            lambda: [event_edits.correct(store, *each) for each in corrections.items()],
+        )
+    _show(corrected, form)
+    offer_undo(undo)
 
 
 def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
@@ -113,6 +121,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
         from alertscore.service.record import event_edits
+        from alertscore.service.record.undo import starting_at, undoably
         from alertscore.service.scores.entry_checks import remarks_on
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
@@ -131,7 +140,9 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             data["rules"] = rule
         report = parse_report(data, "", settings.times(clock.now()))
         with open_store(settings) as store:
-            receipt = event_edits.add(store, [report], "cli")
+            receipt, undo = undoably(
+                store, starting_at(report.start), lambda: event_edits.add(store, [report], "cli")
+            )
             event = event_edits.find(store, receipt.ids[0])
             scorer = Scorer(settings, Mirror(store).sync(), clock.now())
         _show([event], format)
@@ -139,6 +150,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             warn(receipt.repeat_remark, "note")
         for text in remarks_on(event, scorer):
             warn(text, "note")
+        offer_undo(undo)
 
     @group.command()
     def close(
@@ -213,6 +225,29 @@ incident_commands = _commands(
 _commands("maintenance", "Add, close and list planned work.")
 
 
+@incident_commands.callback(invoke_without_command=True)
+def _take_back(
+    context: Context,
+    undo: Annotated[
+        int | None, text_option("N", "Take back the edit for which a command gave this number.")
+    ] = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    is_flag = context.get_parameter_source("config").name == "COMMANDLINE"  # type: ignore[union-attr]
+    if context.invoked_subcommand and (undo is not None or db or is_flag):
+        raise InputError(f"give the options after `{context.invoked_subcommand}`")
+    if context.invoked_subcommand:
+        return
+    if undo is None:
+        raise InputError("give a command such as `list`, or --undo")
+    from alertscore.core.wording import counted
+    from alertscore.service.record.undo import take_back
+
+    with open_store(load(config, db=db), create=False) as store:
+        print(f"Undone, for {counted(take_back(store, undo), 'event')}.")
+
+
 @incident_commands.command()
 def merge(
     id: Id,
@@ -238,9 +273,12 @@ def split(
 ) -> None:
     """Count the reports of a merged incident apart again."""
     from alertscore.service.record import incident_merges
+    from alertscore.service.record.undo import reports_with, undoably
 
     with open_store(load(config, db=db), create=False) as store:
-        _show(incident_merges.split(store, id), format)
+        apart, undo = undoably(store, reports_with([id]), lambda: incident_merges.split(store, id))
+    _show(apart, format)
+    offer_undo(undo)
 
 
 @incident_commands.command()
@@ -298,3 +336,4 @@ def label(
     if done.matched:
         summary += f" {done.matched} of these had matched an incident, and as noise cannot."
     _show(done.alerts, format, summary)
+    offer_undo(done.undo)

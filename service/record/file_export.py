@@ -20,6 +20,7 @@ from alertscore.service.store import (
     sightings,
     upkeep,
 )
+from alertscore.service.store.checkpoints import UNDO
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
@@ -41,7 +42,9 @@ def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
     with db.read() as connection:
         yield from (known_json(rule) for _, rule in sorted(rules.known(connection).items()))
         # Read before the events: a source that starts again too early loses nothing.
-        places = connection.execute(sa.select(schema.checkpoints).order_by("name")).all()
+        is_undo = schema.checkpoints.c.name.startswith(UNDO)
+        query = sa.select(schema.checkpoints).where(~is_undo).order_by("name")
+        places = connection.execute(query).all()
         yield from _events(connection)
         for rule, given in sorted(answers.changed(connection).items()):
             for about, answer in sorted(given.items()):

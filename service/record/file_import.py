@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -30,6 +31,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.record import event_edits, outages
 from alertscore.service.record.event_edits import Receipt
 from alertscore.service.record.intake import sighting
+from alertscore.service.record.undo import ALL_BUT_ALERTS, undoably
 from alertscore.service.store import (
     answers,
     checkpoints,
@@ -87,6 +89,7 @@ class Imported(Struct, frozen=True):
     deleted: int  # earlier, by the user; they stay so
     dry_run: bool
     remarks: Sequence[str] = ()
+    undo: int | None = None  # the number by which to take it back
 
 
 class ImportRequest(Struct, frozen=True):
@@ -103,7 +106,14 @@ class ImportRequest(Struct, frozen=True):
 
 def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
     """Store all the files in one transaction, or with `dry_run` only count what would change."""
+    store = partial(_store, request, db, config, now)
+    if request.dry_run or any(summary.alerts for summary in request.summaries):
+        return store()  # an undo would leave those alerts behind
+    imported, undo = undoably(db, ALL_BUT_ALERTS, store)
+    return replace(imported, undo=undo)
 
+
+def _store(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
     ids: set[str] = set()
     new = 0
     changed = 0

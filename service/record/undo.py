@@ -1,8 +1,10 @@
-"""Taking back an edit of the record, exactly."""
+"""Taking back an edit of the record, exactly, whichever way it came in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from hashlib import blake2b
+from typing import Any, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
@@ -11,11 +13,14 @@ from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Event
 from alertscore.service.store import answers, checkpoints, event_rows
-from alertscore.service.store.database import Database, batches
+from alertscore.service.store.database import Database, batches, to_json
 from alertscore.service.store.schema import events
 
 T = TypeVar("T")
-EVERYTHING = sa.true()
+
+ALL_BUT_ALERTS = events.c.type != "alert"
+_KEPT_EDITS = 50
+_MOST_EVENTS = 20_000  # in an edit that can be undone, since it is kept as one value
 
 
 class _State(Struct, frozen=True):
@@ -24,71 +29,108 @@ class _State(Struct, frozen=True):
     answers: Mapping[tuple[str, str], Answer]
 
 
-class Undo(Struct, frozen=True):
+class _Undo(Struct, frozen=True):
     """What an edit changed, and nothing else."""
 
-    before: Sequence[Event]
-    after: Sequence[Event]  # those that are not in `before` were added
-    checkpoints: Mapping[str, object]  # as they were before
-    withdrawn: Mapping[tuple[str, str], Answer]  # by rule and key
-
-    def __bool__(self) -> bool:
-        return bool(self.after)
-
-    def apply(self, db: Database) -> None:
-        """Put back what was there, unless that would also take back a later edit."""
-        ids = {event.id for event in self.after}
-        with db.write() as tx:
-            now = {event.id: event for event in event_rows.load(tx.connection, ids)}
-            if any(now.get(event.id) != event for event in self.after):
-                raise InputError("that has been changed again since, so it cannot be undone")
-            event_rows.save(tx, self.before)
-            # A row marked as deleted would keep the same file from being uploaded again.
-            for added in batches(ids - {event.id for event in self.before}):
-                tx.connection.execute(sa.delete(events).where(events.c.id.in_(added)))
-                tx.next_generation()
-            for name, value in self.checkpoints.items():
-                checkpoints.put(tx, name, value or [])
-            for (rule, about), answer in self.withdrawn.items():
-                answers.save(tx, rule, about, answer.yes, answer.at)
+    before: list[Event]
+    after: dict[str, str]  # a digest of each event, by id. Those not in `before` were added
+    checkpoints: dict[str, Any]  # as they were before
+    withdrawn: list[tuple[str, str, Answer]]  # each with its rule and key
 
 
-def undoably(db: Database, which: sa.ColumnElement[bool], edit: Callable[[], T]) -> tuple[T, Undo]:
-    """Carry out an edit of the incidents and maintenance that `which` selects."""
-    before = _state(db, which, ())
+def undoably(
+    db: Database, which: sa.ColumnElement[bool] | Sequence[str], edit: Callable[[], T]
+) -> tuple[T, int | None]:
+    """Carry out an edit of the events that `which` selects, or whose ids it lists.
+
+    Returns its result, and the number for `take_back`, or None if there is nothing to take back.
+    """
+    condition, ids = (sa.false(), which) if isinstance(which, Sequence) else (which, ())
+    before = _state(db, condition, ids)
     result = edit()
-    after = _state(db, which, list(before.events))
+    after = _state(db, condition, list(before.events))
     changed = [event for key, event in after.events.items() if before.events.get(key) != event]
-    old = [before.events[event.id] for event in changed if event.id in before.events]
-    moved = {
-        name: before.checkpoints.get(name)
-        for name in {*before.checkpoints, *after.checkpoints}
-        if before.checkpoints.get(name) != after.checkpoints.get(name)
-    }
-    withdrawn = {key: answer for key, answer in before.answers.items() if key not in after.answers}
-    return result, Undo(old, changed, moved, withdrawn)
+    if not 0 < len(changed) <= _MOST_EVENTS:
+        return result, None
+    undo = _Undo(
+        before=[before.events[event.id] for event in changed if event.id in before.events],
+        after={event.id: _digest(event) for event in changed},
+        checkpoints={
+            name: before.checkpoints.get(name)
+            for name in {*before.checkpoints, *after.checkpoints}
+            if before.checkpoints.get(name) != after.checkpoints.get(name)
+        },
+        withdrawn=[(*key, own) for key, own in before.answers.items() if key not in after.answers],
+    )
+    with db.write() as tx:
+        kept = checkpoints.names_beginning_with(tx.connection, checkpoints.UNDO)
+        checkpoints.remove(tx, sorted(kept, reverse=True)[_KEPT_EDITS - 1 :])
+        checkpoints.put(tx, _name(tx.revision), undo)
+    return result, tx.revision
+
+
+def take_back(db: Database, number: int) -> int:
+    """Put back what an edit changed, and return how many events that was.
+
+    It is refused if that would also take back a later edit.
+    """
+    with db.write() as tx:
+        stored = checkpoints.read(tx.connection, _name(number))
+        if stored is None:
+            raise InputError(
+                f"that can no longer be undone: it has been, or is not among the last {_KEPT_EDITS}"
+            )
+        undo = msgspec.convert(stored, _Undo)
+        now = event_rows.load(tx.connection, undo.after)
+        if {event.id: _digest(event) for event in now} != undo.after:
+            raise InputError("that has been changed again since, so it cannot be undone")
+        event_rows.save(tx, undo.before)
+        # A row marked as deleted would keep the same file from being uploaded again.
+        for added in batches(undo.after.keys() - {event.id for event in undo.before}):
+            tx.connection.execute(sa.delete(events).where(events.c.id.in_(added)))
+        # Revisions show neither a removed row, nor an alert that went back to another rule.
+        if {(e.id, e.rule) for e in now} != {(e.id, e.rule) for e in undo.before}:
+            tx.next_generation()
+        for name, value in undo.checkpoints.items():
+            checkpoints.put(tx, name, value or [])
+        for rule, about, answer in undo.withdrawn:
+            answers.save(tx, rule, about, answer.yes, answer.at)
+        checkpoints.remove(tx, [_name(number)])
+    return len(undo.after)
 
 
 def reports_with(ids: Sequence[str]) -> sa.ColumnElement[bool]:
-    """Selects these incidents, and all reports that are merged with them."""
+    """Selects these events, and all reports that are merged with them."""
     other = events.alias()
+    ids = [each for each in ids if "\0" not in each]  # PostgreSQL refuses to look for those
     roots = sa.select(sa.func.coalesce(other.c.merged_into, other.c.id)).where(other.c.id.in_(ids))
-    return events.c.id.in_(ids) | events.c.id.in_(roots) | events.c.merged_into.in_(roots)
+    is_merged_in = (events.c.type == "incident") & events.c.merged_into.in_(roots)
+    return events.c.id.in_(ids) | events.c.id.in_(roots) | is_merged_in
 
 
 def starting_at(start: int) -> sa.ColumnElement[bool]:
-    return events.c.start == start
+    """Selects the incidents and maintenance that start at a time."""
+    return events.c.type.in_(["incident", "maintenance"]) & (events.c.start == start)
+
+
+def _name(number: int) -> str:
+    return f"{checkpoints.UNDO}{number:019}"  # padded, so that names sort by age
+
+
+def _digest(event: Event) -> str:
+    return blake2b(to_json(event).encode(), digest_size=8).hexdigest()
 
 
 def _state(db: Database, which: sa.ColumnElement[bool], also: Sequence[str]) -> _State:
     """The selected events, with the alerts and checkpoints that an edit of them may change."""
     with db.read() as connection:
-        query = event_rows.SELECT_EVENTS.where(events.c.type != "alert", which)
+        query = event_rows.SELECT_EVENTS.where(which)
         selected = [event_rows.to_event(row) for row in connection.execute(query)]
         selected += event_rows.load(connection, also)
         suggested = [event.id for event in selected if event.id.startswith(SUGGESTED)]
         values = {name: checkpoints.read(connection, name) or None for name in suggested}
         alerts = [alert for answer in values.values() if answer for alert in answer[1]]
         selected += event_rows.load(connection, alerts)
-        given = answers.about_incidents(connection, (event.id for event in selected))
+        incidents = (event.id for event in selected if event.type == "incident")
+        given = answers.about_incidents(connection, incidents)
     return _State({event.id: event for event in selected}, values, given)

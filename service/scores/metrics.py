@@ -61,6 +61,11 @@ def _figure(name: str) -> Callable[[Counts], float | None]:
     return lambda counts: getattr(counts.figures, name).value
 
 
+def _is_partial(scored: Score | Overall) -> int:
+    counts = scored.figures.fp, scored.figures.false_pages
+    return int(any(count.value is None or count.is_partial for count in counts))
+
+
 def _open_holes(drills: Json) -> dict[str, int]:
     counts = {each["failure"]: 0 for each in drills["drills"]}
     for hole in drills["holes"]:
@@ -113,6 +118,11 @@ RULE_FAMILIES = (
         _figure("false_pages"),
     ),
     Family(
+        "partial",
+        "1 if precision, F1 and false pages leave out alerts that nobody has judged.",
+        _is_partial,
+    ),
+    Family(
         "assumed_misses",
         "Of its misses, those that only its values suggest.",
         lambda score: score.assumed_fn if score.events.sees_misses else None,
@@ -137,6 +147,7 @@ OVERALL_FAMILIES = (
         Family(f"average_{name}_ratio", f"The {name} across rules.", _average(name), "average")
         for name in FIGURES
     ),
+    Family("average_partial", "1 if the averages leave out unjudged alerts.", _is_partial),
     Family(
         "coverage_ratio",
         "The share of incidents that any alert matched.",

@@ -18,6 +18,7 @@ from alertscore.service.config import Config
 from alertscore.service.errors import NotFoundError
 from alertscore.service.record import event_edits
 from alertscore.service.record.event_edits import Filter
+from alertscore.service.record.undo import undoably
 from alertscore.service.scores.cards import RuleCard
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.scores.scorer import Scorer
@@ -149,6 +150,7 @@ class Labelled(Struct, frozen=True):
     alerts: list[Event]
     kept: int  # passed over, since they have another verdict
     matched: int  # of those called noise, how many had matched an incident
+    undo: int | None = None  # the number by which to take it back
 
 
 def label_alerts(request: LabelRequest, db: Database, config: Config, now: Millis) -> Labelled:
@@ -163,10 +165,12 @@ def label_alerts(request: LabelRequest, db: Database, config: Config, now: Milli
     passed_over = len(matching) - len(chosen)
     chosen += [event_edits.find(db, event_id) for event_id in request.ids]
     matched = _matched(Scorer(config, Mirror(db).sync(), now), chosen) if verdict == "noise" else 0
+    undo = None
     if not request.dry_run:
-        event_edits.label(db, [(event.id, verdict) for event in chosen])
+        ids = [event.id for event in chosen]
+        _, undo = undoably(db, ids, lambda: event_edits.label(db, [(id, verdict) for id in ids]))
         chosen = [replace(event, verdict=verdict) for event in chosen]
-    return Labelled(chosen, passed_over, matched)
+    return Labelled(chosen, passed_over, matched, undo)
 
 
 def _matched(scorer: Scorer, alerts: Sequence[Event]) -> int:

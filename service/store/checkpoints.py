@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
 
+UNDO = "undo "  # before the number of an edit. These are no part of an export
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
 
 
@@ -35,3 +36,14 @@ def beginning_with(connection: sa.Connection, prefix: str) -> dict[str, Any]:
     query = sa.select(checkpoints).where(checkpoints.c.name.startswith(prefix, autoescape=True))
     values = {row.name: json.loads(row.value) for row in connection.execute(query)}
     return {name: value for name, value in values.items() if value}
+
+
+def names_beginning_with(connection: sa.Connection, prefix: str) -> list[str]:
+    """The names that have a prefix, without reading their values."""
+    name = checkpoints.c.name
+    return list(connection.scalars(sa.select(name).where(name.startswith(prefix, autoescape=True))))
+
+
+def remove(tx: Transaction, names: list[str]) -> None:
+    """Forget the values under these names."""
+    tx.connection.execute(sa.delete(checkpoints).where(checkpoints.c.name.in_(names)))

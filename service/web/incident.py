@@ -22,7 +22,7 @@ from alertscore.service.store import runs
 from alertscore.service.web import charts
 from alertscore.service.web.common import back_to, html, new_router, see
 from alertscore.service.web.entry import EntryForm, UnknownRuleError
-from alertscore.service.web.notices import notices
+from alertscore.service.web.notices import Notice
 from alertscore.service.web.rendering import url
 
 router = new_router()
@@ -61,7 +61,7 @@ def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Resp
         )
     back = entry.back or url("incident", id=event.id)
     text = "Saved." if touched else "Nothing was changed."
-    return back_to(service, back, notices(service).undoable(text, undo, back, remarks))
+    return back_to(service, back, Notice.of_edit(text, undo, back, remarks))
 
 
 @router.post("/explain")

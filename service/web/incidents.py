@@ -1,5 +1,6 @@
 """The record of incidents and maintenance: its list, and adding to it."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from fastapi import Form, Response
@@ -12,7 +13,7 @@ from alertscore.service.api.common import Running
 from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.text import MIB
 from alertscore.service.record import event_edits, incident_merges
-from alertscore.service.record.undo import reports_with, starting_at, undoably
+from alertscore.service.record.undo import reports_with, starting_at, take_back, undoably
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import remarks_on, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
@@ -70,7 +71,7 @@ def _add(service: Service, entry: EntryForm) -> Notice:
     event = event_edits.find(service.db, receipt.ids[0])
     remarks = remarks_on(event, service.scoreboard.scorer())
     text = "Added." if receipt.new else receipt.repeat_remark.capitalize() + "."
-    return notices(service).undoable(text, undo, url("incidents", view=entry.type), remarks)
+    return Notice.of_edit(text, undo, url("incidents", view=entry.type), remarks)
 
 
 @router.post("/incident-action")
@@ -85,10 +86,11 @@ def act(
     """Carry out a button's action, which is a word and perhaps an incident's id."""
     word, _, event_id = action.partition(" ")
     back = back or url("incidents", view=view, page=page)
-    ids = [each for each in (event_id, *(selected or [])) if each and "\0" not in each]
+    ids = [each for each in (event_id, *(selected or [])) if each]
     try:
-        if word == "undo":
-            notices(service).take_undo(event_id).apply(service.db)
+        if word == "undo" and re.fullmatch("[0-9]{1,18}", event_id):
+            take_back(service.db, int(event_id))
+            notices(service).forget()
             return back_to(service, back, Notice("Undone."))
         text, undo = undoably(
             service.db, reports_with(ids), lambda: _act(service, word, event_id, selected or [])
@@ -96,7 +98,7 @@ def act(
     except InputError as error:
         return list_page(service, view, number=page, error=error)
     remarks = remarks_on_merge(incident_merges.parts(service.db, ids[0])) if word == "merge" else []
-    return back_to(service, back, notices(service).undoable(text, undo, back, remarks))
+    return back_to(service, back, Notice.of_edit(text, undo, back, remarks))
 
 
 def _act(service: Service, word: str, event_id: str, selected: list[str]) -> str:

@@ -7,9 +7,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from alertscore.core.errors import InputError
 from alertscore.core.times import SECOND, Millis
-from alertscore.service.record.undo import Undo
 from alertscore.service.runtime.service import Service
 
 _KEPT = 50
@@ -22,12 +20,18 @@ class Notice(Struct, frozen=True):
     undo_path: str = ""
     undo: Mapping[str, str] = {}  # the form that takes it back
 
+    @classmethod
+    def of_edit(cls, text: str, undo: int | None, back: str, remarks: Sequence[str]) -> "Notice":
+        """A notice with a button that takes an edit back, if it changed anything."""
+        if undo is None:
+            return cls(text, remarks)
+        return cls(text, remarks, "incident-action", {"action": f"undo {undo}", "back": back})
+
 
 class Notices:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._waiting: dict[str, Notice] = {}
-        self._undos: dict[str, Undo] = {}
         self._last: tuple[object, Millis, Notice] | None = None
 
     def keep(self, notice: Notice) -> str:
@@ -43,24 +47,6 @@ class Notices:
         """The notice with this token, which is given out only once."""
         with self._lock:
             return self._waiting.pop(token, None)
-
-    def undoable(self, text: str, undo: Undo, back: str, remarks: Sequence[str] = ()) -> Notice:
-        """A notice with a button that takes an edit back, if it changed anything."""
-        if not undo:
-            return Notice(text, remarks)
-        token = secrets.token_hex(6)
-        with self._lock:
-            self._undos[token] = undo
-            for stale in list(self._undos)[:-_KEPT]:
-                del self._undos[stale]
-        return Notice(text, remarks, "incident-action", {"action": f"undo {token}", "back": back})
-
-    def take_undo(self, token: str) -> Undo:
-        with self._lock:
-            if token not in self._undos:
-                raise InputError("that can no longer be undone")
-            self._last = None
-            return self._undos.pop(token)
 
     def forget(self) -> None:
         """Forget the last form. After a deletion, the same form means to add it again."""

@@ -16,10 +16,9 @@ from alertscore.service.formats.events.kuma_history import SQLITE_HEADER, upload
 from alertscore.service.formats.events.reports import EventReport
 from alertscore.service.formats.text import Document
 from alertscore.service.record.file_import import ImportRequest, import_files
-from alertscore.service.record.undo import EVERYTHING, undoably
 from alertscore.service.scores.entry_checks import FileDoubts, check_files
 from alertscore.service.web.common import back_to, html, new_router
-from alertscore.service.web.notices import Notice, notices
+from alertscore.service.web.notices import Notice
 from alertscore.service.web.rendering import url
 
 router = new_router()
@@ -69,22 +68,14 @@ def upload(
     if asked:
         doubts = check_files([read], service.scoreboard.scorer())
         request = replace(asked, dry_run=step != "store")
-        result, undo = undoably(
-            service.db,
-            EVERYTHING,
-            lambda: import_files(request, service.db, service.config, service.clock()),
-        )
+        result = import_files(request, service.db, service.config, service.clock())
     if result and step == "store":
         still_deleted = (
             f" {result.deleted} that you deleted stay deleted." if result.deleted else ""
         )
         text = f"Stored {name}: {result.new} new, {result.changed} changed.{still_deleted}"
         back = url("incidents")
-        has_alerts = any(each.alerts for each in result.files)  # which Undo would leave behind
-        notice = Notice(text, doubts.remarks)
-        if not has_alerts:
-            notice = notices(service).undoable(text, undo, back, doubts.remarks)
-        return back_to(service, back, notice)
+        return back_to(service, back, Notice.of_edit(text, result.undo, back, doubts.remarks))
     return html(
         service,
         "upload.html",

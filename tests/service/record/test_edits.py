@@ -16,7 +16,7 @@ from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.formats.workbook import workbook_as_csv
 from alertscore.service.record import event_edits, incident_merges
-from alertscore.service.record.undo import reports_with, undoably
+from alertscore.service.record.undo import reports_with, take_back, undoably
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, parse_url
 from tests.support.data import T0, alert, at, cells, event, incident
@@ -96,8 +96,9 @@ def test_undo_restores_exactly_what_was_there(tmp_path_factory, edits):
             history.append((before, undoably(db, reports_with([one, other]), edit)[1]))
         except InputError:
             assert stored() == before
-    for before, taking_back in reversed(history):
-        taking_back.apply(db)
+    for before, number in reversed(history):
+        if number is not None:
+            take_back(db, number)
         assert stored() == before
     db.close()
 
@@ -108,6 +109,41 @@ def test_undo_does_not_take_a_later_edit_along(app):
     app.patch(first, notes="Typed since")
     assert "changed again since" in undo(app, page).text
     assert app.events()[0]["notes"] == "Typed since"
+
+
+def test_a_correction_and_a_removal_by_the_api_name_their_undo(app):
+    ids = app.post(incident(100, 130, title="Fire"), alert(100, 110))
+    before = app.events()
+    for method, body in (("PATCH", {"end": at(140)}), ("DELETE", None)):
+        for event_id in ids:
+            link = app.client.request(method, f"/api/v1/events/{event_id}", json=body).links["undo"]
+            assert app.events() != before
+            assert app.client.post(link["url"]).status_code == 204
+            assert app.events() == before
+            assert "can no longer be undone" in app.client.post(link["url"]).json()["error"]
+
+
+def test_every_command_that_edits_says_how_to_undo_it(cli, write):
+    def exported():
+        return cli("export").out
+
+    log = [incident(100, None, id="a"), incident(200, 230, id="b"), alert(100, 110, verdict="real")]
+    cli("import", write("log.json", log))
+    cli("incident", "add", "Flood", start=at(300), end=at(310))
+    for words in (
+        ["maintenance", "add", f"--start={at(0)}", f"--end={at(500)}"],
+        ["incident", "add", "Flood", f"--start={at(300)}", f"--end={at(390)}"],
+        ["incident", "close", "a"],
+        ["incident", "merge", "a", "b"],
+        ["incident", "dismiss", "b"],
+        ["label", "noise", "--rule=R", "--overwrite"],
+        ["import", write("more.json", [incident(400, 410)])],
+    ):
+        before = exported()
+        (number,) = re.findall(r"incident --undo (\d+)", cli(*words).err)
+        assert exported() != before
+        cli("incident", undo=number)
+        assert exported() == before, words
 
 
 def test_a_split_keeps_the_edits_and_the_times_that_they_did_not_touch(app):

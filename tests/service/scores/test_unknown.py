@@ -81,6 +81,12 @@ def check_agreement(entry, scraped, overview, page, window):
         assert metric(scraped, f"{ratio}_ratio", **labels) == events[ratio]
     if entry["alerts"]:
         assert metric(scraped, "false_pages", **labels) == entry["false_pages"]
+        if {*RATIOS, "false_pages"}.intersection(entry["partial"]):
+            assert metric(scraped, "partial", **labels) == 1
+        if not any(each["outcome"] in ("pending", "unreviewed") for each in entry["alerts"]):
+            assert metric(scraped, "partial", **labels) == ("false_pages" in entry["partial"]) or (
+                entry["false_pages"] is None
+            )
         for cell in ("tp", "fp", "fn"):
             known = None if cell in entry["unknown"]["events"] else events[cell]
             assert metric(scraped, "confusion_events", cell=cell, **labels) == known
