@@ -26,6 +26,14 @@ class MissingProgramError(SourceError):
     """Only what needs that program fails."""
 
 
+class InvalidQueryError(SourceError):
+    """The server cannot parse an expression."""
+
+
+class NoMetricsError(InputError):
+    """The rule is fine, but there is no data to judge it on."""
+
+
 class UnreachableError(SourceError):
     """No query at all will work, so there is no point in trying the next."""
 

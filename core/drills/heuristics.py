@@ -6,8 +6,6 @@ from alertscore.core.times import DAY, HOUR, MINUTE
 CALM_LENGTH = HOUR
 # It is sought no further back than this, so that it has today's targets.
 CALM_SEARCH = DAY
-# Troubles begin before their log says, and linger after.
-CALM_MARGIN = 30 * MINUTE
 
 # Up to so many drills, every subject is tried. Beyond, one of each kind.
 MOST_DRILLS = 200

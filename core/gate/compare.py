@@ -8,7 +8,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from alertscore.core.drills.results import Drilled, LostDrill, lost_drills
+from alertscore.core.drills.results import LostDrill, lost_drills
 from alertscore.core.errors import quoted
 from alertscore.core.firing.overlap import is_kept
 from alertscore.core.gate.outcome import (
@@ -21,7 +21,6 @@ from alertscore.core.gate.outcome import (
     stand_ins,
 )
 from alertscore.core.gate.score_change import ScoreChange, score_change
-from alertscore.core.labels import carries
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule, telling_labels
@@ -151,7 +150,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     lacking = _lacking_data(rules)
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
     unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
-    unjudged = _undrilled(rules, before, after) | unjudged
+    unjudged = _undrilled(rules) | unjudged
     newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
     dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
     drilled = (before.drilled, after.drilled) if before.drilled and after.drilled else None
@@ -169,9 +168,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         drills=len(before.drilled.all_noticed) if before.drilled else 0,
         lost_drills=lost_drills(*drilled) if drilled else [],
         unexercised=[
-            name
-            for name, rule in rules.items()
-            if name not in unjudged and not _is_exercised(rule, before.drilled)
+            name for name, rule in rules.items() if name not in unjudged and not _is_exercised(rule)
         ],
         noise=_noise(before, after),
         dead={name: why for name, why in dead.items() if rules[name].before},
@@ -222,43 +219,38 @@ def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None
     before, after = rule.before, rule.after
     if not rule.is_edited:
         return None
-    if after.problem or before is None:
-        return after.problem
-    if before.problem:
-        return before.problem
-    for case in before.unjudged.values():
-        if case.remedy:
-            title = quoted(case.incident.name)
-            return f"its old version may have caught {title}, but {case.reason}; {case.remedy}"
+    if problem := after.problem or (before and before.problem):
+        return problem.reason
+    if before is None:
+        return None
+    for lack in before.unjudged.values():
+        if lack.remedy and lack.incident:
+            title = quoted(lack.incident.name)
+            return f"its old version may have caught {title}, but {lack.reason}; {lack.remedy}"
     for catch in before.catches:  # those that nothing else catches are listed as unproven
-        lack = after.unjudged.get(catch.incident.id)
-        if lack and lack.remedy and catch.incident.id in still_caught:
+        gap = after.unjudged.get(catch.incident.id)
+        if gap and gap.remedy and catch.incident.id in still_caught:
             title = quoted(catch.incident.name)
-            return f"it caught {title}, and for its new version {lack.reason}; {lack.remedy}"
+            return f"it caught {title}, and for its new version {gap.reason}; {gap.remedy}"
     return None
 
 
-def _undrilled(rules: Mapping[str, RuleChange], before: Outcome, after: Outcome) -> dict[str, str]:
+def _undrilled(rules: Mapping[str, RuleChange]) -> dict[str, str]:
     """The edited rules that caught nothing and could not be drilled on some side, and why."""
     return {
-        name: f"it could not be drilled, since {reason}"
-        for side in (before, after)
-        for name, reason in (side.drilled.unjudged if side.drilled else ())
-        if (rule := rules.get(name)) and rule.weakened and not (rule.before and rule.before.catches)
+        name: f"it could not be drilled, since {why.reason}"
+        for name, rule in rules.items()
+        if rule.before and rule.weakened and not rule.before.catches
+        if (why := rule.after.undrilled or rule.before.undrilled)
     }
 
 
-def _is_exercised(rule: RuleChange, drilled: Drilled | None) -> bool:
+def _is_exercised(rule: RuleChange) -> bool:
     """Whether something made each version fire that the change may weaken."""
     before = rule.before
     if before is None or before.problem or before.standing:  # the last tells of nothing
         return True
-
-    def has_caught(old: Rule) -> bool:
-        fixed = {name: value for name, value in old.labels.items() if "{{" not in value}
-        return any(carries(catch.labels, fixed) for catch in before.catches)
-
-    return all(has_caught(old) or (drilled and drilled.exercises(old)) for old in rule.weakened)
+    return all(map(before.exercises, rule.weakened))
 
 
 def _retold(

@@ -4,6 +4,3 @@ from alertscore.core.times import MINUTE
 
 # An alert that comes no more than this later still counts as the same catch.
 MAX_DELAY = 10 * MINUTE
-# Chance explains a catch if the rule's idle firings would come as close more often than this. It
-# is the level at which inference accepts a link.
-CHANCE_CATCH = 0.05

@@ -6,24 +6,26 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import Notified
 from alertscore.core.arrays import Flags
 from alertscore.core.drills.results import Drilled
-from alertscore.core.gate.heuristics import CHANCE_CATCH
+from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
     STUCK,
     STUCK_SHARE_OF_HISTORY,
     TIME_TOLERANCE,
+    UNLIKELY,
 )
 from alertscore.core.inference.roles import Inferred
 from alertscore.core.inference.subjects import OTHER, UNKNOWN, Subjects
-from alertscore.core.labels import SUBJECT_LABELS, LabelKey, Labels, label_key, without
+from alertscore.core.labels import SUBJECT_LABELS, LabelKey, Labels, carries, label_key, without
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_as_severe
-from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.tables import NOISE, AlertTable
@@ -46,7 +48,7 @@ class Catch(Struct, frozen=True, kw_only=True):
 
     @property
     def is_credible(self) -> bool:
-        return not self.is_over and self.chance <= CHANCE_CATCH
+        return not self.is_over and self.chance <= UNLIKELY
 
     def weakness(self, old: "Catch") -> Weakness | None:
         """Why this catch cannot stand in for an old one, or None if it can."""
@@ -55,7 +57,7 @@ class Catch(Struct, frozen=True, kw_only=True):
         if self.subject < old.subject or self._is_another_bystander(old):
             return "other_subject"
         # Twice the old one's, since any edit moves the estimate a little.
-        if self.chance > max(CHANCE_CATCH, 2 * old.chance):
+        if self.chance > max(UNLIKELY, 2 * old.chance):
             return "chance"
         return None if is_as_severe(self.labels, old.labels) else "lower_severity"
 
@@ -207,16 +209,8 @@ def series_of(alerts: Iterable[Labels], rules: Sequence[Rule]) -> frozenset[Labe
     return frozenset(label_key(without(labels, own)) for labels in alerts)
 
 
-class Unjudged(Struct, frozen=True):
-    """An incident for which the history lacks what a rule needs."""
-
-    incident: Incident
-    reason: str
-    remedy: str | None = None  # None if the rule is known not to have caught it, all the same
-
-
 class RuleOutcome(Struct, frozen=True, kw_only=True):
-    """What the rules of one name did, over all segments of the history."""
+    """What the rules of one name did: on the range, on snapshots, in drills, or on all of those."""
 
     name: str
     rules: Sequence[Rule] = ()  # none if this side has no such rule, and so is silent
@@ -224,12 +218,61 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     judged: frozenset[str] = frozenset()  # the ids of the incidents that it could be judged on
     unjudged: Mapping[str, Unjudged] = {}  # the others, by their ids
     in_range: Listing | None = None  # its alerts on unbroken history
-    protected: AlertTable | None = None  # those of them that the next version must keep
     false_pages: float = 0
-    problem: str | None = None  # why some segment could not be replayed at all
-    dead: str | None = None  # why it can never fire
-    weakened: Sequence[Rule] = ()  # those of the rules that the next version may not keep
     standing: frozenset[LabelKey] = frozenset()  # the series for which it never stops firing
+    drilled: Sequence[Rule] = ()  # those of the rules that some drill makes fire
+    problem: Unjudged | None = None  # why some part of the history could not be replayed at all
+    undrilled: Unjudged | None = None
+    dead: str | None = None  # why it can never fire
+    protected: AlertTable | None = None  # the alerts in the range that the next version must keep
+    weakened: Sequence[Rule] = ()  # those of the rules that the next version may not keep
+
+    @classmethod
+    def of_range(cls, name: str, rules: Sequence[Rule], listing: Listing) -> "RuleOutcome":
+        """What some alerts on unbroken history come to."""
+        judgement, window = listing.judgement, listing.window
+        rows = np.flatnonzero(counting(judgement, window)).tolist()
+        return cls(
+            name=name,
+            catches=catches_of(judgement, window),
+            judged=frozenset(judgement.incident(row).id for row in rows),
+            in_range=listing,
+            false_pages=count(judgement, window).false_pages,
+            standing=series_of(standing_in(judgement, window, rules), rules),
+        )
+
+    @classmethod
+    def of_drills(cls, name: str, rules: Sequence[Rule], drilled: Drilled) -> "RuleOutcome":
+        """What a rule set's drills show of the rules of one name."""
+        reason = dict(drilled.unjudged).get(name)
+        return cls(
+            name=name,
+            drilled=list(filter(drilled.exercises, rules)),
+            undrilled=Unjudged(reason) if reason else None,
+        )
+
+    def with_segment(self, segment: "RuleOutcome") -> "RuleOutcome":
+        """This outcome, together with that of one more segment."""
+        # Snapshots are no fair sample of quiet time, so their false pages count only by themselves.
+        in_range = next((each for each in (self, segment) if each.in_range), None)
+        return replace(
+            self,
+            catches=[*self.catches, *segment.catches],
+            judged=self.judged | segment.judged,
+            unjudged={**self.unjudged, **segment.unjudged},
+            in_range=self.in_range or segment.in_range,
+            false_pages=in_range.false_pages
+            if in_range
+            else self.false_pages + segment.false_pages,
+            standing=self.standing | segment.standing,
+            drilled=[*self.drilled, *segment.drilled],
+            undrilled=self.undrilled or segment.undrilled,
+        )
+
+    def exercises(self, rule: Rule) -> bool:
+        """Whether an incident or a drill made this very rule fire, and not only a namesake."""
+        fixed = {name: value for name, value in rule.labels.items() if "{{" not in value}
+        return rule in self.drilled or any(carries(catch.labels, fixed) for catch in self.catches)
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ import promql_parser as promql
 
 from alertscore.core.arrays import Floats
 from alertscore.core.inference.heuristics import (
+    CLOCK_UNITS,
     FASTEST_CLOCK_RATE,
     FEWEST_COUNTDOWN_FALLS,
     FEWEST_COUNTDOWN_HOURS,
@@ -17,9 +18,7 @@ from alertscore.core.inference.heuristics import (
 from alertscore.core.promql.syntax import selectors, tokenize, try_parse
 from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, Millis
-
-_CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY, WEEK)
+from alertscore.core.times import Millis
 
 
 @lru_cache(maxsize=8192)
@@ -54,7 +53,7 @@ def counts_down(values: Floats, step: Millis) -> bool:
     slope, level = np.polyfit(hours, values[hours], 1)
     steady = np.abs(values[hours] - level - slope * hours).max() <= np.median(falls[falls > 0])
     rate = -slope / step
-    keeps_time = any(SLOWEST_CLOCK_RATE < rate * unit < FASTEST_CLOCK_RATE for unit in _CLOCK_UNITS)
+    keeps_time = any(SLOWEST_CLOCK_RATE < rate * unit < FASTEST_CLOCK_RATE for unit in CLOCK_UNITS)
     return bool(steady and keeps_time)
 
 

@@ -7,7 +7,10 @@ a drawing stay beside the code that they bound.
 
 import math
 
-from alertscore.core.times import DAY, HOUR, MINUTE
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK
+
+# What chance would give less often than this is not taken for chance.
+UNLIKELY = 0.05
 
 # Times
 
@@ -38,20 +41,16 @@ RARE_OCCASIONS = 3
 
 # Linking an alert to an incident
 
-# The alert of a rule that is not rare is linked only if a coincidence is less likely than this.
-EDGES_FIT_CHANCE = 0.05
+# The alert of a rule that is not rare is linked only if a coincidence is UNLIKELY.
 # Lasting for a part of the incident is weaker evidence than fitting both its edges...
-LASTS_CHANCE = EDGES_FIT_CHANCE / 2
+LASTS_CHANCE = UNLIKELY / 2
 # ...and merely following it is the weakest.
-FOLLOWS_CHANCE = EDGES_FIT_CHANCE / 5
-# A firing of any length is linked to an incident on its own subject if the subject's idle firings
-# would fall into that incident less often than this.
-SAME_SUBJECT_CHANCE = 0.05
+FOLLOWS_CHANCE = UNLIKELY / 5
 # A subject that has never fired for nothing still might. It is taken to have done so this often.
 UNSEEN_FIRINGS = 0.5
 # A rule goes with incidents if chance would give it as many on their own subjects less often than
 # this. Then each such alert is linked that is more likely due to the incident than not.
-GOES_WITH_CHANCE = 0.01
+GOES_WITH_CHANCE = UNLIKELY / 5
 FEWEST_GONE_WITH = 3
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3
@@ -115,8 +114,6 @@ ROUTINE_NEIGHBOURS = 2
 WEEKS_COMPARED = 4
 # Two weeks running happens by chance.
 FEWEST_WEEKS_RUNNING = 3
-# How many such runs chance may be expected to give among all of the rule's starts.
-WEEKLY_CHANCE = 0.05
 
 # Findings
 
@@ -182,3 +179,5 @@ FEWEST_COUNTDOWN_FALLS = 3
 # The rate may be off the clock's by so much either way, since a value in whole days falls in steps.
 SLOWEST_CLOCK_RATE = 0.8
 FASTEST_CLOCK_RATE = 1.25
+# The units in which an age or a countdown is given.
+CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY, WEEK)

@@ -86,7 +86,7 @@ def _is_subjects_own(
     goes_with_incidents = met >= heuristics.FEWEST_GONE_WITH and (
         _chance_of_at_least(met, by_chance) < heuristics.GOES_WITH_CHANCE
     )
-    limit = 0.5 if goes_with_incidents else heuristics.SAME_SUBJECT_CHANCE
+    limit = 0.5 if goes_with_incidents else heuristics.UNLIKELY
     return np.asarray(is_candidate & (chance[pairs.incident] < limit))
 
 

@@ -8,7 +8,6 @@ from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
     AFTERMATH,
     BRIEF_INCIDENT,
-    EDGES_FIT_CHANCE,
     FOLLOWS_CHANCE,
     LASTING_SHARE,
     LASTS_CHANCE,
@@ -16,6 +15,7 @@ from alertscore.core.inference.heuristics import (
     LINGERING_SHARE,
     LONGEST_LINGERING,
     TIME_TOLERANCE,
+    UNLIKELY,
     USUAL_LOG_ERROR,
 )
 from alertscore.core.inference.heuristics import EARLIEST_WARNING as EARLIEST_WARNING
@@ -141,7 +141,7 @@ class Pairs(Struct, frozen=True):
         length = self.ended - self.began
         # Each test multiplies the rate by the span of time in which a firing would have passed it.
         misfit = np.clip(np.abs(self.onset - self.began), USUAL_LOG_ERROR, TIME_TOLERANCE)
-        fits = self.edges_fit & (rate * 2 * misfit < EDGES_FIT_CHANCE)
+        fits = self.edges_fit & (rate * 2 * misfit < UNLIKELY)
         lasts = (
             (self.relation == SAME)
             & self.lasts_a_third

@@ -14,7 +14,7 @@ from alertscore.core.inference.heuristics import (
     FEWEST_WEEKS_RUNNING,
     ROUTINE_NEIGHBOURS,
     TIME_TOLERANCE,
-    WEEKLY_CHANCE,
+    UNLIKELY,
     WEEKS_COMPARED,
 )
 from alertscore.core.scoring.wall_clock import wall_clock
@@ -91,7 +91,7 @@ def _is_weekly(wall: Ints, chance: Floats, slot_count: int, slot: Millis) -> Fla
         run += np.cumprod(repeats, axis=0).sum(axis=0)  # the weeks before the first break
     # A repeat may lie a slot to either side, so it has twice the chance of one slot.
     expected_runs = slot_count * run * np.minimum(2 * chance, 1) ** (run - 1)
-    return np.asarray((run >= FEWEST_WEEKS_RUNNING) & (expected_runs < WEEKLY_CHANCE))
+    return np.asarray((run >= FEWEST_WEEKS_RUNNING) & (expected_runs < UNLIKELY))
 
 
 def _near(ordered: Ints, times: Ints, tolerance: Millis) -> Flags:

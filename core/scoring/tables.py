@@ -15,14 +15,21 @@ from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
 from alertscore.core.record.events import Alert, Incident, Maintenance, Verdict, identity
 from alertscore.core.scoring.join import LabelIndex, LabelSets
+from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.wall_clock import wall_clock
-from alertscore.core.times import Millis
+from alertscore.core.times import DAY, HOUR, Millis
 
 OPEN = 2**62  # the end of an event that has none yet
 VERDICTS: tuple[Verdict | None, ...] = (None, "real", "noise", "ignore")
 UNLABELLED, REAL, NOISE, IGNORE = range(4)
 
 Spanning = TypeVar("Spanning", Incident, Maintenance)
+
+# Trouble begins before its log says, and lingers after. A time this near an incident is not calm.
+NEAR_INCIDENT = HOUR
+_LONGEST_OPEN = (
+    DAY  # for which an incident that nobody closed keeps its surroundings from being calm
+)
 
 
 class AlertTable(Struct, frozen=True):
@@ -157,6 +164,11 @@ class Record:
     def unassigned(self) -> Flags:
         """The incidents that name no rule."""
         return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
+
+    def is_outside(self, times: Ints, among: Flags | slice = slice(None)) -> Flags:
+        """Flag the times that are near no incident, or none of some. Such a time is calm."""
+        start, end = self.incidents.start[among], self.incidents.ends(_LONGEST_OPEN)[among]
+        return covering(times, start - NEAR_INCIDENT, end + NEAR_INCIDENT) < 0
 
     @cached_property
     def incidents_in_maintenance(self) -> Flags:

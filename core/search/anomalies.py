@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.arrays import Floats
+from alertscore.core.inference.heuristics import CALM_QUANTILE
 from alertscore.core.labels import Labels
 
 MIN_CALM = 30  # values
-_TAIL = 0.005
 _LONGEST_EPISODE = 0.03  # of the calm time, which is five hours in a week
 _LEAST_SPREAD = 0.005  # of its level; or any blip of a steady series would be infinitely odd
 _MARGIN = 0.1  # of the calm range; a series that only drifts stays within it
@@ -62,7 +62,7 @@ def departure(calm: Floats, during: Floats, held_out: Floats) -> Departure | Non
     if len(calm) < MIN_CALM or not len(known):
         return None
     calm = _without_worst_episode(_without_worst_episode(calm, 1), -1)
-    low, high = np.quantile(calm, [_TAIL, 1 - _TAIL], method="nearest").tolist()
+    low, high = np.quantile(calm, [1 - CALM_QUANTILE, CALM_QUANTILE], method="nearest").tolist()
     margin = max(_MARGIN * (high - low), 1e-9 * max(abs(low), abs(high)))
     above, below = known[known > high + margin], known[known < low - margin]
     outside, rises = max((above, True), (below, False), key=lambda side: len(side[0]))

@@ -9,6 +9,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Floats, Ints, ints
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Stretches, fire
+from alertscore.core.inference.heuristics import CLOCK_UNITS
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors, tokenize
 from alertscore.core.promql.threshold import Threshold
@@ -16,10 +17,9 @@ from alertscore.core.promql.units import ceiling_of
 from alertscore.core.search.habits import Firings, Habit
 from alertscore.core.search.signal import Signal
 from alertscore.core.search.values import Points
-from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, ceil_div
+from alertscore.core.times import Millis, ceil_div
 from alertscore.core.workloads import lasting_series
 
-_CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY)
 _FAILURE_WORDS = re.compile(r"fail|kill|oom|crash|restart|_(down|dead|code|state|status)\b")
 _COUNTING_EVENTS = frozenset({"absent", "absent_over_time", "changes", "resets"})
 
@@ -138,5 +138,5 @@ def _is_age(breaches: Points, step: Millis) -> bool:
     rises = np.diff(breaches.values)[np.diff(breaches.ticks) == 1]
     if not len(rises):
         return False
-    ticks_by_clock = (np.isclose(rises, step / unit, rtol=0.1) for unit in _CLOCK_UNITS)
+    ticks_by_clock = (np.isclose(rises, step / unit, rtol=0.1) for unit in CLOCK_UNITS)
     return any(is_by_clock.mean() > 0.9 for is_by_clock in ticks_by_clock)

@@ -15,9 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
-from alertscore.core.gate.heuristics import CHANCE_CATCH
 from alertscore.core.inference.flap_groups import occasions
-from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS
+from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS, UNLIKELY
 from alertscore.core.inference.schedules import periods
 from alertscore.core.scoring.counts import Window
 from alertscore.core.search import heuristics
@@ -212,7 +211,7 @@ class _Finder(Struct, frozen=True):
         day = (onset - phases(onset, DAY).min()) // DAY  # midnight must not part one night's
         peak, length = firings.peak[rows], firings.length[rows]
         reaches_up_to = peak + heuristics.ABOUT_AS_HIGH * firings.height[rows]
-        lasts_up_to = length * heuristics.ABOUT_AS_LONG + heuristics.LENGTH_SLACK
+        lasts_up_to = length * heuristics.LONGER_BY + heuristics.LENGTH_SLACK
         days_alike = np.zeros(len(rows), dtype=np.int64)
         for witness_day in np.unique(day).tolist():
             # That day's firings from the longest down, and the highest among each and those before.
@@ -229,7 +228,7 @@ class _Finder(Struct, frozen=True):
         series = len(np.unique(self.firings.series[rows])) or 1
         rate = len(rows) / series / (self.window.end - self.window.start)
         nearness = self.firings.nearness[rows]
-        return np.asarray((nearness > 0) & (1 - np.exp(-rate * nearness) < CHANCE_CATCH))
+        return np.asarray((nearness > 0) & (1 - np.exp(-rate * nearness) < UNLIKELY))
 
     def _doubt(self, rows: Ints, period: Millis) -> Doubt | None:
         firings = self.firings
@@ -264,7 +263,7 @@ class _Finder(Struct, frozen=True):
         daily_counts[days - days[0]] = counts
         return (
             _rises(height, 1 + heuristics.ABOUT_AS_HIGH)
-            or _rises(length, heuristics.ABOUT_AS_LONG)
+            or _rises(length, heuristics.LONGER_BY)
             or _rises(daily_counts, heuristics.MORE_OFTEN)
         )
 
@@ -279,7 +278,7 @@ def _rises(daily: Floats, factor: float) -> bool:
     spread = sqrt(count * (count - 1) * (2 * count + 5) / 18)
     chance = erfc((ups_less_downs - 1) / spread / sqrt(2)) / 2
     is_short = count <= heuristics.SHORT_TREND
-    return chance < (heuristics.SHORT_TREND_CHANCE if is_short else heuristics.TREND_CHANCE)
+    return chance < (UNLIKELY if is_short else heuristics.TREND_CHANCE)
 
 
 def _days(times: Ints) -> int:

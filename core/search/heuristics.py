@@ -5,9 +5,19 @@ They were chosen with the generated homelab and one set of real servers in view.
 
 import math
 
-from alertscore.core.times import DAY, HOUR, MINUTE
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 
-# The values of `for` that people write, as far as an alert is still worth having that late.
+# The lengths that people write in a rule: for `for`, for `keep_firing_for`, and in a range.
+_USUAL_MINUTES = (0, 1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120)
+
+
+def usual_lengths(shortest: Millis = 0, longest: Millis = 2 * HOUR) -> list[Millis]:
+    """The lengths that people write, between two bounds."""
+    return [n * MINUTE for n in _USUAL_MINUTES if shortest <= n * MINUTE <= longest]
+
+
+# The values of `for` that a tuning tries, as far as an alert is still worth having that late.
 HOLDS = [minutes * MINUTE for minutes in (0, 1, 2, 5, 10, 15, 30)]
 # Enough to show a spread, and few enough that each test part still holds incidents.
 TIME_FOLDS = 4
@@ -44,12 +54,12 @@ UNSCHEDULED_WITNESSES = 2
 # A firing is "about as high" as another up to this share of that one's height above the usual
 # value, and "about as long" up to this multiple of its length, plus the slack of an evaluation.
 ABOUT_AS_HIGH = 0.1
-ABOUT_AS_LONG = 1.5
+LONGER_BY = 1.5
 LENGTH_SLACK = MINUTE
 # What lasts longer than this is a state, not a burst or a job.
 LONGEST_HABIT = 12 * HOUR
 # A job starts within minutes of its time, and a daily peak in load within hours.
-SCHEDULE_TOLERANCES = (20 * MINUTE, HOUR, 2 * HOUR)
+SCHEDULE_TOLERANCES = (TIME_TOLERANCE, HOUR, 2 * HOUR)
 # A start this near to a routine's others is part of it. The change of clocks moves it so far.
 SCHEDULE_DRIFT = HOUR
 # Chance must give such a run of days less than once in so many. Inference asks for more, since a
@@ -70,11 +80,11 @@ FEWEST_ON_BAD_DAY = 6
 CLEAN_STRETCH = 4 * DAY
 CLEAN_PAUSES = 2
 # It grows if its last days are no longer about as high or as long as its first, or fire so many
-# times as often, and chance would seldom give so steady a rise. A few days cannot show as much.
+# times as often, and chance would seldom give so steady a rise. A few days cannot show as much,
+# and for them it is enough to be unlikely.
 MORE_OFTEN = 2
 TREND_CHANCE = 0.01
 SHORT_TREND = 5
-SHORT_TREND_CHANCE = 0.05
 # A failure that outlasts its rule's `for` by no more than this is a blip.
 LONGEST_BLIP = 5 * MINUTE
 # Logs are late. A firing this near to an incident that nothing caught may be its catch.
@@ -82,11 +92,11 @@ LATE_LOG = 2 * HOUR
 
 # Edits against noise
 
-# The values of `for` that people write. A long one starts again at every dip, so it may hide an
+# A long `for` starts again at every dip, so it may hide an
 # outage of any length. Beyond what the drills allow, it is only offered as a choice.
-LONGER_HOLDS = [minutes * MINUTE for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120)]
+LONGER_HOLDS = usual_lengths(MINUTE)
 # The windows that people average over. None is tried that is so many times as long as the habit.
-WINDOWS = [minutes * MINUTE for minutes in (10, 15, 20, 30, 45, 60)]
+WINDOWS = usual_lengths(10 * MINUTE, HOUR)
 WINDOW_LENGTHS = 4
 # An average over more than this delays every alert by so much that leaving out hours hides less.
 LONG_WINDOW = 30 * MINUTE
@@ -129,12 +139,9 @@ HOLD_MARGIN = 1.5
 THRESHOLD_WEIGHT = 4
 # About so many more sensitive thresholds are tried.
 SHARPER_THRESHOLDS = 24
-SHORTER_HOLDS = [minutes * MINUTE for minutes in (0, 1, 2, 3, 5, 10, 15, 20, 30, 45, 60)]
 # A condition that keeps breaking off is bridged over one of these. Kubernetes backs off for five
 # minutes at most.
-BRIDGES = [minutes * MINUTE for minutes in (5, 10, 15)]
-# How likely it may be, over all of the rules, that firings at random times would catch as much.
-CATCH_CHANCE = 0.05
+BRIDGES = usual_lengths(5 * MINUTE, 15 * MINUTE)
 # The range for `increase` on a counter that was compared as it is, beyond the rule's `for`.
 INCREASE_RANGE = 10 * MINUTE
 # A range that holds too few samples for a rate is tried at these multiples.
@@ -143,7 +150,7 @@ SHORT_RANGE = 2 * MINUTE
 
 # Flapping
 
-KEEPS = [minutes * MINUTE for minutes in (5, 10, 15, 20, 30, 45, 60, 120)]
+KEEPS = usual_lengths(5 * MINUTE)
 # `keep_firing_for` must bridge the gaps with only this share of its length.
 KEEP_MARGIN = 0.75
 

@@ -15,7 +15,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.search import heuristics
 from alertscore.core.search.edits import AsWritten, Edit, Limit
 from alertscore.core.search.values import Points
-from alertscore.core.times import DAY, MINUTE, Millis, format_duration, parse_duration
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_duration, parse_duration
 
 _NEEDING_TWO_SAMPLES = frozenset(
     {"rate", "irate", "increase", "delta", "idelta", "deriv", "predict_linear"}
@@ -34,7 +34,9 @@ def keener(
 ) -> Iterator[Option]:
     """Every shorter `for` with every one of these thresholds."""
     # A `for` between two evaluations acts as the later one, and would only mislead.
-    shorter = [hold for hold in heuristics.SHORTER_HOLDS if hold < rule.hold and not hold % step]
+    shorter = [
+        hold for hold in heuristics.usual_lengths(0, HOUR) if hold < rule.hold and not hold % step
+    ]
     for hold in (rule.hold, *reversed(shorter)):
         size = log2((rule.hold + _SHORT_HOLD) / (hold + _SHORT_HOLD))
         longer = hold if hold == rule.hold else int(hold * heuristics.HOLD_MARGIN)

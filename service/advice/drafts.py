@@ -14,15 +14,14 @@ from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
 from alertscore.core.search.anomalies import Anomaly
 from alertscore.core.search.heuristics import QUIET_FOR
-from alertscore.core.times import DAY, MINUTE, Millis
+from alertscore.core.times import MINUTE, Millis
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.engine import Engine, Range, usual_range
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.scores.scorer import Scorer
 
@@ -61,7 +60,8 @@ def draft_rules(
     scorer: Scorer,
 ) -> Iterator[Draft]:
     """For each anomaly the widest rule that stays quiet, or failing that the quietest."""
-    engine, record = Engine(history, scorer, Range()), scorer.inputs.record
+    record = scorer.inputs.record
+    engine = Engine(history, scorer.config.limits, Range(), usual_range(Range(), scorer.at, record))
     for anomaly in anomalies:
         labels = anomaly.labels
         scopes: list[Labels] = [
@@ -133,10 +133,7 @@ def _tried(
     labels = [part.alerts.labels(row) for part in fired for row in range(len(part.alerts))]
     if not any(carries(labels[row], without(telling, rule.labels)) for row in np.flatnonzero(own)):
         return None
-    others = record.incidents
-    elsewhere = ~own & (
-        covering(start, others.start - TIME_TOLERANCE, others.ends(DAY) + TIME_TOLERANCE) < 0
-    )
+    elsewhere = ~own & record.is_outside(start)
     first, last, near = (
         int(start[own].min()),
         int(end[own].max()),

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Flags, Floats, ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.inference.subjects import OTHER, Subjects, learn_kinds
 from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import LabelKey, label_key
@@ -17,7 +16,8 @@ from alertscore.core.promql.selector import any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.spans import Spans, covering
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.tables import Record
 from alertscore.core.search.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_time
 from alertscore.service.advice.drafts import Draft, draft_rules
@@ -179,12 +179,8 @@ class _SeriesSearch:
             for w in sorted(nearest, key=lambda w: w.start)
         ]
         times = np.concatenate([g.time(np.arange(g.first, g.last + 1)) for g in self._calm])
-        known, related = scorer.inputs.record.incidents, _related(incident, scorer)
-        busy = (
-            np.append(known.start[related], start) - 2 * TIME_TOLERANCE,
-            np.append(known.ends(DAY)[related], self._end) + 2 * TIME_TOLERANCE,
-        )
-        self._is_calm = covering(times, *busy) < 0
+        self._is_calm = scorer.inputs.record.is_outside(times, _related(incident, scorer))
+        self._is_calm &= Record([incident]).is_outside(times)  # which may not be on record
         self.held_out = _held_out(windows, start)
         self._is_held_out = self.held_out.holds(times)
         self.calm_points = 0  # of the series that has most

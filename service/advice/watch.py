@@ -11,8 +11,7 @@ from alertscore.core.record.answers import SILENCED, said_of
 from alertscore.core.record.events import Incident, identity
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.versions import Version
-from alertscore.core.scoring.spans import covering
-from alertscore.core.times import DAY, HOUR, Millis, format_time
+from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.advice.result import PossibleOutage, Proposal, Regressed, Replacement
 from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
@@ -87,7 +86,8 @@ def _watched(
     old, new = rule.baseline, rule.candidate
     watched = Watched(rule=rule.name, at=at, previous=old.rules, is_removed=not new.rules)
     if old.in_range is None or (new.rules and not (new.in_range or new.dead)):
-        return replace(watched, problem=old.problem or rule.message or "it could not be replayed")
+        reason = old.problem.reason if old.problem else rule.message
+        return replace(watched, problem=reason or "it could not be replayed")
     lost = replay.change.rules[rule.name].lost
     if watched.is_removed:  # another rule may have taken its place
         lost = [catch.incident for catch in replay.change.lost if catch.incident in lost]
@@ -107,8 +107,7 @@ def _silenced(
     protections: Sequence[Protection], rule: RuleReplay, at: Millis, replay: Replay
 ) -> Iterator[PossibleOutage]:
     alerts = protected_alerts(protections)
-    incidents = protections[0].run.scorer.inputs.record.incidents
-    is_open = covering(alerts.start, incidents.start - HOUR, incidents.ends(DAY) + HOUR) < 0
+    is_open = protections[0].run.scorer.inputs.record.is_outside(alerts.start)
     is_open &= alerts.start >= at
     if listing := rule.candidate.in_range:
         # The rule's own labels may be what was changed.

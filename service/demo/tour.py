@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.config import Config, Shadow
@@ -33,7 +32,6 @@ from alertscore.service.runtime.service import Service
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.report_json import report_json
 from alertscore.service.scores.report_text import report_blocks
-from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import evidence_poll, loaded_rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.evidence import save as save_evidence
@@ -53,7 +51,7 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
     config = Config(db=str(folder / "demo.db"), shadow=Shadow(files=[candidates]))
     config = config.model_copy(update={name: getattr(given, name) for name in _ACCESS})
     lab, rules = homelab.generate(now), rules_in("demo", RULES)
-    engine = Engine(FileHistory(lab.samples), Scorer(config, ScoringInputs(), now), Range(end=now))
+    engine = Engine(FileHistory(lab.samples), config.limits, Range(end=now))
     for rule in rules:
         alerts = engine.fire(rule, engine.window).alerts
         lab.events += [

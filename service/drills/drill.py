@@ -114,7 +114,7 @@ def _coarse_engine(run: Run, paging: Paging) -> Engine | None:
         return None
     window = coverage.covered(run.engine) or run.engine.window
     step = ceil_div(window.end - window.start, heuristics.INHIBITION_SAMPLES * MINUTE) * MINUTE
-    return Engine(run.engine.history, run.scorer, Range(window.start, window.end, step))
+    return run.engine_for(run.engine.history, Range(window.start, window.end, step))
 
 
 def _closers(

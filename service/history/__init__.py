@@ -8,7 +8,9 @@ from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
-from alertscore.core.times import Millis
+from alertscore.core.times import MINUTE, Millis
+
+SCRAPE_LAG = MINUTE  # by which the last scrapes of some time have landed
 
 
 class History(Protocol):

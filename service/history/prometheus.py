@@ -23,7 +23,7 @@ from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.config import Prometheus
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import InvalidQueryError, SourceError, UnreachableError
 from alertscore.service.formats.rules.loaded_rules import (
     LoadedGroup,
     decode_groups,
@@ -308,7 +308,8 @@ class PrometheusHistory:
         error = query_reply.error_text(body) or body[:_LONGEST_ERROR].decode(errors="replace")
         if query_reply.error_text(body) is None and not _TOO_LARGE.search(error):
             raise self.remote.refusal(status)
-        kind = TooLargeError if _TOO_LARGE.search(error) else SourceError
+        kind = InvalidQueryError if "parse error" in error else SourceError
+        kind = TooLargeError if _TOO_LARGE.search(error) else kind
         raise kind(f"the server refused the query: {self.remote.redact(error)}")
 
     def _find_edge(self, selector: str, grid: Grid, last: bool) -> int | None:

@@ -9,15 +9,12 @@ from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, format_duration, format_time
+from alertscore.service.errors import NoMetricsError
 from alertscore.service.replay.engine import Engine, Fired
 
 # A range this much shorter than asked for is only the time between two scrapes.
 _UNREMARKABLE = 5 * MINUTE
 _MOSTLY = 0.9  # a selector that exists for less of the range than this gets a note
-
-
-class NoMetricsError(InputError):
-    """The rule is fine, but there is no data to judge it on."""
 
 
 def available(engine: Engine, rules: Sequence[Rule], notes: list[str]) -> Window:

@@ -8,6 +8,7 @@ import numpy as np
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import Drill
+from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import format_selector
@@ -66,7 +67,7 @@ def drill_both(
     except UnreachableError:
         raise
     except (NoCalmError, SourceError) as error:
-        return DrillSegment(problem=str(error))
+        return DrillSegment(problem=Unjudged(str(error)))
 
 
 def _own_breaches(

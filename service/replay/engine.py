@@ -24,12 +24,11 @@ from alertscore.core.labels import Labels, label_key
 from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import DAY, HOUR, WEEK, Millis, format_time
+from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, format_time
 from alertscore.service.config import Limits
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
-from alertscore.service.scores.scorer import Scorer
 
 Holding = Callable[[Rule, Numbering], Stretches]  # when a rule's expression returns each series
 
@@ -96,6 +95,13 @@ class Range(Struct, frozen=True):
     step: Millis | None = None
 
 
+def usual_range(asked: Range, now: Millis, record: Record) -> Window:
+    """Thirty days, or from a week before the first incident. It never ends in the future."""
+    end = now if asked.end is None else min(asked.end, now)
+    start = int(record.incidents.start.min(initial=end - _DEFAULT_RANGE + WEEK)) - WEEK
+    return Window(max(0, start), end)
+
+
 class Fired(Struct, frozen=True):
     rule: Rule
     grid: Grid
@@ -132,11 +138,14 @@ class _Answer(Struct, frozen=True):
 class Engine:
     """It asks for each expression once, however many versions of a rule share it."""
 
-    def __init__(self, history: History, scorer: Scorer, asked: Range) -> None:
+    def __init__(
+        self, history: History, limits: Limits, asked: Range, usual: Window | None = None
+    ) -> None:
+        """`usual` is the range to take of a server where none is asked for; see `usual_range`."""
         self.history = history
         self.asked = asked
-        self.limits: Limits = scorer.config.limits
-        self.window = self._default_window(scorer)
+        self.limits = limits
+        self.window = self._window(usual)
         self._answers: dict[tuple[str, Grid, int], _Answer] = {}
         if self.window.end <= self.window.start:
             raise InputError(
@@ -144,18 +153,13 @@ class Engine:
                 "empty; --start must be before --end, and within the history"
             )
 
-    def _default_window(self, scorer: Scorer) -> Window:
+    def _window(self, usual: Window | None) -> Window:
+        start, end = self.asked.start, self.asked.end
         if bounds := self.history.bounds():
             # Past the last sample, so that the evaluation which reads it is included.
-            start, end = bounds[0], bounds[1] + HOUR
-            end = end if self.asked.end is None else self.asked.end
-        else:
-            end = scorer.at if self.asked.end is None else min(self.asked.end, scorer.at)
-            start = end - _DEFAULT_RANGE
-            if len(incidents := scorer.inputs.record.incidents):
-                start = min(start, int(incidents.start[0]) - WEEK)
-            start = max(0, start)
-        return Window(start if self.asked.start is None else self.asked.start, end, closed=True)
+            usual = Window(bounds[0], bounds[1] + HOUR if end is None else end)
+        usual = usual or Window(0, end or LATEST)
+        return Window(usual.start if start is None else start, usual.end, closed=True)
 
     def grid(self, rule: Rule, window: Window) -> Grid:
         """The times in the window at which the rule is evaluated."""

@@ -173,13 +173,13 @@ def regression_blocks(replay: Replay) -> list[Block]:
     for rule in edited:
         blocks += map(Text, _caveats(rule, change))
     skipped = [
-        f"{rule.name} {rule.candidate.problem}"
+        f"{rule.name} {rule.candidate.problem.reason}"
         for rule in replay.rules
         if rule.candidate.problem and rule.status != "error"
     ]
     notes = [note for note in replay.notes if note != INFERRED]
     if replay.drills.problem:
-        notes.append(f"no drill was run, since {replay.drills.problem}")
+        notes.append(f"no drill was run, since {replay.drills.problem.reason}")
     blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
@@ -202,7 +202,7 @@ def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
             yield f"{rule.name} could not be judged: {change.unjudged[rule.name]}."
         return
     if rule.baseline and rule.baseline.problem:
-        yield f"{rule.name} is compared with silence; {rule.baseline.problem}."
+        yield f"{rule.name} is compared with silence; {rule.baseline.problem.reason}."
     unjudged = list(rule.candidate.outcome.unjudged.values())
     if unjudged and not rule.candidate.dead:
         yield f"{rule.name} was not judged on every snapshot: {unjudged[0].reason}."

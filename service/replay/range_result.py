@@ -5,12 +5,17 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
+from alertscore.core.gate.unjudged import Obstacle, Unjudged
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import (
+    InvalidQueryError,
+    NoMetricsError,
+    SourceError,
+    UnreachableError,
+)
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
-from alertscore.service.replay.coverage import NoMetricsError
 from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
@@ -23,15 +28,14 @@ class FiredPair(Struct, frozen=True, kw_only=True):
     new: Sequence[Fired]
     old: Sequence[Fired] = ()
     notes: Sequence[str] = ()
-    old_problem: str | None = None  # why the baseline could not be run
+    old_problem: Unjudged | None = None  # why the baseline could not be run
     missing_metrics: str | None = None  # why the new rules are silent, where the old ones fired
 
 
 class FailedPair(Struct, frozen=True, kw_only=True):
     """Why a pair could not be run."""
 
-    message: str
-    lacks_metrics: bool = False  # the rules are sound, but there is nothing for them to read
+    problem: Unjudged
     prepared: Sequence[Rule] = ()
     notes: Sequence[str] = []
 
@@ -49,10 +53,13 @@ def fire_pair(
     except UnreachableError:
         raise
     except (InputError, SourceError) as error:
-        lacks_metrics = isinstance(error, NoMetricsError)
-        return FailedPair(
-            message=str(error), lacks_metrics=lacks_metrics, prepared=prepared, notes=notes
-        )
+        return FailedPair(problem=unjudged_by(error), prepared=prepared, notes=notes)
+
+
+def unjudged_by(error: Exception, opening: str = "") -> Unjudged:
+    """What an error in running a rule means for judging it."""
+    obstacles: dict[type, Obstacle] = {NoMetricsError: "no_metrics", InvalidQueryError: "invalid"}
+    return Unjudged(f"{opening}{error}", obstacles.get(type(error), "error"))
 
 
 def _fire(
@@ -99,14 +106,15 @@ def _fire(
     )
 
 
-def baseline_problem(error: Exception, pair: Pair, request: ReplayRequest) -> str:
-    """Word why the old rules could not be run, or raise if the replay cannot do without them.
+def baseline_problem(error: Exception, pair: Pair, request: ReplayRequest) -> Unjudged:
+    """Say why the old rules could not be run, or raise if the replay cannot do without them.
 
     Under the gate on regressions, mending a rule that could not run is a change from silence.
     """
     if isinstance(error, UnreachableError):
         raise error
-    problem = f"in the baseline: {error}"
+    problem = unjudged_by(error, "in the baseline: ")
     if not (request.policy.no_regressions and pair.new):
-        raise InputError(problem) from None
+        kind = InvalidQueryError if problem.obstacle == "invalid" else InputError
+        raise kind(problem.reason) from None
     return problem

@@ -45,7 +45,7 @@ class RangeJudge(Struct, frozen=True):
             baseline, unsettled = self._baseline(pair, fired)
             expected = settled_by(expected, unsettled)
         elif pair.old:
-            baseline = Side(name=pair.old[0].name, rules=pair.old).failing(fired.old_problem)
+            baseline = Side(name=pair.old[0].name, rules=pair.old, problem=fired.old_problem)
 
         alerts = combine(pair.name, [part.alerts for part in fired.new])
         judgement = expected.judge(alerts, fired.window)
@@ -70,18 +70,18 @@ class RangeJudge(Struct, frozen=True):
         return replace(replay, notes=notes, diagnostics=further)
 
     def _failed(self, pair: Pair, failure: FailedPair) -> RuleReplay:
-        side = Side(name=pair.name, rules=pair.new)
+        side, problem = Side(name=pair.name, rules=pair.new), failure.problem
         old = Side(name=pair.old[0].name, rules=pair.old) if pair.old else None
         replay = RuleReplay(
-            candidate=side, baseline=old, message=failure.message, notes=failure.notes
+            candidate=side, baseline=old, message=problem.reason, notes=failure.notes
         )
-        if not failure.lacks_metrics:
-            return replay.failing(failure.message)
+        if problem.obstacle != "no_metrics":
+            return replay.failing(problem)
         survey = self.evidence.survey(failure.prepared) if self.evidence else None
         return replace(
             replay,
             status="no_metrics",
-            candidate=replace(side, dead=failure.message if pair.new else None),
+            candidate=replace(side, dead=problem.reason if pair.new else None),
             finding=dead_finding(survey) if survey and survey.dead else None,
             evidence=survey,
         )

@@ -9,6 +9,7 @@ from alertscore.core.drills.results import Drilled, DrillResult
 from alertscore.core.gate.check import check
 from alertscore.core.gate.compare import compare
 from alertscore.core.gate.outcome import Outcome, RuleOutcome
+from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.record.events import Incident
 from alertscore.core.rules import recording
 from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
@@ -101,7 +102,7 @@ def conclude(
     """Compare the two sides of these replays as rule sets, and check the change."""
     stopped = stopped_heartbeats(request.baseline or [], request.rules, request.renames)
     after = Outcome(
-        rules={replay.name: replay.candidate.outcome for replay in replays},
+        rules={replay.name: replay.candidate.outcome_with(drills.after) for replay in replays},
         notified=messages.after,
         drilled=drills.after,
         unread=request.unread,
@@ -110,7 +111,9 @@ def conclude(
     )
     before = Outcome(
         rules={
-            replay.name: _as_baseline(replay.baseline.outcome, replay, request, drills)
+            replay.name: _as_baseline(
+                replay.baseline.outcome_with(drills.before), replay, request, drills
+            )
             for replay in replays
             if replay.baseline
         },
@@ -137,8 +140,8 @@ def _as_baseline(
     """An old outcome under the new name, with what the change has to keep of it."""
     name = replay.name
     weakened = request.weakened(Pair(name, replay.candidate.rules, old.rules))
-    if replay.baseline and replay.baseline.is_invalid:  # it can never have fired
-        weakened = []
+    if old.problem and old.problem.obstacle == "invalid":  # so it is known never to have fired
+        old, weakened = replace(old, problem=None), []
     return replace(
         old,
         catches=[replace(catch, rule=name) for catch in old.catches],
@@ -174,10 +177,10 @@ def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
     return was_for_vmalert or bool(source and source.ruler().is_vmalert)
 
 
-def _unfaithful(pair: Pair, request: ReplayRequest) -> str | None:
+def _unfaithful(pair: Pair, request: ReplayRequest) -> Unjudged | None:
     """Why the replay of an edited rule is not what it would really have done."""
     if request.is_edited(pair) and any(rule.reads_own_alerts for rule in pair.new):
-        return "reads its own ALERTS, which the history holds only for its old version"
+        return Unjudged("reads its own ALERTS, which the history holds only for its old version")
     return None
 
 

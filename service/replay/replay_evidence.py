@@ -13,12 +13,12 @@ from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
 from alertscore.core.inference.candidate_roles import CandidateInferrer
 from alertscore.core.inference.duplicates import Duplicate
+from alertscore.core.inference.heuristics import SHORTEST_STUCK
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, Version, annotated
 from alertscore.core.scoring.counts import Window
-from alertscore.core.times import HOUR
 from alertscore.service.errors import noting
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
@@ -28,7 +28,6 @@ from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor
 
 _MOST_SEARCHES = 30  # incidents; each costs a query for every rule
-_STANDING = 6 * HOUR  # a rule that has fired for so long may be a countdown
 
 FiredByName = Mapping[str, Sequence[Fired]]
 
@@ -67,7 +66,7 @@ class SetEvidence(Struct, frozen=True):
     def survey(self, rules: Sequence[Rule], fired: Sequence[Fired] = ()) -> RuleEvidence | None:
         """Whether prepared rules are dead or count down. One that fires now and then is neither."""
         ends = [part.alerts.end.clip(max=self.window.end) - part.alerts.start for part in fired]
-        has_stood = any((lengths > _STANDING).any() for lengths in ends)
+        has_stood = any((lengths > SHORTEST_STUCK).any() for lengths in ends)
         if not rules or (any(map(len, ends)) and not has_stood):
             return None
         with noting(lambda _: None):

@@ -41,7 +41,10 @@ def replay_json(replay: Replay) -> Json:
     if replay.check.policy.no_regressions:
         data["regressions"] = regressions_json(replay.change, replay.check)
         if replay.drills.problem:
-            data["notes"] = [*replay.notes, f"no drill was run, since {replay.drills.problem}"]
+            data["notes"] = [
+                *replay.notes,
+                f"no drill was run, since {replay.drills.problem.reason}",
+            ]
     return data
 
 

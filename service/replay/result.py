@@ -18,17 +18,12 @@ from alertscore.core.firing.verification import Difference
 from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import Change
 from alertscore.core.gate.outcome import (
-    Catch,
     RuleOutcome,
-    Unjudged,
-    catches_of,
-    counting,
-    series_of,
-    standing_in,
 )
+from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.inference.diagnosis import diagnose
 from alertscore.core.inference.duplicates import Duplicate
-from alertscore.core.labels import LabelKey, Labels
+from alertscore.core.labels import LabelKey
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.heartbeats import is_heartbeat
@@ -43,8 +38,11 @@ from alertscore.service.replay.snapshot_replay import SnapshotReplay
 from alertscore.service.scores.rule_result import RuleResult
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
-_UNSEEN = "neither the history nor a snapshot holds that time"
-_UNSEEN_REMEDY = "leave older incidents out with --start, and keep snapshots from now on"
+_UNSEEN = Unjudged(
+    "neither the history nor a snapshot holds that time",
+    "no_data",
+    remedy="leave older incidents out with --start, and keep snapshots from now on",
+)
 
 
 class RangeReplay(Struct, frozen=True):
@@ -85,14 +83,9 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
     rules: Sequence[Rule] = ()  # as they are written; none if this side lacks them
     in_range: RangeReplay | None = None
     on_snapshots: SnapshotReplay | None = None
-    problem: str | None = None  # why some segment could not be replayed
-    is_invalid: bool = False  # the server cannot parse it, so it can never have fired
+    problem: Unjudged | None = None  # why some segment could not be replayed
     dead: str | None = None  # why it can never fire
     unseen: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds
-
-    def failing(self, problem: str | None) -> "Side":
-        """The same side, of which some segment could not be replayed for this reason."""
-        return replace(self, problem=problem, is_invalid="parse error" in (problem or ""))
 
     @property
     def listing(self) -> Listing | None:
@@ -106,42 +99,25 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def outcome(self) -> RuleOutcome:
-        """All segments together, in the form that is compared."""
-        catches: list[Catch] = []
-        judged: set[str] = set()
-        unjudged = {each.id: Unjudged(each, _UNSEEN, _UNSEEN_REMEDY) for each in self.unseen}
-        standing: list[Labels] = []
-        false_pages = 0.0
-        if self.on_snapshots:
-            catches += self.on_snapshots.catches
-            false_pages = self.on_snapshots.false_pages
-            standing += self.on_snapshots.standing
-            for case in self.on_snapshots.cases:
-                if case.outcome == "not_enough_data":
-                    unjudged[case.incident.id] = Unjudged(case.incident, case.reason, case.remedy)
-                else:
-                    judged.add(case.incident.id)
-        if self.in_range:
-            judgement, window = self.in_range.judgement, self.in_range.window
-            catches += catches_of(judgement, window)
-            false_pages = self.in_range.result.score.false_pages
-            standing += standing_in(judgement, window, self.rules)
-            rows = np.flatnonzero(counting(judgement, window)).tolist()
-            judged.update(judgement.incident(row).id for row in rows)
-        if self.rules and all(map(is_heartbeat, self.rules)):  # it neither catches nor cries wolf
-            catches, false_pages = [], 0.0
-        return RuleOutcome(
-            name=self.name,
-            rules=self.rules,
-            catches=catches,
-            judged=frozenset(judged),
-            unjudged=unjudged,
-            in_range=self.in_range.listing if self.in_range else None,
-            false_pages=false_pages,
-            problem=None if self.is_invalid else self.problem,
-            standing=series_of(standing, self.rules),
-            dead=self.dead,
+        """The range and the snapshots together, in the form that is compared."""
+        unseen = {each.id: replace(_UNSEEN, incident=each) for each in self.unseen}
+        outcome = RuleOutcome(
+            name=self.name, rules=self.rules, unjudged=unseen, problem=self.problem, dead=self.dead
         )
+        if self.on_snapshots:
+            outcome = outcome.with_segment(self.on_snapshots.outcome)
+        if self.in_range:
+            in_range = RuleOutcome.of_range(self.name, self.rules, self.in_range.listing)
+            outcome = outcome.with_segment(in_range)
+        if self.rules and all(map(is_heartbeat, self.rules)):  # it neither catches nor cries wolf
+            return replace(outcome, catches=[], false_pages=0)
+        return outcome
+
+    def outcome_with(self, drilled: Drilled | None) -> RuleOutcome:
+        """All three segments together, given the drills of its rule set."""
+        if drilled is None:
+            return self.outcome
+        return self.outcome.with_segment(RuleOutcome.of_drills(self.name, self.rules, drilled))
 
 
 class Verification(Struct, frozen=True):
@@ -194,12 +170,12 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.candidate.name
 
-    def failing(self, message: str) -> "RuleReplay":
+    def failing(self, problem: Unjudged) -> "RuleReplay":
         """The same replay as an error: of the new rules, or of the old where those are deleted."""
-        failed = replace(self, status="error", message=message)
+        failed = replace(self, status="error", message=problem.reason)
         if self.baseline and not self.candidate.rules:
-            return replace(failed, baseline=self.baseline.failing(message))
-        return replace(failed, candidate=replace(self.candidate, problem=message))
+            return replace(failed, baseline=replace(self.baseline, problem=problem))
+        return replace(failed, candidate=replace(self.candidate, problem=problem))
 
     @property
     def step(self) -> Millis | None:
@@ -243,7 +219,7 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
 class DrillSegment(Struct, frozen=True):
     before: Drilled | None = None
     after: Drilled | None = None
-    problem: str | None = None  # why no drill was run, though they were asked for
+    problem: Unjudged | None = None  # why no drill was run, though they were asked for
     excused: Sequence[Rule] = ()  # edited rules that were shown to tell of nothing as they were
 
 

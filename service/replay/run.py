@@ -14,7 +14,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.service.history import History
 from alertscore.service.history.snapshots import SnapshotHistory
-from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.engine import Engine, Range, usual_range
 from alertscore.service.replay.snapshot_replay import SnapshotReplayer
 from alertscore.service.scores.scorer import Scorer
 
@@ -36,7 +36,12 @@ class Run(Struct, frozen=True, dict=True):
     @cached_property
     def engine(self) -> Engine | None:
         """Shared by all that the run does, so that no query is made twice."""
-        return Engine(self.history, self.scorer, self.range) if self.history else None
+        return self.engine_for(self.history, self.range) if self.history else None
+
+    def engine_for(self, history: History, asked: Range) -> Engine:
+        """An engine of its own, for another history or another range."""
+        usual = usual_range(asked, self.scorer.at, self.scorer.inputs.record)
+        return Engine(history, self.scorer.config.limits, asked, usual)
 
     def require_engine(self, need: str) -> Engine:
         if self.engine is None:

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
-from alertscore.core.gate.outcome import Catch, catches_of
+from alertscore.core.gate.outcome import RuleOutcome, catches_of, series_of
+from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.inference.candidate_roles import CandidateInferrer
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
-from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
@@ -48,11 +48,9 @@ class CaseResult(Struct, frozen=True):
 
 class SnapshotReplay(Struct, frozen=True):
     cases: Sequence[CaseResult]
-    catches: Sequence[Catch]
+    outcome: RuleOutcome
     listing: Listing  # its alerts in the snapshots
-    false_pages: float  # to compare two versions by, and no sample of quiet time
     absent: Sequence[str] = ()  # selectors that keep it from firing, and that no snapshot matches
-    standing: Sequence[Labels] = ()  # of the alerts that fire all through a snapshot
 
     def counted(self, outcome: CaseOutcome) -> int:
         return sum(case.outcome == outcome for case in self.cases)
@@ -70,7 +68,9 @@ class SnapshotReplayer:
         self._asked = Window(asked.start or 0, asked.end or LATEST, closed=True)
         self.snapshots = [snapshot for snapshot in history.snapshots if self._adds(snapshot)]
         self._engines = {
-            snapshot.id: Engine(history, scorer, Range(snapshot.start, snapshot.end, asked.step))
+            snapshot.id: Engine(
+                history, scorer.config.limits, Range(snapshot.start, snapshot.end, asked.step)
+            )
             for snapshot in self.snapshots
         }
 
@@ -128,7 +128,7 @@ class SnapshotReplayer:
             alerts = alerts.take(~self._unbroken.holds(alerts.start))
         judgement, doubted = self._judge(alerts, in_range, expected, firings)
 
-        caught_before = {catch.incident.id for catch in before.catches} if before else set()
+        caught_before = {catch.incident.id for catch in before.outcome.catches} if before else set()
         cases = [
             CaseResult(case.incident, "not_enough_data", _STILL_FIRING)
             if case in doubted
@@ -148,10 +148,20 @@ class SnapshotReplayer:
         ]
         apart = self._window_apart()
         absent = self._absent(rules, recordings) if not len(alerts) else ()
-        false_pages = count(judgement, apart).false_pages
-        standing = [labels for firing in firings for labels in firing.unending]
-        listing = Listing(judgement, apart)
-        return SnapshotReplay(cases, catches, listing, false_pages, absent, standing)
+        lacking = {
+            case.incident.id: Unjudged(case.reason, "no_data", case.remedy, case.incident)
+            for case in cases
+            if case.outcome == "not_enough_data"
+        }
+        outcome = RuleOutcome(
+            name=name,
+            catches=catches,
+            judged=frozenset(case.incident.id for case in cases).difference(lacking),
+            unjudged=lacking,
+            false_pages=count(judgement, apart).false_pages,
+            standing=series_of((each for firing in firings for each in firing.unending), rules),
+        )
+        return SnapshotReplay(cases, outcome, Listing(judgement, apart), absent)
 
     def _explained(
         self, case: CaseResult, judgement: Judgement, firings: Sequence[SnapshotFiring]

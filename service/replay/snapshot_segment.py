@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
+from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.wording import some
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.replay import coverage
 from alertscore.service.replay.expectations import expectations_of
-from alertscore.service.replay.range_result import baseline_problem
+from alertscore.service.replay.range_result import baseline_problem, unjudged_by
 from alertscore.service.replay.range_segment import REMOVED
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import RuleReplay, Side
@@ -76,7 +77,7 @@ class SnapshotSegment:
         except (InputError, SourceError) as error:
             if isinstance(error, MissingProgramError):
                 raise
-            return side.failing(baseline_problem(error, pair, self._request))
+            return replace(side, problem=baseline_problem(error, pair, self._request))
         return replace(side, on_snapshots=replayed)
 
     def _replay(
@@ -103,9 +104,9 @@ class SnapshotSegment:
 def _failed(replay: RuleReplay, error: Exception) -> RuleReplay:
     """Beside a range this is a note. With nothing but snapshots it is the rule's whole result."""
     if replay.status != "snapshots_only":
-        problem = f"was not replayed on the snapshots: {error}"
+        problem = Unjudged(f"was not replayed on the snapshots: {error}")
         candidate = replace(replay.candidate, problem=problem)
-        return replace(replay, candidate=candidate, notes=[*replay.notes, problem])
+        return replace(replay, candidate=candidate, notes=[*replay.notes, problem.reason])
     if isinstance(error, UnreachableError | MissingProgramError):
         raise error
-    return replay.failing(str(error))
+    return replay.failing(unjudged_by(error))

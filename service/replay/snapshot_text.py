@@ -56,7 +56,7 @@ def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
     incidents = {case.incident.id for _, side in sides for case in side.cases}
     if not incidents:
         return
-    caught = {catch.incident.id for _, side in sides for catch in side.catches}
+    caught = {catch.incident.id for _, side in sides for catch in side.outcome.catches}
     cases = [case for _, side in sides for case in side.cases]
     missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
     yield Heading(
@@ -67,7 +67,9 @@ def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
     lacking = []
     for replay, side in sides:
         before = replay.baseline.on_snapshots if replay.baseline else None
-        if side.counted("not_enough_data") == len(side.cases) and not (before and before.catches):
+        if side.counted("not_enough_data") == len(side.cases) and not (
+            before and before.outcome.catches
+        ):
             lacking.append(f"{replay.name}: not enough data, since {side.cases[0].reason}.")
             continue
         for name, start, *cells in case_rows(replay):

@@ -13,15 +13,13 @@ from alertscore.core.record.snapshots import LONGEST, Snapshot
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, Millis
 from alertscore.service.config import Config
-from alertscore.service.history import History
+from alertscore.service.history import SCRAPE_LAG, History
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import implied_incidents
 
 BEFORE = 2 * HOUR
 AFTER = HOUR
 WARNINGS = DAY  # how long before an incident the rules' own metrics can be replayed
-
-LAG = MINUTE  # lets the last scrapes land
 
 
 class Wanted(Struct, frozen=True):
@@ -61,9 +59,9 @@ def missing(
     due = []
     for incident in incidents:
         end = min(incident.end or LATEST, incident.start + LONGEST)
-        if end <= since or now < end + LAG:
+        if end <= since or now < end + SCRAPE_LAG:
             continue
-        if end + AFTER + LAG <= now:
+        if end + AFTER + SCRAPE_LAG <= now:
             end += AFTER
         is_covered = any(
             snapshot.start <= incident.start - BEFORE
@@ -88,7 +86,11 @@ def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> Wanted
             warned.append(int(alerts.start[standing][0]) - HOUR)
     end = min(incident.end or LATEST, began + LONGEST) + AFTER
     return Wanted(
-        incident.name, max(0, began - BEFORE), min(end, now - LAG), min(warned), incident.labels
+        incident.name,
+        max(0, began - BEFORE),
+        min(end, now - SCRAPE_LAG),
+        min(warned),
+        incident.labels,
     )
 
 

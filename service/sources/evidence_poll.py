@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
+from alertscore.core.inference.heuristics import SHORTEST_STUCK
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.versions import KnownRule
@@ -15,7 +16,7 @@ from alertscore.core.scoring.inputs import record_of
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, UnreachableError
-from alertscore.service.history import History
+from alertscore.service.history import SCRAPE_LAG, History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor
@@ -26,9 +27,7 @@ from alertscore.service.store.schema import events
 SOURCE = "evidence"
 _RULES_PER_POLL = 500
 _SEARCHES_PER_POLL = 2000  # rules times incidents
-_STANDING = 6 * HOUR  # a rule that has fired for so long may be a reminder
 _CHECKS_PER_AGE = 10
-_LAG = MINUTE  # lets the last scrapes of an incident land
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
@@ -66,7 +65,8 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
     wanted = [
         (incident.id, incident.start, end)
         for incident, end in zip(record.incidents.events, ends, strict=True)
-        if end + _LAG <= now and not _is_searched(searched.get(incident.id), incident.start, end)
+        if end + SCRAPE_LAG <= now
+        and not _is_searched(searched.get(incident.id), incident.start, end)
     ]
     if not (wanted and loaded):
         return
@@ -109,7 +109,7 @@ def _survey(db: Database, surveyor: Surveyor, due: list[KnownRule], now: Millis)
     if not due:
         return
     column = events.c
-    long = sa.func.coalesce(column.end, now) - column.start > _STANDING
+    long = sa.func.coalesce(column.end, now) - column.start > SHORTEST_STUCK
     with db.read() as connection:
         stood = set(connection.execute(sa.select(column.rule).where(long).distinct()).scalars())
     for known_rule in due:

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Floats, Ints, ints
+from alertscore.core.arrays import Floats, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.inference import near_misses
@@ -19,9 +19,8 @@ from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import Record
-from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis, ceil_div
+from alertscore.core.times import HOUR, MINUTE, WEEK, Millis, ceil_div
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
 from alertscore.service.history.values import read_values
@@ -29,7 +28,6 @@ from alertscore.service.history.values import read_values
 _BEFORE = 3 * HOUR  # read before an incident, to show what is usual
 _CALM = 2 * WEEK
 _CALM_STEP = 5 * MINUTE
-_UNSETTLED = HOUR  # time this near an incident is not calm
 _MAX_STEPS = 1000
 _MOST_SERIES = 10  # near misses of one rule
 
@@ -53,8 +51,7 @@ class Searcher:
         self._rules = rules
         self._retained = kept
         self._lead = lead
-        incidents = record.incidents
-        self._busy = (incidents.start - _UNSETTLED, incidents.ends(DAY) + _UNSETTLED)
+        self._is_calm = record.is_outside
         self._calm = lru_cache(4)(self._read_calm)
         self._times = lru_cache(None)(self._count_times)
 
@@ -128,9 +125,6 @@ class Searcher:
         end_of_week = (around // WEEK + 1) * WEEK
         end = min(self._retained.end, max(end_of_week, self._retained.start + _CALM))
         return Window(max(self._retained.start, end - _CALM), end)
-
-    def _is_calm(self, times: Ints) -> Flags:
-        return covering(times, *self._busy) < 0
 
     def _read_calm(self, expr: str, days: Window) -> dict[LabelKey, Floats]:
         grid = Grid.within(days.start, days.end, _CALM_STEP)

@@ -201,7 +201,7 @@ def _replay_best(
     )
     replay = run_replay(asked, run)
     if problem := replay.rules[0].candidate.problem:
-        plan.notes.append(f"the best candidate {problem}")
+        plan.notes.append(f"the best candidate {problem.reason}")
     return replay
 
 

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.promql.syntax import same_expression
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.spans import covering
-from alertscore.core.times import DAY, HOUR, Millis
+from alertscore.core.times import DAY, Millis
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import Caveat, Mended, Proposal, Replacement
 from alertscore.service.replay.result import RuleReplay
@@ -28,8 +27,7 @@ def mended(
     """Propose a mended rule. It is recommended if it is no guess, and seldom fires for nothing."""
     window, alerts = baseline.window, baseline.alerts_of(new)
     start, end = alerts.start, alerts.end.clip(max=window.end)
-    incidents = baseline.run.scorer.inputs.record.incidents
-    is_outside = covering(start, incidents.start - HOUR, incidents.ends(DAY) + HOUR) < 0
+    is_outside = baseline.run.scorer.inputs.record.is_outside(start)
     for_nothing = occasions(start[is_outside], end[is_outside])
     is_copy = any(
         same_expression(new.expr, rule.expr) for rule in baseline.rules if rule is not old

@@ -8,7 +8,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags
 from alertscore.core.firing.overlap import meets
 from alertscore.core.inference.flap_groups import occasions
-from alertscore.core.inference.heuristics import TIME_TOLERANCE
+from alertscore.core.inference.heuristics import TIME_TOLERANCE, UNLIKELY
 from alertscore.core.inference.links import binomial_tail
 from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
@@ -124,4 +124,4 @@ def _doubt(best: _Sharper, finding: str, baseline: Baseline) -> Caveat | None:
     rows = np.flatnonzero(is_unexplained)
     tries = occasions(alerts.start[rows], best.trial.judgement.alert_end[rows]) if len(rows) else 0
     chance = binomial_tail(max(tries, best.caught), best.caught, share) * len(baseline.protections)
-    return Caveat("chance") if chance > heuristics.CATCH_CHANCE else None
+    return Caveat("chance") if chance > UNLIKELY else None

@@ -31,6 +31,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import LATEST, MINUTE, SECOND, Millis, ceil_div
+from alertscore.service.config import Limits
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.history.local import LocalHistory
 from alertscore.service.replay.engine import Engine, Range
@@ -41,7 +42,6 @@ from alertscore.service.replay.simulation.rule_inputs import (
     is_of_alerts,
     readings_of,
 )
-from alertscore.service.scores.scorer import Scorer
 
 _SHIFT = "alertscore_drill_shift_seconds"
 
@@ -59,10 +59,10 @@ class Scenario(Struct, frozen=True, kw_only=True):
 class DrillHistory(LocalHistory):
     """Holds only what the next query needs, so one query at a time may use it."""
 
-    def __init__(self, stretch: CalmStretch, scorer: Scorer) -> None:
+    def __init__(self, stretch: CalmStretch, limits: Limits) -> None:
         super().__init__(stretch.lookback, stretch.history.ruler())
         self._stretch = stretch
-        self._scorer = scorer
+        self._limits = limits
         self.served: Sequence[Samples] = ()
 
     def bounds(self) -> tuple[Millis, Millis]:
@@ -99,7 +99,7 @@ class DrillHistory(LocalHistory):
         try:
             batch = self._batch(rule, reader, scenarios)
             return [
-                Engine(_Copy(batch, number), self._scorer, Range(window.start, window.end))
+                Engine(_Copy(batch, number), self._limits, Range(window.start, window.end))
                 .fire(rule, window)
                 .alerts
                 for number, window in enumerate(batch.windows)

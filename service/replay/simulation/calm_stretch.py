@@ -21,7 +21,7 @@ from alertscore.core.record.snapshots import RUN_UP, Samples, Snapshot
 from alertscore.core.rules.routing import satisfies
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.scoring.tables import NEAR_INCIDENT, AlertTable, Record
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.errors import NoCalmError
 from alertscore.service.history import History
@@ -233,12 +233,12 @@ class _Unrest:
     def of(self, window: Window) -> tuple[bool, bool, int, float]:
         """A key that sorts the calmest first."""
         inside = (self._times >= window.start) & (self._times <= window.end)
-        meets_incident = _meets_incident(window, self._record)
+        meets_incident = not self._record.is_outside(ints([window.start, window.end])).all()
         if not inside.any():
             return False, meets_incident, 0, 0
         targets = self._targets[inside]
         troubles = np.max(self._troubles, where=inside, initial=0) + np.ptp(targets)
-        is_near = (self._start - heuristics.CALM_MARGIN <= window.end) & (self._end >= window.start)
+        is_near = (self._start - NEAR_INCIDENT <= window.end) & (self._end >= window.start)
         lacks_targets = bool(targets[-1] != self._targets[-1])
         present = int(self._present.get(window.end, 0))
         if present:  # such a series is held as it is at the end
@@ -266,12 +266,6 @@ def _stretches(span: Window, apart: Millis) -> list[Window]:
     length = heuristics.CALM_LENGTH
     ends = range(span.end, span.start + length - 1, -apart)
     return [Window(last - length, last) for last in ends] or [span]
-
-
-def _meets_incident(window: Window, record: Record) -> bool:
-    margin, incidents = heuristics.CALM_MARGIN, record.incidents
-    is_near = (incidents.start - margin <= window.end) & (incidents.end >= window.start - margin)
-    return bool(is_near.any())
 
 
 def _counts(history: History, expr: str, grid: Grid) -> np.ndarray:

@@ -28,7 +28,7 @@ from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.tables import Record
+from alertscore.core.scoring.tables import NEAR_INCIDENT, Record
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.formats.rules.failure_files import read_failures
 from alertscore.service.history import History
@@ -140,7 +140,7 @@ def _again(
     if len(own) > heuristics.MOST_SERIES:
         return
     matchers = [any_of("__name__", sorted({labels["__name__"] for labels in own})), naming]
-    calm_until = incident.start - heuristics.CALM_MARGIN
+    calm_until = incident.start - NEAR_INCIDENT
     end = min(incident.end or 0, incident.start + heuristics.LONGEST_PAST_INCIDENT)
     for source in sources:
         samples = source.select(matchers, calm_until - heuristics.CALM_LENGTH, end)
@@ -167,7 +167,7 @@ class Driller:
         self._scorer = scorer
         self.failures: Sequence[Failure] = read_failures(scorer.config.failures)
         self.stretch = CalmStretch(sources[0], scorer.inputs.record, asked, scorer.at, hints)
-        self._history = DrillHistory(self.stretch, scorer)
+        self._history = DrillHistory(self.stretch, scorer.config.limits)
         self._remembered = Remembered()
         self._plans: dict[object, list[Drill]] = {}
 

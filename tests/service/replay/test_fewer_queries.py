@@ -8,14 +8,13 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.skim import focused
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.inputs import ScoringInputs
+from alertscore.core.scoring.tables import Record
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.config import Config, Prometheus
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.remote import Remote
 from alertscore.service.history.result_cache import ResultCache, ReusingHistory
-from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.replay.engine import Engine, Range, usual_range
 from tests.support import servers
 from tests.support.data import T0, at, rule, rule_file, samples
 
@@ -80,7 +79,8 @@ def test_skimming_finds_exactly_the_same_firings(server, expr, minutes):
     window = Window(T0 + MINUTE, T0 + (LENGTH - 3) * MINUTE)
     with PrometheusHistory(Prometheus(url=server.url)) as history:
         skimming, tracing = (
-            Engine(history, Scorer(Config(), ScoringInputs(), NOW), Range()) for _ in range(2)
+            Engine(history, Config().limits, Range(), usual_range(Range(), NOW, Record()))
+            for _ in range(2)
         )
         assert firings(skimming.fire(rule, window)) == firings(tracing.trace(rule, window)) != []
 
