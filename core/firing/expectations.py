@@ -1,26 +1,16 @@
 """What a replayed rule is held to."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from alertscore.core.inference.candidate_roles import Linker
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.matching import Attribution, Judgement, judge
+from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import Millis
-
-
-class Inferrer(Protocol):
-    def attribute(
-        self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
-    ) -> Attribution: ...
-
-    def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]: ...
 
 
 class Expectations(Struct, frozen=True):
@@ -30,7 +20,7 @@ class Expectations(Struct, frozen=True):
     settings: Settings
     replaces: tuple[str, ...] = ()
     implied: Sequence[Incident] = ()
-    inferrer: Inferrer | None = None
+    linker: Linker = Linker()
 
     def judge(self, alerts: AlertTable, window: Window) -> Judgement:
         settings = replace(self.settings, since=max(window.start, self.settings.since or 0))
@@ -42,7 +32,9 @@ class Expectations(Struct, frozen=True):
             replayed=True,
             replaces=self.replaces,
             implied=self.implied,
-            attribution=self.inferrer.attribute(alerts, self.record, settings, window.end)
-            if self.inferrer
-            else None,
+            attribution=self.linker.attribute(alerts, self.record, settings, window.end),
         )
+
+    def settled_by(self, baseline: Judgement) -> "Expectations":
+        """With inference, make a candidate answer for whatever its baseline caught, too."""
+        return replace(self, linker=self.linker.settled_by(baseline, with_catches=True))

@@ -19,7 +19,7 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
     UNLIKELY,
 )
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import OTHER, UNKNOWN, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, LabelKey, Labels, carries, label_key, without
 from alertscore.core.record.events import Incident
@@ -140,8 +140,8 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     """
     alerts = judgement.alerts
     observed = observed or max(1, window.end - window.start)
-    inferred = judgement.attribution
-    kinds = inferred.context.kinds if isinstance(inferred, Inferred) else frozenset()
+    inferred = inference_of(judgement)
+    kinds = inferred.context.kinds if inferred else frozenset()
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
     is_eligible = (judgement.alert_outcome != AlertOutcome.LEFT_OUT) & (alerts.verdict != NOISE)
     idle = _IdleFirings(judgement, observed)

@@ -8,7 +8,7 @@ from alertscore.core.inference import schedules
 from alertscore.core.inference.flap_groups import FlapGroups, is_rare, occasions
 from alertscore.core.inference.knowledge import Context, Knowledge
 from alertscore.core.inference.pairs import Pairs
-from alertscore.core.inference.subjects import OTHER
+from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.matching import left_out_alerts
 from alertscore.core.scoring.settings import Settings
@@ -34,23 +34,30 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     is_rare: Flags  # the rule is, or its alerts of this severity are
 
 
-def behaviour_of(
-    alerts: AlertTable,
-    flap_groups: FlapGroups,
-    pairs: Pairs,
-    record: Record,
-    settings: Settings,
-    at: Millis,
-    knowledge: Knowledge,
-    context: Context,
-) -> Behaviour:
+class Observed(Struct, frozen=True):
+    """One rule's alerts beside the record, with all that the steps of inference go by."""
+
+    alerts: AlertTable
+    record: Record
+    settings: Settings
+    at: Millis
+    knowledge: Knowledge
+    context: Context
+    flap_groups: FlapGroups
+    subjects: Subjects
+    pairs: Pairs
+
+
+def behaviour_of(seen: Observed) -> Behaviour:
     """Work out which alerts are routine or reminders, and how often the rule fires for nothing."""
-    since = settings.since or context.since
+    alerts, pairs, at = seen.alerts, seen.pairs, seen.at
+    knowledge, context = seen.knowledge, seen.context
+    since = seen.settings.since or context.since
     observed = context.observed or max(at - since, 1)
-    is_counted = ~left_out_alerts(alerts, record, settings)
+    is_counted = ~left_out_alerts(alerts, seen.record, seen.settings)
     real = alerts.verdict == REAL
     noise = alerts.verdict == NOISE
-    period = _periods(flap_groups, is_counted, since, at, knowledge, context)
+    period = _periods(seen, is_counted, since)
     period[real] = 0
 
     outside = is_counted & ~real
@@ -63,7 +70,7 @@ def behaviour_of(
     is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
     return Behaviour(
         alerts=alerts,
-        flap_groups=flap_groups,
+        flap_groups=seen.flap_groups,
         observed=observed,
         counted=is_counted,
         real=real,
@@ -94,17 +101,11 @@ def _rare_at_severity(
     return rare
 
 
-def _periods(
-    flap_groups: FlapGroups,
-    counts: Flags,
-    since: Millis,
-    at: Millis,
-    knowledge: Knowledge,
-    context: Context,
-) -> Ints:
+def _periods(seen: Observed, counts: Flags, since: Millis) -> Ints:
     """For each alert, the period of the schedule on which its flap group starts, or 0."""
+    flap_groups, knowledge, zone = seen.flap_groups, seen.knowledge, seen.context.zone
     period = np.zeros(len(counts), dtype=np.int64)
     if knowledge.says("routine") is not False and not knowledge.is_reminder:
         firsts = np.flatnonzero(counts & (flap_groups.first == np.arange(len(counts))))
-        period[firsts] = schedules.periods(flap_groups.start[firsts], since, at, context.zone)
+        period[firsts] = schedules.periods(flap_groups.start[firsts], since, seen.at, zone)
     return period[flap_groups.first]

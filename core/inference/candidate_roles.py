@@ -1,6 +1,11 @@
-"""Inference for a replayed rule, which must not choose the incidents that it is judged on."""
+"""Linking a replayed rule's alerts to incidents: by their labels, or by inference.
 
-from collections.abc import Mapping
+Which of the two is settled once for each rule. Whatever a replay does with it afterwards, it does
+through these methods, which for labels have nothing to do.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct, field
@@ -9,8 +14,16 @@ from msgspec.structs import replace
 from alertscore.core.arrays import ints
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.inference.knowledge import Context, Knowledge
-from alertscore.core.inference.roles import Inferred, infer
-from alertscore.core.inference.subjects import OTHER, learn_kinds, subjects_of, vocabulary
+from alertscore.core.inference.roles import Inferred, infer, inference_of
+from alertscore.core.inference.subjects import (
+    OTHER,
+    SubjectLabelMap,
+    learn_kinds,
+    subjects_of,
+    vocabulary,
+)
+from alertscore.core.record.answers import Answer, about_incident
+from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, Role, assumes_false
 from alertscore.core.scoring.settings import Settings
@@ -19,7 +32,45 @@ from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 
 
-class CandidateInferrer(Struct, frozen=True):
+class Linker(Struct, frozen=True):
+    """Leaves the linking to the scorer, which goes by labels and `covers`."""
+
+    infers: ClassVar[bool] = False
+
+    def attribute(
+        self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
+    ) -> Inferred | None:
+        """What inference makes of a candidate's alerts."""
+        return None
+
+    def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int] | None:
+        """The series that could catch an incident, unless those are the ones that agree with it."""
+        return None
+
+    def settled_by(self, judgement: Judgement, with_catches: bool = False) -> "Linker":
+        """One that takes over the incidents and questions of another version of the rule."""
+        return self
+
+    def informed(
+        self, context: Context, misses: Mapping[str, str], evidence: RuleEvidence | None
+    ) -> "Linker":
+        """One that knows what the whole rule set and its metrics show."""
+        return self
+
+    def on_snapshots(
+        self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
+    ) -> "Linker":
+        """One for snapshots, which hold too little quiet time to tell chance by.
+
+        It never links the incidents whose ids are `refused`.
+        """
+        return self
+
+
+class InferringLinker(Linker, frozen=True):
+    """Infers roles, but does not let a candidate choose the incidents that it is judged on."""
+
+    infers: ClassVar[bool] = True
     knowledge: Knowledge
     context: Context
     # Both are settled once, from the live or baseline rule. None until there is one to go by.
@@ -28,10 +79,36 @@ class CandidateInferrer(Struct, frozen=True):
     # The incidents that it is assumed to have missed, by id, with the reasons.
     misses: Mapping[str, str] = {}
 
-    def settled_by(self, inferred: Inferred) -> "CandidateInferrer":
-        """A copy that also takes over the incidents and questions of that version of the rule."""
+    def informed(
+        self, context: Context, misses: Mapping[str, str], evidence: RuleEvidence | None
+    ) -> Linker:
+        knowledge = replace(self.knowledge, evidence=evidence or self.knowledge.evidence)
+        return replace(self, knowledge=knowledge, context=context, misses=misses)
+
+    def on_snapshots(
+        self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
+    ) -> Linker:
+        refusals = {about_incident(incident): Answer(False, 0) for incident in refused}
+        return replace(
+            self,
+            knowledge=replace(self.knowledge, answers={**refusals, **self.knowledge.answers}),
+            context=replace(
+                self.context,
+                kinds=self.context.kinds | kinds,
+                observed=max(observed, 1),
+                quiet_share=1,
+            ),
+        )
+
+    def settled_by(self, judgement: Judgement, with_catches: bool = False) -> Linker:
+        inferred = inference_of(judgement)
+        if inferred is None:
+            return self
+        charged = inferred.charged
+        if with_catches and judgement.settings.covers is None:
+            charged = charged | (inferred.catches & judgement.record.unassigned)
         events = inferred.record.incidents.events
-        ids = {events[row].id for row in np.flatnonzero(inferred.charged).tolist()}
+        ids = {events[row].id for row in np.flatnonzero(charged).tolist()}
         asked = inferred.role == Role.QUESTION
         flap_groups = inferred.flap_groups
         questions = Spans.union(
@@ -76,7 +153,6 @@ class CandidateInferrer(Struct, frozen=True):
         return replace(inferred, role=role, false=false, charged=charged)
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:
-        """The series that could catch an incident."""
         kinds = self._context(label_sets, judgement.record).kinds
         subjects = subjects_of(judgement.record, kinds, judgement.settings.ignore_labels)
         relations = (

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import heuristics, schedules
 from alertscore.core.inference.duplicates import Duplicate
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.roles import Inferred, inference_of
 from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
@@ -62,7 +62,7 @@ def diagnose(
     duplicate: Duplicate | None = None,
 ) -> Finding:
     """The first finding that holds, and that the user has not rejected."""
-    inferred = judgement.attribution if isinstance(judgement.attribution, Inferred) else None
+    inferred = inference_of(judgement)
     rules = inferred.knowledge.rules if inferred else rules
     facts = _Facts(judgement, score, window, rules, duplicate, inferred)
     for row in _TABLE:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.inference import heuristics
-from alertscore.core.inference.behaviour import Behaviour
+from alertscore.core.inference.behaviour import Behaviour, Observed
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
     LARGEST_ORDINARY_BURST,
@@ -18,38 +18,32 @@ from alertscore.core.inference.heuristics import (
 )
 from alertscore.core.inference.knowledge import Context, Knowledge
 from alertscore.core.inference.pairs import Odds, Pairs
-from alertscore.core.inference.subjects import OTHER, SAME, Subjects, subjects_of
+from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import DAY, HOUR, Millis
+from alertscore.core.times import DAY, HOUR
 
 
-def odds_of(
-    behaviour: Behaviour,
-    pairs: Pairs,
-    record: Record,
-    subjects: Subjects,
-    hold: Millis,
-    context: Context,
-) -> Odds:
-    alerts = behaviour.alerts
+def _odds(seen: Observed, behaviour: Behaviour) -> Odds:
+    """For each pair, how easily the rule's idle firings could have met the incident by chance."""
+    alerts, pairs = seen.alerts, seen.pairs
     idle = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
     is_same = pairs.relation == SAME
-    idle_on_subject = _by_incident(alerts, idle, subjects) if is_same.any() else None
+    idle_on_subject = _by_incident(alerts, idle, seen.subjects) if is_same.any() else None
 
     # For a pair on the same subject, only the idle firings on that subject could mimic it.
     share = np.ones(len(is_same))
     if idle_on_subject is not None:
         share[is_same] = idle_on_subject[pairs.incident[is_same]] / max(idle.sum(), 1)
-    lengths = behaviour.flap_groups.end - alerts.start + hold
+    lengths = behaviour.flap_groups.end - alerts.start + seen.knowledge.hold
     rate = share * _idle_hours_as_long(pairs, alerts.start[idle], lengths[idle]) / behaviour.quiet
 
     is_subjects_own = np.zeros(len(is_same), dtype=bool)
     if idle_on_subject is not None:
-        is_subjects_own = _is_subjects_own(pairs, behaviour, record, idle_on_subject, context)
+        is_subjects_own = _is_subjects_own(seen, behaviour, idle_on_subject)
     return Odds(
-        trusted=_trusted(behaviour, pairs, context), rate=rate, is_subjects_own=is_subjects_own
+        trusted=_trusted(behaviour, pairs, seen.context), rate=rate, is_subjects_own=is_subjects_own
     )
 
 
@@ -70,11 +64,9 @@ def _by_incident(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Float
     return np.asarray(by_class[subjects.classes])
 
 
-def _is_subjects_own(
-    pairs: Pairs, behaviour: Behaviour, record: Record, idle_on_subject: Floats, context: Context
-) -> Flags:
+def _is_subjects_own(seen: Observed, behaviour: Behaviour, idle_on_subject: Floats) -> Flags:
     """Whether an alert on the incident's own subject is unlikely to be there by chance."""
-    incidents = record.incidents
+    incidents, pairs = seen.record.incidents, seen.pairs
     lengths = incidents.ends(DAY) - incidents.start + 2 * TIME_TOLERANCE
     expected = (idle_on_subject + heuristics.UNSEEN_FIRINGS) * lengths / behaviour.quiet
     chance = 1 - np.exp(-expected)  # of any idle firing in each incident
@@ -82,7 +74,7 @@ def _is_subjects_own(
     is_candidate = (pairs.relation == SAME) & pairs.matches
     is_unexplained = is_candidate & (behaviour.period == 0)[pairs.alert]
     met = len(np.unique(pairs.incident[is_unexplained]))
-    by_chance = float(chance[incidents.start >= context.since].sum())
+    by_chance = float(chance[incidents.start >= seen.context.since].sum())
     goes_with_incidents = met >= heuristics.FEWEST_GONE_WITH and (
         _chance_of_at_least(met, by_chance) < heuristics.GOES_WITH_CHANCE
     )
@@ -147,24 +139,16 @@ class Links(Struct, frozen=True, kw_only=True):
         return self.role >= Role.EARLY_WARNING
 
 
-def link(
-    behaviour: Behaviour,
-    pairs: Pairs,
-    record: Record,
-    settings: Settings,
-    at: Millis,
-    knowledge: Knowledge,
-    context: Context,
-) -> Links:
+def link(seen: Observed, behaviour: Behaviour) -> Links:
     """Decide each pair's role, from its subjects, its timing and the user's word."""
-    alerts = behaviour.alerts
-    subjects = subjects_of(record, context.kinds, settings.ignore_labels)
-    odds = odds_of(behaviour, pairs, record, subjects, knowledge.hold, context)
+    pairs, record, knowledge = seen.pairs, seen.record, seen.knowledge
     agreed = record.flags(knowledge.incidents(yes=True))[pairs.incident]
     refused = record.flags(knowledge.incidents(yes=False))[pairs.incident]
-    assigned = assigned_incidents(record, settings, knowledge)[pairs.incident]
+    assigned = assigned_incidents(record, seen.settings, knowledge)[pairs.incident]
     told = agreed | (assigned & (pairs.relation != OTHER))
-    role = pairs.roles(odds, told, is_open=record.incidents.end[pairs.incident] > at)
+    role = pairs.roles(
+        _odds(seen, behaviour), told, is_open=record.incidents.end[pairs.incident] > seen.at
+    )
     role[agreed & ~pairs.is_early] = Role.DETECTION
 
     # An alert that can have no part in the incident neither passes a role on nor inherits one.
@@ -172,7 +156,7 @@ def link(
     explained_otherwise = (behaviour.period > 0) | behaviour.reminder
     barred = discounted[pairs.alert] | refused | (explained_otherwise[pairs.alert] & ~told)
     role[barred | (_resumes(behaviour, pairs) & ~told)] = Role.NONE
-    role = np.maximum(role, pairs.carried_on(role, alerts.series))
+    role = np.maximum(role, pairs.carried_on(role, seen.alerts.series))
     role[barred] = Role.NONE
     return Links(pairs=pairs, role=role, told=told, refused=refused)
 

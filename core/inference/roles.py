@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.inference import schedules
-from alertscore.core.inference.behaviour import Behaviour, behaviour_of
+from alertscore.core.inference.behaviour import Behaviour, Observed, behaviour_of
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
     BEYOND_HABIT,
@@ -25,7 +25,7 @@ from alertscore.core.inference.pairs import Pairs
 from alertscore.core.inference.subjects import subjects_of
 from alertscore.core.record.answers import about_finding
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.matching import Attribution, Role, assumes_false
+from alertscore.core.scoring.matching import Attribution, Judgement, Role, assumes_false
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, Millis, describe_duration
@@ -142,6 +142,11 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         }[role]
 
 
+def inference_of(judgement: Judgement) -> Inferred | None:
+    """All that inference concluded for a judgement, or None if that went by labels."""
+    return judgement.attribution if isinstance(judgement.attribution, Inferred) else None
+
+
 def infer(
     alerts: AlertTable,
     record: Record,
@@ -156,8 +161,9 @@ def infer(
     flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), knowledge.hold)
     subjects = subjects_of(record, context.kinds, settings.ignore_labels)
     pairs = Pairs.of(alerts, flap_groups, record, settings, knowledge.hold, at, subjects)
-    behaviour = behaviour_of(alerts, flap_groups, pairs, record, settings, at, knowledge, context)
-    links = link(behaviour, pairs, record, settings, at, knowledge, context)
+    seen = Observed(alerts, record, settings, at, knowledge, context, flap_groups, subjects, pairs)
+    behaviour = behaviour_of(seen)
+    links = link(seen, behaviour)
     stuck = _stuck(behaviour, links, knowledge)
     beyond_habit = _beyond_habit(behaviour)
     role, incident = _alert_roles(behaviour, links, stuck, beyond_habit, knowledge)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable
 from alertscore.core.scoring.matching import Judgement, Role
@@ -56,9 +56,9 @@ class Suggestion(Struct, frozen=True):
 
 def questions_of(judgement: Judgement) -> list[Question]:
     """One rule's open questions. There are none without inference."""
-    inferred = judgement.attribution
+    inferred = inference_of(judgement)
     alerts = judgement.alerts
-    if not isinstance(inferred, Inferred):
+    if inferred is None:
         return []
     # Every alert of a chatty rule that the user calls sound is open, but hardly each an outage.
     is_unusual = inferred.is_rare | inferred.beyond_habit

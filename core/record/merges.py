@@ -39,7 +39,7 @@ def _merged_labels(label_sets: Sequence[Labels]) -> Labels:
     return {name: value for name, value in labels.items() if not names_subject(name)}
 
 
-def shared_out(reports: Sequence[Event], changes: Mapping[str, Any]) -> list[Changes]:
+def changes_by_report(reports: Sequence[Event], changes: Mapping[str, Any]) -> list[Changes]:
     """For each report of a merged incident, the least change that gives the whole these changes.
 
     So the reports keep what the edit did not touch, and keep the edit when they are split again.

@@ -1,11 +1,15 @@
 """Outages from a monitor's word that something went down or came back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import TypeVar
 
 from msgspec import Struct
 
 from alertscore.core.record.events import identity
 from alertscore.core.times import Millis
+
+Check = TypeVar("Check")
 
 
 class StatusChange(Struct, frozen=True):
@@ -69,3 +73,14 @@ def monitor_key(source: str, monitor: str) -> str:
 def outage_id(source: str, key: str, start: Millis) -> str:
     """The id of a monitor's outage, which is the same however it was reported."""
     return f"{source}-{identity('incident', key, {}, start)}"
+
+
+def runs_of(
+    checks: Iterable[Check], state_of: Callable[[Check], object]
+) -> Iterator[tuple[Check, Check | None]]:
+    """The first check of each run in one state, with the check that ends the run, if one does.
+
+    It is for a monitor's whole log, in order. `apply` is for reports that arrive in any order.
+    """
+    firsts = [next(run) for _, run in groupby(checks, state_of)]
+    return zip(firsts, [*firsts[1:], None], strict=False)

@@ -70,9 +70,9 @@ class LabelledHistory:
         wanted = judgement.incident_outcome <= IncidentOutcome.PENDING
         for row, alerts in judgement.agreeing.where(right=wanted).partners():
             partners[row] += probe.series[alerts].tolist()
-        for row in partners if (inferrer := expectations.inferrer) else ():
-            if inferrer and row < judgement.recorded:
-                partners[row] = inferrer.concerned(label_sets, judgement, row)
+        for row in (row for row in partners if row < judgement.recorded):
+            concerned = expectations.linker.concerned(label_sets, judgement, row)
+            partners[row] = partners[row] if concerned is None else concerned
         self.series_of = list(partners.values())
         self.whole = Part(window, expectations, np.ones(count, dtype=bool), np.arange(len(rows)))
 

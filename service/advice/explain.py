@@ -137,7 +137,7 @@ def _related(incident: Incident, scorer: Scorer) -> Flags:
     Where incidents are common, leaving out those on other subjects too would leave no calm time.
     """
     events = scorer.inputs.record.incidents.events
-    subjects = Subjects([incident.labels], scorer.context.kinds, frozenset())
+    subjects = Subjects([incident.labels], scorer.inference.context.kinds, frozenset())
     is_related = np.array([subjects.relations(each.labels)[0] != OTHER for each in events], bool)
     return np.asarray(is_related | (len(events) <= _FEW_INCIDENTS))
 
@@ -186,7 +186,7 @@ class _SeriesSearch:
         self.calm_points = 0  # of the series that has most
         self._ignored, self._kinds = (
             frozenset(scorer.config.scoring.ignore_labels),
-            scorer.context.kinds,
+            scorer.inference.context.kinds,
         )
 
     def run(self, progress: Progress) -> Iterator[Anomaly]:

@@ -152,3 +152,8 @@ def _cells(line: str, separator: str) -> list[str]:
 def label_name(header: str) -> str:
     """`Instance` and `INSTANCE` are `instance`; deliberate case such as `podName` is kept."""
     return header if header[:1].islower() else header.lower()
+
+
+def column_key(header: str) -> str:
+    """A header as a database names the column: `Monitor Id` is `monitor_id`."""
+    return "_".join(header.lower().split())

@@ -12,7 +12,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import Labels, carries, comparable
 from alertscore.core.record.events import Event, EventType, Verdict
-from alertscore.core.record.merges import shared_out
+from alertscore.core.record.merges import changes_by_report
 from alertscore.core.record.updates import Reported, fold, rekeyed
 from alertscore.core.scoring.implied import IMPLIED
 from alertscore.core.times import LATEST, Millis
@@ -145,7 +145,7 @@ def apply(
     if old.type == "alert":
         changes.get("labels", {}).pop("alertname", None)
     if old.type == "incident" and not alone and (others := followers(tx.connection, old.id)):
-        own, *theirs = shared_out([old, *others], changes)
+        own, *theirs = changes_by_report([old, *others], changes)
         for other, its_changes in zip(others, theirs, strict=True):
             apply(tx, other, its_changes, max_rules, alone=True)
         changes = own

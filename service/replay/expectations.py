@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from alertscore.core.firing.expectations import Expectations
-from alertscore.core.inference.candidate_roles import CandidateInferrer
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.candidate_roles import InferringLinker, Linker
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, annotated
-from alertscore.core.scoring.matching import Judgement, judge
+from alertscore.core.scoring.matching import judge
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.settings import resolve
 
@@ -36,27 +35,15 @@ def expectations_of(
 
     knowledge = scorer.knowledge(live_name)
     knowledge = replace(knowledge, names=(live_name, name), rules=tuple(rules) or knowledge.rules)
-    inferrer = CandidateInferrer(knowledge, scorer.context)
+    linker: Linker = InferringLinker(knowledge, scorer.inference.context)
     for source in sorted({name, live_name}):
         if is_live(scorer, source):
             judgement = scorer.judge(source)
             implied += judgement.implied
-            if isinstance(judgement.attribution, Inferred):
-                inferrer = inferrer.settled_by(judgement.attribution)
-    return Expectations(inputs.record, settings, old_names, implied, inferrer)
+            linker = linker.settled_by(judgement)
+    return Expectations(inputs.record, settings, old_names, implied, linker)
 
 
 def is_live(scorer: Scorer, name: str) -> bool:
     """Whether the store has seen a rule of this name."""
     return name in scorer.inputs.alerts or name in scorer.inputs.rules
-
-
-def settled_by(expectations: Expectations, baseline: Judgement) -> Expectations:
-    """With inference, make a candidate answer for whatever its baseline caught, too."""
-    inferrer, inferred = expectations.inferrer, baseline.attribution
-    if not (isinstance(inferrer, CandidateInferrer) and isinstance(inferred, Inferred)):
-        return expectations
-    if baseline.settings.covers is None:
-        caught = inferred.catches & baseline.record.unassigned
-        inferred = replace(inferred, charged=inferred.charged | caught)
-    return replace(expectations, inferrer=inferrer.settled_by(inferred))

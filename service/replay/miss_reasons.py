@@ -8,7 +8,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing import misses
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
@@ -61,9 +61,8 @@ def _reasons_of_rule(
 
 def _miss(judgement: Judgement, row: int, grid: Grid) -> misses.Miss:
     miss = misses.Miss.of(judgement, row, grid)
-    if isinstance(judgement.attribution, Inferred):
-        kinds = judgement.attribution.context.kinds
-        subjects = Subjects([miss.labels], kinds, judgement.settings.ignore_labels)
+    if inferred := inference_of(judgement):
+        subjects = Subjects([miss.labels], inferred.context.kinds, judgement.settings.ignore_labels)
         miss.is_about = lambda labels: bool(subjects.relations(labels)[0] != OTHER)
     return miss
 

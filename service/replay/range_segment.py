@@ -16,7 +16,7 @@ from alertscore.core.wording import some
 from alertscore.service.errors import SourceError
 from alertscore.service.replay import coverage, diagnostics
 from alertscore.service.replay.engine import Engine, Fired
-from alertscore.service.replay.expectations import expectations_of, settled_by
+from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.range_result import FailedPair, FiredPair
 from alertscore.service.replay.replay_evidence import SetEvidence
@@ -43,7 +43,7 @@ class RangeJudge(Struct, frozen=True):
         baseline = None
         if fired.old:
             baseline, unsettled = self._baseline(pair, fired)
-            expected = settled_by(expected, unsettled)
+            expected = expected.settled_by(unsettled)
         elif pair.old:
             baseline = Side(name=pair.old[0].name, rules=pair.old, problem=fired.old_problem)
 
@@ -92,8 +92,8 @@ class RangeJudge(Struct, frozen=True):
         alerts = combine(name, [part.alerts for part in fired.old])
         expected = self._expected(name, fired.old, pair, self._survey(fired.old))
         judgement = unsettled = expected.judge(alerts, fired.window)
-        if expected.inferrer:
-            expected = settled_by(expected, unsettled)
+        if expected.linker.infers:
+            expected = expected.settled_by(unsettled)
             judgement = expected.judge(alerts, fired.window)
         duplicate = self.evidence.duplicate(name, is_old=True) if self.evidence else None
         in_range = RangeReplay.of(judgement, fired.window, expected, fired.old, duplicate)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
-from alertscore.core.inference.candidate_roles import CandidateInferrer
 from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.inference.heuristics import SHORTEST_STUCK
 from alertscore.core.record.events import Incident
@@ -24,6 +23,7 @@ from alertscore.service.history import History
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Fired
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor
 
@@ -61,7 +61,7 @@ class SetEvidence(Struct, frozen=True):
         return _uncaught(self.old, self.window)
 
     def duplicate(self, name: str, is_old: bool = False) -> Duplicate | None:
-        return (self.old if is_old else self.new).duplicates.get(name)
+        return (self.old if is_old else self.new).inference.duplicates.get(name)
 
     def survey(self, rules: Sequence[Rule], fired: Sequence[Fired] = ()) -> RuleEvidence | None:
         """Whether prepared rules are dead or count down. One that fires now and then is neither."""
@@ -77,14 +77,13 @@ class SetEvidence(Struct, frozen=True):
         self, expectations: Expectations, old_name: str, evidence: RuleEvidence | None
     ) -> Expectations:
         """Add to a rule's expectations the incidents that it is assumed to have missed."""
-        inferrer = expectations.inferrer
-        if not isinstance(inferrer, CandidateInferrer):
-            return expectations
         incidents = self.old.inputs.record.incidents.events
-        misses = {incidents[row].id: why for row, why in self.old.assumed_misses(old_name).items()}
-        knowledge = replace(inferrer.knowledge, evidence=evidence or inferrer.knowledge.evidence)
-        inferrer = replace(inferrer, knowledge=knowledge, context=self.old.context, misses=misses)
-        return replace(expectations, inferrer=inferrer)
+        misses = {
+            incidents[row].id: why
+            for row, why in self.old.inference.assumed_misses(old_name).items()
+        }
+        linker = expectations.linker.informed(self.old.inference.context, misses, evidence)
+        return replace(expectations, linker=linker)
 
 
 def _as_if_live(live: Scorer, fired: FiredByName, window: Window) -> Scorer:
@@ -121,11 +120,12 @@ def _with_near_misses(
         evidence[incident.id] = replace(fresh, near_misses=fresh.near_misses + of_others)
         progress(done / len(searched))
     inputs = replace(inputs, incident_evidence=evidence)
-    return replace(scorer, inputs=inputs, known_claims=scorer.claims, known_context=scorer.context)
+    known = KnownInference(scorer.inference.context, scorer.inference.claims)
+    return replace(scorer, inputs=inputs, known=known)
 
 
 def _uncaught(scorer: Scorer, window: Window) -> list[Incident]:
     record = scorer.inputs.record
     counts = window.holds(record.incidents.start) & ~record.incidents_in_maintenance
-    pairs = zip(record.incidents.events, counts & ~scorer.claims, strict=True)
+    pairs = zip(record.incidents.events, counts & ~scorer.inference.claims, strict=True)
     return [incident for incident, is_uncaught in pairs if is_uncaught]

@@ -56,7 +56,7 @@ def _firing_by_habit(scorer: Scorer, incident: Incident) -> tuple[str, ...]:
     rules = []
     for rule, alerts in scorer.inputs.alerts.items():
         is_near = (alerts.start <= (incident.end or scorer.at)) & (alerts.end >= incident.start)
-        inferred = scorer.infer(rule) if is_near.any() else None
+        inferred = scorer.inference.infer(rule) if is_near.any() else None
         if inferred:
             roles = inferred.role[is_near[: len(inferred.role)]]
             if np.isin(roles, (Role.NOISE, Role.ROUTINE)).all():

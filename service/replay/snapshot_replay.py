@@ -12,11 +12,9 @@ from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
 from alertscore.core.gate.outcome import RuleOutcome, catches_of, series_of
 from alertscore.core.gate.unjudged import Unjudged
-from alertscore.core.inference.candidate_roles import CandidateInferrer
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.promql.reach import readings
-from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Case, Snapshot
 from alertscore.core.rules.rule import Rule, by_name
@@ -233,35 +231,25 @@ class SnapshotReplayer:
     def _as_on_the_day(
         self, name: str, expected: Expectations, observed: Millis, cases: Sequence[Case]
     ) -> Expectations:
-        """Hold a rule to the links that were inferred when each case was fresh.
-
-        Snapshots hold too little quiet time to tell chance by.
-        """
+        """Hold a rule to the links that were inferred when each case was fresh."""
         # Retention of events, and the day that the alerts on record begin, do not bind them.
         expected = replace(expected, settings=replace(expected.settings, since=None))
         expected = _with_on_record(expected, cases)
-        inferrer = expected.inferrer
-        if not isinstance(inferrer, CandidateInferrer):
+        if not expected.linker.infers:
             return expected
-        names = {name, *expected.replaces}
-        answers = dict(inferrer.knowledge.answers)
+        names, refused = {name, *expected.replaces}, []
         incidents = {incident.id: incident for incident in expected.record.incidents.events}
         for case in cases:
             incident = case.incident
             if not names.isdisjoint(case.answering):
                 incidents[incident.id] = replace(incident, rules=(*incident.rules, name))
             elif not names.isdisjoint(case.coinciding):
-                answers.setdefault(about_incident(incident.id), Answer(False, 0))
-        kinds = inferrer.context.kinds | self._history.kinds
-        inferrer = replace(
-            inferrer,
-            knowledge=replace(inferrer.knowledge, answers=answers),
-            context=replace(
-                inferrer.context, kinds=kinds, observed=max(observed, 1), quiet_share=1
-            ),
+                refused.append(incident.id)
+        return replace(
+            expected,
+            record=Record(incidents.values(), expected.record.planned),
+            linker=expected.linker.on_snapshots(refused, self._history.kinds, observed),
         )
-        record = Record(incidents.values(), expected.record.planned)
-        return replace(expected, record=record, inferrer=inferrer)
 
     def _result(
         self,

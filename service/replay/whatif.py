@@ -8,7 +8,7 @@ from alertscore.core.firing.whatif import Adjustment, apply
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import Millis
-from alertscore.service.replay.expectations import expectations_of, settled_by
+from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.replay import conclude
 from alertscore.service.replay.replay_messages import Messages
 from alertscore.service.replay.request import ReplayRequest, require_rule
@@ -43,8 +43,8 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
     live = scorer.inputs.alerts[name]
     expected = expectations_of(scorer, name)
-    if expected.inferrer and not known.current:
-        expected = settled_by(expected, expected.judge(live, window))
+    if not known.current:
+        expected = expected.settled_by(expected.judge(live, window))
 
     def side(applied: Adjustment) -> Side:
         judgement = expected.judge(apply(live, applied, window.end), window)

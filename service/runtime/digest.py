@@ -39,7 +39,7 @@ class Digest(Struct, frozen=True):
 
 
 def compose(service: Service, mentioned: Collection[str]) -> Digest:
-    scorer = service.scoreboard.fresh_scorer()
+    scorer = service.scoreboard.scorer_for_page()
     drills, advice = latest_drills(service), ADVICE.latest(service)
     holes = {h["id"]: h["summary"] for key in ("alerting", "holes") for h in _listed(drills, key)}
     advised = {f"{c['rule']} {c['summary']}": c["rule"] for c in _listed(advice, "changes")}
@@ -125,7 +125,9 @@ def _volume(scorer: Scorer) -> Iterator[str]:
 
 def _against(last: int, scorer: Scorer) -> str:
     """Nothing where the record does not reach through last week, since that count is unknown."""
-    return f", and {last} last week" if scorer.context.since <= scorer.at - 2 * WEEK else ""
+    return (
+        f", and {last} last week" if scorer.inference.context.since <= scorer.at - 2 * WEEK else ""
+    )
 
 
 def _held(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str]:

@@ -50,7 +50,7 @@ class RuleCard(Struct, frozen=True):
     active: Spans | None  # with inference: when an incident would bear on its alerts
     firings: JudgedFirings | None  # if Alertmanager's routes are known
     cost: float  # the seconds that it took to make
-    behind: bool = False  # new alerts came since, or an incident on another subject near them
+    is_outdated: bool = False  # new alerts came since, or an incident on another subject near them
 
     @property
     def is_idle(self) -> bool:
@@ -89,7 +89,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
     inputs = scorer.inputs
     stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
     infers = scorer.infers(scorer.settings(rule) if rule in scorer.config.rules else None)
-    shared = (scorer.context, scorer.duplicates.get(rule)) if infers else ()
+    shared = (scorer.inference.context, scorer.inference.duplicates.get(rule)) if infers else ()
     return tuple(part.get(rule) for part in stored), (
         *shared,
         bool(inputs.paging.routing),
@@ -100,7 +100,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
 def misses_by_id(scorer: Scorer, rule: str) -> dict[str, str]:
     """The reason for each of a rule's assumed misses, by the incident's id."""
     events = scorer.inputs.record.incidents.events
-    return {events[row].id: reason for row, reason in scorer.assumed_misses(rule).items()}
+    return {events[row].id: reason for row, reason in scorer.inference.assumed_misses(rule).items()}
 
 
 def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard:
@@ -108,7 +108,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     began = time.thread_time()
     inputs = scorer.inputs
     now = scorer.at
-    inferred = scorer.infer(rule)
+    inferred = scorer.inference.infer(rule)
     judgement = scorer.judge(rule, inferred)
     outcome = judgement.alert_outcome
     matches = matched_incidents(judgement)
@@ -186,7 +186,7 @@ class RecordChange:
         """The card for the new record, unless it must be made again."""
         settings = card.settings
         rule = card.alerts.rule
-        behind = card.behind
+        is_outdated = card.is_outdated
         if not self._is_local or card.active is None or settings.covers:
             return None
         answers = scorer.inputs.answers.get(rule, {})
@@ -199,11 +199,13 @@ class RecordChange:
             if card.active.within(incident.start - 1, end + 1):
                 if self._may_be_about(card, number, end, scorer):
                     return None
-                behind = True
+                is_outdated = True
         return replace(
             card,
-            inferred=None if behind or not card.inferred else self._moved_inference(card.inferred),
-            behind=behind,
+            inferred=None
+            if is_outdated or not card.inferred
+            else self._moved_inference(card.inferred),
+            is_outdated=is_outdated,
             matches=self._moved(card.matches),
             claims=self._moved(card.claims),
             missed=self._moved(card.missed),
@@ -231,7 +233,7 @@ class RecordChange:
         alerts = card.alerts
         if ignored not in self._subjects:
             labels = (incident.labels for incident in self._changed)
-            self._subjects[ignored] = Subjects(labels, scorer.context.kinds, ignored)
+            self._subjects[ignored] = Subjects(labels, scorer.inference.context.kinds, ignored)
         subjects = self._subjects[ignored]
         start = self._changed[number].start
         near = np.unique(alerts.series[(alerts.start <= end + DAY) & (alerts.end >= start - DAY)])

@@ -25,7 +25,7 @@ def _finding_since_last_change(
 ) -> Finding:
     """The finding for the part of a window since the rule was last changed."""
     rule = judgement.alerts.rule
-    duplicate = scorer.duplicates.get(rule) if judgement.attribution else None
+    duplicate = scorer.inference.duplicates.get(rule) if judgement.attribution else None
     rules = scorer.knowledge(rule).rules
     known = scorer.inputs.rules.get(rule)
     changes = [version.at for version in known.versions[1:]] if known else []

@@ -10,7 +10,7 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError
 from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.inference.knowledge import Context
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.suggestions import (
     Question,
     Suggestion,
@@ -68,8 +68,8 @@ class Questions(Struct, frozen=True):
 
 def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
     """The unanswered questions about a whole rule: whether it is routine, stuck or noisy."""
-    inferred = judgement.attribution
-    if not isinstance(inferred, Inferred):
+    inferred = inference_of(judgement)
+    if inferred is None:
         return []
     noise = inferred.role == Role.NOISE
     kinds: dict[Kind, Flags] = {
@@ -99,7 +99,7 @@ def open_questions(scorer: Scorer) -> Questions:
     for judgement in map(scorer.judge, scorer.rule_names()):
         questions += questions_of(judgement)
         rules += rule_questions(judgement)
-    return Questions.of(questions, rules, scorer.context)
+    return Questions.of(questions, rules, scorer.inference.context)
 
 
 def asked(suggestion: Suggestion, zone: tzinfo) -> str:

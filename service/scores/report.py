@@ -127,7 +127,9 @@ def build_report(
         notified=sent,
         notified_before=notified_under(request.old_routing),
         timelines=timelines.finish() if infers else None,
-        questions=Questions.of(questions, about_rules, scorer.context) if infers else None,
+        questions=Questions.of(questions, about_rules, scorer.inference.context)
+        if infers
+        else None,
     )
 
 

@@ -31,6 +31,7 @@ from alertscore.service.scores.questions import Questions
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.rule_result import fix_first
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 
@@ -65,14 +66,8 @@ class Scorecard(Struct, frozen=True, dict=True):
 
         A page about one rule or event then need not look at all the others.
         """
-        return Scorer(
-            config,
-            self.inputs,
-            at,
-            known_claims=self.claims,
-            known_duplicates=self.duplicates,
-            known_context=self.context,
-        )
+        known = KnownInference(self.context, self.claims, self.duplicates)
+        return Scorer(config, self.inputs, at, known=known)
 
     @cached_property
     def cost(self) -> float:
@@ -168,7 +163,7 @@ class Scoreboard:
             return card.scorer(self._config, self._clock())
         return Scorer(self._config, inputs, self._clock() if at is None else at)
 
-    def fresh_scorer(self) -> Scorer:
+    def scorer_for_page(self) -> Scorer:
         """A scorer that reuses the scores, which have all that the user did."""
         return self.for_page().scorer(self._config, self._clock())
 
@@ -197,11 +192,11 @@ class Scoreboard:
             is_news = scorer.inputs is not old.inputs
             # In a large store, who repeats whom is looked at only as often as scores age.
             if old.is_large and 0 <= now - self._compared_at < max_age:
-                scorer = replace(scorer, known_duplicates=old.duplicates)
+                scorer = replace(scorer, known=KnownInference(duplicates=old.duplicates))
             else:
                 self._compared_at = now
             waiting = any(
-                card.behind or now >= min(card.due, card.at + max_age)
+                card.is_outdated or now >= min(card.due, card.at + max_age)
                 for card in old.rules.values()
             )
             if is_news or waiting or not 0 <= now - old.at < max_age:
@@ -223,13 +218,13 @@ class Scoreboard:
             if not card.is_made_from(made_from(scorer, rule)):
                 if not (old.is_large and card.lacks_only_new_alerts(scorer, rule)):
                     continue
-                card = replace(card, behind=True, inferred=None)
+                card = replace(card, is_outdated=True, inferred=None)
             if change:
                 carried = change.carried(card, scorer)
                 if carried is None:
                     continue
                 card = carried
-            if card.behind and side_effects_budget > 0:
+            if card.is_outdated and side_effects_budget > 0:
                 side_effects_budget -= card.cost
             elif now - card.at >= max_age and ageing_budget > 0:
                 ageing_budget -= card.cost
@@ -244,7 +239,7 @@ class Scoreboard:
         names = scorer.rule_names()
         nothing = np.zeros(len(scorer.inputs.record.incidents), dtype=bool)
         # Whether a near miss counts depends on what the other rules caught, so those come last.
-        last = [name for name in names if name in scorer.near_misses]
+        last = [name for name in names if name in scorer.inference.near_misses]
         cards = {
             name: reusable.get(name) or rule_card(scorer, name, windows)
             for name in names
@@ -253,7 +248,7 @@ class Scoreboard:
         last_claims = [
             reusable[name].claims
             if name in reusable
-            else scorer.claims_of(name, scorer.infer(name))
+            else scorer.inference.claims_of(name, scorer.inference.infer(name))
             for name in last
         ]
         other_claims = [card.claims for card in cards.values()]
@@ -276,7 +271,7 @@ class Scoreboard:
             )
             for name, window in windows.items()
         }
-        context = scorer.context if scorer.infers() else None
+        context = scorer.inference.context if scorer.infers() else None
         ordered = {name: cards[name] for name in names}
-        duplicates = scorer.duplicates if context else None
+        duplicates = scorer.inference.duplicates if context else None
         return Scorecard(scorer.at, scorer.inputs, ordered, across, context, claims, duplicates)

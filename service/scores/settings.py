@@ -1,14 +1,68 @@
-"""The one place that decides which settings a rule is scored with."""
+"""Which rules are scored, and the one place that decides with which settings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from alertscore.core.errors import quoted, suggest
+from alertscore.core.inference.knowledge import Knowledge
+from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.times import Millis
 from alertscore.service.config import Config, Scoring
+from alertscore.service.errors import NotFoundError
+
+
+class Scope(Struct, frozen=True, dict=True):
+    """The config and what is stored, at one time: which rules are scored, and how."""
+
+    config: Config
+    inputs: ScoringInputs
+    at: Millis
+    warn: Callable[[str], None] = lambda _: None
+    infers_by_default: bool | None = None  # None: if a server's loaded rules are known
+
+    def rule_names(self) -> list[str]:
+        """Every rule that has fired, is loaded or is named anywhere, less the excluded ones."""
+        inputs, at = self.inputs, self.at
+        starts = inputs.record.incidents.start
+        names = {
+            rule for rule, table in inputs.alerts.items() if len(table) and table.start[0] <= at
+        }
+        names |= {rule for rule, rows in inputs.record.named.items() if starts[rows[0]] <= at}
+        names |= {rule for rule, known in inputs.rules.items() if known.loaded}
+        return sorted((names | self.config.rules.keys()) - set(self.config.exclude_rules))
+
+    def require(self, rule: str) -> None:
+        if rule not in (names := self.rule_names()):
+            excluded = rule in self.config.exclude_rules
+            advice = "it is in exclude_rules" if excluded else suggest(rule, names)
+            raise NotFoundError(f"no rule {quoted(rule)} is scored; {advice}")
+
+    def settings_of(self, rule: str) -> Settings:
+        """A live rule's settings."""
+        return _of_live_rule(self.config, self.inputs, rule, self.at)
+
+    def infers(self, settings: Settings | None = None) -> bool:
+        """Whether inference is on. This is the one place that resolves `auto`."""
+        infer = settings.infer if settings else self.config.scoring.infer
+        if infer != "auto":
+            return infer == "on"
+        for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):
+            if choice is not None:
+                return choice
+        return bool(self.inputs.rules)
+
+    def knowledge(self, rule: str) -> Knowledge:
+        """What inference knows of a rule, besides its alerts."""
+        inputs = self.inputs
+        rules = inputs.rules[rule].current if rule in inputs.rules else ()
+        return Knowledge(
+            (rule,), rules, inputs.answers.get(rule, {}), inputs.rule_evidence.get(rule)
+        )
 
 
 def resolve(
@@ -33,7 +87,7 @@ def resolve(
     return settings
 
 
-def of_live_rule(config: Config, inputs: ScoringInputs, rule: str, at: Millis) -> Settings:
+def _of_live_rule(config: Config, inputs: ScoringInputs, rule: str, at: Millis) -> Settings:
     """A live rule's settings. Its record begins early enough to hold its first alert."""
     known_rule = inputs.rules.get(rule)
     alerts = inputs.alerts_of(rule)

@@ -82,7 +82,7 @@ class Timelines:
         """Add what one rule did, or failed to do, to each timeline."""
         rule = judgement.alerts.rule
         listing = Listing(judgement, Window(0, judgement.at))
-        near = self._scorer.near_misses.get(rule, {})
+        near = self._scorer.inference.near_misses.get(rule, {})
         recorded = judgement.recorded
         missed = judgement.incident_outcome[:recorded] == IncidentOutcome.MISSED
         involved = missed | matched_incidents(judgement) | self._coincidences
@@ -194,7 +194,12 @@ def timelines_of(
         margin = reach(settings, scorer.knowledge(rule).hold)
         near = ((alerts.start <= end + margin) & (alerts.end >= start - margin)).any()
         is_assigned = settings.covers or rule in record.named or rule in scorer.inputs.answers
-        if near or is_assigned or rule in scorer.near_misses or not scorer.infers(settings):
+        if (
+            near
+            or is_assigned
+            or rule in scorer.inference.near_misses
+            or not scorer.infers(settings)
+        ):
             timelines.add(scorer.judge(rule))
     return {timeline.incident.id: timeline for timeline in timelines.finish()}
 

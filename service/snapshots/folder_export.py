@@ -85,7 +85,7 @@ def export_snapshots(
         FolderIndex(
             inferred=scorer.infers(),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
-            kinds=scorer.context.kinds | old.kinds,
+            kinds=scorer.inference.context.kinds | old.kinds,
             answers=answers,
             maintenance=inputs.record.planned,
             loaded=loaded,

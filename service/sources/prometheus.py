@@ -23,7 +23,7 @@ _REMEMBERED_TIMES = 1024
 Posted = RootModel[list[Annotated[PostedAlert, LENIENT]]]
 
 
-class _Usual(msgspec.Struct, rename="camel", gc=False):
+class _WellFormed(msgspec.Struct, rename="camel", gc=False):
     """An alert as Prometheus writes it. The labels stay as bytes, since they are mostly known."""
 
     labels: msgspec.Raw
@@ -32,7 +32,7 @@ class _Usual(msgspec.Struct, rename="camel", gc=False):
     generator_url: str = msgspec.field(default="", name="generatorURL")
 
 
-_USUAL = msgspec.json.Decoder(list[_Usual])
+_WELL_FORMED = msgspec.json.Decoder(list[_WellFormed])
 _LABELS = msgspec.json.Decoder(dict[str, str])
 _TIME = TypeAdapter(datetime)
 
@@ -40,17 +40,17 @@ _TIME = TypeAdapter(datetime)
 def receive(delivery: Delivery) -> Intake:
     """Read the alerts that Prometheus posts to Alertmanager's API."""
     try:
-        return Intake(sightings=_usual(delivery))
+        return Intake(sightings=_read_quickly(delivery))
     except (ValueError, RecursionError):  # msgspec's, pydantic's and our own
-        return _with_mistakes(delivery)
+        return _read_leniently(delivery)
 
 
-def _usual(delivery: Delivery) -> list[Sighting]:
+def _read_quickly(delivery: Delivery) -> list[Sighting]:
     """Read alerts with nothing amiss, quickly. Every firing is sent again each minute."""
     replicas = tuple(delivery.config.replica_labels)
     longest_lease = max(AHEAD, delivery.config.stale_after)
     sightings = []
-    for alert in _USUAL.decode(delivery.body):
+    for alert in _WELL_FORMED.decode(delivery.body):
         firing = _firing(bytes(alert.labels), alert.starts_at, alert.generator_url, replicas)
         until = _time(alert.ends_at)
         if not EARLIEST <= firing.start <= min(delivery.now + AHEAD, until):
@@ -79,7 +79,7 @@ def _time(text: str) -> Millis:
     return time
 
 
-def _with_mistakes(delivery: Delivery) -> Intake:
+def _read_leniently(delivery: Delivery) -> Intake:
     """Read any body: fill in what is left out, and set aside or refuse what is wrong."""
     now, config = delivery.now, delivery.config
 

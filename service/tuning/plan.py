@@ -99,7 +99,7 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
     namesakes = [prepare(engine, sibling, recordings, notes) for sibling in siblings]
     expectations = _judging_every_alert(expectations_of(scorer, name, named[name]))
     window = coverage.available(engine, [rule, *namesakes], notes)
-    if expectations.inferrer:
+    if expectations.linker.infers:
         request = ReplayRequest(rules=rules, baseline=rules, only=[name], explain=False)
         (current,) = run_replay(request, replace(run, snapshots=None)).rules
         if current.candidate.in_range:
@@ -163,6 +163,6 @@ def _judging_every_alert(expectations: Expectations) -> Expectations:
             "alerts that match nothing are unreviewed here, so firing more would always win; "
             "record an incident, or set scoring.unmatched to false_alarm"
         )
-    if expectations.inferrer and not unjudged:  # only the live rule's own questions stay open
+    if expectations.linker.infers and not unjudged:  # only the live rule's own questions stay open
         return expectations
     return replace(expectations, settings=replace(settings, unmatched="false_alarm"))

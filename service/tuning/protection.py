@@ -183,7 +183,9 @@ class Protection(Struct, frozen=True, dict=True):
         """Which labels name subjects. Series that never fired show that too."""
         scorer = self.run.scorer
         logged = vocabulary(scorer.inputs.record.incidents.label_sets)
-        return scorer.context.kinds | learn_kinds(logged, vocabulary(LabelSets(self.watched)))
+        return scorer.inference.context.kinds | learn_kinds(
+            logged, vocabulary(LabelSets(self.watched))
+        )
 
     def _said(self, verdict: int) -> Flags:
         """Which alerts the user gave this verdict, when they fired live."""

@@ -85,7 +85,7 @@ def _page(
     error: Exception | None = None,
     done: str = "",
 ) -> Response:
-    scorer = service.scoreboard.fresh_scorer()
+    scorer = service.scoreboard.scorer_for_page()
     event = incident_merges.as_one(reports)
     timeline = timelines_of(scorer, [event.id]).get(event.id)
     end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)

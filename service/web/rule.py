@@ -49,7 +49,7 @@ def rule(
     done: str = "",
 ) -> Response:
     """One rule's page: its score, its history, and the events in one cell of its matrix."""
-    scorer = service.scoreboard.fresh_scorer()
+    scorer = service.scoreboard.scorer_for_page()
     config = service.config
     scorer.require(name)
     window = chosen_window(service, window)

@@ -5,19 +5,20 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from itertools import groupby
-from operator import itemgetter
+from itertools import groupby, starmap
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.record.monitors import Outage, monitor_key, outage_id
+from alertscore.core.record.monitors import Outage, monitor_key, outage_id, runs_of
 from alertscore.core.times import format_time
 from alertscore.service.formats.events.monitor_tags import kuma_fields
 from alertscore.service.formats.fields import MAX_TEXT, fitted
-from alertscore.service.formats.table import InputTable
+from alertscore.service.formats.table import InputTable, column_key
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.formats.timestamps import TimeReader
 
@@ -33,7 +34,12 @@ _UTC = TimeReader()  # Kuma stores every time in UTC
 # What a group's heartbeat says. The table alone does not tell groups from other monitors.
 _OF_A_GROUP = re.compile(r"Child monitors down|Child inaccessible|All children up|Group empty")
 
-_Check = tuple[int, int, str, str | None]  # monitor, status, time and message
+
+class _Heartbeat(NamedTuple):
+    monitor: int
+    status: int
+    time: str
+    message: str | None
 
 
 class _StoredMonitor(Struct, frozen=True):
@@ -68,7 +74,7 @@ def database_as_json(path: Path, name: str | None = None) -> str:
                     f"{name or path} is a SQLite database, but not Uptime Kuma's; {advice}"
                 )
             beats = "SELECT monitor_id, status, time, msg FROM heartbeat ORDER BY monitor_id, time"
-            return _as_json(db.execute(beats), _monitors_in(db))
+            return _as_json(starmap(_Heartbeat, db.execute(beats)), _monitors_in(db))
     except sqlite3.Error as error:
         raise InputError(
             f"{name or path}: cannot be read as Uptime Kuma's database: {error}; "
@@ -98,15 +104,10 @@ def _monitors_in(db: sqlite3.Connection) -> dict[int, _StoredMonitor]:
     return monitors
 
 
-def _as_stored(header: str) -> str:
-    """A header with Kuma's own name for a column that a database tool shows as `Monitor Id`."""
-    return header.replace("monitor id", "monitor_id")
-
-
 def is_heartbeat_table(document: Document) -> bool:
     """Whether a document is CSV with the columns of Kuma's `heartbeat` table."""
-    start = _as_stored(document.text[:_HEADER_SEARCHED].lower())
-    headers = (set(re.split(r"\W+", line)) for line in start.splitlines())
+    start = document.text[:_HEADER_SEARCHED]
+    headers = (set(map(column_key, re.split(r"[^\w ]+", line))) for line in start.splitlines())
     is_json = start.lstrip().startswith(("{", "["))
     return not is_json and any(names >= _COLUMNS | {"important"} for names in headers)
 
@@ -115,14 +116,14 @@ def table_as_json(document: Document) -> str:
     """The outages in the `heartbeat` table, as JSON Lines. A column `name` names the monitors."""
     table = InputTable.find(
         document,
-        lambda names: _COLUMNS.issubset(map(_as_stored, names)),
+        lambda names: _COLUMNS.issubset(map(column_key, names)),
         "the columns of Kuma's heartbeat table",
     )
-    beats: list[_Check] = []
+    beats: list[_Heartbeat] = []
     monitors = {}
     groups = set()
     for line, cells in table.rows():
-        row = dict(zip(map(_as_stored, table.names), cells, strict=True))
+        row = dict(zip(map(column_key, table.names), cells, strict=True))
         try:
             if not (row["monitor_id"].isdecimal() and row["status"] in ("0", "1", "2", "3")):
                 raise InputError(
@@ -133,18 +134,18 @@ def table_as_json(document: Document) -> str:
         except InputError as error:
             raise InputError(f"{document.at(line)}: {error}") from None
         number = int(row["monitor_id"])
-        beats.append((number, int(row["status"]), time, row.get("msg")))
+        beats.append(_Heartbeat(number, int(row["status"]), time, row.get("msg")))
         monitors[number] = _StoredMonitor(row.get("name") or f"Monitor {number}", [])
         if _OF_A_GROUP.match(row.get("msg", "")):
             groups.add(number)
-    beats.sort(key=lambda beat: (beat[0], _UTC.read(beat[2])))
+    beats.sort(key=lambda beat: (beat.monitor, _UTC.read(beat.time)))
     return _as_json(beats, {key: each for key, each in monitors.items() if key not in groups})
 
 
-def _as_json(beats: Iterable[_Check], monitors: Mapping[int, _StoredMonitor]) -> str:
+def _as_json(beats: Iterable[_Heartbeat], monitors: Mapping[int, _StoredMonitor]) -> str:
     entries = (
         entry
-        for number, own in groupby(beats, key=itemgetter(0))
+        for number, own in groupby(beats, key=attrgetter("monitor"))
         if number in monitors
         for outage, message in _outages(own, monitors[number].is_active)
         for entry in _entries(number, monitors[number], outage, message)
@@ -152,22 +153,24 @@ def _as_json(beats: Iterable[_Check], monitors: Mapping[int, _StoredMonitor]) ->
     return "\n".join(map(json.dumps, entries)) or "[]"
 
 
-def _outages(beats: Iterable[_Check], is_active: bool) -> Iterator[tuple[Outage, str]]:
+def _outages(beats: Iterable[_Heartbeat], is_active: bool) -> Iterator[tuple[Outage, str]]:
     """One monitor's outages, each with the message of its first failed check.
 
     Kuma checks nothing during maintenance or a pause, so the end is then only assumed.
     """
-    start, last, first_message = None, "", ""
-    for _, status, time, message in beats:
-        if status == DOWN and start is None:
-            start, first_message = _UTC.read(time), message or ""
-        elif status in (UP, MAINTENANCE) and start is not None:
-            yield Outage(start, _UTC.read(time), end_assumed=status != UP), first_message
-            start = None
-        last = time
-    if start is not None:
-        end = None if is_active else _UTC.read(last)
-        yield Outage(start, end, end_assumed=not is_active), first_message
+    checks = list(beats)
+    decided = (check for check in checks if check.status != PENDING)
+    for first, following in runs_of(decided, attrgetter("status")):
+        if first.status != DOWN:
+            continue
+        start = _UTC.read(first.time)
+        if following:
+            outage = Outage(start, _UTC.read(following.time), end_assumed=following.status != UP)
+        elif is_active:
+            outage = Outage(start)
+        else:
+            outage = Outage(start, _UTC.read(checks[-1].time), end_assumed=True)
+        yield outage, first.message or ""
 
 
 def _entries(number: int, monitor: _StoredMonitor, outage: Outage, message: str) -> Iterator[Json]:

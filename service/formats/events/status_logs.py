@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import names_subject
+from alertscore.core.record.monitors import runs_of
 from alertscore.core.times import Millis
 from alertscore.service.formats.timestamps import TimeReader
 
@@ -126,16 +127,15 @@ def _with_ends(rows: list[Row], times: TimeReader) -> list[Row]:
         except InputError as error:
             raise InputError(f"{row[0]}: {error}") from None
 
-    changes = []
-    latest: dict[object, tuple[str | None, dict[str, Any]]] = {}
-    for where, state, data in sorted((r for r in rows if r[1] not in _UNDECIDED), key=start):
-        monitor = _monitor(data, state)
-        kind, earlier = latest.get(monitor, (None, {}))
-        if _KINDS.get(state) != kind:
-            earlier["end"] = written(data)
-            latest[monitor] = _KINDS.get(state), data
-            changes.append((where, state, data))
-    return changes
+    by_monitor: dict[object, list[Row]] = {}
+    for row in sorted((row for row in rows if row[1] not in _UNDECIDED), key=start):
+        by_monitor.setdefault(_monitor(row[2], row[1]), []).append(row)
+    changes = [
+        (where, state, data | {"end": written(following[2])} if following else data)
+        for own in by_monitor.values()
+        for (where, state, data), following in runs_of(own, lambda row: _KINDS.get(row[1]))
+    ]
+    return sorted(changes, key=start)
 
 
 def _monitor(data: dict[str, Any], state: str) -> object:

@@ -1,0 +1,114 @@
+"""Inference across the live rules: who repeats whom, and who slept through what."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from alertscore.core.arrays import Flags
+from alertscore.core.inference import near_misses
+from alertscore.core.inference.duplicates import Duplicate, find_duplicates
+from alertscore.core.inference.knowledge import Context
+from alertscore.core.inference.roles import Inferred, infer
+from alertscore.core.inference.subjects import subjects_of
+from alertscore.core.record.answers import said_of
+from alertscore.core.record.evidence import NearMiss
+from alertscore.core.scoring.counts import matched_incidents
+from alertscore.core.scoring.matching import judge
+from alertscore.service.scores.settings import Scope, resolve
+
+
+class KnownInference(Struct, frozen=True):
+    """What an earlier count worked out across rules, which takes a look at every one of them."""
+
+    context: Context | None = None
+    claims: Flags | None = None
+    duplicates: dict[str, Duplicate] | None = None
+
+
+class SetInference(Struct, frozen=True, dict=True):
+    """What inference concludes about live rules, each alone and all together."""
+
+    scope: Scope
+    known: KnownInference
+
+    @cached_property
+    def context(self) -> Context:
+        return self.known.context or Context.of(
+            self.scope.inputs,
+            resolve(self.scope.config, self.scope.at),
+            self.scope.config.zone,
+            self.scope.at,
+        )
+
+    @cached_property
+    def duplicates(self) -> dict[str, Duplicate]:
+        if self.known.duplicates is not None:
+            return self.known.duplicates
+        inputs = self.scope.inputs
+        loaded = [
+            n for n in self.scope.rule_names() if n not in inputs.rules or inputs.rules[n].loaded
+        ]
+        alerts = {name: inputs.alerts[name] for name in loaded if name in inputs.alerts}
+        rules = {name: known.current for name, known in inputs.rules.items()}
+        return find_duplicates(
+            alerts, rules, frozenset(self.scope.config.scoring.ignore_labels), self.scope.at
+        )
+
+    def infer(self, rule: str) -> Inferred | None:
+        """What one rule's own alerts show. Its misses depend on the other rules too."""
+        if not self.scope.infers(settings := self.scope.settings_of(rule)):
+            return None
+        alerts, record = self.scope.inputs.alerts_of(rule), self.scope.inputs.record
+        return infer(
+            alerts, record, settings, self.scope.at, self.scope.knowledge(rule), self.context
+        )
+
+    def claims_of(self, rule: str, inferred: Inferred | None) -> Flags:
+        """The incidents that a rule caught, or that its `covers` takes on."""
+        scope = self.scope
+        settings, record = scope.settings_of(rule), scope.inputs.record
+        if inferred:
+            caught = inferred.catches
+        else:
+            caught = matched_incidents(
+                judge(scope.inputs.alerts_of(rule), record, settings, scope.at)
+            )
+        return caught | record.responsible([], settings.covers) if settings.covers else caught
+
+    @cached_property
+    def claims(self) -> Flags:
+        if self.known.claims is not None:
+            return self.known.claims
+        claims = np.zeros(len(self.scope.inputs.record.incidents), dtype=bool)
+        for rule in self.scope.rule_names():
+            claims |= self.claims_of(rule, self.infer(rule))
+        return claims
+
+    @cached_property
+    def near_misses(self) -> dict[str, dict[int, NearMiss]]:
+        """The rules whose signal saw an incident without firing, and those incidents' rows."""
+        record, ignored = (
+            self.scope.inputs.record,
+            frozenset(self.scope.config.scoring.ignore_labels),
+        )
+        by_rule: dict[str, dict[int, NearMiss]] = {}
+        if evidence := self.scope.inputs.incident_evidence:
+            subjects = subjects_of(record, self.context.kinds, ignored)
+            for row, miss in near_misses.on_subject(evidence, record, subjects):
+                by_rule.setdefault(miss.rule, {}).setdefault(row, miss)
+        return by_rule
+
+    def assumed_misses(self, rule: str) -> dict[int, str]:
+        """The incidents that nothing caught and that the rule's signal saw, with the reasons."""
+        if not (seen := self.near_misses.get(rule)) or self.scope.settings_of(rule).covers:
+            return {}
+        record, answers = self.scope.inputs.record, self.scope.inputs.answers.get(rule, {})
+        misses = {}
+        for row, miss in seen.items():
+            word = said_of(answers, record.incidents.events[row])
+            if word or (word is None and record.unassigned[row] and not self.claims[row]):
+                misses[row] = (
+                    miss.reason if word else f"assumed, since nothing caught it and {miss.reason}"
+                )
+        return misses
