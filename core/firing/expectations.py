@@ -1,16 +1,170 @@
-"""What a replayed rule is held to."""
+"""What a replayed rule is held to, and how its alerts are linked to incidents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from alertscore.core.inference.candidate_roles import Linker
+from alertscore.core.arrays import ints
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
+from alertscore.core.inference.knowledge import Context, Knowledge
+from alertscore.core.inference.roles import Inferred, infer, inference_of
+from alertscore.core.inference.subjects import (
+    OTHER,
+    SubjectLabelMap,
+    learn_kinds,
+    subjects_of,
+    vocabulary,
+)
+from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
+from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.matching import Judgement, judge
+from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.matching import Judgement, Role, assumes_false, judge
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import Spans, covering
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.times import Millis
+
+
+class Linker(Struct, frozen=True):
+    """Links by labels and `covers`, which it leaves to the scorer.
+
+    A rule's linker is chosen once. A replay then calls these methods, whichever it is.
+    """
+
+    infers: ClassVar[bool] = False
+
+    def attribute(
+        self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
+    ) -> Inferred | None:
+        """What inference makes of a candidate's alerts."""
+        return None
+
+    def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int] | None:
+        """The series that could catch an incident, unless those are the ones that agree with it."""
+        return None
+
+    def settled_by(self, judgement: Judgement, with_catches: bool = False) -> "Linker":
+        """One that takes over the incidents and questions of another version of the rule."""
+        return self
+
+    def informed(
+        self, context: Context, misses: Mapping[str, str], evidence: RuleEvidence | None
+    ) -> "Linker":
+        """One that knows what the whole rule set and its metrics show."""
+        return self
+
+    def on_snapshots(
+        self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
+    ) -> "Linker":
+        """One for snapshots, which hold too little quiet time to tell chance by.
+
+        It never links the incidents whose ids are `refused`.
+        """
+        return self
+
+
+class InferringLinker(Linker, frozen=True):
+    """Infers roles, but does not let a candidate choose the incidents that it is judged on."""
+
+    infers: ClassVar[bool] = True
+    knowledge: Knowledge
+    context: Context
+    # Both are settled once, from the live or baseline rule. None until there is one to go by.
+    incidents: frozenset[str] | None = None
+    questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
+    # The incidents that it is assumed to have missed, by id, with the reasons.
+    misses: Mapping[str, str] = {}
+
+    def informed(
+        self, context: Context, misses: Mapping[str, str], evidence: RuleEvidence | None
+    ) -> Linker:
+        knowledge = replace(self.knowledge, evidence=evidence or self.knowledge.evidence)
+        return replace(self, knowledge=knowledge, context=context, misses=misses)
+
+    def on_snapshots(
+        self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
+    ) -> Linker:
+        refusals = {about_incident(incident): Answer(False, 0) for incident in refused}
+        return replace(
+            self,
+            knowledge=replace(self.knowledge, answers={**refusals, **self.knowledge.answers}),
+            context=replace(
+                self.context,
+                kinds=self.context.kinds | kinds,
+                observed=max(observed, 1),
+                quiet_share=1,
+            ),
+        )
+
+    def settled_by(self, judgement: Judgement, with_catches: bool = False) -> Linker:
+        inferred = inference_of(judgement)
+        if inferred is None:
+            return self
+        charged = inferred.charged
+        if with_catches and judgement.settings.covers is None:
+            charged = charged | (inferred.catches & judgement.record.unassigned)
+        events = inferred.record.incidents.events
+        ids = {events[row].id for row in np.flatnonzero(charged).tolist()}
+        asked = inferred.role == Role.QUESTION
+        flap_groups = inferred.flap_groups
+        questions = Spans.union(
+            np.append(self.questions.start, flap_groups.start[asked] - TIME_TOLERANCE),
+            np.append(self.questions.end, flap_groups.end[asked] + TIME_TOLERANCE),
+        )
+        return replace(
+            self, incidents=frozenset(ids).union(self.incidents or ()), questions=questions
+        )
+
+    def attribute(
+        self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
+    ) -> Inferred:
+        """Infer a candidate's roles, but hold it to the incidents and questions settled before."""
+        inferred = infer(
+            alerts,
+            record,
+            settings,
+            at,
+            self.knowledge,
+            self._context(alerts.label_sets, record),
+            replayed=True,
+        )
+        if self.incidents is not None:
+            inferred = self._settled(inferred, self.incidents, settings, at)
+        rows = {record.rows[key]: why for key, why in self.misses.items() if key in record.rows}
+        return inferred.missing(rows)
+
+    def _settled(
+        self, inferred: Inferred, incidents: frozenset[str], settings: Settings, at: Millis
+    ) -> Inferred:
+        record = inferred.record
+        # A candidate could otherwise get three false alarms for free, as questions.
+        start = inferred.alerts.start
+        role = inferred.role.copy()
+        unasked = covering(inferred.flap_groups.end, self.questions.start, self.questions.end) < 0
+        unasked &= covering(start, self.questions.start, self.questions.end) < 0
+        role[(role == Role.QUESTION) & unasked] = Role.NOISE
+        noise_is_false = assumes_false(record, settings, at, replayed=True)
+        false = inferred.false | ((role == Role.NOISE) & noise_is_false)
+        charged = inferred.assigned | record.flags(incidents)
+        return replace(inferred, role=role, false=false, charged=charged)
+
+    def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:
+        kinds = self._context(label_sets, judgement.record).kinds
+        subjects = subjects_of(judgement.record, kinds, judgement.settings.ignore_labels)
+        relations = (
+            subjects.relations(labels)[subjects.classes[row]] for labels in label_sets.labels
+        )
+        return [series for series, relation in enumerate(relations) if relation != OTHER]
+
+    def _context(self, label_sets: LabelSets, record: Record) -> Context:
+        """The context, with the subject labels that these label sets add."""
+        learned = learn_kinds(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
+        return replace(self.context, kinds=self.context.kinds | learned)
 
 
 class Expectations(Struct, frozen=True):

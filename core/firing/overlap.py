@@ -10,7 +10,10 @@ from alertscore.core.labels import without
 from alertscore.core.scoring.join import TIME_BITS, TIME_MASK
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import Millis
+from alertscore.core.times import MINUTE, Millis
+
+# An alert that comes no more than this later still counts as the same catch.
+MAX_DELAY = 10 * MINUTE
 
 NEVER = int(np.iinfo(np.int64).max)
 Timed = tuple[Ints, Ints, Ints]  # the series, starts and ends of some firings

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Stretches
 from alertscore.core.labels import Labels
-from alertscore.core.promql.partition import is_partitioned_by
+from alertscore.core.promql.reach import is_partitioned_by
 from alertscore.core.promql.rewrite import narrowed
 from alertscore.core.promql.selector import any_of
 from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse

@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.gate.compare import Change, RuleChange
-from alertscore.core.gate.heuristics import MAX_DELAY
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import score
 from alertscore.core.times import Millis

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from alertscore.core.alertmanager.notifications import Notified
 from alertscore.core.arrays import Flags
 from alertscore.core.drills.results import Drilled
-from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
     STUCK,
@@ -31,7 +30,21 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.tables import NOISE, AlertTable
 from alertscore.core.times import Millis
 
+Obstacle = Literal[
+    "error",  # it could not be run, so nothing is known
+    "invalid",  # the server cannot parse it, so it can never have fired
+    "no_metrics",  # it is sound, but none of its metrics exists
+    "no_data",  # the history lacks the samples that one incident needs
+]
+
 Weakness = Literal["over", "other_subject", "chance", "lower_severity"]
+
+
+class Unjudged(Struct, frozen=True):
+    reason: str
+    obstacle: Obstacle = "error"
+    remedy: str | None = None  # for an incident, None means that it is known not to have caught it
+    incident: Incident | None = None
 
 
 class Catch(Struct, frozen=True, kw_only=True):

@@ -8,8 +8,7 @@ from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.merges import merged
-from alertscore.core.record.updates import Reported, fold
+from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule

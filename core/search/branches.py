@@ -14,8 +14,8 @@ from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import selectors, tokenize
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.promql.units import ceiling_of
+from alertscore.core.search.edits import Signal
 from alertscore.core.search.habits import Firings, Habit
-from alertscore.core.search.signal import Signal
 from alertscore.core.search.values import Points
 from alertscore.core.times import Millis, ceil_div
 from alertscore.core.workloads import lasting_series

@@ -22,9 +22,9 @@ from alertscore.core.search.edits import (
     Limit,
     NamedSeries,
     OutsideHours,
+    Signal,
 )
-from alertscore.core.search.signal import Signal
-from alertscore.core.search.trial import Trial
+from alertscore.core.search.sweep import Trial
 from alertscore.core.workloads import lasting_labels, lasting_value
 
 

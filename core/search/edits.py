@@ -10,6 +10,7 @@ each branch of the rule's `or` one condition:
     OutsideHours  cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99"""
 
 from collections.abc import Iterable
+from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -26,12 +27,34 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search.annotations import with_numbers_restated
-from alertscore.core.search.signal import Signal
+from alertscore.core.search.values import Points
 from alertscore.core.times import DAY, HOUR, WEEK, Millis, ceil_div
 
 _FIRST_SUNDAY = 3 * DAY
 
 _LONGEST_LINE = 80  # characters; a longer expression is broken before each `or` or `and`
+
+
+class Signal(Protocol):
+    """One rule on one history. All that it gives is numbered by the same `label_sets`."""
+
+    @property
+    def rule(self) -> Rule: ...
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def label_sets(self) -> LabelSets: ...
+
+    def holds(self, expr: str) -> Stretches:
+        """When an expression returns each series, as the server works it out."""
+
+    def passes(self, threshold: Threshold, limit: float) -> Stretches:
+        """When a comparison would hold with another number."""
+
+    def breaches(self, threshold: Threshold) -> Points:
+        """The values that pass a comparison."""
 
 
 class QuietHours(Struct, frozen=True):

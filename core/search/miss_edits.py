@@ -8,7 +8,7 @@ import promql_parser as promql
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.averages import over
+from alertscore.core.promql.rewrite import over
 from alertscore.core.promql.syntax import tokenize, try_parse
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.rules.rule import Rule

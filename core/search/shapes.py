@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from alertscore.core.promql.averages import averaged, over
+from alertscore.core.promql.rewrite import averaged, over
 from alertscore.core.promql.syntax import enclosed
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.search import heuristics

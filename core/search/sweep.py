@@ -1,28 +1,48 @@
-"""Scoring many edits of one rule on parts of one history, and ranking them."""
+"""Trying edits of one rule on parts of one history, and ranking them."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Floats
+from alertscore.core.arrays import Flags, Floats
+from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.grid import Grid
+from alertscore.core.firing.overlap import MAX_DELAY, is_kept, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
-from alertscore.core.scoring.counts import Counts, count, detection_times
+from alertscore.core.scoring.counts import Counts, Window, count, detection_times
 from alertscore.core.scoring.figures import f_terms
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
-from alertscore.core.search.edits import Edit
-from alertscore.core.search.signal import Signal
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.search.edits import Edit, Signal
 from alertscore.core.search.splits import Part
-from alertscore.core.search.trial import Trial
 from alertscore.core.times import WEEK, Millis
 
 ObjectiveKind = Literal["paged-f1", "f-beta", "cost", "budget"]
 
 TP, FP, FN, PAGES, WEEKS = range(5)
+
+
+class Trial(Struct, frozen=True, dict=True):
+    edit: Edit
+    alerts: AlertTable
+    expectations: Expectations
+    window: Window
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        return self.expectations.judge(self.alerts, self.window)
+
+    def loses(self, protected: AlertTable) -> Flags:
+        """Which of these alerts it no longer raises, or only too late."""
+        return ~is_kept(protected, self.alerts, MAX_DELAY)
+
+    def adds(self, before: AlertTable) -> Flags:
+        """Which of its alerts come when the rule did not fire before."""
+        return ~meets(self.alerts, before)
 
 
 def sums_of(counts: Counts, share: float = 1.0) -> Floats:

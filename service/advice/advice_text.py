@@ -18,12 +18,14 @@ from alertscore.service.advice.result import Advice, PossibleOutage, Proposal, T
 from alertscore.service.drills.drill_report import (
     by_cause,
     consequence,
+    fault_blocks,
+    fault_json,
+    heartbeat_blocks,
     hole_json,
     made_to_fire,
     proof_json,
     unproven_blocks,
 )
-from alertscore.service.drills.fault_text import fault_blocks, fault_json, heartbeat_blocks
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Code, Heading, Text
 from alertscore.service.formats.file_edits import diff

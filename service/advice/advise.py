@@ -27,8 +27,7 @@ from alertscore.service.advice.routes import Routes
 from alertscore.service.advice.upkeep import loosenings
 from alertscore.service.advice.watch import Watched, restorations, watch
 from alertscore.service.charts.installed import Installed
-from alertscore.service.drills.drill import alerting_faults, with_breaches
-from alertscore.service.drills.proofs import Prover
+from alertscore.service.drills.drill import Prover, alerting_faults, with_breaches
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
 from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document

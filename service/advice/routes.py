@@ -15,7 +15,7 @@ from alertscore.core.promql.selector import Matcher, any_of
 from alertscore.core.rules.routing import Route, Routing, satisfies
 from alertscore.core.rules.severity import severity_of, severity_rank
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.search.mute_times import covering_interval
+from alertscore.core.search.noise_edits import covering_interval
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import Proposal, Quieter
 from alertscore.service.formats.routing.routing_edits import Mute, with_mute

@@ -19,10 +19,8 @@ from alertscore.service.errors import NotFoundError, SourceError, StoreError
 # The module of each command. Only the one that is asked for is loaded.
 _COMMANDS = {
     "serve": ("serve", "demo", "poll", "check"),
-    "advise": ("advise", "explain"),
-    "drill": ("drill",),
-    "digest": ("digest",),
-    "report": ("report", "what-if"),
+    "advise": ("advise", "explain", "drill"),
+    "report": ("report", "what-if", "digest"),
     "replay": ("replay",),
     "tune": ("tune",),
     "evaluate": ("evaluate",),

@@ -113,9 +113,8 @@ def export(
     db: Db = None,
 ) -> None:
     """Write every event, in a form that `import` reads back."""
-    from alertscore.service.formats.events.event_export import WRITERS
     from alertscore.service.formats.file_edits import write_text
-    from alertscore.service.record.file_export import export_items
+    from alertscore.service.record.file_export import WRITERS, export_items
 
     ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
     if format is None and ending not in WRITERS:

@@ -186,7 +186,7 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         db: Db = None,
     ) -> None:
         """List them, newest first."""
-        from alertscore.core.scoring.implied import implied_event
+        from alertscore.core.scoring.matching import implied_event
         from alertscore.service.record import event_edits
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.scores.timelines import implied_incidents, timelines_of

@@ -13,8 +13,10 @@ from alertscore.service.cli.common import (
     Formatted,
     Inferring,
     OldAlertmanager,
+    PrometheusUrl,
     Timezone,
     load,
+    open_store,
     read_store,
     read_time,
     show,
@@ -114,3 +116,25 @@ def what_if(
     )
     result = run_what_if(request, Scorer(settings, read_store(settings, now), now))
     show(result, replay_json, replay_blocks, format)
+
+
+@app.command()
+def digest(
+    send: Annotated[bool, Option("--send", help="Send it now, to `digest.to`.")] = False,
+    prometheus: PrometheusUrl = None,
+    config: ConfigFile = None,
+    db: Db = None,
+) -> None:
+    """Print the week in a few lines, as the service would send it."""
+    from alertscore.service.runtime.digest import current, send_now
+    from alertscore.service.runtime.service import Service
+
+    settings = load(config, db=db, prometheus__url=prometheus)
+    with open_store(settings) as store:
+        service = Service(settings, store, clock.now)
+        service.scoreboard.refresh()
+        text = current(service).text or "There is nothing to say of this week."
+        print(text)
+        if send:
+            send_now(service, text)
+            warn("sent it", "done")

@@ -130,7 +130,7 @@ def check(
     db: Db = None,
 ) -> None:
     """Try the config and each source, and point out what would mislead."""
-    from alertscore.service.drills.fault_text import fault_json
+    from alertscore.service.drills.drill_report import fault_json
     from alertscore.service.runtime.recurring import stored_faults
     from alertscore.service.scores.scorer import Scorer
     from alertscore.service.scores.setup_check import (

@@ -19,7 +19,7 @@ from alertscore.service.formats.events.reports import parse_report
 from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.rules.rule_files import rules_in
 from alertscore.service.formats.text import Document, Json
-from alertscore.service.history.file import FileHistory
+from alertscore.service.history.local import FileHistory
 from alertscore.service.record import event_edits
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.replay import run_replay

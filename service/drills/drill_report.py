@@ -1,10 +1,18 @@
 """Drills, as text and as JSON. Wherever they appear, they are called simulated."""
 
+import json
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
+from alertscore.core.drills.alerting_faults import (
+    AlertingFault,
+    BroadInhibition,
+    NoHeartbeat,
+    UnreachableRoute,
+    UnusedReceiver,
+)
 from alertscore.core.drills.failures import OWN_BREACH
-from alertscore.core.drills.holes import Hole
+from alertscore.core.drills.holes import Hole, id_of_fault
 from alertscore.core.drills.results import (
     UNWATCHED_CAUSES,
     Drilled,
@@ -12,12 +20,12 @@ from alertscore.core.drills.results import (
     Proof,
 )
 from alertscore.core.promql.rewrite import on_one_line
+from alertscore.core.promql.selector import format_matchers
 from alertscore.core.wording import counted, either, some
 from alertscore.service.drills.drill import DrillReport
-from alertscore.service.drills.fault_text import fault_blocks, fault_json
 from alertscore.service.drills.hole_rules import Closer
 from alertscore.service.formats import numbers as f
-from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.formats.rules.rule_text import rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.drill_text import (
@@ -29,9 +37,94 @@ from alertscore.service.replay.drill_text import (
 )
 from alertscore.service.scores.report_json import span_json
 
+_HEARTBEAT = """\
+# Among your rules:
+- alert: Watchdog
+  expr: vector(1)
+  labels:
+    severity: none
+"""
+_HEARTBEAT_ROUTE = """\
+# In Alertmanager, first under `routes:`
+- matchers: ['alertname="{name}"']
+  receiver: heartbeat
+  group_interval: 1m
+  repeat_interval: 1m
+# and under `receivers:`
+- name: heartbeat
+  webhook_configs:
+    - url: https://example.com/ping  # a service that tells you when the calls stop
+      send_resolved: false
+"""
+
 _HOLES_SHOWN = 12
 _DEAD_SHOWN = 5
 _RULES_NAMED = 20
+
+
+def fault_json(fault: AlertingFault) -> Json:
+    summary, remedy = words_for(fault)
+    return {"id": id_of_fault(fault), "summary": summary, "remedy": remedy, "yaml": _yaml(fault)}
+
+
+def fault_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
+    """One line for each fault."""
+    if faults:
+        yield Heading("Alerting itself")
+    for fault in faults:
+        yield Text(f"{' '.join(words_for(fault))} [{id_of_fault(fault)}]", marked=True)
+
+
+def heartbeat_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
+    """What to paste for a heartbeat. It is in no patch, since only the user has an address."""
+    for text in filter(None, map(_yaml, faults)):
+        yield Heading("A heartbeat, to paste with your own address")
+        yield Code(text, "yaml")
+
+
+def words_for(fault: AlertingFault) -> tuple[str, str]:
+    """What is wrong, and what to do."""
+    match fault:
+        case NoHeartbeat(unrouted=None):
+            return (
+                "If Prometheus, Alertmanager or their host dies, nobody is told, since there is "
+                "no heartbeat.",
+                "Add a rule that always fires, and route it to a service that reports its silence.",
+            )
+        case NoHeartbeat(unrouted=name):
+            return (
+                "If Prometheus, Alertmanager or their host dies, nobody is told, since the "
+                f"heartbeat {name} is routed to nobody.",
+                "Route it to a service that reports its silence.",
+            )
+        case UnreachableRoute():
+            route = f"`{{{format_matchers(fault.matchers)}}}`"
+            return (
+                f"No rule's alerts can take the route {route} to {some(fault.receivers, 3)}.",
+                "An earlier route takes them all; move it up, or give that one `continue: true`."
+                if fault.is_shadowed
+                else "Check its spelling against your rules' labels.",
+            )
+        case UnusedReceiver():
+            return f"No route leads to the receiver {fault.name}.", "Add one, or remove it."
+        case BroadInhibition():
+            return (
+                f"For {fault.share:.0%} of the history, {fault.source} would have inhibited "
+                f"{some(fault.hidden, 3)}, so nobody would have been told if {fault.failure}.",
+                "Narrow that inhibit rule to the alerts that it is meant for.",
+            )
+    return (
+        "Nobody receives anything: every alert is routed to a receiver that sends nowhere.",
+        "Give Alertmanager a receiver, and make it the one of the top route.",
+    )
+
+
+def _yaml(fault: AlertingFault) -> str | None:
+    if not isinstance(fault, NoHeartbeat):
+        return None
+    name = json.dumps(fault.unrouted or "Watchdog")[1:-1].replace("'", "''")
+    route = _HEARTBEAT_ROUTE.format(name=name)
+    return route if fault.unrouted else _HEARTBEAT + route
 
 
 def drills_json(report: DrillReport) -> Json:

@@ -8,22 +8,21 @@ import numpy as np
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import Drill
-from alertscore.core.gate.unjudged import Unjudged
+from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import format_selector
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules import recording
-from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.severity import is_critical
+from alertscore.core.rules.severity import is_critical, is_heartbeat
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE
 from alertscore.core.search.heuristics import LONGEST_HABIT
 from alertscore.service.errors import NoCalmError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.replay_messages import pagings_of
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, RuleReplay, Side

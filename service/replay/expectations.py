@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from alertscore.core.firing.expectations import Expectations
-from alertscore.core.inference.candidate_roles import InferringLinker, Linker
+from alertscore.core.firing.expectations import Expectations, InferringLinker, Linker
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, annotated

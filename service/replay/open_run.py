@@ -100,7 +100,7 @@ def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
     if options.metrics or options.samples:
         from alertscore.service.formats.samples.metric_files import read_metrics
         from alertscore.service.formats.text import Document
-        from alertscore.service.history.file import FileHistory, fitting_lookback
+        from alertscore.service.history.local import FileHistory, fitting_lookback
 
         if options.metrics is None:
             return stack.enter_context(FileHistory(options.samples))

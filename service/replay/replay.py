@@ -8,19 +8,17 @@ from msgspec.structs import replace
 from alertscore.core.drills.results import Drilled, DrillResult
 from alertscore.core.gate.check import check
 from alertscore.core.gate.compare import compare
-from alertscore.core.gate.outcome import Outcome, RuleOutcome
-from alertscore.core.gate.unjudged import Unjudged
+from alertscore.core.gate.outcome import Outcome, RuleOutcome, Unjudged
 from alertscore.core.record.events import Incident
 from alertscore.core.rules import recording
-from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
+from alertscore.core.rules.severity import is_heartbeat, stopped_heartbeats
 from alertscore.core.scoring.counts import Window
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.expectations import is_live
-from alertscore.service.replay.range_result import FailedPair, FiredPair, fire_pair
-from alertscore.service.replay.range_segment import RangeJudge
+from alertscore.service.replay.range_segment import FailedPair, FiredPair, RangeJudge, fire_pair
 from alertscore.service.replay.replay_evidence import SetEvidence
 from alertscore.service.replay.replay_messages import (
     Messages,

@@ -19,15 +19,15 @@ from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import Change
 from alertscore.core.gate.outcome import (
     RuleOutcome,
+    Unjudged,
 )
-from alertscore.core.gate.unjudged import Unjudged
 from alertscore.core.inference.diagnosis import diagnose
 from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.labels import LabelKey
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
-from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.severity import is_heartbeat
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement

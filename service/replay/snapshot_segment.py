@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.gate.unjudged import Unjudged
+from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.wording import some
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.replay import coverage
 from alertscore.service.replay.expectations import expectations_of
-from alertscore.service.replay.range_result import baseline_problem, unjudged_by
-from alertscore.service.replay.range_segment import REMOVED
+from alertscore.service.replay.range_segment import REMOVED, baseline_problem, unjudged_by
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.run import Run

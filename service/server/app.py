@@ -18,9 +18,8 @@ from alertscore.service.formats.fields import FieldError, explain
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.delivery import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
-from alertscore.service.web import advice as advice_page
 from alertscore.service.web import (
-    drills,
+    advice,
     incident,
     incidents,
     overview,
@@ -55,8 +54,7 @@ def create_app(service: Service) -> FastAPI:
     for pages in (
         overview,
         rule,
-        advice_page,
-        drills,
+        advice,
         review,
         review,
         incidents,

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.labels import Labels, agree, format_labels, without
 from alertscore.core.promql.selector import matchers_in
 from alertscore.core.promql.syntax import selectors, tokenize

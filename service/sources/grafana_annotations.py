@@ -12,7 +12,7 @@ from alertscore.service.errors import SourceError
 from alertscore.service.formats.events.monitor_tags import from_tags
 from alertscore.service.formats.events.reports import IncidentReport
 from alertscore.service.history.remote import Remote
-from alertscore.service.record import outages
+from alertscore.service.record import intake
 from alertscore.service.sources.delivery import incident
 from alertscore.service.store import checkpoints, event_rows
 from alertscore.service.store.database import Database
@@ -46,7 +46,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     gone = set(state["present"]) - reports.keys()
     back = reports.keys() & state["withdrawn"]
     with db.write() as tx:
-        outages.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
+        intake.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
         # One that lost its tag is dismissed rather than deleted, and returns with the tag.
         withdrawn = [event for event in event_rows.load(tx.connection, gone) if not event.dismissed]
         event_rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))

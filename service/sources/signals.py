@@ -15,7 +15,7 @@ from alertscore.service.config import Config, SignalSettings
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.events.reports import IncidentReport
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
-from alertscore.service.record import outages
+from alertscore.service.record import intake
 from alertscore.service.sources.delivery import incident
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
@@ -85,7 +85,7 @@ def _follow(
             if (after - 1) * step - start >= signal.hold
         ]
         with db.write() as tx:
-            outages.save(tx, reports, SOURCE, db.max_rules, polled=True)
+            intake.save(tx, reports, SOURCE, db.max_rules, polled=True)
             checkpoints.put(
                 tx, checkpoint, {"next": (part.last + 1) * step, "holding": list(holding.values())}
             )

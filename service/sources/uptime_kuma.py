@@ -7,8 +7,7 @@ from pydantic import BaseModel
 from alertscore.core.record.monitors import StatusChange
 from alertscore.service.formats.events.kuma_history import DOWN, UP
 from alertscore.service.formats.events.monitor_tags import kuma_fields
-from alertscore.service.record.intake import Intake, cuts
-from alertscore.service.record.outages import Transition
+from alertscore.service.record.intake import Intake, Transition, cuts
 from alertscore.service.sources.delivery import Delivery, ImplausibleError, instant
 
 

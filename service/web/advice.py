@@ -1,4 +1,4 @@
-"""The Advice page: the patch, a picture of each change, and the command that writes it."""
+"""The pages that show the latest advice and the latest drills."""
 
 import shlex
 from pathlib import Path
@@ -9,11 +9,13 @@ from fastapi import Response
 from alertscore.service.api.common import Running
 from alertscore.service.config import Config
 from alertscore.service.formats.text import Json
-from alertscore.service.runtime.recurring import ADVICE, MOST_RULES
+from alertscore.service.runtime.recurring import ADVICE, MOST_RULES, latest_drills
 from alertscore.service.store.database import parse_url
 from alertscore.service.web.common import html, new_router
 
 router = new_router()
+
+_WORST_FIRST = ("unnoticed", "untold", "unknown", "slow", "noticed", "told")
 
 
 @router.get("/advice")
@@ -50,3 +52,19 @@ def _command(config: Config, result: Json) -> str:
 def _without_password(url: str) -> str:
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+@router.get("/drills")
+def drills(service: Running, done: str = "") -> Response:
+    """The alerting's own faults, the holes, the rules that were made to fire, and every drill."""
+    service.scoreboard.for_page()
+    latest = latest_drills(service)
+    by_failure: dict[str, list[Json]] = {}
+    for result in latest["result"]["drills"] if latest and latest["result"] else ():
+        if not result["hours"]:
+            by_failure.setdefault(result["failure"], []).append(result)
+    for results in by_failure.values():
+        results.sort(key=lambda result: _WORST_FIRST.index(result["outcome"]))
+    return html(
+        service, "drills.html", done=done, drills=latest, by_failure=by_failure, most=MOST_RULES
+    )

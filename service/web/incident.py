@@ -20,9 +20,8 @@ from alertscore.service.scores.entry_checks import remarks_on
 from alertscore.service.scores.timelines import timelines_of
 from alertscore.service.store import runs
 from alertscore.service.web import charts
-from alertscore.service.web.common import back_to, html, new_router, see
+from alertscore.service.web.common import Notice, back_to, html, new_router, see
 from alertscore.service.web.entry import EntryForm, UnknownRuleError
-from alertscore.service.web.notices import Notice
 from alertscore.service.web.rendering import url
 
 router = new_router()

@@ -7,7 +7,7 @@ from fastapi import Form, Response
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.events import Event
-from alertscore.core.scoring.implied import implied_event
+from alertscore.core.scoring.matching import implied_event
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.api.common import Running
 from alertscore.service.formats.events.reports import Correction, parse_report
@@ -20,15 +20,16 @@ from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.scores.timelines import implied_incidents
 from alertscore.service.web.common import (
     PAGE_SIZE,
+    Notice,
     Page,
     PageNumber,
     back_to,
     chosen_window,
     html,
     new_router,
+    notices,
 )
 from alertscore.service.web.entry import EntryForm, UnknownRuleError
-from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import url
 
 router = new_router()

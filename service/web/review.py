@@ -18,13 +18,14 @@ from alertscore.service.scores.user_answers import answer, answered_suggestions
 from alertscore.service.scores.verdicts import Shown, find_alert, judged_alert, review, waiting
 from alertscore.service.web.common import (
     PAGE_SIZE,
+    Notice,
     PageNumber,
     back_to,
     html,
     new_router,
+    notices,
     waiting_count,
 )
-from alertscore.service.web.notices import Notice, notices
 from alertscore.service.web.rendering import url
 
 router = new_router()

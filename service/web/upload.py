@@ -17,8 +17,7 @@ from alertscore.service.formats.events.reports import EventReport
 from alertscore.service.formats.text import Document
 from alertscore.service.record.file_import import ImportRequest, import_files
 from alertscore.service.scores.entry_checks import FileDoubts, check_files
-from alertscore.service.web.common import back_to, html, new_router
-from alertscore.service.web.notices import Notice
+from alertscore.service.web.common import Notice, back_to, html, new_router
 from alertscore.service.web.rendering import url
 
 router = new_router()

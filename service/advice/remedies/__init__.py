@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from alertscore.core.record.answers import about_finding, said
 from alertscore.service.advice import upkeep
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies import dead, misses, noise, stuck
+from alertscore.service.advice.remedies import broken, misses, noise
 from alertscore.service.advice.result import Caveat, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
@@ -16,12 +16,12 @@ Remedy = Callable[[RuleReplay, Baseline], Proposal | None]
 # For each rule, the first of a list that has something to say is taken.
 FOR_BROKEN_RULES: Sequence[Remedy] = (
     upkeep.take_back,
-    dead.fix_dead,
-    dead.fix_stopped,
-    dead.fix_empty_range,
-    stuck.fix_stuck,
-    stuck.fix_lapsed,
-    stuck.fix_duplicate,
+    broken.fix_dead,
+    broken.fix_stopped,
+    broken.fix_empty_range,
+    broken.fix_stuck,
+    broken.fix_lapsed,
+    broken.fix_duplicate,
     misses.fix_blind,
 )
 FOR_NOISE: Sequence[Remedy] = (noise.fix_noisy,)
@@ -54,7 +54,7 @@ def _first_remedy(
     remedies: Sequence[Remedy], rule: RuleReplay, baseline: Baseline
 ) -> Proposal | None:
     is_reminder = rule.finding is not None and rule.finding.kind == "reminder"
-    usable = [each for each in remedies if each is stuck.fix_lapsed or not is_reminder]
+    usable = [each for each in remedies if each is broken.fix_lapsed or not is_reminder]
     proposal = next(filter(None, (remedy(rule, baseline) for remedy in usable)), None)
     answers = baseline.run.scorer.inputs.answers.get(rule.name, {})
     if proposal and said(answers, about_finding(proposal.finding)) is False:

@@ -14,13 +14,13 @@ from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
 from alertscore.core.search import heuristics
 from alertscore.core.search.miss_edits import Option, bridged, keener
-from alertscore.core.search.trial import Trial
+from alertscore.core.search.sweep import Trial
 from alertscore.core.search.values import round_thresholds
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import Caveat, Proposal, Sharpened
 from alertscore.service.errors import MissingProgramError
 from alertscore.service.replay import coverage
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.signal import FetchedSignal

@@ -10,8 +10,12 @@ from msgspec import Struct
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.fields import FieldError
-from alertscore.service.formats.rules.refusals import misnamed_groups, refusal
-from alertscore.service.formats.rules.rule_groups import is_grafana_rule, read_group
+from alertscore.service.formats.rules.rule_groups import (
+    is_grafana_rule,
+    misnamed_groups,
+    read_group,
+    refusal,
+)
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import Place, YamlMap, mappings_in, read_yaml
 

@@ -1,4 +1,4 @@
-"""One group of rules, as Prometheus, vmalert or Grafana has it."""
+"""Reading one group of rules, and telling what in it Prometheus would refuse."""
 
 import re
 from collections.abc import Iterator
@@ -8,16 +8,32 @@ import msgspec
 from pydantic import Field, PlainValidator, create_model
 
 from alertscore.core.errors import InputError
-from alertscore.core.promql.syntax import is_logql
+from alertscore.core.promql.syntax import is_logql, try_parse
 from alertscore.core.rules.rule import GrafanaState, Rule
+from alertscore.core.rules.template_syntax import template_mistake
 from alertscore.core.times import MAX_DURATION, MINUTE, Millis, parse_duration
 from alertscore.service.formats.fields import LabelName, Name, Strict, checked
 from alertscore.service.formats.rules.rule_text import GRAFANA_STATE
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.yaml_values import YamlMap
+from alertscore.service.formats.yaml_values import YamlMap, mappings_in
 
 _Texts = dict[LabelName, str | None] | None
 _AMOUNT = r"(\d{1,15}(?:\.\d+)?)(ms|[smhdwy])"
+
+_DURATION = re.compile(r"0|(\d+y)?(\d+w)?(\d+d)?(\d+h)?(\d+m)?(\d+s)?(\d+ms)?")
+_DURATION_KEYS = ("for", "keep_firing_for", "interval", "query_offset")
+_VMALERT_KEYS = (
+    "concurrency",
+    "debug",
+    "eval_alignment",
+    "eval_delay",
+    "eval_offset",
+    "headers",
+    "notifier_headers",
+    "params",
+    "type",
+    "update_entries_limit",
+)
 
 
 def _duration(value: object) -> Millis:
@@ -176,3 +192,48 @@ def _problem(group: _FileGroup, expr: str) -> str | None:
             "it has a %{...} placeholder that vmalert fills from its environment; fill it in first"
         )
     return None
+
+
+def misnamed_groups(document_value: object) -> dict[int, str]:
+    """The groups with no name, or that of an earlier one in their list, by their identity."""
+    reasons = {}
+    for mapping in mappings_in([document_value]):
+        groups = mapping.get("groups")
+        names = set()
+        for group in groups if isinstance(groups, list) else ():
+            name = str(group.get("name") or "") if isinstance(group, dict) else ""
+            if not name:
+                reasons[id(group)] = "its group has no name"
+            elif name in names:
+                reasons[id(group)] = f"two groups are called {name}"
+            names.add(name)
+    return reasons
+
+
+def refusal(rule: Rule, mapping: YamlMap, group: object) -> str | None:
+    """Why Prometheus would not load a file with this rule, if it would not."""
+    if rule.grafana or rule.problem:  # it is not meant for Prometheus as it stands
+        return None
+    return next(_mistakes(rule, mapping, group if isinstance(group, dict) else {}), None)
+
+
+def _mistakes(rule: Rule, mapping: YamlMap, group: dict[str, object]) -> Iterator[str]:
+    for written in (mapping, group):
+        for key in _DURATION_KEYS:
+            if written.get(key) and not _DURATION.fullmatch(str(written[key])):
+                yield f"`{key}: {written[key]}` needs whole numbers with units, the largest first"
+        yield from (f"only vmalert knows `{key}`" for key in _VMALERT_KEYS if key in written)
+    if "__name__" in rule.labels:
+        yield "a rule cannot set the label __name__"
+    if rule.records:
+        if rule.hold or rule.keep_firing_for or rule.annotations:
+            yield "a recording rule cannot have `for`, `keep_firing_for` or annotations"
+        if "{" in rule.name or "}" in rule.name:
+            yield "the name of a recording rule cannot hold braces"
+        if try_parse(rule.expr) is None:  # an alert's expression is put to the server itself
+            yield "its expression does not parse"
+        return
+    for kind, texts in (("label", rule.labels), ("annotation", rule.annotations)):
+        for name, text in texts.items():
+            if mistake := template_mistake(text):
+                yield f"in the {kind} {name}, {mistake}"

@@ -14,7 +14,7 @@ from alertscore.core.drills.effects import Becomes, CountsOn, Effect, Ends, Inte
 from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.firing import skim
 from alertscore.core.firing.grid import Grid
-from alertscore.core.gate.heuristics import MAX_DELAY
+from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS
 from alertscore.core.labels import Labels, is_virtual_device
 from alertscore.core.promql.rewrite import branches_of

@@ -9,8 +9,7 @@ from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
-from alertscore.core.promql.partition import is_partitioned_by
-from alertscore.core.promql.reach import Reading, readings
+from alertscore.core.promql.reach import Reading, is_partitioned_by, readings
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import satisfies
 from alertscore.core.rules.rule import Rule, by_name

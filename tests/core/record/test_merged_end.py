@@ -1,5 +1,5 @@
 from alertscore.core.record.events import Incident
-from alertscore.core.record.merges import merged
+from alertscore.core.record.updates import merged
 
 
 def test_an_incident_that_is_still_open_has_no_assumed_end():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from alertscore.core.promql.averages import averaged
+from alertscore.core.promql.rewrite import averaged
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.promql.units import in_units
 from alertscore.core.rules.rule import Rule

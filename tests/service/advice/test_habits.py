@@ -240,7 +240,7 @@ def test_an_incident_older_than_the_history_holds_its_hosts_rules_back(advise):
 
 def test_the_last_check_takes_out_a_change_that_loses_a_firing(advise, monkeypatch):
     # The search is made blind to what must be kept, so that only the check of the patch is left.
-    monkeypatch.setattr("alertscore.core.search.trial.MAX_DELAY", DAYS * 86_400_000)
+    monkeypatch.setattr("alertscore.core.search.sweep.MAX_DELAY", DAYS * 86_400_000)
     metrics = {"cpu@nas": series(*bursts(88, (30, 40)), (9000, 240, 88))}
     result = advise(CPU, metrics, [], "--write").json
     assert not result["changes"] and "lost or delayed" in result["not_applied"][0]["caveat"]

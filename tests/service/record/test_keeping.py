@@ -11,10 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alertscore.core.times import DAY
-from alertscore.service.formats.events.event_export import WRITERS
 from alertscore.service.formats.events.event_files import read_events
 from alertscore.service.formats.text import Document
-from alertscore.service.record.file_export import export_items
+from alertscore.service.record.file_export import WRITERS, export_items
 from alertscore.service.record.file_import import ImportRequest, import_files
 from tests.support.data import T0, alert, at, incident
 from tests.support.harness import Harness

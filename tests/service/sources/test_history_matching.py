@@ -1,6 +1,6 @@
 from alertscore.core.record.events import Event
 from alertscore.core.times import DAY, MINUTE
-from alertscore.service.record import outages
+from alertscore.service.record import intake
 from alertscore.service.store import event_rows
 from alertscore.service.store.database import Database
 
@@ -9,10 +9,8 @@ def test_an_open_outage_in_an_old_history_is_not_taken_for_a_later_one(tmp_path)
     sent = Event(id="sent", key="site", type="incident", source="uptime-kuma", start=40 * DAY)
 
     def id_of(start):
-        listed = Event(
-            id="listed", key="site", type="incident", source=outages.HISTORY, start=start
-        )
-        [(event, _)] = outages.matched_to_stored(tx, [(listed, set())])
+        listed = Event(id="listed", key="site", type="incident", source=intake.HISTORY, start=start)
+        [(event, _)] = intake.matched_to_stored(tx, [(listed, set())])
         return event.id
 
     with Database.open(str(tmp_path / "store.db")) as db, db.write() as tx:
