@@ -1,6 +1,7 @@
 """One route for each source that sends to us."""
 
 import asyncio
+import time
 
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
@@ -15,6 +16,7 @@ from alertscore.service.sources.registry import RECEIVERS, Receiver
 router = APIRouter(tags=["sources"])
 
 _MAX_BATCH = 32
+_FLOOD = 128  # alerts that waited together, in several deliveries
 _ERRORS_SHOWN = 20
 _GATHER = 0.001  # seconds, for the senders that were just answered to send again
 
@@ -48,6 +50,9 @@ class WebhookBatcher:
             batch = self._waiting[:_MAX_BATCH]
             self._waiting = self._waiting[_MAX_BATCH:]
             results = await run_in_threadpool(self._store, [delivery for delivery, _ in batch])
+            taken = sum(result.count for result in results if isinstance(result, Taken))
+            if len(batch) > 1 and taken >= _FLOOD:
+                self._service.flooded_at = time.monotonic()
             for (_, answer), result in zip(batch, results, strict=True):
                 answer.set_result(result)
 

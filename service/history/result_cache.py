@@ -41,7 +41,7 @@ _OVER_THE_LIMIT = """
     ) WHERE total > ?
 """
 
-_BLOCK = DAY  # results are kept in blocks, which begin at the same times in every run
+_BLOCK = 6 * HOUR  # results are kept in blocks, which begin at the same times in every run
 _MOST_POINTS = 1_000_000  # of a block that is worth keeping
 _GAP = 10 * MINUTE  # with no sample of `up`
 _GAP_TICKS = 720  # that are searched for gaps at once

@@ -1,6 +1,7 @@
 """The work that happens without a request."""
 
 import logging
+import math
 import sqlite3
 import threading
 import time
@@ -41,6 +42,7 @@ _LEADER_LOCK = 0x616C6572_0002
 log = logging.getLogger("alertscore")
 
 _TICK = 3 * SECOND // 4
+_LONGEST_YIELD = 5 * SECOND  # for which scoring gives way to a flood of alerts
 # These wait for their first turn, by when the sources have been read.
 _RECURRING = {"advice": ADVICE, "drills": DRILLS, "watch": WATCH}
 
@@ -121,6 +123,7 @@ class Jobs:
         config = service.config
         self._leadership = Leadership(service.db)
         self._stopping = threading.Event()
+        self._scored_at = -math.inf
         self.schedule: dict[str, tuple[Millis, Callable[[], None]]] = {
             "scoring": (_TICK, self._score),
             "notifications": (10 * SECOND, self._notify),
@@ -212,9 +215,12 @@ class Jobs:
         return self._stopping.is_set() or not self._leadership.held
 
     def _score(self) -> None:
-        service = self._service
+        service, began = self._service, time.monotonic()
+        # Senders wait for their replies, and drop alerts if those are slow. Scores can wait.
+        is_flooded = began - service.flooded_at < _TICK / SECOND
+        if is_flooded and began - self._scored_at < _LONGEST_YIELD / SECOND:
+            return
         try:
-            began = time.monotonic()
             card = service.scoreboard.refresh()
             # After a slow turn, an incident that came meanwhile should not wait for the next.
             is_slow = time.monotonic() - began > _TICK / SECOND / 2
@@ -226,6 +232,7 @@ class Jobs:
             raise
         limit = service.config.scoring.open_incident_limit
         service.exposition.update(card, candidates, service.scoreboard.notify(), limit)
+        self._scored_at = time.monotonic()
         service.health.last_scoring.set(seconds(card.at))
         service.read_error = None
 

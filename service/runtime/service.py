@@ -1,5 +1,6 @@
 """The parts of a running service, which its routes and jobs share."""
 
+import math
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import Any
@@ -87,6 +88,7 @@ class Service:
         self.health = Health(["api", *RECEIVERS, *configured(config)])
         self.health.store_up.set_function(lambda: self.problem is None)
         self.read_error: str | None = "starting"
+        self.flooded_at = -math.inf  # by `time.monotonic`: when senders last queued up
         self.job_errors: dict[str, str] = {}
         self.last_chart: tuple[object, Json | None] | None = None  # and what it was drawn for
 

@@ -11,6 +11,7 @@ from pydantic import RootModel, TypeAdapter
 from alertscore.core.errors import InputError
 from alertscore.core.record.sightings import DIRECT, Sighting
 from alertscore.core.times import MINUTE, Millis
+from alertscore.service.formats.fields import MAX_NAME
 from alertscore.service.record.intake import Intake, cuts, sighting
 from alertscore.service.sources.alertmanager import LENIENT, PostedAlert, each, storable
 from alertscore.service.sources.delivery import AHEAD, EARLIEST, Delivery, instant
@@ -63,7 +64,9 @@ def _read_quickly(delivery: Delivery) -> list[Sighting]:
 def _firing(labels: bytes, starts_at: str, link: str, replicas: tuple[str, ...]) -> Sighting:
     """All of a sighting that stays the same for as long as the alert fires."""
     decoded = _LABELS.decode(labels)
-    if cuts(decoded.get("alertname", ""), decoded):
+    # A text that is shorter than one name may be holds no label that is too long, or too many.
+    is_short = len(labels) <= MAX_NAME and b"\\u0000" not in labels and "" not in decoded
+    if not is_short and cuts(decoded.get("alertname", ""), decoded):
         raise InputError("its labels need cutting")
     start = _time(starts_at)
     return sighting(

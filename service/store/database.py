@@ -14,6 +14,9 @@ from typing import Any, Self, TypeVar
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from alertscore.core.errors import InputError
 from alertscore.service.errors import StoreError
@@ -27,6 +30,36 @@ _BATCH = 5_000  # well under either database's limit on parameters
 _ENCODER = msgspec.json.Encoder(order="deterministic")
 
 T = TypeVar("T")
+
+
+class _JsonList(sa.TypeDecorator[list[str]]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: list[str] | None, dialect: sa.Dialect) -> str:
+        return to_json(value)
+
+
+class _Elements(FunctionElement[str]):
+    """The texts in a JSON list, as a subquery."""
+
+    inherit_cache = True
+
+
+@compiles(_Elements)
+def _elements_in_sql(element: _Elements, compiler: SQLCompiler, **options: Any) -> str:
+    texts = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "sqlite":
+        return f"(SELECT value FROM json_each({texts}))"
+    return f"(SELECT json_array_elements_text(CAST({texts} AS json)))"
+
+
+def is_among(column: sa.ColumnElement[str], parameter: str) -> sa.ColumnElement[bool]:
+    """The condition that a column holds one of the texts that a parameter lists.
+
+    They go as one JSON value, since binding hundreds one by one takes as long as looking them up.
+    """
+    return column.bool_op("IN")(_Elements(sa.bindparam(parameter, type_=_JsonList)))
 
 
 class Transaction:

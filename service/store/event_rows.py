@@ -1,6 +1,7 @@
 """Loading and saving event rows."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -8,18 +9,17 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from alertscore.core.record.events import Event
-from alertscore.service.store.database import Transaction, batches, to_json
+from alertscore.service.store.database import Transaction, batches, is_among, to_json
 from alertscore.service.store.schema import events
 
 _FIELDS = Event.__struct_fields__
-_VALUES = sa.bindparam("values", expanding=True)  # type: ignore[var-annotated]
 
 SELECT_EVENTS = sa.select(*(events.c[name] for name in _FIELDS))
 # For most events the key is the id, so only the others are in the index of keys.
 REKEYED = SELECT_EVENTS.where(events.c.key != events.c.id)
 
-_BY_ID = SELECT_EVENTS.where(events.c.id.in_(_VALUES))
-_BY_KEY = REKEYED.where(events.c.key.in_(_VALUES))
+_BY_ID = SELECT_EVENTS.where(is_among(events.c.id, "values"))
+_BY_KEY = REKEYED.where(is_among(events.c.key, "values"))
 
 
 def to_event(row: Sequence[Any]) -> Event:
@@ -46,11 +46,11 @@ def load_keyed(connection: sa.Connection, keys: Iterable[str]) -> list[Event]:
 def save(tx: Transaction, changed: Iterable[Event]) -> None:
     """Store events under the transaction's revision, replacing those with the same id."""
     for batch in batches(changed):
-        rows = [asdict(event) for event in batch]
+        rows = [asdict(event) for event in sorted(batch, key=attrgetter("id"))]  # as the index is
         for row in rows:
-            row["revision"] = tx.revision
-            for name in ("labels", "rules", "corrected"):
-                row[name] = to_json(row[name])
+            row["revision"], row["labels"] = tx.revision, to_json(row["labels"])
+            for name in ("rules", "corrected"):
+                row[name] = to_json(row[name]) if row[name] else "[]"
         tx.upsert(events, rows)
 
 

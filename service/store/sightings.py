@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ from alertscore.core.record.sightings import (
 from alertscore.core.record.updates import from_source
 from alertscore.core.times import DAY, Millis
 from alertscore.service.store import answers, event_rows, rules
-from alertscore.service.store.database import Database, Transaction, batches, to_json
+from alertscore.service.store.database import Database, Transaction, batches, is_among, to_json
 from alertscore.service.store.schema import sightings
 
 IMPORTED = "import"
@@ -40,14 +41,15 @@ _FIELDS = Sighting.__struct_fields__
 _LABELS = _FIELDS.index("labels")
 _column = sightings.c
 _SELECT = sa.select(*(_column[name] for name in _FIELDS), _column.alert_id)
-_VALUES = sa.bindparam("values", expanding=True)  # type: ignore[var-annotated]
 _NEAR = (_column.until >= sa.bindparam("low"), _column.start <= sa.bindparam("high"))
 _EITHER = _column.live.in_([sa.true(), sa.false()])  # lets the index reach `until`
-_BY_KEY = _SELECT.where(_column.key.in_(_VALUES))
-_BY_SERIES = _SELECT.where(_column.series.in_(_VALUES), *_NEAR)
+_BY_KEY = _SELECT.where(is_among(_column.key, "values"))
+_BY_SERIES = _SELECT.where(is_among(_column.series, "values"), *_NEAR)
 _OF_RULES = _column.rule.in_(sa.bindparam("rules", expanding=True))
-_BY_SOURCE = _SELECT.where(_column.source.in_(_VALUES), _EITHER, _OF_RULES, *_NEAR)
-_ALERT_IDS = sa.select(_column.key, _column.alert_id).where(_column.key.in_(_VALUES))
+_BY_SOURCE = _SELECT.where(
+    _column.source.in_(sa.bindparam("values", expanding=True)), _EITHER, _OF_RULES, *_NEAR
+)
+_ALERT_IDS = sa.select(_column.key, _column.alert_id).where(is_among(_column.key, "values"))
 
 # A longer lease changes no alert if all that it could reach is live, and part of its alert already.
 # The database decides that, so it holds whatever another replica has written.
@@ -56,7 +58,7 @@ _LEASE = sa.bindparam("lease", type_=sa.BigInteger)
 _RENEW = (
     sa.update(sightings)
     .where(
-        _column.key.in_(sa.bindparam("keys", expanding=True)),
+        is_among(_column.key, "keys"),
         _column.source.concat("") == DIRECT,  # hidden from the planner, which must go by the key
         _column.live,
         _column.expires <= _LEASE,
@@ -170,6 +172,23 @@ def _row(sighting: Sighting, alert_id: str) -> dict[str, Any]:
     return row
 
 
+def _new_alert(firing: Firing) -> Event:
+    """The alert of a firing that only one sighting knows of, and that is not yet stored."""
+    (only,) = firing.sightings
+    return Event(
+        id=only.key,
+        key=only.key,
+        type="alert",
+        rule=only.rule,
+        labels=only.labels,
+        start=only.start,
+        end=None if firing.end is None else max(firing.end, only.start),
+        end_assumed=firing.end_assumed,
+        source=only.source,
+        link=only.link,
+    )
+
+
 def _key(sighting: Sighting) -> Key:
     return sighting.key, sighting.source
 
@@ -241,14 +260,16 @@ class _Work:
             for sighting in firing.sightings:
                 if self._stored.get(_key(sighting)) != (sighting, alert.id):
                     saved.append(_row(sighting, alert.id))
-        self._tx.upsert(sightings, saved)
+        self._tx.upsert(sightings, sorted(saved, key=itemgetter("key")))  # as the index is
         changed = [event for event in events.values() if event != stored_alerts.get(event.id)]
         event_rows.save(self._tx, changed)
         answers.end_suggested(self._tx, changed)
 
     def _widen(self, sighting: Sighting) -> None:
-        low, high = self._spans.get(sighting.series, (sighting.start, sighting.until))
-        self._spans[sighting.series] = min(low, sighting.start), max(high, sighting.until)
+        start, until = sighting.start, sighting.until
+        if known := self._spans.get(sighting.series):
+            start, until = min(start, known[0]), max(until, known[1])
+        self._spans[sighting.series] = start, until
 
     def _neighbours(self) -> dict[str, list[Sighting]]:
         """Every sighting that a chain of overlaps ties to a changed one, by series."""
@@ -264,6 +285,10 @@ class _Work:
                 if sighting.series in growing:
                     loaded.setdefault(sighting.series, []).append(sighting)
             for series, members in loaded.items():
+                first = members[0]
+                if len(members) == 1 and self._spans[series] == (first.start, first.until):
+                    near[series] = members  # as for nearly every new alert
+                    continue
                 near[series] = tied_to(*self._spans[series], members)
                 for sighting in near[series]:
                     self._widen(sighting)
@@ -281,6 +306,9 @@ class _Work:
         """
         main = firing.main
         start = firing.sightings[0].start
+        if len(firing.sightings) == 1 and main.key not in stored_alerts:
+            events[main.key] = _new_alert(firing)
+            return events[main.key]
         candidates = [
             stored_alerts[key]
             for key in dict.fromkeys(s.key for s in firing.sightings)
