@@ -24,3 +24,8 @@ def coded(texts: Sequence[str]) -> tuple[list[str], Ints]:
     """
     numbers = {text: number for number, text in enumerate(sorted(set(texts)))}
     return list(numbers), ints([numbers[text] for text in texts])
+
+
+def distinct(numbers: Ints) -> list[int]:
+    """The distinct numbers, in order. `np.unique` would first load NumPy's masked arrays."""
+    return sorted(set(numbers.tolist()))

@@ -1,6 +1,6 @@
 """Why a replayed rule slept through an incident."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -9,6 +9,10 @@ from alertscore.core.arrays import Flags
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import Stretches
 from alertscore.core.labels import Labels, agree, comparable, without
+from alertscore.core.promql.reach import is_partitioned_by
+from alertscore.core.promql.rewrite import narrowed
+from alertscore.core.promql.selector import Matcher, escaped
+from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse
 from alertscore.core.promql.threshold import Threshold, format_number
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.matching import Judgement
@@ -39,6 +43,21 @@ class Miss(Struct):
         end = int(judgement.incident_end[row])
         labels = without(comparable(judgement.incident(row).labels), settings.ignore_labels)
         return cls(row, grid.between(start - settings.lead, end + settings.grace), labels)
+
+
+def narrowed_for(misses: Sequence[Miss], rule: Rule, expr: str) -> str:
+    """An expression of a rule that reads less, and gives all the series that concern the misses."""
+    if rule.exports_labels or rule.grafana or any(miss.is_about for miss in misses):
+        return expr
+    shared = set.intersection(*(set(miss.labels) for miss in misses)) - {*rule.labels, "alertname"}
+    matchers = []
+    for name in sorted(shared):
+        if name.isidentifier() and name.isascii() and is_partitioned_by(expr, name):
+            values = "|".join(sorted({escaped(miss.labels[name]) for miss in misses}))
+            # A series agrees whatever its port, and also if it lacks the label.
+            matchers.append(Matcher(name, rf"(\[?({values})\]?(:[0-9]+)?)?", regex=True))
+    narrower = narrowed(expr, matchers) if matchers else expr
+    return narrower if len(narrower) <= MAX_EXPRESSION and try_parse(narrower) else expr
 
 
 def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import Notified
-from alertscore.core.arrays import Flags
+from alertscore.core.arrays import Flags, distinct
 from alertscore.core.drills.results import Drilled
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
@@ -170,7 +170,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
         is_own = inferred is not None or (
             judgement.incident_outcome[incident_row] == IncidentOutcome.CAUGHT
         )
-        for series in np.unique(alerts.series[matching]).tolist():
+        for series in distinct(alerts.series[matching]):
             own = matching[alerts.series[matching] == series]
             labels = alerts.labels(int(own[0]))
             catch = Catch(

@@ -21,6 +21,8 @@ from alertscore.service.cli.replay_options import Html, RulePaths, RunFlags, wit
 
 if TYPE_CHECKING:
     from alertscore.core.gate.check import Policy
+    from alertscore.service.formats.text import Json
+    from alertscore.service.replay.result import Replay
 
 app = Typer()
 
@@ -82,7 +84,6 @@ def replay(
     from alertscore.service.formats.fields import duration
     from alertscore.service.replay.open_run import open_run
     from alertscore.service.replay.replay import run_replay
-    from alertscore.service.replay.replay_json import replay_json
     from alertscore.service.replay.replay_text import replay_blocks
     from alertscore.service.replay.rule_sources import RuleSources
     from alertscore.service.scores.messages import RouteOptions
@@ -121,12 +122,18 @@ def replay(
         )
         result = run_replay(request, run, progress)
     if html:
-        write_page(html, "replay", replay_json(result))
-    show(result, replay_json, lambda r: replay_blocks(r, detail=bool(rule)), format)
+        write_page(html, "replay", _as_json(result))
+    show(result, _as_json, lambda r: replay_blocks(r, detail=bool(rule)), format)
     for failed in result.errors:
         warn(f"{failed.name}: {failed.message}", "error")
     if result.errors or not result.passed:
         raise Exit(2 if result.errors else 1)
+
+
+def _as_json(result: "Replay") -> "Json":
+    from alertscore.service.replay.replay_json import replay_json
+
+    return replay_json(result)
 
 
 def _baseline(paths: list[Path] | None, policy: "Policy", has_server: bool) -> list[Path] | None:

@@ -151,8 +151,6 @@ class Remote:
 
 def _pool(url: "urllib3.util.Url", server: Server) -> "urllib3.PoolManager":
     """Connections to a server, through the proxy that the environment names, if any."""
-    from urllib.request import getproxies, proxy_bypass
-
     import urllib3
 
     timeout = server.timeout / SECOND
@@ -163,13 +161,22 @@ def _pool(url: "urllib3.util.Url", server: Server) -> "urllib3.PoolManager":
     }
     if url.scheme == "https":
         options["ssl_context"] = _trust(server)
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme or "") or proxies.get("all")
-    if not proxy or url.host == "127.0.0.1" or proxy_bypass(url.netloc or ""):
-        return urllib3.PoolManager(**options)  # a proxy would take 127.0.0.1 for itself
+    proxy = _proxy_for(url)
+    if not proxy:
+        return urllib3.PoolManager(**options)
     through = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
     login = urllib3.make_headers(proxy_basic_auth=unquote(through.auth) if through.auth else None)
     return urllib3.ProxyManager(through._replace(auth=None).url, proxy_headers=login, **options)
+
+
+def _proxy_for(url: "urllib3.util.Url") -> str | None:
+    if url.host == "127.0.0.1":  # a proxy would take that for itself
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme or "") or proxies.get("all")
+    return proxy if proxy and not proxy_bypass(url.netloc or "") else None
 
 
 def _cause(error: BaseException) -> str:

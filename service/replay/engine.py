@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.arrays import ints
+from alertscore.core.arrays import distinct, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing import skim
 from alertscore.core.firing.grid import Grid, Series
@@ -133,7 +133,7 @@ class _Answer(Struct, frozen=True):
         The order in which they came depends on how the queries were cut.
         """
         kept = self.stretches.take(self.stretches.after - self.stretches.first >= ticks)
-        order = sorted(np.unique(kept.series).tolist(), key=lambda n: label_key(self.labels[n]))
+        order = sorted(distinct(kept.series), key=lambda n: label_key(self.labels[n]))
         numbers = np.zeros(len(self.labels), dtype=np.int64)
         numbers[order] = np.arange(len(order))
         renumbered = replace(kept, series=numbers[kept.series])

@@ -80,8 +80,12 @@ def _value_reasons(engine: Engine, part: Fired, never_held: list[misses.Miss]) -
     try:
         for expr in exprs:
             for grid in grids if len(grids) <= _MAX_QUERIES else [part.grid]:
-                for chunk in engine.chunks(expr, grid):
-                    misses.observe(never_held, part.rule, chunk)
+                inside = [m for m in never_held if len(grid.cut(m.grid.first, m.grid.last))]
+                # Samples at hand are read whole, which for a plain selector needs no server.
+                is_remote = inside and engine.history.bounds() is None
+                asked = misses.narrowed_for(inside, part.rule, expr) if is_remote else expr
+                for chunk in engine.chunks(asked, grid):
+                    misses.observe(inside, part.rule, chunk)
     except (InputError, SourceError) as error:
         reason = f"the expression returned nothing, and its value is unknown: {error}"
         return [reason] * len(never_held)

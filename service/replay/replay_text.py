@@ -12,7 +12,6 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.replay.gate_text import regression_blocks
 from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.snapshot_text import case_blocks
 from alertscore.service.scores.messages import notification_blocks
@@ -36,7 +35,11 @@ _DIFFERENCES = {
 
 def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     rules, window = replay.rules, replay.window
-    opening = regression_blocks(replay) if replay.check.policy.no_regressions else []
+    opening: list[Block] = []
+    if replay.check.policy.no_regressions:
+        from alertscore.service.replay.gate_text import regression_blocks  # and so the drills
+
+        opening = regression_blocks(replay)
     if opening and not detail:
         return [*opening, *_gates(replay.check)]
     if not replay.has_range:
