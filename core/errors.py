@@ -18,7 +18,7 @@ class InputError(ValueError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The tail of a message about an unknown name: the nearest known one, or the choice."""
+    """The end of a message about an unknown name: "did you mean ...?", or the valid names."""
     names = sorted(known)
     if not names:
         return "there are none"

@@ -50,7 +50,7 @@ def names_subject(label: str) -> bool:
 
 
 def joined(values: Iterable[str]) -> str:
-    """One value that stands for any of several, as in host="pi, vps"."""
+    """Join label values into one list without repeats, as in host="pi, vps"."""
     return ", ".join(dict.fromkeys(part for value in values for part in value.split(", ")))
 
 

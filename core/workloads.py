@@ -22,7 +22,10 @@ def workload_name(label: str, value: str) -> str:
 
 
 def lasting_value(label: str, value: str) -> str:
-    """What stays of a label's value when a pod is replaced. A StatefulSet's keeps its name."""
+    """The part of a label's value that survives a pod's replacement.
+
+    A StatefulSet's pod keeps its whole name.
+    """
     return value if label == "pod" and _ORDINAL.search(value) else workload_name(label, value)
 
 
@@ -40,7 +43,10 @@ def lasting_series(series: Sequence[Labels]) -> Ints:
 
 
 def _varying_within_a_pod(series: Sequence[Labels]) -> set[str]:
-    """Such labels name what the pod reports on, as the `instance` of an exporter of probes does."""
+    """The labels of `_POD_LABELS` that have several values on one pod's series.
+
+    They name what the pod reports on, as a blackbox exporter's `instance` does.
+    """
     first: dict[object, str] = {}
     varying = set()
     for labels in series:

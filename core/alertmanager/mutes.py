@@ -48,7 +48,7 @@ def muted_spans(route: Route, routing: Routing, start: Millis, end: Millis) -> S
 
 def _spans(interval: TimeInterval, start: Millis, end: Millis) -> Iterator[tuple[Millis, Millis]]:
     """The spans in which one time interval holds, day by day."""
-    for first, after, offset in _steady(ZoneInfo(interval.location), start, end):
+    for first, after, offset in _fixed_offset_parts(ZoneInfo(interval.location), start, end):
         for day in range((first + offset) // DAY, (after + offset) // DAY + 1):
             if _is_on(interval, to_datetime(day * DAY).date()):
                 for low, high in interval.times or [(0, DAY // MINUTE)]:
@@ -56,8 +56,10 @@ def _spans(interval: TimeInterval, start: Millis, end: Millis) -> Iterator[tuple
                     yield max(first, midnight + low * MINUTE), min(after, midnight + high * MINUTE)
 
 
-def _steady(zone: tzinfo, start: Millis, end: Millis) -> Iterator[tuple[Millis, Millis, Millis]]:
-    """The stretches between changes of the clocks, each with its offset from UTC."""
+def _fixed_offset_parts(
+    zone: tzinfo, start: Millis, end: Millis
+) -> Iterator[tuple[Millis, Millis, Millis]]:
+    """Split a range at the zone's daylight-saving changes, each part with its UTC offset."""
 
     def offset(time: Millis) -> Millis:
         shift = to_datetime(time).astimezone(zone).utcoffset()
@@ -118,7 +120,7 @@ def edges_of(spans: Iterable[tuple[Millis, Millis]]) -> Edges:
 
 
 def overlaps(edges: Edges, start: Millis, end: Millis) -> Iterator[tuple[Millis, Millis]]:
-    """The spans' parts between two times."""
+    """The parts of some spans that lie between two times."""
     at = bisect_right(edges, start)
     if at % 2:  # `start` lies inside a span, so begin with that one
         at -= 1
@@ -137,7 +139,7 @@ class Muting:
         inhibitions: Sequence[Inhibition],
         silences: Iterable[Silence],
     ) -> None:
-        """A firing is the number of its label set, its start and its end."""
+        """Work out the causes. A firing is the number of its label set, its start and its end."""
         self.causes: dict[int, list[tuple[MutingCause, Edges]]] = {}
         index = _Index(labels)
         for inhibition in inhibitions:
@@ -165,8 +167,7 @@ class Muting:
             for series in sources | targets
         }
         # A series that is both source and target can be inhibited only by one that is not. So the
-        # spans
-        # are keyed by the `equal` labels, and by whether they apply to such a series.
+        # spans are keyed by the `equal` labels, and by whether they apply to such a series.
         spans: dict[tuple[tuple[str, ...], bool], list[tuple[Millis, Millis]]] = {}
         for series, start, end in firings:
             if series in sources:
@@ -181,7 +182,10 @@ class Muting:
 
 
 class _Index:
-    """Finds label sets by matchers, trying the first once for each value, not each set."""
+    """Finds the label sets that pass some matchers.
+
+    The first matcher is tried once for each distinct value, not once for each label set.
+    """
 
     def __init__(self, labels: Sequence[Labels]) -> None:
         self._labels = labels

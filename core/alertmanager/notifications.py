@@ -1,4 +1,4 @@
-"""Messages counted, and what they told of each incident."""
+"""Counts of Alertmanager's messages, and who was told of each incident."""
 
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
@@ -21,14 +21,13 @@ _WARM_UP = WEEK  # alerts that ended longer before a window leave no trace in it
 
 
 class JudgedFirings(Struct, frozen=True):
-    """One rule's alerts, with as much of their judgement as counting needs."""
+    """One rule's alerts, with which are false alarms and which belong to an incident."""
 
     alerts: AlertTable
     false: Flags | None = None  # None: it only inhibits others, and shares their messages
     is_judged: bool = True
-    catching: Sequence[
-        tuple[int, Incident]
-    ] = ()  # an alert's row, and an incident that it is about
+    # Pairs of an alert's row and an incident that the alert is about.
+    catching: Sequence[tuple[int, Incident]] = ()
 
     @classmethod
     def of(cls, judgement: Judgement) -> "JudgedFirings":

@@ -39,9 +39,8 @@ class Outbox:
     """Messages as columns. A message's alerts are a slice of `rows`: the firing, then the rest."""
 
     def __init__(self) -> None:
-        self.facts = array(
-            "q"
-        )  # four numbers for each message, in the order that `send` gives them
+        # Four numbers for each message, in the order that `send` gives them.
+        self.facts = array("q")
         self.rows = array("i")
 
     def send(self, at: Millis, receiver: int, firing: Sequence[int], over: Sequence[int]) -> None:
@@ -66,7 +65,10 @@ class Dispatcher:
         self._patience = min(route.repeat_interval, self._expiry)
 
     def run(self, changes: list[GroupChange], until: Millis) -> None:
-        """Play through the changes of one group. The group comes and goes, and its log stays."""
+        """Send the messages of one alert group, given its changes.
+
+        The notification log outlives the group, which ends whenever it has no alerts.
+        """
         wait = self._route.group_wait
         every = self._route.group_interval
         changes.sort()
@@ -158,7 +160,10 @@ class Simulation:
         until: Millis,
         unheard: Collection[str] = (),
     ) -> None:
-        """Groups that hold only alerts of `unheard` rules, such as a heartbeat, are not run."""
+        """Run the tables' alerts through the routes, up to `until`.
+
+        Groups that hold only alerts of `unheard` rules, such as a heartbeat, are skipped.
+        """
         assert paging.routing is not None
         self._routing = paging.routing
         if paging.is_from_vmalert:
@@ -207,7 +212,7 @@ class Simulation:
         )
 
     def _heard_through(self, labels: Labels) -> list[Route]:
-        """The matching routes that lead to anyone."""
+        """The routes that match these labels and whose receiver has an integration."""
         key = tuple([labels.get(name, "") for name in self._routed_by])
         if key not in self._routes:
             matching = self._routing.root.match(labels)

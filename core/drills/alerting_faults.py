@@ -12,7 +12,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.results import Drilled, DrillResult
 from alertscore.core.labels import SUBJECT_LABELS, Labels
-from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.syntax import metric_names
 from alertscore.core.rules.routing import Matchers, Paging, Route, Routing
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_heartbeat
@@ -53,7 +53,7 @@ _Certainty = Literal["no", "maybe", "yes"]
 
 
 def routing_faults(rules: Sequence[Rule], paging: Paging) -> list[AlertingFault]:
-    """What the rules and the routes alone show, the worst first."""
+    """Find the faults that show in the rules and routes without any history, worst first."""
     alerting = [rule for rule in rules if not (rule.records or rule.grafana)]
     heartbeats = list(filter(is_heartbeat, alerting))
     routing = paging.routing
@@ -73,7 +73,7 @@ def routing_faults(rules: Sequence[Rule], paging: Paging) -> list[AlertingFault]
 
 
 def heartbeat_receivers(heartbeat: Rule, paging: Paging) -> list[str]:
-    """Those who get a heartbeat, and so can miss it."""
+    """The receivers that a heartbeat alert reaches, and that would notice if it stopped."""
     if paging.routing is None:
         return []
     labels = {**paging.external_labels, **heartbeat.labels, "alertname": heartbeat.name}
@@ -93,7 +93,7 @@ def broad_inhibitions(
     paging: Paging,
     window: Window,
 ) -> Iterator[BroadInhibition]:
-    """The rules whose past alerts would have hidden an unrelated drill for a real share of time."""
+    """Find the rules whose past alerts would often have inhibited an unrelated drill's."""
     assert paging.routing is not None
     told = [result for result in drilled.all_noticed if result.receivers and result.firsts]
     for source, alerts in sources:
@@ -111,22 +111,18 @@ def broad_inhibitions(
 
 
 def _is_about_an_outage(rule: Rule) -> bool:
-    """Whether it says that a target is down, which is what inhibitions are for."""
-    return bool(_metrics(rule) & {"up", "probe_success", "ALERTS"})
+    """Whether a rule reads `up`, `probe_success` or ALERTS, and so is meant to inhibit."""
+    return bool(metric_names(rule.expr) & {"up", "probe_success", "ALERTS"})
 
 
 def _are_related(one: Rule, other: Rule) -> bool:
-    return one.name == other.name or not _metrics(one).isdisjoint(_metrics(other))
-
-
-def _metrics(rule: Rule) -> set[str]:
-    return {selector.partition("{")[0] for selector in selectors(rule.expr) or ()}
+    return one.name == other.name or not metric_names(one.expr).isdisjoint(metric_names(other.expr))
 
 
 def _inhibited_shares(
     results: Sequence[DrillResult], alerts: AlertTable, paging: Paging, window: Window
 ) -> list[float]:
-    """For each drill, the share of the window in which these alerts inhibit all of its own."""
+    """For each drill, the share of the window in which `alerts` inhibit all its alerts."""
     assert paging.routing is not None
     labels = [{**each, "alertname": alerts.rule} for each in alerts.label_sets.labels]
     ends = np.minimum(alerts.end, window.end)
@@ -170,7 +166,7 @@ class _Reach:
         return certainty
 
     def routes(self, rule: Rule, route: Route) -> Iterator[Route]:
-        """The routes, at or under one that they match, at which a rule's alerts may end."""
+        """The routes at or under `route` at which a rule's alerts may be delivered."""
         is_taken = False
         for child in route.routes:
             certainty = self.matches(rule, child.matchers)
@@ -186,7 +182,7 @@ class _Reach:
 def _unreachable(
     parent: Route, routing: Routing, taken: set[int], reach: _Reach
 ) -> Iterator[UnreachableRoute]:
-    """The highest routes that lead to someone, and that no alert takes."""
+    """The topmost routes that have a working receiver, but that no rule's alerts reach."""
     for route in parent.routes:
         if not taken.isdisjoint(map(id, route.walk())):
             yield from _unreachable(route, routing, taken, reach)

@@ -1,4 +1,4 @@
-"""The simple changes by which a rule is made to fire, and how far beyond a habit they must go."""
+"""Simple changes to a rule's series that make it fire, and how far past a habit to take them."""
 
 import math
 import re
@@ -41,7 +41,7 @@ class Move(Struct, frozen=True):
 
     @property
     def with_margin(self) -> "Move":
-        """A little further than this move, if it is one that comes by degrees."""
+        """A scaling taken a little further. Any other move is returned as it is."""
         if self.kind != "scale":
             return self
         margin = heuristics.BREACH_MARGIN
@@ -49,7 +49,7 @@ class Move(Struct, frozen=True):
 
     @property
     def severe(self) -> "Move":
-        """Far further than this move, if it is one that comes by degrees."""
+        """A scaling taken much further. Any other move is returned as it is."""
         if self.kind != "scale":
             return self
         return replace(self, amount=self.amount * heuristics.SEVERE if self.amount > 1 else 0)
@@ -65,7 +65,7 @@ SCALINGS = [
 
 
 def other_moves(expr: str, series: Sequence[Labels]) -> list[Move]:
-    """What is tried where no scaling fires, the plainest first."""
+    """The moves to try when no scaling makes the rule fire, the simplest first."""
     numbers = sorted({threshold.value for threshold in find_thresholds(expr)})
     values = [n * factor for n in numbers for factor in (1, _BEYOND_NUMBER, 1 / _BEYOND_NUMBER)]
     bounds = sorted({_bound(labels) for labels in series} - {math.inf})
@@ -92,7 +92,7 @@ def steps_between(milder: Move, stronger: Move) -> list[Move]:
 
 
 class Level(Struct, frozen=True):
-    """Where one series stands in the calm stretch, and what each move makes of that."""
+    """One series' kind and normal value in the calm stretch, and the effect of each move on it."""
 
     labels: Labels
     kind: Literal["gauge", "counter", "timestamp"]
@@ -144,7 +144,7 @@ class Level(Struct, frozen=True):
         return None
 
     def describe(self, move: Move, name: str) -> str:
-        """What a move does to this series, which a selector names, as a clause."""
+        """Say in a clause what a move does to this series, calling it `name`."""
         match self.effect(move):
             case _ if move.kind == "slow":
                 return f"every observation in {name} is over {move.amount:g}"
@@ -183,15 +183,16 @@ class Level(Struct, frozen=True):
 
 
 def asks_the_impossible(expr: str) -> bool:
-    """Whether an expression wants a share to be many times its whole, as `used / total > 80`."""
+    """Whether a ratio is compared with far more than 100%, as in `used / total > 80`."""
     threshold = main_threshold(expr)
     whole = threshold and threshold.rises and whole_of(threshold.operand)
     return bool(threshold and whole and threshold.value > heuristics.LARGEST_SHARE * whole)
 
 
 def beyond_habit(threshold: Threshold, usual: float, peak: float) -> tuple[float, bool]:
-    """The limit that a failure at full force passes, and whether the habit reaches it too.
+    """Choose a threshold that only a full-blown failure passes, given a habit's peak.
 
+    Also returns whether the habit is at the ceiling, so that no threshold tells the two apart.
     `usual` and `peak` are signed so that higher is worse.
     """
     usual = min(usual, threshold.sign * threshold.value)

@@ -20,7 +20,7 @@ def living(series: Samples, end: Millis, lookback: Millis) -> Samples | None:
 
 
 def settled(series: Samples, start: Millis, end: Millis) -> Samples:
-    """A gauge that began late in the stretch, held at its last value.
+    """Hold a gauge at its last value if it began in the second half of the stretch.
 
     What a new pod does as it starts is not what it would go on doing.
     """
@@ -35,7 +35,7 @@ def spacing(series: Samples) -> Millis:
 
 
 def repeated(series: Samples, start: Millis, end: Millis) -> Samples:
-    """The series from one time to another, as if its stretch had come again and again."""
+    """Repeat a series' samples to fill a range. A counter keeps rising across the repeats."""
     times, values = series.times, series.values
     period = int(times[-1] - times[0]) + spacing(series)
     rounds = np.arange((start - times[0]) // period, (end - times[0]) // period + 1)[:, None]
@@ -50,7 +50,7 @@ def repeated(series: Samples, start: Millis, end: Millis) -> Samples:
 
 
 def keeps_rising(series: Samples) -> bool:
-    """Whether it is a counter, an uptime or the time of the latest something."""
+    """Whether a series only goes up, as a counter, an uptime or a "last run" timestamp does."""
     steps = np.diff(series.values)
     if not len(steps) or not np.isfinite(steps).all():
         return False

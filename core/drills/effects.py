@@ -34,13 +34,13 @@ class CountsOn(Struct, frozen=True):
 
 
 class FallsDue(Struct, frozen=True):
-    """A timestamp lies at some time from the onset, and always did. Only the clock moves."""
+    """A timestamp metric is fixed at `after` from the onset, for the whole series."""
 
     after: Millis
 
 
 class Intermittent(Struct, frozen=True):
-    """Another effect, which lets go for a moment again and again."""
+    """Another effect, interrupted by a short pause at regular intervals."""
 
     effect: Ends | Becomes | CountsOn
     lasts: Millis
@@ -139,10 +139,12 @@ def _following(times: Ints, values: Floats, effect: Follows, onset: Millis) -> F
     rows = np.searchsorted(effect.offsets, times[during] - onset, side="right") - 1
     levels = np.array(effect.levels)[np.maximum(rows, 0)]
     gaps = np.diff(times, prepend=times[0] - 1) / SECOND
-    own = np.append(0, increments(values)) / gaps if effect.is_counter else values.copy()
+    series_levels = np.append(0, increments(values)) / gaps if effect.is_counter else values.copy()
     share = levels / effect.usual if effect.usual > 0 else 1
-    departed = np.where(levels > effect.usual, np.fmax(levels, own[during]), own[during] * share)
-    own[during] = np.where(np.isnan(levels), own[during], departed)
-    changed = values[0] + (own * gaps).cumsum() if effect.is_counter else own
+    departed = np.where(
+        levels > effect.usual, np.fmax(levels, series_levels[during]), series_levels[during] * share
+    )
+    series_levels[during] = np.where(np.isnan(levels), series_levels[during], departed)
+    changed = values[0] + (series_levels * gaps).cumsum() if effect.is_counter else series_levels
     changed.view(np.int64)[np.flatnonzero(during)[np.isnan(levels)]] = STALE
     return np.asarray(changed)

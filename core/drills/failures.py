@@ -68,7 +68,7 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
 
     @cached_property
     def duration(self) -> Millis:
-        """From the onset until the failure is complete."""
+        """How long the failure takes from its onset to reach full strength."""
         if self.outlasts:
             return int(OUTLASTING * (self.outlasts.end - self.outlasts.start).max())
         return max((duration_of(change.effect) for change in self.changes), default=0)
@@ -143,7 +143,7 @@ def at_once(first: Drill, second: Drill) -> Drill:
 
 
 def exactly(series: LabelKey, effect: Effect) -> SeriesChange:
-    """A change to one series."""
+    """A change that applies the effect to exactly one series."""
     return SeriesChange(tuple(Matcher(name, value) for name, value in series), effect)
 
 
@@ -159,10 +159,12 @@ def filled(text: str, labels: Labels, is_pattern: bool = False) -> str:
 
 def _bound(pattern: ChangePattern, labels: Labels, by: Sequence[str], value: float) -> SeriesChange:
     change = pattern.change
-    own = [replace(each, value=filled(each.value, labels, each.regex)) for each in change.matchers]
+    filled_in = [
+        replace(each, value=filled(each.value, labels, each.regex)) for each in change.matchers
+    ]
     names = by if pattern.on is None else pattern.on
     if ALL_LABELS in names:
-        names = sorted(labels.keys() - {matcher.name for matcher in own})
+        names = sorted(labels.keys() - {matcher.name for matcher in filled_in})
     shared = [Matcher(name, labels.get(name, "")) for name in names]
     effect = multiplied(change.effect, value) if pattern.is_relative else change.effect
-    return SeriesChange((*own, *shared), effect, change.creates)
+    return SeriesChange((*filled_in, *shared), effect, change.creates)

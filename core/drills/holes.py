@@ -1,7 +1,8 @@
-"""The holes that drills show, and the ids by which the user says that one is meant.
+"""The holes that drills show, and the ids by which the user marks a hole as intended.
 
-An id spells out a short digest of each of its drills. So it goes on naming those subjects of that
-failure whatever the cause becomes, and no others, and `reject` needs no drill to be run."""
+An id holds a short digest of each of its drills. So it keeps naming the same subjects of the same
+failure even if the cause changes, and `reject` does not have to run any drill.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -28,7 +29,10 @@ _ID = re.compile(rf"{HOLE}(.+)-((?:[0-9A-Z]{{{_DIGEST_LENGTH}}})+)")
 
 
 def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
-    """Fill in `$name`: in a pattern with all the subjects' values, or else once for each."""
+    """Fill in each `$name` of a rule template for these subjects.
+
+    A `=~` matcher gets all their values. With `=`, the expression is repeated for each subject.
+    """
 
     def for_subject(subject: Labels) -> str:
         def matcher(found: re.Match[str]) -> str:
@@ -87,13 +91,17 @@ def is_hole_id(text: str) -> bool:
 
 
 def id_of_fault(fault: AlertingFault) -> str:
-    """The id by which the user says that a fault in the alerting itself is meant."""
+    """The id by which the user marks a fault in the alerting setup as intended."""
     identity = fault.source if isinstance(fault, BroadInhibition) else repr(fault)
     return f"{HOLE}alerting-{_digest(identity)}"
 
 
 def open_holes(drilled: Drilled, rejected: Collection[str] = ()) -> list[Hole]:
-    """The worst first: at all hours before some, and by kind, rules blinded and subjects."""
+    """Group the failed drills into holes, leaving out those that the user has `rejected`.
+
+    Holes at all hours come first. Then they go by kind of failure, by the number of rules blinded,
+    and by the number of subjects.
+    """
     grouped: dict[object, list[DrillResult]] = {}
     for result in _in_holes(drilled):
         drill = result.drill
@@ -117,7 +125,7 @@ def open_holes(drilled: Drilled, rejected: Collection[str] = ()) -> list[Hole]:
 
 
 def meant_holes(drilled: Drilled, rejected: Collection[str]) -> list[Hole]:
-    """The holes that the user called meant, and that are still there."""
+    """The holes that the user marked as intended, and that still exist."""
     results = _in_holes(drilled)
     holes = (Hole(key, [r for r in results if _is_named_by(key, r)]) for key in sorted(rejected))
     return [hole for hole in holes if hole.results]
@@ -129,7 +137,10 @@ def _in_holes(drilled: Drilled) -> list[DrillResult]:
 
 
 def is_in_mute_interval(result: DrillResult) -> bool:
-    """Whether it is untold only in a mute interval, which is one hole for all failures."""
+    """Whether a drill reaches nobody only during a mute interval.
+
+    All such drills make one hole, whatever their failure.
+    """
     return result.cause == "muted" and result.hours is not None
 
 
@@ -150,8 +161,8 @@ def _is_named_by(hole_id: str, result: DrillResult) -> bool:
     if name == _MUTED and is_in_mute_interval(result):
         return _mute_digest(result) in digests
     # A failure that may go untold at all hours may do so at some, too.
-    own = {_digest(drill.id), _digest(_identity(result))}
-    return name == _slug(drill.failure) and not own.isdisjoint(digests)
+    drill_digests = {_digest(drill.id), _digest(_identity(result))}
+    return name == _slug(drill.failure) and not drill_digests.isdisjoint(digests)
 
 
 def _identity(result: DrillResult) -> str:

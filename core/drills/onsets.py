@@ -1,4 +1,4 @@
-"""The times at which a drill begins, for rules that read the calendar, and those that are worse."""
+"""Start times for drills of rules that read the clock, and the hours that turn out worse."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ def onsets_in(period: Millis, step: Millis, after: Millis) -> list[Millis]:
 
 
 def hours_of(onsets: Sequence[Millis], is_worse: Sequence[bool], period: Millis) -> Iterator[Hours]:
-    """Each run of onsets that turn out worse, as hours. A run may go on past the period's end."""
+    """Join consecutive onsets with a worse result into hours, which may wrap round the period."""
     count = len(onsets)
     for first in range(count):
         if is_worse[first] and not is_worse[first - 1]:
@@ -24,7 +24,7 @@ def hours_of(onsets: Sequence[Millis], is_worse: Sequence[bool], period: Millis)
 
 
 def holds_habit(hours: Hours, habit: Spans) -> bool:
-    """Whether these are hours that may be left out for a routine, since it fires in them."""
+    """Whether a routine fires in these hours, and they are few enough for a rule to skip."""
     is_met = (
         (habit.end - hours.start) % hours.period < hours.length + habit.end - habit.start
     ).any()

@@ -1,4 +1,4 @@
-"""A recorded incident's departure from calm, as drills on its own subject and on a like one."""
+"""Drills that repeat a recorded incident, on its own subject and on a similar one."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,10 @@ _FEWEST_CALM_SAMPLES = 3
 
 
 def departure(series: Samples, calm_until: Millis, start: Millis, end: Millis) -> Follows | None:
-    """What a series did from `start` to `end`, if that is unlike what it did until `calm_until`."""
+    """Turn what a series did from `start` to `end` into an effect that a drill can repeat.
+
+    None if it stayed within the range that it had until `calm_until`.
+    """
     is_real = (series.values.view(np.int64) != STALE) & np.isfinite(series.values)
     times, values = series.times[is_real], series.values[is_real]
     before = Samples(series.labels, times[times <= calm_until], values[times <= calm_until])
@@ -48,12 +51,12 @@ def departure(series: Samples, calm_until: Millis, start: Millis, end: Millis) -
 def past_drills(
     incident: Incident, label: str, departures: Mapping[LabelKey, Follows], today: Sequence[Labels]
 ) -> Iterator[Drill]:
-    """The incident again: as it was, half as long, and on the subject most like its own.
+    """Build drills that repeat an incident: as it was, half as long, and on a like subject.
 
     `label` is the one that names the subject, and `today` are the series of the calm stretch.
     """
     values = Counter(dict(key)[label] for key in departures)
-    ((own, _),) = values.most_common(1)
+    ((own_subject, _),) = values.most_common(1)
 
     def drill(variant: str, value: str, effects: Mapping[LabelKey, Follows]) -> Drill:
         return Drill(
@@ -72,11 +75,15 @@ def past_drills(
     existing = set(map(label_key, today))
     again = {key: effect for key, effect in departures.items() if key in existing}
     if again:
-        yield drill(AGAIN, own, again)
-        yield drill("for half as long", own, {key: _halved(each) for key, each in again.items()})
-    of_own = {key: effect for key, effect in departures.items() if dict(key)[label] == own}
-    others = [labels for labels in today if labels.get(label, own) not in values]
-    if moved := _on_like_subject(of_own, label, others):
+        yield drill(AGAIN, own_subject, again)
+        yield drill(
+            "for half as long", own_subject, {key: _halved(each) for key, each in again.items()}
+        )
+    on_own_subject = {
+        key: effect for key, effect in departures.items() if dict(key)[label] == own_subject
+    }
+    others = [labels for labels in today if labels.get(label, own_subject) not in values]
+    if moved := _on_like_subject(on_own_subject, label, others):
         yield drill("elsewhere", dict(next(iter(moved)))[label], moved)
 
 
@@ -88,7 +95,7 @@ def _halved(effect: Follows) -> Follows:
 def _on_like_subject(
     departures: Mapping[LabelKey, Follows], label: str, others: Sequence[Labels]
 ) -> dict[LabelKey, Follows]:
-    """The same effects on the first other subject of the job that has all of their metrics."""
+    """Move the effects to the first other subject of the job that has all their metrics."""
     by_subject: dict[str, dict[tuple[str, str], list[Labels]]] = {}
     for labels in others:
         by_subject.setdefault(labels[label], {}).setdefault(_kind(labels), []).append(labels)

@@ -1,4 +1,4 @@
-"""Who would be told of a drill's alerts, at the best of times and at the worst."""
+"""Which receivers a drill's alerts would reach, inside and outside mute intervals."""
 
 from collections.abc import Sequence
 
@@ -68,8 +68,8 @@ def _sent(
     ]
     until = max(int(table.start.max()) for table in alerts) + shift + UNWATCHED
     run = Simulation(paging, tables, until, {table.rule for table in others})
-    own = sum(len(table) for table in alerts)
-    messages = run.message[run.is_firing & (run.row < own)]
+    drill_alert_count = sum(len(table) for table in alerts)
+    messages = run.message[run.is_firing & (run.row < drill_alert_count)]
     receivers = sorted({run.receivers[number] for number in run.receiver[messages].tolist()})
     otherwise: Cause = "too_late" if alerts[0].end[0] == OPEN else "too_brief"
     return Telling(receivers, None if receivers else _CAUSES.get(run.why_unsent(0), otherwise))

@@ -33,7 +33,7 @@ DrillWeakness = Literal["lower_severity", "fewer_receivers"]
 
 
 class Hours(Struct, frozen=True):
-    """A time of the day, week or month that comes again."""
+    """A recurring span of the day, week or month."""
 
     start: Millis
     end: Millis
@@ -44,7 +44,7 @@ class Hours(Struct, frozen=True):
         return self.end - self.start
 
     def covers(self, other: "Hours") -> bool:
-        """Whether the other time always lies within this one."""
+        """Whether every recurrence of `other` lies within these hours."""
         is_inside = (other.start - self.start) % self.period + other.length <= self.length
         return is_inside and other.period % self.period == 0
 
@@ -93,7 +93,7 @@ class Proof(Struct, frozen=True):
 
 
 class Drilled(Struct, frozen=True, kw_only=True):
-    """One rule set through all drills."""
+    """The results of one rule set in all drills."""
 
     results: Sequence[DrillResult]  # of the failures, at an ordinary hour
     breaches: Sequence[DrillResult] = ()  # of the edited rules' own breaches
@@ -118,7 +118,7 @@ class Drilled(Struct, frozen=True, kw_only=True):
         return [result for result in (*self.results, *self.breaches) if result.is_noticed]
 
     def exercises(self, rule: Rule) -> bool:
-        """Whether some drill makes this very rule fire."""
+        """Whether some drill makes this rule fire, and not only a namesake."""
         return any(rule.is_like(other) for result in self.all_noticed for other in result.fired)
 
 
@@ -130,7 +130,7 @@ class LostDrill(Struct, frozen=True):
 
 
 def lost_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
-    """The drills that were noticed or told, and no longer are as well or as soon."""
+    """The drills that got worse: no longer noticed or delivered, or weaker, or later."""
     now = {result.drill.id: result for result in (*after.results, *after.breaches)}
     lost = []
     for old in before.all_noticed:
@@ -152,7 +152,7 @@ def lost_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
 
 
 def _delay(old: DrillResult, new: DrillResult) -> Millis:
-    """By how much an alert of some severity comes later.
+    """The most by which any of the old alerts is matched later by one at least as severe.
 
     While a gradual failure is still under way, no alert is late.
     """
@@ -165,7 +165,7 @@ def _delay(old: DrillResult, new: DrillResult) -> Millis:
 
 
 def _at_new_hours(old: DrillResult, before: Drilled, after: Drilled) -> list[DrillResult]:
-    """The drill at those hours that are watched less now, and were not before."""
+    """The drill's worse results at hours that were fully watched before the change."""
     if old.cause:
         return []
     known = [each.hours for each in before.at_other_hours if each.drill is old.drill]

@@ -19,7 +19,7 @@ _MOST_RESAMPLES = 1000
 
 
 class Detection(Struct, frozen=True):
-    """How flags at one threshold, and the scores behind them, tell positives from negatives."""
+    """How well a detector tells positives from negatives, at one threshold and at all."""
 
     threshold: float
     matrix: Matrix
@@ -122,7 +122,7 @@ def _resampled(
 
 
 def best_threshold(positive: Flags, scores: Floats) -> float:
-    """The score to flag from for the highest F1; of equals, the highest."""
+    """The threshold that gives the highest F1. Of several, the highest threshold."""
     levels, level = np.unique(-scores, return_inverse=True)
     true_positives = np.cumsum(np.bincount(level, positive))
     flagged = np.cumsum(np.bincount(level))

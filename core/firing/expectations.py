@@ -1,4 +1,4 @@
-"""What a replayed rule is held to, and how its alerts are linked to incidents."""
+"""The incidents that a replayed rule is judged on, and how its alerts are linked to them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
@@ -31,7 +31,7 @@ from alertscore.core.times import Millis
 
 
 class Linker(Struct, frozen=True):
-    """Links by labels and `covers`, which it leaves to the scorer.
+    """Links alerts to incidents without inference: `judge` goes by labels and `covers`.
 
     A rule's linker is chosen once. A replay then calls these methods, whichever it is.
     """
@@ -41,27 +41,30 @@ class Linker(Struct, frozen=True):
     def attribute(
         self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
     ) -> Inferred | None:
-        """What inference makes of a candidate's alerts."""
+        """Infer the role of each of a candidate's alerts. None without inference."""
         return None
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int] | None:
-        """The series that could catch an incident, unless those are the ones that agree with it."""
+        """The series that could catch the incident in `row`.
+
+        None means those whose labels agree with the incident's.
+        """
         return None
 
     def settled_by(self, judgement: Judgement, with_catches: bool = False) -> "Linker":
-        """One that takes over the incidents and questions of another version of the rule."""
+        """A linker that takes its incidents and questions from another version of the rule."""
         return self
 
     def informed(
         self, context: Context, misses: Mapping[str, str], evidence: RuleEvidence | None
     ) -> "Linker":
-        """One that knows what the whole rule set and its metrics show."""
+        """A linker that also has the rule set's context, assumed misses and evidence."""
         return self
 
     def on_snapshots(
         self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
     ) -> "Linker":
-        """One for snapshots, which hold too little quiet time to tell chance by.
+        """A linker for snapshots, which hold too little quiet time to estimate chance.
 
         It never links the incidents whose ids are `refused`.
         """
@@ -123,7 +126,7 @@ class InferringLinker(Linker, frozen=True):
     def attribute(
         self, alerts: AlertTable, record: Record, settings: Settings, at: Millis
     ) -> Inferred:
-        """Infer a candidate's roles, but hold it to the incidents and questions settled before."""
+        """Infer a candidate's roles, keeping the incidents and questions fixed before."""
         inferred = infer(
             alerts,
             record,
@@ -190,5 +193,5 @@ class Expectations(Struct, frozen=True):
         )
 
     def settled_by(self, baseline: Judgement) -> "Expectations":
-        """With inference, make a candidate answer for whatever its baseline caught, too."""
+        """With inference, make a candidate responsible for all that its baseline caught."""
         return replace(self, linker=self.linker.settled_by(baseline, with_catches=True))

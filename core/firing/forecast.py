@@ -1,4 +1,4 @@
-"""How well `predict_linear` foretold what then happened."""
+"""Comparing the forecasts of `predict_linear` with what then happened."""
 
 from collections.abc import Iterable
 
@@ -39,7 +39,10 @@ def find_forecasts(expr: str) -> list[Forecast]:
 
 
 def align(*results: Iterable[Series]) -> Floats:
-    """One row per result, with the finite values that all have for one series at one tick."""
+    """Line up several query results, a row for each, by series and tick.
+
+    Only the points at which every result has a finite value are kept.
+    """
     tables: list[dict[LabelKey, list[Series]]] = [{} for _ in results]
     for table, result in zip(tables, results, strict=True):
         for series in result:

@@ -1,4 +1,4 @@
-"""Why a replayed rule slept through an incident."""
+"""Why a replayed rule missed an incident."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -10,9 +10,8 @@ from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import Stretches
 from alertscore.core.labels import Labels, agree, comparable, without
 from alertscore.core.promql.reach import is_partitioned_by
-from alertscore.core.promql.rewrite import narrowed
+from alertscore.core.promql.rewrite import narrowed_if_valid
 from alertscore.core.promql.selector import Matcher, escaped
-from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse
 from alertscore.core.promql.threshold import Threshold, format_number
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.matching import Judgement
@@ -21,7 +20,7 @@ from alertscore.core.times import describe_duration
 
 
 class Miss(Struct):
-    """The evidence about one incident, gathered while an alert could still have caught it."""
+    """What a rule's values did while an alert could still have caught one incident."""
 
     row: int
     grid: Grid
@@ -46,7 +45,10 @@ class Miss(Struct):
 
 
 def narrowed_for(misses: Sequence[Miss], rule: Rule, expr: str) -> str:
-    """An expression of a rule that reads less, and gives all the series that concern the misses."""
+    """Add matchers to an expression, so that it reads only series that concern the misses.
+
+    The expression is returned as it is where that could change its results.
+    """
     if rule.exports_labels or rule.grafana or any(miss.is_about for miss in misses):
         return expr
     shared = set.intersection(*(set(miss.labels) for miss in misses)) - {*rule.labels, "alertname"}
@@ -56,12 +58,11 @@ def narrowed_for(misses: Sequence[Miss], rule: Rule, expr: str) -> str:
             values = "|".join(sorted({escaped(miss.labels[name]) for miss in misses}))
             # A series agrees whatever its port, and also if it lacks the label.
             matchers.append(Matcher(name, rf"(\[?({values})\]?(:[0-9]+)?)?", regex=True))
-    narrower = narrowed(expr, matchers) if matchers else expr
-    return narrower if len(narrower) <= MAX_EXPRESSION and try_parse(narrower) else expr
+    return narrowed_if_valid(expr, matchers)
 
 
 def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
-    """Take note of the values that a chunk holds for each miss."""
+    """Update each miss with the lowest and highest values that a chunk holds for it."""
     chunk = [series for series in chunk if len(series.ticks)]
     if not chunk:
         return
@@ -82,7 +83,7 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
 def fired_reason(
     miss: Miss, judgement: Judgement, alerts: AlertTable, agreeing: Flags
 ) -> str | None:
-    """The explanation if the rule did fire at the time, and that alert does not count."""
+    """Explain a miss by an alert that fired around then but does not count, if any did."""
     low = miss.grid.time(miss.grid.first)
     high = miss.grid.time(miss.grid.last)
     starts = alerts.start[agreeing[alerts.series] & (alerts.end > low) & (alerts.start <= high)]
@@ -95,7 +96,7 @@ def fired_reason(
 
 
 def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -> str | None:
-    """The explanation if the condition did hold for a while."""
+    """Explain a miss in which the condition held without firing. None if it never held."""
     grid = miss.grid
     during = stretches.take(
         agreeing[stretches.series] & (stretches.after > grid.first) & (stretches.first <= grid.last)
@@ -113,7 +114,7 @@ def held_reason(miss: Miss, rule: Rule, stretches: Stretches, agreeing: Flags) -
 
 
 def value_reason(miss: Miss, threshold: Threshold | None) -> str:
-    """The explanation if the condition never held."""
+    """Explain a miss in which the condition never held, by what the value did."""
     if not miss.has_data:
         return "no data: the expression had no series for this incident's labels at the time"
     if threshold is None:

@@ -10,9 +10,8 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Stretches
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import is_partitioned_by
-from alertscore.core.promql.rewrite import narrowed
+from alertscore.core.promql.rewrite import narrowed_if_valid
 from alertscore.core.promql.selector import any_of
-from alertscore.core.promql.syntax import MAX_EXPRESSION, try_parse
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import ceil_div
@@ -23,7 +22,7 @@ _MOST_VALUES = 100  # in one matcher
 
 
 def stride_of(rule: Rule, grid: Grid) -> int:
-    """How many ticks the shortest stretch has that can matter to a rule's alerts."""
+    """Every how many ticks a rule must be evaluated to meet each stretch that could fire."""
     if rule.keep_firing_for or rule.limit or rule.grafana:  # then any stretch can
         return 1
     stride = ceil_div(rule.hold, grid.step) + 1
@@ -37,14 +36,17 @@ def thinned(grid: Grid, stride: int) -> Grid:
 
 
 def parts_around(met: Stretches, grid: Grid, stride: int) -> list[Grid]:
-    """The parts of a grid that hold the whole of each stretch which was met on the thinned one."""
+    """The parts of the full grid to evaluate around the stretches `met` on the thinned one."""
     spans = Spans.union((met.first - 1) * stride + 1, met.after * stride + _BRIDGED)
     edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
     return [grid.cut(first, after - _BRIDGED - 1) for first, after in edges]
 
 
 def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:
-    """An expression of a rule that reads less, and gives the same for these alert label sets."""
+    """Add matchers to an expression, so that it reads only the series behind these alerts.
+
+    The expression is returned as it is where that could change its results.
+    """
     if rule.exports_labels or rule.grafana or not alerts:  # their labels are not the series' own
         return expr
     shared = set.intersection(*map(set, alerts)) - rule.labels.keys()
@@ -54,5 +56,4 @@ def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:
         for name, own in values.items()
         if len(own) <= _MOST_VALUES and is_partitioned_by(expr, name)
     ]
-    narrower = narrowed(expr, matchers) if matchers else expr
-    return narrower if len(narrower) <= MAX_EXPRESSION and try_parse(narrower) else expr
+    return narrowed_if_valid(expr, matchers)

@@ -16,8 +16,7 @@ from alertscore.core.scoring.spans import Spans, covering
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import Millis, ceil_div, format_time
 
-# What is true of a series at one evaluation, as bits. Each is flipped where a stretch starts or
-# ends.
+# What is true of a series at one evaluation, as bits. Each flips at both ends of a stretch.
 _BREACHING = 1
 _HOLDING = 2
 _PRESENT = 4
@@ -54,11 +53,11 @@ class Stretches(Struct, frozen=True):
         """The ticks that lie in these stretches or in any of the others."""
         spans = [part._keyed() for part in (self, *others)]
         starts, ends = [s.start for s in spans], [s.end for s in spans]
-        return Stretches._of_keyed(Spans.union(np.concatenate(starts), np.concatenate(ends)))
+        return Stretches.of_keyed(Spans.union(np.concatenate(starts), np.concatenate(ends)))
 
     def intersect(self, other: "Stretches") -> "Stretches":
         """The ticks that lie in both."""
-        return Stretches._of_keyed(self._keyed().intersect(other._keyed()))
+        return Stretches.of_keyed(self._keyed().intersect(other._keyed()))
 
     def during(self, ticks: Spans) -> "Stretches":
         """The parts that lie in some spans of ticks, which are the same for every series."""
@@ -66,13 +65,14 @@ class Stretches(Struct, frozen=True):
         return Stretches(self.series[rows], first, after)
 
     def _keyed(self) -> Spans:
-        """With the series in the high bits of each tick, so that all series are one set."""
+        """These stretches as one set of spans, with the series in the high bits of each tick."""
         return Spans(
             (self.series << TIME_BITS) + self.first, (self.series << TIME_BITS) + self.after
         )
 
     @classmethod
-    def _of_keyed(cls, spans: Spans) -> "Stretches":
+    def of_keyed(cls, spans: Spans) -> "Stretches":
+        """Make stretches of spans that have the series in the high bits of each tick."""
         return cls(spans.start >> TIME_BITS, spans.start & TIME_MASK, spans.end & TIME_MASK)
 
     def chain_starts(self, gap: int) -> Flags:
@@ -176,7 +176,10 @@ def fire(
 def fire_stepwise(
     stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
 ) -> Stretches:
-    """As `fire`, but one evaluation at a time. Only this way can `limit` erase the rule's state."""
+    """Do what `fire` does, one evaluation at a time.
+
+    This is needed where a group's `limit` is passed, since that erases the rule's state.
+    """
     changes: dict[int, list[int]] = {}
     for series, first, after in np.stack(
         (stretches.series, stretches.first, stretches.after), axis=1

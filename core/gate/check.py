@@ -85,7 +85,7 @@ class Check(Struct, frozen=True):
 
     @property
     def blamed(self) -> frozenset[str]:
-        """The rules whose edits would have to go for the violations to go."""
+        """The rules whose edits cause the violations."""
         return frozenset[str]().union(*(violation.rules for violation in self.violations))
 
 
@@ -147,7 +147,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
 
 
 def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
-    """With no incident, no firing is known to be false, and none is known to be wanted either.
+    """Yield a violation if the rules fire much more often than before.
 
     A rule that could not fire before, and has been mended, is expected to fire now.
     """

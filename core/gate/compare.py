@@ -47,12 +47,15 @@ class RuleChange(Struct, frozen=True, dict=True):
 
     @cached_property
     def weakened(self) -> list[Rule]:
-        """The old rules of which the text alone does not show that the new ones keep them."""
+        """The old rules that may fire where the new ones do not, going by their text."""
         return list(self.before.weakened) if self.before and self.is_edited else []
 
     @property
     def now_stands(self) -> bool:
-        """Whether it fires without end for a series for which it did not, and is not meant to."""
+        """Whether the new version fires permanently for a series for which the old did not.
+
+        A heartbeat is meant to, and does not count.
+        """
         stood = self.before.standing if self.before else frozenset()
         return bool(self.after.standing - stood) and not all(map(is_heartbeat, self.after.rules))
 
@@ -83,7 +86,7 @@ class RuleChange(Struct, frozen=True, dict=True):
 
 
 class Retold(Struct, frozen=True):
-    """An incident that is still caught, and of which people now hear differently."""
+    """An incident that is still caught, but now reaches nobody, fewer receivers, or later."""
 
     incident: Incident
     is_untold: bool = False
@@ -122,12 +125,12 @@ class Change(Struct, frozen=True, kw_only=True):
     unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
 
     def worse_drills(self, max_delay: Millis) -> list[LostDrill]:
-        """Those that are lost, and then those that are told of too late."""
+        """The drills that are lost or weaker, then those delayed by more than `max_delay`."""
         worse = [d for d in self.lost_drills if d.delay is None or d.delay > max_delay]
         return sorted(worse, key=lambda each: each.delay is not None)
 
     def answering_for(self, incident: Incident) -> frozenset[str]:
-        """The rules that used to catch an incident; only the edited ones, if any is."""
+        """The rules that used to catch an incident. If any was edited, only the edited ones."""
         catchers = {
             name: rule
             for name, rule in self.rules.items()
@@ -245,9 +248,10 @@ def _undrilled(rules: Mapping[str, RuleChange]) -> dict[str, str]:
 
 
 def _is_exercised(rule: RuleChange) -> bool:
-    """Whether something made each version fire that the change may weaken."""
+    """Whether an incident or a drill fired every old rule that the change may weaken."""
     before = rule.before
-    if before is None or before.problem or before.standing:  # the last tells of nothing
+    # A rule that never stopped firing signalled nothing, so it has nothing to lose.
+    if before is None or before.problem or before.standing:
         return True
     return all(map(before.exercises, rule.weakened))
 
@@ -280,7 +284,7 @@ def _top_severity(catches: Sequence[Catch]) -> int:
 
 
 def _noise(before: Outcome, after: Outcome) -> Noise:
-    """Real messages where the routes are known, and estimated pages otherwise."""
+    """The noise before and after: in messages if the routes are known, else in estimated pages."""
     in_snapshots = not any(rule.in_range for rule in after.rules.values())
     if before.notified and after.notified:
         old_messages = before.notified.overall.total.only_false or 0

@@ -75,7 +75,7 @@ class Catch(Struct, frozen=True, kw_only=True):
         return None if is_as_severe(self.labels, old.labels) else "lower_severity"
 
     def _is_another_bystander(self, old: "Catch") -> bool:
-        """Where the incident names neither alert's subject, their own labels have to agree."""
+        """Whether two alerts are on different subjects, of which the incident names neither."""
         if self.subject != UNKNOWN or old.subject != UNKNOWN:
             return False
         named = {name: old.labels[name] for name in SUBJECT_LABELS if name in old.labels}
@@ -119,9 +119,10 @@ def first_catches(catches: Iterable[Catch]) -> dict[str, Catch]:
 
 
 def stand_ins(old: Sequence[Catch], new: Sequence[Catch]) -> tuple[Weakened | None, Moved | None]:
-    """Of one incident's catches: the first that nothing stands in for, and the most delayed.
+    """Match one incident's old catches with new ones that are as good.
 
-    A catch that was itself weak needs no stand-in, unless the incident had no better.
+    Returns the first old catch that has no match, and the match that is most delayed. A catch that
+    was itself weak needs no stand-in, unless the incident had no better.
     """
     credible = [catch for catch in old if catch.is_credible] or old[:1]
     on_subject = [catch for catch in credible if catch.subject != OTHER]
@@ -140,7 +141,7 @@ def stand_ins(old: Sequence[Catch], new: Sequence[Catch]) -> tuple[Weakened | No
 
 
 def counting(judgement: Judgement, window: Window) -> Flags:
-    """Which incidents anything is expected to catch, whichever rule answers for them."""
+    """Flag the incidents that count for any rule: in the window, and not in maintenance."""
     counts = window.holds(judgement.incident_start)
     counts[: judgement.recorded] &= ~judgement.record.incidents_in_maintenance
     return counts
@@ -171,17 +172,17 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
             judgement.incident_outcome[incident_row] == IncidentOutcome.CAUGHT
         )
         for series in distinct(alerts.series[matching]):
-            own = matching[alerts.series[matching] == series]
-            labels = alerts.labels(int(own[0]))
+            series_rows = matching[alerts.series[matching] == series]
+            labels = alerts.labels(int(series_rows[0]))
             catch = Catch(
                 incident=incident,
                 rule=alerts.rule,
-                at=int(alerts.start[own[0]]),
+                at=int(alerts.start[series_rows[0]]),
                 labels=labels,
                 is_own=bool(is_own),
-                is_over=bool(judgement.alert_end[own].max() < incident.start),
+                is_over=bool(judgement.alert_end[series_rows].max() < incident.start),
                 subject=int(subjects.relations(labels)[0]),
-                chance=min(idle.chance_of(row, incident) for row in own.tolist()),
+                chance=min(idle.chance_of(row, incident) for row in series_rows.tolist()),
             )
             catches.append(catch)
     return sorted(catches, key=lambda catch: (catch.incident.start, catch.at))
@@ -198,7 +199,10 @@ class _IdleFirings:
         self._series, self._idle_lengths = self._alerts.series[is_idle], self._lengths[is_idle]
 
     def chance_of(self, row: int, incident: Incident) -> float:
-        """How likely one of this alert's series, and as long, is to start as near the incident."""
+        """The chance that an idle firing like this alert starts as near the incident.
+
+        Only firings of the same series that are about as long count.
+        """
         is_as_long = self._idle_lengths >= ABOUT_AS_LONG * self._lengths[row]
         alike = int((is_as_long & (self._series == self._alerts.series[row])).sum())
         distance = max(abs(int(self._alerts.start[row]) - incident.start), TIME_TOLERANCE)
@@ -206,7 +210,7 @@ class _IdleFirings:
 
 
 def standing_in(judgement: Judgement, window: Window, rules: Sequence[Rule]) -> list[Labels]:
-    """The labels of the alerts that last for days, or all the window, and tell of no incident."""
+    """The labels of the alerts that fire for nearly all the window, or days with no catch."""
     alerts = judgement.alerts
     pending = max((rule.hold for rule in rules), default=0)
     lengths = np.minimum(alerts.end, window.end) - alerts.start
@@ -218,8 +222,8 @@ def standing_in(judgement: Judgement, window: Window, rules: Sequence[Rule]) -> 
 
 def series_of(alerts: Iterable[Labels], rules: Sequence[Rule]) -> frozenset[LabelKey]:
     """The alerts' labels without the rules' own, so that two versions of a rule can be compared."""
-    own = {name for rule in rules for name in rule.labels}
-    return frozenset(label_key(without(labels, own)) for labels in alerts)
+    rule_labels = {name for rule in rules for name in rule.labels}
+    return frozenset(label_key(without(labels, rule_labels)) for labels in alerts)
 
 
 class RuleOutcome(Struct, frozen=True, kw_only=True):
@@ -242,7 +246,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of_range(cls, name: str, rules: Sequence[Rule], listing: Listing) -> "RuleOutcome":
-        """What some alerts on unbroken history come to."""
+        """The outcome of the rules of one name on unbroken history."""
         judgement, window = listing.judgement, listing.window
         rows = np.flatnonzero(counting(judgement, window)).tolist()
         return cls(
@@ -256,7 +260,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of_drills(cls, name: str, rules: Sequence[Rule], drilled: Drilled) -> "RuleOutcome":
-        """What a rule set's drills show of the rules of one name."""
+        """The outcome of the rules of one name in their rule set's drills."""
         reason = dict(drilled.unjudged).get(name)
         return cls(
             name=name,

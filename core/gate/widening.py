@@ -30,7 +30,7 @@ def _only_adds(old: Rule, new: Rule) -> bool:
 
 
 def _implies(old: str, new: str) -> bool:
-    """Whether a condition is another, or the same with its limit moved towards calm."""
+    """Whether `new` holds whenever `old` does: it is the same, or has a more sensitive limit."""
     if same_expression(old, new):
         return True
     was, now = main_threshold(old), main_threshold(new)

@@ -35,7 +35,7 @@ class Behaviour(Struct, frozen=True, kw_only=True):
 
 
 class Observed(Struct, frozen=True):
-    """One rule's alerts beside the record, with all that the steps of inference go by."""
+    """The inputs that the steps of inference share, for one rule."""
 
     alerts: AlertTable
     record: Record
@@ -88,7 +88,7 @@ def behaviour_of(seen: Observed) -> Behaviour:
 def _rare_at_severity(
     alerts: AlertTable, outside: Flags, at: Millis, observed: Millis, quiet_share: float
 ) -> Flags:
-    """The alerts of a higher severity than the rule's lowest, if so high a one is rare.
+    """Flag the alerts above the rule's lowest severity, if it rarely fires that high.
 
     A critical often shares its name with a noisy warning, whose noise says nothing about it.
     """

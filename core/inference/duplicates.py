@@ -1,4 +1,4 @@
-"""Rules that only ever repeat what another has just said."""
+"""Finding rules whose alerts only repeat another rule's."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,7 +20,7 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
 )
 from alertscore.core.labels import Labels, agree, comparable, label_key, without
-from alertscore.core.promql.syntax import same_expression, selectors
+from alertscore.core.promql.syntax import metric_names, same_expression
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import severity_rank
@@ -59,7 +59,7 @@ def find_duplicates(
 
 
 def _rivals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
-    """For each rule, the others that started shortly before every one of its latest occasions."""
+    """For each rule, the rules it may duplicate: they fired just before its latest occasions."""
     starts = {
         name: table.start[occasion_starts(table.start, table.start)][-RECENT_OCCASIONS:]
         for name, table in alerts.items()
@@ -130,7 +130,7 @@ def _echoes(
 
 
 def _subjects(alerts: AlertTable, ignored: frozenset[str]) -> list[Labels]:
-    """Each alert's labels, as far as they say what it is about."""
+    """Each alert's labels without the ignored ones, in the form in which they are compared."""
     return [without(comparable(alerts.labels(row)), ignored) for row in range(len(alerts))]
 
 
@@ -157,4 +157,4 @@ def _are_levels(one: Sequence[Rule], other: Sequence[Rule]) -> bool:
 
 
 def _metrics(rules: Sequence[Rule]) -> set[str]:
-    return {text.partition("{")[0] for rule in rules for text in selectors(rule.expr) or ()}
+    return {name for rule in rules for name in metric_names(rule.expr)}

@@ -15,7 +15,7 @@ from alertscore.core.inference.heuristics import (
     MOST_RENEWALS,
     SLOWEST_CLOCK_RATE,
 )
-from alertscore.core.promql.syntax import selectors, tokenize, try_parse
+from alertscore.core.promql.syntax import metric_name, selectors, tokenize, try_parse
 from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import Millis
@@ -23,7 +23,7 @@ from alertscore.core.times import Millis
 
 @lru_cache(maxsize=8192)
 def is_countdown(expr: str) -> bool:
-    """Whether it fires when little time is left until some stored moment."""
+    """Whether an expression fires when a timestamp is near, as for a certificate's expiry."""
     for threshold in find_thresholds(expr):
         words = "".join(token.text for token in tokenize(threshold.operand))
         if threshold.op in ("<", "<=") and threshold.value > 0 and "-time()" in words:
@@ -35,7 +35,7 @@ def is_countdown(expr: str) -> bool:
 
 
 def counts_down(values: Floats, step: Millis) -> bool:
-    """Whether hourly values fall with the clock, as time left does.
+    """Whether hourly values fall at the pace of the clock, as a time to expiry does.
 
     That is by one each second, minute, hour, day or week.
     """
@@ -65,7 +65,7 @@ def dead_selectors(
     def walk(node: object) -> list[str]:
         if isinstance(node, promql.VectorSelector | promql.MatrixSelector):
             (text,) = selectors(node.prettify()) or [""]
-            name = text.partition("{")[0]
+            name = metric_name(text)
             if not text or name.startswith("ALERTS") or not is_empty(text):
                 return []
             # A recording rule that works may have had nothing to record.

@@ -6,23 +6,33 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
-from alertscore.core.inference.heuristics import BRIDGED_SHARE, LONG_GAP, RARE_OCCASIONS
+from alertscore.core.inference.heuristics import (
+    BRIDGED_SHARE,
+    LONG_GAP,
+    RARE_OCCASIONS,
+    STUCK_FIRING_SHARE,
+)
 from alertscore.core.inference.heuristics import TIME_TOLERANCE as TIME_TOLERANCE
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import WEEK, Millis
 
 
 class FlapGroups(Struct, frozen=True):
-    """For each alert, the run of its series that it is part of."""
+    """For each alert, the flap group that it is part of."""
 
-    first: Ints  # the row of that run's first alert
+    first: Ints  # the row of that group's first alert
     start: Ints
     end: Ints
     firing: Ints  # for how much of that time
 
+    @property
+    def is_steady(self) -> Flags:
+        """Flag the alerts whose group fires for most of its length, and so is not flapping."""
+        return self.firing >= STUCK_FIRING_SHARE * (self.end - self.start)
+
     @classmethod
     def of(cls, alerts: AlertTable, end: Ints, hold: Millis) -> "FlapGroups":
-        """Join each series' alerts into flap_groups.
+        """Join each series' alerts into flap groups.
 
         `hold` is the rule's `for`. A long firing is also bridged over an outage that hid its series
         for a while.
@@ -40,18 +50,21 @@ class FlapGroups(Struct, frozen=True):
         begins[1:] = (series[1:] != series[:-1]) | (gap > bridged)
 
         firsts = np.flatnonzero(begins)
-        spell_of = np.empty(len(order), dtype=np.int64)
-        spell_of[order] = np.cumsum(begins) - 1
+        group_of = np.empty(len(order), dtype=np.int64)
+        group_of[order] = np.cumsum(begins) - 1
         return cls(
-            first=order[firsts][spell_of],
-            start=start[firsts][spell_of],
-            end=np.maximum.reduceat(end, firsts)[spell_of],
-            firing=np.add.reduceat(length, firsts)[spell_of],
+            first=order[firsts][group_of],
+            start=start[firsts][group_of],
+            end=np.maximum.reduceat(end, firsts)[group_of],
+            firing=np.add.reduceat(length, firsts)[group_of],
         )
 
 
 def occasion_starts(start: Ints, end: Ints) -> Flags:
-    """Which of these alerts, in order of start, begin while none of the others is near."""
+    """Flag the alerts that begin a new occasion, with no earlier alert firing or just over.
+
+    The alerts must be in order of start.
+    """
     begins = np.ones(len(start), dtype=bool)
     begins[1:] = start[1:] - np.maximum.accumulate(end)[:-1] > TIME_TOLERANCE
     return begins
@@ -65,5 +78,5 @@ def occasions(start: Ints, end: Ints) -> int:
 
 
 def is_rare(times: int, observed: Millis, quiet_share: float = 1) -> bool:
-    """Whether a rule that fired so many `times` outside incidents is too seldom to coincide."""
+    """Whether a rule fires outside incidents so seldom that it would not meet one by chance."""
     return times <= math.ceil(max(RARE_OCCASIONS, observed // WEEK) * quiet_share)

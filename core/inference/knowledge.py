@@ -37,7 +37,7 @@ class Context(Struct, frozen=True):
 
     @property
     def is_crowded(self) -> bool:
-        """Whether incidents disturb over a tenth of the time, so that meeting one proves little."""
+        """Whether incidents take up over a tenth of the time, so meeting one proves little."""
         return self.quiet_share < 1
 
     @classmethod
@@ -85,7 +85,7 @@ class Knowledge(Struct, frozen=True, dict=True):
 
     @cached_property
     def is_reminder(self) -> bool:
-        """Whether the rule is meant to stand: a heartbeat, or a countdown to some time."""
+        """Whether the rule is meant to keep firing: a heartbeat, or a countdown."""
         answer = self.says("reminder")
         if answer is not None:
             return answer

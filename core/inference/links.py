@@ -13,7 +13,6 @@ from alertscore.core.inference.heuristics import (
     LARGEST_ORDINARY_BURST,
     SHORTEST_STUCK,
     STORM_WINDOW,
-    STUCK_FIRING_SHARE,
     TIME_TOLERANCE,
 )
 from alertscore.core.inference.knowledge import Context, Knowledge
@@ -48,7 +47,7 @@ def _odds(seen: Observed, behaviour: Behaviour) -> Odds:
 
 
 def _trusted(behaviour: Behaviour, pairs: Pairs, context: Context) -> Flags:
-    """Whether the alert is so unusual that it needs no closer fit to the incident."""
+    """For each pair, whether the alert is so unusual that its timing need not fit closely."""
     is_unusual = (behaviour.is_rare | _storms(behaviour))[pairs.alert]
     if context.is_crowded:  # even an unusual alert then meets some incident somewhere
         is_unusual &= pairs.relation != OTHER
@@ -83,7 +82,7 @@ def _is_subjects_own(seen: Observed, behaviour: Behaviour, idle_on_subject: Floa
 
 
 def _chance_of_at_least(count: int, expected: float) -> float:
-    """By the Poisson distribution."""
+    """The Poisson probability of at least `count` events, where `expected` is the mean."""
     if expected <= 0:
         return 0
     fewer = (n * math.log(expected) - expected - math.lgamma(n + 1) for n in range(count))
@@ -102,7 +101,7 @@ def _idle_hours_as_long(pairs: Pairs, starts: Ints, lengths: Ints) -> Floats:
 
 
 def _storms(behaviour: Behaviour) -> Flags:
-    """The alerts that start among more others than the rule has ever had outside incidents."""
+    """Flag the alerts that start in a larger burst than the rule ever has outside incidents."""
     start = behaviour.alerts.start
     together = start.searchsorted(start + STORM_WINDOW) - start.searchsorted(start - STORM_WINDOW)
     return np.asarray(together > together[behaviour.outside].max(initial=LARGEST_ORDINARY_BURST))
@@ -174,6 +173,5 @@ def assigned_incidents(record: Record, settings: Settings, knowledge: Knowledge)
 def _resumes(behaviour: Behaviour, pairs: Pairs) -> Flags:
     """Whether the alert only goes on with a long firing that the incident interrupted."""
     flap_groups = behaviour.flap_groups
-    is_steady = flap_groups.firing >= STUCK_FIRING_SHARE * (flap_groups.end - flap_groups.start)
     has_stood = pairs.began - flap_groups.start[pairs.alert] >= SHORTEST_STUCK
-    return np.asarray(has_stood & is_steady[pairs.alert] & ~pairs.is_early)
+    return np.asarray(has_stood & flap_groups.is_steady[pairs.alert] & ~pairs.is_early)

@@ -1,4 +1,4 @@
-"""Whether a rule's signal saw an incident for which it did not fire."""
+"""Whether a rule came close to firing during an incident that it did not catch."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -39,7 +39,7 @@ def pending_reason(held: Millis, rule: Rule, times: int, observed: Millis) -> st
 
 
 def broken_off_reason(rule: Rule, times: int, share: float, usual_share: float) -> str | None:
-    """The reason to assume a miss of a rule whose condition kept breaking off, or None.
+    """The reason to assume a miss of a rule whose `for` kept being reset, or None.
 
     It held on `times` occasions, for `share` of the incident, and for `usual_share` of calm time.
     """

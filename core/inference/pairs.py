@@ -1,4 +1,4 @@
-"""Each alert beside each incident near it, and the role that it has for that one."""
+"""Pairs of an alert and an incident near it, and the alert's role in each pair."""
 
 import numpy as np
 from msgspec import Struct

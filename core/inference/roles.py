@@ -16,7 +16,6 @@ from alertscore.core.inference.heuristics import (
     SHORTEST_BEYOND_HABIT,
     SHORTEST_STUCK,
     STUCK,
-    STUCK_FIRING_SHARE,
     STUCK_SHARE_OF_HISTORY,
 )
 from alertscore.core.inference.knowledge import Context, Knowledge
@@ -91,7 +90,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         return f"no incident matches, and {self._rate}{doubt}"
 
     def why_asked(self, row: int) -> str:
-        """Why the alert in this row may have been a real outage."""
+        """Why the alert in this row may have been a real outage, as a clause."""
         if self.beyond_habit[row]:
             length = describe_duration(self.flap_groups.firing[row])
             return f"it fired for {length}, far longer than this series ever does"
@@ -99,7 +98,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         return f"no incident is on record, but {why}"
 
     def habit(self, row: int) -> str:
-        """What the rule does that makes this alert of it look false."""
+        """Why this alert looks false, as a clause: its schedule, its length or the rule's rate."""
         if period := int(self.period[row]):
             start = int(self.flap_groups.start[row])
             return f"it starts {schedules.describe(start, period, self.context.zone)}"
@@ -143,7 +142,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
 
 
 def inference_of(judgement: Judgement) -> Inferred | None:
-    """All that inference concluded for a judgement, or None if that went by labels."""
+    """The inference behind a judgement, or None if it was judged by labels alone."""
     return judgement.attribution if isinstance(judgement.attribution, Inferred) else None
 
 
@@ -213,9 +212,8 @@ def _stuck(behaviour: Behaviour, links: Links, knowledge: Knowledge) -> Flags:
     )
     too_long = np.clip(STUCK_SHARE_OF_HISTORY * behaviour.observed, SHORTEST_STUCK, STUCK)
     is_long = flap_groups.end - idle_from[flap_groups.first] >= too_long
-    is_steady = flap_groups.firing >= STUCK_FIRING_SHARE * (flap_groups.end - flap_groups.start)
     eligible = behaviour.counted & ~behaviour.real & ~behaviour.reminder
-    return np.asarray(is_long & is_steady & eligible)
+    return np.asarray(is_long & flap_groups.is_steady & eligible)
 
 
 def _beyond_habit(behaviour: Behaviour) -> Flags:

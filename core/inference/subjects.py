@@ -47,7 +47,7 @@ def read(value: str) -> tuple[str, Words]:
 
 @lru_cache(maxsize=2**14)
 def named_by(value: str) -> frozenset[Words]:
-    """What an incident's label names. It may list several, and nas.lan is also plain nas."""
+    """The names in an incident's label value. It may list several; nas.lan also gives nas."""
     names = set()
     for part in re.split(r"\s*[,;|]\s*|\s+(?:and|&|\+)\s+", value):
         form, words = read(part)

@@ -49,7 +49,7 @@ class Suggestion(Struct, frozen=True):
 
     @property
     def fired(self) -> str:
-        """Which rules fired, as a clause."""
+        """Which rules fired, as a clause such as "A and B fired"."""
         *others, last = self.rules
         return f"{some(others, 5)} and {last} fired" if others else f"{last} fired"
 

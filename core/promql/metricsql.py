@@ -1,4 +1,7 @@
-"""What MetricsQL leaves to the query's step or range, which differ between vmalert and a replay."""
+"""Writing out the windows and steps that MetricsQL takes from the query.
+
+They differ between vmalert's own evaluations and a replay's range queries.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -18,7 +18,7 @@ _ACROSS_ALL_SERIES = frozenset({"absent", "absent_over_time", "scalar", "info"})
 
 
 class Reading(Struct, frozen=True, dict=True):
-    """One selector. Evaluated at t, it reads from t − back to t + ahead."""
+    """One selector, and the time that it reads: from t − back to t + ahead, evaluated at t."""
 
     names: tuple[Matcher, ...]  # on `__name__`
     back: Millis
@@ -118,7 +118,7 @@ def _keeps_apart(node: Any, label: str) -> bool:
 
 
 def _matches_within(node: Any, label: str) -> bool:
-    """Whether the two sides' series are paired only where they agree in the label."""
+    """Whether a binary operator pairs only series that have the same value of the label."""
     matching = node.modifier.matching if node.modifier else None
     if matching is None or not _reads_series(node.rhs):  # as in `and on() hour() > 6`
         return matching is None or str(node.op) != "or"

@@ -6,10 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import promql_parser as promql
 
 from alertscore.core.promql.selector import Matcher, format_matchers
-from alertscore.core.promql.syntax import enclosed, find, selectors, tokenize, try_parse, unwrap
+from alertscore.core.promql.syntax import (
+    LABEL_LISTS,
+    MAX_EXPRESSION,
+    enclosed,
+    find,
+    metric_name,
+    selectors,
+    tokenize,
+    try_parse,
+    unwrap,
+)
 from alertscore.core.times import MINUTE, SECOND, Millis, format_duration
-
-_LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
 
 _MOST_POINTS = 400  # in a subquery, which the server works out again at every evaluation
 # Each of these is an average over its range already.
@@ -19,7 +27,7 @@ _CAPACITY = re.compile(r"Total|_size_|_limit|_capacity|_max\b|_max_")
 
 
 def with_selector(expr: str, old: str, new: str) -> str | None:
-    """Write another selector wherever the expression has this one. None if it has not."""
+    """Replace a selector throughout an expression. None if it does not occur."""
     return (
         with_each_selector(expr, [old], lambda _: new) if any(_selector_spans(expr, old)) else None
     )
@@ -34,7 +42,7 @@ def with_each_selector(expr: str, wanted: Iterable[str], rewrite: Callable[[str]
 
 
 def narrowed(expr: str, matchers: Sequence[Matcher], wanted: Iterable[str] | None = None) -> str:
-    """Add matchers to these selectors, or to all."""
+    """Add matchers to the `wanted` selectors of an expression, or to all of them."""
 
     def with_matchers(text: str) -> str:
         if not text.endswith("}"):
@@ -44,6 +52,12 @@ def narrowed(expr: str, matchers: Sequence[Matcher], wanted: Iterable[str] | Non
         return f"{head}{separator}{format_matchers(matchers)}}}"
 
     return with_each_selector(expr, wanted or selectors(expr) or (), with_matchers)
+
+
+def narrowed_if_valid(expr: str, matchers: Sequence[Matcher]) -> str:
+    """Add matchers to every selector, unless the result would be too long or would not parse."""
+    narrower = narrowed(expr, matchers) if matchers else expr
+    return narrower if len(narrower) <= MAX_EXPRESSION and try_parse(narrower) else expr
 
 
 def branches_of(expr: str) -> list[str]:
@@ -110,7 +124,7 @@ def _selector_spans(expr: str, selector: str) -> Iterator[tuple[int, int]]:
     while at < len(tokens):
         first = last = at
         is_name = tokens[at].kind == "word" and words[at + 1] != "("
-        if words[at].lower() in _LABEL_LISTS and words[at + 1] == "(" and ")" in words[at:]:
+        if words[at].lower() in LABEL_LISTS and words[at + 1] == "(" and ")" in words[at:]:
             last = words.index(")", at)
         elif is_name or words[at] == "{":
             if "{" in (words[at], words[at + 1]) and "}" in words[at:]:
@@ -155,7 +169,7 @@ def averaged(operand: str, window: Millis, step: Millis) -> str | None:
     if find(tree, promql.Call) or any(n.offset or n.at for n in find(tree, promql.VectorSelector)):
         return over("avg_over_time", operand, window, step)
     read = selectors(operand) or []
-    varying = [each for each in read if not _CAPACITY.search(each.partition("{")[0])] or read
+    varying = [each for each in read if not _CAPACITY.search(metric_name(each))] or read
     return with_each_selector(
         operand, varying, lambda text: f"avg_over_time({text}[{format_duration(window)}])"
     )

@@ -94,7 +94,7 @@ def compile_pattern(pattern: str) -> Any:
 
 
 def selector_parts(selector: str) -> tuple[str, list[Matcher]]:
-    """A selector's metric, wherever that is written, and its other matchers. It may name none."""
+    """Split a selector into its metric name, which may be empty, and its other matchers."""
     node = parse(selector)
     if not isinstance(node, promql.VectorSelector):
         raise InputError(f"{quoted(selector)} is not a selector")
@@ -126,7 +126,7 @@ def format_selector(matchers: Sequence[Matcher], metric: str = "") -> str:
 
 
 def format_matchers(matchers: Sequence[Matcher]) -> str:
-    """What stands between a selector's braces."""
+    """Write matchers as they stand between a selector's braces."""
     signs = {(False, False): "=", (False, True): "!=", (True, False): "=~", (True, True): "!~"}
     return ",".join(
         format_name(matcher.name) + signs[matcher.regex, matcher.negated] + _string(matcher.value)

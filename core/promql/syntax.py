@@ -26,6 +26,8 @@ _TOKEN = re.compile(
 MAX_EXPRESSION = 20_000
 # The parser recurses in native code, where running out of stack kills the process.
 MAX_OPERATORS = 400
+# The keywords that are followed by a list of label names in parentheses.
+LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
 
 Node = TypeVar("Node", bound=promql.Expr)
 
@@ -174,6 +176,16 @@ def selectors(expr: str) -> list[str] | None:
     """The series that an expression reads, without ranges or offsets. None if unknown."""
     read = _selectors(expr)
     return None if read is None else list(read)
+
+
+def metric_name(selector: str) -> str:
+    """The name in front of a selector's braces. It is empty if there is none."""
+    return selector.partition("{")[0]
+
+
+def metric_names(expr: str) -> set[str]:
+    """The `metric_name` of each selector in an expression. Empty if it does not parse."""
+    return set(map(metric_name, selectors(expr) or ()))
 
 
 @lru_cache(maxsize=4096)

@@ -51,7 +51,7 @@ class Threshold(Struct, frozen=True):
 
     @property
     def sign(self) -> int:
-        """What to multiply values by, so that higher is worse."""
+        """1 or -1: what to multiply values by, so that higher is worse."""
         return -1 if self.op in ("<", "<=") else 1
 
     def passes(self, values: Any, threshold: float | None = None) -> Any:
@@ -65,20 +65,20 @@ class Threshold(Struct, frozen=True):
         return self.expr[: self.span[0]] + self.spelt(value) + self.expr[self.span[1] :]
 
     def spelt(self, value: float) -> str:
-        """A number to compare with, written as this one is: `90e6` beside `80e6`."""
-        own = self.expr[slice(*self.span)]
+        """Write a number in the style of this threshold's own: `90e6` beside `80e6`."""
+        written = self.expr[slice(*self.span)]
         if value == self.value:
-            return own
-        if power := re.fullmatch(r"[\d.]+[eE](\d+)", own):
+            return written
+        if power := re.fullmatch(r"[\d.]+[eE](\d+)", written):
             return f"{value / 10 ** int(power[1]):.12g}e{power[1]}"
-        if product := re.fullmatch(r"([\d.]+)(\s*\*[\d\s*^]+)", own):
+        if product := re.fullmatch(r"([\d.]+)(\s*\*[\d\s*^]+)", written):
             multiple = float(product[1]) * value / self.value if self.value else 0.5
             if multiple % 1 == 0:
                 return format_number(multiple) + product[2]
         return format_number(value)
 
     def reshaped(self, operand: str, op: str, value: float) -> "Threshold":
-        """The same rule with another comparison in this one's place."""
+        """Replace this comparison in its expression, and return the new one's threshold."""
         head = f"{self.expr[: self.extent[0]]}{operand} {op} "
         expr = head + self.spelt(value) + self.expr[self.extent[1] :]
         return next(

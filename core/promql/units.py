@@ -9,7 +9,7 @@ import promql_parser as promql
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.promql.syntax import constant, selectors, try_parse, unwrap
+from alertscore.core.promql.syntax import constant, metric_names, try_parse, unwrap
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.times import HOUR, SECOND, describe_duration
 
@@ -62,7 +62,7 @@ def whole_of(expr: str) -> float | None:
 
 
 def ceiling_of(threshold: Threshold, top: float) -> float:
-    """The signed value that a compared value cannot pass, or infinity if none shows.
+    """The worst that a compared value can get, such as 100%, or infinity if none is known.
 
     `top` is the highest signed value that it was seen to reach.
     """
@@ -96,7 +96,7 @@ def in_units(expr: str, value: float) -> str:
 
 
 def _short(value: float) -> str:
-    """Enough digits to tell a round limit from its neighbours, without a float's dust."""
+    """Write a number to six digits, which hides floating-point error."""
     return f"{float(f'{value:.6g}'):,.15g}"
 
 
@@ -167,4 +167,4 @@ def _unit_of_arithmetic(node: Any) -> Unit | None:
 
 
 def _metrics(node: Any) -> set[str]:
-    return {selector.partition("{")[0] for selector in selectors(node.prettify()) or ()}
+    return metric_names(node.prettify())

@@ -1,4 +1,4 @@
-"""The user's word on an inference that no verdict or incident can express."""
+"""The user's yes or no to an inference, where no verdict or incident can express it."""
 
 from collections.abc import Mapping
 
@@ -36,12 +36,15 @@ def said(answers: Answers, about: str) -> bool | None:
 
 
 def said_of(answers: Answers, incident: Incident) -> bool | None:
-    """Whether the user said that the rule answers for an incident, or for a report in it."""
+    """The user's yes or no to whether a rule is responsible for an incident, or None.
+
+    An answer about any report that was merged into the incident counts too.
+    """
     words = (said(answers, about_incident(key)) for key in (incident.id, *incident.merged_ids))
     return next((word for word in words if word is not None), None)
 
 
 def rejected_holes(answers: Mapping[str, Answers]) -> frozenset[str]:
-    """The ids of the holes that the user said are meant. Like inference, they belong to no rule."""
+    """The ids of the holes that the user marked as intended. They are stored under no rule."""
     given = answers.get("", {})
     return frozenset(key for key in given if key.startswith(HOLE) and not given[key].yes)

@@ -29,7 +29,7 @@ class Episode(Struct, frozen=True):
 
     @property
     def end(self) -> Millis:
-        """The end if no sample follows: the evaluation that would have seen it resolved."""
+        """When it ends if no sample follows: at the next evaluation."""
         return self.last + self.interval
 
     def is_over(self, at: Millis) -> bool:
@@ -38,7 +38,10 @@ class Episode(Struct, frozen=True):
 
 
 def evaluation_interval(series: Sequence[tuple[Ints, Floats]], expected: Millis) -> Millis:
-    """The interval that one rule's samples show, which in the past may not have been today's."""
+    """Estimate a rule's evaluation interval from its samples, or else return `expected`.
+
+    The interval may have been different in the past.
+    """
     gaps_by_series = []
     for times, active_at in series:
         reactivated = np.abs(np.diff(active_at)) > 0  # false where `active_at` is NaN

@@ -1,4 +1,4 @@
-"""Outages from a monitor's word that something went down or came back."""
+"""Turning an uptime monitor's "down" and "up" reports into outages."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -28,10 +28,11 @@ class Outage(Struct, frozen=True):
 def apply(
     change: StatusChange, last: Outage | None, recoveries: Sequence[Millis], limit: Millis
 ) -> list[Outage]:
-    """The outages that are new or changed; one with the start of `last` replaces it.
+    """Apply one status change, and return the outages that are new or changed.
 
-    `last` is the latest to start by the time of the change. `recoveries` may have overtaken
-    their "down". Past `limit`, an outage that nobody closed is taken to be over.
+    One with the start of `last` replaces it. `last` is the latest to start by the time of the
+    change. `recoveries` may have overtaken their "down". Past `limit`, an outage that nobody closed
+    is taken to be over.
     """
     if last is not None and last.end is not None and not last.end_assumed and change.at <= last.end:
         came_back_sooner = not change.down and change.at < last.end
@@ -78,9 +79,10 @@ def outage_id(source: str, key: str, start: Millis) -> str:
 def runs_of(
     checks: Iterable[Check], state_of: Callable[[Check], object]
 ) -> Iterator[tuple[Check, Check | None]]:
-    """The first check of each run in one state, with the check that ends the run, if one does.
+    """Split a monitor's checks into runs of one state.
 
-    It is for a monitor's whole log, in order. `apply` is for reports that arrive in any order.
+    Yields the first check of each run, with the first of the next run or None. It is for a
+    monitor's whole log, in order. `apply` is for reports that arrive in any order.
     """
     firsts = [next(run) for _, run in groupby(checks, state_of)]
     return zip(firsts, [*firsts[1:], None], strict=False)

@@ -41,7 +41,7 @@ class Sighting(Struct, frozen=True, gc=False):
 
     @property
     def until(self) -> Millis:
-        """The latest time at which it can affect another sighting."""
+        """The latest time at which this sighting can still be merged with another."""
         if self.end is None and not self.live and self.source not in (DIRECT, ALERTS_SERIES):
             return max(self.start + _UNWRITTEN, self.seen)
         return max(self.start, self.expires if self.end is None else self.end)
@@ -61,7 +61,7 @@ class Firing(Struct, frozen=True):
 
 
 def combine(old: Sighting, new: Sighting) -> Sighting:
-    """What one source knows after another report of the same sighting."""
+    """Update a sighting with a further report of it from the same source."""
     if old.source == ALERTS_SERIES:
         return old if new.seen < old.seen else replace(new, series=old.series)
     if old.end is not None and new.end is not None:
@@ -140,7 +140,7 @@ def merge(sightings: Sequence[Sighting]) -> list[Firing]:
 
 
 def _disproved(ordered: Sequence[Sighting]) -> set[int]:
-    """The positions of sightings whose times must be wrong, and which so must join no others.
+    """The positions of the sightings whose times must be wrong, so that they join no others.
 
     A sighting is disproved when its own sender saw two whole firings inside it.
     """

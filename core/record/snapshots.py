@@ -18,7 +18,7 @@ LONGEST = 2 * DAY  # how much of one incident is kept; whether it was caught is 
 
 
 class Samples(Struct, frozen=True):
-    """One series, in order of time. Without `__name__`, it answers to any name."""
+    """One series' samples in order of time. Without `__name__`, it matches any metric name."""
 
     labels: Labels
     times: Ints
@@ -59,7 +59,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         return self.earlier.get(metric, self.start - RUN_UP)
 
     def missing_from(self, reading: Reading) -> list[str]:
-        """The metrics of which a selector may select series that were left out."""
+        """The metrics that a selector reads, and of which the snapshot may lack series."""
         cut = [name for name in self.left_out if reading.reads(name)]
         held = (each for text in self.selected for each in readings(text, 0) or ())
         return [] if cut and any(map(reading.is_within, held)) else cut
@@ -91,7 +91,7 @@ class SampleBlock(Struct, frozen=True):
 
 
 class Case(Struct, frozen=True):
-    """An incident in a snapshot, with what the alerts of the day showed about it."""
+    """An incident in a snapshot, with the rules that caught or missed it at the time."""
 
     incident: Incident
     answering: tuple[str, ...] = ()  # the rules that caught it, or should have

@@ -1,4 +1,4 @@
-"""How reports make an event: one that repeats another, and several of one outage."""
+"""Applying reports to events: repeats of one report, and several reports of one outage."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -96,7 +96,7 @@ def rekeyed(old: Event, new: Event) -> Event:
 
 
 def from_source(event: Event, **changes: Any) -> Event:
-    """The event with a source's news, except in the fields that the user has corrected."""
+    """Apply a source's changes to an event, except to fields that the user has corrected."""
     for name in event.corrected:
         changes.pop(name, None)
     if "end" in event.corrected:
@@ -110,7 +110,7 @@ def from_source(event: Event, **changes: Any) -> Event:
 
 
 def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
-    """Several reports of one outage as one: the whole span, and all that any is about."""
+    """Merge several reports of one outage into an incident with all their time and labels."""
     parts = [incident, *others]
     ends = [part.end for part in parts if part.end is not None]
     end = max(ends) if len(ends) == len(parts) else None
@@ -126,18 +126,18 @@ def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
 
 
 def _merged_labels(label_sets: Sequence[Labels]) -> Labels:
-    """Every value of every label. If one report names no subject, the whole names none."""
-    labels = {name: value for own in label_sets for name, value in own.items()}
+    """Merge label sets, listing every value. If one names no subject, the result has none."""
+    labels = {name: value for part in label_sets for name, value in part.items()}
     for name, value in comparable(labels).items():
-        if any(comparable(own).get(name, value) != value for own in label_sets):
-            labels[name] = joined(comparable(own)[name] for own in label_sets if name in own)
-    if all(any(map(names_subject, own)) for own in label_sets):
+        if any(comparable(part).get(name, value) != value for part in label_sets):
+            labels[name] = joined(comparable(part)[name] for part in label_sets if name in part)
+    if all(any(map(names_subject, part)) for part in label_sets):
         return labels
     return {name: value for name, value in labels.items() if not names_subject(name)}
 
 
 def changes_by_report(reports: Sequence[Event], changes: Mapping[str, Any]) -> list[Changes]:
-    """For each report of a merged incident, the least change that gives the whole these changes.
+    """Split an edit of a merged incident into the least change to each of its reports.
 
     So the reports keep what the edit did not touch, and keep the edit when they are split again.
     The first report stands for the whole, and takes the changes to all other fields.

@@ -174,7 +174,7 @@ class Translation(Struct):
         return _Term(expr, f"{enclosed(expr)} != 0", labels, frozenset([name]), may_be_nan)
 
     def _classic(self, conditions: Sequence[GrafanaCondition]) -> _Term:
-        """One alert without labels, if any series of each condition breaches."""
+        """Translate classic conditions, which give one alert without labels."""
         true = ""
         decisive: list[str] = []  # what stands before a `logic-or` fires whatever follows
         terms = []

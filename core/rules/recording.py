@@ -8,6 +8,7 @@ import promql_parser as promql
 from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import Matcher, escaped, matchers_of
 from alertscore.core.promql.syntax import (
+    LABEL_LISTS,
     Token,
     constant,
     parse,
@@ -18,7 +19,6 @@ from alertscore.core.promql.syntax import (
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis, format_duration
 
-_LABEL_LISTS = frozenset({"by", "without", "on", "ignoring", "group_left", "group_right"})
 _MARK = "alertscore_matched"
 
 
@@ -33,7 +33,7 @@ def uses(expr: str, name: str) -> list[int]:
                 closer = None
         elif word == "{":
             closer = "}"
-        elif word == "(" and at > 0 and words[at - 1].lower() in _LABEL_LISTS:
+        elif word == "(" and at > 0 and words[at - 1].lower() in LABEL_LISTS:
             closer = ")"
         elif word == name and words[at + 1 : at + 2] != ["("]:
             positions.append(at)

@@ -1,4 +1,4 @@
-"""What decides which messages Alertmanager sends. Of a receiver, only its name is ever held."""
+"""Alertmanager's routes, inhibitions and silences. Of a receiver, no address or secret is held."""
 
 from collections.abc import Iterator, Mapping
 
@@ -33,7 +33,10 @@ class Route(Struct, frozen=True, kw_only=True):
     routes: tuple["Route", ...] = ()
 
     def waiting_only_over(self, age: Millis) -> "Route":
-        """The tree for alerts of this age: one that is older than `group_wait` is sent at once."""
+        """A copy of the tree in which each `group_wait` of at most `age` is zero.
+
+        Alertmanager does not wait for an alert that is already older than that.
+        """
         children = tuple(child.waiting_only_over(age) for child in self.routes)
         return replace(
             self, group_wait=self.group_wait if self.group_wait > age else 0, routes=children
@@ -59,7 +62,10 @@ class Route(Struct, frozen=True, kw_only=True):
 
 
 class TimeInterval(Struct, frozen=True, kw_only=True):
-    """A field that is empty matches always. All ranges include their end, but for `times`."""
+    """One of Alertmanager's time intervals.
+
+    An empty field matches always. Ranges include their end, except those of `times`.
+    """
 
     times: Ranges = ()  # minutes of the day
     weekdays: Ranges = ()  # 0 is Sunday
@@ -90,7 +96,7 @@ class Silence(Struct, frozen=True):
 
 
 class Paging(Struct, frozen=True, kw_only=True):
-    """All that is known of the way from a firing to a person."""
+    """All that decides who is notified of an alert: routes, silences and external labels."""
 
     routing: Routing | None = None
     silences: Mapping[str, Silence] = {}  # by id

@@ -64,7 +64,7 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     @property
     def value_limits(self) -> list[float]:
-        """The values at which its labels may change."""
+        """The numbers that its label templates compare `$value` with."""
         return sorted({limit for text in self.labels.values() for limit in value_limits(text)})
 
     @property
@@ -72,10 +72,12 @@ class Rule(Struct, frozen=True, kw_only=True):
         """Whether its expression selects the ALERTS series that it writes itself."""
         if "ALERTS" not in self.expr:
             return False
-        own = {"alertname": self.name, **self.labels}
+        alert_labels = {"alertname": self.name, **self.labels}
         for selector in selectors(self.expr) or ["ALERTS"]:
             metric, matchers = selector_parts(selector)
-            accepts = all(m.accepts(own[m.name]) for m in matchers if m.name in own)
+            accepts = all(
+                m.accepts(alert_labels[m.name]) for m in matchers if m.name in alert_labels
+            )
             if metric.startswith("ALERTS") and accepts:
                 return True
         return False
@@ -107,7 +109,7 @@ class Rule(Struct, frozen=True, kw_only=True):
         return alike == self and same_expression(self.expr, other.expr)
 
     def check(self) -> None:
-        """Refuse what a range query would answer differently from the rule's evaluations."""
+        """Raise if the rule cannot be replayed, as when a range query would give other results."""
         if self.problem:
             raise InputError(self.problem)
         words = [token.text for token in tokenize(self.expr)]
@@ -156,6 +158,6 @@ class Ruler(Struct, frozen=True, kw_only=True):
 
 
 def telling_labels(namesakes: Sequence[Rule]) -> list[str]:
-    """The names of the labels in which these rules differ, and which so tell their alerts apart."""
+    """The names of the labels that differ between rules of one name, such as `severity`."""
     names = sorted({name for rule in namesakes for name in rule.labels})
     return [name for name in names if len({rule.labels.get(name) for rule in namesakes}) > 1]

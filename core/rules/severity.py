@@ -32,7 +32,10 @@ def severity_rank(labels: Labels) -> int:
 
 
 def is_critical(labels: Labels, others: Iterable[Labels]) -> bool:
-    """Whether an alert is among the most urgent. `page` on every rule says nothing."""
+    """Whether an alert's severity is critical or higher.
+
+    `page` counts only if one of the `others` has a lower severity.
+    """
     if severity_of(labels) == "page":
         return any(0 < severity_rank(other) < _RANKS["page"] for other in others)
     return severity_rank(labels) >= _RANKS["critical"]
@@ -52,7 +55,7 @@ def is_as_severe(labels: Labels, than: Labels) -> bool:
 
 
 def is_heartbeat(rule: Rule) -> bool:
-    """Whether it always fires whatever the metrics say, or has a name that says it should."""
+    """Whether a rule always fires, as `vector(1)` does, or has a name such as Watchdog."""
     return not rule.records and (rule.name.lower() in _USUAL_NAMES or _always_holds(rule.expr))
 
 

@@ -35,7 +35,7 @@ _MOST_OF_THE_NOISE = 0.8
 
 
 class Window(Struct, frozen=True):
-    """`(start, end]`, or with `closed` `[start, end]`."""
+    """A range of time: `(start, end]`, or `[start, end]` if it is `closed`."""
 
     start: Millis
     end: Millis
@@ -77,12 +77,15 @@ class Counts(Struct, frozen=True, dict=True):
 
     @property
     def false_pages(self) -> float:
-        """False alarms, and the reminders that the long ones send."""
+        """The number of false alarms, plus the repeat notifications of the long ones."""
         return self.events.fp + self.time.fp / self.repage
 
     @cached_property
     def figures(self) -> Figures:
-        """The counts and ratios as they may be shown. No presenter decides that for itself."""
+        """The counts and ratios, each marked as unknown or partial where it is.
+
+        This is decided here once, so that pages, reports and metrics agree.
+        """
         events, fp, pages = self.events, self._false_alarms(), self._false_pages()
         paged_f1 = f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
         weekly = UNKNOWN_FIGURE
@@ -289,6 +292,11 @@ class Overall(Struct, frozen=True):
         return ratio(self.matched, self.incidents)
 
 
+def incidents_in(record: Record, window: Window) -> Flags:
+    """Flag the recorded incidents that start in a window, and not during maintenance."""
+    return window.holds(record.incidents.start) & ~record.incidents_in_maintenance
+
+
 def matched_incidents(judgement: Judgement) -> Flags:
     """The recorded incidents that the rule's alerts match, its responsibility or not."""
     return judgement.first_alert[: judgement.recorded] >= 0
@@ -322,7 +330,7 @@ def overall(
     matched = np.zeros(len(start), dtype=bool)
     for match in matches:
         matched |= match
-    counted = window.holds(start) & ~record.incidents_in_maintenance
+    counted = incidents_in(record, window)
     counted &= start >= (settings.since or 0)
     young = counted & (start + settings.settle > window.end)
     counted &= ~young

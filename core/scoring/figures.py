@@ -140,7 +140,7 @@ class Figures(Struct, frozen=True):
 
 
 def resting_on(count: Figure, value: float | None, interval: Interval | None = None) -> Figure:
-    """A value that was worked out from a count, and is unknown or partial if that is."""
+    """Make a figure of a value derived from a count: unknown or partial if the count is."""
     if count.value is None or value is None:
         return UNKNOWN_FIGURE
     return Figure(value, count.is_partial, interval)

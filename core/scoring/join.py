@@ -310,7 +310,10 @@ class LabelIndex:
         return self._groups[usable, whole]
 
     def _group(self, names: LabelNames, shapes: list[LabelNames]) -> _SharedLabels:
-        """A row whose labels list several values stands in a class for each."""
+        """Index the rows of these shapes by their values of `names`.
+
+        A row whose label lists several values is put in a class for each.
+        """
         classes: dict[LabelValues, int] = {}
         rows, numbers = [], []
         for shape in shapes:

@@ -164,7 +164,7 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def sees_misses(self) -> bool:
-        """Whether a miss could be seen at all.
+        """Whether misses can be counted: in a replay, or once an incident is recorded.
 
         A live rule cannot miss an incident that only its own alerts imply.
         """

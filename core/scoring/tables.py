@@ -27,9 +27,8 @@ Spanning = TypeVar("Spanning", Incident, Maintenance)
 
 # Trouble begins before its log says, and lingers after. A time this near an incident is not calm.
 NEAR_INCIDENT = HOUR
-_LONGEST_OPEN = (
-    DAY  # for which an incident that nobody closed keeps its surroundings from being calm
-)
+# In finding calm times, an incident that nobody closed is taken to last this long.
+_LONGEST_OPEN = DAY
 
 
 class AlertTable(Struct, frozen=True):
@@ -166,7 +165,7 @@ class Record:
         return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
 
     def is_outside(self, times: Ints, among: Flags | slice = slice(None)) -> Flags:
-        """Flag the times that are near no incident, or none of some. Such a time is calm."""
+        """Flag the calm times: those near no incident, or near none of those in `among`."""
         start, end = self.incidents.start[among], self.incidents.ends(_LONGEST_OPEN)[among]
         return covering(times, start - NEAR_INCIDENT, end + NEAR_INCIDENT) < 0
 

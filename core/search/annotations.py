@@ -28,7 +28,7 @@ _ANY_TIME_WORD = rf"(?:{'|'.join(_TIME_WORDS.values())})\b"
 def with_numbers_restated(
     rule: Rule, old_hold: Millis, limits: Sequence[tuple[Threshold, float]]
 ) -> Rule:
-    """The rule with its new `for` and these new limits, wherever its annotations give the old."""
+    """Update a rule's annotations wherever they quote its old `for` or old thresholds."""
 
     def restated(prose: str) -> str:
         prose = _with_hold(prose, old_hold, rule.hold)
@@ -45,7 +45,7 @@ def with_numbers_restated(
 
 
 def _with_hold(prose: str, old: Millis, new: Millis) -> str:
-    """Restate "for 5 minutes". "In the last 5 minutes" is about a range, and stays."""
+    """Update "for 5 minutes" to the new `for`. "In the last 5 minutes" is a range, and stays."""
     for length, words in _TIME_WORDS.items() if old and old != new else ():
         opening = r"(\bfor (?:(?:more than|longer than|over|at least) )?)"
         pattern = rf"{opening}{old / length:g} ?(?:{words})\b"

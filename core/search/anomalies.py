@@ -29,7 +29,7 @@ class Departure(Struct, frozen=True):
 
     @property
     def threshold(self) -> float:
-        """The roundest number in the middle of the gap."""
+        """A round number about halfway between the calm range and the values outside it."""
         edge = self.high if self.rises else self.low
         middle, gap = (edge + self.typical) / 2, abs(self.typical - edge)
         digits = -floor(log10(gap))
@@ -48,14 +48,18 @@ class Anomaly(Struct, frozen=True):
 
     @property
     def rank(self) -> tuple[bool, float]:
-        """Sorts the most telling first. Among many hosts, another always has something odd."""
+        """A sort key: series on the incident's subject first, and then the most unusual.
+
+        Among many hosts, some other one always has something odd.
+        """
         return self.is_elsewhere, -self.departure.strength
 
 
 def departure(calm: Floats, during: Floats, held_out: Floats) -> Departure | None:
-    """How a series left its calm range, or with a share of 0, that it was unusual within it.
+    """Measure how a series left its calm range `during` an incident. None if it was normal.
 
-    `held_out` is calm too, but sets no limit.
+    The share is 0 if it was unusual but stayed within the range. `held_out` is calm too, and counts
+    for the mean and spread but not for the range.
     """
     calm, held_out = calm[np.isfinite(calm)], held_out[np.isfinite(held_out)]
     known = during[np.isfinite(during)]
@@ -91,7 +95,7 @@ def _without_worst_episode(calm: Floats, sign: int) -> Floats:
 
 
 def is_counter(metric: str, calm: Floats) -> bool:
-    """By its name, unless it often falls; or because it does nothing but climb."""
+    """Whether a metric is a counter: it has such a name and seldom falls, or it only climbs."""
     steps = np.diff(calm[np.isfinite(calm)])
     if metric.endswith(_COUNTERS):
         return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))

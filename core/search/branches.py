@@ -11,7 +11,7 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Stretches, fire
 from alertscore.core.inference.heuristics import CLOCK_UNITS
 from alertscore.core.labels import Labels, label_key
-from alertscore.core.promql.syntax import selectors, tokenize
+from alertscore.core.promql.syntax import metric_names, tokenize
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.promql.units import ceiling_of
 from alertscore.core.search.edits import Signal
@@ -44,30 +44,29 @@ class Branch(Struct, frozen=True, kw_only=True):
 
     @property
     def level(self) -> Threshold | None:
-        """Its comparison, if that is with a level which could be moved."""
+        """Its threshold, if that is a level that an edit could move, and not a state."""
         threshold = self.threshold
         return threshold if threshold and threshold.is_inequality and not self.is_state else None
 
     @property
     def is_state(self) -> bool:
-        """Whether it says that something is down, absent, failed or killed, and not how much."""
+        """Whether it tests a state, such as down, absent or killed, and not a level."""
         return self.is_flag or is_about_state(self.expr, self.threshold)
 
     @property
     def ceiling(self) -> float:
-        """The signed value that its series cannot pass, or infinity if none shows."""
+        """The worst that its value can get, signed, or infinity if no bound is known."""
         assert self.threshold is not None
         return ceiling_of(self.threshold, float(self.firings.peak.max(initial=-np.inf)))
 
 
 def is_about_state(expr: str, threshold: Threshold | None) -> bool:
-    """Whether a condition's words show that it is about a failure, and not about a level."""
+    """Whether a condition tests for a failure and not a level, going by its text."""
     words = {token.text for token in tokenize(expr)}
     if not _COUNTING_EVENTS.isdisjoint(words):
         return True
     compared = threshold.operand if threshold else expr
-    metrics = (each.partition("{")[0] for each in selectors(compared) or ())
-    if any(map(_FAILURE_WORDS.search, metrics)):
+    if any(map(_FAILURE_WORDS.search, metric_names(compared))):
         return True
     if threshold is None:
         return words.isdisjoint({"<", "<=", ">", ">="})
@@ -76,9 +75,12 @@ def is_about_state(expr: str, threshold: Threshold | None) -> bool:
 
 
 def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | None) -> Branch:
-    """How high and how long each firing of a branch was. None is taken for evidence yet."""
+    """Fire one branch of a rule, and measure the peak and length of each firing.
+
+    The caller marks which firings belong to incidents or were labelled noise.
+    """
     rule, grid = signal.rule, signal.grid
-    # These come first, since they also tell when it holds.
+    # Fetched first, so that `holds` can be answered from these values without another query.
     breaches = signal.breaches(threshold) if threshold and threshold.is_inequality else None
     firing = fire(signal.holds(expr), grid, rule.hold, rule.keep_firing_for)
     wait, keep = (ceil_div(length, grid.step) for length in (rule.hold, rule.keep_firing_for))

@@ -29,7 +29,7 @@ from alertscore.core.workloads import lasting_labels, lasting_value
 
 
 def naming_labels(watched: Sequence[Labels], ignored: Collection[str]) -> list[str]:
-    """The labels that tell these series apart and outlast a pod, the most telling first."""
+    """The labels that tell these series apart and survive a pod's restart, best first."""
     lasting = lasting_labels(watched)
     names = {name for labels in lasting for name in labels} - set(ignored)
     varying = [name for name in names if len({labels.get(name) for labels in lasting}) > 1]
@@ -75,7 +75,7 @@ class Chooser(Struct, frozen=True, dict=True):
         return len(self.before) - len(trial.alerts)
 
     def safe(self, edits: Iterable[Edit], protected: AlertTable, devices: bool) -> Iterator[Trial]:
-        """The trials that keep these alerts and add none, the best first.
+        """Yield the edits that keep the `protected` alerts and add no new ones, best first.
 
         An edit that is not safe for all series is tried on a copy, for those where it is.
         """
@@ -101,7 +101,10 @@ class Chooser(Struct, frozen=True, dict=True):
     def bolder(
         self, edits: Iterable[Edit], catches: AlertTable, protected: AlertTable
     ) -> Trial | None:
-        """The edit of one number that removes about the most, and only delays these catches."""
+        """Pick an edit that removes about the most alerts and keeps `catches`, however late.
+
+        It may lose some of the `protected` alerts. None if no edit removes enough.
+        """
         enough = max(self._enough(0), heuristics.BOLDER_SHARE * (len(self.before) - len(catches)))
         trials = [
             trial
@@ -111,7 +114,7 @@ class Chooser(Struct, frozen=True, dict=True):
 
         def price(trial: Trial) -> tuple[float, ...]:
             lost = int(np.count_nonzero(~meets(protected, trial.alerts)))
-            return lost, _loses_its_level(trial.edit), -self.removed(trial), trial.edit.hold
+            return lost, _moves_threshold(trial.edit), -self.removed(trial), trial.edit.hold
 
         return min(self._removing_most(trials), key=price, default=None)
 
@@ -124,7 +127,7 @@ class Chooser(Struct, frozen=True, dict=True):
         return [t for t in trials if self.removed(t) >= heuristics.ABOUT_AS_MUCH * most]
 
     def _plainness(self, trial: Trial) -> tuple[float, ...]:
-        """Lowest for the edit that hides the least and that a person would think of first."""
+        """A sort key that puts first the edit that hides least and is the most conventional."""
         edit = trial.edit
         changed = [each for each in edit.conditions if not isinstance(each, AsWritten)]
         if is_about_the_cause(edit):
@@ -136,7 +139,7 @@ class Chooser(Struct, frozen=True, dict=True):
         quick = [each.quick for each in changed if isinstance(each, Average | OutsideHours)]
         limits = [each for each in (*changed, *quick) if isinstance(each, Limit)]
         return (
-            1 + _loses_its_level(edit),
+            1 + _moves_threshold(edit),
             window > heuristics.LONG_WINDOW,
             hours > 0,
             # Any series can take a wider average, but only some have the routine.
@@ -150,7 +153,10 @@ class Chooser(Struct, frozen=True, dict=True):
         )
 
     def _name_series(self, trial: Trial, harmed: Ints) -> NamedSeries | None:
-        """The few series, by the values of one label, on which a trial does good and no harm."""
+        """Pick a few series, by one label, to which the trial's edit could be limited.
+
+        They are those on which it removes the most alerts, leaving out the `harmed` ones.
+        """
         labels, count = self.signal.label_sets.labels, len(self.signal.label_sets)
         gains = np.bincount(self.before.series, minlength=count)
         gains -= np.bincount(trial.alerts.series, minlength=count)
@@ -189,7 +195,7 @@ class Chooser(Struct, frozen=True, dict=True):
         }
 
     def _without_virtual_devices(self, protected: AlertTable) -> Iterator[Trial]:
-        """Tunnels and bridges have no hardware that could fail, so they need no rule at all."""
+        """Try leaving out noisy tunnels and bridges, which have no hardware that could fail."""
         for name, subjects in self._subjects.items():
             needed = {subjects[series] for series in protected.series.tolist()}
             noisy = {value for value in set(subjects) - needed if is_virtual_device(name, value)}
@@ -201,10 +207,10 @@ class Chooser(Struct, frozen=True, dict=True):
 
 
 def is_about_the_cause(edit: Edit) -> bool:
-    """Whether it deals with the very cause of the noise: a virtual device, or low traffic."""
+    """Whether an edit removes the cause of the noise: a virtual device, or low traffic."""
     return not edit.conditions or any(isinstance(each, Floor) for each in edit.conditions)
 
 
-def _loses_its_level(edit: Edit) -> bool:
-    """Whether a breach at the habit's own level would not fire, however long it lasted."""
+def _moves_threshold(edit: Edit) -> bool:
+    """Whether an edit moves a threshold, so a breach at the old level never fires."""
     return any(isinstance(condition, Limit) for condition in edit.conditions)

@@ -36,7 +36,7 @@ _LONGEST_LINE = 80  # characters; a longer expression is broken before each `or`
 
 
 class Signal(Protocol):
-    """One rule on one history. All that it gives is numbered by the same `label_sets`."""
+    """The data of one rule on one history. Series are numbered by `label_sets` throughout."""
 
     @property
     def rule(self) -> Rule: ...
@@ -58,7 +58,7 @@ class Signal(Protocol):
 
 
 class QuietHours(Struct, frozen=True):
-    """Whole hours in UTC, which is all that PromQL knows."""
+    """Hours of each day or week that a rule skips. They are in UTC, as PromQL's clock is."""
 
     period: Millis
     # The first hour and the number of hours of each run, counted from midnight, or Sunday's.
@@ -66,7 +66,7 @@ class QuietHours(Struct, frozen=True):
 
     @classmethod
     def covering(cls, period: Millis, spans: Iterable[tuple[Millis, Millis]]) -> "QuietHours":
-        """The hours that hold these spans of time in each day or week. They must leave one free."""
+        """The whole hours of each day or week that cover these spans. One must stay free."""
         is_quiet = np.zeros(period // HOUR, dtype=bool)
         for start, end in spans:
             hours = np.arange((start - _FIRST_SUNDAY) // HOUR, ceil_div(end - _FIRST_SUNDAY, HOUR))
@@ -123,7 +123,7 @@ class AsWritten(Struct, frozen=True):
 
 
 class Limit(Struct, frozen=True):
-    """A comparison with another number."""
+    """The rule's comparison with a different threshold."""
 
     threshold: Threshold
     value: float
@@ -225,7 +225,7 @@ class Edit(Struct, frozen=True):
 
     @property
     def limit(self) -> Limit | None:
-        """Its condition, if that is just one comparison with a number."""
+        """The edit's condition if it is a single comparison with a number, or else None."""
         (first, *others) = self.conditions or (None,)
         return first if isinstance(first, Limit) and not others else None
 

@@ -56,7 +56,10 @@ def could_have_habit(onsets: Ints) -> bool:
 
 
 def find_habits(firings: Firings, window: Window, zone: tzinfo) -> list[Habit]:
-    """Every habit of every series, then that of the fleet, and last what the user called noise."""
+    """Find a condition's habits: those of each series, then those shared by many series.
+
+    Firings that the user labelled noise, and that lie in no harmless habit, come last as one more.
+    """
     finder = _Finder(firings, window, zone)
     habits: list[Habit] = []
     ordinary = []
@@ -73,7 +76,7 @@ def find_habits(firings: Firings, window: Window, zone: tzinfo) -> list[Habit]:
 
 
 def is_noise(firings: Firings, habits: Sequence[Habit]) -> Flags:
-    """Which firings a change may remove unasked."""
+    """Flag the firings that lie in a harmless habit, which a change may remove without asking."""
     noise = np.zeros(len(firings.onset), dtype=bool)
     for habit in habits:
         noise[habit.rows] |= habit.doubt is None
@@ -81,7 +84,7 @@ def is_noise(firings: Firings, habits: Sequence[Habit]) -> Flags:
 
 
 def as_failures(habits: Sequence[Habit], is_brief: Flags) -> list[Habit]:
-    """The habits of a rule about a failure, of which only the brief blips are harmless."""
+    """Split each habit of a rule about a failure into its harmless blips and the rest."""
     parted = []
     for habit in habits:
         brief = is_brief[habit.rows]
@@ -91,7 +94,10 @@ def as_failures(habits: Sequence[Habit], is_brief: Flags) -> list[Habit]:
 
 
 def phases(onsets: Ints, period: Millis) -> Ints:
-    """Times as offsets into a day or week, which begins at the end of their longest pause."""
+    """Each onset's offset into the day or week.
+
+    The period is cut at the longest gap between onsets, so that midnight splits no routine.
+    """
     into = onsets % period
     ordered = np.sort(into)
     first = ordered[np.diff(ordered, prepend=ordered[-1] - period).argmax()]
@@ -113,11 +119,11 @@ class _Finder(Struct, frozen=True):
             # From its first firing on, or a routine that has just begun would go unrecognised.
             since = max(self.window.start, int(onsets[0]) - DAY)
             surprise = heuristics.SCHEDULE_SURPRISE
-            found = periods(onsets, since, self.window.end, self.zone, tolerance, surprise)
+            period_of = periods(onsets, since, self.window.end, self.zone, tolerance, surprise)
             groups = [
                 (period, group)
                 for period in (DAY, WEEK)
-                for group in self._by_time(rows[found == period], period, tolerance)
+                for group in self._by_time(rows[period_of == period], period, tolerance)
             ]
             for period, group in groups:
                 group = rows[self._is_during(rows, group, period)]
@@ -146,7 +152,10 @@ class _Finder(Struct, frozen=True):
                 yield Habit(rows, 0, self._doubt(alike, 0))
 
     def with_growth_of_series(self, habit: Habit) -> Habit:
-        """A series that fires more and more may seem to keep several steady habits."""
+        """Mark a habit as growing if its series as a whole fires more and more.
+
+        Such a series may otherwise seem to keep several steady habits.
+        """
         series = np.unique(self.firings.series[habit.rows])
         is_own = np.isin(self.firings.series, series) & ~self.firings.is_evidence
         if habit.doubt is None and len(series) == 1 and self._grows(np.flatnonzero(is_own)):
@@ -168,7 +177,7 @@ class _Finder(Struct, frozen=True):
         return rows[~is_bad[day]]
 
     def _of_fleet(self, rows: Ints) -> Ints:
-        """Those of these firings that are common among like series, however few each has."""
+        """The firings among `rows` that are common across many series, though rare in each."""
         firings = self.firings
         alike = self._inside(rows, heuristics.FLEET_WITNESSES)
         if len(np.unique(firings.series[alike])) < heuristics.FEWEST_FLEET_SERIES:
@@ -180,7 +189,7 @@ class _Finder(Struct, frozen=True):
         return alike if is_spread else ints()
 
     def _by_time(self, rows: Ints, period: Millis, tolerance: Millis) -> Iterator[Ints]:
-        """Part scheduled firings into those of each time of the day or week."""
+        """Group scheduled firings by their time of the day or week."""
         if not len(rows):
             return
         into = phases(self.firings.onset[rows], period)
@@ -202,13 +211,13 @@ class _Finder(Struct, frozen=True):
         return np.asarray((self.firings.onset[rows] - first) % period <= last - first)
 
     def _inside(self, rows: Ints, witnesses: int) -> Ints:
-        """Those of these firings that were about as high and as long on so many other days."""
+        """The firings that were matched, in height and length, on `witnesses` other days."""
         firings = self.firings
         rows = rows[~firings.is_evidence[rows]]
         if not len(rows):
             return rows
         onset = firings.onset[rows]
-        day = (onset - phases(onset, DAY).min()) // DAY  # midnight must not part one night's
+        day = (onset - phases(onset, DAY).min()) // DAY  # a night is not split at midnight
         peak, length = firings.peak[rows], firings.length[rows]
         reaches_up_to = peak + heuristics.ABOUT_AS_HIGH * firings.height[rows]
         lasts_up_to = length * heuristics.LONGER_BY + heuristics.LENGTH_SLACK
@@ -224,7 +233,7 @@ class _Finder(Struct, frozen=True):
         return rows[days_alike >= witnesses]
 
     def _is_telling(self, rows: Ints) -> Flags:
-        """Which firings of a habit are nearer to an incident than the habit would bring them."""
+        """Flag the firings that are nearer to an incident than the habit's rate explains."""
         series = len(np.unique(self.firings.series[rows])) or 1
         rate = len(rows) / series / (self.window.end - self.window.start)
         nearness = self.firings.nearness[rows]
@@ -251,7 +260,7 @@ class _Finder(Struct, frozen=True):
         return "growing" if self._grows(rows) else None
 
     def _grows(self, rows: Ints) -> bool:
-        """Whether it gets higher, longer or more frequent from day to day."""
+        """Whether these firings get higher, longer or more frequent from day to day."""
         firings = self.firings
         days, day, counts = np.unique(
             firings.onset[rows] // DAY, return_inverse=True, return_counts=True

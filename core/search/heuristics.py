@@ -92,8 +92,8 @@ LATE_LOG = 2 * HOUR
 
 # Edits against noise
 
-# A long `for` starts again at every dip, so it may hide an
-# outage of any length. Beyond what the drills allow, it is only offered as a choice.
+# A long `for` starts again at every dip, so it may hide an outage of any length. Beyond what the
+# drills allow, it is only offered as a choice.
 LONGER_HOLDS = usual_lengths(MINUTE)
 # The windows that people average over. None is tried that is so many times as long as the habit.
 WINDOWS = usual_lengths(10 * MINUTE, HOUR)

@@ -1,4 +1,4 @@
-"""Edits for a rule that sleeps through incidents."""
+"""Edits for a rule that misses incidents."""
 
 from collections.abc import Iterator, Sequence
 from math import log2
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.rewrite import over
-from alertscore.core.promql.syntax import tokenize, try_parse
+from alertscore.core.promql.syntax import metric_name, tokenize, try_parse
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.rules.rule import Rule
 from alertscore.core.search import heuristics
@@ -32,7 +32,7 @@ class Option(Struct, frozen=True):
 def keener(
     rule: Rule, threshold: Threshold | None, numbers: Sequence[float], step: Millis
 ) -> Iterator[Option]:
-    """Every shorter `for` with every one of these thresholds."""
+    """Yield more sensitive edits: each of these thresholds with the same or a shorter `for`."""
     # A `for` between two evaluations acts as the later one, and would only mislead.
     shorter = [
         hold for hold in heuristics.usual_lengths(0, HOUR) if hold < rule.hold and not hold % step
@@ -57,7 +57,7 @@ def keener(
 
 
 def bridged(rule: Rule, threshold: Threshold, step: Millis) -> Iterator[Option]:
-    """The condition held over its gaps, for one that keeps breaking off before `for` is up."""
+    """Yield edits that bridge brief gaps in the condition, so that they do not reset `for`."""
     is_low = threshold.op in ("<", "<=") or (threshold.op == "==" and threshold.value == 0)
     function = "min_over_time" if is_low else "max_over_time"
     for bridge in heuristics.BRIDGES:
@@ -69,7 +69,7 @@ def bridged(rule: Rule, threshold: Threshold, step: Millis) -> Iterator[Option]:
 
 
 def on_rise(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
-    """The rule on the rise of a count that it compares as it is, if it does."""
+    """Rewrite `count > 0` to fire when the count rises. None if the rule is not of that form."""
     is_any = (threshold.op, threshold.value) in ((">", 0), ("!=", 0), (">=", 1))
     if not (is_any and isinstance(try_parse(threshold.operand), promql.VectorSelector)):
         return None
@@ -77,7 +77,7 @@ def on_rise(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
     steps = np.diff(breaches.values)[
         (np.diff(breaches.ticks) == 1) & (np.diff(breaches.series) == 0)
     ]
-    is_counter = count.partition("{")[0].endswith("_total")
+    is_counter = metric_name(count).endswith("_total")
     # A counter falls only by starting again, and a flag that was raised never passes 1.
     if (
         (steps < 0).any()

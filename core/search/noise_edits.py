@@ -51,14 +51,17 @@ _THURSDAY = 4  # the weekday of 1 January 1970, where Sunday is 0
 
 
 def levels_beyond(branch: Branch, rows: Ints) -> list[float]:
-    """Limits above all of these firings, and then above ever fewer. None is at the ceiling."""
+    """Thresholds above all of these firings' peaks, and then above ever fewer of them.
+
+    Those that would reach the value's ceiling are left out.
+    """
     if branch.level is None:
         return []
     peaks, usual = branch.firings.peak[rows], float(branch.firings.usual[rows].max())
     tops = np.quantile(peaks, heuristics.COVERED_SHARES, method="higher").tolist()
     unit = unit_of(branch.level.operand)
     if branch.is_age and unit and unit.base == "seconds":
-        levels = [_slack(top * unit.factor, usual * unit.factor) / unit.factor for top in tops]
+        levels = [_age_beyond(top * unit.factor, usual * unit.factor) / unit.factor for top in tops]
     else:
         levels = [level_beyond(top, top - usual, branch.ceiling) for top in tops]
     return [branch.level.sign * n + 0.0 for n in dict.fromkeys(levels) if n < branch.ceiling]
@@ -89,8 +92,8 @@ def level_beyond(peak: float, height: float, ceiling: float) -> float:
         unit /= 10
 
 
-def _slack(peak: float, usual: float) -> float:
-    """An age in seconds a little beyond a peak, in whole hours or else minutes."""
+def _age_beyond(peak: float, usual: float) -> float:
+    """A threshold for an age: a little over its peak, in seconds, rounded to hours or minutes."""
     wanted = peak + heuristics.LEAST_LEVEL_MARGIN * (peak - usual)
     whole = (HOUR if wanted * SECOND > 6 * HOUR else MINUTE) / SECOND
     return ceil(wanted / whole) * whole
@@ -104,7 +107,10 @@ def floor_beyond(traffic: float) -> float:
 
 
 def hours_around(firings: Firings, habits: Sequence[Habit], zone: tzinfo) -> Iterator[QuietHours]:
-    """Hours that hold these routines in summer and winter, and then ever less of them."""
+    """Yield hours for a rule to skip around these routines, from the widest to the narrowest.
+
+    The first also allow for daylight saving.
+    """
     period = habits[0].period
     earlier, later = _clock_changes(zone, int(firings.onset.max()))
     starts = [phases(firings.onset[habit.rows], period) for habit in habits]
@@ -170,7 +176,10 @@ class EditsAgainstNoise(Struct, frozen=True):
     def _each_branch(
         self, conditions: Callable[[Branch, Sequence[Habit]], Sequence[Condition]], targets: Targets
     ) -> list[Edit]:
-        """One edit for each rank of the conditions that the branches with targets can take."""
+        """Combine the branches' options into edits: all the first ones, then the second.
+
+        A branch that has no habit among the targets stays as it is written.
+        """
         options = [
             (conditions(branch, habits) if habits else ()) or [AsWritten(branch.expr)]
             for branch, habits in zip(self.branches, targets, strict=True)
@@ -213,13 +222,16 @@ class EditsAgainstNoise(Struct, frozen=True):
         ]
 
     def _may_stand_alone(self, branch: Branch) -> bool:
-        """Whether an average would not fire for a series that was too short-lived for the rule."""
+        """Whether the average can be used without also requiring the value itself to pass.
+
+        Otherwise it would fire for series that are too short-lived for the rule's `for`.
+        """
         assert branch.threshold is not None
         brief = max(heuristics.BRIEF_HOLD, 2 * self.signal.grid.step)
         return self.signal.rule.hold <= brief or is_of_rates(branch.threshold.operand)
 
     def _delays_full_force(self, branch: Branch, rows: Ints, window: Millis) -> bool:
-        """Whether the average would be slow to pass where a quick branch could tell a failure."""
+        """Whether the average alone is too slow for a severe failure that a limit could catch."""
         if branch.level is None or self.is_failure:
             return False
         firings, limit = branch.firings, branch.level.sign * branch.level.value
@@ -254,7 +266,7 @@ class EditsAgainstNoise(Struct, frozen=True):
 
 
 def _groups_of(habits: Targets) -> Iterator[Targets]:
-    """All the habits, those of each period, each of the largest, and pairs of those."""
+    """The sets of habits to fit edits to: all, by period, and the largest singly and in pairs."""
     placed = [(number, habit) for number, own in enumerate(habits) for habit in own]
     largest = sorted(placed, key=lambda pair: -len(pair[1].rows))[: heuristics.MOST_TARGETS]
     groups = [placed, *([pair for pair in placed if pair[1].period == n] for n in (0, DAY, WEEK))]
@@ -275,7 +287,7 @@ def _limits(branch: Branch, habits: Sequence[Habit]) -> list[Limit]:
 def _averaged(
     branch: Branch, threshold: Threshold, window: Millis, step: Millis
 ) -> Threshold | None:
-    """The comparison on an average. For a flag: that it was raised for most of the window."""
+    """The comparison on the value's average. A 0/1 flag must be set for most of the window."""
     operand = averaged(threshold.operand, window, step)
     if operand is None:
         return None
@@ -301,7 +313,7 @@ def _denominator(operand: str) -> tuple[str, float] | None:
 
 
 def covering_interval(starts: Ints, ends: Ints, zone: tzinfo) -> TimeInterval | None:
-    """The interval that holds all of these firings, with some minutes to spare.
+    """A mute time interval that covers all of these firings, with some minutes to spare.
 
     None if it passes midnight, or is so long that an outage in it would go untold for too long.
     """

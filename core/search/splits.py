@@ -1,4 +1,4 @@
-"""Parting the history into what a choice may see and what it is then tested on."""
+"""Splitting the history into training and test parts."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,10 +17,11 @@ from alertscore.core.labels import comparable, format_labels
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring import bootstrap
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.join import TIME_BITS, TIME_MASK, LabelSets
+from alertscore.core.scoring.join import TIME_BITS, LabelSets
 from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.times import ceil_div
 
 _MAX_BLOCKS = 60
 
@@ -107,13 +108,11 @@ class LabelledHistory:
         spans = Spans.union(
             keys + -(-self.start[rows] // grid.step), keys + self.end[rows] // grid.step + 1
         )
-        return Stretches(
-            spans.start >> TIME_BITS, spans.start & TIME_MASK, spans.end & TIME_MASK
-        ).within(grid)
+        return Stretches.of_keyed(spans).within(grid)
 
 
 def time_folds(history: LabelledHistory, folds: int) -> list[Fold]:
-    """Walk forward, cutting in the quiet between incidents. There may be fewer than `folds`."""
+    """Build walk-forward folds, cut in the quiet between incidents. There may be fewer."""
     busy, window = Spans.union(history.low, history.high + 1), history.window
     settings, gaps = history.expectations.settings, []
     folds = min(folds, len(busy.start) - 1)
@@ -138,13 +137,13 @@ def time_folds(history: LabelledHistory, folds: int) -> list[Fold]:
 def group_folds(
     history: LabelledHistory, label: str, splitter: Splitter, folds: int | None
 ) -> list[Fold]:
-    own, series_group, incident_group = _groups(history, label)
+    unjoined_group, series_group, incident_group = _groups(history, label)
     count = len({*series_group.tolist(), *incident_group.tolist()})
     if count < (folds or 2):
         tied = [
             i
             for i, s in zip(history.incidents, history.series_of, strict=True)
-            if len(set(own[s])) > 1
+            if len(set(unjoined_group[s])) > 1
         ]
         why = (
             f" Incidents such as {quoted(tied[0].title or tied[0].id)} tie groups together: "
@@ -169,7 +168,7 @@ def group_folds(
 
     def touched(side: Part) -> Ints:
         concerned = [series for row in side.incidents for series in history.series_of[row]]
-        return own[[*np.flatnonzero(side.series), *concerned]]
+        return unjoined_group[[*np.flatnonzero(side.series), *concerned]]
 
     result = []
     for fold in np.unique(fold_of):
@@ -183,11 +182,14 @@ def group_folds(
 
 
 def time_blocks(part: Part, folds: int) -> list[Window]:
-    return bootstrap.time_blocks(part.window, least=-(-12 // folds), most=max(3, 120 // folds))
+    return bootstrap.time_blocks(part.window, least=ceil_div(12, folds), most=max(3, 120 // folds))
 
 
 def _groups(history: LabelledHistory, label: str) -> tuple[Ints, Ints, Ints]:
-    """Each series' own group; then each series' and incident's, once shared incidents join them."""
+    """Group series and incidents by a label, joining the groups that share an incident.
+
+    Returns each series' group before joining, each series' after, and each incident's after.
+    """
     for labels in history.label_sets.labels:
         if label not in labels:
             raise InputError(
@@ -196,16 +198,16 @@ def _groups(history: LabelledHistory, label: str) -> tuple[Ints, Ints, Ints]:
             )
     values = [comparable(labels)[label] for labels in history.label_sets.labels]
     numbers = {value: number for number, value in enumerate(sorted(set(values)))}
-    own = ints([numbers[value] for value in values])
+    unjoined_group = ints([numbers[value] for value in values])
     # An incident that concerns no series is a miss for every candidate, in a group of its own.
     homes = [
-        int(own[series[0]])
+        int(unjoined_group[series[0]])
         if series
         else numbers.setdefault(comparable(i.labels).get(label, f"\0{i.id}"), len(numbers))
         for i, series in zip(history.incidents, history.series_of, strict=True)
     ]
     root = np.arange(len(numbers))
     for series in history.series_of:
-        if len(joined := np.unique(root[own[series]])) > 1:
+        if len(joined := np.unique(root[unjoined_group[series]])) > 1:
             root[np.isin(root, joined)] = joined[0]
-    return own, root[own], root[ints(homes)]
+    return unjoined_group, root[unjoined_group], root[ints(homes)]

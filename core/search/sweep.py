@@ -37,16 +37,19 @@ class Trial(Struct, frozen=True, dict=True):
         return self.expectations.judge(self.alerts, self.window)
 
     def loses(self, protected: AlertTable) -> Flags:
-        """Which of these alerts it no longer raises, or only too late."""
+        """Flag the `protected` alerts that the edit no longer raises, or raises too late."""
         return ~is_kept(protected, self.alerts, MAX_DELAY)
 
     def adds(self, before: AlertTable) -> Flags:
-        """Which of its alerts come when the rule did not fire before."""
+        """Flag the edit's alerts that fire when the old rule did not."""
         return ~meets(self.alerts, before)
 
 
 def sums_of(counts: Counts, share: float = 1.0) -> Floats:
-    """Figures that add up across parts. Some of the series get that `share` of each week."""
+    """The counts as a row that can be added up across parts: TP, FP, FN, PAGES and WEEKS.
+
+    `share` is the part's share of all series, by which its weeks are scaled.
+    """
     events = counts.events
     return np.array(
         [events.tp, events.fp, events.fn, counts.false_pages, share * counts.time.total / WEEK]
@@ -89,7 +92,7 @@ class Objective(Struct, frozen=True, kw_only=True):
                     return np.asarray(tp / (tp + fn))
 
     def merit(self, sums: Floats) -> Floats:
-        """Higher is better. Over the budget is below all that is within it."""
+        """The score turned so that higher is better. Over budget ranks below all within it."""
         score = np.nan_to_num(self.score(sums))
         if self.kind == "budget":
             allowed = self.budget * sums[WEEKS]
@@ -106,7 +109,7 @@ class Objective(Struct, frozen=True, kw_only=True):
 
 
 class Tally(Struct, frozen=True):
-    """The figures of a trial, which are all that is kept of most."""
+    """A trial's counts. For most trials, nothing else is kept."""
 
     counts: Counts
     sums: Floats
@@ -123,19 +126,25 @@ class Tally(Struct, frozen=True):
 
     @property
     def tie_break(self) -> tuple[float, ...]:
-        """Higher is better. Before an incident, sooner is no better."""
+        """A key to break ties, where higher is better: fewer repeats, sooner, less false time.
+
+        Firing before the incident counts no better than firing at its start.
+        """
         return -self.repeats, -max(0, self.detection or 0), -self.counts.time.fp
 
 
 class Sweep:
     def __init__(self, signal: Signal, namesakes: Sequence[tuple[Grid, Stretches]] = ()) -> None:
-        """`namesakes` are the firings of other rules of the name, which stay as they are."""
+        """Prepare to try edits. `namesakes` are the firings of the name's other rules."""
         self._signal, self._namesakes = signal, namesakes
         self._firing = lru_cache(8)(lambda edit: edit.firing(signal))
         self._tallies: dict[tuple[Part, bytes], Tally] = {}
 
     def trial(self, edit: Edit, part: Part) -> Trial:
-        """An edit on one part. It is fired once, and cut: no firing depends on what comes later."""
+        """The alerts that an edit raises in one part of the history.
+
+        It is fired once on the whole and then cut, since no firing depends on what comes later.
+        """
         name, tables = self._signal.rule.name, []
         for whole, firing in ((self._signal.grid, self._firing(edit)), *self._namesakes):
             # State carries in from the past: restarted here, a breach that never ends could
@@ -155,7 +164,7 @@ class Sweep:
         return self._tallies[key]
 
     def constant(self, firing: bool, part: Part) -> Tally:
-        """The rule that always fires, or the one that never does."""
+        """The tally of a rule that always fires, or of one that never does."""
         signal = self._signal
         stretches = Stretches.throughout(np.flatnonzero(part.series & firing), signal.grid)
         alerts = to_alerts(signal.rule.name, signal.label_sets, stretches, signal.grid)
@@ -163,7 +172,7 @@ class Sweep:
 
 
 def choose(tallies: Mapping[Edit, Tally], objective: Objective) -> Edit:
-    """The best by the objective. Ties go as `tie_break` says, and then to the earlier edit."""
+    """The best edit by the objective. Ties go by `tie_break`, and then to the earlier edit."""
 
     def rank(edit: Edit) -> tuple[float, ...]:
         tally = tallies[edit]

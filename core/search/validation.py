@@ -1,4 +1,4 @@
-"""How the tuner's choices do on what they never saw, and whether that justifies a change."""
+"""How the tuner's choices do on held-out data, and whether that justifies a change."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -21,7 +21,7 @@ Action = Literal["change", "keep", "too few incidents"]
 
 
 class HeldOut(Struct, frozen=True):
-    """Summed over the folds' test parts."""
+    """Scores summed over the test parts of all folds."""
 
     sums: Floats
     blocks: Floats

@@ -109,7 +109,10 @@ def places_for(series: Series) -> int:
 
 
 def _laid_out(series: Series) -> tuple[Floats, Ints, Ints]:
-    """Its values with NaN in the gaps, where each stretch begins in those, and its first tick."""
+    """Lay a series out flat, with NaN in its gaps.
+
+    Returns the values, where each stretch begins among them, and each stretch's first tick.
+    """
     ticks = series.ticks
     steps = np.ediff1d(ticks, to_begin=0)
     begins = steps > _GAP

@@ -1,4 +1,4 @@
-"""What is known of a chart, whichever it is."""
+"""What alertscore must know of a Helm chart to read and change its rules."""
 
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
@@ -38,7 +38,10 @@ class Chart(Struct, frozen=True, kw_only=True):
     applied: Callable[[Mapping[str, Any], Rule, str], Rule | None]
 
     def adding(self, rules: Sequence[Rule], is_copy: bool) -> Setting:
-        """Rules of one name, in their own group. A copy keeps the name, and so its inhibitions."""
+        """The setting that adds the rules of one name to the values, in their own group.
+
+        A copy of a stock rule keeps its name, so that inhibitions still apply to it.
+        """
         name = rules[0].name
         key = "alertscore-" + "".join(
             c if c.isascii() and c.isalnum() else "-" for c in name.lower()

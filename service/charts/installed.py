@@ -1,4 +1,4 @@
-"""An installed chart: which loaded rules are its own, and what other values make of them."""
+"""An installed chart: which loaded rules come from it, and how other values would change them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -89,7 +89,7 @@ class Installed(Struct, frozen=True, dict=True):
         ]
 
     def own_entries(self, document: Document) -> list[RuleEntry]:
-        """The user's rules in a file's values. Those under a key that the chart ignores are not."""
+        """The user's own rules in a values file, except under keys that the chart ignores."""
         values: Mapping[str, Any] = values_in(document) or {}
         read = next(filter(None, map(values.get, self.chart.keys_of_rules)), None)
         places = {(mapping.start, mapping.end) for mapping in mappings_in(read)}

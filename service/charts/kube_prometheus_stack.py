@@ -20,7 +20,10 @@ _TAKES_ITS_GROUP_ALONG = {
 
 
 def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | None:
-    """Only `severity` and `for` can be set. The chart ignores a `for` for a rule that has none."""
+    """The `customRules` setting that turns the old rules into the new, or None.
+
+    Only `severity` and `for` can be set. The chart ignores a `for` for a rule that has none.
+    """
     severity = {"severity": new[0].labels.get("severity", "")}
     if [replace(rule, labels={**rule.labels, **severity}) for rule in old] == list(new):
         return [Setting(("customRules", old[0].name, "severity"), severity["severity"])]

@@ -15,7 +15,10 @@ _DURATIONS = {"for": "hold", "keep_firing_for": "keep_firing_for"}
 
 
 def _overriding(old: Sequence[Rule], new: Sequence[Rule]) -> list[Setting] | None:
-    """A `spec` would give a warning and its critical the same expression, so it is for one rule."""
+    """The `spec` settings that turn the old rule into the new, or None if it has namesakes.
+
+    A `spec` would give a warning and its critical the same expression.
+    """
     if len(old) > 1:
         return None
     changed = {"expr": new[0].expr.strip()} if new[0].expr != old[0].expr else {}
@@ -41,15 +44,15 @@ def _applied(values: Mapping[str, Any], rule: Rule, group: str) -> Rule | None:
     return None
 
 
-def _with_spec(rule: Rule, own: object) -> Rule:
+def _with_spec(rule: Rule, settings: object) -> Rule:
     for key, field in _DURATIONS.items():
-        if (length := value_at(own, "spec", key)) is not None:
+        if (length := value_at(settings, "spec", key)) is not None:
             changed: dict[str, Any] = {field: parse_duration(str(length))}
             rule = replace(rule, **changed)
-    labels = value_at(own, "spec", "labels")
+    labels = value_at(settings, "spec", "labels")
     return replace(
         rule,
-        expr=str(value_at(own, "spec", "expr") or rule.expr),
+        expr=str(value_at(settings, "spec", "expr") or rule.expr),
         labels={**rule.labels, **(labels if isinstance(labels, dict) else {})},
     )
 

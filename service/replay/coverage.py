@@ -1,4 +1,4 @@
-"""For which part of the range there is history, and for which a rule had its metrics."""
+"""Which part of a range has history, and in which part a rule's metrics exist."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _MOSTLY = 0.9  # a selector that exists for less of the range than this gets a n
 
 
 def available(engine: Engine, rules: Sequence[Rule], notes: list[str]) -> Window:
-    """The range cut to the history that exists, the same for all of these rules."""
+    """Cut the range to the time in which the rules' metrics exist. Raises if they never do."""
     asked = engine.window
     grid = min((engine.grid(rule, asked) for rule in rules), key=lambda grid: grid.step)
     if not len(grid):

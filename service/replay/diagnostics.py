@@ -1,4 +1,4 @@
-"""Further questions to the history, once a rule has been replayed."""
+"""Optional checks on a replayed rule: against ALERTS, of its forecasts, and a chart."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.times import ceil_div
 from alertscore.service.history.alerts import read_range
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Engine, Fired
@@ -58,7 +59,7 @@ def forecasts(engine: Engine, fired: Sequence[Fired]) -> list[ForecastCheck]:
     grids = {item: part.grid for part in fired for item in forecast.find_forecasts(part.rule.expr)}
     checks = []
     for item, grid in grids.items():
-        step = grid.step * -(-len(grid) // _FORECASTS)
+        step = grid.step * ceil_div(len(grid), _FORECASTS)
         times = Grid.within(grid.first * grid.step, grid.last * grid.step - item.horizon, step)
         predicted, present, actual = forecast.align(
             read(item.expr, times),
@@ -76,16 +77,16 @@ def worse_sign(threshold: Threshold) -> int:
 
 
 def chart(engine: Engine, threshold: Threshold | None, grid: Grid) -> ValueChart | None:
-    """The compared value, thinned to its worst in each slice of time, for the worst series."""
+    """Chart the compared value of the worst series, keeping the worst of each slice of time."""
     if threshold is None or not len(grid):
         return None
     sign = worse_sign(threshold)
-    width = -(-len(grid) // _CHART_POINTS)  # in ticks
+    width = ceil_div(len(grid), _CHART_POINTS)  # in ticks
     lines: dict[LabelKey, Floats] = {}
     for chunk in engine.chunks(threshold.value_expr or threshold.operand, grid):
         for series in (series for series in chunk if len(series.ticks)):
             key = label_key(without(series.labels, ["__name__"]))
-            line = lines.setdefault(key, np.full(-(-len(grid) // width), np.nan))
+            line = lines.setdefault(key, np.full(ceil_div(len(grid), width), np.nan))
             slices = (series.ticks - grid.first) // width
             starts = np.flatnonzero(np.diff(slices, prepend=-1))
             worst = np.fmax.reduceat(sign * series.values, starts)

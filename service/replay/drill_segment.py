@@ -40,7 +40,10 @@ def drill_both(
     replays: Sequence[RuleReplay],
     progress: Progress,
 ) -> DrillSegment:
-    """Drill the baseline and the new rules. Where that cannot be done, the rest still counts."""
+    """Run the same drills on the baseline and on the new rules.
+
+    If there is no calm stretch, or a query fails, the result holds the reason instead.
+    """
     if not request.drills or request.baseline is None:
         return DrillSegment()
     old, new = request.baseline, request.rules
@@ -56,7 +59,7 @@ def drill_both(
         drills, excused = list(driller.plan(old, new)), list[Rule]()
         for pair in pairs:
             weakened = request.weakened(pair)
-            excused += [rule for rule in weakened if _told_of_nothing(rule, pair, driller, old)]
+            excused += [rule for rule in weakened if _cannot_fire_today(rule, pair, driller, old)]
             if weakened:
                 idle = _idle_firings(sides.get(pair.name), old, run)
                 drills += _own_breaches(request, pair, new, driller, idle)
@@ -119,11 +122,11 @@ def _idle_firings(side: Side | None, rules: Sequence[Rule], run: Run) -> "IdleFi
     return idle(history=run.snapshots, is_excerpt=True, prepared=lambda rule: rule)
 
 
-def _told_of_nothing(rule: Rule, pair: Pair, driller: "Driller", old: Sequence[Rule]) -> bool:
-    """Whether an old rule is shown to be useless today, so that no drill need make it fire.
+def _cannot_fire_today(rule: Rule, pair: Pair, driller: "Driller", old: Sequence[Rule]) -> bool:
+    """Whether an old rule cannot fire today, so that no drill has to make it fire.
 
-    It is, if its jobs have no working target, or if it has no value to compare and the new one has.
-    A metric that is merely absent may be one that appears with the failure.
+    That is so if its jobs have no working target, or if it has no value to compare and the new rule
+    has one. An absent metric is not enough, since it may appear only with the failure.
     """
     stretch = driller.stretch
 

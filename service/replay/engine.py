@@ -28,7 +28,7 @@ from alertscore.core.rules.rule import GrafanaState, Rule, by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, format_time
+from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, ceil_div, format_time
 from alertscore.service.config import Limits
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
@@ -74,7 +74,7 @@ def as_grafana(
         break
     no_data = at_all(" or ".join(f"absent(count({query}))" for query in state.queries))
     unrecovered = per_series(state.holds) if state.holds else breaching
-    wait = -(-rule.hold // grid.step)
+    wait = ceil_div(rule.hold, grid.step)
     without_series = numbering(rule.alert_labels({}))
     met = effective(
         state, breaching, unrecovered, per_series(state.present), no_data, wait, without_series
@@ -93,7 +93,7 @@ def _ticks(stretches: Stretches) -> int:
 
 
 class Range(Struct, frozen=True):
-    """What was asked for; None is "whatever there is"."""
+    """The range and step that the user asked for. None means the default."""
 
     start: Millis | None = None
     end: Millis | None = None
@@ -114,7 +114,7 @@ class Fired(Struct, frozen=True):
     alerts: AlertTable
 
     def stretches_of(self, series: Sequence[Labels]) -> Stretches:
-        """Those of these label sets alone, numbered by their places."""
+        """The stretches of these label sets only, renumbered by their order in `series`."""
         places = {label_key(labels): place for place, labels in enumerate(series)}
         numbers = ints([places.get(label_key(each), -1) for each in self.alerts.label_sets.labels])
         stretches = replace(self.stretches, series=numbers[self.stretches.series])
@@ -128,7 +128,7 @@ class _Answer(Struct, frozen=True):
     labels: list[Labels]
 
     def at_least(self, ticks: int) -> "_Answer":
-        """Without shorter stretches, and with the series in the order of their labels.
+        """Drop the stretches shorter than `ticks`, and number the series in label order.
 
         The order in which they came depends on how the queries were cut.
         """
@@ -141,12 +141,12 @@ class _Answer(Struct, frozen=True):
 
 
 class Engine:
-    """It asks for each expression once, however many versions of a rule share it."""
+    """Runs rules on one history, querying each expression once however many rules share it."""
 
     def __init__(
         self, history: History, limits: Limits, asked: Range, usual: Window | None = None
     ) -> None:
-        """`usual` is the range to take of a server where none is asked for; see `usual_range`."""
+        """Settle the window. On a server, `usual` fills in what was not asked for."""
         self.history = history
         self.asked = asked
         self.limits = limits
@@ -186,7 +186,7 @@ class Engine:
                 progress((part.last - grid.first + 1) / len(grid))
 
     def fire(self, rule: Rule, window: Window, progress: Progress | None = None) -> Fired:
-        """A prepared rule's alerts. Of its stretches, those too short to fire may be left out."""
+        """Work out a prepared rule's alerts. Stretches too short to fire may be left out."""
         stride = skim.stride_of(rule, self.grid(rule, window)) if self.can_skim else 1
         return self._fired(rule, window, progress, Numbering(), stride)
 
@@ -197,23 +197,29 @@ class Engine:
         progress: Progress | None = None,
         numbering: Numbering | None = None,
     ) -> Fired:
-        """As `fire`, with every stretch. Rules that share a `numbering` number series alike."""
+        """Work out a prepared rule's alerts, and every stretch in which its condition held.
+
+        Rules that share a `numbering` give a series the same number.
+        """
         return self._fired(rule, window, progress, numbering or Numbering(), stride=1)
 
     def remember(
         self, rule: Rule, window: Window, stretches: Stretches, labels: Sequence[Labels]
     ) -> None:
-        """Take in every stretch of a prepared rule, where those were worked out from its values."""
-        self._answers[_question(rule), self.grid(rule, window), 1] = _Answer(
+        """Cache a prepared rule's stretches, worked out elsewhere, to spare the query."""
+        self._answers[_cache_key(rule), self.grid(rule, window), 1] = _Answer(
             stretches, list(labels)
         )
 
     def has_traced(self, rule: Rule, window: Window) -> bool:
-        return (_question(rule), self.grid(rule, window), 1) in self._answers
+        return (_cache_key(rule), self.grid(rule, window), 1) in self._answers
 
     @property
     def can_skim(self) -> bool:
-        """Not on samples at hand, nor in VictoriaMetrics, whose results depend on the step."""
+        """Whether a rule may be evaluated on a thinned grid first.
+
+        That gains nothing on local samples, and VictoriaMetrics' results depend on the step.
+        """
         return not (self.history.bounds() or self.history.ruler().is_vmalert)
 
     def _fired(
@@ -239,8 +245,8 @@ class Engine:
         return Fired(rule, grid, stretches, to_alerts(rule.name, label_sets, firing, grid))
 
     def _answer(self, rule: Rule, grid: Grid, progress: Progress | None, stride: int) -> _Answer:
-        """The stretches of at least `stride` ticks."""
-        name = _question(rule)
+        """The rule's stretches of at least `stride` ticks, from the cache or the history."""
+        name = _cache_key(rule)
         for known in range(stride, 0, -1):
             if answer := self._answers.get((name, grid, known)):
                 return answer.at_least(stride)
@@ -252,7 +258,10 @@ class Engine:
     def _skimmed(
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
     ) -> _Answer | None:
-        """None if the second look does not confirm the first, as where `topk` picks among ties."""
+        """Evaluate every `stride` ticks, and then in full only around what that found.
+
+        None if the two passes disagree, as where `topk` picks among ties.
+        """
         thin = skim.thinned(grid, stride)
         met = self._read(rule, thin, [thin], progress)
         narrower = replace(rule, expr=skim.focused(rule, rule.expr, met.labels))
@@ -275,8 +284,8 @@ class Engine:
         return _Answer(presence.stretches(), presence.labels)
 
 
-def _question(rule: Rule) -> str:
-    """All of a rule that decides its stretches."""
+def _cache_key(rule: Rule) -> str:
+    """A cache key made of everything in a rule that decides its stretches."""
     what_matters = replace(rule, hold=0, keep_firing_for=0, annotations={}, grafana=None)
     return repr((what_matters, bool(rule.grafana)))
 

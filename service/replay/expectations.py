@@ -1,4 +1,4 @@
-"""Settling what a replayed rule is held to, from its live self and from its baseline."""
+"""Working out which incidents and settings a replayed rule is judged on."""
 
 from collections.abc import Sequence
 

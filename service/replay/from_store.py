@@ -21,7 +21,7 @@ def scorer_for_replays(
     warn: Callable[[str], None] = lambda _: None,
     infers_by_default: bool | None = None,
 ) -> Scorer:
-    """A scorer with as few of the live alerts as a replay needs.
+    """Build a scorer that loads only as many of the stored alerts as a replay needs.
 
     Inference needs them all, and so do routes, since any alert may inhibit another. Otherwise
     those that imply an incident will do.

@@ -24,7 +24,7 @@ _MAX_QUERIES = 100  # past this many misses, one pass over the range is cheaper
 def explain_misses(
     engine: Engine, fired: Sequence[Fired], judgement: Judgement, rows: Sequence[int] | None = None
 ) -> dict[int, str]:
-    """A reason for each of these incidents, or else for each missed one, by its row."""
+    """Explain why the rule missed the incidents in `rows`, or all that it missed, by row."""
     if rows is None:
         rows = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.MISSED).tolist()
     scoring_reasons = Reasons(judgement)

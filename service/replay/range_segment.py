@@ -73,7 +73,7 @@ def fire_pair(
 
 
 def unjudged_by(error: Exception, opening: str = "") -> Unjudged:
-    """What an error in running a rule means for judging it."""
+    """Turn an error in running a rule into the reason why it is not judged."""
     obstacles: dict[type, Obstacle] = {NoMetricsError: "no_metrics", InvalidQueryError: "invalid"}
     return Unjudged(f"{opening}{error}", obstacles.get(type(error), "error"))
 
@@ -94,7 +94,7 @@ def _fire(
     except (InputError, SourceError) as error:
         old_rules, old_problem = [], baseline_problem(error, pair, request)
     window = coverage.available(engine, [*prepared, *old_rules], notes)
-    # Between the looks of a skim may lie the reason for a miss, or a time at which an edit fails.
+    # `fire` may skip ticks, and those may hold the reason for a miss or an error in an edit.
     may_fail = request.is_edited(pair) and pair.name not in request.only_loosened
     run = engine.trace if request.explain or may_fail else engine.fire
     new = [run(rule, window, progress) for rule in prepared]
@@ -194,7 +194,11 @@ class RangeJudge(Struct, frozen=True):
         )
 
     def _baseline(self, pair: Pair, fired: FiredPair) -> tuple[Side, Judgement]:
-        """The old side, and its judgement from before it was made to answer for its own catches."""
+        """Judge the old rules.
+
+        Also returns their first judgement, from before they were made responsible for their
+        catches.
+        """
         name = pair.old[0].name
         alerts = combine(name, [part.alerts for part in fired.old])
         expected = self._expected(name, fired.old, pair, self._survey(fired.old))
@@ -224,7 +228,10 @@ class RangeJudge(Struct, frozen=True):
         return self.evidence.inform(expected, old_name, survey)
 
     def _dead(self, fired: FiredPair) -> str | None:
-        """Why the new rules cannot fire. It costs queries, so not every replay asks."""
+        """Why the new rules can never fire, or None.
+
+        It costs queries, so it is only checked under the gate or when explaining.
+        """
         is_silent = not any(len(part.alerts) for part in fired.new)
         if not (is_silent and (self.request.policy.no_regressions or self.request.explain)):
             return None

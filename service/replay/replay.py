@@ -13,7 +13,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import by_name
 from alertscore.core.rules.severity import is_heartbeat, stopped_heartbeats
-from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, Fired
@@ -61,7 +61,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
         candidate = replace(
             replay.candidate,
             dead=request.starved(pair) or replay.candidate.dead,
-            problem=replay.candidate.problem or _unfaithful(pair, request),
+            problem=replay.candidate.problem or _why_unfaithful(pair, request),
         )
         recordings = recording.read_by(pair.new, request.rules)
         replay = replace(replay, candidate=candidate, recordings=recordings)
@@ -135,7 +135,7 @@ def conclude(
 def _as_baseline(
     old: RuleOutcome, replay: RuleReplay, request: ReplayRequest, drills: DrillSegment
 ) -> RuleOutcome:
-    """An old outcome under the new name, with what the change has to keep of it."""
+    """Put an old outcome under the new name, with the firings and rules to be preserved."""
     name = replay.name
     weakened = request.weakened(Pair(name, replay.candidate.rules, old.rules))
     if old.problem and old.problem.obstacle == "invalid":  # so it is known never to have fired
@@ -160,7 +160,7 @@ def _with_new_names(drilled: Drilled | None, renames: Mapping[str, str]) -> Dril
 
 
 def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:
-    """The same replay, with the incidents that its baseline could not be run on at all."""
+    """Add to the baseline the incidents that it may have caught, but that no history holds."""
     old = replay.baseline
     if old is None or not (old.in_range or old.on_snapshots):
         return replay
@@ -175,8 +175,8 @@ def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
     return was_for_vmalert or bool(source and source.ruler().is_vmalert)
 
 
-def _unfaithful(pair: Pair, request: ReplayRequest) -> Unjudged | None:
-    """Why the replay of an edited rule is not what it would really have done."""
+def _why_unfaithful(pair: Pair, request: ReplayRequest) -> Unjudged | None:
+    """Why an edited rule cannot be replayed faithfully, or None if it can."""
     if request.is_edited(pair) and any(rule.reads_own_alerts for rule in pair.new):
         return Unjudged("reads its own ALERTS, which the history holds only for its old version")
     return None
@@ -187,7 +187,7 @@ def _uncaught(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[I
     record = run.scorer.inputs.record
     sides = [replay.baseline or replay.candidate for replay in replays]
     caught = record.flags(catch.incident.id for side in sides for catch in side.outcome.catches)
-    counts = window.holds(record.incidents.start) & ~record.incidents_in_maintenance
+    counts = incidents_in(record, window)
     return list(compress(record.incidents.events, counts & ~caught))
 
 
@@ -206,7 +206,7 @@ def _evidence(
     fired: Mapping[str, FiredPair | FailedPair],
     progress: Progress,
 ) -> SetEvidence | None:
-    """With inference, gather what only the rule set as a whole shows."""
+    """Gather what inference learns from the whole rule set. None without inference."""
     scorer, engine = run.scorer, run.engine
     if engine is None or not scorer.infers():
         return None
@@ -231,7 +231,7 @@ def _evidence(
 def _fire_the_rest(
     request: ReplayRequest, pairs: Sequence[Pair], engine: Engine, scorer: Scorer
 ) -> dict[str, Sequence[Fired]]:
-    """The rules that `only` leaves out and the store has not seen. Their catches count too."""
+    """Run the rules that `only` leaves out and the store has not seen, for their catches."""
     skipped = {*(pair.name for pair in pairs), *scorer.config.exclude_rules}
     rest = {}
     for name, rules in by_name(request.rules).items():

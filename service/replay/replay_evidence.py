@@ -17,7 +17,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, Version, annotated
-from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.errors import noting
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
@@ -33,7 +33,10 @@ FiredByName = Mapping[str, Sequence[Fired]]
 
 
 class SetEvidence(Struct, frozen=True):
-    """`old` is the baseline, or the rules themselves if there is none."""
+    """What inference makes of both rule sets, each scored as if it had been live.
+
+    `old` is the baseline, or the rules themselves if there is none.
+    """
 
     old: Scorer
     new: Scorer
@@ -64,7 +67,10 @@ class SetEvidence(Struct, frozen=True):
         return (self.old if is_old else self.new).inference.duplicates.get(name)
 
     def survey(self, rules: Sequence[Rule], fired: Sequence[Fired] = ()) -> RuleEvidence | None:
-        """Whether prepared rules are dead or count down. One that fires now and then is neither."""
+        """Ask the metrics whether prepared rules are dead or count down.
+
+        None for a rule that fires now and then, which is neither.
+        """
         ends = [part.alerts.end.clip(max=self.window.end) - part.alerts.start for part in fired]
         has_stood = any((lengths > SHORTEST_STUCK).any() for lengths in ends)
         if not rules or (any(map(len, ends)) and not has_stood):
@@ -126,6 +132,6 @@ def _with_near_misses(
 
 def _uncaught(scorer: Scorer, window: Window) -> list[Incident]:
     record = scorer.inputs.record
-    counts = window.holds(record.incidents.start) & ~record.incidents_in_maintenance
+    counts = incidents_in(record, window)
     pairs = zip(record.incidents.events, counts & ~scorer.inference.claims, strict=True)
     return [incident for incident, is_uncaught in pairs if is_uncaught]

@@ -20,7 +20,7 @@ from alertscore.service.scores.scorer import Scorer
 
 
 class Messages(Struct, frozen=True):
-    """Each is None unless Alertmanager's routes are known."""
+    """Alertmanager's simulated messages for each side. Both are None if no routes are known."""
 
     after: Notified | None = None
     before: Notified | None = None  # for the baseline's rules, or under the old routing
@@ -54,7 +54,7 @@ def simulate_messages(
 
 
 def pagings_of(request: ReplayRequest, run: Run) -> tuple[Paging, Paging]:
-    """For the baseline, and for the new rules."""
+    """The routes, silences and external labels for the baseline, and for the new rules."""
     paging = paging_of(run)
     return (
         replace(paging, routing=run.old_routing or paging.routing),
@@ -63,7 +63,7 @@ def pagings_of(request: ReplayRequest, run: Run) -> tuple[Paging, Paging]:
 
 
 def paging_of(run: Run) -> Paging:
-    """The way from a firing to a person, with the labels that the history's server adds."""
+    """The run's routes and silences, with the external labels of the history's server."""
     paging = run.scorer.inputs.paging
     source = run.history or run.snapshots
     if source and paging.routing and source.ruler().is_vmalert:

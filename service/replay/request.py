@@ -1,4 +1,4 @@
-"""What a replay is asked, and which old rules each new one is set beside."""
+"""The request for a replay, and how its new rules are paired with the baseline's."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -10,6 +10,7 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.check import Policy
 from alertscore.core.gate.widening import may_be_weakened
 from alertscore.core.inference.expressions import dead_selectors
+from alertscore.core.promql.syntax import metric_name
 from alertscore.core.rules import recording
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
@@ -35,9 +36,8 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
     policy: Policy = field(default_factory=Policy)
     # By rule: the baseline's firings that the change must keep.
     protected: Mapping[str, AlertTable] = {}
-    only_loosened: Collection[
-        str
-    ] = ()  # rules whose edit is one of ours against noise, and no more
+    # Rules whose only change is one of alertscore's own edits against noise.
+    only_loosened: Collection[str] = ()
     # Warnings about what seems to hold rules and was left out, by the name of the file.
     unread: Mapping[str, str] = {}
     unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files
@@ -50,7 +50,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
     explain: bool = True  # the reasons for misses and the forecasts cost further queries
 
     def pairs(self, excluded: Collection[str]) -> list[Pair]:
-        """What there is to replay. A rule that the change deletes is compared with silence."""
+        """Pair the new rules with the old by name. A deleted rule is paired with nothing."""
         new, old = by_name(self.rules), by_name(self.baseline or [])
         if not new and not old:
             raise InputError("there are no alerting rules to replay")
@@ -88,7 +88,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def changed_recordings(self) -> set[str]:
-        """The recording rules whose recorded series cannot stand for both versions."""
+        """The recording rules that the change redefines, directly or through another."""
         return recording.changed(self.baseline or [], self.rules)
 
     @cached_property
@@ -114,7 +114,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
         return not (self._all_among(pair.new, old) and self._all_among(old, pair.new))
 
     def weakened(self, pair: Pair) -> list[Rule]:
-        """The old rules of which the text alone does not show that the new ones keep them."""
+        """The old rules that may fire where the new ones do not, going by their text."""
         if not self.is_edited(pair):
             return []
         if self._reads_changed_recordings(pair.new):
@@ -143,7 +143,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
             return None
 
         def is_recorded_name(selector: str) -> bool:
-            name = selector.partition("{")[0]
+            name = metric_name(selector)
             return name in self.dropped_recordings or name in self._recordings
 
         causes = [dead_selectors(r.expr, is_recorded_name, self._recordings) for r in pair.new]

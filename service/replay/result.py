@@ -99,7 +99,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def outcome(self) -> RuleOutcome:
-        """The range and the snapshots together, in the form that is compared."""
+        """The results on the range and on snapshots together, as `compare` takes them."""
         unseen = {each.id: replace(_UNSEEN, incident=each) for each in self.unseen}
         outcome = RuleOutcome(
             name=self.name, rules=self.rules, unjudged=unseen, problem=self.problem, dead=self.dead
@@ -114,7 +114,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
         return outcome
 
     def outcome_with(self, drilled: Drilled | None) -> RuleOutcome:
-        """All three segments together, given the drills of its rule set."""
+        """The outcome with the results of its rule set's drills added."""
         if drilled is None:
             return self.outcome
         return self.outcome.with_segment(RuleOutcome.of_drills(self.name, self.rules, drilled))
@@ -171,7 +171,7 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
         return self.candidate.name
 
     def failing(self, problem: Unjudged) -> "RuleReplay":
-        """The same replay as an error: of the new rules, or of the old where those are deleted."""
+        """A copy marked as failed: on the new side, or on the old if the rule is deleted."""
         failed = replace(self, status="error", message=problem.reason)
         if self.baseline and not self.candidate.rules:
             return replace(failed, baseline=replace(self.baseline, problem=problem))
@@ -187,7 +187,7 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
 
     @property
     def gained(self) -> list[Incident]:
-        """With inference: what it catches beyond the incidents that it answers for."""
+        """The incidents that it catches without being responsible for them, by inference."""
         judgement = self.candidate.in_range.judgement if self.candidate.in_range else None
         if judgement is None or judgement.attribution is None:
             return []
@@ -220,7 +220,7 @@ class DrillSegment(Struct, frozen=True):
     before: Drilled | None = None
     after: Drilled | None = None
     problem: Unjudged | None = None  # why no drill was run, though they were asked for
-    excused: Sequence[Rule] = ()  # edited rules that were shown to tell of nothing as they were
+    excused: Sequence[Rule] = ()  # edited rules whose old version cannot fire today
 
 
 class Replay(Struct, frozen=True, kw_only=True):
@@ -237,7 +237,7 @@ class Replay(Struct, frozen=True, kw_only=True):
 
     @property
     def errors(self) -> list[RuleReplay]:
-        """The rules that could not be replayed. The gate on regressions minds only edited ones."""
+        """The rules that could not be replayed. With `no_regressions`, only the edited ones."""
         failed = [replay for replay in self.rules if replay.status == "error"]
         policy = self.check.policy
         failed = [replay for replay in failed if replay.name not in policy.accepted]

@@ -21,7 +21,7 @@ class RuleSet(Struct, frozen=True):
 
 
 def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
-    """The rules in these files, or without any the loaded ones."""
+    """Read the rules in these files, or the server's loaded rules if there are no paths."""
     unread: dict[str, str] = {}
 
     def leave_out(name: str, text: str) -> None:
@@ -36,7 +36,7 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
 
 
 class RuleSources(Struct, frozen=True):
-    """Where each side's rules are. No paths stand for the loaded rules."""
+    """The files of each side's rules. An empty list means the server's loaded rules."""
 
     new: Sequence[Path]
     old: Sequence[Path] | None = None  # None if there is nothing to compare with
@@ -58,7 +58,10 @@ class RuleSources(Struct, frozen=True):
         return old, read_rule_set(self.new, run)
 
     def _from_values(self, run: Run) -> tuple[RuleSet, RuleSet] | None:
-        """Both sides, if the paths are a chart's values and the server has that chart's rules."""
+        """Read both sides from a chart's values files.
+
+        None if the paths are no such files, or the server does not have that chart's rules.
+        """
         after = read_values_file(self.new)
         before = read_values_file(self.old) if self.old else Document("loaded", "")
         if not (after and before):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Run(Struct, frozen=True, dict=True):
-    """History, incidents, routes and inference, settled once."""
+    """The history, incidents and routes that one replay, tuning or advice works on."""
 
     scorer: Scorer  # the incidents, the routes, and whether to infer
     history: History | None = None  # unbroken, and so fit for rates: a server's, or a file's
@@ -35,11 +35,11 @@ class Run(Struct, frozen=True, dict=True):
 
     @cached_property
     def engine(self) -> Engine | None:
-        """Shared by all that the run does, so that no query is made twice."""
+        """The engine on the unbroken history, if any. It is shared, so no query is made twice."""
         return self.engine_for(self.history, self.range) if self.history else None
 
     def engine_for(self, history: History, asked: Range) -> Engine:
-        """An engine of its own, for another history or another range."""
+        """A separate engine, for another history or another range."""
         usual = usual_range(asked, self.scorer.at, self.scorer.inputs.record)
         return Engine(history, self.scorer.config.limits, asked, usual)
 
@@ -51,7 +51,7 @@ class Run(Struct, frozen=True, dict=True):
         return self.engine
 
     def snapshot_replayer(self, unbroken: Window | None) -> SnapshotReplayer | None:
-        """For the snapshots beyond a window of unbroken history, if there are any."""
+        """The replayer for the snapshots outside the `unbroken` window, or None if none are."""
         if self.snapshots is None:
             return None
         if unbroken not in self._replayers:
@@ -60,9 +60,10 @@ class Run(Struct, frozen=True, dict=True):
         return self._replayers[unbroken]
 
     def driller(self, rules: Sequence[Rule] = (), alerts: Sequence[AlertTable] = ()) -> "Driller":
-        """Shared like the engine. Raises if there is no calm stretch, or nothing to run it with.
+        """The run's one driller, which the first call makes.
 
-        The rules and alerts of the first call help it to find that stretch.
+        That call's rules and alerts help it to find a calm stretch. Raises if there is none, or if
+        Prometheus is not installed.
         """
         from alertscore.service.replay.simulation.calm_stretch import CalmHints
         from alertscore.service.replay.simulation.driller import Driller

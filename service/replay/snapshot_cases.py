@@ -13,7 +13,7 @@ from alertscore.service.scores.timelines import Timeline, implied_incidents, tim
 
 
 def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
-    """A case for each incident in these snapshots. One that is already settled stays as it is."""
+    """Build a case for each incident in these snapshots. A stored case keeps its rules."""
     record = scorer.inputs.record
     pairs = zip(record.incidents.events, record.incidents_in_maintenance, strict=True)
     incidents = [
@@ -39,7 +39,7 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
 
 
 def _parts_played(timeline: Timeline) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The rules that caught it or should have, and those that only happened to fire."""
+    """The rules that caught an incident or should have, and those that fired by chance."""
     parts = timeline.parts if timeline.status != "left_out" else []
     catching = {part.rule for part in parts if part.catches}
     missing = {silence.rule for silence in timeline.silences if silence.missed}

@@ -16,6 +16,7 @@ from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import is_per_series, readings
+from alertscore.core.promql.syntax import metric_name
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP, Case, Snapshot
 from alertscore.core.rules.rule import Rule, by_name
@@ -50,7 +51,7 @@ class SnapshotFiring(Struct, frozen=True, kw_only=True):
     is_partial: bool = False  # exact for the snapshot's subject alone
 
     def lack(self, incident: Incident, lead: Millis, is_charged: bool) -> Unjudged | None:
-        """Why the rule's silence during an incident proves nothing, if it does not."""
+        """Why the snapshot cannot show whether the rule missed an incident. None if it can."""
         if self.problem:
             return self.problem
         if self.is_partial and self.snapshot.subject != incident.labels:
@@ -87,7 +88,7 @@ def fire_on_snapshot(
         )
 
     def is_absent(selector: str) -> bool:
-        name = selector.partition("{")[0]
+        name = metric_name(selector)
         return bool(name) and name not in metrics
 
     read = readings(rule.expr, snapshot.lookback)
@@ -107,7 +108,7 @@ def fire_on_snapshot(
         reason = f"{some(native, 2)} holds native histograms"
         return unjudged(_lacking(reason, "put Prometheus 3 on PATH, which can read them from us"))
     if absent := dead_selectors(rule.expr, is_absent, {}):
-        names = [selector.partition("{")[0] for selector in absent]
+        names = [metric_name(selector) for selector in absent]
         return unjudged(_lacking(f"the snapshot has no {some(names, 2)}", None))
 
     starts = [snapshot.read_from(reading.metric or "") + reading.back for reading in read]
@@ -136,7 +137,7 @@ def _too_short(by: Millis) -> str:
 
 
 def _lacking(reason: str, remedy: str | None = _TAKE_AGAIN) -> Unjudged:
-    """Why a rule's silence proves nothing. With no remedy, it is certain that no alert began."""
+    """The reason why a snapshot cannot judge a rule. No remedy means no alert can have begun."""
     return Unjudged(reason, "no_data", remedy)
 
 
@@ -159,7 +160,7 @@ class SnapshotReplay(Struct, frozen=True):
 
 
 class SnapshotReplayer:
-    """What lies in the `unbroken` window is scored there, and not again here."""
+    """Replays rules on snapshots, skipping what the `unbroken` window already covers."""
 
     def __init__(
         self, history: SnapshotHistory, scorer: Scorer, asked: Range, unbroken: Window | None
@@ -177,7 +178,7 @@ class SnapshotReplayer:
         }
 
     def _adds(self, snapshot: Snapshot) -> bool:
-        """Whether it touches the range that was asked for, and is not all in the unbroken one."""
+        """Whether a snapshot overlaps the range asked for, and goes beyond the unbroken one."""
         unbroken = self._unbroken
         if unbroken and unbroken.start <= snapshot.start and snapshot.end <= unbroken.end:
             return False
@@ -268,7 +269,7 @@ class SnapshotReplayer:
     def _explained(
         self, case: CaseResult, judgement: Judgement, firings: Sequence[SnapshotFiring]
     ) -> CaseResult:
-        """The same case; if it is a miss, with what the rule's value did instead."""
+        """Give a missed case its reason, from what the rule's value did. Others stay the same."""
         if case.outcome != "missed":
             return case
         snapshot = next(each for each in self.snapshots if each.holds(case.incident))
@@ -335,7 +336,10 @@ class SnapshotReplayer:
     def _as_on_the_day(
         self, name: str, expected: Expectations, observed: Millis, cases: Sequence[Case]
     ) -> Expectations:
-        """Hold a rule to the links that were inferred when each case was fresh."""
+        """Fix in the expectations which incidents the rule caught or only coincided with.
+
+        That was inferred while the live alerts were there, and snapshots are too short to redo it.
+        """
         # Retention of events, and the day that the alerts on record begin, do not bind them.
         expected = replace(expected, settings=replace(expected.settings, since=None))
         expected = _with_on_record(expected, cases)
@@ -403,7 +407,7 @@ class SnapshotReplayer:
 
 
 def _with_on_record(expected: Expectations, cases: Sequence[Case]) -> Expectations:
-    """Put the cases that a verdict only implies on the record, where every rule can be tried."""
+    """Add the implied incidents among the cases to the record, so any rule can catch them."""
     record = expected.record
     implied = {c.incident.id: c.incident for c in cases if c.incident.id not in record.rows}
     if not implied:

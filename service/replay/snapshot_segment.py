@@ -101,7 +101,7 @@ class SnapshotSegment:
 
 
 def _failed(replay: RuleReplay, error: Exception) -> RuleReplay:
-    """Beside a range this is a note. With nothing but snapshots it is the rule's whole result."""
+    """Record an error on the snapshots: as a note beside a range, or else as the rule's result."""
     if replay.status != "snapshots_only":
         problem = Unjudged(f"was not replayed on the snapshots: {error}")
         candidate = replace(replay.candidate, problem=problem)

@@ -5,16 +5,16 @@ from itertools import compress
 
 from alertscore.core.inference.heuristics import DISTURBED_AFTER, EARLIEST_WARNING
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.core.times import LATEST
 from alertscore.service.replay.run import Run
 
 
 def unseen_by(name: str, seen: Collection[str], run: Run) -> list[Incident]:
-    """The incidents in the range that was asked for which a rule may have caught, less `seen`."""
+    """The incidents in the range that a rule may have caught, other than those `seen`."""
     record = run.scorer.inputs.record
     asked = Window(run.range.start or 0, run.range.end or run.scorer.at, closed=True)
-    counts = asked.holds(record.incidents.start) & ~record.incidents_in_maintenance
+    counts = incidents_in(record, asked)
     return [
         incident
         for incident in compress(record.incidents.events, counts)
@@ -23,7 +23,10 @@ def unseen_by(name: str, seen: Collection[str], run: Run) -> list[Incident]:
 
 
 def may_have_caught(name: str, incident: Incident, run: Run) -> bool:
-    """False where the incident names other rules, or the store saw this one stay silent."""
+    """Whether a rule may have caught an incident for which there are no samples.
+
+    Not if the incident names only other rules, or the stored alerts show that it stayed silent.
+    """
     if incident.rules:
         return name in incident.rules
     inputs = run.scorer.inputs

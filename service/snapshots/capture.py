@@ -344,7 +344,7 @@ class _Taker:
         )
 
     def _withheld(self, metrics: Collection[str], new: Snapshot) -> Iterator[str]:
-        """Those of these metrics that do have samples, though the server sent none.
+        """Yield the metrics that do have samples, although the server sent none.
 
         Prometheus 2 answers a remote read of native histograms in that way.
         """

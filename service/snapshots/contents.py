@@ -38,7 +38,7 @@ class Contents(Struct, frozen=True):
 
 
 def reach_of(rules: Sequence[Rule], metrics: Sequence[str], lookback: Millis) -> dict[str, Millis]:
-    """For each metric that the rules read, how long before an alert its samples bear on it."""
+    """For each metric that the rules read, how far back its samples can affect an alert."""
     recordings = by_name(rules, records=True)
     reach: dict[str, Millis] = {}
 
@@ -150,7 +150,10 @@ def _census(
 def _series(
     history: History, metrics: Sequence[str], window: Window, sizes: Counter[str]
 ) -> list[Labels]:
-    """The metrics' series, in as many parts as the server needs. One too large gets a huge size."""
+    """List the metrics' series, splitting the request until the server accepts it.
+
+    A single metric that is too large gets a huge entry in `sizes`, so that it is left out.
+    """
     try:
         selector = format_selector([any_of("__name__", metrics)])
         return history.series(selector, window.start, window.end)

@@ -1,4 +1,4 @@
-"""Snapshots into a folder that a repository's CI can replay with nothing else."""
+"""Exporting snapshots to a folder, which a repository's CI can replay with nothing else."""
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
@@ -42,7 +42,7 @@ class Exported(Struct, frozen=True):
 def export_snapshots(
     db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule] = ()
 ) -> Exported:
-    """Write the snapshots. What the folder alone has, stays.
+    """Write the stored snapshots to a folder, keeping any others that it already holds.
 
     With `only`, write just the metrics that those rules read, and that a baseline may need: those
     of the loaded rules that answered for an incident, and those that the folder was cut to before.
@@ -52,8 +52,8 @@ def export_snapshots(
         raise InputError("there are no snapshots; run `alertscore snapshot take --prometheus URL`")
     old = SnapshotFolder(folder).index if (folder / INDEX).exists() else FolderIndex()
     cases = cases_in(scorer, store.snapshots)
-    held = exportable(store.snapshots, scorer)
-    if not held:
+    to_export = exportable(store.snapshots, scorer)
+    if not to_export:
         raise InputError(
             "the snapshots hold only suggested incidents; answer `alertscore incident suggest`, "
             "or run `alertscore snapshot take` for a calm stretch"
@@ -72,7 +72,7 @@ def export_snapshots(
         answers = {rule: own for rule, own in answers.items() if rule in names}
         needed = {"up", *_read_by(only, loaded)}  # drills find the targets by `up`
         needed.update(name for snapshot in old.snapshots for name in snapshot.exported or ())
-    for snapshot in held:
+    for snapshot in to_export:
         snapshots[snapshot.id], blocks[snapshot.id] = _write(store, snapshot, folder, needed)
     cases += [
         case
@@ -99,7 +99,10 @@ def export_snapshots(
 
 
 def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:
-    """Those of a range, or of a recorded or implied incident. A suggestion may yet be rejected."""
+    """The snapshots that were taken by hand, or hold a recorded or implied incident.
+
+    Those of a suggested incident are left out, since the user may yet reject it.
+    """
     record = scorer.inputs.record
     incidents = list(compress(record.incidents.events, ~record.incidents_in_maintenance))
     incidents += implied_incidents(scorer)
@@ -121,19 +124,25 @@ def _write(
     store: StoredSnapshots, snapshot: Snapshot, folder: Path, needed: set[str] | None
 ) -> tuple[Snapshot, list[SampleBlock]]:
     stored, written = store.blocks(snapshot.id), list[SampleBlock]()
-    kept = {name for block in stored for name in block.metrics} | set(snapshot.left_out)
+    exported_metrics = {name for block in stored for name in block.metrics} | set(snapshot.left_out)
     if needed is not None:
         patterns = [each for text in needed if "{" in text for each in readings(text, 0) or ()]
-        kept = {name for name in kept if name in needed or any(p.reads(name) for p in patterns)}
+        exported_metrics = {
+            name
+            for name in exported_metrics
+            if name in needed or any(p.reads(name) for p in patterns)
+        }
 
     def data() -> Iterator[bytes]:
-        for block in (block for block in stored if not kept.isdisjoint(block.metrics)):
+        for block in (block for block in stored if not exported_metrics.isdisjoint(block.metrics)):
             packed = store.data(snapshot.id, block.digest)
-            if not kept.issuperset(block.metrics):
+            if not exported_metrics.issuperset(block.metrics):
                 whole = Unpacked(packed, block.digest)
-                wanted = [n for n, own in enumerate(whole.labels) if own["__name__"] in kept]
+                wanted = [
+                    n for n, own in enumerate(whole.labels) if own["__name__"] in exported_metrics
+                ]
                 packed = encode(map(whole.samples, wanted))
-            metrics = tuple(name for name in block.metrics if name in kept)
+            metrics = tuple(name for name in block.metrics if name in exported_metrics)
             written.append(
                 SampleBlock(digest_of(packed), block.start, block.end, len(packed), metrics)
             )
@@ -143,13 +152,19 @@ def _write(
     cut = replace(
         snapshot,
         size=sum(block.size for block in written),
-        earlier={name: start for name, start in snapshot.earlier.items() if name in kept},
-        left_out=tuple(name for name in snapshot.left_out if name in kept),
-        histograms=tuple(name for name in snapshot.histograms if name in kept),
+        earlier={
+            name: start for name, start in snapshot.earlier.items() if name in exported_metrics
+        },
+        left_out=tuple(name for name in snapshot.left_out if name in exported_metrics),
+        histograms=tuple(name for name in snapshot.histograms if name in exported_metrics),
         selected=tuple(
             text
             for text in snapshot.selected
-            if any(reading.reads(name) for reading in readings(text, 0) or () for name in kept)
+            if any(
+                reading.reads(name)
+                for reading in readings(text, 0) or ()
+                for name in exported_metrics
+            )
         ),
         exported=None if needed is None else tuple(sorted(needed)),
     )

@@ -1,4 +1,4 @@
-"""Care of the snapshots in the store."""
+"""Deleting stored snapshots, and saving their cases before the alerts expire."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ def delete_snapshots(db: Database, ids: Sequence[str]) -> None:
 
 
 def settle_cases(db: Database, scorer: Scorer) -> None:
-    """Note who answers for each incident, while the alerts that show it are still there."""
+    """Store which rules are responsible for each incident, before its alerts expire."""
     due = scorer.config.kept_since(scorer.at) + EARLIEST_WARNING + DAY
     snapshots = [snapshot for snapshot in StoredSnapshots(db).snapshots if snapshot.start <= due]
     cases = cases_in(scorer.without_retention(), snapshots) if snapshots and scorer.infers() else []

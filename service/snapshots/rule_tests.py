@@ -193,7 +193,7 @@ class _TestWriter:
 
 
 def _values(series: Samples, zero: Millis, interval: Millis) -> Iterator[str]:
-    """In promtool's notation, where `_x3` is three empty slots and `5x3` four fives."""
+    """Write samples in promtool's notation: `_x3` is three empty slots, and `5x3` four fives."""
     slots, next_slot = (-((zero - series.times) // interval)).tolist(), 0
     is_stale, words = series.values.view(np.int64) == STALE, []
     for slot, value, stale in zip(slots, series.values.tolist(), is_stale, strict=True):
@@ -212,6 +212,6 @@ def _values(series: Samples, zero: Millis, interval: Millis) -> Iterator[str]:
 
 
 def _run(command: list[str]) -> str:
-    """Run promtool, and give what it objects to, or nothing if it passes."""
+    """Run promtool, and return its complaint, or an empty string if it passes."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return " ".join((done.stderr or done.stdout).split())[:300] if done.returncode else ""

@@ -1,4 +1,4 @@
-"""Snapshots, listed."""
+"""The list of snapshots, as JSON and as text."""
 
 from collections.abc import Sequence
 

@@ -64,7 +64,7 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
 
 
 def _sample_grid(plan: Plan, signal: FetchedSignal) -> Grid | None:
-    """A thinned grid for the curves, where nothing else needs all the values of a large rule."""
+    """A thinned grid for a large rule's curves, or None if all its values are fetched."""
     threshold, grid = plan.target.threshold, plan.grid
     if not (threshold and plan.options.thresholds and signal.decides(threshold)):
         return None
@@ -76,7 +76,10 @@ def _sample_grid(plan: Plan, signal: FetchedSignal) -> Grid | None:
 
 
 def _fetch_sample(plan: Plan, signal: FetchedSignal, sample: Grid) -> None:
-    """The folds need only its series. If those stay the same, it can arrive during the sweep."""
+    """Fetch the values on the thinned grid, in the background where that is safe.
+
+    The folds need only its series, so it is safe if those are the same at both ends of the range.
+    """
     threshold, grid = plan.shapes[0].threshold, plan.grid
     ends = [signal.values(threshold, grid.cut(tick, tick)) for tick in (grid.first, grid.last)]
     if all(len(values.series) == len(signal.series.labels) for values in ends):
@@ -112,7 +115,7 @@ def _suggested(
 
 
 def curves_of(plan: Plan, fetched: Fetched) -> Curves | None:
-    """How well the compared value parts incidents from other times, at every threshold."""
+    """The precision-recall and ROC curves of the compared value. None if there is none."""
     signal, history, sample = fetched.signal, fetched.history, fetched.sample
     if (threshold := plan.target.threshold) is None:
         return None

@@ -57,7 +57,7 @@ class Plan(Struct, frozen=True, dict=True):
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        """The comparison as it is written comes first."""
+        """The forms of the comparison to try, starting with the one that is written."""
         threshold, span = self.target.threshold, self.window.end - self.window.start
         if threshold is None:
             return []
@@ -137,7 +137,7 @@ def _require_tunable(target: Target, options: TuneOptions) -> None:
 
 
 def find_target(rules: Sequence[Rule], pick: int | None, notes: list[str]) -> Target:
-    """The rule and the number to tune: the one picked, or the one that stands out."""
+    """Choose the rule and the threshold to tune: by `pick`, or the only obvious one."""
     targets = []
     for rule in rules:
         numbers = [Target(rule, t) for t in find_thresholds(rule.expr) if t.is_inequality]

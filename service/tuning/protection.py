@@ -46,7 +46,7 @@ from alertscore.service.tuning.signal import FetchedSignal
 
 
 class Protection(Struct, frozen=True, dict=True):
-    """For one rule. Its namesakes have their own."""
+    """Works out which firings of one rule a change must keep. Each namesake has its own."""
 
     run: Run
     rule: Rule  # as it is written
@@ -66,7 +66,7 @@ class Protection(Struct, frozen=True, dict=True):
 
     @cached_property
     def signal(self) -> FetchedSignal:
-        """Only the series that fire are read at every tick, since they are mostly few."""
+        """The rule's signal, limited to the series that fire, since those are usually few."""
         return self.fetched or self.signal_of(self._firing_series)
 
     def signal_of(self, only: Sequence[Labels] | None) -> FetchedSignal:
@@ -91,7 +91,7 @@ class Protection(Struct, frozen=True, dict=True):
 
     @cached_property
     def is_protected(self) -> Flags:
-        """For each of `alerts`: whether it is evidence, or unknown."""
+        """Flag the `alerts` that must be kept: all but harmless habits and labelled noise."""
         if not could_have_habit(self.alerts.start):
             return ~self._said(NOISE)
         return self.outside([branch.habits for branch in self.branches])
@@ -101,7 +101,7 @@ class Protection(Struct, frozen=True, dict=True):
         return self.alerts.take(self.is_protected)
 
     def outside(self, habits: Sequence[Sequence[Habit]]) -> Flags:
-        """Which of `alerts` must be kept, if the rule's branches have these habits."""
+        """Flag the `alerts` that must be kept, if the rule's branches have these habits."""
         alerts = self.alerts
         inside, outside = np.zeros((2, len(alerts)), dtype=bool)
         for branch, own in zip(self.branches, habits, strict=True):
@@ -118,7 +118,7 @@ class Protection(Struct, frozen=True, dict=True):
 
     @cached_property
     def is_failure(self) -> bool:
-        """Whether the rule tells of a failure, so that no lasting breach of it is harmless."""
+        """Whether the rule is critical or tests a state, so no lasting breach is harmless."""
         others = [rule.labels for rule in self.rule_set if not rule.records]
         is_state = any(branch.is_state for branch in self._measured)
         return is_state or is_critical(self.rule.labels, others)
@@ -134,7 +134,7 @@ class Protection(Struct, frozen=True, dict=True):
         return said(answers, about_finding(finding)) is False
 
     def concerns(self, incident: Incident, series: Sequence[Labels]) -> Flags:
-        """Which of these series are about an incident's subject, or about no other."""
+        """Flag the series that are on an incident's subject, or not known to be on another."""
         ignored = self.replayed.judgement.settings.ignore_labels
         subjects = Subjects([incident.labels], self._kinds, ignored)
         relations = [subjects.relations(labels)[0] for labels in series]
@@ -180,7 +180,7 @@ class Protection(Struct, frozen=True, dict=True):
 
     @cached_property
     def _kinds(self) -> SubjectLabelMap:
-        """Which labels name subjects. Series that never fired show that too."""
+        """Which labels name subjects, learned also from series that never fired."""
         scorer = self.run.scorer
         logged = vocabulary(scorer.inputs.record.incidents.label_sets)
         return scorer.inference.context.kinds | learn_kinds(
@@ -188,15 +188,16 @@ class Protection(Struct, frozen=True, dict=True):
         )
 
     def _said(self, verdict: int) -> Flags:
-        """Which alerts the user gave this verdict, when they fired live."""
+        """Flag the `alerts` to which the user gave this verdict when they fired live."""
         live = self.run.scorer.inputs.alerts_of(self.rule.name)
         return meets(self.alerts, live.take(live.verdict == verdict))
 
     def _nearness(self, alerts: AlertTable, onset: Ints) -> Ints:
-        """For each alert that may belong to an incident: in how much time it would be as near.
+        """For each alert, the length of time in which it would have been as near an incident.
 
-        They are those near an incident on their subject that nothing caught, since logs are late,
-        and those that began with any, since a chatty rule can be right too. The others get 0.
+        It is 0 unless the alert may belong to an incident on its subject. It may if it is near one
+        that nothing caught, since logs are late, or if it began with any, since a noisy rule can be
+        right too.
         """
         uncaught = {incident.id for incident in self.uncaught}
         nearness = np.full(len(alerts), NEVER)
@@ -205,18 +206,18 @@ class Protection(Struct, frozen=True, dict=True):
             began_with = (np.abs(onset - incident.start) <= USUAL_LOG_ERROR) & (
                 alerts.end > incident.start
             )
-            own = np.where(began_with, 2 * USUAL_LOG_ERROR, NEVER)
+            to_incident = np.where(began_with, 2 * USUAL_LOG_ERROR, NEVER)
             if incident.id in uncaught:
                 gap = np.maximum(np.maximum(incident.start - alerts.end, onset - end), 0)
                 as_near = 2 * gap + end - incident.start + alerts.end - onset
-                own = np.minimum(own, np.where(gap <= LATE_LOG, as_near, NEVER))
-            rows = np.flatnonzero(own < nearness)
+                to_incident = np.minimum(to_incident, np.where(gap <= LATE_LOG, as_near, NEVER))
+            rows = np.flatnonzero(to_incident < nearness)
             if len(rows):
                 rows = rows[self.concerns(incident, [alerts.labels(row) for row in rows.tolist()])]
-                nearness[rows] = own[rows]
+                nearness[rows] = to_incident[rows]
         return np.where(nearness < NEVER, nearness, 0)
 
 
 def protected_alerts(protections: Sequence[Protection]) -> AlertTable:
-    """What the rules of one name must keep, all together."""
+    """The alerts that a change must keep, for all the rules of one name together."""
     return combine(protections[0].rule.name, [each.protected for each in protections])

@@ -89,7 +89,7 @@ class TuningResult(Struct, frozen=True, kw_only=True):
 
     @property
     def fold_scores(self) -> tuple[float | None, float | None]:
-        """Their mean and standard deviation."""
+        """The mean and the standard deviation of the folds' held-out scores."""
         scores = [
             s for fold in self.validation.folds if (s := self.score(fold.tally.sums)) is not None
         ]

@@ -42,7 +42,7 @@ class FetchedSignal:
         notes: list[str],
         only: Sequence[Labels] | None = None,
     ) -> None:
-        """`rule` is as it is written. With `only`, no other series than those is read."""
+        """Take a rule as it is written. With `only`, just those series are read."""
         self._engine, self.rule, self._recordings = engine, rule, recordings
         self._window, self._notes, self._only = window, notes, only
         self.grid = engine.grid(self.prepared(rule.expr), window)
@@ -103,7 +103,7 @@ class FetchedSignal:
             self.passes(threshold, limit)
 
     def compared(self, threshold: Threshold) -> Numbering:
-        """The series of a comparison's values, which are the alerts' own where it decides."""
+        """The numbering of a comparison's series: the alerts' own, if it decides the rule."""
         return self.series if self.decides(threshold) else self._others
 
     def values(
@@ -149,14 +149,14 @@ class FetchedSignal:
         )
 
     def share(self, condition: Condition) -> None:
-        """Give the engine when a condition holds, so that a replay of it asks for nothing."""
+        """Cache in the engine when a condition holds, so that replaying it needs no query."""
         if self._only is None and not self.rule.grafana:
             stretches = condition.holds(self)
             prepared = self.prepared(condition.expr)
             self._engine.remember(prepared, self._window, stretches, self.series.labels)
 
     def focused(self, expr: str) -> Rule:
-        """As `prepared`, and reading as few other series than the wanted ones as it can."""
+        """The prepared rule with this expression, narrowed to the wanted series if possible."""
         rule = self.prepared(expr)
         if self._only is None or not self._engine.can_skim:
             return rule
@@ -174,14 +174,14 @@ class FetchedSignal:
         return values.stretches(threshold, limit, self.series.labels, self.grid)
 
     def _has(self, threshold: Threshold, limit: float) -> bool:
-        """Whether the values at hand hold all that pass this limit."""
+        """Whether the values already fetched include all that pass this limit."""
         source = str(threshold.value_expr)
         loosest, _ = self._passing.get((source, threshold.op), (threshold.sign * np.inf, None))
         is_whole = self.decides(threshold) and (source, self.grid) in self._values
         return is_whole or threshold.sign * loosest <= threshold.sign * limit
 
     def _covering(self, threshold: Threshold, limit: float) -> Values:
-        """Values among which are all that pass a limit. Those are mostly few of all."""
+        """Values that include all that pass a limit. Only those are fetched, if any must be."""
         source = str(threshold.value_expr)
         if self.decides(threshold) and (source, self.grid) in self._values:
             return self._values[source, self.grid]

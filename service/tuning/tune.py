@@ -69,7 +69,7 @@ def run_tuning(
     replay = None
     if recommendation.action == "change" or request.check or request.chart or run.snapshots:
         replay = _replay_best(request, run, plan, swept.best, fetched.signal)
-        recommendation = _kept_for_snapshots(recommendation, replay)
+        recommendation = _withdrawn_if_snapshots_lost(recommendation, replay)
     return TuningResult(
         replay=replay,
         target=plan.target,
@@ -205,8 +205,11 @@ def _replay_best(
     return replay
 
 
-def _kept_for_snapshots(recommendation: Recommendation, replay: Replay) -> Recommendation:
-    """Advise no change that loses an incident in snapshots, which the objective never weighed."""
+def _withdrawn_if_snapshots_lost(recommendation: Recommendation, replay: Replay) -> Recommendation:
+    """Withdraw a recommended change if it loses an incident in the snapshots.
+
+    The objective is scored on the range alone, so it never saw those incidents.
+    """
     (rule,) = replay.rules
     cases = rule.candidate.on_snapshots.cases if rule.candidate.on_snapshots else ()
     lost = [case.incident for case in cases if case.incident in replay.change.rules[rule.name].lost]

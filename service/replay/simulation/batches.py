@@ -20,6 +20,7 @@ from alertscore.core.drills.effects import Intermittent, applied
 from alertscore.core.drills.failures import SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.skim import thinned
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.clock import with_clock_set_back
 from alertscore.core.promql.reach import Reading
@@ -57,7 +58,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
 
 
 class DrillHistory(LocalHistory):
-    """Holds only what the next query needs, so one query at a time may use it."""
+    """The samples of drills, served to Prometheus one batch and one query at a time."""
 
     def __init__(self, stretch: CalmStretch, limits: Limits) -> None:
         super().__init__(stretch.lookback, stretch.history.ruler())
@@ -79,23 +80,23 @@ class DrillHistory(LocalHistory):
     def fire(
         self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]
     ) -> Iterator[AlertTable | InputError | SourceError]:
-        """A running rule's alerts in each scenario, or why it could not be run there."""
+        """Yield a rule's alerts in each scenario, or the error that it gave there."""
         batch: list[Scenario] = []
         size = 0
         for scenario in scenarios:
-            own = self._size(rule, reader, scenario)
-            if batch and size + own > heuristics.BATCH_SAMPLES:
+            scenario_size = self._size(rule, reader, scenario)
+            if batch and size + scenario_size > heuristics.BATCH_SAMPLES:
                 yield from self._fired(rule, reader, batch)
                 batch, size = [], 0
             batch.append(scenario)
-            size += own
+            size += scenario_size
         if batch:
             yield from self._fired(rule, reader, batch)
 
     def _fired(
         self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]
     ) -> list[AlertTable | InputError | SourceError]:
-        """Halve a batch that fails, until the scenarios that fail it stand alone."""
+        """Run one batch. If it fails, halve it until the failing scenarios are isolated."""
         try:
             batch = self._batch(rule, reader, scenarios)
             return [
@@ -137,8 +138,8 @@ class DrillHistory(LocalHistory):
             else:
                 sources = [self._raw(reading, wider)]
             for of_each_scenario in sources:
-                for own, found in zip(inputs, of_each_scenario, strict=True):
-                    own |= {label_key(series.labels): series for series in found}
+                for by_labels, samples in zip(inputs, of_each_scenario, strict=True):
+                    by_labels |= {label_key(series.labels): series for series in samples}
         windows, spans = ([each.window for each in both] for both in (scenarios, wider))
         return _Batch(self, rule, back, windows, spans, inputs)
 
@@ -153,7 +154,7 @@ class DrillHistory(LocalHistory):
                 raise InputError(f"it reads over {heuristics.MOST_SAMPLES:,} samples in one drill")
             return {label_key(each.labels): repeated(each, span.start, span.end) for each in calm}
 
-        found = []
+        by_scenario = []
         for scenario in scenarios:
             copies = dict(unchanged(tuple(scenario.scope), scenario.window))
             for key, change in scenario.changed.items():
@@ -161,11 +162,11 @@ class DrillHistory(LocalHistory):
                     copies.setdefault(key, self._unborn(dict(key), change, scenario))
                 if key in copies:
                     copies[key] = applied(copies[key], change.effect, scenario.onset)
-            found.append(list(copies.values()))
-        return found
+            by_scenario.append(list(copies.values()))
+        return by_scenario
 
     def _unborn(self, labels: Labels, change: SeriesChange, scenario: Scenario) -> Samples:
-        """A series that exists only while a change acts on it."""
+        """Placeholder samples for a series that exists only during the failure."""
         times = np.arange(scenario.onset, scenario.window.end + 1, self.ruler().interval)
         values = np.zeros(len(times))
         if isinstance(change.effect, Intermittent):
@@ -246,8 +247,7 @@ class _Batch:
                 parts.append(grid)
         stride, found = self._stride, []
         for part in parts:
-            first, last = ceil_div(part.first, stride), part.last // stride
-            thin = replace(part, first=first, last=last, step=part.step * stride)
+            thin = thinned(part, stride)
             for _, chunk in self.history.evaluator().evaluate(expr, thin, is_small=True):
                 for series in chunk:  # each result stands until the next
                     ticks = (series.ticks[:, None] * stride + np.arange(stride)).ravel()
@@ -275,7 +275,7 @@ class _Copy(LocalHistory):
 
 
 def _alignment(rule: Rule, default_step: Millis) -> Millis:
-    """What a copy may be moved by a multiple of, so that it is evaluated at the same moments."""
+    """The unit by which a copy may be shifted, keeping its evaluation and subquery times."""
     tree = try_parse(rule.expr)
     steps = [node.step for node in find(tree, promql.SubqueryExpr)] if tree else []
     lengths = [round(step.total_seconds() * SECOND) if step else default_step for step in steps]
@@ -302,7 +302,7 @@ def _within(found: Sequence[Series], grid: Grid, moved_by: int) -> list[Series]:
 
 
 def _as_written(labels: Labels, parts: Sequence[Series], grid: Grid) -> Samples:
-    """Results as a ruler stores them, with a staleness marker where one is followed by none."""
+    """Turn results into samples as a ruler writes them, with a staleness marker at each gap."""
     values = np.zeros(len(grid) + 1)
     values.view(np.int64)[:] = STALE
     is_present = np.zeros(len(grid) + 1, dtype=bool)

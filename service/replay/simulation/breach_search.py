@@ -74,7 +74,7 @@ class BreachFinder(Struct, frozen=True):
     telling_apart: Sequence[Reading] = ()  # subjects that these tell apart are all tried
 
     def breaches(self, rule: Rule, expr: str) -> list[Breach]:
-        """For some subjects, the changes under which one branch of a rule holds for its `for`.
+        """Find, for a few subjects, the changes that make one branch of a rule fire.
 
         Raises if it cannot be run at all.
         """
@@ -95,18 +95,25 @@ class BreachFinder(Struct, frozen=True):
         return [Breach({}, moves)] if moves else []
 
     def _of_one_selector(self, rule: Rule) -> list[Breach]:
-        """Scale each selector's series in turn, and only then try the other moves."""
+        """Find breaches that change the series of a single selector.
+
+        Scalings are tried on every selector before any other move.
+        """
         readings = self.responder.reader.inputs(rule).raw
-        subjects = [own for each in readings if (own := self._subjects(rule, each))]
+        by_selector = [
+            subjects for reading in readings if (subjects := self._subjects(rule, reading))
+        ]
         # What never varies is more likely a size or a limit than what fails.
-        subjects.sort(key=lambda own: all(level.is_constant for s in own for level in s.levels))
-        for own in subjects:
-            if found := self._first_firing(rule, own, [SCALINGS] * len(own)):
-                return self._refined(rule, found)
-        for own in subjects:
-            moves = other_moves(rule.expr, [level.labels for level in own[0].levels])
-            if found := self._first_firing(rule, own, [moves] * len(own)):
-                return [subject.moved(move) for subject, move in found]
+        by_selector.sort(
+            key=lambda subjects: all(level.is_constant for s in subjects for level in s.levels)
+        )
+        for subjects in by_selector:
+            if firing := self._first_firing(rule, subjects, [SCALINGS] * len(subjects)):
+                return self._refined(rule, firing)
+        for subjects in by_selector:
+            moves = other_moves(rule.expr, [level.labels for level in subjects[0].levels])
+            if firing := self._first_firing(rule, subjects, [moves] * len(subjects)):
+                return [subject.moved(move) for subject, move in firing]
         return []
 
     def _refined(self, rule: Rule, found: Sequence[tuple[_Subject, Move]]) -> list[Breach]:
@@ -123,7 +130,7 @@ class BreachFinder(Struct, frozen=True):
                 ladder.index(firing_of.get(id(subject), ladder[-1]), 1)
                 for subject, ladder in zip(subjects, ladders, strict=True)
             ]
-            bounds = [(own[at - 1], own[at]) for own, at in zip(ladders, places, strict=True)]
+            bounds = [(steps[at - 1], steps[at]) for steps, at in zip(ladders, places, strict=True)]
         return [s.moved(move.with_margin) for s, (_, move) in zip(subjects, bounds, strict=True)]
 
     def _first_firing(
@@ -156,16 +163,18 @@ class BreachFinder(Struct, frozen=True):
         return found
 
     def _subjects(self, rule: Rule, reading: Reading) -> list[_Subject]:
-        """A selector's series by subject: one of each kind first, and more if there is room."""
+        """Group a selector's series by subject, and choose some: one of each kind, then more."""
         reader, stretch = self.responder.reader, self.responder.stretch
         series = stretch.index(reading).series
-        names = [n for n in {n for own in series for n in own} if reader.partitions(rule, n)]
-        keys = sorted({label_key({n: own[n] for n in names if n in own}) for own in series})
+        names = [n for n in {n for labels in series for n in labels} if reader.partitions(rule, n)]
+        keys = sorted(
+            {label_key({n: labels[n] for n in names if n in labels}) for labels in series}
+        )
         kinds: dict[object, list[LabelKey]] = {}
         for key in keys:
             kinds.setdefault(kind_of(dict(key), self.telling_apart), []).append(key)
         # Taken from both ends and the middle, since neighbours are often alike in every way.
-        spread = [own[:: max(1, len(own) // self.most_subjects)] for own in kinds.values()]
+        spread = [alike[:: max(1, len(alike) // self.most_subjects)] for alike in kinds.values()]
         in_turn = (key for keys in zip_longest(*spread) for key in keys if key is not None)
         chosen = list(islice(in_turn, max(self.most_subjects, len(kinds))))
         levels: dict[LabelKey, list[Level]] = {key: [] for key in chosen}
@@ -178,7 +187,7 @@ class BreachFinder(Struct, frozen=True):
 
 
 def kind_of(subject: Labels, readings: Sequence[Reading]) -> tuple[bool, ...]:
-    """Which of some selectors a subject passes, as far as its labels tell."""
+    """For each selector, whether a subject's labels pass its matchers."""
     return tuple(
         all(m.accepts(subject[m.name]) for m in reading.others if m.name in subject)
         for reading in readings

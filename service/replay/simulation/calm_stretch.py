@@ -43,7 +43,7 @@ _SEARCH_STEP = 5 * MINUTE
 
 
 class SeriesIndex:
-    """The series that one selector finds, and a quick way to those that more matchers do."""
+    """The series of one selector, indexed by label value for further matching."""
 
     def __init__(self, series: Sequence[Labels]) -> None:
         self.series = series
@@ -76,7 +76,7 @@ class _Place(Struct, frozen=True):
 
 
 class CalmHints(Struct, frozen=True):
-    """What a replay knows already, and helps to find a calm stretch."""
+    """What a replay already knows that helps to choose a calm stretch."""
 
     selectors: Sequence[str] = ()  # what the rules read, for samples that have no `up`
     alerts: Sequence[AlertTable] = ()  # what the rules would have raised
@@ -84,7 +84,7 @@ class CalmHints(Struct, frozen=True):
 
     @classmethod
     def of(cls, rules: Sequence[Rule], alerts: Sequence[AlertTable]) -> "CalmHints":
-        """The hints in some rules, and in the alerts that they would have raised."""
+        """Take the hints from some rules, and from the alerts that they would have raised."""
 
         def read_by(chosen: Iterable[Rule]) -> list[str]:
             return list(dict.fromkeys(s for rule in chosen for s in selectors(rule.expr) or ()))
@@ -99,7 +99,7 @@ class CalmHints(Struct, frozen=True):
 
 
 class CalmStretch:
-    """Each series is read when a drill first needs it, and then kept."""
+    """The quiet hour that drills copy. Each series is read on first use, and then cached."""
 
     def __init__(
         self, history: History, record: Record, asked: Range, now: Millis, hints: CalmHints
@@ -209,7 +209,7 @@ def _calmest(
 
 
 class _Unrest:
-    """How far from calm each part of some time is."""
+    """Ranks the stretches of a range by missing targets, incidents and alerts."""
 
     def __init__(
         self, history: History, searched: Window, record: Record, hints: CalmHints
@@ -262,7 +262,7 @@ def _sampled(history: History, start: Millis, end: Millis, read: Sequence[str]) 
 
 
 def _stretches(span: Window, apart: Millis) -> list[Window]:
-    """The whole stretches in a span, so far apart and the latest first, or else what there is."""
+    """Candidate stretches in a span, latest first, or the span itself if it is too short."""
     length = heuristics.CALM_LENGTH
     ends = range(span.end, span.start + length - 1, -apart)
     return [Window(last - length, last) for last in ends] or [span]

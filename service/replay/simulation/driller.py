@@ -44,23 +44,26 @@ from alertscore.service.scores.scorer import Scorer
 
 
 def on_every_subject(failures: Sequence[Failure], stretch: CalmStretch) -> list[Drill]:
-    """The drills of all failures. The user's own take the place of the catalogue's namesakes."""
-    own = {failure.name for failure in failures if failure.source}
+    """Build a drill for each failure and subject.
+
+    A failure that the user wrote replaces the catalogue's of the same name.
+    """
+    user_written = {failure.name for failure in failures if failure.source}
     drills: dict[str, Drill] = {}
     for failure in failures:
-        if not failure.source and (failure.name in own or not stretch.has_targets):
+        if not failure.source and (failure.name in user_written or not stretch.has_targets):
             continue
         try:
-            found = _on_subjects_of(failure, stretch)
+            of_failure = _on_subjects_of(failure, stretch)
         except (UnreachableError, MissingProgramError):
             raise
         except SourceError as error:
             raise InputError(
                 f"the subjects of {failure.name} could not be found: {error}"
             ) from None
-        if failure.source and found:
-            _refuse_slips(failure, found, stretch)
-        for drill in found:
+        if failure.source and of_failure:
+            _refuse_unknown_names(failure, of_failure, stretch)
+        for drill in of_failure:
             drills.setdefault(drill.id, drill)
     return list(drills.values())
 
@@ -72,8 +75,11 @@ def _on_subjects_of(failure: Failure, stretch: CalmStretch) -> list[Drill]:
     return [failure.on_subject(labels, value, related) for labels, value in subjects]
 
 
-def _refuse_slips(failure: Failure, drills: Sequence[Drill], stretch: CalmStretch) -> None:
-    """A misspelt label or metric would change nothing, and then be reported as a hole."""
+def _refuse_unknown_names(failure: Failure, drills: Sequence[Drill], stretch: CalmStretch) -> None:
+    """Raise if a user's failure names a label or metric that does not exist.
+
+    It would otherwise change nothing, and be reported as a hole.
+    """
     known = sorted({name for drill in drills for name in drill.labels})
     for name in (*failure.by, *PLACEHOLDER.findall(failure.title)):
         if name not in (*known, "job", "instance", ALL_LABELS):
@@ -92,7 +98,7 @@ def _refuse_slips(failure: Failure, drills: Sequence[Drill], stretch: CalmStretc
 def alike(
     drills: Sequence[Drill], read: Sequence[Reading], stretch: CalmStretch
 ) -> list[list[Drill]]:
-    """The drills of one failure whose series the same selectors find, in groups."""
+    """Group the drills that the rules cannot tell apart: same failure, same selectors affected."""
     groups: dict[object, list[Drill]] = {}
     for drill in drills:
         finding = tuple(bool(changed_by(drill, reading, stretch)) for reading in read)
@@ -101,7 +107,7 @@ def alike(
 
 
 def pairs_among(groups: Sequence[Sequence[Drill]], told: Collection[str]) -> list[Drill]:
-    """For each failure, two subjects at once of which someone would hear singly."""
+    """For each failure, a drill on two subjects at once, if it is noticed on one alone."""
     pairs: dict[str, Drill] = {}
     for group in sorted(groups, key=len, reverse=True):
         if len(group) > 1 and group[0].id in told:
@@ -119,11 +125,11 @@ def from_incidents(
         return
     today = {label_key(s): s for reading in read for s in stretch.index(reading).series}
     for incident in usable[-heuristics.PAST_INCIDENTS :]:
-        if naming := _naming(incident, list(today.values())):
-            yield from _again(incident, naming, list(today.values()), sources)
+        if naming := _subject_matcher(incident, list(today.values())):
+            yield from _drills_repeating(incident, naming, list(today.values()), sources)
 
 
-def _naming(incident: Incident, today: Sequence[Labels]) -> Matcher | None:
+def _subject_matcher(incident: Incident, today: Sequence[Labels]) -> Matcher | None:
     """A matcher for the series about an incident's subject."""
     subjects = Subjects([incident.labels], frozenset(), frozenset())
     for name in dict.fromkeys([*incident.labels, *SUBJECT_LABELS]):
@@ -133,13 +139,13 @@ def _naming(incident: Incident, today: Sequence[Labels]) -> Matcher | None:
     return None
 
 
-def _again(
+def _drills_repeating(
     incident: Incident, naming: Matcher, today: Sequence[Labels], sources: Sequence[History]
 ) -> Iterator[Drill]:
-    own = [labels for labels in today if naming.accepts(labels.get(naming.name, ""))]
-    if len(own) > heuristics.MOST_SERIES:
+    on_subject = [labels for labels in today if naming.accepts(labels.get(naming.name, ""))]
+    if len(on_subject) > heuristics.MOST_SERIES:
         return
-    matchers = [any_of("__name__", sorted({labels["__name__"] for labels in own})), naming]
+    matchers = [any_of("__name__", sorted({labels["__name__"] for labels in on_subject})), naming]
     calm_until = incident.start - NEAR_INCIDENT
     end = min(incident.end or 0, incident.start + heuristics.LONGEST_PAST_INCIDENT)
     for source in sources:
@@ -156,12 +162,15 @@ def _again(
 
 
 class Driller:
-    """It remembers what each rule did in each drill, so a second rule set costs only its edits."""
+    """Plans drills and runs rule sets through them.
+
+    Results are cached by rule, so a second rule set costs only its edited rules.
+    """
 
     def __init__(
         self, sources: Sequence[History], scorer: Scorer, asked: Range, hints: CalmHints
     ) -> None:
-        """The calm stretch comes from the first source, and past incidents from any."""
+        """Find the calm stretch in the first source. Past incidents may come from any."""
         program("prometheus")
         self._sources = sources
         self._scorer = scorer
@@ -224,7 +233,7 @@ class Driller:
         return self._history.ruler().running(rule)
 
     def responder(self, rules: Sequence[Rule]) -> Responder:
-        """For running single rules among these recording rules."""
+        """A responder that runs single rules, with the recording rules among `rules`."""
         reader = RuleReader([self.running(rule) for rule in rules if rule.records], self.stretch)
         return Responder(reader, self._history, self.stretch, self._remembered)
 

@@ -41,7 +41,7 @@ class IdleFirings(Struct, frozen=True, kw_only=True):
 
 
 class _Noise(Struct, frozen=True):
-    """How far one branch of a rule goes again and again, for nothing."""
+    """The habit of one branch of a rule: when it fires for nothing, and what would exceed that."""
 
     firings: Spans
     raised: str | None = None  # the branch with a limit that only a failure at full force passes
@@ -56,7 +56,10 @@ def breach_drills(
     is_critical: bool,
     max_delay: Millis,
 ) -> Iterator[Drill]:
-    """The drills for each branch of a rule. `place` tells it from its namesakes."""
+    """Yield the own-breach drills for each branch of a rule.
+
+    `place` tells the rule apart from its namesakes in the drills' ids.
+    """
     for number, expr in enumerate([rule.expr] if rule.grafana else branches_of(rule.expr), 1):
         noise = (
             _noise_of(replace(rule, expr=expr), idle, finder.responder.stretch) if idle else None
@@ -126,7 +129,7 @@ class _Plan(Struct, frozen=True):
             yield self._drill("severe", severe[0].description + where, {}, changes)
 
     def _one_of_each(self, breaches: Sequence[Breach]) -> list[Breach]:
-        """One for each set of subjects that the selectors can tell apart."""
+        """Keep one breach for each kind of subject that the selectors can tell apart."""
         kinds = {kind_of(each.subject, self.finder.telling_apart): each for each in breaches[::-1]}
         return list(kinds.values())[::-1]
 
@@ -146,20 +149,23 @@ class _Plan(Struct, frozen=True):
 
 
 def _on_real_devices(breaches: Sequence[Breach]) -> list[Breach]:
-    """A noisy rule may leave out a virtual device, unless it watches nothing else."""
+    """Drop the breaches on virtual devices, unless there are no others.
+
+    A noisy rule is allowed to leave such devices out.
+    """
     real = [each for each in breaches if not any(starmap(is_virtual_device, each.subject.items()))]
     return real or list(breaches)
 
 
 def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise | None:
-    """What a branch of a rule does by habit, or None if it has none."""
+    """Measure the habit of one branch of a rule. None if it has no habit."""
     spans = idle.spans
     if not (len(spans.start) and _is_habit(spans.start, idle)):
         return None
     threshold = main_threshold(branch.expr)
     asked = idle.prepared(branch)
     grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
-    # Not the server's `max`: the search for habits has asked for just this, so it may be at hand.
+    # The maximum is taken here, since the search for habits may have cached this very query.
     values = np.full(len(grid), np.nan)
     for _, chunk in idle.history.evaluate(skim.focused(asked, asked.expr, idle.series), grid):
         for series in chunk:

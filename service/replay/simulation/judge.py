@@ -87,7 +87,10 @@ class DrillJudge(Struct, dict=True):
         return {*self.unheard, *(rule.name for rule in self._heartbeats)}
 
     def _reads_changed_series(self, rule: Rule, drill: Drill) -> bool:
-        """False if the rule's expression cannot be analysed, or every drill would be unknown."""
+        """Whether the rule reads a series that the drill changes.
+
+        False if its expression cannot be analysed, since every drill would otherwise be unknown.
+        """
         try:
             return bool(self.responder.reader.changed(rule, drill))
         except InputError:
@@ -138,14 +141,17 @@ class DrillJudge(Struct, dict=True):
         return responses
 
     def _heard(self, responses: Responses) -> list[Response]:
-        """Those that fire and are meant for people, the earliest first."""
+        """The responses that fire, earliest first, without heartbeats and excluded rules."""
         heard = [each for each in _noticing(responses) if each.rule.name not in self._not_heard]
         return sorted(heard, key=lambda response: response.first[0])
 
     def _at_every_hour(
         self, drill: Drill, responses: Responses
     ) -> tuple[Responses, list[DrillResult]]:
-        """The responses at the best onset, and a result for each time of day that is worse."""
+        """Repeat a drill around the clock, if it depends on rules that read the time.
+
+        Returns the responses at the best onset, and a result for each span of hours that is worse.
+        """
         by_clock = [each.rule for each in responses if self._cycles(each.rule)]
         always = self._heard([each for each in responses if not self._cycles(each.rule)])
         deciding = [
@@ -194,7 +200,10 @@ class DrillJudge(Struct, dict=True):
         at_best: Sequence[Response],
         deciding: Sequence[Rule],
     ) -> DrillResult:
-        """It is a hole only if nothing at all fires in time, and for long."""
+        """The drill's result in hours at which it does worse than at best.
+
+        It is a hole only if no rule fires in time, and the hours are longer than `UNWATCHED`.
+        """
         in_time = [each for each in heard if each.first[0] <= at_best[0].first[0] + MAX_DELAY]
         is_hole = not in_time and hours.length > heuristics.UNWATCHED
         return DrillResult(
@@ -207,7 +216,7 @@ class DrillJudge(Struct, dict=True):
         )
 
     def _by_heartbeat(self, drill: Drill) -> DrillResult:
-        """The result of a failure that no rule can tell of, but a heartbeat that stops."""
+        """The result of a drill that stops alerting itself, which only a heartbeat reveals."""
         result = DrillResult(drill=drill, stops_alerting=True)
         if self.paging.routing is None:
             beats = [rule.name for rule in self._heartbeats]
@@ -219,7 +228,7 @@ class DrillJudge(Struct, dict=True):
         return replace(result, rules=beats, receivers=receivers, cause=cause)
 
     def _result(self, drill: Drill, responses: Responses) -> tuple[DrillResult, Hours | None]:
-        """The result, and the hours at which the routes would keep it from everyone."""
+        """A drill's result, and the hours, if any, in which its alerts would be muted."""
         answered = [each for each in responses if isinstance(each, Response)]
         for_people = [each for each in answered if each.rule.name not in self._not_heard]
         # The quickest first, since those are the rules about outages.
@@ -314,13 +323,13 @@ def _noticing(responses: Responses) -> Iterator[Response]:
 
 
 def _is_in_time(heard: Sequence[Response], labels: Labels, due: Millis) -> bool:
-    """Whether an alert as urgent as one with these labels comes about when that is due."""
+    """Whether an alert at least as severe as `labels` fires by `due`, or only a little later."""
     firsts = (each.first for each in heard)
     return any(at <= due + MAX_DELAY and is_as_severe(own, labels) for at, own in firsts)
 
 
 def _is_worse(drill: Drill, heard: Sequence[Response], at_best: Sequence[Response]) -> bool:
-    """Whether some alert that comes at the best onset has none as urgent in time."""
+    """Whether some alert of the best onset has no equally severe one in time in `heard`."""
     firsts = (each.first for each in at_best)
     return not all(_is_in_time(heard, labels, max(at, drill.duration)) for at, labels in firsts)
 
@@ -331,6 +340,6 @@ def _urgency(heard: Sequence[Response]) -> tuple[int, Millis]:
 
 
 def _is_on_metric(change: SeriesChange, changed: Changed) -> bool:
-    """Whether one of the changed series is this change's own, or of the one metric it names."""
+    """Whether `changed` holds a series of this change, or of the metric that it names."""
     metric = change.created.get("__name__")
     return change in changed.values() or any(("__name__", metric) in key for key in changed)

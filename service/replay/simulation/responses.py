@@ -59,7 +59,7 @@ class NoResponse(Struct, frozen=True):
 
 
 class Responder(Struct, frozen=True):
-    """For one rule set. What it has run is remembered across rule sets."""
+    """Runs single rules of one rule set in scenarios. Results are cached across rule sets."""
 
     reader: RuleReader
     history: DrillHistory
@@ -75,7 +75,10 @@ class Responder(Struct, frozen=True):
         duration: Millis = 0,
         alerts: Sequence[AlertTable] = (),
     ) -> Scenario:
-        """Changes that are complete after `duration`, and watched for as long as a rule needs."""
+        """Build a scenario that lasts long enough for the rule to fire.
+
+        The changes take `duration` from the onset to be complete.
+        """
         settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
         length = duration + min(self.reader.inputs(rule).back, heuristics.LONGEST_RANGE) + settling
         length += self.stretch.lookback  # the next scrape may be that long in coming
@@ -115,7 +118,7 @@ class Responder(Struct, frozen=True):
 
 
 def _identity(scenario: Scenario) -> object:
-    """All of a scenario that decides what fires in it."""
+    """A cache key made of everything in a scenario that decides what fires."""
     effects = frozenset((key, change.effect) for key, change in scenario.changed.items())
     alerts = tuple(
         (table.rule, label_key(table.labels(row)), int(table.start[row]), int(table.end[row]))

@@ -29,12 +29,12 @@ class Inputs(Struct, frozen=True):
 
 
 class RuleReader:
-    """For one rule set, since that decides what a recorded name stands for."""
+    """Works out which series a rule reads, through one rule set's recording rules."""
 
     def __init__(self, rules: Sequence[Rule], stretch: CalmStretch) -> None:
         self._stretch = stretch
         self.recordings = by_name(rules, records=True)
-        # By the rule's identity. The rule is kept too, so that no other can take that over.
+        # Keyed by `id(rule)`. The rule is stored too, so that its id cannot be reused.
         self._inputs: dict[int, tuple[Rule, Inputs]] = {}
 
     def definitions(self, reading: Reading) -> list[Rule]:
@@ -96,7 +96,7 @@ class RuleReader:
         }
 
     def scope(self, rule: Rule, changed: Changed) -> list[Matcher]:
-        """Matchers that keep all series which bear on the rule's alerts for the changed ones.
+        """Matchers that limit a drill to the series which the affected alerts depend on.
 
         If that leaves too many, only those that go with the first changed series are kept.
         """
@@ -143,7 +143,7 @@ def is_of_alerts(reading: Reading) -> bool:
 
 
 def readings_of(rule: Rule) -> list[Reading]:
-    """What a rule's own queries read. How far back does not include the server's lookback."""
+    """The selectors of a rule's own queries. Their ranges leave out the server's lookback."""
     exprs = [rule.expr, *(rule.grafana.queries if rule.grafana else ())]
     return [reading for expr in exprs for reading in _readings(expr)]
 
