@@ -97,15 +97,19 @@ def _duplicate(facts: _Facts) -> Finding | None:
     if (facts.inferred.period > 0).mean() > heuristics.ROUTINE_MAJORITY:
         return None
     occasions = counted(facts.duplicate.occasions, "occasion")
-    summary = f"Only ever repeats {facts.duplicate.of}, on {occasions}."
-    return Finding("duplicate", summary, "Delete it, unless a drill needs it.")
+    summary = f"It has only ever repeated {facts.duplicate.of}, on {occasions}."
+    return Finding(
+        "duplicate",
+        summary,
+        "Delete it, unless it is the only rule that notices a simulated failure.",
+    )
 
 
 def _reminder(facts: _Facts) -> Finding | None:
     if facts.inferred and (facts.under_way & (facts.inferred.role == Role.REMINDER)).any():
-        summary = "A countdown that stands until someone acts, so its alerts are not scored."
+        summary = "It is a countdown that fires until someone acts, so its alerts are not scored."
         if facts.inferred.knowledge.is_heartbeat:
-            summary = "A heartbeat that is meant to fire for ever, so its alerts are not scored."
+            summary = "It is a heartbeat that should always fire, so its alerts are not scored."
         return Finding("reminder", summary, "Leave it alone.")
     return None
 
@@ -117,14 +121,14 @@ def _stuck(facts: _Facts) -> Finding | None:
         if repeats < heuristics.FEWEST_FALSE_ALARMS or repeats <= score.events.fp:
             return None
         length = describe_duration(score.time.fp)
-        return facts.fault("stuck", f"Fired for {length} with nothing wrong.")
+        return facts.fault("stuck", f"It fired for {length} with nothing wrong.")
     rows = np.flatnonzero(inferred.stuck & facts.under_way)
     if not len(rows):
         return None
     length = describe_duration(inferred.flap_groups.firing[rows].max())
     where = _where(facts.judgement.alerts, rows)
-    summary = f"Fired for {length}{where} with no incident on record."
-    return Finding("stuck", summary, "Clear the cause, or delete it.")
+    summary = f"It fired for {length}{where} with no incident on record."
+    return Finding("stuck", summary, "Fix the cause, or delete the rule.")
 
 
 def _routine(facts: _Facts) -> Finding | None:
@@ -139,7 +143,7 @@ def _routine(facts: _Facts) -> Finding | None:
     typical = np.argsort(wall_clock(starts, zone) % DAY)[len(rows) // 2]
     when = schedules.describe(int(starts[typical]), int(inferred.period[rows[typical]]), zone)
     alarms = counted(len(false), "false alarm")
-    summary = f"{len(rows)} of its {alarms} keep a schedule, such as {when}."
+    summary = f"{len(rows)} of its {alarms} follow a schedule, such as {when}."
     return Finding("routine", summary, "Exclude those hours, in the rule or with a mute interval.")
 
 
@@ -148,7 +152,10 @@ def _noisy(facts: _Facts) -> Finding | None:
     if events.fp < max(heuristics.FEWEST_FALSE_ALARMS, events.tp):
         return None
     where = _where(facts.judgement.alerts, facts.rows_with(AlertOutcome.FALSE))
-    return facts.fault("noisy", f"{events.fp} false alarms{where}, against {events.tp} caught.")
+    return facts.fault(
+        "noisy",
+        f"It raised {events.fp} false alarms{where}, and caught {counted(events.tp, 'incident')}.",
+    )
 
 
 def _flapping(facts: _Facts) -> Finding | None:
@@ -169,7 +176,7 @@ def _blind(facts: _Facts) -> Finding | None:
         return None
     of_them = f", {assumed} of them assumed" if assumed else ""
     return facts.fault(
-        "blind", f"Missed {events.fn} of {events.tp + events.fn} incidents{of_them}."
+        "blind", f"It missed {events.fn} of {events.tp + events.fn} incidents{of_them}."
     )
 
 
@@ -197,12 +204,16 @@ def _without_fault(facts: _Facts) -> Finding:
         summary = "Its only alerts began before this window."
         return Finding("too little evidence", summary, "Try a longer window.")
     if not has_fired and events.fn:
-        summary = f"Never fired, and may have missed {counted(events.fn, 'incident')}."
+        summary = f"It never fired, and may have missed {counted(events.fn, 'incident')}."
         return Finding(
-            "too little evidence", summary, "On each incident's page, say if it is its job."
+            "too little evidence",
+            summary,
+            "On each incident's page, say whether this rule should have caught it.",
         )
     if not has_fired:
-        return Finding("quiet", "Did not fire, and no incident called for it.", "Leave it alone.")
+        return Finding(
+            "quiet", "It did not fire, and no incident called for it.", "Leave it alone."
+        )
     if inferred.context.quiet_share < heuristics.FEWEST_QUIET_SHARE:
         summary = "Incidents fill most of the history, so a catch cannot be told from chance."
         return Finding("too little evidence", summary, "Wait for some quiet time.")
@@ -210,21 +221,24 @@ def _without_fault(facts: _Facts) -> Finding:
     may_be_noisy = events.fp + score.unreviewed >= max(heuristics.FEWEST_FALSE_ALARMS, events.tp)
     may_be_noisy &= inferred.knowledge.says("noisy") is not False
     if not events.sees_misses or (score.unreviewed and may_be_noisy):
-        summary = "With no incident recorded, a miss cannot show."
+        summary = "No incident is recorded, so misses cannot be counted."
         if score.unreviewed:
             summary = f"Alerts that nobody has judged: {score.unreviewed} of {score.alerts}."
         return Finding("too little evidence", summary, "Answer the questions, or record incidents.")
 
     right = sum(outcomes[each] for each in _RIGHT)
     if events.fp > right:
-        summary = f"{counted(events.fp, 'false alarm')}, against {events.tp} caught."
+        summary = (
+            f"It raised {counted(events.fp, 'false alarm')}, and caught "
+            f"{counted(events.tp, 'incident')}."
+        )
         step = "Try a longer window."
         if inferred.knowledge.says("noisy") is False:
             step = "You said that it is not noisy; check the verdicts on its alerts."
         return Finding("too little evidence", summary, step)
     if not right:
         summary = f"Nobody has judged its {counted(score.unreviewed + score.pending, 'alert')}."
-        return Finding("too little evidence", summary, "Say whether that was real.")
+        return Finding("too little evidence", summary, "Label its alerts as real or noise.")
 
     parts = []
     if events.tp + events.fn:
@@ -245,7 +259,7 @@ def _by_counts_alone(score: Score) -> Finding:
         summary = f"{score.unreviewed} of its {score.alerts} alerts have no verdict."
         return Finding("too little evidence", summary, "Label them, or record incidents.")
     if not events.sees_misses:
-        summary = "With no incident recorded, a miss cannot show."
+        summary = "No incident is recorded, so misses cannot be counted."
         return Finding("too little evidence", summary, "Record incidents, or connect a monitor.")
     summary = f"Caught {events.tp} of {events.tp + events.fn}; false alarms: {events.fp}."
     if events.tp < heuristics.FEWEST_UNINFERRED_CATCHES:

@@ -57,12 +57,12 @@ def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
         if rule and rule.hold:
             options.append("shorten its `for`")
         choice = f"{' or '.join(options).capitalize()}. " if options else ""
-        return f"{choice}Replay it to see why, and check that these incidents are its job."
+        return f"{choice}Replay it to see why, and check that it should catch these incidents."
     if rule and "[" in rule.expr:
         options.append("the range in its expression")
     if rule and rule.keep_firing_for:
         options.append("its `keep_firing_for`")
-    return f"Shorten {', or '.join(options)}." if options else "Clear the cause, or delete it."
+    return f"Shorten {', or '.join(options)}." if options else "Fix the cause, or delete the rule."
 
 
 def before_and_since(before: Score, since: Score) -> str:

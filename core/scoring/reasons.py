@@ -73,7 +73,7 @@ class Reasons:
                 return f"{reason}; this rule is not judged on it"
             case AlertOutcome.PENDING:
                 wait = describe_duration(self._start[row] + self._settings.settle - judgement.at)
-                return f"{reason}; it waits {wait} more for an incident"
+                return f"{reason}; an incident can still be recorded for it within {wait}"
         return reason
 
     def incident(self, row: int) -> str:
@@ -85,7 +85,7 @@ class Reasons:
             case IncidentOutcome.CAUGHT:
                 return f"the first alert fired {self._timing(int(judgement.first_alert[row]), row)}"
             case IncidentOutcome.PENDING if judgement.replayed:
-                return "not caught yet, and it outlasts the range"
+                return "not caught yet, and it continues past the replayed range"
             case IncidentOutcome.PENDING:
                 wait = describe_duration(
                     judgement.incident_start[row] + self._settings.settle - judgement.at

@@ -115,24 +115,30 @@ def headline(advice: Advice) -> str:
     total, change = advice.total, advice.replay.change
     before, after = total.false_alarms or total.firings
     what = "the false alarms" if total.false_alarms else "all firings"
-    sentences = [f"Makes {counted(len(advice.patch), 'change')}."]
+    sentences = [f"The patch makes {counted(len(advice.patch), 'change')}."]
     if after < before:
-        sentences = [f"Removes {100 * (before - after) // before}% of {what}."]
+        sentences = [f"The patch removes {100 * (before - after) // before}% of {what}."]
     if regressed := [proposal.rule for proposal in advice.patch if proposal.finding == "regressed"]:
         sentences.insert(
-            0, f"Takes back the change to {some(regressed, 3)}, which lost an incident."
+            0, f"The change to {some(regressed, 3)} lost an incident, and is reverted."
         )
     if faults := list(reasons(change, advice.replay.check)):
-        sentences.append(f"As you asked, it is not safe: {'; '.join(faults)}.")
+        sentences.append(
+            f"With the changes that you asked for, it is not safe: {'; '.join(faults)}."
+        )
     else:
-        gains = f"; {advice.proven_gains} more caught" if advice.proven_gains else ""
-        sentences.append(f"{_kept(advice)}{gains}.")
+        sentences += _what_is_kept(advice)
+        if advice.proven_gains:
+            sentences.append(f"It catches {counted(advice.proven_gains, 'more incident')}.")
     if advice.unseen:
-        sentences.append(f"Not checked on {counted(len(advice.unseen), 'logged incident')}.")
+        sentences.append(
+            f"It could not be checked against {counted(len(advice.unseen), 'recorded incident')}."
+        )
     return " ".join(sentences)
 
 
-def _kept(advice: Advice) -> str:
+def _what_is_kept(advice: Advice) -> list[str]:
+    """Sentences on the incidents, firings and simulated failures that the patch preserves."""
     change = advice.replay.change
     caught, others = change.caught[0], advice.other_firings
     kept = []
@@ -140,16 +146,14 @@ def _kept(advice: Advice) -> str:
         incidents = {1: "the 1 incident", 2: "both incidents"}.get(
             caught, f"all {caught} incidents"
         )
-        kept.append(f"{incidents} caught today")
+        kept.append(f"{incidents} that your rules catch")
     if others:
-        outside = f"the {counted(others, 'firing')} outside any habit"
+        outside = f"the {counted(others, 'firing')} outside recurring noise"
         kept.append(counted(others, "other firing") if caught else outside)
+    sentences = [f"It keeps {', and '.join(kept)}."] if kept else []
     if change.drills:
-        kept.append(counted(change.drills, "drill"))
-    if not kept:
-        return "Nothing else fired"
-    *first, last = kept
-    return f"Keeps {', '.join(first)}, and {last}" if first else f"Keeps {last}"
+        sentences.append(f"Your rules still notice {counted(change.drills, 'simulated failure')}.")
+    return sentences or ["Nothing else fired."]
 
 
 def _evidence(advice: Advice) -> Iterator[str]:
@@ -157,17 +161,18 @@ def _evidence(advice: Advice) -> Iterator[str]:
     if advice.patch:
         before, after = advice.total.firings
         yield (
-            f"Replayed on {f.length(replay.window.end - replay.window.start)} of history, in which "
-            f"firings go from {before} to {after}. All of it was used in choosing, so this is no "
-            "forecast."
+            f"The patch was replayed on {f.length(replay.window.end - replay.window.start)} of "
+            "history, in which "
+            f"firings go from {before} to {after}. The changes were chosen on the same history, "
+            "so this is not a forecast."
         )
     if advice.patch and change.incidents:
         yield (
-            f"Of {counted(change.incidents, 'logged incident')}, your rules catch "
+            f"Of {counted(change.incidents, 'recorded incident')}, your rules catch "
             f"{change.caught[0]} today, and {change.caught[1]} with the patch."
         )
     if lucky := len(change.gained) - advice.proven_gains:
-        yield f"Of the new catches, {lucky} may be chance, so do not count on that."
+        yield f"Of the new catches, {lucky} may be due to chance."
     is_sent = NoReceiver() not in advice.alerting
     if advice.patch and is_sent and replay.notified and replay.notified_before:
         old, new = replay.notified_before.overall.total, replay.notified.overall.total
@@ -179,14 +184,16 @@ def _evidence(advice: Advice) -> Iterator[str]:
     if before_drills and after_drills and before_drills.results:
         patched = f", and {after_drills.noticed} with the patch" if advice.patch else ""
         yield (
-            f"Of {counted(len(before_drills.results), 'drill')}, which are simulated failures, "
+            f"Of {counted(len(before_drills.results), 'simulated failure')}, "
             f"your rules notice {before_drills.noticed} today{patched}."
         )
     if advice.proofs:
         yield made_to_fire(advice.proofs)
     if advice.unseen:
         names = some([f'"{incident.name}"' for incident in reversed(advice.unseen)], 3)
-        yield f"Neither the history nor a snapshot holds {names}, so nothing was checked on that."
+        yield (
+            f"Neither the history nor a snapshot holds {names}, so the patch was not checked there."
+        )
 
 
 def advice_blocks(advice: Advice) -> list[Block]:
@@ -199,19 +206,21 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
         if bolder := proposal.bolder:
             flag = f"--also {shlex.quote(proposal.rule)}"
-            blocks.append(Text(f"   Bolder, with `{flag}`: {words.offer(bolder)}.", marked=True))
+            blocks.append(
+                Text(f"   A bolder change, with `{flag}`: {words.offer(bolder)}.", marked=True)
+            )
     if values := _fresh_values(advice):
         blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
     if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
         blocks.append(Code(changes, "diff"))
     if decisions := _decisions(advice):
-        blocks.append(Heading("Left out, for you to decide"))
+        blocks.append(Heading("Left out of the patch, for you to decide"))
         blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
         if any(proposal.is_change for proposal in decisions):
             blocks.append(Text("`--also RULE` puts one of these into the patch.", marked=True))
     blocks += heartbeat_blocks(advice.alerting)
     if holes := by_cause(advice.holes):
-        blocks.append(Heading("Failures that nobody would be told of, in a simulation"))
+        blocks.append(Heading("Simulated failures that nobody would be notified of"))
         blocks += [Text(consequence(group)) for group in holes[:_HOLES_SHOWN]]
         more = len(holes) - _HOLES_SHOWN
         rest = f"the other {more}, and " if more > 0 else ""
@@ -227,10 +236,13 @@ def advice_blocks(advice: Advice) -> list[Block]:
     if len(families) > _FAMILIES_SHOWN or (families and advice.chart):
         count = counted(sum(map(len, families.values())), "rule")
         blocks.append(
-            Text(f"Dead, since what they read is not scraped: {count} ({some(list(families))}).")
+            Text(
+                f"Rules that cannot fire because their metrics are not scraped: {count} "
+                f"({some(list(families))})."
+            )
         )
     elif families:
-        blocks.append(Heading("Dead, since what they read is not scraped"))
+        blocks.append(Heading("Rules that cannot fire because their metrics are not scraped"))
         blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
     return blocks
@@ -280,7 +292,7 @@ def _left_out(proposal: Proposal) -> str:
 def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:
     if not outages:
         return
-    yield Heading("Possible outages: these stand out from their habits, and are kept")
+    yield Heading("Possible outages: these firings differ from the usual noise, and are kept")
     for outage in outages[:_OUTAGES_SHOWN]:
         yield Text(
             f"{outage.rule} on {_subject(outage) or 'its only series'}, "

@@ -98,7 +98,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
 
     drilled = replay.drills.after
     if replay.drills.problem:
-        notes.append(f"no drill was run, since {replay.drills.problem.reason}")
+        notes.append(f"no failure was simulated, because {replay.drills.problem.reason}")
     rejected = rejected_holes(run.scorer.inputs.answers)
     has_record = bool(len(run.scorer.inputs.record.incidents))
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}

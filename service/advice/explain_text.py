@@ -72,14 +72,14 @@ def explanation_blocks(found: Explanation) -> list[Block]:
     ]
     blocks: list[Block] = [
         Heading(f"{incident.name}: {f.moment(incident.start)} to {f.moment(incident.end)} UTC"),
-        Table(["Metric", "Series", "Around it", "During it"], rows)
+        Table(["Metric", "Series", "Graph", "During the incident"], rows)
         if rows
-        else Text("No series left its calm range."),
+        else Text("No series left its normal range."),
         Text(_searched(found)),
     ]
     if found.draft:
         blocks += [
-            Heading("A rule for it"),
+            Heading("A rule that would have caught it"),
             Text(_worth(found.draft)),
             Code(pasteable([(found.draft.rule, None)]), "yaml"),
         ]
@@ -90,38 +90,49 @@ def explanation_blocks(found: Explanation) -> list[Block]:
 
 def why_no_draft(found: Explanation) -> str:
     if any(each.departure.share and not each.is_elsewhere for each in found.anomalies):
-        return "No rule is drafted, since none on these series fires during the incident."
-    return "No rule is drafted, since no series of the incident's subject left its calm range."
+        return "No rule is drafted, because no rule on these series fires during the incident."
+    return (
+        "No rule is drafted, because no series of the affected host or service left its "
+        "normal range."
+    )
 
 
 def _behaviour(each: Anomaly) -> str:
     found = each.departure
     calm = " to ".join(dict.fromkeys(map(f.significant, (found.low, found.high))))
     if not found.share:
-        return f"about {f.significant(found.typical)}: unusual, but within its calm range of {calm}"
-    return f"about {f.significant(found.typical)} for {found.share:.0%} of it; otherwise {calm}"
+        return (
+            f"about {f.significant(found.typical)}: unusual, but within its normal range of {calm}"
+        )
+    return (
+        f"about {f.significant(found.typical)} for {found.share:.0%} of the time; normally {calm}"
+    )
 
 
 def _searched(found: Explanation) -> str:
     text = (
         f"Searched {found.searched:,} series in {found.source}, against {f.length(found.calm)} "
-        "without incidents. Histogram buckets and series that exist only then are not ranked."
+        "without incidents. Histogram buckets and series that exist only during the incident are "
+        "not ranked."
     )
     if found.left_out:
         metrics = counted(len(found.left_out), "large metric")
-        text += f" Of {metrics}, at most the subject's series were: {some(found.left_out, 4)}."
+        text += (
+            f" In {metrics}, at most the series of the affected host or service were "
+            f"searched: {some(found.left_out, 4)}."
+        )
     return text
 
 
 def _worth(draft: Draft) -> str:
     when = f"{f.length(abs(draft.delay))} {'after' if draft.delay >= 0 else 'before'}"
     text = (
-        f"Fitted to this one incident. It fires {when} the start, and raises "
+        f"The rule is fitted to this one incident. It fires {when} the start, and raises "
         f"{counted(draft.false_alarms, 'false alarm')} in {f.length(draft.observed)}."
     )
     if draft.held_out:
         text += (
-            f" It was not fitted to {f.length(draft.held_out)} of that, in which it raises "
+            f" In the {f.length(draft.held_out)} of that time not used for fitting, it raises "
             f"{draft.held_out_false_alarms or 'none'}."
         )
     if not draft.fits:

@@ -47,7 +47,7 @@ def draft_for_gaps(
                     Proposal.of("gap", None, draft.rule, Drafted(draft, incident), caveat)
                 )
     if unexplained:
-        notes.append(f"nothing caught {some(unexplained, 3)}, and no series tells of it reliably")
+        notes.append(f"nothing caught {some(unexplained, 3)}, and no series shows it reliably")
     return drafted
 
 
@@ -83,7 +83,7 @@ def draft_for_holes(
         with noting(notes.append, f"no rule was drafted for {failure}: "):
             closer = closer_for(blinding or results, baseline.rules, driller, paging, taken)
             if closer is None:
-                notes.append(f"the usual rule for {failure} does not pass its drill here")
+                notes.append(f"the standard rule for {failure} did not pass the simulation here")
                 continue
             proposals.append(_proposal(closer, baseline, is_recommended=bool(blinding)))
             if not proposals[-1].caveat:

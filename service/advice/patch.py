@@ -92,7 +92,7 @@ class RuleFiles(Struct, frozen=True):
         entries = [e for e in self.entries if e.rule.name in replayed and not e.rule.grafana]
         if not entries:
             raise InputError(
-                "no file has a rule for this server that it could follow; add it by hand"
+                "no file has a rule for this server to put the new rule after; add it by hand"
             )
         ((largest, _),) = Counter(entry.document for entry in entries).most_common(1)
         return [entry for entry in entries if entry.document == largest][-1]
@@ -207,5 +207,7 @@ def _caveat(name: str, violation: Violation, replay: Replay) -> Caveat:
     if violation.kind == "unexercised":
         return Caveat("unexercised")
     if violation.kind in ("noisier", "louder"):
-        return Caveat("other", "with it the rules as a whole would send more messages for nothing")
+        return Caveat(
+            "other", "with this change, your rules would send more false messages in total"
+        )
     return Caveat("failed_check", violation.incident.name if violation.incident else "")

@@ -45,28 +45,30 @@ _DAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Satu
 
 _CAVEATS: dict[CaveatKind, str] = {
     "yours_to_decide": "that is yours to decide",
-    "not_scraped": "nothing named {} is scraped",
-    "guess": "it is only a guess by spelling, and may be another thing",
-    "fires_often": "that is too often or too long; see to its threshold first",
-    "chance": "among so many rules, chance could explain that",
-    "one_incident": "one incident is too little to call the rule blind",
-    "coincidence": "that may be a coincidence; see `alertscore explain`",
-    "unseen_incident": 'it may be what caught "{}", which can no longer be replayed',
-    "new": "this began on {}, after a long clean stretch. Is that meant?",
-    "growing": "this has been getting worse since {}. Is that meant?",
-    "failure": "a failure does not become harmless by recurring. Is this one meant?",
-    "loosened_before": "the rule was loosened before{}. Is what it still fires for meant?",
-    "not_safe": "it hides more than the safe edit does",
-    "no_habit": "its firings are too few, or too unlike each other, to be a habit",
-    "inseparable": "each plain edit that removes its habit also loses or delays a possible outage",
-    "no_plain_edit": "its habit is too high and too long for any plain edit that is safe",
+    "not_scraped": "no metric named {} is scraped",
+    "guess": "the new selector is a guess from its spelling, and may match something else",
+    "fires_often": "the rule would fire too often or for too long; adjust its threshold first",
+    "chance": "among so many rules, chance could explain the new catches",
+    "one_incident": "one missed incident is too little evidence to change the rule",
+    "coincidence": "the match with the incident may be a coincidence; see `alertscore explain`",
+    "unseen_incident": 'the rule may be what caught "{}", which can no longer be replayed',
+    "new": "these firings began on {}, after a long quiet period. Are they expected?",
+    "growing": "these firings have been getting worse since {}. Is that expected?",
+    "failure": "the rule reports a failure, which may matter even if it recurs. Is it expected?",
+    "loosened_before": "the rule was loosened before{}. Are its remaining firings expected?",
+    "not_safe": "it hides more than the safe change does",
+    "no_habit": "its firings are too few, or too unlike each other, to count as recurring noise",
+    "inseparable": "every simple change that removes its noise also loses or delays a "
+    "possible outage",
+    "no_plain_edit": "its noise is too high and lasts too long for a simple, safe change",
     "no_sharper_rule": "no threshold or `for` catches its misses and stays quiet otherwise",
     "gaps_too_long": "its gaps are too long for `keep_firing_for` to bridge",
     "reads_own_alerts": "it reads its own ALERTS, so a changed version cannot be replayed",
-    "in_grafana": "its query can only be mended in Grafana",
+    "in_grafana": "its query can only be fixed in Grafana",
     "failed_check": "replayed with the other changes, it lost or delayed {}",
-    "unexercised": "no incident or drill makes the rule fire, so the change could not be tried",
-    "loses_drill": "in a drill, it would no longer tell you, or not as soon, if {}",
+    "unexercised": "no incident or simulated failure makes the rule fire, so the change could "
+    "not be tested",
+    "loses_drill": "in a simulation, you would be notified later or not at all if {}",
     "other": "{}",
 }
 
@@ -78,8 +80,8 @@ def describe_edit(loosened: Loosened) -> str:
         return f"leave out {_names(edit.named)}"
     parts = list(dict.fromkeys(filter(None, map(_what, edit.conditions))))
     if edit.hold != rule.hold:
-        parts.append(f"`for: {format_duration(edit.hold)}`")
-    where = f", in a copy for {_names(edit.named)}" if edit.named else ""
+        parts.append(f"set `for: {format_duration(edit.hold)}`")
+    where = f", in a copy of the rule for {_names(edit.named)}" if edit.named else ""
     return ", and ".join(parts) + where
 
 
@@ -91,7 +93,7 @@ def removal(loosened: Loosened) -> str:
         text += f", {loosened.lost} of them not known to be noise"
     if loosened.delayed:
         up_to = "up to " if loosened.delayed > 1 else ""
-        text += f", and tells of {counted(loosened.delayed, 'possible outage')} "
+        text += f", and reports {counted(loosened.delayed, 'possible outage')} "
         text += f"{up_to}{f.length(loosened.delay)} later"
     return text
 
@@ -104,8 +106,8 @@ def price(loosened: Loosened) -> str:
         return f"You would no longer hear of anything{where}."
     hidden = list(dict.fromkeys(filter(None, map(_hidden, edit.conditions))))
     if edit.hold != rule.hold:
-        hidden.append(f"a breach that never lasts {f.length(edit.hold)} without a dip")
-    return f"You would no longer hear{where} of {'; or of '.join(hidden)}."
+        hidden.append(f"anything that lasts less than {f.length(edit.hold)} without a break")
+    return f"You would no longer hear of {'; or of '.join(hidden)}{where and ','}{where}."
 
 
 def _what(condition: Condition) -> str | None:
@@ -199,9 +201,9 @@ def _changes(replacement: Replacement) -> Iterator[str]:
         if isinstance(basis, TakenBack):
             is_partial = not replacement.is_afresh
             yield (
-                f"stop naming `{some(basis.gone, 3)}`"
+                f"remove `{some(basis.gone, 3)}` from its selector"
                 if is_partial
-                else f"take back the edit of {basis.day}"
+                else f"revert the change of {basis.day}"
             )
             return
         if isinstance(basis, Loosened) and new:
@@ -247,7 +249,7 @@ def _new_expression(old: Rule, new: Rule) -> str:
     if before and after and before.with_value(after.value) == new.expr:
         was, now = (in_units(before.operand, each.value) for each in (before, after))
         return f"threshold {was} → {now}"
-    return f"`{on_one_line(new.expr)}`"
+    return f"change the expression to `{on_one_line(new.expr)}`"
 
 
 def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
@@ -263,24 +265,27 @@ def _remarks(basis: Basis) -> list[str]:
         case Regressed():
             names = some([f'"{incident.name}"' for incident in basis.lost], 2)
             return [
-                f"This takes back the change of {f.minute(basis.at)} UTC, noise and all: the "
-                f"version before it would have caught {names}."
+                f"This reverts the change of {f.minute(basis.at)} UTC, which also brings back any "
+                f"noise. The previous version would have caught {names}."
             ]
         case Mute():
             return [
                 f"The rule stays as it is. You would hear of `{format_matchers(basis.matchers)}` "
-                "in that time only if it lasts beyond it."
+                "during those hours only if it is still firing when they end."
             ]
         case Quieter():
             moves = (f"{name} {n:+}" for name, n in sorted(basis.messages.items()) if n)
-            return [f"No change to its condition is safe. Messages: {', '.join(moves)}."]
+            return [
+                "No change to its condition is safe. Change in messages per receiver: "
+                f"{', '.join(moves)}."
+            ]
         case Hidden():
             return ["The cluster does not expose this component, so the alert never resolves."]
         case Closing():
-            blind = f", which blinds {some(basis.blind, 2)}" if basis.blind else ""
+            blind = f", and {some(basis.blind, 2)} cannot fire then" if basis.blind else ""
             return [
-                f"Today nothing fires if {either(basis.failures, 3)}{blind}. This passes "
-                f"{counted(basis.drills, 'drill')} of that, and would have fired "
+                f"Today nothing fires if {either(basis.failures, 3)}{blind}. This rule notices "
+                f"{counted(basis.drills, 'such simulated failure')}, and would have fired "
                 f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}.",
                 *(["Your routes mute it at some hours."] if basis.is_muted_at_times else ()),
             ]
@@ -288,24 +293,27 @@ def _remarks(basis: Basis) -> list[str]:
             average = ["`$value` in its messages is now the average."]
             return [price(basis), *(average if changes_value(basis, basis.rule) else ())]
         case TakenBack(gone=[]):
-            return [f"What it was made against has not happened in {f.length(basis.observed)}."]
+            return [
+                f"The noise that the change removed has not occurred in {f.length(basis.observed)}."
+            ]
         case TakenBack():
             return [f"The history holds no series for `{some(basis.gone, 3)}` any more."]
         case Steadied(alerts=(before, after)):
             return [
                 f"It raises {counted(after, 'alert')} instead of {before}, and resolves that much "
-                "later. This needs Prometheus 2.42."
+                "later. This needs Prometheus 2.42 or later."
             ]
         case Sharpened():
             return [
-                f"Fitted to {counted(basis.caught, 'incident')} that it missed, with no new false "
-                f"alarm in {f.length(basis.observed)}."
+                f"The change is fitted to {counted(basis.caught, 'incident')} that the rule "
+                "missed, "
+                f"and adds no false alarm in {f.length(basis.observed)}."
             ]
         case Mended():
             return [_fault(basis), *_once_mended(basis)]
         case Drafted(draft=draft):
             return [
-                f'Fitted to one incident, "{basis.incident.name}", with '
+                f'The rule is fitted to one incident, "{basis.incident.name}", and raises '
                 f"{counted(draft.false_alarms, 'false alarm')} in {f.length(draft.observed)}."
             ]
         case Finding(kind="duplicate"):
@@ -321,12 +329,12 @@ def _fault(mended: Mended) -> str:
     return {
         "selector": f"It could never fire: nothing matches `{mended.selector}`.",
         "range": "It could never fire: its range holds too few samples for a rate.",
-        "counter": "It compares a count, and so never resolves; only its rise is news.",
-        "unset": "It never resolves, since one series has a time of 0, which was never set.",
+        "counter": "It never resolves, because it compares a counter instead of its increase.",
+        "unset": "It never resolves, because one series has an unset timestamp of 0.",
     }[mended.fault]
 
 
 def _once_mended(mended: Mended) -> list[str]:
     if mended.firings is None:
         return ["Find out what became of that series."]
-    return [f"Mended, it fires {counted(mended.firings, 'time')} in this history."]
+    return [f"With the fix, it fires {counted(mended.firings, 'time')} in this history."]

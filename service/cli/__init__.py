@@ -49,12 +49,15 @@ class _UsualFirst(TyperGroup):
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         rows = [(n, self.commands[n].get_short_help_str(200)) for n in self.list_commands(ctx)]
-        for title, own in (("Commands", rows[: len(_USUAL)]), ("More", rows[len(_USUAL) :])):
+        for title, own in (
+            ("Commands", rows[: len(_USUAL)]),
+            ("More commands", rows[len(_USUAL) :]),
+        ):
             with formatter.section(title):
                 formatter.write_dl(own)
 
 
-_HELP = """Find the Prometheus alert rules that cry wolf or sleep through outages, and fix them.
+_HELP = """Find the Prometheus alert rules that raise false alarms or miss outages, and fix them.
 
 \b
 Start with:

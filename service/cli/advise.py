@@ -32,14 +32,19 @@ def advise(
     write: Annotated[bool, Option("--write", help="Apply the patch to the rule files.")] = False,
     also: Annotated[
         list[str] | None,
-        text_option("RULE", "Take this rule's bolder or left-out change; or `all`."),
+        text_option(
+            "RULE", "Include this rule's bolder or left-out change in the patch. Accepts `all`."
+        ),
     ] = None,
     skip: Annotated[
-        list[str] | None, text_option("RULE", "Leave this rule's change out; or `all` but --also.")
+        list[str] | None,
+        text_option(
+            "RULE", "Leave this rule's change out. `all` leaves out every rule not named by --also."
+        ),
     ] = None,
     format: Formatted = Format.table,
 ) -> None:
-    """Make one patch that removes your rules' habitual noise, and keeps every other firing."""
+    """Propose a patch that removes recurring noise from your rules and keeps all other firings."""
     from alertscore.service.advice.advice_text import advice_blocks, advice_json
     from alertscore.service.advice.advise import AdviceRequest, run_advice
     from alertscore.service.formats.rules.rule_edits import write_back
@@ -69,7 +74,7 @@ def advise(
         needed = (
             "--write" if rules else f"your {'values' if advice.chart else 'rule'} file and --write"
         )
-        warn(f"to apply it, run this again with {needed}", "note")
+        warn(f"to apply the patch, run this again with {needed}", "note")
     if not (flags.incidents or flags.metrics):
         _keep_snapshots(run.scorer)
 
@@ -83,28 +88,32 @@ def _keep_snapshots(scorer: "Scorer") -> None:
     if not (len(scorer.inputs.record.incidents) and scorer.config.limits.snapshot_bytes):
         return
     try:
-        with open_store(scorer.config) as store, progress_bar("Keeping snapshots") as progress:
+        with open_store(scorer.config) as store, progress_bar("Saving snapshots") as progress:
             taken = take_incidents(store, scorer, progress).snapshots
     except (InputError, SourceError, StoreError) as error:
-        warn(f"no snapshots of your incidents were kept: {error}")
+        warn(f"no snapshots of your incidents were saved: {error}")
         return
     if taken:
-        warn(f"kept {counted(len(taken), 'snapshot')} of your incidents in the database", "note")
+        warn(f"saved {counted(len(taken), 'snapshot')} of your incidents in the database", "note")
 
 
 @app.command()
 @with_run_flags(
     without=["grafana", "step", "alertmanager", "failures", "infer", "lookback"],
-    start=Annotated[str | None, text_option("TIME", "Instead of an incident: from then.")],
+    start=Annotated[
+        str | None,
+        text_option("TIME", "Explain the range that starts at this time, instead of an incident."),
+    ],
 )
 def explain(
     flags: RunFlags,
     incident: Annotated[
-        str | None, Argument(metavar="[INCIDENT]", help="Its id, or words of its title.")
+        str | None,
+        Argument(metavar="[INCIDENT]", help="The incident's id, or words from its title."),
     ] = None,
     format: Formatted = Format.table,
 ) -> None:
-    """Find the series that tell of an incident, and draft a rule for it."""
+    """Find the series that behaved unusually during an incident, and draft a rule to catch it."""
     from alertscore.core.record.events import Incident
     from alertscore.service.advice import explain as use_case
     from alertscore.service.advice.explain_text import explanation_blocks, explanation_json
@@ -126,17 +135,20 @@ def explain(
 @app.command()
 @with_run_flags(
     without=["metrics", "step", "infer", "lookback", "date_order"],
-    start=Annotated[str | None, text_option("TIME", "Seek the calm stretch from then.")],
+    start=Annotated[
+        str | None,
+        text_option("TIME", "The earliest time from which to copy samples for the simulation."),
+    ],
 )
 def drill(
     flags: RunFlags,
     rules: RulePaths = None,
     failure: Annotated[
-        list[str] | None, text_option("NAME", "Only this failure, with every drill.")
+        list[str] | None, text_option("NAME", "Simulate only this failure, and list each result.")
     ] = None,
     format: Formatted = Format.table,
 ) -> None:
-    """Simulate failures in a copy of your samples, and show which rules can fire."""
+    """Simulate failures in a copy of your samples, and show which of them would go unnoticed."""
     from alertscore.service.drills.drill import run_drills
     from alertscore.service.drills.drill_report import drill_blocks, drills_json
     from alertscore.service.replay.open_run import open_run

@@ -34,13 +34,15 @@ ConfigFile = Annotated[
         "--config",
         envvar="ALERTSCORE_CONFIG",
         metavar="FILE",
-        help="By default ./alertscore.yml, if it exists.",
+        help="The configuration file. Defaults to ./alertscore.yml, if it exists.",
     ),
 ]
-Db = Annotated[str | None, text_option("URL", "The database; sqlite:///alertscore.db by default.")]
+Db = Annotated[
+    str | None, text_option("URL", "The database to use. Defaults to sqlite:///alertscore.db.")
+]
 Formatted = Annotated[Format, Option("--format", help="How to print the result.")]
 Timezone = Annotated[
-    str | None, text_option("ZONE", "For times that name no zone; UTC by default.")
+    str | None, text_option("ZONE", "The time zone of times that do not name one. Defaults to UTC.")
 ]
 DateOrderOption = Annotated[
     str | None, text_option("dmy|mdy", "How to read a date such as 03/04/2026.")
@@ -49,23 +51,34 @@ Inferring = Annotated[
     bool | None,
     Option(
         "--infer/--no-infer",
-        help="Infer which rule answers for what. On for a gate or advice, or with loaded rules.",
+        help="Infer which rule should catch which incident. On by default for advise and "
+        "--no-regressions, and once rules have been read from a server.",
         show_default=False,
     ),
 ]
 PrometheusUrl = Annotated[
-    str | None, text_option("URL", "Prometheus, or a server with its query API.")
+    str | None, text_option("URL", "The URL of Prometheus, or of a server with the same query API.")
 ]
 
 
 GrafanaUrl = Annotated[
-    str | None, text_option("URL", "Grafana, for its rules; set ALERTSCORE_GRAFANA__TOKEN too.")
+    str | None,
+    text_option(
+        "URL", "The URL of a Grafana to read rules from. Also set ALERTSCORE_GRAFANA__TOKEN."
+    ),
 ]
 AlertmanagerPlace = Annotated[
-    str | None, text_option("FILE|URL", "Its config or address, to count the real messages.")
+    str | None,
+    text_option(
+        "FILE|URL",
+        "Alertmanager's configuration file or URL, used to work out which messages it sends.",
+    ),
 ]
 OldAlertmanager = Annotated[
-    str | None, text_option("FILE|URL", "Compare the messages with those under this config.")
+    str | None,
+    text_option(
+        "FILE|URL", "Another Alertmanager configuration to compare the message counts with."
+    ),
 ]
 
 
@@ -75,7 +88,9 @@ def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
     from alertscore.service.web.rendering import standalone_page
 
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{path} exists and is no page; give --html a name that ends in .html")
+        raise InputError(
+            f"{path} exists and is not an HTML file; give --html a name that ends in .html"
+        )
     write_text(path, [standalone_page(kind, result)])
 
 
@@ -138,7 +153,10 @@ def read_store(config: "Config", now: int) -> "ScoringInputs":
     from alertscore.service.store.mirror import Mirror
 
     if not exists(config.db):
-        warn(f"there is no database at {parse_url(config.db).database}, so no events; check --db")
+        warn(
+            f"there is no database at {parse_url(config.db).database}, so there are no events; "
+            "check --db"
+        )
         return ScoringInputs()
     with open_store(config) as db:
         sightings.expire(db, now)
@@ -165,4 +183,4 @@ def warn_unread(_: str, text: str) -> None:
 def offer_undo(number: int | None) -> None:
     """Say how to take back the edit that a command has made, if it made one."""
     if number is not None:
-        warn(f"`alertscore incident --undo {number}` takes this back", "note")
+        warn(f"`alertscore incident --undo {number}` undoes this", "note")

@@ -16,17 +16,31 @@ def _column(text: str) -> object:
 
 @app.command()
 def evaluate(
-    file: Annotated[Path, Argument(help="A CSV table with a row per case.")],
+    file: Annotated[Path, Argument(help="A CSV file with one row for each case.")],
     threshold: Annotated[
-        float, Option(metavar="X", help="Scores at or above this are flagged.")
+        float, Option(metavar="X", help="Scores at or above this value count as positive.")
     ] = 0.5,
-    label: Annotated[str | None, _column("The truth; `label` by default.")] = None,
-    score: Annotated[str | None, _column("The detector's score; `score` by default.")] = None,
-    predicted: Annotated[str | None, _column("Predicted classes.")] = None,
-    forecast: Annotated[str | None, _column("Numeric forecasts of the label.")] = None,
-    group: Annotated[str | None, _column("Rows that belong together, such as one host's.")] = None,
-    fold: Annotated[str | None, _column("Your own folds, to audit for overlap.")] = None,
-    folds: Annotated[int | None, Option(min=2, max=1000, metavar="N", help="5 by default.")] = None,
+    label: Annotated[str | None, _column("The column of true values. Defaults to `label`.")] = None,
+    score: Annotated[str | None, _column("The column of scores. Defaults to `score`.")] = None,
+    predicted: Annotated[str | None, _column("The column of predicted classes.")] = None,
+    forecast: Annotated[
+        str | None, _column("The column of numeric forecasts of the true value.")
+    ] = None,
+    group: Annotated[
+        str | None, _column("The column that groups related rows, such as the host.")
+    ] = None,
+    fold: Annotated[
+        str | None, _column("The column of your own folds, which are checked for overlap.")
+    ] = None,
+    folds: Annotated[
+        int | None,
+        Option(
+            min=2,
+            max=1000,
+            metavar="N",
+            help="The number of cross-validation folds. Defaults to 5.",
+        ),
+    ] = None,
     positive: Annotated[
         str | None, text_option("VALUE", "The positive label, if not 1 or true.")
     ] = None,

@@ -41,17 +41,23 @@ def import_files(
         list[Path],
         Argument(
             metavar="FILE...",
-            help="Events in JSON, JSON Lines, YAML, CSV or .xlsx, or Uptime Kuma's kuma.db.",
+            help="Files in JSON, JSON Lines, YAML, CSV or .xlsx format, or Uptime Kuma's kuma.db.",
         ),
     ],
     column: Annotated[
-        list[str] | None, text_option("FIELD=NAME", "Which column is the start, end, title, ...")
+        list[str] | None,
+        text_option(
+            "FIELD=NAME", "Read a field, such as start, end or title, from the named column."
+        ),
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would be stored, and store nothing.")
     ] = False,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Also undo your corrections and deletions.")
+        bool,
+        Option(
+            "--overwrite", help="Let the files override your earlier corrections and deletions."
+        ),
     ] = False,
     format: Formatted = Format.table,
     timezone: Timezone = None,
@@ -59,7 +65,10 @@ def import_files(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Store events from files: all of them or none. Repeating it is harmless."""
+    """Import incidents, alerts and maintenance from files.
+
+    If there is an error, nothing is imported. It is safe to import a file twice.
+    """
     from tempfile import TemporaryDirectory
 
     from alertscore.service.formats.events.event_files import read_events
@@ -102,17 +111,18 @@ def import_files(
 @app.command()
 def export(
     file: Annotated[
-        Path | None, Argument(help="Where to write; by default, standard output.")
+        Path | None, Argument(help="The file to write. Defaults to standard output.")
     ] = None,
     format: Annotated[
-        FileFormat | None, Option(help="By default from the file's ending, else jsonl.")
+        FileFormat | None,
+        Option(help="The file format. Defaults to the file's extension, or to jsonl."),
     ] = None,
     snapshots: Annotated[bool, Option(help="Include snapshots, which can be large.")] = True,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Write every event, in a form that `import` reads back."""
+    """Export all incidents, alerts and maintenance in a format that `import` can read."""
     from alertscore.service.formats.file_edits import write_text
     from alertscore.service.record.file_export import WRITERS, export_items
 
@@ -137,7 +147,7 @@ def backup(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Copy a SQLite store, even while the service runs."""
+    """Copy the SQLite database. This is safe while the service runs."""
     from alertscore.service.store import upkeep
 
     with open_store(load(config, db=db), create=False) as store:

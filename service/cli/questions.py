@@ -33,7 +33,7 @@ def suggest(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """List what looks like an outage that is not on record, and the rules that look like noise."""
+    """List possible unrecorded outages, and rules that look noisy."""
     from alertscore.service.scores.questions import open_questions, question_blocks, questions_json
     from alertscore.service.scores.scorer import Scorer
 
@@ -51,16 +51,25 @@ def _answering(name: str, yes: bool, text: str) -> None:
     def command(
         ids: Annotated[
             list[str] | None,
-            Argument(help="Suggested incidents, alerts or holes, or the word `inference`."),
+            Argument(
+                help="The ids of suggested incidents, alerts or holes that `drill` found. The "
+                "word `inference` turns inference on (confirm) or off (reject)."
+            ),
         ] = None,
-        rule: Annotated[str | None, text_option("NAME", "This rule's finding.")] = None,
+        rule: Annotated[
+            str | None, text_option("NAME", "Answer about this rule's finding, such as noisy.")
+        ] = None,
         incident: Annotated[
-            str | None, text_option("ID", "With --rule: that it answers for this incident.")
+            str | None,
+            text_option("ID", "With --rule, answer whether the rule should catch this incident."),
         ] = None,
         finding: Annotated[
-            str | None, text_option("KIND", "With --rule: another finding than its own.")
+            str | None,
+            text_option(
+                "KIND", "With --rule, answer about this finding instead of the current one."
+            ),
         ] = None,
-        undo: Annotated[bool, Option("--undo", help="Take the answer back.")] = False,
+        undo: Annotated[bool, Option("--undo", help="Withdraw an earlier answer.")] = False,
         format: Formatted = Format.table,
         config: ConfigFile = None,
         db: Db = None,
@@ -86,5 +95,9 @@ def _answering(name: str, yes: bool, text: str) -> None:
         show(done, lambda _: {"answers": done}, lambda _: lines, format)
 
 
-_answering("confirm", True, "Say that an inference is right.")
-_answering("reject", False, "Say that an inference is wrong.")
+_answering(
+    "confirm", True, "Confirm a suggested incident, or something else that alertscore inferred."
+)
+_answering(
+    "reject", False, "Reject a suggested incident or another inference, or mark a hole as intended."
+)

@@ -31,15 +31,18 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-Id = Annotated[str, Argument(help="As `list` shows it.")]
+Id = Annotated[str, Argument(help="The incident's id, as shown by `incident list`.")]
 LabelPairs = Annotated[
-    list[str] | None, text_option("NAME=VALUE", "A label; may be repeated.", "--label")
+    list[str] | None,
+    text_option("NAME=VALUE", "A label, such as host=nas. May be repeated.", "--label"),
 ]
 From = Annotated[
-    str | None, text_option("TIME", "Only those that start at or after this.", "--start")
+    str | None,
+    text_option("TIME", "Select only events that start at or after this time.", "--start"),
 ]
 Until = Annotated[
-    str | None, text_option("TIME", "Only those that start at or before this.", "--end")
+    str | None,
+    text_option("TIME", "Select only events that start at or before this time.", "--end"),
 ]
 
 
@@ -98,26 +101,40 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
     group = Typer(help=text, no_args_is_help=True)
     app.add_typer(group, name=kind)
 
-    @group.command()
+    noun = "incident" if kind == "incident" else "maintenance window"
+    article = "an" if kind == "incident" else "a"
+
+    @group.command(help=f"Record {article} {noun}.")
     def add(
         title: Annotated[str, Argument(help="What happened.")] = "",
-        start: Annotated[str, Option(metavar="TIME", help="Such as '2h ago'.")] = "now",
-        end: Annotated[str | None, text_option("TIME", "Leave out while it lasts.")] = None,
+        start: Annotated[
+            str, Option(metavar="TIME", help="When it started, such as '2h ago'.")
+        ] = "now",
+        end: Annotated[
+            str | None, text_option("TIME", "When it ended. Omit this if it is still going on.")
+        ] = None,
         label: LabelPairs = None,
         rule: Annotated[
             list[str] | None,
-            Option(metavar="NAME", help="A rule that should catch it.", hidden=kind != "incident"),
+            Option(
+                metavar="NAME",
+                help="A rule that should catch the incident.",
+                hidden=kind != "incident",
+            ),
         ] = None,
         every: Annotated[
             str | None,
-            Option(metavar="DURATION", help="It recurs, such as 1w.", hidden=kind == "incident"),
+            Option(
+                metavar="DURATION",
+                help="How often the maintenance repeats, such as 1w.",
+                hidden=kind == "incident",
+            ),
         ] = None,
         format: Formatted = Format.table,
         timezone: Timezone = None,
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        """Record one."""
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
         from alertscore.service.record import event_edits
@@ -152,16 +169,18 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             warn(text, "note")
         offer_undo(undo)
 
-    @group.command()
+    @group.command(help=f"Set the end time of an open {noun}.")
     def close(
-        id: Annotated[str | None, Argument(help="By default, the only open one.")] = None,
+        id: Annotated[
+            str | None,
+            Argument(help="The id, as shown by `list`. May be omitted if only one is open."),
+        ] = None,
         end: Annotated[str, Option(metavar="TIME", help="When it ended.")] = "now",
         format: Formatted = Format.table,
         timezone: Timezone = None,
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        """Give one its end."""
         from alertscore.service.record import event_edits
 
         settings = load(config, db=db, timezone=timezone)
@@ -174,9 +193,11 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
             id = ids[0]
         _correct(settings, kind, [id], format, end=end)
 
-    @group.command("list")
+    @group.command("list", help=f"List {noun}s, newest first.")
     def list_events(
-        open: Annotated[bool, Option("--open", help="Only those with no end.")] = False,
+        open: Annotated[
+            bool, Option("--open", help=f"List only {noun}s that have not ended.")
+        ] = False,
         label: LabelPairs = None,
         start: From = None,
         end: Until = None,
@@ -185,7 +206,6 @@ def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        """List them, newest first."""
         from alertscore.core.scoring.matching import implied_event
         from alertscore.service.record import event_edits
         from alertscore.service.scores.scorer import Scorer
@@ -222,14 +242,16 @@ def _filter(
 incident_commands = _commands(
     "incident", "Add, close, list, merge, split, dismiss and suggest incidents."
 )
-_commands("maintenance", "Add, close and list planned work.")
+_commands(
+    "maintenance", "Add, close and list maintenance windows, which are left out of the scores."
+)
 
 
 @incident_commands.callback(invoke_without_command=True)
 def _take_back(
     context: Context,
     undo: Annotated[
-        int | None, text_option("N", "Take back the edit for which a command gave this number.")
+        int | None, text_option("N", "Undo an edit, using the number that its command printed.")
     ] = None,
     config: ConfigFile = None,
     db: Db = None,
@@ -245,18 +267,20 @@ def _take_back(
     from alertscore.service.record.undo import take_back
 
     with open_store(load(config, db=db), create=False) as store:
-        print(f"Undone, for {counted(take_back(store, undo), 'event')}.")
+        print(f"Undid the edit of {counted(take_back(store, undo), 'event')}.")
 
 
 @incident_commands.command()
 def merge(
     id: Id,
-    others: Annotated[list[str], Argument(help="Other reports of the same outage.")],
+    others: Annotated[
+        list[str], Argument(help="The ids of other incidents that are the same outage.")
+    ],
     format: Formatted = Format.table,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Count several reports of one outage as the first."""
+    """Merge incidents that describe the same outage into the first one."""
     from alertscore.service.record import incident_merges
     from alertscore.service.scores.entry_checks import remarks_on_merge
 
@@ -271,7 +295,7 @@ def merge(
 def split(
     id: Id, format: Formatted = Format.table, config: ConfigFile = None, db: Db = None
 ) -> None:
-    """Count the reports of a merged incident apart again."""
+    """Split a merged incident into its original incidents."""
     from alertscore.service.record import incident_merges
     from alertscore.service.record.undo import reports_with, undoably
 
@@ -284,27 +308,30 @@ def split(
 @incident_commands.command()
 def dismiss(
     id: Id,
-    undo: Annotated[bool, Option("--undo", help="Count it again.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Count the incident again.")] = False,
     format: Formatted = Format.table,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Stop counting one, whatever its source says later."""
+    """Leave an incident out of the scores. Later updates from its source do not undo this."""
     _correct(load(config, db=db), "incident", [id], format, dismissed=not undo)
 
 
 @app.command()
 def label(
-    verdict: Annotated[VerdictWord, Argument(help="`none` clears it.")],
+    verdict: Annotated[
+        VerdictWord, Argument(help="The verdict to give. `none` clears an earlier verdict.")
+    ],
     ids: Annotated[
-        list[str] | None, Argument(help="Alerts, as `report --rule` shows them.")
+        list[str] | None, Argument(help="The ids of alerts, as shown by `report --rule`.")
     ] = None,
-    rule: Annotated[str | None, text_option("NAME", "Only this rule's alerts.")] = None,
+    rule: Annotated[str | None, text_option("NAME", "Select only this rule's alerts.")] = None,
     label: LabelPairs = None,
     start: From = None,
     end: Until = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="In bulk, also change earlier verdicts.")
+        bool,
+        Option("--overwrite", help="Also relabel selected alerts that already have a verdict."),
     ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the alerts, and change nothing.")
@@ -314,7 +341,7 @@ def label(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Say whether alerts were real or noise: by id, or in bulk."""
+    """Label alerts as real or noise. Select them by id, or by rule, label and time."""
     from alertscore.service.scores.verdicts import LabelRequest, label_alerts
 
     settings = load(config, db=db, timezone=timezone)
@@ -334,6 +361,9 @@ def label(
     if done.kept:
         summary += f" {done.kept} keep an earlier verdict; --overwrite changes those too."
     if done.matched:
-        summary += f" {done.matched} of these had matched an incident, and as noise cannot."
+        summary += (
+            f" {done.matched} of these had matched an incident, which an alert labelled "
+            "noise cannot do."
+        )
     _show(done.alerts, format, summary)
     offer_undo(done.undo)

@@ -30,7 +30,7 @@ _LOADED = "loaded"
 
 
 def _gate(text: str, most: float | None = None) -> object:
-    return Option(min=0, max=most, metavar="N", help=f"Exit 1 {text}.")
+    return Option(min=0, max=most, metavar="N", help=f"Exit 1 if {text}.")
 
 
 @app.command()
@@ -39,13 +39,16 @@ def replay(
     flags: RunFlags,
     rules: RulePaths = None,
     rule: Annotated[
-        list[str] | None, text_option("NAME", "Only this rule, with every event.")
+        list[str] | None,
+        text_option("NAME", "Replay only this rule, and list its alerts and incidents."),
     ] = None,
     baseline: Annotated[
-        list[Path] | None, text_option("RULES", f"Compare with these, or with `{_LOADED}`.")
+        list[Path] | None,
+        text_option("RULES", f"Rule files to compare with, or `{_LOADED}` for the server's rules."),
     ] = None,
     replaces: Annotated[
-        list[str] | None, text_option("NEW=OLD", "A renamed rule, and its old name.")
+        list[str] | None,
+        text_option("NEW=OLD", "Compare the renamed rule NEW with the baseline's rule OLD."),
     ] = None,
     no_regressions: Annotated[
         bool,
@@ -54,32 +57,44 @@ def replay(
         ),
     ] = False,
     accept: Annotated[
-        list[str] | None, text_option("RULE", "Let this rule's losses through, and print them.")
+        list[str] | None,
+        text_option("RULE", "Report this rule's regressions, but do not fail because of them."),
     ] = None,
     max_delay: Annotated[
         str, Option(metavar="DURATION", help="How much later an incident's first alert may come.")
     ] = "10m",
     max_noise_rise: Annotated[
-        float, Option(min=0, metavar="PERCENT", help="By how much false pages may rise.")
+        float,
+        Option(
+            min=0,
+            metavar="PERCENT",
+            help="The allowed rise in false pages (notifications for false alarms).",
+        ),
     ] = 10,
     max_extra_pages: Annotated[
-        float, Option(min=0, metavar="N", help="So many more false pages always pass.")
+        float,
+        Option(min=0, metavar="N", help="The number of extra false pages that is always allowed."),
     ] = 2,
     no_new_misses: Annotated[
         bool,
         Option("--no-new-misses", help="Exit 1 if an incident that the baseline caught is missed."),
     ] = False,
-    min_precision: Annotated[float | None, _gate("below this precision", 1)] = None,
-    min_recall: Annotated[float | None, _gate("below this recall", 1)] = None,
-    max_false_alarms_per_week: Annotated[float | None, _gate("above this rate")] = None,
+    min_precision: Annotated[float | None, _gate("a rule's precision is below N", 1)] = None,
+    min_recall: Annotated[float | None, _gate("a rule's recall is below N", 1)] = None,
+    max_false_alarms_per_week: Annotated[
+        float | None, _gate("a rule raises more than N false alarms a week")
+    ] = None,
     verify: Annotated[
-        bool, Option("--verify", help="Compare with the ALERTS series; exit 1 if they differ.")
+        bool,
+        Option(
+            "--verify", help="Compare the replay with the ALERTS series, and exit 1 if they differ."
+        ),
     ] = False,
     alertmanager_baseline: OldAlertmanager = None,
     html: Html = None,
     format: Formatted = Format.table,
 ) -> None:
-    """Run rules against history, and score what they would have fired."""
+    """Run rules against past samples, and score the alerts that they would have raised."""
     from alertscore.core.gate.check import Policy
     from alertscore.service.formats.fields import duration
     from alertscore.service.replay.open_run import open_run

@@ -32,34 +32,56 @@ if TYPE_CHECKING:
 RulePaths = Annotated[
     list[Path] | None,
     Argument(
-        metavar="[RULES]...", help="Rule files or folders; by default, the server's own rules."
+        metavar="[RULES]...",
+        help="Rule files or folders. Defaults to the rules that the server has loaded.",
     ),
 ]
 Metrics = Annotated[
-    Path | None, text_option("FILE", "History as CSV, or a saved query_range reply.")
+    Path | None,
+    text_option("FILE", "Read samples from a CSV file or a saved query_range response."),
 ]
 Snapshots = Annotated[
-    Path | None, text_option("DIR", "Exported snapshots and their incidents, with no database.")
+    Path | None,
+    text_option(
+        "DIR", "Read samples and incidents from a `snapshot export` folder, without a database."
+    ),
 ]
-Incidents = Annotated[Path | None, text_option("FILE", "Judge by these, and touch no database.")]
+Incidents = Annotated[
+    Path | None, text_option("FILE", "Read incidents from this file instead of the database.")
+]
 Start = Annotated[
-    str | None, text_option("TIME", "By default 30d ago, or a week before the first incident.")
+    str | None,
+    text_option(
+        "TIME",
+        "The start of the time range. Defaults to 30d ago, or to a week before the first incident.",
+    ),
 ]
-End = Annotated[str | None, text_option("TIME", "By default, now.")]
+End = Annotated[str | None, text_option("TIME", "The end of the time range. Defaults to now.")]
 Step = Annotated[
-    str | None, text_option("DURATION", "By default the group's interval, else the server's.")
+    str | None,
+    text_option(
+        "DURATION", "The evaluation interval. Defaults to the rule group's, or else the server's."
+    ),
 ]
 Lookback = Annotated[
-    str | None, text_option("DURATION", "How long a file's sample stands: 5m, or its rows' gap.")
+    str | None,
+    text_option(
+        "DURATION",
+        "How long a sample from --metrics stays valid. Defaults to 5m, or to the gap between "
+        "rows if that is longer.",
+    ),
 ]
 CaFile = Annotated[
-    Path | None, text_option("FILE", "The authority that signed the server's certificate.")
+    Path | None, text_option("FILE", "The CA certificate used to verify the server's certificate.")
 ]
-Tenant = Annotated[str | None, text_option("ID", "For Mimir or Thanos.")]
+Tenant = Annotated[str | None, text_option("ID", "The tenant to query in Mimir or Thanos.")]
 Failures = Annotated[
-    list[Path] | None, text_option("FILE", "Failures of your own, to drill beside the usual ones.")
+    list[Path] | None,
+    text_option("FILE", "A file of your own failures to simulate, besides the built-in ones."),
 ]
-Html = Annotated[Path | None, text_option("FILE", "Also write a self-contained page.")]
+Html = Annotated[
+    Path | None, text_option("FILE", "Also write the result to a self-contained HTML file.")
+]
 
 
 class RunFlags(Struct, frozen=True, kw_only=True):

@@ -26,8 +26,10 @@ from alertscore.service.cli.common import (
 
 app = Typer()
 
-Length = Annotated[str, Option("--window", metavar="DURATION", help="How far back to count.")]
-At = Annotated[str | None, text_option("TIME", "The window's end; now by default.")]
+Length = Annotated[
+    str, Option("--window", metavar="DURATION", help="The length of the time window to score.")
+]
+At = Annotated[str | None, text_option("TIME", "The end of the time window. Defaults to now.")]
 
 
 @app.command()
@@ -35,7 +37,8 @@ def report(
     window: Length = "30d",
     at: At = None,
     rule: Annotated[
-        str | None, text_option("NAME", "One rule, with each event's outcome and reason.")
+        str | None,
+        text_option("NAME", "Show only this rule, and explain each of its alerts and incidents."),
     ] = None,
     alerts: Annotated[
         bool, Option("--alerts", help="List every rule's alerts and incidents.")
@@ -48,7 +51,7 @@ def report(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Score every rule, worst first."""
+    """Show the scores of every rule, worst first."""
     from alertscore.core.times import format_time
     from alertscore.service.formats.fields import period
     from alertscore.service.scores.messages import RouteOptions, with_routes
@@ -73,16 +76,22 @@ def report(
 
 @app.command("what-if")
 def what_if(
-    rule: Annotated[str, text_option("NAME", "The live rule.")],
-    extra_for: Annotated[str, Option(metavar="DURATION", help="Lengthen `for` by this.")] = "0s",
+    rule: Annotated[str, text_option("NAME", "The rule whose stored alerts are used.")],
+    extra_for: Annotated[
+        str, Option(metavar="DURATION", help="Lengthen `for` by this duration.")
+    ] = "0s",
     extra_keep_firing_for: Annotated[
-        str, Option(metavar="DURATION", help="Lengthen `keep_firing_for` by this.")
+        str, Option(metavar="DURATION", help="Lengthen `keep_firing_for` by this duration.")
     ] = "0s",
     exclude: Annotated[
-        list[str] | None, text_option("SELECTOR", 'Drop alerts such as instance="pi".')
+        list[str] | None,
+        text_option("SELECTOR", 'Drop the alerts that match, such as instance="pi".'),
     ] = None,
     current_for: Annotated[
-        str | None, text_option("DURATION", "Its `for` now, if Prometheus has not told us.")
+        str | None,
+        text_option(
+            "DURATION", "The rule's current `for`, if it has not been read from Prometheus."
+        ),
     ] = None,
     window: Length = "30d",
     at: At = None,
@@ -92,7 +101,7 @@ def what_if(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Score a stricter version of a rule from its stored alerts, with no metrics."""
+    """Score a stricter version of a rule from its stored alerts, without querying metrics."""
     from alertscore.core.firing.whatif import Adjustment
     from alertscore.core.promql.selector import Selector
     from alertscore.core.scoring.counts import Window
@@ -120,12 +129,14 @@ def what_if(
 
 @app.command()
 def digest(
-    send: Annotated[bool, Option("--send", help="Send it now, to `digest.to`.")] = False,
+    send: Annotated[
+        bool, Option("--send", help="Also send the digest now, to the addresses in `digest.to`.")
+    ] = False,
     prometheus: PrometheusUrl = None,
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Print the week in a few lines, as the service would send it."""
+    """Print the weekly summary that the service would send."""
     from alertscore.service.runtime.digest import current, send_now
     from alertscore.service.runtime.service import Service
 
@@ -133,8 +144,8 @@ def digest(
     with open_store(settings) as store:
         service = Service(settings, store, clock.now)
         service.scoreboard.refresh()
-        text = current(service).text or "There is nothing to say of this week."
+        text = current(service).text or "There is nothing to report this week."
         print(text)
         if send:
             send_now(service, text)
-            warn("sent it", "done")
+            warn("sent the digest", "done")

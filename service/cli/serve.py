@@ -26,10 +26,13 @@ from alertscore.service.formats.blocks import Table
 app = Typer()
 
 Listen = Annotated[
-    str | None, text_option("HOST:PORT", "Where to listen; 127.0.0.1:9877 by default.")
+    str | None, text_option("HOST:PORT", "The address to listen on. Defaults to 127.0.0.1:9877.")
 ]
 Unauthenticated = Annotated[
-    bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a token.")
+    bool,
+    Option(
+        "--allow-unauthenticated", help="Allow listening on a non-loopback address without a token."
+    ),
 ]
 
 
@@ -43,7 +46,7 @@ def serve(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Take events, keep scores, and serve metrics and pages."""
+    """Run the service, which collects alerts, scores rules, and serves metrics and web pages."""
     from pathlib import Path
 
     from alertscore.service.formats.routing.routing_files import read_routing
@@ -105,7 +108,7 @@ def poll(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Read past firings, loaded rules, signals and annotations once."""
+    """Read past alerts, loaded rules, signals and Grafana annotations into the database once."""
     from alertscore.service.sources.registry import configured, poll_once
 
     settings = load(
@@ -129,7 +132,7 @@ def check(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Try the config and each source, and point out what would mislead."""
+    """Test the configuration and each source, and warn of anything that would distort scores."""
     from alertscore.service.drills.drill_report import fault_json
     from alertscore.service.runtime.recurring import stored_faults
     from alertscore.service.scores.scorer import Scorer

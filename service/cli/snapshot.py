@@ -35,14 +35,20 @@ if TYPE_CHECKING:
     from alertscore.service.store.database import Database
 
 app = Typer()
-commands = Typer(help="Keep the raw samples around incidents, for good.", no_args_is_help=True)
+commands = Typer(
+    help="Save the samples around incidents, so that they outlast Prometheus's retention.",
+    no_args_is_help=True,
+)
 app.add_typer(commands, name="snapshot")
 
 
 @commands.command()
 def take(
     prometheus: PrometheusUrl = None,
-    start: Annotated[str | None, text_option("TIME", "Take this range, not the incidents.")] = None,
+    start: Annotated[
+        str | None,
+        text_option("TIME", "Save the range that starts at this time, instead of the incidents."),
+    ] = None,
     end: End = None,
     format: Formatted = Format.table,
     timezone: Timezone = None,
@@ -51,7 +57,10 @@ def take(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Take one of every incident that lacks it, or of a range; with neither, a calm stretch."""
+    """Take the missing snapshots of incidents, or one of a time range.
+
+    If there is neither an incident nor a range to save, a calm period is saved instead.
+    """
     from alertscore.core.scoring.counts import Window
     from alertscore.service.replay.from_store import scorer_for_replays
     from alertscore.service.snapshots.capture import take_calm, take_incidents, take_range
@@ -89,7 +98,7 @@ def take(
         if taken.gone:
             warn(f"the server has no samples left of {some(taken.gone, 3)}")
         if not taken.snapshots:
-            warn("no incident that has ended lacks a snapshot that could be taken", "note")
+            warn("there is no new snapshot to take of any incident that has ended", "note")
         _show(taken.snapshots, store, settings, format)
 
 
@@ -97,7 +106,7 @@ def take(
 def list_snapshots(
     format: Formatted = Format.table, config: ConfigFile = None, db: Db = None
 ) -> None:
-    """List them, with their sizes and what they left out."""
+    """List the snapshots, their sizes, and what they leave out."""
     from alertscore.service.store.snapshots import StoredSnapshots
 
     with open_store(settings := load(config, db=db), create=False) as store:
@@ -108,7 +117,7 @@ def list_snapshots(
 def export(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write, or to update.")],
     only: Annotated[
-        list[Path] | None, text_option("RULES", "Keep just the metrics that these rules read.")
+        list[Path] | None, text_option("RULES", "Export only the metrics that these rules read.")
     ] = None,
     promtool: Annotated[
         list[Path] | None, text_option("RULES", "Also write promtool tests for these rules.")
@@ -117,7 +126,7 @@ def export(
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
-    """Write a folder that `replay --snapshots` needs nothing besides."""
+    """Export snapshots to a folder for `replay --snapshots`."""
     from alertscore.service.formats.rules.rule_files import read_rule_paths
     from alertscore.service.replay.from_store import scorer_for_replays
     from alertscore.service.snapshots.folder_export import export_snapshots
@@ -156,9 +165,13 @@ def export(
 
 @commands.command()
 def delete(
-    ids: Annotated[list[str], Argument(metavar="ID...")], config: ConfigFile = None, db: Db = None
+    ids: Annotated[
+        list[str], Argument(metavar="ID...", help="The ids, as shown by `snapshot list`.")
+    ],
+    config: ConfigFile = None,
+    db: Db = None,
 ) -> None:
-    """Delete snapshots for good. Their incidents stay."""
+    """Delete snapshots permanently. Their incidents are kept."""
     from alertscore.service.snapshots.retention import delete_snapshots
 
     with open_store(load(config, db=db), create=False) as store:

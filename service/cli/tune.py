@@ -30,48 +30,76 @@ def tune(
     rules: RulePaths = None,
     rule: Annotated[str | None, text_option("NAME", "The rule to tune.")] = None,
     thresholds: Annotated[
-        str | None, text_option("70,80,90", "By default, round numbers from the data.")
+        str | None,
+        text_option("70,80,90", "The thresholds to try. Defaults to round numbers from the data."),
     ] = None,
-    hold: Annotated[str | None, text_option("0s,5m", "By default, 0s to 30m.", "--for")] = None,
+    hold: Annotated[
+        str | None,
+        text_option("0s,5m", "The values of `for` to try. Defaults to 0s to 30m.", "--for"),
+    ] = None,
     keep_firing_for: Annotated[
-        str | None, text_option("0s,10m", "By default, left as it is.")
+        str | None,
+        text_option(
+            "0s,10m", "The values of `keep_firing_for` to try. Defaults to the current one."
+        ),
     ] = None,
     shapes: Annotated[
-        str | None, text_option("all|NAME,...", "Also try these forms: smooth, zscore, ratio.")
+        str | None,
+        text_option(
+            "all|NAME,...", "Also try these forms of the expression: smooth, zscore, ratio."
+        ),
     ] = None,
-    pick: Annotated[int | None, text_option("N", "Which of the rule's numbers to tune.")] = None,
+    pick: Annotated[
+        int | None, text_option("N", "Which threshold to tune, if the expression has several.")
+    ] = None,
     split: Annotated[
-        str | None, text_option("KIND", "time (default), group or stratified-group.")
+        str | None,
+        text_option(
+            "KIND", "How to split the data for testing: time (default), group or stratified-group."
+        ),
     ] = None,
     group_by: Annotated[
-        str | None, text_option("LABEL", "For group splits; instance by default.")
+        str | None,
+        text_option("LABEL", "The label that defines the groups of a split. Defaults to instance."),
     ] = None,
-    folds: Annotated[int | None, text_option("N", "By default 4 in time, or 5 of groups.")] = None,
+    folds: Annotated[
+        int | None,
+        text_option("N", "The number of test folds. Defaults to 4 by time, or 5 by group."),
+    ] = None,
     beta: Annotated[
-        float | None, text_option("N", "Maximise F-beta; above 1, misses weigh more.")
+        float | None,
+        text_option(
+            "N", "Maximise the F-beta score. Above 1, misses count more than false alarms."
+        ),
     ] = None,
     miss_cost: Annotated[
-        float | None, text_option("N", "Minimise cost, with this for a miss.")
+        float | None, text_option("N", "Minimise the total cost, where a missed incident costs N.")
     ] = None,
     page_cost: Annotated[
-        float | None, text_option("N", "Minimise cost, with this for a false page.")
+        float | None, text_option("N", "Minimise the total cost, where a false page costs N.")
     ] = None,
     budget: Annotated[
         float | None, text_option("N", "Maximise recall within N false alarms a week.")
     ] = None,
     max_detection: Annotated[
-        str | None, text_option("DURATION", "A limit on the median detection time.")
+        str | None,
+        text_option("DURATION", "The longest allowed median time to detect an incident."),
     ] = None,
     write: Annotated[
         bool, Option("--write", help="Apply a recommended change to the rule's file.")
     ] = False,
     force: Annotated[
-        bool, Option("--force", help="With --write: apply the best, whatever it loses.")
+        bool,
+        Option(
+            "--force",
+            help="With --write, apply the best candidate even if it is not recommended or causes "
+            "regressions.",
+        ),
     ] = False,
     html: Html = None,
     format: Formatted = Format.table,
 ) -> None:
-    """Find a better threshold and `for`, and test them on unseen data."""
+    """Find a better threshold and `for` for one rule, and test them on held-out data."""
     from alertscore.service.formats.fields import FieldError, checked
     from alertscore.service.formats.rules.rule_files import read_rule_paths
     from alertscore.service.replay.open_run import loaded_rules, open_run
@@ -134,9 +162,15 @@ def _write(result: "TuningResult", force: bool) -> int:
     if result.best == result.target.current:
         warn("nothing to write: the current rule is the best")
     elif advice.action != "change" and not force:
-        warn("nothing written, since no change is recommended; --force applies the best anyway")
+        warn(
+            "nothing written, since no change is recommended; --force applies the best "
+            "candidate anyway"
+        )
     elif lost and not force:
-        warn(f"nothing written: {lost}. --force applies it anyway, and `advise` loses nothing")
+        warn(
+            f"nothing written: {lost}. Use --force to apply it anyway, or `advise` for a change "
+            "without such losses"
+        )
         return 1
     elif advice.edit is None:
         warn(f"the file was not changed: {'; '.join(result.notes)}", "error")

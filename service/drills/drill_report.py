@@ -70,7 +70,7 @@ def fault_json(fault: AlertingFault) -> Json:
 def fault_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
     """One line for each fault."""
     if faults:
-        yield Heading("Alerting itself")
+        yield Heading("Problems in the alerting setup")
     for fault in faults:
         yield Text(f"{' '.join(words_for(fault))} [{id_of_fault(fault)}]", marked=True)
 
@@ -78,7 +78,7 @@ def fault_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
 def heartbeat_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
     """What to paste for a heartbeat. It is in no patch, since only the user has an address."""
     for text in filter(None, map(_yaml, faults)):
-        yield Heading("A heartbeat, to paste with your own address")
+        yield Heading("A heartbeat to add to your configuration, with your own URL")
         yield Code(text, "yaml")
 
 
@@ -89,13 +89,14 @@ def words_for(fault: AlertingFault) -> tuple[str, str]:
             return (
                 "If Prometheus, Alertmanager or their host dies, nobody is told, since there is "
                 "no heartbeat.",
-                "Add a rule that always fires, and route it to a service that reports its silence.",
+                "Add a rule that always fires, and route it to a service that notifies you when "
+                "it stops.",
             )
         case NoHeartbeat(unrouted=name):
             return (
                 "If Prometheus, Alertmanager or their host dies, nobody is told, since the "
                 f"heartbeat {name} is routed to nobody.",
-                "Route it to a service that reports its silence.",
+                "Route it to a service that notifies you when it stops.",
             )
         case UnreachableRoute():
             route = f"`{{{format_matchers(fault.matchers)}}}`"
@@ -115,7 +116,7 @@ def words_for(fault: AlertingFault) -> tuple[str, str]:
             )
     return (
         "Nobody receives anything: every alert is routed to a receiver that sends nowhere.",
-        "Give Alertmanager a receiver, and make it the one of the top route.",
+        "Give Alertmanager a receiver, and set it on the top-level route.",
     )
 
 
@@ -175,7 +176,7 @@ def headline(report: DrillReport) -> str:
         text = f"Of {counted(len(drilled.results), 'simulated failure')}, "
         text += f"{drilled.noticed} would be noticed"
         if drilled.told is not None:
-            text += f" and {drilled.told} told to someone"
+            text += f" and {drilled.told} would reach a receiver"
         if unknown := sum(result.is_unknown for result in drilled.results):
             text += f"; {unknown} could not be judged"
         sentences.append(text + ".")
@@ -186,8 +187,7 @@ def headline(report: DrillReport) -> str:
 
 def made_to_fire(proofs: Sequence[Proof]) -> str:
     fired = sum(proof.outcome == "fired" for proof in proofs)
-    verb = "was" if fired == 1 else "were"
-    return f"Of {counted(len(proofs), 'rule')}, {fired} {verb} made to fire."
+    return f"Of {counted(len(proofs), 'rule')}, {fired} fired in a simulation."
 
 
 def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
@@ -200,24 +200,30 @@ def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
     blocks += unproven_blocks(report.proofs)
     slow = [result for result in drilled.results if result.is_slow]
     if listed := _listed(drilled) if only else slow:
-        blocks += [Heading("Every drill" if only else "Noticed, but slowly"), _table(listed)]
+        blocks += [
+            Heading("All simulated failures" if only else "Noticed, but slowly"),
+            _table(listed),
+        ]
     if OWN_BREACH in only:
         rows = [[each.rule.name, each.detail] for each in report.proofs if each.outcome == "fired"]
-        blocks += [Heading("Made to fire"), Table(["Rule", "Fires"], rows)]
+        blocks += [Heading("Rules that fired in a simulation"), Table(["Rule", "Fires"], rows)]
     start, end = drilled.calm
     blocks += [
         Heading("About these drills"),
         Text(
-            f"Each breaks one thing in a copy of your samples from {f.minute(start)} to "
+            f"Each drill simulates one failure in a copy of your samples from {f.minute(start)} to "
             f"{f.minute(end)} UTC. Nothing real was broken or sent."
         ),
     ]
     if meant := len(report.meant) + len(report.meant_faults):
-        blocks.append(Text(f"Not listed: {counted(meant, 'hole')} that you rejected."))
+        blocks.append(Text(f"Not listed: {counted(meant, 'hole')} that you marked as intended."))
     blocks += [Text(f"Note: {note}.", marked=True) for note in _notes(drilled)]
     if report.holes:
         command = f"alertscore reject {shlex.quote(report.holes[0].id)}"
-        advice = f"`alertscore advise` writes rules for holes. If one is meant: `{command}`"
+        advice = (
+            "`alertscore advise` proposes rules for these holes. To mark one as intended, "
+            f"run `{command}`"
+        )
         blocks.append(Text(advice, marked=True))
     return blocks
 
@@ -237,13 +243,13 @@ def _hole_blocks(report: DrillReport, only: Collection[str]) -> Iterator[Block]:
     groups = by_cause(report.holes)
     most = len(groups) if only else _HOLES_SHOWN
     if groups:
-        yield Heading("Holes")
+        yield Heading("Holes: failures that nobody would be notified of")
     elif not (report.drilled.results or only):
-        yield Text("No usual failure applies to these metrics; --failures FILE adds your own.")
+        yield Text("No built-in failure applies to these metrics; --failures FILE adds your own.")
     elif report.drilled.results:
         is_all_tried = all(proof.outcome == "fired" for proof in report.proofs)
         is_all_tried &= not any(result.is_unknown for result in report.drilled.results)
-        text = "No hole is open" if is_all_tried else "No hole showed in what could be tried"
+        text = "No hole is open" if is_all_tried else "No hole was found in what could be simulated"
         yield Text(f"{text}.")
     for number, holes in enumerate(groups[:most], 1):
         concerned = sorted({name for hole in holes for name in hole.concerned})
@@ -253,8 +259,11 @@ def _hole_blocks(report: DrillReport, only: Collection[str]) -> Iterator[Block]:
         yield Text(f"   Where: {_subjects(holes)}. Why: {reason}. [{ids}]")
         if all(hole.id in report.closers for hole in holes):
             closer = report.closers[holes[0].id]
-            muted = ", but for the hours that are muted" if closer.is_muted_at_times else ""
-            yield Text(f"   Closed by `{on_one_line(closer.rule.expr)}`{muted}.", marked=True)
+            muted = ", except during muted hours" if closer.is_muted_at_times else ""
+            yield Text(
+                f"   To close this hole, alert on `{on_one_line(closer.rule.expr)}`{muted}.",
+                marked=True,
+            )
     if len(groups) > most:
         more = counted(len(groups) - most, "more hole")
         yield Text(f"And {more}; --failure NAME or --format json lists them.")
@@ -267,10 +276,14 @@ def unproven_blocks(proofs: Sequence[Proof]) -> Iterator[Block]:
     for proof in sorted(proofs, key=lambda proof: proof.outcome == "dead"):
         if proof.outcome != "fired":
             is_one_of_many = proof.outcome == "dead" and len(dead) > _DEAD_SHOWN
-            reason = "what they read does not exist here" if is_one_of_many else _detail(proof)
+            reason = (
+                "the series that they select do not exist here"
+                if is_one_of_many
+                else _detail(proof)
+            )
             by_reason.setdefault(reason, []).append(proof.rule.name)
     if by_reason:
-        yield Heading("Never shown to fire")
+        yield Heading("Rules that did not fire in any simulation")
     for reason, names in by_reason.items():
         yield Text(f"{some(list(dict.fromkeys(names)), _RULES_NAMED)}: {reason}.")
 
@@ -299,7 +312,7 @@ def _table(results: list[DrillResult]) -> Table:
         ]
         for result in results
     ]
-    return Table(["Failure", "Subject", "Outcome", "Fires", "After", "Told"], rows)
+    return Table(["Failure", "Subject", "Outcome", "Rules that fire", "After", "Receivers"], rows)
 
 
 def consequence(holes: Sequence[Hole]) -> str:
@@ -312,7 +325,7 @@ def consequence(holes: Sequence[Hole]) -> str:
         return f"If {what} {hours_text(first.hours)}, {outcome} until that time is over."
     blind = list(dict.fromkeys(name for hole in holes for name in hole.blind))
     if blind and not first.is_noticed:
-        outcome += f", and {some(blind, 2)} {'goes' if len(blind) == 1 else 'go'} blind"
+        outcome += f", and {some(blind, 2)} can no longer fire"
     return f"If {either(titles, 3)}, {outcome}."
 
 
@@ -320,18 +333,18 @@ def _subjects(holes: Sequence[Hole]) -> str:
     results = [result for hole in holes for result in hole.results]
     listed = some(list(dict.fromkeys(subject_text(result.drill.subject) for result in results)), 4)
     count = sum(hole.subjects for hole in holes)
-    return f"{listed}, standing for {count} alike" if count > len(results) else listed
+    return f"{listed}, representing {count} similar ones" if count > len(results) else listed
 
 
 def _notes(drilled: Drilled) -> Iterator[str]:
     if drilled.told is None:
-        yield "who would be told is not known; pass `--alertmanager FILE|URL`"
+        yield "it is not known who would be notified; pass `--alertmanager FILE|URL`"
     caveats = (each.drill.caveat for each in drilled.results if each.drill.caveat)
     yield from dict.fromkeys(caveats)
     by_reason: dict[str, list[str]] = {}
     for name, reason in drilled.unjudged:
         by_reason.setdefault(reason, []).append(name)
     for name in drilled.without_subjects:
-        yield f"{name} was not drilled, since its `subjects` has no result"
+        yield f"{name} was not simulated, because its `subjects` query has no result"
     for reason, names in by_reason.items():
-        yield f"{some(names, 3)} could not be drilled: {reason}"
+        yield f"{some(names, 3)} could not be simulated: {reason}"

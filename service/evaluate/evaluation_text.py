@@ -94,7 +94,7 @@ def _classes(result: Classification) -> Iterator[Block]:
     rows.append(["micro", "", "", "", *(f.number(getattr(result.micro, name)) for name in FIGURES)])
     yield Table(["Class", "TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1"], rows)
     yield Text(
-        f"Accuracy {f.number(result.accuracy)}; always the commonest class: "
+        f"Accuracy {f.number(result.accuracy)}; always predicting the most common class gives "
         f"{f.number(result.baseline_accuracy)}."
     )
 
@@ -116,7 +116,7 @@ def _binary(result: Detection) -> Iterator[Block]:
         [label, f.estimate(values[name], result.intervals[name], 3), beside.get(name, "")]
         for name, label in _FIGURES.items()
     ]
-    yield Table(["Figure", "Value (95%)", "Beside"], rows)
+    yield Table(["Figure", "Value (95%)", "For comparison"], rows)
 
 
 def _splits(splits: dict[str, OutOfFold]) -> Iterator[Block]:
@@ -146,7 +146,7 @@ def _splits(splits: dict[str, OutOfFold]) -> Iterator[Block]:
     yield Table(header, rows)
     if "own" in splits and any(fold.overlap for fold in splits["own"].folds):
         yield Text(
-            "Your folds put groups on both sides, so a model trained on them has seen its test.",
+            "Your folds put groups on both sides, so the training data overlaps the test data.",
             strong=True,
         )
 

@@ -19,12 +19,12 @@ from alertscore.service.formats.blocks import Table
 from alertscore.service.formats.text import Json
 
 _REASONS: dict[Cause, str] = {
-    "unread": "no rule reads it",
+    "unread": "no rule reads the affected series",
     "selector": "it is left out by the selector of {}",
-    "vanished": "the rules need the very series that vanish",
+    "vanished": "the rules depend on the series that disappear",
     "threshold": "it does not meet the condition of {}",
     "already_firing": "an alert of {} is firing for it already",
-    "rule_fails": "Prometheus then fails to evaluate {}, for duplicate series",
+    "rule_fails": "Prometheus then fails to evaluate {}, because of duplicate series",
     "invisible": "the exporter does not show it",
     "no_heartbeat": "that stops all alerting, and no heartbeat reaches anyone",
     "hours": "those hours are left out by {}",
@@ -104,7 +104,7 @@ def _loss(lost: LostDrill) -> str:
     if lost.delay:
         return f"noticed {f.length(lost.delay)} later"
     return (
-        "the rule fails, for duplicate series"
+        "the rule fails because of duplicate series"
         if after.cause == "rule_fails"
         else outcome_word(after)
     )

@@ -113,20 +113,23 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
     if "unjudged" in by_kind:
         yield f"the change to {names('unjudged')} could not be judged"
     if "unexercised" in by_kind:
-        yield f"no incident or drill makes {names('unexercised')} fire, so the change is untried"
+        yield (
+            f"no incident or simulated failure makes {names('unexercised')} fire, so the change "
+            "is untested"
+        )
     elif "no_incident" in by_kind and "unjudged" not in by_kind:
         yield f"{NO_INCIDENT}; record one, or keep snapshots of them"
     delay = f.length(check.policy.max_delay)
     phrases: dict[ViolationKind, tuple[str, str]] = {
         "lost": ("incident", "no longer caught"),
         "unproven": ("incident", "no longer shown to be caught, for lack of data"),
-        "weaker": ("incident", "left to a weaker alert"),
+        "weaker": ("incident", "now caught only by a weaker alert"),
         "later": ("incident", f"caught over {delay} later"),
-        "silenced": ("firing", f"outside any habit gone, or over {delay} later"),
+        "silenced": ("firing", f"outside recurring noise lost, or delayed by over {delay}"),
         "untold": ("incident", "no longer reported to anyone"),
         "told_later": ("incident", f"reported over {delay} later"),
         "fewer_receivers": ("incident", "reported to fewer receivers"),
-        "drill": ("drill", "no longer noticed or told as before"),
+        "drill": ("simulated failure", "no longer noticed or reported as before"),
         "dead": ("changed rule", "unable to fire"),
     }
     for kind, (noun, phrase) in phrases.items():
@@ -137,7 +140,7 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
     if "heartbeat" in by_kind:
         yield f"the heartbeat {names('heartbeat')} would stop"
     if "louder" in by_kind:
-        yield f"{names('louder')} would fire more often, and no incident shows that to be wanted"
+        yield f"{names('louder')} would fire more often, and no incident justifies that"
     if "noisier" in by_kind:
         yield f"more {_noise_unit(change.noise)}"
 
@@ -146,7 +149,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
     change, check = replay.change, replay.check
     failed = "; ".join(reasons(change, check))
     accepted = "; ".join(_phrases(check.accepted, change, check))
-    passed = "No regressions but those accepted." if accepted else "No regressions."
+    passed = "No regressions other than those accepted." if accepted else "No regressions."
     blocks: list[Block] = [Heading(f"Failed: {failed}." if failed else passed)]
     if accepted:
         blocks.append(Text(f"Accepted for {some(sorted(check.policy.accepted))}: {accepted}."))
@@ -155,7 +158,10 @@ def regression_blocks(replay: Replay) -> list[Block]:
     if change.drills:
         kept = change.drills - len(change.worse_drills(check.policy.max_delay))
         blocks.append(
-            Text(f"Simulated failures: {kept} kept of the {change.drills} noticed before.")
+            Text(
+                f"Simulated failures: {kept} of the {change.drills} noticed before are still "
+                "noticed as well."
+            )
         )
     blocks += incident_changes(change, check)
 
@@ -164,10 +170,10 @@ def regression_blocks(replay: Replay) -> list[Block]:
     if rows:
         blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
     elif not (change.stopped_heartbeats or change.refused):
-        blocks.append(Text(f"No rule differs from the baseline, of {len(replay.rules)} compared."))
+        blocks.append(Text(f"No rule differs from the baseline ({len(replay.rules)} compared)."))
     failures = [rule.name for rule in replay.rules if rule.status == "error"]
     if left_out := [name for name in failures if not change.rules[name].is_edited]:
-        text = f"Unchanged, and left out since they cannot be replayed: {some(left_out)}."
+        text = f"These unchanged rules cannot be replayed, and are left out: {some(left_out)}."
         blocks.append(Text(text))
     blocks += [Text(f"Prometheus would refuse {n}: {why}.") for n, why in change.refused.items()]
     for rule in edited:
@@ -179,11 +185,11 @@ def regression_blocks(replay: Replay) -> list[Block]:
     ]
     notes = [note for note in replay.notes if note != INFERRED]
     if replay.drills.problem:
-        notes.append(f"no drill was run, since {replay.drills.problem.reason}")
+        notes.append(f"no failure was simulated, because {replay.drills.problem.reason}")
     blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
-        blocks.append(Text(f"If that is meant, pass `{flags}`."))
+        blocks.append(Text(f"If this is intended, pass `{flags}`."))
     return blocks
 
 
@@ -202,7 +208,10 @@ def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
             yield f"{rule.name} could not be judged: {change.unjudged[rule.name]}."
         return
     if rule.baseline and rule.baseline.problem:
-        yield f"{rule.name} is compared with silence; {rule.baseline.problem.reason}."
+        yield (
+            f"{rule.name} is compared with a baseline that never fires; "
+            f"{rule.baseline.problem.reason}."
+        )
     unjudged = list(rule.candidate.outcome.unjudged.values())
     if unjudged and not rule.candidate.dead:
         yield f"{rule.name} was not judged on every snapshot: {unjudged[0].reason}."

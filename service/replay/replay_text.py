@@ -185,10 +185,10 @@ def _gates(check: Check) -> Iterator[Block]:
         if not gate.passed
     ]
     if rows:
-        yield Text(f"{len(rows)} of {counted(len(gates), 'gate')} failed.", strong=True)
-        yield Table(["Rule", "Failed gate", "Limit", "Value"], rows)
+        yield Text(f"{len(rows)} of {counted(len(gates), 'check')} failed.", strong=True)
+        yield Table(["Rule", "Failed check", "Limit", "Value"], rows)
     elif gates:
-        yield Text(f"{counted(len(gates), 'gate')} passed, none failed.", strong=True)
+        yield Text(f"{counted(len(gates), 'check')} passed, none failed.", strong=True)
 
 
 def _comparison(change: RuleChange) -> Iterator[Block]:

@@ -61,7 +61,7 @@ def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
     missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
     yield Heading(
         f"In snapshots of {counted(len(incidents), 'incident')}: {len(caught)} caught, and "
-        f"{len(missed)} missed by a rule that answers for it"
+        f"{len(missed)} missed by a rule that should have caught them"
     )
     rows: list[list[object]] = []
     lacking = []
@@ -78,7 +78,7 @@ def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
     if rows:
         yield Table(["Rule", "Incident", "Start (UTC)", "Outcome"], rows)
     yield from map(Text, lacking)
-    yield Text("Snapshots are no fair sample of quiet time, so no precision or rate includes them.")
+    yield Text("Snapshots hold little quiet time, so they are left out of precision and rates.")
     for replay, side in sides:
         if detail and (table := alert_table(side.listing)):
             yield Heading(f"{replay.name}, in snapshots")

@@ -58,18 +58,25 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     lines = [line[:_LONGEST_LINE] for line in lines]
     if new_holes:
         count = counted(len(new_holes), "new hole")
-        lines += [f"{count}, in a simulation. {new_holes[0]}"[:_LONGEST_LINE], f"{home}/drills"]
+        lines += [
+            f"Simulated failures show {count} in your alerting. {new_holes[0]}"[:_LONGEST_LINE],
+            f"{home}/drills",
+        ]
     if new_dead:
-        lines += [f"These cannot fire: {some(new_dead, _SHOWN)}."[:_LONGEST_LINE]]
+        lines += [f"These rules cannot fire: {some(new_dead, _SHOWN)}."[:_LONGEST_LINE]]
     if new_advice:
         lines += [f"New advice for {some(new_advice, _SHOWN)}."[:_LONGEST_LINE], f"{home}/advice"]
     if silenced := sum(len(change["questions"]) for change in changes):
         lines += [
-            f"Was this real? A rule's old version fired {counted(silenced, 'time')}.",
+            f"A rule's previous version would have fired {counted(silenced, 'time')}. Was "
+            "that real?",
             f"{home}/",
         ]
     if scorer.infers() and (asked := len(open_questions(scorer).suggestions)):
-        lines += [f"{counted(asked, 'outage')} may be missing from your record.", f"{home}/review"]
+        lines += [
+            f"{counted(asked, 'outage')} may be missing from your list of incidents.",
+            f"{home}/review",
+        ]
     standing = [*holes, *dead, *advised]
     if not all(latest and latest["result"] for latest in (drills, advice)):
         standing = sorted({*standing, *mentioned})  # or they would be news again once it works
@@ -100,7 +107,7 @@ def _losses(changes: list[Json]) -> Iterator[str]:
     for change in [each for each in changes if each["lost"]][:_SHOWN]:
         incident = change["lost"][-1]
         yield (
-            f"A change did not hold: the old {change['rule']} would have caught "
+            f"A rule change lost an incident: the old {change['rule']} would have caught "
             f'"{incident["title"] or incident["id"]}".'
         )
 
@@ -120,7 +127,10 @@ def _volume(scorer: Scorer) -> Iterator[str]:
         yield f"{counted(total, 'message')} this week{_against(last, scorer)}."
     waking = +Counter({name: rule.total.at_night for name, rule in sent.rules.items()})
     if waking:
-        yield f"At night: {', '.join(f'{name} {n}' for name, n in waking.most_common(_SHOWN))}."
+        yield (
+            "Messages at night: "
+            f"{', '.join(f'{name} {n}' for name, n in waking.most_common(_SHOWN))}."
+        )
 
 
 def _against(last: int, scorer: Scorer) -> str:
@@ -140,9 +150,9 @@ def _held(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str
     ]
     if (recent or edited) and not _is_fresh(WATCH.latest(service), scorer):
         names = some(edited or [change["rule"] for change in recent], _SHOWN)
-        yield f"Recent changes have not been checked against the latest record: {names}."
+        yield f"Recent changes have not been checked against the latest incidents: {names}."
     elif held := [c["rule"] for c in recent if not (c["lost"] or c["questions"] or c["problem"])]:
-        yield f"Changes that have held so far: {some(held, _SHOWN)}."
+        yield f"Changed rules that have lost no incident so far: {some(held, _SHOWN)}."
     if unknown := [change["rule"] for change in recent if change["problem"]]:
         yield f"Changes that could not be checked: {some(unknown, _SHOWN)}."
 

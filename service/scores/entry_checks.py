@@ -123,7 +123,7 @@ def remarks_on_merge(reports: Sequence[Event]) -> list[str]:
         return []
     return [
         f"those reports lie {describe_duration(gap)} apart, and all that time now counts as one "
-        "outage; split it if that is not meant"
+        "outage; split it if that is not intended"
     ]
 
 
@@ -164,5 +164,5 @@ def check_files(files: Sequence[EventFile], scorer: Scorer) -> FileDoubts:
         alike = f", and {counted(len(others), 'other')}" if others else ""
         remarks.append(f"{quoted(title)}{alike}: {text}")
     if len(by_kind) > _MOST_REMARKS:
-        remarks.append(f"there are {len(by_kind) - _MOST_REMARKS} more such doubts")
+        remarks.append(f"there are {len(by_kind) - _MOST_REMARKS} more such warnings")
     return FileDoubts(rows, remarks)

@@ -16,7 +16,9 @@ def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Wi
     """What is wrong with a live rule, if enough of its history is known to say."""
     finding = _finding_since_last_change(scorer, judgement, counts, window)
     if scorer.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
-        return Finding("too little evidence", "Its history is still being read.", "Wait.")
+        return Finding(
+            "too little evidence", "Its history is still being read.", "Check again later."
+        )
     return finding
 
 

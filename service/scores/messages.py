@@ -147,7 +147,7 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
         _row(name, [side.overall.receivers.get(name, MessageCounts()) for side in sides])
         for name in receivers
     ]
-    rows.append(_row("in all", [side.overall.total for side in sides]))
+    rows.append(_row("total", [side.overall.total for side in sides]))
     yield Table(["Receiver", *_HEADER], rows)
 
     names = dict.fromkeys(name for side in sides for name in side.rules)
@@ -166,7 +166,8 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
     delays = [told.at - told.incident.start for told in sent.told.values() if told.at is not None]
     if delays:
         yield Text(
-            f"From an incident's start to its first message: median {f.length(median(delays))}, "
+            "Time from the start of an incident to its first message: median "
+            f"{f.length(median(delays))}, "
             f"worst {f.length(max(delays))}, over {counted(len(delays), 'incident')}."
         )
     for told in sent.untold[-_MOST:]:

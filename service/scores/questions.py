@@ -162,10 +162,10 @@ def question_blocks(questions: Questions, zone: tzinfo) -> list[Block]:
             for suggestion in questions.suggestions
         ]
         blocks += [
-            Heading("Outages that are not on record"),
+            Heading("Possible outages that are not recorded"),
             Table(["Id", f"Day ({zone})", "Question"], rows),
         ]
-        blocks.append(Text("Yes: alertscore confirm ID. No: alertscore reject ID."))
+        blocks.append(Text("To answer, run `alertscore confirm ID` or `alertscore reject ID`."))
     if questions.rules:
         rows = [
             [question.rule, question.finding, asked_of_rule(question)]
@@ -176,6 +176,9 @@ def question_blocks(questions: Questions, zone: tzinfo) -> list[Block]:
             Table(["Rule", "Finding", "Question"], rows),
         ]
         blocks.append(
-            Text("Yes: alertscore confirm --rule NAME. No: alertscore reject --rule NAME.")
+            Text(
+                "To answer, run `alertscore confirm --rule NAME` or `alertscore reject "
+                "--rule NAME`."
+            )
         )
-    return blocks or [Text("There is nothing to ask.")]
+    return blocks or [Text("There are no open questions.")]

@@ -1,6 +1,6 @@
 """The scores of the live rules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from datetime import tzinfo
 from functools import partial
 
@@ -100,7 +100,11 @@ def build_report(
     def notified_under(routing: Routing | None) -> Notified | None:
         if routing is None:
             return None
-        return notify(scorer, firings, [window], replace(paging, routing=routing))[0]
+        (sent,) = notify(scorer, firings, [window], replace(paging, routing=routing))
+        if only is None:
+            return sent
+        matched_ids = {incidents.events[row].id for row in np.flatnonzero(matched).tolist()}
+        return _messages_of_rule(sent, only, matched_ids)
 
     def listing(name: str) -> Listing:
         return Listing(scorer.judge(name, inferred.get(name)), window)
@@ -131,6 +135,12 @@ def build_report(
         if infers
         else None,
     )
+
+
+def _messages_of_rule(sent: Notified, rule: str, incident_ids: Container[str]) -> Notified:
+    """Narrow the messages to those that hold a rule's alerts, and to the incidents it matched."""
+    told = {key: told for key, told in sent.told.items() if key in incident_ids}
+    return replace(sent, overall=sent.rules[rule], rules={rule: sent.rules[rule]}, told=told)
 
 
 def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bool) -> list[str]:

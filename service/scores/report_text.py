@@ -39,7 +39,9 @@ def footnotes(
         score and score.little_evidence and score.figures.f1.value is not None
         for _, score, _ in rules
     ):
-        yield Text(f"* rests on fewer than {ENOUGH_INCIDENTS} incidents; go by the intervals.")
+        yield Text(
+            f"* Based on fewer than {ENOUGH_INCIDENTS} incidents, so rely on the 95% intervals."
+        )
     notes: dict[str, list[str]] = {}
     for rule, score, given in rules:
         rule_notes = list(given)
@@ -49,8 +51,8 @@ def footnotes(
             rule_notes.append(f"{score.assumed_fn} of its FN are assumed from its values")
         if score and (score.unreviewed or score.pending):
             rule_notes.append(
-                "has alerts that nobody has judged yet, so its FP may be higher, and what rests "
-                "on that is unknown (–) or provisional (~)"
+                "has alerts that nobody has judged yet, so its FP may be higher, and scores "
+                "that depend on FP are unknown (–) or provisional (~)"
             )
         for note in rule_notes:
             notes.setdefault(note, []).append(rule)
@@ -65,7 +67,9 @@ def report_blocks(report: Report) -> list[Block]:
     results = report.rules
     window = report.window
     blocks: list[Block] = [
-        Heading(f"The {f.length(window.end - window.start)} to {f.moment(window.end)} UTC")
+        Heading(
+            f"Scores for the {f.length(window.end - window.start)} up to {f.moment(window.end)} UTC"
+        )
     ]
     if not results:
         return [
@@ -80,9 +84,13 @@ def report_blocks(report: Report) -> list[Block]:
         for result in shown
     ]
     blocks.append(Table(["Rule", "Alerts", *SCORE_HEADER, "Finding"], rows))
+    if rows:
+        blocks.append(
+            Text("TP is incidents caught, FP is false alarms, and FN is incidents missed.")
+        )
     quiet = [result.rule for result in results if result.finding.kind == "quiet"]
     if quiet and not report.listing:
-        blocks.append(Text(f"Quiet, with no reason to fire: {', '.join(quiet)}."))
+        blocks.append(Text(f"These rules did not fire, and had no reason to: {', '.join(quiet)}."))
     if report.overall:
         blocks += _overall(report.overall, report.timelines is not None)
     blocks += footnotes(
@@ -138,7 +146,8 @@ def _inferred(report: Report) -> Iterator[Block]:
         yield Table(["Start (UTC)", "Incident", "Rules"], rows)
     if report.questions:
         yield Text(
-            f"{counted(len(report.questions), 'question')} for you: alertscore incident suggest"
+            f"To see {counted(len(report.questions), 'open question')}, run: alertscore "
+            "incident suggest"
         )
 
 
@@ -200,7 +209,7 @@ def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
         for name, score in scores
     ]
     delays = ["Detection: median, worst", "Reset: median, worst"]
-    return Table(["Rule", "False alarms/week", "Firing", "Paged F1", *delays], rows)
+    return Table(["Rule", "False alarms/week", "Time firing", "Paged F1", *delays], rows)
 
 
 def _time_table(score: Score) -> Table:

@@ -22,8 +22,8 @@ NO_COVERS = (
     "recall; turn inference on, set rules.NAME.covers, or name the responsible rules on incidents"
 )
 INFERRED = (
-    "which rule answers for which incident is inferred, and that cannot see every miss, "
-    "so recall flatters; go by how many incidents anything caught"
+    "alertscore infers which rule should catch which incident and cannot see every miss, "
+    "so recall may be too high; rely on the total number of incidents caught"
 )
 NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only verdicts count"
 

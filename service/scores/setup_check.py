@@ -44,9 +44,9 @@ class Checkup(Struct, frozen=True):
 
 def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Checkup]:
     """Try each configured server and file once."""
-    yield Checkup("ok", "config", f"{file} is valid" if file else "no file was read")
+    yield Checkup("ok", "config", f"{file} is valid" if file else "no configuration file was read")
     if not (config.prometheus.url or config.grafana.url):
-        yield Checkup("ok", "sources", "none was tried; --prometheus URL tries that server")
+        yield Checkup("ok", "sources", "no server was tested; pass --prometheus URL to test one")
     trials = {
         "prometheus": (config.prometheus.url or config.signals or config.shadow.files, _prometheus),
         "alertmanager": (is_configured(config), _alertmanager),
@@ -128,7 +128,7 @@ def check_intake(config: Config, now: Millis) -> Iterator[Checkup]:
             )
             count, size = snapshots.usage(db)
             limit = config.limits.snapshot_bytes
-            message = f"{count} take {megabytes(size)} of the {megabytes(limit)} allowed"
+            message = f"{count} stored, using {megabytes(size)} of the {megabytes(limit)} allowed"
             if limit > 0 and size > _NEARLY_FULL * limit:
                 yield Checkup("warning", "snapshots", f"{message}; raise limits.snapshot_bytes")
             elif count and not shutil.which("prometheus"):
@@ -225,7 +225,9 @@ def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
         if covers := scorer.settings(name).covers:
             meant |= {matcher.name for matcher in covers.matchers}
             if not inputs.record.responsible([], covers).any():
-                yield Checkup("warning", name, f"its covers, {covers.text}, fits no incident")
+                yield Checkup(
+                    "warning", name, f"its `covers` selector, {covers.text}, matches no incident"
+                )
     shapes = [set(shape) - meant for shape in inputs.record.incidents.label_sets.by_names]
     unshared = sorted({label for shape in shapes if not shape & carried for label in shape})
     if carried and unshared:

@@ -68,14 +68,19 @@ def answered_suggestions(db: Database) -> list[AnsweredSuggestion]:
 def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
     """Store an answer about inference itself, a suggestion, an alert or a rule."""
     if bool(request.id) == bool(request.rule) or (request.incident and request.finding):
-        raise InputError("give either an id, or a rule with perhaps its incident or its finding")
+        raise InputError(
+            "give either an id or a rule; a rule may come with an incident or a finding, but "
+            "not both"
+        )
     if request.id == INFERENCE:
         return _about_inference(request.yes, db, scorer)
     if request.id and request.id.startswith(HOLE):
         if not is_hole_id(request.id):
-            raise InputError(f"{quoted(request.id)} is no hole; copy an id from `alertscore drill`")
+            raise InputError(
+                f"{quoted(request.id)} is not the id of a hole; copy an id from `alertscore drill`"
+            )
         answers.put(db, "", request.id, request.yes, scorer.at)
-        state = "is meant, and is not raised again" if request.yes is False else "is open"
+        state = "is intended, and will not be reported again" if request.yes is False else "is open"
         return Answered(f"Noted: {request.id} {state}.")
     if request.id and request.id.startswith(SILENCED):
         if request.yes:
@@ -114,8 +119,8 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answere
         for earlier in (about_incident(follower.id) for follower in followers):
             if earlier in scorer.inputs.answers.get(rule, {}):
                 answers.put(db, rule, earlier, request.yes, scorer.at)
-        verbs = {True: "answers", False: "does not answer", None: "may or may not answer"}
-        claim = f'{verbs[request.yes]} for "{event.title or event.id}"'
+        verbs = {True: "is", False: "is not", None: "may or may not be"}
+        claim = f'{verbs[request.yes]} responsible for "{event.title or event.id}"'
     else:
         kind = request.finding or _own_finding(scorer, rule, request.yes)
         kinds = (*FAULTS, "reminder")

@@ -62,10 +62,15 @@ def tune_blocks(result: TuningResult) -> list[Block]:
         ),
     ]
     if advice.action == "too few incidents":
-        blocks.append(Text("`alertscore advise` needs no incidents: it removes only habits."))
+        blocks.append(
+            Text("`alertscore advise` needs no incidents, because it removes only recurring noise.")
+        )
     if result.replay and advice.action == "change" and (lost := losses(result)):
         blocks.append(
-            Text(f"But that has a price: {lost}. `--write` needs `--force`.", strong=True)
+            Text(
+                f"The change causes regressions: {lost}. To apply it, pass `--write --force`.",
+                strong=True,
+            )
         )
         blocks += incident_changes(result.replay.change, result.replay.check)
     if result.validation.folds:
@@ -80,17 +85,22 @@ def tune_blocks(result: TuningResult) -> list[Block]:
     blocks.append(_tallies(result, named))
     if (optimism := result.optimism) is not None:
         name = result.objective.name
-        blocks.append(Text(f"Optimism, the best's lead over the held-out {name}: {optimism:+.2f}."))
+        blocks.append(
+            Text(
+                f"Optimism (the best candidate's {name} in sample, minus the held-out one): "
+                f"{optimism:+.2f}."
+            )
+        )
     if not result.meets_limits(tallies[result.best]):
         blocks.append(Text("No candidate meets your limits; this one comes nearest."))
-    blocks.append(Heading("Trade-off: the fewest false pages for each number caught"))
+    blocks.append(Heading("Trade-off: the fewest false pages for each number of incidents caught"))
     blocks.append(_tallies(result, [(_name(c), tallies[c]) for c in front(tallies)]))
     if (curves := result.curves) and curves.average_precision is not None:
         text = (
-            "The value by itself, per series and step: average precision "
+            "How well the value alone separates incidents, per series and step: average precision "
             f"{f.number(curves.average_precision, 3)} "
             f"against a base rate of {f.number(curves.base_rate, 3)}; "
-            f"ROC AUC {f.number(curves.roc_auc, 3)}, which flatters when incidents are rare."
+            f"ROC AUC {f.number(curves.roc_auc, 3)}, which is optimistic when incidents are rare."
         )
         if result.curves_step:
             text += f" That is from one evaluation in every {f.length(result.curves_step)}."
@@ -117,8 +127,8 @@ def _counts(events: EventMatrix) -> list[object]:
 
 
 def _held_out(result: TuningResult) -> Iterator[Block]:
-    unseen = "the future" if result.split == "time" else "the groups"
-    yield Heading(f"Held out: chosen without {unseen} that it is scored on")
+    unseen = "later data" if result.split == "time" else "other groups"
+    yield Heading(f"Held out: tuned on part of the data, and scored on {unseen}")
     validation = result.validation
     rows = [
         [
@@ -159,7 +169,7 @@ def _folds(result: TuningResult) -> Iterator[Block]:
     yield Table(["Fold", *sides, "Chosen", "TP", "FP", "FN", name], rows)
     mean, spread = map(f.number, result.fold_scores)
     yield Text(
-        f"Pairs are training/test; size is series × steps. Mean {name} {mean}, "
+        f"Pairs of numbers are training/test, and size is series × steps. Mean {name} {mean}, "
         f"standard deviation {spread}."
     )
 

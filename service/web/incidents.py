@@ -119,7 +119,7 @@ def _act(service: Service, word: str, event_id: str, selected: list[str]) -> str
             return "Dismissed."
         case "restore":
             event_edits.correct(db, event_id, Correction(dismissed=False))
-            return "It counts again."
+            return "The incident counts again."
         case "delete":
             incident_merges.delete(db, event_id)
             notices(service).forget()

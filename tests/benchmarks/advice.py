@@ -155,5 +155,5 @@ def chance(folder):
             ]
             (folder / "moved.json").write_text(json.dumps(moved))
             run([*servers.ALERTSCORE, "advise", *given, "--incidents=moved.json"], folder)
-            claims += "more caught" in json.loads((folder / "out").read_text())["headline"]
+            claims += "more incident" in json.loads((folder / "out").read_text())["headline"]
     show("of 100 logs at random times, those said to catch more", claims, at_most=5)

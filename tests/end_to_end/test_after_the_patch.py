@@ -78,33 +78,36 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
         )
         app.now += MINUTE
         app.run("scoring", "watch", "notifications")
-        assert "A change to Busy did not hold" in app.client.get("/").text
+        assert "A change to Busy lost an incident" in app.client.get("/").text
         assert [app.metric("change_lost_incidents", rule=name) for name in ("Busy", "Full")] == [
             1,
             0,
         ]
 
         page = app.client.get("/rule?name=Busy").text
-        assert "did not hold" in page and "Leave it alone" not in page
+        assert "lost an incident" in page and "Leave it alone" not in page
 
         config = write("c.yml", {"db": app.config.db, "digest": {"to": address}})
         text = cli("digest", "--send", config=config, prometheus=server.url).out
-        assert text.startswith("A change did not hold: the old Busy") and "so far: Full" in text
+        assert (
+            text.startswith("A rule change lost an incident: the old Busy")
+            and "so far: Full" in text
+        )
         body = json.loads(requests[0][1]["body"])["message"]
         app.now += 2 * DAY  # with no watch since
         text = cli("digest", config=config, prometheus=server.url).out
         assert "have not been checked" in text and "so far" not in text
         app.now -= 2 * DAY
-        assert "did not hold" in body and "@everyone" not in body
+        assert "lost an incident" in body and "@everyone" not in body
 
         file = write("rules.yml", rule_file(*NEW))
         text = cli("advise", file, "--write", prometheus=server.url, db=app.config.db).out
-        assert text.startswith("Takes back the change to Busy")
+        assert text.startswith("The change to Busy lost an incident, and is reverted")
         assert json.loads(Path(file).read_text())["groups"][0]["rules"][:2] == [OLD[0], NEW[1]]
 
     app.now += DAY  # and Prometheus is away
     app.run("watch")
-    assert "A change to Busy did not hold" in app.client.get("/").text
+    assert "A change to Busy lost an incident" in app.client.get("/").text
     assert app.metric("change_lost_incidents", rule="Busy") == 1
 
 
@@ -123,7 +126,7 @@ def test_an_earlier_outage_that_is_recorded_later_brings_a_deleted_rule_back_who
         app.run("alerts-series")
         app.post(incident(OUTAGE, OUTAGE + 45, labels={"instance": "nas"}))
         app.run("scoring", "watch", "advice")
-        assert "A change to Busy did not hold" in app.client.get("/").text
+        assert "A change to Busy lost an incident" in app.client.get("/").text
 
         advice = app.client.get("/api/v1/advice").json()["advice"]["result"]
         page = html.unescape(app.client.get("/advice").text)

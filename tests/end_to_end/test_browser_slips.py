@@ -92,7 +92,9 @@ def test_the_pages_say_who_was_told_by_a_real_alertmanager(tmp_path, open_page):
         until(lambda: "was caught, but" in server.get("/").text)
         page = open_page(server.url, 390)
         page.goto(server.url)
-        expect(page.get_by_text("Night is")).to_contain_text("in UTC. It was broken by Heard")
+        expect(page.get_by_text("Night is")).to_contain_text(
+            "in UTC. Messages at night came from Heard"
+        )
         last_column = page.get_by_text("Only false alarms").bounding_box()
         assert last_column["x"] + last_column["width"] <= 390
         for name, told in (("Heard", "phone"), ("Lost", "routed to nobody")):

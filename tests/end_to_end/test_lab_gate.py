@@ -58,7 +58,7 @@ def test_the_advice_passes_the_gate_by_the_ci_guide(tmp_path, cli, monkeypatch):
     commands = re.findall(r"^alertscore (.+)$", guide, re.MULTILINE)
     cli("import", folder / "incidents.csv")
     with servers.prometheus(folder) as server:
-        assert "Removes" in cli("advise", "rules/", "--write", prometheus=server.url).out
+        assert "The patch removes" in cli("advise", "rules/", "--write", prometheus=server.url).out
         for command in commands:
             said = cli(*shlex.split(command.replace("http://localhost:9090", server.url))).out
         assert said.startswith("### No regressions.")

@@ -217,7 +217,7 @@ def fix_lapsed(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             if len(baseline.alerts_of(replace(rule, expr=expr))) < len(protection.alerts):
                 return _ending_what_stands(protection, expr, "unset", baseline)
         summary = "It counts down to a time that had passed before the history begins."
-        finding = Finding("stuck", summary, "Renew that, or remove its series.")
+        finding = Finding("stuck", summary, "Renew whatever expired, or remove its series.")
         return Proposal(
             rule=rule.name, finding="stuck", basis=[finding], caveat=Caveat("yours_to_decide")
         )

@@ -81,7 +81,10 @@ def test_writing_keeps_comments_and_deletes_only_on_request(advise):
     kept = kept.replace("      - alert: Cpu", comment + "      - alert: Cpu").split("\n")
     written = re.sub(r"\d{4}-\d\d-\d\d", "TODAY", Path("r.yml").read_text())
     assert written.split("\n") == kept[:5] + kept[9:]
-    assert "As you asked, it is not safe: 1 firing outside" in markdown and "```diff" in markdown
+    assert (
+        "With the changes that you asked for, it is not safe: 1 firing outside" in markdown
+        and "```diff" in markdown
+    )
 
 
 def test_everything_can_be_skipped(advise):
@@ -96,7 +99,7 @@ def test_the_overview_shows_advice_and_an_incident_its_telltales(make_app, tmp_p
     assert "being worked out" in app.client.get("/").text
     app.run("advice")
     advice = app.client.get("/api/v1/advice").json()["advice"]
-    assert advice["current"] and "Keeps all" in advice["result"]["headline"]
+    assert advice["current"] and "It keeps all" in advice["result"]["headline"]
     for page in ("/", "/advice"):
         assert advice["result"]["headline"] in app.client.get(page).text
 
@@ -108,7 +111,7 @@ def test_the_overview_shows_advice_and_an_incident_its_telltales(make_app, tmp_p
         )
     app.run("runs")
     assert len(app.client.get("/api/v1/runs").json()["runs"]) == 1
-    assert "of it; otherwise" in app.client.get(f"/incident?id={missed}").text
+    assert "of the time; normally" in app.client.get(f"/incident?id={missed}").text
     assert f"--db {service.config.db}" in app.client.get("/advice").text
     app.patch(app.events(rule="CpuHigh")[-1]["id"], verdict="real")
     app.run("scoring")
@@ -148,14 +151,17 @@ def test_a_young_metric_is_not_credited_with_the_whole_history(cli, write):
 def test_a_catch_that_no_change_was_made_for_is_not_claimed(advise):
     found = advise([rule('cpu{instanse="nas"} > 80')], {"cpu@nas": series((9060, 30, 90))}).json
     assert found["caught"] == {"before": 0, "after": 1}
-    assert "more caught" not in found["headline"] and "1 may be chance" in found["evidence"][-1]
+    assert (
+        "more incident" not in found["headline"]
+        and "1 may be due to chance" in found["evidence"][-1]
+    )
 
 
 @pytest.mark.parametrize(("host", "level", "drafted"), [("nas", 47, ["LagHigh"]), ("pi", 90, [])])
 def test_a_new_rule_watches_the_incidents_own_host(advise, host, level, drafted):
     metrics = {"cpu@nas": series(), "cpu@pi": series(), f"lag@{host}": series((9000, 120, level))}
     found = advise([rule("cpu > 80")], metrics).json
-    assert ("1 more caught" in found["headline"]) == bool(drafted)
+    assert ("It catches 1 more incident." in found["headline"]) == bool(drafted)
     assert [each["rule"] for each in found["changes"] + found["not_applied"]] == drafted
 
 

@@ -35,7 +35,7 @@ def test_with_no_log_a_habit_goes_and_what_passes_it_in_level_or_length_still_fi
     # Prometheus 3 leaves out the sample at a range's very start, so there a burst fills 20m.
     window = "30m" if servers.prometheus_generation() >= 3 else "20m"
     assert new_exprs(result) == [f"avg_over_time(cpu[{window}]) > 80 or cpu > 90"]
-    assert result.json["headline"].startswith("Removes 100% of all firings.")
+    assert result.json["headline"].startswith("The patch removes 100% of all firings.")
     assert result.json["false_alarms"] == {"before": None, "after": None}
     next_week = series((1000, 20, 88), (2000, 10, 99), (3000, 180, 88), (4000, 20, 89))
     assert [start for _, start, _ in fired({"cpu@nas": next_week})] == [at(2000), at(3020)]
@@ -153,7 +153,10 @@ def test_a_failure_that_recurs_is_a_question_and_goes_only_on_request(advise, ex
     rules = [rule(expr, labels={"severity": severity})]
     metrics = {f"{expr.split()[0]}@nas": series(*nightly(88))}
     asked = advise(rules, metrics, []).json
-    assert not asked["changes"] and "Is this one meant?" in asked["not_applied"][0]["caveat"]
+    assert (
+        not asked["changes"]
+        and "even if it recurs. Is it expected?" in asked["not_applied"][0]["caveat"]
+    )
     assert advise(rules, metrics, [], also="R").json["firings"]["after"] == 0
 
 
@@ -162,10 +165,13 @@ def test_the_bolder_edit_stands_beside_the_safe_one_with_its_price(advise):
     (change,) = advise(CPU, metrics).json["changes"]
     assert change["firings"]["after"] > 1
     assert re.fullmatch(
-        r"`for: 30m` \(removes \d+ of \d+ firings, .* 30m later\)", change["bolder"]["offer"]
+        r"set `for: 30m` \(removes \d+ of \d+ firings, .* 30m later\)", change["bolder"]["offer"]
     )
     bolder = advise(CPU, metrics, also="R").json
-    assert bolder["firings"]["after"] == 1 and "As you asked, it is not safe" in bolder["headline"]
+    assert (
+        bolder["firings"]["after"] == 1
+        and "With the changes that you asked for, it is not safe" in bolder["headline"]
+    )
 
 
 @pytest.mark.parametrize(("finding", "habit"), [("noisy", bursts(88)), ("routine", nightly(88))])
@@ -235,7 +241,10 @@ def test_an_incident_older_than_the_history_holds_its_hosts_rules_back(advise):
     held = advise(CPU, metrics, [old("nas")]).json
     assert not held["changes"] and "Last month" in held["not_applied"][0]["caveat"]
     elsewhere = advise(CPU, metrics, [old("pi")]).json
-    assert elsewhere["changes"] and "Not checked on 1 logged incident" in elsewhere["headline"]
+    assert (
+        elsewhere["changes"]
+        and "It could not be checked against 1 recorded incident" in elsewhere["headline"]
+    )
 
 
 def test_the_last_check_takes_out_a_change_that_loses_a_firing(advise, monkeypatch):

@@ -106,4 +106,4 @@ def test_a_patch_that_fails_only_as_a_whole_is_not_written(cli, write):
     }
     advice = cli("advise", "rules.yml", "--write", skip="Io", format="json", **files).json
     assert Path("rules.yml").read_text() == before and not advice["changes"]
-    assert any("more messages" in (each["caveat"] or "") for each in advice["not_applied"])
+    assert any("more false messages" in (each["caveat"] or "") for each in advice["not_applied"])

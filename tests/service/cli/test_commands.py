@@ -170,12 +170,16 @@ def test_the_usual_config_file_is_read_and_check_names_what_fits_nothing(cli, wr
             "e.json", [alert(1, labels={"instance": "pi"}), incident(5, 6, labels={"host": "nas"})]
         ),
     )
-    assert "no file was read" in cli("check").out
+    assert "no configuration file was read" in cli("check").out
     write("alertscore.yml", {"rules": {"R": {"covers": 'kind="disk"'}}})
     text = cli("check").out
     assert all(
         part in text
-        for part in ("alertscore.yml is valid", "fits no incident", "no alert has the label host")
+        for part in (
+            "alertscore.yml is valid",
+            "matches no incident",
+            "no alert has the label host",
+        )
     )
 
 

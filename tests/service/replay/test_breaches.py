@@ -91,7 +91,7 @@ def test_a_rule_is_made_to_fire_if_and_only_if_it_can(cli, write, server, batche
         "rate(temp) > 1": "unknown",
     }
     assert 55 < float(result["rules"][0]["detail"].removeprefix("if temp is ")) < 58
-    assert result["headline"] == f"Of {len(exprs)} rules, {len(CAN_FIRE)} were made to fire."
+    assert result["headline"] == f"Of {len(exprs)} rules, {len(CAN_FIRE)} fired in a simulation."
 
 
 @pytest.mark.parametrize(

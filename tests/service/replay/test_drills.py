@@ -59,7 +59,9 @@ def routes(*children, intervals=()):
 def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
     text = cli("drill", prometheus=server.url).out
     assert "simulated failures" in text and not Path("alertscore.db").exists()
-    assert "1. If the blackbox exporter dies, nothing fires, and SiteDown goes blind." in text
+    assert (
+        "1. If the blackbox exporter dies, nothing fires, and SiteDown can no longer fire." in text
+    )
     # The second is an id as earlier releases stored them.
     for hole in (re.search(r"hole-target_down-\w+", text)[0], "hole-target_down-blackbox-selector"):
         cli("reject", hole)
@@ -223,8 +225,8 @@ def test_users_add_failures_and_are_told_of_their_slips(drill, cli, write, serve
             in cli("drill", prometheus=server.url, failures=write("own.yml", text), status=2).err
         )
     nowhere = write("own.yml", own.replace("subjects: temp", "subjects: tmep"))
-    assert "fire was not drilled" in cli("drill", prometheus=server.url, failures=nowhere).out
-    assert "is no hole" in cli("reject", "hole-job_gone-vanishd", status=2).err
+    assert "fire was not simulated" in cli("drill", prometheus=server.url, failures=nowhere).out
+    assert "is not the id of a hole" in cli("reject", "hole-job_gone-vanishd", status=2).err
     assert "disk_full" in cli("drill", prometheus=server.url, failure="disk_ful", status=2).err
 
 
@@ -279,7 +281,7 @@ def test_advice_closes_the_hole_that_blinds_rules_and_offers_the_rest(cli, write
 
 def test_without_the_program_the_rest_works_and_says_so(cli, write, server, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    assert "no drill was run" in cli("advise", prometheus=server.url).out
+    assert "no failure was simulated" in cli("advise", prometheus=server.url).out
     assert "needs the program `prometheus`" in cli("drill", prometheus=server.url, status=2).err
 
 
@@ -293,7 +295,7 @@ def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, serve
     assert app.metric("holes", failure="target_down") == 1
     assert "If the blackbox exporter dies" in app.client.get("/drills").text
     assert "Drills noticed" in app.client.get("/").text
-    assert "It can fire" in app.client.get("/rule?name=SiteDown").text
+    assert "In a simulation, this rule fires" in app.client.get("/rule?name=SiteDown").text
     assert "it does if temp is 20" in app.client.get("/rule?name=Melting").text
     assert "there is no heartbeat" in app.client.get("/").text
     (hole, *_) = app.client.get("/api/v1/drills").json()["drills"]["result"]["holes"]

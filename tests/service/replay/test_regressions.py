@@ -46,7 +46,7 @@ def test_it_judges_only_the_change(gate):
 def test_what_nothing_exercised_may_only_be_kept_or_widened(gate):
     unseen = rule("volts < 200", "Brownout", "5m")
     for edited in ([], [unseen | {"expr": "volts < 20"}], [unseen | {"for": "5h"}]):
-        assert "no incident or drill makes Brownout fire" in gate(
+        assert "no incident or simulated failure makes Brownout fire" in gate(
             [HOT, unseen], [HOT, *edited], status=1
         )
     assert "Accepted for Brownout" in gate([HOT, unseen], [HOT], "--accept=Brownout")
@@ -59,7 +59,7 @@ def test_a_critical_is_not_judged_by_the_noise_of_its_namesake(cli):
     for baseline in ("rules.yml", "renamed.yml"):
         flags["baseline"] = case / baseline
         said = cli("replay", case / "new.yml", "--no-regressions", status=1, **flags).out
-        assert said.startswith("Failed: 1 incident left to a weaker alert")
+        assert said.startswith("Failed: 1 incident now caught only by a weaker alert")
 
 
 def test_deleting_what_cannot_be_replayed_needs_accepting(gate):

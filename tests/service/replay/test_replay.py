@@ -282,7 +282,7 @@ def test_a_file_with_a_repeated_timestamp_warns_once(cli, write):
 
 def test_a_page_does_not_replace_another_kind_of_file(replay):
     assert (
-        "is no page"
+        "is not an HTML file"
         in replay([rule("x > 1")], QUIET, html="rules.yml", status=2, format="table").err
     )
     assert Path("rules.yml").read_text() == rule_file(rule("x > 1"))

@@ -59,6 +59,17 @@ def test_a_grouped_message_counts_once_and_night_is_the_users(report):
     assert tokyo["notifications"]["total"]["at_night"] == 0
 
 
+def test_a_report_on_one_rule_counts_only_its_messages(report, write):
+    storm = report(rule="Storm", format="json", alertmanager_baseline=write("old.yml", CONFIG)).json
+    for side in ("notifications", "baseline_notifications"):
+        assert storm[side]["total"] == {"firing": 1, "resolved": 1, "at_night": 2, "only_false": 2}
+        assert storm[side]["incidents"] == []
+    disk = report(rule="Disk", format="json").json
+    assert [told["id"] for told in disk["notifications"]["incidents"]] == ["full"]
+    text = report(rule="Storm").out
+    assert "phone" in text and "Echo" not in text and "Disk" not in text
+
+
 @pytest.mark.parametrize(
     ("labels", "end", "reason"),
     [
@@ -168,7 +179,7 @@ def test_the_service_keeps_silences_and_no_secrets(make_app, db_url, cli):
     )
     for page in ("/", "/incident?id=full"):
         assert "Disk was silenced" in app.client.get(page).text
-    assert "that held its alerts" in app.client.get("/rule?name=Storm").text
+    assert "that included its alerts" in app.client.get("/rule?name=Storm").text
     assert "hunter2" not in cli("export", db=db_url).out
     cli("export", "all.csv", db=db_url)
     cli("import", "all.csv", db="moved.db")
