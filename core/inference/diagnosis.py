@@ -1,4 +1,4 @@
-"""The one table of findings, with or without inference. The first row that holds is the finding."""
+"""Chooses a rule's finding, with or without inference: the first in `_TABLE` that applies."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -193,7 +193,7 @@ _TABLE: Sequence[Callable[[_Facts], Finding | None]] = (
 
 
 def _without_fault(facts: _Facts) -> Finding:
-    """Healthy, quiet, or too little evidence to say either."""
+    """Return the finding for a rule with no fault: healthy, quiet or too little evidence."""
     score, inferred = facts.score, facts.inferred
     events, outcomes = score.events, score.outcomes
     if inferred is None:
@@ -253,7 +253,10 @@ def _without_fault(facts: _Facts) -> Finding:
 
 
 def _by_counts_alone(score: Score) -> Finding:
-    """Without inference nothing has ruled out chance or a dead selector, so health takes more."""
+    """Return the finding for a rule with no fault when inference is off.
+
+    Nothing has then ruled out chance or a dead selector, so "healthy" needs more catches.
+    """
     events = score.events
     if score.unreviewed:
         summary = f"{score.unreviewed} of its {score.alerts} alerts have no verdict."
@@ -268,7 +271,7 @@ def _by_counts_alone(score: Score) -> Finding:
 
 
 def _where(alerts: AlertTable, rows: Ints) -> str:
-    """Words for the one subject that most of these alerts are on, if there is one."""
+    """Return a phrase such as " on nas" if most of these alerts share a subject, or else ""."""
     series, times = np.unique(alerts.series[rows], return_counts=True)
     if len(series) > _MAX_SERIES:
         return ""

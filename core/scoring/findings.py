@@ -35,7 +35,7 @@ class Finding(Struct, frozen=True):
 
 
 def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
-    """What to try against a fault. It names only what the rule has, if that is known."""
+    """Suggest what to try against a fault, naming only settings that the rule has, if known."""
     rule = rules[0] if rules else None
     threshold = main_threshold(rule.expr) if rule else None
     if threshold and not threshold.is_inequality:

@@ -242,7 +242,7 @@ class JudgedIncident(Struct, frozen=True):
 
 
 class Listing:
-    """Makes each event when it is asked for, since a rule can have a million."""
+    """Lists a rule's judged alerts and incidents lazily, since there can be a million."""
 
     def __init__(
         self, judgement: Judgement, window: Window, misses: Mapping[int, str] = {}

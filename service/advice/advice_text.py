@@ -51,7 +51,9 @@ def advice_json(advice: Advice) -> Json:
         "changes": [
             _proposal_json(p, advice) | _effect_json(advice.effects[p.rule]) for p in advice.patch
         ],
-        "not_applied": [_proposal_json(proposal, advice) for proposal in _decisions(advice)],
+        "not_applied": [
+            _proposal_json(proposal, advice) for proposal in _left_out_proposals(advice)
+        ],
         "not_applicable": _not_scraped(advice),
         "possible_outages": [
             {"rule": outage.rule, "labels": outage.labels, **span_json(outage.start, outage.end)}
@@ -89,7 +91,7 @@ def _proposal_json(proposal: Proposal, advice: Advice) -> Json:
 
 
 def _yaml(proposal: Proposal, advice: Advice) -> str | None:
-    """The new rules, to paste into a group."""
+    """Return a proposal's new rules as YAML to paste into a group, or None if it has none."""
     commented = [
         pair
         for each in proposal.replacements
@@ -197,13 +199,13 @@ def _evidence(advice: Advice) -> Iterator[str]:
 
 
 def advice_blocks(advice: Advice) -> list[Block]:
-    """The patch comes first, and then what was left out of it, a line each."""
+    """Render advice as text: the patch first, then one line for each change left out."""
     blocks: list[Block] = [Heading(headline(advice))]
     blocks += fault_blocks(advice.alerting)
     if advice.alerting and advice.patch:
         blocks.append(Heading("The patch"))
     for number, proposal in enumerate(advice.patch, 1):
-        blocks.append(Text(f"{number}. {_sentence(proposal)}", marked=True))
+        blocks.append(Text(f"{number}. {_describe_change(proposal)}", marked=True))
         if bolder := proposal.bolder:
             flag = f"--also {shlex.quote(proposal.rule)}"
             blocks.append(
@@ -213,7 +215,7 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
     if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
         blocks.append(Code(changes, "diff"))
-    if decisions := _decisions(advice):
+    if decisions := _left_out_proposals(advice):
         blocks.append(Heading("Left out of the patch, for you to decide"))
         blocks += [Text(_left_out(proposal), marked=True) for proposal in decisions]
         if any(proposal.is_change for proposal in decisions):
@@ -249,12 +251,14 @@ def advice_blocks(advice: Advice) -> list[Block]:
 
 
 def _fresh_values(advice: Advice) -> str | None:
-    """A chart's values, where no file was given to merge them into."""
+    """Return a chart's new values, if the user gave no file to merge them into."""
     return next((new for old, new in advice.edits if advice.chart and not old.text), None)
 
 
-def _decisions(advice: Advice) -> list[Proposal]:
-    others = [proposal for proposal in advice.others if not _family(proposal, advice)]
+def _left_out_proposals(advice: Advice) -> list[Proposal]:
+    others = [
+        proposal for proposal in advice.others if not _missing_metric_prefix(proposal, advice)
+    ]
     return sorted(others, key=lambda proposal: not proposal.is_change)
 
 
@@ -262,26 +266,29 @@ def _not_scraped(advice: Advice) -> dict[str, list[str]]:
     """The rules whose exporter is not there, by the beginning of their metrics' names."""
     families: dict[str, list[str]] = {}
     for proposal in advice.others:
-        if family := _family(proposal, advice):
+        if family := _missing_metric_prefix(proposal, advice):
             families.setdefault(family, []).append(proposal.rule)
     return dict(sorted(families.items()))
 
 
-def _family(proposal: Proposal, advice: Advice) -> str | None:
-    """What is not scraped for a rule, unless the user wrote it as critical and so counts on it."""
+def _missing_metric_prefix(proposal: Proposal, advice: Advice) -> str | None:
+    """Return the metric prefix that a dead rule lacks, for listing it with others.
+
+    Returns None for a critical rule that the user wrote, which gets a line of its own.
+    """
     if not (proposal.caveat and proposal.caveat.kind == "not_scraped"):
         return None
     is_relied_on = not advice.chart and any(is_critical(rule.labels, ()) for rule in proposal.old)
     return None if is_relied_on else proposal.caveat.detail
 
 
-def _sentence(proposal: Proposal) -> str:
+def _describe_change(proposal: Proposal) -> str:
     opening = f"{proposal.rule} ({proposal.finding}): {words.offer(proposal)}."
     return " ".join([opening, *words.remarks(proposal)])
 
 
 def _left_out(proposal: Proposal) -> str:
-    """One short line: what could be done, and why it is not."""
+    """Describe in one line a change that is not in the patch, and why it is not."""
     why = words.caveat(proposal) or "you skipped it"
     what = words.offer(proposal) if proposal.old else words.purpose(proposal)
     if proposal.caveat and proposal.caveat.kind == "yours_to_decide" and proposal.basis:

@@ -49,7 +49,7 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, paths: Sequence[Path], run: Run, warn: Callable[[str, str], None]) -> Self:
-        """For these rule files, or a chart's values. With none, for the loaded rules."""
+        """Build a request from rule files or a chart's values, or else from the loaded rules."""
         document = read_values_file(paths) if paths else Document("values.yaml", "")
         if document and (installed := Installed.on(run.history)):
             values = ChartValues(installed, document, run.scorer.config.day_of(run.scorer.at))
@@ -141,7 +141,7 @@ def _proofs_and_faults(
 
 
 def _files_of(loaded: Sequence[Rule], run: Run) -> list[RuleEntry]:
-    """The files that the server names, if they can be read here and hold just the loaded rules."""
+    """Read the server's rule files, if they are readable here and match the loaded rules."""
     if not isinstance(run.history, PrometheusHistory):
         return []
     paths = run.history.rule_files()
@@ -157,7 +157,7 @@ def _files_of(loaded: Sequence[Rule], run: Run) -> list[RuleEntry]:
 
 
 def _loosenings(request: AdviceRequest, watched: Sequence[Watched], run: Run) -> list[Loosening]:
-    """What was loosened before, as the files, a chart's values or the store tell."""
+    """Find the rules loosened earlier, from the files, a chart's values and the store."""
     entries, dated = request.entries, dict[str, str | None]()
     if values := request.values:
         entries = values.installed.own_entries(values.document)
@@ -170,7 +170,10 @@ def _loosenings(request: AdviceRequest, watched: Sequence[Watched], run: Run) ->
 
 
 def _routes_file(request: AdviceRequest, run: Run) -> Document | None:
-    """Alertmanager's file, unless the rules are in it too: one file takes one edit."""
+    """Read Alertmanager's file, or return None if there is none to edit.
+
+    A file that also holds the rules is not returned, because a file can take only one edit.
+    """
     path = run.scorer.config.alertmanager.file
     documents = [entry.document for entry in request.entries]
     documents += [request.values.document] if request.values else []

@@ -63,11 +63,11 @@ class Baseline(Struct, frozen=True, dict=True):
         return [incident for incident in self.uncaught if incident.id not in caught]
 
     def alerts_of(self, rule: Rule) -> AlertTable:
-        """What a rule would have raised in the history."""
+        """Return the alerts that a rule would have raised in the history."""
         return self.engine.fire(prepare(self.engine, rule, self.recordings), self.window).alerts
 
     def selectors_with(self, matcher: Matcher, expr: str) -> tuple[str, ...]:
-        """Those of an expression's selectors that find a series which a matcher accepts."""
+        """Return the selectors of an expression that still find a series with `matcher` added."""
 
         def finds(selector: str) -> bool:
             metric, matchers = selector_parts(selector)
@@ -102,7 +102,7 @@ class Baseline(Struct, frozen=True, dict=True):
 
     @cached_property
     def protections(self) -> dict[str, list[Protection]]:
-        """For each rule that could be replayed, by name."""
+        """What a change must preserve, for each rule that could be replayed, by name."""
         return {
             side.name: [
                 Protection(self.run, rule, self.rules, side.in_range, self.uncaught)
@@ -153,7 +153,10 @@ class Baseline(Struct, frozen=True, dict=True):
         return sorted(distinct.values(), key=lambda outage: outage.start - outage.end)
 
     def _measurable(self) -> Iterator[Protection]:
-        """Those whose values could be read. The remedies have noted why the others' could not."""
+        """Yield the protections of the rules whose values could be read.
+
+        The remedies have already noted why the others could not be read.
+        """
         for protections in self.protections.values():
             for protection in protections:
                 with noting(lambda _: None):

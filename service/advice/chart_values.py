@@ -1,4 +1,4 @@
-"""From proposals to a chart's values, by the smallest means that the chart has."""
+"""Writes proposals as the smallest possible change to a Helm chart's values."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -23,9 +23,10 @@ class ChartValues(Struct, frozen=True):
     today: date
 
     def for_stock_rules(self, proposals: Sequence[Proposal]) -> list[Proposal]:
-        """Turn off each component that the cluster hides, whose `absent` alert therefore stands.
+        """Adapt the proposals for the chart's own rules.
 
-        A stock rule that can never fire is about something that this cluster does not have.
+        A stuck `absent` alert means that the cluster hides a component, so that component is turned
+        off. A stock rule that can never fire is reported as not scraped.
         """
         switched = []
         for proposal in proposals:

@@ -1,4 +1,4 @@
-"""A new rule for an incident that nothing caught, tried on all the other time there is."""
+"""Drafts a rule for an incident that nothing caught, and tests it on the rest of the history."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ _UNITS = ("total", "bytes", "seconds", "celsius", "ratio", "count", "sum")
 
 
 class Draft(Struct, frozen=True):
-    """Fitted to one incident."""
+    """A new rule fitted to one incident, and how it did on the history."""
 
     rule: Rule
     delay: Millis  # of its first alert
@@ -45,7 +45,11 @@ class Draft(Struct, frozen=True):
 
     @property
     def is_convincing(self) -> bool:
-        """Among thousands of series some always stir, but hardly on both edges and never else."""
+        """Whether the rule fires for the span of the incident, and at no other time.
+
+        Among thousands of series some always move, but rarely at both ends of an incident and never
+        otherwise.
+        """
         is_quiet = not self.false_alarms and self.observed >= QUIET_FOR
         return self.fits and is_quiet
 
@@ -58,7 +62,7 @@ def draft_rules(
     held_out: Window,
     scorer: Scorer,
 ) -> Iterator[Draft]:
-    """For each anomaly the widest rule that stays quiet, or failing that the quietest."""
+    """Yield for each anomaly the broadest rule with no false alarm, or else the quietest."""
     record = scorer.inputs.record
     engine = Engine(history, scorer.config.limits, Range(), usual_range(Range(), scorer.at, record))
     for anomaly in anomalies:
@@ -71,7 +75,9 @@ def draft_rules(
         drafts: list[Draft] = []
         for scope in dict.fromkeys(map(label_key, scopes)):
             rules = _rules_for(anomaly, dict(scope), incident)
-            tried = (_tried(r, incident, labels, engine, windows, held_out, record) for r in rules)
+            tried = (
+                _try_rule(r, incident, labels, engine, windows, held_out, record) for r in rules
+            )
             if draft := next(filter(None, tried), None):
                 drafts.append(draft)
                 if not draft.fitted_false_alarms:
@@ -81,7 +87,7 @@ def draft_rules(
 
 
 def _rules_for(anomaly: Anomaly, scope: Labels, incident: Incident) -> Iterator[Rule]:
-    """The rule on the series with these labels; for a counter, with ever wider ranges."""
+    """Yield rules on the series with these labels. A counter gets one for each rate range."""
     metric, departure = anomaly.metric, anomaly.departure
     words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
     side = "high" if departure.rises else "low"
@@ -94,7 +100,7 @@ def _rules_for(anomaly: Anomaly, scope: Labels, incident: Incident) -> Iterator[
     ):
         yield Rule(
             name="".join(word.capitalize() for word in (*words, side)),
-            expr=f"{value} {'>' if departure.rises else '<'} {_plainly(departure.threshold)}",
+            expr=f"{value} {'>' if departure.rises else '<'} {_short_number(departure.threshold)}",
             hold=min(5, int(length * departure.share / 4 / MINUTE)) * MINUTE,
             labels={"severity": "warning"},
             annotations={"summary": f"{metric} is unusually {side}{where}"},
@@ -102,16 +108,16 @@ def _rules_for(anomaly: Anomaly, scope: Labels, incident: Incident) -> Iterator[
         )
 
 
-def _plainly(number: float) -> str:
-    """Write 70e6, so that nobody has to count the zeros of 70000000."""
+def _short_number(number: float) -> str:
+    """Format a number, writing a large one as 70e6 instead of 70000000."""
     power = next((n for n in (12, 9, 6) if abs(number) >= 10**n), 0)
     return f"{number / 10**power:.12g}e{power}" if power else format_number(number)
 
 
-def _tried(
+def _try_rule(
     rule: Rule,
     incident: Incident,
-    telling: Labels,
+    series_labels: Labels,
     engine: Engine,
     windows: Sequence[Window],
     held_out: Window,
@@ -130,7 +136,9 @@ def _tried(
     began, ended = incident.start, incident.end or incident.start
     own = (start >= began - TIME_TOLERANCE) & (start <= ended + rule.hold)
     labels = [part.alerts.labels(row) for part in fired for row in range(len(part.alerts))]
-    if not any(carries(labels[row], without(telling, rule.labels)) for row in np.flatnonzero(own)):
+    if not any(
+        carries(labels[row], without(series_labels, rule.labels)) for row in np.flatnonzero(own)
+    ):
         return None
     elsewhere = ~own & record.is_outside(start)
     first, last, near = (

@@ -1,4 +1,4 @@
-"""Which series behaved during an incident as they never do otherwise."""
+"""Finds the series that behaved unusually during an incident."""
 
 from collections.abc import Iterator, Sequence
 
@@ -35,7 +35,7 @@ RATE = 5 * MINUTE
 _CALM, _CALM_POINTS, _CHART_POINTS = WEEK, 500, 150
 _FEW_INCIDENTS = 15
 _ROWS, _UNUSUAL_ROWS, _BATCH = 10, 3, 1000
-_UNTELLING = ("_bucket", "_created", "_info")
+_SKIPPED_SUFFIXES = ("_bucket", "_created", "_info")
 
 
 class Explanation(Struct, frozen=True):
@@ -50,7 +50,7 @@ class Explanation(Struct, frozen=True):
 
 
 def find_incident(scorer: Scorer, text: str) -> Incident:
-    """By its id, or by words of its title."""
+    """Find one incident by its id, or by words of its title."""
     recorded = scorer.inputs.record.incidents.events
     found = [i for i in recorded if i.id == text] or [
         i for i in recorded if text.lower() in i.title.lower()
@@ -80,7 +80,7 @@ def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -
             "there is too little time outside incidents to compare with; wait for more history"
         )
     rows: dict[str, Anomaly] = {}
-    for each in _telling(found):
+    for each in _anomalies_to_show(found):
         best = rows.setdefault(each.metric, each)
         rows[each.metric] = replace(best, others=best.others + (best is not each))
     anomalies = list(rows.values())[:_ROWS]
@@ -102,8 +102,11 @@ def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -
     )
 
 
-def _telling(ranked: list[Anomaly]) -> list[Anomaly]:
-    """Those that left their calm range. If none of the subject's did, its oddest come first."""
+def _anomalies_to_show(ranked: list[Anomaly]) -> list[Anomaly]:
+    """Select the anomalies to show: those that left their normal range.
+
+    If no series of the incident's subject did, its most unusual ones are put first.
+    """
     departed = [each for each in ranked if each.departure.share]
     if any(not each.is_elsewhere for each in departed):
         return departed
@@ -111,7 +114,7 @@ def _telling(ranked: list[Anomaly]) -> list[Anomaly]:
 
 
 def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
-    """The history that holds the incident, and all the time that there is in it."""
+    """Return the server or snapshots that hold the incident, and the windows that they cover."""
     if run.history:
         first, last = run.history.bounds() or (max(0, incident.start - 30 * DAY), run.scorer.at)
         grid = Grid.within(first, min(last, incident.start + 30 * DAY), MINUTE)
@@ -194,7 +197,7 @@ class _SeriesSearch:
         names = [
             name
             for name in history.names("__name__", None, window.start)
-            if not (name.startswith("ALERTS") or name.endswith(_UNTELLING))
+            if not (name.startswith("ALERTS") or name.endswith(_SKIPPED_SUFFIXES))
         ]
         subjects = Subjects([self._incident.labels], frozenset(), self._ignored)
         contents = choose_contents(history, names, window, {}, subjects, MOST_SERIES)

@@ -1,4 +1,4 @@
-"""The series that tell of an incident."""
+"""The result of `explain`, as text and as JSON."""
 
 from math import isfinite
 
@@ -53,7 +53,7 @@ def explanation_json(found: Explanation) -> Json:
             "yaml": definition([draft.rule]),
             "false_alarms": draft.false_alarms,
             "held_out_false_alarms": draft.held_out_false_alarms if draft.held_out else None,
-            "summary": _worth(draft),
+            "summary": _describe_draft(draft),
         },
     }
 
@@ -80,7 +80,7 @@ def explanation_blocks(found: Explanation) -> list[Block]:
     if found.draft:
         blocks += [
             Heading("A rule that would have caught it"),
-            Text(_worth(found.draft)),
+            Text(_describe_draft(found.draft)),
             Code(pasteable([(found.draft.rule, None)]), "yaml"),
         ]
     elif rows:
@@ -124,7 +124,7 @@ def _searched(found: Explanation) -> str:
     return text
 
 
-def _worth(draft: Draft) -> str:
+def _describe_draft(draft: Draft) -> str:
     when = f"{f.length(abs(draft.delay))} {'after' if draft.delay >= 0 else 'before'}"
     text = (
         f"The rule is fitted to this one incident. It fires {when} the start, and raises "

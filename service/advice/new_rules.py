@@ -31,7 +31,7 @@ _RECOMMENDED = "target_down"
 def draft_for_gaps(
     baseline: Baseline, proposals: Sequence[Proposal], notes: list[str], progress: Progress
 ) -> list[Proposal]:
-    """Draft a rule for each recent incident that no rule catches, or is about to."""
+    """Draft a rule for each recent incident that neither a rule nor a proposal catches."""
     gaps = _gaps(baseline, proposals)
     taken = set(by_name(baseline.rules))
     drafted, unexplained = [], []
@@ -63,7 +63,7 @@ def _gaps(baseline: Baseline, proposals: Sequence[Proposal]) -> list[Incident]:
 def draft_for_holes(
     baseline: Baseline, earlier: Sequence[Proposal], notes: list[str]
 ) -> list[Proposal]:
-    """For each kind of failure that goes unnoticed, its usual rule, if that passes the drills."""
+    """Propose the standard rule for each unnoticed kind of failure, if it passes the drills."""
     drilled = baseline.replay.drills.before
     if drilled is None:
         return []
@@ -99,7 +99,7 @@ def _proposal(closer: Closer, baseline: Baseline, is_recommended: bool) -> Propo
     alerts = baseline.alerts_of(rule)
     judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
     caveat = None if is_recommended else Caveat("yours_to_decide")
-    if _idle_occasions(judgement, window) > heuristics.MOST_DRAFT_FALSE_ALARMS:
+    if _occasions_outside_incidents(judgement, window) > heuristics.MOST_DRAFT_FALSE_ALARMS:
         caveat = Caveat("fires_often")
     basis = Closing(
         failures=list(dict.fromkeys(result.drill.title for result in closer.closed)),
@@ -112,7 +112,7 @@ def _proposal(closer: Closer, baseline: Baseline, is_recommended: bool) -> Propo
     return Proposal.of("hole", closer.old, rule, basis, caveat)
 
 
-def _idle_occasions(judgement: Judgement, window: Window) -> int:
+def _occasions_outside_incidents(judgement: Judgement, window: Window) -> int:
     """How often a rule fired outside the incidents. Series that fire at once count once."""
     is_idle = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
     ends = np.minimum(judgement.alerts.end, window.end)

@@ -1,4 +1,4 @@
-"""A patch: from proposals to the text of the files, less what fails the gate."""
+"""Turns proposals into edits of the rule files, and drops those that fail the gate."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -84,7 +84,7 @@ class RuleFiles(Struct, frozen=True):
         return rules
 
     def _neighbour(self) -> RuleEntry:
-        """The rule that new ones follow: the last that reads this server, in the largest file.
+        """Return the rule after which to add new ones: this server's last in the largest file.
 
         A file may also hold groups for Loki or for another server.
         """
@@ -108,7 +108,10 @@ class PatchChecker(Struct, frozen=True):
     def checked(
         self, proposals: Sequence[Proposal], progress: Progress
     ) -> tuple[list[Proposal], Replay]:
-        """The proposals, of which the wanted ones pass together; and the replay that shows it."""
+        """Replay the patch, dropping or replacing changes until the rest pass together.
+
+        Returns the updated proposals and the final replay.
+        """
         proposals = list(map(self._if_writable, proposals))
         while True:
             patch = list(filter(self.is_wanted, proposals))
@@ -158,7 +161,7 @@ class PatchChecker(Struct, frozen=True):
         return failed
 
     def _failing_together(self, patch: Sequence[Proposal], replay: Replay) -> dict[str, Caveat]:
-        """Where no one change is blamed: those that fail when they are added one after another."""
+        """Find the changes that fail only in combination, by adding them one at a time."""
         kept = list(filter(self.is_forced, patch))
         forced = {proposal.rule for proposal in kept}
 
@@ -178,7 +181,10 @@ class PatchChecker(Struct, frozen=True):
         return failed
 
     def _if_writable(self, proposal: Proposal) -> Proposal:
-        """The proposal, or if the files cannot take it or any in its place, only the reason."""
+        """Return the proposal or its first fallback that can be written to the files.
+
+        If none can, the result changes nothing and gives the reason.
+        """
         try:
             self.files.edits([proposal])
         except InputError as error:
@@ -190,7 +196,7 @@ class PatchChecker(Struct, frozen=True):
 
 
 def _only_removes(change: RuleChange) -> bool:
-    """Whether the server confirms what the search worked out from the series that fire."""
+    """Whether the replay confirms that a change removes alerts and adds none."""
     if not (change.before and change.before.in_range and change.after.in_range):
         return False
     old, new = change.before.in_range.judgement.alerts, change.after.in_range.judgement.alerts

@@ -133,7 +133,7 @@ def picture_json(picture: Picture) -> Json:
 
 
 def _worst(chart: ValueChart) -> Json | None:
-    """One line: at each time, the worst of the chart's series."""
+    """Reduce a chart to one line, which has the worst value of its series at each time."""
     if not chart.lines:
         return None
     worst = chart.sign * np.fmax.reduce([chart.sign * line for line in chart.lines.values()])

@@ -74,11 +74,11 @@ _CAVEATS: dict[CaveatKind, str] = {
 
 
 def describe_edit(loosened: Loosened) -> str:
-    """Such as "average it over 30m, on nas and pve"."""
+    """Describe an edit against noise, for example "average it over 30m"."""
     edit, rule = loosened.edit, loosened.rule
     if edit.named and not edit.conditions:
         return f"leave out {_names(edit.named)}"
-    parts = list(dict.fromkeys(filter(None, map(_what, edit.conditions))))
+    parts = list(dict.fromkeys(filter(None, map(_describe_condition, edit.conditions))))
     if edit.hold != rule.hold:
         parts.append(f"set `for: {format_duration(edit.hold)}`")
     where = f", in a copy of the rule for {_names(edit.named)}" if edit.named else ""
@@ -86,7 +86,7 @@ def describe_edit(loosened: Loosened) -> str:
 
 
 def removal(loosened: Loosened) -> str:
-    """What it did to the firings in the history."""
+    """Say how many past firings an edit removes, and how many it delays."""
     before, after = loosened.firings
     text = f"removes {before - after} of {counted(before, 'firing')}"
     if loosened.lost:
@@ -99,31 +99,31 @@ def removal(loosened: Loosened) -> str:
 
 
 def price(loosened: Loosened) -> str:
-    """What no longer fires, in words that hold for any history."""
+    """Say what the rule no longer fires for after an edit, whatever the history."""
     edit, rule = loosened.edit, loosened.rule
     where = f" on {_names(edit.named)}" if edit.named else ""
     if not edit.conditions:
         return f"You would no longer hear of anything{where}."
-    hidden = list(dict.fromkeys(filter(None, map(_hidden, edit.conditions))))
+    hidden = list(dict.fromkeys(filter(None, map(_hidden_by, edit.conditions))))
     if edit.hold != rule.hold:
         hidden.append(f"anything that lasts less than {f.length(edit.hold)} without a break")
     return f"You would no longer hear of {'; or of '.join(hidden)}{where and ','}{where}."
 
 
-def _what(condition: Condition) -> str | None:
+def _describe_condition(condition: Condition) -> str | None:
     match condition:
         case Limit(threshold=threshold, value=value):
             return f"threshold {_amount(threshold, threshold.value)} → {_amount(threshold, value)}"
         case Average(window=window, quick=quick):
-            return f"average it over {f.length(window)}{_at_once(quick)}"
+            return f"average it over {f.length(window)}{_exception_clause(quick)}"
         case Floor(traffic=traffic, value=value):
             return f"require traffic of over {_amount(traffic, value)}"
         case OutsideHours(hours=hours, quick=quick):
-            return f"leave out {_when(hours)}{_at_once(quick)}"
+            return f"leave out {_describe_hours(hours)}{_exception_clause(quick)}"
     return None
 
 
-def _hidden(condition: Condition) -> str | None:
+def _hidden_by(condition: Condition) -> str | None:
     match condition:
         case Limit(threshold=threshold, value=value):
             old, new = _amount(threshold, threshold.value), _amount(threshold, value)
@@ -138,7 +138,7 @@ def _hidden(condition: Condition) -> str | None:
         case Floor(traffic=traffic, value=value):
             return f"any ratio while traffic is at most {_amount(traffic, value)}"
         case OutsideHours(hours=hours, quick=quick):
-            return f"{_up_to(quick, 'anything')} {_when(hours, 'between', 'and')}"
+            return f"{_up_to(quick, 'anything')} {_describe_hours(hours, 'between', 'and')}"
     return None
 
 
@@ -149,7 +149,7 @@ def _up_to(quick: Limit | None, otherwise: str) -> str:
     return f"values {direction} to {_amount(quick.threshold, quick.value)}"
 
 
-def _at_once(quick: Limit | None) -> str:
+def _exception_clause(quick: Limit | None) -> str:
     if quick is None:
         return ""
     side = "above" if quick.threshold.rises else "below"
@@ -160,7 +160,7 @@ def _amount(threshold: Threshold, value: float) -> str:
     return in_units(threshold.operand, value)
 
 
-def _when(hours: QuietHours, opening: str = "", until: str = "to") -> str:
+def _describe_hours(hours: QuietHours, opening: str = "", until: str = "to") -> str:
     runs = []
     for first, count in hours.runs:
         day = f" on {_DAYS[first // 24]}s" if hours.period == WEEK else ""
@@ -175,7 +175,7 @@ def _names(named: NamedSeries) -> str:
 
 
 def summary(proposal: Proposal) -> str:
-    """What it does to the rule, in a few words."""
+    """Say in a few words what a proposal does to the rule."""
     if not proposal.is_change:
         return "no change found"
     for basis in proposal.basis:
@@ -237,7 +237,7 @@ def offer(proposal: Proposal) -> str:
 
 
 def purpose(proposal: Proposal) -> str:
-    """As `summary`, but for a rule against a hole what it is for, which is shorter."""
+    """Say which failure a new rule would notice, or return `summary` for other proposals."""
     for basis in proposal.basis:
         if isinstance(basis, Closing):
             return f"add it, since nothing fires if {some(basis.failures, 1)}"
@@ -300,8 +300,8 @@ def _remarks(basis: Basis) -> list[str]:
             return [f"The history holds no series for `{some(basis.gone, 3)}` any more."]
         case Steadied(alerts=(before, after)):
             return [
-                f"It raises {counted(after, 'alert')} instead of {before}, and resolves that much "
-                "later. This needs Prometheus 2.42 or later."
+                f"It raises {counted(after, 'alert')} instead of {before}, and resolves later by "
+                "the added time. This needs Prometheus 2.42 or later."
             ]
         case Sharpened():
             return [

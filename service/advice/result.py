@@ -161,7 +161,7 @@ class Replacement(Struct, frozen=True):
 
 
 class Loosening(Struct, frozen=True):
-    """That a rule was made to fire less before."""
+    """A record that a rule was changed earlier to fire less."""
 
     day: str | None  # None if only its form shows it
     rule: Rule
@@ -222,7 +222,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
 
     @property
     def is_switch(self) -> bool:
-        """Whether it turns off a component, whose standing alert tells of no outage."""
+        """Whether it turns off a chart's component, whose permanent alert is no outage."""
         return any(isinstance(basis, Hidden) for basis in self.basis)
 
     @property
@@ -236,7 +236,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
 
 
 class Totals(Struct, frozen=True):
-    """Before and after, in the replay of the whole patch."""
+    """Counts before and after the patch, from the replay of all of it."""
 
     firings: tuple[int, int]
     false_alarms: tuple[int, int] | None  # None while no incident is on record
@@ -253,7 +253,7 @@ class PossibleOutage(Struct, frozen=True):
 
 
 class Picture(Struct, frozen=True, kw_only=True):
-    """What it takes to judge one change at a glance."""
+    """The data for the chart of one change: values, limits, incidents and firings."""
 
     window: Window
     value: (
@@ -289,6 +289,9 @@ class Advice(Struct, frozen=True, kw_only=True):
 
     @property
     def proven_gains(self) -> int:
-        """New catches that beat chance. Any other change may fire in an incident by accident."""
+        """Count the newly caught incidents that were tested against chance.
+
+        Any other change may fire during an incident by accident.
+        """
         tested = {p.rule for p in self.patch if p.is_for_misses and not p.caveat}
         return sum(catch.rule in tested for catch in self.replay.change.gained)

@@ -31,7 +31,7 @@ class Routes(Struct, frozen=True):
     document: Document | None  # Alertmanager's file, if it is at hand and may be edited
 
     def preferred(self, proposals: Sequence[Proposal]) -> list[Proposal]:
-        """The proposals, with a route's remedy wherever that does better than a rule's."""
+        """Replace a proposal with a mute interval or a lower severity where that is better."""
         routing = paging_of(self.baseline.run).routing
         if routing is None:
             return list(proposals)
@@ -75,7 +75,11 @@ class Routes(Struct, frozen=True):
         return are_muted(combine(name, habitual), paging_of(baseline.run), baseline.window.end)
 
     def _muting(self, proposal: Proposal, routing: Routing) -> Proposal | None:
-        """A mute interval follows summer time, and an outage that outlasts it is still told of."""
+        """Propose a mute interval for a routine, or return None if none is safe.
+
+        Unlike hours in an expression, an interval follows summer time. An outage that outlasts it
+        is still reported.
+        """
         protection, *namesakes = self.baseline.protections[proposal.rule]
         habitual = protection.alerts.take(~protection.is_protected)
         if namesakes or self.document is None or not len(habitual) or protection.is_failure:

@@ -1,4 +1,4 @@
-"""Looking after earlier advice: knowing what was loosened, and taking back what is outdated."""
+"""Finds the rules that earlier advice loosened, and reverts changes that are outdated."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -44,7 +44,7 @@ def loosenings(
 
 
 def take_back(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """Undo an earlier edit whose habit has gone, or drop from it the series that have."""
+    """Propose to revert an edit whose habit has ended, or to drop vanished series from it."""
     replacements = []
     for loosening in (each for each in baseline.loosenings if each.rule.name == replay.name):
         if loosening.original and _metrics(loosening.original) == _metrics(loosening.rule):

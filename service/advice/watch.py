@@ -62,7 +62,7 @@ def recent_changes(scorer: Scorer) -> dict[str, tuple[Millis, Version]]:
 
 
 def watch(rules: Sequence[Rule], run: Run, progress: Progress = lambda _: None) -> list[Watched]:
-    """Replay today's rules beside the same with every recent change taken back."""
+    """Replay the current rules against their previous versions, to see what each change lost."""
     changes = recent_changes(run.scorer)
     if not changes:
         return []

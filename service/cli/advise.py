@@ -80,7 +80,7 @@ def advise(
 
 
 def _keep_snapshots(scorer: "Scorer") -> None:
-    """Save the logged incidents while the server still has them, for the next change's sake."""
+    """Save snapshots of the recorded incidents, so that later changes can be tested on them."""
     from alertscore.core.wording import counted
     from alertscore.service.errors import SourceError, StoreError
     from alertscore.service.snapshots.capture import take_incidents
@@ -122,7 +122,7 @@ def explain(
     options = flags.run_options()
     asked = options.range
     if bool(incident) == (asked.start is not None) or (incident and flags.end):
-        raise InputError("name an incident, or give --start and --end")
+        raise InputError("name an incident, or give --start and --end, but not both")
     with open_run(replace(options, routes=None)) as run, progress_bar("Searching") as progress:
         if incident:
             wanted = use_case.find_incident(run.scorer, incident)

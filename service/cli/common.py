@@ -1,4 +1,4 @@
-"""Options and habits that commands share."""
+"""Options and helpers that the commands share."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -146,7 +146,7 @@ def open_store(config: "Config", create: bool = True) -> "Database":
 
 
 def read_store(config: "Config", now: int) -> "ScoringInputs":
-    """All that the store holds. A database that is not there is not created, and holds nothing."""
+    """Read everything in the database. A missing one is not created, and counts as empty."""
     from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.store import sightings
     from alertscore.service.store.database import exists, parse_url

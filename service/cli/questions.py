@@ -44,7 +44,7 @@ def suggest(
     show(questions, partial(questions_json, zone=zone), partial(question_blocks, zone=zone), format)
 
 
-def _answering(name: str, yes: bool, text: str) -> None:
+def _add_answer_command(name: str, yes: bool, text: str) -> None:
     """Add a command that gives this answer; `confirm` and `reject` differ in nothing else."""
 
     @app.command(name, help=text)
@@ -95,9 +95,9 @@ def _answering(name: str, yes: bool, text: str) -> None:
         show(done, lambda _: {"answers": done}, lambda _: lines, format)
 
 
-_answering(
+_add_answer_command(
     "confirm", True, "Confirm a suggested incident, or something else that alertscore inferred."
 )
-_answering(
+_add_answer_command(
     "reject", False, "Reject a suggested incident or another inference, or mark a hole as intended."
 )

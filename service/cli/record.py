@@ -96,7 +96,7 @@ def _correct(
     offer_undo(undo)
 
 
-def _commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
+def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> Typer:
     """Add the group of commands that incidents and maintenance have in common."""
     group = Typer(help=text, no_args_is_help=True)
     app.add_typer(group, name=kind)
@@ -239,16 +239,16 @@ def _filter(
     return Filter(labels=pairs(labels or [], once=True), start=first, end=last, **where)
 
 
-incident_commands = _commands(
+incident_commands = _add_event_commands(
     "incident", "Add, close, list, merge, split, dismiss and suggest incidents."
 )
-_commands(
+_add_event_commands(
     "maintenance", "Add, close and list maintenance windows, which are left out of the scores."
 )
 
 
 @incident_commands.callback(invoke_without_command=True)
-def _take_back(
+def _undo_edit(
     context: Context,
     undo: Annotated[
         int | None, text_option("N", "Undo an edit, using the number that its command printed.")

@@ -29,7 +29,7 @@ app = Typer()
 _LOADED = "loaded"
 
 
-def _gate(text: str, most: float | None = None) -> object:
+def _limit_option(text: str, most: float | None = None) -> object:
     return Option(min=0, max=most, metavar="N", help=f"Exit 1 if {text}.")
 
 
@@ -79,10 +79,12 @@ def replay(
         bool,
         Option("--no-new-misses", help="Exit 1 if an incident that the baseline caught is missed."),
     ] = False,
-    min_precision: Annotated[float | None, _gate("a rule's precision is below N", 1)] = None,
-    min_recall: Annotated[float | None, _gate("a rule's recall is below N", 1)] = None,
+    min_precision: Annotated[
+        float | None, _limit_option("a rule's precision is below N", 1)
+    ] = None,
+    min_recall: Annotated[float | None, _limit_option("a rule's recall is below N", 1)] = None,
     max_false_alarms_per_week: Annotated[
-        float | None, _gate("a rule raises more than N false alarms a week")
+        float | None, _limit_option("a rule raises more than N false alarms a week")
     ] = None,
     verify: Annotated[
         bool,

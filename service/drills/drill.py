@@ -48,7 +48,7 @@ class Prover(Struct, frozen=True, dict=True):
     def proofs(
         self, known: Sequence[DrillResult], progress: Progress = lambda _: None
     ) -> tuple[list[Proof], list[Drill]]:
-        """For each alerting rule, whether it was made to fire; and the breaches that did so."""
+        """Try to make each alerting rule fire. Returns the proofs, and the breaches used."""
         fired: dict[str, list[tuple[Rule, DrillResult]]] = {}
         for result in known:
             for rule in result.fired:
@@ -134,7 +134,7 @@ class DrillReport(Struct, frozen=True, kw_only=True):
 def run_drills(
     rules: Sequence[Rule], run: Run, progress: Progress, only: Collection[str] = ()
 ) -> DrillReport:
-    """Put one rule set through the drills: of all failures, or of some."""
+    """Run the drills on a rule set: all failures, or only those named in `only`."""
     driller, paging = run.driller(rules), paging_of(run)
     drills = driller.plan(rules, only=only)
     if empty := [name for name in driller.without_subjects if name in only]:
@@ -170,7 +170,7 @@ def with_breaches(
     driller: Driller,
     paging: Paging,
 ) -> Drilled:
-    """Add what comes of some rules' own breaches, where an inhibition might hide them."""
+    """Add the results of the rules' own breaches, if an inhibition might hide them."""
     if not (paging.routing and paging.routing.inhibitions):
         return drilled
     return replace(drilled, breaches=driller.run(rules, breaches, paging).breaches)
@@ -179,7 +179,10 @@ def with_breaches(
 def alerting_faults(
     rules: Sequence[Rule], drilled: Drilled | None, paging: Paging, engine: Engine | None
 ) -> list[AlertingFault]:
-    """What is wrong with the way from a rule to a person. Inhibitions need drills and history."""
+    """Find faults between a rule and its receiver, such as unreachable routes.
+
+    Inhibitions are checked only if drill results and history are given.
+    """
     faults, routing = routing_faults(rules, paging), paging.routing
     if not (drilled and engine and routing and routing.inhibitions):
         return faults
@@ -195,7 +198,7 @@ def alerting_faults(
 
 
 def _coarse_engine(run: Run, paging: Paging) -> Engine | None:
-    """One that evaluates rules just often enough to tell for what share of the time they fire."""
+    """Return an engine with a long step, enough to estimate how much of the time rules fire."""
     if not (run.engine and paging.routing and paging.routing.inhibitions):
         return None
     window = coverage.covered(run.engine) or run.engine.window

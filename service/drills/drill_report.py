@@ -76,14 +76,14 @@ def fault_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
 
 
 def heartbeat_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
-    """What to paste for a heartbeat. It is in no patch, since only the user has an address."""
+    """Show the YAML for a heartbeat. It is not in the patch, since it needs the user's URL."""
     for text in filter(None, map(_yaml, faults)):
         yield Heading("A heartbeat to add to your configuration, with your own URL")
         yield Code(text, "yaml")
 
 
 def words_for(fault: AlertingFault) -> tuple[str, str]:
-    """What is wrong, and what to do."""
+    """Return two sentences on a fault: what is wrong, and what to do."""
     match fault:
         case NoHeartbeat(unrouted=None):
             return (
@@ -147,7 +147,7 @@ def drills_json(report: DrillReport) -> Json:
 
 
 def _listed(drilled: Drilled) -> list[DrillResult]:
-    """Every failure's drill, and again at the hours at which nobody would be told."""
+    """Return each failure's drill, plus its repeats at hours when nobody would be notified."""
     worse = (each for each in drilled.at_other_hours if each.cause)
     return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
 
@@ -191,7 +191,7 @@ def made_to_fire(proofs: Sequence[Proof]) -> str:
 
 
 def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
-    """With `only`, the names of the failures that were asked for, every drill is listed."""
+    """Render a drill report as text. If `only` names failures, every drill is listed."""
     drilled = report.drilled
     blocks: list[Block] = [Heading(headline(report))]
     if not only:
@@ -229,7 +229,7 @@ def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
 
 
 def by_cause(holes: Sequence[Hole]) -> list[list[Hole]]:
-    """The holes that one remedy would close, together, and the worst first."""
+    """Group the holes that one remedy would close, the worst group first."""
     groups: dict[object, list[Hole]] = {}
     for hole in holes:
         first, kind = hole.first, hole.first.drill.kind
@@ -316,7 +316,7 @@ def _table(results: list[DrillResult]) -> Table:
 
 
 def consequence(holes: Sequence[Hole]) -> str:
-    """What comes of some holes that have one cause."""
+    """Say in one sentence what happens in the failures of some holes with one cause."""
     first = holes[0].first
     titles = list(dict.fromkeys(result.drill.title for hole in holes for result in hole.results))
     outcome = "nobody is told" if first.is_noticed or first.stops_alerting else "nothing fires"

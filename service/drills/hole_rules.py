@@ -20,7 +20,7 @@ _MOST_LABEL_SETS = 3
 
 
 class Closer(Struct, frozen=True):
-    """A rule for which someone is told of some drills that nothing noticed."""
+    """A drafted rule that closes a hole: with it, someone is notified of the failure."""
 
     rule: Rule
     old: Rule | None  # an earlier draft that it extends
@@ -35,7 +35,10 @@ def closer_for(
     paging: Paging,
     taken: Collection[str] = (),
 ) -> Closer | None:
-    """The usual rule for these drills' failure, if it closes some. It takes no name in `taken`."""
+    """Draft the standard rule for these drills' failure, or return None if it closes none.
+
+    The rule's name is not one of those in `taken`.
+    """
     kind = results[0].drill.kind
     if not (kind and kind.rule):
         return None
@@ -48,7 +51,7 @@ def closer_for(
         closed = [
             before
             for before, after in zip(results, drilled.results, strict=True)
-            if after.is_noticed and after.cause in (None, *_unheard_anyway(rules, paging))
+            if after.is_noticed and after.cause in (None, *_causes_to_overlook(rules, paging))
         ]
         closer = Closer(rule, old, closed, any(each.cause for each in drilled.at_other_hours))
         if closed and not closer.is_muted_at_times:
@@ -67,8 +70,8 @@ def unwatched_by_rule(holes: Sequence[Hole]) -> Iterator[list[DrillResult]]:
     return iter(groups.values())
 
 
-def _unheard_anyway(rules: Sequence[Rule], paging: Paging) -> list[Cause]:
-    """Where nobody receives anything yet, a rule can do no more than fire."""
+def _causes_to_overlook(rules: Sequence[Rule], paging: Paging) -> list[Cause]:
+    """Return the causes to overlook: "unrouted" if Alertmanager has no receiver at all."""
     return ["unrouted"] if NoReceiver() in routing_faults(rules, paging) else []
 
 

@@ -75,7 +75,7 @@ def lost_drill_json(lost: LostDrill) -> Json:
 
 
 def lost_drill_table(lost: Collection[LostDrill]) -> Table:
-    """A rule's own breach is drilled in several ways, of which the first that is lost is enough."""
+    """Tabulate the drills that a change loses, showing each rule's own breach only once."""
     shown: dict[object, LostDrill] = {}
     for each in lost:
         drill = each.before.drill
@@ -115,7 +115,7 @@ def cause_text(cause: Cause | None, concerned: Collection[str]) -> str:
 
 
 def subject_text(subject: Labels) -> str:
-    """The values that tell one subject from another. The job is one only if it stands alone."""
+    """Name a drill's subject by its label values. The job is used only if there is no other."""
     telling = [value for name, value in subject.items() if name not in ("job", *PAST_LABELS)]
     return " ".join(telling or subject.values()) or "all"
 

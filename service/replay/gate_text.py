@@ -159,8 +159,8 @@ def regression_blocks(replay: Replay) -> list[Block]:
         kept = change.drills - len(change.worse_drills(check.policy.max_delay))
         blocks.append(
             Text(
-                f"Simulated failures: {kept} of the {change.drills} noticed before are still "
-                "noticed as well."
+                f"Simulated failures: {kept} of the {change.drills} that were noticed before "
+                "show no regression."
             )
         )
     blocks += incident_changes(change, check)

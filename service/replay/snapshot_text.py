@@ -35,7 +35,7 @@ def _side_json(side: SnapshotReplay) -> Json:
 
 
 def case_rows(replay: RuleReplay) -> list[list[object]]:
-    """A row for each incident that bears on either version, with a cell for each version."""
+    """Return a row for each incident that concerns either version, with both outcomes."""
     sides = [side for side in (replay.baseline, replay.candidate) if side]
     columns = [side.on_snapshots.cases for side in sides if side.on_snapshots]
     return [

@@ -51,7 +51,11 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     home = service.config.digest.link or f"http://{service.config.listen}"
     home = home.rstrip("/")
 
-    lines = [*_losses(changes), *_volume(scorer), *_held(service, changes, scorer)]
+    lines = [
+        *_losses(changes),
+        *_volume_lines(scorer),
+        *_recent_change_lines(service, changes, scorer),
+    ]
     lines += _failures(
         {"Changed rules": WATCH.latest(service), "Drills": drills, "The advice": advice}
     )
@@ -112,19 +116,19 @@ def _losses(changes: list[Json]) -> Iterator[str]:
         )
 
 
-def _volume(scorer: Scorer) -> Iterator[str]:
+def _volume_lines(scorer: Scorer) -> Iterator[str]:
     weeks = [Window.ending(scorer.at, WEEK), Window.ending(scorer.at - WEEK, WEEK)]
     names = scorer.rule_names()
     if not scorer.inputs.paging.routing:
         starts = [scorer.inputs.alerts_of(name).start for name in names]
         this, last = (sum(int(week.holds(each).sum()) for each in starts) for week in weeks)
         if this:
-            yield f"{counted(this, 'alert')} this week{_against(last, scorer)}."
+            yield f"{counted(this, 'alert')} this week{_last_week_clause(last, scorer)}."
         return
     sent, before = notify(scorer, [JudgedFirings.of(scorer.judge(name)) for name in names], weeks)
     if total := sent.overall.total.messages:
         last = before.overall.total.messages
-        yield f"{counted(total, 'message')} this week{_against(last, scorer)}."
+        yield f"{counted(total, 'message')} this week{_last_week_clause(last, scorer)}."
     waking = +Counter({name: rule.total.at_night for name, rule in sent.rules.items()})
     if waking:
         yield (
@@ -133,14 +137,14 @@ def _volume(scorer: Scorer) -> Iterator[str]:
         )
 
 
-def _against(last: int, scorer: Scorer) -> str:
-    """Nothing where the record does not reach through last week, since that count is unknown."""
+def _last_week_clause(last: int, scorer: Scorer) -> str:
+    """Return the clause with last week's count, or nothing if that count is unknown."""
     return (
         f", and {last} last week" if scorer.inference.context.since <= scorer.at - 2 * WEEK else ""
     )
 
 
-def _held(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str]:
+def _recent_change_lines(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str]:
     recent = [change for change in changes if scorer.at - _time_of(change) < 2 * WEEK]
     # The watch knows only what it saw when it last ran, and the service may not be running.
     edited = [
@@ -171,15 +175,15 @@ def current(service: Service) -> Digest:
 
 
 def send_now(service: Service, text: str) -> None:
-    """Try every address, and leave the weekly turn as it is."""
+    """Send the text to every address, without changing the weekly schedule."""
     if not service.config.digest.to:
         raise InputError("there is nobody to send it to; set digest.to in the config")
     addresses = enumerate(_addresses(service), 1)
-    _raise_for({number: _failure(address, text) for number, address in addresses})
+    _raise_for({number: _send(address, text) for number, address in addresses})
 
 
 def send_when_due(service: Service) -> None:
-    """One turn of the service's job. The first digest comes a week after the first turn."""
+    """Send the digest if it is due. The first one is due a week after the first call."""
     now = service.clock()
     state = checkpoints.get(service.db, _CHECKPOINT)
     if state is None:
@@ -193,7 +197,7 @@ def send_when_due(service: Service) -> None:
         key = blake2b(address.encode(), digest_size=8).hexdigest()
         if key in state["sent"]:
             continue
-        failures[number] = _failure(address, state["text"])
+        failures[number] = _send(address, state["text"])
         if not failures[number]:
             state = _save(service, state | {"sent": [*state["sent"], key]})
     _raise_for(failures)
@@ -209,8 +213,8 @@ def _addresses(service: Service) -> list[str]:
     return [address.get_secret_value() for address in service.config.digest.to]
 
 
-def _failure(address: str, text: str) -> str | None:
-    """Send the text. Returns why that failed, in words that hold nothing of the address."""
+def _send(address: str, text: str) -> str | None:
+    """Send the text to one address. Returns None, or a reason that does not reveal the address."""
     import apprise  # which takes long to load
 
     # Its log quotes addresses and replies, and those hold tokens. So it is read, and not shown.

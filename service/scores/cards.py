@@ -1,4 +1,4 @@
-"""What is kept of one rule between refreshes, and which changes to the record leave it true."""
+"""Caches each rule's scores between refreshes, and decides when they are out of date."""
 
 import time
 
@@ -68,7 +68,7 @@ class RuleCard(Struct, frozen=True):
         return same and by_value == old_by_value
 
     def lacks_only_new_alerts(self, scorer: Scorer, rule: str) -> bool:
-        """Whether all that changed for the rule is what senders report, and no label."""
+        """Whether the rule's only changes are alerts from senders, and no verdict."""
         (_, *others), by_value = made_from(scorer, rule)
         unedited = is_unedited(self.alerts, scorer.inputs.alerts_of(rule))
         as_before = (self.made_from[0][0], *others), by_value
@@ -82,7 +82,7 @@ def is_unedited(old: AlertTable, new: AlertTable) -> bool:
 
 
 def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[object, ...]]:
-    """What a rule's card depends on, but for the record.
+    """Return everything that a rule's card depends on, except the record.
 
     The first parts are compared by identity, and the second by value.
     """
@@ -161,7 +161,7 @@ def _next_change(scorer: Scorer, judgement: Judgement, rule: str) -> Millis:
 
 
 class RecordChange:
-    """The difference between two records, which tells the cards that it leaves true."""
+    """The difference between two records, used to decide which cards are still valid."""
 
     def __init__(self, old: Record, new: Record) -> None:
         before = {incident.id: incident for incident in old.incidents.events}
@@ -183,7 +183,7 @@ class RecordChange:
         self._subjects: dict[object, Subjects] = {}
 
     def carried(self, card: RuleCard, scorer: Scorer) -> RuleCard | None:
-        """The card for the new record, unless it must be made again."""
+        """Adapt a card to the new record, or return None if it must be made again."""
         settings = card.settings
         rule = card.alerts.rule
         is_outdated = card.is_outdated

@@ -1,4 +1,4 @@
-"""What an incident or a maintenance probably did not mean, whichever way it came in."""
+"""Warns of likely mistakes in an incident or a maintenance, however it was entered."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,7 +41,7 @@ class EntryChecks:
             self._starts_by_title.setdefault(incident.title, []).append(incident.start)
 
     def doubts(self, event: Event) -> list[Doubt]:
-        """All that is doubtful about one event."""
+        """Return the likely mistakes in one event."""
         texts = (self._label_doubt(event.type, *label) for label in event.labels.items())
         return [
             *(self._about_times(event) if event.type == "incident" else ()),
@@ -50,7 +50,7 @@ class EntryChecks:
         ]
 
     def unknown_rules(self, names: Iterable[str]) -> list[str]:
-        """A warning for each name that no rule has. It would be a rule that misses everything."""
+        """Warn of each name that no rule has, since it would be scored as missing everything."""
         return [
             f"no rule {quoted(name)} has fired or is loaded; {suggest(name, self._rules)}"
             for name in names

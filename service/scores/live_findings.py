@@ -1,4 +1,4 @@
-"""A live rule's finding, which goes by its changes, its routes and how much has been read."""
+"""Makes a live rule's finding, allowing for its changes, its routes and unread history."""
 
 from msgspec.structs import replace
 
@@ -52,7 +52,7 @@ def _finding_since_last_change(
 def _unless_muted(
     scorer: Scorer, finding: Finding, judgement: Judgement, window: Window
 ) -> Finding:
-    """A routine that the routes mute needs no next step."""
+    """Replace a routine finding's next step if the routes already mute those hours."""
     if finding.kind != "routine" or not judgement.attribution:
         return finding
     is_routine = (judgement.attribution.role == Role.ROUTINE) & window.holds(judgement.alerts.start)

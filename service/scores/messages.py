@@ -73,12 +73,12 @@ def notify(
         JudgedFirings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named
     ]
     config, paging = scorer.config, paging or scorer.inputs.paging
-    routed = [each for each in (*judged, *others) if not _is_grafanas(each.alerts, scorer)]
+    routed = [each for each in (*judged, *others) if not _is_from_grafana(each.alerts, scorer)]
     return notified(paging, routed, windows, config.zone, config.night)
 
 
-def _is_grafanas(alerts: AlertTable, scorer: Scorer) -> bool:
-    """Grafana sends its alerts through policies of its own."""
+def _is_from_grafana(alerts: AlertTable, scorer: Scorer) -> bool:
+    """Whether these alerts are Grafana's, which sends them through its own policies."""
     known = scorer.inputs.rules.get(alerts.rule)
     if known and any(rule.grafana for rule in known.current):
         return True

@@ -1,4 +1,4 @@
-"""What `/metrics` shows. Label values are rules, receivers or fixed words; undefined is absent."""
+"""Renders `/metrics`. Labels hold rules, receivers or fixed words. Unknowns are omitted."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -76,12 +76,12 @@ def _open_holes(drills: Json) -> dict[str, int]:
 RULE_FAMILIES = (
     Family(
         "precision_ratio",
-        "Caught incidents over those plus false alarms.",
+        "Caught incidents, divided by caught incidents plus false alarms.",
         _figure("precision"),
     ),
     Family(
         "recall_ratio",
-        "Caught incidents over those plus misses.",
+        "Caught incidents, divided by caught plus missed incidents.",
         _figure("recall"),
     ),
     Family("f1_ratio", "The harmonic mean of precision and recall.", _figure("f1")),
@@ -102,7 +102,7 @@ RULE_FAMILIES = (
     ),
     Family(
         "confusion_seconds",
-        "The window's time, by what was true of it.",
+        "Time in the window, by whether the rule fired and whether there was an incident.",
         _known_seconds,
         "cell",
     ),
@@ -124,18 +124,18 @@ RULE_FAMILIES = (
     ),
     Family(
         "assumed_misses",
-        "Of its misses, those that only its values suggest.",
+        "Misses that are only inferred from the rule's values.",
         lambda score: score.assumed_fn if score.events.sees_misses else None,
     ),
     Family(
         "detection_seconds",
-        "From an incident's start to its first alert.",
+        "Time from an incident's start to its first alert.",
         lambda score: _delay(score.detection),
         "statistic",
     ),
     Family(
         "reset_seconds",
-        "From an incident's end to its last alert's end.",
+        "Time from an incident's end to its last alert's end.",
         lambda score: _delay(score.reset),
         "statistic",
     ),
@@ -174,24 +174,24 @@ RECORD_FAMILIES = (
     ),
 )
 NOTIFICATION_FAMILIES = (
-    Family("notifications", "Messages that held a rule's alerts.", asdict, "kind"),
+    Family("notifications", "Messages that included a rule's alerts.", asdict, "kind"),
     Family("receiver_notifications", "Messages, each counted once.", asdict, "kind"),
     Family(
         "untold_incidents",
-        "Caught incidents that no message told of.",
+        "Caught incidents that no message reported.",
         lambda sent: len(sent.untold) if sent.told else None,
     ),
 )
 DRILL_FAMILIES = (
     Family(
         "drills",
-        "Simulated failures, by what came of them.",
+        "Simulated failures, by outcome.",
         lambda drills: Counter(each["outcome"] for each in drills["drills"] if not each["hours"]),
         "outcome",
     ),
     Family(
         "holes",
-        "Simulated failures that nobody would be told of, and that are not meant.",
+        "Simulated failures that nobody would be notified of, except those marked as intended.",
         _open_holes,
         "failure",
     ),

@@ -34,7 +34,7 @@ def score_cells(counts: Counts) -> list[object]:
 def footnotes(
     rules: Sequence[tuple[str, Score | None, Sequence[str]]], general: Sequence[str]
 ) -> Iterator[Block]:
-    """Each note once, with the rules that it applies to."""
+    """Yield each note once, with the rules that it applies to."""
     if any(
         score and score.little_evidence and score.figures.f1.value is not None
         for _, score, _ in rules
@@ -99,7 +99,7 @@ def report_blocks(report: Report) -> list[Block]:
     blocks += _changes(results)
     blocks += notification_blocks(report.notified, report.notified_before)
     if report.timelines is not None:
-        blocks += _inferred(report)
+        blocks += _inferred_blocks(report)
     if report.listing:
         for result in results:
             finding = result.finding
@@ -124,7 +124,7 @@ def _headline(report: Report) -> Iterator[Block]:
         yield Text(f"{share:.0%} of {noise} comes from {some(names)}.", strong=True)
 
 
-def _inferred(report: Report) -> Iterator[Block]:
+def _inferred_blocks(report: Report) -> Iterator[Block]:
     """The parts that only inference gives: what to do, the incidents, and the questions."""
     faults = [
         (result.rule, result.finding) for result in report.rules if result.finding.kind in FAULTS
@@ -185,7 +185,7 @@ def _changes(results: Sequence[RuleResult]) -> Iterator[Block]:
 
 
 def behaviour_table(scores: Sequence[tuple[str, Score]]) -> Table:
-    """How often each named score fires for nothing, and how quickly it starts and stops."""
+    """Tabulate each score's false alarm rate, and how quickly the rule fires and resolves."""
 
     def delay(value: Delay | None) -> str:
         if value is None:

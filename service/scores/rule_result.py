@@ -82,7 +82,7 @@ def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
 def fix_first(
     counts: Score, finding: Finding, sent: Notifications | None = None
 ) -> tuple[int, float, int]:
-    """A key that sorts the worst rule first. With inference, any fault comes before none."""
+    """Return a key that sorts the worst rule first. With inference, faulty rules lead."""
     order = {"healthy": 2, "reminder": 3, "quiet": 4, "too little evidence": 1}
     tier = 0 if counts.assumed_fn is None else order.get(finding.kind, 0)
     if sent is None:

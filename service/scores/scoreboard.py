@@ -79,7 +79,7 @@ class Scorecard(Struct, frozen=True, dict=True):
         return self.cost > _LARGE
 
     def lacks_only_alerts(self, inputs: ScoringInputs) -> bool:
-        """Whether all that changed since is what senders reported."""
+        """Whether alerts from senders are the only change since this card was made."""
         old = self.inputs
         is_otherwise_same = (
             inputs.record is old.record
@@ -93,7 +93,7 @@ class Scorecard(Struct, frozen=True, dict=True):
 
     @property
     def inferred(self) -> dict[str, Inferred]:
-        """What the rules' alerts show, as of each one's card, unless the record changed since."""
+        """Return each rule's cached inference, unless the record has changed since."""
         return {name: card.inferred for name, card in self.rules.items() if card.inferred}
 
     def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:
@@ -164,7 +164,7 @@ class Scoreboard:
         return Scorer(self._config, inputs, self._clock() if at is None else at)
 
     def scorer_for_page(self) -> Scorer:
-        """A scorer that reuses the scores, which have all that the user did."""
+        """Return a scorer that reuses the current scores, which include the user's edits."""
         return self.for_page().scorer(self._config, self._clock())
 
     def report(self, request: ReportRequest) -> Report:
@@ -176,7 +176,10 @@ class Scoreboard:
             return build_report(request, card.scorer(self._config, card.at), card.inferred)
 
     def for_page(self) -> Scorecard:
-        """The card with all that the user did. In a large store, new alerts wait for the job."""
+        """Return a scorecard that includes all of the user's edits.
+
+        In a large store it may lack the newest alerts, which the background job adds.
+        """
         card, inputs = self.card, self.inputs()
         if card.is_large and self._clock() - card.at < MAX_AGE and card.lacks_only_alerts(inputs):
             return card

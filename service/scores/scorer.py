@@ -25,7 +25,7 @@ class Scorer(Scope, frozen=True, dict=True):
         return SetInference(scope, self.known)
 
     def settings(self, rule: str | None = None) -> Settings:
-        """A live rule's, or those that hold across rules."""
+        """Return a live rule's settings, or with no rule those that apply across rules."""
         if rule is not None:
             return self.settings_of(rule)
         settings = resolve(self.config, self.at)
@@ -40,11 +40,11 @@ class Scorer(Scope, frozen=True, dict=True):
         return int(incidents.start[under_way].min(initial=began))
 
     def without_retention(self) -> "Scorer":
-        """The same scorer, for events that the store's retention does not bind."""
+        """Return a copy that ignores the store's retention, for events from elsewhere."""
         return replace(self, config=self.config.model_copy(update={"retention": None}))
 
     def judge(self, rule: str, known: Inferred | None = None) -> Judgement:
-        """`known` spares inferring again what the rule's own alerts show."""
+        """Match a rule's alerts with the incidents. `known` reuses an earlier inference."""
         settings = self.settings(rule)
         if inferred := known or self.inference.infer(rule):
             inferred = inferred.missing(self.inference.assumed_misses(rule))
@@ -52,7 +52,7 @@ class Scorer(Scope, frozen=True, dict=True):
         return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)
 
     def knowing(self, claims: Flags) -> "Scorer":
-        """The same scorer, told which incidents the rules claim."""
+        """Return a copy that reuses `claims`, the incidents that some rule already accounts for."""
         known = replace(self.known, claims=claims)
         if self.infers():
             known = KnownInference(self.inference.context, claims, self.inference.duplicates)

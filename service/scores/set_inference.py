@@ -1,4 +1,4 @@
-"""Inference across the live rules: who repeats whom, and who slept through what."""
+"""Inference across the live rules: which are duplicates, and which missed an incident."""
 
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from alertscore.service.scores.settings import Scope, resolve
 
 
 class KnownInference(Struct, frozen=True):
-    """What an earlier count worked out across rules, which takes a look at every one of them."""
+    """Results of an earlier inference across rules, kept because they are costly to make."""
 
     context: Context | None = None
     claims: Flags | None = None
@@ -56,7 +56,7 @@ class SetInference(Struct, frozen=True, dict=True):
         )
 
     def infer(self, rule: str) -> Inferred | None:
-        """What one rule's own alerts show. Its misses depend on the other rules too."""
+        """Infer what one rule's own alerts show, without its misses, which depend on others."""
         if not self.scope.infers(settings := self.scope.settings_of(rule)):
             return None
         alerts, record = self.scope.inputs.alerts_of(rule), self.scope.inputs.record

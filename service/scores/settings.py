@@ -69,7 +69,7 @@ def resolve(
     config: Config, at: Millis, names: Sequence[str] = (), known: KnownRule | None = None
 ) -> Settings:
     """A rule's settings: the global ones, then its annotations, then the config for each name."""
-    settings = _over(config.scoring, Settings())
+    settings = _override(config.scoring, Settings())
     if known is not None:
         settings = replace(
             settings,
@@ -81,7 +81,7 @@ def resolve(
         )
     for name in names:
         if name in config.rules:
-            settings = _over(config.rules[name], settings)
+            settings = _override(config.rules[name], settings)
     if config.retention:  # what has been removed is unknown, not quiet
         settings = replace(settings, since=max(settings.since or 0, config.kept_since(at)))
     return settings
@@ -107,7 +107,7 @@ def _of_live_rule(config: Config, inputs: ScoringInputs, rule: str, at: Millis) 
     return resolve(config, at, [rule], replace(known_rule, since=since))
 
 
-def _over(given: Scoring, base: Settings) -> Settings:
+def _override(given: Scoring, base: Settings) -> Settings:
     """The base settings, overridden by those that the config spells out."""
     changes = {name: getattr(given, name) for name in given.model_fields_set}
     if "ignore_labels" in changes:

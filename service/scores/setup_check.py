@@ -1,4 +1,4 @@
-"""What would make the scores wrong or misleading, before anyone trusts them."""
+"""The checks of `alertscore check`, which find what would make scores wrong or misleading."""
 
 import shutil
 from collections.abc import Iterator
@@ -106,7 +106,7 @@ def _shadow(config: Config, _: Millis) -> Iterator[Checkup]:
 
 
 def check_alerting(config: Config, inputs: ScoringInputs) -> Iterator[AlertingFault]:
-    """What the rules and the routes show to be wrong, less what the user called meant."""
+    """Find faults in the rules and routes, except those that the user marked as intended."""
     rules, paging = last_loaded(inputs), inputs.paging
     with suppress(InputError, SourceError):  # `check_sources` tells of that
         if config.prometheus.url:
@@ -159,7 +159,7 @@ def check_record(scorer: Scorer) -> Iterator[Checkup]:
 
 
 def _check_matching(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
-    """What goes wrong when only equal labels and `covers` tie alerts to incidents."""
+    """Warn of alerts and incidents that match badly while inference is off."""
     inputs = scorer.inputs
     incidents = scorer.inputs.record.incidents
     agreed = np.zeros(len(incidents), dtype=bool)

@@ -285,7 +285,7 @@ def story(timeline: Timeline) -> str:
 
 
 def implied_incidents(scorer: Scorer) -> list[Incident]:
-    """The incidents that alerts labelled real stand for, where none is recorded.
+    """Return the incidents implied by alerts that are labelled real and match no recorded one.
 
     They are in order of start, and have no end while one of their alerts fires.
     """

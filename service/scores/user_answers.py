@@ -1,4 +1,4 @@
-"""Storing the user's word on an inference."""
+"""Stores the user's answers to what was inferred."""
 
 from typing import get_args
 
@@ -135,10 +135,10 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answere
 
 
 def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
-    """The finding that an answer is about when it names none.
+    """Choose the finding that an answer is about when it names none.
 
-    Taking back means the one last answered. Otherwise it is the rule's finding, or its largest open
-    question.
+    An undo is about the finding answered last. Any other answer is about the rule's finding, or its
+    largest open question.
     """
     if yes is None:
         given = scorer.inputs.answers.get(rule, {})

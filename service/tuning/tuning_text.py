@@ -39,7 +39,7 @@ def recommendation(action: str, reason: str, best: str, has_threshold: bool) -> 
 
 
 def losses(result: TuningResult) -> str | None:
-    """What the check holds against the best candidate, in words."""
+    """Describe the regressions that the best candidate causes, or return None if it has none."""
     if result.replay is None or result.is_safe or result.best == result.target.current:
         return None
     return "; ".join(reasons(result.replay.change, result.replay.check))

@@ -153,7 +153,10 @@ def curve(points: Iterable[Sequence[float]]) -> str:
 
 
 def heat_map(result: Json) -> Json:
-    """Threshold against `for`, at the best's keep_firing_for, thinned if there are many."""
+    """Lay out scores by threshold and `for`, at the best candidate's `keep_firing_for`.
+
+    A large grid is thinned.
+    """
     best = result["best"]
     cells = {
         (candidate["threshold"], candidate["for_seconds"]): candidate["score"]

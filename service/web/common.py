@@ -62,11 +62,11 @@ class Notices:
             return self._waiting.pop(token, None)
 
     def forget(self) -> None:
-        """Forget the last form. After a deletion, the same form means to add it again."""
+        """Forget the last form, so that submitting it again after a deletion is not a repeat."""
         self._last = None
 
     def once(self, form: object, now: Millis, action: Callable[[], Notice]) -> Notice:
-        """Carry out a form's action. The same form again at once only gets the first answer."""
+        """Carry out a form's action. An immediate resubmission gets the first result instead."""
         with self._lock:
             if self._last:
                 last_form, last_time, last_notice = self._last

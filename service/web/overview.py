@@ -102,7 +102,7 @@ def overview(
 
 
 def _sort_key(order: Order, name: str, score: Score) -> tuple[float, str]:
-    """Puts the worst first, and what is unknown last. Ties keep the order of the ranking."""
+    """Return a key that sorts the worst first and unknowns last. Ties keep their ranking."""
     if order in FIGURES:
         value = getattr(score.figures, order).value
         return math.inf if value is None else value, ""

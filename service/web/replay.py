@@ -135,7 +135,7 @@ def _with_commas(values: str) -> str:
 
 
 def _describe(run: runs.StoredRun) -> str:
-    """What tells it from the other runs of its rule."""
+    """Summarise the settings that distinguish a run from others of the same rule."""
     lines = re.findall(
         r"\b(?:expr|for|keep_firing_for)\W*:[^\n]*", run.request["rules"][:_SEARCHED_CHARACTERS]
     )

@@ -138,7 +138,7 @@ def _proofs_of(name: str, drills: Json | None) -> list[Json]:
 
 
 def _history(judgement: Judgement, span: Window) -> dict[str, str]:
-    """Each figure as the window slid to now, judged with today's labels."""
+    """Return each figure's line over time, judged with the current verdicts."""
     ends = [part.end for part in span.split(_TREND_POINTS)]
     figures = [
         count(judgement, Window.ending(end, span.end - span.start)).figures

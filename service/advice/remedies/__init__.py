@@ -34,7 +34,7 @@ def propose(
     notes: list[str],
     progress: Progress,
 ) -> list[Proposal]:
-    """Add to the earlier proposals, so that each rule has at most one.
+    """Apply the remedies to each rule, and return the proposals, at most one for each rule.
 
     A recommended change takes the place of one that is not. What could not be tried is noted.
     """

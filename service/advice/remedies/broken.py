@@ -1,4 +1,4 @@
-"""Remedies for a rule that tells of nothing: it cannot fire, never resolves, or repeats another."""
+"""Remedies for a rule that cannot fire, never resolves, or repeats another."""
 
 import re
 from collections.abc import Iterator
@@ -70,7 +70,7 @@ def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         if not causes:
             continue
         selector, since = causes[0], fired.grid.time(ended[causes[0]].last)
-        expr = _following(rule, selector, ended[selector], fired.grid, baseline)
+        expr = _with_successor(rule, selector, ended[selector], fired.grid, baseline)
         if expr is None or rule.grafana:
             basis = Mended("stopped", None, selector, since)
             caveat = Caveat("yours_to_decide")
@@ -131,12 +131,15 @@ def _ended_selectors(rule: Rule, grid: Grid, baseline: Baseline) -> dict[str, Gr
     return ended
 
 
-def _following(
+def _with_successor(
     rule: Rule, selector: str, extent: Grid, grid: Grid, baseline: Baseline
 ) -> str | None:
-    """The rule's expression, reading also the one series that began as the selector's ended."""
+    """Extend the expression to the series that replaced an ended selector's.
+
+    Returns None unless exactly one series began when the selector's ended.
+    """
     successors = []
-    for candidate, both in list(_relatives(selector, baseline))[:_MOST_SUCCESSORS]:
+    for candidate, both in list(_similar_selectors(selector, baseline))[:_MOST_SUCCESSORS]:
         other = baseline.engine.history.series_extent(candidate, grid)
         if other and abs(other.first - extent.last) * grid.step <= heuristics.SUCCESSION:
             successors.append((candidate, both))
@@ -151,8 +154,11 @@ def _following(
     return f"{rule.expr.strip()}\nor {moved.strip()}" if moved else None
 
 
-def _relatives(selector: str, baseline: Baseline) -> Iterator[tuple[str, str | None]]:
-    """Selectors that differ in one thing, each with one that matches both, if there can be one."""
+def _similar_selectors(selector: str, baseline: Baseline) -> Iterator[tuple[str, str | None]]:
+    """Yield selectors that differ from this one in one label, value or metric name.
+
+    Each comes with a selector that matches both the old and the new series, or with None.
+    """
     metric, matchers = selector_parts(selector)
     history, since = baseline.engine.history, baseline.window.start
 
@@ -185,7 +191,7 @@ def _has_values(rule: Rule, baseline: Baseline) -> bool:
 
 
 def fix_stuck(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """Watch the rise of a count that is compared as it is. Otherwise offer to delete the rule."""
+    """Propose to compare a counter's increase instead of its value, or else to delete the rule."""
     if replay.finding is None or replay.finding.kind != "stuck":
         return None
     for protection in baseline.protections[replay.name]:
@@ -194,12 +200,12 @@ def fix_stuck(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         if rule.grafana or not (threshold and threshold.value_expr):
             continue
         if expr := on_rise(rule, threshold, protection.signal.breaches(threshold)):
-            return _ending_what_stands(protection, expr, "counter", baseline)
+            return _propose_resolving(protection, expr, "counter", baseline)
     return deletion(replay)
 
 
 def fix_lapsed(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """Report a countdown that ran out before the history began, and pass over a time never set."""
+    """Report a countdown that expired before the history began, or exclude unset timestamps."""
     for protection in baseline.protections.get(replay.name, []):
         rule, window = protection.rule, protection.replayed.window
         threshold = main_threshold(rule.expr)
@@ -215,7 +221,7 @@ def fix_lapsed(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         for selector in [] if rule.grafana else selectors(threshold.operand) or []:
             expr = f"{rule.expr.strip()} and {selector} > 0"
             if len(baseline.alerts_of(replace(rule, expr=expr))) < len(protection.alerts):
-                return _ending_what_stands(protection, expr, "unset", baseline)
+                return _propose_resolving(protection, expr, "unset", baseline)
         summary = "It counts down to a time that had passed before the history begins."
         finding = Finding("stuck", summary, "Renew whatever expired, or remove its series.")
         return Proposal(
@@ -224,10 +230,13 @@ def fix_lapsed(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     return None
 
 
-def _ending_what_stands(
+def _propose_resolving(
     protection: Protection, expr: str, fault: Literal["counter", "unset"], baseline: Baseline
 ) -> Proposal:
-    """Only the user can say that an alert which has stood all along tells of nothing."""
+    """Propose an expression that lets a permanently firing alert resolve.
+
+    If that would lose a protected firing, the user has to decide.
+    """
     new = replace(protection.rule, expr=expr)
     proposal = mended(protection.rule, new, "stuck", fault, baseline)
     if is_kept(protection.protected, baseline.alerts_of(new), MAX_DELAY).all():

@@ -24,18 +24,18 @@ def mended(
     since: Millis | None = None,
     is_guess: bool = False,
 ) -> Proposal:
-    """Propose a mended rule. It is recommended if it is no guess, and seldom fires for nothing."""
+    """Propose a repaired rule. It is recommended unless it is a guess or fires too often."""
     window, alerts = baseline.window, baseline.alerts_of(new)
     start, end = alerts.start, alerts.end.clip(max=window.end)
     is_outside = baseline.run.scorer.inputs.record.is_outside(start)
-    for_nothing = occasions(start[is_outside], end[is_outside])
+    false_occasions = occasions(start[is_outside], end[is_outside])
     is_copy = any(
         same_expression(new.expr, rule.expr) for rule in baseline.rules if rule is not old
     )
     caveat = None
     if is_guess or is_copy:
         caveat = Caveat("guess")
-    elif not is_rare(for_nothing, window.end - window.start) or (end - start > DAY).any():
+    elif not is_rare(false_occasions, window.end - window.start) or (end - start > DAY).any():
         caveat = Caveat("fires_often")
     basis = Mended(fault, occasions(start, end), selector, since)
     return Proposal.of(finding, old, new, basis, caveat)
@@ -53,7 +53,10 @@ def deletion(replay: RuleReplay, caveat: Caveat | None = None) -> Proposal:
 
 
 def together(proposals: Sequence[Proposal]) -> Proposal:
-    """The proposals for rules of one name, as one. Those that need no decision go ahead alone."""
+    """Combine the proposals for rules that share a name into one.
+
+    If some are recommended, only those are included, and the rest become the bolder change.
+    """
     if len(proposals) == 1:
         return proposals[0]
     changes = [proposal for proposal in proposals if proposal.is_change]

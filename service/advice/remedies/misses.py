@@ -1,4 +1,4 @@
-"""The remedy for a rule that sleeps through incidents."""
+"""The remedy for a rule that misses incidents."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,7 @@ class _Sharper(Struct, frozen=True):
 
 
 def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """The smallest change that catches the most misses, and fires at no other time."""
+    """Propose the smallest change that catches the most misses and adds no false alarm."""
     in_range, finding = replay.candidate.in_range, replay.finding
     if in_range is None or finding is None:
         return None
@@ -62,11 +62,11 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     basis = Sharpened(
         best.caught, coverage.observed(baseline.engine, prepared.expr, baseline.window)
     )
-    return Proposal.of(finding.kind, old, new, basis, _doubt(best, finding.kind, baseline))
+    return Proposal.of(finding.kind, old, new, basis, _caveat_for(best, finding.kind, baseline))
 
 
 def _catching(protection: Protection, missed: Flags) -> Iterator[_Sharper]:
-    """The edits that catch any of the misses. They may do so on series that never fired."""
+    """Yield the edits that catch a missed incident, even on a series that never fired."""
     signal = protection.signal_of(None)
 
     def caught(trial: Trial) -> int:
@@ -109,7 +109,7 @@ def _changes_nothing_else(sharper: _Sharper) -> bool:
     return not (is_stray.any() or trial.loses(old).any())
 
 
-def _doubt(best: _Sharper, finding: str, baseline: Baseline) -> Caveat | None:
+def _caveat_for(best: _Sharper, finding: str, baseline: Baseline) -> Caveat | None:
     if finding != "blind":
         return Caveat("one_incident")
     for earlier in baseline.loosenings:

@@ -1,4 +1,4 @@
-"""The remedies for a rule that fires too often: for nothing, or repeatedly in one incident."""
+"""The remedies for a rule that raises false alarms, or fires repeatedly in one incident."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -73,7 +73,10 @@ def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) 
 
 
 def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> Proposal | None:
-    """Advice never follows a habit upwards unasked. If asked, it starts from the original rule."""
+    """Offer, but never recommend, a further change to a rule that was loosened before.
+
+    The offer starts from the original rule where that is known, so that edits do not pile up.
+    """
     protections = [p for p in baseline.protections[earlier.rule.name] if p.rule in earlier.rules]
     searches = [_NoiseSearch(protection, baseline) for protection in protections]
     noisy = [each for each in searches if each.has_habit or (is_noisy and each.has_false_alarms)]
@@ -97,7 +100,7 @@ def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> P
 
 
 class _NoiseSearch(Struct, frozen=True, dict=True):
-    """For one rule."""
+    """Searches for the edits that remove one rule's noise."""
 
     protection: Protection
     baseline: Baseline
@@ -125,7 +128,10 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return [[habit for habit in own if habit.doubt is None] for own in self.current]
 
     def proposal(self) -> Proposal:
-        """The safe edit with the bolder one beside it, or else only the bolder, or only why not."""
+        """Propose the best safe edit, with a bolder alternative if there is one.
+
+        Without a safe edit, the result has only the bolder one, or only the reason.
+        """
         protection = self.protection
         edits = self._edits(protection.is_failure).edits(self.harmless)
         trials = self._chooser.safe(edits, protection.protected, not protection.is_failure)
@@ -155,7 +161,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return next(self._chooser.safe(edits, protected, devices=True), None)
 
     def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
-        """The plainest edit of one number that removes most of what caught nothing."""
+        """Find the simplest change of one number that removes most firings outside incidents."""
         protection, edits = self.protection, self._edits(is_failure=False)
         idle = [np.flatnonzero(~branch.firings.is_evidence) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
@@ -172,7 +178,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return Proposal(rule=rule.name, finding=finding, basis=[basis], replacements=[replacement])
 
     def _bolder_than(self, safe: Trial | None) -> Trial | None:
-        """An edit that is worth its price: it removes more, or is plainer and removes as much."""
+        """Find an edit that removes more than the safe one, or as much in a simpler way."""
         least = self._chooser.removed(safe) if safe else 0
         if self.protection.is_failure or self.current != self.harmless:
             meant = self.if_all_is_meant()
@@ -237,7 +243,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         )
 
     def _period(self) -> Millis:
-        """That of most of its habitual firings."""
+        """Return the period that most of the rule's habitual firings follow, or 0 for none."""
         sizes = Counter[int]()
         for habit in chain(*self.current):
             sizes[habit.period] += len(habit.rows)
@@ -247,7 +253,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return "routine" if self._period() else "noisy"
 
     def _question(self) -> Caveat | None:
-        """What the user has to say is meant, before an edit may remove it."""
+        """Return the caveat for the largest doubtful habit, which the user has to confirm."""
         protection = self.protection
         doubted = [
             (habit, branch)
@@ -278,7 +284,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return Caveat("failure" if self.protection.is_failure else "no_plain_edit")
 
     def _unseen_incident(self, trial: Trial) -> Caveat | None:
-        """The doubt that the edited series may have caught an incident which no history holds."""
+        """Return a caveat if the edited series may have caught an incident that has no history."""
         protection, named = self.protection, trial.edit.named
         label_sets = LabelSets(protection.watched)
         is_touched = named.among(label_sets) if named else np.ones(len(label_sets), dtype=bool)
@@ -301,7 +307,7 @@ def _of_distinct_forms(trials: Iterable[Trial]) -> list[Trial]:
 
 
 def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposal | None:
-    """Add the shortest `keep_firing_for` that makes each incident one alert a series.
+    """Add the shortest `keep_firing_for` with which each series fires once in an incident.
 
     It joins a recommended edit against noise, and otherwise takes that edit's place.
     """

@@ -126,7 +126,7 @@ def test_the_gate_fails_a_loss_and_what_it_cannot_judge(server, cli, write):
     }
     flags = {"baseline": write("old.yaml", VALUES), "prometheus": server.url, "status": 1}
     text = cli("replay", write("new.yaml", new), "--no-regressions", **flags).out
-    assert "drills no longer noticed" in " ".join(text.split())
+    assert "simulated failures no longer noticed" in " ".join(text.split())
     assert "defaultRules.rules.etcd" in text and "nodeExporter.enabled" in text
 
 

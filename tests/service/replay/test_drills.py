@@ -250,7 +250,9 @@ def test_the_gate_works_from_the_first_day(cli, write, server, where):
             **more,
         ).out
 
-    assert "10 kept of the 10" in gate(DOWN | {"for": "4m"}, SITE_DOWN)
+    assert "10 of the 10 that were noticed before show no regression" in gate(
+        DOWN | {"for": "4m"}, SITE_DOWN
+    )
     assert "a probed service fails" in gate(DOWN, status=1)
     assert "noticed 2h58m later" in gate(DOWN | {"for": "3h"}, SITE_DOWN, status=1)
     assert "lower severity" in gate(DOWN | {"labels": {"severity": "none"}}, SITE_DOWN, status=1)
@@ -296,7 +298,7 @@ def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, serve
     assert "If the blackbox exporter dies" in app.client.get("/drills").text
     assert "Drills noticed" in app.client.get("/").text
     assert "In a simulation, this rule fires" in app.client.get("/rule?name=SiteDown").text
-    assert "it does if temp is 20" in app.client.get("/rule?name=Melting").text
+    assert "this rule fires if temp is 20" in app.client.get("/rule?name=Melting").text
     assert "there is no heartbeat" in app.client.get("/").text
     (hole, *_) = app.client.get("/api/v1/drills").json()["drills"]["result"]["holes"]
 
