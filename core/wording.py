@@ -10,10 +10,10 @@ def counted(count: int, noun: str) -> str:
 
 def some(names: Sequence[str], most: int = 6) -> str:
     """List the first `most` names, and say how many more there are."""
-    listed = ", ".join(names[:most])
+    shown = list(names[:most])
     if len(names) > most:
-        return f"{listed} and {len(names) - most} more"
-    return listed
+        shown.append(f"{len(names) - most} more")
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
 def either(clauses: Sequence[str], most: int) -> str:

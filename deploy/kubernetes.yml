@@ -26,7 +26,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: alertscore
-          image: alertscore:0.1.0 # build deploy/Dockerfile, and push it to your own registry
+          image: alertscore:0.2.0 # build deploy/Dockerfile, and push it to your own registry
           env:
             - {name: ALERTSCORE_PROMETHEUS__URL, value: "http://prometheus-operated:9090"}
             - {name: ALERTSCORE_ALERTMANAGER__URL, value: "http://alertmanager-operated:9093"}

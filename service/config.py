@@ -241,6 +241,17 @@ class Config(Strict):
             raise InputError("two signals have the same name; rename one")
         return signals
 
+    @field_validator("webhooks")
+    @classmethod
+    def _secret_is_checked(cls, webhooks: dict[str, Webhook]) -> dict[str, Webhook]:
+        for name in ("uptime-kuma", "monitor"):
+            if name in webhooks and webhooks[name].secret:
+                raise InputError(
+                    f"{name} does not sign its requests, so its `secret` would protect nothing; "
+                    "remove it, and set `token`"
+                )
+        return webhooks
+
     @field_validator("rules", "webhooks", "signals", mode="before")
     @classmethod
     def _empty_heading(cls, value: object, info: Any) -> object:

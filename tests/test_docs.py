@@ -12,6 +12,7 @@ from alertscore.service.config import Config, load_config
 from alertscore.service.formats.text import Document
 from alertscore.service.scores import metrics
 from alertscore.service.sources.registry import POLLERS, RECEIVERS
+from alertscore.service.web.rendering import _ON_A_PAGE
 from tests.support import generate
 from tests.support.data import ROOT, at
 
@@ -117,3 +118,11 @@ def test_the_gatus_and_healthchecks_templates_make_incidents(make_app):
         ('the "backup" is down', at(5), at(9)),
         ("blog is down", at(1440), at(1441)),
     ]
+
+
+def test_every_message_that_the_pages_reword_still_exists():
+    sources = [path for part in ("core", "service") for path in (ROOT / part).rglob("*.py")]
+    text = "".join(path.read_text() for path in sources if path.name != "rendering.py")
+    text = re.sub(r'"\n *f?"', "", text)  # a message may be written over several lines
+    made_up = "choose with --column"
+    assert [words for words in _ON_A_PAGE if words not in text and made_up not in words] == []

@@ -19,8 +19,11 @@ from alertscore.core.promql.units import ceiling_of, in_units, whole_of
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, describe_duration
 
-_FLAG = re.compile(r"(.+_)?(up|success)")
-_TIMESTAMP = re.compile(r"time|expir|last|date|created|until|not_after")
+_FLAG = re.compile(r"(.+_)?(up|success)")  # only ever 0 or 1, so no move makes it anything else
+_TIMESTAMP = re.compile(
+    r"(?<![a-z])(time(stamp)?|[mc]time|expir\w*|last\w*|date|updated|created|until|not_after)"
+    r"(?![a-z])"
+)
 _NEAR_NOW = 20 * 365 * DAY
 _LEAST_FACTOR = 1e-6  # stands for 0 where steps are taken by ratio
 _BEYOND_NUMBER = 1.05

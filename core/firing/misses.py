@@ -128,10 +128,12 @@ def value_reason(miss: Miss, threshold: Threshold | None) -> str:
         stayed = f"at {low}" if low == high else f"between {low} and {high}"
         return f"the value stayed {stayed}, and the rule needs {threshold.op} {wanted}"
     extreme = miss.high if threshold.rises else miss.low
-    text = f"{'peaked at' if threshold.rises else 'fell to'} {_rounded(extreme, threshold)}"
+    reached = _rounded(extreme, threshold)
     if threshold.passes(extreme):
-        return f"the value {text}, past {wanted}, but the rest of the expression did not hold"
-    return f"the value {text} against a threshold of {wanted}"
+        moved = f"{'peaked at' if threshold.rises else 'fell to'} {reached}"
+        return f"the value {moved}, past {wanted}, but the rest of the expression did not hold"
+    moved = f"{'peaked at' if threshold.rises else 'went no lower than'} {reached}"
+    return f"the value {moved} against a threshold of {wanted}"
 
 
 def _rounded(value: float, threshold: Threshold) -> str:

@@ -72,14 +72,15 @@ class Rule(Struct, frozen=True, kw_only=True):
         """Whether its expression selects the ALERTS series that it writes itself."""
         if "ALERTS" not in self.expr:
             return False
-        alert_labels = {"alertname": self.name, **self.labels}
+        # A label from a template may have any value.
+        fixed = {name: value for name, value in self.labels.items() if "{{" not in value}
         for selector in selectors(self.expr) or ["ALERTS"]:
             metric, matchers = selector_parts(selector)
-            accepts = all(
-                m.accepts(alert_labels[m.name]) for m in matchers if m.name in alert_labels
-            )
-            if metric.startswith("ALERTS") and accepts:
-                return True
+            for name in ("ALERTS", "ALERTS_FOR_STATE"):
+                own = {**fixed, "__name__": name, "alertname": self.name}
+                accepts = all(m.accepts(own[m.name]) for m in matchers if m.name in own)
+                if accepts and metric in ("", name):
+                    return True
         return False
 
     def alert_labels(self, series: Labels, value: float = 0) -> dict[str, str]:

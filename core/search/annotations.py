@@ -22,6 +22,11 @@ _SCALES = [(r"%|percent", 0.01)]
 _SCALES += [(rf"{prefix}(?:B|bit|bps)", 1000.0**n) for n, prefix in enumerate("kMGT", 1)]
 _SCALES += [(rf"{prefix}i?B", 1024.0**n) for n, prefix in enumerate("KMGT", 1)]
 _SCALES += [(rf"(?:{words})\b", length / SECOND) for length, words in _TIME_WORDS.items()]
+_BEFORE_A_LIMIT = (
+    r"(?:[<>≤≥]=?|\b(?:over|above|below|under|beyond|past|than|least|most|exceed(?:s|ed|ing)?"
+    r"|reach(?:es|ed)|pass(?:es|ed)|(?:threshold|limit)(?: of| is|:)?))[ (]*"
+)
+_AFTER_A_LIMIT = r"[%°+]|percent|degrees|[CF]\b|or (?:more|less|fewer|higher|lower)"
 _ANY_TIME_WORD = rf"(?:{'|'.join(_TIME_WORDS.values())})\b"
 
 
@@ -57,12 +62,17 @@ def _with_limit(prose: str, threshold: Threshold, new: float) -> str:
     unit = unit_of(threshold.operand)
     is_time = unit is not None and unit.base == "seconds"
     scales = [(words, size) for words, size in _SCALES if is_time or not words.endswith("\\b")]
-    # A bare number is the limit, unless it is a length of time that the value is not.
-    scales.append(("" if is_time else rf"(?! ?{_ANY_TIME_WORD})", 1.0))
+    scales.append(("", 1.0))
     for words, size in scales:
-        old = re.escape(f"{threshold.value / size:g}")
-        pattern = rf"(?<![\w.:-]){old}(?![.,]?\d)(?= ?{words})(?!xx|th\b)"
-        prose, count = re.subn(pattern, f"{new / size:.4g}" if size != 1 else f"{new:.12g}", prose)
+        number = rf"(?<![\w.:-]){re.escape(f'{threshold.value / size:g}')}(?![.,]?\d)(?!xx|th\b)"
+        pattern = rf"(){number}(?= ?(?:{words}))"
+        if not words:
+            # A bare number is the limit only where words compare with it, so "Tier 1" stays. It is
+            # not if it is a length of time that the value is not.
+            number += "" if is_time else rf"(?! ?{_ANY_TIME_WORD})"
+            pattern = rf"(?i)({_BEFORE_A_LIMIT}|(?={number} ?(?:{_AFTER_A_LIMIT}))){number}"
+        restated = f"{new / size:.4g}" if words else f"{new:.12g}"
+        prose, count = re.subn(pattern, rf"\g<1>{restated}", prose)
         if count:
             break
     return prose

@@ -20,7 +20,9 @@ from alertscore.core.search.values import Points
 from alertscore.core.times import Millis, ceil_div
 from alertscore.core.workloads import lasting_series
 
-_FAILURE_WORDS = re.compile(r"fail|kill|oom|crash|restart|_(down|dead|code|state|status)\b")
+_FAILURE_WORDS = re.compile(
+    r"(?<![a-z])(fail|kill|oom|crash|restart)|_(down|dead|code|state|status)\b|Fail"
+)
 _COUNTING_EVENTS = frozenset({"absent", "absent_over_time", "changes", "resets"})
 
 

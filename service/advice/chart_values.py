@@ -123,8 +123,9 @@ class ChartValues(Struct, frozen=True):
 
     def _settings(self, proposal: Proposal) -> list[Setting]:
         chart, name = self.installed.chart, proposal.rule
+        names = {rule.name for group in self.installed.stock for rule in group.rules}
         if not proposal.old:
-            return [chart.adding(proposal.new, is_copy=False)]
+            return [chart.adding(proposal.new, is_copy=False, names=names)]
         loaded = [r for group in self.installed.stock for r in group.rules if r.name == name]
         if not loaded:
             raise InputError(
@@ -141,6 +142,6 @@ class ChartValues(Struct, frozen=True):
         new = [each for rule in old for each in new_of.get(repr(rule), [rule])]
         overriding = chart.overriding(old, new) if len(new) == len(old) else None
         if not overriding:
-            return [chart.disabling(name), chart.adding(new, is_copy=True)]
+            return [chart.disabling(name), chart.adding(new, is_copy=True, names=names)]
         comments = comments_for(proposal.replacements[0], self.today)
         return [replace(overriding[0], comment="".join(comments)), *overriding[1:]]

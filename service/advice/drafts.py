@@ -154,6 +154,6 @@ def _try_rule(
         fits,
         int(elsewhere.sum()),
         observed,
-        held_out.end - held_out.start,
+        coverage.observed(engine, rule.expr, held_out),
         int((elsewhere & held_out.holds(start)).sum()),
     )

@@ -1,6 +1,6 @@
 """What alertscore must know of a Helm chart to read and change its rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -37,16 +37,15 @@ class Chart(Struct, frozen=True, kw_only=True):
     # A stock rule of a group under some values, or None if they disable it.
     applied: Callable[[Mapping[str, Any], Rule, str], Rule | None]
 
-    def adding(self, rules: Sequence[Rule], is_copy: bool) -> Setting:
+    def adding(self, rules: Sequence[Rule], is_copy: bool, names: Collection[str]) -> Setting:
         """The setting that adds the rules of one name to the values, in their own group.
 
-        A copy of a stock rule keeps its name, so that inhibitions still apply to it.
+        A copy of a stock rule keeps its name, so that inhibitions still apply to it. `names`
+        are those of all rules, since two that differ only in case must not share a key.
         """
         name = rules[0].name
-        key = "alertscore-" + "".join(
-            c if c.isascii() and c.isalnum() else "-" for c in name.lower()
-        )
-        if len(key) > LONGEST_KEY:
+        key = _key_for(name)
+        if len(key) > LONGEST_KEY or any(_key_for(each) == key for each in names if each != name):
             digest = blake2b(name.encode(), digest_size=3).hexdigest()
             key = f"{key[: LONGEST_KEY - len(digest) - 1]}-{digest}"
         marks = {COPY_OF: self.name} if is_copy else {}
@@ -54,3 +53,8 @@ class Chart(Struct, frozen=True, kw_only=True):
         group = {"name": key, "interval": format_duration(rules[0].interval), "rules": items}
         comment = f"{name} from {self.name}, changed. Upgrades of the chart no longer reach it."
         return Setting((self.keys_of_rules[0], key, "groups"), [group], comment if is_copy else "")
+
+
+def _key_for(name: str) -> str:
+    """A rule's name as part of a Kubernetes object's name."""
+    return "alertscore-" + "".join(c if c.isascii() and c.isalnum() else "-" for c in name.lower())

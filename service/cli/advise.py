@@ -122,7 +122,11 @@ def explain(
     options = flags.run_options()
     asked = options.range
     if bool(incident) == (asked.start is not None) or (incident and flags.end):
-        raise InputError("name an incident, or give --start and --end, but not both")
+        raise InputError(
+            "an incident has its own times, so leave out --start and --end"
+            if incident
+            else "name an incident, or give --start and --end"
+        )
     with open_run(replace(options, routes=None)) as run, progress_bar("Searching") as progress:
         if incident:
             wanted = use_case.find_incident(run.scorer, incident)

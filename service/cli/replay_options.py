@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 RulePaths = Annotated[
     list[Path] | None,
     Argument(
-        metavar="[RULES]...",
+        metavar="RULES",
         help="Rule files or folders. Defaults to the rules that the server has loaded.",
     ),
 ]

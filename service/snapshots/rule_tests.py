@@ -214,4 +214,5 @@ def _values(series: Samples, zero: Millis, interval: Millis) -> Iterator[str]:
 def _run(command: list[str]) -> str:
     """Run promtool, and return its complaint, or an empty string if it passes."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    return " ".join((done.stderr or done.stdout).split())[:300] if done.returncode else ""
+    complaint = " ".join((done.stderr or done.stdout).split())[:300]
+    return (complaint or f"it exited with {done.returncode}") if done.returncode else ""

@@ -104,7 +104,9 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
         (current,) = run_replay(request, replace(run, snapshots=None)).rules
         if current.candidate.in_range:
             expectations = _judging_every_alert(current.candidate.in_range.expectations)
-        notes.append("it answers for the incidents that it caught, or is assumed to have missed")
+        notes.append(
+            "the rule is judged on the incidents that it caught, or is assumed to have missed"
+        )
     plan = Plan(
         target=target,
         options=options,

@@ -47,7 +47,7 @@ class TuningRequest(Struct, frozen=True, kw_only=True):
     entries: Sequence[RuleEntry] = ()  # where they are written, if in a file
     options: TuneOptions = field(default_factory=TuneOptions)
     chart: bool = False
-    check: bool = False  # replay the best beside the current rule, even if it is not recommended
+    check: bool = False  # put the best through the whole gate, with drills, recommended or not
 
 
 class Swept(Struct, frozen=True):
@@ -196,6 +196,7 @@ def _replay_best(
         baseline=request.rules,
         only=[old.name],
         policy=Policy(no_regressions=True),
+        drills=request.check,
         chart=request.chart,
         explain=False,
     )

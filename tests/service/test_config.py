@@ -45,6 +45,7 @@ def test_flags_beat_variables_which_beat_the_file(write, monkeypatch):
         ),
         ("rules:\n  R:\n    lead: 300", "line 3: rules.R.lead: '300' is not a duration"),
         ("rules:\n  R:\n    covers: '{a=~\"(\"}'", "is not a selector"),
+        ("webhooks:\n  monitor: {secret: s}", "its `secret` would protect nothing"),
         ("timezone: Mars/Olympus", "no time zone"),
         ("listen: 9877", "must be a host and a port"),
         ("windows: []", "one to ten"),

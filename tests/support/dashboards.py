@@ -287,7 +287,7 @@ def overview():
                 number(title, f"sum(max by (receiver) ({own}))", 5, decimals=0)
                 for title, own in received.items()
             ),
-            number("Caught, but nobody told", untold, decimals=0, colour="red"),
+            number("Caught, but nobody notified", untold, decimals=0, colour="red"),
             ranked("Messages of each rule", sent, ["Only false"], 8),
         )
     )
@@ -295,7 +295,7 @@ def overview():
     built.with_row(
         folded(
             "Drills: these need --prometheus, and the program prometheus beside alertscore",
-            graph("Simulated failures that nobody would be told of", holes, 24),
+            graph("Simulated failures that nobody would be notified of", holes, 24),
         )
     )
     compared = {}

@@ -145,15 +145,17 @@ def _drills_repeating(
     on_subject = [labels for labels in today if naming.accepts(labels.get(naming.name, ""))]
     if len(on_subject) > heuristics.MOST_SERIES:
         return
-    matchers = [any_of("__name__", sorted({labels["__name__"] for labels in on_subject})), naming]
+    metrics = sorted({labels["__name__"] for labels in on_subject})
+    matchers = [any_of("__name__", metrics), naming]
     calm_until = incident.start - NEAR_INCIDENT
     end = min(incident.end or 0, incident.start + heuristics.LONGEST_PAST_INCIDENT)
     for source in sources:
         samples = source.select(matchers, calm_until - heuristics.CALM_LENGTH, end)
         departures = {
-            label_key(series.labels): effect
+            label_key({"__name__": metric, **series.labels}): effect
             for series in samples
             if (effect := departure(series, calm_until, incident.start, end))
+            for metric in metrics  # a file's series that has no name stands for each of them
         }
         if departures:
             yield from past_drills(incident, naming.name, departures, today)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alertscore.core.drills.breaches import Level
 from alertscore.core.drills.calm import living, repeated
 from alertscore.core.drills.effects import (
     Becomes,
@@ -111,3 +112,13 @@ def test_a_draft_is_narrowed_to_its_subjects():
     for template in ('up{job=~"$job"} == 0', 'absent(up{job="$job"})'):
         assert drafted_for(template, drafted_expression(template, jobs)) == jobs
     assert drafted_for('up{job=~"$job"} == 0', 'up{job="a"} < 1') is None
+
+
+@pytest.mark.parametrize(
+    ("metric", "kind"),
+    [("elasticsearch_jvm_memory_used_bytes", "gauge"), ("backup_last_success", "timestamp")],
+)
+def test_a_large_number_is_a_timestamp_only_if_a_word_of_its_name_says_so(metric, kind):
+    times = 1_700_000_000_000 + 60_000 * np.arange(5)
+    series = Samples({"__name__": metric}, times, np.full(5, 1.5e9))
+    assert Level.of(series, f"{metric} > 2e9", 0).kind == kind

@@ -63,3 +63,17 @@ def test_templates_give_what_prometheus_gives():
 def test_what_cannot_be_replayed_says_why(template, message):
     with pytest.raises(InputError, match=message):
         expand(template, {})
+
+
+@pytest.mark.parametrize(
+    ("selector", "reads"),
+    [
+        ('{__name__=~"ALERTS", alertname="R"}', True),
+        ('ALERTS{host="nas"}', True),
+        ('ALERTS{alertname="Other"}', False),
+        ('ALERTS{severity="critical"}', False),
+    ],
+)
+def test_a_rule_may_read_its_own_alerts_by_any_name_or_templated_label(selector, reads):
+    labels = {"host": "{{ $labels.instance }}", "severity": "warning"}
+    assert Rule(name="R", expr=f"x > 1 or {selector}", labels=labels).reads_own_alerts == reads

@@ -6,6 +6,8 @@ from alertscore.core.promql.rewrite import averaged
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.promql.units import in_units
 from alertscore.core.rules.rule import Rule
+from alertscore.core.search.annotations import with_numbers_restated
+from alertscore.core.search.branches import is_about_state
 from alertscore.core.search.choice import matcher_for
 from alertscore.core.search.edits import Edit, Limit, QuietHours
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK
@@ -87,3 +89,28 @@ def test_a_new_limit_is_spelt_as_the_old_one_is(old, value, new):
 def test_a_matcher_for_a_pod_holds_for_its_successors_alone():
     matcher = matcher_for("pod", ["api-7d9f8b6c5d-x2x4z"])
     assert matcher.accepts("api-5c8d7b9f6d-b7k9q") and not matcher.accepts("api-db-0")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "before", "after"),
+    [
+        (1, 3, "Tier 1 service has over 1 error/s", "Tier 1 service has over 3 error/s"),
+        (0.9, 0.95, "More than 90 percent is used", "More than 95 percent is used"),
+        (85, 95, "85% of CPU on node 85", "95% of CPU on node 85"),
+        (6, 9, "Load is 6 or more, see section 6", "Load is 9 or more, see section 6"),
+        (5, 8, "Load > 5 for over 5 minutes", "Load > 8 for over 5 minutes"),
+    ],
+)
+def test_an_annotation_changes_only_where_it_quotes_the_limit(old, new, before, after):
+    rule = Rule(name="R", expr=f"x > {old}", annotations={"summary": before})
+    restated = with_numbers_restated(rule, 0, [(main_threshold(rule.expr), new)])
+    assert restated.annotations == {"summary": after}
+
+
+@pytest.mark.parametrize(
+    ("metric", "is_state"),
+    [("room_temperature_celsius", False), ("skill_level", False), ("node_vmstat_oom_kill", True)],
+)
+def test_only_whole_words_make_a_metric_one_of_failures(metric, is_state):
+    expr = f"{metric} > 30"
+    assert is_about_state(expr, main_threshold(expr)) == is_state

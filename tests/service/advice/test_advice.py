@@ -144,7 +144,8 @@ def test_a_young_metric_is_not_credited_with_the_whole_history(cli, write):
 
     told = " ".join(explain(9000 - 1260).out.split())
     assert "0 false alarms in 1d" in told
-    assert "against 20h" in told
+    assert "against 19h57m" in told  # its 21 hours, less the one before the incident
+    assert "2d2h" not in told  # of history, in most of which the metric did not exist
     assert "too little time outside incidents" in explain(9000 - 120, status=2).err
 
 

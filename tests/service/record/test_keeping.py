@@ -90,8 +90,8 @@ def test_an_imported_export_behaves_as_its_store_does(form, before, after):
 
 
 def test_a_yaml_export_too_long_for_one_document_is_parted(cli, write, monkeypatch):
-    for module in ("yaml_values", "events.event_export"):
-        monkeypatch.setattr(f"alertscore.service.formats.{module}.MAX_VALUES", 100)
+    for module in ("formats.yaml_values", "record.file_export"):
+        monkeypatch.setattr(f"alertscore.service.{module}.MAX_VALUES", 100)
     cli("import", write("e.json", [incident(n, title="x" * 4000) for n in range(30)]))
     cli("export", "e.yaml")
     assert cli("import", "e.yaml", db="new.db", format="json").json["new"] == 30

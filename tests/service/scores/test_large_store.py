@@ -39,7 +39,7 @@ def test_each_row_of_the_review_labels_the_alert_that_it_shows(large):
     db, board = large
     save(db, alert(35))
     card = board.refresh()
-    assert card.rules["Load"].behind
+    assert card.rules["Load"].is_outdated
     rows = {"Load": verdicts.waiting(card.rules["Load"], "unlabelled")}
     shown = verdicts.review(Config(), card, rows, slice(0, 10))
     assert [[flaps.first.labels["host"]] for flaps in shown] == [flaps.ids for flaps in shown]

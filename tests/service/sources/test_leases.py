@@ -61,7 +61,7 @@ def test_both_ways_store_the_same(tmp_path_factory, reports):
     quick = stored_after(reports, folder / "quick.db")
     with (
         patch.object(sightings, "_store_renewals", lambda _, reports: reports),
-        patch.object(prometheus, "_usual", side_effect=ValueError),
+        patch.object(prometheus, "_read_quickly", side_effect=ValueError),
     ):
         assert stored_after(reports, folder / "general.db") == quick
 

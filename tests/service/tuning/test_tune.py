@@ -42,16 +42,16 @@ groups:
 """
 
 
-def planted(seed=0):
+def planted(seed=0, minutes=4000, lasting=9):
     """Only a threshold in the 80s with `for` over 3m tells incidents from both kinds of noise."""
     random, series, incidents = np.random.default_rng(seed), {}, []
     for number, host in enumerate(HOSTS):
-        values = random.uniform(20, 40, 4000).round(1)
-        for first in range(100 + 150 * number, 3800, 950):
-            values[first : first + 9] = 90
+        values = random.uniform(20, 40, minutes).round(1)
+        for first in range(100 + 150 * number, minutes - 200, 950):
+            values[first : first + lasting] = 90
             values[first + 200 : first + 260] = 80
             values[first + 400 : first + 404] = 99
-            incidents.append(incident(first, first + 9, labels={"instance": host}))
+            incidents.append(incident(first, first + lasting, labels={"instance": host}))
         series[host] = values.tolist()
     return series, incidents
 
@@ -78,7 +78,7 @@ def settings(candidate):
 
 @pytest.mark.parametrize("split", ["time", "group", "stratified-group"])
 def test_a_planted_rule_is_found_recommended_and_written(tune, split):
-    result = tune(split=split, write=True)
+    result = tune(split=split, write=True, force=True)
     assert (settings(result["best"]), result["recommendation"]["action"]) == ((80, 300), "change")
     assert result["held_out"]["f1"] == 1 > result["current_held_out"]["f1_interval"][1]
     assert "tie for best, with thresholds from 80 to 85" in " ".join(result["notes"])
@@ -97,22 +97,31 @@ def test_a_planted_rule_is_found_recommended_and_written(tune, split):
     )
 
 
-def test_a_tuning_on_a_real_prometheus_holds_on_another_history(cli, write, tmp_path):
-    def world(seed):
-        series, incidents = planted(seed)
-        stored = {f'x{{instance="{host}"}}': samples(values) for host, values in series.items()}
-        log = write(f"{seed}.json", incidents)
-        return servers.prometheus(tmp_path / str(seed), stored), {"incidents": log, "end": at(4000)}
+def test_a_tuning_on_a_real_prometheus_passes_the_gate_and_holds_on_another_history(
+    cli, write, tmp_path
+):
+    minutes = 4000 + 8 * 950
 
-    rules = write("rules.yml", RULES)
+    def world(seed):
+        series, incidents = planted(seed, minutes, lasting=14)  # so that half is caught too
+        stored = {f'x{{instance="{host}"}}': samples(values) for host, values in series.items()}
+        flags = {"incidents": write(f"{seed}.json", incidents), "end": at(minutes)}
+        return servers.prometheus(tmp_path / str(seed), stored), flags
+
+    rules, old = write("rules.yml", RULES), write("old.yml", RULES)
     server, flags = world(0)
     with server:
-        tuned = cli("tune", rules, "--write", prometheus=server.url, format="json", **flags).json
+        flags["prometheus"] = server.url
+        # Under three days show no habit, so the gate holds the rule to all that it fires for.
+        refused = cli("tune", rules, "--write", **flags | {"end": at(4000)}, status=1)
+        assert "simulated failures" in refused.err and Path(rules).read_text() == RULES
+        tuned = cli("tune", rules, "--write", format="json", **flags).json
+        cli("replay", rules, "--no-regressions", baseline=old, **flags)
     assert tuned["recommendation"]["action"] == "change"
     server, flags = world(1)
     with server:
         (entry,) = cli("replay", rules, prometheus=server.url, format="json", **flags).json["rules"]
-    assert cells(entry) == (len(planted(1)[1]), 0, 0)
+    assert cells(entry) == (len(planted(1, minutes)[1]), 0, 0)
 
 
 def test_random_incidents_rarely_bring_a_recommendation(tune):
