@@ -50,7 +50,8 @@ def next_step(kind: Kind, rules: Sequence[Rule]) -> str:
         if rule:
             options.append("lengthen its `for`" if rule.hold else "add a `for`")
         choice = " or ".join(options or ["make it stricter"])
-        return f"{choice.capitalize()}; `{'advise' if rule else 'what-if'}` compares the options."
+        compares = "`advise` compares" if rule else "`what-if` compares"
+        return f"{choice.capitalize()}; {compares} the options."
     if kind == "blind":
         if threshold:
             options.append(f"{'lower' if threshold.rises else 'raise'} its threshold")

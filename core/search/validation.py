@@ -127,8 +127,8 @@ def decide(
     incidents = int(tuned.sums[TP] + tuned.sums[FN])
     if incidents < bootstrap.MIN_INCIDENTS:
         return "too few incidents", (
-            f"only {incidents} are left to test on, and it takes {bootstrap.MIN_INCIDENTS} to tell a "
-            "better rule from a lucky one; record more, or widen the range"
+            f"only {incidents} are left to test on, and it takes {bootstrap.MIN_INCIDENTS} to "
+            "tell a better rule from a lucky one; record more, or widen the range"
         )
     if objective.kind in ("paged-f1", "f-beta") and not objective.score(tuned.sums) >= USELESS_F1:
         return "keep", (

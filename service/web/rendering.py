@@ -46,7 +46,7 @@ _ON_A_PAGE = {
     "pass --date-order dmy or mdy": "choose the order of dates",
     **{f"choose with --column {name}=NAME": f"call the right one “{name}”" for name in FIELDS},
     "; --column start=NAME names another": "; call the right one “start”",
-    "use --folds": "use fewer folds, such as",
+    "--folds ": "fewer folds, such as ",
     "--split time": "a test on later weeks",
     "another --split": "another kind of test",
     "another --group-by or ": "",
@@ -60,7 +60,7 @@ _ON_A_PAGE = {
     "--start must be before --end, and": "it must be",
     "--thresholds": "thresholds",
     "raise --step or ": "raise ",
-    "`tune` compares": "Tune compares",
+    "`advise` compares": "The advice compares",
     "`what-if` compares": "Replay compares",
 }
 

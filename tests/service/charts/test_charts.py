@@ -109,7 +109,7 @@ kubeProxy: {enabled: "false"}
 @pytest.mark.parametrize("release", ["p", "prometheus", "a-release-with-a-very-long-name-indeed"])
 def test_rules_are_disabled_and_copied_as_helm_does_it(server, release):
     chart = kube_prometheus_stack.CHART
-    copies = [chart.adding([Rule(name=name, expr="x")], is_copy=True) for name in ALIKE]
+    copies = [chart.adding([Rule(name=name, expr="x")], True, ALIKE) for name in ALIKE]
     values = with_settings(Document("v", DISABLED), [*copies, *map(chart.disabling, ALIKE)])
     names = {rule.name for rule in installed_on(server).rules(values)}
     assert names.isdisjoint({"KubeSchedulerInstanceUnreachable", "TargetDown", "Watchdog"})
@@ -225,9 +225,16 @@ def test_a_changed_key_is_unjudged_unless_its_effect_is_known(more, unjudged):
     assert list(_installed().unjudged(Document("v", old), Document("v", old + more))) == unjudged
 
 
+def test_names_that_differ_only_in_case_or_punctuation_get_keys_of_their_own():
+    names = ["DiskFull", "diskfull", "Disk_Full", "Disk:Full"]
+    chart = kube_prometheus_stack.CHART
+    settings = [chart.adding([Rule(name=name, expr="x")], False, names) for name in names]
+    assert len({setting.path for setting in settings}) == len(names)
+
+
 def test_a_list_of_the_users_is_never_replaced():
     document = Document("v", f"additionalPrometheusRulesMap: {{alertscore-r: {MINE}}}")
-    adding = kube_prometheus_stack.CHART.adding([Rule(name="R", expr="x")], is_copy=True)
+    adding = kube_prometheus_stack.CHART.adding([Rule(name="R", expr="x")], True, ["R"])
     with pytest.raises(InputError, match="by hand"):
         with_settings(document, [adding])
 
