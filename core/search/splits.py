@@ -21,7 +21,7 @@ from alertscore.core.scoring.join import TIME_BITS, LabelSets
 from alertscore.core.scoring.matching import IncidentOutcome
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import ceil_div
+from alertscore.core.times import Millis, ceil_div
 
 _MAX_BLOCKS = 60
 
@@ -35,6 +35,8 @@ class Part(Struct, frozen=True, eq=False, dict=True):
     incidents: Ints  # rows of `LabelledHistory.incidents`
     groups: int | None = None
     starts_in_gap: bool = False
+    # A longer part in which its events have the same outcomes, so that one judgement serves both.
+    prefix_of: "Part | None" = None
 
     @cached_property
     def share(self) -> float:
@@ -59,6 +61,7 @@ class LabelledHistory:
         count = len(label_sets)
         probe = AlertTable.build(name, label_sets, np.arange(count), *np.full((2, count), -1))
         judgement = expectations.judge(probe, window)
+        self._reach = Spans.union(judgement.match_from - 1, judgement.match_until + 1)
         rows = np.flatnonzero(judgement.incident_outcome <= IncidentOutcome.PENDING)
         rows = rows[np.argsort(judgement.incident_start[rows], kind="stable")]
         self.incidents: list[Incident] = [judgement.incident(row) for row in rows.tolist()]
@@ -78,13 +81,23 @@ class LabelledHistory:
         self.whole = Part(window, expectations, np.ones(count, dtype=bool), np.arange(len(rows)))
 
     def during(self, start: int, end: int) -> Part:
+        """All series, from one time to another."""
         window = Window(start, end, closed=True)
+        is_prefix = start == self.window.start and self._is_settled_at(end)
         return replace(
             self.whole,
             window=window,
             incidents=np.flatnonzero(window.holds(self.start)),
             starts_in_gap=start > self.window.start,
+            prefix_of=self.whole if is_prefix else None,
         )
+
+    def _is_settled_at(self, time: Millis) -> bool:
+        """Whether nothing after a time can change the outcome of an event before it.
+
+        Inference learns from all of the history. Without it, only an incident reaches across.
+        """
+        return not self.expectations.linker.infers and not self._reach.within(time, time + 1)
 
     def among(self, series: Flags, incidents: Flags, groups: int) -> Part:
         others = {self.incidents[row].id for row in np.flatnonzero(~incidents).tolist()}

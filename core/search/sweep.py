@@ -138,6 +138,7 @@ class Sweep:
         """Prepare to try edits. `namesakes` are the firings of the name's other rules."""
         self._signal, self._namesakes = signal, namesakes
         self._firing = lru_cache(8)(lambda edit: edit.firing(signal))
+        self._last_trial = lru_cache(1)(self._trial_with_digest)
         self._tallies: dict[tuple[Part, bytes], Tally] = {}
 
     def trial(self, edit: Edit, part: Part) -> Trial:
@@ -155,13 +156,17 @@ class Sweep:
         return Trial(edit, combine(name, tables), part.expectations, part.window)
 
     def tally(self, edit: Edit, part: Part) -> Tally:
+        """An edit's counts in one part. It is quickest to ask for one edit's parts in a row."""
+        trial, digest = self._last_trial(edit, part.prefix_of or part)
+        if (part, digest) not in self._tallies:
+            self._tallies[part, digest] = Tally.of(trial.judgement, part)
+        return self._tallies[part, digest]
+
+    def _trial_with_digest(self, edit: Edit, part: Part) -> tuple[Trial, bytes]:
+        """A trial and a digest of its alerts, since neighbouring edits often fire alike."""
         trial = self.trial(edit, part)
-        # Neighbouring edits often fire alike.
         columns = trial.alerts.series, trial.alerts.start, trial.alerts.end
-        key = part, blake2b(np.concatenate(columns).data).digest()
-        if key not in self._tallies:
-            self._tallies[key] = Tally.of(trial.judgement, part)
-        return self._tallies[key]
+        return trial, blake2b(np.concatenate(columns).data).digest()
 
     def constant(self, firing: bool, part: Part) -> Tally:
         """The tally of a rule that always fires, or of one that never does."""

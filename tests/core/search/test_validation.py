@@ -1,6 +1,8 @@
 from types import SimpleNamespace
 
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
 from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
@@ -14,7 +16,7 @@ from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
 from alertscore.core.search.edits import AsWritten, Edit
 from alertscore.core.search.splits import LabelledHistory, time_folds
-from alertscore.core.search.sweep import Objective, Sweep
+from alertscore.core.search.sweep import Objective, Sweep, Tally
 from alertscore.core.search.validation import HeldOut, decide, gain_interval, hold_out
 from alertscore.core.times import MINUTE
 
@@ -77,3 +79,31 @@ def test_a_group_with_no_incident_does_not_make_a_clear_gain_look_like_a_tie():
         return HeldOut(blocks.sum(axis=0), blocks, None, None, None)
 
     assert gain_interval(held_out(0, 0, 0), held_out(13, 11, 14), Objective())[0] > 0.5
+
+
+minutes = st.integers(0, 300)
+
+
+@given(
+    outages=st.lists(st.tuples(minutes, st.integers(0, 30), st.sampled_from("RS")), max_size=6),
+    firings=st.dictionaries(st.integers(0, 29), st.integers(1, 9)),
+    cut=minutes,
+)
+def test_a_prefix_is_counted_as_if_there_were_no_later_history(outages, firings, cut):
+    incidents = [
+        Incident(id=str(n), start=start * MINUTE, end=(start + length) * MINUTE, rules=(rule,))
+        for n, (start, length, rule) in enumerate(outages)
+    ]
+    label_sets, window = LabelSets([{}], "R"), Window(0, 300 * MINUTE, closed=True)
+    history = LabelledHistory(label_sets, Expectations(Record(incidents), Settings()), window, "R")
+    first = ints(sorted(firings)) * 10
+    stretches = Stretches(first * 0, first, first + ints([firings[n] for n in sorted(firings)]))
+    signal = SimpleNamespace(
+        rule=Rule(name="R", expr=""),
+        grid=Grid(0, 300, MINUTE),
+        label_sets=label_sets,
+        holds=lambda _: stretches,
+    )
+    sweep, edit, part = Sweep(signal), Edit((AsWritten(""),), 0, 0), history.during(0, cut * MINUTE)
+    sliced, alone = sweep.tally(edit, part), Tally.of(sweep.trial(edit, part).judgement, part)
+    assert (sliced.counts, sliced.tie_break) == (alone.counts, alone.tie_break)
