@@ -17,6 +17,7 @@ _HARMLESS = re.compile(r"PromQL (info|warning)|\d+ more (info|warning) annotatio
 
 _NOT_SAMPLES = "the reply holds samples that are not a time and a number"
 _LONGEST_MESSAGE = 500
+_BATCH_BYTES = 100_000
 _LATEST_SECONDS = 1e15  # as milliseconds, this still fits in 64 bits
 
 
@@ -64,15 +65,27 @@ def decode(body: bytes, kind: Any = Any) -> Any:
 
 def decode_samples(body: bytes) -> Iterator[tuple[dict[str, str], Ints, Floats]]:
     """Yield each series of an instant or range query: its labels, times and values."""
-    result = decode(body, _Result).result
-    texts = [bytes(s.values if len(s.values) > len(b"[]") else s.value) for s in result]
-    # All series are parsed at once, since most have too few samples to be worth a pass each.
+    # Most series have too few samples to be worth a pass each, and one pass over a whole reply
+    # would take several times its size in memory.
+    batch, size = [], 0
+    for series in decode(body, _Result).result:
+        batch.append(series)
+        size += len(series.values)
+        if size > _BATCH_BYTES:
+            yield from _samples_of(batch)
+            batch, size = [], 0
+    yield from _samples_of(batch)
+
+
+def _samples_of(batch: list[_ReplySeries]) -> Iterator[tuple[dict[str, str], Ints, Floats]]:
+    """Parse the samples of several series in one pass."""
+    texts = [bytes(s.values if len(s.values) > len(b"[]") else s.value) for s in batch]
     pairs = _pairs(b",".join(text for text in texts if b'"' in text))
     all_times, all_values = _millis(pairs[:, 0]), pairs[:, 1].copy()
     counts = [text.count(b'"') // 2 for text in texts]  # each value stands in quotes
     if sum(counts) != len(pairs):
         raise SourceError(_NOT_SAMPLES)
-    for series, (low, high) in zip(result, pairwise(accumulate(counts, initial=0)), strict=True):
+    for series, (low, high) in zip(batch, pairwise(accumulate(counts, initial=0)), strict=True):
         times, values = all_times[low:high], all_values[low:high]
         if series.histograms:  # present, though they have no one value
             times = np.append(times, _millis(np.array([time for time, _ in series.histograms])))
