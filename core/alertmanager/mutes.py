@@ -11,6 +11,7 @@ import numpy as np
 
 from alertscore.core.arrays import ints
 from alertscore.core.labels import Labels
+from alertscore.core.promql.selector import satisfies
 from alertscore.core.rules.routing import (
     Inhibition,
     Matchers,
@@ -19,7 +20,6 @@ from alertscore.core.rules.routing import (
     Routing,
     Silence,
     TimeInterval,
-    satisfies,
 )
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable

@@ -13,9 +13,9 @@ from alertscore.core.drills import heuristics
 from alertscore.core.drills.results import Drilled, DrillResult
 from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.promql.syntax import metric_names
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.routing import Matchers, Paging, Route, Routing
 from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.severity import is_heartbeat
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable

@@ -3,10 +3,10 @@
 import numpy as np
 
 from alertscore.core.arrays import Floats, Ints
+from alertscore.core.promql.units import is_counter_name
 from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis
 
-_COUNTER_ENDINGS = ("_total", "_count", "_sum", "_bucket")
 _FEWEST_STEADY_RISES = 30  # a gauge seldom rises so many times running
 _RECENT_TIMESTAMP = 30 * DAY
 
@@ -54,7 +54,7 @@ def keeps_rising(series: Samples) -> bool:
     steps = np.diff(series.values)
     if not len(steps) or not np.isfinite(steps).all():
         return False
-    if series.labels.get("__name__", "").endswith(_COUNTER_ENDINGS):
+    if is_counter_name(series.labels.get("__name__", "")):
         # Some gauges have such a name too, and they fall more often than counters are reset.
         return bool((steps < 0).sum() <= 1)
     is_timestamp = abs(series.values[-1] * SECOND - series.times[-1]) < _RECENT_TIMESTAMP

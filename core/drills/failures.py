@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from alertscore.core.drills.effects import Becomes, Effect, duration_of, multiplied
 from alertscore.core.drills.heuristics import OUTLASTING, SLOW
 from alertscore.core.labels import LabelKey, Labels, agree, format_labels, joined
-from alertscore.core.promql.selector import Matcher, escaped
-from alertscore.core.rules.routing import satisfies
+from alertscore.core.promql.selector import Matcher, escaped, satisfies
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import Millis

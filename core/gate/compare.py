@@ -22,8 +22,9 @@ from alertscore.core.gate.outcome import (
 )
 from alertscore.core.gate.score_change import ScoreChange, score_change
 from alertscore.core.record.events import Incident
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule, telling_labels
-from alertscore.core.rules.severity import is_heartbeat, severity_rank
+from alertscore.core.rules.severity import severity_rank
 from alertscore.core.times import Millis
 
 

@@ -15,8 +15,8 @@ from alertscore.core.inference.heuristics import (
 from alertscore.core.inference.subjects import SubjectLabelMap, learn_kinds, vocabulary
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.severity import is_heartbeat
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans

@@ -107,24 +107,6 @@ def _storms(behaviour: Behaviour) -> Flags:
     return np.asarray(together > together[behaviour.outside].max(initial=LARGEST_ORDINARY_BURST))
 
 
-def binomial_tail(trials: int, hits: int, chance: float) -> float:
-    """How likely it is that at least so many of the trials hit."""
-    if hits <= 0 or chance >= 1:
-        return 1.0
-    if chance <= 0:
-        return 0.0
-    return sum(
-        math.exp(
-            math.lgamma(trials + 1)
-            - math.lgamma(n + 1)
-            - math.lgamma(trials - n + 1)
-            + n * math.log(chance)
-            + (trials - n) * math.log(1 - chance)
-        )
-        for n in range(hits, trials + 1)
-    )
-
-
 class Links(Struct, frozen=True, kw_only=True):
     """What each alert is to each incident near it. Arrays are by pair."""
 

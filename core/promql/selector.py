@@ -37,6 +37,11 @@ class Matcher(Struct, frozen=True):
         return matches != self.negated
 
 
+def satisfies(labels: Labels, matchers: Iterable[Matcher]) -> bool:
+    """Whether the labels pass every matcher."""
+    return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in matchers)
+
+
 class Selector(Struct, frozen=True):
     text: str
     matchers: tuple[Matcher, ...]
@@ -59,7 +64,7 @@ class Selector(Struct, frozen=True):
 
     def matches(self, labels: Labels) -> bool:
         """Whether the labels pass every matcher."""
-        return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in self.matchers)
+        return satisfies(labels, self.matchers)
 
 
 def matchers_of(node: promql.VectorSelector) -> tuple[Matcher, ...]:

@@ -39,6 +39,11 @@ _BY_ENDING = {
 }
 
 
+def is_counter_name(metric: str) -> bool:
+    """Whether a metric is named as counters are, those of histograms and summaries included."""
+    return metric.endswith(("_total", "_count", "_sum", "_bucket"))
+
+
 def unit_of(expr: str) -> Unit | None:
     """The unit of an expression's values, where its names and arithmetic leave no doubt."""
     tree = try_parse(expr)

@@ -6,16 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
-from alertscore.core.promql.selector import Matcher
+from alertscore.core.promql.selector import Matcher, satisfies
 from alertscore.core.times import HOUR, MINUTE, SECOND, Millis
 
 Matchers = tuple[Matcher, ...]
 Ranges = tuple[tuple[int, int], ...]
-
-
-def satisfies(labels: Labels, matchers: Matchers) -> bool:
-    """Whether the labels pass every matcher."""
-    return all(matcher.accepts(labels.get(matcher.name, "")) for matcher in matchers)
 
 
 class Route(Struct, frozen=True, kw_only=True):

@@ -1,13 +1,8 @@
-"""How urgent an alert is: by its severity, or not at all if it is a heartbeat."""
+"""How urgent an alert is, by its severity."""
 
-from collections.abc import Iterable, Mapping, Sequence
-
-import promql_parser as promql
+from collections.abc import Iterable
 
 from alertscore.core.labels import Labels
-from alertscore.core.promql.syntax import constant, same_expression, try_parse, unwrap
-from alertscore.core.promql.threshold import COMPARISONS
-from alertscore.core.rules.rule import Rule
 
 _LEVELS = (
     ("none", "debug", "p5"),
@@ -18,8 +13,6 @@ _LEVELS = (
     ("emergency", "disaster", "fatal", "p0"),
 )
 _RANKS = {word: rank for rank, words in enumerate(_LEVELS) for word in words}
-
-_USUAL_NAMES = frozenset({"watchdog", "deadmansswitch", "deadmanswitch", "heartbeat"})
 
 
 def severity_of(labels: Labels) -> str:
@@ -52,46 +45,3 @@ def is_as_severe(labels: Labels, than: Labels) -> bool:
     if not word and severity_of(labels) == "none":
         return False
     return severity_rank(labels) >= severity_rank(than)
-
-
-def is_heartbeat(rule: Rule) -> bool:
-    """Whether a rule always fires, as `vector(1)` does, or has a name such as Watchdog."""
-    return not rule.records and (rule.name.lower() in _USUAL_NAMES or _always_holds(rule.expr))
-
-
-def stopped_heartbeats(
-    old: Sequence[Rule], new: Sequence[Rule], renamed: Mapping[str, str]
-) -> list[str]:
-    """The heartbeats that would no longer fire with the labels that they are routed by.
-
-    `renamed` gives the old name for a new one.
-    """
-
-    def goes_on(heartbeat: Rule, rule: Rule) -> bool:
-        return (
-            heartbeat.name in (rule.name, renamed.get(rule.name))
-            and heartbeat.labels.items() <= rule.labels.items()
-            and (_always_holds(rule.expr) or same_expression(rule.expr, heartbeat.expr))
-        )
-
-    heartbeats = filter(is_heartbeat, old)
-    return sorted({beat.name for beat in heartbeats if not any(goes_on(beat, r) for r in new)})
-
-
-def _always_holds(expr: str) -> bool:
-    tree = try_parse(expr)
-    return tree is not None and _fixed_value(tree) is not None
-
-
-def _fixed_value(tree: promql.Expr) -> float | None:
-    """The value of an expression such as `vector(1) > 0`. None if it has none, or it may vary."""
-    node = unwrap(tree)
-    if isinstance(node, promql.Call) and node.func.name == "vector":
-        return constant(node.args[0])
-    if isinstance(node, promql.BinaryExpr) and str(node.op) in COMPARISONS:
-        left, right = _fixed_value(node.lhs), _fixed_value(node.rhs)
-        if left is None or right is None:
-            return None
-        is_bool = node.modifier and node.modifier.return_bool
-        return left if is_bool or COMPARISONS[str(node.op)](left, right) else None
-    return constant(node)

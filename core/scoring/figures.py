@@ -1,7 +1,7 @@
 """Ratios from counts. A zero denominator gives None, never 0 or 1."""
 
 from collections.abc import Sequence
-from math import sqrt
+from math import exp, lgamma, log, sqrt
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +29,24 @@ def f_terms(tp: Any, fp: Any, fn: Any, beta: float = 1.0) -> tuple[Any, Any]:
 def f_score(tp: float, fp: float, fn: float) -> float | None:
     """F1, or None if there is nothing to count."""
     return ratio(*f_terms(tp, fp, fn))
+
+
+def binomial_tail(trials: int, hits: int, chance: float) -> float:
+    """How likely it is that at least so many of the trials hit."""
+    if hits <= 0 or chance >= 1:
+        return 1.0
+    if chance <= 0:
+        return 0.0
+    return sum(
+        exp(
+            lgamma(trials + 1)
+            - lgamma(n + 1)
+            - lgamma(trials - n + 1)
+            + n * log(chance)
+            + (trials - n) * log(1 - chance)
+        )
+        for n in range(hits, trials + 1)
+    )
 
 
 def wilson(successes: int, trials: int) -> Interval | None:

@@ -8,13 +8,13 @@ from msgspec import Struct
 from alertscore.core.arrays import Floats
 from alertscore.core.inference.heuristics import CALM_QUANTILE
 from alertscore.core.labels import Labels
+from alertscore.core.promql.units import is_counter_name
 
 MIN_CALM = 30  # values
 _LONGEST_EPISODE = 0.03  # of the calm time, which is five hours in a week
 _LEAST_SPREAD = 0.005  # of its level; or any blip of a steady series would be infinitely odd
 _MARGIN = 0.1  # of the calm range; a series that only drifts stays within it
 _UNUSUAL = 1.5  # standard deviations; a calm series stays at about 1
-_COUNTERS = ("_total", "_count", "_sum")
 
 
 class Departure(Struct, frozen=True):
@@ -97,7 +97,7 @@ def _without_worst_episode(calm: Floats, sign: int) -> Floats:
 def is_counter(metric: str, calm: Floats) -> bool:
     """Whether a metric is a counter: it has such a name and seldom falls, or it only climbs."""
     steps = np.diff(calm[np.isfinite(calm)])
-    if metric.endswith(_COUNTERS):
+    if is_counter_name(metric):
         return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))
     climbs = np.count_nonzero(steps > 0)
     return bool(

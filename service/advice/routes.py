@@ -11,8 +11,8 @@ from alertscore.core.alertmanager.mutes import are_muted, muted_spans
 from alertscore.core.errors import InputError
 from alertscore.core.firing.states import combine
 from alertscore.core.labels import SUBJECT_LABELS, Labels
-from alertscore.core.promql.selector import Matcher, any_of
-from alertscore.core.rules.routing import Route, Routing, satisfies
+from alertscore.core.promql.selector import Matcher, any_of, satisfies
+from alertscore.core.rules.routing import Route, Routing
 from alertscore.core.rules.severity import severity_of, severity_rank
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search.noise_edits import covering_interval

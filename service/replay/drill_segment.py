@@ -14,8 +14,9 @@ from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import format_selector
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules import recording
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.severity import is_critical, is_heartbeat
+from alertscore.core.rules.severity import is_critical
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE

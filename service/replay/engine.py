@@ -1,7 +1,6 @@
 """Asking one history when a rule would have fired."""
 
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -10,12 +9,12 @@ from msgspec.structs import replace
 from alertscore.core.arrays import distinct, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing import skim
+from alertscore.core.firing.grafana_states import as_grafana
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import (
     Numbering,
     Presence,
     Stretches,
-    effective,
     fire,
     joined,
     to_alerts,
@@ -24,72 +23,18 @@ from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.metricsql import with_windows
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
 from alertscore.core.rules import recording
-from alertscore.core.rules.rule import GrafanaState, Rule, by_name
+from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, ceil_div, format_time
+from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, format_time
 from alertscore.service.config import Limits
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
 
-Holding = Callable[[Rule, Numbering], Stretches]  # when a rule's expression returns each series
-
 _DEFAULT_RANGE = 30 * DAY
 
 _MAX_SUBSTITUTIONS = 30
-
-
-def as_grafana(
-    rule: Rule,
-    state: GrafanaState,
-    breaching: Stretches,
-    grid: Grid,
-    numbering: Numbering,
-    holding: Holding,
-) -> Stretches:
-    """When the rule's condition counts as met, given recovery thresholds and missing data."""
-
-    def per_series(expr: str) -> Stretches:
-        return holding(replace(rule, expr=expr), numbering)
-
-    def at_all(expr: str) -> Stretches:
-        stretches = holding(replace(rule, expr=expr, labels={}), Numbering())
-        return replace(stretches, series=np.zeros_like(stretches.series))
-
-    for one, other in state.paired:
-        both = f"count({one}) and count({other})"
-        unpaired = f"{both} unless count(({one}) and ({other}))"
-        if _ticks(at_all(unpaired)) <= _ticks(at_all(both)) / 2:
-            continue
-        if len(state.queries) > 2 or _ticks(at_all(f"count({one}) > 1 or count({other}) > 1")):
-            raise InputError(
-                "its math expression pairs series whose labels differ, which cannot be "
-                "replayed; aggregate each query by the labels that matter"
-            )
-        # Grafana pairs two lone series whatever their labels, and drops those.
-        breaching = per_series(_unlabelled(rule.expr, one, other))
-        holds = state.holds and _unlabelled(state.holds, one, other)
-        state = replace(state, present=_unlabelled(state.present, one, other), holds=holds)
-        break
-    no_data = at_all(" or ".join(f"absent(count({query}))" for query in state.queries))
-    unrecovered = per_series(state.holds) if state.holds else breaching
-    wait = ceil_div(rule.hold, grid.step)
-    without_series = numbering(rule.alert_labels({}))
-    met = effective(
-        state, breaching, unrecovered, per_series(state.present), no_data, wait, without_series
-    )
-    return joined(met.within(grid), numbering.labels, grid)
-
-
-def _unlabelled(expr: str, *operands: str) -> str:
-    longest_first = sorted(operands, key=len, reverse=True)
-    pattern = "|".join(map(re.escape, longest_first))
-    return re.sub(rf"(?<![\w:])(?:{pattern})(?![\w:])", lambda match: f"sum({match[0]})", expr)
-
-
-def _ticks(stretches: Stretches) -> int:
-    return int((stretches.after - stretches.first).sum())
 
 
 class Range(Struct, frozen=True):

@@ -13,7 +13,7 @@ from alertscore.core.gate.outcome import (
     Weakness,
     first_catches,
 )
-from alertscore.core.rules.severity import is_heartbeat
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.scoring.counts import count
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted, some

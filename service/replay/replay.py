@@ -11,8 +11,8 @@ from alertscore.core.gate.compare import compare
 from alertscore.core.gate.outcome import Outcome, RuleOutcome, Unjudged
 from alertscore.core.record.events import Incident
 from alertscore.core.rules import recording
+from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
-from alertscore.core.rules.severity import is_heartbeat, stopped_heartbeats
 from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.drill_segment import drill_both

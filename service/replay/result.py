@@ -26,8 +26,8 @@ from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.labels import LabelKey
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.severity import is_heartbeat
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement

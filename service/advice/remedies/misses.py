@@ -9,8 +9,8 @@ from alertscore.core.arrays import Flags
 from alertscore.core.firing.overlap import meets
 from alertscore.core.inference.flap_groups import occasions
 from alertscore.core.inference.heuristics import TIME_TOLERANCE, UNLIKELY
-from alertscore.core.inference.links import binomial_tail
 from alertscore.core.promql.threshold import Threshold, main_threshold
+from alertscore.core.scoring.figures import binomial_tail
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
 from alertscore.core.search import heuristics
 from alertscore.core.search.miss_edits import Option, bridged, keener

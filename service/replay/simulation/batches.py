@@ -24,10 +24,9 @@ from alertscore.core.firing.skim import thinned
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.clock import with_clock_set_back
 from alertscore.core.promql.reach import Reading
-from alertscore.core.promql.selector import Matcher
+from alertscore.core.promql.selector import Matcher, satisfies
 from alertscore.core.promql.syntax import find, try_parse
 from alertscore.core.record.snapshots import STALE, Samples
-from alertscore.core.rules.routing import satisfies
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
@@ -72,7 +71,7 @@ class DrillHistory(LocalHistory):
     def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
         selected = []
         for series in self.served:
-            if satisfies(series.labels, tuple(matchers)):
+            if satisfies(series.labels, matchers):
                 inside = slice(*series.times.searchsorted([start, end + 1]))
                 selected.append(Samples(series.labels, series.times[inside], series.values[inside]))
         return selected

@@ -15,10 +15,9 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.reach import Reading, readings
-from alertscore.core.promql.selector import Matcher, matchers_in
+from alertscore.core.promql.selector import Matcher, matchers_in, satisfies
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.snapshots import RUN_UP, Samples, Snapshot
-from alertscore.core.rules.routing import satisfies
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import NEAR_INCIDENT, AlertTable, Record
@@ -60,7 +59,7 @@ class SeriesIndex:
                 shortest = min(shortest, [s for v in values for s in by_value[v]], key=len)
             if not shortest:
                 return []
-        return [labels for labels in shortest if satisfies(labels, tuple(matchers))]
+        return [labels for labels in shortest if satisfies(labels, matchers)]
 
     def _values_of(self, name: str) -> dict[str, list[Labels]]:
         if name not in self._by_value:

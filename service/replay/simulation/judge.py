@@ -19,9 +19,11 @@ from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.labels import Labels
 from alertscore.core.promql.clock import calendar_cycles
 from alertscore.core.promql.reach import readings
-from alertscore.core.rules.routing import Paging, satisfies
+from alertscore.core.promql.selector import satisfies
+from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
-from alertscore.core.rules.severity import is_as_severe, is_heartbeat, severity_rank
+from alertscore.core.rules.severity import is_as_severe, severity_rank
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 from alertscore.service.errors import noting

@@ -10,8 +10,7 @@ from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.reach import Reading, is_partitioned_by, readings
-from alertscore.core.promql.selector import Matcher
-from alertscore.core.rules.routing import satisfies
+from alertscore.core.promql.selector import Matcher, satisfies
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import Millis
 from alertscore.service.replay.simulation.calm_stretch import CalmStretch
