@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.drills.results import LostDrill, lost_drills
 from alertscore.core.errors import quoted
@@ -25,6 +26,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule, telling_labels
 from alertscore.core.rules.severity import severity_rank
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import Millis
 
 
@@ -143,6 +145,11 @@ class Change(Struct, frozen=True, kw_only=True):
 def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()) -> Change:
     """Set two outcomes side by side. `edited` names the rules that differ in their text."""
     before = before or Outcome(rules={}, unread=after.unread)
+    credited = {
+        name: _without_seeming_gains(before.rules.get(name), outcome)
+        for name, outcome in after.rules.items()
+    }
+    after = replace(after, rules=credited)
     rules = {
         name: RuleChange(before.rules.get(name), outcome, name in edited)
         for name, outcome in after.rules.items()
@@ -182,6 +189,25 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         stopped_heartbeats=after.stopped_heartbeats,
         unjudged=unjudged | newly_unread,
     )
+
+
+def _without_seeming_gains(before: RuleOutcome | None, after: RuleOutcome) -> RuleOutcome:
+    """Drop the new catches for which the old rule raised the same alert, and no later.
+
+    Inference credits an alert more readily the rarer its rule fires. So a rule that was only
+    made quieter could seem to catch more.
+    """
+    if before is None or before.in_range is None:
+        return after
+    alerts = before.in_range.judgement.alerts
+    caught = {catch.incident.id for catch in before.catches}
+
+    def is_seeming_gain(catch: Catch) -> bool:
+        rows = Window(catch.incident.start, catch.at, closed=True).rows(alerts.start)
+        raised = map(alerts.labels, range(rows.start, rows.stop))
+        return catch.incident.id not in caught and catch.labels in raised
+
+    return replace(after, catches=[catch for catch in after.catches if not is_seeming_gain(catch)])
 
 
 def _caught_only_by(

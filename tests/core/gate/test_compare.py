@@ -85,3 +85,19 @@ def test_where_an_incident_names_no_subject_the_alerts_must_share_one():
     blog = Catch(incident=fire, rule="Site", at=DAY, labels={"instance": "https://blog.example"})
     assert replace(blog, labels={"instance": "nas:9100"}).weakness(blog) == "other_subject"
     assert replace(blog, labels={"site": "blog.example"}).weakness(blog) is None
+
+
+@pytest.mark.parametrize(
+    ("old_start", "old_host", "is_gain"),
+    [(DAY + 5, "nas", False), (DAY + 5, "pi", True), (DAY + 20, "nas", True), (0, "nas", True)],
+)
+def test_an_alert_that_the_old_rule_raised_no_later_is_no_gain(old_start, old_host, is_gain):
+    fire = Incident(id="fire", start=DAY, end=DAY + HOUR)
+    alert = Alert(rule="R", start=old_start, end=DAY + HOUR, labels={"host": old_host})
+    judgement = Expectations(Record([fire]), Settings()).judge(AlertTable.of("R", [alert]), WINDOW)
+    uncredited = RuleOutcome(name="R", in_range=Listing(judgement, WINDOW))
+    catch = Catch(incident=fire, rule="R", at=DAY + 10, labels={"host": "nas"})
+    quieter = RuleOutcome(name="R", catches=[catch])
+    change = compare(Outcome(rules={"R": uncredited}), Outcome(rules={"R": quieter}))
+    assert bool(change.gained) == bool(change.rules["R"].gained) == is_gain
+    assert change.caught == (0, int(is_gain))
