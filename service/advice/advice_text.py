@@ -130,8 +130,6 @@ def headline(advice: Advice) -> str:
         )
     else:
         sentences += _what_is_kept(advice)
-        if advice.proven_gains:
-            sentences.append(f"It catches {counted(advice.proven_gains, 'more incident')}.")
     if advice.unseen:
         sentences.append(
             f"It could not be checked against {counted(len(advice.unseen), 'recorded incident')}."
@@ -140,7 +138,7 @@ def headline(advice: Advice) -> str:
 
 
 def _what_is_kept(advice: Advice) -> list[str]:
-    """Sentences on the incidents, firings and simulated failures that the patch preserves."""
+    """Sentences on the incidents, firings and simulated failures that the patch keeps or gains."""
     change = advice.replay.change
     caught, others = change.caught[0], advice.other_firings
     kept = []
@@ -153,8 +151,12 @@ def _what_is_kept(advice: Advice) -> list[str]:
         outside = f"the {counted(others, 'firing')} outside recurring noise"
         kept.append(counted(others, "other firing") if caught else outside)
     sentences = [f"It keeps {', and '.join(kept)}."] if kept else []
-    if change.drills:
-        sentences.append(f"Your rules still notice {counted(change.drills, 'simulated failure')}.")
+    if advice.proven_gains:
+        sentences.append(f"It catches {counted(advice.proven_gains, 'more incident')}.")
+    # Not `change.drills`, which adds the own breaches and so differs from the figures below.
+    if (drilled := advice.replay.drills.before) and drilled.noticed:
+        failures = counted(drilled.noticed, "simulated failure")
+        sentences.append(f"Your rules still notice the {failures} that they notice today.")
     return sentences or ["Nothing else fired."]
 
 

@@ -241,7 +241,10 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
     if rows:
         yield Table(["Incident", "Start (UTC)", "Change"], rows)
     if worse := change.worse_drills(check.policy.max_delay):
-        yield lost_drill_table(worse)
+        table = lost_drill_table(worse)
+        yield table
+        if len(table.rows) < len(worse):
+            yield Text("A rule's own breach is simulated in several ways, and listed only once.")
 
 
 def _weakened(weakened: Weakened) -> str:

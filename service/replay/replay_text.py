@@ -1,6 +1,7 @@
 """A replay's result."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
 from alertscore.core.firing.verification import Span
 from alertscore.core.gate.check import Check
@@ -125,12 +126,13 @@ def _steps(replays: Sequence[RuleReplay]) -> str:
 
 
 def score_table(replays: Sequence[RuleReplay]) -> Table:
+    """Each rule's scores. Those that differ from their baseline come first, in two rows."""
+    sides = sorted(map(_sides, replays), key=len, reverse=True)
     rows = [
         [name, score.alerts, *score_cells(score), f.amount(score.figures.false_alarms_per_week, 1)]
         if score
         else [name, f.DASH, *(f.DASH for _ in SCORE_HEADER), f.DASH]
-        for replay in replays
-        for name, score in _sides(replay)
+        for name, score in chain.from_iterable(sides)
     ]
     return Table(["Rule", "Alerts", *SCORE_HEADER, "FP/week"], rows)
 
@@ -166,7 +168,7 @@ def conclusion_of(change: RuleChange) -> str:
 def _sides(rule: RuleReplay) -> list[tuple[str, Score | None]]:
     """A name and a score for each version that has a row in the tables."""
     score = rule.candidate.in_range.result.score if rule.candidate.in_range else None
-    if not (rule.baseline and rule.baseline.in_range):
+    if not (rule.baseline and rule.baseline.in_range) or rule.fires_as_before:
         return [(rule.name, score)]
     old = rule.baseline.in_range.result
     return [(f"{old.rule} (old)", old.score), (f"{rule.name} (new)", score)]

@@ -96,6 +96,8 @@ class EntryChecks:
         if not carried or is_ignored or _fits_an_alert({name: value}, carried, by_value):
             return None
         values = {comparable({name: text})[name] for label, text in carried if label == name}
+        if kind == "incident" and not (values or by_value):
+            return f"no alert so far has the label {name}, so any alert can match this incident"
         hint = f"; {suggest(value, values)}" if values else ""
         return f"no alert so far is about {name}={value}{hint}"
 

@@ -51,7 +51,7 @@ def footnotes(
             rule_notes.append(f"{score.assumed_fn} of its FN are assumed from its values")
         if score and (score.unreviewed or score.pending):
             rule_notes.append(
-                "has alerts that nobody has judged yet, so its FP may be higher, and scores "
+                "nobody has judged some alerts yet, so FP may be higher, and scores "
                 "that depend on FP are unknown (–) or provisional (~)"
             )
         for note in rule_notes:

@@ -168,6 +168,7 @@ def test_a_merged_incident_is_one_thing(app):
             200,
             "no alert so far is about instance=naz; did you mean 'nas'",
         ),
+        ({"labels": "room=attic"}, 200, "no alert so far has the label room, so any alert can"),
         ({"type": "maintenance", "start": at(0), "end": "now"}, 200, "leaves out 1 alert so far"),
         ({"start": at(9), "end": at(5)}, 422, f'<time datetime="{at(5)}"'),
     ],
