@@ -1,10 +1,14 @@
 PYTHON ?= python3
+PROMETHEUS ?= http://localhost:9090
 BIN := .venv/bin
 
-.PHONY: demo test test-newer test-chart lint bench limits generate
+.PHONY: demo serve test test-newer test-chart lint bench limits generate
 
 demo: .venv/installed
 	$(BIN)/alertscore demo
+
+serve: .venv/installed
+	$(BIN)/alertscore serve --prometheus "$(PROMETHEUS)"
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 4 --dist worksteal
