@@ -1,5 +1,7 @@
 """The goal of the product: a patch made in one world must hold in another."""
 
+import re
+
 from alertscore.service import clock
 from tests.support import lab, servers
 
