@@ -94,7 +94,7 @@ def _keep_snapshots(scorer: "Scorer") -> None:
         warn(f"no snapshots of your incidents were saved: {error}")
         return
     if taken:
-        warn(f"saved {counted(len(taken), 'snapshot')} of your incidents in the database", "note")
+        warn(f"saved {counted(len(taken), 'snapshot')} of known or possible outages", "note")
 
 
 @app.command()

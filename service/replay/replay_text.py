@@ -151,8 +151,9 @@ def conclusion(
         text += f" (95%: {interval[0]:+.2f} to {interval[1]:+.2f})"
     if word != "too little evidence":
         return f"{word.capitalize()}: {text}."
-    few = incidents < MIN_INCIDENTS
-    why = f"on only {counted(incidents, 'incident')}" if few else "which chance could explain"
+    why = "which chance could explain"
+    if incidents < MIN_INCIDENTS:
+        why = f"on only {counted(incidents, 'incident')}" if incidents else "on no incident"
     return f"Too little evidence to call it better or worse: {text}, {why}."
 
 
