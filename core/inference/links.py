@@ -58,8 +58,9 @@ def _by_incident(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Float
     """For each incident, how many of the chosen alerts are on its subject, at any time."""
     series, counts = np.unique(alerts.series[chosen], return_counts=True)
     by_class = np.zeros(subjects.classes.max(initial=0) + 1)
-    for number, count in zip(series.tolist(), counts.tolist(), strict=True):
-        by_class += count * (subjects.relations(alerts.label_sets.labels[number]) == SAME)
+    labels = [alerts.label_sets.labels[number] for number in series.tolist()]
+    for block, relations in subjects.in_blocks(labels):
+        by_class += counts[block] @ (relations == SAME)
     return np.asarray(by_class[subjects.classes])
 
 

@@ -175,10 +175,11 @@ class Pairs(Struct, frozen=True):
 
 def _relations(alerts: AlertTable, series: Ints, subjects: Subjects, classes: Ints) -> Ints:
     relation = np.zeros(len(series), dtype=np.int64)
-    order = np.argsort(series, kind="stable")
-    numbers, firsts = np.unique(series[order], return_index=True)
-    for number, rows in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
-        relation[rows] = subjects.relations(alerts.label_sets.labels[number])[classes[rows]]
+    numbers, places = np.unique(series, return_inverse=True)
+    labels = [alerts.label_sets.labels[number] for number in numbers.tolist()]
+    for block, relations in subjects.in_blocks(labels):
+        rows = (places >= block.start) & (places < block.stop)
+        relation[rows] = relations[places[rows] - block.start, classes[rows]]
     return relation
 
 

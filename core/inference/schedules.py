@@ -21,7 +21,6 @@ from alertscore.core.scoring.wall_clock import wall_clock
 from alertscore.core.times import DAY, WEEK, Millis, to_datetime
 
 _OTHER_DAYS = np.array([day for day in range(-DAYS_COMPARED, DAYS_COMPARED + 1) if day]) * DAY
-_OTHER_WEEKS = np.arange(1, WEEKS_COMPARED + 1) * WEEK
 _EPSILON = 1e-9  # keeps probabilities off 0 and 1, where a logarithm is undefined
 
 
@@ -87,8 +86,10 @@ def _is_weekly(wall: Ints, chance: Floats, slot_count: int, slot: Millis) -> Fla
     ordered = np.sort(wall)
     run = np.ones(len(wall), dtype=np.int64)
     for direction in (-1, 1):
-        repeats = _near(ordered, wall + direction * _OTHER_WEEKS[:, None], slot)
-        run += np.cumprod(repeats, axis=0).sum(axis=0)  # the weeks before the first break
+        unbroken = np.arange(len(wall))
+        for weeks in range(1, WEEKS_COMPARED + 1):
+            unbroken = unbroken[_near(ordered, wall[unbroken] + direction * weeks * WEEK, slot)]
+            run[unbroken] += 1
     # A repeat may lie a slot to either side, so it has twice the chance of one slot.
     expected_runs = slot_count * run * np.minimum(2 * chance, 1) ** (run - 1)
     return np.asarray((run >= FEWEST_WEEKS_RUNNING) & (expected_runs < UNLIKELY))

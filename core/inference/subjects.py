@@ -1,7 +1,7 @@
 """Whether an alert and an incident are about the same thing, by values and not label names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -136,6 +136,13 @@ class Subjects:
             relations = self._relate(without(labels, _NEVER))
             self._cache[key] = relations
         return relations
+
+    def in_blocks(self, alerts: Sequence[Labels]) -> Iterator[tuple[slice, NDArray[np.int8]]]:
+        """The `relations` of many alerts, a row for each, in blocks that bound the memory."""
+        size = max(1, _MAX_CELLS // max(1, self._size))
+        for first in range(0, len(alerts), size):
+            block = slice(first, first + size)
+            yield block, np.array([self.relations(labels) for labels in alerts[block]])
 
     def _relate(self, labels: Labels) -> NDArray[np.int8]:
         same: dict[str, list[int]] = {}

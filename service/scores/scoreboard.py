@@ -43,7 +43,7 @@ MAX_AGE = MINUTE
 # behind: on another subject's incident or, in a large store, on a flood of alerts. So what can wait
 # never holds up the user's own news.
 _AGEING = 0.1
-_SIDE_EFFECTS = 0.25
+_SIDE_EFFECTS = 0.5
 # With so many alerts, simulating Alertmanager is slow, and gets no more than this share of a core.
 _MANY_ALERTS = 3000
 _NOTIFYING_SHARE = 0.02
@@ -169,10 +169,9 @@ class Scoreboard:
 
     def report(self, request: ReportRequest) -> Report:
         """A report on everything committed, which reuses what the cards have inferred."""
-        self.refresh()
         # Counting waits meanwhile. Taking turns with it would make both take twice as long.
         with self._scoring:
-            card = self.card
+            card = self._refreshed(side_effects=0)  # the report judges the outdated rules anyway
             return build_report(request, card.scorer(self._config, card.at), card.inferred)
 
     def for_page(self) -> Scorecard:
@@ -188,32 +187,37 @@ class Scoreboard:
     def refresh(self) -> Scorecard:
         """Recount the rules whose scores may have changed, and return the current card."""
         with self._scoring:
-            scorer = Scorer(self._config, self.inputs(), self._clock())
-            old = self.card
-            max_age = min(max(old.cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
-            now = scorer.at
-            is_news = scorer.inputs is not old.inputs
-            # In a large store, who repeats whom is looked at only as often as scores age.
-            if old.is_large and 0 <= now - self._compared_at < max_age:
-                scorer = replace(scorer, known=KnownInference(duplicates=old.duplicates))
-            else:
-                self._compared_at = now
-            waiting = any(
-                card.is_outdated or now >= min(card.due, card.at + max_age)
-                for card in old.rules.values()
-            )
-            if is_news or waiting or not 0 <= now - old.at < max_age:
-                self.card = self._recount(scorer, self._still_good(scorer, old, max_age))
-            return self.card
+            return self._refreshed(_SIDE_EFFECTS)
 
-    def _still_good(self, scorer: Scorer, old: Scorecard, max_age: float) -> dict[str, RuleCard]:
+    def _refreshed(self, side_effects: float) -> Scorecard:
+        """Refresh, spending about `side_effects` seconds on the cards that are only behind."""
+        scorer = Scorer(self._config, self.inputs(), self._clock())
+        old = self.card
+        max_age = min(max(old.cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
+        now = scorer.at
+        is_news = scorer.inputs is not old.inputs
+        # In a large store, who repeats whom is looked at only as often as scores age.
+        if old.is_large and 0 <= now - self._compared_at < max_age:
+            scorer = replace(scorer, known=KnownInference(duplicates=old.duplicates))
+        else:
+            self._compared_at = now
+        waiting = any(
+            card.is_outdated or now >= min(card.due, card.at + max_age)
+            for card in old.rules.values()
+        )
+        if is_news or waiting or not 0 <= now - old.at < max_age:
+            self.card = self._recount(scorer, self._still_good(scorer, old, max_age, side_effects))
+        return self.card
+
+    def _still_good(
+        self, scorer: Scorer, old: Scorecard, max_age: float, side_effects_budget: float
+    ) -> dict[str, RuleCard]:
         """The old cards that need not be made again in this refresh."""
         record = scorer.inputs.record
         now = scorer.at
         change = None if record is old.inputs.record else RecordChange(old.inputs.record, record)
         reusable = {}
         ageing_budget = _AGEING
-        side_effects_budget = _SIDE_EFFECTS
         names = set(scorer.rule_names())
         for rule, card in sorted(old.rules.items(), key=lambda item: item[1].at):
             if rule not in names or not card.at <= now < min(card.due, card.at + 2 * MAX_AGE):

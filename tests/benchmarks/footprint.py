@@ -161,13 +161,15 @@ def large(folder):
                 ]
                 show(f"  page {path}, median", median(times) * 1000, "ms", at_most=300)
                 show("    worst of 21", max(times) * 1000, "ms")
+            show("  /api/v1/report", timed(lambda: fetch("/api/v1/report")), "s", at_most=3)
             show(
                 "  an incident visible, worst of 3",
                 max(map(add_incident, range(3))),
                 "s",
                 at_most=2,
             )
-            show("  /api/v1/report", timed(lambda: fetch("/api/v1/report")), "s", at_most=3)
+            just_after = timed(lambda: fetch("/api/v1/report"))
+            show("  /api/v1/report, right after those incidents", just_after, "s", at_most=3)
         finally:
             stop.set()
             sender.join()
