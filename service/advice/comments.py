@@ -46,14 +46,14 @@ def changes_value(basis: Basis, rule: Rule | None) -> bool:
 
 def _reason(basis: Basis) -> tuple[Verb, str] | None:
     match basis:
-        case Loosened(firings=(before, after)):
+        case Loosened(removed=removed):
             noun = {DAY: "daily run", WEEK: "weekly run"}.get(basis.period, "burst")
             if any(isinstance(condition, Floor) for condition in basis.edit.conditions):
                 return (
                     "Loosened",
-                    f"it fired {before - after} times at low traffic {_in(basis.observed)}",
+                    f"it fired {removed} times at low traffic {_in(basis.observed)}",
                 )
-            runs = counted(before - after, noun)
+            runs = counted(removed, noun)
             return (
                 "Loosened",
                 f"{runs} of up to {describe_duration(basis.longest)} {_in(basis.observed)}",

@@ -87,14 +87,19 @@ def describe_edit(loosened: Loosened) -> str:
 
 def removal(loosened: Loosened) -> str:
     """Say how many past firings an edit removes, and how many it delays."""
-    before, after = loosened.firings
-    text = f"removes {before - after} of {counted(before, 'firing')}"
-    if loosened.lost:
-        text += f", {loosened.lost} of them not known to be noise"
-    if loosened.delayed:
-        up_to = "up to " if loosened.delayed > 1 else ""
-        text += f", and reports {counted(loosened.delayed, 'possible outage')} "
-        text += f"{up_to}{f.length(loosened.delay)} later"
+    firings = loosened.firings
+    text = f"removes {firings.before - firings.after} of {counted(firings.before, 'firing')}"
+    if firings.lost:
+        text += f", {firings.lost} of them not known to be noise"
+    up_to = "up to " if firings.delayed > 1 else ""
+    delay = f"{up_to}{f.length(firings.delay)}"
+    if known := firings.delayed_known:
+        text += f", and delays {counted(known, 'firing')} of an incident"
+        if others := firings.delayed - known:
+            text += f" and {counted(others, 'other')}"
+        text += f" by {delay}"
+    elif firings.delayed:
+        text += f", and reports {counted(firings.delayed, 'possible outage')} {delay} later"
     return text
 
 

@@ -58,18 +58,27 @@ class Caveat(Struct, frozen=True):
     detail: str = ""  # a name, a date, or the text of an error
 
 
+class FiringsChange(Struct, frozen=True, kw_only=True):
+    """What an edit does to the firings that today's rule has in the history."""
+
+    before: int
+    after: int
+    lost: int  # firings that lie in no harmless habit
+    delayed: int  # such firings that come later
+    delayed_known: int  # those of them that belong to an incident
+    delay: Millis  # the most that one is delayed
+
+
 class Loosened(Struct, frozen=True, kw_only=True):
     """An edit against noise, and what it does to the firings in the history."""
 
     edit: Edit
-    rule: Rule  # what it is an edit of
-    firings: tuple[int, int]  # before and after
+    rule: Rule  # what it is an edit of; the original, if today's rule was loosened before
+    removed: int  # of that rule's firings
     observed: Millis
     longest: Millis  # of the breaches that no longer fire
     period: Millis  # DAY or WEEK, if those keep a schedule
-    lost: int  # firings that lie in no harmless habit
-    delayed: int  # such firings that come later
-    delay: Millis  # the most that one does
+    firings: FiringsChange
 
 
 class TakenBack(Struct, frozen=True):

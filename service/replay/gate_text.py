@@ -150,6 +150,8 @@ def regression_blocks(replay: Replay) -> list[Block]:
     failed = "; ".join(reasons(change, check))
     accepted = "; ".join(_phrases(check.accepted, change, check))
     passed = "No regressions other than those accepted." if accepted else "No regressions."
+    if untested := [rule.name for rule in replay.rules if _is_new_and_untested(rule, change)]:
+        passed += f" New and not tested: {some(untested, 3)}."
     blocks: list[Block] = [Heading(f"Failed: {failed}." if failed else passed)]
     if accepted:
         blocks.append(Text(f"Accepted for {some(sorted(check.policy.accepted))}: {accepted}."))
@@ -160,7 +162,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
         blocks.append(
             Text(
                 f"Simulated failures: {kept} of the {change.drills} that were noticed before "
-                "show no regression."
+                "show no regression. They include each edited rule's own breach."
             )
         )
     blocks += incident_changes(change, check)
@@ -193,6 +195,13 @@ def regression_blocks(replay: Replay) -> list[Block]:
     return blocks
 
 
+def _is_new_and_untested(rule: RuleReplay, change: Change) -> bool:
+    """Whether no samples held what a new rule reads. It can lose nothing, but may be noisy."""
+    outcome = change.rules[rule.name].after
+    was_tried = outcome.in_range or outcome.judged or outcome.drilled
+    return rule.baseline is None and not was_tried and bool(outcome.unjudged or outcome.undrilled)
+
+
 def _summary(change: Change) -> str:
     before, after = change.caught
     return (
@@ -214,7 +223,8 @@ def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
         )
     unjudged = list(rule.candidate.outcome.unjudged.values())
     if unjudged and not rule.candidate.dead:
-        yield f"{rule.name} was not judged on every snapshot: {unjudged[0].reason}."
+        why = "; ".join(filter(None, (unjudged[0].reason, unjudged[0].remedy)))
+        yield f"{rule.name} was not judged on every snapshot: {why}."
 
 
 def incident_changes(change: Change, check: Check) -> Iterator[Block]:

@@ -244,7 +244,7 @@ class RangeJudge(Struct, frozen=True):
             notes.append(_NOT_IN_BASELINE)
         if replay.gained and not fired.old:
             gained = some([f'"{incident.name}"' for incident in replay.gained], 3)
-            notes.append(f"also catches what the live rule does not answer for: {gained}")
+            notes.append(f"also catches {gained}, which TP leaves out as the live rule did not")
         return notes
 
     def _diagnostics(self, fired: FiredPair, judgement: Judgement, notes: list[str]) -> Diagnostics:

@@ -90,7 +90,8 @@ def report_blocks(report: Report) -> list[Block]:
         )
     quiet = [result.rule for result in results if result.finding.kind == "quiet"]
     if quiet and not report.listing:
-        blocks.append(Text(f"These rules did not fire, and had no reason to: {', '.join(quiet)}."))
+        names = ", ".join(quiet)
+        blocks.append(Text(f"These rules did not fire, and have no known miss: {names}."))
     if report.overall:
         blocks += _overall(report.overall, report.timelines is not None)
     blocks += footnotes(

@@ -19,7 +19,8 @@ from alertscore.service.config import Config
 
 NO_COVERS = (
     "has no `covers`, so it is judged against every unassigned incident, which lowers its "
-    "recall; turn inference on, set rules.NAME.covers, or name the responsible rules on incidents"
+    "recall; turn inference on with --infer, set rules.NAME.covers, or name the responsible rules "
+    "on incidents"
 )
 INFERRED = (
     "alertscore infers which rule should catch which incident and cannot see every miss, "

@@ -56,6 +56,7 @@ _ON_A_PAGE = {
     "--shapes needs": "trying other shapes needs",
     "; --alertmanager FILE|URL counts": "; with Alertmanager's routes, the service counts",
     "pass --infer, or turn it on: alertscore confirm inference": "turn it on, on the overview",
+    "turn inference on with --infer": "turn inference on",
     "turn it on first: alertscore confirm inference": "turn it on first, on the overview",
     "--start must be before --end, and": "it must be",
     "--thresholds": "thresholds",

@@ -30,6 +30,8 @@ def test_a_patch_removes_three_quarters_of_the_noise_and_loses_no_incident(
             assert set(incident["telltale"]) & {each["metric"] for each in found[:3]}
     noticed = re.search(r"your rules notice (\d+) today", " ".join(advice["evidence"]))[1]
     assert f"still notice the {noticed} simulated failures" in advice["headline"]
+    offers = {each["rule"]: each["offer"] for each in advice["changes"]}
+    assert "possible outage" not in offers["HighCpu"]  # the outage that it delays is on record
     touched = {truth["rules"].get(each["rule"], {}).get("verdict") for each in advice["changes"]}
     assert touched.isdisjoint({"good", "quiet", "reminder", "duplicate", "stuck"})
     assert new.read_text().startswith("# Mine.\n")

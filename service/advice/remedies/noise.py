@@ -28,6 +28,7 @@ from alertscore.service.advice.remedies.common import together
 from alertscore.service.advice.result import (
     Basis,
     Caveat,
+    FiringsChange,
     Loosened,
     Loosening,
     Proposal,
@@ -93,7 +94,7 @@ def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> P
     firings = sum(len(protection.alerts) for protection in protections)
     for trial in filter(None, (search.if_all_is_meant(), search.bolder(search.harmless))):
         if len(trial.alerts) <= firings - heuristics.FEWEST_REMOVED:
-            offer = search.as_proposal(trial)
+            offer = search.as_proposal(trial, today=protections)
             replacements = earlier.replaced_by(offer.new, offer.basis[0])
             return replace(offer, replacements=replacements, caveat=asked.caveat)
     return asked
@@ -171,8 +172,10 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         candidates += edits.limits([[Habit(rows)] if len(rows) else [] for rows in idle])
         return self._chooser.bolder(candidates, self._catches, protection.protected)
 
-    def as_proposal(self, trial: Trial) -> Proposal:
-        rule, basis = self.protection.rule, self._facts(trial)
+    def as_proposal(self, trial: Trial, today: Sequence[Protection] = ()) -> Proposal:
+        """Propose an edit. `today` has the rules that it replaces, if not the one it edits."""
+        firings = _firings_change(today or [self.protection], trial)
+        rule, basis = self.protection.rule, self._facts(trial, firings)
         replacement = Replacement(rule, trial.edit.applied_to(rule), [basis])
         finding = "routine" if basis.period else "noisy"
         return Proposal(rule=rule.name, finding=finding, basis=[basis], replacements=[replacement])
@@ -224,22 +227,19 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
             ~meets(protection.evidence, judgement.alerts.take(is_lesser))
         )
 
-    def _facts(self, trial: Trial) -> Loosened:
+    def _facts(self, trial: Trial, firings: FiringsChange) -> Loosened:
         protection, window = self.protection, self.baseline.window
         before = protection.alerts
         gone = before.take(~meets(before, trial.alerts))
         lengths = np.minimum(gone.end, window.end) - gone.start - protection.rule.keep_firing_for
-        late = delays(protection.protected, trial.alerts)
         return Loosened(
             edit=trial.edit,
             rule=protection.rule,
-            firings=(len(before), len(trial.alerts)),
+            removed=len(before) - len(trial.alerts),
             observed=window.end - window.start,
             longest=int(lengths.max(initial=0)) + protection.rule.hold,
             period=self._period(),
-            lost=int(np.count_nonzero(late == NEVER)),
-            delayed=int(np.count_nonzero((late > 0) & (late < NEVER))),
-            delay=int(late[late < NEVER].max(initial=0)),
+            firings=firings,
         )
 
     def _period(self) -> Millis:
@@ -293,6 +293,20 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
             if is_concerned and may_have_caught(protection.rule.name, incident, self.baseline.run):
                 return Caveat("unseen_incident", incident.name)
         return None
+
+
+def _firings_change(today: Sequence[Protection], trial: Trial) -> FiringsChange:
+    late = np.concatenate([delays(each.protected, trial.alerts) for each in today])
+    is_known = np.concatenate([meets(each.protected, each.evidence) for each in today])
+    is_delayed = (late > 0) & (late < NEVER)
+    return FiringsChange(
+        before=sum(len(each.alerts) for each in today),
+        after=len(trial.alerts),
+        lost=int(np.count_nonzero(late == NEVER)),
+        delayed=int(np.count_nonzero(is_delayed)),
+        delayed_known=int(np.count_nonzero(is_delayed & is_known)),
+        delay=int(late[is_delayed].max(initial=0)),
+    )
 
 
 def _of_distinct_forms(trials: Iterable[Trial]) -> list[Trial]:

@@ -127,8 +127,8 @@ def table_as_json(document: Document) -> str:
         try:
             if not (row["monitor_id"].isdecimal() and row["status"] in ("0", "1", "2", "3")):
                 raise InputError(
-                    f"the monitor {quoted(row['monitor_id'])} must be a number, and the status "
-                    f"{quoted(row['status'])} one from 0 to 3"
+                    f"the monitor {quoted(row['monitor_id'])} must be a whole number, and the "
+                    f"status {quoted(row['status'])} one from 0 to 3"
                 )
             time = format_time(_UTC.read(row["time"]))
         except InputError as error:

@@ -87,6 +87,8 @@ def test_a_rule_that_was_loosened_is_asked_about_and_then_starts_from_its_origin
     moved = {"cpu@nas": series(*nightly(88), *nightly(88, minute=600)), **CALM}
     asked = advise(None, moved, []).json
     assert not asked["changes"] and "loosened before" in asked["not_applied"][0]["caveat"]
+    today = len(nightly(88, minute=600))  # the original rule has twice as many
+    assert f"removes {today} of {today} firings" in asked["not_applied"][0]["offer"]
     main, copy = new_exprs(advise(None, moved, [], "--write", also="R"))
     assert main == 'cpu{instance!="nas"} > 80' and "hour() >= 10" in copy
     text = Path("r.yml").read_text()

@@ -246,6 +246,15 @@ def test_a_deleted_rule_whose_data_was_not_exported_fails_the_gate(taken, cli, w
     assert "the export left out fan; export again" in failed
 
 
+def test_a_new_rule_whose_data_was_not_exported_is_named_in_the_verdict(taken, cli, write):
+    old = write("old.yml", rule_file(rule("temp > 80", "Hot")))
+    new = write("new.yml", rule_file(rule("temp > 80", "Hot"), rule("fan > 0", "Always")))
+    cli("snapshot", "export", "kept", only=old)
+    said = cli("replay", new, "--no-regressions", snapshots="kept", baseline=old).out
+    assert said.startswith("No regressions. New and not tested: Always.")
+    assert "the export left out fan; export again" in said
+
+
 def test_what_a_rule_selects_of_a_huge_metric_is_kept(cli, write, tmp_path, outcome):
     write("alertscore.yml", "limits: {snapshot_series: 1}")
     cli("import", write("log.json", [FIRE | {"labels": {}}]))
