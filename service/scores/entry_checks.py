@@ -97,7 +97,7 @@ class EntryChecks:
             return None
         values = {comparable({name: text})[name] for label, text in carried if label == name}
         if kind == "incident" and not (values or by_value):
-            return f"no alert so far has the label {name}, so any alert can match this incident"
+            return f"no alert so far has the label {name}, so any alert can match {name}={value}"
         hint = f"; {suggest(value, values)}" if values else ""
         return f"no alert so far is about {name}={value}{hint}"
 

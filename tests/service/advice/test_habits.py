@@ -167,7 +167,8 @@ def test_the_bolder_edit_stands_beside_the_safe_one_with_its_price(advise):
     (change,) = advise(CPU, metrics).json["changes"]
     assert change["firings"]["after"] > 1
     assert re.fullmatch(
-        r"set `for: 30m` \(removes \d+ of \d+ firings, .* 30m later\)", change["bolder"]["offer"]
+        r"set `for: 30m` \(removes \d+ of \d+ firings, and delays 1 firing of an incident by 30m\)",
+        change["bolder"]["offer"],
     )
     bolder = advise(CPU, metrics, also="R").json
     assert (
