@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Noted at the start, since some tests take it off the PATH on purpose.
+HAS_PROMETHEUS = shutil.which("prometheus") is not None
 
 
 @pytest.hookimpl(trylast=True)
@@ -61,6 +65,8 @@ def cli(capsys):
         with pytest.raises(SystemExit) as stopped:
             main(words)
         result = Result(stopped.value.code or 0, *capsys.readouterr())
+        if not HAS_PROMETHEUS and "needs the program `prometheus`" in result.out + result.err:
+            servers.program("prometheus")
         assert result.status == status, result.err + result.out[:2000]
         return result
 

@@ -51,6 +51,7 @@ def test_tune_names_a_loss_and_writes_it_only_when_forced(cli, world):
 
 @pytest.mark.parametrize("command", ["advise", "tune"])
 def test_the_file_is_written_though_nobody_reads_the_output(world, command):
+    servers.program("prometheus")
     files = world([95] * 14, noise=83)
     before = Path("r.yml").read_text()
     flags = [f"--{name}={path}" for name, path in files.items()]
