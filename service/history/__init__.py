@@ -1,7 +1,7 @@
 """Where a replay gets the past: a server that speaks PromQL, or a file."""
 
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
 
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import Labels
@@ -12,10 +12,16 @@ from alertscore.core.times import MINUTE, Millis
 
 SCRAPE_LAG = MINUTE  # by which the last scrapes of some time have landed
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 
 class History(Protocol):
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """The expression's results, a chunk of the grid at a time, in order."""
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Do work that asks this history, for each item. A server takes several at once."""
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         """The part of the grid that there is history for, or None. None selectors: unknown."""

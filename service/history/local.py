@@ -17,6 +17,7 @@ from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import LATEST, MINUTE, Millis, ceil_div, describe_duration
+from alertscore.service.history import Item, Result
 
 if TYPE_CHECKING:
     from alertscore.service.history.evaluator import Evaluator
@@ -62,6 +63,10 @@ class LocalHistory(ABC):
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """Evaluate an expression with a Prometheus that is started on first use."""
         return self.evaluator().evaluate(expr, grid)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Do the work for one item after another, since there is no server to wait for."""
+        return map(work, items)
 
     @property
     def has_evaluated(self) -> bool:

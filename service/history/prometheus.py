@@ -1,6 +1,7 @@
 """History from anything with Prometheus's query API: also VictoriaMetrics, Thanos and Mimir."""
 
 import re
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,7 @@ from alertscore.service.formats.rules.loaded_rules import (
     decode_rules,
 )
 from alertscore.service.formats.samples import query_reply
+from alertscore.service.history import Item, Result
 from alertscore.service.history.remote import ForbiddenError, Remote, TooLargeError
 
 if TYPE_CHECKING:
@@ -74,6 +76,8 @@ class PrometheusHistory:
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
         self.remote = Remote(server, headers, sleep)
         self._concurrency = server.concurrency
+        self._query_slots = threading.Semaphore(server.concurrency)
+        self._is_closed = False
         self._edges: dict[object, list[tuple[Grid, int | None]]] = {}
         self._ruler = cache(self._ask_ruler)
         self.name = self.remote.name
@@ -82,10 +86,22 @@ class PrometheusHistory:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_closed = True
         self.remote.close()
 
     def bounds(self) -> None:
         """None: a server's first and last sample are not known without asking."""
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield the results of work that asks this server, in order, doing several at once."""
+        if min(len(items), self._concurrency) <= 1:
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(self._concurrency)
+        try:
+            yield from pool.map(work, items)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """Yield an expression's results in order, fetching a few chunks of the grid at once."""
@@ -301,7 +317,10 @@ class PrometheusHistory:
 
     def _body(self, path: str, params: dict[str, Any], post: bool) -> bytes:
         """The body of a successful reply. A refusal is raised as the error that fits it."""
-        status, body = self.remote.request(path, params, post=post)
+        with self._query_slots:
+            if self._is_closed:  # ends the other threads' work after an error or Ctrl-C
+                raise UnreachableError(f"the connection to {self.name} was closed")
+            status, body = self.remote.request(path, params, post=post)
         if status == 200:
             return body
         # Query frontends refuse in plain text.

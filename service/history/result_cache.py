@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -70,6 +71,7 @@ class ResultCache:
     def __init__(self, path: Path, now: Millis) -> None:
         self._path, self._today = path, now // DAY
         self._is_damaged = False
+        self._lock = threading.RLock()
         self._waiting: list[tuple[bytes, int, bytes]] = []
         self._db = _connect(":memory:")  # has no table, so every use of it fails
         with suppress(OSError, sqlite3.Error):
@@ -80,7 +82,8 @@ class ResultCache:
     def close(self) -> None:
         self.flush()
         self._trim()
-        self._db.close()
+        with self._lock:
+            self._db.close()
         if self._is_damaged:
             _remove(self._path)
 
@@ -88,7 +91,8 @@ class ResultCache:
     def _tolerantly(self) -> Iterator[None]:
         """Pass over any failure of the file, and note it if the file has to be made anew."""
         try:
-            yield
+            with self._lock:
+                yield
         except sqlite3.Error as error:
             self._is_damaged |= _is_damage(error)
 
@@ -123,14 +127,14 @@ class ResultCache:
             self.flush()
 
     def flush(self) -> None:
-        rows, self._waiting = self._waiting, []
         with self._tolerantly(), self._db:
+            rows, self._waiting = self._waiting, []
             self._db.execute("BEGIN")
             self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    """A tuning reads ahead in another thread, though never while the first one reads too."""
+    """A connection for several threads, which `ResultCache` lets use it one at a time."""
     return sqlite3.connect(path, isolation_level=None, check_same_thread=False)
 
 
@@ -150,7 +154,8 @@ def _opened(path: Path) -> sqlite3.Connection:
 
 
 def _is_damage(error: sqlite3.Error) -> bool:
-    return error.sqlite_errorname.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
+    name: str = getattr(error, "sqlite_errorname", "")  # using a closed database gives none
+    return name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
 
 
 def _remove(path: Path) -> None:

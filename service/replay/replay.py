@@ -48,9 +48,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     fired: dict[str, FiredPair | FailedPair] = {}
     judge = None
     if engine := run.engine:
-        for done, pair in enumerate(pairs):
-            part = share_of(progress, done * _FIRING, len(pairs), _FIRING)
-            fired[pair.name] = fire_pair(pair, request, engine, part)
+        fired = _fire_pairs(pairs, request, engine, share_of(progress, 0, 1, _FIRING))
         part = share_of(progress, _FIRING, 1, _EVIDENCE)
         judge = RangeJudge(request, engine, run.scorer, _evidence(request, run, pairs, fired, part))
 
@@ -197,6 +195,19 @@ def _without_range(pair: Pair) -> RuleReplay:
         baseline=Side(name=pair.old[0].name, rules=pair.old) if pair.old else None,
         status="snapshots_only",
     )
+
+
+def _fire_pairs(
+    pairs: Sequence[Pair], request: ReplayRequest, engine: Engine, progress: Progress
+) -> dict[str, FiredPair | FailedPair]:
+    """Run each pair on the range, several at once."""
+    within_pair = progress if len(pairs) == 1 else lambda _: None
+    results = engine.history.map(lambda pair: fire_pair(pair, request, engine, within_pair), pairs)
+    fired = {}
+    for pair, result in zip(pairs, results, strict=True):
+        fired[pair.name] = result
+        progress(len(fired) / len(pairs))
+    return fired
 
 
 def _evidence(

@@ -61,15 +61,25 @@ class Searcher:
             return IncidentEvidence(start, end, searched=False)
         misses: list[NearMiss] = []
         skipped = []
-        for name, known_rule in self._rules.items():
-            try:
-                for rule in _rules_during(known_rule, start, end):
-                    misses += islice(self._near_misses(rule, start, end), _MOST_SERIES)
-            except UnreachableError:
-                raise
-            except (InputError, SourceError):
+        names = list(self._rules)
+        results = self._history.map(lambda name: self._search_rule(name, start, end), names)
+        for name, (own, is_whole) in zip(names, results, strict=True):
+            misses += own
+            if not is_whole:
                 skipped.append(name)
         return IncidentEvidence(start, end, True, tuple(misses), tuple(skipped))
+
+    def _search_rule(self, name: str, start: Millis, end: Millis) -> tuple[list[NearMiss], bool]:
+        """The near misses of the rules of one name, and whether all of those could be read."""
+        misses: list[NearMiss] = []
+        try:
+            for rule in _rules_during(self._rules[name], start, end):
+                misses += islice(self._near_misses(rule, start, end), _MOST_SERIES)
+        except UnreachableError:
+            raise
+        except (InputError, SourceError):
+            return misses, False
+        return misses, True
 
     def _near_misses(self, rule: Rule, start: Millis, end: Millis) -> Iterator[NearMiss]:
         """Yield the series of a rule that only went pending, or neared its threshold."""

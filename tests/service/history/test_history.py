@@ -3,6 +3,7 @@
 import csv
 import json
 import subprocess
+import threading
 from datetime import datetime
 
 import pytest
@@ -288,6 +289,39 @@ def test_thanos_and_mimir_get_their_documented_parameters():
         "a|b",
         "a|b",
     ]
+
+
+def test_work_within_work_asks_as_many_queries_at_once_as_allowed_and_no_more():
+    both_arrived, being_answered, most = threading.Barrier(2, timeout=10), [], []
+
+    def answer(_, params, __):
+        being_answered.append(params["query"])
+        both_arrived.wait()  # breaks if the queries come one after another
+        most.append(len(being_answered))
+        both_arrived.wait()
+        being_answered.remove(params["query"])
+        return 200, matrix(*range(0, 60 * int(params["query"][-1]), 60))
+
+    with (
+        servers.mock_server(answer) as (url, _),
+        PrometheusHistory(Prometheus(url=url, concurrency=2)) as server,
+    ):
+
+        def size(expr):
+            return sum(s.ticks.size for _, chunk in server.evaluate(expr, GRID) for s in chunk)
+
+        groups = [["a3", "a1"], ["b1", "b2"]]
+        sizes = list(server.map(lambda exprs: list(server.map(size, exprs)), groups))
+    assert (sizes, set(most)) == ([[3, 1], [1, 2]], {2})
+
+
+def test_work_that_outlives_its_run_asks_nothing_more():
+    with servers.mock_server(lambda *_: (200, matrix(0))) as (url, requests):
+        with PrometheusHistory(Prometheus(url=url)) as server:
+            unfinished = server.evaluate("x", GRID)
+        with pytest.raises(SourceError, match="closed"):
+            list(unfinished)
+    assert not requests
 
 
 def test_a_passing_fault_is_retried_and_histograms_are_present():
