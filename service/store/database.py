@@ -4,7 +4,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, cached_property
 from itertools import chain
 from operator import itemgetter
@@ -115,6 +115,9 @@ class Database:
             self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
         except ImportError:
             raise InputError('PostgreSQL needs the extra: pip install ".[postgres]"') from None
+        # SQLite journals a statement of many rows in a temporary file, which slows ingest by a
+        # tenth. Readers keep those files, since an export sorts the whole store in one.
+        self._write_engine = _sqlite(self.url, "MEMORY") if self.is_sqlite else self.engine
 
     @classmethod
     def open(cls, url: str, max_rules: int = 5_000) -> Self:
@@ -137,6 +140,7 @@ class Database:
     def close(self) -> None:
         """Close all connections."""
         self.engine.dispose()
+        self._write_engine.dispose()
 
     def __enter__(self) -> Self:
         return self
@@ -144,11 +148,14 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
+    def read(self) -> AbstractContextManager[sa.Connection]:
         """A connection whose failures are raised as StoreError."""
+        return self._connected(self.engine)
+
+    @contextmanager
+    def _connected(self, engine: sa.Engine) -> Iterator[sa.Connection]:
         try:
-            with self.engine.connect() as connection:
+            with engine.connect() as connection:
                 yield connection
         except SQLAlchemyError as error:
             cause = str(error.orig) if isinstance(error, DBAPIError) else type(error).__name__
@@ -163,7 +170,7 @@ class Database:
             if not self._writer.acquire(timeout=LOCK_TIMEOUT):
                 raise StoreError(f"database {self.name}: busy with other writes")
             try:
-                with self.read() as connection:
+                with self._connected(self._write_engine) as connection:
                     lock = (
                         "BEGIN IMMEDIATE" if self.is_sqlite else "SELECT 1 FROM counters FOR UPDATE"
                     )
@@ -251,7 +258,7 @@ def to_json(value: object) -> str:
     return _ENCODER.encode(value).decode()
 
 
-def _sqlite(url: sa.URL) -> sa.Engine:
+def _sqlite(url: sa.URL, temp_store: str = "DEFAULT") -> sa.Engine:
     # The driver's own transaction handling is off: `write` says when one begins.
     arguments = {"timeout": LOCK_TIMEOUT, "isolation_level": None}
     engine = sa.create_engine(
@@ -269,6 +276,7 @@ def _sqlite(url: sa.URL) -> sa.Engine:
         # Ids are hashes, so a batch touches pages all over its indexes; copy those back less often.
         connection.execute("PRAGMA wal_autocheckpoint = 8000")
         connection.execute("PRAGMA cache_size = -8000")
+        connection.execute(f"PRAGMA temp_store = {temp_store}")
 
     return engine
 
