@@ -30,7 +30,7 @@ from alertscore.service.formats.events.reports import (
 from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document
 from alertscore.service.record import event_edits
-from alertscore.service.record.undo import reports_with, take_back, undoably
+from alertscore.service.record.undo import add_undoably, reports_with, take_back, undoably
 from alertscore.service.scores.timelines import implied_incidents
 
 PATH = "/api/v1/events"
@@ -47,9 +47,10 @@ def report_events(service: Running, body: RawBody) -> JsonReply:
         raise InputError(f"the body must hold between one and {MAX_BATCH:,} events, as JSON")
     times = service.config.times(service.clock())
     reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
-    receipt = event_edits.add(service.db, reports, "api")
+    receipt, undo = add_undoably(service.db, reports, "api")
     service.health.took("api", len(reports), service.clock())
-    return JsonReply({"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed})
+    reply = {"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed}
+    return JsonReply(reply, headers=_undo_link(undo))
 
 
 @router.get(PATH)
@@ -117,7 +118,7 @@ def delete_event(service: Running, id: str) -> Response:
 
 @router.post("/api/v1/undo/{number}", status_code=204)
 def undo_edit(service: Running, number: Annotated[int, Path(ge=0, lt=10**18)]) -> Response:
-    """Take back a correction or a removal. Its reply's `Link` header gives this address."""
+    """Take back an edit. Its reply's `Link` header gives this address."""
     take_back(service.db, number)
     return Response(status_code=204)
 

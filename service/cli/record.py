@@ -138,7 +138,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
         from alertscore.service.record import event_edits
-        from alertscore.service.record.undo import starting_at, undoably
+        from alertscore.service.record.undo import add_undoably
         from alertscore.service.scores.entry_checks import remarks_on
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
@@ -157,9 +157,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
             data["rules"] = rule
         report = parse_report(data, "", settings.times(clock.now()))
         with open_store(settings) as store:
-            receipt, undo = undoably(
-                store, starting_at(report.start), lambda: event_edits.add(store, [report], "cli")
-            )
+            receipt, undo = add_undoably(store, [report], "cli")
             event = event_edits.find(store, receipt.ids[0])
             scorer = Scorer(settings, Mirror(store).sync(), clock.now())
         _show([event], format)

@@ -1,6 +1,7 @@
 """Taking back an edit of the record, exactly, whichever way it came in."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -12,13 +13,17 @@ from alertscore.core.errors import InputError
 from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Event
+from alertscore.service.formats.events.reports import EventReport, new_event
+from alertscore.service.record import event_edits
+from alertscore.service.record.event_edits import Receipt
 from alertscore.service.store import answers, checkpoints, event_rows
-from alertscore.service.store.database import Database, batches, to_json
+from alertscore.service.store.database import Database, batches, is_one_of, to_json
 from alertscore.service.store.schema import events
 
 T = TypeVar("T")
 
 ALL_BUT_ALERTS = events.c.type != "alert"
+_TYPED = ("incident", "maintenance")  # named, so that the index on the type is used
 _KEPT_EDITS = 50
 _MOST_EVENTS = 20_000  # in an edit that can be undone, since it is kept as one value
 
@@ -69,6 +74,19 @@ def undoably(
     return result, tx.revision
 
 
+def add_undoably(
+    db: Database, reports: Sequence[EventReport], source: str
+) -> tuple[Receipt, int | None]:
+    """Store reports, and return the receipt and the number for `take_back`.
+
+    Reports that include alerts get no number, or a sender would crowd out the user's own edits.
+    """
+    add = partial(event_edits.add, db, reports, source)
+    if any(report.type == "alert" for report in reports):
+        return add(), None
+    return undoably(db, _repeated_by([new_event(report, source) for report in reports]), add)
+
+
 def take_back(db: Database, number: int) -> int:
     """Put back what an edit changed, and return how many events that was.
 
@@ -108,9 +126,15 @@ def reports_with(ids: Sequence[str]) -> sa.ColumnElement[bool]:
     return events.c.id.in_(ids) | events.c.id.in_(roots) | is_merged_in
 
 
-def starting_at(start: int) -> sa.ColumnElement[bool]:
-    """Selects the incidents and maintenance that start at a time."""
-    return events.c.type.in_(["incident", "maintenance"]) & (events.c.start == start)
+def _repeated_by(given: Sequence[Event]) -> sa.ColumnElement[bool]:
+    """Selects the incidents and maintenance that these may repeat, and those merged into them."""
+    names = [name for event in given for name in (event.id, event.key)]
+    other = events.alias()
+    repeated = sa.select(other.c.id).where(
+        other.c.type.in_(_TYPED), is_one_of(other.c.id, names) | is_one_of(other.c.key, names)
+    )
+    is_concerned = events.c.id.in_(repeated) | events.c.merged_into.in_(repeated)
+    return events.c.type.in_(_TYPED) & is_concerned
 
 
 def _name(number: int) -> str:

@@ -62,6 +62,11 @@ def is_among(column: sa.ColumnElement[str], parameter: str) -> sa.ColumnElement[
     return column.bool_op("IN")(_Elements(sa.bindparam(parameter, type_=_JsonList)))
 
 
+def is_one_of(column: sa.ColumnElement[str], texts: list[str]) -> sa.ColumnElement[bool]:
+    """As `is_among`, for texts that are known already."""
+    return column.bool_op("IN")(_Elements(sa.literal(texts, _JsonList())))
+
+
 class Transaction:
     """The right to write. There is one at a time, so what it reads cannot change under it."""
 

@@ -13,7 +13,7 @@ from alertscore.service.api.common import Running
 from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.text import MIB
 from alertscore.service.record import event_edits, incident_merges
-from alertscore.service.record.undo import reports_with, starting_at, take_back, undoably
+from alertscore.service.record.undo import add_undoably, reports_with, take_back, undoably
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import remarks_on, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
@@ -66,9 +66,7 @@ def _add(service: Service, entry: EntryForm) -> Notice:
         raise InputError("the form is empty; say what happened, or when")
     entry.check(service.scoreboard.scorer())
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-    receipt, undo = undoably(
-        service.db, starting_at(report.start), lambda: event_edits.add(service.db, [report], "web")
-    )
+    receipt, undo = add_undoably(service.db, [report], "web")
     event = event_edits.find(service.db, receipt.ids[0])
     remarks = remarks_on(event, service.scoreboard.scorer())
     text = "Added." if receipt.new else receipt.repeat_remark.capitalize() + "."

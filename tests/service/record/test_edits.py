@@ -123,6 +123,33 @@ def test_a_correction_and_a_removal_by_the_api_name_their_undo(app):
             assert "can no longer be undone" in app.client.post(link["url"]).json()["error"]
 
 
+@pytest.mark.parametrize(
+    "posted",
+    [
+        [incident(500, 510), {"type": "maintenance", "start": at(0), "end": at(9)}],
+        [incident(100, 190, title="typed over")],
+        [incident(150, 160, id="b"), incident(600, 610, id="c")],
+        [incident(100, 130, id="takes-along-what-was-merged")],
+    ],
+)
+def test_a_post_can_be_undone(app, posted):
+    ids = app.post(incident(100, 130), incident(120, 140), incident(200, 230, id="b"))
+    press(app, "merge", selected=ids[:2])
+    before = app.events()
+    link = app.client.post("/api/v1/events", json=posted).links["undo"]
+    assert app.events() != before
+    app.post(incident(900, 910, id="later"))
+    assert app.client.post(link["url"]).status_code == 204
+    assert [event for event in app.events() if event["id"] != "later"] == before
+
+
+def test_posted_alerts_do_not_crowd_out_the_edits_that_can_be_undone(app):
+    link = app.client.post("/api/v1/events", json=incident(100, 130)).links["undo"]
+    for minute in range(60):
+        assert not app.client.post("/api/v1/events", json=alert(minute, minute + 1)).links
+    assert app.client.post(link["url"]).status_code == 204
+
+
 def test_every_command_that_edits_says_how_to_undo_it(cli, write):
     def exported():
         return cli("export").out
