@@ -127,10 +127,13 @@ def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | No
 
 def _medians(groups: Ints, values: Floats, count: int) -> Floats:
     """The median of each group's values, or NaN for a group with none."""
-    order = np.lexsort((values, groups))
+    order = np.argsort(groups, kind="stable")
     edges = groups[order].searchsorted(np.arange(count + 1))
-    middles = np.append(values[order], np.nan)[(edges[:-1] + edges[1:]) // 2]
-    return np.where(edges[1:] > edges[:-1], middles, np.nan)
+    medians = np.full(count, np.nan)
+    for group in np.flatnonzero(np.diff(edges)):
+        own = values[order[edges[group] : edges[group + 1]]]
+        medians[group] = np.partition(own, len(own) // 2)[len(own) // 2]
+    return medians
 
 
 def _is_flag(threshold: Threshold, survey: Survey, peaks: Floats) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from hashlib import blake2b
+from statistics import median
 from typing import Literal
 
 import numpy as np
@@ -119,7 +120,7 @@ class Tally(Struct, frozen=True):
     @classmethod
     def of(cls, judgement: Judgement, part: Part) -> "Tally":
         counts, delays = count(judgement, part.window), detection_times(judgement, part.window)
-        detection = float(np.median(delays)) if len(delays) else None
+        detection = float(median(delays.tolist())) if len(delays) else None
         outcomes = judgement.alert_outcome[part.window.rows(judgement.alerts.start)]
         repeats = int(np.count_nonzero(outcomes == AlertOutcome.REPEAT))
         return cls(counts, sums_of(counts, part.share), detection, repeats)

@@ -64,7 +64,8 @@ class Values(Struct, frozen=True):
         places = np.flatnonzero(wanted)
         stretch = self.offset.searchsorted(places, side="right") - 1
         series, ticks = self.series[stretch], self.first[stretch] + places - self.offset[stretch]
-        order = np.lexsort((ticks, series))
+        # They are in long sorted runs already, which a stable sort only has to merge.
+        order = np.argsort((series << TIME_BITS) + ticks, kind="stable")
         return Points(series[order], ticks[order], self.flat[places[order]])
 
     def where(self, spans: Stretches) -> Flags:
