@@ -7,7 +7,7 @@ from math import floor, log10
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags, Floats, Ints
+from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import Numbering, Stretches, joined
 from alertscore.core.labels import LabelKey, Labels, label_key
@@ -33,13 +33,18 @@ class Values(Struct, frozen=True):
     def collect(cls, rule: Rule, chunks: Iterable[list[Series]], numbering: Numbering) -> "Values":
         numbers: dict[LabelKey, int] = {}
         flat, stretches = array("d"), [np.empty((3, 0), dtype=np.int64)]  # `flat` grows in place
-        for series in (series for chunk in chunks for series in chunk if len(series.ticks)):
+
+        def number_of(series: Series) -> int:
             if (key := label_key(series.labels)) not in numbers:
                 numbers[key] = numbering(rule.alert_labels(series.labels))
-            dense, offsets, firsts = _laid_out(series)
-            series_number = np.full_like(firsts, numbers[key])
-            stretches.append(np.stack((offsets + len(flat), series_number, firsts)))
-            flat.frombytes(dense.tobytes())
+            return numbers[key]
+
+        for chunk in chunks:
+            if present := [series for series in chunk if len(series.ticks)]:
+                dense, offsets, rows, firsts = _laid_out(present)
+                series_numbers = ints(list(map(number_of, present)))[rows]
+                stretches.append(np.stack((offsets + len(flat), series_numbers, firsts)))
+                flat.frombytes(dense.data.cast("B"))
         offset, series_numbers, firsts = np.concatenate(stretches, axis=1)
         return cls(np.asarray(flat), np.append(offset, len(flat)), series_numbers, firsts)
 
@@ -103,25 +108,38 @@ class Points(Struct, frozen=True):
         return zip(numbers.tolist(), *parts, strict=False)
 
 
-def places_for(series: Series) -> int:
-    """How many values it takes to hold a series, with the short gaps in it."""
-    steps = np.diff(series.ticks)
-    return int(np.where(steps > _GAP, 2, steps).sum()) + bool(len(series.ticks))
+def places_for(chunk: Sequence[Series]) -> int:
+    """How many values it takes to hold these series, with the short gaps in them."""
+    present = [series for series in chunk if len(series.ticks)]
+    if not present:
+        return 0
+    _, _, _, strides = _end_to_end(present)
+    return int(strides.sum())
 
 
-def _laid_out(series: Series) -> tuple[Floats, Ints, Ints]:
-    """Lay a series out flat, with NaN in its gaps.
+def _end_to_end(chunk: Sequence[Series]) -> tuple[Ints, Ints, Flags, Ints]:
+    """Join the ticks of series that are not empty.
 
-    Returns the values, where each stretch begins among them, and each stretch's first tick.
+    Also returns for each tick: its series' row, whether it begins a stretch, and how many places
+    after the previous one it is kept.
     """
-    ticks = series.ticks
-    steps = np.ediff1d(ticks, to_begin=0)
-    begins = steps > _GAP
-    places = np.cumsum(np.where(begins, 2, steps))
+    ticks = np.concatenate([series.ticks for series in chunk])
+    rows = np.repeat(np.arange(len(chunk)), [len(series.ticks) for series in chunk])
+    steps = np.diff(ticks, prepend=ticks[0])
+    begins = (steps > _GAP) | (np.diff(rows, prepend=-1) > 0)
+    return ticks, rows, begins, np.where(begins, 2, steps)
+
+
+def _laid_out(chunk: Sequence[Series]) -> tuple[Floats, Ints, Ints, Ints]:
+    """Lay series out flat, with NaN in their gaps and after each stretch.
+
+    Returns the values, and for each stretch: its place among them, its series' row, its first tick.
+    """
+    ticks, rows, begins, strides = _end_to_end(chunk)
+    places = np.cumsum(strides) - 2
     dense = np.full(places[-1] + 2, np.nan)
-    dense[places] = series.values
-    begins[0] = True
-    return dense, places[begins], ticks[begins]
+    dense[places] = np.concatenate([series.values for series in chunk])
+    return dense, places[begins], rows[begins], ticks[begins]
 
 
 def round_thresholds(pieces: Iterable[Floats], rises: bool) -> list[float]:

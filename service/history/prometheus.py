@@ -310,7 +310,8 @@ class PrometheusHistory:
             Series(labels, ticks[low:high], values)
             for (labels, _, values), (low, high) in zip(found, pairwise(edges), strict=True)
         )
-        return [series.within(grid) for series in results]
+        is_inside = not len(ticks) or (grid.first <= ticks.min() and ticks.max() <= grid.last)
+        return [series if is_inside else series.within(grid) for series in results]
 
     def _samples(self, path: str, params: dict[str, Any]) -> Raw:
         return list(query_reply.decode_samples(self._body(path, params | _EXACT, post=True)))

@@ -219,7 +219,7 @@ class FetchedSignal:
     def _counted(self, chunks: Iterator[list[Series]]) -> Iterator[list[Series]]:
         limit = self._engine.limits.tune_points
         for chunk in chunks:
-            self._points += sum(places_for(series) for series in chunk)
+            self._points += places_for(chunk)
             if self._points > limit:
                 raise InputError(
                     f"tuning would hold more than the limit of {limit:,} values; narrow the "
