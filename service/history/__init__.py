@@ -20,6 +20,9 @@ class History(Protocol):
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """The expression's results, a chunk of the grid at a time, in order."""
 
+    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """As `evaluate`, for results that are known to be few."""
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Do work that asks this history, for each item. A server takes several at once."""
 

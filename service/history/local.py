@@ -64,6 +64,10 @@ class LocalHistory(ABC):
         """Evaluate an expression with a Prometheus that is started on first use."""
         return self.evaluator().evaluate(expr, grid)
 
+    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+        """The same as `evaluate`."""
+        return self.evaluate(expr, grid)
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Do the work for one item after another, since there is no server to wait for."""
         return map(work, items)

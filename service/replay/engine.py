@@ -118,11 +118,15 @@ class Engine:
         return Grid.within(window.start, window.end, step, rule.query_offset, phase)
 
     def chunks(
-        self, expr: str, grid: Grid, progress: Progress | None = None
+        self, expr: str, grid: Grid, progress: Progress | None = None, is_small: bool = False
     ) -> Iterator[list[Series]]:
-        """An expression's results, a part of the grid at a time, within the limits on size."""
+        """An expression's results, a part of the grid at a time, within the limits on size.
+
+        With `is_small`, the caller knows that they are few enough for one query.
+        """
+        evaluate = self.history.evaluate_at_once if is_small else self.history.evaluate
         points = 0
-        for part, chunk in self.history.evaluate(expr, grid):
+        for part, chunk in evaluate(expr, grid):
             points += sum(len(series.ticks) for series in chunk)
             _check_limit("series", len(chunk), self.limits.replay_series)
             _check_limit("points", points, self.limits.replay_points)

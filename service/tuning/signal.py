@@ -119,7 +119,8 @@ class FetchedSignal:
         """Let the server work out a small sample of the values, while we do other work."""
         expr = self.focused(str(threshold.value_expr)).expr
         pool = ThreadPoolExecutor(1)
-        self._ahead[expr, grid] = pool.submit(list, self._engine.chunks(expr, grid))
+        # One query takes one core, so a server on the same machine leaves us another.
+        self._ahead[expr, grid] = pool.submit(list, self._engine.chunks(expr, grid, is_small=True))
         pool.shutdown(wait=False)
 
     def survey(self, expr: str, threshold: Threshold | None) -> Survey:

@@ -85,19 +85,18 @@ def tune(folder):
         rules = [rule(f"cpu > {n}", f"R{n}_{hold}", hold) for n in THRESHOLDS for hold in HOLDS]
         (folder / "fifty.yml").write_text(rule_file(*rules, interval="1m"))
         fine = [round(70 + 0.6 * n, 1) for n in range(50)], [f"{n}m" for n in range(20)]
-        few, many = (
-            seconds(
-                ours(
-                    "tune", f"--thresholds={','.join(map(str, values))}", f"--for={','.join(holds)}"
-                ),
-                folder,
-                3,
-            )
+        fifty, thousand = (
+            ours("tune", f"--thresholds={','.join(map(str, values))}", f"--for={','.join(holds)}")
             for values, holds in ((THRESHOLDS, HOLDS), fine)
         )
+        # In turns, since a shared machine's speed drifts within a minute.
+        turns = [
+            (run(vmalert("fifty.yml"), folder)[0], seconds(fifty, folder), run(thousand, folder)[0])
+            for _ in range(5)
+        ]
+        peer, few, many = map(median, zip(*turns, strict=True))
         show("tune, 50 candidates and 4 folds", few, "s")
         show("tune, 1,000 candidates", many, "s")
         show("  of the time for 50", many / few, "x", at_most=3)
-        peer = run(vmalert("fifty.yml"), folder)[0]
         show("vmalert, the 50 as rules", peer, "s")
         show("  of tune's time", peer / few, "x", at_least=20)
