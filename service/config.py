@@ -162,6 +162,9 @@ class Limits(Strict):
 
 WebhookName = Literal["grafana", "uptime-kuma", "pagerduty", "monitor"]
 
+# Checked as an empty heading is. Calling each section's class would build its validator twice.
+_DEFAULT_SECTION: Any = Field({}, validate_default=True)
+
 
 class Config(Strict):
     _file: Path | None = None
@@ -180,17 +183,17 @@ class Config(Strict):
     date_order: DateOrder | None = None
     stale_after: Period = 25 * HOUR
     replica_labels: Names = ["replica", "prometheus_replica", "__replica__"]
-    scoring: Scoring = Field(default_factory=Scoring)
+    scoring: Scoring = _DEFAULT_SECTION
     rules: dict[Name, Scoring] = {}
-    prometheus: Prometheus = Field(default_factory=Prometheus)
-    alertmanager: Alertmanager = Field(default_factory=Alertmanager)
-    grafana: Grafana = Field(default_factory=Grafana)
+    prometheus: Prometheus = _DEFAULT_SECTION
+    alertmanager: Alertmanager = _DEFAULT_SECTION
+    grafana: Grafana = _DEFAULT_SECTION
     webhooks: dict[WebhookName, Webhook] = {}
     signals: list[SignalSettings] = []
     failures: list[Path] = []
-    shadow: Shadow = Field(default_factory=Shadow)
-    digest: DigestSettings = Field(default_factory=DigestSettings)
-    limits: Limits = Field(default_factory=Limits)
+    shadow: Shadow = _DEFAULT_SECTION
+    digest: DigestSettings = _DEFAULT_SECTION
+    limits: Limits = _DEFAULT_SECTION
 
     @field_validator("listen")
     @classmethod

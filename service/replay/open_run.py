@@ -20,7 +20,6 @@ from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.engine import Range
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.messages import RouteOptions, with_routes
@@ -120,6 +119,7 @@ def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
 
 def _from_folder(options: RunOptions, path: Path) -> Run:
     from alertscore.service.formats.samples.snapshot_folder import SnapshotFolder
+    from alertscore.service.history.snapshots import SnapshotHistory
 
     folder = SnapshotFolder(path)
     if not folder.snapshots:

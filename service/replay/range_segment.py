@@ -1,6 +1,7 @@
 """The first segment of a replay: both sides of a pair, run and scored on unbroken history."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,11 +28,13 @@ from alertscore.service.replay import coverage, diagnostics
 from alertscore.service.replay.engine import Engine, Fired, prepare
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.miss_reasons import explain_misses
-from alertscore.service.replay.replay_evidence import SetEvidence
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
 from alertscore.service.scores.rule_result import circular_notes
 from alertscore.service.scores.scorer import Scorer
+
+if TYPE_CHECKING:
+    from alertscore.service.replay.replay_evidence import SetEvidence
 
 REMOVED = "is in the baseline only, so it would never fire"
 _NOT_IN_BASELINE = "is not in the baseline; if it was renamed, pass --replaces NEW=OLD"
@@ -140,7 +143,7 @@ class RangeJudge(Struct, frozen=True):
     request: ReplayRequest
     engine: Engine
     scorer: Scorer
-    evidence: SetEvidence | None  # with inference
+    evidence: "SetEvidence | None"  # with inference
 
     def replay(self, pair: Pair, fired: FiredPair | FailedPair) -> RuleReplay:
         if isinstance(fired, FailedPair):

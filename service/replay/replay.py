@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,7 +20,6 @@ from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.expectations import is_live
 from alertscore.service.replay.range_segment import FailedPair, FiredPair, RangeJudge, fire_pair
-from alertscore.service.replay.replay_evidence import SetEvidence
 from alertscore.service.replay.replay_messages import (
     Messages,
     simulate_messages,
@@ -32,6 +32,9 @@ from alertscore.service.replay.snapshot_segment import SnapshotSegment
 from alertscore.service.replay.unseen import unseen_by
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.scorer import Scorer
+
+if TYPE_CHECKING:
+    from alertscore.service.replay.replay_evidence import SetEvidence
 
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
 _FIRING, _EVIDENCE, _JUDGING, _DRILLS = 0.5, 0.15, 0.15, 0.2  # shares of the progress bar
@@ -216,11 +219,13 @@ def _evidence(
     pairs: Sequence[Pair],
     fired: Mapping[str, FiredPair | FailedPair],
     progress: Progress,
-) -> SetEvidence | None:
+) -> "SetEvidence | None":
     """Gather what inference learns from the whole rule set. None without inference."""
     scorer, engine = run.scorer, run.engine
     if engine is None or not scorer.infers():
         return None
+    from alertscore.service.replay.replay_evidence import SetEvidence
+
     others = _fire_the_rest(request, pairs, engine, scorer)
     old, new = dict(others), dict(others)
     windows = []

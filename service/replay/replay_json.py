@@ -21,7 +21,7 @@ from alertscore.service.replay.result import (
     ValueChart,
     Verification,
 )
-from alertscore.service.replay.snapshot_text import snapshot_replay_json
+from alertscore.service.replay.snapshot_replay import SnapshotReplay
 from alertscore.service.scores.messages import notified_json
 from alertscore.service.scores.report_json import (
     alert_json,
@@ -148,4 +148,25 @@ def chart_json(chart: ValueChart) -> Json:
             }
             for key, line in chart.lines.items()
         ],
+    }
+
+
+def snapshot_replay_json(replay: RuleReplay) -> Json:
+    data = {}
+    for key, side in (("snapshots", replay.candidate), ("baseline_snapshots", replay.baseline)):
+        if side and side.on_snapshots:
+            data[key] = _snapshots_json(side.on_snapshots)
+    return data
+
+
+def _snapshots_json(side: SnapshotReplay) -> Json:
+    return {
+        **{name: side.counted(name) for name in ("caught", "missed", "not_enough_data")},
+        "incidents": [
+            incident_json(case.incident)
+            | {"outcome": case.outcome, "reason": case.reason}
+            | {"first_alert": format_time(case.first_alert)}
+            for case in side.cases
+        ],
+        "alerts": [alert_json(alert) for alert in side.listing.alerts()],
     }

@@ -16,7 +16,8 @@ from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.snapshot_text import case_blocks
 from alertscore.service.scores.messages import notification_blocks
-from alertscore.service.scores.report_text import (
+from alertscore.service.scores.rule_result import INFERRED
+from alertscore.service.scores.score_tables import (
     SCORE_HEADER,
     behaviour_table,
     event_tables,
@@ -24,7 +25,6 @@ from alertscore.service.scores.report_text import (
     incident_table,
     score_cells,
 )
-from alertscore.service.scores.rule_result import INFERRED
 
 _FEW = 5  # misses shown for each rule, unless one rule was asked for
 _DIFFERENCES = {

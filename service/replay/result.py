@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec import Struct, field
@@ -34,8 +34,10 @@ from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis
 from alertscore.service.replay.engine import Fired
-from alertscore.service.replay.snapshot_replay import SnapshotReplay
 from alertscore.service.scores.rule_result import RuleResult
+
+if TYPE_CHECKING:
+    from alertscore.service.replay.snapshot_replay import SnapshotReplay
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
 _UNSEEN = Unjudged(
@@ -82,7 +84,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     rules: Sequence[Rule] = ()  # as they are written; none if this side lacks them
     in_range: RangeReplay | None = None
-    on_snapshots: SnapshotReplay | None = None
+    on_snapshots: "SnapshotReplay | None" = None
     problem: Unjudged | None = None  # why some segment could not be replayed
     dead: str | None = None  # why it can never fire
     unseen: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds

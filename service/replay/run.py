@@ -13,13 +13,13 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.service.history import History
-from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.engine import Engine, Range, usual_range
-from alertscore.service.replay.snapshot_replay import SnapshotReplayer
 from alertscore.service.scores.scorer import Scorer
 
 if TYPE_CHECKING:
+    from alertscore.service.history.snapshots import SnapshotHistory
     from alertscore.service.replay.simulation.driller import Driller
+    from alertscore.service.replay.snapshot_replay import SnapshotReplayer
 
 
 class Run(Struct, frozen=True, dict=True):
@@ -27,7 +27,7 @@ class Run(Struct, frozen=True, dict=True):
 
     scorer: Scorer  # the incidents, the routes, and whether to infer
     history: History | None = None  # unbroken, and so fit for rates: a server's, or a file's
-    snapshots: SnapshotHistory | None = None
+    snapshots: "SnapshotHistory | None" = None
     range: Range = field(default_factory=Range)
     old_routing: Routing | None = None  # the baseline's routes, if those differ too
     exported_rules: Sequence[Rule] = ()  # those that were loaded when the snapshots were exported
@@ -50,10 +50,12 @@ class Run(Struct, frozen=True, dict=True):
             )
         return self.engine
 
-    def snapshot_replayer(self, unbroken: Window | None) -> SnapshotReplayer | None:
+    def snapshot_replayer(self, unbroken: Window | None) -> "SnapshotReplayer | None":
         """The replayer for the snapshots outside the `unbroken` window, or None if none are."""
         if self.snapshots is None:
             return None
+        from alertscore.service.replay.snapshot_replay import SnapshotReplayer
+
         if unbroken not in self._replayers:
             replayer = SnapshotReplayer(self.snapshots, self.scorer, self.range, unbroken)
             self._replayers[unbroken] = replayer if replayer.snapshots else None
@@ -79,5 +81,5 @@ class Run(Struct, frozen=True, dict=True):
         return []
 
     @cached_property
-    def _replayers(self) -> dict[Window | None, SnapshotReplayer | None]:
+    def _replayers(self) -> "dict[Window | None, SnapshotReplayer | None]":
         return {}

@@ -1,6 +1,7 @@
 """The second segment of a replay: the incidents that only snapshots still hold."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,7 +17,9 @@ from alertscore.service.replay.range_segment import REMOVED, baseline_problem, u
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.run import Run
-from alertscore.service.replay.snapshot_replay import SnapshotReplay, SnapshotReplayer
+
+if TYPE_CHECKING:
+    from alertscore.service.replay.snapshot_replay import SnapshotReplay, SnapshotReplayer
 
 
 class SnapshotSegment:
@@ -60,7 +63,7 @@ class SnapshotSegment:
             return replace(replay, candidate=replace(candidate, dead=None))
         return replay
 
-    def _replayer(self, replay: RuleReplay) -> SnapshotReplayer | None:
+    def _replayer(self, replay: RuleReplay) -> "SnapshotReplayer | None":
         run = self._run
         if run.snapshots is None:
             return None
@@ -68,7 +71,7 @@ class SnapshotSegment:
             return run.snapshot_replayer(replay.candidate.in_range.window)
         return run.snapshot_replayer(coverage.covered(run.engine) if run.engine else None)
 
-    def _baseline(self, replayer: SnapshotReplayer, side: Side | None, pair: Pair) -> Side | None:
+    def _baseline(self, replayer: "SnapshotReplayer", side: Side | None, pair: Pair) -> Side | None:
         if side is None:
             return None
         try:
@@ -81,12 +84,12 @@ class SnapshotSegment:
 
     def _replay(
         self,
-        replayer: SnapshotReplayer,
+        replayer: "SnapshotReplayer",
         side: Side,
         file: Sequence[Rule],
         pair: Pair,
-        before: SnapshotReplay | None = None,
-    ) -> SnapshotReplay:
+        before: "SnapshotReplay | None" = None,
+    ) -> "SnapshotReplay":
         old_name = pair.old[0].name if pair.old else None
         return replayer.replay(
             side.name,

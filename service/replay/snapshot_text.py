@@ -1,37 +1,16 @@
 """What a rule did on the incidents that only snapshots hold."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from alertscore.core.times import format_time
 from alertscore.core.wording import counted
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.formats.text import Json
 from alertscore.service.replay.result import RuleReplay
-from alertscore.service.replay.snapshot_replay import CaseResult, SnapshotReplay
-from alertscore.service.scores.report_json import alert_json, incident_json
-from alertscore.service.scores.report_text import alert_table
+from alertscore.service.scores.score_tables import alert_table
 
-
-def snapshot_replay_json(replay: RuleReplay) -> Json:
-    data = {}
-    for key, side in (("snapshots", replay.candidate), ("baseline_snapshots", replay.baseline)):
-        if side and side.on_snapshots:
-            data[key] = _side_json(side.on_snapshots)
-    return data
-
-
-def _side_json(side: SnapshotReplay) -> Json:
-    return {
-        **{name: side.counted(name) for name in ("caught", "missed", "not_enough_data")},
-        "incidents": [
-            incident_json(case.incident)
-            | {"outcome": case.outcome, "reason": case.reason}
-            | {"first_alert": format_time(case.first_alert)}
-            for case in side.cases
-        ],
-        "alerts": [alert_json(alert) for alert in side.listing.alerts()],
-    }
+if TYPE_CHECKING:
+    from alertscore.service.replay.snapshot_replay import CaseResult
 
 
 def case_rows(replay: RuleReplay) -> list[list[object]]:
@@ -45,7 +24,7 @@ def case_rows(replay: RuleReplay) -> list[list[object]]:
     ]
 
 
-def _cell(case: CaseResult) -> str:
+def _cell(case: "CaseResult") -> str:
     if case.outcome == "not_responsible":
         return f.DASH
     return f"{case.outcome.replace('_', ' ')}: {case.reason}"

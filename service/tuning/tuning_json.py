@@ -9,8 +9,7 @@ from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.rules.rule_text import definition, rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import regressions_json
-from alertscore.service.replay.replay_json import rule_replay_json
-from alertscore.service.replay.snapshot_text import snapshot_replay_json
+from alertscore.service.replay.replay_json import rule_replay_json, snapshot_replay_json
 from alertscore.service.scores.report_json import counts_json, matrix_json, span_json
 from alertscore.service.tuning.result import FoldResult, FoldSide, TuningResult
 
