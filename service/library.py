@@ -9,7 +9,7 @@ import msgspec
 from alertscore.core.errors import InputError
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.service import clock
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.events.reports import parse_report, reported
 from alertscore.service.formats.fields import period
 from alertscore.service.formats.json_stream import json_chunks

@@ -8,7 +8,8 @@ import pytest
 from pydantic import BaseModel
 
 import alertscore
-from alertscore.service.config import Config, load_config
+from alertscore.service.config import Config
+from alertscore.service.config_sources import load_config
 from alertscore.service.formats.text import Document
 from alertscore.service.scores import metrics
 from alertscore.service.sources.registry import POLLERS, RECEIVERS

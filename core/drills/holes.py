@@ -15,52 +15,12 @@ from msgspec import Struct
 from alertscore.core.drills.alerting_faults import AlertingFault, BroadInhibition
 from alertscore.core.drills.failures import OWN_BREACH
 from alertscore.core.drills.results import Cause, Drilled, DrillResult
-from alertscore.core.labels import Labels
-from alertscore.core.promql.selector import Matcher, any_of, format_matchers, selector_parts
-from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.record.answers import HOLE
-
-_PLACEHELD = re.compile(r'(\w+)(=~|=)"\$(\w+)"')
 
 _DIGEST_LENGTH = 4
 _MOST_SUBJECTS = 40  # in one hole, since an id's length is limited
 _MUTED = "muted"
 _ID = re.compile(rf"{HOLE}(.+)-((?:[0-9A-Z]{{{_DIGEST_LENGTH}}})+)")
-
-
-def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
-    """Fill in each `$name` of a rule template for these subjects.
-
-    A `=~` matcher gets all their values. With `=`, the expression is repeated for each subject.
-    """
-
-    def for_subject(subject: Labels) -> str:
-        def matcher(found: re.Match[str]) -> str:
-            label, operator, name = found.groups()
-            among = subjects if operator == "=~" else [subject]
-            values = sorted({each.get(name, "") for each in among})
-            if "" in values:  # a subject without the label cannot be picked out by it
-                return ""
-            chosen = Matcher(label, values[0]) if len(values) == 1 else any_of(label, values)
-            return format_matchers([chosen])
-
-        filled = _PLACEHELD.sub(matcher, template.strip())
-        filled = re.sub(r'\{__name__="([\w:]+)"', r"\1{", filled)
-        return re.sub(r",\s*(?=\})|(?<=\{),\s*", "", filled).replace("{}", "")
-
-    return "\nor ".join(dict.fromkeys(map(for_subject, subjects)))
-
-
-def drafted_for(template: str, expr: str) -> list[Labels] | None:
-    """The subjects for which a template gives this expression. None if it is no such draft."""
-    subjects: list[Labels] = []
-    for label, _, name in _PLACEHELD.findall(template):
-        for selector in selectors(expr) or ():
-            for matcher in (each for each in selector_parts(selector)[1] if each.name == label):
-                values = matcher.value.split("|") if matcher.regex else [matcher.value]
-                subjects += [{name: re.sub(r"\\(.)", r"\1", value)} for value in values]
-    is_draft = subjects and same_expression(drafted_expression(template, subjects), expr)
-    return subjects if is_draft else None
 
 
 class Hole(Struct, frozen=True):

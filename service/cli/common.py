@@ -123,7 +123,7 @@ def config_file(given: Path | None) -> Path | None:
 
 
 def load(path: Path | None, **flags: Any) -> "Config":
-    from alertscore.service.config import load_config
+    from alertscore.service.config_sources import load_config
 
     return load_config(config_file(path), **flags)
 

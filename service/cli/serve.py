@@ -80,7 +80,7 @@ def demo(
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from alertscore.service.config import load_config
+    from alertscore.service.config_sources import load_config
     from alertscore.service.demo import tour
     from alertscore.service.server import http_server
 

@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import NoReceiver, routing_faults
-from alertscore.core.drills.holes import Hole, drafted_expression, drafted_for
+from alertscore.core.drills.holes import Hole
 from alertscore.core.drills.results import UNWATCHED_CAUSES, Cause, DrillResult
+from alertscore.core.drills.rule_drafts import drafted_expression, drafted_for
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule, by_name

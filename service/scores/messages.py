@@ -19,7 +19,8 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted
-from alertscore.service.config import Alertmanager, file_or_url
+from alertscore.service.config import Alertmanager
+from alertscore.service.config_sources import file_or_url
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.formats.fields import checked

@@ -14,7 +14,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.promql.selector import Selector
 from alertscore.core.promql.threshold import find_thresholds
 from alertscore.core.times import LATEST
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.demo.homelab import CANDIDATE, RULES
 from alertscore.service.formats.events.event_files import read_events
 from alertscore.service.formats.rules.rule_files import read_rules

@@ -2,7 +2,7 @@ import pytest
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import HOUR, MINUTE
-from alertscore.service.config import load_config
+from alertscore.service.config_sources import load_config
 from alertscore.service.scores.settings import resolve
 from tests.support.servers import free_port
 

@@ -3,7 +3,7 @@
 from fastapi.testclient import TestClient
 
 from alertscore.core.times import DAY
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.runtime.jobs import Jobs
 from alertscore.service.runtime.service import Service
 from alertscore.service.server.app import create_app

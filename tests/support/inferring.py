@@ -10,7 +10,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.versions import KnownRule, Version
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import DAY, MINUTE
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.events.reports import parse_report, reported
 from alertscore.service.formats.json_stream import json_chunks
 from alertscore.service.scores.report import ReportRequest, build_report

@@ -26,7 +26,7 @@ WEBHOOK = "uptime-kuma"  # the source of what Kuma sends
 HISTORY = "uptime-kuma-history"  # and of what is read here
 SQLITE_HEADER = b"SQLite format 3\0"
 
-DOWN, UP, PENDING, MAINTENANCE = range(4)
+DOWN, UP, PENDING = range(3)  # Kuma's statuses; 3 is maintenance
 
 _COLUMNS = {"monitor_id", "status", "time"}
 _HEADER_SEARCHED = 2000  # characters

@@ -20,7 +20,7 @@ from alertscore.core.record.events import Alert
 from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, format_time
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
 from alertscore.service.sources.routing import read_paging

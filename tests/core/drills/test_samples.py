@@ -16,8 +16,8 @@ from alertscore.core.drills.effects import (
     Shifts,
     applied,
 )
-from alertscore.core.drills.holes import drafted_expression, drafted_for
 from alertscore.core.drills.past import departure
+from alertscore.core.drills.rule_drafts import drafted_expression, drafted_for
 from alertscore.core.promql.reach import is_partitioned_by
 from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import DAY, HOUR, MINUTE

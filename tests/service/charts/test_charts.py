@@ -17,7 +17,7 @@ from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.result import Proposal, Replacement
 from alertscore.service.charts import kube_prometheus_stack, victoria_metrics_stack
 from alertscore.service.charts.installed import Installed
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.rules.loaded_rules import LoadedGroup
 from alertscore.service.formats.rules.rule_files import rules_in

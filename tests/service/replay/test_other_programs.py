@@ -7,7 +7,7 @@ import pytest
 from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.times import MINUTE
-from alertscore.service.config import parse_config
+from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.rules.loaded_rules import decode_rules
 from alertscore.service.history.prometheus import PrometheusHistory
 from tests.support import servers
