@@ -52,7 +52,9 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
     scores = [side for rule in rules for side in _sides(rule)]
     fired = [(name, score) for name, score in scores if score and score.alerts]
-    blocks += _caught_and_missed(rules)
+    staying = [rule for rule in rules if detail or rule.candidate.rules]
+    blocks += _caught_and_missed(staying)
+    blocks += () if detail else _removals(replay)
     if fired and detail:
         blocks.append(behaviour_table(fired))
     notes = [
@@ -62,10 +64,10 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     blocks += footnotes(notes, list(replay.notes))
     blocks += notification_blocks(replay.notified, replay.notified_before)
     blocks += case_blocks(rules, detail)
-    same = [rule.name for rule in rules if rule.fires_as_before and len(rules) > 1 and not detail]
+    same = [rule.name for rule in staying if rule.fires_as_before and len(rules) > 1 and not detail]
     if same:
         blocks.append(Text(f"No difference from the baseline: {some(same)}."))
-    for rule in rules:
+    for rule in staying:
         if rule.name not in same or rule.diagnostics.verification:
             blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
     return blocks
@@ -83,6 +85,23 @@ def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:
         ]
         if clauses:
             yield Text(f"{rule.name} {'; '.join(clauses)}.")
+
+
+def _removals(replay: Replay) -> Iterator[Block]:
+    """Count the rules that only the baseline has, and list the incidents that they caught."""
+    removed = [rule.name for rule in replay.rules if not rule.candidate.rules]
+    if len(removed) > 1:
+        yield Text(
+            f"Your files lack {counted(len(removed), 'rule')} of the baseline, so this replay "
+            "removes them. To compare one rule alone, pass --rule NAME."
+        )
+    rows = [
+        [name, incident.name, f.moment(incident.start)]
+        for name in removed
+        for incident in replay.change.rules[name].lost
+    ]
+    if rows:
+        yield Table(["Removed rule", "Incident that it caught", "Start (UTC)"], rows)
 
 
 def _rule_blocks(rule: RuleReplay, change: RuleChange, detail: bool) -> list[Block]:
@@ -169,9 +188,11 @@ def conclusion_of(change: RuleChange) -> str:
 def _sides(rule: RuleReplay) -> list[tuple[str, Score | None]]:
     """A name and a score for each version that has a row in the tables."""
     score = rule.candidate.in_range.result.score if rule.candidate.in_range else None
-    if not (rule.baseline and rule.baseline.in_range) or rule.fires_as_before:
+    old = rule.baseline.in_range.result if rule.baseline and rule.baseline.in_range else None
+    if not rule.candidate.rules:
+        return [(f"{rule.name} (old, removed)", old.score if old else None)]
+    if old is None or rule.fires_as_before:
         return [(rule.name, score)]
-    old = rule.baseline.in_range.result
     return [(f"{old.rule} (old)", old.score), (f"{rule.name} (new)", score)]
 
 

@@ -153,6 +153,20 @@ OUTAGES = [
 ]
 
 
+def test_rules_that_only_the_baseline_has_take_a_row_each_and_show_what_they_caught(replay, write):
+    kept = rule("x > 80", "Kept")
+    old = write("old.yml", rule_file(kept, rule("x > 80", "Dropped"), rule("x > 100", "Silent")))
+    outage = incident(60, 70, title="Meltdown")
+    text = replay([kept], QUIET + [99] * 10 + QUIET, [outage], baseline=old, format="table").out
+    lines = [line.split()[:5] for line in text.splitlines()]
+    assert ["Dropped", "(old,", "removed)", "1", "1"] in lines
+    assert ["Silent", "(old,", "removed)", "0", "0"] in lines
+    assert [line[0] for line in lines if line[1:2] == ["Meltdown"]] == ["Dropped"]
+    assert "Your files lack 2 rules" in text
+    assert "No difference from the baseline: Kept." in text
+    assert "Dropped missed" not in text
+
+
 def test_a_baseline_shows_what_was_gained_and_lost(replay, write):
     old = write(
         "old.yml",
