@@ -11,7 +11,7 @@ import numpy as np
 
 from alertscore.core.arrays import ints
 from alertscore.core.labels import Labels
-from alertscore.core.promql.selector import satisfies
+from alertscore.core.promql.selector import SeriesIndex
 from alertscore.core.rules.routing import (
     Inhibition,
     Matchers,
@@ -141,7 +141,7 @@ class Muting:
     ) -> None:
         """Work out the causes. A firing is the number of its label set, its start and its end."""
         self.causes: dict[int, list[tuple[MutingCause, Edges]]] = {}
-        index = _Index(labels)
+        index = SeriesIndex(labels)
         for inhibition in inhibitions:
             self._inhibit(inhibition, labels, firings, index)
         silenced: dict[Matchers, list[tuple[Millis, Millis]]] = {}
@@ -149,7 +149,7 @@ class Muting:
             silenced.setdefault(silence.matchers, []).append((silence.start, silence.end + 1))
         for matchers, spans in silenced.items():
             edges = edges_of(spans)
-            for series in index.satisfying(matchers):
+            for series in index.rows(matchers):
                 self.causes.setdefault(series, []).append(("silenced", edges))
 
     def _inhibit(
@@ -157,11 +157,11 @@ class Muting:
         inhibition: Inhibition,
         labels: Sequence[Labels],
         firings: Sequence[tuple[int, Millis, Millis]],
-        index: "_Index",
+        index: SeriesIndex,
     ) -> None:
         """Note when one inhibition rule mutes each of its targets."""
-        sources = index.satisfying(inhibition.source)
-        targets = index.satisfying(inhibition.target)
+        sources = set(index.rows(inhibition.source))
+        targets = set(index.rows(inhibition.target))
         equal = {
             series: tuple([labels[series].get(name, "") for name in inhibition.equal])
             for series in sources | targets
@@ -179,30 +179,3 @@ class Muting:
             inhibited = edges.get((equal[series], series in sources))
             if inhibited:
                 self.causes.setdefault(series, []).append(("inhibited", inhibited))
-
-
-class _Index:
-    """Finds the label sets that pass some matchers.
-
-    The first matcher is tried once for each distinct value, not once for each label set.
-    """
-
-    def __init__(self, labels: Sequence[Labels]) -> None:
-        self._labels = labels
-        self._having: dict[str, dict[str, list[int]]] = {}
-
-    def satisfying(self, matchers: Matchers) -> set[int]:
-        """The numbers of the label sets that pass all the matchers."""
-        if not matchers:
-            return set(range(len(self._labels)))
-        # An exact matcher goes first, since it needs only a look-up.
-        first, *others = sorted(matchers, key=lambda matcher: (matcher.negated, matcher.regex))
-        if first.name not in self._having:
-            having = self._having[first.name] = {}
-            for number, labels in enumerate(self._labels):
-                having.setdefault(labels.get(first.name, ""), []).append(number)
-        having = self._having[first.name]
-        rest = tuple(others)
-        values = filter(first.accepts, having) if first.regex or first.negated else [first.value]
-        numbers = {number for value in values for number in having.get(value, ())}
-        return {n for n in numbers if satisfies(self._labels[n], rest)} if rest else numbers

@@ -156,3 +156,36 @@ def escaped(text: str) -> str:
 def any_of(name: str, values: Iterable[str]) -> Matcher:
     """A matcher for a label that has one of these values."""
     return Matcher(name, "|".join(map(escaped, values)), regex=True)
+
+
+class SeriesIndex:
+    """Finds the label sets that pass some matchers, trying a matcher once for each value."""
+
+    def __init__(self, series: Sequence[Labels]) -> None:
+        self.series = series
+        self._rows_by_value: dict[str, dict[str, list[int]]] = {}
+
+    def matching(self, matchers: Sequence[Matcher]) -> list[Labels]:
+        """The label sets that pass all the matchers."""
+        return [self.series[row] for row in self.rows(matchers)]
+
+    def rows(self, matchers: Sequence[Matcher]) -> list[int]:
+        """The numbers of the label sets that pass all the matchers."""
+        fewest: Sequence[int] = range(len(self.series))
+        for matcher in matchers:
+            by_value = self._values_of(matcher.name)
+            if not (matcher.regex or matcher.negated):
+                fewest = min(fewest, by_value.get(matcher.value, []), key=len)
+            elif len(by_value) < len(fewest):
+                values = filter(matcher.accepts, by_value)
+                fewest = min(fewest, [row for value in values for row in by_value[value]], key=len)
+            if not fewest:
+                return []
+        return [row for row in fewest if satisfies(self.series[row], matchers)]
+
+    def _values_of(self, name: str) -> dict[str, list[int]]:
+        if name not in self._rows_by_value:
+            by_value = self._rows_by_value.setdefault(name, {})
+            for row, labels in enumerate(self.series):
+                by_value.setdefault(labels.get(name, ""), []).append(row)
+        return self._rows_by_value[name]

@@ -15,7 +15,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.reach import Reading, readings
-from alertscore.core.promql.selector import Matcher, matchers_in, satisfies
+from alertscore.core.promql.selector import Matcher, SeriesIndex, matchers_in
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.snapshots import RUN_UP, Samples, Snapshot
 from alertscore.core.rules.rule import Rule
@@ -39,34 +39,6 @@ _ALERTING_PROGRAMS = (
 _LATEST_SNAPSHOTS = 5
 _MANY_SERIES = 10
 _SEARCH_STEP = 5 * MINUTE
-
-
-class SeriesIndex:
-    """The series of one selector, indexed by label value for further matching."""
-
-    def __init__(self, series: Sequence[Labels]) -> None:
-        self.series = series
-        self._by_value: dict[str, dict[str, list[Labels]]] = {}
-
-    def matching(self, matchers: Sequence[Matcher]) -> list[Labels]:
-        shortest = self.series
-        for matcher in matchers:
-            by_value = self._values_of(matcher.name)
-            if not (matcher.regex or matcher.negated):
-                shortest = min(shortest, by_value.get(matcher.value, []), key=len)
-            elif len(by_value) < len(shortest):
-                values = filter(matcher.accepts, by_value)
-                shortest = min(shortest, [s for v in values for s in by_value[v]], key=len)
-            if not shortest:
-                return []
-        return [labels for labels in shortest if satisfies(labels, matchers)]
-
-    def _values_of(self, name: str) -> dict[str, list[Labels]]:
-        if name not in self._by_value:
-            by_value = self._by_value.setdefault(name, {})
-            for labels in self.series:
-                by_value.setdefault(labels.get(name, ""), []).append(labels)
-        return self._by_value[name]
 
 
 class _Place(Struct, frozen=True):
