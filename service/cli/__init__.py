@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -41,6 +42,7 @@ _USUAL = (
     "snapshot",
     "demo",
 )
+_INTERRUPTED = 130  # Typer's exit status after Ctrl-C
 
 
 class _UsualFirst(TyperGroup):
@@ -119,6 +121,13 @@ def main(arguments: list[str] | None = None) -> None:
         _refuse_second_server(words)
         needed = [module for module, names in _COMMANDS.items() if words and words[0] in names]
         build_app(needed or _COMMANDS)(arguments, prog_name="alertscore")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED and arguments is None:
+            # All is closed by now. Python would still wait for queries that a slow server holds.
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except (InputError, NotFoundError, SourceError, StoreError) as error:
         warn(str(error), "error")
         sys.exit(2)

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -80,6 +80,8 @@ class PrometheusHistory:
         self._is_closed = False
         self._edges: dict[object, list[tuple[Grid, int | None]]] = {}
         self._ruler = cache(self._ask_ruler)
+        # By what is asked, so that rules which run at once ask what they share only once.
+        self._asking = defaultdict[object, threading.Lock](threading.Lock)
         self.name = self.remote.name
 
     def __enter__(self) -> Self:
@@ -159,13 +161,15 @@ class PrometheusHistory:
 
     def _edge(self, selector: str, grid: Grid, last: bool) -> int | None:
         """As `_find_edge`. An edge that was found in a wider grid is also that of a part."""
-        searched = self._edges.setdefault((selector, grid.step, grid.offset, last), [])
-        for wider, tick in searched:
-            is_part = wider.first <= grid.first and grid.last <= wider.last
-            if is_part and (tick is None or grid.first <= tick <= grid.last):
-                return tick
-        searched.append((grid, tick := self._find_edge(selector, grid, last)))
-        return tick
+        key = selector, grid.step, grid.offset, last
+        with self._asking[key]:
+            searched = self._edges.setdefault(key, [])
+            for wider, tick in searched:
+                is_part = wider.first <= grid.first and grid.last <= wider.last
+                if is_part and (tick is None or grid.first <= tick <= grid.last):
+                    return tick
+            searched.append((grid, tick := self._find_edge(selector, grid, last)))
+            return tick
 
     def instant(self, expr: str, at: Millis) -> Raw:
         """The result of an instant query."""
@@ -260,7 +264,8 @@ class PrometheusHistory:
 
     def ruler(self) -> Ruler:
         """How the server runs its rules, as far as it says. It is asked once."""
-        return self._ruler()
+        with self._asking["ruler"]:
+            return self._ruler()
 
     def _ask_ruler(self) -> Ruler:
         status, body = self.remote.optional("/api/v1/status/config")

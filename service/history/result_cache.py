@@ -122,7 +122,8 @@ class ResultCache:
     def put(self, key: bytes, series: list[Series]) -> None:
         """Keep some results, from the next `flush` on."""
         body = _packed(series) if series else _NO_RESULTS
-        self._waiting.append((key, self._today, _checksum(key, body) + body))
+        with self._lock:
+            self._waiting.append((key, self._today, _checksum(key, body) + body))
         if len(self._waiting) >= _MOST_WAITING or len(body) > MIB:
             self.flush()
 

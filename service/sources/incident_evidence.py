@@ -1,7 +1,7 @@
 """Asking the history which rules nearly fired during an incident."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 
 import numpy as np
@@ -92,6 +92,8 @@ class Searcher:
         grid = Grid.within(start - _BEFORE, max(end, start + step), step)
         times = grid.time(np.arange(grid.first, grid.last + 1))
         expr = str(threshold.value_expr) if threshold else rule.expr
+        # Held here too, since the rules that are searched at once share the few in `_calm`.
+        calm_values = cache(lambda: self._calm(expr, self._calm_days(start)))
         for labels, values in read_values(self._history, expr, grid):
             holds = threshold.passes(values) if threshold else ~np.isnan(values)
             # A row for each run of ticks in which the condition holds: its first, and the one
@@ -105,7 +107,7 @@ class Searcher:
             during = values[times >= start]
             reason = None
             if threshold and near_misses.may_have_seen(threshold, before, during):
-                calm = self._calm(expr, self._calm_days(start)).get(label_key(labels))
+                calm = calm_values().get(label_key(labels))
                 if calm is not None:
                     reason = near_misses.value_reason(threshold, calm, during)
             closing = min(TIME_TOLERANCE, (end - start) // 3)  # what begins only then is aftermath

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 import subprocess
 import threading
 from datetime import datetime
@@ -13,6 +14,7 @@ from alertscore.core.times import MINUTE
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
 from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.history.remote import Remote
 from tests.support import servers
 from tests.support.data import (
     T0,
@@ -322,6 +324,42 @@ def test_work_that_outlives_its_run_asks_nothing_more():
         with pytest.raises(SourceError, match="closed"):
             list(unfinished)
     assert not requests
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_server(write):
+    asked, released = threading.Event(), threading.Event()
+
+    def stall(*_):
+        asked.set()
+        released.wait()
+        return 503, b""
+
+    rules = write("rules.yml", rule_file(*(rule(f"x > {n}", f"R{n}") for n in range(8))))
+    with servers.mock_server(stall) as (url, _):
+        command = [*servers.ALERTSCORE, "replay", rules, f"--prometheus={url}"]
+        # A test run in the background ignores the signal, and its children would inherit that.
+        usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+            signal.signal(signal.SIGINT, usual)
+            try:
+                assert asked.wait(60)
+                process.send_signal(signal.SIGINT)
+                assert process.wait(30) == 130
+            finally:
+                released.set()
+            assert b"Traceback" not in process.stderr.read()
+
+
+def test_rules_that_run_at_once_ask_no_question_twice(replay, real, monkeypatch):
+    send, asked = Remote._send, []
+
+    def noting(remote, path, params, *rest):
+        asked.append((path, repr(params)))
+        return send(remote, path, params, *rest)
+
+    monkeypatch.setattr(Remote, "_send", noting)
+    replay(real.url, *(rule(f"load > {80 + n}", f"R{n}") for n in range(8)))
+    assert len(set(asked)) == len(asked) > 8
 
 
 def test_a_passing_fault_is_retried_and_histograms_are_present():
