@@ -30,7 +30,7 @@ from alertscore.service.formats.events.reports import (
 from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document
 from alertscore.service.record import event_edits
-from alertscore.service.record.undo import add_undoably, reports_with, take_back, undoably
+from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.scores.timelines import implied_incidents
 
 PATH = "/api/v1/events"
@@ -47,7 +47,13 @@ def report_events(service: Running, body: RawBody) -> JsonReply:
         raise InputError(f"the body must hold between one and {MAX_BATCH:,} events, as JSON")
     times = service.config.times(service.clock())
     reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
-    receipt, undo = add_undoably(service.db, reports, "api")
+    if any(report.type == "alert" for report in reports):  # a sender's reports, and no edit
+        with service.db.write() as tx:
+            receipt, undo = event_edits.add(tx, reports, "api"), None
+    else:
+        receipt, undo = undoably(
+            service.db, lambda tx: event_edits.add(tx, reports, "api"), is_posted=True
+        )
     service.health.took("api", len(reports), service.clock())
     reply = {"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed}
     return JsonReply(reply, headers=_undo_link(undo))
@@ -101,18 +107,14 @@ def correct_event(service: Running, id: str, body: RawBody) -> JsonReply:
     times = service.config.times(service.clock())
     old = event_edits.find(service.db, id)
     correction = parse_correction(json_object(body), times, old)
-    concerned = reports_with([old.id, correction.merged_into or old.id])
-    event, undo = undoably(
-        service.db, concerned, lambda: event_edits.correct(service.db, id, correction)
-    )
+    event, undo = undoably(service.db, lambda tx: event_edits.correct(tx, id, correction))
     return JsonReply(event_json(event), headers=_undo_link(undo))
 
 
 @router.delete(PATH + "/{id:path}", status_code=204)
 def delete_event(service: Running, id: str) -> Response:
     """Remove an event. No source brings it back; posting it here again does."""
-    concerned = reports_with([event_edits.find(service.db, id).id])
-    _, undo = undoably(service.db, concerned, lambda: event_edits.delete(service.db, id))
+    _, undo = undoably(service.db, lambda tx: event_edits.delete(tx, id))
     return Response(status_code=204, headers=_undo_link(undo))
 
 

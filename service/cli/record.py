@@ -78,7 +78,7 @@ def _correct(
     """Make the same change to several events, after checking that all are of this kind."""
     from alertscore.service.formats.events.reports import parse_correction
     from alertscore.service.record import event_edits
-    from alertscore.service.record.undo import reports_with, undoably
+    from alertscore.service.record.undo import undoably
 
     times = settings.times(clock.now())
     with open_store(settings, create=False) as store:
@@ -88,9 +88,7 @@ def _correct(
                 raise InputError(f"{event.id} is of type {event.type}, not {kind}")
             corrections[event.id] = parse_correction(changes, times, event)
         corrected, undo = undoably(
-            store,
-            reports_with([*corrections, changes.get("merged_into", "")]),
-            lambda: [event_edits.correct(store, *each) for each in corrections.items()],
+            store, lambda tx: [event_edits.correct(tx, *each) for each in corrections.items()]
         )
     _show(corrected, form)
     offer_undo(undo)
@@ -138,7 +136,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
         from alertscore.service.record import event_edits
-        from alertscore.service.record.undo import add_undoably
+        from alertscore.service.record.undo import undoably
         from alertscore.service.scores.entry_checks import remarks_on
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
@@ -157,7 +155,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
             data["rules"] = rule
         report = parse_report(data, "", settings.times(clock.now()))
         with open_store(settings) as store:
-            receipt, undo = add_undoably(store, [report], "cli")
+            receipt, undo = undoably(store, lambda tx: event_edits.add(tx, [report], "cli"))
             event = event_edits.find(store, receipt.ids[0])
             scorer = Scorer(settings, Mirror(store).sync(), clock.now())
         _show([event], format)
@@ -295,10 +293,10 @@ def split(
 ) -> None:
     """Split a merged incident into its original incidents."""
     from alertscore.service.record import incident_merges
-    from alertscore.service.record.undo import reports_with, undoably
+    from alertscore.service.record.undo import undoably
 
     with open_store(load(config, db=db), create=False) as store:
-        apart, undo = undoably(store, reports_with([id]), lambda: incident_merges.split(store, id))
+        apart, undo = undoably(store, lambda tx: incident_merges.split(tx, id))
     _show(apart, format)
     offer_undo(undo)
 

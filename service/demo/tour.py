@@ -67,7 +67,8 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
             )
         ]
     db = Database.open(config.db)
-    event_edits.add(db, [parse_report(event, "demo") for event in lab.events], "api")
+    with db.write() as tx:
+        event_edits.add(tx, [parse_report(event, "demo") for event in lab.events], "api")
     _load_with_changes(db, rules, engine.window)
     for _ in evidence_poll.gather(db, config, now, engine.history):
         pass

@@ -45,10 +45,9 @@ class Receipt(Struct, frozen=True):
         return "that was already on record"
 
 
-def add(db: Database, reports: Sequence[EventReport], source: str) -> Receipt:
-    """Store reports, all or none. One that is already known updates its event."""
-    with db.write() as tx:
-        return put(tx, [reported(report, source) for report in reports], db.max_rules)
+def add(tx: Transaction, reports: Sequence[EventReport], source: str) -> Receipt:
+    """Store reports. One that is already known updates its event."""
+    return put(tx, [reported(report, source) for report in reports], tx.max_rules)
 
 
 def put(
@@ -120,18 +119,15 @@ def get(connection: sa.Connection, event_id: str) -> Event:
     raise NotFoundError(f"there is no event {quoted(event_id)}")
 
 
-def correct(db: Database, event_id: str, correction: Correction) -> Event:
+def correct(tx: Transaction, event_id: str, correction: Correction) -> Event:
     """Change the fields that a correction gives, and return the event as it then is."""
     changes: dict[str, Any] = {
         name: getattr(correction, name) for name in correction.model_fields_set
     }
-    with db.write() as tx:
-        return apply(tx, get(tx.connection, event_id), changes, db.max_rules)
+    return apply(tx, get(tx.connection, event_id), changes)
 
 
-def apply(
-    tx: Transaction, old: Event, changes: dict[str, Any], max_rules: int, alone: bool = False
-) -> Event:
+def apply(tx: Transaction, old: Event, changes: dict[str, Any], alone: bool = False) -> Event:
     """Check and store the user's changes to an event, and mark those fields as corrected.
 
     A change to a merged incident is made to all of it, unless it is for this report `alone`.
@@ -146,7 +142,7 @@ def apply(
     if old.type == "incident" and not alone and (others := followers(tx.connection, old.id)):
         own, *theirs = changes_by_report([old, *others], changes)
         for other, its_changes in zip(others, theirs, strict=True):
-            apply(tx, other, its_changes, max_rules, alone=True)
+            apply(tx, other, its_changes, alone=True)
         changes = own
     changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
     corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
@@ -169,7 +165,7 @@ def apply(
                 raise InputError(f"that would make it a copy of alert {twin.id}; delete it instead")
     if changes.get("merged_into"):
         event = _merge(tx, event, changes["merged_into"])
-    rules.admit(tx, filter(None, (event.rule, *event.rules)), max_rules)
+    rules.admit(tx, filter(None, (event.rule, *event.rules)), tx.max_rules)
     event_rows.save(tx, [event])
     return event
 
@@ -179,7 +175,7 @@ def reopen_suggestion(tx: Transaction, event_id: str) -> None:
     answer = checkpoints.read(tx.connection, event_id) if event_id.startswith(SUGGESTED) else None
     if answer:
         alerts = event_rows.load(tx.connection, answer[1])
-        _label(
+        label(
             tx, [(each.id, None) for each in alerts if each.verdict == "real" and not each.deleted]
         )
         checkpoints.put(tx, event_id, [])
@@ -212,13 +208,8 @@ def followers(connection: sa.Connection, *ids: str) -> list[Event]:
     return [event_rows.to_event(row) for row in connection.execute(query.order_by(column.start))]
 
 
-def label(db: Database, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
-    """Set alerts' verdicts, all or none. Returns them as they were, for undoing."""
-    with db.write() as tx:
-        return _label(tx, verdicts)
-
-
-def _label(tx: Transaction, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
+def label(tx: Transaction, verdicts: Sequence[tuple[str, Verdict | None]]) -> list[Event]:
+    """Set alerts' verdicts. Returns them as they were, for undoing."""
     ids = (event_id for event_id, _ in verdicts if event_id.isalnum())
     loaded = {event.id: event for event in event_rows.load(tx.connection, ids) if not event.deleted}
     pairs = [
@@ -250,7 +241,7 @@ def answer_suggestion(
         standing = [
             event.id for event in event_rows.load(tx.connection, alerts) if not event.deleted
         ]
-        _label(tx, [(alert, verdict) for alert in standing])
+        label(tx, [(alert, verdict) for alert in standing])
         if yes and report:
             put(tx, [reported(report, "suggestion")], db.max_rules)
         elif yes is None:
@@ -261,18 +252,17 @@ def answer_suggestion(
         checkpoints.put(tx, name, [] if yes is None else [yes, alerts])
 
 
-def delete(db: Database, event_id: str) -> None:
+def delete(tx: Transaction, event_id: str) -> None:
     """Delete one event. If others were merged into it, the oldest of them takes its place."""
-    with db.write() as tx:
-        event = get(tx.connection, event_id)
-        others = followers(tx.connection, event.id) if event.type == "incident" else []
-        reopen_suggestion(tx, event.id)
-        changed = [replace(event, deleted=True)]
-        if others:
-            heir, *rest = others
-            changed += [replace(report, merged_into=heir.id) for report in rest]
-            changed.append(replace(heir, merged_into=None, dismissed=event.dismissed))
-        event_rows.save(tx, changed)
+    event = get(tx.connection, event_id)
+    others = followers(tx.connection, event.id) if event.type == "incident" else []
+    reopen_suggestion(tx, event.id)
+    changed = [replace(event, deleted=True)]
+    if others:
+        heir, *rest = others
+        changed += [replace(report, merged_into=heir.id) for report in rest]
+        changed.append(replace(heir, merged_into=None, dismissed=event.dismissed))
+    event_rows.save(tx, changed)
 
 
 class Filter(Struct, frozen=True, kw_only=True):

@@ -31,7 +31,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.record import event_edits, intake
 from alertscore.service.record.event_edits import Receipt
 from alertscore.service.record.intake import sighting
-from alertscore.service.record.undo import ALL_BUT_ALERTS, undoably
+from alertscore.service.record.undo import undoably
 from alertscore.service.store import (
     answers,
     checkpoints,
@@ -106,36 +106,37 @@ class ImportRequest(Struct, frozen=True):
 
 def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
     """Store all the files in one transaction, or with `dry_run` only count what would change."""
-    store = partial(_store, request, db, config, now)
+    store = partial(_store, request, config, now)
+    # An undo would leave the sightings of alerts behind.
     if request.dry_run or any(summary.alerts for summary in request.summaries):
-        return store()  # an undo would leave those alerts behind
-    imported, undo = undoably(db, ALL_BUT_ALERTS, store)
+        with db.write() as tx:
+            return store(tx)
+    imported, undo = undoably(db, store)
     return replace(imported, undo=undo)
 
 
-def _store(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
+def _store(request: ImportRequest, config: Config, now: Millis, tx: Transaction) -> Imported:
     ids: set[str] = set()
     new = 0
     changed = 0
     deleted = 0
-    with db.write() as tx:
-        entries = _less_snapshots(
-            tx, (entry for file in request.files for entry in file.entries()), now
-        )
-        while batch := list(islice(entries, _BATCH)):
-            # A state entry must be in the same batch as the event after it.
-            while isinstance(batch[-1], EventState):
-                following = next(entries, None)
-                if following is None:
-                    break
-                batch.append(following)
-            receipt = _put(tx, batch, config, now, request.overwrite)
-            ids.update(receipt.ids)
-            new += receipt.new
-            changed += receipt.changed
-            deleted += receipt.deleted
-        if request.dry_run:
-            tx.connection.rollback()
+    entries = _less_snapshots(
+        tx, (entry for file in request.files for entry in file.entries()), now
+    )
+    while batch := list(islice(entries, _BATCH)):
+        # A state entry must be in the same batch as the event after it.
+        while isinstance(batch[-1], EventState):
+            following = next(entries, None)
+            if following is None:
+                break
+            batch.append(following)
+        receipt = _put(tx, batch, config, now, request.overwrite)
+        ids.update(receipt.ids)
+        new += receipt.new
+        changed += receipt.changed
+        deleted += receipt.deleted
+    if request.dry_run:
+        tx.connection.rollback()
     unchanged = max(0, len(ids) - new - changed - deleted)
     return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run)
 

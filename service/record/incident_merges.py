@@ -11,7 +11,7 @@ from alertscore.core.scoring.inputs import record_of
 from alertscore.core.times import Millis
 from alertscore.service.record import event_edits
 from alertscore.service.store import event_rows
-from alertscore.service.store.database import Database
+from alertscore.service.store.database import Database, Transaction
 
 
 def parts(db: Database, event_id: str) -> list[Event]:
@@ -46,44 +46,40 @@ def as_one(reports: Sequence[Event]) -> Event:
     return replace(reports[0], **{name: getattr(whole, name) for name in names})
 
 
-def merge(db: Database, ids: Sequence[str]) -> Event:
-    """Merge incidents, all or none, and return the earliest report, which survives."""
-    with db.write() as tx:
-        roots = {}
-        for event_id in ids:
-            root = _parts(tx.connection, event_id)[0]
-            roots[root.id] = root
-        if len(roots) < 2:
-            raise InputError("tick two or more incidents to merge them")
-        first, *others = sorted(roots.values(), key=lambda report: (report.start, report.id))
-        for other in others:
-            event_edits.apply(tx, other, {"merged_into": first.id}, db.max_rules)
+def merge(tx: Transaction, ids: Sequence[str]) -> Event:
+    """Merge incidents, and return the earliest report, which survives."""
+    roots = {}
+    for event_id in ids:
+        root = _parts(tx.connection, event_id)[0]
+        roots[root.id] = root
+    if len(roots) < 2:
+        raise InputError("tick two or more incidents to merge them")
+    first, *others = sorted(roots.values(), key=lambda report: (report.start, report.id))
+    for other in others:
+        event_edits.apply(tx, other, {"merged_into": first.id})
     return first
 
 
-def split(db: Database, event_id: str) -> list[Event]:
+def split(tx: Transaction, event_id: str) -> list[Event]:
     """Make each report of a merged incident an incident of its own again, with its edits."""
-    with db.write() as tx:
-        reports = _parts(tx.connection, event_id)
-        dismissed = reports[0].dismissed
-        apart = [replace(report, merged_into=None, dismissed=dismissed) for report in reports]
-        event_rows.save(tx, apart)
+    reports = _parts(tx.connection, event_id)
+    dismissed = reports[0].dismissed
+    apart = [replace(report, merged_into=None, dismissed=dismissed) for report in reports]
+    event_rows.save(tx, apart)
     return apart
 
 
-def close(db: Database, event_id: str, now: Millis) -> bool:
+def close(tx: Transaction, event_id: str, now: Millis) -> bool:
     """End an incident now. False if it had already ended, which then stands."""
-    with db.write() as tx:
-        open_reports = [report for report in _parts(tx.connection, event_id) if report.end is None]
-        for report in open_reports:
-            event_edits.apply(tx, report, {"end": max(now, report.start)}, db.max_rules, alone=True)
+    open_reports = [report for report in _parts(tx.connection, event_id) if report.end is None]
+    for report in open_reports:
+        event_edits.apply(tx, report, {"end": max(now, report.start)}, alone=True)
     return bool(open_reports)
 
 
-def delete(db: Database, event_id: str) -> None:
+def delete(tx: Transaction, event_id: str) -> None:
     """Delete an incident with all the reports that are merged into it."""
-    with db.write() as tx:
-        reports = _parts(tx.connection, event_id)
-        for report in reports:
-            event_edits.reopen_suggestion(tx, report.id)
-        event_rows.save(tx, [replace(report, deleted=True) for report in reports])
+    reports = _parts(tx.connection, event_id)
+    for report in reports:
+        event_edits.reopen_suggestion(tx, report.id)
+    event_rows.save(tx, [replace(report, deleted=True) for report in reports])

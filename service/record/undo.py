@@ -1,7 +1,6 @@
 """Taking back an edit of the record, exactly, whichever way it came in."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -13,25 +12,15 @@ from alertscore.core.errors import InputError
 from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Event
-from alertscore.service.formats.events.reports import EventReport, new_event
-from alertscore.service.record import event_edits
-from alertscore.service.record.event_edits import Receipt
-from alertscore.service.store import answers, checkpoints, event_rows
-from alertscore.service.store.database import Database, batches, is_one_of, to_json
-from alertscore.service.store.schema import events
+from alertscore.service.record.event_edits import followers
+from alertscore.service.store import answers, checkpoints, event_rows, schema
+from alertscore.service.store.database import Database, Transaction, batches, to_json
 
 T = TypeVar("T")
 
-ALL_BUT_ALERTS = events.c.type != "alert"
-_TYPED = ("incident", "maintenance")  # named, so that the index on the type is used
 _KEPT_EDITS = 50
 _MOST_EVENTS = 20_000  # in an edit that can be undone, since it is kept as one value
-
-
-class _State(Struct, frozen=True):
-    events: Mapping[str, Event]
-    checkpoints: Mapping[str, object]
-    answers: Mapping[tuple[str, str], Answer]
+_POSTED = " posted"  # ends the names of those, so that a script cannot crowd out a person's edits
 
 
 class _Undo(Struct, frozen=True):
@@ -43,48 +32,65 @@ class _Undo(Struct, frozen=True):
     withdrawn: list[tuple[str, str, Answer]]  # each with its rule and key
 
 
+class _Journal:
+    """Notes what a transaction is about to overwrite."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._events: dict[str, Event | None] = {}  # None for those that are added
+        self._checkpoints: dict[str, Any] = {}
+        self._withdrawn: list[tuple[str, str, Answer]] = []
+
+    def note(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+        """Read the rows that these will replace, unless they were read before."""
+        connection = self._connection
+        if table is schema.events and len(self._events) <= _MOST_EVENTS:
+            ids = {row["id"] for row in rows} - self._events.keys()
+            self._events |= dict.fromkeys(ids)
+            self._events |= {event.id: event for event in event_rows.load(connection, ids)}
+        elif table is schema.checkpoints:
+            for name in (row["name"] for row in rows if row["name"].startswith(SUGGESTED)):
+                self._checkpoints.setdefault(name, checkpoints.read(connection, name))
+        elif table is schema.answers:
+            for rule, about in ((row["rule"], row["about"]) for row in rows if row["yes"] is None):
+                if answer := answers.changed(connection).get(rule, {}).get(about):
+                    self._withdrawn.append((rule, about, answer))
+
+    def undo(self) -> _Undo | None:
+        """What it takes to undo the writes so far. None if they changed no event, or too many."""
+        if len(self._events) > _MOST_EVENTS:
+            return None
+        written = event_rows.load(self._connection, self._events)
+        changed = [event for event in written if event != self._events[event.id]]
+        if not changed:
+            return None
+        return _Undo(
+            before=[old for event in changed if (old := self._events[event.id])],
+            after={event.id: _digest(event) for event in changed},
+            checkpoints=self._checkpoints,
+            withdrawn=self._withdrawn,
+        )
+
+
 def undoably(
-    db: Database, which: sa.ColumnElement[bool] | Sequence[str], edit: Callable[[], T]
+    db: Database, edit: Callable[[Transaction], T], is_posted: bool = False
 ) -> tuple[T, int | None]:
-    """Carry out an edit of the events that `which` selects, or whose ids it lists.
+    """Carry out an edit, and store what it takes to undo it, in one transaction.
 
     Returns its result, and the number for `take_back`, or None if there is nothing to take back.
     """
-    condition, ids = (sa.false(), which) if isinstance(which, Sequence) else (which, ())
-    before = _state(db, condition, ids)
-    result = edit()
-    after = _state(db, condition, list(before.events))
-    changed = [event for key, event in after.events.items() if before.events.get(key) != event]
-    if not 0 < len(changed) <= _MOST_EVENTS:
-        return result, None
-    undo = _Undo(
-        before=[before.events[event.id] for event in changed if event.id in before.events],
-        after={event.id: _digest(event) for event in changed},
-        checkpoints={
-            name: before.checkpoints.get(name)
-            for name in {*before.checkpoints, *after.checkpoints}
-            if before.checkpoints.get(name) != after.checkpoints.get(name)
-        },
-        withdrawn=[(*key, own) for key, own in before.answers.items() if key not in after.answers],
-    )
     with db.write() as tx:
-        kept = checkpoints.names_beginning_with(tx.connection, checkpoints.UNDO)
-        checkpoints.remove(tx, sorted(kept, reverse=True)[_KEPT_EDITS - 1 :])
-        checkpoints.put(tx, _name(tx.revision), undo)
-    return result, tx.revision
-
-
-def add_undoably(
-    db: Database, reports: Sequence[EventReport], source: str
-) -> tuple[Receipt, int | None]:
-    """Store reports, and return the receipt and the number for `take_back`.
-
-    Reports that include alerts get no number, or a sender would crowd out the user's own edits.
-    """
-    add = partial(event_edits.add, db, reports, source)
-    if any(report.type == "alert" for report in reports):
-        return add(), None
-    return undoably(db, _repeated_by([new_event(report, source) for report in reports]), add)
+        journal = _Journal(tx.connection)
+        tx.before_upsert = journal.note
+        result = edit(tx)
+        undo = journal.undo()
+        if undo is None:
+            return result, None
+        names = checkpoints.names_beginning_with(tx.connection, checkpoints.UNDO)
+        alike = [name for name in names if name.endswith(_POSTED) == is_posted]
+        checkpoints.remove(tx, sorted(alike, reverse=True)[_KEPT_EDITS - 1 :])
+        checkpoints.put(tx, _name(tx.revision, is_posted), undo)
+        return result, tx.revision
 
 
 def take_back(db: Database, number: int) -> int:
@@ -92,20 +98,22 @@ def take_back(db: Database, number: int) -> int:
 
     It is refused if that would also take back a later edit.
     """
+    names = [_name(number, is_posted) for is_posted in (False, True)]
     with db.write() as tx:
-        stored = checkpoints.read(tx.connection, _name(number))
+        stored = next(filter(None, (checkpoints.read(tx.connection, name) for name in names)), None)
         if stored is None:
             raise InputError(
                 f"that can no longer be undone: it has been, or is not among the last {_KEPT_EDITS}"
             )
         undo = msgspec.convert(stored, _Undo)
         now = event_rows.load(tx.connection, undo.after)
-        if {event.id: _digest(event) for event in now} != undo.after:
+        is_unchanged = {event.id: _digest(event) for event in now} == undo.after
+        if not is_unchanged or _strands_a_later_merge(tx.connection, undo):
             raise InputError("that has been changed again since, so it cannot be undone")
         event_rows.save(tx, undo.before)
         # A row marked as deleted would keep the same file from being uploaded again.
         for added in batches(undo.after.keys() - {event.id for event in undo.before}):
-            tx.connection.execute(sa.delete(events).where(events.c.id.in_(added)))
+            tx.connection.execute(sa.delete(schema.events).where(schema.events.c.id.in_(added)))
         # Revisions show neither a removed row, nor an alert that went back to another rule.
         if {(e.id, e.rule) for e in now} != {(e.id, e.rule) for e in undo.before}:
             tx.next_generation()
@@ -113,48 +121,24 @@ def take_back(db: Database, number: int) -> int:
             checkpoints.put(tx, name, value or [])
         for rule, about, answer in undo.withdrawn:
             answers.save(tx, rule, about, answer.yes, answer.at)
-        checkpoints.remove(tx, [_name(number)])
+        checkpoints.remove(tx, names)
     return len(undo.after)
 
 
-def reports_with(ids: Sequence[str]) -> sa.ColumnElement[bool]:
-    """Selects these events, and all reports that are merged with them."""
-    other = events.alias()
-    ids = [each for each in ids if "\0" not in each]  # PostgreSQL refuses to look for those
-    roots = sa.select(sa.func.coalesce(other.c.merged_into, other.c.id)).where(other.c.id.in_(ids))
-    is_merged_in = (events.c.type == "incident") & events.c.merged_into.in_(roots)
-    return events.c.id.in_(ids) | events.c.id.in_(roots) | is_merged_in
-
-
-def _repeated_by(given: Sequence[Event]) -> sa.ColumnElement[bool]:
-    """Selects the incidents and maintenance that these may repeat, and those merged into them."""
-    names = [name for event in given for name in (event.id, event.key)]
-    other = events.alias()
-    repeated = sa.select(other.c.id).where(
-        other.c.type.in_(_TYPED), is_one_of(other.c.id, names) | is_one_of(other.c.key, names)
+def _strands_a_later_merge(connection: sa.Connection, undo: _Undo) -> bool:
+    """Whether a report was since merged into an incident that the undo would take away."""
+    staying = {event.id for event in undo.before if not (event.deleted or event.merged_into)}
+    return any(
+        report.id not in undo.after
+        for ids in batches(undo.after.keys() - staying)
+        for report in followers(connection, *ids)
     )
-    is_concerned = events.c.id.in_(repeated) | events.c.merged_into.in_(repeated)
-    return events.c.type.in_(_TYPED) & is_concerned
 
 
-def _name(number: int) -> str:
-    return f"{checkpoints.UNDO}{number:019}"  # padded, so that names sort by age
+def _name(number: int, is_posted: bool) -> str:
+    # Padded, so that names sort by age.
+    return f"{checkpoints.UNDO}{number:019}{_POSTED if is_posted else ''}"
 
 
 def _digest(event: Event) -> str:
     return blake2b(to_json(event).encode(), digest_size=8).hexdigest()
-
-
-def _state(db: Database, which: sa.ColumnElement[bool], also: Sequence[str]) -> _State:
-    """The selected events, with the alerts and checkpoints that an edit of them may change."""
-    with db.read() as connection:
-        query = event_rows.SELECT_EVENTS.where(which)
-        selected = [event_rows.to_event(row) for row in connection.execute(query)]
-        selected += event_rows.load(connection, also)
-        suggested = [event.id for event in selected if event.id.startswith(SUGGESTED)]
-        values = {name: checkpoints.read(connection, name) or None for name in suggested}
-        alerts = [alert for answer in values.values() if answer for alert in answer[1]]
-        selected += event_rows.load(connection, alerts)
-        incidents = (event.id for event in selected if event.type == "incident")
-        given = answers.about_incidents(connection, incidents)
-    return _State({event.id: event for event in selected}, values, given)

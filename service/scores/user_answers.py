@@ -158,14 +158,16 @@ def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) 
     event = event_edits.find(db, alert_id)
     role = judged_alert(scorer, event).role
     if yes is None:
-        event_edits.label(db, [(event.id, None)])
+        with db.write() as tx:
+            event_edits.label(tx, [(event.id, None)])
         return Answered("Its verdict is cleared.")
     if role is None:
         raise InputError("nothing is inferred about that alert; give it a verdict instead")
     if_right = _VERDICT_IF_RIGHT.get(role, "real")
     if_wrong: Verdict = "noise" if if_right == "real" else "real"
     verdict = if_right if yes else if_wrong
-    event_edits.label(db, [(event.id, verdict)])
+    with db.write() as tx:
+        event_edits.label(tx, [(event.id, verdict)])
     return Answered(f"Labelled {verdict}.")
 
 

@@ -167,8 +167,8 @@ def label_alerts(request: LabelRequest, db: Database, config: Config, now: Milli
     matched = _matched(Scorer(config, Mirror(db).sync(), now), chosen) if verdict == "noise" else 0
     undo = None
     if not request.dry_run:
-        ids = [event.id for event in chosen]
-        _, undo = undoably(db, ids, lambda: event_edits.label(db, [(id, verdict) for id in ids]))
+        verdicts = [(event.id, verdict) for event in chosen]
+        _, undo = undoably(db, lambda tx: event_edits.label(tx, verdicts))
         chosen = [replace(event, verdict=verdict) for event in chosen]
     return Labelled(chosen, passed_over, matched, undo)
 

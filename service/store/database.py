@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, cached_property
 from itertools import chain
@@ -62,17 +62,14 @@ def is_among(column: sa.ColumnElement[str], parameter: str) -> sa.ColumnElement[
     return column.bool_op("IN")(_Elements(sa.bindparam(parameter, type_=_JsonList)))
 
 
-def is_one_of(column: sa.ColumnElement[str], texts: list[str]) -> sa.ColumnElement[bool]:
-    """As `is_among`, for texts that are known already."""
-    return column.bool_op("IN")(_Elements(sa.literal(texts, _JsonList())))
-
-
 class Transaction:
     """The right to write. There is one at a time, so what it reads cannot change under it."""
 
-    def __init__(self, connection: sa.Connection) -> None:
+    def __init__(self, connection: sa.Connection, max_rules: int) -> None:
         self.connection = connection
+        self.max_rules = max_rules
         self.wrote = False
+        self.before_upsert: Callable[[sa.Table, Sequence[dict[str, Any]]], None] | None = None
 
     @cached_property
     def revision(self) -> int:
@@ -95,6 +92,8 @@ class Transaction:
         The driver gives up the GIL for each statement, and beside a busy job getting it back
         takes far longer than storing a row.
         """
+        if self.before_upsert:
+            self.before_upsert(table, rows)
         values = itemgetter(*table.columns.keys())
         done = 0
         for size in _ROWS_PER_STATEMENT:
@@ -180,7 +179,7 @@ class Database:
                         "BEGIN IMMEDIATE" if self.is_sqlite else "SELECT 1 FROM counters FOR UPDATE"
                     )
                     connection.exec_driver_sql(lock)
-                    transaction = Transaction(connection)
+                    transaction = Transaction(connection, self.max_rules)
                     yield transaction
                     connection.commit()
             finally:

@@ -13,7 +13,7 @@ from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.events.reports import parse_correction
 from alertscore.service.record import event_edits, incident_merges
-from alertscore.service.record.undo import reports_with, undoably
+from alertscore.service.record.undo import undoably
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import remarks_on
@@ -46,11 +46,7 @@ def save(service: Running, id: str, entry: Annotated[EntryForm, Form()]) -> Resp
         entry.check(service.scoreboard.scorer(), event.rules)
         touched = entry.touched(event)
         correction = parse_correction(entry.fields(touched), entry.times(service), event)
-        _, undo = undoably(
-            service.db,
-            reports_with([event.id]),
-            lambda: event_edits.correct(service.db, event.id, correction),
-        )
+        _, undo = undoably(service.db, lambda tx: event_edits.correct(tx, event.id, correction))
     except InputError as error:
         return _page(service, reports, entry, error)
     remarks = []

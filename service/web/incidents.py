@@ -13,11 +13,12 @@ from alertscore.service.api.common import Running
 from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.text import MIB
 from alertscore.service.record import event_edits, incident_merges
-from alertscore.service.record.undo import add_undoably, reports_with, take_back, undoably
+from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import remarks_on, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.scores.timelines import implied_incidents
+from alertscore.service.store.database import Transaction
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Notice,
@@ -66,7 +67,7 @@ def _add(service: Service, entry: EntryForm) -> Notice:
         raise InputError("the form is empty; say what happened, or when")
     entry.check(service.scoreboard.scorer())
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-    receipt, undo = add_undoably(service.db, [report], "web")
+    receipt, undo = undoably(service.db, lambda tx: event_edits.add(tx, [report], "web"))
     event = event_edits.find(service.db, receipt.ids[0])
     remarks = remarks_on(event, service.scoreboard.scorer())
     text = "Added." if receipt.new else receipt.repeat_remark.capitalize() + "."
@@ -92,7 +93,7 @@ def act(
             notices(service).forget()
             return back_to(service, back, Notice("Undone."))
         text, undo = undoably(
-            service.db, reports_with(ids), lambda: _act(service, word, event_id, selected or [])
+            service.db, lambda tx: _act(service, tx, word, event_id, selected or [])
         )
     except InputError as error:
         return list_page(service, view, number=page, error=error)
@@ -100,26 +101,25 @@ def act(
     return back_to(service, back, Notice.of_edit(text, undo, back, remarks))
 
 
-def _act(service: Service, word: str, event_id: str, selected: list[str]) -> str:
+def _act(service: Service, tx: Transaction, word: str, event_id: str, selected: list[str]) -> str:
     """Carry out an action, and return what to say."""
-    db = service.db
     match word:
         case "merge":
-            incident_merges.merge(db, selected)
+            incident_merges.merge(tx, selected)
             return "Merged."
         case "split" | "unmerge":
-            return f"Split into {len(incident_merges.split(db, event_id))}."
+            return f"Split into {len(incident_merges.split(tx, event_id))}."
         case "close":
-            closed = incident_merges.close(db, event_id, service.clock())
+            closed = incident_merges.close(tx, event_id, service.clock())
             return "Closed." if closed else "It had already ended, and that end stands."
         case "dismiss":
-            event_edits.correct(db, event_id, Correction(dismissed=True))
+            event_edits.correct(tx, event_id, Correction(dismissed=True))
             return "Dismissed."
         case "restore":
-            event_edits.correct(db, event_id, Correction(dismissed=False))
+            event_edits.correct(tx, event_id, Correction(dismissed=False))
             return "The incident counts again."
         case "delete":
-            incident_merges.delete(db, event_id)
+            incident_merges.delete(tx, event_id)
             notices(service).forget()
             return "Deleted."
     raise InputError(f"{quoted(word)} is not an action")

@@ -150,7 +150,8 @@ def _label(service: Service, verdict: str, target: str, undo_path: str) -> Notic
     """Label the alerts whose ids `target` lists. To undo, each is written `id:verdict`."""
     items = [item.partition(":") for item in target.split()]
     changes = [(alert, _verdict(old if verdict == "undo" else verdict)) for alert, _, old in items]
-    before = event_edits.label(service.db, changes)
+    with service.db.write() as tx:
+        before = event_edits.label(tx, changes)
     if verdict == "undo" or not before:
         return Notice("Undone." if before else "Nothing was selected.")
     undo = " ".join(f"{event.id}:{event.verdict or 'none'}" for event in before)

@@ -2,7 +2,9 @@
 
 import html
 import io
+import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
@@ -12,11 +14,12 @@ from openpyxl import Workbook
 
 from alertscore.core.errors import InputError
 from alertscore.core.times import DAY, HOUR, format_time
+from alertscore.service.errors import StoreError
 from alertscore.service.formats.events.reports import Correction, parse_report
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.formats.workbook import workbook_as_csv
 from alertscore.service.record import event_edits, incident_merges
-from alertscore.service.record.undo import reports_with, take_back, undoably
+from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, parse_url
 from tests.support.data import T0, alert, at, cells, event, incident
@@ -71,7 +74,7 @@ def test_undo_restores_exactly_what_was_there(tmp_path_factory, edits):
         )
         for n, host in enumerate(HOSTS)
     ]
-    event_edits.add(db, reports, "test")
+    undoably(db, lambda tx: event_edits.add(tx, reports, "test"))
 
     def stored():
         return event_edits.search(db, event_edits.Filter())
@@ -82,18 +85,18 @@ def test_undo_restores_exactly_what_was_there(tmp_path_factory, edits):
         if not {one, other} <= {each.id for each in stored()}:
             continue
         edit = {
-            "merge": lambda one=one, other=other: incident_merges.merge(db, [one, other]),
-            "split": lambda one=one: incident_merges.split(db, one),
-            "dismiss": lambda one=one: event_edits.correct(db, one, Correction(dismissed=True)),
-            "delete": lambda one=one: incident_merges.delete(db, one),
-            "move": lambda one=one: event_edits.correct(
-                db, one, Correction(start=at(5), end=at(9))
+            "merge": lambda tx, one=one, other=other: incident_merges.merge(tx, [one, other]),
+            "split": lambda tx, one=one: incident_merges.split(tx, one),
+            "dismiss": lambda tx, one=one: event_edits.correct(tx, one, Correction(dismissed=True)),
+            "delete": lambda tx, one=one: incident_merges.delete(tx, one),
+            "move": lambda tx, one=one: event_edits.correct(
+                tx, one, Correction(start=at(5), end=at(9))
             ),
-            "close": lambda one=one: incident_merges.close(db, one, T0 + DAY),
+            "close": lambda tx, one=one: incident_merges.close(tx, one, T0 + DAY),
         }[word]
         before = stored()
         try:
-            history.append((before, undoably(db, reports_with([one, other]), edit)[1]))
+            history.append((before, undoably(db, edit)[1]))
         except InputError:
             assert stored() == before
     for before, number in reversed(history):
@@ -143,11 +146,46 @@ def test_a_post_can_be_undone(app, posted):
     assert [event for event in app.events() if event["id"] != "later"] == before
 
 
-def test_posted_alerts_do_not_crowd_out_the_edits_that_can_be_undone(app):
-    link = app.client.post("/api/v1/events", json=incident(100, 130)).links["undo"]
-    for minute in range(60):
+def test_what_a_script_posts_does_not_crowd_out_the_edits_that_can_be_undone(app):
+    (only,) = app.post(incident(100, 130))
+    link = app.client.delete(f"/api/v1/events/{only}").links["undo"]
+    posts = []
+    for minute in range(51):
         assert not app.client.post("/api/v1/events", json=alert(minute, minute + 1)).links
-    assert app.client.post(link["url"]).status_code == 204
+        posts.append(app.client.post("/api/v1/events", json=incident(minute, minute + 1)))
+    links = link, posts[0].links["undo"], posts[1].links["undo"]
+    assert [app.client.post(each["url"]).status_code for each in links] == [204, 422, 204]
+
+
+def test_an_undo_leaves_no_report_merged_into_nothing(app):
+    link = app.client.post("/api/v1/events", json=incident(100, 130, id="a")).links["undo"]
+    app.post(incident(110, 140, id="b"))
+    app.patch("b", merged_into="a")
+    before = app.events()
+    assert "changed again since" in app.client.post(link["url"]).json()["error"]
+    assert app.events() == before
+
+
+def test_of_two_simultaneous_posts_each_undoes_only_its_own(app):
+    def post(body):
+        return app.client.post("/api/v1/events", json=body)
+
+    with ThreadPoolExecutor(2) as pool:
+        for name in map(str, range(10)):
+            bodies = [incident(100, 130, id=name, title=name + end) for end in "ab"]
+            update, creation = sorted(pool.map(post, bodies), key=lambda r: r.json()["new"])
+            assert app.client.post(update.links["undo"]["url"]).status_code == 204
+            stored = app.client.get(f"/api/v1/events/{name}").json()
+            assert stored["title"] == json.loads(creation.request.content)["title"]
+
+
+def test_an_edit_whose_undo_cannot_be_stored_is_not_stored_either(app, monkeypatch):
+    def full(*_):
+        raise StoreError("database or disk is full")
+
+    monkeypatch.setattr(checkpoints, "put", full)
+    assert app.client.post("/api/v1/events", json=incident(100, 130)).status_code == 503
+    assert not app.events()
 
 
 def test_every_command_that_edits_says_how_to_undo_it(cli, write):

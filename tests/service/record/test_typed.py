@@ -160,7 +160,8 @@ def test_no_edit_merge_split_or_dismissal_loses_what_was_said(tmp_path_factory, 
             | {"labels": {"host": name} if n < 3 else {}, "rules": ["R"] if n % 2 else []}
             for n, name in enumerate(IDS)
         ]
-        event_edits.add(db, [parse_report(each, "") for each in reported], "test")
+        with db.write() as tx:
+            event_edits.add(tx, [parse_report(each, "") for each in reported], "test")
         for word, name, value in steps:
             before = {each: event_edits.find(db, each) for each in IDS}
             parts = incident_merges.parts(db, name)
@@ -184,20 +185,24 @@ def take_step(db, word, parts, value):
     def again():
         return [event_edits.find(db, report.id) for report in parts]
 
+    def edit(function, *arguments):
+        with db.write() as tx:
+            function(tx, *arguments)
+
     if word == "merge":
         parts = [*parts, *incident_merges.parts(db, value)]
-        incident_merges.merge(db, [root, value])
+        edit(incident_merges.merge, [root, value])
         assert [whole([each]) for each in again()] == [whole([each]) for each in parts]
     elif word == "split":
-        incident_merges.split(db, root)
+        edit(incident_merges.split, root)
         assert [whole([each]) for each in again()] == [whole([each]) for each in parts]
         assert {each.dismissed for each in again()} == {parts[0].dismissed}
     elif word == "close":
-        incident_merges.close(db, root, T0 + 400 * MINUTE)
+        edit(incident_merges.close, root, T0 + 400 * MINUTE)
         assert None not in [each.end for each in again()]
     else:
         is_time = word in ("start", "end")
-        event_edits.correct(db, root, Correction(**{word: at(value) if is_time else value}))
+        edit(event_edits.correct, root, Correction(**{word: at(value) if is_time else value}))
         if word != "dismissed":
             said = T0 + value * MINUTE if is_time else set(value) if word == "rules" else value
             expected[word] = said
