@@ -5,7 +5,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats, Ints
-from alertscore.core.drills.calm import increments, spacing
+from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.times import MINUTE, SECOND, Millis
 
@@ -70,6 +70,10 @@ def applied(series: Samples, effect: Effect, onset: Millis) -> Samples:
     if first == len(times):
         return series
     elapsed = times[first:] - onset
+    if isinstance(effect, Ends) and not keeps_rising(series):
+        # A range still reads a gauge's last samples after its end. If those happened to lie on a
+        # slope, a rule that forecasts or averages would fire, and seem to notice the failure.
+        values[:] = np.sort(values)[len(values) // 2]
     match effect:
         case Ends(lingers=True):
             times, values = times[:first], values[:first]
