@@ -164,11 +164,13 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def sees_misses(self) -> bool:
-        """Whether misses can be counted: in a replay, or once an incident is recorded.
+        """Whether misses can be counted: once an incident is recorded or, in a replay, implied.
 
         A live rule cannot miss an incident that only its own alerts imply.
         """
-        return self.replayed or _any_recorded(self.record, self.at)
+        if self.replayed:
+            return bool(self.recorded or self.implied)
+        return _any_recorded(self.record, self.at)
 
     def incident(self, row: int) -> Incident:
         """The incident in a row, recorded or implied."""

@@ -16,6 +16,7 @@ from alertscore.core.search.edits import Edit
 from alertscore.core.search.heuristics import SHIFTS, SMALLEST_SHIFT, USELESS_F1
 from alertscore.core.search.splits import Fold, time_blocks
 from alertscore.core.search.sweep import FN, FP, PAGES, TP, Objective, Sweep, Tally, f1, sums_of
+from alertscore.core.wording import counted
 
 Action = Literal["change", "keep", "too few incidents"]
 
@@ -55,6 +56,8 @@ def hold_out(
             ]
     table = np.array(blocks).reshape(-1, 5)
     detection = float(np.median(delays)) if delays else None
+    if sums[TP] + sums[FN] < bootstrap.MIN_INCIDENTS:  # resampling so few would feign certainty
+        return HeldOut(sums, table, detection, None, None)
     return HeldOut(
         sums,
         table,
@@ -127,8 +130,9 @@ def decide(
     incidents = int(tuned.sums[TP] + tuned.sums[FN])
     if incidents < bootstrap.MIN_INCIDENTS:
         return "too few incidents", (
-            f"only {incidents} are left to test on, and it takes {bootstrap.MIN_INCIDENTS} to "
-            "tell a better rule from a lucky one; record more, or widen the range"
+            f"the held-out data has {counted(incidents, 'incident')}, and it takes "
+            f"{bootstrap.MIN_INCIDENTS} to tell a better rule from a lucky one; record more, or "
+            "widen the range"
         )
     if objective.kind in ("paged-f1", "f-beta") and not objective.score(tuned.sums) >= USELESS_F1:
         return "keep", (

@@ -220,7 +220,14 @@ def _comparison(change: RuleChange) -> Iterator[Block]:
     if scores is None or listing is None:
         return
     yield Text(conclusion_of(change), strong=True)
-    if scores.conclusion != "same":
+    before = change.before.in_range if change.before else None
+    if before and not listing.judgement.sees_misses:
+        old, new = (len(side.judgement.alerts) for side in (before, listing))
+        yield Text(
+            f"Alerts go from {old} to {new}. No incident is recorded, so it is not known whether "
+            "an outage would now be missed."
+        )
+    elif scores.conclusion != "same":
         yield Text(
             f"Incidents: {len(change.gained)} gained, {len(change.lost)} lost. "
             f"False alarms: {len(scores.false_removed)} removed, {len(scores.false_added)} added."

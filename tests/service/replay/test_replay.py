@@ -167,6 +167,14 @@ def test_rules_that_only_the_baseline_has_take_a_row_each_and_show_what_they_cau
     assert "Dropped missed" not in text
 
 
+def test_with_no_incident_on_record_misses_are_unknown(replay, write):
+    old, values = write("old.yml", rule_file(rule("x > 80"))), QUIET + [99] * 10 + QUIET
+    found = replay([rule("x > 800")], values, baseline=old)["R"]
+    assert found["unknown"]["events"] == ["tp", "fn"]
+    text = replay([rule("x > 800")], values, baseline=old, format="table").out
+    assert "Alerts go from 1 to 0" in text and "0 lost" not in text
+
+
 def test_a_baseline_shows_what_was_gained_and_lost(replay, write):
     old = write(
         "old.yml",
