@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 _LONGEST_COMPARED = 200  # characters; difflib is slow on long input
 _SHORTEST_PREFIX = 3
-_MOST_CHOICES = 20
+_MOST_CHOICES = 30
 _LONGEST_QUOTE = 60
 # How alike a word and a name must be. One wrong letter is a third of a very short word.
 _SIMILARITY = 0.75
@@ -19,7 +19,7 @@ class InputError(ValueError):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: "did you mean ...?", or the valid names."""
-    names = sorted(known)
+    names = sorted(set(known))
     if not names:
         return "there are none"
     by_lower_case = {name.lower(): name for name in names}

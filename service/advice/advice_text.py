@@ -203,8 +203,10 @@ def _evidence(advice: Advice) -> Iterator[str]:
 def advice_blocks(advice: Advice) -> list[Block]:
     """Render advice as text: the patch first, then one line for each change left out."""
     blocks: list[Block] = [Heading(headline(advice))]
+    if invalid := _invalid_rules(advice):
+        blocks += [Heading("Rules that are not valid PromQL"), *map(Text, invalid)]
     blocks += fault_blocks(advice.alerting)
-    if advice.alerting and advice.patch:
+    if (invalid or advice.alerting) and advice.patch:
         blocks.append(Heading("The patch"))
     for number, proposal in enumerate(advice.patch, 1):
         blocks.append(Text(f"{number}. {_describe_change(proposal)}", marked=True))
@@ -250,6 +252,15 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks += [Text(f"{family}: {some(rules, 3)}") for family, rules in families.items()]
     blocks += [Text(f"Note: {note}.", marked=True) for note in advice.notes]
     return blocks
+
+
+def _invalid_rules(advice: Advice) -> list[str]:
+    """A line for each rule with a syntax error, which the patch leaves as it is."""
+    return [
+        f"{rule.name}: {problem.reason}. Prometheus will not load a file that has this rule."
+        for rule in advice.replay.rules
+        if (problem := rule.candidate.problem) and problem.obstacle == "invalid"
+    ]
 
 
 def _fresh_values(advice: Advice) -> str | None:

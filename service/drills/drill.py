@@ -22,6 +22,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import readings
 from alertscore.core.promql.rewrite import branches_of
+from alertscore.core.promql.syntax import try_parse
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
@@ -77,6 +78,9 @@ class Prover(Struct, frozen=True, dict=True):
 
     def _by_own_breach(self, written: Rule, number: int) -> tuple[Proof, Drill | None]:
         responder, rule = self._responder, self.driller.running(written)
+        is_on_server = not responder.stretch.history.bounds()
+        if is_on_server and not rule.problem and try_parse(rule.expr) is None:
+            responder.stretch.has_result(rule.expr)  # raises for a typo, and says where it is
         if problem := responder.reader.problem(rule):
             raise InputError(problem)
         if empty := self._empty_selectors(rule):

@@ -25,7 +25,7 @@ from alertscore.service.replay.run import Run
 from alertscore.service.scores.messages import RouteOptions, with_routes
 from alertscore.service.scores.scorer import Scorer
 
-_NO_HISTORY = "give one source of history: --prometheus URL, --metrics FILE or --snapshots DIR"
+_NO_HISTORY = "give one source of history, such as --prometheus URL; --help lists the others"
 
 
 def _ignore(_: str) -> None:
@@ -80,7 +80,7 @@ def loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]:
         return [*run.history.rules(), *_grafana_rules(run.scorer.config, leave_out)]
     if rules := list(run.exported_rules) or last_loaded(run.scorer.inputs):
         return rules
-    raise InputError("the loaded rules are not known; name rule files, also for --baseline")
+    raise InputError("the loaded rules are not known; pass --prometheus URL, or name rule files")
 
 
 def _grafana_rules(config: Config, leave_out: Callable[[str, str], None]) -> list[Rule]:

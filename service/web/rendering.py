@@ -61,8 +61,8 @@ _ON_A_PAGE = {
     "--start must be before --end, and": "it must be",
     "--thresholds": "thresholds",
     "raise --step or ": "raise ",
-    "`advise` compares": "The advice compares",
-    "`what-if` compares": "Replay compares",
+    "`advise` compares": "the advice compares",
+    "`what-if` compares": "a replay compares",
 }
 
 

@@ -151,5 +151,5 @@ def readings_of(rule: Rule) -> list[Reading]:
 def _readings(expr: str) -> list[Reading]:
     read = readings(expr, 0)
     if read is None:
-        raise InputError("what it reads cannot be told, since it is not plain PromQL or uses @")
+        raise InputError("its expression is not valid PromQL, or uses @")
     return read

@@ -9,7 +9,7 @@ from alertscore.core.drills import heuristics
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
 from tests.support import servers
-from tests.support.data import T0, incident, rule, rule_file, samples
+from tests.support.data import T0, at, incident, rule, rule_file, samples
 
 LENGTH = 600
 HOSTS = [f'{{job="node",instance="{host}:9100"}}' for host in ("nas", "pi")]
@@ -103,6 +103,27 @@ def test_a_rule_that_needs_the_series_misses_its_going_and_absent_does_not(drill
     assert (node["cause"], node["blind"]) == ("vanished", ["HostDown"])
     _, node = drill(rule('absent(up{job="node"})'), failure="job_gone")
     assert node["rules"] == ["R"]
+
+
+@pytest.mark.parametrize(
+    "expr", ["predict_linear(free[1h], 2 * 3600) < 0", "max_over_time(free[30m]) < 950"]
+)
+def test_the_last_trend_of_a_series_that_ends_notices_nothing(cli, write, tmp_path, expr):
+    falling = [1000] * (LENGTH - 22) + list(range(940, 500, -20))
+    series = {f"up{HOSTS[0]}": samples([1] * LENGTH), f"free{HOSTS[0]}": samples(falling)}
+    file = write("rules.yml", rule_file(rule(expr, hold="5m")))
+    with servers.prometheus(tmp_path / "p", series) as own:
+        flags = {"prometheus": own.url, "failure": "job_gone", "format": "json"}
+        (node,) = cli("drill", file, start=at(LENGTH - 61), **flags).json["drills"]
+    assert (node["outcome"], node["rules"]) == ("unnoticed", [])
+
+
+def test_a_typo_is_told_in_the_servers_words_and_advice_leads_with_it(cli, write, server):
+    file = write("rules.yml", rule_file(DOWN, rule("temp >> 80", "Typo")))
+    _, typo = cli("drill", file, prometheus=server.url, format="json").json["rules"]
+    assert typo["outcome"] == "unknown" and "parse error" in typo["detail"]
+    opening = cli("advise", file, prometheus=server.url).out.split("\n\n")[0]
+    assert re.search("not valid PromQL\nTypo: .*parse error", opening)
 
 
 def test_a_long_for_is_slow_and_not_blind(drill):
