@@ -1,15 +1,17 @@
 """What came of each drill, and which drills turn out worse with other rules."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from alertscore.core.drills.failures import Drill
 from alertscore.core.labels import Labels
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_as_severe, severity_rank
 from alertscore.core.times import Millis
+
+if TYPE_CHECKING:
+    from alertscore.core.drills.failures import Drill
 
 Cause = Literal[
     "unread",  # no rule reads the series that changed
@@ -50,7 +52,7 @@ class Hours(Struct, frozen=True):
 
 
 class DrillResult(Struct, frozen=True, kw_only=True):
-    drill: Drill
+    drill: "Drill"
     rules: Sequence[str] = ()  # those that fire for it
     firsts: Sequence[tuple[Millis, Labels]] = ()  # each rule's first alert, from the onset
     receivers: Sequence[str] | None = None  # None while no routes are known

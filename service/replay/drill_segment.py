@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.failures import Drill
 from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import Reading
@@ -30,6 +29,7 @@ from alertscore.service.replay.result import DrillSegment, RuleReplay, Side
 from alertscore.service.replay.run import Run
 
 if TYPE_CHECKING:  # a replay without drills does not load them
+    from alertscore.core.drills.failures import Drill
     from alertscore.service.replay.simulation.driller import Driller
     from alertscore.service.replay.simulation.edit_drills import IdleFirings
 
@@ -79,7 +79,7 @@ def _own_breaches(
     new: Sequence[Rule],
     driller: "Driller",
     idle: "IdleFirings | None",
-) -> Iterator[Drill]:
+) -> Iterator["Drill"]:
     from alertscore.service.replay.simulation.breach_search import BreachFinder
     from alertscore.service.replay.simulation.edit_drills import breach_drills
 

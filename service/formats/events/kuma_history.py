@@ -2,14 +2,13 @@
 
 import json
 import re
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from itertools import groupby, starmap
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
@@ -21,6 +20,9 @@ from alertscore.service.formats.fields import MAX_TEXT, fitted
 from alertscore.service.formats.table import InputTable, column_key
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.formats.timestamps import TimeReader
+
+if TYPE_CHECKING:
+    import sqlite3
 
 WEBHOOK = "uptime-kuma"  # the source of what Kuma sends
 HISTORY = "uptime-kuma-history"  # and of what is read here
@@ -59,6 +61,8 @@ def is_database(path: Path) -> bool:
 
 def database_as_json(path: Path, name: str | None = None) -> str:
     """The outages in `kuma.db`, as JSON Lines. It only reads, so Kuma may keep running."""
+    import sqlite3
+
     # Without its log beside it, nobody is writing. SQLite then need not make files next to it.
     is_in_use = Path(f"{path.resolve()}-wal").exists()
     address = f"{path.resolve().as_uri()}?{'mode=ro' if is_in_use else 'immutable=1'}"
@@ -90,7 +94,7 @@ def uploaded_as_json(name: str, data: bytes) -> str:
         return database_as_json(path, name)
 
 
-def _monitors_in(db: sqlite3.Connection) -> dict[int, _StoredMonitor]:
+def _monitors_in(db: "sqlite3.Connection") -> dict[int, _StoredMonitor]:
     """The monitors by id, less the groups, whose outages only repeat those of their members."""
     rows = db.execute("SELECT id, name, active FROM monitor WHERE type IS NOT 'group'")
     monitors = {
