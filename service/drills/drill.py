@@ -26,6 +26,7 @@ from alertscore.core.promql.syntax import try_parse
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, ceil_div
 from alertscore.core.wording import some
 from alertscore.service.drills.hole_rules import Closer, closer_for, unwatched_by_rule
@@ -188,9 +189,8 @@ def alerting_faults(
     Inhibitions are checked only if drill results and history are given.
     """
     faults, routing = routing_faults(rules, paging), paging.routing
-    if not (drilled and engine and routing and routing.inhibitions):
+    if not (drilled and engine and routing and (window := _inhibition_window(engine, paging))):
         return faults
-    window = coverage.covered(engine) or engine.window
     recordings, sources = [rule for rule in rules if rule.records], []
     for rule in rules:
         if not rule.records and may_inhibit(rule, routing):
@@ -201,11 +201,18 @@ def alerting_faults(
     return [*faults, *broad_inhibitions(drilled, sources, paging, window)]
 
 
+def _inhibition_window(engine: Engine, paging: Paging) -> Window | None:
+    """The history in which to measure inhibitions. None if there are none, or it has no length."""
+    if not (paging.routing and paging.routing.inhibitions):
+        return None
+    window = coverage.covered(engine) or engine.window
+    return window if window.start < window.end else None
+
+
 def _coarse_engine(run: Run, paging: Paging) -> Engine | None:
     """Return an engine with a long step, enough to estimate how much of the time rules fire."""
-    if not (run.engine and paging.routing and paging.routing.inhibitions):
+    if not (run.engine and (window := _inhibition_window(run.engine, paging))):
         return None
-    window = coverage.covered(run.engine) or run.engine.window
     step = ceil_div(window.end - window.start, heuristics.INHIBITION_SAMPLES * MINUTE) * MINUTE
     return run.engine_for(run.engine.history, Range(window.start, window.end, step))
 

@@ -196,6 +196,19 @@ def test_an_alert_that_already_fires_inhibits_that_of_a_drill(drill, write):
         assert site["cause"] == cause
 
 
+@pytest.mark.parametrize("command", ["drill", "advise"])
+def test_a_server_that_is_not_a_minute_old_can_have_inhibitions(cli, write, tmp_path, command):
+    inhibition = {"source_matchers": ["alertname=R"], "target_matchers": ["alertname=HostDown"]}
+    am = write("am.yml", routes() | {"inhibit_rules": [inhibition]})
+    file = write("rules.yml", rule_file(DOWN, rule("temp > 0")))
+    scrapes = [(T0 // 1000 + LENGTH * 60 - ago, 1) for ago in range(50, 0, -5)]
+    series = {f"{name}{HOSTS[0]}": scrapes for name in ("up", "temp")}
+    with servers.prometheus(tmp_path / "p", series) as young:
+        found = cli(command, file, prometheus=young.url, alertmanager=am, format="json").json
+    assert [each["outcome"] for each in found["rules"]] == ["fired", "fired"]
+    assert not [each for each in found["alerting"] if "inhibited" in each["summary"]]
+
+
 def test_a_rule_that_cannot_be_replayed_leaves_its_drills_unknown(drill):
     (site,) = drill(SITE_DOWN | {"labels": {"v": "{{ $value }}"}}, failure="probe_failing")
     assert (site["outcome"], site["hole"]) == ("unknown", None)
