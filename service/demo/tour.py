@@ -66,7 +66,7 @@ def build(given: Config, folder: Path, now: Millis) -> Service:
                 zip(alerts.start.tolist(), alerts.end.tolist(), strict=True)
             )
         ]
-    db = Database.open(config.db)
+    db = Database.open(config.db, config.limits.rules)
     with db.write() as tx:
         event_edits.add(tx, [parse_report(event, "demo") for event in lab.events], "api")
     _load_with_changes(db, rules, engine.window)

@@ -47,16 +47,14 @@ class Receipt(Struct, frozen=True):
 
 def add(tx: Transaction, reports: Sequence[EventReport], source: str) -> Receipt:
     """Store reports. One that is already known updates its event."""
-    return put(tx, [reported(report, source) for report in reports], tx.max_rules)
+    return put(tx, [reported(report, source) for report in reports])
 
 
-def put(
-    tx: Transaction, folding: Sequence[Reported], max_rules: int, keep_edits: bool = False
-) -> Receipt:
+def put(tx: Transaction, folding: Sequence[Reported], keep_edits: bool = False) -> Receipt:
     """Store reports within a transaction. With `keep_edits`, the user's own changes stay."""
     given = [event for event, _ in folding]
     names = (name for event in given for name in (event.rule, *event.rules) if name)
-    rules.admit(tx, names, max_rules)
+    rules.admit(tx, names)
     before, aliases = _stored(tx, given)
     ids, after = fold(folding, before, aliases, keep_edits)
 
@@ -165,7 +163,7 @@ def apply(tx: Transaction, old: Event, changes: dict[str, Any], alone: bool = Fa
                 raise InputError(f"that would make it a copy of alert {twin.id}; delete it instead")
     if changes.get("merged_into"):
         event = _merge(tx, event, changes["merged_into"])
-    rules.admit(tx, filter(None, (event.rule, *event.rules)), tx.max_rules)
+    rules.admit(tx, filter(None, (event.rule, *event.rules)))
     event_rows.save(tx, [event])
     return event
 
@@ -243,7 +241,7 @@ def answer_suggestion(
         ]
         label(tx, [(alert, verdict) for alert in standing])
         if yes and report:
-            put(tx, [reported(report, "suggestion")], db.max_rules)
+            add(tx, [report], "suggestion")
         elif yes is None:
             event_rows.save(
                 tx,

@@ -160,14 +160,13 @@ def _put(
     tx: Transaction, batch: list[Entry], config: Config, now: Millis, overwrite: bool
 ) -> Receipt:
     """Store one batch of entries."""
-    limit = config.limits.rules
-    rules.remember(tx, (entry.known() for entry in batch if isinstance(entry, RuleReport)), limit)
+    rules.remember(tx, (entry.known() for entry in batch if isinstance(entry, RuleReport)))
     states = {entry.id: entry for entry in batch if isinstance(entry, EventState)}
     present = {event.id for event in event_rows.load(tx.connection, states)}
     reports = [entry for entry in batch if isinstance(entry, EventReport)]
     folding = [_as_exported(report, states.get(report.id or "")) for report in reports]
     folding = intake.matched_to_stored(tx, _with_former_keys(tx, folding))
-    receipt = event_edits.put(tx, folding, limit, keep_edits=not overwrite)
+    receipt = event_edits.put(tx, folding, keep_edits=not overwrite)
 
     arrived = set(receipt.ids)
     fresh = [

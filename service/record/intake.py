@@ -34,16 +34,14 @@ class Transition(Struct, frozen=True):
     members: Sequence[str] = ()  # if the monitor is a group of others
 
 
-def save(
-    tx: Transaction, reports: Sequence[IncidentReport], source: str, max_rules: int, polled: bool
-) -> None:
+def save(tx: Transaction, reports: Sequence[IncidentReport], source: str, polled: bool) -> None:
     """Store incidents that another program reports.
 
     One that is `polled` is as it now is. A webhook's report may be a late one, so it can only move
     the end later.
     """
     given = [new_event(report, source) for report in reports]
-    rules.admit(tx, (name for event in given for name in event.rules), max_rules)
+    rules.admit(tx, (name for event in given for name in event.rules))
     stored = {
         event.id: event for event in event_rows.load(tx.connection, (event.id for event in given))
     }
@@ -59,9 +57,7 @@ def save(
     event_rows.save(tx, changed.values())
 
 
-def transition(
-    tx: Transaction, news: Transition, source: str, max_rules: int, limit: Millis
-) -> None:
+def transition(tx: Transaction, news: Transition, source: str, limit: Millis) -> None:
     """Store a monitor's change of status, which may begin or end an outage."""
     key = monitor_key(source, news.monitor)
     change = news.change
@@ -69,7 +65,7 @@ def transition(
         return
     recoveries = checkpoints.read(tx.connection, f"recoveries {key}") or []
     downs = checkpoints.read(tx.connection, f"downs {key}") or []
-    rules.admit(tx, news.incident.rules, max_rules)
+    rules.admit(tx, news.incident.rules)
     _apply(tx, key, news, source, recoveries, limit)
     if change.down and [change.at, change.was_up] not in downs:
         checkpoints.put(tx, f"downs {key}", [*downs, [change.at, change.was_up]][-_KEPT:])
@@ -198,15 +194,14 @@ def put(
     tx: Transaction, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
 ) -> list[Taken]:
     """As `store`, within a transaction."""
-    limit = config.limits.rules
     results = []
-    refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings), limit)
+    refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings))
     for source, intake in intakes:
-        save(tx, intake.incidents, source, limit, polled=False)
+        save(tx, intake.incidents, source, polled=False)
         for change in intake.transitions:
-            transition(tx, change, source, limit, config.scoring.open_incident_limit)
+            transition(tx, change, source, config.scoring.open_incident_limit)
         surplus = [
-            IngestError("set_aside", rules.past_the_limit(s.rule, limit))
+            IngestError("set_aside", rules.past_the_limit(s.rule, tx.max_rules))
             for s in intake.sightings
             if s.rule in refused
         ]

@@ -46,7 +46,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     gone = set(state["present"]) - reports.keys()
     back = reports.keys() & state["withdrawn"]
     with db.write() as tx:
-        intake.save(tx, list(reports.values()), SOURCE, db.max_rules, polled=True)
+        intake.save(tx, list(reports.values()), SOURCE, polled=True)
         # One that lost its tag is dismissed rather than deleted, and returns with the tag.
         withdrawn = [event for event in event_rows.load(tx.connection, gone) if not event.dismissed]
         event_rows.save(tx, (replace(event, dismissed=True) for event in withdrawn))

@@ -52,7 +52,7 @@ def save(
     changed = [known_rule for name, known_rule in after.items() if known_rule != before.get(name)]
     if changed:
         with db.write() as tx:
-            stored.remember(tx, changed, db.max_rules)
+            stored.remember(tx, changed)
 
 
 def _removed(rule: KnownRule, now: Millis) -> KnownRule:

@@ -85,7 +85,7 @@ def _follow(
             if (after - 1) * step - start >= signal.hold
         ]
         with db.write() as tx:
-            intake.save(tx, reports, SOURCE, db.max_rules, polled=True)
+            intake.save(tx, reports, SOURCE, polled=True)
             checkpoints.put(
                 tx, checkpoint, {"next": (part.last + 1) * step, "holding": list(holding.values())}
             )

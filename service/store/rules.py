@@ -16,10 +16,10 @@ from alertscore.service.store.schema import events, rules
 _PRESENT = sa.select(rules.c.name).where(rules.c.name.in_(sa.bindparam("names", expanding=True)))
 
 
-def admit(tx: Transaction, names: Iterable[str], limit: int) -> None:
+def admit(tx: Transaction, names: Iterable[str]) -> None:
     """Register rule names, or raise if that would pass the limit."""
-    if refused := admit_some(tx, names, limit):
-        raise InputError(past_the_limit(min(refused), limit))
+    if refused := admit_some(tx, names):
+        raise InputError(past_the_limit(min(refused), tx.max_rules))
 
 
 def past_the_limit(name: str, limit: int) -> str:
@@ -30,7 +30,7 @@ def past_the_limit(name: str, limit: int) -> str:
     )
 
 
-def admit_some(tx: Transaction, names: Iterable[str], limit: int) -> set[str]:
+def admit_some(tx: Transaction, names: Iterable[str]) -> set[str]:
     """Register as many rule names as fit under the limit, and return the rest.
 
     Each name becomes a set of metric series, which is why their number is limited.
@@ -40,7 +40,8 @@ def admit_some(tx: Transaction, names: Iterable[str], limit: int) -> set[str]:
         new = new - set(tx.connection.execute(_PRESENT, {"names": batch}).scalars())
     if not new:
         return set()
-    room = limit - tx.connection.execute(sa.select(sa.func.count()).select_from(rules)).scalar_one()
+    taken = tx.connection.execute(sa.select(sa.func.count()).select_from(rules)).scalar_one()
+    room = tx.max_rules - taken
     if len(new) > room:
         room += _free(tx, wanted)
     fitting = sorted(new)[: max(0, room)]
@@ -71,10 +72,10 @@ def known(connection: sa.Connection, after_revision: int = -1) -> dict[str, Know
     return {name: _decode(name, text) for name, text in connection.execute(query)}
 
 
-def remember(tx: Transaction, changed: Iterable[KnownRule], limit: int) -> None:
+def remember(tx: Transaction, changed: Iterable[KnownRule]) -> None:
     """Store what is known of these rules."""
     latest = {rule.rule: rule for rule in changed}
-    admit(tx, latest, limit)
+    admit(tx, latest)
     tx.upsert(
         rules,
         [

@@ -80,7 +80,7 @@ _RENEW = (
 )
 
 
-def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set[str]:
+def observe(tx: Transaction, reports: Iterable[Sighting]) -> set[str]:
     """Store senders' reports and update their alerts.
 
     Returns the rules past the limit, whose reports are not stored.
@@ -91,7 +91,7 @@ def observe(tx: Transaction, reports: Iterable[Sighting], max_rules: int) -> set
     work = _Work(tx)
     work.load(_BY_KEY, {report.key for report in reports})
     unseen = (report.rule for report in reports if _key(report) not in work.current)
-    refused = rules.admit_some(tx, unseen, max_rules)
+    refused = rules.admit_some(tx, unseen)
     news = []
     for report in reports:
         if report.rule in refused:
