@@ -16,13 +16,12 @@ from alertscore.core.times import Millis, format_time
 from alertscore.service.config import Config
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Table, Text
-from alertscore.service.formats.events.event_files import EventFile
+from alertscore.service.formats.events.event_files import Entry, EventFile
 from alertscore.service.formats.events.reports import AlertReport, EventReport, reported
 from alertscore.service.formats.events.state_reports import (
     AnswerReport,
     BlockReport,
     CheckpointReport,
-    Entry,
     EventState,
     EvidenceReport,
     RuleReport,

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
 from statistics import median
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -26,15 +26,22 @@ from alertscore.service.formats.columns import (
 )
 from alertscore.service.formats.events import kuma_history
 from alertscore.service.formats.events.reports import EventReport, parse_report
+from alertscore.service.formats.events.state_reports import (
+    AnswerReport,
+    BlockReport,
+    CheckpointReport,
+    EventState,
+    EvidenceReport,
+    RuleReport,
+    SnapshotReport,
+    StateReport,
+)
 from alertscore.service.formats.events.status_logs import from_status_log
 from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
 from alertscore.service.formats.table import InputTable, label_name, unprotect
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
-
-if TYPE_CHECKING:
-    from alertscore.service.formats.events.state_reports import Entry
 
 CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
 _MORE_FIELDS = ("every",)  # read, but written to the last column
@@ -50,10 +57,18 @@ _PROBLEMS = 100
 _CACHED_ENTRIES = 20_000  # a longer file is read again each time instead
 _SAMPLED = 200  # rows or times, from which a file's habits are judged
 _WORDS_IN_PROSE = 4  # a label's value is seldom so long
-# The types of entry that only an export holds.
-_OTHERS = ("answer", "evidence", "rule", "state", "checkpoint", "block", "snapshot")
+_OTHERS: dict[str, type[RuleReport | StateReport]] = {
+    "answer": AnswerReport,
+    "evidence": EvidenceReport,
+    "rule": RuleReport,
+    "state": EventState,
+    "checkpoint": CheckpointReport,
+    "block": BlockReport,
+    "snapshot": SnapshotReport,
+}
 
 Item = tuple[str, Any]
+Entry = EventReport | RuleReport | StateReport
 
 
 class EventFile:
@@ -68,7 +83,7 @@ class EventFile:
         self._times = times
         self._cached: list[Entry] | None = None
 
-    def entries(self) -> Iterator["Entry"]:
+    def entries(self) -> Iterator[Entry]:
         """Yield each entry that can be read. At the end, raise one error for all that cannot."""
         if self._cached is not None:
             yield from self._cached
@@ -87,7 +102,7 @@ class EventFile:
                         raise InputError("and perhaps more; these are the first") from None
                     continue
                 yield entry
-                if entry.type == "block" or len(cached) == _CACHED_ENTRIES:
+                if isinstance(entry, BlockReport) or len(cached) == _CACHED_ENTRIES:
                     is_small = False
                 if is_small:
                     cached.append(entry)
@@ -112,20 +127,17 @@ class EventFile:
 
     @property
     def rules(self) -> list[KnownRule]:
-        return [entry.known() for entry in self.entries() if entry.type == "rule"]
+        return [entry.known() for entry in self.entries() if isinstance(entry, RuleReport)]
 
-    def parse(self, where: str, data: Any) -> "Entry":
+    def parse(self, where: str, data: Any) -> Entry:
         """Check one item of the file, and make an entry of it."""
         if not isinstance(data, dict):
             return parse_report(data, where)
         data = {key.strip().lower(): None if value == "" else value for key, value in data.items()}
         names = data.pop(_WRITTEN, None) or {}
         data = {key: value for key, value in data.items() if value is not None or key == "verdict"}
-        if data.get("type") in _OTHERS:
-            from alertscore.service.formats.events.state_reports import MODELS
-
-            model = MODELS[data["type"]]
-            return cast("Entry", checked(partial(model.model_validate, data), where))
+        if model := _OTHERS.get(str(data.get("type"))):
+            return cast(Entry, checked(partial(model.model_validate, data), where))
         if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
             # Format 0001 stored these at any length.
             data["labels"] = fitted({name: str(value) for name, value in data["labels"].items()})
@@ -218,7 +230,7 @@ def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
     for where, data in items:
         if (
             isinstance(data, dict)
-            and data.get("type") not in _OTHERS
+            and data.get("type") not in list(_OTHERS)
             and (given or not _is_plain(data))
         ):
             refuse_upptime_summary(data)

@@ -25,7 +25,6 @@ from alertscore.core.times import (
     format_time,
     parse_duration,
 )
-from alertscore.service.formats.events.reports import EventReport
 from alertscore.service.formats.fields import Covers, Duration, FreeText, Name, Strict, Time
 from alertscore.service.formats.rules.rule_files import rules_in
 from alertscore.service.formats.rules.rule_text import rule_file
@@ -193,17 +192,6 @@ class SnapshotReport(Strict):
 StateReport = (
     EventState | CheckpointReport | AnswerReport | EvidenceReport | BlockReport | SnapshotReport
 )
-Entry = EventReport | RuleReport | StateReport  # of a file
-
-MODELS: dict[str, type[RuleReport | StateReport]] = {
-    "answer": AnswerReport,
-    "evidence": EvidenceReport,
-    "rule": RuleReport,
-    "state": EventState,
-    "checkpoint": CheckpointReport,
-    "block": BlockReport,
-    "snapshot": SnapshotReport,
-}
 
 
 def state_json(event: Event, sightings: Sequence[Sighting]) -> Json | None:
