@@ -8,10 +8,7 @@ from typing import Any
 
 from alertscore.core.errors import InputError
 from alertscore.service.config import Config
-from alertscore.service.formats.fields import (
-    FieldError,
-    checked,
-)
+from alertscore.service.formats.fields import FieldError, checked
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import YamlMap
 

@@ -12,7 +12,8 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
-from alertscore.service.snapshots.capture import kept_since, missing, occasions_to_keep
+from alertscore.service.snapshots.capture import kept_since
+from alertscore.service.snapshots.wanted import missing, occasions_to_keep
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 

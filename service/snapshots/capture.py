@@ -1,7 +1,7 @@
 """Copying raw samples from the server into the store."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -10,110 +10,31 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.heuristics import EARLIEST_WARNING, TIME_TOLERANCE
 from alertscore.core.inference.subjects import Subjects
-from alertscore.core.inference.suggestions import Suggestion
-from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.record.events import Incident
-from alertscore.core.record.snapshots import LONGEST, RUN_UP, SampleBlock, Snapshot, digest_of
+from alertscore.core.record.snapshots import RUN_UP, SampleBlock, Snapshot, digest_of
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
+from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, Millis, describe_duration, to_datetime
 from alertscore.core.wording import megabytes
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.samples.remote_read import RawQuery
 from alertscore.service.formats.samples.sample_blocks import encode
-from alertscore.service.history import SCRAPE_LAG, History
+from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import whole_series
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.simulation.calm_stretch import calm_window
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.timelines import implied_incidents
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
+from alertscore.service.snapshots.wanted import Wanted, missing, occasions_to_keep, wanted_for
 from alertscore.service.store import snapshots
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
-
-BEFORE = 2 * HOUR
-AFTER = HOUR
-WARNINGS = DAY  # how long before an incident the rules' own metrics can be replayed
-
-
-class Wanted(Struct, frozen=True):
-    title: str
-    start: Millis
-    end: Millis
-    rules_from: Millis  # the loaded rules' alerts must be exact from here on
-    subject: Labels = {}
-    by_hand: bool = False
-
-
-def occasions_to_keep(scorer: Scorer, suggestions: Iterable[Suggestion]) -> list[Incident]:
-    """The incidents that deserve a snapshot: recorded, implied and suggested, each newest first."""
-    suggested = [
-        Incident(
-            title=f"suggested: {suggestion.fired}",
-            start=suggestion.start,
-            end=suggestion.end,
-            labels=suggestion.labels,
-        )
-        for suggestion in suggestions
-    ]
-    return [
-        *scorer.inputs.record.incidents.events[::-1],
-        *implied_incidents(scorer)[::-1],
-        *suggested,
-    ]
-
-
-def missing(
-    incidents: Iterable[Incident], held: Sequence[Snapshot], since: Millis, now: Millis
-) -> list[Incident]:
-    """The incidents that ended after `since` and that no snapshot covers.
-
-    One that has just ended is due at once, and again when the hour after it has passed.
-    """
-    due = []
-    for incident in incidents:
-        end = min(incident.end or LATEST, incident.start + LONGEST)
-        if end <= since or now < end + SCRAPE_LAG:
-            continue
-        if end + AFTER + SCRAPE_LAG <= now:
-            end += AFTER
-        is_covered = any(
-            snapshot.start <= incident.start - BEFORE
-            and end <= snapshot.end
-            and (not snapshot.left_out or snapshot.subject == incident.labels)
-            for snapshot in held
-        )
-        if not is_covered:
-            due.append(incident)
-    return due
-
-
-def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> Wanted:
-    """What to keep for an incident. The rules' metrics reach back past any alert that warned."""
-    began = incident.start
-    warned = [began - WARNINGS]
-    for alerts in inputs.alerts.values():
-        standing = (alerts.start >= began - EARLIEST_WARNING) & (
-            alerts.end >= began - TIME_TOLERANCE
-        )
-        if standing.any():
-            warned.append(int(alerts.start[standing][0]) - HOUR)
-    end = min(incident.end or LATEST, began + LONGEST) + AFTER
-    return Wanted(
-        incident.name,
-        max(0, began - BEFORE),
-        min(end, now - SCRAPE_LAG),
-        min(warned),
-        incident.labels,
-    )
 
 
 def kept_since(history: History, config: Config, now: Millis) -> Millis:
