@@ -1,6 +1,34 @@
-"""`python -m alertscore.service` is the `alertscore` command."""
+"""The process of the `alertscore` command, which `python -m alertscore.service` also starts."""
 
-from alertscore.service.cli import main
+import gc
+import io
+import os
+import sys
+import threading
+from typing import NoReturn
+
+_INTERRUPTED = 130  # Typer's exit status after Ctrl-C
+
+
+def main() -> NoReturn:
+    """Run the command line, and end the process."""
+    # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would search every installed package for plugins, of which we use none.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Importing makes many objects and no garbage.
+    gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    from alertscore.service.cli import run
+
+    status = run(sys.argv[1:])
+    # Commands close what they open. Python's own exit would take 10 ms to free every module, and
+    # after Ctrl-C would wait for queries that a slow server holds. Other threads may finish.
+    if status == _INTERRUPTED or threading.active_count() == 1:
+        os._exit(status)
+    sys.exit(status)
+
 
 if __name__ == "__main__":
     main()

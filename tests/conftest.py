@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from alertscore.service.cli import main
+from alertscore.service.cli import run as run_command
 from tests.support import servers
 from tests.support.harness import Harness
 
@@ -62,9 +62,7 @@ def cli(capsys):
         for name, value in flags.items():
             flag = "--" + name.rstrip("_").replace("_", "-")
             words += [flag] if value is True else [f"{flag}={value}"]
-        with pytest.raises(SystemExit) as stopped:
-            main(words)
-        result = Result(stopped.value.code or 0, *capsys.readouterr())
+        result = Result(run_command(words), *capsys.readouterr())
         if not HAS_PROMETHEUS and "needs the program `prometheus`" in result.out + result.err:
             servers.program("prometheus")
         assert result.status == status, result.err + result.out[:2000]

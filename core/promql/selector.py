@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import promql_parser as promql
-import re2
 from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
@@ -88,7 +87,8 @@ def matchers_of(node: promql.VectorSelector) -> tuple[Matcher, ...]:
 @lru_cache(maxsize=1024)
 def compile_pattern(pattern: str) -> Any:
     """Compile a regular expression as Prometheus would."""
-    # RE2 is Prometheus's dialect, and takes linear time on any pattern.
+    import re2  # Prometheus's dialect, which takes linear time on any pattern
+
     options = re2.Options()
     options.log_errors = False
     options.dot_nl = True

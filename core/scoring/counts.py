@@ -158,14 +158,21 @@ class Score(Counts, frozen=True):
         return self.events.tp + self.events.fn < ENOUGH_INCIDENTS
 
 
+def alerts_by_outcome(judgement: Judgement, window: Window) -> tuple[int, ...]:
+    """Count the alerts that start in a window. The result is indexed by `AlertOutcome`."""
+    outcomes = judgement.alert_outcome[window.rows(judgement.alerts.start)]
+    return tuple(np.bincount(outcomes, minlength=len(AlertOutcome)).tolist())
+
+
 def count(judgement: Judgement, window: Window) -> Counts:
     """Count the events and the time in a window."""
-    incidents = judgement.incident_outcome[window.holds(judgement.incident_start)]
-    alerts = judgement.alert_outcome[window.rows(judgement.alerts.start)]
+    inside = judgement.incident_outcome[window.holds(judgement.incident_start)]
+    incidents = np.bincount(inside, minlength=len(IncidentOutcome)).tolist()
+    alerts = alerts_by_outcome(judgement, window)
     events = EventMatrix(
-        tp=int(np.count_nonzero(incidents == IncidentOutcome.CAUGHT)),
-        fp=int(np.count_nonzero(alerts == AlertOutcome.FALSE)),
-        fn=int(np.count_nonzero(incidents == IncidentOutcome.MISSED)),
+        tp=incidents[IncidentOutcome.CAUGHT],
+        fp=alerts[AlertOutcome.FALSE],
+        fn=incidents[IncidentOutcome.MISSED],
         sees_misses=judgement.sees_misses,
     )
     start, end = _observed(judgement, window)
@@ -184,8 +191,8 @@ def count(judgement: Judgement, window: Window) -> Counts:
         events,
         time,
         judgement.settings.repage,
-        unreviewed=int(np.count_nonzero(alerts == AlertOutcome.UNREVIEWED)),
-        pending=int(np.count_nonzero(alerts == AlertOutcome.PENDING)),
+        unreviewed=alerts[AlertOutcome.UNREVIEWED],
+        pending=alerts[AlertOutcome.PENDING],
         unjudged_firing=judgement.unjudged_spans.within(start, end),
     )
 
@@ -215,7 +222,7 @@ def score(judgement: Judgement, window: Window) -> Score:
         counts.unreviewed,
         counts.pending,
         counts.unjudged_firing,
-        outcomes=tuple(np.bincount(outcomes, minlength=len(AlertOutcome)).tolist()),
+        outcomes=alerts_by_outcome(judgement, window),
         confirmed_fp=int(((outcomes == AlertOutcome.FALSE) & confirmed[rows]).sum()),
         implied_tp=int(implied.sum()),
         assumed_fn=int(judgement.is_assumed(missed).sum()) if attribution else None,

@@ -14,7 +14,7 @@ from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.overlap import MAX_DELAY, is_kept, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
-from alertscore.core.scoring.counts import Counts, Window, count, detection_times
+from alertscore.core.scoring.counts import Counts, Window, alerts_by_outcome, count, detection_times
 from alertscore.core.scoring.figures import f_terms
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
 from alertscore.core.scoring.tables import AlertTable
@@ -121,8 +121,7 @@ class Tally(Struct, frozen=True):
     def of(cls, judgement: Judgement, part: Part) -> "Tally":
         counts, delays = count(judgement, part.window), detection_times(judgement, part.window)
         detection = float(median(delays.tolist())) if len(delays) else None
-        outcomes = judgement.alert_outcome[part.window.rows(judgement.alerts.start)]
-        repeats = int(np.count_nonzero(outcomes == AlertOutcome.REPEAT))
+        repeats = alerts_by_outcome(judgement, part.window)[AlertOutcome.REPEAT]
         return cls(counts, sums_of(counts, part.share), detection, repeats)
 
     @property
@@ -179,13 +178,12 @@ class Sweep:
 
 def choose(tallies: Mapping[Edit, Tally], objective: Objective) -> Edit:
     """The best edit by the objective. Ties go by `tie_break`, and then to the earlier edit."""
-
-    def rank(edit: Edit) -> tuple[float, ...]:
-        tally = tallies[edit]
-        merit = float(objective.merit(tally.sums))
-        return objective.is_quick_enough(tally.detection), merit, *tally.tie_break
-
-    return max(tallies, key=rank)
+    merits = objective.merit(np.array([tally.sums for tally in tallies.values()]).T)
+    ranks = [
+        (objective.is_quick_enough(tally.detection), merit, *tally.tie_break)
+        for tally, merit in zip(tallies.values(), merits.tolist(), strict=True)
+    ]
+    return list(tallies)[ranks.index(max(ranks))]
 
 
 def front(tallies: Mapping[Edit, Tally]) -> list[Edit]:

@@ -77,6 +77,8 @@ def gain_interval(tuned: HeldOut, current: HeldOut, objective: Objective) -> Int
         block 2    tuned (tp 1, fp 1, ...)  current (tp 0, fp 4, ...)
         drawing block 2 twice compares (tp 2, fp 2) with (tp 0, fp 8)
     """
+    if tuned.sums[TP] + tuned.sums[FN] < bootstrap.MIN_INCIDENTS:
+        return None
     paired = np.concatenate((tuned.blocks, current.blocks), axis=1)
 
     def gain(sums: Floats) -> Floats:

@@ -1,12 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-import atexit
-import gc
-import io
-import os
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -42,7 +36,7 @@ _USUAL = (
     "snapshot",
     "demo",
 )
-_INTERRUPTED = 130  # Typer's exit status after Ctrl-C
+_FAILED = 2
 
 
 class _UsualFirst(TyperGroup):
@@ -106,34 +100,22 @@ def _refuse_second_server(arguments: list[str]) -> None:
         raise InputError("--prometheus takes one server; run alertscore once for each")
 
 
-def main(arguments: list[str] | None = None) -> None:
-    # Our arrays are small; idle BLAS threads would only cost start-up time and memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Pydantic would search every installed package for plugins, of which we use none.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    # Importing makes many objects and no garbage.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+def run(arguments: list[str]) -> int:
+    """Run one command, and return its exit status once all of its output is written."""
     try:
-        words = sys.argv[1:] if arguments is None else arguments
-        _refuse_second_server(words)
-        needed = [module for module, names in _COMMANDS.items() if words and words[0] in names]
-        build_app(needed or _COMMANDS)(arguments, prog_name="alertscore")
+        _refuse_second_server(arguments)
+        command = arguments[0] if arguments else None
+        needed = [module for module, names in _COMMANDS.items() if command in names]
+        try:
+            build_app(needed or _COMMANDS)(arguments, prog_name="alertscore")
+        finally:
+            print(end="", flush=True)
     except SystemExit as ending:
-        if ending.code == _INTERRUPTED and arguments is None:
-            # All is closed by now. Python would still wait for queries that a slow server holds.
-            with suppress(OSError):
-                sys.stdout.flush()
-            os._exit(_INTERRUPTED)
-        raise
+        return int(ending.code or 0)
     except (InputError, NotFoundError, SourceError, StoreError) as error:
         warn(str(error), "error")
-        sys.exit(2)
     except MemoryError:
         warn("this needs more memory than there is; split the input, or narrow the range", "error")
-        sys.exit(2)
     except OSError as error:
         warn(f"{error.filename or 'output'}: {error.strerror}", "error")
-        sys.exit(2)
+    return _FAILED

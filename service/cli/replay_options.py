@@ -174,6 +174,10 @@ def with_run_flags(
 
     def decorate(command: Command) -> Command:
         def run(**given: Any) -> None:
+            # From deep within other imports, NumPy's can take 10 ms longer: CPython then maps and
+            # unmaps a second block of its frame stack for hundreds of calls.
+            import numpy  # noqa: F401
+
             flags = {parameter.name: given.pop(parameter.name) for parameter in (*first, *last)}
             command(RunFlags(**flags), **given)
 

@@ -12,6 +12,9 @@ from alertscore.core.times import Millis, format_time, parse_duration
 from alertscore.service.formats.timestamps import TimeReader, with_colon, zone_of
 
 FIELDS = ("start", "end", "title", "date", "end_date", "duration")
+CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
+MORE_FIELDS = ("every",)  # read, but written to the last column
+WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
 _WHEN = r"(at|on|time|datetime|timestamp)?"
 _OF = "(outage|incident|down|downtime|event|window)"
 _END = "end(ed|s)?|stop(ped)?|finish(ed)?|resol(ved|ution)|recover(ed|y)|restored|until|till|to"
@@ -111,7 +114,7 @@ def is_start(name: str) -> bool:
     return any(re.fullmatch(pattern, _squeezed(name)) for pattern in _NAMES["start"])
 
 
-def fields_of(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
+def fields_of(where: str, names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
     """Map each column that stands for a field to that field.
 
     `given` is the user's own choice of column, by field.
@@ -121,7 +124,7 @@ def fields_of(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
     for field, name in given.items():
         if name.lower() not in unclaimed:
             advice = suggest(name, unclaimed.values())
-            raise InputError(f"there is no column {quoted(name)}; {advice}")
+            raise InputError(f"{where}: there is no column {quoted(name)}; {advice}")
         fields[unclaimed.pop(name.lower())] = field
     for field in _NAMES:
         if not _is_wanted(field, set(fields.values()), unclaimed):
@@ -133,8 +136,9 @@ def fields_of(names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
             if field in ("title", "date") and "start" in fields:
                 continue  # they can stay labels, as the times do not depend on them
             raise InputError(
-                f"both {quoted(unclaimed[fitting[0]])} and {quoted(unclaimed[fitting[1]])} "
-                f"could be the {field}; choose with --column {field}=NAME"
+                f"{where}: both {quoted(unclaimed[fitting[0]])} and "
+                f"{quoted(unclaimed[fitting[1]])} could be the {field}; "
+                f"choose with --column {field}=NAME"
             )
     return fields
 

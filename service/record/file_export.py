@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.times import format_time
-from alertscore.service.formats.events.event_files import CSV_FIELDS, EXTRA_COLUMN, LABEL_PREFIX
+from alertscore.service.formats.columns import CSV_FIELDS
+from alertscore.service.formats.events.event_tables import EXTRA_COLUMN, LABEL_PREFIX
 from alertscore.service.formats.events.reports import event_json
 from alertscore.service.formats.events.state_reports import known_json, state_json
 from alertscore.service.formats.table import write_table

@@ -12,7 +12,7 @@ def run_when_the_lab_ends(folder, words):
     """The store would count the months since then as time in which no rule fired."""
     program = (
         f"import time; time.time_ns = lambda: {lab.END} * 10**9;"
-        "from alertscore.service.cli import main; main()"
+        "from alertscore.service.__main__ import main; main()"
     )
     command = [sys.executable, "-c", program, *words]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)

@@ -68,11 +68,11 @@ def replay(folder):
         show("  of vmalert's time", own / peer, "x", at_most=1.5)
         show("  peak memory", memory, "MB")
         brief = ours("replay", minutes=2)
-        own = seconds(brief, folder, 11)
-        show("replay of two samples, which is all start-up", own, "s")
+        show("replay of two samples, which is all start-up", seconds(brief, folder, 11), "s")
         if earlier := earlier_release(folder):
-            before = seconds([*earlier, *brief[len(servers.ALERTSCORE) :]], folder, 11)
-            show(f"  of {COMPARED_RELEASE}'s time", own / before, "x", at_most=0.6)
+            before = [*earlier, *brief[len(servers.ALERTSCORE) :]]
+            shares = [run(brief, folder)[0] / run(before, folder)[0] for _ in range(21)]
+            show(f"  of {COMPARED_RELEASE}'s time", median(shares), "x", at_most=0.6)
         (folder / "one.yml").write_text(rule_file(rule("cpu > 0")))
         for days in (3, 30):
             elapsed, memory = run(ours("replay", minutes=days * 1440), folder)

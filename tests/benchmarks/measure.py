@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from select import select
 from statistics import median
 
 from tests.support import servers
@@ -16,15 +17,14 @@ def run(command, folder):
     began = time.perf_counter()
     with (folder / "out").open("wb") as out, (folder / "err").open("wb") as err:
         process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err)
-        peak = 0
-        while True:
-            try:
-                process.wait(0.01)
-                break
-            except subprocess.TimeoutExpired:
-                peak = max(peak, megabytes(process, "VmHWM"))
-    assert process.returncode == 0, (folder / "err").read_text()[-2000:]
-    return time.perf_counter() - began, peak
+        peak, ending = 0, os.pidfd_open(process.pid)
+        # `process.wait` would poll, and notice the end some milliseconds late.
+        while not select([ending], [], [], 0.01)[0]:
+            peak = max(peak, megabytes(process, "VmHWM"))
+        elapsed = time.perf_counter() - began
+        os.close(ending)
+    assert process.wait() == 0, (folder / "err").read_text()[-2000:]
+    return elapsed, peak
 
 
 def seconds(command, folder, times=5):

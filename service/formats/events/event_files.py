@@ -1,74 +1,51 @@
 """Event files: JSON, JSON Lines, YAML and CSV."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
-from statistics import median
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast, get_args
 
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.labels import names_subject
+from alertscore.core.record.events import EventType
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.versions import KnownRule
 from alertscore.service.formats.columns import (
+    CSV_FIELDS,
     FIELDS,
+    MORE_FIELDS,
+    WRITTEN,
     fields_of,
     from_statuspage,
-    is_start,
     refuse_upptime_summary,
     stated_zone,
     with_times_joined,
 )
 from alertscore.service.formats.events import kuma_history
+from alertscore.service.formats.events.event_tables import csv_items
 from alertscore.service.formats.events.reports import EventReport, parse_report
-from alertscore.service.formats.events.state_reports import (
-    AnswerReport,
-    BlockReport,
-    CheckpointReport,
-    EventState,
-    EvidenceReport,
-    RuleReport,
-    SnapshotReport,
-    StateReport,
-)
 from alertscore.service.formats.events.status_logs import from_status_log
 from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
-from alertscore.service.formats.table import InputTable, label_name, unprotect
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
-CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
-_MORE_FIELDS = ("every",)  # read, but written to the last column
-LABEL_PREFIX = "label_"
-EXTRA_COLUMN = "_extra"  # JSON that `export` writes for what has no column of its own
+if TYPE_CHECKING:
+    from alertscore.service.formats.events.state_reports import RuleReport, StateReport
 
 _FORMATS = {".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON", ".yml": "YAML", ".yaml": "YAML"}
 _FORMATS |= dict.fromkeys((".csv", ".tsv", ".xlsx", ".xlsm"), "CSV")
-_NOTES = re.compile(r"(note|remark|comment|detail)s?|description")
-_WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
 _DAY_ALONE = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}( 00:00:00)?")
 _PROBLEMS = 100
 _CACHED_ENTRIES = 20_000  # a longer file is read again each time instead
-_SAMPLED = 200  # rows or times, from which a file's habits are judged
-_WORDS_IN_PROSE = 4  # a label's value is seldom so long
-_OTHERS: dict[str, type[RuleReport | StateReport]] = {
-    "answer": AnswerReport,
-    "evidence": EvidenceReport,
-    "rule": RuleReport,
-    "state": EventState,
-    "checkpoint": CheckpointReport,
-    "block": BlockReport,
-    "snapshot": SnapshotReport,
-}
+_SAMPLED = 200  # times, from which it is judged whether a file gives only days
 
 Item = tuple[str, Any]
-Entry = EventReport | RuleReport | StateReport
+Entry: TypeAlias = "EventReport | RuleReport | StateReport"
 
 
 class EventFile:
@@ -102,7 +79,7 @@ class EventFile:
                         raise InputError("and perhaps more; these are the first") from None
                     continue
                 yield entry
-                if isinstance(entry, BlockReport) or len(cached) == _CACHED_ENTRIES:
+                if entry.type == "block" or len(cached) == _CACHED_ENTRIES:
                     is_small = False
                 if is_small:
                     cached.append(entry)
@@ -127,16 +104,16 @@ class EventFile:
 
     @property
     def rules(self) -> list[KnownRule]:
-        return [entry.known() for entry in self.entries() if isinstance(entry, RuleReport)]
+        return [entry.known() for entry in self.entries() if entry.type == "rule"]
 
     def parse(self, where: str, data: Any) -> Entry:
         """Check one item of the file, and make an entry of it."""
         if not isinstance(data, dict):
             return parse_report(data, where)
         data = {key.strip().lower(): None if value == "" else value for key, value in data.items()}
-        names = data.pop(_WRITTEN, None) or {}
+        names = data.pop(WRITTEN, None) or {}
         data = {key: value for key, value in data.items() if value is not None or key == "verdict"}
-        if model := _OTHERS.get(str(data.get("type"))):
+        if model := _export_model(data):
             return cast(Entry, checked(partial(model.model_validate, data), where))
         if data.get("source") == ALERTS_SERIES and isinstance(data.get("labels"), dict):
             # Format 0001 stored these at any length.
@@ -220,27 +197,32 @@ def read_events(
         return EventFile(document.name, "CSV", partial(json_items, document), times)
     kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
     if kind == "CSV":
-        return EventFile(document.name, kind, partial(_csv_items, document, columns), times)
+        return EventFile(document.name, kind, partial(csv_items, document, columns), times)
     reader = json_items if kind == "JSON" else _yaml_items
     return EventFile(document.name, kind, lambda: _renamed(reader(document), columns), times)
+
+
+def _export_model(data: dict[str, Any]) -> "type[RuleReport | StateReport] | None":
+    """The model of an entry that only exports hold, or None for an event."""
+    if data.get("type") in (None, *get_args(EventType)):
+        return None  # spares most files a slow import
+    from alertscore.service.formats.events.state_reports import MODELS
+
+    return MODELS.get(str(data["type"]))
 
 
 def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
     """Give the keys of JSON or YAML events the names of the fields that they stand for."""
     for where, data in items:
-        if (
-            isinstance(data, dict)
-            and data.get("type") not in list(_OTHERS)
-            and (given or not _is_plain(data))
-        ):
+        if isinstance(data, dict) and not _export_model(data) and (given or not _is_plain(data)):
             refuse_upptime_summary(data)
             data = from_statuspage(data)
             keys = {key.lower() for key in data}
             given_here = {field: name for field, name in given.items() if name.lower() in keys}
-            names = _fields(where, data, given_here)
+            names = fields_of(where, data, given_here)
             data = {names.get(key, key): value for key, value in data.items()}
             is_foreign = "start" in names.values() and "start" not in keys
-            data = (_with_further_keys(data) if is_foreign else data) | {_WRITTEN: names}
+            data = (_with_further_keys(data) if is_foreign else data) | {WRITTEN: names}
         yield where, data
 
 
@@ -249,7 +231,7 @@ def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
 
     In an event with our own keys, an unknown one is a slip, and is refused.
     """
-    known = {*CSV_FIELDS, *FIELDS, *_MORE_FIELDS, "timezone", "labels", "notes", "link", "source"}
+    known = {*CSV_FIELDS, *FIELDS, *MORE_FIELDS, "timezone", "labels", "notes", "link", "source"}
     event = {key: value for key, value in data.items() if key.lower() in known}
     further = {
         key.lower(): value
@@ -272,13 +254,6 @@ def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
 def _is_plain(data: dict[str, Any]) -> bool:
     """Whether an event already has our own field names."""
     return "start" in data and ("rule" in data or data.keys() >= {"end", "title"})
-
-
-def _fields(where: str, names: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
-    try:
-        return fields_of(names, given)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
 
 
 def json_items(document: Document) -> Iterator[Item]:
@@ -310,82 +285,6 @@ def _listed(value: object) -> list[Any] | None:
         lists = [part for part in parts if isinstance(part, list)]
         value = [item for part in lists for item in part] if lists else None
     return value if isinstance(value, list) else None
-
-
-def _csv_items(document: Document, given: Mapping[str, str]) -> Iterator[Item]:
-    def is_header(names: set[str]) -> bool:
-        wanted = given.get("start", "start").lower()
-        return wanted in names or (
-            len(names) > 1
-            and any(map(is_start, names))
-            and not any(re.search(r"\d[-/.:]\d", n) for n in names)
-        )
-
-    table = InputTable.find(
-        document, is_header, "a column called start; --column start=NAME names another"
-    )
-    header = [unprotect(name) for name in table.header]
-    names = _fields(
-        document.at(table.header_line),
-        [n for n in header if not n.lower().startswith((LABEL_PREFIX, "_"))],
-        given,
-    )
-    columns = [
-        (False, names[name]) if name in names else _column(table, name, names) for name in header
-    ]
-    prose = _prose_columns(table, columns)
-    for line, cells in table.rows():
-        data: dict[str, Any] = {"labels": {}, _WRITTEN: names}
-        for number, ((is_label, name), cell) in enumerate(zip(columns, cells, strict=True)):
-            if cell and name and number not in prose:
-                target = data["labels"] if is_label else data
-                target[name] = unprotect(cell)
-        if notes := [unprotect(cells[number]) for number in prose if cells[number]]:
-            data["notes"] = "\n".join(notes)
-        if "rules" in data:
-            data["rules"] = [rule for rule in re.split(r"[,;|]", data["rules"]) if rule.strip()]
-        try:
-            data |= json.loads(data.pop(EXTRA_COLUMN, "{}"))
-        except (ValueError, TypeError, RecursionError):
-            raise InputError(
-                f"{document.at(line)}: {EXTRA_COLUMN} is damaged; clear the cell"
-            ) from None
-        if not data["labels"]:
-            del data["labels"]
-        yield document.at(line), data
-
-
-def _prose_columns(table: InputTable, columns: list[tuple[bool, str]]) -> list[int]:
-    """The columns that are called remarks, or hold sentences.
-
-    As labels they would match no alert.
-    """
-    rows = [cells for _, cells in islice(table.rows(), _SAMPLED)]
-    prose = []
-    for number, (is_label, name) in enumerate(columns):
-        if is_label and name and not table.names[number].startswith(LABEL_PREFIX):
-            words = [len(row[number].split()) for row in rows if row[number]]
-            is_prose = words and median(words) >= _WORDS_IN_PROSE and not names_subject(name)
-            if is_prose or _NOTES.fullmatch(name):
-                prose.append(number)
-    return prose
-
-
-def _column(table: InputTable, name: str, fields: Mapping[str, str]) -> tuple[bool, str]:
-    """Whether a column is a label, and the label's or the field's name."""
-    lower = name.lower()
-    where = table.document.at(table.header_line)
-    if lower in (*CSV_FIELDS, *_MORE_FIELDS, EXTRA_COLUMN) and lower not in fields.values():
-        return False, lower
-    if lower.startswith(LABEL_PREFIX):
-        label = name[len(LABEL_PREFIX) :]
-        return True, label if name.startswith(LABEL_PREFIX) else label.lower()
-    if lower.startswith("_"):
-        raise InputError(
-            f"{where}: column names that begin with _ are reserved; "
-            f"for a label, call it {quoted(LABEL_PREFIX + name)}"
-        )
-    return True, label_name(name)
 
 
 def _guess_format(text: str) -> str:

@@ -192,6 +192,15 @@ class SnapshotReport(Strict):
 StateReport = (
     EventState | CheckpointReport | AnswerReport | EvidenceReport | BlockReport | SnapshotReport
 )
+MODELS: dict[str, type[RuleReport | StateReport]] = {
+    "answer": AnswerReport,
+    "evidence": EvidenceReport,
+    "rule": RuleReport,
+    "state": EventState,
+    "checkpoint": CheckpointReport,
+    "block": BlockReport,
+    "snapshot": SnapshotReport,
+}
 
 
 def state_json(event: Event, sightings: Sequence[Sighting]) -> Json | None:
