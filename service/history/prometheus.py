@@ -80,6 +80,7 @@ class PrometheusHistory:
         self._is_closed = False
         self._edges: dict[object, list[tuple[Grid, int | None]]] = {}
         self._ruler = cache(self._ask_ruler)
+        self._lists_series = cache(self._ask_index)
         # By what is asked, so that rules which run at once ask what they share only once.
         self._asking = defaultdict[object, threading.Lock](threading.Lock)
         self.name = self.remote.name
@@ -144,13 +145,33 @@ class PrometheusHistory:
 
         `up` counts because a gap in a rule's own series is not a gap in the server's history.
         """
-        extents = [self.series_extent("up", grid)]
-        if extents[0] != grid:
-            extents += [self.series_extent(selector, grid) for selector in selectors or ()]
+        scraped = self.series_extent("up", grid)
+        if scraped and not (selectors and self._may_hold_more(scraped, grid)):
+            return scraped
+        extents = [scraped, *(self.series_extent(selector, grid) for selector in selectors or ())]
         parts = [part for part in extents if part is not None]
         if not parts:
             return None if selectors else grid
         return grid.cut(min(part.first for part in parts), max(part.last for part in parts))
+
+    def _may_hold_more(self, part: Grid, grid: Grid) -> bool:
+        """Whether the server's index lists any series in the grid before or after a part of it."""
+        outside = []
+        if grid.first < part.first:
+            # A millisecond short, since the oldest block often begins at that very tick.
+            outside.append((grid.query_time(grid.first - 1), grid.query_time(part.first - 1) - 1))
+        if part.last < grid.last:
+            outside.append((grid.query_time(part.last) + 1, grid.query_time(grid.last)))
+        with self._asking["index"]:
+            return any(self._lists_series(max(0, start), end) for start, end in outside)
+
+    def _ask_index(self, start: Millis, end: Millis) -> bool:
+        """Whether the index lists any series between two times. True if the server does not say."""
+        params = {"start": _seconds(start), "end": _seconds(end)}
+        try:
+            return bool(query_reply.decode(self._body("/api/v1/labels", params, post=False)))
+        except SourceError:
+            return True
 
     def series_extent(self, selector: str, grid: Grid) -> Grid | None:
         """The part of the grid from a selector's first sample to its last, or None."""

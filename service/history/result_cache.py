@@ -28,6 +28,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 _MOST_BYTES = 256 * MIB
 _CHECKSUM_BYTES = 8
 _MOST_WAITING = 2000  # entries, which are written in one transaction
+_KEYS_AT_ONCE = 500  # SQLite limits the parameters of a statement
 _KEPT_UNUSED = 8 * DAY  # so that a weekly run finds the last one's
 _SCHEMA = """
     PRAGMA auto_vacuum = FULL;
@@ -103,10 +104,15 @@ class ResultCache:
             self._db.execute("DELETE FROM results WHERE day < ?", [oldest])
             self._db.execute(f"DELETE FROM results WHERE key IN ({_OVER_THE_LIMIT})", [_MOST_BYTES])
 
-    def has(self, key: bytes) -> bool:
-        with self._tolerantly():
-            return bool(self._db.execute("SELECT 1 FROM results WHERE key = ?", [key]).fetchone())
-        return False
+    def present(self, keys: Sequence[bytes]) -> set[bytes]:
+        """Those of these keys that have results."""
+        found: set[bytes] = set()
+        for first in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[first : first + _KEYS_AT_ONCE]
+            query = f"SELECT key FROM results WHERE key IN ({','.join('?' * len(some))})"
+            with self._tolerantly():
+                found.update(key for (key,) in self._db.execute(query, some))
+        return found
 
     def get(self, key: bytes) -> list[Series] | None:
         with self._tolerantly():
@@ -214,9 +220,9 @@ class ReusingHistory(PrometheusHistory):
     def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Yield an expression's results in order: kept blocks, and from the server the rest."""
         keys = self._keys(expr, self._settled_blocks(expr, grid))
-        upcoming = grid.first
+        upcoming, present = grid.first, self._cache.present(list(keys.values()))
         for block, key in keys.items():
-            if self._cache.has(key):
+            if key in present:
                 yield from self._asked(expr, grid.cut(upcoming, block.first - 1), keys)
                 results = self._cache.get(key)
                 yield from self._asked(expr, block, keys) if results is None else [(block, results)]

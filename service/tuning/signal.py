@@ -1,6 +1,6 @@
 """Fetching a rule's signal: the values that it compares, once for any number of edits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from itertools import count as count_from
@@ -80,6 +80,13 @@ class FetchedSignal:
         if expr not in self._traced:
             self._traced[expr] = self._trace(expr)
         return self._traced[expr]
+
+    def trace_together(self, expressions: Iterable[str]) -> None:
+        """Ask for several expressions at once, so that the server works while we decode."""
+        wanted = [expr for expr in dict.fromkeys(expressions) if expr not in self._traced]
+        if self._only is not None:  # or else the order of the replies would number the series
+            traced = self._engine.history.map(self._trace, wanted)
+            self._traced.update(zip(wanted, traced, strict=True))
 
     def passes(self, threshold: Threshold, limit: float) -> Stretches:
         if self.decides(threshold):

@@ -18,7 +18,7 @@ from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
 from alertscore.core.search.choice import Chooser, is_about_the_cause
-from alertscore.core.search.edits import Edit
+from alertscore.core.search.edits import Average, Edit
 from alertscore.core.search.habits import Habit, could_have_habit
 from alertscore.core.search.noise_edits import EditsAgainstNoise
 from alertscore.core.search.sweep import Trial
@@ -135,6 +135,10 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         """
         protection = self.protection
         edits = self._edits(protection.is_failure).edits(self.harmless)
+        conditions = [condition for edit in edits for condition in edit.conditions]
+        protection.signal.trace_together(
+            each.averaged.expr for each in conditions if isinstance(each, Average)
+        )
         trials = self._chooser.safe(edits, protection.protected, not protection.is_failure)
         safe = _of_distinct_forms(trials)
         safe.sort(key=lambda trial: self._unseen_incident(trial) is not None)

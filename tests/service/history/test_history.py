@@ -251,6 +251,27 @@ def test_a_path_prefix_a_private_authority_and_basic_auth(replay, cli, write, tm
             )
 
 
+@pytest.mark.parametrize("start_server", [servers.prometheus, servers.victoria_metrics])
+def test_a_series_counts_before_and_after_the_scrapes(replay, tmp_path, start_server):
+    series = {"pushed": samples(LOAD), "up": samples([1] * 3000)[1500:2000]}
+    with start_server(tmp_path / "server", series) as server:
+        found = replay(server.url, rule("pushed > 50"))
+    assert spans(found["R"])[0] == (at(7), at(8)) and spans(found["R"])[-1] == (at(2507), at(2508))
+
+
+def test_the_start_of_the_history_is_searched_once_for_all_rules(replay, real, monkeypatch):
+    send, searched = Remote._send, set()
+
+    def noting(remote, path, params, *rest):
+        if "[86399999ms]" in params.get("query", ""):
+            searched.add(params["query"].partition("[")[0])
+        return send(remote, path, params, *rest)
+
+    monkeypatch.setattr(Remote, "_send", noting)
+    replay(real.url, rule("load > 80", "A"), rule("doubled > 80", "B"), start=at(-50_000))
+    assert searched == {"count(last_over_time(up"}
+
+
 def test_rules_that_run_at_once_ask_no_question_twice(replay, real, monkeypatch):
     send, asked = Remote._send, []
 
