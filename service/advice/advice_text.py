@@ -21,7 +21,7 @@ from alertscore.service.drills.drill_report import (
     fault_blocks,
     fault_json,
     heartbeat_blocks,
-    hole_json,
+    holes_json,
     made_to_fire,
     proof_json,
     unproven_blocks,
@@ -60,7 +60,7 @@ def advice_json(advice: Advice) -> Json:
             for outage in advice.possible_outages[:_OUTAGES_LISTED]
         ],
         "alerting": list(map(fault_json, advice.alerting)),
-        "holes": [hole_json(hole) for hole in advice.holes],
+        "holes": holes_json(advice.holes),
         "rules": list(map(proof_json, advice.proofs)),
         "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
         "regressions": regressions_json(replay.change, replay.check),

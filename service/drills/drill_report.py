@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from alertscore.core.drills.alerting_faults import (
     AlertingFault,
@@ -138,8 +138,8 @@ def drills_json(report: DrillReport) -> Json:
         "noticed": drilled.noticed,
         "told": drilled.told,
         "alerting": list(map(fault_json, report.faults)),
-        "holes": [hole_json(hole, report.closers.get(hole.id)) for hole in report.holes],
-        "rejected": [*map(fault_json, report.meant_faults), *map(hole_json, report.meant)],
+        "holes": holes_json(report.holes, report.closers),
+        "rejected": [*map(fault_json, report.meant_faults), *holes_json(report.meant)],
         "rules": list(map(proof_json, report.proofs)),
         "drills": [drill_json(each, [*report.holes, *report.meant]) for each in _listed(drilled)],
         "notes": list(_notes(drilled)),
@@ -152,9 +152,24 @@ def _listed(drilled: Drilled) -> list[DrillResult]:
     return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
 
 
-def hole_json(hole: Hole, closer: Closer | None = None) -> Json:
+def holes_json(holes: Sequence[Hole], closers: Mapping[str, Closer] = {}) -> list[Json]:
+    """List holes. Those that one remedy would close have the first one's id as their `group`."""
+    groups = {hole.id: group[0].id for group in by_cause(holes) for hole in group}
+    return [_hole_json(hole, groups[hole.id], closers.get(hole.id)) for hole in holes]
+
+
+def in_groups(holes: Sequence[Json]) -> list[list[Json]]:
+    """Group what `holes_json` gave, as `by_cause` does. An older stored run has no groups."""
+    groups: dict[str, list[Json]] = {}
+    for hole in holes:
+        groups.setdefault(hole.get("group") or hole["id"], []).append(hole)
+    return list(groups.values())
+
+
+def _hole_json(hole: Hole, group: str, closer: Closer | None) -> Json:
     return {
         "id": hole.id,
+        "group": group,
         "failure": hole.first.drill.failure,
         "cause": hole.first.cause,
         "summary": consequence([hole]),

@@ -14,6 +14,7 @@ from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, sentence, some
+from alertscore.service.drills.drill_report import in_groups
 from alertscore.service.formats import numbers
 from alertscore.service.formats.columns import FIELDS
 from alertscore.service.replay.replay_text import conclusion
@@ -102,6 +103,7 @@ def _environment() -> Environment:
         "asked_of_rule": asked_of_rule,
         "charts": charts,
         "delay": delay,
+        "in_groups": in_groups,
         "prose": prose,
         "story": story,
         "telling": telling,

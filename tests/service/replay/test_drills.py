@@ -8,6 +8,7 @@ import pytest
 from alertscore.core.drills import heuristics
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
+from alertscore.service.drills.drill_report import in_groups
 from tests.support import servers
 from tests.support.data import T0, at, incident, rule, rule_file, samples
 
@@ -68,6 +69,13 @@ def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
         assert "blackbox exporter" not in cli("drill", prometheus=server.url).out
         cli("reject", hole, "--undo")
         assert "blackbox exporter" in cli("drill", prometheus=server.url).out
+
+
+def test_the_pages_group_holes_as_the_command_does(cli, write, server):
+    words = "drill", write("rules.yml", rule_file(rule("temp > 200"))), f"--prometheus={server.url}"
+    holes = cli(*words, format="json").json["holes"]
+    numbered = re.findall(r"^\d+\. ", cli(*words).out, re.MULTILINE)
+    assert len(in_groups(holes)) == len(numbered) < len(holes)
 
 
 def test_a_meant_hole_is_its_failure_and_subjects_whatever_the_cause(cli, write, server):
