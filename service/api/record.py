@@ -47,7 +47,8 @@ def report_events(service: Running, body: RawBody) -> JsonReply:
         raise InputError(f"the body must hold between one and {MAX_BATCH:,} events, as JSON")
     times = service.config.times(service.clock())
     reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
-    if any(report.type == "alert" for report in reports):  # a sender's reports, and no edit
+    # A sender's bare alerts are no edit, and their flood would crowd out those that are.
+    if all(r.type == "alert" and "verdict" not in r.model_fields_set for r in reports):
         with service.db.write() as tx:
             receipt, undo = event_edits.add(tx, reports, "api"), None
     else:

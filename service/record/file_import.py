@@ -107,8 +107,7 @@ class ImportRequest(Struct, frozen=True):
 def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
     """Store all the files in one transaction, or with `dry_run` only count what would change."""
     store = partial(_store, request, config, now)
-    # An undo would leave the sightings of alerts behind.
-    if request.dry_run or any(summary.alerts for summary in request.summaries):
+    if request.dry_run:
         with db.write() as tx:
             return store(tx)
     imported, undo = undoably(db, store)

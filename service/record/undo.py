@@ -13,7 +13,7 @@ from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Event
 from alertscore.service.record.event_edits import followers
-from alertscore.service.store import answers, checkpoints, event_rows, schema
+from alertscore.service.store import answers, checkpoints, event_rows, schema, sightings
 from alertscore.service.store.database import Database, Transaction, batches, to_json
 
 T = TypeVar("T")
@@ -30,6 +30,7 @@ class _Undo(Struct, frozen=True):
     after: dict[str, str]  # a digest of each event, by id. Those not in `before` were added
     checkpoints: dict[str, Any]  # as they were before
     withdrawn: list[tuple[str, str, Answer]]  # each with its rule and key
+    added_sightings: set[sightings.Key] = set()  # that it added
 
 
 class _Journal:
@@ -40,6 +41,7 @@ class _Journal:
         self._events: dict[str, Event | None] = {}  # None for those that are added
         self._checkpoints: dict[str, Any] = {}
         self._withdrawn: list[tuple[str, str, Answer]] = []
+        self._added_sightings: set[sightings.Key] = set()
 
     def note(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
         """Read the rows that these will replace, unless they were read before."""
@@ -48,6 +50,9 @@ class _Journal:
             ids = {row["id"] for row in rows} - self._events.keys()
             self._events |= dict.fromkeys(ids)
             self._events |= {event.id: event for event in event_rows.load(connection, ids)}
+        elif table is schema.sightings and len(self._events) <= _MOST_EVENTS:
+            keys = [(row["key"], row["source"]) for row in rows]
+            self._added_sightings |= sightings.absent(connection, keys)
         elif table is schema.checkpoints:
             for name in (row["name"] for row in rows if row["name"].startswith(SUGGESTED)):
                 self._checkpoints.setdefault(name, checkpoints.read(connection, name))
@@ -69,6 +74,7 @@ class _Journal:
             after={event.id: _digest(event) for event in changed},
             checkpoints=self._checkpoints,
             withdrawn=self._withdrawn,
+            added_sightings=self._added_sightings,
         )
 
 
@@ -110,10 +116,17 @@ def take_back(db: Database, number: int) -> int:
         is_unchanged = {event.id: _digest(event) for event in now} == undo.after
         if not is_unchanged or _strands_a_later_merge(tx.connection, undo):
             raise InputError("that has been changed again since, so it cannot be undone")
+        added = undo.after.keys() - {event.id for event in undo.before}
+        alerts = [event.id for event in now if event.type == "alert" and event.id in added]
+        if alerts and sightings.of_alerts(tx.connection, alerts) - undo.added_sightings:
+            raise InputError(
+                "a source has since reported one of its alerts, so it cannot be undone"
+            )
         event_rows.save(tx, undo.before)
+        sightings.remove(tx, undo.added_sightings)
         # A row marked as deleted would keep the same file from being uploaded again.
-        for added in batches(undo.after.keys() - {event.id for event in undo.before}):
-            tx.connection.execute(sa.delete(schema.events).where(schema.events.c.id.in_(added)))
+        for ids in batches(added):
+            tx.connection.execute(sa.delete(schema.events).where(schema.events.c.id.in_(ids)))
         # Revisions show neither a removed row, nor an alert that went back to another rule.
         if {(e.id, e.rule) for e in now} != {(e.id, e.rule) for e in undo.before}:
             tx.next_generation()

@@ -1,7 +1,7 @@
 """Storing what senders saw, and keeping one alert per firing in step with it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -151,6 +151,25 @@ def alert_ids(connection: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
     """The alert that each of these sightings is part of."""
     results = (connection.execute(_ALERT_IDS, {"values": batch}) for batch in batches(keys))
     return {key: alert_id for result in results for key, alert_id in result}
+
+
+def of_alerts(connection: sa.Connection, ids: Collection[str]) -> set[Key]:
+    """The sightings that are part of these alerts. This reads the whole table."""
+    query = sa.select(_column.key, _column.source).where(is_among(_column.alert_id, "values"))
+    return {(key, source) for key, source in connection.execute(query, {"values": list(ids)})}
+
+
+def absent(connection: sa.Connection, wanted: Collection[Key]) -> set[Key]:
+    """Those of these sightings that are not stored."""
+    stored = connection.execute(_BY_KEY, {"values": [key for key, _ in wanted]})
+    return set(wanted) - {row[:2] for row in stored}
+
+
+def remove(tx: Transaction, keys: Iterable[Key]) -> None:
+    """Remove sightings, and leave their alerts as they are."""
+    for batch in batches(keys):
+        is_listed = sa.tuple_(_column.key, _column.source).in_(batch)
+        tx.connection.execute(sa.delete(sightings).where(is_listed))
 
 
 def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:

@@ -15,12 +15,15 @@ from openpyxl import Workbook
 from alertscore.core.errors import InputError
 from alertscore.core.times import DAY, HOUR, format_time
 from alertscore.service.errors import StoreError
+from alertscore.service.formats.events.event_files import read_events
 from alertscore.service.formats.events.reports import Correction, parse_report
+from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.formats.workbook import workbook_as_csv
 from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.record.file_import import ImportRequest, import_files
 from alertscore.service.record.undo import take_back, undoably
-from alertscore.service.store import checkpoints
+from alertscore.service.store import checkpoints, schema
 from alertscore.service.store.database import Database, parse_url
 from tests.support.data import T0, alert, at, cells, event, incident
 
@@ -133,6 +136,8 @@ def test_a_correction_and_a_removal_by_the_api_name_their_undo(app):
         [incident(100, 190, title="typed over")],
         [incident(150, 160, id="b"), incident(600, 610, id="c")],
         [incident(100, 130, id="takes-along-what-was-merged")],
+        [alert(100, 110, verdict="noise")],
+        [alert(500, 510), incident(500, 510)],
     ],
 )
 def test_a_post_can_be_undone(app, posted):
@@ -155,6 +160,24 @@ def test_what_a_script_posts_does_not_crowd_out_the_edits_that_can_be_undone(app
         posts.append(app.client.post("/api/v1/events", json=incident(minute, minute + 1)))
     links = link, posts[0].links["undo"], posts[1].links["undo"]
     assert [app.client.post(each["url"]).status_code for each in links] == [204, 422, 204]
+
+
+@pytest.mark.parametrize("is_sent_again", [False, True])
+def test_imported_alerts_can_be_undone_until_a_source_reports_one(app, is_sent_again):
+    before = app.report()
+    log = json.dumps([alert(100, source="alertmanager"), alert(50, 60, rule="Other")])
+    files = [read_events(Document("log.json", log), TimeReader())]
+    service = app.service
+    number = import_files(ImportRequest.of(files), service.db, service.config, app.now).undo
+    if is_sent_again:
+        app.send("/api/v2/alerts", [{"labels": {"alertname": "R"}, "startsAt": at(100)}])
+    reply = app.client.post(f"/api/v1/undo/{number}")
+    with service.db.read() as connection:
+        sighted = len(connection.execute(schema.sightings.select()).all())
+    assert (reply.status_code, len(app.events()), sighted) == (
+        (422, 2, 2) if is_sent_again else (204, 0, 0)
+    )
+    assert is_sent_again or app.report() == before
 
 
 def test_an_undo_leaves_no_report_merged_into_nothing(app):
@@ -203,6 +226,7 @@ def test_every_command_that_edits_says_how_to_undo_it(cli, write):
         ["incident", "dismiss", "b"],
         ["label", "noise", "--rule=R", "--overwrite"],
         ["import", write("more.json", [incident(400, 410)])],
+        ["import", write("sent.json", [alert(400, source="alertmanager"), alert(100, 120)])],
     ):
         before = exported()
         (number,) = re.findall(r"incident --undo (\d+)", cli(*words).err)
