@@ -76,8 +76,8 @@ _RENEW = (
         ),
         expires=_LEASE,
     )
-    .returning(_column.key)
 )
+_RENEW_AND_NAME = _RENEW.returning(_column.key)
 
 
 def observe(tx: Transaction, reports: Iterable[Sighting]) -> set[str]:
@@ -116,9 +116,7 @@ def _store_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
     renewed: set[tuple[str, Millis]] = set()
     for (seen, expires), keys in keys_by_lease.items():
         for batch in batches(keys):
-            given = {"keys": batch, "new_seen": seen, "lease": expires}
-            rows = tx.connection.execute(_RENEW, given).all()
-            renewed.update((key, expires) for (key,) in rows)
+            renewed.update((key, expires) for key in _renew(tx, batch, seen, expires))
     if not renewed:
         return reports
     tx.wrote = True
@@ -127,6 +125,16 @@ def _store_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
         for report in reports
         if not (report.live and report.source == DIRECT and (report.key, report.expires) in renewed)
     ]
+
+
+def _renew(tx: Transaction, keys: list[str], seen: Millis, expires: Millis) -> Sequence[str]:
+    """Extend those of these leases that need nothing else, and return their keys."""
+    given = {"keys": keys, "new_seen": seen, "lease": expires}
+    count = tx.connection.execute(_RENEW, given).rowcount
+    # Mostly it is all or none. Returning rows is slow, and renewing again changes nothing.
+    if count in (0, len(keys)):
+        return keys[:count]
+    return tx.connection.execute(_RENEW_AND_NAME, given).scalars().all()
 
 
 def expire(db: Database, now: Millis) -> None:
