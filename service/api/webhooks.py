@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
@@ -18,7 +19,7 @@ router = APIRouter(tags=["sources"])
 _MAX_BATCH = 32
 _FLOOD = 128  # alerts that waited together, in several deliveries
 _ERRORS_SHOWN = 20
-_GATHER = 0.001  # seconds, for the senders that were just answered to send again
+_LONGEST_WAIT = 0.004  # seconds, for the senders that were just answered to send again
 
 
 class WebhookBatcher:
@@ -31,11 +32,15 @@ class WebhookBatcher:
         self._service = service
         self._waiting: list[tuple[Delivery, asyncio.Future[Taken | Exception]]] = []
         self._worker: asyncio.Task[None] | None = None
+        self._senders = 1  # that were busy with us when the last batch ended
+        self._all_are_waiting = asyncio.Event()
 
     async def take(self, delivery: Delivery) -> Taken:
         """Wait until a delivery is stored, and return what was taken of it."""
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append((delivery, answer))
+        if len(self._waiting) >= self._senders:
+            self._all_are_waiting.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         result: Taken | Exception = await asyncio.shield(answer)
@@ -46,7 +51,7 @@ class WebhookBatcher:
 
     async def _work(self) -> None:
         while self._waiting:
-            await asyncio.sleep(_GATHER)
+            await self._gather()
             batch = self._waiting[:_MAX_BATCH]
             self._waiting = self._waiting[_MAX_BATCH:]
             results = await run_in_threadpool(self._store, [delivery for delivery, _ in batch])
@@ -55,6 +60,14 @@ class WebhookBatcher:
                 self._service.flooded_at = time.monotonic()
             for (_, answer), result in zip(batch, results, strict=True):
                 answer.set_result(result)
+            self._senders = min(len(batch) + len(self._waiting), _MAX_BATCH)
+
+    async def _gather(self) -> None:
+        """Wait briefly for the recent senders, or they would take turns and need two commits."""
+        if len(self._waiting) < self._senders:
+            self._all_are_waiting.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_are_waiting.wait(), _LONGEST_WAIT)
 
     def _store(self, deliveries: list[Delivery]) -> list[Taken | Exception]:
         """Store deliveries together, or one by one if any is bad. Each gets its result or error."""
