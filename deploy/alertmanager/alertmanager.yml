@@ -9,6 +9,7 @@ route:
       group_by: ["..."]
       group_wait: 0s
       group_interval: 10s
+      repeat_interval: 4h # an alert that is not mentioned for a day is taken to be over
     - receiver: people
 
 receivers:

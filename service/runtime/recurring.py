@@ -20,7 +20,7 @@ from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, exists, to_json
 
-MOST_RULES = 200  # replaying more is too much to ask of a server unbidden
+MOST_RULES = 500  # replaying more is too much to ask of a server unbidden
 _RETRY = 2 * MINUTE
 _REST = 2  # times as long as the last turn took
 
