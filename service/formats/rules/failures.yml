@@ -100,12 +100,18 @@
 
 - failure: requests_fail
   title: a service answers every request with an error
-  # The busiest series of each job. Its name is put aside, since `rate` drops it.
+  # The busiest series of each job, with all of the job's traffic as its value. Its name is put
+  # aside, since `rate` drops it.
   subjects: |
-    label_replace(label_replace(topk by (job, counter) (1, rate(label_replace(
-      {__name__=~".*(request|response)s?_(total|.*count)", code=~"2..",
-       __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
-      "counter", "$1", "__name__", "(.+)")[15m:1m]) > 0),
+    label_replace(label_replace(
+      0 * topk by (job, counter) (1, rate(label_replace(
+        {__name__=~".*(request|response)s?_(total|.*count)", code=~"2..",
+         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+        "counter", "$1", "__name__", "(.+)")[15m:1m]) > 0)
+      + on (job, counter) group_left () sum by (job, counter) (rate(label_replace(
+        {__name__=~".*(request|response)s?_(total|.*count)", code=~"2..",
+         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+        "counter", "$1", "__name__", "(.+)")[15m:1m])),
     "__name__", "$1", "counter", "(.+)"), "counter", "", "", "")
   by: [job, __name__]
   changes:
@@ -123,10 +129,15 @@
   title: a service answers every request with an error
   # The same, for counters that call the label `status`.
   subjects: |
-    label_replace(label_replace(topk by (job, counter) (1, rate(label_replace(
-      {__name__=~".*(request|response)s?_(total|.*count)", status=~"2..",
-       __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
-      "counter", "$1", "__name__", "(.+)")[15m:1m]) > 0),
+    label_replace(label_replace(
+      0 * topk by (job, counter) (1, rate(label_replace(
+        {__name__=~".*(request|response)s?_(total|.*count)", status=~"2..",
+         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+        "counter", "$1", "__name__", "(.+)")[15m:1m]) > 0)
+      + on (job, counter) group_left () sum by (job, counter) (rate(label_replace(
+        {__name__=~".*(request|response)s?_(total|.*count)", status=~"2..",
+         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+        "counter", "$1", "__name__", "(.+)")[15m:1m])),
     "__name__", "$1", "counter", "(.+)"), "counter", "", "", "")
   by: [job, __name__]
   changes:

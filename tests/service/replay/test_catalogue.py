@@ -53,7 +53,9 @@ LEVELS = {
 }
 SERIES = {name: samples([level] * LENGTH) for name, level in LEVELS.items()}
 SERIES[f'container_last_seen{{{NAS},name="db"}}'] = samples([NOW + 60 * n for n in range(LENGTH)])
-SERIES[f'http_requests_total{{{NAS},status="200"}}'] = samples([60 * n for n in range(LENGTH)])
+for path in "abc":  # a request a second on each
+    counter = f'http_requests_total{{{NAS},path="/{path}",status="200"}}'
+    SERIES[counter] = samples([60 * n for n in range(LENGTH)])
 REASON = 'kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff"}'
 RESTARTS = "kube_pod_container_status_restarts_total"
 ERRORS = 'sum(rate(http_requests_total{status=~"5.."}[5m])) / sum(rate(http_requests_total[5m]))'
@@ -106,7 +108,11 @@ CASES = {
         ("time() - container_last_seen > 90", "0m"): [True],
         ("time() - container_last_seen > 90", "10m"): [False],
     },
-    "requests_fail": {(f"{ERRORS} > 0.5", "5m"): [True]},
+    "requests_fail": {
+        (f"{ERRORS} > 0.5", "5m"): [True],
+        ('sum(rate(http_requests_total{status="500"}[5m])) > 2.5', "5m"): [True],
+        ('sum(rate(http_requests_total{status="500"}[5m])) > 3.5', "5m"): [False],
+    },
 }
 
 
