@@ -29,11 +29,13 @@ class Matcher(Struct, frozen=True):
 
     def accepts(self, value: str) -> bool:
         """Whether a label with this value passes. A missing label has the empty value."""
-        if self.regex:
-            matches = bool(compile_pattern(self.value).fullmatch(value))
-        else:
-            matches = value == self.value
+        matches = _matches(self.value, value) if self.regex else value == self.value
         return matches != self.negated
+
+
+@lru_cache(maxsize=4096)  # drills try the same few patterns on each metric's name, many times over
+def _matches(pattern: str, value: str) -> bool:
+    return bool(compile_pattern(pattern).fullmatch(value))
 
 
 def satisfies(labels: Labels, matchers: Iterable[Matcher]) -> bool:

@@ -130,8 +130,12 @@ def _decoded(series: Any) -> Samples:
 
 def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
     """The body of a remote read response, with the series of each query."""
-    listed = [{"series": list(map(_encoded, result))} for result in results]
-    return _packed(_classes()["Response"](results=listed))
+    response = _classes()["Response"]()
+    for result in results:
+        series_of_query = response.results.add().series
+        for series in result:  # one at a time, since the message keeps a copy of each
+            series_of_query.append(_encoded(series))
+    return _packed(response)
 
 
 def _encoded(series: Samples) -> bytes:

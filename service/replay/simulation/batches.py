@@ -210,7 +210,7 @@ class _Batch:
             times = np.arange(span.start, span.end + 1, min(MINUTE, history.lookback()))
             clock = Samples({"__name__": _SHIFT}, times, np.full(len(times), shift / SECOND))
             for key, series in (*own.items(), (label_key(clock.labels), clock)):
-                moved = Samples(series.labels, series.times + shift, series.values)
+                moved = replace(series, times=series.times + shift) if shift else series
                 pieces.setdefault(key, []).append(moved)
         self._series = [_end_to_end(own) for _, own in sorted(pieces.items())]
         read = max(sum(len(series.times) for series in own.values()) for own in inputs)
@@ -290,6 +290,8 @@ def _shifts(spans: Sequence[Window], alignment: Millis) -> list[Millis]:
 
 
 def _end_to_end(pieces: Sequence[Samples]) -> Samples:
+    if len(pieces) == 1:  # the largest scenarios come alone, and a copy would double the memory
+        return pieces[0]
     times = np.concatenate([piece.times for piece in pieces])
     return Samples(pieces[0].labels, times, np.concatenate([piece.values for piece in pieces]))
 
