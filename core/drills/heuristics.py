@@ -29,9 +29,8 @@ UNWATCHED = HOUR
 PAST_INCIDENTS = 5
 # The first hours decide whether an incident is caught.
 LONGEST_PAST_INCIDENT = 3 * HOUR
-# A series departs from calm if it leaves its range by so many times that range's width...
-DEPARTURE_WIDTHS = 1
-# ...and by this share of its usual value, since a steady series has no width to speak of.
+# A series departs from calm if it leaves its range by that range's width, and by this share of its
+# usual value, since a steady series has no width to speak of.
 DEPARTURE_SHARE = 0.1
 # It must do so for this share of the incident, which a burst that came by chance does not.
 DEPARTURE_LASTING = 0.5

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.drills.effects import Follows
 from alertscore.core.drills.failures import Drill, exactly
-from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE, DEPARTURE_WIDTHS
+from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import STALE, Samples
@@ -41,7 +41,7 @@ def departure(series: Samples, calm_until: Millis, start: Millis, end: Millis) -
     latest = times.searchsorted(ticks, side="right") - 1
     levels = np.where(ticks - times[latest] < 2 * step, values[latest], np.nan)
     usual = float(np.median(calm))
-    margin = max(DEPARTURE_WIDTHS * float(np.ptp(calm)), DEPARTURE_SHARE * abs(usual))
+    margin = max(float(np.ptp(calm)), DEPARTURE_SHARE * abs(usual))
     is_calm = (levels >= calm.min() - margin) & (levels <= calm.max() + margin)
     if (~is_calm).mean() < DEPARTURE_LASTING:
         return None

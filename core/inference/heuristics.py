@@ -11,6 +11,8 @@ from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK
 
 # What chance would give less often than this is not taken for chance.
 UNLIKELY = 0.05
+# Weak kinds of evidence, and what is tested many times over, must be this unlikely.
+VERY_UNLIKELY = 0.01
 
 # Times
 
@@ -42,15 +44,13 @@ RARE_OCCASIONS = 3
 # Linking an alert to an incident
 
 # The alert of a rule that is not rare is linked only if a coincidence is UNLIKELY.
-# Lasting for a part of the incident is weaker evidence than fitting both its edges...
+# Lasting for a part of the incident is weaker evidence than fitting both its edges, and merely
+# following it must be VERY_UNLIKELY.
 LASTS_CHANCE = UNLIKELY / 2
-# ...and merely following it is the weakest.
-FOLLOWS_CHANCE = UNLIKELY / 5
 # A subject that has never fired for nothing still might. It is taken to have done so this often.
 UNSEEN_FIRINGS = 0.5
-# A rule goes with incidents if chance would give it as many on their own subjects less often than
-# this. Then each such alert is linked that is more likely due to the incident than not.
-GOES_WITH_CHANCE = UNLIKELY / 5
+# A rule goes with incidents if it met at least so many on their own subjects, and that is
+# VERY_UNLIKELY. Then each such alert is linked that is more likely due to the incident than not.
 FEWEST_GONE_WITH = 3
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3

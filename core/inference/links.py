@@ -76,7 +76,7 @@ def _is_subjects_own(seen: Observed, behaviour: Behaviour, idle_on_subject: Floa
     met = len(np.unique(pairs.incident[is_unexplained]))
     by_chance = float(chance[incidents.start >= seen.context.since].sum())
     goes_with_incidents = met >= heuristics.FEWEST_GONE_WITH and (
-        _chance_of_at_least(met, by_chance) < heuristics.GOES_WITH_CHANCE
+        _chance_of_at_least(met, by_chance) < heuristics.VERY_UNLIKELY
     )
     limit = 0.5 if goes_with_incidents else heuristics.UNLIKELY
     return np.asarray(is_candidate & (chance[pairs.incident] < limit))

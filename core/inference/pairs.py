@@ -8,7 +8,6 @@ from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
     AFTERMATH,
     BRIEF_INCIDENT,
-    FOLLOWS_CHANCE,
     LASTING_SHARE,
     LASTS_CHANCE,
     LATE_SHARE,
@@ -17,6 +16,7 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
     UNLIKELY,
     USUAL_LOG_ERROR,
+    VERY_UNLIKELY,
 )
 from alertscore.core.inference.heuristics import EARLIEST_WARNING as EARLIEST_WARNING
 from alertscore.core.inference.subjects import OTHER, SAME, Subjects
@@ -147,7 +147,7 @@ class Pairs(Struct, frozen=True):
             & self.lasts_a_third
             & (rate * (length + TIME_TOLERANCE) < LASTS_CHANCE)
         )
-        follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < FOLLOWS_CHANCE))
+        follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < VERY_UNLIKELY))
         late = self.is_late & ~is_open
         detects = trusted | fits | lasts | odds.is_subjects_own
 

@@ -105,7 +105,7 @@ class Chooser(Struct, frozen=True, dict=True):
 
         It may lose some of the `protected` alerts. None if no edit removes enough.
         """
-        enough = max(self._enough(0), heuristics.BOLDER_SHARE * (len(self.before) - len(catches)))
+        enough = self._enough(len(self.before) - len(catches))
         trials = [
             trial
             for trial in map(self.attempt, edits)
@@ -140,7 +140,6 @@ class Chooser(Struct, frozen=True, dict=True):
         limits = [each for each in (*changed, *quick) if isinstance(each, Limit)]
         return (
             1 + _moves_threshold(edit),
-            window > heuristics.LONG_WINDOW,
             hours > 0,
             # Any series can take a wider average, but only some have the routine.
             (edit.named is None) == (hours > 0),

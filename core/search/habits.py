@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.inference.flap_groups import occasions
-from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS, UNLIKELY
+from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS, UNLIKELY, VERY_UNLIKELY
 from alertscore.core.inference.schedules import periods
 from alertscore.core.scoring.counts import Window
 from alertscore.core.search import heuristics
@@ -169,11 +169,7 @@ class _Finder(Struct, frozen=True):
         )
         if not len(rows):
             return rows
-        total = np.bincount(day, self.firings.length[rows])
-        is_bad = (counts >= heuristics.FEWEST_ON_BAD_DAY) & (
-            total > heuristics.BAD_DAY * np.median(total)
-        )
-        is_bad &= counts > heuristics.BAD_DAY * np.median(counts)
+        is_bad = counts > heuristics.BAD_DAY * np.median(counts)
         return rows[~is_bad[day]]
 
     def _of_fleet(self, rows: Ints) -> Ints:
@@ -220,7 +216,7 @@ class _Finder(Struct, frozen=True):
         day = (onset - phases(onset, DAY).min()) // DAY  # a night is not split at midnight
         peak, length = firings.peak[rows], firings.length[rows]
         reaches_up_to = peak + heuristics.ABOUT_AS_HIGH * firings.height[rows]
-        lasts_up_to = length * heuristics.LONGER_BY + heuristics.LENGTH_SLACK
+        lasts_up_to = length * heuristics.LONGER_BY
         days_alike = np.zeros(len(rows), dtype=np.int64)
         for witness_day in np.unique(day).tolist():
             # That day's firings from the longest down, and the highest among each and those before.
@@ -251,7 +247,7 @@ class _Finder(Struct, frozen=True):
         )
         if not period:  # among firings at random times, some pause is always the longest
             chance = (1 - pauses[longest] / max(pauses.sum(), 1)) ** len(onsets)
-            is_long &= chance * (len(pauses) if longest else 1) < heuristics.TREND_CHANCE
+            is_long &= chance * (len(pauses) if longest else 1) < VERY_UNLIKELY
         before, after = _days(onsets[:longest]), _days(onsets[longest:])
         if is_long and not after:
             return "ended"
@@ -287,7 +283,7 @@ def _rises(daily: Floats, factor: float) -> bool:
     spread = sqrt(count * (count - 1) * (2 * count + 5) / 18)
     chance = erfc((ups_less_downs - 1) / spread / sqrt(2)) / 2
     is_short = count <= heuristics.SHORT_TREND
-    return chance < (UNLIKELY if is_short else heuristics.TREND_CHANCE)
+    return chance < (UNLIKELY if is_short else VERY_UNLIKELY)
 
 
 def _days(times: Ints) -> int:

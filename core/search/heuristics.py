@@ -42,7 +42,7 @@ FEWEST_SMOOTHED = 3
 FEWEST_IN_BASELINE = 20
 BASELINES_IN_HISTORY = 3
 
-# Habits. These were chosen with the generated homelab and one set of real servers in view.
+# Habits
 
 # Three days can be one bad week.
 FEWEST_HABIT_DAYS = 4
@@ -52,10 +52,9 @@ FEWEST_UNSCHEDULED = 2 * FEWEST_HABIT_DAYS
 # ...and each must be matched on two other days, so that two outages cannot vouch for each other.
 UNSCHEDULED_WITNESSES = 2
 # A firing is "about as high" as another up to this share of that one's height above the usual
-# value, and "about as long" up to this multiple of its length, plus the slack of an evaluation.
+# value, and "about as long" up to this multiple of its length.
 ABOUT_AS_HIGH = 0.1
 LONGER_BY = 1.5
-LENGTH_SLACK = MINUTE
 # What lasts longer than this is a state, not a burst or a job.
 LONGEST_HABIT = 12 * HOUR
 # A job starts within minutes of its time, and a daily peak in load within hours.
@@ -71,19 +70,16 @@ FEWEST_IN_FLEET = 2 * FEWEST_UNSCHEDULED
 FLEET_APART = 0.5
 FEWEST_FLEET_SERIES = 3
 FLEET_WITNESSES = 3
-# A day is an outage if a series fires so many times as often and as long as on its median day,
-# and at least this often.
+# A day is an outage if a series fires so many times as often as on its median day.
 BAD_DAY = 4
-FEWEST_ON_BAD_DAY = 6
 # A habit is new, or has ended, beside a clean stretch that is this long, and so many times as long
 # as any other of its pauses.
 CLEAN_STRETCH = 4 * DAY
 CLEAN_PAUSES = 2
 # It grows if its last days are no longer about as high or as long as its first, or fire so many
-# times as often, and chance would seldom give so steady a rise. A few days cannot show as much,
-# and for them it is enough to be unlikely.
+# times as often, and so steady a rise is very unlikely by chance. So few days cannot show as
+# much, and for them it is enough to be unlikely.
 MORE_OFTEN = 2
-TREND_CHANCE = 0.01
 SHORT_TREND = 5
 # A failure that outlasts its rule's `for` by no more than this is a blip.
 LONGEST_BLIP = 5 * MINUTE
@@ -98,8 +94,6 @@ LONGER_HOLDS = usual_lengths(MINUTE)
 # The windows that people average over. None is tried that is so many times as long as the habit.
 WINDOWS = usual_lengths(10 * MINUTE, HOUR)
 WINDOW_LENGTHS = 4
-# An average over more than this delays every alert by so much that leaving out hours hides less.
-LONG_WINDOW = 30 * MINUTE
 # An average goes on after its series has ended. With a `for` this short, the rule as it was would
 # have fired for nearly any such series too.
 BRIEF_HOLD = 5 * MINUTE
@@ -109,7 +103,7 @@ LEAST_LEVEL_MARGIN = 0.03
 MOST_LEVEL_MARGIN = 0.15
 # Where a firing that must be kept lies among the habit's, limits are tried that hold less of it.
 COVERED_SHARES = (1, 0.75, 0.5)
-# Limits are fitted to so many of a rule's largest habits, alone and in pairs.
+# Limits are fitted to so many of a rule's largest habits, one at a time.
 MOST_TARGETS = 6
 # A rule that is off at more times of the day than this is hard to read.
 MOST_QUIET_RUNS = 2
@@ -120,20 +114,18 @@ FLOOR_MARGIN = 2
 # An edit that removes less than this share of the noise, or fewer firings, is not worth a review.
 LEAST_SHARE_REMOVED = 0.2
 FEWEST_REMOVED = 2
-# A bolder edit has to remove this share of all the firings that caught nothing.
-BOLDER_SHARE = 0.5
 # The plainer of two edits is taken if it removes this share of what the other does.
 ABOUT_AS_MUCH = 0.85
 # With more values than this, a matcher no longer reads like something that an operator wrote.
 MOST_VALUES = 6
 # An edit is taken back if its habit has not shown for so long, which is two of its weekly turns.
 HABIT_GONE = 14 * DAY - HOUR
+
 # Sharper rules
 
-# A new threshold must still catch the incidents if it is moved back by this share of the way, and
-# a new `for` if it is so many times as long. What only just catches one would miss the next.
+# A new threshold must still catch the incidents if it is moved back by this share of the way. What
+# only just catches one would miss the next.
 THRESHOLD_MARGIN = 0.25
-HOLD_MARGIN = 1.5
 # A number is what someone meant by trouble, so moving it across its whole range weighs as much as
 # halving `for` so many times.
 THRESHOLD_WEIGHT = 4
@@ -151,8 +143,6 @@ SHORT_RANGE = 2 * MINUTE
 # Flapping
 
 KEEPS = usual_lengths(5 * MINUTE)
-# `keep_firing_for` must bridge the gaps with only this share of its length.
-KEEP_MARGIN = 0.75
 
 # Selectors that stopped matching
 

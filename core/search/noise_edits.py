@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
-from itertools import combinations, product
+from itertools import product
 from math import ceil, floor, log10
 
 import numpy as np
@@ -266,11 +266,11 @@ class EditsAgainstNoise(Struct, frozen=True):
 
 
 def _groups_of(habits: Targets) -> Iterator[Targets]:
-    """The sets of habits to fit edits to: all, by period, and the largest singly and in pairs."""
+    """The sets of habits to fit edits to: all, by period, and each of the largest."""
     placed = [(number, habit) for number, own in enumerate(habits) for habit in own]
     largest = sorted(placed, key=lambda pair: -len(pair[1].rows))[: heuristics.MOST_TARGETS]
     groups = [placed, *([pair for pair in placed if pair[1].period == n] for n in (0, DAY, WEEK))]
-    groups += [[pair] for pair in largest] + list(map(list, combinations(largest, 2)))
+    groups += [[pair] for pair in largest]
     for group in filter(None, groups):
         yield [[habit for n, habit in group if n == number] for number in range(len(habits))]
 

@@ -158,8 +158,4 @@ def round_thresholds(pieces: Iterable[Floats], rises: bool) -> list[float]:
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= reach)
         first = floor(typical / step) + 1
         numbers |= {float(f"{n * step:.12g}") for n in range(first, floor(extreme / step) + 1)}
-        # One wild peak makes the steps too coarse for where most of the tail lies.
-        fine = (unit * size / scale for scale in (1, 10, 100) for size in (1, 2, 5))
-        if step > 5 * abs(typical):
-            numbers |= {float(f"{n:.2g}") for n in fine if typical < n < step}
     return [value * (1 if rises else -1) + 0.0 for value in sorted(numbers)]

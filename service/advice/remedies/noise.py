@@ -339,24 +339,18 @@ def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposa
     if (edit.named and not edit.conditions) or (flaps := _most_in_one_incident(before)) < FLAPS:
         return proposal
     for keep in (keep for keep in heuristics.KEEPS if keep > rule.keep_firing_for):
-        shorter = replace(edit, keep_firing_for=int(keep * heuristics.KEEP_MARGIN))
-        if _most_in_one_incident(protection.attempt(shorter)) == 1:
-            after = protection.attempt(replace(edit, keep_firing_for=keep))
-            basis: list[Basis] = [
-                *loosened,
-                Steadied((len(before.alerts), len(after.alerts)), flaps),
-            ]
+        after = protection.attempt(replace(edit, keep_firing_for=keep))
+        if _most_in_one_incident(after) == 1:
+            steadied = Steadied((len(before.alerts), len(after.alerts)), flaps)
+            basis: list[Basis] = [*loosened, steadied]
+            offered = proposal if proposal and proposal.is_change else None
             return Proposal(
                 rule=rule.name,
                 finding=safe.finding if safe else "flapping",
                 basis=basis,
                 replacements=[Replacement(rule, after.edit.applied_to(rule), basis)],
                 otherwise=safe,
-                bolder=safe.bolder
-                if safe
-                else proposal
-                if proposal and proposal.is_change
-                else None,
+                bolder=safe.bolder if safe else offered,
             )
     return proposal
 

@@ -10,11 +10,10 @@ from alertscore.core.search.habits import Firings, find_habits, is_noise
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK
 
 DAYS = 21
-WINDOW = Window(0, DAYS * DAY)
 SEEDS = range(40)
 
 
-def habits_of(rows, evidence=()):
+def habits_of(rows, evidence=(), near=(), days=DAYS):
     """Rows are (series, onset, minutes, peak). Gives the habits, and which rows are noise."""
     series, onset, minutes, peak = (np.array(column) for column in zip(*rows, strict=True))
     none = np.zeros(len(rows), dtype=np.int64)
@@ -27,9 +26,9 @@ def habits_of(rows, evidence=()):
         seen_since=none,
         is_evidence=np.isin(np.arange(len(rows)), evidence),
         is_said_noise=none > 0,
-        nearness=none,
+        nearness=np.array([dict(near).get(row, 0) for row in range(len(rows))]),
     )
-    habits = find_habits(firings, WINDOW, UTC)
+    habits = find_habits(firings, Window(0, days * DAY), UTC)
     return habits, is_noise(firings, habits)
 
 
@@ -110,3 +109,25 @@ def test_a_few_outages_are_no_habit_even_if_a_whole_fleet_shares_them(seed):
 def test_three_weeks_running_are_a_habit():
     habits, noise = habits_of([(0, week * WEEK + 4 * DAY, 180, 99) for week in range(3)])
     assert [habit.period for habit in habits] == [WEEK] and noise.all()
+
+
+def test_what_lasts_most_of_each_day_is_a_state_and_no_habit():
+    def noise(minutes):
+        return habits_of([(0, day * DAY + HOUR, minutes, 88) for day in range(DAYS)])[1]
+
+    assert noise(11 * 60).all() and not noise(13 * 60).any()
+
+
+def test_five_days_are_enough_to_show_growth():
+    rows = [(0, day * DAY + HOUR, 40, 70 + 5 * day) for day in range(5)]
+    habits, noise = habits_of(rows, days=5)
+    assert [habit.doubt for habit in habits] == ["growing"] and not noise.any()
+
+
+@pytest.mark.parametrize(("nearness", "is_kept"), [(20 * MINUTE, True), (4 * HOUR, False)])
+def test_a_habits_firing_is_kept_if_chance_would_seldom_put_it_so_near_an_incident(
+    nearness, is_kept
+):
+    onsets = np.random.default_rng(0).integers(0, DAYS * DAY, 30)
+    _, noise = habits_of([(0, onset, 10, 88) for onset in onsets], near={7: nearness})
+    assert np.flatnonzero(~noise).tolist() == ([7] if is_kept else [])
