@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query, Response
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import EventType
-from alertscore.core.scoring.matching import implied_event
+from alertscore.core.scoring.implied import implied_event
 from alertscore.service.api.common import (
     JsonReply,
     Offset,

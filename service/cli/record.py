@@ -202,7 +202,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        from alertscore.core.scoring.matching import implied_event
+        from alertscore.core.scoring.implied import implied_event
         from alertscore.service.record import event_edits
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.scores.timelines import implied_incidents, timelines_of

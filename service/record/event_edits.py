@@ -13,7 +13,7 @@ from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import Labels, carries, comparable
 from alertscore.core.record.events import Event, EventType, Verdict
 from alertscore.core.record.updates import Reported, changes_by_report, fold, rekeyed
-from alertscore.core.scoring.matching import IMPLIED
+from alertscore.core.scoring.implied import IMPLIED
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.events.reports import (

@@ -7,7 +7,7 @@ from fastapi import Form, Response
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.events import Event
-from alertscore.core.scoring.matching import implied_event
+from alertscore.core.scoring.implied import implied_event
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.api.common import Running
 from alertscore.service.formats.events.reports import Correction, parse_report
