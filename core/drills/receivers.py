@@ -21,13 +21,15 @@ _CAUSES: dict[str, Cause] = {
 }
 
 
-class Telling(Struct, frozen=True):
+class Recipients(Struct, frozen=True):
     receivers: Sequence[str]
     cause: Cause | None = None  # if there are none
     muted: Hours | None = None  # when there would be none, though at other times there are
 
 
-def telling(paging: Paging, alerts: Sequence[AlertTable], others: Sequence[AlertTable]) -> Telling:
+def recipients_of(
+    paging: Paging, alerts: Sequence[AlertTable], others: Sequence[AlertTable]
+) -> Recipients:
     """Send a drill's alerts through the routes. The `others` can only inhibit them.
 
     Silences are left out, since they are meant to pass.
@@ -61,7 +63,7 @@ def _muted_spans(paging: Paging, alerts: Sequence[AlertTable], at: Millis) -> li
 
 def _sent(
     paging: Paging, alerts: Sequence[AlertTable], others: Sequence[AlertTable], shift: Millis
-) -> Telling:
+) -> Recipients:
     tables = [
         replace(t, start=t.start + shift, end=np.where(t.end == OPEN, OPEN, t.end + shift))
         for t in (*alerts, *others)
@@ -72,4 +74,4 @@ def _sent(
     messages = run.message[run.is_firing & (run.row < drill_alert_count)]
     receivers = sorted({run.receivers[number] for number in run.receiver[messages].tolist()})
     otherwise: Cause = "too_late" if alerts[0].end[0] == OPEN else "too_brief"
-    return Telling(receivers, None if receivers else _CAUSES.get(run.why_unsent(0), otherwise))
+    return Recipients(receivers, None if receivers else _CAUSES.get(run.why_unsent(0), otherwise))

@@ -24,7 +24,7 @@ from alertscore.core.gate.outcome import (
 from alertscore.core.gate.score_change import ScoreChange, score_change
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.heartbeats import is_heartbeat
-from alertscore.core.rules.rule import Rule, telling_labels
+from alertscore.core.rules.rule import Rule, distinguishing_labels
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import Millis
@@ -218,10 +218,10 @@ def _caught_only_by(
     Rules that share a name are told apart by their labels, so a warning's catch does not stand
     for its critical's.
     """
-    telling = telling_labels(namesakes)
+    distinguishing = distinguishing_labels(namesakes)
 
     def key(catch: Catch) -> tuple[str | None, ...]:
-        return catch.incident.id, *(catch.labels.get(name) for name in telling)
+        return catch.incident.id, *(catch.labels.get(name) for name in distinguishing)
 
     in_other = {key(catch) for catch in other.catches if catch.is_own}
     only = [catch for catch in one.catches if catch.is_own and key(catch) not in in_other]

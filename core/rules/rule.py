@@ -158,7 +158,7 @@ class Ruler(Struct, frozen=True, kw_only=True):
         )
 
 
-def telling_labels(namesakes: Sequence[Rule]) -> list[str]:
+def distinguishing_labels(namesakes: Sequence[Rule]) -> list[str]:
     """The names of the labels that differ between rules of one name, such as `severity`."""
     names = sorted({name for rule in namesakes for name in rule.labels})
     return [name for name in names if len({rule.labels.get(name) for rule in namesakes}) > 1]

@@ -148,7 +148,7 @@ class _Finder(Struct, frozen=True):
         groups = [(rows, rows) for rows in habitual]
         groups.append((np.setdiff1d(of_fleet, np.concatenate([ints(), *habitual])), of_fleet))
         for rows, alike in groups:
-            if len(rows := rows[~self._is_telling(rows)]):
+            if len(rows := rows[~self._is_near_an_incident(rows)]):
                 yield Habit(rows, 0, self._doubt(alike, 0))
 
     def with_growth_of_series(self, habit: Habit) -> Habit:
@@ -228,7 +228,7 @@ class _Finder(Struct, frozen=True):
             days_alike += is_matched & (day != witness_day)
         return rows[days_alike >= witnesses]
 
-    def _is_telling(self, rows: Ints) -> Flags:
+    def _is_near_an_incident(self, rows: Ints) -> Flags:
         """Flag the firings that are nearer to an incident than the habit's rate explains."""
         series = len(np.unique(self.firings.series[rows])) or 1
         rate = len(rows) / series / (self.window.end - self.window.start)

@@ -52,8 +52,10 @@ class Installed(Struct, frozen=True, dict=True):
         is_vmalert = history.ruler().is_vmalert
         stock = [group for group in groups if _is_stock(group, is_vmalert)]
         # VictoriaMetrics ships its own groups as plain files too, so alone they prove nothing.
-        telling = [g for g in stock if _STOCK_GROUP.fullmatch(g.name) or "rules-src-" in g.file]
-        if len(telling) < _FEWEST_STOCK_GROUPS:
+        of_the_chart = [
+            g for g in stock if _STOCK_GROUP.fullmatch(g.name) or "rules-src-" in g.file
+        ]
+        if len(of_the_chart) < _FEWEST_STOCK_GROUPS:
             return None
         chart = victoria_metrics_stack.CHART if is_vmalert else kube_prometheus_stack.CHART
         return cls(chart, stock, [rule for g in groups if g not in stock for rule in g.rules])

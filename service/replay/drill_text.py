@@ -116,8 +116,8 @@ def cause_text(cause: Cause | None, concerned: Collection[str]) -> str:
 
 def subject_text(subject: Labels) -> str:
     """Name a drill's subject by its label values. The job is used only if there is no other."""
-    telling = [value for name, value in subject.items() if name not in ("job", *PAST_LABELS)]
-    return " ".join(telling or subject.values()) or "all"
+    values = [value for name, value in subject.items() if name not in ("job", *PAST_LABELS)]
+    return " ".join(values or subject.values()) or "all"
 
 
 def hours_text(hours: Hours) -> str:

@@ -122,7 +122,7 @@ def _side_json(sent: Notified) -> Json:
     return notifications_json(sent.overall) | {"config": sent.origin, "incidents": incidents}
 
 
-def telling(told: Told) -> str:
+def who_was_told(told: Told) -> str:
     """Who was told of an incident and when, or why nobody was, as a clause."""
     if told.at is None:
         reasons = "; ".join(f"{rule} was {reason}" for rule, reason in told.reasons.items())
@@ -172,7 +172,7 @@ def notification_blocks(sent: Notified | None, before: Notified | None = None) -
             f"worst {f.length(max(delays))}, over {counted(len(delays), 'incident')}."
         )
     for told in sent.untold[-_MOST:]:
-        yield Text(f'"{told.incident.name}" was caught, but {telling(told)}.', strong=True)
+        yield Text(f'"{told.incident.name}" was caught, but {who_was_told(told)}.', strong=True)
 
 
 def _row(name: str, tallies: list[MessageCounts]) -> list[object]:

@@ -11,7 +11,7 @@ from alertscore.service.record.intake import Intake, Transition, cuts
 from alertscore.service.sources.delivery import Delivery, ImplausibleError, instant
 
 
-class _Heartbeat(BaseModel):
+class _SentHeartbeat(BaseModel):
     status: int
     time: datetime  # in UTC, whatever the offset beside it says
     important: bool = True  # false on reminders
@@ -31,7 +31,7 @@ class _Monitor(BaseModel):
 
 
 class KumaBody(BaseModel):
-    heartbeat: _Heartbeat | None
+    heartbeat: _SentHeartbeat | None
     monitor: _Monitor | None
 
 

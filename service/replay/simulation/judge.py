@@ -11,7 +11,7 @@ from alertscore.core.drills.alerting_faults import heartbeat_receivers, may_inhi
 from alertscore.core.drills.effects import Ends
 from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.drills.onsets import holds_habit, hours_of, onsets_in
-from alertscore.core.drills.receivers import telling
+from alertscore.core.drills.receivers import recipients_of
 from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.errors import InputError
 from alertscore.core.firing.overlap import MAX_DELAY
@@ -271,7 +271,7 @@ class DrillJudge(Struct, dict=True):
         inhibiting += [each.standing for each in answered]
         inhibiting += [alerts for alerts in self._standing if alerts.rule not in responding]
         others = [each for each in inhibiting if len(each) and each.rule not in result.rules]
-        told = telling(self.paging, [each.noticing for each in heard], others)
+        told = recipients_of(self.paging, [each.noticing for each in heard], others)
         concerned = result.rules if told.cause else []
         result = replace(result, receivers=told.receivers, cause=told.cause, concerned=concerned)
         return result, told.muted
