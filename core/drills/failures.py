@@ -38,7 +38,7 @@ class ChangePattern(Struct, frozen=True, kw_only=True):
 
     change: SeriesChange
     on: Sequence[str] | None = None  # the labels that the series share; None is the subject's
-    is_relative: bool = False  # its amount is a multiple of the subject's value
+    is_relative: bool = False  # its amount is a multiple of the subject's value, or of `of`'s
     # PromQL. If given, the series share those labels with its results about the subject instead.
     of: str | None = None
 
@@ -96,17 +96,17 @@ class Failure(Struct, frozen=True, kw_only=True):
     source: str | None = None  # where the user wrote it, if it is not from the catalogue
 
     def on_subject(
-        self, labels: Labels, value: float, results: Mapping[str, Sequence[Labels]] = {}
+        self, labels: Labels, value: float, results: Mapping[str, Sequence[tuple[Labels, float]]]
     ) -> Drill:
         """The drill for one result of `subjects`. `results` are those of each pattern's `of`."""
         by = sorted(labels) if ALL_LABELS in self.by else self.by
         subject = {name: labels[name] for name in by if labels.get(name)}
         changes = []
         for pattern in self.patterns:
-            related = results[pattern.of] if pattern.of else [labels]
+            related = results[pattern.of] if pattern.of else [(labels, value)]
             changes += [
-                _bound(pattern, {**labels, **other}, by, value)
-                for other in related
+                _bound(pattern, {**labels, **other}, by, own_value)
+                for other, own_value in related
                 if agree(subject, other)
             ]
         return Drill(

@@ -39,10 +39,11 @@ def keener(
     ]
     for hold in (rule.hold, *reversed(shorter)):
         size = log2((rule.hold + _SHORT_HOLD) / (hold + _SHORT_HOLD))
+        longer = hold if hold == rule.hold else int(hold * heuristics.HOLD_MARGIN)
         keep = rule.keep_firing_for
         if threshold is None:
-            edit = Edit((AsWritten(rule.expr),), hold, keep)
-            yield Option(edit, edit, size)
+            unchanged = (AsWritten(rule.expr),)
+            yield Option(Edit(unchanged, hold, keep), Edit(unchanged, longer, keep), size)
             continue
         for number in numbers:
             moved = threshold.value - number
@@ -50,7 +51,7 @@ def keener(
             share = abs(moved) / (max(numbers) - min(numbers) or 1)
             yield Option(
                 Edit((Limit(threshold, number),), hold, keep),
-                Edit((Limit(threshold, harder),), hold, keep),
+                Edit((Limit(threshold, harder),), longer, keep),
                 size + (1 + heuristics.THRESHOLD_WEIGHT * share if moved else 0),
             )
 

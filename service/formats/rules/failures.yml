@@ -100,22 +100,26 @@
 
 - failure: requests_fail
   title: a service answers every request with an error
-  # The busiest series of each job, with all of the job's traffic as its value. Its name is put
-  # aside, since `rate` drops it.
+  # Each of a job's series goes on at its own rate, as errors. The counter's name is put aside,
+  # since `rate` drops it.
   subjects: |
-    label_replace(label_replace(
-      0 * topk by (job, counter) (1, rate(label_replace(
-        {__name__=~".*(request|response)s?_(total|.*count)", code=~"2..",
-         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
-        "counter", "$1", "__name__", "(.+)")[15m:1m]) > 0)
-      + on (job, counter) group_left () sum by (job, counter) (rate(label_replace(
-        {__name__=~".*(request|response)s?_(total|.*count)", code=~"2..",
-         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
-        "counter", "$1", "__name__", "(.+)")[15m:1m])),
+    label_replace(label_replace(sum by (job, counter) (rate(label_replace(
+      {__name__=~".*(request|response)s?_(total|.*count)", code=~"2..",
+       __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+      "counter", "$1", "__name__", "(.+)")[15m:1m])) > 0,
     "__name__", "$1", "counter", "(.+)"), "counter", "", "", "")
   by: [job, __name__]
   changes:
-    - {series: '{__name__="$__name__", code="500"}', matching: [...], per_second_multiple: 1, creates: true}
+    - series: '{__name__="$__name__", code="500"}'
+      of: |
+        label_replace(label_replace(sum without (code) (rate(label_replace(
+          {__name__=~".*(request|response)s?_(total|.*count)", code=~"[1-5]..",
+           __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+          "counter", "$1", "__name__", "(.+)")[15m:1m])) > 0,
+        "__name__", "$1", "counter", "(.+)"), "counter", "", "", "")
+      matching: [...]
+      per_second_multiple: 1
+      creates: true
     - {series: '{__name__="$__name__", code!~"5.."}', per_second: 0}
   rule:
     alert: RequestsFailing
@@ -129,19 +133,23 @@
   title: a service answers every request with an error
   # The same, for counters that call the label `status`.
   subjects: |
-    label_replace(label_replace(
-      0 * topk by (job, counter) (1, rate(label_replace(
-        {__name__=~".*(request|response)s?_(total|.*count)", status=~"2..",
-         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
-        "counter", "$1", "__name__", "(.+)")[15m:1m]) > 0)
-      + on (job, counter) group_left () sum by (job, counter) (rate(label_replace(
-        {__name__=~".*(request|response)s?_(total|.*count)", status=~"2..",
-         __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
-        "counter", "$1", "__name__", "(.+)")[15m:1m])),
+    label_replace(label_replace(sum by (job, counter) (rate(label_replace(
+      {__name__=~".*(request|response)s?_(total|.*count)", status=~"2..",
+       __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+      "counter", "$1", "__name__", "(.+)")[15m:1m])) > 0,
     "__name__", "$1", "counter", "(.+)"), "counter", "", "", "")
   by: [job, __name__]
   changes:
-    - {series: '{__name__="$__name__", status="500"}', matching: [...], per_second_multiple: 1, creates: true}
+    - series: '{__name__="$__name__", status="500"}'
+      of: |
+        label_replace(label_replace(sum without (status) (rate(label_replace(
+          {__name__=~".*(request|response)s?_(total|.*count)", status=~"[1-5]..",
+           __name__!~"(prom|alertmanager_|rest_client_|vm_|grafana_).*|.*(size|client).*"},
+          "counter", "$1", "__name__", "(.+)")[15m:1m])) > 0,
+        "__name__", "$1", "counter", "(.+)"), "counter", "", "", "")
+      matching: [...]
+      per_second_multiple: 1
+      creates: true
     - {series: '{__name__="$__name__", status!~"5.."}', per_second: 0}
   rule:
     alert: RequestsFailing

@@ -71,7 +71,7 @@ def on_every_subject(failures: Sequence[Failure], stretch: CalmStretch) -> list[
 def _on_subjects_of(failure: Failure, stretch: CalmStretch) -> list[Drill]:
     subjects = list(stretch.results_of(failure.subjects))
     exprs = {pattern.of for pattern in failure.patterns if pattern.of and subjects}
-    related = {expr: [labels for labels, _ in stretch.results_of(expr)] for expr in exprs}
+    related = {expr: list(stretch.results_of(expr)) for expr in exprs}
     return [failure.on_subject(labels, value, related) for labels, value in subjects]
 
 

@@ -112,6 +112,7 @@ CASES = {
         (f"{ERRORS} > 0.5", "5m"): [True],
         ('sum(rate(http_requests_total{status="500"}[5m])) > 2.5', "5m"): [True],
         ('sum(rate(http_requests_total{status="500"}[5m])) > 3.5', "5m"): [False],
+        ('rate(http_requests_total{status="500"}[5m]) > 2', "5m"): [False],
     },
 }
 
