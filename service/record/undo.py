@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
-from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Event
+from alertscore.core.times import Millis
 from alertscore.service.record.event_edits import followers
 from alertscore.service.store import answers, checkpoints, event_rows, schema, sightings
 from alertscore.service.store.database import Database, Transaction, batches, to_json
@@ -30,7 +30,7 @@ class _Undo(Struct, frozen=True):
     after: dict[str, str]  # a digest of each event, by id. Those not in `before` were added
     checkpoints: dict[str, Any]  # as they were before
     withdrawn: list[tuple[str, str, Answer]]  # each with its rule and key
-    added_sightings: set[sightings.Key] = set()  # that it added
+    added_sightings: list[tuple[sightings.Key, Millis]] = []  # each with when it was last seen
 
 
 class _Journal:
@@ -41,7 +41,7 @@ class _Journal:
         self._events: dict[str, Event | None] = {}  # None for those that are added
         self._checkpoints: dict[str, Any] = {}
         self._withdrawn: list[tuple[str, str, Answer]] = []
-        self._added_sightings: set[sightings.Key] = set()
+        self._added_sightings: dict[sightings.Key, Millis] = {}
 
     def note(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
         """Read the rows that these will replace, unless they were read before."""
@@ -51,10 +51,10 @@ class _Journal:
             self._events |= dict.fromkeys(ids)
             self._events |= {event.id: event for event in event_rows.load(connection, ids)}
         elif table is schema.sightings and len(self._events) <= _MOST_EVENTS:
-            keys = [(row["key"], row["source"]) for row in rows]
-            self._added_sightings |= sightings.absent(connection, keys)
+            seen = {(row["key"], row["source"]): row["seen"] for row in rows}
+            self._added_sightings |= {key: seen[key] for key in sightings.absent(connection, seen)}
         elif table is schema.checkpoints:
-            for name in (row["name"] for row in rows if row["name"].startswith(SUGGESTED)):
+            for name in (row["name"] for row in rows):
                 self._checkpoints.setdefault(name, checkpoints.read(connection, name))
         elif table is schema.answers:
             for rule, about in ((row["rule"], row["about"]) for row in rows if row["yes"] is None):
@@ -74,7 +74,7 @@ class _Journal:
             after={event.id: _digest(event) for event in changed},
             checkpoints=self._checkpoints,
             withdrawn=self._withdrawn,
-            added_sightings=self._added_sightings,
+            added_sightings=list(self._added_sightings.items()),
         )
 
 
@@ -89,6 +89,7 @@ def undoably(
         journal = _Journal(tx.connection)
         tx.before_upsert = journal.note
         result = edit(tx)
+        tx.before_upsert = None
         undo = journal.undo()
         if undo is None:
             return result, None
@@ -118,12 +119,13 @@ def take_back(db: Database, number: int) -> int:
             raise InputError("that has been changed again since, so it cannot be undone")
         added = undo.after.keys() - {event.id for event in undo.before}
         alerts = [event.id for event in now if event.type == "alert" and event.id in added]
-        if alerts and sightings.of_alerts(tx.connection, alerts) - undo.added_sightings:
+        sighted = sightings.of_alerts(tx.connection, alerts) if alerts else {}
+        if sighted.items() - set(undo.added_sightings):
             raise InputError(
                 "a source has since reported one of its alerts, so it cannot be undone"
             )
         event_rows.save(tx, undo.before)
-        sightings.remove(tx, undo.added_sightings)
+        sightings.remove(tx, dict(undo.added_sightings))
         # A row marked as deleted would keep the same file from being uploaded again.
         for ids in batches(added):
             tx.connection.execute(sa.delete(schema.events).where(schema.events.c.id.in_(ids)))
@@ -131,7 +133,10 @@ def take_back(db: Database, number: int) -> int:
         if {(e.id, e.rule) for e in now} != {(e.id, e.rule) for e in undo.before}:
             tx.next_generation()
         for name, value in undo.checkpoints.items():
-            checkpoints.put(tx, name, value or [])
+            if value is None:
+                checkpoints.remove(tx, [name])
+            else:
+                checkpoints.put(tx, name, value)
         for rule, about, answer in undo.withdrawn:
             answers.save(tx, rule, about, answer.yes, answer.at)
         checkpoints.remove(tx, names)

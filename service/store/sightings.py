@@ -161,10 +161,11 @@ def alert_ids(connection: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
     return {key: alert_id for result in results for key, alert_id in result}
 
 
-def of_alerts(connection: sa.Connection, ids: Collection[str]) -> set[Key]:
-    """The sightings that are part of these alerts. This reads the whole table."""
-    query = sa.select(_column.key, _column.source).where(is_among(_column.alert_id, "values"))
-    return {(key, source) for key, source in connection.execute(query, {"values": list(ids)})}
+def of_alerts(connection: sa.Connection, ids: Collection[str]) -> dict[Key, Millis]:
+    """When each sighting of these alerts was last seen. This reads the whole table."""
+    query = sa.select(_column.key, _column.source, _column.seen)
+    rows = connection.execute(query.where(is_among(_column.alert_id, "ids")), {"ids": list(ids)})
+    return {(key, source): seen for key, source, seen in rows}
 
 
 def absent(connection: sa.Connection, wanted: Collection[Key]) -> set[Key]:
@@ -173,11 +174,11 @@ def absent(connection: sa.Connection, wanted: Collection[Key]) -> set[Key]:
     return set(wanted) - {row[:2] for row in stored}
 
 
-def remove(tx: Transaction, keys: Iterable[Key]) -> None:
+def remove(tx: Transaction, unwanted: Collection[Key]) -> None:
     """Remove sightings, and leave their alerts as they are."""
-    for batch in batches(keys):
-        is_listed = sa.tuple_(_column.key, _column.source).in_(batch)
-        tx.connection.execute(sa.delete(sightings).where(is_listed))
+    for source in {source for _, source in unwanted}:
+        query = sa.delete(sightings).where(_column.source == source, is_among(_column.key, "keys"))
+        tx.connection.execute(query, {"keys": [key for key, own in unwanted if own == source]})
 
 
 def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:

@@ -21,6 +21,7 @@ from alertscore.service.formats.text import Document
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.formats.workbook import workbook_as_csv
 from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.record.file_export import export_items
 from alertscore.service.record.file_import import ImportRequest, import_files
 from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.store import checkpoints, schema
@@ -178,6 +179,30 @@ def test_imported_alerts_can_be_undone_until_a_source_reports_one(app, is_sent_a
         (422, 2, 2) if is_sent_again else (204, 0, 0)
     )
     assert is_sent_again or app.report() == before
+
+
+@pytest.mark.parametrize("is_sent_again", [False, True])
+def test_an_undone_export_leaves_no_checkpoint_and_takes_no_live_alert(
+    app, make_app, is_sent_again
+):
+    def send(to):
+        firing = {"labels": {"alertname": "R"}, "startsAt": at(100), "status": "firing"}
+        to.send("/webhooks/alertmanager", {"alerts": [firing]})
+
+    first = make_app("first.db")
+    send(first)
+    with first.service.db.write() as tx:
+        checkpoints.put(tx, "ALERTS a", {"until": T0})
+    export = "\n".join(map(json.dumps, export_items(first.service.db)))
+    files, service = [read_events(Document("all.jsonl", export), TimeReader())], app.service
+    number = import_files(ImportRequest.of(files), service.db, service.config, app.now).undo
+    if is_sent_again:
+        app.now += HOUR
+        send(app)
+    status = app.client.post(f"/api/v1/undo/{number}").status_code
+    assert (status, len(app.events()), checkpoints.get(service.db, "ALERTS a")) == (
+        (422, 1, {"until": T0}) if is_sent_again else (204, 0, None)
+    )
 
 
 def test_an_undo_leaves_no_report_merged_into_nothing(app):
