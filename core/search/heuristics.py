@@ -123,9 +123,10 @@ HABIT_GONE = 14 * DAY - HOUR
 
 # Sharper rules
 
-# A new threshold must still catch the incidents if it is moved back by this share of the way. What
-# only just catches one would miss the next.
+# A new threshold must still catch the incidents if it is moved back by this share of the way, and
+# a new `for` if it is so many times as long. What only just catches one would miss the next.
 THRESHOLD_MARGIN = 0.25
+HOLD_MARGIN = 1.5
 # A number is what someone meant by trouble, so moving it across its whole range weighs as much as
 # halving `for` so many times.
 THRESHOLD_WEIGHT = 4
@@ -143,6 +144,8 @@ SHORT_RANGE = 2 * MINUTE
 # Flapping
 
 KEEPS = usual_lengths(5 * MINUTE)
+# `keep_firing_for` must bridge the gaps with only this share of its length.
+KEEP_MARGIN = 0.75
 
 # Selectors that stopped matching
 

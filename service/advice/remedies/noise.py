@@ -166,7 +166,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return next(self._chooser.safe(edits, protected, devices=True), None)
 
     def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
-        """Find the simplest change of one number that removes most firings outside incidents."""
+        """Find the change of one number that removes the most firings outside incidents."""
         protection, edits = self.protection, self._edits(is_failure=False)
         idle = [np.flatnonzero(~branch.firings.is_evidence) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
@@ -339,8 +339,9 @@ def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposa
     if (edit.named and not edit.conditions) or (flaps := _most_in_one_incident(before)) < FLAPS:
         return proposal
     for keep in (keep for keep in heuristics.KEEPS if keep > rule.keep_firing_for):
-        after = protection.attempt(replace(edit, keep_firing_for=keep))
-        if _most_in_one_incident(after) == 1:
+        shorter = replace(edit, keep_firing_for=int(keep * heuristics.KEEP_MARGIN))
+        if _most_in_one_incident(protection.attempt(shorter)) == 1:
+            after = protection.attempt(replace(edit, keep_firing_for=keep))
             steadied = Steadied((len(before.alerts), len(after.alerts)), flaps)
             basis: list[Basis] = [*loosened, steadied]
             offered = proposal if proposal and proposal.is_change else None

@@ -173,6 +173,14 @@ def test_a_sharper_rule_leaves_a_margin_below_the_incidents(advise):
     assert 60 <= float(new["expr"].split()[-1]) <= 73
 
 
+def test_a_shorter_for_leaves_a_margin_below_the_incidents_length(advise):
+    misses = [(minute, 18, 95) for minute in (3000, 9000, 15_000)]
+    logged = [incident(minute, minute + 18, labels={"host": "nas"}) for minute, _, _ in misses]
+    slow = rule("cpu > 80", hold="30m")
+    (new,) = changes(advise([slow], {"cpu@nas": series(*misses)}, logged)).values()
+    assert (new["expr"], new["for"]) == ("cpu > 80", "5m")  # 10m would only just catch them
+
+
 def test_a_sharper_rule_is_not_recommended_where_chance_could_explain_it(advise):
     # These fill half of the time, so any two firings would likely meet them.
     logged = [incident(start, start + 5000, labels={"host": "nas"}) for start in (3000, 12_000)]
