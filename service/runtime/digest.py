@@ -15,6 +15,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import DAY, WEEK, Millis, from_datetime
 from alertscore.core.wording import counted, some
+from alertscore.service.drills.drill_report import in_groups
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, WATCH, latest_changes, latest_drills
@@ -41,9 +42,9 @@ class Digest(Struct, frozen=True):
 def compose(service: Service, mentioned: Collection[str]) -> Digest:
     scorer = service.scoreboard.scorer_for_page()
     drills, advice = latest_drills(service), ADVICE.latest(service)
-    holes = {h["id"]: h["summary"] for key in ("alerting", "holes") for h in _listed(drills, key)}
+    holes = [hole for key in ("alerting", "holes") for hole in _listed(drills, key)]
     advised = {f"{c['rule']} {c['summary']}": c["rule"] for c in _listed(advice, "changes")}
-    new_holes = [summary for key, summary in holes.items() if key not in mentioned]
+    new_holes = [hole for hole in holes if hole["id"] not in mentioned]
     new_advice = [rule for key, rule in advised.items() if key not in mentioned]
     dead = _dead_rules(service)
     new_dead = [rule for key, rule in dead.items() if key not in mentioned]
@@ -61,9 +62,9 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     )
     lines = [line[:_LONGEST_LINE] for line in lines]
     if new_holes:
-        count = counted(len(new_holes), "new hole")
+        count, worst = counted(len(in_groups(new_holes)), "new hole"), new_holes[0]["summary"]
         lines += [
-            f"Simulated failures show {count} in your alerting. {new_holes[0]}"[:_LONGEST_LINE],
+            f"Simulated failures show {count} in your alerting. {worst}"[:_LONGEST_LINE],
             f"{home}/drills",
         ]
     if new_dead:
@@ -81,7 +82,7 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
             f"{counted(asked, 'outage')} may be missing from your list of incidents.",
             f"{home}/review",
         ]
-    standing = [*holes, *dead, *advised]
+    standing = [*(hole["id"] for hole in holes), *dead, *advised]
     if not all(latest and latest["result"] for latest in (drills, advice)):
         standing = sorted({*standing, *mentioned})  # or they would be news again once it works
     return Digest("\n".join(" ".join(line.split()) for line in lines), standing)
