@@ -20,12 +20,18 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    from alertscore.service.cli import run
+    from alertscore.service.cli import FAILED, run
 
     status = run(sys.argv[1:])
-    # Commands close what they open. Python's own exit would take 10 ms to free every module, and
-    # after Ctrl-C would wait for queries that a slow server holds. Other threads may finish.
+    # Commands close what they open, so Python's own exit would only take 10 ms to free modules.
+    # It is still needed to wait for the service's threads, but not for queries after Ctrl-C.
     if status == _INTERRUPTED or threading.active_count() == 1:
+        try:
+            print(end="", flush=True)
+        except OSError as error:
+            if status == 0:
+                print(f"error: output: {error.strerror}", file=sys.stderr)
+                status = FAILED
         os._exit(status)
     sys.exit(status)
 

@@ -36,7 +36,7 @@ _USUAL = (
     "snapshot",
     "demo",
 )
-_FAILED = 2
+FAILED = 2  # the exit status after an error
 
 
 class _UsualFirst(TyperGroup):
@@ -101,15 +101,12 @@ def _refuse_second_server(arguments: list[str]) -> None:
 
 
 def run(arguments: list[str]) -> int:
-    """Run one command, and return its exit status once all of its output is written."""
+    """Run one command, and return its exit status."""
     try:
         _refuse_second_server(arguments)
         command = arguments[0] if arguments else None
         needed = [module for module, names in _COMMANDS.items() if command in names]
-        try:
-            build_app(needed or _COMMANDS)(arguments, prog_name="alertscore")
-        finally:
-            print(end="", flush=True)
+        build_app(needed or _COMMANDS)(arguments, prog_name="alertscore")
     except SystemExit as ending:
         return int(ending.code or 0)
     except (InputError, NotFoundError, SourceError, StoreError) as error:
@@ -118,4 +115,4 @@ def run(arguments: list[str]) -> int:
         warn("this needs more memory than there is; split the input, or narrow the range", "error")
     except OSError as error:
         warn(f"{error.filename or 'output'}: {error.strerror}", "error")
-    return _FAILED
+    return FAILED

@@ -82,9 +82,12 @@ class FetchedSignal:
         return self._traced[expr]
 
     def trace_together(self, expressions: Iterable[str]) -> None:
-        """Ask for several expressions at once, so that the server works while we decode."""
+        """Ask ahead for several expressions at once, if the signal is of some series only.
+
+        Any other signal numbers its series as they come, so it must ask in order.
+        """
         wanted = [expr for expr in dict.fromkeys(expressions) if expr not in self._traced]
-        if self._only is not None:  # or else the order of the replies would number the series
+        if self._only is not None:
             traced = self._engine.history.map(self._trace, wanted)
             self._traced.update(zip(wanted, traced, strict=True))
 
