@@ -40,7 +40,7 @@ def fill(folder, alerts, incidents, rules):
     folder.mkdir(exist_ok=True)
     with Database.open(str(folder / "alertscore.db")) as db, db.write() as tx:
         tx.connection.exec_driver_sql("PRAGMA cache_size = -1000000")
-        names.admit(tx, (f"Rule{n}" for n in range(rules)), rules)
+        names.admit(tx, (f"Rule{n}" for n in range(rules)))
         event_rows.save(tx, (event("incident", title="Generated") for _ in range(incidents)))
         for first in range(0, alerts, 10_000):
             event_rows.save(
