@@ -6,7 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from msgspec import Struct
 
@@ -132,8 +132,10 @@ def to_markdown(blocks: Sequence[Block]) -> str:
         ]
         if sum(len(part) + 2 for part in parts) <= MAX_MARKDOWN:
             return "\n\n".join(parts)
-    cut = "\n\n".join(parts)[:MAX_MARKDOWN].rpartition("\n")[0]
-    return cut + "\n\n*Cut to fit a comment; `--format json` has everything.*"
+    # Whole blocks are dropped, since half a fence would swallow the notice, and half a diff mislead.
+    ends = accumulate(len(part) + 2 for part in parts)
+    fitting = [part for part, end in zip(parts, ends, strict=True) if end <= MAX_MARKDOWN]
+    return "\n\n".join([*fitting, "*Cut to fit a comment; `--format json` has everything.*"])
 
 
 def _markdown(block: Block, most: int) -> str:

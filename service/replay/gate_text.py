@@ -191,7 +191,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
     blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
-        blocks.append(Text(f"If this is intended, pass `{flags}`."))
+        blocks.append(Text(f"If this is intended, pass `{flags}`.", marked=True))
     return blocks
 
 
