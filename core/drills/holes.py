@@ -1,7 +1,8 @@
 """The holes that drills show, and the ids by which the user marks a hole as intended.
 
 An id holds a short digest of each of its drills. So it keeps naming the same subjects of the same
-failure even if the cause changes, and `reject` does not have to run any drill.
+failure even if the cause changes, and `reject` does not have to run any drill. It ends in check
+characters, by which a mistyped id is refused.
 """
 
 import re
@@ -18,9 +19,10 @@ from alertscore.core.drills.results import Cause, Drilled, DrillResult
 from alertscore.core.record.answers import HOLE
 
 _DIGEST_LENGTH = 4
+_CHECK_LENGTH = 2
 _MOST_SUBJECTS = 40  # in one hole, since an id's length is limited
 _MUTED = "muted"
-_ID = re.compile(rf"{HOLE}(.+)-((?:[0-9A-Z]{{{_DIGEST_LENGTH}}})+)")
+_ID = re.compile(rf"{HOLE}(.+)-((?:[0-9A-Z]{{{_DIGEST_LENGTH}}})+)[0-9A-Z]{{{_CHECK_LENGTH}}}")
 
 
 class Hole(Struct, frozen=True):
@@ -47,13 +49,15 @@ class Hole(Struct, frozen=True):
 
 
 def is_hole_id(text: str) -> bool:
-    return bool(_ID.fullmatch(text)) or text.endswith(get_args(Cause))
+    """Whether a text is a hole's id as it was printed, or in the form that older stores hold."""
+    parsed = _ID.fullmatch(text)
+    return text == _checked_id(parsed[1], parsed[2]) if parsed else text.endswith(get_args(Cause))
 
 
 def id_of_fault(fault: AlertingFault) -> str:
     """The id by which the user marks a fault in the alerting setup as intended."""
     identity = fault.source if isinstance(fault, BroadInhibition) else repr(fault)
-    return f"{HOLE}alerting-{_digest(identity)}"
+    return _checked_id("alerting", _digest(identity))
 
 
 def open_holes(drilled: Drilled, rejected: Collection[str] = ()) -> list[Hole]:
@@ -107,9 +111,14 @@ def is_in_mute_interval(result: DrillResult) -> bool:
 def _id_of(results: Sequence[DrillResult]) -> str:
     first = results[0]
     if is_in_mute_interval(first):
-        return f"{HOLE}{_MUTED}-{_mute_digest(first)}"
+        return _checked_id(_MUTED, _mute_digest(first))
     digests = sorted({_digest(_identity(result)) for result in results})
-    return f"{HOLE}{_slug(first.drill.failure)}-{''.join(digests)}"
+    return _checked_id(_slug(first.drill.failure), "".join(digests))
+
+
+def _checked_id(name: str, digests: str) -> str:
+    text = f"{HOLE}{name}-{digests}"
+    return text + _digest(text)[:_CHECK_LENGTH]
 
 
 def _is_named_by(hole_id: str, result: DrillResult) -> bool:

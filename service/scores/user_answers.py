@@ -75,13 +75,7 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
     if request.id == INFERENCE:
         return _about_inference(request.yes, db, scorer)
     if request.id and request.id.startswith(HOLE):
-        if not is_hole_id(request.id):
-            raise InputError(
-                f"{quoted(request.id)} is not the id of a hole; copy an id from `alertscore drill`"
-            )
-        answers.put(db, "", request.id, request.yes, scorer.at)
-        state = "is intended, and will not be reported again" if request.yes is False else "is open"
-        return Answered(f"Noted: {request.id} {state}.")
+        return _about_hole(request.id, request.yes, db, scorer)
     if request.id and request.id.startswith(SILENCED):
         if request.yes:
             raise InputError("if it was real, record it as an incident")
@@ -102,6 +96,17 @@ def _about_inference(yes: bool | None, db: Database, scorer: Scorer) -> Answered
     answers.put(db, "", INFERENCE, yes, scorer.at)
     state = {True: "on", False: "off", None: "automatic"}[yes]
     return Answered(f"Inference is {state}.")
+
+
+def _about_hole(hole_id: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+    """Mark a hole as intended, with a no, or as open again."""
+    if not is_hole_id(hole_id):
+        raise InputError(
+            f"{quoted(hole_id)} is not the id of a hole; copy an id from `alertscore drill`"
+        )
+    answers.put(db, "", hole_id, yes, scorer.at)
+    state = "is intended, and will not be reported again" if yes is False else "is open"
+    return Answered(f"Noted: {hole_id} {state}.")
 
 
 def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:

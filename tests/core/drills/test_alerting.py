@@ -58,4 +58,4 @@ def test_no_receiver_comes_before_no_heartbeat():
 
 
 def test_the_id_of_a_fault_never_changes_since_answers_are_stored_under_it():
-    assert id_of_fault(NoHeartbeat()) == "hole-alerting-2IOD"
+    assert id_of_fault(NoHeartbeat()) == "hole-alerting-2IODYK"
