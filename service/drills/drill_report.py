@@ -234,9 +234,9 @@ def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
         blocks.append(Text(f"Not listed: {counted(meant, 'hole')} that you marked as intended."))
     blocks += [Text(f"Note: {note}.", marked=True) for note in _notes(drilled)]
     if report.holes:
-        command = f"alertscore reject {shlex.quote(report.holes[0].id)}"
+        command = shlex.join(["alertscore", "reject", *(h.id for h in by_cause(report.holes)[0])])
         advice = (
-            "`alertscore advise` proposes rules for these holes. To mark one as intended, "
+            "`alertscore advise` proposes rules for these holes. To mark the first as intended, "
             f"run `{command}`"
         )
         blocks.append(Text(advice, marked=True))
@@ -354,8 +354,11 @@ def _subjects(holes: Sequence[Hole]) -> str:
 def _notes(drilled: Drilled) -> Iterator[str]:
     if drilled.told is None:
         yield "it is not known who would be notified; pass `--alertmanager FILE|URL`"
-    caveats = (each.drill.caveat for each in drilled.results if each.drill.caveat)
-    yield from dict.fromkeys(caveats)
+    failures_by_caveat: dict[str, dict[str, None]] = {}
+    for drill in (result.drill for result in drilled.results if result.drill.caveat):
+        failures_by_caveat.setdefault(drill.caveat, {})[drill.failure] = None
+    for caveat, failures in failures_by_caveat.items():
+        yield f"{caveat} (see the drills of {some(list(failures))})"
     by_reason: dict[str, list[str]] = {}
     for name, reason in drilled.unjudged:
         by_reason.setdefault(reason, []).append(name)
