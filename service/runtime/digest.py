@@ -42,8 +42,9 @@ class Digest(Struct, frozen=True):
 def compose(service: Service, mentioned: Collection[str]) -> Digest:
     scorer = service.scoreboard.scorer_for_page()
     drills, advice = latest_drills(service), ADVICE.latest(service)
-    holes = [hole for key in ("alerting", "holes") for hole in _listed(drills, key)]
+    faults, holes = _listed(drills, "alerting"), _listed(drills, "holes")
     advised = {f"{c['rule']} {c['summary']}": c["rule"] for c in _listed(advice, "changes")}
+    new_faults = [fault for fault in faults if fault["id"] not in mentioned]
     new_holes = [hole for hole in holes if hole["id"] not in mentioned]
     new_advice = [rule for key, rule in advised.items() if key not in mentioned]
     dead = _dead_rules(service)
@@ -61,12 +62,12 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
         {"Changed rules": WATCH.latest(service), "Drills": drills, "The advice": advice}
     )
     lines = [line[:_LONGEST_LINE] for line in lines]
+    lines += [fault["summary"][:_LONGEST_LINE] for fault in new_faults[:_SHOWN]]
     if new_holes:
         count, worst = counted(len(in_groups(new_holes)), "new hole"), new_holes[0]["summary"]
-        lines += [
-            f"Simulated failures show {count} in your alerting. {worst}"[:_LONGEST_LINE],
-            f"{home}/drills",
-        ]
+        lines += [f"Simulated failures show {count} in your alerting. {worst}"[:_LONGEST_LINE]]
+    if new_faults or new_holes:
+        lines += [f"{home}/drills"]
     if new_dead:
         lines += [f"These rules cannot fire: {some(new_dead, _SHOWN)}."[:_LONGEST_LINE]]
     if new_advice:
@@ -82,7 +83,7 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
             f"{counted(asked, 'outage')} may be missing from your list of incidents.",
             f"{home}/review",
         ]
-    standing = [*(hole["id"] for hole in holes), *dead, *advised]
+    standing = [*(each["id"] for each in (*faults, *holes)), *dead, *advised]
     if not all(latest and latest["result"] for latest in (drills, advice)):
         standing = sorted({*standing, *mentioned})  # or they would be news again once it works
     return Digest("\n".join(" ".join(line.split()) for line in lines), standing)

@@ -23,6 +23,7 @@ from alertscore.service.store.database import Database, exists, to_json
 MOST_RULES = 500  # replaying more is too much to ask of a server unbidden
 _RETRY = 2 * MINUTE
 _REST = 2  # times as long as the last turn took
+_OVERDUE = 2  # intervals
 
 
 class Recurring(Struct, frozen=True):
@@ -59,9 +60,14 @@ class Recurring(Struct, frozen=True):
     def latest(self, service: Service) -> Json | None:
         """The last result, and whether it is current. None where the work is not done at all."""
         card = service.scoreboard.card
-        if not (service.has_history and _is_wanted(card)):
-            return None
-        return self.stored(service.db, card.inputs)
+        if _is_wanted(card) and (service.has_history or self._is_done_elsewhere(service)):
+            return self.stored(service.db, card.inputs)
+        return None
+
+    def _is_done_elsewhere(self, service: Service) -> bool:
+        """Whether another process keeps the result fresh, as the service does for `digest`."""
+        last = checkpoints.get(service.db, self.checkpoint) or {}
+        return bool(service.clock() - last.get("tried", 0) < _OVERDUE * self.every)
 
     def stored(self, db: Database, inputs: ScoringInputs) -> Json:
         """The last result in a store, and whether it rests on these inputs."""

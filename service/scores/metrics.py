@@ -67,9 +67,11 @@ def _is_partial(scored: Score | Overall) -> int:
 
 
 def _open_holes(drills: Json) -> dict[str, int]:
-    counts = {each["failure"]: 0 for each in drills["drills"]}
-    for hole in drills["holes"]:
-        counts[hole["failure"]] += len(hole["subjects"])
+    """Count the drills in open holes by their own failure, since a muted hole spans several."""
+    open_ids = {hole["id"] for hole in drills["holes"]}
+    counts = {drill["failure"]: 0 for drill in drills["drills"]}
+    for drill in drills["drills"]:
+        counts[drill["failure"]] += drill["hole"] in open_ids
     return counts
 
 

@@ -71,6 +71,13 @@ def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
         assert "blackbox exporter" in cli("drill", prometheus=server.url).out
 
 
+def test_a_mistyped_id_of_a_hole_is_refused(cli, server):
+    hole = cli("drill", prometheus=server.url, format="json").json["holes"][0]["id"]
+    other = "A" if hole[-3] != "A" else "B"
+    for slip in (hole[:-3] + other + hole[-2:], hole.replace("_", ""), hole[:-2], hole[:-4]):
+        assert "is not the id of a hole" in cli("reject", slip, status=2).err
+
+
 def test_the_pages_group_holes_as_the_command_does(cli, write, server):
     words = "drill", write("rules.yml", rule_file(rule("temp > 200"))), f"--prometheus={server.url}"
     holes = cli(*words, format="json").json["holes"]
@@ -348,6 +355,25 @@ def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, serve
     app.run("scoring", "notifications")
     assert app.metric("holes", failure="target_down") == 0
     assert len(app.client.get("/api/v1/drills").json()["drills"]["result"]["rejected"]) == 1
+
+
+def test_a_muted_hole_counts_under_each_of_its_failures(make_app, write, server):
+    night = [{"times": [{"start_time": "01:00", "end_time": "05:00"}]}]
+    am = write("am.yml", routes({"mute_time_intervals": ["night"]}, intervals=night))
+    app = make_app(prometheus={"url": server.url}, alertmanager={"file": am})
+    app.now = T0 + LENGTH * MINUTE
+    app.run("alerts-series", "routing", "scoring", "drills", "notifications")
+    assert app.metric("holes", failure="probe_failing") == 1
+    assert app.metric("holes", failure="host_down") == len(HOSTS)
+
+
+def test_the_digest_has_the_services_holes_without_being_told_the_server(cli, make_app, server):
+    app = make_app(prometheus={"url": server.url})
+    app.now = T0 + LENGTH * MINUTE
+    app.run("alerts-series", "scoring", "drills")
+    shown = re.findall(r"^\d+\. ", cli("drill", prometheus=server.url).out, re.MULTILINE)
+    digest = cli("digest", db=app.config.db).out
+    assert f"show {len(shown)} new holes" in digest and "there is no heartbeat" in digest
 
 
 def test_a_draft_takes_the_labels_that_are_told_at_all_hours(cli, write, server):
