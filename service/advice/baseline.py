@@ -24,8 +24,9 @@ from alertscore.service.advice.result import Loosening, PossibleOutage, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, prepare
+from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay

@@ -33,7 +33,8 @@ from alertscore.service.drills.hole_rules import Closer, closer_for, unwatched_b
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, Range, prepare
+from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.run import Run
 from alertscore.service.replay.simulation.breach_search import BreachFinder

@@ -132,7 +132,7 @@ def to_markdown(blocks: Sequence[Block]) -> str:
         ]
         if sum(len(part) + 2 for part in parts) <= MAX_MARKDOWN:
             return "\n\n".join(parts)
-    # Whole blocks are dropped, since half a fence would swallow the notice, and half a diff mislead.
+    # Only whole blocks are kept, since an open fence would swallow the notice.
     ends = accumulate(len(part) + 2 for part in parts)
     fitting = [part for part, end in zip(parts, ends, strict=True) if end <= MAX_MARKDOWN]
     return "\n\n".join([*fitting, "*Cut to fit a comment; `--format json` has everything.*"])

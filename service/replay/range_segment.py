@@ -25,9 +25,10 @@ from alertscore.service.errors import (
 )
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage, diagnostics
-from alertscore.service.replay.engine import Engine, Fired, prepare
+from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.miss_reasons import explain_misses
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
 from alertscore.service.scores.rule_result import circular_notes

@@ -23,7 +23,7 @@ from alertscore.core.times import HOUR
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies.common import deletion, mended, together
 from alertscore.service.advice.result import Caveat, Mended, Proposal
-from alertscore.service.replay.engine import prepare
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.sources.rule_evidence import comes_with_trouble, same_number
 from alertscore.service.tuning.protection import Protection

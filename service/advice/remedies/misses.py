@@ -20,7 +20,7 @@ from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import Caveat, Proposal, Sharpened
 from alertscore.service.errors import MissingProgramError
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import prepare
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.signal import FetchedSignal

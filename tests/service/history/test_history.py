@@ -176,6 +176,16 @@ def test_a_recording_rule_with_no_history_is_substituted_faithfully(replay, real
     assert "substituted" in found["R"]["notes"][0] and not found["Recorded"]["notes"]
 
 
+def test_a_rule_may_read_any_number_of_recorded_metrics(cli, write):
+    names = [f"recorded:{number}" for number in range(60)]
+    rules = [{"record": name, "expr": "x"} for name in names]
+    rows = [f"{at(minute)},{name},1" for name in names for minute in range(3)]
+    metrics = write("m.csv", "\n".join(["timestamp,__name__,value", *rows]))
+    file = write("rules.yml", rule_file(*rules, rule(" + ".join(names) + " > 59")))
+    found = by_rule(cli("replay", file, metrics=metrics, format="json").json)["R"]
+    assert len(found["alerts"]) == 1
+
+
 def test_recording_rules_that_read_themselves_are_refused(replay, real):
     found = replay(real.url, {"record": "loop", "expr": "loop + 1"}, rule("loop > 1"), status=2)
     assert "without end" in found["R"]["message"]
