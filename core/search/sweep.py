@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from hashlib import blake2b
+from itertools import compress
 from statistics import median
 from typing import Literal
 
@@ -177,13 +178,19 @@ class Sweep:
 
 
 def choose(tallies: Mapping[Edit, Tally], objective: Objective) -> Edit:
-    """The best edit by the objective. Ties go by `tie_break`, and then to the earlier edit."""
-    merits = objective.merit(np.array([tally.sums for tally in tallies.values()]).T)
-    ranks = [
-        (objective.is_quick_enough(tally.detection), merit, *tally.tie_break)
-        for tally, merit in zip(tallies.values(), merits.tolist(), strict=True)
-    ]
-    return list(tallies)[ranks.index(max(ranks))]
+    """The best edit by the objective. Ties go by `tie_break`, and then to the earlier edit.
+
+    Less than one false page is no difference between edits with the same counts. Otherwise the
+    longest `for` would win whenever a false alarm remains, and delay every incident for nothing.
+    """
+    quick = [edit for edit, tally in tallies.items() if objective.is_quick_enough(tally.detection)]
+    edits = quick or list(tallies)
+    sums = np.array([tallies[edit].sums for edit in edits]).T
+    merits = objective.merit(sums)
+    extra = np.abs(sums - sums[:, [merits.argmax()]])
+    is_alike = (extra[[TP, FP, FN]] == 0).all(axis=0) & (extra[PAGES] < 1)
+    tied = compress(edits, is_alike | (merits == merits.max()))
+    return max(tied, key=lambda edit: tallies[edit].tie_break)
 
 
 def front(tallies: Mapping[Edit, Tally]) -> list[Edit]:

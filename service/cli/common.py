@@ -87,10 +87,6 @@ def write_page(path: Path, kind: str, result: dict[str, Any]) -> None:
     from alertscore.service.formats.file_edits import write_text
     from alertscore.service.web.rendering import standalone_page
 
-    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(
-            f"{path} exists and is not an HTML file; give --html a name that ends in .html"
-        )
     write_text(path, [standalone_page(kind, result)])
 
 

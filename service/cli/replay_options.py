@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Struct
-from typer import Argument
+from typer import Argument, Option
 
 from alertscore.core.errors import InputError
 from alertscore.service import clock
@@ -79,8 +79,27 @@ Failures = Annotated[
     list[Path] | None,
     text_option("FILE", "A file of your own failures to simulate, besides the built-in ones."),
 ]
+
+
+def _checked_page_path(path: Path | None) -> Path | None:
+    """Refuse a path that a page cannot be written to, before any work is done or file changed."""
+    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"{path} exists and is not an HTML file; give --html a name that ends in .html"
+        )
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise InputError(f"--html: {path} must name a file in a folder that exists")
+    return path
+
+
 Html = Annotated[
-    Path | None, text_option("FILE", "Also write the result to a self-contained HTML file.")
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Also write the result to a self-contained HTML file.",
+        show_default=False,
+        callback=_checked_page_path,
+    ),
 ]
 
 

@@ -142,10 +142,10 @@ def recommend(
         plan.options.objective,
         tallies[best] if differs else None,
     )
-    tied = [c for c, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
+    tied = [edit for edit, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
     if len(tied) > 1:
         shape = best.limit.shape if best.limit else ""
-        values = sorted(c.limit.value for c in tied if c.limit and c.limit.shape == shape)
+        values = sorted(e.limit.value for e in tied if e.limit and e.limit.shape == shape)
         among = f", with thresholds from {values[0]:g} to {values[-1]:g}" if values else ""
         plan.notes.append(
             f"{len(tied)} candidates tie for best{among}; the data cannot tell them apart"

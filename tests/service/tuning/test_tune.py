@@ -378,3 +378,22 @@ def test_since_cuts_a_tuning_as_it_cuts_a_replay(tune, cli, write):
         "replay", "rules.yml", metrics="m.csv", incidents="i.json", config=config, format="json"
     ).json["rules"][0]
     assert (cells(result["current"]), result["current"]["time"]) == ((0, 0, 2), entry["time"])
+
+
+def test_a_sliver_of_a_false_page_does_not_delay_every_incident(tune):
+    values, incidents = np.full(12_000, 30.0), []
+    for first in range(300, 11_500, 600):
+        values[first : first + 20] = 95
+        values[first + 200 : first + 204] = 85
+        incidents.append(incident(first, first + 20, labels={"instance": "h0"}))
+    del incidents[7]  # an outage that nobody logged
+    rules = rule_file(rule("x > 80"))
+    tune(({"h0": values.tolist()}, incidents), rules, write=True, status=0)
+    (written,) = read_rule_paths([Path("rules.yml")])
+    assert written.rule.hold == 0 and 85 <= float(written.rule.expr.split()[-1]) < 95
+
+
+@pytest.mark.parametrize("page", ["i.json", "missing/page.html"])
+def test_a_bad_path_for_the_page_is_refused_before_the_rule_is_written(tune, page):
+    assert "--html" in tune(html=page, write=True, force=True, status=2).err
+    assert Path("rules.yml").read_text() == RULES
