@@ -37,6 +37,7 @@ from alertscore.service.replay.open_run import loaded_rules
 from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.run import Run
+from alertscore.service.sources.routing import routes_file
 
 
 class AdviceRequest(Struct, frozen=True, kw_only=True):
@@ -88,7 +89,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     if uncaught != list(baseline.uncaught):
         baseline = replace(baseline, uncaught=uncaught)
     proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
-    routes = Routes(baseline, _routes_file(request, run))
+    routes = Routes(baseline, _editable_routes(request, run))
     proposals = routes.preferred(proposals)
     _require_proposed([*request.also, *request.skip], proposals)
     files = request.values or RuleFiles.of(baseline, request.entries)
@@ -169,12 +170,12 @@ def _loosenings(request: AdviceRequest, watched: Sequence[Watched], run: Run) ->
     return loosenings(request.rules, entries, dated)
 
 
-def _routes_file(request: AdviceRequest, run: Run) -> Document | None:
+def _editable_routes(request: AdviceRequest, run: Run) -> Document | None:
     """Read Alertmanager's file, or return None if there is none to edit.
 
     A file that also holds the rules is not returned, because a file can take only one edit.
     """
-    path = run.scorer.config.alertmanager.file
+    path = routes_file(run.scorer.config)
     documents = [entry.document for entry in request.entries]
     documents += [request.values.document] if request.values else []
     if path is None or path.resolve() in {Path(each.name).resolve() for each in documents}:

@@ -83,7 +83,7 @@ def _keep_snapshots(scorer: "Scorer") -> None:
     """Save snapshots of the recorded incidents, so that later changes can be tested on them."""
     from alertscore.core.wording import counted
     from alertscore.service.errors import SourceError, StoreError
-    from alertscore.service.snapshots.capture import take_incidents
+    from alertscore.service.snapshots.take import take_incidents
 
     if not (len(scorer.inputs.record.incidents) and scorer.config.limits.snapshot_bytes):
         return

@@ -47,13 +47,11 @@ def serve(
     db: Db = None,
 ) -> None:
     """Run the service, which collects alerts, scores rules, and serves metrics and web pages."""
-    from pathlib import Path
-
     from alertscore.service.formats.routing.routing_files import read_routing
     from alertscore.service.formats.text import Document
     from alertscore.service.runtime.service import Service
     from alertscore.service.server import http_server
-    from alertscore.service.sources.routing import FORGET
+    from alertscore.service.sources.routing import routes_file
 
     settings = load(
         config,
@@ -64,8 +62,8 @@ def serve(
         alertmanager=alertmanager,
         allow_unauthenticated=allow_unauthenticated or None,
     )
-    if settings.alertmanager.file not in (None, FORGET):  # a mistake in it is refused at once
-        read_routing(Document.read(Path(str(settings.alertmanager.file))))
+    if routes := routes_file(settings):  # a mistake in it is refused at once
+        read_routing(Document.read(routes))
     with http_server.listen(settings) as listener, open_store(settings) as store:
         http_server.serve(Service(settings, store), listener)
 
@@ -133,30 +131,13 @@ def check(
     db: Db = None,
 ) -> None:
     """Test the configuration and each source, and warn of anything that would distort scores."""
-    from alertscore.service.drills.drill_report import fault_json
-    from alertscore.service.runtime.recurring import stored_faults
-    from alertscore.service.scores.scorer import Scorer
-    from alertscore.service.scores.setup_check import (
-        Checkup,
-        check_alerting,
-        check_intake,
-        check_record,
-        check_sources,
-    )
+    from alertscore.service.runtime.setup_check import check_setup
 
     settings = load(
         config, db=db, prometheus__url=prometheus, grafana__url=grafana, alertmanager=alertmanager
     )
     now = clock.now()
-    inputs = read_store(settings, now)
-    found = [*map(fault_json, check_alerting(settings, inputs)), *stored_faults(settings, inputs)]
-    faults = {fault["id"]: f"{fault['summary']} {fault['remedy']}" for fault in found}
-    checks = [
-        *(Checkup("warning", "alerting", text) for text in faults.values()),
-        *check_sources(settings, config_file(config), now),
-        *check_record(Scorer(settings, inputs, now)),
-        *check_intake(settings, now),
-    ]
+    checks = check_setup(settings, config_file(config), read_store(settings, now), now)
     rows = [[item.status, item.subject, item.message] for item in checks]
     table = Table(["Status", "Subject", "Finding"], rows)
     show(checks, lambda _: {"checks": checks}, lambda _: [table], format)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from typer import Argument, Typer
 
 from alertscore.core.errors import InputError
-from alertscore.core.wording import counted, megabytes, some
+from alertscore.core.wording import counted, some
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     ConfigFile,
@@ -26,8 +26,7 @@ from alertscore.service.cli.common import (
     warn,
     warn_unread,
 )
-from alertscore.service.cli.replay_options import CaFile, End, RunFlags, Tenant
-from alertscore.service.formats.blocks import Text
+from alertscore.service.cli.replay_options import CaFile, End, Tenant
 
 if TYPE_CHECKING:
     from alertscore.core.record.snapshots import Snapshot
@@ -63,37 +62,27 @@ def take(
     """
     from alertscore.core.scoring.counts import Window
     from alertscore.service.replay.from_store import scorer_for_replays
-    from alertscore.service.snapshots.capture import take_calm, take_incidents, take_range
-    from alertscore.service.snapshots.folder_export import exportable
-    from alertscore.service.sources.registry import poll_once
-    from alertscore.service.store.snapshots import StoredSnapshots
+    from alertscore.service.snapshots.take import take_missing, take_range
 
-    settings, now = (
-        RunFlags(
-            prometheus=prometheus,
-            timezone=timezone,
-            ca_file=ca_file,
-            tenant=tenant,
-            config=config,
-            db=db,
-        ).settings(),
-        clock.now(),
+    settings = load(
+        config,
+        db=db,
+        timezone=timezone,
+        prometheus__url=prometheus,
+        prometheus__ca_file=ca_file,
+        prometheus__tenant=tenant,
     )
+    now = clock.now()
     first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
     if not settings.prometheus.url:
         raise InputError("say where the samples are, with --prometheus URL")
     if first is None and last is not None:
         raise InputError("--end needs --start")
     with open_store(settings) as store, progress_bar("Taking snapshots") as progress:
-        if first is None:  # what fired says which incidents to suggest, and who answers for each
-            poll_once(store, settings, now)
-        scorer = scorer_for_replays(store, settings, now)
         if first is None:
-            taken = take_incidents(store, scorer, progress)
-            if not exportable(StoredSnapshots(store).snapshots, scorer):
-                calm = take_calm(store, scorer, progress)
-                taken = replace(taken, snapshots=[*taken.snapshots, *calm.snapshots])
+            taken = take_missing(store, settings, now, progress)
         else:
+            scorer = scorer_for_replays(store, settings, now)
             taken = take_range(store, scorer, Window(first, last or now), progress)
         if taken.gone:
             warn(f"the server has no samples left of {some(taken.gone, 3)}")
@@ -131,6 +120,7 @@ def export(
     from alertscore.service.replay.from_store import scorer_for_replays
     from alertscore.service.snapshots.folder_export import export_snapshots
     from alertscore.service.snapshots.rule_tests import write_rule_tests
+    from alertscore.service.snapshots.snapshot_report import export_blocks, export_json
 
     settings, now = load(config, db=db), clock.now()
     rules, tested = (
@@ -143,24 +133,7 @@ def export(
             result = replace(
                 result, tests=write_rule_tests(folder, tested, settings, now, progress)
             )
-    lines = [
-        f"Wrote {counted(result.snapshots, 'snapshot')} of {counted(result.incidents, 'incident')} "
-        f"to {folder}: {counted(result.metrics, 'metric')} in {megabytes(result.size)}.",
-        (
-            "Label values, the incidents and the loaded rules are included, so look before you "
-            "publish it."
-        ),
-    ]
-    if result.tests:
-        lines += [f"No test for {reason}." for reason in result.tests.skipped]
-        lines.append(
-            f"Wrote {counted(len(result.tests.files), 'test file')}; "
-            f"run them with: promtool test rules {folder}/tests/*.test.yml"
-        )
-    data = {name: getattr(result, name) for name in ("snapshots", "incidents", "metrics")}
-    data |= {"bytes": result.size, "notes": lines[1:]}
-    data |= {"tests": list(map(str, result.tests.files))} if result.tests else {}
-    show(lines, lambda _: data, lambda _: list(map(Text, lines)), format)
+    show(result, export_json, export_blocks, format)
 
 
 @commands.command()
@@ -180,7 +153,7 @@ def delete(
 
 
 def _show(found: Sequence["Snapshot"], store: "Database", config: "Config", form: Format) -> None:
-    from alertscore.service.snapshots.snapshot_list import snapshot_blocks, snapshot_json
+    from alertscore.service.snapshots.snapshot_report import snapshot_blocks, snapshot_json
     from alertscore.service.store.snapshots import usage
 
     used, limit = usage(store)[1], config.limits.snapshot_bytes

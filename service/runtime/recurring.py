@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from alertscore.core.record.answers import rejected_holes, said
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_time
-from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -18,7 +17,7 @@ from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
-from alertscore.service.store.database import Database, exists, to_json
+from alertscore.service.store.database import Database, to_json
 
 MOST_RULES = 500  # replaying more is too much to ask of a server unbidden
 _RETRY = 2 * MINUTE
@@ -149,15 +148,6 @@ def latest_drills(service: Service) -> Json | None:
         result["holes"] = [each for each in still_open if "failure" in each]
         result["rejected"] = [each for each in listed if each["id"] in rejected]
     return latest
-
-
-def stored_faults(config: Config, inputs: ScoringInputs) -> list[Json]:
-    """What the service's drills of today's rules found wrong with the alerting itself."""
-    if not exists(config.db):
-        return []
-    with Database.open(config.db) as db:
-        latest = DRILLS.stored(db, inputs)
-    return list(latest["result"]["alerting"]) if latest["current"] and latest["result"] else []
 
 
 def latest_changes(service: Service) -> list[Json]:

@@ -23,9 +23,12 @@ from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, describe_duration
 from alertscore.core.wording import megabytes, some
 from alertscore.service.config import Config
+from alertscore.service.drills.drill_report import fault_json
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rules.rule_files import read_rule_paths
+from alertscore.service.formats.text import Json
 from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.runtime.recurring import DRILLS
 from alertscore.service.scores.rule_result import NO_COVERS, NO_RECORD, assumed_ends, circular_notes
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
@@ -42,7 +45,21 @@ class Checkup(Struct, frozen=True):
     message: str
 
 
-def check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Checkup]:
+def check_setup(
+    config: Config, file: Path | None, inputs: ScoringInputs, now: Millis
+) -> list[Checkup]:
+    """Run every check. Faults in the alerting itself come first, each once."""
+    found = [*map(fault_json, _check_alerting(config, inputs)), *_stored_faults(config, inputs)]
+    faults = {fault["id"]: f"{fault['summary']} {fault['remedy']}" for fault in found}
+    return [
+        *(Checkup("warning", "alerting", text) for text in faults.values()),
+        *_check_sources(config, file, now),
+        *_check_record(Scorer(config, inputs, now)),
+        *_check_intake(config, now),
+    ]
+
+
+def _check_sources(config: Config, file: Path | None, now: Millis) -> Iterator[Checkup]:
     """Try each configured server and file once."""
     yield Checkup("ok", "config", f"{file} is valid" if file else "no configuration file was read")
     if not (config.prometheus.url or config.grafana.url):
@@ -105,10 +122,10 @@ def _shadow(config: Config, _: Millis) -> Iterator[Checkup]:
     yield Checkup("ok", "shadow rules", f"{len(rules)} read")
 
 
-def check_alerting(config: Config, inputs: ScoringInputs) -> Iterator[AlertingFault]:
+def _check_alerting(config: Config, inputs: ScoringInputs) -> Iterator[AlertingFault]:
     """Find faults in the rules and routes, except those that the user marked as intended."""
     rules, paging = last_loaded(inputs), inputs.paging
-    with suppress(InputError, SourceError):  # `check_sources` tells of that
+    with suppress(InputError, SourceError):  # `_check_sources` tells of that
         if config.prometheus.url:
             with PrometheusHistory(config.prometheus) as server:
                 rules = server.rules() or rules
@@ -118,7 +135,16 @@ def check_alerting(config: Config, inputs: ScoringInputs) -> Iterator[AlertingFa
     return (fault for fault in routing_faults(rules, paging) if id_of_fault(fault) not in rejected)
 
 
-def check_intake(config: Config, now: Millis) -> Iterator[Checkup]:
+def _stored_faults(config: Config, inputs: ScoringInputs) -> list[Json]:
+    """What the service's drills of today's rules found wrong with the alerting itself."""
+    if not exists(config.db):
+        return []
+    with Database.open(config.db) as db:
+        latest = DRILLS.stored(db, inputs)
+    return list(latest["result"]["alerting"]) if latest["current"] and latest["result"] else []
+
+
+def _check_intake(config: Config, now: Millis) -> Iterator[Checkup]:
     """Check the database, if there is one, for reports that did not fit and for snapshots."""
     if exists(config.db):
         with Database.open(config.db) as db:
@@ -139,7 +165,7 @@ def check_intake(config: Config, now: Millis) -> Iterator[Checkup]:
                 yield Checkup("ok", "snapshots", message)
 
 
-def check_record(scorer: Scorer) -> Iterator[Checkup]:
+def _check_record(scorer: Scorer) -> Iterator[Checkup]:
     """Check that the incidents can be matched with the alerts."""
     inputs = scorer.inputs
     incidents = inputs.record.incidents

@@ -12,7 +12,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
-from alertscore.service.snapshots.capture import kept_since
+from alertscore.service.snapshots.take import kept_since, take_incidents
 from alertscore.service.snapshots.wanted import missing, occasions_to_keep
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -68,7 +68,6 @@ def _spans(incidents: list[Incident]) -> list[tuple[Millis, Millis | None]]:
 
 
 def _take(run: Run, progress: Progress) -> int:
-    from alertscore.service.snapshots.capture import take_incidents
 
     with Database(run.scorer.config.db) as db:
         return len(take_incidents(db, run.scorer, progress).snapshots)

@@ -5,11 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.firing.grid import Grid
 from alertscore.core.inference.subjects import Subjects
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.record.events import Incident
@@ -17,89 +15,26 @@ from alertscore.core.record.snapshots import RUN_UP, SampleBlock, Snapshot, dige
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import last_loaded
-from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, Millis, describe_duration, to_datetime
+from alertscore.core.times import HOUR, LATEST, Millis, to_datetime
 from alertscore.core.wording import megabytes
-from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.formats.samples.remote_read import RawQuery
 from alertscore.service.formats.samples.sample_blocks import encode
-from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.raw import whole_series
-from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.simulation.calm_stretch import calm_window
-from alertscore.service.scores.questions import open_questions
+from alertscore.service.progress import Progress
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
-from alertscore.service.snapshots.wanted import Wanted, missing, occasions_to_keep, wanted_for
+from alertscore.service.snapshots.wanted import (
+    Wanted,
+    title_of_range,
+)
 from alertscore.service.store import snapshots
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 
 
-def kept_since(history: History, config: Config, now: Millis) -> Millis:
-    """Where the server's samples begin, or 0 if that is not known."""
-    grid = Grid.within(max(0, now - max(config.prometheus.backfill, DAY)), now, MINUTE)
-    extent = history.extent(None, grid)
-    return extent.time(extent.first) if extent and extent.first > grid.first else 0
-
-
-class FullError(InputError):
-    """There is no room for a snapshot. Nothing that an incident needs is dropped to make some."""
-
-
-class SnapshotsTaken(Struct, frozen=True):
-    snapshots: list[Snapshot] = []
-    gone: list[str] = []  # what the server had no samples for
-
-
-def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> SnapshotsTaken:
-    """Take a snapshot of a range that the user named."""
-    end = min(window.end, scorer.at)
-    if end <= window.start:
-        raise InputError("--start must be before --end, and in the past")
-    title = f"{describe_duration(end - window.start)}, taken by hand"
-    wanted = Wanted(title, window.start, end, window.start, by_hand=True)
-    with PrometheusHistory(scorer.config.prometheus) as server:
-        if snapshot := _Taker(db, server, scorer).take(wanted, progress):
-            return SnapshotsTaken([snapshot])
-    raise InputError(f"{server.name} has no samples in that range; Prometheus keeps 15 days")
-
-
-def take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
-    """Take a calm stretch, for drills to copy where there is no snapshot of an incident."""
-    with PrometheusHistory(scorer.config.prometheus) as server:
-        window = calm_window(server, scorer.inputs.record, scorer.at)
-        title = "A calm stretch, for drills"
-        wanted = Wanted(title, window.start, window.end, window.start, by_hand=True)
-        snapshot = _Taker(db, server, scorer).take(wanted, progress)
-    return SnapshotsTaken([snapshot] if snapshot else [])
-
-
-def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
-    """Take or widen a snapshot for each recorded or suggested incident that lacks one."""
-    suggestions = open_questions(scorer).suggestions if scorer.infers() else []
-    to_keep = occasions_to_keep(scorer, suggestions)
-    now = scorer.at
-    due = missing(to_keep, StoredSnapshots(db).snapshots, 0, now)
-    taken = {}
-    gone = []
-    with PrometheusHistory(scorer.config.prometheus) as server:
-        taker = _Taker(db, server, scorer, to_keep)
-        since = kept_since(server, scorer.config, now)
-        for done, incident in enumerate(due):
-            if (incident.end or now) <= since:
-                gone.append(incident.name)
-            elif missing([incident], taker.stored, 0, now):  # or a neighbour's took it in
-                wanted = wanted_for(incident, scorer.inputs, now)
-                if snapshot := taker.take(wanted, share_of(progress, done, len(due))):
-                    taken[snapshot.id] = snapshot
-                else:
-                    gone.append(incident.name)
-    return SnapshotsTaken(sorted(taken.values(), key=lambda snapshot: snapshot.start), gone)
-
-
-class _Taker:
+class SnapshotCapture:
     """Takes snapshots from one server.
 
     To make room, it may delete those that hold none of `to_keep`.
@@ -195,9 +130,10 @@ class _Taker:
             for incident in scorer.inputs.record.incidents.events
             if base.holds(incident)
         )
+        title = title_of_range(window) if old else base.title
         planned = replace(
             base,
-            title=base.title if base.by_hand else next(recorded, base.title),
+            title=title if base.by_hand else next(recorded, base.title),
             start=window.start,
             end=window.end,
             series=max(base.series, contents.series),
@@ -281,7 +217,7 @@ class _Taker:
         while size + sum(snapshot.size for snapshot in self._others(new)) > limit:
             spare = next(filter(self._is_spare, self._others(new)), None)
             if spare is None:
-                raise FullError(
+                raise InputError(
                     f"no snapshot of {quoted(new.title)} was taken, since it would pass the limit "
                     f"of {megabytes(limit)}; raise limits.snapshot_bytes, or make room with "
                     "`alertscore snapshot delete`"

@@ -36,6 +36,7 @@ class Exported(Struct, frozen=True):
     incidents: int
     size: int
     metrics: int
+    unconfirmed: int  # snapshots that were left out, since they hold only suggested incidents
     tests: RuleTests | None = None
 
 
@@ -95,7 +96,8 @@ def export_snapshots(
     )
     metrics = {name for own in blocks.values() for block in own for name in block.metrics}
     size = sum(snapshot.size for snapshot in snapshots.values())
-    return Exported(folder, len(snapshots), len(cases), size, len(metrics))
+    unconfirmed = len(store.snapshots) - len(to_export)
+    return Exported(folder, len(snapshots), len(cases), size, len(metrics), unconfirmed)
 
 
 def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:

@@ -9,8 +9,9 @@ from alertscore.core.inference.suggestions import Suggestion
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, Snapshot
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
-from alertscore.core.times import DAY, HOUR, LATEST, Millis
+from alertscore.core.times import DAY, HOUR, LATEST, Millis, describe_duration
 from alertscore.service.history import SCRAPE_LAG
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import implied_incidents
@@ -27,6 +28,10 @@ class Wanted(Struct, frozen=True):
     rules_from: Millis  # the loaded rules' alerts must be exact from here on
     subject: Labels = {}
     by_hand: bool = False
+
+
+def title_of_range(window: Window) -> str:
+    return f"{describe_duration(window.end - window.start)}, taken by hand"
 
 
 def occasions_to_keep(scorer: Scorer, suggestions: Iterable[Suggestion]) -> list[Incident]:

@@ -25,7 +25,7 @@ from alertscore.service.store import evidence
 from alertscore.service.store.database import Database
 
 SOURCE = "routing"
-FORGET = Path("none")
+_FORGET = Path("none")
 _tell_once = lru_cache(16)(logging.getLogger("alertscore").info)
 
 
@@ -49,6 +49,11 @@ class _Config(msgspec.Struct):
 
 class _Status(msgspec.Struct):
     config: _Config
+
+
+def routes_file(config: Config) -> Path | None:
+    """Alertmanager's configuration file, if the config names one."""
+    return None if config.alertmanager.file == _FORGET else config.alertmanager.file
 
 
 def is_configured(config: Config) -> bool:
@@ -104,7 +109,7 @@ def read_paging(config: Config, known: Paging) -> Paging:
     given = config.alertmanager
     routing = None
     silences = {}
-    if given.file == FORGET:
+    if given.file == _FORGET:
         return replace(known, routing=None)
     if given.file:
         routing = read_routing(Document.read(given.file), config.timezone)

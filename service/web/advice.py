@@ -10,6 +10,7 @@ from alertscore.service.api.common import Running
 from alertscore.service.config import Config
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, MOST_RULES, latest_drills
+from alertscore.service.sources.routing import routes_file
 from alertscore.service.store.database import parse_url
 from alertscore.service.web.common import html, new_router
 
@@ -35,8 +36,8 @@ def _command(config: Config, result: Json) -> str:
     flags = {
         "--config": config.file and config.file.resolve(),
         "--prometheus": _without_password(config.prometheus.url or "URL"),
-        "--alertmanager": config.alertmanager.file.resolve()
-        if config.alertmanager.file
+        "--alertmanager": routes.resolve()
+        if (routes := routes_file(config))
         else config.alertmanager.url and _without_password(config.alertmanager.url),
         "--grafana": config.grafana.url and _without_password(config.grafana.url),
         "--timezone": config.timezone != "UTC" and config.timezone,

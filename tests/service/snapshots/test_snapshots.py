@@ -401,3 +401,19 @@ def test_an_alert_called_real_is_listed_kept_and_guards_later_changes(cli, write
             "replay", new, "--no-regressions", baseline=old, status=1, format="json", **source
         )
         assert [each["title"] for each in gate.json["regressions"]["lost"]] == ["Hot labelled real"]
+
+
+def test_a_range_that_takes_in_the_calm_hour_is_named_for_itself(cli, server):
+    cli("snapshot", "take", prometheus=server.url)
+    assert "A calm stretch" in cli("snapshot", "list").out
+    cli("snapshot", "take", prometheus=server.url, start="2d ago")
+    listed = cli("snapshot", "list").out
+    assert "taken by hand" in listed and "A calm stretch" not in listed
+
+
+def test_an_export_says_what_it_left_out(taken, cli, write, server):
+    cli("incident", "dismiss", "fire")
+    cli("snapshot", "take", prometheus=server.url)
+    said = cli("snapshot", "export", "kept", promtool=write("rules.yml", RULES)).out
+    assert "Left out 1 snapshot with no recorded incident" in said
+    assert "Wrote no test file" in said and "promtool test" not in said
