@@ -32,7 +32,7 @@ from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.rules.rule_text import pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import incident_changes, reasons, regressions_json
-from alertscore.service.scores.messages import notified_json
+from alertscore.service.scores.message_report import notified_json
 from alertscore.service.scores.report_json import incident_json, span_json
 
 _FAMILIES_SHOWN = 6

@@ -18,8 +18,9 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.times import to_datetime
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
+from alertscore.service.advice.file_patch import RuleFiles
 from alertscore.service.advice.new_rules import draft_for_gaps, draft_for_holes
-from alertscore.service.advice.patch import PatchChecker, RuleFiles
+from alertscore.service.advice.patch_check import PatchChecker
 from alertscore.service.advice.pictures import pictures_of
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.result import Advice, Loosening, Proposal, Totals

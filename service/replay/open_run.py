@@ -111,10 +111,11 @@ def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
         return None
     if not options.reuses_results:
         return stack.enter_context(PrometheusHistory(server))
-    from alertscore.service.history.result_cache import ResultCache, ReusingHistory, default_path
+    from alertscore.service.history.cached_history import CachedHistory
+    from alertscore.service.history.result_cache import ResultCache, default_path
 
     cache = stack.enter_context(closing(ResultCache(default_path(), options.now)))
-    return stack.enter_context(ReusingHistory(server, cache, options.now))
+    return stack.enter_context(CachedHistory(server, cache, options.now))
 
 
 def _from_folder(options: RunOptions, path: Path) -> Run:

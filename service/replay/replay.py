@@ -19,7 +19,8 @@ from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, Fired
 from alertscore.service.replay.expectations import is_live
-from alertscore.service.replay.range_segment import FailedPair, FiredPair, RangeJudge, fire_pair
+from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair
+from alertscore.service.replay.range_segment import RangeJudge
 from alertscore.service.replay.replay_messages import (
     Messages,
     simulate_messages,

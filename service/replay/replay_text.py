@@ -15,7 +15,7 @@ from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.snapshot_text import case_blocks
-from alertscore.service.scores.messages import notification_blocks
+from alertscore.service.scores.message_report import notification_blocks
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.score_tables import (
     SCORE_HEADER,

@@ -11,9 +11,10 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import Record
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.config import Config, Prometheus
+from alertscore.service.history.cached_history import CachedHistory
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.remote import Remote
-from alertscore.service.history.result_cache import ResultCache, ReusingHistory
+from alertscore.service.history.result_cache import ResultCache
 from alertscore.service.replay.engine import Engine, Range, usual_range
 from tests.support import servers
 from tests.support.data import T0, at, rule, rule_file, samples
@@ -43,7 +44,7 @@ def server(tmp_path_factory):
         yield process
 
 
-class Counting(ReusingHistory):
+class Counting(CachedHistory):
     ticks = 0
 
     def _range(self, expr, grid):
