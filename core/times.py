@@ -1,7 +1,7 @@
 """Instants and durations. Both are whole milliseconds, Prometheus's own resolution."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import overload
 
 from alertscore.core.errors import InputError, quoted
@@ -92,6 +92,12 @@ def from_datetime(moment: datetime) -> Millis:
 def to_datetime(time: Millis) -> datetime:
     """The instant as a datetime in UTC."""
     return _EPOCH + int(time) * _MILLISECOND
+
+
+def utc_offset(zone: tzinfo, time: Millis) -> Millis:
+    """How far a zone's clocks are ahead of UTC at a time."""
+    offset = to_datetime(time).astimezone(zone).utcoffset()
+    return round(offset.total_seconds() * SECOND) if offset else 0
 
 
 @overload

@@ -127,7 +127,7 @@ class SignalSettings(Assignment):
 
 
 def _one_or_more(value: object) -> object:
-    """An address may hold commas, so spaces part several."""
+    """Split a text of addresses at its spaces, since an address may hold commas."""
     return value.split() if isinstance(value, str) else value
 
 

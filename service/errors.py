@@ -23,7 +23,7 @@ class BusyError(Exception):
 
 
 class MissingProgramError(SourceError):
-    """Only what needs that program fails."""
+    """A program such as `prometheus` is missing or did not start. Other work can go on."""
 
 
 class InvalidQueryError(SourceError):

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from calendar import monthrange
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, tzinfo
+from functools import partial
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -23,7 +24,7 @@ from alertscore.core.rules.routing import (
 )
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import DAY, MINUTE, SECOND, Millis, to_datetime
+from alertscore.core.times import DAY, MINUTE, Millis, to_datetime, utc_offset
 
 MutingCause = Literal["inhibited", "silenced"]
 Edges = list[Millis]  # where spans begin and end, in turn
@@ -60,11 +61,7 @@ def _fixed_offset_parts(
     zone: tzinfo, start: Millis, end: Millis
 ) -> Iterator[tuple[Millis, Millis, Millis]]:
     """Split a range at the zone's daylight-saving changes, each part with its UTC offset."""
-
-    def offset(time: Millis) -> Millis:
-        shift = to_datetime(time).astimezone(zone).utcoffset()
-        return round(shift.total_seconds() * SECOND) if shift else 0
-
+    offset = partial(utc_offset, zone)
     first = start
     current = offset(start)
     for day in range(start - start % DAY, end, DAY):

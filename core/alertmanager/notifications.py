@@ -81,7 +81,7 @@ class Notifications(Struct, frozen=True):
         )
 
 
-class Told(Struct, frozen=True):
+class IncidentNotification(Struct, frozen=True):
     """Whether and when anyone was told of an incident that some rule caught."""
 
     incident: Incident
@@ -96,17 +96,17 @@ class Told(Struct, frozen=True):
         return self.at is None and WAITING not in self.reasons.values()
 
 
-class Notified(Struct, frozen=True):
+class NotificationReport(Struct, frozen=True):
     origin: str
     overall: Notifications  # a message with alerts of several rules counts once here
     rules: Mapping[str, Notifications]
-    told: Mapping[str, Told]  # by the incident's id
+    told: Mapping[str, IncidentNotification]  # by the incident's id
 
     @property
-    def untold(self) -> list[Told]:
+    def untold(self) -> list[IncidentNotification]:
         return [told for told in self.told.values() if told.is_untold]
 
-    def no_longer_told(self, before: "Notified") -> list[Told]:
+    def no_longer_told(self, before: "NotificationReport") -> list[IncidentNotification]:
         """The incidents that somebody was told of in `before`, and nobody is now."""
         told_before = {key for key, told in before.told.items() if told.at is not None}
         return [told for told in self.untold if told.incident.id in told_before]
@@ -118,7 +118,7 @@ def notified(
     windows: Sequence[Window],
     zone: tzinfo,
     night: tuple[Millis, Millis],
-) -> list[Notified]:
+) -> list[NotificationReport]:
     """Simulate Alertmanager on the rules' alerts, and count its messages in each window.
 
     `night` is two times of day.
@@ -172,7 +172,7 @@ def notified(
     is_judged = all(rule.is_judged for rule in rules) or bool(is_false.any())
     all_told = _told(run, rules, simulated)
     return [
-        Notified(
+        NotificationReport(
             origin=paging.routing.origin,
             overall=counted(heard, run.firing[heard] > 0, window, is_judged),
             rules={
@@ -210,7 +210,7 @@ def _messages_by_rule(run: Simulation, tables: Sequence[AlertTable]) -> list[tup
 
 def _told(
     run: Simulation, rules: Sequence[JudgedFirings], simulated: Sequence[Flags]
-) -> dict[str, Told]:
+) -> dict[str, IncidentNotification]:
     """For each incident that some alert is about, its first message or why there was none."""
     alert_count = sum(rows.sum() for rows in simulated)
     entries = np.flatnonzero(run.is_firing)
@@ -229,11 +229,13 @@ def _told(
             receivers = np.flatnonzero(reaches[rows].any(axis=0)).tolist()
             reached = frozenset(run.receivers[number] for number in receivers)
             receiver = run.receivers[run.receiver[first]]
-            results.append(Told(incident, int(run.time[first]), receiver, reached=reached))
+            results.append(
+                IncidentNotification(incident, int(run.time[first]), receiver, reached=reached)
+            )
         else:
             # In reverse, so that each rule's first alert gives its reason.
             reasons = {rule: run.why_unsent(row) for rule, row in sorted(alerts, reverse=True)}
-            results.append(Told(incident, reasons=dict(sorted(reasons.items()))))
+            results.append(IncidentNotification(incident, reasons=dict(sorted(reasons.items()))))
     results.sort(key=lambda told: told.incident.start)
     return {told.incident.id: told for told in results}
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from alertscore.core.alertmanager.mutes import Muting
 from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.results import Drilled, DrillResult
+from alertscore.core.drills.results import DrillResult, DrillResults
 from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.promql.syntax import metric_names
 from alertscore.core.rules.heartbeats import is_heartbeat
@@ -88,7 +88,7 @@ def may_inhibit(rule: Rule, routing: Routing) -> bool:
 
 
 def broad_inhibitions(
-    drilled: Drilled,
+    drilled: DrillResults,
     sources: Sequence[tuple[Rule, AlertTable]],
     paging: Paging,
     window: Window,

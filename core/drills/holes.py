@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from alertscore.core.drills.alerting_faults import AlertingFault, BroadInhibition
 from alertscore.core.drills.failures import OWN_BREACH
-from alertscore.core.drills.results import Cause, Drilled, DrillResult
+from alertscore.core.drills.results import Cause, DrillResult, DrillResults
 from alertscore.core.record.answers import HOLE
 
 _DIGEST_LENGTH = 4
@@ -60,7 +60,7 @@ def id_of_fault(fault: AlertingFault) -> str:
     return _checked_id("alerting", _digest(identity))
 
 
-def open_holes(drilled: Drilled, rejected: Collection[str] = ()) -> list[Hole]:
+def open_holes(drilled: DrillResults, rejected: Collection[str] = ()) -> list[Hole]:
     """Group the failed drills into holes, leaving out those that the user has `rejected`.
 
     Holes at all hours come first. Then they go by kind of failure, by the number of rules blinded,
@@ -88,14 +88,14 @@ def open_holes(drilled: Drilled, rejected: Collection[str] = ()) -> list[Hole]:
     return sorted(holes, key=mildness)
 
 
-def meant_holes(drilled: Drilled, rejected: Collection[str]) -> list[Hole]:
+def meant_holes(drilled: DrillResults, rejected: Collection[str]) -> list[Hole]:
     """The holes that the user marked as intended, and that still exist."""
     results = _in_holes(drilled)
     holes = (Hole(key, [r for r in results if _is_named_by(key, r)]) for key in sorted(rejected))
     return [hole for hole in holes if hole.results]
 
 
-def _in_holes(drilled: Drilled) -> list[DrillResult]:
+def _in_holes(drilled: DrillResults) -> list[DrillResult]:
     results = (*drilled.results, *drilled.at_other_hours)
     return [result for result in results if result.cause and result.drill.failure != OWN_BREACH]
 

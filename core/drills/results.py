@@ -94,7 +94,7 @@ class Proof(Struct, frozen=True):
     detail: str = ""  # when it fires, what it lacks, or why it could not be run
 
 
-class Drilled(Struct, frozen=True, kw_only=True):
+class DrillResults(Struct, frozen=True, kw_only=True):
     """The results of one rule set in all drills."""
 
     results: Sequence[DrillResult]  # of the failures, at an ordinary hour
@@ -131,7 +131,7 @@ class LostDrill(Struct, frozen=True):
     delay: Millis | None = None  # if it is only told later, at all hours or at some
 
 
-def lost_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
+def lost_drills(before: DrillResults, after: DrillResults) -> list[LostDrill]:
     """The drills that got worse: no longer noticed or delivered, or weaker, or later."""
     now = {result.drill.id: result for result in (*after.results, *after.breaches)}
     lost = []
@@ -154,7 +154,7 @@ def lost_drills(before: Drilled, after: Drilled) -> list[LostDrill]:
 
 
 def _delay(old: DrillResult, new: DrillResult) -> Millis:
-    """The most by which any of the old alerts is matched later by one at least as severe.
+    """The longest delay from an old alert to the first new one that is at least as severe.
 
     While a gradual failure is still under way, no alert is late.
     """
@@ -166,7 +166,7 @@ def _delay(old: DrillResult, new: DrillResult) -> Millis:
     return max([0, *delays])
 
 
-def _at_new_hours(old: DrillResult, before: Drilled, after: Drilled) -> list[DrillResult]:
+def _at_new_hours(old: DrillResult, before: DrillResults, after: DrillResults) -> list[DrillResult]:
     """The drill's worse results at hours that were fully watched before the change."""
     if old.cause:
         return []

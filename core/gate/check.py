@@ -117,13 +117,13 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
     for name, rule in change.rules.items():
         for _ in range(rule.count_silenced(policy.max_delay)):
             yield Violation("silenced", frozenset({name}))
-    for retold in change.retold:
-        if retold.is_untold:
-            yield about("untold", retold.incident)
-        elif retold.own_delay > policy.max_delay:
-            yield about("told_later", retold.incident)
-        elif retold.receivers_lost and not retold.is_more_urgent:
-            yield about("fewer_receivers", retold.incident)
+    for sent in change.notification_changes:
+        if sent.is_untold:
+            yield about("untold", sent.incident)
+        elif sent.own_delay > policy.max_delay:
+            yield about("told_later", sent.incident)
+        elif sent.receivers_lost and not sent.is_more_urgent:
+            yield about("fewer_receivers", sent.incident)
     edited = {name for name, rule in change.rules.items() if rule.is_edited}
     for lost in change.worse_drills(policy.max_delay):
         noticing = frozenset(lost.before.rules)

@@ -14,10 +14,10 @@ from alertscore.core.errors import quoted
 from alertscore.core.firing.overlap import is_kept
 from alertscore.core.gate.outcome import (
     Catch,
-    Moved,
+    MovedCatch,
     Outcome,
     RuleOutcome,
-    Weakened,
+    WeakerCatch,
     by_incident,
     stand_ins,
 )
@@ -88,7 +88,7 @@ class RuleChange(Struct, frozen=True, dict=True):
         return score_change(old.judgement, new.judgement, new.window, same_catches)
 
 
-class Retold(Struct, frozen=True):
+class NotificationChange(Struct, frozen=True):
     """An incident that is still caught, but now reaches nobody, fewer receivers, or later."""
 
     incident: Incident
@@ -113,9 +113,9 @@ class Change(Struct, frozen=True, kw_only=True):
     lost: Sequence[Catch]
     unproven: Sequence[Catch]  # caught before, and now only by rules that lack the data
     gained: Sequence[Catch]
-    weakened: Sequence[Weakened]
-    moved: Sequence[Moved]
-    retold: Sequence[Retold]
+    weakened: Sequence[WeakerCatch]
+    moved: Sequence[MovedCatch]
+    notification_changes: Sequence[NotificationChange]
     was_drilled: bool
     drills: int  # that the baseline notices
     lost_drills: Sequence[LostDrill]
@@ -173,7 +173,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         gained=[catches[0] for key, catches in new.items() if key not in old],
         weakened=[weakened for weakened, _ in kept if weakened],
         moved=[moved for _, moved in kept if moved],
-        retold=_retold(before, after, old, new),
+        notification_changes=_notification_changes(before, after, old, new),
         was_drilled=drilled is not None,
         drills=len(before.drilled.all_noticed) if before.drilled else 0,
         lost_drills=lost_drills(*drilled) if drilled else [],
@@ -233,7 +233,7 @@ def _judged(rule: RuleChange) -> frozenset[str]:
 
 
 def _lacking_data(rules: Mapping[str, RuleChange]) -> set[str]:
-    """The ids of the incidents whose old catcher cannot be judged in its new version."""
+    """The ids of the incidents that a rule caught, and on which its new version is unjudged."""
     return {
         catch.incident.id
         for rule in rules.values()
@@ -283,27 +283,29 @@ def _is_exercised(rule: RuleChange) -> bool:
     return all(map(before.exercises, rule.weakened))
 
 
-def _retold(
+def _notification_changes(
     before: Outcome, after: Outcome, old: Mapping[str, list[Catch]], new: Mapping[str, list[Catch]]
-) -> list[Retold]:
+) -> list[NotificationChange]:
     """The incidents that someone was told of, and that now reach nobody, fewer, or later."""
     if not (before.notified and after.notified):
         return []
-    retold = []
+    changes = []
     for key, told in after.notified.told.items():
         was = before.notified.told.get(key)
         if was is None or was.at is None:
             continue
         if told.is_untold:
-            retold.append(Retold(told.incident, is_untold=True))
+            changes.append(NotificationChange(told.incident, is_untold=True))
         elif told.at is not None and key in old and key in new:
             delay = told.at - was.at
             own_delay = delay - max(0, new[key][0].at - old[key][0].at)
             receivers_lost = sorted(was.reached - told.reached)
             if own_delay > 0 or receivers_lost:
                 rose = _top_severity(new[key]) > _top_severity(old[key])
-                retold.append(Retold(told.incident, False, delay, own_delay, receivers_lost, rose))
-    return sorted(retold, key=lambda each: each.incident.start)
+                changes.append(
+                    NotificationChange(told.incident, False, delay, own_delay, receivers_lost, rose)
+                )
+    return sorted(changes, key=lambda each: each.incident.start)
 
 
 def _top_severity(catches: Sequence[Catch]) -> int:

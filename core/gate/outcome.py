@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import Notified
+from alertscore.core.alertmanager.notifications import NotificationReport
 from alertscore.core.arrays import Flags, distinct
-from alertscore.core.drills.results import Drilled
+from alertscore.core.drills.results import DrillResults
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
     STUCK,
@@ -86,15 +86,15 @@ class Catch(Struct, frozen=True, kw_only=True):
         )
 
 
-class Weakened(Struct, frozen=True):
-    """An old catch for which no new one can stand in, and the one that comes nearest."""
+class WeakerCatch(Struct, frozen=True):
+    """An incident now caught only by a weaker alert: the old catch, the best new one, and why."""
 
     before: Catch
     after: Catch
     weakness: Weakness
 
 
-class Moved(Struct, frozen=True):
+class MovedCatch(Struct, frozen=True):
     """A catch, and the one that stands in for it at another time."""
 
     before: Catch
@@ -118,7 +118,9 @@ def first_catches(catches: Iterable[Catch]) -> dict[str, Catch]:
     return {key: of_incident[0] for key, of_incident in by_incident(catches).items()}
 
 
-def stand_ins(old: Sequence[Catch], new: Sequence[Catch]) -> tuple[Weakened | None, Moved | None]:
+def stand_ins(
+    old: Sequence[Catch], new: Sequence[Catch]
+) -> tuple[WeakerCatch | None, MovedCatch | None]:
     """Match one incident's old catches with new ones that are as good.
 
     Returns the first old catch that has no match, and the match that is most delayed. A catch that
@@ -130,10 +132,10 @@ def stand_ins(old: Sequence[Catch], new: Sequence[Catch]) -> tuple[Weakened | No
     for catch in on_subject or credible:
         stand_in = next((each for each in new if each.weakness(catch) is None), None)
         if stand_in:
-            moves.append(Moved(catch, stand_in))
+            moves.append(MovedCatch(catch, stand_in))
         elif weakened is None:
             nearest = min(new, key=lambda each: (each.is_over, -each.subject, each.chance))
-            weakened = Weakened(catch, nearest, nearest.weakness(catch) or "chance")
+            weakened = WeakerCatch(catch, nearest, nearest.weakness(catch) or "chance")
     latest = max(moves, key=lambda moved: moved.delay, default=None)
     if latest and latest.delay <= 0:  # nothing is later, so show how the first alert moved
         latest = moves[0]
@@ -158,7 +160,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     kinds = inferred.context.kinds if inferred else frozenset()
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
     is_eligible = (judgement.alert_outcome != AlertOutcome.LEFT_OUT) & (alerts.verdict != NOISE)
-    idle = _IdleFirings(judgement, observed)
+    idle = _UnrelatedAlerts(judgement, observed)
     catches = []
     for incident_row, rows in judgement.agreeing.where(is_eligible, is_caught).partners():
         incident = judgement.incident(incident_row)
@@ -188,7 +190,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     return sorted(catches, key=lambda catch: (catch.incident.start, catch.at))
 
 
-class _IdleFirings:
+class _UnrelatedAlerts:
     """A rule's alerts that belong to no incident."""
 
     def __init__(self, judgement: Judgement, observed: Millis) -> None:
@@ -259,7 +261,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
         )
 
     @classmethod
-    def of_drills(cls, name: str, rules: Sequence[Rule], drilled: Drilled) -> "RuleOutcome":
+    def of_drills(cls, name: str, rules: Sequence[Rule], drilled: DrillResults) -> "RuleOutcome":
         """The outcome of the rules of one name in their rule set's drills."""
         reason = dict(drilled.unjudged).get(name)
         return cls(
@@ -296,8 +298,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """One side of a change. A renamed rule stands under its new name on both sides."""
 
     rules: Mapping[str, RuleOutcome]
-    notified: Notified | None = None  # if Alertmanager's routes are known
-    drilled: Drilled | None = None
+    notified: NotificationReport | None = None  # if Alertmanager's routes are known
+    drilled: DrillResults | None = None
     unread: Mapping[str, str] = {}  # files left out, with the reasons
     refused: Mapping[str, str] = {}  # rules that would not load, and why
     stopped_heartbeats: Sequence[str] = ()  # of the other side

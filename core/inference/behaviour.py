@@ -34,7 +34,7 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     is_rare: Flags  # the rule is, or its alerts of this severity are
 
 
-class Observed(Struct, frozen=True):
+class Observations(Struct, frozen=True):
     """The inputs that the steps of inference share, for one rule."""
 
     alerts: AlertTable
@@ -48,7 +48,7 @@ class Observed(Struct, frozen=True):
     pairs: Pairs
 
 
-def behaviour_of(seen: Observed) -> Behaviour:
+def behaviour_of(seen: Observations) -> Behaviour:
     """Work out which alerts are routine or reminders, and how often the rule fires for nothing."""
     alerts, pairs, at = seen.alerts, seen.pairs, seen.at
     knowledge, context = seen.knowledge, seen.context
@@ -101,7 +101,7 @@ def _rare_at_severity(
     return rare
 
 
-def _periods(seen: Observed, counts: Flags, since: Millis) -> Ints:
+def _periods(seen: Observations, counts: Flags, since: Millis) -> Ints:
     """For each alert, the period of the schedule on which its flap group starts, or 0."""
     flap_groups, knowledge, zone = seen.flap_groups, seen.knowledge, seen.context.zone
     period = np.zeros(len(counts), dtype=np.int64)

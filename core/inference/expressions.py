@@ -57,6 +57,14 @@ def counts_down(values: Floats, step: Millis) -> bool:
     return bool(steady and keeps_time)
 
 
+def dead_selectors_of_all(
+    rules: Sequence[Rule], is_empty: Callable[[str], bool], recordings: Mapping[str, Sequence[Rule]]
+) -> list[str]:
+    """The empty selectors that keep the first rule from firing, if none of the rules can fire."""
+    causes = [dead_selectors(rule.expr, is_empty, recordings) for rule in rules]
+    return causes[0] if causes and all(causes) else []
+
+
 def dead_selectors(
     expr: str, is_empty: Callable[[str], bool], recordings: Mapping[str, Sequence[Rule]]
 ) -> list[str]:
@@ -70,12 +78,8 @@ def dead_selectors(
                 return []
             # A recording rule that works may have had nothing to record.
             others = {other: rules for other, rules in recordings.items() if other != name}
-            causes = [
-                dead_selectors(rule.expr, is_empty, others) for rule in recordings.get(name, ())
-            ]
-            if not causes:
-                return [text]
-            return causes[0] if all(causes) else []
+            definitions = recordings.get(name)
+            return dead_selectors_of_all(definitions, is_empty, others) if definitions else [text]
         if isinstance(node, promql.BinaryExpr):
             left = walk(node.lhs)
             if str(node.op) == "or":

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.inference import heuristics
-from alertscore.core.inference.behaviour import Behaviour, Observed
+from alertscore.core.inference.behaviour import Behaviour, Observations
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
     LARGEST_ORDINARY_BURST,
@@ -24,7 +24,7 @@ from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, HOUR
 
 
-def _odds(seen: Observed, behaviour: Behaviour) -> Odds:
+def _odds(seen: Observations, behaviour: Behaviour) -> Odds:
     """For each pair, how easily the rule's idle firings could have met the incident by chance."""
     alerts, pairs = seen.alerts, seen.pairs
     idle = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
@@ -64,7 +64,7 @@ def _by_incident(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Float
     return np.asarray(by_class[subjects.classes])
 
 
-def _is_subjects_own(seen: Observed, behaviour: Behaviour, idle_on_subject: Floats) -> Flags:
+def _is_subjects_own(seen: Observations, behaviour: Behaviour, idle_on_subject: Floats) -> Flags:
     """Whether an alert on the incident's own subject is unlikely to be there by chance."""
     incidents, pairs = seen.record.incidents, seen.pairs
     lengths = incidents.ends(DAY) - incidents.start + 2 * TIME_TOLERANCE
@@ -121,7 +121,7 @@ class Links(Struct, frozen=True, kw_only=True):
         return self.role >= Role.EARLY_WARNING
 
 
-def link(seen: Observed, behaviour: Behaviour) -> Links:
+def link(seen: Observations, behaviour: Behaviour) -> Links:
     """Decide each pair's role, from its subjects, its timing and the user's word."""
     pairs, record, knowledge = seen.pairs, seen.record, seen.knowledge
     agreed = record.flags(knowledge.incidents(yes=True))[pairs.incident]

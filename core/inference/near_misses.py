@@ -56,7 +56,7 @@ def may_have_seen(threshold: Threshold, before: Floats, during: Floats) -> bool:
 
     This lenient first look spares the server a query of the calm days for most rules.
     """
-    sign = 1 if threshold.rises else -1
+    sign = threshold.sign
     before = sign * before[np.isfinite(before)]
     during = sign * during[np.isfinite(during)]
     if not (len(during) and len(before)):
@@ -72,7 +72,7 @@ def value_reason(threshold: Threshold, calm: Floats, during: Floats) -> str | No
 
     `during` has a value for each step of the incident, NaN where there was none.
     """
-    sign = 1 if threshold.rises else -1  # so that higher is always worse
+    sign = threshold.sign  # so that higher is always worse
     calm = sign * calm[np.isfinite(calm)]
     limit = sign * threshold.value
     if len(calm) < FEWEST_CALM_SAMPLES:

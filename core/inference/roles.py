@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.inference import schedules
-from alertscore.core.inference.behaviour import Behaviour, Observed, behaviour_of
+from alertscore.core.inference.behaviour import Behaviour, Observations, behaviour_of
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
     BEYOND_HABIT,
@@ -160,7 +160,9 @@ def infer(
     flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), knowledge.hold)
     subjects = subjects_of(record, context.kinds, settings.ignore_labels)
     pairs = Pairs.of(alerts, flap_groups, record, settings, knowledge.hold, at, subjects)
-    seen = Observed(alerts, record, settings, at, knowledge, context, flap_groups, subjects, pairs)
+    seen = Observations(
+        alerts, record, settings, at, knowledge, context, flap_groups, subjects, pairs
+    )
     behaviour = behaviour_of(seen)
     links = link(seen, behaviour)
     stuck = _stuck(behaviour, links, knowledge)

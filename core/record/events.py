@@ -53,7 +53,10 @@ class Maintenance(Struct, frozen=True, kw_only=True):
     timezone: str = "UTC"
 
     def spellings(self) -> list["Maintenance"]:
-        """Itself, and the same under the other name: alerts say `instance`, and people `host`."""
+        """This maintenance, and a copy with `host` and `instance` swapped if it has only one.
+
+        Alerts say `instance` where people type `host`.
+        """
         labels = comparable(self.labels)
         for name, other in (("host", "instance"), ("instance", "host")):
             if name in labels and other not in labels:

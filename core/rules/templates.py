@@ -72,14 +72,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 Pipeline = list[list["str | Pipeline"]]  # commands, each of words and bracketed pipelines
 
 
-class _Branch(Struct, frozen=True):
+class _Conditional(Struct, frozen=True):
     keyword: str
     condition: Pipeline
     then: list["_Node"]
     otherwise: list["_Node"]
 
 
-_Node = str | Pipeline | _Branch
+_Node = str | Pipeline | _Conditional
 
 
 def expand(
@@ -161,19 +161,19 @@ def _block(pieces: Iterator[str | list[str]]) -> tuple[list[_Node], list[str]]:
     return nodes, []
 
 
-def _branch(words: list[str], pieces: Iterator[str | list[str]]) -> _Branch:
+def _branch(words: list[str], pieces: Iterator[str | list[str]]) -> _Conditional:
     """Parse an `if` or `with`, whose opening action has these words, to its `end`."""
     keyword = words[0]
     condition = _pipeline(iter(words[1:]))
     then, closer = _block(pieces)
     if len(closer) > 1:  # `else if`
-        return _Branch(keyword, condition, then, [_branch(closer[1:], pieces)])
+        return _Conditional(keyword, condition, then, [_branch(closer[1:], pieces)])
     otherwise: list[_Node] = []
     if closer == ["else"]:
         otherwise, closer = _block(pieces)
     if closer != ["end"]:
         raise ValueError(closer)
-    return _Branch(keyword, condition, then, otherwise)
+    return _Conditional(keyword, condition, then, otherwise)
 
 
 def _pipeline(words: Iterator[str]) -> Pipeline:
@@ -209,7 +209,7 @@ def _render(nodes: list[_Node], scope: Mapping[str, Any], dot: Any) -> str:
     for node in nodes:
         if isinstance(node, str):
             parts.append(node)
-        elif not isinstance(node, _Branch):
+        elif not isinstance(node, _Conditional):
             result = _run(node, scope, dot)
             if result == "" and len(node) == 1 and _LONE_LABEL.fullmatch(str(node[0][0])):
                 result = scope["missing"]

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from alertscore.core.arrays import Ints, ints
-from alertscore.core.times import HOUR, SECOND, Millis, to_datetime
+from alertscore.core.times import HOUR, Millis, utc_offset
 
 
 def wall_clock(times: Ints, zone: tzinfo) -> Ints:
@@ -21,5 +21,4 @@ def wall_clock(times: Ints, zone: tzinfo) -> Ints:
 @lru_cache(maxsize=20_000)
 def _offset(zone: tzinfo, hour: int) -> Millis:
     """The zone's offset from UTC in an hour, counted from 1970."""
-    offset = to_datetime(hour * HOUR).astimezone(zone).utcoffset()
-    return round(offset.total_seconds() * SECOND) if offset else 0
+    return utc_offset(zone, hour * HOUR)

@@ -110,7 +110,7 @@ def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | No
         peak=peak,
         usual=usual,
         seen_since=seen_since[series],
-        is_evidence=~np.isfinite(peak),  # an infinite value is beyond every habit
+        is_real=~np.isfinite(peak),  # an infinite value is beyond every habit
         is_said_noise=np.zeros(len(first), dtype=bool),
         nearness=np.zeros(len(first), dtype=np.int64),
     )

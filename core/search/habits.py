@@ -34,7 +34,7 @@ class Firings(Struct, frozen=True, kw_only=True):
     peak: Floats  # 0 throughout, if the rule compares with no level
     usual: Floats  # the series' ordinary value
     seen_since: Ints  # when the series first had a value
-    is_evidence: Flags  # it must be kept, whatever it looks like
+    is_real: Flags  # it must be kept, whatever it looks like
     is_said_noise: Flags
     # For one near an incident, how much time there is in which it would have been as near. Else 0.
     nearness: Ints
@@ -157,7 +157,7 @@ class _Finder(Struct, frozen=True):
         Such a series may otherwise seem to keep several steady habits.
         """
         series = np.unique(self.firings.series[habit.rows])
-        is_own = np.isin(self.firings.series, series) & ~self.firings.is_evidence
+        is_own = np.isin(self.firings.series, series) & ~self.firings.is_real
         if habit.doubt is None and len(series) == 1 and self._grows(np.flatnonzero(is_own)):
             return replace(habit, doubt="growing")
         return habit
@@ -207,9 +207,9 @@ class _Finder(Struct, frozen=True):
         return np.asarray((self.firings.onset[rows] - first) % period <= last - first)
 
     def _inside(self, rows: Ints, witnesses: int) -> Ints:
-        """The firings that were matched, in height and length, on `witnesses` other days."""
+        """Keep the firings for which `witnesses` other days had one about as high and as long."""
         firings = self.firings
-        rows = rows[~firings.is_evidence[rows]]
+        rows = rows[~firings.is_real[rows]]
         if not len(rows):
             return rows
         onset = firings.onset[rows]

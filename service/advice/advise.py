@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import AlertingFault
 from alertscore.core.drills.holes import id_of_fault, open_holes
-from alertscore.core.drills.results import Drilled, Proof
+from alertscore.core.drills.results import DrillResults, Proof
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.outcome import first_catches
 from alertscore.core.record.answers import rejected_holes
@@ -23,10 +23,10 @@ from alertscore.service.advice.new_rules import draft_for_gaps, draft_for_holes
 from alertscore.service.advice.patch_check import PatchChecker
 from alertscore.service.advice.pictures import pictures_of
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
-from alertscore.service.advice.result import Advice, Loosening, Proposal, Totals
+from alertscore.service.advice.result import Advice, EarlierEdit, Proposal, Totals
 from alertscore.service.advice.routes import Routes
 from alertscore.service.advice.upkeep import loosenings
-from alertscore.service.advice.watch import Watched, restorations, watch
+from alertscore.service.advice.watch import WatchResult, restorations, watch
 from alertscore.service.charts.installed import Installed
 from alertscore.service.drills.drill import Prover, alerting_faults, with_breaches
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
@@ -132,7 +132,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
 
 
 def _proofs_and_faults(
-    rules: Sequence[Rule], drilled: Drilled | None, run: Run
+    rules: Sequence[Rule], drilled: DrillResults | None, run: Run
 ) -> tuple[list[Proof], list[AlertingFault]]:
     """Which of the patched rules can fire, and what is wrong with the alerting itself."""
     paging, proofs = paging_of(run), list[Proof]()
@@ -158,7 +158,9 @@ def _files_of(loaded: Sequence[Rule], run: Run) -> list[RuleEntry]:
     return []
 
 
-def _loosenings(request: AdviceRequest, watched: Sequence[Watched], run: Run) -> list[Loosening]:
+def _loosenings(
+    request: AdviceRequest, watched: Sequence[WatchResult], run: Run
+) -> list[EarlierEdit]:
     """Find the rules loosened earlier, from the files, a chart's values and the store."""
     entries, dated = request.entries, dict[str, str | None]()
     if values := request.values:

@@ -20,7 +20,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import HOUR, format_time
 from alertscore.core.workloads import lasting_series
-from alertscore.service.advice.result import Loosening, PossibleOutage, Proposal
+from alertscore.service.advice.result import EarlierEdit, PossibleOutage, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
@@ -39,7 +39,7 @@ class Baseline(Struct, frozen=True, dict=True):
     rules: Sequence[Rule]
     replay: Replay
     uncaught: Sequence[Incident]
-    loosenings: Sequence[Loosening] = ()
+    loosenings: Sequence[EarlierEdit] = ()
 
     @classmethod
     def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
@@ -129,7 +129,7 @@ class Baseline(Struct, frozen=True, dict=True):
     def count_other_firings(self, switched_off: Collection[str]) -> int:
         """How many firings of the rules that stay are neither noise nor part of an incident."""
         staying = (each for each in self._measurable() if each.rule.name not in switched_off)
-        return sum(len(each.protected) - len(each.evidence) for each in staying)
+        return sum(len(each.protected) - len(each.real) for each in staying)
 
     def possible_outages(self) -> list[PossibleOutage]:
         """The firings that stand out from their series' habits, the longest first."""
@@ -138,7 +138,7 @@ class Baseline(Struct, frozen=True, dict=True):
             alerts = protection.alerts
             series = lasting_series(alerts.label_sets.labels)[alerts.series]
             habitual = set(series[~protection.is_protected].tolist())
-            is_unknown = protection.is_protected & ~meets(alerts, protection.evidence)
+            is_unknown = protection.is_protected & ~meets(alerts, protection.real)
             standing_out = alerts.take(is_unknown & np.isin(series, list(habitual)))
             if not len(standing_out):
                 continue

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.service.advice.comments import comments_for
-from alertscore.service.advice.result import Caveat, Hidden, Proposal, Replacement
+from alertscore.service.advice.result import Caveat, Proposal, Replacement, UnexposedComponent
 from alertscore.service.charts.installed import Installed
 from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rules.values_files import value_at, values_in, with_settings
@@ -35,7 +35,7 @@ class ChartValues(Struct, frozen=True):
             if key and is_absent and proposal.finding == "stuck":
                 proposal = replace(
                     proposal,
-                    basis=[Hidden(key)],
+                    basis=[UnexposedComponent(key)],
                     replacements=[Replacement(rule) for rule in proposal.old],
                     caveat=None,
                 )
@@ -132,7 +132,7 @@ class ChartValues(Struct, frozen=True):
                 "it is not the chart's, nor in these values; name the file that has it"
             )
         for basis in proposal.basis:
-            if isinstance(basis, Hidden):
+            if isinstance(basis, UnexposedComponent):
                 return [Setting((basis.key, "enabled"), False)]
         if not proposal.new:
             return [chart.disabling(name)]

@@ -8,15 +8,15 @@ from alertscore.core.times import DAY, WEEK, Millis, describe_duration
 from alertscore.core.wording import counted
 from alertscore.service.advice.result import (
     Basis,
-    Closing,
-    Drafted,
-    Loosened,
-    Mended,
-    Quieter,
-    Regressed,
+    FlappingFix,
+    HoleFix,
+    IncidentDraft,
+    LostIncidents,
+    LowerSeverity,
+    MissFix,
+    NoiseFix,
+    Repair,
     Replacement,
-    Sharpened,
-    Steadied,
 )
 from alertscore.service.formats.rules.rule_comments import COPY_COMMENT, Verb, change_comment
 
@@ -26,7 +26,7 @@ def comments_for(replacement: Replacement, today: date) -> list[str]:
     reasons = [reason for basis in replacement.basis if (reason := _reason(basis))]
     if not reasons:
         return []
-    old = next((b.rule for b in replacement.basis if isinstance(b, Loosened)), replacement.old)
+    old = next((b.rule for b in replacement.basis if isinstance(b, NoiseFix)), replacement.old)
     why = "; ".join(why for _, why in reasons)
     if any(changes_value(basis, old) for basis in replacement.basis):
         why += ". `$value` is now the average"
@@ -37,7 +37,7 @@ def comments_for(replacement: Replacement, today: date) -> list[str]:
 
 def changes_value(basis: Basis, rule: Rule | None) -> bool:
     """Whether a change makes `$value` an average, in a rule whose messages show it."""
-    if not (isinstance(basis, Loosened) and rule):
+    if not (isinstance(basis, NoiseFix) and rule):
         return False
     is_shown = any("$value" in text or ".Value" in text for text in rule.annotations.values())
     conditions = basis.edit.conditions
@@ -46,7 +46,7 @@ def changes_value(basis: Basis, rule: Rule | None) -> bool:
 
 def _reason(basis: Basis) -> tuple[Verb, str] | None:
     match basis:
-        case Loosened(removed=removed):
+        case NoiseFix(removed=removed):
             noun = {DAY: "daily run", WEEK: "weekly run"}.get(basis.period, "burst")
             if any(isinstance(condition, Floor) for condition in basis.edit.conditions):
                 return (
@@ -58,22 +58,22 @@ def _reason(basis: Basis) -> tuple[Verb, str] | None:
                 "Loosened",
                 f"{runs} of up to {describe_duration(basis.longest)} {_in(basis.observed)}",
             )
-        case Steadied():
+        case FlappingFix():
             return "Steadied", f"it fired {basis.most_in_one_incident} times in one incident"
-        case Sharpened():
+        case MissFix():
             return (
                 "Tightened",
                 f"it missed {counted(basis.caught, 'incident')} {_in(basis.observed)}",
             )
-        case Mended():
+        case Repair():
             return "Mended", _FAULTS[basis.fault]
-        case Regressed():
+        case LostIncidents():
             return "Restored", f'the last change lost "{_on_one_line(basis.lost[-1].name)}"'
-        case Quieter():
+        case LowerSeverity():
             return "Loosened", "no edit could tell its noise from outages"
-        case Drafted():
+        case IncidentDraft():
             return "Added", f'nothing caught "{_on_one_line(basis.incident.name)}"'
-        case Closing():
+        case HoleFix():
             return "Added", f"without it, nothing fires if {basis.failures[0]}"
     return None
 

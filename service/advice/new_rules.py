@@ -17,8 +17,8 @@ from alertscore.core.search import heuristics
 from alertscore.core.wording import some
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.explain import explain
-from alertscore.service.advice.result import Caveat, Closing, Drafted, Proposal
-from alertscore.service.drills.hole_rules import Closer, closer_for, unwatched_by_rule
+from alertscore.service.advice.result import Caveat, HoleFix, IncidentDraft, Proposal
+from alertscore.service.drills.hole_rules import HoleRule, rule_for_hole, unwatched_by_rule
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.expectations import expectations_of
@@ -44,7 +44,7 @@ def draft_for_gaps(
                 taken.add(draft.rule.name)
                 caveat = None if draft.is_convincing else Caveat("coincidence")
                 drafted.append(
-                    Proposal.of("gap", None, draft.rule, Drafted(draft, incident), caveat)
+                    Proposal.of("gap", None, draft.rule, IncidentDraft(draft, incident), caveat)
                 )
     if unexplained:
         notes.append(f"nothing caught {some(unexplained, 3)}, and no series shows it reliably")
@@ -81,39 +81,39 @@ def draft_for_holes(
             continue
         taken = [proposal.rule for proposal in (*earlier, *proposals)]
         with noting(notes.append, f"no rule was drafted for {failure}: "):
-            closer = closer_for(blinding or results, baseline.rules, driller, paging, taken)
-            if closer is None:
+            hole_rule = rule_for_hole(blinding or results, baseline.rules, driller, paging, taken)
+            if hole_rule is None:
                 notes.append(f"the standard rule for {failure} did not pass the simulation here")
                 continue
-            proposals.append(_proposal(closer, baseline, is_recommended=bool(blinding)))
+            proposals.append(_proposal(hole_rule, baseline, is_recommended=bool(blinding)))
             if not proposals[-1].caveat:
                 open_drills = [result.drill for hole in holes for result in hole.results]
-                with_it = driller.run([closer.rule], list(dict.fromkeys(open_drills)), Paging())
+                with_it = driller.run([hole_rule.rule], list(dict.fromkeys(open_drills)), Paging())
                 closed |= {result.drill for result in with_it.all_noticed}
     return proposals
 
 
-def _proposal(closer: Closer, baseline: Baseline, is_recommended: bool) -> Proposal:
+def _proposal(hole_rule: HoleRule, baseline: Baseline, is_recommended: bool) -> Proposal:
     """The proposal to add a rule, with what it would have done in the history."""
-    rule, window = closer.rule, baseline.window
+    rule, window = hole_rule.rule, baseline.window
     alerts = baseline.alerts_of(rule)
     judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
     caveat = None if is_recommended else Caveat("yours_to_decide")
-    if _occasions_outside_incidents(judgement, window) > heuristics.MOST_DRAFT_FALSE_ALARMS:
+    if _false_occasions(judgement, window) > heuristics.MOST_DRAFT_FALSE_ALARMS:
         caveat = Caveat("fires_often")
-    basis = Closing(
-        failures=list(dict.fromkeys(result.drill.title for result in closer.closed)),
-        drills=len(closer.closed),
-        blind=list(dict.fromkeys(name for result in closer.closed for name in result.blind)),
+    basis = HoleFix(
+        failures=list(dict.fromkeys(result.drill.title for result in hole_rule.closed)),
+        drills=len(hole_rule.closed),
+        blind=list(dict.fromkeys(name for result in hole_rule.closed for name in result.blind)),
         firings=len(alerts),
         observed=window.end - window.start,
-        is_muted_at_times=closer.is_muted_at_times,
+        is_muted_at_times=hole_rule.is_muted_at_times,
     )
-    return Proposal.of("hole", closer.old, rule, basis, caveat)
+    return Proposal.of("hole", hole_rule.old, rule, basis, caveat)
 
 
-def _occasions_outside_incidents(judgement: Judgement, window: Window) -> int:
-    """How often a rule fired outside the incidents. Series that fire at once count once."""
+def _false_occasions(judgement: Judgement, window: Window) -> int:
+    """How often a rule fired and caught nothing. Series that fire at once count once."""
     is_idle = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
     ends = np.minimum(judgement.alerts.end, window.end)
     return len(Spans.union(judgement.alerts.start[is_idle], ends[is_idle]).start)

@@ -16,7 +16,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search.edits import AsWritten, Average, Condition, Floor, Limit, OutsideHours
 from alertscore.core.times import Millis
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.result import Loosened, Picture, Proposal
+from alertscore.service.advice.result import NoiseFix, Picture, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.formats.text import Json
 from alertscore.service.replay import diagnostics
@@ -42,7 +42,7 @@ def _picture(proposal: Proposal, baseline: Baseline) -> Picture:
         combine(name, [AlertTable.of(name), *map(baseline.alerts_of, rules)])
         for rules in (proposal.old, proposal.new)
     )
-    edit = next((basis.edit for basis in proposal.basis if isinstance(basis, Loosened)), None)
+    edit = next((basis.edit for basis in proposal.basis if isinstance(basis, NoiseFix)), None)
     conditions = edit.conditions if edit else ()
     changed = next((each for each in conditions if not isinstance(each, AsWritten)), None)
     rule = proposal.new[0]

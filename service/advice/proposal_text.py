@@ -25,18 +25,18 @@ from alertscore.service.advice.comments import changes_value
 from alertscore.service.advice.result import (
     Basis,
     CaveatKind,
-    Closing,
-    Drafted,
-    Hidden,
-    Loosened,
-    Mended,
+    FlappingFix,
+    HoleFix,
+    IncidentDraft,
+    LostIncidents,
+    LowerSeverity,
+    MissFix,
+    NoiseFix,
     Proposal,
-    Quieter,
-    Regressed,
+    Repair,
     Replacement,
-    Sharpened,
-    Steadied,
-    TakenBack,
+    Reversal,
+    UnexposedComponent,
 )
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.routing.routing_edits import Mute
@@ -73,7 +73,7 @@ _CAVEATS: dict[CaveatKind, str] = {
 }
 
 
-def describe_edit(loosened: Loosened) -> str:
+def describe_edit(loosened: NoiseFix) -> str:
     """Describe an edit against noise, for example "average it over 30m"."""
     edit, rule = loosened.edit, loosened.rule
     if edit.named and not edit.conditions:
@@ -85,7 +85,7 @@ def describe_edit(loosened: Loosened) -> str:
     return ", and ".join(parts) + where
 
 
-def removal(loosened: Loosened) -> str:
+def removal(loosened: NoiseFix) -> str:
     """Say how many past firings an edit removes, and how many it delays."""
     firings = loosened.firings
     text = f"removes {firings.before - firings.after} of {counted(firings.before, 'firing')}"
@@ -103,7 +103,7 @@ def removal(loosened: Loosened) -> str:
     return text
 
 
-def price(loosened: Loosened) -> str:
+def price(loosened: NoiseFix) -> str:
     """Say what the rule no longer fires for after an edit, whatever the history."""
     edit, rule = loosened.edit, loosened.rule
     where = f" on {_names(edit.named)}" if edit.named else ""
@@ -187,9 +187,9 @@ def summary(proposal: Proposal) -> str:
         if isinstance(basis, Mute):
             days = f"on {basis.weekdays[0].capitalize()}s" if basis.weekdays else "daily"
             return f"mute it {days} from {' to '.join(basis.hours)}, {basis.interval.location}"
-        if isinstance(basis, Quieter):
+        if isinstance(basis, LowerSeverity):
             return f"lower its severity to {basis.severity}"
-        if isinstance(basis, Hidden):
+        if isinstance(basis, UnexposedComponent):
             return f"set `{basis.key}.enabled: false`"
     if not proposal.new:
         return "delete it"
@@ -203,7 +203,7 @@ def summary(proposal: Proposal) -> str:
 def _changes(replacement: Replacement) -> Iterator[str]:
     old, new = replacement.old, replacement.new[-1:]
     for basis in replacement.basis:
-        if isinstance(basis, TakenBack):
+        if isinstance(basis, Reversal):
             is_partial = not replacement.is_afresh
             yield (
                 f"remove `{some(basis.gone, 3)}` from its selector"
@@ -211,7 +211,7 @@ def _changes(replacement: Replacement) -> Iterator[str]:
                 else f"revert the change of {basis.day}"
             )
             return
-        if isinstance(basis, Loosened) and new:
+        if isinstance(basis, NoiseFix) and new:
             yield describe_edit(basis)
             old = replace(new[0], keep_firing_for=basis.rule.keep_firing_for)
     if old and new:
@@ -237,14 +237,14 @@ def caveat(proposal: Proposal) -> str | None:
 
 def offer(proposal: Proposal) -> str:
     """What a proposal does and, for an edit against noise, what that did in the history."""
-    removals = [removal(basis) for basis in proposal.basis if isinstance(basis, Loosened)]
+    removals = [removal(basis) for basis in proposal.basis if isinstance(basis, NoiseFix)]
     return f"{summary(proposal)} ({'; '.join(removals)})" if removals else summary(proposal)
 
 
 def purpose(proposal: Proposal) -> str:
     """Say which failure a new rule would notice, or return `summary` for other proposals."""
     for basis in proposal.basis:
-        if isinstance(basis, Closing):
+        if isinstance(basis, HoleFix):
             return f"add it, since nothing fires if {some(basis.failures, 1)}"
     return summary(proposal)
 
@@ -267,7 +267,7 @@ def _new_durations(old: Rule, new: Rule) -> Iterator[str]:
 
 def _remarks(basis: Basis) -> list[str]:
     match basis:
-        case Regressed():
+        case LostIncidents():
             names = some([f'"{incident.name}"' for incident in basis.lost], 2)
             return [
                 f"This reverts the change of {f.minute(basis.at)} UTC, which also brings back any "
@@ -278,15 +278,15 @@ def _remarks(basis: Basis) -> list[str]:
                 f"The rule stays as it is. You would hear of `{format_matchers(basis.matchers)}` "
                 "during those hours only if it is still firing when they end."
             ]
-        case Quieter():
+        case LowerSeverity():
             moves = (f"{name} {n:+}" for name, n in sorted(basis.messages.items()) if n)
             return [
                 "No change to its condition is safe. Change in messages per receiver: "
                 f"{', '.join(moves)}."
             ]
-        case Hidden():
+        case UnexposedComponent():
             return ["The cluster does not expose this component, so the alert never resolves."]
-        case Closing():
+        case HoleFix():
             blind = f", and {some(basis.blind, 2)} cannot fire then" if basis.blind else ""
             return [
                 f"Today nothing fires if {either(basis.failures, 3)}{blind}. This rule notices "
@@ -294,29 +294,29 @@ def _remarks(basis: Basis) -> list[str]:
                 f"{counted(basis.firings, 'time')} in {f.length(basis.observed)}.",
                 *(["Your routes mute it at some hours."] if basis.is_muted_at_times else ()),
             ]
-        case Loosened():
+        case NoiseFix():
             average = ["`$value` in its messages is now the average."]
             return [price(basis), *(average if changes_value(basis, basis.rule) else ())]
-        case TakenBack(gone=[]):
+        case Reversal(gone=[]):
             return [
                 f"The noise that the change removed has not occurred in {f.length(basis.observed)}."
             ]
-        case TakenBack():
+        case Reversal():
             return [f"The history holds no series for `{some(basis.gone, 3)}` any more."]
-        case Steadied(alerts=(before, after)):
+        case FlappingFix(alerts=(before, after)):
             return [
                 f"It raises {counted(after, 'alert')} instead of {before}, and resolves later by "
                 "the added time. This needs Prometheus 2.42 or later."
             ]
-        case Sharpened():
+        case MissFix():
             return [
                 f"The change is fitted to {counted(basis.caught, 'incident')} that the rule "
                 "missed, "
                 f"and adds no false alarm in {f.length(basis.observed)}."
             ]
-        case Mended():
+        case Repair():
             return [_fault(basis), *_once_mended(basis)]
-        case Drafted(draft=draft):
+        case IncidentDraft(draft=draft):
             return [
                 f'The rule is fitted to one incident, "{basis.incident.name}", and raises '
                 f"{counted(draft.false_alarms, 'false alarm')} in {f.length(draft.observed)}."
@@ -327,7 +327,7 @@ def _remarks(basis: Basis) -> list[str]:
     return [basis.summary, basis.next_step]
 
 
-def _fault(mended: Mended) -> str:
+def _fault(mended: Repair) -> str:
     if mended.fault == "stopped":
         when = f.minute(mended.since or 0)
         return f"It can no longer fire: `{mended.selector}` stopped matching at {when} UTC."
@@ -339,7 +339,7 @@ def _fault(mended: Mended) -> str:
     }[mended.fault]
 
 
-def _once_mended(mended: Mended) -> list[str]:
+def _once_mended(mended: Repair) -> list[str]:
     if mended.firings is None:
         return ["Find out what became of that series."]
     return [f"With the fix, it fires {counted(mended.firings, 'time')} in this history."]

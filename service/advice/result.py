@@ -69,7 +69,7 @@ class FiringsChange(Struct, frozen=True, kw_only=True):
     delay: Millis  # the most that one is delayed
 
 
-class Loosened(Struct, frozen=True, kw_only=True):
+class NoiseFix(Struct, frozen=True, kw_only=True):
     """An edit against noise, and what it does to the firings in the history."""
 
     edit: Edit
@@ -81,7 +81,7 @@ class Loosened(Struct, frozen=True, kw_only=True):
     firings: FiringsChange
 
 
-class TakenBack(Struct, frozen=True):
+class Reversal(Struct, frozen=True):
     """An earlier edit, or a part of one, that no longer removes anything."""
 
     day: str  # on which it was made
@@ -89,17 +89,17 @@ class TakenBack(Struct, frozen=True):
     gone: Sequence[str] = ()  # the named series that no longer exist
 
 
-class Steadied(Struct, frozen=True):
+class FlappingFix(Struct, frozen=True):
     alerts: tuple[int, int]
     most_in_one_incident: int
 
 
-class Sharpened(Struct, frozen=True):
+class MissFix(Struct, frozen=True):
     caught: int  # of the incidents that it missed
     observed: Millis
 
 
-class Mended(Struct, frozen=True):
+class Repair(Struct, frozen=True):
     """A rule that could not fire, or could not stop."""
 
     fault: Literal["selector", "stopped", "range", "counter", "unset"]
@@ -108,12 +108,12 @@ class Mended(Struct, frozen=True):
     since: Millis | None = None
 
 
-class Drafted(Struct, frozen=True):
+class IncidentDraft(Struct, frozen=True):
     draft: Draft
     incident: Incident
 
 
-class Closing(Struct, frozen=True):
+class HoleFix(Struct, frozen=True):
     """A new rule that passes drills which nothing noticed."""
 
     failures: Sequence[str]  # their titles
@@ -124,20 +124,20 @@ class Closing(Struct, frozen=True):
     is_muted_at_times: bool
 
 
-class Hidden(Struct, frozen=True):
+class UnexposedComponent(Struct, frozen=True):
     """A component that the cluster does not expose, and the chart's key for it."""
 
     key: str
 
 
-class Quieter(Struct, frozen=True):
+class LowerSeverity(Struct, frozen=True):
     """A lower severity, and by how many messages that changes what each receiver gets."""
 
     severity: str
     messages: Mapping[str, int]
 
 
-class Regressed(Struct, frozen=True):
+class LostIncidents(Struct, frozen=True):
     """A change, and the incidents since that only the version before it catches."""
 
     at: Millis
@@ -145,17 +145,17 @@ class Regressed(Struct, frozen=True):
 
 
 Basis = (
-    Regressed
+    LostIncidents
     | Mute
-    | Quieter
-    | Hidden
-    | Closing
-    | Loosened
-    | TakenBack
-    | Steadied
-    | Sharpened
-    | Mended
-    | Drafted
+    | LowerSeverity
+    | UnexposedComponent
+    | HoleFix
+    | NoiseFix
+    | Reversal
+    | FlappingFix
+    | MissFix
+    | Repair
+    | IncidentDraft
     | Finding
 )
 
@@ -169,7 +169,7 @@ class Replacement(Struct, frozen=True):
     is_afresh: bool = False  # it takes the place of an earlier loosening
 
 
-class Loosening(Struct, frozen=True):
+class EarlierEdit(Struct, frozen=True):
     """A record that a rule was changed earlier to fire less."""
 
     day: str | None  # None if only its form shows it
@@ -232,12 +232,12 @@ class Proposal(Struct, frozen=True, kw_only=True):
     @property
     def is_switch(self) -> bool:
         """Whether it turns off a chart's component, whose permanent alert is no outage."""
-        return any(isinstance(basis, Hidden) for basis in self.basis)
+        return any(isinstance(basis, UnexposedComponent) for basis in self.basis)
 
     @property
     def only_loosens(self) -> bool:
         """Whether it takes noise out, and changes nothing else."""
-        return {type(basis) for basis in self.basis} == {Loosened}
+        return {type(basis) for basis in self.basis} == {NoiseFix}
 
     @property
     def is_for_misses(self) -> bool:

@@ -17,7 +17,7 @@ from alertscore.core.rules.severity import severity_of, severity_rank
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search.noise_edits import covering_interval
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.result import Proposal, Quieter
+from alertscore.service.advice.result import LowerSeverity, Proposal
 from alertscore.service.formats.routing.routing_edits import Mute, with_mute
 from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
@@ -137,6 +137,6 @@ class Routes(Struct, frozen=True):
             moved = {name: after.get(name, 0) - before.get(name, 0) for name in {**before, **after}}
             if min(moved.values(), default=0) < 0:
                 return Proposal.of(
-                    proposal.finding, old, new, Quieter(severity, moved), proposal.caveat
+                    proposal.finding, old, new, LowerSeverity(severity, moved), proposal.caveat
                 )
         return None

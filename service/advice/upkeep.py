@@ -15,7 +15,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.search import heuristics
 from alertscore.core.search.annotations import with_numbers_restated
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.result import Loosening, Proposal, Replacement, TakenBack
+from alertscore.service.advice.result import EarlierEdit, Proposal, Replacement, Reversal
 from alertscore.service.formats.rules.rule_comments import earlier_change, loosening_comment
 from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.replay import coverage
@@ -24,7 +24,7 @@ from alertscore.service.replay.result import RuleReplay
 
 def loosenings(
     rules: Sequence[Rule], entries: Sequence[RuleEntry], dated: Mapping[str, str | None]
-) -> list[Loosening]:
+) -> list[EarlierEdit]:
     """The rules that were loosened before: by their comments, by their form, or as `dated` says."""
     comments = [(entry.rule, text) for entry in entries if (text := loosening_comment(entry))]
     found = []
@@ -37,9 +37,9 @@ def loosenings(
             said = (earlier_change(rule, text) for own, text in comments if own == rule)
             if change := next(filter(None, said), None):
                 original = change.original and _with_former_numbers(change.original, rule)
-                found.append(Loosening(change.day, rule, copy, original))
+                found.append(EarlierEdit(change.day, rule, copy, original))
             elif copy or name in dated or _has_loosened_form(rule):
-                found.append(Loosening(dated.get(name), rule, copy))
+                found.append(EarlierEdit(dated.get(name), rule, copy))
     return found
 
 
@@ -55,13 +55,13 @@ def take_back(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     return Proposal(rule=replay.name, finding="outdated", basis=basis, replacements=replacements)
 
 
-def _taken_back(loosening: Loosening, original: Rule, baseline: Baseline) -> list[Replacement]:
+def _taken_back(loosening: EarlierEdit, original: Rule, baseline: Baseline) -> list[Replacement]:
     window, day = baseline.window, loosening.day or ""
     observed = coverage.observed(baseline.engine, original.expr, window)
     matcher = _named_by(loosening.copy, original) if loosening.copy else None
     named = _alternatives(matcher) if matcher else []
     gone = [each for each in named if not _exists(each, original, baseline)]
-    basis = TakenBack(day, observed, [each.value for each in gone])
+    basis = Reversal(day, observed, [each.value for each in gone])
 
     now = combine(original.name, [baseline.alerts_of(rule) for rule in loosening.rules])
     is_idle = bool(meets(baseline.alerts_of(original), now).all())
@@ -96,7 +96,7 @@ def _has_loosened_form(rule: Rule) -> bool:
 
 
 def _with_former_numbers(original: Rule, rule: Rule) -> Rule:
-    """The original, with its own numbers again in the annotations that repeat them."""
+    """Restore the original's threshold and `for` wherever its annotations quote them."""
     pairs = zip(find_thresholds(rule.expr), find_thresholds(original.expr), strict=False)
     limits = [(now, was.value) for now, was in pairs if now.operand == was.operand]
     return with_numbers_restated(original, rule.hold, limits)

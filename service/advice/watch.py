@@ -12,7 +12,7 @@ from alertscore.core.record.events import Incident, identity
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.versions import Version
 from alertscore.core.times import DAY, Millis, format_time
-from alertscore.service.advice.result import PossibleOutage, Proposal, Regressed, Replacement
+from alertscore.service.advice.result import LostIncidents, PossibleOutage, Proposal, Replacement
 from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -28,7 +28,7 @@ WATCHED_FOR = 90 * DAY
 _MOST_QUESTIONS = 5  # for one rule
 
 
-class Watched(Struct, frozen=True, kw_only=True):
+class WatchResult(Struct, frozen=True, kw_only=True):
     """What the previous version of a rule would have done since it was changed."""
 
     rule: str
@@ -61,7 +61,9 @@ def recent_changes(scorer: Scorer) -> dict[str, tuple[Millis, Version]]:
     }
 
 
-def watch(rules: Sequence[Rule], run: Run, progress: Progress = lambda _: None) -> list[Watched]:
+def watch(
+    rules: Sequence[Rule], run: Run, progress: Progress = lambda _: None
+) -> list[WatchResult]:
     """Replay the current rules against their previous versions, to see what each change lost."""
     changes = recent_changes(run.scorer)
     if not changes:
@@ -81,10 +83,10 @@ def watch(rules: Sequence[Rule], run: Run, progress: Progress = lambda _: None) 
 
 def _watched(
     rule: RuleReplay, at: Millis, rule_set: Sequence[Rule], replay: Replay, run: Run
-) -> Watched:
+) -> WatchResult:
     assert rule.baseline is not None
     old, new = rule.baseline, rule.candidate
-    watched = Watched(rule=rule.name, at=at, previous=old.rules, is_removed=not new.rules)
+    watched = WatchResult(rule=rule.name, at=at, previous=old.rules, is_removed=not new.rules)
     if old.in_range is None or (new.rules and not (new.in_range or new.dead)):
         reason = old.problem.reason if old.problem else rule.message
         return replace(watched, problem=reason or "it could not be replayed")
@@ -122,11 +124,11 @@ def _silenced(
         yield PossibleOutage(rule.name, alerts.labels(row), start - protections[0].rule.hold, end)
 
 
-def restorations(rules: Sequence[Rule], changes: Sequence[Watched]) -> list[Proposal]:
+def restorations(rules: Sequence[Rule], changes: Sequence[WatchResult]) -> list[Proposal]:
     """For each change that has lost an incident, the proposal to take it back."""
     proposals = []
     for watched in (each for each in changes if each.lost):
-        basis = [Regressed(watched.at, watched.lost)]
+        basis = [LostIncidents(watched.at, watched.lost)]
         previous, replacements = list(watched.previous), []
         current = by_name(rules).get(watched.rule, [])
         # A warning goes back to the warning, and a copy that the change added goes.
@@ -157,11 +159,11 @@ def _as_it_was(rule: Rule, was: Rule) -> Rule:
     )
 
 
-def watch_json(changes: Sequence[Watched]) -> Json:
+def watch_json(changes: Sequence[WatchResult]) -> Json:
     return {"changes": list(map(_change_json, changes))}
 
 
-def _change_json(change: Watched) -> Json:
+def _change_json(change: WatchResult) -> Json:
     return {
         "rule": change.rule,
         "at": format_time(change.at),

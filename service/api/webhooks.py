@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from alertscore.service.api.common import JsonReply, takes
 from alertscore.service.errors import StoreError
-from alertscore.service.record.intake import Intake, Taken, store
+from alertscore.service.record.intake import Intake, IntakeResult, store
 from alertscore.service.runtime.service import Service
 from alertscore.service.sources.delivery import Delivery
 from alertscore.service.sources.registry import RECEIVERS, Receiver
@@ -30,12 +30,12 @@ class WebhookBatcher:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: list[tuple[Delivery, asyncio.Future[Taken | Exception]]] = []
+        self._waiting: list[tuple[Delivery, asyncio.Future[IntakeResult | Exception]]] = []
         self._worker: asyncio.Task[None] | None = None
         self._senders = 1  # that were busy with us when the last batch ended
         self._all_are_waiting = asyncio.Event()
 
-    async def take(self, delivery: Delivery) -> Taken:
+    async def take(self, delivery: Delivery) -> IntakeResult:
         """Wait until a delivery is stored, and return what was taken of it."""
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append((delivery, answer))
@@ -43,7 +43,7 @@ class WebhookBatcher:
             self._all_are_waiting.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        result: Taken | Exception = await asyncio.shield(answer)
+        result: IntakeResult | Exception = await asyncio.shield(answer)
         if isinstance(result, Exception):
             raise result
         self._service.health.took(delivery.source, result.count, delivery.now)
@@ -55,7 +55,7 @@ class WebhookBatcher:
             batch = self._waiting[:_MAX_BATCH]
             self._waiting = self._waiting[_MAX_BATCH:]
             results = await run_in_threadpool(self._store, [delivery for delivery, _ in batch])
-            taken = sum(result.count for result in results if isinstance(result, Taken))
+            taken = sum(result.count for result in results if isinstance(result, IntakeResult))
             if len(batch) > 1 and taken >= _FLOOD:
                 self._service.flooded_at = time.monotonic()
             for (_, answer), result in zip(batch, results, strict=True):
@@ -69,7 +69,7 @@ class WebhookBatcher:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._all_are_waiting.wait(), _LONGEST_WAIT)
 
-    def _store(self, deliveries: list[Delivery]) -> list[Taken | Exception]:
+    def _store(self, deliveries: list[Delivery]) -> list[IntakeResult | Exception]:
         """Store deliveries together, or one by one if any is bad. Each gets its result or error."""
         try:
             intakes: list[tuple[str, Intake]] = [
@@ -95,7 +95,7 @@ def _add(source: str, receiver: Receiver) -> None:
         delivery = Delivery(
             source, await request.body(), service.config, service.clock(), request.headers, query
         )
-        taken: Taken = await request.app.state.batcher.take(delivery)
+        taken: IntakeResult = await request.app.state.batcher.take(delivery)
         mishaps = {"mishaps": taken.mishaps[:_ERRORS_SHOWN]} if taken.mishaps else {}
         return JsonReply({"taken": taken.count, **mishaps})
 

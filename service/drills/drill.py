@@ -17,7 +17,7 @@ from alertscore.core.drills.alerting_faults import (
 )
 from alertscore.core.drills.failures import OWN_BREACH, Drill
 from alertscore.core.drills.holes import Hole, id_of_fault, meant_holes, open_holes
-from alertscore.core.drills.results import Drilled, DrillResult, Proof
+from alertscore.core.drills.results import DrillResult, DrillResults, Proof
 from alertscore.core.errors import InputError
 from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import readings
@@ -29,7 +29,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, ceil_div
 from alertscore.core.wording import some
-from alertscore.service.drills.hole_rules import Closer, closer_for, unwatched_by_rule
+from alertscore.service.drills.hole_rules import HoleRule, rule_for_hole, unwatched_by_rule
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
@@ -129,11 +129,11 @@ class Prover(Struct, frozen=True, dict=True):
 
 class DrillReport(Struct, frozen=True, kw_only=True):
     faults: Sequence[AlertingFault]  # but for those that the user called meant
-    drilled: Drilled
+    drilled: DrillResults
     holes: Sequence[Hole]
     meant: Sequence[Hole]
     meant_faults: Sequence[AlertingFault]
-    closers: Mapping[str, Closer]  # by the id of the hole that each closes
+    hole_rules: Mapping[str, HoleRule]  # by the id of the hole that each closes
     proofs: Sequence[Proof]  # none if only some failures were asked for
 
 
@@ -164,18 +164,18 @@ def run_drills(
         holes=holes,
         meant=meant_holes(drilled, rejected),
         meant_faults=[fault for fault in faults if id_of_fault(fault) in rejected],
-        closers=dict(_closers(holes, rules, driller, paging)),
+        hole_rules=dict(_hole_rules(holes, rules, driller, paging)),
         proofs=proofs,
     )
 
 
 def with_breaches(
-    drilled: Drilled,
+    drilled: DrillResults,
     breaches: Sequence[Drill],
     rules: Sequence[Rule],
     driller: Driller,
     paging: Paging,
-) -> Drilled:
+) -> DrillResults:
     """Add the results of the rules' own breaches, if an inhibition might hide them."""
     if not (paging.routing and paging.routing.inhibitions):
         return drilled
@@ -183,7 +183,7 @@ def with_breaches(
 
 
 def alerting_faults(
-    rules: Sequence[Rule], drilled: Drilled | None, paging: Paging, engine: Engine | None
+    rules: Sequence[Rule], drilled: DrillResults | None, paging: Paging, engine: Engine | None
 ) -> list[AlertingFault]:
     """Find faults between a rule and its receiver, such as unreachable routes.
 
@@ -218,12 +218,12 @@ def _coarse_engine(run: Run, paging: Paging) -> Engine | None:
     return run.engine_for(run.engine.history, Range(window.start, window.end, step))
 
 
-def _closers(
+def _hole_rules(
     holes: Sequence[Hole], rules: Sequence[Rule], driller: Driller, paging: Paging
-) -> Iterator[tuple[str, Closer]]:
+) -> Iterator[tuple[str, HoleRule]]:
     for results in unwatched_by_rule(holes):
-        if closer := closer_for(results, rules, driller, paging):
-            closed = {result.drill for result in closer.closed}
+        if hole_rule := rule_for_hole(results, rules, driller, paging):
+            closed = {result.drill for result in hole_rule.closed}
             for hole in holes:
                 if not hole.first.hours and all(each.drill in closed for each in hole.results):
-                    yield hole.id, closer
+                    yield hole.id, hole_rule

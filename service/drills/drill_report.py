@@ -15,15 +15,15 @@ from alertscore.core.drills.failures import OWN_BREACH
 from alertscore.core.drills.holes import Hole, id_of_fault
 from alertscore.core.drills.results import (
     UNWATCHED_CAUSES,
-    Drilled,
     DrillResult,
+    DrillResults,
     Proof,
 )
 from alertscore.core.promql.rewrite import on_one_line
 from alertscore.core.promql.selector import format_matchers
 from alertscore.core.wording import counted, either, some
 from alertscore.service.drills.drill import DrillReport
-from alertscore.service.drills.hole_rules import Closer
+from alertscore.service.drills.hole_rules import HoleRule
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.formats.rules.rule_text import rule_item
@@ -138,7 +138,7 @@ def drills_json(report: DrillReport) -> Json:
         "noticed": drilled.noticed,
         "told": drilled.told,
         "alerting": list(map(fault_json, report.faults)),
-        "holes": holes_json(report.holes, report.closers),
+        "holes": holes_json(report.holes, report.hole_rules),
         "rejected": [*map(fault_json, report.meant_faults), *holes_json(report.meant)],
         "rules": list(map(proof_json, report.proofs)),
         "drills": [drill_json(each, [*report.holes, *report.meant]) for each in _listed(drilled)],
@@ -146,16 +146,16 @@ def drills_json(report: DrillReport) -> Json:
     }
 
 
-def _listed(drilled: Drilled) -> list[DrillResult]:
+def _listed(drilled: DrillResults) -> list[DrillResult]:
     """Return each failure's drill, plus its repeats at hours when nobody would be notified."""
     worse = (each for each in drilled.at_other_hours if each.cause)
     return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
 
 
-def holes_json(holes: Sequence[Hole], closers: Mapping[str, Closer] = {}) -> list[Json]:
+def holes_json(holes: Sequence[Hole], hole_rules: Mapping[str, HoleRule] = {}) -> list[Json]:
     """List holes. Those that one remedy would close have the first one's id as their `group`."""
     groups = {hole.id: group[0].id for group in by_cause(holes) for hole in group}
-    return [_hole_json(hole, groups[hole.id], closers.get(hole.id)) for hole in holes]
+    return [_hole_json(hole, groups[hole.id], hole_rules.get(hole.id)) for hole in holes]
 
 
 def in_groups(holes: Sequence[Json]) -> list[list[Json]]:
@@ -166,7 +166,7 @@ def in_groups(holes: Sequence[Json]) -> list[list[Json]]:
     return list(groups.values())
 
 
-def _hole_json(hole: Hole, group: str, closer: Closer | None) -> Json:
+def _hole_json(hole: Hole, group: str, hole_rule: HoleRule | None) -> Json:
     return {
         "id": hole.id,
         "group": group,
@@ -177,7 +177,7 @@ def _hole_json(hole: Hole, group: str, closer: Closer | None) -> Json:
         "subjects": [result.drill.subject for result in hole.results],
         "where": _subjects([hole]),
         "blind": hole.blind,
-        "closed_by": closer and rule_item(closer.rule),
+        "closed_by": hole_rule and rule_item(hole_rule.rule),
     }
 
 
@@ -272,11 +272,11 @@ def _hole_blocks(report: DrillReport, only: Collection[str]) -> Iterator[Block]:
         ids = some([hole.id for hole in holes], 3)
         yield Text(f"{number}. {consequence(holes)}", strong=True)
         yield Text(f"   Where: {_subjects(holes)}. Why: {reason}. [{ids}]")
-        if all(hole.id in report.closers for hole in holes):
-            closer = report.closers[holes[0].id]
-            muted = ", except during muted hours" if closer.is_muted_at_times else ""
+        if all(hole.id in report.hole_rules for hole in holes):
+            hole_rule = report.hole_rules[holes[0].id]
+            muted = ", except during muted hours" if hole_rule.is_muted_at_times else ""
             yield Text(
-                f"   To close this hole, alert on `{on_one_line(closer.rule.expr)}`{muted}.",
+                f"   To close this hole, alert on `{on_one_line(hole_rule.rule.expr)}`{muted}.",
                 marked=True,
             )
     if len(groups) > most:
@@ -351,7 +351,7 @@ def _subjects(holes: Sequence[Hole]) -> str:
     return f"{listed}, representing {count} similar ones" if count > len(results) else listed
 
 
-def _notes(drilled: Drilled) -> Iterator[str]:
+def _notes(drilled: DrillResults) -> Iterator[str]:
     if drilled.told is None:
         yield "it is not known who would be notified; pass `--alertmanager FILE|URL`"
     failures_by_caveat: dict[str, dict[str, None]] = {}

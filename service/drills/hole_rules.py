@@ -20,7 +20,7 @@ from alertscore.service.replay.simulation.driller import Driller
 _MOST_LABEL_SETS = 3
 
 
-class Closer(Struct, frozen=True):
+class HoleRule(Struct, frozen=True):
     """A drafted rule that closes a hole: with it, someone is notified of the failure."""
 
     rule: Rule
@@ -29,13 +29,13 @@ class Closer(Struct, frozen=True):
     is_muted_at_times: bool  # no labels were found that the routes pass at all hours
 
 
-def closer_for(
+def rule_for_hole(
     results: Sequence[DrillResult],
     rules: Sequence[Rule],
     driller: Driller,
     paging: Paging,
     taken: Collection[str] = (),
-) -> Closer | None:
+) -> HoleRule | None:
     """Draft the standard rule for these drills' failure, or return None if it closes none.
 
     The rule's name is not one of those in `taken`.
@@ -54,10 +54,10 @@ def closer_for(
             for before, after in zip(results, drilled.results, strict=True)
             if after.is_noticed and after.cause in (None, *_causes_to_overlook(rules, paging))
         ]
-        closer = Closer(rule, old, closed, any(each.cause for each in drilled.at_other_hours))
-        if closed and not closer.is_muted_at_times:
-            return closer
-        best = best or (closer if closed else None)
+        hole_rule = HoleRule(rule, old, closed, any(each.cause for each in drilled.at_other_hours))
+        if closed and not hole_rule.is_muted_at_times:
+            return hole_rule
+        best = best or (hole_rule if closed else None)
     return best
 
 

@@ -200,7 +200,10 @@ class TimeReader(Struct, frozen=True):
         return None
 
     def _in_place_of(self, old: Millis, clock: time_of_day, weekday: str | None) -> datetime | None:
-        """A time of day on an old time's day, or just across midnight if that is near it."""
+        """Choose the date for a time of day that replaces `old` in an edit.
+
+        It is the named weekday, or a neighbouring day if that lies near `old`, or else the old day.
+        """
         before = self._on_the_wall(old)
         around = [datetime.combine(before.date() + timedelta(n), clock) for n in _NEAREST_DAYS]
         if weekday:

@@ -20,13 +20,13 @@ from alertscore.service.formats.samples.remote_read import RawQuery
 from alertscore.service.history.remote import Remote, TooLargeError
 
 
-class _Exported(msgspec.Struct):
+class _ExportedSeries(msgspec.Struct):
     metric: dict[str, str]
     values: list[float | str | None]
     timestamps: list[int]
 
 
-class _Server(Protocol):
+class _QueryServer(Protocol):
     remote: Remote
 
     def ruler(self) -> Ruler: ...
@@ -39,7 +39,7 @@ class _Server(Protocol):
 class RawReader:
     """Tries remote read, then VictoriaMetrics's export, then queries, and keeps to what works."""
 
-    def __init__(self, server: _Server) -> None:
+    def __init__(self, server: _QueryServer) -> None:
         self._server = server
         self._ways = [self._remote_read, self._export, self._instant]
 
@@ -98,7 +98,7 @@ class RawReader:
         if status != 200:
             return None
         try:
-            lines = msgspec.json.Decoder(_Exported).decode_lines(reply)
+            lines = msgspec.json.Decoder(_ExportedSeries).decode_lines(reply)
             pieces = [
                 Samples(line.metric, ints(line.timestamps), np.array(line.values, float))
                 for line in lines

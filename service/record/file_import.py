@@ -81,7 +81,7 @@ class FileSummary(Struct, frozen=True):
         )
 
 
-class Imported(Struct, frozen=True):
+class ImportResult(Struct, frozen=True):
     files: list[FileSummary]
     new: int
     changed: int
@@ -104,7 +104,7 @@ class ImportRequest(Struct, frozen=True):
         return cls(files, [FileSummary.of(file) for file in files], overwrite, dry_run)
 
 
-def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> Imported:
+def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> ImportResult:
     """Store all the files in one transaction, or with `dry_run` only count what would change."""
     store = partial(_store, request, config, now)
     if request.dry_run:
@@ -114,7 +114,7 @@ def import_files(request: ImportRequest, db: Database, config: Config, now: Mill
     return replace(imported, undo=undo)
 
 
-def _store(request: ImportRequest, config: Config, now: Millis, tx: Transaction) -> Imported:
+def _store(request: ImportRequest, config: Config, now: Millis, tx: Transaction) -> ImportResult:
     ids: set[str] = set()
     new = 0
     changed = 0
@@ -137,7 +137,7 @@ def _store(request: ImportRequest, config: Config, now: Millis, tx: Transaction)
     if request.dry_run:
         tx.connection.rollback()
     unchanged = max(0, len(ids) - new - changed - deleted)
-    return Imported(request.summaries, new, changed, unchanged, deleted, request.dry_run)
+    return ImportResult(request.summaries, new, changed, unchanged, deleted, request.dry_run)
 
 
 def _less_snapshots(tx: Transaction, entries: Iterator[Entry], now: Millis) -> Iterator[Entry]:
@@ -270,7 +270,7 @@ def _sighting(alert: AlertReport, config: Config, now: Millis) -> Sighting:
     )
 
 
-def import_json(result: Imported) -> Json:
+def import_json(result: ImportResult) -> Json:
     """An import's result as JSON."""
     files = [
         asdict(file) | {"first": format_time(file.first), "last": format_time(file.last)}
@@ -279,7 +279,7 @@ def import_json(result: Imported) -> Json:
     return asdict(result) | {"files": files}
 
 
-def import_blocks(result: Imported) -> list[Block]:
+def import_blocks(result: ImportResult) -> list[Block]:
     """A table of the files that were read, and a line on what was stored."""
     rows = [
         [

@@ -94,9 +94,9 @@ def _repeats_a_member(tx: Transaction, news: Transition, source: str) -> bool:
 
 
 def matched_to_stored(tx: Transaction, reports: Sequence[Reported]) -> list[Reported]:
-    """Reports from a monitor's history. One that its webhook also told of gives only its end.
+    """Match the outages in a monitor's history to those that its webhook stored.
 
-    The webhook's has the labels that its address added, and may have missed the true start.
+    A match updates only the end, since the stored one has the labels that the webhook's URL added.
     """
     keys = {event.key for event, _ in reports if event.source == HISTORY}
     sent: dict[str, list[Event]] = {}
@@ -164,7 +164,7 @@ def _event(tx: Transaction, key: str, news: Transition, source: str, outage: Out
 
 
 class Intake(Struct, frozen=True):
-    """Empty for test messages and events that are none of our business."""
+    """What was read from one request. It is empty for a test message or an unrelated event."""
 
     sightings: Sequence[Sighting] = ()
     incidents: Sequence[IncidentReport] = ()
@@ -175,24 +175,24 @@ class Intake(Struct, frozen=True):
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
 
 
-class Taken(Struct, frozen=True):
+class IntakeResult(Struct, frozen=True):
     count: int
     mishaps: Sequence[IngestError]
 
 
 def store(
     db: Database, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
-) -> list[Taken]:
+) -> list[IntakeResult]:
     """Store intakes, each with the name of its source, in one transaction."""
     if not any(intake or intake.mishaps for _, intake in intakes):
-        return [Taken(0, ())] * len(intakes)
+        return [IntakeResult(0, ())] * len(intakes)
     with db.write() as tx:
         return put(tx, config, intakes, now)
 
 
 def put(
     tx: Transaction, config: Config, intakes: Sequence[tuple[str, Intake]], now: Millis
-) -> list[Taken]:
+) -> list[IntakeResult]:
     """As `store`, within a transaction."""
     results = []
     refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings))
@@ -205,7 +205,7 @@ def put(
             for s in intake.sightings
             if s.rule in refused
         ]
-        results.append(Taken(len(intake) - len(surplus), [*intake.mishaps, *surplus]))
+        results.append(IntakeResult(len(intake) - len(surplus), [*intake.mishaps, *surplus]))
         ingest_errors.note(tx, source, results[-1].mishaps, now)
     return results
 

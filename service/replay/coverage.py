@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.expressions import dead_selectors
+from alertscore.core.inference.expressions import dead_selectors_of_all
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, format_duration, format_time
 from alertscore.service.errors import NoMetricsError
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 
 # A range this much shorter than asked for is only the time between two scrapes.
 _UNREMARKABLE = 5 * MINUTE
@@ -63,7 +63,7 @@ def observed(engine: Engine, expr: str, window: Window) -> Millis:
     return min(ticks * grid.step, window.end - window.start)
 
 
-def require_metrics(engine: Engine, fired: Sequence[Fired], notes: list[str]) -> None:
+def require_metrics(engine: Engine, fired: Sequence[FiredRule], notes: list[str]) -> None:
     """Raise if these rules were silent only because none of their metrics exists."""
     if any(len(part.stretches.first) for part in fired):
         return
@@ -75,15 +75,14 @@ def require_metrics(engine: Engine, fired: Sequence[Fired], notes: list[str]) ->
         notes.append(f"no series matches {', '.join(missing)} in this range")
 
 
-def empty_selectors(engine: Engine, fired: Sequence[Fired]) -> list[str]:
+def empty_selectors(engine: Engine, fired: Sequence[FiredRule]) -> list[str]:
     """The selectors that match nothing in the range, if that keeps all these rules from firing."""
     extents = _extents(engine, fired)
     empty = {selector for selector, (extent, _) in extents.items() if extent is None}
-    causes = [dead_selectors(part.rule.expr, empty.__contains__, {}) for part in fired]
-    return causes[0] if causes and all(causes) else []
+    return dead_selectors_of_all([part.rule for part in fired], empty.__contains__, {})
 
 
-def short_series(engine: Engine, fired: Sequence[Fired]) -> list[str]:
+def short_series(engine: Engine, fired: Sequence[FiredRule]) -> list[str]:
     """A note for each selector that exists for only a part of the range."""
     return [
         f"{selector} exists only from {format_time(grid.time(extent.first))} to "
@@ -93,7 +92,7 @@ def short_series(engine: Engine, fired: Sequence[Fired]) -> list[str]:
     ]
 
 
-def _extents(engine: Engine, fired: Sequence[Fired]) -> dict[str, tuple[Grid | None, Grid]]:
+def _extents(engine: Engine, fired: Sequence[FiredRule]) -> dict[str, tuple[Grid | None, Grid]]:
     """For each selector: the part of its rule's grid in which it exists, and that grid."""
     return {
         selector: (engine.history.series_extent(selector, part.grid), part.grid)

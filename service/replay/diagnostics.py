@@ -18,7 +18,7 @@ from alertscore.core.scoring.matching import Judgement
 from alertscore.core.times import ceil_div
 from alertscore.service.history.alerts import read_range
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.result import ForecastCheck, ValueChart, Verification
 
 _FORECASTS = 1000
@@ -27,7 +27,7 @@ _CHART_SERIES = 12
 
 
 def verification(
-    engine: Engine, fired: Sequence[Fired], judgement: Judgement, window: Window
+    engine: Engine, fired: Sequence[FiredRule], judgement: Judgement, window: Window
 ) -> Verification:
     """Compare the replayed alerts with those in the server's ALERTS series."""
     server = engine.history
@@ -50,7 +50,7 @@ def verification(
     return Verification(len(episodes), *verify(judgement.alerts, episodes, window, step, warm_up))
 
 
-def forecasts(engine: Engine, fired: Sequence[Fired]) -> list[ForecastCheck]:
+def forecasts(engine: Engine, fired: Sequence[FiredRule]) -> list[ForecastCheck]:
     """Compare each `predict_linear` in these rules with what then happened."""
 
     def read(expr: str, grid: Grid) -> list[Series]:

@@ -47,7 +47,7 @@ def usual_range(asked: Range, now: Millis, record: Record) -> Window:
     return Window(max(0, start), end)
 
 
-class Fired(Struct, frozen=True):
+class FiredRule(Struct, frozen=True):
     rule: Rule
     grid: Grid
     stretches: Stretches  # when the expression returned something; see `Engine.fire`
@@ -61,13 +61,13 @@ class Fired(Struct, frozen=True):
         return joined(stretches.take(stretches.series >= 0), series, self.grid)
 
 
-class _Answer(Struct, frozen=True):
+class _ExpressionResult(Struct, frozen=True):
     """When an expression returns each series, and those series' alert labels."""
 
     stretches: Stretches
     labels: list[Labels]
 
-    def at_least(self, ticks: int) -> "_Answer":
+    def at_least(self, ticks: int) -> "_ExpressionResult":
         """Drop the stretches shorter than `ticks`, and number the series in label order.
 
         The order in which they came depends on how the queries were cut.
@@ -77,7 +77,7 @@ class _Answer(Struct, frozen=True):
         numbers = np.zeros(len(self.labels), dtype=np.int64)
         numbers[order] = np.arange(len(order))
         renumbered = replace(kept, series=numbers[kept.series])
-        return _Answer(renumbered, [self.labels[number] for number in order])
+        return _ExpressionResult(renumbered, [self.labels[number] for number in order])
 
 
 class Engine:
@@ -91,7 +91,7 @@ class Engine:
         self.asked = asked
         self.limits = limits
         self.window = self._window(usual)
-        self._answers: dict[tuple[str, Grid, int], _Answer] = {}
+        self._answers: dict[tuple[str, Grid, int], _ExpressionResult] = {}
         if self.window.end <= self.window.start:
             raise InputError(
                 f"the range {format_time(self.window.start)} to {format_time(self.window.end)} is "
@@ -129,7 +129,7 @@ class Engine:
             if progress:
                 progress((part.last - grid.first + 1) / len(grid))
 
-    def fire(self, rule: Rule, window: Window, progress: Progress | None = None) -> Fired:
+    def fire(self, rule: Rule, window: Window, progress: Progress | None = None) -> FiredRule:
         """Work out a prepared rule's alerts. Stretches too short to fire may be left out."""
         stride = skim.stride_of(rule, self.grid(rule, window)) if self.can_skim else 1
         return self._fired(rule, window, progress, Numbering(), stride)
@@ -140,7 +140,7 @@ class Engine:
         window: Window,
         progress: Progress | None = None,
         numbering: Numbering | None = None,
-    ) -> Fired:
+    ) -> FiredRule:
         """Work out a prepared rule's alerts, and every stretch in which its condition held.
 
         Rules that share a `numbering` give a series the same number.
@@ -151,7 +151,7 @@ class Engine:
         self, rule: Rule, window: Window, stretches: Stretches, labels: Sequence[Labels]
     ) -> None:
         """Cache a prepared rule's stretches, worked out elsewhere, to spare the query."""
-        self._answers[_cache_key(rule), self.grid(rule, window), 1] = _Answer(
+        self._answers[_cache_key(rule), self.grid(rule, window), 1] = _ExpressionResult(
             stretches, list(labels)
         )
 
@@ -173,7 +173,7 @@ class Engine:
         progress: Progress | None,
         numbering: Numbering,
         stride: int,
-    ) -> Fired:
+    ) -> FiredRule:
         grid = self.grid(rule, window)
 
         def holding(asked: Rule, numbers: Numbering) -> Stretches:
@@ -186,9 +186,11 @@ class Engine:
             stretches = as_grafana(rule, rule.grafana, stretches, grid, numbering, holding)
         firing = fire(stretches, grid, rule.hold, rule.keep_firing_for, rule.limit)
         label_sets = LabelSets(list(numbering.labels), rule.name)
-        return Fired(rule, grid, stretches, to_alerts(rule.name, label_sets, firing, grid))
+        return FiredRule(rule, grid, stretches, to_alerts(rule.name, label_sets, firing, grid))
 
-    def _answer(self, rule: Rule, grid: Grid, progress: Progress | None, stride: int) -> _Answer:
+    def _answer(
+        self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
+    ) -> _ExpressionResult:
         """The rule's stretches of at least `stride` ticks, from the cache or the history."""
         name = _cache_key(rule)
         for known in range(stride, 0, -1):
@@ -201,7 +203,7 @@ class Engine:
 
     def _skimmed(
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
-    ) -> _Answer | None:
+    ) -> _ExpressionResult | None:
         """Evaluate every `stride` ticks, and then in full only around what that found.
 
         None if the two passes disagree, as where `topk` picks among ties.
@@ -215,17 +217,17 @@ class Engine:
         stretches = around.stretches.take(is_wanted[around.stretches.series])
         looks = (stretches.after - 1) // stride - (stretches.first - 1) // stride
         is_confirmed = looks.sum() == (met.stretches.after - met.stretches.first).sum()
-        return _Answer(stretches, around.labels) if is_confirmed else None
+        return _ExpressionResult(stretches, around.labels) if is_confirmed else None
 
     def _read(
         self, rule: Rule, grid: Grid, parts: Sequence[Grid], progress: Progress | None = None
-    ) -> _Answer:
+    ) -> _ExpressionResult:
         presence = Presence(rule, grid)
         for part in parts:
             for chunk in self.chunks(rule.expr, part, progress):
                 presence.add(chunk)
                 _check_limit("series", len(presence.labels), self.limits.replay_series)
-        return _Answer(presence.stretches(), presence.labels)
+        return _ExpressionResult(presence.stretches(), presence.labels)
 
 
 def _cache_key(rule: Rule) -> str:

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from alertscore.core.gate.check import NO_INCIDENT, Check, Violation, ViolationKind
-from alertscore.core.gate.compare import Change, Noise, Retold, RuleChange
+from alertscore.core.gate.compare import Change, Noise, NotificationChange, RuleChange
 from alertscore.core.gate.outcome import (
     Catch,
-    Moved,
+    MovedCatch,
     RuleOutcome,
-    Weakened,
+    WeakerCatch,
     Weakness,
     first_catches,
 )
@@ -67,15 +67,17 @@ def regressions_json(change: Change, check: Check) -> Json:
         "accepted": list(_phrases(check.accepted, change, check)),
         "unjudged": change.unjudged,
         "rerouted": [
-            incident_json(retold.incident) | {"no_longer_to": retold.receivers_lost}
-            for retold in change.retold
-            if retold.receivers_lost
+            incident_json(sent.incident) | {"no_longer_to": sent.receivers_lost}
+            for sent in change.notification_changes
+            if sent.receivers_lost
         ],
         "told_later": [
-            incident_json(retold.incident) | {"delay_seconds": seconds(retold.delay)}
-            for retold in _told_later(change, check)
+            incident_json(sent.incident) | {"delay_seconds": seconds(sent.delay)}
+            for sent in _told_later(change, check)
         ],
-        "untold": [incident_json(retold.incident) for retold in change.retold if retold.is_untold],
+        "untold": [
+            incident_json(sent.incident) for sent in change.notification_changes if sent.is_untold
+        ],
     }
 
 
@@ -86,8 +88,8 @@ def _catch_json(catch: Catch) -> Json:
     }
 
 
-def _told_later(change: Change, check: Check) -> list[Retold]:
-    return [retold for retold in change.retold if retold.own_delay > check.policy.max_delay]
+def _told_later(change: Change, check: Check) -> list[NotificationChange]:
+    return [sent for sent in change.notification_changes if sent.own_delay > check.policy.max_delay]
 
 
 def _noise_unit(noise: Noise) -> str:
@@ -234,20 +236,24 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
         *((catch.incident, f"lost: {catch.rule} caught it") for catch in change.lost),
         *((catch.incident, lacking.format(catch.rule)) for catch in change.unproven),
         *((each.before.incident, _weakened(each)) for each in change.weakened),
-        *((r.incident, "caught, but no message goes out") for r in change.retold if r.is_untold),
         *(
-            (retold.incident, f"first message {f.length(retold.delay)} later")
-            for retold in _told_later(change, check)
+            (r.incident, "caught, but no message goes out")
+            for r in change.notification_changes
+            if r.is_untold
         ),
         *(
-            (retold.incident, f"no longer reaches {some(retold.receivers_lost)}")
-            for retold in change.retold
-            if retold.receivers_lost
+            (sent.incident, f"first message {f.length(sent.delay)} later")
+            for sent in _told_later(change, check)
+        ),
+        *(
+            (sent.incident, f"no longer reaches {some(sent.receivers_lost)}")
+            for sent in change.notification_changes
+            if sent.receivers_lost
         ),
         *((moved.after.incident, _moved(moved)) for moved in change.moved),
         *((catch.incident, f"now caught, by {catch.rule}") for catch in change.gained),
     ]
-    rows = [[incident.name, f.moment(incident.start)[:16], what] for incident, what in changes]
+    rows = [[incident.name, f.minute(incident.start), what] for incident, what in changes]
     if rows:
         yield Table(["Incident", "Start (UTC)", "Change"], rows)
     if worse := change.worse_drills(check.policy.max_delay):
@@ -257,7 +263,7 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
             yield Text("A rule's own breach is simulated in several ways, and listed only once.")
 
 
-def _weakened(weakened: Weakened) -> str:
+def _weakened(weakened: WeakerCatch) -> str:
     before, after = weakened.before, weakened.after
     return f"{before.rule} caught it; now only {after.rule}, which {_WEAKNESSES[weakened.weakness]}"
 
@@ -266,7 +272,7 @@ def _old_name(rule: RuleReplay) -> str | None:
     return rule.baseline.name if rule.baseline and rule.baseline.name != rule.name else None
 
 
-def _moved(moved: Moved) -> str:
+def _moved(moved: MovedCatch) -> str:
     when = f"{f.length(abs(moved.delay))} {'later' if moved.delay > 0 else 'sooner'}"
     text = f"first alert {when}, from {moved.after.rule}"
     return (

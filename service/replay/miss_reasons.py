@@ -16,13 +16,16 @@ from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import Reasons
 from alertscore.core.scoring.spans import Spans
 from alertscore.service.errors import SourceError
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 
 _MAX_QUERIES = 100  # past this many misses, one pass over the range is cheaper
 
 
 def explain_misses(
-    engine: Engine, fired: Sequence[Fired], judgement: Judgement, rows: Sequence[int] | None = None
+    engine: Engine,
+    fired: Sequence[FiredRule],
+    judgement: Judgement,
+    rows: Sequence[int] | None = None,
 ) -> dict[int, str]:
     """Explain why the rule missed the incidents in `rows`, or all that it missed, by row."""
     if rows is None:
@@ -37,7 +40,7 @@ def explain_misses(
 
 
 def _reasons_of_rule(
-    engine: Engine, part: Fired, judgement: Judgement, rows: Sequence[int]
+    engine: Engine, part: FiredRule, judgement: Judgement, rows: Sequence[int]
 ) -> dict[int, str]:
     """Why one of the rules of a name missed each of these incidents."""
     label_sets = part.alerts.label_sets
@@ -67,7 +70,7 @@ def _miss(judgement: Judgement, row: int, grid: Grid) -> misses.Miss:
     return miss
 
 
-def _value_reasons(engine: Engine, part: Fired, never_held: list[misses.Miss]) -> list[str]:
+def _value_reasons(engine: Engine, part: FiredRule, never_held: list[misses.Miss]) -> list[str]:
     """For misses in which the condition never held: what the compared value did instead."""
     threshold = main_threshold(part.rule.expr)
     exprs = [threshold.operand] if threshold else selectors(part.rule.expr)

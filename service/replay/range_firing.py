@@ -17,7 +17,7 @@ from alertscore.service.errors import (
 )
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
 
@@ -29,8 +29,8 @@ class FiredPair(Struct, frozen=True, kw_only=True):
     """Both sides of a pair, run on the same window."""
 
     window: Window
-    new: Sequence[Fired]
-    old: Sequence[Fired] = ()
+    new: Sequence[FiredRule]
+    old: Sequence[FiredRule] = ()
     notes: Sequence[str] = ()
     old_problem: Unjudged | None = None  # why the baseline could not be run
     missing_metrics: str | None = None  # why the new rules are silent, where the old ones fired
@@ -74,7 +74,7 @@ def _fire(
     notes: list[str],
     progress: Progress,
 ) -> FiredPair:
-    old: list[Fired] = []
+    old: list[FiredRule] = []
     old_problem = None
     try:
         baseline, changed = request.baseline or [], request.changed_recordings

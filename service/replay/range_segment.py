@@ -18,7 +18,7 @@ from alertscore.service.errors import (
     SourceError,
 )
 from alertscore.service.replay import coverage, diagnostics
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.range_firing import FailedPair, FiredPair
@@ -108,13 +108,13 @@ class RangeJudge(Struct, frozen=True):
         in_range = RangeReplay.of(judgement, fired.window, expected, fired.old, duplicate)
         return Side(name=name, rules=pair.old, in_range=in_range), unsettled
 
-    def _survey(self, fired: Sequence[Fired]) -> RuleEvidence | None:
+    def _survey(self, fired: Sequence[FiredRule]) -> RuleEvidence | None:
         return self.evidence.survey([part.rule for part in fired], fired) if self.evidence else None
 
     def _expected(
         self,
         name: str,
-        fired: Sequence[Fired],
+        fired: Sequence[FiredRule],
         pair: Pair,
         survey: RuleEvidence | None,
         replaces: str | None = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from alertscore.core.drills.results import Drilled, DrillResult
+from alertscore.core.drills.results import DrillResult, DrillResults
 from alertscore.core.gate.check import check
 from alertscore.core.gate.compare import compare
 from alertscore.core.gate.outcome import Outcome, RuleOutcome, Unjudged
@@ -17,8 +17,9 @@ from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.drill_segment import drill_both
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expectations import is_live
+from alertscore.service.replay.expired_incidents import unseen_by
 from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair
 from alertscore.service.replay.range_segment import RangeJudge
 from alertscore.service.replay.replay_messages import (
@@ -30,7 +31,6 @@ from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, Replay, RuleReplay, Side
 from alertscore.service.replay.run import Run
 from alertscore.service.replay.snapshot_segment import SnapshotSegment
-from alertscore.service.replay.unseen import unseen_by
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.scorer import Scorer
 
@@ -150,7 +150,9 @@ def _as_baseline(
     )
 
 
-def _with_new_names(drilled: Drilled | None, renames: Mapping[str, str]) -> Drilled | None:
+def _with_new_names(
+    drilled: DrillResults | None, renames: Mapping[str, str]
+) -> DrillResults | None:
     if drilled is None or not renames:
         return drilled
     new_names = {old: new for new, old in renames.items()}
@@ -247,7 +249,7 @@ def _evidence(
 
 def _fire_the_rest(
     request: ReplayRequest, pairs: Sequence[Pair], engine: Engine, scorer: Scorer
-) -> dict[str, Sequence[Fired]]:
+) -> dict[str, Sequence[FiredRule]]:
     """Run the rules that `only` leaves out and the store has not seen, for their catches."""
     skipped = {*(pair.name for pair in pairs), *scorer.config.exclude_rules}
     rest = {}

@@ -21,7 +21,8 @@ from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.errors import noting
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
-from alertscore.service.replay.engine import Fired
+from alertscore.service.replay.engine import FiredRule
+from alertscore.service.scores.cards import misses_by_id
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.sources.incident_evidence import Searcher
@@ -29,7 +30,7 @@ from alertscore.service.sources.rule_evidence import Surveyor
 
 _MOST_SEARCHES = 30  # incidents; each costs a query for every rule
 
-FiredByName = Mapping[str, Sequence[Fired]]
+FiredByName = Mapping[str, Sequence[FiredRule]]
 
 
 class SetEvidence(Struct, frozen=True):
@@ -66,7 +67,7 @@ class SetEvidence(Struct, frozen=True):
     def duplicate(self, name: str, is_old: bool = False) -> Duplicate | None:
         return (self.old if is_old else self.new).inference.duplicates.get(name)
 
-    def survey(self, rules: Sequence[Rule], fired: Sequence[Fired] = ()) -> RuleEvidence | None:
+    def survey(self, rules: Sequence[Rule], fired: Sequence[FiredRule] = ()) -> RuleEvidence | None:
         """Ask the metrics whether prepared rules are dead or count down.
 
         None for a rule that fires now and then, which is neither.
@@ -83,11 +84,7 @@ class SetEvidence(Struct, frozen=True):
         self, expectations: Expectations, old_name: str, evidence: RuleEvidence | None
     ) -> Expectations:
         """Add to a rule's expectations the incidents that it is assumed to have missed."""
-        incidents = self.old.inputs.record.incidents.events
-        misses = {
-            incidents[row].id: why
-            for row, why in self.old.inference.assumed_misses(old_name).items()
-        }
+        misses = misses_by_id(self.old, old_name)
         linker = expectations.linker.informed(self.old.inference.context, misses, evidence)
         return replace(expectations, linker=linker)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
+from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.errors import InputError
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
@@ -22,8 +22,8 @@ from alertscore.service.scores.scorer import Scorer
 class Messages(Struct, frozen=True):
     """Alertmanager's simulated messages for each side. Both are None if no routes are known."""
 
-    after: Notified | None = None
-    before: Notified | None = None  # for the baseline's rules, or under the old routing
+    after: NotificationReport | None = None
+    before: NotificationReport | None = None  # for the baseline's rules, or under the old routing
 
 
 def simulate_messages(
@@ -87,7 +87,7 @@ def _notified(
     window: Window,
     paging: Paging,
     replaced: set[str],
-) -> Notified:
+) -> NotificationReport:
     # Beside a range, the alerts in snapshots must not enter the counts.
     counted = [side for side in sides if side.in_range or not run.history]
     firings = [side.firings for side in counted if side.firings]
@@ -108,8 +108,12 @@ def _excluded(run: Run, rules: Sequence[Rule], window: Window) -> Iterator[Judge
 
 
 def _with_snapshots(
-    notified: Notified, sides: Sequence[Side], scorer: Scorer, paging: Paging, replaced: set[str]
-) -> Notified:
+    notified: NotificationReport,
+    sides: Sequence[Side],
+    scorer: Scorer,
+    paging: Paging,
+    replaced: set[str],
+) -> NotificationReport:
     """Add who was told of the incidents in snapshots."""
     replays = [side.on_snapshots for side in sides if side.on_snapshots]
     incidents = {case.incident.id: case.incident for replay in replays for case in replay.cases}
@@ -123,7 +127,7 @@ def _with_snapshots(
     return replace(notified, told={**told, **notified.told})
 
 
-def _with_counts(side: Side, notified: Notified | None) -> Side:
+def _with_counts(side: Side, notified: NotificationReport | None) -> Side:
     if not (side.in_range and notified):
         return side
     result = replace(side.in_range.result, notifications=notified.rules.get(side.name))

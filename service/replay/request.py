@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.check import Policy
 from alertscore.core.gate.widening import may_be_weakened
-from alertscore.core.inference.expressions import dead_selectors
+from alertscore.core.inference.expressions import dead_selectors_of_all
 from alertscore.core.promql.syntax import metric_name
 from alertscore.core.rules import recording
 from alertscore.core.rules.routing import Routing
@@ -146,8 +146,8 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
             name = metric_name(selector)
             return name in self.dropped_recordings or name in self._recordings
 
-        causes = [dead_selectors(r.expr, is_recorded_name, self._recordings) for r in pair.new]
-        return f"nothing would record {some(causes[0], 2)} any more" if all(causes) else None
+        dead = dead_selectors_of_all(pair.new, is_recorded_name, self._recordings)
+        return f"nothing would record {some(dead, 2)} any more" if dead else None
 
 
 def require_rule(name: str, known: Mapping[str, object]) -> None:

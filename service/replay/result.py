@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
+from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.arrays import Floats
-from alertscore.core.drills.results import Drilled
+from alertscore.core.drills.results import DrillResults
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.forecast import Forecast
@@ -33,7 +33,7 @@ from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis
-from alertscore.service.replay.engine import Fired
+from alertscore.service.replay.engine import FiredRule
 from alertscore.service.scores.rule_result import RuleResult
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class RangeReplay(Struct, frozen=True):
     result: RuleResult
     listing: Listing
     expectations: Expectations  # what it was held to
-    fired: Sequence[Fired] = ()  # for each rule of the name
+    fired: Sequence[FiredRule] = ()  # for each rule of the name
 
     @classmethod
     def of(
@@ -61,7 +61,7 @@ class RangeReplay(Struct, frozen=True):
         judgement: Judgement,
         window: Window,
         expectations: Expectations,
-        fired: Sequence[Fired] = (),
+        fired: Sequence[FiredRule] = (),
         duplicate: Duplicate | None = None,
         misses: Mapping[int, str] = {},
     ) -> "RangeReplay":
@@ -115,7 +115,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
             return replace(outcome, catches=[], false_pages=0)
         return outcome
 
-    def outcome_with(self, drilled: Drilled | None) -> RuleOutcome:
+    def outcome_with(self, drilled: DrillResults | None) -> RuleOutcome:
         """The outcome with the results of its rule set's drills added."""
         if drilled is None:
             return self.outcome
@@ -219,8 +219,8 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
 
 
 class DrillSegment(Struct, frozen=True):
-    before: Drilled | None = None
-    after: Drilled | None = None
+    before: DrillResults | None = None
+    after: DrillResults | None = None
     problem: Unjudged | None = None  # why no drill was run, though they were asked for
     excused: Sequence[Rule] = ()  # edited rules whose old version cannot fire today
 
@@ -234,8 +234,10 @@ class Replay(Struct, frozen=True, kw_only=True):
     has_range: bool = True  # False if there were only snapshots to replay on
     notes: Sequence[str] = ()
     uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught
-    notified: Notified | None = None
-    notified_before: Notified | None = None  # for the baseline's rules, or under the old routing
+    notified: NotificationReport | None = None
+    notified_before: NotificationReport | None = (
+        None  # for the baseline's rules, or under the old routing
+    )
 
     @property
     def errors(self) -> list[RuleReplay]:

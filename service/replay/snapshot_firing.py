@@ -17,7 +17,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.core.wording import some
 from alertscore.service.history.snapshots import SnapshotHistory
-from alertscore.service.replay.engine import Engine, Fired
+from alertscore.service.replay.engine import Engine, FiredRule
 
 _TAKE_AGAIN = "take the snapshots again while the server has the samples, and export them"
 _EXPORT_AGAIN = "export again without --only, or with --only for the old rules and the new"
@@ -28,7 +28,7 @@ class SnapshotFiring(Struct, frozen=True, kw_only=True):
     alerts: AlertTable  # of which the start is known
     standing: AlertTable  # already firing when the samples begin
     window: Window  # in which they are exact
-    fired: Fired | None = None  # None if it could not be run
+    fired: FiredRule | None = None  # None if it could not be run
     problem: Unjudged | None = None
     run_up: Millis = 0  # the history that an alert depends on
     is_partial: bool = False  # exact for the snapshot's subject alone

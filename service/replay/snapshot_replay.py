@@ -11,7 +11,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
 from alertscore.core.gate.outcome import RuleOutcome, Unjudged, catches_of, series_of
-from alertscore.core.inference.expressions import dead_selectors
+from alertscore.core.inference.expressions import dead_selectors_of_all
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.events import Incident
@@ -295,9 +295,7 @@ class SnapshotReplayer:
             )
             return not (is_unknown or self._history.names("__name__", selector, 0))
 
-        recorded = by_name(recordings, records=True)
-        causes = [dead_selectors(rule.expr, is_empty, recorded) for rule in rules]
-        return causes[0] if causes and all(causes) else []
+        return dead_selectors_of_all(rules, is_empty, by_name(recordings, records=True))
 
 
 def _with_on_record(expected: Expectations, cases: Sequence[Case]) -> Expectations:

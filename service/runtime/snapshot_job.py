@@ -12,8 +12,8 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.snapshots.due import missing, occasions_to_keep
 from alertscore.service.snapshots.take import kept_since, take_incidents
-from alertscore.service.snapshots.wanted import missing, occasions_to_keep
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 

@@ -6,10 +6,10 @@ from statistics import median
 from msgspec.structs import asdict
 
 from alertscore.core.alertmanager.notifications import (
+    IncidentNotification,
     MessageCounts,
+    NotificationReport,
     Notifications,
-    Notified,
-    Told,
 )
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted
@@ -27,7 +27,9 @@ def notifications_json(sent: Notifications) -> Json:
     return {"receivers": receivers, "total": asdict(sent.total)}
 
 
-def notified_json(sent: Notified | None, before: Notified | None = None) -> Json:
+def notified_json(
+    sent: NotificationReport | None, before: NotificationReport | None = None
+) -> Json:
     """The `notifications` key of a result; with `before`, also the baseline and the change."""
     if sent is None:
         return {"notifications": None}
@@ -41,7 +43,7 @@ def notified_json(sent: Notified | None, before: Notified | None = None) -> Json
     return data
 
 
-def _side_json(sent: Notified) -> Json:
+def _side_json(sent: NotificationReport) -> Json:
     incidents = [
         {
             "id": told.incident.id,
@@ -57,7 +59,7 @@ def _side_json(sent: Notified) -> Json:
     return notifications_json(sent.overall) | {"config": sent.origin, "incidents": incidents}
 
 
-def who_was_told(told: Told) -> str:
+def who_was_told(told: IncidentNotification) -> str:
     """Who was told of an incident and when, or why nobody was, as a clause."""
     if told.at is None:
         reasons = "; ".join(f"{rule} was {reason}" for rule, reason in told.reasons.items())
@@ -67,7 +69,9 @@ def who_was_told(told: Told) -> str:
     return f"{told.receiver} was told {f.length(abs(after))} {side} it began"
 
 
-def notification_blocks(sent: Notified | None, before: Notified | None = None) -> Iterator[Block]:
+def notification_blocks(
+    sent: NotificationReport | None, before: NotificationReport | None = None
+) -> Iterator[Block]:
     """Tables of the messages by receiver and by rule. With `before`, cells show both sides."""
     if sent is None:
         return

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import (
     JudgedFirings,
-    Notified,
+    NotificationReport,
     notified,
 )
 from alertscore.core.rules.routing import Paging, Routing
@@ -52,7 +52,7 @@ def notify(
     windows: Sequence[Window],
     paging: Paging | None = None,
     gone: Collection[str] = (),
-) -> list[Notified]:
+) -> list[NotificationReport]:
     """Simulate the messages for these alerts, in each window.
 
     The stored alerts of all other rules, but for those `gone`, still inhibit and group.

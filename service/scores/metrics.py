@@ -11,7 +11,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
-from alertscore.core.alertmanager.notifications import Notified
+from alertscore.core.alertmanager.notifications import NotificationReport
 from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall, Score
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.matching import AlertOutcome
@@ -260,7 +260,7 @@ class Exposition:
         self,
         card: Scorecard,
         shadow: Mapping[str, Mapping[str, Counts]],
-        sent: Mapping[str, Notified],
+        sent: Mapping[str, NotificationReport],
         open_limit: int,
     ) -> None:
         """Bring `text` up to date, unless nothing that it shows has changed."""
@@ -328,7 +328,7 @@ def _record(card: Scorecard, open_limit: int) -> dict[str, float | None]:
     }
 
 
-def _notifications(sent: Mapping[str, Notified], idle: Collection[str]) -> bytes:
+def _notifications(sent: Mapping[str, NotificationReport], idle: Collection[str]) -> bytes:
     by_rule: list[_Row] = []
     by_receiver: list[_Row] = []
     by_window: list[_Row] = []

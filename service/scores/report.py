@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import JudgedFirings, Notified
+from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.errors import InputError
 from alertscore.core.inference.roles import Inferred
 from alertscore.core.inference.suggestions import Question, questions_of
@@ -54,8 +54,8 @@ class Report(Struct, frozen=True):
     # These two need inference.
     timelines: list[Timeline] | None = None
     questions: Questions | None = None
-    notified: Notified | None = None
-    notified_before: Notified | None = None  # under the old routing
+    notified: NotificationReport | None = None
+    notified_before: NotificationReport | None = None  # under the old routing
 
 
 def build_report(
@@ -97,7 +97,7 @@ def build_report(
             questions += questions_of(judgement)
             about_rules += rule_questions(judgement)
 
-    def notified_under(routing: Routing | None) -> Notified | None:
+    def notified_under(routing: Routing | None) -> NotificationReport | None:
         if routing is None:
             return None
         (sent,) = notify(scorer, firings, [window], replace(paging, routing=routing))
@@ -137,7 +137,9 @@ def build_report(
     )
 
 
-def _messages_of_rule(sent: Notified, rule: str, incident_ids: Container[str]) -> Notified:
+def _messages_of_rule(
+    sent: NotificationReport, rule: str, incident_ids: Container[str]
+) -> NotificationReport:
     """Narrow the messages to those that hold a rule's alerts, and to the incidents it matched."""
     told = {key: told for key, told in sent.told.items() if key in incident_ids}
     return replace(sent, overall=sent.rules[rule], rules={rule: sent.rules[rule]}, told=told)

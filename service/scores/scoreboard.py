@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import Notified
+from alertscore.core.alertmanager.notifications import NotificationReport
 from alertscore.core.arrays import Flags
 from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.inference.knowledge import Context
@@ -96,7 +96,9 @@ class Scorecard(Struct, frozen=True, dict=True):
         """Return each rule's cached inference, unless the record has changed since."""
         return {name: card.inferred for name, card in self.rules.items() if card.inferred}
 
-    def ranked(self, window: str, sent: Notified | None = None) -> list[tuple[str, RuleCard]]:
+    def ranked(
+        self, window: str, sent: NotificationReport | None = None
+    ) -> list[tuple[str, RuleCard]]:
         """The rules and their cards, the one to fix first at the top."""
 
         def order(name: str) -> tuple[int, float, int]:
@@ -128,10 +130,10 @@ class Scoreboard:
         self.card = Scorecard()
         self._compared_at = 0
         self._notifying = threading.Lock()
-        self.notified: dict[str, Notified] = {}  # by window
+        self.notified: dict[str, NotificationReport] = {}  # by window
         self._notified_from: tuple[Scorecard, float] = (self.card, 0)  # and the seconds it took
 
-    def notify(self, patient: bool = False) -> dict[str, Notified]:
+    def notify(self, patient: bool = False) -> dict[str, NotificationReport]:
         """Bring `notified` up to date. Where that is slow, only a `patient` caller does."""
         old, cost = self._notified_from
         card = self.card

@@ -41,7 +41,7 @@ class AnswerRequest(Struct, frozen=True, kw_only=True):
     finding: str | None = None
 
 
-class Answered(Struct, frozen=True):
+class AnswerResult(Struct, frozen=True):
     message: str
     incident: str | None = None  # if one was recorded
 
@@ -65,7 +65,7 @@ def answered_suggestions(db: Database) -> list[AnsweredSuggestion]:
     return sorted(answered, key=lambda each: -each.start)
 
 
-def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerResult:
     """Store an answer about inference itself, a suggestion, an alert or a rule."""
     if bool(request.id) == bool(request.rule) or (request.incident and request.finding):
         raise InputError(
@@ -80,7 +80,7 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
         if request.yes:
             raise InputError("if it was real, record it as an incident")
         answers.put(db, "", request.id, request.yes, scorer.at)
-        return Answered(
+        return AnswerResult(
             "Noted: that was not real." if request.yes is False else "It is open again."
         )
     if request.id and request.id.startswith(SUGGESTED):
@@ -90,15 +90,15 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
     return _about_rule(request, db, scorer)
 
 
-def _about_inference(yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+def _about_inference(yes: bool | None, db: Database, scorer: Scorer) -> AnswerResult:
     if scorer.config.scoring.infer != "auto":
         raise InputError("scoring.infer is set in the config, which decides; remove it there")
     answers.put(db, "", INFERENCE, yes, scorer.at)
     state = {True: "on", False: "off", None: "automatic"}[yes]
-    return Answered(f"Inference is {state}.")
+    return AnswerResult(f"Inference is {state}.")
 
 
-def _about_hole(hole_id: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+def _about_hole(hole_id: str, yes: bool | None, db: Database, scorer: Scorer) -> AnswerResult:
     """Mark a hole as intended, with a no, or as open again."""
     if not is_hole_id(hole_id):
         raise InputError(
@@ -106,10 +106,10 @@ def _about_hole(hole_id: str, yes: bool | None, db: Database, scorer: Scorer) ->
         )
     answers.put(db, "", hole_id, yes, scorer.at)
     state = "is intended, and will not be reported again" if yes is False else "is open"
-    return Answered(f"Noted: {hole_id} {state}.")
+    return AnswerResult(f"Noted: {hole_id} {state}.")
 
 
-def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answered:
+def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerResult:
     """Store whether a rule answers for an incident, or whether a finding is true of it."""
     rule = str(request.rule)
     scorer.require(rule)
@@ -136,7 +136,7 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> Answere
         article = "a " if kind in ("reminder", "duplicate") else ""
         claim = f"{verbs[request.yes]} {article}{kind}"
     answers.put(db, rule, about, request.yes, scorer.at)
-    return Answered(f"Noted: {rule} {claim}.")
+    return AnswerResult(f"Noted: {rule} {claim}.")
 
 
 def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
@@ -158,14 +158,14 @@ def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
     return asked[0].finding if asked and not finding.inferred else finding.kind
 
 
-def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) -> AnswerResult:
     """Give an alert the verdict that agrees with its inferred role, or the opposite one."""
     event = event_edits.find(db, alert_id)
     role = judged_alert(scorer, event).role
     if yes is None:
         with db.write() as tx:
             event_edits.label(tx, [(event.id, None)])
-        return Answered("Its verdict is cleared.")
+        return AnswerResult("Its verdict is cleared.")
     if role is None:
         raise InputError("nothing is inferred about that alert; give it a verdict instead")
     if_right = _VERDICT_IF_RIGHT.get(role, "real")
@@ -173,10 +173,10 @@ def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) 
     verdict = if_right if yes else if_wrong
     with db.write() as tx:
         event_edits.label(tx, [(event.id, verdict)])
-    return Answered(f"Labelled {verdict}.")
+    return AnswerResult(f"Labelled {verdict}.")
 
 
-def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer) -> Answered:
+def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer) -> AnswerResult:
     """Record or reject a suggested incident, or take that back.
 
     The alerts that an answer labelled are remembered for that.
@@ -185,11 +185,11 @@ def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer)
     if earlier:
         said, alert_ids = earlier
         if said == yes:
-            return Answered("That was already answered.", name if yes else None)
+            return AnswerResult("That was already answered.", name if yes else None)
         if yes is not None:
             raise InputError("that was already answered the other way; take that back first")
         event_edits.answer_suggestion(db, name, None, alert_ids, None)
-        return Answered("The answer is taken back.")
+        return AnswerResult("The answer is taken back.")
     if yes is None:
         raise NotFoundError(f"{quoted(name)} has not been answered")
     # An earlier answer may have brought more alerts into it, and so given it another id.
@@ -216,5 +216,5 @@ def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer)
     ids = [question.id for question in suggestion.questions]
     event_edits.answer_suggestion(db, name, yes, ids, report)
     if yes:
-        return Answered(f'Recorded the incident "{title}".', name)
-    return Answered(f"Labelled {counted(len(ids), 'alert')} as noise.")
+        return AnswerResult(f'Recorded the incident "{title}".', name)
+    return AnswerResult(f"Labelled {counted(len(ids), 'alert')} as noise.")

@@ -107,5 +107,5 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 
 def _printable(text: str) -> str:
-    """JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    """Replace lone surrogates with `?`. JSON can hold them, but UTF-8 cannot."""
     return text.encode(errors="replace").decode()

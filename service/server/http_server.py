@@ -33,8 +33,8 @@ _CLOCK_CHECK = 5  # seconds
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
-class Impatient(HttpToolsProtocol):
-    """Closes connections that stall. One is safe only while its request is being worked on."""
+class IdleTimeoutProtocol(HttpToolsProtocol):
+    """Closes connections that stall, except those whose request is being handled."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         """Start watching this connection, and drop the idlest if there are too many."""
@@ -135,7 +135,7 @@ def serve(
             lifespan="off",
             ws="none",
             server_header=False,
-            http=Impatient,
+            http=IdleTimeoutProtocol,
             timeout_graceful_shutdown=_PATIENCE,
         )
     )

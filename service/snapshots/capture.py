@@ -25,8 +25,8 @@ from alertscore.service.history.raw import whole_series
 from alertscore.service.progress import Progress
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
-from alertscore.service.snapshots.wanted import (
-    Wanted,
+from alertscore.service.snapshots.due import (
+    SnapshotRequest,
     title_of_range,
 )
 from alertscore.service.store import snapshots
@@ -68,7 +68,7 @@ class SnapshotCapture:
             loaded = []
         return list(map(self._server.ruler().running, loaded or last_loaded(self._scorer.inputs)))
 
-    def take(self, wanted: Wanted, progress: Progress) -> Snapshot | None:
+    def take(self, wanted: SnapshotRequest, progress: Progress) -> Snapshot | None:
         """Take one snapshot; None if the server has no samples for it.
 
         One that overlaps is widened instead, by reading only what it lacks.
@@ -90,7 +90,7 @@ class SnapshotCapture:
         self.stored = [*self._others(new), new]
         return new
 
-    def _planned(self, wanted: Wanted, old: Snapshot | None) -> tuple[Snapshot, Contents]:
+    def _planned(self, wanted: SnapshotRequest, old: Snapshot | None) -> tuple[Snapshot, Contents]:
         """The snapshot to make, before any sample is read, and which series it will hold."""
         server = self._server
         scorer = self._scorer
@@ -252,7 +252,7 @@ def _lacking(new: Snapshot, old: Snapshot | None, sizes: dict[str, int]) -> Iter
         yield from pieces(metrics, start, end)
 
 
-def _can_widen(snapshot: Snapshot, wanted: Wanted) -> bool:
+def _can_widen(snapshot: Snapshot, wanted: SnapshotRequest) -> bool:
     overlaps = snapshot.start <= wanted.end and wanted.start <= snapshot.end
     suits = not snapshot.left_out or snapshot.subject == wanted.subject
     return overlaps and suits and snapshot.by_hand == wanted.by_hand

@@ -30,7 +30,7 @@ from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 
 
-class Exported(Struct, frozen=True):
+class FolderExport(Struct, frozen=True):
     folder: Path
     snapshots: int
     incidents: int
@@ -42,7 +42,7 @@ class Exported(Struct, frozen=True):
 
 def export_snapshots(
     db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule] = ()
-) -> Exported:
+) -> FolderExport:
     """Write the stored snapshots to a folder, keeping any others that it already holds.
 
     With `only`, write just the metrics that those rules read, and that a baseline may need: those
@@ -97,7 +97,7 @@ def export_snapshots(
     metrics = {name for own in blocks.values() for block in own for name in block.metrics}
     size = sum(snapshot.size for snapshot in snapshots.values())
     unconfirmed = len(store.snapshots) - len(to_export)
-    return Exported(folder, len(snapshots), len(cases), size, len(metrics), unconfirmed)
+    return FolderExport(folder, len(snapshots), len(cases), size, len(metrics), unconfirmed)
 
 
 def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:

@@ -9,7 +9,7 @@ from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Table, Text
 from alertscore.service.formats.text import Json
 from alertscore.service.scores.report_json import span_json
-from alertscore.service.snapshots.folder_export import Exported
+from alertscore.service.snapshots.folder_export import FolderExport
 
 
 def snapshot_json(snapshot: Snapshot) -> Json:
@@ -61,7 +61,7 @@ def snapshot_blocks(snapshots: Sequence[Snapshot], used: int, limit: int) -> lis
     return [*blocks, Text(f"Snapshots take {megabytes(used)} of the {megabytes(limit)} allowed.")]
 
 
-def export_json(exported: Exported) -> Json:
+def export_json(exported: FolderExport) -> Json:
     """What an export wrote."""
     tests = {"tests": list(map(str, exported.tests.files))} if exported.tests else {}
     return {
@@ -74,7 +74,7 @@ def export_json(exported: Exported) -> Json:
     }
 
 
-def export_blocks(exported: Exported) -> list[Block]:
+def export_blocks(exported: FolderExport) -> list[Block]:
     """What an export wrote, and what it left out."""
     wrote = (
         f"Wrote {counted(exported.snapshots, 'snapshot')} of "
@@ -84,7 +84,7 @@ def export_blocks(exported: Exported) -> list[Block]:
     return [Text(line) for line in (wrote, *_export_notes(exported))]
 
 
-def _export_notes(exported: Exported) -> Iterator[str]:
+def _export_notes(exported: FolderExport) -> Iterator[str]:
     yield (
         "Label values, the incidents and the loaded rules are included, so look before you "
         "publish it."

@@ -17,14 +17,14 @@ from alertscore.service.replay.simulation.calm_stretch import calm_window
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.capture import SnapshotCapture
-from alertscore.service.snapshots.folder_export import exportable
-from alertscore.service.snapshots.wanted import (
-    Wanted,
+from alertscore.service.snapshots.due import (
+    SnapshotRequest,
     missing,
     occasions_to_keep,
     title_of_range,
     wanted_for,
 )
+from alertscore.service.snapshots.folder_export import exportable
 from alertscore.service.sources.registry import poll_once
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -59,7 +59,7 @@ def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress)
     if end <= window.start:
         raise InputError("--start must be before --end, and in the past")
     title = title_of_range(Window(window.start, end))
-    wanted = Wanted(title, window.start, end, window.start, by_hand=True)
+    wanted = SnapshotRequest(title, window.start, end, window.start, by_hand=True)
     with PrometheusHistory(scorer.config.prometheus) as server:
         if snapshot := SnapshotCapture(db, server, scorer).take(wanted, progress):
             return SnapshotsTaken([snapshot])
@@ -71,7 +71,7 @@ def _take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTak
     with PrometheusHistory(scorer.config.prometheus) as server:
         window = calm_window(server, scorer.inputs.record, scorer.at)
         title = "A calm stretch, for drills"
-        wanted = Wanted(title, window.start, window.end, window.start, by_hand=True)
+        wanted = SnapshotRequest(title, window.start, window.end, window.start, by_hand=True)
         snapshot = SnapshotCapture(db, server, scorer).take(wanted, progress)
     return SnapshotsTaken([snapshot] if snapshot else [])
 

@@ -36,7 +36,7 @@ MONITOR_AHEAD = 30 * DAY
 
 
 class ImplausibleError(InputError):
-    """The sender's clock is wrong. Believing it would end or swallow other events."""
+    """A reported time is far in the past or future. Storing it would end or hide other events."""
 
 
 class SignatureError(Exception):

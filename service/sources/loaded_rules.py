@@ -85,5 +85,5 @@ def _with(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
 
 
 def _bare(rules: Sequence[Rule]) -> list[Rule]:
-    """Annotations are kept, so that a rule can be restored whole, but a new one is no change."""
+    """The rules without their annotations, so that editing one makes no new version."""
     return [replace(rule, annotations={}) for rule in rules]

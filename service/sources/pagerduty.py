@@ -13,26 +13,26 @@ _RESOLVED = "incident.resolved"
 _RELEVANT = ("incident.triggered", "incident.reopened", _RESOLVED)
 
 
-class _Event(BaseModel):
+class _PagerDutyEvent(BaseModel):
     event_type: str
     occurred_at: datetime | None = None
     data: Any = None
 
 
 class PagerDutyBody(BaseModel):
-    event: _Event
+    event: _PagerDutyEvent
 
 
-class _Service(BaseModel):
+class _PagerDutyService(BaseModel):
     summary: str | None = None
 
 
-class _Incident(BaseModel):
+class _PagerDutyIncident(BaseModel):
     id: str
     title: str = ""
     created_at: datetime
     reopened_at: datetime | None = None
-    service: _Service | None = None
+    service: _PagerDutyService | None = None
     html_url: str | None = None
 
 
@@ -43,7 +43,7 @@ def receive(delivery: Delivery) -> Intake:
     event = delivery.parse(PagerDutyBody).event
     if event.event_type not in _RELEVANT:
         return Intake()
-    data = checked(lambda: _Incident.model_validate(event.data), "event.data")
+    data = checked(lambda: _PagerDutyIncident.model_validate(event.data), "event.data")
     occurred = instant(event.occurred_at, "occurred_at") or delivery.now
     # Each reopening is an outage of its own; the time between was not one.
     reopened = instant(data.reopened_at, "reopened_at")

@@ -105,7 +105,7 @@ def _read_leniently(delivery: Delivery) -> Intake:
 
 
 def _lasting_until(firing: Sighting, until: Millis, now: Millis, longest_lease: Millis) -> Sighting:
-    """There is no status: an `endsAt` still to come is a lease, and one that is past is the end."""
+    """Mark a sighting as firing if its `endsAt` is still to come, and otherwise as ended then."""
     is_live = until > now and until > firing.start
     seen = max(firing.start, min(now, until))
     expires = min(until, seen + longest_lease)

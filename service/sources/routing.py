@@ -29,26 +29,26 @@ _FORGET = Path("none")
 _tell_once = lru_cache(16)(logging.getLogger("alertscore").info)
 
 
-class _Matcher(msgspec.Struct, rename="camel"):
+class _ApiMatcher(msgspec.Struct, rename="camel"):
     name: str
     value: str
     is_regex: bool = False
     is_equal: bool = True
 
 
-class _Silence(msgspec.Struct, rename="camel"):
+class _ApiSilence(msgspec.Struct, rename="camel"):
     id: str
     starts_at: datetime
     ends_at: datetime
-    matchers: list[_Matcher]
+    matchers: list[_ApiMatcher]
 
 
-class _Config(msgspec.Struct):
+class _ApiConfig(msgspec.Struct):
     original: str
 
 
 class _Status(msgspec.Struct):
-    config: _Config
+    config: _ApiConfig
 
 
 def routes_file(config: Config) -> Path | None:
@@ -118,7 +118,7 @@ def read_paging(config: Config, known: Paging) -> Paging:
             if routing is None:
                 text = _ask(remote, "/api/v2/status", _Status).config.original
                 routing = read_routing(Document(remote.name, text), config.timezone)
-            listed = _ask(remote, "/api/v2/silences", list[_Silence])
+            listed = _ask(remote, "/api/v2/silences", list[_ApiSilence])
         silences = {silence.id: _silence(silence) for silence in listed}
     return replace(known, routing=routing or known.routing, silences={**known.silences, **silences})
 
@@ -133,6 +133,6 @@ def _ask(remote: Remote, path: str, kind: Any) -> Any:
         raise SourceError(f"{remote.name} did not answer as Alertmanager does") from None
 
 
-def _silence(given: _Silence) -> Silence:
+def _silence(given: _ApiSilence) -> Silence:
     matchers = tuple(Matcher(m.name, m.value, m.is_regex, not m.is_equal) for m in given.matchers)
     return Silence(from_datetime(given.starts_at), from_datetime(given.ends_at), matchers)

@@ -45,11 +45,7 @@ class Surveyor:
         `has_stood` says that it has fired for hours on end, as a reminder would.
         """
         recordings = by_name(known.recordings, records=True)
-        causes = [
-            expressions.dead_selectors(rule.expr, self._is_empty, recordings)
-            for rule in known.current
-        ]
-        dead = causes[0] if all(causes) else []
+        dead = expressions.dead_selectors_of_all(known.current, self._is_empty, recordings)
         nearest, instead = self._nearest(dead[0]) if dead else ("", "")
         return RuleEvidence(
             self._now,

@@ -23,7 +23,7 @@ from alertscore.service.tuning.signal import FetchedSignal
 _SAMPLED_FROM, _SAMPLE = 1_000_000, 100_000  # series × steps
 
 
-class Fetched(Struct, frozen=True):
+class TuningData(Struct, frozen=True):
     """All that it takes to score any candidate on any part of the history."""
 
     sweep: Sweep
@@ -35,7 +35,7 @@ class Fetched(Struct, frozen=True):
     signal: FetchedSignal
 
 
-def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
+def fetch(plan: Plan, engine: Engine, progress: Progress) -> TuningData:
     signal = FetchedSignal(engine, plan.target.rule, plan.recordings, plan.window, plan.notes)
     sample, name = _sample_grid(plan, signal), plan.rule.name
     for done, shape in enumerate(plan.shapes):
@@ -60,7 +60,7 @@ def fetch(plan: Plan, engine: Engine, progress: Progress) -> Fetched:
         for each, r in zip(others, plan.namesakes, strict=True)
     ]
     sweep = Sweep(signal, namesakes)
-    return Fetched(sweep, history, folds, candidates, fold_candidates, sample, signal)
+    return TuningData(sweep, history, folds, candidates, fold_candidates, sample, signal)
 
 
 def _sample_grid(plan: Plan, signal: FetchedSignal) -> Grid | None:
@@ -114,7 +114,7 @@ def _suggested(
     return list(dict.fromkeys([threshold.value, *numbers]))
 
 
-def curves_of(plan: Plan, fetched: Fetched) -> Curves | None:
+def curves_of(plan: Plan, fetched: TuningData) -> Curves | None:
     """The precision-recall and ROC curves of the compared value. None if there is none."""
     signal, history, sample = fetched.signal, fetched.history, fetched.sample
     if (threshold := plan.target.threshold) is None:
@@ -123,7 +123,7 @@ def curves_of(plan: Plan, fetched: Fetched) -> Curves | None:
     if sample or not signal.decides(threshold):
         label_sets = LabelSets(signal.compared(threshold).labels, plan.rule.name)
         history = LabelledHistory(label_sets, plan.expectations, plan.window, plan.rule.name)
-    present, sign = ~np.isnan(values.flat), 1 if threshold.rises else -1
+    present, sign = ~np.isnan(values.flat), threshold.sign
     positive = values.where(history.positive_stretches(sample or plan.grid))
     negatives = (piece * sign for piece in values.pieces(present & ~positive))
     return Curves.of_pieces(values.flat[present & positive] * sign, negatives)

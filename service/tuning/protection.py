@@ -78,7 +78,7 @@ class Protection(Struct, frozen=True, dict=True):
         return Trial(edit, alerts, self.replayed.expectations, self.replayed.window)
 
     @cached_property
-    def evidence(self) -> AlertTable:
+    def real(self) -> AlertTable:
         """The firings that belong to an incident, or that the user called real."""
         judgement = self.replayed.judgement
         belongs = judgement.alert_outcome <= AlertOutcome.COLLATERAL
@@ -86,8 +86,8 @@ class Protection(Struct, frozen=True, dict=True):
         # Such a firing is still kept unless it lies inside that habit.
         if inferred := judgement.attribution:
             belongs &= inferred.role != Role.BLAST_RADIUS
-        is_evidence = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._said(NOISE)
-        return self.alerts.take(is_evidence | self._said(REAL))
+        is_real = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._said(NOISE)
+        return self.alerts.take(is_real | self._said(REAL))
 
     @cached_property
     def is_protected(self) -> Flags:
@@ -109,7 +109,7 @@ class Protection(Struct, frozen=True, dict=True):
             inside |= meets(alerts, self._as_alerts(branch.firing.take(noise)))
             outside |= meets(alerts, self._as_alerts(branch.firing.take(~noise)))
         removable = (inside & ~outside) | self._said(NOISE)
-        return ~removable | meets(alerts, self.evidence)
+        return ~removable | meets(alerts, self.real)
 
     @cached_property
     def branches(self) -> list[Branch]:
@@ -160,11 +160,11 @@ class Protection(Struct, frozen=True, dict=True):
         # In the order of `firing`, which a table of alerts would not keep.
         start, end = grid.time(firing.first), grid.time(firing.after)
         alerts = replace(self._as_alerts(firing), series=firing.series, start=start, end=end)
-        is_evidence = branch.firings.is_evidence | meets(alerts, self.evidence)
+        is_real = branch.firings.is_real | meets(alerts, self.real)
         firings = replace(
             branch.firings,
-            is_evidence=is_evidence,
-            is_said_noise=meets(alerts, self.alerts.take(self._said(NOISE))) & ~is_evidence,
+            is_real=is_real,
+            is_said_noise=meets(alerts, self.alerts.take(self._said(NOISE))) & ~is_real,
             nearness=self._nearness(alerts, branch.firings.onset),
         )
         habits = find_habits(firings, self.replayed.window, self.run.scorer.config.zone)
@@ -193,7 +193,7 @@ class Protection(Struct, frozen=True, dict=True):
         return meets(self.alerts, live.take(live.verdict == verdict))
 
     def _nearness(self, alerts: AlertTable, onset: Ints) -> Ints:
-        """For each alert, the length of time in which it would have been as near an incident.
+        """For each alert, the length of time in which a random firing is as near an incident.
 
         It is 0 unless the alert may belong to an incident on its subject. It may if it is near one
         that nothing caught, since logs are late, or if it began with any, since a noisy rule can be

@@ -25,7 +25,7 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.fetch import Fetched, curves_of, fetch
+from alertscore.service.tuning.fetch import TuningData, curves_of, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, Target, make_plan
 from alertscore.service.tuning.protection import Protection
@@ -50,7 +50,7 @@ class TuningRequest(Struct, frozen=True, kw_only=True):
     check: bool = False  # put the best through the whole gate, with drills, recommended or not
 
 
-class Swept(Struct, frozen=True):
+class SweepResult(Struct, frozen=True):
     tallies: dict[Edit, Tally]  # on all of the history
     best: Edit
     chosen: list[Edit]  # on each fold's training part
@@ -88,7 +88,7 @@ def run_tuning(
     )
 
 
-def sweep(fetched: Fetched, objective: Objective, progress: Progress) -> Swept:
+def sweep(fetched: TuningData, objective: Objective, progress: Progress) -> SweepResult:
     """Score every candidate on the whole history, and on each fold's training part."""
     parts = [fetched.history.whole, *(fold.train for fold in fetched.folds)]
     grids = [fetched.candidates, *fetched.fold_candidates]
@@ -104,10 +104,10 @@ def sweep(fetched: Fetched, objective: Objective, progress: Progress) -> Swept:
     # Ties go to the earlier candidate of each part's own list.
     results = [{edit: own[edit] for edit in grid} for own, grid in zip(results, grids, strict=True)]
     best, *chosen = (choose(tallies, objective) for tallies in results)
-    return Swept(results[0], best, chosen)
+    return SweepResult(results[0], best, chosen)
 
 
-def validate(plan: Plan, fetched: Fetched, swept: Swept) -> Validation:
+def validate(plan: Plan, fetched: TuningData, swept: SweepResult) -> Validation:
     """Score each fold's choice, and the current rule, on the part that the choice never saw."""
     objective, folds = plan.options.objective, fetched.folds
 
@@ -129,7 +129,11 @@ def validate(plan: Plan, fetched: Fetched, swept: Swept) -> Validation:
 
 
 def recommend(
-    plan: Plan, fetched: Fetched, swept: Swept, validation: Validation, entries: Sequence[RuleEntry]
+    plan: Plan,
+    fetched: TuningData,
+    swept: SweepResult,
+    validation: Validation,
+    entries: Sequence[RuleEntry],
 ) -> Recommendation:
     target, best, tallies = plan.target, swept.best, swept.tallies
     differs = best != target.current
@@ -164,7 +168,7 @@ def recommend(
     return Recommendation(action, reason, new, rules, edit)
 
 
-def _gain(swept: Swept, target: Target) -> str:
+def _gain(swept: SweepResult, target: Target) -> str:
     old, new = (swept.tallies[edit].counts.events for edit in (target.current, swept.best))
     false_alarms = f"false alarms went from {old.fp} to {new.fp}"
     return f"in replay, {false_alarms}, and catches from {old.tp} to {new.tp}"

@@ -152,7 +152,7 @@ def _folds(result: TuningResult) -> Iterator[Block]:
     rows = [
         [
             number,
-            f.moment(fold.test.window.start)[:16]
+            f.minute(fold.test.window.start)
             if by_time
             else f"{fold.train.groups:,}/{fold.test.groups:,}",
             f"{fold.train.size:,}/{fold.test.size:,}",

@@ -22,7 +22,7 @@ from alertscore.core.search.miss_edits import on_rise, with_wider_ranges
 from alertscore.core.times import HOUR
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies.common import deletion, mended, together
-from alertscore.service.advice.result import Caveat, Mended, Proposal
+from alertscore.service.advice.result import Caveat, Proposal, Repair
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.sources.rule_evidence import comes_with_trouble, same_number
@@ -72,7 +72,7 @@ def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         selector, since = causes[0], fired.grid.time(ended[causes[0]].last)
         expr = _with_successor(rule, selector, ended[selector], fired.grid, baseline)
         if expr is None or rule.grafana:
-            basis = Mended("stopped", None, selector, since)
+            basis = Repair("stopped", None, selector, since)
             caveat = Caveat("yours_to_decide")
             return Proposal(rule=rule.name, finding="dead", basis=[basis], caveat=caveat)
         new = replace(rule, expr=expr)

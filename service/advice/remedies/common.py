@@ -10,7 +10,7 @@ from alertscore.core.promql.syntax import same_expression
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, Millis
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.result import Caveat, Mended, Proposal, Replacement
+from alertscore.service.advice.result import Caveat, Proposal, Repair, Replacement
 from alertscore.service.replay.result import RuleReplay
 
 
@@ -37,7 +37,7 @@ def mended(
         caveat = Caveat("guess")
     elif not is_rare(false_occasions, window.end - window.start) or (end - start > DAY).any():
         caveat = Caveat("fires_often")
-    basis = Mended(fault, occasions(start, end), selector, since)
+    basis = Repair(fault, occasions(start, end), selector, since)
     return Proposal.of(finding, old, new, basis, caveat)
 
 

@@ -17,7 +17,7 @@ from alertscore.core.search.miss_edits import Option, bridged, keener
 from alertscore.core.search.sweep import Trial
 from alertscore.core.search.values import round_thresholds
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.result import Caveat, Proposal, Sharpened
+from alertscore.service.advice.result import Caveat, MissFix, Proposal
 from alertscore.service.errors import MissingProgramError
 from alertscore.service.replay import coverage
 from alertscore.service.replay.prepare import prepare
@@ -59,9 +59,7 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     old = best.protection.rule
     (new,) = best.trial.edit.applied_to(old)
     prepared = prepare(baseline.engine, new, baseline.recordings)
-    basis = Sharpened(
-        best.caught, coverage.observed(baseline.engine, prepared.expr, baseline.window)
-    )
+    basis = MissFix(best.caught, coverage.observed(baseline.engine, prepared.expr, baseline.window))
     return Proposal.of(finding.kind, old, new, basis, _caveat_for(best, finding.kind, baseline))
 
 
@@ -118,9 +116,7 @@ def _caveat_for(best: _Sharper, finding: str, baseline: Baseline) -> Caveat | No
     window, alerts = baseline.window, best.trial.judgement.alerts
     lengths = [(i.end or i.start) - i.start + 2 * TIME_TOLERANCE for i in baseline.replay.uncaught]
     share = sum(lengths) / (window.end - window.start)
-    is_unexplained = ~meets(alerts, best.protection.evidence) | ~meets(
-        alerts, best.protection.alerts
-    )
+    is_unexplained = ~meets(alerts, best.protection.real) | ~meets(alerts, best.protection.alerts)
     rows = np.flatnonzero(is_unexplained)
     tries = occasions(alerts.start[rows], best.trial.judgement.alert_end[rows]) if len(rows) else 0
     chance = binomial_tail(max(tries, best.caught), best.caught, share) * len(baseline.protections)

@@ -28,15 +28,15 @@ from alertscore.service.advice.remedies.common import together
 from alertscore.service.advice.result import (
     Basis,
     Caveat,
+    EarlierEdit,
     FiringsChange,
-    Loosened,
-    Loosening,
+    FlappingFix,
+    NoiseFix,
     Proposal,
     Replacement,
-    Steadied,
 )
+from alertscore.service.replay.expired_incidents import may_have_caught
 from alertscore.service.replay.result import RuleReplay
-from alertscore.service.replay.unseen import may_have_caught
 from alertscore.service.tuning.protection import Protection
 
 _FALLBACKS = 2  # further safe edits to try, if a drill speaks against the first
@@ -73,7 +73,7 @@ def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) 
     return with_steadying(proposal, protection)
 
 
-def _loosened_again(earlier: Loosening, baseline: Baseline, is_noisy: bool) -> Proposal | None:
+def _loosened_again(earlier: EarlierEdit, baseline: Baseline, is_noisy: bool) -> Proposal | None:
     """Offer, but never recommend, a further change to a rule that was loosened before.
 
     The offer starts from the original rule where that is known, so that edits do not pile up.
@@ -116,7 +116,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
     def has_false_alarms(self) -> bool:
         protection = self.protection
         is_rejected = protection.is_rejected("noisy") or protection.is_rejected("routine")
-        idle = len(protection.alerts) - len(protection.evidence)
+        idle = len(protection.alerts) - len(protection.real)
         return idle >= FEWEST_FALSE_ALARMS and not is_rejected
 
     @cached_property
@@ -168,7 +168,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
     def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
         """Find the change of one number that removes the most firings outside incidents."""
         protection, edits = self.protection, self._edits(is_failure=False)
-        idle = [np.flatnonzero(~branch.firings.is_evidence) for branch in protection.branches]
+        idle = [np.flatnonzero(~branch.firings.is_real) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
         is_age = any(branch.is_age for branch in protection.branches)
         holds = [] if is_age else edits.longer_holds(heuristics.LONGER_HOLDS)
@@ -227,16 +227,14 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         protection = self.protection
         judgement = protection.replayed.judgement
         is_lesser = np.isin(judgement.alert_outcome, (AlertOutcome.REPEAT, AlertOutcome.COLLATERAL))
-        return protection.evidence.take(
-            ~meets(protection.evidence, judgement.alerts.take(is_lesser))
-        )
+        return protection.real.take(~meets(protection.real, judgement.alerts.take(is_lesser)))
 
-    def _facts(self, trial: Trial, firings: FiringsChange) -> Loosened:
+    def _facts(self, trial: Trial, firings: FiringsChange) -> NoiseFix:
         protection, window = self.protection, self.baseline.window
         before = protection.alerts
         gone = before.take(~meets(before, trial.alerts))
         lengths = np.minimum(gone.end, window.end) - gone.start - protection.rule.keep_firing_for
-        return Loosened(
+        return NoiseFix(
             edit=trial.edit,
             rule=protection.rule,
             removed=len(before) - len(trial.alerts),
@@ -301,7 +299,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
 
 def _firings_change(today: Sequence[Protection], trial: Trial) -> FiringsChange:
     late = np.concatenate([delays(each.protected, trial.alerts) for each in today])
-    is_known = np.concatenate([meets(each.protected, each.evidence) for each in today])
+    is_known = np.concatenate([meets(each.protected, each.real) for each in today])
     is_delayed = (late > 0) & (late < NEVER)
     return FiringsChange(
         before=sum(len(each.alerts) for each in today),
@@ -329,11 +327,11 @@ def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposa
 
     It joins a recommended edit against noise, and otherwise takes that edit's place.
     """
-    if len(protection.evidence) < FLAPS or protection.is_rejected("flapping"):
+    if len(protection.real) < FLAPS or protection.is_rejected("flapping"):
         return proposal
     rule = protection.rule
     safe = proposal if proposal and proposal.is_change and not proposal.caveat else None
-    loosened = [basis for basis in safe.basis if isinstance(basis, Loosened)] if safe else []
+    loosened = [basis for basis in safe.basis if isinstance(basis, NoiseFix)] if safe else []
     edit = loosened[0].edit if loosened else Edit.none(rule)
     before = protection.attempt(edit)
     if (edit.named and not edit.conditions) or (flaps := _most_in_one_incident(before)) < FLAPS:
@@ -342,7 +340,7 @@ def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposa
         shorter = replace(edit, keep_firing_for=int(keep * heuristics.KEEP_MARGIN))
         if _most_in_one_incident(protection.attempt(shorter)) == 1:
             after = protection.attempt(replace(edit, keep_firing_for=keep))
-            steadied = Steadied((len(before.alerts), len(after.alerts)), flaps)
+            steadied = FlappingFix((len(before.alerts), len(after.alerts)), flaps)
             basis: list[Basis] = [*loosened, steadied]
             offered = proposal if proposal and proposal.is_change else None
             return Proposal(

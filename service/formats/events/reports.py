@@ -32,7 +32,7 @@ def _lowered(value: object) -> object:
 GivenVerdict = Annotated[Verdict | None, BeforeValidator(_lowered)]
 
 
-class _Report(Strict):
+class _CommonFields(Strict):
     id: Name | None = None
     start: Time
     end: Time | None = Field(None, description="Absent while it lasts.")
@@ -49,7 +49,7 @@ class _Report(Strict):
         return self
 
 
-class AlertReport(_Report):
+class AlertReport(_CommonFields):
     """One firing of one label set. Its rule, labels and start identify it."""
 
     type: Literal["alert"] = "alert"
@@ -62,7 +62,7 @@ class AlertReport(_Report):
         return self
 
 
-class IncidentReport(_Report):
+class IncidentReport(_CommonFields):
     """A time when something was wrong. Its id identifies it, or else title, labels and start."""
 
     type: Literal["incident"] = "incident"
@@ -72,7 +72,7 @@ class IncidentReport(_Report):
     merged_into: Name | None = None
 
 
-class MaintenanceReport(_Report):
+class MaintenanceReport(_CommonFields):
     """Planned work. Events that start during it and carry all of its labels are left out."""
 
     type: Literal["maintenance"] = "maintenance"

@@ -93,7 +93,7 @@ def _less(data: Any, field: str) -> dict[str, Any]:
 
 
 def _with_recovered_as_down(rows: list[Row]) -> list[Row]:
-    """Where rows have their own ends, one that is recovered is an outage that is over."""
+    """Mark a recovered row as down if it has an end, since it describes a finished outage."""
     return [
         (where, "down" if state in _RECOVERED and data.get("end") else state, data)
         for where, state, data in rows

@@ -35,7 +35,7 @@ _Pairs = dict[str, str | None] | None
 _Texts = list[str] | None
 
 
-class _Route(Strict):
+class _RouteEntry(Strict):
     receiver: str | None = None
     group_by: _Texts = None
     group_wait: Duration | None = None
@@ -51,7 +51,7 @@ class _Route(Strict):
     labels: Any = None
 
 
-class _Inhibition(Strict):
+class _InhibitionEntry(Strict):
     name: str | None = None
     source_match: _Pairs = None
     source_match_re: _Pairs = None
@@ -193,7 +193,7 @@ class _RoutingReader:
 
     def _route(self, data: object, parent: Route | None, around: YamlMap) -> Route:
         """Read a route and those under it, filling in what each inherits."""
-        given, mapping = self._section(_Route, data, around)
+        given, mapping = self._section(_RouteEntry, data, around)
         overrides = {
             name: getattr(given, name)
             for name in ("receiver", "group_wait", "group_interval", "repeat_interval")
@@ -243,7 +243,7 @@ class _RoutingReader:
         return tuple(matchers)
 
     def _inhibition(self, data: YamlMap) -> Inhibition:
-        given, _ = self._section(_Inhibition, data, data)
+        given, _ = self._section(_InhibitionEntry, data, data)
         source = self._matchers(
             data, "source_", given.source_match, given.source_match_re, given.source_matchers
         )

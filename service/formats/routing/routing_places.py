@@ -104,7 +104,7 @@ def _over(defaults: YamlMap, given: YamlMap) -> YamlMap:
 
 
 def _like(original: YamlMap, items: Mapping[str, Any]) -> YamlMap:
-    """Other items at the same place in the file."""
+    """A mapping of `items` that has the position of `original` in the file."""
     mapping = YamlMap(original.line, original.start)
     mapping.places = original.places
     mapping.update(items)
@@ -114,7 +114,10 @@ def _like(original: YamlMap, items: Mapping[str, Any]) -> YamlMap:
 def _with_resources(
     base: Located | None, document: Document, resources: Sequence[YamlMap], rest: Sequence[YamlMap]
 ) -> Located:
-    """As the operators do: each route goes first, continues, and keeps to its namespace."""
+    """Merge routing resources into the base configuration, as the operators do.
+
+    Each resource's route goes first, continues, and matches only its own namespace.
+    """
     first = resources[0]
     empty = {
         "route": _like(first, {"receiver": _NOBODY}),

@@ -35,7 +35,7 @@ _EFFECTS = (
 )
 
 
-class _Change(Strict):
+class _ChangeEntry(Strict):
     series: str
     matching: list[LabelName] | None = None
     of: str | None = None
@@ -98,14 +98,14 @@ class _UsualRule(Strict):
     summary: str = ""
 
 
-class _Failure(Strict):
+class _FailureEntry(Strict):
     failure: Name
     title: str | None = None
     way: str = ""
     caveat: str = ""
     subjects: str
     by: list[LabelName] = ["job", "instance"]
-    changes: list[_Change]
+    changes: list[_ChangeEntry]
     slow_after: GroupDuration = SLOW
     rule: _UsualRule | None = None
 
@@ -141,7 +141,7 @@ def _failures(document: Document) -> list[Failure]:
 
 
 def _failure(item: YamlMap, where: str) -> Failure:
-    given = checked(lambda: _Failure.model_validate(item), where)
+    given = checked(lambda: _FailureEntry.model_validate(item), where)
     try:
         parse(given.subjects)
         if given.rule:
@@ -163,7 +163,7 @@ def _failure(item: YamlMap, where: str) -> Failure:
     )
 
 
-def _pattern(change: _Change) -> ChangePattern:
+def _pattern(change: _ChangeEntry) -> ChangePattern:
     bare = SeriesChange(tuple(matchers_in(change.series)), change.effect(), change.creates)
     if bare.creates and "__name__" not in bare.created:
         raise InputError(f"{quoted(change.series)} must name one metric, to be created")

@@ -40,7 +40,7 @@ class _Typed(_Lenient):
     params: list[Any] | None = None
 
 
-class _Evaluator(_Lenient):
+class _GrafanaLimit(_Lenient):
     type: str = ""
     params: list[FiniteFloat | None] | None = None
 
@@ -51,14 +51,14 @@ class _Evaluator(_Lenient):
 
 
 class _Condition(_Lenient):
-    evaluator: _Evaluator = Field(default_factory=_Evaluator)
-    unload_evaluator: _Evaluator | None = None
+    evaluator: _GrafanaLimit = Field(default_factory=_GrafanaLimit)
+    unload_evaluator: _GrafanaLimit | None = None
     operator: _Typed = Field(default_factory=_Typed)
     query: _Typed = Field(default_factory=_Typed)
     reducer: _Typed = Field(default_factory=_Typed)
 
 
-class _Settings(_Lenient):
+class _GrafanaSettings(_Lenient):
     mode: str | None = None
     replace_with_value: FiniteFloat | None = None
 
@@ -75,11 +75,11 @@ class _Model(_Lenient):
     query_type: str | None = None
     expression: Any = None
     reducer: Any = None
-    settings: _Settings | None = None
+    settings: _GrafanaSettings | None = None
     conditions: list[_Condition] | None = None
 
 
-class _Range(_Lenient):
+class _GrafanaRange(_Lenient):
     start: int = Field(0, alias="from", ge=0, le=10**9)
     to: int = Field(0, ge=0, le=10**9)
 
@@ -88,11 +88,11 @@ class _Data(_Lenient):
     ref_id: str
     datasource_uid: str = ""
     query_type: str | None = None
-    relative_time_range: _Range = Field(default_factory=_Range)
+    relative_time_range: _GrafanaRange = Field(default_factory=_GrafanaRange)
     model: _Model
 
 
-class _Record(_Lenient):
+class _GrafanaRecording(_Lenient):
     metric: Name
     source: str = Field(alias="from")
 
@@ -116,7 +116,7 @@ class _GrafanaRule(_Lenient):
     labels: dict[str, str | None] | None = None
     annotations: dict[str, str | None] | None = None
     is_paused: bool = False
-    record: _Record | None = None
+    record: _GrafanaRecording | None = None
 
 
 class _GrafanaGroup(_Lenient):
@@ -234,7 +234,7 @@ def _node(data: _Data) -> GrafanaNode:
             scrape=scrape or _DEFAULT_STEP,
             lookback=window,
         )
-    settings = model.settings or _Settings()
+    settings = model.settings or _GrafanaSettings()
     return GrafanaNode(
         kind=str(model.type),
         text=str(model.expression or ""),

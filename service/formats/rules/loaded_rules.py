@@ -12,7 +12,7 @@ from alertscore.service.formats.samples import query_reply
 from alertscore.service.formats.text import Document
 
 
-class _LoadedRule(msgspec.Struct, rename="camel"):
+class _ApiRule(msgspec.Struct, rename="camel"):
     name: str
     query: str
     type: str = "alerting"
@@ -29,10 +29,10 @@ class LoadedGroup(Struct, frozen=True):
     rules: list[Rule]
 
 
-class _LoadedGroup(msgspec.Struct):
+class _ApiGroup(msgspec.Struct):
     name: str = ""
     file: str = ""
-    rules: list[_LoadedRule] | None = None
+    rules: list[_ApiRule] | None = None
     interval: float = 0
     limit: int = 0
     eval_offset: float = 0
@@ -40,7 +40,7 @@ class _LoadedGroup(msgspec.Struct):
 
 
 class _Groups(msgspec.Struct):
-    groups: list[_LoadedGroup] | None = None
+    groups: list[_ApiGroup] | None = None
 
 
 def decode_rules(body: bytes) -> list[Rule]:
@@ -76,7 +76,7 @@ def _shared(one: Labels, other: Labels) -> Labels:
     return {name: value for name, value in one.items() if other.get(name) == value}
 
 
-def _rule(rule: _LoadedRule, group: _LoadedGroup) -> Rule:
+def _rule(rule: _ApiRule, group: _ApiGroup) -> Rule:
     return Rule(
         name=rule.name,
         expr=rule.query,

@@ -246,7 +246,7 @@ def _in_single_quotes(text: str) -> str:
 
 
 def _numbers(entry: RuleEntry, expr: str) -> Iterator[str]:
-    """A Grafana rule's threshold is one of the numbers in its `data`."""
+    """Yield a Grafana rule's file with each occurrence of the old threshold replaced in turn."""
     text, place = entry.document.text, entry.mapping.places["data"]
     for old, new in zip(find_thresholds(entry.rule.expr), find_thresholds(expr), strict=False):
         for match in re.compile(r"(?<![\w.])-?\d[\d.]*(?:[eE][+-]?\d+)?").finditer(

@@ -62,7 +62,7 @@ def values_in(document: Document) -> YamlMap | None:
 
 
 def _unwrapped(values: YamlMap) -> YamlMap:
-    """A wrapper chart's values hold the chart's own under its name."""
+    """The values that a wrapper chart nests under the chart's name, or else those given."""
     inner = (value for key, value in values.items() if _CHART.fullmatch(key))
     return next((value for value in inner if isinstance(value, YamlMap)), values)
 

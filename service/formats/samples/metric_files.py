@@ -137,7 +137,7 @@ def _csv(document: Document, times: TimeReader) -> list[Samples]:
 
 
 def _in_order(before: Sequence[int], earlier: int, later: int) -> int:
-    """Which of two instants goes on in the direction of a series' rows so far."""
+    """Resolve a time that a change of clocks repeats, by the order of the rows before it."""
     if not before:
         raise InputError("it begins in a change of clocks; add the offset, such as +01:00")
     is_descending = before[0] > before[-1] or before[0] > later

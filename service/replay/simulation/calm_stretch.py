@@ -41,7 +41,7 @@ _MANY_SERIES = 10
 _SEARCH_STEP = 5 * MINUTE
 
 
-class _Place(Struct, frozen=True):
+class _CalmPeriod(Struct, frozen=True):
     window: Window
     snapshot: Snapshot | None = None
 
@@ -155,7 +155,7 @@ def calm_window(history: History, record: Record, now: Millis) -> Window:
 
 def _calmest(
     history: History, record: Record, asked: Range, now: Millis, hints: CalmHints
-) -> _Place:
+) -> _CalmPeriod:
     """The latest stretch with all targets, away from incidents, and with the fewest alerts."""
     start, end = asked.start or 0, min(asked.end or now, now)
     spans: list[tuple[Millis, Millis, Snapshot | None]] = [(start, end, None)]
@@ -169,17 +169,17 @@ def _calmest(
     for first, last, snapshot in spans[:_LATEST_SNAPSHOTS]:
         if sampled := _sampled(history, first, last, hints.selectors):
             searched = Window(max(sampled.start, sampled.end - heuristics.CALM_SEARCH), sampled.end)
-            unrest = _Unrest(history, searched, record, hints)
+            unrest = _CalmRanking(history, searched, record, hints)
             # A pod that lives for minutes is seldom there at the end of a given hour.
             apart = _SEARCH_STEP if hints.short_lived else heuristics.CALM_LENGTH
             stretches = _stretches(searched, apart)
-            ranked += [(unrest.of(each), _Place(each, snapshot)) for each in stretches]
+            ranked += [(unrest.of(each), _CalmPeriod(each, snapshot)) for each in stretches]
     if not ranked:
         raise NoCalmError("there are no samples between --start and --end")
     return min(ranked, key=lambda pair: pair[0])[1]
 
 
-class _Unrest:
+class _CalmRanking:
     """Ranks the stretches of a range by missing targets, incidents and alerts."""
 
     def __init__(

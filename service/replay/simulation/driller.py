@@ -19,7 +19,7 @@ from alertscore.core.drills.failures import (
     at_once,
 )
 from alertscore.core.drills.past import AGAIN, PAST_INCIDENT, departure, past_drills
-from alertscore.core.drills.results import Drilled
+from alertscore.core.drills.results import DrillResults
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.inference.subjects import SAME, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, Labels, label_key
@@ -213,7 +213,7 @@ class Driller:
         drills: Sequence[Drill],
         paging: Paging,
         progress: Progress = lambda _: None,
-    ) -> Drilled:
+    ) -> DrillResults:
         judge = DrillJudge(
             rules=[self.running(rule) for rule in rules if not rule.records],
             unheard=self._scorer.config.exclude_rules,
@@ -221,7 +221,7 @@ class Driller:
             paging=paging,
         )
         results, at_other_hours = judge.results(drills, progress)
-        return Drilled(
+        return DrillResults(
             results=[result for result in results if result.drill.failure != OWN_BREACH],
             breaches=[result for result in results if result.drill.failure == OWN_BREACH],
             at_other_hours=at_other_hours,

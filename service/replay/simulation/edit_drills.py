@@ -40,7 +40,7 @@ class IdleFirings(Struct, frozen=True, kw_only=True):
     prepared: Callable[[Rule], Rule]  # a rule as that history can be asked for it
 
 
-class _Noise(Struct, frozen=True):
+class _BranchHabit(Struct, frozen=True):
     """The habit of one branch of a rule: when it fires for nothing, and what would exceed that."""
 
     firings: Spans
@@ -70,7 +70,7 @@ def breach_drills(
         needs_time = (
             noise and not is_critical and (noise.needs_time or (noise.raised and not beyond))
         )
-        plan = _Plan(
+        plan = _RuleBreaches(
             rule, f"{place}.{number}", finder, noise.firings if noise and needs_time else None
         )
         if idle and idle.is_excerpt and not (noise or is_critical):
@@ -82,7 +82,7 @@ def breach_drills(
         yield from plan.severe(lasting)
 
 
-class _Plan(Struct, frozen=True):
+class _RuleBreaches(Struct, frozen=True):
     rule: Rule
     place: str
     finder: BreachFinder
@@ -157,7 +157,7 @@ def _on_real_devices(breaches: Sequence[Breach]) -> list[Breach]:
     return real or list(breaches)
 
 
-def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise | None:
+def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchHabit | None:
     """Measure the habit of one branch of a rule. None if it has no habit."""
     spans = idle.spans
     if not (len(spans.start) and _is_habit(spans.start, idle)):
@@ -181,9 +181,9 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise |
     if not _is_habit(times[is_idle], idle):
         return None
     if is_about_state(branch.expr, threshold):
-        return _Noise(spans)
+        return _BranchHabit(spans)
     if not (threshold and threshold.value_expr) or branch.value_limits or branch.grafana:
-        return _Noise(spans, needs_time=True)
+        return _BranchHabit(spans, needs_time=True)
     usual = _usual(main_threshold(asked.expr) or threshold, stretch)
     _, day = np.unique(times[is_idle] // DAY, return_inverse=True)
     daily = np.full(day.max() + 1, -np.inf)
@@ -192,9 +192,9 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _Noise |
     if not idle.is_said_noise:  # one day that stands out may have been an outage
         peak = min(peak, second + ABOUT_AS_HIGH * (second - usual))
     if {abs(usual), abs(peak)} == {0, 1} and np.isin(np.abs(values[is_idle]), (0, 1)).all():
-        return _Noise(spans)  # a flag
+        return _BranchHabit(spans)  # a flag
     limit, is_reached = beyond_habit(threshold, usual, float(peak))
-    return _Noise(spans, threshold.with_value(limit), is_reached)
+    return _BranchHabit(spans, threshold.with_value(limit), is_reached)
 
 
 def _is_habit(times: Ints, idle: IdleFirings) -> bool:

@@ -13,7 +13,7 @@ DAYS = 21
 SEEDS = range(40)
 
 
-def habits_of(rows, evidence=(), near=(), days=DAYS):
+def habits_of(rows, real=(), near=(), days=DAYS):
     """Rows are (series, onset, minutes, peak). Gives the habits, and which rows are noise."""
     series, onset, minutes, peak = (np.array(column) for column in zip(*rows, strict=True))
     none = np.zeros(len(rows), dtype=np.int64)
@@ -24,7 +24,7 @@ def habits_of(rows, evidence=(), near=(), days=DAYS):
         peak=peak.astype(float),
         usual=none + 40.0,
         seen_since=none,
-        is_evidence=np.isin(np.arange(len(rows)), evidence),
+        is_real=np.isin(np.arange(len(rows)), real),
         is_said_noise=none > 0,
         nearness=np.array([dict(near).get(row, 0) for row in range(len(rows))]),
     )
@@ -57,11 +57,11 @@ def test_a_breach_that_outlasts_or_tops_every_habit_is_never_noise(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_evidence_is_never_noise_and_the_order_of_firings_is_of_no_account(seed):
+def test_a_real_firing_is_never_noise_and_the_order_of_firings_is_of_no_account(seed):
     chance = np.random.default_rng(seed)
     rows = any_world(chance)
-    evidence = chance.choice(len(rows), 5)
-    assert not habits_of(rows, evidence)[1][evidence].any()
+    real = chance.choice(len(rows), 5)
+    assert not habits_of(rows, real)[1][real].any()
     order = chance.permutation(len(rows))
     assert (habits_of([rows[n] for n in order])[1] == habits_of(rows)[1][order]).all()
 

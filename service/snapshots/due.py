@@ -21,7 +21,7 @@ AFTER = HOUR
 WARNINGS = DAY  # how long before an incident the rules' own metrics can be replayed
 
 
-class Wanted(Struct, frozen=True):
+class SnapshotRequest(Struct, frozen=True):
     title: str
     start: Millis
     end: Millis
@@ -77,7 +77,7 @@ def missing(
     return due
 
 
-def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> Wanted:
+def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> SnapshotRequest:
     """What to keep for an incident. The rules' metrics reach back past any alert that warned."""
     began = incident.start
     warned = [began - WARNINGS]
@@ -88,7 +88,7 @@ def wanted_for(incident: Incident, inputs: ScoringInputs, now: Millis) -> Wanted
         if standing.any():
             warned.append(int(alerts.start[standing][0]) - HOUR)
     end = min(incident.end or LATEST, began + LONGEST) + AFTER
-    return Wanted(
+    return SnapshotRequest(
         incident.name,
         max(0, began - BEFORE),
         min(end, now - SCRAPE_LAG),
