@@ -9,6 +9,9 @@ expect.set_options(timeout=60_000)
 
 # A refused form, and a test that takes the browser offline.
 EXPECTED = re.compile("status of 422|ERR_INTERNET_DISCONNECTED")
+# Tests click sooner than a person can. Where two buttons happen to lie on one spot, the page would
+# take their clicks for a double tap, and drop the second. A real double click has a detail of 2.
+UNHURRIED = "addEventListener('mousedown', ({ detail }) => detail === 1 && (lastTap = {}), true)"
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +28,7 @@ def open_page(browser):
     def watch(origin, width=1280, **options):
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
+        page.add_init_script(UNHURRIED)
         page.on("console", lambda said: EXPECTED.search(said.text) or problems.append(said.text))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))

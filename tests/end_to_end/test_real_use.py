@@ -74,7 +74,6 @@ def test_a_double_tap_adds_one_incident_and_enter_on_a_tick_does_nothing(server,
         page.fill("[name=title]", title)
         page.get_by_role("button", name="Add incident").dblclick()
         expect(page.get_by_role("link", name=title)).to_be_visible()
-        page.wait_for_timeout(450)  # or the next would be a third tap
     page.get_by_label("Select first").check()
     page.keyboard.press("Enter")
     settle(page)
