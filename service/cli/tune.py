@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 
 app = Typer()
 
+# The kind of message, and the exit status.
+_BY_OUTCOME = {
+    "written": ("done", 0),
+    "no_change": ("warning", 0),
+    "unsafe": ("warning", 1),
+    "unwritable": ("error", 2),
+}
+
 
 @app.command()
 @with_run_flags(without=["snapshots", "alertmanager", "failures"])
@@ -160,28 +168,10 @@ def _as_json(result: "TuningResult") -> "Json":
 
 
 def _write(result: "TuningResult", force: bool) -> int:
-    """Write the best candidate if it may be, say what was done, and give the exit status."""
-    from alertscore.service.formats.rules.rule_edits import write_back
-    from alertscore.service.tuning.tuning_text import losses
+    """Have the best candidate written, say what was done, and give the exit status."""
+    from alertscore.service.tuning.write import write_best
 
-    advice, lost = result.recommendation, losses(result)
-    if result.best == result.target.current:
-        warn("nothing to write: the current rule is the best")
-    elif advice.action != "change" and not force:
-        warn(
-            "nothing written, since no change is recommended; --force applies the best "
-            "candidate anyway"
-        )
-    elif lost and not force:
-        warn(
-            f"nothing written: {lost}. Use --force to apply it anyway, or `advise` for a change "
-            "without such losses"
-        )
-        return 1
-    elif advice.edit is None:
-        warn(f"the file was not changed: {'; '.join(result.notes)}", "error")
-        return 2
-    else:
-        write_back(advice.edit)
-        warn(f"wrote {advice.edit[0].name}" + (f", although {lost}" if lost else ""), "done")
-    return 0
+    outcome, message = write_best(result, force)
+    kind, status = _BY_OUTCOME[outcome]
+    warn(message, kind)
+    return status

@@ -138,7 +138,7 @@ DRILLS = Recurring("drill results", _drill, _rules_routes_incidents_and_holes)
 
 
 def latest_drills(service: Service) -> Json | None:
-    """A rejected hole is set aside at once, without waiting for the next run."""
+    """The latest drills. A hole that was rejected since is set aside, without another run."""
     latest = DRILLS.latest(service)
     if latest and (result := latest["result"]):
         rejected = rejected_holes(service.scoreboard.card.inputs.answers)
@@ -151,7 +151,7 @@ def latest_drills(service: Service) -> Json | None:
 
 
 def latest_changes(service: Service) -> list[Json]:
-    """A question that was answered no is set aside at once, without waiting for the next run."""
+    """The latest watch on changed rules, less the questions that were answered since."""
     latest = WATCH.latest(service)
     changes: list[Json] = latest["result"]["changes"] if latest and latest["result"] else []
     answers = service.scoreboard.card.inputs.answers.get("", {})

@@ -70,7 +70,7 @@ class IdleTimeoutProtocol(HttpToolsProtocol):
             self.transport.abort()
 
     def on_body(self, body: bytes) -> None:
-        """A body has its own limit, so its bytes do not count as headers."""
+        """Take a part of the body. It has its own limit, and so does not count as headers."""
         self._unanswered = 0
         super().on_body(body)
 
