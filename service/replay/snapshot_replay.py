@@ -40,7 +40,13 @@ class CaseResult(Struct, frozen=True):
     outcome: CaseOutcome
     reason: str
     first_alert: Millis | None = None
-    remedy: str | None = None  # for a lack of data that may hide a catch
+    unjudged: Unjudged | None = None
+
+    @classmethod
+    def lacking(cls, incident: Incident, lack: Unjudged) -> "CaseResult":
+        """The result for an incident that the snapshots cannot judge."""
+        unjudged = replace(lack, obstacle="no_data", incident=incident)
+        return cls(incident, "not_enough_data", lack.reason, unjudged=unjudged)
 
 
 class SnapshotReplay(Struct, frozen=True):
@@ -127,7 +133,7 @@ class SnapshotReplayer:
 
         caught_before = {catch.incident.id for catch in before.outcome.catches} if before else set()
         cases = [
-            CaseResult(case.incident, "not_enough_data", _STILL_FIRING)
+            CaseResult.lacking(case.incident, Unjudged(_STILL_FIRING))
             if case in doubted
             else self._result(case.incident, judgement, firings, caught_before)
             for case in self.cases
@@ -145,11 +151,7 @@ class SnapshotReplayer:
         ]
         apart = self._window_apart()
         absent = self._absent(rules, recordings) if not len(alerts) else ()
-        lacking = {
-            case.incident.id: Unjudged(case.reason, "no_data", case.remedy, case.incident)
-            for case in cases
-            if case.outcome == "not_enough_data"
-        }
+        lacking = {case.incident.id: case.unjudged for case in cases if case.unjudged}
         outcome = RuleOutcome(
             name=name,
             catches=catches,
@@ -277,7 +279,7 @@ class SnapshotReplayer:
                 worst = sorted(filter(None, reasons), key=lambda lack: lack.remedy is None)
                 lacks.append(worst[0] if worst else None)
         if all(lacks) and (lack := lacks[0]):
-            return CaseResult(incident, "not_enough_data", lack.reason, remedy=lack.remedy)
+            return CaseResult.lacking(incident, lack)
         if is_charged:
             return CaseResult(incident, "missed", "no alert of it belongs to the incident")
         if incident.id in caught_before:
