@@ -24,8 +24,10 @@ class Format(StrEnum):
     markdown = "markdown"
 
 
-def text_option(metavar: str, text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text, show_default=False)
+def text_option(
+    metavar: str, text: str, *names: str, callback: Callable[..., Any] | None = None
+) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False, callback=callback)
 
 
 ConfigFile = Annotated[

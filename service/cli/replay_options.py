@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Struct
-from typer import Argument, Option
+from typer import Argument
 
 from alertscore.core.errors import InputError
 from alertscore.service import clock
@@ -94,11 +94,8 @@ def _checked_page_path(path: Path | None) -> Path | None:
 
 Html = Annotated[
     Path | None,
-    Option(
-        metavar="FILE",
-        help="Also write the result to a self-contained HTML file.",
-        show_default=False,
-        callback=_checked_page_path,
+    text_option(
+        "FILE", "Also write the result to a self-contained HTML file.", callback=_checked_page_path
     ),
 ]
 

@@ -61,7 +61,6 @@ def take(
     If there is neither an incident nor a range to save, a calm period is saved instead.
     """
     from alertscore.core.scoring.counts import Window
-    from alertscore.service.replay.from_store import scorer_for_replays
     from alertscore.service.snapshots.take import take_missing, take_range
 
     settings = load(
@@ -82,8 +81,7 @@ def take(
         if first is None:
             taken = take_missing(store, settings, now, progress)
         else:
-            scorer = scorer_for_replays(store, settings, now)
-            taken = take_range(store, scorer, Window(first, last or now), progress)
+            taken = take_range(store, settings, now, Window(first, last or now), progress)
         if taken.gone:
             warn(f"the server has no samples left of {some(taken.gone, 3)}")
         if not taken.snapshots:

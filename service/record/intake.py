@@ -96,7 +96,8 @@ def _repeats_a_member(tx: Transaction, news: Transition, source: str) -> bool:
 def matched_to_stored(tx: Transaction, reports: Sequence[Reported]) -> list[Reported]:
     """Match the outages in a monitor's history to those that its webhook stored.
 
-    A match updates only the end, since the stored one has the labels that the webhook's URL added.
+    A match updates only the end. The stored one has the labels that the webhook's URL added, and
+    may have missed the true start.
     """
     keys = {event.key for event, _ in reports if event.source == HISTORY}
     sent: dict[str, list[Event]] = {}

@@ -1,7 +1,6 @@
 """Running both sides of a pair on unbroken history."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -20,9 +19,6 @@ from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
-
-if TYPE_CHECKING:
-    pass
 
 
 class FiredPair(Struct, frozen=True, kw_only=True):

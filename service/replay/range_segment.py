@@ -14,9 +14,7 @@ from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.wording import some
-from alertscore.service.errors import (
-    SourceError,
-)
+from alertscore.service.errors import SourceError
 from alertscore.service.replay import coverage, diagnostics
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expectations import expectations_of

@@ -22,7 +22,6 @@ from alertscore.service.errors import noting
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import FiredRule
-from alertscore.service.scores.cards import misses_by_id
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.sources.incident_evidence import Searcher
@@ -84,7 +83,7 @@ class SetEvidence(Struct, frozen=True):
         self, expectations: Expectations, old_name: str, evidence: RuleEvidence | None
     ) -> Expectations:
         """Add to a rule's expectations the incidents that it is assumed to have missed."""
-        misses = misses_by_id(self.old, old_name)
+        misses = self.old.inference.misses_by_id(old_name)
         linker = expectations.linker.informed(self.old.inference.context, misses, evidence)
         return replace(expectations, linker=linker)
 

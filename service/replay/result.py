@@ -235,9 +235,8 @@ class Replay(Struct, frozen=True, kw_only=True):
     notes: Sequence[str] = ()
     uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught
     notified: NotificationReport | None = None
-    notified_before: NotificationReport | None = (
-        None  # for the baseline's rules, or under the old routing
-    )
+    # For the baseline's rules, or under the old routing.
+    notified_before: NotificationReport | None = None
 
     @property
     def errors(self) -> list[RuleReplay]:

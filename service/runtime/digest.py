@@ -61,11 +61,11 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
     lines += _failures(
         {"Changed rules": WATCH.latest(service), "Drills": drills, "The advice": advice}
     )
-    lines = [line[:_LONGEST_LINE] for line in lines]
-    lines += [fault["summary"][:_LONGEST_LINE] for fault in new_faults[:_SHOWN]]
+    lines += [fault["summary"] for fault in new_faults[:_SHOWN]]
     if new_holes:
         count, worst = counted(len(in_groups(new_holes)), "new hole"), new_holes[0]["summary"]
-        lines += [f"Simulated failures show {count} in your alerting. {worst}"[:_LONGEST_LINE]]
+        lines += [f"Simulated failures show {count} in your alerting. {worst}"]
+    lines = [line[:_LONGEST_LINE] for line in lines]
     if new_faults or new_holes:
         lines += [f"{home}/drills"]
     if new_dead:

@@ -97,12 +97,6 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
     )
 
 
-def misses_by_id(scorer: Scorer, rule: str) -> dict[str, str]:
-    """The reason for each of a rule's assumed misses, by the incident's id."""
-    events = scorer.inputs.record.incidents.events
-    return {events[row].id: reason for row, reason in scorer.inference.assumed_misses(rule).items()}
-
-
 def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard:
     """Judge a rule, and make its card."""
     began = time.thread_time()
@@ -134,7 +128,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         matches=matches,
         claims=matches | inputs.record.responsible([], covers) if covers else matches,
         missed=judgement.incident_outcome[: judgement.recorded] == IncidentOutcome.MISSED,
-        misses=misses_by_id(scorer, rule) if inferred else {},
+        misses=scorer.inference.misses_by_id(rule) if inferred else {},
         alerts=judgement.alerts,
         inferred=inferred,
         unexplained=np.flatnonzero(unmatched),

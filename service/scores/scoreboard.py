@@ -23,7 +23,6 @@ from alertscore.service.scores.cards import (
     RuleCard,
     is_unedited,
     made_from,
-    misses_by_id,
     rule_card,
 )
 from alertscore.service.scores.messages import notify
@@ -264,7 +263,9 @@ class Scoreboard:
         claims = reduce(np.logical_or, last_claims + other_claims, nothing)
         informed = scorer.knowing(claims)
         for name in last:
-            same = name in reusable and reusable[name].misses == misses_by_id(informed, name)
+            same = name in reusable and reusable[name].misses == informed.inference.misses_by_id(
+                name
+            )
             cards[name] = reusable[name] if same else rule_card(informed, name, windows)
         for name in [name for name, card in cards.items() if card.misses and name not in last]:
             cards[name] = rule_card(informed, name, windows)

@@ -112,3 +112,8 @@ class SetInference(Struct, frozen=True, dict=True):
                     miss.reason if word else f"assumed, since nothing caught it and {miss.reason}"
                 )
         return misses
+
+    def misses_by_id(self, rule: str) -> dict[str, str]:
+        """The reason for each of a rule's assumed misses, by the incident's id."""
+        events = self.scope.inputs.record.incidents.events
+        return {events[row].id: reason for row, reason in self.assumed_misses(rule).items()}

@@ -25,10 +25,7 @@ from alertscore.service.history.raw import whole_series
 from alertscore.service.progress import Progress
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
-from alertscore.service.snapshots.due import (
-    SnapshotRequest,
-    title_of_range,
-)
+from alertscore.service.snapshots.due import SnapshotRequest, title_of_range
 from alertscore.service.store import snapshots
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots

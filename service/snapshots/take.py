@@ -53,9 +53,12 @@ def take_missing(db: Database, config: Config, now: Millis, progress: Progress) 
     return replace(taken, snapshots=[*taken.snapshots, *calm.snapshots])
 
 
-def take_range(db: Database, scorer: Scorer, window: Window, progress: Progress) -> SnapshotsTaken:
+def take_range(
+    db: Database, config: Config, now: Millis, window: Window, progress: Progress
+) -> SnapshotsTaken:
     """Take a snapshot of a range that the user named."""
-    end = min(window.end, scorer.at)
+    scorer = scorer_for_replays(db, config, now)
+    end = min(window.end, now)
     if end <= window.start:
         raise InputError("--start must be before --end, and in the past")
     title = title_of_range(Window(window.start, end))
