@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -33,6 +33,7 @@ from alertscore.service.formats.rules.loaded_rules import (
 )
 from alertscore.service.formats.samples import query_reply
 from alertscore.service.history import Item, Result
+from alertscore.service.history.extents import ExtentSearch
 from alertscore.service.history.remote import ForbiddenError, Remote, TooLargeError
 
 if TYPE_CHECKING:
@@ -44,11 +45,6 @@ _CHUNK_POINTS = 500_000
 _WORTH_SHARING = 365 * DAY  # of all series together, which a server reads in about 20 ms
 _DEFAULT_LOOKBACK = 5 * MINUTE
 _LONGEST_ERROR = 500  # bytes
-# A series' edge is mostly that of the grid, so this many ticks there are tried first.
-_EDGE_TICKS = 60
-# A query over days loads many samples. So it starts with few, and grows while it finds nothing.
-_FIRST_DAYS = 4
-_GROWTH = 4
 
 # Each server ignores the others' parameters.
 _EXACT = {
@@ -78,11 +74,9 @@ class PrometheusHistory:
         self._concurrency = server.concurrency
         self._query_slots = threading.Semaphore(server.concurrency)
         self._is_closed = False
-        self._edges: dict[object, list[tuple[Grid, int | None]]] = {}
+        self._extents = ExtentSearch(self._fetch, self._ask_index, MAX_CHUNK)
         self._ruler = cache(self._ask_ruler)
-        self._lists_series = cache(self._ask_index)
-        # By what is asked, so that rules which run at once ask what they share only once.
-        self._asking = defaultdict[object, threading.Lock](threading.Lock)
+        self._asking_ruler = threading.Lock()  # so that rules which run at once ask only once
         self.name = self.remote.name
 
     def __enter__(self) -> Self:
@@ -141,29 +135,12 @@ class PrometheusHistory:
             yield from self._fetch(expr, grid.cut(first, first + MAX_CHUNK - 1))
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
-        """The part of the grid in which the server has `up` or any of the selectors' series.
+        """The part of the grid in which the server has `up` or any of the selectors' series."""
+        return self._extents.extent(selectors, grid)
 
-        `up` counts because a gap in a rule's own series is not a gap in the server's history.
-        """
-        scraped = self.series_extent("up", grid)
-        if scraped and not (selectors and self._may_hold_more(scraped, grid)):
-            return scraped
-        extents = [scraped, *(self.series_extent(selector, grid) for selector in selectors or ())]
-        parts = [part for part in extents if part is not None]
-        if not parts:
-            return None if selectors else grid
-        return grid.cut(min(part.first for part in parts), max(part.last for part in parts))
-
-    def _may_hold_more(self, part: Grid, grid: Grid) -> bool:
-        """Whether the server's index lists any series in the grid before or after a part of it."""
-        outside = []
-        if grid.first < part.first:
-            # A millisecond short, since the oldest block often begins at that very tick.
-            outside.append((grid.query_time(grid.first - 1), grid.query_time(part.first - 1) - 1))
-        if part.last < grid.last:
-            outside.append((grid.query_time(part.last) + 1, grid.query_time(grid.last)))
-        with self._asking["index"]:
-            return any(self._lists_series(max(0, start), end) for start, end in outside)
+    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
+        """The part of the grid from a selector's first sample to its last, or None."""
+        return self._extents.series_extent(selector, grid)
 
     def _ask_index(self, start: Millis, end: Millis) -> bool:
         """Whether the index lists any series between two times. True if the server does not say."""
@@ -172,25 +149,6 @@ class PrometheusHistory:
             return bool(query_reply.decode(self._body("/api/v1/labels", params, post=False)))
         except SourceError:
             return True
-
-    def series_extent(self, selector: str, grid: Grid) -> Grid | None:
-        """The part of the grid from a selector's first sample to its last, or None."""
-        first = self._edge(selector, grid, last=False)
-        if first is None:
-            return None
-        return grid.cut(first, self._edge(selector, grid, last=True) or first)
-
-    def _edge(self, selector: str, grid: Grid, last: bool) -> int | None:
-        """As `_find_edge`. An edge that was found in a wider grid is also that of a part."""
-        key = selector, grid.step, grid.offset, last
-        with self._asking[key]:
-            searched = self._edges.setdefault(key, [])
-            for wider, tick in searched:
-                is_part = wider.first <= grid.first and grid.last <= wider.last
-                if is_part and (tick is None or grid.first <= tick <= grid.last):
-                    return tick
-            searched.append((grid, tick := self._find_edge(selector, grid, last)))
-            return tick
 
     def instant(self, expr: str, at: Millis) -> Raw:
         """The result of an instant query."""
@@ -285,7 +243,7 @@ class PrometheusHistory:
 
     def ruler(self) -> Ruler:
         """How the server runs its rules, as far as it says. It is asked once."""
-        with self._asking["ruler"]:
+        with self._asking_ruler:
             return self._ruler()
 
     def _ask_ruler(self) -> Ruler:
@@ -357,56 +315,6 @@ class PrometheusHistory:
         kind = InvalidQueryError if "parse error" in error else SourceError
         kind = TooLargeError if _TOO_LARGE.search(error) else kind
         raise kind(f"the server refused the query: {self.remote.redact(error)}")
-
-    def _find_edge(self, selector: str, grid: Grid, last: bool) -> int | None:
-        """The first or last tick that closely follows a sample: by hour, then day, then step."""
-        near = _end_of(grid, _EDGE_TICKS, last)
-        tick = self._tick_with_samples(selector, near, last)
-        if tick is not None or near == grid:
-            return tick
-        ticks_per_day = max(1, DAY // grid.step)
-        days = Grid(
-            ceil_div(grid.first, ticks_per_day),
-            ceil_div(grid.last, ticks_per_day),
-            grid.step * ticks_per_day,
-            grid.offset,
-        )
-        while (day := self._tick_with_samples(selector, days, last)) is not None:
-            inside = grid.cut((day - 1) * ticks_per_day + 1, day * ticks_per_day)
-            tick = self._tick_with_samples(selector, inside, last)
-            if tick is not None:
-                return tick
-            days = days.cut(days.first, day - 1) if last else days.cut(day + 1, days.last)
-        return None
-
-    def _tick_with_samples(self, selector: str, grid: Grid, last: bool) -> int | None:
-        """The first or last tick of a grid that has a sample in the step before it."""
-        # A millisecond short, since Prometheus 2 includes a range's left edge and 3 does not.
-        expr = f"count(last_over_time({selector}[{max(1, grid.step - 1)}ms]))"
-        size = _FIRST_DAYS if grid.step >= DAY / 2 else MAX_CHUNK
-        while len(grid):
-            part = _end_of(grid, size, last)
-            ticks = [
-                int(tick)
-                for _, chunk in self._fetch(expr, part)
-                for series in chunk
-                for tick in series.ticks
-            ]
-            if ticks:
-                return max(ticks) if last else min(ticks)
-            if last:
-                grid = grid.cut(grid.first, part.first - 1)
-            else:
-                grid = grid.cut(part.last + 1, grid.last)
-            size = min(size * _GROWTH, MAX_CHUNK)
-        return None
-
-
-def _end_of(grid: Grid, size: int, last: bool) -> Grid:
-    """The first `size` ticks of a grid, or the last."""
-    if last:
-        return grid.cut(grid.last - size + 1, grid.last)
-    return grid.cut(grid.first, grid.first + size - 1)
 
 
 def _seconds(millis: Millis) -> str:
