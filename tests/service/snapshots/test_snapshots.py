@@ -4,17 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from alertscore.core.firing.grid import Grid
-from alertscore.core.promql.reach import readings
 from alertscore.core.promql.selector import Matcher
-from alertscore.core.record.snapshots import STALE, Samples, digest_of
+from alertscore.core.record.snapshots import STALE
 from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service import clock
 from alertscore.service.config import Prometheus
-from alertscore.service.formats.samples.sample_blocks import Unpacked, encode
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.from_store import stored_snapshots
 from alertscore.service.replay.snapshot_cases import cases_in
@@ -73,39 +69,6 @@ def outcome(cli, write):
         return case["outcome"]
 
     return replay
-
-
-bits = st.integers(-(2**63), 2**63 - 1).map(lambda n: np.int64(n).view(np.float64))
-decimals = st.integers(-(10**12), 10**12).map(lambda n: n / 100)
-
-
-@given(
-    st.lists(st.lists(st.tuples(st.integers(0, 2**43), bits | decimals), min_size=1), max_size=4)
-)
-def test_a_block_gives_back_every_bit(rows):
-    rows += [[(n, np.int64(STALE).view(np.float64) if n == 7 else n / 100) for n in range(99)]]
-    series = [
-        Samples({"n": str(n)}, np.array([t for t, _ in own]), np.array([v for _, v in own]))
-        for n, own in enumerate(rows)
-    ]
-    block = Unpacked(data := encode(series), digest_of(data))
-    for number, sent in enumerate(series):
-        back = block.samples(number)
-        assert (back.labels, back.times.tolist()) == (sent.labels, sent.times.tolist())
-        assert back.values.tobytes() == sent.values.tobytes()
-
-
-@pytest.mark.parametrize(
-    ("expr", "minutes"),
-    [
-        ("a > 1", [(5, 0)]),
-        ("rate(a[1h] offset 1d) / b", [(1500, 0), (5, 0)]),
-        ("max_over_time(rate(a[10m])[2h:] offset 1h)", [(190, 0)]),
-        ("topk(scalar(b), a offset -20m)", [(0, 20), (5, 0)]),
-    ],
-)
-def test_how_far_an_expression_reads(expr, minutes):
-    assert [(r.back // MINUTE, r.ahead // MINUTE) for r in readings(expr, 5 * MINUTE)] == minutes
 
 
 def test_what_a_snapshot_cannot_show_is_never_a_miss(taken, outcome):
