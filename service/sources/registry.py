@@ -19,6 +19,7 @@ from alertscore.service.sources import (
     pagerduty,
     prometheus,
     routing,
+    routing_poll,
     signals,
     uptime_kuma,
 )
@@ -88,9 +89,9 @@ POLLERS = {
     ),
     grafana_annotations.SOURCE: Poller(lambda config: config.grafana, grafana_annotations.poll),
     grafana.SOURCE: Poller(lambda config: config.grafana, grafana.poll),
-    routing.SOURCE: Poller(
+    routing_poll.SOURCE: Poller(
         lambda config: config.alertmanager if routing.is_configured(config) else config.prometheus,
-        routing.poll,
+        routing_poll.poll,
     ),
     # Last, so that one `poll` finds the rules and incidents that the others have just read.
     evidence_poll.SOURCE: Poller(

@@ -1,32 +1,23 @@
-"""Alertmanager's routes and silences, kept because it forgets silences after five days."""
+"""Reading Alertmanager's routes and silences, from its file or its API."""
 
-import logging
-from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Paging, Silence
-from alertscore.core.times import Millis, from_datetime
+from alertscore.core.times import from_datetime
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
-from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.remote import Remote
-from alertscore.service.store import evidence
-from alertscore.service.store.database import Database
 
-SOURCE = "routing"
 _FORGET = Path("none")
-_tell_once = lru_cache(16)(logging.getLogger("alertscore").info)
 
 
 class _ApiMatcher(msgspec.Struct, rename="camel"):
@@ -59,39 +50,6 @@ def routes_file(config: Config) -> Path | None:
 def is_configured(config: Config) -> bool:
     """Whether the config names an Alertmanager, or its file."""
     return bool(config.alertmanager.url or config.alertmanager.file)
-
-
-def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
-    """Store the routes and silences as they now are, and yield how many silences are new."""
-    with db.read() as connection:
-        old = evidence.paging(connection) or Paging()
-    new = read_paging(config, old)
-    if config.prometheus.url:
-        with PrometheusHistory(config.prometheus) as server:
-            ruler = server.ruler()
-            reported = tuple(url for url in server.alertmanagers() if not _is_us(url, config))
-        new = replace(
-            new,
-            external_labels=ruler.external_labels,
-            is_from_vmalert=ruler.is_vmalert,
-            reported=reported,
-        )
-    since = config.kept_since(now)
-    silences = {key: silence for key, silence in new.silences.items() if silence.end >= since}
-    new = replace(new, silences=silences)
-    if new != old:
-        with db.write() as tx:
-            evidence.save(tx, "", new)
-    if text := offer(new):
-        _tell_once(text)
-    yield len(new.silences.keys() - old.silences.keys())
-
-
-def _is_us(url: str, config: Config) -> bool:
-    """Whether Prometheus sends to alertscore at this address, as it would to an Alertmanager."""
-    # A container may publish the usual port, whichever it listens on itself.
-    ports = {listen.rpartition(":")[2] for listen in (config.listen, Config().listen)}
-    return str(urlsplit(url).port) in ports
 
 
 def offer(paging: Paging) -> str | None:

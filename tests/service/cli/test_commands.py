@@ -188,7 +188,7 @@ def test_calling_a_catch_noise_is_pointed_out(cli, write):
     assert "1 of these had matched an incident" in cli("label", "noise", rule="R").out
 
 
-@pytest.mark.parametrize("command", ["replay", "tune"])
+@pytest.mark.parametrize("command", ["replay", "tune", "advise"])
 def test_a_run_that_touches_no_database_does_not_wait_for_its_library(write, command):
     write("r.yml", rule_file(rule("x > 5")))
     write("m.csv", metrics_csv({"a": [0] * 60 + [9] * 20 + [0] * 60}))
