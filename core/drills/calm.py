@@ -1,6 +1,7 @@
 """A calm stretch, repeated so that it covers any time that a rule asks about."""
 
 import numpy as np
+from msgspec import Struct
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.promql.units import is_counter_name
@@ -34,19 +35,31 @@ def spacing(series: Samples) -> Millis:
     return int(np.median(np.diff(series.times))) if len(series.times) > 1 else MINUTE
 
 
-def repeated(series: Samples, start: Millis, end: Millis) -> Samples:
-    """Repeat a series' samples to fill a range. A counter keeps rising across the repeats."""
-    times, values = series.times, series.values
-    period = int(times[-1] - times[0]) + spacing(series)
-    rounds = np.arange((start - times[0]) // period, (end - times[0]) // period + 1)[:, None]
-    rise = 0.0
-    if keeps_rising(series):
-        steps = increments(values)
-        values = values[-1] - steps.sum() + np.append(0, steps.cumsum())
-        rise = float(steps.sum() + steps.mean())
-    all_times: Ints = (times + rounds * period).ravel()
-    inside = (all_times >= start) & (all_times <= end)
-    return Samples(series.labels, all_times[inside], (values + rounds * rise).ravel()[inside])
+class Loop(Struct, frozen=True):
+    """A series' calm samples, ready to be repeated. A counter keeps rising across the repeats."""
+
+    samples: Samples
+    spacing: Millis
+    values: Floats  # without a counter's resets
+    rise: float  # from one repeat to the next
+
+    @classmethod
+    def of(cls, series: Samples) -> "Loop":
+        if not keeps_rising(series):
+            return cls(series, spacing(series), series.values, 0.0)
+        steps = increments(series.values)
+        values = series.values[-1] - steps.sum() + np.append(0, steps.cumsum())
+        return cls(series, spacing(series), values, float(steps.sum() + steps.mean()))
+
+    def between(self, start: Millis, end: Millis) -> Samples:
+        """The samples, repeated so as to fill a range."""
+        times, values = self.samples.times, self.values
+        first, period = int(times[0]), int(times[-1] - times[0]) + self.spacing
+        rounds = np.arange((start - first) // period, (end - first) // period + 1)[:, None]
+        all_times: Ints = (times + rounds * period).ravel()
+        inside = (all_times >= start) & (all_times <= end)
+        all_values = (values + rounds * self.rise).ravel()
+        return Samples(self.samples.labels, all_times[inside], all_values[inside])
 
 
 def keeps_rising(series: Samples) -> bool:

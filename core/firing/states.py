@@ -131,6 +131,8 @@ class Presence:
 
 def joined(pieces: Stretches, labels: Sequence[Labels], grid: Grid) -> Stretches:
     """Sort pieces of stretches, and join those that a chunk's edge cut apart."""
+    if not len(pieces.first):  # as in most drills
+        return pieces
     stretches = pieces.take(np.lexsort((pieces.first, pieces.series)))
     clashes = np.flatnonzero(~stretches.chain_starts(-1))
     if len(clashes):
@@ -150,6 +152,8 @@ def fire(
     stretches: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis, limit: int = 0
 ) -> Stretches:
     """The ticks at which each series was firing."""
+    if not len(stretches.first):
+        return stretches
     wait = ceil_div(hold, grid.step)
     keep = ceil_div(keep_firing_for, grid.step)
     if limit and _most_at_once(stretches, keep) > limit:

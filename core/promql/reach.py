@@ -1,6 +1,6 @@
 """What an expression reads: how much of the past, and which series for each of its results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property, lru_cache
 from typing import Any
@@ -45,7 +45,8 @@ class Reading(Struct, frozen=True, dict=True):
         return next((m.value for m in self.names if not (m.regex or m.negated)), None)
 
 
-def readings(expr: str, lookback: Millis) -> list[Reading] | None:
+@lru_cache(maxsize=4096)
+def readings(expr: str, lookback: Millis) -> Sequence[Reading] | None:
     """What each selector of an expression reads.
 
     None if the expression does not parse, or reads at a fixed time with `@`.

@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -108,6 +109,7 @@ def find_thresholds(expr: str) -> list[Threshold]:
     return [threshold for threshold in thresholds if threshold is not None]
 
 
+@lru_cache(maxsize=1024)
 def main_threshold(expr: str) -> Threshold | None:
     """The comparison that decides the rule, where one stands out."""
     thresholds = find_thresholds(expr)

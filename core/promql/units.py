@@ -1,6 +1,7 @@
 """The unit of a compared value, as far as its metrics' names tell, and numbers in that unit."""
 
 import re
+from functools import lru_cache
 from itertools import product
 from math import inf
 from typing import Any, Literal
@@ -44,6 +45,7 @@ def is_counter_name(metric: str) -> bool:
     return metric.endswith(("_total", "_count", "_sum", "_bucket"))
 
 
+@lru_cache(maxsize=1024)
 def unit_of(expr: str) -> Unit | None:
     """The unit of an expression's values, where its names and arithmetic leave no doubt."""
     tree = try_parse(expr)

@@ -1,6 +1,7 @@
 """Heartbeats: rules that always fire, so that an outside service can tell when alerting stops."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import promql_parser as promql
 
@@ -35,6 +36,7 @@ def stopped_heartbeats(
     return sorted({beat.name for beat in heartbeats if not any(goes_on(beat, r) for r in new)})
 
 
+@lru_cache(maxsize=4096)
 def _always_holds(expr: str) -> bool:
     tree = try_parse(expr)
     return tree is not None and _fixed_value(tree) is not None

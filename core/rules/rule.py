@@ -104,6 +104,8 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     def is_like(self, other: "Rule") -> bool:
         """Whether two rules are equal but for annotations, spacing, and what the server decides."""
+        if self.name != other.name:
+            return False
         ignored = {"expr", "annotations", "external_labels", "exports_labels"}
         ignored |= self.inherits | other.inherits
         alike = replace(other, **{name: getattr(self, name) for name in ignored})

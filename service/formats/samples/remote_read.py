@@ -141,9 +141,11 @@ def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
 def _encoded(series: Samples) -> bytes:
     """One `Series` message. Its samples are laid out by hand, which is far quicker."""
     labels = [{"name": name, "value": value} for name, value in sorted(series.labels.items())]
-    is_float = ~np.isin(series.times, list(series.histograms))
-    times, values = series.times[is_float], series.values[is_float]
-    histograms = [series.histograms[time] for time in series.times[~is_float].tolist()]
+    times, values, histograms = series.times, series.values, []
+    if series.histograms:
+        is_float = ~np.isin(times, list(series.histograms))
+        histograms = [series.histograms[time] for time in times[~is_float].tolist()]
+        times, values = times[is_float], values[is_float]
     samples = np.zeros(len(times), _SAMPLE)
     samples["head"] = (
         0x12,

@@ -15,7 +15,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.calm import repeated, spacing
 from alertscore.core.drills.effects import Intermittent, applied
 from alertscore.core.drills.failures import SeriesChange
 from alertscore.core.errors import InputError
@@ -92,6 +91,11 @@ class DrillHistory(LocalHistory):
         if batch:
             yield from self._fired(rule, reader, batch)
 
+    def is_small(self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]) -> bool:
+        """Whether these scenarios take less time to run than it takes to make a query."""
+        size = sum(self._size(rule, reader, scenario) for scenario in scenarios)
+        return size <= heuristics.SMALL_BATCH_SAMPLES
+
     def _fired(
         self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]
     ) -> list[AlertTable | InputError | SourceError]:
@@ -147,11 +151,12 @@ class DrillHistory(LocalHistory):
 
         @cache
         def unchanged(scope: tuple[Matcher, ...], span: Window) -> dict[LabelKey, Samples]:
-            calm = self._stretch.samples(reading, scope)
-            count = len(calm) * (span.end - span.start) / spacing(calm[0]) if calm else 0
+            calm = self._stretch.loops(reading, scope)
+            count = len(calm) * (span.end - span.start) / calm[0].spacing if calm else 0
             if count > heuristics.MOST_SAMPLES:
                 raise InputError(f"it reads over {heuristics.MOST_SAMPLES:,} samples in one drill")
-            return {label_key(each.labels): repeated(each, span.start, span.end) for each in calm}
+            repeated = (loop.between(span.start, span.end) for loop in calm)
+            return {label_key(samples.labels): samples for samples in repeated}
 
         by_scenario = []
         for scenario in scenarios:

@@ -179,7 +179,8 @@ class BreachFinder(Struct, frozen=True):
         chosen = list(islice(in_turn, max(self.most_subjects, len(kinds))))
         levels: dict[LabelKey, list[Level]] = {key: [] for key in chosen}
         exprs = " or ".join(each.expr for each in (rule, *reader.inputs(rule).recordings))
-        for samples in stretch.samples(reading, _scope(list(map(dict, chosen)))):
+        for loop in stretch.loops(reading, _scope(list(map(dict, chosen)))):
+            samples = loop.samples
             key = label_key({n: samples.labels[n] for n in names if n in samples.labels})
             if key in levels:
                 levels[key].append(Level.of(samples, exprs, reading.back))

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.calm import living, settled, spacing
+from alertscore.core.drills.calm import Loop, living, settled
 from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
@@ -17,7 +17,7 @@ from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, SeriesIndex, matchers_in
 from alertscore.core.promql.syntax import selectors
-from alertscore.core.record.snapshots import RUN_UP, Samples, Snapshot
+from alertscore.core.record.snapshots import RUN_UP, Snapshot
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import NEAR_INCIDENT, AlertTable, Record
@@ -84,14 +84,14 @@ class CalmStretch:
         self.onset = self.window.end + 1
         self.changed: dict[object, Mapping[LabelKey, SeriesChange]] = {}  # see `changed_by`
         self._indexes: dict[str, SeriesIndex] = {}
-        self._samples: dict[LabelKey, Samples | None] = {}
+        self._loops: dict[LabelKey, Loop | None] = {}
         self.has_result = cache(self._has_result)
 
     @property
     def spacing(self) -> Millis:
         """The usual time between two samples, of those that have been read."""
-        some = islice(filter(None, self._samples.values()), heuristics.MOST_SERIES)
-        return int(np.median([spacing(series) for series in some] or [MINUTE]))
+        some = islice(filter(None, self._loops.values()), heuristics.MOST_SERIES)
+        return int(np.median([loop.spacing for loop in some] or [MINUTE]))
 
     def stops_alerting(self, drill: Drill) -> bool:
         """Whether a drill takes down every Prometheus, or every Alertmanager."""
@@ -131,11 +131,11 @@ class CalmStretch:
         if snapshot and (snapshot.missing_from(reading) or not snapshot.was_exported(reading)):
             raise InputError(f"the snapshot left out {reading.selector}")
 
-    def samples(self, reading: Reading, scope: Sequence[Matcher]) -> list[Samples]:
+    def loops(self, reading: Reading, scope: Sequence[Matcher]) -> list[Loop]:
         """The series that a selector and the scope find, and that are there at the end."""
         index = self.index(reading)
         keys = [label_key(labels) for labels in index.matching(scope)]
-        if not all(key in self._samples for key in keys):
+        if not all(key in self._loops for key in keys):
             is_small = len(index.series) <= heuristics.MOST_SERIES
             matchers = [*reading.names, *reading.others, *(() if is_small else scope)]
             for series in self.history.select(matchers, self.window.start, self.window.end):
@@ -144,8 +144,8 @@ class CalmStretch:
                 alive = living(series, self.window.end, self.lookback)
                 if alive and reading.selector in self._short_lived:
                     alive = settled(alive, self.window.start, self.window.end)
-                self._samples[label_key(series.labels)] = alive
-        return list(filter(None, (self._samples.setdefault(key, None) for key in keys)))
+                self._loops[label_key(series.labels)] = Loop.of(alive) if alive else None
+        return list(filter(None, (self._loops.setdefault(key, None) for key in keys)))
 
 
 def calm_window(history: History, record: Record, now: Millis) -> Window:

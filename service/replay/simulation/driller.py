@@ -38,7 +38,7 @@ from alertscore.service.replay.engine import Range
 from alertscore.service.replay.simulation.batches import DrillHistory
 from alertscore.service.replay.simulation.calm_stretch import CalmHints, CalmStretch
 from alertscore.service.replay.simulation.judge import DrillJudge
-from alertscore.service.replay.simulation.responses import Remembered, Responder
+from alertscore.service.replay.simulation.responses import Responder, ResponseCache
 from alertscore.service.replay.simulation.rule_inputs import RuleReader, changed_by
 from alertscore.service.scores.scorer import Scorer
 
@@ -179,7 +179,7 @@ class Driller:
         self.failures: Sequence[Failure] = read_failures(scorer.config.failures)
         self.stretch = CalmStretch(sources[0], scorer.inputs.record, asked, scorer.at, hints)
         self._history = DrillHistory(self.stretch, scorer.config.limits)
-        self._remembered = Remembered()
+        self._cache = ResponseCache()
         self._plans: dict[object, list[Drill]] = {}
 
     def __enter__(self) -> Self:
@@ -237,7 +237,7 @@ class Driller:
     def responder(self, rules: Sequence[Rule]) -> Responder:
         """A responder that runs single rules, with the recording rules among `rules`."""
         reader = RuleReader([self.running(rule) for rule in rules if rule.records], self.stretch)
-        return Responder(reader, self._history, self.stretch, self._remembered)
+        return Responder(reader, self._history, self.stretch, self._cache)
 
     @cached_property
     def without_subjects(self) -> list[str]:

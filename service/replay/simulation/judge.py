@@ -28,7 +28,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
-from alertscore.service.replay.simulation.responses import NoResponse, Responder, Response
+from alertscore.service.replay.simulation.responses import NoResponse, Occasion, Responder, Response
 from alertscore.service.replay.simulation.rule_inputs import Changed, may_change
 
 Responses = list[Response | NoResponse]  # of the rules that read what one drill changes
@@ -47,8 +47,8 @@ class DrillJudge(Struct, dict=True):
         """Each drill's result at an ordinary hour, and those at other hours that are worse."""
         stretch = self.responder.stretch
         ordinary = [drill for drill in drills if not stretch.stops_alerting(drill)]
-        trials = [(drill, stretch.onset) for drill in ordinary]
-        responses = dict(zip(ordinary, self._run(self._readable, trials, progress), strict=True))
+        occasions = [(drill, stretch.onset) for drill in ordinary]
+        responses = dict(zip(ordinary, self._run(self._readable, occasions, progress), strict=True))
         results, at_other_hours = [], []
         for drill in drills:
             if drill not in responses:
@@ -117,26 +117,19 @@ class DrillJudge(Struct, dict=True):
     def _run(
         self,
         rules: Sequence[Rule],
-        trials: Sequence[tuple[Drill, Millis]],
+        occasions: Sequence[Occasion],
         progress: Progress = lambda _: None,
     ) -> list[Responses]:
         """The responses to each drill at its onset. One rule is run on all of them at once."""
         responder, reader = self.responder, self.responder.reader
-        responses: list[Responses] = [[] for _ in trials]
+        responses: list[Responses] = [[] for _ in occasions]
         for done, rule in enumerate(rules, 1):
-            scenarios = {}
-            for number, (drill, onset) in enumerate(trials):
-                changed, alerts = reader.changed(rule, drill), []
-                if reader.inputs(rule).reads_alerts:
-                    alerts = [each.noticing for each in _noticing(responses[number])]
-                if changed or alerts:
-                    scope = reader.scope(rule, changed)
-                    scenarios[number] = responder.scenario(
-                        rule, changed, scope, onset, drill.duration, alerts
-                    )
-            answers = responder.responses(rule, list(scenarios.values()))
-            for number, response in zip(scenarios, answers, strict=True):
-                responses[number].append(response)
+            alerts = []
+            if reader.inputs(rule).reads_alerts:
+                alerts = [[each.noticing for each in _noticing(own)] for own in responses]
+            answers = responder.in_drills(rule, occasions, alerts)
+            for own, response in zip(responses, answers, strict=True):
+                own += [response] if response else []
                 if isinstance(response, NoResponse) and not response.is_own_fault:
                     self.unjudged.setdefault(rule.name, response.reason)
             progress(done / len(rules))
@@ -279,6 +272,8 @@ class DrillJudge(Struct, dict=True):
     def _is_blinded(self, response: Response) -> bool:
         """Whether the rule needs a series that the drill takes away."""
         changed, recordings = response.scenario.changed, self.responder.reader.recordings
+        if len(response.noticing):
+            return False
         gone = [dict(key) for key, change in changed.items() if isinstance(change.effect, Ends)]
 
         def has_vanished(selector: str) -> bool:
@@ -288,9 +283,7 @@ class DrillJudge(Struct, dict=True):
                 for reading in readings(selector, 0) or ()
             )
 
-        if not gone or len(response.noticing):
-            return False
-        return bool(dead_selectors(response.rule.expr, has_vanished, recordings))
+        return bool(gone and dead_selectors(response.rule.expr, has_vanished, recordings))
 
     def _why_unnoticed(
         self, drill: Drill, responses: Sequence[Response], blind: Sequence[str]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.effects import FallsDue
+from alertscore.core.drills.failures import Drill
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import Matcher
@@ -27,7 +29,7 @@ _RULE_FAILS = re.compile(
     r"|multiple matches for labels"
 )
 
-Remembered = dict[object, AlertTable | InputError | SourceError]
+Occasion = tuple[Drill, Millis]  # a drill, and its onset
 
 
 class Response(Struct, frozen=True):
@@ -58,13 +60,45 @@ class NoResponse(Struct, frozen=True):
         return bool(_RULE_FAILS.search(self.reason))
 
 
+class ResponseCache(Struct, frozen=True):
+    """What each version of a rule has done so far, in any rule set."""
+
+    alerts: dict[object, AlertTable | InputError | SourceError] = {}  # in scenarios
+    # None where a drill changes nothing that the rule reads.
+    in_drills: dict[str, dict[Occasion, Response | NoResponse | None]] = {}
+
+
 class Responder(Struct, frozen=True):
     """Runs single rules of one rule set in scenarios. Results are cached across rule sets."""
 
     reader: RuleReader
     history: DrillHistory
     stretch: CalmStretch
-    remembered: Remembered
+    cache: ResponseCache
+
+    def in_drills(
+        self, rule: Rule, occasions: Sequence[Occasion], alerts: Sequence[Sequence[AlertTable]] = ()
+    ) -> list[Response | NoResponse | None]:
+        """Run a rule in each drill, or give None where that changes nothing which it reads.
+
+        A rule that reads ALERTS needs the other rules' `alerts` in each drill.
+        """
+        version = repr((rule, *self.reader.inputs(rule).recordings))
+        known = {} if alerts else self.cache.in_drills.setdefault(version, {})
+        scenarios = {}
+        for occasion, of_others in zip(occasions, alerts or repeat(()), strict=False):
+            drill, onset = occasion
+            if occasion in known:
+                continue
+            if (changed := self.reader.changed(rule, drill)) or of_others:
+                scope = self.reader.scope(rule, changed)
+                scenarios[occasion] = self.scenario(
+                    rule, changed, scope, onset, drill.duration, of_others
+                )
+            else:
+                known[occasion] = None
+        known.update(zip(scenarios, self.responses(rule, list(scenarios.values())), strict=True))
+        return [known[occasion] for occasion in occasions]
 
     def scenario(
         self,
@@ -90,9 +124,12 @@ class Responder(Struct, frozen=True):
 
     def responses(self, rule: Rule, scenarios: Sequence[Scenario]) -> list[Response | NoResponse]:
         """Run a rule in each scenario, and where it fires, on the unchanged stretch too."""
-        outcomes = self.alerts(rule, scenarios)
+        unchanged = [replace(scenario, changed={}, alerts=()) for scenario in scenarios]
+        # Most are needed, and for few samples a second query costs more than the others do.
+        ahead = unchanged if self.history.is_small(rule, self.reader, scenarios) else []
+        outcomes = self.alerts(rule, [*scenarios, *ahead])[: len(scenarios)]
         to_compare = {
-            number: replace(scenario, changed={}, alerts=())
+            number: unchanged[number]
             for number, (scenario, alerts) in enumerate(zip(scenarios, outcomes, strict=True))
             if isinstance(alerts, AlertTable) and (alerts.start >= scenario.onset).any()
         }
@@ -111,10 +148,10 @@ class Responder(Struct, frozen=True):
         rules = (rule, *self.reader.inputs(rule).recordings)
         version = repr([replace(each, annotations={}) for each in rules])
         keys = [(version, _identity(scenario)) for scenario in scenarios]
-        new = {k: s for k, s in zip(keys, scenarios, strict=True) if k not in self.remembered}
+        new = {k: s for k, s in zip(keys, scenarios, strict=True) if k not in self.cache.alerts}
         fired = self.history.fire(rule, self.reader, list(new.values()))
-        self.remembered.update(zip(new, fired, strict=True))
-        return [self.remembered[key] for key in keys]
+        self.cache.alerts.update(zip(new, fired, strict=True))
+        return [self.cache.alerts[key] for key in keys]
 
 
 def _identity(scenario: Scenario) -> object:

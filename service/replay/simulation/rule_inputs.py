@@ -1,7 +1,6 @@
 """Which of a drill's series a rule reads, directly or through recording rules."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from msgspec import Struct
 
@@ -147,8 +146,7 @@ def readings_of(rule: Rule) -> list[Reading]:
     return [reading for expr in exprs for reading in _readings(expr)]
 
 
-@lru_cache(maxsize=4096)
-def _readings(expr: str) -> list[Reading]:
+def _readings(expr: str) -> Sequence[Reading]:
     read = readings(expr, 0)
     if read is None:
         raise InputError("its expression is not valid PromQL, or uses @")

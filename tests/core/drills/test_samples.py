@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alertscore.core.drills.breaches import Level
-from alertscore.core.drills.calm import living, repeated
+from alertscore.core.drills.calm import Loop, living
 from alertscore.core.drills.effects import (
     Becomes,
     CountsOn,
@@ -30,7 +30,7 @@ def series(values, name="x"):
 
 
 def test_a_gauge_repeats_in_both_directions():
-    again = repeated(series([1, 5, 2]), -3 * MINUTE, 4 * MINUTE)
+    again = Loop.of(series([1, 5, 2])).between(-3 * MINUTE, 4 * MINUTE)
     assert again.values.tolist() == [1, 5, 2, 1, 5, 2, 1, 5]
     assert again.times.tolist() == [n * MINUTE for n in range(-3, 5)]
 
@@ -38,7 +38,7 @@ def test_a_gauge_repeats_in_both_directions():
 @given(st.lists(st.integers(0, 99), min_size=2, max_size=40), st.integers(-9, 9))
 def test_a_counter_keeps_rising_at_its_own_pace(steps, day):
     counter = series(np.cumsum(steps), "x_total")
-    again = repeated(counter, day * DAY, day * DAY + 1000 * len(steps) * MINUTE)
+    again = Loop.of(counter).between(day * DAY, day * DAY + 1000 * len(steps) * MINUTE)
     assert (np.diff(again.values) >= -1e-6).all()
     assert np.diff(again.values).mean() == pytest.approx(np.mean(steps[1:]))
 
