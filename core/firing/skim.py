@@ -6,6 +6,7 @@ A rule with `for: 15m` fires only where its condition holds for 15 minutes on en
 
 from collections.abc import Sequence
 
+from alertscore.core.arrays import distinct
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Stretches
 from alertscore.core.labels import Labels
@@ -17,7 +18,8 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.times import ceil_div
 
 _LEAST_STRIDE = 3  # with less, the second look costs more than the first saves
-_BRIDGED = 360  # ticks; evaluating fewer is quicker than making another request
+# Evaluating fewer points than this, or fewer ticks, is quicker than making another request.
+_BRIDGED_POINTS, _BRIDGED_TICKS = 4000, 360
 _MOST_VALUES = 100  # in one matcher
 
 
@@ -37,9 +39,10 @@ def thinned(grid: Grid, stride: int) -> Grid:
 
 def parts_around(met: Stretches, grid: Grid, stride: int) -> list[Grid]:
     """The parts of the full grid to evaluate around the stretches `met` on the thinned one."""
-    spans = Spans.union((met.first - 1) * stride + 1, met.after * stride + _BRIDGED)
+    bridged = max(_BRIDGED_TICKS, _BRIDGED_POINTS // max(1, len(distinct(met.series))))
+    spans = Spans.union((met.first - 1) * stride + 1, met.after * stride + bridged)
     edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
-    return [grid.cut(first, after - _BRIDGED - 1) for first, after in edges]
+    return [grid.cut(first, after - bridged - 1) for first, after in edges]
 
 
 def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:

@@ -210,7 +210,11 @@ class EditsAgainstNoise(Struct, frozen=True):
         return averages
 
     def _windows(self, branch: Branch) -> list[Millis]:
-        """The windows that hold some samples, and are not far longer than the habit."""
+        """The windows that hold some samples, could hide a firing, and do not dwarf the habit.
+
+        A breach that outlasts the window and the `for` fires on average too.
+        """
+        briefest = int(branch.firings.length.min()) - self.signal.rule.hold
         longest = max(int(branch.firings.length[habit.rows].max()) for habit in branch.habits)
         longest = max(heuristics.WINDOW_LENGTHS * longest, FEWEST_SMOOTHED * self.signal.grid.step)
         if self.is_failure:  # a flag's average passes one half when half of the window is over
@@ -219,6 +223,7 @@ class EditsAgainstNoise(Struct, frozen=True):
             window
             for window in heuristics.WINDOWS
             if FEWEST_SMOOTHED * self.signal.grid.step <= window <= max(longest, MAX_DELAY)
+            if window > briefest
         ]
 
     def _may_stand_alone(self, branch: Branch) -> bool:

@@ -12,7 +12,7 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.inference.subjects import OTHER, Subjects, learn_kinds
 from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import LabelKey, label_key
-from alertscore.core.promql.selector import any_of, format_selector
+from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP
 from alertscore.core.scoring.counts import Window
@@ -208,7 +208,7 @@ class _SeriesSearch:
         seen: set[LabelKey] = set()
         found = []
         for done, matchers in enumerate(asked, 1):
-            found += [*self._anomalies(format_selector(matchers), seen)]
+            found += [*self._anomalies(matchers, seen)]
             progress(done / len(asked))
         self.searched = len(seen)
         pairs = frozenset(pair for key in seen for pair in key if pair[0] != "__name__")
@@ -217,14 +217,17 @@ class _SeriesSearch:
         for each in found:
             yield replace(each, is_elsewhere=bool(subjects.relations(each.labels)[0] == OTHER))
 
-    def _anomalies(self, selector: str, seen: set[LabelKey]) -> Iterator[Anomaly]:
+    def _anomalies(self, matchers: Sequence[Matcher], seen: set[LabelKey]) -> Iterator[Anomaly]:
+        selector = format_selector(matchers)
         around, calm = self._read(selector, [self.chart]), self._read(selector, self._calm)
         fresh = [key for key in around if key in calm and key not in seen]
         seen.update(around)
         counters = {key for key in fresh if is_counter(dict(key)["__name__"], calm[key])}
         # rate() would drop the names, and with them what tells one metric from another.
         for now, grids in ((around, [self.chart]), (calm, self._calm)) if counters else ():
-            before = self._read(selector, [replace(grid, offset=RATE) for grid in grids])
+            names = any_of("__name__", sorted({dict(key)["__name__"] for key in counters}))
+            earlier = [replace(grid, offset=RATE) for grid in grids]
+            before = self._read(format_selector([*matchers, names]), earlier)
             for key in counters:
                 rate = (now[key] - before.get(key, np.nan)) / (RATE / SECOND)
                 now[key] = np.where(rate >= 0, rate, np.nan)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
 from alertscore.core.firing.overlap import meets
@@ -12,7 +13,9 @@ from alertscore.core.inference.heuristics import TIME_TOLERANCE, UNLIKELY
 from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.scoring.figures import binomial_tail
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
+from alertscore.core.search.edits import Edit
 from alertscore.core.search.miss_edits import Option, bridged, keener
 from alertscore.core.search.sweep import Trial
 from alertscore.core.search.values import round_thresholds
@@ -46,7 +49,7 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     protections = baseline.protections[replay.name]
     sharper = [each for protection in protections for each in _catching(protection, missed)]
     best = max(
-        filter(_changes_nothing_else, sharper),
+        sharper,
         key=lambda each: (each.caught_firmly, each.caught, -each.size),
         default=None,
     )
@@ -64,20 +67,30 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 
 def _catching(protection: Protection, missed: Flags) -> Iterator[_Sharper]:
-    """Yield the edits that catch a missed incident, even on a series that never fired."""
+    """Yield the edits that catch a miss and add nothing else, even on a series that never fired."""
     signal = protection.signal_of(None)
+
+    judged: dict[bytes, Trial] = {}
+
+    def attempt(edit: Edit) -> Trial:
+        """The first trial that gave the same alerts, as many do, so that those are judged once."""
+        trial = protection.attempt(edit, signal)
+        alerts = np.stack((trial.alerts.series, trial.alerts.start, trial.alerts.end))
+        return judged.setdefault(alerts.tobytes(), trial)
 
     def caught(trial: Trial) -> int:
         return int(((trial.judgement.first_alert[: len(missed)] >= 0) & missed).sum())
 
     for option in _options(signal):
         try:
-            trial = protection.attempt(option.edit, signal)
+            trial = attempt(option.edit)
         except MissingProgramError:  # on a file, a function needs a Prometheus
             continue
-        if caught(trial):
-            firmly = caught(protection.attempt(option.hardened, signal))
-            yield _Sharper(protection, trial, option.size, caught(trial), firmly)
+        if caught(trial) and _changes_nothing_else(trial, protection.alerts):
+            firmly = caught(attempt(option.hardened))
+            yield _Sharper(
+                protection, replace(trial, edit=option.edit), option.size, caught(trial), firmly
+            )
 
 
 def _options(signal: FetchedSignal) -> list[Option]:
@@ -100,9 +113,8 @@ def _more_sensitive(signal: FetchedSignal, threshold: Threshold) -> list[float]:
     return [threshold.value, *numbers[:: len(numbers) // heuristics.SHARPER_THRESHOLDS + 1]]
 
 
-def _changes_nothing_else(sharper: _Sharper) -> bool:
-    """Whether it keeps every alert, and adds none that belongs to no incident."""
-    old, trial = sharper.protection.alerts, sharper.trial
+def _changes_nothing_else(trial: Trial, old: AlertTable) -> bool:
+    """Whether an edit keeps every old alert, and adds none that belongs to no incident."""
     is_stray = trial.adds(old) & (trial.judgement.alert_outcome > AlertOutcome.COLLATERAL)
     return not (is_stray.any() or trial.loses(old).any())
 
