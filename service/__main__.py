@@ -17,7 +17,7 @@ def main() -> NoReturn:
     # Pydantic would search every installed package for plugins, of which we use none.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Importing makes many objects and no garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     from alertscore.service.cli import FAILED, run

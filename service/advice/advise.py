@@ -22,6 +22,7 @@ from alertscore.service.advice.file_patch import RuleFiles
 from alertscore.service.advice.new_rules import draft_for_gaps, draft_for_holes
 from alertscore.service.advice.patch_check import PatchChecker
 from alertscore.service.advice.pictures import pictures_of
+from alertscore.service.advice.read_ahead import reading_signals
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.result import Advice, EarlierEdit, Proposal, Totals
 from alertscore.service.advice.routes import Routes
@@ -74,21 +75,21 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
 
 def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: None) -> Advice:
     """Replay today's rules, propose a change for each fault, and keep those that pass the check."""
-    baseline = Baseline.of(request.rules, run, share_of(progress, 0, 5))
-    failed = [rule for rule in baseline.replay.rules if rule.status == "error"]
-    notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
-    watched = watch(request.rules, run)
-    baseline = replace(baseline, loosenings=_loosenings(request, watched, run))
-    restoring = restorations(request.rules, watched)
-    proposals = propose(FOR_BROKEN_RULES, baseline, restoring, notes, share_of(progress, 1, 5))
-    if request.values:
-        proposals = request.values.for_stock_rules(proposals)
-    proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
-    proposals += draft_for_holes(baseline, proposals, notes)
+    with reading_signals(request.rules, run, share_of(progress, 0, 10)) as signals:
+        baseline = Baseline.of(request.rules, run, share_of(progress, 1, 10))
+        failed = [rule for rule in baseline.replay.rules if rule.status == "error"]
+        notes = [f"{rule.name} could not be replayed: {rule.message}" for rule in failed]
+        watched = watch(request.rules, run)
+        baseline = replace(baseline, loosenings=_loosenings(request, watched, run))
+        restoring = restorations(request.rules, watched)
+        proposals = propose(FOR_BROKEN_RULES, baseline, restoring, notes, share_of(progress, 1, 5))
+        if request.values:
+            proposals = request.values.for_stock_rules(proposals)
+        proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
+        proposals += draft_for_holes(baseline, proposals, notes)
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
     uncaught = baseline.uncaught_after(list(filter(request.wants, proposals)))
-    if uncaught != list(baseline.uncaught):
-        baseline = replace(baseline, uncaught=uncaught)
+    baseline = replace(baseline, uncaught=uncaught, signals=signals)
     proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
     routes = Routes(baseline, _editable_routes(request, run))
     proposals = routes.preferred(proposals)

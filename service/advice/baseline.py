@@ -1,12 +1,13 @@
 """Today's rules as the replay found them, and what any change to them must keep."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from msgspec import Struct
 
+from alertscore.core.drills.results import DrillResults
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.overlap import meets
@@ -24,6 +25,7 @@ from alertscore.service.advice.result import EarlierEdit, PossibleOutage, Propos
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
+from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.prepare import prepare
@@ -32,6 +34,7 @@ from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.tuning.protection import Protection
+from alertscore.service.tuning.signal import FetchedSignal
 
 
 class Baseline(Struct, frozen=True, dict=True):
@@ -40,6 +43,7 @@ class Baseline(Struct, frozen=True, dict=True):
     replay: Replay
     uncaught: Sequence[Incident]
     loosenings: Sequence[EarlierEdit] = ()
+    signals: Mapping[int, FetchedSignal] = {}  # those that were read ahead, by the id of the rule
 
     @classmethod
     def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
@@ -47,7 +51,7 @@ class Baseline(Struct, frozen=True, dict=True):
         if by_name(rules).keys() <= set(run.scorer.config.exclude_rules):
             raise InputError("there are no alerting rules to advise on")
         replay = run_replay(
-            ReplayRequest(rules=rules, baseline=rules, drills=True, explain=False), run, progress
+            ReplayRequest(rules=rules, baseline=rules, explain=False), run, progress
         )
         if not any(rule.candidate.in_range for rule in replay.rules):
             _require_history(engine)
@@ -93,6 +97,12 @@ class Baseline(Struct, frozen=True, dict=True):
         return self.replay.window
 
     @cached_property
+    def drilled(self) -> DrillResults | None:
+        """What the rules do in the drills, or None if those cannot be run."""
+        request = ReplayRequest(rules=self.rules, baseline=self.rules, drills=True)
+        return drill_both(request, self.run, [], self.replay.rules, lambda _: None).before
+
+    @cached_property
     def recordings(self) -> list[Rule]:
         return [rule for rule in self.rules if rule.records]
 
@@ -106,7 +116,14 @@ class Baseline(Struct, frozen=True, dict=True):
         """What a change must preserve, for each rule that could be replayed, by name."""
         return {
             side.name: [
-                Protection(self.run, rule, self.rules, side.in_range, self.uncaught)
+                Protection(
+                    self.run,
+                    rule,
+                    self.rules,
+                    side.in_range,
+                    self.uncaught,
+                    self.signals.get(id(rule)),
+                )
                 for rule in side.rules
             ]
             for side in (replay.candidate for replay in self.replay.rules)

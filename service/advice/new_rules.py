@@ -64,7 +64,7 @@ def draft_for_holes(
     baseline: Baseline, earlier: Sequence[Proposal], notes: list[str]
 ) -> list[Proposal]:
     """Propose the standard rule for each unnoticed kind of failure, if it passes the drills."""
-    drilled = baseline.replay.drills.before
+    drilled = baseline.drilled
     if drilled is None:
         return []
     listings = (rule.candidate.listing for rule in baseline.replay.rules)

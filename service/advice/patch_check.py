@@ -37,7 +37,7 @@ class PatchChecker(Struct, frozen=True):
 
         Returns the updated proposals and the final replay.
         """
-        proposals = list(map(self._if_writable, proposals))
+        proposals = self._all_writable(proposals)
         while True:
             patch = list(filter(self.is_wanted, proposals))
             replay = self._replay(patch, progress)
@@ -54,7 +54,9 @@ class PatchChecker(Struct, frozen=True):
     def _replay(self, patch: Sequence[Proposal], progress: Progress = lambda _: None) -> Replay:
         baseline = self.baseline
         if not patch:
-            return baseline.replay
+            rules = baseline.rules
+            unchanged = ReplayRequest(rules=rules, baseline=rules, drills=True, explain=False)
+            return run_replay(unchanged, baseline.run, progress)
         changed = [
             p.rule for p in patch if p.old and not p.is_switch and p.rule in baseline.protections
         ]
@@ -104,6 +106,14 @@ class PatchChecker(Struct, frozen=True):
             else:
                 failed[proposal.rule] = _caveat(proposal.rule, tried.check.violations[-1], tried)
         return failed
+
+    def _all_writable(self, proposals: Sequence[Proposal]) -> list[Proposal]:
+        """As `_if_writable` for each. The patch is first tried whole, as it will be written."""
+        try:
+            self.files.edits(list(filter(self.is_wanted, proposals)))
+        except InputError:
+            return list(map(self._if_writable, proposals))
+        return [each if self.is_wanted(each) else self._if_writable(each) for each in proposals]
 
     def _if_writable(self, proposal: Proposal) -> Proposal:
         """Return the proposal or its first fallback that can be written to the files.

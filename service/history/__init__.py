@@ -1,6 +1,7 @@
 """Where a replay gets the past: a server that speaks PromQL, or a file."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol, TypeVar
 
 from alertscore.core.firing.grid import Grid, Series
@@ -25,6 +26,9 @@ class History(Protocol):
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Do work that asks this history, for each item. A server takes several at once."""
+
+    def reading_ahead(self, steps: Iterator[None]) -> AbstractContextManager[None]:
+        """While the block runs, take steps that ask a server for what will be needed after it."""
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         """The part of the grid that there is history for, or None. None selectors: unknown."""

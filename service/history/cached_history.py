@@ -1,6 +1,7 @@
 """Asking Prometheus only for the results that the cache lacks, or that may have changed."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
@@ -12,13 +13,14 @@ from msgspec import Struct
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.reach import readings
-from alertscore.core.times import HOUR, MINUTE, SECOND, Millis, ceil_div
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, ceil_div
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.result_cache import ResultCache
 
-_BLOCK = 6 * HOUR  # results are kept in blocks, which begin at the same times in every run
+_BLOCK = DAY  # results are kept in blocks, which begin at the same times in every run
+_WORTH_KEEPING = 12 * HOUR  # a shorter range is quicker to ask for again than to keep
 _MOST_POINTS = 1_000_000  # of a block that is worth keeping
 _GAP = 10 * MINUTE  # with no sample of `up`
 _GAP_TICKS = 720  # that are searched for gaps at once
@@ -54,12 +56,16 @@ class CachedHistory(PrometheusHistory):
         self._cache = cache
         self._now = now
         self._gaps: dict[int, set[int]] = {}
+        self._asking_gaps = threading.Lock()  # so that rules which run at once ask only once
         # A proxy may show each user other series. Only a hash of these is stored.
         secrets = (server.tenant, server.token, server.password)
         self._user = [server.url, server.username, *(s and s.get_secret_value() for s in secrets)]
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Yield an expression's results in order: kept blocks, and from the server the rest."""
+        if len(grid) * grid.step < _WORTH_KEEPING:
+            yield from super().evaluate(expr, grid)
+            return
         keys = self._keys(expr, self._settled_blocks(expr, grid))
         upcoming, present = grid.first, self._cache.present(list(keys.values()))
         for block, key in keys.items():
@@ -111,14 +117,17 @@ class CachedHistory(PrometheusHistory):
     def _has_gap(self, start: Millis, end: Millis) -> bool:
         """Whether the server was down at some time. An import into such a gap leaves no trace."""
         ticks = range(ceil_div(start, _GAP), ceil_div(end, _GAP) + 1)
-        for part in range(ticks[0] // _GAP_TICKS, ticks[-1] // _GAP_TICKS + 1):
+        parts = range(ticks[0] // _GAP_TICKS, ticks[-1] // _GAP_TICKS + 1)
+        return not all(self._gaps_in(part).isdisjoint(ticks) for part in parts)
+
+    def _gaps_in(self, part: int) -> set[int]:
+        """The ticks of one part of the history at which there is no sample of `up`."""
+        with self._asking_gaps:
             if part not in self._gaps:
                 grid = Grid(part * _GAP_TICKS, (part + 1) * _GAP_TICKS - 1, _GAP)
                 results = super().evaluate(f"absent_over_time(up[{_GAP}ms])", grid)
                 self._gaps[part] = {t for _, got in results for s in got for t in s.ticks.tolist()}
-            if not self._gaps[part].isdisjoint(ticks):
-                return True
-        return False
+            return self._gaps[part]
 
     def _keys(self, expr: str, blocks: Sequence[Grid]) -> dict[Grid, bytes]:
         # The ruler's interval is the step of a subquery that names none.
@@ -162,12 +171,11 @@ def _joined(pieces: Sequence[Series]) -> list[Series]:
     def key(series: Series) -> LabelKey:
         return label_key(series.labels)
 
-    groups = (list(group) for _, group in groupby(sorted(pieces, key=key), key))
-    return [
-        Series(
-            group[0].labels,
-            np.concatenate([piece.ticks for piece in group]),
-            np.concatenate([piece.values for piece in group]),
-        )
-        for group in groups
-    ]
+    return [_end_to_end(list(group)) for _, group in groupby(sorted(pieces, key=key), key)]
+
+
+def _end_to_end(pieces: Sequence[Series]) -> Series:
+    if len(pieces) == 1:
+        return pieces[0]
+    ticks = np.concatenate([piece.ticks for piece in pieces])
+    return Series(pieces[0].labels, ticks, np.concatenate([piece.values for piece in pieces]))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -71,6 +72,10 @@ class LocalHistory(ABC):
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Do the work for one item after another, since there is no server to wait for."""
         return map(work, items)
+
+    def reading_ahead(self, steps: Iterator[None]) -> AbstractContextManager[None]:
+        """Take none of the steps, since there is no server that could work meanwhile."""
+        return nullcontext()
 
     @property
     def has_evaluated(self) -> bool:

@@ -6,8 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache, cached_property
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -71,7 +71,8 @@ class PrometheusHistory:
         tenant = server.tenant.get_secret_value() if server.tenant else None
         headers = {"X-Scope-OrgID": tenant, "THANOS-TENANT": tenant} if tenant else {}
         self.remote = Remote(server, headers, sleep)
-        self._concurrency = server.concurrency
+        self._most_at_once = server.concurrency
+        self._background: set[threading.Thread] = set()  # those that are reading ahead
         self._query_slots = threading.Semaphore(server.concurrency)
         self._is_closed = False
         self._extents = ExtentSearch(self._fetch, self._ask_index, MAX_CHUNK)
@@ -100,21 +101,49 @@ class PrometheusHistory:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
+    @contextmanager
+    def reading_ahead(self, steps: Iterator[None]) -> Iterator[None]:
+        """Take the steps in another thread until the block ends, or one of them fails."""
+        is_over = threading.Event()
+
+        def take_steps() -> None:
+            with suppress(InputError, SourceError):  # whoever needs the result will meet it too
+                for _ in steps:
+                    if is_over.is_set():
+                        return
+
+        thread = threading.Thread(target=take_steps, daemon=True)
+        self._background.add(thread)
+        thread.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            self._background.remove(thread)
+        thread.join()
+
+    @property
+    def _concurrency(self) -> int:
+        """How many queries this thread may run at once.
+
+        One while it reads ahead, since more would hold up the queries that are being waited for.
+        """
+        return 1 if threading.current_thread() in self._background else self._most_at_once
+
     def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """Yield an expression's results in order, fetching a few chunks of the grid at once."""
-        # One small chunk first, to learn how many series there are.
-        if len(grid) <= _FIRST_CHUNK:  # not worth a thread
+        if len(grid) <= _FIRST_CHUNK:
             yield from self._fetch(expr, grid) if len(grid) else ()
             return
+        # One small chunk first, to learn how many series there are.
         chunk = grid.cut(grid.first, grid.first + min(_FIRST_CHUNK - 1, DAY // grid.step))
+        parts = self._fetch(expr, chunk)
         pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
-        pool = ThreadPoolExecutor(self._concurrency)
+        pool = ThreadPoolExecutor(self._most_at_once)
         largest_accepted = MAX_CHUNK
         most_series = 1
         try:
-            pending.append(pool.submit(self._fetch, expr, chunk))
-            while pending:
-                parts = pending.popleft().result()
+            while parts:
                 most_series = max(most_series, *(len(series) for _, series in parts))
                 if len(parts) > 1:
                     largest_accepted = min(largest_accepted, *(len(part) for part, _ in parts))
@@ -126,13 +155,16 @@ class PrometheusHistory:
                     chunk = grid.cut(chunk.last + 1, chunk.last + size)
                     pending.append(pool.submit(self._fetch, expr, chunk))
                 yield from parts
+                parts = pending.popleft().result() if pending else []
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
         """As `evaluate`, in as few queries as the server allows."""
-        for first in range(grid.first, grid.last + 1, MAX_CHUNK):
-            yield from self._fetch(expr, grid.cut(first, first + MAX_CHUNK - 1))
+        firsts = range(grid.first, grid.last + 1, MAX_CHUNK)
+        parts = [grid.cut(first, first + MAX_CHUNK - 1) for first in firsts]
+        for chunks in self.map(partial(self._fetch, expr), parts):
+            yield from chunks
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
         """The part of the grid in which the server has `up` or any of the selectors' series."""

@@ -26,7 +26,7 @@ class FiredPair(Struct, frozen=True, kw_only=True):
 
     window: Window
     new: Sequence[FiredRule]
-    old: Sequence[FiredRule] = ()
+    old: Sequence[FiredRule] = ()  # the same object as `new`, if the rules are unchanged
     notes: Sequence[str] = ()
     old_problem: Unjudged | None = None  # why the baseline could not be run
     missing_metrics: str | None = None  # why the new rules are silent, where the old ones fired
@@ -38,6 +38,19 @@ class FailedPair(Struct, frozen=True, kw_only=True):
     problem: Unjudged
     prepared: Sequence[Rule] = ()
     notes: Sequence[str] = []
+
+
+def fire_pairs(
+    pairs: Sequence[Pair], request: ReplayRequest, engine: Engine, progress: Progress
+) -> dict[str, FiredPair | FailedPair]:
+    """Run each pair on the range, several at once."""
+    within_pair = progress if len(pairs) == 1 else lambda _: None
+    results = engine.history.map(lambda pair: fire_pair(pair, request, engine, within_pair), pairs)
+    fired = {}
+    for pair, result in zip(pairs, results, strict=True):
+        fired[pair.name] = result
+        progress(len(fired) / len(pairs))
+    return fired
 
 
 def fire_pair(
@@ -83,7 +96,7 @@ def _fire(
     run = engine.trace if request.explain or may_fail else engine.fire
     new = [run(rule, window, progress) for rule in prepared]
     try:
-        old = [run(rule, window) for rule in old_rules]
+        old = new if old_rules == prepared else [run(rule, window) for rule in old_rules]
     except (InputError, SourceError) as error:
         old_problem = baseline_problem(error, pair, request)
 

@@ -22,8 +22,8 @@ from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.range_firing import FailedPair, FiredPair
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
+from alertscore.service.replay.run import Run
 from alertscore.service.scores.rule_result import circular_notes
-from alertscore.service.scores.scorer import Scorer
 
 if TYPE_CHECKING:
     from alertscore.service.replay.replay_evidence import SetEvidence
@@ -35,7 +35,7 @@ _NOT_IN_BASELINE = "is not in the baseline; if it was renamed, pass --replaces N
 class RangeJudge(Struct, frozen=True):
     request: ReplayRequest
     engine: Engine
-    scorer: Scorer
+    run: Run
     evidence: "SetEvidence | None"  # with inference
 
     def replay(self, pair: Pair, fired: FiredPair | FailedPair) -> RuleReplay:
@@ -43,15 +43,17 @@ class RangeJudge(Struct, frozen=True):
             return self._failed(pair, fired)
         survey = self._survey(fired.new)
         expected = self._expected(pair.name, fired.new, pair, survey, pair.replaces)
-        baseline = None
+        baseline = judgement = None
         if fired.old:
             baseline, unsettled = self._baseline(pair, fired)
             expected = expected.settled_by(unsettled)
+            if baseline.in_range and fired.old is fired.new and not pair.replaces:
+                judgement = baseline.in_range.judgement
         elif pair.old:
             baseline = Side(name=pair.old[0].name, rules=pair.old, problem=fired.old_problem)
 
         alerts = combine(pair.name, [part.alerts for part in fired.new])
-        judgement = expected.judge(alerts, fired.window)
+        judgement = judgement or expected.judge(alerts, fired.window)
         misses = {}
         if self.request.explain and fired.new:
             misses = explain_misses(self.engine, fired.new, judgement)
@@ -96,14 +98,21 @@ class RangeJudge(Struct, frozen=True):
         catches.
         """
         name = pair.old[0].name
-        alerts = combine(name, [part.alerts for part in fired.old])
         expected = self._expected(name, fired.old, pair, self._survey(fired.old))
-        judgement = unsettled = expected.judge(alerts, fired.window)
-        if expected.linker.infers:
-            expected = expected.settled_by(unsettled)
-            judgement = expected.judge(alerts, fired.window)
         duplicate = self.evidence.duplicate(name, is_old=True) if self.evidence else None
-        in_range = RangeReplay.of(judgement, fired.window, expected, fired.old, duplicate)
+
+        def judged() -> tuple[RangeReplay, Judgement]:
+            alerts = combine(name, [part.alerts for part in fired.old])
+            judgement = unsettled = expected.judge(alerts, fired.window)
+            settled = expected.settled_by(unsettled)
+            if settled.linker is not expected.linker:
+                judgement = settled.judge(alerts, fired.window)
+            return RangeReplay.of(judgement, fired.window, settled, fired.old, duplicate), unsettled
+
+        # The replays of one run mostly have the same baseline.
+        rules = [part.rule for part in fired.old]
+        key = RangeReplay, repr((rules, fired.window, expected.linker, duplicate))
+        in_range, unsettled = self.run.shared(key, judged)
         return Side(name=name, rules=pair.old, in_range=in_range), unsettled
 
     def _survey(self, fired: Sequence[FiredRule]) -> RuleEvidence | None:
@@ -117,7 +126,7 @@ class RangeJudge(Struct, frozen=True):
         survey: RuleEvidence | None,
         replaces: str | None = None,
     ) -> Expectations:
-        expected = expectations_of(self.scorer, name, [part.rule for part in fired], replaces)
+        expected = expectations_of(self.run.scorer, name, [part.rule for part in fired], replaces)
         if self.evidence is None:
             return expected
         old_name = pair.old[0].name if pair.old else pair.replaces or pair.name
@@ -135,7 +144,7 @@ class RangeJudge(Struct, frozen=True):
         return f"nothing in this range matches {some(empty, 2)}" if empty else None
 
     def _notes(self, replay: RuleReplay, fired: FiredPair) -> list[str]:
-        notes = circular_notes(self.scorer.config, [part.rule for part in fired.new])
+        notes = circular_notes(self.run.scorer.config, [part.rule for part in fired.new])
         if self.request.baseline is not None and replay.baseline is None:
             notes.append(_NOT_IN_BASELINE)
         if replay.gained and not fired.old:

@@ -20,7 +20,7 @@ from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expectations import is_live
 from alertscore.service.replay.expired_incidents import unseen_by
-from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair
+from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair, fire_pairs
 from alertscore.service.replay.range_segment import RangeJudge
 from alertscore.service.replay.replay_messages import (
     Messages,
@@ -52,9 +52,9 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     fired: dict[str, FiredPair | FailedPair] = {}
     judge = None
     if engine := run.engine:
-        fired = _fire_pairs(pairs, request, engine, share_of(progress, 0, 1, _FIRING))
+        fired = fire_pairs(pairs, request, engine, share_of(progress, 0, 1, _FIRING))
         part = share_of(progress, _FIRING, 1, _EVIDENCE)
-        judge = RangeJudge(request, engine, run.scorer, _evidence(request, run, pairs, fired, part))
+        judge = RangeJudge(request, engine, run, _evidence(request, run, pairs, fired, part))
 
     replays = []
     for done, pair in enumerate(pairs, 1):
@@ -203,19 +203,6 @@ def _without_range(pair: Pair) -> RuleReplay:
     )
 
 
-def _fire_pairs(
-    pairs: Sequence[Pair], request: ReplayRequest, engine: Engine, progress: Progress
-) -> dict[str, FiredPair | FailedPair]:
-    """Run each pair on the range, several at once."""
-    within_pair = progress if len(pairs) == 1 else lambda _: None
-    results = engine.history.map(lambda pair: fire_pair(pair, request, engine, within_pair), pairs)
-    fired = {}
-    for pair, result in zip(pairs, results, strict=True):
-        fired[pair.name] = result
-        progress(len(fired) / len(pairs))
-    return fired
-
-
 def _evidence(
     request: ReplayRequest,
     run: Run,
@@ -244,7 +231,7 @@ def _evidence(
         elif request.baseline is None and not is_live(scorer, pair.replaces or pair.name):
             old[pair.name] = both.new  # there is no other version to go by
     window = _spanning(windows, engine.window)
-    return SetEvidence.gather(scorer, engine.history, window, old, new, progress)
+    return SetEvidence.gather(run, window, old, new, progress)
 
 
 def _fire_the_rest(

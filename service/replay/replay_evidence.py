@@ -19,9 +19,9 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, Version, annotated
 from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.errors import noting
-from alertscore.service.history import History
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import FiredRule
+from alertscore.service.replay.run import Run
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.sources.incident_evidence import Searcher
@@ -46,17 +46,20 @@ class SetEvidence(Struct, frozen=True):
     @classmethod
     def gather(
         cls,
-        live: Scorer,
-        history: History,
+        run: Run,
         window: Window,
         old: FiredByName,
         new: FiredByName,
         progress: Progress,
     ) -> "SetEvidence":
-        old_scorer = _with_near_misses(
-            _as_if_live(live, old, window), old, history, window, progress
+        live, history = run.scorer, run.require_engine("inference").history
+        record, lead = live.inputs.record, live.config.scoring.lead
+        searcher = run.shared((Searcher, window), lambda: Searcher(history, record, window, lead))
+        surveyor = run.shared(
+            (Surveyor, window), lambda: Surveyor(history, window.start, window.end)
         )
-        surveyor = Surveyor(history, window.start, window.end)
+        old_scorer = _as_if_live(live, old, window)
+        old_scorer = _with_near_misses(old_scorer, old, searcher, window, progress)
         return cls(old_scorer, _as_if_live(live, new, window), surveyor, window)
 
     @property
@@ -106,17 +109,16 @@ def _known(rules: Sequence[Rule], window: Window) -> KnownRule:
 
 
 def _with_near_misses(
-    scorer: Scorer, fired: FiredByName, history: History, window: Window, progress: Progress
+    scorer: Scorer, fired: FiredByName, searcher: Searcher, window: Window, progress: Progress
 ) -> Scorer:
     """Search the metrics around the latest incidents that nothing caught."""
     inputs = scorer.inputs
     replayed = {name: inputs.rules[name] for name in fired}
-    searcher = Searcher(history, replayed, inputs.record, window, scorer.config.scoring.lead)
     ended = [incident for incident in _uncaught(scorer, window) if incident.end is not None]
     searched = ended[-_MOST_SEARCHES:] if replayed else []
     evidence = dict(inputs.incident_evidence)
     for done, incident in enumerate(searched, 1):
-        fresh = searcher.search(incident.start, incident.end or window.end)
+        fresh = searcher.search(replayed, incident.start, incident.end or window.end)
         stored = evidence[incident.id].near_misses if incident.id in evidence else ()
         of_others = tuple(miss for miss in stored if miss.rule not in replayed)
         evidence[incident.id] = replace(fresh, near_misses=fresh.near_misses + of_others)

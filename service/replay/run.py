@@ -1,9 +1,9 @@
 """What every replay, tuning and advice is judged on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from msgspec import Struct, field
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from alertscore.service.history.snapshots import SnapshotHistory
     from alertscore.service.replay.simulation.driller import Driller
     from alertscore.service.replay.snapshot_replay import SnapshotReplayer
+
+Helper = TypeVar("Helper")
 
 
 class Run(Struct, frozen=True, dict=True):
@@ -56,10 +58,9 @@ class Run(Struct, frozen=True, dict=True):
             return None
         from alertscore.service.replay.snapshot_replay import SnapshotReplayer
 
-        if unbroken not in self._replayers:
-            replayer = SnapshotReplayer(self.snapshots, self.scorer, self.range, unbroken)
-            self._replayers[unbroken] = replayer if replayer.snapshots else None
-        return self._replayers[unbroken]
+        make = partial(SnapshotReplayer, self.snapshots, self.scorer, self.range, unbroken)
+        replayer = self.shared((SnapshotReplayer, unbroken), make)
+        return replayer if replayer.snapshots else None
 
     def driller(self, rules: Sequence[Rule] = (), alerts: Sequence[AlertTable] = ()) -> "Driller":
         """The run's one driller, which the first call makes.
@@ -70,16 +71,19 @@ class Run(Struct, frozen=True, dict=True):
         from alertscore.service.replay.simulation.calm_stretch import CalmHints
         from alertscore.service.replay.simulation.driller import Driller
 
-        if not self._drillers:
+        def make() -> Driller:
             sources = [source for source in (self.history, self.snapshots) if source]
             driller = Driller(sources, self.scorer, self.range, CalmHints.of(rules, alerts))
-            self._drillers.append(self.resources.enter_context(driller))
-        return self._drillers[0]
+            return self.resources.enter_context(driller)
+
+        return self.shared(Driller, make)
+
+    def shared(self, key: Hashable, make: Callable[[], Helper]) -> Helper:
+        """Make a helper once for all of the run's replays, so that they share what it caches."""
+        if key not in self._helpers:
+            self._helpers[key] = make()
+        return cast(Helper, self._helpers[key])
 
     @cached_property
-    def _drillers(self) -> list["Driller"]:
-        return []
-
-    @cached_property
-    def _replayers(self) -> "dict[Window | None, SnapshotReplayer | None]":
+    def _helpers(self) -> dict[Hashable, object]:
         return {}

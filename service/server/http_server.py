@@ -154,6 +154,7 @@ def serve(
         threading.Thread(target=watch_clock, daemon=True).start()
         sys.setswitchinterval(0.001)  # a request waits this long for each turn beside a job
         gc.freeze()  # what start-up made stays, so the collector need not walk it again
+        gc.set_threshold(100_000)  # less than for a command, whose garbage does not pile up
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         log.info("listening on %s, storing in %s", url, service.db.name)

@@ -72,10 +72,10 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
         return
     extent = history.extent(None, Grid.within(config.backfill_from(now), now, MINUTE))
     retained = Window(extent.time(extent.first) if extent else now, now)
-    searcher = Searcher(history, loaded, record, retained, config.scoring.lead)
+    searcher = Searcher(history, record, retained, config.scoring.lead)
     spent = 0
     for incident_id, start, end in reversed(wanted):
-        result = searcher.search(start, end)
+        result = searcher.search(loaded, start, end)
         old = searched.get(incident_id)
         metrics_are_gone = not result.searched
         if metrics_are_gone and old and old.searched and start < old.end and old.start < end:

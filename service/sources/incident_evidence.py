@@ -1,7 +1,7 @@
 """Asking the history which rules nearly fired during an incident."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 
 import numpy as np
@@ -42,39 +42,46 @@ class Searcher:
     def __init__(
         self,
         history: History,
-        rules: Mapping[str, KnownRule],
         record: Record,
         kept: Window,
         lead: Millis,
     ) -> None:
         self._history = history
-        self._rules = rules
         self._retained = kept
         self._lead = lead
         self._is_calm = record.is_outside
         self._calm = lru_cache(4)(self._read_calm)
         self._times = lru_cache(None)(self._count_times)
+        self._found: dict[tuple[str, Millis, Millis], list[NearMiss]] = {}
 
-    def search(self, start: Millis, end: Millis) -> IncidentEvidence:
+    def search(
+        self, rules: Mapping[str, KnownRule], start: Millis, end: Millis
+    ) -> IncidentEvidence:
         """The near misses of every rule, as it was at the time, during one incident."""
         if end <= self._retained.start:
             return IncidentEvidence(start, end, searched=False)
         misses: list[NearMiss] = []
         skipped = []
-        names = list(self._rules)
-        results = self._history.map(lambda name: self._search_rule(name, start, end), names)
-        for name, (own, is_whole) in zip(names, results, strict=True):
+        search_rule = partial(self._search_rule, start=start, end=end)
+        results = self._history.map(search_rule, list(rules.values()))
+        for name, (own, is_whole) in zip(rules, results, strict=True):
             misses += own
             if not is_whole:
                 skipped.append(name)
         return IncidentEvidence(start, end, True, tuple(misses), tuple(skipped))
 
-    def _search_rule(self, name: str, start: Millis, end: Millis) -> tuple[list[NearMiss], bool]:
+    def _search_rule(
+        self, known: KnownRule, start: Millis, end: Millis
+    ) -> tuple[list[NearMiss], bool]:
         """The near misses of the rules of one name, and whether all of those could be read."""
         misses: list[NearMiss] = []
         try:
-            for rule in _rules_during(self._rules[name], start, end):
-                misses += islice(self._near_misses(rule, start, end), _MOST_SERIES)
+            for rule in _rules_during(known, start, end):
+                key = repr(rule), start, end
+                if key not in self._found:
+                    near = self._near_misses(rule, start, end)
+                    self._found[key] = list(islice(near, _MOST_SERIES))
+                misses += self._found[key]
         except UnreachableError:
             raise
         except (InputError, SourceError):

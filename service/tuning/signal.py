@@ -1,6 +1,6 @@
 """Fetching a rule's signal: the values that it compares, once for any number of edits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from itertools import count as count_from
@@ -52,6 +52,7 @@ class FetchedSignal:
             self.series(labels)
         self._label_sets = LabelSets([], rule.name)
         self._traced: dict[str, Stretches] = {}
+        self._surveys: dict[str, Survey] = {}
         self._values: dict[tuple[str, Grid], Values] = {}
         self._ahead: dict[tuple[str, Grid], Future[list[list[Series]]]] = {}
         # For each comparison: the loosest limit that was fetched, and the values that pass it.
@@ -81,16 +82,6 @@ class FetchedSignal:
         if expr not in self._traced:
             self._traced[expr] = self._trace(expr)
         return self._traced[expr]
-
-    def trace_together(self, expressions: Iterable[str]) -> None:
-        """Ask ahead for several expressions at once, if the signal is of some series only.
-
-        Any other signal numbers its series as they come, so it must ask in order.
-        """
-        wanted = [expr for expr in dict.fromkeys(expressions) if expr not in self._traced]
-        if self._only is not None:
-            traced = self._engine.history.map(self._trace, wanted)
-            self._traced.update(zip(wanted, traced, strict=True))
 
     def passes(self, threshold: Threshold, limit: float) -> Stretches:
         if self.decides(threshold):
@@ -136,6 +127,11 @@ class FetchedSignal:
 
     def survey(self, expr: str, threshold: Threshold | None) -> Survey:
         """Every series that a branch watches, whether it fires or not."""
+        if expr not in self._surveys:
+            self._surveys[expr] = self._survey(expr, threshold)
+        return self._surveys[expr]
+
+    def _survey(self, expr: str, threshold: Threshold | None) -> Survey:
         grid, numbering = self.thinned(len(self.grid) // _SURVEY_POINTS), Numbering()
         source = threshold.value_expr if threshold else None
         samples = [thin for of, thin in self._values if of == source and thin != self.grid]

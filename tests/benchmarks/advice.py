@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from statistics import mean
+from statistics import mean, median
 
 import yaml
 
@@ -24,16 +24,23 @@ def advise(folder):
             f"--end={lab.END}",
             "--format=json",
         ]
-        command = [*servers.ALERTSCORE, "advise", *given]
-        elapsed, memory = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
-        show("advise, 35 rules on 21 days", elapsed, "s")
-        if earlier := earlier_release(folder):
-            log = f"--incidents={world / 'incidents.csv'}"
-            before, _ = run([*earlier, "advise", *given, log], folder)
-            show(f"  of the time of {COMPARED_RELEASE}", elapsed / before, "x", at_most=0.5)
-        show("  peak memory", memory, "MB", at_most=400)
-        again, _ = run([*command, f"--incidents={world / 'incidents.csv'}"], folder)
-        show("  the same again", again, "s")
+        given.append(f"--incidents={world / 'incidents.csv'}")
+        earlier, ours, theirs = earlier_release(folder), [], []
+        # In turns, since the machine's speed drifts, and each time with an empty cache.
+        for turn in range(5):
+            cache = f"XDG_CACHE_HOME={folder / f'cache{turn}'}"
+            command = ["env", cache, *servers.ALERTSCORE, "advise", *given]
+            ours.append(run(command, folder))
+            if earlier:
+                shutil.rmtree(folder / "earlier/cache", ignore_errors=True)
+                theirs.append(run([*earlier, "advise", *given], folder)[0])
+        times, peaks = zip(*ours, strict=True)
+        show("advise, 35 rules on 21 days", median(times), "s")
+        if earlier:
+            ratio = median(times) / median(theirs)
+            show(f"  of the time of {COMPARED_RELEASE}", ratio, "x", at_most=0.5)
+        show("  peak memory", max(peaks), "MB", at_most=400)
+        show("  the same again", run(command, folder)[0], "s")
 
 
 def noise(folder):

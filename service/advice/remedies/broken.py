@@ -245,7 +245,9 @@ def _propose_resolving(
 
 
 def fix_duplicate(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    drilled = baseline.replay.drills.before
+    if not (replay.finding and replay.finding.kind == "duplicate"):
+        return None
+    drilled = baseline.drilled
     if drilled and any(list(result.rules) == [replay.name] for result in drilled.results):
         return None  # it has only repeated another so far, but alone notices some failure
-    return deletion(replay) if replay.finding and replay.finding.kind == "duplicate" else None
+    return deletion(replay)

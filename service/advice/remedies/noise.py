@@ -18,7 +18,7 @@ from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
 from alertscore.core.search.choice import Chooser, is_about_the_cause
-from alertscore.core.search.edits import Average, Edit
+from alertscore.core.search.edits import Edit
 from alertscore.core.search.habits import Habit, could_have_habit
 from alertscore.core.search.noise_edits import EditsAgainstNoise
 from alertscore.core.search.sweep import Trial
@@ -56,6 +56,17 @@ def fix_noisy(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     if not proposals and kind == "flapping":
         return Proposal(rule=replay.name, finding=kind, caveat=Caveat("gaps_too_long"))
     return together(proposals) if proposals else None
+
+
+def safe_edits(protection: Protection) -> list[Edit]:
+    """The edits that are fitted to a rule's harmless habits."""
+    harmless = [[h for h in branch.habits if h.doubt is None] for branch in protection.branches]
+    return _edits(protection, protection.is_failure).edits(harmless)
+
+
+def _edits(protection: Protection, is_failure: bool) -> EditsAgainstNoise:
+    zone = protection.run.scorer.config.zone
+    return EditsAgainstNoise(protection.signal, protection.branches, zone, is_failure)
 
 
 def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) -> Proposal | None:
@@ -134,11 +145,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         Without a safe edit, the result has only the bolder one, or only the reason.
         """
         protection = self.protection
-        edits = self._edits(protection.is_failure).edits(self.harmless)
-        conditions = [condition for edit in edits for condition in edit.conditions]
-        protection.signal.trace_together(
-            each.averaged.expr for each in conditions if isinstance(each, Average)
-        )
+        edits = safe_edits(protection)
         trials = self._chooser.safe(edits, protection.protected, not protection.is_failure)
         safe = _of_distinct_forms(trials)
         safe.sort(key=lambda trial: self._unseen_incident(trial) is not None)
@@ -162,12 +169,12 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         """The edit that would be safe, if the user said that every habit is harmless."""
         habits = [[replace(habit, doubt=None) for habit in own] for own in self.current]
         protected = self.protection.alerts.take(self.protection.outside(habits))
-        edits = self._edits(is_failure=False).edits(habits)
+        edits = _edits(self.protection, is_failure=False).edits(habits)
         return next(self._chooser.safe(edits, protected, devices=True), None)
 
     def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
         """Find the change of one number that removes the most firings outside incidents."""
-        protection, edits = self.protection, self._edits(is_failure=False)
+        protection, edits = self.protection, _edits(self.protection, is_failure=False)
         idle = [np.flatnonzero(~branch.firings.is_real) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
         is_age = any(branch.is_age for branch in protection.branches)
@@ -197,10 +204,6 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         gain = self._chooser.removed(trial) - least
         is_plainer = not (safe.edit.is_one_number or is_about_the_cause(safe.edit))
         return trial if gain >= heuristics.FEWEST_REMOVED or (is_plainer and gain >= 0) else None
-
-    def _edits(self, is_failure: bool) -> EditsAgainstNoise:
-        protection, zone = self.protection, self.baseline.run.scorer.config.zone
-        return EditsAgainstNoise(protection.signal, protection.branches, zone, is_failure)
 
     @cached_property
     def _chooser(self) -> Chooser:
@@ -280,8 +283,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         if not any(self.current):
             return Caveat("no_habit")
         nothing = self.protection.alerts.take(slice(0))
-        edits = self._edits(self.protection.is_failure).edits(self.harmless)
-        if next(self._chooser.safe(edits, nothing, devices=False), None):
+        if next(self._chooser.safe(safe_edits(self.protection), nothing, devices=False), None):
             return Caveat("inseparable")
         return Caveat("failure" if self.protection.is_failure else "no_plain_edit")
 

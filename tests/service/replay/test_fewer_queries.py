@@ -1,6 +1,7 @@
 """Skimming and reusing results ask a real Prometheus less, and change no answer."""
 
 import random
+import threading
 
 import pytest
 
@@ -11,6 +12,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import Record
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.config import Config, Prometheus
+from alertscore.service.errors import InvalidQueryError
 from alertscore.service.history.cached_history import CachedHistory
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.remote import Remote
@@ -143,7 +145,7 @@ def test_a_gap_is_asked_for_again_since_it_may_be_filled(tmp_path):
     down = SERIES | {"up": [each for n, each in enumerate(SERIES["up"]) if not 800 < n < 900]}
     with servers.prometheus(tmp_path / "p", down) as server:
         read(server, tmp_path, 1)
-        assert 360 < read(server, tmp_path, 1)[1] < 720
+        assert read(server, tmp_path, 1)[1] == 1440  # the day that holds it
 
 
 def test_a_proxy_that_redirects_all_but_the_api_is_asked_in_full(server, tmp_path, monkeypatch):
@@ -165,3 +167,31 @@ def test_the_gate_sees_an_edit_fail_between_the_looks_of_a_skim(tmp_path, cli, w
     with servers.prometheus(tmp_path / "p", SERIES | info) as server:
         flags = {"prometheus": server.url, "baseline": old, "start": at(0), "end": at(LENGTH)}
         assert "many-to-many" in cli("replay", new, "--no-regressions", **flags, status=2).err
+
+
+def test_reading_ahead_asks_one_query_at_a_time_and_ends_with_its_block(server):
+    taken, first_is_taken = [], threading.Event()
+    with PrometheusHistory(Prometheus(url=server.url)) as history:
+
+        def steps():
+            while True:
+                taken.extend(history.map(lambda _: threading.current_thread(), [1, 2]))
+                first_is_taken.set()
+                yield
+
+        with history.reading_ahead(steps()):
+            assert first_is_taken.wait(60)
+            at_once = set(history.map(lambda _: threading.current_thread(), [1, 2]))
+    assert taken[0] is taken[1] and not taken[0].is_alive()
+    assert threading.current_thread() not in {taken[0], *at_once}
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_failure_in_reading_ahead_is_left_to_whoever_needs_the_result(server):
+    with PrometheusHistory(Prometheus(url=server.url)) as history:
+
+        def steps():
+            yield list(history.evaluate("x +", Grid(0, 1, MINUTE)))
+
+        with history.reading_ahead(steps()), pytest.raises(InvalidQueryError):
+            next(steps())

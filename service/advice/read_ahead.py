@@ -1,0 +1,54 @@
+"""Starting early on the queries of the search for noise, which keep the server busiest."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from alertscore.core.firing.states import combine
+from alertscore.core.rules.rule import Rule
+from alertscore.core.search.edits import Average
+from alertscore.core.search.habits import could_have_habit
+from alertscore.service.advice.remedies.noise import safe_edits
+from alertscore.service.progress import Progress
+from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.range_firing import FiredPair, fire_pairs
+from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.result import RangeReplay
+from alertscore.service.replay.run import Run
+from alertscore.service.tuning.protection import Protection
+from alertscore.service.tuning.signal import FetchedSignal
+
+
+@contextmanager
+def reading_signals(
+    rules: Sequence[Rule], run: Run, progress: Progress
+) -> Iterator[dict[int, FetchedSignal]]:
+    """Read the signals of the rules that fire often, while the block does other work.
+
+    They are given by the id of their rule, and may be used once the block has ended. They only
+    spare queries, so it does no harm that the rules are judged here without the rest of their set.
+    """
+    engine = run.require_engine("advice")
+    request = ReplayRequest(rules=rules, baseline=rules, explain=False)
+    pairs = request.pairs(run.scorer.config.exclude_rules)
+    fired = fire_pairs(pairs, request, engine, progress)
+    signals: dict[int, FetchedSignal] = {}
+
+    def steps() -> Iterator[None]:
+        for pair in pairs:
+            if not isinstance(both := fired[pair.name], FiredPair):
+                continue
+            alerts = combine(pair.name, [part.alerts for part in both.new])
+            if not could_have_habit(alerts.start):
+                continue
+            expected = expectations_of(run.scorer, pair.name, pair.new)
+            replayed = RangeReplay.of(expected.judge(alerts, both.window), both.window, expected)
+            for rule in pair.new:
+                protection = Protection(run, rule, rules, replayed, uncaught=())
+                signals[id(rule)] = protection.signal
+                for edit in safe_edits(protection):
+                    for average in (each for each in edit.conditions if isinstance(each, Average)):
+                        protection.signal.holds(average.averaged.expr)
+                    yield
+
+    with engine.history.reading_ahead(steps()):
+        yield signals
