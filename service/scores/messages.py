@@ -17,7 +17,6 @@ from alertscore.service.config import Alertmanager
 from alertscore.service.config_sources import file_or_url
 from alertscore.service.formats.fields import checked
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.sources.routing import read_paging
 
 ESTIMATED = "pages are estimated from the alerts; --alertmanager FILE|URL counts the real messages"
 
@@ -32,6 +31,8 @@ def with_routes(scorer: Scorer, options: RouteOptions | None) -> tuple[Scorer, R
     config = scorer.config
     if options is None or not (options.old or config.alertmanager.file or config.alertmanager.url):
         return scorer, None
+    from alertscore.service.sources.routing import read_paging  # most runs have no routes to read
+
     paging, old_routing = scorer.inputs.paging, None
     if old := options.old:
         place = checked(lambda: Alertmanager.model_validate(file_or_url(old)), "")
