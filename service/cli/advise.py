@@ -9,7 +9,6 @@ from alertscore.core.errors import InputError
 from alertscore.service.cli.common import (
     Format,
     Formatted,
-    open_store,
     progress_bar,
     show,
     text_option,
@@ -83,13 +82,11 @@ def _keep_snapshots(scorer: "Scorer") -> None:
     """Save snapshots of the recorded incidents, so that later changes can be tested on them."""
     from alertscore.core.wording import counted
     from alertscore.service.errors import SourceError, StoreError
-    from alertscore.service.snapshots.take import take_incidents
+    from alertscore.service.snapshots.take import keep_incidents
 
-    if not (len(scorer.inputs.record.incidents) and scorer.config.limits.snapshot_bytes):
-        return
     try:
-        with open_store(scorer.config) as store, progress_bar("Saving snapshots") as progress:
-            taken = take_incidents(store, scorer, progress).snapshots
+        with progress_bar("Saving snapshots") as progress:
+            taken = keep_incidents(scorer, progress).snapshots
     except (InputError, SourceError, StoreError) as error:
         warn(f"no snapshots of your incidents were saved: {error}")
         return

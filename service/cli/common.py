@@ -13,8 +13,8 @@ from alertscore.core.errors import InputError
 from alertscore.service.formats.blocks import Block, plain, print_terminal, to_markdown
 
 if TYPE_CHECKING:
-    from alertscore.core.scoring.inputs import ScoringInputs
     from alertscore.service.config import Config
+    from alertscore.service.scores.scorer import Scorer
     from alertscore.service.store.database import Database
 
 
@@ -134,31 +134,29 @@ def read_time(config: "Config", flag: str, text: str | None, now: int) -> int | 
 
 
 def open_store(config: "Config", create: bool = True) -> "Database":
-    from alertscore.service.store.database import Database, exists, parse_url
+    from alertscore.service.store.database import Database, exists, no_database, parse_url
 
     if not create and not exists(config.db):
-        raise InputError(f"there is no database at {parse_url(config.db).database}; check --db")
+        raise InputError(f"{no_database(config.db)}; check --db")
     if not exists(config.db):
         warn(f"starting a new database at {parse_url(config.db).database}", "note")
     return Database.open(config.db, config.limits.rules)
 
 
-def read_store(config: "Config", now: int) -> "ScoringInputs":
-    """Read everything in the database. A missing one is not created, and counts as empty."""
+def read_scorer(config: "Config", now: int) -> "Scorer":
+    """A scorer of all in the database. A missing one is not created, and counts as empty."""
     from alertscore.core.scoring.inputs import ScoringInputs
+    from alertscore.service.scores.scorer import Scorer
     from alertscore.service.store import sightings
-    from alertscore.service.store.database import exists, parse_url
+    from alertscore.service.store.database import exists, no_database
     from alertscore.service.store.mirror import Mirror
 
     if not exists(config.db):
-        warn(
-            f"there is no database at {parse_url(config.db).database}, so there are no events; "
-            "check --db"
-        )
-        return ScoringInputs()
+        warn(f"{no_database(config.db)}, so there are no events; check --db")
+        return Scorer(config, ScoringInputs(), now)
     with open_store(config) as db:
         sightings.expire(db, now)
-        return Mirror(db).sync()
+        return Scorer(config, Mirror(db).sync(), now)
 
 
 @contextmanager

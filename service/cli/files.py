@@ -5,7 +5,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from msgspec.structs import replace
 from typer import Argument, Option, Typer
 
 from alertscore.core.errors import InputError
@@ -76,13 +75,10 @@ def import_files(
     from alertscore.service.record.file_import import (
         ImportRequest,
         import_blocks,
-        import_files,
         import_json,
     )
-    from alertscore.service.scores.entry_checks import check_files
-    from alertscore.service.scores.scorer import Scorer
+    from alertscore.service.scores.entry_checks import import_with_remarks
     from alertscore.service.store.database import exists
-    from alertscore.service.store.mirror import Mirror
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     columns = {field.lower(): name for field, name in pairs(column or []).items()}
@@ -99,11 +95,7 @@ def import_files(
             settings.db = f"{scratch}/empty.db"
             Path(settings.db).touch()
         with open_store(settings) as store:
-            remarks = []
-            if any(summary.incidents or summary.maintenance for summary in request.summaries):
-                scorer = Scorer(settings, Mirror(store).sync(), clock.now())
-                remarks = check_files(request.files, scorer).remarks
-            result = replace(import_files(request, store, settings, clock.now()), remarks=remarks)
+            result = import_with_remarks(request, store, settings, clock.now())
     show(result, import_json, import_blocks, format)
     offer_undo(result.undo)
 

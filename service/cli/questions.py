@@ -16,7 +16,7 @@ from alertscore.service.cli.common import (
     Timezone,
     load,
     open_store,
-    read_store,
+    read_scorer,
     show,
     text_option,
 )
@@ -35,11 +35,10 @@ def suggest(
 ) -> None:
     """List possible unrecorded outages, and rules that look noisy."""
     from alertscore.service.scores.questions import open_questions, question_blocks, questions_json
-    from alertscore.service.scores.scorer import Scorer
 
     settings = load(config, db=db, timezone=timezone).inferring(infer)
     now = clock.now()
-    questions = open_questions(Scorer(settings, read_store(settings, now), now))
+    questions = open_questions(read_scorer(settings, now))
     zone = settings.zone
     show(questions, partial(questions_json, zone=zone), partial(question_blocks, zone=zone), format)
 

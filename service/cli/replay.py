@@ -20,7 +20,6 @@ from alertscore.service.cli.common import (
 from alertscore.service.cli.replay_options import Html, RulePaths, RunFlags, with_run_flags
 
 if TYPE_CHECKING:
-    from alertscore.core.gate.check import Policy
     from alertscore.service.formats.text import Json
     from alertscore.service.replay.result import Replay
 
@@ -118,7 +117,9 @@ def replay(
     )
     if flags.metrics and verify:
         raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
-    files = RuleSources(rules or [], _baseline(baseline, policy, has_server=not flags.metrics))
+    files = RuleSources(rules or [], _baseline(baseline)).for_policy(
+        policy, has_server=not flags.metrics
+    )
     renames = _renames(replaces or [])
     options = replace(
         flags.run_options(),
@@ -153,16 +154,9 @@ def _as_json(result: "Replay") -> "Json":
     return replay_json(result)
 
 
-def _baseline(paths: list[Path] | None, policy: "Policy", has_server: bool) -> list[Path] | None:
+def _baseline(paths: list[Path] | None) -> list[Path] | None:
     """The files to compare with. An empty list stands for the loaded rules, and None for none."""
-    if paths:
-        return [] if paths == [Path(_LOADED)] and not Path(_LOADED).exists() else paths
-    if policy.no_regressions and has_server:
-        return []
-    if policy.no_regressions or policy.no_new_misses:
-        gate = "--no-regressions" if policy.no_regressions else "--no-new-misses"
-        raise InputError(f"{gate} needs --baseline, the rules to compare with")
-    return None
+    return [] if paths == [Path(_LOADED)] and not Path(_LOADED).exists() else paths or None
 
 
 def _renames(texts: list[str]) -> dict[str, str]:

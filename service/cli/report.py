@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Option, Typer
 
 from alertscore.service import clock
@@ -17,7 +18,7 @@ from alertscore.service.cli.common import (
     Timezone,
     load,
     open_store,
-    read_store,
+    read_scorer,
     read_time,
     show,
     text_option,
@@ -58,12 +59,11 @@ def report(
     from alertscore.service.scores.report import ReportRequest, build_report
     from alertscore.service.scores.report_json import report_json
     from alertscore.service.scores.report_text import report_blocks
-    from alertscore.service.scores.scorer import Scorer
 
     settings = load(config, db=db, timezone=timezone, alertmanager=alertmanager).inferring(infer)
     length, now = period("--window", window), clock.now()
     end = read_time(settings, "--at", at, now)
-    scorer = Scorer(settings, read_store(settings, now), now if end is None else end)
+    scorer = replace(read_scorer(settings, now), at=now if end is None else end)
     scorer, old_routing = with_routes(
         scorer, RouteOptions(bool(alertmanager), alertmanager_baseline)
     )
@@ -109,7 +109,6 @@ def what_if(
     from alertscore.service.replay.replay_json import replay_json
     from alertscore.service.replay.replay_text import replay_blocks
     from alertscore.service.replay.whatif import WhatIfRequest, run_what_if
-    from alertscore.service.scores.scorer import Scorer
 
     settings, now = load(config, db=db, timezone=timezone).inferring(infer), clock.now()
     end = read_time(settings, "--at", at, now)
@@ -123,7 +122,7 @@ def what_if(
         ),
         current_for=duration("--current-for", current_for) if current_for else None,
     )
-    result = run_what_if(request, Scorer(settings, read_store(settings, now), now))
+    result = run_what_if(request, read_scorer(settings, now))
     show(result, replay_json, replay_blocks, format)
 
 

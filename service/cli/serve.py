@@ -17,7 +17,7 @@ from alertscore.service.cli.common import (
     config_file,
     load,
     open_store,
-    read_store,
+    read_scorer,
     show,
     text_option,
 )
@@ -137,7 +137,7 @@ def check(
         config, db=db, prometheus__url=prometheus, grafana__url=grafana, alertmanager=alertmanager
     )
     now = clock.now()
-    checks = check_setup(settings, config_file(config), read_store(settings, now), now)
+    checks = check_setup(settings, config_file(config), read_scorer(settings, now).inputs, now)
     rows = [[item.status, item.subject, item.message] for item in checks]
     table = Table(["Status", "Subject", "Finding"], rows)
     show(checks, lambda _: {"checks": checks}, lambda _: [table], format)

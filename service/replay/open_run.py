@@ -139,15 +139,14 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
         return Run(_file_scorer(options, options.incidents))
     from alertscore.service.replay.from_store import scorer_for_replays, stored_snapshots
     from alertscore.service.store import sightings
-    from alertscore.service.store.database import Database, exists, parse_url
+    from alertscore.service.store.database import Database, exists, no_database
 
     config, infers = options.config, options.infers_by_default
     if infers is None and options.metrics:  # the store's alerts are not about that file
         infers = False
     if not exists(config.db):
         if has_history and options.expects_store:
-            place = parse_url(config.db).database
-            options.warn(f"there is no database at {place}, so no events; check --db")
+            options.warn(f"{no_database(config.db)}, so there are no events; check --db")
         return Run(Scorer(config, ScoringInputs(), options.now, options.warn, infers))
     db = stack.enter_context(Database.open(config.db, config.limits.rules))
     sightings.expire(db, options.now)

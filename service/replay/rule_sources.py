@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from alertscore.core.errors import InputError
+from alertscore.core.gate.check import Policy
 from alertscore.core.rules.rule import Rule
 from alertscore.service.formats.rules.rule_files import read_rule_paths
 from alertscore.service.formats.rules.values_files import read_values_file
@@ -40,6 +42,15 @@ class RuleSources(Struct, frozen=True):
 
     new: Sequence[Path]
     old: Sequence[Path] | None = None  # None if there is nothing to compare with
+
+    def for_policy(self, policy: Policy, has_server: bool) -> "RuleSources":
+        """The sources with the baseline that a gate needs: by default, the loaded rules."""
+        if self.old is not None or not (policy.no_regressions or policy.no_new_misses):
+            return self
+        if policy.no_regressions and has_server:
+            return RuleSources(self.new, [])
+        gate = "--no-regressions" if policy.no_regressions else "--no-new-misses"
+        raise InputError(f"{gate} needs --baseline, the rules to compare with")
 
     def request(self, run: Run) -> ReplayRequest:
         """A request to replay these rules."""

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from itertools import accumulate
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.subjects import SAME, Subjects, vocabulary
@@ -14,9 +15,13 @@ from alertscore.core.record.events import Event, EventType
 from alertscore.core.scoring.inputs import record_of
 from alertscore.core.times import DAY, MINUTE, Millis, describe_duration
 from alertscore.core.wording import counted
+from alertscore.service.config import Config
 from alertscore.service.formats.events.event_files import EventFile
 from alertscore.service.formats.events.reports import AlertReport, EventReport, new_event
+from alertscore.service.record.file_import import ImportRequest, ImportResult, import_files
 from alertscore.service.scores.scorer import Scorer
+from alertscore.service.store.database import Database
+from alertscore.service.store.mirror import Mirror
 
 _MOST_REMARKS = 8
 
@@ -168,3 +173,13 @@ def check_files(files: Sequence[EventFile], scorer: Scorer) -> FileDoubts:
     if len(by_kind) > _MOST_REMARKS:
         remarks.append(f"there are {len(by_kind) - _MOST_REMARKS} more such warnings")
     return FileDoubts(rows, remarks)
+
+
+def import_with_remarks(
+    request: ImportRequest, db: Database, config: Config, now: Millis
+) -> ImportResult:
+    """Import files, and say what is doubtful about their incidents and maintenance."""
+    remarks = []
+    if any(summary.incidents or summary.maintenance for summary in request.summaries):
+        remarks = check_files(request.files, Scorer(config, Mirror(db).sync(), now)).remarks
+    return replace(import_files(request, db, config, now), remarks=remarks)

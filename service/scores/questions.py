@@ -1,6 +1,6 @@
 """What the user is asked, and its text and JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
 import numpy as np
@@ -86,6 +86,11 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
                 RuleQuestion(judgement.alerts.rule, kind, judgement.alerts.start[rows], reason)
             )
     return questions
+
+
+def suggested_incidents(scorer: Scorer) -> Sequence[Suggestion]:
+    """The likely outages that are not on record. Without inference there are none."""
+    return open_questions(scorer).suggestions if scorer.infers() else []
 
 
 def open_questions(scorer: Scorer) -> Questions:

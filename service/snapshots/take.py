@@ -14,7 +14,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.from_store import scorer_for_replays
 from alertscore.service.replay.simulation.calm_stretch import calm_window
-from alertscore.service.scores.questions import open_questions
+from alertscore.service.scores.questions import suggested_incidents
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.capture import SnapshotCapture
 from alertscore.service.snapshots.due import (
@@ -79,10 +79,18 @@ def _take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTak
     return SnapshotsTaken([snapshot] if snapshot else [])
 
 
+def keep_incidents(scorer: Scorer, progress: Progress) -> SnapshotsTaken:
+    """Take snapshots in passing, if the database has incidents and room for snapshots."""
+    config = scorer.config
+    if not (len(scorer.inputs.record.incidents) and config.limits.snapshot_bytes):
+        return SnapshotsTaken()
+    with Database.open(config.db, config.limits.rules) as db:
+        return take_incidents(db, scorer, progress)
+
+
 def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
     """Take or widen a snapshot for each recorded or suggested incident that lacks one."""
-    suggestions = open_questions(scorer).suggestions if scorer.infers() else []
-    to_keep = occasions_to_keep(scorer, suggestions)
+    to_keep = occasions_to_keep(scorer, suggested_incidents(scorer))
     now = scorer.at
     due = missing(to_keep, StoredSnapshots(db).snapshots, 0, now)
     taken = {}

@@ -251,6 +251,11 @@ def exists(text: str) -> bool:
     return url.get_backend_name() != "sqlite" or Path(str(url.database)).exists()
 
 
+def no_database(text: str) -> str:
+    """Say that a SQLite file does not exist, as happens when `--db` is mistyped."""
+    return f"there is no database at {parse_url(text).database}"
+
+
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
     """Cut items into lists that are short enough for one statement's parameters."""
     listed = list(items)
