@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -28,6 +27,7 @@ from alertscore.service.replay import coverage
 from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expectations import expectations_of
+from alertscore.service.replay.expired_incidents import unseen
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
@@ -133,15 +133,10 @@ class Baseline(Struct, frozen=True, dict=True):
     @cached_property
     def unseen(self) -> list[Incident]:
         """The incidents on record that neither the history nor a snapshot holds."""
-        record, now = self.run.scorer.inputs.record, self.run.scorer.at
         sides = [rule.candidate for rule in self.replay.rules]
         judged = {key for side in sides for key in side.outcome.judged}
-        is_elsewhere = ~self.window.holds(record.incidents.start) & ~record.incidents_in_maintenance
-        return [
-            incident
-            for incident in compress(record.incidents.events, is_elsewhere)
-            if incident.id not in judged and incident.start <= now
-        ]
+        others = unseen(judged, Window(0, self.run.scorer.at, closed=True), self.run)
+        return [each for each in others if not self.window.start <= each.start <= self.window.end]
 
     def count_other_firings(self, switched_off: Collection[str]) -> int:
         """How many firings of the rules that stay are neither noise nor part of an incident."""

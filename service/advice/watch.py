@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
+from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.record.answers import SILENCED, said_of
 from alertscore.core.record.events import Incident, identity
@@ -36,7 +37,7 @@ class WatchResult(Struct, frozen=True, kw_only=True):
     previous: Sequence[Rule]
     is_removed: bool
     is_loosened: bool = False
-    problem: str | None = None  # why it could not be replayed, so that nothing is known
+    problem: Unjudged | None = None  # why it could not be replayed, so that nothing is known
     lost: Sequence[Incident] = ()
     silenced: Sequence[PossibleOutage] = ()  # firings outside its habit, with no incident yet
 
@@ -88,8 +89,8 @@ def _watched(
     old, new = rule.baseline, rule.candidate
     watched = WatchResult(rule=rule.name, at=at, previous=old.rules, is_removed=not new.rules)
     if old.in_range is None or (new.rules and not (new.in_range or new.dead)):
-        reason = old.problem.reason if old.problem else rule.message
-        return replace(watched, problem=reason or "it could not be replayed")
+        otherwise = Unjudged(rule.message or "it could not be replayed")
+        return replace(watched, problem=old.problem or otherwise)
     lost = replay.change.rules[rule.name].lost
     if watched.is_removed:  # another rule may have taken its place
         lost = [catch.incident for catch in replay.change.lost if catch.incident in lost]
@@ -169,7 +170,7 @@ def _change_json(change: WatchResult) -> Json:
         "at": format_time(change.at),
         "removed": change.is_removed,
         "previous": definition(change.previous),
-        "problem": change.problem,
+        "problem": change.problem.reason if change.problem else None,
         "lost": list(map(incident_json, change.lost)),
         "questions": [
             {

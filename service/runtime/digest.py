@@ -21,7 +21,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, WATCH, latest_changes, latest_drills
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.messages import notify
-from alertscore.service.scores.questions import open_questions
+from alertscore.service.scores.questions import suggested_incidents
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store import checkpoints
 
@@ -78,7 +78,7 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
             "that real?",
             f"{home}/",
         ]
-    if scorer.infers() and (asked := len(open_questions(scorer).suggestions)):
+    if asked := len(suggested_incidents(scorer)):
         lines += [
             f"{counted(asked, 'outage')} may be missing from your list of incidents.",
             f"{home}/review",
