@@ -24,7 +24,6 @@ from alertscore.service.advice.result import EarlierEdit, PossibleOutage, Propos
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
-from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.expired_incidents import unseen
@@ -33,8 +32,9 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.protection import Protection
-from alertscore.service.tuning.signal import FetchedSignal
+from alertscore.service.replay.simulation.drill_segment import drill_both
+from alertscore.service.search.protection import Protection
+from alertscore.service.search.signal import FetchedSignal
 
 
 class Baseline(Struct, frozen=True, dict=True):

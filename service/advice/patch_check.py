@@ -18,7 +18,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
-from alertscore.service.tuning.protection import protected_alerts
+from alertscore.service.search.protection import protected_alerts
 
 _POLICY = Policy(no_regressions=True, needs_incident=False)
 

@@ -22,7 +22,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.replay import diagnostics
 from alertscore.service.replay.result import ValueChart
 from alertscore.service.scores.report_json import span_json
-from alertscore.service.tuning.signal import FetchedSignal
+from alertscore.service.search.signal import FetchedSignal
 
 
 def pictures_of(

@@ -14,8 +14,8 @@ from alertscore.service.replay.range_firing import FiredPair, fire_pairs
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import RangeReplay
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.protection import Protection
-from alertscore.service.tuning.signal import FetchedSignal
+from alertscore.service.search.protection import Protection
+from alertscore.service.search.signal import FetchedSignal
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.report_json import incident_json, span_json
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.tuning.protection import Protection, protected_alerts
+from alertscore.service.search.protection import Protection, protected_alerts
 
 WATCHED_FOR = 90 * DAY
 _MOST_QUESTIONS = 5  # for one rule

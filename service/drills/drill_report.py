@@ -28,7 +28,7 @@ from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.formats.rules.rule_text import rule_item
 from alertscore.service.formats.text import Json
-from alertscore.service.replay.drill_text import (
+from alertscore.service.replay.simulation.drill_text import (
     cause_text,
     drill_json,
     hours_text,

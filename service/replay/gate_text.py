@@ -20,8 +20,8 @@ from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.formats.text import Json
-from alertscore.service.replay.drill_text import lost_drill_json, lost_drill_table
 from alertscore.service.replay.result import Replay, RuleReplay
+from alertscore.service.replay.simulation.drill_text import lost_drill_json, lost_drill_table
 from alertscore.service.scores.report_json import incident_json
 from alertscore.service.scores.rule_result import INFERRED
 

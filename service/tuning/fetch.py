@@ -17,8 +17,8 @@ from alertscore.core.search.values import round_thresholds
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine
+from alertscore.service.search.signal import FetchedSignal
 from alertscore.service.tuning.plan import Plan
-from alertscore.service.tuning.signal import FetchedSignal
 
 _SAMPLED_FROM, _SAMPLE = 1_000_000, 100_000  # series × steps
 

@@ -25,10 +25,11 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
+from alertscore.service.search.protection import Protection
+from alertscore.service.search.signal import FetchedSignal
 from alertscore.service.tuning.fetch import TuningData, curves_of, fetch
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.plan import Plan, Target, make_plan
-from alertscore.service.tuning.protection import Protection
 from alertscore.service.tuning.result import (
     FoldResult,
     FoldSide,
@@ -36,7 +37,6 @@ from alertscore.service.tuning.result import (
     TuningResult,
     Validation,
 )
-from alertscore.service.tuning.signal import FetchedSignal
 
 _FETCHING = 0.6  # of the progress bar
 

@@ -25,8 +25,8 @@ from alertscore.service.advice.remedies.common import deletion, mended, together
 from alertscore.service.advice.result import Caveat, Proposal, Repair
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RuleReplay
+from alertscore.service.search.protection import Protection
 from alertscore.service.sources.rule_evidence import comes_with_trouble, same_number
-from alertscore.service.tuning.protection import Protection
 
 _MOST_SUCCESSORS = 20  # each takes a few queries
 

@@ -25,8 +25,8 @@ from alertscore.service.errors import MissingProgramError
 from alertscore.service.replay import coverage
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RuleReplay
-from alertscore.service.tuning.protection import Protection
-from alertscore.service.tuning.signal import FetchedSignal
+from alertscore.service.search.protection import Protection
+from alertscore.service.search.signal import FetchedSignal
 
 
 class _Sharper(Struct, frozen=True):

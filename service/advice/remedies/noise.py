@@ -37,7 +37,7 @@ from alertscore.service.advice.result import (
 )
 from alertscore.service.replay.expired_incidents import may_have_caught
 from alertscore.service.replay.result import RuleReplay
-from alertscore.service.tuning.protection import Protection
+from alertscore.service.search.protection import Protection
 
 _FALLBACKS = 2  # further safe edits to try, if a drill speaks against the first
 

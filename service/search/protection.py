@@ -42,7 +42,7 @@ from alertscore.core.search.sweep import Trial
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RangeReplay
 from alertscore.service.replay.run import Run
-from alertscore.service.tuning.signal import FetchedSignal
+from alertscore.service.search.signal import FetchedSignal
 
 
 class Protection(Struct, frozen=True, dict=True):
