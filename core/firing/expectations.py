@@ -8,8 +8,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
+from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
-from alertscore.core.inference.knowledge import Context, Knowledge
 from alertscore.core.inference.roles import Inferred, infer, inference_of
 from alertscore.core.inference.subjects import (
     OTHER,
@@ -75,7 +75,7 @@ class InferringLinker(Linker, frozen=True):
     """Infers roles, but does not let a candidate choose the incidents that it is judged on."""
 
     infers: ClassVar[bool] = True
-    knowledge: Knowledge
+    rule_context: RuleContext
     context: Context
     # Both are settled once, from the live or baseline rule. None until there is one to go by.
     incidents: frozenset[str] | None = None
@@ -86,8 +86,8 @@ class InferringLinker(Linker, frozen=True):
     def informed(
         self, context: Context, misses: Mapping[str, str], evidence: RuleEvidence | None
     ) -> Linker:
-        knowledge = replace(self.knowledge, evidence=evidence or self.knowledge.evidence)
-        return replace(self, knowledge=knowledge, context=context, misses=misses)
+        rule_context = replace(self.rule_context, evidence=evidence or self.rule_context.evidence)
+        return replace(self, rule_context=rule_context, context=context, misses=misses)
 
     def on_snapshots(
         self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
@@ -95,7 +95,9 @@ class InferringLinker(Linker, frozen=True):
         refusals = {about_incident(incident): Answer(False, 0) for incident in refused}
         return replace(
             self,
-            knowledge=replace(self.knowledge, answers={**refusals, **self.knowledge.answers}),
+            rule_context=replace(
+                self.rule_context, answers={**refusals, **self.rule_context.answers}
+            ),
             context=replace(
                 self.context,
                 kinds=self.context.kinds | kinds,
@@ -132,7 +134,7 @@ class InferringLinker(Linker, frozen=True):
             record,
             settings,
             at,
-            self.knowledge,
+            self.rule_context,
             self._context(alerts.label_sets, record),
             replayed=True,
         )

@@ -5,8 +5,8 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import schedules
+from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups, is_rare, occasions
-from alertscore.core.inference.knowledge import Context, Knowledge
 from alertscore.core.inference.pairs import Pairs
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.rules.severity import severity_rank
@@ -41,7 +41,7 @@ class Observations(Struct, frozen=True):
     record: Record
     settings: Settings
     at: Millis
-    knowledge: Knowledge
+    rule_context: RuleContext
     context: Context
     flap_groups: FlapGroups
     subjects: Subjects
@@ -51,7 +51,7 @@ class Observations(Struct, frozen=True):
 def behaviour_of(seen: Observations) -> Behaviour:
     """Work out which alerts are routine or reminders, and how often the rule fires for nothing."""
     alerts, pairs, at = seen.alerts, seen.pairs, seen.at
-    knowledge, context = seen.knowledge, seen.context
+    rule_context, context = seen.rule_context, seen.context
     since = seen.settings.since or context.since
     observed = context.observed or max(at - since, 1)
     is_counted = ~left_out_alerts(alerts, seen.record, seen.settings)
@@ -66,7 +66,7 @@ def behaviour_of(seen: Observations) -> Behaviour:
     outside[near] &= noise[near]
     occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
     quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
-    rare = is_rare(occasions_outside, observed, quiet_share) and not knowledge.says("noisy")
+    rare = is_rare(occasions_outside, observed, quiet_share) and not rule_context.says("noisy")
     is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
     return Behaviour(
         alerts=alerts,
@@ -76,12 +76,12 @@ def behaviour_of(seen: Observations) -> Behaviour:
         real=real,
         noise=noise,
         period=period,
-        reminder=np.full(len(alerts), knowledge.is_reminder) & ~real & ~noise,
+        reminder=np.full(len(alerts), rule_context.is_reminder) & ~real & ~noise,
         outside=outside,
         quiet=max(1, round(observed * quiet_share)),
         occasions_outside=occasions_outside,
         rare=rare,
-        is_rare=rare | (is_rare_level & (not knowledge.says("noisy"))),
+        is_rare=rare | (is_rare_level & (not rule_context.says("noisy"))),
     )
 
 
@@ -103,9 +103,9 @@ def _rare_at_severity(
 
 def _periods(seen: Observations, counts: Flags, since: Millis) -> Ints:
     """For each alert, the period of the schedule on which its flap group starts, or 0."""
-    flap_groups, knowledge, zone = seen.flap_groups, seen.knowledge, seen.context.zone
+    flap_groups, rule_context, zone = seen.flap_groups, seen.rule_context, seen.context.zone
     period = np.zeros(len(counts), dtype=np.int64)
-    if knowledge.says("routine") is not False and not knowledge.is_reminder:
+    if rule_context.says("routine") is not False and not rule_context.is_reminder:
         firsts = np.flatnonzero(counts & (flap_groups.first == np.arange(len(counts))))
         period[firsts] = schedules.periods(flap_groups.start[firsts], since, seen.at, zone)
     return period[flap_groups.first]

@@ -63,7 +63,7 @@ def diagnose(
 ) -> Finding:
     """The first finding that holds, and that the user has not rejected."""
     inferred = inference_of(judgement)
-    rules = inferred.knowledge.rules if inferred else rules
+    rules = inferred.rule_context.rules if inferred else rules
     facts = _Facts(judgement, score, window, rules, duplicate, inferred)
     for row in _TABLE:
         finding = row(facts)
@@ -71,7 +71,7 @@ def diagnose(
             continue
         if inferred is None:
             return finding
-        answer = inferred.knowledge.says(finding.kind)
+        answer = inferred.rule_context.says(finding.kind)
         if answer is not False:
             return replace(finding, inferred=answer is None)
     return _without_fault(facts)
@@ -84,7 +84,7 @@ def dead_finding(evidence: RuleEvidence) -> Finding:
 
 
 def _dead(facts: _Facts) -> Finding | None:
-    evidence = facts.inferred.knowledge.current_evidence if facts.inferred else None
+    evidence = facts.inferred.rule_context.current_evidence if facts.inferred else None
     if evidence and evidence.dead and not facts.under_way.any():
         return dead_finding(evidence)
     return None
@@ -108,7 +108,7 @@ def _duplicate(facts: _Facts) -> Finding | None:
 def _reminder(facts: _Facts) -> Finding | None:
     if facts.inferred and (facts.under_way & (facts.inferred.role == Role.REMINDER)).any():
         summary = "It is a countdown that fires until someone acts, so its alerts are not scored."
-        if facts.inferred.knowledge.is_heartbeat:
+        if facts.inferred.rule_context.is_heartbeat:
             summary = "It is a heartbeat that should always fire, so its alerts are not scored."
         return Finding("reminder", summary, "Leave it alone.")
     return None
@@ -219,7 +219,7 @@ def _without_fault(facts: _Facts) -> Finding:
         return Finding("too little evidence", summary, "Wait for some quiet time.")
     # It would be noisy if the answer to its open questions were no.
     may_be_noisy = events.fp + score.unreviewed >= max(heuristics.FEWEST_FALSE_ALARMS, events.tp)
-    may_be_noisy &= inferred.knowledge.says("noisy") is not False
+    may_be_noisy &= inferred.rule_context.says("noisy") is not False
     if not events.sees_misses or (score.unreviewed and may_be_noisy):
         summary = "No incident is recorded, so misses cannot be counted."
         if score.unreviewed:
@@ -233,7 +233,7 @@ def _without_fault(facts: _Facts) -> Finding:
             f"{counted(events.tp, 'incident')}."
         )
         step = "Try a longer window."
-        if inferred.knowledge.says("noisy") is False:
+        if inferred.rule_context.says("noisy") is False:
             step = "You said that it is not noisy; check the verdicts on its alerts."
         return Finding("too little evidence", summary, step)
     if not right:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.inference import heuristics
 from alertscore.core.inference.behaviour import Behaviour, Observations
+from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
     LARGEST_ORDINARY_BURST,
@@ -15,7 +16,6 @@ from alertscore.core.inference.heuristics import (
     STORM_WINDOW,
     TIME_TOLERANCE,
 )
-from alertscore.core.inference.knowledge import Context, Knowledge
 from alertscore.core.inference.pairs import Odds, Pairs
 from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
@@ -35,7 +35,7 @@ def _odds(seen: Observations, behaviour: Behaviour) -> Odds:
     share = np.ones(len(is_same))
     if idle_on_subject is not None:
         share[is_same] = idle_on_subject[pairs.incident[is_same]] / max(idle.sum(), 1)
-    lengths = behaviour.flap_groups.end - alerts.start + seen.knowledge.hold
+    lengths = behaviour.flap_groups.end - alerts.start + seen.rule_context.hold
     rate = share * _idle_hours_as_long(pairs, alerts.start[idle], lengths[idle]) / behaviour.quiet
 
     is_subjects_own = np.zeros(len(is_same), dtype=bool)
@@ -123,10 +123,10 @@ class Links(Struct, frozen=True, kw_only=True):
 
 def link(seen: Observations, behaviour: Behaviour) -> Links:
     """Decide each pair's role, from its subjects, its timing and the user's word."""
-    pairs, record, knowledge = seen.pairs, seen.record, seen.knowledge
-    agreed = record.flags(knowledge.incidents(yes=True))[pairs.incident]
-    refused = record.flags(knowledge.incidents(yes=False))[pairs.incident]
-    assigned = assigned_incidents(record, seen.settings, knowledge)[pairs.incident]
+    pairs, record, rule_context = seen.pairs, seen.record, seen.rule_context
+    agreed = record.flags(rule_context.incidents(yes=True))[pairs.incident]
+    refused = record.flags(rule_context.incidents(yes=False))[pairs.incident]
+    assigned = assigned_incidents(record, seen.settings, rule_context)[pairs.incident]
     told = agreed | (assigned & (pairs.relation != OTHER))
     role = pairs.roles(
         _odds(seen, behaviour), told, is_open=record.incidents.end[pairs.incident] > seen.at
@@ -143,13 +143,13 @@ def link(seen: Observations, behaviour: Behaviour) -> Links:
     return Links(pairs=pairs, role=role, told=told, refused=refused)
 
 
-def assigned_incidents(record: Record, settings: Settings, knowledge: Knowledge) -> Flags:
+def assigned_incidents(record: Record, settings: Settings, rule_context: RuleContext) -> Flags:
     """The incidents that the user gave the rule: by name, by `covers`, or in an answer."""
-    assigned = record.responsible(knowledge.names, settings.covers)
+    assigned = record.responsible(rule_context.names, settings.covers)
     if settings.covers is None:
         assigned &= ~record.unassigned
-    agreed = record.flags(knowledge.incidents(yes=True))
-    refused = record.flags(knowledge.incidents(yes=False))
+    agreed = record.flags(rule_context.incidents(yes=True))
+    refused = record.flags(rule_context.incidents(yes=False))
     return (assigned | agreed) & ~refused
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.inference import schedules
 from alertscore.core.inference.behaviour import Behaviour, Observations, behaviour_of
+from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
     BEYOND_HABIT,
@@ -18,7 +19,6 @@ from alertscore.core.inference.heuristics import (
     STUCK,
     STUCK_SHARE_OF_HISTORY,
 )
-from alertscore.core.inference.knowledge import Context, Knowledge
 from alertscore.core.inference.links import Links, assigned_incidents, link
 from alertscore.core.inference.pairs import Pairs
 from alertscore.core.inference.subjects import subjects_of
@@ -36,7 +36,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
 
     alerts: AlertTable
     record: Record
-    knowledge: Knowledge
+    rule_context: RuleContext
     context: Context
     flap_groups: FlapGroups
     rare: bool
@@ -73,7 +73,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
             return self._linked_reason(row, role, self.record.incidents.events[self.incident[row]])
         if role == Role.ROUTINE:
             return f"routine: {self.habit(row)}"
-        if role == Role.REMINDER and self.knowledge.is_heartbeat:
+        if role == Role.REMINDER and self.rule_context.is_heartbeat:
             return "a heartbeat: it is meant to fire for ever"
         if role == Role.REMINDER:
             return "a reminder: it counts down, and stands until someone acts"
@@ -151,30 +151,30 @@ def infer(
     record: Record,
     settings: Settings,
     at: Millis,
-    knowledge: Knowledge,
+    rule_context: RuleContext,
     context: Context,
     replayed: bool = False,
 ) -> Inferred:
     """Give each of one rule's alerts its role, and find the incidents that the rule answers for."""
     alerts = alerts.until(at)
-    flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), knowledge.hold)
+    flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), rule_context.hold)
     subjects = subjects_of(record, context.kinds, settings.ignore_labels)
-    pairs = Pairs.of(alerts, flap_groups, record, settings, knowledge.hold, at, subjects)
+    pairs = Pairs.of(alerts, flap_groups, record, settings, rule_context.hold, at, subjects)
     seen = Observations(
-        alerts, record, settings, at, knowledge, context, flap_groups, subjects, pairs
+        alerts, record, settings, at, rule_context, context, flap_groups, subjects, pairs
     )
     behaviour = behaviour_of(seen)
     links = link(seen, behaviour)
-    stuck = _stuck(behaviour, links, knowledge)
+    stuck = _stuck(behaviour, links, rule_context)
     beyond_habit = _beyond_habit(behaviour)
-    role, incident = _alert_roles(behaviour, links, stuck, beyond_habit, knowledge)
+    role, incident = _alert_roles(behaviour, links, stuck, beyond_habit, rule_context)
 
-    false, confirmed = _confirmed_false(role, stuck, alerts, knowledge)
+    false, confirmed = _confirmed_false(role, stuck, alerts, rule_context)
     false |= _assumed_false(role, settings, assumes_false(record, settings, at, replayed))
     told = behaviour.real | behaviour.noise | confirmed
     told[pairs.alert[links.catches & links.told]] = True
 
-    assigned = assigned_incidents(record, settings, knowledge)
+    assigned = assigned_incidents(record, settings, rule_context)
     caught = pairs.incident[links.catches]
     charged = assigned.copy()
     if settings.covers is None:  # it also answers for what it caught, unless that names other rules
@@ -189,7 +189,7 @@ def infer(
         assigned=assigned,
         alerts=alerts,
         record=record,
-        knowledge=knowledge,
+        rule_context=rule_context,
         context=context,
         flap_groups=flap_groups,
         rare=behaviour.rare,
@@ -202,9 +202,9 @@ def infer(
     )
 
 
-def _stuck(behaviour: Behaviour, links: Links, knowledge: Knowledge) -> Flags:
+def _stuck(behaviour: Behaviour, links: Links, rule_context: RuleContext) -> Flags:
     """The alerts whose flap group goes on for days beyond any incident that it is part of."""
-    if knowledge.says("stuck") is False:
+    if rule_context.says("stuck") is False:
         return np.zeros(len(behaviour.alerts), dtype=bool)
     flap_groups = behaviour.flap_groups
     linked = links.role > Role.NONE
@@ -234,11 +234,11 @@ def _beyond_habit(behaviour: Behaviour) -> Flags:
 
 
 def _alert_roles(
-    behaviour: Behaviour, links: Links, stuck: Flags, beyond_habit: Flags, knowledge: Knowledge
+    behaviour: Behaviour, links: Links, stuck: Flags, beyond_habit: Flags, rule_context: RuleContext
 ) -> tuple[NDArray[np.int8], Ints]:
     """Each alert's role, and the incident that gave it that role or NONE."""
     pairs = links.pairs
-    said_noisy = knowledge.says("noisy")
+    said_noisy = rule_context.says("noisy")
     is_unusual = behaviour.is_rare | (said_noisy is False)
     is_question = ~stuck & ~behaviour.noise & (is_unusual | (beyond_habit & (not said_noisy)))
     is_question[pairs.alert[links.refused]] = False
@@ -261,7 +261,7 @@ def _alert_roles(
 
 
 def _confirmed_false(
-    role: NDArray[np.int8], stuck: Flags, alerts: AlertTable, knowledge: Knowledge
+    role: NDArray[np.int8], stuck: Flags, alerts: AlertTable, rule_context: RuleContext
 ) -> tuple[Flags, Flags]:
     """The alerts that a confirmed finding makes false, and those of them that the user had seen."""
     false = np.zeros(len(role), dtype=bool)
@@ -273,7 +273,7 @@ def _confirmed_false(
         "reminder": role == Role.REMINDER,
     }
     for kind, meant in alerts_by_finding.items():
-        answer = knowledge.answers.get(about_finding(kind))
+        answer = rule_context.answers.get(about_finding(kind))
         if answer and answer.yes:
             false |= meant
             seen |= meant & (alerts.start <= answer.at)

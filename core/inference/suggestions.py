@@ -68,7 +68,7 @@ def questions_of(judgement: Judgement) -> list[Question]:
             alerts.rule,
             str(alerts.id(row)),
             alerts.labels(row),
-            int(alerts.start[row]) - inferred.knowledge.hold,
+            int(alerts.start[row]) - inferred.rule_context.hold,
             int(alerts.end[row]) if alerts.end[row] <= judgement.at else None,
             inferred.why_asked(row),
         )

@@ -21,8 +21,8 @@ from alertscore.service.advice.result import Caveat, HoleFix, IncidentDraft, Pro
 from alertscore.service.drills.hole_rules import HoleRule, rule_for_hole, unwatched_by_rule
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.replay_messages import paging_of
+from alertscore.service.replay.rule_expectations import expectations_of
 
 # An exporter's death is the one hole that makes rules useless which the user has chosen to have.
 _RECOMMENDED = "target_down"

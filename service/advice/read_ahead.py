@@ -9,10 +9,10 @@ from alertscore.core.search.edits import Average
 from alertscore.core.search.habits import could_have_habit
 from alertscore.service.advice.remedies.noise import safe_edits
 from alertscore.service.progress import Progress
-from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.range_firing import FiredPair, fire_pairs
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import RangeReplay
+from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.replay.run import Run
 from alertscore.service.search.protection import Protection
 from alertscore.service.search.signal import FetchedSignal

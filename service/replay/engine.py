@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import distinct, ints
 from alertscore.core.errors import InputError
-from alertscore.core.firing import skim
+from alertscore.core.firing import coarse_pass
 from alertscore.core.firing.grafana_states import as_grafana
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import (
@@ -131,7 +131,7 @@ class Engine:
 
     def fire(self, rule: Rule, window: Window, progress: Progress | None = None) -> FiredRule:
         """Work out a prepared rule's alerts. Stretches too short to fire may be left out."""
-        stride = skim.stride_of(rule, self.grid(rule, window)) if self.can_skim else 1
+        stride = coarse_pass.stride_of(rule, self.grid(rule, window)) if self.has_coarse_pass else 1
         return self._fired(rule, window, progress, Numbering(), stride)
 
     def trace(
@@ -159,7 +159,7 @@ class Engine:
         return (_cache_key(rule), self.grid(rule, window), 1) in self._answers
 
     @property
-    def can_skim(self) -> bool:
+    def has_coarse_pass(self) -> bool:
         """Whether a rule may be evaluated on a thinned grid first.
 
         That gains nothing on local samples, and VictoriaMetrics' results depend on the step.
@@ -196,22 +196,22 @@ class Engine:
         for known in range(stride, 0, -1):
             if answer := self._answers.get((name, grid, known)):
                 return answer.at_least(stride)
-        answer = self._skimmed(rule, grid, progress, stride) if stride > 1 else None
+        answer = self._with_coarse_pass(rule, grid, progress, stride) if stride > 1 else None
         answer = answer or self._read(rule, grid, [grid], progress)
         self._answers[name, grid, stride] = answer
         return answer.at_least(stride)
 
-    def _skimmed(
+    def _with_coarse_pass(
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
     ) -> _ExpressionResult | None:
         """Evaluate every `stride` ticks, and then in full only around what that found.
 
         None if the two passes disagree, as where `topk` picks among ties.
         """
-        thin = skim.thinned(grid, stride)
+        thin = coarse_pass.thinned(grid, stride)
         met = self._read(rule, thin, [thin], progress)
-        narrower = replace(rule, expr=skim.focused(rule, rule.expr, met.labels))
-        around = self._read(narrower, grid, skim.parts_around(met.stretches, grid, stride))
+        narrower = replace(rule, expr=coarse_pass.focused(rule, rule.expr, met.labels))
+        around = self._read(narrower, grid, coarse_pass.parts_around(met.stretches, grid, stride))
         wanted = set(map(label_key, met.labels))
         is_wanted = np.array([label_key(each) in wanted for each in around.labels], dtype=bool)
         stretches = around.stretches.take(is_wanted[around.stretches.series])

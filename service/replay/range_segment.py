@@ -17,11 +17,11 @@ from alertscore.core.wording import some
 from alertscore.service.errors import SourceError
 from alertscore.service.replay import coverage, diagnostics
 from alertscore.service.replay.engine import Engine, FiredRule
-from alertscore.service.replay.expectations import expectations_of
 from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.range_firing import FailedPair, FiredPair
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
+from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.rule_result import circular_notes
 

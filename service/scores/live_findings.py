@@ -28,7 +28,7 @@ def _finding_since_last_change(
     """The finding for the part of a window since the rule was last changed."""
     rule = judgement.alerts.rule
     duplicate = scorer.inference.duplicates.get(rule) if judgement.attribution else None
-    rules = scorer.knowledge(rule).rules
+    rules = scorer.rule_context(rule).rules
     known = scorer.inputs.rules.get(rule)
     changes = [version.at for version in known.versions[1:]] if known else []
     changed = max((at for at in changes if at <= window.end), default=window.start)

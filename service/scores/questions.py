@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError
+from alertscore.core.inference.context import Context
 from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
-from alertscore.core.inference.knowledge import Context
 from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.suggestions import (
     Question,
@@ -80,7 +80,7 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
     questions = []
     for kind, meant in kinds.items():
         rows = np.flatnonzero(meant & ~inferred.told)
-        if len(rows) and inferred.knowledge.says(kind) is None:
+        if len(rows) and inferred.rule_context.says(kind) is None:
             reason = inferred.habit(int(rows[-1]))
             questions.append(
                 RuleQuestion(judgement.alerts.rule, kind, judgement.alerts.start[rows], reason)

@@ -10,25 +10,25 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
 from alertscore.core.arrays import Flags
+from alertscore.core.inference.context import Context
 from alertscore.core.inference.duplicates import Duplicate
-from alertscore.core.inference.knowledge import Context
 from alertscore.core.inference.roles import Inferred
 from alertscore.core.scoring.counts import Overall, Window, overall
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
 from alertscore.service.config import Config
-from alertscore.service.scores.cards import (
+from alertscore.service.scores.messages import notify
+from alertscore.service.scores.questions import Questions
+from alertscore.service.scores.report import Report, ReportRequest, build_report
+from alertscore.service.scores.rule_result import fix_first
+from alertscore.service.scores.scorecards import (
     RecordChange,
     RuleCard,
     is_unedited,
     made_from,
     rule_card,
 )
-from alertscore.service.scores.messages import notify
-from alertscore.service.scores.questions import Questions
-from alertscore.service.scores.report import Report, ReportRequest, build_report
-from alertscore.service.scores.rule_result import fix_first
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.store.database import Database

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags
 from alertscore.core.inference import near_misses
+from alertscore.core.inference.context import Context
 from alertscore.core.inference.duplicates import Duplicate, find_duplicates
-from alertscore.core.inference.knowledge import Context
 from alertscore.core.inference.roles import Inferred, infer
 from alertscore.core.inference.subjects import subjects_of
 from alertscore.core.record.answers import said_of
@@ -61,7 +61,7 @@ class SetInference(Struct, frozen=True, dict=True):
             return None
         alerts, record = self.scope.inputs.alerts_of(rule), self.scope.inputs.record
         return infer(
-            alerts, record, settings, self.scope.at, self.scope.knowledge(rule), self.context
+            alerts, record, settings, self.scope.at, self.scope.rule_context(rule), self.context
         )
 
     def claims_of(self, rule: str, inferred: Inferred | None) -> Flags:

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
-from alertscore.core.inference.knowledge import Knowledge
+from alertscore.core.inference.context import RuleContext
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -56,11 +56,11 @@ class Scope(Struct, frozen=True, dict=True):
                 return choice
         return bool(self.inputs.rules)
 
-    def knowledge(self, rule: str) -> Knowledge:
+    def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""
         inputs = self.inputs
         rules = inputs.rules[rule].current if rule in inputs.rules else ()
-        return Knowledge(
+        return RuleContext(
             (rule,), rules, inputs.answers.get(rule, {}), inputs.rule_evidence.get(rule)
         )
 

@@ -191,7 +191,7 @@ def timelines_of(
     for rule in scorer.rule_names():
         alerts = scorer.inputs.alerts_of(rule)
         settings = scorer.settings(rule)
-        margin = reach(settings, scorer.knowledge(rule).hold)
+        margin = reach(settings, scorer.rule_context(rule).hold)
         near = ((alerts.start <= end + margin) & (alerts.end >= start - margin)).any()
         is_assigned = settings.covers or rule in record.named or rule in scorer.inputs.answers
         if (

@@ -19,8 +19,8 @@ from alertscore.service.errors import NotFoundError
 from alertscore.service.record import event_edits
 from alertscore.service.record.event_edits import Filter
 from alertscore.service.record.undo import undoably
-from alertscore.service.scores.cards import RuleCard
 from alertscore.service.scores.scoreboard import Scorecard
+from alertscore.service.scores.scorecards import RuleCard
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.firing import skim
+from alertscore.core.firing import coarse_pass
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import Numbering, Stretches
 from alertscore.core.labels import Labels, label_key
@@ -166,9 +166,9 @@ class FetchedSignal:
     def focused(self, expr: str) -> Rule:
         """The prepared rule with this expression, narrowed to the wanted series if possible."""
         rule = self.prepared(expr)
-        if self._only is None or not self._engine.can_skim:
+        if self._only is None or not self._engine.has_coarse_pass:
             return rule
-        return replace(rule, expr=skim.focused(rule, rule.expr, self._only))
+        return replace(rule, expr=coarse_pass.focused(rule, rule.expr, self._only))
 
     def _trace(self, expr: str) -> Stretches:
         engine, prepared = self._engine, self.prepared(expr)

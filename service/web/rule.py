@@ -61,8 +61,8 @@ def rule(
         result = replace(result, notifications=sent.rules.get(name))
     axis = charts.Axis(span.start, span.end)
     alerts = judgement.alerts
-    knowledge = scorer.knowledge(name)
-    answers = {kind: knowledge.says(kind) for kind in (*FAULTS, "reminder")}
+    rule_context = scorer.rule_context(name)
+    answers = {kind: rule_context.says(kind) for kind in (*FAULTS, "reminder")}
     changes = [version.at for version in known_rule.versions[1:]] if known_rule else []
     return html(
         service,
@@ -85,8 +85,8 @@ def rule(
         answers={kind: word for kind, word in answers.items() if word is not None},
         definition=definition(known_rule.current) if known_rule and known_rule.current else None,
         has_values=service.has_history
-        and bool(knowledge.rules and main_threshold(knowledge.rules[0].expr)),
-        expressions=[each.expr for each in knowledge.rules],
+        and bool(rule_context.rules and main_threshold(rule_context.rules[0].expr)),
+        expressions=[each.expr for each in rule_context.rules],
         axis=axis,
         lanes=[
             axis.lane(

@@ -18,8 +18,8 @@ from alertscore.core.drills import heuristics
 from alertscore.core.drills.effects import Intermittent, applied
 from alertscore.core.drills.failures import SeriesChange
 from alertscore.core.errors import InputError
+from alertscore.core.firing.coarse_pass import thinned
 from alertscore.core.firing.grid import Grid, Series
-from alertscore.core.firing.skim import thinned
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.clock import with_clock_set_back
 from alertscore.core.promql.reach import Reading

@@ -12,7 +12,7 @@ from alertscore.core.drills import heuristics
 from alertscore.core.drills.breaches import beyond_habit
 from alertscore.core.drills.effects import Becomes, CountsOn, Effect, Ends, Intermittent
 from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
-from alertscore.core.firing import skim
+from alertscore.core.firing import coarse_pass
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS
@@ -167,7 +167,9 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchH
     grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
     # The maximum is taken here, since the search for habits may have cached this very query.
     values = np.full(len(grid), np.nan)
-    for _, chunk in idle.history.evaluate(skim.focused(asked, asked.expr, idle.series), grid):
+    for _, chunk in idle.history.evaluate(
+        coarse_pass.focused(asked, asked.expr, idle.series), grid
+    ):
         for series in chunk:
             rows, signed = (
                 series.ticks - grid.first,

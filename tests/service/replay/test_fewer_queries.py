@@ -1,12 +1,12 @@
-"""Skimming and reusing results ask a real Prometheus less, and change no answer."""
+"""A coarse pass and reusing results ask a real Prometheus less, and change no answer."""
 
 import random
 import threading
 
 import pytest
 
+from alertscore.core.firing.coarse_pass import focused
 from alertscore.core.firing.grid import Grid
-from alertscore.core.firing.skim import focused
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import Record
@@ -76,16 +76,16 @@ def firings(fired):
         "max_over_time(x[3m]) > 1 unless on () hour() == 3",
     ],
 )
-def test_skimming_finds_exactly_the_same_firings(server, expr, minutes):
+def test_a_coarse_pass_finds_exactly_the_same_firings(server, expr, minutes):
     labels = {"high": "{{ if gt $value 1.0 }}yes{{ end }}"} if expr == "x > 1" else {}
     rule = Rule(name="R", expr=expr, hold=minutes * MINUTE, labels=labels, query_offset=7000)
     window = Window(T0 + MINUTE, T0 + (LENGTH - 3) * MINUTE)
     with PrometheusHistory(Prometheus(url=server.url)) as history:
-        skimming, tracing = (
+        coarse, tracing = (
             Engine(history, Config().limits, Range(), usual_range(Range(), NOW, Record()))
             for _ in range(2)
         )
-        assert firings(skimming.fire(rule, window)) == firings(tracing.trace(rule, window)) != []
+        assert firings(coarse.fire(rule, window)) == firings(tracing.trace(rule, window)) != []
 
 
 def test_only_labels_that_keep_series_apart_narrow_a_query():
@@ -158,7 +158,7 @@ def test_a_proxy_that_redirects_all_but_the_api_is_asked_in_full(server, tmp_pat
     assert read(server, tmp_path, 1)[1] == read(server, tmp_path, 1)[1] == 1440
 
 
-def test_the_gate_sees_an_edit_fail_between_the_looks_of_a_skim(tmp_path, cli, write):
+def test_the_gate_sees_an_edit_fail_between_the_looks_of_a_coarse_pass(tmp_path, cli, write):
     info = {'info{host="calm",v="1"}': SERIES["up"], 'info{host="calm",v="2"}': SERIES["up"][77:78]}
     old, new = (
         write(name, rule_file(rule(expr, hold="3h")))

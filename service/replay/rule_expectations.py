@@ -32,9 +32,11 @@ def expectations_of(
             implied += judge(inputs.alerts_of(source), inputs.record, settings, scorer.at).implied
         return Expectations(inputs.record, settings, old_names, implied)
 
-    knowledge = scorer.knowledge(live_name)
-    knowledge = replace(knowledge, names=(live_name, name), rules=tuple(rules) or knowledge.rules)
-    linker: Linker = InferringLinker(knowledge, scorer.inference.context)
+    rule_context = scorer.rule_context(live_name)
+    rule_context = replace(
+        rule_context, names=(live_name, name), rules=tuple(rules) or rule_context.rules
+    )
+    linker: Linker = InferringLinker(rule_context, scorer.inference.context)
     for source in sorted({name, live_name}):
         if is_live(scorer, source):
             judgement = scorer.judge(source)

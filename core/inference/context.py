@@ -1,4 +1,4 @@
-"""What inference goes on, besides the alerts and the record."""
+"""What inference knows besides the alerts: about the whole rule set, and about one rule."""
 
 import math
 from datetime import UTC, tzinfo
@@ -60,7 +60,7 @@ class Context(Struct, frozen=True):
         return cls(zone, kinds, since, quiet_steps / QUIET_SHARE_STEPS)
 
 
-class Knowledge(Struct, frozen=True, dict=True):
+class RuleContext(Struct, frozen=True, dict=True):
     """What inference knows about one rule."""
 
     names: tuple[str, ...]  # its own, and any that it replaces
