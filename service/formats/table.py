@@ -69,7 +69,8 @@ class InputTable(Struct, frozen=True):
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
-                comment = len(cells) == 1 and width > 1 and cells[0].startswith("#")
+                # A table that was copied from a chat or a wiki may end with its code fence.
+                comment = len(cells) == 1 and width > 1 and cells[0].startswith(("#", "```"))
                 if any(cells) and cells != self.header and not comment:
                     cells += [""] * (width - len(cells))
                     if any(cells[width:]) or any(cells[column] for column in unnamed):

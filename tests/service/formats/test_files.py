@@ -39,6 +39,7 @@ def events_in(text, name="f.csv"):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("start,end,title,instance", " Start ,END,Title, Instance"),
         CLEAN.replace(",instance", ",label_instance"),
+        f"```csv\n{CLEAN}```\n",
         "Outages, this year\n\n,,,\n" + CLEAN.replace("\n", "\n\n,,,\n"),
     ],
 )
