@@ -214,7 +214,9 @@ class EditsAgainstNoise(Struct, frozen=True):
 
         A breach that outlasts the window and the `for` fires on average too.
         """
-        briefest = int(branch.firings.length.min()) - self.signal.rule.hold
+        rule = self.signal.rule
+        # With `keep_firing_for`, a long firing may be made of brief breaches.
+        briefest = 0 if rule.keep_firing_for else int(branch.firings.length.min()) - rule.hold
         longest = max(int(branch.firings.length[habit.rows].max()) for habit in branch.habits)
         longest = max(heuristics.WINDOW_LENGTHS * longest, FEWEST_SMOOTHED * self.signal.grid.step)
         if self.is_failure:  # a flag's average passes one half when half of the window is over

@@ -75,6 +75,8 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
 
 def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: None) -> Advice:
     """Replay today's rules, propose a change for each fault, and keep those that pass the check."""
+    if by_name(request.rules).keys() <= set(run.scorer.config.exclude_rules):
+        raise InputError("there are no alerting rules to advise on")
     with reading_signals(request.rules, run, share_of(progress, 0, 10)) as signals:
         baseline = Baseline.of(request.rules, run, share_of(progress, 1, 10))
         failed = [rule for rule in baseline.replay.rules if rule.status == "error"]

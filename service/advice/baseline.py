@@ -15,7 +15,7 @@ from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import Incident
-from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import HOUR, format_time
@@ -48,8 +48,6 @@ class Baseline(Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
         engine = run.require_engine("advice")
-        if by_name(rules).keys() <= set(run.scorer.config.exclude_rules):
-            raise InputError("there are no alerting rules to advise on")
         replay = run_replay(
             ReplayRequest(rules=rules, baseline=rules, explain=False), run, progress
         )

@@ -44,11 +44,17 @@ def reading_signals(
             replayed = RangeReplay.of(expected.judge(alerts, both.window), both.window, expected)
             for rule in pair.new:
                 protection = Protection(run, rule, rules, replayed, uncaught=())
-                signals[id(rule)] = protection.signal
-                for edit in safe_edits(protection):
-                    for average in (each for each in edit.conditions if isinstance(each, Average)):
-                        protection.signal.holds(average.averaged.expr)
+                averages = _averages_to_try(protection)
+                signals[id(rule)] = protection.signal  # only now, so that none is half read
+                yield
+                for expr in averages:
+                    protection.signal.holds(expr)
                     yield
 
     with engine.history.reading_ahead(steps()):
         yield signals
+
+
+def _averages_to_try(protection: Protection) -> list[str]:
+    conditions = (each for edit in safe_edits(protection) for each in edit.conditions)
+    return [each.averaged.expr for each in conditions if isinstance(each, Average)]

@@ -21,7 +21,7 @@ from alertscore.service.history.result_cache import ResultCache
 
 _BLOCK = DAY  # results are kept in blocks, which begin at the same times in every run
 _WORTH_KEEPING = 12 * HOUR  # a shorter range is quicker to ask for again than to keep
-_MOST_POINTS = 1_000_000  # of a block that is worth keeping
+_MOST_POINTS = 4_000_000  # of a block that is worth keeping
 _GAP = 10 * MINUTE  # with no sample of `up`
 _GAP_TICKS = 720  # that are searched for gaps at once
 _STILL_WRITTEN = 2 * HOUR  # Prometheus takes samples up to an hour older than its newest

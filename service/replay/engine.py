@@ -1,6 +1,7 @@
 """Asking one history when a rule would have fired."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 from msgspec import Struct
@@ -26,6 +27,7 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, format_time
 from alertscore.service.config import Limits
+from alertscore.service.errors import SourceError
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
 
@@ -92,6 +94,7 @@ class Engine:
         self.limits = limits
         self.window = self._window(usual)
         self._answers: dict[tuple[str, Grid, int], _ExpressionResult] = {}
+        self._failures: dict[tuple[str, Grid, int], InputError | SourceError] = {}
         if self.window.end <= self.window.start:
             raise InputError(
                 f"the range {format_time(self.window.start)} to {format_time(self.window.end)} is "
@@ -196,8 +199,15 @@ class Engine:
         for known in range(stride, 0, -1):
             if answer := self._answers.get((name, grid, known)):
                 return answer.at_least(stride)
-        answer = self._with_coarse_pass(rule, grid, progress, stride) if stride > 1 else None
-        answer = answer or self._read(rule, grid, [grid], progress)
+        if failure := self._failures.get((name, grid, stride)):
+            raise failure
+        try:
+            answer = self._with_coarse_pass(rule, grid, progress, stride) if stride > 1 else None
+            answer = answer or self._read(rule, grid, [grid], progress)
+        except (InputError, SourceError) as error:
+            # What is too large is the costliest to ask for again. A copy holds none of its results.
+            self._failures[name, grid, stride] = copy(error)
+            raise
         self._answers[name, grid, stride] = answer
         return answer.at_least(stride)
 

@@ -53,7 +53,7 @@ class Protection(Struct, frozen=True, dict=True):
     rule_set: Sequence[Rule]
     replayed: RangeReplay  # together with its namesakes
     uncaught: Sequence[Incident]
-    fetched: FetchedSignal | None = None  # if the rule's signal is at hand already
+    fetched: FetchedSignal | None = None  # a signal at hand, which is used if it is this rule's
 
     @cached_property
     def recordings(self) -> list[Rule]:
@@ -67,7 +67,9 @@ class Protection(Struct, frozen=True, dict=True):
     @cached_property
     def signal(self) -> FetchedSignal:
         """The rule's signal, limited to the series that fire, since those are usually few."""
-        return self.fetched or self.signal_of(self._firing_series)
+        if self.fetched and self.fetched.rule == self.rule:
+            return self.fetched
+        return self.signal_of(self._firing_series)
 
     def signal_of(self, only: Sequence[Labels] | None) -> FetchedSignal:
         engine, window = self.run.require_engine("a change"), self.replayed.window

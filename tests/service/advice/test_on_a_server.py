@@ -1,0 +1,73 @@
+"""On a server, advice reads ahead and shares its queries. That must not change what it says."""
+
+import pytest
+
+from alertscore.service.replay.engine import Engine
+from tests.support import servers
+from tests.support.data import T0, at, rule, rule_file
+from tests.support.worlds import bursts, nightly, series
+
+ONE_RULE = """\
+groups:
+  - name: g
+    interval: 5m
+    rules:
+      - alert: R
+        expr: cpu > 80
+"""
+SPIKES = [(start + n * 20, 5, 88) for start, _, _ in bursts(88, count=30) for n in range(4)]
+VALUES = {
+    'cpu{instance="nas"}': series(*nightly(88)),
+    'cpu{instance="pi"}': series(*nightly(88, minute=600)),
+    'cpu{instance="pve"}': series(),
+    'load{instance="nas"}': series(*SPIKES),
+    'up{instance="nas",job="node"}': [1] * len(series()),
+}
+
+
+@pytest.fixture(scope="module")
+def flags(tmp_path_factory):
+    sampled = {
+        name: [(T0 // 1000 + 300 * n, float(value)) for n, value in enumerate(values)]
+        for name, values in VALUES.items()
+    }
+    with servers.prometheus(tmp_path_factory.mktemp("p"), sampled) as server:
+        end = at(5 * (len(series()) - 1))
+        yield {"prometheus": server.url, "start": at(0), "end": end, "format": "json"}
+
+
+def new_rules(result):
+    (change,) = result.json["changes"]
+    return change["new"]
+
+
+def test_a_rule_that_was_loosened_before_is_searched_as_it_first_was(advise, cli, flags):
+    before = {"cpu@nas": series(*nightly(88)), "cpu@pi": series(), "cpu@pve": series()}
+    advise(ONE_RULE, before, [], "--write")
+    main, copy = new_rules(cli("advise", "r.yml", also="R", **flags))
+    assert main["expr"] == 'cpu{instance!~"nas|pi"} > 80' and "hour() >= 10" in copy["expr"]
+
+
+def test_brief_spikes_that_are_kept_firing_as_one_can_be_averaged_away(cli, write, flags):
+    rules = write("r.yml", rule_file(rule("load > 80", keep_firing_for="20m"), interval="5m"))
+    (new,) = new_rules(cli("advise", rules, **flags))
+    assert new["expr"].startswith("avg_over_time(load[")
+
+
+def test_a_rule_that_is_too_large_is_asked_for_once(cli, write, flags, monkeypatch):
+    read, asked = Engine._read, []
+
+    def counting(engine, rule, *more):
+        asked.extend([] if engine.history.bounds() else [rule.expr])
+        return read(engine, rule, *more)
+
+    monkeypatch.setattr(Engine, "_read", counting)
+    rules = rule_file(rule("cpu > 180"), rule("cpu > 0", name="Big"), interval="5m")
+    config = write("c.yml", "limits: {replay_points: 8000}")
+    notes = cli("advise", write("r.yml", rules), config=config, **flags).json["notes"]
+    assert asked.count("cpu > 0") == 1 and "Big could not be replayed" in notes[0]
+
+
+def test_recording_rules_alone_get_no_advice(cli, write, flags):
+    rules = write("r.yml", rule_file({"record": "a:b", "expr": "cpu"}))
+    assert "no alerting rules to advise on" in cli("advise", rules, status=2, **flags).err
