@@ -24,6 +24,7 @@ from alertscore.service.advice.result import EarlierEdit, PossibleOutage, Propos
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
+from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.expired_incidents import unseen
 from alertscore.service.replay.prepare import prepare
@@ -32,7 +33,6 @@ from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.replay.run import Run
-from alertscore.service.replay.simulation.drill_segment import drill_both
 from alertscore.service.search.protection import Protection
 from alertscore.service.search.signal import FetchedSignal
 

@@ -16,6 +16,7 @@ from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expired_incidents import unseen_by
 from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair, fire_pairs
@@ -29,7 +30,6 @@ from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, Replay, RuleReplay, Side
 from alertscore.service.replay.rule_expectations import is_live
 from alertscore.service.replay.run import Run
-from alertscore.service.replay.simulation.drill_segment import drill_both
 from alertscore.service.replay.snapshot_segment import SnapshotSegment
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.scorer import Scorer
