@@ -39,7 +39,7 @@ DEPARTURE_LASTING = 0.5
 BATCH_SAMPLES = 500_000
 # ...and share a query if no more than so many evaluations lie between them.
 BATCH_GAP = 150
-# So many samples are served and evaluated in about the time that it takes to make a query.
+# Up to so many samples, a batch also holds the unchanged stretch, which saves a second query.
 SMALL_BATCH_SAMPLES = 20_000
 # Ranges of days are evaluated less often where that would read more samples than this, but at
 # least so many times within the range.

@@ -12,7 +12,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_apart
-from alertscore.service.snapshots.due import missing, occasions_to_keep
+from alertscore.service.snapshots.due import incidents_to_keep, missing
 from alertscore.service.snapshots.take import kept_since, take_incidents
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -37,7 +37,7 @@ class SnapshotJob:
         service, now = self._service, self._service.clock()
         config, card = service.config, service.scoreboard.refresh()
         suggestions = card.questions.suggestions if card.context else []
-        wanted = occasions_to_keep(card.scorer(config, now), suggestions)
+        wanted = incidents_to_keep(card.scorer(config, now), suggestions)
         snapshots = StoredSnapshots(service.db).snapshots
         lacking = missing(wanted, snapshots, 0, now)
         if not lacking:

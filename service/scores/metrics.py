@@ -239,7 +239,7 @@ class Exposition:
         self._card: object = None
         self._shadow: object = None
         self._sent: object = None
-        self._idle: set[str] = set()
+        self._quiet: set[str] = set()
         self._notifications = b""
         self._scores = b""
         self._drills = b""
@@ -266,9 +266,9 @@ class Exposition:
         """Bring `text` up to date, unless nothing that it shows has changed."""
         if sent is self._sent and card is self._card and shadow == self._shadow:
             return
-        idle = {rule for rule, rule_card in card.rules.items() if rule_card.is_idle}
-        if sent is not self._sent or idle != self._idle:
-            self._notifications = _notifications(sent, idle)
+        quiet = {rule for rule, rule_card in card.rules.items() if rule_card.is_quiet}
+        if sent is not self._sent or quiet != self._quiet:
+            self._notifications = _notifications(sent, quiet)
         parts = self._rule_families(card)
         overall_rows = [({"window": window}, overall) for window, overall in card.overall.items()]
         shadow_rows = [
@@ -282,7 +282,7 @@ class Exposition:
         self._card = card
         self._shadow = shadow
         self._sent = sent
-        self._idle = idle
+        self._quiet = quiet
         self._scores = b"".join(parts) + self._notifications
 
     def _rule_families(self, card: Scorecard) -> list[bytes]:
@@ -299,7 +299,7 @@ class Exposition:
                 for window, score in rule_card.scores.items()
             ]
             rendered = [
-                _render(family, [] if rule_card.is_idle else rows) for family in RULE_FAMILIES
+                _render(family, [] if rule_card.is_quiet else rows) for family in RULE_FAMILIES
             ]
             rendered.append(
                 _render(FINDING, [(labels, kinds[labels["window"]]) for labels, _ in rows])
@@ -328,13 +328,13 @@ def _record(card: Scorecard, open_limit: int) -> dict[str, float | None]:
     }
 
 
-def _notifications(sent: Mapping[str, NotificationReport], idle: Collection[str]) -> bytes:
+def _notifications(sent: Mapping[str, NotificationReport], quiet: Collection[str]) -> bytes:
     by_rule: list[_Row] = []
     by_receiver: list[_Row] = []
     by_window: list[_Row] = []
     for window, notified in sent.items():
         for rule, notifications in notified.rules.items():
-            if rule not in idle:
+            if rule not in quiet:
                 by_rule.append(({"rule": rule, "window": window}, notifications.total))
         for receiver, tally in notified.overall.receivers.items():
             by_receiver.append(({"receiver": receiver, "window": window}, tally))

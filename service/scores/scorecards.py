@@ -53,7 +53,7 @@ class RuleCard(Struct, frozen=True):
     is_outdated: bool = False  # new alerts came since, or an incident on another subject near them
 
     @property
-    def is_idle(self) -> bool:
+    def is_quiet(self) -> bool:
         """Whether the rule has neither fired nor answered for an incident, in any window."""
         return not any(
             each.alerts or each.firing or each.events.tp or each.events.fn or each.pending_incidents

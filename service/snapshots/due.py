@@ -34,7 +34,7 @@ def title_of_range(window: Window) -> str:
     return f"{describe_duration(window.end - window.start)}, taken by hand"
 
 
-def occasions_to_keep(scorer: Scorer, suggestions: Iterable[Suggestion]) -> list[Incident]:
+def incidents_to_keep(scorer: Scorer, suggestions: Iterable[Suggestion]) -> list[Incident]:
     """The incidents that deserve a snapshot: recorded, implied and suggested, each newest first."""
     suggested = [
         Incident(

@@ -19,8 +19,8 @@ from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.capture import SnapshotCapture
 from alertscore.service.snapshots.due import (
     SnapshotRequest,
+    incidents_to_keep,
     missing,
-    occasions_to_keep,
     title_of_range,
     wanted_for,
 )
@@ -90,7 +90,7 @@ def keep_incidents(scorer: Scorer, progress: Progress) -> SnapshotsTaken:
 
 def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:
     """Take or widen a snapshot for each recorded or suggested incident that lacks one."""
-    to_keep = occasions_to_keep(scorer, suggested_incidents(scorer))
+    to_keep = incidents_to_keep(scorer, suggested_incidents(scorer))
     now = scorer.at
     due = missing(to_keep, StoredSnapshots(db).snapshots, 0, now)
     taken = {}

@@ -92,7 +92,7 @@ class DrillHistory(LocalHistory):
             yield from self._fired(rule, reader, batch)
 
     def is_small(self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]) -> bool:
-        """Whether these scenarios take less time to run than it takes to make a query."""
+        """Whether these scenarios hold so few samples that a query may take more of them."""
         size = sum(self._size(rule, reader, scenario) for scenario in scenarios)
         return size <= heuristics.SMALL_BATCH_SAMPLES
 

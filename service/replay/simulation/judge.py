@@ -28,7 +28,12 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
-from alertscore.service.replay.simulation.responses import NoResponse, Occasion, Responder, Response
+from alertscore.service.replay.simulation.responses import (
+    NoResponse,
+    Responder,
+    Response,
+    TimedDrill,
+)
 from alertscore.service.replay.simulation.rule_inputs import Changed, may_change
 
 Responses = list[Response | NoResponse]  # of the rules that read what one drill changes
@@ -47,8 +52,10 @@ class DrillJudge(Struct, dict=True):
         """Each drill's result at an ordinary hour, and those at other hours that are worse."""
         stretch = self.responder.stretch
         ordinary = [drill for drill in drills if not stretch.stops_alerting(drill)]
-        occasions = [(drill, stretch.onset) for drill in ordinary]
-        responses = dict(zip(ordinary, self._run(self._readable, occasions, progress), strict=True))
+        timed_drills = [(drill, stretch.onset) for drill in ordinary]
+        responses = dict(
+            zip(ordinary, self._run(self._readable, timed_drills, progress), strict=True)
+        )
         results, at_other_hours = [], []
         for drill in drills:
             if drill not in responses:
@@ -117,17 +124,17 @@ class DrillJudge(Struct, dict=True):
     def _run(
         self,
         rules: Sequence[Rule],
-        occasions: Sequence[Occasion],
+        timed_drills: Sequence[TimedDrill],
         progress: Progress = lambda _: None,
     ) -> list[Responses]:
         """The responses to each drill at its onset. One rule is run on all of them at once."""
         responder, reader = self.responder, self.responder.reader
-        responses: list[Responses] = [[] for _ in occasions]
+        responses: list[Responses] = [[] for _ in timed_drills]
         for done, rule in enumerate(rules, 1):
             alerts = []
             if reader.inputs(rule).reads_alerts:
                 alerts = [[each.noticing for each in _noticing(own)] for own in responses]
-            answers = responder.in_drills(rule, occasions, alerts)
+            answers = responder.in_drills(rule, timed_drills, alerts)
             for own, response in zip(responses, answers, strict=True):
                 own += [response] if response else []
                 if isinstance(response, NoResponse) and not response.is_own_fault:

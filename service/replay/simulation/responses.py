@@ -29,7 +29,7 @@ _RULE_FAILS = re.compile(
     r"|multiple matches for labels"
 )
 
-Occasion = tuple[Drill, Millis]  # a drill, and its onset
+TimedDrill = tuple[Drill, Millis]  # a drill, and its onset
 
 
 class Response(Struct, frozen=True):
@@ -65,7 +65,7 @@ class ResponseCache(Struct, frozen=True):
 
     alerts: dict[object, AlertTable | InputError | SourceError] = {}  # in scenarios
     # None where a drill changes nothing that the rule reads.
-    in_drills: dict[str, dict[Occasion, Response | NoResponse | None]] = {}
+    in_drills: dict[str, dict[TimedDrill, Response | NoResponse | None]] = {}
 
 
 class Responder(Struct, frozen=True):
@@ -77,7 +77,10 @@ class Responder(Struct, frozen=True):
     cache: ResponseCache
 
     def in_drills(
-        self, rule: Rule, occasions: Sequence[Occasion], alerts: Sequence[Sequence[AlertTable]] = ()
+        self,
+        rule: Rule,
+        timed_drills: Sequence[TimedDrill],
+        alerts: Sequence[Sequence[AlertTable]] = (),
     ) -> list[Response | NoResponse | None]:
         """Run a rule in each drill, or give None where that changes nothing which it reads.
 
@@ -86,19 +89,19 @@ class Responder(Struct, frozen=True):
         version = repr((rule, *self.reader.inputs(rule).recordings))
         known = {} if alerts else self.cache.in_drills.setdefault(version, {})
         scenarios = {}
-        for occasion, of_others in zip(occasions, alerts or repeat(()), strict=False):
-            drill, onset = occasion
-            if occasion in known:
+        for timed_drill, of_others in zip(timed_drills, alerts or repeat(()), strict=False):
+            drill, onset = timed_drill
+            if timed_drill in known:
                 continue
             if (changed := self.reader.changed(rule, drill)) or of_others:
                 scope = self.reader.scope(rule, changed)
-                scenarios[occasion] = self.scenario(
+                scenarios[timed_drill] = self.scenario(
                     rule, changed, scope, onset, drill.duration, of_others
                 )
             else:
-                known[occasion] = None
+                known[timed_drill] = None
         known.update(zip(scenarios, self.responses(rule, list(scenarios.values())), strict=True))
-        return [known[occasion] for occasion in occasions]
+        return [known[timed_drill] for timed_drill in timed_drills]
 
     def scenario(
         self,
