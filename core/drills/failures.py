@@ -56,6 +56,7 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     kind: "Failure | None" = None  # its entry in the catalogue
     stands_for: int = 1  # subjects that the rules cannot tell from this one, itself included
     tries_all_hours: bool = True
+    has_run_up: bool = True  # rules are run before the onset too, which shows what fires already
     # For a breach that only its length sets apart from a habit: that habit's firings.
     outlasts: Spans | None = None
     # Firings whose hours a rule may leave out, since they may be those of a scheduled job.

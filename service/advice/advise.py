@@ -22,7 +22,7 @@ from alertscore.service.advice.file_patch import RuleFiles
 from alertscore.service.advice.new_rules import draft_for_gaps, draft_for_holes
 from alertscore.service.advice.patch_check import PatchChecker
 from alertscore.service.advice.pictures import pictures_of
-from alertscore.service.advice.read_ahead import reading_signals
+from alertscore.service.advice.read_ahead import reading_new_rules, reading_signals
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.result import Advice, EarlierEdit, Proposal, Totals
 from alertscore.service.advice.routes import Routes
@@ -90,9 +90,10 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         proposals += draft_for_gaps(baseline, proposals, notes, share_of(progress, 2, 5))
         proposals += draft_for_holes(baseline, proposals, notes)
     # Noise comes last, since an incident that the patch catches no longer protects what is near it.
-    uncaught = baseline.uncaught_after(list(filter(request.wants, proposals)))
-    baseline = replace(baseline, uncaught=uncaught, signals=signals)
-    proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
+    repairs = list(filter(request.wants, proposals))
+    baseline = replace(baseline, uncaught=baseline.uncaught_after(repairs), signals=signals)
+    with reading_new_rules(repairs, baseline):
+        proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
     routes = Routes(baseline, _editable_routes(request, run))
     proposals = routes.preferred(proposals)
     _require_proposed([*request.also, *request.skip], proposals)

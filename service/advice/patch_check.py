@@ -12,6 +12,7 @@ from alertscore.core.gate.compare import RuleChange
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.file_patch import RuleFiles
+from alertscore.service.advice.read_ahead import reading_new_rules
 from alertscore.service.advice.result import Caveat, Proposal
 from alertscore.service.advice.routes import Routes
 from alertscore.service.progress import Progress
@@ -37,7 +38,8 @@ class PatchChecker(Struct, frozen=True):
 
         Returns the updated proposals and the final replay.
         """
-        proposals = self._all_writable(proposals)
+        with reading_new_rules(list(filter(self.is_wanted, proposals)), self.baseline):
+            proposals = self._all_writable(proposals)
         while True:
             patch = list(filter(self.is_wanted, proposals))
             replay = self._replay(patch, progress)

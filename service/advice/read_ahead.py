@@ -1,14 +1,17 @@
-"""Starting early on the queries of the search for noise, which keep the server busiest."""
+"""Starting early on advice's largest queries, so that the server works while we do."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from alertscore.core.firing.states import combine
 from alertscore.core.rules.rule import Rule
 from alertscore.core.search.edits import Average
 from alertscore.core.search.habits import could_have_habit
+from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies.noise import safe_edits
+from alertscore.service.advice.result import Proposal
 from alertscore.service.progress import Progress
+from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.range_firing import FiredPair, fire_pairs
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import RangeReplay
@@ -58,3 +61,19 @@ def reading_signals(
 def _averages_to_try(protection: Protection) -> list[str]:
     conditions = (each for edit in safe_edits(protection) for each in edit.conditions)
     return [each.averaged.expr for each in conditions if isinstance(each, Average)]
+
+
+def reading_new_rules(
+    patch: Sequence[Proposal], baseline: Baseline
+) -> AbstractContextManager[None]:
+    """Ask for what the check of a patch will replay, while the block does other work."""
+    engine = baseline.engine
+
+    def steps() -> Iterator[None]:
+        for proposal in patch:
+            run = engine.fire if proposal.only_loosens else engine.trace
+            for rule in proposal.new:
+                run(prepare(engine, rule, baseline.recordings), baseline.window)
+                yield
+
+    return engine.history.reading_ahead(steps())

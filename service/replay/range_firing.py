@@ -93,10 +93,11 @@ def _fire(
     window = coverage.available(engine, [*prepared, *old_rules], notes)
     # `fire` may skip ticks, and those may hold the reason for a miss or an error in an edit.
     may_fail = request.is_edited(pair) and pair.name not in request.only_loosened
-    run = engine.trace if request.explain or may_fail else engine.fire
-    new = [run(rule, window, progress) for rule in prepared]
+    run_old = engine.trace if request.explain else engine.fire
+    run_new = engine.trace if may_fail else run_old
+    new = [run_new(rule, window, progress) for rule in prepared]
     try:
-        old = new if old_rules == prepared else [run(rule, window) for rule in old_rules]
+        old = new if old_rules == prepared else [run_old(rule, window) for rule in old_rules]
     except (InputError, SourceError) as error:
         old_problem = baseline_problem(error, pair, request)
 

@@ -54,6 +54,11 @@ class Scenario(Struct, frozen=True, kw_only=True):
     changed: Changed  # none for the calm stretch as it is
     alerts: Sequence[AlertTable] = ()  # of the other rules, for one that reads ALERTS
 
+    @property
+    def from_onset(self) -> "Scenario":
+        """The same scenario, without the time before its onset."""
+        return replace(self, window=replace(self.window, start=self.onset))
+
 
 class DrillHistory(LocalHistory):
     """The samples of drills, served to Prometheus one batch and one query at a time."""

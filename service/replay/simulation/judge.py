@@ -172,7 +172,8 @@ class DrillJudge(Struct, dict=True):
         usual_onset = self.responder.stretch.onset
         onsets = {period: onsets_in(period, step, usual_onset) for period, step in cycles.items()}
         every = [usual_onset, *(onset for own in onsets.values() for onset in own)]
-        brief = replace(drill, outlasts=None)  # the first minutes tell whether an hour is watched
+        # The first minutes from the onset tell whether an hour is watched.
+        brief = replace(drill, outlasts=None, has_run_up=False)
         answers = self._run(by_clock, [(brief, onset) for onset in every])
         heard = {at: self._heard([*always, *own]) for at, own in zip(every, answers, strict=True)}
         best = min(every, key=lambda onset: _urgency(heard[onset]))

@@ -95,9 +95,8 @@ class Responder(Struct, frozen=True):
                 continue
             if (changed := self.reader.changed(rule, drill)) or of_others:
                 scope = self.reader.scope(rule, changed)
-                scenarios[timed_drill] = self.scenario(
-                    rule, changed, scope, onset, drill.duration, of_others
-                )
+                scenario = self.scenario(rule, changed, scope, onset, drill.duration, of_others)
+                scenarios[timed_drill] = scenario if drill.has_run_up else scenario.from_onset
             else:
                 known[timed_drill] = None
         known.update(zip(scenarios, self.responses(rule, list(scenarios.values())), strict=True))

@@ -181,6 +181,15 @@ def test_a_shorter_for_leaves_a_margin_below_the_incidents_length(advise):
     assert (new["expr"], new["for"]) == ("cpu > 80", "5m")  # 10m would only just catch them
 
 
+def test_a_condition_that_keeps_breaking_off_in_outages_is_bridged(advise):
+    starts = (3000, 9000, 15_000)
+    misses = [(start + n * 20, 15, 95) for start in starts for n in range(6)]
+    logged = [incident(start, start + 120, labels={"host": "nas"}) for start in starts]
+    slow = rule("cpu > 80", hold="30m")
+    (new,) = changes(advise([slow], {"cpu@nas": series(*misses)}, logged)).values()
+    assert (new["expr"], new["for"]) == ("max_over_time(cpu[10m]) > 80", "30m")
+
+
 def test_a_sharper_rule_is_not_recommended_where_chance_could_explain_it(advise):
     # These fill half of the time, so any two firings would likely meet them.
     logged = [incident(start, start + 5000, labels={"host": "nas"}) for start in (3000, 12_000)]
