@@ -15,7 +15,7 @@ from alertscore.core.scoring.figures import binomial_tail
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
-from alertscore.core.search.edits import Edit
+from alertscore.core.search.edits import AsWritten, Edit
 from alertscore.core.search.miss_edits import Option, bridged, keener
 from alertscore.core.search.sweep import Trial
 from alertscore.core.search.values import round_thresholds
@@ -47,7 +47,9 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     if not missed.any() or finding.kind not in ("blind", "too little evidence"):
         return None
     protections = baseline.protections[replay.name]
-    sharper = [each for protection in protections for each in _catching(protection, missed)]
+    sharper = [
+        each for protection in protections for each in _catching(protection, missed, baseline)
+    ]
     best = max(
         sharper,
         key=lambda each: (each.caught_firmly, each.caught, -each.size),
@@ -66,14 +68,20 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     return Proposal.of(finding.kind, old, new, basis, _caveat_for(best, finding.kind, baseline))
 
 
-def _catching(protection: Protection, missed: Flags) -> Iterator[_Sharper]:
-    """Yield the edits that catch a miss and add nothing else, even on a series that never fired."""
-    signal = protection.signal_of(None)
+def _catching(protection: Protection, missed: Flags, baseline: Baseline) -> Iterator[_Sharper]:
+    """Yield the edits that catch a miss and add nothing else, even on a series that never fired.
 
+    The smallest changes come first, and none follows one that firmly catches every miss.
+    """
+    rule, replayed, signal = protection.rule, protection.replayed, protection.signal_of(None)
     judged: dict[bytes, Trial] = {}
 
     def attempt(edit: Edit) -> Trial:
         """The first trial that gave the same alerts, as many do, so that those are judged once."""
+        is_new_query = isinstance(edit.conditions[0], AsWritten) and edit.hold == rule.hold
+        if is_new_query:  # which a replay need not evaluate at every tick
+            (edited,) = edit.applied_to(rule)
+            return Trial(edit, baseline.alerts_of(edited), replayed.expectations, replayed.window)
         trial = protection.attempt(edit, signal)
         alerts = np.stack((trial.alerts.series, trial.alerts.start, trial.alerts.end))
         return judged.setdefault(alerts.tobytes(), trial)
@@ -81,7 +89,7 @@ def _catching(protection: Protection, missed: Flags) -> Iterator[_Sharper]:
     def caught(trial: Trial) -> int:
         return int(((trial.judgement.first_alert[: len(missed)] >= 0) & missed).sum())
 
-    for option in _options(signal):
+    for option in sorted(_options(signal), key=lambda option: option.size):
         try:
             trial = attempt(option.edit)
         except MissingProgramError:  # on a file, a function needs a Prometheus
@@ -91,6 +99,8 @@ def _catching(protection: Protection, missed: Flags) -> Iterator[_Sharper]:
             yield _Sharper(
                 protection, replace(trial, edit=option.edit), option.size, caught(trial), firmly
             )
+            if firmly == caught(trial) == missed.sum():
+                return
 
 
 def _options(signal: FetchedSignal) -> list[Option]:
