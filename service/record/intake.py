@@ -109,7 +109,8 @@ def matched_to_stored(tx: Transaction, reports: Sequence[Reported]) -> list[Repo
         # In an old copy of the history, an outage with no end may be long over.
         until = event.end or event.start + DAY
         for old in sent.get(event.key, ()) if event.source == HISTORY else ():
-            if old.id == event.id or event.start <= old.start <= until:
+            is_inside = not old.end_assumed and old.start <= event.start < (old.end or 0)
+            if old.id == event.id or event.start <= old.start <= until or is_inside:
                 is_known = old.end is not None and not old.end_assumed and event.end_assumed
                 return replace(event, id=old.id, end=None if is_known else event.end), set()
         return event, given

@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from alertscore.core.record.monitors import StatusChange
-from alertscore.service.formats.events.kuma_history import DOWN, UP
+from alertscore.core.times import Millis
+from alertscore.service.formats.events.kuma_history import DOWN, UP, retry_delay
 from alertscore.service.formats.events.monitor_tags import kuma_fields
 from alertscore.service.record.intake import Intake, Transition, cuts
 from alertscore.service.sources.delivery import Delivery, ImplausibleError, instant
@@ -15,6 +16,7 @@ class _SentHeartbeat(BaseModel):
     status: int
     time: datetime  # in UTC, whatever the offset beside it says
     important: bool = True  # false on reminders
+    retries: int | None = None  # the checks that have failed in a row, with this one
     lastDownTime: datetime | None = None
 
 
@@ -28,6 +30,15 @@ class _Monitor(BaseModel):
     name: str
     tags: list[_Tag] | None = None
     childrenIDs: list[int] | None = None
+    maxretries: int | None = None
+    retryInterval: int | None = None  # seconds
+
+    def delay(self, failed_checks: int | None) -> Millis:
+        """The `retry_delay` of an outage. A group has none, so that it follows its members."""
+        retries = 0 if self.childrenIDs else self.maxretries or 0
+        if failed_checks is not None:  # some failures are not retried
+            retries = min(retries, failed_checks - 1)
+        return retry_delay(retries, self.retryInterval or 0)
 
 
 class KumaBody(BaseModel):
@@ -51,6 +62,10 @@ def receive(delivery: Delivery) -> Intake:
         delivery.check_times(monitor.name, since)
     except ImplausibleError:  # the recovery itself is still good
         since = None
+    if beat.status == DOWN:
+        time -= monitor.delay(beat.retries)
+    elif since:
+        since -= monitor.delay(None)
     return Intake(
         mishaps=cuts(monitor.name, fields["labels"]),
         transitions=[

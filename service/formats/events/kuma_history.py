@@ -14,7 +14,8 @@ from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.monitors import Outage, monitor_key, outage_id, runs_of
-from alertscore.core.times import format_time
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.times import SECOND, WEEK, Millis, format_time
 from alertscore.service.formats.events.monitor_tags import kuma_fields
 from alertscore.service.formats.fields import MAX_TEXT, fitted
 from alertscore.service.formats.table import InputTable, column_key
@@ -32,6 +33,7 @@ DOWN, UP, PENDING = range(3)  # Kuma's statuses; 3 is maintenance
 
 _COLUMNS = {"monitor_id", "status", "time"}
 _HEADER_SEARCHED = 2000  # characters
+_LONGEST_DELAY = WEEK  # retries that take longer are a way to never be told
 _UTC = TimeReader()  # Kuma stores every time in UTC
 # What a group's heartbeat says. The table alone does not tell groups from other monitors.
 _OF_A_GROUP = re.compile(r"Child monitors down|Child inaccessible|All children up|Group empty")
@@ -48,6 +50,16 @@ class _StoredMonitor(Struct, frozen=True):
     name: str
     tags: list[tuple[str, str | None]]
     is_active: bool = True
+    delay: Millis = 0  # see `retry_delay`
+
+
+def retry_delay(retries: int, interval_seconds: int) -> Millis:
+    """By how much to move an outage's start back, since Kuma says "down" only after its retries.
+
+    A delay that the default `lead` covers is left alone, so that the times are those in Kuma.
+    """
+    delay = retries * interval_seconds * SECOND
+    return delay if Settings().lead < delay <= _LONGEST_DELAY else 0
 
 
 def is_database(path: Path) -> bool:
@@ -96,11 +108,14 @@ def uploaded_as_json(name: str, data: bytes) -> str:
 
 def _monitors_in(db: "sqlite3.Connection") -> dict[int, _StoredMonitor]:
     """The monitors by id, less the groups, whose outages only repeat those of their members."""
-    rows = db.execute("SELECT id, name, active FROM monitor WHERE type IS NOT 'group'")
-    monitors = {
-        number: _StoredMonitor(name or f"Monitor {number}", [], bool(active))
-        for number, name, active in rows
-    }
+    rows = db.execute("SELECT * FROM monitor WHERE type IS NOT 'group'")
+    columns = [column[0] for column in rows.description]
+    monitors = {}
+    for values in rows:
+        row = dict(zip(columns, values, strict=True))
+        delay = retry_delay(row.get("maxretries") or 0, row.get("retry_interval") or 0)
+        name = row["name"] or f"Monitor {row['id']}"
+        monitors[row["id"]] = _StoredMonitor(name, [], bool(row["active"]), delay)
     tags = "SELECT monitor_id, name, value FROM monitor_tag JOIN tag ON tag.id = tag_id"
     for number, tag, value in db.execute(f"{tags} ORDER BY monitor_tag.id"):
         if number in monitors:
@@ -178,7 +193,10 @@ def _outages(beats: Iterable[_Heartbeat], is_active: bool) -> Iterator[tuple[Out
 
 
 def _entries(number: int, monitor: _StoredMonitor, outage: Outage, message: str) -> Iterator[Json]:
-    """An incident with the id and key that the webhook gives it, so that the two meet."""
+    """An incident with the webhook's key, so that the two meet.
+
+    Its id leaves out the monitor's delay, which may have been changed before the next import.
+    """
     key = monitor_key(WEBHOOK, str(number))
     event_id = outage_id(WEBHOOK, key, outage.start)
     fields = kuma_fields(monitor.name, monitor.tags)
@@ -187,7 +205,7 @@ def _entries(number: int, monitor: _StoredMonitor, outage: Outage, message: str)
         "type": "incident",
         "id": event_id,
         "labels": fitted(fields["labels"]),
-        "start": format_time(outage.start),
+        "start": format_time(outage.start - monitor.delay),
         "end": format_time(outage.end),
         "end_assumed": outage.end_assumed,
         "notes": message.replace("\0", " ")[:MAX_TEXT],

@@ -163,3 +163,49 @@ def test_the_heartbeat_table_with_its_headers_as_words(cli, write):
     words = write("words.csv", text.replace("monitor_id", "Monitor Id"))
     assert first > 0
     assert cli("import", words, format="json").json["new"] == 0
+
+
+def with_slow_retries(payload):
+    """The captured monitor `plain`, as if its one retry had taken half an hour."""
+    return payload | {"monitor": payload["monitor"] | {"retryInterval": 1800}}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["down", "up"],
+        ["up"],
+        ["kuma.db"],
+        ["down", "kuma.db", "up"],
+        ["kuma.db", "down", "up"],
+        ["down", "up", CAPTURED / "heartbeat.csv"],
+    ],
+)
+def test_an_outage_with_long_retries_starts_at_its_first_failed_check(app, cli, kuma, steps):
+    kuma.executescript(
+        """
+        ALTER TABLE monitor ADD maxretries INTEGER DEFAULT 0;
+        ALTER TABLE monitor ADD retry_interval INTEGER DEFAULT 0;
+        UPDATE monitor SET maxretries = 1, retry_interval = 1800 WHERE name = 'plain';
+        """
+    )
+    *downs, up = (with_slow_retries(p) for p in PAYLOADS[1:] if p["monitor"]["name"] == "plain")
+    for step in steps:
+        if step in ("down", "up"):
+            for payload in downs if step == "down" else [up]:
+                app.send("/webhooks/uptime-kuma", payload)
+        else:
+            cli("import", step, db=app.config.db)
+    (plain,) = app.events(label="monitor_name=plain")
+    assert (plain["start"][11:19], plain["end"][11:19]) == ("11:56:39", "12:27:01")
+
+
+def test_importing_again_after_the_retries_were_changed_adds_nothing(app, cli, kuma):
+    cli("import", "kuma.db", db=app.config.db)
+    kuma.executescript(
+        """
+        ALTER TABLE monitor ADD maxretries INTEGER DEFAULT 3;
+        ALTER TABLE monitor ADD retry_interval INTEGER DEFAULT 600;
+        """
+    )
+    assert cli("import", "kuma.db", db=app.config.db, format="json").json["new"] == 0
