@@ -20,9 +20,12 @@ def main() -> NoReturn:
     gc.set_threshold(400_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale, as files must be
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    from alertscore.service.cli import FAILED, run
+    try:
+        from alertscore.service.cli import FAILED, run
 
-    status = run(sys.argv[1:])
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:  # while importing, before Typer is there to handle it
+        os._exit(_INTERRUPTED)
     # Commands close what they open, so Python's own exit would only take 10 ms to free modules.
     # It is still needed to wait for the service's threads, but not for queries after Ctrl-C.
     if status == _INTERRUPTED or threading.active_count() == 1:

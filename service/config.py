@@ -1,10 +1,12 @@
 """The settings, with their defaults and checks. None has to be given."""
 
 import re
+import time
 from datetime import date, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
@@ -61,6 +63,18 @@ def _header_safe(secret: SecretStr) -> SecretStr:
 
 Url = Annotated[str, AfterValidator(_url)]
 SecretToken = Annotated[SecretStr, AfterValidator(_header_safe)]
+
+
+def local_zone_name() -> str:
+    """The name of this machine's time zone, or UTC if it has none."""
+    if not (time.timezone or time.daylight):  # whichever of its many names the machine gives UTC
+        return "UTC"
+    from tzlocal import get_localzone_name
+
+    try:
+        return get_localzone_name() or "UTC"
+    except ZoneInfoNotFoundError:
+        raise InputError("this machine names two time zones; set TZ to yours") from None
 
 
 class Scoring(Strict):
@@ -172,7 +186,7 @@ class Config(Strict):
     retention: Period | None = None
     windows: Names = ["1d", "7d", "30d", "90d"]
     exclude_rules: Names = ["Watchdog", "InfoInhibitor", "DeadMansSwitch"]
-    timezone: str = "UTC"
+    timezone: str = Field(default_factory=local_zone_name)
     sleep_hours: str = "23:00-07:00"
     date_order: DateOrder | None = None
     stale_after: Period = 25 * HOUR
@@ -273,6 +287,11 @@ class Config(Strict):
     def file(self) -> Path | None:
         """The file that these settings were read from, if any."""
         return self._file
+
+    @property
+    def has_local_zone(self) -> bool:
+        """Whether `timezone` was taken from the machine, and is not UTC."""
+        return "timezone" not in self.model_fields_set and self.timezone != "UTC"
 
     @property
     def zone(self) -> tzinfo:

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+os.environ["TZ"] = "UTC"  # the machine's zone is the default
+time.tzset()
 
 # Noted at the start, since some tests take it off the PATH on purpose.
 HAS_PROMETHEUS = shutil.which("prometheus") is not None

@@ -68,35 +68,28 @@ def import_files(
 
     If there is an error, nothing is imported. It is safe to import a file twice.
     """
-    from tempfile import TemporaryDirectory
-
     from alertscore.service.formats.events.event_files import read_events
     from alertscore.service.formats.fields import pairs
     from alertscore.service.record.file_import import (
         ImportRequest,
         import_blocks,
         import_json,
+        open_without_creating,
     )
     from alertscore.service.scores.entry_checks import import_with_remarks
-    from alertscore.service.store.database import exists
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     columns = {field.lower(): name for field, name in pairs(column or []).items()}
     request = ImportRequest.of(
         [read_events(path, settings.times(), columns) for path in files], overwrite, dry_run
     )
-    for file, summary in zip(request.files, request.summaries, strict=True):
-        for text in file.warnings():
-            warn(text)
-        if summary.first is None and not file.rules:
-            warn(f"{file.name} holds no events")
-    with TemporaryDirectory() as scratch:
-        if dry_run and not exists(settings.db):
-            settings.db = f"{scratch}/empty.db"
-            Path(settings.db).touch()
-        with open_store(settings) as store:
-            result = import_with_remarks(request, store, settings, clock.now())
+    for text in request.warnings():
+        warn(text)
+    with open_without_creating(settings) if dry_run else open_store(settings) as store:
+        result = import_with_remarks(request, store, settings, clock.now())
     show(result, import_json, import_blocks, format)
+    if settings.has_local_zone:
+        warn(f"a time with no zone is read in this machine's, {settings.timezone}", "note")
     offer_undo(result.undo)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec.structs import replace
 from typer import Argument, Typer
 
 from alertscore.core.errors import InputError
@@ -115,22 +114,17 @@ def export(
 ) -> None:
     """Export snapshots to a folder for `replay --snapshots`."""
     from alertscore.service.formats.rules.rule_files import read_rule_paths
-    from alertscore.service.replay.from_store import scorer_for_replays
-    from alertscore.service.snapshots.folder_export import export_snapshots
-    from alertscore.service.snapshots.rule_tests import write_rule_tests
+    from alertscore.service.snapshots.folder_export import ExportRequest, export_snapshots
     from alertscore.service.snapshots.snapshot_report import export_blocks, export_json
 
-    settings, now = load(config, db=db), clock.now()
-    rules, tested = (
-        [e.rule for e in read_rule_paths(only or [], warn_unread)],
-        read_rule_paths(promtool or [], warn_unread),
+    settings = load(config, db=db)
+    request = ExportRequest(
+        folder,
+        only=[entry.rule for entry in read_rule_paths(only or [], warn_unread)],
+        tested=read_rule_paths(promtool or [], warn_unread),
     )
     with open_store(settings, create=False) as store, progress_bar("Exporting") as progress:
-        result = export_snapshots(store, scorer_for_replays(store, settings, now), folder, rules)
-        if tested:
-            result = replace(
-                result, tests=write_rule_tests(folder, tested, settings, now, progress)
-            )
+        result = export_snapshots(request, store, settings, clock.now(), progress)
     show(result, export_json, export_blocks, format)
 
 

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from msgspec import Struct
@@ -41,7 +43,7 @@ from alertscore.service.store import (
     sightings,
     snapshots,
 )
-from alertscore.service.store.database import Database, Transaction
+from alertscore.service.store.database import Database, Transaction, exists
 
 _BATCH = 2000
 
@@ -102,6 +104,22 @@ class ImportRequest(Struct, frozen=True):
     def of(cls, files: Sequence[EventFile], overwrite: bool = False, dry_run: bool = False) -> Self:
         """Check the files, which takes long enough to be done before the store is locked."""
         return cls(files, [FileSummary.of(file) for file in files], overwrite, dry_run)
+
+    def warnings(self) -> Iterator[str]:
+        """What was odd about the files, though they could be read."""
+        for file, summary in zip(self.files, self.summaries, strict=True):
+            yield from file.warnings()
+            if summary.first is None and not file.rules:
+                yield f"{file.name} holds no events"
+
+
+@contextmanager
+def open_without_creating(config: Config) -> Iterator[Database]:
+    """Open the database for a dry run, or a temporary one if there is none yet."""
+    with TemporaryDirectory() as scratch:
+        url = config.db if exists(config.db) else f"{scratch}/empty.db"
+        with Database.open(url, config.limits.rules) as db:
+            yield db
 
 
 def import_files(request: ImportRequest, db: Database, config: Config, now: Millis) -> ImportResult:

@@ -13,7 +13,10 @@ from alertscore.core.record.snapshots import SampleBlock, Snapshot, digest_of
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
+from alertscore.core.times import Millis
 from alertscore.core.wording import some
+from alertscore.service.config import Config
+from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.formats.samples.sample_blocks import Unpacked, encode
 from alertscore.service.formats.samples.snapshot_folder import (
     INDEX,
@@ -22,12 +25,20 @@ from alertscore.service.formats.samples.snapshot_folder import (
     write_index,
     write_samples,
 )
+from alertscore.service.progress import Progress
+from alertscore.service.replay.from_store import scorer_for_replays
 from alertscore.service.replay.snapshot_cases import cases_in
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import implied_incidents
-from alertscore.service.snapshots.rule_tests import RuleTests
+from alertscore.service.snapshots.rule_tests import RuleTests, write_rule_tests
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
+
+
+class ExportRequest(Struct, frozen=True):
+    folder: Path
+    only: Sequence[Rule] = ()  # export just the metrics that these read
+    tested: Sequence[RuleEntry] = ()  # write promtool tests for these
 
 
 class FolderExport(Struct, frozen=True):
@@ -41,8 +52,17 @@ class FolderExport(Struct, frozen=True):
 
 
 def export_snapshots(
-    db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule] = ()
+    request: ExportRequest, db: Database, config: Config, now: Millis, progress: Progress
 ) -> FolderExport:
+    """Export the snapshots to a folder, with promtool tests if those are asked for."""
+    exported = _write_folder(db, scorer_for_replays(db, config, now), request.folder, request.only)
+    if not request.tested:
+        return exported
+    tests = write_rule_tests(request.folder, request.tested, config, now, progress)
+    return replace(exported, tests=tests)
+
+
+def _write_folder(db: Database, scorer: Scorer, folder: Path, only: Sequence[Rule]) -> FolderExport:
     """Write the stored snapshots to a folder, keeping any others that it already holds.
 
     With `only`, write just the metrics that those rules read, and that a baseline may need: those

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from tests.benchmarks import advice, drills, footprint, gate, history, ingest, keeping, servers
@@ -30,6 +31,8 @@ BENCHMARKS = {
 }
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+os.environ["TZ"] = "UTC"  # that of the generated data
+time.tzset()
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"

@@ -199,3 +199,26 @@ def test_a_run_that_touches_no_database_does_not_wait_for_its_library(write, com
     ran = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr[-500:]
     assert "numpy" in ran.stderr and "sqlalchemy" not in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("machine", "flags", "start", "is_noted"),
+    [
+        ("Europe/Vienna", [], "2026-03-10T01:00:00Z", True),
+        ("Europe/Vienna", ["--timezone=UTC"], "2026-03-10T02:00:00Z", False),
+        ("Etc/UTC", [], "2026-03-10T02:00:00Z", False),
+    ],
+)
+def test_a_time_with_no_zone_is_the_machines_unless_one_is_set(
+    cli, write, machine, flags, start, is_noted
+):
+    log = write("log.csv", "title,start,end\nDisk full,2026-03-10 02:00,2026-03-10 02:40\n")
+    imported = subprocess.run(
+        [*ALERTSCORE, "import", log, *flags],
+        env=os.environ | {"TZ": machine},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert cli("export").json["start"] == start
+    assert ("read in this machine's, Europe/Vienna" in imported.stderr) == is_noted
