@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import build
+import files
 import numpy as np
-from build import (
+import recording
+from model import (
     CATCHES,
     DAY,
     HOUR,
@@ -1103,15 +1104,15 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
 
     world = Homelab(args.seed, args.end)
-    outcome = build.record(world, RULES, out / "tsdb")
+    outcome = recording.record(world, RULES, out / "tsdb")
     check_incidents(world, outcome)
     check_rules(outcome)
 
-    build.write_rules(out / "rules.yml", RULES)
-    build.write_yaml(out / "prometheus.yml", PROMETHEUS)
-    build.write_yaml(out / "alertmanager.yml", ALERTMANAGER)
-    build.write_incident_log(out / "incidents.csv", world)
-    build.write_truth(out / "truth.json", world, RULES, outcome)
+    files.write_rules(out / "rules.yml", RULES)
+    files.write_yaml(out / "prometheus.yml", PROMETHEUS)
+    files.write_yaml(out / "alertmanager.yml", ALERTMANAGER)
+    files.write_incident_log(out / "incidents.csv", world)
+    files.write_truth(out / "truth.json", world, RULES, outcome)
     roles = Counter(f.role for f in outcome.firings)
     print(
         f"{len(world.series)} series, {len(RULES)} rules, {len(world.incidents)} incidents, "
