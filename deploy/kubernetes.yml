@@ -65,7 +65,7 @@ kind: ServiceMonitor
 metadata:
   name: alertscore
   namespace: monitoring
-  labels: {release: kube-prometheus-stack} # your Helm release's name; the chart ignores others
+  labels: {release: kube-prometheus-stack} # docs/deployment.md fills in your Helm release's name
 spec:
   selector: {matchLabels: {app.kubernetes.io/name: alertscore}}
   endpoints: [{port: http, interval: 1m}]
