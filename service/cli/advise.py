@@ -106,7 +106,7 @@ def explain(
     flags: RunFlags,
     incident: Annotated[
         str | None,
-        Argument(metavar="[INCIDENT]", help="The incident's id, or words from its title."),
+        Argument(metavar="INCIDENT", help="The incident's id, or words from its title."),
     ] = None,
     format: Formatted = Format.table,
 ) -> None:

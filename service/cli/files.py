@@ -39,7 +39,7 @@ def import_files(
     files: Annotated[
         list[Path],
         Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="Files in JSON, JSON Lines, YAML, CSV or .xlsx format, or Uptime Kuma's kuma.db.",
         ),
     ],

@@ -130,9 +130,7 @@ def export(
 
 @commands.command()
 def delete(
-    ids: Annotated[
-        list[str], Argument(metavar="ID...", help="The ids, as shown by `snapshot list`.")
-    ],
+    ids: Annotated[list[str], Argument(metavar="ID", help="The ids, as shown by `snapshot list`.")],
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:
