@@ -201,7 +201,7 @@ class Translation(Struct):
         node = unwrap(node)
         if (number := constant(node)) is not None:
             return _Term(format_number(number), "")
-        if isinstance(node, promql.VectorSelector):
+        if isinstance(node, promql.VectorSelector) and matchers_of(node):
             return self._term(matchers_of(node)[0].value)
         if isinstance(node, promql.UnaryExpr):
             inner = self._math(node.expr)
@@ -218,7 +218,8 @@ class Translation(Struct):
                 true=f"{value} != 0",
                 may_be_nan=inner.may_be_nan or node.func.name == "ln",
             )
-        assert isinstance(node, promql.BinaryExpr)
+        if not isinstance(node, promql.BinaryExpr):
+            raise InputError("a range, string or bare name in a math expression cannot be replayed")
         return self._binary(str(node.op), self._math(node.lhs), self._math(node.rhs))
 
     def _binary(self, sign: str, left: _Term, right: _Term) -> _Term:
