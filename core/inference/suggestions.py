@@ -50,8 +50,7 @@ class Suggestion(Struct, frozen=True):
     @property
     def fired(self) -> str:
         """Which rules fired, as a clause such as "A and B fired"."""
-        *others, last = self.rules
-        return f"{some(others, 5)} and {last} fired" if others else f"{last} fired"
+        return f"{some(self.rules)} fired"
 
 
 def questions_of(judgement: Judgement) -> list[Question]:
