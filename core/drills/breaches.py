@@ -107,7 +107,8 @@ class Level(Struct, frozen=True):
     @classmethod
     def of(cls, series: Samples, expr: str, back: Millis) -> "Level":
         """The level of a series that an expression reads, over ranges of up to `back`."""
-        name, values = series.labels.get("__name__", ""), np.nan_to_num(series.values)
+        name = series.labels.get("__name__", "")
+        values = np.nan_to_num(series.values, posinf=0, neginf=0)  # infinity cannot be scaled
         has_fractions = any(0 < abs(each.value) < 1 for each in find_thresholds(expr))
         least = _LEAST_FRACTION if has_fractions else _LEAST_WHOLE
         distance = float(values[-1] - series.times[-1] / SECOND)

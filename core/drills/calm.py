@@ -64,9 +64,9 @@ class Loop(Struct, frozen=True):
 
 def keeps_rising(series: Samples) -> bool:
     """Whether a series only goes up, as a counter, an uptime or a "last run" timestamp does."""
-    steps = np.diff(series.values)
-    if not len(steps) or not np.isfinite(steps).all():
+    if len(series.values) < 2 or not np.isfinite(series.values).all():
         return False
+    steps = np.diff(series.values)
     if is_counter_name(series.labels.get("__name__", "")):
         # Some gauges have such a name too, and they fall more often than counters are reset.
         return bool((steps < 0).sum() <= 1)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alertscore.core.drills.breaches import Level
+from alertscore.core.drills.breaches import SCALINGS, Level
 from alertscore.core.drills.calm import Loop, living
 from alertscore.core.drills.effects import (
     Becomes,
@@ -122,3 +122,11 @@ def test_a_large_number_is_a_timestamp_only_if_a_word_of_its_name_says_so(metric
     times = 1_700_000_000_000 + 60_000 * np.arange(5)
     series = Samples({"__name__": metric}, times, np.full(5, 1.5e9))
     assert Level.of(series, f"{metric} > 2e9", 0).kind == kind
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
+def test_an_infinite_gauge_can_be_scaled(value):
+    level = Level.of(series([value] * 10, "x_seconds"), "x_seconds < 5", 0)
+    for move in SCALINGS:
+        assert np.isfinite(level.effect(move).value)
+        assert level.describe(move, "x_seconds").startswith("x_seconds is ")
