@@ -118,9 +118,9 @@ class LabelledHistory:
         """The ticks at which each series was in an incident."""
         rows = np.repeat(np.arange(len(self.series_of)), ints([len(s) for s in self.series_of]))
         keys = ints([series for listed in self.series_of for series in listed]) << TIME_BITS
-        spans = Spans.union(
-            keys + -(-self.start[rows] // grid.step), keys + self.end[rows] // grid.step + 1
-        )
+        first = -((grid.phase - self.start[rows]) // grid.step)  # rounded up
+        last = (self.end[rows] - grid.phase) // grid.step
+        spans = Spans.union(keys + first, keys + last + 1)
         return Stretches.of_keyed(spans).within(grid)
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
+from alertscore.core.firing.grid import Grid
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
@@ -51,3 +52,10 @@ def test_group_folds_test_each_host_once_with_its_own_incidents():
 def test_an_incident_on_every_host_leaves_one_group():
     with pytest.raises(InputError, match="tie groups together"):
         group_folds(history([outage(5)]), "instance", "group", 2)
+
+
+def test_the_ticks_in_an_incident_allow_for_an_evaluation_offset():
+    grid = Grid.within(0, 100 * HOUR, HOUR, phase=HOUR // 2)
+    during = history([outage(5, 2, instance="a")]).positive_stretches(grid)
+    ticks = np.arange(during.first[0], during.after[0])
+    assert (grid.time(ticks) / HOUR).tolist() == [5.5, 6.5]
