@@ -26,6 +26,15 @@ def coded(texts: Sequence[str]) -> tuple[list[str], Ints]:
     return list(numbers), ints([numbers[text] for text in texts])
 
 
+def expanded(first: Ints, count: Ints) -> tuple[Ints, Ints]:
+    """List the members of ranges of `count` numbers from `first` on: each one's range, and itself.
+
+    first [10, 50], count [2, 1]    gives [0, 0, 1] and [10, 11, 50]
+    """
+    ranges = np.repeat(np.arange(len(first)), count)
+    return ranges, np.arange(len(ranges)) + np.repeat(first - (np.cumsum(count) - count), count)
+
+
 def distinct(numbers: Ints) -> list[int]:
     """The distinct numbers, in order. `np.unique` would first load NumPy's masked arrays."""
     return sorted(set(numbers.tolist()))

@@ -49,6 +49,11 @@ def names_subject(label: str) -> bool:
     return label in SUBJECT_LABELS or bool(_PEOPLES_SUBJECT.fullmatch(label))
 
 
+def subject_rank(label: str) -> int:
+    """A sort key that puts first the labels that best name a subject."""
+    return SUBJECT_LABELS.index(label) if label in SUBJECT_LABELS else len(SUBJECT_LABELS)
+
+
 def joined(values: Iterable[str]) -> str:
     """Join label values into one list without repeats, as in host="pi, vps"."""
     return ", ".join(dict.fromkeys(part for value in values for part in value.split(", ")))

@@ -98,8 +98,7 @@ def are_muted(alerts: AlertTable, paging: Paging, until: Millis) -> bool:
         return False
     for row in range(len(alerts)):
         start, end = int(alerts.start[row]), min(int(alerts.end[row]), until)
-        labels = {**paging.external_labels, **alerts.labels(row), "alertname": alerts.rule}
-        for route in routing.root.match(labels):
+        for route in routing.root.match(paging.as_sent(alerts.rule, alerts.labels(row))):
             if muted_spans(route, routing, start, end).within(start, end) < end - start:
                 return False
     return True

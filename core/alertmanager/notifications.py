@@ -45,10 +45,8 @@ class JudgedFirings(Struct, frozen=True):
             strict=True,
         )
         false = outcome == AlertOutcome.FALSE
-        waits = np.isin(outcome, (AlertOutcome.UNREVIEWED, AlertOutcome.PENDING))
-        is_judged = bool(false.any() or not waits.any())
-        counts = np.ones(len(judgement.first_alert), dtype=bool)
-        counts[: judgement.recorded] = ~judgement.record.incidents_in_maintenance
+        is_judged = bool(false.any() or not judgement.is_unjudged.any())
+        counts = judgement.outside_maintenance
         catching = [(row, judgement.incident(n)) for row, n in sorted(set(pairs)) if counts[n]]
         return cls(judgement.alerts, false, is_judged, catching)
 

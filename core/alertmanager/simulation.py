@@ -177,10 +177,8 @@ class Simulation:
             end = np.maximum(table.end, table.start + 1)
             columns = (series + len(self._labels)).tolist(), table.start.tolist(), end.tolist()
             self._alerts += zip(*columns, strict=True)
-            self._labels += [
-                {**paging.external_labels, **table.label_sets.labels[n], "alertname": table.rule}
-                for n in used.tolist()
-            ]
+            label_sets = table.label_sets.labels
+            self._labels += [paging.as_sent(table.rule, label_sets[n]) for n in used.tolist()]
         silences = paging.silences.values()
         self._muting = Muting(self._labels, self._alerts, self._routing.inhibitions, silences)
         self._since = min((start for _, start, _ in self._alerts), default=until)

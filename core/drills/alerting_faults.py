@@ -76,7 +76,7 @@ def heartbeat_receivers(heartbeat: Rule, paging: Paging) -> list[str]:
     """The receivers that a heartbeat alert reaches, and that would notice if it stopped."""
     if paging.routing is None:
         return []
-    labels = {**paging.external_labels, **heartbeat.labels, "alertname": heartbeat.name}
+    labels = paging.as_sent(heartbeat.name, heartbeat.labels)
     receivers = {route.receiver for route in paging.routing.root.match(labels)}
     return sorted(name for name in receivers if paging.routing.receivers[name])
 
@@ -84,7 +84,7 @@ def heartbeat_receivers(heartbeat: Rule, paging: Paging) -> list[str]:
 def may_inhibit(rule: Rule, routing: Routing) -> bool:
     """Whether a rule's alerts could be the source of an inhibition."""
     reach = _Reach([rule], {})
-    return any(reach.matches(rule, each.source) != "no" for each in routing.inhibitions)
+    return any(reach.matches(rule, inhibition.source) != "no" for inhibition in routing.inhibitions)
 
 
 def broad_inhibitions(
@@ -124,23 +124,22 @@ def _inhibited_shares(
 ) -> list[float]:
     """For each drill, the share of the window in which `alerts` inhibit all its alerts."""
     assert paging.routing is not None
-    labels = [{**each, "alertname": alerts.rule} for each in alerts.label_sets.labels]
+    labels = [paging.as_sent(alerts.rule, source) for source in alerts.label_sets.labels]
     ends = np.minimum(alerts.end, window.end)
     firings = list(zip(alerts.series.tolist(), alerts.start.tolist(), ends.tolist(), strict=True))
     numbers = []
     for result in results:
         numbers.append(range(len(labels), len(labels) + len(result.firsts)))
-        for rule, (_, own) in zip(result.fired, result.firsts, strict=True):
-            labels.append({**own, "alertname": rule.name})
-    labels = [{**paging.external_labels, **each} for each in labels]
+        for rule, (_, target) in zip(result.fired, result.firsts, strict=True):
+            labels.append(paging.as_sent(rule.name, target))
     muting = Muting(labels, firings, paging.routing.inhibitions, ())
 
     def inhibited(number: int) -> Spans:
         edges = ints([edge for _, edges in muting.causes.get(number, ()) for edge in edges])
         return Spans.union(edges[::2], edges[1::2])
 
-    hidden = (reduce(Spans.intersect, map(inhibited, own)) for own in numbers)
-    return [int((each.end - each.start).sum()) / (window.end - window.start) for each in hidden]
+    hidden = (reduce(Spans.intersect, map(inhibited, of_drill)) for of_drill in numbers)
+    return [int((spans.end - spans.start).sum()) / (window.end - window.start) for spans in hidden]
 
 
 class _Reach:

@@ -53,8 +53,7 @@ def _muted_spans(paging: Paging, alerts: Sequence[AlertTable], at: Millis) -> li
     assert paging.routing is not None
     spans: set[tuple[int, int]] = set()
     for table in alerts:
-        labels = {**paging.external_labels, **table.labels(0), "alertname": table.rule}
-        for route in paging.routing.root.match(labels):
+        for route in paging.routing.root.match(paging.as_sent(table.rule, table.labels(0))):
             muted = muted_spans(route, paging.routing, at, at + 2 * WEEK)
             spans.update(zip(muted.start.tolist(), muted.end.tolist(), strict=True))
     whole = [(start, end) for start, end in spans if at < start <= at + WEEK]

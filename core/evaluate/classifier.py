@@ -137,8 +137,7 @@ def out_of_fold(positive: Flags, scores: Floats, groups: Ints | None, fold_of: I
         test = fold_of == fold
         threshold = best_threshold(positive[~test], scores[~test])
         flagged[test] = scores[test] >= threshold
-        group_count = None
-        shared_groups = None
+        group_count = shared_groups = None
         if groups is not None:
             test_groups = np.unique(groups[test])
             group_count = len(test_groups)

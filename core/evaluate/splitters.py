@@ -12,9 +12,7 @@ from alertscore.core.scoring.bootstrap import SEED
 Splitter = Literal["row", "group", "stratified-group"]
 
 
-def assign_folds(
-    splitter: Splitter, positive: Flags, groups: Ints, folds: int, seed: int = SEED
-) -> Ints:
+def assign_folds(splitter: Splitter, positive: Flags, groups: Ints, folds: int) -> Ints:
     """The fold in which each row is tested. Only `row` lets a group lie on both sides."""
     from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
 
@@ -22,7 +20,7 @@ def assign_folds(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # fewer positives than folds; the rates shown say so
         if splitter == "row":
-            splits = KFold(folds, shuffle=True, random_state=seed).split(fold_of)
+            splits = KFold(folds, shuffle=True, random_state=SEED).split(fold_of)
         elif splitter == "group" or np.bincount(positive).max() < folds:
             splits = GroupKFold(folds).split(fold_of, positive, groups)
         else:

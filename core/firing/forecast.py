@@ -1,6 +1,7 @@
 """Comparing the forecasts of `predict_linear` with what then happened."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 import promql_parser as promql
@@ -51,9 +52,7 @@ def align(*results: Iterable[Series]) -> Floats:
     for key in sorted(set(tables[0]).intersection(*tables)):
         ticks = [np.concatenate([part.ticks for part in table[key]]) for table in tables]
         values = [np.concatenate([part.values for part in table[key]]) for table in tables]
-        shared = ticks[0]
-        for other in ticks[1:]:
-            shared = np.intersect1d(shared, other)
+        shared = reduce(np.intersect1d, ticks)
         columns.append(
             np.stack([v[t.searchsorted(shared)] for t, v in zip(ticks, values, strict=True)])
         )

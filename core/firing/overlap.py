@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.arrays import Flags, Ints
 from alertscore.core.firing.states import Numbering
-from alertscore.core.labels import without
 from alertscore.core.scoring.join import TIME_BITS, TIME_MASK
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
@@ -16,7 +15,6 @@ from alertscore.core.times import MINUTE, Millis
 MAX_DELAY = 10 * MINUTE
 
 NEVER = int(np.iinfo(np.int64).max)
-Timed = tuple[Ints, Ints, Ints]  # the series, starts and ends of some firings
 
 
 def delays(old: AlertTable, new: AlertTable, ignoring: Collection[str] = ()) -> Ints:
@@ -24,9 +22,12 @@ def delays(old: AlertTable, new: AlertTable, ignoring: Collection[str] = ()) -> 
 
     NEVER if none fires before it ends.
     """
-    own, others = _numbered_alike(old, new, ignoring)
-    start, end = _keyed(*own)
-    spans = Spans.union(*_keyed(*others))
+    old_series, new_series = old.series, new.series
+    if old.label_sets is not new.label_sets or ignoring:
+        numbering = Numbering()
+        old_series, new_series = numbering.of(old, ignoring), numbering.of(new, ignoring)
+    start, end = _keyed(old, old_series)
+    spans = Spans.union(*_keyed(new, new_series))
     following = np.append(spans.start, NEVER)[spans.end.searchsorted(start, side="right")]
     return np.where(following < end, np.maximum(following - start, 0), NEVER)
 
@@ -41,21 +42,7 @@ def meets(alerts: AlertTable, others: AlertTable, ignoring: Collection[str] = ()
     return delays(alerts, others, ignoring) < NEVER
 
 
-def _keyed(series: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
-    """Times with the series in their high bits, so that one sorted search serves all series."""
-    end = np.minimum(np.maximum(end, start + 1), TIME_MASK)
-    return (series << TIME_BITS) + start, (series << TIME_BITS) + end
-
-
-def _numbered_alike(
-    one: AlertTable, other: AlertTable, ignoring: Collection[str] = ()
-) -> tuple[Timed, Timed]:
-    if one.label_sets is other.label_sets and not ignoring:
-        return (one.series, one.start, one.end), (other.series, other.start, other.end)
-    numbering = Numbering()
-
-    def timed(table: AlertTable) -> Timed:
-        numbers = ints([numbering(without(labels, ignoring)) for labels in table.label_sets.labels])
-        return numbers[table.series], table.start, table.end
-
-    return timed(one), timed(other)
+def _keyed(alerts: AlertTable, series: Ints) -> tuple[Ints, Ints]:
+    """Starts and ends with the series in their high bits, so that one search serves all series."""
+    end = np.minimum(np.maximum(alerts.end, alerts.start + 1), TIME_MASK)
+    return (series << TIME_BITS) + alerts.start, (series << TIME_BITS) + end

@@ -1,6 +1,6 @@
 """Alert states, worked out from when an expression held, as Prometheus does it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid, Series
-from alertscore.core.labels import LabelKey, Labels, format_labels, label_key
+from alertscore.core.labels import LabelKey, Labels, format_labels, label_key, without
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.join import TIME_BITS, TIME_MASK, LabelSets
 from alertscore.core.scoring.spans import Spans
@@ -89,6 +89,13 @@ class Numbering:
         if number == len(self.labels):
             self.labels.append(labels)
         return number
+
+    def of(self, alerts: AlertTable, ignoring: Collection[str] = ()) -> Ints:
+        """The number of each alert's label set, less any labels to ignore."""
+        label_sets = alerts.label_sets.labels
+        if ignoring:
+            label_sets = [without(labels, ignoring) for labels in label_sets]
+        return ints(list(map(self, label_sets)))[alerts.series]
 
 
 class Presence:
@@ -230,8 +237,7 @@ def combine(name: str, tables: list[AlertTable]) -> AlertTable:
     numbering = Numbering()
     parts = [np.empty((3, 0), dtype=np.int64)]
     for table in tables:
-        numbers = ints([numbering(labels) for labels in table.label_sets.labels])
-        parts.append(np.stack((numbers[table.series], table.start, table.end)))
+        parts.append(np.stack((numbering.of(table), table.start, table.end)))
     rows = np.unique(np.concatenate(parts, axis=1), axis=1)
     longest = np.diff(rows[:2], append=-1).any(axis=0)
     series, start, end = rows[:, longest]

@@ -27,7 +27,7 @@ from alertscore.core.rules.severity import is_as_severe
 from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import Listing
-from alertscore.core.scoring.tables import NOISE, AlertTable
+from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
 
 Obstacle = Literal[
@@ -79,7 +79,7 @@ class Catch(Struct, frozen=True, kw_only=True):
         if self.subject != UNKNOWN or old.subject != UNKNOWN:
             return False
         named = {name: old.labels[name] for name in SUBJECT_LABELS if name in old.labels}
-        if named.items() <= self.labels.items():
+        if carries(self.labels, named):
             return False
         return bool(
             Subjects([named], frozenset(), frozenset()).relations(self.labels)[0] <= UNKNOWN
@@ -144,9 +144,7 @@ def stand_ins(
 
 def counting(judgement: Judgement, window: Window) -> Flags:
     """Flag the incidents that count for any rule: in the window, and not in maintenance."""
-    counts = window.holds(judgement.incident_start)
-    counts[: judgement.recorded] &= ~judgement.record.incidents_in_maintenance
-    return counts
+    return window.holds(judgement.incident_start) & judgement.outside_maintenance
 
 
 def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> list[Catch]:
@@ -159,10 +157,9 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     inferred = inference_of(judgement)
     kinds = inferred.context.kinds if inferred else frozenset()
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
-    is_eligible = (judgement.alert_outcome != AlertOutcome.LEFT_OUT) & (alerts.verdict != NOISE)
     idle = _UnrelatedAlerts(judgement, observed)
     catches = []
-    for incident_row, rows in judgement.agreeing.where(is_eligible, is_caught).partners():
+    for incident_row, rows in judgement.agreeing.where(judgement.is_eligible, is_caught).partners():
         incident = judgement.incident(incident_row)
         subjects = Subjects([incident.labels], kinds, judgement.settings.ignore_labels)
         starts = alerts.start[rows]
@@ -290,7 +287,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
 
     def exercises(self, rule: Rule) -> bool:
         """Whether an incident or a drill made this very rule fire, and not only a namesake."""
-        fixed = {name: value for name, value in rule.labels.items() if "{{" not in value}
+        fixed = rule.fixed_labels
         return rule in self.drilled or any(carries(catch.labels, fixed) for catch in self.catches)
 
 

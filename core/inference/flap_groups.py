@@ -11,8 +11,8 @@ from alertscore.core.inference.heuristics import (
     LONG_GAP,
     RARE_OCCASIONS,
     STUCK_FIRING_SHARE,
+    TIME_TOLERANCE,
 )
-from alertscore.core.inference.heuristics import TIME_TOLERANCE as TIME_TOLERANCE
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import WEEK, Millis
 

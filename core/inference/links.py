@@ -29,18 +29,15 @@ def _odds(seen: Observations, behaviour: Behaviour) -> Odds:
     alerts, pairs = seen.alerts, seen.pairs
     idle = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
     is_same = pairs.relation == SAME
-    idle_on_subject = _by_incident(alerts, idle, seen.subjects) if is_same.any() else None
-
-    # For a pair on the same subject, only the idle firings on that subject could mimic it.
     share = np.ones(len(is_same))
-    if idle_on_subject is not None:
+    is_subjects_own = np.zeros(len(is_same), dtype=bool)
+    if is_same.any():
+        # For a pair on the same subject, only the idle firings on that subject could mimic it.
+        idle_on_subject = _by_incident(alerts, idle, seen.subjects)
         share[is_same] = idle_on_subject[pairs.incident[is_same]] / max(idle.sum(), 1)
+        is_subjects_own = _is_subjects_own(seen, behaviour, idle_on_subject)
     lengths = behaviour.flap_groups.end - alerts.start + seen.rule_context.hold
     rate = share * _idle_hours_as_long(pairs, alerts.start[idle], lengths[idle]) / behaviour.quiet
-
-    is_subjects_own = np.zeros(len(is_same), dtype=bool)
-    if idle_on_subject is not None:
-        is_subjects_own = _is_subjects_own(seen, behaviour, idle_on_subject)
     return Odds(
         trusted=_trusted(behaviour, pairs, seen.context), rate=rate, is_subjects_own=is_subjects_own
     )

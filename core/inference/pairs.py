@@ -3,11 +3,12 @@
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags, Floats, Ints, ints
+from alertscore.core.arrays import Flags, Floats, Ints, expanded, ints
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
     AFTERMATH,
     BRIEF_INCIDENT,
+    EARLIEST_WARNING,
     LASTING_SHARE,
     LASTS_CHANCE,
     LATE_SHARE,
@@ -18,7 +19,6 @@ from alertscore.core.inference.heuristics import (
     USUAL_LOG_ERROR,
     VERY_UNLIKELY,
 )
-from alertscore.core.inference.heuristics import EARLIEST_WARNING as EARLIEST_WARNING
 from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
@@ -218,5 +218,4 @@ def _ranges(ordered: Ints, low: Ints, high: Ints) -> tuple[Ints, Ints]:
     count = np.maximum(ordered.searchsorted(high, side="right") - first, 0)
     if count.sum() > _MAX_PAIRS:  # thousands of incidents at once; the first alerts decide
         count = np.minimum(count, max(1, _MAX_PAIRS // int(np.count_nonzero(count))))
-    which = np.repeat(np.arange(len(low)), count)
-    return which, np.arange(len(which)) + np.repeat(first - (np.cumsum(count) - count), count)
+    return expanded(first, count)

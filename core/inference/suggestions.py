@@ -8,7 +8,7 @@ from msgspec import Struct
 from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
-from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable
+from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_rank
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis
@@ -112,8 +112,7 @@ def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
 
     def rank(slot: Slot) -> tuple[bool, bool, int]:
         name, form = slot
-        position = SUBJECT_LABELS.index(name) if name in SUBJECT_LABELS else len(SUBJECT_LABELS)
-        return form != "name", slot not in logged, position
+        return form != "name", slot not in logged, subject_rank(name)
 
     if not values_by_slot:
         return {}

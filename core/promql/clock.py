@@ -2,9 +2,8 @@
 
 import re
 from functools import lru_cache
-from itertools import pairwise
 
-from alertscore.core.promql.syntax import tokenize
+from alertscore.core.promql.syntax import called_functions, spliced, tokenize
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 
 MONTH = 31 * DAY
@@ -26,8 +25,7 @@ _REMAINDER_OF_TIME = re.compile(r"\btime\s*\(\s*\)[^%]{0,20}%\s*(604800)?")
 @lru_cache(maxsize=1024)
 def calendar_cycles(expr: str) -> dict[Millis, Millis]:
     """The periods after which an expression's calendar repeats, each with its finest step."""
-    words = [token.text for token in tokenize(expr)]
-    called = {word for word, following in pairwise(words) if following == "("}
+    called = set(called_functions(expr))
     for remainder in _REMAINDER_OF_TIME.finditer(expr):
         called |= {"day_of_week", "hour"} if remainder[1] else {"minute"}
     cycles: dict[Millis, Millis] = {}
@@ -52,9 +50,7 @@ def with_clock_set_back(expr: str, seconds: str) -> str:
             insertions += [(token.start, "("), (closing.end, f" - {seconds})")]
         elif token.text in _CALENDAR and words[at + 2 : at + 3] == [")"]:
             insertions.append((tokens[at + 1].end, f"vector({now})"))
-    for position, text in sorted(insertions, reverse=True):
-        expr = expr[:position] + text + expr[position:]
-    return expr
+    return spliced(expr, [(position, position, text) for position, text in insertions])
 
 
 def _closing(words: list[str], opening: int) -> int:

@@ -6,7 +6,7 @@ They differ between vmalert's own evaluations and a replay's range queries.
 import re
 from collections.abc import Iterator, Sequence
 
-from alertscore.core.promql.syntax import Token, tokenize
+from alertscore.core.promql.syntax import Token, spliced, tokenize
 
 _STEP_SECONDS = 300  # vmalert's -datasource.queryStep
 _STEP = f"{_STEP_SECONDS}s"
@@ -32,11 +32,7 @@ def reads_whole_range(function: str) -> bool:
 def with_windows(expr: str) -> str:
     """The expression with every window and step that vmalert would supply written out."""
     tokens = tokenize(expr)
-    edits = [*_omitted_windows(tokens), *_omitted_steps(tokens)]
-    # From the end, so that the places of the others stay as they are.
-    for start, end, text in sorted(edits, key=lambda edit: edit[0], reverse=True):
-        expr = expr[:start] + text + expr[end:]
-    return expr
+    return spliced(expr, [*_omitted_windows(tokens), *_omitted_steps(tokens)])
 
 
 def _omitted_steps(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:

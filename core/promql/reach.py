@@ -62,11 +62,12 @@ def _walk(node: Any, back: Millis, shift: Millis, lookback: Millis) -> Iterator[
     if isinstance(node, promql.MatrixSelector):
         yield from _walk(node.vector_selector, back, shift, _millis(node.range))
     elif isinstance(node, promql.VectorSelector):
-        names = [m for m in matchers_of(node) if m.name == "__name__"]
+        matchers = matchers_of(node)
+        names = [m for m in matchers if m.name == "__name__"]
         if node.name:
             names.append(Matcher("__name__", node.name))
         shift += _millis(node.offset)
-        others = tuple(m for m in matchers_of(node) if m.name != "__name__")
+        others = tuple(m for m in matchers if m.name != "__name__")
         yield Reading(tuple(names), max(0, back + shift + lookback), max(0, -shift), others)
     elif isinstance(node, promql.SubqueryExpr):
         yield from _walk(

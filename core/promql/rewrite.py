@@ -13,6 +13,7 @@ from alertscore.core.promql.syntax import (
     find,
     metric_name,
     selectors,
+    spliced,
     tokenize,
     try_parse,
     unwrap,
@@ -28,17 +29,14 @@ _CAPACITY = re.compile(r"Total|_size_|_limit|_capacity|_max\b|_max_")
 
 def with_selector(expr: str, old: str, new: str) -> str | None:
     """Replace a selector throughout an expression. None if it does not occur."""
-    return (
-        with_each_selector(expr, [old], lambda _: new) if any(_selector_spans(expr, old)) else None
-    )
+    edits = [(start, end, new) for start, end in _selector_spans(expr, old)]
+    return spliced(expr, edits) if edits else None
 
 
 def with_each_selector(expr: str, wanted: Iterable[str], rewrite: Callable[[str], str]) -> str:
     """Rewrite the text of these selectors, wherever they stand."""
     spans = {span for selector in wanted for span in _selector_spans(expr, selector)}
-    for start, end in sorted(spans, reverse=True):
-        expr = expr[:start] + rewrite(expr[start:end]) + expr[end:]
-    return expr
+    return spliced(expr, [(start, end, rewrite(expr[start:end])) for start, end in spans])
 
 
 def narrowed(expr: str, matchers: Sequence[Matcher], wanted: Iterable[str] | None = None) -> str:
@@ -62,7 +60,17 @@ def narrowed_if_valid(expr: str, matchers: Sequence[Matcher]) -> str:
 
 def branches_of(expr: str) -> list[str]:
     """The branches of an expression's `or`, or else the expression by itself."""
-    parts = operands(expr, "or")
+    parts = []
+    depth = start = 0
+    for token in tokenize(expr):
+        if token.text in ("(", "[", "{"):
+            depth += 1
+        elif token.text in (")", "]", "}"):
+            depth -= 1
+        elif depth == 0 and token.text.lower() == "or":
+            parts.append(expr[start : token.start].strip())
+            start = token.end
+    parts.append(expr[start:].strip())
     return parts if all(try_parse(part) for part in parts) else [expr.strip()]
 
 
@@ -81,17 +89,6 @@ def conditions_of(expr: str) -> list[str]:
     return [expr] if selectors(expr) else []
 
 
-def operands(expr: str, operator: str) -> list[str]:
-    """Cut an expression at each use of a set operator that stands outside all brackets."""
-    parts = []
-    start = 0
-    for word, word_start, word_end in _outermost_words(expr):
-        if word == operator:
-            parts.append(expr[start:word_start].strip())
-            start = word_end
-    return [*parts, expr[start:].strip()]
-
-
 def on_one_line(expr: str) -> str:
     """The expression without its comments and line breaks."""
     text, done = "", None
@@ -103,17 +100,6 @@ def on_one_line(expr: str) -> str:
         text += token.text
         done = token.end
     return text
-
-
-def _outermost_words(expr: str) -> Iterator[tuple[str, int, int]]:
-    depth = 0
-    for token in tokenize(expr):
-        if token.text in ("(", "[", "{"):
-            depth += 1
-        elif token.text in (")", "]", "}"):
-            depth -= 1
-        elif depth == 0 and token.kind == "word":
-            yield token.text.lower(), token.start, token.end
 
 
 def _selector_spans(expr: str, selector: str) -> Iterator[tuple[int, int]]:

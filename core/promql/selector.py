@@ -102,14 +102,11 @@ def compile_pattern(pattern: str) -> Any:
 
 def selector_parts(selector: str) -> tuple[str, list[Matcher]]:
     """Split a selector into its metric name, which may be empty, and its other matchers."""
-    node = parse(selector)
-    if not isinstance(node, promql.VectorSelector):
-        raise InputError(f"{quoted(selector)} is not a selector")
-    matchers = list(matchers_of(node))
+    matchers = matchers_in(selector)
     for matcher in matchers:
         if matcher.name == "__name__" and not (matcher.regex or matcher.negated):
             return matcher.value, [other for other in matchers if other is not matcher]
-    return node.name or "", matchers
+    return "", matchers
 
 
 def matchers_in(selector: str) -> list[Matcher]:

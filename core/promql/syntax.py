@@ -4,8 +4,9 @@ import json
 import math
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import TypeVar
 
 import promql_parser as promql
@@ -60,6 +61,19 @@ def tokenize(expr: str) -> Sequence[Token]:
         for match in _TOKEN.finditer(expr)
         if match.lastgroup != "skip"
     ]
+
+
+def called_functions(expr: str) -> list[str]:
+    """Each token that is followed by an opening parenthesis, in the order written."""
+    return [token.text for token, following in pairwise(tokenize(expr)) if following.text == "("]
+
+
+def spliced(expr: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Replace parts of an expression's text. Each edit is a start, an end and the new text."""
+    # From the end, so that the places of the others stay as they are.
+    for start, end, text in sorted(edits, key=lambda edit: edit[0], reverse=True):
+        expr = expr[:start] + text + expr[end:]
+    return expr
 
 
 def without_comments(expr: str) -> str:

@@ -163,8 +163,7 @@ class Translation(Struct):
             may_be_nan = False
         if query.window is not None:
             samples = enclosed(expr) + span
-            if how.reducer not in ("median", *_OVER_TIME):
-                raise InputError(f"the reducer {quoted(how.reducer)} cannot be replayed")
+            _check_reducer(how.reducer)
             if how.reducer == "median":
                 expr = f"quantile_over_time(0.5, {samples})"
             else:
@@ -183,8 +182,7 @@ class Translation(Struct):
             term = self._reduced(
                 condition.query, GrafanaNode(kind="reduce", reducer=condition.reducer, mode=mode)
             )
-            if condition.reducer not in ("median", *_OVER_TIME):
-                raise InputError(f"the reducer {quoted(condition.reducer)} cannot be replayed")
+            _check_reducer(condition.reducer)
             # Grafana does not reduce an instant query, so even `count` compares its value.
             breaches = f"count({_passing(term.value, condition.evaluator)})"
             if true and condition.joined_by == "logic-or":
@@ -253,6 +251,11 @@ class Translation(Struct):
                 return f"{_on(small)}group_{side} () ", large.labels
         self.paired.append((left.present or left.value, right.present or right.value))
         return "", left.labels
+
+
+def _check_reducer(reducer: str) -> None:
+    if reducer not in ("median", *_OVER_TIME):
+        raise InputError(f"the reducer {quoted(reducer)} cannot be replayed")
 
 
 def _on(term: _Term) -> str:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import promql_parser as promql
 
+from alertscore.core.labels import carries
 from alertscore.core.promql.syntax import constant, same_expression, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS
 from alertscore.core.rules.rule import Rule
@@ -28,7 +29,7 @@ def stopped_heartbeats(
     def goes_on(heartbeat: Rule, rule: Rule) -> bool:
         return (
             heartbeat.name in (rule.name, renamed.get(rule.name))
-            and heartbeat.labels.items() <= rule.labels.items()
+            and carries(rule.labels, heartbeat.labels)
             and (_always_holds(rule.expr) or same_expression(rule.expr, heartbeat.expr))
         )
 

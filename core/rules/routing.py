@@ -98,3 +98,7 @@ class Paging(Struct, frozen=True, kw_only=True):
     external_labels: Labels = {}  # Prometheus adds them to every alert
     reported: tuple[str, ...] = ()  # the Alertmanagers that it says it sends to
     is_from_vmalert: bool = False  # which dates its alerts back
+
+    def as_sent(self, rule: str, labels: Labels) -> Labels:
+        """An alert's labels as Alertmanager receives them."""
+        return {**self.external_labels, **labels, "alertname": rule}

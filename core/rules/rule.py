@@ -1,7 +1,6 @@
 """Alerting and recording rules, and the settings of the program that runs them."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -11,7 +10,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
 from alertscore.core.promql.metricsql import reads_whole_range
 from alertscore.core.promql.selector import selector_parts
-from alertscore.core.promql.syntax import same_expression, selectors, tokenize
+from alertscore.core.promql.syntax import called_functions, same_expression, selectors
 from alertscore.core.rules.templates import expand, value_limits
 from alertscore.core.times import MINUTE, Millis
 
@@ -63,6 +62,11 @@ class Rule(Struct, frozen=True, kw_only=True):
         return self.annotations.get(f"alertscore_{name}") or self.annotations.get(name)
 
     @property
+    def fixed_labels(self) -> Labels:
+        """Its labels without those from templates, which may have any value."""
+        return {name: value for name, value in self.labels.items() if "{{" not in value}
+
+    @property
     def value_limits(self) -> list[float]:
         """The numbers that its label templates compare `$value` with."""
         return sorted({limit for text in self.labels.values() for limit in value_limits(text)})
@@ -72,13 +76,11 @@ class Rule(Struct, frozen=True, kw_only=True):
         """Whether its expression selects the ALERTS series that it writes itself."""
         if "ALERTS" not in self.expr:
             return False
-        # A label from a template may have any value.
-        fixed = {name: value for name, value in self.labels.items() if "{{" not in value}
         for selector in selectors(self.expr) or ["ALERTS"]:
             metric, matchers = selector_parts(selector)
             for name in ("ALERTS", "ALERTS_FOR_STATE"):
-                own = {**fixed, "__name__": name, "alertname": self.name}
-                accepts = all(m.accepts(own[m.name]) for m in matchers if m.name in own)
+                written = {**self.fixed_labels, "__name__": name, "alertname": self.name}
+                accepts = all(m.accepts(written[m.name]) for m in matchers if m.name in written)
                 if accepts and metric in ("", name):
                     return True
         return False
@@ -115,14 +117,13 @@ class Rule(Struct, frozen=True, kw_only=True):
         """Raise if the rule cannot be replayed, as when a range query would give other results."""
         if self.problem:
             raise InputError(self.problem)
-        words = [token.text for token in tokenize(self.expr)]
-        for word, following in pairwise(words):
-            if following == "(" and word.lower() in _RANGE_FUNCTIONS:
+        for word in called_functions(self.expr):
+            if word.lower() in _RANGE_FUNCTIONS:
                 raise InputError(
                     f"{word}() means the evaluation's own time in a rule, but the whole range "
                     f"in a replay; `@ {word}()` can simply be removed"
                 )
-            if following == "(" and reads_whole_range(word):
+            if reads_whole_range(word):
                 raise InputError(
                     f"{word}() sees one point in a rule, but the whole range in a replay; "
                     "use a function with a window, such as max_over_time"

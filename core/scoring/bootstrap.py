@@ -23,9 +23,7 @@ def time_blocks(window: Window, least: int = 10, most: int = 120) -> list[Window
 
 
 def interval(
-    blocks: Sequence[Sequence[float]] | Floats,
-    statistic: Callable[[Floats], Floats],
-    seed: int = SEED,
+    blocks: Sequence[Sequence[float]] | Floats, statistic: Callable[[Floats], Floats]
 ) -> Interval | None:
     """A 95% percentile interval. `statistic` maps sums, one row per column of `blocks`, to values.
 
@@ -35,15 +33,15 @@ def interval(
     if len(table) < 2:
         return None
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = statistic((_draws(len(table), seed) @ table).T)
+        values = statistic((_draws(len(table)) @ table).T)
     return percentiles(values)
 
 
 @lru_cache(4)
-def _draws(blocks: int, seed: int) -> Ints:
+def _draws(blocks: int) -> Ints:
     """For each resample, how often it takes each block."""
     shares = np.full(blocks, 1 / blocks)
-    return np.random.default_rng(seed).multinomial(blocks, shares, size=RESAMPLES)
+    return np.random.default_rng(SEED).multinomial(blocks, shares, size=RESAMPLES)
 
 
 def percentiles(values: Floats) -> Interval | None:

@@ -112,6 +112,23 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
             return bool(self.recorded or self.implied)
         return _any_recorded(self.record, self.at)
 
+    @property
+    def is_eligible(self) -> Flags:
+        """Flag the alerts that can catch an incident: neither left out nor labelled noise."""
+        is_counted = self.alert_outcome != AlertOutcome.LEFT_OUT
+        return np.asarray(is_counted & (self.alerts.verdict != NOISE))
+
+    @property
+    def is_unjudged(self) -> Flags:
+        """Flag the alerts that are not known to be right or wrong."""
+        outcome = self.alert_outcome
+        return np.asarray((outcome == AlertOutcome.UNREVIEWED) | (outcome == AlertOutcome.PENDING))
+
+    @property
+    def outside_maintenance(self) -> Flags:
+        """Flag the incidents that did not start during maintenance. No implied one did."""
+        return np.append(~self.record.incidents_in_maintenance, np.ones(len(self.implied), bool))
+
     def incident(self, row: int) -> Incident:
         """The incident in a row, recorded or implied."""
         recorded = self.record.incidents.events
@@ -137,15 +154,15 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def unjudged_spans(self) -> Spans:
         """When alerts fired that are not known to be right or wrong."""
-        outcome = self.alert_outcome
-        waits = (outcome == AlertOutcome.UNREVIEWED) | (outcome == AlertOutcome.PENDING)
-        return Spans.union(self.alerts.start[waits], self.alert_end[waits])
+        unjudged = self.is_unjudged
+        return Spans.union(self.alerts.start[unjudged], self.alert_end[unjudged])
 
     @cached_property
     def last_alert_end(self) -> Ints:
         """For each caught incident, when the last of its matching alerts ended."""
-        eligible = (self.alert_outcome != AlertOutcome.LEFT_OUT) & (self.alerts.verdict != NOISE)
-        join = self.agreeing.where(eligible, self.incident_outcome == IncidentOutcome.CAUGHT)
+        join = self.agreeing.where(
+            self.is_eligible, self.incident_outcome == IncidentOutcome.CAUGHT
+        )
         return join.largest_inside(
             self.alerts.start, self.alert_end, self.match_from, self.match_until
         )

@@ -36,13 +36,10 @@ class Reasons:
         """Why the alert in this row got its outcome."""
         judgement = self.judgement
         incident = int(judgement.alert_incident[row])
-        inferred = (
-            judgement.attribution
-            and judgement.attribution.role[row]
-            and incident < judgement.recorded
-        )
-        if judgement.attribution and inferred and judgement.alerts.verdict[row] != NOISE:
-            return self._with_outcome(row, judgement.attribution.alert_reason(row))
+        attribution, verdict = judgement.attribution, judgement.alerts.verdict[row]
+        is_implied = incident >= judgement.recorded
+        if attribution and attribution.role[row] and not is_implied and verdict != NOISE:
+            return self._with_outcome(row, attribution.alert_reason(row))
         match AlertOutcome(judgement.alert_outcome[row]):
             case AlertOutcome.HIT:
                 return f"first alert for {self._name(incident)}, {self._timing(row, incident)}"
@@ -51,28 +48,24 @@ class Reasons:
             case AlertOutcome.COLLATERAL:
                 return f"fired during {self._name(incident)}, which this rule is not judged on"
             case AlertOutcome.PENDING:
-                wait = describe_duration(self._start[row] + self._settings.settle - judgement.at)
+                wait = self._until_settled(self._start[row])
                 return f"matches no incident yet; label it or record one within {wait}"
             case AlertOutcome.UNREVIEWED:
                 return "matches no incident and has no verdict; label it real or noise"
             case AlertOutcome.FALSE:
-                if judgement.alerts.verdict[row] == NOISE:
-                    return "labelled noise"
-                return self._false(row)
+                return "labelled noise" if verdict == NOISE else self._false(row)
             case AlertOutcome.LEFT_OUT:
-                ignored = judgement.alerts.verdict[row] == IGNORE
-                return "labelled ignore" if ignored else self._left_out(self._start[row])
+                return "labelled ignore" if verdict == IGNORE else self._left_out(self._start[row])
 
     def _with_outcome(self, row: int, reason: str) -> str:
         """Add to an inferred reason what it means for the alert's outcome."""
-        judgement = self.judgement
-        match AlertOutcome(judgement.alert_outcome[row]):
+        match AlertOutcome(self.judgement.alert_outcome[row]):
             case AlertOutcome.REPEAT:
                 return f"{reason}; an earlier alert had already caught it"
             case AlertOutcome.COLLATERAL:
                 return f"{reason}; this rule is not judged on it"
             case AlertOutcome.PENDING:
-                wait = describe_duration(self._start[row] + self._settings.settle - judgement.at)
+                wait = self._until_settled(self._start[row])
                 return f"{reason}; an incident can still be recorded for it within {wait}"
         return reason
 
@@ -87,9 +80,7 @@ class Reasons:
             case IncidentOutcome.PENDING if judgement.replayed:
                 return "not caught yet, and it continues past the replayed range"
             case IncidentOutcome.PENDING:
-                wait = describe_duration(
-                    judgement.incident_start[row] + self._settings.settle - judgement.at
-                )
+                wait = self._until_settled(judgement.incident_start[row])
                 return f"no alert yet; counts as missed in {wait}"
             case IncidentOutcome.MISSED:
                 assumed = judgement.attribution and judgement.attribution.miss_reason(row)
@@ -150,6 +141,9 @@ class Reasons:
                 return f"started after this rule was removed, at {format_time(removed)}"
         return "started during maintenance"
 
+    def _until_settled(self, start: int) -> str:
+        return describe_duration(start + self._settings.settle - self.judgement.at)
+
     def _name(self, row: int) -> str:
         incident = self.judgement.incident(row)
         return f'"{incident.title}"' if incident.title else f"incident {incident.id}"
@@ -168,11 +162,7 @@ class Reasons:
 
     @cached_property
     def _counted(self) -> Join:
-        judgement = self.judgement
-        counted = (judgement.alert_outcome != AlertOutcome.LEFT_OUT) & (
-            judgement.alerts.verdict != NOISE
-        )
-        return self._agreeing.where(left=counted)
+        return self._agreeing.where(left=self.judgement.is_eligible)
 
     @cached_property
     def _already_firing(self) -> Ints:

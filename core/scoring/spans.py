@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import NONE, Ints
+from alertscore.core.arrays import NONE, Ints, expanded
 
 
 class Spans(Struct, frozen=True):
@@ -38,8 +38,7 @@ class Spans(Struct, frozen=True):
         low = np.searchsorted(other.end, self.start, side="right")
         count = np.searchsorted(other.start, self.end, side="left") - low
         # One entry for each overlapping pair: span n meets `count[n]` others, from `low[n]` on.
-        mine = np.repeat(np.arange(len(low)), count)
-        theirs = np.arange(len(mine)) + np.repeat(low - (np.cumsum(count) - count), count)
+        mine, theirs = expanded(low, count)
         start = np.maximum(self.start[mine], other.start[theirs])
         return mine, start, np.minimum(self.end[mine], other.end[theirs])
 

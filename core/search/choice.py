@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints
 from alertscore.core.firing.overlap import meets
-from alertscore.core.labels import SUBJECT_LABELS, Labels, is_virtual_device
+from alertscore.core.labels import Labels, is_virtual_device, subject_rank
 from alertscore.core.promql.selector import Matcher, any_of, escaped
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
@@ -33,7 +33,7 @@ def naming_labels(watched: Sequence[Labels], ignored: Collection[str]) -> list[s
     lasting = lasting_labels(watched)
     names = {name for labels in lasting for name in labels} - set(ignored)
     varying = [name for name in names if len({labels.get(name) for labels in lasting}) > 1]
-    return sorted(varying, key=_most_telling_first)
+    return sorted(varying, key=lambda name: (subject_rank(name), name == "job", name))
 
 
 def matcher_for(name: str, values: Collection[str]) -> Matcher:
@@ -43,11 +43,6 @@ def matcher_for(name: str, values: Collection[str]) -> Matcher:
         return Matcher(name, values[0]) if len(values) == 1 else any_of(name, values)
     patterns = sorted({_workload_pattern(name, value) for value in values})
     return Matcher(name, "|".join(patterns), regex=True)
-
-
-def _most_telling_first(name: str) -> tuple[int, bool, str]:
-    rank = SUBJECT_LABELS.index(name) if name in SUBJECT_LABELS else len(SUBJECT_LABELS)
-    return rank, name == "job", name
 
 
 def _workload_pattern(name: str, value: str) -> str:

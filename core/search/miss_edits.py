@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.rewrite import over
-from alertscore.core.promql.syntax import metric_name, tokenize, try_parse
+from alertscore.core.promql.syntax import metric_name, spliced, tokenize, try_parse
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.rules.rule import Rule
 from alertscore.core.search import heuristics
@@ -89,9 +89,7 @@ def on_rise(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
         length = format_duration(rule.hold + heuristics.INCREASE_RANGE)
         return threshold.reshaped(f"increase({count}[{length}])", ">", 0).expr
     earlier = f"{count} offset {format_duration(max(DAY, 2 * rule.hold))}"
-    return (
-        f"{rule.expr[: threshold.extent[0]]}{count} > {earlier}{rule.expr[threshold.extent[1] :]}"
-    )
+    return spliced(rule.expr, [(*threshold.extent, f"{count} > {earlier}")])
 
 
 def with_wider_ranges(expr: str, step: Millis) -> Iterator[str]:
@@ -110,7 +108,5 @@ def with_wider_ranges(expr: str, step: Millis) -> Iterator[str]:
         if length < (2 * spacing if colon else heuristics.SHORT_RANGE):
             short.append((opening.end, opening.end + len(length_text), length))
     for times in heuristics.WIDER_RANGES if short else ():
-        widened = expr
-        for start, end, length in reversed(short):
-            widened = widened[:start] + format_duration(times * length) + widened[end:]
-        yield widened
+        edits = [(start, end, format_duration(times * length)) for start, end, length in short]
+        yield spliced(expr, edits)
