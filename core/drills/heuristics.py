@@ -7,7 +7,7 @@ CALM_LENGTH = HOUR
 # It is sought no further back than this, so that it has today's targets.
 CALM_SEARCH = DAY
 
-# Up to so many drills, every subject is tried. Beyond, one of each kind.
+# Every subject is drilled if that makes at most so many drills. Otherwise one of each kind is.
 MOST_DRILLS = 200
 # A rule is watched for its range and its `for`, and then for so many evaluations more...
 SPARE_EVALUATIONS = 10

@@ -9,8 +9,8 @@ from msgspec import Struct
 from alertscore.core.inference.expressions import is_countdown
 from alertscore.core.inference.heuristics import (
     DISTURBED_AFTER,
-    DISTURBED_BEFORE,
     QUIET_SHARE_STEPS,
+    TIME_TOLERANCE,
 )
 from alertscore.core.inference.subjects import SubjectLabelMap, learn_kinds, vocabulary
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
@@ -49,7 +49,7 @@ class Context(Struct, frozen=True):
         since = min(loaded + fired, default=0)
 
         ends = incidents.ends(settings.open_incident_limit)
-        disturbed = Spans.union(incidents.start - DISTURBED_BEFORE, ends + DISTURBED_AFTER)
+        disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + DISTURBED_AFTER)
         disturbed_steps = QUIET_SHARE_STEPS * disturbed.within(since, at) / max(at - since, 1)
         quiet_steps = max(1, math.ceil(QUIET_SHARE_STEPS - disturbed_steps))
 

@@ -8,15 +8,10 @@ from msgspec import Struct
 from alertscore.core.arrays import ints
 from alertscore.core.inference.flap_groups import occasion_starts
 from alertscore.core.inference.heuristics import (
-    COMPARED_ALERTS,
-    ECHOED_SHARE,
-    FEWEST_ECHOES,
-    FEWEST_ECHOES_ON_ONE_METRIC,
-    LATEST_ECHO,
-    MOST_RIVALS,
-    PROBED_OCCASIONS,
-    RECENT_ALERTS,
-    RECENT_OCCASIONS,
+    DUPLICATED_SHARE,
+    FEWEST_DUPLICATIONS,
+    FEWEST_ON_ONE_METRIC,
+    LONGEST_DUPLICATE_LAG,
     TIME_TOLERANCE,
 )
 from alertscore.core.labels import Labels, agree, comparable, label_key, without
@@ -27,6 +22,16 @@ from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import Millis
+
+# Comparing every pair of rules in full would be quadratic. So each of a rule's latest few occasions
+# must first follow one of another rule's recent ones.
+_PROBED_OCCASIONS = 5
+_RECENT_OCCASIONS = 50
+# Of the rules that pass, so many are compared in full, on so many of the duplicate's latest alerts.
+_COMPARED_RULES = 5
+_COMPARED_ALERTS = 200
+# The other rule may have many more series, so more of its alerts are looked at.
+_RECENT_ALERTS = 10 * _COMPARED_ALERTS
 
 
 class Duplicate(Struct, frozen=True):
@@ -42,7 +47,7 @@ def find_duplicates(
 ) -> dict[str, Duplicate]:
     """Find the rules that only repeat another, and for each the rule that it repeats."""
     recent = {
-        name: table.until(at).take(slice(-RECENT_ALERTS, None)) for name, table in alerts.items()
+        name: table.until(at).take(slice(-_RECENT_ALERTS, None)) for name, table in alerts.items()
     }
     duplicates: dict[str, Duplicate] = {}
     for name, rivals in _rivals(recent).items():
@@ -61,10 +66,10 @@ def find_duplicates(
 def _rivals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
     """For each rule, the rules it may duplicate: they fired just before its latest occasions."""
     starts = {
-        name: table.start[occasion_starts(table.start, table.start)][-RECENT_OCCASIONS:]
+        name: table.start[occasion_starts(table.start, table.start)][-_RECENT_OCCASIONS:]
         for name, table in alerts.items()
     }
-    names = [name for name in starts if len(starts[name]) >= FEWEST_ECHOES_ON_ONE_METRIC]
+    names = [name for name in starts if len(starts[name]) >= FEWEST_ON_ONE_METRIC]
     times = np.concatenate([ints(), *(starts[name] for name in names)])
     owner = np.repeat(np.arange(len(names)), ints([len(starts[name]) for name in names]))
     order = np.argsort(times)
@@ -73,12 +78,12 @@ def _rivals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
 
     rivals = {}
     for number, name in enumerate(names):
-        probes = starts[name][-PROBED_OCCASIONS:]
-        lows = times.searchsorted(probes - LATEST_ECHO)
+        probes = starts[name][-_PROBED_OCCASIONS:]
+        lows = times.searchsorted(probes - LONGEST_DUPLICATE_LAG)
         highs = times.searchsorted(probes, "right")
         before_each = [set(owner[low:high].tolist()) for low, high in zip(lows, highs, strict=True)]
         before_all = set.intersection(*before_each) - {number}
-        rivals[name] = [names[other] for other in sorted(before_all)[:MOST_RIVALS]]
+        rivals[name] = [names[other] for other in sorted(before_all)[:_COMPARED_RULES]]
     return rivals
 
 
@@ -91,8 +96,8 @@ def _echoes(
     at: Millis,
 ) -> int:
     """On how many occasions one rule repeated another. Zero unless it did so on all of them."""
-    echo = echo.take(slice(-COMPARED_ALERTS, None))
-    original = original.take(original.start >= echo.start[0] - LATEST_ECHO)
+    echo = echo.take(slice(-_COMPARED_ALERTS, None))
+    original = original.take(original.start >= echo.start[0] - LONGEST_DUPLICATE_LAG)
     if (covering(echo.start, original.start, original.end) < 0).any():
         return 0
     echo_subjects = _subjects(echo, ignored)
@@ -115,7 +120,7 @@ def _echoes(
     relevant = sum(
         any(_same_subject(labels, subject) for subject in distinct) for labels in original_subjects
     )
-    if len(set(partners)) < ECHOED_SHARE * relevant:
+    if len(set(partners)) < DUPLICATED_SHARE * relevant:
         return 0
     severities_differ = severity_rank(echo.labels(0)) != severity_rank(original.labels(partners[0]))
     if severities_differ and _are_levels(echo_rules, original_rules):
@@ -123,10 +128,10 @@ def _echoes(
 
     count = int(occasion_starts(echo.start, echo_ends).sum())
     shares_a_metric = not _metrics(echo_rules).isdisjoint(_metrics(original_rules))
-    if shares_a_metric and count >= FEWEST_ECHOES_ON_ONE_METRIC:
+    if shares_a_metric and count >= FEWEST_ON_ONE_METRIC:
         return count
     resolve_together = (np.abs(echo_ends - original_ends[partners]) <= TIME_TOLERANCE).all()
-    return count if resolve_together and count >= FEWEST_ECHOES else 0
+    return count if resolve_together and count >= FEWEST_DUPLICATIONS else 0
 
 
 def _subjects(alerts: AlertTable, ignored: frozenset[str]) -> list[Labels]:

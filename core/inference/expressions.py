@@ -8,12 +8,11 @@ import promql_parser as promql
 
 from alertscore.core.arrays import Floats
 from alertscore.core.inference.heuristics import (
+    CLOCK_RATE_ERROR,
     CLOCK_UNITS,
-    FASTEST_CLOCK_RATE,
     FEWEST_COUNTDOWN_FALLS,
     FEWEST_COUNTDOWN_HOURS,
     MOST_RENEWALS,
-    SLOWEST_CLOCK_RATE,
 )
 from alertscore.core.promql.syntax import metric_name, selectors, tokenize, try_parse
 from alertscore.core.promql.threshold import find_thresholds
@@ -53,7 +52,7 @@ def counts_down(values: Floats, step: Millis) -> bool:
     slope, level = np.polyfit(hours, values[hours], 1)
     steady = np.abs(values[hours] - level - slope * hours).max() <= np.median(falls[falls > 0])
     rate = -slope / step
-    keeps_time = any(SLOWEST_CLOCK_RATE < rate * unit < FASTEST_CLOCK_RATE for unit in CLOCK_UNITS)
+    keeps_time = any(1 / CLOCK_RATE_ERROR < rate * unit < CLOCK_RATE_ERROR for unit in CLOCK_UNITS)
     return bool(steady and keeps_time)
 
 

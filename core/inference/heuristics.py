@@ -13,6 +13,8 @@ from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK
 UNLIKELY = 0.05
 # Weak kinds of evidence, and what is tested many times over, must be this unlikely.
 VERY_UNLIKELY = 0.01
+# A rule may meet fewer incidents than this by chance, however well it fits them.
+FEWEST_CATCHES = 3
 
 # Times
 
@@ -20,8 +22,7 @@ VERY_UNLIKELY = 0.01
 TIME_TOLERANCE = 20 * MINUTE
 # How far off such a time usually is. No alert can be said to fit an incident better than this.
 USUAL_LOG_ERROR = TIME_TOLERANCE // 2
-# An incident disturbs alerts for longer after its end than before its start, since they lag.
-DISTURBED_BEFORE = TIME_TOLERANCE
+# Alerts lag, so an incident disturbs them for longer after its end than the tolerance before it.
 DISTURBED_AFTER = 2 * TIME_TOLERANCE
 # The share of time without incidents is rounded up to tenths. When it changes every rule is
 # judged again, which one more incident should seldom cause.
@@ -49,9 +50,9 @@ RARE_OCCASIONS = 3
 LASTS_CHANCE = UNLIKELY / 2
 # A subject that has never fired for nothing still might. It is taken to have done so this often.
 UNSEEN_FIRINGS = 0.5
-# A rule goes with incidents if it met at least so many on their own subjects, and that is
+# A rule is correlated with incidents if it met FEWEST_CATCHES on their own subjects, and that is
 # VERY_UNLIKELY. Then each such alert is linked that is more likely due to the incident than not.
-FEWEST_GONE_WITH = 3
+CORRELATED_CHANCE = 0.5
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3
 # Lengths vary, so an idle firing counts as "as long" as an alert from this share of its length.
@@ -112,8 +113,6 @@ DAILY_SURPRISE = math.log(1000)
 ROUTINE_NEIGHBOURS = 2
 # A weekly run is followed for so many weeks on either side, about the history that servers keep.
 WEEKS_COMPARED = 4
-# Two weeks running happens by chance.
-FEWEST_WEEKS_RUNNING = 3
 
 # Findings
 
@@ -121,8 +120,6 @@ FEWEST_WEEKS_RUNNING = 3
 FEWEST_FALSE_ALARMS = 3
 # One miss may be an incident that was not the rule's to catch.
 FEWEST_MISSES = 2
-# Without inference, it takes so many catches to call a rule healthy, since fewer may be chance.
-FEWEST_UNINFERRED_CATCHES = 3
 # A series may fairly return once or twice in an incident. So many firings are flapping.
 FLAPS = 4
 # With more than this share of its alerts on a schedule, the clock is what explains a rule.
@@ -133,23 +130,14 @@ MAIN_SUBJECT_SHARE = 2 / 3
 # Duplicates
 
 # A rule that starts later than this after another is telling of something new.
-LATEST_ECHO = 2 * HOUR
-# The echo must repeat this share of the other rule's alerts on its subjects. With less, it is the
+LONGEST_DUPLICATE_LAG = 2 * HOUR
+# The duplicate must repeat this share of the other rule's alerts on its subjects. With less, it is the
 # more selective of the two, and perhaps the better.
-ECHOED_SHARE = 0.8
+DUPLICATED_SHARE = 0.8
 # Rules that read the same metric are likely duplicates, so few occasions will do...
-FEWEST_ECHOES_ON_ONE_METRIC = 2
+FEWEST_ON_ONE_METRIC = 2
 # ...where other rules need more, and must resolve together too.
-FEWEST_ECHOES = 3
-# Comparing every pair of rules in full would be quadratic. So each of a rule's latest few occasions
-# must first follow one of another rule's recent ones.
-PROBED_OCCASIONS = 5
-RECENT_OCCASIONS = 50
-# Of the rules that pass, so many are compared in full, on so many of the echo's latest alerts.
-MOST_RIVALS = 5
-COMPARED_ALERTS = 200
-# The other rule may have many more series, so more of its alerts are looked at.
-RECENT_ALERTS = 10 * COMPARED_ALERTS
+FEWEST_DUPLICATIONS = 3
 
 # Near misses
 
@@ -163,10 +151,9 @@ UNUSUAL_SHARE = 0.25
 # and otherwise holds for no more than that share of the time.
 BROKEN_OFF_SHARE = 0.5
 USUAL_BREACH_SHARE = 0.02
-# The first look asks whether the same share of the incident...
-FIRST_LOOK_QUANTILE = 1 - UNUSUAL_SHARE
-# ...came this much of the way to the threshold. The full test asks for half of the way, but the
-# first look has only the hours before to tell what is usual, and must not reject too much.
+# The first look asks whether UNUSUAL_SHARE of the incident came this much of the way to the
+# threshold. The full test asks for half of the way, but the first look has only the hours before
+# to tell what is usual, and must not reject too much.
 FIRST_LOOK_APPROACH = 0.25
 
 # Countdowns, in hourly values
@@ -176,8 +163,7 @@ MOST_RENEWALS = 2
 # A day of values, with a few falls in it, is the least that shows a steady rate.
 FEWEST_COUNTDOWN_HOURS = 24
 FEWEST_COUNTDOWN_FALLS = 3
-# The rate may be off the clock's by so much either way, since a value in whole days falls in steps.
-SLOWEST_CLOCK_RATE = 0.8
-FASTEST_CLOCK_RATE = 1.25
+# The rate may be off the clock's by this factor either way, since whole days fall in steps.
+CLOCK_RATE_ERROR = 1.25
 # The units in which an age or a countdown is given.
 CLOCK_UNITS = (SECOND, MINUTE, HOUR, DAY, WEEK)

@@ -72,10 +72,10 @@ def _is_subjects_own(seen: Observations, behaviour: Behaviour, idle_on_subject: 
     is_unexplained = is_candidate & (behaviour.period == 0)[pairs.alert]
     met = len(np.unique(pairs.incident[is_unexplained]))
     by_chance = float(chance[incidents.start >= seen.context.since].sum())
-    goes_with_incidents = met >= heuristics.FEWEST_GONE_WITH and (
+    is_correlated = met >= heuristics.FEWEST_CATCHES and (
         _chance_of_at_least(met, by_chance) < heuristics.VERY_UNLIKELY
     )
-    limit = 0.5 if goes_with_incidents else heuristics.UNLIKELY
+    limit = heuristics.CORRELATED_CHANCE if is_correlated else heuristics.UNLIKELY
     return np.asarray(is_candidate & (chance[pairs.incident] < limit))
 
 

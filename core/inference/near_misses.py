@@ -12,7 +12,6 @@ from alertscore.core.inference.heuristics import (
     CALM_QUANTILE,
     FEWEST_CALM_SAMPLES,
     FIRST_LOOK_APPROACH,
-    FIRST_LOOK_QUANTILE,
     FLAPS,
     UNUSUAL_SHARE,
     USUAL_BREACH_SHARE,
@@ -62,7 +61,7 @@ def may_have_seen(threshold: Threshold, before: Floats, during: Floats) -> bool:
     if not (len(during) and len(before)):
         return bool(len(during))
     usual = np.median(before)
-    moved = np.quantile(during, FIRST_LOOK_QUANTILE) - usual
+    moved = np.quantile(during, 1 - UNUSUAL_SHARE) - usual
     needed = FIRST_LOOK_APPROACH * (sign * threshold.value - usual)
     return bool(needed > 0 and moved >= needed)
 

@@ -11,7 +11,6 @@ from alertscore.core.inference.heuristics import (
     DAYS_COMPARED,
     FEWEST_DAILY_REPEATS,
     FEWEST_ROUTINE_STARTS,
-    FEWEST_WEEKS_RUNNING,
     ROUTINE_NEIGHBOURS,
     TIME_TOLERANCE,
     UNLIKELY,
@@ -92,7 +91,7 @@ def _is_weekly(wall: Ints, chance: Floats, slot_count: int, slot: Millis) -> Fla
             run[unbroken] += 1
     # A repeat may lie a slot to either side, so it has twice the chance of one slot.
     expected_runs = slot_count * run * np.minimum(2 * chance, 1) ** (run - 1)
-    return np.asarray((run >= FEWEST_WEEKS_RUNNING) & (expected_runs < UNLIKELY))
+    return np.asarray((run >= FEWEST_ROUTINE_STARTS) & (expected_runs < UNLIKELY))
 
 
 def _near(ordered: Ints, times: Ints, tolerance: Millis) -> Flags:

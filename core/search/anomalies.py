@@ -15,6 +15,11 @@ _LONGEST_EPISODE = 0.03  # of the calm time, which is five hours in a week
 _LEAST_SPREAD = 0.005  # of its level; or any blip of a steady series would be infinitely odd
 _MARGIN = 0.1  # of the calm range; a series that only drifts stays within it
 _UNUSUAL = 1.5  # standard deviations; a calm series stays at about 1
+# A metric with a counter's name may fall in this share of its steps, which are its resets.
+_MOST_RESETS = 0.1
+# Any other must rise in this share of them, and so many times as often as it falls.
+_LEAST_RISES = 0.6
+_RISES_PER_RESET = 50
 
 
 class Departure(Struct, frozen=True):
@@ -97,9 +102,8 @@ def _without_worst_episode(calm: Floats, sign: int) -> Floats:
 def is_counter(metric: str, calm: Floats) -> bool:
     """Whether a metric is a counter: it has such a name and seldom falls, or it only climbs."""
     steps = np.diff(calm[np.isfinite(calm)])
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
     if is_counter_name(metric):
-        return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))
-    climbs = np.count_nonzero(steps > 0)
-    return bool(
-        len(steps) >= MIN_CALM and climbs > 0.6 * len(steps) and climbs > 50 * (steps < 0).sum()
-    )
+        return falls <= _MOST_RESETS * len(steps)
+    mostly_rises = rises > max(_LEAST_RISES * len(steps), _RISES_PER_RESET * falls)
+    return len(steps) >= MIN_CALM and mostly_rises

@@ -68,7 +68,7 @@ def find_habits(firings: Firings, window: Window, zone: tzinfo) -> list[Habit]:
         rows = rows[firings.length[rows] <= heuristics.LONGEST_HABIT]
         scheduled, rest = finder.scheduled(rows)
         habits += scheduled
-        ordinary.append(finder.without_bad_days(rest))
+        ordinary.append(finder.without_outage_days(rest))
     habits += finder.unscheduled(ordinary)
     habits = [finder.with_growth_of_series(habit) for habit in habits]
     said = np.flatnonzero(firings.is_said_noise & ~is_noise(firings, habits))
@@ -128,7 +128,7 @@ class _Finder(Struct, frozen=True):
             for period, group in groups:
                 group = rows[self._is_during(rows, group, period)]
                 rows = rows[~np.isin(rows, group)]
-                inside = self._inside(self.without_bad_days(group), witnesses=1)
+                inside = self._inside(self.without_outage_days(group), similar_days=1)
                 if len(inside):
                     habits.append(Habit(inside, period, self._doubt(group, period)))
         return habits, rows
@@ -137,7 +137,7 @@ class _Finder(Struct, frozen=True):
         """The habits among firings that come at any time."""
         habitual, stray = [], [ints()]
         for rows in of_each_series:
-            inside = self._inside(rows, heuristics.UNSCHEDULED_WITNESSES)
+            inside = self._inside(rows, heuristics.UNSCHEDULED_SIMILAR_DAYS)
             if _days(self.firings.onset[inside]) >= heuristics.FEWEST_HABIT_DAYS:
                 habitual.append(inside)
             else:
@@ -162,26 +162,28 @@ class _Finder(Struct, frozen=True):
             return replace(habit, doubt="growing")
         return habit
 
-    def without_bad_days(self, rows: Ints) -> Ints:
+    def without_outage_days(self, rows: Ints) -> Ints:
         """One series' firings, less those of any day on which it fired far more than on others."""
         _, day, counts = np.unique(
             self.firings.onset[rows] // DAY, return_inverse=True, return_counts=True
         )
         if not len(rows):
             return rows
-        is_bad = counts > heuristics.BAD_DAY * np.median(counts)
+        is_bad = counts > heuristics.OUTAGE_DAY_FACTOR * np.median(counts)
         return rows[~is_bad[day]]
 
     def _of_fleet(self, rows: Ints) -> Ints:
         """The firings among `rows` that are common across many series, though rare in each."""
         firings = self.firings
-        alike = self._inside(rows, heuristics.FLEET_WITNESSES)
+        alike = self._inside(rows, heuristics.FLEET_SIMILAR_DAYS)
         if len(np.unique(firings.series[alike])) < heuristics.FEWEST_FLEET_SERIES:
             return ints()
         # Series that fire at once may share one outage.
         alike = alike[np.argsort(firings.onset[alike])]
         apart = occasions(firings.onset[alike], (firings.onset + firings.length)[alike])
-        is_spread = apart >= max(heuristics.FEWEST_IN_FLEET, heuristics.FLEET_APART * len(alike))
+        is_spread = apart >= max(
+            heuristics.FEWEST_IN_FLEET, heuristics.FLEET_SEPARATE_SHARE * len(alike)
+        )
         return alike if is_spread else ints()
 
     def _by_time(self, rows: Ints, period: Millis, tolerance: Millis) -> Iterator[Ints]:
@@ -206,8 +208,8 @@ class _Finder(Struct, frozen=True):
         )
         return np.asarray((self.firings.onset[rows] - first) % period <= last - first)
 
-    def _inside(self, rows: Ints, witnesses: int) -> Ints:
-        """Keep the firings for which `witnesses` other days had one about as high and as long."""
+    def _inside(self, rows: Ints, similar_days: int) -> Ints:
+        """Keep the firings for which `similar_days` other days had one about as high and as long."""
         firings = self.firings
         rows = rows[~firings.is_real[rows]]
         if not len(rows):
@@ -218,15 +220,15 @@ class _Finder(Struct, frozen=True):
         reaches_up_to = peak + heuristics.ABOUT_AS_HIGH * firings.height[rows]
         lasts_up_to = length * heuristics.LONGER_BY
         days_alike = np.zeros(len(rows), dtype=np.int64)
-        for witness_day in np.unique(day).tolist():
+        for other_day in np.unique(day).tolist():
             # That day's firings from the longest down, and the highest among each and those before.
-            of_day = np.flatnonzero(day == witness_day)
+            of_day = np.flatnonzero(day == other_day)
             of_day = of_day[np.argsort(-lasts_up_to[of_day])]
             highest = np.maximum.accumulate(reaches_up_to[of_day])
             long_enough = np.searchsorted(-lasts_up_to[of_day], -length, side="right")
             is_matched = (long_enough > 0) & (highest[long_enough - 1] >= peak)
-            days_alike += is_matched & (day != witness_day)
-        return rows[days_alike >= witnesses]
+            days_alike += is_matched & (day != other_day)
+        return rows[days_alike >= similar_days]
 
     def _is_near_an_incident(self, rows: Ints) -> Flags:
         """Flag the firings that are nearer to an incident than the habit's rate explains."""
@@ -282,7 +284,7 @@ def _rises(daily: Floats, factor: float) -> bool:
     ups_less_downs = np.triu(np.sign(daily[None, :] - daily[:, None])).sum()
     spread = sqrt(count * (count - 1) * (2 * count + 5) / 18)
     chance = erfc((ups_less_downs - 1) / spread / sqrt(2)) / 2
-    is_short = count <= heuristics.SHORT_TREND
+    is_short = count <= heuristics.SHORT_TREND_DAYS
     return chance < (UNLIKELY if is_short else VERY_UNLIKELY)
 
 

@@ -32,9 +32,9 @@ TAIL_QUANTILES = (0.9, 0.97, 0.99, 0.997, 0.999)
 # Besides those, about so many round numbers lie between the typical value and the most extreme.
 THRESHOLD_STEPS = 20
 # What operators compare a z-score with, and a value's ratio to its own average.
-DEVIATIONS = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 15)
-TIMES = (1.25, 1.5, 2, 3, 5, 10)
-FRACTIONS = (0.8, 0.6, 0.4, 0.2, 0.1)
+Z_SCORES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 15)
+RATIOS_ABOVE = (1.25, 1.5, 2, 3, 5, 10)
+RATIOS_BELOW = (0.8, 0.6, 0.4, 0.2, 0.1)
 # Averages are tried over the first two of these that hold enough samples to smooth anything.
 SMOOTHING_WINDOWS = [minutes * MINUTE for minutes in (10, 30, 180, 720)]
 FEWEST_SMOOTHED = 3
@@ -50,7 +50,7 @@ FEWEST_HABIT_DAYS = 4
 # are. So without a schedule a rule's habits must have twice the least number of firings...
 FEWEST_UNSCHEDULED = 2 * FEWEST_HABIT_DAYS
 # ...and each must be matched on two other days, so that two outages cannot vouch for each other.
-UNSCHEDULED_WITNESSES = 2
+UNSCHEDULED_SIMILAR_DAYS = 2
 # A firing is "about as high" as another up to this share of that one's height above the usual
 # value, and "about as long" up to this multiple of its length.
 ABOUT_AS_HIGH = 0.1
@@ -65,22 +65,22 @@ SCHEDULE_DRIFT = HOUR
 # firing that it calls routine can never be a catch.
 SCHEDULE_SURPRISE = math.log(50)
 # Bursts are a habit of the fleet if they come on so many separate occasions, which are this share
-# of them all, and on so many series. Outages are spread thinly too, so each needs more witnesses.
+# of them all, and on so many series. Outages are spread thinly too, so each needs more days.
 FEWEST_IN_FLEET = 2 * FEWEST_UNSCHEDULED
-FLEET_APART = 0.5
+FLEET_SEPARATE_SHARE = 0.5
 FEWEST_FLEET_SERIES = 3
-FLEET_WITNESSES = 3
+FLEET_SIMILAR_DAYS = 3
 # A day is an outage if a series fires so many times as often as on its median day.
-BAD_DAY = 4
+OUTAGE_DAY_FACTOR = 4
 # A habit is new, or has ended, beside a clean stretch that is this long, and so many times as long
 # as any other of its pauses.
 CLEAN_STRETCH = 4 * DAY
 CLEAN_PAUSES = 2
 # It grows if its last days are no longer about as high or as long as its first, or fire so many
-# times as often, and so steady a rise is very unlikely by chance. So few days cannot show as
-# much, and for them it is enough to be unlikely.
+# times as often. The rise must also be too steady for chance: VERY_UNLIKELY...
 MORE_OFTEN = 2
-SHORT_TREND = 5
+# ...or only UNLIKELY with at most so many days, which can never show more.
+SHORT_TREND_DAYS = 5
 # A failure that outlasts its rule's `for` by no more than this is a blip.
 LONGEST_BLIP = 5 * MINUTE
 # Logs are late. A firing this near to an incident that nothing caught may be its catch.
@@ -128,8 +128,8 @@ HABIT_GONE = 14 * DAY - HOUR
 # a new `for` if it is so many times as long. What only just catches one would miss the next.
 THRESHOLD_MARGIN = 0.25
 HOLD_MARGIN = 1.5
-# A number is what someone meant by trouble, so moving it across its whole range weighs as much as
-# halving `for` so many times.
+# A threshold says what its author meant by trouble, so it is changed less readily than `for`.
+# Moving it across its whole range counts as much as halving `for` so many times.
 THRESHOLD_WEIGHT = 4
 # About so many more sensitive thresholds are tried.
 SHARPER_THRESHOLDS = 24

@@ -45,11 +45,11 @@ def shapes_of(
         spread = over("stddev_over_time", threshold.operand, window, step)
         zscore, length = f"({value} - {mean}) / {spread}", format_duration(window)
         for name, side, operand, op, values in (
-            ("zscore", "above", zscore, ">", heuristics.DEVIATIONS),
-            ("zscore", "below", zscore, "<", tuple(-n for n in heuristics.DEVIATIONS)),
-            ("zscore", "either side of", f"abs({zscore})", ">", heuristics.DEVIATIONS),
-            ("ratio", "above", f"{value} / {mean}", ">", heuristics.TIMES),
-            ("ratio", "below", f"{value} / {mean}", "<", heuristics.FRACTIONS),
+            ("zscore", "above", zscore, ">", heuristics.Z_SCORES),
+            ("zscore", "below", zscore, "<", tuple(-n for n in heuristics.Z_SCORES)),
+            ("zscore", "either side of", f"abs({zscore})", ">", heuristics.Z_SCORES),
+            ("ratio", "above", f"{value} / {mean}", ">", heuristics.RATIOS_ABOVE),
+            ("ratio", "below", f"{value} / {mean}", "<", heuristics.RATIOS_BELOW),
         ):
             if name in names:
                 reshaped = threshold.reshaped(operand, op, values[0])
