@@ -25,7 +25,7 @@ SUBJECT_LABELS = (
     "instance",
     "namespace",
 )
-_PEOPLES_SUBJECT = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
+_SUBJECT_COLUMN = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
 _DEVICE_LABELS = ("device", "interface", "dev", "ifName")
 _VIRTUAL_DEVICE = re.compile(
     r"(tun|tap|wg|zt|tailscale|veth|docker|br-|virbr|cali|cni|flannel|lxc|vnet|loop|zram).*|lo"
@@ -46,7 +46,7 @@ def comparable(labels: Labels) -> dict[str, str]:
 
 def names_subject(label: str) -> bool:
     """Whether a label or a column with this name says what an event is about."""
-    return label in SUBJECT_LABELS or bool(_PEOPLES_SUBJECT.fullmatch(label))
+    return label in SUBJECT_LABELS or bool(_SUBJECT_COLUMN.fullmatch(label))
 
 
 def subject_rank(label: str) -> int:

@@ -58,11 +58,12 @@ def _varying_within_a_pod(series: Sequence[Labels]) -> set[str]:
 
 
 def _lasting(labels: Labels, changing: frozenset[str]) -> Labels:
+    """One series' labels without generated suffixes or the `changing` labels, if it has a pod."""
     pod = labels.get("pod", "")
     stable = {name: lasting_value(name, value) for name, value in labels.items()}
     if stable == labels and not _ORDINAL.search(pod):
         return labels
-    # With one suffix it may be a DaemonSet's, and one node's habit says nothing of another's.
+    # A pod with one generated suffix may be a DaemonSet's. Those on different nodes stay apart.
     if pod.count("-") - stable.get("pod", "").count("-") == 1:
         return without(stable, changing - {"node"}) if "node" in labels else labels
     return without(stable, changing)

@@ -20,7 +20,7 @@ ENDS, UNMUTED, MUTED, STARTS = range(4)
 GroupChange = tuple[Millis, int, int, int]  # when, what, to which series and which alert
 
 _RETENTION = 120 * HOUR
-_COLLECTED = 450 * SECOND  # an expired entry of the log lasts until the next sweep, every 15m
+_SWEEP_DELAY = 450 * SECOND  # an expired entry of the log lasts until the next sweep, every 15m
 
 WAITING = "waiting for its group's next message"
 
@@ -40,12 +40,12 @@ class Outbox:
 
     def __init__(self) -> None:
         # Four numbers for each message, in the order that `send` gives them.
-        self.facts = array("q")
+        self.headers = array("q")
         self.rows = array("i")
 
     def send(self, at: Millis, receiver: int, firing: Sequence[int], over: Sequence[int]) -> None:
         """Record one message, with the rows of its firing and its resolved alerts."""
-        self.facts.extend((at, receiver, len(firing), len(over)))
+        self.headers.extend((at, receiver, len(firing), len(over)))
         self.rows.extend(firing)
         self.rows.extend(over)
 
@@ -61,8 +61,8 @@ class Dispatcher:
         self._integrations = integrations
         self._muted = muted
         self._out = out
-        self._expiry = min(2 * route.repeat_interval, _RETENTION) + _COLLECTED
-        self._patience = min(route.repeat_interval, self._expiry)
+        self._expiry = min(2 * route.repeat_interval, _RETENTION) + _SWEEP_DELAY
+        self._repeat_after = min(route.repeat_interval, self._expiry)
 
     def run(self, changes: list[GroupChange], until: Millis) -> None:
         """Send the messages of one alert group, given its changes.
@@ -132,7 +132,7 @@ class Dispatcher:
                 notifies = bool(entry.firing)
             else:
                 notifies = (
-                    at - entry.at > self._patience
+                    at - entry.at > self._repeat_after
                     or not firing.keys() <= entry.firing
                     or (sends_resolved and not resolved.keys() <= entry.resolved)
                 )
@@ -143,7 +143,7 @@ class Dispatcher:
                     over = list(resolved.values()) if sends_resolved else ()
                     self._out.send(at, self._receiver, list(firing.values()), over)
             if firing and entry:
-                due = min(due, entry.at + self._patience + 1)
+                due = min(due, entry.at + self._repeat_after + 1)
         return due
 
 
@@ -200,7 +200,7 @@ class Simulation:
             for changes in groups:
                 dispatcher.run(changes, until)
         # These have a row for each message; `firing` and `over` count its alerts.
-        self.time, self.receiver, self.firing, over = np.array(outbox.facts).reshape(-1, 4).T
+        self.time, self.receiver, self.firing, over = np.array(outbox.headers).reshape(-1, 4).T
         # These three have a row for each alert in each message.
         self.row = np.asarray(outbox.rows)
         sizes = self.firing + over

@@ -28,7 +28,7 @@ class NoReceiver(Struct, frozen=True):
 class NoHeartbeat(Struct, frozen=True):
     """Nothing would tell of the death of Prometheus, Alertmanager or their host."""
 
-    unrouted: str | None = None  # a heartbeat that there is, and that reaches nobody
+    unrouted: str | None = None  # the name of a heartbeat that exists, but reaches nobody
 
 
 class UnreachableRoute(Struct, frozen=True):

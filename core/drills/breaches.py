@@ -39,7 +39,8 @@ class Move(Struct, frozen=True):
     """One simple change to every series that a selector finds."""
 
     kind: MoveKind
-    # A factor, a value, the time between flaps, a share of the value each second, or a bound.
+    # scale: a factor. set: a value. flap: the time between flaps. drift: a share of the value
+    # each second. slow: the highest histogram bucket that stops counting.
     amount: float = 0
 
     @property
@@ -102,14 +103,14 @@ class Level(Struct, frozen=True):
     value: float  # a counter's rise each second; a timestamp's distance from now, in seconds
     least: float  # what the first step up leads to, from 0
     is_whole: bool = False
-    is_constant: bool = False  # at a level other than that of a flag
+    is_constant: bool = False  # it never changes, and is neither 0 nor 1
 
     @classmethod
     def of(cls, series: Samples, expr: str, back: Millis) -> "Level":
         """The level of a series that an expression reads, over ranges of up to `back`."""
         name = series.labels.get("__name__", "")
         values = np.nan_to_num(series.values, posinf=0, neginf=0)  # infinity cannot be scaled
-        has_fractions = any(0 < abs(each.value) < 1 for each in find_thresholds(expr))
+        has_fractions = any(0 < abs(limit.value) < 1 for limit in find_thresholds(expr))
         least = _LEAST_FRACTION if has_fractions else _LEAST_WHOLE
         distance = float(values[-1] - series.times[-1] / SECOND)
         if _TIMESTAMP.search(name) and abs(distance) * SECOND < _NEAR_NOW:

@@ -30,7 +30,8 @@ class SeriesChange(Struct, frozen=True):
 
     @property
     def created(self) -> Labels:
-        return {each.name: each.value for each in self.matchers if not (each.regex or each.negated)}
+        """The labels of the series that this change creates."""
+        return {m.name: m.value for m in self.matchers if not (m.regex or m.negated)}
 
 
 class ChangePattern(Struct, frozen=True, kw_only=True):
@@ -49,7 +50,7 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     subject: Labels
     way: str = ""  # which of the ways that this failure can look
     labels: Labels = {}  # all that is known of the subject
-    # Of those that select a series, the first acts on it.
+    # If several changes select one series, only the first applies.
     changes: Sequence[SeriesChange]
     group: tuple[str, ...] = ()  # the values of the subject's labels that are in the title
     slow_after: Millis = SLOW
@@ -80,7 +81,7 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     def takes_down(self, target: Labels) -> bool:
         """Whether the scrape of this target fails."""
         up = {**target, "__name__": "up"}
-        acting = next((each for each in self.changes if satisfies(up, each.matchers)), None)
+        acting = next((change for change in self.changes if satisfies(up, change.matchers)), None)
         return acting is not None and acting.effect == Becomes(0)
 
 
@@ -93,7 +94,7 @@ class Failure(Struct, frozen=True, kw_only=True):
     patterns: Sequence[ChangePattern]  # none, if the exporter cannot show it
     slow_after: Millis = SLOW
     caveat: str = ""  # where the exporter may be unable to show it
-    rule: Rule | None = None  # the usual one for it
+    rule: Rule | None = None  # the rule that people usually write for it
     source: str | None = None  # where the user wrote it, if it is not from the catalogue
 
     def on_subject(
@@ -106,8 +107,8 @@ class Failure(Struct, frozen=True, kw_only=True):
         for pattern in self.patterns:
             related = results[pattern.of] if pattern.of else [(labels, value)]
             changes += [
-                _bound(pattern, {**labels, **other}, by, own_value)
-                for other, own_value in related
+                _bound(pattern, {**labels, **other}, by, amount)
+                for other, amount in related
                 if agree(subject, other)
             ]
         return Drill(
@@ -158,10 +159,9 @@ def filled(text: str, labels: Labels, is_pattern: bool = False) -> str:
 
 
 def _bound(pattern: ChangePattern, labels: Labels, by: Sequence[str], value: float) -> SeriesChange:
+    """Make a pattern into the change for one subject, with these labels and this value."""
     change = pattern.change
-    filled_in = [
-        replace(each, value=filled(each.value, labels, each.regex)) for each in change.matchers
-    ]
+    filled_in = [replace(m, value=filled(m.value, labels, m.regex)) for m in change.matchers]
     names = by if pattern.on is None else pattern.on
     if ALL_LABELS in names:
         names = sorted(labels.keys() - {matcher.name for matcher in filled_in})

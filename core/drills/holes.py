@@ -70,10 +70,9 @@ def open_holes(drilled: DrillResults, rejected: Collection[str] = ()) -> list[Ho
     for result in _in_holes(drilled):
         drill = result.drill
         if not any(_is_named_by(hole_id, result) for hole_id in rejected):
-            key = drill.failure, drill.title, result.cause, result.hours
-            grouped.setdefault(result.hours if is_in_mute_interval(result) else key, []).append(
-                result
-            )
+            by_failure = drill.failure, drill.title, result.cause, result.hours
+            key = result.hours if is_in_mute_interval(result) else by_failure
+            grouped.setdefault(key, []).append(result)
     holes = []
     for results in grouped.values():
         size = len(results) if is_in_mute_interval(results[0]) else _MOST_SUBJECTS
@@ -129,7 +128,7 @@ def _is_named_by(hole_id: str, result: DrillResult) -> bool:
     name, digests = parsed[1], set(re.findall("." * _DIGEST_LENGTH, parsed[2]))
     if name == _MUTED and is_in_mute_interval(result):
         return _mute_digest(result) in digests
-    # A failure that may go untold at all hours may do so at some, too.
+    # Accepting a hole at all hours also accepts it at some hours.
     drill_digests = {_digest(drill.id), _digest(_identity(result))}
     return name == _slug(drill.failure) and not drill_digests.isdisjoint(digests)
 

@@ -77,7 +77,7 @@ def past_drills(
     if again:
         yield drill(AGAIN, own_subject, again)
         yield drill(
-            "for half as long", own_subject, {key: _halved(each) for key, each in again.items()}
+            "for half as long", own_subject, {key: _halved(effect) for key, effect in again.items()}
         )
     on_own_subject = {
         key: effect for key, effect in departures.items() if dict(key)[label] == own_subject

@@ -63,6 +63,7 @@ def _muted_spans(paging: Paging, alerts: Sequence[AlertTable], at: Millis) -> li
 def _sent(
     paging: Paging, alerts: Sequence[AlertTable], others: Sequence[AlertTable], shift: Millis
 ) -> Recipients:
+    """Who would be told if all the alerts came later by `shift`."""
     tables = [
         replace(t, start=t.start + shift, end=np.where(t.end == OPEN, OPEN, t.end + shift))
         for t in (*alerts, *others)

@@ -59,10 +59,11 @@ class DrillResult(Struct, frozen=True, kw_only=True):
     cause: Cause | None = None  # why nobody would hear of it, if that is known to be so
     concerned: Sequence[str] = ()  # the rules that the cause is about
     blind: Sequence[str] = ()  # those whose series vanish, so that they cannot fire for it
-    unjudged: Sequence[str] = ()  # those that read it, and of which it cannot be told
+    # Rules that read the changed series, but could not be run or fire without the change too.
+    unjudged: Sequence[str] = ()
     hours: Hours | None = None  # if this is the same drill again, at hours that are watched less
     stops_alerting: bool = False  # so that only a heartbeat can tell of it
-    fired: Sequence[Rule] = ()  # the very rules, since some share a name
+    fired: Sequence[Rule] = ()  # the rules themselves, since some share a name
 
     @property
     def after(self) -> Millis | None:
@@ -102,7 +103,7 @@ class DrillResults(Struct, frozen=True, kw_only=True):
     at_other_hours: Sequence[DrillResult]  # only those that turn out worse then
     calm: tuple[Millis, Millis]  # the stretch that was copied
     unjudged: Sequence[tuple[str, str]] = ()  # rules that could not be run, with the reasons
-    without_subjects: Sequence[str] = ()  # the user's own failures that nothing here can have
+    without_subjects: Sequence[str] = ()  # the user's own failures that no series is a subject of
 
     @property
     def noticed(self) -> int:
@@ -148,8 +149,9 @@ def lost_drills(before: DrillResults, after: DrillResults) -> list[LostDrill]:
                 for worse in _at_new_hours(old, before, after)
                 if worse.hours
             ]
-            worst = max(delays, key=lambda each: each.delay or 0)
-            lost += [worst] if worst.delay else []
+            worst = max(delays, key=lambda drill: drill.delay or 0)
+            if worst.delay:
+                lost.append(worst)
     return lost
 
 
@@ -170,7 +172,7 @@ def _at_new_hours(old: DrillResult, before: DrillResults, after: DrillResults) -
     """The drill's worse results at hours that were fully watched before the change."""
     if old.cause:
         return []
-    known = [each.hours for each in before.at_other_hours if each.drill is old.drill]
+    known = [result.hours for result in before.at_other_hours if result.drill is old.drill]
     return [
         result
         for result in after.at_other_hours

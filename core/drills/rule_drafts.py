@@ -7,7 +7,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, any_of, format_matchers, selector_parts
 from alertscore.core.promql.syntax import same_expression, selectors
 
-_PLACEHELD = re.compile(r'(\w+)(=~|=)"\$(\w+)"')
+_PLACEHOLDER_MATCHER = re.compile(r'(\w+)(=~|=)"\$(\w+)"')
 
 
 def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
@@ -17,16 +17,16 @@ def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
     """
 
     def for_subject(subject: Labels) -> str:
-        def matcher(found: re.Match[str]) -> str:
-            label, operator, name = found.groups()
+        def matcher(match: re.Match[str]) -> str:
+            label, operator, name = match.groups()
             among = subjects if operator == "=~" else [subject]
-            values = sorted({each.get(name, "") for each in among})
+            values = sorted({labels.get(name, "") for labels in among})
             if "" in values:  # a subject without the label cannot be picked out by it
                 return ""
             chosen = Matcher(label, values[0]) if len(values) == 1 else any_of(label, values)
             return format_matchers([chosen])
 
-        filled = _PLACEHELD.sub(matcher, template.strip())
+        filled = _PLACEHOLDER_MATCHER.sub(matcher, template.strip())
         filled = re.sub(r'\{__name__="([\w:]+)"', r"\1{", filled)
         return re.sub(r",\s*(?=\})|(?<=\{),\s*", "", filled).replace("{}", "")
 
@@ -36,9 +36,9 @@ def drafted_expression(template: str, subjects: Sequence[Labels]) -> str:
 def drafted_for(template: str, expr: str) -> list[Labels] | None:
     """The subjects for which a template gives this expression. None if it is no such draft."""
     subjects: list[Labels] = []
-    for label, _, name in _PLACEHELD.findall(template):
+    for label, _, name in _PLACEHOLDER_MATCHER.findall(template):
         for selector in selectors(expr) or ():
-            for matcher in (each for each in selector_parts(selector)[1] if each.name == label):
+            for matcher in (m for m in selector_parts(selector)[1] if m.name == label):
                 values = matcher.value.split("|") if matcher.regex else [matcher.value]
                 subjects += [{name: re.sub(r"\\(.)", r"\1", value)} for value in values]
     is_draft = subjects and same_expression(drafted_expression(template, subjects), expr)

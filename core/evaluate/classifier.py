@@ -172,6 +172,6 @@ def per_class(actual: Sequence[str], predicted: Sequence[str]) -> Classification
         accuracy=sum(right) / len(truth),
         baseline_accuracy=max(present) / len(truth),
         classes=dict(zip(names, matrices, strict=True)),
-        macro=macro_average([{name: getattr(each, name) for name in FIGURES} for each in matrices]),
+        macro=macro_average([{name: getattr(m, name) for name in FIGURES} for m in matrices]),
         micro=EventMatrix(sum(right), wrong, wrong),
     )

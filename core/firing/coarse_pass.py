@@ -24,7 +24,7 @@ _MOST_VALUES = 100  # in one matcher
 
 
 def stride_of(rule: Rule, grid: Grid) -> int:
-    """Every how many ticks a rule must be evaluated to meet each stretch that could fire."""
+    """The most ticks between two evaluations that still meet every stretch that could fire."""
     if rule.keep_firing_for or rule.limit or rule.grafana:  # then any stretch can
         return 1
     stride = ceil_div(rule.hold, grid.step) + 1
@@ -53,10 +53,10 @@ def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:
     if rule.exports_labels or rule.grafana or not alerts:  # their labels are not the series' own
         return expr
     shared = set.intersection(*map(set, alerts)) - rule.labels.keys()
-    values = {name: sorted({labels[name] for labels in alerts}) for name in sorted(shared)}
+    values_by_label = {name: sorted({labels[name] for labels in alerts}) for name in sorted(shared)}
     matchers = [
-        any_of(name, own)
-        for name, own in values.items()
-        if len(own) <= _MOST_VALUES and is_partitioned_by(expr, name)
+        any_of(name, values)
+        for name, values in values_by_label.items()
+        if len(values) <= _MOST_VALUES and is_partitioned_by(expr, name)
     ]
     return narrowed_if_valid(expr, matchers)

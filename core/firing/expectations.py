@@ -77,7 +77,8 @@ class InferringLinker(Linker, frozen=True):
     infers: ClassVar[bool] = True
     rule_context: RuleContext
     context: Context
-    # Both are settled once, from the live or baseline rule. None until there is one to go by.
+    # The incidents that it is judged on, and the times at which an alert may be a question. Both
+    # are taken from the live or baseline rule. `incidents` is None until there is one.
     incidents: frozenset[str] | None = None
     questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
     # The incidents that it is assumed to have missed, by id, with the reasons.
@@ -146,6 +147,7 @@ class InferringLinker(Linker, frozen=True):
     def _settled(
         self, inferred: Inferred, incidents: frozenset[str], settings: Settings, at: Millis
     ) -> Inferred:
+        """Charge the rule with `incidents`, and turn questions at any new times into noise."""
         record = inferred.record
         # A candidate could otherwise get three false alarms for free, as questions.
         start = inferred.alerts.start

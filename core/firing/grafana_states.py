@@ -67,6 +67,7 @@ def as_grafana(
 
 
 def _unlabelled(expr: str, *operands: str) -> str:
+    """The expression with each of these operands wrapped in `sum`, which drops its labels."""
     longest_first = sorted(operands, key=len, reverse=True)
     pattern = "|".join(map(re.escape, longest_first))
     return re.sub(rf"(?<![\w:])(?:{pattern})(?![\w:])", lambda match: f"sum({match[0]})", expr)

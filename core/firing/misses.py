@@ -28,7 +28,7 @@ class Miss(Struct):
     has_data: bool = False
     low: float = np.inf
     high: float = -np.inf
-    is_about: Callable[[Labels], bool] | None = None  # in place of agreeing labels
+    is_about: Callable[[Labels], bool] | None = None  # if set, it replaces comparing the labels
 
     def concerns(self, labels: Labels) -> bool:
         """Whether a series with these labels could have caught the incident."""
@@ -75,9 +75,10 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
         for series, labels in labelled:
             if miss.concerns(labels):
                 low, high = series.ticks.searchsorted([miss.grid.first, miss.grid.last + 1])
-                miss.has_data |= bool(high > low)
-                miss.low = np.fmin.reduce(series.values[low:high], initial=miss.low)
-                miss.high = np.fmax.reduce(series.values[low:high], initial=miss.high)
+                values = series.values[low:high]
+                miss.has_data |= len(values) > 0
+                miss.low = np.fmin.reduce(values, initial=miss.low)
+                miss.high = np.fmax.reduce(values, initial=miss.high)
 
 
 def fired_reason(

@@ -42,7 +42,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     accepted: frozenset[str] = frozenset()  # rules whose losses are known, and let through
     # On the rule set as a whole.
     no_regressions: bool = False
-    needs_incident: bool = True  # to judge by; not where every firing but the habits is protected
+    # Whether to fail if there is no incident to judge by. Advice protects firings instead.
+    needs_incident: bool = True
     max_delay: Millis = MAX_DELAY
     max_noise_rise: float = 0.1  # noise has risen once it passes both this share
     max_extra_pages: float = 2  # and this number
@@ -93,8 +94,8 @@ def check(change: Change, policy: Policy) -> Check:
     """Hold a change to every limit that the policy sets."""
     violations = list(_violations(change, policy)) if policy.no_regressions else []
     gates = {name: _gates(rule, policy) for name, rule in change.rules.items()}
-    accepted = [each for each in violations if each.rules and each.rules <= policy.accepted]
-    return Check(policy, [each for each in violations if each not in accepted], gates, accepted)
+    accepted = [v for v in violations if v.rules and v.rules <= policy.accepted]
+    return Check(policy, [v for v in violations if v not in accepted], gates, accepted)
 
 
 def _violations(change: Change, policy: Policy) -> Iterator[Violation]:

@@ -35,7 +35,7 @@ class RuleChange(Struct, frozen=True, dict=True):
 
     before: RuleOutcome | None  # None if there is no baseline
     after: RuleOutcome
-    is_edited: bool  # in what decides when it fires, or where it is routed
+    is_edited: bool  # the change affects when it fires, or where it is routed
 
     @cached_property
     def lost(self) -> list[Incident]:
@@ -96,19 +96,19 @@ class NotificationChange(Struct, frozen=True):
     delay: Millis = 0  # of the first message
     own_delay: Millis = 0  # the part of that which a later alert does not explain
     receivers_lost: Sequence[str] = ()
-    is_more_urgent: bool = False  # which is a reason for it to go elsewhere
+    is_more_urgent: bool = False  # its severity rose, which explains other receivers
 
 
 class Noise(Struct, frozen=True):
     before: float
     after: float
-    in_messages: bool  # of only false alarms; otherwise in estimated false pages
-    in_snapshots: bool  # which are no fair sample of time
+    in_messages: bool  # it counts messages with only false alarms, and not estimated false pages
+    in_snapshots: bool  # it was counted in snapshots, which are no fair sample of time
 
 
 class Change(Struct, frozen=True, kw_only=True):
     rules: Mapping[str, RuleChange]
-    incidents: int  # that there were to judge by
+    incidents: int  # how many there were to judge by
     caught: tuple[int, int]  # before and after
     lost: Sequence[Catch]
     unproven: Sequence[Catch]  # caught before, and now only by rules that lack the data
@@ -117,7 +117,7 @@ class Change(Struct, frozen=True, kw_only=True):
     moved: Sequence[MovedCatch]
     notification_changes: Sequence[NotificationChange]
     was_drilled: bool
-    drills: int  # that the baseline notices
+    drills: int  # how many the baseline notices
     lost_drills: Sequence[LostDrill]
     unexercised: Sequence[str]  # rules that were edited or removed, and that nothing made fire
     noise: Noise
@@ -130,7 +130,7 @@ class Change(Struct, frozen=True, kw_only=True):
     def worse_drills(self, max_delay: Millis) -> list[LostDrill]:
         """The drills that are lost or weaker, then those delayed by more than `max_delay`."""
         worse = [d for d in self.lost_drills if d.delay is None or d.delay > max_delay]
-        return sorted(worse, key=lambda each: each.delay is not None)
+        return sorted(worse, key=lambda drill: drill.delay is not None)
 
     def answering_for(self, incident: Incident) -> frozenset[str]:
         """The rules that used to catch an incident. If any was edited, only the edited ones."""
@@ -146,7 +146,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     """Set two outcomes side by side. `edited` names the rules that differ in their text."""
     before = before or Outcome(rules={}, unread=after.unread)
     credited = {
-        name: _without_seeming_gains(before.rules.get(name), outcome)
+        name: _without_apparent_gains(before.rules.get(name), outcome)
         for name, outcome in after.rules.items()
     }
     after = replace(after, rules=credited)
@@ -156,7 +156,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     }
     old, new = by_incident(before.catches), by_incident(after.catches)
     gone = [catches[0] for key, catches in old.items() if key not in new]
-    kept = [stand_ins(catches, new[key]) for key, catches in old.items() if key in new]
+    matched = [stand_ins(catches, new[key]) for key, catches in old.items() if key in new]
     lacking = _lacking_data(rules)
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
     unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
@@ -171,8 +171,8 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         lost=[catch for catch in gone if catch.incident.id not in lacking],
         unproven=[catch for catch in gone if catch.incident.id in lacking],
         gained=[catches[0] for key, catches in new.items() if key not in old],
-        weakened=[weakened for weakened, _ in kept if weakened],
-        moved=[moved for _, moved in kept if moved],
+        weakened=[weakened for weakened, _ in matched if weakened],
+        moved=[moved for _, moved in matched if moved],
         notification_changes=_notification_changes(before, after, old, new),
         was_drilled=drilled is not None,
         drills=len(before.drilled.all_noticed) if before.drilled else 0,
@@ -191,7 +191,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     )
 
 
-def _without_seeming_gains(before: RuleOutcome | None, after: RuleOutcome) -> RuleOutcome:
+def _without_apparent_gains(before: RuleOutcome | None, after: RuleOutcome) -> RuleOutcome:
     """Drop the new catches for which the old rule raised the same alert, and no later.
 
     Inference credits an alert more readily the rarer its rule fires. So a rule that was only
@@ -202,12 +202,12 @@ def _without_seeming_gains(before: RuleOutcome | None, after: RuleOutcome) -> Ru
     alerts = before.in_range.judgement.alerts
     caught = {catch.incident.id for catch in before.catches}
 
-    def is_seeming_gain(catch: Catch) -> bool:
+    def is_apparent_gain(catch: Catch) -> bool:
         rows = Window(catch.incident.start, catch.at, closed=True).rows(alerts.start)
         raised = map(alerts.labels, range(rows.start, rows.stop))
         return catch.incident.id not in caught and catch.labels in raised
 
-    return replace(after, catches=[catch for catch in after.catches if not is_seeming_gain(catch)])
+    return replace(after, catches=[catch for catch in after.catches if not is_apparent_gain(catch)])
 
 
 def _caught_only_by(
@@ -305,7 +305,7 @@ def _notification_changes(
                 changes.append(
                     NotificationChange(told.incident, False, delay, own_delay, receivers_lost, rose)
                 )
-    return sorted(changes, key=lambda each: each.incident.start)
+    return sorted(changes, key=lambda change: change.incident.start)
 
 
 def _top_severity(catches: Sequence[Catch]) -> int:

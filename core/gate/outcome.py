@@ -43,7 +43,8 @@ Weakness = Literal["over", "other_subject", "chance", "lower_severity"]
 class Unjudged(Struct, frozen=True):
     reason: str
     obstacle: Obstacle = "error"
-    remedy: str | None = None  # for an incident, None means that it is known not to have caught it
+    # What the user can do. For an incident, None if the rule is known not to have caught it.
+    remedy: str | None = None
     incident: Incident | None = None
 
 
@@ -57,7 +58,7 @@ class Catch(Struct, frozen=True, kw_only=True):
     is_own: bool = True  # the rule answers for the incident, and is no mere side effect of it
     is_over: bool = False  # all of the series' alerts had resolved when the incident began
     subject: int = UNKNOWN  # how its labels relate to the incident's
-    chance: float = 0  # that an idle firing as long would have come as close to the incident
+    chance: float = 0  # how likely it is that an idle firing as long comes as close by chance
 
     @property
     def is_credible(self) -> bool:
@@ -67,14 +68,14 @@ class Catch(Struct, frozen=True, kw_only=True):
         """Why this catch cannot stand in for an old one, or None if it can."""
         if self.is_over and not old.is_over:
             return "over"
-        if self.subject < old.subject or self._is_another_bystander(old):
+        if self.subject < old.subject or self._is_on_another_subject(old):
             return "other_subject"
         # Twice the old one's, since any edit moves the estimate a little.
         if self.chance > max(UNLIKELY, 2 * old.chance):
             return "chance"
         return None if is_as_severe(self.labels, old.labels) else "lower_severity"
 
-    def _is_another_bystander(self, old: "Catch") -> bool:
+    def _is_on_another_subject(self, old: "Catch") -> bool:
         """Whether two alerts are on different subjects, of which the incident names neither."""
         if self.subject != UNKNOWN or old.subject != UNKNOWN:
             return False
@@ -130,11 +131,11 @@ def stand_ins(
     on_subject = [catch for catch in credible if catch.subject != OTHER]
     weakened, moves = None, []
     for catch in on_subject or credible:
-        stand_in = next((each for each in new if each.weakness(catch) is None), None)
+        stand_in = next((other for other in new if other.weakness(catch) is None), None)
         if stand_in:
             moves.append(MovedCatch(catch, stand_in))
         elif weakened is None:
-            nearest = min(new, key=lambda each: (each.is_over, -each.subject, each.chance))
+            nearest = min(new, key=lambda other: (other.is_over, -other.subject, other.chance))
             weakened = WeakerCatch(catch, nearest, nearest.weakness(catch) or "chance")
     latest = max(moves, key=lambda moved: moved.delay, default=None)
     if latest and latest.delay <= 0:  # nothing is later, so show how the first alert moved
@@ -157,7 +158,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     inferred = inference_of(judgement)
     kinds = inferred.context.kinds if inferred else frozenset()
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
-    idle = _UnrelatedAlerts(judgement, observed)
+    idle = _IdleFirings(judgement, observed)
     catches = []
     for incident_row, rows in judgement.agreeing.where(judgement.is_eligible, is_caught).partners():
         incident = judgement.incident(incident_row)
@@ -187,7 +188,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     return sorted(catches, key=lambda catch: (catch.incident.start, catch.at))
 
 
-class _UnrelatedAlerts:
+class _IdleFirings:
     """A rule's alerts that belong to no incident."""
 
     def __init__(self, judgement: Judgement, observed: Millis) -> None:
@@ -270,16 +271,14 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     def with_segment(self, segment: "RuleOutcome") -> "RuleOutcome":
         """This outcome, together with that of one more segment."""
         # Snapshots are no fair sample of quiet time, so their false pages count only by themselves.
-        in_range = next((each for each in (self, segment) if each.in_range), None)
+        in_range = [part.false_pages for part in (self, segment) if part.in_range]
         return replace(
             self,
             catches=[*self.catches, *segment.catches],
             judged=self.judged | segment.judged,
             unjudged={**self.unjudged, **segment.unjudged},
             in_range=self.in_range or segment.in_range,
-            false_pages=in_range.false_pages
-            if in_range
-            else self.false_pages + segment.false_pages,
+            false_pages=in_range[0] if in_range else self.false_pages + segment.false_pages,
             standing=self.standing | segment.standing,
             drilled=[*self.drilled, *segment.drilled],
             undrilled=self.undrilled or segment.undrilled,
@@ -299,7 +298,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     drilled: DrillResults | None = None
     unread: Mapping[str, str] = {}  # files left out, with the reasons
     refused: Mapping[str, str] = {}  # rules that would not load, and why
-    stopped_heartbeats: Sequence[str] = ()  # of the other side
+    stopped_heartbeats: Sequence[str] = ()  # the baseline's heartbeats that no longer fire here
 
     @property
     def catches(self) -> list[Catch]:

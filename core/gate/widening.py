@@ -16,6 +16,7 @@ def may_be_weakened(old: Sequence[Rule], new: Sequence[Rule]) -> list[Rule]:
 
 
 def _only_adds(old: Rule, new: Rule) -> bool:
+    """Whether the new rule fires whenever the old one does, with the same labels."""
     if new.hold > old.hold or new.keep_firing_for < old.keep_firing_for:
         return False
     old_branches, new_branches = branches_of(old.expr), branches_of(new.expr)

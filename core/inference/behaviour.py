@@ -30,11 +30,11 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     outside: Flags  # near no incident, or labelled noise
     quiet: Millis  # the time in which an alert would have been outside
     occasions_outside: int
-    rare: bool
-    is_rare: Flags  # the rule is, or its alerts of this severity are
+    rare: bool  # the rule seldom fires outside incidents
+    is_rare: Flags  # the rule is rare, or is so at this severity
 
 
-class Observations(Struct, frozen=True):
+class InferenceInputs(Struct, frozen=True):
     """The inputs that the steps of inference share, for one rule."""
 
     alerts: AlertTable
@@ -48,20 +48,20 @@ class Observations(Struct, frozen=True):
     pairs: Pairs
 
 
-def behaviour_of(seen: Observations) -> Behaviour:
+def behaviour_of(inputs: InferenceInputs) -> Behaviour:
     """Work out which alerts are routine or reminders, and how often the rule fires for nothing."""
-    alerts, pairs, at = seen.alerts, seen.pairs, seen.at
-    rule_context, context = seen.rule_context, seen.context
-    since = seen.settings.since or context.since
+    alerts, pairs, at = inputs.alerts, inputs.pairs, inputs.at
+    rule_context, context = inputs.rule_context, inputs.context
+    since = inputs.settings.since or context.since
     observed = context.observed or max(at - since, 1)
-    is_counted = ~left_out_alerts(alerts, seen.record, seen.settings)
+    is_counted = ~left_out_alerts(alerts, inputs.record, inputs.settings)
     real = alerts.verdict == REAL
     noise = alerts.verdict == NOISE
-    period = _periods(seen, is_counted, since)
+    period = _periods(inputs, is_counted, since)
     period[real] = 0
 
     outside = is_counted & ~real
-    # Where incidents are common, meeting one on another subject is no excuse.
+    # Where incidents are common, an alert near one on another subject still counts as outside.
     near = pairs.alert[pairs.relation != OTHER] if context.is_crowded else pairs.alert
     outside[near] &= noise[near]
     occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
@@ -70,7 +70,7 @@ def behaviour_of(seen: Observations) -> Behaviour:
     is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
     return Behaviour(
         alerts=alerts,
-        flap_groups=seen.flap_groups,
+        flap_groups=inputs.flap_groups,
         observed=observed,
         counted=is_counted,
         real=real,
@@ -101,11 +101,11 @@ def _rare_at_severity(
     return rare
 
 
-def _periods(seen: Observations, counts: Flags, since: Millis) -> Ints:
+def _periods(inputs: InferenceInputs, is_counted: Flags, since: Millis) -> Ints:
     """For each alert, the period of the schedule on which its flap group starts, or 0."""
-    flap_groups, rule_context, zone = seen.flap_groups, seen.rule_context, seen.context.zone
-    period = np.zeros(len(counts), dtype=np.int64)
+    flap_groups, rule_context, zone = inputs.flap_groups, inputs.rule_context, inputs.context.zone
+    period = np.zeros(len(is_counted), dtype=np.int64)
     if rule_context.says("routine") is not False and not rule_context.is_reminder:
-        firsts = np.flatnonzero(counts & (flap_groups.first == np.arange(len(counts))))
-        period[firsts] = schedules.periods(flap_groups.start[firsts], since, seen.at, zone)
+        firsts = np.flatnonzero(is_counted & (flap_groups.first == np.arange(len(is_counted))))
+        period[firsts] = schedules.periods(flap_groups.start[firsts], since, inputs.at, zone)
     return period[flap_groups.first]

@@ -30,9 +30,9 @@ class Context(Struct, frozen=True):
     """
 
     zone: tzinfo = UTC
-    kinds: SubjectLabelMap = frozenset()
+    kinds: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
     since: Millis = 0  # when the alerts on record begin
-    quiet_share: float = 1  # of the time, how much had no incident; in tenths
+    quiet_share: float = 1  # the share of the time without incidents, rounded up to tenths
     observed: Millis | None = None  # if the history has gaps: how much time it holds
 
     @property

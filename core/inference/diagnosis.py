@@ -24,7 +24,7 @@ from alertscore.core.times import DAY, describe_duration
 from alertscore.core.wording import counted, some
 from alertscore.core.workloads import workload_name
 
-_MAX_SERIES = 50  # beyond which no one of them is looked for
+_MAX_SERIES = 50  # with more, a finding does not look for a main subject
 _RIGHT = (AlertOutcome.HIT, AlertOutcome.REPEAT, AlertOutcome.COLLATERAL)
 
 
@@ -65,8 +65,8 @@ def diagnose(
     inferred = inference_of(judgement)
     rules = inferred.rule_context.rules if inferred else rules
     facts = _Facts(judgement, score, window, rules, duplicate, inferred)
-    for row in _TABLE:
-        finding = row(facts)
+    for test in _TABLE:
+        finding = test(facts)
         if finding is None:
             continue
         if inferred is None:
@@ -226,7 +226,7 @@ def _without_fault(facts: _Facts) -> Finding:
             summary = f"Alerts that nobody has judged: {score.unreviewed} of {score.alerts}."
         return Finding("too little evidence", summary, "Answer the questions, or record incidents.")
 
-    right = sum(outcomes[each] for each in _RIGHT)
+    right = sum(outcomes[outcome] for outcome in _RIGHT)
     if events.fp > right:
         summary = (
             f"It raised {counted(events.fp, 'false alarm')}, and caught "

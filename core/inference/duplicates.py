@@ -50,11 +50,11 @@ def find_duplicates(
         name: table.until(at).take(slice(-_RECENT_ALERTS, None)) for name, table in alerts.items()
     }
     duplicates: dict[str, Duplicate] = {}
-    for name, rivals in _rivals(recent).items():
-        for other in rivals:
+    for name, originals in _possible_originals(recent).items():
+        for other in originals:
             if other in duplicates:  # of two equal rules, one must stay
                 continue
-            count = _echoes(
+            count = _count_duplications(
                 recent[name], recent[other], rules.get(name, ()), rules.get(other, ()), ignored, at
             )
             if count:
@@ -63,7 +63,7 @@ def find_duplicates(
     return duplicates
 
 
-def _rivals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
+def _possible_originals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
     """For each rule, the rules it may duplicate: they fired just before its latest occasions."""
     starts = {
         name: table.start[occasion_starts(table.start, table.start)][-_RECENT_OCCASIONS:]
@@ -71,66 +71,66 @@ def _rivals(alerts: Mapping[str, AlertTable]) -> dict[str, list[str]]:
     }
     names = [name for name in starts if len(starts[name]) >= FEWEST_ON_ONE_METRIC]
     times = np.concatenate([ints(), *(starts[name] for name in names)])
-    owner = np.repeat(np.arange(len(names)), ints([len(starts[name]) for name in names]))
+    rule_of = np.repeat(np.arange(len(names)), ints([len(starts[name]) for name in names]))
     order = np.argsort(times)
     times = times[order]
-    owner = owner[order]
+    rule_of = rule_of[order]
 
-    rivals = {}
+    originals = {}
     for number, name in enumerate(names):
         probes = starts[name][-_PROBED_OCCASIONS:]
         lows = times.searchsorted(probes - LONGEST_DUPLICATE_LAG)
         highs = times.searchsorted(probes, "right")
-        before_each = [set(owner[low:high].tolist()) for low, high in zip(lows, highs, strict=True)]
-        before_all = set.intersection(*before_each) - {number}
-        rivals[name] = [names[other] for other in sorted(before_all)[:_COMPARED_RULES]]
-    return rivals
+        earlier = [set(rule_of[low:high].tolist()) for low, high in zip(lows, highs, strict=True)]
+        before_all = set.intersection(*earlier) - {number}
+        originals[name] = [names[other] for other in sorted(before_all)[:_COMPARED_RULES]]
+    return originals
 
 
-def _echoes(
-    echo: AlertTable,
+def _count_duplications(
+    copy: AlertTable,
     original: AlertTable,
-    echo_rules: Sequence[Rule],
+    copy_rules: Sequence[Rule],
     original_rules: Sequence[Rule],
     ignored: frozenset[str],
     at: Millis,
 ) -> int:
     """On how many occasions one rule repeated another. Zero unless it did so on all of them."""
-    echo = echo.take(slice(-_COMPARED_ALERTS, None))
-    original = original.take(original.start >= echo.start[0] - LONGEST_DUPLICATE_LAG)
-    if (covering(echo.start, original.start, original.end) < 0).any():
+    copy = copy.take(slice(-_COMPARED_ALERTS, None))
+    original = original.take(original.start >= copy.start[0] - LONGEST_DUPLICATE_LAG)
+    if (covering(copy.start, original.start, original.end) < 0).any():
         return 0
-    echo_subjects = _subjects(echo, ignored)
+    copy_subjects = _subjects(copy, ignored)
     original_subjects = _subjects(original, ignored)
-    echo_ends = np.minimum(echo.end, at)
+    copy_ends = np.minimum(copy.end, at)
     original_ends = np.minimum(original.end, at)
     partners = []
-    for row, labels in enumerate(echo_subjects):
-        # It spent at least half its time beside the other, so it is not what follows from it.
-        middle = (echo.start[row] + echo_ends[row]) // 2
-        beside = np.flatnonzero((original.start <= echo.start[row]) & (middle <= original_ends))
+    for row, labels in enumerate(copy_subjects):
+        # The other must overlap its first half. Otherwise it is a consequence, not a copy.
+        middle = (copy.start[row] + copy_ends[row]) // 2
+        firing = np.flatnonzero((original.start <= copy.start[row]) & (middle <= original_ends))
         same = [
-            other for other in beside.tolist() if _same_subject(labels, original_subjects[other])
+            other for other in firing.tolist() if _same_subject(labels, original_subjects[other])
         ]
-        if not same or severity_rank(echo.labels(row)) > severity_rank(original.labels(same[-1])):
+        if not same or severity_rank(copy.labels(row)) > severity_rank(original.labels(same[-1])):
             return 0
         partners.append(same[-1])
 
-    distinct = list({label_key(labels): labels for labels in echo_subjects}.values())
+    distinct = list({label_key(labels): labels for labels in copy_subjects}.values())
     relevant = sum(
         any(_same_subject(labels, subject) for subject in distinct) for labels in original_subjects
     )
     if len(set(partners)) < DUPLICATED_SHARE * relevant:
         return 0
-    severities_differ = severity_rank(echo.labels(0)) != severity_rank(original.labels(partners[0]))
-    if severities_differ and _are_levels(echo_rules, original_rules):
+    severities_differ = severity_rank(copy.labels(0)) != severity_rank(original.labels(partners[0]))
+    if severities_differ and _are_levels(copy_rules, original_rules):
         return 0
 
-    count = int(occasion_starts(echo.start, echo_ends).sum())
-    shares_a_metric = not _metrics(echo_rules).isdisjoint(_metrics(original_rules))
+    count = int(occasion_starts(copy.start, copy_ends).sum())
+    shares_a_metric = not _metrics(copy_rules).isdisjoint(_metrics(original_rules))
     if shares_a_metric and count >= FEWEST_ON_ONE_METRIC:
         return count
-    resolve_together = (np.abs(echo_ends - original_ends[partners]) <= TIME_TOLERANCE).all()
+    resolve_together = (np.abs(copy_ends - original_ends[partners]) <= TIME_TOLERANCE).all()
     return count if resolve_together and count >= FEWEST_DUPLICATIONS else 0
 
 

@@ -131,8 +131,8 @@ MAIN_SUBJECT_SHARE = 2 / 3
 
 # A rule that starts later than this after another is telling of something new.
 LONGEST_DUPLICATE_LAG = 2 * HOUR
-# The duplicate must repeat this share of the other rule's alerts on its subjects. With less, it is the
-# more selective of the two, and perhaps the better.
+# The duplicate must repeat this share of the other rule's alerts on its subjects. With less, it is
+# the more selective of the two, and perhaps the better.
 DUPLICATED_SHARE = 0.8
 # Rules that read the same metric are likely duplicates, so few occasions will do...
 FEWEST_ON_ONE_METRIC = 2

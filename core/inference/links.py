@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.inference import heuristics
-from alertscore.core.inference.behaviour import Behaviour, Observations
+from alertscore.core.inference.behaviour import Behaviour, InferenceInputs
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
@@ -24,22 +24,24 @@ from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, HOUR
 
 
-def _odds(seen: Observations, behaviour: Behaviour) -> Odds:
+def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
     """For each pair, how easily the rule's idle firings could have met the incident by chance."""
-    alerts, pairs = seen.alerts, seen.pairs
+    alerts, pairs = inputs.alerts, inputs.pairs
     idle = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
     is_same = pairs.relation == SAME
     share = np.ones(len(is_same))
-    is_subjects_own = np.zeros(len(is_same), dtype=bool)
+    is_rare_on_subject = np.zeros(len(is_same), dtype=bool)
     if is_same.any():
         # For a pair on the same subject, only the idle firings on that subject could mimic it.
-        idle_on_subject = _by_incident(alerts, idle, seen.subjects)
+        idle_on_subject = _count_on_subject(alerts, idle, inputs.subjects)
         share[is_same] = idle_on_subject[pairs.incident[is_same]] / max(idle.sum(), 1)
-        is_subjects_own = _is_subjects_own(seen, behaviour, idle_on_subject)
-    lengths = behaviour.flap_groups.end - alerts.start + seen.rule_context.hold
+        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, idle_on_subject)
+    lengths = behaviour.flap_groups.end - alerts.start + inputs.rule_context.hold
     rate = share * _idle_hours_as_long(pairs, alerts.start[idle], lengths[idle]) / behaviour.quiet
     return Odds(
-        trusted=_trusted(behaviour, pairs, seen.context), rate=rate, is_subjects_own=is_subjects_own
+        trusted=_trusted(behaviour, pairs, inputs.context),
+        rate=rate,
+        is_rare_on_subject=is_rare_on_subject,
     )
 
 
@@ -51,7 +53,7 @@ def _trusted(behaviour: Behaviour, pairs: Pairs, context: Context) -> Flags:
     return np.asarray(is_unusual | behaviour.real[pairs.alert])
 
 
-def _by_incident(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Floats:
+def _count_on_subject(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Floats:
     """For each incident, how many of the chosen alerts are on its subject, at any time."""
     series, counts = np.unique(alerts.series[chosen], return_counts=True)
     by_class = np.zeros(subjects.classes.max(initial=0) + 1)
@@ -61,9 +63,11 @@ def _by_incident(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Float
     return np.asarray(by_class[subjects.classes])
 
 
-def _is_subjects_own(seen: Observations, behaviour: Behaviour, idle_on_subject: Floats) -> Flags:
+def _is_rare_on_subject(
+    inputs: InferenceInputs, behaviour: Behaviour, idle_on_subject: Floats
+) -> Flags:
     """Whether an alert on the incident's own subject is unlikely to be there by chance."""
-    incidents, pairs = seen.record.incidents, seen.pairs
+    incidents, pairs = inputs.record.incidents, inputs.pairs
     lengths = incidents.ends(DAY) - incidents.start + 2 * TIME_TOLERANCE
     expected = (idle_on_subject + heuristics.UNSEEN_FIRINGS) * lengths / behaviour.quiet
     chance = 1 - np.exp(-expected)  # of any idle firing in each incident
@@ -71,7 +75,7 @@ def _is_subjects_own(seen: Observations, behaviour: Behaviour, idle_on_subject: 
     is_candidate = (pairs.relation == SAME) & pairs.matches
     is_unexplained = is_candidate & (behaviour.period == 0)[pairs.alert]
     met = len(np.unique(pairs.incident[is_unexplained]))
-    by_chance = float(chance[incidents.start >= seen.context.since].sum())
+    by_chance = float(chance[incidents.start >= inputs.context.since].sum())
     is_correlated = met >= heuristics.FEWEST_CATCHES and (
         _chance_of_at_least(met, by_chance) < heuristics.VERY_UNLIKELY
     )
@@ -118,15 +122,15 @@ class Links(Struct, frozen=True, kw_only=True):
         return self.role >= Role.EARLY_WARNING
 
 
-def link(seen: Observations, behaviour: Behaviour) -> Links:
+def link(inputs: InferenceInputs, behaviour: Behaviour) -> Links:
     """Decide each pair's role, from its subjects, its timing and the user's word."""
-    pairs, record, rule_context = seen.pairs, seen.record, seen.rule_context
+    pairs, record, rule_context = inputs.pairs, inputs.record, inputs.rule_context
     agreed = record.flags(rule_context.incidents(yes=True))[pairs.incident]
     refused = record.flags(rule_context.incidents(yes=False))[pairs.incident]
-    assigned = assigned_incidents(record, seen.settings, rule_context)[pairs.incident]
+    assigned = assigned_incidents(record, inputs.settings, rule_context)[pairs.incident]
     told = agreed | (assigned & (pairs.relation != OTHER))
     role = pairs.roles(
-        _odds(seen, behaviour), told, is_open=record.incidents.end[pairs.incident] > seen.at
+        _odds(inputs, behaviour), told, is_open=record.incidents.end[pairs.incident] > inputs.at
     )
     role[agreed & ~pairs.is_early] = Role.DETECTION
 
@@ -135,7 +139,7 @@ def link(seen: Observations, behaviour: Behaviour) -> Links:
     explained_otherwise = (behaviour.period > 0) | behaviour.reminder
     barred = discounted[pairs.alert] | refused | (explained_otherwise[pairs.alert] & ~told)
     role[barred | (_resumes(behaviour, pairs) & ~told)] = Role.NONE
-    role = np.maximum(role, pairs.carried_on(role, seen.alerts.series))
+    role = np.maximum(role, pairs.passed_to_later_alerts(role, inputs.alerts.series))
     role[barred] = Role.NONE
     return Links(pairs=pairs, role=role, told=told, refused=refused)
 

@@ -29,7 +29,7 @@ _DRAWN = 60  # points
 def pending_reason(held: Millis, rule: Rule, times: int, observed: Millis) -> str | None:
     """The reason to assume a miss of a rule that went pending but did not fire, or None.
 
-    `held` is how long its condition held, and `times` how often it has outside incidents.
+    `held` is how long its condition held, and `times` how often it holds outside incidents.
     """
     if not rule.hold or held >= rule.hold or not is_rare(times, observed):
         return None

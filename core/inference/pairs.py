@@ -31,9 +31,9 @@ _MAX_PAIRS = 2_000_000
 class Odds(Struct, frozen=True, kw_only=True):
     """How well chance explains each pair."""
 
-    trusted: Flags  # no coincidence is to be expected
+    trusted: Flags  # the alert is so unusual that its timing need not fit closely
     rate: Floats  # how often, per millisecond, the rule fires as long by chance
-    is_subjects_own: Flags  # it is on the incident's subject, where chance seldom makes it fire
+    is_rare_on_subject: Flags  # it is on the incident's subject, where chance seldom makes it fire
 
 
 class Pairs(Struct, frozen=True):
@@ -107,7 +107,7 @@ class Pairs(Struct, frozen=True):
         return np.asarray(start_fits & (end_error <= TIME_TOLERANCE) & self.matches)
 
     @property
-    def lasts_a_third(self) -> Flags:
+    def covers_enough(self) -> Flags:
         """Whether the alert's flap group covers enough of the incident to be more than a blip."""
         shared = np.minimum(self.group_end, self.ended) - np.maximum(self.onset, self.began)
         enough = shared >= LASTING_SHARE * (self.ended - self.began)
@@ -128,6 +128,7 @@ class Pairs(Struct, frozen=True):
 
     @property
     def was_over(self) -> Flags:
+        """Whether the alert's flap group had ended when the incident began."""
         return np.asarray(self.group_end < self.began)
 
     def roles(self, odds: Odds, told: Flags, is_open: Flags) -> Ints:
@@ -144,24 +145,24 @@ class Pairs(Struct, frozen=True):
         fits = self.edges_fit & (rate * 2 * misfit < UNLIKELY)
         lasts = (
             (self.relation == SAME)
-            & self.lasts_a_third
+            & self.covers_enough
             & (rate * (length + TIME_TOLERANCE) < LASTS_CHANCE)
         )
         follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < VERY_UNLIKELY))
         late = self.is_late & ~is_open
-        detects = trusted | fits | lasts | odds.is_subjects_own
+        detects = trusted | fits | lasts | odds.is_rare_on_subject
 
         # A later line overrules an earlier one.
         role = np.zeros(len(self.alert), dtype=np.int64)
         role[self.matches & ~on_subject & (trusted | fits)] = Role.BLAST_RADIUS
         role[self.matches & on_subject & detects] = Role.DETECTION
-        role[late] = np.where((follows | odds.is_subjects_own)[late], Role.AFTERMATH, Role.NONE)
+        role[late] = np.where((follows | odds.is_rare_on_subject)[late], Role.AFTERMATH, Role.NONE)
         role[self.is_early & on_subject & (trusted | told)] = Role.EARLY_WARNING
         role[self.was_over] = Role.NONE
         role[self.matches & told] = Role.DETECTION
         return role
 
-    def carried_on(self, role: Ints, series: Ints) -> Ints:
+    def passed_to_later_alerts(self, role: Ints, series: Ints) -> Ints:
         """Pass each role on to the later alerts of the same series in the same incident."""
         series = series[self.alert]
         begins_group = np.ones(len(role), dtype=bool)
@@ -174,6 +175,7 @@ class Pairs(Struct, frozen=True):
 
 
 def _relations(alerts: AlertTable, series: Ints, subjects: Subjects, classes: Ints) -> Ints:
+    """For each pair, how the alert's series relates to the incident's class of subject."""
     relation = np.zeros(len(series), dtype=np.int64)
     numbers, places = np.unique(series, return_inverse=True)
     labels = [alerts.label_sets.labels[number] for number in numbers.tolist()]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.inference import schedules
-from alertscore.core.inference.behaviour import Behaviour, Observations, behaviour_of
+from alertscore.core.inference.behaviour import Behaviour, InferenceInputs, behaviour_of
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
@@ -39,9 +39,9 @@ class Inferred(Attribution, frozen=True, kw_only=True):
     rule_context: RuleContext
     context: Context
     flap_groups: FlapGroups
-    rare: bool
-    is_rare: Flags  # the rule is, or its alerts of this severity are
-    outside: int  # how often it fired outside incidents
+    rare: bool  # the rule seldom fires outside incidents
+    is_rare: Flags  # for each alert: the rule is rare, or is so at this severity
+    occasions_outside: int  # how often it fired outside incidents
     observed: Millis
     period: Ints  # of each routine alert
     stuck: Flags
@@ -111,9 +111,9 @@ class Inferred(Attribution, frozen=True, kw_only=True):
     @property
     def _rate(self) -> str:
         """How often the rule fires outside incidents, as a clause."""
-        if not self.outside:
+        if not self.occasions_outside:
             return "this rule never fires outside incidents"
-        times = counted(self.outside, "occasion")
+        times = counted(self.occasions_outside, "occasion")
         if self.rare:
             times = f"only {times}"
         days = counted(max(1, round(self.observed / DAY)), "day")
@@ -160,11 +160,11 @@ def infer(
     flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), rule_context.hold)
     subjects = subjects_of(record, context.kinds, settings.ignore_labels)
     pairs = Pairs.of(alerts, flap_groups, record, settings, rule_context.hold, at, subjects)
-    seen = Observations(
+    inputs = InferenceInputs(
         alerts, record, settings, at, rule_context, context, flap_groups, subjects, pairs
     )
-    behaviour = behaviour_of(seen)
-    links = link(seen, behaviour)
+    behaviour = behaviour_of(inputs)
+    links = link(inputs, behaviour)
     stuck = _stuck(behaviour, links, rule_context)
     beyond_habit = _beyond_habit(behaviour)
     role, incident = _alert_roles(behaviour, links, stuck, beyond_habit, rule_context)
@@ -194,7 +194,7 @@ def infer(
         flap_groups=flap_groups,
         rare=behaviour.rare,
         is_rare=behaviour.is_rare,
-        outside=behaviour.occasions_outside,
+        occasions_outside=behaviour.occasions_outside,
         observed=behaviour.observed,
         period=behaviour.period,
         stuck=stuck,

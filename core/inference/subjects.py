@@ -22,9 +22,9 @@ Slot = tuple[str, str]  # a label's name, and the form of its value
 # Pairs of an incident's label, and a slot in which alerts name such subjects.
 SubjectLabelMap = frozenset[tuple[str, Slot]]
 
-_NEVER = frozenset({"alertname", "severity"})
+_NEVER_SUBJECTS = frozenset({"alertname", "severity"})
 _MAX_WORDS = 12
-_MAX_CELLS = 5_000_000  # bytes of cached relations
+_MAX_BYTES = 5_000_000  # bytes of cached relations
 _ENTRY_OVERHEAD = 200  # bytes
 
 
@@ -117,8 +117,8 @@ class Subjects:
         self._size = len(numbers)
         self._kinds = kinds
         self._ignored = ignored
-        self._having: dict[str, list[int]] = {}
-        self._naming: dict[Words, list[tuple[str, int]]] = {}
+        self._having: dict[str, list[int]] = {}  # the classes that have each label
+        self._naming: dict[Words, list[tuple[str, int]]] = {}  # by subject: label and class
         self._cache: dict[tuple[tuple[str, str], ...], NDArray[np.int8]] = {}
         for key, number in numbers.items():
             for name, value in key:
@@ -131,15 +131,15 @@ class Subjects:
         key = tuple(labels.items())
         relations = self._cache.get(key)
         if relations is None:
-            if len(self._cache) * (self._size + _ENTRY_OVERHEAD) > _MAX_CELLS:
+            if len(self._cache) * (self._size + _ENTRY_OVERHEAD) > _MAX_BYTES:
                 self._cache = {}
-            relations = self._relate(without(labels, _NEVER))
+            relations = self._relate(without(labels, _NEVER_SUBJECTS))
             self._cache[key] = relations
         return relations
 
     def in_blocks(self, alerts: Sequence[Labels]) -> Iterator[tuple[slice, NDArray[np.int8]]]:
         """The `relations` of many alerts, a row for each, in blocks that bound the memory."""
-        size = max(1, _MAX_CELLS // max(1, self._size))
+        size = max(1, _MAX_BYTES // max(1, self._size))
         for first in range(0, len(alerts), size):
             block = slice(first, first + size)
             yield block, np.array([self.relations(labels) for labels in alerts[block]])

@@ -36,6 +36,7 @@ def with_windows(expr: str) -> str:
 
 
 def _omitted_steps(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
+    """Edits that write out durations given in steps, such as `2i`, and a subquery's step."""
     for token, following in zip(tokens, [*tokens[1:], None], strict=True):
         if steps := _IN_STEPS.fullmatch(token.text.removeprefix(":")):
             start = token.end - len(steps[0])
@@ -45,6 +46,7 @@ def _omitted_steps(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
 
 
 def _omitted_windows(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
+    """Edits that add a window to each call such as `rate(x)` that has none."""
     for number, token in enumerate(tokens[:-1]):
         name = token.text.lower()
         if not (
@@ -52,14 +54,14 @@ def _omitted_windows(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
         ):
             continue
         outermost = _arguments(tokens[number + 2 :])[-1 if _SERIES_LAST.fullmatch(name) else 0]
-        texts = [each.text.lower() for each in outermost]
+        texts = [part.text.lower() for part in outermost]
         if not texts or "[" in texts:
             continue
         body = outermost[: next((n for n, t in enumerate(texts) if t in ("offset", "@")), None)]
         if not body:
             continue
-        is_selector = [each.text for each in body if each.kind != "word"] in ([], ["{", "}"])
-        if is_selector and sum(each.kind == "word" for each in body) <= 1:
+        is_selector = [part.text for part in body if part.kind != "word"] in ([], ["{", "}"])
+        if is_selector and sum(part.kind == "word" for part in body) <= 1:
             yield body[-1].end, body[-1].end, f"[{_STEP}]"
         else:
             yield outermost[0].start, outermost[0].start, "("

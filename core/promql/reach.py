@@ -13,7 +13,6 @@ from alertscore.core.promql.syntax import find, tokenize, try_parse, unwrap
 from alertscore.core.times import Millis
 
 _ACROSS_SERIES = frozenset({"or", "unless", "on", "ignoring", "scalar", "histogram_quantile"})
-
 _ACROSS_ALL_SERIES = frozenset({"absent", "absent_over_time", "scalar", "info"})
 
 
@@ -98,10 +97,10 @@ def is_per_series(expr: str) -> bool:
 def is_partitioned_by(expr: str, label: str) -> bool:
     """Whether the results with some value of the label depend only on series with that value."""
     tree = try_parse(expr)
-    return tree is not None and label != "__name__" and _keeps_apart(tree, label)
+    return tree is not None and label != "__name__" and _is_partitioned(tree, label)
 
 
-def _keeps_apart(node: Any, label: str) -> bool:
+def _is_partitioned(node: Any, label: str) -> bool:
     if not _reads_series(node) or isinstance(node, promql.VectorSelector | promql.MatrixSelector):
         return True
     if isinstance(node, promql.AggregateExpr):
@@ -109,14 +108,14 @@ def _keeps_apart(node: Any, label: str) -> bool:
         if grouping is None or _reads_series(node.param) or str(node.op) == "count_values":
             return False
         is_by = grouping.type == promql.AggModifierType.By
-        return (label in grouping.labels) == is_by and _keeps_apart(node.expr, label)
+        return (label in grouping.labels) == is_by and _is_partitioned(node.expr, label)
     if isinstance(node, promql.BinaryExpr):
         return _matches_within(node, label) and all(
-            _keeps_apart(side, label) for side in (node.lhs, node.rhs)
+            _is_partitioned(side, label) for side in (node.lhs, node.rhs)
         )
     if isinstance(node, promql.Call):
-        return _call_keeps_apart(node, label)
-    return _keeps_apart(node.expr, label)
+        return _call_is_partitioned(node, label)
+    return _is_partitioned(node.expr, label)
 
 
 def _matches_within(node: Any, label: str) -> bool:
@@ -128,7 +127,7 @@ def _matches_within(node: Any, label: str) -> bool:
     return bool((label in matching.labels) == is_on)
 
 
-def _call_keeps_apart(node: Any, label: str) -> bool:
+def _call_is_partitioned(node: Any, label: str) -> bool:
     name = node.func.name
     if name in _ACROSS_ALL_SERIES or (name.startswith("histogram_") and label == "le"):
         return False
@@ -136,7 +135,7 @@ def _call_keeps_apart(node: Any, label: str) -> bool:
         written = unwrap(node.args[1])
         if not isinstance(written, promql.StringLiteral) or written.val == label:
             return False
-    return all(_keeps_apart(argument, label) for argument in node.args)
+    return all(_is_partitioned(argument, label) for argument in node.args)
 
 
 def _reads_series(node: Any) -> bool:

@@ -148,14 +148,14 @@ def averaged(operand: str, window: Millis, step: Millis) -> str | None:
         return None
     if ranges := find(tree, promql.MatrixSelector):
         calls = [c for c in find(tree, promql.Call) if _takes_range(c)]
-        is_shorter = all(each.range.total_seconds() * SECOND < window for each in ranges)
+        is_shorter = all(node.range.total_seconds() * SECOND < window for node in ranges)
         if is_shorter and all(call.func.name in _AVERAGES for call in calls):
             return _with_ranges(operand, window)
         return None
     if find(tree, promql.Call) or any(n.offset or n.at for n in find(tree, promql.VectorSelector)):
         return over("avg_over_time", operand, window, step)
     read = selectors(operand) or []
-    varying = [each for each in read if not _CAPACITY.search(metric_name(each))] or read
+    varying = [text for text in read if not _CAPACITY.search(metric_name(text))] or read
     return with_each_selector(
         operand, varying, lambda text: f"avg_over_time({text}[{format_duration(window)}])"
     )
@@ -171,6 +171,7 @@ def _takes_range(call: promql.Call) -> bool:
 
 
 def _with_ranges(operand: str, window: Millis) -> str:
+    """The operand with every range set to the window."""
     for token in reversed(tokenize(operand)):
         if token.text == "[":
             closing = operand.index("]", token.end)

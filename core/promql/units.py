@@ -142,7 +142,7 @@ def _unit_of_call(call: Any) -> Unit | None:
         return Unit("seconds")
     if _KEEPING_THE_UNIT.fullmatch(name):
         return _unit(call.args[0])
-    if name in ("rate", "irate") and all(each.endswith("_total") for each in _metrics(call)):
+    if name in ("rate", "irate") and all(metric.endswith("_total") for metric in _metrics(call)):
         counted = _unit(call.args[0])
         per_second: dict[Unit | None, Base] = {
             Unit("bytes"): "bytes/s",

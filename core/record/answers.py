@@ -40,8 +40,8 @@ def said_of(answers: Answers, incident: Incident) -> bool | None:
 
     An answer about any report that was merged into the incident counts too.
     """
-    words = (said(answers, about_incident(key)) for key in (incident.id, *incident.merged_ids))
-    return next((word for word in words if word is not None), None)
+    replies = (said(answers, about_incident(key)) for key in (incident.id, *incident.merged_ids))
+    return next((reply for reply in replies if reply is not None), None)
 
 
 def rejected_holes(answers: Mapping[str, Answers]) -> frozenset[str]:

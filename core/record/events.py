@@ -36,7 +36,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...] = ()
     id: str = ""
     end_assumed: bool = False
-    merged_ids: tuple[str, ...] = ()  # of the other reports in it, whose answers hold for it
+    merged_ids: tuple[str, ...] = ()  # the reports merged into it; answers about them apply to it
 
     @property
     def name(self) -> str:

@@ -22,7 +22,7 @@ class IncidentEvidence(Struct, frozen=True):
 
     start: Millis
     end: Millis
-    searched: bool  # not if the metrics were already gone
+    searched: bool  # False if the metrics had already expired
     near_misses: tuple[NearMiss, ...] = ()
     skipped: tuple[str, ...] = ()  # rules that were too large, or that the server refused
 
@@ -35,8 +35,8 @@ class RuleEvidence(Struct, frozen=True):
     """What the metrics show about one rule, apart from any incident."""
 
     at: Millis
-    exprs: tuple[str, ...]  # that it was gathered for
+    exprs: tuple[str, ...]  # the rule's expressions at the time
     dead: tuple[str, ...] = ()  # the selectors that keep it from ever firing
-    nearest: str = ""  # what exists instead
+    nearest: str = ""  # a sentence on the most similar series that exist
     counts_down: bool = False
-    instead: str = ""  # the first dead selector, mended by that
+    instead: str = ""  # the first dead selector, corrected to match those series

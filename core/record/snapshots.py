@@ -39,12 +39,14 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     # Written when retention is about to remove the alerts that they are worked out from.
     cases: tuple["Case", ...] = ()
     by_hand: bool = False  # for a range that the user named, and not for an incident
-    earlier: Mapping[str, Millis] = {}  # metrics held from before that
+    earlier: Mapping[
+        str, Millis
+    ] = {}  # metrics that are held from before the run-up, and since when
     left_out: tuple[str, ...] = ()  # metrics of which some series are missing
-    subject: Labels = {}  # whose series are there all the same
+    subject: Labels = {}  # the incident's subject, whose series are kept even for those metrics
     selected: tuple[str, ...] = ()  # selectors on those metrics, all of whose series are there too
     exported: tuple[str, ...] | None = None  # in a folder cut to some rules: the metrics they read
-    histograms: tuple[str, ...] = ()  # metrics with native ones
+    histograms: tuple[str, ...] = ()  # metrics that are native histograms
     stale_markers: bool = True
     server_version: str | None = None
     # The server's own settings, which decide what a query sees.
@@ -61,8 +63,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def missing_from(self, reading: Reading) -> list[str]:
         """The metrics that a selector reads, and of which the snapshot may lack series."""
         cut = [name for name in self.left_out if reading.reads(name)]
-        held = (each for text in self.selected for each in readings(text, 0) or ())
-        return [] if cut and any(map(reading.is_within, held)) else cut
+        complete = (other for text in self.selected for other in readings(text, 0) or ())
+        return [] if cut and any(map(reading.is_within, complete)) else cut
 
     def was_exported(self, reading: Reading) -> bool:
         """Whether what a selector reads was kept, if the snapshot was cut to some rules."""

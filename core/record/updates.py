@@ -41,9 +41,9 @@ def fold(
         old = after.get(event_id) or known.get(event_id)
         if old is None and has_own_id and aliases.get(event.key) == event.key:
             # It came before without an id, and now takes this one.
-            twin = after.get(event.key) or known[event.key]
-            after[twin.id] = replace(twin, deleted=True, merged_into=event_id)
-            old = replace(twin, id=event_id)
+            without_id = after.get(event.key) or known[event.key]
+            after[without_id.id] = replace(without_id, deleted=True, merged_into=event_id)
+            old = replace(without_id, id=event_id)
         if old is None or (old.deleted and not keep_edits):
             event = replace(event, id=event_id)
         elif old.type != event.type:
@@ -142,21 +142,22 @@ def changes_by_report(reports: Sequence[Event], changes: Mapping[str, Any]) -> l
     So the reports keep what the edit did not touch, and keep the edit when they are split again.
     The first report stands for the whole, and takes the changes to all other fields.
     """
-    shares = _spans(reports, changes)
-    for report, share in zip(reports, shares, strict=True):
+    edits = _spans(reports, changes)
+    for report, edit in zip(reports, edits, strict=True):
         if "labels" in changes:
-            share["labels"] = _edited_labels(report, reports, changes["labels"])
+            edit["labels"] = _edited_labels(report, reports, changes["labels"])
         if "rules" in changes:
-            named = {rule for each in reports for rule in each.rules}
-            share["rules"] = tuple(
+            named = {rule for other in reports for rule in other.rules}
+            edit["rules"] = tuple(
                 rule for rule in changes["rules"] if rule in report.rules or rule not in named
             )
-    shares[0] = {**changes, **shares[0]}
-    return shares
+    edits[0] = {**changes, **edits[0]}
+    return edits
 
 
 def _edited_labels(report: Event, reports: Sequence[Event], wanted: Labels) -> Labels:
-    shown = _merged_labels([each.labels for each in reports])
+    """One report's labels after the merged incident's were edited to `wanted`."""
+    shown = _merged_labels([other.labels for other in reports])
     edited = {name: value for name, value in wanted.items() if shown.get(name) != value}
     labels = {
         name: value
@@ -177,9 +178,9 @@ def _spans(reports: Sequence[Event], changes: Mapping[str, Any]) -> list[Changes
     last = max(reports, key=lambda report: report.end or LATEST)
     low: Millis = changes.get("start", first.start)
     high: Millis = changes.get("end", last.end) or LATEST
-    shares = []
+    edits = []
     for report in reports:
         start = low if report is first else max(low, min(report.start, high))
         end = high if report is last else min(high, max(report.end or LATEST, low))
-        shares.append({"start": start, "end": None if end == LATEST else end})
-    return shares
+        edits.append({"start": start, "end": None if end == LATEST else end})
+    return edits

@@ -77,10 +77,10 @@ class _Term(Struct, frozen=True):
 
     value: str
     true: str  # the series for which it is not zero
-    labels: frozenset[str] | None = None  # their names, where the expression shows them
+    labels: frozenset[str] | None = None  # its label names, where the expression shows them
     sources: frozenset[str] = frozenset()  # its queries; none for a number
     may_be_nan: bool = False
-    present: str = ""  # if that is shorter than `value`
+    present: str = ""  # an expression with the same series as `value`, if there is a shorter one
 
 
 class Translation(Struct):
@@ -190,7 +190,7 @@ class Translation(Struct):
             joiner = "or" if condition.joined_by in ("or", "logic-or") else "and"
             true = f"({true}) {joiner} {breaches}" if true else breaches
             terms.append(term)
-        true = " or ".join([*(f"({each})" for each in decisive), f"({true})"]) if decisive else true
+        true = " or ".join([*(f"({part})" for part in decisive), f"({true})"]) if decisive else true
         sources = frozenset[str]().union(*(term.sources for term in terms))
         return _truth(_Term("vector(1)", "", frozenset(), sources), true)
 
@@ -259,6 +259,7 @@ def _check_reducer(reducer: str) -> None:
 
 
 def _on(term: _Term) -> str:
+    """The `on (...)` that matches by a term's labels."""
     return f"on ({', '.join(sorted(term.labels or ()))}) "
 
 

@@ -96,8 +96,8 @@ class Paging(Struct, frozen=True, kw_only=True):
     routing: Routing | None = None
     silences: Mapping[str, Silence] = {}  # by id
     external_labels: Labels = {}  # Prometheus adds them to every alert
-    reported: tuple[str, ...] = ()  # the Alertmanagers that it says it sends to
-    is_from_vmalert: bool = False  # which dates its alerts back
+    reported: tuple[str, ...] = ()  # the Alertmanagers that Prometheus says it sends to
+    is_from_vmalert: bool = False  # vmalert dates its alerts back, which can skip `group_wait`
 
     def as_sent(self, rule: str, labels: Labels) -> Labels:
         """An alert's labels as Alertmanager receives them."""

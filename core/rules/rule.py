@@ -145,6 +145,8 @@ def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule
 
 
 class Ruler(Struct, frozen=True, kw_only=True):
+    """The global settings of the program that evaluates rules: Prometheus or vmalert."""
+
     interval: Millis = MINUTE
     query_offset: Millis = 0
     external_labels: Labels = {}

@@ -37,7 +37,7 @@ def is_critical(labels: Labels, others: Iterable[Labels]) -> bool:
 def is_as_severe(labels: Labels, than: Labels) -> bool:
     """Whether one alert is known to be at least as urgent as another.
 
-    A word of the user's own cannot be ranked, so only the same word or the highest ranks match it.
+    A custom severity cannot be ranked, so only the same one, or critical and above, matches it.
     """
     word = severity_of(than)
     if word and word not in _RANKS:

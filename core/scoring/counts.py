@@ -313,7 +313,7 @@ def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, flo
     """Each figure's mean, over the rules or classes for which it is known."""
     averages: dict[str, float | None] = {}
     for name in FIGURES:
-        known = [value for each in ratios if (value := each[name]) is not None]
+        known = [value for figures in ratios if (value := figures[name]) is not None]
         averages[name] = fmean(known) if known else None
     return averages
 
@@ -342,11 +342,13 @@ def overall(
     young = counted & (start + settings.settle > window.end)
     counted &= ~young
     uncaught = counted & ~matched
-    shown = [score.figures for score in scores]
-    false_alarms = Figure.total([figures.fp for figures in shown])
-    false_pages = Figure.total([figures.false_pages for figures in shown])
+    by_rule = [score.figures for score in scores]
+    false_alarms = Figure.total([figures.fp for figures in by_rule])
+    false_pages = Figure.total([figures.false_pages for figures in by_rule])
     total = Figures.of(micro, false_alarms, false_pages)
-    macro = macro_average([{name: getattr(own, name).value for name in FIGURES} for own in shown])
+    macro = macro_average(
+        [{name: getattr(rule, name).value for name in FIGURES} for rule in by_rule]
+    )
     if total.precision.value is None:
         macro["precision"] = None
     return Overall(

@@ -143,7 +143,7 @@ class Figures(Struct, frozen=True):
     def of(cls, events: EventMatrix, fp: Figure, false_pages: Figure) -> "Figures":
         """The figures of a matrix. Those that rest on false alarms are as sure as `fp` is."""
         precision = resting_on(fp, events.precision, events.precision_interval)
-        # With no record nothing can be right yet, so 0 would say nothing of the unjudged alerts.
+        # With no record nothing can be right yet, so a precision of 0 would mislead.
         if fp.is_partial and not (events.sees_misses or events.tp):
             precision = UNKNOWN_FIGURE
         return cls(

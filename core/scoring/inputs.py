@@ -71,12 +71,12 @@ def record_of(events: list[Event]) -> Record:
         for event in counted
         if event.type == "incident"
     }
-    standing = {
+    existing = {
         event.id: event for event in events if event.type == "incident" and not event.deleted
     }
     folded: dict[str, list[Incident]] = {}
     for event in counted:
-        root = _root(event, standing) if event.merged_into else event.id
+        root = _root(event, existing) if event.merged_into else event.id
         if root != event.id:
             folded.setdefault(root, []).append(incidents.pop(event.id))
     whole_incidents = [

@@ -26,8 +26,8 @@ from alertscore.core.scoring.spans import Spans, covering, range_max
 TIME_BITS = 43
 TIME_MASK = 2**TIME_BITS - 1
 
-# Every mix of label names on one side meets every mix on the other. Past this many meetings,
-# listing the agreeing pairs is quicker, as long as they fit in memory.
+# A shape is a combination of label names. Each on one side is joined with each on the other. Past
+# this many pairs of shapes, listing the agreeing rows is quicker, as long as they fit in memory.
 _MANY_SHAPES = 400
 _MAX_PAIRS = 20_000_000
 _MAX_LISTED = 10_000  # combinations of the values that one row lists
@@ -89,7 +89,7 @@ class LabelSets:
         members: dict[LabelNames, list[int]] = {}
         for number, labels in enumerate(self.labels):
             members.setdefault(tuple(labels), []).append(number)
-        shapes: dict[LabelNames, Ints] = {}  # a shape is one such combination
+        shapes: dict[LabelNames, Ints] = {}
         for names, numbers in members.items():
             shape = tuple(sorted({*names, *extra}))
             shapes[shape] = np.sort(np.append(shapes.get(shape, ints()), numbers))
@@ -262,8 +262,8 @@ class LabelIndex:
         for shape in sets.by_names:
             usable = tuple(name for name in shape if name in self._names and name not in ignored)
             alike.setdefault(usable, []).append(shape)
-        meetings = len(alike) * len(self._label_sets.by_names)
-        if meetings > _MANY_SHAPES and len(series) * len(self._label_sets) <= _MAX_PAIRS:
+        shape_pairs = len(alike) * len(self._label_sets.by_names)
+        if shape_pairs > _MANY_SHAPES and len(series) * len(self._label_sets) <= _MAX_PAIRS:
             return self._pairs(sets, series, sorted(self._names - ignored), whole)
         blocks = []
         for usable, shapes in alike.items():

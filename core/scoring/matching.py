@@ -19,7 +19,7 @@ from alertscore.core.times import Millis
 
 
 class Role(IntEnum):
-    """What an alert is to the incidents around it. Of several roles, the highest stands."""
+    """What an alert is to the incidents around it. Of several roles, the highest wins."""
 
     NONE = 0  # it is left out
     NOISE = 1
@@ -142,7 +142,7 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
         settled = self.incident_outcome <= IncidentOutcome.MISSED
         incidents = Spans.union(self.incident_start[settled], self.incident_end[settled])
         start = self.alerts.start.copy()
-        if self.attribution:  # a warning is not firing for nothing
+        if self.attribution:  # an early warning's time before its incident is not false time
             early = np.flatnonzero(outcome <= AlertOutcome.REPEAT)
             start[early] = np.maximum(start[early], self.incident_start[self.alert_incident[early]])
         firing = Spans.union(start[counted], self.alert_end[counted])
@@ -213,22 +213,22 @@ def judge(
     start = recorded.start
     given_end = recorded.end
     end = recorded.ends(settings.open_incident_limit)
-    excused = (start < since) | record.incidents_in_maintenance
-    # An alert labelled real vouches for an incident, where none is recorded.
-    vouching = eligible & (alerts.verdict == REAL)
+    is_left_out = (start < since) | record.incidents_in_maintenance
+    # An alert labelled real implies an incident, where none is recorded.
+    implying = eligible & (alerts.verdict == REAL)
     if attribution is None:
         charged = record.responsible([alerts.rule, *replaces], settings.covers)
         agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
     else:
         charged = attribution.charged
         agreeing = Join.of_pairs(*attribution.links)
-        vouching &= attribution.incident == NONE
+        implying &= attribution.incident == NONE
 
-    if vouching.any():
-        around = agreeing.where(vouching, charged & ~excused & (start <= at)).range_around(
+    if implying.any():
+        around = agreeing.where(implying, charged & ~is_left_out & (start <= at)).range_around(
             alerts.start, start - settings.lead, end + settings.grace
         )
-        unexplained = np.flatnonzero(vouching & (around < 0))
+        unexplained = np.flatnonzero(implying & (around < 0))
         implied = [*implied, *imply(alerts, unexplained, settings, at)]
     if implied:
         extra = SpanTable(implied)
@@ -239,16 +239,16 @@ def judge(
         end = np.concatenate((end, extra.end))
         given_end = np.concatenate((given_end, extra.end))
         charged = np.concatenate((charged, np.ones(len(extra), dtype=bool)))
-        excused = np.concatenate((excused, extra.start < since))
+        is_left_out = np.concatenate((is_left_out, extra.start < since))
 
     exists = start <= at
-    responsible = charged & ~excused & exists
+    responsible = charged & ~is_left_out & exists
     waiting = end > at if replayed else at < start + settings.settle
     end = np.minimum(end, at)
     match_from = start - settings.lead
     match_until = end + settings.grace
 
-    if attribution:  # its links have been timed already
+    if attribution:  # inference has checked the times of its links, so any start matches
         match_from[: len(recorded)] = 0
         match_until[: len(recorded)] = at
     possible = agreeing.where(eligible, exists)
@@ -258,7 +258,9 @@ def judge(
         responsible &= matched | (start < removed) | (start >= (restored or OPEN))
     caught = responsible & matched
     # For each alert, a matching incident that the rule caught, and one that it is not judged on.
-    own_incident = possible.where(right=caught).range_around(alerts.start, match_from, match_until)
+    caught_incident = possible.where(right=caught).range_around(
+        alerts.start, match_from, match_until
+    )
     other_incident = possible.where(right=matched & ~caught).range_around(
         alerts.start, match_from, match_until
     )
@@ -266,7 +268,7 @@ def judge(
         other_incident = np.where(
             eligible & (other_incident < 0), attribution.incident, other_incident
         )
-    alert_incident = np.where(own_incident >= 0, own_incident, other_incident)
+    alert_incident = np.where(caught_incident >= 0, caught_incident, other_incident)
     hits, first_caught = np.unique(first_alert[caught], return_index=True)
     alert_incident[hits] = np.flatnonzero(caught)[first_caught]
 
@@ -282,7 +284,7 @@ def judge(
     outcome[is_false] = AlertOutcome.FALSE
     outcome[at < alerts.start + (0 if replayed else settings.settle)] = AlertOutcome.PENDING
     outcome[other_incident >= 0] = AlertOutcome.COLLATERAL
-    outcome[own_incident >= 0] = AlertOutcome.REPEAT
+    outcome[caught_incident >= 0] = AlertOutcome.REPEAT
     outcome[hits] = AlertOutcome.HIT
     outcome[noise] = AlertOutcome.FALSE
     outcome[left_out] = AlertOutcome.LEFT_OUT

@@ -133,7 +133,7 @@ class Record:
     ) -> None:
         self.incidents = SpanTable(incidents)
         self.planned = list(maintenance)
-        windows = [each for window in self.planned for each in window.spellings()]
+        windows = [spelling for window in self.planned for spelling in window.spellings()]
         self.maintenance = SpanTable(window for window in windows if not window.every)
         self._recurring = [(window, SpanTable([window])) for window in windows if window.every]
         self._covered: dict[Selector, Flags] = {}
@@ -151,7 +151,7 @@ class Record:
     def rows(self) -> dict[str, int]:
         """Each incident's row, by its id and those of the reports that are merged into it."""
         incidents = enumerate(self.incidents.events)
-        return {key: row for row, each in incidents for key in (each.id, *each.merged_ids)}
+        return {key: row for row, event in incidents for key in (event.id, *event.merged_ids)}
 
     def flags(self, ids: Iterable[str]) -> Flags:
         """Flag the incidents that have these ids. Unknown ids are passed over."""

@@ -54,11 +54,12 @@ def _with_hold(prose: str, old: Millis, new: Millis) -> str:
     for length, words in _TIME_WORDS.items() if old and old != new else ():
         opening = r"(\bfor (?:(?:more than|longer than|over|at least) )?)"
         pattern = rf"{opening}{old / length:g} ?(?:{words})\b"
-        prose = re.sub(pattern, lambda found: found[1] + format_duration(new), prose)
+        prose = re.sub(pattern, lambda match: match[1] + format_duration(new), prose)
     return prose
 
 
 def _with_limit(prose: str, threshold: Threshold, new: float) -> str:
+    """Update a threshold in prose, in the first unit in which it occurs, as in "80%"."""
     unit = unit_of(threshold.operand)
     is_time = unit is not None and unit.base == "seconds"
     scales = [(words, size) for words, size in _SCALES if is_time or not words.endswith("\\b")]
@@ -67,8 +68,8 @@ def _with_limit(prose: str, threshold: Threshold, new: float) -> str:
         number = rf"(?<![\w.:-]){re.escape(f'{threshold.value / size:g}')}(?![.,]?\d)(?!xx|th\b)"
         pattern = rf"(){number}(?= ?(?:{words}))"
         if not words:
-            # A bare number is the limit only where words compare with it, so "Tier 1" stays. It is
-            # not if it is a length of time that the value is not.
+            # A bare number is the limit only where words compare with it, so "Tier 1" stays. So
+            # does "over 5 minutes", unless the compared value is itself a time.
             number += "" if is_time else rf"(?! ?{_ANY_TIME_WORD})"
             pattern = rf"(?i)({_BEFORE_A_LIMIT}|(?={number} ?(?:{_AFTER_A_LIMIT}))){number}"
         restated = f"{new / size:.4g}" if words else f"{new:.12g}"

@@ -117,7 +117,7 @@ def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | No
     return Branch(
         expr=expr,
         threshold=threshold,
-        watched=list({label_key(each): each for each in (*survey.labels, *labels)}.values()),
+        watched=list({label_key(read): read for read in (*survey.labels, *labels)}.values()),
         firing=firing,
         firings=firings,
         is_flag=bool(threshold and _is_flag(threshold, survey, peak)),
@@ -131,17 +131,19 @@ def _medians(groups: Ints, values: Floats, count: int) -> Floats:
     edges = groups[order].searchsorted(np.arange(count + 1))
     medians = np.full(count, np.nan)
     for group in np.flatnonzero(np.diff(edges)):
-        own = values[order[edges[group] : edges[group + 1]]]
-        medians[group] = np.partition(own, len(own) // 2)[len(own) // 2]
+        members = values[order[edges[group] : edges[group + 1]]]
+        medians[group] = np.partition(members, len(members) // 2)[len(members) // 2]
     return medians
 
 
 def _is_flag(threshold: Threshold, survey: Survey, peaks: Floats) -> bool:
+    """Whether the value is only ever 0 or 1, and the threshold tells the two apart."""
     seen = np.concatenate((survey.points.values, np.abs(peaks)))
     return threshold.passes(0) != threshold.passes(1) and bool(np.isin(seen, (0, 1)).all())
 
 
 def _is_age(breaches: Points, step: Millis) -> bool:
+    """Whether the breaching values nearly always rise at the pace of the clock."""
     rises = np.diff(breaches.values)[np.diff(breaches.ticks) == 1]
     if not len(rises):
         return False

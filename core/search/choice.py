@@ -56,6 +56,8 @@ def _workload_pattern(name: str, value: str) -> str:
 
 
 class Chooser(Struct, frozen=True, dict=True):
+    """Tries edits of one rule, and ranks them by the alerts that they remove and keep."""
+
     signal: Signal
     attempt: Callable[[Edit], Trial]
     watched: Sequence[Labels]  # every series that the rule reads
@@ -83,7 +85,8 @@ class Chooser(Struct, frozen=True, dict=True):
                     trial.alerts.series[trial.adds(self.before)],
                 )
             )
-            trials += [] if len(harmed) else [trial]
+            if not len(harmed):
+                trials.append(trial)
             if named := self._name_series(trial, harmed):
                 trials.append(self.attempt(replace(edit, named=named)))
         enough = self._enough(len(self.before) - len(protected))
@@ -107,32 +110,32 @@ class Chooser(Struct, frozen=True, dict=True):
             if self.removed(trial) >= enough and meets(catches, trial.alerts).all()
         ]
 
-        def price(trial: Trial) -> tuple[float, ...]:
+        def cost(trial: Trial) -> tuple[float, ...]:
             lost = int(np.count_nonzero(~meets(protected, trial.alerts)))
             return lost, _moves_threshold(trial.edit), -self.removed(trial), trial.edit.hold
 
-        return min(self._removing_most(trials), key=price, default=None)
+        return min(self._removing_most(trials), key=cost, default=None)
 
     @staticmethod
     def _enough(noise: int) -> float:
+        """How many of so many false alerts an edit must remove to be worth a review."""
         return max(heuristics.FEWEST_REMOVED, heuristics.LEAST_SHARE_REMOVED * noise)
 
     def _removing_most(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The trials that remove about as many alerts as the best one."""
         most = max(map(self.removed, trials), default=0)
         return [t for t in trials if self.removed(t) >= heuristics.ABOUT_AS_MUCH * most]
 
     def _plainness(self, trial: Trial) -> tuple[float, ...]:
         """A sort key that puts first the edit that hides least and is the most conventional."""
         edit = trial.edit
-        changed = [each for each in edit.conditions if not isinstance(each, AsWritten)]
+        changed = [c for c in edit.conditions if not isinstance(c, AsWritten)]
         if is_about_the_cause(edit):
             return 0, edit.named is not None, -self.removed(trial)
-        window = max((each.window for each in changed if isinstance(each, Average)), default=0)
-        hours = max(
-            (each.hours.count for each in changed if isinstance(each, OutsideHours)), default=0
-        )
-        quick = [each.quick for each in changed if isinstance(each, Average | OutsideHours)]
-        limits = [each for each in (*changed, *quick) if isinstance(each, Limit)]
+        window = max((c.window for c in changed if isinstance(c, Average)), default=0)
+        hours = max((c.hours.count for c in changed if isinstance(c, OutsideHours)), default=0)
+        quick = [c.quick for c in changed if isinstance(c, Average | OutsideHours)]
+        limits = [c for c in (*changed, *quick) if isinstance(c, Limit)]
         return (
             1 + _moves_threshold(edit),
             hours > 0,
@@ -166,10 +169,8 @@ class Chooser(Struct, frozen=True, dict=True):
                 for subject, gain in gain_of.most_common(heuristics.MOST_VALUES)
                 if gain >= heuristics.FEWEST_REMOVED
             }
-            is_all = {lasting_value(name, each.get(name, "")) for each in self.watched} <= set(
-                chosen
-            )
-            if is_all or sum(chosen.values()) <= (best[0] if best else 0):
+            watched = {lasting_value(name, series.get(name, "")) for series in self.watched}
+            if watched <= chosen.keys() or sum(chosen.values()) <= (best[0] if best else 0):
                 continue
             values = {labels[n][name] for n in range(count) if subjects[n] in chosen}
             matcher = matcher_for(name, values)
@@ -184,7 +185,7 @@ class Chooser(Struct, frozen=True, dict=True):
         if rule.grafana or rule.limit:
             return {}
         return {
-            name: [lasting_value(name, each.get(name, "")) for each in labels]
+            name: [lasting_value(name, series.get(name, "")) for series in labels]
             for name in naming_labels(self.watched, rule.labels)
         }
 
@@ -202,7 +203,7 @@ class Chooser(Struct, frozen=True, dict=True):
 
 def is_about_the_cause(edit: Edit) -> bool:
     """Whether an edit removes the cause of the noise: a virtual device, or low traffic."""
-    return not edit.conditions or any(isinstance(each, Floor) for each in edit.conditions)
+    return not edit.conditions or any(isinstance(condition, Floor) for condition in edit.conditions)
 
 
 def _moves_threshold(edit: Edit) -> bool:

@@ -7,7 +7,8 @@ each branch of the rule's `or` one condition:
     Limit         cpu > 95
     Average       avg_over_time(cpu[30m]) > 85 or cpu > 99
     Floor         errors / requests > 0.05 and requests > 0.1
-    OutsideHours  cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99"""
+    OutsideHours  cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99
+"""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -100,6 +101,7 @@ class QuietHours(Struct, frozen=True):
         return f"({' or '.join(self._condition(first, first + n) for first, n in self.runs)})"
 
     def _condition(self, first: int, after: int) -> str:
+        """PromQL for one run of hours, which may wrap round the end of the period."""
         clock, bounds, size = "hour()", [], self.period // HOUR
         if self.period == WEEK and first // 24 == (after - 1) // 24:
             bounds.append(f"day_of_week() == {first // 24}")
@@ -209,7 +211,7 @@ class NamedSeries(Struct, frozen=True):
 
 
 class Edit(Struct, frozen=True):
-    conditions: tuple[Condition, ...]  # none: the named series are left out altogether
+    conditions: tuple[Condition, ...]  # if empty, the named series are left out altogether
     hold: Millis
     keep_firing_for: Millis
     named: NamedSeries | None = None  # the rule leaves these out, and a copy of it takes them
@@ -233,9 +235,9 @@ class Edit(Struct, frozen=True):
     def is_one_number(self) -> bool:
         """Whether it changes only a limit, a range or `for`, and adds nothing to the rule."""
         return self.named is None and all(
-            isinstance(each, AsWritten | Limit)
-            or (isinstance(each, Average) and not (each.needs_both or each.quick))
-            for each in self.conditions
+            isinstance(condition, AsWritten | Limit)
+            or (isinstance(condition, Average) and not (condition.needs_both or condition.quick))
+            for condition in self.conditions
         )
 
     def applied_to(self, rule: Rule) -> list[Rule]:
@@ -252,7 +254,7 @@ class Edit(Struct, frozen=True):
     def firing(self, signal: Signal) -> Stretches:
         """The ticks at which each series would fire."""
         rule, grid = signal.rule, signal.grid
-        first, *others = [each.holds(signal) for each in self.conditions] or [Stretches.empty()]
+        first, *others = [c.holds(signal) for c in self.conditions] or [Stretches.empty()]
         holding = first.union(*others) if others else first
         firing = fire(holding, grid, self.hold, self.keep_firing_for, rule.limit)
         if self.named is None:
@@ -267,15 +269,16 @@ class Edit(Struct, frozen=True):
         return to_alerts(signal.rule.name, signal.label_sets, firing, signal.grid)
 
     def _written(self, rule: Rule) -> Rule:
-        is_same = [each.expr for each in self.conditions] == branches_of(rule.expr)
+        """The rule with this edit made, and its annotations brought up to date."""
+        is_same = [c.expr for c in self.conditions] == branches_of(rule.expr)
         edited = replace(
             rule,
             expr=rule.expr if is_same else self.expr,
             hold=self.hold,
             keep_firing_for=self.keep_firing_for,
         )
-        limits = [each for each in self.conditions if isinstance(each, Limit) and not each.shape]
-        return with_numbers_restated(edited, rule.hold, [(n.threshold, n.value) for n in limits])
+        limits = [c for c in self.conditions if isinstance(c, Limit) and not c.shape]
+        return with_numbers_restated(edited, rule.hold, [(c.threshold, c.value) for c in limits])
 
 
 def _with_quick(expr: str, quick: Limit | None) -> str:
@@ -291,4 +294,5 @@ def _joined(operator: str, *parts: str) -> str:
 
 
 def _wrapped(expr: str) -> str:
+    """The expression with a line for each branch of its `or`, if it is long."""
     return _joined("or", *branches_of(expr))

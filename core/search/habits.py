@@ -36,7 +36,7 @@ class Firings(Struct, frozen=True, kw_only=True):
     seen_since: Ints  # when the series first had a value
     is_real: Flags  # it must be kept, whatever it looks like
     is_said_noise: Flags
-    # For one near an incident, how much time there is in which it would have been as near. Else 0.
+    # For a firing near an incident: the length of time in which any start is that near. Else 0.
     nearness: Ints
 
     @property
@@ -105,6 +105,8 @@ def phases(onsets: Ints, period: Millis) -> Ints:
 
 
 class _Finder(Struct, frozen=True):
+    """The steps of `find_habits`. Each works on rows of `firings`."""
+
     firings: Firings
     window: Window
     zone: tzinfo
@@ -209,7 +211,7 @@ class _Finder(Struct, frozen=True):
         return np.asarray((self.firings.onset[rows] - first) % period <= last - first)
 
     def _inside(self, rows: Ints, similar_days: int) -> Ints:
-        """Keep the firings for which `similar_days` other days had one about as high and as long."""
+        """Keep the firings that have one about as high and as long on so many other days."""
         firings = self.firings
         rows = rows[~firings.is_real[rows]]
         if not len(rows):
@@ -238,6 +240,7 @@ class _Finder(Struct, frozen=True):
         return np.asarray((nearness > 0) & (1 - np.exp(-rate * nearness) < UNLIKELY))
 
     def _doubt(self, rows: Ints, period: Millis) -> Doubt | None:
+        """Why these firings may not be harmless: they are new, have ended, or grow."""
         firings = self.firings
         onsets = np.sort(firings.onset[rows])
         since = int(firings.seen_since[rows].min())

@@ -20,12 +20,12 @@ from alertscore.core.times import DAY, HOUR, MINUTE, Millis, format_duration, pa
 _NEEDING_TWO_SAMPLES = frozenset(
     {"rate", "irate", "increase", "delta", "idelta", "deriv", "predict_linear"}
 )
-_SHORT_HOLD = 2 * MINUTE  # added before two values of `for` are compared, so that 0s can be
+_SHORT_HOLD = 2 * MINUTE  # added to two values of `for` before dividing them, since one may be 0
 
 
 class Option(Struct, frozen=True):
     edit: Edit
-    hardened: Edit  # somewhat harder to set off
+    hardened: Edit  # a somewhat less sensitive version, which must catch the incidents too
     size: float  # how much of a change it is, in halvings of `for`
 
 
@@ -74,9 +74,8 @@ def on_rise(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
     if not (is_any and isinstance(try_parse(threshold.operand), promql.VectorSelector)):
         return None
     count = threshold.operand
-    steps = np.diff(breaches.values)[
-        (np.diff(breaches.ticks) == 1) & (np.diff(breaches.series) == 0)
-    ]
+    is_consecutive = (np.diff(breaches.ticks) == 1) & (np.diff(breaches.series) == 0)
+    steps = np.diff(breaches.values)[is_consecutive]
     is_counter = metric_name(count).endswith("_total")
     # A counter falls only by starting again, and a flag that was raised never passes 1.
     if (

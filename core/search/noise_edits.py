@@ -71,7 +71,7 @@ def has_room(branch: Branch, rows: Ints) -> bool:
     """Whether a failure could go higher than all of these firings."""
     if branch.level is None:
         return False
-    top, height = (float(each[rows].max()) for each in (branch.firings.peak, branch.firings.height))
+    top, height = float(branch.firings.peak[rows].max()), float(branch.firings.height[rows].max())
     return level_beyond(top, height, branch.ceiling) < branch.ceiling
 
 
@@ -114,11 +114,9 @@ def hours_around(firings: Firings, habits: Sequence[Habit], zone: tzinfo) -> Ite
     period = habits[0].period
     earlier, later = _clock_changes(zone, int(firings.onset.max()))
     starts = [phases(firings.onset[habit.rows], period) for habit in habits]
-    ends = [own + firings.length[habit.rows] for own, habit in zip(starts, habits, strict=True)]
-    for share, before, after in [
-        (1, earlier, later),
-        *((n, 0, 0) for n in heuristics.COVERED_SHARES),
-    ]:
+    ends = [start + firings.length[habit.rows] for start, habit in zip(starts, habits, strict=True)]
+    without_margins = [(share, 0, 0) for share in heuristics.COVERED_SHARES]
+    for share, before, after in [(1, earlier, later), *without_margins]:
         spans = [
             (
                 int(np.quantile(start, 1 - share, method="lower")) - before,
@@ -139,10 +137,13 @@ def _clock_changes(zone: tzinfo, now: Millis) -> tuple[Millis, Millis]:
 
 
 class EditsAgainstNoise(Struct, frozen=True):
+    """Proposes edits of one rule that are fitted to its habits. It does not try them."""
+
     signal: Signal
     branches: Sequence[Branch]
     zone: tzinfo
-    is_failure: bool  # so that a lasting breach must still be told within minutes, at any hour
+    # The rule tests for a failure, so a lasting breach must still fire within minutes, at any hour.
+    is_failure: bool
 
     def edits(self, habits: Targets) -> list[Edit]:
         """Edits of the whole rule, fitted to all of its branches' habits and to each of them."""
@@ -186,7 +187,7 @@ class EditsAgainstNoise(Struct, frozen=True):
         ]
         rule = self.signal.rule
         ranks = [
-            tuple(own[min(rank, len(own) - 1)] for own in options)
+            tuple(of_branch[min(rank, len(of_branch) - 1)] for of_branch in options)
             for rank in range(max(map(len, options)))
         ]
         return [
@@ -196,6 +197,7 @@ class EditsAgainstNoise(Struct, frozen=True):
         ]
 
     def _averages(self, branch: Branch, habits: Sequence[Habit]) -> list[Average]:
+        """Averages over each suitable window: alone, and with a higher limit that fires at once."""
         threshold, rows, averages = branch.threshold, _rows(habits), []
         if threshold is None or branch.is_age or (branch.is_state and not branch.is_flag):
             return []
@@ -249,6 +251,7 @@ class EditsAgainstNoise(Struct, frozen=True):
         return is_slow and could_be_quick and has_room(branch, rows)
 
     def _floors(self, branch: Branch, habits: Sequence[Habit]) -> list[Floor]:
+        """A least amount of traffic for a ratio, if its habits come only at low traffic."""
         if branch.level is None or not branch.level.rises:
             return []
         denominator, seconds = _denominator(branch.level.operand) or ("", 0)
@@ -263,6 +266,7 @@ class EditsAgainstNoise(Struct, frozen=True):
         return [Floor(branch.level, traffic, floor_beyond(float(busiest)))]
 
     def _outside_hours(self, branch: Branch, habits: Sequence[Habit]) -> list[OutsideHours]:
+        """Conditions that skip the hours of these routines, if they share one period."""
         if branch.is_age or {habit.period for habit in habits} not in ({DAY}, {WEEK}):
             return []
         quick: list[Limit | None] = [*_limits(branch, habits)]
@@ -274,7 +278,7 @@ class EditsAgainstNoise(Struct, frozen=True):
 
 def _groups_of(habits: Targets) -> Iterator[Targets]:
     """The sets of habits to fit edits to: all, by period, and each of the largest."""
-    placed = [(number, habit) for number, own in enumerate(habits) for habit in own]
+    placed = [(number, habit) for number, of_branch in enumerate(habits) for habit in of_branch]
     largest = sorted(placed, key=lambda pair: -len(pair[1].rows))[: heuristics.MOST_TARGETS]
     groups = [placed, *([pair for pair in placed if pair[1].period == n] for n in (0, DAY, WEEK))]
     groups += [[pair] for pair in largest]

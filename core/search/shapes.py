@@ -20,6 +20,7 @@ class Shape(Struct, frozen=True):
 
 
 def smoothed(threshold: Threshold, step: Millis) -> Iterator[Shape]:
+    """The comparison on the value's average, over the two shortest windows that suit the step."""
     windows = [n for n in heuristics.SMOOTHING_WINDOWS if n >= heuristics.FEWEST_SMOOTHED * step]
     for window in windows[:2]:
         operand = averaged(threshold.operand, window, step)
@@ -34,12 +35,9 @@ def shapes_of(
     """The shapes of these kinds that suit a history of this step and span."""
     shapes = list(smoothed(threshold, step)) if "smooth" in names else []
     value = enclosed(threshold.operand)
+    shortest, longest = heuristics.FEWEST_IN_BASELINE * step, span / heuristics.BASELINES_IN_HISTORY
     for window in (HOUR, DAY, WEEK):
-        if (
-            not heuristics.FEWEST_IN_BASELINE * step
-            <= window
-            <= span / heuristics.BASELINES_IN_HISTORY
-        ):
+        if not shortest <= window <= longest:
             continue
         mean = over("avg_over_time", threshold.operand, window, step)
         spread = over("stddev_over_time", threshold.operand, window, step)

@@ -34,7 +34,7 @@ class Part(Struct, frozen=True, eq=False, dict=True):
     series: Flags
     incidents: Ints  # rows of `LabelledHistory.incidents`
     groups: int | None = None
-    starts_in_gap: bool = False
+    starts_in_gap: bool = False  # it starts between two folds, and not with the history
     # A longer part in which its events have the same outcomes, so that one judgement serves both.
     prefix_of: "Part | None" = None
 
@@ -62,16 +62,14 @@ class LabelledHistory:
         probe = AlertTable.build(name, label_sets, np.arange(count), *np.full((2, count), -1))
         judgement = expectations.judge(probe, window)
         self._reach = Spans.union(judgement.match_from - 1, judgement.match_until + 1)
-        rows = np.flatnonzero(judgement.incident_outcome <= IncidentOutcome.PENDING)
+        wanted = judgement.incident_outcome <= IncidentOutcome.PENDING
+        rows = np.flatnonzero(wanted)
         rows = rows[np.argsort(judgement.incident_start[rows], kind="stable")]
         self.incidents: list[Incident] = [judgement.incident(row) for row in rows.tolist()]
         self.start, self.end = judgement.incident_start[rows], judgement.incident_end[rows]
-        self.low, self.high = (
-            self.start - expectations.settings.lead,
-            self.end + expectations.settings.grace,
-        )
+        self.low = self.start - expectations.settings.lead
+        self.high = self.end + expectations.settings.grace
         partners: dict[int, list[int]] = {row: [] for row in rows.tolist()}
-        wanted = judgement.incident_outcome <= IncidentOutcome.PENDING
         for row, alerts in judgement.agreeing.where(right=wanted).partners():
             partners[row] += probe.series[alerts].tolist()
         for row in (row for row in partners if row < judgement.recorded):
@@ -100,18 +98,13 @@ class LabelledHistory:
         return not self.expectations.linker.infers and not self._reach.within(time, time + 1)
 
     def among(self, series: Flags, incidents: Flags, groups: int) -> Part:
+        """Some series and their incidents, over all the time."""
         others = {self.incidents[row].id for row in np.flatnonzero(~incidents).tolist()}
         record = self.expectations.record
-        expectations = replace(
-            self.expectations,
-            record=Record(
-                (i for i in record.incidents.events if i.id not in others),
-                record.planned,
-            ),
-            implied=[
-                incident for incident in self.expectations.implied if incident.id not in others
-            ],
-        )
+        recorded = [incident for incident in record.incidents.events if incident.id not in others]
+        implied = [incident for incident in self.expectations.implied if incident.id not in others]
+        record = Record(recorded, record.planned)
+        expectations = replace(self.expectations, record=record, implied=implied)
         return Part(self.window, expectations, series, np.flatnonzero(incidents), groups)
 
     def positive_stretches(self, grid: Grid) -> Stretches:
@@ -150,16 +143,17 @@ def time_folds(history: LabelledHistory, folds: int) -> list[Fold]:
 def group_folds(
     history: LabelledHistory, label: str, splitter: Splitter, folds: int | None
 ) -> list[Fold]:
+    """Build folds that each test some values of a label, and train on the others."""
     unjoined_group, series_group, incident_group = _groups(history, label)
     count = len({*series_group.tolist(), *incident_group.tolist()})
     if count < (folds or 2):
         tied = [
-            i
-            for i, s in zip(history.incidents, history.series_of, strict=True)
-            if len(set(unjoined_group[s])) > 1
+            incident
+            for incident, series in zip(history.incidents, history.series_of, strict=True)
+            if len(set(unjoined_group[series])) > 1
         ]
         why = (
-            f" Incidents such as {quoted(tied[0].title or tied[0].id)} tie groups together: "
+            f" Incidents such as {quoted(tied[0].name)} tie groups together: "
             f"give them a {label} label."
             if tied
             else ""
@@ -195,6 +189,7 @@ def group_folds(
 
 
 def time_blocks(part: Part, folds: int) -> list[Window]:
+    """Split one fold's test part into blocks for the bootstrap."""
     return bootstrap.time_blocks(part.window, least=ceil_div(12, folds), most=max(3, 120 // folds))
 
 

@@ -135,6 +135,8 @@ class Tally(Struct, frozen=True):
 
 
 class Sweep:
+    """Fires edits on one signal and counts the outcomes, caching both."""
+
     def __init__(self, signal: Signal, namesakes: Sequence[tuple[Grid, Stretches]] = ()) -> None:
         """Prepare to try edits. `namesakes` are the firings of the name's other rules."""
         self._signal, self._namesakes = signal, namesakes

@@ -106,9 +106,8 @@ def beats_chance(
     for fold, candidate in zip(folds, chosen, strict=True):
         alerts, window = sweep.trial(candidate, fold.test).alerts, fold.test.window
         length = max(1, window.end - window.start)
-        for number, shift in enumerate(
-            random.uniform(SMALLEST_SHIFT, 1 - SMALLEST_SHIFT, SHIFTS) * length
-        ):
+        shifts = random.uniform(SMALLEST_SHIFT, 1 - SMALLEST_SHIFT, SHIFTS) * length
+        for number, shift in enumerate(shifts):
             start = window.start + (alerts.start - window.start + int(shift)) % length
             slid = AlertTable.build(alerts.rule, alerts.label_sets, alerts.series, start, start)
             outcomes = fold.test.expectations.judge(slid, window).incident_outcome

@@ -57,6 +57,7 @@ class Values(Struct, frozen=True):
     def stretches(
         self, threshold: Threshold, value: float, labels: Sequence[Labels], grid: Grid
     ) -> Stretches:
+        """When each series passes the comparison, with `value` as its threshold."""
         edges = np.flatnonzero(np.diff(threshold.passes(self.flat, value), prepend=False))
         stretch = self.offset.searchsorted(edges[::2], side="right") - 1
         shift = (self.first - self.offset[:-1])[stretch]
