@@ -111,7 +111,7 @@ def build_report(
 
     sent = notified_under(paging.routing)
     if sent:
-        results = [replace(result, notifications=sent.rules[result.rule]) for result in results]
+        results = [replace(result, notifications=sent.rules.get(result.rule)) for result in results]
     results.sort(key=lambda result: fix_first(result.score, result.finding, result.notifications))
     scores = [result.score for result in results]
     across = (
@@ -123,7 +123,7 @@ def build_report(
     return Report(
         window,
         results,
-        notes=_notes(scorer, scores, window, has_messages=sent is not None),
+        notes=_notes(scorer, scores, window, has_messages=paging.routing is not None),
         overall=across,
         uncaught=[incidents.events[row] for row in across.uncaught.tolist()] if across else [],
         listing=listing if lists_events else None,
@@ -139,8 +139,13 @@ def build_report(
 
 def _messages_of_rule(
     sent: NotificationReport, rule: str, incident_ids: Container[str]
-) -> NotificationReport:
-    """Narrow the messages to those that hold a rule's alerts, and to the incidents it matched."""
+) -> NotificationReport | None:
+    """Narrow the messages to those that hold a rule's alerts, and to the incidents it matched.
+
+    None for a Grafana rule, whose messages are not simulated.
+    """
+    if rule not in sent.rules:
+        return None
     told = {key: told for key, told in sent.told.items() if key in incident_ids}
     return replace(sent, overall=sent.rules[rule], rules={rule: sent.rules[rule]}, told=told)
 

@@ -197,3 +197,10 @@ def test_the_address_that_prometheus_reports_is_offered_and_not_called(make_app,
             app.post(*EVENTS)
             app.run("routing")
     assert f"--alertmanager {url}<" in app.client.get("/").text and not requests
+
+
+@pytest.mark.parametrize("flags", [{}, {"rule": "Managed"}])
+def test_a_grafana_rule_is_scored_beside_routes_that_it_does_not_pass(report, flags):
+    managed = alert(60, 70, "Managed", labels={"grafana_folder": "ops"})
+    rules = by_rule(report([*EVENTS, managed], format="json", **flags).json)
+    assert rules["Managed"]["notifications"] is None
