@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.times import Millis, format_time, parse_duration
+from alertscore.core.times import MAX_DURATION, Millis, format_time, parse_duration
 from alertscore.service.formats.timestamps import TimeReader, with_colon, zone_of
 
 FIELDS = ("start", "end", "title", "date", "end_date", "duration")
@@ -173,9 +173,10 @@ def with_times_joined(
     day = data.pop("date", None)
     last_day = data.pop("end_date", None)
     length = data.pop("duration", None)
-    written = {field: name for name, field in names.items()}
+    columns = {field: name for name, field in names.items()}
+    written = {field: columns.get(field, field) for field in FIELDS}  # JSON has no columns
     if last_day and not data.get("end"):
-        raise InputError(f"{written['end_date']} is given without {written.get('end', 'a time')}")
+        raise InputError(f"{written['end_date']} is given without {columns.get('end', 'a time')}")
     for name in ("start", "end"):
         if isinstance(data.get(name), str):
             data[name] = with_colon(data[name])
@@ -193,9 +194,10 @@ def with_times_joined(
                 )
     elif last_day and data.get("end") and _TIME_OF_DAY.fullmatch(str(data["end"])):
         data["end"] = f"{_date_alone(last_day)} {data['end']}"
-    if day and not is_joined:
-        data.setdefault("labels", {})[written["date"].lower()] = day
-    if length is not None and data.get("start"):
+    if day and not is_joined and isinstance(data.setdefault("labels", {}), dict):
+        data["labels"][written["date"].lower()] = day
+    # An end outranks a duration, unless the user chose the duration's column.
+    if length is not None and data.get("start") and ("duration" in columns or "end" not in data):
         data["end"] = format_time(
             times.read(data["start"]) + _duration(str(length), written["duration"])
         )
@@ -212,7 +214,10 @@ def _duration(text: str, column: str) -> Millis:
     if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", text):
         return parse_duration("{}h{}m{}s".format(*clock.groups()))
     if unit and re.fullmatch(r"\d{1,9}([.,]\d+)?", text):
-        return round(float(text.replace(",", ".")) * parse_duration("1" + unit[1]))
+        length = round(float(text.replace(",", ".")) * parse_duration("1" + unit[1]))
+        if length > MAX_DURATION:
+            raise InputError(f"{column}: {quoted(text)} is too long; check the column's unit")
+        return length
     try:
         return parse_duration(re.sub(r"(?<=\d)\s*([dhms])[a-z]*\b|[\s,]+", r"\1", text.lower()))
     except InputError:

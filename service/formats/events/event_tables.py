@@ -1,11 +1,12 @@
 """Events in a table: CSV, or a spreadsheet."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from statistics import median
 from typing import Any
+
+import msgspec
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import names_subject
@@ -61,8 +62,8 @@ def csv_items(document: Document, given: Mapping[str, str]) -> Iterator[tuple[st
         if "rules" in data:
             data["rules"] = [rule for rule in re.split(r"[,;|]", data["rules"]) if rule.strip()]
         try:
-            data |= json.loads(data.pop(EXTRA_COLUMN, "{}"))
-        except (ValueError, TypeError, RecursionError):
+            data |= msgspec.json.decode(data.pop(EXTRA_COLUMN, "{}"), type=dict)
+        except (ValueError, RecursionError):
             raise InputError(
                 f"{document.at(line)}: {EXTRA_COLUMN} is damaged; clear the cell"
             ) from None

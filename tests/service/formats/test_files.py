@@ -302,3 +302,32 @@ BOMB = "a0: &a0 [x]\n" + "".join(
 def test_a_bad_rule_file_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         read_rules(Document("r.yml", text))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"start": at(0), "end": at(60), "title": "Disk", "duration": "5m"},
+        {"started_at": at(0), "resolved_at": at(60), "name": "Disk", "duration": 3600},
+        {"start": at(0), "end": at(60), "title": "Disk", "date": "2026-03-01"},
+        {"start": at(0), "rule": "Disk", "duration": "1h"},
+    ],
+)
+def test_a_json_event_may_have_a_date_or_a_duration_beside_its_times(given):
+    (read,) = events_in(json.dumps(given), "f.json")
+    assert (read["start"], read["end"]) == (T0, T0 + HOUR)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("f.json", '{"date": "2026-03-10", "start": "14:00", "end": "13:00", "rule": "A"}', "next"),
+        ("f.json", '{"start": "2026-03-10", "end_date": "2026-03-11", "rule": "A"}', "without"),
+        ("f.json", '{"start": "2026-03-10", "date": "2026-03-10", "labels": "x"}', "labels"),
+        ("f.csv", "start,duration_hours\n2026-03-10,999999999\n", "duration_hours: .* too long"),
+        ("f.csv", 'start,_extra\n2026-03-10,"[[1, 2]]"\n', "_extra is damaged"),
+    ],
+)
+def test_an_event_whose_parts_do_not_fit_is_refused(name, text, message):
+    with pytest.raises(InputError, match=message):
+        events_in(text, name)
