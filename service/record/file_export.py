@@ -32,11 +32,12 @@ from alertscore.service.store.checkpoints import UNDO
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots
 
-# Checkpoints that are about this process and not about a source, and so are not exported.
+# Checkpoints that are about this service and not about a source, and so are not exported.
 _LOCAL = (
     "shadow",
-    "advice",
     "patch",
+    "drill results",
+    "advice",  # older stores have the two above under these names
     "drills",
     "watch",
     "digest",

@@ -15,6 +15,8 @@ from alertscore.service.formats.events.event_files import read_events
 from alertscore.service.formats.text import Document
 from alertscore.service.record.file_export import WRITERS, export_items
 from alertscore.service.record.file_import import ImportRequest, import_files
+from alertscore.service.runtime.recurring import ADVICE, DRILLS, WATCH
+from alertscore.service.store import checkpoints
 from tests.support.data import T0, alert, at, incident
 from tests.support.harness import Harness
 from tests.support.servers import ALERTSCORE
@@ -169,3 +171,11 @@ def test_remarks_that_were_stored_as_a_label_make_no_second_incident(cli, write)
     cli("import", write("old.json", [incident(1, labels={"remarks": "Swapped it"})]))
     again = write("log.csv", f"start,Remarks\n{at(1)},Swapped it\n")
     assert cli("import", again, format="json").json["new"] == 0
+
+
+def test_an_export_leaves_out_the_results_that_the_service_works_out_again(make_app):
+    db = make_app().service.db
+    with db.write() as tx:
+        for work in (ADVICE, DRILLS, WATCH):
+            checkpoints.put(tx, work.checkpoint, {"result": {}})
+    assert list(export_items(db)) == []
