@@ -37,7 +37,7 @@ class Recurring(Struct, frozen=True):
         if not _is_wanted(card):
             return
         basis = self._basis(card.inputs)
-        last = checkpoints.get(service.db, self.checkpoint) or {}
+        last = self._last(service.db)
         if last:
             wait = self.every if last["basis"] == basis else _REST * last["took"]
             if last["error"]:
@@ -59,23 +59,28 @@ class Recurring(Struct, frozen=True):
     def latest(self, service: Service) -> Json | None:
         """The last result, and whether it is current. None where the work is not done at all."""
         card = service.scoreboard.card
-        if _is_wanted(card) and (service.has_history or self._is_done_elsewhere(service)):
-            return self.stored(service.db, card.inputs)
+        if not _is_wanted(card):
+            return None
+        last = self._last(service.db)
+        # The `digest` command may have no server, while the service keeps the result fresh.
+        is_done_elsewhere = service.clock() - last.get("tried", 0) < _OVERDUE * self.every
+        if service.has_history or is_done_elsewhere:
+            return self._json(last, card.inputs)
         return None
 
-    def _is_done_elsewhere(self, service: Service) -> bool:
-        """Whether another process keeps the result fresh, as the service does for `digest`."""
-        last = checkpoints.get(service.db, self.checkpoint) or {}
-        return bool(service.clock() - last.get("tried", 0) < _OVERDUE * self.every)
-
     def stored(self, db: Database, inputs: ScoringInputs) -> Json:
-        """The last result in a store, and whether it rests on these inputs."""
-        stored = checkpoints.get(db, self.checkpoint) or {}
+        """The last result in a store, and whether it was made from these inputs."""
+        return self._json(self._last(db), inputs)
+
+    def _last(self, db: Database) -> Json:
+        return checkpoints.get(db, self.checkpoint) or {}
+
+    def _json(self, last: Json, inputs: ScoringInputs) -> Json:
         return {
-            "at": format_time(stored.get("at")),
-            "current": stored.get("basis") == self._basis(inputs),
-            "error": stored.get("error"),
-            "result": stored.get("result"),
+            "at": format_time(last.get("at")),
+            "current": last.get("basis") == self._basis(inputs),
+            "error": last.get("error"),
+            "result": last.get("result"),
         }
 
     def _basis(self, inputs: ScoringInputs) -> str:
