@@ -66,11 +66,13 @@ def evidence_notes(scorer: Scorer) -> list[str]:
     inputs, incidents = scorer.inputs, scorer.inputs.record.incidents
     if inputs.is_reading_history:
         return ["Prometheus's past alerts are still being read, so every count may yet grow"]
+    if not scorer.infers():
+        return []
     loaded = [n for n in scorer.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
     rules = sum(name not in inputs.rule_evidence for name in loaded)
     ended = (i for i in incidents.events if i.end is not None and i.end < scorer.at)
     unsearched = sum(incident.id not in inputs.incident_evidence for incident in ended)
-    if not (scorer.infers() and loaded and (rules or unsearched)):
+    if not (loaded and (rules or unsearched)):
         return []
     what = [counted(n, noun) for n, noun in ((rules, "rule"), (unsearched, "incident")) if n]
     return [

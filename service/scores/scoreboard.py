@@ -9,9 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.arrays import Flags
 from alertscore.core.inference.context import Context
-from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.inference.roles import Inferred
 from alertscore.core.scoring.counts import Overall, Window, overall
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -56,17 +54,19 @@ class Scorecard(Struct, frozen=True, dict=True):
     inputs: ScoringInputs = field(default_factory=ScoringInputs)
     rules: dict[str, RuleCard] = {}
     overall: dict[str, Overall] = {}
-    context: Context | None = None  # None without inference
-    claims: Flags | None = None
-    duplicates: dict[str, Duplicate] | None = None
+    known: KnownInference = KnownInference()
+
+    @property
+    def infers(self) -> bool:
+        """Whether it was counted with inference on."""
+        return self.known.context is not None
 
     def scorer(self, config: Config, at: Millis) -> Scorer:
         """A scorer that reuses what this card knows across rules.
 
         A page about one rule or event then need not look at all the others.
         """
-        known = KnownInference(self.context, self.claims, self.duplicates)
-        return Scorer(config, self.inputs, at, known=known)
+        return Scorer(config, self.inputs, at, known=self.known)
 
     @cached_property
     def cost(self) -> float:
@@ -113,7 +113,7 @@ class Scorecard(Struct, frozen=True, dict=True):
         return Questions.of(
             (question for card in cards for question in card.questions),
             (question for card in cards for question in card.rule_questions),
-            self.context or Context(),
+            self.known.context or Context(),
         )
 
 
@@ -199,7 +199,7 @@ class Scoreboard:
         is_news = scorer.inputs is not old.inputs
         # In a large store, who repeats whom is looked at only as often as scores age.
         if old.is_large and 0 <= now - self._compared_at < max_age:
-            scorer = replace(scorer, known=KnownInference(duplicates=old.duplicates))
+            scorer = replace(scorer, known=KnownInference(duplicates=old.known.duplicates))
         else:
             self._compared_at = now
         waiting = any(
@@ -263,10 +263,11 @@ class Scoreboard:
         claims = reduce(np.logical_or, last_claims + other_claims, nothing)
         informed = scorer.knowing(claims)
         for name in last:
-            same = name in reusable and reusable[name].misses == informed.inference.misses_by_id(
-                name
-            )
-            cards[name] = reusable[name] if same else rule_card(informed, name, windows)
+            old = reusable.get(name)
+            if old and old.misses == informed.inference.misses_by_id(name):
+                cards[name] = old
+            else:
+                cards[name] = rule_card(informed, name, windows)
         for name in [name for name, card in cards.items() if card.misses and name not in last]:
             cards[name] = rule_card(informed, name, windows)
 
@@ -281,7 +282,5 @@ class Scoreboard:
             )
             for name, window in windows.items()
         }
-        context = scorer.inference.context if scorer.infers() else None
         ordered = {name: cards[name] for name in names}
-        duplicates = scorer.inference.duplicates if context else None
-        return Scorecard(scorer.at, scorer.inputs, ordered, across, context, claims, duplicates)
+        return Scorecard(scorer.at, scorer.inputs, ordered, across, informed.known)

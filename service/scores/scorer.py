@@ -53,7 +53,7 @@ class Scorer(Scope, frozen=True, dict=True):
 
     def knowing(self, claims: Flags) -> "Scorer":
         """Return a copy that reuses `claims`, the incidents that some rule already accounts for."""
-        known = replace(self.known, claims=claims)
-        if self.infers():
-            known = KnownInference(self.inference.context, claims, self.inference.duplicates)
+        if not self.infers():
+            return replace(self, known=KnownInference(claims=claims))
+        known = KnownInference(self.inference.context, claims, self.inference.duplicates)
         return replace(self, known=known)

@@ -88,10 +88,8 @@ class SetInference(Struct, frozen=True, dict=True):
     @cached_property
     def near_misses(self) -> dict[str, dict[int, NearMiss]]:
         """The rules whose signal saw an incident without firing, and those incidents' rows."""
-        record, ignored = (
-            self.scope.inputs.record,
-            frozenset(self.scope.config.scoring.ignore_labels),
-        )
+        record = self.scope.inputs.record
+        ignored = frozenset(self.scope.config.scoring.ignore_labels)
         by_rule: dict[str, dict[int, NearMiss]] = {}
         if evidence := self.scope.inputs.incident_evidence:
             subjects = subjects_of(record, self.context.kinds, ignored)
@@ -106,10 +104,10 @@ class SetInference(Struct, frozen=True, dict=True):
         record, answers = self.scope.inputs.record, self.scope.inputs.answers.get(rule, {})
         misses = {}
         for row, miss in seen.items():
-            word = said_of(answers, record.incidents.events[row])
-            if word or (word is None and record.unassigned[row] and not self.claims[row]):
+            answer = said_of(answers, record.incidents.events[row])
+            if answer or (answer is None and record.unassigned[row] and not self.claims[row]):
                 misses[row] = (
-                    miss.reason if word else f"assumed, since nothing caught it and {miss.reason}"
+                    miss.reason if answer else f"assumed, since nothing caught it and {miss.reason}"
                 )
         return misses
 

@@ -37,14 +37,27 @@ class Scope(Struct, frozen=True, dict=True):
         return sorted((names | self.config.rules.keys()) - set(self.config.exclude_rules))
 
     def require(self, rule: str) -> None:
+        """Raise NotFoundError unless the rule is scored."""
         if rule not in (names := self.rule_names()):
             excluded = rule in self.config.exclude_rules
             advice = "it is in exclude_rules" if excluded else suggest(rule, names)
             raise NotFoundError(f"no rule {quoted(rule)} is scored; {advice}")
 
     def settings_of(self, rule: str) -> Settings:
-        """A live rule's settings."""
-        return _of_live_rule(self.config, self.inputs, rule, self.at)
+        """A live rule's settings. Its record begins early enough to hold its first alert."""
+        known_rule = self.inputs.rules.get(rule)
+        alerts = self.inputs.alerts_of(rule)
+        settings = resolve(self.config, self.at, [rule], known_rule)
+        if known_rule is None or known_rule.since is None:
+            return settings
+        if not len(alerts) or alerts.start[0] >= known_rule.since:
+            return settings
+        # An alert proves that the rule existed, and it may have caught an incident under way.
+        first = alerts.start[0]
+        incidents = self.inputs.record.incidents
+        under_way = incidents.ends(settings.open_incident_limit) + settings.grace >= first
+        since = int(incidents.start[under_way].min(initial=first))
+        return resolve(self.config, self.at, [rule], replace(known_rule, since=since))
 
     def infers(self, settings: Settings | None = None) -> bool:
         """Whether inference is on. This is the one place that resolves `auto`."""
@@ -85,26 +98,6 @@ def resolve(
     if config.retention:  # what has been removed is unknown, not quiet
         settings = replace(settings, since=max(settings.since or 0, config.kept_since(at)))
     return settings
-
-
-def _of_live_rule(config: Config, inputs: ScoringInputs, rule: str, at: Millis) -> Settings:
-    """A live rule's settings. Its record begins early enough to hold its first alert."""
-    known_rule = inputs.rules.get(rule)
-    alerts = inputs.alerts_of(rule)
-    settings = resolve(config, at, [rule], known_rule)
-    if (
-        known_rule is None
-        or known_rule.since is None
-        or not len(alerts)
-        or alerts.start[0] >= known_rule.since
-    ):
-        return settings
-    # An alert proves that the rule existed, and it may have caught an incident under way.
-    first = alerts.start[0]
-    incidents = inputs.record.incidents
-    under_way = incidents.ends(settings.open_incident_limit) + settings.grace >= first
-    since = int(incidents.start[under_way].min(initial=first))
-    return resolve(config, at, [rule], replace(known_rule, since=since))
 
 
 def _override(given: Scoring, base: Settings) -> Settings:

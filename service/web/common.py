@@ -120,7 +120,7 @@ def html(
 def waiting_count(service: Service) -> int:
     """How many things wait for review: questions with inference, and otherwise alerts."""
     card = service.scoreboard.card
-    if card.context:
+    if card.infers:
         return len(card.questions)
     return sum(len(rule.unexplained) for rule in card.rules.values())
 
