@@ -28,9 +28,9 @@ from alertscore.service.formats.events.reports import (
     parse_report,
 )
 from alertscore.service.formats.fields import Name, pairs
-from alertscore.service.formats.text import Document
+from alertscore.service.formats.text import Document, Json
 from alertscore.service.record import event_edits
-from alertscore.service.record.undo import take_back, undoably
+from alertscore.service.record.undo import add_posted, take_back, undoably
 from alertscore.service.scores.timelines import implied_incidents
 
 PATH = "/api/v1/events"
@@ -47,14 +47,7 @@ def report_events(service: Running, body: RawBody) -> JsonReply:
         raise InputError(f"the body must hold between one and {MAX_BATCH:,} events, as JSON")
     times = service.config.times(service.clock())
     reports = [parse_report(data, f"event {n + 1}", times, n) for n, (_, data) in enumerate(items)]
-    # A sender's bare alerts are no edit, and their flood would crowd out those that are.
-    if all(r.type == "alert" and "verdict" not in r.model_fields_set for r in reports):
-        with service.db.write() as tx:
-            receipt, undo = event_edits.add(tx, reports, "api"), None
-    else:
-        receipt, undo = undoably(
-            service.db, lambda tx: event_edits.add(tx, reports, "api"), is_posted=True
-        )
+    receipt, undo = add_posted(service.db, reports)
     service.health.took("api", len(reports), service.clock())
     reply = {"ids": receipt.ids, "new": receipt.new, "changed": receipt.changed}
     return JsonReply(reply, headers=_undo_link(undo))
@@ -86,14 +79,12 @@ def list_events(
     ids = [event.id for event in event_edits.matching(service.db, where, limit + 1, offset)]
     listed = map(event_json, event_edits.each_of(service.db, ids[:limit]))
     next_offset = offset + limit if len(ids) > limit else None
-    implied = (
-        implied_incidents(service.scoreboard.scorer())[::-1]
-        if type == "incident" and not offset
-        else []
-    )
-    admitted = list(filter(where.admits, map(implied_event, implied)))[:limit]
-    further = {"implied": [event_json(event) for event in admitted]} if admitted else {}
-    return streamed({"events": listed, "next_offset": next_offset, **further})
+    reply: Json = {"events": listed, "next_offset": next_offset}
+    if type == "incident" and not offset:
+        implied = map(implied_event, reversed(implied_incidents(service.scoreboard.scorer())))
+        if admitted := list(filter(where.admits, implied))[:limit]:
+            reply["implied"] = [event_json(event) for event in admitted]
+    return streamed(reply)
 
 
 @router.get(PATH + "/{id:path}")

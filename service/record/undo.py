@@ -12,7 +12,8 @@ from alertscore.core.errors import InputError
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Event
 from alertscore.core.times import Millis
-from alertscore.service.record.event_edits import followers
+from alertscore.service.formats.events.reports import EventReport
+from alertscore.service.record.event_edits import Receipt, add, followers
 from alertscore.service.store import answers, checkpoints, event_rows, schema, sightings
 from alertscore.service.store.database import Database, Transaction, batches, to_json
 
@@ -98,6 +99,15 @@ def undoably(
         checkpoints.remove(tx, sorted(alike, reverse=True)[_KEPT_EDITS - 1 :])
         checkpoints.put(tx, _name(tx.revision, is_posted), undo)
         return result, tx.revision
+
+
+def add_posted(db: Database, reports: Sequence[EventReport]) -> tuple[Receipt, int | None]:
+    """Store the events of one API request. Returns what `undoably` does."""
+    # Alerts without verdicts are no edit, and a flood of them would push out those that are.
+    if all(r.type == "alert" and "verdict" not in r.model_fields_set for r in reports):
+        with db.write() as tx:
+            return add(tx, reports, "api"), None
+    return undoably(db, lambda tx: add(tx, reports, "api"), is_posted=True)
 
 
 def take_back(db: Database, number: int) -> int:

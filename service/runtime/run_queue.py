@@ -1,6 +1,6 @@
 """The runs that the service can be asked for, and their queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -9,10 +9,12 @@ from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.rules.rule import by_name
+from alertscore.core.rules.versions import KnownRule, in_place_of
 from alertscore.core.wording import some
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
 from alertscore.service.formats.fields import Name, Period, Strict, Time, checked
 from alertscore.service.formats.rules.rule_files import read_rules, rules_in
+from alertscore.service.formats.rules.rule_text import rule_file
 from alertscore.service.formats.text import MIB, Document, Json
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.progress import Progress
@@ -83,6 +85,34 @@ def parse_request(kind: str, data: Json, times: TimeReader) -> PostedReplay | Po
     if kind == "replay":
         return checked(lambda: PostedReplay.model_validate(data, context=times), "")
     return checked(lambda: PostedTuning.model_validate(data, context=times), "")
+
+
+def against_loaded(
+    text: str, known: Mapping[str, KnownRule], replaces: str, with_baseline: bool
+) -> Json:
+    """The request that tries pasted rules in place of the loaded ones of the same names.
+
+    A single rule may take the place of another, which `replaces` names.
+    """
+    rules = rules_in("rules", text)
+    names = list(by_name(rules))
+    request: Json = {"rules": text}
+    if len(names) == 1:
+        request["rule"] = name = names[0]
+        live = known.get(replaces or name)
+        if live and live.current:
+            placed = in_place_of(live, rules)
+            if placed != rules:
+                request["rules"] = rule_file(placed)
+            if with_baseline:
+                request["baseline"] = rule_file([*live.current, *live.recordings])
+                request["replaces"] = {name: live.rule}
+    elif with_baseline:
+        loaded = [known[name] for name in names if name in known and known[name].current]
+        recordings = {(rule.name, rule.expr): rule for live in loaded for rule in live.recordings}
+        if old := [rule for live in loaded for rule in live.current]:
+            request["baseline"] = rule_file([*old, *recordings.values()])
+    return request
 
 
 def submit(service: Service, kind: str, data: Json, form: Json | None = None) -> str:

@@ -7,14 +7,11 @@ from fastapi import Form, Response
 from pydantic import BaseModel
 
 from alertscore.core.errors import InputError
-from alertscore.core.rules.rule import by_name
-from alertscore.core.rules.versions import in_place_of
 from alertscore.core.times import format_time
 from alertscore.service.api.common import Running
 from alertscore.service.formats.fields import period
-from alertscore.service.formats.rules.rule_files import rules_in
 from alertscore.service.formats.rules.rule_text import rule_file
-from alertscore.service.runtime.run_queue import submit
+from alertscore.service.runtime.run_queue import against_loaded, submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 from alertscore.service.web.common import PAGE_SIZE, Page, PageNumber, html, new_router, see
@@ -43,10 +40,10 @@ class RunForm(BaseModel):
 @router.get("/replay")
 def form(service: Running, rule: str = "", run: str = "", page: PageNumber = 1) -> Response:
     """The form for a run: empty, filled in with a loaded rule, or as an earlier run had it."""
-    live = service.scoreboard.inputs().rules.get(rule)
-    text = rule_file([*live.current, *live.recordings]) if live and live.current else ""
     if run:
         return _form_page(service, _draft_of(runs.get(service.db, run)), page)
+    live = service.scoreboard.inputs().rules.get(rule)
+    text = rule_file([*live.current, *live.recordings]) if live and live.current else ""
     return _form_page(service, RunForm(rules=text), page, loaded_from=rule)
 
 
@@ -90,33 +87,15 @@ def cancel(service: Running, id: str) -> Response:
 
 def _request(service: Service, draft: RunForm) -> dict[str, Any]:
     """Turn the form into the API's request, with the loaded rules as its baseline."""
-    text = draft.rules.replace("\r\n", "\n")
-    known_rules = service.scoreboard.inputs().rules
-    rules = rules_in("rules", text)
-    request: dict[str, Any] = {"rules": text, "chart": True}
+    request = against_loaded(
+        draft.rules.replace("\r\n", "\n"),
+        service.scoreboard.inputs().rules,
+        replaces="" if draft.live == "-" else draft.live,
+        with_baseline=draft.kind == "replay" and draft.live != "-",
+    )
+    request["chart"] = True
     if draft.range.strip():
         request["start"] = format_time(max(0, service.clock() - period("range", draft.range)))
-    names = list(by_name(rules))
-    wants_baseline = draft.kind == "replay" and draft.live != "-"
-    if len(names) == 1:
-        (name,) = names
-        request["rule"] = name
-        live = known_rules.get(name if draft.live in ("", "-") else draft.live)
-        if live and live.current:
-            placed = in_place_of(live, rules)
-            if placed != rules:
-                request["rules"] = rule_file(placed)
-            if wants_baseline:
-                request["baseline"] = rule_file([*live.current, *live.recordings])
-                request["replaces"] = {name: live.rule}
-    elif wants_baseline:
-        loaded = [
-            known_rules[name] for name in names if name in known_rules and known_rules[name].current
-        ]
-        recordings = {(rule.name, rule.expr): rule for live in loaded for rule in live.recordings}
-        old = [rule for live in loaded for rule in live.current]
-        if old:
-            request["baseline"] = rule_file([*old, *recordings.values()])
     if draft.kind == "tuning":
         given = {
             "split": draft.split,
