@@ -156,8 +156,8 @@ class Guard:
                 async with asyncio.timeout(_PATIENCE):
                     message = await receive()
                 parts.append(message.get("body", b""))
-                size = size + len(parts[-1])
-                self._arriving = self._arriving + len(parts[-1])
+                size += len(parts[-1])
+                self._arriving += len(parts[-1])
                 # A body cut off half way must not be taken for a shorter batch.
                 if size > limit or message["type"] == "http.disconnect":
                     return None

@@ -29,7 +29,9 @@ class PostedAnswer(Strict):
     def request(self) -> AnswerRequest:
         """The answer as the use case takes it."""
         yes = {"confirm": True, "reject": False}.get(self.answer)
-        return AnswerRequest(yes=yes, **self.model_dump(exclude={"answer"}))
+        return AnswerRequest(
+            yes=yes, id=self.id, rule=self.rule, incident=self.incident, finding=self.finding
+        )
 
 
 @router.get("/suggestions")

@@ -1,8 +1,7 @@
 """Routes that start, watch, cancel and fetch replays and tunings."""
 
-from typing import Any
-
 from fastapi import APIRouter
+from msgspec.structs import asdict
 
 from alertscore.core.times import format_time
 from alertscore.service.api.common import (
@@ -14,6 +13,7 @@ from alertscore.service.api.common import (
     json_object,
     takes,
 )
+from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.runtime.run_queue import (
     PostedExplanation,
@@ -27,13 +27,11 @@ from alertscore.service.store import runs
 router = APIRouter(prefix="/api/v1", tags=["runs"])
 
 
-def _json(run: runs.StoredRun, listed: bool = False) -> dict[str, Any]:
-    data = {
-        name: getattr(run, name)
-        for name in run.__struct_fields__
-        if not (listed and name == "result")
-    }
-    return data | {"created": format_time(run.created)}
+def _json(run: runs.StoredRun, listed: bool = False) -> Json:
+    data = asdict(run) | {"created": format_time(run.created)}
+    if listed:
+        del data["result"]
+    return data
 
 
 def _start(service: Service, kind: str, body: bytes) -> JsonReply:

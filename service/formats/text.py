@@ -56,7 +56,7 @@ class Document(Struct, frozen=True):
             for line in file:
                 if len(buffer) > _PIECE and line.startswith(opener):
                     yield cls.decode(str(path), bytes(buffer), lines)
-                    lines = lines + buffer.count(b"\n")
+                    lines += buffer.count(b"\n")
                     buffer = bytearray()
                 buffer += line
         yield cls.decode(str(path), bytes(buffer), lines)

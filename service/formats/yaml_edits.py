@@ -18,7 +18,13 @@ class Setting(Struct, frozen=True):
     comment: str = ""
 
 
+def newline_of(text: str) -> str:
+    """The line ending that a text uses."""
+    return "\r\n" if "\r\n" in text else "\n"
+
+
 def nested(path: Sequence[str], value: Any) -> Any:
+    """The value inside one mapping for each key of the path."""
     return {path[0]: nested(path[1:], value)} if path else value
 
 
@@ -71,7 +77,7 @@ def _with_lines(text: str, after: int, column: int, setting: Setting) -> str:
         lines[depth:depth] = [
             indent + line for line in comment_lines(setting.comment, column + len(indent))
         ]
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline = newline_of(text)
     block = textwrap.indent("".join(line + newline for line in lines), " " * column)
     line_end = text.find("\n", after)
     if line_end < 0:

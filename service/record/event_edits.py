@@ -184,9 +184,7 @@ def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
 
     Merges stay one level deep. The result counts if either side did.
     """
-    target = get(tx.connection, target_id)
-    survivors = event_rows.load(tx.connection, [target.merged_into or target.id])
-    target = next((report for report in survivors if not report.deleted), target)
+    target = survivor(tx.connection, target_id)
     if target.type != "incident" or target.id == event.id:
         raise InputError("merged_into: must be the id of another incident")
     dismissed = event.dismissed and target.dismissed
@@ -195,6 +193,13 @@ def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
     ]
     event_rows.save(tx, [*moved, replace(target, merged_into=None, dismissed=dismissed)])
     return replace(event, merged_into=target.id, dismissed=False)
+
+
+def survivor(connection: sa.Connection, event_id: str) -> Event:
+    """The incident that this event is merged into, or else the event itself."""
+    event = get(connection, event_id)
+    targets = event_rows.load(connection, [event.merged_into] if event.merged_into else [])
+    return next((target for target in targets if not target.deleted), event)
 
 
 def followers(connection: sa.Connection, *ids: str) -> list[Event]:

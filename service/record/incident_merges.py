@@ -30,10 +30,8 @@ def parts_of_each(db: Database, ids: Sequence[str]) -> list[list[Event]]:
 
 
 def _parts(connection: sa.Connection, event_id: str) -> list[Event]:
-    event = event_edits.get(connection, event_id)
-    survivors = event_rows.load(connection, [event.merged_into or event.id])
-    root = next((survivor for survivor in survivors if not survivor.deleted), event)
-    return [root, *event_edits.followers(connection, root.id)]
+    survivor = event_edits.survivor(connection, event_id)
+    return [survivor, *event_edits.followers(connection, survivor.id)]
 
 
 def as_one(reports: Sequence[Event]) -> Event:
@@ -48,13 +46,11 @@ def as_one(reports: Sequence[Event]) -> Event:
 
 def merge(tx: Transaction, ids: Sequence[str]) -> Event:
     """Merge incidents, and return the earliest report, which survives."""
-    roots = {}
-    for event_id in ids:
-        root = _parts(tx.connection, event_id)[0]
-        roots[root.id] = root
-    if len(roots) < 2:
+    survivors = (event_edits.survivor(tx.connection, event_id) for event_id in ids)
+    by_id = {survivor.id: survivor for survivor in survivors}
+    if len(by_id) < 2:
         raise InputError("tick two or more incidents to merge them")
-    first, *others = sorted(roots.values(), key=lambda report: (report.start, report.id))
+    first, *others = sorted(by_id.values(), key=lambda report: (report.start, report.id))
     for other in others:
         event_edits.apply(tx, other, {"merged_into": first.id})
     return first

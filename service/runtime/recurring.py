@@ -42,7 +42,8 @@ class Recurring(Struct, frozen=True):
             wait = self.every if last["basis"] == basis else _REST * last["took"]
             if last["error"]:
                 wait = max(_RETRY, _REST * last["took"])
-            if 0 <= now - last.get("tried", last["at"]) < wait:
+            tried: Millis = last.get("tried") or last["at"]
+            if 0 <= now - tried < wait:
                 return
         try:
             task = Task(self.work, service.config, service.samples, now)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.scoring.counts import Counts, Window, count
+from alertscore.core.times import MINUTE
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rules.rule_files import read_rule_paths
 from alertscore.service.progress import Progress
@@ -59,7 +60,6 @@ def results(service: Service) -> dict[str, dict[str, Counts]]:
     """Each shadow rule's counts by window. Old ones are dropped rather than passed off as new."""
     shadow = service.config.shadow
     stored = checkpoints.get(service.db, _CHECKPOINT) if shadow.files else None
-    fresh = stored and service.clock() - stored["at"] < _STALE_AFTER * max(shadow.interval, 60_000)
-    return (
-        msgspec.convert(stored["rules"], dict[str, dict[str, Counts]]) if stored and fresh else {}
-    )
+    if not stored or service.clock() - stored["at"] >= _STALE_AFTER * max(shadow.interval, MINUTE):
+        return {}
+    return msgspec.convert(stored["rules"], dict[str, dict[str, Counts]])

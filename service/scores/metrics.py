@@ -6,9 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from prometheus_client import (
-    generate_latest,
-)
+from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from alertscore.core.alertmanager.notifications import NotificationReport

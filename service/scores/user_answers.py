@@ -115,6 +115,7 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerR
     scorer.require(rule)
     if not scorer.infers(scorer.settings(rule)):
         raise InputError("inference is off; turn it on first: alertscore confirm inference")
+    verb = {True: "is", False: "is not", None: "may or may not be"}[request.yes]
     if request.incident:
         event = event_edits.find(db, request.incident)
         if event.type != "incident":
@@ -124,17 +125,15 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerR
         for earlier in (about_incident(follower.id) for follower in followers):
             if earlier in scorer.inputs.answers.get(rule, {}):
                 answers.put(db, rule, earlier, request.yes, scorer.at)
-        verbs = {True: "is", False: "is not", None: "may or may not be"}
-        claim = f'{verbs[request.yes]} responsible for "{event.title or event.id}"'
+        claim = f'{verb} responsible for "{event.title or event.id}"'
     else:
         kind = request.finding or _own_finding(scorer, rule, request.yes)
         kinds = (*FAULTS, "reminder")
         if kind not in kinds:
             raise InputError(f"{quoted(kind)} is not a finding to confirm; {suggest(kind, kinds)}")
         about = about_finding(kind)
-        verbs = {True: "is", False: "is not", None: "may or may not be"}
         article = "a " if kind in ("reminder", "duplicate") else ""
-        claim = f"{verbs[request.yes]} {article}{kind}"
+        claim = f"{verb} {article}{kind}"
     answers.put(db, rule, about, request.yes, scorer.at)
     return AnswerResult(f"Noted: {rule} {claim}.")
 
@@ -162,18 +161,14 @@ def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) 
     """Give an alert the verdict that agrees with its inferred role, or the opposite one."""
     event = event_edits.find(db, alert_id)
     role = judged_alert(scorer, event).role
-    if yes is None:
-        with db.write() as tx:
-            event_edits.label(tx, [(event.id, None)])
-        return AnswerResult("Its verdict is cleared.")
-    if role is None:
+    if role is None and yes is not None:
         raise InputError("nothing is inferred about that alert; give it a verdict instead")
     if_right = _VERDICT_IF_RIGHT.get(role, "real")
     if_wrong: Verdict = "noise" if if_right == "real" else "real"
-    verdict = if_right if yes else if_wrong
+    verdict = {True: if_right, False: if_wrong, None: None}[yes]
     with db.write() as tx:
         event_edits.label(tx, [(event.id, verdict)])
-    return AnswerResult(f"Labelled {verdict}.")
+    return AnswerResult(f"Labelled {verdict}." if verdict else "Its verdict is cleared.")
 
 
 def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer) -> AnswerResult:
@@ -201,18 +196,10 @@ def _about_suggestion(name: str, yes: bool | None, db: Database, scorer: Scorer)
     if not matching:
         raise NotFoundError(f"{quoted(name)} is not an open question; list them again")
     (suggestion,) = matching
-    times = {"start": format_time(suggestion.start), "end": format_time(suggestion.end)}
     title = ": ".join(filter(None, [suggestion.subject, suggestion.fired]))[:MAX_TEXT]
-    report = parse_report(
-        {
-            "id": name,
-            "title": title,
-            "labels": fitted(suggestion.labels),
-            "dismissed": False,
-            **times,
-        },
-        "",
-    )
+    times = {"start": format_time(suggestion.start), "end": format_time(suggestion.end)}
+    about = {"id": name, "title": title, "labels": fitted(suggestion.labels), "dismissed": False}
+    report = parse_report(about | times, "")
     ids = [question.id for question in suggestion.questions]
     event_edits.answer_suggestion(db, name, yes, ids, report)
     if yes:

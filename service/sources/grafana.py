@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from alertscore.core.errors import InputError
-from alertscore.core.labels import Labels, label_key
+from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.config import Config, Grafana
@@ -22,7 +22,7 @@ from alertscore.service.record.intake import Intake, sighting
 from alertscore.service.sources import loaded_rules
 from alertscore.service.sources.alertmanager import AlertmanagerBody, notified
 from alertscore.service.sources.delivery import Delivery
-from alertscore.service.sources.grafana_annotations import annotations
+from alertscore.service.sources.grafana_annotations import Annotation, annotations
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
 
@@ -83,67 +83,53 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         key=lambda change: (change.time, change.id),
     )
     firing = {label_key(labels): start for labels, start in state["open"]}
-    seen = []
-    firing_when_settled = dict(
-        firing
-    )  # the next poll reads again from `settled`, and so starts from this
-    for change in changes:
-        labels = _labels(change.text)
-        if not labels or not is_firing_of_rule(labels):
-            continue
-        if change.new_state.startswith(_FIRING):
-            firing.setdefault(label_key(labels), change.time)
-        elif label_key(labels) in firing:
-            start = firing.pop(label_key(labels))
-            end = change.time
-            seen.append(
-                sighting(
-                    config.replica_labels, "grafana", labels, start, end, seen=end, expires=end
-                )
-            )
-        if change.time <= settled:
-            firing_when_settled = dict(firing)
+    ended = _follow(firing, (change for change in changes if change.time <= settled))
+    firing_when_settled = dict(firing)  # the next poll reads again from `settled`
+    ended += _follow(firing, (change for change in changes if change.time > settled))
     rules = _rules_if_allowed(config.grafana)
-    # Grafana writes no history when a rule is deleted.
-    titles = {rule.name for rule in rules or ()}
-    for key in [
-        key for key in firing if rules is not None and dict(key)["alertname"] not in titles
-    ]:
-        start = firing.pop(key)
-        end = now
-        seen.append(
-            sighting(config.replica_labels, "grafana", dict(key), start, end, seen=now, expires=now)
-        )
-        firing_when_settled.pop(key, None)
+    if rules is not None:  # Grafana writes no history when a rule is deleted
+        titles = {rule.name for rule in rules}
+        for key in [key for key in firing if dict(key)["alertname"] not in titles]:
+            ended.append((key, firing.pop(key), now))
+            firing_when_settled.pop(key, None)
+    sight = partial(sighting, config.replica_labels, "grafana")
+    seen = [sight(dict(key), start, end, seen=end, expires=end) for key, start, end in ended]
     seen += [
-        sighting(
-            config.replica_labels,
-            "grafana",
-            dict(key),
-            start,
-            None,
-            seen=now,
-            expires=now + config.stale_after,
-        )
+        sight(dict(key), start, None, seen=now, expires=now + config.stale_after)
         for key, start in firing.items()
     ]
     state.setdefault("from", changes[0].time if changes else now)
     with db.write() as tx:
         intake.put(tx, config, [(SOURCE, Intake(seen))], now)
-        standing = [(dict(key), start) for key, start in firing_when_settled.items()]
-        checkpoints.put(tx, SOURCE, state | {"until": settled, "open": standing})
+        still_open = [(dict(key), start) for key, start in firing_when_settled.items()]
+        checkpoints.put(tx, SOURCE, state | {"until": settled, "open": still_open})
     if rules is not None:
         loaded_rules.save(db, rules, now, state["from"], of_grafana=True)
     yield len(seen)
 
 
+def _follow(
+    firing: dict[LabelKey, Millis], changes: Iterable[Annotation]
+) -> list[tuple[LabelKey, Millis, Millis]]:
+    """Apply changes of state to `firing`, the start of each open alert. Returns those that end."""
+    ended = []
+    for change in changes:
+        labels = _labels(change.text)
+        if not labels or not is_firing_of_rule(labels):
+            continue
+        key = label_key(labels)
+        if change.new_state.startswith(_FIRING):
+            firing.setdefault(key, change.time)
+        elif key in firing:
+            ended.append((key, firing.pop(key), change.time))
+    return ended
+
+
 def _rules_if_allowed(grafana: Grafana) -> list[Rule] | None:
+    """Grafana's rules, or None with a warning, since the token may only read annotations."""
     try:
         return fetch_rules(grafana)
-    except (
-        SourceError,
-        InputError,
-    ) as error:  # a token for annotations alone is still good for those
+    except (SourceError, InputError) as error:
         _warn_once(
             f"Grafana's rules were not read, since {error}; its role must be able to read "
             "alert rules"

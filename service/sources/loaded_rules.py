@@ -39,13 +39,13 @@ def save(
     for name, rules in by_name([rule for rule in loaded if rule.name not in taken]).items():
         old = before.get(name)
         absences = old.absences if old else ()
-        version = Version(now, _essence(rules), _essence(recording.read_by(rules, loaded)))
+        version = Version(now, _normalised(rules), _normalised(recording.read_by(rules, loaded)))
         known_rule = KnownRule(
             rule=name,
             loaded=True,
             since=old.since if old else first_seen,
             interval=rules[0].interval,
-            versions=_with(old.versions if old else (), version),
+            versions=_with_version(old.versions if old else (), version),
             absences=tuple((start, end or now) for start, end in absences),
         )
         after[name] = annotated(known_rule, rules, _warn_once)
@@ -62,15 +62,15 @@ def _removed(rule: KnownRule, now: Millis) -> KnownRule:
     return replace(rule, loaded=False, absences=absences)
 
 
-def _essence(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-    """The rules in an order that moving them about does not change."""
+def _normalised(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+    """The rules stripped and sorted, so that moving them about in their file is no change."""
     bare = (replace(rule, expr=rule.expr.strip(), inherits=frozenset()) for rule in rules)
     return tuple(
         sorted(bare, key=lambda rule: (rule.name, rule.expr, rule.hold, label_key(rule.labels)))
     )
 
 
-def _with(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
+def _with_version(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
     """The versions with a newly seen one added, unless it is the same as the last."""
     if not versions:
         return (new,)
@@ -78,12 +78,10 @@ def _with(versions: tuple[Version, ...], new: Version) -> tuple[Version, ...]:
     if last.recordings is None:  # stored with less than is known now, which is no change
         same = definition(last.rules) == definition(new.rules)
     else:
-        same = _bare([*last.rules, *last.recordings]) == _bare(
-            [*new.rules, *(new.recordings or ())]
-        )
+        same = _without_annotations(last) == _without_annotations(new)
     return (*versions[:-1], replace(new, at=last.at)) if same else (*versions, new)
 
 
-def _bare(rules: Sequence[Rule]) -> list[Rule]:
-    """The rules without their annotations, so that editing one makes no new version."""
-    return [replace(rule, annotations={}) for rule in rules]
+def _without_annotations(version: Version) -> list[Rule]:
+    """A version's rules and recordings as compared, so that editing an annotation is no change."""
+    return [replace(rule, annotations={}) for rule in (*version.rules, *(version.recordings or ()))]

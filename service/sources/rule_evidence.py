@@ -62,11 +62,10 @@ class Surveyor:
             return False
         name, matchers = selector_parts(selector)
         if not name or not self._names("__name__", format_selector([], name)):
-            family = "_".join(name.split("_")[:2]) + "_"
-            is_transient = name.endswith(_ONLY_IN_TROUBLE)
-            if not is_transient:
+            if not name.endswith(_ONLY_IN_TROUBLE):
                 return True
             # Others of its family show that the exporter is there.
+            family = "_".join(name.split("_")[:2]) + "_"
             return not any(metric.startswith(family) for metric in self._names("__name__", None))
         labels = self._names(None, format_selector([], name))
         lasting = [m for m in matchers if m.name not in labels or not self._awaits(name, m)]
@@ -87,9 +86,8 @@ class Surveyor:
             similar = get_close_matches(name, metrics, n=1, cutoff=_SIMILAR_METRIC)
             if not similar:
                 return "", ""
-            return f"There is no such metric; did you mean `{similar[0]}`?", format_selector(
-                matchers, similar[0]
-            )
+            text = f"There is no such metric; did you mean `{similar[0]}`?"
+            return text, format_selector(matchers, similar[0])
         for matcher in matchers:
             if name and not self._names("__name__", format_selector([matcher], name)):
                 text, mended = self._nearest_matcher(name, matcher)
@@ -102,13 +100,10 @@ class Surveyor:
 
     def _nearest_matcher(self, metric: str, matcher: Matcher) -> tuple[str, Matcher | None]:
         """Why a matcher finds none of a metric's series, and the matcher that may be meant."""
-        labels = [
-            label for label in self._names(None, format_selector([], metric)) if label != "__name__"
-        ]
+        selector = format_selector([], metric)
+        labels = [label for label in self._names(None, selector) if label != "__name__"]
         if matcher.name in labels:
-            text, nearest = _choice(
-                matcher.value, self._names(matcher.name, format_selector([], metric))
-            )
+            text, nearest = _choice(matcher.value, self._names(matcher.name, selector))
             is_exact = not (matcher.regex or matcher.negated)
             mended = Matcher(matcher.name, nearest) if nearest and is_exact else None
             return f"No series has that `{matcher.name}`; {text}", mended
@@ -116,7 +111,7 @@ class Surveyor:
         absent = f"That metric has no label `{matcher.name}`"
         if matcher.value:  # another label may have that value
             for label in labels[:_MOST_LABELS_SEARCHED]:
-                for value in self._names(label, format_selector([], metric)):
+                for value in self._names(label, selector):
                     if re.match(rf"{re.escape(matcher.value)}\b", value):
                         return f'{absent}; did you mean `{label}="{value}"`?', Matcher(label, value)
         text, nearest = _choice(matcher.name, labels)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 import sqlalchemy as sa
-from msgspec.structs import fields
+from msgspec.structs import asdict
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.promql.selector import Selector
@@ -86,8 +86,9 @@ def remember(tx: Transaction, changed: Iterable[KnownRule]) -> None:
 
 
 def _encode(rule: KnownRule) -> str:
-    data = {field.name: getattr(rule, field.name) for field in fields(rule) if field.name != "rule"}
-    return to_json(data | {"covers": rule.covers and rule.covers.text})
+    data = asdict(rule) | {"covers": rule.covers and rule.covers.text}
+    del data["rule"]  # it has a column
+    return to_json(data)
 
 
 def _decode(name: str, text: str) -> KnownRule:

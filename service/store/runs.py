@@ -41,18 +41,9 @@ def add(db: Database, kind: str, request: dict[str, Any], now: Millis) -> str:
             raise BusyError(
                 f"{MAX_QUEUED} runs are already waiting; cancel one, or try again later"
             )
-        row = {
-            "id": run_id,
-            "kind": kind,
-            "status": "queued",
-            "request": to_json(request),
-            "result": None,
-            "error": None,
-            "summary": None,
-            "created": now,
-            "progress": 0.0,
-        }
-        tx.upsert(runs, [row])
+        row = {"id": run_id, "kind": kind, "request": to_json(request), "created": now}
+        tx.connection.execute(sa.insert(runs).values(**row, status="queued", progress=0.0))
+        tx.wrote = True
     return run_id
 
 

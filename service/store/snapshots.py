@@ -15,9 +15,7 @@ class StoredSnapshots:
     def __init__(self, db: Database) -> None:
         self._db = db
         with db.read() as connection:
-            texts = connection.execute(sa.select(snapshots.c.value)).scalars()
-            stored = [msgspec.json.decode(text, type=Snapshot) for text in texts]
-        self.snapshots = sorted(stored, key=lambda snapshot: (snapshot.start, snapshot.id))
+            self.snapshots = listed(connection)
 
     def blocks(self, snapshot_id: str) -> list[SampleBlock]:
         """What each block of a snapshot holds, without its bytes."""
@@ -68,11 +66,11 @@ def sweep(tx: Transaction, now: Millis) -> None:
     tx.connection.execute(sa.delete(blocks).where(unlisted, blocks.c.written < now - DAY))
 
 
-def spans(connection: sa.Connection) -> list[tuple[Millis, Millis]]:
-    """The start and end of every snapshot."""
+def listed(connection: sa.Connection) -> list[Snapshot]:
+    """Every snapshot, oldest first."""
     texts = connection.execute(sa.select(snapshots.c.value)).scalars()
-    stored = [msgspec.json.decode(text, type=Snapshot) for text in texts]
-    return [(snapshot.start, snapshot.end) for snapshot in stored]
+    stored = (msgspec.json.decode(text, type=Snapshot) for text in texts)
+    return sorted(stored, key=lambda snapshot: (snapshot.start, snapshot.id))
 
 
 def restore(tx: Transaction, snapshot: Snapshot) -> None:

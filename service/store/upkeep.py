@@ -74,8 +74,8 @@ def _outliving(tx: Transaction, before: Millis) -> set[str]:
     ties = [(one, other) for one, other, _ in rows if other]
     tied = {name for tie in ties for name in tie}
     staying = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
-    for start, end in snapshots.spans(tx.connection):
-        overlapping = (column.start <= end) & (column.end >= start)
+    for snapshot in snapshots.listed(tx.connection):
+        overlapping = (column.start <= snapshot.end) & (column.end >= snapshot.start)
         in_snapshot = sa.select(column.id).where(column.type != "alert", overlapping)
         staying.update(tx.connection.execute(in_snapshot).scalars())
     while True:

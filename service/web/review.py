@@ -1,6 +1,6 @@
 """Labelling alerts and answering questions. Only a POST changes anything."""
 
-from typing import Annotated, Literal, cast
+from typing import Annotated, cast
 
 from fastapi import Form, Header, Query, Response
 
@@ -163,18 +163,18 @@ def _label(service: Service, verdict: str, target: str, undo_path: str) -> Notic
 def _verdict(word: str) -> Verdict | None:
     if word != "none" and word not in VERDICTS:
         raise InputError("the verdict must be real, noise, ignore or none")
-    return None if word == "none" else cast(Literal["real", "noise", "ignore"], word)
+    return None if word == "none" else cast(Verdict, word)
 
 
-class Given(PostedAnswer):
+class AnswerForm(PostedAnswer):
     back: str = ""
 
 
 @router.post("/answer")
-def give(service: Running, given: Annotated[Given, Form()]) -> Response:
+def give(service: Running, given: Annotated[AnswerForm, Form()]) -> Response:
     """Store an answer, and go back with a notice that can undo it."""
     about = given.model_dump(exclude={"answer"}, exclude_none=True)
-    request = PostedAnswer(**given.model_dump(exclude={"back"})).request()
+    request = given.request()
     done = answer(request, service.db, service.scoreboard.scorer())
     undo = {} if request.yes is None else about | {"answer": "undo"}
     return back_to(service, given.back, Notice(done.message, undo_path="answer", undo=undo))

@@ -8,6 +8,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher, format_matchers
 from alertscore.core.rules.routing import Route, TimeInterval
 from alertscore.service.formats.routing.routing_files import WEEKDAYS, read_routing
+from alertscore.service.formats.routing.routing_places import is_config
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.formats.yaml_edits import with_item
 from alertscore.service.formats.yaml_values import YamlMap, mappings_in
@@ -31,10 +32,11 @@ class Mute(Struct, frozen=True):
 
 def with_mute(document: Document, mute: Mute, zone: str) -> Document:
     """The file with a child route that differs from its parent only in being muted."""
+    by_hand = InputError(f"{document.name}: {mute.name} must be added by hand")
     before = read_routing(document, zone)
     (parent, *others) = before.root.match(mute.example)
     if others or mute.name in before.intervals:
-        raise InputError(f"{document.name}: {mute.name} must be added by hand")
+        raise by_hand
     # A route inherits everything but its parent's intervals.
     child = replace(
         parent,
@@ -50,16 +52,15 @@ def with_mute(document: Document, mute: Mute, zone: str) -> Document:
         edited = replace(document, text=with_item(text, config, "time_intervals", _named(mute)))
         after = read_routing(edited, zone)
     except (InputError, LookupError, ValueError):
-        raise InputError(f"{document.name}: {mute.name} must be added by hand") from None
+        raise by_hand from None
     intervals = {**before.intervals, mute.name: (mute.interval,)}
     if after != replace(before, root=_with_child(before.root, parent, child), intervals=intervals):
-        raise InputError(f"{document.name}: {mute.name} must be added by hand")
+        raise by_hand
     return edited
 
 
 def _config(document: Document) -> YamlMap:
-    mappings = mappings_in(list(document.yaml_values()))
-    config, *_ = (each for each in mappings if "route" in each and "receivers" in each)
+    config, *_ = filter(is_config, mappings_in(document.yaml_values()))
     return config
 
 

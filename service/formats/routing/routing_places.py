@@ -51,12 +51,12 @@ def locate(document: Document, values: Sequence[Any]) -> Located | None:
     inside = {id(inner) for resource in resources for inner in mappings_in(resource)}
     rest = [each for each in mappings if id(each) not in inside]
     base = _in_strings(document, rest) or _in_helm_values(document, rest)
-    if base is None and (config := next(filter(_is_config, rest), None)):
+    if base is None and (config := next(filter(is_config, rest), None)):
         base = Located(document, config, document.name)
     return _with_resources(base, document, resources, rest) if resources else base
 
 
-def _is_config(mapping: YamlMap) -> bool:
+def is_config(mapping: YamlMap) -> bool:
     return "route" in mapping and "receivers" in mapping
 
 
@@ -65,7 +65,7 @@ def _in_strings(document: Document, mappings: Sequence[YamlMap]) -> Located | No
         if "route" in text and "receivers" in text:
             inner = Document(f"{document.name}, in {key}", text)
             with suppress(InputError):  # a template or prose, whose error could quote a secret
-                for config in filter(_is_config, mappings_in(list(inner.yaml_values()))):
+                for config in filter(is_config, mappings_in(inner.yaml_values())):
                     return Located(inner, config, document.name)
     return None
 
@@ -89,7 +89,7 @@ def _in_helm_values(document: Document, mappings: Sequence[YamlMap]) -> Located 
             (defaults,) = read_yaml(_STACK_DEFAULTS, document.at)
             origin = f"{document.name}, over the defaults of the chart kube-prometheus-stack,"
             return Located(document, _over(defaults, config), origin)
-        if _is_config(config):
+        if is_config(config):
             return Located(document, config, f"{document.name}, without its chart's defaults,")
     return None
 

@@ -30,12 +30,14 @@ from alertscore.service.formats.rules.rule_comments import (
     comments_above,
 )
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rules
-from alertscore.service.formats.rules.rule_text import rule_item
+from alertscore.service.formats.rules.rule_text import annotated_item
 from alertscore.service.formats.samples.metric_files import plain_number
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.yaml_edits import Setting, with_setting
+from alertscore.service.formats.yaml_edits import Setting, newline_of, with_setting
 from alertscore.service.formats.yaml_values import Place, YamlMap, comment_lines, to_yaml
 
+_GROUP_SETTINGS = ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
+_KEYS = {"expr": "expr", "for": "hold", "keep_firing_for": "keep_firing_for"}  # file's, and Rule's
 _read = lru_cache(maxsize=64)(read_rules)  # a patch is written several times while it is checked
 
 
@@ -124,7 +126,7 @@ def _commented(document: Document, place: int, comment: str | None) -> Document:
     if re.fullmatch(r" *-\s+", opening):
         column = opening.index("-")
         lines = "".join(
-            " " * column + line + _newline(text) for line in comment_lines(comment, column)
+            " " * column + line + newline_of(text) for line in comment_lines(comment, column)
         )
         with suppress(InputError):
             return _accept(document, place, [entry.rule], [text[:first] + lines + text[first:]])
@@ -146,10 +148,6 @@ def _uncommented(document: Document, place: int) -> Document:
     return replace(
         document, text=text[:start] + LOOSENING_COMMENT.sub("", text[start:end]) + text[end:]
     )
-
-
-_GROUP_SETTINGS = ("interval", "limit", "query_offset", "eval_offset", "exports_labels")
-_KEYS = {"expr": "expr", "for": "hold", "keep_firing_for": "keep_firing_for"}
 
 
 def write_back(*edits: tuple[Document, str]) -> None:
@@ -191,10 +189,6 @@ def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterable[
     )
 
 
-def _newline(text: str) -> str:
-    return "\r\n" if "\r\n" in text else "\n"
-
-
 def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
     """Ways to write a new expression: only the words that differ, and failing that all of it."""
     if "data" in entry.mapping:
@@ -208,7 +202,7 @@ def _expressions(entry: RuleEntry, expr: str) -> Iterator[str]:
     # A comment after a one-line value moves up beside the block's mark, where YAML allows it.
     rest_of_line = text[end : _line_end(text, end)]
     mark = "|" if re.match(r"\|\s", text[place.start :]) else "|-"
-    block = f"{mark}{rest_of_line}\n{lines}".replace("\n", _newline(text))
+    block = f"{mark}{rest_of_line}\n{lines}".replace("\n", newline_of(text))
     as_block = text[: place.start] + block + text[end + len(rest_of_line) :]
     if "\n" in expr.strip() and "\n" not in entry.rule.expr.strip():
         yield as_block
@@ -274,7 +268,7 @@ def _durations(entry: RuleEntry, key: str, length: Millis) -> Iterator[str]:
     place = next(places[before] for before in ("for", "expr", *places) if before in places)
     end = len(text[: place.end].rstrip())
     line_end = _line_end(text, end)
-    yield f"{text[:line_end]}{_newline(text)}{' ' * place.column}{key}: {value}{text[line_end:]}"
+    yield f"{text[:line_end]}{newline_of(text)}{' ' * place.column}{key}: {value}{text[line_end:]}"
     yield f'{text[:end]}, "{key}": "{value}"{text[end:]}'  # in braces, or JSON
 
 
@@ -292,7 +286,7 @@ def _lines_of(entry: RuleEntry) -> tuple[int, int, str]:
 
 def _deletions(entry: RuleEntry) -> Iterator[str]:
     text, (first, end, _) = entry.document.text, _lines_of(entry)
-    yield text[:first] + text[end:].removeprefix(_newline(text))
+    yield text[:first] + text[end:].removeprefix(newline_of(text))
     before, after = text[: entry.mapping.start], text[entry.mapping.end :]
     yield before + re.sub(r"^\s*,\s*", "", after)  # in brackets
     yield re.sub(r",\s*$", "", before) + after
@@ -307,9 +301,9 @@ def _copies(entry: RuleEntry) -> Iterator[str]:
 
 def _additions(last: RuleEntry, rule: Rule) -> Iterator[str]:
     text, (_, end, opening) = last.document.text, _lines_of(last)
-    item = rule_item(rule) | ({"annotations": rule.annotations} if rule.annotations else {})
+    item = annotated_item(rule)
     lines = indent(to_yaml([item], blocks=True).rstrip(), " " * max(0, opening.find("-")))
-    yield text[:end] + _separator(last) + lines.replace("\n", _newline(text)) + text[end:]
+    yield text[:end] + _separator(last) + lines.replace("\n", newline_of(text)) + text[end:]
     end = last.mapping.end
     yield f"{text[:end]}, {json.dumps(item, ensure_ascii=False)}{text[end:]}"
 
@@ -321,4 +315,4 @@ def _separator(entry: RuleEntry) -> str:
     is_spaced = re.search(r"\n\s*\n\Z", above[-200:]) or re.match(
         r"\r?\n\s*\n *[-#]", text[end : end + 200]
     )
-    return _newline(text) * (2 if is_spaced else 1)
+    return newline_of(text) * (2 if is_spaced else 1)

@@ -36,6 +36,12 @@ _VMALERT_KEYS = (
 )
 
 
+# A group with one of these is taken to be run by vmalert.
+_MARKS_OF_VMALERT = frozenset(
+    {"concurrency", "eval_alignment", "eval_delay", "eval_offset", "params", "type"}
+)
+
+
 def _duration(value: object) -> Millis:
     """Read a duration as vmalert does: also with fractions, units in any order, or bare seconds."""
     text = re.sub(r"^[\d.]+$", r"\g<0>s", str(value).strip())
@@ -98,15 +104,7 @@ class _FileGroup(
 
     @property
     def is_for_vmalert(self) -> bool:
-        vmalert_keys = {
-            "concurrency",
-            "eval_alignment",
-            "eval_delay",
-            "eval_offset",
-            "params",
-            "type",
-        }
-        return not vmalert_keys.isdisjoint(self.model_fields_set)
+        return not _MARKS_OF_VMALERT.isdisjoint(self.model_fields_set)
 
 
 def is_grafana_rule(value: object) -> bool:

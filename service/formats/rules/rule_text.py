@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import msgspec
+from msgspec.structs import replace
 
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import format_duration
@@ -30,9 +31,8 @@ def pasteable(commented: Sequence[tuple[Rule, str | None]]) -> str:
     """Whole rules with their comments, as YAML to paste into a group that exists."""
     texts = []
     for rule, comment in commented:
-        annotations = {"annotations": dict(rule.annotations)} if rule.annotations else {}
         texts += [f"{line}\n" for line in comment_lines(comment or "", 0)]
-        texts.append(to_yaml([rule_item(rule) | annotations], blocks=True))
+        texts.append(to_yaml([annotated_item(rule)], blocks=True))
     return "".join(texts)
 
 
@@ -40,16 +40,16 @@ def rule_file(rules: Sequence[Rule]) -> str:
     """Write a whole rule file, which reads back as the same rules."""
     groups: list[Json] = []
     for settings, members in groupby(rules, key=_group):
-        items = [rule_item(rule) | _annotations(rule) for rule in members]
+        items = [annotated_item(_with_grafana_state(rule)) for rule in members]
         groups.append({"name": f"group-{len(groups) + 1}", **settings, "rules": items})
     return to_yaml({"groups": groups}, blocks=True)
 
 
-def _annotations(rule: Rule) -> Json:
-    annotations = dict(rule.annotations)
-    if rule.grafana:
-        annotations[GRAFANA_STATE] = msgspec.json.encode(rule.grafana).decode()
-    return {"annotations": annotations} if annotations else {}
+def _with_grafana_state(rule: Rule) -> Rule:
+    if not rule.grafana:
+        return rule
+    state = msgspec.json.encode(rule.grafana).decode()
+    return replace(rule, annotations={**rule.annotations, GRAFANA_STATE: state})
 
 
 def _group(rule: Rule) -> Json:
@@ -63,6 +63,11 @@ def _group(rule: Rule) -> Json:
     if rule.eval_offset:
         settings["eval_offset"] = format_duration(rule.eval_offset % rule.interval)
     return settings
+
+
+def annotated_item(rule: Rule) -> Json:
+    """As `rule_item`, with the annotations."""
+    return rule_item(rule) | ({"annotations": dict(rule.annotations)} if rule.annotations else {})
 
 
 def rule_item(rule: Rule) -> Json:

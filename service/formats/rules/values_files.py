@@ -24,12 +24,10 @@ _TOP_KEYS = re.compile(
     rf"{_OWN_KEYS.pattern}|extraRules|prometheus|alertmanager|grafana|kube[A-Z]\w+|nodeExporter"
     r"|(full)?nameOverride|crds"
 )
-_FALSE = re.compile(
-    r"false|False|FALSE|no?|No?|NO|off|Off|OFF|[+-]?0+(\.0*)?|"
-)  # as YAML 1.1 has it
-_TYPED_BY_SET = re.compile(
-    r"(?i)true|false|null|0|-?[1-9]\d*"
-)  # Helm's --set takes all else as text
+# What YAML 1.1 takes for false, zero or nothing.
+_FALSE = re.compile(r"false|False|FALSE|no?|No?|NO|off|Off|OFF|[+-]?0+(\.0*)?|")
+# Helm's --set takes all else as text.
+_TYPED_BY_SET = re.compile(r"(?i)true|false|null|0|-?[1-9]\d*")
 
 
 def read_values_file(paths: Sequence[Path]) -> Document | None:

@@ -147,11 +147,8 @@ def _encoded(series: Samples) -> bytes:
         histograms = [series.histograms[time] for time in times[~is_float].tolist()]
         times, values = times[is_float], values[is_float]
     samples = np.zeros(len(times), _SAMPLE)
-    samples["head"] = (
-        0x12,
-        _SAMPLE.itemsize - 2,
-        0x09,
-    )  # the field's tag, its length, the value's tag
+    # The field's tag, its length, and the value's tag.
+    samples["head"] = (0x12, _SAMPLE.itemsize - 2, 0x09)
     samples["bits"] = values.view(np.int64)
     samples["tag"] = 0x10  # of the time
     # A varint: seven bits to a byte, with the high bit set in all but the last.
