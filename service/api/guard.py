@@ -17,14 +17,14 @@ from alertscore.service.errors import BusyError
 _HEALTH = ("/-/healthy", "/-/ready")
 # Nobody can point a name under these at us from the public DNS.
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa", ".svc")
-_PATIENCE = 20  # seconds, for each next part of a body
+_BODY_TIMEOUT = 20  # seconds, for each next part of a body
 _BODIES_AT_ONCE = 8  # of the largest size
-_SMALL = 2**18  # bytes; such a body is taken however many others are arriving
-_POLICY = (
+_SMALL_BODY = 2**18  # bytes; such a body is taken however many others are arriving
+_CONTENT_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
-# Its stylesheet would need the token too, so it stands alone.
+# The page for a refusal. Its style is inline, since the stylesheet needs the token too.
 _PAGE = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><title>alertscore</title>'
     '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -33,7 +33,7 @@ _PAGE = (
 )
 _SIGN_IN = "Reload, and give alertscore's token as the password. Any user name will do."
 _HEADERS = [
-    (b"content-security-policy", _POLICY.encode()),
+    (b"content-security-policy", _CONTENT_POLICY.encode()),
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"referrer-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
@@ -73,7 +73,7 @@ class Guard:
 
         headers = Headers(scope=scope)
         refusal = None if scope["path"] in _HEALTH else self._refusal(scope, headers)
-        # Nothing that is open to all takes a body, so none is ever held for it.
+        # Routes that need no token take no body, so strangers cannot fill the memory with one.
         is_open = scope["path"] in (*_HEALTH, "/metrics")
         body = b""
         if refusal is None and not is_open:
@@ -107,7 +107,7 @@ class Guard:
         if not self._has_token(headers.get("authorization", "")):
             if self._token and not open_metrics:
                 return 401, "send the token as a bearer token, or as basic auth's password"
-            # A page can point its own name at this address, and is then "the same origin".
+            # DNS rebinding: a page can point its name at this address, and is then the same origin.
             if not (open_metrics and self._public) and not self._is_ours(headers.get("host", "")):
                 return 403, "this host name is not known; add it to allowed_hosts, or set a token"
         site = headers.get("sec-fetch-site")
@@ -138,7 +138,7 @@ class Guard:
         )
 
     def _is_ours(self, header: str) -> bool:
-        """Whether a Host header is one that no stranger's page can have pointed at us."""
+        """Whether a Host header is safe from DNS rebinding: private, an address, or allowed."""
         host = _host(header)
         private = "." not in host or host.endswith(_PRIVATE_SUFFIXES) or _address(host) is not None
         return private or host in self._allowed or host == self._config.address[0]
@@ -153,7 +153,7 @@ class Guard:
         size = 0
         try:
             while True:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_BODY_TIMEOUT):
                     message = await receive()
                 parts.append(message.get("body", b""))
                 size += len(parts[-1])
@@ -163,7 +163,7 @@ class Guard:
                     return None
                 if not message.get("more_body"):
                     return b"".join(parts)
-                if size > _SMALL and self._arriving > _BODIES_AT_ONCE * limit:
+                if size > _SMALL_BODY and self._arriving > _BODIES_AT_ONCE * limit:
                     raise BusyError("too many large requests are arriving; try again")
         finally:
             self._arriving -= size

@@ -17,13 +17,13 @@ from alertscore.service.sources.registry import RECEIVERS, Receiver
 router = APIRouter(tags=["sources"])
 
 _MAX_BATCH = 32
-_FLOOD = 128  # alerts that waited together, in several deliveries
+_FLOOD = 128  # so many alerts in one batch of several deliveries make scoring pause
 _ERRORS_SHOWN = 20
 _LONGEST_WAIT = 0.004  # seconds, for the senders that were just answered to send again
 
 
 class WebhookBatcher:
-    """Takes the deliveries that are waiting in one transaction, and answers each once it is in.
+    """Stores the waiting deliveries in one transaction, and answers each after the commit.
 
     There is one writer anyway. Sharing its commit and its queries is what makes ingest fast.
     """
@@ -32,7 +32,7 @@ class WebhookBatcher:
         self._service = service
         self._waiting: list[tuple[Delivery, asyncio.Future[IntakeResult | Exception]]] = []
         self._worker: asyncio.Task[None] | None = None
-        self._senders = 1  # that were busy with us when the last batch ended
+        self._senders = 1  # how many the next batch waits for: those active during the last
         self._all_are_waiting = asyncio.Event()
 
     async def take(self, delivery: Delivery) -> IntakeResult:

@@ -80,7 +80,7 @@ def _table_lines(table: Table, width: int) -> list[str]:
     widths = [max(map(_columns, cells)) for cells in zip_longest(*rows, fillvalue="")]
     # An id that is broken over two lines cannot be copied.
     may_wrap = [column for column, name in enumerate(table.header) if name != "Id"]
-    widths = [min(each, width) for each in widths]
+    widths = [min(needed, width) for needed in widths]
     for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - width):
         widest = max(may_wrap, key=widths.__getitem__)
         widths[widest] = max(1, widths[widest] - 1)

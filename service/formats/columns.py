@@ -13,8 +13,8 @@ from alertscore.service.formats.timestamps import TimeReader, with_colon, zone_o
 
 FIELDS = ("start", "end", "title", "date", "end_date", "duration")
 CSV_FIELDS = ("type", "id", "start", "end", "title", "rule", "rules", "verdict")
-MORE_FIELDS = ("every",)  # read, but written to the last column
-WRITTEN = "\0written"  # a key that no file has: what its fields' columns were called
+MORE_FIELDS = ("every",)  # read from a column, but exported in `_extra`
+WRITTEN = "\0written"  # a key that no file has, for the map of its column names to fields
 _WHEN = r"(at|on|time|datetime|timestamp)?"
 _OF = "(outage|incident|down|downtime|event|window)"
 _END = "end(ed|s)?|stop(ped)?|finish(ed)?|resol(ved|ution)|recover(ed|y)|restored|until|till|to"

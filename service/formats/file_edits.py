@@ -42,6 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, parts: Iterable[str]) -> None:
+    """Write a text file, which appears whole or not at all."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(parts)
 
@@ -70,7 +71,7 @@ def overwrite_all(contents: Mapping[Path, bytes]) -> None:
 
 def _open_for_writing(path: Path) -> BinaryIO:
     try:
-        # Root can open any file. It may overrule its own mark, as everywhere, but not another's.
+        # Root can open any file, but must respect another owner's read-only mode.
         status = path.stat()
         if not status.st_mode & stat.S_IWUSR and status.st_uid != 0:
             raise InputError(f"{path} is read-only, so no file was changed")

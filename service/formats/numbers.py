@@ -18,7 +18,7 @@ def number(value: float | None, digits: int = 2) -> str:
     if value is None:
         return DASH
     text = f"{value:,.{digits}f}"
-    # 0.00 and 1.00 are claims, so they are not made by rounding.
+    # 0.00 and 1.00 would be read as "never" and "always", so rounding must not give them.
     if digits and 0 < value < 1:
         smallest = 10**-digits
         if float(text) == 0:

@@ -62,7 +62,7 @@ def with_setting(text: str, mapping: YamlMap, setting: Setting) -> str:
         text = text[: place.start].rstrip(" ") + text[place.end :]
         after = len(text[: place.start].rstrip(" "))
         return _with_lines(text, after - 1, place.column + 2, replace(setting, path=path[1:]))
-    column = next((each.column for each in mapping.places.values()), 0)
+    column = next((other.column for other in mapping.places.values()), 0)
     return _with_lines(
         text, mapping.end - 1 if mapping else len(text), column, replace(setting, path=path)
     )

@@ -1,4 +1,4 @@
-"""YAML as values that remember where they stand, within limits that no alias gets round."""
+"""YAML as values that know their positions, with limits on size that aliases count towards."""
 
 import json
 import re
@@ -16,7 +16,7 @@ MAX_DEPTH = 40
 COMMENT_CONTINUED = "#   "  # how the further lines of one comment begin
 _COMMENT_WIDTH = 100
 _NULL = frozenset({"", "~", "null", "Null", "NULL"})
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r"(?m)^ *\t", "indent with spaces, not tabs"),
     ("\u00a0", "retype the no-break space, which comes from copying a web page"),
     (r"(?m)^```", "remove the lines of backticks"),
@@ -64,7 +64,7 @@ def read_yaml(text: str, at: Callable[[int], str]) -> Iterator[Any]:
             if "depth" in str(error.problem)
             else error.problem
         )
-        advice = "".join(f"; {words}" for sign, words in _SLIPS if re.search(sign, near))
+        advice = "".join(f"; {words}" for sign, words in _COMMON_MISTAKES if re.search(sign, near))
         raise InputError(f"{at(line + 1)}: not valid YAML: {problem}{advice}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(f"{at(1)}: not valid YAML; is it a text file?") from None

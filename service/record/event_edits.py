@@ -50,13 +50,13 @@ def add(tx: Transaction, reports: Sequence[EventReport], source: str) -> Receipt
     return put(tx, [reported(report, source) for report in reports])
 
 
-def put(tx: Transaction, folding: Sequence[Reported], keep_edits: bool = False) -> Receipt:
+def put(tx: Transaction, reports: Sequence[Reported], keep_edits: bool = False) -> Receipt:
     """Store reports within a transaction. With `keep_edits`, the user's own changes stay."""
-    given = [event for event, _ in folding]
+    given = [event for event, _ in reports]
     names = (name for event in given for name in (event.rule, *event.rules) if name)
     rules.admit(tx, names)
     before, aliases = _stored(tx, given)
-    ids, after = fold(folding, before, aliases, keep_edits)
+    ids, after = fold(reports, before, aliases, keep_edits)
 
     # An incident that took a new id takes along those that were merged into it.
     for renamed in [event for event in after.values() if event.deleted and event.merged_into]:
@@ -64,7 +64,7 @@ def put(tx: Transaction, folding: Sequence[Reported], keep_edits: bool = False) 
             for follower in followers(tx.connection, renamed.id):
                 follower = after.get(follower.id, follower)
                 after[follower.id] = replace(follower, merged_into=renamed.merged_into)
-    for event_id, (_, fields) in zip(ids, folding, strict=True):
+    for event_id, (_, fields) in zip(ids, reports, strict=True):
         event = after[event_id]
         old = before.get(event_id)
         if "verdict" in fields and event.verdict != (old.verdict if old else None):
@@ -79,10 +79,10 @@ def put(tx: Transaction, folding: Sequence[Reported], keep_edits: bool = False) 
         return event.merged_into if was_renamed and event.merged_into else event_id
 
     ids = [final_id(event_id) for event_id in ids]
-    standing = [event for event in changed if not event.deleted]
-    new = sum(event.id not in before or before[event.id].deleted for event in standing)
+    undeleted = [event for event in changed if not event.deleted]
+    new = sum(event.id not in before or before[event.id].deleted for event in undeleted)
     deleted = sum(after[event_id].deleted for event_id in set(ids))
-    return Receipt(ids, new, len(standing) - new, deleted)
+    return Receipt(ids, new, len(undeleted) - new, deleted)
 
 
 def _stored(tx: Transaction, given: Sequence[Event]) -> tuple[dict[str, Event], dict[str, str]]:
@@ -138,10 +138,9 @@ def apply(tx: Transaction, old: Event, changes: dict[str, Any], alone: bool = Fa
     if old.type == "alert":
         changes.get("labels", {}).pop("alertname", None)
     if old.type == "incident" and not alone and (others := followers(tx.connection, old.id)):
-        own, *theirs = changes_by_report([old, *others], changes)
-        for other, its_changes in zip(others, theirs, strict=True):
+        changes, *other_changes = changes_by_report([old, *others], changes)
+        for other, its_changes in zip(others, other_changes, strict=True):
             apply(tx, other, its_changes, alone=True)
-        changes = own
     changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
     corrected = {*old.corrected, *changes} - {"verdict", "dismissed", "merged_into"}
     event = rekeyed(old, replace(old, **changes, corrected=tuple(sorted(corrected))))
@@ -169,20 +168,19 @@ def apply(tx: Transaction, old: Event, changes: dict[str, Any], alone: bool = Fa
 
 
 def reopen_suggestion(tx: Transaction, event_id: str) -> None:
-    """Take back the yes that made an incident, if one did, so that its alerts lose the credit."""
+    """If an incident came from a confirmed suggestion, clear that answer and its verdicts."""
     answer = checkpoints.read(tx.connection, event_id) if event_id.startswith(SUGGESTED) else None
     if answer:
         alerts = event_rows.load(tx.connection, answer[1])
-        label(
-            tx, [(each.id, None) for each in alerts if each.verdict == "real" and not each.deleted]
-        )
+        real = [alert for alert in alerts if alert.verdict == "real" and not alert.deleted]
+        label(tx, [(alert.id, None) for alert in real])
         checkpoints.put(tx, event_id, [])
 
 
 def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
     """Merge an incident into another, and return it as it then is.
 
-    Merges stay one level deep. The result counts if either side did.
+    Merges stay one level deep. The result is dismissed only if both were.
     """
     target = survivor(tx.connection, target_id)
     if target.type != "incident" or target.id == event.id:
@@ -241,10 +239,10 @@ def answer_suggestion(
     if yes is not None:
         verdict = "real" if yes else "noise"
     with db.write() as tx:
-        standing = [
+        undeleted = [
             event.id for event in event_rows.load(tx.connection, alerts) if not event.deleted
         ]
-        label(tx, [(alert, verdict) for alert in standing])
+        label(tx, [(alert, verdict) for alert in undeleted])
         if yes and report:
             add(tx, [report], "suggestion")
         elif yes is None:
@@ -262,9 +260,9 @@ def delete(tx: Transaction, event_id: str) -> None:
     reopen_suggestion(tx, event.id)
     changed = [replace(event, deleted=True)]
     if others:
-        heir, *rest = others
-        changed += [replace(report, merged_into=heir.id) for report in rest]
-        changed.append(replace(heir, merged_into=None, dismissed=event.dismissed))
+        oldest, *rest = others
+        changed += [replace(report, merged_into=oldest.id) for report in rest]
+        changed.append(replace(oldest, merged_into=None, dismissed=event.dismissed))
     event_rows.save(tx, changed)
 
 
@@ -324,8 +322,8 @@ def matching(db: Database, where: Filter, limit: int | None, offset: int) -> Ite
         query = query.where(column.end.is_(None) == where.open)
     if where.survivors:
         other = events.alias()
-        standing = sa.exists().where(other.c.id == column.merged_into, ~other.c.deleted)
-        query = query.where(~standing)
+        undeleted = sa.exists().where(other.c.id == column.merged_into, ~other.c.deleted)
+        query = query.where(~undeleted)
     if not (where.labels or where.rule):  # then SQL alone decides, and can do the paging
         query = query.limit(limit).offset(offset)
         offset = 0

@@ -58,7 +58,7 @@ def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
         # Read before the events: a source that starts again too early loses nothing.
         is_undo = schema.checkpoints.c.name.startswith(UNDO)
         query = sa.select(schema.checkpoints).where(~is_undo).order_by("name")
-        places = connection.execute(query).all()
+        checkpoints = connection.execute(query).all()
         yield from _events(connection)
         for rule, given in sorted(answers.changed(connection).items()):
             for about, answer in sorted(given.items()):
@@ -68,7 +68,7 @@ def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
             sa.select(schema.evidence).order_by("kind", "name")
         ):
             yield {"type": "evidence", "name": name, f"of_{kind}": value}
-    for name, value in places:
+    for name, value in checkpoints:
         if name not in _LOCAL:
             yield {"type": "checkpoint", "name": name, "value": value}
 

@@ -20,8 +20,10 @@ from alertscore.service.store.database import Database, Transaction, batches, to
 T = TypeVar("T")
 
 _KEPT_EDITS = 50
-_MOST_EVENTS = 20_000  # in an edit that can be undone, since it is kept as one value
-_POSTED = " posted"  # ends the names of those, so that a script cannot crowd out a person's edits
+_MOST_EVENTS = 20_000  # the largest edit that can be undone, since it is stored as one value
+# Ends the name of an edit posted to the API. Those are counted apart, so that a script cannot push
+# out a person's edits.
+_POSTED = " posted"
 
 
 class _Undo(Struct, frozen=True):

@@ -36,10 +36,11 @@ _ZERO_WIDTH = "\u200b"
 
 class Digest(Struct, frozen=True):
     text: str  # empty for a week with nothing to say
-    mentioned: list[str]  # the holes and advice that stand now, and are no news next time
+    mentioned: list[str]  # the current holes and advice, which the next digest leaves out
 
 
 def compose(service: Service, mentioned: Collection[str]) -> Digest:
+    """Write the digest, leaving out the holes and advice that were `mentioned` last time."""
     scorer = service.scoreboard.scorer_for_page()
     drills, advice = latest_drills(service), ADVICE.latest(service)
     faults, holes = _listed(drills, "alerting"), _listed(drills, "holes")
@@ -83,10 +84,10 @@ def compose(service: Service, mentioned: Collection[str]) -> Digest:
             f"{counted(asked, 'outage')} may be missing from your list of incidents.",
             f"{home}/review",
         ]
-    standing = [*(each["id"] for each in (*faults, *holes)), *dead, *advised]
+    reported = [*(hole["id"] for hole in (*faults, *holes)), *dead, *advised]
     if not all(latest and latest["result"] for latest in (drills, advice)):
-        standing = sorted({*standing, *mentioned})  # or they would be news again once it works
-    return Digest("\n".join(" ".join(line.split()) for line in lines), standing)
+        reported = sorted({*reported, *mentioned})  # or a failed job would make them new again
+    return Digest("\n".join(" ".join(line.split()) for line in lines), reported)
 
 
 def _dead_rules(service: Service) -> dict[str, str]:
@@ -100,8 +101,8 @@ def _dead_rules(service: Service) -> dict[str, str]:
 
 
 def _failures(latest: Mapping[str, Json | None]) -> Iterator[str]:
-    for name, each in latest.items():
-        if each and each["error"]:
+    for name, outcome in latest.items():
+        if outcome and outcome["error"]:
             yield f"{name} could not be checked: see the service's pages."
 
 
@@ -110,7 +111,7 @@ def _listed(latest: Json | None, key: str) -> list[Json]:
 
 
 def _losses(changes: list[Json]) -> Iterator[str]:
-    for change in [each for each in changes if each["lost"]][:_SHOWN]:
+    for change in [change for change in changes if change["lost"]][:_SHOWN]:
         incident = change["lost"][-1]
         yield (
             f"A rule change lost an incident: the old {change['rule']} would have caught "
@@ -123,7 +124,7 @@ def _volume_lines(scorer: Scorer) -> Iterator[str]:
     names = scorer.rule_names()
     if not scorer.inputs.paging.routing:
         starts = [scorer.inputs.alerts_of(name).start for name in names]
-        this, last = (sum(int(week.holds(each).sum()) for each in starts) for week in weeks)
+        this, last = (sum(int(week.holds(times).sum()) for times in starts) for week in weeks)
         if this:
             yield f"{counted(this, 'alert')} this week{_last_week_clause(last, scorer)}."
         return
@@ -157,8 +158,8 @@ def _recent_change_lines(service: Service, changes: list[Json], scorer: Scorer) 
     if (recent or edited) and not _is_fresh(WATCH.latest(service), scorer):
         names = some(edited or [change["rule"] for change in recent], _SHOWN)
         yield f"Recent changes have not been checked against the latest incidents: {names}."
-    elif held := [c["rule"] for c in recent if not (c["lost"] or c["questions"] or c["problem"])]:
-        yield f"Changed rules that have lost no incident so far: {some(held, _SHOWN)}."
+    elif safe := [c["rule"] for c in recent if not (c["lost"] or c["questions"] or c["problem"])]:
+        yield f"Changed rules that have lost no incident so far: {some(safe, _SHOWN)}."
     if unknown := [change["rule"] for change in recent if change["problem"]]:
         yield f"Changes that could not be checked: {some(unknown, _SHOWN)}."
 
@@ -222,10 +223,10 @@ def _send(address: str, text: str) -> str | None:
     # Its log quotes addresses and replies, and those hold tokens. So it is read, and not shown.
     log = logging.getLogger("apprise")
     log.propagate = False
-    said = BufferingHandler(_LOG_LINES)
-    log.addHandler(said)
+    records = BufferingHandler(_LOG_LINES)
+    log.addHandler(records)
     sender = apprise.Apprise()
-    # Chats would take a title such as "@everyone" or "<!channel>" for a call.
+    # Chats would take a title such as "@everyone" or "<!channel>" for a mention.
     body = text.replace("@", f"@{_ZERO_WIDTH}").replace("<", f"<{_ZERO_WIDTH}")
     try:
         if not sender.add(address):
@@ -233,8 +234,8 @@ def _send(address: str, text: str) -> str | None:
         if sender.notify(body=body, title=_TITLE, body_format=apprise.NotifyFormat.TEXT):
             return None
     finally:
-        log.removeHandler(said)
-    warnings = " ".join(record.getMessage() for record in said.buffer)
+        log.removeHandler(records)
+    warnings = " ".join(record.getMessage() for record in records.buffer)
     if status := re.search(r"\berror=([1-5]\d\d)\b", warnings):
         return f"its server refused the message with HTTP {status[1]}"
     if re.search("connection|socket", warnings, re.IGNORECASE):

@@ -36,8 +36,8 @@ from alertscore.service.store import ingest_errors, runs, sightings, snapshots, 
 log = logging.getLogger("alertscore")
 
 _TICK = 3 * SECOND // 4
-_LONGEST_YIELD = 5 * SECOND  # for which scoring gives way to a flood of alerts
-# These wait for their first turn, by when the sources have been read.
+_LONGEST_YIELD = 5 * SECOND  # how long scoring may pause during a flood of alerts
+# These do not run at start-up, but one interval later, when the sources have been read.
 _RECURRING = {"advice": ADVICE, "drills": DRILLS, "watch": WATCH}
 
 
@@ -70,27 +70,33 @@ class Jobs:
             "notifications": (10 * SECOND, self._notify),
             "upkeep": (2 * SECOND, self._upkeep),
         }
-        self._shared: dict[str, tuple[Millis, Callable[[], None]]] = {
+        self._leader_jobs: dict[str, tuple[Millis, Callable[[], None]]] = {
             name: (server.poll_interval, partial(self._poll, name))
             for name, (_, server) in configured(config).items()
         }
         if service.has_history:
-            self._shared["runs"] = SECOND, lambda: run_queue.run_queued(service, self._should_stop)
+            self._leader_jobs["runs"] = (
+                SECOND,
+                lambda: run_queue.run_queued(service, self._should_stop),
+            )
             for name, work in _RECURRING.items():
-                self._shared[name] = 15 * SECOND, partial(work.refresh, service, self._should_stop)
+                self._leader_jobs[name] = (
+                    15 * SECOND,
+                    partial(work.refresh, service, self._should_stop),
+                )
         if service.has_history and config.shadow.files:
-            self._shared["shadow"] = (
+            self._leader_jobs["shadow"] = (
                 config.shadow.interval,
                 lambda: shadow.replay(service, self._should_stop),
             )
         if config.prometheus.url and config.limits.snapshot_bytes:
             job = SnapshotJob(service, self._should_stop)
-            self._shared["snapshots"] = config.prometheus.poll_interval, job
+            self._leader_jobs["snapshots"] = config.prometheus.poll_interval, job
         if config.digest.to:
-            self._shared["digest"] = 10 * MINUTE, partial(send_when_due, service)
+            self._leader_jobs["digest"] = 10 * MINUTE, partial(send_when_due, service)
         if config.retention:
-            self._shared["retention"] = min(config.retention, DAY), self._prune
-        self.schedule |= self._shared
+            self._leader_jobs["retention"] = min(config.retention, DAY), self._prune
+        self.schedule |= self._leader_jobs
         for name in self.schedule:
             service.health.job_failures.labels(name)
         self._scheduler = BackgroundScheduler(
@@ -101,13 +107,15 @@ class Jobs:
 
     def start(self) -> None:
         """Start the jobs, after one turn of scoring so that the first scrape finds scores."""
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a long job is no news
+        logging.getLogger("apscheduler").setLevel(
+            logging.ERROR
+        )  # it warns of each turn that a long job skips
         self.run("upkeep")
         self.run("scoring")
         for name, (every, _) in self.schedule.items():
             self._scheduler.add_job(self.run, Every(every), [name], id=name)
         self._scheduler.start()
-        self._run_soon(*self._shared.keys() - _RECURRING.keys())
+        self._run_soon(*self._leader_jobs.keys() - _RECURRING.keys())
 
     def stop(self) -> None:
         """Tell the jobs to stop, without waiting for them, and give up the leadership."""
@@ -119,7 +127,7 @@ class Jobs:
     def run(self, name: str) -> None:
         """One turn of one job. A failure is counted, logged once, and tried again next turn."""
         service = self._service
-        if self._stopping.is_set() or (name in self._shared and not self._leadership.held):
+        if self._stopping.is_set() or (name in self._leader_jobs and not self._leadership.held):
             return
         _, job = self.schedule[name]
         try:
@@ -199,7 +207,7 @@ class Jobs:
                 service.health.mishaps.labels(tally.source, kind).set(getattr(tally, kind))
         if self._leadership.held:
             if not was_leader:
-                self._run_soon(*self._shared.keys() - _RECURRING.keys())
+                self._run_soon(*self._leader_jobs.keys() - _RECURRING.keys())
             sightings.expire(service.db, service.clock())
             if not service.has_history:  # otherwise the job that runs them does this
                 runs.fail_abandoned(service.db)

@@ -19,20 +19,22 @@ from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, to_json
 
-MOST_RULES = 500  # replaying more is too much to ask of a server unbidden
+MOST_RULES = 500  # with more, replaying them all in the background would overload the server
 _RETRY = 2 * MINUTE
-_REST = 2  # times as long as the last turn took
-_OVERDUE = 2  # intervals
+_REST = 2  # the least pause after a run, as a multiple of its duration
+_OVERDUE = 2  # intervals without a run, after which no other process is taken to be doing it
 
 
 class Recurring(Struct, frozen=True):
+    """Work that is repeated in the background, with its last result stored as a checkpoint."""
+
     checkpoint: str
     work: Callable[[Run, Progress], Json]
-    depends_on: Callable[[ScoringInputs], object]  # all that the user can change, and it rests on
+    depends_on: Callable[[ScoringInputs], object]  # the inputs whose change makes it run again
     every: Millis = DAY
 
     def refresh(self, service: Service, should_stop: Callable[[], bool]) -> None:
-        """Do the work: at its interval, and when what it rests on has changed."""
+        """Do the work if its interval has passed, or its inputs have changed."""
         card, now = service.scoreboard.refresh(), service.clock()
         if not _is_wanted(card):
             return
@@ -149,10 +151,10 @@ def latest_drills(service: Service) -> Json | None:
     if latest and (result := latest["result"]):
         rejected = rejected_holes(service.scoreboard.card.inputs.answers)
         listed = [*result["alerting"], *result["holes"], *result["rejected"]]
-        still_open = [each for each in listed if each["id"] not in rejected]
-        result["alerting"] = [each for each in still_open if "failure" not in each]
-        result["holes"] = [each for each in still_open if "failure" in each]
-        result["rejected"] = [each for each in listed if each["id"] in rejected]
+        still_open = [hole for hole in listed if hole["id"] not in rejected]
+        result["alerting"] = [hole for hole in still_open if "failure" not in hole]
+        result["holes"] = [hole for hole in still_open if "failure" in hole]
+        result["rejected"] = [hole for hole in listed if hole["id"] in rejected]
     return latest
 
 

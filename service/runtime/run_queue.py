@@ -81,7 +81,8 @@ class PostedExplanation(Strict):
     incident: Name = Field(description="Its id.")
 
 
-def parse_request(kind: str, data: Json, times: TimeReader) -> PostedReplay | PostedTuning:
+def _parse_request(kind: str, data: Json, times: TimeReader) -> PostedReplay | PostedTuning:
+    """Check the body of a replay or a tuning."""
     if kind == "replay":
         return checked(lambda: PostedReplay.model_validate(data, context=times), "")
     return checked(lambda: PostedTuning.model_validate(data, context=times), "")
@@ -116,7 +117,7 @@ def against_loaded(
 
 
 def submit(service: Service, kind: str, data: Json, form: Json | None = None) -> str:
-    """Queue a run, and give its id. What is wrong on the face of it is refused at once.
+    """Check a request, queue its run, and return the id.
 
     `form` is what was typed on a page, kept so that it can be edited again.
     """
@@ -129,12 +130,13 @@ def submit(service: Service, kind: str, data: Json, form: Json | None = None) ->
             raise NotFoundError(f"there is no incident {quoted(wanted)}")
         if (run := runs.about_incident(service.db, wanted)) and run.status in runs.UNFINISHED:
             return run.id
-    elif not by_name(parse_request(kind, data, service.config.times(now)).request().rules):
+    elif not by_name(_parse_request(kind, data, service.config.times(now)).request().rules):
         raise InputError("rules: holds no alerting rule; it needs `alert` and `expr`")
     return runs.add(service.db, kind, data | ({"form": form} if form else {}), now)
 
 
 def run_queued(service: Service, should_stop: Callable[[], bool]) -> None:
+    """Do the queued runs, oldest first, until none is left."""
     runs.fail_abandoned(service.db)
     while not should_stop() and (run := runs.claim(service.db)):
         _run(service, run, should_stop)
@@ -166,9 +168,12 @@ def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
         from alertscore.service.advice.explain_text import explanation_json
 
         explanation = explain(find_incident(run.scorer, data["incident"]), run, progress)
-        summary = {"ok": True, "text": some([each.metric for each in explanation.anomalies], 2)}
+        summary = {
+            "ok": True,
+            "text": some([anomaly.metric for anomaly in explanation.anomalies], 2),
+        }
         return {"result": to_json(explanation_json(explanation)), "summary": to_json(summary)}
-    posted = parse_request(kind, data, run.scorer.config.times(run.scorer.at))
+    posted = _parse_request(kind, data, run.scorer.config.times(run.scorer.at))
     request, run = posted.request(), replace(run, range=posted.range)
     if isinstance(request, ReplayRequest):
         replay = run_replay(request, run, progress)

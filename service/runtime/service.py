@@ -25,6 +25,8 @@ from alertscore.service.store.database import Database
 
 
 class Health:
+    """The service's metrics about itself."""
+
     def __init__(self, sources: Iterable[str]) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

@@ -29,6 +29,7 @@ class ShadowResult(Struct, frozen=True):
 
 
 def run_shadow(run: Run, progress: Progress) -> ShadowResult:
+    """Replay the shadow rules over their range, and count them in each window that fits it."""
     config, now = run.scorer.config, run.scorer.at
     windows = {name: n for name, n in config.window_lengths.items() if n <= config.shadow.range}
     rules = [entry.rule for entry in read_rule_paths(config.shadow.files)]
@@ -47,6 +48,7 @@ def run_shadow(run: Run, progress: Progress) -> ShadowResult:
 
 
 def replay(service: Service, should_stop: Callable[[], bool]) -> None:
+    """Run `run_shadow` in a worker, and store its counts."""
     task = Task(run_shadow, service.config, service.samples, service.clock())
     if (result := run_apart(task, lambda _: not should_stop())) is None:
         return

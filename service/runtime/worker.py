@@ -34,7 +34,11 @@ class Task(Struct, Generic[T], frozen=True):
 
 
 def run_apart(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
-    """Do a task in a process of its own. None if `keep_going`, told the progress, says no."""
+    """Do a task in a new process, and return its result.
+
+    `keep_going` is called with the progress. If it returns False, the task is killed and the result
+    is None.
+    """
     context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_main, args=(task, sender), daemon=True)
@@ -69,6 +73,7 @@ def _cause_of_death(status: int) -> str:
 
 
 def _main(task: Task[T], pipe: Connection) -> None:
+    """Send the progress as floats, and then the result in a tuple, or an error as text."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the service's to handle
     if hasattr(os, "nice"):
         os.nice(10)

@@ -55,14 +55,14 @@ def notify(
 ) -> list[NotificationReport]:
     """Simulate the messages for these alerts, in each window.
 
-    The stored alerts of all other rules, but for those `gone`, still inhibit and group.
+    The stored alerts of all other rules, except those in `gone`, still inhibit and group.
     """
     named = {*gone, *(firings.alerts.rule for firings in judged)}
     others = [
         JudgedFirings(table) for rule, table in scorer.inputs.alerts.items() if rule not in named
     ]
     config, paging = scorer.config, paging or scorer.inputs.paging
-    routed = [each for each in (*judged, *others) if not _is_from_grafana(each.alerts, scorer)]
+    routed = [rule for rule in (*judged, *others) if not _is_from_grafana(rule.alerts, scorer)]
     return notified(paging, routed, windows, config.zone, config.night)
 
 

@@ -186,7 +186,7 @@ DRILL_FAMILIES = (
     Family(
         "drills",
         "Simulated failures, by outcome.",
-        lambda drills: Counter(each["outcome"] for each in drills["drills"] if not each["hours"]),
+        lambda drills: Counter(run["outcome"] for run in drills["drills"] if not run["hours"]),
         "outcome",
     ),
     Family(

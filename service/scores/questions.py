@@ -58,7 +58,7 @@ class Questions(Struct, frozen=True):
         starts = ints([suggestion.start for suggestion in suggestions])
         ends = ints([min(s.end or OPEN, s.start + LONG_GAP) for s in suggestions])
         outages = Spans.union(starts - TIME_TOLERANCE, ends)
-        # A rule that fires in those outages is no noise if they were real, so they come first.
+        # Whether a rule that fires mostly in those outages is noisy depends on their answers.
         asked = [q for q in rules if q.finding != "noisy" or not q.is_mostly_during(outages)]
         return cls(suggestions, sorted(asked, key=lambda question: -question.alerts))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict
 
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall
@@ -69,7 +69,7 @@ def counts_json(counts: Counts) -> Json:
 
 
 def _partial(figures: Figures) -> list[str]:
-    return [each.name for each in fields(figures) if getattr(figures, each.name).is_partial]
+    return [name for name, figure in asdict(figures).items() if figure.is_partial]
 
 
 def ratios_in(entry: Json) -> dict[str, Figure]:

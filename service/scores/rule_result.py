@@ -64,6 +64,7 @@ class RuleResult(Struct, frozen=True):
 
 
 def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
+    """A note for each configured signal that has the same expression as one of the rules."""
     return [
         f"is judged by its own expression, the signal {signal.name}, so a good score proves nothing"
         for signal in config.signals
@@ -72,6 +73,7 @@ def circular_notes(config: Config, rules: Sequence[Rule]) -> list[str]:
 
 
 def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
+    """A note on the incidents whose end is assumed, if there are any."""
     guessed = [f"{i.name} at {format_time(i.start)}" for i in incidents if i.end_assumed]
     note = (
         f"no recovery was reported for {counted(len(guessed), 'incident')}, so the end is assumed "

@@ -32,13 +32,14 @@ from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 
-# With no news, scores age as often as this share of a core pays for, within these bounds.
+# When nothing changes, rules are recounted as often as this share of a core allows, within these
+# bounds.
 _IDLE_SHARE = 0.003
 _MIN_AGE = SECOND
 MAX_AGE = MINUTE
-# The seconds of each refresh that may go to cards that have only aged, and to those that are only
-# behind: on another subject's incident or, in a large store, on a flood of alerts. So what can wait
-# never holds up the user's own news.
+# The seconds that one refresh may spend on cards that are merely old, and on outdated ones: those
+# that lack another subject's incident or, in a large store, new alerts. The limits keep such work
+# from delaying the user's own edits.
 _AGEING = 0.1
 _SIDE_EFFECTS = 0.5
 # With so many alerts, simulating Alertmanager is slow, and gets no more than this share of a core.
@@ -133,7 +134,7 @@ class Scoreboard:
         self._notified_from: tuple[Scorecard, float] = (self.card, 0)  # and the seconds it took
 
     def notify(self, patient: bool = False) -> dict[str, NotificationReport]:
-        """Bring `notified` up to date. Where that is slow, only a `patient` caller does."""
+        """Update and return `notified`. With many alerts, only a `patient` caller updates it."""
         old, cost = self._notified_from
         card = self.card
         is_slow = sum(map(len, card.inputs.alerts.values())) > _MANY_ALERTS
@@ -170,7 +171,7 @@ class Scoreboard:
 
     def report(self, request: ReportRequest) -> Report:
         """A report on everything committed, which reuses what the cards have inferred."""
-        # Counting waits meanwhile. Taking turns with it would make both take twice as long.
+        # Refreshing waits meanwhile, since sharing the GIL with it would slow both.
         with self._scoring:
             card = self._refreshed(side_effects=0)  # the report judges the outdated rules anyway
             return build_report(request, card.scorer(self._config, card.at), card.inferred)
@@ -191,13 +192,13 @@ class Scoreboard:
             return self._refreshed(_SIDE_EFFECTS)
 
     def _refreshed(self, side_effects: float) -> Scorecard:
-        """Refresh, spending about `side_effects` seconds on the cards that are only behind."""
+        """Refresh, spending about `side_effects` seconds on outdated cards."""
         scorer = Scorer(self._config, self.inputs(), self._clock())
         old = self.card
         max_age = min(max(old.cost / _IDLE_SHARE * SECOND, _MIN_AGE), MAX_AGE)
         now = scorer.at
-        is_news = scorer.inputs is not old.inputs
-        # In a large store, who repeats whom is looked at only as often as scores age.
+        has_changed = scorer.inputs is not old.inputs
+        # In a large store, duplicates are searched for only once in `max_age`.
         if old.is_large and 0 <= now - self._compared_at < max_age:
             scorer = replace(scorer, known=KnownInference(duplicates=old.known.duplicates))
         else:
@@ -206,7 +207,7 @@ class Scoreboard:
             card.is_outdated or now >= min(card.due, card.at + max_age)
             for card in old.rules.values()
         )
-        if is_news or waiting or not 0 <= now - old.at < max_age:
+        if has_changed or waiting or not 0 <= now - old.at < max_age:
             self.card = self._recount(scorer, self._still_good(scorer, old, max_age, side_effects))
         return self.card
 

@@ -38,8 +38,9 @@ class RuleCard(Struct, frozen=True):
     scores: dict[str, Score]
     findings: dict[str, Finding]
     trend: dict[str, list[int]]  # false alarms and misses in each slice of the window
-    matches: Flags  # these three are over the record's incidents
-    claims: Flags
+    # These three have a flag for each incident of the record.
+    matches: Flags
+    claims: Flags  # it matches the incident, or its `covers` selects it
     missed: Flags
     misses: dict[str, str]  # the assumed ones, by id
     alerts: AlertTable
@@ -47,17 +48,21 @@ class RuleCard(Struct, frozen=True):
     unexplained: Ints  # rows of the alerts that have neither a verdict nor an incident
     questions: list[Question]
     rule_questions: list[RuleQuestion]
-    active: Spans | None  # with inference: when an incident would bear on its alerts
+    active: Spans | None  # with inference: the times at which an incident could affect its alerts
     firings: JudgedFirings | None  # if Alertmanager's routes are known
     cost: float  # the seconds that it took to make
     is_outdated: bool = False  # new alerts came since, or an incident on another subject near them
 
     @property
     def is_quiet(self) -> bool:
-        """Whether the rule has neither fired nor answered for an incident, in any window."""
+        """Whether the rule has neither fired nor been charged with an incident, in any window."""
         return not any(
-            each.alerts or each.firing or each.events.tp or each.events.fn or each.pending_incidents
-            for each in self.scores.values()
+            counts.alerts
+            or counts.firing
+            or counts.events.tp
+            or counts.events.fn
+            or counts.pending_incidents
+            for counts in self.scores.values()
         )
 
     def is_made_from(self, parts: tuple[tuple[object, ...], tuple[object, ...]]) -> bool:
@@ -194,11 +199,12 @@ class RecordChange:
                 if self._may_be_about(card, number, end, scorer):
                     return None
                 is_outdated = True
+        inferred = None
+        if card.inferred and not is_outdated:
+            inferred = self._moved_inference(card.inferred)
         return replace(
             card,
-            inferred=None
-            if is_outdated or not card.inferred
-            else self._moved_inference(card.inferred),
+            inferred=inferred,
             is_outdated=is_outdated,
             matches=self._moved(card.matches),
             claims=self._moved(card.claims),
@@ -210,7 +216,7 @@ class RecordChange:
         return np.append(flags, False)[self._old_rows]  # a new incident's NONE picks the False
 
     def _moved_inference(self, inferred: Inferred) -> Inferred:
-        """What a rule's alerts show, in terms of the new record's rows."""
+        """A rule's inference, with its incidents renumbered for the new record."""
         alerts, incidents = inferred.links
         return replace(
             inferred,

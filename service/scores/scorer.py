@@ -20,7 +20,7 @@ class Scorer(Scope, frozen=True, dict=True):
 
     @cached_property
     def inference(self) -> SetInference:
-        # A scope of its own, since a cycle would keep old inputs alive until the next collection.
+        # Not `self`, since a reference cycle would keep old inputs in memory until the next GC.
         scope = Scope(self.config, self.inputs, self.at, self.warn, self.infers_by_default)
         return SetInference(scope, self.known)
 
@@ -29,7 +29,7 @@ class Scorer(Scope, frozen=True, dict=True):
         if rule is not None:
             return self.settings_of(rule)
         settings = resolve(self.config, self.at)
-        if self.infers(settings) and self.inputs.rules:  # a log may be older than the alerts
+        if self.infers(settings) and self.inputs.rules:  # incidents may predate every rule
             return replace(settings, since=max(settings.since or 0, self._first_rule_since))
         return settings
 

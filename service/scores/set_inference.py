@@ -87,7 +87,7 @@ class SetInference(Struct, frozen=True, dict=True):
 
     @cached_property
     def near_misses(self) -> dict[str, dict[int, NearMiss]]:
-        """The rules whose signal saw an incident without firing, and those incidents' rows."""
+        """Each rule's near misses, by the incident's row."""
         record = self.scope.inputs.record
         ignored = frozenset(self.scope.config.scoring.ignore_labels)
         by_rule: dict[str, dict[int, NearMiss]] = {}
@@ -98,7 +98,10 @@ class SetInference(Struct, frozen=True, dict=True):
         return by_rule
 
     def assumed_misses(self, rule: str) -> dict[int, str]:
-        """The incidents that nothing caught and that the rule's signal saw, with the reasons."""
+        """The rule's near misses that count as misses, each with its reason, by row.
+
+        They count if the user said so, or if no other rule accounts for the incident.
+        """
         if not (seen := self.near_misses.get(rule)) or self.scope.settings_of(rule).covers:
             return {}
         record, answers = self.scope.inputs.record, self.scope.inputs.answers.get(rule, {})

@@ -32,7 +32,7 @@ class Involvement(Struct, frozen=True):
 
     rule: str
     role: str  # with inference off, the outcome
-    belongs: bool  # or it only coincides
+    belongs: bool  # False if they only fired at the same time
     first: JudgedAlert
     count: int
     end: Millis | None
@@ -45,7 +45,7 @@ class Involvement(Struct, frozen=True):
 
 
 class SilentRule(Struct, frozen=True):
-    """A rule that did not fire, although it answers for the incident or its signal saw it."""
+    """A rule that did not fire, although it should have, or it was a near miss."""
 
     rule: str
     missed: bool
@@ -56,9 +56,9 @@ class SilentRule(Struct, frozen=True):
 
 class Timeline(Struct):
     incident: Incident
-    status: TimelineStatus = "uncaught"  # and nothing says whose fault that is
+    status: TimelineStatus = "uncaught"  # nothing fired, and no rule is known to be responsible
     searched: bool = False  # whether the metrics were looked at for near misses
-    knows_alerts: bool = True  # not while no alert or rule has been read from anywhere
+    knows_alerts: bool = True  # False while the store has no alert and no rule
     skipped: Sequence[str] = ()
     parts: list[Involvement] = []  # in order of start
     silences: list[SilentRule] = []

@@ -62,7 +62,7 @@ def answered_suggestions(db: Database) -> list[AnsweredSuggestion]:
                 rules = sorted({str(alert.rule) for alert in alerts})
                 start = min(alert.start for alert in alerts)
                 answered.append(AnsweredSuggestion(name, yes, start, rules))
-    return sorted(answered, key=lambda each: -each.start)
+    return sorted(answered, key=lambda suggestion: -suggestion.start)
 
 
 def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerResult:
@@ -110,7 +110,7 @@ def _about_hole(hole_id: str, yes: bool | None, db: Database, scorer: Scorer) ->
 
 
 def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerResult:
-    """Store whether a rule answers for an incident, or whether a finding is true of it."""
+    """Store whether a rule should catch an incident, or whether a finding is true of it."""
     rule = str(request.rule)
     scorer.require(rule)
     if not scorer.infers(scorer.settings(rule)):
@@ -127,7 +127,7 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerR
                 answers.put(db, rule, earlier, request.yes, scorer.at)
         claim = f'{verb} responsible for "{event.title or event.id}"'
     else:
-        kind = request.finding or _own_finding(scorer, rule, request.yes)
+        kind = request.finding or _default_finding(scorer, rule, request.yes)
         kinds = (*FAULTS, "reminder")
         if kind not in kinds:
             raise InputError(f"{quoted(kind)} is not a finding to confirm; {suggest(kind, kinds)}")
@@ -138,7 +138,7 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerR
     return AnswerResult(f"Noted: {rule} {claim}.")
 
 
-def _own_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
+def _default_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
     """Choose the finding that an answer is about when it names none.
 
     An undo is about the finding answered last. Any other answer is about the rule's finding, or its

@@ -25,7 +25,7 @@ from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 
-_ALERTS_PER_ROW = 80  # how many are looked at to fill a row with folded ones
+_ALERTS_PER_ROW = 80  # how many alerts are read for each row of a page, since flaps share a row
 
 
 class Flaps(Struct, frozen=True):
@@ -52,11 +52,11 @@ def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice
     folded = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted]
     listings = {}
     for rule in {rule for rule, _ in folded}:
-        own = card.rules[rule]
+        rule_card = card.rules[rule]
         # The rows are those of the rule's own card, which in a large store may lack new alerts.
-        inputs = replace(card.inputs, alerts={**card.inputs.alerts, rule: own.alerts})
-        scorer = replace(card.scorer(config, own.at), inputs=inputs)
-        listings[rule] = Listing(scorer.judge(rule, own.inferred), Window(0, own.at))
+        inputs = replace(card.inputs, alerts={**card.inputs.alerts, rule: rule_card.alerts})
+        scorer = replace(card.scorer(config, rule_card.at), inputs=inputs)
+        listings[rule] = Listing(scorer.judge(rule, rule_card.inferred), Window(0, rule_card.at))
     return [
         Flaps(
             rule,

@@ -24,11 +24,11 @@ from alertscore.service.server.app import create_app
 
 MAX_CONNECTIONS = 512
 MAX_HEADERS = 2**20
-PATIENCE = 10.0  # seconds, to send a request's headers or to read some of a reply
+IDLE_TIMEOUT = 10.0  # seconds, to send a request's headers or to read some of a reply
 
 log = logging.getLogger("alertscore")
 
-_PATIENCE = 5  # seconds, for requests and then for jobs to finish
+_SHUTDOWN_TIMEOUT = 5  # seconds, for requests and then for jobs to finish
 _CLOCK_CHECK = 5  # seconds
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 
@@ -41,15 +41,15 @@ class IdleTimeoutProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.active_at = self.loop.time()
         self._unsent = 0
-        self._unanswered = 0
-        self._timer = self.loop.call_later(PATIENCE, self._check)
+        self._header_bytes = 0
+        self._timer = self.loop.call_later(IDLE_TIMEOUT, self._check)
         if len(self.connections) > MAX_CONNECTIONS:
-            everyone: set[Any] = self.connections
+            connections: set[Any] = self.connections
             idlest = min(
-                (connection for connection in everyone if not connection.is_served),
+                (connection for connection in connections if not connection.is_served),
                 key=lambda connection: connection.active_at,
             )
-            everyone.discard(idlest)
+            connections.discard(idlest)
             idlest.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -64,30 +64,30 @@ class IdleTimeoutProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         """Drop the connection if it sends too much without getting to a body."""
-        self._unanswered += len(data)
+        self._header_bytes += len(data)
         super().data_received(data)
-        if self._unanswered > MAX_HEADERS:
+        if self._header_bytes > MAX_HEADERS:
             self.transport.abort()
 
     def on_body(self, body: bytes) -> None:
         """Take a part of the body. It has its own limit, and so does not count as headers."""
-        self._unanswered = 0
+        self._header_bytes = 0
         super().on_body(body)
 
     def on_response_complete(self) -> None:
         """Give the next request its full time and room."""
         self.active_at = self.loop.time()
-        self._unanswered = 0
+        self._header_bytes = 0
         super().on_response_complete()
 
     def _check(self) -> None:
-        """Drop the connection unless it was served, or read some of a reply, within `PATIENCE`."""
+        """Drop the connection if it was neither served nor read any reply for `IDLE_TIMEOUT`."""
         unsent = self.transport.get_write_buffer_size()
         before = self._unsent
         if self.is_served or (unsent and unsent != before):
             self.active_at = self.loop.time()
         self._unsent = unsent
-        left = self.active_at + PATIENCE - self.loop.time()
+        left = self.active_at + IDLE_TIMEOUT - self.loop.time()
         if left > 0:
             self._timer = self.loop.call_later(left, self._check)
         else:
@@ -136,7 +136,7 @@ def serve(
             ws="none",
             server_header=False,
             http=IdleTimeoutProtocol,
-            timeout_graceful_shutdown=_PATIENCE,
+            timeout_graceful_shutdown=_SHUTDOWN_TIMEOUT,
         )
     )
     # uvicorn raises the signal again once it has stopped, which would end us without clean-up.
@@ -165,14 +165,14 @@ def serve(
         jobs.stop()
         # A poll may be waiting on a server that never answers, and exiting waits for its thread.
         # Leaving it is safe: whatever was acknowledged is committed.
-        deadline = threading.Timer(_PATIENCE, os._exit, [0])
+        deadline = threading.Timer(_SHUTDOWN_TIMEOUT, os._exit, [0])
         deadline.daemon = True
         deadline.start()
     log.info("stopped")
 
 
 def _share_one_heap() -> None:
-    """Save memory: glibc gives each thread a heap, and reuses what one frees for no other."""
+    """Make glibc use one heap. With one for each thread, freed memory is seldom used again."""
     if sys.platform == "linux":
         mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
         if mallopt:

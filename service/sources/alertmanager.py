@@ -76,10 +76,10 @@ def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
             replicas, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
         )
 
-    return each(delivery, alerts, read)
+    return read_each(delivery, alerts, read)
 
 
-def each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:
+def read_each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:
     """Read each alert, setting aside those that cannot be read.
 
     The request is refused only if none of it can be.
@@ -104,7 +104,8 @@ def each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting])
 
 def _plausible(delivery: Delivery, seen: Sighting) -> Sighting:
     """Check a sighting's times against our clock."""
-    if seen.start > delivery.now + AHEAD:  # kept, but as a series of its own that touches nothing
+    if seen.start > delivery.now + AHEAD:
+        # Stored as a series of its own, so that it is never merged with a real firing.
         return replace(seen, series=seen.key)
     delivery.check_times(seen.rule, seen.start, seen.end, ahead=AHEAD)
     return seen

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 # A sample is written a while after the time it carries, so the newest are read twice.
 _OVERLAP = 10 * MINUTE
-_MISSED_EVALUATIONS = 3  # after so many, and some patience, a firing is taken to be over
+_MISSED_EVALUATIONS = 3  # after so many, and a grace period, a firing is taken to be over
 # The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
 _LONGEST_UNKNOWN_OFFSET = HOUR
 _REMEMBERED = 2 * HOUR  # how long an episode that is over stays in the checkpoint
@@ -74,6 +74,7 @@ def servers_read(db: Database, now: Millis) -> list[str]:
 
 
 def mixing_remark(servers: Sequence[str]) -> str:
+    """The warning that one database holds the alerts of several servers."""
     return (
         f"this record holds the alerts of {' and '.join(servers)}, and scores rules of the same "
         "name as one; unless those are one server or its replicas, give each a `--db` of its own"
@@ -81,6 +82,8 @@ def mixing_remark(servers: Sequence[str]) -> str:
 
 
 class _AlertsReader:
+    """Reads one server's `ALERTS` from its checkpoint on."""
+
     def __init__(
         self,
         db: Database,
@@ -152,7 +155,8 @@ class _AlertsReader:
                 shift = self._offsets.get(episode.rule, 0)
                 over = following is not None or episode.is_over(end - shift)
                 interrupted = over and self._was_interrupted(key, episode, following)
-                patience = _RESTART + self._holds.get(episode.rule, 0) if interrupted else _OVERLAP
+                grace = _RESTART + self._holds.get(episode.rule, 0) if interrupted else _OVERLAP
+                timeout = _MISSED_EVALUATIONS * episode.interval + grace
                 yield sighting(
                     self._config.replica_labels,
                     ALERTS_SERIES,
@@ -160,10 +164,7 @@ class _AlertsReader:
                     episode.start + shift,
                     episode.end + shift if over and not interrupted else None,
                     seen=episode.last + shift,
-                    expires=episode.last
-                    + shift
-                    + _MISSED_EVALUATIONS * episode.interval
-                    + patience,
+                    expires=episode.last + shift + timeout,
                     interrupted=interrupted,
                 )
 

@@ -34,8 +34,8 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     """Gather evidence from the configured server, once its alerts have been read."""
     with PrometheusHistory(config.prometheus.model_copy(update={"concurrency": 1})) as server:
         # What has fired decides what is asked, so the first reading of the alerts comes first.
-        place = checkpoints.get(db, f"{ALERTS_SERIES} {server.name}")
-        if place is None or place["until"] < now - HOUR:
+        checkpoint = checkpoints.get(db, f"{ALERTS_SERIES} {server.name}")
+        if checkpoint is None or checkpoint["until"] < now - HOUR:
             return
         yield from gather(db, config, now, server)
 
@@ -79,7 +79,7 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
         old = searched.get(incident_id)
         metrics_are_gone = not result.searched
         if metrics_are_gone and old and old.searched and start < old.end and old.start < end:
-            result = replace(old, start=start, end=end)  # what they showed of the old span must do
+            result = replace(old, start=start, end=end)  # keep what was found for the old times
         with db.write() as tx:
             evidence.save(tx, incident_id, result)
         yield 1
@@ -111,10 +111,12 @@ def _survey(db: Database, surveyor: Surveyor, due: list[KnownRule], now: Millis)
     column = events.c
     long = sa.func.coalesce(column.end, now) - column.start > SHORTEST_STUCK
     with db.read() as connection:
-        stood = set(connection.execute(sa.select(column.rule).where(long).distinct()).scalars())
+        long_firing = set(
+            connection.execute(sa.select(column.rule).where(long).distinct()).scalars()
+        )
     for known_rule in due:
         try:
-            result = surveyor.survey(known_rule, known_rule.rule in stood)
+            result = surveyor.survey(known_rule, known_rule.rule in long_firing)
         except UnreachableError:
             raise
         except (InputError, SourceError):  # nothing is known then, and it is asked again tomorrow

@@ -38,7 +38,7 @@ _warn_once = lru_cache(16)(logging.getLogger("alertscore").warning)
 
 
 def receive(delivery: Delivery) -> Intake:
-    """Check a notification's signature, and read the alerts that are a rule's own."""
+    """Check a notification's signature, and read its alerts, except tests and source errors."""
     header = delivery.webhook.timestamp_header
     prefix = f"{delivery.headers.get(header.lower(), '')}:" if header else ""
     delivery.check_signature(
@@ -66,7 +66,7 @@ def fetch_rules(grafana: Grafana) -> list[Rule]:
     """The rules that Grafana manages, translated to PromQL."""
     with closing(Remote(grafana)) as remote:
         status, body = remote.request(_EXPORT, {"format": "json"})
-        if status == 404 and not body.strip():  # it has no rules; for a lost route it says more
+        if status == 404 and not body.strip():  # no rules; the 404 for an unknown route has a body
             return []
         if status != 200:
             raise remote.refusal(status)

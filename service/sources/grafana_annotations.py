@@ -81,8 +81,9 @@ def annotations(
         for _ in range(_MAX_REQUESTS):
             low, high = ranges.pop()
             page = _page(remote, asked | {"from": low, "to": high, "limit": PAGE})
-            by_key |= {each.id or (each.time, each.new_state, each.text): each for each in page}
-            if len(page) >= PAGE:  # there is no paging, only narrowing
+            for entry in page:
+                by_key[entry.id or (entry.time, entry.new_state, entry.text)] = entry
+            if len(page) >= PAGE:  # the API has no paging, so ask for each half of the range
                 ranges += [(low, (low + high) // 2), ((low + high) // 2, high)]
             if not ranges:
                 return [

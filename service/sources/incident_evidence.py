@@ -39,20 +39,14 @@ class Searcher:
     moved.
     """
 
-    def __init__(
-        self,
-        history: History,
-        record: Record,
-        kept: Window,
-        lead: Millis,
-    ) -> None:
+    def __init__(self, history: History, record: Record, retained: Window, lead: Millis) -> None:
         self._history = history
-        self._retained = kept
+        self._retained = retained
         self._lead = lead
         self._is_calm = record.is_outside
         self._calm = lru_cache(4)(self._read_calm)
-        self._times = lru_cache(None)(self._count_times)
-        self._found: dict[tuple[str, Millis, Millis], list[NearMiss]] = {}
+        self._breaches = lru_cache(None)(self._count_breaches)
+        self._cached_misses: dict[tuple[str, Millis, Millis], list[NearMiss]] = {}
 
     def search(
         self, rules: Mapping[str, KnownRule], start: Millis, end: Millis
@@ -64,8 +58,8 @@ class Searcher:
         skipped = []
         search_rule = partial(self._search_rule, start=start, end=end)
         results = self._history.map(search_rule, list(rules.values()))
-        for name, (own, is_whole) in zip(rules, results, strict=True):
-            misses += own
+        for name, (rule_misses, is_whole) in zip(rules, results, strict=True):
+            misses += rule_misses
             if not is_whole:
                 skipped.append(name)
         return IncidentEvidence(start, end, True, tuple(misses), tuple(skipped))
@@ -78,10 +72,10 @@ class Searcher:
         try:
             for rule in _rules_during(known, start, end):
                 key = repr(rule), start, end
-                if key not in self._found:
+                if key not in self._cached_misses:
                     near = self._near_misses(rule, start, end)
-                    self._found[key] = list(islice(near, _MOST_SERIES))
-                misses += self._found[key]
+                    self._cached_misses[key] = list(islice(near, _MOST_SERIES))
+                misses += self._cached_misses[key]
         except UnreachableError:
             raise
         except (InputError, SourceError):
@@ -99,12 +93,11 @@ class Searcher:
         grid = Grid.within(start - _BEFORE, max(end, start + step), step)
         times = grid.time(np.arange(grid.first, grid.last + 1))
         expr = str(threshold.value_expr) if threshold else rule.expr
-        # Held here too, since the rules that are searched at once share the few in `_calm`.
+        # Cached here too, since rules that are searched in parallel evict each other from `_calm`.
         calm_values = cache(lambda: self._calm(expr, self._calm_days(start)))
         for labels, values in read_values(self._history, expr, grid):
             holds = threshold.passes(values) if threshold else ~np.isnan(values)
-            # A row for each run of ticks in which the condition holds: its first, and the one
-            # after.
+            # A row for each stretch in which the condition holds: its first tick, and the next.
             runs = np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)
             runs = runs[times[runs[:, 1] - 1] >= start - self._lead]
             longest = int((runs[:, 1] - runs[:, 0] - 1).max(initial=-1)) * step
@@ -137,7 +130,7 @@ class Searcher:
                 )
 
     def _calm_breaches(self, rule: Rule, around: Millis) -> tuple[int, float]:
-        return self._times(rule.expr, max(rule.interval, MINUTE), self._calm_days(around))
+        return self._breaches(rule.expr, max(rule.interval, MINUTE), self._calm_days(around))
 
     def _calm_days(self, around: Millis) -> Window:
         """The days to compare with: whole weeks, so that nearby incidents share one reading."""
@@ -151,7 +144,7 @@ class Searcher:
         rows = read_values(self._history, expr, grid)
         return {label_key(labels): values[calm] for labels, values in rows}
 
-    def _count_times(self, expr: str, step: Millis, days: Window) -> tuple[int, float]:
+    def _count_breaches(self, expr: str, step: Millis, days: Window) -> tuple[int, float]:
         """How often the condition held outside incidents, and for what share of the time."""
         grid = Grid.within(days.start, days.end, step)
         ticks = ints()

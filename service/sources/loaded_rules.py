@@ -27,7 +27,7 @@ def save(
     """
     with db.read() as connection:
         everything = stored.known(connection)
-    # Each program speaks only for its own rules, and a name stays with the one that has it loaded.
+    # Prometheus and Grafana each update only their own rules. The first to load a name keeps it.
     before = {
         name: known_rule
         for name, known_rule in everything.items()
@@ -75,7 +75,7 @@ def _with_version(versions: tuple[Version, ...], new: Version) -> tuple[Version,
     if not versions:
         return (new,)
     last = versions[-1]
-    if last.recordings is None:  # stored with less than is known now, which is no change
+    if last.recordings is None:  # stored without recordings; learning them is no change
         same = definition(last.rules) == definition(new.rules)
     else:
         same = _without_annotations(last) == _without_annotations(new)

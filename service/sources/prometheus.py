@@ -13,13 +13,13 @@ from alertscore.core.record.sightings import DIRECT, Sighting
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.formats.fields import MAX_NAME
 from alertscore.service.record.intake import Intake, cuts, sighting
-from alertscore.service.sources.alertmanager import LENIENT, PostedAlert, each, storable
+from alertscore.service.sources.alertmanager import LENIENT, PostedAlert, read_each, storable
 from alertscore.service.sources.delivery import AHEAD, EARLIEST, Delivery, instant
 
 _DEFAULT_LEASE = 5 * MINUTE  # Alertmanager's, for clients that give no endsAt
 
-_REMEMBERED = 16_384  # alerts that fire at once; more are read anew each time
-_REMEMBERED_TIMES = 1024
+_CACHED_ALERTS = 16_384  # alerts that fire at once; more are read anew each time
+_CACHED_TIMES = 1024
 
 Posted = RootModel[list[Annotated[PostedAlert, LENIENT]]]
 
@@ -47,7 +47,7 @@ def receive(delivery: Delivery) -> Intake:
 
 
 def _read_quickly(delivery: Delivery) -> list[Sighting]:
-    """Read alerts with nothing amiss, quickly. Every firing is sent again each minute."""
+    """Read well-formed alerts through caches, or raise. Each firing is resent every minute."""
     replicas = tuple(delivery.config.replica_labels)
     longest_lease = max(AHEAD, delivery.config.stale_after)
     sightings = []
@@ -60,11 +60,11 @@ def _read_quickly(delivery: Delivery) -> list[Sighting]:
     return sightings
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(_CACHED_ALERTS)
 def _firing(labels: bytes, starts_at: str, link: str, replicas: tuple[str, ...]) -> Sighting:
     """All of a sighting that stays the same for as long as the alert fires."""
     decoded = _LABELS.decode(labels)
-    # A text that is shorter than one name may be holds no label that is too long, or too many.
+    # If all the labels together fit the limit on one name, none is too long, nor are they too many.
     is_short = len(labels) <= MAX_NAME and b"\\u0000" not in labels and "" not in decoded
     if not is_short and cuts(decoded.get("alertname", ""), decoded):
         raise InputError("its labels need cutting")
@@ -74,7 +74,7 @@ def _firing(labels: bytes, starts_at: str, link: str, replicas: tuple[str, ...])
     )
 
 
-@lru_cache(_REMEMBERED_TIMES)
+@lru_cache(_CACHED_TIMES)
 def _time(text: str) -> Millis:
     time = instant(_TIME.validate_python(text), "a time")
     if time is None:
@@ -101,7 +101,7 @@ def _read_leniently(delivery: Delivery) -> Intake:
         )
         return _lasting_until(firing, until, now, max(AHEAD, config.stale_after))
 
-    return each(delivery, delivery.parse(Posted).root, read)
+    return read_each(delivery, delivery.parse(Posted).root, read)
 
 
 def _lasting_until(firing: Sighting, until: Millis, now: Millis, longest_lease: Millis) -> Sighting:

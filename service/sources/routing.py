@@ -17,7 +17,7 @@ from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
 from alertscore.service.history.remote import Remote
 
-_FORGET = Path("none")
+_FORGET = Path("none")  # `--alertmanager none` drops the stored routes
 
 
 class _ApiMatcher(msgspec.Struct, rename="camel"):
@@ -63,7 +63,7 @@ def offer(paging: Paging) -> str | None:
 
 
 def read_paging(config: Config, known: Paging) -> Paging:
-    """What is known, with what the configured file and server say now."""
+    """Update `known` with the routes and silences of the configured file and server."""
     given = config.alertmanager
     routing = None
     silences = {}

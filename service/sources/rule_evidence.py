@@ -19,14 +19,14 @@ from alertscore.core.wording import some
 from alertscore.service.history import History
 from alertscore.service.history.values import read_values
 
-# A series with such a label comes into being only with the trouble that its value names.
+# A series with such a label may exist only once the failure that its value names has happened.
 _STATE = re.compile(r"(.*_)?(code|condition|error|level|outcome|phase|reason|result|state|status)")
 
 
 _ONLY_IN_TROUBLE = ("_reason", "_failed")  # and so does a whole metric with such a name
 
-# How alike two names must be for one to be a misspelling of the other. It takes the most to call
-# a state misspelt, since that makes its rule dead. Among many metrics, near names are common too.
+# How alike two names must be for one to be a misspelling of the other. The bar is highest for a
+# state, since that makes its rule dead, and high for metrics, many of which have similar names.
 _SIMILAR_STATE = 0.9
 _SIMILAR_METRIC = 0.8
 _SIMILAR_LABEL = 0.7
@@ -34,6 +34,8 @@ _MOST_LABELS_SEARCHED = 30  # each takes a query
 
 
 class Surveyor:
+    """Finds dead rules and countdowns, with the answers of the server cached between rules."""
+
     def __init__(self, history: History, since: Millis, now: Millis) -> None:
         self._history = history
         self._now = now
@@ -57,7 +59,7 @@ class Surveyor:
         )
 
     def _is_empty(self, selector: str) -> bool:
-        """Whether a selector finds nothing, and not merely because its trouble has not come yet."""
+        """Whether a selector finds nothing, for another reason than that all is well."""
         if self._names("__name__", selector):
             return False
         name, matchers = selector_parts(selector)

@@ -48,9 +48,9 @@ def of_suggestion(db: Database, name: str) -> tuple[bool, list[str]] | None:
     return (stored[0], stored[1]) if stored else None
 
 
-def end_suggested(tx: Transaction, news: Iterable[Event]) -> None:
+def end_suggested(tx: Transaction, changed_events: Iterable[Event]) -> None:
     """End each incident that was confirmed while its alerts fired, once they have all ended."""
-    if not any(event.verdict == "real" and event.end is not None for event in news):
+    if not any(event.verdict == "real" and event.end is not None for event in changed_events):
         return
     column = events.c
     query = event_rows.SELECT_EVENTS.where(
@@ -65,18 +65,18 @@ def end_suggested(tx: Transaction, news: Iterable[Event]) -> None:
 
 
 def about_incidents(connection: sa.Connection, ids: Iterable[str]) -> dict[tuple[str, str], Answer]:
-    """The answers on whether rules answer for these incidents, by rule and key."""
+    """The answers on whether rules should catch these incidents, by rule and key."""
     abouts = set(map(about_incident, ids))
     return {
         (rule, about): answer
-        for rule, own in changed(connection).items()
-        for about, answer in own.items()
+        for rule, rule_answers in changed(connection).items()
+        for about, answer in rule_answers.items()
         if about in abouts
     }
 
 
 def withdraw_refusals(tx: Transaction, rules: Collection[str], incident_id: str) -> None:
-    """Take back "not its job" for rules that an incident has since been assigned to."""
+    """Take back the answer that a rule need not catch an incident, now that it is assigned it."""
     for (rule, about), answer in about_incidents(tx.connection, [incident_id]).items():
         if rule in rules and not answer.yes:
             save(tx, rule, about, None, answer.at)

@@ -1,4 +1,4 @@
-"""Small values by name. A source's place is saved with its events, so neither outruns the other."""
+"""Small values by name, such as how far a source has been read, which is saved with its events."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
 
-UNDO = "undo "  # before the number of an edit. These are no part of an export
+UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
 
 

@@ -63,7 +63,7 @@ def is_among(column: sa.ColumnElement[str], parameter: str) -> sa.ColumnElement[
 
 
 class Transaction:
-    """The right to write. There is one at a time, so what it reads cannot change under it."""
+    """A write transaction. There is one at a time, so what it reads cannot change meanwhile."""
 
     def __init__(self, connection: sa.Connection, max_rules: int) -> None:
         self.connection = connection
@@ -109,6 +109,8 @@ class Transaction:
 
 
 class Database:
+    """The store's connections. Use `open`, which also migrates the schema."""
+
     def __init__(self, url: str, max_rules: int = 5_000) -> None:
         self.max_rules = max_rules
         self.url = parse_url(url)
@@ -212,7 +214,7 @@ class Database:
                 f"database {self.name} was written by a newer alertscore "
                 f"(schema {version}) and was left untouched; upgrade alertscore"
             )
-        # Whoever waits here finds the work done: Alembic reads the version again.
+        # A second process waits here, and then has nothing to do: Alembic reads the version again.
         if self.is_sqlite:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
@@ -230,7 +232,7 @@ class Database:
 
 def parse_url(text: str) -> sa.URL:
     """Read the setting `db`: a file's name, or a SQLite or PostgreSQL URL."""
-    # A URL with a slash missing is no file's name, and may hold a password.
+    # A mistyped URL must not be taken for a file's name, since it may hold a password.
     is_url = "://" in text or re.search(r"^(postgres|sqlite)[\w+]*:|:.*@", text, re.IGNORECASE)
     try:
         url = sa.make_url(text) if is_url else sa.URL.create("sqlite", database=text)

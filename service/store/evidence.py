@@ -14,9 +14,9 @@ Evidence = TypeVar("Evidence", RuleEvidence, IncidentEvidence, Paging)
 KINDS = {RuleEvidence: "rule", IncidentEvidence: "incident", Paging: "paging"}
 
 
-def save(tx: Transaction, name: str, found: RuleEvidence | IncidentEvidence | Paging) -> None:
+def save(tx: Transaction, name: str, value: RuleEvidence | IncidentEvidence | Paging) -> None:
     """Store evidence under a rule's name or an incident's id; paging goes under ""."""
-    row = {"kind": KINDS[type(found)], "name": name, "value": to_json(found)}
+    row = {"kind": KINDS[type(value)], "name": name, "value": to_json(value)}
     tx.upsert(evidence, [row | {"revision": tx.revision}])
 
 

@@ -32,15 +32,15 @@ class ErrorCount(Struct):
         )
 
 
-def note(tx: Transaction, source: str, found: Sequence[IngestError], now: Millis) -> None:
+def note(tx: Transaction, source: str, errors: Sequence[IngestError], now: Millis) -> None:
     """Add errors to a source's tally."""
-    if not found:
+    if not errors:
         return
     stored = _tallies(checkpoints.read(tx.connection, CHECKPOINT))
     tally = stored.setdefault(source, ErrorCount(source))
-    tally.cut += sum(mishap.kind == "cut" for mishap in found)
-    tally.set_aside += sum(mishap.kind == "set_aside" for mishap in found)
-    tally.latest = found[-1].text.encode(errors="replace").decode()
+    tally.cut += sum(mishap.kind == "cut" for mishap in errors)
+    tally.set_aside += sum(mishap.kind == "set_aside" for mishap in errors)
+    tally.latest = errors[-1].text.encode(errors="replace").decode()
     tally.at = now
     checkpoints.put(tx, CHECKPOINT, stored)
 

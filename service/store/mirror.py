@@ -42,7 +42,7 @@ class Mirror:
     """
 
     def __init__(self, db: Database, only_real: bool = False) -> None:
-        """With `only_real`, one read of just the alerts that can imply an incident."""
+        """With `only_real`, the first `sync` reads only the alerts labelled real."""
         self._db = db
         self._first_read = _ALERTS.where(_column.verdict == "real") if only_real else _ALERTS
         self._reset()
@@ -124,8 +124,8 @@ class Mirror:
         ids = np.array(changed_ids, dtype=np.uint64)
         new = np.array(values).reshape(-1, 4)
         unchanged = old.take(~np.isin(old.ids, ids))
-        standing = new[:, 3] != _DELETED
-        series, start, end, verdict = new[standing].T
+        undeleted = new[:, 3] != _DELETED
+        series, start, end, verdict = new[undeleted].T
         label_sets = old.label_sets
         if added := list(self._series[rule])[len(label_sets) :]:
             label_sets = label_sets.extended([self._parsed(text) for text in added])
@@ -136,7 +136,7 @@ class Mirror:
             np.concatenate((unchanged.start, start)),
             np.concatenate((unchanged.end, end)),
             np.concatenate((unchanged.verdict, verdict.astype(np.int8))),
-            np.concatenate((unchanged.ids, ids[standing])),
+            np.concatenate((unchanged.ids, ids[undeleted])),
         )
 
     def _parsed(self, text: str) -> Labels:

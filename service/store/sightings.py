@@ -42,7 +42,9 @@ _LABELS = _FIELDS.index("labels")
 _column = sightings.c
 _SELECT = sa.select(*(_column[name] for name in _FIELDS), _column.alert_id)
 _NEAR = (_column.until >= sa.bindparam("low"), _column.start <= sa.bindparam("high"))
-_EITHER = _column.live.in_([sa.true(), sa.false()])  # lets the index reach `until`
+_EITHER = _column.live.in_(
+    [sa.true(), sa.false()]
+)  # always true; lets the index be used on `until`
 _BY_KEY = _SELECT.where(is_among(_column.key, "values"))
 _BY_SERIES = _SELECT.where(is_among(_column.series, "values"), *_NEAR)
 _OF_RULES = _column.rule.in_(sa.bindparam("rules", expanding=True))
@@ -51,8 +53,8 @@ _BY_SOURCE = _SELECT.where(
 )
 _ALERT_IDS = sa.select(_column.key, _column.alert_id).where(is_among(_column.key, "values"))
 
-# A longer lease changes no alert if all that it could reach is live, and part of its alert already.
-# The database decides that, so it holds whatever another replica has written.
+# Extending a lease changes no alert if every sighting that it could come to overlap is live and
+# already part of the same alert. SQL checks that, so it holds after another replica's write too.
 _other = sightings.alias("other")
 _LEASE = sa.bindparam("lease", type_=sa.BigInteger)
 _RENEW = (
@@ -92,15 +94,15 @@ def observe(tx: Transaction, reports: Iterable[Sighting]) -> set[str]:
     work.load(_BY_KEY, {report.key for report in reports})
     unseen = (report.rule for report in reports if _key(report) not in work.current)
     refused = rules.admit_some(tx, unseen)
-    news = []
+    new_sightings = []
     for report in reports:
         if report.rule in refused:
             continue
         old = work.current.get(_key(report))
         if old is None:
-            news.append(report)
+            new_sightings.append(report)
         work.change(combine(old, report) if old else report)
-    work.match_sources(news)
+    work.match_sources(new_sightings)
     work.finish()
     return refused
 
@@ -178,7 +180,9 @@ def remove(tx: Transaction, unwanted: Collection[Key]) -> None:
     """Remove sightings, and leave their alerts as they are."""
     for source in {source for _, source in unwanted}:
         query = sa.delete(sightings).where(_column.source == source, is_among(_column.key, "keys"))
-        tx.connection.execute(query, {"keys": [key for key, own in unwanted if own == source]})
+        tx.connection.execute(
+            query, {"keys": [key for key, its_source in unwanted if its_source == source]}
+        )
 
 
 def restore(tx: Transaction, alerts: Iterable[tuple[Sighting, str]]) -> None:
@@ -255,19 +259,19 @@ class _Work:
             if old is not None:
                 self._widen(old)
 
-    def match_sources(self, news: Sequence[Sighting]) -> None:
+    def match_sources(self, new_sightings: Sequence[Sighting]) -> None:
         """Pair new `ALERTS` sightings with senders' ones, or the other way round."""
-        if not news:
+        if not new_sightings:
             return
-        names = list({sighting.rule for sighting in news})
+        names = list({sighting.rule for sighting in new_sightings})
         near = {
             "rules": names,
-            "low": min(s.start for s in news),
-            "high": max(s.until for s in news),
+            "low": min(s.start for s in new_sightings),
+            "high": max(s.until for s in new_sightings),
         }
-        polled = [sighting for sighting in news if sighting.source == ALERTS_SERIES]
-        pushed = [sighting for sighting in news if sighting.source != ALERTS_SERIES]
-        if pushed:  # only those that a newcomer fits need comparing with its rivals
+        polled = [sighting for sighting in new_sightings if sighting.source == ALERTS_SERIES]
+        pushed = [sighting for sighting in new_sightings if sighting.source != ALERTS_SERIES]
+        if pushed:  # only the polled sightings that fit a new pushed one need pairing again
             stored = self.load(_BY_SOURCE, [ALERTS_SERIES], **near)
             polled += [self.current[_key(fitting)] for fitting in adopt(stored, pushed)]
         if polled:
@@ -342,31 +346,31 @@ class _Work:
             for key in dict.fromkeys(s.key for s in firing.sightings)
             if key in stored_alerts
         ]
-        standing = [event for event in candidates if event.merged_into is None]
-        labelled = [event for event in standing if event.verdict and not event.deleted]
+        unmerged = [event for event in candidates if event.merged_into is None]
+        labelled = [event for event in unmerged if event.verdict and not event.deleted]
         if labelled:
             # The others keep their verdicts in their own rows, and have them again if they part.
             latest = max(labelled, key=lambda event: event.verdict_revision)
-            if standing[0].deleted or standing[0].verdict not in (None, latest.verdict):
-                standing.sort(key=lambda event: event is not latest)
+            if unmerged[0].deleted or unmerged[0].verdict not in (None, latest.verdict):
+                unmerged.sort(key=lambda event: event is not latest)
             alert = replace(
-                standing[0], verdict=latest.verdict, verdict_revision=latest.verdict_revision
+                unmerged[0], verdict=latest.verdict, verdict_revision=latest.verdict_revision
             )
-        elif standing:
-            alert = replace(standing[0], deleted=any(event.deleted for event in standing))
+        elif unmerged:
+            alert = replace(unmerged[0], deleted=any(event.deleted for event in unmerged))
         elif candidates:  # parted again from the alert that it had been merged into
             alert = replace(candidates[0], merged_into=None, deleted=False)
         else:
             key = firing.sightings[0].key
             alert = Event(id=key, key=key, type="alert", rule=main.rule, start=start)
-        for other in standing[1:]:
+        for other in unmerged[1:]:
             events[other.id] = replace(other, merged_into=alert.id, deleted=True)
-        news: dict[str, Any] = {"start": start, "labels": main.labels, "link": main.link}
+        changes: dict[str, Any] = {"start": start, "labels": main.labels, "link": main.link}
         # An end that a user posted stands, unless a sender saw the alert resolve.
         posted_end = alert.source not in (*SENDERS, ALERTS_SERIES) and alert.end is not None
         if not posted_end or alert.end_assumed or (firing.end and not firing.end_assumed):
-            news |= {"end": firing.end, "end_assumed": firing.end_assumed, "source": main.source}
-        alert = from_source(alert, **news)
+            changes |= {"end": firing.end, "end_assumed": firing.end_assumed, "source": main.source}
+        alert = from_source(alert, **changes)
         if len(firing.sightings) > 1 or alert.corrected or alert.key != main.key:
             alert = replace(
                 alert, key=identity("alert", str(alert.rule), alert.labels, alert.start)

@@ -210,5 +210,7 @@ def change_picture(picture: Json) -> Json:
         "limits": {name: height(limit["value"], low, high) for name, limit in limits.items()},
         "quiet": axis.bars(span for span in picture["quiet"] if axis.start < span[0] < axis.end),
         "incidents": axis.bars(incident["span"] for incident in picture["incidents"]),
-        "firings": {kind: axis.bars(own["spans"]) for kind, own in picture["firings"].items()},
+        "firings": {
+            kind: axis.bars(firings["spans"]) for kind, firings in picture["firings"].items()
+        },
     }

@@ -18,8 +18,8 @@ from alertscore.service.config import Config
 from alertscore.service.runtime.service import Service
 from alertscore.service.web.rendering import render, url
 
-_KEPT = 50
-_DOUBLE_TAP = 5 * SECOND
+_MOST_NOTICES = 50
+_DOUBLE_SUBMIT = 5 * SECOND
 
 PAGE_SIZE = 25
 
@@ -42,6 +42,8 @@ class Notice(Struct, frozen=True):
 
 
 class Notices:
+    """Messages that wait for the page after a redirect, and the last form that was submitted."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._waiting: dict[str, Notice] = {}
@@ -52,7 +54,7 @@ class Notices:
         token = secrets.token_hex(6)
         with self._lock:
             self._waiting[token] = notice
-            for stale in list(self._waiting)[:-_KEPT]:
+            for stale in list(self._waiting)[:-_MOST_NOTICES]:
                 del self._waiting[stale]
         return token
 
@@ -70,7 +72,7 @@ class Notices:
         with self._lock:
             if self._last:
                 last_form, last_time, last_notice = self._last
-                if last_form == form and now - last_time < _DOUBLE_TAP:
+                if last_form == form and now - last_time < _DOUBLE_SUBMIT:
                     return last_notice
             notice = action()
             self._last = (form, now, notice)

@@ -47,7 +47,7 @@ def listing(
     done: str = "",
 ) -> Response:
     """The list of incidents, of maintenance, or of the incidents that nothing caught."""
-    return list_page(service, view, window, page, done=done)
+    return _list_page(service, view, window, page, done=done)
 
 
 @router.post("/incidents")
@@ -56,7 +56,7 @@ def add(service: Running, entry: Annotated[EntryForm, Form()]) -> Response:
     try:
         notice = notices(service).once(entry, service.clock(), lambda: _add(service, entry))
     except InputError as error:
-        return list_page(service, entry.type, entry=entry, error=error)
+        return _list_page(service, entry.type, entry=entry, error=error)
     return back_to(service, entry.back or url("incidents", view=entry.type), notice)
 
 
@@ -86,7 +86,7 @@ def act(
     """Carry out a button's action, which is a word and perhaps an incident's id."""
     word, _, event_id = action.partition(" ")
     back = back or url("incidents", view=view, page=page)
-    ids = [each for each in (event_id, *(selected or [])) if each]
+    ids = [given for given in (event_id, *(selected or [])) if given]
     try:
         if word == "undo" and re.fullmatch("[0-9]{1,18}", event_id):
             take_back(service.db, int(event_id))
@@ -96,7 +96,7 @@ def act(
             service.db, lambda tx: _act(service, tx, word, event_id, selected or [])
         )
     except InputError as error:
-        return list_page(service, view, number=page, error=error)
+        return _list_page(service, view, number=page, error=error)
     remarks = remarks_on_merge(incident_merges.parts(service.db, ids[0])) if word == "merge" else []
     return back_to(service, back, Notice.of_edit(text, undo, back, remarks))
 
@@ -125,7 +125,7 @@ def _act(service: Service, tx: Transaction, word: str, event_id: str, selected: 
     raise InputError(f"{quoted(word)} is not an action")
 
 
-def list_page(
+def _list_page(
     service: Service,
     view: View,
     window: str | None = None,
@@ -148,18 +148,24 @@ def list_page(
         where = event_edits.Filter(type=view, survivors=True)
         events = event_edits.search(service.db, where, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
         if not events and number > 1:
-            return list_page(service, view, window, 1, entry, error, done)
+            return _list_page(service, view, window, 1, entry, error, done)
         ids = [event.id for event in events[:PAGE_SIZE]]
         more = len(events) > PAGE_SIZE
         if view == "incident":
             newest = events[0].start if number > 1 else LATEST
             oldest = events[PAGE_SIZE].start if more else -1
-            implied = [each for each in implied_incidents(scorer) if oldest < each.start <= newest]
+            implied = [
+                incident
+                for incident in implied_incidents(scorer)
+                if oldest < incident.start <= newest
+            ]
     since = scorer.settings().since or 0
     rows = [
         _row(card, reports, since) for reports in incident_merges.parts_of_each(service.db, ids)
     ]
-    rows += [{"event": implied_event(each), "is_implied": True} for each in implied[-PAGE_SIZE:]]
+    rows += [
+        {"event": implied_event(incident), "is_implied": True} for incident in implied[-PAGE_SIZE:]
+    ]
     rows.sort(key=lambda row: -row["event"].start)
     return html(
         service,

@@ -86,7 +86,7 @@ def overview(
             (incidents[row], [name for name, rule in ranked if rule.missed[row]])
             for row in uncaught
         ],
-        never_closed=[each for each in incidents if each.end is None and each.start < long_ago],
+        never_closed=[event for event in incidents if event.end is None and event.start < long_ago],
         has_record=bool(incidents),
         questions=card.questions if card.infers else None,
         may_infer=config.scoring.infer == "auto",

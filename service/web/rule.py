@@ -73,10 +73,10 @@ def rule(
         proofs=_proofs_of(name, latest_drills(service)),
         advised=_advice_for(name, ADVICE.latest(service)),
         lost=[
-            each
+            incident
             for change in latest_changes(service)
             if change["rule"] == name
-            for each in change["lost"]
+            for incident in change["lost"]
         ],
         night=night_of(config),
         done=done,
@@ -86,7 +86,7 @@ def rule(
         definition=definition(known_rule.current) if known_rule and known_rule.current else None,
         has_values=service.has_history
         and bool(rule_context.rules and main_threshold(rule_context.rules[0].expr)),
-        expressions=[each.expr for each in rule_context.rules],
+        expressions=[loaded.expr for loaded in rule_context.rules],
         axis=axis,
         lanes=[
             axis.lane(
@@ -127,11 +127,11 @@ def values(service: Running, name: str, window: str | None = None) -> Response:
 def _advice_for(name: str, advice: Json | None) -> list[Json]:
     result = advice["result"] if advice and advice["current"] else None
     proposals = [*result["changes"], *result["not_applied"]] if result else []
-    return [each for each in proposals if each["rule"] == name]
+    return [proposal for proposal in proposals if proposal["rule"] == name]
 
 
 def _proofs_of(name: str, drills: Json | None) -> list[Json]:
-    """Whether the rules of this name were made to fire, if they were drilled as they are now."""
+    """The results of making the rules of this name fire, unless the drills are out of date."""
     if not (drills and drills["current"] and drills["result"]):
         return []
     return [proof for proof in drills["result"]["rules"] if proof["rule"] == name]
@@ -146,7 +146,7 @@ def _history(judgement: Judgement, span: Window) -> dict[str, str]:
     ]
     step = charts.WIDTH / _TREND_POINTS
     return {
-        name: charts.path((n * step, getattr(each, name).value) for n, each in enumerate(figures))
+        name: charts.path((n * step, getattr(point, name).value) for n, point in enumerate(figures))
         for name in FIGURES
     }
 

@@ -48,7 +48,7 @@ def upload(
     except ValueError:
         raise InputError("the form is damaged; choose the file again") from None
     zone = zone or service.config.timezone
-    asked = None
+    request = None
     problems = []
     caveats = []
     try:
@@ -58,15 +58,14 @@ def upload(
             data = uploaded_as_json(name, data).encode()
             caveats = [_ONLY_THE_FILE]
         read = read_events(Document.decode(name, data), times)
-        asked = ImportRequest.of([read])
+        request = ImportRequest.of([read], dry_run=step != "store")
         caveats += read.warnings()
     except InputError as error:
         problems = str(error).split("\n")
     result = None
     doubts = FileDoubts([], [])
-    if asked:
+    if request:
         doubts = check_files([read], service.scoreboard.scorer())
-        request = replace(asked, dry_run=step != "store")
         result = import_files(request, service.db, service.config, service.clock())
     if result and step == "store":
         still_deleted = (
@@ -86,11 +85,11 @@ def upload(
         ],
         zone=zone,
         zones=sorted(available_timezones()),
-        date_order=date_order or (read.date_order if asked else None),
+        date_order=date_order or (read.date_order if request else None),
         problems=problems,
         result=result,
         remarks=[*doubts.remarks, *caveats],
-        rows=_doubtful_first(read, doubts) if asked else [],
+        rows=_doubtful_first(read, doubts) if request else [],
         local=lambda time: f"{to_datetime(time).astimezone(times.zone):%a %d %b %Y, %H:%M}",
     )
 

@@ -121,7 +121,7 @@ class EventFile:
         # Only other dates need the order of day and month, which takes a pass over the whole file.
         year_first = all(str(data.get(name, "1970"))[:4].isdigit() for name in ("start", "end"))
         is_in_parts = not data.keys().isdisjoint(("date", "end_date", "duration"))
-        times = self._times if year_first and not is_in_parts else self._informed
+        times = self._times if year_first and not is_in_parts else self._times_with_date_order
         try:
             if zone := stated_zone(data, names):
                 times = replace(times, zone=zone)
@@ -137,7 +137,7 @@ class EventFile:
 
         None if nothing in the file depends on one.
         """
-        return self._informed.date_order
+        return self._times_with_date_order.date_order
 
     def warnings(self) -> list[str]:
         """What the user should know about a file that can be read all the same."""
@@ -150,7 +150,7 @@ class EventFile:
         return []
 
     @cached_property
-    def _informed(self) -> TimeReader:
+    def _times_with_date_order(self) -> TimeReader:
         return self._times.informed_by(text for _, text in self._written())
 
     def _written(self) -> Iterator[tuple[str, str]]:
@@ -229,7 +229,7 @@ def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
 def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
     """Another program's event: what names a subject or a state is a label, and the rest notes.
 
-    In an event with our own keys, an unknown one is a slip, and is refused.
+    In an event with our own keys, an unknown one is a mistake, and is refused.
     """
     known = {*CSV_FIELDS, *FIELDS, *MORE_FIELDS, "timezone", "labels", "notes", "link", "source"}
     event = {key: value for key, value in data.items() if key.lower() in known}

@@ -20,7 +20,7 @@ def from_tags(tags: Iterable[str]) -> dict[str, Any]:
             rules.append(value.strip())
         elif name.strip():
             values.setdefault(name.strip(), []).append(value.strip() or "true")
-    return {"labels": {name: joined(own) for name, own in values.items()}, "rules": rules}
+    return {"labels": {name: joined(given) for name, given in values.items()}, "rules": rules}
 
 
 def kuma_fields(name: str, tags: Iterable[tuple[str, str | None]]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ _KINDS = {
 }
 _RECOVERED = frozenset({"recovered", "recovery"})
 _UNDECIDED = frozenset({"pending", "unknown"})  # the state before them still holds
-_WELL = (
+_NO_OUTAGE = (
     frozenset({"up", "online", "ok", "operational", "available"})
     | {"started", "resumed", "paused", "unmonitored"}
     | _RECOVERED
@@ -45,9 +45,9 @@ def from_status_log(items: Callable[[], Iterator[LogItem]], times: TimeReader) -
     field = _state_field(sample)
     if field is None:
         return items()
-    rows = [(where, _state(data, field), _less(data, field)) for where, data in items()]
+    rows = [(where, _state(data, field), _without_state(data, field)) for where, data in items()]
     for where, state, _ in rows:
-        if state not in _WELL and state not in _KINDS:
+        if state not in _NO_OUTAGE and state not in _KINDS:
             raise InputError(
                 f"{where}: is {quoted(state)} an outage? Write up, down or maintenance"
             )
@@ -67,8 +67,10 @@ def _state_field(sample: list[dict[str, Any]]) -> str | None:
     for field in ("title", "type", *sorted(filter(_STATE_LABEL.fullmatch, names))):
         states = [_state(data, field) for data in sample]
         has_down = any(_KINDS.get(state) == "incident" for state in states)
-        has_other = any(state in _WELL or _KINDS.get(state) == "maintenance" for state in states)
-        known = sum(state in _WELL or state in _KINDS for state in states)
+        has_other = any(
+            state in _NO_OUTAGE or _KINDS.get(state) == "maintenance" for state in states
+        )
+        known = sum(state in _NO_OUTAGE or state in _KINDS for state in states)
         if has_down and has_other and known > len(states) / 2:
             return field
     return None
@@ -85,7 +87,7 @@ def _state(data: Any, field: str) -> str:
     return str(data.get(field) or _labels(data).get(field) or "").strip().lower().replace("_", " ")
 
 
-def _less(data: Any, field: str) -> dict[str, Any]:
+def _without_state(data: Any, field: str) -> dict[str, Any]:
     """The row without its state, which as a label would be compared with those of alerts."""
     if not isinstance(data, dict):
         return {}
@@ -132,8 +134,8 @@ def _with_ends(rows: list[Row], times: TimeReader) -> list[Row]:
         by_monitor.setdefault(_monitor(row[2], row[1]), []).append(row)
     changes = [
         (where, state, data | {"end": written(following[2])} if following else data)
-        for own in by_monitor.values()
-        for (where, state, data), following in runs_of(own, lambda row: _KINDS.get(row[1]))
+        for monitor_rows in by_monitor.values()
+        for (where, state, data), following in runs_of(monitor_rows, lambda row: _KINDS.get(row[1]))
     ]
     return sorted(changes, key=start)
 

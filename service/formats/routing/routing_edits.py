@@ -69,13 +69,13 @@ def _written(mapping: YamlMap, route: Route, wanted: Route) -> YamlMap:
     if route is wanted:
         return mapping
     for inner, child in zip(mapping["routes"], route.routes, strict=True):
-        if any(each is wanted for each in child.walk()):
+        if any(below is wanted for below in child.walk()):
             return _written(inner, child, wanted)
     raise LookupError(wanted)
 
 
 def _with_child(route: Route, parent: Route, child: Route) -> Route:
-    children = [_with_child(each, parent, child) for each in route.routes]
+    children = [_with_child(below, parent, child) for below in route.routes]
     return replace(route, routes=(*children, child) if route is parent else tuple(children))
 
 

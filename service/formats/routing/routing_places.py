@@ -46,10 +46,11 @@ class Located(Struct, frozen=True):
 
 
 def locate(document: Document, values: Sequence[Any]) -> Located | None:
+    """Find the configuration among a file's YAML values. None if it holds none."""
     mappings = list(mappings_in(list(values)))
-    resources = [each for each in mappings if each.get("kind") in _OPERATORS_KINDS]
+    resources = [mapping for mapping in mappings if mapping.get("kind") in _OPERATORS_KINDS]
     inside = {id(inner) for resource in resources for inner in mappings_in(resource)}
-    rest = [each for each in mappings if id(each) not in inside]
+    rest = [mapping for mapping in mappings if id(mapping) not in inside]
     base = _in_strings(document, rest) or _in_helm_values(document, rest)
     if base is None and (config := next(filter(is_config, rest), None)):
         base = Located(document, config, document.name)
@@ -131,7 +132,7 @@ def _with_resources(
         if not (isinstance(metadata, dict) and isinstance(spec, YamlMap)):
             raise InputError(f"{document.at(resource.line)}: it needs metadata and a spec")
         namespace = metadata.get("namespace")
-        is_global = any(_names_as_global(each, metadata.get("name")) for each in rest)
+        is_global = any(_names_as_global(other, metadata.get("name")) for other in rest)
         if is_confined and not (namespace or is_global):
             raise InputError(
                 f"{document.at(resource.line)}: the operator lets it route only the alerts of its "
@@ -139,13 +140,15 @@ def _with_resources(
             )
         is_alone = len(resources) == 1 and base is None
         part = _respelt(spec, "" if is_alone else f"{namespace}/{metadata.get('name')}/")
-        own = [f"namespace={json.dumps(namespace)}"] if is_confined and not is_global else []
+        in_namespace = (
+            [f"namespace={json.dumps(namespace)}"] if is_confined and not is_global else []
+        )
         if isinstance(route := part.get("route"), YamlMap):
-            matchers = [*_listed(route, "matchers"), *own]
+            matchers = [*_listed(route, "matchers"), *in_namespace]
             routes.append(_like(route, {**route, "matchers": matchers, "continue": True}))
-        for rule in (each for each in _listed(part, "inhibit_rules") if isinstance(each, dict)):
+        for rule in (rule for rule in _listed(part, "inhibit_rules") if isinstance(rule, dict)):
             for side in ("source_matchers", "target_matchers"):
-                rule[side] = [*_listed(rule, side), *own]
+                rule[side] = [*_listed(rule, side), *in_namespace]
         for key in ("receivers", "inhibit_rules", "time_intervals", "mute_time_intervals"):
             config[key] = [*_listed(config, key), *_listed(part, key)]
     if isinstance(root := config["route"], YamlMap):

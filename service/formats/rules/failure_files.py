@@ -118,7 +118,8 @@ class _FailureEntry(Strict):
 
 def read_failures(paths: Sequence[Path] = ()) -> list[Failure]:
     """The catalogue, followed by the failures in these files."""
-    return [*_catalogue(), *(each for path in paths for each in _failures(Document.read(path)))]
+    added = (failure for path in paths for failure in _failures(Document.read(path)))
+    return [*_catalogue(), *added]
 
 
 @cache

@@ -77,9 +77,9 @@ def comments_above(entry: RuleEntry) -> tuple[int, int]:
 
 def loosening_comment(entry: RuleEntry) -> str | None:
     """What alertscore wrote above a rule when it last loosened it or made it as a copy."""
-    found = LOOSENING_COMMENT.findall(entry.document.text[slice(*comments_above(entry))])
-    if found:
-        return re.sub(rf"\s*\n\s*{COMMENT_CONTINUED}", " ", found[-1].strip())
+    comments = LOOSENING_COMMENT.findall(entry.document.text[slice(*comments_above(entry))])
+    if comments:
+        return re.sub(rf"\s*\n\s*{COMMENT_CONTINUED}", " ", comments[-1].strip())
     noted = entry.rule.annotations.get(CHANGE_ANNOTATION, "")
     return noted if re.match(_LOOSENING, noted) else None
 

@@ -1,7 +1,7 @@
 """Changing rules in their file, and nothing else: not a comment, not a space.
 
 YAML has too many spellings to be sure of an edit. So each is tried in a few ways, and the first
-stands that reads back as exactly the rules that were meant.
+that reads back as exactly the intended rules is used.
 """
 
 import codecs
@@ -47,7 +47,7 @@ class Rewrite(Struct, frozen=True):
     entry: RuleEntry
     rules: Sequence[Rule]
     comments: Sequence[str] = ()  # to stand above those rules, in their order
-    is_afresh: bool = False  # what was said of its last loosening no longer holds
+    is_afresh: bool = False  # remove the comment about its last loosening
 
 
 def rewrite(
@@ -58,7 +58,7 @@ def rewrite(
 ) -> str:
     """The file's new text. The `added` rules follow the `neighbour`, each with its comment."""
     written = [(entry.rule, entry.mapping.line) for entry in _read(document)]
-    edits = {written.index((each.entry.rule, each.entry.mapping.line)): each for each in changes}
+    edits = {written.index((edit.entry.rule, edit.entry.mapping.line)): edit for edit in changes}
     anchor = written.index((neighbour.rule, neighbour.mapping.line)) if neighbour else None
     # From the end of the file, so that no edit moves a rule that is still to be edited.
     for place in reversed(range(len(written))):
@@ -309,7 +309,7 @@ def _additions(last: RuleEntry, rule: Rule) -> Iterator[str]:
 
 
 def _separator(entry: RuleEntry) -> str:
-    """What parts a new rule from this one: an empty line too, if one parts it from a neighbour."""
+    """The line break to put after this rule, doubled if its neighbours are a blank line away."""
     text = entry.document.text
     above, (_, end, _) = text[: comments_above(entry)[0]], _lines_of(entry)
     is_spaced = re.search(r"\n\s*\n\Z", above[-200:]) or re.match(

@@ -43,7 +43,7 @@ def read_values_file(paths: Sequence[Path]) -> Document | None:
 
 def values_in(document: Document) -> YamlMap | None:
     """The values in a file. None if it is another kind of file."""
-    documents = [each for each in document.yaml_values() if each is not None]
+    documents = [value for value in document.yaml_values() if value is not None]
     if not documents:
         return YamlMap(1)
     for holder in (holder for resource in _releases(document) for holder in _holders(resource)):
@@ -74,19 +74,21 @@ def _holders(resource: YamlMap) -> list[YamlMap]:
     """The mappings of a release that may hold its values."""
     holders = [resource.get("spec")]
     if resource.get("kind") == "Application":
-        sources = (each for each in mappings_in(resource) if _CHART.search(str(each.get("chart"))))
+        sources = (part for part in mappings_in(resource) if _CHART.search(str(part.get("chart"))))
         holders = [source.get("helm") for source in sources]
     return [holder for holder in holders if isinstance(holder, YamlMap)]
 
 
 def around_values(document: Document) -> dict[str, Any]:
     """What else a Flux or Argo CD file holds: the chart's version, other values, other objects."""
-    resources = [each for each in document.yaml_values() if value_at(each, "kind")]
+    resources = [resource for resource in document.yaml_values() if value_at(resource, "kind")]
     release = next(filter(_is_release, resources), None)
     others = {
-        f"{value_at(each, 'kind')}/{value_at(each, 'metadata', 'name')}": json.dumps(each)
-        for each in resources
-        if each is not release
+        f"{value_at(resource, 'kind')}/{value_at(resource, 'metadata', 'name')}": json.dumps(
+            resource
+        )
+        for resource in resources
+        if resource is not release
     }
     return {"spec": _without_values(value_at(release, "spec")), **others} if release else {}
 
@@ -112,13 +114,14 @@ def _without_values(value: Any) -> Any:
         return {str(number): _without_values(item) for number, item in enumerate(value)}
     if not isinstance(value, dict):
         return value
-    kept = {key: _without_values(each) for key, each in value.items() if key != "valuesObject"}
-    if "values" in kept and not value.get("valuesObject"):  # with both, only the object is read
-        del kept["values"]
-    return kept
+    rest = {key: _without_values(inner) for key, inner in value.items() if key != "valuesObject"}
+    if "values" in rest and not value.get("valuesObject"):  # with both, only the object is read
+        del rest["values"]
+    return rest
 
 
 def value_at(values: object, *path: str) -> Any:
+    """The value under a path of keys, or None if any is missing."""
     for key in path:
         values = values.get(key) if isinstance(values, dict) else None
     return values
@@ -141,7 +144,7 @@ def effective_values(document: Document) -> Mapping[str, Any]:
     """The values that the chart gets: the file's, and over them Argo CD's `parameters`."""
     values = values_in(document) or YamlMap(1)
     for resource in _releases(document):
-        for parameter in (each for helm in _holders(resource) for each in _parameters(helm)):
+        for parameter in (item for helm in _holders(resource) for item in _parameters(helm)):
             *path, last = str(parameter.get("name")).split(".")
             holder = values
             for key in path:
@@ -150,17 +153,19 @@ def effective_values(document: Document) -> Mapping[str, Any]:
                 holder = holder[key]
             text = str(parameter.get("value") or "")
             is_text = helm_flag(parameter, "forceString") or not _TYPED_BY_SET.fullmatch(text)
-            holder[last] = text if is_text else None if text.lower() == "null" else text.lower()
-            holder.in_quotes.discard(last)
             if is_text:
+                holder[last] = text
                 holder.in_quotes.add(last)
+            else:
+                holder[last] = None if text.lower() == "null" else text.lower()
+                holder.in_quotes.discard(last)
     return values
 
 
 def _parameters(helm: YamlMap) -> list[YamlMap]:
     listed = helm.get("parameters")
     return (
-        [each for each in listed if isinstance(each, YamlMap)] if isinstance(listed, list) else []
+        [item for item in listed if isinstance(item, YamlMap)] if isinstance(listed, list) else []
     )
 
 
