@@ -199,8 +199,10 @@ def test_the_address_that_prometheus_reports_is_offered_and_not_called(make_app,
     assert f"--alertmanager {url}<" in app.client.get("/").text and not requests
 
 
+@pytest.mark.parametrize("others", [EVENTS, []], ids=["beside others", "alone"])
 @pytest.mark.parametrize("flags", [{}, {"rule": "Managed"}])
-def test_a_grafana_rule_is_scored_beside_routes_that_it_does_not_pass(report, flags):
+def test_a_grafana_rule_is_scored_and_has_no_messages(report, flags, others):
     managed = alert(60, 70, "Managed", labels={"grafana_folder": "ops"})
-    rules = by_rule(report([*EVENTS, managed], format="json", **flags).json)
+    rules = by_rule(report([*others, managed], format="json", **flags).json)
     assert rules["Managed"]["notifications"] is None
+    assert "Managed" in report([*others, managed], **flags).out
