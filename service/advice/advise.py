@@ -36,7 +36,6 @@ from alertscore.service.formats.text import Document
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.open_run import loaded_rules
-from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.run import Run
 from alertscore.service.sources.routing import routes_file
@@ -55,7 +54,7 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
         """Build a request from rule files or a chart's values, or else from the loaded rules."""
         document = read_values_file(paths) if paths else Document("values.yaml", "")
         if document and (installed := Installed.on(run.history)):
-            values = ChartValues(installed, document, run.scorer.config.day_of(run.scorer.at))
+            values = ChartValues(installed, document, run.today)
             return cls(rules=installed.rules(document), values=values)
         if paths:
             entries = read_rule_paths(paths, warn)
@@ -131,7 +130,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         notes=notes,
         chart=request.values.installed.chart.name if request.values else None,
         files=list(dict.fromkeys(entry.document.name for entry in request.entries)),
-        today=run.scorer.config.day_of(run.scorer.at),
+        today=run.today,
     )
 
 
@@ -139,7 +138,7 @@ def _proofs_and_faults(
     rules: Sequence[Rule], drilled: DrillResults | None, run: Run
 ) -> tuple[list[Proof], list[AlertingFault]]:
     """Which of the patched rules can fire, and what is wrong with the alerting itself."""
-    paging, proofs = paging_of(run), list[Proof]()
+    paging, proofs = run.paging, list[Proof]()
     if drilled:
         proofs, breaches = Prover(run.driller(), rules).proofs(drilled.all_noticed)
         drilled = with_breaches(drilled, breaches, rules, run.driller(), paging)

@@ -97,7 +97,7 @@ class Baseline(Struct, frozen=True, dict=True):
     @cached_property
     def drilled(self) -> DrillResults | None:
         """What the rules do in the drills, or None if those cannot be run."""
-        request = ReplayRequest(rules=self.rules, baseline=self.rules, drills=True)
+        request = ReplayRequest(rules=self.rules, baseline=self.rules)
         return drill_both(request, self.run, [], self.replay.rules, lambda _: None).before
 
     @cached_property

@@ -35,9 +35,7 @@ class RuleFiles(Struct, frozen=True):
         changes: dict[Document, list[Rewrite]] = {}
         added: list[tuple[Rule, str]] = []
         for replacement in (each for proposal in patch for each in proposal.replacements):
-            comments = comments_for(
-                replacement, self.baseline.run.scorer.config.day_of(self.baseline.run.scorer.at)
-            )
+            comments = comments_for(replacement, self.baseline.run.today)
             if replacement.old is None:
                 added += zip(replacement.new, comments, strict=True)
                 continue

@@ -21,7 +21,6 @@ from alertscore.service.advice.result import Caveat, HoleFix, IncidentDraft, Pro
 from alertscore.service.drills.hole_rules import HoleRule, rule_for_hole, unwatched_by_rule
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.rule_expectations import expectations_of
 
 # An exporter's death is the one hole that makes rules useless which the user has chosen to have.
@@ -69,7 +68,7 @@ def draft_for_holes(
         return []
     listings = (rule.candidate.listing for rule in baseline.replay.rules)
     alerts = [listing.judgement.alerts for listing in listings if listing]
-    driller, paging = baseline.run.driller(baseline.rules, alerts), paging_of(baseline.run)
+    driller, paging = baseline.run.driller(baseline.rules, alerts), baseline.run.paging
     holes = open_holes(drilled, rejected_holes(baseline.run.scorer.inputs.answers))
     proposals: list[Proposal] = []
     closed: set[Drill] = set()

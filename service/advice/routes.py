@@ -22,7 +22,6 @@ from alertscore.service.formats.routing.routing_edits import Mute, with_mute
 from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
 from alertscore.service.replay.replay import run_replay
-from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.request import ReplayRequest
 
 
@@ -32,7 +31,7 @@ class Routes(Struct, frozen=True):
 
     def preferred(self, proposals: Sequence[Proposal]) -> list[Proposal]:
         """Replace a proposal with a mute interval or a lower severity where that is better."""
-        routing = paging_of(self.baseline.run).routing
+        routing = self.baseline.run.paging.routing
         if routing is None:
             return list(proposals)
         chosen = []
@@ -64,7 +63,7 @@ class Routes(Struct, frozen=True):
         return None
 
     def _sent_labels(self, alerts: AlertTable) -> list[Labels]:
-        external = paging_of(self.baseline.run).external_labels
+        external = self.baseline.run.paging.external_labels
         return [
             {**external, **alerts.labels(n), "alertname": alerts.rule} for n in range(len(alerts))
         ]
@@ -72,7 +71,7 @@ class Routes(Struct, frozen=True):
     def _is_muted_already(self, name: str) -> bool:
         baseline = self.baseline
         habitual = [each.alerts.take(~each.is_protected) for each in baseline.protections[name]]
-        return are_muted(combine(name, habitual), paging_of(baseline.run), baseline.window.end)
+        return are_muted(combine(name, habitual), baseline.run.paging, baseline.window.end)
 
     def _muting(self, proposal: Proposal, routing: Routing) -> Proposal | None:
         """Propose a mute interval for a routine, or return None if none is safe.

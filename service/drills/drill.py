@@ -35,7 +35,6 @@ from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
 from alertscore.service.replay.engine import Engine, Range
 from alertscore.service.replay.prepare import prepare
-from alertscore.service.replay.replay_messages import paging_of
 from alertscore.service.replay.run import Run
 from alertscore.service.replay.simulation.breach_search import BreachFinder
 from alertscore.service.replay.simulation.driller import Driller
@@ -141,7 +140,7 @@ def run_drills(
     rules: Sequence[Rule], run: Run, progress: Progress, only: Collection[str] = ()
 ) -> DrillReport:
     """Run the drills on a rule set: all failures, or only those named in `only`."""
-    driller, paging = run.driller(rules), paging_of(run)
+    driller, paging = run.driller(rules), run.paging
     drills = driller.plan(rules, only=only)
     if empty := [name for name in driller.without_subjects if name in only]:
         raise InputError(f"the `subjects` of {empty[0]} has no result here; check its spelling")

@@ -16,7 +16,6 @@ from alertscore.core.promql.threshold import Threshold
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.times import ceil_div
-from alertscore.service.history.alerts import read_range
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.result import ForecastCheck, ValueChart, Verification
@@ -30,6 +29,8 @@ def verification(
     engine: Engine, fired: Sequence[FiredRule], judgement: Judgement, window: Window
 ) -> Verification:
     """Compare the replayed alerts with those in the server's ALERTS series."""
+    from alertscore.service.history.alerts import read_range  # only --verify needs it
+
     server = engine.history
     if not isinstance(server, PrometheusHistory):
         raise InputError("--verify reads the ALERTS series, so it needs --prometheus")

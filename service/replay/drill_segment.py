@@ -23,12 +23,11 @@ from alertscore.core.search.heuristics import LONGEST_HABIT
 from alertscore.service.errors import NoCalmError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.prepare import prepare
-from alertscore.service.replay.replay_messages import pagings_of
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, RuleReplay, Side
 from alertscore.service.replay.run import Run
 
-if TYPE_CHECKING:  # a replay without drills does not load them
+if TYPE_CHECKING:
     from alertscore.core.drills.failures import Drill
     from alertscore.service.replay.simulation.driller import Driller
     from alertscore.service.replay.simulation.edit_drills import IdleFirings
@@ -45,14 +44,12 @@ def drill_both(
 
     If there is no calm stretch, or a query fails, the result holds the reason instead.
     """
-    if not request.drills or request.baseline is None:
-        return DrillSegment()
-    old, new = request.baseline, request.rules
+    old, new = request.baseline or (), request.rules
     if request.only:
         names = {*request.only, *(request.renames.get(name) for name in request.only)}
         new = [r for r in old if not (r.records or r.name in names)]
         new += [r for r in request.rules if r.records or r.name in names]
-    old_paging, paging = pagings_of(request, run)
+    old_paging, paging = run.pagings(request.routing)
     sides = {replay.name: replay.baseline for replay in replays if replay.baseline}
     alerts = [side.listing.judgement.alerts for side in sides.values() if side.listing]
     try:

@@ -1,4 +1,7 @@
-"""The one replay: run rules on every segment of the history, compare, and check."""
+"""The one replay: run rules on every segment of the history, compare, and check.
+
+Snapshots, routes, drills and inference are imported only by a replay that has them.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -6,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from alertscore.core.drills.results import DrillResult, DrillResults
+from alertscore.core.errors import InputError
 from alertscore.core.gate.check import check
 from alertscore.core.gate.compare import compare
 from alertscore.core.gate.outcome import Outcome, RuleOutcome, Unjudged
@@ -16,25 +19,19 @@ from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expired_incidents import unseen_by
 from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair, fire_pairs
 from alertscore.service.replay.range_segment import RangeJudge
-from alertscore.service.replay.replay_messages import (
-    Messages,
-    simulate_messages,
-    with_message_counts,
-)
 from alertscore.service.replay.request import Pair, ReplayRequest
-from alertscore.service.replay.result import DrillSegment, Replay, RuleReplay, Side
+from alertscore.service.replay.result import DrillSegment, Messages, Replay, RuleReplay, Side
 from alertscore.service.replay.rule_expectations import is_live
 from alertscore.service.replay.run import Run
-from alertscore.service.replay.snapshot_segment import SnapshotSegment
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.scorer import Scorer
 
 if TYPE_CHECKING:
+    from alertscore.core.drills.results import DrillResult, DrillResults
     from alertscore.service.replay.replay_evidence import SetEvidence
 
 _UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
@@ -46,8 +43,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     if request.verify:
         run.require_engine("--verify")
     pairs = request.pairs(run.scorer.config.exclude_rules)
-    snapshots = SnapshotSegment(request, run)
-    whole = run.engine.window if run.engine else snapshots.window()
+    whole = run.engine.window if run.engine else _window_of_snapshots(run)
 
     fired: dict[str, FiredPair | FailedPair] = {}
     judge = None
@@ -59,7 +55,10 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     replays = []
     for done, pair in enumerate(pairs, 1):
         replay = judge.replay(pair, fired[pair.name]) if judge else _without_range(pair)
-        replay = snapshots.add_to(replay, pair)
+        if run.snapshots:
+            from alertscore.service.replay.snapshot_segment import with_snapshots
+
+            replay = with_snapshots(replay, pair, request, run)
         candidate = replace(
             replay.candidate,
             dead=request.starved(pair) or replay.candidate.dead,
@@ -73,18 +72,26 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     window = _spanning(
         [r.candidate.in_range.window for r in replays if r.candidate.in_range], whole
     )
-    messages = simulate_messages(replays, window, run, request)
+    messages = Messages()
+    if run.paging.routing or run.old_routing or request.routing:
+        from alertscore.service.replay.replay_messages import simulate_messages
+
+        messages = simulate_messages(replays, window, run, request)
     edited = [pair.name for pair in pairs if request.is_edited(pair)]
     if _is_for_vmalert(request, run):
         request = replace(request, refused={})
-    drills = drill_both(
-        request, run, pairs, replays, lambda done: progress(1 - _DRILLS * (1 - done))
-    )
+    drills = DrillSegment()
+    if request.drills and request.baseline is not None:
+        from alertscore.service.replay.drill_segment import drill_both
+
+        part = share_of(progress, 1 - _DRILLS, 1, _DRILLS)
+        drills = drill_both(request, run, pairs, replays, part)
     replay_of_set = conclude(request, replays, window, edited, messages, drills)
+    version_notes = run.snapshots.version_notes() if run.snapshots else []
     return replace(
         replay_of_set,
         has_range=run.history is not None,
-        notes=[*_notes(run.scorer), *request.unread.values(), *snapshots.notes()],
+        notes=[*_notes(run.scorer), *request.unread.values(), *version_notes],
         uncaught=judge.evidence.uncaught
         if judge and judge.evidence
         else _uncaught(replays, window, run),
@@ -125,7 +132,7 @@ def conclude(
     change = compare(before, after, edited)
     return Replay(
         window=window,
-        rules=[with_message_counts(replay, messages) for replay in replays],
+        rules=[replay.with_messages(messages) for replay in replays],
         change=change,
         check=check(change, request.policy),
         notified=messages.after,
@@ -151,13 +158,13 @@ def _as_baseline(
 
 
 def _with_new_names(
-    drilled: DrillResults | None, renames: Mapping[str, str]
-) -> DrillResults | None:
+    drilled: "DrillResults | None", renames: Mapping[str, str]
+) -> "DrillResults | None":
     if drilled is None or not renames:
         return drilled
     new_names = {old: new for new, old in renames.items()}
 
-    def renamed(results: Sequence[DrillResult]) -> list[DrillResult]:
+    def renamed(results: Sequence["DrillResult"]) -> list["DrillResult"]:
         return [replace(r, rules=[new_names.get(name, name) for name in r.rules]) for r in results]
 
     return replace(drilled, results=renamed(drilled.results), breaches=renamed(drilled.breaches))
@@ -193,6 +200,13 @@ def _uncaught(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[I
     caught = record.flags(catch.incident.id for side in sides for catch in side.outcome.catches)
     counts = incidents_in(record, window)
     return list(compress(record.incidents.events, counts & ~caught))
+
+
+def _window_of_snapshots(run: Run) -> Window:
+    """The time that the snapshots span, for a run that has no other history."""
+    if replayer := run.snapshot_replayer(None):
+        return replayer.window
+    raise InputError("no snapshot lies between --start and --end")
 
 
 def _without_range(pair: Pair) -> RuleReplay:

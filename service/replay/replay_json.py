@@ -1,6 +1,7 @@
 """A replay as JSON. That is also how runs are stored, and what their pages are drawn from."""
 
 from math import isfinite
+from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
@@ -12,7 +13,6 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.rules.rule_text import rule_file
 from alertscore.service.formats.text import Json
-from alertscore.service.replay.gate_text import regressions_json
 from alertscore.service.replay.result import (
     ForecastCheck,
     RangeReplay,
@@ -21,7 +21,6 @@ from alertscore.service.replay.result import (
     ValueChart,
     Verification,
 )
-from alertscore.service.replay.snapshot_replay import SnapshotReplay
 from alertscore.service.scores.message_report import notified_json
 from alertscore.service.scores.report_json import (
     alert_json,
@@ -31,6 +30,9 @@ from alertscore.service.scores.report_json import (
     span_json,
 )
 
+if TYPE_CHECKING:
+    from alertscore.service.replay.snapshot_replay import SnapshotReplay
+
 
 def replay_json(replay: Replay) -> Json:
     data = span_json(replay.window.start, replay.window.end) | {
@@ -39,6 +41,8 @@ def replay_json(replay: Replay) -> Json:
         **notified_json(replay.notified, replay.notified_before),
     }
     if replay.check.policy.no_regressions:
+        from alertscore.service.replay.gate_text import regressions_json  # which loads drills
+
         data["regressions"] = regressions_json(replay.change, replay.check)
         if replay.drills.problem:
             data["notes"] = [
@@ -159,7 +163,7 @@ def snapshot_replay_json(replay: RuleReplay) -> Json:
     return data
 
 
-def _snapshots_json(side: SnapshotReplay) -> Json:
+def _snapshots_json(side: "SnapshotReplay") -> Json:
     return {
         **{name: side.counted(name) for name in ("caught", "missed", "not_enough_data")},
         "incidents": [

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
@@ -13,28 +12,19 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.result import RuleReplay, Side
+from alertscore.service.replay.result import Messages, RuleReplay, Side
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.messages import notify
 from alertscore.service.scores.scorer import Scorer
 
 
-class Messages(Struct, frozen=True):
-    """Alertmanager's simulated messages for each side. Both are None if no routes are known."""
-
-    after: NotificationReport | None = None
-    before: NotificationReport | None = None  # for the baseline's rules, or under the old routing
-
-
 def simulate_messages(
     replays: Sequence[RuleReplay], window: Window, run: Run, request: ReplayRequest
 ) -> Messages:
-    """Send both sides' alerts through their routes."""
-    old_paging, paging = pagings_of(request, run)
-    if run.old_routing and not paging.routing:
-        raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
+    """Send both sides' alerts through their routes. Raises if only the baseline has routes."""
+    old_paging, paging = run.pagings(request.routing)
     if not paging.routing:
-        return Messages()
+        raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
     new = [replay.candidate for replay in replays]
     old = [replay.baseline for replay in replays if replay.baseline]
     replaced = {side.name for side in (*new, *old) if side.listing}
@@ -53,33 +43,6 @@ def simulate_messages(
     return Messages(after, before)
 
 
-def pagings_of(request: ReplayRequest, run: Run) -> tuple[Paging, Paging]:
-    """The routes, silences and external labels for the baseline, and for the new rules."""
-    paging = paging_of(run)
-    return (
-        replace(paging, routing=run.old_routing or paging.routing),
-        replace(paging, routing=request.routing or paging.routing),
-    )
-
-
-def paging_of(run: Run) -> Paging:
-    """The run's routes and silences, with the external labels of the history's server."""
-    paging = run.scorer.inputs.paging
-    source = run.history or run.snapshots
-    if source and paging.routing and source.ruler().is_vmalert:
-        paging = replace(paging, is_from_vmalert=True)
-    if source and paging.routing and source.ruler().external_labels:
-        return replace(paging, external_labels=source.ruler().external_labels)
-    return paging
-
-
-def with_message_counts(replay: RuleReplay, messages: Messages) -> RuleReplay:
-    """The same replay, with each side's own messages among its scores."""
-    baseline = _with_counts(replay.baseline, messages.before) if replay.baseline else None
-    candidate = _with_counts(replay.candidate, messages.after)
-    return replace(replay, candidate=candidate, baseline=baseline)
-
-
 def _notified(
     run: Run,
     sides: Sequence[Side],
@@ -90,7 +53,7 @@ def _notified(
 ) -> NotificationReport:
     # Beside a range, the alerts in snapshots must not enter the counts.
     counted = [side for side in sides if side.in_range or not run.history]
-    firings = [side.firings for side in counted if side.firings]
+    firings = [JudgedFirings.of(side.listing.judgement) for side in counted if side.listing]
     if paging.routing and paging.routing.inhibitions:
         firings += _excluded(run, rules, window)
     (notified,) = notify(run.scorer, firings, [window], paging, replaced)
@@ -125,10 +88,3 @@ def _with_snapshots(
     (in_snapshots,) = notify(scorer, firings, [window], paging, replaced)
     told = {key: told for key, told in in_snapshots.told.items() if key in incidents}
     return replace(notified, told={**told, **notified.told})
-
-
-def _with_counts(side: Side, notified: NotificationReport | None) -> Side:
-    if not (side.in_range and notified):
-        return side
-    result = replace(side.in_range.result, notifications=notified.rules.get(side.name))
-    return replace(side, in_range=replace(side.in_range, result=result))

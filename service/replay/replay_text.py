@@ -14,8 +14,6 @@ from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.replay.result import Replay, RuleReplay
-from alertscore.service.replay.snapshot_text import case_blocks
-from alertscore.service.scores.message_report import notification_blocks
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.score_tables import (
     SCORE_HEADER,
@@ -38,13 +36,13 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     rules, window = replay.rules, replay.window
     opening: list[Block] = []
     if replay.check.policy.no_regressions:
-        from alertscore.service.replay.gate_text import regression_blocks  # and so the drills
+        from alertscore.service.replay.gate_text import regression_blocks  # which loads drills
 
         opening = regression_blocks(replay)
     if opening and not detail:
         return [*opening, *_gates(replay.check)]
     if not replay.has_range:
-        cases = list(case_blocks(rules, detail)) or [Text("The snapshots hold no incident.")]
+        cases = _snapshot_blocks(rules, detail) or [Text("The snapshots hold no incident.")]
         problems = [Text(f"{rule.name}: {rule.message}.") for rule in rules if rule.message]
         problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
         return [*opening, *cases, *problems, *_gates(replay.check)]
@@ -62,8 +60,11 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         for rule in rules
     ]
     blocks += footnotes(notes, list(replay.notes))
-    blocks += notification_blocks(replay.notified, replay.notified_before)
-    blocks += case_blocks(rules, detail)
+    if replay.notified:
+        from alertscore.service.scores.message_report import notification_blocks
+
+        blocks += notification_blocks(replay.notified, replay.notified_before)
+    blocks += _snapshot_blocks(rules, detail)
     same = [rule.name for rule in staying if rule.fires_as_before and len(rules) > 1 and not detail]
     if same:
         blocks.append(Text(f"No difference from the baseline: {some(same)}."))
@@ -71,6 +72,14 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         if rule.name not in same or rule.diagnostics.verification:
             blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
     return blocks
+
+
+def _snapshot_blocks(rules: Sequence[RuleReplay], detail: bool) -> list[Block]:
+    if not any(rule.candidate.on_snapshots for rule in rules):
+        return []
+    from alertscore.service.replay.snapshot_text import case_blocks
+
+    return list(case_blocks(rules, detail))
 
 
 def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:

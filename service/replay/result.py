@@ -8,19 +8,14 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.arrays import Floats
-from alertscore.core.drills.results import DrillResults
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.forecast import Forecast
 from alertscore.core.firing.verification import Difference
 from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import Change
-from alertscore.core.gate.outcome import (
-    RuleOutcome,
-    Unjudged,
-)
+from alertscore.core.gate.outcome import RuleOutcome, Unjudged
 from alertscore.core.inference.diagnosis import diagnose
 from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.labels import LabelKey
@@ -37,6 +32,8 @@ from alertscore.service.replay.engine import FiredRule
 from alertscore.service.scores.rule_result import RuleResult
 
 if TYPE_CHECKING:
+    from alertscore.core.alertmanager.notifications import NotificationReport
+    from alertscore.core.drills.results import DrillResults
     from alertscore.service.replay.snapshot_replay import SnapshotReplay
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
@@ -95,9 +92,12 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
         segment = self.in_range or self.on_snapshots
         return segment.listing if segment else None
 
-    @property
-    def firings(self) -> JudgedFirings | None:
-        return JudgedFirings.of(self.listing.judgement) if self.listing else None
+    def with_messages(self, notified: "NotificationReport | None") -> "Side":
+        """A copy whose scores include the messages that its alerts would have sent."""
+        if not (self.in_range and notified):
+            return self
+        result = replace(self.in_range.result, notifications=notified.rules.get(self.name))
+        return replace(self, in_range=replace(self.in_range, result=result))
 
     @cached_property
     def outcome(self) -> RuleOutcome:
@@ -115,7 +115,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
             return replace(outcome, catches=[], false_pages=0)
         return outcome
 
-    def outcome_with(self, drilled: DrillResults | None) -> RuleOutcome:
+    def outcome_with(self, drilled: "DrillResults | None") -> RuleOutcome:
         """The outcome with the results of its rule set's drills added."""
         if drilled is None:
             return self.outcome
@@ -172,6 +172,14 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.candidate.name
 
+    def with_messages(self, messages: "Messages") -> "RuleReplay":
+        """A copy in which each side's scores include its own messages."""
+        return replace(
+            self,
+            candidate=self.candidate.with_messages(messages.after),
+            baseline=self.baseline.with_messages(messages.before) if self.baseline else None,
+        )
+
     def failing(self, problem: Unjudged) -> "RuleReplay":
         """A copy marked as failed: on the new side, or on the old if the rule is deleted."""
         failed = replace(self, status="error", message=problem.reason)
@@ -218,9 +226,16 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
         return list(dict.fromkeys([*self.notes, *of_scores]))
 
 
+class Messages(Struct, frozen=True):
+    """Alertmanager's simulated messages for each side. Both are None if no routes are known."""
+
+    after: "NotificationReport | None" = None
+    before: "NotificationReport | None" = None  # for the baseline's rules, or the old routes
+
+
 class DrillSegment(Struct, frozen=True):
-    before: DrillResults | None = None
-    after: DrillResults | None = None
+    before: "DrillResults | None" = None
+    after: "DrillResults | None" = None
     problem: Unjudged | None = None  # why no drill was run, though they were asked for
     excused: Sequence[Rule] = ()  # edited rules whose old version cannot fire today
 
@@ -234,9 +249,9 @@ class Replay(Struct, frozen=True, kw_only=True):
     has_range: bool = True  # False if there were only snapshots to replay on
     notes: Sequence[str] = ()
     uncaught: Sequence[Incident] = ()  # those in the range that no rule of the baseline caught
-    notified: NotificationReport | None = None
+    notified: "NotificationReport | None" = None
     # For the baseline's rules, or under the old routing.
-    notified_before: NotificationReport | None = None
+    notified_before: "NotificationReport | None" = None
 
     @property
     def errors(self) -> list[RuleReplay]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
+from datetime import date
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.rules.routing import Routing
+from alertscore.core.rules.routing import Paging, Routing
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
@@ -51,6 +53,31 @@ class Run(Struct, frozen=True, dict=True):
                 f"{need} needs unbroken history, which snapshots are not; pass --prometheus URL"
             )
         return self.engine
+
+    @property
+    def today(self) -> date:
+        return self.scorer.config.day_of(self.scorer.at)
+
+    @property
+    def paging(self) -> Paging:
+        """The run's routes and silences, with the external labels of the history's server."""
+        paging, source = self.scorer.inputs.paging, self.history or self.snapshots
+        if not (source and paging.routing):
+            return paging
+        ruler = source.ruler()
+        return replace(
+            paging,
+            is_from_vmalert=ruler.is_vmalert or paging.is_from_vmalert,
+            external_labels=ruler.external_labels or paging.external_labels,
+        )
+
+    def pagings(self, new_routing: Routing | None) -> tuple[Paging, Paging]:
+        """The paging for the baseline and for the new rules, each with its own routes if given."""
+        paging = self.paging
+        return (
+            replace(paging, routing=self.old_routing or paging.routing),
+            replace(paging, routing=new_routing or paging.routing),
+        )
 
     def snapshot_replayer(self, unbroken: Window | None) -> "SnapshotReplayer | None":
         """The replayer for the snapshots outside the `unbroken` window, or None if none are."""

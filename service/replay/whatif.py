@@ -9,9 +9,15 @@ from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import Millis
 from alertscore.service.replay.replay import conclude
-from alertscore.service.replay.replay_messages import Messages
 from alertscore.service.replay.request import ReplayRequest, require_rule
-from alertscore.service.replay.result import DrillSegment, RangeReplay, Replay, RuleReplay, Side
+from alertscore.service.replay.result import (
+    DrillSegment,
+    Messages,
+    RangeReplay,
+    Replay,
+    RuleReplay,
+    Side,
+)
 from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.scores.scorer import Scorer
 

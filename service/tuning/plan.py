@@ -118,7 +118,7 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
         window=window,
         grid=engine.grid(rule, window),
         most_candidates=engine.limits.tune_candidates,
-        today=scorer.config.day_of(scorer.at),
+        today=run.today,
         notes=notes,
     )
     # Too many are refused before any fetch.

@@ -1,5 +1,7 @@
 """Replay from files, which needs no server."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -316,3 +318,16 @@ def test_a_page_does_not_replace_another_kind_of_file(replay):
         in replay([rule("x > 1")], QUIET, html="rules.yml", status=2, format="table").err
     )
     assert Path("rules.yml").read_text() == rule_file(rule("x > 1"))
+
+
+def test_a_plain_replay_loads_no_code_to_run_drills_snapshots_or_routes(write):
+    write("r.yml", rule_file(rule("x > 5")))
+    write("m.csv", metrics_csv({"a": [0] * 60 + [9] * 20 + [0] * 60}))
+    write("i.json", [incident(60, 80)])
+    words = "-X importtime -m alertscore.service replay r.yml --metrics m.csv --incidents i.json"
+    for output in ("--format=table", "--format=json"):
+        command = [sys.executable, *words.split(), output]
+        loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert "replay.range_segment" in loaded
+        for module in ("drill_segment", "simulation", "snapshot", "replay_messages"):
+            assert f"alertscore.service.replay.{module}" not in loaded
