@@ -65,9 +65,10 @@ class Baseline(Struct, frozen=True, dict=True):
             caught |= {catch.incident.id for catch in catches_of(judgement, self.window)}
         return [incident for incident in self.uncaught if incident.id not in caught]
 
-    def alerts_of(self, rule: Rule) -> AlertTable:
-        """Return the alerts that a rule would have raised in the history."""
-        return self.engine.fire(prepare(self.engine, rule, self.recordings), self.window).alerts
+    def alerts_of(self, rule: Rule, window: Window | None = None) -> AlertTable:
+        """Return the alerts that a rule would have raised in the history, or in a part of it."""
+        prepared = prepare(self.engine, rule, self.recordings)
+        return self.engine.fire(prepared, window or self.window).alerts
 
     def selectors_with(self, matcher: Matcher, expr: str) -> tuple[str, ...]:
         """Return the selectors of an expression that still find a series with `matcher` added."""

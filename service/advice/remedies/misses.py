@@ -71,17 +71,18 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 def _catching(protection: Protection, missed: Flags, baseline: Baseline) -> Iterator[_Sharper]:
     """Yield the edits that catch a miss and add nothing else, even on a series that never fired.
 
-    The smallest changes come first, and none follows one that firmly catches every miss.
+    They come smallest first. The search stops at one that catches every miss with a margin.
     """
     rule, replayed, signal = protection.rule, protection.replayed, protection.signal_of(None)
     judged: dict[bytes, Trial] = {}
 
     def attempt(edit: Edit) -> Trial:
-        """The first trial that gave the same alerts, as many do, so that those are judged once."""
+        """Try an edit. Many give the same alerts, and those share one trial and one judgement."""
         is_new_query = isinstance(edit.conditions[0], AsWritten) and edit.hold == rule.hold
-        if is_new_query:  # which a replay need not evaluate at every tick
+        if is_new_query:  # the engine's coarse pass is quicker than fetching every tick
             (edited,) = edit.applied_to(rule)
-            return Trial(edit, baseline.alerts_of(edited), replayed.expectations, replayed.window)
+            fired = baseline.alerts_of(edited, replayed.window)
+            return Trial(edit, fired, replayed.expectations, replayed.window)
         trial = protection.attempt(edit, signal)
         alerts = np.stack((trial.alerts.series, trial.alerts.start, trial.alerts.end))
         return judged.setdefault(alerts.tobytes(), trial)

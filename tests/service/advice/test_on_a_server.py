@@ -4,7 +4,7 @@ import pytest
 
 from alertscore.service.replay.engine import Engine
 from tests.support import servers
-from tests.support.data import T0, at, rule, rule_file
+from tests.support.data import T0, at, incident, rule, rule_file
 from tests.support.worlds import bursts, nightly, series
 
 ONE_RULE = """\
@@ -71,3 +71,23 @@ def test_a_rule_that_is_too_large_is_asked_for_once(cli, write, flags, monkeypat
 def test_recording_rules_alone_get_no_advice(cli, write, flags):
     rules = write("r.yml", rule_file({"record": "a:b", "expr": "cpu"}))
     assert "no alerting rules to advise on" in cli("advise", rules, status=2, **flags).err
+
+
+def test_an_edit_is_tried_only_on_the_time_in_which_its_rule_has_history(cli, write, tmp_path):
+    starts = (3000, 9000, 15_000)
+    dips = [(start + n * 20, 15, 1) for start in starts for n in range(6)]
+    values = {"up": [1] * len(series()), "jobs": series(*dips)}
+    sampled = {
+        name: [(T0 // 1000 + 300 * n, float(value)) for n, value in enumerate(row)]
+        for name, row in values.items()
+    }
+    sampled["imported"] = [(T0 // 1000 + 300 * n, 1.0) for n in range(-600, len(series()))]
+    slow = rule("(sum(jobs) or vector(0)) < 10", hold="30m")  # true before `jobs` begins
+    rules = write("r.yml", rule_file(slow, rule("imported > 5", name="Older"), interval="5m"))
+    logged = write("i.json", [incident(start, start + 120, rules=["R"]) for start in starts])
+    with servers.prometheus(tmp_path, sampled) as server:
+        flags = {"prometheus": server.url, "start": at(-3000), "end": at(5 * (len(series()) - 1))}
+        advice = cli("advise", rules, incidents=logged, format="json", **flags).json
+    proposals = [*advice["changes"], *advice["not_applied"]]
+    (proposal,) = (proposal for proposal in proposals if proposal["rule"] == "R")
+    assert "min_over_time" in proposal["summary"]
