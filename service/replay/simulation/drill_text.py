@@ -79,7 +79,8 @@ def lost_drill_table(lost: Collection[LostDrill]) -> Table:
     shown: dict[object, LostDrill] = {}
     for each in lost:
         drill = each.before.drill
-        shown.setdefault(drill.way.split()[0] if drill.failure == OWN_BREACH else drill, each)
+        rule_name = drill.way.rsplit(" ", 2)[0]  # which may have spaces of its own
+        shown.setdefault(rule_name if drill.failure == OWN_BREACH else drill, each)
     rows = [
         [
             each.after.drill.title,

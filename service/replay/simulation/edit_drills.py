@@ -119,7 +119,7 @@ class _RuleBreaches(Struct, frozen=True):
                 title = (
                     f"{breach.description}, but for a dip every {describe_duration(lasts + pause)}"
                 )
-                yield self._drill("with dips", title, breach.subject, changes)
+                yield self._drill("dipping", title, breach.subject, changes)
 
     def severe(self, breaches: Sequence[Breach]) -> Iterator[Drill]:
         severe = [breach.with_moves(lambda move: move.severe) for breach in breaches]
@@ -140,7 +140,7 @@ class _RuleBreaches(Struct, frozen=True):
             failure=OWN_BREACH,
             title=title,
             subject=subject,
-            way=f"{self.rule.name} {self.place} {way}",
+            way=f"{self.rule.name} {self.place} {way}",  # `lost_drill_table` splits this
             changes=changes,
             tries_all_hours=False,
             outlasts=self.outlasts,

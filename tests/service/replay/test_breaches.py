@@ -120,3 +120,12 @@ def test_the_gate_runs_the_old_rules_breach_on_the_new_one(cli, write, server, o
     old, new = (write(f"{n}.yml", rule_file(rule(e, hold="1m"))) for n, e in enumerate((old, new)))
     flags = {"baseline": old, "prometheus": server.url, "status": int(bool(said))}
     assert (said or "No regressions.") in cli("replay", new, "--no-regressions", **flags).out
+
+
+def test_rules_whose_names_begin_with_the_same_word_each_show_their_lost_breach(cli, write, server):
+    def rules(name, hot, slow):
+        return write(name, rule_file(rule(hot, "Host hot", "1m"), rule(slow, "Host fan", "1m")))
+
+    old, new = rules("old.yml", "temp > 55", "fan < 100"), rules("new.yml", "temp > 60", "fan < 50")
+    out = cli("replay", new, "--no-regressions", baseline=old, prometheus=server.url, status=1).out
+    assert "temp is" in out and "fan is" in out
