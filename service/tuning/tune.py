@@ -146,14 +146,8 @@ def recommend(
         plan.options.objective,
         tallies[best] if differs else None,
     )
-    tied = [edit for edit, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
-    if len(tied) > 1:
-        shape = best.limit.shape if best.limit else ""
-        values = sorted(e.limit.value for e in tied if e.limit and e.limit.shape == shape)
-        among = f", with thresholds from {values[0]:g} to {values[-1]:g}" if values else ""
-        plan.notes.append(
-            f"{len(tied)} candidates tie for best{among}; the data cannot tell them apart"
-        )
+    if note := _equal_candidates_note(swept):
+        plan.notes.append(note)
     (new,) = best.applied_to(target.rule)
     edit = None
     entry = next((entry for entry in entries if entry.rule is target.rule), None)
@@ -166,6 +160,18 @@ def recommend(
     rules = [new, *plan.siblings]
     rules += recording.read_by(rules, plan.recordings)
     return Recommendation(action, reason, new, rules, edit)
+
+
+def _equal_candidates_note(swept: SweepResult) -> str | None:
+    """Say how many candidates score exactly as the best does. `choose` also counts near ties."""
+    best, tallies = swept.best, swept.tallies
+    equal = [edit for edit, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
+    if len(equal) == 1:
+        return None
+    shape = best.limit.shape if best.limit else ""
+    values = [edit.limit.value for edit in equal if edit.limit and edit.limit.shape == shape]
+    among = f", with thresholds from {min(values):g} to {max(values):g}" if values else ""
+    return f"{len(equal)} candidates share the best one's counts and false pages{among}"
 
 
 def _gain(swept: SweepResult, target: Target) -> str:

@@ -81,7 +81,7 @@ def test_a_planted_rule_is_found_recommended_and_written(tune, split):
     result = tune(split=split, write=True, force=True)
     assert (settings(result["best"]), result["recommendation"]["action"]) == ((80, 300), "change")
     assert result["held_out"]["f1"] == 1 > result["current_held_out"]["f1_interval"][1]
-    assert "tie for best, with thresholds from 80 to 85" in " ".join(result["notes"])
+    assert "counts and false pages, with thresholds from 80 to 85" in " ".join(result["notes"])
     assert [fold["overlap"] for fold in result["folds"]] == [0] * (4 if split == "time" else 5)
     assert cells(result["held_out"]) == tuple(
         map(sum, zip(*map(cells, result["folds"]), strict=True))
