@@ -67,7 +67,7 @@ def advice_json(advice: Advice) -> Json:
         **notified_json(replay.notified, replay.notified_before),
         "chart": advice.chart,
         "values": _fresh_values(advice),
-        "diff": _diff(advice),
+        "diff": "".join(diff(old, new) for old, new in advice.edits),
         "files": advice.files,
         "notes": advice.notes,
     }
@@ -330,7 +330,3 @@ def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:
 def _subject(outage: PossibleOutage) -> str:
     name = next((name for name in SUBJECT_LABELS if name in outage.labels), None)
     return f"{name}={outage.labels[name]}" if name else ""
-
-
-def _diff(advice: Advice) -> str:
-    return "".join(diff(*edit) for edit in advice.edits)

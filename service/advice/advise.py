@@ -15,7 +15,6 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.outcome import first_catches
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.times import to_datetime
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.file_patch import RuleFiles
@@ -102,8 +101,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     proposals, replay = checker.checked(proposals, share_of(progress, 4, 5))
 
     drilled = replay.drills.after
-    if replay.drills.problem:
-        notes.append(f"no failure was simulated, because {replay.drills.problem.reason}")
+    notes += replay.drills.notes
     rejected = rejected_holes(run.scorer.inputs.answers)
     has_record = bool(len(run.scorer.inputs.record.incidents))
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}
@@ -170,9 +168,7 @@ def _loosenings(
         entries = values.installed.own_entries(values.document)
         dated |= dict.fromkeys(values.overridden)
     for change in (each for each in watched if each.is_loosened):
-        dated[change.rule] = (
-            to_datetime(change.at).astimezone(run.scorer.config.zone).date().isoformat()
-        )
+        dated[change.rule] = run.scorer.config.day_of(change.at).isoformat()
     return loosenings(request.rules, entries, dated)
 
 

@@ -19,7 +19,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import Record
 from alertscore.core.search.anomalies import MIN_CALM, Anomaly, departure, is_counter
-from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_time
+from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, ceil_div, format_time
 from alertscore.service.advice.drafts import Draft, draft_rules
 from alertscore.service.errors import NotFoundError
 from alertscore.service.history import History
@@ -166,7 +166,7 @@ class _SeriesSearch:
         self._incident, self._history, start = incident, history, incident.start
         self._end, self.searched, self.left_out = incident.end or start, 0, list[str]()
         around = max(self._end - start, 30 * MINUTE) // 2
-        step = MINUTE * -(-(self._end - start + 2 * around) // (_CHART_POINTS * MINUTE))
+        step = MINUTE * ceil_div(self._end - start + 2 * around, _CHART_POINTS * MINUTE)
         self.chart = Grid.within(start - around, min(self._end + around + step, scorer.at), step)
         self._during = self.chart.between(start, max(self._end, start + step))
 

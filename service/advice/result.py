@@ -50,6 +50,8 @@ CaveatKind = Literal[
     "other",
 ]
 
+RuleFault = Literal["selector", "stopped", "range", "counter", "unset"]
+
 
 class Caveat(Struct, frozen=True):
     """Why a change is not recommended, or why there is none."""
@@ -102,7 +104,7 @@ class MissFix(Struct, frozen=True):
 class Repair(Struct, frozen=True):
     """A rule that could not fire, or could not stop."""
 
-    fault: Literal["selector", "stopped", "range", "counter", "unset"]
+    fault: RuleFault
     firings: int | None  # None if there is no mended version
     selector: str = ""
     since: Millis | None = None

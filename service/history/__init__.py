@@ -11,17 +11,19 @@ from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import MINUTE, Millis
 
-SCRAPE_LAG = MINUTE  # by which the last scrapes of some time have landed
+SCRAPE_LAG = MINUTE  # after this long, every scrape of a given time has been stored
+DEFAULT_LOOKBACK = 5 * MINUTE  # Prometheus's
 
+Chunk = tuple[Grid, list[Series]]  # an expression's results on one part of a grid
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class History(Protocol):
-    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """The expression's results, a chunk of the grid at a time, in order."""
 
-    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """As `evaluate`, for results that are known to be few."""
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -31,7 +33,7 @@ class History(Protocol):
         """While the block runs, take steps that ask a server for what will be needed after it."""
 
     def extent(self, selectors: Sequence[str] | None, grid: Grid) -> Grid | None:
-        """The part of the grid that there is history for, or None. None selectors: unknown."""
+        """The part of the grid that has history, or None. `selectors` may be None if unknown."""
 
     def series_extent(self, selector: str, grid: Grid) -> Grid | None:
         """The part of the grid from a selector's first sample to its last, or None."""

@@ -16,6 +16,7 @@ from alertscore.core.promql.reach import readings
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, ceil_div
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
+from alertscore.service.history import Chunk
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.result_cache import ResultCache
 
@@ -34,7 +35,6 @@ _REWRITES = re.compile(
     rb"|prometheus_remote_(?:storage_read|read_client)_queries_total).*",
     re.MULTILINE,
 )
-Chunk = tuple[Grid, list[Series]]
 
 
 class _Past(Struct, frozen=True):

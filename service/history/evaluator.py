@@ -17,13 +17,14 @@ import bcrypt
 from pydantic import SecretStr
 
 from alertscore.core.errors import InputError
-from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.grid import Grid
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import Millis
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import MissingProgramError, SourceError, StoreError, UnreachableError
 from alertscore.service.formats.samples import remote_read
 from alertscore.service.formats.samples.remote_read import RawQuery
+from alertscore.service.history import Chunk
 from alertscore.service.history.prometheus import PrometheusHistory
 
 Select = Callable[[RawQuery], list[Samples]]
@@ -58,9 +59,7 @@ class Evaluator:
         self._stack.close()
         self._server = None
 
-    def evaluate(
-        self, expr: str, grid: Grid, is_small: bool = False
-    ) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate(self, expr: str, grid: Grid, is_small: bool = False) -> Iterator[Chunk]:
         """With `is_small`, the caller knows that all results fit into memory at once."""
         try:
             server = self._started()

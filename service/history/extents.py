@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from alertscore.core.firing.grid import Grid, Series
+from alertscore.core.firing.grid import Grid
 from alertscore.core.times import DAY, Millis, ceil_div
+from alertscore.service.history import Chunk
 
 # A series' edge is mostly that of the grid, so this many ticks there are tried first.
 _EDGE_TICKS = 60
@@ -20,7 +21,7 @@ class ExtentSearch:
 
     def __init__(
         self,
-        fetch: Callable[[str, Grid], list[tuple[Grid, list[Series]]]],
+        fetch: Callable[[str, Grid], list[Chunk]],
         lists_series: Callable[[Millis, Millis], bool],
         most_ticks: int,
     ) -> None:

@@ -1,7 +1,7 @@
 """History from samples that we hold ourselves, such as a file's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Self
 
@@ -17,13 +17,12 @@ from alertscore.core.promql.syntax import constant, try_parse, unwrap
 from alertscore.core.promql.threshold import COMPARISONS, MIRRORED
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
-from alertscore.core.times import LATEST, MINUTE, Millis, ceil_div, describe_duration
-from alertscore.service.history import Item, Result
+from alertscore.core.times import LATEST, Millis, ceil_div, describe_duration
+from alertscore.service.history import DEFAULT_LOOKBACK, Chunk, Item, Result
 
 if TYPE_CHECKING:
     from alertscore.service.history.evaluator import Evaluator
 
-LOOKBACK = 5 * MINUTE
 _CHUNK_POINTS = 1_000_000
 _FEWEST_SPACED = 4  # samples; fewer show no usual gap
 _MISSING_ROW = 1.5  # in usual gaps: a longer one has skipped a row
@@ -61,11 +60,11 @@ class LocalHistory(ABC):
         """Always raises, since samples come with no rules."""
         raise InputError("name a rule file or folder; only a server has rules of its own")
 
-    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Evaluate an expression with a Prometheus that is started on first use."""
         return self.evaluator().evaluate(expr, grid)
 
-    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """The same as `evaluate`."""
         return self.evaluate(expr, grid)
 
@@ -94,8 +93,7 @@ class LocalHistory(ABC):
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         """The values of a label, or with None the labels, of the series that a selector finds."""
         series = self.select(matchers_in(selector) if selector else [], since, LATEST)
-        pairs = (pair for samples in series for pair in samples.labels.items())
-        return sorted({value if label else name for name, value in pairs if label in (None, name)})
+        return names_in((samples.labels for samples in series), label)
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
         """The label sets that a selector finds between two times."""
@@ -121,7 +119,7 @@ class LocalHistory(ABC):
 
 
 class FileHistory(LocalHistory):
-    def __init__(self, series: Sequence[Samples], lookback: Millis = LOOKBACK) -> None:
+    def __init__(self, series: Sequence[Samples], lookback: Millis = DEFAULT_LOOKBACK) -> None:
         # A millisecond short, since Prometheus 2 still sees a sample that is just that old.
         super().__init__(max(1, lookback - 1), Ruler())
         self._series = sorted(series, key=lambda samples: label_key(samples.labels))
@@ -156,7 +154,7 @@ class FileHistory(LocalHistory):
                 selected.append(Samples(named, series.times[inside], series.values[inside]))
         return [series for series in selected if len(series.times)]
 
-    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Yield an expression's results, a chunk of the grid at a time.
 
         A selector, alone or compared with a number, is worked out here. Anything else needs
@@ -199,6 +197,12 @@ class FileHistory(LocalHistory):
             yield part, chunk
 
 
+def names_in(series: Iterable[Labels], label: str | None) -> list[str]:
+    """The values of a label among some series, or with None the names of their labels."""
+    pairs = (pair for labels in series for pair in labels.items())
+    return sorted({value if label else name for name, value in pairs if label in (None, name)})
+
+
 def fitting_lookback(
     series: Sequence[Samples], given: Millis | None, warn: Callable[[str], None]
 ) -> Millis:
@@ -209,8 +213,8 @@ def fitting_lookback(
     spaced = [np.diff(samples.times) for samples in series if len(samples.times) >= _FEWEST_SPACED]
     gaps = max(spaced, key=lambda series_gaps: float(np.median(series_gaps)), default=ints([0]))
     usual = int(np.median(gaps))
-    if usual <= (given or LOOKBACK):
-        return given or LOOKBACK
+    if usual <= (given or DEFAULT_LOOKBACK):
+        return given or DEFAULT_LOOKBACK
     apart = f"a series' rows are {describe_duration(usual)} apart"
     if given:
         warn(f"{apart}, more than --lookback, so it has gaps between them")

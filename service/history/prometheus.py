@@ -22,7 +22,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
-from alertscore.core.times import DAY, MINUTE, SECOND, Millis, ceil_div, parse_duration
+from alertscore.core.times import DAY, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import InvalidQueryError, SourceError, UnreachableError
 from alertscore.service.formats.rules.loaded_rules import (
@@ -32,7 +32,7 @@ from alertscore.service.formats.rules.loaded_rules import (
     decode_rules,
 )
 from alertscore.service.formats.samples import query_reply
-from alertscore.service.history import Item, Result
+from alertscore.service.history import DEFAULT_LOOKBACK, Chunk, Item, Result
 from alertscore.service.history.extents import ExtentSearch
 from alertscore.service.history.remote import ForbiddenError, Remote, TooLargeError
 
@@ -43,7 +43,6 @@ MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720
 _CHUNK_POINTS = 500_000
 _WORTH_SHARING = 365 * DAY  # of all series together, which a server reads in about 20 ms
-_DEFAULT_LOOKBACK = 5 * MINUTE
 _LONGEST_ERROR = 500  # bytes
 
 # Each server ignores the others' parameters.
@@ -130,7 +129,7 @@ class PrometheusHistory:
         """
         return 1 if threading.current_thread() in self._background else self._most_at_once
 
-    def evaluate(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """Yield an expression's results in order, fetching a few chunks of the grid at once."""
         if len(grid) <= _FIRST_CHUNK:
             yield from self._fetch(expr, grid) if len(grid) else ()
@@ -138,7 +137,7 @@ class PrometheusHistory:
         # One small chunk first, to learn how many series there are.
         chunk = grid.cut(grid.first, grid.first + min(_FIRST_CHUNK - 1, DAY // grid.step))
         parts = self._fetch(expr, chunk)
-        pending: deque[Future[list[tuple[Grid, list[Series]]]]] = deque()
+        pending: deque[Future[list[Chunk]]] = deque()
         pool = ThreadPoolExecutor(self._most_at_once)
         largest_accepted = MAX_CHUNK
         most_series = 1
@@ -159,7 +158,7 @@ class PrometheusHistory:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[tuple[Grid, list[Series]]]:
+    def evaluate_at_once(self, expr: str, grid: Grid) -> Iterator[Chunk]:
         """As `evaluate`, in as few queries as the server allows."""
         firsts = range(grid.first, grid.last + 1, MAX_CHUNK)
         parts = [grid.cut(first, first + MAX_CHUNK - 1) for first in firsts]
@@ -254,9 +253,9 @@ class PrometheusHistory:
     def lookback(self) -> Millis:
         """For how long a query still sees a series' last sample."""
         try:
-            return parse_duration(self.flag("query.lookback-delta") or "0s") or _DEFAULT_LOOKBACK
+            return parse_duration(self.flag("query.lookback-delta") or "0s") or DEFAULT_LOOKBACK
         except InputError:
-            return _DEFAULT_LOOKBACK
+            return DEFAULT_LOOKBACK
 
     def flag(self, name: str) -> str | None:
         """One of the server's command-line flags, if it says."""
@@ -297,7 +296,7 @@ class PrometheusHistory:
         """
         return self.remote.optional("/api/v1/status/runtimeinfo")[0] == 200
 
-    def _fetch(self, expr: str, grid: Grid) -> list[tuple[Grid, list[Series]]]:
+    def _fetch(self, expr: str, grid: Grid) -> list[Chunk]:
         """Query a range, halving it for as long as the server finds it too large."""
         try:
             return [(grid, self._range(expr, grid))]

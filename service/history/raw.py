@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Floats, Ints, ints
-from alertscore.core.labels import Labels, label_key
+from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import format_selector
 from alertscore.core.record.snapshots import STALE, Samples
 from alertscore.core.rules.rule import Ruler
@@ -117,7 +117,7 @@ class RawReader:
 
 def whole_series(pieces: Sequence[Samples], start: int, end: int) -> list[Samples]:
     """One entry for each series that has samples between two times, in order of labels."""
-    by_labels: dict[tuple[tuple[str, str], ...], list[Samples]] = {}
+    by_labels: dict[LabelKey, list[Samples]] = {}
     for piece in pieces:
         by_labels.setdefault(label_key(piece.labels), []).append(piece)
     whole = []

@@ -10,7 +10,10 @@ from alertscore.core.promql.selector import Matcher, matchers_in
 from alertscore.core.record.snapshots import Case, SampleBlock, Samples, Snapshot
 from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import LATEST, Millis
-from alertscore.service.history.local import LocalHistory
+from alertscore.service.history.local import LocalHistory, names_in
+
+if TYPE_CHECKING:
+    from alertscore.service.formats.samples.sample_blocks import Unpacked
 
 _FIRST_WITH_HISTOGRAMS = 3
 
@@ -88,8 +91,7 @@ class SnapshotHistory(LocalHistory):
         if label == "__name__" and not selector:
             return sorted(set().union(*(self.metrics(s) for s in self.snapshots if s.end >= since)))
         found = self._matching(matchers_in(selector) if selector else [], since, LATEST)
-        pairs = (pair for block, number in found for pair in block.labels[number].items())
-        return sorted({value if label else name for name, value in pairs if label in (None, name)})
+        return names_in((block.labels[number] for block, number in found), label)
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
         found = self._matching(matchers_in(selector), start, end)
@@ -119,7 +121,3 @@ class SnapshotHistory(LocalHistory):
 def _major(version: str | None) -> int:
     number = (version or "").lstrip("v").partition(".")[0]
     return int(number) if number.isdigit() else 0
-
-
-if TYPE_CHECKING:
-    from alertscore.service.formats.samples.sample_blocks import Unpacked

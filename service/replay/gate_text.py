@@ -188,9 +188,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
         if rule.candidate.problem and rule.status != "error"
     ]
     notes = [note for note in replay.notes if note != INFERRED]
-    if replay.drills.problem:
-        notes.append(f"no failure was simulated, because {replay.drills.problem.reason}")
-    blocks += [Text(f"Note: {note}.") for note in (*notes, *skipped[:1])]
+    blocks += [Text(f"Note: {note}.") for note in (*notes, *replay.drills.notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
         blocks.append(Text(f"If this is intended, pass `{flags}`.", marked=True))

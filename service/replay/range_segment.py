@@ -75,18 +75,14 @@ class RangeJudge(Struct, frozen=True):
         return replace(replay, notes=notes, diagnostics=further)
 
     def _failed(self, pair: Pair, failure: FailedPair) -> RuleReplay:
-        side, problem = Side(name=pair.name, rules=pair.new), failure.problem
-        old = Side(name=pair.old[0].name, rules=pair.old) if pair.old else None
-        replay = RuleReplay(
-            candidate=side, baseline=old, message=problem.reason, notes=failure.notes
-        )
+        problem = failure.problem
+        replay = replace(unscored(pair, "no_metrics"), message=problem.reason, notes=failure.notes)
         if problem.obstacle != "no_metrics":
             return replay.failing(problem)
         survey = self.evidence.survey(failure.prepared) if self.evidence else None
         return replace(
             replay,
-            status="no_metrics",
-            candidate=replace(side, dead=problem.reason if pair.new else None),
+            candidate=replace(replay.candidate, dead=problem.reason if pair.new else None),
             finding=dead_finding(survey) if survey and survey.dead else None,
             evidence=survey,
         )
@@ -171,6 +167,15 @@ class RangeJudge(Struct, frozen=True):
         except (InputError, SourceError) as error:
             notes.append(f"its underlying values could not be read: {error}")
         return further
+
+
+def unscored(pair: Pair, status: Status) -> RuleReplay:
+    """The replay of a pair that has no results on unbroken history."""
+    return RuleReplay(
+        candidate=Side(name=pair.name, rules=pair.new),
+        baseline=Side(name=pair.old[0].name, rules=pair.old) if pair.old else None,
+        status=status,
+    )
 
 
 def _status(

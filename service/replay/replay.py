@@ -22,9 +22,9 @@ from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expired_incidents import unseen_by
 from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair, fire_pairs
-from alertscore.service.replay.range_segment import RangeJudge
+from alertscore.service.replay.range_segment import RangeJudge, unscored
 from alertscore.service.replay.request import Pair, ReplayRequest
-from alertscore.service.replay.result import DrillSegment, Messages, Replay, RuleReplay, Side
+from alertscore.service.replay.result import DrillSegment, Messages, Replay, RuleReplay
 from alertscore.service.replay.rule_expectations import is_live
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.rule_result import INFERRED
@@ -54,7 +54,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
 
     replays = []
     for done, pair in enumerate(pairs, 1):
-        replay = judge.replay(pair, fired[pair.name]) if judge else _without_range(pair)
+        replay = judge.replay(pair, fired[pair.name]) if judge else unscored(pair, "snapshots_only")
         if run.snapshots:
             from alertscore.service.replay.snapshot_segment import with_snapshots
 
@@ -207,14 +207,6 @@ def _window_of_snapshots(run: Run) -> Window:
     if replayer := run.snapshot_replayer(None):
         return replayer.window
     raise InputError("no snapshot lies between --start and --end")
-
-
-def _without_range(pair: Pair) -> RuleReplay:
-    return RuleReplay(
-        candidate=Side(name=pair.name, rules=pair.new),
-        baseline=Side(name=pair.old[0].name, rules=pair.old) if pair.old else None,
-        status="snapshots_only",
-    )
 
 
 def _evidence(

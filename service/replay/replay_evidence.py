@@ -5,6 +5,7 @@ which rules are dead, which repeat another, and which nearly fired where nothing
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -130,6 +131,5 @@ def _with_near_misses(
 
 def _uncaught(scorer: Scorer, window: Window) -> list[Incident]:
     record = scorer.inputs.record
-    counts = incidents_in(record, window)
-    pairs = zip(record.incidents.events, counts & ~scorer.inference.claims, strict=True)
-    return [incident for incident, is_uncaught in pairs if is_uncaught]
+    is_uncaught = incidents_in(record, window) & ~scorer.inference.claims
+    return list(compress(record.incidents.events, is_uncaught))

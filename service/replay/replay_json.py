@@ -44,11 +44,7 @@ def replay_json(replay: Replay) -> Json:
         from alertscore.service.replay.gate_text import regressions_json  # which loads drills
 
         data["regressions"] = regressions_json(replay.change, replay.check)
-        if replay.drills.problem:
-            data["notes"] = [
-                *replay.notes,
-                f"no drill was run, since {replay.drills.problem.reason}",
-            ]
+        data["notes"] = [*replay.notes, *replay.drills.notes]
     return data
 
 

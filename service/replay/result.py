@@ -239,6 +239,10 @@ class DrillSegment(Struct, frozen=True):
     problem: Unjudged | None = None  # why no drill was run, though they were asked for
     excused: Sequence[Rule] = ()  # edited rules whose old version cannot fire today
 
+    @property
+    def notes(self) -> list[str]:
+        return [f"no failure was simulated, because {self.problem.reason}"] if self.problem else []
+
 
 class Replay(Struct, frozen=True, kw_only=True):
     window: Window

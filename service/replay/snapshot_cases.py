@@ -1,6 +1,7 @@
 """The incidents that snapshots hold, each with the rules that answered for it on the day."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,11 +16,10 @@ from alertscore.service.scores.timelines import Timeline, implied_incidents, tim
 def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
     """Build a case for each incident in these snapshots. A stored case keeps its rules."""
     record = scorer.inputs.record
-    pairs = zip(record.incidents.events, record.incidents_in_maintenance, strict=True)
     incidents = [
         incident
-        for incident, is_planned in pairs
-        if not is_planned and any(snapshot.holds(incident) for snapshot in snapshots)
+        for incident in compress(record.incidents.events, ~record.incidents_in_maintenance)
+        if any(snapshot.holds(incident) for snapshot in snapshots)
     ]
     implied = [
         Case(incident, incident.rules, _firing_by_habit(scorer, incident))

@@ -44,8 +44,8 @@ class Target(Struct, frozen=True):
 class Plan(Struct, frozen=True, dict=True):
     target: Target
     options: TuneOptions
-    rule: Rule  # the target, as the history will be asked for it
-    namesakes: list[Rule]  # they fire along, unchanged
+    rule: Rule  # the target, prepared for the history
+    namesakes: list[Rule]  # also prepared; their alerts are scored with it, and they are not tuned
     recordings: list[Rule]
     siblings: list[Rule]  # the namesakes, as they are written
     expectations: Expectations

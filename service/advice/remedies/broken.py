@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -22,7 +21,8 @@ from alertscore.core.search.miss_edits import on_rise, with_wider_ranges
 from alertscore.core.times import HOUR
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies.common import deletion, mended, together
-from alertscore.service.advice.result import Caveat, Proposal, Repair
+from alertscore.service.advice.result import Caveat, Proposal, Repair, RuleFault
+from alertscore.service.replay.engine import FiredRule
 from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.search.protection import Protection
@@ -47,7 +47,7 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             is_guess = not _is_same_thing(selector, evidence.instead)
             new = replace(rule, expr=expr)
             proposals.append(
-                mended(rule, new, "dead", "selector", baseline, selector, None, is_guess)
+                mended(rule, new, "dead", "selector", baseline, selector, is_guess=is_guess)
             )
     if proposals:
         return together(proposals)
@@ -60,11 +60,8 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     """Report a selector that matched at first and no longer does, and follow it if it moved."""
-    in_range = replay.candidate.in_range
     proposals = []
-    for rule, fired in zip(
-        replay.candidate.rules, in_range.fired if in_range else (), strict=False
-    ):
+    for rule, fired in _with_firings(replay):
         ended = _ended_selectors(fired.rule, fired.grid, baseline)
         causes = dead_selectors(fired.rule.expr, ended.__contains__, {})
         if not causes:
@@ -82,11 +79,8 @@ def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 def fix_empty_range(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     """Widen a range that holds too few samples for its rate ever to have a value."""
-    in_range = replay.candidate.in_range
     proposals = []
-    for rule, fired in zip(
-        replay.candidate.rules, in_range.fired if in_range else (), strict=False
-    ):
+    for rule, fired in _with_firings(replay):
         wider = list(with_wider_ranges(rule.expr, fired.rule.interval))
         if len(fired.stretches.first) or rule.grafana or not wider or _has_values(rule, baseline):
             continue
@@ -94,6 +88,12 @@ def fix_empty_range(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         if new := next((each for each in candidates if _has_values(each, baseline)), None):
             proposals.append(mended(rule, new, "dead", "range", baseline))
     return together(proposals) if proposals else None
+
+
+def _with_firings(replay: RuleReplay) -> Iterator[tuple[Rule, FiredRule]]:
+    """Each rule as it is written, beside what it did in the range, if it was run there."""
+    side = replay.candidate
+    return zip(side.rules, side.in_range.fired if side.in_range else (), strict=False)
 
 
 def _is_same_thing(old: str, new: str) -> bool:
@@ -231,7 +231,7 @@ def fix_lapsed(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 
 def _propose_resolving(
-    protection: Protection, expr: str, fault: Literal["counter", "unset"], baseline: Baseline
+    protection: Protection, expr: str, fault: RuleFault, baseline: Baseline
 ) -> Proposal:
     """Propose an expression that lets a permanently firing alert resolve.
 

@@ -1,7 +1,6 @@
 """What the remedies share."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -10,7 +9,7 @@ from alertscore.core.promql.syntax import same_expression
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, Millis
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.result import Caveat, Proposal, Repair, Replacement
+from alertscore.service.advice.result import Caveat, Proposal, Repair, Replacement, RuleFault
 from alertscore.service.replay.result import RuleReplay
 
 
@@ -18,7 +17,7 @@ def mended(
     old: Rule,
     new: Rule,
     finding: str,
-    fault: Literal["selector", "stopped", "range", "counter", "unset"],
+    fault: RuleFault,
     baseline: Baseline,
     selector: str = "",
     since: Millis | None = None,

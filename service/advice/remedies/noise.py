@@ -1,7 +1,7 @@
 """The remedies for a rule that raises false alarms, or fires repeatedly in one incident."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 
@@ -22,7 +22,7 @@ from alertscore.core.search.edits import Edit
 from alertscore.core.search.habits import Habit, could_have_habit
 from alertscore.core.search.noise_edits import EditsAgainstNoise
 from alertscore.core.search.sweep import Trial
-from alertscore.core.times import Millis, to_datetime
+from alertscore.core.times import Millis
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies.common import together
 from alertscore.service.advice.result import (
@@ -207,6 +207,8 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
 
     @cached_property
     def _chooser(self) -> Chooser:
+        selectors_with = lru_cache(self.baseline.selectors_with)
+
         @lru_cache
         def selectors_for(matcher: Matcher) -> tuple[str, ...]:
             exprs = [branch.expr for branch in self.protection.branches]
@@ -214,15 +216,11 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
                 return ()
             # Every branch needs the label, or both rules would fire for the one that lacks it.
             labelled = Matcher(matcher.name, "", negated=True)
-            carrying = [self._selectors_with(labelled, expr) for expr in exprs]
+            carrying = [selectors_with(labelled, expr) for expr in exprs]
             return tuple(dict.fromkeys(chain(*carrying))) if all(carrying) else ()
 
         protection = self.protection
         return Chooser(protection.signal, protection.attempt, protection.watched, selectors_for)
-
-    @cached_property
-    def _selectors_with(self) -> Callable[[Matcher, str], tuple[str, ...]]:
-        return lru_cache(self.baseline.selectors_with)
 
     @cached_property
     def _catches(self) -> AlertTable:
@@ -272,10 +270,9 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         onsets = np.sort(branch.firings.onset[habit.rows])
         # What is new began after its longest pause, whatever stray firing came before that.
         pauses = np.diff(onsets, prepend=branch.firings.seen_since[habit.rows].min())
-        began = to_datetime(int(onsets[pauses.argmax() if habit.doubt == "new" else 0]))
-        day = began.astimezone(self.baseline.run.scorer.config.zone).date().isoformat()
+        began = int(onsets[pauses.argmax() if habit.doubt == "new" else 0])
         assert habit.doubt in ("new", "growing", "failure")
-        return Caveat(habit.doubt, day)
+        return Caveat(habit.doubt, self.baseline.run.scorer.config.day_of(began).isoformat())
 
     def _why_no_safe_edit(self) -> Caveat:
         if question := self._question():
