@@ -94,8 +94,8 @@ def _yaml(proposal: Proposal, advice: Advice) -> str | None:
     """Return a proposal's new rules as YAML to paste into a group, or None if it has none."""
     commented = [
         pair
-        for each in proposal.replacements
-        for pair in zip_longest(each.new, comments_for(each, advice.today))
+        for replacement in proposal.replacements
+        for pair in zip_longest(replacement.new, comments_for(replacement, advice.today))
     ]
     return pasteable(commented) if commented else None
 
@@ -276,7 +276,7 @@ def _left_out_proposals(advice: Advice) -> list[Proposal]:
 
 
 def _not_scraped(advice: Advice) -> dict[str, list[str]]:
-    """The rules whose exporter is not there, by the beginning of their metrics' names."""
+    """The rules whose exporter is not there, by the prefix of their metrics' names."""
     families: dict[str, list[str]] = {}
     for proposal in advice.others:
         if family := _missing_metric_prefix(proposal, advice):

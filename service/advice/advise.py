@@ -17,6 +17,7 @@ from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
+from alertscore.service.advice.earlier_edits import loosenings
 from alertscore.service.advice.file_patch import RuleFiles
 from alertscore.service.advice.new_rules import draft_for_gaps, draft_for_holes
 from alertscore.service.advice.patch_check import PatchChecker
@@ -25,7 +26,6 @@ from alertscore.service.advice.read_ahead import reading_new_rules, reading_sign
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.result import Advice, EarlierEdit, Proposal, Totals
 from alertscore.service.advice.routes import Routes
-from alertscore.service.advice.upkeep import loosenings
 from alertscore.service.advice.watch import WatchResult, restorations, watch
 from alertscore.service.charts.installed import Installed
 from alertscore.service.drills.drill import Prover, alerting_faults, with_breaches
@@ -43,7 +43,7 @@ from alertscore.service.sources.routing import routes_file
 class AdviceRequest(Struct, frozen=True, kw_only=True):
     rules: Sequence[Rule]
     entries: Sequence[RuleEntry] = ()  # where they are written, if in files
-    values: ChartValues | None = None  # or how they are changed, if they come from a chart
+    values: ChartValues | None = None  # in place of `entries`, if they come from a Helm chart
     also: Collection[str] = ()  # rules whose bolder or unrecommended change is wanted
     skip: Collection[str] = ()
     pictures: bool = False  # each takes a query for all of a rule's values
@@ -63,9 +63,11 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
         return cls(rules=[entry.rule for entry in entries] or loaded, entries=entries)
 
     def forces(self, proposal: Proposal) -> bool:
+        """Whether the user asked for this change with `--also`."""
         return proposal.rule in self.also or "all" in self.also
 
     def wants(self, proposal: Proposal) -> bool:
+        """Whether a proposal belongs in the patch: recommended or forced, and not skipped."""
         if proposal.rule in self.skip or ("all" in self.skip and proposal.rule not in self.also):
             return False
         return proposal.is_change and (not proposal.caveat or self.forces(proposal))
@@ -180,7 +182,7 @@ def _editable_routes(request: AdviceRequest, run: Run) -> Document | None:
     path = routes_file(run.scorer.config)
     documents = [entry.document for entry in request.entries]
     documents += [request.values.document] if request.values else []
-    if path is None or path.resolve() in {Path(each.name).resolve() for each in documents}:
+    if path is None or path.resolve() in {Path(document.name).resolve() for document in documents}:
         return None
     return Document.read(path)
 
@@ -205,5 +207,5 @@ def _effect(rules: Sequence[RuleReplay], has_record: bool) -> Totals:
 
 
 def _usefulness(effect: Totals) -> tuple[int, int]:
-    """A key that sorts first what catches more, and then what removes the most."""
+    """A sort key: the most new catches first, and then the most firings removed."""
     return effect.caught[0] - effect.caught[1], effect.firings[1] - effect.firings[0]

@@ -161,7 +161,7 @@ class Baseline(Struct, frozen=True, dict=True):
                     labels, onset = standing_out.labels(row), start - protection.rule.hold
                     outages.append(PossibleOutage(alerts.rule, labels, onset, end))
         # Several series of one host often stand out together.
-        distinct = {(each.rule, each.start, each.end): each for each in outages}
+        distinct = {(outage.rule, outage.start, outage.end): outage for outage in outages}
         return sorted(distinct.values(), key=lambda outage: outage.start - outage.end)
 
     def _measurable(self) -> Iterator[Protection]:

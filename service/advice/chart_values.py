@@ -73,19 +73,19 @@ class ChartValues(Struct, frozen=True):
     def _switch_of(self, name: str) -> str | None:
         groups = {g.name for g in self.installed.stock if any(r.name == name for r in g.rules)}
         switches = self.installed.chart.switches.items()
-        return next((key for key, own in switches if not groups.isdisjoint(own)), None)
+        return next((key for key, switched in switches if not groups.isdisjoint(switched)), None)
 
     def _edited(self, document: Document, proposal: Proposal) -> Document:
-        own = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
-        if proposal.old and all(any(e.rule == old for e in own) for old in proposal.old):
+        entries = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
+        if proposal.old and all(any(e.rule == old for e in entries) for old in proposal.old):
             changes = [
                 Rewrite(
-                    next(entry for entry in own if entry.rule == each.old),
-                    each.new,
-                    comments_for(each, self.today),
-                    each.is_afresh,
+                    next(entry for entry in entries if entry.rule == replacement.old),
+                    replacement.new,
+                    comments_for(replacement, self.today),
+                    replacement.is_afresh,
                 )
-                for each in proposal.replacements
+                for replacement in proposal.replacements
             ]
             return replace(document, text=rewrite(document, changes))
         settings = self._settings(proposal)
@@ -111,12 +111,12 @@ class ChartValues(Struct, frozen=True):
 
     def _commented(self, document: Document, proposal: Proposal) -> Document:
         """Give the rules that were just added to the values their comments."""
-        own = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
+        entries = [e for e in self.installed.own_entries(document) if e.rule.name == proposal.rule]
         changes = [
             Rewrite(entry, [entry.rule], [comment])
             for each in proposal.replacements
             for rule, comment in zip(each.new, comments_for(each, self.today), strict=False)
-            for entry in own
+            for entry in entries
             if (entry.rule.expr.strip(), entry.rule.labels) == (rule.expr.strip(), rule.labels)
         ]
         return replace(document, text=rewrite(document, changes))
@@ -136,9 +136,9 @@ class ChartValues(Struct, frozen=True):
                 return [Setting((basis.key, "enabled"), False)]
         if not proposal.new:
             return [chart.disabling(name)]
-        # A key acts on all the rules of a name, so the unchanged ones go along.
+        # A key acts on all the rules of a name, so the unchanged ones are included.
         old = [rule for rule in self.installed.rules(self.document) if rule.name == name]
-        new_of = {repr(each.old): each.new for each in proposal.replacements}
+        new_of = {repr(replacement.old): replacement.new for replacement in proposal.replacements}
         new = [each for rule in old for each in new_of.get(repr(rule), [rule])]
         overriding = chart.overriding(old, new) if len(new) == len(old) else None
         if not overriding:

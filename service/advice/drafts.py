@@ -118,12 +118,13 @@ def _short_number(number: float) -> str:
 def _try_rule(
     rule: Rule,
     incident: Incident,
-    series_labels: Labels,
+    series: Labels,
     engine: Engine,
     windows: Sequence[Window],
     held_out: Window,
     record: Record,
 ) -> Draft | None:
+    """Replay a drafted rule. None if it fails, or its series does not fire in the incident."""
     try:
         fired = [engine.fire(prepare(engine, rule), window) for window in windows]
     except UnreachableError:
@@ -135,19 +136,16 @@ def _try_rule(
         [np.minimum(p.alerts.end, w.end) for p, w in zip(fired, windows, strict=True)]
     )
     began, ended = incident.start, incident.end or incident.start
-    own = (start >= began - TIME_TOLERANCE) & (start <= ended + rule.hold)
+    during = (start >= began - TIME_TOLERANCE) & (start <= ended + rule.hold)
     labels = [part.alerts.labels(row) for part in fired for row in range(len(part.alerts))]
     if not any(
-        carries(labels[row], without(series_labels, rule.labels)) for row in np.flatnonzero(own)
+        carries(labels[row], without(series, rule.labels)) for row in np.flatnonzero(during)
     ):
         return None
-    elsewhere = ~own & record.is_outside(start)
-    first, last, near = (
-        int(start[own].min()),
-        int(end[own].max()),
-        min(TIME_TOLERANCE, max(ended - began, TIME_TOLERANCE) // 2),
-    )
-    fits = abs(first - rule.hold - began) <= near and abs(last - ended) <= near
+    elsewhere = ~during & record.is_outside(start)
+    first, last = int(start[during].min()), int(end[during].max())
+    tolerance = min(TIME_TOLERANCE, max(ended - began, TIME_TOLERANCE) // 2)
+    fits = abs(first - rule.hold - began) <= tolerance and abs(last - ended) <= tolerance
     observed = sum(coverage.observed(engine, rule.expr, window) for window in windows)
     return Draft(
         rule,

@@ -34,7 +34,8 @@ MOST_SERIES = 10_000
 RATE = 5 * MINUTE
 _CALM, _CALM_POINTS, _CHART_POINTS = WEEK, 500, 150
 _FEW_INCIDENTS = 15
-_ROWS, _UNUSUAL_ROWS, _BATCH = 10, 3, 1000
+_ROWS, _UNUSUAL_ROWS = 10, 3
+_BATCH = 1000  # series in one query
 _SKIPPED_SUFFIXES = ("_bucket", "_created", "_info")
 
 
@@ -52,21 +53,22 @@ class Explanation(Struct, frozen=True):
 def find_incident(scorer: Scorer, text: str) -> Incident:
     """Find one incident by its id, or by words of its title."""
     recorded = scorer.inputs.record.incidents.events
-    found = [i for i in recorded if i.id == text] or [
+    matching = [i for i in recorded if i.id == text] or [
         i for i in recorded if text.lower() in i.title.lower()
     ]
-    if not found and text.startswith(SUGGESTED):
+    if not matching and text.startswith(SUGGESTED):
         for each in (s for s in open_questions(scorer).suggestions if s.id == text):
             return Incident(
                 id=text, title=each.fired, start=each.start, end=each.end, labels=each.labels
             )
-    if len(found) != 1:
-        which = f"{len(found)} incidents match" if found else "no incident matches"
+    if len(matching) != 1:
+        which = f"{len(matching)} incidents match" if matching else "no incident matches"
         raise NotFoundError(f"{which} {quoted(text)}; give an id from `alertscore incident list`")
-    return found[0]
+    return matching[0]
 
 
 def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -> Explanation:
+    """Rank the series that left their normal range in an incident, and draft a rule on one."""
     scorer = run.scorer
     end = min(incident.end or scorer.at, incident.start + LONGEST, scorer.at)
     if end < incident.start:
@@ -74,18 +76,18 @@ def explain(incident: Incident, run: Run, progress: Progress = lambda _: None) -
     incident = replace(incident, end=end)
     history, windows = _source(incident, run)
     search = _SeriesSearch(incident, history, windows, scorer)
-    found = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: each.rank)
+    ranked = sorted(search.run(share_of(progress, 0, 1, 0.9)), key=lambda each: each.rank)
     if search.searched and search.calm_points < MIN_CALM:
         raise InputError(
             "there is too little time outside incidents to compare with; wait for more history"
         )
     rows: dict[str, Anomaly] = {}
-    for each in _anomalies_to_show(found):
+    for each in _anomalies_to_show(ranked):
         best = rows.setdefault(each.metric, each)
         rows[each.metric] = replace(best, others=best.others + (best is not each))
     anomalies = list(rows.values())[:_ROWS]
-    own = [anomaly for anomaly in anomalies if anomaly.departure.share and not anomaly.is_elsewhere]
-    drafts = draft_rules(incident, own[:3], history, windows, search.held_out, scorer)
+    on_subject = [each for each in anomalies if each.departure.share and not each.is_elsewhere]
+    drafts = draft_rules(incident, on_subject[:3], history, windows, search.held_out, scorer)
     return Explanation(
         incident,
         "the server" if history is run.history else "snapshots",
@@ -107,10 +109,10 @@ def _anomalies_to_show(ranked: list[Anomaly]) -> list[Anomaly]:
 
     If no series of the incident's subject did, its most unusual ones are put first.
     """
-    departed = [each for each in ranked if each.departure.share]
-    if any(not each.is_elsewhere for each in departed):
+    departed = [anomaly for anomaly in ranked if anomaly.departure.share]
+    if any(not anomaly.is_elsewhere for anomaly in departed):
         return departed
-    return [each for each in ranked if not each.is_elsewhere][:_UNUSUAL_ROWS] + departed
+    return [anomaly for anomaly in ranked if not anomaly.is_elsewhere][:_UNUSUAL_ROWS] + departed
 
 
 def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
@@ -121,11 +123,11 @@ def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
         extent = run.history.extent(None, grid)
         if extent and extent.time(extent.first) <= incident.start <= extent.time(extent.last):
             return run.history, [Window(extent.time(extent.first), extent.time(extent.last), True)]
-    if run.snapshots and any(each.holds(incident) for each in run.snapshots.snapshots):
-        held = [
+    if run.snapshots and any(snapshot.holds(incident) for snapshot in run.snapshots.snapshots):
+        covered = [
             (max(s.start - RUN_UP + RATE, s.first_sample), s.end) for s in run.snapshots.snapshots
         ]
-        spans = Spans.union(*ints(held).T)
+        spans = Spans.union(*ints(covered).T)
         pairs = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
         return run.snapshots, [Window(start, end, True) for start, end in pairs]
     raise InputError(
@@ -160,11 +162,15 @@ def _held_out(windows: Sequence[Window], incident_start: Millis) -> Window:
 
 
 class _SeriesSearch:
+    """Compares each series during an incident with its values in calm time."""
+
     def __init__(
         self, incident: Incident, history: History, windows: list[Window], scorer: Scorer
     ) -> None:
-        self._incident, self._history, start = incident, history, incident.start
-        self._end, self.searched, self.left_out = incident.end or start, 0, list[str]()
+        start = incident.start
+        self._incident, self._history, self._end = incident, history, incident.end or start
+        self.searched = 0  # series
+        self.left_out: list[str] = []  # metrics
         around = max(self._end - start, 30 * MINUTE) // 2
         step = MINUTE * ceil_div(self._end - start + 2 * around, _CHART_POINTS * MINUTE)
         self.chart = Grid.within(start - around, min(self._end + around + step, scorer.at), step)
@@ -187,10 +193,8 @@ class _SeriesSearch:
         self.held_out = _held_out(windows, start)
         self._is_held_out = self.held_out.holds(times)
         self.calm_points = 0  # of the series that has most
-        self._ignored, self._kinds = (
-            frozenset(scorer.config.scoring.ignore_labels),
-            scorer.inference.context.kinds,
-        )
+        self._ignored = frozenset(scorer.config.scoring.ignore_labels)
+        self._kinds = scorer.inference.context.kinds
 
     def run(self, progress: Progress) -> Iterator[Anomaly]:
         history, window = self._history, Window(self._incident.start, self._end)
@@ -202,19 +206,19 @@ class _SeriesSearch:
         subjects = Subjects([self._incident.labels], frozenset(), self._ignored)
         contents = choose_contents(history, names, window, {}, subjects, MOST_SERIES)
         self.left_out = contents.left_out
-        asked = [[any_of("__name__", own)] for own in batches_of(contents.whole, _BATCH)]
-        for own in batches_of(contents.partial, _BATCH):
-            asked += [[any_of("__name__", own), matcher] for matcher in contents.about_subject]
+        asked = [[any_of("__name__", batch)] for batch in batches_of(contents.whole, _BATCH)]
+        for batch in batches_of(contents.partial, _BATCH):
+            asked += [[any_of("__name__", batch), matcher] for matcher in contents.about_subject]
         seen: set[LabelKey] = set()
-        found = []
+        anomalies = []
         for done, matchers in enumerate(asked, 1):
-            found += [*self._anomalies(matchers, seen)]
+            anomalies += [*self._anomalies(matchers, seen)]
             progress(done / len(asked))
         self.searched = len(seen)
         pairs = frozenset(pair for key in seen for pair in key if pair[0] != "__name__")
         kinds = self._kinds | learn_kinds(frozenset(self._incident.labels.items()), pairs)
         subjects = Subjects([self._incident.labels], kinds, self._ignored)
-        for each in found:
+        for each in anomalies:
             yield replace(each, is_elsewhere=bool(subjects.relations(each.labels)[0] == OTHER))
 
     def _anomalies(self, matchers: Sequence[Matcher], seen: set[LabelKey]) -> Iterator[Anomaly]:
@@ -238,16 +242,16 @@ class _SeriesSearch:
             usual = calm[key][self._is_calm & ~self._is_held_out]
             held_out = calm[key][self._is_calm & self._is_held_out]
             self.calm_points = max(self.calm_points, int(np.isfinite(usual).sum()))
-            if found := departure(usual, around[key][during], held_out):
+            if change := departure(usual, around[key][during], held_out):
                 labels = dict(key)
-                yield Anomaly(labels.pop("__name__"), labels, key in counters, found, around[key])
+                yield Anomaly(labels.pop("__name__"), labels, key in counters, change, around[key])
 
     def _read(self, selector: str, grids: Sequence[Grid]) -> dict[LabelKey, Floats]:
-        found: dict[LabelKey, Floats] = {}
+        by_series: dict[LabelKey, Floats] = {}
         done, size = 0, sum(map(len, grids))
         for grid in grids:
             for labels, values in read_values(self._history, selector, grid, MOST_SERIES * size):
-                own = found.setdefault(label_key(labels), np.full(size, np.nan))
-                own[done : done + len(grid)] = values
+                row = by_series.setdefault(label_key(labels), np.full(size, np.nan))
+                row[done : done + len(grid)] = values
             done += len(grid)
-        return found
+        return by_series

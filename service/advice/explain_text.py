@@ -20,32 +20,32 @@ from alertscore.service.scores.report_json import incident_json, span_json
 _BARS, _WIDTH = "▁▂▃▄▅▆▇█", 24
 
 
-def explanation_json(found: Explanation) -> Json:
-    chart, draft = found.chart, found.draft
+def explanation_json(result: Explanation) -> Json:
+    chart, draft = result.chart, result.draft
     return {
-        "incident": incident_json(found.incident),
+        "incident": incident_json(result.incident),
         "searched": {
-            "series": found.searched,
-            "left_out": found.left_out,
-            "summary": _searched(found),
+            "series": result.searched,
+            "left_out": result.left_out,
+            "summary": _searched(result),
         },
         "chart": span_json(chart.time(chart.first), chart.time(chart.last))
         | {"step_seconds": seconds(chart.step)},
         "series": [
             {
-                "metric": each.metric,
-                "labels": each.labels,
-                "rate": each.is_rate,
-                "share": each.departure.share,
-                "calm": [each.departure.low, each.departure.high],
-                "during": each.departure.typical,
-                "summary": _behaviour(each),
-                "other_series": each.others,
+                "metric": anomaly.metric,
+                "labels": anomaly.labels,
+                "rate": anomaly.is_rate,
+                "share": anomaly.departure.share,
+                "calm": [anomaly.departure.low, anomaly.departure.high],
+                "during": anomaly.departure.typical,
+                "summary": _behaviour(anomaly),
+                "other_series": anomaly.others,
                 "values": [
-                    float(f"{v:.5g}") if isfinite(v) else None for v in each.values.tolist()
+                    float(f"{v:.5g}") if isfinite(v) else None for v in anomaly.values.tolist()
                 ],
             }
-            for each in found.anomalies
+            for anomaly in result.anomalies
         ],
         "draft": draft
         and {
@@ -58,38 +58,38 @@ def explanation_json(found: Explanation) -> Json:
     }
 
 
-def explanation_blocks(found: Explanation) -> list[Block]:
-    incident = found.incident
+def explanation_blocks(result: Explanation) -> list[Block]:
+    incident = result.incident
     rows = [
         [
-            f"rate({each.metric})" if each.is_rate else each.metric,
-            f.labels(without(each.labels, ["job"]))
-            + (f" and {each.others} more" if each.others else ""),
-            _sparkline(each.values),
-            _behaviour(each),
+            f"rate({anomaly.metric})" if anomaly.is_rate else anomaly.metric,
+            f.labels(without(anomaly.labels, ["job"]))
+            + (f" and {anomaly.others} more" if anomaly.others else ""),
+            _sparkline(anomaly.values),
+            _behaviour(anomaly),
         ]
-        for each in found.anomalies
+        for anomaly in result.anomalies
     ]
     blocks: list[Block] = [
         Heading(f"{incident.name}: {f.moment(incident.start)} to {f.moment(incident.end)} UTC"),
         Table(["Metric", "Series", "Graph", "During the incident"], rows)
         if rows
         else Text("No series left its normal range."),
-        Text(_searched(found)),
+        Text(_searched(result)),
     ]
-    if found.draft:
+    if result.draft:
         blocks += [
             Heading("A rule that would have caught it"),
-            Text(_describe_draft(found.draft)),
-            Code(pasteable([(found.draft.rule, None)]), "yaml"),
+            Text(_describe_draft(result.draft)),
+            Code(pasteable([(result.draft.rule, None)]), "yaml"),
         ]
     elif rows:
-        blocks.append(Text(why_no_draft(found)))
+        blocks.append(Text(_why_no_draft(result)))
     return blocks
 
 
-def why_no_draft(found: Explanation) -> str:
-    if any(each.departure.share and not each.is_elsewhere for each in found.anomalies):
+def _why_no_draft(result: Explanation) -> str:
+    if any(anomaly.departure.share and not anomaly.is_elsewhere for anomaly in result.anomalies):
         return "No rule is drafted, because no rule on these series fires during the incident."
     return (
         "No rule is drafted, because no series of the affected host or service left its "
@@ -97,29 +97,26 @@ def why_no_draft(found: Explanation) -> str:
     )
 
 
-def _behaviour(each: Anomaly) -> str:
-    found = each.departure
-    calm = " to ".join(dict.fromkeys(map(f.significant, (found.low, found.high))))
-    if not found.share:
-        return (
-            f"about {f.significant(found.typical)}: unusual, but within its normal range of {calm}"
-        )
-    return (
-        f"about {f.significant(found.typical)} for {found.share:.0%} of the time; normally {calm}"
-    )
+def _behaviour(anomaly: Anomaly) -> str:
+    departure = anomaly.departure
+    typical = f.significant(departure.typical)
+    calm = " to ".join(dict.fromkeys(map(f.significant, (departure.low, departure.high))))
+    if not departure.share:
+        return f"about {typical}: unusual, but within its normal range of {calm}"
+    return f"about {typical} for {departure.share:.0%} of the time; normally {calm}"
 
 
-def _searched(found: Explanation) -> str:
+def _searched(result: Explanation) -> str:
     text = (
-        f"Searched {found.searched:,} series in {found.source}, against {f.length(found.calm)} "
+        f"Searched {result.searched:,} series in {result.source}, against {f.length(result.calm)} "
         "without incidents. Histogram buckets and series that exist only during the incident are "
         "not ranked."
     )
-    if found.left_out:
-        metrics = counted(len(found.left_out), "large metric")
+    if result.left_out:
+        metrics = counted(len(result.left_out), "large metric")
         text += (
             f" In {metrics}, at most the series of the affected host or service were "
-            f"searched: {some(found.left_out, 4)}."
+            f"searched: {some(result.left_out, 4)}."
         )
     return text
 

@@ -20,7 +20,7 @@ from alertscore.service.formats.text import Document
 class RuleFiles(Struct, frozen=True):
     baseline: Baseline
     entries: Sequence[RuleEntry]  # one for each of the baseline's rules, in their order
-    is_real: bool  # not if they only stand for the rules that a server has loaded
+    are_on_disk: bool  # False if the entries were made from a server's loaded rules
 
     @classmethod
     def of(cls, baseline: Baseline, entries: Sequence[RuleEntry]) -> "RuleFiles":
@@ -46,15 +46,15 @@ class RuleFiles(Struct, frozen=True):
         if neighbour:
             changes.setdefault(neighbour.document, [])
         return [
-            (document, rewrite(document, own, neighbour, added))
+            (document, rewrite(document, rewrites, neighbour, added))
             if neighbour and document == neighbour.document
-            else (document, rewrite(document, own))
-            for document, own in changes.items()
+            else (document, rewrite(document, rewrites))
+            for document, rewrites in changes.items()
         ]
 
     def rules_with(self, patch: Sequence[Proposal]) -> list[Rule]:
         """The rules after the patch. Files are read back, since a new rule joins a group there."""
-        if not self.is_real:
+        if not self.are_on_disk:
             replaced = {id(rule) for proposal in patch for rule in proposal.old}
             unchanged = [rule for rule in self.baseline.rules if id(rule) not in replaced]
             return unchanged + [rule for proposal in patch for rule in proposal.new]

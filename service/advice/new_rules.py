@@ -23,7 +23,7 @@ from alertscore.service.errors import noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.rule_expectations import expectations_of
 
-# An exporter's death is the one hole that makes rules useless which the user has chosen to have.
+# A new rule is recommended only for a dead exporter, since that disables the user's own rules.
 _RECOMMENDED = "target_down"
 
 

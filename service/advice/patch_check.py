@@ -43,7 +43,7 @@ class PatchChecker(Struct, frozen=True):
         while True:
             patch = list(filter(self.is_wanted, proposals))
             replay = self._replay(patch, progress)
-            failed = self._blamed(patch, replay) or self._failing_together(patch, replay)
+            failed = self._failing_alone(patch, replay) or self._failing_together(patch, replay)
             if not failed:
                 return proposals, replay
             proposals = [
@@ -76,7 +76,7 @@ class PatchChecker(Struct, frozen=True):
         )
         return run_replay(request, baseline.run, progress)
 
-    def _blamed(self, patch: Sequence[Proposal], replay: Replay) -> dict[str, Caveat]:
+    def _failing_alone(self, patch: Sequence[Proposal], replay: Replay) -> dict[str, Caveat]:
         """The changes that fail by themselves, with the reasons."""
         failed = {}
         for proposal in (each for each in patch if not self.is_forced(each)):
@@ -91,26 +91,26 @@ class PatchChecker(Struct, frozen=True):
 
     def _failing_together(self, patch: Sequence[Proposal], replay: Replay) -> dict[str, Caveat]:
         """Find the changes that fail only in combination, by adding them one at a time."""
-        kept = list(filter(self.is_forced, patch))
-        forced = {proposal.rule for proposal in kept}
+        passing = list(filter(self.is_forced, patch))
+        forced = {proposal.rule for proposal in passing}
 
         def faults(replay: Replay) -> set[tuple[str, str]]:
             unexcused = (v for v in replay.check.violations if v.rules.isdisjoint(forced))
             return {(v.kind, v.incident.id if v.incident else "") for v in unexcused}
 
-        if not faults(replay) or faults(replay) <= (asked_for := faults(self._replay(kept))):
+        if not faults(replay) or faults(replay) <= (asked_for := faults(self._replay(passing))):
             return {}
         failed = {}
         for proposal in (each for each in patch if not self.is_forced(each)):
-            tried = self._replay([*kept, proposal])
+            tried = self._replay([*passing, proposal])
             if faults(tried) <= asked_for:
-                kept.append(proposal)
+                passing.append(proposal)
             else:
                 failed[proposal.rule] = _caveat(proposal.rule, tried.check.violations[-1], tried)
         return failed
 
     def _all_writable(self, proposals: Sequence[Proposal]) -> list[Proposal]:
-        """As `_if_writable` for each. The patch is first tried whole, as it will be written."""
+        """Apply `_if_writable` to each. The patch is first tried whole, as it will be written."""
         try:
             self.files.edits(list(filter(self.is_wanted, proposals)))
         except InputError:

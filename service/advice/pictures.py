@@ -80,7 +80,7 @@ def _picture(proposal: Proposal, baseline: Baseline) -> Picture:
 def _comparison(
     proposal: Proposal, changed: Condition | None
 ) -> tuple[Threshold | None, float | None]:
-    """The comparison whose value is drawn, and the limit that it gains."""
+    """The comparison whose value is drawn, and its new limit if the change sets one."""
     match changed:
         case Limit():
             return changed.threshold, changed.value
@@ -118,8 +118,8 @@ def picture_json(picture: Picture) -> Json:
         "new_limit": limit(picture.new_limit),
         "quiet": picture.quiet,
         "incidents": [
-            {"title": each.name, "span": (each.start, each.end or window.end)}
-            for each in picture.incidents
+            {"title": incident.name, "span": (incident.start, incident.end or window.end)}
+            for incident in picture.incidents
         ],
         "firings": {
             kind: {"count": len(alerts), "spans": spans(alerts)}

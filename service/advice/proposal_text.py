@@ -73,9 +73,9 @@ _CAVEATS: dict[CaveatKind, str] = {
 }
 
 
-def describe_edit(loosened: NoiseFix) -> str:
+def _describe_edit(fix: NoiseFix) -> str:
     """Describe an edit against noise, for example "average it over 30m"."""
-    edit, rule = loosened.edit, loosened.rule
+    edit, rule = fix.edit, fix.rule
     if edit.named and not edit.conditions:
         return f"leave out {_names(edit.named)}"
     parts = list(dict.fromkeys(filter(None, map(_describe_condition, edit.conditions))))
@@ -85,9 +85,9 @@ def describe_edit(loosened: NoiseFix) -> str:
     return ", and ".join(parts) + where
 
 
-def removal(loosened: NoiseFix) -> str:
+def _removal(fix: NoiseFix) -> str:
     """Say how many past firings an edit removes, and how many it delays."""
-    firings = loosened.firings
+    firings = fix.firings
     text = f"removes {firings.before - firings.after} of {counted(firings.before, 'firing')}"
     if firings.lost:
         text += f", {firings.lost} of them not known to be noise"
@@ -103,9 +103,9 @@ def removal(loosened: NoiseFix) -> str:
     return text
 
 
-def price(loosened: NoiseFix) -> str:
+def _cost(fix: NoiseFix) -> str:
     """Say what the rule no longer fires for after an edit, whatever the history."""
-    edit, rule = loosened.edit, loosened.rule
+    edit, rule = fix.edit, fix.rule
     where = f" on {_names(edit.named)}" if edit.named else ""
     if not edit.conditions:
         return f"You would no longer hear of anything{where}."
@@ -212,7 +212,7 @@ def _changes(replacement: Replacement) -> Iterator[str]:
             )
             return
         if isinstance(basis, NoiseFix) and new:
-            yield describe_edit(basis)
+            yield _describe_edit(basis)
             old = replace(new[0], keep_firing_for=basis.rule.keep_firing_for)
     if old and new:
         if old.expr.strip() != new[0].expr.strip():
@@ -237,7 +237,7 @@ def caveat(proposal: Proposal) -> str | None:
 
 def offer(proposal: Proposal) -> str:
     """What a proposal does and, for an edit against noise, what that did in the history."""
-    removals = [removal(basis) for basis in proposal.basis if isinstance(basis, NoiseFix)]
+    removals = [_removal(basis) for basis in proposal.basis if isinstance(basis, NoiseFix)]
     return f"{summary(proposal)} ({'; '.join(removals)})" if removals else summary(proposal)
 
 
@@ -296,7 +296,7 @@ def _remarks(basis: Basis) -> list[str]:
             ]
         case NoiseFix():
             average = ["`$value` in its messages is now the average."]
-            return [price(basis), *(average if changes_value(basis, basis.rule) else ())]
+            return [_cost(basis), *(average if changes_value(basis, basis.rule) else ())]
         case Reversal(gone=[]):
             return [
                 f"The noise that the change removed has not occurred in {f.length(basis.observed)}."
@@ -315,7 +315,7 @@ def _remarks(basis: Basis) -> list[str]:
                 f"and adds no false alarm in {f.length(basis.observed)}."
             ]
         case Repair():
-            return [_fault(basis), *_once_mended(basis)]
+            return [_fault(basis), *_after_repair(basis)]
         case IncidentDraft(draft=draft):
             return [
                 f'The rule is fitted to one incident, "{basis.incident.name}", and raises '
@@ -327,19 +327,19 @@ def _remarks(basis: Basis) -> list[str]:
     return [basis.summary, basis.next_step]
 
 
-def _fault(mended: Repair) -> str:
-    if mended.fault == "stopped":
-        when = f.minute(mended.since or 0)
-        return f"It can no longer fire: `{mended.selector}` stopped matching at {when} UTC."
+def _fault(repair: Repair) -> str:
+    if repair.fault == "stopped":
+        when = f.minute(repair.since or 0)
+        return f"It can no longer fire: `{repair.selector}` stopped matching at {when} UTC."
     return {
-        "selector": f"It could never fire: nothing matches `{mended.selector}`.",
+        "selector": f"It could never fire: nothing matches `{repair.selector}`.",
         "range": "It could never fire: its range holds too few samples for a rate.",
         "counter": "It never resolves, because it compares a counter instead of its increase.",
         "unset": "It never resolves, because one series has an unset timestamp of 0.",
-    }[mended.fault]
+    }[repair.fault]
 
 
-def _once_mended(mended: Repair) -> list[str]:
-    if mended.firings is None:
+def _after_repair(repair: Repair) -> list[str]:
+    if repair.firings is None:
         return ["Find out what became of that series."]
-    return [f"With the fix, it fires {counted(mended.firings, 'time')} in this history."]
+    return [f"With the fix, it fires {counted(repair.firings, 'time')} in this history."]

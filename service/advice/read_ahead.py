@@ -27,8 +27,8 @@ def reading_signals(
 ) -> Iterator[dict[int, FetchedSignal]]:
     """Read the signals of the rules that fire often, while the block does other work.
 
-    They are given by the id of their rule, and may be used once the block has ended. They only
-    spare queries, so it does no harm that the rules are judged here without the rest of their set.
+    The dict is keyed by `id(rule)`, and may be used once the block has ended. It is only a cache,
+    so it does no harm that the rules are judged here without the rest of their set.
     """
     engine = run.require_engine("advice")
     request = ReplayRequest(rules=rules, baseline=rules, explain=False)
@@ -59,8 +59,8 @@ def reading_signals(
 
 
 def _averages_to_try(protection: Protection) -> list[str]:
-    conditions = (each for edit in safe_edits(protection) for each in edit.conditions)
-    return [each.averaged.expr for each in conditions if isinstance(each, Average)]
+    conditions = (condition for edit in safe_edits(protection) for condition in edit.conditions)
+    return [condition.averaged.expr for condition in conditions if isinstance(condition, Average)]
 
 
 def reading_new_rules(

@@ -65,8 +65,8 @@ class FiringsChange(Struct, frozen=True, kw_only=True):
 
     before: int
     after: int
-    lost: int  # firings that lie in no harmless habit
-    delayed: int  # such firings that come later
+    lost: int  # protected firings that no longer happen
+    delayed: int  # protected firings that come later
     delayed_known: int  # those of them that belong to an incident
     delay: Millis  # the most that one is delayed
 
@@ -75,10 +75,10 @@ class NoiseFix(Struct, frozen=True, kw_only=True):
     """An edit against noise, and what it does to the firings in the history."""
 
     edit: Edit
-    rule: Rule  # what it is an edit of; the original, if today's rule was loosened before
+    rule: Rule  # the rule that is edited: the original, if today's was loosened before
     removed: int  # of that rule's firings
     observed: Millis
-    longest: Millis  # of the breaches that no longer fire
+    longest: Millis  # the longest breach that no longer fires
     period: Millis  # DAY or WEEK, if those keep a schedule
     firings: FiringsChange
 
@@ -92,11 +92,15 @@ class Reversal(Struct, frozen=True):
 
 
 class FlappingFix(Struct, frozen=True):
-    alerts: tuple[int, int]
+    """A longer `keep_firing_for`."""
+
+    alerts: tuple[int, int]  # before and after
     most_in_one_incident: int
 
 
 class MissFix(Struct, frozen=True):
+    """An edit that makes a rule more sensitive."""
+
     caught: int  # of the incidents that it missed
     observed: Millis
 
@@ -174,10 +178,10 @@ class Replacement(Struct, frozen=True):
 class EarlierEdit(Struct, frozen=True):
     """A record that a rule was changed earlier to fire less."""
 
-    day: str | None  # None if only its form shows it
+    day: str | None  # None if it was recognised only by the form of its expression
     rule: Rule
     copy: Rule | None = None
-    original: Rule | None = None  # where its comment still tells
+    original: Rule | None = None  # the rule before the edit, if its comment records that
 
     @property
     def rules(self) -> list[Rule]:
@@ -217,11 +221,11 @@ class Proposal(Struct, frozen=True, kw_only=True):
 
     @property
     def old(self) -> list[Rule]:
-        return [each.old for each in self.replacements if each.old]
+        return [replacement.old for replacement in self.replacements if replacement.old]
 
     @property
     def new(self) -> list[Rule]:
-        return [rule for each in self.replacements for rule in each.new]
+        return [rule for replacement in self.replacements for rule in replacement.new]
 
     @property
     def is_change(self) -> bool:
@@ -267,15 +271,13 @@ class Picture(Struct, frozen=True, kw_only=True):
     """The data for the chart of one change: values, limits, incidents and firings."""
 
     window: Window
-    value: (
-        ValueChart | None
-    )  # the worst of the series that fire; None if the rule compares no value
+    value: ValueChart | None  # of the series that fire; None if the rule compares no value
     average: ValueChart | None  # the same for the average, if that is now what is compared
     new_limit: float | None  # where that differs from the old
     quiet: Sequence[tuple[Millis, Millis]]  # the hours that are left out
     incidents: Sequence[Incident]
     before: AlertTable
-    is_kept: Flags  # for each of those
+    is_kept: Flags  # which of `before` still fire
     gained: AlertTable
 
 
@@ -287,7 +289,7 @@ class Advice(Struct, frozen=True, kw_only=True):
     replay: Replay  # of the patch against today's rules
     other_firings: int  # that are neither noise nor part of an incident
     possible_outages: Sequence[PossibleOutage]
-    unseen: Sequence[Incident]  # on record, but in no history, so that nothing was checked on them
+    unseen: Sequence[Incident]  # on record but in no history, so the patch was not checked on them
     holes: Sequence[Hole]  # those that the patch leaves open
     alerting: Sequence[AlertingFault]
     proofs: Sequence[Proof]  # of the rules with the patch

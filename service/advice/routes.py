@@ -90,18 +90,18 @@ class Routes(Struct, frozen=True):
         if interval is None or len({tuple(map(id, routing.root.match(each))) for each in sent}) > 1:
             return None
         matchers = [Matcher("alertname", proposal.rule)]
-        for label in (name for name in SUBJECT_LABELS if all(name in each for each in sent)):
-            first, *more = sorted({each[label] for each in sent})
+        for label in (name for name in SUBJECT_LABELS if all(name in labels for labels in sent)):
+            first, *more = sorted({labels[label] for labels in sent})
             matchers.append(any_of(label, [first, *more]) if more else Matcher(label, first))
         mute = Mute(f"{proposal.rule}-routine", tuple(matchers), interval, sent[0])
-        if self._would_hold_back(mute, protection.protected, routing):
+        if self._would_mute(mute, protection.protected, routing):
             return None
         with suppress(InputError):
             with_mute(self.document, mute, config.timezone)
             return Proposal(rule=proposal.rule, finding="routine", basis=[mute], otherwise=proposal)
         return None
 
-    def _would_hold_back(self, mute: Mute, protected: AlertTable, routing: Routing) -> bool:
+    def _would_mute(self, mute: Mute, protected: AlertTable, routing: Routing) -> bool:
         """Whether a firing that must be kept begins while it is muted."""
         muted = replace(routing, intervals={mute.name: (mute.interval,)})
         route = Route(muted_in=(mute.name,))

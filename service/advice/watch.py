@@ -1,4 +1,4 @@
-"""Whether recent changes held: a rule's previous version is replayed beside the loaded one."""
+"""Checking recent changes to rules, by replaying each previous version beside the loaded one."""
 
 from collections.abc import Iterator, Sequence
 
@@ -76,13 +76,13 @@ def watch(
     old += [*recordings.values(), *(rule for version in versions for rule in version.rules)]
     replay = run_replay(ReplayRequest(rules=rules, baseline=old, explain=False), run, progress)
     return [
-        _watched(rule, changes[rule.name][0], old, replay, run)
+        _result_of_change(rule, changes[rule.name][0], old, replay, run)
         for rule in replay.rules
         if rule.name in changes and rule.baseline
     ]
 
 
-def _watched(
+def _result_of_change(
     rule: RuleReplay, at: Millis, rule_set: Sequence[Rule], replay: Replay, run: Run
 ) -> WatchResult:
     assert rule.baseline is not None
@@ -110,17 +110,17 @@ def _silenced(
     protections: Sequence[Protection], rule: RuleReplay, at: Millis, replay: Replay
 ) -> Iterator[PossibleOutage]:
     alerts = protected_alerts(protections)
-    is_open = protections[0].run.scorer.inputs.record.is_outside(alerts.start)
-    is_open &= alerts.start >= at
-    if listing := rule.candidate.in_range:
+    is_silenced = protections[0].run.scorer.inputs.record.is_outside(alerts.start)
+    is_silenced &= alerts.start >= at
+    if in_range := rule.candidate.in_range:
         # The rule's own labels may be what was changed.
-        own = {
+        rule_labels = {
             name
             for r in (*rule.candidate.rules, *(p.rule for p in protections))
             for name in r.labels
         }
-        is_open &= ~meets(alerts, listing.judgement.alerts, ignoring=own)
-    for row in is_open.nonzero()[0].tolist():
+        is_silenced &= ~meets(alerts, in_range.judgement.alerts, ignoring=rule_labels)
+    for row in is_silenced.nonzero()[0].tolist():
         start, end = int(alerts.start[row]), min(int(alerts.end[row]), replay.window.end)
         yield PossibleOutage(rule.name, alerts.labels(row), start - protections[0].rule.hold, end)
 
@@ -128,11 +128,11 @@ def _silenced(
 def restorations(rules: Sequence[Rule], changes: Sequence[WatchResult]) -> list[Proposal]:
     """For each change that has lost an incident, the proposal to take it back."""
     proposals = []
-    for watched in (each for each in changes if each.lost):
+    for watched in (change for change in changes if change.lost):
         basis = [LostIncidents(watched.at, watched.lost)]
         previous, replacements = list(watched.previous), []
         current = by_name(rules).get(watched.rule, [])
-        # A warning goes back to the warning, and a copy that the change added goes.
+        # Pair the rules by their labels, such as severity. A rule that the change added is deleted.
         for rule in sorted(
             current, key=lambda rule: all(r.labels != rule.labels for r in previous)
         ):

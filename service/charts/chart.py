@@ -29,12 +29,12 @@ class Chart(Struct, frozen=True, kw_only=True):
     # The keys under which a user adds groups of rules. Only the first that is set is read.
     keys_of_rules: Sequence[str]
     switches: Mapping[str, Sequence[str]]  # the groups that go with `KEY.enabled: false`
-    # The keys that `applied` reads for one stock alert, by its name.
+    # For a stock alert's name, the paths in the values that `applied` reads.
     places: Callable[[str], Sequence[tuple[str, ...]]]
-    disabling: Callable[[str], Setting]
+    disabling: Callable[[str], Setting]  # the setting that turns off the stock rules of a name
     # The settings that turn the rules of one name into others, if the chart has any for that.
     overriding: Callable[[Sequence[Rule], Sequence[Rule]], list[Setting] | None]
-    # A stock rule of a group under some values, or None if they disable it.
+    # Takes values, a stock rule and its group. Gives the rule as they change it, or None if off.
     applied: Callable[[Mapping[str, Any], Rule, str], Rule | None]
 
     def adding(self, rules: Sequence[Rule], is_copy: bool, names: Collection[str]) -> Setting:

@@ -111,7 +111,7 @@ class Installed(Struct, frozen=True, dict=True):
         if _HARMLESS.fullmatch(".".join(path)):
             return True
         if path[0] in self.chart.keys_of_rules:
-            # Labels decide what is loaded.
+            # Any other key, such as an object's labels, may decide whether its rules are loaded.
             return path[-1] in ("groups", "name") and not _shares_its_object(path, after)
         if path[1:] == ("enabled",) and helm_flag({"enabled": after.get(path)}, "enabled") is False:
             groups = self.chart.switches.get(path[0], ())

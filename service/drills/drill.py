@@ -43,9 +43,11 @@ from alertscore.service.replay.simulation.responses import NoResponse, Responder
 
 
 class Prover(Struct, frozen=True, dict=True):
+    """Shows for each rule that it can fire: in a drill already run, or by its own breach."""
+
     driller: Driller
     rules: Sequence[Rule]
-    refinements: int = 0  # they only make the breach that is told of a milder one
+    refinements: int = 0  # more give a milder breach in the report, but the same outcome
 
     def proofs(
         self, known: Sequence[DrillResult], progress: Progress = lambda _: None
@@ -58,8 +60,8 @@ class Prover(Struct, frozen=True, dict=True):
         alerting = [rule for rule in self.rules if not rule.records]
         proofs, breaches = [], []
         for done, rule in enumerate(alerting, 1):
-            own = (result for other, result in fired.get(rule.name, ()) if rule.is_like(other))
-            if noticed := next(own, None):
+            results = (result for other, result in fired.get(rule.name, ()) if rule.is_like(other))
+            if noticed := next(results, None):
                 proofs.append(Proof(rule, "fired", f"if {noticed.drill.title}"))
                 continue
             try:
@@ -68,12 +70,11 @@ class Prover(Struct, frozen=True, dict=True):
                 raise
             except (InputError, SourceError) as error:
                 is_own_fault = NoResponse(rule, str(error)).is_own_fault
-                proof, breach = (
-                    Proof(rule, "fails" if is_own_fault else "unknown", str(error)),
-                    None,
-                )
+                proof = Proof(rule, "fails" if is_own_fault else "unknown", str(error))
+                breach = None
             proofs.append(proof)
-            breaches += [breach] if breach else []
+            if breach:
+                breaches.append(breach)
             progress(done / len(alerting))
         return proofs, breaches
 
@@ -127,10 +128,10 @@ class Prover(Struct, frozen=True, dict=True):
 
 
 class DrillReport(Struct, frozen=True, kw_only=True):
-    faults: Sequence[AlertingFault]  # but for those that the user called meant
+    faults: Sequence[AlertingFault]  # except those that the user marked as intended
     drilled: DrillResults
     holes: Sequence[Hole]
-    meant: Sequence[Hole]
+    meant: Sequence[Hole]  # the holes marked as intended
     meant_faults: Sequence[AlertingFault]
     hole_rules: Mapping[str, HoleRule]  # by the id of the hole that each closes
     proofs: Sequence[Proof]  # none if only some failures were asked for
@@ -224,5 +225,5 @@ def _hole_rules(
         if hole_rule := rule_for_hole(results, rules, driller, paging):
             closed = {result.drill for result in hole_rule.closed}
             for hole in holes:
-                if not hole.first.hours and all(each.drill in closed for each in hole.results):
+                if not hole.first.hours and all(result.drill in closed for result in hole.results):
                     yield hole.id, hole_rule

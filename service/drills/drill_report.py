@@ -63,7 +63,7 @@ _RULES_NAMED = 20
 
 
 def fault_json(fault: AlertingFault) -> Json:
-    summary, remedy = words_for(fault)
+    summary, remedy = _summary_and_remedy(fault)
     return {"id": id_of_fault(fault), "summary": summary, "remedy": remedy, "yaml": _yaml(fault)}
 
 
@@ -72,7 +72,7 @@ def fault_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
     if faults:
         yield Heading("Problems in the alerting setup")
     for fault in faults:
-        yield Text(f"{' '.join(words_for(fault))} [{id_of_fault(fault)}]", marked=True)
+        yield Text(f"{' '.join(_summary_and_remedy(fault))} [{id_of_fault(fault)}]", marked=True)
 
 
 def heartbeat_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
@@ -82,7 +82,7 @@ def heartbeat_blocks(faults: Sequence[AlertingFault]) -> Iterator[Block]:
         yield Code(text, "yaml")
 
 
-def words_for(fault: AlertingFault) -> tuple[str, str]:
+def _summary_and_remedy(fault: AlertingFault) -> tuple[str, str]:
     """Return two sentences on a fault: what is wrong, and what to do."""
     match fault:
         case NoHeartbeat(unrouted=None):
@@ -148,8 +148,8 @@ def drills_json(report: DrillReport) -> Json:
 
 def _listed(drilled: DrillResults) -> list[DrillResult]:
     """Return each failure's drill, plus its repeats at hours when nobody would be notified."""
-    worse = (each for each in drilled.at_other_hours if each.cause)
-    return [*drilled.results, *(each for each in worse if each.drill.failure != OWN_BREACH)]
+    worse = (result for result in drilled.at_other_hours if result.cause)
+    return [*drilled.results, *(result for result in worse if result.drill.failure != OWN_BREACH)]
 
 
 def holes_json(holes: Sequence[Hole], hole_rules: Mapping[str, HoleRule] = {}) -> list[Json]:

@@ -1,4 +1,4 @@
-"""Drafting the usual rule for some holes, and drilling it through the routes."""
+"""Drafting the standard rule for some holes, and checking that its alerts reach a receiver."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -62,7 +62,7 @@ def rule_for_hole(
 
 
 def unwatched_by_rule(holes: Sequence[Hole]) -> Iterator[list[DrillResult]]:
-    """The drills that nothing notices, in groups that one usual rule would close."""
+    """The drills that nothing notices, in groups that one standard rule would close."""
     groups: dict[str, list[DrillResult]] = {}
     for result in (result for hole in holes for result in hole.results):
         kind = result.drill.kind
@@ -78,13 +78,13 @@ def _causes_to_overlook(rules: Sequence[Rule], paging: Paging) -> list[Cause]:
 
 def _label_sets(drafted: Rule, rules: Sequence[Rule]) -> list[Labels]:
     """The draft's own labels, and then those that the user's rules have most often."""
-    own = Counter(
+    uses = Counter(
         label_key(rule.labels)
         for rule in rules
         if not rule.records and is_as_severe(rule.labels, drafted.labels)
         if not any("{{" in value for value in rule.labels.values())
     )
-    usual = [key for key, _ in own.most_common(_MOST_LABEL_SETS)]
+    usual = [key for key, _ in uses.most_common(_MOST_LABEL_SETS)]
     return list(map(dict, dict.fromkeys([label_key(drafted.labels), *usual])))
 
 

@@ -23,7 +23,7 @@ _MAX_FOLDS = 1000
 
 
 class EvaluationRequest(Struct, frozen=True, kw_only=True):
-    columns: dict[str, str | None]  # by role; a column named as its role is found unasked
+    columns: dict[str, str | None]  # by role; None means the column with the role's own name
     threshold: float = 0.5
     positive: str | None = None
     folds: int | None = None

@@ -37,8 +37,8 @@ _REWRITES = re.compile(
 )
 
 
-class _Past(Struct, frozen=True):
-    """The time whose samples stay as they are, for as long as `version` does."""
+class _SettledPast(Struct, frozen=True):
+    """A range whose samples cannot change unless `version` does."""
 
     version: object
     start: Millis
@@ -62,7 +62,7 @@ class CachedHistory(PrometheusHistory):
         self._user = [server.url, server.username, *(s and s.get_secret_value() for s in secrets)]
 
     def evaluate(self, expr: str, grid: Grid) -> Iterator[Chunk]:
-        """Yield an expression's results in order: kept blocks, and from the server the rest."""
+        """Yield an expression's results in order: cached blocks, and the rest from the server."""
         if len(grid) * grid.step < _WORTH_KEEPING:
             yield from super().evaluate(expr, grid)
             return
@@ -70,13 +70,15 @@ class CachedHistory(PrometheusHistory):
         upcoming, present = grid.first, self._cache.present(list(keys.values()))
         for block, key in keys.items():
             if key in present:
-                yield from self._asked(expr, grid.cut(upcoming, block.first - 1), keys)
+                yield from self._query(expr, grid.cut(upcoming, block.first - 1), keys)
                 results = self._cache.get(key)
-                yield from self._asked(expr, block, keys) if results is None else [(block, results)]
+                yield from (
+                    self._query(expr, block, keys) if results is None else [(block, results)]
+                )
                 upcoming = block.last + 1
-        yield from self._asked(expr, grid.cut(upcoming, grid.last), keys)
+        yield from self._query(expr, grid.cut(upcoming, grid.last), keys)
 
-    def _asked(self, expr: str, grid: Grid, keys: dict[Grid, bytes]) -> Iterator[Chunk]:
+    def _query(self, expr: str, grid: Grid, keys: dict[Grid, bytes]) -> Iterator[Chunk]:
         """Yield the server's results, and keep each block once it is whole."""
         blocks = [block for block in keys if grid.first <= block.first and block.last <= grid.last]
         pieces: list[Series] = []
@@ -84,7 +86,7 @@ class CachedHistory(PrometheusHistory):
         for part, results in super().evaluate(expr, grid):
             while blocks and blocks[0].first <= part.last:
                 block = blocks[0]
-                inside = [own for series in results if len((own := series.within(block)).ticks)]
+                inside = [cut for series in results if len((cut := series.within(block)).ticks)]
                 points += sum(len(series.ticks) for series in inside)
                 pieces = pieces + inside if points <= _MOST_POINTS else []
                 if block.last > part.last:
@@ -97,7 +99,7 @@ class CachedHistory(PrometheusHistory):
             self._cache.flush()
 
     def _settled_blocks(self, expr: str, grid: Grid) -> list[Grid]:
-        """The parts of a grid, each in one block, at which only the unchanging past is read."""
+        """Split a grid into blocks, and keep those that read only samples that cannot change."""
         size = max(1, _BLOCK // grid.step)
         past = self._past
         read = readings(expr, self._lookback) if past else None
@@ -143,7 +145,7 @@ class CachedHistory(PrometheusHistory):
         return self.lookback()
 
     @cached_property
-    def _past(self) -> _Past | None:
+    def _past(self) -> _SettledPast | None:
         try:
             status, text = self.remote.request("/metrics")
         except SourceError:  # a proxy may pass nothing but the API
@@ -157,7 +159,7 @@ class CachedHistory(PrometheusHistory):
             return None
         has_written = newest > 0  # until then, its first sample may be of any time
         end = min(newest, self._now) if has_written else self._now
-        return _Past((_REWRITES.findall(text), has_written), oldest, end - _STILL_WRITTEN)
+        return _SettledPast((_REWRITES.findall(text), has_written), oldest, end - _STILL_WRITTEN)
 
 
 def _time_in(text: bytes, metric: bytes) -> Millis | None:

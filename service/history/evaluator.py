@@ -34,8 +34,8 @@ _LISTENING = re.compile(r'"Listening on".* address=(127\.0\.0\.1:\d+)')
 
 
 def program(name: str) -> str:
-    if found := shutil.which(name):
-        return found
+    if path := shutil.which(name):
+        return path
     raise MissingProgramError(
         f"this needs the program `{name}` on PATH; install the package prometheus (apt, brew, "
         "conda-forge), unpack it from prometheus.io/download, or use alertscore's image"
@@ -43,7 +43,7 @@ def program(name: str) -> str:
 
 
 class Evaluator:
-    """Starts at the first query, since many runs never make one."""
+    """A local Prometheus. It starts at the first query, since many runs never make one."""
 
     def __init__(self, select: Select, lookback: Millis, interval: Millis) -> None:
         self._select, self._lookback, self._interval = select, lookback, interval
@@ -169,8 +169,8 @@ def _address(process: subprocess.Popen[bytes], log: Path) -> str:
     deadline, text = time.monotonic() + _START_UP, ""
     while process.poll() is None and time.monotonic() < deadline:
         text = log.read_text(errors="replace")
-        if "ready to receive web requests" in text and (found := _LISTENING.search(text)):
-            return f"http://{found[1]}"
+        if "ready to receive web requests" in text and (listening := _LISTENING.search(text)):
+            return f"http://{listening[1]}"
         time.sleep(0.01)
     last = log.read_text(errors="replace").strip().rpartition("\n")[2][-300:]
     raise MissingProgramError(

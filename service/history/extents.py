@@ -9,7 +9,7 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.times import DAY, Millis, ceil_div
 from alertscore.service.history import Chunk
 
-# A series' edge is mostly that of the grid, so this many ticks there are tried first.
+# Most series span the whole grid, so this many ticks at its end are tried first.
 _EDGE_TICKS = 60
 # A query over days loads many samples. So it starts with few, and grows while it finds nothing.
 _FIRST_DAYS = 4
@@ -66,7 +66,7 @@ class ExtentSearch:
         return grid.cut(first, self._edge(selector, grid, last=True) or first)
 
     def _edge(self, selector: str, grid: Grid, last: bool) -> int | None:
-        """As `_find_edge`. An edge that was found in a wider grid is also that of a part."""
+        """`_find_edge` with a cache. The answer for a wider grid is reused if it lies inside."""
         key = selector, grid.step, grid.offset, last
         with self._asking[key]:
             searched = self._edges.setdefault(key, [])
@@ -78,7 +78,7 @@ class ExtentSearch:
             return tick
 
     def _find_edge(self, selector: str, grid: Grid, last: bool) -> int | None:
-        """The first or last tick that closely follows a sample: by hour, then day, then step."""
+        """Find a selector's first or last tick: near the grid's end, or else by day and by step."""
         near = _end_of(grid, _EDGE_TICKS, last)
         tick = self._tick_with_samples(selector, near, last)
         if tick is not None or near == grid:

@@ -206,7 +206,7 @@ def names_in(series: Iterable[Labels], label: str | None) -> list[str]:
 def fitting_lookback(
     series: Sequence[Samples], given: Millis | None, warn: Callable[[str], None]
 ) -> Millis:
-    """How long a sample should stand: as `given`, or long enough to reach the next row.
+    """Choose the lookback for a file: as `given`, or long enough to reach the next row.
 
     Rows further apart than the lookback would turn one long breach into many short ones.
     """

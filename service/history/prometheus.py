@@ -42,7 +42,8 @@ if TYPE_CHECKING:
 MAX_CHUNK = 10_800  # steps; servers refuse more than 11,000
 _FIRST_CHUNK = 720
 _CHUNK_POINTS = 500_000
-_WORTH_SHARING = 365 * DAY  # of all series together, which a server reads in about 20 ms
+# Series × time, from which a range is split into parallel queries. It is about 20 ms of work.
+_WORTH_SPLITTING = 365 * DAY
 _LONGEST_ERROR = 500  # bytes
 
 # Each server ignores the others' parameters.
@@ -106,7 +107,7 @@ class PrometheusHistory:
         is_over = threading.Event()
 
         def take_steps() -> None:
-            with suppress(InputError, SourceError):  # whoever needs the result will meet it too
+            with suppress(InputError, SourceError):  # the real request reports the error
                 for _ in steps:
                     if is_over.is_set():
                         return
@@ -147,7 +148,7 @@ class PrometheusHistory:
                 if len(parts) > 1:
                     largest_accepted = min(largest_accepted, *(len(part) for part, _ in parts))
                 size = max(1, min(largest_accepted, _CHUNK_POINTS // most_series))
-                if most_series * len(grid) * grid.step >= _WORTH_SHARING:
+                if most_series * len(grid) * grid.step >= _WORTH_SPLITTING:
                     # At least one part for each query at once, so that they finish together.
                     size = min(size, ceil_div(len(grid), self._concurrency))
                 while chunk.last < grid.last and len(pending) < self._concurrency:
@@ -204,13 +205,13 @@ class PrometheusHistory:
     def rule_files(self) -> list[Path]:
         """The paths of the files that the server has loaded, on its own machine."""
         folder = Path()
-        with suppress(SourceError, ValueError, LookupError, TypeError):  # only Prometheus tells
+        with suppress(SourceError, ValueError, LookupError, TypeError):  # only Prometheus has it
             info = self.remote.optional("/api/v1/status/runtimeinfo")[1]
             folder = Path(query_reply.decode(info)["CWD"])
         return list(dict.fromkeys(folder / group.file for group in self.rule_groups()))
 
     def rule_groups(self) -> list[LoadedGroup]:
-        """The loaded rules by group. None where the server, or a proxy, does not list them."""
+        """The loaded rules by group. Empty if the server, or a proxy, does not list them."""
         status, body = self.remote.optional("/api/v1/rules")
         return decode_groups(body) if status == 200 else []
 
@@ -223,7 +224,7 @@ class PrometheusHistory:
         params = {"start": _seconds(since)} | ({"match[]": selector} if selector else {})
         try:
             return query_reply.decode(self._body(path, params, post=False), list[str] | None) or []
-        except ForbiddenError as error:  # what does not depend on it can still be done
+        except ForbiddenError as error:  # not fatal, so that work which needs no names goes on
             raise SourceError(f"{error}, or let a proxy pass {path}") from None
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
@@ -284,7 +285,7 @@ class PrometheusHistory:
             return ruler
         # Only VictoriaMetrics has this route.
         status, body = self.remote.optional("/api/v1/status/top_queries")
-        if status in (400, 403):  # a proxy's refusal; then only it knows this function
+        if status in (400, 403):  # a proxy's refusal, so try a function that only MetricsQL has
             status, body = self.remote.request("/api/v1/query", {"query": _METRICSQL})
             return Ruler(is_vmalert=status == 200 and b"metricsql" in body)
         return Ruler(is_vmalert=b"topByCount" in body)
@@ -311,10 +312,10 @@ class PrometheusHistory:
         start = _seconds(grid.query_time(grid.first))
         end = _seconds(grid.query_time(grid.last))
         params = {"query": expr, "start": start, "end": end, "step": _seconds(grid.step)}
-        found = self._samples("/api/v1/query_range", params)
-        times = np.concatenate([ints(), *(times for _, times, _ in found)])
+        reply = self._samples("/api/v1/query_range", params)
+        times = np.concatenate([ints(), *(times for _, times, _ in reply)])
         ticks, off_grid = divmod(times + grid.offset, grid.step)
-        edges = np.cumsum([0, *(len(times) for _, times, _ in found)])
+        edges = np.cumsum([0, *(len(times) for _, times, _ in reply)])
         falls = np.flatnonzero(ticks[1:] <= ticks[:-1]) + 1  # only where the next series begins
         if off_grid.any() or not set(falls.tolist()) <= set(edges.tolist()):
             raise SourceError(
@@ -323,7 +324,7 @@ class PrometheusHistory:
             )
         results = (
             Series(labels, ticks[low:high], values)
-            for (labels, _, values), (low, high) in zip(found, pairwise(edges), strict=True)
+            for (labels, _, values), (low, high) in zip(reply, pairwise(edges), strict=True)
         )
         is_inside = not len(ticks) or (grid.first <= ticks.min() and ticks.max() <= grid.last)
         return [series if is_inside else series.within(grid) for series in results]

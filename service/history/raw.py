@@ -27,6 +27,8 @@ class _ExportedSeries(msgspec.Struct):
 
 
 class _QueryServer(Protocol):
+    """What is needed of `PrometheusHistory`, whose module imports this one."""
+
     remote: Remote
 
     def ruler(self) -> Ruler: ...
@@ -105,7 +107,7 @@ class RawReader:
             ]
         except ValueError:
             raise SourceError("the server's export is not VictoriaMetrics's JSON") from None
-        # It keeps no NaN but the staleness marker.
+        # The only NaN that VictoriaMetrics stores is the staleness marker.
         for series in pieces:
             series.values.view(np.int64)[np.isnan(series.values)] = STALE
         return pieces

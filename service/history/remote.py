@@ -23,7 +23,7 @@ _WAITS = (0.25, 1.0)  # seconds before each retry
 _READ_AT_ONCE = MIB
 _KEPT_CONNECTIONS = 32
 _CONNECT_TIMEOUT = 5  # seconds
-_PASSING = frozenset({429, 500, 502, 503, 504})
+_TRANSIENT = frozenset({429, 500, 502, 503, 504})
 _ADVICE = {
     401: "check the token, or the user name and password",
     403: "check the credentials and the tenant",
@@ -32,7 +32,7 @@ _ADVICE = {
 
 
 class TooLargeError(SourceError):
-    """The same question about less time may succeed."""
+    """The server refused a query as too large. A shorter range may succeed."""
 
 
 class ForbiddenError(UnreachableError):
@@ -80,7 +80,7 @@ class Remote:
         headers: Mapping[str, str] = {},
         post: bool = False,
     ) -> tuple[int, bytes]:
-        """The status and body of a reply that is worth reading; passing faults are retried."""
+        """Return a reply's status and body. Retries transient faults, and raises if refused."""
         import urllib3
 
         for wait in (*_WAITS, None):
@@ -91,7 +91,7 @@ class Remote:
                     cause = self.redact(_cause(error))
                     raise UnreachableError(f"cannot reach {self.name}: {cause}") from None
             else:
-                if wait is None or status not in _PASSING:
+                if wait is None or status not in _TRANSIENT:
                     break
             self._sleep(wait or 0)
         if status in (401, 403) or 300 <= status < 400:
@@ -160,7 +160,7 @@ def _pool(url: "urllib3.util.Url", server: Server) -> "urllib3.PoolManager":
         "maxsize": _KEPT_CONNECTIONS,
     }
     if url.scheme == "https":
-        options["ssl_context"] = _trust(server)
+        options["ssl_context"] = _tls_context(server)
     proxy = _proxy_for(url)
     if not proxy:
         return urllib3.PoolManager(**options)
@@ -170,7 +170,7 @@ def _pool(url: "urllib3.util.Url", server: Server) -> "urllib3.PoolManager":
 
 
 def _proxy_for(url: "urllib3.util.Url") -> str | None:
-    if url.host == "127.0.0.1":  # a proxy would take that for itself
+    if url.host == "127.0.0.1":  # to a proxy, that address means its own machine
         return None
     from urllib.request import getproxies, proxy_bypass
 
@@ -186,7 +186,7 @@ def _cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _trust(server: Server) -> "ssl.SSLContext":
+def _tls_context(server: Server) -> "ssl.SSLContext":
     """The TLS settings for a server: its `ca_file`, or the system's authorities."""
     import ssl
 

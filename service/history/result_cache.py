@@ -62,7 +62,7 @@ class ResultCache:
             _remove(self._path)
 
     @contextmanager
-    def _tolerantly(self) -> Iterator[None]:
+    def _ignoring_failure(self) -> Iterator[None]:
         """Pass over any failure of the file, and note it if the file has to be made anew."""
         try:
             with self._lock:
@@ -72,23 +72,23 @@ class ResultCache:
 
     def _trim(self) -> None:
         """Drop what is long unused, and what passes the limit on size."""
-        with self._tolerantly():
+        with self._ignoring_failure():
             oldest = self._today - _KEPT_UNUSED // DAY
             self._db.execute("DELETE FROM results WHERE day < ?", [oldest])
             self._db.execute(f"DELETE FROM results WHERE key IN ({_OVER_THE_LIMIT})", [_MOST_BYTES])
 
     def present(self, keys: Sequence[bytes]) -> set[bytes]:
         """Those of these keys that have results."""
-        found: set[bytes] = set()
+        stored: set[bytes] = set()
         for first in range(0, len(keys), _KEYS_AT_ONCE):
-            some = keys[first : first + _KEYS_AT_ONCE]
-            query = f"SELECT key FROM results WHERE key IN ({','.join('?' * len(some))})"
-            with self._tolerantly():
-                found.update(key for (key,) in self._db.execute(query, some))
-        return found
+            batch = keys[first : first + _KEYS_AT_ONCE]
+            query = f"SELECT key FROM results WHERE key IN ({','.join('?' * len(batch))})"
+            with self._ignoring_failure():
+                stored.update(key for (key,) in self._db.execute(query, batch))
+        return stored
 
     def get(self, key: bytes) -> list[Series] | None:
-        with self._tolerantly():
+        with self._ignoring_failure():
             query = "SELECT day, coalesce(CAST(series AS BLOB), x'') FROM results WHERE key = ?"
             for day, packed in self._db.execute(query, [key]).fetchall():
                 if day != self._today:
@@ -107,7 +107,7 @@ class ResultCache:
             self.flush()
 
     def flush(self) -> None:
-        with self._tolerantly(), self._db:
+        with self._ignoring_failure(), self._db:
             rows, self._waiting = self._waiting, []
             self._db.execute("BEGIN")
             self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)

@@ -81,8 +81,8 @@ class SnapshotHistory(LocalHistory):
     def select(self, matchers: Sequence[Matcher], start: Millis, end: Millis) -> list[Samples]:
         from alertscore.service.history.raw import whole_series
 
-        found = self._matching(matchers, start, end)
-        return whole_series([block.samples(number) for block, number in found], start, end)
+        matching = self._matching(matchers, start, end)
+        return whole_series([block.samples(number) for block, number in matching], start, end)
 
     def names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         return list(self._names(label, selector, since))
@@ -90,12 +90,12 @@ class SnapshotHistory(LocalHistory):
     def _read_names(self, label: str | None, selector: str | None, since: Millis) -> list[str]:
         if label == "__name__" and not selector:
             return sorted(set().union(*(self.metrics(s) for s in self.snapshots if s.end >= since)))
-        found = self._matching(matchers_in(selector) if selector else [], since, LATEST)
-        return names_in((block.labels[number] for block, number in found), label)
+        matching = self._matching(matchers_in(selector) if selector else [], since, LATEST)
+        return names_in((block.labels[number] for block, number in matching), label)
 
     def series(self, selector: str, start: Millis, end: Millis) -> list[Labels]:
-        found = self._matching(matchers_in(selector), start, end)
-        return [dict(key) for key in {label_key(block.labels[n]) for block, n in found}]
+        matching = self._matching(matchers_in(selector), start, end)
+        return [dict(key) for key in {label_key(block.labels[n]) for block, n in matching}]
 
     def _matching(
         self, matchers: Sequence[Matcher], start: Millis, end: Millis

@@ -12,7 +12,7 @@ from alertscore.core.times import MINUTE, Millis, format_duration, format_time
 from alertscore.service.errors import NoMetricsError
 from alertscore.service.replay.engine import Engine, FiredRule
 
-# A range this much shorter than asked for is only the time between two scrapes.
+# A range that is shorter than asked for by no more than this gets no note.
 _UNREMARKABLE = 5 * MINUTE
 _MOSTLY = 0.9  # a selector that exists for less of the range than this gets a note
 

@@ -99,7 +99,7 @@ def _own_breaches(
 
 
 def _idle_firings(side: Side | None, rules: Sequence[Rule], run: Run) -> "IdleFirings | None":
-    """The firings of an old rule that belong to no incident, and are no standing state."""
+    """The firings of an old rule that belong to no incident, and are short enough for a habit."""
     from alertscore.service.replay.simulation.edit_drills import IdleFirings
 
     if side is None or side.listing is None:
@@ -139,7 +139,7 @@ def _cannot_fire_today(rule: Rule, pair: Pair, driller: "Driller", old: Sequence
         return bool(job) and not stretch.has_result(f"{format_selector(job, 'up')} == 1")
 
     with noting(lambda _: None):
-        read = driller.read_by([[rule, *(each for each in old if each.records)]])
+        read = driller.read_by([[rule, *(rule for rule in old if rule.records)]])
         if stretch.has_targets and read and all(map(has_no_target, read)):
             return True
         return not has_value(rule) and any(map(has_value, pair.new))

@@ -74,11 +74,11 @@ class _ExpressionResult(Struct, frozen=True):
 
         The order in which they came depends on how the queries were cut.
         """
-        kept = self.stretches.take(self.stretches.after - self.stretches.first >= ticks)
-        order = sorted(distinct(kept.series), key=lambda n: label_key(self.labels[n]))
+        long_enough = self.stretches.take(self.stretches.after - self.stretches.first >= ticks)
+        order = sorted(distinct(long_enough.series), key=lambda n: label_key(self.labels[n]))
         numbers = np.zeros(len(self.labels), dtype=np.int64)
         numbers[order] = np.arange(len(order))
-        renumbered = replace(kept, series=numbers[kept.series])
+        renumbered = replace(long_enough, series=numbers[long_enough.series])
         return _ExpressionResult(renumbered, [self.labels[number] for number in order])
 
 
@@ -88,12 +88,12 @@ class Engine:
     def __init__(
         self, history: History, limits: Limits, asked: Range, usual: Window | None = None
     ) -> None:
-        """Settle the window. On a server, `usual` fills in what was not asked for."""
+        """Work out the window. On a server, `usual` fills in what was not asked for."""
         self.history = history
         self.asked = asked
         self.limits = limits
         self.window = self._window(usual)
-        self._answers: dict[tuple[str, Grid, int], _ExpressionResult] = {}
+        self._results: dict[tuple[str, Grid, int], _ExpressionResult] = {}
         self._failures: dict[tuple[str, Grid, int], InputError | SourceError] = {}
         if self.window.end <= self.window.start:
             raise InputError(
@@ -154,12 +154,12 @@ class Engine:
         self, rule: Rule, window: Window, stretches: Stretches, labels: Sequence[Labels]
     ) -> None:
         """Cache a prepared rule's stretches, worked out elsewhere, to spare the query."""
-        self._answers[_cache_key(rule), self.grid(rule, window), 1] = _ExpressionResult(
+        self._results[_cache_key(rule), self.grid(rule, window), 1] = _ExpressionResult(
             stretches, list(labels)
         )
 
     def has_traced(self, rule: Rule, window: Window) -> bool:
-        return (_cache_key(rule), self.grid(rule, window), 1) in self._answers
+        return (_cache_key(rule), self.grid(rule, window), 1) in self._results
 
     @property
     def has_coarse_pass(self) -> bool:
@@ -180,9 +180,9 @@ class Engine:
         grid = self.grid(rule, window)
 
         def holding(asked: Rule, numbers: Numbering) -> Stretches:
-            answer = self._answer(asked, grid, progress, stride)
-            renumbered = ints([numbers(each) for each in answer.labels])[answer.stretches.series]
-            return joined(replace(answer.stretches, series=renumbered), numbers.labels, grid)
+            result = self._result(asked, grid, progress, stride)
+            renumbered = ints([numbers(each) for each in result.labels])[result.stretches.series]
+            return joined(replace(result.stretches, series=renumbered), numbers.labels, grid)
 
         stretches = holding(rule, numbering)
         if rule.grafana:
@@ -191,25 +191,25 @@ class Engine:
         label_sets = LabelSets(list(numbering.labels), rule.name)
         return FiredRule(rule, grid, stretches, to_alerts(rule.name, label_sets, firing, grid))
 
-    def _answer(
+    def _result(
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int
     ) -> _ExpressionResult:
         """The rule's stretches of at least `stride` ticks, from the cache or the history."""
         name = _cache_key(rule)
         for known in range(stride, 0, -1):
-            if answer := self._answers.get((name, grid, known)):
-                return answer.at_least(stride)
+            if result := self._results.get((name, grid, known)):
+                return result.at_least(stride)
         if failure := self._failures.get((name, grid, stride)):
             raise failure
         try:
-            answer = self._with_coarse_pass(rule, grid, progress, stride) if stride > 1 else None
-            answer = answer or self._read(rule, grid, [grid], progress)
+            result = self._with_coarse_pass(rule, grid, progress, stride) if stride > 1 else None
+            result = result or self._read(rule, grid, [grid], progress)
         except (InputError, SourceError) as error:
             # What is too large is the costliest to ask for again. A copy holds none of its results.
             self._failures[name, grid, stride] = copy(error)
             raise
-        self._answers[name, grid, stride] = answer
-        return answer.at_least(stride)
+        self._results[name, grid, stride] = result
+        return result.at_least(stride)
 
     def _with_coarse_pass(
         self, rule: Rule, grid: Grid, progress: Progress | None, stride: int

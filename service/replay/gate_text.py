@@ -49,8 +49,8 @@ def regressions_json(change: Change, check: Check) -> Json:
         "gained": [_catch_json(catch) for catch in change.gained],
         "later": [_catch_json(m.after) | {"delay_seconds": seconds(m.delay)} for m in later],
         "weaker": [
-            _catch_json(each.before) | {"now": each.after.rule, "weakness": each.weakness}
-            for each in change.weakened
+            _catch_json(catch.before) | {"now": catch.after.rule, "weakness": catch.weakness}
+            for catch in change.weakened
         ],
         "drills": {
             "noticed": change.drills,
@@ -160,10 +160,10 @@ def regression_blocks(replay: Replay) -> list[Block]:
     if change.incidents and not change.unjudged:
         blocks.append(Text(_summary(change)))
     if change.drills:
-        kept = change.drills - len(change.worse_drills(check.policy.max_delay))
+        unharmed = change.drills - len(change.worse_drills(check.policy.max_delay))
         blocks.append(
             Text(
-                f"Simulated failures: {kept} of the {change.drills} that were noticed before "
+                f"Simulated failures: {unharmed} of the {change.drills} that were noticed before "
                 "show no regression. They include each edited rule's own breach."
             )
         )
@@ -233,7 +233,7 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
     changes = [
         *((catch.incident, f"lost: {catch.rule} caught it") for catch in change.lost),
         *((catch.incident, lacking.format(catch.rule)) for catch in change.unproven),
-        *((each.before.incident, _weakened(each)) for each in change.weakened),
+        *((catch.before.incident, _weakened(catch)) for catch in change.weakened),
         *(
             (r.incident, "caught, but no message goes out")
             for r in change.notification_changes

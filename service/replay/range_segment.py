@@ -33,6 +33,8 @@ _NOT_IN_BASELINE = "is not in the baseline; if it was renamed, pass --replaces N
 
 
 class RangeJudge(Struct, frozen=True):
+    """Scores the alerts of pairs that have been run, and explains their misses."""
+
     request: ReplayRequest
     engine: Engine
     run: Run

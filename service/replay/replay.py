@@ -1,4 +1,4 @@
-"""The one replay: run rules on every segment of the history, compare, and check.
+"""Run rules on every segment of the history, compare, and check.
 
 Snapshots, routes, drills and inference are imported only by a replay that has them.
 """
@@ -34,12 +34,14 @@ if TYPE_CHECKING:
     from alertscore.core.drills.results import DrillResult, DrillResults
     from alertscore.service.replay.replay_evidence import SetEvidence
 
-_UNJUDGED = "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
+_NO_INCIDENTS = (
+    "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
+)
 _FIRING, _EVIDENCE, _JUDGING, _DRILLS = 0.5, 0.15, 0.15, 0.2  # shares of the progress bar
 
 
 def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: None) -> Replay:
-    """Replay rules beside their baseline, if there is one, and hold the change to the policy."""
+    """Replay rules beside their baseline, if there is one, and check the change by the policy."""
     if request.verify:
         run.require_engine("--verify")
     pairs = request.pairs(run.scorer.config.exclude_rules)
@@ -61,7 +63,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
             replay = with_snapshots(replay, pair, request, run)
         candidate = replace(
             replay.candidate,
-            dead=request.starved(pair) or replay.candidate.dead,
+            dead=request.why_dead_without_recordings(pair) or replay.candidate.dead,
             problem=replay.candidate.problem or _why_unfaithful(pair, request),
         )
         recordings = recording.read_by(pair.new, request.rules)
@@ -235,7 +237,7 @@ def _evidence(
         if both.old:
             old[pair.old[0].name] = both.old
         elif request.baseline is None and not is_live(scorer, pair.replaces or pair.name):
-            old[pair.name] = both.new  # there is no other version to go by
+            old[pair.name] = both.new  # with no baseline, the rule stands for its own old version
     window = _spanning(windows, engine.window)
     return SetEvidence.gather(run, window, old, new, progress)
 
@@ -261,5 +263,5 @@ def _spanning(windows: Sequence[Window], otherwise: Window) -> Window:
 
 def _notes(scorer: Scorer) -> list[str]:
     if scorer.settings().unmatched == "auto" and not len(scorer.inputs.record.incidents):
-        return [_UNJUDGED]
+        return [_NO_INCIDENTS]
     return [INFERRED] if scorer.infers() else []

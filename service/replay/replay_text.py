@@ -1,4 +1,4 @@
-"""A replay's result."""
+"""A replay as text."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
@@ -142,8 +142,10 @@ def replay_summary(replay: Replay) -> tuple[bool, str]:
             at_least = "at least " if false.is_partial else ""
             false_alarms = at_least + counted(round(false.value), "false alarm")
         parts.append(f"caught {caught} of {caught + missed}, with {false_alarms}")
-    if kept := [side.on_snapshots for side in sides if side.on_snapshots]:
-        caught, missed = (sum(each.counted(what) for each in kept) for what in ("caught", "missed"))
+    if in_snapshots := [side.on_snapshots for side in sides if side.on_snapshots]:
+        caught, missed = (
+            sum(each.counted(what) for each in in_snapshots) for what in ("caught", "missed")
+        )
         parts.append(f"in snapshots caught {caught} and missed {missed}")
     return True, "; ".join(parts)
 

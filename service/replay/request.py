@@ -137,7 +137,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
             for rule in rules
         )
 
-    def starved(self, pair: Pair) -> str | None:
+    def why_dead_without_recordings(self, pair: Pair) -> str | None:
         """Why the new rules can never fire, if the change drops a recording that they need."""
         if not (pair.new and self.dropped_recordings):
             return None

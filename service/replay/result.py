@@ -49,7 +49,7 @@ class RangeReplay(Struct, frozen=True):
 
     result: RuleResult
     listing: Listing
-    expectations: Expectations  # what it was held to
+    expectations: Expectations  # the incidents and settings that it was judged on
     fired: Sequence[FiredRule] = ()  # for each rule of the name
 
     @classmethod
@@ -102,7 +102,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def outcome(self) -> RuleOutcome:
         """The results on the range and on snapshots together, as `compare` takes them."""
-        unseen = {each.id: replace(_UNSEEN, incident=each) for each in self.unseen}
+        unseen = {incident.id: replace(_UNSEEN, incident=incident) for incident in self.unseen}
         outcome = RuleOutcome(
             name=self.name, rules=self.rules, unjudged=unseen, problem=self.problem, dead=self.dead
         )
@@ -111,7 +111,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
         if self.in_range:
             in_range = RuleOutcome.of_range(self.name, self.rules, self.in_range.listing)
             outcome = outcome.with_segment(in_range)
-        if self.rules and all(map(is_heartbeat, self.rules)):  # it neither catches nor cries wolf
+        if self.rules and all(map(is_heartbeat, self.rules)):  # it has no catches or false alarms
             return replace(outcome, catches=[], false_pages=0)
         return outcome
 
@@ -132,7 +132,7 @@ class ForecastCheck(Struct, frozen=True):
     forecast: Forecast
     samples: int
     errors: ForecastErrors
-    unchanged: ForecastErrors  # of saying that the value stays as it is
+    unchanged: ForecastErrors  # of a forecast that the value stays as it is
 
 
 class ValueChart(Struct, frozen=True):
@@ -146,7 +146,7 @@ class ValueChart(Struct, frozen=True):
 
 
 class Diagnostics(Struct, frozen=True, kw_only=True):
-    """The answers to the further questions that a request may ask."""
+    """The results of the optional checks that a request may ask for."""
 
     verification: Verification | None = None
     forecasts: Sequence[ForecastCheck] = ()

@@ -1,4 +1,4 @@
-"""The incidents that snapshots hold, each with the rules that answered for it on the day."""
+"""The incidents that snapshots hold, each with the rules that were responsible for it."""
 
 from collections.abc import Sequence
 from itertools import compress

@@ -33,7 +33,7 @@ class SnapshotFiring(Struct, frozen=True, kw_only=True):
     run_up: Millis = 0  # the history that an alert depends on
     is_partial: bool = False  # exact for the snapshot's subject alone
 
-    def lack(self, incident: Incident, lead: Millis, is_charged: bool) -> Unjudged | None:
+    def why_unjudged(self, incident: Incident, lead: Millis, is_charged: bool) -> Unjudged | None:
         """Why the snapshot cannot show whether the rule missed an incident. None if it can."""
         if self.problem:
             return self.problem
@@ -76,17 +76,17 @@ def fire_on_snapshot(
 
     read = readings(rule.expr, snapshot.lookback)
     if read is None:
-        engine.fire(rule, Window(snapshot.end - rule.interval, snapshot.end))  # names a mistake
+        engine.fire(rule, Window(snapshot.end - rule.interval, snapshot.end))  # raises if invalid
         return unjudged(
             _lacking("how far back the expression reads cannot be told", "judge it live")
         )
-    if unexported := [each.selector for each in read if not snapshot.was_exported(each)]:
+    if unexported := [reading.selector for reading in read if not snapshot.was_exported(reading)]:
         return unjudged(_lacking(f"the export left out {some(unexported, 2)}", _EXPORT_AGAIN))
     cut = sorted({name for reading in read for name in snapshot.missing_from(reading)})
     has_subject = bool(snapshot.subject) and set(cut) <= set(metrics)
     if cut and not (has_subject and is_per_series(rule.expr)):
         return unjudged(_lacking(f"the snapshot left out series of {some(cut, 2)}"))
-    native = [name for name in snapshot.histograms if any(each.reads(name) for each in read)]
+    native = [name for name in snapshot.histograms if any(reading.reads(name) for reading in read)]
     if native and not history.evaluates_histograms():
         reason = f"{some(native, 2)} holds native histograms"
         return unjudged(_lacking(reason, "put Prometheus 3 on PATH, which can read them from us"))

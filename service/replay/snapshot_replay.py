@@ -69,7 +69,7 @@ class SnapshotReplayer:
         self._scorer = scorer
         self._unbroken = unbroken
         self._asked = Window(asked.start or 0, asked.end or LATEST, closed=True)
-        self.snapshots = [snapshot for snapshot in history.snapshots if self._adds(snapshot)]
+        self.snapshots = [snapshot for snapshot in history.snapshots if self._is_needed(snapshot)]
         self._engines = {
             snapshot.id: Engine(
                 history, scorer.config.limits, Range(snapshot.start, snapshot.end, asked.step)
@@ -77,7 +77,7 @@ class SnapshotReplayer:
             for snapshot in self.snapshots
         }
 
-    def _adds(self, snapshot: Snapshot) -> bool:
+    def _is_needed(self, snapshot: Snapshot) -> bool:
         """Whether a snapshot overlaps the range asked for, and goes beyond the unbroken one."""
         unbroken = self._unbroken
         if unbroken and unbroken.start <= snapshot.start and snapshot.end <= unbroken.end:
@@ -119,7 +119,7 @@ class SnapshotReplayer:
         """Run and judge the rules of one name.
 
         `in_range` has their alerts in the unbroken window, which show how often they fire anyway.
-        They answer for whatever `before`, their baseline, caught.
+        An incident that their baseline `before` caught counts as missed if they do not catch it.
         """
         firings = [
             self._fire(rule, recordings, changed, snapshot)
@@ -149,7 +149,7 @@ class SnapshotReplayer:
             for catch in catches_of(judgement, self.window, observed)
             if catch.incident.id in caught
         ]
-        apart = self._window_apart()
+        apart = self._window_before_range()
         absent = self._absent(rules, recordings) if not len(alerts) else ()
         lacking = {case.incident.id: case.unjudged for case in cases if case.unjudged}
         outcome = RuleOutcome(
@@ -168,8 +168,8 @@ class SnapshotReplayer:
         """Give a missed case its reason, from what the rule's value did. Others stay the same."""
         if case.outcome != "missed":
             return case
-        snapshot = next(each for each in self.snapshots if each.holds(case.incident))
-        fired = [each.fired for each in firings if each.snapshot is snapshot and each.fired]
+        snapshot = next(snapshot for snapshot in self.snapshots if snapshot.holds(case.incident))
+        fired = [firing.fired for firing in firings if firing.snapshot is snapshot and firing.fired]
         if not fired:
             return case
         row = judgement.record.rows[case.incident.id]
@@ -183,7 +183,7 @@ class SnapshotReplayer:
         prepared = prepare(engine, rule, recordings, changed=changed)
         return fire_on_snapshot(engine, prepared, snapshot, self._history)
 
-    def _window_apart(self) -> Window:
+    def _window_before_range(self) -> Window:
         """The snapshots' time, up to where the unbroken history begins."""
         window, unbroken = self.window, self._unbroken
         if unbroken and unbroken.start > window.start:
@@ -206,12 +206,12 @@ class SnapshotReplayer:
                 spans.append((unbroken.start, unbroken.end))
                 alerts = combine(name, [alerts, in_range])
         observed = Spans.union(*ints(spans).reshape(-1, 2).T).within(0, LATEST)
-        expected = self._as_on_the_day(name, expected, observed, self._all_cases)
+        expected = self._with_cases(name, expected, observed, self._all_cases)
         judgement = expected.judge(alerts, whole)
         doubted = [case for case in self.cases if self._is_cut_off_warning(case, judgement)]
         if doubted:
             refusals = [Case(case.incident, coinciding=(name,)) for case in doubted]
-            judgement = self._as_on_the_day(name, expected, observed, refusals).judge(alerts, whole)
+            judgement = self._with_cases(name, expected, observed, refusals).judge(alerts, whole)
         return judgement, doubted
 
     def _is_cut_off_warning(self, case: Case, judgement: Judgement) -> bool:
@@ -229,16 +229,16 @@ class SnapshotReplayer:
         is_cut_off = any(snapshot.end == alerts.end[first] for snapshot in self.snapshots)
         return is_cut_off and lead > max(TIME_TOLERANCE, judgement.settings.lead)
 
-    def _as_on_the_day(
+    def _with_cases(
         self, name: str, expected: Expectations, observed: Millis, cases: Sequence[Case]
     ) -> Expectations:
         """Fix in the expectations which incidents the rule caught or only coincided with.
 
         That was inferred while the live alerts were there, and snapshots are too short to redo it.
         """
-        # Retention of events, and the day that the alerts on record begin, do not bind them.
+        # A snapshot counts even if it is older than the retention, or than the first stored alert.
         expected = replace(expected, settings=replace(expected.settings, since=None))
-        expected = _with_on_record(expected, cases)
+        expected = _with_implied_on_record(expected, cases)
         if not expected.linker.infers:
             return expected
         names, refused = {name, *expected.replaces}, []
@@ -275,7 +275,9 @@ class SnapshotReplayer:
         for snapshot in self.snapshots:
             if snapshot.holds(incident):
                 here = (firing for firing in firings if firing.snapshot is snapshot)
-                reasons = (f.lack(incident, judgement.settings.lead, is_charged) for f in here)
+                reasons = (
+                    f.why_unjudged(incident, judgement.settings.lead, is_charged) for f in here
+                )
                 worst = sorted(filter(None, reasons), key=lambda lack: lack.remedy is None)
                 lacks.append(worst[0] if worst else None)
         if all(lacks) and (lack := lacks[0]):
@@ -300,7 +302,7 @@ class SnapshotReplayer:
         return dead_selectors_of_all(rules, is_empty, by_name(recordings, records=True))
 
 
-def _with_on_record(expected: Expectations, cases: Sequence[Case]) -> Expectations:
+def _with_implied_on_record(expected: Expectations, cases: Sequence[Case]) -> Expectations:
     """Add the implied incidents among the cases to the record, so any rule can catch them."""
     record = expected.record
     implied = {c.incident.id: c.incident for c in cases if c.incident.id not in record.rows}

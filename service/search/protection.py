@@ -84,18 +84,18 @@ class Protection(Struct, frozen=True, dict=True):
         """The firings that belong to an incident, or that the user called real."""
         judgement = self.replayed.judgement
         belongs = judgement.alert_outcome <= AlertOutcome.COLLATERAL
-        # The longer the log, the surer it is that some incident elsewhere meets a habit by chance.
-        # Such a firing is still kept unless it lies inside that habit.
+        # In a long log, some incident on another subject overlaps a habit by chance. So such a
+        # firing is not called real, though it is still protected unless it is part of the habit.
         if inferred := judgement.attribution:
             belongs &= inferred.role != Role.BLAST_RADIUS
-        is_real = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._said(NOISE)
-        return self.alerts.take(is_real | self._said(REAL))
+        is_real = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._labelled(NOISE)
+        return self.alerts.take(is_real | self._labelled(REAL))
 
     @cached_property
     def is_protected(self) -> Flags:
         """Flag the `alerts` that must be kept: all but harmless habits and labelled noise."""
         if not could_have_habit(self.alerts.start):
-            return ~self._said(NOISE)
+            return ~self._labelled(NOISE)
         return self.outside([branch.habits for branch in self.branches])
 
     @property
@@ -106,11 +106,11 @@ class Protection(Struct, frozen=True, dict=True):
         """Flag the `alerts` that must be kept, if the rule's branches have these habits."""
         alerts = self.alerts
         inside, outside = np.zeros((2, len(alerts)), dtype=bool)
-        for branch, own in zip(self.branches, habits, strict=True):
-            noise = is_noise(branch.firings, own)
+        for branch, of_branch in zip(self.branches, habits, strict=True):
+            noise = is_noise(branch.firings, of_branch)
             inside |= meets(alerts, self._as_alerts(branch.firing.take(noise)))
             outside |= meets(alerts, self._as_alerts(branch.firing.take(~noise)))
-        removable = (inside & ~outside) | self._said(NOISE)
+        removable = (inside & ~outside) | self._labelled(NOISE)
         return ~removable | meets(alerts, self.real)
 
     @cached_property
@@ -166,7 +166,7 @@ class Protection(Struct, frozen=True, dict=True):
         firings = replace(
             branch.firings,
             is_real=is_real,
-            is_said_noise=meets(alerts, self.alerts.take(self._said(NOISE))) & ~is_real,
+            is_said_noise=meets(alerts, self.alerts.take(self._labelled(NOISE))) & ~is_real,
             nearness=self._nearness(alerts, branch.firings.onset),
         )
         habits = find_habits(firings, self.replayed.window, self.run.scorer.config.zone)
@@ -189,17 +189,17 @@ class Protection(Struct, frozen=True, dict=True):
             logged, vocabulary(LabelSets(self.watched))
         )
 
-    def _said(self, verdict: int) -> Flags:
+    def _labelled(self, verdict: int) -> Flags:
         """Flag the `alerts` to which the user gave this verdict when they fired live."""
         live = self.run.scorer.inputs.alerts_of(self.rule.name)
         return meets(self.alerts, live.take(live.verdict == verdict))
 
     def _nearness(self, alerts: AlertTable, onset: Ints) -> Ints:
-        """For each alert, the length of time in which a random firing is as near an incident.
+        """Measure how near each alert is to an incident on its subject, or give 0 if near none.
 
-        It is 0 unless the alert may belong to an incident on its subject. It may if it is near one
-        that nothing caught, since logs are late, or if it began with any, since a noisy rule can be
-        right too.
+        The measure is the length of the time in which a random firing would be at least as near.
+        An alert counts as near an incident that it began with, since a noisy rule can be right too,
+        and within `LATE_LOG` of one that nothing caught, since incidents are often logged late.
         """
         uncaught = {incident.id for incident in self.uncaught}
         nearness = np.full(len(alerts), NEVER)
@@ -222,4 +222,4 @@ class Protection(Struct, frozen=True, dict=True):
 
 def protected_alerts(protections: Sequence[Protection]) -> AlertTable:
     """The alerts that a change must keep, for all the rules of one name together."""
-    return combine(protections[0].rule.name, [each.protected for each in protections])
+    return combine(protections[0].rule.name, [protection.protected for protection in protections])

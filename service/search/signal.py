@@ -57,7 +57,7 @@ class FetchedSignal:
         self._ahead: dict[tuple[str, Grid], Future[list[list[Series]]]] = {}
         # For each comparison: the loosest limit that was fetched, and the values that pass it.
         self._passing: dict[tuple[str, str], tuple[float, Values]] = {}
-        self._stretches = lru_cache(_REMEMBERED)(self._work_out)
+        self._stretches = lru_cache(_REMEMBERED)(self._passing_stretches)
         self._points = 0
 
     @property
@@ -77,7 +77,7 @@ class FetchedSignal:
 
     def holds(self, expr: str) -> Stretches:
         threshold = main_threshold(expr.strip())
-        if threshold and self.decides(threshold) and self._has(threshold, threshold.value):
+        if threshold and self.decides(threshold) and self._has_fetched(threshold, threshold.value):
             return self._stretches(threshold, threshold.value)
         if expr not in self._traced:
             self._traced[expr] = self._trace(expr)
@@ -121,7 +121,7 @@ class FetchedSignal:
         """Let the server work out a small sample of the values, while we do other work."""
         expr = self.focused(str(threshold.value_expr)).expr
         pool = ThreadPoolExecutor(1)
-        # One query takes one core, so a server on the same machine leaves us another.
+        # A single query, so that a server on the same machine leaves a core free for us.
         self._ahead[expr, grid] = pool.submit(list, self._engine.chunks(expr, grid, is_small=True))
         pool.shutdown(wait=False)
 
@@ -177,11 +177,11 @@ class FetchedSignal:
         asked = prepared if engine.has_traced(prepared, self._window) else self.focused(expr)
         return engine.trace(asked, self._window).stretches_of(self._only)
 
-    def _work_out(self, threshold: Threshold, limit: float) -> Stretches:
+    def _passing_stretches(self, threshold: Threshold, limit: float) -> Stretches:
         values = self._covering(threshold, limit)
         return values.stretches(threshold, limit, self.series.labels, self.grid)
 
-    def _has(self, threshold: Threshold, limit: float) -> bool:
+    def _has_fetched(self, threshold: Threshold, limit: float) -> bool:
         """Whether the values already fetched include all that pass this limit."""
         source = str(threshold.value_expr)
         loosest, _ = self._passing.get((source, threshold.op), (threshold.sign * np.inf, None))
@@ -189,11 +189,11 @@ class FetchedSignal:
         return is_whole or threshold.sign * loosest <= threshold.sign * limit
 
     def _covering(self, threshold: Threshold, limit: float) -> Values:
-        """Values that include all that pass a limit. Only those are fetched, if any must be."""
+        """Return at least the values that pass a limit, fetching them unless they are cached."""
         source = str(threshold.value_expr)
         if self.decides(threshold) and (source, self.grid) in self._values:
             return self._values[source, self.grid]
-        if not self._has(threshold, limit):
+        if not self._has_fetched(threshold, limit):
             passing = self._collect(threshold.with_value(limit), self.grid, self.series)
             self._passing[source, threshold.op] = limit, passing
         return self._passing[source, threshold.op][1]
@@ -212,7 +212,7 @@ class FetchedSignal:
             )
         # Any other grid is a small sample.
         return Values.collect(
-            source, self._counted(chunks) if grid == self.grid else chunks, numbering
+            source, self._within_limit(chunks) if grid == self.grid else chunks, numbering
         )
 
     def _add_selected_series(self, rule: Rule, numbering: Numbering) -> None:
@@ -224,7 +224,7 @@ class FetchedSignal:
                 if names <= labels.keys():
                     numbering(rule.alert_labels({name: labels[name] for name in names}))
 
-    def _counted(self, chunks: Iterator[list[Series]]) -> Iterator[list[Series]]:
+    def _within_limit(self, chunks: Iterator[list[Series]]) -> Iterator[list[Series]]:
         limit = self._engine.limits.tune_points
         for chunk in chunks:
             self._points += places_for(chunk)

@@ -92,9 +92,9 @@ def _candidates(plan: Plan, signal: FetchedSignal, part: Part | None) -> list[Ed
     """The candidates that a part's values suggest, or the whole history's, ready to be scored."""
     numbers = [list(s.values) or _suggested(plan, signal, s.threshold, part) for s in plan.shapes]
     pairs = list(zip(plan.shapes, numbers, strict=True))
-    candidates = plan.candidates([(shape, number) for shape, own in pairs for number in own])
-    for shape, own in pairs:
-        signal.fetch(shape.threshold, [*own, shape.threshold.value])
+    candidates = plan.candidates([(shape, number) for shape, values in pairs for number in values])
+    for shape, values in pairs:
+        signal.fetch(shape.threshold, [*values, shape.threshold.value])
     signal.holds(plan.target.rule.expr)
     return candidates
 
@@ -107,7 +107,7 @@ def _suggested(
         label, labels = plan.options.group_by, signal.series.labels
         groups = {labels[number].get(label) for number in np.flatnonzero(part.series).tolist()}
         compared = signal.compared(threshold).labels
-        inside = [part.groups is None or own.get(label) in groups for own in compared]
+        inside = [part.groups is None or series.get(label) in groups for series in compared]
         grid = plan.grid.between(part.window.start, part.window.end)
         wanted = values.where(Stretches.throughout(np.flatnonzero(inside), grid))
     numbers = round_thresholds(values.pieces(wanted), threshold.rises)

@@ -102,7 +102,9 @@ def sweep(fetched: TuningData, objective: Objective, progress: Progress) -> Swee
         if done % 20 == 0:
             progress(done / len(edits))
     # Ties go to the earlier candidate of each part's own list.
-    results = [{edit: own[edit] for edit in grid} for own, grid in zip(results, grids, strict=True)]
+    results = [
+        {edit: tallied[edit] for edit in grid} for tallied, grid in zip(results, grids, strict=True)
+    ]
     best, *chosen = (choose(tallies, objective) for tallies in results)
     return SweepResult(results[0], best, chosen)
 

@@ -73,12 +73,12 @@ def _tally(result: TuningResult, tally: Tally) -> Json:
     }
 
 
-def _held_out(result: TuningResult, held: HeldOut) -> Json:
-    return matrix_json(held.events) | {
-        "f1_interval": held.f1_interval,
-        "false_pages": held.false_pages,
-        "score": result.score(held.sums),
-        "score_interval": held.score_interval,
+def _held_out(result: TuningResult, held_out: HeldOut) -> Json:
+    return matrix_json(held_out.events) | {
+        "f1_interval": held_out.f1_interval,
+        "false_pages": held_out.false_pages,
+        "score": result.score(held_out.sums),
+        "score_interval": held_out.score_interval,
     }
 
 

@@ -1,4 +1,4 @@
-"""A tuning's result."""
+"""A tuning as text."""
 
 from collections.abc import Iterator
 

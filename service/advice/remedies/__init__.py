@@ -1,9 +1,9 @@
-"""A remedy proposes a change for one kind of fault. Each is a small generator of candidates."""
+"""A remedy is a function that proposes a change for one kind of fault, or returns None."""
 
 from collections.abc import Callable, Sequence
 
 from alertscore.core.record.answers import about_finding, said
-from alertscore.service.advice import upkeep
+from alertscore.service.advice import earlier_edits
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies import broken, misses, noise
 from alertscore.service.advice.result import Caveat, Proposal
@@ -13,9 +13,9 @@ from alertscore.service.replay.result import RuleReplay
 
 Remedy = Callable[[RuleReplay, Baseline], Proposal | None]
 
-# For each rule, the first of a list that has something to say is taken.
+# For each rule, the first remedy of a list that returns a proposal is used.
 FOR_BROKEN_RULES: Sequence[Remedy] = (
-    upkeep.take_back,
+    earlier_edits.fix_outdated,
     broken.fix_dead,
     broken.fix_stopped,
     broken.fix_empty_range,
@@ -54,7 +54,7 @@ def _first_remedy(
     remedies: Sequence[Remedy], rule: RuleReplay, baseline: Baseline
 ) -> Proposal | None:
     is_reminder = rule.finding is not None and rule.finding.kind == "reminder"
-    usable = [each for each in remedies if each is broken.fix_lapsed or not is_reminder]
+    usable = [remedy for remedy in remedies if remedy is broken.fix_lapsed or not is_reminder]
     proposal = next(filter(None, (remedy(rule, baseline) for remedy in usable)), None)
     answers = baseline.run.scorer.inputs.answers.get(rule.name, {})
     if proposal and said(answers, about_finding(proposal.finding)) is False:

@@ -44,7 +44,7 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             caveat = Caveat("in_grafana")
             return Proposal(rule=rule.name, finding="dead", basis=[finding], caveat=caveat)
         if expr and len(evidence.dead) == 1:
-            is_guess = not _is_same_thing(selector, evidence.instead)
+            is_guess = not _is_respelling(selector, evidence.instead)
             new = replace(rule, expr=expr)
             proposals.append(
                 mended(rule, new, "dead", "selector", baseline, selector, is_guess=is_guess)
@@ -59,7 +59,7 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 
 def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """Report a selector that matched at first and no longer does, and follow it if it moved."""
+    """Report a selector that has stopped matching, and add the series that replaced it, if any."""
     proposals = []
     for rule, fired in _with_firings(replay):
         ended = _ended_selectors(fired.rule, fired.grid, baseline)
@@ -96,7 +96,7 @@ def _with_firings(replay: RuleReplay) -> Iterator[tuple[Rule, FiredRule]]:
     return zip(side.rules, side.in_range.fired if side.in_range else (), strict=False)
 
 
-def _is_same_thing(old: str, new: str) -> bool:
+def _is_respelling(old: str, new: str) -> bool:
     """Whether the mended selector only renames a label, or respells a number."""
     (old_metric, old_matchers), (new_metric, new_matchers) = map(selector_parts, (old, new))
     old_only = [matcher for matcher in old_matchers if matcher not in new_matchers]
@@ -106,12 +106,12 @@ def _is_same_thing(old: str, new: str) -> bool:
     was, now = old_only[0], new_only[0]
     if was.name == now.name:
         return same_number(was.value, now.value)
-    # With no value to find under the new name, that must be a part of the old, as in pod_name.
+    # An empty value fits any label, so the new name must then be part of the old: pod_name, pod.
     return was.value == now.value and (bool(was.value) or now.name in was.name.split("_"))
 
 
 def _family(metric: str, metrics: frozenset[str]) -> str:
-    """The shortest beginning of a metric's name that no scraped metric has."""
+    """The shortest prefix of a metric's name that no scraped metric has."""
     ends = [separator.end() for separator in re.finditer(r"[_.:]", metric)]
     prefixes = (metric[:end] for end in ends)
     unknown = (p for p in prefixes if not any(other.startswith(p) for other in metrics))
@@ -143,8 +143,8 @@ def _with_successor(
         other = baseline.engine.history.series_extent(candidate, grid)
         if other and abs(other.first - extent.last) * grid.step <= heuristics.SUCCESSION:
             successors.append((candidate, both))
-    # Of a histogram's buckets, all are respelt at once.
-    successors = [pair for pair in successors if _is_same_thing(selector, pair[0])] or successors
+    # All of a histogram's buckets are renamed at once, so prefer the one with the same bound.
+    successors = [pair for pair in successors if _is_respelling(selector, pair[0])] or successors
     if len(successors) != 1:
         return None
     successor, both = successors[0]
@@ -163,7 +163,7 @@ def _similar_selectors(selector: str, baseline: Baseline) -> Iterator[tuple[str,
     history, since = baseline.engine.history, baseline.window.start
 
     def written(old: Matcher, new: Matcher) -> str:
-        return format_selector([new if each is old else each for each in matchers], metric)
+        return format_selector([new if matcher is old else matcher for matcher in matchers], metric)
 
     for matcher in (m for m in matchers if metric and not (m.regex or m.negated)):
         values = history.names(matcher.name, format_selector([], metric), since)
@@ -245,6 +245,7 @@ def _propose_resolving(
 
 
 def fix_duplicate(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+    """Offer to delete a rule that repeats another."""
     if not (replay.finding and replay.finding.kind == "duplicate"):
         return None
     drilled = baseline.drilled

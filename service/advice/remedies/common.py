@@ -41,6 +41,7 @@ def mended(
 
 
 def deletion(replay: RuleReplay, caveat: Caveat | None = None) -> Proposal:
+    """Offer to delete the rules of a name. That is never recommended."""
     assert replay.finding
     return Proposal(
         rule=replay.name,

@@ -32,9 +32,9 @@ from alertscore.service.search.signal import FetchedSignal
 class _Sharper(Struct, frozen=True):
     protection: Protection
     trial: Trial
-    size: float
-    caught: int  # of the misses
-    caught_firmly: int  # also by the hardened edit
+    size: float  # of the change
+    caught: int  # how many of the missed incidents it catches
+    caught_firmly: int  # how many it still catches when made somewhat less sensitive
 
 
 def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:

@@ -39,14 +39,14 @@ from alertscore.service.replay.expired_incidents import may_have_caught
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.search.protection import Protection
 
-_FALLBACKS = 2  # further safe edits to try, if a drill speaks against the first
+_FALLBACKS = 2  # further safe edits to try, if the first fails a drill
 
 
 def fix_noisy(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
-    """Loosen each rule of the name that has a habit, and steady each that flaps."""
+    """Loosen each rule of the name that has a habit, and add `keep_firing_for` if it flaps."""
     kind = replay.finding.kind if replay.finding else None
     protections = baseline.protections.get(replay.name, [])
-    copies = [each.copy for each in baseline.loosenings if each.copy]
+    copies = [loosening.copy for loosening in baseline.loosenings if loosening.copy]
     proposals = [
         proposal
         for protection in protections
@@ -81,7 +81,7 @@ def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) 
         proposal = None
     if proposal and not proposal.is_change and kind in ("blind", "duplicate"):
         return None
-    return with_steadying(proposal, protection)
+    return _with_keep_firing_for(proposal, protection)
 
 
 def _loosened_again(earlier: EarlierEdit, baseline: Baseline, is_noisy: bool) -> Proposal | None:
@@ -94,21 +94,21 @@ def _loosened_again(earlier: EarlierEdit, baseline: Baseline, is_noisy: bool) ->
     noisy = [each for each in searches if each.has_habit or (is_noisy and each.has_false_alarms)]
     if not noisy:
         return None
-    asked = Proposal(
+    question = Proposal(
         rule=earlier.rule.name, finding="noisy", caveat=Caveat("loosened_before", earlier.day or "")
     )
     if earlier.original is None:
         search = noisy[0]
         trial = search.bolder(search.harmless)
-        return replace(search.as_proposal(trial), caveat=asked.caveat) if trial else asked
+        return replace(search.as_proposal(trial), caveat=question.caveat) if trial else question
     search = _NoiseSearch(replace(protections[0], rule=earlier.original), baseline)
     firings = sum(len(protection.alerts) for protection in protections)
-    for trial in filter(None, (search.if_all_is_meant(), search.bolder(search.harmless))):
+    for trial in filter(None, (search.if_all_are_harmless(), search.bolder(search.harmless))):
         if len(trial.alerts) <= firings - heuristics.FEWEST_REMOVED:
             offer = search.as_proposal(trial, today=protections)
             replacements = earlier.replaced_by(offer.new, offer.basis[0])
-            return replace(offer, replacements=replacements, caveat=asked.caveat)
-    return asked
+            return replace(offer, replacements=replacements, caveat=question.caveat)
+    return question
 
 
 class _NoiseSearch(Struct, frozen=True, dict=True):
@@ -137,7 +137,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
 
     @cached_property
     def harmless(self) -> list[list[Habit]]:
-        return [[habit for habit in own if habit.doubt is None] for own in self.current]
+        return [[habit for habit in habits if habit.doubt is None] for habits in self.current]
 
     def proposal(self) -> Proposal:
         """Propose the best safe edit, with a bolder alternative if there is one.
@@ -165,9 +165,9 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
             )
         return proposal or offer
 
-    def if_all_is_meant(self) -> Trial | None:
+    def if_all_are_harmless(self) -> Trial | None:
         """The edit that would be safe, if the user said that every habit is harmless."""
-        habits = [[replace(habit, doubt=None) for habit in own] for own in self.current]
+        habits = [[replace(habit, doubt=None) for habit in of_branch] for of_branch in self.current]
         protected = self.protection.alerts.take(self.protection.outside(habits))
         edits = _edits(self.protection, is_failure=False).edits(habits)
         return next(self._chooser.safe(edits, protected, devices=True), None)
@@ -184,24 +184,24 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         return self._chooser.bolder(candidates, self._catches, protection.protected)
 
     def as_proposal(self, trial: Trial, today: Sequence[Protection] = ()) -> Proposal:
-        """Propose an edit. `today` has the rules that it replaces, if not the one it edits."""
+        """Propose an edit. For an edit of an earlier version, `today` has the current rules."""
         firings = _firings_change(today or [self.protection], trial)
-        rule, basis = self.protection.rule, self._facts(trial, firings)
+        rule, basis = self.protection.rule, self._noise_fix(trial, firings)
         replacement = Replacement(rule, trial.edit.applied_to(rule), [basis])
         finding = "routine" if basis.period else "noisy"
         return Proposal(rule=rule.name, finding=finding, basis=[basis], replacements=[replacement])
 
     def _bolder_than(self, safe: Trial | None) -> Trial | None:
         """Find an edit that removes more than the safe one, or as much in a simpler way."""
-        least = self._chooser.removed(safe) if safe else 0
+        by_safe = self._chooser.removed(safe) if safe else 0
         if self.protection.is_failure or self.current != self.harmless:
-            meant = self.if_all_is_meant()
-            if meant and heuristics.ABOUT_AS_MUCH * self._chooser.removed(meant) > least:
-                return meant
+            for_all = self.if_all_are_harmless()
+            if for_all and heuristics.ABOUT_AS_MUCH * self._chooser.removed(for_all) > by_safe:
+                return for_all
         trial = self.bolder(self.current)
         if trial is None or safe is None:
             return trial
-        gain = self._chooser.removed(trial) - least
+        gain = self._chooser.removed(trial) - by_safe
         is_plainer = not (safe.edit.is_one_number or is_about_the_cause(safe.edit))
         return trial if gain >= heuristics.FEWEST_REMOVED or (is_plainer and gain >= 0) else None
 
@@ -230,7 +230,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         is_lesser = np.isin(judgement.alert_outcome, (AlertOutcome.REPEAT, AlertOutcome.COLLATERAL))
         return protection.real.take(~meets(protection.real, judgement.alerts.take(is_lesser)))
 
-    def _facts(self, trial: Trial, firings: FiringsChange) -> NoiseFix:
+    def _noise_fix(self, trial: Trial, firings: FiringsChange) -> NoiseFix:
         protection, window = self.protection, self.baseline.window
         before = protection.alerts
         gone = before.take(~meets(before, trial.alerts))
@@ -260,15 +260,15 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         protection = self.protection
         doubted = [
             (habit, branch)
-            for branch, own in zip(protection.branches, self.current, strict=True)
-            for habit in own
+            for branch, habits in zip(protection.branches, self.current, strict=True)
+            for habit in habits
             if habit.doubt
         ]
         if not doubted:
             return None
         habit, branch = max(doubted, key=lambda pair: len(pair[0].rows))
         onsets = np.sort(branch.firings.onset[habit.rows])
-        # What is new began after its longest pause, whatever stray firing came before that.
+        # A new habit is dated from the end of its longest pause, to ignore earlier stray firings.
         pauses = np.diff(onsets, prepend=branch.firings.seen_since[habit.rows].min())
         began = int(onsets[pauses.argmax() if habit.doubt == "new" else 0])
         assert habit.doubt in ("new", "growing", "failure")
@@ -297,11 +297,11 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
 
 
 def _firings_change(today: Sequence[Protection], trial: Trial) -> FiringsChange:
-    late = np.concatenate([delays(each.protected, trial.alerts) for each in today])
+    late = np.concatenate([delays(protection.protected, trial.alerts) for protection in today])
     is_known = np.concatenate([meets(each.protected, each.real) for each in today])
     is_delayed = (late > 0) & (late < NEVER)
     return FiringsChange(
-        before=sum(len(each.alerts) for each in today),
+        before=sum(len(protection.alerts) for protection in today),
         after=len(trial.alerts),
         lost=int(np.count_nonzero(late == NEVER)),
         delayed=int(np.count_nonzero(is_delayed)),
@@ -311,7 +311,7 @@ def _firings_change(today: Sequence[Protection], trial: Trial) -> FiringsChange:
 
 
 def _of_distinct_forms(trials: Iterable[Trial]) -> list[Trial]:
-    """The best trial, and the next best of other forms."""
+    """The best trial, and as fallbacks the best of each other kind of edit."""
     by_form: dict[object, Trial] = {}
     for trial in trials:
         forms = tuple((type(c), bool(getattr(c, "quick", None))) for c in trial.edit.conditions)
@@ -321,7 +321,7 @@ def _of_distinct_forms(trials: Iterable[Trial]) -> list[Trial]:
     return list(by_form.values())
 
 
-def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposal | None:
+def _with_keep_firing_for(proposal: Proposal | None, protection: Protection) -> Proposal | None:
     """Add the shortest `keep_firing_for` with which each series fires once in an incident.
 
     It joins a recommended edit against noise, and otherwise takes that edit's place.
@@ -355,6 +355,6 @@ def with_steadying(proposal: Proposal | None, protection: Protection) -> Proposa
 
 def _most_in_one_incident(trial: Trial) -> int:
     judgement = trial.judgement
-    is_own = judgement.alert_outcome <= AlertOutcome.REPEAT
-    turns = np.stack((judgement.alert_incident[is_own], judgement.alerts.series[is_own]))
-    return int(np.unique(turns, axis=1, return_counts=True)[1].max(initial=0))
+    belongs = judgement.alert_outcome <= AlertOutcome.REPEAT
+    pairs = np.stack((judgement.alert_incident[belongs], judgement.alerts.series[belongs]))
+    return int(np.unique(pairs, axis=1, return_counts=True)[1].max(initial=0))

@@ -57,7 +57,7 @@ class Breach(Struct, frozen=True):
 
 
 class _Subject(Struct, frozen=True):
-    """The series of one selector that bear on the same alerts."""
+    """The series of one selector that affect the same alerts."""
 
     selector: str
     labels: Labels
@@ -84,11 +84,11 @@ class BreachFinder(Struct, frozen=True):
             return []
         plain = replace(rule, expr=expr, labels={}, limit=0, keep_firing_for=0)
         conditions = conditions_of(expr)
-        found = self._of_one_selector(plain)
-        if found or conditions == [expr]:
-            return found
+        breaches = self._of_one_selector(plain)
+        if breaches or conditions == [expr]:
+            return breaches
         # Several conditions must hold at once, or one holds only at other times of the day.
-        parts = [self._of_one_selector(replace(plain, expr=each)) for each in conditions]
+        parts = [self._of_one_selector(replace(plain, expr=condition)) for condition in conditions]
         if len(parts) == 1:
             return parts[0]
         moves = [move for part in parts for breach in part for move in breach.moves]
@@ -103,7 +103,7 @@ class BreachFinder(Struct, frozen=True):
         by_selector = [
             subjects for reading in readings if (subjects := self._subjects(rule, reading))
         ]
-        # What never varies is more likely a size or a limit than what fails.
+        # Constant series come last, since they are more likely a size or a limit than what fails.
         by_selector.sort(
             key=lambda subjects: all(level.is_constant for s in subjects for level in s.levels)
         )
@@ -116,10 +116,10 @@ class BreachFinder(Struct, frozen=True):
                 return [subject.moved(move) for subject, move in firing]
         return []
 
-    def _refined(self, rule: Rule, found: Sequence[tuple[_Subject, Move]]) -> list[Breach]:
+    def _refined(self, rule: Rule, first_moves: Sequence[tuple[_Subject, Move]]) -> list[Breach]:
         """Narrow each subject's scaling down to the mildest that fires."""
-        subjects = [subject for subject, _ in found]
-        bounds = [(step_before(move), move) for _, move in found]
+        subjects = [subject for subject, _ in first_moves]
+        bounds = [(step_before(move), move) for _, move in first_moves]
         for _ in range(self.refinements):
             ladders = [
                 [milder, *steps_between(milder, firing), firing] for milder, firing in bounds
@@ -138,7 +138,7 @@ class BreachFinder(Struct, frozen=True):
     ) -> list[tuple[_Subject, Move]]:
         """The first move of each subject's ladder that fires for it, if one does.
 
-        Subjects do not bear on one another, so each scenario takes one step for all of them.
+        Subjects do not affect one another, so each scenario takes one step for all of them.
         """
         responder, scope = self.responder, _scope([subject.labels for subject in subjects])
         scenarios = []
@@ -152,15 +152,16 @@ class BreachFinder(Struct, frozen=True):
         if isinstance(responses[0], NoResponse):
             raise InputError(responses[0].reason)
         fired = [_labels_fired(each) if isinstance(each, Response) else [] for each in responses]
-        found = []
+        first_moves = []
         for subject, ladder in zip(subjects, ladders, strict=True):
             firing = (
                 move
                 for move, alerts in zip(ladder, fired, strict=True)
                 if any(carries(labels, subject.labels) for labels in alerts)
             )
-            found += [(subject, move) for move in islice(firing, 1)]
-        return found
+            if (first := next(firing, None)) is not None:
+                first_moves.append((subject, first))
+        return first_moves
 
     def _subjects(self, rule: Rule, reading: Reading) -> list[_Subject]:
         """Group a selector's series by subject, and choose some: one of each kind, then more."""
@@ -184,7 +185,7 @@ class BreachFinder(Struct, frozen=True):
             key = label_key({n: samples.labels[n] for n in names if n in samples.labels})
             if key in levels:
                 levels[key].append(Level.of(samples, exprs, reading.back))
-        return [_Subject(reading.selector, dict(key), own) for key, own in levels.items() if own]
+        return [_Subject(reading.selector, dict(key), levels[key]) for key in chosen if levels[key]]
 
 
 def kind_of(subject: Labels, readings: Sequence[Reading]) -> tuple[bool, ...]:
@@ -198,7 +199,7 @@ def kind_of(subject: Labels, readings: Sequence[Reading]) -> tuple[bool, ...]:
 def _scope(subjects: Sequence[Labels]) -> list[Matcher]:
     """Matchers that keep the series of all these subjects."""
     names = sorted({name for subject in subjects for name in subject})
-    return [any_of(name, sorted({each.get(name, "") for each in subjects})) for name in names]
+    return [any_of(name, sorted({subject.get(name, "") for subject in subjects})) for name in names]
 
 
 def _labels_fired(response: Response) -> list[Labels]:

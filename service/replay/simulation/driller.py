@@ -101,16 +101,16 @@ def alike(
     """Group the drills that the rules cannot tell apart: same failure, same selectors affected."""
     groups: dict[object, list[Drill]] = {}
     for drill in drills:
-        finding = tuple(bool(changed_by(drill, reading, stretch)) for reading in read)
-        groups.setdefault((drill.failure, drill.title, finding), []).append(drill)
+        affected = tuple(bool(changed_by(drill, reading, stretch)) for reading in read)
+        groups.setdefault((drill.failure, drill.title, affected), []).append(drill)
     return list(groups.values())
 
 
-def pairs_among(groups: Sequence[Sequence[Drill]], told: Collection[str]) -> list[Drill]:
+def pairs_among(groups: Sequence[Sequence[Drill]], noticed_ids: Collection[str]) -> list[Drill]:
     """For each failure, a drill on two subjects at once, if it is noticed on one alone."""
     pairs: dict[str, Drill] = {}
     for group in sorted(groups, key=len, reverse=True):
-        if len(group) > 1 and group[0].id in told:
+        if len(group) > 1 and group[0].id in noticed_ids:
             pairs.setdefault(group[0].failure, at_once(group[0], group[1]))
     return list(pairs.values())
 
@@ -120,7 +120,7 @@ def from_incidents(
 ) -> Iterator[Drill]:
     """Drills from the latest incidents that name a subject, and that one of the sources holds."""
     incidents = compress(record.incidents.events, ~record.incidents_in_maintenance)
-    usable = [each for each in incidents if each.labels and each.end]
+    usable = [incident for incident in incidents if incident.labels and incident.end]
     if not usable:
         return
     today = {label_key(s): s for reading in read for s in stretch.index(reading).series}
@@ -202,8 +202,8 @@ class Driller:
             if len(singles) > heuristics.MOST_DRILLS:
                 singles = [replace(group[0], stands_for=len(group)) for group in groups]
             results = self.run(rule_sets[0], singles, Paging()).results
-            told = {each.drill.id for each in results if each.firsts}
-            pairs = pairs_among(groups, told)
+            noticed_ids = {result.drill.id for result in results if result.firsts}
+            pairs = pairs_among(groups, noticed_ids)
             self._plans[key] = [*singles, *pairs, *self._from_incidents(rule_sets[0], read)]
         return [drill for drill in self._plans[key] if not only or drill.failure in only]
 
@@ -216,7 +216,7 @@ class Driller:
     ) -> DrillResults:
         judge = DrillJudge(
             rules=[self.running(rule) for rule in rules if not rule.records],
-            unheard=self._scorer.config.exclude_rules,
+            excluded=self._scorer.config.exclude_rules,
             responder=self.responder(rules),
             paging=paging,
         )

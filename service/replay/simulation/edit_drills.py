@@ -35,17 +35,17 @@ class IdleFirings(Struct, frozen=True, kw_only=True):
     history: History
     spans: Spans  # from when each condition began to hold
     series: Sequence[Labels]  # those that fired
-    is_excerpt: bool  # such as one week, in which a weekly job runs only once
+    is_excerpt: bool  # the history is snapshots, in which a weekly job may run only once
     is_said_noise: bool  # the user labelled some of the rule's alerts so
-    prepared: Callable[[Rule], Rule]  # a rule as that history can be asked for it
+    prepared: Callable[[Rule], Rule]  # prepares a rule for that history
 
 
 class _BranchHabit(Struct, frozen=True):
-    """The habit of one branch of a rule: when it fires for nothing, and what would exceed that."""
+    """The habit of one branch of a rule: when it fires for nothing, and what exceeds that."""
 
     firings: Spans
-    raised: str | None = None  # the branch with a limit that only a failure at full force passes
-    needs_time: bool = False  # only by lasting can a failure be told from it
+    raised: str | None = None  # the branch with its limit raised above the habit's values
+    needs_time: bool = False  # a failure differs from the habit only by lasting longer
 
 
 def breach_drills(
@@ -61,28 +61,30 @@ def breach_drills(
     `place` tells the rule apart from its namesakes in the drills' ids.
     """
     for number, expr in enumerate([rule.expr] if rule.grafana else branches_of(rule.expr), 1):
-        noise = (
-            _noise_of(replace(rule, expr=expr), idle, finder.responder.stretch) if idle else None
+        habit = (
+            _habit_of(replace(rule, expr=expr), idle, finder.responder.stretch) if idle else None
         )
-        beyond = finder.breaches(rule, noise.raised) if noise and noise.raised else []
-        # A critical rule is held to today's condition when that lasts, whatever it does daily.
+        beyond = finder.breaches(rule, habit.raised) if habit and habit.raised else []
+        # A critical rule must still fire for a lasting breach of its old limit, habit or not.
         lasting = beyond if beyond and not is_critical else finder.breaches(rule, expr)
         needs_time = (
-            noise and not is_critical and (noise.needs_time or (noise.raised and not beyond))
+            habit and not is_critical and (habit.needs_time or (habit.raised and not beyond))
         )
         plan = _RuleBreaches(
-            rule, f"{place}.{number}", finder, noise.firings if noise and needs_time else None
+            rule, f"{place}.{number}", finder, habit.firings if habit and needs_time else None
         )
-        if idle and idle.is_excerpt and not (noise or is_critical):
+        if idle and idle.is_excerpt and not (habit or is_critical):
             plan = replace(plan, routine=idle.spans)
-        if noise:
+        if habit:
             lasting, beyond = _on_real_devices(lasting), _on_real_devices(beyond)
         yield from plan.steady(lasting)
-        yield from plan.with_dips(beyond or lasting, noise is not None, max_delay)
+        yield from plan.with_dips(beyond or lasting, habit is not None, max_delay)
         yield from plan.severe(lasting)
 
 
 class _RuleBreaches(Struct, frozen=True):
+    """Turns the breaches of one branch into drills."""
+
     rule: Rule
     place: str
     finder: BreachFinder
@@ -157,7 +159,7 @@ def _on_real_devices(breaches: Sequence[Breach]) -> list[Breach]:
     return real or list(breaches)
 
 
-def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchHabit | None:
+def _habit_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchHabit | None:
     """Measure the habit of one branch of a rule. None if it has no habit."""
     spans = idle.spans
     if not (len(spans.start) and _is_habit(spans.start, idle)):
@@ -167,15 +169,12 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchH
     grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
     # The maximum is taken here, since the search for habits may have cached this very query.
     values = np.full(len(grid), np.nan)
-    for _, chunk in idle.history.evaluate(
-        coarse_pass.focused(asked, asked.expr, idle.series), grid
-    ):
+    expr = coarse_pass.focused(asked, asked.expr, idle.series)
+    sign = threshold.sign if threshold else 1
+    for _, chunk in idle.history.evaluate(expr, grid):
         for series in chunk:
-            rows, signed = (
-                series.ticks - grid.first,
-                (threshold.sign if threshold else 1) * series.values,
-            )
-            values[rows] = np.fmax(values[rows], signed)
+            rows = series.ticks - grid.first
+            values[rows] = np.fmax(values[rows], sign * series.values)
     times = grid.time(np.arange(grid.first, grid.last + 1))
     is_idle = np.isfinite(values) & (
         times < spans.end[spans.start.searchsorted(times, "right") - 1]
@@ -201,8 +200,10 @@ def _noise_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchH
 
 def _is_habit(times: Ints, idle: IdleFirings) -> bool:
     days = np.unique(times // DAY)
-    if idle.is_said_noise or idle.is_excerpt:
-        return len(days) > (0 if idle.is_said_noise else 1)
+    if idle.is_said_noise:
+        return len(days) > 0
+    if idle.is_excerpt:
+        return len(days) > 1
     is_weekly = len(days) >= FEWEST_ROUTINE_STARTS and len(np.unique(days % 7)) == 1
     return is_weekly or len(days) >= FEWEST_HABIT_DAYS
 

@@ -41,7 +41,7 @@ Responses = list[Response | NoResponse]  # of the rules that read what one drill
 
 class DrillJudge(Struct, dict=True):
     rules: Sequence[Rule]  # as their ruler runs them
-    unheard: Collection[str]  # rules that notice nothing, though they may inhibit
+    excluded: Collection[str]  # rules whose alerts do not count, though they may inhibit
     responder: Responder
     paging: Paging
     unjudged: dict[str, str] = {}  # by rule, the first reason
@@ -92,8 +92,8 @@ class DrillJudge(Struct, dict=True):
         return list(filter(is_heartbeat, self.rules))
 
     @cached_property
-    def _not_heard(self) -> set[str]:
-        return {*self.unheard, *(rule.name for rule in self._heartbeats)}
+    def _uncounted(self) -> set[str]:
+        return {*self.excluded, *(rule.name for rule in self._heartbeats)}
 
     def _reads_changed_series(self, rule: Rule, drill: Drill) -> bool:
         """Whether the rule reads a series that the drill changes.
@@ -118,7 +118,8 @@ class DrillJudge(Struct, dict=True):
                     onset, length = responder.stretch.onset, heuristics.CALM_LENGTH
                     calm = responder.scenario(rule, {}, [], onset, length)
                     (response,) = responder.responses(rule, [calm])
-                    tables += [response.standing] if isinstance(response, Response) else []
+                    if isinstance(response, Response):
+                        tables.append(response.standing)
         return tables
 
     def _run(
@@ -133,10 +134,11 @@ class DrillJudge(Struct, dict=True):
         for done, rule in enumerate(rules, 1):
             alerts = []
             if reader.inputs(rule).reads_alerts:
-                alerts = [[each.noticing for each in _noticing(own)] for own in responses]
+                alerts = [[each.noticing for each in _noticing(of_drill)] for of_drill in responses]
             answers = responder.in_drills(rule, timed_drills, alerts)
-            for own, response in zip(responses, answers, strict=True):
-                own += [response] if response else []
+            for of_drill, response in zip(responses, answers, strict=True):
+                if response:
+                    of_drill.append(response)
                 if isinstance(response, NoResponse) and not response.is_own_fault:
                     self.unjudged.setdefault(rule.name, response.reason)
             progress(done / len(rules))
@@ -144,7 +146,7 @@ class DrillJudge(Struct, dict=True):
 
     def _heard(self, responses: Responses) -> list[Response]:
         """The responses that fire, earliest first, without heartbeats and excluded rules."""
-        heard = [each for each in _noticing(responses) if each.rule.name not in self._not_heard]
+        heard = [each for each in _noticing(responses) if each.rule.name not in self._uncounted]
         return sorted(heard, key=lambda response: response.first[0])
 
     def _at_every_hour(
@@ -154,7 +156,7 @@ class DrillJudge(Struct, dict=True):
 
         Returns the responses at the best onset, and a result for each span of hours that is worse.
         """
-        by_clock = [each.rule for each in responses if self._cycles(each.rule)]
+        by_clock = [response.rule for response in responses if self._cycles(response.rule)]
         always = self._heard([each for each in responses if not self._cycles(each.rule)])
         deciding = [
             each.rule
@@ -171,19 +173,19 @@ class DrillJudge(Struct, dict=True):
             cycles[period] = min(step, cycles.get(period, step))
         usual_onset = self.responder.stretch.onset
         onsets = {period: onsets_in(period, step, usual_onset) for period, step in cycles.items()}
-        every = [usual_onset, *(onset for own in onsets.values() for onset in own)]
+        every = [usual_onset, *(onset for times in onsets.values() for onset in times)]
         # The first minutes from the onset tell whether an hour is watched.
         brief = replace(drill, outlasts=None, has_run_up=False)
         answers = self._run(by_clock, [(brief, onset) for onset in every])
-        heard = {at: self._heard([*always, *own]) for at, own in zip(every, answers, strict=True)}
+        heard = {at: self._heard([*always, *got]) for at, got in zip(every, answers, strict=True)}
         best = min(every, key=lambda onset: _urgency(heard[onset]))
         if not heard[best]:
             return responses, []
         worse = [
             self._at_worse_hours(drill, hours, heard[hours.start], heard[best], deciding)
-            for period, own in onsets.items()
+            for period, times in onsets.items()
             for hours in hours_of(
-                own, [_is_worse(brief, heard[n], heard[best]) for n in own], period
+                times, [_is_worse(brief, heard[at], heard[best]) for at in times], period
             )
             if not (drill.routine and holds_habit(hours, drill.routine))
         ]
@@ -211,7 +213,7 @@ class DrillJudge(Struct, dict=True):
         is_hole = not in_time and hours.length > heuristics.UNWATCHED
         return DrillResult(
             drill=drill,
-            rules=list(dict.fromkeys(each.rule.name for each in in_time)),
+            rules=list(dict.fromkeys(response.rule.name for response in in_time)),
             receivers=[] if self.paging.routing else None,
             cause="hours" if is_hole else None,
             concerned=list(dict.fromkeys(rule.name for rule in deciding)),
@@ -232,33 +234,33 @@ class DrillJudge(Struct, dict=True):
 
     def _result(self, drill: Drill, responses: Responses) -> tuple[DrillResult, Hours | None]:
         """A drill's result, and the hours, if any, in which its alerts would be muted."""
-        answered = [each for each in responses if isinstance(each, Response)]
-        for_people = [each for each in answered if each.rule.name not in self._not_heard]
+        answered = [response for response in responses if isinstance(response, Response)]
+        for_people = [each for each in answered if each.rule.name not in self._uncounted]
         # The quickest first, since those are the rules about outages.
         blinded = sorted(filter(self._is_blinded, for_people), key=lambda each: each.rule.hold)
-        unanswered = [each for each in responses if isinstance(each, NoResponse)]
-        unjudged = {each.rule.name for each in unanswered if not each.is_own_fault}
+        unanswered = [response for response in responses if isinstance(response, NoResponse)]
+        unjudged = {response.rule.name for response in unanswered if not response.is_own_fault}
         unjudged |= {r.name for r in self._unreadable if self._reads_changed_series(r, drill)}
         result = DrillResult(
             drill=drill,
             receivers=[] if self.paging.routing else None,
-            blind=list(dict.fromkeys(each.rule.name for each in blinded)),
+            blind=list(dict.fromkeys(response.rule.name for response in blinded)),
             unjudged=sorted(unjudged | {each.rule.name for each in for_people if each.is_masked}),
         )
         heard = self._heard(responses)
         if not heard and result.unjudged:
             return result, None
         if not heard and unanswered:
-            failing = sorted({each.rule.name for each in unanswered})
+            failing = sorted({response.rule.name for response in unanswered})
             return replace(result, cause="rule_fails", concerned=failing), None
         if not heard:
             cause, concerned = self._why_unnoticed(drill, for_people, result.blind)
             return replace(result, cause=cause, concerned=concerned), None
         result = replace(
             result,
-            rules=list(dict.fromkeys(each.rule.name for each in heard)),
-            fired=[each.rule for each in heard],
-            firsts=[each.first for each in heard],
+            rules=list(dict.fromkeys(response.rule.name for response in heard)),
+            fired=[response.rule for response in heard],
+            firsts=[response.first for response in heard],
         )
         return (
             self._with_receivers(result, heard, answered) if self.paging.routing else (result, None)
@@ -267,12 +269,12 @@ class DrillJudge(Struct, dict=True):
     def _with_receivers(
         self, result: DrillResult, heard: Sequence[Response], answered: Sequence[Response]
     ) -> tuple[DrillResult, Hours | None]:
-        responding = {each.rule.name for each in answered}
-        inhibiting = [each.noticing for each in answered if each.rule.name in self._not_heard]
-        inhibiting += [each.standing for each in answered]
+        responding = {response.rule.name for response in answered}
+        inhibiting = [each.noticing for each in answered if each.rule.name in self._uncounted]
+        inhibiting += [response.standing for response in answered]
         inhibiting += [alerts for alerts in self._standing if alerts.rule not in responding]
         others = [each for each in inhibiting if len(each) and each.rule not in result.rules]
-        told = recipients_of(self.paging, [each.noticing for each in heard], others)
+        told = recipients_of(self.paging, [response.noticing for response in heard], others)
         concerned = result.rules if told.cause else []
         result = replace(result, receivers=told.receivers, cause=told.cause, concerned=concerned)
         return result, told.muted
@@ -298,26 +300,26 @@ class DrillJudge(Struct, dict=True):
     ) -> tuple[Cause, list[str]]:
         if not drill.changes:
             return "invisible", []
-        seeing = [each for each in responses if each.rule.name not in blind]
+        seeing = [response for response in responses if response.rule.name not in blind]
         if firing := {e.rule.name for e in seeing if e.scenario.scope and len(e.standing)}:
             return "already_firing", sorted(firing)
-        # The first change is the one that tells of the failure; the others only come with it.
-        telltale = drill.changes[0]
-        if reading := {e.rule.name for e in seeing if _is_on_metric(telltale, e.scenario.changed)}:
+        # The first change is the failure's main symptom; the others are side effects.
+        symptom = drill.changes[0]
+        if reading := {e.rule.name for e in seeing if _is_on_metric(symptom, e.scenario.changed)}:
             return "threshold", sorted(reading)
-        if not isinstance(telltale.effect, Ends):
+        if not isinstance(symptom.effect, Ends):
             reader = self.responder.reader
             near = {
                 rule.name
                 for rule in self._readable
                 if any(
-                    each.metric and may_change(telltale, each) for each in reader.inputs(rule).raw
+                    each.metric and may_change(symptom, each) for each in reader.inputs(rule).raw
                 )
             }
             if near - set(blind):
                 return "selector", sorted(near - set(blind))
         if seeing and not blind:
-            return "threshold", sorted({each.rule.name for each in seeing})
+            return "threshold", sorted({response.rule.name for response in seeing})
         return ("vanished", list(blind)) if blind else ("unread", [])
 
 
@@ -327,13 +329,13 @@ def _noticing(responses: Responses) -> Iterator[Response]:
 
 def _is_in_time(heard: Sequence[Response], labels: Labels, due: Millis) -> bool:
     """Whether an alert at least as severe as `labels` fires by `due`, or only a little later."""
-    firsts = (each.first for each in heard)
-    return any(at <= due + MAX_DELAY and is_as_severe(own, labels) for at, own in firsts)
+    firsts = (response.first for response in heard)
+    return any(at <= due + MAX_DELAY and is_as_severe(fired, labels) for at, fired in firsts)
 
 
 def _is_worse(drill: Drill, heard: Sequence[Response], at_best: Sequence[Response]) -> bool:
     """Whether some alert of the best onset has no equally severe one in time in `heard`."""
-    firsts = (each.first for each in at_best)
+    firsts = (response.first for response in at_best)
     return not all(_is_in_time(heard, labels, max(at, drill.duration)) for at, labels in firsts)
 
 

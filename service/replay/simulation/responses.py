@@ -118,16 +118,16 @@ class Responder(Struct, frozen=True):
         settling = rule.hold + rule.query_offset + heuristics.SPARE_EVALUATIONS * rule.interval
         length = duration + min(self.reader.inputs(rule).back, heuristics.LONGEST_RANGE) + settling
         length += self.stretch.lookback  # the next scrape may be that long in coming
-        length += max((int(each.start.max()) - onset for each in alerts), default=0)
-        # Where only the clock moves, the time before the onset looks just like the time after.
-        is_foregone = any(isinstance(change.effect, FallsDue) for change in changed.values())
-        window = Window(onset - (0 if is_foregone else settling), onset + length, closed=True)
+        length += max((int(table.start.max()) - onset for table in alerts), default=0)
+        # A deadline is set on the whole series, so a run before the onset would fire already.
+        is_deadline = any(isinstance(change.effect, FallsDue) for change in changed.values())
+        window = Window(onset - (0 if is_deadline else settling), onset + length, closed=True)
         return Scenario(window=window, scope=scope, onset=onset, changed=changed, alerts=alerts)
 
     def responses(self, rule: Rule, scenarios: Sequence[Scenario]) -> list[Response | NoResponse]:
         """Run a rule in each scenario, and where it fires, on the unchanged stretch too."""
         unchanged = [replace(scenario, changed={}, alerts=()) for scenario in scenarios]
-        # Most are needed, and for few samples a second query costs more than the others do.
+        # For a small batch, running every unchanged scenario now is cheaper than a second query.
         ahead = unchanged if self.history.is_small(rule, self.reader, scenarios) else []
         outcomes = self.alerts(rule, [*scenarios, *ahead])[: len(scenarios)]
         to_compare = {
@@ -148,7 +148,7 @@ class Responder(Struct, frozen=True):
         if not scenarios:
             return []
         rules = (rule, *self.reader.inputs(rule).recordings)
-        version = repr([replace(each, annotations={}) for each in rules])
+        version = repr([replace(rule, annotations={}) for rule in rules])
         keys = [(version, _identity(scenario)) for scenario in scenarios]
         new = {k: s for k, s in zip(keys, scenarios, strict=True) if k not in self.cache.alerts}
         fired = self.history.fire(rule, self.reader, list(new.values()))

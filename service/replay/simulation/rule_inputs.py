@@ -61,7 +61,7 @@ class RuleReader:
             back = max(back, reading.back)
             for definition in self.definitions(reading):
                 inner = self.inputs(definition, (*through, rule.name))
-                raw |= {each.selector: each for each in inner.raw}
+                raw |= {reading.selector: reading for reading in inner.raw}
                 recordings |= {id(each): each for each in (definition, *inner.recordings)}
                 back = max(back, reading.back + inner.back + definition.interval)
         inputs = Inputs(list(raw.values()), list(recordings.values()), reads_alerts, back)
@@ -105,7 +105,7 @@ class RuleReader:
         usable = [Matcher(name, value) for name, value in first if self.partitions(rule, name)]
         shared = set(first).intersection(*others)
         scope = [matcher for matcher in usable if (matcher.name, matcher.value) in shared]
-        size = sum(len(self._stretch.index(each).matching(scope)) for each in inputs.raw)
+        size = sum(len(self._stretch.index(reading).matching(scope)) for reading in inputs.raw)
         return scope if size <= heuristics.MOST_SERIES else usable
 
 
@@ -119,10 +119,10 @@ def changed_by(drill: Drill, reading: Reading, stretch: CalmStretch) -> Changed:
     if key not in stretch.changed:
         changed: dict[LabelKey, SeriesChange] = {}
         for change in (each for each in drill.changes if may_change(each, reading)):
-            found: list[Labels] = stretch.index(reading).matching(change.matchers)
-            if change.creates and not found and satisfies(change.created, reading.others):
-                found = [{name: value for name, value in change.created.items() if value}]
-            for labels in found:
+            matching: list[Labels] = stretch.index(reading).matching(change.matchers)
+            if change.creates and not matching and satisfies(change.created, reading.others):
+                matching = [{name: value for name, value in change.created.items() if value}]
+            for labels in matching:
                 changed.setdefault(label_key(labels), change)
         stretch.changed[key] = changed
     return stretch.changed[key]

@@ -27,45 +27,45 @@ def loosenings(
 ) -> list[EarlierEdit]:
     """The rules that were loosened before: by their comments, by their form, or as `dated` says."""
     comments = [(entry.rule, text) for entry in entries if (text := loosening_comment(entry))]
-    found = []
+    edits = []
     for name, namesakes in by_name(rules).items():
         rest = list(namesakes)
         while rest:
             rule = rest.pop(0)
             copy = next((other for other in rest if _is_copy(other, rule)), None)
             rest = [other for other in rest if other is not copy]
-            said = (earlier_change(rule, text) for own, text in comments if own == rule)
-            if change := next(filter(None, said), None):
+            noted = (earlier_change(rule, text) for owner, text in comments if owner == rule)
+            if change := next(filter(None, noted), None):
                 original = change.original and _with_former_numbers(change.original, rule)
-                found.append(EarlierEdit(change.day, rule, copy, original))
+                edits.append(EarlierEdit(change.day, rule, copy, original))
             elif copy or name in dated or _has_loosened_form(rule):
-                found.append(EarlierEdit(dated.get(name), rule, copy))
-    return found
+                edits.append(EarlierEdit(dated.get(name), rule, copy))
+    return edits
 
 
-def take_back(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+def fix_outdated(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     """Propose to revert an edit whose habit has ended, or to drop vanished series from it."""
     replacements = []
     for loosening in (each for each in baseline.loosenings if each.rule.name == replay.name):
         if loosening.original and _metrics(loosening.original) == _metrics(loosening.rule):
-            replacements += _taken_back(loosening, loosening.original, baseline)
+            replacements += _reverted(loosening, loosening.original, baseline)
     if not replacements:
         return None
-    basis = [basis for each in replacements for basis in each.basis]
+    basis = [basis for replacement in replacements for basis in replacement.basis]
     return Proposal(rule=replay.name, finding="outdated", basis=basis, replacements=replacements)
 
 
-def _taken_back(loosening: EarlierEdit, original: Rule, baseline: Baseline) -> list[Replacement]:
+def _reverted(loosening: EarlierEdit, original: Rule, baseline: Baseline) -> list[Replacement]:
     window, day = baseline.window, loosening.day or ""
     observed = coverage.observed(baseline.engine, original.expr, window)
     matcher = _named_by(loosening.copy, original) if loosening.copy else None
     named = _alternatives(matcher) if matcher else []
-    gone = [each for each in named if not _exists(each, original, baseline)]
-    basis = Reversal(day, observed, [each.value for each in gone])
+    gone = [matcher for matcher in named if not _exists(matcher, original, baseline)]
+    basis = Reversal(day, observed, [matcher.value for matcher in gone])
 
     now = combine(original.name, [baseline.alerts_of(rule) for rule in loosening.rules])
-    is_idle = bool(meets(baseline.alerts_of(original), now).all())
-    if is_idle and (observed >= heuristics.HABIT_GONE or (gone and gone == named)):
+    removes_nothing = bool(meets(baseline.alerts_of(original), now).all())
+    if removes_nothing and (observed >= heuristics.HABIT_GONE or (gone and gone == named)):
         return loosening.replaced_by([original], basis)
     if not (matcher and gone) or gone == named:
         return []
