@@ -1,6 +1,7 @@
 """The kinds of NumPy array that the core passes around."""
 
 from collections.abc import Sequence
+from math import isfinite
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,3 +39,8 @@ def expanded(first: Ints, count: Ints) -> tuple[Ints, Ints]:
 def distinct(numbers: Ints) -> list[int]:
     """The distinct numbers, in order. `np.unique` would first load NumPy's masked arrays."""
     return sorted(set(numbers.tolist()))
+
+
+def for_chart(values: Floats, digits: int) -> list[float | None]:
+    """The values, rounded to significant digits. None stands for what JSON cannot hold."""
+    return [float(f"{v:.{digits}g}") if isfinite(v) else None for v in values.tolist()]

@@ -89,6 +89,11 @@ def from_datetime(moment: datetime) -> Millis:
     return (moment - _EPOCH) // _MILLISECOND
 
 
+def parse_time(text: str) -> Millis:
+    """Read a time that `format_time` wrote."""
+    return from_datetime(datetime.fromisoformat(text))
+
+
 def to_datetime(time: Millis) -> datetime:
     """The instant as a datetime in UTC."""
     return _EPOCH + int(time) * _MILLISECOND

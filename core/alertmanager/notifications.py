@@ -3,19 +3,22 @@
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.alertmanager.simulation import WAITING, Simulation
 from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.record.events import Incident
-from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.routing import WAITING, Paging
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.wall_clock import wall_clock
 from alertscore.core.times import DAY, WEEK, Millis
+
+if TYPE_CHECKING:
+    from alertscore.core.alertmanager.simulation import Simulation
 
 _WARM_UP = WEEK  # alerts that ended longer before a window leave no trace in it
 
@@ -123,6 +126,8 @@ def notified(
 
     `night` is two times of day.
     """
+    from alertscore.core.alertmanager.simulation import Simulation  # most replays have no routes
+
     assert paging.routing is not None
     since = min(window.start for window in windows) - _WARM_UP
     until = max(window.end for window in windows)
@@ -197,7 +202,7 @@ def _false_alerts(rules: Sequence[JudgedFirings], simulated: Sequence[Flags]) ->
     return np.concatenate(parts)
 
 
-def _messages_by_rule(run: Simulation, tables: Sequence[AlertTable]) -> list[tuple[Ints, Flags]]:
+def _messages_by_rule(run: "Simulation", tables: Sequence[AlertTable]) -> list[tuple[Ints, Flags]]:
     """For each rule, the messages that hold it, and whether any alert of it is firing in each."""
     rule_of_entry = np.repeat(np.arange(len(tables)), [len(table) for table in tables])[run.row]
     # One number sorts by rule, then by message, and then by its lowest bit: firing before resolved.
@@ -209,7 +214,7 @@ def _messages_by_rule(run: Simulation, tables: Sequence[AlertTable]) -> list[tup
 
 
 def _told(
-    run: Simulation, rules: Sequence[JudgedFirings], simulated: Sequence[Flags]
+    run: "Simulation", rules: Sequence[JudgedFirings], simulated: Sequence[Flags]
 ) -> dict[str, IncidentNotification]:
     """For each incident that some alert is about, its first message or why there was none."""
     alert_count = sum(rows.sum() for rows in simulated)

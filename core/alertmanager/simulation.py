@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import Edges, Muting, edges_of, muted_spans, overlaps
 from alertscore.core.labels import Labels
-from alertscore.core.rules.routing import Paging, Route
+from alertscore.core.rules.routing import WAITING, Paging, Route
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import HOUR, SECOND, Millis, ceil_div
 
@@ -22,7 +22,6 @@ GroupChange = tuple[Millis, int, int, int]  # when, what, to which series and wh
 _RETENTION = 120 * HOUR
 _SWEEP_DELAY = 450 * SECOND  # an expired entry of the log lasts until the next sweep, every 15m
 
-WAITING = "waiting for its group's next message"
 
 _VMALERT_DELAY = 30 * SECOND  # its -rule.evalDelay
 

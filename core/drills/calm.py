@@ -12,7 +12,7 @@ _FEWEST_STEADY_RISES = 30  # a gauge seldom rises so many times running
 _RECENT_TIMESTAMP = 30 * DAY
 
 
-def living(series: Samples, end: Millis, lookback: Millis) -> Samples | None:
+def if_still_there(series: Samples, end: Millis, lookback: Millis) -> Samples | None:
     """The series without its staleness markers, or None if it is gone by the stretch's end."""
     is_marker = series.values.view(np.int64) == STALE
     if not len(series.times) or is_marker[-1] or series.times[-1] < end - lookback:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.record.snapshots import STALE, Samples
-from alertscore.core.times import MINUTE, SECOND, Millis
+from alertscore.core.times import LATEST, MINUTE, SECOND, Millis
 
 
 class Ends(Struct, frozen=True):
@@ -110,7 +110,8 @@ def multiplied(effect: Effect, factor: float) -> Effect:
         case CountsOn():
             return CountsOn(effect.per_second * factor)
         case FallsDue():
-            return FallsDue(round(effect.after * factor))
+            # A subject's value may be anything, even NaN.
+            return FallsDue(round(np.nan_to_num(effect.after * factor).clip(-LATEST, LATEST)))
         case Intermittent(Becomes(value)):
             return replace(effect, effect=Becomes(value * factor))
     return effect

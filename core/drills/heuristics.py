@@ -35,17 +35,6 @@ DEPARTURE_SHARE = 0.1
 # It must do so for this share of the incident, which a burst that came by chance does not.
 DEPARTURE_LASTING = 0.5
 
-# Batches. Scenarios are laid end to end up to so many samples, which bounds the memory...
-BATCH_SAMPLES = 500_000
-# ...and share a query if no more than so many evaluations lie between them.
-BATCH_GAP = 150
-# Up to so many samples, a batch also holds the unchanged stretch, which saves a second query.
-SMALL_BATCH_SAMPLES = 20_000
-# Ranges of days are evaluated less often where that would read more samples than this, but at
-# least so many times within the range.
-MOST_SAMPLES_READ = 10_000_000
-EVALUATIONS_IN_RANGE = 50
-
 # A rule's own breach. Values are multiplied by these, the mildest first.
 STEPS_UP = (2, 4, 16, 256, 2**16, 2**32)
 STEPS_DOWN = (1 / 2, 1 / 8, 1 / 128, 0)

@@ -87,7 +87,7 @@ def open_holes(drilled: DrillResults, rejected: Collection[str] = ()) -> list[Ho
     return sorted(holes, key=mildness)
 
 
-def meant_holes(drilled: DrillResults, rejected: Collection[str]) -> list[Hole]:
+def intended_holes(drilled: DrillResults, rejected: Collection[str]) -> list[Hole]:
     """The holes that the user marked as intended, and that still exist."""
     results = _in_holes(drilled)
     holes = (Hole(key, [r for r in results if _is_named_by(key, r)]) for key in sorted(rejected))

@@ -111,11 +111,11 @@ class InferringLinker(Linker, frozen=True):
         inferred = inference_of(judgement)
         if inferred is None:
             return self
-        charged = inferred.charged
+        answered_for = inferred.answered_for
         if with_catches and judgement.settings.covers is None:
-            charged = charged | (inferred.catches & judgement.record.unassigned)
+            answered_for = answered_for | (inferred.catches & judgement.record.unassigned)
         events = inferred.record.incidents.events
-        ids = {events[row].id for row in np.flatnonzero(charged).tolist()}
+        ids = {events[row].id for row in np.flatnonzero(answered_for).tolist()}
         asked = inferred.role == Role.QUESTION
         flap_groups = inferred.flap_groups
         questions = Spans.union(
@@ -147,7 +147,7 @@ class InferringLinker(Linker, frozen=True):
     def _settled(
         self, inferred: Inferred, incidents: frozenset[str], settings: Settings, at: Millis
     ) -> Inferred:
-        """Charge the rule with `incidents`, and turn questions at any new times into noise."""
+        """Make the rule answer for `incidents`, and turn questions at new times into noise."""
         record = inferred.record
         # A candidate could otherwise get three false alarms for free, as questions.
         start = inferred.alerts.start
@@ -157,8 +157,8 @@ class InferringLinker(Linker, frozen=True):
         role[(role == Role.QUESTION) & unasked] = Role.NOISE
         noise_is_false = assumes_false(record, settings, at, replayed=True)
         false = inferred.false | ((role == Role.NOISE) & noise_is_false)
-        charged = inferred.assigned | record.flags(incidents)
-        return replace(inferred, role=role, false=false, charged=charged)
+        answered_for = inferred.assigned | record.flags(incidents)
+        return replace(inferred, role=role, false=false, answered_for=answered_for)
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:
         kinds = self._context(label_sets, judgement.record).kinds

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from alertscore.core.arrays import Floats
+from alertscore.core.arrays import Floats, for_chart
 from alertscore.core.inference.flap_groups import is_rare
 from alertscore.core.inference.heuristics import (
     BROKEN_OFF_SHARE,
@@ -92,8 +92,8 @@ def value_reason(threshold: Threshold, calm: Floats, during: Floats) -> str | No
 def thinned(values: Floats, rises: bool) -> tuple[float | None, ...]:
     """Thin values for drawing, keeping the worst of each stretch."""
     starts = np.arange(0, len(values), math.ceil(len(values) / _DRAWN))
-    worst = (np.fmax if rises else np.fmin).reduceat(values, starts).tolist()
-    return tuple(float(f"{value:.4g}") if math.isfinite(value) else None for value in worst)
+    worst = (np.fmax if rises else np.fmin).reduceat(values, starts)
+    return tuple(for_chart(worst, 4))
 
 
 def on_subject(

@@ -51,15 +51,15 @@ class Inferred(Attribution, frozen=True, kw_only=True):
     @property
     def catches(self) -> Flags:
         """The incidents that some alert of the rule is linked to."""
-        caught = np.zeros(len(self.charged), dtype=bool)
+        caught = np.zeros(len(self.answered_for), dtype=bool)
         caught[self.links[1]] = True
         return caught
 
     def missing(self, misses: Mapping[int, str]) -> "Inferred":
         """A copy in which the rule is also assumed to have missed these incidents, by row."""
-        charged = self.charged.copy()
-        charged[list(misses)] = True
-        return replace(self, charged=charged, misses=misses)
+        answered_for = self.answered_for.copy()
+        answered_for[list(misses)] = True
+        return replace(self, answered_for=answered_for, misses=misses)
 
     def miss_reason(self, row: int) -> str | None:
         """Why the rule is assumed to have missed an incident; None if that is not assumed."""
@@ -176,16 +176,16 @@ def infer(
 
     assigned = assigned_incidents(record, settings, rule_context)
     caught = pairs.incident[links.catches]
-    charged = assigned.copy()
+    answered_for = assigned.copy()
     if settings.covers is None:  # it also answers for what it caught, unless that names other rules
-        charged[caught] |= record.unassigned[caught]
+        answered_for[caught] |= record.unassigned[caught]
     return Inferred(
         role=role,
         incident=incident,
         told=told,
         false=false,
         links=(pairs.alert[links.catches], caught),
-        charged=charged,
+        answered_for=answered_for,
         assigned=assigned,
         alerts=alerts,
         record=record,

@@ -12,6 +12,9 @@ from alertscore.core.times import HOUR, MINUTE, SECOND, Millis
 Matchers = tuple[Matcher, ...]
 Ranges = tuple[tuple[int, int], ...]
 
+# Why an alert has not been told yet, as opposed to the reasons why it never will be.
+WAITING = "waiting for its group's next message"
+
 
 class Route(Struct, frozen=True, kw_only=True):
     """A node of the routing tree, with what it inherits filled in."""

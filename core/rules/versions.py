@@ -37,6 +37,11 @@ class KnownRule(Struct, frozen=True, kw_only=True):
         return self.versions[-1].rules if self.versions else ()
 
     @property
+    def changed_at(self) -> list[Millis]:
+        """When each version but the first was seen, in order."""
+        return [version.at for version in self.versions[1:]]
+
+    @property
     def recordings(self) -> tuple[Rule, ...]:
         return (self.versions[-1].recordings or ()) if self.versions else ()
 

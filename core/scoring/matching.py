@@ -44,7 +44,7 @@ class Attribution(Struct, frozen=True, kw_only=True):
     told: Flags  # the alerts whose role is the user's word
     false: Flags  # the alerts that count as false if nothing matches them
     links: tuple[Ints, Ints]  # rows of alerts, and of the incidents that they catch
-    charged: Flags  # the incidents that the rule answers for
+    answered_for: Flags  # the incidents that the rule answers for
     assigned: Flags  # those of them that the user gave it
 
     def alert_reason(self, row: int) -> str:
@@ -92,7 +92,7 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
     incident_start: Ints
     incident_end: Ints
     incident_closed: Flags
-    incident_charged: Flags  # the rule's responsibility, left out or not
+    incident_answered_for: Flags  # the rule's responsibility, left out or not
     match_from: Ints  # an agreeing alert matches if it starts between these two
     match_until: Ints
     first_alert: Ints
@@ -171,7 +171,7 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
         """Whether the rule answers for these incidents by inference alone."""
         assumed = np.zeros(len(self.incident_start), dtype=bool)
         if self.attribution:
-            assumed[: self.recorded] = self.attribution.charged & ~self.attribution.assigned
+            assumed[: self.recorded] = self.attribution.answered_for & ~self.attribution.assigned
         return assumed[rows]
 
 
@@ -217,15 +217,15 @@ def judge(
     # An alert labelled real implies an incident, where none is recorded.
     implying = eligible & (alerts.verdict == REAL)
     if attribution is None:
-        charged = record.responsible([alerts.rule, *replaces], settings.covers)
+        answered_for = record.responsible([alerts.rule, *replaces], settings.covers)
         agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
     else:
-        charged = attribution.charged
+        answered_for = attribution.answered_for
         agreeing = Join.of_pairs(*attribution.links)
         implying &= attribution.incident == NONE
 
     if implying.any():
-        around = agreeing.where(implying, charged & ~is_left_out & (start <= at)).range_around(
+        around = agreeing.where(implying, answered_for & ~is_left_out & (start <= at)).range_around(
             alerts.start, start - settings.lead, end + settings.grace
         )
         unexplained = np.flatnonzero(implying & (around < 0))
@@ -238,11 +238,11 @@ def judge(
         start = np.concatenate((start, extra.start))
         end = np.concatenate((end, extra.end))
         given_end = np.concatenate((given_end, extra.end))
-        charged = np.concatenate((charged, np.ones(len(extra), dtype=bool)))
+        answered_for = np.concatenate((answered_for, np.ones(len(extra), dtype=bool)))
         is_left_out = np.concatenate((is_left_out, extra.start < since))
 
     exists = start <= at
-    responsible = charged & ~is_left_out & exists
+    responsible = answered_for & ~is_left_out & exists
     waiting = end > at if replayed else at < start + settings.settle
     end = np.minimum(end, at)
     match_from = start - settings.lead
@@ -274,7 +274,7 @@ def judge(
 
     # In both tables, a later line overrules an earlier one.
     incident_outcome = np.full(len(start), IncidentOutcome.NOT_RESPONSIBLE, dtype=np.int8)
-    incident_outcome[charged & exists] = IncidentOutcome.LEFT_OUT
+    incident_outcome[answered_for & exists] = IncidentOutcome.LEFT_OUT
     incident_outcome[responsible] = IncidentOutcome.MISSED
     incident_outcome[responsible & waiting] = IncidentOutcome.PENDING
     incident_outcome[caught] = IncidentOutcome.CAUGHT
@@ -307,7 +307,7 @@ def judge(
         incident_start=start,
         incident_end=end,
         incident_closed=given_end <= at,
-        incident_charged=charged,
+        incident_answered_for=answered_for,
         first_alert=first_alert,
     )
 

@@ -265,7 +265,7 @@ class Listing:
         """
         judgement = self.judgement
         inside = self.window.holds(judgement.incident_start)
-        rows = np.flatnonzero(judgement.incident_charged & (inside | judgement.replayed))
+        rows = np.flatnonzero(judgement.incident_answered_for & (inside | judgement.replayed))
         for row in rows[np.argsort(judgement.incident_start[rows], kind="stable")].tolist():
             if inside[row]:
                 yield self.incident(row)

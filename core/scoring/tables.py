@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.arrays import Flags, Ints, distinct, ints
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
 from alertscore.core.record.events import Alert, Incident, Maintenance, Verdict, identity
@@ -99,6 +99,10 @@ class AlertTable(Struct, frozen=True):
     def labels(self, row: int) -> Labels:
         """The labels of the alert in this row."""
         return self.label_sets.labels[int(self.series[row])]
+
+    def firing_series(self) -> list[Labels]:
+        """The label sets that have an alert, each once."""
+        return [self.label_sets.labels[number] for number in distinct(self.series)]
 
     def id(self, row: int) -> str | None:
         """The id of the alert in this row; None for a replayed one."""

@@ -25,11 +25,11 @@ _SHORT_HOLD = 2 * MINUTE  # added to two values of `for` before dividing them, s
 
 class Option(Struct, frozen=True):
     edit: Edit
-    hardened: Edit  # a somewhat less sensitive version, which must catch the incidents too
+    with_margin: Edit  # a somewhat less sensitive version, which must catch the incidents too
     size: float  # how much of a change it is, in halvings of `for`
 
 
-def keener(
+def more_sensitive(
     rule: Rule, threshold: Threshold | None, numbers: Sequence[float], step: Millis
 ) -> Iterator[Option]:
     """Yield more sensitive edits: each of these thresholds with the same or a shorter `for`."""

@@ -83,7 +83,7 @@ class ChartValues(Struct, frozen=True):
                     next(entry for entry in entries if entry.rule == replacement.old),
                     replacement.new,
                     comments_for(replacement, self.today),
-                    replacement.is_afresh,
+                    replacement.removes_comment,
                 )
                 for replacement in proposal.replacements
             ]

@@ -1,10 +1,8 @@
 """The result of `explain`, as text and as JSON."""
 
-from math import isfinite
-
 import numpy as np
 
-from alertscore.core.arrays import Floats
+from alertscore.core.arrays import Floats, for_chart
 from alertscore.core.labels import without
 from alertscore.core.search.anomalies import Anomaly
 from alertscore.core.times import seconds
@@ -41,9 +39,7 @@ def explanation_json(result: Explanation) -> Json:
                 "during": anomaly.departure.typical,
                 "summary": _behaviour(anomaly),
                 "other_series": anomaly.others,
-                "values": [
-                    float(f"{v:.5g}") if isfinite(v) else None for v in anomaly.values.tolist()
-                ],
+                "values": for_chart(anomaly.values, 5),
             }
             for anomaly in result.anomalies
         ],

@@ -40,7 +40,7 @@ class RuleFiles(Struct, frozen=True):
                 added += zip(replacement.new, comments, strict=True)
                 continue
             entry = entry_of[id(replacement.old)]
-            change = Rewrite(entry, replacement.new, comments, replacement.is_afresh)
+            change = Rewrite(entry, replacement.new, comments, replacement.removes_comment)
             changes.setdefault(entry.document, []).append(change)
         neighbour = self._neighbour() if added else None
         if neighbour:

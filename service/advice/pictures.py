@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 from msgspec.structs import replace
 
+from alertscore.core.arrays import for_chart
 from alertscore.core.firing.overlap import meets
 from alertscore.core.firing.states import combine
 from alertscore.core.promql.threshold import Threshold, main_threshold
@@ -48,7 +49,7 @@ def _picture(proposal: Proposal, baseline: Baseline) -> Picture:
     rule = proposal.new[0]
     drawn, limit = _comparison(proposal, changed)
 
-    firing = [t.label_sets.labels[n] for t in (before, after) for n in np.unique(t.series).tolist()]
+    firing = [*before.firing_series(), *after.firing_series()]
     if edit and edit.named:
         firing = list(compress(firing, edit.named.among(LabelSets(firing))))
 
@@ -137,5 +138,5 @@ def _worst(chart: ValueChart) -> Json | None:
     if not chart.lines:
         return None
     worst = chart.sign * np.fmax.reduce([chart.sign * line for line in chart.lines.values()])
-    values = [float(f"{value:.4g}") if np.isfinite(value) else None for value in worst.tolist()]
+    values = for_chart(worst, 4)
     return {"start": chart.start, "step": chart.step, "values": values}

@@ -204,7 +204,7 @@ def _changes(replacement: Replacement) -> Iterator[str]:
     old, new = replacement.old, replacement.new[-1:]
     for basis in replacement.basis:
         if isinstance(basis, Reversal):
-            is_partial = not replacement.is_afresh
+            is_partial = not replacement.removes_comment
             yield (
                 f"remove `{some(basis.gone, 3)}` from its selector"
                 if is_partial

@@ -172,7 +172,7 @@ class Replacement(Struct, frozen=True):
     old: Rule | None  # None for a new rule
     new: Sequence[Rule] = ()
     basis: Sequence[Basis] = ()  # for the comment above it
-    is_afresh: bool = False  # it takes the place of an earlier loosening
+    removes_comment: bool = False  # it takes the place of an earlier loosening
 
 
 class EarlierEdit(Struct, frozen=True):
@@ -189,8 +189,8 @@ class EarlierEdit(Struct, frozen=True):
 
     def replaced_by(self, new: Sequence[Rule], basis: Basis) -> list[Replacement]:
         """The replacements that put these rules in the place of the rule and its copy."""
-        dropped = [Replacement(self.copy, is_afresh=True)] if self.copy else []
-        return [Replacement(self.rule, new, [basis], is_afresh=True), *dropped]
+        dropped = [Replacement(self.copy, removes_comment=True)] if self.copy else []
+        return [Replacement(self.rule, new, [basis], removes_comment=True), *dropped]
 
 
 class Proposal(Struct, frozen=True, kw_only=True):

@@ -63,10 +63,8 @@ class Routes(Struct, frozen=True):
         return None
 
     def _sent_labels(self, alerts: AlertTable) -> list[Labels]:
-        external = self.baseline.run.paging.external_labels
-        return [
-            {**external, **alerts.labels(n), "alertname": alerts.rule} for n in range(len(alerts))
-        ]
+        paging = self.baseline.run.paging
+        return [paging.as_sent(alerts.rule, alerts.labels(row)) for row in range(len(alerts))]
 
     def _is_muted_already(self, name: str) -> bool:
         baseline = self.baseline

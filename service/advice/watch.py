@@ -139,7 +139,7 @@ def restorations(rules: Sequence[Rule], changes: Sequence[WatchResult]) -> list[
             was = min(previous, key=lambda was: was.labels != rule.labels, default=None)
             previous = [other for other in previous if other is not was]
             new = [_as_it_was(rule, was)] if was else []
-            replacements.append(Replacement(rule, new, basis if was else (), is_afresh=True))
+            replacements.append(Replacement(rule, new, basis if was else (), removes_comment=True))
         in_any_group = frozenset({"interval", "query_offset"})
         replacements += [
             Replacement(None, [replace(r, inherits=in_any_group)], basis) for r in previous

@@ -16,7 +16,7 @@ from alertscore.core.drills.alerting_faults import (
     routing_faults,
 )
 from alertscore.core.drills.failures import OWN_BREACH, Drill
-from alertscore.core.drills.holes import Hole, id_of_fault, meant_holes, open_holes
+from alertscore.core.drills.holes import Hole, id_of_fault, intended_holes, open_holes
 from alertscore.core.drills.results import DrillResult, DrillResults, Proof
 from alertscore.core.errors import InputError
 from alertscore.core.inference.expressions import dead_selectors
@@ -131,8 +131,8 @@ class DrillReport(Struct, frozen=True, kw_only=True):
     faults: Sequence[AlertingFault]  # except those that the user marked as intended
     drilled: DrillResults
     holes: Sequence[Hole]
-    meant: Sequence[Hole]  # the holes marked as intended
-    meant_faults: Sequence[AlertingFault]
+    intended: Sequence[Hole]  # the holes marked as intended
+    intended_faults: Sequence[AlertingFault]
     hole_rules: Mapping[str, HoleRule]  # by the id of the hole that each closes
     proofs: Sequence[Proof]  # none if only some failures were asked for
 
@@ -162,8 +162,8 @@ def run_drills(
         faults=[fault for fault in faults if id_of_fault(fault) not in rejected],
         drilled=drilled,
         holes=holes,
-        meant=meant_holes(drilled, rejected),
-        meant_faults=[fault for fault in faults if id_of_fault(fault) in rejected],
+        intended=intended_holes(drilled, rejected),
+        intended_faults=[fault for fault in faults if id_of_fault(fault) in rejected],
         hole_rules=dict(_hole_rules(holes, rules, driller, paging)),
         proofs=proofs,
     )

@@ -139,9 +139,11 @@ def drills_json(report: DrillReport) -> Json:
         "told": drilled.told,
         "alerting": list(map(fault_json, report.faults)),
         "holes": holes_json(report.holes, report.hole_rules),
-        "rejected": [*map(fault_json, report.meant_faults), *holes_json(report.meant)],
+        "rejected": [*map(fault_json, report.intended_faults), *holes_json(report.intended)],
         "rules": list(map(proof_json, report.proofs)),
-        "drills": [drill_json(each, [*report.holes, *report.meant]) for each in _listed(drilled)],
+        "drills": [
+            drill_json(each, [*report.holes, *report.intended]) for each in _listed(drilled)
+        ],
         "notes": list(_notes(drilled)),
     }
 
@@ -230,8 +232,8 @@ def drill_blocks(report: DrillReport, only: Collection[str]) -> list[Block]:
             f"{f.minute(end)} UTC. Nothing real was broken or sent."
         ),
     ]
-    if meant := len(report.meant) + len(report.meant_faults):
-        blocks.append(Text(f"Not listed: {counted(meant, 'hole')} that you marked as intended."))
+    if intended := len(report.intended) + len(report.intended_faults):
+        blocks.append(Text(f"Not listed: {counted(intended, 'hole')} that you marked as intended."))
     blocks += [Text(f"Note: {note}.", marked=True) for note in _notes(drilled)]
     if report.holes:
         command = shlex.join(["alertscore", "reject", *(h.id for h in by_cause(report.holes)[0])])

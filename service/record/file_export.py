@@ -22,7 +22,7 @@ from alertscore.service.formats.yaml_values import MAX_VALUES, to_yaml
 from alertscore.service.store import (
     answers,
     event_rows,
-    ingest_errors,
+    mishaps,
     rules,
     schema,
     sightings,
@@ -42,7 +42,7 @@ _LOCAL = (
     "watch",
     "digest",
     upkeep.CLOCK,
-    ingest_errors.CHECKPOINT,
+    mishaps.CHECKPOINT,
 )
 
 Items = Callable[[], Iterator[dict[str, Any]]]

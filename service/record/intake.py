@@ -18,9 +18,9 @@ from alertscore.service.config import Config
 from alertscore.service.formats.events.kuma_history import HISTORY
 from alertscore.service.formats.events.reports import IncidentReport, check_span, new_event
 from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cut, fitted
-from alertscore.service.store import checkpoints, event_rows, ingest_errors, rules, sightings
+from alertscore.service.store import checkpoints, event_rows, mishaps, rules, sightings
 from alertscore.service.store.database import Database, Transaction
-from alertscore.service.store.ingest_errors import IngestError
+from alertscore.service.store.mishaps import Mishap
 from alertscore.service.store.schema import events
 
 _GROUP_LAG = 5 * MINUTE  # a group goes by its members' last checks, so it is a little behind
@@ -171,7 +171,7 @@ class Intake(Struct, frozen=True):
     sightings: Sequence[Sighting] = ()
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
-    mishaps: Sequence[IngestError] = ()
+    mishaps: Sequence[Mishap] = ()
 
     def __len__(self) -> int:
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
@@ -179,7 +179,7 @@ class Intake(Struct, frozen=True):
 
 class IntakeResult(Struct, frozen=True):
     count: int
-    mishaps: Sequence[IngestError]
+    mishaps: Sequence[Mishap]
 
 
 def store(
@@ -203,21 +203,21 @@ def put(
         for change in intake.transitions:
             transition(tx, change, source, config.scoring.open_incident_limit)
         surplus = [
-            IngestError("set_aside", rules.past_the_limit(s.rule, tx.max_rules))
+            Mishap("set_aside", rules.past_the_limit(s.rule, tx.max_rules))
             for s in intake.sightings
             if s.rule in refused
         ]
         results.append(IntakeResult(len(intake) - len(surplus), [*intake.mishaps, *surplus]))
-        ingest_errors.note(tx, source, results[-1].mishaps, now)
+        mishaps.note(tx, source, results[-1].mishaps, now)
     return results
 
 
-def cuts(name: str, labels: Labels) -> list[IngestError]:
+def cuts(name: str, labels: Labels) -> list[Mishap]:
     """An error to note if a name or its labels must be cut to fit; otherwise none."""
     if fitted(labels) is labels and len(name) <= MAX_NAME:
         return []
     limits = f"{MAX_LABELS} labels, names of {MAX_NAME} characters and values of {MAX_TEXT:,}"
-    return [IngestError("cut", f"{quoted(name)} was cut to the limits of {limits}")]
+    return [Mishap("cut", f"{quoted(name)} was cut to the limits of {limits}")]
 
 
 def sighting(

@@ -1,10 +1,10 @@
 """A replay as JSON. That is also how runs are stored, and what their pages are drawn from."""
 
-from math import isfinite
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
+from alertscore.core.arrays import for_chart
 from alertscore.core.gate.compare import RuleChange
 from alertscore.core.gate.score_change import ScoreChange
 from alertscore.core.labels import format_labels
@@ -144,7 +144,7 @@ def chart_json(chart: ValueChart) -> Json:
         "series": [
             {
                 "name": format_labels(dict(key)),
-                "values": [float(f"{v:.5g}") if isfinite(v) else None for v in line.tolist()],
+                "values": for_chart(line, 5),
             }
             for key, line in chart.lines.items()
         ],

@@ -201,7 +201,7 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
         judgement = self.candidate.in_range.judgement if self.candidate.in_range else None
         if judgement is None or judgement.attribution is None:
             return []
-        rows = np.flatnonzero((judgement.first_alert >= 0) & ~judgement.incident_charged)
+        rows = np.flatnonzero((judgement.first_alert >= 0) & ~judgement.incident_answered_for)
         return [judgement.incident(row) for row in rows.tolist()]
 
     @property

@@ -33,7 +33,7 @@ class SnapshotFiring(Struct, frozen=True, kw_only=True):
     run_up: Millis = 0  # the history that an alert depends on
     is_partial: bool = False  # exact for the snapshot's subject alone
 
-    def why_unjudged(self, incident: Incident, lead: Millis, is_charged: bool) -> Unjudged | None:
+    def why_unjudged(self, incident: Incident, lead: Millis, answers_for: bool) -> Unjudged | None:
         """Why the snapshot cannot show whether the rule missed an incident. None if it can."""
         if self.problem:
             return self.problem
@@ -44,7 +44,7 @@ class SnapshotFiring(Struct, frozen=True, kw_only=True):
             return _lacking(_too_short(exact_from - incident.start + lead))
         if self.window.end < min(incident.end or LATEST, incident.start + LONGEST):
             return _lacking("the snapshot ends before the incident does")
-        if is_charged and (self.standing.end >= incident.start).any():
+        if answers_for and (self.standing.end >= incident.start).any():
             return _lacking("it was already firing where the snapshot begins", None)
         return None
 

@@ -270,19 +270,19 @@ class SnapshotReplayer:
             when = f"fired {apart} {'after' if at >= incident.start else 'before'} it began"
             return CaseResult(incident, "caught", when, at)
 
-        is_charged = bool(judgement.incident_charged[row])
+        answers_for = bool(judgement.incident_answered_for[row])
         lacks = []
         for snapshot in self.snapshots:
             if snapshot.holds(incident):
                 here = (firing for firing in firings if firing.snapshot is snapshot)
                 reasons = (
-                    f.why_unjudged(incident, judgement.settings.lead, is_charged) for f in here
+                    f.why_unjudged(incident, judgement.settings.lead, answers_for) for f in here
                 )
                 worst = sorted(filter(None, reasons), key=lambda lack: lack.remedy is None)
                 lacks.append(worst[0] if worst else None)
         if all(lacks) and (lack := lacks[0]):
             return CaseResult.lacking(incident, lack)
-        if is_charged:
+        if answers_for:
             return CaseResult(incident, "missed", "no alert of it belongs to the incident")
         if incident.id in caught_before:
             return CaseResult(incident, "missed", "the baseline caught it")

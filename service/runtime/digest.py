@@ -4,7 +4,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from datetime import datetime
 from hashlib import blake2b
 from logging.handlers import BufferingHandler
 
@@ -13,7 +12,7 @@ from msgspec import Struct
 from alertscore.core.alertmanager.notifications import JudgedFirings
 from alertscore.core.errors import InputError
 from alertscore.core.scoring.counts import Window
-from alertscore.core.times import DAY, WEEK, Millis, from_datetime
+from alertscore.core.times import DAY, WEEK, parse_time
 from alertscore.core.wording import counted, some
 from alertscore.service.drills.drill_report import in_groups
 from alertscore.service.errors import SourceError
@@ -148,7 +147,7 @@ def _last_week_clause(last: int, scorer: Scorer) -> str:
 
 
 def _recent_change_lines(service: Service, changes: list[Json], scorer: Scorer) -> Iterator[str]:
-    recent = [change for change in changes if scorer.at - _time_of(change) < 2 * WEEK]
+    recent = [change for change in changes if scorer.at - parse_time(change["at"]) < 2 * WEEK]
     # The watch knows only what it saw when it last ran, and the service may not be running.
     edited = [
         name
@@ -165,11 +164,7 @@ def _recent_change_lines(service: Service, changes: list[Json], scorer: Scorer) 
 
 
 def _is_fresh(watch: Json | None, scorer: Scorer) -> bool:
-    return bool(watch and watch["current"] and scorer.at - _time_of(watch) < DAY)
-
-
-def _time_of(entry: Json) -> Millis:
-    return from_datetime(datetime.fromisoformat(entry["at"]))
+    return bool(watch and watch["current"] and scorer.at - parse_time(watch["at"]) < DAY)
 
 
 def current(service: Service) -> Digest:

@@ -31,7 +31,7 @@ from alertscore.service.runtime.snapshot_job import SnapshotJob
 from alertscore.service.snapshots.retention import settle_cases
 from alertscore.service.sources import evidence_poll
 from alertscore.service.sources.registry import configured
-from alertscore.service.store import ingest_errors, runs, sightings, snapshots, upkeep
+from alertscore.service.store import mishaps, runs, sightings, snapshots, upkeep
 
 log = logging.getLogger("alertscore")
 
@@ -202,7 +202,7 @@ class Jobs:
         service.health.snapshots.set(count)
         service.health.snapshot_bytes.set(size)
         service.health.snapshot_limit.set(service.config.limits.snapshot_bytes)
-        for tally in ingest_errors.tallies(service.db):
+        for tally in mishaps.tallies(service.db):
             for kind in ("cut", "set_aside"):
                 service.health.mishaps.labels(tally.source, kind).set(getattr(tally, kind))
         if self._leadership.held:

@@ -33,7 +33,7 @@ from alertscore.service.scores.rule_result import NO_COVERS, NO_RECORD, assumed_
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
 from alertscore.service.sources.routing import is_configured, offer, read_paging
-from alertscore.service.store import ingest_errors, snapshots
+from alertscore.service.store import mishaps, snapshots
 from alertscore.service.store.database import Database, exists
 
 _NEARLY_FULL = 0.9  # of the limit on snapshots, past which the user is warned
@@ -149,8 +149,7 @@ def _check_intake(config: Config, now: Millis) -> Iterator[Checkup]:
     if exists(config.db):
         with Database.open(config.db) as db:
             yield from (
-                Checkup("warning", tally.source, str(tally))
-                for tally in ingest_errors.recent(db, now)
+                Checkup("warning", tally.source, str(tally)) for tally in mishaps.recent(db, now)
             )
             count, size = snapshots.usage(db)
             limit = config.limits.snapshot_bytes

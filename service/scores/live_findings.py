@@ -30,7 +30,7 @@ def _finding_since_last_change(
     duplicate = scorer.inference.duplicates.get(rule) if judgement.attribution else None
     rules = scorer.rule_context(rule).rules
     known = scorer.inputs.rules.get(rule)
-    changes = [version.at for version in known.versions[1:]] if known else []
+    changes = known.changed_at if known else []
     changed = max((at for at in changes if at <= window.end), default=window.start)
     if changed <= window.start:
         return _unless_muted(

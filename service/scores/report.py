@@ -180,7 +180,7 @@ def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleRes
 
 def _latest_change(rule: KnownRule, judgement: Judgement, window: Window) -> RuleEdit | None:
     """The counts before and since a rule's last edit, if that lies in the window."""
-    times = [version.at for version in rule.versions[1:] if version.at <= window.end]
+    times = [at for at in rule.changed_at if at <= window.end]
     if not times or times[-1] <= window.start:
         return None
     start = max([times[-1] - (window.end - window.start), *times[:-1]])

@@ -55,7 +55,7 @@ class RuleCard(Struct, frozen=True):
 
     @property
     def is_quiet(self) -> bool:
-        """Whether the rule has neither fired nor been charged with an incident, in any window."""
+        """Whether the rule has neither fired nor answered for an incident, in any window."""
         return not any(
             counts.alerts
             or counts.firing
@@ -149,9 +149,9 @@ def _next_change(scorer: Scorer, judgement: Judgement, rule: str) -> Millis:
     """When time alone next changes an outcome: an event starts, or has waited for `settle`."""
     now = scorer.at
     incident_starts = scorer.inputs.record.incidents.start
-    charged_starts = incident_starts[judgement.incident_charged[: len(incident_starts)]]
+    answered_starts = incident_starts[judgement.incident_answered_for[: len(incident_starts)]]
     due = int(incident_starts[incident_starts > now].min(initial=OPEN))
-    for starts in (scorer.inputs.alerts_of(rule).start, charged_starts):
+    for starts in (scorer.inputs.alerts_of(rule).start, answered_starts):
         for wait in (0, judgement.settings.settle):
             row = starts.searchsorted(now - wait, side="right")
             if row < len(starts):
@@ -223,7 +223,7 @@ class RecordChange:
             record=self._new,
             incident=self._new_rows[inferred.incident],  # NONE picks the last, which is NONE
             links=(alerts, self._new_rows[incidents]),
-            charged=self._moved(inferred.charged),
+            answered_for=self._moved(inferred.answered_for),
             assigned=self._moved(inferred.assigned),
         )
 

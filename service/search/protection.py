@@ -69,7 +69,7 @@ class Protection(Struct, frozen=True, dict=True):
         """The rule's signal, limited to the series that fire, since those are usually few."""
         if self.fetched and self.fetched.rule == self.rule:
             return self.fetched
-        return self.signal_of(self._firing_series)
+        return self.signal_of(self.alerts.firing_series())
 
     def signal_of(self, only: Sequence[Labels] | None) -> FetchedSignal:
         engine, window = self.run.require_engine("a change"), self.replayed.window
@@ -141,10 +141,6 @@ class Protection(Struct, frozen=True, dict=True):
         subjects = Subjects([incident.labels], self._kinds, ignored)
         relations = [subjects.relations(labels)[0] for labels in series]
         return np.array([relation != OTHER for relation in relations], dtype=bool)
-
-    @cached_property
-    def _firing_series(self) -> list[Labels]:
-        return [self.alerts.label_sets.labels[n] for n in np.unique(self.alerts.series).tolist()]
 
     @cached_property
     def _measured(self) -> list[Branch]:

@@ -12,7 +12,7 @@ from alertscore.core.record.sightings import Sighting
 from alertscore.service.formats.fields import MAX_TEXT, FieldError, explain
 from alertscore.service.record.intake import Intake, cuts, sighting
 from alertscore.service.sources.delivery import AHEAD, Delivery, ImplausibleError, instant
-from alertscore.service.store.ingest_errors import IngestError
+from alertscore.service.store.mishaps import Mishap
 
 T = TypeVar("T", bound="PostedAlert")
 
@@ -94,7 +94,7 @@ def read_each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sight
             sightings.append(_plausible(delivery, read(alert)))
             mishaps += cuts(alert.labels["alertname"], alert.labels)
         except InputError as error:
-            mishaps.append(IngestError("set_aside", f"alert {number + 1}: {error}"))
+            mishaps.append(Mishap("set_aside", f"alert {number + 1}: {error}"))
             if not isinstance(error, ImplausibleError):
                 errors.append(FieldError(f"alert {number + 1}", "", str(error), number))
     if errors and not sightings:

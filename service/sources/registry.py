@@ -25,7 +25,7 @@ from alertscore.service.sources import (
 )
 from alertscore.service.sources.delivery import Delivery, ImplausibleError
 from alertscore.service.store.database import Database
-from alertscore.service.store.ingest_errors import IngestError
+from alertscore.service.store.mishaps import Mishap
 from alertscore.service.store.sightings import expire
 
 
@@ -42,7 +42,7 @@ class Receiver(Struct, frozen=True):
         try:
             return self.read(delivery)
         except ImplausibleError as error:
-            return Intake(mishaps=[IngestError("set_aside", str(error))])
+            return Intake(mishaps=[Mishap("set_aside", str(error))])
 
 
 class Poller(Struct, frozen=True):

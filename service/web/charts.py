@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +9,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Ints, ints
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.spans import Spans
-from alertscore.core.times import SECOND, Millis, from_datetime
+from alertscore.core.times import SECOND, Millis, parse_time
 from alertscore.service.formats.text import Json
 
 WIDTH = 1000
@@ -47,7 +46,7 @@ class Axis(Struct, frozen=True):
     @classmethod
     def of(cls, result: Json) -> "Axis":
         """The axis for a result's `start` and `end`."""
-        return cls(millis(result["start"]), millis(result["end"]))
+        return cls(parse_time(result["start"]), parse_time(result["end"]))
 
     @property
     def ticks(self) -> list[Millis]:
@@ -82,8 +81,8 @@ class Axis(Struct, frozen=True):
 
     def lane_of(self, name: str, events: Sequence[Json]) -> Lane:
         """A lane of events as a result's JSON lists them."""
-        start = ints([millis(event["start"]) for event in events])
-        end = ints([millis(event["end"]) if event["end"] else self.end for event in events])
+        start = ints([parse_time(event["start"]) for event in events])
+        end = ints([parse_time(event["end"]) if event["end"] else self.end for event in events])
         return self.lane(name, start, end, [event["outcome"] for event in events])
 
 
@@ -113,7 +112,7 @@ def value_chart(chart: Json, axis: Axis) -> Json:
     high = max([*values, chart["threshold"]])
     count = max((len(series["values"]) for series in chart["series"]), default=0)
     xs = axis.x(
-        ints(millis(chart["start"]) + np.arange(count) * chart["step_seconds"] * SECOND)
+        ints(parse_time(chart["start"]) + np.arange(count) * chart["step_seconds"] * SECOND)
     ).tolist()
     return {
         "low": low,
@@ -184,11 +183,6 @@ def heat_map(result: Json) -> Json:
             if score is not None
         },
     }
-
-
-def millis(text: str) -> Millis:
-    """Read a time as our own JSON writes it."""
-    return from_datetime(datetime.fromisoformat(text))
 
 
 def change_picture(picture: Json) -> Json:

@@ -13,7 +13,7 @@ from alertscore.service.scores.live_findings import evidence_notes
 from alertscore.service.scores.rule_result import noise_of
 from alertscore.service.sources.alerts_series import mixing_remark, servers_read
 from alertscore.service.sources.routing import offer
-from alertscore.service.store import ingest_errors
+from alertscore.service.store import mishaps
 from alertscore.service.web.common import (
     Page,
     PageNumber,
@@ -94,7 +94,7 @@ def overview(
         + ([mixing_remark(servers)] if len(servers) > 1 else []),
         night=night_of(config),
         problems=service.job_errors.copy(),
-        mishaps=ingest_errors.recent(service.db, card.at),
+        mishaps=mishaps.recent(service.db, card.at),
         address=str(request.base_url).rstrip("/"),
         has_token=config.token is not None,
         has_server=bool(config.prometheus.url),

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.scoring.figures import ENOUGH_INCIDENTS
 from alertscore.core.scoring.findings import FAULTS
-from alertscore.core.times import format_time
+from alertscore.core.times import format_time, parse_time
 from alertscore.core.wording import counted, sentence, some
 from alertscore.service.drills.drill_report import in_groups
 from alertscore.service.formats import numbers
@@ -102,6 +102,7 @@ def _environment() -> Environment:
         "FAULTS": FAULTS,
         "asked_of_rule": asked_of_rule,
         "charts": charts,
+        "parse_time": parse_time,
         "delay": delay,
         "in_groups": in_groups,
         "prose": prose,

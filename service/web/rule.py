@@ -63,7 +63,7 @@ def rule(
     alerts = judgement.alerts
     rule_context = scorer.rule_context(name)
     answers = {kind: rule_context.says(kind) for kind in (*FAULTS, "reminder")}
-    changes = [version.at for version in known_rule.versions[1:]] if known_rule else []
+    changes = known_rule.changed_at if known_rule else []
     return html(
         service,
         "rule.html",
@@ -161,7 +161,7 @@ def _events(
     if of_alerts:
         chosen = (judgement.alert_outcome == AlertOutcome.FALSE) | (cell == "alerts")
     elif cell == "incidents":
-        chosen = judgement.incident_charged
+        chosen = judgement.incident_answered_for
     else:
         outcome = IncidentOutcome.CAUGHT if cell == "tp" else IncidentOutcome.MISSED
         chosen = judgement.incident_outcome == outcome

@@ -16,7 +16,7 @@ from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
 from alertscore.core.search.edits import AsWritten, Edit
-from alertscore.core.search.miss_edits import Option, bridged, keener
+from alertscore.core.search.miss_edits import Option, bridged, more_sensitive
 from alertscore.core.search.sweep import Trial
 from alertscore.core.search.values import round_thresholds
 from alertscore.service.advice.baseline import Baseline
@@ -34,7 +34,7 @@ class _Sharper(Struct, frozen=True):
     trial: Trial
     size: float  # of the change
     caught: int  # how many of the missed incidents it catches
-    caught_firmly: int  # how many it still catches when made somewhat less sensitive
+    caught_with_margin: int  # how many it still catches when made somewhat less sensitive
 
 
 def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
@@ -52,7 +52,7 @@ def fix_blind(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     ]
     best = max(
         sharper,
-        key=lambda each: (each.caught_firmly, each.caught, -each.size),
+        key=lambda each: (each.caught_with_margin, each.caught, -each.size),
         default=None,
     )
     if best is None and finding.kind != "blind":
@@ -96,11 +96,15 @@ def _catching(protection: Protection, missed: Flags, baseline: Baseline) -> Iter
         except MissingProgramError:  # on a file, a function needs a Prometheus
             continue
         if caught(trial) and _changes_nothing_else(trial, protection.alerts):
-            firmly = caught(attempt(option.hardened))
+            with_margin = caught(attempt(option.with_margin))
             yield _Sharper(
-                protection, replace(trial, edit=option.edit), option.size, caught(trial), firmly
+                protection,
+                replace(trial, edit=option.edit),
+                option.size,
+                caught(trial),
+                with_margin,
             )
-            if firmly == caught(trial) == missed.sum():
+            if with_margin == caught(trial) == missed.sum():
                 return
 
 
@@ -108,14 +112,14 @@ def _options(signal: FetchedSignal) -> list[Option]:
     rule, step = signal.rule, signal.grid.step
     threshold = main_threshold(rule.expr)
     if threshold is None or not threshold.value_expr:
-        return list(keener(rule, None, [], step))
+        return list(more_sensitive(rule, None, [], step))
     options = [] if rule.grafana else list(bridged(rule, threshold, step))
     if not threshold.is_inequality:
-        return [*options, *keener(rule, None, [], step)]
-    return [*options, *keener(rule, threshold, _more_sensitive(signal, threshold), step)]
+        return [*options, *more_sensitive(rule, None, [], step)]
+    return [*options, *more_sensitive(rule, threshold, _thresholds_to_try(signal, threshold), step)]
 
 
-def _more_sensitive(signal: FetchedSignal, threshold: Threshold) -> list[float]:
+def _thresholds_to_try(signal: FetchedSignal, threshold: Threshold) -> list[float]:
     """The rule's own threshold, and round ones between it and the usual values."""
     values = signal.values(threshold)
     calm = values.pieces(~threshold.passes(values.flat))

@@ -29,6 +29,7 @@ from alertscore.service.formats.rules.rule_groups import GroupDuration, SignedDu
 from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import YamlMap
 
+_MOST_AGES = 1_000_000_000  # even one second, so many times, is over 30 years
 _EFFECTS = (
     *("to", "add", "per_second", "due_in", "ends"),
     *("to_multiple", "add_multiple", "per_second_multiple", "age_multiple"),
@@ -46,7 +47,7 @@ class _ChangeEntry(Strict):
     per_second: FiniteFloat | None = Field(None, ge=0)
     per_second_multiple: FiniteFloat | None = Field(None, ge=0)
     due_in: SignedDuration | None = None
-    age_multiple: FiniteFloat | None = None
+    age_multiple: FiniteFloat | None = Field(None, ge=-_MOST_AGES, le=_MOST_AGES)
     ends: bool | None = None
     over: GroupDuration = 0
     every: GroupDuration = 0

@@ -47,7 +47,7 @@ class Rewrite(Struct, frozen=True):
     entry: RuleEntry
     rules: Sequence[Rule]
     comments: Sequence[str] = ()  # to stand above those rules, in their order
-    is_afresh: bool = False  # remove the comment about its last loosening
+    removes_comment: bool = False  # remove the comment about its last loosening
 
 
 def rewrite(
@@ -71,7 +71,7 @@ def rewrite(
 
 
 def _rewritten(document: Document, place: int, change: Rewrite) -> Document:
-    if change.is_afresh or not change.rules:
+    if change.removes_comment or not change.rules:
         document = _uncommented(document, place)
     entry = _read(document)[place]
     if not change.rules:

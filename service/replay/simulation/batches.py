@@ -42,6 +42,17 @@ from alertscore.service.replay.simulation.rule_inputs import (
     readings_of,
 )
 
+# Scenarios are laid end to end up to so many samples, which bounds the memory...
+BATCH_SAMPLES = 500_000
+# ...and share a query if no more than so many evaluations lie between them.
+BATCH_GAP = 150
+# Up to so many samples, a batch also holds the unchanged stretch, which saves a second query.
+SMALL_BATCH_SAMPLES = 20_000
+# Ranges of days are evaluated less often where that would read more samples than this, but at
+# least so many times within the range.
+MOST_SAMPLES_READ = 10_000_000
+EVALUATIONS_IN_RANGE = 50
+
 _SHIFT = "alertscore_drill_shift_seconds"
 
 
@@ -88,7 +99,7 @@ class DrillHistory(LocalHistory):
         size = 0
         for scenario in scenarios:
             scenario_size = self._size(rule, reader, scenario)
-            if batch and size + scenario_size > heuristics.BATCH_SAMPLES:
+            if batch and size + scenario_size > BATCH_SAMPLES:
                 yield from self._fired(rule, reader, batch)
                 batch, size = [], 0
             batch.append(scenario)
@@ -99,7 +110,7 @@ class DrillHistory(LocalHistory):
     def is_small(self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]) -> bool:
         """Whether these scenarios hold so few samples that a query may take more of them."""
         size = sum(self._size(rule, reader, scenario) for scenario in scenarios)
-        return size <= heuristics.SMALL_BATCH_SAMPLES
+        return size <= SMALL_BATCH_SAMPLES
 
     def _fired(
         self, rule: Rule, reader: RuleReader, scenarios: Sequence[Scenario]
@@ -226,8 +237,8 @@ class _Batch:
         read = max(sum(len(series.times) for series in own.values()) for own in inputs)
         ticks = (windows[0].end - windows[0].start) // rule.interval
         cost = ticks * read * back // (spans[0].end - spans[0].start)
-        coarsest = back // (heuristics.EVALUATIONS_IN_RANGE * rule.interval)
-        self._stride = max(1, min(ceil_div(cost, heuristics.MOST_SAMPLES_READ), coarsest))
+        coarsest = back // (EVALUATIONS_IN_RANGE * rule.interval)
+        self._stride = max(1, min(ceil_div(cost, MOST_SAMPLES_READ), coarsest))
 
     def results(self, expr: str, like: Grid) -> list[list[Series]]:
         """An expression's results in each scenario's own time, on grids that are spaced alike."""
@@ -250,7 +261,7 @@ class _Batch:
             expr = with_clock_set_back(expr, f"scalar({_SHIFT})")
         parts = [grids[0]]
         for grid in grids[1:]:
-            if grid.first - parts[-1].last <= heuristics.BATCH_GAP:
+            if grid.first - parts[-1].last <= BATCH_GAP:
                 parts[-1] = replace(parts[-1], last=grid.last)
             else:
                 parts.append(grid)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import ints
 from alertscore.core.drills import heuristics
-from alertscore.core.drills.calm import Loop, living, settled
+from alertscore.core.drills.calm import Loop, if_still_there, settled
 from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
@@ -141,7 +141,7 @@ class CalmStretch:
             for series in self.history.select(matchers, self.window.start, self.window.end):
                 if series.histograms:
                     raise InputError(f"{reading.selector} holds native histograms")
-                alive = living(series, self.window.end, self.lookback)
+                alive = if_still_there(series, self.window.end, self.lookback)
                 if alive and reading.selector in self._short_lived:
                     alive = settled(alive, self.window.start, self.window.end)
                 self._loops[label_key(series.labels)] = Loop.of(alive) if alive else None

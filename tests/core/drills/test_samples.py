@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alertscore.core.drills.breaches import SCALINGS, Level
-from alertscore.core.drills.calm import Loop, living
+from alertscore.core.drills.calm import Loop, if_still_there
 from alertscore.core.drills.effects import (
     Becomes,
     CountsOn,
@@ -44,9 +44,9 @@ def test_a_counter_keeps_rising_at_its_own_pace(steps, day):
 
 
 def test_a_series_that_ended_is_not_brought_back():
-    assert living(series([1, MARKER]), MINUTE, 5 * MINUTE) is None
-    assert living(series([1, 2]), HOUR, 5 * MINUTE) is None
-    assert living(series([1, MARKER, 3]), 2 * MINUTE, 5 * MINUTE).values.tolist() == [1, 3]
+    assert if_still_there(series([1, MARKER]), MINUTE, 5 * MINUTE) is None
+    assert if_still_there(series([1, 2]), HOUR, 5 * MINUTE) is None
+    assert if_still_there(series([1, MARKER, 3]), 2 * MINUTE, 5 * MINUTE).values.tolist() == [1, 3]
 
 
 @pytest.mark.parametrize(

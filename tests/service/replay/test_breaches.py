@@ -2,9 +2,9 @@
 
 import pytest
 
-from alertscore.core.drills import heuristics
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
+from alertscore.service.replay.simulation import batches
 from tests.support import servers
 from tests.support.data import T0, rule, rule_file, samples
 
@@ -79,7 +79,7 @@ def _later(monkeypatch):
 @pytest.mark.parametrize("batched", [True, False])
 def test_a_rule_is_made_to_fire_if_and_only_if_it_can(cli, write, server, batched, monkeypatch):
     if not batched:
-        monkeypatch.setattr(heuristics, "BATCH_SAMPLES", 0)
+        monkeypatch.setattr(batches, "BATCH_SAMPLES", 0)
     exprs = [*CAN_FIRE, *CANNOT_FIRE, "volts > 1", "rate(temp) > 1"]
     file = write("r.yml", rule_file(*(rule(e, f"R{n}", "10m") for n, e in enumerate(exprs))))
     result = cli("drill", file, prometheus=server.url, failure="own_breach", format="json").json

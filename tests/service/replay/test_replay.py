@@ -331,3 +331,4 @@ def test_a_plain_replay_loads_no_code_to_run_drills_snapshots_or_routes(write):
         assert "replay.range_segment" in loaded
         for module in ("drill_segment", "simulation", "snapshot", "replay_messages"):
             assert f"alertscore.service.replay.{module}" not in loaded
+        assert "alertscore.core.alertmanager.simulation" not in loaded

@@ -13,7 +13,7 @@ from alertscore.service.store.database import Database, Transaction
 CHECKPOINT = "mishaps"
 
 
-class IngestError(Struct, frozen=True):
+class Mishap(Struct, frozen=True):
     kind: Literal["cut", "set_aside"]
     text: str
 
@@ -32,7 +32,7 @@ class ErrorCount(Struct):
         )
 
 
-def note(tx: Transaction, source: str, errors: Sequence[IngestError], now: Millis) -> None:
+def note(tx: Transaction, source: str, errors: Sequence[Mishap], now: Millis) -> None:
     """Add errors to a source's tally."""
     if not errors:
         return
