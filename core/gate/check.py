@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.gate.compare import Change, RuleChange
+from alertscore.core.gate.outcome import RuleOutcome
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import score
 from alertscore.core.times import Millis
@@ -139,16 +140,19 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
     }
     for kind, names in faulty.items():
         yield from (Violation(kind, frozenset({name})) for name in names)
-    noise = change.noise
-    allowed = max(policy.max_extra_pages, policy.max_noise_rise * noise.before)
-    if change.incidents and noise.after - noise.before > allowed:
+    if change.incidents and _rises(change.noise.before or 0, change.noise.after or 0, policy):
         yield Violation("noisier", _noisier_rules(change))
-    if not change.incidents and policy.needs_incident:
+    if policy.needs_incident:
         yield from _louder(change, policy)
 
 
+def _rises(before: float, after: float, policy: Policy) -> bool:
+    """Whether a count of pages or firings rises by more than the policy allows."""
+    return after - before > max(policy.max_extra_pages, policy.max_noise_rise * before)
+
+
 def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
-    """Yield a violation if the rules fire much more often than before.
+    """Yield a violation if rules whose noise cannot be counted fire much more often than before.
 
     A rule that could not fire before, and has been mended, is expected to fire now.
     """
@@ -156,10 +160,15 @@ def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
         name: rule.firings
         for name, rule in change.rules.items()
         if rule.firings and not (rule.before and rule.before.dead)
+        if not change.incidents or _is_never_called_false(rule.after)
     }
     before, after = (sum(pair[side] for pair in counts.values()) for side in (0, 1))
-    if after - before > max(policy.max_extra_pages, policy.max_noise_rise * before):
+    if _rises(before, after, policy):
         yield Violation("louder", frozenset(n for n, (old, new) in counts.items() if new > old))
+
+
+def _is_never_called_false(rule: RuleOutcome) -> bool:
+    return bool(rule.in_range and rule.in_range.judgement.settings.unmatched == "unreviewed")
 
 
 def _noisier_rules(change: Change) -> frozenset[str]:

@@ -100,8 +100,8 @@ class NotificationChange(Struct, frozen=True):
 
 
 class Noise(Struct, frozen=True):
-    before: float
-    after: float
+    before: float | None  # None if no alert is known to be false, and some are not judged
+    after: float | None
     in_messages: bool  # it counts messages with only false alarms, and not estimated false pages
     in_snapshots: bool  # it was counted in snapshots, which are no fair sample of time
 
@@ -316,9 +316,6 @@ def _noise(before: Outcome, after: Outcome) -> Noise:
     """The noise before and after: in messages if the routes are known, else in estimated pages."""
     in_snapshots = not any(rule.in_range for rule in after.rules.values())
     if before.notified and after.notified:
-        old_messages = before.notified.overall.total.only_false or 0
-        new_messages = after.notified.overall.total.only_false or 0
-        return Noise(old_messages, new_messages, True, in_snapshots)
-    old_pages = sum(rule.false_pages for rule in before.rules.values())
-    new_pages = sum(rule.false_pages for rule in after.rules.values())
-    return Noise(old_pages, new_pages, False, in_snapshots)
+        old, new = before.notified.overall.total, after.notified.overall.total
+        return Noise(old.only_false, new.only_false, True, in_snapshots)
+    return Noise(before.false_pages, after.false_pages, False, in_snapshots)

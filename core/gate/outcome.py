@@ -303,3 +303,11 @@ class Outcome(Struct, frozen=True, kw_only=True):
     @property
     def catches(self) -> list[Catch]:
         return [catch for rule in self.rules.values() for catch in rule.catches]
+
+    @property
+    def false_pages(self) -> float | None:
+        """The sum over all rules. None if it is 0 only because some alerts are not judged."""
+        pages = sum(rule.false_pages for rule in self.rules.values())
+        listings = (rule.in_range for rule in self.rules.values() if rule.in_range)
+        has_unjudged = any(listing.judgement.is_unjudged.any() for listing in listings)
+        return None if has_unjudged and not pages else pages

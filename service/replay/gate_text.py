@@ -204,10 +204,11 @@ def _is_new_and_untested(rule: RuleReplay, change: Change) -> bool:
 
 def _summary(change: Change) -> str:
     before, after = change.caught
+    noise = change.noise
+    old, new = ("unknown" if n is None else f.number(n, 0) for n in (noise.before, noise.after))
     return (
         f"Incidents caught: {before} before and {after} now, of {change.incidents}. "
-        f"{_noise_unit(change.noise).capitalize()}: {f.number(change.noise.before, 0)} before and "
-        f"{f.number(change.noise.after, 0)} now."
+        f"{_noise_unit(noise).capitalize()}: {old} before and {new} now."
     )
 
 

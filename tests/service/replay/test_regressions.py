@@ -62,6 +62,13 @@ def test_a_critical_is_not_judged_by_the_noise_of_its_namesake(cli):
         assert said.startswith("Failed: 1 incident now caught only by a weaker alert")
 
 
+def test_noise_that_nobody_has_judged_is_neither_zero_nor_safe(gate, write):
+    write("alertscore.yml", "scoring: {unmatched: unreviewed}")
+    said = gate([HOT], [rule("temp > 60", "Hot")], status=1)
+    assert said.startswith("Failed: Hot would fire more often")
+    assert "False pages: 0 before and unknown now." in said
+
+
 def test_deleting_what_cannot_be_replayed_needs_accepting(gate):
     assert "LogQL" in gate([HOT, LOGS], [HOT], status=1)
     assert "Accepted for Logs" in gate([HOT, LOGS], [HOT], "--accept=Logs")
