@@ -78,6 +78,12 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     def caveat(self) -> str:
         return self.kind.caveat if self.kind else ""
 
+    @cached_property
+    def metrics(self) -> frozenset[str] | None:
+        """The metrics that it changes, or None if some change does not name exactly one."""
+        names = frozenset(change.created.get("__name__", "") for change in self.changes)
+        return None if "" in names else names
+
     def takes_down(self, target: Labels) -> bool:
         """Whether the scrape of this target fails."""
         up = {**target, "__name__": "up"}

@@ -1,7 +1,7 @@
 """Prometheus's remote read protocol, from both ends. Values pass as bits, so markers survive."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -146,13 +146,21 @@ def _encoded(series: Samples) -> bytes:
         is_float = ~np.isin(times, list(series.histograms))
         histograms = [series.histograms[time] for time in times[~is_float].tolist()]
         times, values = times[is_float], values[is_float]
-    samples = np.zeros(len(times), _SAMPLE)
-    # The field's tag, its length, and the value's tag.
-    samples["head"] = (0x12, _SAMPLE.itemsize - 2, 0x09)
+    samples = _without_values(times.tobytes()).copy()
     samples["bits"] = values.view(np.int64)
-    samples["tag"] = 0x10  # of the time
-    # A varint: seven bits to a byte, with the high bit set in all but the last.
-    samples["time"] = (times[:, None] >> np.arange(0, 63, 7)) & 0x7F
-    samples["time"][:, :-1] |= 0x80
     message = _classes()["Series"](labels=labels, histograms=histograms)
     return bytes(message.SerializeToString()) + samples.tobytes()
+
+
+@lru_cache(maxsize=4)  # the series of one target have the same times
+def _without_values(times: bytes) -> np.ndarray:
+    """Samples at these times, which are 64-bit integers, with their values still to be set."""
+    numbers = np.frombuffer(times, np.int64)
+    samples = np.zeros(len(numbers), _SAMPLE)
+    # The field's tag, its length, and the value's tag.
+    samples["head"] = (0x12, _SAMPLE.itemsize - 2, 0x09)
+    samples["tag"] = 0x10  # of the time
+    # A varint: seven bits to a byte, with the high bit set in all but the last.
+    samples["time"] = (numbers[:, None] >> np.arange(0, 63, 7)) & 0x7F
+    samples["time"][:, :-1] |= 0x80
+    return samples

@@ -115,7 +115,9 @@ def _keeps_apart(rule: Rule, label: str) -> bool:
 
 def changed_by(drill: Drill, reading: Reading, stretch: CalmStretch) -> Changed:
     """The series that a selector finds and a drill changes or creates."""
-    key = drill, reading.names, reading.others
+    if reading.metric and drill.metrics is not None and reading.metric not in drill.metrics:
+        return {}  # as for nearly all pairs, of which a large cluster has too many to cache
+    key = drill, reading.selector
     if key not in stretch.changed:
         changed: dict[LabelKey, SeriesChange] = {}
         for change in (each for each in drill.changes if may_change(each, reading)):
