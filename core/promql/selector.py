@@ -10,7 +10,7 @@ import promql_parser as promql
 from msgspec import Struct
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.labels import Labels
+from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.syntax import parse, try_parse
 
 _LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
@@ -163,10 +163,17 @@ class SeriesIndex:
     def __init__(self, series: Sequence[Labels]) -> None:
         self.series = series
         self._rows_by_value: dict[str, dict[str, list[int]]] = {}
+        self._keys: dict[int, LabelKey] = {}
 
     def matching(self, matchers: Sequence[Matcher]) -> list[Labels]:
         """The label sets that pass all the matchers."""
         return [self.series[row] for row in self.rows(matchers)]
+
+    def keys(self, matchers: Sequence[Matcher]) -> list[LabelKey]:
+        """As `matching`, as keys. Each is made only once, since they take much memory."""
+        rows = self.rows(matchers)
+        self._keys |= {row: label_key(self.series[row]) for row in rows if row not in self._keys}
+        return [self._keys[row] for row in rows]
 
     def rows(self, matchers: Sequence[Matcher]) -> list[int]:
         """The numbers of the label sets that pass all the matchers."""

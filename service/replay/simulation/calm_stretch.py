@@ -134,7 +134,7 @@ class CalmStretch:
     def loops(self, reading: Reading, scope: Sequence[Matcher]) -> list[Loop]:
         """The series that a selector and the scope find, and that are there at the end."""
         index = self.index(reading)
-        keys = [label_key(labels) for labels in index.matching(scope)]
+        keys = index.keys(scope)
         if not all(key in self._loops for key in keys):
             is_small = len(index.series) <= heuristics.MOST_SERIES
             matchers = [*reading.names, *reading.others, *(() if is_small else scope)]

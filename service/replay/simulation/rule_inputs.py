@@ -7,7 +7,7 @@ from msgspec import Struct
 from alertscore.core.drills import heuristics
 from alertscore.core.drills.failures import Drill, SeriesChange
 from alertscore.core.errors import InputError
-from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.reach import Reading, is_partitioned_by, readings
 from alertscore.core.promql.selector import Matcher, satisfies
 from alertscore.core.rules.rule import Rule, by_name
@@ -15,6 +15,7 @@ from alertscore.core.times import Millis
 from alertscore.service.replay.simulation.calm_stretch import CalmStretch
 
 Changed = Mapping[LabelKey, SeriesChange]
+_NOTHING: Changed = {}
 
 
 class Inputs(Struct, frozen=True):
@@ -116,17 +117,17 @@ def _keeps_apart(rule: Rule, label: str) -> bool:
 def changed_by(drill: Drill, reading: Reading, stretch: CalmStretch) -> Changed:
     """The series that a selector finds and a drill changes or creates."""
     if reading.metric and drill.metrics is not None and reading.metric not in drill.metrics:
-        return {}  # as for nearly all pairs, of which a large cluster has too many to cache
+        return _NOTHING  # as for nearly all pairs, of which a large cluster has too many to cache
     key = drill, reading.selector
     if key not in stretch.changed:
         changed: dict[LabelKey, SeriesChange] = {}
         for change in (each for each in drill.changes if may_change(each, reading)):
-            matching: list[Labels] = stretch.index(reading).matching(change.matchers)
+            matching = stretch.index(reading).keys(change.matchers)
             if change.creates and not matching and satisfies(change.created, reading.others):
-                matching = [{name: value for name, value in change.created.items() if value}]
-            for labels in matching:
-                changed.setdefault(label_key(labels), change)
-        stretch.changed[key] = changed
+                matching = [label_key({n: value for n, value in change.created.items() if value})]
+            for series in matching:
+                changed.setdefault(series, change)
+        stretch.changed[key] = changed or _NOTHING
     return stretch.changed[key]
 
 
