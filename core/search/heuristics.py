@@ -91,9 +91,9 @@ LATE_LOG = 2 * HOUR
 # A long `for` starts again at every dip, so it may hide an outage of any length. Beyond what the
 # drills allow, it is only offered as a choice.
 LONGER_HOLDS = usual_lengths(MINUTE)
-# The windows that people average over. They are few, since each takes a query of the whole history.
+# The windows that people average over. Each takes a query of the whole history.
 # None is tried that is so many times as long as the habit.
-WINDOWS = [minutes * MINUTE for minutes in (10, 15, 30, 60)]
+WINDOWS = [minutes * MINUTE for minutes in (10, 15, 20, 30, 60)]
 WINDOW_LENGTHS = 4
 # An average goes on after its series has ended. With a `for` this short, the rule as it was would
 # have fired for nearly any such series too.

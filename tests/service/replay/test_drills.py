@@ -266,6 +266,7 @@ def test_users_add_failures_and_are_told_of_their_slips(drill, cli, write, serve
         own + "  by: [instnace]\n": "instance",
         own + "  title: $host burns\n": "host",
         own + "  rule: {alert: Warm, expr: 'temp >'}\n": "line 1",
+        own.replace("to: 99, over: 5m", "age_multiple: 1e308"): "age_multiple",
         "just words": "expected a list of failures",
     }
     for text, named in slips.items():
