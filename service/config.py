@@ -1,13 +1,12 @@
 """The settings, with their defaults and checks. None has to be given."""
 
 import re
-import time
 from datetime import date, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfoNotFoundError
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
 from alertscore.core.errors import InputError, quoted
@@ -22,6 +21,7 @@ from alertscore.core.times import (
     parse_duration,
     to_datetime,
 )
+from alertscore.service import clock
 from alertscore.service.formats.fields import (
     Covers,
     Duration,
@@ -63,18 +63,6 @@ def _header_safe(secret: SecretStr) -> SecretStr:
 
 Url = Annotated[str, AfterValidator(_url)]
 SecretToken = Annotated[SecretStr, AfterValidator(_header_safe)]
-
-
-def local_zone_name() -> str:
-    """The name of this machine's time zone, or UTC if it has none."""
-    if not (time.timezone or time.daylight):  # whichever of its many names the machine gives UTC
-        return "UTC"
-    from tzlocal import get_localzone_name
-
-    try:
-        return get_localzone_name() or "UTC"
-    except ZoneInfoNotFoundError:
-        raise InputError("this machine names two time zones; set TZ to yours") from None
 
 
 class Scoring(Strict):
@@ -186,7 +174,7 @@ class Config(Strict):
     retention: Period | None = None
     windows: Names = ["1d", "7d", "30d", "90d"]
     exclude_rules: Names = ["Watchdog", "InfoInhibitor", "DeadMansSwitch"]
-    timezone: str = Field(default_factory=local_zone_name)
+    timezone: str = "UTC"
     sleep_hours: str = "23:00-07:00"
     date_order: DateOrder | None = None
     stale_after: Period = 25 * HOUR
@@ -283,15 +271,20 @@ class Config(Strict):
         """A reader of times in the configured zone, or in `zone`. With `now` it takes `2h ago`."""
         return TimeReader(zone_of(zone or self.timezone), self.date_order, now)
 
+    def typed_times(self, now: Millis | None = None) -> TimeReader:
+        """As `times`, for events that a person wrote down, who may have meant local time."""
+        local = self.local_timezone
+        return replace(self.times(now), rival_zone=None if local == self.timezone else local)
+
     @property
     def file(self) -> Path | None:
         """The file that these settings were read from, if any."""
         return self._file
 
     @property
-    def has_local_zone(self) -> bool:
-        """Whether `timezone` was taken from the machine, and is not UTC."""
-        return "timezone" not in self.model_fields_set and self.timezone != "UTC"
+    def local_timezone(self) -> str:
+        """The zone that the user lives in: `timezone` if that is set, or else the machine's."""
+        return self.timezone if "timezone" in self.model_fields_set else clock.zone_name()
 
     @property
     def zone(self) -> tzinfo:

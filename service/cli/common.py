@@ -44,7 +44,7 @@ Db = Annotated[
 ]
 Formatted = Annotated[Format, Option("--format", help="How to print the result.")]
 Timezone = Annotated[
-    str | None, text_option("ZONE", "The zone of times that name none. Defaults to this machine's.")
+    str | None, text_option("ZONE", "The time zone of times that do not name one.")
 ]
 DateOrderOption = Annotated[
     str | None, text_option("dmy|mdy", "How to read a date such as 03/04/2026.")

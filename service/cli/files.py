@@ -81,15 +81,13 @@ def import_files(
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     columns = {field.lower(): name for field, name in pairs(column or []).items()}
     request = ImportRequest.of(
-        [read_events(path, settings.times(), columns) for path in files], overwrite, dry_run
+        [read_events(path, settings.typed_times(), columns) for path in files], overwrite, dry_run
     )
     for text in request.warnings():
         warn(text)
     with open_without_creating(settings) if dry_run else open_store(settings) as store:
         result = import_with_remarks(request, store, settings, clock.now())
     show(result, import_json, import_blocks, format)
-    if settings.has_local_zone:
-        warn(f"a time with no zone is read in this machine's, {settings.timezone}", "note")
     offer_undo(result.undo)
 
 

@@ -80,7 +80,7 @@ def _correct(
     from alertscore.service.record import event_edits
     from alertscore.service.record.undo import undoably
 
-    times = settings.times(clock.now())
+    times = settings.typed_times(clock.now())
     with open_store(settings, create=False) as store:
         corrections = {}
         for event in [event_edits.find(store, event_id) for event_id in ids]:
@@ -153,7 +153,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
             data["every"] = every
         if rule:
             data["rules"] = rule
-        report = parse_report(data, "", settings.times(clock.now()))
+        report = parse_report(data, "", settings.typed_times(clock.now()))
         with open_store(settings) as store:
             receipt, undo = undoably(store, lambda tx: event_edits.add(tx, [report], "cli"))
             event = event_edits.find(store, receipt.ids[0])

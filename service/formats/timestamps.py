@@ -86,6 +86,11 @@ class TimeReader(Struct, frozen=True):
     looks_ahead: bool = False  # `23:00` is the next one, as for planned work
     counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
     fold: Literal[0, 1] | None = None  # which of the two, in the hour that comes twice in autumn
+    rival_zone: str | None = None  # one that may be meant as well, so that a time must name its own
+
+    def in_zone(self, zone: tzinfo) -> "TimeReader":
+        """A reader for times that are known to be in this zone."""
+        return replace(self, zone=zone, rival_zone=None)
 
     def informed_by(self, texts: Iterable[str]) -> "TimeReader":
         """A reader with the order of day and month settled, if a date like 25/03/2026 does so."""
@@ -142,6 +147,11 @@ class TimeReader(Struct, frozen=True):
                 ago = parse_duration(relative[1] or relative[2] or "0")
                 return self.now - ago + parse_duration(relative[3] or "0")
             moment = self._near_now(text.lower(), after) or self._spelled_out(text)
+        if moment.tzinfo is None and self.rival_zone:
+            raise InputError(
+                f"{quoted(text)} could be in {self.rival_zone}, as this machine is, or in UTC; "
+                f"pass --timezone {self.rival_zone}, or set `timezone`"
+            )
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self.zone)
             first, second = moment.utcoffset(), moment.replace(fold=1).utcoffset()
@@ -216,7 +226,7 @@ class TimeReader(Struct, frozen=True):
         if not (offset and _CLOCK.fullmatch(str(end)[:_LONGEST].lower())):
             return self
         ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
-        return replace(self, zone=timezone(ahead if offset[1] == "+" else -ahead))
+        return self.in_zone(timezone(ahead if offset[1] == "+" else -ahead))
 
     def _on_the_wall(self, time: Millis) -> datetime:
         return to_datetime(time).astimezone(self.zone).replace(tzinfo=None)

@@ -158,7 +158,10 @@ def _file_scorer(options: RunOptions, path: Path) -> Scorer:
     from alertscore.service.formats.events.event_files import read_events
     from alertscore.service.formats.events.reports import reported
 
-    file = read_events(path, options.config.times())
+    # A file of samples is read in the same zone, so there it does not matter which is meant.
+    file = read_events(
+        path, options.config.times() if options.metrics else options.config.typed_times()
+    )
     for text in file.warnings():
         options.warn(text)
     if file.reports and all(report.type == "alert" for report in file.reports):

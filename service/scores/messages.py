@@ -16,6 +16,7 @@ from alertscore.core.scoring.tables import AlertTable
 from alertscore.service.config import Alertmanager
 from alertscore.service.config_sources import file_or_url
 from alertscore.service.formats.fields import checked
+from alertscore.service.formats.timestamps import zone_of
 from alertscore.service.scores.scorer import Scorer
 
 ESTIMATED = "pages are estimated from the alerts; --alertmanager FILE|URL counts the real messages"
@@ -63,7 +64,7 @@ def notify(
     ]
     config, paging = scorer.config, paging or scorer.inputs.paging
     routed = [rule for rule in (*judged, *others) if not _is_from_grafana(rule.alerts, scorer)]
-    return notified(paging, routed, windows, config.zone, config.night)
+    return notified(paging, routed, windows, zone_of(config.local_timezone), config.night)
 
 
 def _is_from_grafana(alerts: AlertTable, scorer: Scorer) -> bool:

@@ -152,4 +152,4 @@ def chosen_window(service: Service, window: str | None) -> str:
 
 def night_of(config: Config) -> str:
     """The hours that count as night, with their zone."""
-    return f"{config.sleep_hours} in {config.timezone}"
+    return f"{config.sleep_hours} in {config.local_timezone}"

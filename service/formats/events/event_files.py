@@ -7,8 +7,6 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias, cast, get_args
 
-from msgspec.structs import replace
-
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.labels import names_subject
 from alertscore.core.record.events import EventType
@@ -124,7 +122,7 @@ class EventFile:
         times = self._times if year_first and not is_in_parts else self._times_with_date_order
         try:
             if zone := stated_zone(data, names):
-                times = replace(times, zone=zone)
+                times = times.in_zone(zone)
             if is_in_parts:
                 data = with_times_joined(data, names, times)
         except InputError as error:

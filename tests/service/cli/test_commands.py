@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -201,24 +202,41 @@ def test_a_run_that_touches_no_database_does_not_wait_for_its_library(write, com
     assert "numpy" in ran.stderr and "sqlalchemy" not in ran.stderr
 
 
+def on_a_machine_in(zone, *arguments):
+    environment = os.environ | {"TZ": zone}
+    return subprocess.run(
+        [*ALERTSCORE, *arguments], env=environment, capture_output=True, text=True
+    )
+
+
 @pytest.mark.parametrize(
-    ("machine", "flags", "start", "is_noted"),
+    ("machine", "header", "flags", "start"),
     [
-        ("Europe/Vienna", [], "2026-03-10T01:00:00Z", True),
-        ("Europe/Vienna", ["--timezone=UTC"], "2026-03-10T02:00:00Z", False),
-        ("Etc/UTC", [], "2026-03-10T02:00:00Z", False),
+        ("Etc/UTC", "start", [], "2026-03-10T02:00:00Z"),
+        ("Europe/Vienna", "start", ["--timezone=UTC"], "2026-03-10T02:00:00Z"),
+        ("Europe/Vienna", "start", ["--timezone=Europe/Vienna"], "2026-03-10T01:00:00Z"),
+        ("Europe/Vienna", "Start (UTC)", [], "2026-03-10T02:00:00Z"),
     ],
 )
-def test_a_time_with_no_zone_is_the_machines_unless_one_is_set(
-    cli, write, machine, flags, start, is_noted
-):
-    log = write("log.csv", "title,start,end\nDisk full,2026-03-10 02:00,2026-03-10 02:40\n")
-    imported = subprocess.run(
-        [*ALERTSCORE, "import", log, *flags],
-        env=os.environ | {"TZ": machine},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
+def test_a_log_is_read_where_its_zone_is_clear(cli, write, machine, header, flags, start):
+    log = write("log.csv", f"title,{header}\nDisk full,2026-03-10 02:00\n")
+    assert on_a_machine_in(machine, "import", log, *flags).returncode == 0
     assert cli("export").json["start"] == start
-    assert ("read in this machine's, Europe/Vienna" in imported.stderr) == is_noted
+
+
+def test_a_time_that_may_be_local_or_utc_is_refused(write):
+    log = write("log.csv", "title,start\nDisk full,2026-03-10 02:00\n")
+    for command in (["import", log], ["incident", "add", "--start=23:30"]):
+        done = on_a_machine_in("Europe/Vienna", *command)
+        assert done.returncode == 2 and "pass --timezone Europe/Vienna" in done.stderr
+    assert on_a_machine_in("Europe/Vienna", "incident", "add", "--start=2h ago").returncode == 0
+
+
+def test_the_night_is_that_of_the_machine_unless_a_zone_is_set(cli, write):
+    routes = {"route": {"receiver": "me"}, "receivers": [{"name": "me", "email_configs": [{}]}]}
+    cli("import", write("e.json", [alert(20 * 60, 20 * 60 + 30)]))  # 05:00 in Tokyo
+    report = ["report", f"--at={at(1440)}", "--format=json"]
+    report.append(f"--alertmanager={write('routes.json', routes)}")
+    for flags, at_night in (([], 1), (["--timezone=UTC"], 0)):
+        result = json.loads(on_a_machine_in("Asia/Tokyo", *report, *flags).stdout)
+        assert result["notifications"]["total"]["at_night"] == at_night
