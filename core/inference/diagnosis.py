@@ -127,7 +127,10 @@ def _stuck(facts: _Facts) -> Finding | None:
         return None
     length = describe_duration(inferred.flap_groups.firing[rows].max())
     where = _where(facts.judgement.alerts, rows)
-    summary = f"It fired for {length}{where} with no incident on record."
+    why = " with no incident on record"
+    if (inferred.incident[rows] >= 0).any():
+        why = ", long after its incident was over"
+    summary = f"It fired for {length}{where}{why}."
     return Finding("stuck", summary, "Fix the cause, or delete the rule.")
 
 

@@ -122,7 +122,7 @@ def headline(advice: Advice) -> str:
         sentences = [f"The patch removes {100 * (before - after) // before}% of {what}."]
     if regressed := [proposal.rule for proposal in advice.patch if proposal.finding == "regressed"]:
         sentences.insert(
-            0, f"The change to {some(regressed, 3)} lost an incident, and is reverted."
+            0, f"The change to {some(regressed, 3)} lost an incident, so the patch reverts it."
         )
     if faults := list(reasons(change, advice.replay.check)):
         sentences.append(

@@ -43,7 +43,10 @@ def advise(
     ] = None,
     format: Formatted = Format.table,
 ) -> None:
-    """Propose a patch that removes recurring noise from your rules and keeps all other firings."""
+    """Propose a patch that removes recurring noise from your rules and keeps all other firings.
+
+    If there is a database with incidents, this also saves snapshots of them.
+    """
     from alertscore.service.advice.advice_text import advice_blocks, advice_json
     from alertscore.service.advice.advise import AdviceRequest, run_advice
     from alertscore.service.formats.rules.rule_edits import write_back

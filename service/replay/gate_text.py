@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from alertscore.core.gate.check import NO_INCIDENT, Check, Violation, ViolationKind
-from alertscore.core.gate.compare import Change, Noise, NotificationChange, RuleChange
+from alertscore.core.gate.compare import Change, Noise, NotificationChange
 from alertscore.core.gate.outcome import (
     Catch,
     MovedCatch,
@@ -13,9 +13,10 @@ from alertscore.core.gate.outcome import (
     Weakness,
     first_catches,
 )
+from alertscore.core.labels import SUBJECT_LABELS
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.scoring.counts import count
-from alertscore.core.times import format_time, seconds
+from alertscore.core.times import DAY, format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
@@ -170,7 +171,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
     blocks += incident_changes(change, check)
 
     edited = [r for r in replay.rules if change.rules[r.name].is_edited or _old_name(r)]
-    rows = [[rule.name, _edit(rule), *_figures(change.rules[rule.name])] for rule in edited]
+    rows = [[rule.name, _edit(rule, change), *_figures(rule.name, change)] for rule in edited]
     if rows:
         blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
     elif not (change.stopped_heartbeats or change.refused):
@@ -188,6 +189,12 @@ def regression_blocks(replay: Replay) -> list[Block]:
         if rule.candidate.problem and rule.status != "error"
     ]
     notes = [note for note in replay.notes if note != INFERRED]
+    is_brief = not replay.has_range and replay.window.end - replay.window.start < DAY
+    if is_brief and change.worse_drills(check.policy.max_delay):
+        notes.append(
+            "an edit against noise passes only if the snapshots hold that noise, and these "
+            'hold less than a day; save a week with snapshot take --start "7d ago"'
+        )
     blocks += [Text(f"Note: {note}.") for note in (*notes, *replay.drills.notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
@@ -264,6 +271,9 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
 
 def _weakened(weakened: WeakerCatch) -> str:
     before, after = weakened.before, weakened.after
+    subject = next((before.labels[name] for name in SUBJECT_LABELS if name in before.labels), None)
+    if weakened.weakness == "other_subject" and subject:
+        return f"{before.rule} caught it on {subject}, and no alert about that is left"
     return f"{before.rule} caught it; now only {after.rule}, which {_WEAKNESSES[weakened.weakness]}"
 
 
@@ -279,7 +289,7 @@ def _moved(moved: MovedCatch) -> str:
     )
 
 
-def _edit(rule: RuleReplay) -> str:
+def _edit(rule: RuleReplay, change: Change) -> str:
     """What the change does to a rule, in a few words."""
     if not rule.candidate.rules:
         return "removed"
@@ -291,6 +301,8 @@ def _edit(rule: RuleReplay) -> str:
         return f"error: {rule.message}"
     if rule.baseline is None:
         return "new"
+    if _is_unjudged(rule.name, change):
+        return "edited, and could not be judged"
     old, new = rule.baseline.listing, rule.candidate.listing
     if old and new and len(old.judgement.alerts) and not len(new.judgement.alerts):
         return "edited, and no longer fires at all"
@@ -304,14 +316,22 @@ def _edit(rule: RuleReplay) -> str:
     return "edited"
 
 
-def _figures(rule: RuleChange) -> list[str]:
-    before, after = rule.before or RuleOutcome(name=rule.after.name), rule.after
+def _is_unjudged(name: str, change: Change) -> bool:
+    """Whether a rule's new version may fire, but could not be run or had no samples."""
+    after = change.rules[name].after
+    lacks_data = bool(after.unjudged) and not (after.judged or after.in_range)
+    return bool(after.rules) and not after.dead and (name in change.unjudged or lacks_data)
+
+
+def _figures(name: str, change: Change) -> list[str]:
+    """A rule's catches and false pages, before and after. What was not judged is a dash."""
+    rule = change.rules[name]
+    before, after = rule.before or RuleOutcome(name=name), rule.after
     if not (before.judged or after.judged):
         return [f.DASH, f.DASH]
-    return [
-        f"{len(first_catches(before.catches))} → {len(first_catches(after.catches))}",
-        f"{_false_pages(before)} → {_false_pages(after)}",
-    ]
+    old, new = ((len(first_catches(side.catches)), _false_pages(side)) for side in (before, after))
+    is_unknown = _is_unjudged(name, change)
+    return [f"{was} → {f.DASH if is_unknown else now}" for was, now in zip(old, new, strict=True)]
 
 
 def _false_pages(rule: RuleOutcome) -> str:

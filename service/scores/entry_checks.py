@@ -13,7 +13,7 @@ from alertscore.core.inference.subjects import SAME, Subjects, vocabulary
 from alertscore.core.labels import Labels, comparable
 from alertscore.core.record.events import Event, EventType
 from alertscore.core.scoring.inputs import record_of
-from alertscore.core.times import DAY, MINUTE, Millis, describe_duration
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis, describe_duration
 from alertscore.core.wording import counted
 from alertscore.service.config import Config
 from alertscore.service.formats.events.event_files import EventFile
@@ -24,6 +24,7 @@ from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 
 _MOST_REMARKS = 8
+_NEARLY_A_DAY = 20 * HOUR  # as from 14:00 to 13:00, since that end is read as the next day's
 
 
 class Doubt(Struct, frozen=True):
@@ -70,6 +71,9 @@ class EntryChecks:
         elif incident.end is not None and incident.end > now + MINUTE:
             length = describe_duration(incident.end - incident.start)
             yield Doubt("future end", f"it lasts {length} and ends in the future; check its end")
+        elif incident.end is not None and _NEARLY_A_DAY < incident.end - incident.start < DAY:
+            length = describe_duration(incident.end - incident.start)
+            yield Doubt("swapped", f"it lasts {length}; check that its times are not swapped")
         if incident.end is None and incident.start < now - DAY:
             text = "it began over a day ago, and would still be ongoing; if not, give its end"
             yield Doubt("no end", text)

@@ -36,7 +36,7 @@ def report_blocks(report: Report) -> list[Block]:
     if not results:
         return [
             *blocks,
-            Text("No rules yet. Import events, or run: alertscore serve --prometheus URL"),
+            Text("No rules or alerts are stored yet. Run: alertscore poll --prometheus URL"),
         ]
     if report.timelines is not None:
         blocks += _headline(report)
@@ -83,8 +83,9 @@ def _headline(report: Report) -> Iterator[Block]:
     )
     if share:
         is_partial = any(result.score.unreviewed for result in report.rules)
-        noise = "the noise that is known so far" if is_partial else "the noise"
-        yield Text(f"{share:.0%} of {noise} comes from {some(names)}.", strong=True)
+        noise = "false messages" if report.notified else "false pages"
+        known = " that are known so far" if is_partial else ""
+        yield Text(f"{share:.0%} of the {noise}{known} come from {some(names)}.", strong=True)
 
 
 def _inferred_blocks(report: Report) -> Iterator[Block]:

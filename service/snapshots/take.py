@@ -7,7 +7,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.record.snapshots import Snapshot
 from alertscore.core.scoring.counts import Window
-from alertscore.core.times import DAY, MINUTE, Millis
+from alertscore.core.times import DAY, MINUTE, Millis, format_time
 from alertscore.service.config import Config
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
@@ -66,7 +66,8 @@ def take_range(
     with PrometheusHistory(scorer.config.prometheus) as server:
         if snapshot := SnapshotCapture(db, server, scorer).take(wanted, progress):
             return SnapshotsTaken([snapshot])
-    raise InputError(f"{server.name} has no samples in that range; Prometheus keeps 15 days")
+    span = f"{format_time(window.start)} to {format_time(end)}"
+    raise InputError(f"{server.name} has no samples from {span}; check --start and --end")
 
 
 def _take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:

@@ -102,7 +102,7 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
 
         file = write("rules.yml", rule_file(*NEW))
         text = cli("advise", file, "--write", prometheus=server.url, db=app.config.db).out
-        assert text.startswith("The change to Busy lost an incident, and is reverted")
+        assert text.startswith("The change to Busy lost an incident, so the patch reverts it")
         assert json.loads(Path(file).read_text())["groups"][0]["rules"][:2] == [OLD[0], NEW[1]]
 
     app.now += DAY  # and Prometheus is away

@@ -31,6 +31,11 @@ def test_a_rare_rules_alert(fired, role, outcome):
     assert (found["role"], found["outcome"], found["inferred"]) == (role, outcome, True)
 
 
+def test_an_alert_that_sticks_after_its_incident_is_not_said_to_have_had_none():
+    finding = judged(OUTAGE, on("nas", 1050, 1050 + 5 * DAY_))["R"]["finding"]
+    assert finding["summary"] == "It fired for 5d on nas:9100, long after its incident was over."
+
+
 @pytest.mark.parametrize(
     ("fired", "role"),
     [

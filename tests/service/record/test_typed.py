@@ -92,6 +92,11 @@ def test_a_file_gets_the_checks_of_the_form_with_doubtful_rows_first(app, cli, w
         assert remark in " ".join(printed.split())
 
 
+def test_times_that_look_swapped_are_remarked_on(cli):
+    added = cli("incident", "add", start="2026-03-01 14:00", end="13:00")
+    assert "it lasts 23h; check that its times are not swapped" in added.err
+
+
 def test_a_future_end_and_a_far_merge_are_remarked_on(app, cli):
     page = app.client.post("/incidents", data={"title": "A", "start": "23:00", "end": "22:30"})
     assert "lasts 23h30m and ends in the future" in page.text

@@ -131,9 +131,7 @@ def test_an_alert_from_before_the_window_is_noise_in_it(weeks, cli):
     entry = weeks.report(window="7d", rule="Stuck")["Stuck"]
     assert (entry["events"]["fp"], entry["false_pages"]) == (0, 42)
     assert [each["outcome"] for each in entry["alerts"]] == ["outside_range"]
-    assert (
-        "noise comes from Stuck" in cli("report", window="7d", infer=True, db=weeks.config.db).out
-    )
+    assert "pages come from Stuck" in cli("report", window="7d", infer=True, db=weeks.config.db).out
     assert "Noise from 1 rule" in weeks.client.get("/?window=7d").text
 
 

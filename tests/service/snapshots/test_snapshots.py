@@ -209,6 +209,14 @@ def test_a_deleted_rule_whose_data_was_not_exported_fails_the_gate(taken, cli, w
     assert "the export left out fan; export again" in failed
 
 
+def test_an_edit_to_a_metric_that_was_not_exported_has_no_figures(taken, cli, write):
+    old = write("old.yml", rule_file(rule("temp > 80", "Hot")))
+    new = write("new.yml", rule_file(rule("fan > 0", "Hot")))
+    cli("snapshot", "export", "kept", only=old)
+    said = cli("replay", new, "--no-regressions", snapshots="kept", baseline=old, status=1).out
+    assert "edited, and could not be judged 1 → – 0 → –" in " ".join(said.split())
+
+
 def test_a_new_rule_whose_data_was_not_exported_is_named_in_the_verdict(taken, cli, write):
     old = write("old.yml", rule_file(rule("temp > 80", "Hot")))
     new = write("new.yml", rule_file(rule("temp > 80", "Hot"), rule("fan > 0", "Always")))
