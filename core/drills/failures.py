@@ -49,6 +49,7 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     title: str  # completes "If ...", and is the same for drills that make one hole
     subject: Labels
     way: str = ""  # which of the ways that this failure can look
+    breach_of: str = ""  # the name of the rule, if this is a rule's own breach
     labels: Labels = {}  # all that is known of the subject
     # If several changes select one series, only the first applies.
     changes: Sequence[SeriesChange]

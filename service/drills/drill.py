@@ -96,6 +96,7 @@ class Prover(Struct, frozen=True, dict=True):
                     title=breach.description,
                     subject=breach.subject,
                     way=f"{rule.name} {number}",
+                    breach_of=rule.name,
                     changes=breach.changes(),
                     tries_all_hours=False,
                 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-from alertscore.core.drills.failures import OWN_BREACH
 from alertscore.core.drills.holes import Hole
 from alertscore.core.drills.past import PAST_LABELS
 from alertscore.core.drills.results import (
@@ -79,8 +78,7 @@ def lost_drill_table(lost: Collection[LostDrill]) -> Table:
     shown: dict[object, LostDrill] = {}
     for each in lost:
         drill = each.before.drill
-        rule_name = drill.way.rsplit(" ", 2)[0]  # which may have spaces of its own
-        shown.setdefault(rule_name if drill.failure == OWN_BREACH else drill, each)
+        shown.setdefault(drill.breach_of or drill, each)
     rows = [
         [
             each.after.drill.title,
