@@ -49,6 +49,11 @@ def names_subject(label: str) -> bool:
     return label in SUBJECT_LABELS or bool(_SUBJECT_COLUMN.fullmatch(label))
 
 
+def subject_label(labels: Labels) -> str:
+    """The name of the label that best says what these labels are about, or "" if none does."""
+    return next((name for name in SUBJECT_LABELS if name in labels), "")
+
+
 def subject_rank(label: str) -> int:
     """A sort key that puts first the labels that best name a subject."""
     return SUBJECT_LABELS.index(label) if label in SUBJECT_LABELS else len(SUBJECT_LABELS)

@@ -12,7 +12,7 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import heuristics, schedules
 from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.inference.roles import Inferred, inference_of
-from alertscore.core.labels import SUBJECT_LABELS
+from alertscore.core.labels import subject_label
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Score, Window
@@ -279,7 +279,7 @@ def _where(alerts: AlertTable, rows: Ints) -> str:
     if len(series) > _MAX_SERIES:
         return ""
     label_sets = [alerts.label_sets.labels[number] for number in series.tolist()]
-    name = next((name for name in SUBJECT_LABELS if name in label_sets[0]), "")
+    name = subject_label(label_sets[0])
     counts = Counter[str]()
     for labels, count in zip(label_sets, times.tolist(), strict=True):
         counts[workload_name(name, labels.get(name, ""))] += count

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import NoReceiver
-from alertscore.core.labels import SUBJECT_LABELS
+from alertscore.core.labels import subject_label
 from alertscore.core.rules.severity import is_critical
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, sentence, some
@@ -328,5 +328,5 @@ def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:
 
 
 def _subject(outage: PossibleOutage) -> str:
-    name = next((name for name in SUBJECT_LABELS if name in outage.labels), None)
+    name = subject_label(outage.labels)
     return f"{name}={outage.labels[name]}" if name else ""

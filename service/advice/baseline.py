@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
 
+from alertscore.core.arrays import ints
 from alertscore.core.drills.results import DrillResults
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
@@ -135,7 +137,8 @@ class Baseline(Struct, frozen=True, dict=True):
         sides = [rule.candidate for rule in self.replay.rules]
         judged = {key for side in sides for key in side.outcome.judged}
         others = unseen(judged, Window(0, self.run.scorer.at, closed=True), self.run)
-        return [each for each in others if not self.window.start <= each.start <= self.window.end]
+        starts = ints([incident.start for incident in others])
+        return list(compress(others, ~self.window.holds(starts)))
 
     def count_other_firings(self, switched_off: Collection[str]) -> int:
         """How many firings of the rules that stay are neither noise nor part of an incident."""

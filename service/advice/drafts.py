@@ -8,7 +8,14 @@ from msgspec import Struct
 
 from alertscore.core.errors import InputError
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
-from alertscore.core.labels import SUBJECT_LABELS, Labels, carries, label_key, without
+from alertscore.core.labels import (
+    SUBJECT_LABELS,
+    Labels,
+    carries,
+    label_key,
+    subject_label,
+    without,
+)
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident
@@ -93,7 +100,7 @@ def _rules_for(anomaly: Anomaly, scope: Labels, incident: Incident) -> Iterator[
     words = [word for word in re.split(r"[\W_]+", metric) if word not in _UNITS] or [metric]
     side = "high" if departure.rises else "low"
     selector = format_selector([Matcher(*pair) for pair in scope.items()], metric)
-    subject = next((name for name in SUBJECT_LABELS if name in anomaly.labels), None)
+    subject = subject_label(anomaly.labels)
     where = f" on {{{{ $labels.{subject} }}}}" if subject else ""
     length = (incident.end or 0) - incident.start
     for value in (

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
 from alertscore.core.gate.outcome import Unjudged
-from alertscore.core.labels import SUBJECT_LABELS
+from alertscore.core.labels import subject_label
 from alertscore.core.record.answers import SILENCED, said_of
 from alertscore.core.record.events import Incident, identity
 from alertscore.core.rules.rule import Rule, by_name
@@ -164,6 +164,11 @@ def watch_json(changes: Sequence[WatchResult]) -> Json:
     return {"changes": list(map(_change_json, changes))}
 
 
+def _subject(outage: PossibleOutage) -> dict[str, str]:
+    name = subject_label(outage.labels)
+    return {name: outage.labels[name]} if name else {}
+
+
 def _change_json(change: WatchResult) -> Json:
     return {
         "rule": change.rule,
@@ -176,9 +181,7 @@ def _change_json(change: WatchResult) -> Json:
             {
                 "id": question_id(outage),
                 "labels": outage.labels,
-                "subject": next(
-                    ({n: outage.labels[n]} for n in SUBJECT_LABELS if n in outage.labels), {}
-                ),
+                "subject": _subject(outage),
                 **span_json(outage.start, outage.end),
             }
             for outage in change.silenced

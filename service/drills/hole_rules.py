@@ -82,7 +82,7 @@ def _label_sets(drafted: Rule, rules: Sequence[Rule]) -> list[Labels]:
         label_key(rule.labels)
         for rule in rules
         if not rule.records and is_as_severe(rule.labels, drafted.labels)
-        if not any("{{" in value for value in rule.labels.values())
+        if rule.labels == rule.fixed_labels
     )
     usual = [key for key, _ in uses.most_common(_MOST_LABEL_SETS)]
     return list(map(dict, dict.fromkeys([label_key(drafted.labels), *usual])))

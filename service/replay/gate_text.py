@@ -13,7 +13,7 @@ from alertscore.core.gate.outcome import (
     Weakness,
     first_catches,
 )
-from alertscore.core.labels import SUBJECT_LABELS
+from alertscore.core.labels import subject_label
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.scoring.counts import count
 from alertscore.core.times import DAY, format_time, seconds
@@ -271,7 +271,7 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
 
 def _weakened(weakened: WeakerCatch) -> str:
     before, after = weakened.before, weakened.after
-    subject = next((before.labels[name] for name in SUBJECT_LABELS if name in before.labels), None)
+    subject = before.labels.get(subject_label(before.labels))
     if weakened.weakness == "other_subject" and subject:
         return f"{before.rule} caught it on {subject}, and no alert about that is left"
     return f"{before.rule} caught it; now only {after.rule}, which {_WEAKNESSES[weakened.weakness]}"

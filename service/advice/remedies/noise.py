@@ -60,8 +60,12 @@ def fix_noisy(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 def safe_edits(protection: Protection) -> list[Edit]:
     """The edits that are fitted to a rule's harmless habits."""
-    harmless = [[h for h in branch.habits if h.doubt is None] for branch in protection.branches]
-    return _edits(protection, protection.is_failure).edits(harmless)
+    return _edits(protection, protection.is_failure).edits(_harmless_habits(protection))
+
+
+def _harmless_habits(protection: Protection) -> list[list[Habit]]:
+    """Each branch's habits about which there is no doubt."""
+    return [[h for h in branch.habits if h.doubt is None] for branch in protection.branches]
 
 
 def _edits(protection: Protection, is_failure: bool) -> EditsAgainstNoise:
@@ -137,7 +141,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
 
     @cached_property
     def harmless(self) -> list[list[Habit]]:
-        return [[habit for habit in habits if habit.doubt is None] for habits in self.current]
+        return _harmless_habits(self.protection)
 
     def proposal(self) -> Proposal:
         """Propose the best safe edit, with a bolder alternative if there is one.

@@ -25,13 +25,16 @@ VALUES = {
 }
 
 
+def every_five_minutes(values):
+    return {
+        name: [(T0 // 1000 + 300 * n, float(value)) for n, value in enumerate(row)]
+        for name, row in values.items()
+    }
+
+
 @pytest.fixture(scope="module")
 def flags(tmp_path_factory):
-    sampled = {
-        name: [(T0 // 1000 + 300 * n, float(value)) for n, value in enumerate(values)]
-        for name, values in VALUES.items()
-    }
-    with servers.prometheus(tmp_path_factory.mktemp("p"), sampled) as server:
+    with servers.prometheus(tmp_path_factory.mktemp("p"), every_five_minutes(VALUES)) as server:
         end = at(5 * (len(series()) - 1))
         yield {"prometheus": server.url, "start": at(0), "end": end, "format": "json"}
 
@@ -77,10 +80,7 @@ def test_an_edit_is_tried_only_on_the_time_in_which_its_rule_has_history(cli, wr
     starts = (3000, 9000, 15_000)
     dips = [(start + n * 20, 15, 1) for start in starts for n in range(6)]
     values = {"up": [1] * len(series()), "jobs": series(*dips)}
-    sampled = {
-        name: [(T0 // 1000 + 300 * n, float(value)) for n, value in enumerate(row)]
-        for name, row in values.items()
-    }
+    sampled = every_five_minutes(values)
     sampled["imported"] = [(T0 // 1000 + 300 * n, 1.0) for n in range(-600, len(series()))]
     slow = rule("(sum(jobs) or vector(0)) < 10", hold="30m")  # true before `jobs` begins
     rules = write("r.yml", rule_file(slow, rule("imported > 5", name="Older"), interval="5m"))
