@@ -21,7 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-os.environ["TZ"] = "UTC"  # the machine's zone is the default
+os.environ["TZ"] = "UTC"  # in any other zone, a time that names none is refused
 time.tzset()
 
 # Noted at the start, since some tests take it off the PATH on purpose.

@@ -27,9 +27,8 @@ class JudgedFirings(Struct, frozen=True):
     """One rule's alerts, with which are false alarms and which belong to an incident."""
 
     alerts: AlertTable
-    false: Flags | None = (
-        None  # None if the rule is not counted, and is only there to inhibit others
-    )
+    # None if the rule is not counted, and is only there to inhibit others.
+    false: Flags | None = None
     is_judged: bool = True  # False if it has unjudged alerts, and no false one
     # Pairs of an alert's row and an incident that the alert is about.
     catching: Sequence[tuple[int, Incident]] = ()

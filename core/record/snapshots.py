@@ -39,9 +39,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     # Written when retention is about to remove the alerts that they are worked out from.
     cases: tuple["Case", ...] = ()
     by_hand: bool = False  # for a range that the user named, and not for an incident
-    earlier: Mapping[
-        str, Millis
-    ] = {}  # metrics that are held from before the run-up, and since when
+    # The metrics that are held from before the run-up, and since when.
+    earlier: Mapping[str, Millis] = {}
     left_out: tuple[str, ...] = ()  # metrics of which some series are missing
     subject: Labels = {}  # the incident's subject, whose series are kept even for those metrics
     selected: tuple[str, ...] = ()  # selectors on those metrics, all of whose series are there too

@@ -107,9 +107,8 @@ class Jobs:
 
     def start(self) -> None:
         """Start the jobs, after one turn of scoring so that the first scrape finds scores."""
-        logging.getLogger("apscheduler").setLevel(
-            logging.ERROR
-        )  # it warns of each turn that a long job skips
+        # It warns of each turn that a long job skips.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self.run("upkeep")
         self.run("scoring")
         for name, (every, _) in self.schedule.items():

@@ -42,9 +42,8 @@ _LABELS = _FIELDS.index("labels")
 _column = sightings.c
 _SELECT = sa.select(*(_column[name] for name in _FIELDS), _column.alert_id)
 _NEAR = (_column.until >= sa.bindparam("low"), _column.start <= sa.bindparam("high"))
-_EITHER = _column.live.in_(
-    [sa.true(), sa.false()]
-)  # always true; lets the index be used on `until`
+# Always true, but it lets the index be used on `until`.
+_EITHER = _column.live.in_([sa.true(), sa.false()])
 _BY_KEY = _SELECT.where(is_among(_column.key, "values"))
 _BY_SERIES = _SELECT.where(is_among(_column.series, "values"), *_NEAR)
 _OF_RULES = _column.rule.in_(sa.bindparam("rules", expanding=True))

@@ -82,9 +82,6 @@ def write_blocks(text: Iterable[str], scratch: Path, tsdb: Path) -> None:
     )
 
 
-# Rule evaluation
-
-
 @contextmanager
 def prometheus(tsdb: Path, scratch: Path) -> Iterator[str]:
     """Serve the blocks on a free loopback port, scraping nothing."""
