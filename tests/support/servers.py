@@ -21,7 +21,8 @@ import httpx
 from tests.support.data import missing
 
 ALERTSCORE = [sys.executable, "-m", "alertscore.service"]
-http = httpx.Client(timeout=30)
+# Each request has a new connection. A server may drop an idle one just as it is used again.
+http = httpx.Client(timeout=30, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 def program(name):
