@@ -27,9 +27,11 @@ def delete_snapshots(db: Database, ids: Sequence[str]) -> None:
 
 def settle_cases(db: Database, scorer: Scorer) -> None:
     """Store which rules are responsible for each incident, before its alerts expire."""
+    if not scorer.infers():  # there is nothing to store, and what was stored cannot be made again
+        return
     due = scorer.config.kept_since(scorer.at) + EARLIEST_WARNING + DAY
     snapshots = [snapshot for snapshot in StoredSnapshots(db).snapshots if snapshot.start <= due]
-    cases = cases_in(scorer.without_retention(), snapshots) if snapshots and scorer.infers() else []
+    cases = cases_in(scorer.without_retention(), snapshots) if snapshots else []
     for snapshot in snapshots:
         settled = tuple(
             case

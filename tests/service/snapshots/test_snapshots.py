@@ -153,6 +153,9 @@ def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
     for _ in range(3):
         app.now += 6 * DAY
         app.run("retention")
+    for answer in ("reject", "confirm"):
+        app.send("/api/v1/answers", {"answer": answer, "id": "inference"})
+        app.run("retention")
     (case,) = cases_in(app.service.scoreboard.scorer(), StoredSnapshots(app.db).snapshots)
     assert "Fan" in case.answering
     assert [event["id"] for event in app.events()] == ["fire"]
