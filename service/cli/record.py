@@ -135,9 +135,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
     ) -> None:
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
-        from alertscore.service.record import event_edits
-        from alertscore.service.record.undo import undoably
-        from alertscore.service.scores.entry_checks import remarks_on
+        from alertscore.service.scores.entry_checks import add_with_remarks
         from alertscore.service.scores.scorer import Scorer
         from alertscore.service.store.mirror import Mirror
 
@@ -155,15 +153,13 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
             data["rules"] = rule
         report = parse_report(data, "", settings.typed_times(clock.now()))
         with open_store(settings) as store:
-            receipt, undo = undoably(store, lambda tx: event_edits.add(tx, [report], "cli"))
-            event = event_edits.find(store, receipt.ids[0])
-            scorer = Scorer(settings, Mirror(store).sync(), clock.now())
-        _show([event], format)
-        if not receipt.new:
-            warn(receipt.repeat_remark, "note")
-        for text in remarks_on(event, scorer):
+            added = add_with_remarks(
+                report, "cli", store, lambda: Scorer(settings, Mirror(store).sync(), clock.now())
+            )
+        _show([added.event], format)
+        for text in filter(None, (added.repeat, *added.remarks)):
             warn(text, "note")
-        offer_undo(undo)
+        offer_undo(added.undo)
 
     @group.command(help=f"Set the end time of an open {noun}.")
     def close(

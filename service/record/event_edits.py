@@ -37,13 +37,6 @@ class Receipt(Struct, frozen=True):
     changed: int
     deleted: int = 0  # the user had deleted these, and they stay so
 
-    @property
-    def repeat_remark(self) -> str:
-        """What to say to someone who added an event that is not new."""
-        if self.changed:
-            return "that was already on record, and now has the end and details that you gave"
-        return "that was already on record"
-
 
 def add(tx: Transaction, reports: Sequence[EventReport], source: str) -> Receipt:
     """Store reports. One that is already known updates its event."""

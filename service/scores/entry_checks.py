@@ -1,7 +1,7 @@
 """Warns of likely mistakes in an incident or a maintenance, however it was entered."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import accumulate
 
@@ -18,7 +18,9 @@ from alertscore.core.wording import counted
 from alertscore.service.config import Config
 from alertscore.service.formats.events.event_files import EventFile
 from alertscore.service.formats.events.reports import AlertReport, EventReport, new_event
+from alertscore.service.record import event_edits
 from alertscore.service.record.file_import import ImportRequest, ImportResult, import_files
+from alertscore.service.record.undo import undoably
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
@@ -109,6 +111,28 @@ class EntryChecks:
             return f"no alert so far has the label {name}, so any alert can match {name}={value}"
         hint = f"; {suggest(value, values)}" if values else ""
         return f"no alert so far is about {name}={value}{hint}"
+
+
+class AddedEvent(Struct, frozen=True):
+    event: Event
+    repeat: str | None  # what to say if it was already on record
+    remarks: list[str]
+    undo: int | None
+
+
+def add_with_remarks(
+    report: EventReport, source: str, db: Database, scorer: Callable[[], Scorer]
+) -> AddedEvent:
+    """Store an event that the user typed, and say what is doubtful about it.
+
+    `scorer` is called once the event is stored.
+    """
+    receipt, undo = undoably(db, lambda tx: event_edits.add(tx, [report], source))
+    event = event_edits.find(db, receipt.ids[0])
+    repeat = None if receipt.new else "that was already on record"
+    if receipt.changed and not receipt.new:
+        repeat = "that was already on record, and now has the end and details that you gave"
+    return AddedEvent(event, repeat, remarks_on(event, scorer()), undo)
 
 
 def remarks_on(event: Event, scorer: Scorer) -> list[str]:

@@ -15,7 +15,7 @@ from alertscore.service.formats.text import MIB
 from alertscore.service.record import event_edits, incident_merges
 from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.entry_checks import remarks_on, remarks_on_merge
+from alertscore.service.scores.entry_checks import add_with_remarks, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.scores.timelines import implied_incidents
 from alertscore.service.store.database import Transaction
@@ -67,11 +67,9 @@ def _add(service: Service, entry: EntryForm) -> Notice:
         raise InputError("the form is empty; say what happened, or when")
     entry.check(service.scoreboard.scorer())
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-    receipt, undo = undoably(service.db, lambda tx: event_edits.add(tx, [report], "web"))
-    event = event_edits.find(service.db, receipt.ids[0])
-    remarks = remarks_on(event, service.scoreboard.scorer())
-    text = "Added." if receipt.new else receipt.repeat_remark.capitalize() + "."
-    return Notice.of_edit(text, undo, url("incidents", view=entry.type), remarks)
+    added = add_with_remarks(report, "web", service.db, service.scoreboard.scorer)
+    text = f"{added.repeat.capitalize()}." if added.repeat else "Added."
+    return Notice.of_edit(text, added.undo, url("incidents", view=entry.type), added.remarks)
 
 
 @router.post("/incident-action")
