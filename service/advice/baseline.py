@@ -50,9 +50,7 @@ class Baseline(Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, rules: Sequence[Rule], run: Run, progress: Progress) -> "Baseline":
         engine = run.require_engine("advice")
-        replay = run_replay(
-            ReplayRequest(rules=rules, baseline=rules, explain=False), run, progress
-        )
+        replay = run_replay(ReplayRequest.unchanged(rules), run, progress)
         if not any(rule.candidate.in_range for rule in replay.rules):
             _require_history(engine)
         if not any(rule.candidate.in_range or rule.finding for rule in replay.rules):
@@ -100,7 +98,7 @@ class Baseline(Struct, frozen=True, dict=True):
     @cached_property
     def drilled(self) -> DrillResults | None:
         """What the rules do in the drills, or None if those cannot be run."""
-        request = ReplayRequest(rules=self.rules, baseline=self.rules)
+        request = ReplayRequest.unchanged(self.rules)
         return drill_both(request, self.run, [], self.replay.rules, lambda _: None).before
 
     @cached_property

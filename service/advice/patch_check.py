@@ -56,8 +56,7 @@ class PatchChecker(Struct, frozen=True):
     def _replay(self, patch: Sequence[Proposal], progress: Progress = lambda _: None) -> Replay:
         baseline = self.baseline
         if not patch:
-            rules = baseline.rules
-            unchanged = ReplayRequest(rules=rules, baseline=rules, drills=True, explain=False)
+            unchanged = replace(ReplayRequest.unchanged(baseline.rules), drills=True)
             return run_replay(unchanged, baseline.run, progress)
         changed = [
             p.rule for p in patch if p.old and not p.is_switch and p.rule in baseline.protections

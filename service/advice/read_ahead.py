@@ -31,7 +31,7 @@ def reading_signals(
     so it does no harm that the rules are judged here without the rest of their set.
     """
     engine = run.require_engine("advice")
-    request = ReplayRequest(rules=rules, baseline=rules, explain=False)
+    request = ReplayRequest.unchanged(rules)
     pairs = request.pairs(run.scorer.config.exclude_rules)
     fired = fire_pairs(pairs, request, engine, progress)
     signals: dict[int, FetchedSignal] = {}

@@ -49,6 +49,11 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
     chart: bool = False
     explain: bool = True  # the reasons for misses and the forecasts cost further queries
 
+    @classmethod
+    def unchanged(cls, rules: Sequence[Rule], only: Sequence[str] = ()) -> "ReplayRequest":
+        """The request for how rules do today, judged as the baseline of a change would be."""
+        return cls(rules=rules, baseline=rules, only=only, explain=False)
+
     def pairs(self, excluded: Collection[str]) -> list[Pair]:
         """Pair the new rules with the old by name. A deleted rule is paired with nothing."""
         new, old = by_name(self.rules), by_name(self.baseline or [])

@@ -100,7 +100,7 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
     expectations = _judging_every_alert(expectations_of(scorer, name, named[name]))
     window = coverage.available(engine, [rule, *namesakes], notes)
     if expectations.linker.infers:
-        request = ReplayRequest(rules=rules, baseline=rules, only=[name], explain=False)
+        request = ReplayRequest.unchanged(rules, [name])
         (current,) = run_replay(request, replace(run, snapshots=None)).rules
         if current.candidate.in_range:
             expectations = _judging_every_alert(current.candidate.in_range.expectations)

@@ -187,9 +187,7 @@ def _replay_best(
 ) -> Replay:
     """Replay the best candidate against the current rule, and check it as advice is checked."""
     old = plan.target.rule
-    same = ReplayRequest(
-        rules=request.rules, baseline=request.rules, only=[old.name], explain=False
-    )
+    same = ReplayRequest.unchanged(request.rules, [old.name])
     for condition in (*plan.target.current.conditions, *best.conditions):
         signal.share(condition)
     today = run_replay(same, replace(run, snapshots=None) if run.snapshots else run)
