@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from alertscore.core.inference.expressions import is_countdown
+from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.inference.heuristics import (
     DISTURBED_AFTER,
     QUIET_SHARE_STEPS,

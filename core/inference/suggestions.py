@@ -9,6 +9,7 @@ from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_rank
+from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis
@@ -16,7 +17,6 @@ from alertscore.core.wording import some
 from alertscore.core.workloads import workload_name
 
 _MAX_SUBJECTS = 10
-SUGGESTED = "suggested-"
 
 
 class Question(Struct, frozen=True):

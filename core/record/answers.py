@@ -10,6 +10,7 @@ from alertscore.core.times import Millis
 INFERENCE = "inference"  # whether to infer at all; it belongs to no rule
 HOLE = "hole-"  # how the id of a hole begins
 SILENCED = "silenced-"  # and that of a firing which only a rule's old version has
+SUGGESTED = "suggested-"  # and that of a suggested incident
 
 
 class Answer(Struct, frozen=True):

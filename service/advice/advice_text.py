@@ -29,11 +29,12 @@ from alertscore.service.drills.drill_report import (
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Code, Heading, Text
 from alertscore.service.formats.file_edits import diff
+from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import incident_changes, reasons, regressions_json
 from alertscore.service.scores.message_report import notified_json
-from alertscore.service.scores.report_json import incident_json, span_json
+from alertscore.service.scores.report_json import incident_json
 
 _FAMILIES_SHOWN = 6
 _HOLES_SHOWN = 3

@@ -10,9 +10,9 @@ from alertscore.core.arrays import Flags, Floats, ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.firing.grid import Grid
 from alertscore.core.inference.subjects import OTHER, Subjects, learn_kinds
-from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
+from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP
 from alertscore.core.scoring.counts import Window

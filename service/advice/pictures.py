@@ -19,10 +19,10 @@ from alertscore.core.times import Millis
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import NoiseFix, Picture, Proposal
 from alertscore.service.errors import noting
+from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.text import Json
 from alertscore.service.replay import diagnostics
 from alertscore.service.replay.result import ValueChart
-from alertscore.service.scores.report_json import span_json
 from alertscore.service.search.signal import FetchedSignal
 
 

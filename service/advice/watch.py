@@ -14,6 +14,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.versions import Version
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.advice.result import LostIncidents, PossibleOutage, Proposal, Replacement
+from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -21,7 +22,7 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.run import Run
-from alertscore.service.scores.report_json import incident_json, span_json
+from alertscore.service.scores.report_json import incident_json
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.search.protection import Protection, protected_alerts
 

@@ -114,8 +114,12 @@ def export(
 ) -> None:
     """Export snapshots to a folder for `replay --snapshots`."""
     from alertscore.service.formats.rules.rule_files import read_rule_paths
-    from alertscore.service.snapshots.folder_export import ExportRequest, export_snapshots
-    from alertscore.service.snapshots.snapshot_report import export_blocks, export_json
+    from alertscore.service.snapshots.folder_export import (
+        ExportRequest,
+        export_blocks,
+        export_json,
+        export_snapshots,
+    )
 
     settings = load(config, db=db)
     request = ExportRequest(

@@ -19,11 +19,11 @@ from alertscore.core.drills.failures import OWN_BREACH, Drill
 from alertscore.core.drills.holes import Hole, id_of_fault, intended_holes, open_holes
 from alertscore.core.drills.results import DrillResult, DrillResults, Proof
 from alertscore.core.errors import InputError
-from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import readings
 from alertscore.core.promql.rewrite import branches_of
 from alertscore.core.promql.syntax import try_parse
 from alertscore.core.record.answers import rejected_holes
+from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window

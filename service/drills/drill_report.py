@@ -26,6 +26,7 @@ from alertscore.service.drills.drill import DrillReport
 from alertscore.service.drills.hole_rules import HoleRule
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
+from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.simulation.drill_text import (
@@ -35,7 +36,6 @@ from alertscore.service.replay.simulation.drill_text import (
     outcome_word,
     subject_text,
 )
-from alertscore.service.scores.report_json import span_json
 
 _HEARTBEAT = """\
 # Among your rules:

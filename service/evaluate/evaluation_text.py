@@ -17,8 +17,8 @@ from alertscore.core.wording import counted
 from alertscore.service.evaluate.evaluation import Evaluation
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
+from alertscore.service.formats.numbers import matrix_json
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.report_json import matrix_json
 
 _FIGURES = {
     "precision": "Precision",

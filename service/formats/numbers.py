@@ -1,11 +1,12 @@
-"""Single figures as text. Undefined is a dash."""
+"""Figures as text, where undefined is a dash, and as JSON."""
 
 from collections.abc import Mapping, Sequence
 
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.scoring.counts import Score
 from alertscore.core.scoring.figures import EventMatrix, Figure, Figures
-from alertscore.core.times import Millis, describe_duration, to_datetime
+from alertscore.core.times import Millis, describe_duration, format_time, to_datetime
+from alertscore.service.formats.text import Json
 
 DASH = "–"
 
@@ -106,3 +107,14 @@ def error_cells(errors: ForecastErrors) -> list[str]:
 def time_cells(score: Score) -> dict[str, str]:
     """The time matrix by cell, with a dash for what is not known."""
     return {cell: length(millis) for cell, millis in score.known_time.items()}
+
+
+def matrix_json(matrix: EventMatrix) -> Json:
+    """An event matrix's counts, ratios and intervals."""
+    names = ("tp", "fp", "fn", "precision", "recall", "f1", "precision_interval", "recall_interval")
+    return {name: getattr(matrix, name) for name in names}
+
+
+def span_json(start: Millis, end: Millis | None) -> Json:
+    """The keys `start` and `end`."""
+    return {"start": format_time(start), "end": format_time(end)}

@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.inference.suggestions import SUGGESTED
 from alertscore.core.labels import Labels, carries, comparable
+from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.record.events import Event, EventType, Verdict
 from alertscore.core.record.updates import Reported, changes_by_report, fold, rekeyed
 from alertscore.core.scoring.implied import IMPLIED

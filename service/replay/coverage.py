@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.expressions import dead_selectors_of_all
 from alertscore.core.promql.syntax import selectors
+from alertscore.core.rules.dead_selectors import dead_selectors_of_all
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, format_duration, format_time

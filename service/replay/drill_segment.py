@@ -8,11 +8,11 @@ import numpy as np
 
 from alertscore.core.drills import heuristics
 from alertscore.core.gate.outcome import Unjudged
-from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import format_selector
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules import recording
+from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_critical

@@ -11,6 +11,7 @@ from alertscore.core.labels import format_labels
 from alertscore.core.scoring.counts import FIGURES
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import format_time, seconds
+from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.result import (
@@ -22,13 +23,7 @@ from alertscore.service.replay.result import (
     Verification,
 )
 from alertscore.service.scores.message_report import notified_json
-from alertscore.service.scores.report_json import (
-    alert_json,
-    incident_json,
-    listing_json,
-    rule_json,
-    span_json,
-)
+from alertscore.service.scores.report_json import alert_json, incident_json, listing_json, rule_json
 
 if TYPE_CHECKING:
     from alertscore.service.replay.snapshot_replay import SnapshotReplay

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.check import Policy
 from alertscore.core.gate.widening import may_be_weakened
-from alertscore.core.inference.expressions import dead_selectors_of_all
 from alertscore.core.promql.syntax import metric_name
 from alertscore.core.rules import recording
+from alertscore.core.rules.dead_selectors import dead_selectors_of_all
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.tables import AlertTable

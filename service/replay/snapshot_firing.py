@@ -5,12 +5,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.gate.outcome import Unjudged
-from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import is_per_series, readings
 from alertscore.core.promql.syntax import metric_name
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP, Snapshot
+from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable

@@ -11,11 +11,11 @@ from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
 from alertscore.core.gate.outcome import RuleOutcome, Unjudged, catches_of, series_of
-from alertscore.core.inference.expressions import dead_selectors_of_all
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Case, Snapshot
+from alertscore.core.rules.dead_selectors import dead_selectors_of_all
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.matching import Judgement

@@ -9,7 +9,8 @@ from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall
 from alertscore.core.scoring.figures import EventMatrix, Figure, Figures, wilson
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
-from alertscore.core.times import Millis, format_time, seconds
+from alertscore.core.times import format_time, seconds
+from alertscore.service.formats.numbers import matrix_json, span_json
 from alertscore.service.formats.text import Json
 from alertscore.service.scores.message_report import notifications_json, notified_json
 from alertscore.service.scores.questions import questions_json
@@ -38,12 +39,6 @@ def report_json(report: Report) -> Json:
         data["timelines"] = map(timeline_json, report.timelines)
         data["questions"] = questions_json(report.questions, report.zone)
     return data
-
-
-def matrix_json(matrix: EventMatrix) -> Json:
-    """An event matrix's counts, ratios and intervals."""
-    names = ("tp", "fp", "fn", "precision", "recall", "f1", "precision_interval", "recall_interval")
-    return {name: getattr(matrix, name) for name in names}
 
 
 def events_json(events: EventMatrix, figures: Figures) -> Json:
@@ -127,11 +122,6 @@ def _lazy_listing_json(listing: Listing) -> Json:
         "alerts": map(alert_json, listing.alerts()),
         "incidents": map(judged_incident_json, listing.incidents()),
     }
-
-
-def span_json(start: Millis, end: Millis | None) -> Json:
-    """The keys `start` and `end`."""
-    return {"start": format_time(start), "end": format_time(end)}
 
 
 def alert_json(alert: JudgedAlert) -> Json:

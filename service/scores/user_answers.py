@@ -6,8 +6,14 @@ from msgspec import Struct
 
 from alertscore.core.drills.holes import is_hole_id
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.inference.suggestions import SUGGESTED
-from alertscore.core.record.answers import HOLE, INFERENCE, SILENCED, about_finding, about_incident
+from alertscore.core.record.answers import (
+    HOLE,
+    INFERENCE,
+    SILENCED,
+    SUGGESTED,
+    about_finding,
+    about_incident,
+)
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.counts import Window, score
 from alertscore.core.scoring.findings import FAULTS, Kind

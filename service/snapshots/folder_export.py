@@ -14,8 +14,9 @@ from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.times import Millis
-from alertscore.core.wording import some
+from alertscore.core.wording import counted, megabytes, some
 from alertscore.service.config import Config
+from alertscore.service.formats.blocks import Block, Text
 from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.formats.samples.sample_blocks import Unpacked, encode
 from alertscore.service.formats.samples.snapshot_folder import (
@@ -25,6 +26,7 @@ from alertscore.service.formats.samples.snapshot_folder import (
     write_index,
     write_samples,
 )
+from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
 from alertscore.service.replay.from_store import scorer_for_replays
 from alertscore.service.replay.snapshot_cases import cases_in
@@ -191,3 +193,46 @@ def _write(
         exported=None if needed is None else tuple(sorted(needed)),
     )
     return cut, written
+
+
+def export_json(exported: FolderExport) -> Json:
+    """What an export wrote."""
+    tests = {"tests": list(map(str, exported.tests.files))} if exported.tests else {}
+    return {
+        "snapshots": exported.snapshots,
+        "incidents": exported.incidents,
+        "metrics": exported.metrics,
+        "bytes": exported.size,
+        "notes": list(_export_notes(exported)),
+        **tests,
+    }
+
+
+def export_blocks(exported: FolderExport) -> list[Block]:
+    """What an export wrote, and what it left out."""
+    wrote = (
+        f"Wrote {counted(exported.snapshots, 'snapshot')} of "
+        f"{counted(exported.incidents, 'incident')} to {exported.folder}: "
+        f"{counted(exported.metrics, 'metric')} in {megabytes(exported.size)}."
+    )
+    return [Text(line) for line in (wrote, *_export_notes(exported))]
+
+
+def _export_notes(exported: FolderExport) -> Iterator[str]:
+    yield (
+        "Label values, the incidents and the loaded rules are included, so look before you "
+        "publish it."
+    )
+    if exported.unconfirmed:
+        yield (
+            f"Left out {counted(exported.unconfirmed, 'snapshot')} with no recorded incident. To "
+            "confirm possible outages, run: alertscore incident suggest"
+        )
+    if tests := exported.tests:
+        yield from (f"No test for {reason}." for reason in tests.skipped)
+        yield (
+            f"Wrote {counted(len(tests.files), 'test file')}; run them with: "
+            f"promtool test rules {exported.folder}/tests/*.test.yml"
+            if tests.files
+            else "Wrote no test file, since no exported incident has a catch that can be tested."
+        )

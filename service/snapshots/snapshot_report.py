@@ -1,15 +1,14 @@
-"""Stored and exported snapshots, as JSON and as text."""
+"""Stored snapshots, as JSON and as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from alertscore.core.record.snapshots import Snapshot
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, megabytes, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Table, Text
+from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.report_json import span_json
-from alertscore.service.snapshots.folder_export import FolderExport
 
 
 def snapshot_json(snapshot: Snapshot) -> Json:
@@ -59,46 +58,3 @@ def snapshot_blocks(snapshots: Sequence[Snapshot], used: int, limit: int) -> lis
             Text("The server gave no staleness markers, so a series that ended lingers for 5m.")
         )
     return [*blocks, Text(f"Snapshots take {megabytes(used)} of the {megabytes(limit)} allowed.")]
-
-
-def export_json(exported: FolderExport) -> Json:
-    """What an export wrote."""
-    tests = {"tests": list(map(str, exported.tests.files))} if exported.tests else {}
-    return {
-        "snapshots": exported.snapshots,
-        "incidents": exported.incidents,
-        "metrics": exported.metrics,
-        "bytes": exported.size,
-        "notes": list(_export_notes(exported)),
-        **tests,
-    }
-
-
-def export_blocks(exported: FolderExport) -> list[Block]:
-    """What an export wrote, and what it left out."""
-    wrote = (
-        f"Wrote {counted(exported.snapshots, 'snapshot')} of "
-        f"{counted(exported.incidents, 'incident')} to {exported.folder}: "
-        f"{counted(exported.metrics, 'metric')} in {megabytes(exported.size)}."
-    )
-    return [Text(line) for line in (wrote, *_export_notes(exported))]
-
-
-def _export_notes(exported: FolderExport) -> Iterator[str]:
-    yield (
-        "Label values, the incidents and the loaded rules are included, so look before you "
-        "publish it."
-    )
-    if exported.unconfirmed:
-        yield (
-            f"Left out {counted(exported.unconfirmed, 'snapshot')} with no recorded incident. To "
-            "confirm possible outages, run: alertscore incident suggest"
-        )
-    if tests := exported.tests:
-        yield from (f"No test for {reason}." for reason in tests.skipped)
-        yield (
-            f"Wrote {counted(len(tests.files), 'test file')}; run them with: "
-            f"promtool test rules {exported.folder}/tests/*.test.yml"
-            if tests.files
-            else "Wrote no test file, since no exported incident has a catch that can be tested."
-        )

@@ -10,7 +10,7 @@ from alertscore.core.arrays import Floats, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.inference import near_misses
-from alertscore.core.inference.expressions import is_countdown
+from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.inference.flap_groups import occasions
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.labels import LabelKey, label_key, without

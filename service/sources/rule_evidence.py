@@ -8,10 +8,11 @@ from functools import cache
 from msgspec.structs import replace
 
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference import expressions
+from alertscore.core.inference import countdowns
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.rules.dead_selectors import dead_selectors_of_all
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.times import HOUR, WEEK, Millis
@@ -47,7 +48,7 @@ class Surveyor:
         `has_stood` says that it has fired for hours on end, as a reminder would.
         """
         recordings = by_name(known.recordings, records=True)
-        dead = expressions.dead_selectors_of_all(known.current, self._is_empty, recordings)
+        dead = dead_selectors_of_all(known.current, self._is_empty, recordings)
         nearest, instead = self._nearest(dead[0]) if dead else ("", "")
         return RuleEvidence(
             self._now,
@@ -125,7 +126,7 @@ class Surveyor:
             return False
         grid = Grid.within(self._now - WEEK, self._now, HOUR)
         rows = read_values(self._history, threshold.operand, grid)
-        return bool(rows) and all(expressions.counts_down(values, HOUR) for _, values in rows)
+        return bool(rows) and all(countdowns.counts_down(values, HOUR) for _, values in rows)
 
 
 def comes_with_trouble(selector: str) -> bool:

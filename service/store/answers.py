@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from alertscore.core.inference.suggestions import SUGGESTED
-from alertscore.core.record.answers import Answer, Answers, about_incident
+from alertscore.core.record.answers import SUGGESTED, Answer, Answers, about_incident
 from alertscore.core.record.events import Event
 from alertscore.core.record.updates import from_source
 from alertscore.core.times import Millis

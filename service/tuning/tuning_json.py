@@ -6,11 +6,12 @@ from alertscore.core.search.sweep import Tally, front
 from alertscore.core.search.validation import HeldOut
 from alertscore.core.times import seconds
 from alertscore.service.formats.file_edits import diff
+from alertscore.service.formats.numbers import matrix_json, span_json
 from alertscore.service.formats.rules.rule_text import definition, rule_file
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import regressions_json
 from alertscore.service.replay.replay_json import rule_replay_json, snapshot_replay_json
-from alertscore.service.scores.report_json import counts_json, matrix_json, span_json
+from alertscore.service.scores.report_json import counts_json
 from alertscore.service.tuning.result import FoldResult, FoldSide, TuningResult
 
 

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.overlap import MAX_DELAY, is_kept
 from alertscore.core.gate.outcome import standing_in
-from alertscore.core.inference.expressions import dead_selectors, is_countdown
+from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.promql.rewrite import with_selector
 from alertscore.core.promql.selector import Matcher, any_of, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
+from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.search import heuristics

@@ -15,11 +15,11 @@ from alertscore.core.drills.receivers import recipients_of
 from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.errors import InputError
 from alertscore.core.firing.overlap import MAX_DELAY
-from alertscore.core.inference.expressions import dead_selectors
 from alertscore.core.labels import Labels
 from alertscore.core.promql.clock import calendar_cycles
 from alertscore.core.promql.reach import readings
 from alertscore.core.promql.selector import satisfies
+from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule

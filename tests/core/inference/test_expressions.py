@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from alertscore.core.inference.expressions import counts_down, dead_selectors, is_countdown
+from alertscore.core.inference.countdowns import counts_down, is_countdown
+from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR
 
