@@ -169,7 +169,7 @@ def _as_json(result: "TuningResult") -> "Json":
 
 def _write(result: "TuningResult", force: bool) -> int:
     """Have the best candidate written, say what was done, and give the exit status."""
-    from alertscore.service.tuning.write import write_best
+    from alertscore.service.tuning.tune import write_best
 
     outcome, message = write_best(result, force)
     kind, status = _BY_OUTCOME[outcome]

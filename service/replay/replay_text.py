@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from alertscore.core.firing.verification import Span
 from alertscore.core.gate.check import Check
@@ -17,12 +18,16 @@ from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.score_tables import (
     SCORE_HEADER,
+    alert_table,
     behaviour_table,
     event_tables,
     footnotes,
     incident_table,
     score_cells,
 )
+
+if TYPE_CHECKING:
+    from alertscore.service.replay.snapshot_replay import CaseResult
 
 _FEW = 5  # misses shown for each rule, unless one rule was asked for
 _DIFFERENCES = {
@@ -42,7 +47,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     if opening and not detail:
         return [*opening, *_gates(replay.check)]
     if not replay.has_range:
-        cases = _snapshot_blocks(rules, detail) or [Text("The snapshots hold no incident.")]
+        cases = case_blocks(rules, detail) or [Text("The snapshots hold no incident.")]
         problems = [Text(f"{rule.name}: {rule.message}.") for rule in rules if rule.message]
         problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
         return [*opening, *cases, *problems, *_gates(replay.check)]
@@ -64,7 +69,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         from alertscore.service.scores.message_report import notification_blocks
 
         blocks += notification_blocks(replay.notified, replay.notified_before)
-    blocks += _snapshot_blocks(rules, detail)
+    blocks += case_blocks(rules, detail)
     same = [rule.name for rule in staying if rule.fires_as_before and len(rules) > 1 and not detail]
     if same:
         blocks.append(Text(f"No difference from the baseline: {some(same)}."))
@@ -72,14 +77,6 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         if rule.name not in same or rule.diagnostics.verification:
             blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
     return blocks
-
-
-def _snapshot_blocks(rules: Sequence[RuleReplay], detail: bool) -> list[Block]:
-    if not any(rule.candidate.on_snapshots for rule in rules):
-        return []
-    from alertscore.service.replay.snapshot_text import case_blocks
-
-    return list(case_blocks(rules, detail))
 
 
 def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:
@@ -290,3 +287,54 @@ def _misses(listing: Listing, in_snapshots: Collection[str]) -> Iterator[Block]:
         yield incident_table(missed[-_FEW:])
     if outside := sum(incident.outcome == "outside_range" for incident in incidents):
         yield Text(f"Not counted: {counted(outside, 'incident')} outside the range.")
+
+
+def case_rows(replay: RuleReplay) -> list[list[object]]:
+    """Return a row for each incident that concerns either version, with both outcomes."""
+    sides = [side for side in (replay.baseline, replay.candidate) if side]
+    columns = [side.on_snapshots.cases for side in sides if side.on_snapshots]
+    return [
+        [cases[0].incident.name, f.moment(cases[0].incident.start), *map(_cell, cases)]
+        for cases in zip(*columns, strict=True)
+        if any(case.outcome != "not_responsible" for case in cases)
+    ]
+
+
+def _cell(case: "CaseResult") -> str:
+    if case.outcome == "not_responsible":
+        return f.DASH
+    return f"{case.outcome.replace('_', ' ')}: {case.reason}"
+
+
+def case_blocks(replays: Sequence[RuleReplay], detail: bool) -> Iterator[Block]:
+    sides = [(r, r.candidate.on_snapshots) for r in replays if r.candidate.on_snapshots]
+    incidents = {case.incident.id for _, side in sides for case in side.cases}
+    if not incidents:
+        return
+    caught = {catch.incident.id for _, side in sides for catch in side.outcome.catches}
+    cases = [case for _, side in sides for case in side.cases]
+    missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
+    yield Heading(
+        f"In snapshots of {counted(len(incidents), 'incident')}: {len(caught)} caught, and "
+        f"{len(missed)} missed by a rule that should have caught them"
+    )
+    rows: list[list[object]] = []
+    lacking = []
+    for replay, side in sides:
+        before = replay.baseline.on_snapshots if replay.baseline else None
+        if side.counted("not_enough_data") == len(side.cases) and not (
+            before and before.outcome.catches
+        ):
+            lacking.append(f"{replay.name}: not enough data, since {side.cases[0].reason}.")
+            continue
+        for name, start, *cells in case_rows(replay):
+            old, new = cells[0], cells[-1]
+            rows.append([replay.name, name, start, new if old == new else f"{new} (was {old})"])
+    if rows:
+        yield Table(["Rule", "Incident", "Start (UTC)", "Outcome"], rows)
+    yield from map(Text, lacking)
+    yield Text("Snapshots hold little quiet time, so they are left out of precision and rates.")
+    for replay, side in sides:
+        if detail and (table := alert_table(side.listing)):
+            yield Heading(f"{replay.name}, in snapshots")
+            yield table

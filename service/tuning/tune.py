@@ -1,6 +1,7 @@
-"""A tuning from start to finish: plan, fetch, sweep, validate and recommend."""
+"""A tuning from start to finish: plan, fetch, sweep, validate, recommend and write."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from alertscore.core.search.validation import decide, gain_interval, hold_out
 from alertscore.core.times import DAY
 from alertscore.core.wording import some
 from alertscore.service.formats.rules.rule_comments import change_comment
-from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
+from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite, write_back
 from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.replay import run_replay
@@ -37,8 +38,11 @@ from alertscore.service.tuning.result import (
     TuningResult,
     Validation,
 )
+from alertscore.service.tuning.tuning_text import losses
 
 _FETCHING = 0.6  # of the progress bar
+
+WriteOutcome = Literal["written", "no_change", "unsafe", "unwritable"]
 
 
 class TuningRequest(Struct, frozen=True, kw_only=True):
@@ -229,3 +233,24 @@ def _withdrawn_if_snapshots_lost(recommendation: Recommendation, replay: Replay)
     names = some([f'"{incident.name}"' for incident in lost], 3)
     reason = f"the best candidate would no longer catch {names}, kept in snapshots"
     return replace(recommendation, action="keep", reason=reason)
+
+
+def write_best(result: TuningResult, force: bool) -> tuple[WriteOutcome, str]:
+    """Write the best candidate if it is recommended and safe, or forced. Say what was done."""
+    advice, lost = result.recommendation, losses(result)
+    if result.best == result.target.current:
+        return "no_change", "nothing to write: the current rule is the best"
+    if advice.action != "change" and not force:
+        return "no_change", (
+            "nothing written, since no change is recommended; --force applies the best "
+            "candidate anyway"
+        )
+    if lost and not force:
+        return "unsafe", (
+            f"nothing written: {lost}. Use --force to apply it anyway, or `advise` for a change "
+            "without such losses"
+        )
+    if advice.edit is None:
+        return "unwritable", f"the file was not changed: {'; '.join(result.notes)}"
+    write_back(advice.edit)
+    return "written", f"wrote {advice.edit[0].name}" + (f", although {lost}" if lost else "")

@@ -12,7 +12,7 @@ from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.replay.gate_text import incident_changes, reasons
-from alertscore.service.replay.snapshot_text import case_rows
+from alertscore.service.replay.replay_text import case_rows
 from alertscore.service.tuning.result import TuningResult
 
 _ADVICE = {
