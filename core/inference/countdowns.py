@@ -8,8 +8,8 @@ from alertscore.core.arrays import Floats
 from alertscore.core.inference.heuristics import (
     CLOCK_RATE_ERROR,
     CLOCK_UNITS,
-    FEWEST_COUNTDOWN_FALLS,
     FEWEST_COUNTDOWN_HOURS,
+    FEWEST_FOR_PATTERN,
     MOST_RENEWALS,
 )
 from alertscore.core.promql.syntax import tokenize
@@ -42,7 +42,7 @@ def counts_down(values: Floats, step: Millis) -> bool:
     if (
         len(renewals) > MOST_RENEWALS
         or len(hours) < FEWEST_COUNTDOWN_HOURS
-        or np.count_nonzero(falls) < FEWEST_COUNTDOWN_FALLS
+        or np.count_nonzero(falls) < FEWEST_FOR_PATTERN
     ):
         return False
     # A value in whole days falls in steps, so it may be off a straight line by one such step.

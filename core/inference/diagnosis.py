@@ -268,7 +268,7 @@ def _by_counts_alone(score: Score) -> Finding:
         summary = "No incident is recorded, so misses cannot be counted."
         return Finding("too little evidence", summary, "Record incidents, or connect a monitor.")
     summary = f"Caught {events.tp} of {events.tp + events.fn}; false alarms: {events.fp}."
-    if events.tp < heuristics.FEWEST_CATCHES:
+    if events.tp < heuristics.FEWEST_FOR_PATTERN:
         return Finding("too little evidence", summary, "Wait, or try a longer window.")
     return Finding("healthy", summary, "Leave it alone.")
 

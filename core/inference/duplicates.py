@@ -9,7 +9,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.inference.flap_groups import occasion_starts
 from alertscore.core.inference.heuristics import (
     DUPLICATED_SHARE,
-    FEWEST_DUPLICATIONS,
+    FEWEST_FOR_PATTERN,
     FEWEST_ON_ONE_METRIC,
     LONGEST_DUPLICATE_LAG,
     TIME_TOLERANCE,
@@ -131,7 +131,7 @@ def _count_duplications(
     if shares_a_metric and count >= FEWEST_ON_ONE_METRIC:
         return count
     resolve_together = (np.abs(copy_ends - original_ends[partners]) <= TIME_TOLERANCE).all()
-    return count if resolve_together and count >= FEWEST_DUPLICATIONS else 0
+    return count if resolve_together and count >= FEWEST_FOR_PATTERN else 0
 
 
 def _subjects(alerts: AlertTable, ignored: frozenset[str]) -> list[Labels]:

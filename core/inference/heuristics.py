@@ -1,8 +1,7 @@
 """Every threshold that inference goes by, with its reason.
 
 They are judgements, not measurements, and were chosen with the generated homelab of `tests/lab` in
-view. `docs/inference.md` quotes several of them. Limits that only bound memory, time or the size of
-a drawing stay beside the code that they bound.
+view. Limits that only bound memory, time or a drawing's size stay beside the code that they bound.
 """
 
 import math
@@ -13,8 +12,9 @@ from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK
 UNLIKELY = 0.05
 # Weak kinds of evidence, and what is tested many times over, must be this unlikely.
 VERY_UNLIKELY = 0.01
-# A rule may meet fewer incidents than this by chance, however well it fits them.
-FEWEST_CATCHES = 3
+# Any two things can line up by chance, and it takes a third to make a pattern. That goes for a
+# rule's catches, a routine's starts, a duplicate's occasions and a countdown's falls.
+FEWEST_FOR_PATTERN = 3
 
 # Times
 
@@ -50,7 +50,7 @@ RARE_OCCASIONS = 3
 LASTS_CHANCE = UNLIKELY / 2
 # A subject that has never fired for nothing still might. It is taken to have done so this often.
 UNSEEN_FIRINGS = 0.5
-# A rule is correlated with incidents if it met FEWEST_CATCHES on their own subjects, and that is
+# A rule is correlated with incidents if it met so many on their own subjects that chance is
 # VERY_UNLIKELY. Then each such alert is linked that is more likely due to the incident than not.
 CORRELATED_CHANCE = 0.5
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
@@ -99,14 +99,10 @@ STUCK_FIRING_SHARE = 0.8
 
 # Routine
 
-# Any two starts are some period apart. It takes a third to make a schedule.
-FEWEST_ROUTINE_STARTS = 3
 # A start is compared with so many days on either side, so that a schedule may begin or end.
 DAYS_COMPARED = 7
-# A daily job need not set the rule off every time, but on this share of those days...
+# A daily job need not set the rule off every time, but on this share of those days.
 DAILY_SHARE = 0.5
-# ...and on at least so many, for where the history holds only a few.
-FEWEST_DAILY_REPEATS = 3
 # Every start is tested, so chance must give such a run of days less than once in a thousand.
 DAILY_SURPRISE = math.log(1000)
 # A start at the edge of the usual time has few neighbours. It is routine if so many of them are.
@@ -134,10 +130,9 @@ LONGEST_DUPLICATE_LAG = 2 * HOUR
 # The duplicate must repeat this share of the other rule's alerts on its subjects. With less, it is
 # the more selective of the two, and perhaps the better.
 DUPLICATED_SHARE = 0.8
-# Rules that read the same metric are likely duplicates, so few occasions will do...
+# Rules that read the same metric are likely duplicates, so few occasions will do. Other rules
+# need FEWEST_FOR_PATTERN, and must resolve together too.
 FEWEST_ON_ONE_METRIC = 2
-# ...where other rules need more, and must resolve together too.
-FEWEST_DUPLICATIONS = 3
 
 # Near misses
 
@@ -162,7 +157,6 @@ FIRST_LOOK_APPROACH = 0.25
 MOST_RENEWALS = 2
 # A day of values, with a few falls in it, is the least that shows a steady rate.
 FEWEST_COUNTDOWN_HOURS = 24
-FEWEST_COUNTDOWN_FALLS = 3
 # The rate may be off the clock's by this factor either way, since whole days fall in steps.
 CLOCK_RATE_ERROR = 1.25
 # The units in which an age or a countdown is given.

@@ -76,7 +76,7 @@ def _is_rare_on_subject(
     is_unexplained = is_candidate & (behaviour.period == 0)[pairs.alert]
     met = len(np.unique(pairs.incident[is_unexplained]))
     by_chance = float(chance[incidents.start >= inputs.context.since].sum())
-    is_correlated = met >= heuristics.FEWEST_CATCHES and (
+    is_correlated = met >= heuristics.FEWEST_FOR_PATTERN and (
         _chance_of_at_least(met, by_chance) < heuristics.VERY_UNLIKELY
     )
     limit = heuristics.CORRELATED_CHANCE if is_correlated else heuristics.UNLIKELY

@@ -9,8 +9,7 @@ from alertscore.core.inference.heuristics import (
     DAILY_SHARE,
     DAILY_SURPRISE,
     DAYS_COMPARED,
-    FEWEST_DAILY_REPEATS,
-    FEWEST_ROUTINE_STARTS,
+    FEWEST_FOR_PATTERN,
     ROUTINE_NEIGHBOURS,
     TIME_TOLERANCE,
     UNLIKELY,
@@ -37,7 +36,7 @@ def periods(
     such a run of days less often than exp(-surprise).
     """
     result = np.zeros(len(starts), dtype=np.int64)
-    if len(starts) < FEWEST_ROUTINE_STARTS:
+    if len(starts) < FEWEST_FOR_PATTERN:
         return result
     wall = wall_clock(starts, zone)
     slot = 2 * tolerance
@@ -69,7 +68,7 @@ def _is_daily(
         share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
     )
     daily = (
-        (repeats >= FEWEST_DAILY_REPEATS)
+        (repeats >= FEWEST_FOR_PATTERN)
         & (repeats >= DAILY_SHARE * days)
         & (share > chance)
         & (surprise > least_surprise)
@@ -91,7 +90,7 @@ def _is_weekly(wall: Ints, chance: Floats, slot_count: int, slot: Millis) -> Fla
             run[unbroken] += 1
     # A repeat may lie a slot to either side, so it has twice the chance of one slot.
     expected_runs = slot_count * run * np.minimum(2 * chance, 1) ** (run - 1)
-    return np.asarray((run >= FEWEST_ROUTINE_STARTS) & (expected_runs < UNLIKELY))
+    return np.asarray((run >= FEWEST_FOR_PATTERN) & (expected_runs < UNLIKELY))
 
 
 def _near(ordered: Ints, times: Ints, tolerance: Millis) -> Flags:

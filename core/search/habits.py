@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
 from alertscore.core.inference.flap_groups import occasions
-from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS, UNLIKELY, VERY_UNLIKELY
+from alertscore.core.inference.heuristics import FEWEST_FOR_PATTERN, UNLIKELY, VERY_UNLIKELY
 from alertscore.core.inference.schedules import periods
 from alertscore.core.scoring.counts import Window
 from alertscore.core.search import heuristics
@@ -52,7 +52,7 @@ class Habit(Struct, frozen=True, eq=False):
 
 def could_have_habit(onsets: Ints) -> bool:
     """Whether a rule fires on enough days for its values to be worth fetching."""
-    return _days(onsets) >= FEWEST_ROUTINE_STARTS
+    return _days(onsets) >= FEWEST_FOR_PATTERN
 
 
 def find_habits(firings: Firings, window: Window, zone: tzinfo) -> list[Habit]:
@@ -195,7 +195,7 @@ class _Finder(Struct, frozen=True):
         into = phases(self.firings.onset[rows], period)
         order = np.argsort(into)
         pauses = np.flatnonzero(np.diff(into[order]) > heuristics.SCHEDULE_DRIFT + tolerance) + 1
-        fewest = heuristics.FEWEST_HABIT_DAYS if period == DAY else FEWEST_ROUTINE_STARTS
+        fewest = heuristics.FEWEST_HABIT_DAYS if period == DAY else FEWEST_FOR_PATTERN
         for group in np.split(rows[order], pauses):
             if _days(self.firings.onset[group]) >= fewest:
                 yield np.sort(group)

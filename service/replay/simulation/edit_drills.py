@@ -15,7 +15,7 @@ from alertscore.core.drills.failures import OWN_BREACH, Drill, SeriesChange
 from alertscore.core.firing import coarse_pass
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.overlap import MAX_DELAY
-from alertscore.core.inference.heuristics import FEWEST_ROUTINE_STARTS
+from alertscore.core.inference.heuristics import FEWEST_FOR_PATTERN
 from alertscore.core.labels import Labels, is_virtual_device
 from alertscore.core.promql.rewrite import branches_of
 from alertscore.core.promql.threshold import Threshold, main_threshold
@@ -205,7 +205,7 @@ def _is_habit(times: Ints, idle: IdleFirings) -> bool:
         return len(days) > 0
     if idle.is_excerpt:
         return len(days) > 1
-    is_weekly = len(days) >= FEWEST_ROUTINE_STARTS and len(np.unique(days % 7)) == 1
+    is_weekly = len(days) >= FEWEST_FOR_PATTERN and len(np.unique(days % 7)) == 1
     return is_weekly or len(days) >= FEWEST_HABIT_DAYS
 
 
