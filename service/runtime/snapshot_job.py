@@ -36,8 +36,7 @@ class SnapshotJob:
     def __call__(self) -> None:
         service, now = self._service, self._service.clock()
         config, card = service.config, service.scoreboard.refresh()
-        suggestions = card.questions.suggestions if card.infers else []
-        wanted = incidents_to_keep(card.scorer(config, now), suggestions)
+        wanted = incidents_to_keep(card.scorer(config, now), card.questions.suggestions)
         snapshots = StoredSnapshots(service.db).snapshots
         lacking = missing(wanted, snapshots, 0, now)
         if not lacking:
