@@ -47,6 +47,14 @@ _NAMES = {
         r"(duration|length|downtime)(in)?(s|secs?|seconds|m|mins?|minutes|h|hrs?|hours)?",
     ),
 }
+# Whole words, since "ms" and "months" begin as "min" does.
+_UNITS = {
+    **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisecond", "milliseconds"), "ms"),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
+    **dict.fromkeys(("m", "mn", "min", "mins", "minute", "minutes"), "m"),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), "h"),
+    **dict.fromkeys(("d", "day", "days"), "d"),
+}
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 
 
@@ -210,16 +218,17 @@ def _date_alone(day: object) -> str:
 
 def _duration(text: str, column: str) -> Millis:
     """Read a duration: as `1:30:00`, as a number in the column's unit, or as `1 hour 30 mins`."""
-    unit = re.search(r"(?:duration|length|downtime)(?:in)?([smh])", _squeezed(column))
+    unit = _UNITS.get(re.sub(r".*(duration|length|downtime)(in)?", "", _squeezed(column)))
     if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", text):
         return parse_duration("{}h{}m{}s".format(*clock.groups()))
     if unit and re.fullmatch(r"\d{1,9}([.,]\d+)?", text):
-        length = round(float(text.replace(",", ".")) * parse_duration("1" + unit[1]))
+        length = round(float(text.replace(",", ".")) * parse_duration("1" + unit))
         if length > MAX_DURATION:
             raise InputError(f"{column}: {quoted(text)} is too long; check the column's unit")
         return length
+    shortened = re.sub(r"[a-z]+", lambda word: _UNITS.get(word[0], word[0]), text.lower())
     try:
-        return parse_duration(re.sub(r"(?<=\d)\s*([dhms])[a-z]*\b|[\s,]+", r"\1", text.lower()))
+        return parse_duration(re.sub(r"[\s,]+", "", shortened))
     except InputError:
         raise InputError(f"{column}: {quoted(text)} needs a unit, as in 45m or 1h30m") from None
 

@@ -132,6 +132,7 @@ LOGS = {
     ),
     "minutes.csv": f"name,begin,Duration (min)\nDown,{START},40\n",
     "words.csv": f"name,when,downtime\nDown,{START},0 hours 40 mins\n",
+    "millis.csv": f"name,when,downtime\nDown,{START},2400000ms\n",
     "wide.csv": f"title\tstart\tend\nDown\t{START}\t{END}\n".encode("utf-16"),
     "dates.csv": f"start,title,stop_date\n{START},Down,{END}\n",
     "on.csv": f"Started on,Resolution time,Title\n{START},{END},Down\n",
@@ -174,12 +175,23 @@ def test_a_log_as_it_comes_gives_the_clean_result(cli, write, name):
         ("a.csv", f"Began,From\n{START},{START}\n", "choose with --column start=NAME"),
         ("a.csv", f"Anfang,Ende\n{START},{END}\n", "--column start=NAME"),
         ("a.csv", f"start,duration\n{START},40\n", "needs a unit"),
+        ("a.csv", f"start,duration\n{START},2 months\n", "needs a unit"),
         ("a.csv", "date,start,end\n2026-03-01,23:00,01:00\n", "next day"),
         ("a.xlsx", "start\n", "not an Excel workbook"),
     ],
 )
 def test_an_ambiguous_log_is_refused_with_the_cause(cli, write, name, content, words):
     assert words in cli("import", write(name, content), status=2).err
+
+
+@pytest.mark.parametrize(
+    ("column", "length"), [("duration_ms", 2_400_000), ("Total downtime (s)", 2400), ("Mins", 40)]
+)
+def test_a_chosen_column_of_durations_is_read_in_its_own_unit(cli, write, column, length):
+    cli(
+        "import", write("a.csv", f"start,{column}\n{START},{length}\n"), column=f"duration={column}"
+    )
+    assert cli("export", format="json").json[0]["end"] == END
 
 
 def test_beside_a_plain_start_unclear_columns_stay_labels(cli, write):
