@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from datetime import tzinfo
 from itertools import islice
 from typing import Any
 from unicodedata import normalize
@@ -9,7 +10,8 @@ from unicodedata import normalize
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import names_subject
 from alertscore.core.record.monitors import runs_of
-from alertscore.core.times import Millis
+from alertscore.core.times import Millis, format_time
+from alertscore.service.formats.columns import WRITTEN, stated_zone
 from alertscore.service.formats.timestamps import TimeReader
 
 LogItem = tuple[str, Any]
@@ -125,19 +127,32 @@ def _with_ends(rows: list[Row], times: TimeReader) -> list[Row]:
 
     def start(row: Row) -> Millis:
         try:
-            return reader.read(written(row[2]))
+            zone = _zone(row[2])
+            return (reader.in_zone(zone) if zone else reader).read(written(row[2]))
         except InputError as error:
             raise InputError(f"{row[0]}: {error}") from None
+
+    def ended_by(row: Row, following: Row) -> Row:
+        where, state, data = row
+        # As it is written if it can be, since its date may settle the order of day and month.
+        is_same_zone = _zone(data) == _zone(following[2])
+        end = written(following[2]) if is_same_zone else format_time(start(following))
+        return where, state, data | {"end": end}
 
     by_monitor: dict[object, list[Row]] = {}
     for row in sorted((row for row in rows if row[1] not in _UNDECIDED), key=start):
         by_monitor.setdefault(_monitor(row[2], row[1]), []).append(row)
     changes = [
-        (where, state, data | {"end": written(following[2])} if following else data)
+        ended_by(row, following) if following else row
         for monitor_rows in by_monitor.values()
-        for (where, state, data), following in runs_of(monitor_rows, lambda row: _KINDS.get(row[1]))
+        for row, following in runs_of(monitor_rows, lambda row: _KINDS.get(row[1]))
     ]
     return sorted(changes, key=start)
+
+
+def _zone(data: dict[str, Any]) -> tzinfo | None:
+    """The zone that a row states. The row keeps it, to be read again as an event."""
+    return stated_zone(data | {"labels": dict(_labels(data))}, data.get(WRITTEN) or {})
 
 
 def _monitor(data: dict[str, Any], state: str) -> object:

@@ -112,6 +112,18 @@ def test_a_state_lasts_until_the_same_monitors_next():
         events("log.csv", f"Time,Monitor,Status\n{table}2026-03-01 12:00,a,Degraded\n")
 
 
+def test_each_row_of_a_status_log_is_read_in_the_zone_that_it_states():
+    rows = "2026-03-10 02:00,a,down,UTC\n2026-03-10 03:40,a,up,Europe/Vienna\n"
+    outage = [("incident", "02:00", "02:40")]
+    assert events("log.csv", f"Time,Monitor,Status,Timezone\n{rows}") == outage
+    table = "Time (UTC+1),Status\n2026-03-10 03:00,down\n2026-03-10 03:40,up\n"
+    (report,) = read_events(Document("log.csv", table), TimeReader(rival_zone="Asia/Tokyo")).reports
+    assert (format_time(report.start), report.end - report.start) == (
+        "2026-03-10T02:00:00Z",
+        40 * MINUTE,
+    )
+
+
 def test_one_monitors_up_never_ends_anothers_down():
     rows = "2026-03-01 10:00,a,down\n2026-03-01 10:05,b,up\n2026-03-01 10:30,A,up\n"
     for column in ("Endpoint", "monitor_id", "Component"):
