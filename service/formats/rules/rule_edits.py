@@ -4,7 +4,6 @@ YAML has too many spellings to be sure of an edit. So each is tried in a few way
 that reads back as exactly the intended rules is used.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -157,8 +156,7 @@ def write_back(*edits: tuple[Document, str]) -> None:
         path = Path(document.name)
         if Document.read(path).text != document.text:
             raise InputError(f"{document.name} changed in the meantime; run the command again")
-        mark = codecs.BOM_UTF8 if path.read_bytes().startswith(codecs.BOM_UTF8) else b""
-        contents[path] = mark + text.encode()
+        contents[path] = text.encode(json.detect_encoding(path.read_bytes()))
     overwrite_all(contents)
 
 

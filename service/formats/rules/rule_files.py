@@ -72,12 +72,14 @@ def read_rule_paths(
                 for file in sorted(path.rglob("*"))
                 if file.suffix.lower() in (*_SUFFIXES, *_SOURCES) and file.is_file()
             ]
-        fresh = [file for file in files if file.resolve() not in seen]
-        seen.update(file.resolve() for file in fresh)
+        # A mounted ConfigMap has each file in a hidden folder, and as a link, which sorts later.
+        by_target = {file.resolve(): file for file in files}
+        fresh = [file for target, file in by_target.items() if target not in seen]
+        seen.update(by_target)
         from_path: list[RuleEntry] = []
         for file in fresh:
             from_path += _read_file(file, file == path, partial(unread, file.name))
-        was_read_before = fresh != files
+        was_read_before = len(fresh) < len(by_target)
         if not from_path and not was_read_before and not _is_empty_file(path):
             raise InputError(f"{path}: {_NO_RULES}")
         entries += from_path

@@ -10,6 +10,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR, MINUTE, format_time
 from alertscore.service.formats.events.event_files import read_events
+from alertscore.service.formats.rules.rule_edits import write_back
 from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.samples.metric_files import read_metrics
 from alertscore.service.formats.text import Document
@@ -277,6 +278,20 @@ def test_rules_from_folders_kubernetes_and_vmalert(write):
         ("W", "x", 30_000),
     ]
     assert rules[2].labels == {"a": "1.10", "b": "group"}
+
+
+def test_a_mounted_config_map_is_read_once(write):
+    write("rules/..2026_01/a.yml", "groups: [{name: g, rules: [{alert: A, expr: x}]}]")
+    Path("rules/..data").symlink_to("..2026_01")
+    Path("rules/a.yml").symlink_to("..data/a.yml")
+    assert [entry.document.name for entry in read_rule_paths([Path("rules")])] == ["rules/a.yml"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_edited_file_keeps_its_encoding(write, encoding):
+    path = Path(write("a.yml", "summary: 55 °C".encode(encoding)))
+    write_back((Document.read(path), "summary: 60 °C"))
+    assert path.read_bytes() == "summary: 60 °C".encode(encoding)
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(
