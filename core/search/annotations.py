@@ -10,7 +10,7 @@ from alertscore.core.promql.units import unit_of
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, format_duration
 
-_TEMPLATE_OR_ADDRESS = re.compile(r"(\{\{.*?\}\}|\w+://\S+)", re.DOTALL)
+_TEMPLATE_OR_ADDRESS = r"\{\{.*?\}\}|\w+://\S+"
 _TIME_WORDS = {
     SECOND: r"s|secs?|seconds?",
     MINUTE: r"m|mins?|minutes?",
@@ -23,7 +23,7 @@ _SCALES += [(rf"{prefix}(?:B|bit|bps)", 1000.0**n) for n, prefix in enumerate("k
 _SCALES += [(rf"{prefix}i?B", 1024.0**n) for n, prefix in enumerate("KMGT", 1)]
 _SCALES += [(rf"(?:{words})\b", length / SECOND) for length, words in _TIME_WORDS.items()]
 _BEFORE_A_LIMIT = (
-    r"(?:[<>≤≥]=?|\b(?:over|above|below|under|beyond|past|than|least|most|exceed(?:s|ed|ing)?"
+    r"(?i:[<>≤≥]=?|\b(?:over|above|below|under|beyond|past|than|least|most|exceed(?:s|ed|ing)?"
     r"|reach(?:es|ed)|pass(?:es|ed)|(?:threshold|limit)(?: of| is|:)?))[ (]*"
 )
 _AFTER_A_LIMIT = r"[%°+]|percent|degrees|[CF]\b|or (?:more|less|fewer|higher|lower)"
@@ -35,45 +35,55 @@ def with_numbers_restated(
 ) -> Rule:
     """Update a rule's annotations wherever they quote its old `for` or old thresholds."""
 
-    def restated(prose: str) -> str:
-        prose = _with_hold(prose, old_hold, rule.hold)
+    def restated(text: str) -> str:
+        if old_hold and old_hold != rule.hold:
+            text = _replaced(text, _hold_phrase(old_hold), format_duration(rule.hold))
         for threshold, value in limits:
-            prose = _with_limit(prose, threshold, value)
-        return prose
+            text = _with_limit(text, threshold, value, rule.hold)
+        return text
 
-    annotations = {}
-    for name, text in rule.annotations.items():
-        parts = _TEMPLATE_OR_ADDRESS.split(text)
-        parts[::2] = map(restated, parts[::2])
-        annotations[name] = text if name.startswith("alertscore_") else "".join(parts)
+    annotations = {
+        name: text if name.startswith("alertscore_") else restated(text)
+        for name, text in rule.annotations.items()
+    }
     return replace(rule, annotations=annotations)
 
 
-def _with_hold(prose: str, old: Millis, new: Millis) -> str:
-    """Update "for 5 minutes" to the new `for`. "In the last 5 minutes" is a range, and stays."""
-    for length, words in _TIME_WORDS.items() if old and old != new else ():
-        opening = r"(\bfor (?:(?:more than|longer than|over|at least) )?)"
-        pattern = rf"{opening}{old / length:g} ?(?:{words})\b"
-        prose = re.sub(pattern, lambda match: match[1] + format_duration(new), prose)
-    return prose
+def _hold_phrase(hold: Millis) -> tuple[str, str]:
+    """The patterns for the two parts of "for 5 minutes". "In the last 5 minutes" is a range."""
+    lengths = (rf"{hold / length:g} ?(?:{words})\b" for length, words in _TIME_WORDS.items())
+    return r"\bfor (?:(?:more than|longer than|over|at least) )?", "|".join(lengths)
 
 
-def _with_limit(prose: str, threshold: Threshold, new: float) -> str:
-    """Update a threshold in prose, in the first unit in which it occurs, as in "80%"."""
+def _with_limit(text: str, threshold: Threshold, new: float, hold: Millis) -> str:
+    """Update a threshold in the surest form in which the text quotes it."""
     unit = unit_of(threshold.operand)
     is_time = unit is not None and unit.base == "seconds"
-    scales = [(words, size) for words, size in _SCALES if is_time or not words.endswith("\\b")]
-    scales.append(("", 1.0))
-    for words, size in scales:
-        number = rf"(?<![\w.:-]){re.escape(f'{threshold.value / size:g}')}(?![.,]?\d)(?!xx|th\b)"
-        pattern = rf"(){number}(?= ?(?:{words}))"
-        if not words:
-            # A bare number is the limit only where words compare with it, so "Tier 1" stays. So
-            # does "over 5 minutes", unless the compared value is itself a time.
-            number += "" if is_time else rf"(?! ?{_ANY_TIME_WORD})"
-            pattern = rf"(?i)({_BEFORE_A_LIMIT}|(?={number} ?(?:{_AFTER_A_LIMIT}))){number}"
-        restated = f"{new / size:.4g}" if words else f"{new:.12g}"
-        prose, count = re.subn(pattern, rf"\g<1>{restated}", prose)
-        if count:
-            break
-    return prose
+
+    def number(size: float) -> str:
+        return rf"(?<![\w.:-]){re.escape(f'{threshold.value / size:g}')}(?![.,]?\d)(?!xx|th\b)"
+
+    scaled = [
+        (rf"{number(size)}(?= ?(?:{words}))", f"{new / size:.4g}")
+        for words, size in _SCALES
+        if is_time or not words.endswith("\\b")
+    ]
+    # A bare number is the limit only where words compare with it, so "Tier 1" stays. So does
+    # "over 5 minutes", unless the compared value is itself a time.
+    bare = number(1) + ("" if is_time else rf"(?! ?{_ANY_TIME_WORD})")
+    forms = [
+        *((_BEFORE_A_LIMIT, old, restated) for old, restated in scaled),
+        (rf"{_BEFORE_A_LIMIT}|(?={bare} ?(?i:{_AFTER_A_LIMIT}))", bare, f"{new:.12g}"),
+        *(("", old, restated) for old, restated in scaled),
+    ]
+    kept = "{}(?:{})".format(*_hold_phrase(hold))
+    edited = (_replaced(text, (before, old), restated, kept) for before, old, restated in forms)
+    return next((each for each in edited if each != text), text)
+
+
+def _replaced(text: str, phrase: tuple[str, str], new: str, *kept: str) -> str:
+    """Replace the second part of a phrase, except in templates, addresses and what is `kept`."""
+    before, old = phrase
+    untouched = "|".join((_TEMPLATE_OR_ADDRESS, *kept))
+    pattern = rf"(?s)({untouched})|({before})(?:{old})"
+    return re.sub(pattern, lambda match: match[1] or match[2] + new, text)
