@@ -83,15 +83,18 @@ def _add_answer_command(name: str, yes: bool, text: str) -> None:
         done = []
         # Drills need no database, so the answer about a hole may be the first thing to store.
         is_about_hole = any(each.startswith(HOLE) for each in ids or ())
-        with open_store(settings, create=is_about_hole) as store:
-            mirror = Mirror(store)
-            for subject_id in ids or [""]:  # with --rule, there is one answer and no id
-                request = AnswerRequest(
-                    yes=word, id=subject_id, rule=rule, incident=incident, finding=finding
-                )
-                done.append(answer(request, store, Scorer(settings, mirror.sync(), clock.now())))
-        lines = [Text(answered.message) for answered in done]
-        show(done, lambda _: {"answers": done}, lambda _: lines, format)
+        try:
+            with open_store(settings, create=is_about_hole) as store:
+                mirror = Mirror(store)
+                for subject_id in ids or [""]:  # with --rule, there is one answer and no id
+                    request = AnswerRequest(
+                        yes=word, id=subject_id, rule=rule, incident=incident, finding=finding
+                    )
+                    scorer = Scorer(settings, mirror.sync(), clock.now())
+                    done.append(answer(request, store, scorer))
+        finally:  # the answers before a mistyped id are stored, so they must be shown
+            if lines := [Text(answered.message) for answered in done]:
+                show(done, lambda _: {"answers": done}, lambda _: lines, format)
 
 
 _add_answer_command(

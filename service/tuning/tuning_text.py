@@ -87,8 +87,8 @@ def tune_blocks(result: TuningResult) -> list[Block]:
         name = result.objective.name
         blocks.append(
             Text(
-                f"Optimism (the best candidate's {name} in sample, minus the held-out one): "
-                f"{optimism:+.2f}."
+                f"Optimism (how much better the best candidate's {name} looks in sample than the "
+                f"held-out one): {optimism:+.2f}."
             )
         )
     if not result.meets_limits(tallies[result.best]):

@@ -53,6 +53,17 @@ def test_a_suggestion_is_answered_once_and_can_be_taken_back(inferring, cli):
     assert (cells(app.report()["Down"]), len(app.events(type="incident"))) == ((1, 1, 0), 1)
 
 
+def test_the_answers_before_a_mistyped_id_are_shown(inferring, cli):
+    ran = cli("reject", "inference", "nosuchid", db=inferring.config.db, status=2)
+    assert "Inference is off" in ran.out and "nosuchid" in ran.err
+
+
+def test_the_command_lists_each_question_with_its_id(inferring, cli):
+    (asked,) = suggestions(inferring)
+    listed = " ".join(cli("incident", "suggest", db=inferring.config.db).out.split())
+    assert asked["id"] in listed and "Down fired" in listed and "R noisy" in listed
+
+
 def test_answers_show_at_once_and_survive_an_export(inferring, cli):
     app, db = inferring, inferring.config.db
     assert app.metric("finding", rule="R", window="30d", kind="noisy") == 1
