@@ -7,7 +7,6 @@ from fastapi import APIRouter, Path, Query, Response
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.events import EventType
-from alertscore.core.scoring.implied import implied_event
 from alertscore.service.api.common import (
     JsonReply,
     Offset,
@@ -31,7 +30,7 @@ from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.record import event_edits
 from alertscore.service.record.undo import add_posted, take_back, undoably
-from alertscore.service.scores.timelines import implied_incidents
+from alertscore.service.scores.timelines import implied_events
 
 PATH = "/api/v1/events"
 MAX_BATCH = 50_000
@@ -80,10 +79,9 @@ def list_events(
     listed = map(event_json, event_edits.each_of(service.db, ids[:limit]))
     next_offset = offset + limit if len(ids) > limit else None
     reply: Json = {"events": listed, "next_offset": next_offset}
-    if type == "incident" and not offset:
-        implied = map(implied_event, reversed(implied_incidents(service.scoreboard.scorer())))
-        if admitted := list(filter(where.admits, implied))[:limit]:
-            reply["implied"] = [event_json(event) for event in admitted]
+    has_implied = type == "incident" and not offset
+    if has_implied and (implied := implied_events(service.scoreboard.scorer(), where.admits)):
+        reply["implied"] = [event_json(event) for event in implied[:limit]]
     return streamed(reply)
 
 

@@ -75,20 +75,14 @@ def _show(
 def _correct(
     settings: "Config", kind: str, ids: Sequence[str], form: Format, **changes: Any
 ) -> None:
-    """Make the same change to several events, after checking that all are of this kind."""
-    from alertscore.service.formats.events.reports import parse_correction
+    """Make the same change to several events, and show them."""
     from alertscore.service.record import event_edits
     from alertscore.service.record.undo import undoably
 
     times = settings.typed_times(clock.now())
     with open_store(settings, create=False) as store:
-        corrections = {}
-        for event in [event_edits.find(store, event_id) for event_id in ids]:
-            if event.type != kind:
-                raise InputError(f"{event.id} is of type {event.type}, not {kind}")
-            corrections[event.id] = parse_correction(changes, times, event)
         corrected, undo = undoably(
-            store, lambda tx: [event_edits.correct(tx, *each) for each in corrections.items()]
+            store, lambda tx: event_edits.correct_each(tx, kind, ids, changes, times)
         )
     _show(corrected, form)
     offer_undo(undo)
@@ -178,11 +172,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         settings = load(config, db=db, timezone=timezone)
         if id is None:
             with open_store(settings, create=False) as store:
-                events = event_edits.search(store, event_edits.Filter(type=kind, open=True))
-            ids = list({event.merged_into or event.id for event in events if not event.dismissed})
-            if len(ids) != 1:
-                raise InputError(f"{len(ids)} are open; give an id from `alertscore {kind} list`")
-            id = ids[0]
+                id = event_edits.only_open(store, kind)
         _correct(settings, kind, [id], format, end=end)
 
     @group.command("list", help=f"List {noun}s, newest first.")
@@ -198,10 +188,9 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        from alertscore.core.scoring.implied import implied_event
         from alertscore.service.record import event_edits
         from alertscore.service.scores.scorer import Scorer
-        from alertscore.service.scores.timelines import implied_incidents, timelines_of
+        from alertscore.service.scores.timelines import implied_events, timelines_of
         from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)
@@ -212,7 +201,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
             if kind == "incident":
                 scorer = Scorer(settings, Mirror(store).sync(), clock.now())
                 timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
-                events += filter(where.admits, map(implied_event, implied_incidents(scorer)))
+                events += implied_events(scorer, where.admits)
                 events.sort(key=lambda event: -event.start)
         _show(events, format, timelines=timelines)
 

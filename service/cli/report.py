@@ -53,7 +53,6 @@ def report(
     db: Db = None,
 ) -> None:
     """Show the scores of every rule, worst first."""
-    from alertscore.core.times import format_time
     from alertscore.service.formats.fields import period
     from alertscore.service.scores.messages import RouteOptions, with_routes
     from alertscore.service.scores.report import ReportRequest, build_report
@@ -68,9 +67,6 @@ def report(
         scorer, RouteOptions(bool(alertmanager), alertmanager_baseline)
     )
     result = build_report(ReportRequest(length, rule, alerts, old_routing), scorer)
-    starts = (int(table.start[-1]) for table in scorer.inputs.alerts.values() if len(table))
-    if (latest := max(starts, default=scorer.at)) <= result.window.start:
-        warn(f"the last alert, at {format_time(latest)}, is before the window; try --at")
     show(result, report_json, report_blocks, format)
 
 

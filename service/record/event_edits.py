@@ -22,8 +22,10 @@ from alertscore.service.formats.events.reports import (
     EventReport,
     check_recurrence,
     check_span,
+    parse_correction,
     reported,
 )
+from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.store import answers, checkpoints, event_rows, rules, sightings
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import events
@@ -118,6 +120,17 @@ def correct(tx: Transaction, event_id: str, correction: Correction) -> Event:
     return apply(tx, get(tx.connection, event_id), changes)
 
 
+def correct_each(
+    tx: Transaction, kind: str, ids: Sequence[str], changes: dict[str, Any], times: TimeReader
+) -> list[Event]:
+    """Make the same typed change to several events, which must all be of this kind."""
+    events = {event.id: event for event in (get(tx.connection, event_id) for event_id in ids)}
+    for event in events.values():
+        if event.type != kind:
+            raise InputError(f"{event.id} is of type {event.type}, not {kind}")
+    return [correct(tx, e.id, parse_correction(changes, times, e)) for e in events.values()]
+
+
 def apply(tx: Transaction, old: Event, changes: dict[str, Any], alone: bool = False) -> Event:
     """Check and store the user's changes to an event, and mark those fields as corrected.
 
@@ -177,7 +190,7 @@ def _merge(tx: Transaction, event: Event, target_id: str) -> Event:
     """
     target = survivor(tx.connection, target_id)
     if target.type != "incident" or target.id == event.id:
-        raise InputError("merged_into: must be the id of another incident")
+        raise InputError("an incident can only be merged into another incident")
     dismissed = event.dismissed and target.dismissed
     moved = [
         replace(report, merged_into=target.id) for report in followers(tx.connection, event.id)
@@ -284,6 +297,15 @@ class Filter(Struct, frozen=True, kw_only=True):
 def search(db: Database, where: Filter, limit: int | None = None, offset: int = 0) -> list[Event]:
     """Matching events, newest first."""
     return list(matching(db, where, limit, offset))
+
+
+def only_open(db: Database, kind: EventType) -> str:
+    """The id of the one incident or maintenance that has not ended."""
+    events = search(db, Filter(type=kind, open=True))
+    ids = {event.merged_into or event.id for event in events if not event.dismissed}
+    if len(ids) != 1:
+        raise InputError(f"{len(ids)} are open; give an id from `alertscore {kind} list`")
+    return ids.pop()
 
 
 def each_of(db: Database, ids: Sequence[str]) -> Iterator[Event]:

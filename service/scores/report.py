@@ -18,7 +18,7 @@ from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Overall, Score, Window, count, matched_incidents, overall
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
-from alertscore.core.times import Millis
+from alertscore.core.times import Millis, format_time
 from alertscore.service.scores.live_findings import evidence_notes, live_finding
 from alertscore.service.scores.messages import ESTIMATED, notify
 from alertscore.service.scores.questions import Questions, RuleQuestion, rule_questions
@@ -157,6 +157,9 @@ def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bo
         notes.append(NO_RECORD)
     if any(score.assumed_fn is not None and score.events.sees_misses for score in scores):
         notes.append(INFERRED)
+    starts = (int(table.start[-1]) for table in scorer.inputs.alerts.values() if len(table))
+    if (latest := max(starts, default=window.end)) <= window.start:
+        notes.append(f"the last alert began at {format_time(latest)}, before this window")
     notes += evidence_notes(scorer)
     if not has_messages and any(score.events.fp for score in scores):
         notes.append(ESTIMATED)

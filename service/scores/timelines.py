@@ -1,6 +1,6 @@
 """What every rule did around one incident, and its text and JSON."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -8,9 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.inference.pairs import reach
-from alertscore.core.record.events import Incident
+from alertscore.core.record.events import Event, Incident
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.counts import Window, matched_incidents
+from alertscore.core.scoring.implied import implied_event
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.scoring.reasons import JudgedAlert, Listing
 from alertscore.core.scoring.tables import OPEN, REAL
@@ -282,6 +283,11 @@ def story(timeline: Timeline) -> str:
     clauses = [opening[timeline.status]] if timeline.status in opening else []
     clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]
     return "; ".join(clauses)
+
+
+def implied_events(scorer: Scorer, admits: Callable[[Event], bool]) -> list[Event]:
+    """The implied incidents that a list of incidents admits, as events, newest first."""
+    return list(filter(admits, map(implied_event, reversed(implied_incidents(scorer)))))
 
 
 def implied_incidents(scorer: Scorer) -> list[Incident]:

@@ -7,7 +7,6 @@ from fastapi import Form, Response
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.events import Event
-from alertscore.core.scoring.implied import implied_event
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.api.common import Running
 from alertscore.service.formats.events.reports import Correction, parse_report
@@ -17,7 +16,7 @@ from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.entry_checks import add_with_remarks, remarks_on_merge
 from alertscore.service.scores.scoreboard import Scorecard
-from alertscore.service.scores.timelines import implied_incidents
+from alertscore.service.scores.timelines import implied_events
 from alertscore.service.store.database import Transaction
 from alertscore.service.web.common import (
     PAGE_SIZE,
@@ -105,7 +104,7 @@ def _act(service: Service, tx: Transaction, word: str, event_id: str, selected: 
         case "merge":
             incident_merges.merge(tx, selected)
             return "Merged."
-        case "split" | "unmerge":
+        case "split":
             return f"Split into {len(incident_merges.split(tx, event_id))}."
         case "close":
             closed = incident_merges.close(tx, event_id, service.clock())
@@ -152,18 +151,12 @@ def _list_page(
         if view == "incident":
             newest = events[0].start if number > 1 else LATEST
             oldest = events[PAGE_SIZE].start if more else -1
-            implied = [
-                incident
-                for incident in implied_incidents(scorer)
-                if oldest < incident.start <= newest
-            ]
+            implied = implied_events(scorer, lambda event: oldest < event.start <= newest)
     since = scorer.settings().since or 0
     rows = [
         _row(card, reports, since) for reports in incident_merges.parts_of_each(service.db, ids)
     ]
-    rows += [
-        {"event": implied_event(incident), "is_implied": True} for incident in implied[-PAGE_SIZE:]
-    ]
+    rows += [{"event": event, "is_implied": True} for event in implied[:PAGE_SIZE]]
     rows.sort(key=lambda row: -row["event"].start)
     return html(
         service,

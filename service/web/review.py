@@ -19,7 +19,6 @@ from alertscore.service.scores.verdicts import Shown, find_alert, judged_alert, 
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Notice,
-    PageNumber,
     back_to,
     html,
     new_router,
@@ -39,15 +38,11 @@ def review_page(
     service: Running,
     rule: str = "",
     show: Shown = "open",
-    all: bool = False,
-    page: PageNumber = 1,
-    skip: Annotated[int | None, Query(ge=0, le=10**7)] = None,
+    skip: Annotated[int, Query(ge=0, le=10**7)] = 0,
     done: str = "",
 ) -> Response:
     """The open questions, and one page of the alerts that wait for a verdict."""
     card = service.scoreboard.for_page()
-    show = "unlabelled" if all else show
-    skip = (page - 1) * PAGE_SIZE if skip is None else skip
     rows = {name: waiting(rule_card, show) for name, rule_card in card.rules.items()}
     chosen = {name: rule_rows for name, rule_rows in rows.items() if rule in ("", name)}
     groups = review(service.config, card, chosen, slice(skip, skip + PAGE_SIZE + 1))
@@ -115,8 +110,6 @@ def label_alerts(
     accept: Annotated[str, Header()] = "",
     rule: str = "",
     show: Shown = "open",
-    all: bool = False,
-    page: PageNumber = 1,
     skip: int | None = None,
     id: str = "",
 ) -> Response:
@@ -124,8 +117,7 @@ def label_alerts(
 
     `action` is a verdict and whom it is for, or `undo` and the verdicts to put back.
     """
-    show = "unlabelled" if all else show
-    place = {"id": id} if id else {"rule": rule, "show": show, "page": page, "skip": skip}
+    place = {"id": id} if id else {"rule": rule, "show": show, "skip": skip}
 
     def perform() -> Notice:
         verdict, _, target = action.partition(" ")

@@ -184,6 +184,22 @@ def test_the_usual_config_file_is_read_and_check_names_what_fits_nothing(cli, wr
     )
 
 
+def test_a_report_says_when_all_alerts_are_older_than_its_window(cli, write):
+    cli("import", write("e.json", [alert(100, 110)]))
+    note = f"the last alert began at {at(100)}, before this window"
+    assert note in cli("report", at=at(5000), window="1d", format="json").json["notes"]
+    assert note not in cli("report", at=at(500), window="1d", format="json").json["notes"]
+
+
+def test_merged_incidents_are_split_again(cli, write):
+    cli("import", write("e.json", [incident(100, 110, id="a"), incident(105, 120, id="b")]))
+    assert "only be merged into another" in cli("incident", "merge", "a", "a", status=2).err
+    cli("incident", "merge", "a", "b")
+    apart = cli("incident", "split", "b", format="json").json["events"]
+    assert [(event["id"], event["end"]) for event in apart] == [("a", at(110)), ("b", at(120))]
+    assert not any(event.get("merged_into") for event in cli("export", format="json").json)
+
+
 def test_calling_a_catch_noise_is_pointed_out(cli, write):
     cli("import", write("e.json", [incident(100, 110), alert(101, 110), alert(500, 510)]))
     assert "1 of these had matched an incident" in cli("label", "noise", rule="R").out

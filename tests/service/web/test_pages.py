@@ -46,7 +46,7 @@ def test_flaps_fold_and_bulk_labels_can_be_undone(app):
     app.post(
         *(alert(n, n + 1) for n in (10, 15, 20)), *(alert(n, n + 1) for n in range(100, 1300, 40))
     )
-    pages = [app.client.get("/review", params={"page": n}) for n in (1, 2)]
+    pages = [app.client.get("/review", params={"skip": n}) for n in (0, 25)]
     assert [len(actions(page, "noise [0-9a-f]{16}")) for page in pages] == [25, 6]
     assert "3 flaps" in pages[1].text
     app.client.post("/review", data={"action": actions(pages[1], "real")[-1]})
@@ -216,10 +216,10 @@ def test_a_link_finds_exactly_its_alert(make_app):
 def test_review_lists_what_was_labelled_and_never_hides_what_waits(make_app):
     app = make_app()
     app.post(*(alert(n, n + 1) for n in range(0, 1200, 40)))
-    last = actions(app.client.get("/review?page=2"), "noise [0-9a-f]{16}")
+    last = actions(app.client.get("/review?skip=25"), "noise [0-9a-f]{16}")
     ids = " ".join(action.split()[1] for action in last)
     for _ in range(2):  # a double tap
-        done = app.client.post("/review?page=2", data={"action": f"noise {ids}"})
+        done = app.client.post("/review?skip=25", data={"action": f"noise {ids}"})
     assert len(actions(done, "noise [0-9a-f]{16}")) == 25
     assert actions(app.client.get("/review?show=labelled"), "noise [0-9a-f]{16}") == last
     app.client.post("/review", data={"action": actions(done, "undo")[0]})
