@@ -18,8 +18,8 @@ from alertscore.core.search.edits import (
     AsWritten,
     Average,
     Edit,
-    Floor,
     Limit,
+    MinimumTraffic,
     NamedSeries,
     OutsideHours,
     Signal,
@@ -130,12 +130,12 @@ class Chooser(Struct, frozen=True, dict=True):
         """A sort key that puts first the edit that hides least and is the most conventional."""
         edit = trial.edit
         changed = [c for c in edit.conditions if not isinstance(c, AsWritten)]
-        if is_about_the_cause(edit):
+        if removes_the_cause(edit):
             return 0, edit.named is not None, -self.removed(trial)
         window = max((c.window for c in changed if isinstance(c, Average)), default=0)
         hours = max((c.hours.count for c in changed if isinstance(c, OutsideHours)), default=0)
-        quick = [c.quick for c in changed if isinstance(c, Average | OutsideHours)]
-        limits = [c for c in (*changed, *quick) if isinstance(c, Limit)]
+        immediate = [c.immediate for c in changed if isinstance(c, Average | OutsideHours)]
+        limits = [c for c in (*changed, *immediate) if isinstance(c, Limit)]
         return (
             1 + _moves_threshold(edit),
             hours > 0,
@@ -143,7 +143,7 @@ class Chooser(Struct, frozen=True, dict=True):
             (edit.named is None) == (hours > 0),
             not changed,  # a `for` starts again at every dip, where an average does not
             -self.removed(trial),
-            hours and None in quick,
+            hours and None in immediate,
             window or edit.hold,
             len(limits),
             sum(limit.threshold.sign * limit.value for limit in limits),
@@ -201,9 +201,11 @@ class Chooser(Struct, frozen=True, dict=True):
                     yield self.attempt(Edit((), 0, 0, NamedSeries(matcher, carrying)))
 
 
-def is_about_the_cause(edit: Edit) -> bool:
+def removes_the_cause(edit: Edit) -> bool:
     """Whether an edit removes the cause of the noise: a virtual device, or low traffic."""
-    return not edit.conditions or any(isinstance(condition, Floor) for condition in edit.conditions)
+    return not edit.conditions or any(
+        isinstance(condition, MinimumTraffic) for condition in edit.conditions
+    )
 
 
 def _moves_threshold(edit: Edit) -> bool:

@@ -6,7 +6,7 @@ each branch of the rule's `or` one condition:
     AsWritten     cpu > 85
     Limit         cpu > 95
     Average       avg_over_time(cpu[30m]) > 85 or cpu > 99
-    Floor         errors / requests > 0.05 and requests > 0.1
+    MinimumTraffic         errors / requests > 0.05 and requests > 0.1
     OutsideHours  cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99
 """
 
@@ -147,23 +147,23 @@ class Average(Struct, frozen=True, kw_only=True):
     window: Millis
     # Whether the value itself must pass too. An average alone outlives a series that has ended.
     needs_both: bool = False
-    quick: Limit | None = None  # what fires without waiting for the average
+    immediate: Limit | None = None  # what fires without waiting for the average
 
     @property
     def expr(self) -> str:
         if self.needs_both:
             comparison = self.averaged.expr[slice(*self.averaged.extent)]
             return _joined("and", self.threshold.expr, comparison)
-        return _with_quick(self.averaged.expr, self.quick)
+        return _with_immediate(self.averaged.expr, self.immediate)
 
     def holds(self, signal: Signal) -> Stretches:
         on_average = signal.holds(self.averaged.expr)
         if self.needs_both:
             return on_average.intersect(signal.holds(self.threshold.expr))
-        return on_average.union(self.quick.holds(signal)) if self.quick else on_average
+        return on_average.union(self.immediate.holds(signal)) if self.immediate else on_average
 
 
-class Floor(Struct, frozen=True):
+class MinimumTraffic(Struct, frozen=True):
     """A ratio that counts only while there is more than some traffic."""
 
     threshold: Threshold
@@ -184,19 +184,19 @@ class OutsideHours(Struct, frozen=True):
 
     original: str
     hours: QuietHours
-    quick: Limit | None = None  # what fires in those hours too
+    immediate: Limit | None = None  # what fires in those hours too
 
     @property
     def expr(self) -> str:
         outside = _joined("unless", self.original, f"on () {self.hours.condition}")
-        return _with_quick(outside, self.quick)
+        return _with_immediate(outside, self.immediate)
 
     def holds(self, signal: Signal) -> Stretches:
         outside = signal.holds(self.original).during(self.hours.other_ticks(signal.grid))
-        return outside.union(self.quick.holds(signal)) if self.quick else outside
+        return outside.union(self.immediate.holds(signal)) if self.immediate else outside
 
 
-Condition = AsWritten | Limit | Average | Floor | OutsideHours
+Condition = AsWritten | Limit | Average | MinimumTraffic | OutsideHours
 
 
 class NamedSeries(Struct, frozen=True):
@@ -236,7 +236,9 @@ class Edit(Struct, frozen=True):
         """Whether it changes only a limit, a range or `for`, and adds nothing to the rule."""
         return self.named is None and all(
             isinstance(condition, AsWritten | Limit)
-            or (isinstance(condition, Average) and not (condition.needs_both or condition.quick))
+            or (
+                isinstance(condition, Average) and not (condition.needs_both or condition.immediate)
+            )
             for condition in self.conditions
         )
 
@@ -281,8 +283,8 @@ class Edit(Struct, frozen=True):
         return with_numbers_restated(edited, rule.hold, [(c.threshold, c.value) for c in limits])
 
 
-def _with_quick(expr: str, quick: Limit | None) -> str:
-    return _joined("or", expr, quick.expr) if quick else expr
+def _with_immediate(expr: str, immediate: Limit | None) -> str:
+    return _joined("or", expr, immediate.expr) if immediate else expr
 
 
 def _joined(operator: str, *parts: str) -> str:

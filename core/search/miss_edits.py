@@ -68,7 +68,7 @@ def bridged(rule: Rule, threshold: Threshold, step: Millis) -> Iterator[Option]:
             yield Option(edit, edit, size=0)
 
 
-def on_rise(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
+def counter_as_increase(rule: Rule, threshold: Threshold, breaches: Points) -> str | None:
     """Rewrite `count > 0` to fire when the count rises. None if the rule is not of that form."""
     is_any = (threshold.op, threshold.value) in ((">", 0), ("!=", 0), (">=", 1))
     if not (is_any and isinstance(try_parse(threshold.operand), promql.VectorSelector)):

@@ -32,8 +32,8 @@ from alertscore.core.search.edits import (
     Average,
     Condition,
     Edit,
-    Floor,
     Limit,
+    MinimumTraffic,
     OutsideHours,
     QuietHours,
     Signal,
@@ -67,7 +67,7 @@ def levels_beyond(branch: Branch, rows: Ints) -> list[float]:
     return [branch.level.sign * n + 0.0 for n in dict.fromkeys(levels) if n < branch.ceiling]
 
 
-def has_room(branch: Branch, rows: Ints) -> bool:
+def can_go_higher(branch: Branch, rows: Ints) -> bool:
     """Whether a failure could go higher than all of these firings."""
     if branch.level is None:
         return False
@@ -143,23 +143,23 @@ class EditsAgainstNoise(Struct, frozen=True):
     branches: Sequence[Branch]
     zone: tzinfo
     # The rule tests for a failure, so a lasting breach must still fire within minutes, at any hour.
-    is_failure: bool
+    reports_failure: bool
 
     def edits(self, habits: Targets) -> list[Edit]:
         """Edits of the whole rule, fitted to all of its branches' habits and to each of them."""
         rule, edits = self.signal.rule, list[Edit]()
-        if not self.is_failure:
+        if not self.reports_failure:
             holds = [hold for hold in heuristics.LONGER_HOLDS if hold <= LONGEST_SAFE_HOLD]
             edits += self.longer_holds(holds)
         if rule.value_limits:  # its labels go by the value, so that must stay what it is
             return edits
         for targets in _groups_of(habits):
-            if not self.is_failure:
+            if not self.reports_failure:
                 edits += self.limits(targets)
             if rule.grafana:  # its expression is ours, and only its numbers stand in the file
                 continue
             edits += self._each_branch(self._averages, targets)
-            if not self.is_failure:
+            if not self.reports_failure:
                 edits += self._each_branch(self._floors, targets)
                 edits += self._each_branch(self._outside_hours, targets)
         return list(dict.fromkeys(edits))
@@ -201,14 +201,14 @@ class EditsAgainstNoise(Struct, frozen=True):
         threshold, rows, averages = branch.threshold, _rows(habits), []
         if threshold is None or branch.is_age or (branch.is_state and not branch.is_flag):
             return []
-        levels = [] if self.is_failure else levels_beyond(branch, rows)
-        quick = [Limit(threshold, level) for level in levels if self._may_stand_alone(branch)]
+        levels = [] if self.reports_failure else levels_beyond(branch, rows)
+        immediate = [Limit(threshold, level) for level in levels if self._may_stand_alone(branch)]
         for window in self._windows(branch):
             if on_average := _averaged(branch, threshold, window, self.signal.grid.step):
                 average = Average(threshold=threshold, averaged=on_average, window=window)
-                if not self._delays_full_force(branch, rows, window):
+                if not self._is_too_slow_for_severe_failure(branch, rows, window):
                     averages.append(replace(average, needs_both=self.signal.rule.hold > MINUTE))
-                averages += [replace(average, quick=limit) for limit in quick]
+                averages += [replace(average, immediate=limit) for limit in immediate]
         return averages
 
     def _windows(self, branch: Branch) -> list[Millis]:
@@ -221,7 +221,7 @@ class EditsAgainstNoise(Struct, frozen=True):
         briefest = 0 if rule.keep_firing_for else int(branch.firings.length.min()) - rule.hold
         longest = max(int(branch.firings.length[habit.rows].max()) for habit in branch.habits)
         longest = max(heuristics.WINDOW_LENGTHS * longest, FEWEST_SMOOTHED * self.signal.grid.step)
-        if self.is_failure:  # a flag's average passes one half when half of the window is over
+        if self.reports_failure:  # a flag's average passes one half when half of the window is over
             longest = MAX_DELAY * (2 if branch.is_flag else 1)
         return [
             window
@@ -239,18 +239,18 @@ class EditsAgainstNoise(Struct, frozen=True):
         brief = max(heuristics.BRIEF_HOLD, 2 * self.signal.grid.step)
         return self.signal.rule.hold <= brief or is_of_rates(branch.threshold.operand)
 
-    def _delays_full_force(self, branch: Branch, rows: Ints, window: Millis) -> bool:
+    def _is_too_slow_for_severe_failure(self, branch: Branch, rows: Ints, window: Millis) -> bool:
         """Whether the average alone is too slow for a severe failure that a limit could catch."""
-        if branch.level is None or self.is_failure:
+        if branch.level is None or self.reports_failure:
             return False
         firings, limit = branch.firings, branch.level.sign * branch.level.value
         usual, height = float(firings.usual[rows].max()), float(firings.height[rows].max())
         force = min(usual + FULL_FORCE * height, branch.ceiling)
         is_slow = window * (limit - usual) > MAX_DELAY * (force - usual)
         could_be_quick = force == branch.ceiling or self._may_stand_alone(branch)
-        return is_slow and could_be_quick and has_room(branch, rows)
+        return is_slow and could_be_quick and can_go_higher(branch, rows)
 
-    def _floors(self, branch: Branch, habits: Sequence[Habit]) -> list[Floor]:
+    def _floors(self, branch: Branch, habits: Sequence[Habit]) -> list[MinimumTraffic]:
         """A least amount of traffic for a ratio, if its habits come only at low traffic."""
         if branch.level is None or not branch.level.rises:
             return []
@@ -263,17 +263,17 @@ class EditsAgainstNoise(Struct, frozen=True):
         )
         if not 0 < busiest * seconds <= heuristics.LOW_TRAFFIC:
             return []
-        return [Floor(branch.level, traffic, floor_beyond(float(busiest)))]
+        return [MinimumTraffic(branch.level, traffic, floor_beyond(float(busiest)))]
 
     def _outside_hours(self, branch: Branch, habits: Sequence[Habit]) -> list[OutsideHours]:
         """Conditions that skip the hours of these routines, if they share one period."""
         if branch.is_age or {habit.period for habit in habits} not in ({DAY}, {WEEK}):
             return []
-        quick: list[Limit | None] = [*_limits(branch, habits)]
-        if not has_room(branch, _rows(habits)):
-            quick.append(None)
+        immediate: list[Limit | None] = [*_limits(branch, habits)]
+        if not can_go_higher(branch, _rows(habits)):
+            immediate.append(None)
         hours = hours_around(branch.firings, habits, self.zone)
-        return [OutsideHours(branch.expr, *pair) for pair in product(hours, quick)]
+        return [OutsideHours(branch.expr, *pair) for pair in product(hours, immediate)]
 
 
 def _groups_of(habits: Targets) -> Iterator[Targets]:

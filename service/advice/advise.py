@@ -109,7 +109,11 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     effects = {rule.name: _effect([rule], has_record) for rule in replay.rules}
     patch = sorted(
         filter(request.wants, proposals),
-        key=lambda p: (p.finding != "regressed", not p.is_switch, _usefulness(effects[p.rule])),
+        key=lambda p: (
+            p.finding != "regressed",
+            not p.disables_chart_component,
+            _usefulness(effects[p.rule]),
+        ),
     )
     patched = files.rules_with(patch) if patch else baseline.rules
     proofs, faults = _proofs_and_faults(patched, drilled, run)
@@ -119,7 +123,9 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
         effects=effects,
         total=replace(_effect(replay.rules, has_record), caught=replay.change.caught),
         replay=replay,
-        other_firings=baseline.count_other_firings({p.rule for p in patch if p.is_switch}),
+        other_firings=baseline.count_other_firings(
+            {p.rule for p in patch if p.disables_chart_component}
+        ),
         possible_outages=baseline.possible_outages(),
         unseen=baseline.unseen,
         holes=open_holes(drilled, rejected) if drilled else [],

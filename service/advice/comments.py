@@ -3,7 +3,7 @@
 from datetime import date
 
 from alertscore.core.rules.rule import Rule
-from alertscore.core.search.edits import Average, Floor
+from alertscore.core.search.edits import Average, MinimumTraffic
 from alertscore.core.times import DAY, WEEK, Millis, describe_duration
 from alertscore.core.wording import counted
 from alertscore.service.advice.result import (
@@ -48,7 +48,7 @@ def _reason(basis: Basis) -> tuple[Verb, str] | None:
     match basis:
         case NoiseFix(removed=removed):
             noun = {DAY: "daily run", WEEK: "weekly run"}.get(basis.period, "burst")
-            if any(isinstance(condition, Floor) for condition in basis.edit.conditions):
+            if any(isinstance(condition, MinimumTraffic) for condition in basis.edit.conditions):
                 return (
                     "Loosened",
                     f"it fired {removed} times at low traffic {_in(basis.observed)}",

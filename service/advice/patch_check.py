@@ -47,7 +47,7 @@ class PatchChecker(Struct, frozen=True):
             if not failed:
                 return proposals, replay
             proposals = [
-                self._if_writable(each.otherwise or replace(each, caveat=failed[each.rule]))
+                self._if_writable(each.fallback or replace(each, caveat=failed[each.rule]))
                 if each.rule in failed
                 else each
                 for each in proposals
@@ -59,7 +59,9 @@ class PatchChecker(Struct, frozen=True):
             unchanged = replace(ReplayRequest.unchanged(baseline.rules), drills=True)
             return run_replay(unchanged, baseline.run, progress)
         changed = [
-            p.rule for p in patch if p.old and not p.is_switch and p.rule in baseline.protections
+            p.rule
+            for p in patch
+            if p.old and not p.disables_chart_component and p.rule in baseline.protections
         ]
         # Taking a change back brings its noise back too, which is the price of the catch.
         restored = frozenset(proposal.rule for proposal in patch if proposal.finding == "regressed")
@@ -124,8 +126,8 @@ class PatchChecker(Struct, frozen=True):
         try:
             self.files.edits([proposal])
         except InputError as error:
-            if proposal.otherwise:
-                return self._if_writable(proposal.otherwise)
+            if proposal.fallback:
+                return self._if_writable(proposal.fallback)
             caveat = Caveat("other", str(error))
             return Proposal(rule=proposal.rule, finding=proposal.finding, caveat=caveat)
         return proposal

@@ -14,7 +14,14 @@ from alertscore.core.promql.units import in_units
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.search.edits import AsWritten, Average, Condition, Floor, Limit, OutsideHours
+from alertscore.core.search.edits import (
+    AsWritten,
+    Average,
+    Condition,
+    Limit,
+    MinimumTraffic,
+    OutsideHours,
+)
 from alertscore.core.times import Millis
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import NoiseFix, Picture, Proposal
@@ -86,10 +93,12 @@ def _comparison(
         case Limit():
             return changed.threshold, changed.value
         case Average():
-            return changed.threshold, changed.quick.value if changed.quick else None
+            return changed.threshold, changed.immediate.value if changed.immediate else None
         case OutsideHours():
-            return main_threshold(changed.original), changed.quick.value if changed.quick else None
-        case Floor():
+            return main_threshold(
+                changed.original
+            ), changed.immediate.value if changed.immediate else None
+        case MinimumTraffic():
             return changed.threshold, None
     new = main_threshold(proposal.new[0].expr)
     old = main_threshold(proposal.old[0].expr) if proposal.old else None

@@ -13,8 +13,8 @@ from alertscore.core.scoring.findings import Finding
 from alertscore.core.search.edits import (
     Average,
     Condition,
-    Floor,
     Limit,
+    MinimumTraffic,
     NamedSeries,
     OutsideHours,
     QuietHours,
@@ -119,12 +119,12 @@ def _describe_condition(condition: Condition) -> str | None:
     match condition:
         case Limit(threshold=threshold, value=value):
             return f"threshold {_amount(threshold, threshold.value)} → {_amount(threshold, value)}"
-        case Average(window=window, quick=quick):
-            return f"average it over {f.length(window)}{_exception_clause(quick)}"
-        case Floor(traffic=traffic, value=value):
+        case Average(window=window, immediate=immediate):
+            return f"average it over {f.length(window)}{_exception_clause(immediate)}"
+        case MinimumTraffic(traffic=traffic, value=value):
             return f"require traffic of over {_amount(traffic, value)}"
-        case OutsideHours(hours=hours, quick=quick):
-            return f"leave out {_describe_hours(hours)}{_exception_clause(quick)}"
+        case OutsideHours(hours=hours, immediate=immediate):
+            return f"leave out {_describe_hours(hours)}{_exception_clause(immediate)}"
     return None
 
 
@@ -133,32 +133,32 @@ def _hidden_by(condition: Condition) -> str | None:
         case Limit(threshold=threshold, value=value):
             old, new = _amount(threshold, threshold.value), _amount(threshold, value)
             return f"values between {old} and {new}, however long they last"
-        case Average(threshold=threshold, averaged=averaged, window=window, quick=quick):
+        case Average(threshold=threshold, averaged=averaged, window=window, immediate=immediate):
             if averaged.value != threshold.value:
                 return f"failures that fill no more than half of any {f.length(window)}"
             side = "under" if threshold.rises else "over"
             limit = _amount(threshold, threshold.value)
             average = f"their {f.length(window)} average stays {side} {limit}"
-            return f"{_up_to(quick, 'bursts')} while {average}"
-        case Floor(traffic=traffic, value=value):
+            return f"{_up_to(immediate, 'bursts')} while {average}"
+        case MinimumTraffic(traffic=traffic, value=value):
             return f"any ratio while traffic is at most {_amount(traffic, value)}"
-        case OutsideHours(hours=hours, quick=quick):
-            return f"{_up_to(quick, 'anything')} {_describe_hours(hours, 'between', 'and')}"
+        case OutsideHours(hours=hours, immediate=immediate):
+            return f"{_up_to(immediate, 'anything')} {_describe_hours(hours, 'between', 'and')}"
     return None
 
 
-def _up_to(quick: Limit | None, otherwise: str) -> str:
-    if quick is None:
+def _up_to(immediate: Limit | None, otherwise: str) -> str:
+    if immediate is None:
         return otherwise
-    direction = "up" if quick.threshold.rises else "down"
-    return f"values {direction} to {_amount(quick.threshold, quick.value)}"
+    direction = "up" if immediate.threshold.rises else "down"
+    return f"values {direction} to {_amount(immediate.threshold, immediate.value)}"
 
 
-def _exception_clause(quick: Limit | None) -> str:
-    if quick is None:
+def _exception_clause(immediate: Limit | None) -> str:
+    if immediate is None:
         return ""
-    side = "above" if quick.threshold.rises else "below"
-    return f", except {side} {_amount(quick.threshold, quick.value)}"
+    side = "above" if immediate.threshold.rises else "below"
+    return f", except {side} {_amount(immediate.threshold, immediate.value)}"
 
 
 def _amount(threshold: Threshold, value: float) -> str:

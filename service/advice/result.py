@@ -201,7 +201,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     basis: Sequence[Basis] = ()
     replacements: Sequence[Replacement] = ()
     caveat: Caveat | None = None  # with one, it is written only on request
-    otherwise: "Proposal | None" = None  # what to try if this one fails the check
+    fallback: "Proposal | None" = None  # what to try if this one fails the check
     bolder: "Proposal | None" = None  # what is written in its place on request
 
     @classmethod
@@ -236,7 +236,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
         return bool(self.replacements)
 
     @property
-    def is_switch(self) -> bool:
+    def disables_chart_component(self) -> bool:
         """Whether it turns off a chart's component, whose permanent alert is no outage."""
         return any(isinstance(basis, UnexposedComponent) for basis in self.basis)
 

@@ -79,7 +79,7 @@ class Routes(Struct, frozen=True):
         """
         protection, *namesakes = self.baseline.protections[proposal.rule]
         habitual = protection.alerts.take(~protection.is_protected)
-        if namesakes or self.document is None or not len(habitual) or protection.is_failure:
+        if namesakes or self.document is None or not len(habitual) or protection.reports_failure:
             return None
         config = self.baseline.run.scorer.config
         ends = np.minimum(habitual.end, self.baseline.window.end)
@@ -96,7 +96,7 @@ class Routes(Struct, frozen=True):
             return None
         with suppress(InputError):
             with_mute(self.document, mute, config.timezone)
-            return Proposal(rule=proposal.rule, finding="routine", basis=[mute], otherwise=proposal)
+            return Proposal(rule=proposal.rule, finding="routine", basis=[mute], fallback=proposal)
         return None
 
     def _would_mute(self, mute: Mute, protected: AlertTable, routing: Routing) -> bool:

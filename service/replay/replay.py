@@ -64,7 +64,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
         candidate = replace(
             replay.candidate,
             dead=request.why_dead_without_recordings(pair) or replay.candidate.dead,
-            problem=replay.candidate.problem or _why_unfaithful(pair, request),
+            problem=replay.candidate.problem or _why_not_replayable(pair, request),
         )
         recordings = recording.read_by(pair.new, request.rules)
         replay = replace(replay, candidate=candidate, recordings=recordings)
@@ -188,8 +188,8 @@ def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
     return was_for_vmalert or bool(source and source.ruler().is_vmalert)
 
 
-def _why_unfaithful(pair: Pair, request: ReplayRequest) -> Unjudged | None:
-    """Why an edited rule cannot be replayed faithfully, or None if it can."""
+def _why_not_replayable(pair: Pair, request: ReplayRequest) -> Unjudged | None:
+    """Why an edited rule cannot be replayed as it would run, or None if it can."""
     if request.is_edited(pair) and any(rule.reads_own_alerts for rule in pair.new):
         return Unjudged("reads its own ALERTS, which the history holds only for its old version")
     return None

@@ -14,7 +14,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.runtime.worker import Task, run_in_subprocess
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, to_json
@@ -49,7 +49,7 @@ class Recurring(Struct, frozen=True):
                 return
         try:
             task = Task(self.work, service.config, service.samples, now)
-            if (result := run_apart(task, lambda _: not should_stop())) is None:
+            if (result := run_in_subprocess(task, lambda _: not should_stop())) is None:
                 return
             outcome = {"at": service.clock(), "basis": basis, "result": result, "error": None}
         except SourceError as failure:

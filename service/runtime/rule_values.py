@@ -13,7 +13,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.runtime.worker import Task, run_in_subprocess
 
 _MOST_STEPS = 45_000  # a month of minutes
 _MOST_SERIES = 12
@@ -32,7 +32,7 @@ def rule_values(service: Service, name: str, length: Millis) -> Json | None:
     with _one_at_a_time:
         if service.last_chart is None or service.last_chart[0] != asked:
             task = Task(partial(_read, name, length), service.config, service.samples, now)
-            service.last_chart = asked, run_apart(task, lambda _: True)
+            service.last_chart = asked, run_in_subprocess(task, lambda _: True)
         return service.last_chart[1]
 
 

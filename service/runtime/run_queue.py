@@ -25,7 +25,7 @@ from alertscore.service.replay.replay_text import replay_summary
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.runtime.worker import Task, run_in_subprocess
 from alertscore.service.store import runs
 from alertscore.service.store.database import to_json
 from alertscore.service.tuning.options import TuneOptions
@@ -151,7 +151,7 @@ def _run(service: Service, run: runs.StoredRun, should_stop: Callable[[], bool])
     work = partial(_perform, run.kind, {k: v for k, v in run.request.items() if k != "form"})
     task = Task(work, service.config, service.samples, service.clock())
     try:
-        result = run_apart(task, keep_going)
+        result = run_in_subprocess(task, keep_going)
     except SourceError as error:
         runs.update(service.db, run.id, status="failed", error=str(error))
         return

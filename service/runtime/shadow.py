@@ -16,7 +16,7 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.runtime.worker import Task, run_in_subprocess
 from alertscore.service.store import checkpoints
 
 _CHECKPOINT = "shadow"
@@ -50,7 +50,7 @@ def run_shadow(run: Run, progress: Progress) -> ShadowResult:
 def replay(service: Service, should_stop: Callable[[], bool]) -> None:
     """Run `run_shadow` in a worker, and store its counts."""
     task = Task(run_shadow, service.config, service.samples, service.clock())
-    if (result := run_apart(task, lambda _: not should_stop())) is None:
+    if (result := run_in_subprocess(task, lambda _: not should_stop())) is None:
         return
     with service.db.write() as tx:
         checkpoints.put(tx, _CHECKPOINT, {"at": service.clock(), "rules": result.rules})

@@ -11,7 +11,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
-from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.runtime.worker import Task, run_in_subprocess
 from alertscore.service.snapshots.due import incidents_to_keep, missing
 from alertscore.service.snapshots.take import kept_since, take_incidents
 from alertscore.service.store.database import Database
@@ -53,7 +53,7 @@ class SnapshotJob:
         error = None
         try:
             if due:
-                run_apart(Task(_take, config, (), now), lambda _: not self._should_stop())
+                run_in_subprocess(Task(_take, config, (), now), lambda _: not self._should_stop())
         except SourceError as failure:
             error = str(failure)
             raise

@@ -33,7 +33,7 @@ class Task(Struct, Generic[T], frozen=True):
     now: Millis
 
 
-def run_apart(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
+def run_in_subprocess(task: Task[T], keep_going: Callable[[float], bool]) -> T | None:
     """Do a task in a new process, and return its result.
 
     `keep_going` is called with the progress. If it returns False, the task is killed and the result

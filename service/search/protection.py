@@ -46,7 +46,10 @@ from alertscore.service.search.signal import FetchedSignal
 
 
 class Protection(Struct, frozen=True, dict=True):
-    """Works out which firings of one rule a change must keep. Each namesake has its own."""
+    """Works out which firings of one rule a change must keep.
+
+    There is one for each rule, also where several rules share an alert name.
+    """
 
     run: Run
     rule: Rule  # as it is written
@@ -96,13 +99,13 @@ class Protection(Struct, frozen=True, dict=True):
         """Flag the `alerts` that must be kept: all but harmless habits and labelled noise."""
         if not could_have_habit(self.alerts.start):
             return ~self._labelled(NOISE)
-        return self.outside([branch.habits for branch in self.branches])
+        return self.must_keep([branch.habits for branch in self.branches])
 
     @property
     def protected(self) -> AlertTable:
         return self.alerts.take(self.is_protected)
 
-    def outside(self, habits: Sequence[Sequence[Habit]]) -> Flags:
+    def must_keep(self, habits: Sequence[Sequence[Habit]]) -> Flags:
         """Flag the `alerts` that must be kept, if the rule's branches have these habits."""
         alerts = self.alerts
         inside, outside = np.zeros((2, len(alerts)), dtype=bool)
@@ -119,7 +122,7 @@ class Protection(Struct, frozen=True, dict=True):
         return [self._with_habits(branch) for branch in self._measured]
 
     @cached_property
-    def is_failure(self) -> bool:
+    def reports_failure(self) -> bool:
         """Whether the rule is critical or tests a state, so no lasting breach is harmless."""
         others = [rule.labels for rule in self.rule_set if not rule.records]
         is_state = any(branch.is_state for branch in self._measured)
@@ -166,7 +169,7 @@ class Protection(Struct, frozen=True, dict=True):
             nearness=self._nearness(alerts, branch.firings.onset),
         )
         habits = find_habits(firings, self.replayed.window, self.run.scorer.config.zone)
-        if self.is_failure:
+        if self.reports_failure:
             is_brief = firings.length <= self.rule.hold + LONGEST_BLIP
             habits = as_failures(habits, is_brief | firings.is_said_noise)
         if self.is_rejected("routine"):
@@ -193,7 +196,8 @@ class Protection(Struct, frozen=True, dict=True):
     def _nearness(self, alerts: AlertTable, onset: Ints) -> Ints:
         """Measure how near each alert is to an incident on its subject, or give 0 if near none.
 
-        The measure is the length of the time in which a random firing would be at least as near.
+        The measure is the width of the window around the incident that just holds the alert. The
+        smaller it is, the less likely the alert is there by chance.
         An alert counts as near an incident that it began with, since a noisy rule can be right too,
         and within `LATE_LOG` of one that nothing caught, since incidents are often logged late.
         """

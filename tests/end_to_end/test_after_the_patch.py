@@ -169,7 +169,7 @@ def test_work_recurs_on_time_and_a_failure_is_tried_again(
 ):
     turns, failures = [], []
 
-    def run_apart(task, _):
+    def run_in_subprocess(task, _):
         turns.append(task.now)
         if failures:
             raise SourceError(failures.pop())
@@ -180,7 +180,7 @@ def test_work_recurs_on_time_and_a_failure_is_tried_again(
         app.run(job)
         return len(turns)
 
-    monkeypatch.setattr(recurring, "run_apart", run_apart)
+    monkeypatch.setattr(recurring, "run_in_subprocess", run_in_subprocess)
     work = {"watch": recurring.WATCH, "advice": recurring.ADVICE, "drills": recurring.DRILLS}[job]
     with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(*OLD)) as server:
         app = make_app(prometheus={"url": server.url})

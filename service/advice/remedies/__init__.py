@@ -20,7 +20,7 @@ FOR_BROKEN_RULES: Sequence[Remedy] = (
     broken.fix_stopped,
     broken.fix_empty_range,
     broken.fix_stuck,
-    broken.fix_lapsed,
+    broken.fix_expired_countdown,
     broken.fix_duplicate,
     misses.fix_blind,
 )
@@ -54,7 +54,9 @@ def _first_remedy(
     remedies: Sequence[Remedy], rule: RuleReplay, baseline: Baseline
 ) -> Proposal | None:
     is_reminder = rule.finding is not None and rule.finding.kind == "reminder"
-    usable = [remedy for remedy in remedies if remedy is broken.fix_lapsed or not is_reminder]
+    usable = [
+        remedy for remedy in remedies if remedy is broken.fix_expired_countdown or not is_reminder
+    ]
     proposal = next(filter(None, (remedy(rule, baseline) for remedy in usable)), None)
     answers = baseline.run.scorer.inputs.answers.get(rule.name, {})
     if proposal and said(answers, about_finding(proposal.finding)) is False:

@@ -18,7 +18,7 @@ from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.search import heuristics
-from alertscore.core.search.miss_edits import on_rise, with_wider_ranges
+from alertscore.core.search.miss_edits import counter_as_increase, with_wider_ranges
 from alertscore.core.times import HOUR
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.remedies.common import deletion, mended, together
@@ -200,12 +200,12 @@ def fix_stuck(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         threshold = main_threshold(rule.expr)
         if rule.grafana or not (threshold and threshold.value_expr):
             continue
-        if expr := on_rise(rule, threshold, protection.signal.breaches(threshold)):
+        if expr := counter_as_increase(rule, threshold, protection.signal.breaches(threshold)):
             return _propose_resolving(protection, expr, "counter", baseline)
     return deletion(replay)
 
 
-def fix_lapsed(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
+def fix_expired_countdown(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     """Report a countdown that expired before the history began, or exclude unset timestamps."""
     for protection in baseline.protections.get(replay.name, []):
         rule, window = protection.rule, protection.replayed.window

@@ -65,9 +65,9 @@ def together(proposals: Sequence[Proposal]) -> Proposal:
         return proposals[0]
     boldest = [proposal.bolder or proposal for proposal in changes]
     bolder = _joined(boldest) if recommended and boldest != recommended else None
-    simpler = [proposal.otherwise or proposal for proposal in recommended]
-    otherwise = together(simpler) if simpler != recommended else None
-    return replace(_joined(recommended or changes), bolder=bolder, otherwise=otherwise)
+    simpler = [proposal.fallback or proposal for proposal in recommended]
+    fallback = together(simpler) if simpler != recommended else None
+    return replace(_joined(recommended or changes), bolder=bolder, fallback=fallback)
 
 
 def _joined(proposals: Sequence[Proposal]) -> Proposal:

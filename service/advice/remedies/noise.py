@@ -17,7 +17,7 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.search import heuristics
-from alertscore.core.search.choice import Chooser, is_about_the_cause
+from alertscore.core.search.choice import Chooser, removes_the_cause
 from alertscore.core.search.edits import Edit
 from alertscore.core.search.habits import Habit, could_have_habit
 from alertscore.core.search.noise_edits import EditsAgainstNoise
@@ -60,7 +60,7 @@ def fix_noisy(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
 
 def safe_edits(protection: Protection) -> list[Edit]:
     """The edits that are fitted to a rule's harmless habits."""
-    return _edits(protection, protection.is_failure).edits(_harmless_habits(protection))
+    return _edits(protection, protection.reports_failure).edits(_harmless_habits(protection))
 
 
 def _harmless_habits(protection: Protection) -> list[list[Habit]]:
@@ -68,9 +68,9 @@ def _harmless_habits(protection: Protection) -> list[list[Habit]]:
     return [[h for h in branch.habits if h.doubt is None] for branch in protection.branches]
 
 
-def _edits(protection: Protection, is_failure: bool) -> EditsAgainstNoise:
+def _edits(protection: Protection, reports_failure: bool) -> EditsAgainstNoise:
     zone = protection.run.scorer.config.zone
-    return EditsAgainstNoise(protection.signal, protection.branches, zone, is_failure)
+    return EditsAgainstNoise(protection.signal, protection.branches, zone, reports_failure)
 
 
 def _for_one_rule(protection: Protection, kind: str | None, baseline: Baseline) -> Proposal | None:
@@ -150,7 +150,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         """
         protection = self.protection
         edits = safe_edits(protection)
-        trials = self._chooser.safe(edits, protection.protected, not protection.is_failure)
+        trials = self._chooser.safe(edits, protection.protected, not protection.reports_failure)
         safe = _of_distinct_forms(trials)
         safe.sort(key=lambda trial: self._unseen_incident(trial) is not None)
         bolder = self._bolder_than(safe[0] if safe else None)
@@ -164,7 +164,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
             proposal = replace(
                 self.as_proposal(trial),
                 caveat=self._unseen_incident(trial),
-                otherwise=proposal,
+                fallback=proposal,
                 bolder=offer if bolder else None,
             )
         return proposal or offer
@@ -172,13 +172,13 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
     def if_all_are_harmless(self) -> Trial | None:
         """The edit that would be safe, if the user said that every habit is harmless."""
         habits = [[replace(habit, doubt=None) for habit in of_branch] for of_branch in self.current]
-        protected = self.protection.alerts.take(self.protection.outside(habits))
-        edits = _edits(self.protection, is_failure=False).edits(habits)
+        protected = self.protection.alerts.take(self.protection.must_keep(habits))
+        edits = _edits(self.protection, reports_failure=False).edits(habits)
         return next(self._chooser.safe(edits, protected, devices=True), None)
 
     def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
         """Find the change of one number that removes the most firings outside incidents."""
-        protection, edits = self.protection, _edits(self.protection, is_failure=False)
+        protection, edits = self.protection, _edits(self.protection, reports_failure=False)
         idle = [np.flatnonzero(~branch.firings.is_real) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
         is_age = any(branch.is_age for branch in protection.branches)
@@ -198,7 +198,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
     def _bolder_than(self, safe: Trial | None) -> Trial | None:
         """Find an edit that removes more than the safe one, or as much in a simpler way."""
         by_safe = self._chooser.removed(safe) if safe else 0
-        if self.protection.is_failure or self.current != self.harmless:
+        if self.protection.reports_failure or self.current != self.harmless:
             for_all = self.if_all_are_harmless()
             if for_all and heuristics.ABOUT_AS_MUCH * self._chooser.removed(for_all) > by_safe:
                 return for_all
@@ -206,7 +206,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         if trial is None or safe is None:
             return trial
         gain = self._chooser.removed(trial) - by_safe
-        is_plainer = not (safe.edit.is_one_number or is_about_the_cause(safe.edit))
+        is_plainer = not (safe.edit.is_one_number or removes_the_cause(safe.edit))
         return trial if gain >= heuristics.FEWEST_REMOVED or (is_plainer and gain >= 0) else None
 
     @cached_property
@@ -286,7 +286,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         nothing = self.protection.alerts.take(slice(0))
         if next(self._chooser.safe(safe_edits(self.protection), nothing, devices=False), None):
             return Caveat("inseparable")
-        return Caveat("failure" if self.protection.is_failure else "no_plain_edit")
+        return Caveat("failure" if self.protection.reports_failure else "no_plain_edit")
 
     def _unseen_incident(self, trial: Trial) -> Caveat | None:
         """Return a caveat if the edited series may have caught an incident that has no history."""
@@ -318,7 +318,7 @@ def _of_distinct_forms(trials: Iterable[Trial]) -> list[Trial]:
     """The best trial, and as fallbacks the best of each other kind of edit."""
     by_form: dict[object, Trial] = {}
     for trial in trials:
-        forms = tuple((type(c), bool(getattr(c, "quick", None))) for c in trial.edit.conditions)
+        forms = tuple((type(c), bool(getattr(c, "immediate", None))) for c in trial.edit.conditions)
         by_form.setdefault((forms, trial.edit.named is None), trial)
         if len(by_form) > _FALLBACKS:
             break
@@ -351,7 +351,7 @@ def _with_keep_firing_for(proposal: Proposal | None, protection: Protection) -> 
                 finding=safe.finding if safe else "flapping",
                 basis=basis,
                 replacements=[Replacement(rule, after.edit.applied_to(rule), basis)],
-                otherwise=safe,
+                fallback=safe,
                 bolder=safe.bolder if safe else offered,
             )
     return proposal

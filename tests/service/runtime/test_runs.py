@@ -8,7 +8,7 @@ from alertscore.core.times import DAY
 from alertscore.service.demo import homelab
 from alertscore.service.demo.homelab import CANDIDATE, RULES
 from alertscore.service.errors import SourceError
-from alertscore.service.runtime.worker import Task, run_apart
+from alertscore.service.runtime.worker import Task, run_in_subprocess
 from alertscore.service.store import runs
 from tests.support.data import T0, cells, rule, rule_file
 from tests.support.servers import mock_server, until
@@ -111,4 +111,4 @@ def test_one_of_two_services_on_a_sqlite_file_does_the_shared_work(make_app):
 
 def test_a_worker_that_fails_is_not_said_to_lack_memory(make_app, lab):
     with pytest.raises(SourceError, match="internal TypeError"):
-        run_apart(Task(divmod, make_app().config, lab.samples, T0), lambda _: True)
+        run_in_subprocess(Task(divmod, make_app().config, lab.samples, T0), lambda _: True)
