@@ -27,9 +27,8 @@ from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
 from alertscore.service.replay.drill_segment import drill_both
-from alertscore.service.replay.engine import Engine
+from alertscore.service.replay.engine import Engine, prepare
 from alertscore.service.replay.expired_incidents import unseen
-from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay

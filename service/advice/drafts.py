@@ -28,8 +28,7 @@ from alertscore.core.times import MINUTE, Millis
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import History
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, Range, usual_range
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import Engine, Range, prepare, usual_range
 from alertscore.service.scores.scorer import Scorer
 
 _RATE_RANGES = ("5m", "15m", "1h")  # a rate needs two samples, and some counters have few

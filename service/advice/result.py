@@ -5,6 +5,7 @@ from datetime import date
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
 from alertscore.core.drills.alerting_faults import AlertingFault
@@ -308,3 +309,31 @@ class Advice(Struct, frozen=True, kw_only=True):
         """
         tested = {p.rule for p in self.patch if p.is_for_misses and not p.caveat}
         return sum(catch.rule in tested for catch in self.replay.change.gained)
+
+
+def together(proposals: Sequence[Proposal]) -> Proposal:
+    """Combine the proposals for rules that share a name into one.
+
+    If some are recommended, only those are included, and the rest become the bolder change.
+    """
+    if len(proposals) == 1:
+        return proposals[0]
+    changes = [proposal for proposal in proposals if proposal.is_change]
+    recommended = [proposal for proposal in changes if not proposal.caveat]
+    if not changes:
+        return proposals[0]
+    boldest = [proposal.bolder or proposal for proposal in changes]
+    bolder = _joined(boldest) if recommended and boldest != recommended else None
+    simpler = [proposal.fallback or proposal for proposal in recommended]
+    fallback = together(simpler) if simpler != recommended else None
+    return replace(_joined(recommended or changes), bolder=bolder, fallback=fallback)
+
+
+def _joined(proposals: Sequence[Proposal]) -> Proposal:
+    return Proposal(
+        rule=proposals[0].rule,
+        finding=proposals[0].finding,
+        basis=[basis for proposal in proposals for basis in proposal.basis],
+        replacements=[each for proposal in proposals for each in proposal.replacements],
+        caveat=next((proposal.caveat for proposal in proposals if proposal.caveat), None),
+    )

@@ -33,8 +33,7 @@ from alertscore.service.drills.hole_rules import HoleRule, rule_for_hole, unwatc
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, Range
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import Engine, Range, prepare
 from alertscore.service.replay.run import Run
 from alertscore.service.replay.simulation.breach_search import BreachFinder
 from alertscore.service.replay.simulation.driller import Driller

@@ -1,4 +1,4 @@
-"""What people and status pages call an incident's start, end and title."""
+"""What people and their programs call an incident's start, end and title."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -231,36 +231,3 @@ def _duration(text: str, column: str) -> Millis:
         return parse_duration(re.sub(r"[\s,]+", "", shortened))
     except InputError:
         raise InputError(f"{column}: {quoted(text)} needs a unit, as in 45m or 1h30m") from None
-
-
-def refuse_upptime_summary(item: dict[str, Any]) -> None:
-    """Raise for Upptime's summary, whose `time` is a response time."""
-    if "dailyMinutesDown" in item:
-        raise InputError(
-            "this is Upptime's summary, which has minutes of downtime for each day and no times; "
-            "import the issues that Upptime opened instead, from "
-            "`gh issue list --state all --label status --json title,createdAt,closedAt`"
-        )
-
-
-def from_statuspage(item: dict[str, Any]) -> dict[str, Any]:
-    """Convert one of Statuspage's incidents or maintenances. Anything else passes as it is."""
-    if not ("impact" in item and {"name", "incident_updates"} & item.keys()) or "start" in item:
-        return item
-    is_planned = item["impact"] == "maintenance" or bool(item.get("scheduled_for"))
-    components = item.get("components")
-    if not isinstance(components, list):
-        components = []
-    names = [
-        str(part["name"]) for part in components if isinstance(part, dict) and part.get("name")
-    ]
-    times = {
-        "start": item.get("scheduled_for") or item.get("started_at") or item.get("created_at"),
-        "end": item.get("resolved_at") or item.get("scheduled_until"),
-    }
-    return times | {
-        "type": "maintenance" if is_planned else "incident",
-        "id": item.get("id") and f"statuspage-{item['id']}",
-        "title": item.get("name"),
-        "labels": {"component": ", ".join(names)} if names else {},
-    }

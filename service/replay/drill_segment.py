@@ -22,7 +22,7 @@ from alertscore.core.scoring.tables import NOISE
 from alertscore.core.search.heuristics import LONGEST_HABIT
 from alertscore.service.errors import NoCalmError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, RuleReplay, Side
 from alertscore.service.replay.run import Run

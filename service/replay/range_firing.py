@@ -16,8 +16,7 @@ from alertscore.service.errors import (
 )
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, FiredRule
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import Engine, FiredRule, prepare
 from alertscore.service.replay.request import Pair, ReplayRequest
 
 

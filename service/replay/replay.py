@@ -4,7 +4,6 @@ Snapshots, routes, drills and inference are imported only by a replay that has t
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -17,10 +16,10 @@ from alertscore.core.record.events import Incident
 from alertscore.core.rules import recording
 from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
-from alertscore.core.scoring.counts import Window, incidents_in
+from alertscore.core.scoring.counts import Window
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, FiredRule
-from alertscore.service.replay.expired_incidents import unseen_by
+from alertscore.service.replay.expired_incidents import unseen, unseen_by
 from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair, fire_pairs
 from alertscore.service.replay.range_segment import RangeJudge, unscored
 from alertscore.service.replay.request import Pair, ReplayRequest
@@ -178,8 +177,7 @@ def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:
     if old is None or not (old.in_range or old.on_snapshots):
         return replay
     seen = {*old.outcome.judged, *old.outcome.unjudged}
-    unseen = unseen_by(old.name, seen, run)
-    return replace(replay, baseline=replace(old, unseen=unseen)) if unseen else replay
+    return replace(replay, baseline=replace(old, unseen=unseen_by(old.name, seen, run)))
 
 
 def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
@@ -197,11 +195,9 @@ def _why_not_replayable(pair: Pair, request: ReplayRequest) -> Unjudged | None:
 
 def _uncaught(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[Incident]:
     """Without inference: the incidents in the range that no rule of the baseline matched."""
-    record = run.scorer.inputs.record
     sides = [replay.baseline or replay.candidate for replay in replays]
-    caught = record.flags(catch.incident.id for side in sides for catch in side.outcome.catches)
-    counts = incidents_in(record, window)
-    return list(compress(record.incidents.events, counts & ~caught))
+    caught = {catch.incident.id for side in sides for catch in side.outcome.catches}
+    return unseen(caught, window, run)
 
 
 def _window_of_snapshots(run: Run) -> Window:

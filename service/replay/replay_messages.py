@@ -10,7 +10,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Messages, RuleReplay, Side
 from alertscore.service.replay.run import Run

@@ -24,9 +24,8 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.service.history.snapshots import SnapshotHistory
-from alertscore.service.replay.engine import Engine, Range
+from alertscore.service.replay.engine import Engine, Range, prepare
 from alertscore.service.replay.miss_reasons import explain_misses
-from alertscore.service.replay.prepare import prepare
 from alertscore.service.replay.snapshot_cases import cases_in
 from alertscore.service.replay.snapshot_firing import SnapshotFiring, fire_on_snapshot
 from alertscore.service.scores.scorer import Scorer

@@ -38,7 +38,7 @@ def rule_values(service: Service, name: str, length: Millis) -> Json | None:
 
 def _read(name: str, length: Millis, run: Run, _: Progress) -> Json | None:
     from alertscore.service.replay.diagnostics import chart, worse_sign
-    from alertscore.service.replay.prepare import prepare
+    from alertscore.service.replay.engine import prepare
     from alertscore.service.replay.replay_json import chart_json
 
     engine, known = run.require_engine("a chart"), run.scorer.inputs.rules[name]

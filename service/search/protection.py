@@ -39,7 +39,7 @@ from alertscore.core.search.habits import (
 )
 from alertscore.core.search.heuristics import LATE_LOG, LONGEST_BLIP
 from alertscore.core.search.sweep import Trial
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.result import RangeReplay
 from alertscore.service.replay.run import Run
 from alertscore.service.search.signal import FetchedSignal

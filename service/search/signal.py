@@ -23,8 +23,7 @@ from alertscore.core.search.branches import Survey
 from alertscore.core.search.edits import Condition
 from alertscore.core.search.values import Points, Values, places_for
 from alertscore.service.progress import Progress
-from alertscore.service.replay.engine import Engine
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import Engine, prepare
 
 MOST_QUERIES = 200
 _SURVEY_POINTS = 500

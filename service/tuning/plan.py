@@ -18,7 +18,7 @@ from alertscore.core.search.edits import Condition, Edit, Limit
 from alertscore.core.search.heuristics import HOLDS
 from alertscore.core.search.shapes import Shape, shapes_of
 from alertscore.service.replay import coverage
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest, require_rule
 from alertscore.service.replay.rule_expectations import expectations_of

@@ -10,21 +10,27 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.overlap import MAX_DELAY, is_kept
 from alertscore.core.gate.outcome import standing_in
 from alertscore.core.inference.countdowns import is_countdown
+from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.promql.rewrite import with_selector
 from alertscore.core.promql.selector import Matcher, any_of, format_selector, selector_parts
-from alertscore.core.promql.syntax import selectors
+from alertscore.core.promql.syntax import same_expression, selectors
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.search import heuristics
 from alertscore.core.search.miss_edits import counter_as_increase, with_wider_ranges
-from alertscore.core.times import HOUR
+from alertscore.core.times import DAY, HOUR, Millis
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies.common import deletion, mended, together
-from alertscore.service.advice.result import Caveat, Proposal, Repair, RuleFault
-from alertscore.service.replay.engine import FiredRule
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.advice.result import (
+    Caveat,
+    Proposal,
+    Repair,
+    Replacement,
+    RuleFault,
+    together,
+)
+from alertscore.service.replay.engine import FiredRule, prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.search.protection import Protection
 from alertscore.service.sources.rule_evidence import comes_with_trouble, same_number
@@ -253,3 +259,42 @@ def fix_duplicate(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     if drilled and any(list(result.rules) == [replay.name] for result in drilled.results):
         return None  # it has only repeated another so far, but alone notices some failure
     return deletion(replay)
+
+
+def mended(
+    old: Rule,
+    new: Rule,
+    finding: str,
+    fault: RuleFault,
+    baseline: Baseline,
+    selector: str = "",
+    since: Millis | None = None,
+    is_guess: bool = False,
+) -> Proposal:
+    """Propose a repaired rule. It is recommended unless it is a guess or fires too often."""
+    window, alerts = baseline.window, baseline.alerts_of(new)
+    start, end = alerts.start, alerts.end.clip(max=window.end)
+    is_outside = baseline.run.scorer.inputs.record.is_outside(start)
+    false_occasions = occasions(start[is_outside], end[is_outside])
+    is_copy = any(
+        same_expression(new.expr, rule.expr) for rule in baseline.rules if rule is not old
+    )
+    caveat = None
+    if is_guess or is_copy:
+        caveat = Caveat("guess")
+    elif not is_rare(false_occasions, window.end - window.start) or (end - start > DAY).any():
+        caveat = Caveat("fires_often")
+    basis = Repair(fault, occasions(start, end), selector, since)
+    return Proposal.of(finding, old, new, basis, caveat)
+
+
+def deletion(replay: RuleReplay, caveat: Caveat | None = None) -> Proposal:
+    """Offer to delete the rules of a name. That is never recommended."""
+    assert replay.finding
+    return Proposal(
+        rule=replay.name,
+        finding=replay.finding.kind,
+        basis=[replay.finding],
+        replacements=[Replacement(rule) for rule in replay.candidate.rules],
+        caveat=caveat or Caveat("yours_to_decide"),
+    )

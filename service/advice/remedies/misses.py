@@ -23,7 +23,7 @@ from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import Caveat, MissFix, Proposal
 from alertscore.service.errors import MissingProgramError
 from alertscore.service.replay import coverage
-from alertscore.service.replay.prepare import prepare
+from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.result import RuleReplay
 from alertscore.service.search.protection import Protection
 from alertscore.service.search.signal import FetchedSignal

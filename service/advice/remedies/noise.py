@@ -24,7 +24,6 @@ from alertscore.core.search.noise_edits import EditsAgainstNoise
 from alertscore.core.search.sweep import Trial
 from alertscore.core.times import Millis
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies.common import together
 from alertscore.service.advice.result import (
     Basis,
     Caveat,
@@ -34,6 +33,7 @@ from alertscore.service.advice.result import (
     NoiseFix,
     Proposal,
     Replacement,
+    together,
 )
 from alertscore.service.replay.expired_incidents import may_have_caught
 from alertscore.service.replay.result import RuleReplay

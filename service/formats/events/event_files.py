@@ -18,8 +18,6 @@ from alertscore.service.formats.columns import (
     MORE_FIELDS,
     WRITTEN,
     fields_of,
-    from_statuspage,
-    refuse_upptime_summary,
     stated_zone,
     with_times_joined,
 )
@@ -29,7 +27,11 @@ from alertscore.service.formats.events.reports import EventReport, parse_report
 from alertscore.service.formats.events.status_logs import from_status_log
 from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number
+from alertscore.service.formats.timestamps import (
+    DateOrder,
+    TimeReader,
+    is_day_number,
+)
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
 if TYPE_CHECKING:
@@ -222,6 +224,39 @@ def _renamed(items: Iterator[Item], given: Mapping[str, str]) -> Iterator[Item]:
             is_foreign = "start" in names.values() and "start" not in keys
             data = (_with_further_keys(data) if is_foreign else data) | {WRITTEN: names}
         yield where, data
+
+
+def refuse_upptime_summary(item: dict[str, Any]) -> None:
+    """Raise for Upptime's summary, whose `time` is a response time."""
+    if "dailyMinutesDown" in item:
+        raise InputError(
+            "this is Upptime's summary, which has minutes of downtime for each day and no times; "
+            "import the issues that Upptime opened instead, from "
+            "`gh issue list --state all --label status --json title,createdAt,closedAt`"
+        )
+
+
+def from_statuspage(item: dict[str, Any]) -> dict[str, Any]:
+    """Convert one of Statuspage's incidents or maintenances. Anything else passes as it is."""
+    if not ("impact" in item and {"name", "incident_updates"} & item.keys()) or "start" in item:
+        return item
+    is_planned = item["impact"] == "maintenance" or bool(item.get("scheduled_for"))
+    components = item.get("components")
+    if not isinstance(components, list):
+        components = []
+    names = [
+        str(part["name"]) for part in components if isinstance(part, dict) and part.get("name")
+    ]
+    times = {
+        "start": item.get("scheduled_for") or item.get("started_at") or item.get("created_at"),
+        "end": item.get("resolved_at") or item.get("scheduled_until"),
+    }
+    return times | {
+        "type": "maintenance" if is_planned else "incident",
+        "id": item.get("id") and f"statuspage-{item['id']}",
+        "title": item.get("name"),
+        "labels": {"component": ", ".join(names)} if names else {},
+    }
 
 
 def _with_further_keys(data: dict[str, Any]) -> dict[str, Any]:
