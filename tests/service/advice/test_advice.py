@@ -224,6 +224,14 @@ def test_a_selector_that_stopped_matching_is_reported_and_followed(advise):
     assert changes(renamed)["R"]["expr"] == "heat_celsius > 80\nor hw_heat_celsius > 80"
 
 
+def test_a_selector_follows_a_label_value_that_was_renamed(advise):
+    old, new = series(), series()
+    old[LENGTH // 2 :] = new[: LENGTH // 2] = np.nan
+    metrics = {"heat@nas": old, "heat@storage": new, "heat@pi": series()}
+    result = advise([rule('heat{instance="nas"} > 80')], metrics, [])
+    assert changes(result)["R"]["expr"] == 'heat{instance=~"nas|storage"} > 80'
+
+
 def test_a_new_rule_never_lands_in_a_group_for_loki(advise):
     logs = "  - name: logs\n    rules:\n      - alert: Panic\n"
     logs += """        expr: count_over_time({job="a"} |= "panic" [5m]) > 0\n"""

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support import servers
 from tests.support.data import incident, metrics_csv, rule, rule_file
@@ -54,6 +55,23 @@ def test_a_routine_is_muted_once_and_its_rule_is_left_alone(advise):
     assert "# wakes me" in Path("am.yml").read_text()
     subprocess.run([servers.program("amtool"), "check-config", "am.yml"], check=True)
     assert advise(nightly(20))["changes"] == []
+
+
+@pytest.mark.parametrize(
+    "intervals",
+    [
+        "time_intervals:\n  - name: weekend  # mine\n    time_intervals: [{weekdays: [sunday]}]\n",
+        "time_intervals: [{name: weekend, time_intervals: [{weekdays: [sunday]}]}]  # mine\n",
+    ],
+)
+def test_a_mute_interval_joins_those_that_the_file_has(advise, write, intervals):
+    write("am.yml", intervals + ROUTES)
+    advise(nightly(20), "--write")
+    text = Path("am.yml").read_text()
+    first, added = yaml.safe_load(text)["time_intervals"]
+    assert first["name"] == "weekend" and "# mine" in text
+    assert added["time_intervals"][0]["times"] == [{"start_time": "02:55", "end_time": "03:25"}]
+    subprocess.run([servers.program("amtool"), "check-config", "am.yml"], check=True)
 
 
 def test_a_long_routine_or_an_outage_in_its_time_is_not_muted(advise):

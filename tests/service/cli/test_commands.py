@@ -256,3 +256,9 @@ def test_the_night_is_that_of_the_machine_unless_a_zone_is_set(cli, write):
     for flags, at_night in (([], 1), (["--timezone=UTC"], 0)):
         result = json.loads(on_a_machine_in("Asia/Tokyo", *report, *flags).stdout)
         assert result["notifications"]["total"]["at_night"] == at_night
+
+
+def test_ctrl_c_while_the_command_loads_prints_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)\n")
+    ran = subprocess.run([*ALERTSCORE, "--help"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (130, "")

@@ -6,9 +6,14 @@ from datetime import datetime
 
 import pytest
 
+from alertscore.core.times import MINUTE
+from alertscore.service.config import Prometheus
+from alertscore.service.history.alerts import read_range
+from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.history.remote import Remote
 from tests.support import servers
 from tests.support.data import (
+    T0,
     at,
     by_rule,
     cells,
@@ -207,6 +212,18 @@ def test_chunks_shrink_when_the_server_says_too_many_samples(replay, real, tmp_p
             == spans(replay(real.url, wanted)["R"])
             == [(at(1070), at(1103)), (at(1970), at(2003))]
         )
+
+
+def test_past_alerts_are_read_in_halves_from_a_server_that_refuses_them_whole(tmp_path):
+    firing = samples([1] * 200 + [None] * 50 + [1] * 50)
+    stored = {'ALERTS{alertname="R",alertstate="firing"}': firing}
+    with (
+        servers.prometheus(tmp_path / "small", stored, flags=["--query.max-samples=60"]) as small,
+        PrometheusHistory(Prometheus(url=small.url)) as history,
+    ):
+        episodes = read_range(history, T0, T0 + 330 * MINUTE, "R", MINUTE)
+    minutes = [((each.start - T0) / MINUTE, (each.last - T0) / MINUTE) for each in episodes]
+    assert minutes == [(0, 199), (250, 299)]
 
 
 def test_victoria_metrics_fires_the_same(replay, real, tmp_path):

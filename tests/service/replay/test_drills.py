@@ -71,6 +71,12 @@ def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
         assert "blackbox exporter" in cli("drill", prometheus=server.url).out
 
 
+def test_one_failure_is_shown_with_each_subject_and_its_rule(cli, server):
+    lines = cli("drill", prometheus=server.url, failure="probe_failing").out.splitlines()
+    (row,) = (line for line in lines if "blog.example" in line)
+    assert row.split()[-4:-1] == ["noticed", "SiteDown", "4m"]  # the next scrape, and its `for`
+
+
 def test_a_mistyped_id_of_a_hole_is_refused(cli, server):
     hole = cli("drill", prometheus=server.url, format="json").json["holes"][0]["id"]
     other = "A" if hole[-3] != "A" else "B"

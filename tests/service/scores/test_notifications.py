@@ -3,8 +3,9 @@
 import pytest
 
 from alertscore.core.times import DAY
+from alertscore.service import clock
 from tests.support import servers
-from tests.support.data import alert, at, by_rule, incident, metrics_csv, rule, rule_file
+from tests.support.data import T0, alert, at, by_rule, incident, metrics_csv, rule, rule_file
 
 CONFIG = """\
 route:
@@ -44,6 +45,16 @@ def report(cli, write):
         return cli("report", at=at(1440), alertmanager=write("am.yml", config), **flags)
 
     return run
+
+
+def test_the_digest_counts_the_reports_messages_and_names_who_wakes(report, cli, monkeypatch):
+    total = report(format="json").json["notifications"]["total"]
+    monkeypatch.setattr(clock, "now", lambda: T0 + DAY)
+    monkeypatch.setenv("ALERTSCORE_ALERTMANAGER__FILE", "am.yml")
+    cli("poll")
+    digest = cli("digest").out
+    assert f"{total['firing'] + total['resolved']} messages this week" in digest
+    assert "Messages at night: Echo 2, Storm 2." in digest
 
 
 def test_a_grouped_message_counts_once_and_night_is_the_users(report):

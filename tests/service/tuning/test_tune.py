@@ -15,6 +15,7 @@ from alertscore.core.search.edits import Edit, Limit
 from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.text import Document
+from alertscore.service.tuning import fetch
 from alertscore.service.tuning.plan import find_target
 from tests.support import servers
 from tests.support.data import (
@@ -397,3 +398,20 @@ def test_a_sliver_of_a_false_page_does_not_delay_every_incident(tune):
 def test_a_bad_path_for_the_page_is_refused_before_the_rule_is_written(tune, page):
     assert "--html" in tune(html=page, write=True, force=True, status=2).err
     assert Path("rules.yml").read_text() == RULES
+
+
+@pytest.mark.parametrize("late", [0, 1000])
+def test_sampling_a_large_rules_curves_changes_no_count(cli, write, tmp_path, monkeypatch, late):
+    series, incidents = planted()
+    series["h0"][:late] = [None] * late
+    data = {f'x{{instance="{host}"}}': samples(values) for host, values in series.items()}
+    file = write("rules.yml", rule_file(rule("x > 60")))
+    flags = {"incidents": write("i.json", incidents), "thresholds": "85,95", "format": "json"}
+    with servers.prometheus(tmp_path / "p", data) as server:
+        whole = cli("tune", file, prometheus=server.url, **flags).json
+        monkeypatch.setattr(fetch, "_SAMPLED_FROM", 10_000)
+        monkeypatch.setattr(fetch, "_SAMPLE", 5000)
+        sampled = cli("tune", file, prometheus=server.url, **flags).json
+    assert whole.pop("curves")["sampled_every_seconds"] is None
+    assert sampled.pop("curves")["sampled_every_seconds"] > 60
+    assert sampled == whole
