@@ -1,5 +1,7 @@
 """A calm stretch, repeated so that it covers any time that a rule asks about."""
 
+from functools import lru_cache
+
 import numpy as np
 from msgspec import Struct
 
@@ -53,13 +55,23 @@ class Loop(Struct, frozen=True):
 
     def between(self, start: Millis, end: Millis) -> Samples:
         """The samples, repeated so as to fill a range."""
-        times, values = self.samples.times, self.values
-        first, period = int(times[0]), int(times[-1] - times[0]) + self.spacing
-        rounds = np.arange((start - first) // period, (end - first) // period + 1)[:, None]
-        all_times: Ints = (times + rounds * period).ravel()
-        inside = (all_times >= start) & (all_times <= end)
-        all_values = (values + rounds * self.rise).ravel()
-        return Samples(self.samples.labels, all_times[inside], all_values[inside])
+        times, rows, rounds = _repeated(self.samples.times.tobytes(), self.spacing, start, end)
+        return Samples(self.samples.labels, times, self.values[rows] + rounds * self.rise)
+
+
+@lru_cache(maxsize=16)  # the series of one target have the same times, and so can share these
+def _repeated(times: bytes, gap: Millis, start: Millis, end: Millis) -> tuple[Ints, Ints, Ints]:
+    """Repeat some times over a range, with a gap between the rounds.
+
+    Returns the new times, and for each of them its row among the old ones and its round.
+    """
+    once = np.frombuffer(times, np.int64)
+    first, period = int(once[0]), int(once[-1] - once[0]) + gap
+    rounds = np.arange((start - first) // period, (end - first) // period + 1)
+    all_times = once + rounds[:, None] * period
+    is_inside = (all_times >= start) & (all_times <= end)
+    numbers, rows = np.nonzero(is_inside)
+    return all_times[is_inside], rows, rounds[numbers]
 
 
 def keeps_rising(series: Samples) -> bool:

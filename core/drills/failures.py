@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -80,16 +80,27 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
         return self.kind.caveat if self.kind else ""
 
     @cached_property
-    def metrics(self) -> frozenset[str] | None:
-        """The metrics that it changes, or None if some change does not name exactly one."""
-        names = frozenset(change.created.get("__name__", "") for change in self.changes)
-        return None if "" in names else names
+    def _on_names(self) -> frozenset[tuple[Matcher, ...]]:
+        """For each change, its matchers on the metric's name."""
+        return frozenset(
+            tuple(matcher for matcher in change.matchers if matcher.name == "__name__")
+            for change in self.changes
+        )
+
+    def may_change(self, metric: str | None) -> bool:
+        """Whether some change selects this metric. None stands for any metric."""
+        return metric is None or _selects(self._on_names, metric)
 
     def takes_down(self, target: Labels) -> bool:
         """Whether the scrape of this target fails."""
         up = {**target, "__name__": "up"}
         acting = next((change for change in self.changes if satisfies(up, change.matchers)), None)
         return acting is not None and acting.effect == Becomes(0)
+
+
+@lru_cache(maxsize=16_384)  # all the drills of one failure ask the same
+def _selects(alternatives: frozenset[tuple[Matcher, ...]], metric: str) -> bool:
+    return any(satisfies({"__name__": metric}, matchers) for matchers in alternatives)
 
 
 class Failure(Struct, frozen=True, kw_only=True):

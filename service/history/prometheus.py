@@ -1,6 +1,7 @@
 """History from anything with Prometheus's query API: also VictoriaMetrics, Thanos and Mimir."""
 
 import re
+import sys
 import threading
 import time
 from collections import deque
@@ -235,7 +236,9 @@ class PrometheusHistory:
         except ForbiddenError:
             latest = self.instant(f"last_over_time({selector}[{end - start + 1}ms])", end)
             return [labels for labels, _, _ in latest]
-        return query_reply.decode(body, list[dict[str, str]] | None) or []
+        found = query_reply.decode(body, list[dict[str, str]] | None) or []
+        # A cluster's series repeat the same few values, and drills keep them all.
+        return [{name: sys.intern(value) for name, value in labels.items()} for labels in found]
 
     def alertmanagers(self) -> tuple[str, ...]:
         """The Alertmanagers that the server sends to, less any credentials."""

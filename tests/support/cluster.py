@@ -133,7 +133,9 @@ def fill(url, series, start, end, step=30_000):
             samples = [_samples(*each, times, start) for each in batch]
             # A write request has the layout of one result of a read: repeated series in field 1.
             encoded = [remote_read._encoded(each) for each in samples]
-            body = remote_read._packed(remote_read._classes()["Result"](series=encoded))
+            body = remote_read._packed(
+                remote_read._classes()["Result"](series=encoded).SerializeToString()
+            )
             reply = servers.http.post(url + "/api/v1/write", content=body, timeout=120)
             reply.raise_for_status()
     return len(series)

@@ -1,5 +1,6 @@
 """Prometheus's remote read protocol, from both ends. Values pass as bits, so markers survive."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain
@@ -37,6 +38,8 @@ _MESSAGES = {
 _MATCHER_TYPES = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
 # Field 2 of a series, with the time padded to nine bytes so that NumPy can write all at once.
 _SAMPLE = np.dtype([("head", "u1", 3), ("bits", "<i8"), ("tag", "u1"), ("time", "u1", 9)])
+_FIRST_FIELD = 0x0A
+_MORE = 0x80  # in a byte of a varint: another follows
 
 
 class RawQuery(Struct, frozen=True):
@@ -66,8 +69,8 @@ def _classes() -> dict[str, Any]:
     return {name: made[f"read.{name}"] for name in _MESSAGES}
 
 
-def _packed(message: Any) -> bytes:
-    return bytes(cramjam.snappy.compress_raw(message.SerializeToString()))
+def _packed(message: bytes | bytearray) -> bytes:
+    return bytes(cramjam.snappy.compress_raw(message))
 
 
 def _unpacked(kind: str, body: bytes) -> Any:
@@ -85,7 +88,7 @@ def encode_request(query: RawQuery) -> bytes:
         for matcher in query.matchers
     ]
     asked = {"start": query.start, "end": query.end, "matchers": matchers}
-    return _packed(_classes()["Request"](queries=[asked]))
+    return _packed(_classes()["Request"](queries=[asked]).SerializeToString())
 
 
 def decode_request(body: bytes) -> list[RawQuery]:
@@ -124,18 +127,32 @@ def _decoded(series: Any) -> Samples:
     bits = np.array([sample.bits for sample in samples], dtype=np.int64)
     values = np.append(bits.view(np.float64), np.full(len(histograms), np.nan))
     order = np.argsort(times, kind="stable")
-    labels = {label.name: label.value for label in series.labels}
+    labels = {sys.intern(label.name): sys.intern(label.value) for label in series.labels}
     return Samples(labels, times[order], values[order], histograms)
 
 
 def encode_response(results: Iterable[Iterable[Samples]]) -> bytes:
-    """The body of a remote read response, with the series of each query."""
-    response = _classes()["Response"]()
+    """The body of a remote read response, with the series of each query.
+
+    It is put together by hand, since protobuf would hold several copies of millions of samples.
+    """
+    body = bytearray()
     for result in results:
-        series_of_query = response.results.add().series
-        for series in result:  # one at a time, since the message keeps a copy of each
-            series_of_query.append(_encoded(series))
-    return _packed(response)
+        start = len(body)
+        for series in map(_encoded, result):
+            body += _head_of_field(len(series))
+            body += series
+        body[start:start] = _head_of_field(len(body) - start)
+    return _packed(body)
+
+
+def _head_of_field(size: int) -> bytes:
+    """The tag of a message's first field, and its size as a varint."""
+    head = bytearray([_FIRST_FIELD])
+    while size >= _MORE:
+        size, low = divmod(size, _MORE)
+        head.append(_MORE + low)
+    return bytes([*head, size])
 
 
 def _encoded(series: Samples) -> bytes:
@@ -162,5 +179,5 @@ def _without_values(times: bytes) -> np.ndarray:
     samples["tag"] = 0x10  # of the time
     # A varint: seven bits to a byte, with the high bit set in all but the last.
     samples["time"] = (numbers[:, None] >> np.arange(0, 63, 7)) & 0x7F
-    samples["time"][:, :-1] |= 0x80
+    samples["time"][:, :-1] |= _MORE
     return samples

@@ -39,7 +39,7 @@ from alertscore.service.replay.simulation.batches import DrillHistory
 from alertscore.service.replay.simulation.calm_stretch import CalmHints, CalmStretch
 from alertscore.service.replay.simulation.judge import DrillJudge
 from alertscore.service.replay.simulation.responses import Responder, ResponseCache
-from alertscore.service.replay.simulation.rule_inputs import RuleReader, changed_by
+from alertscore.service.replay.simulation.rule_inputs import RuleReader, is_changed_by
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -101,7 +101,7 @@ def alike(
     """Group the drills that the rules cannot tell apart: same failure, same selectors affected."""
     groups: dict[object, list[Drill]] = {}
     for drill in drills:
-        affected = tuple(bool(changed_by(drill, reading, stretch)) for reading in read)
+        affected = tuple(is_changed_by(drill, reading, stretch) for reading in read)
         groups.setdefault((drill.failure, drill.title, affected), []).append(drill)
     return list(groups.values())
 

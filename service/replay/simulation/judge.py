@@ -18,7 +18,7 @@ from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.labels import Labels
 from alertscore.core.promql.clock import calendar_cycles
 from alertscore.core.promql.reach import readings
-from alertscore.core.promql.selector import satisfies
+from alertscore.core.promql.selector import SeriesIndex
 from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.routing import Paging
@@ -285,11 +285,11 @@ class DrillJudge(Struct, dict=True):
         if len(response.noticing):
             return False
         gone = [dict(key) for key, change in changed.items() if isinstance(change.effect, Ends)]
+        index = SeriesIndex(gone)
 
         def has_vanished(selector: str) -> bool:
             return any(
-                reading.metric in recordings
-                or any(satisfies(labels, (*reading.names, *reading.others)) for labels in gone)
+                reading.metric in recordings or index.rows((*reading.names, *reading.others))
                 for reading in readings(selector, 0) or ()
             )
 

@@ -116,19 +116,32 @@ def _keeps_apart(rule: Rule, label: str) -> bool:
 
 def changed_by(drill: Drill, reading: Reading, stretch: CalmStretch) -> Changed:
     """The series that a selector finds and a drill changes or creates."""
-    if reading.metric and drill.metrics is not None and reading.metric not in drill.metrics:
+    if not drill.may_change(reading.metric):
         return _NOTHING  # as for nearly all pairs, of which a large cluster has too many to cache
     key = drill, reading.selector
     if key not in stretch.changed:
         changed: dict[LabelKey, SeriesChange] = {}
         for change in (each for each in drill.changes if may_change(each, reading)):
             matching = stretch.index(reading).keys(change.matchers)
-            if change.creates and not matching and satisfies(change.created, reading.others):
+            if not matching and _creates(change, reading):
                 matching = [label_key({n: value for n, value in change.created.items() if value})]
             for series in matching:
                 changed.setdefault(series, change)
         stretch.changed[key] = changed or _NOTHING
     return stretch.changed[key]
+
+
+def is_changed_by(drill: Drill, reading: Reading, stretch: CalmStretch) -> bool:
+    """Whether `changed_by` finds anything. It keeps nothing, since most drills are never run."""
+    return drill.may_change(reading.metric) and any(
+        stretch.index(reading).rows(change.matchers) or _creates(change, reading)
+        for change in drill.changes
+        if may_change(change, reading)
+    )
+
+
+def _creates(change: SeriesChange, reading: Reading) -> bool:
+    return change.creates and satisfies(change.created, reading.others)
 
 
 def may_change(change: SeriesChange, reading: Reading) -> bool:
