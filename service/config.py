@@ -274,7 +274,11 @@ class Config(Strict):
     def typed_times(self, now: Millis | None = None) -> TimeReader:
         """As `times`, for events that a person wrote down, who may have meant local time."""
         local = self.local_timezone
-        return replace(self.times(now), rival_zone=None if local == self.timezone else local)
+        return replace(
+            self.times(now),
+            rival_zone=None if local == self.timezone else local,
+            is_zone_default="timezone" not in self.model_fields_set,
+        )
 
     @property
     def file(self) -> Path | None:

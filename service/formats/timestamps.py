@@ -87,6 +87,7 @@ class TimeReader(Struct, frozen=True):
     counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
     fold: Literal[0, 1] | None = None  # which of the two, in the hour that comes twice in autumn
     rival_zone: str | None = None  # one that may be meant as well, so that a time must name its own
+    is_zone_default: bool = False  # nobody chose the zone
 
     def in_zone(self, zone: tzinfo) -> "TimeReader":
         """A reader for times that are known to be in this zone."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta, timezone
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
@@ -12,6 +13,7 @@ from alertscore.core.labels import names_subject
 from alertscore.core.record.events import EventType
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.rules.versions import KnownRule
+from alertscore.core.times import Millis
 from alertscore.service.formats.columns import (
     CSV_FIELDS,
     FIELDS,
@@ -56,6 +58,7 @@ class EventFile:
     ) -> None:
         self.name = name
         self.format = format
+        self._given_items = items
         self._items = partial(from_status_log, items, times)
         self._times = times
         self._cached: list[Entry] | None = None
@@ -147,7 +150,21 @@ class EventFile:
                 f"{self.name} gives days but no times, so each event begins at midnight; "
                 "without rough times, alerts cannot be matched with it"
             ]
+        # Servers and containers often keep UTC, while the people who write their logs do not.
+        if self._times.is_zone_default and self._first_start() != self._shifted()._first_start():
+            return [
+                f"the times in {self.name} name no zone, and are read as UTC; if they are local "
+                "times, pass --timezone, as in --timezone Europe/Vienna"
+            ]
         return []
+
+    def _first_start(self) -> Millis | None:
+        return next((e.start for e in self.entries() if isinstance(e, EventReport)), None)
+
+    def _shifted(self) -> "EventFile":
+        """The same file read in another zone, which moves only the times that state none."""
+        times = self._times.in_zone(timezone(-timedelta(hours=1)))
+        return EventFile(self.name, self.format, self._given_items, times)
 
     @cached_property
     def _times_with_date_order(self) -> TimeReader:

@@ -236,7 +236,9 @@ def on_a_machine_in(zone, *arguments):
 )
 def test_a_log_is_read_where_its_zone_is_clear(cli, write, machine, header, flags, start):
     log = write("log.csv", f"title,{header}\nDisk full,2026-03-10 02:00\n")
-    assert on_a_machine_in(machine, "import", log, *flags).returncode == 0
+    done = on_a_machine_in(machine, "import", log, *flags)
+    assert done.returncode == 0
+    assert ("are read as UTC" in done.stderr) == (machine == "Etc/UTC")
     assert cli("export").json["start"] == start
 
 
