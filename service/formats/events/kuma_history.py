@@ -32,6 +32,7 @@ SQLITE_HEADER = b"SQLite format 3\0"
 DOWN, UP, PENDING = range(3)  # Kuma's statuses; 3 is maintenance
 
 _COLUMNS = {"monitor_id", "status", "time"}
+_SMALL_NUMBER = re.compile(r"[0-9]{1,9}")
 _HEADER_SEARCHED = 2000  # characters
 _LONGEST_DELAY = WEEK  # retries that take longer are a way to never be told
 _UTC = TimeReader()  # Kuma stores every time in UTC
@@ -132,7 +133,10 @@ def is_heartbeat_table(document: Document) -> bool:
 
 
 def table_as_json(document: Document) -> str:
-    """The outages in the `heartbeat` table, as JSON Lines. A column `name` names the monitors."""
+    """The outages in the `heartbeat` table, as JSON Lines.
+
+    It may be joined with the columns `name`, `maxretries` and `retry_interval` of its monitors.
+    """
     table = InputTable.find(
         document,
         lambda names: _COLUMNS.issubset(map(column_key, names)),
@@ -154,7 +158,10 @@ def table_as_json(document: Document) -> str:
             raise InputError(f"{document.at(line)}: {error}") from None
         number = int(row["monitor_id"])
         beats.append(_Heartbeat(number, int(row["status"]), time, row.get("msg")))
-        monitors[number] = _StoredMonitor(row.get("name") or f"Monitor {number}", [])
+        retries, interval = (row.get(name, "") for name in ("maxretries", "retry_interval"))
+        has_retries = _SMALL_NUMBER.fullmatch(retries) and _SMALL_NUMBER.fullmatch(interval)
+        delay = retry_delay(int(retries), int(interval)) if has_retries else 0
+        monitors[number] = _StoredMonitor(row.get("name") or f"Monitor {number}", [], delay=delay)
         if _OF_A_GROUP.match(row.get("msg", "")):
             groups.add(number)
     beats.sort(key=lambda beat: (beat.monitor, _UTC.read(beat.time)))

@@ -200,6 +200,14 @@ def test_an_outage_with_long_retries_starts_at_its_first_failed_check(app, cli, 
     assert (plain["start"][11:19], plain["end"][11:19]) == ("11:56:39", "12:27:01")
 
 
+def test_the_heartbeat_table_may_bring_its_monitors_retries(cli, write):
+    header = "monitor_id,status,time,important,name,maxretries,retry_interval\n"
+    rows = "1,0,2026-03-01 12:30:00,1,blog,3,600\n1,1,2026-03-01 13:00:00,1,blog,3,600\n"
+    cli("import", write("heartbeat.csv", header + rows))
+    (outage,) = cli("incident", "list", format="json").json["events"]
+    assert (outage["start"][11:16], outage["end"][11:16]) == ("12:00", "13:00")
+
+
 def test_importing_again_after_the_retries_were_changed_adds_nothing(app, cli, kuma):
     cli("import", "kuma.db", db=app.config.db)
     kuma.executescript(
