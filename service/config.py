@@ -162,6 +162,10 @@ WebhookName = Literal["grafana", "uptime-kuma", "pagerduty", "monitor"]
 _DEFAULT_SECTION: Any = Field({}, validate_default=True)
 
 
+# These are meant to fire when nothing is wrong.
+_NEVER_SCORED = ["Watchdog", "InfoInhibitor", "DeadMansSwitch"]
+
+
 class Config(Strict):
     _file: Path | None = None
     listen: str = "127.0.0.1:9877"
@@ -173,7 +177,7 @@ class Config(Strict):
     allowed_hosts: Names = []
     retention: Period | None = None
     windows: Names = ["1d", "7d", "30d", "90d"]
-    exclude_rules: Names = ["Watchdog", "InfoInhibitor", "DeadMansSwitch"]
+    exclude_rules: Names = _NEVER_SCORED
     timezone: str = "UTC"
     sleep_hours: str = "23:00-07:00"
     date_order: DateOrder | None = None
@@ -205,6 +209,11 @@ class Config(Strict):
         if not 1 <= len(windows) <= _MOST_WINDOWS or not all(map(parse_duration, windows)):
             raise InputError("must be one to ten durations longer than 0s")
         return sorted(set(windows), key=parse_duration)
+
+    @field_validator("exclude_rules")
+    @classmethod
+    def _with_the_usual(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys([*_NEVER_SCORED, *names]))
 
     @field_validator("retention", mode="before")
     @classmethod

@@ -191,6 +191,12 @@ def test_a_report_says_when_all_alerts_are_older_than_its_window(cli, write):
     assert note not in cli("report", at=at(500), window="1d", format="json").json["notes"]
 
 
+def test_excluding_a_rule_does_not_bring_the_watchdog_into_the_scores(cli, write):
+    cli("import", write("e.json", [alert(0, 10, name) for name in ("A", "B", "Watchdog")]))
+    write("alertscore.yml", "exclude_rules: [A]")
+    assert [each["rule"] for each in cli("report", format="json").json["rules"]] == ["B"]
+
+
 def test_merged_incidents_are_split_again(cli, write):
     cli("import", write("e.json", [incident(100, 110, id="a"), incident(105, 120, id="b")]))
     assert "only be merged into another" in cli("incident", "merge", "a", "a", status=2).err
