@@ -120,8 +120,8 @@ class Rule(Struct, frozen=True, kw_only=True):
         for word in called_functions(self.expr):
             if word.lower() in _RANGE_FUNCTIONS:
                 raise InputError(
-                    f"{word}() means the evaluation's own time in a rule, but the whole range "
-                    f"in a replay; `@ {word}()` can simply be removed"
+                    f"`@ {word}()` cannot be replayed, because it would stand for the {word} of "
+                    "the whole range; it does nothing in a rule, so remove it"
                 )
             if reads_whole_range(word):
                 raise InputError(

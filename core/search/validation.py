@@ -141,7 +141,7 @@ def decide(
             "these series; try another expression, or a rule for each kind of series"
         )
     if best is None:
-        return "keep", "no candidate beats it, even on the data that they were compared on"
+        return "keep", "no candidate scores better, even on the data that it was chosen on"
     if (caught := best.counts.events.tp) < bootstrap.MIN_INCIDENTS:
         return "keep", f"the best candidate catches only {caught}, too few incidents to trust it"
     if not objective.is_quick_enough(tuned.detection):

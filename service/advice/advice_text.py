@@ -149,7 +149,7 @@ def _what_is_kept(advice: Advice) -> list[str]:
         )
         kept.append(f"{incidents} that your rules catch")
     if others:
-        outside = f"the {counted(others, 'firing')} outside recurring noise"
+        outside = f"the {counted(others, 'firing')} not known to be noise"
         kept.append(counted(others, "other firing") if caught else outside)
     sentences = [f"It keeps {', and '.join(kept)}."] if kept else []
     if advice.proven_gains:
@@ -230,8 +230,8 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks.append(Heading("Simulated failures that nobody would be notified of"))
         blocks += [Text(consequence(group)) for group in holes[:_HOLES_SHOWN]]
         more = len(holes) - _HOLES_SHOWN
-        rest = f"the other {more}, and " if more > 0 else ""
-        blocks.append(Text(f"`alertscore drill` shows {rest}where and why.", marked=True))
+        rest = f", and {more} more" if more > 0 else ""
+        blocks.append(Text(f"`alertscore drill` shows these in detail{rest}.", marked=True))
     # A dead rule has a line of its own.
     blocks += unproven_blocks([proof for proof in advice.proofs if proof.outcome != "dead"])
     blocks += _outage_blocks(advice.possible_outages)

@@ -56,7 +56,7 @@ _CAVEATS: dict[CaveatKind, str] = {
     "growing": "these firings have been getting worse since {}. Is that expected?",
     "failure": "the rule reports a failure, which may matter even if it recurs. Is it expected?",
     "loosened_before": "the rule was loosened before{}. Are its remaining firings expected?",
-    "not_safe": "it hides more than the safe change does",
+    "not_safe": "it could hide failures that the recommended change would still report",
     "no_habit": "its firings are too few, or too unlike each other, to count as recurring noise",
     "inseparable": "every simple change that removes its noise also loses or delays a "
     "possible outage",
@@ -135,7 +135,7 @@ def _hidden_by(condition: Condition) -> str | None:
             return f"values between {old} and {new}, however long they last"
         case Average(threshold=threshold, averaged=averaged, window=window, immediate=immediate):
             if averaged.value != threshold.value:
-                return f"failures that fill no more than half of any {f.length(window)}"
+                return f"failures that last for at most half of any period of {f.length(window)}"
             side = "under" if threshold.rises else "over"
             limit = _amount(threshold, threshold.value)
             average = f"their {f.length(window)} average stays {side} {limit}"

@@ -32,7 +32,7 @@ def advise(
     also: Annotated[
         list[str] | None,
         text_option(
-            "RULE", "Include this rule's bolder or left-out change in the patch. Accepts `all`."
+            "RULE", "Also apply the change offered for this rule, or `all` offered changes."
         ),
     ] = None,
     skip: Annotated[

@@ -98,7 +98,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
 
     @group.command(help=f"Record {article} {noun}.")
     def add(
-        title: Annotated[str, Argument(help="What happened.")] = "",
+        title: Annotated[str, Argument(help="A few words that describe it.")] = "",
         start: Annotated[
             str, Option(metavar="TIME", help="When it started, such as '2h ago'.")
         ] = "now",

@@ -57,7 +57,7 @@ def take(
 ) -> None:
     """Take the missing snapshots of incidents, or one of a time range.
 
-    If there is neither an incident nor a range to save, a calm period is saved instead.
+    If there is neither an incident nor a range to save, an hour without incidents is saved instead.
     """
     from alertscore.core.scoring.counts import Window
     from alertscore.service.snapshots.take import take_missing, take_range

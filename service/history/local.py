@@ -219,5 +219,7 @@ def fitting_lookback(
     if given:
         warn(f"{apart}, more than --lookback, so it has gaps between them")
         return given
-    warn(f"{apart}, so each value stands for that long; --lookback sets another time")
+    warn(
+        f"{apart}, so each value is taken to last until the next row; --lookback sets another time"
+    )
     return int(gaps[gaps < _MISSING_ROW * usual].max())

@@ -122,7 +122,8 @@ def take_back(db: Database, number: int) -> int:
         stored = next(filter(None, (checkpoints.read(tx.connection, name) for name in names)), None)
         if stored is None:
             raise InputError(
-                f"that can no longer be undone: it has been, or is not among the last {_KEPT_EDITS}"
+                "that edit can no longer be undone: either it was undone already, or it is not "
+                f"among the last {_KEPT_EDITS}"
             )
         undo = msgspec.convert(stored, _Undo)
         now = event_rows.load(tx.connection, undo.after)

@@ -32,7 +32,7 @@ def available(engine: Engine, rules: Sequence[Rule], notes: list[str]) -> Window
         )
     if len(extent) > engine.limits.replay_steps:
         raise InputError(
-            f"{len(extent):,} steps pass the limit of {engine.limits.replay_steps:,}; "
+            f"{len(extent):,} steps exceed the limit of {engine.limits.replay_steps:,}; "
             "narrow --start and --end, or raise --step or limits.replay_steps"
         )
     start = asked.start if extent.first == grid.first else grid.time(extent.first)

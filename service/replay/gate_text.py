@@ -94,7 +94,7 @@ def _told_later(change: Change, check: Check) -> list[NotificationChange]:
 
 
 def _noise_unit(noise: Noise) -> str:
-    unit = "messages of only false alarms" if noise.in_messages else "false pages"
+    unit = "messages that hold only false alarms" if noise.in_messages else "false pages"
     return f"{unit} in the snapshots" if noise.in_snapshots else unit
 
 
@@ -125,10 +125,10 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
     delay = f.length(check.policy.max_delay)
     phrases: dict[ViolationKind, tuple[str, str]] = {
         "lost": ("incident", "no longer caught"),
-        "unproven": ("incident", "no longer shown to be caught, for lack of data"),
+        "unproven": ("incident", "that the new rules could not be tested on, for lack of data"),
         "weaker": ("incident", "now caught only by a weaker alert"),
         "later": ("incident", f"caught over {delay} later"),
-        "silenced": ("firing", f"outside recurring noise lost, or delayed by over {delay}"),
+        "silenced": ("firing", f"not known to be noise, and now lost or over {delay} later"),
         "untold": ("incident", "no longer reported to anyone"),
         "told_later": ("incident", f"reported over {delay} later"),
         "fewer_receivers": ("incident", "reported to fewer receivers"),
@@ -165,7 +165,8 @@ def regression_blocks(replay: Replay) -> list[Block]:
         blocks.append(
             Text(
                 f"Simulated failures: {unharmed} of the {change.drills} that were noticed before "
-                "show no regression. They include each edited rule's own breach."
+                "show no regression. They include the smallest change in its series that makes "
+                "each edited rule fire."
             )
         )
     blocks += incident_changes(change, check)
@@ -192,8 +193,8 @@ def regression_blocks(replay: Replay) -> list[Block]:
     is_brief = not replay.has_range and replay.window.end - replay.window.start < DAY
     if is_brief and change.worse_drills(check.policy.max_delay):
         notes.append(
-            "an edit against noise passes only if the snapshots hold that noise, and these "
-            'hold less than a day; save a week with snapshot take --start "7d ago"'
+            "an edit that removes noise can pass only if the snapshots show that noise, and these "
+            'cover less than a day; save a week with snapshot take --start "7d ago"'
         )
     blocks += [Text(f"Note: {note}.") for note in (*notes, *replay.drills.notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
@@ -266,7 +267,7 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
         table = lost_drill_table(worse)
         yield table
         if len(table.rows) < len(worse):
-            yield Text("A rule's own breach is simulated in several ways, and listed only once.")
+            yield Text("Each change to a rule's series is tried in several ways, and listed once.")
 
 
 def _weakened(weakened: WeakerCatch) -> str:

@@ -215,8 +215,8 @@ class SnapshotCapture:
             spare = next(filter(self._is_spare, self._others(new)), None)
             if spare is None:
                 raise InputError(
-                    f"no snapshot of {quoted(new.title)} was taken, since it would pass the limit "
-                    f"of {megabytes(limit)}; raise limits.snapshot_bytes, or make room with "
+                    f"no snapshot of {quoted(new.title)} was taken, since it would exceed the "
+                    f"limit of {megabytes(limit)}; raise limits.snapshot_bytes, or make room with "
                     "`alertscore snapshot delete`"
                 )
             with self._db.write() as tx:

@@ -25,7 +25,7 @@ def admit(tx: Transaction, names: Iterable[str]) -> None:
 def past_the_limit(name: str, limit: int) -> str:
     """The message for a rule name that there is no room for."""
     return (
-        f"rule {quoted(name)} would pass the limit of {limit:,} distinct rules; "
+        f"rule {quoted(name)} would exceed the limit of {limit:,} distinct rules; "
         "keep hosts and values out of rule names, or raise limits.rules"
     )
 

@@ -76,7 +76,7 @@ class Plan(Struct, frozen=True, dict=True):
         forms: Sequence[tuple[Condition, ...]] = limits or [current.conditions]
         if (size := len(forms) * len(holds) * len(keeps)) > self.most_candidates:
             raise InputError(
-                f"{size:,} candidates pass the limit of {self.most_candidates:,}; try fewer "
+                f"{size:,} candidates exceed the limit of {self.most_candidates:,}; try fewer "
                 "values, or raise limits.tune_candidates"
             )
         grid = dict.fromkeys(starmap(Edit, product(forms, holds, keeps)))

@@ -29,7 +29,7 @@ def describe(
         None if threshold is None else format_number(threshold),
         shape and f"({shape})",
         f"for {f.length(hold)}",
-        keep_firing_for and f"keep {f.length(keep_firing_for)}",
+        keep_firing_for and f"keep_firing_for {f.length(keep_firing_for)}",
     ]
     return " ".join(str(part) for part in parts if part)
 
@@ -103,7 +103,7 @@ def tune_blocks(result: TuningResult) -> list[Block]:
             f"ROC AUC {f.number(curves.roc_auc, 3)}, which is optimistic when incidents are rare."
         )
         if result.curves_step:
-            text += f" That is from one evaluation in every {f.length(result.curves_step)}."
+            text += f" The values were sampled every {f.length(result.curves_step)} for this."
         blocks.append(Text(text))
     if result.replay and (rows := case_rows(result.replay.rules[0])):
         header = ["Incident", "Start (UTC)", "Current", "Best"]
@@ -169,8 +169,9 @@ def _folds(result: TuningResult) -> Iterator[Block]:
     yield Table(["Fold", *sides, "Chosen", "TP", "FP", "FN", name], rows)
     mean, spread = map(f.number, result.fold_scores)
     yield Text(
-        f"Pairs of numbers are training/test, and size is series × steps. Mean {name} {mean}, "
-        f"standard deviation {spread}."
+        "A pair of numbers gives the training part and then the test part. The size is the number "
+        f"of series times the number of steps. The mean {name} is {mean}, with a standard "
+        f"deviation of {spread}."
     )
 
 

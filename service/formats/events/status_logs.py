@@ -112,8 +112,8 @@ def _require_one_monitor_or_names(rows: list[Row]) -> None:
         values = {str(_labels(data).get(name, "")) for _, _, data in rows}
         if len(values) > 1 and not _DESCRIBES_A_ROW.fullmatch(name):
             raise InputError(
-                f"{rows[0][0]}: does {quoted(name)} tell monitors apart? "
-                "If so, call it monitor; if not, remove it"
+                f"{rows[0][0]}: the column {quoted(name)} may tell monitors apart; "
+                "rename it to `monitor` if it does, or else remove it"
             )
 
 

@@ -182,7 +182,7 @@ def _problem(group: _FileGroup, expr: str) -> str | None:
                 f"its group's `{key}` may change what the query reads; remove it to replay the rule"
             )
     if re.search(r"\{\{.*\}\}", expr):
-        return "its expression has a {{ ... }} template of Helm's or Ansible's; render it first"
+        return "its expression has a Helm or Ansible template, {{ ... }}; render it first"
     if is_logql(expr):
         return "this is LogQL, for Loki, and only PromQL can be replayed"
     if "%{" in expr or any("%{" in str(value) for value in (group.labels or {}).values()):

@@ -14,6 +14,7 @@ from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import LATEST, format_time
+from alertscore.core.wording import counted
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.samples.query_reply import decode_samples
 from alertscore.service.formats.table import InputTable, NumberReader, label_name
@@ -42,7 +43,7 @@ def read_metrics(
             )
     if repeats:
         warn(
-            f"{document.name}: {len(repeats)} samples repeat a timestamp, first at "
+            f"{document.name}: a timestamp is repeated {counted(len(repeats), 'time')}, first at "
             f"{format_time(min(repeats))}; the last value written for each is used"
         )
     if not series:

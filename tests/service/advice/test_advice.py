@@ -82,7 +82,7 @@ def test_writing_keeps_comments_and_deletes_only_on_request(advise):
     written = re.sub(r"\d{4}-\d\d-\d\d", "TODAY", Path("r.yml").read_text())
     assert written.split("\n") == kept[:5] + kept[9:]
     assert (
-        "With the changes that you asked for, it is not safe: 1 firing outside" in markdown
+        "With the changes that you asked for, it is not safe: 1 firing not known" in markdown
         and "```diff" in markdown
     )
 

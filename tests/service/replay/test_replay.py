@@ -308,7 +308,7 @@ def test_a_file_with_a_repeated_timestamp_warns_once(cli, write):
         incidents=nab / "latency-incidents.csv",
         format="json",
     )
-    assert len(result.err.splitlines()) == 1 and "repeat a timestamp" in result.err
+    assert len(result.err.splitlines()) == 1 and "a timestamp is repeated 11 times" in result.err
     assert cells(by_rule(result.json)["R"]) == (2, 0, 1)
 
 
