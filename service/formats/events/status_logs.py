@@ -36,7 +36,7 @@ _NAMES_A_MONITOR = re.compile(
 )
 _DESCRIBES_A_ROW = re.compile(
     r".*(id|reason|message|msg|detail|error|note|comment|description|code|time|ping|latency|ms)s?"
-    r"|important|retries"
+    r"|important|retries|time_?zone|tz"
 )
 _SAMPLED = 1000
 

@@ -116,6 +116,7 @@ def test_each_row_of_a_status_log_is_read_in_the_zone_that_it_states():
     rows = "2026-03-10 02:00,a,down,UTC\n2026-03-10 03:40,a,up,Europe/Vienna\n"
     outage = [("incident", "02:00", "02:40")]
     assert events("log.csv", f"Time,Monitor,Status,Timezone\n{rows}") == outage
+    assert events("log.csv", "Time,Status,Timezone\n" + rows.replace(",a,", ",")) == outage
     table = "Time (UTC+1),Status\n2026-03-10 03:00,down\n2026-03-10 03:40,up\n"
     (report,) = read_events(Document("log.csv", table), TimeReader(rival_zone="Asia/Tokyo")).reports
     assert (format_time(report.start), report.end - report.start) == (
