@@ -13,6 +13,7 @@ from alertscore.core.gate.compare import Change, RuleChange
 from alertscore.core.gate.outcome import RuleOutcome
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import score
+from alertscore.core.scoring.matching import assumes_false
 from alertscore.core.times import Millis
 
 NO_INCIDENT = "there was no incident to judge by"
@@ -168,7 +169,11 @@ def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
 
 
 def _is_never_called_false(rule: RuleOutcome) -> bool:
-    return bool(rule.in_range and rule.in_range.judgement.settings.unmatched == "unreviewed")
+    """Whether an alert that matches no incident stays unreviewed, and so adds no false page."""
+    if rule.in_range is None:
+        return False
+    judgement = rule.in_range.judgement
+    return not assumes_false(judgement.record, judgement.settings, judgement.at, replayed=True)
 
 
 def _noisier_rules(change: Change) -> frozenset[str]:

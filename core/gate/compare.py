@@ -278,7 +278,7 @@ def _is_exercised(rule: RuleChange) -> bool:
     """Whether an incident or a drill fired every old rule that the change may weaken."""
     before = rule.before
     # A rule that never stopped firing signalled nothing, so it has nothing to lose.
-    if before is None or before.problem or before.standing:
+    if before is None or before.problem or before.only_stands:
         return True
     return all(map(before.exercises, rule.weakened))
 

@@ -284,6 +284,12 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
             undrilled=self.undrilled or segment.undrilled,
         )
 
+    @property
+    def only_stands(self) -> bool:
+        """Whether it never stops firing, for every series that it fires for at all."""
+        firing = self.in_range.judgement.alerts.firing_series() if self.in_range else []
+        return bool(self.standing) and series_of(firing, self.rules) <= self.standing
+
     def exercises(self, rule: Rule) -> bool:
         """Whether an incident or a drill made this very rule fire, and not only a namesake."""
         fixed = rule.fixed_labels

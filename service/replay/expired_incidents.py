@@ -1,13 +1,15 @@
 """Incidents on record that no history holds, so that no change can be judged on them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import compress
 
 from alertscore.core.inference.heuristics import EARLIEST_WARNING
 from alertscore.core.record.events import Incident
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window, incidents_in
 from alertscore.core.scoring.tables import NEAR_INCIDENT
 from alertscore.core.times import LATEST
+from alertscore.service.replay.rule_expectations import candidate_settings
 from alertscore.service.replay.run import Run
 
 
@@ -18,20 +20,24 @@ def unseen(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
     return [incident for incident in counted if incident.id not in seen]
 
 
-def unseen_by(name: str, seen: Collection[str], run: Run) -> list[Incident]:
-    """The incidents in the range that a rule may have caught, other than those `seen`."""
+def unseen_by(rules: Sequence[Rule], seen: Collection[str], run: Run) -> list[Incident]:
+    """The incidents in the range that namesakes may have caught, other than those `seen`."""
     asked = Window(run.range.start or 0, run.range.end or run.scorer.at, closed=True)
-    return [each for each in unseen(seen, asked, run) if may_have_caught(name, each, run)]
+    return [each for each in unseen(seen, asked, run) if may_have_caught(rules, each, run)]
 
 
-def may_have_caught(name: str, incident: Incident, run: Run) -> bool:
-    """Whether a rule may have caught an incident for which there are no samples.
+def may_have_caught(rules: Sequence[Rule], incident: Incident, run: Run) -> bool:
+    """Whether the rules of one name may have caught an incident for which there are no samples.
 
-    Not if the incident names only other rules, or the stored alerts show that it stayed silent.
+    Not if the incident is only for other rules, or the stored alerts show that they stayed silent.
     """
+    name, inputs = rules[0].name, run.scorer.inputs
     if incident.rules:
-        return name in incident.rules
-    inputs = run.scorer.inputs
+        covers = candidate_settings(run.scorer, name, rules, name).covers
+        is_covered = (
+            covers and inputs.record.responsible([], covers)[inputs.record.rows[incident.id]]
+        )
+        return name in incident.rules or bool(is_covered)
     known = inputs.rules.get(name)
     if known is None or known.since is None or known.since > incident.start - EARLIEST_WARNING:
         return True

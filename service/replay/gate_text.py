@@ -176,7 +176,9 @@ def regression_blocks(replay: Replay) -> list[Block]:
     if rows:
         blocks.append(Table(["Rule", "Change", "Incidents caught", "False pages"], rows))
     elif not (change.stopped_heartbeats or change.refused):
-        blocks.append(Text(f"No rule differs from the baseline ({len(replay.rules)} compared)."))
+        blocks.append(
+            Text(f"No scored rule differs from the baseline ({len(replay.rules)} compared).")
+        )
     failures = [rule.name for rule in replay.rules if rule.status == "error"]
     if left_out := [name for name in failures if not change.rules[name].is_edited]:
         text = f"These unchanged rules cannot be replayed, and are left out: {some(left_out)}."

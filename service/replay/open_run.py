@@ -137,7 +137,7 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
 def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool) -> Run:
     if options.incidents:
         return Run(_file_scorer(options, options.incidents))
-    from alertscore.service.replay.from_store import scorer_for_replays, stored_snapshots
+    from alertscore.service.replay.from_store import stored_scorer, stored_snapshots
     from alertscore.service.store import sightings
     from alertscore.service.store.database import Database, exists, no_database
 
@@ -150,7 +150,7 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
         return Run(Scorer(config, ScoringInputs(), options.now, options.warn, infers))
     db = stack.enter_context(Database.open(config.db, config.limits.rules))
     sightings.expire(db, options.now)
-    scorer = scorer_for_replays(db, config, options.now, options.warn, infers)
+    scorer = stored_scorer(db, config, options.now, options.warn, infers)
     return Run(scorer, snapshots=None if options.metrics else stored_snapshots(db))
 
 

@@ -3,7 +3,7 @@
 Snapshots, routes, drills and inference are imported only by a replay that has them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -92,7 +92,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     return replace(
         replay_of_set,
         has_range=run.history is not None,
-        notes=[*_notes(run.scorer), *request.unread.values(), *version_notes],
+        notes=[*_notes(request, run.scorer), *request.unread.values(), *version_notes],
         uncaught=judge.evidence.uncaught
         if judge and judge.evidence
         else _uncaught(replays, window, run),
@@ -177,7 +177,7 @@ def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:
     if old is None or not (old.in_range or old.on_snapshots):
         return replay
     seen = {*old.outcome.judged, *old.outcome.unjudged}
-    return replace(replay, baseline=replace(old, unseen=unseen_by(old.name, seen, run)))
+    return replace(replay, baseline=replace(old, unseen=unseen_by(old.rules, seen, run)))
 
 
 def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
@@ -257,7 +257,12 @@ def _spanning(windows: Sequence[Window], otherwise: Window) -> Window:
     return Window(min(w.start for w in windows), max(w.end for w in windows), closed=True)
 
 
-def _notes(scorer: Scorer) -> list[str]:
+def _notes(request: ReplayRequest, scorer: Scorer) -> Iterator[str]:
     if scorer.settings().unmatched == "auto" and not len(scorer.inputs.record.incidents):
-        return [_NO_INCIDENTS]
-    return [INFERRED] if scorer.infers() else []
+        yield _NO_INCIDENTS
+    elif scorer.infers():
+        yield INFERRED
+    new, old = by_name(request.rules), by_name(request.baseline or [])
+    for name in () if request.only else scorer.config.exclude_rules:
+        if request.is_edited(Pair(name, new.get(name, []), old.get(name, []))):
+            yield f"{name} changed, but it is in exclude_rules, so its own alerts are not judged"

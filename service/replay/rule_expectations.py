@@ -9,6 +9,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, annotated
 from alertscore.core.scoring.matching import judge
+from alertscore.core.scoring.settings import Settings
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.settings import resolve
 
@@ -16,15 +17,9 @@ from alertscore.service.scores.settings import resolve
 def expectations_of(
     scorer: Scorer, name: str, rules: Sequence[Rule] = (), replaces: str | None = None
 ) -> Expectations:
-    """The incidents and settings for a candidate, as far as the config and the store decide them.
-
-    It takes its settings from its own name if that has any, and else from the one it replaces.
-    """
+    """The incidents and settings for a candidate, as far as the config and store decide them."""
     inputs, live_name = scorer.inputs, replaces or name
-    stored = inputs.rules.get(live_name, KnownRule(rule=live_name))
-    # When the live rule appeared says nothing about when a candidate would have worked.
-    known = annotated(replace(stored, since=None, absences=()), rules, scorer.warn)
-    settings = resolve(scorer.config, scorer.at, [live_name, name], known)
+    settings = candidate_settings(scorer, name, rules, live_name)
     old_names = (live_name,) if live_name != name else ()
     implied: list[Incident] = []
     if not scorer.infers(settings):
@@ -43,6 +38,16 @@ def expectations_of(
             implied += judgement.implied
             linker = linker.settled_by(judgement)
     return Expectations(inputs.record, settings, old_names, implied, linker)
+
+
+def candidate_settings(
+    scorer: Scorer, name: str, rules: Sequence[Rule], live_name: str
+) -> Settings:
+    """A candidate's settings: its own where it has any, and else those of the rule it replaces."""
+    stored = scorer.inputs.rules.get(live_name, KnownRule(rule=live_name))
+    # When the live rule appeared says nothing about when a candidate would have worked.
+    known = annotated(replace(stored, since=None, absences=()), rules, scorer.warn)
+    return resolve(scorer.config, scorer.at, [live_name, name], known)
 
 
 def is_live(scorer: Scorer, name: str) -> bool:

@@ -28,7 +28,7 @@ from alertscore.service.formats.samples.snapshot_folder import (
 )
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
-from alertscore.service.replay.from_store import scorer_for_replays
+from alertscore.service.replay.from_store import stored_scorer
 from alertscore.service.replay.snapshot_cases import cases_in
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import implied_incidents
@@ -57,7 +57,7 @@ def export_snapshots(
     request: ExportRequest, db: Database, config: Config, now: Millis, progress: Progress
 ) -> FolderExport:
     """Export the snapshots to a folder, with promtool tests if those are asked for."""
-    exported = _write_folder(db, scorer_for_replays(db, config, now), request.folder, request.only)
+    exported = _write_folder(db, stored_scorer(db, config, now), request.folder, request.only)
     if not request.tested:
         return exported
     tests = write_rule_tests(request.folder, request.tested, config, now, progress)

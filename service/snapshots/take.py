@@ -12,7 +12,7 @@ from alertscore.service.config import Config
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.from_store import scorer_for_replays
+from alertscore.service.replay.from_store import stored_scorer
 from alertscore.service.replay.simulation.calm_stretch import calm_window
 from alertscore.service.scores.questions import suggested_incidents
 from alertscore.service.scores.scorer import Scorer
@@ -45,7 +45,7 @@ class SnapshotsTaken(Struct, frozen=True):
 def take_missing(db: Database, config: Config, now: Millis, progress: Progress) -> SnapshotsTaken:
     """Take the snapshots that incidents lack, and a calm stretch if none could be exported."""
     poll_once(db, config, now)  # what fired says which incidents to suggest, and who answers
-    scorer = scorer_for_replays(db, config, now)
+    scorer = stored_scorer(db, config, now)
     taken = take_incidents(db, scorer, progress)
     if exportable(StoredSnapshots(db).snapshots, scorer):
         return taken
@@ -57,7 +57,7 @@ def take_range(
     db: Database, config: Config, now: Millis, window: Window, progress: Progress
 ) -> SnapshotsTaken:
     """Take a snapshot of a range that the user named."""
-    scorer = scorer_for_replays(db, config, now)
+    scorer = stored_scorer(db, config, now)
     end = min(window.end, now)
     if end <= window.start:
         raise InputError("--start must be before --end, and in the past")

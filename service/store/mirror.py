@@ -41,10 +41,8 @@ class Mirror:
     It is not safe to share between threads without a lock; its results are.
     """
 
-    def __init__(self, db: Database, only_real: bool = False) -> None:
-        """With `only_real`, the first `sync` reads only the alerts labelled real."""
+    def __init__(self, db: Database) -> None:
         self._db = db
-        self._first_read = _ALERTS.where(_column.verdict == "real") if only_real else _ALERTS
         self._reset()
 
     def _reset(self) -> None:
@@ -74,7 +72,7 @@ class Mirror:
     def _read_changes(self, connection: sa.Connection) -> ScoringInputs:
         old = self._inputs
         if self._revision < 0:
-            alerts = self._first_read.where(_TYPE == "alert", ~_column.deleted)
+            alerts = _ALERTS.where(_TYPE == "alert", ~_column.deleted)
             others = event_rows.SELECT_EVENTS.where(_column.type.in_(["incident", "maintenance"]))
         else:
             alerts = _ALERTS.where(_column.revision > self._revision, _TYPE == "alert")

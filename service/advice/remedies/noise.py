@@ -295,7 +295,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         is_touched = named.among(label_sets) if named else np.ones(len(label_sets), dtype=bool)
         for incident in reversed(self.baseline.unseen):
             is_concerned = (protection.concerns(incident, protection.watched) & is_touched).any()
-            if is_concerned and may_have_caught(protection.rule.name, incident, self.baseline.run):
+            if is_concerned and may_have_caught([protection.rule], incident, self.baseline.run):
                 return Caveat("unseen_incident", incident.name)
         return None
 

@@ -6,7 +6,7 @@ import pytest
 
 from alertscore.service.formats.rules.rule_files import read_rule_paths
 from tests.support import servers
-from tests.support.data import DATA, at, incident, metrics_csv, rule, rule_file
+from tests.support.data import DATA, alert, at, incident, metrics_csv, rule, rule_file
 
 BUMPS = {n + m for n in range(3000, 9000, 500) for m in range(10)}
 VALUES = [
@@ -38,7 +38,7 @@ def gate(cli, write):
 
 def test_it_judges_only_the_change(gate):
     everything = [HOT, TWIN, NOISY, LOGS, rule("volts > 1", "Dead")]
-    assert "No rule differs" in gate(everything, everything)
+    assert "No scored rule differs" in gate(everything, everything)
     fewer = gate(everything, [HOT, NOISY, LOGS, everything[-1]])
     assert fewer.startswith("No regressions") and "Noisy" not in fewer
 
@@ -126,6 +126,55 @@ def test_an_incident_that_no_history_holds_is_not_passed_over(gate, cli, write):
     failed = cli("replay", "new.yml", "--no-regressions", status=1, **flags).out
     assert "may have caught" in failed and "Old fire" in failed and "--start" in failed
     cli("replay", "new.yml", "--no-regressions", start=at(0), **flags)
+
+
+def test_a_verdict_with_no_recorded_incident_does_not_excuse_noise(gate, cli, write):
+    gate([HOT], [rule("temp > 60", "Hot")], status=1)
+    cli("import", write("a.json", [alert(1001, 1120, "Hot", verdict="real")]))
+    flags = {"metrics": "m.csv", "baseline": "old.yml", "status": 1}
+    assert "would fire more often" in cli("replay", "new.yml", "--no-regressions", **flags).out
+
+
+def test_an_expired_incident_is_held_against_a_rule_that_covers_it(gate, cli, write):
+    gate([HOT], [TWIN | {"alert": "Hot"}])
+    old = incident(-9000, -8900, rules=["Other"], labels={"kind": "heat"})
+    flags = {"metrics": "m.csv", "baseline": "old.yml"}
+    flags["incidents"] = write("i.json", [incident(1000, 1120, labels={"kind": "heat"}), old])
+    cli("replay", "new.yml", "--no-regressions", **flags)
+    write("alertscore.yml", """rules: {Hot: {covers: '{kind="heat"}'}}""")
+    assert "may have caught" in cli("replay", "new.yml", "--no-regressions", status=1, **flags).out
+
+
+@pytest.mark.parametrize(("fired", "status"), [(-8990, 1), (-5000, 0)])
+def test_stored_alerts_tell_who_caught_an_expired_incident(gate, cli, write, fired, status):
+    gate([HOT], [TWIN | {"alert": "Hot"}])
+    known = {"type": "rule", "rule": "Hot", "loaded": True, "since": at(-20_000)}
+    events = [known, incident(1000, 1120), incident(-9000, -8900), alert(fired, fired + 9, "Hot")]
+    cli("import", write("e.json", events))
+    flags = {"metrics": "m.csv", "baseline": "old.yml", "status": status}
+    said = cli("replay", "new.yml", "--no-regressions", "--no-infer", **flags).out
+    assert ("may have caught" in said) == bool(status)
+
+
+@pytest.mark.parametrize(("others", "status"), [({}, 0), ({"errors@b": [0] * 50 + [1] * 5}, 1)])
+def test_one_stuck_series_does_not_excuse_deleting_its_rule(cli, write, others, status):
+    series = {"temp@nas": VALUES, "errors@retired": [1] * len(VALUES), **others}
+    table = metrics_csv(series).replace("instance", "metric,instance", 1).replace("@", ",")
+    files = {
+        "metrics": write("m.csv", table),
+        "incidents": write("i.json", [incident(1000, 1120, labels={"instance": "nas"})]),
+        "baseline": write("old.yml", rule_file(HOT, rule("errors > 0", "Errors"))),
+    }
+    said = cli(
+        "replay", write("new.yml", rule_file(HOT)), "--no-regressions", status=status, **files
+    )
+    assert ("untested" in said.out) == bool(status)
+
+
+def test_a_change_to_an_excluded_rule_is_named(gate):
+    quiet = rule("temp > 200", "InfoInhibitor")
+    assert "InfoInhibitor changed" in gate([HOT, quiet], [HOT, quiet | {"expr": "temp > 0"}])
+    assert "InfoInhibitor" not in gate([HOT, quiet], [HOT, quiet])
 
 
 REFUSED = [
