@@ -15,7 +15,9 @@ _USUAL_NAMES = frozenset({"watchdog", "deadmansswitch", "deadmanswitch", "heartb
 
 def is_heartbeat(rule: Rule) -> bool:
     """Whether a rule always fires, as `vector(1)` does, or has a name such as Watchdog."""
-    return not rule.records and (rule.name.lower() in _USUAL_NAMES or _always_holds(rule.expr))
+    # A rule that could not be read, such as Grafana's on SQL, has a constant as a placeholder.
+    is_constant = not rule.problem and _always_holds(rule.expr)
+    return not rule.records and (rule.name.lower() in _USUAL_NAMES or is_constant)
 
 
 def stopped_heartbeats(

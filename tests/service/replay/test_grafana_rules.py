@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
-from alertscore.service.formats.rules.rule_files import rules_in
+from alertscore.service.formats.rules.rule_files import read_rules, rules_in
 from alertscore.service.formats.rules.rule_text import rule_file as as_file
+from alertscore.service.formats.text import Document
 from tests.support import servers
 from tests.support.data import T0, at, by_rule, incident, samples, spans
 
@@ -276,6 +278,12 @@ def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
     assert report["inferred"] and spans(entry) == [(at(20), at(30)), (at(99), at(130))]
     assert entry["alerts"][0]["labels"]["note"] == "a, b" and entry["notes"] == []
     assert spans(replayed["Hot"]) == [(at(20), at(30))]
+
+
+def test_a_rule_on_sql_is_no_heartbeat():
+    query = A | {"model": {"rawSql": "SELECT count(*) FROM failed_jobs"}}
+    (entry,) = read_rules(Document("g.json", json.dumps(export(query, above("A", 80)))))
+    assert entry.rule.problem and not is_heartbeat(entry.rule)
 
 
 def test_one_odd_rule_does_not_cost_the_others(replay):
