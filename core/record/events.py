@@ -36,11 +36,13 @@ class Incident(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...] = ()
     id: str = ""
     end_assumed: bool = False
+    lasted_until: Millis = 0  # if it has no end: the latest end of the reports merged into it
     merged_ids: tuple[str, ...] = ()  # the reports merged into it; answers about them apply to it
 
     @property
     def name(self) -> str:
-        return self.title or self.id
+        """Its title or, as for a row of a monitor's log, the values of its labels."""
+        return self.title or ", ".join(self.labels.values()) or self.id
 
 
 class Maintenance(Struct, frozen=True, kw_only=True):

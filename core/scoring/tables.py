@@ -118,6 +118,7 @@ class SpanTable(Generic[Spanning]):
         )
         self.start = ints([event.start for event in self.events])
         self.end = ints([OPEN if event.end is None else event.end for event in self.events])
+        self._lasted_until = ints([getattr(event, "lasted_until", 0) for event in self.events])
         self.label_sets = LabelSets([event.labels for event in self.events])
         self.index = LabelIndex(self.label_sets)
 
@@ -125,8 +126,9 @@ class SpanTable(Generic[Spanning]):
         return len(self.events)
 
     def ends(self, open_limit: Millis) -> Ints:
-        """Each event's end, taking an open one to last for `open_limit`."""
-        return np.where(self.end == OPEN, self.start + open_limit, self.end)
+        """Each event's end, taking an open one to last for `open_limit`, or as long as is known."""
+        at_the_limit = np.maximum(self.start + open_limit, self._lasted_until)
+        return np.where(self.end == OPEN, at_the_limit, self.end)
 
 
 class Record:

@@ -9,9 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
+from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.inference.subjects import SAME, Subjects, vocabulary
-from alertscore.core.labels import Labels, comparable
-from alertscore.core.record.events import Event, EventType
+from alertscore.core.labels import Labels, agree, comparable
+from alertscore.core.record.events import Event, EventType, Incident
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import record_of
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis, describe_duration
 from alertscore.core.wording import counted
@@ -77,18 +79,37 @@ class EntryChecks:
             length = describe_duration(incident.end - incident.start)
             yield Doubt("swapped", f"it lasts {length}; check that its times are not swapped")
         if incident.end is None and incident.start < now - DAY:
-            text = "it began over a day ago, and would still be ongoing; if not, give its end"
+            text = "it began over a day ago and has no end; if it is over, give a rough one"
             yield Doubt("no end", text)
         starts = self._starts_by_title.get(incident.title, [])
         first, last = (bisect_left(starts, incident.start + away) for away in (-DAY, DAY))
         is_on_record = incident.id in self._scorer.inputs.record.rows
+        if not is_on_record and (other := self._same_outage(incident)):
+            text = (
+                f"it may be the same outage as {quoted(other.name)}, and would then count twice; "
+                "if so, merge them on the Incidents page or with `alertscore incident merge`"
+            )
+            yield Doubt("same outage", text)
         # A monitor gives all its outages one title, and has its own way to tell them apart.
-        if first < last and not is_on_record and incident.id == incident.key:
+        elif first < last and not is_on_record and incident.id == incident.key:
             text = (
                 "it may be on record already, since one with the same title begins within a day; "
                 "check the start and the time zone"
             )
             yield Doubt("twin", text)
+
+    def _same_outage(self, incident: Event) -> Incident | None:
+        """An incident on record that begins with this one, and names no other subject."""
+        incidents = self._scorer.inputs.record.incidents
+        near = Window(incident.start - TIME_TOLERANCE, incident.start + TIME_TOLERANCE, closed=True)
+        alike = (
+            other
+            for other in incidents.events[near.rows(incidents.start)]
+            if incident.id not in other.merged_ids
+            if agree(comparable(incident.labels), comparable(other.labels))
+            if not incident.title or other.title != incident.title
+        )
+        return next(alike, None)
 
     @cached_property
     def _carried(self) -> frozenset[tuple[str, str]]:

@@ -194,7 +194,8 @@ class RecordChange:
                 return None
             if incident.start > scorer.at or incident.id in card.misses:
                 return None
-            end = incident.end or incident.start + settings.open_incident_limit
+            limit = incident.start + settings.open_incident_limit
+            end = incident.end or max(limit, incident.lasted_until)
             if card.active.within(incident.start - 1, end + 1):
                 if self._may_be_about(card, number, end, scorer):
                     return None

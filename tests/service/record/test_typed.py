@@ -87,7 +87,7 @@ def test_a_file_gets_the_checks_of_the_form_with_doubtful_rows_first(app, cli, w
     page = upload(app, text, step="preview")
     assert page.index("<td>Late") < page.index("<td>Slip") < page.index("<td>Fine 0")
     printed = cli("import", write("log.csv", text), db=app.config.db).out
-    for remark in ("begins in the future", "no rule 'DiskFul'", "host=nsa", "still be ongoing"):
+    for remark in ("begins in the future", "no rule 'DiskFul'", "host=nsa", "has no end"):
         assert remark in page
         assert remark in " ".join(printed.split())
 
@@ -103,6 +103,24 @@ def test_a_future_end_and_a_far_merge_are_remarked_on(app, cli):
     ids = app.post(incident(0, 10), incident(16 * 1440, 16 * 1440 + 10))
     assert "15d23h apart" in press(app, "merge", selected=ids).text
     assert "15d23h apart" in cli("incident", "merge", *ids, db=app.config.db).err
+
+
+def test_a_report_with_no_end_does_not_shorten_the_outage_that_it_joins(app):
+    day = 1440
+    *ids, _ = app.post(incident(0, 4 * day), incident(5), alert(2 * day, 4 * day, verdict=None))
+    app.patch(ids[0], rules=["R"])
+    assert cells(app.report()["R"]) == (1, 0, 0)
+    press(app, "merge", selected=ids)
+    assert cells(app.report()["R"]) == (1, 0, 0)
+
+
+def test_an_import_points_out_an_outage_that_is_on_record_under_another_name(app, cli, write):
+    app.post(incident(100, 140, title="Cloud stalled", labels={"host": "nas"}))
+    others = [incident(103, 143, labels={"host": "pi"}), incident(900, 940)]
+    assert "merge" not in cli("import", write("a.json", others), db=app.config.db).out
+    log = write("b.json", [incident(103, 143, labels={"host": "nas", "monitor": "cloud"})])
+    assert "'Cloud stalled'" in cli("import", log, db=app.config.db).out
+    assert "merge" not in cli("import", log, db=app.config.db).out
 
 
 def test_a_report_with_no_host_is_not_narrowed_by_a_merge(app):
