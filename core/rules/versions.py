@@ -79,3 +79,34 @@ def in_place_of(live: KnownRule, rules: Sequence[Rule]) -> list[Rule]:
     given = by_name(rules, records=True)
     live_only = [rule for rule in live.recordings if rule.name not in given]
     return placed + recording.read_by(placed, live_only)
+
+
+def without_annotations(version: Version) -> list[Rule]:
+    """A version's rules and recordings as compared, so that editing an annotation is no change."""
+    return [replace(rule, annotations={}) for rule in (*version.rules, *(version.recordings or ()))]
+
+
+def combined(stored: KnownRule, imported: KnownRule) -> KnownRule:
+    """All that two accounts know of one rule. The one with the later news gives its state."""
+    earlier, later = sorted((imported, stored), key=_latest_news)
+    by_time = {version.at: version for version in (*earlier.versions, *later.versions)}
+    versions: list[Version] = []
+    for _, version in sorted(by_time.items()):
+        if versions and without_annotations(versions[-1]) == without_annotations(version):
+            version = replace(version, at=versions.pop().at)
+        versions.append(version)
+    ended = {start: end for start, end in earlier.absences if end is not None}
+    return replace(
+        later,
+        since=min(
+            (each.since for each in (earlier, later) if each.since is not None), default=None
+        ),
+        versions=tuple(versions),
+        absences=tuple(sorted((dict(later.absences) | ended).items())),
+    )
+
+
+def _latest_news(rule: KnownRule) -> Millis:
+    """When a rule was last seen to change, go or come back."""
+    absences = (end or start for start, end in rule.absences)
+    return max((*(version.at for version in rule.versions), *absences), default=0)

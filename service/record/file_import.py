@@ -14,6 +14,7 @@ from msgspec.structs import asdict, replace
 
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.record.updates import Reported, key_of
+from alertscore.core.rules.versions import KnownRule, combined
 from alertscore.core.times import Millis, format_time
 from alertscore.service.config import Config
 from alertscore.service.formats import numbers as f
@@ -176,7 +177,7 @@ def _put(
     tx: Transaction, batch: list[Entry], config: Config, now: Millis, overwrite: bool
 ) -> Receipt:
     """Store one batch of entries."""
-    rules.remember(tx, (entry.known() for entry in batch if isinstance(entry, RuleReport)))
+    _put_rules(tx, [entry.known() for entry in batch if isinstance(entry, RuleReport)], overwrite)
     states = {entry.id: entry for entry in batch if isinstance(entry, EventState)}
     present = {event.id for event in event_rows.load(tx.connection, states)}
     reports = [entry for entry in batch if isinstance(entry, EventReport)]
@@ -208,6 +209,12 @@ def _put(
     for entry in batch:
         _put_state(tx, entry)
     return receipt
+
+
+def _put_rules(tx: Transaction, imported: list[KnownRule], overwrite: bool) -> None:
+    """Store what a file knows of rules, without undoing what the store has learned."""
+    stored = rules.known(tx.connection) if imported and not overwrite else {}
+    rules.remember(tx, (combined(stored[r.rule], r) if r.rule in stored else r for r in imported))
 
 
 def _put_state(tx: Transaction, entry: Entry) -> None:

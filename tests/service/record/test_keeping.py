@@ -17,7 +17,7 @@ from alertscore.service.record.file_export import WRITERS, export_items
 from alertscore.service.record.file_import import ImportRequest, import_files
 from alertscore.service.runtime.recurring import ADVICE, DRILLS, WATCH
 from alertscore.service.store import checkpoints
-from tests.support.data import T0, alert, at, incident
+from tests.support.data import T0, alert, at, incident, rule, rule_file
 from tests.support.harness import Harness
 from tests.support.servers import ALERTSCORE
 
@@ -132,6 +132,20 @@ def test_retention_undoes_no_delete_and_no_merge(db_url, make_app):
     app.send("/webhooks/uptime-kuma", kuma)
     assert [e["id"] for e in app.events()] == [root, *others]
     assert len(app.service.scoreboard.inputs().record.incidents) == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_exports_of_two_times_add_up_to_a_rules_whole_history(cli, write, order):
+    first, second = (
+        {"at": at(minute), "rule_file": rule_file(rule(expr))}
+        for minute, expr in ((0, "x > 1"), (500, "x > 2"))
+    )
+    old = {"type": "rule", "rule": "R", "loaded": True, "since": at(0), "versions": [first]}
+    new = old | {"versions": [first, second], "absences": [[at(100), at(200)]]}
+    cli("import", write("new.json", [new]), db="whole.db")
+    for entry in [new, old][::order]:
+        cli("import", write("e.json", [entry]))
+    assert cli("export").json == cli("export", db="whole.db").json
 
 
 def test_an_export_that_fails_leaves_the_old_file(cli, write):
