@@ -8,7 +8,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import Stretches
-from alertscore.core.labels import Labels, agree, comparable, without
+from alertscore.core.labels import Labels, alternatives, comparable, without
 from alertscore.core.promql.reach import is_partitioned_by
 from alertscore.core.promql.rewrite import narrowed_if_valid
 from alertscore.core.promql.selector import Matcher, escaped
@@ -32,7 +32,13 @@ class Miss(Struct):
 
     def concerns(self, labels: Labels) -> bool:
         """Whether a series with these labels could have caught the incident."""
-        return self.is_about(labels) if self.is_about else agree(self.labels, labels)
+        if self.is_about:
+            return self.is_about(labels)
+        return all(
+            labels[name] in alternatives(name, value)
+            for name, value in self.labels.items()
+            if name in labels
+        )
 
     @classmethod
     def of(cls, judgement: Judgement, row: int, grid: Grid) -> "Miss":
@@ -55,7 +61,8 @@ def narrowed_for(misses: Sequence[Miss], rule: Rule, expr: str) -> str:
     matchers = []
     for name in sorted(shared):
         if name.isidentifier() and name.isascii() and is_partitioned_by(expr, name):
-            values = "|".join(sorted({escaped(miss.labels[name]) for miss in misses}))
+            listed = {value for miss in misses for value in alternatives(name, miss.labels[name])}
+            values = "|".join(sorted(map(escaped, listed)))
             # A series agrees whatever its port, and also if it lacks the label.
             matchers.append(Matcher(name, rf"(\[?({values})\]?(:[0-9]+)?)?", regex=True))
     return narrowed_if_valid(expr, matchers)

@@ -120,8 +120,8 @@ class Rule(Struct, frozen=True, kw_only=True):
         for word in called_functions(self.expr):
             if word.lower() in _RANGE_FUNCTIONS:
                 raise InputError(
-                    f"`@ {word}()` cannot be replayed, because it would stand for the {word} of "
-                    "the whole range; it does nothing in a rule, so remove it"
+                    f"{word}() cannot be replayed, since it depends on the range of the query; "
+                    "a rule is evaluated at a single time, so write the rule without it"
                 )
             if reads_whole_range(word):
                 raise InputError(

@@ -87,10 +87,11 @@ def test_a_sample_is_current_for_just_under_the_lookback(replay):
         ),
     ],
 )
-def test_a_miss_is_explained(replay, during, reason):
+@pytest.mark.parametrize("hosts", ["nas", "gone, nas"])
+def test_a_miss_is_explained(replay, during, reason, hosts):
     series = {"nas": QUIET + during + QUIET, "pi": [99] * 150}
     entry = replay(
-        [rule("x > 80", hold="5m")], series, [incident(60, 90, labels={"instance": "nas"})]
+        [rule("x > 80", hold="5m")], series, [incident(60, 90, labels={"instance": hosts})]
     )["R"]
     assert (
         entry["incidents"][0]["outcome"] == "missed" and reason in entry["incidents"][0]["reason"]
