@@ -1,4 +1,4 @@
-"""Keeping a rule's annotations true when a number that they repeat is changed."""
+"""Keeping a rule's annotations true when a number or a label that they repeat is changed."""
 
 import re
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ _TIME_WORDS = {
     HOUR: r"h|hrs?|hours?",
     DAY: r"d|days?",
 }
+_SPELT = {"1": "one|an?", "2": "two", "3": "three", "4": "four", "5": "five", "6": "six"}
+_SPELT |= {"10": "ten", "12": "twelve", "15": "fifteen", "20": "twenty", "30": "thirty"}
 # How prose scales a number: what follows it, and what it has been divided by.
 _SCALES = [(r"%|percent", 0.01)]
 _SCALES += [(rf"{prefix}(?:B|bit|bps)", 1000.0**n) for n, prefix in enumerate("kMGT", 1)]
@@ -49,9 +51,21 @@ def with_numbers_restated(
     return replace(rule, annotations=annotations)
 
 
+def with_label_renamed(rule: Rule, old: str, new: str) -> Rule:
+    """Update a rule's annotations wherever their templates read a label by its old name."""
+    reading = re.compile(rf"(\$labels\.|\.Labels\.){re.escape(old)}\b")
+    annotations = {
+        name: reading.sub(lambda match: match[1] + new, text)
+        for name, text in rule.annotations.items()
+    }
+    return replace(rule, annotations=annotations)
+
+
 def _hold_phrase(hold: Millis) -> tuple[str, str]:
     """The patterns for the two parts of "for 5 minutes". "In the last 5 minutes" is a range."""
-    lengths = (rf"{hold / length:g} ?(?:{words})\b" for length, words in _TIME_WORDS.items())
+    counts = [(f"{hold / length:g}", words) for length, words in _TIME_WORDS.items()]
+    lengths = [rf"{count} ?(?:{words})\b" for count, words in counts]
+    lengths += [rf"(?:{_SPELT[n]}) (?:{words})\b" for n, words in counts if n in _SPELT]
     return r"\bfor (?:(?:more than|longer than|over|at least) )?", "|".join(lengths)
 
 

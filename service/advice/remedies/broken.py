@@ -19,6 +19,7 @@ from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.search import heuristics
+from alertscore.core.search.annotations import with_label_renamed
 from alertscore.core.search.miss_edits import counter_as_increase, with_wider_ranges
 from alertscore.core.times import DAY, HOUR, Millis
 from alertscore.service.advice.baseline import Baseline
@@ -53,6 +54,8 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
         if expr and len(evidence.dead) == 1:
             is_guess = not _is_respelling(selector, evidence.instead)
             new = replace(rule, expr=expr)
+            if renamed := _renamed_label(selector, evidence.instead):
+                new = with_label_renamed(new, *renamed)
             proposals.append(
                 mended(rule, new, "dead", "selector", baseline, selector, is_guess=is_guess)
             )
@@ -63,6 +66,13 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     if metric and metric not in metrics and not evidence.instead:
         return deletion(replay, Caveat("not_scraped", _family(metric, metrics)))
     return deletion(replay)
+
+
+def _renamed_label(old: str, new: str) -> tuple[str, str] | None:
+    """The old and the new name, if one selector has one label in place of the other's."""
+    before, after = ({m.name for m in selector_parts(each)[1]} for each in (old, new))
+    gone, added = list(before - after), list(after - before)
+    return (gone[0], added[0]) if len(gone) == len(added) == 1 else None
 
 
 def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:

@@ -224,6 +224,16 @@ def test_a_selector_that_stopped_matching_is_reported_and_followed(advise):
     assert changes(renamed)["R"]["expr"] == "heat_celsius > 80\nor hw_heat_celsius > 80"
 
 
+def test_an_annotation_follows_a_label_that_the_selector_had_wrong(cli, write):
+    servers.program("prometheus")
+    text = metrics_file({"memory@db": series()}).replace("instance", "name", 1)
+    old = rule('memory{container_name!=""} > 80')
+    old["annotations"] = {"summary": "{{ $labels.container_name }} is full"}
+    write("r.yml", rule_file(old, interval="5m"))
+    cli("advise", "r.yml", "--write", "--also=all", metrics=write("m.csv", text))
+    assert "{{ $labels.name }} is full" in Path("r.yml").read_text()
+
+
 def test_a_selector_follows_a_label_value_that_was_renamed(advise):
     old, new = series(), series()
     old[LENGTH // 2 :] = new[: LENGTH // 2] = np.nan
