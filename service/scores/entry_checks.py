@@ -81,17 +81,23 @@ class EntryChecks:
         if incident.end is None and incident.start < now - DAY:
             text = "it began over a day ago and has no end; if it is over, give a rough one"
             yield Doubt("no end", text)
+        if incident.id not in self._scorer.inputs.record.rows:
+            yield from self._about_repeats(incident)
+
+    def _about_repeats(self, incident: Event) -> Iterator[Doubt]:
+        """Doubt a new incident that seems to be on record already."""
         starts = self._starts_by_title.get(incident.title, [])
         first, last = (bisect_left(starts, incident.start + away) for away in (-DAY, DAY))
-        is_on_record = incident.id in self._scorer.inputs.record.rows
-        if not is_on_record and (other := self._same_outage(incident)):
+        # A monitor gives all its outages one title, and has its own way to tell them apart.
+        has_twin = first < last and incident.id == incident.key
+        other = None if has_twin and incident.title else self._same_outage(incident)
+        if other:
             text = (
                 f"it may be the same outage as {quoted(other.name)}, and would then count twice; "
                 "if so, merge them on the Incidents page or with `alertscore incident merge`"
             )
             yield Doubt("same outage", text)
-        # A monitor gives all its outages one title, and has its own way to tell them apart.
-        elif first < last and not is_on_record and incident.id == incident.key:
+        elif has_twin:
             text = (
                 "it may be on record already, since one with the same title begins within a day; "
                 "check the start and the time zone"

@@ -341,7 +341,7 @@ def test_a_sheet_that_comes_again_in_another_zone_is_noticed_and_can_be_undone(a
         assert len(app.events()) == 2
         undo(app, page)
         assert len(app.events()) == 1
-    assert "still be ongoing" in upload("UTC", "preview", "title,date\nFlood,2026-02-01\n").text
+    assert "has no end" in upload("UTC", "preview", "title,date\nFlood,2026-02-01\n").text
     assert "--" not in upload("UTC", "preview", "start\n03/04/2026 10:00\n").text.split("alert")[-1]
 
 
