@@ -21,9 +21,10 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
         for incident in compress(record.incidents.events, ~record.incidents_in_maintenance)
         if any(snapshot.holds(incident) for snapshot in snapshots)
     ]
+    lasting = scorer.without_retention()  # which spares the verdicts inside snapshots
     implied = [
-        Case(incident, incident.rules, _firing_by_habit(scorer, incident))
-        for incident in implied_incidents(scorer)
+        Case(incident, incident.rules, _firing_by_habit(lasting, incident))
+        for incident in implied_incidents(lasting)
         if any(snapshot.holds(incident) for snapshot in snapshots)
     ]
     if not scorer.infers():

@@ -129,7 +129,7 @@ def exportable(snapshots: Sequence[Snapshot], scorer: Scorer) -> list[Snapshot]:
     """
     record = scorer.inputs.record
     incidents = list(compress(record.incidents.events, ~record.incidents_in_maintenance))
-    incidents += implied_incidents(scorer)
+    incidents += implied_incidents(scorer.without_retention())
     return [each for each in snapshots if each.by_hand or any(map(each.holds, incidents))]
 
 

@@ -76,7 +76,9 @@ def _outliving(tx: Transaction, before: Millis) -> set[str]:
     staying = {name for name, _, end in rows if name in tied and (end is None or end >= before)}
     for snapshot in snapshots.listed(tx.connection):
         overlapping = (column.start <= snapshot.end) & (column.end >= snapshot.start)
-        in_snapshot = sa.select(column.id).where(column.type != "alert", overlapping)
+        # An alert that is labelled real may be all that there is of its incident.
+        is_record = (column.type != "alert") | (column.verdict == "real")
+        in_snapshot = sa.select(column.id).where(is_record, overlapping)
         staying.update(tx.connection.execute(in_snapshot).scalars())
     while True:
         merged_with = {name for tie in ties if not staying.isdisjoint(tie) for name in tie}

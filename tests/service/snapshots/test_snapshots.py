@@ -14,6 +14,7 @@ from alertscore.service.config import Prometheus
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.from_store import stored_snapshots
 from alertscore.service.replay.snapshot_cases import cases_in
+from alertscore.service.snapshots.folder_export import exportable
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 from tests.support import servers
@@ -160,6 +161,19 @@ def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
     assert "Fan" in case.answering
     assert [event["id"] for event in app.events()] == ["fire"]
     assert app.metric("snapshot_bytes") == snapshot.size
+
+
+def test_retention_keeps_the_incident_that_a_verdict_implies(make_app, server):
+    app = make_app(prometheus=server.url, retention="1d")
+    app.now = T0 + 2200 * MINUTE
+    app.post(alert(2005, 2040, "Fan", labels={"instance": "nas:9100"}, verdict="real"))
+    app.run("snapshots")
+    for _ in range(3):
+        app.now += 6 * DAY
+        app.run("retention")
+    scorer, snapshots = app.service.scoreboard.scorer(), StoredSnapshots(app.db).snapshots
+    assert [case.answering for case in cases_in(scorer, snapshots)] == [("Fan",)]
+    assert exportable(snapshots, scorer) == snapshots
 
 
 def test_at_the_size_limit_nothing_is_dropped(taken, cli, write, server):
