@@ -177,7 +177,7 @@ def _blind(facts: _Facts) -> Finding | None:
     events, assumed = facts.score.events, facts.score.assumed_fn
     if events.fn < max(heuristics.FEWEST_MISSES, events.tp):
         return None
-    of_them = f" (for {assumed}, it is only inferred that it should have fired)" if assumed else ""
+    of_them = f", {assumed} of them by inference" if assumed else ""
     return facts.fault(
         "blind", f"It missed {events.fn} of {events.tp + events.fn} incidents{of_them}."
     )

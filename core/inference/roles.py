@@ -87,6 +87,8 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         if len(during):
             name = incidents.events[during[-1]].name
             return f'fired during "{name}" and does not fit it; {self._rate}{doubt}'
+        if self.rare and self.false[row]:  # its rate would speak for the alert, not against it
+            return "no incident matches; if something was wrong then, record an incident"
         return f"no incident matches, and {self._rate}{doubt}"
 
     def why_asked(self, row: int) -> str:

@@ -213,9 +213,9 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks.append(Text(f"{number}. {_describe_change(proposal)}", marked=True))
         if bolder := proposal.bolder:
             flag = f"--also {shlex.quote(proposal.rule)}"
-            blocks.append(
-                Text(f"   A bolder change, with `{flag}`: {words.offer(bolder)}.", marked=True)
-            )
+            is_wider = len(bolder.new) < len(proposal.new)  # it needs no copy for some series
+            what = "A bolder change for all series" if is_wider else "A bolder change"
+            blocks.append(Text(f"   {what}, with `{flag}`: {words.offer(bolder)}.", marked=True))
     if values := _fresh_values(advice):
         blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
     if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):
@@ -230,8 +230,8 @@ def advice_blocks(advice: Advice) -> list[Block]:
         blocks.append(Heading("Simulated failures that nobody would be notified of"))
         blocks += [Text(consequence(group)) for group in holes[:_HOLES_SHOWN]]
         more = len(holes) - _HOLES_SHOWN
-        rest = f", and {more} more" if more > 0 else ""
-        blocks.append(Text(f"`alertscore drill` shows these in detail{rest}.", marked=True))
+        which = f"all {len(holes)}" if more > 0 else "these"
+        blocks.append(Text(f"`alertscore drill` shows {which} in detail.", marked=True))
     # A dead rule has a line of its own.
     blocks += unproven_blocks([proof for proof in advice.proofs if proof.outcome != "dead"])
     blocks += _outage_blocks(advice.possible_outages)

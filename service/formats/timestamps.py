@@ -24,7 +24,7 @@ from alertscore.core.times import (
 
 DateOrder = Literal["dmy", "mdy"]
 
-_EXAMPLE = "write it like 2026-03-10T14:30:00Z"
+_EXAMPLE = "write it like 2026-03-10 14:30, or 2026-03-10T14:30:00Z for UTC"
 _NUMBER = re.compile(r"\d{1,19}([.,]\d{1,9})?", re.ASCII)
 # A year or a time of day. As seconds it would be in January 1970.
 _SHORT_NUMBER = re.compile(r"(?!0$)\d{1,6}([.,]\d+)?", re.ASCII)
@@ -117,7 +117,7 @@ class TimeReader(Struct, frozen=True):
         except InputError:
             raise
         except (ValueError, ArithmeticError):
-            relative = "" if self.now is None else " or 3h ago"
+            relative = "" if self.now is None else ", or 3h ago"
             raise InputError(f"{quoted(value)} is not a time; {_EXAMPLE}{relative}") from None
         if not 0 <= time < LATEST:
             raise InputError(f"{quoted(value)} is not between the years 1970 and 2199")
