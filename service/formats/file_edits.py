@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -15,6 +16,7 @@ from alertscore.core.errors import InputError
 from alertscore.service.formats.text import Document
 
 _CONTEXT_LINES = 3
+_HEADER_LINES = 3  # the two files' names, and the first hunk's place
 _KINDS_OF_RULES = ("PrometheusRule", "VMRule")
 _SECRET = re.compile(
     r"""(passw\w*|secret|token|key|credentials|(?<!runbook_)(?<!dashboard_)url)\\?["']?\s*:""",
@@ -99,8 +101,22 @@ def diff(document: Document, text: str) -> str:
     if not is_plain and any(line.startswith("-") and _SECRET.search(line) for line in lines[2:]):
         return f"# {document.name}: the change is not shown, since its line may hold a secret\n"
     return "".join(
-        line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines
+        line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
+        for line in (*lines[:2], *_narrowed(lines[2:]))
     )
+
+
+def _narrowed(hunks: Sequence[str]) -> Iterator[str]:
+    """The lines of a diff, with those that it removes and adds again shown as unchanged.
+
+    In a long file, difflib does not match lines as common as `labels:` between two changes.
+    """
+    for is_changed, group in groupby(hunks, key=lambda line: line[0] in "-+"):
+        lines = list(group)
+        old, new = ([line[1:] for line in lines if line[0] == sign] for sign in "-+")
+        if is_changed:
+            lines = list(difflib.unified_diff(old, new, n=len(lines)))[_HEADER_LINES:]
+        yield from lines
 
 
 def _is_only_rules(value: object) -> bool:

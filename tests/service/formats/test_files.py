@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import subprocess
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -10,6 +11,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR, MINUTE, format_time
 from alertscore.service.formats.events.event_files import read_events
+from alertscore.service.formats.file_edits import diff
 from alertscore.service.formats.rules.rule_edits import write_back
 from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.samples.metric_files import read_metrics
@@ -292,6 +294,17 @@ def test_an_edited_file_keeps_its_encoding(write, encoding):
     path = Path(write("a.yml", "summary: 55 °C".encode(encoding)))
     write_back((Document.read(path), "summary: 60 °C"))
     assert path.read_bytes() == "summary: 60 °C".encode(encoding)
+
+
+def test_a_diff_of_a_long_file_shows_only_the_lines_that_changed(write):
+    item = "  - alert: R{0}\n    expr: x{0} > 1\n    for: 5m\n    annotations:\n      a: x{0}\n"
+    old = "groups:\n- name: g\n  rules:\n" + "".join(map(item.format, range(60)))
+    new = old.replace("x33", "y33")
+    text = diff(Document("r.yml", old), new)
+    assert [line[0] for line in text.splitlines()[3:]] == list("   -+  -+   ")
+    write("r.yml", old)
+    subprocess.run(["git", "apply", "-p0"], input=text, text=True, check=True)
+    assert Path("r.yml").read_text() == new
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(
