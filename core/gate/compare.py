@@ -178,7 +178,9 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
         drills=len(before.drilled.all_noticed) if before.drilled else 0,
         lost_drills=lost_drills(*drilled) if drilled else [],
         unexercised=[
-            name for name, rule in rules.items() if name not in unjudged and not _is_exercised(rule)
+            name
+            for name, rule in rules.items()
+            if name not in unjudged and not _is_exercised(rule, drilled is not None)
         ],
         noise=_noise(before, after),
         dead={name: why for name, why in dead.items() if rules[name].before},
@@ -274,11 +276,12 @@ def _undrilled(rules: Mapping[str, RuleChange]) -> dict[str, str]:
     }
 
 
-def _is_exercised(rule: RuleChange) -> bool:
+def _is_exercised(rule: RuleChange, was_drilled: bool) -> bool:
     """Whether an incident or a drill fired every old rule that the change may weaken."""
     before = rule.before
-    # A rule that never stopped firing signalled nothing, so it has nothing to lose.
-    if before is None or before.problem or before.only_stands:
+    # A rule that never stopped firing signalled nothing, so it has nothing to lose. Only the
+    # drills can show that it watches no quiet series besides.
+    if before is None or before.problem or (was_drilled and before.only_stands):
         return True
     return all(map(before.exercises, rule.weakened))
 

@@ -156,8 +156,15 @@ def test_stored_alerts_tell_who_caught_an_expired_incident(gate, cli, write, fir
     assert ("may have caught" in said) == bool(status)
 
 
-@pytest.mark.parametrize(("others", "status"), [({}, 0), ({"errors@b": [0] * 50 + [1] * 5}, 1)])
-def test_one_stuck_series_does_not_excuse_deleting_its_rule(cli, write, others, status):
+@pytest.mark.parametrize("can_drill", [True, False])
+@pytest.mark.parametrize("others", [{}, {"errors@b": [0] * 50 + [1] * 5}])
+def test_one_stuck_series_does_not_excuse_deleting_its_rule(
+    cli, write, monkeypatch, others, can_drill
+):
+    servers.program("prometheus")
+    if not can_drill:
+        monkeypatch.setenv("PATH", "")
+    status = 0 if can_drill and not others else 1
     series = {"temp@nas": VALUES, "errors@retired": [1] * len(VALUES), **others}
     table = metrics_csv(series).replace("instance", "metric,instance", 1).replace("@", ",")
     files = {
