@@ -148,6 +148,14 @@ class Level(Struct, frozen=True):
                 return CountsOn(move.amount * (abs(self.value) or 1))
         return None
 
+    def is_raised_by(self, move: Move) -> bool:
+        """Whether this is a gauge that the move scales up."""
+        return self.kind == "gauge" and move.kind == "scale" and move.amount > 1
+
+    def mirrored(self, scaling: Move) -> Move:
+        """The move to the negative of the value that a scaling leads to."""
+        return Move("set", -self._scaled(scaling.amount))
+
     def describe(self, move: Move, name: str) -> str:
         """Say in a clause what a move does to this series, calling it `name`."""
         match self.effect(move):

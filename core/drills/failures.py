@@ -50,6 +50,8 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     subject: Labels
     way: str = ""  # which of the ways that this failure can look
     breach_of: str = ""  # the name of the rule, if this is a rule's own breach
+    branch: str = ""  # and the branch of that rule's `or`
+    on_subjects: Sequence[Labels] = ()  # if it is on several at once, and each must be noticed
     labels: Labels = {}  # all that is known of the subject
     # If several changes select one series, only the first applies.
     changes: Sequence[SeriesChange]

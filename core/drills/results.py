@@ -31,7 +31,7 @@ Cause = Literal[
 ]
 UNWATCHED_CAUSES: tuple[Cause, ...] = ("unread", "selector", "vanished", "threshold")
 
-DrillWeakness = Literal["lower_severity", "fewer_receivers"]
+DrillWeakness = Literal["lower_severity", "fewer_receivers", "fewer_subjects"]
 
 
 class Hours(Struct, frozen=True):
@@ -64,6 +64,7 @@ class DrillResult(Struct, frozen=True, kw_only=True):
     hours: Hours | None = None  # if this is the same drill again, at hours that are watched less
     stops_alerting: bool = False  # so that only a heartbeat can tell of it
     fired: Sequence[Rule] = ()  # the rules themselves, since some share a name
+    silent_on: Sequence[Labels] = ()  # those of the drill's `on_subjects` that no alert is about
 
     @property
     def after(self) -> Millis | None:
@@ -184,6 +185,8 @@ def _at_new_hours(old: DrillResult, before: DrillResults, after: DrillResults) -
 def _weakness(old: DrillResult, new: DrillResult) -> DrillWeakness | None:
     if any(new.first_as_severe(labels) is None for _, labels in old.firsts):
         return "lower_severity"
+    if any(subject not in old.silent_on for subject in new.silent_on):
+        return "fewer_subjects"
     is_more_urgent = _top_severity(new) > _top_severity(old)
     if set(old.receivers or ()) - set(new.receivers or ()) and not is_more_urgent:
         return "fewer_receivers"

@@ -250,7 +250,7 @@ def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None
     before, after = rule.before, rule.after
     if not rule.is_edited:
         return None
-    if problem := after.problem or (before and before.problem):
+    if problem := after.problem or (before and (before.problem or before.untested)):
         return problem.reason
     if before is None:
         return None

@@ -240,6 +240,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     drilled: Sequence[Rule] = ()  # those of the rules that some drill makes fire
     problem: Unjudged | None = None  # why some part of the history could not be replayed at all
     undrilled: Unjudged | None = None
+    untested: Unjudged | None = None  # why the drills miss a part that the next version changes
     dead: str | None = None  # why it can never fire
     protected: AlertTable | None = None  # the alerts in the range that the next version must keep
     weakened: Sequence[Rule] = ()  # those of the rules that the next version may not keep

@@ -15,6 +15,12 @@ def may_be_weakened(old: Sequence[Rule], new: Sequence[Rule]) -> list[Rule]:
     return [was for was in old if not any(_only_adds(was, now) for now in new)]
 
 
+def narrowed_branches(old: Rule, new: Sequence[Rule]) -> list[str]:
+    """The branches of an old rule's `or` that no new rule keeps, as they are or more sensitive."""
+    kept = [branch for rule in new for branch in branches_of(rule.expr)]
+    return [was for was in branches_of(old.expr) if not any(_implies(was, now) for now in kept)]
+
+
 def _only_adds(old: Rule, new: Rule) -> bool:
     """Whether the new rule fires whenever the old one does, with the same labels."""
     if new.hold > old.hold or new.keep_firing_for < old.keep_firing_for:

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from alertscore.core.drills import heuristics
+from alertscore.core.errors import quoted
 from alertscore.core.gate.outcome import Unjudged
+from alertscore.core.gate.widening import narrowed_branches
 from alertscore.core.promql.reach import Reading
+from alertscore.core.promql.rewrite import branches_of
 from alertscore.core.promql.selector import format_selector
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules import recording
@@ -29,6 +32,7 @@ from alertscore.service.replay.run import Run
 
 if TYPE_CHECKING:
     from alertscore.core.drills.failures import Drill
+    from alertscore.core.drills.results import DrillResults
     from alertscore.service.replay.simulation.driller import Driller
     from alertscore.service.replay.simulation.edit_drills import IdleFirings
 
@@ -63,7 +67,14 @@ def drill_both(
                 drills += _own_breaches(request, pair, new, driller, idle)
         before = driller.run(old, drills, old_paging, share_of(progress, 0, 2))
         after = driller.run(new, drills, paging, share_of(progress, 1, 2))
-        return DrillSegment(before, after, excused=excused)
+        untested = {
+            pair.name: Unjudged(f"no simulated failure fires its old branch {quoted(branch)}")
+            for pair in pairs
+            for rule in request.weakened(pair)
+            if rule not in excused
+            for branch in _untested_branches(rule, pair, before)
+        }
+        return DrillSegment(before, after, excused=excused, untested=untested)
     except UnreachableError:
         raise
     except (NoCalmError, SourceError) as error:
@@ -96,6 +107,14 @@ def _own_breaches(
             yield from breach_drills(
                 rule, str(place), finder, idle, is_critical(rule.labels, severities), max_delay
             )
+
+
+def _untested_branches(rule: Rule, pair: Pair, drilled: "DrillResults") -> list[str]:
+    """The changed or dropped branches of a rule that has several, if they have no breach."""
+    if rule.grafana or len(branches_of(rule.expr)) == 1:
+        return []
+    fired = [r.drill.branch for r in drilled.all_noticed if r.drill.breach_of == rule.name]
+    return [branch for branch in narrowed_branches(rule, pair.new) if branch not in fired]
 
 
 def _idle_firings(side: Side | None, rules: Sequence[Rule], run: Run) -> "IdleFirings | None":
@@ -135,6 +154,8 @@ def _cannot_fire_today(rule: Rule, pair: Pair, driller: "Driller", old: Sequence
         return not dead_selectors(rule.expr, lambda each: not stretch.has_result(each), {})
 
     def has_no_target(reading: Reading) -> bool:
+        if reading.metric != "up" and stretch.has_result(reading.selector):
+            return False  # a metric that is pushed has no target of its job
         job = [matcher for matcher in reading.others if matcher.name == "job"]
         return bool(job) and not stretch.has_result(f"{format_selector(job, 'up')} == 1")
 

@@ -154,6 +154,7 @@ def _as_baseline(
         old,
         catches=[replace(catch, rule=name) for catch in old.catches],
         protected=request.protected.get(name),
+        untested=drills.untested.get(name),
         weakened=[rule for rule in weakened if not (rule in drills.excused or is_heartbeat(rule))],
     )
 

@@ -238,6 +238,7 @@ class DrillSegment(Struct, frozen=True):
     after: "DrillResults | None" = None
     problem: Unjudged | None = None  # why no drill was run, though they were asked for
     excused: Sequence[Rule] = ()  # edited rules whose old version cannot fire today
+    untested: Mapping[str, Unjudged] = {}  # edited rules of which only a part was made to fire
 
     @property
     def notes(self) -> list[str]:

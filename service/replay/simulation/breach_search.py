@@ -31,6 +31,7 @@ class Breach(Struct, frozen=True):
 
     subject: Labels
     moves: Sequence[tuple[str, Level, Move]]  # each with the selector that found the series
+    is_partial: bool = False  # it leaves some of the subject's series as they are
 
     @property
     def description(self) -> str:
@@ -39,7 +40,7 @@ class Breach(Struct, frozen=True):
             for selector, level, move in self.moves
             if level.effect(move)
         }
-        return " and ".join(clauses.values())
+        return " and ".join(clauses.values()) + (" for one series" if self.is_partial else "")
 
     def changes(
         self, altered: Callable[[Effect], Effect] = lambda same: same
@@ -82,7 +83,7 @@ class BreachFinder(Struct, frozen=True):
             return self._of_one_selector(rule)
         if asks_the_impossible(expr):
             return []
-        plain = replace(rule, expr=expr, labels={}, limit=0, keep_firing_for=0)
+        plain = _as_branch(rule, expr)
         conditions = conditions_of(expr)
         breaches = self._of_one_selector(plain)
         if breaches or conditions == [expr]:
@@ -93,6 +94,37 @@ class BreachFinder(Struct, frozen=True):
             return parts[0]
         moves = [move for part in parts for breach in part for move in breach.moves]
         return [Breach({}, moves)] if moves else []
+
+    def variants(self, rule: Rule, expr: str, breaches: Sequence[Breach]) -> list[Breach]:
+        """Find other changes that fire a branch: of a single series, or in the other direction.
+
+        They show an edit that narrows an aggregate, or drops one side of `abs` or `!=`.
+        """
+        tried = [
+            variant
+            for breach in breaches
+            for variant in (*self._of_single_series(breach), *_reversed(breach))
+            if variant.changes()
+        ]
+        plain, responder = _as_branch(rule, expr), self.responder
+        scenarios = [
+            responder.scenario(
+                plain, _changed([variant]), _scope([variant.subject]), responder.stretch.onset
+            )
+            for variant in tried
+        ]
+        responses = responder.responses(plain, scenarios) if scenarios else []
+        return [
+            variant
+            for variant, response in zip(tried, responses, strict=True)
+            if isinstance(response, Response) and len(response.noticing)
+        ]
+
+    def _of_single_series(self, breach: Breach) -> list[Breach]:
+        """The breach on just one of its series, for each kind that the selectors tell apart."""
+        by_kind = {kind_of(move[1].labels, self.telling_apart): move for move in breach.moves}
+        singles = [Breach(breach.subject, [move], is_partial=True) for move in by_kind.values()]
+        return singles if len(breach.moves) > 1 else []
 
     def _of_one_selector(self, rule: Rule) -> list[Breach]:
         """Find breaches that change the series of a single selector.
@@ -143,10 +175,7 @@ class BreachFinder(Struct, frozen=True):
         responder, scope = self.responder, _scope([subject.labels for subject in subjects])
         scenarios = []
         for moves in zip(*ladders, strict=True):
-            changes = [
-                c for s, m in zip(subjects, moves, strict=True) for c in s.moved(m).changes()
-            ]
-            changed = {label_key(change.created): change for change in changes}
+            changed = _changed([s.moved(m) for s, m in zip(subjects, moves, strict=True)])
             scenarios.append(responder.scenario(rule, changed, scope, responder.stretch.onset))
         responses = responder.responses(rule, scenarios)
         if isinstance(responses[0], NoResponse):
@@ -186,6 +215,25 @@ class BreachFinder(Struct, frozen=True):
             if key in levels:
                 levels[key].append(Level.of(samples, exprs, reading.back))
         return [_Subject(reading.selector, dict(key), levels[key]) for key in chosen if levels[key]]
+
+
+def _as_branch(rule: Rule, expr: str) -> Rule:
+    """A rule that fires for one branch alone, with the labels of its series."""
+    if rule.grafana:
+        return rule
+    return replace(rule, expr=expr, labels={}, limit=0, keep_firing_for=0)
+
+
+def _changed(breaches: Sequence[Breach]) -> dict[LabelKey, SeriesChange]:
+    return {label_key(each.created): each for breach in breaches for each in breach.changes()}
+
+
+def _reversed(breach: Breach) -> list[Breach]:
+    """A breach that raises gauges, as a fall to 0 and as a fall to the negative of its values."""
+    if not all(level.is_raised_by(move) for _, level, move in breach.moves):
+        return []
+    mirrored = [(name, level, level.mirrored(move)) for name, level, move in breach.moves]
+    return [breach.with_moves(lambda _: Move("scale", 0)), replace(breach, moves=mirrored)]
 
 
 def kind_of(subject: Labels, readings: Sequence[Reading]) -> tuple[bool, ...]:

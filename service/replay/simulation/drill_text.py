@@ -95,6 +95,9 @@ def _loss(lost: LostDrill) -> str:
     after = lost.after
     if lost.weakness == "lower_severity":
         return f"only at a lower severity, by {some(after.rules, 3)}"
+    if lost.weakness == "fewer_subjects":
+        lost_on = [each for each in after.silent_on if each not in lost.before.silent_on]
+        return f"unnoticed on {some(list(map(subject_text, lost_on)), 3)}"
     if lost.weakness == "fewer_receivers":
         return f"only reaches {some(after.receivers or ())}"
     if after.hours:

@@ -1,4 +1,4 @@
-"""The drills that try an edit: the old rule's own breach, steady, with dips, and severe."""
+"""The drills that try an edit: the old rule's own breach, steady, with dips, severe and varied."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import starmap
@@ -66,12 +66,13 @@ def breach_drills(
         )
         beyond = finder.breaches(rule, habit.raised) if habit and habit.raised else []
         # A critical rule must still fire for a lasting breach of its old limit, habit or not.
-        lasting = beyond if beyond and not is_critical else finder.breaches(rule, expr)
+        is_beyond = bool(beyond) and not is_critical
+        lasting = beyond if is_beyond else finder.breaches(rule, expr)
         needs_time = (
             habit and not is_critical and (habit.needs_time or (habit.raised and not beyond))
         )
         plan = _RuleBreaches(
-            rule, f"{place}.{number}", finder, habit.firings if habit and needs_time else None
+            rule, expr, f"{place}.{number}", finder, habit.firings if habit and needs_time else None
         )
         if idle and idle.is_excerpt and not (habit or is_critical):
             plan = replace(plan, routine=idle.spans)
@@ -80,12 +81,14 @@ def breach_drills(
         yield from plan.steady(lasting)
         yield from plan.with_dips(beyond or lasting, habit is not None, max_delay)
         yield from plan.severe(lasting)
+        yield from plan.variants(lasting, habit.raised if habit and is_beyond else None)
 
 
 class _RuleBreaches(Struct, frozen=True):
     """Turns the breaches of one branch into drills."""
 
     rule: Rule
+    branch: str
     place: str
     finder: BreachFinder
     outlasts: Spans | None
@@ -128,7 +131,15 @@ class _RuleBreaches(Struct, frozen=True):
         if severe:
             where = f" on {len(severe)} subjects at once" if len(severe) > 1 else ""
             changes = [change for breach in severe for change in breach.changes()]
-            yield self._drill("severe", severe[0].description + where, {}, changes)
+            drill = self._drill("severe", severe[0].description + where, {}, changes)
+            yield replace(drill, on_subjects=[breach.subject for breach in severe])
+
+    def variants(self, breaches: Sequence[Breach], raised: str | None) -> Iterator[Drill]:
+        """`raised` is the branch with its limit above the habit, if the breaches pass that."""
+        found = self.finder.variants(self.rule, raised or self.branch, self._one_of_each(breaches))
+        for number, breach in enumerate(found, 1):
+            way = f"variant {number}"
+            yield self._drill(way, breach.description, breach.subject, breach.changes())
 
     def _one_of_each(self, breaches: Sequence[Breach]) -> list[Breach]:
         """Keep one breach for each kind of subject that the selectors can tell apart."""
@@ -144,6 +155,7 @@ class _RuleBreaches(Struct, frozen=True):
             subject=subject,
             way=f"{self.rule.name} {self.place} {way}",
             breach_of=self.rule.name,
+            branch=self.branch,
             changes=changes,
             tries_all_hours=False,
             outlasts=self.outlasts,

@@ -15,7 +15,7 @@ from alertscore.core.drills.receivers import recipients_of
 from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.errors import InputError
 from alertscore.core.firing.overlap import MAX_DELAY
-from alertscore.core.labels import Labels
+from alertscore.core.labels import Labels, agree, comparable
 from alertscore.core.promql.clock import calendar_cycles
 from alertscore.core.promql.reach import readings
 from alertscore.core.promql.selector import SeriesIndex
@@ -261,10 +261,28 @@ class DrillJudge(Struct, dict=True):
             rules=list(dict.fromkeys(response.rule.name for response in heard)),
             fired=[response.rule for response in heard],
             firsts=[response.first for response in heard],
+            silent_on=self._silent_on(drill, heard, answered),
         )
         return (
             self._with_receivers(result, heard, answered) if self.paging.routing else (result, None)
         )
+
+    def _silent_on(
+        self, drill: Drill, heard: Sequence[Response], answered: Sequence[Response]
+    ) -> list[Labels]:
+        """Those of a drill's several subjects that no alert is about.
+
+        None are named if a rule reads the clock, since it may skip just this hour for them.
+        """
+        if not drill.on_subjects or any(self._cycles(response.rule) for response in answered):
+            return []
+        tables = (table for each in heard for table in (each.noticing, each.standing))
+        alerts = [comparable(labels) for table in tables for labels in table.firing_series()]
+        return [
+            subject
+            for subject in drill.on_subjects
+            if not any(agree(comparable(subject), labels) for labels in alerts)
+        ]
 
     def _with_receivers(
         self, result: DrillResult, heard: Sequence[Response], answered: Sequence[Response]

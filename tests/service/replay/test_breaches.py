@@ -40,6 +40,7 @@ SERIES |= {
     f'latency_seconds_bucket{{{HOSTS[0]},le="{bound}"}}': counting(60)
     for bound in ("0.1", "1", "10", "+Inf")
 }
+SERIES['pushed{job="backup"}'] = steady(3)
 CAN_FIRE = [
     "temp > 55",
     "temp < 5",
@@ -106,6 +107,16 @@ def test_a_rule_is_made_to_fire_if_and_only_if_it_can(cli, write, server, batche
         ("temp > 55", "min_over_time(temp[9m]) > 55", "dip every"),
         ("temp > 55 or fan < 100", "temp > 55", "fan is"),
         ("up == 0", "up == 0 and on () count(up == 0) == 1", "in two places at once"),
+        ("max(temp) > 55", 'max(temp{instance="nas"}) > 55', "for one series"),
+        ("max(temp) > 55", "avg(temp) > 55", "for one series"),
+        ("temp > 55", "temp > 55 and on (instance) latency_seconds_bucket", "unnoticed on pi"),
+        ("abs(temp) > 55", "temp > 55", "temp is -5"),
+        ("state != 1", "state > 1", "state is 0"),
+        ("temp > 55 or count(fan) > 5", "temp > 55", "old branch"),
+        ('count(pushed{job="backup"}) > 5', 'count(pushed{job="backup"}) > 50', "untested"),
+        ("max(temp) > 55", "max(temp) >= 55", None),
+        ("temp > 55", "max by (instance) (temp) > 55", None),
+        ("load > 6 or count(fan) > 5", "load > 9 or count(fan) > 5", None),
         ("load > 6", "load > 60", "load is 1"),
         ("load > 6", "load > 9", None),  # a little beyond its habit
         ("load > 6", "avg_over_time(load[10m]) > 6", None),
