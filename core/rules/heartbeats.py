@@ -10,13 +10,14 @@ from alertscore.core.promql.syntax import constant, same_expression, try_parse, 
 from alertscore.core.promql.threshold import COMPARISONS
 from alertscore.core.rules.rule import Rule
 
-_USUAL_NAMES = frozenset({"watchdog", "deadmansswitch", "deadmanswitch", "heartbeat"})
+# Not "Heartbeat", which is as often a rule about a heartbeat that has stopped.
+_USUAL_NAMES = frozenset({"watchdog", "deadmansswitch", "deadmanswitch"})
 
 
 def is_heartbeat(rule: Rule) -> bool:
     """Whether a rule always fires, as `vector(1)` does, or has a name such as Watchdog."""
     # A rule that could not be read, such as Grafana's on SQL, has a constant as a placeholder.
-    is_constant = not rule.problem and _always_holds(rule.expr)
+    is_constant = not rule.problem and always_holds(rule.expr)
     return not rule.records and (rule.name.lower() in _USUAL_NAMES or is_constant)
 
 
@@ -32,7 +33,7 @@ def stopped_heartbeats(
         return (
             heartbeat.name in (rule.name, renamed.get(rule.name))
             and carries(rule.labels, heartbeat.labels)
-            and (_always_holds(rule.expr) or same_expression(rule.expr, heartbeat.expr))
+            and (always_holds(rule.expr) or same_expression(rule.expr, heartbeat.expr))
         )
 
     heartbeats = filter(is_heartbeat, old)
@@ -40,7 +41,8 @@ def stopped_heartbeats(
 
 
 @lru_cache(maxsize=4096)
-def _always_holds(expr: str) -> bool:
+def always_holds(expr: str) -> bool:
+    """Whether an expression has a result whatever the metrics say."""
     tree = try_parse(expr)
     return tree is not None and _fixed_value(tree) is not None
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,9 +19,9 @@ from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.labels import Labels, agree, comparable
 from alertscore.core.promql.clock import calendar_cycles
 from alertscore.core.promql.reach import readings
-from alertscore.core.promql.selector import SeriesIndex
+from alertscore.core.promql.selector import SeriesIndex, satisfies
 from alertscore.core.rules.dead_selectors import dead_selectors
-from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.heartbeats import always_holds, is_heartbeat
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_as_severe, severity_rank
@@ -89,7 +90,13 @@ class DrillJudge(Struct, dict=True):
 
     @cached_property
     def _heartbeats(self) -> list[Rule]:
-        return list(filter(is_heartbeat, self.rules))
+        """The heartbeats that do fire, since a rule may have the name of one by accident."""
+        firing = []
+        for rule in filter(is_heartbeat, self.rules):
+            with noting(lambda _: None):  # one that cannot be run is not known to fire
+                if always_holds(rule.expr) or self.responder.stretch.has_result(rule.expr):
+                    firing.append(rule)
+        return firing
 
     @cached_property
     def _uncounted(self) -> set[str]:
@@ -287,10 +294,9 @@ class DrillJudge(Struct, dict=True):
     def _with_receivers(
         self, result: DrillResult, heard: Sequence[Response], answered: Sequence[Response]
     ) -> tuple[DrillResult, Hours | None]:
-        responding = {response.rule.name for response in answered}
         inhibiting = [each.noticing for each in answered if each.rule.name in self._uncounted]
         inhibiting += [response.standing for response in answered]
-        inhibiting += [alerts for alerts in self._standing if alerts.rule not in responding]
+        inhibiting += [_beyond_scopes(alerts, answered) for alerts in self._standing]
         others = [each for each in inhibiting if len(each) and each.rule not in result.rules]
         told = recipients_of(self.paging, [response.noticing for response in heard], others)
         concerned = result.rules if told.cause else []
@@ -343,6 +349,16 @@ class DrillJudge(Struct, dict=True):
 
 def _noticing(responses: Responses) -> Iterator[Response]:
     return (each for each in responses if isinstance(each, Response) and len(each.noticing))
+
+
+def _beyond_scopes(standing: AlertTable, responses: Sequence[Response]) -> AlertTable:
+    """The standing alerts on series that a drill leaves alone. Its responses have the others."""
+    scopes = [each.scenario.scope for each in responses if each.rule.name == standing.rule]
+    is_beyond = [
+        not any(satisfies(standing.labels(row), scope) for scope in scopes)
+        for row in range(len(standing))
+    ]
+    return standing.take(np.array(is_beyond, dtype=bool))
 
 
 def _is_in_time(heard: Sequence[Response], labels: Labels, due: Millis) -> bool:

@@ -217,6 +217,32 @@ def test_an_alert_that_already_fires_inhibits_that_of_a_drill(drill, write):
         assert site["cause"] == cause
 
 
+def test_an_alert_that_fires_on_one_host_still_inhibits_while_another_fails(drill, write):
+    inhibition = {"source_matchers": ["alertname=R"], "target_matchers": ["alertname=HostDown"]}
+    am = write("am.yml", routes() | {"inhibit_rules": [inhibition]})
+    results = drill(DOWN, rule("temp > 0"), failure="target_down", alertmanager=am)
+    assert [each["cause"] for each in results if each["rules"]] == ["inhibited", "inhibited"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expr", "is_heartbeat"),
+    [
+        ("Watchdog", "count(up) > 0", True),
+        ("Watchdog", "up > 5", False),
+        ("Heartbeat", "up > 5", False),
+    ],
+)
+def test_only_a_heartbeat_that_fires_tells_of_the_death_of_prometheus(
+    cli, write, tmp_path, name, expr, is_heartbeat
+):
+    file = write("rules.yml", rule_file(rule(expr, name)))
+    series = {'up{job="prometheus",instance="p"}': samples([1] * LENGTH)}
+    with servers.prometheus(tmp_path / "p", series) as alone:
+        flags = {"prometheus": alone.url, "failure": "target_down", "format": "json"}
+        (result,) = cli("drill", file, **flags).json["drills"]
+    assert result["cause"] == (None if is_heartbeat else "no_heartbeat")
+
+
 @pytest.mark.parametrize("command", ["drill", "advise"])
 def test_a_server_that_is_not_a_minute_old_can_have_inhibitions(cli, write, tmp_path, command):
     inhibition = {"source_matchers": ["alertname=R"], "target_matchers": ["alertname=HostDown"]}
