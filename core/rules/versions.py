@@ -95,14 +95,22 @@ def combined(stored: KnownRule, imported: KnownRule) -> KnownRule:
         if versions and without_annotations(versions[-1]) == without_annotations(version):
             version = replace(version, at=versions.pop().at)
         versions.append(version)
-    ended = {start: end for start, end in earlier.absences if end is not None}
+    # A rule that one account last saw removed was back when the other next saw a version of it.
+    ended = {
+        start: end or next((v.at for v in later.versions if v.at > start), None)
+        for start, end in earlier.absences
+    }
     return replace(
         later,
         since=min(
             (each.since for each in (earlier, later) if each.since is not None), default=None
         ),
         versions=tuple(versions),
-        absences=tuple(sorted((dict(later.absences) | ended).items())),
+        absences=tuple(
+            sorted(
+                ({start: end for start, end in ended.items() if end} | dict(later.absences)).items()
+            )
+        ),
     )
 
 

@@ -148,6 +148,19 @@ def test_exports_of_two_times_add_up_to_a_rules_whole_history(cli, write, order)
     assert cli("export").json == cli("export", db="whole.db").json
 
 
+def test_a_rule_that_an_old_export_saw_removed_was_absent_until_it_was_seen_again(cli, write):
+    def known(since, **more):
+        version = {"at": at(since), "rule_file": rule_file(rule("x > 1"))}
+        return [{"type": "rule", "rule": "R", "since": at(since), "versions": [version], **more}]
+
+    cli("import", write("new.json", known(900, loaded=True)))
+    for _ in range(2):
+        cli("import", write("old.json", known(0, loaded=False, absences=[[at(100), None]])))
+        stored = cli("export").json
+        assert (stored["loaded"], stored["since"]) == (True, at(0))
+        assert stored["absences"] == [[at(100), at(900)]]
+
+
 def test_an_export_that_fails_leaves_the_old_file(cli, write):
     cli("import", write("e.json", [alert(n, n + 1) for n in range(3000)]))
     cli("export", "out.jsonl")
