@@ -44,7 +44,7 @@ _NAMES = {
     "date": ("startdate", "date|day"),
     "end_date": (rf"({_END})date",),
     "duration": (
-        r"(duration|length|downtime)(in)?(s|secs?|seconds|m|mins?|minutes|h|hrs?|hours)?",
+        r"(duration|length|downtime)(in)?(s|secs?|seconds|m|mins?|minutes|h|hrs?|hours|days)?",
     ),
 }
 # Whole words, since "ms" and "months" begin as "min" does.
@@ -54,7 +54,10 @@ _UNITS = {
     **dict.fromkeys(("m", "mn", "min", "mins", "minute", "minutes"), "m"),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), "h"),
     **dict.fromkeys(("d", "day", "days"), "d"),
+    **dict.fromkeys(("w", "week", "weeks"), "w"),
 }
+_AMOUNT = r"\d{1,12}(?:[.,]\d{1,20})?"
+_AMOUNT_AND_UNIT = re.compile(rf"({_AMOUNT})\s*([a-z]+)[\s,]*")
 _TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 
 
@@ -221,13 +224,14 @@ def _duration(text: str, column: str) -> Millis:
     unit = _UNITS.get(re.sub(r".*(duration|length|downtime)(in)?", "", _squeezed(column)))
     if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", text):
         return parse_duration("{}h{}m{}s".format(*clock.groups()))
-    if unit and re.fullmatch(r"\d{1,9}([.,]\d+)?", text):
-        length = round(float(text.replace(",", ".")) * parse_duration("1" + unit))
-        if length > MAX_DURATION:
-            raise InputError(f"{column}: {quoted(text)} is too long; check the column's unit")
-        return length
-    shortened = re.sub(r"[a-z]+", lambda word: _UNITS.get(word[0], word[0]), text.lower())
-    try:
-        return parse_duration(re.sub(r"[\s,]+", "", shortened))
-    except InputError:
-        raise InputError(f"{column}: {quoted(text)} needs a unit, as in 45m or 1h30m") from None
+    if re.search(r"\d,\d{3}", text):
+        raise InputError(f"{column}: {quoted(text)} can be read in two ways; leave out the comma")
+    spelt = text.lower() + (unit if unit and re.fullmatch(_AMOUNT, text) else "")
+    parts = _AMOUNT_AND_UNIT.findall(spelt)
+    is_whole = parts and not _AMOUNT_AND_UNIT.sub("", spelt)
+    if text != "0" and not (is_whole and all(word in _UNITS for _, word in parts)):
+        raise InputError(f"{column}: {quoted(text)} needs a unit, as in 45m or 1h30m")
+    length = sum(float(n.replace(",", ".")) * parse_duration("1" + _UNITS[w]) for n, w in parts)
+    if length > MAX_DURATION:
+        raise InputError(f"{column}: {quoted(text)} is too long; check its unit")
+    return round(length)

@@ -151,15 +151,16 @@ class EventFile:
                 "without rough times, alerts cannot be matched with it"
             ]
         # Servers and containers often keep UTC, while the people who write their logs do not.
-        if self._times.is_zone_default and self._first_start() != self._shifted()._first_start():
+        if self._times.is_zone_default and self._some_spans() != self._shifted()._some_spans():
             return [
                 f"the times in {self.name} name no zone, and are read as UTC; if they are local "
                 "times, pass --timezone, as in --timezone Europe/Vienna"
             ]
         return []
 
-    def _first_start(self) -> Millis | None:
-        return next((e.start for e in self.entries() if isinstance(e, EventReport)), None)
+    def _some_spans(self) -> list[tuple[Millis, Millis | None]]:
+        reports = (entry for entry in self.entries() if isinstance(entry, EventReport))
+        return [(report.start, report.end) for report in islice(reports, _SAMPLED)]
 
     def _shifted(self) -> "EventFile":
         """The same file read in another zone, which moves only the times that state none."""
