@@ -36,13 +36,22 @@ class Incident(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...] = ()
     id: str = ""
     end_assumed: bool = False
-    lasted_until: Millis = 0  # if it has no end: the latest end of the reports merged into it
+    # If it has no end, and reports were merged into it: their latest end, and the latest start of
+    # those that have none.
+    lasted_until: Millis = 0
+    open_since: Millis = 0
     merged_ids: tuple[str, ...] = ()  # the reports merged into it; answers about them apply to it
 
     @property
     def name(self) -> str:
         """Its title or, as for a row of a monitor's log, the values of its labels."""
         return self.title or ", ".join(self.labels.values()) or self.id
+
+    def end_within(self, open_limit: Millis) -> Millis:
+        """Its end, taking a report without one to last for `open_limit`."""
+        if self.end is not None:
+            return self.end
+        return max(max(self.start, self.open_since) + open_limit, self.lasted_until)
 
 
 class Maintenance(Struct, frozen=True, kw_only=True):

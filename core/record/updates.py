@@ -119,6 +119,7 @@ def merged(incident: Incident, others: Sequence[Incident]) -> Incident:
         start=min(part.start for part in parts),
         end=end,
         lasted_until=max(ends) if ends and end is None else 0,
+        open_since=max((part.start for part in parts if part.end is None), default=0),
         end_assumed=end is not None and any(part.end_assumed and part.end == end for part in parts),
         labels=_merged_labels([part.labels for part in parts]),
         rules=tuple(dict.fromkeys(rule for part in parts for rule in part.rules)),

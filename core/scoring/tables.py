@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -118,7 +118,9 @@ class SpanTable(Generic[Spanning]):
         )
         self.start = ints([event.start for event in self.events])
         self.end = ints([OPEN if event.end is None else event.end for event in self.events])
-        self._lasted_until = ints([getattr(event, "lasted_until", 0) for event in self.events])
+        self._open_merges = [
+            row for row, event in enumerate(self.events) if getattr(event, "open_since", 0)
+        ]
         self.label_sets = LabelSets([event.labels for event in self.events])
         self.index = LabelIndex(self.label_sets)
 
@@ -126,9 +128,11 @@ class SpanTable(Generic[Spanning]):
         return len(self.events)
 
     def ends(self, open_limit: Millis) -> Ints:
-        """Each event's end, taking an open one to last for `open_limit`, or as long as is known."""
-        at_the_limit = np.maximum(self.start + open_limit, self._lasted_until)
-        return np.where(self.end == OPEN, at_the_limit, self.end)
+        """Each event's end, taking an open one to last for `open_limit`."""
+        ends = np.where(self.end == OPEN, self.start + open_limit, self.end)
+        for row in self._open_merges:
+            ends[row] = cast(Incident, self.events[row]).end_within(open_limit)
+        return ends
 
 
 class Record:

@@ -194,8 +194,7 @@ class RecordChange:
                 return None
             if incident.start > scorer.at or incident.id in card.misses:
                 return None
-            limit = incident.start + settings.open_incident_limit
-            end = incident.end or max(limit, incident.lasted_until)
+            end = incident.end_within(settings.open_incident_limit)
             if card.active.within(incident.start - 1, end + 1):
                 if self._may_be_about(card, number, end, scorer):
                     return None

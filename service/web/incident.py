@@ -83,7 +83,9 @@ def _page(
     scorer = service.scoreboard.scorer_for_page()
     event = incident_merges.as_one(reports)
     timeline = timelines_of(scorer, [event.id]).get(event.id)
-    end = event.end or min(scorer.at, event.start + service.config.scoring.open_incident_limit)
+    limit = service.config.scoring.open_incident_limit
+    assumed_end = timeline.incident.end_within(limit) if timeline else event.start + limit
+    end = event.end or min(scorer.at, assumed_end)
     starts = [part.first.start for part in timeline.parts] if timeline else []
     margin = max((end - event.start) // _MARGINS_PER_LENGTH, _LEAST_MARGIN)
     abouts = [about_incident(report.id) for report in reversed(reports)]  # the survivor decides

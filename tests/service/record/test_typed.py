@@ -105,10 +105,11 @@ def test_a_future_end_and_a_far_merge_are_remarked_on(app, cli):
     assert "15d23h apart" in cli("incident", "merge", *ids, db=app.config.db).err
 
 
-def test_a_report_with_no_end_does_not_shorten_the_outage_that_it_joins(app):
-    day = 1440
-    *ids, _ = app.post(incident(0, 4 * day), incident(5), alert(2 * day, 4 * day, verdict=None))
-    app.patch(ids[0], rules=["R"])
+@pytest.mark.parametrize(("ended", "open_from", "fired"), [(96, 1, 48), (1, 21, 27)])
+def test_a_merge_with_a_report_that_has_no_end_shortens_neither(app, ended, open_from, fired):
+    reports = incident(0, 60 * ended), incident(60 * open_from)
+    *ids, _ = app.post(*reports, alert(60 * fired, 60 * fired + 30))
+    app.patch(ids[0] if fired < ended else ids[1], rules=["R"])
     assert cells(app.report()["R"]) == (1, 0, 0)
     press(app, "merge", selected=ids)
     assert cells(app.report()["R"]) == (1, 0, 0)
