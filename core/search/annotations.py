@@ -53,7 +53,7 @@ def with_numbers_restated(
 
 def with_label_renamed(rule: Rule, old: str, new: str) -> Rule:
     """Update a rule's annotations wherever their templates read a label by its old name."""
-    reading = re.compile(rf"(\$labels\.|\.Labels\.){re.escape(old)}\b")
+    reading = re.compile(rf'((?:\$labels|\.Labels)(?:\.| ")){re.escape(old)}\b')
     annotations = {
         name: reading.sub(lambda match: match[1] + new, text)
         for name, text in rule.annotations.items()
@@ -66,7 +66,8 @@ def _hold_phrase(hold: Millis) -> tuple[str, str]:
     counts = [(f"{hold / length:g}", words) for length, words in _TIME_WORDS.items()]
     lengths = [rf"{count} ?(?:{words})\b" for count, words in counts]
     lengths += [rf"(?:{_SPELT[n]}) (?:{words})\b" for n, words in counts if n in _SPELT]
-    return r"\bfor (?:(?:more than|longer than|over|at least) )?", "|".join(lengths)
+    opening = r"(?<![Ww]ait )\bfor (?:(?:more than|longer than|over|at least) )?"
+    return opening, rf"(?:{'|'.join(lengths)})(?! \d+ ?{_ANY_TIME_WORD})"  # not "1 hour 30 minutes"
 
 
 def _with_limit(text: str, threshold: Threshold, new: float, hold: Millis) -> str:

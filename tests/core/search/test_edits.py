@@ -58,6 +58,8 @@ def test_a_value_has_a_unit_only_where_the_names_tell_it(expr, value, expected):
         ("age_seconds > 300", 600, "over 5m in the last 5m", "over 10m in the last 5m"),
         ("age_seconds > 900", 1200, "over 15m for over 5m", "over 20m for over 15m"),
         ("load > 5", 8, "over 5 for five minutes", "over 8 for 15m"),
+        ("load > 5", 8, "Wait for 5 minutes", "Wait for 5 minutes"),
+        ("load > 5", 8, "for 5 minutes 30 seconds", "for 5 minutes 30 seconds"),
         ("load > 5", 8, "in the last 5 minutes", "in the last 5 minutes"),
     ],
 )
