@@ -95,22 +95,17 @@ def combined(stored: KnownRule, imported: KnownRule) -> KnownRule:
         if versions and without_annotations(versions[-1]) == without_annotations(version):
             version = replace(version, at=versions.pop().at)
         versions.append(version)
-    # A rule that one account last saw removed was back when the other next saw a version of it.
-    ended = {
-        start: end or next((v.at for v in later.versions if v.at > start), None)
-        for start, end in earlier.absences
-    }
+    absences = dict(later.absences)
+    for start, end in earlier.absences:
+        # A rule that one account last saw removed was back when the other next saw a version of it.
+        if back := end or next((each.at for each in later.versions if each.at > start), None):
+            absences.setdefault(start, back)
+    starts = (each.since for each in (earlier, later) if each.since is not None)
     return replace(
         later,
-        since=min(
-            (each.since for each in (earlier, later) if each.since is not None), default=None
-        ),
+        since=min(starts, default=None),
         versions=tuple(versions),
-        absences=tuple(
-            sorted(
-                ({start: end for start, end in ended.items() if end} | dict(later.absences)).items()
-            )
-        ),
+        absences=tuple(sorted(absences.items())),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Generic, Self, TypeVar, cast
+from typing import Generic, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -118,9 +118,11 @@ class SpanTable(Generic[Spanning]):
         )
         self.start = ints([event.start for event in self.events])
         self.end = ints([OPEN if event.end is None else event.end for event in self.events])
-        self._open_merges = [
-            row for row, event in enumerate(self.events) if getattr(event, "open_since", 0)
-        ]
+        self._open_merges = {
+            row: event
+            for row, event in enumerate(self.events)
+            if isinstance(event, Incident) and event.open_since
+        }
         self.label_sets = LabelSets([event.labels for event in self.events])
         self.index = LabelIndex(self.label_sets)
 
@@ -130,8 +132,8 @@ class SpanTable(Generic[Spanning]):
     def ends(self, open_limit: Millis) -> Ints:
         """Each event's end, taking an open one to last for `open_limit`."""
         ends = np.where(self.end == OPEN, self.start + open_limit, self.end)
-        for row in self._open_merges:
-            ends[row] = cast(Incident, self.events[row]).end_within(open_limit)
+        for row, incident in self._open_merges.items():
+            ends[row] = incident.end_within(open_limit)
         return ends
 
 
