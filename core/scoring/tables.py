@@ -118,7 +118,7 @@ class SpanTable(Generic[Spanning]):
         )
         self.start = ints([event.start for event in self.events])
         self.end = ints([OPEN if event.end is None else event.end for event in self.events])
-        self._open_merges = {
+        self._open_merges: dict[int, Incident] = {
             row: event
             for row, event in enumerate(self.events)
             if isinstance(event, Incident) and event.open_since
