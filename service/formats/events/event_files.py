@@ -151,7 +151,7 @@ class EventFile:
                 "without rough times, alerts cannot be matched with it"
             ]
         # Servers and containers often keep UTC, while the people who write their logs do not.
-        if self._times.is_zone_default and self._some_spans() != self._shifted()._some_spans():
+        if self._times.is_zone_default and self._depends_on_the_zone():
             return [
                 f"the times in {self.name} name no zone, and are read as UTC; if they are local "
                 "times, pass --timezone, as in --timezone Europe/Vienna"
@@ -162,10 +162,14 @@ class EventFile:
         reports = (entry for entry in self.entries() if isinstance(entry, EventReport))
         return [(report.start, report.end) for report in islice(reports, _SAMPLED)]
 
-    def _shifted(self) -> "EventFile":
-        """The same file read in another zone, which moves only the times that state none."""
-        times = self._times.in_zone(timezone(-timedelta(hours=1)))
-        return EventFile(self.name, self.format, self._given_items, times)
+    def _depends_on_the_zone(self) -> bool:
+        """Whether the file reads differently in another zone, so that some time states none."""
+        spans, times = self._some_spans(), self._times.in_zone(timezone(-timedelta(hours=1)))
+        elsewhere = EventFile(self.name, self.format, self._given_items, times)
+        try:
+            return spans != elsewhere._some_spans()
+        except InputError:  # a start has moved past an end that states its zone
+            return True
 
     @cached_property
     def _times_with_date_order(self) -> TimeReader:

@@ -248,9 +248,13 @@ def test_a_log_is_read_where_its_zone_is_clear(cli, write, machine, header, flag
     assert cli("export").json["start"] == start
 
 
-def test_one_time_without_a_zone_is_enough_for_the_warning(write):
-    log = write("log.csv", "start,end\n2026-03-10T02:00Z,\n2026-03-11T02:00Z,2026-03-11 03:00\n")
-    assert "are read as UTC" in on_a_machine_in("Etc/UTC", "import", log).stderr
+@pytest.mark.parametrize(
+    "row", ["2026-03-11T02:00Z,2026-03-11 03:00", "2026-03-11 02:00,2026-03-11T02:30Z"]
+)
+def test_one_time_without_a_zone_is_enough_for_the_warning(write, row):
+    log = write("log.csv", f"start,end\n2026-03-10T02:00Z,\n{row}\n")
+    done = on_a_machine_in("Etc/UTC", "import", log)
+    assert done.returncode == 0 and "are read as UTC" in done.stderr
 
 
 def test_a_time_that_may_be_local_or_utc_is_refused(write):
