@@ -47,7 +47,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     if opening and not detail:
         return [*opening, *_gates(replay.check)]
     if not replay.has_range:
-        cases = case_blocks(rules, detail) or [Text("The snapshots hold no incident.")]
+        cases = list(case_blocks(rules, detail)) or [Text("The snapshots hold no incident.")]
         problems = [Text(f"{rule.name}: {rule.message}.") for rule in rules if rule.message]
         problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
         return [*opening, *cases, *problems, *_gates(replay.check)]

@@ -399,6 +399,11 @@ def test_a_range_that_takes_in_the_calm_hour_is_named_for_itself(cli, server):
     assert "taken by hand" in listed and "A calm stretch" not in listed
 
 
+def test_a_replay_says_when_its_snapshots_hold_no_incident(cli, write, server):
+    cli("snapshot", "take", prometheus=server.url)
+    assert "The snapshots hold no incident." in cli("replay", write("rules.yml", RULES)).out
+
+
 def test_an_export_says_what_it_left_out(taken, cli, write, server):
     cli("incident", "dismiss", "fire")
     cli("snapshot", "take", prometheus=server.url)
