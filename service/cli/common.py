@@ -146,17 +146,16 @@ def open_store(config: "Config", create: bool = True) -> "Database":
 def read_scorer(config: "Config", now: int) -> "Scorer":
     """A scorer of all in the database. A missing one is not created, and counts as empty."""
     from alertscore.core.scoring.inputs import ScoringInputs
-    from alertscore.service.scores.scorer import Scorer
+    from alertscore.service.scores.scorer import Scorer, stored_scorer
     from alertscore.service.store import sightings
     from alertscore.service.store.database import exists, no_database
-    from alertscore.service.store.mirror import Mirror
 
     if not exists(config.db):
         warn(f"{no_database(config.db)}, so there are no events; check --db")
         return Scorer(config, ScoringInputs(), now)
     with open_store(config) as db:
         sightings.expire(db, now)
-        return Scorer(config, Mirror(db).sync(), now)
+        return stored_scorer(db, config, now)
 
 
 @contextmanager

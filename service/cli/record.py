@@ -130,8 +130,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
         from alertscore.service.scores.entry_checks import add_with_remarks
-        from alertscore.service.scores.scorer import Scorer
-        from alertscore.service.store.mirror import Mirror
+        from alertscore.service.scores.scorer import stored_scorer
 
         settings = load(config, db=db, timezone=timezone)
         data: dict[str, Any] = {
@@ -148,7 +147,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         report = parse_report(data, "", settings.typed_times(clock.now()))
         with open_store(settings) as store:
             added = add_with_remarks(
-                report, "cli", store, lambda: Scorer(settings, Mirror(store).sync(), clock.now())
+                report, "cli", store, lambda: stored_scorer(store, settings, clock.now())
             )
         _show([added.event], format)
         for text in filter(None, (added.repeat, *added.remarks)):
@@ -189,9 +188,8 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         db: Db = None,
     ) -> None:
         from alertscore.service.record import event_edits
-        from alertscore.service.scores.scorer import Scorer
+        from alertscore.service.scores.scorer import stored_scorer
         from alertscore.service.scores.timelines import implied_events, timelines_of
-        from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db, timezone=timezone)
         where = _filter(settings, label, start, end, type=kind, open=open or None)
@@ -199,7 +197,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
             events = event_edits.search(store, where)
             timelines = {}
             if kind == "incident":
-                scorer = Scorer(settings, Mirror(store).sync(), clock.now())
+                scorer = stored_scorer(store, settings, clock.now())
                 timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
                 events += implied_events(scorer, where.admits)
                 events.sort(key=lambda event: -event.start)

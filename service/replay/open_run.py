@@ -137,7 +137,8 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
 def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool) -> Run:
     if options.incidents:
         return Run(_file_scorer(options, options.incidents))
-    from alertscore.service.replay.from_store import stored_scorer, stored_snapshots
+    from alertscore.service.replay.from_store import stored_snapshots
+    from alertscore.service.scores.scorer import stored_scorer
     from alertscore.service.store import sightings
     from alertscore.service.store.database import Database, exists, no_database
 

@@ -23,9 +23,8 @@ from alertscore.service.formats.events.reports import AlertReport, EventReport, 
 from alertscore.service.record import event_edits
 from alertscore.service.record.file_import import ImportRequest, ImportResult, import_files
 from alertscore.service.record.undo import undoably
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import Scorer, stored_scorer
 from alertscore.service.store.database import Database
-from alertscore.service.store.mirror import Mirror
 
 _MOST_REMARKS = 8
 _NEARLY_A_DAY = 20 * HOUR  # as from 14:00 to 13:00, since that end is read as the next day's
@@ -236,5 +235,5 @@ def import_with_remarks(
     """Import files, and say what is doubtful about their incidents and maintenance."""
     remarks = []
     if any(summary.incidents or summary.maintenance for summary in request.summaries):
-        remarks = check_files(request.files, Scorer(config, Mirror(db).sync(), now)).remarks
+        remarks = check_files(request.files, stored_scorer(db, config, now)).remarks
     return replace(import_files(request, db, config, now), remarks=remarks)

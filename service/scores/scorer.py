@@ -1,6 +1,8 @@
 """Judging live rules."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,8 +11,12 @@ from alertscore.core.inference.roles import Inferred
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.times import Millis
+from alertscore.service.config import Config
 from alertscore.service.scores.set_inference import KnownInference, SetInference
 from alertscore.service.scores.settings import Scope, resolve
+
+if TYPE_CHECKING:
+    from alertscore.service.store.database import Database
 
 
 class Scorer(Scope, frozen=True, dict=True):
@@ -57,3 +63,16 @@ class Scorer(Scope, frozen=True, dict=True):
             return replace(self, known=KnownInference(claims=claims))
         known = KnownInference(self.inference.context, claims, self.inference.duplicates)
         return replace(self, known=known)
+
+
+def stored_scorer(
+    db: "Database",
+    config: Config,
+    now: Millis,
+    warn: Callable[[str], None] = lambda _: None,
+    infers_by_default: bool | None = None,
+) -> Scorer:
+    """Build a scorer of everything in the store."""
+    from alertscore.service.store.mirror import Mirror  # most replays need no database
+
+    return Scorer(config, Mirror(db).sync(), now, warn, infers_by_default)

@@ -21,9 +21,8 @@ from alertscore.service.record.event_edits import Filter
 from alertscore.service.record.undo import undoably
 from alertscore.service.scores.scoreboard import Scorecard
 from alertscore.service.scores.scorecards import RuleCard
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import Scorer, stored_scorer
 from alertscore.service.store.database import Database
-from alertscore.service.store.mirror import Mirror
 
 _ALERTS_PER_ROW = 80  # how many alerts are read for each row of a page, since flaps share a row
 
@@ -164,7 +163,7 @@ def label_alerts(request: LabelRequest, db: Database, config: Config, now: Milli
     ]
     passed_over = len(matching) - len(chosen)
     chosen += [event_edits.find(db, event_id) for event_id in request.ids]
-    matched = _matched(Scorer(config, Mirror(db).sync(), now), chosen) if verdict == "noise" else 0
+    matched = _matched(stored_scorer(db, config, now), chosen) if verdict == "noise" else 0
     undo = None
     if not request.dry_run:
         verdicts = [(event.id, verdict) for event in chosen]

@@ -28,9 +28,8 @@ from alertscore.service.formats.samples.snapshot_folder import (
 )
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
-from alertscore.service.replay.from_store import stored_scorer
 from alertscore.service.replay.snapshot_cases import cases_in
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import Scorer, stored_scorer
 from alertscore.service.scores.timelines import implied_incidents
 from alertscore.service.snapshots.rule_tests import RuleTests, write_rule_tests
 from alertscore.service.store.database import Database

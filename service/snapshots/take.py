@@ -12,10 +12,9 @@ from alertscore.service.config import Config
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.from_store import stored_scorer
 from alertscore.service.replay.simulation.calm_stretch import calm_window
 from alertscore.service.scores.questions import suggested_incidents
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import Scorer, stored_scorer
 from alertscore.service.snapshots.capture import SnapshotCapture
 from alertscore.service.snapshots.due import (
     SnapshotRequest,
