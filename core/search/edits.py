@@ -3,11 +3,11 @@
 An edit is a small value that can write itself into a rule, and fire on the rule's signal. It gives
 each branch of the rule's `or` one condition:
 
-    AsWritten     cpu > 85
-    Limit         cpu > 95
-    Average       avg_over_time(cpu[30m]) > 85 or cpu > 99
-    MinimumTraffic         errors / requests > 0.05 and requests > 0.1
-    OutsideHours  cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99
+    AsWritten       cpu > 85
+    Limit           cpu > 95
+    Average         avg_over_time(cpu[30m]) > 85 or cpu > 99
+    MinimumTraffic  errors / requests > 0.05 and requests > 0.1
+    OutsideHours    cpu > 85 unless on () (hour() >= 2 and hour() < 4) or cpu > 99
 """
 
 from collections.abc import Iterable

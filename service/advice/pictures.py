@@ -92,12 +92,10 @@ def _comparison(
     match changed:
         case Limit():
             return changed.threshold, changed.value
-        case Average():
-            return changed.threshold, changed.immediate.value if changed.immediate else None
-        case OutsideHours():
-            return main_threshold(
-                changed.original
-            ), changed.immediate.value if changed.immediate else None
+        case Average(immediate=immediate):
+            return changed.threshold, immediate.value if immediate else None
+        case OutsideHours(immediate=immediate):
+            return main_threshold(changed.original), immediate.value if immediate else None
         case MinimumTraffic():
             return changed.threshold, None
     new = main_threshold(proposal.new[0].expr)

@@ -59,10 +59,10 @@ def drill_both(
     try:
         driller = run.driller(old, alerts)
         drills, excused = list(driller.plan(old, new)), list[Rule]()
+        weakened = {pair.name: request.weakened(pair) for pair in pairs}
         for pair in pairs:
-            weakened = request.weakened(pair)
-            excused += [rule for rule in weakened if _cannot_fire_today(rule, pair, driller, old)]
-            if weakened:
+            if rules := weakened[pair.name]:
+                excused += [rule for rule in rules if _cannot_fire_today(rule, pair, driller, old)]
                 idle = _idle_firings(sides.get(pair.name), old, run)
                 drills += _own_breaches(request, pair, new, driller, idle)
         before = driller.run(old, drills, old_paging, share_of(progress, 0, 2))
@@ -70,7 +70,7 @@ def drill_both(
         untested = {
             pair.name: Unjudged(f"no simulated failure fires its old branch {quoted(branch)}")
             for pair in pairs
-            for rule in request.weakened(pair)
+            for rule in weakened[pair.name]
             if rule not in excused
             for branch in _untested_branches(rule, pair, before)
         }

@@ -113,7 +113,7 @@ class BreachFinder(Struct, frozen=True):
             )
             for variant in tried
         ]
-        responses = responder.responses(plain, scenarios) if scenarios else []
+        responses = responder.responses(plain, scenarios)
         return [
             variant
             for variant, response in zip(tried, responses, strict=True)
