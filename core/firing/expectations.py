@@ -1,6 +1,6 @@
 """The incidents that a replayed rule is judged on, and how its alerts are linked to them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from alertscore.core.inference.subjects import (
 from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
+from alertscore.core.record.snapshots import Case
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, Role, assumes_false, judge
@@ -62,13 +63,13 @@ class Linker(Struct, frozen=True):
         return self
 
     def on_snapshots(
-        self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
-    ) -> "Linker":
-        """A linker for snapshots, which hold too little quiet time to estimate chance.
+        self, record: Record, cases: Sequence[Case], kinds: SubjectLabelMap, observed: Millis
+    ) -> tuple[Record, "Linker"]:
+        """The record and the linker for snapshots, which hold too little quiet time to infer from.
 
-        It never links the incidents whose ids are `refused`.
+        Their cases say which incidents the rule caught, and which it only coincided with.
         """
-        return self
+        return record, self
 
 
 class InferringLinker(Linker, frozen=True):
@@ -91,21 +92,25 @@ class InferringLinker(Linker, frozen=True):
         return replace(self, rule_context=rule_context, context=context, misses=misses)
 
     def on_snapshots(
-        self, refused: Iterable[str], kinds: SubjectLabelMap, observed: Millis
-    ) -> Linker:
-        refusals = {about_incident(incident): Answer(False, 0) for incident in refused}
-        return replace(
-            self,
-            rule_context=replace(
-                self.rule_context, answers={**refusals, **self.rule_context.answers}
-            ),
-            context=replace(
-                self.context,
-                kinds=self.context.kinds | kinds,
-                observed=max(observed, 1),
-                quiet_share=1,
-            ),
+        self, record: Record, cases: Sequence[Case], kinds: SubjectLabelMap, observed: Millis
+    ) -> tuple[Record, Linker]:
+        names = self.rule_context.names
+        incidents = {incident.id: incident for incident in record.incidents.events}
+        refusals = {}
+        for case in cases:
+            incident = case.incident
+            if any(name in case.answering for name in names):
+                incidents[incident.id] = replace(incident, rules=(*incident.rules, names[-1]))
+            elif any(name in case.coinciding for name in names):
+                refusals[about_incident(incident.id)] = Answer(False, 0)
+        answers = {**refusals, **self.rule_context.answers}
+        context = replace(
+            self.context, kinds=self.context.kinds | kinds, observed=max(observed, 1), quiet_share=1
         )
+        linker = replace(
+            self, rule_context=replace(self.rule_context, answers=answers), context=context
+        )
+        return Record(incidents.values(), record.planned), linker
 
     def settled_by(self, judgement: Judgement, with_catches: bool = False) -> Linker:
         inferred = inference_of(judgement)

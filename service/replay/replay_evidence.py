@@ -100,7 +100,7 @@ def _as_if_live(live: Scorer, fired: FiredByName, window: Window) -> Scorer:
         prepared = [part.rule for part in parts]
         rules[name] = annotated(_known(prepared, window), prepared, lambda _: None)
     inputs = replace(live.inputs, alerts=alerts, rules=rules)
-    scorer = Scorer(live.config, inputs, window.end, infers_by_default=live.infers())
+    scorer = Scorer(live.config, inputs, window.end, infers_by_default=live.infers(live.settings()))
     return scorer.without_retention()
 
 

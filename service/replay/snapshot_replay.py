@@ -205,12 +205,12 @@ class SnapshotReplayer:
                 spans.append((unbroken.start, unbroken.end))
                 alerts = combine(name, [alerts, in_range])
         observed = Spans.union(*ints(spans).reshape(-1, 2).T).within(0, LATEST)
-        expected = self._with_cases(name, expected, observed, self._all_cases)
+        expected = self._with_cases(expected, observed, self._all_cases)
         judgement = expected.judge(alerts, whole)
         doubted = [case for case in self.cases if self._is_cut_off_warning(case, judgement)]
         if doubted:
             refusals = [Case(case.incident, coinciding=(name,)) for case in doubted]
-            judgement = self._with_cases(name, expected, observed, refusals).judge(alerts, whole)
+            judgement = self._with_cases(expected, observed, refusals).judge(alerts, whole)
         return judgement, doubted
 
     def _is_cut_off_warning(self, case: Case, judgement: Judgement) -> bool:
@@ -229,7 +229,7 @@ class SnapshotReplayer:
         return is_cut_off and lead > max(TIME_TOLERANCE, judgement.settings.lead)
 
     def _with_cases(
-        self, name: str, expected: Expectations, observed: Millis, cases: Sequence[Case]
+        self, expected: Expectations, observed: Millis, cases: Sequence[Case]
     ) -> Expectations:
         """Fix in the expectations which incidents the rule caught or only coincided with.
 
@@ -238,21 +238,9 @@ class SnapshotReplayer:
         # A snapshot counts even if it is older than the retention, or than the first stored alert.
         expected = replace(expected, settings=replace(expected.settings, since=None))
         expected = _with_implied_on_record(expected, cases)
-        if not expected.linker.infers:
-            return expected
-        names, refused = {name, *expected.replaces}, []
-        incidents = {incident.id: incident for incident in expected.record.incidents.events}
-        for case in cases:
-            incident = case.incident
-            if not names.isdisjoint(case.answering):
-                incidents[incident.id] = replace(incident, rules=(*incident.rules, name))
-            elif not names.isdisjoint(case.coinciding):
-                refused.append(incident.id)
-        return replace(
-            expected,
-            record=Record(incidents.values(), expected.record.planned),
-            linker=expected.linker.on_snapshots(refused, self._history.kinds, observed),
-        )
+        kinds = self._history.kinds
+        record, linker = expected.linker.on_snapshots(expected.record, cases, kinds, observed)
+        return replace(expected, record=record, linker=linker)
 
     def _result(
         self,

@@ -36,7 +36,8 @@ class SnapshotJob:
     def __call__(self) -> None:
         service, now = self._service, self._service.clock()
         config, card = service.config, service.scoreboard.refresh()
-        wanted = incidents_to_keep(card.scorer(config, now), card.questions.suggestions)
+        suggestions = card.questions.suggestions if card.questions else []
+        wanted = incidents_to_keep(card.scorer(config, now), suggestions)
         snapshots = StoredSnapshots(service.db).snapshots
         lacking = missing(wanted, snapshots, 0, now)
         if not lacking:

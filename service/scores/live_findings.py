@@ -8,7 +8,6 @@ from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.times import WEEK
-from alertscore.core.wording import counted
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -63,19 +62,6 @@ def _unless_muted(
 
 def evidence_notes(scorer: Scorer) -> list[str]:
     """A note about missing evidence, if a poll would still find out more."""
-    inputs, incidents = scorer.inputs, scorer.inputs.record.incidents
-    if inputs.is_reading_history:
+    if scorer.inputs.is_reading_history:
         return ["Prometheus's past alerts are still being read, so every count may yet grow"]
-    if not scorer.infers():
-        return []
-    loaded = [n for n in scorer.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
-    rules = sum(name not in inputs.rule_evidence for name in loaded)
-    ended = (i for i in incidents.events if i.end is not None and i.end < scorer.at)
-    unsearched = sum(incident.id not in inputs.incident_evidence for incident in ended)
-    if not (loaded and (rules or unsearched)):
-        return []
-    what = [counted(n, noun) for n, noun in ((rules, "rule"), (unsearched, "incident")) if n]
-    return [
-        f"the metrics have not been searched yet for {' and '.join(what)}, so dead rules and "
-        "misses may not show; the service does that within a minute, or run `alertscore poll`"
-    ]
+    return scorer.inference.evidence_notes()

@@ -320,7 +320,7 @@ def _record(card: Scorecard, open_limit: int) -> dict[str, float | None]:
     begun = incidents.start <= card.at
     end = incidents.ends(open_limit)
     return {
-        "suggested": len(card.questions.suggestions) if card.infers else None,
+        "suggested": len(card.questions.suggestions) if card.questions else None,
         "open": int((begun & (end > card.at)).sum()),
         "last": seconds(int(incidents.start[begun][-1])) if begun.any() else None,
     }

@@ -10,8 +10,14 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.errors import InputError
+from alertscore.core.inference.questions import (
+    Question,
+    Questions,
+    RuleQuestion,
+    questions_of,
+    rule_questions,
+)
 from alertscore.core.inference.roles import Inferred
-from alertscore.core.inference.suggestions import Question, questions_of
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.versions import KnownRule
@@ -21,7 +27,6 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis, format_time
 from alertscore.service.scores.live_findings import evidence_notes, live_finding
 from alertscore.service.scores.messages import ESTIMATED, notify
-from alertscore.service.scores.questions import Questions, RuleQuestion, rule_questions
 from alertscore.service.scores.rule_result import (
     INFERRED,
     NO_RECORD,

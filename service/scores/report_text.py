@@ -108,9 +108,9 @@ def _inferred_blocks(report: Report) -> Iterator[Block]:
             for timeline in timelines[-_INCIDENTS:]
         ]
         yield Table(["Start (UTC)", "Incident", "Rules"], rows)
-    if report.questions:
+    if report.questions and report.questions.count:
         yield Text(
-            f"To see {counted(len(report.questions), 'open question')}, run: alertscore "
+            f"To see {counted(report.questions.count, 'open question')}, run: alertscore "
             "incident suggest"
         )
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.inference.context import Context
+from alertscore.core.inference.questions import Questions
 from alertscore.core.inference.roles import Inferred
 from alertscore.core.scoring.counts import Overall, Window, overall
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -17,7 +17,6 @@ from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
 from alertscore.service.config import Config
 from alertscore.service.scores.messages import notify
-from alertscore.service.scores.questions import Questions
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.rule_result import fix_first
 from alertscore.service.scores.scorecards import (
@@ -56,11 +55,6 @@ class Scorecard(Struct, frozen=True, dict=True):
     rules: dict[str, RuleCard] = {}
     overall: dict[str, Overall] = {}
     known: KnownInference = KnownInference()
-
-    @property
-    def infers(self) -> bool:
-        """Whether it was counted with inference on."""
-        return self.known.context is not None
 
     def scorer(self, config: Config, at: Millis) -> Scorer:
         """A scorer that reuses what this card knows across rules.
@@ -109,13 +103,23 @@ class Scorecard(Struct, frozen=True, dict=True):
         return [(name, self.rules[name]) for name in sorted(self.rules, key=order)]
 
     @cached_property
-    def questions(self) -> Questions:
+    def questions(self) -> Questions | None:
+        """All that there is to ask. None if the card was counted without inference."""
+        if self.known.context is None:
+            return None
         cards = self.rules.values()
         return Questions.of(
             (question for card in cards for question in card.questions),
             (question for card in cards for question in card.rule_questions),
-            self.known.context or Context(),
+            self.known.context,
         )
+
+    @property
+    def waiting(self) -> int:
+        """How many things wait for review: questions with inference, and otherwise alerts."""
+        if self.questions is None:
+            return sum(len(card.unexplained) for card in self.rules.values())
+        return self.questions.count
 
 
 class Scoreboard:

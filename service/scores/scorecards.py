@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from alertscore.core.alertmanager.notifications import JudgedFirings
 from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.inference.pairs import reach
+from alertscore.core.inference.questions import Question, RuleQuestion, questions_of, rule_questions
 from alertscore.core.inference.roles import Inferred
 from alertscore.core.inference.subjects import OTHER, Subjects
-from alertscore.core.inference.suggestions import Question, questions_of
 from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.counts import Score, Window, matched_incidents, score
 from alertscore.core.scoring.findings import Finding
@@ -21,7 +21,6 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable, Record
 from alertscore.core.times import DAY, Millis
 from alertscore.service.scores.live_findings import live_finding
-from alertscore.service.scores.questions import RuleQuestion, rule_questions
 from alertscore.service.scores.scorer import Scorer
 
 TREND_SLICES = 14
@@ -93,10 +92,8 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
     """
     inputs = scorer.inputs
     stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
-    infers = scorer.infers(scorer.settings(rule) if rule in scorer.config.rules else None)
-    shared = (scorer.inference.context, scorer.inference.duplicates.get(rule)) if infers else ()
     return tuple(part.get(rule) for part in stored), (
-        *shared,
+        *scorer.inference.shared_by(rule),
         bool(inputs.paging.routing),
         inputs.is_reading_history,
     )

@@ -12,8 +12,8 @@ from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
-from alertscore.service.scores.set_inference import KnownInference, SetInference
-from alertscore.service.scores.settings import Scope, resolve
+from alertscore.service.scores.set_inference import KnownInference, NoInference, SetInference
+from alertscore.service.scores.settings import Scope
 
 if TYPE_CHECKING:
     from alertscore.service.store.database import Database
@@ -26,24 +26,14 @@ class Scorer(Scope, frozen=True, dict=True):
 
     @cached_property
     def inference(self) -> SetInference:
+        """Inference across the rules, or its stand-in if it is off for all of them."""
         # Not `self`, since a reference cycle would keep old inputs in memory until the next GC.
         scope = Scope(self.config, self.inputs, self.at, self.warn, self.infers_by_default)
-        return SetInference(scope, self.known)
+        return SetInference(scope, self.known) if self.infers() else NoInference(scope, self.known)
 
     def settings(self, rule: str | None = None) -> Settings:
         """Return a live rule's settings, or with no rule those that apply across rules."""
-        if rule is not None:
-            return self.settings_of(rule)
-        settings = resolve(self.config, self.at)
-        if self.infers(settings) and self.inputs.rules:  # incidents may predate every rule
-            return replace(settings, since=max(settings.since or 0, self._first_rule_since))
-        return settings
-
-    @cached_property
-    def _first_rule_since(self) -> Millis:
-        began, incidents = self.inference.context.since, self.inputs.record.incidents
-        under_way = incidents.ends(self.config.scoring.open_incident_limit) >= began
-        return int(incidents.start[under_way].min(initial=began))
+        return self.inference.overall_settings if rule is None else self.settings_of(rule)
 
     def without_retention(self) -> "Scorer":
         """Return a copy that ignores the store's retention, for events from elsewhere."""
@@ -59,10 +49,7 @@ class Scorer(Scope, frozen=True, dict=True):
 
     def knowing(self, claims: Flags) -> "Scorer":
         """Return a copy that reuses `claims`, the incidents that some rule already accounts for."""
-        if not self.infers():
-            return replace(self, known=KnownInference(claims=claims))
-        known = KnownInference(self.inference.context, claims, self.inference.duplicates)
-        return replace(self, known=known)
+        return replace(self, known=self.inference.known_with(claims))
 
 
 def stored_scorer(

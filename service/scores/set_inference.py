@@ -1,20 +1,31 @@
 """Inference across the live rules: which are duplicates, and which missed an incident."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
 from alertscore.core.inference import near_misses
 from alertscore.core.inference.context import Context
 from alertscore.core.inference.duplicates import Duplicate, find_duplicates
+from alertscore.core.inference.questions import (
+    Question,
+    Questions,
+    RuleQuestion,
+    questions_of,
+    rule_questions,
+)
 from alertscore.core.inference.roles import Inferred, infer
 from alertscore.core.inference.subjects import subjects_of
 from alertscore.core.record.answers import said_of
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.counts import matched_incidents
-from alertscore.core.scoring.matching import judge
+from alertscore.core.scoring.matching import Judgement, judge
+from alertscore.core.scoring.settings import Settings
+from alertscore.core.wording import counted
 from alertscore.service.scores.settings import Scope, resolve
 
 
@@ -55,8 +66,31 @@ class SetInference(Struct, frozen=True, dict=True):
             alerts, rules, frozenset(self.scope.config.scoring.ignore_labels), self.scope.at
         )
 
+    @cached_property
+    def overall_settings(self) -> Settings:
+        """The settings for figures across rules, which leave out incidents older than any rule."""
+        scope = self.scope
+        settings = resolve(scope.config, scope.at)
+        if not scope.inputs.rules:
+            return settings
+        began, incidents = self.context.since, scope.inputs.record.incidents
+        under_way = incidents.ends(settings.open_incident_limit) >= began
+        since = int(incidents.start[under_way].min(initial=began))
+        return replace(settings, since=max(settings.since or 0, since))
+
+    def known_with(self, claims: Flags) -> KnownInference:
+        """What to keep for later, given the incidents that some rule accounts for."""
+        return KnownInference(self.context, claims, self.duplicates)
+
+    def shared_by(self, rule: str) -> tuple[object, ...]:
+        """All that one rule's inference takes from the other rules."""
+        return self.context, self.duplicates.get(rule)
+
     def infer(self, rule: str) -> Inferred | None:
-        """Infer what one rule's own alerts show, without its misses, which depend on others."""
+        """Infer what one rule's own alerts show, without its misses, which depend on others.
+
+        None for a rule whose own settings turn inference off.
+        """
         if not self.scope.infers(settings := self.scope.settings_of(rule)):
             return None
         alerts, record = self.scope.inputs.alerts_of(rule), self.scope.inputs.record
@@ -118,3 +152,51 @@ class SetInference(Struct, frozen=True, dict=True):
         """The reason for each of a rule's assumed misses, by the incident's id."""
         events = self.scope.inputs.record.incidents.events
         return {events[row].id: reason for row, reason in self.assumed_misses(rule).items()}
+
+    def may_have_missed(self, rule: str) -> bool:
+        """Whether a rule may count as missing an incident that nobody assigned to it."""
+        return rule in self.near_misses or not self.scope.infers(self.scope.settings_of(rule))
+
+    def questions(self, judgements: Iterable[Judgement]) -> Questions | None:
+        """All that there is to ask about these rules."""
+        about_alerts: list[Question] = []
+        about_rules: list[RuleQuestion] = []
+        for judgement in judgements:
+            about_alerts += questions_of(judgement)
+            about_rules += rule_questions(judgement)
+        return Questions.of(about_alerts, about_rules, self.context)
+
+    def evidence_notes(self) -> list[str]:
+        """A note about missing evidence, if a poll would still find out more."""
+        scope, inputs = self.scope, self.scope.inputs
+        loaded = [n for n in scope.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
+        rules = sum(name not in inputs.rule_evidence for name in loaded)
+        ended = (i for i in inputs.record.incidents.events if i.end and i.end < scope.at)
+        unsearched = sum(incident.id not in inputs.incident_evidence for incident in ended)
+        if not (loaded and (rules or unsearched)):
+            return []
+        what = [counted(n, noun) for n, noun in ((rules, "rule"), (unsearched, "incident")) if n]
+        return [
+            f"the metrics have not been searched yet for {' and '.join(what)}, so dead rules and "
+            "misses may not show; the service does that within a minute, or run `alertscore poll`"
+        ]
+
+
+class NoInference(SetInference, frozen=True, dict=True):
+    """Takes the place of inference where it is off, so that only labels and `covers` count."""
+
+    @cached_property
+    def overall_settings(self) -> Settings:
+        return resolve(self.scope.config, self.scope.at)
+
+    def known_with(self, claims: Flags) -> KnownInference:
+        return KnownInference(claims=claims)
+
+    def shared_by(self, rule: str) -> tuple[object, ...]:
+        return ()
+
+    def questions(self, judgements: Iterable[Judgement]) -> None:
+        return None
+
+    def evidence_notes(self) -> list[str]:
+        return []

@@ -10,7 +10,7 @@ from alertscore.core.inference.context import RuleContext
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.inputs import ScoringInputs
-from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.settings import Infer, Settings
 from alertscore.core.times import Millis
 from alertscore.service.config import Config, Scoring
 from alertscore.service.errors import NotFoundError
@@ -60,8 +60,14 @@ class Scope(Struct, frozen=True, dict=True):
         return resolve(self.config, self.at, [rule], replace(known_rule, since=since))
 
     def infers(self, settings: Settings | None = None) -> bool:
-        """Whether inference is on. This is the one place that resolves `auto`."""
-        infer = settings.infer if settings else self.config.scoring.infer
+        """Whether inference is on with these settings, or without them for any rule."""
+        if settings is not None:
+            return self._is_on(settings.infer)
+        by_rule = (own.infer for own in self.config.rules.values())
+        return self._is_on(self.config.scoring.infer) or "on" in by_rule
+
+    def _is_on(self, infer: Infer) -> bool:
+        """Resolve the setting `infer`. This is the one place that says what `auto` means."""
         if infer != "auto":
             return infer == "on"
         for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):

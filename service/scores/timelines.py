@@ -195,12 +195,7 @@ def timelines_of(
         margin = reach(settings, scorer.rule_context(rule).hold)
         near = ((alerts.start <= end + margin) & (alerts.end >= start - margin)).any()
         is_assigned = settings.covers or rule in record.named or rule in scorer.inputs.answers
-        if (
-            near
-            or is_assigned
-            or rule in scorer.inference.near_misses
-            or not scorer.infers(settings)
-        ):
+        if near or is_assigned or scorer.inference.may_have_missed(rule):
             timelines.add(scorer.judge(rule))
     return {timeline.incident.id: timeline for timeline in timelines.finish()}
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from alertscore.core.drills.holes import is_hole_id
 from alertscore.core.errors import InputError, quoted, suggest
+from alertscore.core.inference.questions import rule_questions
 from alertscore.core.record.answers import (
     HOLE,
     INFERENCE,
@@ -24,7 +25,7 @@ from alertscore.service.formats.events.reports import parse_report
 from alertscore.service.formats.fields import MAX_TEXT, fitted
 from alertscore.service.record import event_edits, incident_merges
 from alertscore.service.scores.live_findings import live_finding
-from alertscore.service.scores.questions import open_questions, rule_questions
+from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.verdicts import judged_alert
 from alertscore.service.store import answers, checkpoints, event_rows
@@ -119,7 +120,7 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerR
     """Store whether a rule should catch an incident, or whether a finding is true of it."""
     rule = str(request.rule)
     scorer.require(rule)
-    if not scorer.infers(scorer.settings(rule)):
+    if scorer.inference.infer(rule) is None:
         raise InputError("inference is off; turn it on first: alertscore confirm inference")
     verb = {True: "is", False: "is not", None: "may or may not be"}[request.yes]
     if request.incident:

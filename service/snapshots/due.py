@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from alertscore.core.inference.heuristics import EARLIEST_WARNING, TIME_TOLERANCE
-from alertscore.core.inference.suggestions import Suggestion
+from alertscore.core.inference.questions import Suggestion
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, Snapshot

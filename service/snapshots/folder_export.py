@@ -105,7 +105,7 @@ def _write_folder(db: Database, scorer: Scorer, folder: Path, only: Sequence[Rul
     write_index(
         folder,
         FolderIndex(
-            inferred=scorer.infers(),
+            inferred=scorer.infers(scorer.settings()),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
             kinds=scorer.inference.context.kinds | old.kinds,
             answers=answers,

@@ -114,17 +114,12 @@ def html(
     """Render a page. `done` names a notice that an action left."""
     context.setdefault("notice", notices(service).take(done))
     text = render(
-        template, waiting=waiting_count(service), generated=bool(service.samples), **context
+        template,
+        waiting=service.scoreboard.card.waiting,
+        generated=bool(service.samples),
+        **context,
     )
     return HTMLResponse(text.encode(errors="replace"), status, {"Cache-Control": "no-store"})
-
-
-def waiting_count(service: Service) -> int:
-    """How many things wait for review: questions with inference, and otherwise alerts."""
-    card = service.scoreboard.card
-    if card.infers:
-        return len(card.questions)
-    return sum(len(rule.unexplained) for rule in card.rules.values())
 
 
 def see(path: str, **query: Any) -> RedirectResponse:

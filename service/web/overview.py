@@ -54,7 +54,7 @@ def overview(
     }
     folded = {
         kind: [(name, rule) for name, rule in ranked if rule.findings[window].kind == kind]
-        for kind in (_FOLDED if card.infers else ())
+        for kind in (_FOLDED if card.questions else ())
     }
     listed = [(name, rule) for name, rule in ranked if rule.findings[window].kind not in folded]
     listed.sort(key=lambda row: _sort_key(sort, row[0], row[1].scores[window]))
@@ -88,7 +88,7 @@ def overview(
         ],
         never_closed=[event for event in incidents if event.end is None and event.start < long_ago],
         has_record=bool(incidents),
-        questions=card.questions if card.infers else None,
+        questions=card.questions,
         may_infer=config.scoring.infer == "auto",
         notes=evidence_notes(card.scorer(config, card.at))
         + ([mixing_remark(servers)] if len(servers) > 1 else []),

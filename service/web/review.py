@@ -5,6 +5,7 @@ from typing import Annotated, cast
 from fastapi import Form, Header, Query, Response
 
 from alertscore.core.errors import InputError, quoted
+from alertscore.core.inference.questions import Questions
 from alertscore.core.record.events import Verdict
 from alertscore.core.scoring.tables import VERDICTS
 from alertscore.core.wording import counted
@@ -23,7 +24,6 @@ from alertscore.service.web.common import (
     html,
     new_router,
     notices,
-    waiting_count,
 )
 from alertscore.service.web.rendering import url
 
@@ -49,7 +49,7 @@ def review_page(
     if skip and not groups:  # those further on have been labelled, but earlier ones may wait
         skip = 0
         groups = review(service.config, card, chosen, slice(0, PAGE_SIZE + 1))
-    questions = card.questions
+    questions = card.questions or Questions([], [])
     suggestions = [
         suggestion for suggestion in questions.suggestions if not rule or rule in suggestion.rules
     ]
@@ -133,8 +133,7 @@ def label_alerts(
 
     notice = notices(service).once((action, selected, place), service.clock(), perform)
     if accept == JsonReply.media_type:  # the page has shown the change already
-        service.scoreboard.for_page()
-        return JsonReply({"waiting": waiting_count(service)})
+        return JsonReply({"waiting": service.scoreboard.for_page().waiting})
     return back_to(service, url("alert" if id else "review", **place), notice)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from alertscore.core.inference.suggestions import Question, suggest_incidents
+from alertscore.core.inference.questions import Question, suggest_incidents
 
 
 @pytest.mark.parametrize(

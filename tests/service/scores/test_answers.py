@@ -166,3 +166,13 @@ def test_a_mistaken_no_can_be_taken_back_later_on_the_page(inferring):
     (name,) = re.findall(r'name="id" value="([^"]+)"', page)
     inferring.client.post("/answer", data={"answer": "undo", "id": name})
     assert suggestions(inferring) == [asked]
+
+
+def test_inference_that_is_on_for_one_rule_asks_its_questions(make_app):
+    app = make_app(rules={"Down": {"infer": "on"}})
+    app.now = T0 + WEEKS * MINUTE
+    app.post(
+        outage(1000, 1060), on("nas", 1001, 1060, "Down"), on("pi", 5000, 5030, "Down"), *chatter()
+    )
+    assert [asked["rules"] for asked in suggestions(app)] == [["Down"]]
+    assert not app.report()["R"]["finding"]["inferred"]
