@@ -1,6 +1,6 @@
 """The commands that examine a whole rule set: `advise`, `drill` and `explain`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec.structs import replace
 from typer import Argument, Exit, Option, Typer
@@ -16,9 +16,6 @@ from alertscore.service.cli.common import (
     warn_unread,
 )
 from alertscore.service.cli.replay_options import RulePaths, RunFlags, with_run_flags
-
-if TYPE_CHECKING:
-    from alertscore.service.scores.scorer import Scorer
 
 app = Typer()
 
@@ -47,6 +44,7 @@ def advise(
 
     If there is a database with incidents, this also saves snapshots of them.
     """
+    from alertscore.core.wording import counted
     from alertscore.service.advice.advice_text import advice_blocks, advice_json
     from alertscore.service.advice.advise import AdviceRequest, run_advice
     from alertscore.service.formats.rules.rule_edits import write_back
@@ -77,24 +75,13 @@ def advise(
             "--write" if rules else f"your {'values' if advice.chart else 'rule'} file and --write"
         )
         warn(f"to apply the patch, run this again with {needed}", "note")
-    if not (flags.incidents or flags.metrics):
-        _keep_snapshots(run.scorer)
+    if options.is_on_store:
+        from alertscore.service.snapshots.take import keep_incidents
 
-
-def _keep_snapshots(scorer: "Scorer") -> None:
-    """Save snapshots of the recorded incidents, so that later changes can be tested on them."""
-    from alertscore.core.wording import counted
-    from alertscore.service.errors import SourceError, StoreError
-    from alertscore.service.snapshots.take import keep_incidents
-
-    try:
         with progress_bar("Saving snapshots") as progress:
-            taken = keep_incidents(scorer, progress).snapshots
-    except (InputError, SourceError, StoreError) as error:
-        warn(f"no snapshots of your incidents were saved: {error}")
-        return
-    if taken:
-        warn(f"saved {counted(len(taken), 'snapshot')} of known or possible outages", "note")
+            taken = keep_incidents(run.scorer, progress).snapshots
+        if taken:
+            warn(f"saved {counted(len(taken), 'snapshot')} of known or possible outages", "note")
 
 
 @app.command()
@@ -160,10 +147,7 @@ def drill(
 
     options = replace(flags.run_options(), expects_store=bool(flags.db))
     with open_run(options) as run, progress_bar("Drilling") as progress:
-        to_drill = read_rule_set(rules or [], run).rules
-        if all(rule.records for rule in to_drill):
-            raise InputError("the server has no alerting rules loaded; name your rule files")
-        report = run_drills(to_drill, run, progress, failure or ())
+        report = run_drills(read_rule_set(rules or [], run).rules, run, progress, failure or ())
     show(report, drills_json, lambda _: drill_blocks(report, failure or ()), format)
     if failing := [proof for proof in report.proofs if proof.outcome == "fails"]:
         warn(f"{failing[0].rule.name}: {failing[0].detail}", "error")

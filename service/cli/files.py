@@ -2,12 +2,12 @@
 
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from alertscore.core.errors import InputError
 from alertscore.service import clock
 from alertscore.service.cli.common import (
     ConfigFile,
@@ -76,7 +76,8 @@ def import_files(
         import_json,
         open_without_creating,
     )
-    from alertscore.service.scores.entry_checks import import_with_remarks
+    from alertscore.service.scores.entry_checks import import_with_doubts
+    from alertscore.service.scores.scorer import stored_scorer
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)
     columns = {field.lower(): name for field, name in pairs(column or []).items()}
@@ -86,7 +87,9 @@ def import_files(
     for text in request.warnings():
         warn(text)
     with open_without_creating(settings) if dry_run else open_store(settings) as store:
-        result = import_with_remarks(request, store, settings, clock.now())
+        now = clock.now()
+        scorer = partial(stored_scorer, store, settings, now)
+        result, _ = import_with_doubts(request, store, settings, now, scorer)
     show(result, import_json, import_blocks, format)
     offer_undo(result.undo)
 
@@ -106,22 +109,13 @@ def export(
     db: Db = None,
 ) -> None:
     """Export all incidents, alerts and maintenance in a format that `import` can read."""
-    from alertscore.service.formats.file_edits import write_text
-    from alertscore.service.record.file_export import WRITERS, export_items
+    from alertscore.service.record.file_export import export_text, export_to_file
 
-    ending = file.suffix.lower().lstrip(".").replace("yml", "yaml") if file else "jsonl"
-    if format is None and ending not in WRITERS:
-        raise InputError(f"{file}: end the name in .{', .'.join(WRITERS)}, or pass --format")
     with open_store(load(config, db=db), create=False) as store:
-        if file and file.is_file() and file.resolve() == Path(store.name).resolve():
-            raise InputError(f"{file} is the database itself; choose another name")
-        if file and file.is_file() and not force:
-            raise InputError(f"{file} already exists; choose another name, or pass --force")
-        parts = WRITERS[format or ending](lambda: export_items(store, snapshots))
         if file:
-            write_text(file, parts)
+            export_to_file(store, file, format, snapshots, force)
         else:
-            sys.stdout.writelines(parts)
+            sys.stdout.writelines(export_text(store, format or FileFormat.jsonl, snapshots))
 
 
 @app.command()

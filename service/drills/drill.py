@@ -141,6 +141,8 @@ def run_drills(
     rules: Sequence[Rule], run: Run, progress: Progress, only: Collection[str] = ()
 ) -> DrillReport:
     """Run the drills on a rule set: all failures, or only those named in `only`."""
+    if all(rule.records for rule in rules):
+        raise InputError("the server has no alerting rules loaded; name your rule files")
     driller, paging = run.driller(rules), run.paging
     drills = driller.plan(rules, only=only)
     if empty := [name for name in driller.without_subjects if name in only]:

@@ -6,16 +6,19 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from alertscore.core.errors import InputError
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.times import format_time
 from alertscore.service.formats.columns import CSV_FIELDS
 from alertscore.service.formats.events.event_tables import EXTRA_COLUMN, LABEL_PREFIX
 from alertscore.service.formats.events.reports import event_json
 from alertscore.service.formats.events.state_reports import known_json, state_json
+from alertscore.service.formats.file_edits import write_text
 from alertscore.service.formats.table import write_table
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import MAX_VALUES, to_yaml
@@ -49,6 +52,25 @@ Items = Callable[[], Iterator[dict[str, Any]]]
 
 _LABEL_COLUMNS = 200
 _PLAIN_NAME = re.compile(r"[a-z0-9_.-]+")
+
+
+def export_to_file(
+    db: Database, path: Path, format: str | None, with_snapshots: bool, replaces: bool
+) -> None:
+    """Export the store to a file, by default in the format that its name ends in."""
+    format = format or path.suffix.lower().lstrip(".").replace("yml", "yaml")
+    if format not in _WRITERS:
+        raise InputError(f"{path}: end the name in .{', .'.join(_WRITERS)}, or pass --format")
+    if path.is_file() and path.resolve() == Path(db.name).resolve():
+        raise InputError(f"{path} is the database itself; choose another name")
+    if path.is_file() and not replaces:
+        raise InputError(f"{path} already exists; choose another name, or pass --force")
+    write_text(path, export_text(db, format, with_snapshots))
+
+
+def export_text(db: Database, format: str, with_snapshots: bool = True) -> Iterator[str]:
+    """Yield the text of an export, piece by piece."""
+    return _WRITERS[format](lambda: export_items(db, with_snapshots))
 
 
 def export_items(db: Database, with_snapshots: bool = True) -> Iterator[Json]:
@@ -170,7 +192,7 @@ def _survives(text: str) -> bool:
     return text == text.strip() and text.isprintable()
 
 
-WRITERS: dict[str, Callable[[Items], Iterator[str]]] = {
+_WRITERS: dict[str, Callable[[Items], Iterator[str]]] = {
     "jsonl": _json_lines,
     "json": _json,
     "yaml": _yaml,

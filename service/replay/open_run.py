@@ -50,6 +50,11 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     expects_store: bool = True  # so that a missing database is worth a warning
     warn: Callable[[str], None] = _ignore
 
+    @property
+    def is_on_store(self) -> bool:
+        """Whether no file or folder takes the place of the store or of its server."""
+        return not (self.incidents or self.metrics or self.snapshots)
+
 
 @contextmanager
 def open_run(options: RunOptions) -> Iterator[Run]:

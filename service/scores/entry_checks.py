@@ -23,7 +23,7 @@ from alertscore.service.formats.events.reports import AlertReport, EventReport, 
 from alertscore.service.record import event_edits
 from alertscore.service.record.file_import import ImportRequest, ImportResult, import_files
 from alertscore.service.record.undo import undoably
-from alertscore.service.scores.scorer import Scorer, stored_scorer
+from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 
 _MOST_REMARKS = 8
@@ -201,7 +201,7 @@ class FileDoubts(Struct, frozen=True):
     remarks: list[str]  # each kind of doubt once
 
 
-def check_files(files: Sequence[EventFile], scorer: Scorer) -> FileDoubts:
+def _check_files(files: Sequence[EventFile], scorer: Scorer) -> FileDoubts:
     """What is doubtful about the files' incidents and maintenance, given what is on record."""
     rules: set[str] = set()
     reports = []
@@ -229,11 +229,14 @@ def check_files(files: Sequence[EventFile], scorer: Scorer) -> FileDoubts:
     return FileDoubts(rows, remarks)
 
 
-def import_with_remarks(
-    request: ImportRequest, db: Database, config: Config, now: Millis
-) -> ImportResult:
-    """Import files, and say what is doubtful about their incidents and maintenance."""
-    remarks = []
+def import_with_doubts(
+    request: ImportRequest, db: Database, config: Config, now: Millis, scorer: Callable[[], Scorer]
+) -> tuple[ImportResult, FileDoubts]:
+    """Import files, and say what is doubtful about their incidents and maintenance.
+
+    `scorer` is called before anything is stored, and only if the files hold such events.
+    """
+    doubts = FileDoubts([], [])
     if any(summary.incidents or summary.maintenance for summary in request.summaries):
-        remarks = check_files(request.files, stored_scorer(db, config, now)).remarks
-    return replace(import_files(request, db, config, now), remarks=remarks)
+        doubts = _check_files(request.files, scorer())
+    return replace(import_files(request, db, config, now), remarks=doubts.remarks), doubts

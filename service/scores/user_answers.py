@@ -27,7 +27,7 @@ from alertscore.service.record import event_edits, incident_merges
 from alertscore.service.scores.live_findings import live_finding
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.verdicts import judged_alert
+from alertscore.service.scores.verdicts import give_verdicts, judged_alert
 from alertscore.service.store import answers, checkpoints, event_rows
 from alertscore.service.store.database import Database
 
@@ -173,8 +173,7 @@ def _about_alert(alert_id: str, yes: bool | None, db: Database, scorer: Scorer) 
     if_right = _VERDICT_IF_RIGHT.get(role, "real")
     if_wrong: Verdict = "noise" if if_right == "real" else "real"
     verdict = {True: if_right, False: if_wrong, None: None}[yes]
-    with db.write() as tx:
-        event_edits.label(tx, [(event.id, verdict)])
+    give_verdicts(db, [(event.id, verdict)])
     return AnswerResult(f"Labelled {verdict}." if verdict else "Its verdict is cleared.")
 
 

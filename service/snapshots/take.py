@@ -9,6 +9,7 @@ from alertscore.core.record.snapshots import Snapshot
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import DAY, MINUTE, Millis, format_time
 from alertscore.service.config import Config
+from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
@@ -80,12 +81,19 @@ def _take_calm(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTak
 
 
 def keep_incidents(scorer: Scorer, progress: Progress) -> SnapshotsTaken:
-    """Take snapshots in passing, if the database has incidents and room for snapshots."""
+    """Take snapshots after a run, if the store has incidents and room for snapshots.
+
+    A failure is only a warning, since the run itself is done.
+    """
     config = scorer.config
     if not (len(scorer.inputs.record.incidents) and config.limits.snapshot_bytes):
         return SnapshotsTaken()
-    with Database.open(config.db, config.limits.rules) as db:
-        return take_incidents(db, scorer, progress)
+    try:
+        with Database.open(config.db, config.limits.rules) as db:
+            return take_incidents(db, scorer, progress)
+    except (InputError, SourceError, StoreError) as error:
+        scorer.warn(f"no snapshots of your incidents were saved: {error}")
+        return SnapshotsTaken()
 
 
 def take_incidents(db: Database, scorer: Scorer, progress: Progress) -> SnapshotsTaken:

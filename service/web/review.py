@@ -15,8 +15,9 @@ from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import fitted
 from alertscore.service.record import event_edits
 from alertscore.service.runtime.service import Service
+from alertscore.service.scores.review import Shown, review, waiting
 from alertscore.service.scores.user_answers import answer, answered_suggestions
-from alertscore.service.scores.verdicts import Shown, find_alert, judged_alert, review, waiting
+from alertscore.service.scores.verdicts import find_alert, give_verdicts, judged_alert
 from alertscore.service.web.common import (
     PAGE_SIZE,
     Notice,
@@ -141,8 +142,7 @@ def _label(service: Service, verdict: str, target: str, undo_path: str) -> Notic
     """Label the alerts whose ids `target` lists. To undo, each is written `id:verdict`."""
     items = [item.partition(":") for item in target.split()]
     changes = [(alert, _verdict(old if verdict == "undo" else verdict)) for alert, _, old in items]
-    with service.db.write() as tx:
-        before = event_edits.label(tx, changes)
+    before = give_verdicts(service.db, changes)
     if verdict == "undo" or not before:
         return Notice("Undone." if before else "Nothing was selected.")
     undo = " ".join(f"{event.id}:{event.verdict or 'none'}" for event in before)

@@ -15,8 +15,8 @@ from alertscore.service.formats.events.event_files import EventFile, read_events
 from alertscore.service.formats.events.kuma_history import SQLITE_HEADER, uploaded_as_json
 from alertscore.service.formats.events.reports import EventReport
 from alertscore.service.formats.text import Document
-from alertscore.service.record.file_import import ImportRequest, import_files
-from alertscore.service.scores.entry_checks import FileDoubts, check_files
+from alertscore.service.record.file_import import ImportRequest
+from alertscore.service.scores.entry_checks import FileDoubts, import_with_doubts
 from alertscore.service.web.common import Notice, back_to, html, new_router
 from alertscore.service.web.rendering import url
 
@@ -59,14 +59,15 @@ def upload(
             caveats = [_ONLY_THE_FILE]
         read = read_events(Document.decode(name, data), times)
         request = ImportRequest.of([read], dry_run=step != "store")
-        caveats += read.warnings()
+        caveats += request.warnings()
     except InputError as error:
         problems = str(error).split("\n")
     result = None
     doubts = FileDoubts([], [])
     if request:
-        doubts = check_files([read], service.scoreboard.scorer())
-        result = import_files(request, service.db, service.config, service.clock())
+        result, doubts = import_with_doubts(
+            request, service.db, service.config, service.clock(), service.scoreboard.scorer
+        )
     if result and step == "store":
         still_deleted = (
             f" {result.deleted} that you deleted stay deleted." if result.deleted else ""

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from alertscore.core.times import DAY
 from alertscore.service.formats.events.event_files import read_events
 from alertscore.service.formats.text import Document
-from alertscore.service.record.file_export import WRITERS, export_items
+from alertscore.service.record.file_export import export_items, export_text
 from alertscore.service.record.file_import import ImportRequest, import_files
 from alertscore.service.runtime.recurring import ADVICE, DRILLS, WATCH
 from alertscore.service.store import checkpoints
@@ -76,7 +76,7 @@ def test_an_imported_export_behaves_as_its_store_does(form, before, after):
         old, new = Harness(f"{folder}/old"), Harness(f"{folder}/new")
         for step in before:
             perform(old, step)
-        text = "".join(WRITERS[form](lambda: export_items(old.db)))
+        text = "".join(export_text(old.db, form))
         file = read_events(Document(f"e.{form}", text), old.config.times())
         import_files(ImportRequest.of([file]), new.db, new.config, new.now)
         assert new.events() == old.events()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from alertscore.core.record.events import Event
 from alertscore.core.times import HOUR, MINUTE
 from alertscore.service.config import Config
-from alertscore.service.scores import scoreboard, verdicts
+from alertscore.service.scores import review, scoreboard
 from alertscore.service.store import event_rows
 from alertscore.service.store.database import Database
 
@@ -40,8 +40,8 @@ def test_each_row_of_the_review_labels_the_alert_that_it_shows(large):
     save(db, alert(35))
     card = board.refresh()
     assert card.rules["Load"].is_outdated
-    rows = {"Load": verdicts.waiting(card.rules["Load"], "unlabelled")}
-    shown = verdicts.review(Config(), card, rows, slice(0, 10))
+    rows = {"Load": review.waiting(card.rules["Load"], "unlabelled")}
+    shown = review.review(Config(), card, rows, slice(0, 10))
     assert [[flaps.first.labels["host"]] for flaps in shown] == [flaps.ids for flaps in shown]
     assert len(shown) == 3
 
