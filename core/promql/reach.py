@@ -1,5 +1,6 @@
-"""What an expression reads: how much of the past, and which series for each of its results."""
+"""What an expression reads: how much of the past, which series, and whether the clock."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property, lru_cache
@@ -9,11 +10,33 @@ import promql_parser as promql
 from msgspec import Struct
 
 from alertscore.core.promql.selector import Matcher, format_selector, matchers_of
-from alertscore.core.promql.syntax import find, tokenize, try_parse, unwrap
-from alertscore.core.times import Millis
+from alertscore.core.promql.syntax import (
+    called_functions,
+    find,
+    spliced,
+    tokenize,
+    try_parse,
+    unwrap,
+)
+from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 
 _ACROSS_SERIES = frozenset({"or", "unless", "on", "ignoring", "scalar", "histogram_quantile"})
 _ACROSS_ALL_SERIES = frozenset({"absent", "absent_over_time", "scalar", "info"})
+
+MONTH = 31 * DAY
+_YEAR = 12 * MONTH
+# For each function of the calendar: how often its value changes, and after what time it repeats.
+_CALENDAR = {
+    "minute": (15 * MINUTE, DAY),  # a quarter of an hour is fine enough to find a window
+    "hour": (HOUR, DAY),
+    "day_of_week": (DAY, WEEK),
+    "day_of_month": (DAY, MONTH),
+    "days_in_month": (DAY, MONTH),
+    "day_of_year": (WEEK, _YEAR),
+    "month": (WEEK, _YEAR),
+    "year": (MONTH, _YEAR),
+}
+_REMAINDER_OF_TIME = re.compile(r"\btime\s*\(\s*\)[^%]{0,20}%\s*(604800)?")
 
 
 class Reading(Struct, frozen=True, dict=True):
@@ -142,3 +165,44 @@ def _reads_series(node: Any) -> bool:
     if node is None:
         return False
     return bool(find(node, promql.VectorSelector) or find(node, promql.MatrixSelector))
+
+
+@lru_cache(maxsize=1024)
+def calendar_cycles(expr: str) -> dict[Millis, Millis]:
+    """The periods after which an expression's calendar repeats, each with its finest step."""
+    called = set(called_functions(expr))
+    for remainder in _REMAINDER_OF_TIME.finditer(expr):
+        called |= {"day_of_week", "hour"} if remainder[1] else {"minute"}
+    cycles: dict[Millis, Millis] = {}
+    for step, period in (_CALENDAR[name] for name in called & _CALENDAR.keys()):
+        cycles[period] = min(step, cycles.get(period, step))
+    if DAY in cycles and WEEK in cycles:  # some hours of some days
+        cycles[WEEK] = max(cycles.pop(DAY), HOUR)
+    return cycles
+
+
+def with_clock_set_back(expr: str, seconds: str) -> str:
+    """The expression as it would be evaluated earlier, by the value of a scalar expression."""
+    tokens = tokenize(expr)
+    words = [token.text for token in tokens]
+    now = f"time() - {seconds}"
+    insertions: list[tuple[int, str]] = []
+    for at, token in enumerate(tokens):
+        if words[at + 1 : at + 2] != ["("]:
+            continue
+        if token.text in ("time", "timestamp"):
+            closing = tokens[_closing(words, at + 1)]
+            insertions += [(token.start, "("), (closing.end, f" - {seconds})")]
+        elif token.text in _CALENDAR and words[at + 2 : at + 3] == [")"]:
+            insertions.append((tokens[at + 1].end, f"vector({now})"))
+    return spliced(expr, [(position, position, text) for position, text in insertions])
+
+
+def _closing(words: list[str], opening: int) -> int:
+    """The position of the bracket that closes the one at `opening`."""
+    depth = 0
+    for at in range(opening, len(words)):
+        depth += {"(": 1, ")": -1}.get(words[at], 0)
+        if depth == 0:
+            return at
+    return len(words) - 1

@@ -16,14 +16,12 @@ from alertscore.core.drills.heuristics import (
     LEAST_ROOM,
     LONGEST_SAFE_HOLD,
     MOST_QUIET_HOURS,
-    UNWATCHED,
 )
 from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.promql.rewrite import averaged, is_of_rates, on_one_line
 from alertscore.core.promql.syntax import enclosed, find, try_parse
 from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.promql.units import unit_of
-from alertscore.core.rules.routing import TimeInterval
 from alertscore.core.scoring.wall_clock import wall_clock
 from alertscore.core.search import heuristics
 from alertscore.core.search.branches import Branch
@@ -44,10 +42,6 @@ from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, YEAR, Millis
 
 # For each branch of the rule, the habits that an edit is meant to remove.
 Targets = Sequence[Sequence[Habit]]
-
-_ROUND = 5  # minutes
-_MINUTES_A_DAY = DAY // MINUTE
-_THURSDAY = 4  # the weekday of 1 January 1970, where Sunday is 0
 
 
 def levels_beyond(branch: Branch, rows: Ints) -> list[float]:
@@ -321,18 +315,3 @@ def _denominator(operand: str) -> tuple[str, float] | None:
             seconds = ranges[0].range.total_seconds() if is_rate else 1
             return on_one_line(division.rhs.prettify()), seconds
     return None
-
-
-def covering_interval(starts: Ints, ends: Ints, zone: tzinfo) -> TimeInterval | None:
-    """A mute time interval that covers all of these firings, with some minutes to spare.
-
-    None if it passes midnight, or is so long that an outage in it would go untold for too long.
-    """
-    local = wall_clock(starts, zone)
-    first = (int((local % DAY).min()) // MINUTE // _ROUND - 1) * _ROUND
-    last = (-(-int((local % DAY + ends - starts).max()) // MINUTE // _ROUND) + 1) * _ROUND
-    if first < 0 or last > _MINUTES_A_DAY or (last - first) * MINUTE > UNWATCHED:
-        return None
-    weekdays = np.unique((local // DAY + _THURSDAY) % 7).tolist()
-    weekly = ((weekdays[0], weekdays[0]),) if len(weekdays) == 1 else ()
-    return TimeInterval(times=((first, last),), weekdays=weekly, location=str(zone))

@@ -7,7 +7,6 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import NoReceiver
-from alertscore.core.labels import subject_label
 from alertscore.core.rules.severity import is_critical
 from alertscore.core.times import format_time
 from alertscore.core.wording import counted, sentence, some
@@ -33,7 +32,7 @@ from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import incident_changes, reasons, regressions_json
-from alertscore.service.scores.message_report import notified_json
+from alertscore.service.scores.messages import notified_json
 from alertscore.service.scores.report_json import incident_json
 
 _FAMILIES_SHOWN = 6
@@ -329,5 +328,4 @@ def _outage_blocks(outages: Sequence[PossibleOutage]) -> Iterator[Block]:
 
 
 def _subject(outage: PossibleOutage) -> str:
-    name = subject_label(outage.labels)
-    return f"{name}={outage.labels[name]}" if name else ""
+    return "".join(f"{name}={value}" for name, value in outage.subject.items())

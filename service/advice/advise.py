@@ -24,9 +24,10 @@ from alertscore.service.advice.patch_check import PatchChecker
 from alertscore.service.advice.pictures import pictures_of
 from alertscore.service.advice.read_ahead import reading_new_rules, reading_signals
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
+from alertscore.service.advice.remedies.reverts import restorations
 from alertscore.service.advice.result import Advice, EarlierEdit, Proposal, Totals
 from alertscore.service.advice.routes import Routes
-from alertscore.service.advice.watch import WatchResult, restorations, watch
+from alertscore.service.advice.watch import WatchResult, watch
 from alertscore.service.charts.installed import Installed
 from alertscore.service.drills.drill import Prover, alerting_faults, with_breaches
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths

@@ -12,7 +12,7 @@ from alertscore.service.advice.remedies.noise import safe_edits
 from alertscore.service.advice.result import Proposal
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import prepare
-from alertscore.service.replay.range_firing import FiredPair, fire_pairs
+from alertscore.service.replay.range_segment import FiredPair, fire_pairs
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import RangeReplay
 from alertscore.service.replay.rule_expectations import expectations_of

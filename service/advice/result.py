@@ -11,7 +11,7 @@ from alertscore.core.arrays import Flags
 from alertscore.core.drills.alerting_faults import AlertingFault
 from alertscore.core.drills.holes import Hole
 from alertscore.core.drills.results import Proof
-from alertscore.core.labels import Labels
+from alertscore.core.labels import Labels, subject_label
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
@@ -266,6 +266,12 @@ class PossibleOutage(Struct, frozen=True):
     labels: Labels
     start: Millis
     end: Millis
+
+    @property
+    def subject(self) -> Labels:
+        """The one label that best says what it is about, if any does."""
+        name = subject_label(self.labels)
+        return {name: self.labels[name]} if name else {}
 
 
 class Picture(Struct, frozen=True, kw_only=True):

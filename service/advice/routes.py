@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import tzinfo
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted, muted_spans
+from alertscore.core.arrays import Ints
+from alertscore.core.drills.heuristics import (
+    UNWATCHED,
+)
 from alertscore.core.errors import InputError
 from alertscore.core.firing.states import combine
 from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.promql.selector import Matcher, any_of, satisfies
-from alertscore.core.rules.routing import Route, Routing
+from alertscore.core.rules.routing import Route, Routing, TimeInterval
 from alertscore.core.rules.severity import severity_of, severity_rank
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.search.noise_edits import covering_interval
+from alertscore.core.scoring.wall_clock import wall_clock
+from alertscore.core.times import DAY, MINUTE
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import LowerSeverity, Proposal
 from alertscore.service.formats.routing.routing_edits import Mute, with_mute
@@ -23,6 +29,10 @@ from alertscore.service.formats.routing.routing_files import read_routing
 from alertscore.service.formats.text import Document
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
+
+_ROUND = 5  # minutes
+_MINUTES_A_DAY = DAY // MINUTE
+_THURSDAY = 4  # the weekday of 1 January 1970, where Sunday is 0
 
 
 class Routes(Struct, frozen=True):
@@ -83,7 +93,7 @@ class Routes(Struct, frozen=True):
             return None
         config = self.baseline.run.scorer.config
         ends = np.minimum(habitual.end, self.baseline.window.end)
-        interval = covering_interval(habitual.start, ends, config.zone)
+        interval = _covering_interval(habitual.start, ends, config.zone)
         sent = self._sent_labels(habitual)
         if interval is None or len({tuple(map(id, routing.root.match(each))) for each in sent}) > 1:
             return None
@@ -137,3 +147,18 @@ class Routes(Struct, frozen=True):
                     proposal.finding, old, new, LowerSeverity(severity, moved), proposal.caveat
                 )
         return None
+
+
+def _covering_interval(starts: Ints, ends: Ints, zone: tzinfo) -> TimeInterval | None:
+    """A mute time interval that covers all of these firings, with some minutes to spare.
+
+    None if it passes midnight, or is so long that an outage in it would go untold for too long.
+    """
+    local = wall_clock(starts, zone)
+    first = (int((local % DAY).min()) // MINUTE // _ROUND - 1) * _ROUND
+    last = (-(-int((local % DAY + ends - starts).max()) // MINUTE // _ROUND) + 1) * _ROUND
+    if first < 0 or last > _MINUTES_A_DAY or (last - first) * MINUTE > UNWATCHED:
+        return None
+    weekdays = np.unique((local // DAY + _THURSDAY) % 7).tolist()
+    weekly = ((weekdays[0], weekdays[0]),) if len(weekdays) == 1 else ()
+    return TimeInterval(times=((first, last),), weekdays=weekly, location=str(zone))

@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
 from alertscore.core.gate.outcome import Unjudged
-from alertscore.core.labels import subject_label
 from alertscore.core.record.answers import SILENCED, said_of
 from alertscore.core.record.events import Incident, identity
-from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import Version
 from alertscore.core.times import DAY, Millis, format_time
-from alertscore.service.advice.result import LostIncidents, PossibleOutage, Proposal, Replacement
+from alertscore.service.advice.result import PossibleOutage
 from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
@@ -126,48 +125,8 @@ def _silenced(
         yield PossibleOutage(rule.name, alerts.labels(row), start - protections[0].rule.hold, end)
 
 
-def restorations(rules: Sequence[Rule], changes: Sequence[WatchResult]) -> list[Proposal]:
-    """For each change that has lost an incident, the proposal to take it back."""
-    proposals = []
-    for watched in (change for change in changes if change.lost):
-        basis = [LostIncidents(watched.at, watched.lost)]
-        previous, replacements = list(watched.previous), []
-        current = by_name(rules).get(watched.rule, [])
-        # Pair the rules by their labels, such as severity. A rule that the change added is deleted.
-        for rule in sorted(
-            current, key=lambda rule: all(r.labels != rule.labels for r in previous)
-        ):
-            was = min(previous, key=lambda was: was.labels != rule.labels, default=None)
-            previous = [other for other in previous if other is not was]
-            new = [_as_it_was(rule, was)] if was else []
-            replacements.append(Replacement(rule, new, basis if was else (), removes_comment=True))
-        in_any_group = frozenset({"interval", "query_offset"})
-        replacements += [
-            Replacement(None, [replace(r, inherits=in_any_group)], basis) for r in previous
-        ]
-        proposals.append(
-            Proposal(rule=watched.rule, finding="regressed", basis=basis, replacements=replacements)
-        )
-    return proposals
-
-
-def _as_it_was(rule: Rule, was: Rule) -> Rule:
-    return replace(
-        rule,
-        expr=was.expr,
-        hold=was.hold,
-        keep_firing_for=was.keep_firing_for,
-        annotations={**rule.annotations, **was.annotations},
-    )
-
-
 def watch_json(changes: Sequence[WatchResult]) -> Json:
     return {"changes": list(map(_change_json, changes))}
-
-
-def _subject(outage: PossibleOutage) -> dict[str, str]:
-    name = subject_label(outage.labels)
-    return {name: outage.labels[name]} if name else {}
 
 
 def _change_json(change: WatchResult) -> Json:
@@ -182,7 +141,7 @@ def _change_json(change: WatchResult) -> Json:
             {
                 "id": question_id(outage),
                 "labels": outage.labels,
-                "subject": _subject(outage),
+                "subject": outage.subject,
                 **span_json(outage.start, outage.end),
             }
             for outage in change.silenced

@@ -15,12 +15,8 @@ from alertscore.service.api.common import (
 )
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
-from alertscore.service.runtime.run_queue import (
-    PostedExplanation,
-    PostedReplay,
-    PostedTuning,
-    submit,
-)
+from alertscore.service.runtime.run_queue import submit
+from alertscore.service.runtime.run_requests import PostedExplanation, PostedReplay, PostedTuning
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 

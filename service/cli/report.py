@@ -132,7 +132,7 @@ def digest(
     db: Db = None,
 ) -> None:
     """Print the weekly summary that the service would send."""
-    from alertscore.service.runtime.digest import current, send_now
+    from alertscore.service.runtime.digest_delivery import current, send_now
     from alertscore.service.runtime.service import Service
 
     settings = load(config, db=db, prometheus__url=prometheus)

@@ -18,7 +18,6 @@ from alertscore.service.cli.common import (
 from alertscore.service.cli.replay_options import Html, RulePaths, RunFlags, with_run_flags
 
 if TYPE_CHECKING:
-    from alertscore.service.formats.text import Json
     from alertscore.service.tuning.result import TuningResult
 
 app = Typer()
@@ -114,7 +113,7 @@ def tune(
     from alertscore.service.replay.open_run import loaded_rules, open_run
     from alertscore.service.tuning.options import TuneOptions
     from alertscore.service.tuning.tune import TuningRequest, run_tuning
-    from alertscore.service.tuning.tuning_text import tune_blocks
+    from alertscore.service.tuning.tuning_text import tune_blocks, tuning_json
 
     if write and not rules:
         raise InputError("--write needs the rule's file")
@@ -156,15 +155,9 @@ def tune(
     # Before anything is printed, since a reader such as `head` may close the output.
     status = _write(result, force) if write else 0
     if html:
-        write_page(html, "tuning", _as_json(result))
-    show(result, _as_json, tune_blocks, format)
+        write_page(html, "tuning", tuning_json(result))
+    show(result, tuning_json, tune_blocks, format)
     raise Exit(status)
-
-
-def _as_json(result: "TuningResult") -> "Json":
-    from alertscore.service.tuning.tuning_json import tuning_json
-
-    return tuning_json(result)
 
 
 def _write(result: "TuningResult", force: bool) -> int:

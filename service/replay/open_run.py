@@ -142,10 +142,11 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
 def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool) -> Run:
     if options.incidents:
         return Run(_file_scorer(options, options.incidents))
-    from alertscore.service.replay.from_store import stored_snapshots
+    from alertscore.service.history.snapshots import SnapshotHistory
     from alertscore.service.scores.scorer import stored_scorer
     from alertscore.service.store import sightings
     from alertscore.service.store.database import Database, exists, no_database
+    from alertscore.service.store.snapshots import StoredSnapshots
 
     config, infers = options.config, options.infers_by_default
     if infers is None and options.metrics:  # the store's alerts are not about that file
@@ -157,7 +158,8 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
     db = stack.enter_context(Database.open(config.db, config.limits.rules))
     sightings.expire(db, options.now)
     scorer = stored_scorer(db, config, options.now, options.warn, infers)
-    return Run(scorer, snapshots=None if options.metrics else stored_snapshots(db))
+    store = None if options.metrics else StoredSnapshots(db)
+    return Run(scorer, snapshots=SnapshotHistory(store) if store and store.snapshots else None)
 
 
 def _file_scorer(options: RunOptions, path: Path) -> Scorer:

@@ -20,8 +20,14 @@ from alertscore.core.scoring.counts import Window
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expired_incidents import unseen, unseen_by
-from alertscore.service.replay.range_firing import FailedPair, FiredPair, fire_pair, fire_pairs
-from alertscore.service.replay.range_segment import RangeJudge, unscored
+from alertscore.service.replay.range_segment import (
+    FailedPair,
+    FiredPair,
+    RangeJudge,
+    fire_pair,
+    fire_pairs,
+    unscored,
+)
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, Messages, Replay, RuleReplay
 from alertscore.service.replay.rule_expectations import is_live

@@ -22,7 +22,7 @@ from alertscore.service.replay.result import (
     ValueChart,
     Verification,
 )
-from alertscore.service.scores.message_report import notified_json
+from alertscore.service.scores.messages import notified_json
 from alertscore.service.scores.report_json import alert_json, incident_json, listing_json, rule_json
 
 if TYPE_CHECKING:

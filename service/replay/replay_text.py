@@ -66,7 +66,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     ]
     blocks += footnotes(notes, list(replay.notes))
     if replay.notified:
-        from alertscore.service.scores.message_report import notification_blocks
+        from alertscore.service.scores.messages import notification_blocks
 
         blocks += notification_blocks(replay.notified, replay.notified_before)
     blocks += case_blocks(rules, detail)

@@ -10,8 +10,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.wording import some
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.replay import coverage
-from alertscore.service.replay.range_firing import baseline_problem, unjudged_by
-from alertscore.service.replay.range_segment import REMOVED
+from alertscore.service.replay.range_segment import REMOVED, baseline_problem, unjudged_by
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.rule_expectations import expectations_of

@@ -17,7 +17,7 @@ from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.times import DAY, MINUTE, SECOND, Millis, seconds
 from alertscore.service.errors import SourceError, StoreError
 from alertscore.service.runtime import run_queue, shadow
-from alertscore.service.runtime.digest import send_when_due
+from alertscore.service.runtime.digest_delivery import send_when_due
 from alertscore.service.runtime.leadership import Leadership
 from alertscore.service.runtime.recurring import (
     ADVICE,

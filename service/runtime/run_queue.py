@@ -1,119 +1,30 @@
-"""The runs that the service can be asked for, and their queue."""
+"""The queue of runs: adding one, and doing each in a process of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
-from pydantic import Field
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.rules.rule import by_name
-from alertscore.core.rules.versions import KnownRule, in_place_of
 from alertscore.core.wording import some
 from alertscore.service.errors import NotFoundError, SourceError, StoreError
-from alertscore.service.formats.fields import Name, Period, Strict, Time, checked
-from alertscore.service.formats.rules.rule_files import read_rules, rules_in
-from alertscore.service.formats.rules.rule_text import rule_file
-from alertscore.service.formats.text import MIB, Document, Json
-from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.formats.fields import checked
+from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
-from alertscore.service.replay.engine import Range
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.replay_json import replay_json
 from alertscore.service.replay.replay_text import replay_summary
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.run import Run
+from alertscore.service.runtime.run_requests import PostedExplanation, parse_request
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_in_subprocess
 from alertscore.service.store import runs
 from alertscore.service.store.database import to_json
-from alertscore.service.tuning.options import TuneOptions
-from alertscore.service.tuning.tune import TuningRequest, run_tuning
-from alertscore.service.tuning.tuning_json import tuning_json
-from alertscore.service.tuning.tuning_text import tuning_summary
-
-
-class _Posted(Strict):
-    rules: str = Field(
-        min_length=1, max_length=MIB, description="A rule file, or one rule, as YAML."
-    )
-    rule: Name | None = Field(None, description="Only the rules of this name.")
-    start: Time | None = None
-    end: Time | None = None
-    step: Period | None = None
-    chart: bool = Field(False, description="Add the compared values, thinned for drawing.")
-
-    @property
-    def range(self) -> Range:
-        return Range(self.start, self.end, self.step)
-
-
-class PostedReplay(_Posted):
-    baseline: str | None = Field(None, max_length=MIB, description="The rules to compare with.")
-    replaces: dict[Name, Name] = Field({}, description="New names, and the rules they replace.")
-    verify: bool = False
-
-    def request(self) -> ReplayRequest:
-        return ReplayRequest(
-            rules=rules_in("rules", self.rules),
-            only=[self.rule] if self.rule else [],
-            baseline=None if self.baseline is None else rules_in("baseline", self.baseline),
-            replaces=self.replaces,
-            verify=self.verify,
-            chart=self.chart,
-        )
-
-
-class PostedTuning(_Posted, TuneOptions):
-    def request(self) -> TuningRequest:
-        entries = read_rules(Document("rules", self.rules))
-        return TuningRequest(
-            rules=[entry.rule for entry in entries],
-            rule=self.rule,
-            entries=entries,
-            options=self,
-            chart=self.chart,
-        )
-
-
-class PostedExplanation(Strict):
-    incident: Name = Field(description="Its id.")
-
-
-def _parse_request(kind: str, data: Json, times: TimeReader) -> PostedReplay | PostedTuning:
-    """Check the body of a replay or a tuning."""
-    if kind == "replay":
-        return checked(lambda: PostedReplay.model_validate(data, context=times), "")
-    return checked(lambda: PostedTuning.model_validate(data, context=times), "")
-
-
-def against_loaded(
-    text: str, known: Mapping[str, KnownRule], replaces: str, with_baseline: bool
-) -> Json:
-    """The request that tries pasted rules in place of the loaded ones of the same names.
-
-    A single rule may take the place of another, which `replaces` names.
-    """
-    rules = rules_in("rules", text)
-    names = list(by_name(rules))
-    request: Json = {"rules": text}
-    if len(names) == 1:
-        request["rule"] = name = names[0]
-        live = known.get(replaces or name)
-        if live and live.current:
-            placed = in_place_of(live, rules)
-            if placed != rules:
-                request["rules"] = rule_file(placed)
-            if with_baseline:
-                request["baseline"] = rule_file([*live.current, *live.recordings])
-                request["replaces"] = {name: live.rule}
-    elif with_baseline:
-        loaded = [known[name] for name in names if name in known and known[name].current]
-        recordings = {(rule.name, rule.expr): rule for live in loaded for rule in live.recordings}
-        if old := [rule for live in loaded for rule in live.current]:
-            request["baseline"] = rule_file([*old, *recordings.values()])
-    return request
+from alertscore.service.tuning.tune import run_tuning
+from alertscore.service.tuning.tuning_text import tuning_json, tuning_summary
 
 
 def submit(service: Service, kind: str, data: Json, form: Json | None = None) -> str:
@@ -130,7 +41,7 @@ def submit(service: Service, kind: str, data: Json, form: Json | None = None) ->
             raise NotFoundError(f"there is no incident {quoted(wanted)}")
         if (run := runs.about_incident(service.db, wanted)) and run.status in runs.UNFINISHED:
             return run.id
-    elif not by_name(_parse_request(kind, data, service.config.times(now)).request().rules):
+    elif not by_name(parse_request(kind, data, service.config.times(now)).request().rules):
         raise InputError("rules: holds no alerting rule; it needs `alert` and `expr`")
     return runs.add(service.db, kind, data | ({"form": form} if form else {}), now)
 
@@ -173,7 +84,7 @@ def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
             "text": some([anomaly.metric for anomaly in explanation.anomalies], 2),
         }
         return {"result": to_json(explanation_json(explanation)), "summary": to_json(summary)}
-    posted = _parse_request(kind, data, run.scorer.config.times(run.scorer.at))
+    posted = parse_request(kind, data, run.scorer.config.times(run.scorer.at))
     request, run = posted.request(), replace(run, range=posted.range)
     if isinstance(request, ReplayRequest):
         replay = run_replay(request, run, progress)

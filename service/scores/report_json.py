@@ -12,7 +12,7 @@ from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.numbers import matrix_json, span_json
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.message_report import notifications_json, notified_json
+from alertscore.service.scores.messages import notifications_json, notified_json
 from alertscore.service.scores.questions import questions_json
 from alertscore.service.scores.report import Report
 from alertscore.service.scores.rule_result import RuleResult

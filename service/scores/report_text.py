@@ -9,7 +9,7 @@ from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.scores.message_report import notification_blocks
+from alertscore.service.scores.messages import notification_blocks
 from alertscore.service.scores.report import Report
 from alertscore.service.scores.rule_result import RuleResult, noise_of
 from alertscore.service.scores.score_tables import (

@@ -20,7 +20,6 @@ from alertscore.service.sources.delivery import SignatureError
 from alertscore.service.sources.registry import RECEIVERS
 from alertscore.service.web import (
     advice,
-    incident,
     incidents,
     overview,
     reference,
@@ -51,7 +50,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.batcher = webhooks.WebhookBatcher(service)
     for module in (webhooks, scores, record, questions, runs):
         app.include_router(module.router)
-    for pages in (overview, rule, advice, review, incidents, incident, upload, replay, reference):
+    for pages in (overview, rule, advice, review, incidents, upload, replay, reference):
         app.include_router(pages.router)
     for kind in (*_STATUS, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)

@@ -28,9 +28,8 @@ from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.search.protection import Protection
 from alertscore.service.search.signal import FetchedSignal
-from alertscore.service.tuning.fetch import TuningData, curves_of, fetch
 from alertscore.service.tuning.options import TuneOptions
-from alertscore.service.tuning.plan import Plan, Target, make_plan
+from alertscore.service.tuning.plan import Plan, Target, TuningData, curves_of, fetch, make_plan
 from alertscore.service.tuning.result import (
     FoldResult,
     FoldSide,

@@ -18,7 +18,7 @@ from alertscore.service.drills.drill_report import in_groups
 from alertscore.service.formats import numbers
 from alertscore.service.formats.columns import FIELDS
 from alertscore.service.replay.replay_text import conclusion
-from alertscore.service.scores.message_report import who_was_told
+from alertscore.service.scores.messages import who_was_told
 from alertscore.service.scores.questions import asked_of_rule
 from alertscore.service.scores.report_json import ratios_in
 from alertscore.service.scores.timelines import delay, story

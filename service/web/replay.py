@@ -11,7 +11,8 @@ from alertscore.core.times import format_time
 from alertscore.service.api.common import Running
 from alertscore.service.formats.fields import period
 from alertscore.service.formats.rules.rule_text import rule_file
-from alertscore.service.runtime.run_queue import against_loaded, submit
+from alertscore.service.runtime.run_queue import submit
+from alertscore.service.runtime.run_requests import against_loaded
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import runs
 from alertscore.service.web.common import PAGE_SIZE, Page, PageNumber, html, new_router, see

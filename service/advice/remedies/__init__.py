@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from alertscore.core.record.answers import about_finding, said
-from alertscore.service.advice import earlier_edits
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.remedies import broken, misses, noise
+from alertscore.service.advice.remedies import broken, misses, noise, reverts
 from alertscore.service.advice.result import Caveat, Proposal
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
@@ -15,7 +14,7 @@ Remedy = Callable[[RuleReplay, Baseline], Proposal | None]
 
 # For each rule, the first remedy of a list that returns a proposal is used.
 FOR_BROKEN_RULES: Sequence[Remedy] = (
-    earlier_edits.fix_outdated,
+    reverts.fix_outdated,
     broken.fix_dead,
     broken.fix_stopped,
     broken.fix_empty_range,

@@ -20,7 +20,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.search import heuristics
 from alertscore.core.search.annotations import with_label_renamed
-from alertscore.core.search.miss_edits import counter_as_increase, with_wider_ranges
+from alertscore.core.search.repairs import counter_as_increase, with_wider_ranges
 from alertscore.core.times import DAY, HOUR, Millis
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.result import (

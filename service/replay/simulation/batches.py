@@ -21,8 +21,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing.coarse_pass import thinned
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import LabelKey, Labels, label_key
-from alertscore.core.promql.clock import with_clock_set_back
-from alertscore.core.promql.reach import Reading
+from alertscore.core.promql.reach import Reading, with_clock_set_back
 from alertscore.core.promql.selector import Matcher, satisfies
 from alertscore.core.promql.syntax import find, try_parse
 from alertscore.core.record.snapshots import STALE, Samples

@@ -17,8 +17,7 @@ from alertscore.core.drills.results import Cause, DrillResult, Hours
 from alertscore.core.errors import InputError
 from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.labels import Labels, agree, comparable
-from alertscore.core.promql.clock import calendar_cycles
-from alertscore.core.promql.reach import readings
+from alertscore.core.promql.reach import calendar_cycles, readings
 from alertscore.core.promql.selector import SeriesIndex, satisfies
 from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.heartbeats import always_holds, is_heartbeat

@@ -10,6 +10,7 @@ import pytest
 
 from alertscore.service.history.evaluator import _address
 from tests.support import servers
+from tests.support.data import incident, metrics_csv, rule, rule_file
 
 
 @pytest.mark.parametrize(
@@ -45,3 +46,17 @@ def test_the_throwaway_server_answers_only_to_us_and_dies_with_a_killed_parent(t
             return not list(tmp_path.glob("alertscore-*"))
 
     servers.until(is_gone, 10)
+
+
+def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypatch):
+    servers.program("prometheus")
+    flags = {
+        "metrics": write("m.csv", metrics_csv({"nas": [40] * 100 + [90] * 40 + [40] * 100})),
+        "incidents": write("i.json", [incident(100, 140, rules=["Hot"])]),
+    }
+    rules = write(
+        "r.yml", rule_file(rule("max by (instance) (avg_over_time(temp[10m])) > 80", "Hot"))
+    )
+    assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
+    monkeypatch.setenv("PATH", "")
+    assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err

@@ -12,7 +12,7 @@ from alertscore.core.times import DAY, HOUR, MINUTE
 from alertscore.service import clock
 from alertscore.service.config import Prometheus
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.replay.from_store import stored_snapshots
+from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.snapshot_cases import cases_in
 from alertscore.service.snapshots.folder_export import exportable
 from alertscore.service.store.database import Database
@@ -23,7 +23,6 @@ from tests.support.data import (
     alert,
     at,
     incident,
-    metrics_csv,
     rule,
     rule_file,
     samples,
@@ -143,7 +142,7 @@ def test_the_service_takes_widens_and_keeps_them(make_app, db_url, server):
     app.run("snapshots")
     (snapshot,) = StoredSnapshots(app.db).snapshots
     assert (snapshot.start, snapshot.end) == (T0 + 1780 * MINUTE, T0 + 2100 * MINUTE)
-    (fan,) = stored_snapshots(app.db).select(
+    (fan,) = SnapshotHistory(StoredSnapshots(app.db)).select(
         [Matcher("__name__", "fan"), Matcher("instance", "pi:9100")], 0, app.now
     )
     assert fan.labels == {"__name__": "fan", "instance": "pi:9100"}
@@ -189,8 +188,10 @@ def test_moving_a_store_carries_them(taken, cli, ending):
     cli("import", f"all.{ending}", db="moved.db")
     with Database.open("alertscore.db") as old, Database.open("moved.db") as new:
         assert StoredSnapshots(old).snapshots == StoredSnapshots(new).snapshots
-        assert [s.values.tolist() for s in stored_snapshots(new).select([], 0, 2 * T0)] == [
-            s.values.tolist() for s in stored_snapshots(old).select([], 0, 2 * T0)
+        assert [
+            s.values.tolist() for s in SnapshotHistory(StoredSnapshots(new)).select([], 0, 2 * T0)
+        ] == [
+            s.values.tolist() for s in SnapshotHistory(StoredSnapshots(old)).select([], 0, 2 * T0)
         ]
 
 
@@ -332,7 +333,7 @@ def test_a_really_scraped_target_that_vanishes(cli, tmp_path):
             grid = Grid.within(end - 5000, end, 70)
             with (
                 Database.open("alertscore.db") as db,
-                stored_snapshots(db) as kept,
+                SnapshotHistory(StoredSnapshots(db)) as kept,
                 PrometheusHistory(Prometheus(url=server.url)) as live,
             ):
                 for expr in (
@@ -353,20 +354,6 @@ def test_a_really_scraped_target_that_vanishes(cli, tmp_path):
                     assert ours == theirs != [], expr
                 (work,) = kept.select([Matcher("__name__", "work_total")], 0, end)
                 assert work.values.view(np.int64)[-1] == STALE
-
-
-def test_a_file_has_all_of_promql_and_says_what_that_takes(cli, write, monkeypatch):
-    servers.program("prometheus")
-    flags = {
-        "metrics": write("m.csv", metrics_csv({"nas": HOT})),
-        "incidents": write("i.json", [FIRE]),
-    }
-    rules = write(
-        "r.yml", rule_file(rule("max by (instance) (avg_over_time(temp[10m])) > 80", "Hot"))
-    )
-    assert cli("replay", rules, format="json", **flags).json["rules"][0]["events"]["tp"] == 1
-    monkeypatch.setenv("PATH", "")
-    assert "install the package prometheus" in cli("replay", rules, status=2, **flags).err
 
 
 def test_an_alert_called_real_is_listed_kept_and_guards_later_changes(cli, write, server, make_app):

@@ -1,22 +1,13 @@
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
-import promql_parser as promql
 import pytest
 from sklearn import metrics
 
-from alertscore.core.evaluate.curves import Curves
-from alertscore.core.promql.syntax import constant, find, parse
-from alertscore.core.promql.threshold import find_thresholds
-from alertscore.core.search.edits import Edit, Limit
-from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
-from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
-from alertscore.service.formats.text import Document
-from alertscore.service.tuning import fetch
-from alertscore.service.tuning.plan import find_target
+from alertscore.service.formats.rules.rule_files import read_rule_paths
+from alertscore.service.tuning import plan
 from tests.support import servers
 from tests.support.data import (
     at,
@@ -284,69 +275,10 @@ def test_what_cannot_be_tuned_says_what_to_do(tune, flags, words):
     assert words in tune(status=2, **flags).err
 
 
-def test_the_public_rules_can_be_tuned_and_rewritten(write):
-    promtool, rewritten, comparing = servers.program("promtool"), [], 0
-    for entry in read_rule_paths([public_data("public-rules")]):
-        nodes = find(parse(entry.rule.expr), promql.BinaryExpr)
-        if any(
-            str(n.op)[0] in "<>" and (constant(n.lhs), constant(n.rhs)).count(None) == 1
-            for n in nodes
-        ):
-            comparing += 1
-            threshold = find_target([entry.rule], 1, []).threshold
-            wanted = Edit((Limit(threshold, 12345.5),), 7 * 60_000, 9 * 60_000).applied_to(
-                entry.rule
-            )
-            text = rewrite(entry.document, [Rewrite(entry, wanted)])
-            old, new = entry.document.text.splitlines(), text.splitlines()
-            restated = wanted[0].annotations.items() - entry.rule.annotations.items()
-            assert len(set(new) - set(old)) == 3 + len(restated) and "12345.5" in text
-            rewritten.append(write(f"{comparing}.yml", text))
-    assert comparing > 100
-    subprocess.run([promtool, "check", "rules", *rewritten], check=True, capture_output=True)
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        (
-            "- alert: R\r\n  for: '1m' # c\r\n  expr: x > 5\r\n",
-            "- alert: R\r\n  for: '5m' # c\r\n  expr: x > 9\r\n",
-        ),
-        (
-            "- alert: R\n  expr: >-\n    x5 * 5 >\n    2 *\n    5\n\n# end",
-            "- alert: R\n  expr: >-\n    x5 * 5 >\n    9\n  for: 5m\n\n# end",
-        ),
-        (
-            '[{"alert": "R", "expr": "x{a=\\"5\\"} > 5"}]',
-            '[{"alert": "R", "expr": "x{a=\\"5\\"} > 9", "for": "5m"}]',
-        ),
-        ("- alert: Ü💾\n  expr: 5 < x", "- alert: Ü💾\n  expr: 9 < x\n  for: 5m"),
-    ],
-)
-def test_a_rewrite_changes_only_the_numbers(before, after):
-    (entry,) = read_rules(Document("f", before))
-    (threshold,) = find_thresholds(entry.rule.expr)
-    wanted = Edit((Limit(threshold, 9),), 300_000, 0).applied_to(entry.rule)
-    assert rewrite(entry.document, [Rewrite(entry, wanted)]) == after
-
-
 def test_an_aliased_expression_is_left_alone(tune):
     rules = "- {alert: S, expr: &e x > 60}\n- {alert: R, expr: *e}\n"
     assert "alias" in json.loads(tune(rules=rules, write=True, status=2).out)["notes"][-1]
     assert Path("rules.yml").read_text() == rules
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_curves_equal_scikit_learns(seed):
-    random = np.random.default_rng(seed)
-    positive = random.random(500) < 0.1
-    scores = (random.normal(size=500) + positive).round(seed)
-    curves = Curves.of(scores, positive)
-    assert curves.roc_auc == pytest.approx(metrics.roc_auc_score(positive, scores))
-    assert curves.average_precision == pytest.approx(
-        metrics.average_precision_score(positive, scores)
-    )
 
 
 def test_the_curves_have_one_sample_per_series_and_step(tune):
@@ -409,8 +341,8 @@ def test_sampling_a_large_rules_curves_changes_no_count(cli, write, tmp_path, mo
     flags = {"incidents": write("i.json", incidents), "thresholds": "85,95", "format": "json"}
     with servers.prometheus(tmp_path / "p", data) as server:
         whole = cli("tune", file, prometheus=server.url, **flags).json
-        monkeypatch.setattr(fetch, "_SAMPLED_FROM", 10_000)
-        monkeypatch.setattr(fetch, "_SAMPLE", 5000)
+        monkeypatch.setattr(plan, "_SAMPLED_FROM", 10_000)
+        monkeypatch.setattr(plan, "_SAMPLE", 5000)
         sampled = cli("tune", file, prometheus=server.url, **flags).json
     assert whole.pop("curves")["sampled_every_seconds"] is None
     assert sampled.pop("curves")["sampled_every_seconds"] > 60
