@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.arrays import ints
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.inference.roles import Inferred, infer, inference_of
@@ -26,7 +25,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, Role, assumes_false, judge
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.spans import Spans, covering
+from alertscore.core.scoring.spans import NO_SPANS, Spans, covering
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 
@@ -81,7 +80,7 @@ class InferringLinker(Linker, frozen=True):
     # The incidents that it is judged on, and the times at which an alert may be a question. Both
     # are taken from the live or baseline rule. `incidents` is None until there is one.
     incidents: frozenset[str] | None = None
-    questions: Spans = field(default_factory=lambda: Spans(ints(), ints()))
+    questions: Spans = NO_SPANS
     # The incidents that it is assumed to have missed, by id, with the reasons.
     misses: Mapping[str, str] = {}
 

@@ -66,7 +66,10 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
     outside[near] &= noise[near]
     occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
     quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
-    rare = is_rare(occasions_outside, observed, quiet_share) and not rule_context.says("noisy")
+    rare = is_rare(occasions_outside, observed, quiet_share) or _rare_but_for_outages(
+        inputs, outside, observed
+    )
+    rare &= not rule_context.says("noisy")
     is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
     return Behaviour(
         alerts=alerts,
@@ -83,6 +86,20 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
         rare=rare,
         is_rare=rare | (is_rare_level & (not rule_context.says("noisy"))),
     )
+
+
+def _rare_but_for_outages(inputs: InferenceInputs, outside: Flags, observed: Millis) -> bool:
+    """Whether the rule would be rare if the suspected outages were on record.
+
+    With a short log, a sound rule would otherwise be called noisy for the outages that it reported.
+    """
+    alerts, context = inputs.alerts, inputs.context
+    is_explained = context.suspected.holds(alerts.start) & (alerts.verdict != NOISE)
+    if not (outside & is_explained).any():
+        return False
+    idle = outside & ~is_explained
+    times = occasions(alerts.start[idle], np.minimum(alerts.end[idle], inputs.at))
+    return is_rare(times, observed, context.unsuspected_share)
 
 
 def _rare_at_severity(

@@ -4,11 +4,15 @@ import math
 from datetime import UTC, tzinfo
 from functools import cached_property
 
+import numpy as np
 from msgspec import Struct
 
+from alertscore.core.arrays import ints
 from alertscore.core.inference.countdowns import is_countdown
+from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.inference.heuristics import (
     DISTURBED_AFTER,
+    LONG_GAP,
     QUIET_SHARE_STEPS,
     TIME_TOLERANCE,
 )
@@ -19,7 +23,8 @@ from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.spans import NO_SPANS, Spans
+from alertscore.core.scoring.tables import IGNORE, NOISE
 from alertscore.core.times import Millis
 
 
@@ -34,6 +39,9 @@ class Context(Struct, frozen=True):
     since: Millis = 0  # when the alerts on record begin
     quiet_share: float = 1  # the share of the time without incidents, rounded up to tenths
     observed: Millis | None = None  # if the history has gaps: how much time it holds
+    # When rare rules fired with no incident on record, so that an outage may be missing from it.
+    suspected: Spans = NO_SPANS
+    unsuspected_share: float = 1  # as `quiet_share`, but without those times too
 
     @property
     def is_crowded(self) -> bool:
@@ -50,14 +58,45 @@ class Context(Struct, frozen=True):
 
         ends = incidents.ends(settings.open_incident_limit)
         disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + DISTURBED_AFTER)
-        disturbed_steps = QUIET_SHARE_STEPS * disturbed.within(since, at) / max(at - since, 1)
-        quiet_steps = max(1, math.ceil(QUIET_SHARE_STEPS - disturbed_steps))
-
+        quiet_share = _share_outside(disturbed, since, at)
+        suspected = _suspected_outages(inputs, disturbed, quiet_share, since, at)
         label_sets = [table.label_sets for table in inputs.alerts.values()]
         kinds = learn_kinds(
             vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
         )
-        return cls(zone, kinds, since, quiet_steps / QUIET_SHARE_STEPS)
+        either = Spans.union(
+            np.append(disturbed.start, suspected.start), np.append(disturbed.end, suspected.end)
+        )
+        return cls(
+            zone=zone,
+            kinds=kinds,
+            since=since,
+            quiet_share=quiet_share,
+            suspected=suspected,
+            unsuspected_share=_share_outside(either, since, at),
+        )
+
+
+def _share_outside(spans: Spans, since: Millis, at: Millis) -> float:
+    """The share of the time that lies outside these spans, rounded up to tenths."""
+    steps_inside = QUIET_SHARE_STEPS * spans.within(since, at) / max(at - since, 1)
+    return max(1, math.ceil(QUIET_SHARE_STEPS - steps_inside)) / QUIET_SHARE_STEPS
+
+
+def _suspected_outages(
+    inputs: ScoringInputs, incidents: Spans, quiet_share: float, since: Millis, at: Millis
+) -> Spans:
+    """The times of the alerts of rare rules that no incident explains, and nobody called noise."""
+    starts, ends = [ints()], [ints()]
+    for table in inputs.alerts.values():
+        alerts = table.until(at)
+        outside = ~incidents.holds(alerts.start) & (alerts.verdict != IGNORE)
+        start, end = alerts.start[outside], alerts.end[outside]
+        if is_rare(occasions(start, np.minimum(end, at)), at - since, quiet_share):
+            is_open = alerts.verdict[outside] != NOISE
+            starts.append(start[is_open] - TIME_TOLERANCE)
+            ends.append(np.minimum(end, start + LONG_GAP)[is_open])
+    return Spans.union(np.concatenate(starts), np.concatenate(ends))
 
 
 class RuleContext(Struct, frozen=True, dict=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.arrays import Flags
 from alertscore.core.inference.context import Context
 from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
 from alertscore.core.inference.roles import inference_of
@@ -14,7 +14,6 @@ from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_r
 from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.scoring.findings import Kind
 from alertscore.core.scoring.matching import Judgement, Role
-from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis
 from alertscore.core.wording import some
@@ -131,17 +130,8 @@ class RuleQuestion(Struct, frozen=True):
 
     rule: str
     finding: Kind
-    starts: Ints  # of those alerts
+    alerts: int
     reason: str
-
-    @property
-    def alerts(self) -> int:
-        return len(self.starts)
-
-    def is_mostly_during(self, outages: Spans) -> bool:
-        """Whether most of its alerts began during some outages."""
-        ends = np.append(outages.end, 0)[outages.start.searchsorted(self.starts, "right") - 1]
-        return bool(np.mean(self.starts <= ends) > 1 / 2)
 
 
 class Questions(Struct, frozen=True):
@@ -154,12 +144,7 @@ class Questions(Struct, frozen=True):
     ) -> "Questions":
         """Group questions into suggested incidents, and put the rules with most alerts first."""
         suggestions = suggest_incidents(questions, context.kinds)
-        starts = ints([suggestion.start for suggestion in suggestions])
-        ends = ints([min(s.end or OPEN, s.start + LONG_GAP) for s in suggestions])
-        outages = Spans.union(starts - TIME_TOLERANCE, ends)
-        # Whether a rule that fires mostly in those outages is noisy depends on their answers.
-        asked = [q for q in rules if q.finding != "noisy" or not q.is_mostly_during(outages)]
-        return cls(suggestions, sorted(asked, key=lambda question: -question.alerts))
+        return cls(suggestions, sorted(rules, key=lambda question: -question.alerts))
 
     @property
     def count(self) -> int:
@@ -182,7 +167,5 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
         rows = np.flatnonzero(meant & ~inferred.told)
         if len(rows) and inferred.rule_context.says(kind) is None:
             reason = inferred.habit(int(rows[-1]))
-            questions.append(
-                RuleQuestion(judgement.alerts.rule, kind, judgement.alerts.start[rows], reason)
-            )
+            questions.append(RuleQuestion(judgement.alerts.rule, kind, len(rows), reason))
     return questions

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import NONE, Ints, expanded
+from alertscore.core.arrays import NONE, Flags, Ints, expanded, ints
 
 
 class Spans(Struct, frozen=True):
@@ -42,6 +42,11 @@ class Spans(Struct, frozen=True):
         start = np.maximum(self.start[mine], other.start[theirs])
         return mine, start, np.minimum(self.end[mine], other.end[theirs])
 
+    def holds(self, times: Ints) -> Flags:
+        """Flag the times that lie in the set."""
+        ends = np.append(self.end, 0)  # the 0 is picked for a time before the first span
+        return times < ends[self.start.searchsorted(times, side="right") - 1]
+
     def within(self, start: int, end: int) -> int:
         """How much of the set lies between two times."""
         low = int(self.end.searchsorted(start, side="right"))
@@ -50,6 +55,9 @@ class Spans(Struct, frozen=True):
             return 0
         total = int((self.end[low:high] - self.start[low:high]).sum())
         return total - max(0, start - int(self.start[low])) - max(0, int(self.end[high - 1]) - end)
+
+
+NO_SPANS = Spans(ints(), ints())
 
 
 def covering(points: Ints, low: Ints, high: Ints) -> Ints:

@@ -25,6 +25,7 @@ from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.counts import matched_incidents
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
 from alertscore.service.scores.settings import Scope, resolve
 
@@ -84,7 +85,10 @@ class SetInference(Struct, frozen=True, dict=True):
 
     def shared_by(self, rule: str) -> tuple[object, ...]:
         """All that one rule's inference takes from the other rules."""
-        return self.context, self.duplicates.get(rule)
+        # A suspected outage matters only to the rules that fired during it.
+        is_suspected = self.context.suspected.holds(self.scope.inputs.alerts_of(rule).start)
+        context = replace(self.context, suspected=NO_SPANS)
+        return context, np.flatnonzero(is_suspected).tolist(), self.duplicates.get(rule)
 
     def infer(self, rule: str) -> Inferred | None:
         """Infer what one rule's own alerts show, without its misses, which depend on others.
