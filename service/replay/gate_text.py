@@ -294,7 +294,7 @@ def _moved(moved: MovedCatch) -> str:
 
 def _edit(rule: RuleReplay, change: Change) -> str:
     """What the change does to a rule, in a few words."""
-    if not rule.candidate.rules:
+    if rule.is_removed:
         return "removed"
     if rule.candidate.dead and rule.baseline is None:
         return f"new, and cannot fire yet: {rule.candidate.dead}"

@@ -55,7 +55,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
     scores = [side for rule in rules for side in _sides(rule)]
     fired = [(name, score) for name, score in scores if score and score.alerts]
-    staying = [rule for rule in rules if detail or rule.candidate.rules]
+    staying = [rule for rule in rules if detail or not rule.is_removed]
     blocks += _caught_and_missed(staying)
     blocks += () if detail else _removals(replay)
     if fired and detail:
@@ -95,7 +95,7 @@ def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:
 
 def _removals(replay: Replay) -> Iterator[Block]:
     """Count the rules that only the baseline has, and list the incidents that they caught."""
-    removed = [rule.name for rule in replay.rules if not rule.candidate.rules]
+    removed = [rule.name for rule in replay.rules if rule.is_removed]
     if len(removed) > 1:
         yield Text(
             f"Your files lack {counted(len(removed), 'rule')} of the baseline, so this replay "
@@ -197,7 +197,7 @@ def _sides(rule: RuleReplay) -> list[tuple[str, Score | None]]:
     """A name and a score for each version that has a row in the tables."""
     score = rule.candidate.in_range.result.score if rule.candidate.in_range else None
     old = rule.baseline.in_range.result if rule.baseline and rule.baseline.in_range else None
-    if not rule.candidate.rules:
+    if rule.is_removed:
         return [(f"{rule.name} (old, removed)", old.score if old else None)]
     if old is None or rule.fires_as_before:
         return [(rule.name, score)]

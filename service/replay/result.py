@@ -172,6 +172,11 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.candidate.name
 
+    @property
+    def is_removed(self) -> bool:
+        """Whether only the baseline has the rule. A what-if has no rules on either side."""
+        return bool(self.baseline and self.baseline.rules) and not self.candidate.rules
+
     def with_messages(self, messages: "Messages") -> "RuleReplay":
         """A copy in which each side's scores include its own messages."""
         return replace(

@@ -21,12 +21,14 @@ from alertscore.service.replay.result import (
 from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.scores.scorer import Scorer
 
-_CAVEATS = {
-    "extra_for": "an alert that keep_firing_for held on is taken to have held throughout, "
-    "so a longer `for` may silence more than this shows",
-    "extra_keep_firing_for": "breaches too short to fire left no alert, "
-    "so a longer keep_firing_for may stay on longer than this shows",
-}
+_HELD_ON = (
+    "stored alerts do not show when `keep_firing_for` kept them firing, so a longer `for` may "
+    "remove more alerts than this shows"
+)
+_SHORT_BREACHES = (
+    "a breach that was too short to fire left no alert, so a longer `keep_firing_for` may keep "
+    "alerts firing for longer than this shows"
+)
 
 
 class WhatIfRequest(Struct, frozen=True, kw_only=True):
@@ -59,5 +61,8 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     stricter = side(replace(adjustment, current_for=current_for))
     replay = RuleReplay(candidate=stricter, baseline=side(Adjustment()))
     result = conclude(ReplayRequest(rules=()), [replay], window, [name], Messages(), DrillSegment())
-    notes = [text for field, text in _CAVEATS.items() if getattr(adjustment, field)]
+    may_hold_on = not known.current or any(rule.keep_firing_for for rule in known.current)
+    notes = [_HELD_ON] if adjustment.extra_for and may_hold_on else []
+    if adjustment.extra_keep_firing_for:
+        notes.append(_SHORT_BREACHES)
     return replace(result, notes=notes)

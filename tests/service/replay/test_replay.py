@@ -1,5 +1,6 @@
 """Replay from files, which needs no server."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -287,6 +288,9 @@ def test_what_if_needs_only_stored_alerts(cli, write, flags, expected):
     entry = cli("what-if", rule="R", at=at(1440), format="json", **flags).json["rules"][0]
     assert spans(entry) == [(at(start), at(end)) for start, end in expected]
     assert (cells(entry["baseline"]), cells(entry)) == ((1, 3, 0), (1, len(expected) - 1, 0))
+    table = cli("what-if", rule="R", at=at(1440), **flags).out
+    assert re.search(rf"R \(old\) +4 .*\nR \(new\) +{len(expected)} ", table)
+    assert "removed)" not in table
 
 
 @pytest.mark.parametrize("limit", ["replay_series", "replay_steps", "replay_points"])
