@@ -289,6 +289,8 @@ class Overall(Struct, frozen=True):
     # Those younger than `settle` are in neither, so that waiting does not flatter the coverage.
     just_matched: int = 0
     waiting: int = 0
+    # Every incident is on record only because alerts fired, so none could show a gap.
+    is_circular: bool = False
 
     @property
     def incidents(self) -> int:
@@ -296,7 +298,7 @@ class Overall(Struct, frozen=True):
 
     @property
     def coverage(self) -> float | None:
-        return ratio(self.matched, self.incidents)
+        return None if self.is_circular else ratio(self.matched, self.incidents)
 
 
 def incidents_in(record: Record, window: Window) -> Flags:
@@ -339,6 +341,7 @@ def overall(
         matched |= match
     counted = incidents_in(record, window)
     counted &= start >= (settings.since or 0)
+    is_circular = bool(counted.any() and (record.suggested & matched)[counted].all())
     young = counted & (start + settings.settle > window.end)
     counted &= ~young
     uncaught = counted & ~matched
@@ -359,11 +362,19 @@ def overall(
         np.flatnonzero(uncaught),
         int((young & matched).sum()),
         int((young & ~matched).sum()),
+        is_circular,
     )
 
 
-def noise_makers(false_pages: Mapping[str, float]) -> tuple[list[str], float | None]:
-    """The fewest rules that make four fifths of the noise, and their share of it."""
+def noise_makers(
+    false_pages: Mapping[str, float], scores: Sequence[Score]
+) -> tuple[list[str], float | None]:
+    """The fewest rules that make four fifths of the noise, and their share of it.
+
+    There are none while the unreviewed alerts outnumber the false ones, since those would decide.
+    """
+    if sum(score.unreviewed - score.events.fp for score in scores) > 0:
+        return [], None
     total = sum(false_pages.values())
     names: list[str] = []
     reached = 0.0

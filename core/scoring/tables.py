@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from alertscore.core.arrays import Flags, Ints, distinct, ints
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.selector import Selector
+from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.record.events import Alert, Incident, Maintenance, Verdict, identity
 from alertscore.core.scoring.join import LabelIndex, LabelSets
 from alertscore.core.scoring.spans import covering
@@ -175,6 +176,12 @@ class Record:
     def unassigned(self) -> Flags:
         """The incidents that name no rule."""
         return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
+
+    @cached_property
+    def suggested(self) -> Flags:
+        """The incidents that alerts suggested, and that nothing else has reported."""
+        reports = ((incident.id, *incident.merged_ids) for incident in self.incidents.events)
+        return np.array([all(id.startswith(SUGGESTED) for id in ids) for ids in reports], bool)
 
     def is_outside(self, times: Ints, among: Flags | slice = slice(None)) -> Flags:
         """Flag the calm times: those near no incident, or near none of those in `among`."""

@@ -1,5 +1,6 @@
 """The scorecard, and one rule in detail."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -77,15 +78,24 @@ def _headline(report: Report) -> Iterator[Block]:
     if overall and overall.incidents + overall.just_matched:
         total = overall.incidents + overall.just_matched
         caught = f"{overall.matched + overall.just_matched} of {counted(total, 'incident')}"
-        yield Text(f"Your rules caught {caught}.", strong=True)
-    names, share = noise_makers(
-        {result.rule: noise_of(result.score, result.notifications) for result in report.rules}
-    )
+        if overall.is_circular:
+            confirmed = counted(total, "incident")
+            yield Text(f"You confirmed {confirmed} that your alerts suggested.", strong=True)
+            yield Text("Such incidents cannot show a miss. Record any outage that raised no alert.")
+        else:
+            yield Text(f"Your rules caught {caught}.", strong=True)
+    scores = [result.score for result in report.rules]
+    noise = {result.rule: noise_of(result.score, result.notifications) for result in report.rules}
+    names, share = noise_makers(noise, scores)
+    unreviewed = Counter({result.rule: result.score.unreviewed for result in report.rules})
     if share:
-        is_partial = any(result.score.unreviewed for result in report.rules)
-        noise = "false messages" if report.notified else "false pages"
-        known = " that are known so far" if is_partial else ""
-        yield Text(f"{share:.0%} of the {noise}{known} come from {some(names)}.", strong=True)
+        what = "false messages" if report.notified else "false pages"
+        known = " that are known so far" if unreviewed.total() else ""
+        yield Text(f"{share:.0%} of the {what}{known} come from {some(names)}.", strong=True)
+    elif unreviewed.total():
+        names = [rule for rule, count in unreviewed.most_common() if count]
+        alerts = counted(unreviewed.total(), "alert")
+        yield Text(f"Nobody has judged {alerts} yet, from {some(names)}.", strong=True)
 
 
 def _inferred_blocks(report: Report) -> Iterator[Block]:
@@ -117,7 +127,7 @@ def _inferred_blocks(report: Report) -> Iterator[Block]:
 
 def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
     micro = overall.micro
-    if overall.incidents and not inferred:
+    if overall.coverage is not None and not inferred:
         yield Text(
             f"Coverage {f.number(overall.coverage)}: some alert matched "
             f"{overall.matched} of {counted(overall.incidents, 'incident')}."

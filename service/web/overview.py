@@ -73,7 +73,7 @@ def overview(
         rules=Page.of(listed, page),
         folded=folded,
         overall=card.overall[window],
-        noise=noise_makers(noise),
+        noise=noise_makers(noise, [rule.scores[window] for _, rule in ranked]),
         sent=sent,
         advice=ADVICE.latest(service),
         drills=latest_drills(service),

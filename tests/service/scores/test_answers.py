@@ -176,3 +176,26 @@ def test_inference_that_is_on_for_one_rule_asks_its_questions(make_app):
     )
     assert [asked["rules"] for asked in suggestions(app)] == [["Down"]]
     assert not app.report()["R"]["finding"]["inferred"]
+
+
+def test_incidents_that_alerts_suggested_are_no_proof_of_coverage(app, cli, monkeypatch):
+    app.now = T0 + WEEKS * MINUTE
+    monkeypatch.setattr(clock, "now", lambda: app.now)
+    app.post(on("pi", 5000, 5030, "Down"))
+    cli("confirm", "inference", db=app.config.db)
+    cli("confirm", suggestions(app)[0]["id"], db=app.config.db)
+    assert app.metric("coverage_ratio", window="30d") is None
+    assert "caught 1 of 1" not in cli("report", db=app.config.db).out
+    assert "cannot show a miss" in app.client.get("/").text
+    app.post(outage(1000, 1060))
+    assert app.metric("coverage_ratio", window="30d") == 0.5
+    assert "caught 1 of 2" in cli("report", db=app.config.db).out
+
+
+def test_no_rule_is_blamed_for_the_noise_while_most_alerts_are_unjudged(app, cli, monkeypatch):
+    app.now = T0 + WEEKS * MINUTE
+    monkeypatch.setattr(clock, "now", lambda: app.now)
+    app.post(on("pi", 5000, 5030, "Down", verdict="noise"), *chatter())
+    text = cli("report", "--infer", db=app.config.db).out
+    assert "Nobody has judged 40 alerts yet, from R." in text and "% of the false" not in text
+    assert "Noise from" not in app.client.get("/").text
