@@ -22,6 +22,8 @@ FEWEST_FOR_PATTERN = 3
 TIME_TOLERANCE = 20 * MINUTE
 # How far off such a time usually is. No alert can be said to fit an incident better than this.
 USUAL_LOG_ERROR = TIME_TOLERANCE // 2
+# Logs are late. A firing this near to an incident that nothing caught may be its catch.
+LATE_LOG = 2 * HOUR
 # Alerts lag, so an incident disturbs them for longer after its end than the tolerance before it.
 DISTURBED_AFTER = 2 * TIME_TOLERANCE
 # The share of time without incidents is rounded up to tenths. When it changes every rule is

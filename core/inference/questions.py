@@ -1,25 +1,33 @@
 """What inference asks the user: about likely outages, and about rules that look like noise."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags
+from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference.context import Context
-from alertscore.core.inference.heuristics import LONG_GAP, TIME_TOLERANCE
+from alertscore.core.inference.heuristics import (
+    FEWEST_FOR_PATTERN,
+    LONG_GAP,
+    TIME_TOLERANCE,
+    UNLIKELY,
+)
 from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_rank
 from alertscore.core.record.answers import SUGGESTED
+from alertscore.core.scoring.figures import binomial_tail
 from alertscore.core.scoring.findings import Kind
 from alertscore.core.scoring.matching import Judgement, Role
+from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN
-from alertscore.core.times import Millis
+from alertscore.core.times import HOUR, Millis
 from alertscore.core.wording import some
 from alertscore.core.workloads import workload_name
 
 _MAX_SUBJECTS = 10
+_ZONE_ERRORS = [halves * HOUR // 2 for halves in range(-28, 29) if abs(halves) > 1]
 
 
 class Question(Struct, frozen=True):
@@ -169,3 +177,24 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
             reason = inferred.habit(int(rows[-1]))
             questions.append(RuleQuestion(judgement.alerts.rule, kind, len(rows), reason))
     return questions
+
+
+def likely_zone_error(
+    uncaught: Ints, suggestions: Sequence[Suggestion]
+) -> tuple[Millis, int] | None:
+    """The shift that lines up most of these incidents' starts with suggested outages, if one does.
+
+    It comes with the number of incidents that it lines up.
+    """
+    starts = ints([suggestion.start for suggestion in suggestions])
+    outages = Spans.union(starts - TIME_TOLERANCE, starts + TIME_TOLERANCE)
+    fitting = {shift: int(outages.holds(uncaught + shift).sum()) for shift in _ZONE_ERRORS}
+    best = max(fitting, key=lambda shift: (fitting[shift], shift % HOUR == 0))
+    if fitting[best] < max(FEWEST_FOR_PATTERN, len(uncaught) / 2):
+        return None
+    times = np.append(starts, uncaught)
+    first, last = int(times.min()), int(times.max())
+    chance = binomial_tail(
+        len(uncaught), fitting[best], outages.within(first, last) / (last - first)
+    )
+    return (best, fitting[best]) if chance * len(_ZONE_ERRORS) < UNLIKELY else None

@@ -83,8 +83,6 @@ MORE_OFTEN = 2
 SHORT_TREND_DAYS = 5
 # A failure that outlasts its rule's `for` by no more than this is a blip.
 LONGEST_BLIP = 5 * MINUTE
-# Logs are late. A firing this near to an incident that nothing caught may be its catch.
-LATE_LOG = 2 * HOUR
 
 # Edits against noise
 

@@ -8,8 +8,11 @@ from alertscore.core.inference.questions import (
     Questions,
     RuleQuestion,
     Suggestion,
+    likely_zone_error,
 )
-from alertscore.core.times import format_time, to_datetime
+from alertscore.core.scoring.counts import Overall
+from alertscore.core.scoring.tables import Record
+from alertscore.core.times import describe_duration, format_time, to_datetime
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.formats.text import Json
 from alertscore.service.scores.scorer import Scorer
@@ -29,6 +32,21 @@ def open_questions(scorer: Scorer) -> Questions:
             "inference is off; pass --infer, or turn it on: alertscore confirm inference"
         )
     return questions
+
+
+def zone_notes(record: Record, overall: Overall | None, questions: Questions | None) -> list[str]:
+    """A note if the uncaught incidents seem to have been recorded in another time zone."""
+    if not (overall and questions):
+        return []
+    error = likely_zone_error(record.incidents.start[overall.uncaught], questions.suggestions)
+    if error is None:
+        return []
+    shift, incidents = error
+    moved = f"{describe_duration(abs(shift))} {'later' if shift > 0 else 'earlier'}"
+    return [
+        f"{incidents} incidents that nothing caught would match unexplained alerts if they began "
+        f"{moved}, so their time zone may be wrong; undo the import, and repeat it with --timezone"
+    ]
 
 
 def asked(suggestion: Suggestion, zone: tzinfo) -> str:

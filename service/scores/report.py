@@ -27,6 +27,7 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis, format_time
 from alertscore.service.scores.live_findings import evidence_notes, live_finding
 from alertscore.service.scores.messages import ESTIMATED, notify
+from alertscore.service.scores.questions import zone_notes
 from alertscore.service.scores.rule_result import (
     INFERRED,
     NO_RECORD,
@@ -124,11 +125,14 @@ def build_report(
         if only is None
         else None
     )
+    asked = Questions.of(questions, about_rules, scorer.inference.context) if infers else None
+    notes = zone_notes(scorer.inputs.record, across, asked)
+    notes += _notes(scorer, scores, window, has_messages=paging.routing is not None)
     lists_events = request.events or only is not None
     return Report(
         window,
         results,
-        notes=_notes(scorer, scores, window, has_messages=paging.routing is not None),
+        notes=notes,
         overall=across,
         uncaught=[incidents.events[row] for row in across.uncaught.tolist()] if across else [],
         listing=listing if lists_events else None,
@@ -136,9 +140,7 @@ def build_report(
         notified=sent,
         notified_before=notified_under(request.old_routing),
         timelines=timelines.finish() if infers else None,
-        questions=Questions.of(questions, about_rules, scorer.inference.context)
-        if infers
-        else None,
+        questions=asked,
     )
 
 

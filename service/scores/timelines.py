@@ -7,12 +7,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from alertscore.core.inference.heuristics import LATE_LOG, LONG_GAP
 from alertscore.core.inference.pairs import reach
+from alertscore.core.inference.subjects import OTHER, subjects_of
 from alertscore.core.record.events import Event, Incident
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.counts import Window, matched_incidents
 from alertscore.core.scoring.implied import implied_event
-from alertscore.core.scoring.matching import IncidentOutcome, Judgement
+from alertscore.core.scoring.matching import IncidentOutcome, Judgement, Role
 from alertscore.core.scoring.reasons import JudgedAlert, Listing
 from alertscore.core.scoring.tables import OPEN, REAL
 from alertscore.core.times import Millis, format_time
@@ -63,6 +65,8 @@ class Timeline(Struct):
     skipped: Sequence[str] = ()
     parts: list[Involvement] = []  # in order of start
     silences: list[SilentRule] = []
+    # Unusual alerts on its subject that just miss its times, each as its start and its rule.
+    nearby: list[tuple[Millis, str]] = []
 
 
 class Timelines:
@@ -81,6 +85,7 @@ class Timelines:
 
     def add(self, judgement: Judgement) -> None:
         """Add what one rule did, or failed to do, to each timeline."""
+        self._add_nearby(judgement)
         rule = judgement.alerts.rule
         listing = Listing(judgement, Window(0, judgement.at))
         near = self._scorer.inference.near_misses.get(rule, {})
@@ -110,6 +115,22 @@ class Timelines:
                         rule, missed=False, inferred=True, reason=near[row].reason, near=near[row]
                     )
                 )
+
+    def _add_nearby(self, judgement: Judgement) -> None:
+        """Note the unusual alerts that an incident would explain if its times were a little off."""
+        if judgement.attribution is None:
+            return
+        alerts, record = judgement.alerts, judgement.record
+        unusual = np.isin(judgement.attribution.role, (Role.QUESTION, Role.AFTERMATH))
+        kinds = self._scorer.inference.context.kinds
+        subjects = subjects_of(record, kinds, judgement.settings.ignore_labels)
+        began, ended = record.incidents.start, judgement.incident_end[: judgement.recorded]
+        for alert in np.flatnonzero(unusual).tolist():
+            start, end = int(alerts.start[alert]), int(judgement.alert_end[alert])
+            is_near = self._wanted & (start <= ended + LATE_LOG) & (end >= began - LATE_LOG)
+            for row in np.flatnonzero(is_near & (start >= began - LONG_GAP)).tolist():
+                if subjects.relations(alerts.labels(alert))[subjects.classes[row]] != OTHER:
+                    self._by_row[row].nearby.append((start, alerts.rule))
 
     def _parts(self, listing: Listing, row: int) -> list[Involvement]:
         """A rule's alerts around one incident, grouped by role and by whether they belong to it."""
@@ -192,7 +213,7 @@ def timelines_of(
     for rule in scorer.rule_names():
         alerts = scorer.inputs.alerts_of(rule)
         settings = scorer.settings(rule)
-        margin = reach(settings, scorer.rule_context(rule).hold)
+        margin = max(reach(settings, scorer.rule_context(rule).hold), LATE_LOG)
         near = ((alerts.start <= end + margin) & (alerts.end >= start - margin)).any()
         is_assigned = settings.covers or rule in record.named or rule in scorer.inputs.answers
         if near or is_assigned or scorer.inference.may_have_missed(rule):
@@ -269,15 +290,26 @@ def story(timeline: Timeline) -> str:
             )
         ),
     }
+    came_near = timeline.silences or timeline.nearby or groups["also set off"]
     opening = {
-        "gap": "a gap: no rule fired" + ("" if timeline.silences else ", and none came near"),
+        "gap": "a gap: no rule caught it" + ("" if came_near else ", and none came near"),
         "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
         "pending": "no alert yet",
         "left_out": "left out: in maintenance, or before the alerts on record",
     }
     clauses = [opening[timeline.status]] if timeline.status in opening else []
     clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]
-    return "; ".join(clauses)
+    return "; ".join(filter(None, [*clauses, doubt_about_times(timeline)]))
+
+
+def doubt_about_times(timeline: Timeline) -> str | None:
+    """A clause on the alert that an uncaught incident just misses, or None if there is none."""
+    if not timeline.nearby or timeline.status in ("caught", "left_out"):
+        return None
+    began = timeline.incident.start
+    start, rule = min(timeline.nearby, key=lambda alert: abs(alert[0] - began))
+    when = f"{f.length(abs(start - began))} {'after' if start > began else 'before'} its start"
+    return f"check its times, since {rule} fired {when}"
 
 
 def implied_events(scorer: Scorer, admits: Callable[[Event], bool]) -> list[Event]:

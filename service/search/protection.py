@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Flags, Ints
 from alertscore.core.firing.overlap import NEVER, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
-from alertscore.core.inference.heuristics import USUAL_LOG_ERROR
+from alertscore.core.inference.heuristics import LATE_LOG, USUAL_LOG_ERROR
 from alertscore.core.inference.subjects import (
     OTHER,
     SubjectLabelMap,
@@ -37,7 +37,7 @@ from alertscore.core.search.habits import (
     find_habits,
     is_noise,
 )
-from alertscore.core.search.heuristics import LATE_LOG, LONGEST_BLIP
+from alertscore.core.search.heuristics import LONGEST_BLIP
 from alertscore.core.search.sweep import Trial
 from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.result import RangeReplay

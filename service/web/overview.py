@@ -10,6 +10,7 @@ from alertscore.core.scoring.findings import FAULTS
 from alertscore.service.api.common import Running
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.scores.live_findings import evidence_notes
+from alertscore.service.scores.questions import zone_notes
 from alertscore.service.scores.rule_result import noise_of
 from alertscore.service.sources.alerts_series import mixing_remark, servers_read
 from alertscore.service.sources.routing import offer
@@ -90,7 +91,8 @@ def overview(
         has_record=bool(incidents),
         questions=card.questions,
         may_infer=config.scoring.infer == "auto",
-        notes=evidence_notes(card.scorer(config, card.at))
+        notes=zone_notes(card.inputs.record, card.overall[window], card.questions)
+        + evidence_notes(card.scorer(config, card.at))
         + ([mixing_remark(servers)] if len(servers) > 1 else []),
         night=night_of(config),
         problems=service.job_errors.copy(),

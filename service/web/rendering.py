@@ -21,7 +21,7 @@ from alertscore.service.replay.replay_text import conclusion
 from alertscore.service.scores.messages import who_was_told
 from alertscore.service.scores.questions import asked_of_rule
 from alertscore.service.scores.report_json import ratios_in
-from alertscore.service.scores.timelines import delay, story
+from alertscore.service.scores.timelines import delay, doubt_about_times, story
 from alertscore.service.tuning.tuning_text import describe, recommendation
 from alertscore.service.web import charts
 
@@ -107,6 +107,7 @@ def _environment() -> Environment:
         "in_groups": in_groups,
         "prose": prose,
         "story": story,
+        "doubt_about_times": doubt_about_times,
         "who_was_told": who_was_told,
         "conclusion": conclusion,
         "counted": counted,

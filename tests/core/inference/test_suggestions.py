@@ -42,3 +42,29 @@ def test_a_rule_is_not_noisy_for_outages_that_are_still_being_asked_about():
 
 def test_alerts_that_were_called_noise_excuse_no_other_rule():
     assert judged(*_unlogged_outages(verdict="noise"))["Site"]["finding"]["kind"] == "noisy"
+
+
+@pytest.mark.parametrize(
+    ("logged", "clause"),
+    [
+        ((4960, 4990), "check its times, since Down fired 40m after its start"),
+        ((5090, 5120), "check its times, since Down fired 1h30m before its start"),
+        ((5000, 5060), None),
+        ((5300, 5360), None),
+    ],
+)
+def test_an_incident_that_just_misses_an_unusual_alert_says_so(logged, clause):
+    events = [outage(*logged), on("nas", 5000, 5060, "Down"), on("pi", 5010, 5060, "Other")]
+    (timeline,) = judged(*events)[""]["timelines"]
+    assert timeline["summary"].endswith(clause) if clause else "check" not in timeline["summary"]
+
+
+@pytest.mark.parametrize(
+    ("errors", "is_noted"), [((300,) * 4, True), ((200, 300, 400, 500), False)]
+)
+def test_a_log_in_another_time_zone_is_pointed_out(errors, is_noted):
+    starts = [5000, 9000, 13000, 17000]
+    alerts = [on("nas", start, start + 60, f"Rule{start}") for start in starts]
+    log = [outage(start + off, start + off + 60) for start, off in zip(starts, errors, strict=True)]
+    notes = " ".join(judged(*alerts, *log)[""]["notes"])
+    assert ("4 incidents that nothing caught" in notes and "5h earlier" in notes) == is_noted
