@@ -1,11 +1,13 @@
 """Keeping a rule's annotations true when a number or a label that they repeat is changed."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from alertscore.core.promql.threshold import Threshold
+from alertscore.core.promql.syntax import spliced
+from alertscore.core.promql.threshold import Threshold, find_thresholds
 from alertscore.core.promql.units import unit_of
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis, format_duration
@@ -31,18 +33,23 @@ _BEFORE_A_LIMIT = (
 _AFTER_A_LIMIT = r"[%°+]|percent|degrees|[CF]\b|or (?:more|less|fewer|higher|lower)"
 _ANY_TIME_WORD = rf"(?:{'|'.join(_TIME_WORDS.values())})\b"
 
+_TextEdit = tuple[int, int, str]  # a start, an end and the new text
+
 
 def with_numbers_restated(
     rule: Rule, old_hold: Millis, limits: Sequence[tuple[Threshold, float]]
 ) -> Rule:
     """Update a rule's annotations wherever they quote its old `for` or old thresholds."""
+    moved = _told_apart(rule, limits)
 
     def restated(text: str) -> str:
+        edits = []
         if old_hold and old_hold != rule.hold:
-            text = _replaced(text, _hold_phrase(old_hold), format_duration(rule.hold))
-        for threshold, value in limits:
-            text = _with_limit(text, threshold, value, rule.hold)
-        return text
+            edits += _edits(text, _hold_phrase(old_hold), format_duration(rule.hold))
+        for threshold, value in moved:
+            edits += _limit_edits(text, threshold, value, old_hold or rule.hold)
+        # All are found in the old text, or one new number could be taken for another's old one.
+        return spliced(text, {edit[0]: edit for edit in edits}.values())
 
     annotations = {
         name: text if name.startswith("alertscore_") else restated(text)
@@ -61,6 +68,23 @@ def with_label_renamed(rule: Rule, old: str, new: str) -> Rule:
     return replace(rule, annotations=annotations)
 
 
+def _told_apart(
+    rule: Rule, limits: Sequence[tuple[Threshold, float]]
+) -> list[tuple[Threshold, float]]:
+    """The limits whose old number has no other meaning, in the rule as it is now.
+
+    In `cpu > 80 or memory > 80`, a text's 80 may be either, so it changes only if both do alike.
+    """
+    unchanged = Counter(threshold.value for threshold in find_thresholds(rule.expr))
+    unchanged -= Counter(value for _, value in limits)
+    return [
+        (threshold, value)
+        for threshold, value in limits
+        if threshold.value not in unchanged
+        if all(new == value for other, new in limits if other.value == threshold.value)
+    ]
+
+
 def _hold_phrase(hold: Millis) -> tuple[str, str]:
     """The patterns for the two parts of "for 5 minutes". "In the last 5 minutes" is a range."""
     counts = [(f"{hold / length:g}", words) for length, words in _TIME_WORDS.items()]
@@ -70,8 +94,8 @@ def _hold_phrase(hold: Millis) -> tuple[str, str]:
     return opening, rf"(?:{'|'.join(lengths)})(?! \d+ ?{_ANY_TIME_WORD})"  # not "1 hour 30 minutes"
 
 
-def _with_limit(text: str, threshold: Threshold, new: float, hold: Millis) -> str:
-    """Update a threshold in the surest form in which the text quotes it."""
+def _limit_edits(text: str, threshold: Threshold, new: float, hold: Millis) -> list[_TextEdit]:
+    """The edits that update a threshold, in the surest form in which the text quotes it."""
     unit = unit_of(threshold.operand)
     is_time = unit is not None and unit.base == "seconds"
 
@@ -92,13 +116,13 @@ def _with_limit(text: str, threshold: Threshold, new: float, hold: Millis) -> st
         *(("", old, restated) for old, restated in scaled),
     ]
     kept = "{}(?:{})".format(*_hold_phrase(hold))
-    edited = (_replaced(text, (before, old), restated, kept) for before, old, restated in forms)
-    return next((each for each in edited if each != text), text)
+    by_form = (_edits(text, (before, old), restated, kept) for before, old, restated in forms)
+    return next(filter(None, by_form), [])
 
 
-def _replaced(text: str, phrase: tuple[str, str], new: str, *kept: str) -> str:
-    """Replace the second part of a phrase, except in templates, addresses and what is `kept`."""
+def _edits(text: str, phrase: tuple[str, str], new: str, *kept: str) -> list[_TextEdit]:
+    """The edits that replace a phrase's second part, except in templates, addresses and `kept`."""
     before, old = phrase
     untouched = "|".join((_TEMPLATE_OR_ADDRESS, *kept))
-    pattern = rf"(?s)({untouched})|({before})(?:{old})"
-    return re.sub(pattern, lambda match: match[1] or match[2] + new, text)
+    matches = re.finditer(rf"(?s)(?:{untouched})|(?:{before})(?P<old>{old})", text)
+    return [(*match.span("old"), new) for match in matches if match["old"]]

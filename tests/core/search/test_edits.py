@@ -9,7 +9,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.search.annotations import with_numbers_restated
 from alertscore.core.search.branches import is_about_state
 from alertscore.core.search.choice import matcher_for
-from alertscore.core.search.edits import Edit, Limit, QuietHours
+from alertscore.core.search.edits import AsWritten, Edit, Limit, QuietHours
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK
 
 
@@ -109,8 +109,8 @@ def test_a_matcher_for_a_pod_holds_for_its_successors_alone():
     ],
 )
 def test_an_annotation_changes_only_where_it_quotes_the_limit(old, new, before, after):
-    rule = Rule(name="R", expr=f"x > {old}", annotations={"summary": before})
-    restated = with_numbers_restated(rule, 0, [(main_threshold(rule.expr), new)])
+    rule = Rule(name="R", expr=f"x > {new}", annotations={"summary": before})
+    restated = with_numbers_restated(rule, 0, [(main_threshold(f"x > {old}"), new)])
     assert restated.annotations == {"summary": after}
 
 
@@ -121,3 +121,24 @@ def test_an_annotation_changes_only_where_it_quotes_the_limit(old, new, before, 
 def test_only_whole_words_make_a_metric_one_of_failures(metric, is_state):
     expr = f"{metric} > 30"
     assert is_about_state(expr, main_threshold(expr)) == is_state
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "after"),
+    [
+        ((80, 80), (90, 80), "CPU above 80% or memory above 80%"),
+        ((80, 80), (90, 95), "CPU above 80% or memory above 80%"),
+        ((80, 80), (90, 90), "CPU above 90% or memory above 90%"),
+        ((80, 90), (90, 95), "CPU above 90% or memory above 95%"),
+    ],
+)
+def test_one_branchs_number_is_not_written_for_anothers(old, new, after):
+    summary = "CPU above {}% or memory above {}%".format(*old)
+    before = Rule(name="R", expr="cpu > {} or mem > {}".format(*old), annotations={"s": summary})
+    branches = [f"{name} > {value}" for name, value in zip(("cpu", "mem"), old, strict=True)]
+    conditions = tuple(
+        AsWritten(expr) if was == value else Limit(main_threshold(expr), value)
+        for expr, was, value in zip(branches, old, new, strict=True)
+    )
+    (edited,) = Edit(conditions, 0, 0).applied_to(before)
+    assert edited.annotations == {"s": after}
