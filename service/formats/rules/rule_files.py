@@ -78,7 +78,9 @@ def read_rule_paths(
         seen.update(by_target)
         from_path: list[RuleEntry] = []
         for file in fresh:
-            from_path += _read_file(file, file == path, partial(unread, file.name))
+            # Not the whole path, since a baseline's copy of the file lies in another folder.
+            name = file.name if file == path else file.relative_to(path).as_posix()
+            from_path += _read_file(file, file == path, partial(unread, name))
         was_read_before = len(fresh) < len(by_target)
         if not from_path and not was_read_before and not _is_empty_file(path):
             raise InputError(f"{path}: {_NO_RULES}")

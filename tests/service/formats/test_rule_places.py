@@ -245,3 +245,12 @@ def test_only_a_close_name_is_suggested():
 def test_yaml_that_was_pasted_badly_is_refused_with_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         read_rules(Document("f", text))
+
+
+def test_unread_files_of_one_name_are_told_apart_by_their_folders(write):
+    write("rules/r.yml", GROUPS)
+    for folder in "ab":
+        write(f"rules/{folder}/mixin.libsonnet", "{ rules: [{ alert: 'A', expr: 'up == 0' }] }")
+    names = []
+    read_rule_paths([Path("rules")], lambda name, _: names.append(name))
+    assert names == ["a/mixin.libsonnet", "b/mixin.libsonnet"]
