@@ -18,6 +18,15 @@ WRITTEN = "\0written"  # a key that no file has, for the map of its column names
 _WHEN = r"(at|on|time|datetime|timestamp)?"
 _OF = "(outage|incident|down|downtime|event|window)"
 _END = "end(ed|s)?|stop(ped)?|finish(ed)?|resol(ved|ution)|recover(ed|y)|restored|until|till|to"
+# Whole words, since "ms" and "months" begin as "min" does.
+_UNITS = {
+    **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisecond", "milliseconds"), "ms"),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
+    **dict.fromkeys(("m", "mn", "min", "mins", "minute", "minutes"), "m"),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), "h"),
+    **dict.fromkeys(("d", "day", "days"), "d"),
+    **dict.fromkeys(("w", "week", "weeks"), "w"),
+}
 # For each field, the names in order of how surely they mean it.
 _NAMES = {
     "start": (
@@ -43,18 +52,7 @@ _NAMES = {
     ),
     "date": ("startdate", "date|day"),
     "end_date": (rf"({_END})date",),
-    "duration": (
-        r"(duration|length|downtime)(in)?(s|secs?|seconds|m|mins?|minutes|h|hrs?|hours|days)?",
-    ),
-}
-# Whole words, since "ms" and "months" begin as "min" does.
-_UNITS = {
-    **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisecond", "milliseconds"), "ms"),
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
-    **dict.fromkeys(("m", "mn", "min", "mins", "minute", "minutes"), "m"),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), "h"),
-    **dict.fromkeys(("d", "day", "days"), "d"),
-    **dict.fromkeys(("w", "week", "weeks"), "w"),
+    "duration": (rf"(duration|length|downtime)(in)?({'|'.join(_UNITS)})?",),
 }
 _AMOUNT = r"\d{1,12}(?:[.,]\d{1,20})?"
 _AMOUNT_AND_UNIT = re.compile(rf"({_AMOUNT})\s*([a-z]+)[\s,]*")

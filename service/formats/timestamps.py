@@ -37,6 +37,11 @@ _UNCLEAR = re.compile(
     r"^\d\d-\d\d-\d\d(?!\d)|\d{2}[ T]\d\d?[.,]\d\d(?![\d.])|\d:\d\d(?<!:\d\d:\d\d)\.\d"
     r"|:\d\d(\.\d+)? \d\d:\d\d$"
 )
+_STATED_ZONE = re.compile(
+    r":\d\d(?:\.\d+)? ?(?:[ap]m )?(?:Z|UTC|GMT|([+-])([01]\d)(?::?([0-5]\d))?)$",
+    re.IGNORECASE,
+)
+_MONTHS_AGO = re.compile(r"now[+-](\d+M)")  # as Grafana writes it
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")
 
@@ -130,6 +135,8 @@ class TimeReader(Struct, frozen=True):
             text = with_colon(text)
         if _UNCLEAR.search(text):
             raise InputError(f"{quoted(text)} can be read in more than one way; {_EXAMPLE}")
+        if months := _MONTHS_AGO.fullmatch(text):
+            parse_duration(months[1])  # refuses it, where in lower case it would be minutes
         if compact := _COMPACT.fullmatch(text):
             text = f"{compact[1]}T{compact[2] or '00'}"
         elif _NUMBER.fullmatch(text):
@@ -222,12 +229,12 @@ class TimeReader(Struct, frozen=True):
         return next((moment for moment in around if abs(moment - before) < _NEAR), around[0])
 
     def in_zone_of(self, start: object, end: object) -> "TimeReader":
-        """A reader for an end such as `11:00`, which shares an offset that its start gives."""
-        offset = re.search(r":\d\d ?([+-])([01]\d):?([0-5]\d)$", str(start)[:_LONGEST])
-        if not (offset and _CLOCK.fullmatch(str(end)[:_LONGEST].lower())):
+        """A reader for an end such as `11:00`, which shares the zone that its start states."""
+        zone = _STATED_ZONE.search(str(start)[:_LONGEST])
+        if not (zone and _CLOCK.fullmatch(str(end)[:_LONGEST].lower())):
             return self
-        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
-        return self.in_zone(timezone(ahead if offset[1] == "+" else -ahead))
+        ahead = timedelta(hours=int(zone[2] or 0), minutes=int(zone[3] or 0))
+        return self.in_zone(timezone(-ahead if zone[1] == "-" else ahead))
 
     def _on_the_wall(self, time: Millis) -> datetime:
         return to_datetime(time).astimezone(self.zone).replace(tzinfo=None)
@@ -250,8 +257,8 @@ class TimeReader(Struct, frozen=True):
             day_first = order == "dmy" if order else first > _MONTHS
             if (second if day_first else first) > _MONTHS:
                 raise InputError(f"{quoted(text)} is not in the date order {order}; {_EXAMPLE}")
-        # dateutil reads GMT+2 the POSIX way, as two hours behind.
-        plain = re.sub(r"(?:UTC|GMT) *(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]+$|\(.*\)$", "", text)
+        # dateutil reads GMT+2 the POSIX way, as two hours behind, and zones only in capitals.
+        plain = re.sub(r"(?:UTC|GMT) *(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]+$|\(.*\)$", "", text.upper())
         # It also fills what is missing from a default, which two different defaults reveal.
         parse = partial(parser.parse, plain, dayfirst=day_first, tzinfos=_named_zone)
         moment = parse(default=datetime.fromisoformat("2000-01-01"))

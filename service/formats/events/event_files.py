@@ -148,7 +148,7 @@ class EventFile:
         if texts and all(_DAY_ALONE.fullmatch(text) for text in texts):
             return [
                 f"{self.name} gives days but no times, so each event begins at midnight; "
-                "without rough times, alerts cannot be matched with it"
+                "add rough times, or any alert of that day may be taken for its catch"
             ]
         # Servers and containers often keep UTC, while the people who write their logs do not.
         if self._times.is_zone_default and self._depends_on_the_zone():

@@ -107,6 +107,24 @@ def test_date_spellings(text):
     assert format_time(TimeReader().read(text)) == "2026-03-25T14:30:00Z"
 
 
+@pytest.mark.parametrize("zone", ["Z", ".000Z", " UTC", " gmt", "+00:00", "+0000", "+00"])
+def test_a_bare_end_is_in_the_zone_that_its_start_states(cli, zone):
+    start = f"2026-03-10 10:30:00{zone}"
+    flags = {"start": start, "end": "11:00", "timezone": "Europe/Vienna", "format": "json"}
+    assert '"2026-03-10T11:00:00Z"' in cli("incident", "add", "Disk", **flags).out
+
+
+def test_grafanas_month_is_not_read_as_a_minute():
+    with pytest.raises(InputError, match="no unit for months; write 30d"):
+        TimeReader(now=T0).read("now-1M")
+
+
+@pytest.mark.parametrize(("header", "cell"), [("Duration (ms)", "3600000"), ("length_hour", "1")])
+def test_a_durations_header_may_name_any_unit(header, cell):
+    (read,) = events_in(f"start,{header}\n{at(0)},{cell}\n", "f.csv")
+    assert (read["end"], read["labels"]) == (T0 + HOUR, {})
+
+
 def test_times_relative_to_now_and_in_a_zone():
     reader = TimeReader(ZoneInfo("Europe/Vienna"), "mdy", T0)
     texts = ("now", "2h ago", "90 minutes ago", "now-1h30m", "in 1h", "03/01/2026 01:00")
