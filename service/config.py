@@ -301,7 +301,8 @@ class Config(Strict):
 
     @property
     def zone(self) -> tzinfo:
-        return zone_of(self.timezone)
+        """The zone in which jobs keep their schedules, and days begin."""
+        return zone_of(self.local_timezone)
 
     def inferring(self, infer: bool | None) -> "Config":
         """A copy with inference turned on or off for every rule. None changes nothing."""

@@ -214,7 +214,8 @@ def advice_blocks(advice: Advice) -> list[Block]:
             flag = f"--also {shlex.quote(proposal.rule)}"
             is_wider = len(bolder.new) < len(proposal.new)  # it needs no copy for some series
             what = "A bolder change for all series" if is_wider else "A bolder change"
-            blocks.append(Text(f"   {what}, with `{flag}`: {words.offer(bolder)}.", marked=True))
+            offer = f"   {what}, with `{flag}`: {words.offer(bolder)}."
+            blocks.append(Text(" ".join([offer, *words.remarks(bolder)]), marked=True))
     if values := _fresh_values(advice):
         blocks += [Heading(f"Values for {advice.chart}"), Code(values, "yaml")]
     if changes := "".join(diff(old, new) for old, new in advice.edits if old.text or not values):

@@ -15,6 +15,7 @@ from alertscore.core.errors import InputError, quoted, suggest
 from alertscore.core.gate.outcome import first_catches
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.scoring.figures import Figure
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.earlier_edits import loosenings
@@ -202,15 +203,19 @@ def _require_proposed(names: Sequence[str], proposals: Sequence[Proposal]) -> No
 
 
 def _effect(rules: Sequence[RuleReplay], has_record: bool) -> Totals:
+    """Sum up the firings, false alarms and catches of these rules, before and after."""
+
     def sums(sides: Sequence[Side]) -> tuple[int, int, int]:
         scores = [side.in_range.result.score for side in sides if side.in_range]
         caught = sum(len(first_catches(side.outcome.catches)) for side in sides)
         return sum(s.alerts for s in scores), sum(s.events.fp for s in scores), caught
 
-    before = sums([rule.baseline for rule in rules if rule.baseline])
+    baselines = [rule.baseline for rule in rules if rule.baseline]
     after = sums([rule.candidate for rule in rules])
-    firings, false_alarms, caught = zip(before, after, strict=True)
-    return Totals(firings, false_alarms if has_record else None, caught)
+    firings, false_alarms, caught = zip(sums(baselines), after, strict=True)
+    counted = [side.in_range.result.score.figures.fp for side in baselines if side.in_range]
+    is_known = has_record and Figure.total(counted).value is not None
+    return Totals(firings, false_alarms if is_known else None, caught)
 
 
 def _usefulness(effect: Totals) -> tuple[int, int]:

@@ -63,7 +63,7 @@ def _reason(basis: Basis) -> tuple[Verb, str] | None:
         case MissFix():
             return (
                 "Tightened",
-                f"it missed {counted(basis.caught, 'incident')} {_in(basis.observed)}",
+                f"to catch {counted(basis.caught, 'incident')} that it missed {_in(basis.observed)}",
             )
         case Repair():
             return "Mended", _FAULTS[basis.fault]

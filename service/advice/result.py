@@ -255,7 +255,7 @@ class Totals(Struct, frozen=True):
     """Counts before and after the patch, from the replay of all of it."""
 
     firings: tuple[int, int]
-    false_alarms: tuple[int, int] | None  # None while no incident is on record
+    false_alarms: tuple[int, int] | None  # None while they cannot be counted
     caught: tuple[int, int]
 
 

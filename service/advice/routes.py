@@ -61,14 +61,14 @@ class Routes(Struct, frozen=True):
             return []
         edited = self.document
         for mute in mutes:
-            edited = with_mute(edited, mute, self.baseline.run.scorer.config.timezone)
+            edited = with_mute(edited, mute, self.baseline.run.scorer.config.local_timezone)
         return [(self.document, edited.text)]
 
     def routing_with(self, patch: Sequence[Proposal]) -> Routing | None:
         """The routes after the patch, read back from the file. None if it leaves them alone."""
         for document, text in self.edits(patch):
             return read_routing(
-                replace(document, text=text), self.baseline.run.scorer.config.timezone
+                replace(document, text=text), self.baseline.run.scorer.config.local_timezone
             )
         return None
 
@@ -105,7 +105,7 @@ class Routes(Struct, frozen=True):
         if self._would_mute(mute, protection.protected, routing):
             return None
         with suppress(InputError):
-            with_mute(self.document, mute, config.timezone)
+            with_mute(self.document, mute, config.local_timezone)
             return Proposal(rule=proposal.rule, finding="routine", basis=[mute], fallback=proposal)
         return None
 

@@ -14,7 +14,7 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.replay.result import Replay, RuleReplay
+from alertscore.service.replay.result import Replay, RuleReplay, Side
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.score_tables import (
     SCORE_HEADER,
@@ -129,22 +129,27 @@ def replay_summary(replay: Replay) -> tuple[bool, str]:
             return False, f"{rule.name}: {rule.message}"[:200]
     sides = [rule.candidate for rule in replay.rules]
     scores = [side.in_range.result.score for side in sides if side.in_range]
-    events = [score.events for score in scores]
     parts = []
-    if events:
-        caught, missed = sum(each.tp for each in events), sum(each.fn for each in events)
+    if scores:
+        caught, missed = _incidents_by_outcome(sides)
         false = Figure.total([score.figures.fp for score in scores])
         false_alarms = "alerts that nobody has judged"
         if false.value is not None:
             at_least = "at least " if false.is_partial else ""
             false_alarms = at_least + counted(round(false.value), "false alarm")
-        parts.append(f"caught {caught} of {caught + missed}, with {false_alarms}")
-    if in_snapshots := [side.on_snapshots for side in sides if side.on_snapshots]:
-        caught, missed = (
-            sum(each.counted(what) for each in in_snapshots) for what in ("caught", "missed")
-        )
-        parts.append(f"in snapshots caught {caught} and missed {missed}")
+        parts.append(f"caught {len(caught)} of {len(caught | missed)}, with {false_alarms}")
+    if cases := [case for side in sides if side.on_snapshots for case in side.on_snapshots.cases]:
+        caught = {case.incident.id for case in cases if case.outcome == "caught"}
+        missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
+        parts.append(f"in snapshots caught {len(caught)} and missed {len(missed)}")
     return True, "; ".join(parts)
+
+
+def _incidents_by_outcome(sides: Sequence[Side]) -> tuple[set[str], set[str]]:
+    """The ids of the incidents in the range that some rule caught, and that some rule missed."""
+    judged = [each for side in sides if side.in_range for each in side.in_range.listing.incidents()]
+    caught = {each.incident.id for each in judged if each.outcome == "caught"}
+    return caught, {each.incident.id for each in judged if each.outcome == "missed"}
 
 
 def _steps(replays: Sequence[RuleReplay]) -> str:

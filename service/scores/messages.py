@@ -25,7 +25,6 @@ from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.formats.fields import checked
 from alertscore.service.formats.text import Json
-from alertscore.service.formats.timestamps import zone_of
 from alertscore.service.scores.scorer import Scorer
 
 ESTIMATED = "pages are estimated from the alerts; --alertmanager FILE|URL counts the real messages"
@@ -76,7 +75,7 @@ def notify(
     ]
     config, paging = scorer.config, paging or scorer.inputs.paging
     routed = [rule for rule in (*judged, *others) if not _is_from_grafana(rule.alerts, scorer)]
-    return notified(paging, routed, windows, zone_of(config.local_timezone), config.night)
+    return notified(paging, routed, windows, config.zone, config.night)
 
 
 def _is_from_grafana(alerts: AlertTable, scorer: Scorer) -> bool:

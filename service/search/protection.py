@@ -11,6 +11,7 @@ from alertscore.core.arrays import Flags, Ints
 from alertscore.core.firing.overlap import NEVER, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
 from alertscore.core.inference.heuristics import LATE_LOG, USUAL_LOG_ERROR
+from alertscore.core.inference.roles import inference_of
 from alertscore.core.inference.subjects import (
     OTHER,
     SubjectLabelMap,
@@ -91,14 +92,14 @@ class Protection(Struct, frozen=True, dict=True):
         # firing is not called real, though it is still protected unless it is part of the habit.
         if inferred := judgement.attribution:
             belongs &= inferred.role != Role.BLAST_RADIUS
-        is_real = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._labelled(NOISE)
+        is_real = meets(self.alerts, judgement.alerts.take(belongs)) & ~self._said_noise
         return self.alerts.take(is_real | self._labelled(REAL))
 
     @cached_property
     def is_protected(self) -> Flags:
         """Flag the `alerts` that must be kept: all but harmless habits and labelled noise."""
         if not could_have_habit(self.alerts.start):
-            return ~self._labelled(NOISE)
+            return ~self._said_noise
         return self.must_keep([branch.habits for branch in self.branches])
 
     @property
@@ -113,7 +114,7 @@ class Protection(Struct, frozen=True, dict=True):
             noise = is_noise(branch.firings, of_branch)
             inside |= meets(alerts, self._as_alerts(branch.firing.take(noise)))
             outside |= meets(alerts, self._as_alerts(branch.firing.take(~noise)))
-        removable = (inside & ~outside) | self._labelled(NOISE)
+        removable = (inside & ~outside) | self._said_noise
         return ~removable | meets(alerts, self.real)
 
     @cached_property
@@ -165,7 +166,7 @@ class Protection(Struct, frozen=True, dict=True):
         firings = replace(
             branch.firings,
             is_real=is_real,
-            is_said_noise=meets(alerts, self.alerts.take(self._labelled(NOISE))) & ~is_real,
+            is_said_noise=meets(alerts, self.alerts.take(self._said_noise)) & ~is_real,
             nearness=self._nearness(alerts, branch.firings.onset),
         )
         habits = find_habits(firings, self.replayed.window, self.run.scorer.config.zone)
@@ -187,6 +188,18 @@ class Protection(Struct, frozen=True, dict=True):
         return scorer.inference.context.kinds | learn_kinds(
             logged, vocabulary(LabelSets(self.watched))
         )
+
+    @cached_property
+    def _said_noise(self) -> Flags:
+        """Flag the `alerts` that the user called noise: one by one, or by confirming a finding."""
+        judgement = self.replayed.judgement
+        inferred = inference_of(judgement)
+        if inferred is None:
+            return self._labelled(NOISE)
+        # A firing far beyond the habit was asked about by itself, and not with the finding.
+        confirmed = inferred.told & ~inferred.beyond_habit
+        confirmed &= judgement.alert_outcome == AlertOutcome.FALSE
+        return self._labelled(NOISE) | meets(self.alerts, judgement.alerts.take(confirmed))
 
     def _labelled(self, verdict: int) -> Flags:
         """Flag the `alerts` to which the user gave this verdict when they fired live."""

@@ -70,12 +70,12 @@ def read_paging(config: Config, known: Paging) -> Paging:
     if given.file == _FORGET:
         return replace(known, routing=None)
     if given.file:
-        routing = read_routing(Document.read(given.file), config.timezone)
+        routing = read_routing(Document.read(given.file), config.local_timezone)
     if given.url:
         with closing(Remote(given)) as remote:
             if routing is None:
                 text = _ask(remote, "/api/v2/status", _Status).config.original
-                routing = read_routing(Document(remote.name, text), config.timezone)
+                routing = read_routing(Document(remote.name, text), config.local_timezone)
             listed = _ask(remote, "/api/v2/silences", list[_ApiSilence])
         silences = {silence.id: _silence(silence) for silence in listed}
     return replace(known, routing=routing or known.routing, silences={**known.silences, **silences})

@@ -31,7 +31,7 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest, require_rule
 from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.replay.run import Run
-from alertscore.service.scores.rule_result import circular_notes
+from alertscore.service.scores.rule_result import NO_COVERS, circular_notes
 from alertscore.service.search.signal import FetchedSignal
 from alertscore.service.tuning.options import TuneOptions
 
@@ -118,6 +118,12 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
         notes.append(
             "the rule is judged on the incidents that it caught, or is assumed to have missed"
         )
+    elif (
+        len(named) > 1
+        and expectations.settings.covers is None
+        and expectations.record.unassigned.any()
+    ):
+        notes.append(f"{name} {NO_COVERS}")
     plan = Plan(
         target=target,
         options=options,

@@ -40,7 +40,7 @@ def _command(config: Config, result: Json) -> str:
         if (routes := routes_file(config))
         else config.alertmanager.url and _without_password(config.alertmanager.url),
         "--grafana": config.grafana.url and _without_password(config.grafana.url),
-        "--timezone": config.timezone != "UTC" and config.timezone,
+        "--timezone": config.local_timezone != "UTC" and config.local_timezone,
         "--db": Path(str(db.database)).resolve() if db.drivername == "sqlite" else "DATABASE_URL",
         # The history has grown since, and another history may give another patch.
         "--start": result["start"],

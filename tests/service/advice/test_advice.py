@@ -328,3 +328,11 @@ def test_a_second_exporter_extends_the_rule_for_the_first(tmp_path, cli, write):
         ]
     assert (first["rule"], first["new"][0]["expr"]) == ("ExporterDown", 'up{job="a"} == 0')
     assert (second["rule"], second["new"][0]["expr"]) == ("ExporterDown", 'up{job=~"a|b"} == 0')
+
+
+def test_false_alarms_that_nobody_has_judged_are_not_given_as_zero(advise, write):
+    config = write("c.yml", {"scoring": {"unmatched": "unreviewed"}})
+    metrics = {"cpu@nas": series(*bursts(90))}
+    advice = advise([rule("cpu > 80")], metrics, [FIRE], "--no-infer", config=config).json
+    assert advice["firings"]["before"] > 3
+    assert advice["false_alarms"] == {"before": None, "after": None}

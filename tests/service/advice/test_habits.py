@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from alertscore.service import clock
 from tests.support import servers
 from tests.support.data import alert, at, incident, rule
 from tests.support.worlds import DAYS, FIRE, bursts, nightly, series
@@ -72,6 +73,12 @@ def test_a_routine_is_left_out_for_its_series_and_hours_but_not_at_full_force(ad
         ("nas", at(at_full_force[0])),
         ("nas", at(at_noon[0])),
     ]
+
+
+def test_the_hours_leave_room_for_the_machines_change_of_clocks(advise, monkeypatch):
+    monkeypatch.setattr(clock, "zone_name", lambda: "Europe/Vienna")
+    metrics = {"cpu@nas": series(*nightly(88)), **CALM}
+    assert "hour() >= 1 and hour() < 4" in new_exprs(advise(CPU, metrics, []))[1]
 
 
 def test_the_hours_leave_room_for_the_change_of_clocks(advise):
@@ -187,6 +194,16 @@ def test_a_rule_is_not_changed_for_a_finding_that_the_user_rejected(
     cli("confirm", "inference")
     cli("reject", rule="R", finding=finding)
     assert not advise(CPU, metrics, []).json["changes"]
+
+
+def test_firings_that_the_user_confirmed_as_noise_may_go(advise, cli, write):
+    scattered = [(day * 1440 + 300 + day * 170, 10, 88) for day in (1, 2, 3, 4, 5)]
+    metrics = {"cpu@nas": series(*scattered)}
+    cli("import", write("log.json", [alert(10, 20)]))
+    assert not advise(CPU, metrics, []).json["changes"]
+    cli("confirm", "inference")
+    cli("confirm", rule="R", finding="noisy")
+    assert advise(CPU, metrics, []).json["firings"] == {"before": 5, "after": 0}
 
 
 def test_a_long_firing_is_kept_offered_as_an_outage_and_never_delayed_twice(advise, fired):

@@ -347,3 +347,8 @@ def test_sampling_a_large_rules_curves_changes_no_count(cli, write, tmp_path, mo
     assert whole.pop("curves")["sampled_every_seconds"] is None
     assert sampled.pop("curves")["sampled_every_seconds"] > 60
     assert sampled == whole
+
+
+def test_one_of_several_rules_is_said_to_be_judged_on_every_incident(tune):
+    rules = "- {alert: R, expr: x > 60}\n- {alert: Other, expr: x < 0}\n"
+    assert any("against every unassigned" in note for note in tune(rules=rules)["notes"])
