@@ -132,7 +132,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
         noticing = frozenset(lost.before.rules)
         yield Violation("drill", noticing & edited or noticing)
     faulty: dict[ViolationKind, Iterable[str]] = {
-        # Advice keeps every firing outside a habit, and so works where no drill can be run.
+        # Skipped for advice when no drill ran, since its protected firings are checked instead.
         "unexercised": change.unexercised if change.was_drilled or policy.needs_incident else (),
         "dead": change.dead,
         "standing": [name for name, r in change.rules.items() if r.is_edited and r.now_stands],

@@ -277,7 +277,7 @@ def _undrilled(rules: Mapping[str, RuleChange]) -> dict[str, str]:
 
 
 def _is_exercised(rule: RuleChange, was_drilled: bool) -> bool:
-    """Whether an incident or a drill fired every old rule that the change may weaken."""
+    """Whether each old rule that the change may weaken fired in some incident or drill."""
     before = rule.before
     # A rule that never stopped firing signalled nothing, so it has nothing to lose. Only the
     # drills can show that it watches no quiet series besides.

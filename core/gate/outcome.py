@@ -124,8 +124,8 @@ def stand_ins(
 ) -> tuple[WeakerCatch | None, MovedCatch | None]:
     """Match one incident's old catches with new ones that are as good.
 
-    Returns the first old catch that has no match, and the match that is most delayed. A catch that
-    was itself weak needs no stand-in, unless the incident had no better.
+    Returns the first old catch that has no match, and the match that is most delayed. Old catches
+    that were already over, due to chance or on another subject are skipped if there is a better.
     """
     credible = [catch for catch in old if catch.is_credible] or old[:1]
     on_subject = [catch for catch in credible if catch.subject != OTHER]
@@ -210,7 +210,7 @@ class _IdleFirings:
 
 
 def standing_in(judgement: Judgement, window: Window, rules: Sequence[Rule]) -> list[Labels]:
-    """The labels of the alerts that fire for nearly all the window, or days with no catch."""
+    """The labels of stuck alerts: firing nearly all the window, or for days without a catch."""
     alerts = judgement.alerts
     pending = max((rule.hold for rule in rules), default=0)
     lengths = np.minimum(alerts.end, window.end) - alerts.start
@@ -240,10 +240,10 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     drilled: Sequence[Rule] = ()  # those of the rules that some drill makes fire
     problem: Unjudged | None = None  # why some part of the history could not be replayed at all
     undrilled: Unjudged | None = None
-    untested: Unjudged | None = None  # why the drills miss a part that the next version changes
+    untested: Unjudged | None = None  # set if no drill fires an `or` branch that the edit changes
     dead: str | None = None  # why it can never fire
     protected: AlertTable | None = None  # the alerts in the range that the next version must keep
-    weakened: Sequence[Rule] = ()  # those of the rules that the next version may not keep
+    weakened: Sequence[Rule] = ()  # the rules that may fire where their next version does not
 
     @classmethod
     def of_range(cls, name: str, rules: Sequence[Rule], listing: Listing) -> "RuleOutcome":

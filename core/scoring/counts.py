@@ -73,7 +73,7 @@ class Counts(Struct, frozen=True, dict=True):
     repage: Millis
     unreviewed: int  # alerts that need a verdict or an incident before they can be counted
     pending: int  # alerts that are too young to be called false
-    unjudged_firing: Millis  # of both kinds, and of such alerts that began before the window
+    unjudged_firing: Millis  # how long such alerts fired in the window, even if they began earlier
 
     @property
     def false_pages(self) -> float:
@@ -100,7 +100,7 @@ class Counts(Struct, frozen=True, dict=True):
 
     def _false_alarms(self) -> Figure:
         events = self.events
-        # Every alert is pending at first. That alone does not take a proven rule's scores away.
+        # Every new alert is pending. That alone must not make FP unknown for a rule with a catch.
         is_proven = events.sees_misses and events.tp > 0
         if not events.fp and (self.unreviewed or (self.pending and not is_proven)):
             return UNKNOWN_FIGURE

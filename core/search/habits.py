@@ -36,7 +36,7 @@ class Firings(Struct, frozen=True, kw_only=True):
     seen_since: Ints  # when the series first had a value
     is_real: Flags  # it must be kept, whatever it looks like
     is_said_noise: Flags
-    # For a firing near an incident: the length of time in which any start is that near. Else 0.
+    # The width of the window around an incident that just holds the firing; 0 if it is near none.
     nearness: Ints
 
     @property

@@ -45,7 +45,7 @@ Targets = Sequence[Sequence[Habit]]
 
 
 def levels_beyond(branch: Branch, rows: Ints) -> list[float]:
-    """Thresholds above all of these firings' peaks, and then above ever fewer of them.
+    """Thresholds just above all of these firings' peaks, then above each smaller share of them.
 
     Those that would reach the value's ceiling are left out.
     """

@@ -61,10 +61,8 @@ def _reason(basis: Basis) -> tuple[Verb, str] | None:
         case FlappingFix():
             return "Steadied", f"it fired {basis.most_in_one_incident} times in one incident"
         case MissFix():
-            return (
-                "Tightened",
-                f"to catch {counted(basis.caught, 'incident')} that it missed {_in(basis.observed)}",
-            )
+            incidents = counted(basis.caught, "incident")
+            return "Tightened", f"to catch {incidents} that it missed {_in(basis.observed)}"
         case Repair():
             return "Mended", _FAULTS[basis.fault]
         case LostIncidents():

@@ -52,7 +52,7 @@ def draft_for_gaps(
 
 def _gaps(baseline: Baseline, proposals: Sequence[Proposal]) -> list[Incident]:
     uncaught = baseline.uncaught_after([proposal for proposal in proposals if not proposal.caveat])
-    # Counted among all incidents and not among the gaps, or a second run would reach further back.
+    # Limit to the latest incidents, caught or not, or each run would draft rules for older ones.
     incidents = baseline.run.scorer.inputs.record.incidents
     in_window = incidents.events[baseline.window.rows(incidents.start)]
     latest = {incident.id for incident in in_window[-heuristics.LATEST_INCIDENTS :]}

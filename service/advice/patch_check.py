@@ -63,7 +63,7 @@ class PatchChecker(Struct, frozen=True):
             for p in patch
             if p.old and not p.disables_chart_component and p.rule in baseline.protections
         ]
-        # Taking a change back brings its noise back too, which is the price of the catch.
+        # A revert brings the old noise back, so the reverted rules' violations are accepted.
         restored = frozenset(proposal.rule for proposal in patch if proposal.finding == "regressed")
         request = ReplayRequest(
             rules=self.files.rules_with(patch),

@@ -66,7 +66,7 @@ def _averages_to_try(protection: Protection) -> list[str]:
 def reading_new_rules(
     patch: Sequence[Proposal], baseline: Baseline
 ) -> AbstractContextManager[None]:
-    """Ask for what the check of a patch will replay, while the block does other work."""
+    """Prefetch the queries for a patch's new rules, while the `with` block does other work."""
     engine = baseline.engine
 
     def steps() -> Iterator[None]:

@@ -91,7 +91,7 @@ class TimeReader(Struct, frozen=True):
     looks_ahead: bool = False  # `23:00` is the next one, as for planned work
     counts_from_zero: bool = False  # a small number is seconds too, as in generated samples
     fold: Literal[0, 1] | None = None  # which of the two, in the hour that comes twice in autumn
-    rival_zone: str | None = None  # one that may be meant as well, so that a time must name its own
+    rival_zone: str | None = None  # this machine's zone; if set, a zoneless time is refused
     is_zone_default: bool = False  # nobody chose the zone
 
     def in_zone(self, zone: tzinfo) -> "TimeReader":

@@ -37,8 +37,8 @@ class Transition(Struct, frozen=True):
 def save(tx: Transaction, reports: Sequence[IncidentReport], source: str, polled: bool) -> None:
     """Store incidents that another program reports.
 
-    One that is `polled` is as it now is. A webhook's report may be a late one, so it can only move
-    the end later.
+    A `polled` report is current, so its end replaces the stored one. A webhook's report may arrive
+    late, so it can only move the end later.
     """
     given = [new_event(report, source) for report in reports]
     rules.admit(tx, (name for event in given for name in event.rules))
@@ -71,7 +71,7 @@ def transition(tx: Transaction, news: Transition, source: str, limit: Millis) ->
         checkpoints.put(tx, f"downs {key}", [*downs, [change.at, change.was_up]][-_KEPT:])
     elif not change.down and change.at not in recoveries:
         checkpoints.put(tx, f"recoveries {key}", sorted([*recoveries, change.at])[-_KEPT:])
-        # What was taken for a repeat may have been the next outage.
+        # This recovery arrived late, so a later "down" that seemed a repeat may be a new outage.
         later_downs = [(at, was_up) for at, was_up in downs if at > change.at]
         for at, was_up in sorted(later_downs, key=itemgetter(0)):
             again = Transition(news.monitor, StatusChange(True, at, was_up), news.incident)

@@ -130,6 +130,7 @@ def _idle_firings(side: Side | None, rules: Sequence[Rule], run: Run) -> "IdleFi
     pending = max(rule.hold for rule in side.rules)
     spans = Spans.union(alerts.start[is_idle] - pending, ends[is_idle])
     is_said_noise = bool((run.scorer.inputs.alerts_of(side.name).verdict == NOISE).any())
+    is_said_noise |= run.scorer.rule_context(side.name).says("noisy") is True
     series = alerts.take(is_idle).firing_series()
     idle = partial(IdleFirings, spans=spans, series=series, is_said_noise=is_said_noise)
     if side.in_range and run.engine:

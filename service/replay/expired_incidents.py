@@ -21,7 +21,7 @@ def unseen(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
 
 
 def unseen_by(rules: Sequence[Rule], seen: Collection[str], run: Run) -> list[Incident]:
-    """The incidents in the range that namesakes may have caught, other than those `seen`."""
+    """The incidents in the range that these rules may have caught, except the ids in `seen`."""
     asked = Window(run.range.start or 0, run.range.end or run.scorer.at, closed=True)
     return [each for each in unseen(seen, asked, run) if may_have_caught(rules, each, run)]
 

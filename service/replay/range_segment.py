@@ -142,7 +142,7 @@ def _fire(
 def baseline_problem(error: Exception, pair: Pair, request: ReplayRequest) -> Unjudged:
     """Say why the old rules could not be run, or raise if the replay cannot do without them.
 
-    Under the gate on regressions, mending a rule that could not run is a change from silence.
+    It returns only under `no_regressions`, and only if the change does not delete the rule.
     """
     if isinstance(error, UnreachableError):
         raise error

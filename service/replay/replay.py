@@ -151,7 +151,7 @@ def conclude(
 def _as_baseline(
     old: RuleOutcome, replay: RuleReplay, request: ReplayRequest, drills: DrillSegment
 ) -> RuleOutcome:
-    """Put an old outcome under the new name, with the firings and rules to be preserved."""
+    """Prepare an old outcome for `compare`: rename its catches, and add what must be kept."""
     name = replay.name
     weakened = request.weakened(Pair(name, replay.candidate.rules, old.rules))
     if old.problem and old.problem.obstacle == "invalid":  # so it is known never to have fired
@@ -248,7 +248,7 @@ def _evidence(
 def _fire_the_rest(
     request: ReplayRequest, pairs: Sequence[Pair], engine: Engine, scorer: Scorer
 ) -> dict[str, Sequence[FiredRule]]:
-    """Run the rules that `only` leaves out and the store has not seen, for their catches."""
+    """Run the rules outside `only` that the store has not seen, since inference needs them."""
     skipped = {*(pair.name for pair in pairs), *scorer.config.exclude_rules}
     rest = {}
     for name, rules in by_name(request.rules).items():

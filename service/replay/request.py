@@ -108,7 +108,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
         return by_name(self.rules, records=True)
 
     def is_edited(self, pair: Pair) -> bool:
-        """Whether the two sides differ in when they fire or in their labels. A rename does not."""
+        """Whether the change affects when the rules fire, or their labels. Renaming is no edit."""
         if self.baseline is None:
             return False
         if self._reads_changed_recordings(pair.new):

@@ -163,7 +163,7 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
     message: str | None = None
     notes: Sequence[str] = ()
     recordings: Sequence[Rule] = ()  # that the candidate reads
-    lacks_metrics: bool = False  # scored as silence, since that is what it would do
+    lacks_metrics: bool = False  # its metrics do not exist, so it is scored as never firing
     finding: Finding | None = None  # None if it could not be replayed on unbroken history
     evidence: RuleEvidence | None = None  # what the metrics say of it, with inference
     diagnostics: Diagnostics = field(default_factory=Diagnostics)

@@ -21,7 +21,7 @@ def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:
         for incident in compress(record.incidents.events, ~record.incidents_in_maintenance)
         if any(snapshot.holds(incident) for snapshot in snapshots)
     ]
-    lasting = scorer.without_retention()  # which spares the verdicts inside snapshots
+    lasting = scorer.without_retention()  # so that verdicts past the retention still count
     implied = [
         Case(incident, incident.rules, _firing_by_habit(lasting, incident))
         for incident in implied_incidents(lasting)

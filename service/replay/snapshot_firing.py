@@ -25,9 +25,9 @@ _EXPORT_AGAIN = "export again without --only, or with --only for the old rules a
 
 class SnapshotFiring(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot
-    alerts: AlertTable  # of which the start is known
+    alerts: AlertTable  # those that began inside `window`, so their start is exact
     standing: AlertTable  # already firing when the samples begin
-    window: Window  # in which they are exact
+    window: Window  # the time for which the snapshot holds all that the rule reads
     fired: FiredRule | None = None  # None if it could not be run
     problem: Unjudged | None = None
     run_up: Millis = 0  # the history that an alert depends on
@@ -120,5 +120,5 @@ def _too_short(by: Millis) -> str:
 
 
 def _lacking(reason: str, remedy: str | None = _TAKE_AGAIN) -> Unjudged:
-    """The reason why a snapshot cannot judge a rule. No remedy means no alert can have begun."""
+    """Why a snapshot cannot judge a rule. No `remedy` means it is known to have caught nothing."""
     return Unjudged(reason, "no_data", remedy)

@@ -104,7 +104,7 @@ class Scorecard(Struct, frozen=True, dict=True):
 
     @cached_property
     def questions(self) -> Questions | None:
-        """All that there is to ask. None if the card was counted without inference."""
+        """The open questions for the user. None if the card was counted without inference."""
         if self.known.context is None:
             return None
         cards = self.rules.values()
@@ -138,7 +138,7 @@ class Scoreboard:
         self._notified_from: tuple[Scorecard, float] = (self.card, 0)  # and the seconds it took
 
     def notify(self, patient: bool = False) -> dict[str, NotificationReport]:
-        """Update and return `notified`. With many alerts, only a `patient` caller updates it."""
+        """Simulate Alertmanager's messages, by window. With many alerts, only if `patient`."""
         old, cost = self._notified_from
         card = self.card
         is_slow = sum(map(len, card.inputs.alerts.values())) > _MANY_ALERTS

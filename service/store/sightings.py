@@ -129,7 +129,7 @@ def _store_renewals(tx: Transaction, reports: list[Sighting]) -> list[Sighting]:
 
 
 def _renew(tx: Transaction, keys: list[str], seen: Millis, expires: Millis) -> Sequence[str]:
-    """Extend those of these leases that need nothing else, and return their keys."""
+    """Extend `expires` on the sightings where that changes no alert, and return their keys."""
     given = {"keys": keys, "new_seen": seen, "lease": expires}
     count = tx.connection.execute(_RENEW, given).rowcount
     # Mostly it is all or none. Returning rows is slow, and renewing again changes nothing.
@@ -331,7 +331,7 @@ class _Work:
     def _reconcile(
         firing: Firing, stored_alerts: dict[str, Event], events: dict[str, Event]
     ) -> Event:
-        """Make the stored alerts of one firing into one, and put all that change in `events`.
+        """Merge one firing's stored alerts into one, and add it and the merged ones to `events`.
 
         An alert's id is the key of one of its sightings, and stays while that one does.
         """
@@ -357,7 +357,7 @@ class _Work:
             )
         elif unmerged:
             alert = replace(unmerged[0], deleted=any(event.deleted for event in unmerged))
-        elif candidates:  # parted again from the alert that it had been merged into
+        elif candidates:  # it was merged into another alert, and is now separate again
             alert = replace(candidates[0], merged_into=None, deleted=False)
         else:
             key = firing.sightings[0].key

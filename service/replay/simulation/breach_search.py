@@ -72,7 +72,7 @@ class BreachFinder(Struct, frozen=True):
     responder: Responder
     most_subjects: int
     refinements: int
-    telling_apart: Sequence[Reading] = ()  # subjects that these tell apart are all tried
+    telling_apart: Sequence[Reading] = ()  # try one subject for each way of matching these
 
     def breaches(self, rule: Rule, expr: str) -> list[Breach]:
         """Find, for a few subjects, the changes that make one branch of a rule fire.

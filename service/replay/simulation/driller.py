@@ -189,7 +189,7 @@ class Driller:
         self._history.__exit__()
 
     def plan(self, *rule_sets: Sequence[Rule], only: Collection[str] = ()) -> list[Drill]:
-        """The drills for a baseline and the rules beside it, of all failures or of some."""
+        """Choose the drills for these rule sets, the baseline first. `only` names failures."""
         names = [*(each.name for each in self.failures), TWO_AT_ONCE, PAST_INCIDENT, OWN_BREACH]
         for name in only:
             if name not in names:

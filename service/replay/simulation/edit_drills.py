@@ -1,4 +1,4 @@
-"""The drills that try an edit: the old rule's own breach, steady, with dips, severe and varied."""
+"""Drills that test an edit: failures that fire the old rule, steady, dipping, severe or varied."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import starmap
@@ -36,12 +36,12 @@ class IdleFirings(Struct, frozen=True, kw_only=True):
     spans: Spans  # from when each condition began to hold
     series: Sequence[Labels]  # those that fired
     is_excerpt: bool  # the history is snapshots, in which a weekly job may run only once
-    is_said_noise: bool  # the user labelled some of the rule's alerts so
+    is_said_noise: bool  # the user called the rule noisy, or some of its alerts noise
     prepared: Callable[[Rule], Rule]  # prepares a rule for that history
 
 
 class _BranchHabit(Struct, frozen=True):
-    """The habit of one branch of a rule: when it fires for nothing, and what exceeds that."""
+    """When one branch fires outside incidents, and how a real failure would differ from that."""
 
     firings: Spans
     raised: str | None = None  # the branch with its limit raised above the habit's values
@@ -108,7 +108,7 @@ class _RuleBreaches(Struct, frozen=True):
         # A range takes as long as it is to recover from a dip.
         recovery = inputs.back + 2 * pause
         lasts = rule.hold + heuristics.BETWEEN_DIPS + recovery
-        lasts += max(0, max_delay - MAX_DELAY)  # whoever allows more delay means a longer `for`
+        lasts += max(0, max_delay - MAX_DELAY)  # a larger --max-delay must let a longer `for` pass
         if has_habit:
             longest_pause = max(pause, stretch.spacing)
             lasts = max(lasts, heuristics.SAMPLES_BETWEEN_DIPS * longest_pause)

@@ -351,7 +351,7 @@ def _noticing(responses: Responses) -> Iterator[Response]:
 
 
 def _beyond_scopes(standing: AlertTable, responses: Sequence[Response]) -> AlertTable:
-    """The standing alerts on series that a drill leaves alone. Its responses have the others."""
+    """The always-firing alerts outside the drill's scope. Those inside are in `responses`."""
     scopes = [each.scenario.scope for each in responses if each.rule.name == standing.rule]
     is_beyond = [
         not any(satisfies(standing.labels(row), scope) for scope in scopes)
@@ -367,7 +367,7 @@ def _is_in_time(heard: Sequence[Response], labels: Labels, due: Millis) -> bool:
 
 
 def _is_worse(drill: Drill, heard: Sequence[Response], at_best: Sequence[Response]) -> bool:
-    """Whether some alert of the best onset has no equally severe one in time in `heard`."""
+    """Whether an alert of the best onset is missing, late or less severe in `heard`."""
     firsts = (response.first for response in at_best)
     return not all(_is_in_time(heard, labels, max(at, drill.duration)) for at, labels in firsts)
 

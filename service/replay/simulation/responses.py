@@ -39,7 +39,7 @@ class Response(Struct, frozen=True):
     scenario: Scenario
     noticing: AlertTable  # the alerts that are due to the changes
     standing: AlertTable  # those that fire before them and all through them
-    is_masked: bool  # it fires, but does so on the unchanged stretch too
+    is_masked: bool  # it fires after the onset, but would without the failure too
 
     @property
     def first(self) -> tuple[Millis, Labels]:

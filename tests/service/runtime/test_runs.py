@@ -54,6 +54,19 @@ def test_runs_are_queued_stored_and_never_touch_live_scores(db_url, make_app, la
     assert app.report() == before
 
 
+def test_a_runs_summary_counts_each_incident_once(make_app, lab):
+    app = make_app(samples=lab.samples)
+    app.post(*lab.events)
+    lines = []
+    for names in ("A", "ABC"):
+        rules = rule_file(*(rule("cpu_percent > 85", name, "10m") for name in names))
+        app.send("/api/v1/replays", {"rules": rules})
+        app.run("runs")
+        latest = runs.recent(app.db, 1, 0)[0]
+        lines.append(latest.summary["text"].partition(",")[0])
+    assert lines[0] == lines[1] and not lines[0].startswith("caught 0")
+
+
 def test_a_run_names_no_server_and_the_queue_is_limited(make_app, lab):
     assert "--prometheus" in make_app().client.post("/api/v1/replays", json={"rules": RULES}).text
     app = make_app(samples=lab.samples)
