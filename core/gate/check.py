@@ -155,7 +155,7 @@ def _rises(before: float, after: float, policy: Policy) -> bool:
 def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
     """Yield a violation if rules whose noise cannot be counted fire much more often than before.
 
-    A rule that could not fire before, and has been mended, is expected to fire now.
+    A rule that could not fire before, and has been repaired, is expected to fire now.
     """
     counts = {
         name: rule.firings

@@ -12,15 +12,8 @@ from msgspec.structs import replace
 from alertscore.core.drills.results import LostDrill, lost_drills
 from alertscore.core.errors import quoted
 from alertscore.core.firing.overlap import is_kept
-from alertscore.core.gate.outcome import (
-    Catch,
-    MovedCatch,
-    Outcome,
-    RuleOutcome,
-    WeakerCatch,
-    by_incident,
-    stand_ins,
-)
+from alertscore.core.gate.catches import Catch, MovedCatch, WeakerCatch, by_incident, stand_ins
+from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.gate.score_change import ScoreChange, score_change
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.heartbeats import is_heartbeat

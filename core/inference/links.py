@@ -114,7 +114,7 @@ class Links(Struct, frozen=True, kw_only=True):
 
     pairs: Pairs
     role: Ints
-    told: Flags  # the user gave the rule this incident
+    by_user: Flags  # the user gave the rule this incident
     refused: Flags  # the user said that it is not the rule's
 
     @property
@@ -128,20 +128,20 @@ def link(inputs: InferenceInputs, behaviour: Behaviour) -> Links:
     agreed = record.flags(rule_context.incidents(yes=True))[pairs.incident]
     refused = record.flags(rule_context.incidents(yes=False))[pairs.incident]
     assigned = assigned_incidents(record, inputs.settings, rule_context)[pairs.incident]
-    told = agreed | (assigned & (pairs.relation != OTHER))
+    by_user = agreed | (assigned & (pairs.relation != OTHER))
     role = pairs.roles(
-        _odds(inputs, behaviour), told, is_open=record.incidents.end[pairs.incident] > inputs.at
+        _odds(inputs, behaviour), by_user, is_open=record.incidents.end[pairs.incident] > inputs.at
     )
     role[agreed & ~pairs.is_early] = Role.DETECTION
 
     # An alert that can have no part in the incident neither passes a role on nor inherits one.
     discounted = ~behaviour.counted | behaviour.noise
     explained_otherwise = (behaviour.period > 0) | behaviour.reminder
-    barred = discounted[pairs.alert] | refused | (explained_otherwise[pairs.alert] & ~told)
-    role[barred | (_resumes(behaviour, pairs) & ~told)] = Role.NONE
+    barred = discounted[pairs.alert] | refused | (explained_otherwise[pairs.alert] & ~by_user)
+    role[barred | (_resumes(behaviour, pairs) & ~by_user)] = Role.NONE
     role = np.maximum(role, pairs.passed_to_later_alerts(role, inputs.alerts.series))
     role[barred] = Role.NONE
-    return Links(pairs=pairs, role=role, told=told, refused=refused)
+    return Links(pairs=pairs, role=role, by_user=by_user, refused=refused)
 
 
 def assigned_incidents(record: Record, settings: Settings, rule_context: RuleContext) -> Flags:

@@ -131,11 +131,11 @@ class Pairs(Struct, frozen=True):
         """Whether the alert's flap group had ended when the incident began."""
         return np.asarray(self.group_end < self.began)
 
-    def roles(self, odds: Odds, told: Flags, is_open: Flags) -> Ints:
+    def roles(self, odds: Odds, by_user: Flags, is_open: Flags) -> Ints:
         """The role that each pair's alert has for its incident, or `Role.NONE`.
 
-        `told` says that the user gave the rule this incident, and `is_open` that the incident has
-        not ended.
+        `by_user` says that the user gave the rule this incident, and `is_open` that the incident
+        has not ended.
         """
         on_subject = self.relation != OTHER
         trusted, rate = odds.trusted, odds.rate
@@ -157,9 +157,9 @@ class Pairs(Struct, frozen=True):
         role[self.matches & ~on_subject & (trusted | fits)] = Role.BLAST_RADIUS
         role[self.matches & on_subject & detects] = Role.DETECTION
         role[late] = np.where((follows | odds.is_rare_on_subject)[late], Role.AFTERMATH, Role.NONE)
-        role[self.is_early & on_subject & (trusted | told)] = Role.EARLY_WARNING
+        role[self.is_early & on_subject & (trusted | by_user)] = Role.EARLY_WARNING
         role[self.was_over] = Role.NONE
-        role[self.matches & told] = Role.DETECTION
+        role[self.matches & by_user] = Role.DETECTION
         return role
 
     def passed_to_later_alerts(self, role: Ints, series: Ints) -> Ints:

@@ -172,7 +172,7 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
     }
     questions = []
     for kind, meant in kinds.items():
-        rows = np.flatnonzero(meant & ~inferred.told)
+        rows = np.flatnonzero(meant & ~inferred.by_user)
         if len(rows) and inferred.rule_context.says(kind) is None:
             reason = inferred.habit(int(rows[-1]))
             questions.append(RuleQuestion(judgement.alerts.rule, kind, len(rows), reason))

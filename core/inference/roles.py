@@ -129,7 +129,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         else:
             side = "after" if delay > 0 else "before"
             when = f"{describe_duration(abs(delay))} {side} {name} began"
-        if self.told[row]:
+        if self.by_user[row]:
             why = "you said so"
         elif self.rare:
             why = self._rate
@@ -173,8 +173,8 @@ def infer(
 
     false, confirmed = _confirmed_false(role, stuck, alerts, rule_context)
     false |= _assumed_false(role, settings, assumes_false(record, settings, at, replayed))
-    told = behaviour.real | behaviour.noise | confirmed
-    told[pairs.alert[links.catches & links.told]] = True
+    by_user = behaviour.real | behaviour.noise | confirmed
+    by_user[pairs.alert[links.catches & links.by_user]] = True
 
     assigned = assigned_incidents(record, settings, rule_context)
     caught = pairs.incident[links.catches]
@@ -184,7 +184,7 @@ def infer(
     return Inferred(
         role=role,
         incident=incident,
-        told=told,
+        by_user=by_user,
         false=false,
         links=(pairs.alert[links.catches], caught),
         answered_for=answered_for,

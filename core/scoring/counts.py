@@ -210,7 +210,7 @@ def score(judgement: Judgement, window: Window) -> Score:
     attribution = judgement.attribution
     missed = np.flatnonzero(inside & (judgement.incident_outcome == IncidentOutcome.MISSED))
     if attribution:
-        confirmed |= attribution.told
+        confirmed |= attribution.by_user
     timed = _timed(judgement, window)
     closed = timed[judgement.incident_closed[timed]]
     fired = judgement.alert_outcome != AlertOutcome.LEFT_OUT

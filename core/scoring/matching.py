@@ -41,7 +41,7 @@ class Attribution(Struct, frozen=True, kw_only=True):
 
     role: NDArray[np.int8]
     incident: Ints  # the one that gave each alert its role, or NONE
-    told: Flags  # the alerts whose role comes from a verdict, an answer or an assignment
+    by_user: Flags  # the alerts whose role comes from a verdict, an answer or an assignment
     false: Flags  # the alerts that count as false if nothing matches them
     links: tuple[Ints, Ints]  # rows of alerts, and of the incidents that they catch
     answered_for: Flags  # the incidents that the rule answers for

@@ -290,7 +290,9 @@ class Listing:
             outcome = "outside_range"
         return JudgedAlert(
             role=role.word,
-            inferred=bool(role and judgement.attribution and not judgement.attribution.told[row]),
+            inferred=bool(
+                role and judgement.attribution and not judgement.attribution.by_user[row]
+            ),
             id=alerts.id(row),
             labels=alerts.labels(row),
             start=int(alerts.start[row]),

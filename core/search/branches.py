@@ -26,7 +26,7 @@ _FAILURE_WORDS = re.compile(
 _COUNTING_EVENTS = frozenset({"absent", "absent_over_time", "changes", "resets"})
 
 
-class Survey(Struct, frozen=True, kw_only=True):
+class ValueSample(Struct, frozen=True, kw_only=True):
     """The compared value of every series that a branch watches, at a few hundred times."""
 
     labels: Sequence[Labels]
@@ -76,7 +76,7 @@ def is_about_state(expr: str, threshold: Threshold | None) -> bool:
     return is_about_any or not threshold.is_inequality
 
 
-def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | None) -> Branch:
+def measure(expr: str, signal: Signal, sample: ValueSample, threshold: Threshold | None) -> Branch:
     """Fire one branch of a rule, and measure the peak and length of each firing.
 
     The caller marks which firings belong to incidents or were labelled noise.
@@ -90,18 +90,18 @@ def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | No
     after = np.where(firing.after > grid.last, firing.after, firing.after - keep)
 
     labels = signal.label_sets.labels
-    # The survey's series come first, so one numbering serves both.
-    lasting = lasting_series([*survey.labels, *labels])
-    surveyed, series = lasting[survey.points.series], lasting[len(survey.labels) :][firing.series]
+    # The sample's series come first, so one numbering serves both.
+    lasting = lasting_series([*sample.labels, *labels])
+    surveyed, series = lasting[sample.points.series], lasting[len(sample.labels) :][firing.series]
     count = int(lasting.max(initial=-1)) + 1
     seen_since = np.full(count, grid.time(grid.first if threshold is None else grid.last))
-    np.minimum.at(seen_since, surveyed, survey.grid.time(survey.points.ticks))
+    np.minimum.at(seen_since, surveyed, sample.grid.time(sample.points.ticks))
     np.minimum.at(seen_since, series, grid.time(first))
 
     peak, usual = np.zeros(len(first)), np.zeros(len(first))
     if threshold and breaches:
         peak = breaches.highest(Stretches(firing.series, first, after), threshold.sign)
-        medians = _medians(surveyed, threshold.sign * survey.points.values, count)
+        medians = _medians(surveyed, threshold.sign * sample.points.values, count)
         usual = np.fmin(medians[series], threshold.sign * threshold.value)
     firings = Firings(
         series=series,
@@ -117,10 +117,10 @@ def measure(expr: str, signal: Signal, survey: Survey, threshold: Threshold | No
     return Branch(
         expr=expr,
         threshold=threshold,
-        watched=list({label_key(read): read for read in (*survey.labels, *labels)}.values()),
+        watched=list({label_key(read): read for read in (*sample.labels, *labels)}.values()),
         firing=firing,
         firings=firings,
-        is_flag=bool(threshold and _is_flag(threshold, survey, peak)),
+        is_flag=bool(threshold and _is_flag(threshold, sample, peak)),
         is_age=bool(threshold and threshold.rises and breaches and _is_age(breaches, grid.step)),
     )
 
@@ -136,9 +136,9 @@ def _medians(groups: Ints, values: Floats, count: int) -> Floats:
     return medians
 
 
-def _is_flag(threshold: Threshold, survey: Survey, peaks: Floats) -> bool:
+def _is_flag(threshold: Threshold, sample: ValueSample, peaks: Floats) -> bool:
     """Whether the value is only ever 0 or 1, and the threshold tells the two apart."""
-    seen = np.concatenate((survey.points.values, np.abs(peaks)))
+    seen = np.concatenate((sample.points.values, np.abs(peaks)))
     return threshold.passes(0) != threshold.passes(1) and bool(np.isin(seen, (0, 1)).all())
 
 

@@ -62,7 +62,7 @@ def advice_json(advice: Advice) -> Json:
         "alerting": list(map(fault_json, advice.alerting)),
         "holes": holes_json(advice.holes),
         "rules": list(map(proof_json, advice.proofs)),
-        "unchecked_incidents": [incident_json(incident) for incident in advice.unseen],
+        "unchecked_incidents": [incident_json(incident) for incident in advice.expired],
         "regressions": regressions_json(replay.change, replay.check),
         **notified_json(replay.notified, replay.notified_before),
         "chart": advice.chart,
@@ -130,9 +130,9 @@ def headline(advice: Advice) -> str:
         )
     else:
         sentences += _what_is_kept(advice)
-    if advice.unseen:
+    if advice.expired:
         sentences.append(
-            f"It could not be checked against {counted(len(advice.unseen), 'recorded incident')}."
+            f"It could not be checked against {counted(len(advice.expired), 'recorded incident')}."
         )
     return " ".join(sentences)
 
@@ -193,8 +193,8 @@ def _evidence(advice: Advice) -> Iterator[str]:
         )
     if advice.proofs:
         yield made_to_fire(advice.proofs)
-    if advice.unseen:
-        names = some([f'"{incident.name}"' for incident in reversed(advice.unseen)], 3)
+    if advice.expired:
+        names = some([f'"{incident.name}"' for incident in reversed(advice.expired)], 3)
         yield (
             f"Neither the history nor a snapshot holds {names}, so the patch was not checked there."
         )

@@ -12,7 +12,7 @@ from alertscore.core.drills.alerting_faults import AlertingFault
 from alertscore.core.drills.holes import id_of_fault, open_holes
 from alertscore.core.drills.results import DrillResults, Proof
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.gate.outcome import first_catches
+from alertscore.core.gate.catches import first_catches
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.figures import Figure
@@ -129,7 +129,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
             {p.rule for p in patch if p.disables_chart_component}
         ),
         possible_outages=baseline.possible_outages(),
-        unseen=baseline.unseen,
+        expired=baseline.expired,
         holes=open_holes(drilled, rejected) if drilled else [],
         alerting=[fault for fault in faults if id_of_fault(fault) not in rejected],
         proofs=proofs,

@@ -12,7 +12,7 @@ from alertscore.core.drills.results import DrillResults
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.overlap import meets
-from alertscore.core.gate.outcome import catches_of
+from alertscore.core.gate.catches import catches_of
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
@@ -28,7 +28,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
 from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, prepare
-from alertscore.service.replay.expired_incidents import unseen
+from alertscore.service.replay.expired_incidents import expired
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
@@ -129,11 +129,11 @@ class Baseline(Struct, frozen=True, dict=True):
         }
 
     @cached_property
-    def unseen(self) -> list[Incident]:
+    def expired(self) -> list[Incident]:
         """The incidents on record that neither the history nor a snapshot holds."""
         sides = [rule.candidate for rule in self.replay.rules]
         judged = {key for side in sides for key in side.outcome.judged}
-        others = unseen(judged, Window(0, self.run.scorer.at, closed=True), self.run)
+        others = expired(judged, Window(0, self.run.scorer.at, closed=True), self.run)
         starts = ints([incident.start for incident in others])
         return list(compress(others, ~self.window.holds(starts)))
 

@@ -32,7 +32,7 @@ CaveatKind = Literal[
     "chance",
     "one_incident",
     "coincidence",
-    "unseen_incident",
+    "expired_incident",
     "new",
     "growing",
     "failure",
@@ -110,7 +110,7 @@ class Repair(Struct, frozen=True):
     """A rule that could not fire, or could not stop."""
 
     fault: RuleFault
-    firings: int | None  # None if there is no mended version
+    firings: int | None  # None if there is no repaired version
     selector: str = ""
     since: Millis | None = None
 
@@ -296,7 +296,7 @@ class Advice(Struct, frozen=True, kw_only=True):
     replay: Replay  # of the patch against today's rules
     other_firings: int  # that are neither noise nor part of an incident
     possible_outages: Sequence[PossibleOutage]
-    unseen: Sequence[Incident]  # on record but in no history, so the patch was not checked on them
+    expired: Sequence[Incident]  # on record but in no history, so the patch was not checked on them
     holes: Sequence[Hole]  # those that the patch leaves open
     alerting: Sequence[AlertingFault]
     proofs: Sequence[Proof]  # of the rules with the patch

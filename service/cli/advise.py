@@ -47,7 +47,7 @@ def advise(
     from alertscore.core.wording import counted
     from alertscore.service.advice.advice_text import advice_blocks, advice_json
     from alertscore.service.advice.advise import AdviceRequest, run_advice
-    from alertscore.service.formats.rules.rule_edits import write_back
+    from alertscore.service.formats.file_edits import write_back
     from alertscore.service.replay.open_run import open_run
 
     if write and not rules:

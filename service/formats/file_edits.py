@@ -1,6 +1,7 @@
 """Changing a user's file: the diff that shows it, and a write that is whole or nothing."""
 
 import difflib
+import json
 import os
 import re
 import shutil
@@ -47,6 +48,17 @@ def write_text(path: Path, parts: Iterable[str]) -> None:
     """Write a text file, which appears whole or not at all."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(parts)
+
+
+def write_back(*edits: tuple[Document, str]) -> None:
+    """Write all of these files, or none. None is written if any has changed since it was read."""
+    contents = {}
+    for document, text in edits:
+        path = Path(document.name)
+        if Document.read(path).text != document.text:
+            raise InputError(f"{document.name} changed in the meantime; run the command again")
+        contents[path] = text.encode(json.detect_encoding(path.read_bytes()))
+    overwrite_all(contents)
 
 
 def overwrite_all(contents: Mapping[Path, bytes]) -> None:

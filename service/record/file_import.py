@@ -31,9 +31,10 @@ from alertscore.service.formats.events.state_reports import (
     SnapshotReport,
 )
 from alertscore.service.formats.text import Json
-from alertscore.service.record import event_edits, intake
+from alertscore.service.record import event_edits
 from alertscore.service.record.event_edits import Receipt
 from alertscore.service.record.intake import sighting
+from alertscore.service.record.monitor_outages import matched_to_stored
 from alertscore.service.record.undo import undoably
 from alertscore.service.store import (
     answers,
@@ -182,7 +183,7 @@ def _put(
     present = {event.id for event in event_rows.load(tx.connection, states)}
     reports = [entry for entry in batch if isinstance(entry, EventReport)]
     folding = [_as_exported(report, states.get(report.id or "")) for report in reports]
-    folding = intake.matched_to_stored(tx, _with_former_keys(tx, folding))
+    folding = matched_to_stored(tx, _with_former_keys(tx, folding))
     receipt = event_edits.put(tx, folding, keep_edits=not overwrite)
 
     arrived = set(receipt.ids)

@@ -13,17 +13,17 @@ from alertscore.service.replay.rule_expectations import candidate_settings
 from alertscore.service.replay.run import Run
 
 
-def unseen(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
+def expired(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
     """The incidents that count in a window, other than those whose ids are `seen`."""
     record = run.scorer.inputs.record
     counted = compress(record.incidents.events, incidents_in(record, window))
     return [incident for incident in counted if incident.id not in seen]
 
 
-def unseen_by(rules: Sequence[Rule], seen: Collection[str], run: Run) -> list[Incident]:
+def expired_for(rules: Sequence[Rule], seen: Collection[str], run: Run) -> list[Incident]:
     """The incidents in the range that these rules may have caught, except the ids in `seen`."""
     asked = Window(run.range.start or 0, run.range.end or run.scorer.at, closed=True)
-    return [each for each in unseen(seen, asked, run) if may_have_caught(rules, each, run)]
+    return [each for each in expired(seen, asked, run) if may_have_caught(rules, each, run)]
 
 
 def may_have_caught(rules: Sequence[Rule], incident: Incident, run: Run) -> bool:

@@ -3,16 +3,10 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from alertscore.core.gate.catches import Catch, MovedCatch, WeakerCatch, Weakness, first_catches
 from alertscore.core.gate.check import NO_INCIDENT, Check, Violation, ViolationKind
 from alertscore.core.gate.compare import Change, Noise, NotificationChange
-from alertscore.core.gate.outcome import (
-    Catch,
-    MovedCatch,
-    RuleOutcome,
-    WeakerCatch,
-    Weakness,
-    first_catches,
-)
+from alertscore.core.gate.outcome import RuleOutcome
 from alertscore.core.labels import subject_label
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.scoring.counts import count

@@ -28,10 +28,6 @@ from alertscore.service.scores.scorer import Scorer
 _NO_HISTORY = "give one source of history, such as --prometheus URL; --help lists the others"
 
 
-def _ignore(_: str) -> None:
-    pass
-
-
 class RunOptions(Struct, frozen=True, kw_only=True):
     config: Config
     now: Millis
@@ -48,7 +44,7 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     routes: RouteOptions | None = None  # None: those that the store knows
     infers_by_default: bool | None = None  # None: by where the incidents come from
     expects_store: bool = True  # so that a missing database is worth a warning
-    warn: Callable[[str], None] = _ignore
+    warn: Callable[[str], None] = lambda _: None
 
     @property
     def is_on_store(self) -> bool:

@@ -19,7 +19,7 @@ from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, FiredRule
-from alertscore.service.replay.expired_incidents import unseen, unseen_by
+from alertscore.service.replay.expired_incidents import expired, expired_for
 from alertscore.service.replay.range_segment import (
     FailedPair,
     FiredPair,
@@ -73,7 +73,7 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
         )
         recordings = recording.read_by(pair.new, request.rules)
         replay = replace(replay, candidate=candidate, recordings=recordings)
-        replays.append(_with_unseen(replay, run) if request.policy.needs_incident else replay)
+        replays.append(_with_expired(replay, run) if request.policy.needs_incident else replay)
         progress(_FIRING + _EVIDENCE + _JUDGING * done / len(pairs))
 
     window = _spanning(
@@ -178,13 +178,13 @@ def _with_new_names(
     return replace(drilled, results=renamed(drilled.results), breaches=renamed(drilled.breaches))
 
 
-def _with_unseen(replay: RuleReplay, run: Run) -> RuleReplay:
+def _with_expired(replay: RuleReplay, run: Run) -> RuleReplay:
     """Add to the baseline the incidents that it may have caught, but that no history holds."""
     old = replay.baseline
     if old is None or not (old.in_range or old.on_snapshots):
         return replay
     seen = {*old.outcome.judged, *old.outcome.unjudged}
-    return replace(replay, baseline=replace(old, unseen=unseen_by(old.rules, seen, run)))
+    return replace(replay, baseline=replace(old, expired=expired_for(old.rules, seen, run)))
 
 
 def _is_for_vmalert(request: ReplayRequest, run: Run) -> bool:
@@ -204,7 +204,7 @@ def _uncaught(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[I
     """Without inference: the incidents in the range that no rule of the baseline matched."""
     sides = [replay.baseline or replay.candidate for replay in replays]
     caught = {catch.incident.id for side in sides for catch in side.outcome.catches}
-    return unseen(caught, window, run)
+    return expired(caught, window, run)
 
 
 def _window_of_snapshots(run: Run) -> Window:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from alertscore.service.replay.snapshot_replay import SnapshotReplay
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
-_UNSEEN = Unjudged(
+_EXPIRED = Unjudged(
     "neither the history nor a snapshot holds that time",
     "no_data",
     remedy="leave older incidents out with --start, and keep snapshots from now on",
@@ -84,7 +84,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
     on_snapshots: "SnapshotReplay | None" = None
     problem: Unjudged | None = None  # why some segment could not be replayed
     dead: str | None = None  # why it can never fire
-    unseen: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds
+    expired: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds
 
     @property
     def listing(self) -> Listing | None:
@@ -102,9 +102,9 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def outcome(self) -> RuleOutcome:
         """The results on the range and on snapshots together, as `compare` takes them."""
-        unseen = {incident.id: replace(_UNSEEN, incident=incident) for incident in self.unseen}
+        expired = {incident.id: replace(_EXPIRED, incident=incident) for incident in self.expired}
         outcome = RuleOutcome(
-            name=self.name, rules=self.rules, unjudged=unseen, problem=self.problem, dead=self.dead
+            name=self.name, rules=self.rules, unjudged=expired, problem=self.problem, dead=self.dead
         )
         if self.on_snapshots:
             outcome = outcome.with_segment(self.on_snapshots.outcome)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
-from alertscore.core.gate.outcome import RuleOutcome, Unjudged, catches_of, series_of
+from alertscore.core.gate.catches import catches_of
+from alertscore.core.gate.outcome import RuleOutcome, Unjudged, series_of
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.events import Incident

@@ -109,7 +109,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     outcome = judgement.alert_outcome
     matches = matched_incidents(judgement)
     unmatched = (outcome > AlertOutcome.COLLATERAL) & (outcome != AlertOutcome.LEFT_OUT)
-    unmatched &= ~inferred.told if inferred else judgement.alerts.verdict == UNLABELLED
+    unmatched &= ~inferred.by_user if inferred else judgement.alerts.verdict == UNLABELLED
     scores = {name: score(judgement, window) for name, window in windows.items()}
     covers = judgement.settings.covers
     active = None

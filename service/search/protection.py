@@ -153,8 +153,8 @@ class Protection(Struct, frozen=True, dict=True):
             threshold = main_threshold(expr)
             if rule.value_limits or not (threshold and threshold.value_expr):
                 threshold = None
-            survey = self.signal.survey(expr, threshold)
-            branches.append(measure(expr, self.signal, survey, threshold))
+            sample = self.signal.value_sample(expr, threshold)
+            branches.append(measure(expr, self.signal, sample, threshold))
         return branches
 
     def _with_habits(self, branch: Branch) -> Branch:
@@ -197,7 +197,7 @@ class Protection(Struct, frozen=True, dict=True):
         if inferred is None:
             return self._labelled(NOISE)
         # A firing far beyond the habit was asked about by itself, and not with the finding.
-        confirmed = inferred.told & ~inferred.beyond_habit
+        confirmed = inferred.by_user & ~inferred.beyond_habit
         confirmed &= judgement.alert_outcome == AlertOutcome.FALSE
         return self._labelled(NOISE) | meets(self.alerts, judgement.alerts.take(confirmed))
 

@@ -19,7 +19,7 @@ from alertscore.core.promql.threshold import Threshold, main_threshold
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.search.branches import Survey
+from alertscore.core.search.branches import ValueSample
 from alertscore.core.search.edits import Condition
 from alertscore.core.search.values import Points, Values, places_for
 from alertscore.service.progress import Progress
@@ -51,7 +51,7 @@ class FetchedSignal:
             self.series(labels)
         self._label_sets = LabelSets([], rule.name)
         self._traced: dict[str, Stretches] = {}
-        self._surveys: dict[str, Survey] = {}
+        self._value_samples: dict[str, ValueSample] = {}
         self._values: dict[tuple[str, Grid], Values] = {}
         self._ahead: dict[tuple[str, Grid], Future[list[list[Series]]]] = {}
         # For each comparison: the loosest limit that was fetched, and the values that pass it.
@@ -124,13 +124,13 @@ class FetchedSignal:
         self._ahead[expr, grid] = pool.submit(list, self._engine.chunks(expr, grid, is_small=True))
         pool.shutdown(wait=False)
 
-    def survey(self, expr: str, threshold: Threshold | None) -> Survey:
+    def value_sample(self, expr: str, threshold: Threshold | None) -> ValueSample:
         """Every series that a branch watches, whether it fires or not."""
-        if expr not in self._surveys:
-            self._surveys[expr] = self._survey(expr, threshold)
-        return self._surveys[expr]
+        if expr not in self._value_samples:
+            self._value_samples[expr] = self._value_sample(expr, threshold)
+        return self._value_samples[expr]
 
-    def _survey(self, expr: str, threshold: Threshold | None) -> Survey:
+    def _value_sample(self, expr: str, threshold: Threshold | None) -> ValueSample:
         grid, numbering = self.thinned(len(self.grid) // _SURVEY_POINTS), Numbering()
         source = threshold.value_expr if threshold else None
         samples = [thin for of, thin in self._values if of == source and thin != self.grid]
@@ -145,7 +145,7 @@ class FetchedSignal:
             values = Values.collect(self.rule, [], numbering)
             self._add_selected_series(self.prepared(expr), numbering)
         points = values.points(np.isfinite(values.flat))
-        return Survey(labels=numbering.labels, points=points, grid=grid)
+        return ValueSample(labels=numbering.labels, points=points, grid=grid)
 
     def thinned(self, least_stride: int) -> Grid:
         """A grid with fewer ticks, which fall on every part of the hour in turn."""

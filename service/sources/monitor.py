@@ -6,7 +6,8 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.monitors import StatusChange
 from alertscore.service.formats.events.monitor_tags import from_tags
 from alertscore.service.formats.fields import FreeText, LabelMap, Name, Names, Strict, Time
-from alertscore.service.record.intake import Intake, Transition
+from alertscore.service.record.intake import Intake
+from alertscore.service.record.monitor_outages import Transition
 from alertscore.service.sources.delivery import Delivery
 
 _IS_DOWN = {"down": True, "triggered": True, "up": False, "resolved": False, "test": None}

@@ -93,11 +93,11 @@ class Surveyor:
             return text, format_selector(matchers, similar[0])
         for matcher in matchers:
             if name and not self._names("__name__", format_selector([matcher], name)):
-                text, mended = self._nearest_matcher(name, matcher)
-                if mended is None:
+                text, repaired = self._nearest_matcher(name, matcher)
+                if repaired is None:
                     return text, ""
                 return text, format_selector(
-                    [mended if old is matcher else old for old in matchers], name
+                    [repaired if old is matcher else old for old in matchers], name
                 )
         return "Each of its matchers finds series, but never the same ones; drop one.", ""
 
@@ -108,8 +108,8 @@ class Surveyor:
         if matcher.name in labels:
             text, nearest = _choice(matcher.value, self._names(matcher.name, selector))
             is_exact = not (matcher.regex or matcher.negated)
-            mended = Matcher(matcher.name, nearest) if nearest and is_exact else None
-            return f"No series has that `{matcher.name}`; {text}", mended
+            repaired = Matcher(matcher.name, nearest) if nearest and is_exact else None
+            return f"No series has that `{matcher.name}`; {text}", repaired
 
         absent = f"That metric has no label `{matcher.name}`"
         if matcher.value:  # another label may have that value

@@ -8,7 +8,8 @@ from alertscore.core.record.monitors import StatusChange
 from alertscore.core.times import Millis
 from alertscore.service.formats.events.kuma_history import DOWN, UP, retry_delay
 from alertscore.service.formats.events.monitor_tags import kuma_fields
-from alertscore.service.record.intake import Intake, Transition, cuts
+from alertscore.service.record.intake import Intake, cuts
+from alertscore.service.record.monitor_outages import Transition
 from alertscore.service.sources.delivery import Delivery, ImplausibleError, instant
 
 

@@ -18,8 +18,9 @@ from alertscore.core.search.sweep import Objective, Tally, choose
 from alertscore.core.search.validation import decide, gain_interval, hold_out
 from alertscore.core.times import DAY
 from alertscore.core.wording import some
+from alertscore.service.formats.file_edits import write_back
 from alertscore.service.formats.rules.rule_comments import change_comment
-from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite, write_back
+from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.replay import run_replay

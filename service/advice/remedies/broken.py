@@ -57,7 +57,7 @@ def fix_dead(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             if renamed := _renamed_label(selector, evidence.instead):
                 new = with_label_renamed(new, *renamed)
             proposals.append(
-                mended(rule, new, "dead", "selector", baseline, selector, is_guess=is_guess)
+                repaired(rule, new, "dead", "selector", baseline, selector, is_guess=is_guess)
             )
     if proposals:
         return together(proposals)
@@ -90,7 +90,7 @@ def fix_stopped(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             caveat = Caveat("yours_to_decide")
             return Proposal(rule=rule.name, finding="dead", basis=[basis], caveat=caveat)
         new = replace(rule, expr=expr)
-        proposals.append(mended(rule, new, "dead", "stopped", baseline, selector, since))
+        proposals.append(repaired(rule, new, "dead", "stopped", baseline, selector, since))
     return together(proposals) if proposals else None
 
 
@@ -103,7 +103,7 @@ def fix_empty_range(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
             continue
         candidates = (replace(rule, expr=expr) for expr in wider)
         if new := next((each for each in candidates if _has_values(each, baseline)), None):
-            proposals.append(mended(rule, new, "dead", "range", baseline))
+            proposals.append(repaired(rule, new, "dead", "range", baseline))
     return together(proposals) if proposals else None
 
 
@@ -114,7 +114,7 @@ def _with_firings(replay: RuleReplay) -> Iterator[tuple[Rule, FiredRule]]:
 
 
 def _is_respelling(old: str, new: str) -> bool:
-    """Whether the mended selector only renames a label, or respells a number."""
+    """Whether the repaired selector only renames a label, or respells a number."""
     (old_metric, old_matchers), (new_metric, new_matchers) = map(selector_parts, (old, new))
     old_only = [matcher for matcher in old_matchers if matcher not in new_matchers]
     new_only = [matcher for matcher in new_matchers if matcher not in old_matchers]
@@ -255,7 +255,7 @@ def _propose_resolving(
     If that would lose a protected firing, the user has to decide.
     """
     new = replace(protection.rule, expr=expr)
-    proposal = mended(protection.rule, new, "stuck", fault, baseline)
+    proposal = repaired(protection.rule, new, "stuck", fault, baseline)
     if is_kept(protection.protected, baseline.alerts_of(new), MAX_DELAY).all():
         return proposal
     return replace(proposal, caveat=Caveat("yours_to_decide"))
@@ -271,7 +271,7 @@ def fix_duplicate(replay: RuleReplay, baseline: Baseline) -> Proposal | None:
     return deletion(replay)
 
 
-def mended(
+def repaired(
     old: Rule,
     new: Rule,
     finding: str,

@@ -152,7 +152,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         edits = safe_edits(protection)
         trials = self._chooser.safe(edits, protection.protected, not protection.reports_failure)
         safe = _of_distinct_forms(trials)
-        safe.sort(key=lambda trial: self._unseen_incident(trial) is not None)
+        safe.sort(key=lambda trial: self._expired_incident(trial) is not None)
         bolder = self._bolder_than(safe[0] if safe else None)
         caveat = Caveat("not_safe") if safe else self._why_no_safe_edit()
         if bolder:
@@ -163,7 +163,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         for trial in reversed(safe):
             proposal = replace(
                 self.as_proposal(trial),
-                caveat=self._unseen_incident(trial),
+                caveat=self._expired_incident(trial),
                 fallback=proposal,
                 bolder=offer if bolder else None,
             )
@@ -288,15 +288,15 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
             return Caveat("inseparable")
         return Caveat("failure" if self.protection.reports_failure else "no_plain_edit")
 
-    def _unseen_incident(self, trial: Trial) -> Caveat | None:
+    def _expired_incident(self, trial: Trial) -> Caveat | None:
         """Return a caveat if the edited series may have caught an incident that has no history."""
         protection, named = self.protection, trial.edit.named
         label_sets = LabelSets(protection.watched)
         is_touched = named.among(label_sets) if named else np.ones(len(label_sets), dtype=bool)
-        for incident in reversed(self.baseline.unseen):
+        for incident in reversed(self.baseline.expired):
             is_concerned = (protection.concerns(incident, protection.watched) & is_touched).any()
             if is_concerned and may_have_caught([protection.rule], incident, self.baseline.run):
-                return Caveat("unseen_incident", incident.name)
+                return Caveat("expired_incident", incident.name)
         return None
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import zip_longest
-from pathlib import Path
 from textwrap import indent
 from typing import Any
 
@@ -21,7 +20,6 @@ from alertscore.core.errors import InputError
 from alertscore.core.promql.threshold import find_thresholds, format_number
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import Millis, format_duration
-from alertscore.service.formats.file_edits import overwrite_all
 from alertscore.service.formats.rules.rule_comments import (
     CHANGE_ANNOTATION,
     COPY_COMMENT,
@@ -147,17 +145,6 @@ def _uncommented(document: Document, place: int) -> Document:
     return replace(
         document, text=text[:start] + LOOSENING_COMMENT.sub("", text[start:end]) + text[end:]
     )
-
-
-def write_back(*edits: tuple[Document, str]) -> None:
-    """Write all of these files, or none. None is written if any has changed since it was read."""
-    contents = {}
-    for document, text in edits:
-        path = Path(document.name)
-        if Document.read(path).text != document.text:
-            raise InputError(f"{document.name} changed in the meantime; run the command again")
-        contents[path] = text.encode(json.detect_encoding(path.read_bytes()))
-    overwrite_all(contents)
 
 
 def _accept(document: Document, place: int, wanted: list[Rule], texts: Iterable[str]) -> Document:

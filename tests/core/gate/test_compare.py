@@ -2,8 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from alertscore.core.firing.expectations import Expectations
+from alertscore.core.gate.catches import Catch, catches_of
 from alertscore.core.gate.compare import compare
-from alertscore.core.gate.outcome import Catch, Outcome, RuleOutcome, catches_of
+from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.inference.subjects import SAME, UNKNOWN
 from alertscore.core.record.events import Alert, Incident
 from alertscore.core.rules.rule import Rule

@@ -11,8 +11,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import HOUR, MINUTE, format_time
 from alertscore.service.formats.events.event_files import read_events
-from alertscore.service.formats.file_edits import diff
-from alertscore.service.formats.rules.rule_edits import write_back
+from alertscore.service.formats.file_edits import diff, write_back
 from alertscore.service.formats.rules.rule_files import read_rule_paths, read_rules
 from alertscore.service.formats.samples.metric_files import read_metrics
 from alertscore.service.formats.text import Document

@@ -1,6 +1,7 @@
 from alertscore.core.record.events import Event
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.record import intake
+from alertscore.service.record.monitor_outages import matched_to_stored
 from alertscore.service.store import event_rows
 from alertscore.service.store.database import Database
 
@@ -10,7 +11,7 @@ def test_an_open_outage_in_an_old_history_is_not_taken_for_a_later_one(tmp_path)
 
     def id_of(start):
         listed = Event(id="listed", key="site", type="incident", source=intake.HISTORY, start=start)
-        [(event, _)] = intake.matched_to_stored(tx, [(listed, set())])
+        [(event, _)] = matched_to_stored(tx, [(listed, set())])
         return event.id
 
     with Database.open(str(tmp_path / "store.db")) as db, db.write() as tx:
