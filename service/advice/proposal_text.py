@@ -90,7 +90,7 @@ def _removal(fix: NoiseFix) -> str:
     firings = fix.firings
     text = f"removes {firings.before - firings.after} of {counted(firings.before, 'firing')}"
     if firings.lost:
-        text += f", {firings.lost} of them not known to be noise"
+        text += f", of which {firings.lost} may have been real"
     up_to = "up to " if firings.delayed > 1 else ""
     delay = f"{up_to}{f.length(firings.delay)}"
     if known := firings.delayed_known:

@@ -1,5 +1,6 @@
 """Options and helpers that the commands share."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -103,16 +104,20 @@ T = TypeVar("T")
 def show(
     result: T, as_json: Callable[[T], object], blocks: Callable[[T], Sequence[Block]], form: Format
 ) -> None:
-    if form == Format.json:
-        from alertscore.service.formats.json_stream import json_chunks
+    """Print a result. A reader such as `head` may stop early, which changes no exit status."""
+    try:
+        if form == Format.json:
+            from alertscore.service.formats.json_stream import json_chunks
 
-        sys.stdout.writelines(c.decode() for c in json_chunks(as_json(result), indented=True))
-        print()
-    elif form == Format.markdown:
-        print(to_markdown(blocks(result)))
-    else:
-        print_terminal(blocks(result))
-    sys.stdout.flush()
+            sys.stdout.writelines(c.decode() for c in json_chunks(as_json(result), indented=True))
+            print()
+        elif form == Format.markdown:
+            print(to_markdown(blocks(result)))
+        else:
+            print_terminal(blocks(result))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what is still buffered
 
 
 def config_file(given: Path | None) -> Path | None:
@@ -151,7 +156,7 @@ def read_scorer(config: "Config", now: int) -> "Scorer":
     from alertscore.service.store.database import exists, no_database
 
     if not exists(config.db):
-        warn(f"{no_database(config.db)}, so there are no events; check --db")
+        warn(f"{no_database(config.db)}, so nothing is recorded yet; --db names another")
         return Scorer(config, ScoringInputs(), now)
     with open_store(config) as db:
         sightings.expire(db, now)

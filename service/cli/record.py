@@ -147,7 +147,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         report = parse_report(data, "", settings.typed_times(clock.now()))
         with open_store(settings) as store:
             added = add_with_remarks(
-                report, "cli", store, lambda: stored_scorer(store, settings, clock.now())
+                report, "cli", store, stored_scorer(store, settings, clock.now())
             )
         _show([added.event], format)
         for text in filter(None, (added.repeat, *added.remarks)):

@@ -41,6 +41,7 @@ _STATED_ZONE = re.compile(
     r":\d\d(?:\.\d+)? ?(?:[ap]m )?(?:Z|UTC|GMT|([+-])([01]\d)(?::?([0-5]\d))?)$",
     re.IGNORECASE,
 )
+_ROUGHLY = re.compile(r"(?i)(?:[~≈] ?|\b(?:about|around|approx\.?|ca\.?) )(?=\d)")
 _MONTHS_AGO = re.compile(r"now[+-](\d+M)")  # as Grafana writes it
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")
@@ -118,7 +119,7 @@ class TimeReader(Struct, frozen=True):
         if isinstance(value, bool) or not isinstance(value, str | int | float | date):
             raise InputError(f"must be a time; {_EXAMPLE}")
         try:
-            time = self._read(" ".join(str(value).split()), after)
+            time = self._read(_ROUGHLY.sub("", " ".join(str(value).split())), after)
         except InputError:
             raise
         except (ValueError, ArithmeticError):
@@ -135,8 +136,6 @@ class TimeReader(Struct, frozen=True):
             text = with_colon(text)
         if _UNCLEAR.search(text):
             raise InputError(f"{quoted(text)} can be read in more than one way; {_EXAMPLE}")
-        if months := _MONTHS_AGO.fullmatch(text):
-            parse_duration(months[1])  # refuses it, where in lower case it would be minutes
         if compact := _COMPACT.fullmatch(text):
             text = f"{compact[1]}T{compact[2] or '00'}"
         elif _NUMBER.fullmatch(text):
@@ -147,13 +146,8 @@ class TimeReader(Struct, frozen=True):
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            squeezed = _UNIT_WORDS.sub(r"\1\2\3\4\5", text.lower().replace(" ", ""))
-            relative = _RELATIVE.fullmatch(squeezed)
-            if relative and after and squeezed.startswith("+"):  # an end, given as a length
-                return after + parse_duration(relative[3])
-            if relative and self.now is not None:
-                ago = parse_duration(relative[1] or relative[2] or "0")
-                return self.now - ago + parse_duration(relative[3] or "0")
+            if (relative := self._relative(text, after)) is not None:
+                return relative
             moment = self._near_now(text.lower(), after) or self._spelled_out(text)
         if moment.tzinfo is None and self.rival_zone:
             raise InputError(
@@ -176,6 +170,21 @@ class TimeReader(Struct, frozen=True):
                     "add its offset, such as +01:00"
                 )
         return from_datetime(moment)
+
+    def _relative(self, text: str, after: Millis | None) -> Millis | None:
+        """Read a time such as `2h ago`, or an end such as `+45m`. None for others."""
+        if months := _MONTHS_AGO.fullmatch(text):
+            parse_duration(months[1])  # refuses it, where in lower case it would be minutes
+        squeezed = _UNIT_WORDS.sub(r"\1\2\3\4\5", text.lower().replace(" ", ""))
+        if after and re.fullmatch(r"(\d+[hms])+", squeezed):
+            raise InputError(f"{quoted(text)} is not a time; for a length, write +{squeezed}")
+        relative = _RELATIVE.fullmatch(squeezed)
+        if relative and after and squeezed.startswith("+"):
+            return after + parse_duration(relative[3])
+        if relative and self.now is not None:
+            ago = parse_duration(relative[1] or relative[2] or "0")
+            return self.now - ago + parse_duration(relative[3] or "0")
+        return None
 
     def _near_now(self, text: str, after: Millis | None) -> datetime | None:
         """Read a time that lacks its year or its date, such as `Sunday 04:00`. None for others."""

@@ -302,7 +302,7 @@ def _edit(rule: RuleReplay, change: Change) -> str:
         return "edited, and could not be judged"
     old, new = rule.baseline.listing, rule.candidate.listing
     if old and new and len(old.judgement.alerts) and not len(new.judgement.alerts):
-        return "edited, and no longer fires at all"
+        return "edited, and would not have fired in this history"
     if _old_name(rule):
         return f"replaces {_old_name(rule)}"
     if old and new and len(new.judgement.alerts) > len(old.judgement.alerts):

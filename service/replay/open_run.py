@@ -149,7 +149,7 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
         infers = False
     if not exists(config.db):
         if has_history and options.expects_store:
-            options.warn(f"{no_database(config.db)}, so there are no events; check --db")
+            options.warn(f"{no_database(config.db)}, so no outage is known; --db names another")
         return Run(Scorer(config, ScoringInputs(), options.now, options.warn, infers))
     db = stack.enter_context(Database.open(config.db, config.limits.rules))
     sightings.expire(db, options.now)

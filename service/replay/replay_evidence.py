@@ -125,11 +125,11 @@ def _with_near_misses(
         evidence[incident.id] = replace(fresh, near_misses=fresh.near_misses + of_others)
         progress(done / len(searched))
     inputs = replace(inputs, incident_evidence=evidence)
-    known = KnownInference(scorer.inference.context, scorer.inference.claims)
+    known = KnownInference(scorer.inference.context, scorer.inference.accounted_for)
     return replace(scorer, inputs=inputs, known=known)
 
 
 def _uncaught(scorer: Scorer, window: Window) -> list[Incident]:
     record = scorer.inputs.record
-    is_uncaught = incidents_in(record, window) & ~scorer.inference.claims
+    is_uncaught = incidents_in(record, window) & ~scorer.inference.accounted_for
     return list(compress(record.incidents.events, is_uncaught))

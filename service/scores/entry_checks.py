@@ -146,19 +146,17 @@ class AddedEvent(Struct, frozen=True):
     undo: int | None
 
 
-def add_with_remarks(
-    report: EventReport, source: str, db: Database, scorer: Callable[[], Scorer]
-) -> AddedEvent:
+def add_with_remarks(report: EventReport, source: str, db: Database, scorer: Scorer) -> AddedEvent:
     """Store an event that the user typed, and say what is doubtful about it.
 
-    `scorer` is called once the event is stored.
+    `scorer` has the record as it was before, in which the same outage may already stand.
     """
     receipt, undo = undoably(db, lambda tx: event_edits.add(tx, [report], source))
     event = event_edits.find(db, receipt.ids[0])
     repeat = None if receipt.new else "that was already on record"
     if receipt.changed and not receipt.new:
         repeat = "that was already on record, and now has the end and details that you gave"
-    return AddedEvent(event, repeat, remarks_on(event, scorer()), undo)
+    return AddedEvent(event, repeat, remarks_on(event, scorer), undo)
 
 
 def remarks_on(event: Event, scorer: Scorer) -> list[str]:

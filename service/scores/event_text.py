@@ -35,7 +35,7 @@ def event_blocks(
 
 
 def _remarks(event: Event) -> str:
-    remarks = [event.verdict, *event.rules]
+    remarks = [event.verdict, *(f"for {rule} to catch" for rule in event.rules)]
     if event.every:
         remarks.append(f"every {f.length(event.every)} in {event.timezone}")
     if event.end_assumed:

@@ -26,7 +26,7 @@ INFERRED = (
     "alertscore infers which rule should catch which incident and cannot see every miss, "
     "so recall may be too high; rely on the total number of incidents caught"
 )
-NO_RECORD = "no incident is recorded, so recall and F1 are undefined and only verdicts count"
+NO_RECORD = "no incident is recorded, so recall and F1 are unknown; record an outage to get them"
 
 
 class RuleEdit(Struct, frozen=True):

@@ -258,15 +258,15 @@ class Scoreboard:
             for name in names
             if name not in last
         }
-        last_claims = [
-            reusable[name].claims
+        by_last = [
+            reusable[name].accounted_for
             if name in reusable
-            else scorer.inference.claims_of(name, scorer.inference.infer(name))
+            else scorer.inference.accounted_for_by(name, scorer.inference.infer(name))
             for name in last
         ]
-        other_claims = [card.claims for card in cards.values()]
-        claims = reduce(np.logical_or, last_claims + other_claims, nothing)
-        informed = scorer.knowing(claims)
+        by_others = [card.accounted_for for card in cards.values()]
+        accounted_for = reduce(np.logical_or, by_last + by_others, nothing)
+        informed = scorer.knowing(accounted_for)
         for name in last:
             old = reusable.get(name)
             if old and old.misses == informed.inference.misses_by_id(name):

@@ -39,7 +39,7 @@ class RuleCard(Struct, frozen=True):
     trend: dict[str, list[int]]  # false alarms and misses in each slice of the window
     # These three have a flag for each incident of the record.
     matches: Flags
-    claims: Flags  # it matches the incident, or its `covers` selects it
+    accounted_for: Flags  # it matches the incident, or its `covers` selects it
     missed: Flags
     misses: dict[str, str]  # the assumed ones, by id
     alerts: AlertTable
@@ -128,7 +128,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         },
         trend=_trends(judgement, windows),
         matches=matches,
-        claims=matches | inputs.record.responsible([], covers) if covers else matches,
+        accounted_for=matches | inputs.record.responsible([], covers) if covers else matches,
         missed=judgement.incident_outcome[: judgement.recorded] == IncidentOutcome.MISSED,
         misses=scorer.inference.misses_by_id(rule) if inferred else {},
         alerts=judgement.alerts,
@@ -204,7 +204,7 @@ class RecordChange:
             inferred=inferred,
             is_outdated=is_outdated,
             matches=self._moved(card.matches),
-            claims=self._moved(card.claims),
+            accounted_for=self._moved(card.accounted_for),
             missed=self._moved(card.missed),
         )
 

@@ -47,9 +47,9 @@ class Scorer(Scope, frozen=True, dict=True):
         alerts = self.inputs.alerts_of(rule)
         return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)
 
-    def knowing(self, claims: Flags) -> "Scorer":
-        """Return a copy that reuses `claims`, the incidents that some rule already accounts for."""
-        return replace(self, known=self.inference.known_with(claims))
+    def knowing(self, accounted_for: Flags) -> "Scorer":
+        """Return a copy that reuses `accounted_for`, the incidents that some rule already accounts for."""
+        return replace(self, known=self.inference.known_with(accounted_for))
 
 
 def stored_scorer(

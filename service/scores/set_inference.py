@@ -34,7 +34,7 @@ class KnownInference(Struct, frozen=True):
     """Results of an earlier inference across rules, kept because they are costly to make."""
 
     context: Context | None = None
-    claims: Flags | None = None
+    accounted_for: Flags | None = None
     duplicates: dict[str, Duplicate] | None = None
 
 
@@ -79,9 +79,9 @@ class SetInference(Struct, frozen=True, dict=True):
         since = int(incidents.start[under_way].min(initial=began))
         return replace(settings, since=max(settings.since or 0, since))
 
-    def known_with(self, claims: Flags) -> KnownInference:
+    def known_with(self, accounted_for: Flags) -> KnownInference:
         """What to keep for later, given the incidents that some rule accounts for."""
-        return KnownInference(self.context, claims, self.duplicates)
+        return KnownInference(self.context, accounted_for, self.duplicates)
 
     def shared_by(self, rule: str) -> tuple[object, ...]:
         """All that one rule's inference takes from the other rules."""
@@ -102,7 +102,7 @@ class SetInference(Struct, frozen=True, dict=True):
             alerts, record, settings, self.scope.at, self.scope.rule_context(rule), self.context
         )
 
-    def claims_of(self, rule: str, inferred: Inferred | None) -> Flags:
+    def accounted_for_by(self, rule: str, inferred: Inferred | None) -> Flags:
         """The incidents that a rule caught, or that its `covers` takes on."""
         scope = self.scope
         settings, record = scope.settings_of(rule), scope.inputs.record
@@ -115,13 +115,13 @@ class SetInference(Struct, frozen=True, dict=True):
         return caught | record.responsible([], settings.covers) if settings.covers else caught
 
     @cached_property
-    def claims(self) -> Flags:
-        if self.known.claims is not None:
-            return self.known.claims
-        claims = np.zeros(len(self.scope.inputs.record.incidents), dtype=bool)
+    def accounted_for(self) -> Flags:
+        if self.known.accounted_for is not None:
+            return self.known.accounted_for
+        accounted_for = np.zeros(len(self.scope.inputs.record.incidents), dtype=bool)
         for rule in self.scope.rule_names():
-            claims |= self.claims_of(rule, self.infer(rule))
-        return claims
+            accounted_for |= self.accounted_for_by(rule, self.infer(rule))
+        return accounted_for
 
     @cached_property
     def near_misses(self) -> dict[str, dict[int, NearMiss]]:
@@ -146,7 +146,9 @@ class SetInference(Struct, frozen=True, dict=True):
         misses = {}
         for row, miss in seen.items():
             answer = said_of(answers, record.incidents.events[row])
-            if answer or (answer is None and record.unassigned[row] and not self.claims[row]):
+            if answer or (
+                answer is None and record.unassigned[row] and not self.accounted_for[row]
+            ):
                 misses[row] = (
                     miss.reason if answer else f"assumed, since nothing caught it and {miss.reason}"
                 )
@@ -193,8 +195,8 @@ class NoInference(SetInference, frozen=True, dict=True):
     def overall_settings(self) -> Settings:
         return resolve(self.scope.config, self.scope.at)
 
-    def known_with(self, claims: Flags) -> KnownInference:
-        return KnownInference(claims=claims)
+    def known_with(self, accounted_for: Flags) -> KnownInference:
+        return KnownInference(accounted_for=accounted_for)
 
     def shared_by(self, rule: str) -> tuple[object, ...]:
         return ()

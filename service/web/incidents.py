@@ -78,7 +78,7 @@ def _add(service: Service, entry: EntryForm) -> Notice:
         raise InputError("the form is empty; say what happened, or when")
     entry.check(service.scoreboard.scorer())
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-    added = add_with_remarks(report, "web", service.db, service.scoreboard.scorer)
+    added = add_with_remarks(report, "web", service.db, service.scoreboard.scorer())
     text = f"{added.repeat.capitalize()}." if added.repeat else "Added."
     return Notice.of_edit(text, added.undo, url("incidents", view=entry.type), added.remarks)
 

@@ -121,9 +121,8 @@ class _RuleBreaches(Struct, frozen=True):
 
         for breach in self._one_of_each(breaches):
             if (changes := breach.changes(dipping)) != breach.changes():
-                title = (
-                    f"{breach.description}, but for a dip every {describe_duration(lasts + pause)}"
-                )
+                every = describe_duration(lasts + pause)
+                title = f"{breach.description}, with a short break every {every}"
                 yield self._drill("dipping", title, breach.subject, changes)
 
     def severe(self, breaches: Sequence[Breach]) -> Iterator[Drill]:

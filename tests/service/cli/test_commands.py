@@ -279,3 +279,20 @@ def test_ctrl_c_while_the_command_loads_prints_no_traceback(tmp_path):
     (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)\n")
     ran = subprocess.run([*ALERTSCORE, "--help"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (130, "")
+
+
+def test_an_outage_that_is_added_again_under_another_title_is_pointed_out(cli):
+    times = {"start": "2026-03-10T10:30Z", "end": "+30m"}
+    assert "same outage" not in cli("incident", "add", "Disk full", **times).err
+    assert "may be the same outage as 'Disk full'" in cli("incident", "add", "NAS", **times).err
+
+
+@pytest.mark.parametrize("form", ["table", "json"])
+def test_a_reader_that_stops_early_changes_no_exit_status(cli, form):
+    cli("incident", "add", "Disk full", start="2026-03-10T10:30Z", end="+30m")
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "alertscore.service", "incident", "list", f"--format={form}"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -113,6 +113,16 @@ def test_a_bare_end_is_in_the_zone_that_its_start_states(cli, zone):
     assert '"2026-03-10T11:00:00Z"' in cli("incident", "add", "Disk", **flags).out
 
 
+@pytest.mark.parametrize("text", ["2026-03-25 ~14:30", "~ 2026-03-25 14:30", "25.3.2026 ca. 14:30"])
+def test_a_time_may_be_marked_as_rough(text):
+    assert format_time(TimeReader().read(text)) == "2026-03-25T14:30:00Z"
+
+
+def test_an_end_that_is_a_length_is_told_how_to_be_one():
+    with pytest.raises(InputError, match=r"for a length, write \+45m"):
+        TimeReader(now=T0).read("45 min", after=T0)
+
+
 def test_grafanas_month_is_not_read_as_a_minute():
     with pytest.raises(InputError, match="no unit for months; write 30d"):
         TimeReader(now=T0).read("now-1M")

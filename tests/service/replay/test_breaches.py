@@ -104,7 +104,7 @@ def test_a_rule_is_made_to_fire_if_and_only_if_it_can(cli, write, server, batche
         ("temp > 55", "temp > 55 < 100", "at once"),
         ("temp > 55", "temp > 55 and on () day_of_month() < 8", "on dates such as"),
         ("temp > 55", "temp > 55 and on () day_of_week() > 0", "Sunday"),
-        ("temp > 55", "min_over_time(temp[9m]) > 55", "dip every"),
+        ("temp > 55", "min_over_time(temp[9m]) > 55", "break every"),
         ("temp > 55 or fan < 100", "temp > 55", "fan is"),
         ("up == 0", "up == 0 and on () count(up == 0) == 1", "in two places at once"),
         ("max(temp) > 55", 'max(temp{instance="nas"}) > 55', "for one series"),

@@ -1,6 +1,6 @@
 from alertscore.core.record.events import Event
 from alertscore.core.times import DAY, MINUTE
-from alertscore.service.record import intake
+from alertscore.service.formats.events.kuma_history import HISTORY
 from alertscore.service.record.monitor_outages import matched_to_stored
 from alertscore.service.store import event_rows
 from alertscore.service.store.database import Database
@@ -10,7 +10,7 @@ def test_an_open_outage_in_an_old_history_is_not_taken_for_a_later_one(tmp_path)
     sent = Event(id="sent", key="site", type="incident", source="uptime-kuma", start=40 * DAY)
 
     def id_of(start):
-        listed = Event(id="listed", key="site", type="incident", source=intake.HISTORY, start=start)
+        listed = Event(id="listed", key="site", type="incident", source=HISTORY, start=start)
         [(event, _)] = matched_to_stored(tx, [(listed, set())])
         return event.id
 
