@@ -48,7 +48,7 @@ class Scorer(Scope, frozen=True, dict=True):
         return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)
 
     def knowing(self, accounted_for: Flags) -> "Scorer":
-        """Return a copy that reuses `accounted_for`, the incidents that some rule already accounts for."""
+        """Return a copy that need not work out again which incidents some rule accounts for."""
         return replace(self, known=self.inference.known_with(accounted_for))
 
 
