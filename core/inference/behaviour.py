@@ -84,7 +84,7 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
         quiet=max(1, round(observed * quiet_share)),
         occasions_outside=occasions_outside,
         rare=rare,
-        is_rare=rare | (is_rare_level & (not rule_context.says("noisy"))),
+        is_rare=rare | is_rare_level,
     )
 
 
@@ -94,6 +94,8 @@ def _rare_but_for_outages(inputs: InferenceInputs, outside: Flags, observed: Mil
     With a short log, a sound rule would otherwise be called noisy for the outages that it reported.
     """
     alerts, context = inputs.alerts, inputs.context
+    if not context.witnesses.isdisjoint(inputs.rule_context.names):  # none vouches for itself
+        return False
     is_explained = context.suspected.holds(alerts.start) & (alerts.verdict != NOISE)
     if not (outside & is_explained).any():
         return False

@@ -1,13 +1,13 @@
 """What inference knows besides the alerts: about the whole rule set, and about one rule."""
 
 import math
+from collections.abc import Iterable
 from datetime import UTC, tzinfo
 from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import ints
 from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.inference.heuristics import (
@@ -21,6 +21,7 @@ from alertscore.core.record.answers import Answers, about_finding, about_inciden
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS, Spans
@@ -41,6 +42,7 @@ class Context(Struct, frozen=True):
     observed: Millis | None = None  # if the history has gaps: how much time it holds
     # When rare rules fired with no incident on record, so that an outage may be missing from it.
     suspected: Spans = NO_SPANS
+    witnesses: frozenset[str] = frozenset()  # those rules
     unsuspected_share: float = 1  # as `quiet_share`, but without those times too
 
     @property
@@ -49,8 +51,15 @@ class Context(Struct, frozen=True):
         return self.quiet_share < 1
 
     @classmethod
-    def of(cls, inputs: ScoringInputs, settings: Settings, zone: tzinfo, at: Millis) -> "Context":
-        """Work out the context from all the alerts and incidents on record."""
+    def of(
+        cls,
+        inputs: ScoringInputs,
+        rules: Iterable[str],
+        settings: Settings,
+        zone: tzinfo,
+        at: Millis,
+    ) -> "Context":
+        """Work out the context from all the alerts and incidents. `rules` are the scored ones."""
         incidents = inputs.record.incidents
         loaded = [rule.since for rule in inputs.rules.values() if rule.since is not None]
         fired = [int(table.start[0]) for table in inputs.alerts.values() if len(table)]
@@ -59,13 +68,14 @@ class Context(Struct, frozen=True):
         ends = incidents.ends(settings.open_incident_limit)
         disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + DISTURBED_AFTER)
         quiet_share = _share_outside(disturbed, since, at)
-        suspected = _suspected_outages(inputs, disturbed, quiet_share, since, at)
+        scored = Window(max(since, settings.since or 0), at)
+        by_rule = {
+            rule: _suspected_by(rule, inputs, disturbed, quiet_share, scored) for rule in rules
+        }
+        suspected = Spans.union_of(by_rule.values())
         label_sets = [table.label_sets for table in inputs.alerts.values()]
         kinds = learn_kinds(
             vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
-        )
-        either = Spans.union(
-            np.append(disturbed.start, suspected.start), np.append(disturbed.end, suspected.end)
         )
         return cls(
             zone=zone,
@@ -73,7 +83,8 @@ class Context(Struct, frozen=True):
             since=since,
             quiet_share=quiet_share,
             suspected=suspected,
-            unsuspected_share=_share_outside(either, since, at),
+            witnesses=frozenset(rule for rule, spans in by_rule.items() if len(spans.start)),
+            unsuspected_share=_share_outside(Spans.union_of([disturbed, suspected]), since, at),
         )
 
 
@@ -83,20 +94,22 @@ def _share_outside(spans: Spans, since: Millis, at: Millis) -> float:
     return max(1, math.ceil(QUIET_SHARE_STEPS - steps_inside)) / QUIET_SHARE_STEPS
 
 
-def _suspected_outages(
-    inputs: ScoringInputs, incidents: Spans, quiet_share: float, since: Millis, at: Millis
+def _suspected_by(
+    rule: str, inputs: ScoringInputs, incidents: Spans, quiet_share: float, scored: Window
 ) -> Spans:
-    """The times of the alerts of rare rules that no incident explains, and nobody called noise."""
-    starts, ends = [ints()], [ints()]
-    for table in inputs.alerts.values():
-        alerts = table.until(at)
-        outside = ~incidents.holds(alerts.start) & (alerts.verdict != IGNORE)
-        start, end = alerts.start[outside], alerts.end[outside]
-        if is_rare(occasions(start, np.minimum(end, at)), at - since, quiet_share):
-            is_open = alerts.verdict[outside] != NOISE
-            starts.append(start[is_open] - TIME_TOLERANCE)
-            ends.append(np.minimum(end, start + LONG_GAP)[is_open])
-    return Spans.union(np.concatenate(starts), np.concatenate(ends))
+    """If a rule is rare, the times of its alerts that no incident or verdict explains."""
+    alerts = inputs.alerts_of(rule).until(scored.end)
+    loaded = inputs.rules[rule].since if rule in inputs.rules else None
+    observed = scored.end - max(scored.start, loaded or 0)
+    outside = ~incidents.holds(alerts.start) & (alerts.verdict != IGNORE)
+    start, end = alerts.start[outside], alerts.end[outside]
+    times = occasions(start, np.minimum(end, scored.end))
+    if not (times and is_rare(times, observed, quiet_share)):
+        return NO_SPANS
+    if RuleContext.of(inputs, rule).is_reminder:
+        return NO_SPANS
+    is_open = alerts.verdict[outside] != NOISE
+    return Spans.union(start[is_open] - TIME_TOLERANCE, np.minimum(end, start + LONG_GAP)[is_open])
 
 
 class RuleContext(Struct, frozen=True, dict=True):
@@ -106,6 +119,12 @@ class RuleContext(Struct, frozen=True, dict=True):
     rules: tuple[Rule, ...] = ()
     answers: Answers = {}
     evidence: RuleEvidence | None = None
+
+    @classmethod
+    def of(cls, inputs: ScoringInputs, rule: str) -> "RuleContext":
+        """What is stored about a live rule, besides its alerts."""
+        rules = inputs.rules[rule].current if rule in inputs.rules else ()
+        return cls((rule,), rules, inputs.answers.get(rule, {}), inputs.rule_evidence.get(rule))
 
     @property
     def hold(self) -> Millis:

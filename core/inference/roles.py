@@ -240,9 +240,8 @@ def _alert_roles(
 ) -> tuple[NDArray[np.int8], Ints]:
     """Each alert's role, and the incident that gave it that role or NONE."""
     pairs = links.pairs
-    said_noisy = rule_context.says("noisy")
-    is_unusual = behaviour.is_rare | (said_noisy is False)
-    is_question = ~stuck & ~behaviour.noise & (is_unusual | (beyond_habit & (not said_noisy)))
+    is_unusual = behaviour.is_rare | (rule_context.says("noisy") is False)
+    is_question = ~stuck & ~behaviour.noise & (is_unusual | beyond_habit)
     is_question[pairs.alert[links.refused]] = False
 
     # A later line overrules an earlier one.
@@ -269,7 +268,7 @@ def _confirmed_false(
     false = np.zeros(len(role), dtype=bool)
     seen = np.zeros(len(role), dtype=bool)
     alerts_by_finding = {
-        "noisy": role == Role.NOISE,
+        "noisy": (role == Role.NOISE) & ~stuck,
         "stuck": (role == Role.NOISE) & stuck,
         "routine": role == Role.ROUTINE,
         "reminder": role == Role.REMINDER,

@@ -22,7 +22,7 @@ class IncidentEvidence(Struct, frozen=True):
 
     start: Millis
     end: Millis
-    searched: bool  # False if the metrics had already expired
+    searched: bool  # False if the metrics had expired, or the server was down too
     near_misses: tuple[NearMiss, ...] = ()
     skipped: tuple[str, ...] = ()  # rules that were too large, or that the server refused
 

@@ -1,5 +1,6 @@
 """Sets of time, and searches between points and ranges. Everything here is n log n."""
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,13 @@ class Spans(Struct, frozen=True):
         reach = np.maximum.accumulate(end[order])
         first = np.flatnonzero(np.concatenate(([True], start[1:] > reach[:-1])))
         return cls(start[first], reach[np.append(first[1:] - 1, -1)])
+
+    @classmethod
+    def union_of(cls, sets: Iterable["Spans"]) -> Self:
+        """The time that lies in any of these sets."""
+        listed = [NO_SPANS, *sets]
+        starts, ends = [spans.start for spans in listed], [spans.end for spans in listed]
+        return cls.union(np.concatenate(starts), np.concatenate(ends))
 
     def intersect(self, other: "Spans") -> "Spans":
         """The time that lies in both sets."""

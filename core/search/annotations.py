@@ -109,12 +109,13 @@ def _limit_edits(text: str, threshold: Threshold, new: float, hold: Millis) -> l
     ]
     # A bare number is the limit only where words compare with it, so "Tier 1" stays. So does
     # "over 5 minutes", unless the compared value is itself a time.
-    bare = number(1) + ("" if is_time else rf"(?! ?{_ANY_TIME_WORD})")
+    bare = number(1) + ("" if is_time else rf"(?![ -]?{_ANY_TIME_WORD})")
     forms = [
         *((_BEFORE_A_LIMIT, old, restated) for old, restated in scaled),
         (rf"{_BEFORE_A_LIMIT}|(?={bare} ?(?i:{_AFTER_A_LIMIT}))", bare, f"{new:.12g}"),
-        *(("", old, restated) for old, restated in scaled),
     ]
+    if 0 < threshold.value < 1:  # "90% is used" needs no comparing word, unlike "100% CPU"
+        forms.append(("", *scaled[0]))
     kept = "{}(?:{})".format(*_hold_phrase(hold))
     by_form = (_edits(text, (before, old), restated, kept) for before, old, restated in forms)
     return next(filter(None, by_form), [])

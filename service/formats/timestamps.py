@@ -41,7 +41,11 @@ _STATED_ZONE = re.compile(
     r":\d\d(?:\.\d+)? ?(?:[ap]m )?(?:Z|UTC|GMT|([+-])([01]\d)(?::?([0-5]\d))?)$",
     re.IGNORECASE,
 )
-_ROUGHLY = re.compile(r"(?i)(?:[~≈] ?|\b(?:about|around|approx\.?|ca\.?) )(?=\d)")
+# Before a date or a time of day, but not between the numbers of `2~3 hours ago`.
+_ROUGHLY = re.compile(
+    r"(?i)(?:^|(?<= ))(?:[~≈] ?|(?:about|around|approx\.?|ca\.?) )(?=\d+[-:./]\d)|^[~≈] ?"
+)
+_TIME_RANGE = re.compile(r"(?<![\d:T])(\d\d?:\d\d) ?[-–] ?(\d\d?:\d\d)$")
 _MONTHS_AGO = re.compile(r"now[+-](\d+M)")  # as Grafana writes it
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")
@@ -82,6 +86,12 @@ def with_colon(text: str) -> str:
     return f"{clock[1]}:{clock[2]}" if clock else text
 
 
+def _plain(value: object) -> str:
+    """A time's text with single spaces, `pm` for `p.m.`, and no mark of being rough."""
+    text = _ROUGHLY.sub("", " ".join(str(value).split()))
+    return re.sub(r"(?i)(?<![a-z])([ap])\. ?m\b\.?", r"\1m", text)
+
+
 class TimeReader(Struct, frozen=True):
     zone: tzinfo = UTC
     date_order: DateOrder | None = None
@@ -119,7 +129,7 @@ class TimeReader(Struct, frozen=True):
         if isinstance(value, bool) or not isinstance(value, str | int | float | date):
             raise InputError(f"must be a time; {_EXAMPLE}")
         try:
-            time = self._read(_ROUGHLY.sub("", " ".join(str(value).split())), after)
+            time = self._read(_plain(value), after)
         except InputError:
             raise
         except (ValueError, ArithmeticError):
@@ -134,6 +144,11 @@ class TimeReader(Struct, frozen=True):
             raise ValueError(text)
         if not self.counts_from_zero:
             text = with_colon(text)
+        if (span := _TIME_RANGE.search(text)) and span[1].zfill(5) < span[2].zfill(5):
+            raise InputError(
+                f"{quoted(text)} can be a range or an offset; give the end by itself, or write "
+                "the time like 2026-03-10T14:30-05:00"
+            )
         if _UNCLEAR.search(text):
             raise InputError(f"{quoted(text)} can be read in more than one way; {_EXAMPLE}")
         if compact := _COMPACT.fullmatch(text):
@@ -240,7 +255,7 @@ class TimeReader(Struct, frozen=True):
     def in_zone_of(self, start: object, end: object) -> "TimeReader":
         """A reader for an end such as `11:00`, which shares the zone that its start states."""
         zone = _STATED_ZONE.search(str(start)[:_LONGEST])
-        if not (zone and _CLOCK.fullmatch(str(end)[:_LONGEST].lower())):
+        if not (zone and _CLOCK.fullmatch(with_colon(_plain(str(end)[:_LONGEST])).lower())):
             return self
         ahead = timedelta(hours=int(zone[2] or 0), minutes=int(zone[3] or 0))
         return self.in_zone(timezone(-ahead if zone[1] == "-" else ahead))

@@ -48,6 +48,7 @@ class SetInference(Struct, frozen=True, dict=True):
     def context(self) -> Context:
         return self.known.context or Context.of(
             self.scope.inputs,
+            [rule for rule in self.scope.rule_names() if rule in self.scope.inputs.alerts],
             resolve(self.scope.config, self.scope.at),
             self.scope.config.zone,
             self.scope.at,
@@ -87,7 +88,9 @@ class SetInference(Struct, frozen=True, dict=True):
         """All that one rule's inference takes from the other rules."""
         # A suspected outage matters only to the rules that fired during it.
         is_suspected = self.context.suspected.holds(self.scope.inputs.alerts_of(rule).start)
-        context = replace(self.context, suspected=NO_SPANS)
+        context = replace(
+            self.context, suspected=NO_SPANS, witnesses=self.context.witnesses & {rule}
+        )
         return context, np.flatnonzero(is_suspected).tolist(), self.duplicates.get(rule)
 
     def infer(self, rule: str) -> Inferred | None:

@@ -77,11 +77,7 @@ class Scope(Struct, frozen=True, dict=True):
 
     def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""
-        inputs = self.inputs
-        rules = inputs.rules[rule].current if rule in inputs.rules else ()
-        return RuleContext(
-            (rule,), rules, inputs.answers.get(rule, {}), inputs.rule_evidence.get(rule)
-        )
+        return RuleContext.of(self.inputs, rule)
 
 
 def resolve(

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from alertscore.core.arrays import NONE
 from alertscore.core.inference.heuristics import LATE_LOG, LONG_GAP
 from alertscore.core.inference.pairs import reach
 from alertscore.core.inference.subjects import OTHER, subjects_of
@@ -128,8 +129,10 @@ class Timelines:
         for alert in np.flatnonzero(unusual).tolist():
             start, end = int(alerts.start[alert]), int(judgement.alert_end[alert])
             is_near = self._wanted & (start <= ended + LATE_LOG) & (end >= began - LATE_LOG)
+            own = judgement.alert_incident[alert]  # an aftermath already has its incident
             for row in np.flatnonzero(is_near & (start >= began - LONG_GAP)).tolist():
-                if subjects.relations(alerts.labels(alert))[subjects.classes[row]] != OTHER:
+                relation = subjects.relations(alerts.labels(alert))[subjects.classes[row]]
+                if own in (NONE, row) and relation != OTHER:
                     self._by_row[row].nearby.append((start, alerts.rule))
 
     def _parts(self, listing: Listing, row: int) -> list[Involvement]:
@@ -290,9 +293,10 @@ def story(timeline: Timeline) -> str:
             )
         ),
     }
-    came_near = timeline.silences or timeline.nearby or groups["also set off"]
+    near = timeline.silences or timeline.nearby or groups["also set off"]
+    none_came_near = "" if near or timeline.skipped else ", and none came near"
     opening = {
-        "gap": "a gap: no rule caught it" + ("" if came_near else ", and none came near"),
+        "gap": f"a gap: no rule caught it{none_came_near}",
         "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
         "pending": "no alert yet",
         "left_out": "left out: in maintenance, or before the alerts on record",

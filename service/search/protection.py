@@ -196,10 +196,13 @@ class Protection(Struct, frozen=True, dict=True):
         inferred = inference_of(judgement)
         if inferred is None:
             return self._labelled(NOISE)
-        # A firing far beyond the habit was asked about by itself, and not with the finding.
-        confirmed = inferred.by_user & ~inferred.beyond_habit
-        confirmed &= judgement.alert_outcome == AlertOutcome.FALSE
-        return self._labelled(NOISE) | meets(self.alerts, judgement.alerts.take(confirmed))
+        confirmed = inferred.by_user & (judgement.alert_outcome == AlertOutcome.FALSE)
+        is_confirmed = meets(self.alerts, judgement.alerts.take(confirmed))
+        if is_confirmed.any():
+            # The user was asked about the alerts that fired live, and may have logged late.
+            is_confirmed &= meets(self.alerts, self.run.scorer.inputs.alerts_of(self.rule.name))
+            is_confirmed &= self._nearness(self.alerts, self.alerts.start - self.rule.hold) == 0
+        return self._labelled(NOISE) | is_confirmed
 
     def _labelled(self, verdict: int) -> Flags:
         """Flag the `alerts` to which the user gave this verdict when they fired live."""

@@ -21,7 +21,7 @@ from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import Record
 from alertscore.core.times import HOUR, MINUTE, WEEK, Millis, ceil_div
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import SourceError, UnreachableError, noting
 from alertscore.service.history import History
 from alertscore.service.history.values import read_values
 
@@ -62,7 +62,18 @@ class Searcher:
             misses += rule_misses
             if not is_whole:
                 skipped.append(name)
-        return IncidentEvidence(start, end, True, tuple(misses), tuple(skipped))
+        is_searched = bool(misses) or not self._was_server_down(start, end)
+        return IncidentEvidence(start, end, is_searched, tuple(misses), tuple(skipped))
+
+    def _was_server_down(self, start: Millis, end: Millis) -> bool:
+        """Whether the server scraped before an incident, but not for most of it."""
+        step = MINUTE * ceil_div(end - start + _BEFORE, MINUTE * _MAX_STEPS)
+        grid = Grid.within(start - _BEFORE, max(end, start + step), step)
+        is_during = grid.time(np.arange(grid.first, grid.last + 1)) >= start
+        with noting(lambda _: None):
+            for _, targets in read_values(self._history, "count(up)", grid):
+                return bool(np.isnan(targets[is_during]).mean() > 1 / 2)
+        return False
 
     def _search_rule(
         self, known: KnownRule, start: Millis, end: Millis

@@ -1,6 +1,9 @@
 import pytest
 
 from alertscore.core.inference.questions import Question, suggest_incidents
+from alertscore.core.record.answers import about_finding
+from alertscore.core.rules.rule import Rule
+from tests.support.data import alert, at
 from tests.support.inferring import chatter, judged, on, outage, roles
 
 
@@ -68,3 +71,37 @@ def test_a_log_in_another_time_zone_is_pointed_out(errors, is_noted):
     log = [outage(start + off, start + off + 60) for start, off in zip(starts, errors, strict=True)]
     notes = " ".join(judged(*alerts, *log)[""]["notes"])
     assert ("4 incidents that nothing caught" in notes and "5h earlier" in notes) == is_noted
+
+
+def test_a_rule_that_is_younger_than_the_store_does_not_vouch_for_itself():
+    year_ago = on("pi", -365 * 1440, -365 * 1440 + 5, "Old")
+    for config in ({}, {"rules": {"R": {"since": at(0)}}}):
+        loaded = [] if config else [Rule(name="R", expr="x > 1")]
+        report = judged(year_ago, outage(1000, 1060), *chatter(), rules=loaded, config=config)
+        assert (report["R"]["finding"]["kind"], report["R"]["events"]["fp"]) == ("noisy", 40)
+
+
+@pytest.mark.parametrize("name", ["Watchdog", "Certificate"])
+def test_a_heartbeat_or_a_reminder_is_no_sign_of_an_outage(name):
+    starts = [5000, 9000, 13000, 17000, 21000]
+    standing = [on("nas", start - 30, start + 2000, name) for start in starts[:2]]
+    alerts = [on("nas", start, start + 5) for start in starts]
+    countdown = Rule(name="Certificate", expr="expiry_seconds - time() < 86400")
+    report = judged(outage(1000, 1060), *standing, *alerts, rules=[countdown])
+    assert report["R"]["events"]["fp"] == 5
+
+
+def test_calling_a_rule_noisy_answers_none_of_its_other_questions():
+    critical = {"instance": "pi:9100", "severity": "critical"}
+    warnings = [each | {"labels": {"severity": "warning"}} for each in chatter()]
+    events = [alert(500, 560, labels=critical), on("pve", 3000, 8000), *warnings]
+    report = judged(*events, answers={"R": {about_finding("noisy"): True}})
+    assert report["R"]["events"]["fp"] == 40
+    asked = report[""]["questions"]
+    assert len(asked["suggestions"]) == 1 and [q["finding"] for q in asked["rules"]] == ["stuck"]
+
+
+def test_another_incidents_aftermath_casts_no_doubt_on_an_incidents_times():
+    alerts = [on("nas", 3001, 3060, "Down"), on("nas", 3070, 3075, "Reboot")]
+    _, later = judged(outage(3000, 3060), outage(3150, 3200), *alerts)[""]["timelines"]
+    assert "check" not in later["summary"]

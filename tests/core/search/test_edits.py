@@ -57,6 +57,7 @@ def test_a_value_has_a_unit_only_where_the_names_tell_it(expr, value, expected):
         ("load > 5", 8, "over 5 for 5 minutes, see https://x/5", "over 8 for 15m, see https://x/5"),
         ("age_seconds > 300", 600, "over 5m in the last 5m", "over 10m in the last 5m"),
         ("age_seconds > 900", 1200, "over 15m for over 5m", "over 20m for over 15m"),
+        ("age_seconds > 86400", 93600, "it runs every 24h", "it runs every 24h"),
         ("load > 5", 8, "over 5 for five minutes", "over 8 for 15m"),
         ("load > 5", 8, "Wait for 5 minutes", "Wait for 5 minutes"),
         ("load > 5", 8, "for 5 minutes 30 seconds", "for 5 minutes 30 seconds"),
@@ -105,6 +106,8 @@ def test_a_matcher_for_a_pod_holds_for_its_successors_alone():
         (6, 9, "Load is 6 or more, see section 6", "Load is 9 or more, see section 6"),
         (1, 3, "Above 1 on {{ .x }}, so at 100%", "Above 3 on {{ .x }}, so at 100%"),
         (0.9, 0.95, "90% is used", "95% is used"),
+        (1, 3, "100% CPU", "100% CPU"),
+        (5, 8, "high over 5-minute window", "high over 5-minute window"),
         (5, 8, "Load > 5 for over 5 minutes", "Load > 8 for over 5 minutes"),
     ],
 )

@@ -196,14 +196,29 @@ def test_a_rule_is_not_changed_for_a_finding_that_the_user_rejected(
     assert not advise(CPU, metrics, []).json["changes"]
 
 
-def test_firings_that_the_user_confirmed_as_noise_may_go(advise, cli, write):
+@pytest.mark.parametrize(("unseen", "left"), [([], 0), ([(9000, 40, 99)], 1)])
+def test_only_the_firings_that_the_user_confirmed_as_noise_may_go(advise, cli, write, unseen, left):
     scattered = [(day * 1440 + 300 + day * 170, 10, 88) for day in (1, 2, 3, 4, 5)]
-    metrics = {"cpu@nas": series(*scattered)}
-    cli("import", write("log.json", [alert(10, 20)]))
+    metrics = {"cpu@nas": series(*scattered), "cpu@pi": series(*unseen)}
+    live = [alert(start, start + 10, labels={"instance": "nas"}) for start, _, _ in scattered]
+    cli("import", write("log.json", live))
     assert not advise(CPU, metrics, []).json["changes"]
     cli("confirm", "inference")
     cli("confirm", rule="R", finding="noisy")
-    assert advise(CPU, metrics, []).json["firings"] == {"before": 5, "after": 0}
+    assert advise(CPU, metrics, []).json["firings"] == {"before": 5 + left, "after": left}
+
+
+def test_a_confirmed_finding_does_not_silence_what_a_late_log_may_mean(advise, cli, write, fired):
+    firings = [(day * 1440 + 300 + day * 170, 10, 88) for day in (1, 2, 3, 4)] + [(9000, 25, 99)]
+    metrics = {"cpu@nas": series(*firings)}
+    live = [
+        alert(start, start + length, labels={"instance": "nas"}) for start, length, _ in firings
+    ]
+    cli("import", write("log.json", [*live, incident(9100, 9160, labels={"host": "nas"})]))
+    cli("confirm", "inference")
+    cli("confirm", rule="R", finding="noisy")
+    advise(CPU, metrics, [], "--write")
+    assert len(fired(metrics)) == 1
 
 
 def test_a_long_firing_is_kept_offered_as_an_outage_and_never_delayed_twice(advise, fired):

@@ -113,9 +113,36 @@ def test_a_bare_end_is_in_the_zone_that_its_start_states(cli, zone):
     assert '"2026-03-10T11:00:00Z"' in cli("incident", "add", "Disk", **flags).out
 
 
-@pytest.mark.parametrize("text", ["2026-03-25 ~14:30", "~ 2026-03-25 14:30", "25.3.2026 ca. 14:30"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-25 ~14:30",
+        "~ 2026-03-25 14:30",
+        "25.3.2026 ca. 14:30",
+        "25 Mar 2026 about 2:30 p.m.",
+    ],
+)
 def test_a_time_may_be_marked_as_rough(text):
     assert format_time(TimeReader().read(text)) == "2026-03-25T14:30:00Z"
+
+
+@pytest.mark.parametrize(
+    "text", ["1~2h ago", "2 ~ 3 hours ago", "2026-03-09 14:30-15:00", "9 Mar 2026 10:00 - 11:00"]
+)
+def test_a_range_is_not_read_as_one_time(text):
+    with pytest.raises(InputError):
+        TimeReader(now=T0).read(text)
+
+
+@pytest.mark.parametrize("text", ["2026-03-25 09:30-05:00", "2026-03-25T04:30-10:00"])
+def test_an_offset_that_can_be_no_range_is_read(text):
+    assert format_time(TimeReader().read(text)) == "2026-03-25T14:30:00Z"
+
+
+@pytest.mark.parametrize("end", ["~11:00", "11.00", "11 a.m."])
+def test_any_spelling_of_a_bare_end_takes_its_starts_zone(cli, end):
+    flags = {"start": "2026-03-10T10:30Z", "end": end, "timezone": "Europe/Vienna"}
+    assert "2026-03-10 11:00:00" in cli("incident", "add", "Disk", **flags).out
 
 
 def test_an_end_that_is_a_length_is_told_how_to_be_one():
