@@ -151,16 +151,20 @@ class InferringLinker(Linker, frozen=True):
     def _settled(
         self, inferred: Inferred, incidents: frozenset[str], settings: Settings, at: Millis
     ) -> Inferred:
-        """Make the rule answer for `incidents`, and turn questions at new times into noise."""
+        """Make the rule answer for `incidents`, and ask about just the times that were asked."""
         record = inferred.record
         # A candidate could otherwise get three false alarms for free, as questions.
         start = inferred.alerts.start
         role = inferred.role.copy()
+        starts_in_question = covering(start, self.questions.start, self.questions.end) >= 0
         unasked = covering(inferred.flap_groups.end, self.questions.start, self.questions.end) < 0
-        unasked &= covering(start, self.questions.start, self.questions.end) < 0
-        role[(role == Role.QUESTION) & unasked] = Role.NOISE
+        role[(role == Role.QUESTION) & unasked & ~starts_in_question] = Role.NOISE
         noise_is_false = assumes_false(record, settings, at, replayed=True)
         false = inferred.false | ((role == Role.NOISE) & noise_is_false)
+        # Nor is it blamed for firing in what may be an outage, where the baseline is not.
+        asked = (role == Role.NOISE) & starts_in_question & ~inferred.stuck & ~inferred.by_user
+        role[asked] = Role.QUESTION
+        false[asked] = settings.unmatched == "false_alarm"
         answered_for = inferred.assigned | record.flags(incidents)
         return replace(inferred, role=role, false=false, answered_for=answered_for)
 

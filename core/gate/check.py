@@ -143,8 +143,7 @@ def _violations(change: Change, policy: Policy) -> Iterator[Violation]:
         yield from (Violation(kind, frozenset({name})) for name in names)
     if change.incidents and _rises(change.noise.before or 0, change.noise.after or 0, policy):
         yield Violation("noisier", _noisier_rules(change))
-    if policy.needs_incident:
-        yield from _louder(change, policy)
+    yield from _louder(change, policy)
 
 
 def _rises(before: float, after: float, policy: Policy) -> bool:
@@ -170,9 +169,9 @@ def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
 
 def _is_never_called_false(rule: RuleOutcome) -> bool:
     """Whether an alert that matches no incident stays unreviewed, and so adds no false page."""
-    if rule.in_range is None:
+    if rule.listing is None:
         return False
-    judgement = rule.in_range.judgement
+    judgement = rule.listing.judgement
     return not assumes_false(judgement.record, judgement.settings, judgement.at, replayed=True)
 
 

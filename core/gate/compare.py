@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from alertscore.core.drills.results import LostDrill, lost_drills
 from alertscore.core.errors import quoted
-from alertscore.core.firing.overlap import is_kept
+from alertscore.core.firing.overlap import is_kept, meets
 from alertscore.core.gate.catches import Catch, MovedCatch, WeakerCatch, by_incident, stand_ins
 from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.gate.score_change import ScoreChange, score_change
@@ -20,6 +20,7 @@ from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule, distinguishing_labels
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.matching import Role
 from alertscore.core.times import Millis
 
 
@@ -57,10 +58,25 @@ class RuleChange(Struct, frozen=True, dict=True):
 
     @property
     def firings(self) -> tuple[int, int] | None:
-        """How often it fired before and after, if both were replayed on unbroken history."""
-        if not (self.before and self.before.in_range and self.after.in_range):
+        """How often it fired before and after, if both were run. A new rule did not fire before."""
+        if self.after.listing is None or (self.before and self.before.listing is None):
             return None
-        return len(self.before.in_range.judgement.alerts), len(self.after.in_range.judgement.alerts)
+        old = self.before.listing.judgement.alerts if self.before and self.before.listing else ()
+        return len(old), len(self.after.listing.judgement.alerts)
+
+    @property
+    def possible_outages_lost(self) -> int:
+        """How many alerts are gone that may be real outages, and that the user was asked about."""
+        if not (self.before and self.before.in_range and self.after.in_range):
+            return 0
+        old, new = self.before.in_range.judgement, self.after.in_range.judgement
+        if old.attribution is None:
+            return 0
+        asked = (old.attribution.role == Role.QUESTION) & old.is_unjudged
+        rule_labels = {
+            name for rule in (*self.before.rules, *self.after.rules) for name in rule.labels
+        }
+        return int((~meets(old.alerts.take(asked), new.alerts, ignoring=rule_labels)).sum())
 
     def count_silenced(self, delay: Millis) -> int:
         """How many protected firings are gone, or come more than `delay` later."""
@@ -247,6 +263,8 @@ def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None
         return problem.reason
     if before is None:
         return None
+    if after.unrun and after.unrun.remedy and before.listing and not before.catches:
+        return f"its noise cannot be counted, since {after.unrun.reason}; {after.unrun.remedy}"
     for lack in before.unjudged.values():
         if lack.remedy and lack.incident:
             title = quoted(lack.incident.name)

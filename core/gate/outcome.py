@@ -68,7 +68,9 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     judged: frozenset[str] = frozenset()  # the ids of the incidents that it could be judged on
     unjudged: Mapping[str, Unjudged] = {}  # the others, by their ids
     in_range: Listing | None = None  # its alerts on unbroken history
+    listing: Listing | None = None  # those alerts or else the snapshots'; None if run nowhere
     false_pages: float = 0
+    unrun: Unjudged | None = None  # why no snapshot holds enough to run it
     standing: frozenset[LabelKey] = frozenset()  # the series for which it never stops firing
     drilled: Sequence[Rule] = ()  # those of the rules that some drill makes fire
     problem: Unjudged | None = None  # why some part of the history could not be replayed at all
@@ -89,6 +91,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
             judged=frozenset(judgement.incident(row).id for row in rows),
             in_range=listing,
             false_pages=count(judgement, window).false_pages,
+            listing=listing,
             standing=series_of(standing_in(judgement, window, rules), rules),
         )
 
@@ -105,14 +108,16 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     def with_segment(self, segment: "RuleOutcome") -> "RuleOutcome":
         """This outcome, together with that of one more segment."""
         # Snapshots are no fair sample of quiet time, so their false pages count only by themselves.
-        in_range = [part.false_pages for part in (self, segment) if part.in_range]
+        counted = segment if segment.in_range or (segment.listing and not self.listing) else self
         return replace(
             self,
             catches=[*self.catches, *segment.catches],
             judged=self.judged | segment.judged,
             unjudged={**self.unjudged, **segment.unjudged},
             in_range=self.in_range or segment.in_range,
-            false_pages=in_range[0] if in_range else self.false_pages + segment.false_pages,
+            false_pages=counted.false_pages,
+            listing=counted.listing,
+            unrun=None if self.in_range or segment.in_range else self.unrun or segment.unrun,
             standing=self.standing | segment.standing,
             drilled=[*self.drilled, *segment.drilled],
             undrilled=self.undrilled or segment.undrilled,

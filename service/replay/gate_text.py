@@ -127,7 +127,7 @@ def _phrases(violations: Sequence[Violation], change: Change, check: Check) -> I
         "told_later": ("incident", f"reported over {delay} later"),
         "fewer_receivers": ("incident", "reported to fewer receivers"),
         "drill": ("simulated failure", "no longer noticed or reported as before"),
-        "dead": ("changed rule", "unable to fire"),
+        "dead": ("changed rule", "unable to fire in this history"),
     }
     for kind, (noun, phrase) in phrases.items():
         if kind in by_kind:
@@ -159,8 +159,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
         blocks.append(
             Text(
                 f"Simulated failures: {unharmed} of the {change.drills} that were noticed before "
-                "show no regression. They include the smallest change in its series that makes "
-                "each edited rule fire."
+                "are no worse. These include a test of each edited rule's own threshold."
             )
         )
     blocks += incident_changes(change, check)
@@ -186,11 +185,11 @@ def regression_blocks(replay: Replay) -> list[Block]:
         if rule.candidate.problem and rule.status != "error"
     ]
     notes = [note for note in replay.notes if note != INFERRED]
-    is_brief = not replay.has_range and replay.window.end - replay.window.start < DAY
+    is_brief = not replay.has_range and replay.window.end - replay.window.start < 6 * DAY
     if is_brief and change.worse_drills(check.policy.max_delay):
         notes.append(
             "an edit that removes noise can pass only if the snapshots show that noise, and these "
-            'cover less than a day; save a week with snapshot take --start "7d ago"'
+            'cover less than a week; save a week with snapshot take --start "7d ago"'
         )
     blocks += [Text(f"Note: {note}.") for note in (*notes, *replay.drills.notes, *skipped[:1])]
     if blamed := sorted(check.blamed - set(change.refused)):
@@ -201,9 +200,7 @@ def regression_blocks(replay: Replay) -> list[Block]:
 
 def _is_new_and_untested(rule: RuleReplay, change: Change) -> bool:
     """Whether no samples held what a new rule reads. It can lose nothing, but may be noisy."""
-    outcome = change.rules[rule.name].after
-    was_tried = outcome.in_range or outcome.judged or outcome.drilled
-    return rule.baseline is None and not was_tried and bool(outcome.unjudged or outcome.undrilled)
+    return rule.baseline is None and change.rules[rule.name].after.listing is None
 
 
 def _summary(change: Change) -> str:
@@ -221,6 +218,8 @@ def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
         if not (rule.status == "error" and rule.candidate.rules):  # which the table shows
             yield f"{rule.name} could not be judged: {change.unjudged[rule.name]}."
         return
+    if lost := change.rules[rule.name].possible_outages_lost:
+        yield f"{rule.name} no longer raises {counted(lost, 'alert')} that may have been real."
     if rule.baseline and rule.baseline.problem:
         yield (
             f"{rule.name} is compared with a baseline that never fires; "
@@ -263,7 +262,7 @@ def incident_changes(change: Change, check: Check) -> Iterator[Block]:
         table = lost_drill_table(worse)
         yield table
         if len(table.rows) < len(worse):
-            yield Text("Each change to a rule's series is tried in several ways, and listed once.")
+            yield Text("Similar simulated failures share a row.")
 
 
 def _weakened(weakened: WeakerCatch) -> str:

@@ -178,6 +178,8 @@ def conclusion(
         )
     if change is None:
         return "Too little evidence to compare: F1 is undefined."
+    if not incidents:
+        return "This rule has no incident, so F1 cannot be compared."
     text = f"F1 changes by {change:+.2f}"
     if interval:
         text += f" (95%: {interval[0]:+.2f} to {interval[1]:+.2f})"
@@ -185,7 +187,7 @@ def conclusion(
         return f"{word.capitalize()}: {text}."
     why = "which chance could explain"
     if incidents < MIN_INCIDENTS:
-        why = f"on only {counted(incidents, 'incident')}" if incidents else "on no incident"
+        why = f"on only {counted(incidents, 'incident')}"
     return f"Too little evidence to call it better or worse: {text}, {why}."
 
 
@@ -244,6 +246,12 @@ def _comparison(change: RuleChange) -> Iterator[Block]:
         yield Text(
             f"Incidents: {len(change.gained)} gained, {len(change.lost)} lost. "
             f"False alarms: {len(scores.false_removed)} removed, {len(scores.false_added)} added."
+        )
+    if lost := change.possible_outages_lost:
+        yield Text(
+            f"It no longer raises {counted(lost, 'alert')} that may have been real. Record those "
+            "outages first; `alertscore incident suggest` lists the possible ones.",
+            strong=True,
         )
     rows = [["lost", incident.name, f.moment(incident.start)] for incident in change.lost]
     rows += [["gained", incident.name, f.moment(incident.start)] for incident in change.gained]

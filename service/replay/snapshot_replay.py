@@ -152,15 +152,19 @@ class SnapshotReplayer:
         apart = self._window_before_range()
         absent = self._absent(rules, recordings) if not len(alerts) else ()
         lacking = {case.incident.id: case.unjudged for case in cases if case.unjudged}
+        listing = Listing(judgement, apart)
+        has_run = not firings or any(firing.fired for firing in firings)
         outcome = RuleOutcome(
             name=name,
             catches=catches,
             judged=frozenset(case.incident.id for case in cases).difference(lacking),
             unjudged=lacking,
             false_pages=count(judgement, apart).false_pages,
+            listing=listing if has_run else None,
+            unrun=None if has_run else firings[0].problem,
             standing=series_of((each for firing in firings for each in firing.unending), rules),
         )
-        return SnapshotReplay(cases, outcome, Listing(judgement, apart), absent)
+        return SnapshotReplay(cases, outcome, listing, absent)
 
     def _explained(
         self, case: CaseResult, judgement: Judgement, firings: Sequence[SnapshotFiring]

@@ -332,7 +332,7 @@ def test_the_gate_works_from_the_first_day(cli, write, server, where):
             **more,
         ).out
 
-    assert "10 of the 10 that were noticed before show no regression" in gate(
+    assert "10 of the 10 that were noticed before are no worse" in gate(
         DOWN | {"for": "4m"}, SITE_DOWN
     )
     assert "a probed service fails" in gate(DOWN, status=1)

@@ -397,3 +397,26 @@ def test_an_export_says_what_it_left_out(taken, cli, write, server):
     said = cli("snapshot", "export", "kept", promtool=write("rules.yml", RULES)).out
     assert "Left out 1 snapshot with no recorded incident" in said
     assert "Wrote no test file" in said and "promtool test" not in said
+
+
+@pytest.mark.parametrize(
+    ("new", "said"),
+    [
+        ([rule("temp > 40.5", "Hot")], "Failed: Hot would fire more often"),
+        (
+            [rule("temp > 80", "Hot"), rule("fan > 40.5", "Fan")],
+            "Failed: Fan would fire more often",
+        ),
+        ([rule("temp > 80", "Hot", keep_firing_for="30d")], "Failed: the change to Hot could not"),
+        ([rule("temp > 80", "Hot"), rule("avg_over_time(fan[14d]) > 1", "Fan")], "not tested: Fan"),
+    ],
+)
+def test_with_no_incident_the_gate_counts_the_firings_in_snapshots(cli, write, server, new, said):
+    cli("snapshot", "take", prometheus=server.url, start="1d ago")
+    cli("snapshot", "export", "kept")
+    files = {"snapshots": "kept", "baseline": write("old.yml", rule_file(rule("temp > 80", "Hot")))}
+    status = int(said.startswith("Failed"))
+    result = cli(
+        "replay", write("new.yml", rule_file(*new)), "--no-regressions", status=status, **files
+    )
+    assert said in result.out.splitlines()[0]
