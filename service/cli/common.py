@@ -138,6 +138,18 @@ def read_time(config: "Config", flag: str, text: str | None, now: int) -> int | 
         raise InputError(f"{flag}: {error}") from None
 
 
+def read_range(
+    config: "Config", start: str | None, end: str | None, now: int
+) -> tuple[int | None, int | None]:
+    """Read `--start` and `--end`. An end such as `10:30` or `+5h` counts from the start."""
+    first = read_time(config, "--start", start, now)
+    try:
+        times = config.times(now).in_zone_of(start, end)
+        return first, None if end is None else times.read(end, after=first)
+    except InputError as error:
+        raise InputError(f"--end: {error}") from None
+
+
 def open_store(config: "Config", create: bool = True) -> "Database":
     from alertscore.service.store.database import Database, exists, no_database, parse_url
 

@@ -17,7 +17,7 @@ from alertscore.service.cli.common import (
     load,
     offer_undo,
     open_store,
-    read_time,
+    read_range,
     show,
     text_option,
     warn,
@@ -213,8 +213,7 @@ def _filter(
     from alertscore.service.record.event_edits import Filter
 
     now = clock.now()
-    first = read_time(settings, "--start", start, now)
-    last = read_time(settings, "--end", end, now)
+    first, last = read_range(settings, start, end, now)
     return Filter(labels=pairs(labels or [], once=True), start=first, end=last, **where)
 
 

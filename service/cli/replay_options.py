@@ -20,7 +20,7 @@ from alertscore.service.cli.common import (
     PrometheusUrl,
     Timezone,
     load,
-    read_time,
+    read_range,
     text_option,
     warn,
 )
@@ -152,8 +152,7 @@ class RunFlags(Struct, frozen=True, kw_only=True):
             config=config,
             now=now,
             range=Range(
-                read_time(config, "--start", self.start, now),
-                read_time(config, "--end", self.end, now),
+                *read_range(config, self.start, self.end, now),
                 period("--step", self.step) if self.step else None,
             ),
             metrics=self.metrics,

@@ -19,7 +19,7 @@ from alertscore.service.cli.common import (
     load,
     open_store,
     progress_bar,
-    read_time,
+    read_range,
     show,
     text_option,
     warn,
@@ -71,7 +71,7 @@ def take(
         prometheus__tenant=tenant,
     )
     now = clock.now()
-    first, last = read_time(settings, "--start", start, now), read_time(settings, "--end", end, now)
+    first, last = read_range(settings, start, end, now)
     if not settings.prometheus.url:
         raise InputError("say where the samples are, with --prometheus URL")
     if first is None and last is not None:

@@ -337,3 +337,38 @@ def test_a_plain_replay_loads_no_code_to_run_drills_snapshots_or_routes(write):
         for module in ("drill_segment", "simulation", "snapshot", "replay_messages"):
             assert f"alertscore.service.replay.{module}" not in loaded
         assert "alertscore.core.alertmanager.simulation" not in loaded
+
+
+def test_with_no_incident_a_new_rules_firings_count_against_the_change(replay, write):
+    old = rule("x > 100", "Old")
+    flags = {
+        "baseline": write("old.yml", rule_file(old)),
+        "no_regressions": True,
+        "format": "table",
+    }
+    said = replay([old, rule("x > 80")], (QUIET + [99] * 2) * 5, status=1, **flags).out
+    assert said.startswith("Failed: R would fire more often")
+
+
+def test_a_short_end_counts_from_the_start(replay):
+    for end in ("02:00", "+1h"):
+        result = replay([rule("x > 80")], [1] * 3000, start=at(60), end=end, format="json").json
+        assert (result["start"], result["end"]) == (at(60), at(120))
+
+
+def test_what_if_says_that_it_drops_possible_outages_or_excludes_nothing(cli, write):
+    cli("import", write("e.json", [incident(100, 130), alert(500, 520, labels={"instance": "pi"})]))
+    flags = {"rule": "R", "at": at(1440), "infer": True}
+    assert "no longer raises 1 alert that may" in cli("what-if", extra_for="1h", **flags).out
+    said = cli("what-if", exclude='host="pi"', **flags).out
+    assert "matches none of the stored alerts" in said and "no longer raises" not in said
+
+
+def test_a_candidate_is_not_blamed_for_firing_in_a_possible_outage(replay, write):
+    chatter = ([99] * 3 + [1] * 400) * 8
+    outage = ([99] * 20 + [88] * 2) * 8
+    old = write("old.yml", rule_file(rule("x > 85")))
+    result = replay(
+        [rule("x > 95")], chatter + outage + QUIET, [incident(100, 130)], baseline=old, infer=True
+    )["R"]
+    assert result["events"]["fp"] == result["baseline"]["events"]["fp"] == 8
