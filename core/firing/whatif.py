@@ -52,6 +52,12 @@ def apply(alerts: AlertTable, change: Adjustment, at: Millis) -> AlertTable:
     )
 
 
+def unmatched_selectors(alerts: AlertTable, change: Adjustment) -> list[Selector]:
+    """The selectors of a change that exclude none of these alerts."""
+    series = alerts.label_sets.labels
+    return [each for each in change.exclude if not any(_selects(each, labels) for labels in series)]
+
+
 def _selects(selector: Selector, labels: Labels) -> bool:
     """Whether labels pass a selector, with or without the port of `instance`.
 

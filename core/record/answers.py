@@ -9,7 +9,7 @@ from alertscore.core.times import Millis
 
 INFERENCE = "inference"  # whether to infer at all; it belongs to no rule
 HOLE = "hole-"  # how the id of a hole begins
-SILENCED = "silenced-"  # and that of a firing which only a rule's old version has
+SILENCED = "silenced-"  # and that of a firing or a catch which only a rule's old version has
 SUGGESTED = "suggested-"  # and that of a suggested incident
 
 

@@ -113,7 +113,7 @@ def _effect_json(effect: Totals) -> Json:
 
 def headline(advice: Advice) -> str:
     if not advice.patch:
-        return "No change is recommended"
+        return ". ".join(["No change is recommended", *_held_back(advice)])
     total, change = advice.total, advice.replay.change
     before, after = total.false_alarms or total.firings
     what = "the false alarms" if total.false_alarms else "all firings"
@@ -134,7 +134,17 @@ def headline(advice: Advice) -> str:
         sentences.append(
             f"It could not be checked against {counted(len(advice.expired), 'recorded incident')}."
         )
-    return " ".join(sentences)
+    return " ".join([*sentences, *_held_back(advice)])
+
+
+def _held_back(advice: Advice) -> Iterator[str]:
+    """A sentence on the fixes that are left out only because an incident has no history."""
+    caveats = [proposal.caveat for proposal in _left_out_proposals(advice)]
+    if held := sum(caveat.kind == "expired_incident" for caveat in caveats if caveat):
+        yield (
+            f"An incident that is older than the metrics holds back {counted(held, 'change')}; "
+            "pass --start to leave it out."
+        )
 
 
 def _what_is_kept(advice: Advice) -> list[str]:

@@ -51,7 +51,10 @@ _CAVEATS: dict[CaveatKind, str] = {
     "chance": "among so many rules, chance could explain the new catches",
     "one_incident": "one missed incident is too little evidence to change the rule",
     "coincidence": "the match with the incident may be a coincidence; see `alertscore explain`",
-    "expired_incident": 'the rule may be what caught "{}", which can no longer be replayed',
+    "expired_incident": (
+        'the rule may be what caught "{}", which can no longer be replayed; --start leaves out '
+        "older incidents"
+    ),
     "new": "these firings began on {}, after a long quiet period. Are they expected?",
     "growing": "these firings have been getting worse since {}. Is that expected?",
     "failure": "the rule reports a failure, which may matter even if it recurs. Is it expected?",

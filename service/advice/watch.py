@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
 from alertscore.core.gate.outcome import Unjudged
-from alertscore.core.record.answers import SILENCED, said_of
+from alertscore.core.record.answers import SILENCED, said, said_of
 from alertscore.core.record.events import Incident, identity
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import Version
@@ -44,6 +44,11 @@ class WatchResult(Struct, frozen=True, kw_only=True):
 
 def question_id(outage: PossibleOutage) -> str:
     return SILENCED + identity("silenced", outage.rule, outage.labels, outage.start)
+
+
+def loss_id(rule: str, incident: Incident) -> str:
+    """The id under which the user accepts that a changed rule no longer catches an incident."""
+    return SILENCED + identity("lost", rule, {}, incident.start)
 
 
 def recent_changes(scorer: Scorer) -> dict[str, tuple[Millis, Version]]:
@@ -95,6 +100,8 @@ def _result_of_change(
     if watched.is_removed:  # another rule may have taken its place
         lost = [catch.incident for catch in replay.change.lost if catch.incident in lost]
     answers = run.scorer.inputs.answers.get(rule.name, {})
+    accepted = run.scorer.inputs.answers.get("", {})
+    lost = [incident for incident in lost if said(accepted, loss_id(rule.name, incident)) is None]
     protections = [Protection(run, r, rule_set, old.in_range, replay.uncaught) for r in old.rules]
     return replace(
         watched,
@@ -136,7 +143,9 @@ def _change_json(change: WatchResult) -> Json:
         "removed": change.is_removed,
         "previous": definition(change.previous),
         "problem": change.problem.reason if change.problem else None,
-        "lost": list(map(incident_json, change.lost)),
+        "lost": [
+            incident_json(each) | {"loss": loss_id(change.rule, each)} for each in change.lost
+        ],
         "questions": [
             {
                 "id": question_id(outage),

@@ -107,6 +107,8 @@ def _binary(result: Detection) -> Iterator[Block]:
         [f"Score < {cut}", f"FN {matrix.fn}", f"TN {matrix.tn}"],
     ]
     yield Table(["", "Positive", "Negative"], rows)
+    if not (matrix.tp + matrix.fp and matrix.fn + matrix.tn):
+        yield Text(f"Every score is on one side of {cut}; set --threshold.", strong=True)
     beside = {
         "accuracy": f"always negative: {f.number(result.baseline_accuracy, 3)}",
         "average_precision": f"base rate: {f.number(result.curves.base_rate, 3)}",

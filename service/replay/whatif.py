@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.firing.whatif import Adjustment, apply
+from alertscore.core.firing.whatif import Adjustment, apply, unmatched_selectors
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import Millis
@@ -65,4 +65,6 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     notes = [_HELD_ON] if adjustment.extra_for and may_hold_on else []
     if adjustment.extra_keep_firing_for:
         notes.append(_SHORT_BREACHES)
+    for selector in unmatched_selectors(live, adjustment):
+        notes.append(f"--exclude {selector} matches none of the stored alerts; check its labels")
     return replace(result, notes=notes)

@@ -159,10 +159,11 @@ def latest_drills(service: Service) -> Json | None:
 
 
 def latest_changes(service: Service) -> list[Json]:
-    """The latest watch on changed rules, less the questions that were answered since."""
+    """The latest watch on changed rules, less what the user has answered or accepted since."""
     latest = WATCH.latest(service)
     changes: list[Json] = latest["result"]["changes"] if latest and latest["result"] else []
     answers = service.scoreboard.card.inputs.answers.get("", {})
     for change in changes:
         change["questions"] = [q for q in change["questions"] if said(answers, q["id"]) is None]
+        change["lost"] = [i for i in change["lost"] if said(answers, i.get("loss", "")) is None]
     return changes

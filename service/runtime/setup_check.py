@@ -21,7 +21,7 @@ from alertscore.core.rules.versions import KnownRule, annotated
 from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, describe_duration
-from alertscore.core.wording import megabytes, some
+from alertscore.core.wording import counted, megabytes, some
 from alertscore.service.config import Config
 from alertscore.service.drills.drill_report import fault_json
 from alertscore.service.errors import SourceError
@@ -218,9 +218,8 @@ def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     incidents = scorer.inputs.record.incidents
     now = scorer.at
     if older := int((incidents.start < (scorer.settings().since or 0)).sum()):
-        yield Checkup(
-            "ok", "incidents", f"{older} are older than the alerts on record, and left out"
-        )
+        text = f"left out as older than the alerts on record: {counted(older, 'incident')}"
+        yield Checkup("ok", "incidents", text)
     yield from (Checkup("warning", "incidents", note) for note in assumed_ends(incidents.events))
     limit = scorer.settings().open_incident_limit
     forgotten = np.flatnonzero((incidents.end == OPEN) & (incidents.start + limit < now)).tolist()

@@ -40,7 +40,7 @@ def footnotes(
         if score and score.implied_tp:
             rule_notes.append(f"{score.implied_tp} of its TP are implied by alerts labelled real")
         if score and score.assumed_fn:
-            rule_notes.append(f"{score.assumed_fn} of its FN are assumed, since it nearly fired")
+            rule_notes.append(f"{score.assumed_fn} of its FN are inferred")
         if score and (score.unreviewed or score.pending):
             rule_notes.append(
                 "nobody has judged some alerts yet, so FP may be higher, and scores "

@@ -88,7 +88,7 @@ def answer(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerResult
             raise InputError("if it was real, record it as an incident")
         answers.put(db, "", request.id, request.yes, scorer.at)
         return AnswerResult(
-            "Noted: that was not real." if request.yes is False else "It is open again."
+            "Noted: that will not be raised again." if request.yes is False else "It is open again."
         )
     if request.id and request.id.startswith(SUGGESTED):
         return _about_suggestion(request.id, request.yes, db, scorer)

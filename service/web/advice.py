@@ -47,6 +47,9 @@ def _command(config: Config, result: Json) -> str:
         "--end": result["end"],
     }
     given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    if result.get("unchecked_incidents"):  # --start would release the changes that those hold back
+        held = (each["rule"] for each in result["not_applied"] if each["offer"])
+        given += [word for rule in dict.fromkeys(held) for word in ("--skip", rule)]
     return shlex.join(["alertscore", "advise", *files, *given, "--write"])
 
 

@@ -110,6 +110,13 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
     assert "A change to Busy lost an incident" in app.client.get("/").text
     assert app.metric("change_lost_incidents", rule="Busy") == 1
 
+    changes = {c["rule"]: c for c in app.client.get("/api/v1/changes").json()["changes"]}
+    assert "Accept the loss" in app.client.get("/").text
+    app.client.post("/answer", data={"answer": "reject", "id": changes["Busy"]["lost"][0]["loss"]})
+    app.run("scoring", "notifications")
+    assert "lost an incident" not in app.client.get("/").text
+    assert app.metric("change_lost_incidents", rule="Busy") == 0
+
 
 def test_an_earlier_outage_that_is_recorded_later_brings_a_deleted_rule_back_whole(
     tmp_path, make_app, cli, write, monkeypatch

@@ -293,7 +293,8 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         protection, named = self.protection, trial.edit.named
         label_sets = LabelSets(protection.watched)
         is_touched = named.among(label_sets) if named else np.ones(len(label_sets), dtype=bool)
-        for incident in reversed(self.baseline.expired):
+        since = self.baseline.run.range.start or 0  # as for the gate, which --start also narrows
+        for incident in (each for each in reversed(self.baseline.expired) if each.start >= since):
             is_concerned = (protection.concerns(incident, protection.watched) & is_touched).any()
             if is_concerned and may_have_caught([protection.rule], incident, self.baseline.run):
                 return Caveat("expired_incident", incident.name)

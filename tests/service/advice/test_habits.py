@@ -275,6 +275,9 @@ def test_an_incident_older_than_the_history_holds_its_hosts_rules_back(advise):
     metrics = {"cpu@nas": series(*bursts(90)), **CALM}
     held = advise(CPU, metrics, [old("nas")]).json
     assert not held["changes"] and "Last month" in held["not_applied"][0]["caveat"]
+    assert "holds back 1 change; pass --start" in held["headline"]
+    released = advise(CPU, metrics, [old("nas")], start=at(0)).json
+    assert released["changes"] and "could not be checked against 1" in released["headline"]
     elsewhere = advise(CPU, metrics, [old("pi")]).json
     assert (
         elsewhere["changes"]

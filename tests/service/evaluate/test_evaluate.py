@@ -123,3 +123,8 @@ def test_folds_side_by_side_and_the_users_own_audited(evaluate):
 )
 def test_a_bad_table_is_refused(cli, write, text, words):
     assert words in cli("evaluate", write("t.csv", text), status=2).err
+
+
+def test_a_threshold_that_parts_no_scores_is_pointed_out(cli, write):
+    assert "one side of 0.5" in cli("evaluate", write("t.csv", "label,score\n1,90\n0,10\n")).out
+    assert "one side" not in cli("evaluate", write("t.csv", TABLE)).out
