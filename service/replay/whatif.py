@@ -66,5 +66,7 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     if adjustment.extra_keep_firing_for:
         notes.append(_SHORT_BREACHES)
     for selector in unmatched_selectors(live, adjustment):
-        notes.append(f"--exclude {selector} matches none of the stored alerts; check its labels")
+        notes.append(
+            f"--exclude {selector.text} matches none of the stored alerts; check its labels"
+        )
     return replace(result, notes=notes)

@@ -361,7 +361,7 @@ def test_what_if_says_that_it_drops_possible_outages_or_excludes_nothing(cli, wr
     flags = {"rule": "R", "at": at(1440), "infer": True}
     assert "no longer raises 1 alert that may" in cli("what-if", extra_for="1h", **flags).out
     said = cli("what-if", exclude='host="pi"', **flags).out
-    assert "matches none of the stored alerts" in said and "no longer raises" not in said
+    assert '{host="pi"} matches none of' in said and "no longer raises" not in said
 
 
 def test_a_candidate_is_not_blamed_for_firing_in_a_possible_outage(replay, write):
