@@ -17,6 +17,7 @@ from alertscore.core.inference.subjects import (
     subjects_of,
     vocabulary,
 )
+from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
@@ -25,7 +26,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, Role, assumes_false, judge
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.spans import NO_SPANS, Spans, covering
+from alertscore.core.scoring.spans import NO_SPANS, Spans
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 
@@ -81,6 +82,7 @@ class InferringLinker(Linker, frozen=True):
     # are taken from the live or baseline rule. `incidents` is None until there is one.
     incidents: frozenset[str] | None = None
     questions: Spans = NO_SPANS
+    questioned: frozenset[LabelKey] = frozenset()  # the series of those questions
     # The incidents that it is assumed to have missed, by id, with the reasons.
     misses: Mapping[str, str] = {}
 
@@ -126,8 +128,12 @@ class InferringLinker(Linker, frozen=True):
             np.append(self.questions.start, flap_groups.start[asked] - TIME_TOLERANCE),
             np.append(self.questions.end, flap_groups.end[asked] + TIME_TOLERANCE),
         )
+        series = map(label_key, judgement.alerts.take(asked).firing_series())
         return replace(
-            self, incidents=frozenset(ids).union(self.incidents or ()), questions=questions
+            self,
+            incidents=frozenset(ids).union(self.incidents or ()),
+            questions=questions,
+            questioned=self.questioned.union(series),
         )
 
     def attribute(
@@ -156,15 +162,18 @@ class InferringLinker(Linker, frozen=True):
         # A candidate could otherwise get three false alarms for free, as questions.
         start = inferred.alerts.start
         role = inferred.role.copy()
-        starts_in_question = covering(start, self.questions.start, self.questions.end) >= 0
-        unasked = covering(inferred.flap_groups.end, self.questions.start, self.questions.end) < 0
-        role[(role == Role.QUESTION) & unasked & ~starts_in_question] = Role.NOISE
+        starts_in_question = self.questions.holds(start)
+        meets_question = starts_in_question | self.questions.holds(inferred.flap_groups.end - 1)
+        role[(role == Role.QUESTION) & ~meets_question] = Role.NOISE
         noise_is_false = assumes_false(record, settings, at, replayed=True)
         false = inferred.false | ((role == Role.NOISE) & noise_is_false)
-        # Nor is it blamed for firing in what may be an outage, where the baseline is not.
-        asked = (role == Role.NOISE) & starts_in_question & ~inferred.stuck & ~inferred.by_user
-        role[asked] = Role.QUESTION
-        false[asked] = settings.unmatched == "false_alarm"
+
+        # Nor is it blamed for firing on the series of a possible outage, where the baseline is not.
+        is_unexplained = (role == Role.NOISE) & ~inferred.stuck & ~inferred.by_user
+        for row in np.flatnonzero(is_unexplained & starts_in_question).tolist():
+            if label_key(inferred.alerts.labels(row)) in self.questioned:
+                role[row] = Role.QUESTION
+                false[row] = settings.unmatched == "false_alarm"
         answered_for = inferred.assigned | record.flags(incidents)
         return replace(inferred, role=role, false=false, answered_for=answered_for)
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.gate.compare import Change, RuleChange
 from alertscore.core.gate.outcome import RuleOutcome
+from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import score
 from alertscore.core.scoring.matching import assumes_false
@@ -152,19 +153,25 @@ def _rises(before: float, after: float, policy: Policy) -> bool:
 
 
 def _louder(change: Change, policy: Policy) -> Iterator[Violation]:
-    """Yield a violation if rules whose noise cannot be counted fire much more often than before.
-
-    A rule that could not fire before, and has been repaired, is expected to fire now.
-    """
+    """Yield a violation if rules whose noise cannot be counted fire much more often than before."""
     counts = {
         name: rule.firings
         for name, rule in change.rules.items()
-        if rule.firings and not (rule.before and rule.before.dead)
+        if rule.firings and not _is_new_and_rare(rule)
         if not change.incidents or _is_never_called_false(rule.after)
     }
     before, after = (sum(pair[side] for pair in counts.values()) for side in (0, 1))
     if _rises(before, after, policy):
         yield Violation("louder", frozenset(n for n, (old, new) in counts.items() if new > old))
+
+
+def _is_new_and_rare(rule: RuleChange) -> bool:
+    """Whether a rule that never fired now does so seldom, as it would for unrecorded outages."""
+    if rule.after.listing is None or (rule.firings and rule.firings[0]):
+        return False
+    judgement, window = rule.after.listing.judgement, rule.after.listing.window
+    times = occasions(judgement.alerts.start, judgement.alert_end)
+    return is_rare(times, window.end - window.start)
 
 
 def _is_never_called_false(rule: RuleOutcome) -> bool:

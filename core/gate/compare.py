@@ -264,7 +264,10 @@ def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None
     if before is None:
         return None
     if after.unrun and after.unrun.remedy and before.listing and not before.catches:
-        return f"its noise cannot be counted, since {after.unrun.reason}; {after.unrun.remedy}"
+        return (
+            f"its noise cannot be counted, since {after.unrun.reason}; save a week with "
+            '`snapshot take --start "7d ago"` and export again, or pass --prometheus URL'
+        )
     for lack in before.unjudged.values():
         if lack.remedy and lack.incident:
             title = quoted(lack.incident.name)

@@ -108,7 +108,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     def with_segment(self, segment: "RuleOutcome") -> "RuleOutcome":
         """This outcome, together with that of one more segment."""
         # Snapshots are no fair sample of quiet time, so their false pages count only by themselves.
-        counted = segment if segment.in_range or (segment.listing and not self.listing) else self
+        counted = self if self.in_range or segment.listing is None else segment
         return replace(
             self,
             catches=[*self.catches, *segment.catches],

@@ -46,9 +46,9 @@ def question_id(outage: PossibleOutage) -> str:
     return SILENCED + identity("silenced", outage.rule, outage.labels, outage.start)
 
 
-def loss_id(rule: str, incident: Incident) -> str:
-    """The id under which the user accepts that a changed rule no longer catches an incident."""
-    return SILENCED + identity("lost", rule, {}, incident.start)
+def loss_id(rule: str, at: Millis, lost: Sequence[Incident]) -> str:
+    """The id under which the user accepts what a change lost. One more loss gives another id."""
+    return SILENCED + identity("lost", rule, {incident.id: "lost" for incident in lost}, at)
 
 
 def recent_changes(scorer: Scorer) -> dict[str, tuple[Millis, Version]]:
@@ -100,15 +100,16 @@ def _result_of_change(
     if watched.is_removed:  # another rule may have taken its place
         lost = [catch.incident for catch in replay.change.lost if catch.incident in lost]
     answers = run.scorer.inputs.answers.get(rule.name, {})
-    accepted = run.scorer.inputs.answers.get("", {})
-    lost = [incident for incident in lost if said(accepted, loss_id(rule.name, incident)) is None]
+    # An outage may be written down long after it happened, and after the change too.
+    lost = [incident for incident in lost if said_of(answers, incident) is not False]
+    if said(run.scorer.inputs.answers.get("", {}), loss_id(rule.name, at, lost)) is False:
+        lost = []
     protections = [Protection(run, r, rule_set, old.in_range, replay.uncaught) for r in old.rules]
     return replace(
         watched,
         is_loosened=new.in_range is not None
         and not meets(old.in_range.judgement.alerts, new.in_range.judgement.alerts).all(),
-        # An outage may be written down long after it happened, and after the change too.
-        lost=[incident for incident in lost if said_of(answers, incident) is not False],
+        lost=lost,
         silenced=list(_silenced(protections, rule, at, replay))[-_MOST_QUESTIONS:],
     )
 
@@ -143,9 +144,8 @@ def _change_json(change: WatchResult) -> Json:
         "removed": change.is_removed,
         "previous": definition(change.previous),
         "problem": change.problem.reason if change.problem else None,
-        "lost": [
-            incident_json(each) | {"loss": loss_id(change.rule, each)} for each in change.lost
-        ],
+        "lost": list(map(incident_json, change.lost)),
+        "loss_id": loss_id(change.rule, change.at, change.lost) if change.lost else None,
         "questions": [
             {
                 "id": question_id(outage),

@@ -143,9 +143,10 @@ def read_range(
 ) -> tuple[int | None, int | None]:
     """Read `--start` and `--end`. An end such as `10:30` or `+5h` counts from the start."""
     first = read_time(config, "--start", start, now)
+    if start is None or first is None or end is None:
+        return first, read_time(config, "--end", end, now)
     try:
-        times = config.times(now).in_zone_of(start, end)
-        return first, None if end is None else times.read(end, after=first)
+        return first, config.times(now).read_end(end, start, first)
     except InputError as error:
         raise InputError(f"--end: {error}") from None
 

@@ -41,11 +41,12 @@ _STATED_ZONE = re.compile(
     r":\d\d(?:\.\d+)? ?(?:[ap]m )?(?:Z|UTC|GMT|([+-])([01]\d)(?::?([0-5]\d))?)$",
     re.IGNORECASE,
 )
-# Before a date or a time of day, but not between the numbers of `2~3 hours ago`.
+# A tilde between two numbers, as in `2~3 hours ago`, is a range, unless a time of day follows it.
 _ROUGHLY = re.compile(
-    r"(?i)(?:^|(?<= ))(?:[~≈] ?|(?:about|around|approx\.?|ca\.?) )(?=\d+[-:./]\d)|^[~≈] ?"
+    r"(?i)(?:(?<!\d)(?<!\d )[~≈] ?|[~≈] ?(?=\d+[:.]\d)|\b(?:about|around|approx\.?|ca\.?) )(?=\d)"
 )
-_TIME_RANGE = re.compile(r"(?<![\d:T])(\d\d?:\d\d) ?[-–] ?(\d\d?:\d\d)$")
+_SHORT_END = re.compile(r"(?i)\+.+|[\d:. ]+(?:[ap]m)?")
+_TIME_RANGE = re.compile(r"(?<![\d:T])(\d\d?:\d\d)(?:-| - | ?– ?)(\d\d?:\d\d)$")
 _MONTHS_AGO = re.compile(r"now[+-](\d+M)")  # as Grafana writes it
 _RELATIVE = re.compile(r"now|(?:now)?-(\w+)|(\w+)ago|(?:now\+|\+|in)(\w+)")
 _UNIT_WORDS = re.compile(r"(?<=\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?")
@@ -251,6 +252,12 @@ class TimeReader(Struct, frozen=True):
         if weekday:
             return next((moment for moment in around if _names_weekday(weekday, moment)), None)
         return next((moment for moment in around if abs(moment - before) < _NEAR), around[0])
+
+    def read_end(self, end: str, start: str, after: Millis) -> Millis:
+        """Read a range's end. Only a bare time of day, or a length, counts from its start."""
+        if _SHORT_END.fullmatch(_plain(end)):
+            return self.in_zone_of(start, end).read(end, after)
+        return self.read(end)
 
     def in_zone_of(self, start: object, end: object) -> "TimeReader":
         """A reader for an end such as `11:00`, which shares the zone that its start states."""

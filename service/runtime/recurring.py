@@ -165,5 +165,6 @@ def latest_changes(service: Service) -> list[Json]:
     answers = service.scoreboard.card.inputs.answers.get("", {})
     for change in changes:
         change["questions"] = [q for q in change["questions"] if said(answers, q["id"]) is None]
-        change["lost"] = [i for i in change["lost"] if said(answers, i.get("loss", "")) is None]
+        if said(answers, change.get("loss_id") or "") is False:
+            change["lost"] = []
     return changes

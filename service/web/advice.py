@@ -43,13 +43,11 @@ def _command(config: Config, result: Json) -> str:
         "--timezone": config.local_timezone != "UTC" and config.local_timezone,
         "--db": Path(str(db.database)).resolve() if db.drivername == "sqlite" else "DATABASE_URL",
         # The history has grown since, and another history may give another patch.
-        "--start": result["start"],
+        # But a start would also leave out the older incidents that hold changes back.
+        "--start": not result.get("unchecked_incidents") and result["start"],
         "--end": result["end"],
     }
     given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
-    if result.get("unchecked_incidents"):  # --start would release the changes that those hold back
-        held = (each["rule"] for each in result["not_applied"] if each["offer"])
-        given += [word for rule in dict.fromkeys(held) for word in ("--skip", rule)]
     return shlex.join(["alertscore", "advise", *files, *given, "--write"])
 
 

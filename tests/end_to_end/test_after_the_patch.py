@@ -112,7 +112,7 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
 
     changes = {c["rule"]: c for c in app.client.get("/api/v1/changes").json()["changes"]}
     assert "Accept the loss" in app.client.get("/").text
-    app.client.post("/answer", data={"answer": "reject", "id": changes["Busy"]["lost"][0]["loss"]})
+    app.client.post("/answer", data={"answer": "reject", "id": changes["Busy"]["loss_id"]})
     app.run("scoring", "notifications")
     assert "lost an incident" not in app.client.get("/").text
     assert app.metric("change_lost_incidents", rule="Busy") == 0

@@ -1,12 +1,15 @@
 """Only a series' habits are removed, and whatever goes beyond them still fires."""
 
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from alertscore.service import clock
+from alertscore.service.config import Config
+from alertscore.service.web.advice import _command
 from tests.support import servers
 from tests.support.data import alert, at, incident, rule
 from tests.support.worlds import DAYS, FIRE, bursts, nightly, series
@@ -301,3 +304,15 @@ def test_a_rule_that_reads_its_own_alerts_is_neither_changed_nor_passed(advise, 
     stricter = write("new.yml", Path("r.yml").read_text().replace("> 80", "> 95"))
     files = {"baseline": "r.yml", "metrics": "m.csv", "incidents": "i.json"}
     assert "own ALERTS" in cli("replay", stricter, "--no-regressions", status=1, **files).out
+
+
+def test_the_pages_command_keeps_an_older_incidents_host_out_of_the_patch(advise):
+    metrics = {"cpu@nas": series(), "cpu@pi": series(*bursts(90))}
+    older = [incident(-3000, -2900, labels={"host": "nas"})]
+    advice = advise(CPU, metrics, older).json
+    words = shlex.split(_command(Config(), advice))
+    times = [
+        f"{flag}={words[words.index(flag) + 1]}" for flag in ("--start", "--end") if flag in words
+    ]
+    assert 'instance="pi"' in advice["diff"].replace("\\", "")
+    assert advise(CPU, metrics, older, *times).json["diff"] == advice["diff"]

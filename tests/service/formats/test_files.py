@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -134,7 +135,9 @@ def test_a_range_is_not_read_as_one_time(text):
         TimeReader(now=T0).read(text)
 
 
-@pytest.mark.parametrize("text", ["2026-03-25 09:30-05:00", "2026-03-25T04:30-10:00"])
+@pytest.mark.parametrize(
+    "text", ["2026-03-25 09:30-05:00", "2026-03-25T04:30-10:00", "2026-03-25 06:30 -08:00"]
+)
 def test_an_offset_that_can_be_no_range_is_read(text):
     assert format_time(TimeReader().read(text)) == "2026-03-25T14:30:00Z"
 
@@ -143,6 +146,21 @@ def test_an_offset_that_can_be_no_range_is_read(text):
 def test_any_spelling_of_a_bare_end_takes_its_starts_zone(cli, end):
     flags = {"start": "2026-03-10T10:30Z", "end": end, "timezone": "Europe/Vienna"}
     assert "2026-03-10 11:00:00" in cli("incident", "add", "Disk", **flags).out
+
+
+@pytest.mark.parametrize(
+    "text", ["about 2h ago", "around 3pm", "yesterday ~3pm", "about 9 Mar 2026 10:00"]
+)
+def test_a_mark_of_being_rough_changes_no_time(text):
+    exact = re.sub("about |around |~", "", text)
+    assert TimeReader(now=T0).read(text) == TimeReader(now=T0).read(exact)
+
+
+@pytest.mark.parametrize("end", ["last Friday 18:00", "Feb 15 10:00", "yesterday 18:00", "2h ago"])
+def test_a_ranges_end_that_names_its_day_does_not_depend_on_the_start(end):
+    reader = TimeReader(ZoneInfo("Europe/Vienna"), now=T0)
+    start = "2025-06-01T00:00:00Z"
+    assert reader.read_end(end, start, reader.read(start)) == reader.read(end)
 
 
 def test_an_end_that_is_a_length_is_told_how_to_be_one():

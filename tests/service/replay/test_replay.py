@@ -346,7 +346,7 @@ def test_with_no_incident_a_new_rules_firings_count_against_the_change(replay, w
         "no_regressions": True,
         "format": "table",
     }
-    said = replay([old, rule("x > 80")], (QUIET + [99] * 2) * 5, status=1, **flags).out
+    said = replay([old, rule("x > 80")], (QUIET * 2 + [99] * 2) * 5, status=1, **flags).out
     assert said.startswith("Failed: R would fire more often")
 
 
@@ -372,3 +372,21 @@ def test_a_candidate_is_not_blamed_for_firing_in_a_possible_outage(replay, write
         [rule("x > 95")], chatter + outage + QUIET, [incident(100, 130)], baseline=old, infer=True
     )["R"]
     assert result["events"]["fp"] == result["baseline"]["events"]["fp"] == 8
+
+
+def test_a_new_rule_may_fire_on_several_hosts_in_one_unrecorded_outage(replay, write):
+    old = rule("x > 100", "Old")
+    hosts = dict.fromkeys(["nas", "pi", "pve", "vps"], QUIET + [99] * 20 + QUIET)
+    flags = {"baseline": write("old.yml", rule_file(old)), "no_regressions": True}
+    assert replay([old, rule("x > 80")], hosts, format="table", **flags).out.startswith("No regr")
+
+
+def test_a_possible_outage_on_one_host_excuses_no_alert_on_another(replay, write):
+    chatter = ([99] * 3 + [1] * 400) * 8
+    values = {
+        "nas": chatter + [99] * 600 + QUIET,
+        "pi": [1] * len(chatter) + ([82] * 3 + [1] * 97) * 6 + QUIET,
+    }
+    flags = {"baseline": write("old.yml", rule_file(rule("x > 85"))), "infer": True}
+    result = replay([rule("x > 80")], values, [incident(100, 130)], **flags)["R"]
+    assert (result["baseline"]["events"]["fp"], result["events"]["fp"]) == (8, 14)
