@@ -1,14 +1,12 @@
 """What a rule set did in a replay, reduced to what a comparison needs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.drills.results import DrillResults
 from alertscore.core.gate.catches import (
     Catch,
     catches_of,
@@ -25,6 +23,10 @@ from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.tables import AlertTable
+
+if TYPE_CHECKING:
+    from alertscore.core.alertmanager.notifications import NotificationReport
+    from alertscore.core.drills.results import DrillResults
 
 Obstacle = Literal[
     "error",  # it could not be run, so nothing is known
@@ -96,7 +98,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
         )
 
     @classmethod
-    def of_drills(cls, name: str, rules: Sequence[Rule], drilled: DrillResults) -> "RuleOutcome":
+    def of_drills(cls, name: str, rules: Sequence[Rule], drilled: "DrillResults") -> "RuleOutcome":
         """The outcome of the rules of one name in their rule set's drills."""
         reason = dict(drilled.unjudged).get(name)
         return cls(
@@ -139,8 +141,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """One side of a change. A renamed rule stands under its new name on both sides."""
 
     rules: Mapping[str, RuleOutcome]
-    notified: NotificationReport | None = None  # if Alertmanager's routes are known
-    drilled: DrillResults | None = None
+    notified: "NotificationReport | None" = None  # if Alertmanager's routes are known
+    drilled: "DrillResults | None" = None
     unread: Mapping[str, str] = {}  # files left out, with the reasons
     refused: Mapping[str, str] = {}  # rules that would not load, and why
     stopped_heartbeats: Sequence[str] = ()  # the baseline's heartbeats that no longer fire here

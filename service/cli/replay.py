@@ -102,7 +102,7 @@ def replay(
     from alertscore.service.replay.replay import run_replay
     from alertscore.service.replay.replay_text import replay_blocks
     from alertscore.service.replay.rule_sources import RuleSources
-    from alertscore.service.scores.messages import RouteOptions
+    from alertscore.service.scores.scorer import RouteOptions
 
     policy = Policy(
         accepted=frozenset(accept or ()),

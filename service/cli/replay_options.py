@@ -143,7 +143,7 @@ class RunFlags(Struct, frozen=True, kw_only=True):
         from alertscore.service.formats.fields import period
         from alertscore.service.replay.engine import Range
         from alertscore.service.replay.open_run import RunOptions
-        from alertscore.service.scores.messages import RouteOptions
+        from alertscore.service.scores.scorer import RouteOptions
 
         config, now = self.settings(), clock.now()
         if self.metrics and self.prometheus:

@@ -54,10 +54,10 @@ def report(
 ) -> None:
     """Show the scores of every rule, worst first."""
     from alertscore.service.formats.fields import period
-    from alertscore.service.scores.messages import RouteOptions, with_routes
     from alertscore.service.scores.report import ReportRequest, build_report
     from alertscore.service.scores.report_json import report_json
     from alertscore.service.scores.report_text import report_blocks
+    from alertscore.service.scores.scorer import RouteOptions, with_routes
 
     settings = load(config, db=db, timezone=timezone, alertmanager=alertmanager).inferring(infer)
     length, now = period("--window", window), clock.now()

@@ -106,7 +106,7 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 def _columns(text: str) -> int:
     """How wide a text is on a terminal, where Chinese letters and emoji take two columns."""
-    if text.isascii():
+    if text.replace("–", "-").isascii():  # nearly every table has a dash, and Rich is slow to load
         return len(text)
     from rich.cells import cell_len
 

@@ -312,6 +312,11 @@ def _named_zone(name: str | None, offset: int | None) -> int | None:
     return offset
 
 
+def states_zone(text: str) -> bool:
+    """Whether a time ends in `Z`, `UTC` or an offset."""
+    return bool(_STATED_ZONE.search(text[:_LONGEST]))
+
+
 def is_day_number(text: str) -> bool:
     """Whether a spreadsheet would show it as a date in this century."""
     return (

@@ -10,7 +10,6 @@ from alertscore.core.errors import InputError
 from alertscore.core.evaluate.forecast_errors import forecast_errors
 from alertscore.core.firing import forecast
 from alertscore.core.firing.grid import Grid, Series
-from alertscore.core.firing.verification import verify
 from alertscore.core.labels import LabelKey, label_key, without
 from alertscore.core.promql.threshold import Threshold
 from alertscore.core.scoring.counts import Window
@@ -29,7 +28,8 @@ def verification(
     engine: Engine, fired: Sequence[FiredRule], judgement: Judgement, window: Window
 ) -> Verification:
     """Compare the replayed alerts with those in the server's ALERTS series."""
-    from alertscore.service.history.alerts import read_range  # only --verify needs it
+    from alertscore.core.firing.verification import verify  # only --verify needs these
+    from alertscore.service.history.alerts import read_range
 
     server = engine.history
     if not isinstance(server, PrometheusHistory):

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from alertscore.core.arrays import distinct, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing import coarse_pass
-from alertscore.core.firing.grafana_states import as_grafana
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.firing.states import (
     Numbering,
@@ -191,6 +190,8 @@ class Engine:
 
         stretches = holding(rule, numbering)
         if rule.grafana:
+            from alertscore.core.firing.grafana_states import as_grafana
+
             stretches = as_grafana(rule, rule.grafana, stretches, grid, numbering, holding)
         firing = fire(stretches, grid, rule.hold, rule.keep_firing_for, rule.limit)
         label_sets = LabelSets(list(numbering.labels), rule.name)

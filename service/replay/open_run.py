@@ -22,8 +22,7 @@ from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Range
 from alertscore.service.replay.run import Run
-from alertscore.service.scores.messages import RouteOptions, with_routes
-from alertscore.service.scores.scorer import Scorer
+from alertscore.service.scores.scorer import RouteOptions, Scorer, with_routes
 
 _NO_HISTORY = "give one source of history, such as --prometheus URL; --help lists the others"
 

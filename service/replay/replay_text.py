@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from alertscore.core.firing.verification import Span
 from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import RuleChange
 from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
@@ -27,6 +26,7 @@ from alertscore.service.scores.score_tables import (
 )
 
 if TYPE_CHECKING:
+    from alertscore.core.firing.verification import Span
     from alertscore.service.replay.snapshot_replay import CaseResult
 
 _FEW = 5  # misses shown for each rule, unless one rule was asked for
@@ -262,7 +262,7 @@ def _comparison(change: RuleChange) -> Iterator[Block]:
 
 
 def _verification(replay: RuleReplay) -> Iterator[Block]:
-    def times(span: Span | None) -> str:
+    def times(span: "Span | None") -> str:
         return " to ".join(map(f.moment, span)) if span else f.DASH
 
     if check := replay.diagnostics.verification:

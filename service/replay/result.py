@@ -12,7 +12,6 @@ from alertscore.core.arrays import Floats
 from alertscore.core.evaluate.forecast_errors import ForecastErrors
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.forecast import Forecast
-from alertscore.core.firing.verification import Difference
 from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import Change
 from alertscore.core.gate.outcome import RuleOutcome, Unjudged
@@ -34,6 +33,7 @@ from alertscore.service.scores.rule_result import RuleResult
 if TYPE_CHECKING:
     from alertscore.core.alertmanager.notifications import NotificationReport
     from alertscore.core.drills.results import DrillResults
+    from alertscore.core.firing.verification import Difference
     from alertscore.service.replay.snapshot_replay import SnapshotReplay
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
@@ -125,7 +125,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
 class Verification(Struct, frozen=True):
     fired: int
     agreed: int
-    differences: list[Difference]
+    differences: "list[Difference]"
 
 
 class ForecastCheck(Struct, frozen=True):

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from statistics import median
 
-from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from alertscore.core.alertmanager.notifications import (
     IncidentNotification,
@@ -14,16 +13,13 @@ from alertscore.core.alertmanager.notifications import (
     Notifications,
     notified,
 )
-from alertscore.core.rules.routing import Paging, Routing
+from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted
-from alertscore.service.config import Alertmanager
-from alertscore.service.config_sources import file_or_url
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.formats.fields import checked
 from alertscore.service.formats.text import Json
 from alertscore.service.scores.scorer import Scorer
 
@@ -31,31 +27,6 @@ ESTIMATED = "pages are estimated from the alerts; --alertmanager FILE|URL counts
 
 _HEADER = ("Messages", "Firing", "Resolved", "At night", "Only false alarms")
 _MOST = 15
-
-
-class RouteOptions(Struct, frozen=True):
-    is_fresh: bool = False  # ask the configured Alertmanager, even if the store knows its routes
-    old: str | None = None  # a file or an address with the routes to compare with
-
-
-def with_routes(scorer: Scorer, options: RouteOptions | None) -> tuple[Scorer, Routing | None]:
-    """The scorer with today's routes, and the old routes if any were named."""
-    config = scorer.config
-    if options is None or not (options.old or config.alertmanager.file or config.alertmanager.url):
-        return scorer, None
-    from alertscore.service.sources.routing import read_paging  # most runs have no routes to read
-
-    paging, old_routing = scorer.inputs.paging, None
-    if old := options.old:
-        place = checked(lambda: Alertmanager.model_validate(file_or_url(old)), "")
-        if place.url == config.alertmanager.url and not place.file:  # it has the credentials
-            place = config.alertmanager.model_copy(update={"file": None})
-        old_paging = read_paging(config.model_copy(update={"alertmanager": place}), paging)
-        old_routing = old_paging.routing
-        paging = replace(old_paging, routing=paging.routing)  # its silences hold for both
-    if options.is_fresh or config.alertmanager.file or not paging.routing:
-        paging = read_paging(config, paging)
-    return replace(scorer, inputs=replace(scorer.inputs, paging=paging)), old_routing
 
 
 def notify(

@@ -1,10 +1,10 @@
 """One rule's scores over one window, live or replayed."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from alertscore.core.alertmanager.notifications import Notifications
 from alertscore.core.inference.diagnosis import diagnose
 from alertscore.core.promql.syntax import same_expression
 from alertscore.core.record.events import Incident
@@ -16,6 +16,9 @@ from alertscore.core.scoring.settings import Settings
 from alertscore.core.times import Millis, format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.config import Config
+
+if TYPE_CHECKING:
+    from alertscore.core.alertmanager.notifications import Notifications
 
 NO_COVERS = (
     "has no `covers`, so it is judged against every unassigned incident, which lowers its "
@@ -43,7 +46,7 @@ class RuleResult(Struct, frozen=True):
     finding: Finding
     notes: Sequence[str] = ()
     change: RuleEdit | None = None
-    notifications: Notifications | None = None  # if Alertmanager's routes are known
+    notifications: "Notifications | None" = None  # if Alertmanager's routes are known
 
     @classmethod
     def of(
@@ -83,7 +86,7 @@ def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
 
 
 def fix_first(
-    counts: Score, finding: Finding, sent: Notifications | None = None
+    counts: Score, finding: Finding, sent: "Notifications | None" = None
 ) -> tuple[int, float, int]:
     """Return a key that sorts the worst rule first. With inference, faulty rules lead."""
     order = {"healthy": 2, "reminder": 3, "quiet": 4, "too little evidence": 1}
@@ -93,7 +96,7 @@ def fix_first(
     return tier, -((sent.total.only_false or 0) + counts.events.fn), -sent.total.messages
 
 
-def noise_of(counts: Score, sent: Notifications | None) -> float:
+def noise_of(counts: Score, sent: "Notifications | None") -> float:
     """A rule's noise: in messages if those are known, else in estimated pages."""
     if sent:
         return sent.total.only_false or 0

@@ -1,17 +1,21 @@
-"""Judging live rules."""
+"""Judging live rules, and building the scorer that does it."""
 
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
 from alertscore.core.inference.roles import Inferred
+from alertscore.core.rules.routing import Routing
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.times import Millis
-from alertscore.service.config import Config
+from alertscore.service.config import Alertmanager, Config
+from alertscore.service.config_sources import file_or_url
+from alertscore.service.formats.fields import checked
 from alertscore.service.scores.set_inference import KnownInference, NoInference, SetInference
 from alertscore.service.scores.settings import Scope
 
@@ -63,3 +67,28 @@ def stored_scorer(
     from alertscore.service.store.mirror import Mirror  # most replays need no database
 
     return Scorer(config, Mirror(db).sync(), now, warn, infers_by_default)
+
+
+class RouteOptions(Struct, frozen=True):
+    is_fresh: bool = False  # ask the configured Alertmanager, even if the store knows its routes
+    old: str | None = None  # a file or an address with the routes to compare with
+
+
+def with_routes(scorer: Scorer, options: RouteOptions | None) -> tuple[Scorer, Routing | None]:
+    """The scorer with today's routes, and the old routes if any were named."""
+    config = scorer.config
+    if options is None or not (options.old or config.alertmanager.file or config.alertmanager.url):
+        return scorer, None
+    from alertscore.service.sources.routing import read_paging  # most runs have no routes to read
+
+    paging, old_routing = scorer.inputs.paging, None
+    if old := options.old:
+        place = checked(lambda: Alertmanager.model_validate(file_or_url(old)), "")
+        if place.url == config.alertmanager.url and not place.file:  # it has the credentials
+            place = config.alertmanager.model_copy(update={"file": None})
+        old_paging = read_paging(config.model_copy(update={"alertmanager": place}), paging)
+        old_routing = old_paging.routing
+        paging = replace(old_paging, routing=paging.routing)  # its silences hold for both
+    if options.is_fresh or config.alertmanager.file or not paging.routing:
+        paging = read_paging(config, paging)
+    return replace(scorer, inputs=replace(scorer.inputs, paging=paging)), old_routing

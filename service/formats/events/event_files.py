@@ -24,7 +24,6 @@ from alertscore.service.formats.columns import (
     with_times_joined,
 )
 from alertscore.service.formats.events import kuma_history
-from alertscore.service.formats.events.event_tables import csv_items
 from alertscore.service.formats.events.reports import EventReport, parse_report
 from alertscore.service.formats.events.status_logs import from_status_log
 from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
@@ -33,6 +32,7 @@ from alertscore.service.formats.timestamps import (
     DateOrder,
     TimeReader,
     is_day_number,
+    states_zone,
 )
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
@@ -59,7 +59,6 @@ class EventFile:
         self.name = name
         self.format = format
         self._given_items = items
-        self._items = partial(from_status_log, items, times)
         self._times = times
         self._cached: list[Entry] | None = None
 
@@ -92,11 +91,13 @@ class EventFile:
             raise InputError("\n".join(problems))
         self._cached = cached if is_small else None
 
+    def _items(self) -> Iterator[Item]:
+        return from_status_log(self._given_items(), self._times)
+
     def _refuse_day_numbers(self) -> None:
         """Raise if every time is a spreadsheet's day number, which would be read as 1970."""
-        first = next(self._written(), None)
-        if first and all(is_day_number(text) for _, text in self._written()):
-            where, _ = first
+        if self._first_times and all(is_day_number(text) for _, text in self._first_times):
+            where, _ = self._first_times[0]
             raise InputError(
                 f"{where}: the times look like a spreadsheet's day numbers; format them as dates"
             )
@@ -144,7 +145,7 @@ class EventFile:
 
     def warnings(self) -> list[str]:
         """What the user should know about a file that can be read all the same."""
-        texts = [text for _, text in islice(self._written(), _SAMPLED)]
+        texts = [text for _, text in self._first_times]
         if texts and all(_DAY_ALONE.fullmatch(text) for text in texts):
             return [
                 f"{self.name} gives days but no times, so each event begins at midnight; "
@@ -164,6 +165,8 @@ class EventFile:
 
     def _depends_on_the_zone(self) -> bool:
         """Whether the file reads differently in another zone, so that some time states none."""
+        if all(states_zone(text) for _, text in self._first_times):  # which spares a second reading
+            return False
         spans, times = self._some_spans(), self._times.in_zone(timezone(-timedelta(hours=1)))
         elsewhere = EventFile(self.name, self.format, self._given_items, times)
         try:
@@ -174,6 +177,10 @@ class EventFile:
     @cached_property
     def _times_with_date_order(self) -> TimeReader:
         return self._times.informed_by(text for _, text in self._written())
+
+    @cached_property
+    def _first_times(self) -> list[tuple[str, str]]:
+        return list(islice(self._written(), _SAMPLED))
 
     def _written(self) -> Iterator[tuple[str, str]]:
         """Every time in the file as it is written, with its place."""
@@ -219,6 +226,8 @@ def read_events(
         return EventFile(document.name, "CSV", partial(json_items, document), times)
     kind = _FORMATS.get(PurePath(document.name).suffix.lower()) or _guess_format(document.text)
     if kind == "CSV":
+        from alertscore.service.formats.events.event_tables import csv_items
+
         return EventFile(document.name, kind, partial(csv_items, document, columns), times)
     reader = json_items if kind == "JSON" else _yaml_items
     return EventFile(document.name, kind, lambda: _renamed(reader(document), columns), times)

@@ -1,9 +1,9 @@
 """Monitors' logs, which have a row for each change of state: up as well as down."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import tzinfo
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from unicodedata import normalize
 
@@ -41,13 +41,14 @@ _DESCRIBES_A_ROW = re.compile(
 _SAMPLED = 1000
 
 
-def from_status_log(items: Callable[[], Iterator[LogItem]], times: TimeReader) -> Iterator[LogItem]:
+def from_status_log(items: Iterator[LogItem], times: TimeReader) -> Iterator[LogItem]:
     """The outages and maintenance in such a log. The items of any other file pass as they are."""
-    sample = [data for _, data in islice(items(), _SAMPLED) if isinstance(data, dict)]
-    field = _state_field(sample)
+    first = list(islice(items, _SAMPLED))
+    items = chain(first, items)
+    field = _state_field([data for _, data in first if isinstance(data, dict)])
     if field is None:
-        return items()
-    rows = [(where, _state(data, field), _without_state(data, field)) for where, data in items()]
+        return items
+    rows = [(where, _state(data, field), _without_state(data, field)) for where, data in items]
     for where, state, _ in rows:
         if state not in _NO_OUTAGE and state not in _KINDS:
             raise InputError(
