@@ -46,7 +46,7 @@ def with_numbers_restated(
         edits = []
         if old_hold and old_hold != rule.hold:
             edits += _edits(text, _hold_phrase(old_hold), format_duration(rule.hold))
-        for threshold, value in moved:
+        for threshold, value in moved if re.search(r"\d", text) else ():
             edits += _limit_edits(text, threshold, value, old_hold or rule.hold)
         # All are found in the old text, or one new number could be taken for another's old one.
         return spliced(text, {edit[0]: edit for edit in edits}.values())

@@ -123,7 +123,7 @@ def _serving(answer: Callable[[bytes], bytes | None]) -> Iterator[str]:
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}{secret}"
         finally:
@@ -171,7 +171,7 @@ def _address(process: subprocess.Popen[bytes], log: Path) -> str:
         text = log.read_text(errors="replace")
         if "ready to receive web requests" in text and (listening := _LISTENING.search(text)):
             return f"http://{listening[1]}"
-        time.sleep(0.01)
+        time.sleep(0.002)
     last = log.read_text(errors="replace").strip().rpartition("\n")[2][-300:]
     raise MissingProgramError(
         f"`prometheus` did not start; it must be 2.42 or newer. It said: {last}"

@@ -76,6 +76,8 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
     spent = 0
     for incident_id, start, end in reversed(wanted):
         result = searcher.search(loaded, start, end)
+        if result.searched and not result.near_misses and searcher.was_server_down(start, end):
+            result = replace(result, searched=False)
         old = searched.get(incident_id)
         metrics_are_gone = not result.searched
         if metrics_are_gone and old and old.searched and start < old.end and old.start < end:

@@ -62,10 +62,9 @@ class Searcher:
             misses += rule_misses
             if not is_whole:
                 skipped.append(name)
-        is_searched = bool(misses) or not self._was_server_down(start, end)
-        return IncidentEvidence(start, end, is_searched, tuple(misses), tuple(skipped))
+        return IncidentEvidence(start, end, True, tuple(misses), tuple(skipped))
 
-    def _was_server_down(self, start: Millis, end: Millis) -> bool:
+    def was_server_down(self, start: Millis, end: Millis) -> bool:
         """Whether the server scraped before an incident, but not for most of it."""
         step = MINUTE * ceil_div(end - start + _BEFORE, MINUTE * _MAX_STEPS)
         grid = Grid.within(start - _BEFORE, max(end, start + step), step)

@@ -1,23 +1,18 @@
 """Searching the metrics around an incident."""
 
-import pytest
-
-from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.tables import Record
 from alertscore.core.times import MINUTE
-from alertscore.service.config import Config
-from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.sources.incident_evidence import Searcher
 from tests.support import servers
-from tests.support.data import T0, samples
+from tests.support.data import T0, incident, rule, rule_file, samples
 
 
-@pytest.mark.parametrize(("start", "is_searched"), [(200, True), (400, False)])
-def test_an_outage_that_took_the_server_down_is_not_called_searched(tmp_path, start, is_searched):
-    scraped = [sample for minute, sample in enumerate(samples([1] * 600)) if not 400 < minute < 460]
-    with servers.prometheus(tmp_path / "p", {'up{instance="nas"}': scraped}) as server:
-        settings = Config(prometheus={"url": server.url}).prometheus
-        with PrometheusHistory(settings) as history:
-            searcher = Searcher(history, Record(), Window(T0, T0 + 600 * MINUTE), 0)
-            evidence = searcher.search({}, T0 + start * MINUTE, T0 + (start + 60) * MINUTE)
-    assert evidence.searched == is_searched
+def test_an_outage_that_took_the_server_down_is_not_called_a_gap(tmp_path, make_app):
+    scraped = [sample for minute, sample in enumerate(samples([1] * 700)) if not 400 < minute < 460]
+    series = {'up{instance="nas"}': scraped}
+    with servers.prometheus(tmp_path / "p", series, rules=rule_file(rule("up > 5"))) as server:
+        app = make_app(prometheus={"url": server.url})
+        app.now = T0 + 690 * MINUTE
+        app.post(incident(200, 260, id="seen"), incident(400, 460, id="dark"))
+        app.run("alerts-series", "scoring", "evidence")
+    seen, dark = (app.send(f"/api/v1/timelines/{name}", None, "GET") for name in ("seen", "dark"))
+    assert (seen["status"], dark["status"]) == ("gap", "uncaught")
+    assert "none came near" in seen["summary"] and "none came near" not in dark["summary"]
