@@ -366,7 +366,7 @@ def test_what_if_says_that_it_drops_possible_outages_or_excludes_nothing(cli, wr
 
 def test_a_candidate_is_not_blamed_for_firing_in_a_possible_outage(replay, write):
     chatter = ([99] * 3 + [1] * 400) * 8
-    outage = ([99] * 20 + [88] * 2) * 8
+    outage = ([99] * 3 + [88] * 40) * 5
     old = write("old.yml", rule_file(rule("x > 85")))
     result = replay(
         [rule("x > 95")], chatter + outage + QUIET, [incident(100, 130)], baseline=old, infer=True

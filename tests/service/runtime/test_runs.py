@@ -60,10 +60,9 @@ def test_a_runs_summary_counts_each_incident_once(make_app, lab):
     lines = []
     for names in ("A", "ABC"):
         rules = rule_file(*(rule("cpu_percent > 85", name, "10m") for name in names))
-        app.send("/api/v1/replays", {"rules": rules})
+        run = app.send("/api/v1/replays", {"rules": rules})
         app.run("runs")
-        latest = runs.recent(app.db, 1, 0)[0]
-        lines.append(latest.summary["text"].partition(",")[0])
+        lines.append(runs.get(app.db, run["id"]).summary["text"].partition(",")[0])
     assert lines[0] == lines[1] and not lines[0].startswith("caught 0")
 
 
