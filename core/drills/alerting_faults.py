@@ -15,7 +15,7 @@ from alertscore.core.labels import SUBJECT_LABELS, Labels
 from alertscore.core.promql.syntax import metric_names
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.routing import Matchers, Paging, Route, Routing
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, label_names
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable
@@ -149,7 +149,7 @@ class _Reach:
         self.rules = rules
         self._external_labels = external_labels
         # A series may bring any other label, but hardly one that the rules use for routing.
-        self._set_by_rules = {name for rule in rules for name in rule.labels} - set(SUBJECT_LABELS)
+        self._set_by_rules = label_names(rules) - set(SUBJECT_LABELS)
 
     def matches(self, rule: Rule, matchers: Matchers) -> _Certainty:
         """Whether a rule's alerts pass some matchers."""

@@ -17,7 +17,7 @@ from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.gate.score_change import ScoreChange, score_change
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.heartbeats import is_heartbeat
-from alertscore.core.rules.rule import Rule, distinguishing_labels
+from alertscore.core.rules.rule import Rule, distinguishing_labels, label_names
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Role
@@ -73,9 +73,7 @@ class RuleChange(Struct, frozen=True, dict=True):
         if old.attribution is None:
             return 0
         asked = (old.attribution.role == Role.QUESTION) & old.is_unjudged
-        rule_labels = {
-            name for rule in (*self.before.rules, *self.after.rules) for name in rule.labels
-        }
+        rule_labels = label_names([*self.before.rules, *self.after.rules])
         return int((~meets(old.alerts.take(asked), new.alerts, ignoring=rule_labels)).sum())
 
     def count_silenced(self, delay: Millis) -> int:

@@ -18,7 +18,7 @@ from alertscore.core.inference.heuristics import (
 )
 from alertscore.core.labels import LabelKey, Labels, carries, label_key, without
 from alertscore.core.record.events import Incident
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, label_names
 from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
@@ -57,7 +57,7 @@ def standing_in(judgement: Judgement, window: Window, rules: Sequence[Rule]) -> 
 
 def series_of(alerts: Iterable[Labels], rules: Sequence[Rule]) -> frozenset[LabelKey]:
     """The alerts' labels without the rules' own, so that two versions of a rule can be compared."""
-    rule_labels = {name for rule in rules for name in rule.labels}
+    rule_labels = label_names(rules)
     return frozenset(label_key(without(labels, rule_labels)) for labels in alerts)
 
 

@@ -1,6 +1,6 @@
 """Alerting and recording rules, and the settings of the program that runs them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -163,7 +163,12 @@ class Ruler(Struct, frozen=True, kw_only=True):
         )
 
 
+def label_names(rules: Iterable[Rule]) -> set[str]:
+    """The names of the labels that these rules set on their alerts."""
+    return {name for rule in rules for name in rule.labels}
+
+
 def distinguishing_labels(namesakes: Sequence[Rule]) -> list[str]:
     """The names of the labels that differ between rules of one name, such as `severity`."""
-    names = sorted({name for rule in namesakes for name in rule.labels})
+    names = sorted(label_names(namesakes))
     return [name for name in names if len({rule.labels.get(name) for rule in namesakes}) > 1]

@@ -92,16 +92,16 @@ def measure(expr: str, signal: Signal, sample: ValueSample, threshold: Threshold
     labels = signal.label_sets.labels
     # The sample's series come first, so one numbering serves both.
     lasting = lasting_series([*sample.labels, *labels])
-    surveyed, series = lasting[sample.points.series], lasting[len(sample.labels) :][firing.series]
+    sampled, series = lasting[sample.points.series], lasting[len(sample.labels) :][firing.series]
     count = int(lasting.max(initial=-1)) + 1
     seen_since = np.full(count, grid.time(grid.first if threshold is None else grid.last))
-    np.minimum.at(seen_since, surveyed, sample.grid.time(sample.points.ticks))
+    np.minimum.at(seen_since, sampled, sample.grid.time(sample.points.ticks))
     np.minimum.at(seen_since, series, grid.time(first))
 
     peak, usual = np.zeros(len(first)), np.zeros(len(first))
     if threshold and breaches:
         peak = breaches.highest(Stretches(firing.series, first, after), threshold.sign)
-        medians = _medians(surveyed, threshold.sign * sample.points.values, count)
+        medians = _medians(sampled, threshold.sign * sample.points.values, count)
         usual = np.fmin(medians[series], threshold.sign * threshold.value)
     firings = Firings(
         series=series,

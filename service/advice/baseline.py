@@ -28,7 +28,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage
 from alertscore.service.replay.drill_segment import drill_both
 from alertscore.service.replay.engine import Engine, prepare
-from alertscore.service.replay.expired_incidents import expired
+from alertscore.service.replay.expired_incidents import incidents_except
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
@@ -133,7 +133,7 @@ class Baseline(Struct, frozen=True, dict=True):
         """The incidents on record that neither the history nor a snapshot holds."""
         sides = [rule.candidate for rule in self.replay.rules]
         judged = {key for side in sides for key in side.outcome.judged}
-        others = expired(judged, Window(0, self.run.scorer.at, closed=True), self.run)
+        others = incidents_except(judged, Window(0, self.run.scorer.at, closed=True), self.run)
         starts = ints([incident.start for incident in others])
         return list(compress(others, ~self.window.holds(starts)))
 

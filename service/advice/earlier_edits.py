@@ -38,8 +38,8 @@ def loosenings(
 
 def _is_copy(other: Rule, rule: Rule) -> bool:
     """Whether a rule takes just the series that another of its name and labels leaves out."""
-    left_out = {replace(each, negated=False) for each in matchers_of(rule) if each.negated}
-    return other.labels == rule.labels and not left_out.isdisjoint(matchers_of(other))
+    left_out = {replace(each, negated=False) for each in rule_matchers(rule) if each.negated}
+    return other.labels == rule.labels and not left_out.isdisjoint(rule_matchers(other))
 
 
 def _has_loosened_form(rule: Rule) -> bool:
@@ -61,5 +61,5 @@ def _with_former_numbers(original: Rule, rule: Rule) -> Rule:
     return with_numbers_restated(original, rule.hold, limits)
 
 
-def matchers_of(rule: Rule) -> list[Matcher]:
+def rule_matchers(rule: Rule) -> list[Matcher]:
     return [m for selector in selectors(rule.expr) or () for m in selector_parts(selector)[1]]

@@ -9,7 +9,7 @@ from alertscore.core.firing.overlap import meets
 from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.record.answers import SILENCED, said, said_of
 from alertscore.core.record.events import Incident, identity
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, label_names
 from alertscore.core.rules.versions import Version
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.advice.result import PossibleOutage
@@ -92,7 +92,7 @@ def _result_of_change(
 ) -> WatchResult:
     assert rule.baseline is not None
     old, new = rule.baseline, rule.candidate
-    watched = WatchResult(rule=rule.name, at=at, previous=old.rules, is_removed=not new.rules)
+    watched = WatchResult(rule=rule.name, at=at, previous=old.rules, is_removed=rule.is_removed)
     if old.in_range is None or (new.rules and not (new.in_range or new.dead)):
         otherwise = Unjudged(rule.message or "it could not be replayed")
         return replace(watched, problem=old.problem or otherwise)
@@ -122,11 +122,7 @@ def _silenced(
     is_silenced &= alerts.start >= at
     if in_range := rule.candidate.in_range:
         # The rule's own labels may be what was changed.
-        rule_labels = {
-            name
-            for r in (*rule.candidate.rules, *(p.rule for p in protections))
-            for name in r.labels
-        }
+        rule_labels = label_names([*rule.candidate.rules, *(p.rule for p in protections)])
         is_silenced &= ~meets(alerts, in_range.judgement.alerts, ignoring=rule_labels)
     for row in is_silenced.nonzero()[0].tolist():
         start, end = int(alerts.start[row]), min(int(alerts.end[row]), replay.window.end)

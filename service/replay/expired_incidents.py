@@ -13,7 +13,7 @@ from alertscore.service.replay.rule_expectations import candidate_settings
 from alertscore.service.replay.run import Run
 
 
-def expired(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
+def incidents_except(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
     """The incidents that count in a window, other than those whose ids are `seen`."""
     record = run.scorer.inputs.record
     counted = compress(record.incidents.events, incidents_in(record, window))
@@ -23,7 +23,9 @@ def expired(seen: Collection[str], window: Window, run: Run) -> list[Incident]:
 def expired_for(rules: Sequence[Rule], seen: Collection[str], run: Run) -> list[Incident]:
     """The incidents in the range that these rules may have caught, except the ids in `seen`."""
     asked = Window(run.range.start or 0, run.range.end or run.scorer.at, closed=True)
-    return [each for each in expired(seen, asked, run) if may_have_caught(rules, each, run)]
+    return [
+        each for each in incidents_except(seen, asked, run) if may_have_caught(rules, each, run)
+    ]
 
 
 def may_have_caught(rules: Sequence[Rule], incident: Incident, run: Run) -> bool:

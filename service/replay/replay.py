@@ -19,7 +19,7 @@ from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, FiredRule
-from alertscore.service.replay.expired_incidents import expired, expired_for
+from alertscore.service.replay.expired_incidents import expired_for, incidents_except
 from alertscore.service.replay.range_segment import (
     FailedPair,
     FiredPair,
@@ -204,7 +204,7 @@ def _uncaught(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[I
     """Without inference: the incidents in the range that no rule of the baseline matched."""
     sides = [replay.baseline or replay.candidate for replay in replays]
     caught = {catch.incident.id for side in sides for catch in side.outcome.catches}
-    return expired(caught, window, run)
+    return incidents_except(caught, window, run)
 
 
 def _window_of_snapshots(run: Run) -> Window:

@@ -1,6 +1,6 @@
 """A replay as text."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -9,11 +9,11 @@ from alertscore.core.gate.compare import RuleChange
 from alertscore.core.scoring.bootstrap import MIN_INCIDENTS
 from alertscore.core.scoring.counts import Score, count
 from alertscore.core.scoring.figures import Figure
-from alertscore.core.scoring.reasons import Listing
+from alertscore.core.scoring.reasons import JudgedIncident, Listing
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.replay.result import Replay, RuleReplay, Side
+from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.scores.rule_result import INFERRED
 from alertscore.service.scores.score_tables import (
     SCORE_HEADER,
@@ -131,25 +131,27 @@ def replay_summary(replay: Replay) -> tuple[bool, str]:
     scores = [side.in_range.result.score for side in sides if side.in_range]
     parts = []
     if scores:
-        caught, missed = _incidents_by_outcome(sides)
+        listings = [side.in_range.listing for side in sides if side.in_range]
+        caught, missed = _caught_and_missed_ids(i for each in listings for i in each.incidents())
         false = Figure.total([score.figures.fp for score in scores])
         false_alarms = "alerts that nobody has judged"
         if false.value is not None:
             at_least = "at least " if false.is_partial else ""
             false_alarms = at_least + counted(round(false.value), "false alarm")
-        parts.append(f"caught {len(caught)} of {len(caught | missed)}, with {false_alarms}")
+        parts.append(f"caught {len(caught)} of {len(caught) + len(missed)}, with {false_alarms}")
     if cases := [case for side in sides if side.on_snapshots for case in side.on_snapshots.cases]:
-        caught = {case.incident.id for case in cases if case.outcome == "caught"}
-        missed = {case.incident.id for case in cases if case.outcome == "missed"} - caught
+        caught, missed = _caught_and_missed_ids(cases)
         parts.append(f"in snapshots caught {len(caught)} and missed {len(missed)}")
     return True, "; ".join(parts)
 
 
-def _incidents_by_outcome(sides: Sequence[Side]) -> tuple[set[str], set[str]]:
-    """The ids of the incidents in the range that some rule caught, and that some rule missed."""
-    judged = [each for side in sides if side.in_range for each in side.in_range.listing.incidents()]
-    caught = {each.incident.id for each in judged if each.outcome == "caught"}
-    return caught, {each.incident.id for each in judged if each.outcome == "missed"}
+def _caught_and_missed_ids(
+    results: "Iterable[JudgedIncident | CaseResult]",
+) -> tuple[set[str], set[str]]:
+    """The ids of the incidents that some rule caught, and of the others that some rule missed."""
+    outcomes = [(result.incident.id, result.outcome) for result in results]
+    caught = {incident for incident, outcome in outcomes if outcome == "caught"}
+    return caught, {incident for incident, outcome in outcomes if outcome == "missed"} - caught
 
 
 def _steps(replays: Sequence[RuleReplay]) -> str:

@@ -188,7 +188,7 @@ class RuleReplay(Struct, frozen=True, kw_only=True):
     def failing(self, problem: Unjudged) -> "RuleReplay":
         """A copy marked as failed: on the new side, or on the old if the rule is deleted."""
         failed = replace(self, status="error", message=problem.reason)
-        if self.baseline and not self.candidate.rules:
+        if self.baseline and self.is_removed:
             return replace(failed, baseline=replace(self.baseline, problem=problem))
         return replace(failed, candidate=replace(self.candidate, problem=problem))
 

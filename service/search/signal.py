@@ -26,7 +26,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Engine, prepare
 
 MOST_QUERIES = 200
-_SURVEY_POINTS = 500
+_SAMPLE_POINTS = 500
 _REMEMBERED = 32  # comparisons; the stretches of all may not fit in memory
 
 
@@ -131,7 +131,7 @@ class FetchedSignal:
         return self._value_samples[expr]
 
     def _value_sample(self, expr: str, threshold: Threshold | None) -> ValueSample:
-        grid, numbering = self.thinned(len(self.grid) // _SURVEY_POINTS), Numbering()
+        grid, numbering = self.thinned(len(self.grid) // _SAMPLE_POINTS), Numbering()
         source = threshold.value_expr if threshold else None
         samples = [thin for of, thin in self._values if of == source and thin != self.grid]
         densest = max(samples, key=len, default=None)

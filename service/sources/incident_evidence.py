@@ -66,8 +66,7 @@ class Searcher:
 
     def was_server_down(self, start: Millis, end: Millis) -> bool:
         """Whether the server scraped before an incident, but not for most of it."""
-        step = MINUTE * ceil_div(end - start + _BEFORE, MINUTE * _MAX_STEPS)
-        grid = Grid.within(start - _BEFORE, max(end, start + step), step)
+        grid = _grid_around(start, end, MINUTE)
         is_during = grid.time(np.arange(grid.first, grid.last + 1)) >= start
         with noting(lambda _: None):
             for _, targets in read_values(self._history, "count(up)", grid):
@@ -99,8 +98,7 @@ class Searcher:
             threshold = None
         if is_countdown(rule.expr) or not (threshold or rule.hold):
             return
-        step = rule.interval * ceil_div(end - start + _BEFORE, rule.interval * _MAX_STEPS)
-        grid = Grid.within(start - _BEFORE, max(end, start + step), step)
+        grid = _grid_around(start, end, rule.interval)
         times = grid.time(np.arange(grid.first, grid.last + 1))
         expr = str(threshold.value_expr) if threshold else rule.expr
         # Cached here too, since rules that are searched in parallel evict each other from `_calm`.
@@ -110,7 +108,7 @@ class Searcher:
             # A row for each stretch in which the condition holds: its first tick, and the next.
             runs = np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)
             runs = runs[times[runs[:, 1] - 1] >= start - self._lead]
-            longest = int((runs[:, 1] - runs[:, 0] - 1).max(initial=-1)) * step
+            longest = int((runs[:, 1] - runs[:, 0] - 1).max(initial=-1)) * grid.step
             if longest >= rule.hold or (len(runs) and runs[0, 0] == 0):
                 continue  # it fired, or would have
             before = values[times < start - TIME_TOLERANCE]
@@ -162,6 +160,12 @@ class Searcher:
             ticks = np.unique(np.concatenate([ticks, *(series.ticks for series in chunk)]))
         times = grid.time(ticks)[self._is_calm(grid.time(ticks))]
         return occasions(times, times), len(times) / max(len(grid), 1)
+
+
+def _grid_around(start: Millis, end: Millis, interval: Millis) -> Grid:
+    """The times at which to read an incident and the hours before it, fewer for a long one."""
+    step = interval * ceil_div(end - start + _BEFORE, interval * _MAX_STEPS)
+    return Grid.within(start - _BEFORE, max(end, start + step), step)
 
 
 def _rules_during(rule: KnownRule, start: Millis, end: Millis) -> tuple[Rule, ...]:

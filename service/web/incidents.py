@@ -76,9 +76,10 @@ def _add(service: Service, entry: EntryForm) -> Notice:
         raise InputError("say when it ends, such as “in 2h”; until then, alerts are left out")
     if not any(text.strip() for text in (entry.title, entry.start, entry.end, entry.labels)):
         raise InputError("the form is empty; say what happened, or when")
-    entry.check(service.scoreboard.scorer())
+    scorer = service.scoreboard.scorer()
+    entry.check(scorer)
     report = parse_report({"type": entry.type, **entry.fields()}, "", entry.times(service))
-    added = add_with_remarks(report, "web", service.db, service.scoreboard.scorer())
+    added = add_with_remarks(report, "web", service.db, scorer)
     text = f"{added.repeat.capitalize()}." if added.repeat else "Added."
     return Notice.of_edit(text, added.undo, url("incidents", view=entry.type), added.remarks)
 

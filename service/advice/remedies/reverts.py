@@ -13,7 +13,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.search import heuristics
 from alertscore.service.advice.baseline import Baseline
 from alertscore.service.advice.earlier_edits import (
-    matchers_of,
+    rule_matchers,
 )
 from alertscore.service.advice.result import (
     EarlierEdit,
@@ -66,7 +66,7 @@ def _metrics(rule: Rule) -> set[str]:
 
 
 def _named_by(copy: Rule, original: Rule) -> Matcher | None:
-    return next((each for each in matchers_of(copy) if each not in matchers_of(original)), None)
+    return next((each for each in rule_matchers(copy) if each not in rule_matchers(original)), None)
 
 
 def _alternatives(matcher: Matcher) -> list[Matcher]:
