@@ -1,107 +1,19 @@
-"""Drills on a small generated server, from the commands and from the service."""
+"""Drills on a small generated server: which rule notices a failure, and who is told."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from alertscore.core.drills import heuristics
-from alertscore.core.times import MINUTE
-from alertscore.service import clock
-from alertscore.service.drills.drill_report import in_groups
 from tests.support import servers
 from tests.support.data import T0, at, incident, rule, rule_file, samples
-
-LENGTH = 600
-HOSTS = [f'{{job="node",instance="{host}:9100"}}' for host in ("nas", "pi")]
-SITE = '{job="blackbox",instance="https://blog.example"}'
-SERIES = {
-    **{f"up{target}": samples([1] * LENGTH) for target in (*HOSTS, SITE)},
-    **{f"node_memory_MemAvailable_bytes{host}": samples([800] * LENGTH) for host in HOSTS},
-    **{f"node_memory_MemTotal_bytes{host}": samples([1000] * LENGTH) for host in HOSTS},
-    f"temp{HOSTS[0]}": samples([95 if 200 <= n < 240 else 40 for n in range(LENGTH)]),
-    f"temp{HOSTS[1]}": samples([40] * LENGTH),
-    f"probe_success{SITE}": samples([1] * LENGTH),
-}
-DOWN = rule('up{job="node"} == 0', "HostDown", "2m")
-SITE_DOWN = rule("probe_success == 0", "SiteDown", "3m")
-LOW = "node_memory_MemAvailable_bytes < 100"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    loaded = rule_file(DOWN, SITE_DOWN, rule("temp > 200", "Melting"))
-    with servers.prometheus(tmp_path_factory.mktemp("p"), SERIES, rules=loaded) as process:
-        yield process
-
-
-@pytest.fixture(autouse=True)
-def _later(monkeypatch):
-    monkeypatch.setattr(clock, "now", lambda: T0 + LENGTH * MINUTE)
-
-
-@pytest.fixture
-def drill(cli, write, server):
-    def run(*rules, **flags):
-        file = write("rules.yml", rule_file(*rules))
-        return cli("drill", file, prometheus=server.url, format="json", **flags).json["drills"]
-
-    return run
-
-
-def routes(*children, intervals=()):
-    return {
-        "route": {"receiver": "phone", "routes": list(children)},
-        "receivers": [{"name": "phone", "webhook_configs": [{"url": "http://x"}]}, {"name": "no"}],
-        "time_intervals": [{"name": "night", "time_intervals": list(intervals) or [{}]}],
-    }
-
-
-def test_a_url_is_enough_and_a_hole_is_rejected_once(cli, server):
-    text = cli("drill", prometheus=server.url).out
-    assert "simulated failures" in text and not Path("alertscore.db").exists()
-    assert (
-        "1. If the blackbox exporter dies, nothing fires, and SiteDown can no longer fire." in text
-    )
-    # The second is an id as earlier releases stored them.
-    for hole in (re.search(r"hole-target_down-\w+", text)[0], "hole-target_down-blackbox-selector"):
-        cli("reject", hole)
-        assert "blackbox exporter" not in cli("drill", prometheus=server.url).out
-        cli("reject", hole, "--undo")
-        assert "blackbox exporter" in cli("drill", prometheus=server.url).out
+from tests.support.two_hosts import DOWN, HOSTS, LENGTH, LOW, SITE, SITE_DOWN, routes
 
 
 def test_one_failure_is_shown_with_each_subject_and_its_rule(cli, server):
     lines = cli("drill", prometheus=server.url, failure="probe_failing").out.splitlines()
     (row,) = (line for line in lines if "blog.example" in line)
     assert row.split()[-4:-1] == ["noticed", "SiteDown", "4m"]  # the next scrape, and its `for`
-
-
-def test_a_mistyped_id_of_a_hole_is_refused(cli, server):
-    hole = cli("drill", prometheus=server.url, format="json").json["holes"][0]["id"]
-    other = "A" if hole[-3] != "A" else "B"
-    for slip in (hole[:-3] + other + hole[-2:], hole.replace("_", ""), hole[:-2], hole[:-4]):
-        assert "is not the id of a hole" in cli("reject", slip, status=2).err
-
-
-def test_the_pages_group_holes_as_the_command_does(cli, write, server):
-    words = "drill", write("rules.yml", rule_file(rule("temp > 200"))), f"--prometheus={server.url}"
-    holes = cli(*words, format="json").json["holes"]
-    numbered = re.findall(r"^\d+\. ", cli(*words).out, re.MULTILINE)
-    assert len(in_groups(holes)) == len(numbered) < len(holes)
-
-
-def test_a_meant_hole_is_its_failure_and_subjects_whatever_the_cause(cli, write, server):
-    def holes(expr):
-        file = write("rules.yml", rule_file(rule(expr)))
-        flags = {"prometheus": server.url, "failure": "memory_exhausted", "format": "json"}
-        return cli("drill", file, **flags).json["holes"]
-
-    (of_pi,) = holes('node_memory_MemAvailable_bytes{instance="nas:9100"} < 100')
-    cli("reject", of_pi["id"])
-    (of_nas,) = holes("temp > 80")
-    assert (of_pi["cause"], of_nas["cause"]) == ("selector", "unread")
-    assert (of_pi["where"], of_nas["where"]) == ("pi:9100", "nas:9100")
 
 
 @pytest.mark.parametrize(
@@ -312,111 +224,10 @@ def test_users_add_failures_and_are_told_of_their_slips(drill, cli, write, serve
     assert "disk_full" in cli("drill", prometheus=server.url, failure="disk_ful", status=2).err
 
 
-@pytest.mark.parametrize("where", ["live", "folder"])
-def test_the_gate_works_from_the_first_day(cli, write, server, where):
-    flags = {"prometheus": server.url}
-    if where == "folder":
-        cli("snapshot", "take", **flags)
-        cli("snapshot", "export", "kept", only=write("old.yml", rule_file(DOWN, SITE_DOWN)))
-        flags = {"snapshots": "kept"}
-
-    def gate(*rules, status=0, **more):
-        files = write("new.yml", rule_file(*rules)), write("old.yml", rule_file(DOWN, SITE_DOWN))
-        return cli(
-            "replay",
-            files[0],
-            "--no-regressions",
-            baseline=files[1],
-            status=status,
-            **flags,
-            **more,
-        ).out
-
-    assert "10 of the 10 that were noticed before are no worse" in gate(
-        DOWN | {"for": "4m"}, SITE_DOWN
-    )
-    assert "a probed service fails" in gate(DOWN, status=1)
-    assert "noticed 2h58m later" in gate(DOWN | {"for": "3h"}, SITE_DOWN, status=1)
-    assert "lower severity" in gate(DOWN | {"labels": {"severity": "none"}}, SITE_DOWN, status=1)
-    assert "Accepted" in gate(DOWN, accept="SiteDown")
-    by_day = SITE_DOWN | {"expr": "probe_success == 0 and on() hour() >= 6"}
-    assert "between 00:00 and 06:00" in gate(DOWN, by_day, status=1)
-    am = write("am.yml", routes({"receiver": "no", "match": {"to": "x"}}))
-    assert "untold" in gate(DOWN, SITE_DOWN | {"labels": {"to": "x"}}, alertmanager=am, status=1)
-    if where == "live":
-        hourly = DOWN | {"expr": f"{DOWN['expr']} or up and on() minute() < 5"}
-        assert "would fire more often" in gate(hourly, SITE_DOWN, status=1)
-
-
-def test_advice_closes_the_hole_that_blinds_rules_and_offers_the_rest(cli, write, server):
-    file = write("rules.yml", rule_file(DOWN, SITE_DOWN))
-    advice = cli("advise", file, "--write", prometheus=server.url, format="json").json
-    (added,) = advice["changes"]
-    assert added["new"][0]["expr"] == 'up{job="blackbox"} == 0'
-    assert "would have fired 0 times" in added["remarks"][0]
-    offered = [each["rule"] for each in advice["not_applied"]]
-    assert offered == ["MemoryAlmostGone", "TargetSilent", "JobMissing"]
-    assert cli("advise", file, prometheus=server.url, format="json").json["changes"] == []
-
-    cli("reject", "hole-target_down-blackbox-selector")
-    write("rules.yml", rule_file(DOWN, SITE_DOWN))
-    assert cli("advise", file, prometheus=server.url, format="json").json["changes"] == []
-
-
 def test_without_the_program_the_rest_works_and_says_so(cli, write, server, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "no failure was simulated" in cli("advise", prometheus=server.url).out
     assert "needs the program `prometheus`" in cli("drill", prometheus=server.url, status=2).err
-
-
-def test_the_service_shows_them_and_keeps_them_out_of_the_scores(make_app, server):
-    app = make_app(prometheus={"url": server.url})
-    app.now = T0 + LENGTH * MINUTE
-    app.run("alerts-series", "scoring")
-    before = app.report()
-    app.run("drills", "notifications", "scoring")
-    assert app.report() == before
-    assert app.metric("holes", failure="target_down") == 1
-    assert "If the blackbox exporter dies" in app.client.get("/drills").text
-    assert "Drills noticed" in app.client.get("/").text
-    assert "In a simulation, this rule fires" in app.client.get("/rule?name=SiteDown").text
-    assert "this rule fires if temp is 20" in app.client.get("/rule?name=Melting").text
-    assert "there is no heartbeat" in app.client.get("/").text
-    (hole, *_) = app.client.get("/api/v1/drills").json()["drills"]["result"]["holes"]
-
-    app.send("/api/v1/answers", {"answer": "reject", "id": hole["id"]})
-    app.run("scoring", "notifications")
-    assert app.metric("holes", failure="target_down") == 0
-    assert len(app.client.get("/api/v1/drills").json()["drills"]["result"]["rejected"]) == 1
-
-
-def test_a_muted_hole_counts_under_each_of_its_failures(make_app, write, server):
-    night = [{"times": [{"start_time": "01:00", "end_time": "05:00"}]}]
-    am = write("am.yml", routes({"mute_time_intervals": ["night"]}, intervals=night))
-    app = make_app(prometheus={"url": server.url}, alertmanager={"file": am})
-    app.now = T0 + LENGTH * MINUTE
-    app.run("alerts-series", "routing", "scoring", "drills", "notifications")
-    assert app.metric("holes", failure="probe_failing") == 1
-    assert app.metric("holes", failure="host_down") == len(HOSTS)
-
-
-def test_the_digest_has_the_services_holes_without_being_told_the_server(cli, make_app, server):
-    app = make_app(prometheus={"url": server.url})
-    app.now = T0 + LENGTH * MINUTE
-    app.run("alerts-series", "scoring", "drills")
-    shown = re.findall(r"^\d+\. ", cli("drill", prometheus=server.url).out, re.MULTILINE)
-    digest = cli("digest", db=app.config.db).out
-    assert f"show {len(shown)} new holes" in digest and "there is no heartbeat" in digest
-
-
-def test_a_draft_takes_the_labels_that_are_told_at_all_hours(cli, write, server):
-    night = [{"times": [{"start_time": "01:00", "end_time": "05:00"}]}]
-    warnings = {"matchers": ["severity=warning"], "mute_time_intervals": ["night"]}
-    am = write("am.yml", routes(warnings, intervals=night))
-    file = write("rules.yml", rule_file(SITE_DOWN | {"labels": {"severity": "critical"}}))
-    flags = {"prometheus": server.url, "alertmanager": am, "format": "json"}
-    holes = cli("drill", file, failure="target_down", **flags).json["holes"]
-    assert {hole["closed_by"]["labels"]["severity"] for hole in holes} == {"critical"}
 
 
 def test_a_rule_that_fails_on_duplicate_series_is_an_error(cli, write, server):
@@ -435,15 +246,6 @@ def test_what_the_calm_stretch_raises_too_is_unknown_and_no_hole(cli, write, tmp
         advice = cli("advise", file, **flags).json
     assert site["outcome"] in ("unknown", "noticed") and site["hole"] is None
     assert "ProbeFailing" not in [each["rule"] for each in advice["not_applied"]]
-
-
-def test_a_snapshot_that_ends_without_scrapes_is_still_drilled(cli, write, server, monkeypatch):
-    monkeypatch.setattr(clock, "now", lambda: T0 + (LENGTH + 19) * MINUTE)
-    cli("snapshot", "take", prometheus=server.url, start="8h ago")
-    cli("snapshot", "export", "kept")
-    old, new = write("old.yml", rule_file(DOWN, SITE_DOWN)), write("new.yml", rule_file(DOWN))
-    said = cli("replay", new, "--no-regressions", baseline=old, snapshots="kept", status=1).out
-    assert "a probed service fails" in said
 
 
 def test_the_death_of_alerting_is_told_only_by_a_routed_heartbeat(cli, write, tmp_path):
@@ -469,9 +271,3 @@ def test_the_death_of_alerting_is_told_only_by_a_routed_heartbeat(cli, write, tm
         each["rule"] for each in advice["changes"] + advice["not_applied"]
     ]
     assert "vector(1)" in advice["alerting"][0]["yaml"]
-
-
-def test_check_begins_with_the_alerting_itself(cli, write, server):
-    am = write("am.yml", routes() | {"route": {"receiver": "no"}})
-    checks = cli("check", prometheus=server.url, alertmanager=am, format="json").json["checks"]
-    assert checks[0]["message"].startswith("Nobody receives anything")
