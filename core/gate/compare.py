@@ -9,10 +9,10 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.drills.results import LostDrill, lost_drills
 from alertscore.core.errors import quoted
 from alertscore.core.firing.overlap import is_kept, meets
 from alertscore.core.gate.catches import Catch, MovedCatch, WeakerCatch, by_incident, stand_ins
+from alertscore.core.gate.lost_drills import LostDrill, lost_drills
 from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.gate.score_change import ScoreChange, score_change
 from alertscore.core.record.events import Incident
@@ -21,6 +21,7 @@ from alertscore.core.rules.rule import Rule, distinguishing_labels, label_names
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Role
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import Millis
 
 
@@ -132,7 +133,7 @@ class Change(Struct, frozen=True, kw_only=True):
     waiting: Mapping[str, str]  # new rules for series that do not exist yet
     refused: Mapping[str, str]  # rules for which Prometheus would now refuse their file
     stopped_heartbeats: Sequence[str]
-    unjudged: Mapping[str, str]  # edited rules and files that could not be judged, and why
+    unjudged: Mapping[str, Unjudged]  # the edited rules and the files that could not be judged
 
     def worse_drills(self, max_delay: Millis) -> list[LostDrill]:
         """The drills that are lost or weaker, then those delayed by more than `max_delay`."""
@@ -168,7 +169,9 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
     unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
     unjudged = _undrilled(rules) | unjudged
-    newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
+    newly_unread = {
+        name: Unjudged(why) for name, why in after.unread.items() if name not in before.unread
+    }
     dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
     drilled = (before.drilled, after.drilled) if before.drilled and after.drilled else None
     return Change(
@@ -252,36 +255,38 @@ def _lacking_data(rules: Mapping[str, RuleChange]) -> set[str]:
     }
 
 
-def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> str | None:
+def _why_unjudged(rule: RuleChange, still_caught: Collection[str]) -> Unjudged | None:
     """Why an edit cannot be shown to be safe, on either side, and what to do about it."""
     before, after = rule.before, rule.after
     if not rule.is_edited:
         return None
-    if problem := after.problem or (before and (before.problem or before.untested)):
-        return problem.reason
+    if problem := after.problem or (before.problem or before.untested if before else None):
+        return problem
     if before is None:
         return None
     if after.unrun and after.unrun.remedy and before.listing and not before.catches:
-        return (
-            f"its noise cannot be counted, since {after.unrun.reason}; save a week with "
-            '`snapshot take --start "7d ago"` and export again, or pass --prometheus URL'
+        return replace(
+            after.unrun,
+            reason=f"its noise cannot be counted, since {after.unrun.reason}",
+            remedy='save a week with `snapshot take --start "7d ago"` and export again, or pass '
+            "--prometheus URL",
         )
     for lack in before.unjudged.values():
         if lack.remedy and lack.incident:
             title = quoted(lack.incident.name)
-            return f"its old version may have caught {title}, but {lack.reason}; {lack.remedy}"
+            return lack.introduced(f"its old version may have caught {title}, but")
     for catch in before.catches:  # those that nothing else catches are listed as unproven
         gap = after.unjudged.get(catch.incident.id)
         if gap and gap.remedy and catch.incident.id in still_caught:
             title = quoted(catch.incident.name)
-            return f"it caught {title}, and for its new version {gap.reason}; {gap.remedy}"
+            return gap.introduced(f"it caught {title}, and for its new version")
     return None
 
 
-def _undrilled(rules: Mapping[str, RuleChange]) -> dict[str, str]:
+def _undrilled(rules: Mapping[str, RuleChange]) -> dict[str, Unjudged]:
     """The edited rules that caught nothing and could not be drilled on some side, and why."""
     return {
-        name: f"it could not be drilled, since {why.reason}"
+        name: why.introduced("it could not be drilled, since")
         for name, rule in rules.items()
         if rule.before and rule.weakened and not rule.before.catches
         if (why := rule.after.undrilled or rule.before.undrilled)

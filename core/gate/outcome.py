@@ -1,7 +1,7 @@
 """What a rule set did in a replay, reduced to what a comparison needs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -17,31 +17,16 @@ from alertscore.core.inference.heuristics import (
     STUCK_SHARE_OF_HISTORY,
 )
 from alertscore.core.labels import LabelKey, Labels, carries, label_key, without
-from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule, label_names
 from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.unjudged import Unjudged
 
 if TYPE_CHECKING:
     from alertscore.core.alertmanager.notifications import NotificationReport
     from alertscore.core.drills.results import DrillResults
-
-Obstacle = Literal[
-    "error",  # it could not be run, so nothing is known
-    "invalid",  # the server cannot parse it, so it can never have fired
-    "no_metrics",  # it is sound, but none of its metrics exists
-    "no_data",  # the history lacks the samples that one incident needs
-]
-
-
-class Unjudged(Struct, frozen=True):
-    reason: str
-    obstacle: Obstacle = "error"
-    # What the user can do. For an incident, None if the rule is known not to have caught it.
-    remedy: str | None = None
-    incident: Incident | None = None
 
 
 def standing_in(judgement: Judgement, window: Window, rules: Sequence[Rule]) -> list[Labels]:
@@ -100,11 +85,10 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     @classmethod
     def of_drills(cls, name: str, rules: Sequence[Rule], drilled: "DrillResults") -> "RuleOutcome":
         """The outcome of the rules of one name in their rule set's drills."""
-        reason = dict(drilled.unjudged).get(name)
         return cls(
             name=name,
             drilled=list(filter(drilled.exercises, rules)),
-            undrilled=Unjudged(reason) if reason else None,
+            undrilled=drilled.unjudged.get(name),
         )
 
     def with_segment(self, segment: "RuleOutcome") -> "RuleOutcome":

@@ -143,7 +143,7 @@ def _only_removes(change: RuleChange) -> bool:
 
 def _caveat(name: str, violation: Violation, replay: Replay) -> Caveat:
     if problem := replay.change.unjudged.get(name):
-        return Caveat("other", f"it could not be judged: {problem}")
+        return Caveat("other", f"it could not be judged: {problem.text}")
     if violation.kind == "drill":
         worse = replay.change.worse_drills(_POLICY.max_delay)
         lost = next((each for each in worse if name in each.before.rules), worse[0])

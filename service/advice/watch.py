@@ -6,11 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import meets
-from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.record.answers import SILENCED, said, said_of
 from alertscore.core.record.events import Incident, identity
 from alertscore.core.rules.rule import Rule, label_names
 from alertscore.core.rules.versions import Version
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.service.advice.result import PossibleOutage
 from alertscore.service.formats.numbers import span_json

@@ -362,8 +362,8 @@ def _notes(drilled: DrillResults) -> Iterator[str]:
     for caveat, failures in failures_by_caveat.items():
         yield f"{caveat} (see the drills of {some(list(failures))})"
     by_reason: dict[str, list[str]] = {}
-    for name, reason in drilled.unjudged:
-        by_reason.setdefault(reason, []).append(name)
+    for name, unjudged in drilled.unjudged.items():
+        by_reason.setdefault(unjudged.reason, []).append(name)
     for name in drilled.without_subjects:
         yield f"{name} was not simulated, because its `subjects` query has no result"
     for reason, names in by_reason.items():

@@ -8,7 +8,6 @@ import numpy as np
 
 from alertscore.core.drills import heuristics
 from alertscore.core.errors import quoted
-from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.gate.widening import narrowed_branches
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.rewrite import branches_of
@@ -22,6 +21,7 @@ from alertscore.core.rules.severity import is_critical
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.search.heuristics import LONGEST_HABIT
 from alertscore.service.errors import NoCalmError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of

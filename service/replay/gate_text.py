@@ -60,7 +60,7 @@ def regressions_json(change: Change, check: Check) -> Json:
         "stopped_heartbeats": change.stopped_heartbeats,
         "refused": change.refused,
         "accepted": list(_phrases(check.accepted, change, check)),
-        "unjudged": change.unjudged,
+        "unjudged": {name: why.text for name, why in change.unjudged.items()},
         "rerouted": [
             incident_json(sent.incident) | {"no_longer_to": sent.receivers_lost}
             for sent in change.notification_changes
@@ -216,7 +216,7 @@ def _summary(change: Change) -> str:
 def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
     if rule.name in change.unjudged:
         if not (rule.status == "error" and rule.candidate.rules):  # which the table shows
-            yield f"{rule.name} could not be judged: {change.unjudged[rule.name]}."
+            yield f"{rule.name} could not be judged: {change.unjudged[rule.name].text}."
         return
     if lost := change.rules[rule.name].possible_outages_lost:
         yield f"{rule.name} no longer raises {counted(lost, 'alert')} that may have been real."
@@ -227,8 +227,7 @@ def _caveats(rule: RuleReplay, change: Change) -> Iterator[str]:
         )
     unjudged = list(rule.candidate.outcome.unjudged.values())
     if unjudged and not rule.candidate.dead:
-        why = "; ".join(filter(None, (unjudged[0].reason, unjudged[0].remedy)))
-        yield f"{rule.name} was not judged on every snapshot: {why}."
+        yield f"{rule.name} was not judged on every snapshot: {unjudged[0].text}."
 
 
 def incident_changes(change: Change, check: Check) -> Iterator[Block]:

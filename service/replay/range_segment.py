@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
-from alertscore.core.gate.outcome import Obstacle, Unjudged
 from alertscore.core.inference.diagnosis import dead_finding
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.unjudged import Obstacle, Unjudged
 from alertscore.core.wording import some
 from alertscore.service.errors import (
     InvalidQueryError,
@@ -88,10 +88,10 @@ def fire_pair(
         return FailedPair(problem=unjudged_by(error), prepared=prepared, notes=notes)
 
 
-def unjudged_by(error: Exception, opening: str = "") -> Unjudged:
+def unjudged_by(error: Exception) -> Unjudged:
     """Turn an error in running a rule into the reason why it is not judged."""
     obstacles: dict[type, Obstacle] = {NoMetricsError: "no_metrics", InvalidQueryError: "invalid"}
-    return Unjudged(f"{opening}{error}", obstacles.get(type(error), "error"))
+    return Unjudged(str(error), obstacles.get(type(error), "error"))
 
 
 def _fire(
@@ -146,7 +146,7 @@ def baseline_problem(error: Exception, pair: Pair, request: ReplayRequest) -> Un
     """
     if isinstance(error, UnreachableError):
         raise error
-    problem = unjudged_by(error, "in the baseline: ")
+    problem = unjudged_by(error).introduced("in the baseline:")
     if not (request.policy.no_regressions and pair.new):
         kind = InvalidQueryError if problem.obstacle == "invalid" else InputError
         raise kind(problem.reason) from None

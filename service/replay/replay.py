@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from alertscore.core.errors import InputError
 from alertscore.core.gate.check import check
 from alertscore.core.gate.compare import compare
-from alertscore.core.gate.outcome import Outcome, RuleOutcome, Unjudged
+from alertscore.core.gate.outcome import Outcome, RuleOutcome
 from alertscore.core.record.events import Incident
 from alertscore.core.rules import recording
 from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expired_incidents import expired_for, incidents_except

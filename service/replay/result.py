@@ -14,7 +14,7 @@ from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.forecast import Forecast
 from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import Change
-from alertscore.core.gate.outcome import RuleOutcome, Unjudged
+from alertscore.core.gate.outcome import RuleOutcome
 from alertscore.core.inference.diagnosis import diagnose
 from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.labels import LabelKey
@@ -26,6 +26,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import Millis
 from alertscore.service.replay.engine import FiredRule
 from alertscore.service.scores.rule_result import RuleResult

@@ -4,7 +4,6 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import is_per_series, readings
 from alertscore.core.promql.syntax import metric_name
@@ -14,6 +13,7 @@ from alertscore.core.rules.dead_selectors import dead_selectors
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.core.wording import some
 from alertscore.service.history.snapshots import SnapshotHistory

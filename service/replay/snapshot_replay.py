@@ -11,7 +11,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.states import combine
 from alertscore.core.gate.catches import catches_of
-from alertscore.core.gate.outcome import RuleOutcome, Unjudged, series_of
+from alertscore.core.gate.outcome import RuleOutcome, series_of
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.promql.reach import readings
 from alertscore.core.record.events import Incident
@@ -23,6 +23,7 @@ from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import LATEST, Millis, describe_duration
 from alertscore.service.history.snapshots import SnapshotHistory
 from alertscore.service.replay.engine import Engine, Range, prepare

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.gate.outcome import Unjudged
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.wording import some
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.replay import coverage

@@ -4,12 +4,8 @@ from collections.abc import Collection, Sequence
 
 from alertscore.core.drills.holes import Hole
 from alertscore.core.drills.past import PAST_LABELS
-from alertscore.core.drills.results import (
-    Cause,
-    DrillResult,
-    Hours,
-    LostDrill,
-)
+from alertscore.core.drills.results import Cause, DrillResult, Hours
+from alertscore.core.gate.lost_drills import LostDrill
 from alertscore.core.labels import Labels
 from alertscore.core.times import DAY, WEEK, seconds, to_datetime
 from alertscore.core.wording import some
@@ -54,7 +50,7 @@ def drill_json(result: DrillResult, holes: Sequence[Hole] = ()) -> Json:
         "caveat": result.drill.caveat or None,
         "hole": next((h.id for h in holes if any(each is result for each in h.results)), None),
         "blind": result.blind,
-        "unjudged": result.unjudged,
+        "unjudged": result.unjudged_rules,
     }
 
 

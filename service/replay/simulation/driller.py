@@ -226,7 +226,7 @@ class Driller:
             breaches=[result for result in results if result.drill.failure == OWN_BREACH],
             at_other_hours=at_other_hours,
             calm=(self.stretch.window.start, self.stretch.window.end),
-            unjudged=sorted(judge.unjudged.items()),
+            unjudged=dict(sorted(judge.unjudged.items())),
             without_subjects=self.without_subjects,
         )
 

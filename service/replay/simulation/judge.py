@@ -25,6 +25,7 @@ from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_as_severe, severity_rank
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import Millis
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
@@ -44,7 +45,7 @@ class DrillJudge(Struct, dict=True):
     excluded: Collection[str]  # rules whose alerts do not count, though they may inhibit
     responder: Responder
     paging: Paging
-    unjudged: dict[str, str] = {}  # by rule, the first reason
+    unjudged: dict[str, Unjudged] = {}  # by rule, the first reason
 
     def results(
         self, drills: Sequence[Drill], progress: Progress = lambda _: None
@@ -77,7 +78,7 @@ class DrillJudge(Struct, dict=True):
         reader, readable = self.responder.reader, []
         for rule in self.rules:
             if problem := reader.problem(rule):
-                self.unjudged.setdefault(rule.name, problem)
+                self.unjudged.setdefault(rule.name, Unjudged(problem))
             else:
                 readable.append(rule)
         return sorted(readable, key=lambda rule: reader.inputs(rule).reads_alerts)
@@ -146,7 +147,7 @@ class DrillJudge(Struct, dict=True):
                 if response:
                     of_drill.append(response)
                 if isinstance(response, NoResponse) and not response.is_own_fault:
-                    self.unjudged.setdefault(rule.name, response.reason)
+                    self.unjudged.setdefault(rule.name, Unjudged(response.reason))
             progress(done / len(rules))
         return responses
 
@@ -247,14 +248,15 @@ class DrillJudge(Struct, dict=True):
         unanswered = [response for response in responses if isinstance(response, NoResponse)]
         unjudged = {response.rule.name for response in unanswered if not response.is_own_fault}
         unjudged |= {r.name for r in self._unreadable if self._reads_changed_series(r, drill)}
+        unjudged |= {response.rule.name for response in for_people if response.is_masked}
         result = DrillResult(
             drill=drill,
             receivers=[] if self.paging.routing else None,
             blind=list(dict.fromkeys(response.rule.name for response in blinded)),
-            unjudged=sorted(unjudged | {each.rule.name for each in for_people if each.is_masked}),
+            unjudged_rules=sorted(unjudged),
         )
         heard = self._heard(responses)
-        if not heard and result.unjudged:
+        if not heard and result.unjudged_rules:
             return result, None
         if not heard and unanswered:
             failing = sorted({response.rule.name for response in unanswered})
