@@ -13,7 +13,7 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
     UNLIKELY,
 )
-from alertscore.core.inference.roles import inference_of
+from alertscore.core.inference.inferred import inference_of
 from alertscore.core.inference.subjects import OTHER, UNKNOWN, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, Labels, carries
 from alertscore.core.record.events import Incident

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -10,8 +11,7 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import heuristics, schedules
-from alertscore.core.inference.duplicates import Duplicate
-from alertscore.core.inference.roles import Inferred, inference_of
+from alertscore.core.inference.inferred import Inferred, inference_of
 from alertscore.core.labels import subject_label
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
@@ -24,6 +24,9 @@ from alertscore.core.times import DAY, describe_duration
 from alertscore.core.wording import counted, some
 from alertscore.core.workloads import workload_name
 
+if TYPE_CHECKING:
+    from alertscore.core.inference.duplicates import Duplicate
+
 _MAX_SERIES = 50  # with more, a finding does not look for a main subject
 _RIGHT = (AlertOutcome.HIT, AlertOutcome.REPEAT, AlertOutcome.COLLATERAL)
 
@@ -35,7 +38,7 @@ class _Facts(Struct, frozen=True, dict=True):
     score: Score
     window: Window
     rules: Sequence[Rule]
-    duplicate: Duplicate | None
+    duplicate: "Duplicate | None"
     inferred: Inferred | None
 
     @cached_property
@@ -59,7 +62,7 @@ def diagnose(
     score: Score,
     window: Window,
     rules: Sequence[Rule] = (),
-    duplicate: Duplicate | None = None,
+    duplicate: "Duplicate | None" = None,
 ) -> Finding:
     """The first finding that holds, and that the user has not rejected."""
     inferred = inference_of(judgement)

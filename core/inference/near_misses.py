@@ -1,7 +1,6 @@
 """Whether a rule came close to firing during an incident that it did not catch."""
 
 import math
-from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,11 +15,8 @@ from alertscore.core.inference.heuristics import (
     UNUSUAL_SHARE,
     USUAL_BREACH_SHARE,
 )
-from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.promql.threshold import Threshold, format_number
-from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.tables import Record
 from alertscore.core.times import Millis, describe_duration
 
 _DRAWN = 60  # points
@@ -94,15 +90,3 @@ def thinned(values: Floats, rises: bool) -> tuple[float | None, ...]:
     starts = np.arange(0, len(values), math.ceil(len(values) / _DRAWN))
     worst = (np.fmax if rises else np.fmin).reduceat(values, starts)
     return tuple(for_chart(worst, 4))
-
-
-def on_subject(
-    evidence: Mapping[str, IncidentEvidence], record: Record, subjects: Subjects
-) -> Iterable[tuple[int, NearMiss]]:
-    """The near misses that are not about another subject, each with its incident's row."""
-    for incident_id, incident_evidence in evidence.items():
-        row = record.rows.get(incident_id) if incident_evidence.near_misses else None
-        if row is not None and incident_evidence.fits(record.incidents.events[row]):
-            for miss in incident_evidence.near_misses:
-                if subjects.relations(miss.labels)[subjects.classes[row]] != OTHER:
-                    yield row, miss

@@ -13,7 +13,7 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
     UNLIKELY,
 )
-from alertscore.core.inference.roles import inference_of
+from alertscore.core.inference.inferred import inference_of
 from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
 from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_rank
 from alertscore.core.record.answers import SUGGESTED
@@ -64,8 +64,8 @@ class Suggestion(Struct, frozen=True):
         return f"{some(self.rules)} fired"
 
 
-def questions_of(judgement: Judgement) -> list[Question]:
-    """One rule's open questions. There are none without inference."""
+def _alert_questions(judgement: Judgement) -> list[Question]:
+    """The alerts of one rule that may have been outages."""
     inferred = inference_of(judgement)
     alerts = judgement.alerts
     if inferred is None:
@@ -142,17 +142,31 @@ class RuleQuestion(Struct, frozen=True):
     reason: str
 
 
+class Unanswered(Struct, frozen=True):
+    """One rule's open questions. There are none without inference."""
+
+    about_alerts: list[Question]
+    about_rule: list[RuleQuestion]
+
+    @classmethod
+    def of(cls, judgement: Judgement) -> "Unanswered":
+        return cls(_alert_questions(judgement), rule_questions(judgement))
+
+
 class Questions(Struct, frozen=True):
     suggestions: list[Suggestion]
     rules: list[RuleQuestion]
 
     @classmethod
-    def of(
-        cls, questions: Iterable[Question], rules: Iterable[RuleQuestion], context: Context
-    ) -> "Questions":
+    def of(cls, by_rule: Iterable[Unanswered], context: Context) -> "Questions":
         """Group questions into suggested incidents, and put the rules with most alerts first."""
-        suggestions = suggest_incidents(questions, context.kinds)
-        return cls(suggestions, sorted(rules, key=lambda question: -question.alerts))
+        about_alerts: list[Question] = []
+        about_rules: list[RuleQuestion] = []
+        for unanswered in by_rule:
+            about_alerts += unanswered.about_alerts
+            about_rules += unanswered.about_rule
+        about_rules.sort(key=lambda question: -question.alerts)
+        return cls(suggest_incidents(about_alerts, context.kinds), about_rules)
 
     @property
     def count(self) -> int:

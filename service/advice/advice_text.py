@@ -33,7 +33,7 @@ from alertscore.service.formats.rules.rule_text import pasteable, rule_item
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import incident_changes, reasons, regressions_json
 from alertscore.service.scores.messages import notified_json
-from alertscore.service.scores.report_json import incident_json
+from alertscore.service.scores.score_json import incident_json
 
 _FAMILIES_SHOWN = 6
 _HOLES_SHOWN = 3

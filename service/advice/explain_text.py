@@ -14,7 +14,7 @@ from alertscore.service.formats.blocks import Block, Code, Heading, Table, Text
 from alertscore.service.formats.numbers import span_json
 from alertscore.service.formats.rules.rule_text import definition, pasteable, rule_item
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.report_json import incident_json
+from alertscore.service.scores.score_json import incident_json
 
 _BARS, _WIDTH = "▁▂▃▄▅▆▇█", 24
 

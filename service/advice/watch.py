@@ -21,7 +21,7 @@ from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.run import Run
-from alertscore.service.scores.report_json import incident_json
+from alertscore.service.scores.score_json import incident_json
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.search.protection import Protection, protected_alerts
 

@@ -10,7 +10,7 @@ from alertscore.service.api.common import Running, streamed, time_parameter
 from alertscore.service.formats.fields import period
 from alertscore.service.scores.metrics import CONTENT_TYPE
 from alertscore.service.scores.report import ReportRequest, build_report
-from alertscore.service.scores.report_json import report_json
+from alertscore.service.scores.report_text import report_json
 from alertscore.service.scores.scorer import Scorer
 
 router = APIRouter(tags=["scores"])

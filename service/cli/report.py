@@ -55,8 +55,7 @@ def report(
     """Show the scores of every rule, worst first."""
     from alertscore.service.formats.fields import period
     from alertscore.service.scores.report import ReportRequest, build_report
-    from alertscore.service.scores.report_json import report_json
-    from alertscore.service.scores.report_text import report_blocks
+    from alertscore.service.scores.report_text import report_blocks, report_json
     from alertscore.service.scores.scorer import RouteOptions, with_routes
 
     settings = load(config, db=db, timezone=timezone, alertmanager=alertmanager).inferring(infer)

@@ -30,8 +30,7 @@ from alertscore.service.replay.result import Replay
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.report import Report, ReportRequest, build_report
-from alertscore.service.scores.report_json import report_json
-from alertscore.service.scores.report_text import report_blocks
+from alertscore.service.scores.report_text import report_blocks, report_json
 from alertscore.service.sources import evidence_poll, loaded_rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.evidence import save as save_evidence

@@ -17,8 +17,8 @@ from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.formats.text import Json
 from alertscore.service.replay.result import Replay, RuleReplay
 from alertscore.service.replay.simulation.drill_text import lost_drill_json, lost_drill_table
-from alertscore.service.scores.report_json import incident_json
 from alertscore.service.scores.rule_result import INFERRED
+from alertscore.service.scores.score_json import incident_json
 
 _MOST_FLAGS = 10
 _WEAKNESSES: dict[Weakness, str] = {

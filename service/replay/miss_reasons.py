@@ -8,7 +8,7 @@ from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing import misses
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.roles import inference_of
+from alertscore.core.inference.inferred import inference_of
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold

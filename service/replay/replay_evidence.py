@@ -23,8 +23,8 @@ from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import FiredRule
 from alertscore.service.replay.run import Run
+from alertscore.service.scores.inference import KnownInference
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.sources.incident_evidence import Searcher
 from alertscore.service.sources.rule_evidence import Surveyor
 

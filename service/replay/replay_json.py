@@ -23,7 +23,7 @@ from alertscore.service.replay.result import (
     Verification,
 )
 from alertscore.service.scores.messages import notified_json
-from alertscore.service.scores.report_json import alert_json, incident_json, listing_json, rule_json
+from alertscore.service.scores.score_json import alert_json, incident_json, listing_json, rule_json
 
 if TYPE_CHECKING:
     from alertscore.service.replay.snapshot_replay import SnapshotReplay

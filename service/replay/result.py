@@ -16,7 +16,6 @@ from alertscore.core.gate.check import Check
 from alertscore.core.gate.compare import Change
 from alertscore.core.gate.outcome import RuleOutcome
 from alertscore.core.inference.diagnosis import diagnose
-from alertscore.core.inference.duplicates import Duplicate
 from alertscore.core.labels import LabelKey
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from alertscore.core.alertmanager.notifications import NotificationReport
     from alertscore.core.drills.results import DrillResults
     from alertscore.core.firing.verification import Difference
+    from alertscore.core.inference.duplicates import Duplicate
     from alertscore.service.replay.snapshot_replay import SnapshotReplay
 
 Status = Literal["scored", "never_fired", "removed", "no_metrics", "error", "snapshots_only"]
@@ -60,7 +60,7 @@ class RangeReplay(Struct, frozen=True):
         window: Window,
         expectations: Expectations,
         fired: Sequence[FiredRule] = (),
-        duplicate: Duplicate | None = None,
+        duplicate: "Duplicate | None" = None,
         misses: Mapping[int, str] = {},
     ) -> "RangeReplay":
         finding = partial(diagnose, rules=[part.rule for part in fired], duplicate=duplicate)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from alertscore.core.firing.expectations import Expectations, InferringLinker, Linker
+from alertscore.core.firing.expectations import Expectations, Linker
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, annotated
@@ -26,6 +26,8 @@ def expectations_of(
         for source in sorted({name, live_name}):
             implied += judge(inputs.alerts_of(source), inputs.record, settings, scorer.at).implied
         return Expectations(inputs.record, settings, old_names, implied)
+
+    from alertscore.core.firing.inferring_linker import InferringLinker  # only now is it needed
 
     rule_context = scorer.rule_context(live_name)
     rule_context = replace(

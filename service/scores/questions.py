@@ -8,6 +8,7 @@ from alertscore.core.inference.questions import (
     Questions,
     RuleQuestion,
     Suggestion,
+    Unanswered,
     likely_zone_error,
 )
 from alertscore.core.scoring.counts import Overall
@@ -20,18 +21,23 @@ from alertscore.service.scores.scorer import Scorer
 
 def suggested_incidents(scorer: Scorer) -> Sequence[Suggestion]:
     """The likely outages that are not on record. Without inference there are none."""
-    questions = scorer.inference.questions(map(scorer.judge, scorer.rule_names()))
+    questions = _questions(scorer)
     return questions.suggestions if questions else []
 
 
 def open_questions(scorer: Scorer) -> Questions:
     """Judge every rule, and gather all that there is to ask."""
-    questions = scorer.inference.questions(map(scorer.judge, scorer.rule_names()))
+    questions = _questions(scorer)
     if questions is None:
         raise InputError(
             "inference is off; pass --infer, or turn it on: alertscore confirm inference"
         )
     return questions
+
+
+def _questions(scorer: Scorer) -> Questions | None:
+    judgements = map(scorer.judge, scorer.rule_names())
+    return scorer.inference.questions(map(Unanswered.of, judgements))
 
 
 def zone_notes(record: Record, overall: Overall | None, questions: Questions | None) -> list[str]:

@@ -10,14 +10,11 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.errors import InputError
+from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.questions import (
-    Question,
     Questions,
-    RuleQuestion,
-    questions_of,
-    rule_questions,
+    Unanswered,
 )
-from alertscore.core.inference.roles import Inferred
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.versions import KnownRule
@@ -86,8 +83,7 @@ def build_report(
     results = []
     firings = []
     matched = np.zeros(len(incidents), dtype=bool)
-    questions: list[Question] = []
-    about_rules: list[RuleQuestion] = []
+    unanswered = []
     # One rule's messages depend on the others, which share its groups and may inhibit it.
     names = scorer.rule_names() if only is None or paging.routing else [only]
     for name in names:
@@ -100,8 +96,7 @@ def build_report(
         matched |= matched_incidents(judgement)
         if infers:
             timelines.add(judgement)
-            questions += questions_of(judgement)
-            about_rules += rule_questions(judgement)
+            unanswered.append(Unanswered.of(judgement))
 
     def notified_under(routing: Routing | None) -> NotificationReport | None:
         if routing is None:
@@ -125,7 +120,7 @@ def build_report(
         if only is None
         else None
     )
-    asked = Questions.of(questions, about_rules, scorer.inference.context) if infers else None
+    asked = scorer.inference.questions(unanswered) if infers else None
     notes = zone_notes(scorer.inputs.record, across, asked)
     notes += _notes(scorer, scores, window, has_messages=paging.routing is not None)
     lists_events = request.events or only is not None

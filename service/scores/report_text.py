@@ -1,18 +1,32 @@
-"""The scorecard, and one rule in detail."""
+"""A report as text and as JSON: the scorecard, and one rule in detail."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import FIGURES, Overall, Score, noise_makers
+from alertscore.core.scoring.figures import wilson
 from alertscore.core.scoring.findings import FAULTS
+from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
-from alertscore.service.scores.messages import notification_blocks
+from alertscore.service.formats.text import Json
+from alertscore.service.scores.messages import (
+    notification_blocks,
+    notified_json,
+)
+from alertscore.service.scores.questions import questions_json
 from alertscore.service.scores.report import Report
 from alertscore.service.scores.rule_result import RuleResult, noise_of
+from alertscore.service.scores.score_json import (
+    events_json,
+    lazy_listing_json,
+    partial_figures,
+    rule_json,
+)
 from alertscore.service.scores.score_tables import (
     SCORE_HEADER,
     behaviour_table,
@@ -20,7 +34,7 @@ from alertscore.service.scores.score_tables import (
     footnotes,
     score_cells,
 )
-from alertscore.service.scores.timelines import story
+from alertscore.service.scores.timelines import story, timeline_json
 
 _INCIDENTS = 30
 
@@ -165,3 +179,40 @@ def _time_table(score: Score) -> Table:
         ["Silent", f"FN {time['fn']}", f"TN {time['tn']}"],
     ]
     return Table(["Time", "In an incident", "Outside"], rows)
+
+
+def report_json(report: Report) -> Json:
+    """A report as JSON for `json_chunks`, whose rules and events are made as they are written."""
+    data: Json = {
+        "at": format_time(report.window.end),
+        "window_seconds": seconds(report.window.end - report.window.start),
+        "notes": report.notes,
+        "rules": (
+            rule_json(result)
+            | (lazy_listing_json(report.listing(result.rule)) if report.listing else {})
+            for result in report.rules
+        ),
+    }
+    data |= notified_json(report.notified, report.notified_before)
+    if report.overall:
+        data["overall"] = _overall_json(report.overall, report.uncaught)
+    data["inferred"] = any(result.score.assumed_fn is not None for result in report.rules)
+    if report.timelines is not None and report.questions is not None:
+        data["timelines"] = map(timeline_json, report.timelines)
+        data["questions"] = questions_json(report.questions, report.zone)
+    return data
+
+
+def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:
+    return {
+        "macro": overall.macro,
+        "micro": events_json(overall.micro, overall.figures),
+        "partial": partial_figures(overall.figures),
+        "coverage": {
+            "matched": overall.matched,
+            "incidents": overall.incidents,
+            "ratio": overall.coverage,
+            "interval": wilson(overall.matched, overall.incidents),
+            "uncaught": [incident.id for incident in uncaught],
+        },
+    }

@@ -9,13 +9,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
+from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.questions import Questions
-from alertscore.core.inference.roles import Inferred
 from alertscore.core.scoring.counts import Overall, Window, overall
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
 from alertscore.service.config import Config
+from alertscore.service.scores.inference import KnownInference
 from alertscore.service.scores.messages import notify
 from alertscore.service.scores.report import Report, ReportRequest, build_report
 from alertscore.service.scores.rule_result import fix_first
@@ -27,7 +28,6 @@ from alertscore.service.scores.scorecards import (
     rule_card,
 )
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.set_inference import KnownInference
 from alertscore.service.store.database import Database
 from alertscore.service.store.mirror import Mirror
 
@@ -107,12 +107,7 @@ class Scorecard(Struct, frozen=True, dict=True):
         """The open questions for the user. None if the card was counted without inference."""
         if self.known.context is None:
             return None
-        cards = self.rules.values()
-        return Questions.of(
-            (question for card in cards for question in card.questions),
-            (question for card in cards for question in card.rule_questions),
-            self.known.context,
-        )
+        return Questions.of((card.unanswered for card in self.rules.values()), self.known.context)
 
     @property
     def waiting(self) -> int:

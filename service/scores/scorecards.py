@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import JudgedFirings
 from alertscore.core.arrays import NONE, Flags, Ints, ints
+from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.pairs import reach
-from alertscore.core.inference.questions import Question, RuleQuestion, questions_of, rule_questions
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.questions import (
+    Unanswered,
+)
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.counts import Score, Window, matched_incidents, score
@@ -45,8 +47,7 @@ class RuleCard(Struct, frozen=True):
     alerts: AlertTable
     inferred: Inferred | None  # before its misses are assumed
     unexplained: Ints  # rows of the alerts that have neither a verdict nor an incident
-    questions: list[Question]
-    rule_questions: list[RuleQuestion]
+    unanswered: Unanswered
     active: Spans | None  # with inference: the times at which an incident could affect its alerts
     firings: JudgedFirings | None  # if Alertmanager's routes are known
     cost: float  # the seconds that it took to make
@@ -134,8 +135,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         alerts=judgement.alerts,
         inferred=inferred,
         unexplained=np.flatnonzero(unmatched),
-        questions=questions_of(judgement),
-        rule_questions=rule_questions(judgement),
+        unanswered=Unanswered.of(judgement),
         active=active,
         firings=JudgedFirings.of(judgement) if inputs.paging.routing else None,
         cost=time.thread_time() - began,

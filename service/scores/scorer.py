@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
-from alertscore.core.inference.roles import Inferred
+from alertscore.core.inference.inferred import Inferred
 from alertscore.core.rules.routing import Routing
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
@@ -16,7 +16,7 @@ from alertscore.core.times import Millis
 from alertscore.service.config import Alertmanager, Config
 from alertscore.service.config_sources import file_or_url
 from alertscore.service.formats.fields import checked
-from alertscore.service.scores.set_inference import KnownInference, NoInference, SetInference
+from alertscore.service.scores.inference import Inference, KnownInference
 from alertscore.service.scores.settings import Scope
 
 if TYPE_CHECKING:
@@ -29,11 +29,15 @@ class Scorer(Scope, frozen=True, dict=True):
     known: KnownInference = KnownInference()
 
     @cached_property
-    def inference(self) -> SetInference:
+    def inference(self) -> Inference:
         """Inference across the rules, or its stand-in if it is off for all of them."""
         # Not `self`, since a reference cycle would keep old inputs in memory until the next GC.
         scope = Scope(self.config, self.inputs, self.at, self.warn, self.infers_by_default)
-        return SetInference(scope, self.known) if self.infers() else NoInference(scope, self.known)
+        if not self.infers():
+            return Inference(scope, self.known)
+        from alertscore.service.scores.set_inference import SetInference  # only now is it needed
+
+        return SetInference(scope, self.known)
 
     def settings(self, rule: str | None = None) -> Settings:
         """Return a live rule's settings, or with no rule those that apply across rules."""

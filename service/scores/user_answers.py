@@ -120,8 +120,7 @@ def _about_rule(request: AnswerRequest, db: Database, scorer: Scorer) -> AnswerR
     """Store whether a rule should catch an incident, or whether a finding is true of it."""
     rule = str(request.rule)
     scorer.require(rule)
-    if not scorer.infers(scorer.settings(rule)):
-        raise InputError("inference is off; turn it on first: alertscore confirm inference")
+    scorer.inference.require(rule)
     verb = {True: "is", False: "is not", None: "may or may not be"}[request.yes]
     if request.incident:
         event = event_edits.find(db, request.incident)

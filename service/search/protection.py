@@ -11,7 +11,7 @@ from alertscore.core.arrays import Flags, Ints
 from alertscore.core.firing.overlap import NEVER, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
 from alertscore.core.inference.heuristics import LATE_LOG, USUAL_LOG_ERROR
-from alertscore.core.inference.roles import inference_of
+from alertscore.core.inference.inferred import inference_of
 from alertscore.core.inference.subjects import (
     OTHER,
     SubjectLabelMap,

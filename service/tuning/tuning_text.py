@@ -18,7 +18,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.replay.gate_text import incident_changes, reasons, regressions_json
 from alertscore.service.replay.replay_json import rule_replay_json, snapshot_replay_json
 from alertscore.service.replay.replay_text import case_rows
-from alertscore.service.scores.report_json import counts_json
+from alertscore.service.scores.score_json import counts_json
 from alertscore.service.tuning.result import FoldResult, FoldSide, TuningResult
 
 _ADVICE = {

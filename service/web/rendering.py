@@ -20,7 +20,7 @@ from alertscore.service.formats.columns import FIELDS
 from alertscore.service.replay.replay_text import conclusion
 from alertscore.service.scores.messages import who_was_told
 from alertscore.service.scores.questions import asked_of_rule
-from alertscore.service.scores.report_json import ratios_in
+from alertscore.service.scores.score_json import ratios_in
 from alertscore.service.scores.timelines import delay, doubt_about_times, story
 from alertscore.service.tuning.tuning_text import describe, recommendation
 from alertscore.service.web import charts

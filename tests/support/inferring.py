@@ -14,7 +14,7 @@ from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.events.reports import parse_report, reported
 from alertscore.service.formats.json_stream import json_chunks
 from alertscore.service.scores.report import ReportRequest, build_report
-from alertscore.service.scores.report_json import report_json
+from alertscore.service.scores.report_text import report_json
 from alertscore.service.scores.scorer import Scorer
 from tests.support.data import T0, alert, by_rule, incident
 

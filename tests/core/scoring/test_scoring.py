@@ -26,7 +26,7 @@ from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, MINUTE
-from alertscore.service.scores.report_json import listing_json
+from alertscore.service.scores.score_json import listing_json
 from tests.support.data import (
     DATA,
     T0,

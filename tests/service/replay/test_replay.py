@@ -336,7 +336,10 @@ def test_a_plain_replay_loads_no_code_to_run_drills_snapshots_or_routes(write):
         assert "replay.range_segment" in loaded
         for module in ("drill_segment", "simulation", "snapshot", "replay_messages"):
             assert f"alertscore.service.replay.{module}" not in loaded
+        for module in ("roles", "links", "pairs", "behaviour", "duplicates", "questions"):
+            assert f"alertscore.core.inference.{module}" not in loaded
         assert "alertscore.core.alertmanager.simulation" not in loaded
+        assert "alertscore.core.drills" not in loaded
 
 
 def test_with_no_incident_a_new_rules_firings_count_against_the_change(replay, write):

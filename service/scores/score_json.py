@@ -1,44 +1,17 @@
-"""Scores and the events behind them, as JSON."""
-
-from collections.abc import Sequence
+"""One rule's scores and the events behind them, as JSON."""
 
 from msgspec.structs import asdict
 
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall
-from alertscore.core.scoring.figures import EventMatrix, Figure, Figures, wilson
+from alertscore.core.scoring.counts import FIGURES, Counts, Delay
+from alertscore.core.scoring.figures import EventMatrix, Figure, Figures
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.numbers import matrix_json, span_json
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.messages import notifications_json, notified_json
-from alertscore.service.scores.questions import questions_json
-from alertscore.service.scores.report import Report
+from alertscore.service.scores.messages import notifications_json
 from alertscore.service.scores.rule_result import RuleResult
-from alertscore.service.scores.timelines import timeline_json
-
-
-def report_json(report: Report) -> Json:
-    """A report as JSON for `json_chunks`, whose rules and events are made as they are written."""
-    data: Json = {
-        "at": format_time(report.window.end),
-        "window_seconds": seconds(report.window.end - report.window.start),
-        "notes": report.notes,
-        "rules": (
-            rule_json(result)
-            | (_lazy_listing_json(report.listing(result.rule)) if report.listing else {})
-            for result in report.rules
-        ),
-    }
-    data |= notified_json(report.notified, report.notified_before)
-    if report.overall:
-        data["overall"] = _overall_json(report.overall, report.uncaught)
-    data["inferred"] = any(result.score.assumed_fn is not None for result in report.rules)
-    if report.timelines is not None and report.questions is not None:
-        data["timelines"] = map(timeline_json, report.timelines)
-        data["questions"] = questions_json(report.questions, report.zone)
-    return data
 
 
 def events_json(events: EventMatrix, figures: Figures) -> Json:
@@ -59,11 +32,12 @@ def counts_json(counts: Counts) -> Json:
         "false_pages": figures.false_pages.value,
         "paged_f1": figures.paged_f1.value,
         "false_alarms_per_week": figures.false_alarms_per_week.value,
-        "partial": _partial(figures),
+        "partial": partial_figures(figures),
     }
 
 
-def _partial(figures: Figures) -> list[str]:
+def partial_figures(figures: Figures) -> list[str]:
+    """The names of the figures that leave out alerts which nobody has judged."""
     return [name for name, figure in asdict(figures).items() if figure.is_partial]
 
 
@@ -114,10 +88,11 @@ def rule_json(result: RuleResult) -> Json:
 
 def listing_json(listing: Listing) -> Json:
     """The `alerts` and `incidents` of a rule's entry, as lists."""
-    return {name: list(events) for name, events in _lazy_listing_json(listing).items()}
+    return {name: list(events) for name, events in lazy_listing_json(listing).items()}
 
 
-def _lazy_listing_json(listing: Listing) -> Json:
+def lazy_listing_json(listing: Listing) -> Json:
+    """As `listing_json`, but each event is made only as it is written."""
     return {
         "alerts": map(alert_json, listing.alerts()),
         "incidents": map(judged_incident_json, listing.incidents()),
@@ -149,21 +124,6 @@ def judged_incident_json(judged: JudgedIncident) -> Json:
     """An incident with its outcome for one rule, and the reason for it."""
     result = {"implied": judged.implied, "outcome": judged.outcome, "reason": judged.reason}
     return incident_json(judged.incident) | result | {"inferred": judged.inferred}
-
-
-def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:
-    return {
-        "macro": overall.macro,
-        "micro": events_json(overall.micro, overall.figures),
-        "partial": _partial(overall.figures),
-        "coverage": {
-            "matched": overall.matched,
-            "incidents": overall.incidents,
-            "ratio": overall.coverage,
-            "interval": wilson(overall.matched, overall.incidents),
-            "uncaught": [incident.id for incident in uncaught],
-        },
-    }
 
 
 def _delay_json(delay: Delay | None) -> Json:
