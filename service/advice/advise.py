@@ -36,8 +36,9 @@ from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.open_run import loaded_rules
+from alertscore.service.replay.open_run import RunOptions
 from alertscore.service.replay.result import RuleReplay, Side
+from alertscore.service.replay.rule_sources import loaded_rules
 from alertscore.service.replay.run import Run
 from alertscore.service.sources.routing import routes_file
 
@@ -73,6 +74,11 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
         if proposal.rule in self.skip or ("all" in self.skip and proposal.rule not in self.also):
             return False
         return proposal.is_change and (not proposal.caveat or self.forces(proposal))
+
+
+def advice_options(options: RunOptions) -> RunOptions:
+    """The options of a run for advice, which infers unless told not to, and reuses results."""
+    return replace(options, infers_by_default=True, reuses_results=True)
 
 
 def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: None) -> Advice:

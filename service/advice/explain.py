@@ -50,7 +50,15 @@ class Explanation(Struct, frozen=True):
     draft: Draft | None = None
 
 
-def find_incident(scorer: Scorer, text: str) -> Incident:
+def run_explanation(named: str | None, run: Run, progress: Progress) -> Explanation:
+    """Explain the incident that these words name or, with none, the run's range."""
+    if named:
+        return explain(_find_incident(run.scorer, named), run, progress)
+    incident = Incident(title="The range", start=run.range.start or 0, end=run.range.end)
+    return explain(incident, run, progress)
+
+
+def _find_incident(scorer: Scorer, text: str) -> Incident:
     """Find one incident by its id, or by words of its title."""
     recorded = scorer.inputs.record.incidents.events
     matching = [i for i in recorded if i.id == text] or [

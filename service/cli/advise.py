@@ -46,7 +46,7 @@ def advise(
     """
     from alertscore.core.wording import counted
     from alertscore.service.advice.advice_text import advice_blocks, advice_json
-    from alertscore.service.advice.advise import AdviceRequest, run_advice
+    from alertscore.service.advice.advise import AdviceRequest, advice_options, run_advice
     from alertscore.service.formats.file_edits import write_back
     from alertscore.service.replay.open_run import open_run
 
@@ -54,12 +54,7 @@ def advise(
         raise InputError(
             "--write needs the rule files, or a chart's values: alertscore advise RULES... --write"
         )
-    options = replace(
-        flags.run_options(),
-        infers_by_default=True,
-        reuses_results=True,
-        expects_store=flags.db is not None,
-    )
+    options = advice_options(replace(flags.run_options(), expects_store=bool(flags.db)))
     with open_run(options) as run, progress_bar("Advising") as progress:
         request = AdviceRequest.of(rules or [], run, warn_unread)
         request = replace(request, also=also or (), skip=skip or ())
@@ -101,25 +96,17 @@ def explain(
     format: Formatted = Format.table,
 ) -> None:
     """Find the series that behaved unusually during an incident, and draft a rule to catch it."""
-    from alertscore.core.record.events import Incident
-    from alertscore.service.advice import explain as use_case
+    from alertscore.service.advice.explain import run_explanation
     from alertscore.service.advice.explain_text import explanation_blocks, explanation_json
     from alertscore.service.replay.open_run import open_run
 
     options = flags.run_options()
-    asked = options.range
-    if bool(incident) == (asked.start is not None) or (incident and flags.end):
-        raise InputError(
-            "an incident has its own times, so leave out --start and --end"
-            if incident
-            else "name an incident, or give --start and --end"
-        )
+    if incident and (flags.start or flags.end):
+        raise InputError("an incident has its own times, so leave out --start and --end")
+    if not (incident or flags.start):
+        raise InputError("name an incident, or give --start and --end")
     with open_run(replace(options, routes=None)) as run, progress_bar("Searching") as progress:
-        if incident:
-            wanted = use_case.find_incident(run.scorer, incident)
-        else:
-            wanted = Incident(title="The range", start=asked.start or 0, end=asked.end)
-        explanation = use_case.explain(wanted, run, progress)
+        explanation = run_explanation(incident, run, progress)
     show(explanation, explanation_json, explanation_blocks, format)
 
 

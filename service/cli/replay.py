@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec.structs import replace
 from typer import Exit, Option, Typer
 
 from alertscore.core.errors import InputError
@@ -98,11 +97,8 @@ def replay(
     """Run rules against past samples, and score the alerts that they would have raised."""
     from alertscore.core.gate.check import Policy
     from alertscore.service.formats.fields import duration
-    from alertscore.service.replay.open_run import open_run
-    from alertscore.service.replay.replay import run_replay
+    from alertscore.service.replay.file_replay import FileReplayRequest, replay_files
     from alertscore.service.replay.replay_text import replay_blocks
-    from alertscore.service.replay.rule_sources import RuleSources
-    from alertscore.service.scores.scorer import RouteOptions
 
     policy = Policy(
         accepted=frozenset(accept or ()),
@@ -115,30 +111,18 @@ def replay(
         min_recall=min_recall,
         max_false_alarms_per_week=max_false_alarms_per_week,
     )
-    if flags.metrics and verify:
-        raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
-    files = RuleSources(rules or [], _baseline(baseline)).for_policy(
-        policy, has_server=not flags.metrics
+    request = FileReplayRequest(
+        rules=rules or [],
+        baseline=_baseline(baseline),
+        only=rule or [],
+        replaces=_renames(replaces or []),
+        policy=policy,
+        verify=verify,
+        chart=html is not None,
     )
-    renames = _renames(replaces or [])
-    options = replace(
-        flags.run_options(),
-        routes=RouteOptions(bool(flags.alertmanager), alertmanager_baseline),
-        # As `advise` does, or noise that met an incident by chance would count as its catch.
-        infers_by_default=True if no_regressions else None,
-    )
-    with open_run(options) as run, progress_bar("Replaying") as progress:
-        request = replace(
-            files.request(run),
-            only=rule or [],
-            replaces=renames,
-            policy=policy,
-            drills=no_regressions,
-            verify=verify,
-            chart=html is not None,
-            explain=bool(rule or html or not no_regressions),
-        )
-        result = run_replay(request, run, progress)
+    options = flags.run_options(old_routes=alertmanager_baseline)
+    with progress_bar("Replaying") as progress:
+        result = replay_files(request, options, progress)
     if html:
         write_page(html, "replay", _as_json(result))
     show(result, _as_json, lambda r: replay_blocks(r, detail=bool(rule)), format)

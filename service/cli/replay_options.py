@@ -138,7 +138,7 @@ class RunFlags(Struct, frozen=True, kw_only=True):
         )
         return settings.inferring(self.infer)
 
-    def run_options(self) -> "RunOptions":
+    def run_options(self, old_routes: str | None = None) -> "RunOptions":
         """Which history, incidents and routes the flags ask for."""
         from alertscore.service.formats.fields import period
         from alertscore.service.replay.engine import Range
@@ -161,7 +161,7 @@ class RunFlags(Struct, frozen=True, kw_only=True):
             use_server=bool(self.prometheus or not self.snapshots),
             incidents=self.incidents,
             snapshots=self.snapshots,
-            routes=RouteOptions(bool(self.alertmanager)),
+            routes=RouteOptions(bool(self.alertmanager), old_routes),
             warn=warn,
         )
 

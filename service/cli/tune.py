@@ -110,7 +110,8 @@ def tune(
     """Find a better threshold and `for` for one rule, and test them on held-out data."""
     from alertscore.service.formats.fields import FieldError, checked
     from alertscore.service.formats.rules.rule_files import read_rule_paths
-    from alertscore.service.replay.open_run import loaded_rules, open_run
+    from alertscore.service.replay.open_run import open_run
+    from alertscore.service.replay.rule_sources import loaded_rules
     from alertscore.service.tuning.options import TuneOptions
     from alertscore.service.tuning.tune import TuningRequest, run_tuning
     from alertscore.service.tuning.tuning_text import tune_blocks, tuning_json

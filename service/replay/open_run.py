@@ -13,11 +13,9 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.record.snapshots import Samples
-from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.inputs import ScoringInputs, last_loaded
+from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
-from alertscore.service.errors import SourceError
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Range
@@ -69,30 +67,6 @@ def open_run(options: RunOptions) -> Iterator[Run]:
         yield replace(
             run, scorer=scorer, history=history, range=options.range, old_routing=old_routing
         )
-
-
-def loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]:
-    """The rules that the server has loaded, or had when it was last seen.
-
-    `leave_out` is told the name of a source that could not be read, and why.
-    """
-    if run.history:
-        return [*run.history.rules(), *_grafana_rules(run.scorer.config, leave_out)]
-    if rules := list(run.exported_rules) or last_loaded(run.scorer.inputs):
-        return rules
-    raise InputError("the loaded rules are not known; pass --prometheus URL, or name rule files")
-
-
-def _grafana_rules(config: Config, leave_out: Callable[[str, str], None]) -> list[Rule]:
-    if not config.grafana.url:
-        return []
-    from alertscore.service.sources.grafana import fetch_rules
-
-    try:
-        return fetch_rules(config.grafana)
-    except SourceError as error:
-        leave_out("Grafana", f"Grafana's rules were not read, since {error}")
-        return []
 
 
 def _open_history(options: RunOptions, stack: ExitStack) -> History | None:

@@ -75,10 +75,10 @@ def _run(service: Service, run: runs.StoredRun, should_stop: Callable[[], bool])
 def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
     """Do a run in the worker, and give its result as the JSON that the API serves."""
     if kind == "explanation":
-        from alertscore.service.advice.explain import explain, find_incident
+        from alertscore.service.advice.explain import run_explanation
         from alertscore.service.advice.explain_text import explanation_json
 
-        explanation = explain(find_incident(run.scorer, data["incident"]), run, progress)
+        explanation = run_explanation(data["incident"], run, progress)
         summary = {
             "ok": True,
             "text": some([anomaly.metric for anomaly in explanation.anomalies], 2),
