@@ -56,7 +56,7 @@ class Move(Struct, frozen=True):
         """A scaling taken much further. Any other move is returned as it is."""
         if self.kind != "scale":
             return self
-        return replace(self, amount=self.amount * heuristics.SEVERE if self.amount > 1 else 0)
+        return replace(self, amount=self.amount * heuristics.FAR_MORE if self.amount > 1 else 0)
 
 
 # Up and down in turn, so that the first which fires is the mildest.
@@ -211,7 +211,7 @@ def beyond_habit(threshold: Threshold, usual: float, peak: float) -> tuple[float
     usual = min(usual, threshold.sign * threshold.value)
     height, ceiling = peak - usual, ceiling_of(threshold, peak)
     just_below = ceiling - heuristics.LEAST_ROOM**2 * height
-    force = min(usual + heuristics.FULL_FORCE * height, just_below)
+    force = min(usual + heuristics.CLEARLY_MORE * height, just_below)
     return threshold.sign * force, ceiling - peak <= heuristics.LEAST_ROOM * height
 
 

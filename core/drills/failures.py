@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.drills.effects import Becomes, Effect, duration_of, multiplied
-from alertscore.core.drills.heuristics import OUTLASTING, SLOW
+from alertscore.core.drills.heuristics import FAR_MORE, SLOW
 from alertscore.core.labels import LabelKey, Labels, agree, format_labels, joined
 from alertscore.core.promql.selector import Matcher, escaped, satisfies
 from alertscore.core.rules.rule import Rule
@@ -74,7 +74,7 @@ class Drill(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     def duration(self) -> Millis:
         """How long the failure takes from its onset to reach full strength."""
         if self.outlasts:
-            return int(OUTLASTING * (self.outlasts.end - self.outlasts.start).max())
+            return int(FAR_MORE * (self.outlasts.end - self.outlasts.start).max())
         return max((duration_of(change.effect) for change in self.changes), default=0)
 
     @property

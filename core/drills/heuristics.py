@@ -1,6 +1,15 @@
-"""Every threshold that drills go by, with its reason."""
+"""Every threshold that drills go by, with its reason. The search for edits shares some."""
 
 from alertscore.core.times import DAY, HOUR, MINUTE
+
+# What is so many times as high, as long or as frequent is clearly more than what is usual: a
+# failure at full force beside a habit, a habit that has grown, or a floor above a habit's traffic.
+CLEARLY_MORE = 2
+# What is so many times as much is of another kind: a day of outage among a habit's days, a breach
+# that outlasts a habit, or a severe breach beside the mildest one.
+FAR_MORE = 4
+# A failure that outlasts its rule's `for` by no more than this is a blip.
+BLIP = 5 * MINUTE
 
 # The calm stretch. An hour holds a few scrapes of the slowest exporters, and is cheap to read.
 CALM_LENGTH = HOUR
@@ -32,8 +41,6 @@ LONGEST_PAST_INCIDENT = 3 * HOUR
 # A series departs from calm if it leaves its range by that range's width, and by this share of its
 # usual value, since a steady series has no width to speak of.
 DEPARTURE_SHARE = 0.1
-# It must do so for this share of the incident, which a burst that came by chance does not.
-DEPARTURE_LASTING = 0.5
 
 # A rule's own breach. Values are multiplied by these, the mildest first.
 STEPS_UP = (2, 4, 16, 256, 2**16, 2**32)
@@ -43,26 +50,19 @@ FINER_STEPS = 7
 REFINEMENTS = 2
 # A breach goes this much further than it must, so that noise in other series does not undo it.
 BREACH_MARGIN = 1.02
-# A severe breach goes so many times as far, which shows a limit that has an upper end.
-SEVERE = 4
 # A share is not taken past so many times its whole, so `used / total > 80` is never made to fire.
 LARGEST_SHARE = 10
 # So many subjects are tried to show that a rule can fire, and so many where it was edited.
 PROOF_SUBJECTS = 4
 GATE_SUBJECTS = 12
-# Between two dips, a breach lasts this much longer than the rule needs to fire...
-BETWEEN_DIPS = 5 * MINUTE
-# ...and where it has a habit, long enough for any `for` that the advice may write, and so long
-# that one dip barely moves an average.
+# Where a rule has a habit, a breach lasts long enough between two dips for any `for` that the
+# advice may write, and so long that one dip barely moves an average.
 LONGEST_SAFE_HOLD = 15 * MINUTE
 SAMPLES_BETWEEN_DIPS = 19
 
-# A failure at full force is so many times as high as the habit, or at the ceiling.
-FULL_FORCE = 2
 # With less room than this share of its height below the ceiling, a habit has reached it. A breach
-# must then last so many times as long, or go on beyond the hours that are left out.
+# must then outlast the habit, or go on beyond the hours that are left out.
 LEAST_ROOM = 0.02
-OUTLASTING = 4
 # A rule that is off for longer than this each day is no longer watching.
 MOST_QUIET_HOURS = 8
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from alertscore.core.drills.calm import increments, keeps_rising, spacing
 from alertscore.core.drills.effects import Follows
 from alertscore.core.drills.failures import Drill, exactly
-from alertscore.core.drills.heuristics import DEPARTURE_LASTING, DEPARTURE_SHARE
+from alertscore.core.drills.heuristics import DEPARTURE_SHARE
+from alertscore.core.inference.heuristics import MAJORITY
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import STALE, Samples
@@ -43,7 +44,7 @@ def departure(series: Samples, calm_until: Millis, start: Millis, end: Millis) -
     usual = float(np.median(calm))
     margin = max(float(np.ptp(calm)), DEPARTURE_SHARE * abs(usual))
     is_calm = (levels >= calm.min() - margin) & (levels <= calm.max() + margin)
-    if (~is_calm).mean() < DEPARTURE_LASTING:
+    if (~is_calm).mean() < MAJORITY:
         return None
     return Follows(tuple((ticks - start).tolist()), tuple(levels.tolist()), usual, is_counter)
 

@@ -97,7 +97,7 @@ def _duplicate(facts: _Facts) -> Finding | None:
     if not (facts.inferred and facts.duplicate and facts.score.alerts):
         return None
     # Two rules that one nightly job sets off have a clock in common, and nothing else.
-    if (facts.inferred.period > 0).mean() > heuristics.ROUTINE_MAJORITY:
+    if (facts.inferred.period > 0).mean() > heuristics.MAJORITY:
         return None
     occasions = counted(facts.duplicate.occasions, "occasion")
     summary = f"It has only ever repeated {facts.duplicate.of}, on {occasions}."
@@ -121,7 +121,7 @@ def _stuck(facts: _Facts) -> Finding | None:
     score, inferred = facts.score, facts.inferred
     if inferred is None:
         repeats = score.time.fp / score.repage  # the messages that its false firing sends again
-        if repeats < heuristics.FEWEST_FALSE_ALARMS or repeats <= score.events.fp:
+        if repeats < heuristics.FEWEST_FOR_PATTERN or repeats <= score.events.fp:
             return None
         length = describe_duration(score.time.fp)
         return facts.fault("stuck", f"It fired for {length} with nothing wrong.")
@@ -143,7 +143,7 @@ def _routine(facts: _Facts) -> Finding | None:
         return None
     false = facts.rows_with(AlertOutcome.FALSE)
     rows = false[inferred.period[false] > 0]
-    if len(rows) <= heuristics.ROUTINE_MAJORITY * len(false):
+    if len(rows) <= heuristics.MAJORITY * len(false):
         return None
     zone, starts = inferred.context.zone, inferred.flap_groups.start[rows]
     typical = np.argsort(wall_clock(starts, zone) % DAY)[len(rows) // 2]
@@ -155,7 +155,7 @@ def _routine(facts: _Facts) -> Finding | None:
 
 def _noisy(facts: _Facts) -> Finding | None:
     events = facts.score.events
-    if events.fp < max(heuristics.FEWEST_FALSE_ALARMS, events.tp):
+    if events.fp < max(heuristics.FEWEST_FOR_PATTERN, events.tp):
         return None
     where = _where(facts.judgement.alerts, facts.rows_with(AlertOutcome.FALSE))
     return facts.fault(
@@ -224,7 +224,7 @@ def _without_fault(facts: _Facts) -> Finding:
         summary = "Incidents fill most of the history, so a catch cannot be told from chance."
         return Finding("too little evidence", summary, "Wait for some quiet time.")
     # It would be noisy if the answer to its open questions were no.
-    may_be_noisy = events.fp + score.unreviewed >= max(heuristics.FEWEST_FALSE_ALARMS, events.tp)
+    may_be_noisy = events.fp + score.unreviewed >= max(heuristics.FEWEST_FOR_PATTERN, events.tp)
     may_be_noisy &= inferred.rule_context.says("noisy") is not False
     if not events.sees_misses or (score.unreviewed and may_be_noisy):
         summary = "No incident is recorded, so misses cannot be counted."

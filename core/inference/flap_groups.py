@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference.heuristics import (
-    BRIDGED_SHARE,
+    LENGTH_TOLERANCE,
     LONG_GAP,
     RARE_OCCASIONS,
     STUCK_FIRING_SHARE,
@@ -45,7 +45,7 @@ class FlapGroups(Struct, frozen=True):
 
         gap = start[1:] - hold - end[:-1]
         longer_neighbour = np.maximum(length[1:], length[:-1])
-        bridged = np.clip(ints(longer_neighbour * BRIDGED_SHARE), TIME_TOLERANCE, LONG_GAP)
+        bridged = np.clip(ints(longer_neighbour * LENGTH_TOLERANCE), TIME_TOLERANCE, LONG_GAP)
         begins = np.ones(len(order), dtype=bool)
         begins[1:] = (series[1:] != series[:-1]) | (gap > bridged)
 

@@ -13,8 +13,12 @@ UNLIKELY = 0.05
 # Weak kinds of evidence, and what is tested many times over, must be this unlikely.
 VERY_UNLIKELY = 0.01
 # Any two things can line up by chance, and it takes a third to make a pattern. That goes for a
-# rule's catches, a routine's starts, a duplicate's occasions and a countdown's falls.
+# rule's catches and false alarms, a routine's starts, a storm's alerts, a duplicate's occasions, a
+# countdown's falls, and the days and series of a habit.
 FEWEST_FOR_PATTERN = 3
+# What holds more often than not is the explanation: a schedule of a rule's alerts, a job of the
+# days that it need not all set a rule off on, and an incident of a breach that lasts through it.
+MAJORITY = 0.5
 
 # Times
 
@@ -30,18 +34,21 @@ DISTURBED_AFTER = 2 * TIME_TOLERANCE
 # judged again, which one more incident should seldom cause.
 QUIET_SHARE_STEPS = 10
 
+# A slow signal is slow in everything. So a gap in a firing is bridged, and a warning may outlast
+# its incident, by this share of the firing's own length.
+LENGTH_TOLERANCE = 0.25
+
 # With less quiet time than this, an alert has little chance of missing every incident.
 FEWEST_QUIET_SHARE = 0.3
 
 # Flap groups and occasions
 
-# An outage can hide a series that would have gone on firing. So a gap is bridged if it is at most
-# this share of the longer firing beside it...
-BRIDGED_SHARE = 0.25
-# ...but never if it is longer than this. Firing on and off also counts anew after so long.
+# An outage can hide a series that would have gone on firing, so gaps are bridged, but none that is
+# longer than this. Firing on and off also counts anew after so long.
 LONG_GAP = 6 * HOUR
 # A rule is rare, and so unlikely to meet an incident by coincidence, if it fires outside incidents
 # at most once a week. A short history says little about a rate, so this many are always allowed.
+# A drafted rule is only worth showing if it is rare too.
 RARE_OCCASIONS = 3
 
 # Linking an alert to an incident
@@ -52,18 +59,13 @@ RARE_OCCASIONS = 3
 LASTS_CHANCE = UNLIKELY / 2
 # A subject that has never fired for nothing still might. It is taken to have done so this often.
 UNSEEN_FIRINGS = 0.5
-# A rule is correlated with incidents if it met so many on their own subjects that chance is
-# VERY_UNLIKELY. Then each such alert is linked that is more likely due to the incident than not.
-CORRELATED_CHANCE = 0.5
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3
 # Lengths vary, so an idle firing counts as "as long" as an alert from this share of its length.
 ABOUT_AS_LONG = 0.8
-# Alerts of one rule that start within this of each other are a storm, if they are more than the
-# rule has ever had outside incidents...
+# Alerts of one rule that start within this of each other are a storm, if they make a pattern and
+# are more than the rule has ever had outside incidents.
 STORM_WINDOW = 2 * MINUTE
-# ...and more than this, since two series at once is common.
-LARGEST_ORDINARY_BURST = 2
 
 # A firing is beyond its series' habit if it is so many times as long as any other, and this long.
 BEYOND_HABIT = 3
@@ -73,10 +75,7 @@ SHORTEST_BEYOND_HABIT = 30 * MINUTE
 
 # A disk can take days to fill. An alert that has stood for longer warns of nothing in particular.
 EARLIEST_WARNING = 3 * DAY
-# A warning has to resolve with its incident. A slow signal is slow to recover too, so it may
-# outlast the incident by this share of its own length...
-LINGERING_SHARE = 0.25
-# ...up to this much.
+# A warning has to resolve with its incident. However slow it is, it may outlast it by no more.
 LONGEST_LINGERING = 3 * HOUR
 
 # Aftermath
@@ -103,25 +102,17 @@ STUCK_FIRING_SHARE = 0.8
 
 # A start is compared with so many days on either side, so that a schedule may begin or end.
 DAYS_COMPARED = 7
-# A daily job need not set the rule off every time, but on this share of those days.
-DAILY_SHARE = 0.5
 # Every start is tested, so chance must give such a run of days less than once in a thousand.
 DAILY_SURPRISE = math.log(1000)
-# A start at the edge of the usual time has few neighbours. It is routine if so many of them are.
-ROUTINE_NEIGHBOURS = 2
 # A weekly run is followed for so many weeks on either side, about the history that servers keep.
 WEEKS_COMPARED = 4
 
 # Findings
 
-# One or two false alarms may be incidents that nobody wrote down.
-FEWEST_FALSE_ALARMS = 3
 # One miss may be an incident that was not the rule's to catch.
 FEWEST_MISSES = 2
 # A series may fairly return once or twice in an incident. So many firings are flapping.
 FLAPS = 4
-# With more than this share of its alerts on a schedule, the clock is what explains a rule.
-ROUTINE_MAJORITY = 0.5
 # A finding names one subject only if it has this share of the alerts, or it would mislead.
 MAIN_SUBJECT_SHARE = 2 / 3
 
@@ -144,9 +135,8 @@ FEWEST_CALM_SAMPLES = 100
 CALM_QUANTILE = 0.995
 # It must be unusual for this share of the incident, which a spike is not.
 UNUSUAL_SHARE = 0.25
-# A condition that keeps breaking off under `for` saw an incident if it held for this share of it,
-# and otherwise holds for no more than that share of the time.
-BROKEN_OFF_SHARE = 0.5
+# A condition that keeps breaking off under `for` saw an incident if it held for most of it, and
+# otherwise holds for no more than this share of the time.
 USUAL_BREACH_SHARE = 0.02
 # The first look asks whether UNUSUAL_SHARE of the incident came this much of the way to the
 # threshold. The full test asks for half of the way, but the first look has only the hours before

@@ -11,7 +11,6 @@ from alertscore.core.inference.behaviour import Behaviour, InferenceInputs
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import (
     ABOUT_AS_LONG,
-    LARGEST_ORDINARY_BURST,
     SHORTEST_STUCK,
     STORM_WINDOW,
     TIME_TOLERANCE,
@@ -79,7 +78,8 @@ def _is_rare_on_subject(
     is_correlated = met >= heuristics.FEWEST_FOR_PATTERN and (
         _chance_of_at_least(met, by_chance) < heuristics.VERY_UNLIKELY
     )
-    limit = heuristics.CORRELATED_CHANCE if is_correlated else heuristics.UNLIKELY
+    # A correlated rule's alert need only be more likely due to the incident than not.
+    limit = heuristics.MAJORITY if is_correlated else heuristics.UNLIKELY
     return np.asarray(is_candidate & (chance[pairs.incident] < limit))
 
 
@@ -106,7 +106,8 @@ def _storms(behaviour: Behaviour) -> Flags:
     """Flag the alerts that start in a larger burst than the rule ever has outside incidents."""
     start = behaviour.alerts.start
     together = start.searchsorted(start + STORM_WINDOW) - start.searchsorted(start - STORM_WINDOW)
-    return np.asarray(together > together[behaviour.outside].max(initial=LARGEST_ORDINARY_BURST))
+    largest_outside = together[behaviour.outside].max(initial=0)
+    return np.asarray((together >= heuristics.FEWEST_FOR_PATTERN) & (together > largest_outside))
 
 
 class Links(Struct, frozen=True, kw_only=True):

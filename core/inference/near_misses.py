@@ -7,11 +7,11 @@ import numpy as np
 from alertscore.core.arrays import Floats, for_chart
 from alertscore.core.inference.flap_groups import is_rare
 from alertscore.core.inference.heuristics import (
-    BROKEN_OFF_SHARE,
     CALM_QUANTILE,
     FEWEST_CALM_SAMPLES,
     FIRST_LOOK_APPROACH,
     FLAPS,
+    MAJORITY,
     UNUSUAL_SHARE,
     USUAL_BREACH_SHARE,
 )
@@ -38,7 +38,7 @@ def broken_off_reason(rule: Rule, times: int, share: float, usual_share: float) 
 
     It held on `times` occasions, for `share` of the incident, and for `usual_share` of calm time.
     """
-    if times < FLAPS or share < BROKEN_OFF_SHARE or usual_share > USUAL_BREACH_SHARE:
+    if times < FLAPS or share < MAJORITY or usual_share > USUAL_BREACH_SHARE:
         return None
     return (
         f"its condition held for {share:.0%} of the incident, but broke off {times} times before "

@@ -12,7 +12,7 @@ from alertscore.core.inference.heuristics import (
     LASTING_SHARE,
     LASTS_CHANCE,
     LATE_SHARE,
-    LINGERING_SHARE,
+    LENGTH_TOLERANCE,
     LONGEST_LINGERING,
     TIME_TOLERANCE,
     UNLIKELY,
@@ -199,7 +199,7 @@ def _warnings(
     )
     alert, incident = _ranges(began, alerts.start + _lead(settings) + 1, stood_until)
     length = (flap_groups.end - flap_groups.start)[alert]
-    lingers = np.clip(ints(length * LINGERING_SHARE), TIME_TOLERANCE, LONGEST_LINGERING)
+    lingers = np.clip(ints(length * LENGTH_TOLERANCE), TIME_TOLERANCE, LONGEST_LINGERING)
     resolved = flap_groups.end[alert] <= ended[incident] + np.maximum(lingers, settings.grace)
     return alert[resolved], incident[resolved]
 

@@ -6,11 +6,10 @@ import numpy as np
 
 from alertscore.core.arrays import Flags, Floats, Ints
 from alertscore.core.inference.heuristics import (
-    DAILY_SHARE,
     DAILY_SURPRISE,
     DAYS_COMPARED,
     FEWEST_FOR_PATTERN,
-    ROUTINE_NEIGHBOURS,
+    MAJORITY,
     TIME_TOLERANCE,
     UNLIKELY,
     WEEKS_COMPARED,
@@ -69,13 +68,14 @@ def _is_daily(
     )
     daily = (
         (repeats >= FEWEST_FOR_PATTERN)
-        & (repeats >= DAILY_SHARE * days)
+        & (repeats >= MAJORITY * days)
         & (share > chance)
         & (surprise > least_surprise)
     )
+    # A start at the edge of the usual time has few neighbours, but joins a pattern of those.
     if daily.any():
         neighbours = _near(np.sort(wall[daily]), same_time_on_other_days, tolerance)
-        daily |= neighbours.sum(axis=0) >= ROUTINE_NEIGHBOURS
+        daily |= 1 + neighbours.sum(axis=0) >= FEWEST_FOR_PATTERN
     return np.asarray(daily)
 
 

@@ -15,8 +15,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Floats, Ints, ints
+from alertscore.core.drills.heuristics import CLEARLY_MORE, FAR_MORE
 from alertscore.core.inference.flap_groups import occasions
-from alertscore.core.inference.heuristics import FEWEST_FOR_PATTERN, UNLIKELY, VERY_UNLIKELY
+from alertscore.core.inference.heuristics import (
+    FEWEST_FOR_PATTERN,
+    MAJORITY,
+    UNLIKELY,
+    VERY_UNLIKELY,
+)
 from alertscore.core.inference.schedules import periods
 from alertscore.core.scoring.counts import Window
 from alertscore.core.search import heuristics
@@ -139,7 +145,8 @@ class _Finder(Struct, frozen=True):
         """The habits among firings that come at any time."""
         habitual, stray = [], [ints()]
         for rows in of_each_series:
-            inside = self._inside(rows, heuristics.UNSCHEDULED_SIMILAR_DAYS)
+            # Each is matched on two other days, so that two outages cannot vouch for each other.
+            inside = self._inside(rows, FEWEST_FOR_PATTERN - 1)
             if _days(self.firings.onset[inside]) >= heuristics.FEWEST_HABIT_DAYS:
                 habitual.append(inside)
             else:
@@ -171,21 +178,20 @@ class _Finder(Struct, frozen=True):
         )
         if not len(rows):
             return rows
-        is_bad = counts > heuristics.OUTAGE_DAY_FACTOR * np.median(counts)
+        is_bad = counts > FAR_MORE * np.median(counts)
         return rows[~is_bad[day]]
 
     def _of_fleet(self, rows: Ints) -> Ints:
         """The firings among `rows` that are common across many series, though rare in each."""
         firings = self.firings
-        alike = self._inside(rows, heuristics.FLEET_SIMILAR_DAYS)
-        if len(np.unique(firings.series[alike])) < heuristics.FEWEST_FLEET_SERIES:
+        # Outages are spread thinly too, so each must be matched on one more day than in a series.
+        alike = self._inside(rows, FEWEST_FOR_PATTERN)
+        if len(np.unique(firings.series[alike])) < FEWEST_FOR_PATTERN:
             return ints()
         # Series that fire at once may share one outage.
         alike = alike[np.argsort(firings.onset[alike])]
         apart = occasions(firings.onset[alike], (firings.onset + firings.length)[alike])
-        is_spread = apart >= max(
-            heuristics.FEWEST_IN_FLEET, heuristics.FLEET_SEPARATE_SHARE * len(alike)
-        )
+        is_spread = apart >= max(heuristics.FEWEST_IN_FLEET, MAJORITY * len(alike))
         return alike if is_spread else ints()
 
     def _by_time(self, rows: Ints, period: Millis, tolerance: Millis) -> Iterator[Ints]:
@@ -248,7 +254,7 @@ class _Finder(Struct, frozen=True):
         longest = int(pauses.argmax())
         others = np.delete(pauses, longest)
         is_long = pauses[longest] >= max(
-            heuristics.CLEAN_STRETCH, heuristics.CLEAN_PAUSES * others.max()
+            heuristics.FEWEST_HABIT_DAYS * DAY, CLEARLY_MORE * others.max()
         )
         if not period:  # among firings at random times, some pause is always the longest
             chance = (1 - pauses[longest] / max(pauses.sum(), 1)) ** len(onsets)
@@ -274,7 +280,7 @@ class _Finder(Struct, frozen=True):
         return (
             _rises(height, 1 + heuristics.ABOUT_AS_HIGH)
             or _rises(length, heuristics.LONGER_BY)
-            or _rises(daily_counts, heuristics.MORE_OFTEN)
+            or _rises(daily_counts, CLEARLY_MORE)
         )
 
 

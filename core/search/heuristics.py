@@ -44,15 +44,14 @@ BASELINES_IN_HISTORY = 3
 
 # Habits
 
-# Three days can be one bad week.
+# Three days can be one bad week. A habit is new, or has ended, beside a clean stretch as long.
 FEWEST_HABIT_DAYS = 4
 # A few firings at scattered times look just like a few outages, and on real servers they often
-# are. So without a schedule a rule's habits must have twice the least number of firings...
+# are. So without a schedule a rule's habits must have twice the least number of firings.
 FEWEST_UNSCHEDULED = 2 * FEWEST_HABIT_DAYS
-# ...and each must be matched on two other days, so that two outages cannot vouch for each other.
-UNSCHEDULED_SIMILAR_DAYS = 2
 # A firing is "about as high" as another up to this share of that one's height above the usual
-# value, and "about as long" up to this multiple of its length.
+# value, and "about as long" up to this multiple of its length. A shorter `for` must still catch
+# the incidents if it is that much longer, or it would miss the next.
 ABOUT_AS_HIGH = 0.1
 LONGER_BY = 1.5
 # What lasts longer than this is a state, not a burst or a job.
@@ -64,25 +63,11 @@ SCHEDULE_DRIFT = HOUR
 # Chance must give such a run of days less than once in so many. Inference asks for more, since a
 # firing that it calls routine can never be a catch.
 SCHEDULE_SURPRISE = math.log(50)
-# Bursts are a habit of the fleet if they come on so many separate occasions, which are this share
-# of them all, and on so many series. Outages are spread thinly too, so each needs more days.
+# Bursts are a habit of the fleet if they come on so many separate occasions.
 FEWEST_IN_FLEET = 2 * FEWEST_UNSCHEDULED
-FLEET_SEPARATE_SHARE = 0.5
-FEWEST_FLEET_SERIES = 3
-FLEET_SIMILAR_DAYS = 3
-# A day is an outage if a series fires so many times as often as on its median day.
-OUTAGE_DAY_FACTOR = 4
-# A habit is new, or has ended, beside a clean stretch that is this long, and so many times as long
-# as any other of its pauses.
-CLEAN_STRETCH = 4 * DAY
-CLEAN_PAUSES = 2
-# It grows if its last days are no longer about as high or as long as its first, or fire so many
-# times as often. The rise must also be too steady for chance: VERY_UNLIKELY...
-MORE_OFTEN = 2
-# ...or only UNLIKELY with at most so many days, which can never show more.
+# A habit's growth must be too steady for chance: VERY_UNLIKELY, or only UNLIKELY with at most so
+# many days, which can never show more.
 SHORT_TREND_DAYS = 5
-# A failure that outlasts its rule's `for` by no more than this is a blip.
-LONGEST_BLIP = 5 * MINUTE
 
 # Edits against noise
 
@@ -93,9 +78,6 @@ LONGER_HOLDS = usual_lengths(MINUTE)
 # None is tried that is so many times as long as the habit.
 WINDOWS = [minutes * MINUTE for minutes in (10, 15, 20, 30, 60)]
 WINDOW_LENGTHS = 4
-# An average goes on after its series has ended. With a `for` this short, the rule as it was would
-# have fired for nearly any such series too.
-BRIEF_HOLD = 5 * MINUTE
 # A limit is the roundest number that lies between these shares of the habit's height above its
 # highest peak.
 LEAST_LEVEL_MARGIN = 0.03
@@ -106,10 +88,8 @@ COVERED_SHARES = (1, 0.75, 0.5)
 MOST_TARGETS = 6
 # A rule that is off at more times of the day than this is hard to read.
 MOST_QUIET_RUNS = 2
-# With at most so many events in its range, a few errors make any ratio. A floor lies so many
-# times above the habit's traffic.
+# With at most so many events in its range, a few errors make any ratio.
 LOW_TRAFFIC = 30
-FLOOR_MARGIN = 2
 # An edit that removes less than this share of the noise, or fewer firings, is not worth a review.
 LEAST_SHARE_REMOVED = 0.2
 FEWEST_REMOVED = 2
@@ -122,10 +102,9 @@ HABIT_GONE = 14 * DAY - HOUR
 
 # Sharper rules
 
-# A new threshold must still catch the incidents if it is moved back by this share of the way, and
-# a new `for` if it is so many times as long. What only just catches one would miss the next.
+# A new threshold must still catch the incidents if it is moved back by this share of the way. What
+# only just catches one would miss the next.
 THRESHOLD_MARGIN = 0.25
-HOLD_MARGIN = 1.5
 # A threshold says what its author meant by trouble, so it is changed less readily than `for`.
 # Moving it across its whole range counts as much as halving `for` so many times.
 THRESHOLD_WEIGHT = 4
@@ -157,7 +136,5 @@ SUCCESSION = HOUR
 
 # Rules are drafted for uncaught incidents among so many of the latest. Each takes a search.
 LATEST_INCIDENTS = 12
-# A draft with more false alarms than this is not worth showing...
-MOST_DRAFT_FALSE_ALARMS = 3
-# ...and one is recommended only if it had none in at least so long.
+# A draft is recommended only if it had no false alarm in at least so long.
 QUIET_FOR = 3 * DAY

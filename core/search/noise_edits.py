@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import Ints, ints
 from alertscore.core.drills.heuristics import (
-    FULL_FORCE,
+    BLIP,
+    CLEARLY_MORE,
     LEAST_ROOM,
     LONGEST_SAFE_HOLD,
     MOST_QUIET_HOURS,
@@ -95,7 +96,7 @@ def _age_beyond(peak: float, usual: float) -> float:
 
 def floor_beyond(traffic: float) -> float:
     """The first of 1, 2, 5, 10 and so on that is well above this much traffic."""
-    wanted = heuristics.FLOOR_MARGIN * traffic
+    wanted = CLEARLY_MORE * traffic
     unit = 10.0 ** floor(log10(wanted))
     return next(float(f"{n * unit:.12g}") for n in (1, 2, 5, 10) if n * unit >= wanted)
 
@@ -230,7 +231,7 @@ class EditsAgainstNoise(Struct, frozen=True):
         Otherwise it would fire for series that are too short-lived for the rule's `for`.
         """
         assert branch.threshold is not None
-        brief = max(heuristics.BRIEF_HOLD, 2 * self.signal.grid.step)
+        brief = max(BLIP, 2 * self.signal.grid.step)
         return self.signal.rule.hold <= brief or is_of_rates(branch.threshold.operand)
 
     def _is_too_slow_for_severe_failure(self, branch: Branch, rows: Ints, window: Millis) -> bool:
@@ -239,7 +240,7 @@ class EditsAgainstNoise(Struct, frozen=True):
             return False
         firings, limit = branch.firings, branch.level.sign * branch.level.value
         usual, height = float(firings.usual[rows].max()), float(firings.height[rows].max())
-        force = min(usual + FULL_FORCE * height, branch.ceiling)
+        force = min(usual + CLEARLY_MORE * height, branch.ceiling)
         is_slow = window * (limit - usual) > MAX_DELAY * (force - usual)
         could_be_quick = force == branch.ceiling or self._may_stand_alone(branch)
         return is_slow and could_be_quick and can_go_higher(branch, rows)

@@ -6,6 +6,7 @@ import numpy as np
 
 from alertscore.core.drills.failures import Drill
 from alertscore.core.drills.holes import open_holes
+from alertscore.core.inference.heuristics import RARE_OCCASIONS
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Paging
@@ -37,7 +38,7 @@ def draft_for_gaps(
     for done, incident in enumerate(gaps):
         with noting(notes.append, f'no rule was sought for "{incident.name}": '):
             draft = explain(incident, baseline.run, share_of(progress, done, len(gaps))).draft
-            if draft is None or draft.false_alarms > heuristics.MOST_DRAFT_FALSE_ALARMS:
+            if draft is None or draft.false_alarms > RARE_OCCASIONS:
                 unexplained.append(f'"{incident.name}"')
             elif draft.rule.name not in taken:
                 taken.add(draft.rule.name)
@@ -98,7 +99,7 @@ def _proposal(hole_rule: HoleRule, baseline: Baseline, is_recommended: bool) -> 
     alerts = baseline.alerts_of(rule)
     judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
     caveat = None if is_recommended else Caveat("yours_to_decide")
-    if _false_occasions(judgement, window) > heuristics.MOST_DRAFT_FALSE_ALARMS:
+    if _false_occasions(judgement, window) > RARE_OCCASIONS:
         caveat = Caveat("fires_often")
     basis = HoleFix(
         failures=list(dict.fromkeys(result.drill.title for result in hole_rule.closed)),

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints
+from alertscore.core.drills.heuristics import BLIP
 from alertscore.core.firing.overlap import NEVER, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
 from alertscore.core.inference.heuristics import LATE_LOG, USUAL_LOG_ERROR
@@ -38,7 +39,6 @@ from alertscore.core.search.habits import (
     find_habits,
     is_noise,
 )
-from alertscore.core.search.heuristics import LONGEST_BLIP
 from alertscore.core.search.sweep import Trial
 from alertscore.service.replay.engine import prepare
 from alertscore.service.replay.result import RangeReplay
@@ -171,7 +171,7 @@ class Protection(Struct, frozen=True, dict=True):
         )
         habits = find_habits(firings, self.replayed.window, self.run.scorer.config.zone)
         if self.reports_failure:
-            is_brief = firings.length <= self.rule.hold + LONGEST_BLIP
+            is_brief = firings.length <= self.rule.hold + BLIP
             habits = as_failures(habits, is_brief | firings.is_said_noise)
         if self.is_rejected("routine"):
             habits = [habit for habit in habits if not habit.period]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import NEVER, delays, meets
-from alertscore.core.inference.heuristics import FEWEST_FALSE_ALARMS, FLAPS
+from alertscore.core.inference.heuristics import FEWEST_FOR_PATTERN, FLAPS
 from alertscore.core.promql.reach import is_partitioned_by
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.scoring.join import LabelSets
@@ -132,7 +132,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         protection = self.protection
         is_rejected = protection.is_rejected("noisy") or protection.is_rejected("routine")
         idle = len(protection.alerts) - len(protection.real)
-        return idle >= FEWEST_FALSE_ALARMS and not is_rejected
+        return idle >= FEWEST_FOR_PATTERN and not is_rejected
 
     @cached_property
     def current(self) -> list[list[Habit]]:

@@ -107,7 +107,7 @@ class _RuleBreaches(Struct, frozen=True):
         pause = max(MINUTE, rule.interval)
         # A range takes as long as it is to recover from a dip.
         recovery = inputs.back + 2 * pause
-        lasts = rule.hold + heuristics.BETWEEN_DIPS + recovery
+        lasts = rule.hold + heuristics.BLIP + recovery
         lasts += max(0, max_delay - MAX_DELAY)  # a larger --max-delay must let a longer `for` pass
         if has_habit:
             longest_pause = max(pause, stretch.spacing)
