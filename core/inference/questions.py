@@ -14,7 +14,7 @@ from alertscore.core.inference.heuristics import (
     UNLIKELY,
 )
 from alertscore.core.inference.inferred import inference_of
-from alertscore.core.inference.subjects import Slot, SubjectLabelMap, read
+from alertscore.core.inference.subjects import Slot, SubjectLabelMap, logged_names, read
 from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_rank
 from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.scoring.figures import binomial_tail
@@ -112,7 +112,7 @@ def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
 
     It goes by the name that the user's own log has for such subjects, if it has one.
     """
-    logged = {slot: name for name, slot in sorted(kinds) if name != slot[0]}
+    logged = logged_names(kinds)
     values_by_slot: dict[Slot, dict[str, None]] = {}
     for question in group:
         for name, value in comparable(question.labels).items():

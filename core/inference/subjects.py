@@ -19,7 +19,8 @@ SAME = 1
 
 Words = tuple[str, ...]
 Slot = tuple[str, str]  # a label's name, and the form of its value
-# Pairs of an incident's label, and a slot in which alerts name such subjects.
+# Pairs of an incident's label, and a slot in which alerts name such subjects. In place of the
+# label, `host=nas` says that the slot has that name as it is, so that nas-backup is another host.
 SubjectLabelMap = frozenset[tuple[str, Slot]]
 
 _NEVER_SUBJECTS = frozenset({"alertname", "severity"})
@@ -66,6 +67,22 @@ def _mentions(value: str) -> Iterable[Words]:
     return [run for run in runs if run == words or not "".join(run).isdigit()]
 
 
+@lru_cache(maxsize=2**16)
+def _whole_names(value: str) -> tuple[Words, ...]:
+    """The names between a value's dots and slashes. A hyphen does not end one."""
+    parts = re.findall(r"[\w-]+", value.rpartition("://")[2])
+    return tuple(read(part)[1] for part in parts[:_MAX_WORDS])
+
+
+def _exactly(label: str, name: Words) -> str:
+    return f"{label}={'-'.join(name)}"
+
+
+def logged_names(kinds: SubjectLabelMap) -> dict[Slot, str]:
+    """The label under which incidents have the subjects of each slot, where it is another."""
+    return {slot: name for name, slot in sorted(kinds) if name != slot[0] and "=" not in name}
+
+
 _vocabularies: WeakKeyDictionary[LabelSets, frozenset[tuple[str, str]]] = WeakKeyDictionary()
 
 
@@ -102,6 +119,11 @@ def learn_kinds(
         shortest = len(words) if form == "address" else 1  # a part of an address names nothing
         for length in range(shortest, len(words) + 1):
             kinds.update((name, (label, form)) for name in naming.get(words[:length], ()))
+        for whole in (words, *_whole_names(value)[:1]) if form != "address" else ():
+            for name in naming.get(whole, ()):
+                # A log that has both nas and nas-backup tells them apart, even if nas never fired.
+                logged = (run for run in _mentions("-".join(whole)) if name in naming.get(run, ()))
+                kinds.update((_exactly(name, run), (label, form)) for run in logged)
     return frozenset(kinds)
 
 
@@ -146,10 +168,11 @@ class Subjects:
 
     def _relate(self, labels: Labels) -> NDArray[np.int8]:
         same: dict[str, list[int]] = {}
-        for value in labels.values():
+        for label, value in labels.items():
             for words in _mentions(value):
                 for name, number in self._naming.get(words, ()):
-                    same.setdefault(name, []).append(number)
+                    if not self._is_lookalike(label, value, name, words):
+                        same.setdefault(name, []).append(number)
         slots = [(n, read(value)[0]) for n, value in labels.items() if n not in self._ignored]
         result = np.zeros(self._size, dtype=np.int8)
         result[[number for numbers in same.values() for number in numbers]] = SAME
@@ -161,6 +184,15 @@ class Subjects:
                 differs[same.get(name, [])] = False
                 result[differs] = OTHER
         return result
+
+    def _is_lookalike(self, label: str, value: str, name: str, subject: Words) -> bool:
+        """Whether a value only contains a subject's name, in a slot that has the name itself too.
+
+        An exporter is named after what it watches, so nas-exporter still stands for nas.
+        """
+        form, words = read(value)
+        is_known = (_exactly(name, subject), (label, form)) in self._kinds
+        return is_known and subject not in (words, *_whole_names(value)) and "exporter" not in words
 
 
 _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary()

@@ -28,3 +28,34 @@ LOGGED = {("host", "nas"), ("service", "api"), ("host", "worker-1")}
 def test_values_decide(incident, alert, expected):
     kinds = learn_kinds(frozenset(LOGGED), frozenset(SEEN))
     assert Subjects([incident], kinds, frozenset()).relations(alert)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("logged", "seen", "value", "expected"),
+    [
+        (["nas"], ["nas:9100", "nas-backup:9100"], "nas-backup:9100", OTHER),
+        (["nas"], ["nas.lan:9100"], "old_nas.lan:9100", OTHER),
+        (["nas.lan"], ["nas.lan:9100"], "old-nas.lan:9100", OTHER),
+        (["nas", "nas-backup"], ["nas-backup:9100"], "nas-backup:9100", OTHER),
+        (["pi"], ["https://pi.example.org"], "https://pi-hole.example.org", OTHER),
+        (["nas", "nas-backup"], ["nas:9100", "nas-backup:9100"], "nas:9100", SAME),
+        (["nas"], ["nas:9100"], "nas-node-exporter:9100", SAME),
+        (["nas"], ["nas:9100"], "grafana.nas.lan:3000", SAME),
+        # With no host of just that name, it is the user's short name for this one.
+        (["nas"], ["home-nas:9100", "pi:9100"], "home-nas:9100", SAME),
+    ],
+)
+def test_a_longer_name_is_another_host_if_the_short_one_exists(logged, seen, value, expected):
+    kinds = learn_kinds(
+        frozenset(("host", host) for host in logged), frozenset(("instance", v) for v in seen)
+    )
+    subjects = Subjects([{"host": logged[0]}], kinds, frozenset())
+    assert subjects.relations({"instance": value})[0] == expected
+
+
+def test_a_workloads_pods_stay_its_own_where_another_label_has_its_bare_name():
+    seen = {("service", "api"), ("service", "api-gateway"), ("pod", "api-7d9f-x2")}
+    kinds = learn_kinds(frozenset({("service", "api")}), frozenset(seen))
+    subjects = Subjects([{"service": "api"}], kinds, frozenset())
+    assert subjects.relations({"pod": "api-7d9f-x2"})[0] == SAME
+    assert subjects.relations({"service": "api-gateway"})[0] == OTHER
