@@ -11,7 +11,7 @@ from msgspec import Struct
 from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.inference.heuristics import (
-    DISTURBED_AFTER,
+    AFTERMATH,
     LONG_GAP,
     QUIET_SHARE_STEPS,
     TIME_TOLERANCE,
@@ -66,7 +66,7 @@ class Context(Struct, frozen=True):
         since = min(loaded + fired, default=0)
 
         ends = incidents.ends(settings.open_incident_limit)
-        disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + DISTURBED_AFTER)
+        disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + AFTERMATH)
         quiet_share = _share_outside(disturbed, since, at)
         scored = Window(max(since, settings.since or 0), at)
         by_rule = {

@@ -28,8 +28,6 @@ TIME_TOLERANCE = 20 * MINUTE
 USUAL_LOG_ERROR = TIME_TOLERANCE // 2
 # Logs are late. A firing this near to an incident that nothing caught may be its catch.
 LATE_LOG = 2 * HOUR
-# Alerts lag, so an incident disturbs them for longer after its end than the tolerance before it.
-DISTURBED_AFTER = 2 * TIME_TOLERANCE
 # The share of time without incidents is rounded up to tenths. When it changes every rule is
 # judged again, which one more incident should seldom cause.
 QUIET_SHARE_STEPS = 10
@@ -81,6 +79,7 @@ LONGEST_LINGERING = 3 * HOUR
 # Aftermath
 
 # Recovery sets off alerts of its own, such as a reboot or a clock that is off, for about so long.
+# Until then, an incident still disturbs the rules.
 AFTERMATH = 30 * MINUTE
 # A condition that begins after this share of an incident, and near its end, is the recovery.
 LATE_SHARE = 0.6

@@ -30,6 +30,7 @@ SMALLEST_SHIFT = 0.05
 # Incidents are rare, so the thresholds worth trying lie in the tail of a series' values.
 TAIL_QUANTILES = (0.9, 0.97, 0.99, 0.997, 0.999)
 # Besides those, about so many round numbers lie between the typical value and the most extreme.
+# As many are tried for a sharper rule.
 THRESHOLD_STEPS = 20
 # What operators compare a z-score with, and a value's ratio to its own average.
 Z_SCORES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 15)
@@ -108,8 +109,6 @@ THRESHOLD_MARGIN = 0.25
 # A threshold says what its author meant by trouble, so it is changed less readily than `for`.
 # Moving it across its whole range counts as much as halving `for` so many times.
 THRESHOLD_WEIGHT = 4
-# About so many more sensitive thresholds are tried.
-SHARPER_THRESHOLDS = 24
 # A condition that keeps breaking off is bridged over one of these. Kubernetes backs off for five
 # minutes at most.
 BRIDGES = usual_lengths(5 * MINUTE, 15 * MINUTE)
@@ -122,8 +121,6 @@ SHORT_RANGE = 2 * MINUTE
 # Flapping
 
 KEEPS = usual_lengths(5 * MINUTE)
-# `keep_firing_for` must bridge the gaps with only this share of its length.
-KEEP_MARGIN = 0.75
 
 # Selectors that stopped matching
 

@@ -125,7 +125,7 @@ def _thresholds_to_try(signal: FetchedSignal, threshold: Threshold) -> list[floa
     calm = values.pieces(~threshold.passes(values.flat))
     numbers = [n for n in round_thresholds(calm, threshold.rises) if not threshold.passes(n)]
     numbers = [number for number in numbers if number != threshold.value]
-    return [threshold.value, *numbers[:: len(numbers) // heuristics.SHARPER_THRESHOLDS + 1]]
+    return [threshold.value, *numbers[:: len(numbers) // heuristics.THRESHOLD_STEPS + 1]]
 
 
 def _changes_nothing_else(trial: Trial, old: AlertTable) -> bool:

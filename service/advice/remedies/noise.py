@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.firing.overlap import NEVER, delays, meets
-from alertscore.core.inference.heuristics import FEWEST_FOR_PATTERN, FLAPS
+from alertscore.core.inference.heuristics import ABOUT_AS_LONG, FEWEST_FOR_PATTERN, FLAPS
 from alertscore.core.promql.reach import is_partitioned_by
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.scoring.join import LabelSets
@@ -341,7 +341,8 @@ def _with_keep_firing_for(proposal: Proposal | None, protection: Protection) -> 
     if (edit.named and not edit.conditions) or (flaps := _most_in_one_incident(before)) < FLAPS:
         return proposal
     for keep in (keep for keep in heuristics.KEEPS if keep > rule.keep_firing_for):
-        shorter = replace(edit, keep_firing_for=int(keep * heuristics.KEEP_MARGIN))
+        # The next incident's gaps may be a little longer, so a little less must bridge these.
+        shorter = replace(edit, keep_firing_for=int(keep * ABOUT_AS_LONG))
         if _most_in_one_incident(protection.attempt(shorter)) == 1:
             after = protection.attempt(replace(edit, keep_firing_for=keep))
             steadied = FlappingFix((len(before.alerts), len(after.alerts)), flaps)
