@@ -35,7 +35,7 @@ class Catch(Struct, frozen=True, kw_only=True):
     is_own: bool = True  # the rule answers for the incident, and is no mere side effect of it
     is_over: bool = False  # all of the series' alerts had resolved when the incident began
     subject: int = UNKNOWN  # how its labels relate to the incident's
-    chance: float = 0  # how likely it is that an idle firing as long comes as close by chance
+    chance: float = 0  # how likely it is that an unmatched firing as long comes as close by chance
 
     @property
     def is_credible(self) -> bool:
@@ -135,7 +135,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     inferred = inference_of(judgement)
     kinds = inferred.context.kinds if inferred else frozenset()
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
-    idle = _IdleFirings(judgement, observed)
+    coincidences = _Coincidences(judgement, observed)
     catches = []
     for incident_row, rows in judgement.agreeing.where(judgement.is_eligible, is_caught).partners():
         incident = judgement.incident(incident_row)
@@ -159,28 +159,33 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
                 is_own=bool(is_own),
                 is_over=bool(judgement.alert_end[series_rows].max() < incident.start),
                 subject=int(subjects.relations(labels)[0]),
-                chance=min(idle.chance_of(row, incident) for row in series_rows.tolist()),
+                chance=min(coincidences.chance_of(row, incident) for row in series_rows.tolist()),
             )
             catches.append(catch)
     return sorted(catches, key=lambda catch: (catch.incident.start, catch.at))
 
 
-class _IdleFirings:
-    """A rule's alerts that belong to no incident."""
+class _Coincidences:
+    """How easily a rule's alerts that belong to no incident could meet one by chance."""
 
     def __init__(self, judgement: Judgement, observed: Millis) -> None:
         self._alerts = judgement.alerts
         self._lengths = judgement.alert_end - judgement.alerts.start
         self._observed = observed
-        is_idle = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
-        self._series, self._idle_lengths = self._alerts.series[is_idle], self._lengths[is_idle]
+        is_unmatched = np.isin(
+            judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED)
+        )
+        self._series, self._unmatched_lengths = (
+            self._alerts.series[is_unmatched],
+            self._lengths[is_unmatched],
+        )
 
     def chance_of(self, row: int, incident: Incident) -> float:
-        """The chance that an idle firing like this alert starts as near the incident.
+        """The chance that an unmatched firing like this alert starts as near the incident.
 
         Only firings of the same series that are about as long count.
         """
-        is_as_long = self._idle_lengths >= ABOUT_AS_LONG * self._lengths[row]
+        is_as_long = self._unmatched_lengths >= ABOUT_AS_LONG * self._lengths[row]
         alike = int((is_as_long & (self._series == self._alerts.series[row])).sum())
         distance = max(abs(int(self._alerts.start[row]) - incident.start), TIME_TOLERANCE)
         return 1 - math.exp(-alike * 2 * distance / self._observed)

@@ -99,8 +99,8 @@ def _rare_but_for_outages(inputs: InferenceInputs, outside: Flags, observed: Mil
     is_explained = context.suspected.holds(alerts.start) & (alerts.verdict != NOISE)
     if not (outside & is_explained).any():
         return False
-    idle = outside & ~is_explained
-    times = occasions(alerts.start[idle], np.minimum(alerts.end[idle], inputs.at))
+    unmatched = outside & ~is_explained
+    times = occasions(alerts.start[unmatched], np.minimum(alerts.end[unmatched], inputs.at))
     return is_rare(times, observed, context.unsuspected_share)
 
 
@@ -114,8 +114,8 @@ def _rare_at_severity(
     ranks = ints([severity_rank(labels) for labels in alerts.label_sets.labels])[alerts.series]
     rare = np.zeros(len(alerts), dtype=bool)
     for rank in np.unique(ranks)[1:]:
-        idle = outside & (ranks >= rank)
-        times = occasions(alerts.start[idle], np.minimum(alerts.end[idle], at))
+        unmatched = outside & (ranks >= rank)
+        times = occasions(alerts.start[unmatched], np.minimum(alerts.end[unmatched], at))
         rare |= (ranks >= rank) & is_rare(times, observed, quiet_share)
     return rare
 

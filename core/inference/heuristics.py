@@ -59,7 +59,7 @@ LASTS_CHANCE = UNLIKELY / 2
 UNSEEN_FIRINGS = 0.5
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3
-# Lengths vary, so an idle firing counts as "as long" as an alert from this share of its length.
+# Lengths vary, so one firing or gap counts as "as long" as another from this share of its length.
 ABOUT_AS_LONG = 0.8
 # Alerts of one rule that start within this of each other are a storm, if they make a pattern and
 # are more than the rule has ever had outside incidents.

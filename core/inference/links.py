@@ -24,19 +24,23 @@ from alertscore.core.times import DAY, HOUR
 
 
 def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
-    """For each pair, how easily the rule's idle firings could have met the incident by chance."""
+    """For each pair, how easily the rule's unmatched firings could meet the incident by chance."""
     alerts, pairs = inputs.alerts, inputs.pairs
-    idle = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
+    unmatched = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
     is_same = pairs.relation == SAME
     share = np.ones(len(is_same))
     is_rare_on_subject = np.zeros(len(is_same), dtype=bool)
     if is_same.any():
-        # For a pair on the same subject, only the idle firings on that subject could mimic it.
-        idle_on_subject = _count_on_subject(alerts, idle, inputs.subjects)
-        share[is_same] = idle_on_subject[pairs.incident[is_same]] / max(idle.sum(), 1)
-        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, idle_on_subject)
+        # For a pair on the same subject, only the unmatched firings on that subject could mimic it.
+        unmatched_on_subject = _count_on_subject(alerts, unmatched, inputs.subjects)
+        share[is_same] = unmatched_on_subject[pairs.incident[is_same]] / max(unmatched.sum(), 1)
+        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject)
     lengths = behaviour.flap_groups.end - alerts.start + inputs.rule_context.hold
-    rate = share * _idle_hours_as_long(pairs, alerts.start[idle], lengths[idle]) / behaviour.quiet
+    rate = (
+        share
+        * _unmatched_hours_as_long(pairs, alerts.start[unmatched], lengths[unmatched])
+        / behaviour.quiet
+    )
     return Odds(
         trusted=_trusted(behaviour, pairs, inputs.context),
         rate=rate,
@@ -63,13 +67,13 @@ def _count_on_subject(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> 
 
 
 def _is_rare_on_subject(
-    inputs: InferenceInputs, behaviour: Behaviour, idle_on_subject: Floats
+    inputs: InferenceInputs, behaviour: Behaviour, unmatched_on_subject: Floats
 ) -> Flags:
     """Whether an alert on the incident's own subject is unlikely to be there by chance."""
     incidents, pairs = inputs.record.incidents, inputs.pairs
     lengths = incidents.ends(DAY) - incidents.start + 2 * TIME_TOLERANCE
-    expected = (idle_on_subject + heuristics.UNSEEN_FIRINGS) * lengths / behaviour.quiet
-    chance = 1 - np.exp(-expected)  # of any idle firing in each incident
+    expected = (unmatched_on_subject + heuristics.UNSEEN_FIRINGS) * lengths / behaviour.quiet
+    chance = 1 - np.exp(-expected)  # of any unmatched firing in each incident
 
     is_candidate = (pairs.relation == SAME) & pairs.matches
     is_unexplained = is_candidate & (behaviour.period == 0)[pairs.alert]
@@ -91,8 +95,8 @@ def _chance_of_at_least(count: int, expected: float) -> float:
     return 1 - sum(map(math.exp, fewer))
 
 
-def _idle_hours_as_long(pairs: Pairs, starts: Ints, lengths: Ints) -> Floats:
-    """For each pair, the number of separate hours in which an idle firing about as long began."""
+def _unmatched_hours_as_long(pairs: Pairs, starts: Ints, lengths: Ints) -> Floats:
+    """For each pair, in how many separate hours an unmatched firing about as long began."""
     first_of_hour = np.flatnonzero(np.diff(starts // HOUR, prepend=-1))
     longest_by_hour = np.sort(np.maximum.reduceat(lengths, first_of_hour))
     alert_length = pairs.group_end - pairs.onset

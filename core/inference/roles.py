@@ -88,12 +88,12 @@ def _stuck(behaviour: Behaviour, links: Links, rule_context: RuleContext) -> Fla
         return np.zeros(len(behaviour.alerts), dtype=bool)
     flap_groups = behaviour.flap_groups
     linked = links.role > Role.NONE
-    idle_from = flap_groups.start.copy()
+    unmatched_from = flap_groups.start.copy()
     np.maximum.at(
-        idle_from, flap_groups.first[links.pairs.alert[linked]], links.pairs.ended[linked]
+        unmatched_from, flap_groups.first[links.pairs.alert[linked]], links.pairs.ended[linked]
     )
     too_long = np.clip(STUCK_SHARE_OF_HISTORY * behaviour.observed, SHORTEST_STUCK, STUCK)
-    is_long = flap_groups.end - idle_from[flap_groups.first] >= too_long
+    is_long = flap_groups.end - unmatched_from[flap_groups.first] >= too_long
     eligible = behaviour.counted & ~behaviour.real & ~behaviour.reminder
     return np.asarray(is_long & flap_groups.is_steady & eligible)
 

@@ -114,6 +114,6 @@ def _proposal(hole_rule: HoleRule, baseline: Baseline, is_recommended: bool) -> 
 
 def _false_occasions(judgement: Judgement, window: Window) -> int:
     """How often a rule fired and caught nothing. Series that fire at once count once."""
-    is_idle = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
+    is_unmatched = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
     ends = np.minimum(judgement.alerts.end, window.end)
-    return len(Spans.union(judgement.alerts.start[is_idle], ends[is_idle]).start)
+    return len(Spans.union(judgement.alerts.start[is_unmatched], ends[is_unmatched]).start)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from alertscore.core.drills.failures import Drill
     from alertscore.core.drills.results import DrillResults
     from alertscore.service.replay.simulation.driller import Driller
-    from alertscore.service.replay.simulation.edit_drills import IdleFirings
+    from alertscore.service.replay.simulation.edit_drills import UnmatchedFirings
 
 
 def drill_both(
@@ -63,8 +63,8 @@ def drill_both(
         for pair in pairs:
             if rules := weakened[pair.name]:
                 excused += [rule for rule in rules if _cannot_fire_today(rule, pair, driller, old)]
-                idle = _idle_firings(sides.get(pair.name), old, run)
-                drills += _own_breaches(request, pair, new, driller, idle)
+                unmatched = _unmatched_firings(sides.get(pair.name), old, run)
+                drills += _own_breaches(request, pair, new, driller, unmatched)
         before = driller.run(old, drills, old_paging, share_of(progress, 0, 2))
         after = driller.run(new, drills, paging, share_of(progress, 1, 2))
         untested = {
@@ -86,7 +86,7 @@ def _own_breaches(
     pair: Pair,
     new: Sequence[Rule],
     driller: "Driller",
-    idle: "IdleFirings | None",
+    unmatched: "UnmatchedFirings | None",
 ) -> Iterator["Drill"]:
     from alertscore.service.replay.simulation.breach_search import BreachFinder
     from alertscore.service.replay.simulation.edit_drills import breach_drills
@@ -105,7 +105,7 @@ def _own_breaches(
             continue
         with noting(lambda _: None):  # it is then not exercised, which the gate reports
             yield from breach_drills(
-                rule, str(place), finder, idle, is_critical(rule.labels, severities), max_delay
+                rule, str(place), finder, unmatched, is_critical(rule.labels, severities), max_delay
             )
 
 
@@ -117,27 +117,29 @@ def _untested_branches(rule: Rule, pair: Pair, drilled: "DrillResults") -> list[
     return [branch for branch in narrowed_branches(rule, pair.new) if branch not in fired]
 
 
-def _idle_firings(side: Side | None, rules: Sequence[Rule], run: Run) -> "IdleFirings | None":
+def _unmatched_firings(
+    side: Side | None, rules: Sequence[Rule], run: Run
+) -> "UnmatchedFirings | None":
     """The firings of an old rule that belong to no incident, and are short enough for a habit."""
-    from alertscore.service.replay.simulation.edit_drills import IdleFirings
+    from alertscore.service.replay.simulation.edit_drills import UnmatchedFirings
 
     if side is None or side.listing is None:
         return None
     judgement, window = side.listing.judgement, side.listing.window
     alerts, ends = judgement.alerts, np.minimum(judgement.alerts.end, window.end)
-    is_idle = judgement.alert_outcome > AlertOutcome.COLLATERAL
-    is_idle &= ends - alerts.start <= LONGEST_HABIT
+    is_unmatched = judgement.alert_outcome > AlertOutcome.COLLATERAL
+    is_unmatched &= ends - alerts.start <= LONGEST_HABIT
     pending = max(rule.hold for rule in side.rules)
-    spans = Spans.union(alerts.start[is_idle] - pending, ends[is_idle])
+    spans = Spans.union(alerts.start[is_unmatched] - pending, ends[is_unmatched])
     is_said_noise = bool((run.scorer.inputs.alerts_of(side.name).verdict == NOISE).any())
     is_said_noise |= run.scorer.rule_context(side.name).says("noisy") is True
-    series = alerts.take(is_idle).firing_series()
-    idle = partial(IdleFirings, spans=spans, series=series, is_said_noise=is_said_noise)
+    series = alerts.take(is_unmatched).firing_series()
+    unmatched = partial(UnmatchedFirings, spans=spans, series=series, is_said_noise=is_said_noise)
     if side.in_range and run.engine:
         prepared = partial(prepare, run.engine, recordings=[r for r in rules if r.records])
-        return idle(history=run.engine.history, is_excerpt=False, prepared=prepared)
+        return unmatched(history=run.engine.history, is_excerpt=False, prepared=prepared)
     assert run.snapshots is not None
-    return idle(history=run.snapshots, is_excerpt=True, prepared=lambda rule: rule)
+    return unmatched(history=run.snapshots, is_excerpt=True, prepared=lambda rule: rule)
 
 
 def _cannot_fire_today(rule: Rule, pair: Pair, driller: "Driller", old: Sequence[Rule]) -> bool:

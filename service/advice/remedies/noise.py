@@ -131,8 +131,8 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
     def has_false_alarms(self) -> bool:
         protection = self.protection
         is_rejected = protection.is_rejected("noisy") or protection.is_rejected("routine")
-        idle = len(protection.alerts) - len(protection.real)
-        return idle >= FEWEST_FOR_PATTERN and not is_rejected
+        unmatched = len(protection.alerts) - len(protection.real)
+        return unmatched >= FEWEST_FOR_PATTERN and not is_rejected
 
     @cached_property
     def current(self) -> list[list[Habit]]:
@@ -179,12 +179,12 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
     def bolder(self, habits: Sequence[Sequence[Habit]]) -> Trial | None:
         """Find the change of one number that removes the most firings outside incidents."""
         protection, edits = self.protection, _edits(self.protection, reports_failure=False)
-        idle = [np.flatnonzero(~branch.firings.is_real) for branch in protection.branches]
+        unmatched = [np.flatnonzero(~branch.firings.is_real) for branch in protection.branches]
         # An age rises all the time, so a longer `for` is only a roundabout way to allow more.
         is_age = any(branch.is_age for branch in protection.branches)
         holds = [] if is_age else edits.longer_holds(heuristics.LONGER_HOLDS)
         candidates = [*holds, *edits.limits(habits)]
-        candidates += edits.limits([[Habit(rows)] if len(rows) else [] for rows in idle])
+        candidates += edits.limits([[Habit(rows)] if len(rows) else [] for rows in unmatched])
         return self._chooser.bolder(candidates, self._catches, protection.protected)
 
     def as_proposal(self, trial: Trial, today: Sequence[Protection] = ()) -> Proposal:

@@ -29,7 +29,7 @@ from alertscore.service.replay.simulation.breach_search import Breach, BreachFin
 from alertscore.service.replay.simulation.calm_stretch import CalmStretch
 
 
-class IdleFirings(Struct, frozen=True, kw_only=True):
+class UnmatchedFirings(Struct, frozen=True, kw_only=True):
     """When an old rule fired outside all incidents, and the samples in which it did."""
 
     history: History
@@ -52,7 +52,7 @@ def breach_drills(
     rule: Rule,
     place: str,
     finder: BreachFinder,
-    idle: IdleFirings | None,
+    unmatched: UnmatchedFirings | None,
     is_critical: bool,
     max_delay: Millis,
 ) -> Iterator[Drill]:
@@ -62,7 +62,9 @@ def breach_drills(
     """
     for number, expr in enumerate([rule.expr] if rule.grafana else branches_of(rule.expr), 1):
         habit = (
-            _habit_of(replace(rule, expr=expr), idle, finder.responder.stretch) if idle else None
+            _habit_of(replace(rule, expr=expr), unmatched, finder.responder.stretch)
+            if unmatched
+            else None
         )
         beyond = finder.breaches(rule, habit.raised) if habit and habit.raised else []
         # A critical rule must still fire for a lasting breach of its old limit, habit or not.
@@ -74,8 +76,8 @@ def breach_drills(
         plan = _RuleBreaches(
             rule, expr, f"{place}.{number}", finder, habit.firings if habit and needs_time else None
         )
-        if idle and idle.is_excerpt and not (habit or is_critical):
-            plan = replace(plan, routine=idle.spans)
+        if unmatched and unmatched.is_excerpt and not (habit or is_critical):
+            plan = replace(plan, routine=unmatched.spans)
         if habit:
             lasting, beyond = _on_real_devices(lasting), _on_real_devices(beyond)
         yield from plan.steady(lasting)
@@ -171,50 +173,52 @@ def _on_real_devices(breaches: Sequence[Breach]) -> list[Breach]:
     return real or list(breaches)
 
 
-def _habit_of(branch: Rule, idle: IdleFirings, stretch: CalmStretch) -> _BranchHabit | None:
+def _habit_of(
+    branch: Rule, unmatched: UnmatchedFirings, stretch: CalmStretch
+) -> _BranchHabit | None:
     """Measure the habit of one branch of a rule. None if it has no habit."""
-    spans = idle.spans
-    if not (len(spans.start) and _is_habit(spans.start, idle)):
+    spans = unmatched.spans
+    if not (len(spans.start) and _is_habit(spans.start, unmatched)):
         return None
     threshold = main_threshold(branch.expr)
-    asked = idle.prepared(branch)
+    asked = unmatched.prepared(branch)
     grid = Grid.within(int(spans.start[0]), int(spans.end[-1]), asked.interval, asked.query_offset)
     # The maximum is taken here, since the search for habits may have cached this very query.
     values = np.full(len(grid), np.nan)
-    expr = coarse_pass.focused(asked, asked.expr, idle.series)
+    expr = coarse_pass.focused(asked, asked.expr, unmatched.series)
     sign = threshold.sign if threshold else 1
-    for _, chunk in idle.history.evaluate(expr, grid):
+    for _, chunk in unmatched.history.evaluate(expr, grid):
         for series in chunk:
             rows = series.ticks - grid.first
             values[rows] = np.fmax(values[rows], sign * series.values)
     times = grid.time(np.arange(grid.first, grid.last + 1))
-    is_idle = np.isfinite(values) & (
+    is_unmatched = np.isfinite(values) & (
         times < spans.end[spans.start.searchsorted(times, "right") - 1]
     )
-    if not _is_habit(times[is_idle], idle):
+    if not _is_habit(times[is_unmatched], unmatched):
         return None
     if is_about_state(branch.expr, threshold):
         return _BranchHabit(spans)
     if not (threshold and threshold.value_expr) or branch.value_limits or branch.grafana:
         return _BranchHabit(spans, needs_time=True)
     usual = _usual(main_threshold(asked.expr) or threshold, stretch)
-    _, day = np.unique(times[is_idle] // DAY, return_inverse=True)
+    _, day = np.unique(times[is_unmatched] // DAY, return_inverse=True)
     daily = np.full(day.max() + 1, -np.inf)
-    np.maximum.at(daily, day, values[is_idle])
+    np.maximum.at(daily, day, values[is_unmatched])
     peak, second = np.sort(daily)[-1], np.sort(daily)[-min(2, len(daily))]
-    if not idle.is_said_noise:  # one day that stands out may have been an outage
+    if not unmatched.is_said_noise:  # one day that stands out may have been an outage
         peak = min(peak, second + ABOUT_AS_HIGH * (second - usual))
-    if {abs(usual), abs(peak)} == {0, 1} and np.isin(np.abs(values[is_idle]), (0, 1)).all():
+    if {abs(usual), abs(peak)} == {0, 1} and np.isin(np.abs(values[is_unmatched]), (0, 1)).all():
         return _BranchHabit(spans)  # a flag
     limit, is_reached = beyond_habit(threshold, usual, float(peak))
     return _BranchHabit(spans, threshold.with_value(limit), is_reached)
 
 
-def _is_habit(times: Ints, idle: IdleFirings) -> bool:
+def _is_habit(times: Ints, unmatched: UnmatchedFirings) -> bool:
     days = np.unique(times // DAY)
-    if idle.is_said_noise:
+    if unmatched.is_said_noise:
         return len(days) > 0
-    if idle.is_excerpt:
+    if unmatched.is_excerpt:
         return len(days) > 1
     is_weekly = len(days) >= FEWEST_FOR_PATTERN and len(np.unique(days % 7)) == 1
     return is_weekly or len(days) >= FEWEST_HABIT_DAYS
