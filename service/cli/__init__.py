@@ -1,11 +1,12 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import re
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from alertscore.core.errors import InputError
 from alertscore.service.cli.common import warn
@@ -53,6 +54,32 @@ class _UsualFirst(TyperGroup):
                 formatter.write_dl(own)
 
 
+class _PlainArguments(TyperCommand):
+    """Lists a command's arguments without their Python types, which tell a user nothing."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        arguments, options = [], []
+        for parameter in self.get_params(ctx):
+            row = parameter.get_help_record(ctx)
+            if row and parameter.param_type_name == "argument":
+                arguments.append((re.sub(r" <[^|]*>$", "", row[0]), row[1]))
+            elif row:
+                options.append(row)
+        for title, rows in (("Arguments", arguments), ("Options", options)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+def _with_plain_help(app: typer.Typer) -> typer.Typer:
+    for command in app.registered_commands:
+        command.cls = _PlainArguments
+    for group in app.registered_groups:
+        if group.typer_instance:
+            _with_plain_help(group.typer_instance)
+    return app
+
+
 _HELP = """Find the Prometheus alert rules that raise false alarms or miss outages, and fix them.
 
 \b
@@ -75,7 +102,7 @@ def build_app(modules: Iterable[str] = _COMMANDS) -> typer.Typer:
     )
     for module in modules:
         app.add_typer(import_module(f"{__name__}.{module}").app)
-    return app
+    return _with_plain_help(app)
 
 
 def _show_version(asked: bool) -> None:

@@ -16,7 +16,7 @@ def _column(text: str) -> object:
 
 @app.command()
 def evaluate(
-    file: Annotated[Path, Argument(help="A CSV file with one row for each case.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="A CSV file with one row for each case.")],
     threshold: Annotated[
         float, Option(metavar="X", help="Scores at or above this value count as positive.")
     ] = 0.5,

@@ -97,7 +97,8 @@ def import_files(
 @app.command()
 def export(
     file: Annotated[
-        Path | None, Argument(help="The file to write. Defaults to standard output.")
+        Path | None,
+        Argument(metavar="FILE", help="The file to write. Defaults to standard output."),
     ] = None,
     format: Annotated[
         FileFormat | None,
@@ -120,7 +121,7 @@ def export(
 
 @app.command()
 def backup(
-    file: Annotated[Path, Argument(help="The copy to create.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The copy to create.")],
     config: ConfigFile = None,
     db: Db = None,
 ) -> None:

@@ -51,8 +51,9 @@ def _add_answer_command(name: str, yes: bool, text: str) -> None:
         ids: Annotated[
             list[str] | None,
             Argument(
+                metavar="ID",
                 help="The ids of suggested incidents, alerts or holes that `drill` found. The "
-                "word `inference` turns inference on (confirm) or off (reject)."
+                "word `inference` turns inference on (confirm) or off (reject).",
             ),
         ] = None,
         rule: Annotated[

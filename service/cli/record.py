@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-Id = Annotated[str, Argument(help="The incident's id, as shown by `incident list`.")]
+Id = Annotated[str, Argument(metavar="ID", help="The incident's id, as shown by `incident list`.")]
 LabelPairs = Annotated[
     list[str] | None,
     text_option("NAME=VALUE", "A label, such as host=nas. May be repeated.", "--label"),
@@ -98,7 +98,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
 
     @group.command(help=f"Record {article} {noun}.")
     def add(
-        title: Annotated[str, Argument(help="A few words that describe it.")] = "",
+        title: Annotated[str, Argument(metavar="TITLE", help="A few words that describe it.")] = "",
         start: Annotated[
             str, Option(metavar="TIME", help="When it started, such as '2h ago'.")
         ] = "now",
@@ -158,7 +158,9 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
     def close(
         id: Annotated[
             str | None,
-            Argument(help="The id, as shown by `list`. May be omitted if only one is open."),
+            Argument(
+                metavar="ID", help="The id, as shown by `list`. May be omitted if only one is open."
+            ),
         ] = None,
         end: Annotated[str, Option(metavar="TIME", help="When it ended.")] = "now",
         format: Formatted = Format.table,
@@ -252,7 +254,8 @@ def _undo_edit(
 def merge(
     id: Id,
     others: Annotated[
-        list[str], Argument(help="The ids of other incidents that are the same outage.")
+        list[str],
+        Argument(metavar="OTHER", help="The ids of other incidents that are the same outage."),
     ],
     format: Formatted = Format.table,
     config: ConfigFile = None,
@@ -298,10 +301,12 @@ def dismiss(
 @app.command()
 def label(
     verdict: Annotated[
-        VerdictWord, Argument(help="The verdict to give. `none` clears an earlier verdict.")
+        VerdictWord,
+        Argument(metavar="VERDICT", help="The verdict to give. `none` clears an earlier verdict."),
     ],
     ids: Annotated[
-        list[str] | None, Argument(help="The ids of alerts, as shown by `report --rule`.")
+        list[str] | None,
+        Argument(metavar="ID", help="The ids of alerts, as shown by `report --rule`."),
     ] = None,
     rule: Annotated[str | None, text_option("NAME", "Select only this rule's alerts.")] = None,
     label: LabelPairs = None,
