@@ -56,7 +56,7 @@ class Move(Struct, frozen=True):
         """A scaling taken much further. Any other move is returned as it is."""
         if self.kind != "scale":
             return self
-        return replace(self, amount=self.amount * heuristics.FAR_MORE if self.amount > 1 else 0)
+        return replace(self, amount=self.amount * heuristics.SEVERE if self.amount > 1 else 0)
 
 
 # Up and down in turn, so that the first which fires is the mildest.

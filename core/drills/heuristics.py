@@ -5,8 +5,7 @@ from alertscore.core.times import DAY, HOUR, MINUTE
 # What is so many times as high, as long or as frequent is clearly more than what is usual: a
 # failure at full force beside a habit, a habit that has grown, or a floor above a habit's traffic.
 CLEARLY_MORE = 2
-# What is so many times as much is of another kind: a day of outage among a habit's days, a breach
-# that outlasts a habit, or a severe breach beside the mildest one.
+# What is so many times as much as a habit is no part of it: a day of outage, or a lasting breach.
 FAR_MORE = 4
 # A failure that outlasts its rule's `for` by no more than this is a blip.
 BLIP = 5 * MINUTE
@@ -50,6 +49,8 @@ FINER_STEPS = 7
 REFINEMENTS = 2
 # A breach goes this much further than it must, so that noise in other series does not undo it.
 BREACH_MARGIN = 1.02
+# A severe breach goes so many times as far, which shows a limit that has an upper end.
+SEVERE = 4
 # A share is not taken past so many times its whole, so `used / total > 80` is never made to fire.
 LARGEST_SHARE = 10
 # So many subjects are tried to show that a rule can fire, and so many where it was edited.

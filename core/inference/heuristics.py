@@ -57,6 +57,9 @@ RARE_OCCASIONS = 3
 LASTS_CHANCE = UNLIKELY / 2
 # A subject that has never fired for nothing still might. It is taken to have done so this often.
 UNSEEN_FIRINGS = 0.5
+# A rule is correlated with incidents if it met so many on their own subjects that chance is
+# VERY_UNLIKELY. Then each such alert is linked that is more likely due to the incident than not.
+CORRELATED_CHANCE = 0.5
 # A firing that covers less of an incident than this is a blip, as a chatty rule makes anyway.
 LASTING_SHARE = 1 / 3
 # Lengths vary, so one firing or gap counts as "as long" as another from this share of its length.

@@ -82,8 +82,7 @@ def _is_rare_on_subject(
     is_correlated = met >= heuristics.FEWEST_FOR_PATTERN and (
         _chance_of_at_least(met, by_chance) < heuristics.VERY_UNLIKELY
     )
-    # A correlated rule's alert need only be more likely due to the incident than not.
-    limit = heuristics.MAJORITY if is_correlated else heuristics.UNLIKELY
+    limit = heuristics.CORRELATED_CHANCE if is_correlated else heuristics.UNLIKELY
     return np.asarray(is_candidate & (chance[pairs.incident] < limit))
 
 

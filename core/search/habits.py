@@ -145,8 +145,7 @@ class _Finder(Struct, frozen=True):
         """The habits among firings that come at any time."""
         habitual, stray = [], [ints()]
         for rows in of_each_series:
-            # Each is matched on two other days, so that two outages cannot vouch for each other.
-            inside = self._inside(rows, FEWEST_FOR_PATTERN - 1)
+            inside = self._inside(rows, heuristics.UNSCHEDULED_SIMILAR_DAYS)
             if _days(self.firings.onset[inside]) >= heuristics.FEWEST_HABIT_DAYS:
                 habitual.append(inside)
             else:
@@ -185,7 +184,7 @@ class _Finder(Struct, frozen=True):
         """The firings among `rows` that are common across many series, though rare in each."""
         firings = self.firings
         # Outages are spread thinly too, so each must be matched on one more day than in a series.
-        alike = self._inside(rows, FEWEST_FOR_PATTERN)
+        alike = self._inside(rows, heuristics.UNSCHEDULED_SIMILAR_DAYS + 1)
         if len(np.unique(firings.series[alike])) < FEWEST_FOR_PATTERN:
             return ints()
         # Series that fire at once may share one outage.

@@ -48,11 +48,12 @@ BASELINES_IN_HISTORY = 3
 # Three days can be one bad week. A habit is new, or has ended, beside a clean stretch as long.
 FEWEST_HABIT_DAYS = 4
 # A few firings at scattered times look just like a few outages, and on real servers they often
-# are. So without a schedule a rule's habits must have twice the least number of firings.
+# are. So without a schedule a rule's habits must have twice the least number of firings...
 FEWEST_UNSCHEDULED = 2 * FEWEST_HABIT_DAYS
+# ...and each must be matched on two other days, so that two outages cannot vouch for each other.
+UNSCHEDULED_SIMILAR_DAYS = 2
 # A firing is "about as high" as another up to this share of that one's height above the usual
-# value, and "about as long" up to this multiple of its length. A shorter `for` must still catch
-# the incidents if it is that much longer, or it would miss the next.
+# value, and "about as long" up to this multiple of its length.
 ABOUT_AS_HIGH = 0.1
 LONGER_BY = 1.5
 # What lasts longer than this is a state, not a burst or a job.
@@ -103,9 +104,10 @@ HABIT_GONE = 14 * DAY - HOUR
 
 # Sharper rules
 
-# A new threshold must still catch the incidents if it is moved back by this share of the way. What
-# only just catches one would miss the next.
+# A new threshold must still catch the incidents if it is moved back by this share of the way, and
+# a new `for` if it is so many times as long. What only just catches one would miss the next.
 THRESHOLD_MARGIN = 0.25
+HOLD_MARGIN = 1.5
 # A threshold says what its author meant by trouble, so it is changed less readily than `for`.
 # Moving it across its whole range counts as much as halving `for` so many times.
 THRESHOLD_WEIGHT = 4

@@ -31,7 +31,7 @@ def more_sensitive(
     ]
     for hold in (rule.hold, *reversed(shorter)):
         size = log2((rule.hold + _SHORT_HOLD) / (hold + _SHORT_HOLD))
-        longer = hold if hold == rule.hold else int(hold * heuristics.LONGER_BY)
+        longer = hold if hold == rule.hold else int(hold * heuristics.HOLD_MARGIN)
         keep = rule.keep_firing_for
         if threshold is None:
             unchanged = (AsWritten(rule.expr),)
