@@ -1,7 +1,7 @@
 """Whether an alert and an incident are about the same thing, by values and not label names."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -20,7 +20,7 @@ SAME = 1
 Words = tuple[str, ...]
 Slot = tuple[str, str]  # a label's name, and the form of its value
 # Pairs of an incident's label, and a slot in which alerts name such subjects. In place of the
-# label, `host=nas` says that the slot has that name as it is, so that nas-backup is another host.
+# label, `host=nas` says that in this slot a longer name, such as nas-backup, is another host.
 SubjectLabelMap = frozenset[tuple[str, Slot]]
 
 _NEVER_SUBJECTS = frozenset({"alertname", "severity"})
@@ -74,6 +74,15 @@ def _whole_names(value: str) -> tuple[Words, ...]:
     return tuple(read(part)[1] for part in parts[:_MAX_WORDS])
 
 
+def _only_contains(value: str, subject: Words) -> bool:
+    """Whether a value that mentions a subject has it only as a part of a longer name.
+
+    An exporter is named after what it watches, so nas-exporter still stands for nas.
+    """
+    _, words = read(value)
+    return subject not in (words, *_whole_names(value)) and "exporter" not in words
+
+
 def _exactly(label: str, name: Words) -> str:
     return f"{label}={'-'.join(name)}"
 
@@ -119,12 +128,30 @@ def learn_kinds(
         shortest = len(words) if form == "address" else 1  # a part of an address names nothing
         for length in range(shortest, len(words) + 1):
             kinds.update((name, (label, form)) for name in naming.get(words[:length], ()))
-        for whole in (words, *_whole_names(value)[:1]) if form != "address" else ():
-            for name in naming.get(whole, ()):
-                # A log that has both nas and nas-backup tells them apart, even if nas never fired.
-                logged = (run for run in _mentions("-".join(whole)) if name in naming.get(run, ()))
-                kinds.update((_exactly(name, run), (label, form)) for run in logged)
-    return frozenset(kinds)
+    return frozenset(kinds) | _names_with_lookalikes(naming, alerts)
+
+
+def _names_with_lookalikes(
+    naming: Mapping[Words, set[str]], alerts: Iterable[tuple[str, str]]
+) -> SubjectLabelMap:
+    """The incidents' subjects that a slot has inside a longer name, which is known to be another.
+
+    That is known if the slot has the subject's own name too, or the incidents have the longer one.
+    `naming` gives the incidents' labels for each subject.
+    """
+    whole, contained, apart = set(), set(), set()
+    for label, value in alerts:
+        form, words = read(value)
+        own_names = (words, *_whole_names(value)[:1])
+        logged_as = {name for own in own_names for name in naming.get(own, ())}
+        for subject in _mentions(value):
+            for name in naming.get(subject, ()):
+                entry = _exactly(name, subject), (label, form)
+                if subject in own_names:
+                    whole.add(entry)
+                elif _only_contains(value, subject):
+                    (apart if name in logged_as else contained).add(entry)
+    return frozenset(apart | (whole & contained))
 
 
 class Subjects:
@@ -171,7 +198,8 @@ class Subjects:
         for label, value in labels.items():
             for words in _mentions(value):
                 for name, number in self._naming.get(words, ()):
-                    if not self._is_lookalike(label, value, name, words):
+                    has_lookalikes = (_exactly(name, words), (label, read(value)[0])) in self._kinds
+                    if not (has_lookalikes and _only_contains(value, words)):
                         same.setdefault(name, []).append(number)
         slots = [(n, read(value)[0]) for n, value in labels.items() if n not in self._ignored]
         result = np.zeros(self._size, dtype=np.int8)
@@ -184,15 +212,6 @@ class Subjects:
                 differs[same.get(name, [])] = False
                 result[differs] = OTHER
         return result
-
-    def _is_lookalike(self, label: str, value: str, name: str, subject: Words) -> bool:
-        """Whether a value only contains a subject's name, in a slot that has the name itself too.
-
-        An exporter is named after what it watches, so nas-exporter still stands for nas.
-        """
-        form, words = read(value)
-        is_known = (_exactly(name, subject), (label, form)) in self._kinds
-        return is_known and subject not in (words, *_whole_names(value)) and "exporter" not in words
 
 
 _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary()

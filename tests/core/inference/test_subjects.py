@@ -47,7 +47,8 @@ def test_values_decide(incident, alert, expected):
 )
 def test_a_longer_name_is_another_host_if_the_short_one_exists(logged, seen, value, expected):
     kinds = learn_kinds(
-        frozenset(("host", host) for host in logged), frozenset(("instance", v) for v in seen)
+        frozenset(("host", host) for host in logged),
+        frozenset(("instance", instance) for instance in (*seen, value)),
     )
     subjects = Subjects([{"host": logged[0]}], kinds, frozenset())
     assert subjects.relations({"instance": value})[0] == expected
