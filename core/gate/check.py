@@ -43,6 +43,7 @@ ViolationKind = Literal[
 
 class Policy(Struct, frozen=True, kw_only=True):
     accepted: frozenset[str] = frozenset()  # rules whose losses are known, and let through
+    may_be_noisier: frozenset[str] = frozenset()  # rules that may fire more, and lose nothing
     # On the rule set as a whole.
     no_regressions: bool = False
     # Whether to fail if there is no incident to judge by. Advice protects firings instead.
@@ -97,8 +98,14 @@ def check(change: Change, policy: Policy) -> Check:
     """Hold a change to every limit that the policy sets."""
     violations = list(_violations(change, policy)) if policy.no_regressions else []
     gates = {name: _gates(rule, policy) for name, rule in change.rules.items()}
-    accepted = [v for v in violations if v.rules and v.rules <= policy.accepted]
+    accepted = [violation for violation in violations if _is_accepted(violation, policy)]
     return Check(policy, [v for v in violations if v not in accepted], gates, accepted)
+
+
+def _is_accepted(violation: Violation, policy: Policy) -> bool:
+    is_noise = violation.kind in ("noisier", "louder", "standing")
+    accepted = policy.accepted | policy.may_be_noisier if is_noise else policy.accepted
+    return bool(violation.rules) and violation.rules <= accepted
 
 
 def _violations(change: Change, policy: Policy) -> Iterator[Violation]:

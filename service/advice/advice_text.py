@@ -138,8 +138,11 @@ def headline(advice: Advice) -> str:
 
 
 def _held_back(advice: Advice) -> Iterator[str]:
-    """A sentence on the fixes that are left out only because an incident has no history."""
-    caveats = [proposal.caveat for proposal in _left_out_proposals(advice)]
+    """Sentences on reverts that are left out, and on fixes held back by an expired incident."""
+    left_out = _left_out_proposals(advice)
+    if regressed := [proposal.rule for proposal in left_out if proposal.finding == "regressed"]:
+        yield f"The change to {some(regressed, 3)} lost an incident, and is not reverted."
+    caveats = [proposal.caveat for proposal in left_out]
     if held := sum(caveat.kind == "expired_incident" for caveat in caveats if caveat):
         yield (
             f"An incident that is older than the metrics holds back {counted(held, 'change')}; "

@@ -63,13 +63,13 @@ class PatchChecker(Struct, frozen=True):
             for p in patch
             if p.old and not p.disables_chart_component and p.rule in baseline.protections
         ]
-        # A revert brings the old noise back, so the reverted rules' violations are accepted.
+        # A revert brings the old noise back, but like any change it must lose nothing.
         restored = frozenset(proposal.rule for proposal in patch if proposal.finding == "regressed")
         request = ReplayRequest(
             rules=self.files.rules_with(patch),
             routing=self.routes.routing_with(patch),
             baseline=baseline.rules,
-            policy=replace(_POLICY, accepted=restored),
+            policy=replace(_POLICY, may_be_noisier=restored),
             protected={name: protected_alerts(baseline.protections[name]) for name in changed},
             only_loosened={proposal.rule for proposal in patch if proposal.only_loosens},
             drills=True,
