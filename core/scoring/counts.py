@@ -185,7 +185,7 @@ def count(judgement: Judgement, window: Window) -> Counts:
         tp=detected,
         fp=firing - both,
         fn=in_incidents - detected,
-        tn=end - start - in_incidents - firing + both,
+        tn=end - start - in_incidents - firing + both - _quiet_while_absent(judgement, start, end),
     )
     return Counts(
         events,
@@ -268,6 +268,19 @@ def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
     since = judgement.settings.since
     start = window.start if since is None else max(window.start, since)
     return start, max(start, min(window.end, judgement.at))
+
+
+def _quiet_while_absent(judgement: Judgement, start: Millis, end: Millis) -> Millis:
+    """The time without alerts or incidents in which the rule was not loaded, and so not tested."""
+    absences = judgement.settings.absences
+    if not absences:
+        return 0
+    removed = ints([removed for removed, _ in absences])
+    restored = ints([restored or end for _, restored in absences])
+    incidents, firing, _, _ = judgement.time_sets
+    absent = Spans.union(removed, restored)
+    counted = absent.intersect(Spans.union_of([incidents, firing]))
+    return absent.within(start, end) - counted.within(start, end)
 
 
 def _delay(delays: Ints) -> Delay | None:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted
 from alertscore.core.inference.diagnosis import diagnose
+from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
@@ -28,17 +29,14 @@ def _finding_since_last_change(
     rule = judgement.alerts.rule
     duplicate = scorer.inference.duplicates.get(rule) if judgement.attribution else None
     rules = scorer.rule_context(rule).rules
-    known = scorer.inputs.rules.get(rule)
-    changes = known.changed_at if known else []
-    changed = max((at for at in changes if at <= window.end), default=window.start)
-    if changed <= window.start:
+    around = around_last_change(scorer.inputs.rules.get(rule), window)
+    if around is None:
         return _unless_muted(
             scorer, diagnose(judgement, counts, window, rules, duplicate), judgement, window
         )
 
     # What an earlier version did is no reason to change this one.
-    since = Window(changed, window.end)
-    before = Window(max([window.start, *(at for at in changes if at < changed)]), changed)
+    before, since = around
     scores = score(judgement, before), score(judgement, since)
     finding = diagnose(judgement, scores[1], since, rules, duplicate)
     if finding.kind in ("quiet", "healthy") and since.end - since.start < WEEK:
@@ -46,6 +44,19 @@ def _finding_since_last_change(
         finding = Finding("too little evidence", summary, "Wait for a week.")
     finding = _unless_muted(scorer, finding, judgement, since)
     return replace(finding, summary=f"{finding.summary} {before_and_since(*scores)}")
+
+
+def around_last_change(rule: KnownRule | None, window: Window) -> tuple[Window, Window] | None:
+    """The times before and since a rule's last change, or None if that is not in the window.
+
+    The time before is as long as the window, unless the rule had another change in it.
+    """
+    times = [at for at in rule.changed_at if at <= window.end] if rule else []
+    if not times or times[-1] <= window.start:
+        return None
+    *earlier, changed = times
+    start = max([changed - (window.end - window.start), *earlier])
+    return Window(start, changed), Window(changed, window.end)
 
 
 def _unless_muted(

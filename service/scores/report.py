@@ -22,13 +22,13 @@ from alertscore.core.scoring.counts import Overall, Score, Window, count, matche
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis, format_time
-from alertscore.service.scores.live_findings import evidence_notes, live_finding
+from alertscore.service.scores.live_findings import around_last_change, evidence_notes, live_finding
 from alertscore.service.scores.messages import ESTIMATED, notify
 from alertscore.service.scores.questions import zone_notes
 from alertscore.service.scores.rule_result import (
     INFERRED,
     NO_RECORD,
-    RuleEdit,
+    CountsAroundChange,
     RuleResult,
     assumed_ends,
     circular_notes,
@@ -183,12 +183,12 @@ def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleRes
     return replace(result, notes=notes, change=_latest_change(known_rule, judgement, window))
 
 
-def _latest_change(rule: KnownRule, judgement: Judgement, window: Window) -> RuleEdit | None:
+def _latest_change(
+    rule: KnownRule, judgement: Judgement, window: Window
+) -> CountsAroundChange | None:
     """The counts before and since a rule's last edit, if that lies in the window."""
-    times = [at for at in rule.changed_at if at <= window.end]
-    if not times or times[-1] <= window.start:
+    around = around_last_change(rule, window)
+    if around is None:
         return None
-    start = max([times[-1] - (window.end - window.start), *times[:-1]])
-    before = Window(start, times[-1])
-    since = Window(times[-1], window.end)
-    return RuleEdit(times[-1], count(judgement, before), count(judgement, since))
+    before, since = around
+    return CountsAroundChange(since.start, count(judgement, before), count(judgement, since))

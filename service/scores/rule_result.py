@@ -32,7 +32,7 @@ INFERRED = (
 NO_RECORD = "no incident is recorded, so recall and F1 are unknown; record an outage to get them"
 
 
-class RuleEdit(Struct, frozen=True):
+class CountsAroundChange(Struct, frozen=True):
     at: Millis
     before: Counts
     since: Counts
@@ -45,7 +45,7 @@ class RuleResult(Struct, frozen=True):
     settings: Settings
     finding: Finding
     notes: Sequence[str] = ()
-    change: RuleEdit | None = None
+    change: CountsAroundChange | None = None
     notifications: "Notifications | None" = None  # if Alertmanager's routes are known
 
     @classmethod

@@ -213,3 +213,31 @@ def test_with_no_log_a_few_false_alarms_give_no_precision(weeks):
     assert weeks.metric("precision_ratio", rule="R", window="30d") is None
     for average in ("micro", "macro"):
         assert weeks.metric("average_precision_ratio", window="30d", average=average) is None
+
+
+def loaded_rule(*versions, **fields):
+    """A rule as an export has it, from (minute, expression) for each version."""
+    files = [{"at": at(minute), "rule_file": rule_file(rule(expr))} for minute, expr in versions]
+    known = {"type": "rule", "rule": "R", "loaded": True, "since": at(0), "versions": files}
+    return known | fields
+
+
+def test_time_in_which_a_rule_was_not_loaded_is_not_counted_as_quiet(cli, write):
+    week = 7 * 1440
+    alarms = [
+        alert(start, start + 10, verdict="noise") for start in range(3 * week + 99, 4 * week, 1500)
+    ]
+    known = loaded_rule((0, "x > 1"), absences=[[at(0), at(3 * week)]])
+    cli("import", write("e.json", [known, incident(100, 130), *alarms]))
+    (entry,) = cli("report", window="28d", at=at(4 * week), format="json").json["rules"]
+    assert entry["events"]["fp"] == entry["false_alarms_per_week"] == 7
+    assert sum(entry["time"].values()) == 60 * week
+
+
+def test_the_finding_and_the_table_agree_on_the_time_before_a_change(cli, write):
+    alarms = [alert(day * 1440, day * 1440 + 10, verdict="noise") for day in range(1, 45)]
+    known = loaded_rule((0, "x > 1"), (45 * 1440 - 1, "x > 2"))
+    cli("import", write("e.json", [known, *alarms]))
+    (entry,) = cli("report", at=at(70 * 1440), format="json").json["rules"]
+    assert entry["change"]["before"]["events"]["fp"] == 30
+    assert "30d before its last change: 30 alerts, 30 of them false" in entry["finding"]["summary"]
