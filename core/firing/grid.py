@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -31,6 +32,11 @@ class Grid(Struct, frozen=True):
     def time(self, tick: Ticks) -> Ticks:
         """When a tick is evaluated."""
         return tick * self.step + self.phase
+
+    @property
+    def times(self) -> Ints:
+        """When each of its ticks is evaluated."""
+        return self.time(np.arange(self.first, self.last + 1))
 
     def __len__(self) -> int:
         return max(0, self.last - self.first + 1)

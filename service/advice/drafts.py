@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
+from alertscore.core.inference.flap_groups import occasions
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.labels import (
     SUBJECT_LABELS,
@@ -42,6 +43,7 @@ class Draft(Struct, frozen=True):
     delay: Millis  # of its first alert
     fits: bool  # it begins and ends with the incident
     false_alarms: int
+    false_occasions: int  # series that fire at once count once
     observed: Millis
     held_out: Millis  # of that time, how much had no part in fitting or choosing it
     held_out_false_alarms: int
@@ -149,6 +151,7 @@ def _try_rule(
     ):
         return None
     elsewhere = ~during & record.is_outside(start)
+    false_rows = np.flatnonzero(elsewhere)[np.argsort(start[elsewhere])]
     first, last = int(start[during].min()), int(end[during].max())
     tolerance = min(TIME_TOLERANCE, max(ended - began, TIME_TOLERANCE) // 2)
     fits = abs(first - rule.hold - began) <= tolerance and abs(last - ended) <= tolerance
@@ -158,6 +161,7 @@ def _try_rule(
         first - began,
         fits,
         int(elsewhere.sum()),
+        occasions(start[false_rows], end[false_rows]),
         observed,
         coverage.observed(engine, rule.expr, held_out),
         int((elsewhere & held_out.holds(start)).sum()),

@@ -195,7 +195,7 @@ class _SeriesSearch:
             Grid.within(w.start, w.end, self.calm_step)
             for w in sorted(nearest, key=lambda w: w.start)
         ]
-        times = np.concatenate([g.time(np.arange(g.first, g.last + 1)) for g in self._calm])
+        times = np.concatenate([grid.times for grid in self._calm])
         self._is_calm = scorer.inputs.record.is_outside(times, _related(incident, scorer))
         self._is_calm &= Record([incident]).is_outside(times)  # which may not be on record
         self.held_out = _held_out(windows, start)

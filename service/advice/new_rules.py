@@ -6,14 +6,13 @@ import numpy as np
 
 from alertscore.core.drills.failures import Drill
 from alertscore.core.drills.holes import open_holes
-from alertscore.core.inference.heuristics import RARE_OCCASIONS
+from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import AlertOutcome, Judgement
-from alertscore.core.scoring.spans import Spans
 from alertscore.core.search import heuristics
 from alertscore.core.wording import some
 from alertscore.service.advice.baseline import Baseline
@@ -38,7 +37,7 @@ def draft_for_gaps(
     for done, incident in enumerate(gaps):
         with noting(notes.append, f'no rule was sought for "{incident.name}": '):
             draft = explain(incident, baseline.run, share_of(progress, done, len(gaps))).draft
-            if draft is None or draft.false_alarms > RARE_OCCASIONS:
+            if draft is None or not is_rare(draft.false_occasions, draft.observed):
                 unexplained.append(f'"{incident.name}"')
             elif draft.rule.name not in taken:
                 taken.add(draft.rule.name)
@@ -99,7 +98,7 @@ def _proposal(hole_rule: HoleRule, baseline: Baseline, is_recommended: bool) -> 
     alerts = baseline.alerts_of(rule)
     judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
     caveat = None if is_recommended else Caveat("yours_to_decide")
-    if _false_occasions(judgement, window) > RARE_OCCASIONS:
+    if not is_rare(_false_occasions(judgement, window), window.end - window.start):
         caveat = Caveat("fires_often")
     basis = HoleFix(
         failures=list(dict.fromkeys(result.drill.title for result in hole_rule.closed)),
@@ -116,4 +115,4 @@ def _false_occasions(judgement: Judgement, window: Window) -> int:
     """How often a rule fired and caught nothing. Series that fire at once count once."""
     is_unmatched = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
     ends = np.minimum(judgement.alerts.end, window.end)
-    return len(Spans.union(judgement.alerts.start[is_unmatched], ends[is_unmatched]).start)
+    return occasions(judgement.alerts.start[is_unmatched], ends[is_unmatched])

@@ -67,7 +67,7 @@ class Searcher:
     def was_server_down(self, start: Millis, end: Millis) -> bool:
         """Whether the server scraped before an incident, but not for most of it."""
         grid = _grid_around(start, end, MINUTE)
-        is_during = grid.time(np.arange(grid.first, grid.last + 1)) >= start
+        is_during = grid.times >= start
         with noting(lambda _: None):
             for _, targets in read_values(self._history, "count(up)", grid):
                 return bool(np.isnan(targets[is_during]).mean() > 1 / 2)
@@ -99,7 +99,7 @@ class Searcher:
         if is_countdown(rule.expr) or not (threshold or rule.hold):
             return
         grid = _grid_around(start, end, rule.interval)
-        times = grid.time(np.arange(grid.first, grid.last + 1))
+        times = grid.times
         expr = str(threshold.value_expr) if threshold else rule.expr
         # Cached here too, since rules that are searched in parallel evict each other from `_calm`.
         calm_values = cache(lambda: self._calm(expr, self._calm_days(start)))
@@ -148,18 +148,19 @@ class Searcher:
 
     def _read_calm(self, expr: str, days: Window) -> dict[LabelKey, Floats]:
         grid = Grid.within(days.start, days.end, _CALM_STEP)
-        calm = self._is_calm(grid.time(np.arange(grid.first, grid.last + 1)))
+        calm = self._is_calm(grid.times)
         rows = read_values(self._history, expr, grid)
         return {label_key(labels): values[calm] for labels, values in rows}
 
     def _count_breaches(self, expr: str, step: Millis, days: Window) -> tuple[int, float]:
-        """How often the condition held outside incidents, and for what share of the time."""
+        """How often the condition held outside incidents, and for what share of that time."""
         grid = Grid.within(days.start, days.end, step)
         ticks = ints()
         for _, chunk in self._history.evaluate(expr, grid):
             ticks = np.unique(np.concatenate([ticks, *(series.ticks for series in chunk)]))
         times = grid.time(ticks)[self._is_calm(grid.time(ticks))]
-        return occasions(times, times), len(times) / max(len(grid), 1)
+        calm_ticks = int(self._is_calm(grid.times).sum())
+        return occasions(times, times), len(times) / max(calm_ticks, 1)
 
 
 def _grid_around(start: Millis, end: Millis, interval: Millis) -> Grid:

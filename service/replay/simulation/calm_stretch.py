@@ -187,7 +187,7 @@ class _CalmRanking:
     ) -> None:
         alerts = hints.alerts
         grid = Grid.within(searched.start, searched.end, _SEARCH_STEP)
-        self._times = grid.time(np.arange(grid.first, grid.last + 1))
+        self._times = grid.times
         self._targets = _counts(history, _TARGETS, grid)
         self._troubles = sum(_counts(history, expr, grid) for expr in _TROUBLES)
         # At the ends of the stretches, since a drill can change only a series that is there.
@@ -195,7 +195,7 @@ class _CalmRanking:
             searched.start, searched.end, _SEARCH_STEP, 0, searched.end % _SEARCH_STEP
         )
         present = sum(_counts(history, f"count({each})", ends) > 0 for each in hints.short_lived)
-        times = ends.time(np.arange(ends.first, ends.last + 1)).tolist()
+        times = ends.times.tolist()
         self._present = dict(zip(times, np.broadcast_to(present, len(ends)), strict=True))
         self._record = record
         self._start = np.concatenate([ints(), *(table.start for table in alerts)])

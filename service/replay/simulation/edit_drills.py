@@ -191,7 +191,7 @@ def _habit_of(
         for series in chunk:
             rows = series.ticks - grid.first
             values[rows] = np.fmax(values[rows], sign * series.values)
-    times = grid.time(np.arange(grid.first, grid.last + 1))
+    times = grid.times
     is_unmatched = np.isfinite(values) & (
         times < spans.end[spans.start.searchsorted(times, "right") - 1]
     )

@@ -336,3 +336,29 @@ def test_false_alarms_that_nobody_has_judged_are_not_given_as_zero(advise, write
     advice = advise([rule("cpu > 80")], metrics, [FIRE], "--no-infer", config=config).json
     assert advice["firings"]["before"] > 3
     assert advice["false_alarms"] == {"before": None, "after": None}
+
+
+def test_a_revert_that_would_lose_another_incident_is_not_recommended(
+    advise, cli, write, monkeypatch
+):
+    brief, slow = (3000, 15, 95), (9000, 120, 80)
+    old, new = rule("cpu > 90"), rule("cpu > 70", hold="30m")
+    versions = [{"at": at(n), "rule_file": rule_file(each)} for n, each in ((0, old), (99, new))]
+    known = {"type": "rule", "rule": "R", "loaded": True, "since": at(0), "versions": versions}
+    logged = [
+        incident(start, start + length, labels={"host": "nas"})
+        for start, length, _ in (brief, slow)
+    ]
+    cli("import", write("e.json", [known, *logged]))
+    monkeypatch.setattr("alertscore.service.clock.now", lambda: T0 + 15 * DAY)
+    found = advise([new], {"cpu@nas": series(brief, slow)}, None, infer=True).json
+    assert not found["changes"]
+    assert [each["finding"] for each in found["not_applied"]] == ["regressed"]
+    assert "The change to R lost an incident, and is not reverted." in found["headline"]
+
+
+def test_one_blip_on_many_hosts_does_not_discard_a_draft(advise):
+    lag = series((9000, 120, 400), (20_000, 30, 400))  # too late to have a part in the fit
+    metrics = {"cpu@nas": series()} | {f"lag@web{number}": lag for number in range(5)}
+    found = advise([rule("cpu > 80")], metrics, [incident(9000, 9120)]).json
+    assert [each["finding"] for each in found["not_applied"]] == ["gap"]
