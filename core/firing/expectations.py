@@ -8,9 +8,7 @@ from msgspec.structs import replace
 
 from alertscore.core.inference.context import Context
 from alertscore.core.inference.inferred import Inferred
-from alertscore.core.inference.subjects import (
-    SubjectLabelMap,
-)
+from alertscore.core.inference.subjects import SubjectLabelMap
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.record.snapshots import Case
@@ -54,7 +52,7 @@ class Linker(Struct, frozen=True):
         return self
 
     def on_snapshots(
-        self, record: Record, cases: Sequence[Case], kinds: SubjectLabelMap, observed: Millis
+        self, record: Record, cases: Sequence[Case], label_map: SubjectLabelMap, observed: Millis
     ) -> tuple[Record, "Linker"]:
         """The record and the linker for snapshots, which hold too little quiet time to infer from.
 

@@ -14,7 +14,7 @@ from alertscore.core.inference.roles import infer
 from alertscore.core.inference.subjects import (
     OTHER,
     SubjectLabelMap,
-    learn_kinds,
+    learn_label_map,
     subjects_of,
     vocabulary,
 )
@@ -51,7 +51,7 @@ class InferringLinker(Linker, frozen=True):
         return replace(self, rule_context=rule_context, context=context, misses=misses)
 
     def on_snapshots(
-        self, record: Record, cases: Sequence[Case], kinds: SubjectLabelMap, observed: Millis
+        self, record: Record, cases: Sequence[Case], label_map: SubjectLabelMap, observed: Millis
     ) -> tuple[Record, Linker]:
         names = self.rule_context.names
         incidents = {incident.id: incident for incident in record.incidents.events}
@@ -64,7 +64,10 @@ class InferringLinker(Linker, frozen=True):
                 refusals[about_incident(incident.id)] = Answer(False, 0)
         answers = {**refusals, **self.rule_context.answers}
         context = replace(
-            self.context, kinds=self.context.kinds | kinds, observed=max(observed, 1), quiet_share=1
+            self.context,
+            label_map=self.context.label_map | label_map,
+            observed=max(observed, 1),
+            quiet_share=1,
         )
         linker = replace(
             self, rule_context=replace(self.rule_context, answers=answers), context=context
@@ -136,8 +139,8 @@ class InferringLinker(Linker, frozen=True):
         return replace(inferred, role=role, false=false, answered_for=answered_for)
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:
-        kinds = self._context(label_sets, judgement.record).kinds
-        subjects = subjects_of(judgement.record, kinds, judgement.settings.ignore_labels)
+        label_map = self._context(label_sets, judgement.record).label_map
+        subjects = subjects_of(judgement.record, label_map, judgement.settings.ignore_labels)
         relations = (
             subjects.relations(labels)[subjects.classes[row]] for labels in label_sets.labels
         )
@@ -145,5 +148,5 @@ class InferringLinker(Linker, frozen=True):
 
     def _context(self, label_sets: LabelSets, record: Record) -> Context:
         """The context, with the subject labels that these label sets add."""
-        learned = learn_kinds(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
-        return replace(self.context, kinds=self.context.kinds | learned)
+        learned = learn_label_map(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
+        return replace(self.context, label_map=self.context.label_map | learned)

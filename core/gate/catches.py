@@ -8,11 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.arrays import Flags, distinct
-from alertscore.core.inference.heuristics import (
-    ABOUT_AS_LONG,
-    TIME_TOLERANCE,
-    UNLIKELY,
-)
+from alertscore.core.inference.heuristics import ABOUT_AS_LONG, TIME_TOLERANCE, UNLIKELY
 from alertscore.core.inference.inferred import inference_of
 from alertscore.core.inference.subjects import OTHER, UNKNOWN, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, Labels, carries
@@ -133,13 +129,13 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     alerts = judgement.alerts
     observed = observed or max(1, window.end - window.start)
     inferred = inference_of(judgement)
-    kinds = inferred.context.kinds if inferred else frozenset()
+    label_map = inferred.context.label_map if inferred else frozenset()
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
     coincidences = _Coincidences(judgement, observed)
     catches = []
     for incident_row, rows in judgement.agreeing.where(judgement.is_eligible, is_caught).partners():
         incident = judgement.incident(incident_row)
-        subjects = Subjects([incident.labels], kinds, judgement.settings.ignore_labels)
+        subjects = Subjects([incident.labels], label_map, judgement.settings.ignore_labels)
         starts = alerts.start[rows]
         in_time = starts >= judgement.match_from[incident_row]
         in_time &= starts <= judgement.match_until[incident_row]

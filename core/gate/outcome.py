@@ -7,15 +7,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.gate.catches import (
-    Catch,
-    catches_of,
-    counting,
-)
-from alertscore.core.inference.heuristics import (
-    STUCK,
-    STUCK_SHARE_OF_HISTORY,
-)
+from alertscore.core.gate.catches import Catch, catches_of, counting
+from alertscore.core.inference.heuristics import STUCK, STUCK_SHARE_OF_HISTORY
 from alertscore.core.labels import LabelKey, Labels, carries, label_key, without
 from alertscore.core.rules.rule import Rule, label_names
 from alertscore.core.scoring.counts import Window, count

@@ -16,7 +16,7 @@ from alertscore.core.inference.heuristics import (
     QUIET_SHARE_STEPS,
     TIME_TOLERANCE,
 )
-from alertscore.core.inference.subjects import SubjectLabelMap, learn_kinds, vocabulary
+from alertscore.core.inference.subjects import SubjectLabelMap, learn_label_map, vocabulary
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.heartbeats import is_heartbeat
@@ -36,7 +36,7 @@ class Context(Struct, frozen=True):
     """
 
     zone: tzinfo = UTC
-    kinds: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
+    label_map: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
     since: Millis = 0  # when the alerts on record begin
     quiet_share: float = 1  # the share of the time without incidents, rounded up to tenths
     observed: Millis | None = None  # if the history has gaps: how much time it holds
@@ -74,12 +74,12 @@ class Context(Struct, frozen=True):
         }
         suspected = Spans.union_of(by_rule.values())
         label_sets = [table.label_sets for table in inputs.alerts.values()]
-        kinds = learn_kinds(
+        label_map = learn_label_map(
             vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
         )
         return cls(
             zone=zone,
-            kinds=kinds,
+            label_map=label_map,
             since=since,
             quiet_share=quiet_share,
             suspected=suspected,

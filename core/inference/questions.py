@@ -86,7 +86,9 @@ def _alert_questions(judgement: Judgement) -> list[Question]:
     ]
 
 
-def suggest_incidents(questions: Iterable[Question], kinds: SubjectLabelMap) -> list[Suggestion]:
+def suggest_incidents(
+    questions: Iterable[Question], label_map: SubjectLabelMap
+) -> list[Suggestion]:
     """Group questions that overlap in time into suggested incidents, newest first."""
     groups: list[list[Question]] = []
     reach = -OPEN
@@ -96,23 +98,23 @@ def suggest_incidents(questions: Iterable[Question], kinds: SubjectLabelMap) -> 
         groups[-1].append(question)
         # An alert that stands for days would otherwise chain separate outages into one.
         reach = max(reach, min(question.end or OPEN, question.onset + LONG_GAP))
-    return [_suggestion(group, kinds) for group in reversed(groups)]
+    return [_suggestion(group, label_map) for group in reversed(groups)]
 
 
-def _suggestion(group: list[Question], kinds: SubjectLabelMap) -> Suggestion:
+def _suggestion(group: list[Question], label_map: SubjectLabelMap) -> Suggestion:
     ends = [question.end or OPEN for question in group]
     end = None if OPEN in ends else max(ends)
     return Suggestion(
-        SUGGESTED + group[0].id, group[0].onset, end, _subject(group, kinds), tuple(group)
+        SUGGESTED + group[0].id, group[0].onset, end, _subject(group, label_map), tuple(group)
     )
 
 
-def _subject(group: list[Question], kinds: SubjectLabelMap) -> Labels:
+def _subject(group: list[Question], label_map: SubjectLabelMap) -> Labels:
     """The one label that best says what some questions are about; none if there are too many.
 
     It goes by the name that the user's own log has for such subjects, if it has one.
     """
-    logged = logged_names(kinds)
+    logged = logged_names(label_map)
     values_by_slot: dict[Slot, dict[str, None]] = {}
     for question in group:
         for name, value in comparable(question.labels).items():
@@ -166,7 +168,7 @@ class Questions(Struct, frozen=True):
             about_alerts += unanswered.about_alerts
             about_rules += unanswered.about_rule
         about_rules.sort(key=lambda question: -question.alerts)
-        return cls(suggest_incidents(about_alerts, context.kinds), about_rules)
+        return cls(suggest_incidents(about_alerts, context.label_map), about_rules)
 
     @property
     def count(self) -> int:

@@ -38,7 +38,7 @@ def infer(
     """Give each of one rule's alerts its role, and find the incidents that the rule answers for."""
     alerts = alerts.until(at)
     flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), rule_context.hold)
-    subjects = subjects_of(record, context.kinds, settings.ignore_labels)
+    subjects = subjects_of(record, context.label_map, settings.ignore_labels)
     pairs = Pairs.of(alerts, flap_groups, record, settings, rule_context.hold, at, subjects)
     inputs = InferenceInputs(
         alerts, record, settings, at, rule_context, context, flap_groups, subjects, pairs

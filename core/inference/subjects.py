@@ -87,9 +87,9 @@ def _exactly(label: str, name: Words) -> str:
     return f"{label}={'-'.join(name)}"
 
 
-def logged_names(kinds: SubjectLabelMap) -> dict[Slot, str]:
+def logged_names(label_map: SubjectLabelMap) -> dict[Slot, str]:
     """The label under which incidents have the subjects of each slot, where it is another."""
-    return {slot: name for name, slot in sorted(kinds) if name != slot[0] and "=" not in name}
+    return {slot: name for name, slot in sorted(label_map) if name != slot[0] and "=" not in name}
 
 
 _vocabularies: WeakKeyDictionary[LabelSets, frozenset[tuple[str, str]]] = WeakKeyDictionary()
@@ -110,7 +110,7 @@ def _shared(pair: tuple[str, str]) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=4)
-def learn_kinds(
+def learn_label_map(
     incidents: frozenset[tuple[str, str]], alerts: frozenset[tuple[str, str]]
 ) -> SubjectLabelMap:
     """Learn which labels of alerts name the same kind of subject as each label of incidents.
@@ -118,17 +118,17 @@ def learn_kinds(
     Once host=nas has met instance=nas:9100, any other instance is known to be another host.
     """
     naming: dict[Words, set[str]] = {}
-    kinds = set()
+    label_map = set()
     for name, value in incidents:
-        kinds.add((name, (name, read(value.partition(",")[0])[0])))
+        label_map.add((name, (name, read(value.partition(",")[0])[0])))
         for words in named_by(value):
             naming.setdefault(words, set()).add(name)
     for label, value in alerts:
         form, words = read(value)
         shortest = len(words) if form == "address" else 1  # a part of an address names nothing
         for length in range(shortest, len(words) + 1):
-            kinds.update((name, (label, form)) for name in naming.get(words[:length], ()))
-    return frozenset(kinds) | _names_with_lookalikes(naming, alerts)
+            label_map.update((name, (label, form)) for name in naming.get(words[:length], ()))
+    return frozenset(label_map) | _names_with_lookalikes(naming, alerts)
 
 
 def _names_with_lookalikes(
@@ -139,7 +139,9 @@ def _names_with_lookalikes(
     That is known if the slot has the subject's own name too, or the incidents have the longer one.
     `naming` gives the incidents' labels for each subject.
     """
-    whole, contained, apart = set(), set(), set()
+    whole: set[tuple[str, Slot]] = set()
+    contained: set[tuple[str, Slot]] = set()
+    apart: set[tuple[str, Slot]] = set()
     for label, value in alerts:
         form, words = read(value)
         own_names = (words, *_whole_names(value)[:1])
@@ -158,13 +160,13 @@ class Subjects:
     """The subjects of some incidents. Those with equal labels are one class."""
 
     def __init__(
-        self, labels: Iterable[Labels], kinds: SubjectLabelMap, ignored: frozenset[str]
+        self, labels: Iterable[Labels], label_map: SubjectLabelMap, ignored: frozenset[str]
     ) -> None:
         numbers: dict[LabelKey, int] = {}
         keys = (label_key(without(incident_labels, ignored)) for incident_labels in labels)
         self.classes = ints([numbers.setdefault(key, len(numbers)) for key in keys])
         self._size = len(numbers)
-        self._kinds = kinds
+        self._label_map = label_map
         self._ignored = ignored
         self._having: dict[str, list[int]] = {}  # the classes that have each label
         self._naming: dict[Words, list[tuple[str, int]]] = {}  # by subject: label and class
@@ -198,7 +200,10 @@ class Subjects:
         for label, value in labels.items():
             for words in _mentions(value):
                 for name, number in self._naming.get(words, ()):
-                    has_lookalikes = (_exactly(name, words), (label, read(value)[0])) in self._kinds
+                    has_lookalikes = (
+                        _exactly(name, words),
+                        (label, read(value)[0]),
+                    ) in self._label_map
                     if not (has_lookalikes and _only_contains(value, words)):
                         same.setdefault(name, []).append(number)
         slots = [(n, read(value)[0]) for n, value in labels.items() if n not in self._ignored]
@@ -206,7 +211,7 @@ class Subjects:
         result[[number for numbers in same.values() for number in numbers]] = SAME
         # The right host but another service is another subject.
         for name, numbers in self._having.items():
-            if any((name, slot) in self._kinds for slot in slots):
+            if any((name, slot) in self._label_map for slot in slots):
                 differs = np.zeros(self._size, dtype=bool)
                 differs[numbers] = True
                 differs[same.get(name, [])] = False
@@ -217,9 +222,9 @@ class Subjects:
 _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary()
 
 
-def subjects_of(record: Record, kinds: SubjectLabelMap, ignored: frozenset[str]) -> Subjects:
+def subjects_of(record: Record, label_map: SubjectLabelMap, ignored: frozenset[str]) -> Subjects:
     """The subjects of a record's incidents, cached for as long as the record lives."""
     cache = _subjects.setdefault(record, {})
-    if (kinds, ignored) not in cache:
-        cache[kinds, ignored] = Subjects(record.incidents.label_sets.labels, kinds, ignored)
-    return cache[kinds, ignored]
+    if (label_map, ignored) not in cache:
+        cache[label_map, ignored] = Subjects(record.incidents.label_sets.labels, label_map, ignored)
+    return cache[label_map, ignored]

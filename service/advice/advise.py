@@ -27,7 +27,7 @@ from alertscore.service.advice.read_ahead import reading_new_rules, reading_sign
 from alertscore.service.advice.remedies import FOR_BROKEN_RULES, FOR_NOISE, propose
 from alertscore.service.advice.remedies.reverts import restorations
 from alertscore.service.advice.result import Advice, EarlierEdit, Proposal, Totals
-from alertscore.service.advice.routes import Routes
+from alertscore.service.advice.routes import RouteEdits
 from alertscore.service.advice.watch import WatchResult, watch
 from alertscore.service.charts.installed import Installed
 from alertscore.service.drills.drill import Prover, alerting_faults, with_breaches
@@ -102,7 +102,7 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     baseline = replace(baseline, uncaught=baseline.uncaught_after(repairs), signals=signals)
     with reading_new_rules(repairs, baseline):
         proposals = propose(FOR_NOISE, baseline, proposals, notes, share_of(progress, 3, 5))
-    routes = Routes(baseline, _editable_routes(request, run))
+    routes = RouteEdits(baseline, _editable_routes(request, run))
     proposals = routes.preferred(proposals)
     _require_proposed([*request.also, *request.skip], proposals)
     files = request.values or RuleFiles.of(baseline, request.entries)

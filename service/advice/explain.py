@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Flags, Floats, ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.subjects import OTHER, Subjects, learn_kinds
+from alertscore.core.inference.subjects import OTHER, Subjects, learn_label_map
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.answers import SUGGESTED
@@ -150,7 +150,7 @@ def _related(incident: Incident, scorer: Scorer) -> Flags:
     Where incidents are common, leaving out those on other subjects too would leave no calm time.
     """
     events = scorer.inputs.record.incidents.events
-    subjects = Subjects([incident.labels], scorer.inference.context.kinds, frozenset())
+    subjects = Subjects([incident.labels], scorer.inference.context.label_map, frozenset())
     is_related = np.array([subjects.relations(each.labels)[0] != OTHER for each in events], bool)
     return np.asarray(is_related | (len(events) <= _FEW_INCIDENTS))
 
@@ -202,7 +202,7 @@ class _SeriesSearch:
         self._is_held_out = self.held_out.holds(times)
         self.calm_points = 0  # of the series that has most
         self._ignored = frozenset(scorer.config.scoring.ignore_labels)
-        self._kinds = scorer.inference.context.kinds
+        self._label_map = scorer.inference.context.label_map
 
     def run(self, progress: Progress) -> Iterator[Anomaly]:
         history, window = self._history, Window(self._incident.start, self._end)
@@ -224,8 +224,10 @@ class _SeriesSearch:
             progress(done / len(asked))
         self.searched = len(seen)
         pairs = frozenset(pair for key in seen for pair in key if pair[0] != "__name__")
-        kinds = self._kinds | learn_kinds(frozenset(self._incident.labels.items()), pairs)
-        subjects = Subjects([self._incident.labels], kinds, self._ignored)
+        label_map = self._label_map | learn_label_map(
+            frozenset(self._incident.labels.items()), pairs
+        )
+        subjects = Subjects([self._incident.labels], label_map, self._ignored)
         for each in anomalies:
             yield replace(each, is_elsewhere=bool(subjects.relations(each.labels)[0] == OTHER))
 

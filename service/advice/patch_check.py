@@ -14,7 +14,7 @@ from alertscore.service.advice.chart_values import ChartValues
 from alertscore.service.advice.file_patch import RuleFiles
 from alertscore.service.advice.read_ahead import reading_new_rules
 from alertscore.service.advice.result import Caveat, Proposal
-from alertscore.service.advice.routes import Routes
+from alertscore.service.advice.routes import RouteEdits
 from alertscore.service.progress import Progress
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
@@ -27,7 +27,7 @@ _POLICY = Policy(no_regressions=True, needs_incident=False)
 class PatchChecker(Struct, frozen=True):
     baseline: Baseline
     files: RuleFiles | ChartValues
-    routes: Routes
+    routes: RouteEdits
     is_wanted: Callable[[Proposal], bool]
     is_forced: Callable[[Proposal], bool]  # the user asked for it, whatever it costs
 

@@ -10,9 +10,7 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted, muted_spans
 from alertscore.core.arrays import Ints
-from alertscore.core.drills.heuristics import (
-    UNWATCHED,
-)
+from alertscore.core.drills.heuristics import UNWATCHED
 from alertscore.core.errors import InputError
 from alertscore.core.firing.states import combine
 from alertscore.core.labels import SUBJECT_LABELS, Labels
@@ -35,7 +33,9 @@ _MINUTES_A_DAY = DAY // MINUTE
 _THURSDAY = 4  # the weekday of 1 January 1970, where Sunday is 0
 
 
-class Routes(Struct, frozen=True):
+class RouteEdits(Struct, frozen=True):
+    """Proposes changes to Alertmanager's routes, where they suit better than editing a rule."""
+
     baseline: Baseline
     document: Document | None  # Alertmanager's file, if it is at hand and may be edited
 

@@ -10,9 +10,9 @@ from alertscore.service.api.common import JsonReply, RawBody, Running, json_obje
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import Name, Strict, checked
 from alertscore.service.record import event_edits
+from alertscore.service.review.user_answers import AnswerRequest, answer
 from alertscore.service.scores.questions import open_questions, questions_json
 from alertscore.service.scores.timelines import timeline_json, timelines_of
-from alertscore.service.scores.user_answers import AnswerRequest, answer
 
 router = APIRouter(prefix="/api/v1", tags=["inference"])
 

@@ -30,7 +30,7 @@ from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.record import event_edits
 from alertscore.service.record.undo import add_posted, take_back, undoably
-from alertscore.service.scores.timelines import implied_events
+from alertscore.service.review.event_list import implied_events
 
 PATH = "/api/v1/events"
 MAX_BATCH = 50_000

@@ -76,7 +76,7 @@ def import_files(
         import_json,
         open_without_creating,
     )
-    from alertscore.service.scores.entry_checks import import_with_doubts
+    from alertscore.service.review.entry_checks import import_with_doubts
     from alertscore.service.scores.scorer import stored_scorer
 
     settings = load(config, db=db, timezone=timezone, date_order=date_order)

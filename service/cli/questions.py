@@ -75,8 +75,8 @@ def _add_answer_command(name: str, yes: bool, text: str) -> None:
         db: Db = None,
     ) -> None:
         from alertscore.service.formats.blocks import Text
+        from alertscore.service.review.user_answers import AnswerRequest, answer
         from alertscore.service.scores.scorer import Scorer
-        from alertscore.service.scores.user_answers import AnswerRequest, answer
         from alertscore.service.store.mirror import Mirror
 
         settings = load(config, db=db)

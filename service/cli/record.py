@@ -1,6 +1,6 @@
 """Commands that keep the record by hand. They work while the service runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from alertscore.core.record.events import Event
     from alertscore.service.config import Config
     from alertscore.service.record.event_edits import Filter
-    from alertscore.service.scores.timelines import Timeline
 
 app = Typer()
 
@@ -53,23 +52,10 @@ class VerdictWord(StrEnum):
     none = "none"
 
 
-def _show(
-    events: Sequence["Event"],
-    form: Format,
-    summary: str = "",
-    timelines: Mapping[str, "Timeline"] = {},
-) -> None:
-    from alertscore.service.formats.events.reports import event_json
-    from alertscore.service.scores.event_text import event_blocks
-    from alertscore.service.scores.timelines import timeline_json
+def _show(events: Sequence["Event"], form: Format, summary: str = "") -> None:
+    from alertscore.service.review.event_list import EventList, event_blocks, event_list_json
 
-    def as_json(listed: Sequence["Event"]) -> object:
-        data = {"events": [event_json(event) for event in listed]}
-        if timelines:
-            data["timelines"] = [timeline_json(timeline) for timeline in timelines.values()]
-        return data
-
-    show(events, as_json, lambda listed: event_blocks(listed, summary, timelines), form)
+    show(EventList(events, summary=summary), event_list_json, event_blocks, form)
 
 
 def _correct(
@@ -129,7 +115,7 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
     ) -> None:
         from alertscore.service.formats.events.reports import parse_report
         from alertscore.service.formats.fields import pairs
-        from alertscore.service.scores.entry_checks import add_with_remarks
+        from alertscore.service.review.entry_checks import add_with_remarks
         from alertscore.service.scores.scorer import stored_scorer
 
         settings = load(config, db=db, timezone=timezone)
@@ -189,21 +175,13 @@ def _add_event_commands(kind: Literal["incident", "maintenance"], text: str) -> 
         config: ConfigFile = None,
         db: Db = None,
     ) -> None:
-        from alertscore.service.record import event_edits
-        from alertscore.service.scores.scorer import stored_scorer
-        from alertscore.service.scores.timelines import implied_events, timelines_of
+        from alertscore.service.review import event_list
 
         settings = load(config, db=db, timezone=timezone)
         where = _filter(settings, label, start, end, type=kind, open=open or None)
         with open_store(settings, create=False) as store:
-            events = event_edits.search(store, where)
-            timelines = {}
-            if kind == "incident":
-                scorer = stored_scorer(store, settings, clock.now())
-                timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
-                events += implied_events(scorer, where.admits)
-                events.sort(key=lambda event: -event.start)
-        _show(events, format, timelines=timelines)
+            listed = event_list.list_events(where, store, settings, clock.now())
+        show(listed, event_list.event_list_json, event_list.event_blocks, format)
 
     return group
 
@@ -263,7 +241,7 @@ def merge(
 ) -> None:
     """Merge incidents that describe the same outage into the first one."""
     from alertscore.service.record import incident_merges
-    from alertscore.service.scores.entry_checks import remarks_on_merge
+    from alertscore.service.review.entry_checks import remarks_on_merge
 
     settings = load(config, db=db)
     _correct(settings, "incident", others, format, merged_into=id)
@@ -325,7 +303,7 @@ def label(
     db: Db = None,
 ) -> None:
     """Label alerts as real or noise. Select them by id, or by rule, label and time."""
-    from alertscore.service.scores.verdicts import LabelRequest, label_alerts
+    from alertscore.service.review.verdicts import LabelRequest, label_alerts
 
     settings = load(config, db=db, timezone=timezone)
     if bool(ids) == bool(rule or label or start or end):

@@ -13,12 +13,7 @@ from alertscore.core.drills.alerting_faults import (
 )
 from alertscore.core.drills.failures import OWN_BREACH
 from alertscore.core.drills.holes import Hole, id_of_fault
-from alertscore.core.drills.results import (
-    UNWATCHED_CAUSES,
-    DrillResult,
-    DrillResults,
-    Proof,
-)
+from alertscore.core.drills.results import UNWATCHED_CAUSES, DrillResult, DrillResults, Proof
 from alertscore.core.promql.rewrite import on_one_line
 from alertscore.core.promql.selector import format_matchers
 from alertscore.core.wording import counted, either, some

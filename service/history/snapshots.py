@@ -34,10 +34,10 @@ class SnapshotHistory(LocalHistory):
         self,
         store: SnapshotStore,
         cases: Sequence[Case] | None = None,
-        kinds: SubjectLabelMap = frozenset(),
+        label_map: SubjectLabelMap = frozenset(),
     ) -> None:
-        """Without `cases`, the store says which incidents there were, and `kinds` too."""
-        self.kinds = kinds
+        """Without `cases`, the store says which incidents there were, and `label_map` too."""
+        self.label_map = label_map
         self.snapshots = sorted(store.snapshots, key=lambda snapshot: snapshot.start)
         self.cases, self._store, last = cases, store, self.snapshots[-1]
         ruler = Ruler(

@@ -22,15 +22,7 @@ from alertscore.service.formats.file_edits import write_text
 from alertscore.service.formats.table import write_table
 from alertscore.service.formats.text import Json
 from alertscore.service.formats.yaml_values import MAX_VALUES, to_yaml
-from alertscore.service.store import (
-    answers,
-    event_rows,
-    mishaps,
-    rules,
-    schema,
-    sightings,
-    upkeep,
-)
+from alertscore.service.store import answers, event_rows, mishaps, rules, schema, sightings, upkeep
 from alertscore.service.store.checkpoints import UNDO
 from alertscore.service.store.database import Database, to_json
 from alertscore.service.store.snapshots import StoredSnapshots

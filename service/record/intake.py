@@ -14,10 +14,7 @@ from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.formats.events.reports import IncidentReport, check_span, new_event
 from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cut, fitted
-from alertscore.service.record.monitor_outages import (
-    Transition,
-    transition,
-)
+from alertscore.service.record.monitor_outages import Transition, transition
 from alertscore.service.store import event_rows, mishaps, rules, sightings
 from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.mishaps import Mishap

@@ -15,6 +15,7 @@ from alertscore.core.promql.threshold import Threshold
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.times import ceil_div
+from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.result import ForecastCheck, ValueChart, Verification
@@ -24,6 +25,13 @@ _CHART_POINTS = 600
 _CHART_SERIES = 12
 
 
+def server_to_verify(history: History | None) -> PrometheusHistory:
+    """The history as a server, since only that has the ALERTS series."""
+    if not isinstance(history, PrometheusHistory):
+        raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
+    return history
+
+
 def verification(
     engine: Engine, fired: Sequence[FiredRule], judgement: Judgement, window: Window
 ) -> Verification:
@@ -31,9 +39,7 @@ def verification(
     from alertscore.core.firing.verification import verify  # only --verify needs these
     from alertscore.service.history.alerts import read_range
 
-    server = engine.history
-    if not isinstance(server, PrometheusHistory):
-        raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
+    server = server_to_verify(engine.history)
     rule = fired[0].rule
     shift = rule.query_offset  # ALERTS is stamped with the time queried
     stored = read_range(server, window.start - shift, window.end - shift, rule.name, rule.interval)

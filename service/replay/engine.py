@@ -11,14 +11,7 @@ from alertscore.core.arrays import distinct, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing import coarse_pass
 from alertscore.core.firing.grid import Grid, Series
-from alertscore.core.firing.states import (
-    Numbering,
-    Presence,
-    Stretches,
-    fire,
-    joined,
-    to_alerts,
-)
+from alertscore.core.firing.states import Numbering, Presence, Stretches, fire, joined, to_alerts
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.metricsql import with_windows
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors

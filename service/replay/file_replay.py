@@ -11,17 +11,11 @@ from alertscore.core.gate.check import Policy
 from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
 from alertscore.service.progress import Progress
-from alertscore.service.replay.open_run import (
-    RunOptions,
-    open_run,
-)
+from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
-from alertscore.service.replay.rule_sources import (
-    RuleSet,
-    read_rule_set,
-)
+from alertscore.service.replay.rule_sources import RuleSet, read_rule_set
 from alertscore.service.replay.run import Run
 
 
@@ -39,8 +33,6 @@ class FileReplayRequest(Struct, frozen=True, kw_only=True):
 
 def replay_files(request: FileReplayRequest, options: RunOptions, progress: Progress) -> Replay:
     """Open a run, read both sides, and replay them. A gate also infers and drills."""
-    if options.metrics and request.verify:
-        raise InputError("--verify reads the ALERTS series, so it needs --prometheus")
     baseline = _baseline(request, has_server=not options.metrics)
     is_gate = request.policy.no_regressions
     if is_gate:  # as `advise` does, or noise that met an incident by chance would be its catch

@@ -65,7 +65,9 @@ def _reasons_of_rule(
 def _miss(judgement: Judgement, row: int, grid: Grid) -> misses.Miss:
     miss = misses.Miss.of(judgement, row, grid)
     if inferred := inference_of(judgement):
-        subjects = Subjects([miss.labels], inferred.context.kinds, judgement.settings.ignore_labels)
+        subjects = Subjects(
+            [miss.labels], inferred.context.label_map, judgement.settings.ignore_labels
+        )
         miss.is_about = lambda labels: bool(subjects.relations(labels)[0] != OTHER)
     return miss
 

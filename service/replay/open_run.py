@@ -104,7 +104,7 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
         scorer, snapshots = _file_scorer(options, options.incidents), SnapshotHistory(folder)
     else:
         scorer = _scorer_without_store(options, folder.inputs(), index.inferred)
-        snapshots = SnapshotHistory(folder, index.cases, index.kinds)
+        snapshots = SnapshotHistory(folder, index.cases, index.label_map)
     return Run(scorer, snapshots=snapshots, exported_rules=index.loaded)
 
 

@@ -19,6 +19,7 @@ from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay import diagnostics
 from alertscore.service.replay.engine import Engine, FiredRule
 from alertscore.service.replay.expired_incidents import expired_for, incidents_except
 from alertscore.service.replay.range_segment import (
@@ -49,7 +50,7 @@ _FIRING, _EVIDENCE, _JUDGING, _DRILLS = 0.5, 0.15, 0.15, 0.2  # shares of the pr
 def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: None) -> Replay:
     """Replay rules beside their baseline, if there is one, and check the change by the policy."""
     if request.verify:
-        run.require_engine("--verify")
+        diagnostics.server_to_verify(run.history)
     pairs = request.pairs(run.scorer.config.exclude_rules)
     whole = run.engine.window if run.engine else _window_of_snapshots(run)
 

@@ -25,8 +25,8 @@ from alertscore.service.replay.engine import FiredRule
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.inference import KnownInference
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.sources.incident_evidence import Searcher
-from alertscore.service.sources.rule_evidence import Surveyor
+from alertscore.service.sources.incident_evidence import NearMissSearch
+from alertscore.service.sources.rule_evidence import RuleSurvey
 
 _MOST_SEARCHES = 30  # incidents; each costs a query for every rule
 
@@ -41,7 +41,7 @@ class SetEvidence(Struct, frozen=True):
 
     old: Scorer
     new: Scorer
-    surveyor: Surveyor
+    surveyor: RuleSurvey
     window: Window
 
     @classmethod
@@ -55,9 +55,11 @@ class SetEvidence(Struct, frozen=True):
     ) -> "SetEvidence":
         live, history = run.scorer, run.require_engine("inference").history
         record, lead = live.inputs.record, live.config.scoring.lead
-        searcher = run.shared((Searcher, window), lambda: Searcher(history, record, window, lead))
+        searcher = run.shared(
+            (NearMissSearch, window), lambda: NearMissSearch(history, record, window, lead)
+        )
         surveyor = run.shared(
-            (Surveyor, window), lambda: Surveyor(history, window.start, window.end)
+            (RuleSurvey, window), lambda: RuleSurvey(history, window.start, window.end)
         )
         old_scorer = _as_if_live(live, old, window)
         old_scorer = _with_near_misses(old_scorer, old, searcher, window, progress)
@@ -110,7 +112,7 @@ def _known(rules: Sequence[Rule], window: Window) -> KnownRule:
 
 
 def _with_near_misses(
-    scorer: Scorer, fired: FiredByName, searcher: Searcher, window: Window, progress: Progress
+    scorer: Scorer, fired: FiredByName, searcher: NearMissSearch, window: Window, progress: Progress
 ) -> Scorer:
     """Search the metrics around the latest incidents that nothing caught."""
     inputs = scorer.inputs

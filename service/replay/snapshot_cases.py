@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Case, Snapshot
 from alertscore.core.scoring.matching import Role
-from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.timelines import Timeline, implied_incidents, timelines_of
+from alertscore.service.scores.scorer import Scorer, implied_incidents
+from alertscore.service.scores.timelines import Timeline, timelines_of
 
 
 def cases_in(scorer: Scorer, snapshots: Sequence[Snapshot]) -> list[Case]:

@@ -237,15 +237,15 @@ class SnapshotReplayer:
     def _with_cases(
         self, expected: Expectations, observed: Millis, cases: Sequence[Case]
     ) -> Expectations:
-        """Fix in the expectations which incidents the rule caught or only coincided with.
+        """Apply what the snapshots stored: the incidents that the rule caught or met by chance.
 
         That was inferred while the live alerts were there, and snapshots are too short to redo it.
         """
         # A snapshot counts even if it is older than the retention, or than the first stored alert.
         expected = replace(expected, settings=replace(expected.settings, since=None))
         expected = _with_implied_on_record(expected, cases)
-        kinds = self._history.kinds
-        record, linker = expected.linker.on_snapshots(expected.record, cases, kinds, observed)
+        label_map = self._history.label_map
+        record, linker = expected.linker.on_snapshots(expected.record, cases, label_map, observed)
         return replace(expected, record=record, linker=linker)
 
     def _result(

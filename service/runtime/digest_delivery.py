@@ -10,10 +10,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.times import WEEK
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.text import Json
-from alertscore.service.runtime.digest import (
-    Digest,
-    compose,
-)
+from alertscore.service.runtime.digest import Digest, compose
 from alertscore.service.runtime.service import Service
 from alertscore.service.store import checkpoints
 

@@ -15,7 +15,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_in_subprocess
-from alertscore.service.scores.scoreboard import Scorecard
+from alertscore.service.scores.scorecards import Scorecard
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, to_json
 

@@ -32,10 +32,10 @@ class KnownInference(Struct, frozen=True):
     duplicates: "dict[str, Duplicate] | None" = None
 
 
-class Inference(Struct, frozen=True, dict=True):
-    """Infers nothing, so that only labels and `covers` count. `SetInference` is the one that does.
+class BaseInference(Struct, frozen=True, dict=True):
+    """What holds across the live rules with or without inference, which `SetInference` extends.
 
-    The scorer chooses between the two once. Its callers use these methods, whichever it is.
+    By itself it infers nothing, so only labels and `covers` count. The scorer picks one of the two.
     """
 
     scope: Scope
@@ -62,11 +62,11 @@ class Inference(Struct, frozen=True, dict=True):
         return resolve(self.scope.config, self.scope.at)
 
     def known_with(self, accounted_for: Flags) -> KnownInference:
-        """What to keep for later, given the incidents that some rule accounts for."""
+        """The results across rules to cache for the next refresh."""
         return KnownInference(accounted_for=accounted_for)
 
     def shared_by(self, rule: str) -> tuple[object, ...]:
-        """All that one rule's inference takes from the other rules."""
+        """A cache key for what this rule's inference takes from the other rules."""
         return ()
 
     def infer(self, rule: str) -> Inferred | None:
@@ -101,7 +101,7 @@ class Inference(Struct, frozen=True, dict=True):
         ignored = frozenset(self.scope.config.scoring.ignore_labels)
         by_rule: dict[str, dict[int, NearMiss]] = {}
         if evidence := self.scope.inputs.incident_evidence:
-            subjects = subjects_of(record, self.context.kinds, ignored)
+            subjects = subjects_of(record, self.context.label_map, ignored)
             for row, miss in _on_subject(evidence, record, subjects):
                 by_rule.setdefault(miss.rule, {}).setdefault(row, miss)
         return by_rule

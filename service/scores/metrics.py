@@ -15,7 +15,7 @@ from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.matching import AlertOutcome
 from alertscore.core.times import seconds
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.scoreboard import Scorecard
+from alertscore.service.scores.scorecards import Scorecard
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -11,10 +11,7 @@ from msgspec.structs import replace
 from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.errors import InputError
 from alertscore.core.inference.inferred import Inferred
-from alertscore.core.inference.questions import (
-    Questions,
-    Unanswered,
-)
+from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.versions import KnownRule

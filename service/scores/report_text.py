@@ -14,10 +14,7 @@ from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
 from alertscore.service.formats.blocks import Block, Heading, Table, Text
 from alertscore.service.formats.text import Json
-from alertscore.service.scores.messages import (
-    notification_blocks,
-    notified_json,
-)
+from alertscore.service.scores.messages import notification_blocks, notified_json
 from alertscore.service.scores.questions import questions_json
 from alertscore.service.scores.report import Report
 from alertscore.service.scores.rule_result import RuleResult, noise_of

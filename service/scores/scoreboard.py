@@ -2,16 +2,13 @@
 
 import threading
 import time
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.inference.inferred import Inferred
-from alertscore.core.inference.questions import Questions
-from alertscore.core.scoring.counts import Overall, Window, overall
+from alertscore.core.scoring.counts import Window, overall
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
@@ -19,11 +16,10 @@ from alertscore.service.config import Config
 from alertscore.service.scores.inference import KnownInference
 from alertscore.service.scores.messages import notify
 from alertscore.service.scores.report import Report, ReportRequest, build_report
-from alertscore.service.scores.rule_result import fix_first
 from alertscore.service.scores.scorecards import (
     RecordChange,
     RuleCard,
-    is_unedited,
+    Scorecard,
     made_from,
     rule_card,
 )
@@ -44,77 +40,6 @@ _SIDE_EFFECTS = 0.5
 # With so many alerts, simulating Alertmanager is slow, and gets no more than this share of a core.
 _MANY_ALERTS = 3000
 _NOTIFYING_SHARE = 0.02
-_LARGE = 1.0  # a store is large if counting every rule takes so many seconds
-
-
-class Scorecard(Struct, frozen=True, dict=True):
-    """Every rule's card at one time, and the figures across them."""
-
-    at: Millis = 0
-    inputs: ScoringInputs = field(default_factory=ScoringInputs)
-    rules: dict[str, RuleCard] = {}
-    overall: dict[str, Overall] = {}
-    known: KnownInference = KnownInference()
-
-    def scorer(self, config: Config, at: Millis) -> Scorer:
-        """A scorer that reuses what this card knows across rules.
-
-        A page about one rule or event then need not look at all the others.
-        """
-        return Scorer(config, self.inputs, at, known=self.known)
-
-    @cached_property
-    def cost(self) -> float:
-        """The seconds that it takes to count every rule."""
-        return sum(card.cost for card in self.rules.values())
-
-    @property
-    def is_large(self) -> bool:
-        return self.cost > _LARGE
-
-    def lacks_only_alerts(self, inputs: ScoringInputs) -> bool:
-        """Whether alerts from senders are the only change since this card was made."""
-        old = self.inputs
-        is_otherwise_same = (
-            inputs.record is old.record
-            and inputs.answers == old.answers
-            and inputs.alerts.keys() == old.alerts.keys()
-        )
-        return is_otherwise_same and all(
-            table is old.alerts[name] or is_unedited(old.alerts[name], table)
-            for name, table in inputs.alerts.items()
-        )
-
-    @property
-    def inferred(self) -> dict[str, Inferred]:
-        """Return each rule's cached inference, unless the record has changed since."""
-        return {name: card.inferred for name, card in self.rules.items() if card.inferred}
-
-    def ranked(
-        self, window: str, sent: NotificationReport | None = None
-    ) -> list[tuple[str, RuleCard]]:
-        """The rules and their cards, the one to fix first at the top."""
-
-        def order(name: str) -> tuple[int, float, int]:
-            card = self.rules[name]
-            notifications = sent.rules.get(name) if sent else None
-            return fix_first(card.scores[window], card.findings[window], notifications)
-
-        return [(name, self.rules[name]) for name in sorted(self.rules, key=order)]
-
-    @cached_property
-    def questions(self) -> Questions | None:
-        """The open questions for the user. None if the card was counted without inference."""
-        if self.known.context is None:
-            return None
-        return Questions.of((card.unanswered for card in self.rules.values()), self.known.context)
-
-    @property
-    def waiting(self) -> int:
-        """How many things wait for review: questions with inference, and otherwise alerts."""
-        if self.questions is None:
-            return sum(len(card.unexplained) for card in self.rules.values())
-        return self.questions.count
 
 
 class Scoreboard:

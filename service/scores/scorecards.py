@@ -1,31 +1,35 @@
-"""Caches each rule's scores between refreshes, and decides when they are out of date."""
+"""The scores that are kept between refreshes, and how to tell when they are out of date."""
 
 import time
+from functools import cached_property
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from alertscore.core.alertmanager.notifications import JudgedFirings
+from alertscore.core.alertmanager.notifications import JudgedFirings, NotificationReport
 from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.pairs import reach
-from alertscore.core.inference.questions import (
-    Unanswered,
-)
+from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.record.answers import said_of
-from alertscore.core.scoring.counts import Score, Window, matched_incidents, score
+from alertscore.core.scoring.counts import Overall, Score, Window, matched_incidents, score
 from alertscore.core.scoring.findings import Finding
+from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable, Record
 from alertscore.core.times import DAY, Millis
+from alertscore.service.config import Config
+from alertscore.service.scores.inference import KnownInference
 from alertscore.service.scores.live_findings import live_finding
+from alertscore.service.scores.rule_result import fix_first
 from alertscore.service.scores.scorer import Scorer
 
 TREND_SLICES = 14
+_LARGE = 1.0  # a store is large if counting every rule takes so many seconds
 _FEW_CHANGES = 200  # with more changed incidents, every card is made again
 
 
@@ -78,6 +82,76 @@ class RuleCard(Struct, frozen=True):
         unedited = is_unedited(self.alerts, scorer.inputs.alerts_of(rule))
         as_before = (self.made_from[0][0], *others), by_value
         return unedited and self.is_made_from(as_before)
+
+
+class Scorecard(Struct, frozen=True, dict=True):
+    """Every rule's card at one time, and the figures across them."""
+
+    at: Millis = 0
+    inputs: ScoringInputs = field(default_factory=ScoringInputs)
+    rules: dict[str, RuleCard] = {}
+    overall: dict[str, Overall] = {}
+    known: KnownInference = KnownInference()
+
+    def scorer(self, config: Config, at: Millis) -> Scorer:
+        """A scorer that reuses what this card knows across rules.
+
+        A page about one rule or event then need not look at all the others.
+        """
+        return Scorer(config, self.inputs, at, known=self.known)
+
+    @cached_property
+    def cost(self) -> float:
+        """The seconds that it takes to count every rule."""
+        return sum(card.cost for card in self.rules.values())
+
+    @property
+    def is_large(self) -> bool:
+        return self.cost > _LARGE
+
+    def lacks_only_alerts(self, inputs: ScoringInputs) -> bool:
+        """Whether alerts from senders are the only change since this card was made."""
+        old = self.inputs
+        is_otherwise_same = (
+            inputs.record is old.record
+            and inputs.answers == old.answers
+            and inputs.alerts.keys() == old.alerts.keys()
+        )
+        return is_otherwise_same and all(
+            table is old.alerts[name] or is_unedited(old.alerts[name], table)
+            for name, table in inputs.alerts.items()
+        )
+
+    @property
+    def inferred(self) -> dict[str, Inferred]:
+        """Return each rule's cached inference, unless the record has changed since."""
+        return {name: card.inferred for name, card in self.rules.items() if card.inferred}
+
+    def ranked(
+        self, window: str, sent: NotificationReport | None = None
+    ) -> list[tuple[str, RuleCard]]:
+        """The rules and their cards, the one to fix first at the top."""
+
+        def order(name: str) -> tuple[int, float, int]:
+            card = self.rules[name]
+            notifications = sent.rules.get(name) if sent else None
+            return fix_first(card.scores[window], card.findings[window], notifications)
+
+        return [(name, self.rules[name]) for name in sorted(self.rules, key=order)]
+
+    @cached_property
+    def questions(self) -> Questions | None:
+        """The open questions for the user. None if the card was counted without inference."""
+        if self.known.context is None:
+            return None
+        return Questions.of((card.unanswered for card in self.rules.values()), self.known.context)
+
+    @property
+    def waiting(self) -> int:
+        """How many things wait for review: questions with inference, and otherwise alerts."""
+        if self.questions is None:
+            return sum(len(card.unexplained) for card in self.rules.values())
+        return self.questions.count
 
 
 def is_unedited(old: AlertTable, new: AlertTable) -> bool:
@@ -230,7 +304,7 @@ class RecordChange:
         alerts = card.alerts
         if ignored not in self._subjects:
             labels = (incident.labels for incident in self._changed)
-            self._subjects[ignored] = Subjects(labels, scorer.inference.context.kinds, ignored)
+            self._subjects[ignored] = Subjects(labels, scorer.inference.context.label_map, ignored)
         subjects = self._subjects[ignored]
         start = self._changed[number].start
         near = np.unique(alerts.series[(alerts.start <= end + DAY) & (alerts.end >= start - DAY)])

@@ -9,14 +9,16 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags
 from alertscore.core.inference.inferred import Inferred
+from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Routing
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.tables import REAL
 from alertscore.core.times import Millis
 from alertscore.service.config import Alertmanager, Config
 from alertscore.service.config_sources import file_or_url
 from alertscore.service.formats.fields import checked
-from alertscore.service.scores.inference import Inference, KnownInference
+from alertscore.service.scores.inference import BaseInference, KnownInference
 from alertscore.service.scores.settings import Scope
 
 if TYPE_CHECKING:
@@ -29,12 +31,12 @@ class Scorer(Scope, frozen=True, dict=True):
     known: KnownInference = KnownInference()
 
     @cached_property
-    def inference(self) -> Inference:
+    def inference(self) -> BaseInference:
         """Inference across the rules, or its stand-in if it is off for all of them."""
         # Not `self`, since a reference cycle would keep old inputs in memory until the next GC.
         scope = Scope(self.config, self.inputs, self.at, self.warn, self.infers_by_default)
         if not self.infers():
-            return Inference(scope, self.known)
+            return BaseInference(scope, self.known)
         from alertscore.service.scores.set_inference import SetInference  # only now is it needed
 
         return SetInference(scope, self.known)
@@ -71,6 +73,20 @@ def stored_scorer(
     from alertscore.service.store.mirror import Mirror  # most replays need no database
 
     return Scorer(config, Mirror(db).sync(), now, warn, infers_by_default)
+
+
+def implied_incidents(scorer: Scorer) -> list[Incident]:
+    """Return the incidents implied by alerts that are labelled real and match no recorded one.
+
+    They are in order of start, and have no end while one of their alerts fires.
+    """
+    labelled = (name for name, table in scorer.inputs.alerts.items() if REAL in table.verdict)
+    incidents = [
+        replace(incident, end=None) if (incident.end or 0) >= scorer.at else incident
+        for name in labelled
+        for incident in scorer.judge(name).implied
+    ]
+    return sorted(incidents, key=lambda incident: incident.start)
 
 
 class RouteOptions(Struct, frozen=True):

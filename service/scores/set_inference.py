@@ -9,20 +9,17 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Flags
 from alertscore.core.inference.duplicates import Duplicate, find_duplicates
 from alertscore.core.inference.inferred import Inferred
-from alertscore.core.inference.questions import (
-    Questions,
-    Unanswered,
-)
+from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.roles import infer
 from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
-from alertscore.service.scores.inference import Inference, KnownInference
+from alertscore.service.scores.inference import BaseInference, KnownInference
 from alertscore.service.scores.settings import resolve
 
 
-class SetInference(Inference, frozen=True, dict=True):
+class SetInference(BaseInference, frozen=True, dict=True):
     """What inference concludes about live rules, each alone and all together."""
 
     @cached_property

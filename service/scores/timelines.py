@@ -1,23 +1,21 @@
 """What every rule did around one incident, and its text and JSON."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from alertscore.core.arrays import NONE
 from alertscore.core.inference.heuristics import LATE_LOG, LONG_GAP
 from alertscore.core.inference.pairs import reach
 from alertscore.core.inference.subjects import OTHER, subjects_of
-from alertscore.core.record.events import Event, Incident
+from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.counts import Window, matched_incidents
-from alertscore.core.scoring.implied import implied_event
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement, Role
 from alertscore.core.scoring.reasons import JudgedAlert, Listing
-from alertscore.core.scoring.tables import OPEN, REAL
+from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, format_time
 from alertscore.core.wording import some
 from alertscore.service.formats import numbers as f
@@ -123,8 +121,8 @@ class Timelines:
             return
         alerts, record = judgement.alerts, judgement.record
         unusual = np.isin(judgement.attribution.role, (Role.QUESTION, Role.AFTERMATH))
-        kinds = self._scorer.inference.context.kinds
-        subjects = subjects_of(record, kinds, judgement.settings.ignore_labels)
+        label_map = self._scorer.inference.context.label_map
+        subjects = subjects_of(record, label_map, judgement.settings.ignore_labels)
         began, ended = record.incidents.start, judgement.incident_end[: judgement.recorded]
         for alert in np.flatnonzero(unusual).tolist():
             start, end = int(alerts.start[alert]), int(judgement.alert_end[alert])
@@ -314,22 +312,3 @@ def doubt_about_times(timeline: Timeline) -> str | None:
     start, rule = min(timeline.nearby, key=lambda alert: abs(alert[0] - began))
     when = f"{f.length(abs(start - began))} {'after' if start > began else 'before'} its start"
     return f"check its times, since {rule} fired {when}"
-
-
-def implied_events(scorer: Scorer, admits: Callable[[Event], bool]) -> list[Event]:
-    """The implied incidents that a list of incidents admits, as events, newest first."""
-    return list(filter(admits, map(implied_event, reversed(implied_incidents(scorer)))))
-
-
-def implied_incidents(scorer: Scorer) -> list[Incident]:
-    """Return the incidents implied by alerts that are labelled real and match no recorded one.
-
-    They are in order of start, and have no end while one of their alerts fires.
-    """
-    labelled = (name for name, table in scorer.inputs.alerts.items() if REAL in table.verdict)
-    incidents = [
-        replace(incident, end=None) if (incident.end or 0) >= scorer.at else incident
-        for name in labelled
-        for incident in scorer.judge(name).implied
-    ]
-    return sorted(incidents, key=lambda incident: incident.start)

@@ -17,7 +17,7 @@ from alertscore.core.inference.subjects import (
     OTHER,
     SubjectLabelMap,
     Subjects,
-    learn_kinds,
+    learn_label_map,
     vocabulary,
 )
 from alertscore.core.labels import Labels, label_key
@@ -142,7 +142,7 @@ class Protection(Struct, frozen=True, dict=True):
     def concerns(self, incident: Incident, series: Sequence[Labels]) -> Flags:
         """Flag the series that are on an incident's subject, or not known to be on another."""
         ignored = self.replayed.judgement.settings.ignore_labels
-        subjects = Subjects([incident.labels], self._kinds, ignored)
+        subjects = Subjects([incident.labels], self._label_map, ignored)
         relations = [subjects.relations(labels)[0] for labels in series]
         return np.array([relation != OTHER for relation in relations], dtype=bool)
 
@@ -181,11 +181,11 @@ class Protection(Struct, frozen=True, dict=True):
         return to_alerts(self.rule.name, self.signal.label_sets, firing, self.signal.grid)
 
     @cached_property
-    def _kinds(self) -> SubjectLabelMap:
+    def _label_map(self) -> SubjectLabelMap:
         """Which labels name subjects, learned also from series that never fired."""
         scorer = self.run.scorer
         logged = vocabulary(scorer.inputs.record.incidents.label_sets)
-        return scorer.inference.context.kinds | learn_kinds(
+        return scorer.inference.context.label_map | learn_label_map(
             logged, vocabulary(LabelSets(self.watched))
         )
 

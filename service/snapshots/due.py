@@ -13,8 +13,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.times import DAY, HOUR, LATEST, Millis, describe_duration
 from alertscore.service.history import SCRAPE_LAG
-from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.timelines import implied_incidents
+from alertscore.service.scores.scorer import Scorer, implied_incidents
 
 BEFORE = 2 * HOUR
 AFTER = HOUR

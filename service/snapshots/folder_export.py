@@ -29,8 +29,7 @@ from alertscore.service.formats.samples.snapshot_folder import (
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
 from alertscore.service.replay.snapshot_cases import cases_in
-from alertscore.service.scores.scorer import Scorer, stored_scorer
-from alertscore.service.scores.timelines import implied_incidents
+from alertscore.service.scores.scorer import Scorer, implied_incidents, stored_scorer
 from alertscore.service.snapshots.rule_tests import RuleTests, write_rule_tests
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -107,7 +106,7 @@ def _write_folder(db: Database, scorer: Scorer, folder: Path, only: Sequence[Rul
         FolderIndex(
             inferred=scorer.infers(scorer.settings()),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
-            kinds=scorer.inference.context.kinds | old.kinds,
+            label_map=scorer.inference.context.label_map | old.label_map,
             answers=answers,
             maintenance=inputs.record.planned,
             loaded=loaded,

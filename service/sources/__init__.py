@@ -1,1 +1,1 @@
-"""One module per outside program. `registry` lists them."""
+"""One module per outside program, which `registry` lists, and the search for evidence."""

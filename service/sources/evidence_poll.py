@@ -18,8 +18,8 @@ from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history import SCRAPE_LAG, History
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.sources.incident_evidence import Searcher
-from alertscore.service.sources.rule_evidence import Surveyor
+from alertscore.service.sources.incident_evidence import NearMissSearch
+from alertscore.service.sources.rule_evidence import RuleSurvey
 from alertscore.service.store import checkpoints, event_rows, evidence, rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import events
@@ -58,7 +58,7 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
     }
     due = [rule for name, rule in loaded.items() if _is_due(surveyed.get(name), rule, now)]
     yield from _survey(
-        db, Surveyor(history, config.backfill_from(now), now), due[:_RULES_PER_POLL], now
+        db, RuleSurvey(history, config.backfill_from(now), now), due[:_RULES_PER_POLL], now
     )
 
     ends = record.incidents.ends(config.scoring.open_incident_limit).tolist()
@@ -72,7 +72,7 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
         return
     extent = history.extent(None, Grid.within(config.backfill_from(now), now, MINUTE))
     retained = Window(extent.time(extent.first) if extent else now, now)
-    searcher = Searcher(history, record, retained, config.scoring.lead)
+    searcher = NearMissSearch(history, record, retained, config.scoring.lead)
     spent = 0
     for incident_id, start, end in reversed(wanted):
         result = searcher.search(loaded, start, end)
@@ -107,7 +107,7 @@ def _is_due(stored: RuleEvidence | None, known_rule: KnownRule, now: Millis) -> 
     return not 0 <= now - stored.at < wait
 
 
-def _survey(db: Database, surveyor: Surveyor, due: list[KnownRule], now: Millis) -> Iterator[int]:
+def _survey(db: Database, surveyor: RuleSurvey, due: list[KnownRule], now: Millis) -> Iterator[int]:
     if not due:
         return
     column = events.c

@@ -32,7 +32,7 @@ _MAX_STEPS = 1000
 _MOST_SERIES = 10  # near misses of one rule
 
 
-class Searcher:
+class NearMissSearch:
     """Searches incidents for near misses.
 
     That takes one short query for each rule, and one of the calm days only for a rule whose value

@@ -34,7 +34,7 @@ _SIMILAR_LABEL = 0.7
 _MOST_LABELS_SEARCHED = 30  # each takes a query
 
 
-class Surveyor:
+class RuleSurvey:
     """Finds dead rules and countdowns, with the answers of the server cached between rules."""
 
     def __init__(self, history: History, since: Millis, now: Millis) -> None:

@@ -14,8 +14,8 @@ from alertscore.core.record.events import Event
 from alertscore.service.formats.events.reports import event_json
 from alertscore.service.formats.fields import pairs
 from alertscore.service.formats.timestamps import TimeReader
+from alertscore.service.review.entry_checks import EntryChecks
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.entry_checks import EntryChecks
 from alertscore.service.scores.scorer import Scorer
 
 _TYPED = ("title", "start", "end", "labels", "rules", "notes", "every")

@@ -16,11 +16,12 @@ from alertscore.service.formats.events.reports import Correction, parse_correcti
 from alertscore.service.formats.text import MIB
 from alertscore.service.record import event_edits, incident_merges
 from alertscore.service.record.undo import take_back, undoably
+from alertscore.service.review.entry_checks import add_with_remarks, remarks_on, remarks_on_merge
+from alertscore.service.review.event_list import implied_events
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.entry_checks import add_with_remarks, remarks_on, remarks_on_merge
-from alertscore.service.scores.scoreboard import Scorecard
-from alertscore.service.scores.timelines import implied_events, timelines_of
+from alertscore.service.scores.scorecards import Scorecard
+from alertscore.service.scores.timelines import timelines_of
 from alertscore.service.store import runs
 from alertscore.service.store.database import Transaction
 from alertscore.service.web import charts

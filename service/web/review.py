@@ -14,18 +14,11 @@ from alertscore.service.api.questions import PostedAnswer
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.fields import fitted
 from alertscore.service.record import event_edits
+from alertscore.service.review.user_answers import answer, answered_suggestions
+from alertscore.service.review.verdicts import find_alert, give_verdicts, judged_alert
+from alertscore.service.review.waiting_alerts import Shown, review, waiting
 from alertscore.service.runtime.service import Service
-from alertscore.service.scores.review import Shown, review, waiting
-from alertscore.service.scores.user_answers import answer, answered_suggestions
-from alertscore.service.scores.verdicts import find_alert, give_verdicts, judged_alert
-from alertscore.service.web.common import (
-    PAGE_SIZE,
-    Notice,
-    back_to,
-    html,
-    new_router,
-    notices,
-)
+from alertscore.service.web.common import PAGE_SIZE, Notice, back_to, html, new_router, notices
 from alertscore.service.web.rendering import url
 
 router = new_router()

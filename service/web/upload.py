@@ -16,7 +16,7 @@ from alertscore.service.formats.events.kuma_history import SQLITE_HEADER, upload
 from alertscore.service.formats.events.reports import EventReport
 from alertscore.service.formats.text import Document
 from alertscore.service.record.file_import import ImportRequest
-from alertscore.service.scores.entry_checks import FileDoubts, import_with_doubts
+from alertscore.service.review.entry_checks import FileDoubts, import_with_doubts
 from alertscore.service.web.common import Notice, back_to, html, new_router
 from alertscore.service.web.rendering import url
 

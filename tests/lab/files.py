@@ -9,11 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from model import (
-    Outcome,
-    Rule,
-    World,
-)
+from model import Outcome, Rule, World
 
 
 def write_yaml(path: Path, document: dict[str, Any]) -> None:

@@ -1,11 +1,6 @@
 """Three generated days in which one host overheats, with its incident and rules."""
 
-from tests.support.data import (
-    incident,
-    rule,
-    rule_file,
-    samples,
-)
+from tests.support.data import incident, rule, rule_file, samples
 
 LENGTH = 3 * 1440
 HOT = [90 if 2000 <= n < 2040 else 40 + n % 7 / 10 for n in range(LENGTH)]

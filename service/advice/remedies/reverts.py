@@ -12,9 +12,7 @@ from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.search import heuristics
 from alertscore.service.advice.baseline import Baseline
-from alertscore.service.advice.earlier_edits import (
-    rule_matchers,
-)
+from alertscore.service.advice.earlier_edits import rule_matchers
 from alertscore.service.advice.result import (
     EarlierEdit,
     LostIncidents,

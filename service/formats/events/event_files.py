@@ -28,12 +28,7 @@ from alertscore.service.formats.events.reports import EventReport, parse_report
 from alertscore.service.formats.events.status_logs import from_status_log
 from alertscore.service.formats.fields import MAX_TEXT, checked, fitted
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.timestamps import (
-    DateOrder,
-    TimeReader,
-    is_day_number,
-    states_zone,
-)
+from alertscore.service.formats.timestamps import DateOrder, TimeReader, is_day_number, states_zone
 from alertscore.service.formats.yaml_values import YamlMap, read_yaml
 
 if TYPE_CHECKING:

@@ -10,13 +10,7 @@ import msgspec
 
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import names_subject
-from alertscore.service.formats.columns import (
-    CSV_FIELDS,
-    MORE_FIELDS,
-    WRITTEN,
-    fields_of,
-    is_start,
-)
+from alertscore.service.formats.columns import CSV_FIELDS, MORE_FIELDS, WRITTEN, fields_of, is_start
 from alertscore.service.formats.table import InputTable, label_name, unprotect
 from alertscore.service.formats.text import Document
 

@@ -39,7 +39,7 @@ _FORMER = re.compile(r"Loosened on [\d-]+(?:, from `(.+?)`: |: .*\sIt was `(.+)`
 _LONGEST_LINE = 94  # characters, which leaves room for the indentation
 
 
-class EarlierChange(Struct, frozen=True):
+class ChangeComment(Struct, frozen=True):
     """What a rule's comment says of the last time that it was made to fire less."""
 
     day: str
@@ -84,13 +84,13 @@ def loosening_comment(entry: RuleEntry) -> str | None:
     return noted if re.match(_LOOSENING, noted) else None
 
 
-def earlier_change(rule: Rule, comment: str) -> EarlierChange | None:
+def earlier_change(rule: Rule, comment: str) -> ChangeComment | None:
     """Read a rule's comment back. None if it only marks a copy."""
     if comment.startswith(COPY_COMMENT):
         return None
     day, former = comment.split(" on ", 1)[1][: len("2000-01-01")], _FORMER.match(comment)
     if former is None:
-        return EarlierChange(day, None)
+        return ChangeComment(day, None)
     original = replace(rule, annotations=without(rule.annotations, [CHANGE_ANNOTATION]))
     for part in (former[1] or former[2]).split("` and `"):
         key, _, value = part.partition(": ")
@@ -101,5 +101,5 @@ def earlier_change(rule: Rule, comment: str) -> EarlierChange | None:
                 parse(part)
                 original = replace(original, expr=part)
         except InputError:  # someone has edited the comment
-            return EarlierChange(day, None)
-    return EarlierChange(day, original)
+            return ChangeComment(day, None)
+    return ChangeComment(day, original)

@@ -28,7 +28,8 @@ class FolderIndex(Struct, frozen=True, kw_only=True):
     format: int = _FORMAT
     inferred: bool = True  # whether the cases say who answers for them
     cases: Sequence[Case] = ()
-    kinds: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
+    # Which labels of alerts name the incidents' subjects.
+    label_map: SubjectLabelMap = msgspec.field(default=frozenset(), name="kinds")
     answers: dict[str, dict[str, Answer]] = {}
     maintenance: Sequence[Maintenance] = ()
     loaded: Sequence[Rule] = ()  # at the time of the export

@@ -229,7 +229,7 @@ def _changed(breaches: Sequence[Breach]) -> dict[LabelKey, SeriesChange]:
 
 
 def _reversed(breach: Breach) -> list[Breach]:
-    """A breach that raises gauges, as a fall to 0 and as a fall to the negative of its values."""
+    """For a breach that raises gauges, two that lower them: to 0, and to the negated values."""
     if not all(level.is_raised_by(move) for _, level, move in breach.moves):
         return []
     mirrored = [(name, level, level.mirrored(move)) for name, level, move in breach.moves]

@@ -136,7 +136,10 @@ class _RuleBreaches(Struct, frozen=True):
             yield replace(drill, on_subjects=[breach.subject for breach in severe])
 
     def variants(self, breaches: Sequence[Breach], raised: str | None) -> Iterator[Drill]:
-        """`raised` is the branch with its limit above the habit, if the breaches pass that."""
+        """Yield drills of each breach on a single series, and in the other direction.
+
+        `raised` is the branch with its limit above the habit, if the breaches pass that.
+        """
         found = self.finder.variants(self.rule, raised or self.branch, self._one_of_each(breaches))
         for number, breach in enumerate(found, 1):
             way = f"variant {number}"
@@ -176,7 +179,11 @@ def _on_real_devices(breaches: Sequence[Breach]) -> list[Breach]:
 def _habit_of(
     branch: Rule, unmatched: UnmatchedFirings, stretch: CalmStretch
 ) -> _BranchHabit | None:
-    """Measure the habit of one branch of a rule. None if it has no habit."""
+    """Measure the habit of one branch of a rule. None if it has no habit.
+
+    This is more lenient than `core.search.habits`, on purpose. That decides what advice may remove.
+    This only sizes a breach, for any edit, and so must allow for all that advice may remove.
+    """
     spans = unmatched.spans
     if not (len(spans.start) and _is_habit(spans.start, unmatched)):
         return None

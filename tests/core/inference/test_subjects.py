@@ -1,6 +1,6 @@
 import pytest
 
-from alertscore.core.inference.subjects import OTHER, SAME, UNKNOWN, Subjects, learn_kinds
+from alertscore.core.inference.subjects import OTHER, SAME, UNKNOWN, Subjects, learn_label_map
 
 SEEN = {("instance", "nas.lan:9100"), ("pod", "api-7d9f-x2"), ("node", "worker-1")}
 LOGGED = {("host", "nas"), ("service", "api"), ("host", "worker-1")}
@@ -26,8 +26,8 @@ LOGGED = {("host", "nas"), ("service", "api"), ("host", "worker-1")}
     ],
 )
 def test_values_decide(incident, alert, expected):
-    kinds = learn_kinds(frozenset(LOGGED), frozenset(SEEN))
-    assert Subjects([incident], kinds, frozenset()).relations(alert)[0] == expected
+    label_map = learn_label_map(frozenset(LOGGED), frozenset(SEEN))
+    assert Subjects([incident], label_map, frozenset()).relations(alert)[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -46,17 +46,17 @@ def test_values_decide(incident, alert, expected):
     ],
 )
 def test_a_longer_name_is_another_host_if_the_short_one_exists(logged, seen, value, expected):
-    kinds = learn_kinds(
+    label_map = learn_label_map(
         frozenset(("host", host) for host in logged),
         frozenset(("instance", instance) for instance in (*seen, value)),
     )
-    subjects = Subjects([{"host": logged[0]}], kinds, frozenset())
+    subjects = Subjects([{"host": logged[0]}], label_map, frozenset())
     assert subjects.relations({"instance": value})[0] == expected
 
 
 def test_a_workloads_pods_stay_its_own_where_another_label_has_its_bare_name():
     seen = {("service", "api"), ("service", "api-gateway"), ("pod", "api-7d9f-x2")}
-    kinds = learn_kinds(frozenset({("service", "api")}), frozenset(seen))
-    subjects = Subjects([{"service": "api"}], kinds, frozenset())
+    label_map = learn_label_map(frozenset({("service", "api")}), frozenset(seen))
+    subjects = Subjects([{"service": "api"}], label_map, frozenset())
     assert subjects.relations({"pod": "api-7d9f-x2"})[0] == SAME
     assert subjects.relations({"service": "api-gateway"})[0] == OTHER

@@ -27,16 +27,7 @@ from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.scores.score_json import listing_json
-from tests.support.data import (
-    DATA,
-    T0,
-    alert,
-    at,
-    by_rule,
-    cells,
-    event,
-    incident,
-)
+from tests.support.data import DATA, T0, alert, at, by_rule, cells, event, incident
 from tests.support.naive import recount
 
 

@@ -14,16 +14,7 @@ from alertscore.service.config import Config
 from alertscore.service.demo import tour
 from alertscore.service.formats.file_edits import overwrite_all
 from tests.support import lab, servers
-from tests.support.data import (
-    T0,
-    at,
-    cells,
-    incident,
-    public_data,
-    rule,
-    rule_file,
-    samples,
-)
+from tests.support.data import T0, at, cells, incident, public_data, rule, rule_file, samples
 from tests.support.worlds import DAYS, FIRE, LENGTH, bursts, metrics_file, series
 
 

@@ -13,9 +13,7 @@ from alertscore.service.formats.rules.rule_files import read_rule_paths, read_ru
 from alertscore.service.formats.text import Document
 from alertscore.service.tuning.plan import find_target
 from tests.support import servers
-from tests.support.data import (
-    public_data,
-)
+from tests.support.data import public_data
 
 
 def test_the_public_rules_can_be_tuned_and_rewritten(write):

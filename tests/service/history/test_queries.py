@@ -13,11 +13,7 @@ from alertscore.service.config import Prometheus
 from alertscore.service.errors import SourceError
 from alertscore.service.history.prometheus import PrometheusHistory
 from tests.support import servers
-from tests.support.data import (
-    T0,
-    rule,
-    rule_file,
-)
+from tests.support.data import T0, rule, rule_file
 
 GRID = Grid.within(T0, T0 + 2 * MINUTE, MINUTE)
 

@@ -6,16 +6,7 @@ import pytest
 
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service import clock
-from tests.support.data import (
-    T0,
-    alert,
-    at,
-    by_rule,
-    cells,
-    metrics_csv,
-    rule,
-    rule_file,
-)
+from tests.support.data import T0, alert, at, by_rule, cells, metrics_csv, rule, rule_file
 from tests.support.inferring import WEEKS, chatter, on, outage
 
 

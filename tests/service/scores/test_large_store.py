@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from alertscore.core.record.events import Event
 from alertscore.core.times import HOUR, MINUTE
 from alertscore.service.config import Config
-from alertscore.service.scores import review, scoreboard
+from alertscore.service.review import waiting_alerts
+from alertscore.service.scores import scoreboard, scorecards
 from alertscore.service.store import event_rows
 from alertscore.service.store.database import Database
 
@@ -26,7 +27,7 @@ def save(db, *events):
 
 @pytest.fixture
 def large(tmp_path, monkeypatch):
-    monkeypatch.setattr(scoreboard, "_LARGE", 0)
+    monkeypatch.setattr(scorecards, "_LARGE", 0)
     monkeypatch.setattr(scoreboard, "_SIDE_EFFECTS", 0)
     with Database.open(str(tmp_path / "large.db")) as db:
         save(db, alert(40), alert(30), alert(20))
@@ -40,8 +41,8 @@ def test_each_row_of_the_review_labels_the_alert_that_it_shows(large):
     save(db, alert(35))
     card = board.refresh()
     assert card.rules["Load"].is_outdated
-    rows = {"Load": review.waiting(card.rules["Load"], "unlabelled")}
-    shown = review.review(Config(), card, rows, slice(0, 10))
+    rows = {"Load": waiting_alerts.waiting(card.rules["Load"], "unlabelled")}
+    shown = waiting_alerts.review(Config(), card, rows, slice(0, 10))
     assert [[flaps.first.labels["host"]] for flaps in shown] == [flaps.ids for flaps in shown]
     assert len(shown) == 3
 

@@ -57,7 +57,8 @@ def test_in_a_large_store_new_alerts_may_wait_but_no_label_does(make_app, monkey
     app = make_app()
     app.post(incident(100, 130), alert(600, 610))
     assert app.metric("confusion_events", cell="fp", window="1d") == 1
-    for name in ("_LARGE", "_SIDE_EFFECTS", "_AGEING"):
+    monkeypatch.setattr("alertscore.service.scores.scorecards._LARGE", -1)
+    for name in ("_SIDE_EFFECTS", "_AGEING"):
         monkeypatch.setattr(f"alertscore.service.scores.scoreboard.{name}", -1)
     (later,) = app.post(alert(700, 710))
     assert app.metric("confusion_events", cell="fp", window="1d") == 1

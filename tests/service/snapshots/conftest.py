@@ -5,11 +5,7 @@ import pytest
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
 from tests.support import servers
-from tests.support.data import (
-    T0,
-    rule,
-    rule_file,
-)
+from tests.support.data import T0, rule, rule_file
 from tests.support.hot_nas import FIRE, LENGTH, RULES, SERIES
 
 

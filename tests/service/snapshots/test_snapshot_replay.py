@@ -5,10 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import servers
-from tests.support.data import (
-    rule,
-    rule_file,
-)
+from tests.support.data import rule, rule_file
 from tests.support.hot_nas import RULES, SERIES
 
 

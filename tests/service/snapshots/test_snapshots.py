@@ -18,14 +18,7 @@ from alertscore.service.snapshots.folder_export import exportable
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
 from tests.support import servers
-from tests.support.data import (
-    T0,
-    alert,
-    at,
-    rule,
-    rule_file,
-    samples,
-)
+from tests.support.data import T0, alert, at, rule, rule_file, samples
 from tests.support.histograms import write_histograms
 from tests.support.hot_nas import FIRE, HOT, LENGTH, RULES, SERIES
 

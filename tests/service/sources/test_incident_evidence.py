@@ -11,7 +11,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import Record
 from alertscore.core.times import DAY, MINUTE
 from alertscore.service.history.local import FileHistory
-from alertscore.service.sources.incident_evidence import Searcher
+from alertscore.service.sources.incident_evidence import NearMissSearch
 from tests.support import servers
 from tests.support.data import T0, incident, rule, rule_file, samples
 
@@ -42,6 +42,6 @@ def test_a_usual_breach_is_a_share_of_calm_time_only(every, is_near_miss):
     slow = (Rule(name="R", expr="x > 5", hold=30 * MINUTE),)
     known = {"R": KnownRule(rule="R", loaded=True, since=T0, versions=(Version(T0, slow, ()),))}
     with FileHistory([series]) as history:
-        search = Searcher(history, record, Window(T0, T0 + 4 * DAY), 15 * MINUTE)
+        search = NearMissSearch(history, record, Window(T0, T0 + 4 * DAY), 15 * MINUTE)
         found = search.search(known, OUTAGE.start, OUTAGE.end)
     assert any("broke off" in miss.reason for miss in found.near_misses) == is_near_miss

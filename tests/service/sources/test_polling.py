@@ -5,14 +5,7 @@ import pytest
 from alertscore.core.times import MINUTE
 from alertscore.service.store import checkpoints
 from tests.support import servers
-from tests.support.data import (
-    T0,
-    at,
-    cells,
-    rule,
-    rule_file,
-    samples,
-)
+from tests.support.data import T0, at, cells, rule, rule_file, samples
 
 
 @pytest.fixture(scope="module")

@@ -24,10 +24,10 @@ from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.events.reports import parse_report
 from alertscore.service.formats.fields import MAX_TEXT, fitted
 from alertscore.service.record import event_edits, incident_merges
+from alertscore.service.review.verdicts import give_verdicts, judged_alert
 from alertscore.service.scores.live_findings import live_finding
 from alertscore.service.scores.questions import open_questions
 from alertscore.service.scores.scorer import Scorer
-from alertscore.service.scores.verdicts import give_verdicts, judged_alert
 from alertscore.service.store import answers, checkpoints, event_rows
 from alertscore.service.store.database import Database
 

@@ -12,8 +12,7 @@ from alertscore.core.scoring.reasons import JudgedAlert, Listing
 from alertscore.core.scoring.tables import UNLABELLED
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
-from alertscore.service.scores.scoreboard import Scorecard
-from alertscore.service.scores.scorecards import RuleCard
+from alertscore.service.scores.scorecards import RuleCard, Scorecard
 
 _ALERTS_PER_ROW = 80  # how many alerts are read for each row of a page, since flaps share a row
 

@@ -1,0 +1,1 @@
+"""What the user tells alertscore: events that they enter, verdicts and answers."""

@@ -1,0 +1,86 @@
+"""Listing stored and implied events, and their table and JSON."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+
+from alertscore.core.record.events import Event
+from alertscore.core.scoring.implied import implied_event
+from alertscore.core.times import Millis
+from alertscore.service.config import Config
+from alertscore.service.formats import numbers as f
+from alertscore.service.formats.blocks import Block, Table, Text
+from alertscore.service.formats.events.reports import event_json
+from alertscore.service.formats.text import Json
+from alertscore.service.record import event_edits
+from alertscore.service.scores.scorer import Scorer, implied_incidents, stored_scorer
+from alertscore.service.scores.timelines import Timeline, story, timeline_json, timelines_of
+from alertscore.service.store.database import Database
+
+
+class EventList(Struct, frozen=True):
+    events: Sequence[Event]
+    timelines: Mapping[str, Timeline] = {}  # of the incidents, by id
+    summary: str = ""  # of the edit that led to the list
+
+
+def list_events(where: event_edits.Filter, db: Database, config: Config, now: Millis) -> EventList:
+    """The events that pass a filter, newest first. Incidents come with what the rules did."""
+    events = event_edits.search(db, where)
+    if where.type != "incident":
+        return EventList(events)
+    scorer = stored_scorer(db, config, now)
+    timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
+    events += implied_events(scorer, where.admits)
+    return EventList(sorted(events, key=lambda event: -event.start), timelines)
+
+
+def implied_events(scorer: Scorer, admits: Callable[[Event], bool]) -> list[Event]:
+    """The implied incidents that a list of incidents admits, as events, newest first."""
+    return list(filter(admits, map(implied_event, reversed(implied_incidents(scorer)))))
+
+
+def event_list_json(listed: EventList) -> Json:
+    data: Json = {"events": [event_json(event) for event in listed.events]}
+    if listed.timelines:
+        data["timelines"] = [timeline_json(timeline) for timeline in listed.timelines.values()]
+    return data
+
+
+def event_blocks(listed: EventList) -> list[Block]:
+    """A table of events. With timelines, a last column says what the rules did in each."""
+    timelines = listed.timelines
+    header = ["Id", "What", "Start (UTC)", "End", "Labels", "Notes"]
+    if timelines:
+        header.append("Rules")
+    rows = []
+    for event in listed.events:
+        timeline = timelines.get(event.id)
+        span = timeline.incident if timeline else event  # a merged incident's row shows all of it
+        row = [
+            event.id,
+            event.rule or event.title,
+            f.moment(span.start),
+            f.moment(span.end),
+            f.labels(event.labels),
+            _remarks(event),
+        ]
+        if timelines:
+            row.append(story(timeline) if timeline else "")
+        rows.append(row)
+    table = Table(header, rows) if rows else Text("There are none.")
+    return [table, Text(listed.summary)] if listed.summary else [table]
+
+
+def _remarks(event: Event) -> str:
+    remarks = [event.verdict, *(f"for {rule} to catch" for rule in event.rules)]
+    if event.every:
+        remarks.append(f"every {f.length(event.every)} in {event.timezone}")
+    if event.end_assumed:
+        remarks.append("end assumed")
+    if event.dismissed:
+        remarks.append("dismissed")
+    if event.merged_into:
+        remarks.append(f"merged into {event.merged_into}")
+    remarks.append(event.notes)
+    return ", ".join(remark for remark in remarks if remark)
