@@ -1,6 +1,6 @@
 """One patch for a whole rule set."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -38,7 +38,7 @@ from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay.open_run import RunOptions
 from alertscore.service.replay.result import RuleReplay, Side
-from alertscore.service.replay.rule_sources import loaded_rules
+from alertscore.service.replay.rule_sources import read_rule_set
 from alertscore.service.replay.run import Run
 from alertscore.service.sources.routing import routes_file
 
@@ -52,18 +52,15 @@ class AdviceRequest(Struct, frozen=True, kw_only=True):
     pictures: bool = False  # each takes a query for all of a rule's values
 
     @classmethod
-    def of(cls, paths: Sequence[Path], run: Run, warn: Callable[[str, str], None]) -> Self:
+    def of(cls, paths: Sequence[Path], run: Run) -> Self:
         """Build a request from rule files or a chart's values, or else from the loaded rules."""
         document = read_values_file(paths) if paths else Document("values.yaml", "")
         if document and (installed := Installed.on(run.history)):
             values = ChartValues(installed, document, run.today)
             return cls(rules=installed.rules(document), values=values)
-        if paths:
-            entries = read_rule_paths(paths, warn)
-            return cls(rules=[e.rule for e in entries] or loaded_rules(run, warn), entries=entries)
-        loaded = loaded_rules(run, warn)
-        entries = _files_of(loaded, run)
-        return cls(rules=[entry.rule for entry in entries] or loaded, entries=entries)
+        rule_set = read_rule_set(paths, run)
+        entries = rule_set.entries or _files_of(rule_set.rules, run)
+        return cls(rules=[entry.rule for entry in entries] or rule_set.rules, entries=entries)
 
     def forces(self, proposal: Proposal) -> bool:
         """Whether the user asked for this change with `--also`."""

@@ -13,7 +13,6 @@ from alertscore.service.cli.common import (
     show,
     text_option,
     warn,
-    warn_unread,
 )
 from alertscore.service.cli.replay_options import RulePaths, RunFlags, with_run_flags
 
@@ -56,7 +55,7 @@ def advise(
         )
     options = advice_options(replace(flags.run_options(), expects_store=bool(flags.db)))
     with open_run(options) as run, progress_bar("Advising") as progress:
-        request = AdviceRequest.of(rules or [], run, warn_unread)
+        request = AdviceRequest.of(rules or [], run)
         request = replace(request, also=also or (), skip=skip or ())
         advice = run_advice(request, run, progress)
     if write:  # before anything is printed, since a reader such as `head` may close the output

@@ -12,7 +12,6 @@ from alertscore.service.cli.common import (
     show,
     text_option,
     warn,
-    warn_unread,
     write_page,
 )
 from alertscore.service.cli.replay_options import Html, RulePaths, RunFlags, with_run_flags
@@ -109,9 +108,8 @@ def tune(
 ) -> None:
     """Find a better threshold and `for` for one rule, and test them on held-out data."""
     from alertscore.service.formats.fields import FieldError, checked
-    from alertscore.service.formats.rules.rule_files import read_rule_paths
     from alertscore.service.replay.open_run import open_run
-    from alertscore.service.replay.rule_sources import loaded_rules
+    from alertscore.service.replay.rule_sources import read_rule_set
     from alertscore.service.tuning.options import TuneOptions
     from alertscore.service.tuning.tune import TuningRequest, run_tuning
     from alertscore.service.tuning.tuning_text import tune_blocks, tuning_json
@@ -142,12 +140,12 @@ def tune(
         flag = error.field and "--" + error.field.partition(".")[0].replace("_", "-")
         raise FieldError("", flag, error.problem) from None
     options = flags.run_options()
-    entries = read_rule_paths(rules or [], warn_unread)
     with open_run(options) as run, progress_bar("Tuning") as progress:
+        rule_set = read_rule_set(rules or [], run)
         request = TuningRequest(
-            rules=[entry.rule for entry in entries] or loaded_rules(run, warn_unread),
+            rules=rule_set.rules,
             rule=rule,
-            entries=entries,
+            entries=rule_set.entries,
             options=tune_options,
             chart=html is not None,
             check=write,

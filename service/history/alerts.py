@@ -10,8 +10,10 @@ from msgspec import Struct
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key, without
 from alertscore.core.record.episodes import Episode, evaluation_interval, extend, query_offset
+from alertscore.core.record.snapshots import Samples
 from alertscore.core.times import DAY, MINUTE, Millis
 from alertscore.service.history.prometheus import PrometheusHistory, Raw
+from alertscore.service.history.raw import whole_series
 from alertscore.service.history.remote import TooLargeError
 
 CHUNK = DAY // 4
@@ -102,15 +104,6 @@ def _raw(server: PrometheusHistory, selector: str, start: Millis, end: Millis) -
         if end - start < MINUTE:
             raise
     middle = (start + end) // 2
-    joined = {}
-    for labels, times, values in _raw(server, selector, start, middle):
-        joined[label_key(labels)] = labels, times, values
-    for labels, times, values in _raw(server, selector, middle, end):
-        _, early, earlier = joined.get(label_key(labels), (labels, times[:0], values[:0]))
-        new = times > early.max(initial=-1)
-        joined[label_key(labels)] = (
-            labels,
-            np.append(early, times[new]),
-            np.append(earlier, values[new]),
-        )
-    return list(joined.values())
+    halves = [*_raw(server, selector, start, middle), *_raw(server, selector, middle + 1, end)]
+    whole = whole_series([Samples(*piece) for piece in halves], start, end)
+    return [(dict(series.labels), series.times, series.values) for series in whole]

@@ -10,7 +10,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.rules.rule_files import read_rule_paths
+from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
 from alertscore.service.replay.run import Run
 
 
@@ -18,6 +18,7 @@ class RuleSet(Struct, frozen=True):
     rules: Sequence[Rule]
     unread: dict[str, str] = {}  # what was left out, and why
     refused: dict[str, str] = {}  # why Prometheus would not load a rule
+    entries: Sequence[RuleEntry] = ()  # where the rules are written, if in files
 
 
 def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
@@ -29,13 +30,13 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
         unread[name] = text
 
     if not paths:
-        return RuleSet(loaded_rules(run, leave_out), unread)
+        return RuleSet(_loaded_rules(run, leave_out), unread)
     entries = read_rule_paths(paths, leave_out)
     refused = {entry.rule.name: entry.refusal for entry in entries if entry.refusal}
-    return RuleSet([entry.rule for entry in entries], unread, refused)
+    return RuleSet([entry.rule for entry in entries], unread, refused, entries)
 
 
-def loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]:
+def _loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]:
     """The rules that the server has loaded, or had when it was last seen.
 
     `leave_out` is told the name of a source that could not be read, and why.

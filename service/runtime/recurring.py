@@ -123,7 +123,7 @@ def _advise(run: Run, progress: Progress) -> Json:
 
     request = AdviceRequest(rules=last_loaded(run.scorer.inputs))
     if run.scorer.config.prometheus.url:  # as the command does, so that both give one patch
-        request = AdviceRequest.of([], run, lambda *_: None)
+        request = AdviceRequest.of([], run)
     return advice_json(run_advice(replace(request, pictures=True), run, progress))
 
 
