@@ -204,8 +204,9 @@ class TimeReader(Struct, frozen=True):
 
     def _near_now(self, text: str, after: Millis | None) -> datetime | None:
         """Read a time that lacks its year or its date, such as `Sunday 04:00`. None for others."""
-        if self.now is None:
-            return None
+        if self.now is None:  # as in a file, where only an end can lean on its start
+            is_end = after and (clock_only := _CLOCK.fullmatch(text)) and not clock_only[1]
+            return replace(self, now=after)._near_now(text, after) if is_end else None
         now = self._on_the_wall(self.now)
         near = self._on_the_wall(after or self.edited_start or self.now)
         if _NO_YEAR.fullmatch(text) and not re.search(r"\d{4}", text):

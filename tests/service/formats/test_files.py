@@ -318,3 +318,11 @@ def test_a_json_event_may_have_a_date_or_a_duration_beside_its_times(given):
 def test_an_event_whose_parts_do_not_fit_is_refused(name, text, message):
     with pytest.raises(InputError, match=message):
         events_in(text, name)
+
+
+@pytest.mark.parametrize(
+    ("end", "read"), [("23:50", "2026-03-10T23:50:00Z"), ("1:30 am", "2026-03-11T01:30:00Z")]
+)
+def test_an_end_that_is_only_a_time_of_day_follows_its_start(cli, write, end, read):
+    cli("import", write("log.csv", f"start,end\n2026-03-10 22:50,{end}\n"), timezone="UTC")
+    assert cli("export").json["end"] == read
