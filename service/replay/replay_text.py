@@ -52,6 +52,9 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
         return [*opening, *cases, *problems, *_gates(replay.check)]
     title = f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(rules)}"
+    same = [rule.name for rule in rules if _is_same(rule, replay) and len(rules) > 1 and not detail]
+    if len(same) < len(rules):  # the unchanged rules would bury the few that the user asked about
+        rules = [rule for rule in rules if rule.name not in same]
     blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
     scores = [side for rule in rules for side in _sides(rule)]
     fired = [(name, score) for name, score in scores if score and score.alerts]
@@ -69,14 +72,23 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         from alertscore.service.scores.messages import notification_blocks
 
         blocks += notification_blocks(replay.notified, replay.notified_before)
-    blocks += case_blocks(rules, detail)
-    same = [rule.name for rule in staying if rule.fires_as_before and len(rules) > 1 and not detail]
+    blocks += case_blocks(replay.rules, detail)
     if same:
         blocks.append(Text(f"No difference from the baseline: {some(same)}."))
     for rule in staying:
-        if rule.name not in same or rule.diagnostics.verification:
+        if rule.name not in same:
             blocks += _rule_blocks(rule, replay.change.rules[rule.name], detail)
     return blocks
+
+
+def _is_same(rule: RuleReplay, replay: Replay) -> bool:
+    """Whether a rule does as its baseline does, and has nothing else to report."""
+    if rule.is_removed or rule.diagnostics.verification:
+        return False
+    is_edited = replay.change.rules[rule.name].is_edited
+    return rule.fires_as_before or bool(
+        rule.baseline and rule.status == "no_metrics" and not is_edited
+    )
 
 
 def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:
@@ -179,7 +191,7 @@ def conclusion(
             "No difference: both versions catch the same incidents and raise the same false alarms."
         )
     if change is None:
-        return "Too little evidence to compare: F1 is undefined."
+        return "F1 is unknown for at least one version, so it cannot be compared."
     if not incidents:
         return "This rule has no incident, so F1 cannot be compared."
     text = f"F1 changes by {change:+.2f}"

@@ -214,8 +214,9 @@ def test_the_table_leads_with_what_differs_and_lists_the_rest_once(replay, write
     old = write("old.yml", rule_file(rule("x > 80", "Alike"), rule("x > 80", "Edited")))
     rules = [rule("x > 80", "Alike"), rule("x > 90", "Edited")]
     text = replay(rules, NOISY, OUTAGES, baseline=old, format="table").out
-    names = [line.split("  ")[0] for line in text.splitlines()[3:7]]
-    assert names == ["Edited (old)", "Edited (new)", "Alike", ""]
+    names = [line.split("  ")[0] for line in text.splitlines()[3:6]]
+    assert names == ["Edited (old)", "Edited (new)", ""]
+    assert text.count("Alike") == 1 and "No difference from the baseline: Alike." in text
 
 
 def test_three_incidents_are_too_little_evidence(replay, write):
