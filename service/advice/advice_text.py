@@ -143,10 +143,17 @@ def _held_back(advice: Advice) -> Iterator[str]:
     if regressed := [proposal.rule for proposal in left_out if proposal.finding == "regressed"]:
         yield f"The change to {some(regressed, 3)} lost an incident, and is not reverted."
     caveats = [proposal.caveat for proposal in left_out]
-    if held := sum(caveat.kind == "expired_incident" for caveat in caveats if caveat):
+    held = sum(caveat.kind == "expired_incident" for caveat in caveats if caveat)
+    narrowed = sum(proposal.is_narrowed for proposal in advice.patch)
+    effects = [
+        f"{verb} {counted(count, 'change')}"
+        for verb, count in (("holds back", held), ("limits", narrowed))
+        if count
+    ]
+    if effects:
         yield (
-            f"An incident that is older than the metrics holds back {counted(held, 'change')}; "
-            "pass --start to leave it out."
+            f"An incident that is older than the metrics {' and '.join(effects)}; "
+            f"pass --start {format_time(advice.replay.window.start)} to leave it out."
         )
 
 

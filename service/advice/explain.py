@@ -20,6 +20,7 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import Record
 from alertscore.core.search.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, ceil_div, format_time
+from alertscore.core.wording import some
 from alertscore.service.advice.drafts import Draft, draft_rules
 from alertscore.service.errors import NotFoundError
 from alertscore.service.history import History
@@ -69,9 +70,13 @@ def _find_incident(scorer: Scorer, text: str) -> Incident:
             return Incident(
                 id=text, title=each.fired, start=each.start, end=each.end, labels=each.labels
             )
-    if len(matching) != 1:
-        which = f"{len(matching)} incidents match" if matching else "no incident matches"
-        raise NotFoundError(f"{which} {quoted(text)}; give an id from `alertscore incident list`")
+    if not matching:
+        raise NotFoundError(
+            f"no incident matches {quoted(text)}; give an id from `alertscore incident list`"
+        )
+    if len(matching) > 1:
+        listed = some([f"{each.id} ({quoted(each.name)})" for each in reversed(matching)], 5)
+        raise NotFoundError(f"{len(matching)} incidents match {quoted(text)}; give an id: {listed}")
     return matching[0]
 
 

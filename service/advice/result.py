@@ -204,6 +204,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     caveat: Caveat | None = None  # with one, it is written only on request
     fallback: "Proposal | None" = None  # what to try if this one fails the check
     bolder: "Proposal | None" = None  # what is written in its place on request
+    is_narrowed: bool = False  # a better edit was passed over for an incident that has no history
 
     @classmethod
     def of(

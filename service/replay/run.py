@@ -50,7 +50,7 @@ class Run(Struct, frozen=True, dict=True):
     def require_engine(self, need: str) -> Engine:
         if self.engine is None:
             raise InputError(
-                f"{need} needs unbroken history, which snapshots are not; pass --prometheus URL"
+                f"{need} needs a server, since snapshots are not enough; pass --prometheus URL"
             )
         return self.engine
 

@@ -152,6 +152,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
         edits = safe_edits(protection)
         trials = self._chooser.safe(edits, protection.protected, not protection.reports_failure)
         safe = _of_distinct_forms(trials)
+        best = safe[0] if safe else None
         safe.sort(key=lambda trial: self._expired_incident(trial) is not None)
         bolder = self._bolder_than(safe[0] if safe else None)
         caveat = Caveat("not_safe") if safe else self._why_no_safe_edit()
@@ -166,6 +167,7 @@ class _NoiseSearch(Struct, frozen=True, dict=True):
                 caveat=self._expired_incident(trial),
                 fallback=proposal,
                 bolder=offer if bolder else None,
+                is_narrowed=safe[0] is not best,
             )
         return proposal or offer
 

@@ -316,3 +316,13 @@ def test_the_pages_command_keeps_an_older_incidents_host_out_of_the_patch(advise
     ]
     assert 'instance="pi"' in advice["diff"].replace("\\", "")
     assert advise(CPU, metrics, older, *times).json["diff"] == advice["diff"]
+
+
+def test_an_old_incident_that_limits_an_edit_to_other_hosts_is_named(advise):
+    metrics = {
+        "cpu@nas": series(*nightly(88)),
+        "cpu@pi": series(*bursts(88, seed=3)),
+        "cpu@pve": series((5000, 10, 88)),
+    }
+    found = advise(CPU, metrics, [incident(-3000, -2900, labels={"host": "nas"})]).json
+    assert found["changes"] and f"limits 1 change; pass --start {at(0)}" in found["headline"]
