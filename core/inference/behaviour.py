@@ -7,12 +7,13 @@ from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference import schedules
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups, is_rare, occasions
+from alertscore.core.inference.heuristics import BEYOND_HABIT, RARE_OCCASIONS, SHORTEST_BEYOND_HABIT
 from alertscore.core.inference.pairs import Pairs
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.matching import left_out_alerts
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.scoring.tables import NOISE, REAL, AlertTable, Record
+from alertscore.core.scoring.tables import NOISE, OPEN, REAL, AlertTable, Record
 from alertscore.core.times import Millis
 
 
@@ -32,6 +33,7 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     occasions_outside: int
     rare: bool  # the rule seldom fires outside incidents
     is_rare: Flags  # the rule is rare, or is so at this severity
+    beyond_habit: Flags  # its flap group fires for far longer than the series usually does
 
 
 class InferenceInputs(Struct, frozen=True):
@@ -85,7 +87,27 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
         occasions_outside=occasions_outside,
         rare=rare,
         is_rare=rare | is_rare_level,
+        beyond_habit=_beyond_habit(alerts, inputs.flap_groups, outside),
     )
+
+
+def _beyond_habit(alerts: AlertTable, flap_groups: FlapGroups, outside: Flags) -> Flags:
+    """Flag the firings that are far longer than a series' many others outside incidents."""
+    series, firing = alerts.series, flap_groups.firing
+    firsts = np.flatnonzero(outside & (flap_groups.first == np.arange(len(series))))
+    firsts = firsts[np.lexsort((-firing[firsts], series[firsts]))]
+    _, begins, counts = np.unique(series[firsts], return_index=True, return_counts=True)
+    begins = begins[counts > RARE_OCCASIONS]
+
+    def far_beyond(rows: Ints) -> Ints:
+        return ints(np.maximum(BEYOND_HABIT * firing[rows], SHORTEST_BEYOND_HABIT))
+
+    # The longest may itself be an outage that nobody logged, and is then no part of the habit.
+    longest, next_longest = firsts[begins], firsts[begins + 1]
+    stands_out = firing[longest] >= far_beyond(next_longest)
+    limits = np.full(len(alerts.label_sets), OPEN)
+    limits[series[longest]] = far_beyond(np.where(stands_out, next_longest, longest))
+    return np.asarray(firing >= limits[series])
 
 
 def _rare_but_for_outages(inputs: InferenceInputs, outside: Flags, observed: Millis) -> bool:

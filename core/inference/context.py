@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable
 from datetime import UTC, tzinfo
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
 
+from alertscore.core.arrays import Ints, ints
 from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.inference.flap_groups import is_rare, occasions
 from alertscore.core.inference.heuristics import (
@@ -21,6 +23,7 @@ from alertscore.core.record.answers import Answers, about_finding, about_inciden
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
@@ -112,6 +115,11 @@ def _suspected_by(
     return Spans.union(start[is_open] - TIME_TOLERANCE, np.minimum(end, start + LONG_GAP)[is_open])
 
 
+def _shortest_hold(rules: Iterable[Rule]) -> Millis:
+    """The `for` of the rules of one name; the shortest, if they differ."""
+    return min((rule.hold for rule in rules), default=0)
+
+
 class RuleContext(Struct, frozen=True, dict=True):
     """What inference knows about one rule."""
 
@@ -119,17 +127,30 @@ class RuleContext(Struct, frozen=True, dict=True):
     rules: tuple[Rule, ...] = ()
     answers: Answers = {}
     evidence: RuleEvidence | None = None
+    earlier_holds: tuple[tuple[Millis, Millis], ...] = ()  # each earlier version's end and `for`
 
     @classmethod
     def of(cls, inputs: ScoringInputs, rule: str) -> "RuleContext":
         """What is stored about a live rule, besides its alerts."""
-        rules = inputs.rules[rule].current if rule in inputs.rules else ()
-        return cls((rule,), rules, inputs.answers.get(rule, {}), inputs.rule_evidence.get(rule))
+        known = inputs.rules.get(rule, KnownRule(rule=rule))
+        return cls(
+            (rule,),
+            known.current,
+            inputs.answers.get(rule, {}),
+            inputs.rule_evidence.get(rule),
+            tuple((new.at, _shortest_hold(old.rules)) for old, new in pairwise(known.versions)),
+        )
+
+    def holds_at(self, times: Ints) -> Ints:
+        """The `for` that the rule had at each of these times."""
+        ends = ints([end for end, _ in self.earlier_holds])
+        holds = ints([*(hold for _, hold in self.earlier_holds), _shortest_hold(self.rules)])
+        return holds[ends.searchsorted(times, side="right")]
 
     @property
-    def hold(self) -> Millis:
-        """The rule's `for`; the shortest, if several rules share the name."""
-        return min((rule.hold for rule in self.rules), default=0)
+    def longest_hold(self) -> Millis:
+        """The longest `for` that the rule has had."""
+        return max([_shortest_hold(self.rules), *(hold for _, hold in self.earlier_holds)])
 
     @cached_property
     def current_evidence(self) -> RuleEvidence | None:

@@ -31,11 +31,11 @@ class FlapGroups(Struct, frozen=True):
         return self.firing >= STUCK_FIRING_SHARE * (self.end - self.start)
 
     @classmethod
-    def of(cls, alerts: AlertTable, end: Ints, hold: Millis) -> "FlapGroups":
+    def of(cls, alerts: AlertTable, end: Ints, hold: Ints | Millis) -> "FlapGroups":
         """Join each series' alerts into flap groups.
 
-        `hold` is the rule's `for`. A long firing is also bridged over an outage that hid its series
-        for a while.
+        `hold` is the rule's `for`, or each alert's. A long firing is also bridged over an outage
+        that hid its series for a while.
         """
         order = np.argsort(alerts.series, kind="stable")
         start = alerts.start[order]
@@ -43,7 +43,7 @@ class FlapGroups(Struct, frozen=True):
         series = alerts.series[order]
         length = end - start
 
-        gap = start[1:] - hold - end[:-1]
+        gap = (alerts.start - hold)[order][1:] - end[:-1]
         longer_neighbour = np.maximum(length[1:], length[:-1])
         bridged = np.clip(ints(longer_neighbour * LENGTH_TOLERANCE), TIME_TOLERANCE, LONG_GAP)
         begins = np.ones(len(order), dtype=bool)

@@ -80,7 +80,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         """Why the alert in this row may have been a real outage, as a clause."""
         if self.beyond_habit[row]:
             length = describe_duration(self.flap_groups.firing[row])
-            return f"it fired for {length}, far longer than any other alert of this series"
+            return f"it fired for {length}, far longer than this series usually does"
         why = self._rate if self.rare else "such an alert is unusual for this rule"
         return f"no incident is on record, but {why}"
 

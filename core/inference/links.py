@@ -35,7 +35,9 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
         unmatched_on_subject = _count_on_subject(alerts, unmatched, inputs.subjects)
         share[is_same] = unmatched_on_subject[pairs.incident[is_same]] / max(unmatched.sum(), 1)
         is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject)
-    lengths = behaviour.flap_groups.end - alerts.start + inputs.rule_context.hold
+        # A firing that the series never has by habit, however roughly the incident was logged.
+        is_rare_on_subject |= is_same & pairs.matches & behaviour.beyond_habit[pairs.alert]
+    lengths = behaviour.flap_groups.end - alerts.start + inputs.rule_context.holds_at(alerts.start)
     rate = (
         share
         * _unmatched_hours_as_long(pairs, alerts.start[unmatched], lengths[unmatched])

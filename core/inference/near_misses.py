@@ -12,6 +12,8 @@ from alertscore.core.inference.heuristics import (
     FIRST_LOOK_APPROACH,
     FLAPS,
     MAJORITY,
+    UNLIKELY,
+    UNSEEN_FIRINGS,
     UNUSUAL_SHARE,
     USUAL_BREACH_SHARE,
 )
@@ -22,12 +24,19 @@ from alertscore.core.times import Millis, describe_duration
 _DRAWN = 60  # points
 
 
-def pending_reason(held: Millis, rule: Rule, times: int, observed: Millis) -> str | None:
+def pending_reason(
+    held: Millis, rule: Rule, times: int, observed: Millis, length: Millis
+) -> str | None:
     """The reason to assume a miss of a rule that went pending but did not fire, or None.
 
     `held` is how long its condition held, and `times` how often it holds outside incidents.
+    `length` is the incident's.
     """
     if not rule.hold or held >= rule.hold or not is_rare(times, observed):
+        return None
+    # In an incident of a whole day, one failed scrape is no surprise even for a rare rule.
+    by_chance = (times + UNSEEN_FIRINGS) * length / max(observed, 1)
+    if held < UNUSUAL_SHARE * rule.hold and by_chance > UNLIKELY:
         return None
     needed = f"{describe_duration(held)} of the {describe_duration(rule.hold)} needed"
     return f"it went pending, which is unusual for it, and held for {needed}"

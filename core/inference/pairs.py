@@ -58,7 +58,7 @@ class Pairs(Struct, frozen=True):
         flap_groups: FlapGroups,
         record: Record,
         settings: Settings,
-        hold: Millis,
+        holds: Ints,
         at: Millis,
         subjects: Subjects,
     ) -> "Pairs":
@@ -68,8 +68,12 @@ class Pairs(Struct, frozen=True):
         """
         began = record.incidents.start[: record.incidents.start.searchsorted(at, side="right")]
         ended = np.minimum(record.incidents.ends(settings.open_incident_limit)[: len(began)], at)
-        after = max(settings.grace, AFTERMATH + hold)
+        after = max(settings.grace, AFTERMATH + int(holds.max(initial=0)))
         near_incident, near_alert = _ranges(alerts.start, began - _lead(settings), ended + after)
+        # An alert of a version with a shorter `for` cannot come as late.
+        latest = ended[near_incident] + np.maximum(settings.grace, AFTERMATH + holds[near_alert])
+        in_time = alerts.start[near_alert] <= latest
+        near_incident, near_alert = near_incident[in_time], near_alert[in_time]
         early_alert, early_incident = _warnings(alerts, flap_groups, began, ended, settings)
 
         alert = np.append(near_alert, early_alert)
@@ -82,7 +86,7 @@ class Pairs(Struct, frozen=True):
             alert=alert,
             incident=incident,
             start=alerts.start[alert],
-            onset=alerts.start[alert] - hold,
+            onset=alerts.start[alert] - holds[alert],
             end=np.minimum(alerts.end[alert], at),
             group_end=flap_groups.end[alert],
             began=began[incident],

@@ -73,12 +73,13 @@ def _alert_questions(judgement: Judgement) -> list[Question]:
     # Every alert of a chatty rule that the user calls sound is open, but hardly each an outage.
     is_unusual = inferred.is_rare | inferred.beyond_habit
     rows = np.flatnonzero((inferred.role == Role.QUESTION) & ~inferred.false & is_unusual).tolist()
+    onsets = alerts.start - inferred.rule_context.holds_at(alerts.start)
     return [
         Question(
             alerts.rule,
             str(alerts.id(row)),
             alerts.labels(row),
-            int(alerts.start[row]) - inferred.rule_context.hold,
+            int(onsets[row]),
             int(alerts.end[row]) if alerts.end[row] <= judgement.at else None,
             inferred.why_asked(row),
         )

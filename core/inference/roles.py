@@ -8,9 +8,6 @@ from alertscore.core.inference.behaviour import Behaviour, InferenceInputs, beha
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.inference.heuristics import (
-    BEYOND_HABIT,
-    RARE_OCCASIONS,
-    SHORTEST_BEYOND_HABIT,
     SHORTEST_STUCK,
     STUCK,
     STUCK_SHARE_OF_HISTORY,
@@ -37,17 +34,17 @@ def infer(
 ) -> Inferred:
     """Give each of one rule's alerts its role, and find the incidents that the rule answers for."""
     alerts = alerts.until(at)
-    flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), rule_context.hold)
+    holds = rule_context.holds_at(alerts.start)
+    flap_groups = FlapGroups.of(alerts, np.minimum(alerts.end, at), holds)
     subjects = subjects_of(record, context.label_map, settings.ignore_labels)
-    pairs = Pairs.of(alerts, flap_groups, record, settings, rule_context.hold, at, subjects)
+    pairs = Pairs.of(alerts, flap_groups, record, settings, holds, at, subjects)
     inputs = InferenceInputs(
         alerts, record, settings, at, rule_context, context, flap_groups, subjects, pairs
     )
     behaviour = behaviour_of(inputs)
     links = link(inputs, behaviour)
     stuck = _stuck(behaviour, links, rule_context)
-    beyond_habit = _beyond_habit(behaviour)
-    role, incident = _alert_roles(behaviour, links, stuck, beyond_habit, rule_context)
+    role, incident = _alert_roles(behaviour, links, stuck, rule_context)
 
     false, confirmed = _confirmed_false(role, stuck, alerts, rule_context)
     false |= _assumed_false(role, settings, assumes_false(record, settings, at, replayed))
@@ -67,6 +64,7 @@ def infer(
         links=(pairs.alert[links.catches], caught),
         answered_for=answered_for,
         assigned=assigned,
+        known_since=0 if replayed else context.since,
         alerts=alerts,
         record=record,
         rule_context=rule_context,
@@ -78,7 +76,7 @@ def infer(
         observed=behaviour.observed,
         period=behaviour.period,
         stuck=stuck,
-        beyond_habit=beyond_habit,
+        beyond_habit=behaviour.beyond_habit,
     )
 
 
@@ -98,28 +96,13 @@ def _stuck(behaviour: Behaviour, links: Links, rule_context: RuleContext) -> Fla
     return np.asarray(is_long & flap_groups.is_steady & eligible)
 
 
-def _beyond_habit(behaviour: Behaviour) -> Flags:
-    """Flag a series' longest firing outside incidents, if its many others are far shorter."""
-    flap_groups, series = behaviour.flap_groups, behaviour.alerts.series
-    firsts = np.flatnonzero(behaviour.outside & (flap_groups.first == np.arange(len(series))))
-    firsts = firsts[np.lexsort((-flap_groups.firing[firsts], series[firsts]))]
-    _, begins, counts = np.unique(series[firsts], return_index=True, return_counts=True)
-    begins = begins[counts > RARE_OCCASIONS]
-    longest, next_longest = (
-        flap_groups.firing[firsts[begins]],
-        flap_groups.firing[firsts[begins + 1]],
-    )
-    stands_out = longest >= np.maximum(BEYOND_HABIT * next_longest, SHORTEST_BEYOND_HABIT)
-    return np.isin(flap_groups.first, firsts[begins][stands_out])
-
-
 def _alert_roles(
-    behaviour: Behaviour, links: Links, stuck: Flags, beyond_habit: Flags, rule_context: RuleContext
+    behaviour: Behaviour, links: Links, stuck: Flags, rule_context: RuleContext
 ) -> tuple[NDArray[np.int8], Ints]:
     """Each alert's role, and the incident that gave it that role or NONE."""
     pairs = links.pairs
     is_unusual = behaviour.is_rare | (rule_context.says("noisy") is False)
-    is_question = ~stuck & ~behaviour.noise & (is_unusual | beyond_habit)
+    is_question = ~stuck & ~behaviour.noise & (is_unusual | behaviour.beyond_habit)
     is_question[pairs.alert[links.refused]] = False
 
     # A later line overrules an earlier one.

@@ -24,6 +24,8 @@ Slot = tuple[str, str]  # a label's name, and the form of its value
 SubjectLabelMap = frozenset[tuple[str, Slot]]
 
 _NEVER_SUBJECTS = frozenset({"alertname", "severity"})
+# What people write for an outage of no one subject, such as a power cut.
+_EVERYTHING = frozenset({("all",), ("all", "hosts"), ("any",), ("everything",), ("n", "a")})
 _MAX_WORDS = 12
 _MAX_BYTES = 5_000_000  # bytes of cached relations
 _ENTRY_OVERHEAD = 200  # bytes
@@ -55,7 +57,7 @@ def named_by(value: str) -> frozenset[Words]:
         names.add(words)
         if form == "name" and "." in part:
             names.add(read(part.partition(".")[0])[1])
-    return frozenset(names - {()})
+    return frozenset() if names & _EVERYTHING else frozenset(names - {()})
 
 
 def _mentions(value: str) -> Iterable[Words]:
@@ -173,7 +175,8 @@ class Subjects:
         self._cache: dict[tuple[tuple[str, str], ...], NDArray[np.int8]] = {}
         for key, number in numbers.items():
             for name, value in key:
-                self._having.setdefault(name, []).append(number)
+                if named_by(value):
+                    self._having.setdefault(name, []).append(number)
                 for words in named_by(value):
                     self._naming.setdefault(words, []).append((name, number))
 

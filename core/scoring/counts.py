@@ -185,7 +185,7 @@ def count(judgement: Judgement, window: Window) -> Counts:
         tp=detected,
         fp=firing - both,
         fn=in_incidents - detected,
-        tn=end - start - in_incidents - firing + both - _quiet_while_absent(judgement, start, end),
+        tn=end - start - in_incidents - firing + both - _quiet_unseen(judgement, start, end),
     )
     return Counts(
         events,
@@ -270,9 +270,14 @@ def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
     return start, max(start, min(window.end, judgement.at))
 
 
-def _quiet_while_absent(judgement: Judgement, start: Millis, end: Millis) -> Millis:
-    """The time without alerts or incidents in which the rule was not loaded, and so not tested."""
-    absences = judgement.settings.absences
+def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
+    """The time without alerts or incidents in which the rule was not seen to be quiet.
+
+    That is while it was not loaded, and with inference, before the alerts on record begin.
+    """
+    absences = list(judgement.settings.absences)
+    if judgement.attribution and judgement.attribution.known_since > start:
+        absences.append((start, judgement.attribution.known_since))
     if not absences:
         return 0
     removed = ints([removed for removed, _ in absences])

@@ -46,6 +46,7 @@ class Attribution(Struct, frozen=True, kw_only=True):
     links: tuple[Ints, Ints]  # rows of alerts, and of the incidents that they catch
     answered_for: Flags  # the incidents that the rule answers for
     assigned: Flags  # those of them that the user gave it
+    known_since: Millis  # nothing is known of any rule's alerts before this
 
     def alert_reason(self, row: int) -> str:
         """Why the alert in this row has its role."""

@@ -29,10 +29,9 @@ def expectations_of(
 
     from alertscore.core.firing.inferring_linker import InferringLinker  # only now is it needed
 
-    rule_context = scorer.rule_context(live_name)
-    rule_context = replace(
-        rule_context, names=(live_name, name), rules=tuple(rules) or rule_context.rules
-    )
+    rule_context = replace(scorer.rule_context(live_name), names=(live_name, name))
+    if rules:
+        rule_context = replace(rule_context, rules=tuple(rules), earlier_holds=())
     linker: Linker = InferringLinker(rule_context, scorer.inference.context)
     for source in sorted({name, live_name}):
         if is_live(scorer, source):

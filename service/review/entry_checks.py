@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
-from alertscore.core.inference.subjects import SAME, Subjects, vocabulary
+from alertscore.core.inference.subjects import SAME, Subjects, named_by, vocabulary
 from alertscore.core.labels import Labels, agree, comparable
 from alertscore.core.record.events import Event, EventType, Incident
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import record_of
-from alertscore.core.times import DAY, HOUR, MINUTE, Millis, describe_duration
+from alertscore.core.times import DAY, HOUR, MINUTE, Millis, describe_duration, format_time
 from alertscore.core.wording import counted
 from alertscore.service.config import Config
 from alertscore.service.formats.events.event_files import EventFile
@@ -80,6 +80,12 @@ class EntryChecks:
         if incident.end is None and incident.start < now - DAY:
             text = "it began over a day ago and has no end; if it is over, give a rough one"
             yield Doubt("no end", text)
+        if (incident.end or incident.start + DAY) < self._known_since:
+            text = (
+                f"it is older than the alerts on record, which begin at "
+                f"{format_time(self._known_since)}, so it is not scored"
+            )
+            yield Doubt("too old", text)
         if incident.id not in self._scorer.inputs.record.rows:
             yield from self._about_repeats(incident)
 
@@ -117,6 +123,15 @@ class EntryChecks:
         return next(alike, None)
 
     @cached_property
+    def _known_since(self) -> Millis:
+        """From when the alerts are known, or 0 if no server has said so yet."""
+        inputs = self._scorer.inputs
+        starts = [rule.since or 0 for rule in inputs.rules.values()]
+        if not starts or inputs.is_reading_history:
+            return 0
+        return min(starts + [int(table.start[0]) for table in inputs.alerts.values() if len(table)])
+
+    @cached_property
     def _carried(self) -> frozenset[tuple[str, str]]:
         tables = self._scorer.inputs.alerts.values()
         return frozenset().union(*(vocabulary(table.label_sets) for table in tables))
@@ -130,6 +145,7 @@ class EntryChecks:
             kind == "incident" or name == "alertname"
         )
         by_value = kind == "incident" and scorer.infers()
+        is_ignored |= by_value and not named_by(value)  # such as host=all
         if not carried or is_ignored or _fits_an_alert({name: value}, carried, by_value):
             return None
         values = {comparable({name: text})[name] for label, text in carried if label == name}

@@ -4,17 +4,24 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted
 from alertscore.core.inference.diagnosis import diagnose
-from alertscore.core.rules.versions import KnownRule
+from alertscore.core.rules.versions import KnownRule, Version, without_annotations
 from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
-from alertscore.core.times import WEEK
+from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import DAY, WEEK, Millis
 from alertscore.service.scores.scorer import Scorer
 
 
 def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Window) -> Finding:
     """What is wrong with a live rule, if enough of its history is known to say."""
     finding = _finding_since_last_change(scorer, judgement, counts, window)
+    known = scorer.inputs.rules.get(judgement.alerts.rule)
+    if known and known.absences and not known.loaded:
+        return replace(finding, next_step="It has been removed, so there is nothing to do.")
+    if finding.kind == "blind" and counts.unscoped:
+        step = "These incidents may not be its job. Turn inference on, or set its `covers`."
+        return replace(finding, next_step=step)
     if scorer.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
         return Finding(
             "too little evidence", "Its history is still being read.", "Check again later."
@@ -29,7 +36,7 @@ def _finding_since_last_change(
     rule = judgement.alerts.rule
     duplicate = scorer.inference.duplicates.get(rule) if judgement.attribution else None
     rules = scorer.rule_context(rule).rules
-    around = around_last_change(scorer.inputs.rules.get(rule), window)
+    around = around_last_change(scorer.inputs.rules.get(rule), judgement.alerts, window)
     if around is None:
         return _unless_muted(
             scorer, diagnose(judgement, counts, window, rules, duplicate), judgement, window
@@ -46,17 +53,32 @@ def _finding_since_last_change(
     return replace(finding, summary=f"{finding.summary} {before_and_since(*scores)}")
 
 
-def around_last_change(rule: KnownRule | None, window: Window) -> tuple[Window, Window] | None:
+def around_last_change(
+    rule: KnownRule | None, alerts: AlertTable, window: Window
+) -> tuple[Window, Window] | None:
     """The times before and since a rule's last change, or None if that is not in the window.
 
     The time before is as long as the window, unless the rule had another change in it.
     """
-    times = [at for at in rule.changed_at if at <= window.end] if rule else []
+    times = [at for at in _lasting_changes(rule, alerts) if at <= window.end] if rule else []
     if not times or times[-1] <= window.start:
         return None
     *earlier, changed = times
     start = max([changed - (window.end - window.start), *earlier])
     return Window(start, changed), Window(changed, window.end)
+
+
+def _lasting_changes(rule: KnownRule, alerts: AlertTable) -> list[Millis]:
+    """When a rule was changed, leaving out what was undone within a day and raised no alert."""
+    kept: list[Version] = []
+    for version in rule.versions:
+        if len(kept) > 1 and without_annotations(kept[-2]) == without_annotations(version):
+            trial = Window(kept[-1].at, version.at)
+            if trial.end - trial.start < DAY and not trial.holds(alerts.start).any():
+                kept.pop()
+                continue
+        kept.append(version)
+    return [version.at for version in kept[1:]]
 
 
 def _unless_muted(

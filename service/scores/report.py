@@ -175,7 +175,7 @@ def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleRes
         return result
     notes = list(result.notes)
     if not known_rule.loaded:
-        notes.append("is no longer loaded, so later incidents are not its misses")
+        notes.append("no longer loaded, so later incidents do not count as misses")
     notes += circular_notes(scorer.config, known_rule.current)
     return replace(result, notes=notes, change=_latest_change(known_rule, judgement, window))
 
@@ -184,7 +184,7 @@ def _latest_change(
     rule: KnownRule, judgement: Judgement, window: Window
 ) -> CountsAroundChange | None:
     """The counts before and since a rule's last edit, if that lies in the window."""
-    around = around_last_change(rule, window)
+    around = around_last_change(rule, judgement.alerts, window)
     if around is None:
         return None
     before, since = around

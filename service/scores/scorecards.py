@@ -189,7 +189,7 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     covers = judgement.settings.covers
     active = None
     if inferred:
-        margin = reach(judgement.settings, inferred.rule_context.hold)
+        margin = reach(judgement.settings, inferred.rule_context.longest_hold)
         active = Spans.union(inferred.flap_groups.start - margin, inferred.flap_groups.end + margin)
     return RuleCard(
         at=now,

@@ -60,6 +60,7 @@ class Timeline(Struct):
     incident: Incident
     status: TimelineStatus = "uncaught"  # nothing fired, and no rule is known to be responsible
     searched: bool = False  # whether the metrics were looked at for near misses
+    in_maintenance: bool = False
     knows_alerts: bool = True  # False while the store has no alert and no rule
     skipped: Sequence[str] = ()
     parts: list[Involvement] = []  # in order of start
@@ -186,8 +187,8 @@ class Timelines:
             if evidence and evidence.fits(incident):
                 timeline.searched = evidence.searched
                 timeline.skipped = evidence.skipped
-            planned = scorer.inputs.record.incidents_in_maintenance[row]
-            if planned or incident.start < (settings.since or 0):
+            timeline.in_maintenance = bool(scorer.inputs.record.incidents_in_maintenance[row])
+            if timeline.in_maintenance or incident.start < (settings.since or 0):
                 timeline.status = "left_out"
             elif any(part.catches for part in timeline.parts):
                 timeline.status = "caught"
@@ -214,7 +215,7 @@ def timelines_of(
     for rule in scorer.rule_names():
         alerts = scorer.inputs.alerts_of(rule)
         settings = scorer.settings(rule)
-        margin = max(reach(settings, scorer.rule_context(rule).hold), LATE_LOG)
+        margin = max(reach(settings, scorer.rule_context(rule).longest_hold), LATE_LOG)
         near = ((alerts.start <= end + margin) & (alerts.end >= start - margin)).any()
         is_assigned = settings.covers or rule in record.named or rule in scorer.inputs.answers
         if near or is_assigned or scorer.inference.may_have_missed(rule):
@@ -293,11 +294,12 @@ def story(timeline: Timeline) -> str:
     }
     near = timeline.silences or timeline.nearby or groups["also set off"]
     none_came_near = "" if near or timeline.skipped else ", and none came near"
+    why_left_out = "in maintenance" if timeline.in_maintenance else "before the scored history"
     opening = {
         "gap": f"a gap: no rule caught it{none_came_near}",
         "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
         "pending": "no alert yet",
-        "left_out": "left out: in maintenance, or before the alerts on record",
+        "left_out": f"left out: it began {why_left_out}",
     }
     clauses = [opening[timeline.status]] if timeline.status in opening else []
     clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]

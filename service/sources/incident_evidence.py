@@ -124,7 +124,9 @@ class NearMissSearch:
                 days = self._calm_days(start)
                 share = float(holds[times >= start].mean())
                 reason = (
-                    near_misses.pending_reason(longest, rule, times_held, days.end - days.start)
+                    near_misses.pending_reason(
+                        longest, rule, times_held, days.end - days.start, end - start
+                    )
                     or reason
                     or near_misses.broken_off_reason(rule, len(runs), share, usual_share)
                 )

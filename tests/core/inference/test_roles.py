@@ -4,7 +4,12 @@ import pytest
 
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import MINUTE
+from alertscore.core.scoring.inputs import ScoringInputs
+from alertscore.core.times import DAY, MINUTE
+from alertscore.service.config import Config
+from alertscore.service.formats.events.reports import parse_report, reported
+from alertscore.service.scores.report import ReportRequest, build_report
+from alertscore.service.scores.scorer import Scorer
 from tests.support.data import T0, alert, cells
 from tests.support.inferring import DAY_, WEEKS, chatter, judged, on, outage, roles
 
@@ -44,7 +49,7 @@ def test_an_alert_that_sticks_after_its_incident_is_not_said_to_have_had_none():
         (on("nas", 1040, 1090), "detection"),
         (on("pi", 1040, 1090), "noise"),
         (on("pi", 1010, 1125), "blast_radius"),
-        (on("nas", 400, 1125), "noise"),
+        (on("nas", 400, 1125), "question"),  # no catch, but far beyond its habit
         (on("nas", 1125, 1130), "noise"),
     ],
 )
@@ -202,3 +207,26 @@ def test_a_storm_larger_than_any_idle_one_is_no_coincidence():
 def test_a_suggestion_names_the_workload_and_not_its_pod():
     fired = alert(5000, 5030, labels={"pod": "api-7d9f8b6c5d-x2bqz", "instance": "10.0.0.5:8080"})
     assert judged(fired)[""]["questions"]["suggestions"][0]["labels"] == {"pod": "api"}
+
+
+@pytest.mark.parametrize("end", [None, 1440])
+@pytest.mark.parametrize(("host", "role"), [("nas", "detection"), ("pi", "question")])
+def test_a_roughly_logged_outage_does_not_turn_its_long_alert_into_noise(end, host, role):
+    entry = judged(outage(0, end), KNOWN_HOST, on(host, 480, 600), *chatter(host=host))["R"]
+    assert roles(entry) == [role] + ["noise"] * 40
+
+
+@pytest.mark.parametrize("host", ["all", "ALL", "everything", "*", "-", "n/a"])
+def test_an_outage_of_all_hosts_names_no_subject(host):
+    entry = judged(outage(1000, 1120, host), outage(9000, 9100), on("nas", 1002, 1120))["R"]
+    assert roles(entry) == ["detection"] and cells(entry) == (1, 0, 0)
+
+
+def test_the_time_before_any_alert_is_not_counted_as_quiet():
+    starts = range(WEEKS - 7 * DAY_, WEEKS, 1500)
+    events = [on("nas", start, start + 5, verdict="noise") for start in starts]
+    reports = [reported(parse_report(each, ""), "test") for each in events]
+    now = T0 + WEEKS * MINUTE
+    scorer = Scorer(Config().inferring(True), ScoringInputs.of(reports), now)
+    (result,) = build_report(ReportRequest(30 * DAY), scorer).rules
+    assert result.score.figures.false_alarms_per_week.value == result.score.events.fp == 7

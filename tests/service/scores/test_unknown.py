@@ -216,8 +216,11 @@ def test_with_no_log_a_few_false_alarms_give_no_precision(weeks):
 
 
 def loaded_rule(*versions, **fields):
-    """A rule as an export has it, from (minute, expression) for each version."""
-    files = [{"at": at(minute), "rule_file": rule_file(rule(expr))} for minute, expr in versions]
+    """A rule as an export has it, from (minute, expression, `for`) for each version."""
+    files = [
+        {"at": at(minute), "rule_file": rule_file(rule(expr, "R", *hold))}
+        for minute, expr, *hold in versions
+    ]
     known = {"type": "rule", "rule": "R", "loaded": True, "since": at(0), "versions": files}
     return known | fields
 
@@ -241,3 +244,36 @@ def test_the_finding_and_the_table_agree_on_the_time_before_a_change(cli, write)
     (entry,) = cli("report", at=at(70 * 1440), format="json").json["rules"]
     assert entry["change"]["before"]["events"]["fp"] == 30
     assert "30d before its last change: 30 alerts, 30 of them false" in entry["finding"]["summary"]
+
+
+def reported_rule(cli, write, *events):
+    cli("import", write("e.json", list(events)), db=(db := f"{len(str(events))}.db"))
+    (entry,) = cli("report", "--alerts", at=at(WEEKS), db=db, format="json").json["rules"]
+    return entry
+
+
+def test_an_edit_that_was_undone_at_once_keeps_the_rules_finding(cli, write):
+    undone = loaded_rule((0, "x > 1"), (WEEKS - 9, "x > 2"), (WEEKS - 5, "x > 1"))
+    entry = reported_rule(cli, write, undone, outage(100, 130), *chatter())
+    assert entry["finding"]["kind"] == "noisy" and "change" not in entry
+
+
+def test_a_removed_rule_is_not_to_be_fixed(cli, write):
+    removed = loaded_rule((0, "x > 1"), loaded=False, absences=[[at(WEEKS - 9), None]])
+    finding = reported_rule(cli, write, removed, outage(100, 130), *chatter())["finding"]
+    assert finding["kind"] == "noisy" and "has been removed" in finding["next_step"]
+
+
+def test_a_new_for_changes_no_earlier_alerts_outcome(cli, write):
+    # With a `for` of 90m, the alert's condition would have begun with the incident.
+    events = outage(1000, 1100), on("nas", 1090, 1100), *chatter()
+    as_it_was = reported_rule(cli, write, loaded_rule((0, "x > 1")), *events)
+    edited = loaded_rule((0, "x > 1"), (WEEKS - 9, "x > 1", "90m"))
+    assert reported_rule(cli, write, edited, *events)["alerts"] == as_it_was["alerts"]
+
+
+def test_an_incident_older_than_the_alerts_is_pointed_out(cli, write):
+    cli("import", write("e.json", [loaded_rule((0, "x > 1"))]))
+    said = cli("import", write("old.json", [incident(-9000, -8900), incident(100, 130)]))
+    assert (said.out + said.err).count("older than the alerts on record") == 1
+    assert "left out: it began before the scored history" in cli("incident", "list").out

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from alertscore.core.inference.near_misses import pending_reason
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule
@@ -45,3 +46,11 @@ def test_a_usual_breach_is_a_share_of_calm_time_only(every, is_near_miss):
         search = NearMissSearch(history, record, Window(T0, T0 + 4 * DAY), 15 * MINUTE)
         found = search.search(known, OUTAGE.start, OUTAGE.end)
     assert any("broke off" in miss.reason for miss in found.near_misses) == is_near_miss
+
+
+@pytest.mark.parametrize(
+    ("held", "length", "is_miss"), [(0, 5 * MINUTE, True), (0, DAY, False), (2 * MINUTE, DAY, True)]
+)
+def test_one_failed_scrape_in_a_whole_day_is_no_miss(held, length, is_miss):
+    down = Rule(name="R", expr="up == 0", hold=3 * MINUTE)
+    assert bool(pending_reason(held, down, 1, 7 * DAY, length)) == is_miss
