@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from datetime import time as time_of_day
 from functools import partial
 from typing import Literal
@@ -38,8 +38,7 @@ _UNCLEAR = re.compile(
     r"|:\d\d(\.\d+)? \d\d:\d\d$"
 )
 _STATED_ZONE = re.compile(
-    r":\d\d(?:\.\d+)? ?(?:[ap]m )?(?:Z|UTC|GMT|([+-])([01]\d)(?::?([0-5]\d))?)$",
-    re.IGNORECASE,
+    r":\d\d(?:\.\d+)? ?(?:[ap]m )?(?:Z|UTC|GMT|[+-][01]\d(?::?[0-5]\d)?)$", re.IGNORECASE
 )
 # A tilde between two numbers, as in `2~3 hours ago`, is a range, unless a time of day follows it.
 _ROUGHLY = re.compile(
@@ -204,9 +203,8 @@ class TimeReader(Struct, frozen=True):
 
     def _near_now(self, text: str, after: Millis | None) -> datetime | None:
         """Read a time that lacks its year or its date, such as `Sunday 04:00`. None for others."""
-        if self.now is None:  # as in a file, where only an end can lean on its start
-            is_end = after and (clock_only := _CLOCK.fullmatch(text)) and not clock_only[1]
-            return replace(self, now=after)._near_now(text, after) if is_end else None
+        if self.now is None:
+            return self._on_day_of(after, text) if after else None
         now = self._on_the_wall(self.now)
         near = self._on_the_wall(after or self.edited_start or self.now)
         if _NO_YEAR.fullmatch(text) and not re.search(r"\d{4}", text):
@@ -243,6 +241,19 @@ class TimeReader(Struct, frozen=True):
                 return moment
         return None
 
+    def _on_day_of(self, start: Millis, text: str) -> datetime | None:
+        """Read a file's end that is only a time of day. None for any other.
+
+        Nobody sees how each row was read, so a slip must not become a day-long event.
+        """
+        match = _CLOCK.fullmatch(text)
+        moment = replace(self, now=start)._near_now(text, start) if match and not match[1] else None
+        if moment and moment.date() != self._on_the_wall(start).date():
+            raise InputError(
+                f"{quoted(text)} is before the start; if that is the next day, give its date"
+            )
+        return moment
+
     def _in_place_of(self, old: Millis, clock: time_of_day, weekday: str | None) -> datetime | None:
         """Choose the date for a time of day that replaces `old` in an edit.
 
@@ -262,11 +273,13 @@ class TimeReader(Struct, frozen=True):
 
     def in_zone_of(self, start: object, end: object) -> "TimeReader":
         """A reader for an end such as `11:00`, which shares the zone that its start states."""
-        zone = _STATED_ZONE.search(str(start)[:_LONGEST])
-        if not (zone and _CLOCK.fullmatch(with_colon(_plain(str(end)[:_LONGEST])).lower())):
+        if not _CLOCK.fullmatch(with_colon(_plain(str(end)[:_LONGEST])).lower()):
             return self
-        ahead = timedelta(hours=int(zone[2] or 0), minutes=int(zone[3] or 0))
-        return self.in_zone(timezone(-ahead if zone[1] == "-" else ahead))
+        try:
+            zone = self._spelled_out(_plain(str(start)[:_LONGEST])).tzinfo
+        except (ValueError, ArithmeticError):  # a start such as `2h ago` states none
+            return self
+        return self.in_zone(zone) if zone else self
 
     def _on_the_wall(self, time: Millis) -> datetime:
         return to_datetime(time).astimezone(self.zone).replace(tzinfo=None)

@@ -96,6 +96,7 @@ def test_one_unmistakable_date_settles_the_order_for_the_file():
         ("start\n2026-03-10T14:30:00 01:00\n", "more than one way"),
         ("start,title,rule\n2026-03-01,a,R\n", "call it rules"),
         ("start\n14:30\n", "lacks a day"),
+        ("start,end\n2026-03-01 10:00,09:55\n", "if that is the next day, give its date"),
         ("start\n2026-03-01 10:00 IST\n", "write its offset"),
         ("start\n46106.6\n2026-03-01\n", "spreadsheet's day number"),
         ("start,title\n2026-03-01,a, b\n", "line 2: a cell has no column name"),
@@ -321,8 +322,13 @@ def test_an_event_whose_parts_do_not_fit_is_refused(name, text, message):
 
 
 @pytest.mark.parametrize(
-    ("end", "read"), [("23:50", "2026-03-10T23:50:00Z"), ("1:30 am", "2026-03-11T01:30:00Z")]
+    ("zone", "end", "read"),
+    [
+        ("", "11:00", "11:00"),
+        ("", "1:30 pm", "13:30"),
+        *((zone, "11:00", "09:00") for zone in ("+02:00", " UTC+2", " +0200 EET", " GMT+0200 (x)")),
+    ],
 )
-def test_an_end_that_is_only_a_time_of_day_follows_its_start(cli, write, end, read):
-    cli("import", write("log.csv", f"start,end\n2026-03-10 22:50,{end}\n"), timezone="UTC")
-    assert cli("export").json["end"] == read
+def test_an_end_that_is_only_a_time_of_day_has_its_starts_day_and_zone(cli, write, zone, end, read):
+    cli("import", write("log.csv", f"start,end\n2026-03-10 10:00{zone},{end}\n"), timezone="UTC")
+    assert cli("export").json["end"] == f"2026-03-10T{read}:00Z"
