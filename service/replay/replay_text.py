@@ -52,7 +52,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
         problems += [Text(f"Note: {note}.") for note in replay.notes if note != INFERRED]
         return [*opening, *cases, *problems, *_gates(replay.check)]
     title = f"Replay from {f.moment(window.start)} to {f.moment(window.end)} UTC{_steps(rules)}"
-    same = [rule.name for rule in rules if _is_same(rule, replay) and len(rules) > 1 and not detail]
+    same = [rule.name for rule in rules if _is_same(rule) and len(rules) > 1 and not detail]
     if len(same) < len(rules):  # the unchanged rules would bury the few that the user asked about
         rules = [rule for rule in rules if rule.name not in same]
     blocks: list[Block] = [*opening, Heading(title), score_table(rules), *_gates(replay.check)]
@@ -81,14 +81,9 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     return blocks
 
 
-def _is_same(rule: RuleReplay, replay: Replay) -> bool:
-    """Whether a rule does as its baseline does, and has nothing else to report."""
-    if rule.is_removed or rule.diagnostics.verification:
-        return False
-    is_edited = replay.change.rules[rule.name].is_edited
-    return rule.fires_as_before or bool(
-        rule.baseline and rule.status == "no_metrics" and not is_edited
-    )
+def _is_same(rule: RuleReplay) -> bool:
+    """Whether a rule fires as its baseline does, and has nothing else to report."""
+    return rule.fires_as_before and not (rule.is_removed or rule.diagnostics.verification)
 
 
 def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:

@@ -394,3 +394,13 @@ def test_a_possible_outage_on_one_host_excuses_no_alert_on_another(replay, write
     flags = {"baseline": write("old.yml", rule_file(rule("x > 85"))), "infer": True}
     result = replay([rule("x > 80")], values, [incident(100, 130)], **flags)["R"]
     assert (result["baseline"]["events"]["fp"], result["events"]["fp"]) == (8, 14)
+
+
+def test_an_unchanged_rule_that_could_not_be_replayed_is_not_called_the_same(cli, write):
+    write("m.csv", "time,metric,value\n" + "".join(f"{at(n)},x,{n}\n" for n in range(100)))
+    gone = rule("gone > 1", "Gone")
+    old = write("old.yml", rule_file(gone, rule("x > 80")))
+    text = cli(
+        "replay", write("r.yml", rule_file(gone, rule("x > 90"))), baseline=old, metrics="m.csv"
+    ).out
+    assert "Gone: its metrics do not exist" in text and "No difference from" not in text
