@@ -35,8 +35,10 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
         unmatched_on_subject = _count_on_subject(alerts, unmatched, inputs.subjects)
         share[is_same] = unmatched_on_subject[pairs.incident[is_same]] / max(unmatched.sum(), 1)
         is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject)
-        # A firing that the series never has by habit, however roughly the incident was logged.
-        is_rare_on_subject |= is_same & pairs.matches & behaviour.beyond_habit[pairs.alert]
+        # A log may give no more than the day. A firing beyond habit within it needs no closer fit.
+        is_within = pairs.matches & (pairs.group_end <= pairs.ended + TIME_TOLERANCE)
+        is_within &= pairs.ended - pairs.began <= DAY
+        is_rare_on_subject |= is_same & is_within & behaviour.beyond_habit[pairs.alert]
     lengths = behaviour.flap_groups.end - alerts.start + inputs.rule_context.holds_at(alerts.start)
     rate = (
         share

@@ -54,10 +54,12 @@ def named_by(value: str) -> frozenset[Words]:
     names = set()
     for part in re.split(r"\s*[,;|]\s*|\s+(?:and|&|\+)\s+", value):
         form, words = read(part)
+        if words in _EVERYTHING:
+            return frozenset()
         names.add(words)
         if form == "name" and "." in part:
             names.add(read(part.partition(".")[0])[1])
-    return frozenset() if names & _EVERYTHING else frozenset(names - {()})
+    return frozenset(names - {()})
 
 
 def _mentions(value: str) -> Iterable[Words]:
@@ -74,6 +76,11 @@ def _whole_names(value: str) -> tuple[Words, ...]:
     """The names between a value's dots and slashes. A hyphen does not end one."""
     parts = re.findall(r"[\w-]+", value.rpartition("://")[2])
     return tuple(read(part)[1] for part in parts[:_MAX_WORDS])
+
+
+def _own_names(value: str) -> tuple[Words, ...]:
+    """What a value is the name of: nas.lan:9100 is that of nas.lan, and of nas."""
+    return read(value)[1], *_whole_names(value)[:1]
 
 
 def _only_contains(value: str, subject: Words) -> bool:
@@ -136,26 +143,21 @@ def learn_label_map(
 def _names_with_lookalikes(
     naming: Mapping[Words, set[str]], alerts: Iterable[tuple[str, str]]
 ) -> SubjectLabelMap:
-    """The incidents' subjects that a slot has inside a longer name, which is known to be another.
+    """The incidents' subjects that a slot has both as they are, and inside a longer name.
 
-    That is known if the slot has the subject's own name too, or the incidents have the longer one.
     `naming` gives the incidents' labels for each subject.
     """
     whole: set[tuple[str, Slot]] = set()
     contained: set[tuple[str, Slot]] = set()
-    apart: set[tuple[str, Slot]] = set()
     for label, value in alerts:
-        form, words = read(value)
-        own_names = (words, *_whole_names(value)[:1])
-        logged_as = {name for own in own_names for name in naming.get(own, ())}
         for subject in _mentions(value):
             for name in naming.get(subject, ()):
-                entry = _exactly(name, subject), (label, form)
-                if subject in own_names:
+                entry = _exactly(name, subject), (label, read(value)[0])
+                if subject in _own_names(value):
                     whole.add(entry)
                 elif _only_contains(value, subject):
-                    (apart if name in logged_as else contained).add(entry)
-    return frozenset(apart | (whole & contained))
+                    contained.add(entry)
+    return frozenset(whole & contained)
 
 
 class Subjects:
@@ -199,16 +201,22 @@ class Subjects:
             yield block, np.array([self.relations(labels) for labels in alerts[block]])
 
     def _relate(self, labels: Labels) -> NDArray[np.int8]:
+        mentions = [
+            (label, value, words, name, number)
+            for label, value in labels.items()
+            for words in _mentions(value)
+            for name, number in self._naming.get(words, ())
+        ]
+        # One label that shows a look-alike settles it for the others, which repeat the name.
+        lookalikes = {
+            (name, words)
+            for label, value, words, name, _ in mentions
+            if self._is_lookalike(label, value, name, words)
+        }
         same: dict[str, list[int]] = {}
-        for label, value in labels.items():
-            for words in _mentions(value):
-                for name, number in self._naming.get(words, ()):
-                    has_lookalikes = (
-                        _exactly(name, words),
-                        (label, read(value)[0]),
-                    ) in self._label_map
-                    if not (has_lookalikes and _only_contains(value, words)):
-                        same.setdefault(name, []).append(number)
+        for _, value, words, name, number in mentions:
+            if not ((name, words) in lookalikes and _only_contains(value, words)):
+                same.setdefault(name, []).append(number)
         slots = [(n, read(value)[0]) for n, value in labels.items() if n not in self._ignored]
         result = np.zeros(self._size, dtype=np.int8)
         result[[number for numbers in same.values() for number in numbers]] = SAME
@@ -220,6 +228,17 @@ class Subjects:
                 differs[same.get(name, [])] = False
                 result[differs] = OTHER
         return result
+
+    def _is_lookalike(self, label: str, value: str, name: str, subject: Words) -> bool:
+        """Whether a label is known to name something else that only contains a subject's name.
+
+        That is known if alerts have the subject's own name there, or incidents the longer one.
+        """
+        if not _only_contains(value, subject):
+            return False
+        logged = (other for own in _own_names(value) for other, _ in self._naming.get(own, ()))
+        slot = label, read(value)[0]
+        return (_exactly(name, subject), slot) in self._label_map or name in logged
 
 
 _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary()

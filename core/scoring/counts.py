@@ -27,7 +27,7 @@ from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judg
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE, Record
-from alertscore.core.times import WEEK, Millis
+from alertscore.core.times import MINUTE, WEEK, Millis
 
 FIGURES = ("precision", "recall", "f1")
 
@@ -280,11 +280,15 @@ def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
         absences.append((start, judgement.attribution.known_since))
     if not absences:
         return 0
-    removed = ints([removed for removed, _ in absences])
     restored = ints([restored or end for _, restored in absences])
+    removed = ints([removed for removed, _ in absences])
+    # A rule that still fires is still running somewhere, whatever the server lists. Its return is
+    # seen only at the next poll, so an alert just before that says nothing.
+    last_ends = np.append(0, np.maximum.accumulate(judgement.alert_end))
+    removed = np.maximum(removed, last_ends[judgement.alerts.start.searchsorted(restored - MINUTE)])
     incidents, firing, _, _ = judgement.time_sets
     absent = Spans.union(removed, restored)
-    counted = absent.intersect(Spans.union_of([incidents, firing]))
+    counted = absent.intersect(Spans.union_of([incidents, firing, judgement.unjudged_spans]))
     return absent.within(start, end) - counted.within(start, end)
 
 

@@ -17,7 +17,8 @@ def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Wi
     """What is wrong with a live rule, if enough of its history is known to say."""
     finding = _finding_since_last_change(scorer, judgement, counts, window)
     known = scorer.inputs.rules.get(judgement.alerts.rule)
-    if known and known.absences and not known.loaded:
+    removed = known.absences[-1][0] if known and known.absences and not known.loaded else None
+    if removed is not None and not (judgement.alerts.start > removed).any():
         return replace(finding, next_step="It has been removed, so there is nothing to do.")
     if finding.kind == "blind" and counts.unscoped:
         step = "These incidents may not be its job. Turn inference on, or set its `covers`."

@@ -230,3 +230,12 @@ def test_the_time_before_any_alert_is_not_counted_as_quiet():
     scorer = Scorer(Config().inferring(True), ScoringInputs.of(reports), now)
     (result,) = build_report(ReportRequest(30 * DAY), scorer).rules
     assert result.score.figures.false_alarms_per_week.value == result.score.events.fp == 7
+
+
+@pytest.mark.parametrize(
+    ("fired", "ended"), [(on("nas", 11_000, None), 11_440), (on("nas", 10_300, 10_331), 14_000)]
+)
+def test_a_long_alert_is_no_catch_if_it_sticks_or_the_incident_lasts_days(fired, ended):
+    before = [on("nas", start, start + 5) for start in range(500, 9000, 433)]
+    entry = judged(outage(10_000, ended), fired, *before)["R"]
+    assert cells(entry)[0] == 0

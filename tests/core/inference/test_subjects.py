@@ -43,6 +43,8 @@ def test_values_decide(incident, alert, expected):
         (["nas"], ["nas:9100"], "grafana.nas.lan:3000", SAME),
         # With no host of just that name, it is the user's short name for this one.
         (["nas"], ["home-nas:9100", "pi:9100"], "home-nas:9100", SAME),
+        (["nas", "nas-backup"], ["nas-backup:9100"], "home-nas:9100", SAME),
+        (["any.example.com"], ["any.example.com:9100"], "pi:9100", OTHER),
     ],
 )
 def test_a_longer_name_is_another_host_if_the_short_one_exists(logged, seen, value, expected):
@@ -50,7 +52,7 @@ def test_a_longer_name_is_another_host_if_the_short_one_exists(logged, seen, val
         frozenset(("host", host) for host in logged),
         frozenset(("instance", instance) for instance in (*seen, value)),
     )
-    subjects = Subjects([{"host": logged[0]}], label_map, frozenset())
+    subjects = Subjects([{"host": host} for host in logged], label_map, frozenset())
     assert subjects.relations({"instance": value})[0] == expected
 
 
@@ -60,3 +62,10 @@ def test_a_workloads_pods_stay_its_own_where_another_label_has_its_bare_name():
     subjects = Subjects([{"service": "api"}], label_map, frozenset())
     assert subjects.relations({"pod": "api-7d9f-x2"})[0] == SAME
     assert subjects.relations({"service": "api-gateway"})[0] == OTHER
+
+
+def test_a_second_label_that_repeats_a_lookalike_does_not_make_it_the_subject():
+    backup = {"instance": "nas-backup:9100", "nodename": "nas-backup"}
+    seen = frozenset({("instance", "nas:9100"), *backup.items()})
+    label_map = learn_label_map(frozenset({("host", "nas")}), seen)
+    assert Subjects([{"host": "nas"}], label_map, frozenset()).relations(backup)[0] == OTHER

@@ -277,3 +277,17 @@ def test_an_incident_older_than_the_alerts_is_pointed_out(cli, write):
     said = cli("import", write("old.json", [incident(-9000, -8900), incident(100, 130)]))
     assert (said.out + said.err).count("older than the alerts on record") == 1
     assert "left out: it began before the scored history" in cli("incident", "list").out
+
+
+def test_a_rule_that_fires_although_it_is_not_listed_is_scored_for_that_time(cli, write):
+    removed = loaded_rule((0, "x > 1"), loaded=False, absences=[[at(600), None]])
+    assert reported_rule(cli, write, removed, on("nas", 10, 3000))["firing_share"] <= 1
+    entry = reported_rule(cli, write, removed, outage(100, 130), *chatter())
+    assert entry["false_alarms_per_week"] == pytest.approx(40 / 3, rel=0.1)
+    assert "removed" not in entry["finding"]["next_step"]
+
+
+def test_an_incident_that_comes_with_its_alerts_is_not_called_too_old(cli, write):
+    cli("import", write("e.json", [loaded_rule((0, "x > 1"))]))
+    said = cli("import", write("old.json", [incident(-900, -800), alert(-900, -800, "Other")]))
+    assert "older than" not in said.out + said.err
