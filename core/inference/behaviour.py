@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.arrays import Flags, Ints, distinct, ints
 from alertscore.core.inference import schedules
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups, is_rare, occasions
@@ -45,6 +45,7 @@ class InferenceInputs(Struct, frozen=True):
     at: Millis
     rule_context: RuleContext
     context: Context
+    holds: Ints  # the rule's `for` when each alert began
     flap_groups: FlapGroups
     subjects: Subjects
     pairs: Pairs
@@ -135,7 +136,7 @@ def _rare_at_severity(
     """
     ranks = ints([severity_rank(labels) for labels in alerts.label_sets.labels])[alerts.series]
     rare = np.zeros(len(alerts), dtype=bool)
-    for rank in np.unique(ranks)[1:]:
+    for rank in distinct(ranks)[1:]:
         unmatched = outside & (ranks >= rank)
         times = occasions(alerts.start[unmatched], np.minimum(alerts.end[unmatched], at))
         rare |= (ranks >= rank) & is_rare(times, observed, quiet_share)

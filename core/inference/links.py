@@ -39,7 +39,7 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
         is_within = pairs.matches & (pairs.group_end <= pairs.ended + TIME_TOLERANCE)
         is_within &= pairs.ended - pairs.began <= DAY
         is_rare_on_subject |= is_same & is_within & behaviour.beyond_habit[pairs.alert]
-    lengths = behaviour.flap_groups.end - alerts.start + inputs.rule_context.holds_at(alerts.start)
+    lengths = behaviour.flap_groups.end - alerts.start + inputs.holds
     rate = (
         share
         * _unmatched_hours_as_long(pairs, alerts.start[unmatched], lengths[unmatched])

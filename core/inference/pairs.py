@@ -76,10 +76,11 @@ class Pairs(Struct, frozen=True):
         near_incident, near_alert = near_incident[in_time], near_alert[in_time]
         early_alert, early_incident = _warnings(alerts, flap_groups, began, ended, settings)
 
-        alert = np.append(near_alert, early_alert)
-        incident = np.append(near_incident, early_incident)
-        is_early = np.arange(len(alert)) >= len(near_alert)
-        order = np.lexsort((alert, alerts.series[alert], incident))
+        # Both lists are in order of start, and warnings start first, which a stable sort keeps.
+        alert = np.append(early_alert, near_alert)
+        incident = np.append(early_incident, near_incident)
+        is_early = np.arange(len(alert)) < len(early_alert)
+        order = np.argsort(incident * len(alerts.label_sets) + alerts.series[alert], kind="stable")
         alert = alert[order]
         incident = incident[order]
         return cls(

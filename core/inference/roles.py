@@ -39,7 +39,7 @@ def infer(
     subjects = subjects_of(record, context.label_map, settings.ignore_labels)
     pairs = Pairs.of(alerts, flap_groups, record, settings, holds, at, subjects)
     inputs = InferenceInputs(
-        alerts, record, settings, at, rule_context, context, flap_groups, subjects, pairs
+        alerts, record, settings, at, rule_context, context, holds, flap_groups, subjects, pairs
     )
     behaviour = behaviour_of(inputs)
     links = link(inputs, behaviour)

@@ -39,7 +39,8 @@ def periods(
         return result
     wall = wall_clock(starts, zone)
     slot = 2 * tolerance
-    slots = np.unique(starts // slot) * slot
+    slots = starts // slot * slot
+    slots = slots[np.append(True, np.diff(slots) > 0)]  # sorted already, so no need for `np.unique`
 
     # The chance that any one slot of the surrounding days holds a start.
     low = np.maximum(starts - DAYS_COMPARED * DAY, since)

@@ -124,12 +124,13 @@ class Timelines:
         unusual = np.isin(judgement.attribution.role, (Role.QUESTION, Role.AFTERMATH))
         label_map = self._scorer.inference.context.label_map
         subjects = subjects_of(record, label_map, judgement.settings.ignore_labels)
-        began, ended = record.incidents.start, judgement.incident_end[: judgement.recorded]
+        wanted = np.flatnonzero(self._wanted)
+        began, ended = record.incidents.start[wanted], judgement.incident_end[wanted]
         for alert in np.flatnonzero(unusual).tolist():
             start, end = int(alerts.start[alert]), int(judgement.alert_end[alert])
-            is_near = self._wanted & (start <= ended + LATE_LOG) & (end >= began - LATE_LOG)
+            is_near = (start <= ended + LATE_LOG) & (end >= began - LATE_LOG)
             own = judgement.alert_incident[alert]  # an aftermath already has its incident
-            for row in np.flatnonzero(is_near & (start >= began - LONG_GAP)).tolist():
+            for row in wanted[is_near & (start >= began - LONG_GAP)].tolist():
                 relation = subjects.relations(alerts.labels(alert))[subjects.classes[row]]
                 if own in (NONE, row) and relation != OTHER:
                     self._by_row[row].nearby.append((start, alerts.rule))
