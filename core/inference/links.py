@@ -35,10 +35,6 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
         unmatched_on_subject = _count_on_subject(alerts, unmatched, inputs.subjects)
         share[is_same] = unmatched_on_subject[pairs.incident[is_same]] / max(unmatched.sum(), 1)
         is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject)
-        # A log may give no more than the day. A firing beyond habit within it needs no closer fit.
-        is_within = pairs.matches & (pairs.group_end <= pairs.ended + TIME_TOLERANCE)
-        is_within &= pairs.ended - pairs.began <= DAY
-        is_rare_on_subject |= is_same & is_within & behaviour.beyond_habit[pairs.alert]
     lengths = behaviour.flap_groups.end - alerts.start + inputs.holds
     rate = (
         share
@@ -49,6 +45,7 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
         trusted=_trusted(behaviour, pairs, inputs.context),
         rate=rate,
         is_rare_on_subject=is_rare_on_subject,
+        is_beyond_habit=behaviour.beyond_habit[pairs.alert],
     )
 
 

@@ -23,7 +23,7 @@ from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import Millis
+from alertscore.core.times import DAY, Millis
 
 _MAX_PAIRS = 2_000_000
 
@@ -34,6 +34,7 @@ class Odds(Struct, frozen=True, kw_only=True):
     trusted: Flags  # the alert is so unusual that its timing need not fit closely
     rate: Floats  # how often, per millisecond, the rule fires as long by chance
     is_rare_on_subject: Flags  # it is on the incident's subject, where chance seldom makes it fire
+    is_beyond_habit: Flags  # it fires for far longer than its series usually does
 
 
 class Pairs(Struct, frozen=True):
@@ -119,6 +120,12 @@ class Pairs(Struct, frozen=True):
         return np.asarray((shared > 0) & enough & self.matches)
 
     @property
+    def is_on_its_day(self) -> Flags:
+        """Whether the alert's flap group lies within an incident that lasted a day or less."""
+        is_within = self.matches & (self.group_end <= self.ended + TIME_TOLERANCE)
+        return np.asarray(is_within & (self.ended - self.began <= DAY))
+
+    @property
     def is_late(self) -> Flags:
         """Whether the alert's condition began only as the incident ended, or after it."""
         delay = self.onset - self.began
@@ -154,14 +161,17 @@ class Pairs(Struct, frozen=True):
             & (rate * (length + TIME_TOLERANCE) < LASTS_CHANCE)
         )
         follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < VERY_UNLIKELY))
+        # A log may give no more than the day. A firing beyond habit within it needs no closer fit.
+        is_unusual_that_day = odds.is_beyond_habit & (self.relation == SAME) & self.is_on_its_day
+        stands_out = odds.is_rare_on_subject | is_unusual_that_day
         late = self.is_late & ~is_open
-        detects = trusted | fits | lasts | odds.is_rare_on_subject
+        detects = trusted | fits | lasts | stands_out
 
         # A later line overrules an earlier one.
         role = np.zeros(len(self.alert), dtype=np.int64)
         role[self.matches & ~on_subject & (trusted | fits)] = Role.BLAST_RADIUS
         role[self.matches & on_subject & detects] = Role.DETECTION
-        role[late] = np.where((follows | odds.is_rare_on_subject)[late], Role.AFTERMATH, Role.NONE)
+        role[late] = np.where((follows | stands_out)[late], Role.AFTERMATH, Role.NONE)
         role[self.is_early & on_subject & (trusted | by_user)] = Role.EARLY_WARNING
         role[self.was_over] = Role.NONE
         role[self.matches & by_user] = Role.DETECTION
