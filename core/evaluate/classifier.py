@@ -9,8 +9,8 @@ from alertscore.core.arrays import Flags, Floats, Ints, coded
 from alertscore.core.evaluate.curves import Curves
 from alertscore.core.evaluate.splitters import overlap
 from alertscore.core.scoring import bootstrap
-from alertscore.core.scoring.counts import FIGURES, macro_average
 from alertscore.core.scoring.figures import EventMatrix, Interval, Matrix, ratio, wilson
+from alertscore.core.scoring.overall import FIGURES, macro_average
 
 # Large tables are resampled less often, so that the work stays near this many rows.
 _RESAMPLED_ROWS = 30_000_000

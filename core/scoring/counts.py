@@ -1,8 +1,6 @@
-"""Counting outcomes over a window of time, for one rule and across rules."""
+"""Counting one rule's outcomes over a window of time."""
 
-from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 from msgspec import Struct
@@ -24,14 +22,9 @@ from alertscore.core.scoring.figures import (
     resting_on,
 )
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
-from alertscore.core.scoring.tables import NOISE, Record
+from alertscore.core.scoring.tables import NOISE
 from alertscore.core.times import MINUTE, WEEK, Millis
-
-FIGURES = ("precision", "recall", "f1")
-
-_MOST_OF_THE_NOISE = 0.8
 
 
 class Window(Struct, frozen=True):
@@ -300,113 +293,3 @@ def _delay(delays: Ints) -> Delay | None:
     rank = median_rank(len(ordered))
     interval = None if rank is None else (int(ordered[rank]), int(ordered[-1 - rank]))
     return Delay(int(middle) / 2, int(ordered[-1]), interval)
-
-
-class Overall(Struct, frozen=True):
-    macro: dict[str, float | None]
-    micro: EventMatrix
-    figures: Figures  # of the micro average
-    matched: int
-    uncaught: Ints  # rows of the record's incidents
-    # Those younger than `settle` are in neither, so that waiting does not flatter the coverage.
-    just_matched: int = 0
-    waiting: int = 0
-    # Every incident is on record only because alerts fired, so none could show a gap.
-    is_circular: bool = False
-
-    @property
-    def incidents(self) -> int:
-        return self.matched + len(self.uncaught)
-
-    @property
-    def coverage(self) -> float | None:
-        return None if self.is_circular else ratio(self.matched, self.incidents)
-
-
-def incidents_in(record: Record, window: Window) -> Flags:
-    """Flag the recorded incidents that start in a window, and not during maintenance."""
-    return window.holds(record.incidents.start) & ~record.incidents_in_maintenance
-
-
-def matched_incidents(judgement: Judgement) -> Flags:
-    """The recorded incidents that the rule's alerts match, its responsibility or not."""
-    return judgement.first_alert[: judgement.recorded] >= 0
-
-
-def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, float | None]:
-    """Each figure's mean, over the rules or classes for which it is known."""
-    averages: dict[str, float | None] = {}
-    for name in FIGURES:
-        known = [value for figures in ratios if (value := figures[name]) is not None]
-        averages[name] = fmean(known) if known else None
-    return averages
-
-
-def overall(
-    scores: Sequence[Score],
-    matches: Iterable[Flags],
-    record: Record,
-    settings: Settings,
-    window: Window,
-) -> Overall:
-    """Sum up all rules' scores, and count the incidents that any rule matched."""
-    matrices = [score.events for score in scores]
-    micro = EventMatrix(
-        sum(matrix.tp for matrix in matrices),
-        sum(matrix.fp for matrix in matrices),
-        sum(matrix.fn for matrix in matrices),
-        all(matrix.sees_misses for matrix in matrices),
-    )
-    start = record.incidents.start
-    matched = np.zeros(len(start), dtype=bool)
-    for match in matches:
-        matched |= match
-    counted = incidents_in(record, window)
-    counted &= start >= (settings.since or 0)
-    is_circular = bool(counted.any() and (record.suggested & matched)[counted].all())
-    young = counted & (start + settings.settle > window.end)
-    counted &= ~young
-    uncaught = counted & ~matched
-    by_rule = [score.figures for score in scores]
-    false_alarms = Figure.total([figures.fp for figures in by_rule])
-    false_pages = Figure.total([figures.false_pages for figures in by_rule])
-    total = Figures.of(micro, false_alarms, false_pages)
-    macro = macro_average(
-        [{name: getattr(rule, name).value for name in FIGURES} for rule in by_rule]
-    )
-    if total.precision.value is None:
-        macro["precision"] = None
-    return Overall(
-        macro,
-        micro,
-        total,
-        int((counted & matched).sum()),
-        np.flatnonzero(uncaught),
-        int((young & matched).sum()),
-        int((young & ~matched).sum()),
-        is_circular,
-    )
-
-
-def noise_makers(
-    false_pages: Mapping[str, float], scores: Sequence[Score]
-) -> tuple[list[str], float | None]:
-    """The fewest rules that make four fifths of the noise, and their share of it.
-
-    There are none while the unreviewed alerts outnumber the false ones, since those would decide.
-    """
-    if sum(score.unreviewed - score.events.fp for score in scores) > 0:
-        return [], None
-    total = sum(false_pages.values())
-    names: list[str] = []
-    reached = 0.0
-    for name in sorted(false_pages, key=lambda name: -false_pages[name]):
-        if reached < _MOST_OF_THE_NOISE * total:
-            names.append(name)
-            reached += false_pages[name]
-    return names, ratio(reached, total)
-
-
-def worst_first(score: Score) -> tuple[float, int]:
-    """A sort key that puts first the rule to fix first. Each false page and miss counts one."""
-    return -(score.false_pages + score.events.fn), -score.alerts

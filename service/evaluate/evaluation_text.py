@@ -11,8 +11,8 @@ from alertscore.core.evaluate.classifier import (
     TableFold,
     figures_of,
 )
-from alertscore.core.scoring.counts import FIGURES
 from alertscore.core.scoring.figures import EventMatrix, Figure, Figures, Matrix
+from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.wording import counted
 from alertscore.service.evaluate.evaluation import Evaluation
 from alertscore.service.formats import numbers as f

@@ -6,7 +6,8 @@ from itertools import compress
 from alertscore.core.inference.heuristics import EARLIEST_WARNING
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.counts import Window, incidents_in
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.overall import incidents_in
 from alertscore.core.scoring.tables import NEAR_INCIDENT
 from alertscore.core.times import LATEST
 from alertscore.service.replay.rule_expectations import candidate_settings

@@ -18,7 +18,8 @@ from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, Version, annotated
-from alertscore.core.scoring.counts import Window, incidents_in
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.overall import incidents_in
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import FiredRule

@@ -8,7 +8,7 @@ from alertscore.core.arrays import for_chart
 from alertscore.core.gate.compare import RuleChange
 from alertscore.core.gate.score_change import ScoreChange
 from alertscore.core.labels import format_labels
-from alertscore.core.scoring.counts import FIGURES
+from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.numbers import span_json

@@ -13,8 +13,8 @@ from alertscore.core.inference.context import Context
 from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.subjects import OTHER, Subjects, subjects_of
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
-from alertscore.core.scoring.counts import matched_incidents
 from alertscore.core.scoring.matching import judge
+from alertscore.core.scoring.overall import matched_incidents
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
 from alertscore.service.scores.settings import Scope, resolve

@@ -10,9 +10,10 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.scoring.counts import FIGURES, Counts, Delay, Overall, Score
+from alertscore.core.scoring.counts import Counts, Delay, Score
 from alertscore.core.scoring.figures import Interval
 from alertscore.core.scoring.matching import AlertOutcome
+from alertscore.core.scoring.overall import FIGURES, Overall
 from alertscore.core.times import seconds
 from alertscore.service.formats.text import Json
 from alertscore.service.scores.scorecards import Scorecard

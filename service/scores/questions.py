@@ -11,7 +11,7 @@ from alertscore.core.inference.questions import (
     Unanswered,
     likely_zone_error,
 )
-from alertscore.core.scoring.counts import Overall
+from alertscore.core.scoring.overall import Overall
 from alertscore.core.scoring.tables import Record
 from alertscore.core.times import describe_duration, format_time, to_datetime
 from alertscore.service.formats.blocks import Block, Heading, Table, Text

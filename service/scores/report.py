@@ -15,8 +15,9 @@ from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.versions import KnownRule
-from alertscore.core.scoring.counts import Overall, Score, Window, count, matched_incidents, overall
+from alertscore.core.scoring.counts import Score, Window, count
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.overall import Overall, matched_incidents, overall
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis, format_time
 from alertscore.service.scores.live_findings import around_last_change, evidence_notes, live_finding

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.counts import FIGURES, Overall, Score, noise_makers
+from alertscore.core.scoring.counts import Score
 from alertscore.core.scoring.figures import wilson
 from alertscore.core.scoring.findings import FAULTS
+from alertscore.core.scoring.overall import FIGURES, Overall, noise_makers
 from alertscore.core.times import format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f

@@ -9,9 +9,10 @@ from alertscore.core.inference.diagnosis import diagnose
 from alertscore.core.promql.syntax import same_expression
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.counts import Counts, Score, Window, score, worst_first
+from alertscore.core.scoring.counts import Counts, Score, Window, score
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.overall import worst_first
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.times import Millis, format_time
 from alertscore.core.wording import counted, some

@@ -3,9 +3,10 @@
 from msgspec.structs import asdict
 
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.counts import FIGURES, Counts, Delay
+from alertscore.core.scoring.counts import Counts, Delay
 from alertscore.core.scoring.figures import EventMatrix, Figure, Figures
 from alertscore.core.scoring.matching import AlertOutcome
+from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
 from alertscore.core.times import format_time, seconds
 from alertscore.service.formats.numbers import matrix_json, span_json

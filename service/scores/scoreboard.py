@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.scoring.counts import Window, overall
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
+from alertscore.core.scoring.overall import overall
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.clock import Clock
 from alertscore.service.config import Config

@@ -14,10 +14,11 @@ from alertscore.core.inference.pairs import reach
 from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.record.answers import said_of
-from alertscore.core.scoring.counts import Overall, Score, Window, matched_incidents, score
+from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.overall import Overall, matched_incidents
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable, Record

@@ -5,8 +5,9 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from alertscore.core.scoring.counts import FIGURES, Score, noise_makers
+from alertscore.core.scoring.counts import Score
 from alertscore.core.scoring.findings import FAULTS
+from alertscore.core.scoring.overall import FIGURES, noise_makers
 from alertscore.service.api.common import Running
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.scores.live_findings import evidence_notes

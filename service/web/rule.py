@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from alertscore.core.arrays import ints
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.scoring.counts import FIGURES, Window, count
+from alertscore.core.scoring.counts import Window, count
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.overall import FIGURES
 from alertscore.core.scoring.reasons import JudgedAlert, JudgedIncident, Listing
 from alertscore.service.api.common import Running
 from alertscore.service.errors import SourceError
