@@ -15,7 +15,7 @@ from alertscore.core.labels import SUBJECT_LABELS, Labels, carries
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.severity import is_as_severe
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
+from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.times import Millis
 
 Weakness = Literal["over", "other_subject", "chance", "lower_severity"]
@@ -168,13 +168,8 @@ class _Coincidences:
         self._alerts = judgement.alerts
         self._lengths = judgement.alert_end - judgement.alerts.start
         self._observed = observed
-        is_unmatched = np.isin(
-            judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED)
-        )
-        self._series, self._unmatched_lengths = (
-            self._alerts.series[is_unmatched],
-            self._lengths[is_unmatched],
-        )
+        self._series = self._alerts.series[judgement.is_unmatched]
+        self._unmatched_lengths = self._lengths[judgement.is_unmatched]
 
     def chance_of(self, row: int, incident: Incident) -> float:
         """The chance that an unmatched firing like this alert starts as near the incident.

@@ -126,6 +126,12 @@ class Judgement(Struct, frozen=True, kw_only=True, dict=True):
         return np.asarray((outcome == AlertOutcome.UNREVIEWED) | (outcome == AlertOutcome.PENDING))
 
     @property
+    def is_unmatched(self) -> Flags:
+        """Flag the settled alerts that match no incident, whether or not they count as false."""
+        outcome = self.alert_outcome
+        return np.asarray((outcome == AlertOutcome.FALSE) | (outcome == AlertOutcome.UNREVIEWED))
+
+    @property
     def outside_maintenance(self) -> Flags:
         """Flag the incidents that did not start during maintenance. No implied one did."""
         return np.append(~self.record.incidents_in_maintenance, np.ones(len(self.implied), bool))

@@ -12,7 +12,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.matching import AlertOutcome, Judgement
+from alertscore.core.scoring.matching import Judgement
 from alertscore.core.search import heuristics
 from alertscore.core.wording import some
 from alertscore.service.advice.baseline import Baseline
@@ -113,6 +113,6 @@ def _proposal(hole_rule: HoleRule, baseline: Baseline, is_recommended: bool) -> 
 
 def _false_occasions(judgement: Judgement, window: Window) -> int:
     """How often a rule fired and caught nothing. Series that fire at once count once."""
-    is_unmatched = np.isin(judgement.alert_outcome, (AlertOutcome.FALSE, AlertOutcome.UNREVIEWED))
+    is_unmatched = judgement.is_unmatched
     ends = np.minimum(judgement.alerts.end, window.end)
     return occasions(judgement.alerts.start[is_unmatched], ends[is_unmatched])

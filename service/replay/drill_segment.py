@@ -127,13 +127,13 @@ def _unmatched_firings(
         return None
     judgement, window = side.listing.judgement, side.listing.window
     alerts, ends = judgement.alerts, np.minimum(judgement.alerts.end, window.end)
-    is_unmatched = judgement.alert_outcome > AlertOutcome.COLLATERAL
-    is_unmatched &= ends - alerts.start <= LONGEST_HABIT
+    may_be_habit = judgement.alert_outcome > AlertOutcome.COLLATERAL
+    may_be_habit &= ends - alerts.start <= LONGEST_HABIT
     pending = max(rule.hold for rule in side.rules)
-    spans = Spans.union(alerts.start[is_unmatched] - pending, ends[is_unmatched])
+    spans = Spans.union(alerts.start[may_be_habit] - pending, ends[may_be_habit])
     is_said_noise = bool((run.scorer.inputs.alerts_of(side.name).verdict == NOISE).any())
     is_said_noise |= run.scorer.rule_context(side.name).says("noisy") is True
-    series = alerts.take(is_unmatched).firing_series()
+    series = alerts.take(may_be_habit).firing_series()
     unmatched = partial(UnmatchedFirings, spans=spans, series=series, is_said_noise=is_said_noise)
     if side.in_range and run.engine:
         prepared = partial(prepare, run.engine, recordings=[r for r in rules if r.records])
