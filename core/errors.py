@@ -17,6 +17,10 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message says where, and what to do."""
 
 
+class DuplicateLabelsError(InputError):
+    """Two series give one alert's labels at once, which fails the rule in Prometheus too."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: "did you mean ...?", or the valid names."""
     names = sorted(set(known))

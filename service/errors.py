@@ -30,6 +30,10 @@ class InvalidQueryError(SourceError):
     """The server cannot parse an expression."""
 
 
+class EvaluationError(SourceError):
+    """An expression fails on the series that it reads, as when a join finds duplicates."""
+
+
 class NoMetricsError(InputError):
     """The rule is fine, but there is no data to judge it on."""
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
-from alertscore.core.errors import InputError
+from alertscore.core.errors import DuplicateLabelsError
 from alertscore.core.firing.grid import Grid, Series
 from alertscore.core.labels import LabelKey, Labels, format_labels, label_key, without
 from alertscore.core.rules.rule import Rule
@@ -145,7 +145,7 @@ def joined(pieces: Stretches, labels: Sequence[Labels], grid: Grid) -> Stretches
     if len(clashes):
         series = stretches.series[clashes[0]]
         tick = int(stretches.first[clashes[0]])
-        raise InputError(
+        raise DuplicateLabelsError(
             f"two series give the labels {format_labels(labels[series])} at "
             f"{format_time(grid.time(tick))}, which fails the rule in Prometheus too"
         )

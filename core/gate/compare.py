@@ -129,9 +129,9 @@ class Change(Struct, frozen=True, kw_only=True):
     lost_drills: Sequence[LostDrill]
     unexercised: Sequence[str]  # rules that were edited or removed, and that nothing made fire
     noise: Noise
-    dead: Mapping[str, str]  # edited rules that cannot fire, with the reasons
-    waiting: Mapping[str, str]  # new rules for series that do not exist yet
-    refused: Mapping[str, str]  # rules for which Prometheus would now refuse their file
+    dead: Mapping[str, Unjudged]  # edited rules that cannot fire
+    waiting: Mapping[str, Unjudged]  # new rules for series that do not exist yet
+    refused: Mapping[str, Unjudged]  # rules for which Prometheus would now refuse their file
     stopped_heartbeats: Sequence[str]
     unjudged: Mapping[str, Unjudged]  # the edited rules and the files that could not be judged
 
@@ -169,9 +169,7 @@ def compare(before: Outcome | None, after: Outcome, edited: Collection[str] = ()
     judged = frozenset[str]().union(*(_judged(rule) for rule in rules.values()))
     unjudged = {name: why for name, rule in rules.items() if (why := _why_unjudged(rule, new))}
     unjudged = _undrilled(rules) | unjudged
-    newly_unread = {
-        name: Unjudged(why) for name, why in after.unread.items() if name not in before.unread
-    }
+    newly_unread = {name: why for name, why in after.unread.items() if name not in before.unread}
     dead = {name: r.after.dead for name, r in rules.items() if r.is_edited and r.after.dead}
     drilled = (before.drilled, after.drilled) if before.drilled and after.drilled else None
     return Change(

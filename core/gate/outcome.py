@@ -56,7 +56,7 @@ class RuleOutcome(Struct, frozen=True, kw_only=True):
     problem: Unjudged | None = None  # why some part of the history could not be replayed at all
     undrilled: Unjudged | None = None
     untested: Unjudged | None = None  # set if no drill fires an `or` branch that the edit changes
-    dead: str | None = None  # why it can never fire
+    dead: Unjudged | None = None  # why it can never fire
     protected: AlertTable | None = None  # the alerts in the range that the next version must keep
     weakened: Sequence[Rule] = ()  # the rules that may fire where their next version does not
 
@@ -120,8 +120,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     rules: Mapping[str, RuleOutcome]
     notified: "NotificationReport | None" = None  # if Alertmanager's routes are known
     drilled: "DrillResults | None" = None
-    unread: Mapping[str, str] = {}  # files left out, with the reasons
-    refused: Mapping[str, str] = {}  # rules that would not load, and why
+    unread: Mapping[str, Unjudged] = {}  # the files that were left out
+    refused: Mapping[str, Unjudged] = {}  # the rules that would not load
     stopped_heartbeats: Sequence[str] = ()  # the baseline's heartbeats that no longer fire here
 
     @property

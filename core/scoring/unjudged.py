@@ -1,4 +1,4 @@
-"""Why a rule, or a rule on one incident, could not be judged."""
+"""Why a rule, a file of rules, or a rule on one incident could not be judged."""
 
 from typing import Literal
 
@@ -9,8 +9,9 @@ from alertscore.core.record.events import Incident
 
 Obstacle = Literal[
     "error",  # it could not be run, so nothing is known
-    "invalid",  # the server cannot parse it, so it can never have fired
-    "no_metrics",  # it is sound, but none of its metrics exists
+    "invalid",  # the server cannot parse or load it, so it can never have fired
+    "fails",  # its evaluation fails on these series, so it fires nothing for them
+    "no_metrics",  # it is sound, but the series that it needs do not exist
     "no_data",  # the history lacks the samples that one incident needs
 ]
 

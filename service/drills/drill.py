@@ -33,12 +33,12 @@ from alertscore.service.drills.hole_rules import HoleRule, rule_for_hole, unwatc
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError, noting
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import coverage
-from alertscore.service.replay.engine import Engine, Range, prepare
+from alertscore.service.replay.engine import Engine, Range, prepare, unjudged_by
 from alertscore.service.replay.run import Run
 from alertscore.service.replay.simulation.breach_search import BreachFinder
 from alertscore.service.replay.simulation.driller import Driller
 from alertscore.service.replay.simulation.judge import DrillJudge
-from alertscore.service.replay.simulation.responses import NoResponse, Responder
+from alertscore.service.replay.simulation.responses import Responder
 
 
 class Prover(Struct, frozen=True, dict=True):
@@ -68,8 +68,8 @@ class Prover(Struct, frozen=True, dict=True):
             except (UnreachableError, MissingProgramError):
                 raise
             except (InputError, SourceError) as error:
-                is_own_fault = NoResponse(rule, str(error)).is_own_fault
-                proof = Proof(rule, "fails" if is_own_fault else "unknown", str(error))
+                why = unjudged_by(error)
+                proof = Proof(rule, "fails" if why.obstacle == "fails" else "unknown", why.reason)
                 breach = None
             proofs.append(proof)
             if breach:

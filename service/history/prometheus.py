@@ -25,7 +25,12 @@ from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.times import DAY, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.config import Prometheus
-from alertscore.service.errors import InvalidQueryError, SourceError, UnreachableError
+from alertscore.service.errors import (
+    EvaluationError,
+    InvalidQueryError,
+    SourceError,
+    UnreachableError,
+)
 from alertscore.service.formats.rules.loaded_rules import (
     LoadedGroup,
     decode_groups,
@@ -62,6 +67,9 @@ _TOO_LARGE = re.compile(
     re.IGNORECASE,
 )
 
+_EVALUATION_FAILS = re.compile(
+    r"duplicate series|many-to-(many|one)|same labelset|multiple matches for labels"
+)
 _METRICSQL = 'label_set(1, "dialect", "metricsql")'
 
 Raw = list[tuple[dict[str, str], Ints, Floats]]
@@ -347,9 +355,16 @@ class PrometheusHistory:
         error = query_reply.error_text(body) or body[:_LONGEST_ERROR].decode(errors="replace")
         if query_reply.error_text(body) is None and not _TOO_LARGE.search(error):
             raise self.remote.refusal(status)
-        kind = InvalidQueryError if "parse error" in error else SourceError
-        kind = TooLargeError if _TOO_LARGE.search(error) else kind
-        raise kind(f"the server refused the query: {self.remote.redact(error)}")
+        raise _kind_of(error)(f"the server refused the query: {self.remote.redact(error)}")
+
+
+def _kind_of(refusal: str) -> type[SourceError]:
+    """The error that fits a server's words."""
+    if _TOO_LARGE.search(refusal):
+        return TooLargeError
+    if "parse error" in refusal:
+        return InvalidQueryError
+    return EvaluationError if _EVALUATION_FAILS.search(refusal) else SourceError
 
 
 def _seconds(millis: Millis) -> str:

@@ -2,16 +2,24 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.arrays import distinct, ints
-from alertscore.core.errors import InputError
+from alertscore.core.errors import DuplicateLabelsError, InputError
 from alertscore.core.firing import coarse_pass
 from alertscore.core.firing.grid import Grid, Series
-from alertscore.core.firing.states import Numbering, Presence, Stretches, fire, joined, to_alerts
+from alertscore.core.firing.states import (
+    Numbering,
+    Presence,
+    Stretches,
+    fire,
+    joined,
+    to_alerts,
+)
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.metricsql import with_windows
 from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
@@ -20,11 +28,20 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.scoring.unjudged import Obstacle, Unjudged
 from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, format_time
 from alertscore.service.config import Limits
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import (
+    EvaluationError,
+    InvalidQueryError,
+    NoMetricsError,
+    SourceError,
+)
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
+
+if TYPE_CHECKING:
+    pass
 
 _DEFAULT_RANGE = 30 * DAY
 
@@ -303,3 +320,14 @@ def _is_recorded_throughout(history: History, definitions: list[Rule], grid: Gri
     inputs = [selector for rule in definitions for selector in selectors(rule.expr) or []]
     whole = history.extent([name, *inputs], grid) or grid
     return (len(whole) - len(recorded)) * grid.step <= max(HOUR, definitions[0].interval)
+
+
+def unjudged_by(error: Exception) -> Unjudged:
+    """Turn an error in running a rule into the reason why it is not judged."""
+    obstacles: dict[type, Obstacle] = {
+        NoMetricsError: "no_metrics",
+        InvalidQueryError: "invalid",
+        EvaluationError: "fails",
+        DuplicateLabelsError: "fails",
+    }
+    return Unjudged(str(error), obstacles.get(type(error), "error"))

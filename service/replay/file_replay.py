@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.gate.check import Policy
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
 from alertscore.service.progress import Progress
@@ -94,9 +95,10 @@ def _read_values(
     if installed is None:
         return None
     unread = {
-        key: f"what {key} does cannot be told from the rules that are loaded"
+        key: Unjudged(f"what {key} does cannot be told from the rules that are loaded")
         for key in installed.unjudged(before, after)
     }
     if not old:  # what was taken out of the values cannot be seen, so no gate may pass
-        unread = {after.name: "to judge a change of values, give the old ones with --baseline"}
+        why = Unjudged("to judge a change of values, give the old ones with --baseline")
+        unread = {after.name: why}
     return RuleSet(installed.rules(before)), RuleSet(installed.rules(after, before), unread)

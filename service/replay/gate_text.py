@@ -1,7 +1,7 @@
 """What a change does to a rule set, and whether it passes. What stayed the same is left out."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from alertscore.core.gate.catches import Catch, MovedCatch, WeakerCatch, Weakness, first_catches
 from alertscore.core.gate.check import NO_INCIDENT, Check, Violation, ViolationKind
@@ -10,6 +10,7 @@ from alertscore.core.gate.outcome import RuleOutcome
 from alertscore.core.labels import subject_label
 from alertscore.core.rules.heartbeats import is_heartbeat
 from alertscore.core.scoring.counts import count
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import DAY, format_time, seconds
 from alertscore.core.wording import counted, some
 from alertscore.service.formats import numbers as f
@@ -52,15 +53,15 @@ def regressions_json(change: Change, check: Check) -> Json:
             "lost": list(map(lost_drill_json, change.worse_drills(check.policy.max_delay))),
         },
         "unexercised": change.unexercised,
-        "dead": change.dead,
-        "waiting": change.waiting,
+        "dead": _reasons(change.dead),
+        "waiting": _reasons(change.waiting),
         "standing": [
             name for name, rule in change.rules.items() if rule.now_stands and rule.is_edited
         ],
         "stopped_heartbeats": change.stopped_heartbeats,
-        "refused": change.refused,
+        "refused": _reasons(change.refused),
         "accepted": list(_phrases(check.accepted, change, check)),
-        "unjudged": {name: why.text for name, why in change.unjudged.items()},
+        "unjudged": _reasons(change.unjudged),
         "rerouted": [
             incident_json(sent.incident) | {"no_longer_to": sent.receivers_lost}
             for sent in change.notification_changes
@@ -74,6 +75,10 @@ def regressions_json(change: Change, check: Check) -> Json:
             incident_json(sent.incident) for sent in change.notification_changes if sent.is_untold
         ],
     }
+
+
+def _reasons(by_name: Mapping[str, Unjudged]) -> dict[str, str]:
+    return {name: why.text for name, why in by_name.items()}
 
 
 def _catch_json(catch: Catch) -> Json:
@@ -176,7 +181,9 @@ def regression_blocks(replay: Replay) -> list[Block]:
     if left_out := [name for name in failures if not change.rules[name].is_edited]:
         text = f"These unchanged rules cannot be replayed, and are left out: {some(left_out)}."
         blocks.append(Text(text))
-    blocks += [Text(f"Prometheus would refuse {n}: {why}.") for n, why in change.refused.items()]
+    blocks += [
+        Text(f"Prometheus would refuse {n}: {why.text}.") for n, why in change.refused.items()
+    ]
     for rule in edited:
         blocks += map(Text, _caveats(rule, change))
     skipped = [
@@ -289,9 +296,9 @@ def _edit(rule: RuleReplay, change: Change) -> str:
     if rule.is_removed:
         return "removed"
     if rule.candidate.dead and rule.baseline is None:
-        return f"new, and cannot fire yet: {rule.candidate.dead}"
+        return f"new, and cannot fire yet: {rule.candidate.dead.text}"
     if rule.candidate.dead:
-        return f"cannot fire: {rule.candidate.dead}"
+        return f"cannot fire: {rule.candidate.dead.text}"
     if rule.status == "error":
         return f"error: {rule.message}"
     if rule.baseline is None:

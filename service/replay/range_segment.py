@@ -15,7 +15,7 @@ from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.unjudged import Obstacle, Unjudged
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.wording import some
 from alertscore.service.errors import (
     InvalidQueryError,
@@ -25,7 +25,7 @@ from alertscore.service.errors import (
 )
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage, diagnostics
-from alertscore.service.replay.engine import Engine, FiredRule, prepare
+from alertscore.service.replay.engine import Engine, FiredRule, prepare, unjudged_by
 from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
@@ -48,7 +48,7 @@ class FiredPair(Struct, frozen=True, kw_only=True):
     old: Sequence[FiredRule] = ()  # the same object as `new`, if the rules are unchanged
     notes: Sequence[str] = ()
     old_problem: Unjudged | None = None  # why the baseline could not be run
-    missing_metrics: str | None = None  # why the new rules are silent, where the old ones fired
+    missing_metrics: Unjudged | None = None  # why the new rules are silent, though the old fired
 
 
 class FailedPair(Struct, frozen=True, kw_only=True):
@@ -88,12 +88,6 @@ def fire_pair(
         return FailedPair(problem=unjudged_by(error), prepared=prepared, notes=notes)
 
 
-def unjudged_by(error: Exception) -> Unjudged:
-    """Turn an error in running a rule into the reason why it is not judged."""
-    obstacles: dict[type, Obstacle] = {NoMetricsError: "no_metrics", InvalidQueryError: "invalid"}
-    return Unjudged(str(error), obstacles.get(type(error), "error"))
-
-
 def _fire(
     pair: Pair,
     prepared: Sequence[Rule],
@@ -127,8 +121,8 @@ def _fire(
         # A misspelt metric silences a rule that used to work, and the comparison must show it.
         if not any(len(part.alerts) for part in old):
             raise
-        missing_metrics = str(error)
-        notes.append(missing_metrics)
+        missing_metrics = unjudged_by(error)
+        notes.append(missing_metrics.reason)
     return FiredPair(
         window=window,
         new=new,
@@ -205,7 +199,7 @@ class RangeJudge(Struct, frozen=True):
         survey = self.evidence.survey(failure.prepared) if self.evidence else None
         return replace(
             replay,
-            candidate=replace(replay.candidate, dead=problem.reason if pair.new else None),
+            candidate=replace(replay.candidate, dead=problem if pair.new else None),
             finding=dead_finding(survey) if survey and survey.dead else None,
             evidence=survey,
         )
@@ -251,7 +245,7 @@ class RangeJudge(Struct, frozen=True):
         old_name = pair.old[0].name if pair.old else pair.replaces or pair.name
         return self.evidence.inform(expected, old_name, survey)
 
-    def _dead(self, fired: FiredPair) -> str | None:
+    def _dead(self, fired: FiredPair) -> Unjudged | None:
         """Why the new rules can never fire, or None.
 
         It costs queries, so it is only checked under the gate or when explaining.
@@ -260,7 +254,9 @@ class RangeJudge(Struct, frozen=True):
         if not (is_silent and (self.request.policy.no_regressions or self.request.explain)):
             return None
         empty = coverage.empty_selectors(self.engine, fired.new)
-        return f"nothing in this range matches {some(empty, 2)}" if empty else None
+        if not empty:
+            return None
+        return Unjudged(f"nothing in this range matches {some(empty, 2)}", "no_metrics")
 
     def _notes(self, replay: RuleReplay, fired: FiredPair) -> list[str]:
         notes = circular_notes(self.run.scorer.config, [part.rule for part in fired.new])
@@ -302,12 +298,12 @@ def unscored(pair: Pair, status: Status) -> RuleReplay:
 
 
 def _status(
-    pair: Pair, fired: FiredPair, judgement: Judgement, dead: str | None
+    pair: Pair, fired: FiredPair, judgement: Judgement, dead: Unjudged | None
 ) -> tuple[Status, str | None]:
     if not pair.new:
         return "removed", REMOVED
-    if fired.missing_metrics or dead:
-        return "never_fired", f"cannot fire, since {fired.missing_metrics or dead}"
+    if why := fired.missing_metrics or dead:
+        return "never_fired", f"cannot fire, since {why.text}"
     if not len(judgement.alerts):
         return "never_fired", "never fired in this range"
     return "scored", None

@@ -96,11 +96,12 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
         part = share_of(progress, 1 - _DRILLS, 1, _DRILLS)
         drills = drill_both(request, run, pairs, replays, part)
     replay_of_set = conclude(request, replays, window, edited, messages, drills)
+    unread_notes = [why.text for why in request.unread.values()]
     version_notes = run.snapshots.version_notes() if run.snapshots else []
     return replace(
         replay_of_set,
         has_range=run.history is not None,
-        notes=[*_notes(request, run.scorer), *request.unread.values(), *version_notes],
+        notes=[*_notes(request, run.scorer), *unread_notes, *version_notes],
         uncaught=judge.evidence.uncaught
         if judge and judge.evidence
         else _uncaught(replays, window, run),

@@ -15,6 +15,7 @@ from alertscore.core.rules.dead_selectors import dead_selectors_of_all
 from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.wording import some
 
 
@@ -38,12 +39,12 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
     protected: Mapping[str, AlertTable] = {}
     # Rules whose only change is one of alertscore's own edits against noise.
     only_loosened: Collection[str] = ()
-    # Warnings about what seems to hold rules and was left out, by the name of the file.
-    unread: Mapping[str, str] = {}
-    unread_before: Mapping[str, str] | None = None  # the same, if the baseline is in files
+    # What seems to hold rules and was left out, by the name of the file.
+    unread: Mapping[str, Unjudged] = {}
+    unread_before: Mapping[str, Unjudged] | None = None  # the same, for a baseline in files
     # Why Prometheus would refuse the file that a rule is in, by the rule's name.
-    refused: Mapping[str, str] = {}
-    refused_before: Mapping[str, str] = {}
+    refused: Mapping[str, Unjudged] = {}
+    refused_before: Mapping[str, Unjudged] = {}
     drills: bool = False
     verify: bool = False
     chart: bool = False
@@ -142,7 +143,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
             for rule in rules
         )
 
-    def why_dead_without_recordings(self, pair: Pair) -> str | None:
+    def why_dead_without_recordings(self, pair: Pair) -> Unjudged | None:
         """Why the new rules can never fire, if the change drops a recording that they need."""
         if not (pair.new and self.dropped_recordings):
             return None
@@ -152,7 +153,9 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
             return name in self.dropped_recordings or name in self._recordings
 
         dead = dead_selectors_of_all(pair.new, is_recorded_name, self._recordings)
-        return f"nothing would record {some(dead, 2)} any more" if dead else None
+        if not dead:
+            return None
+        return Unjudged(f"nothing would record {some(dead, 2)} any more", "no_metrics")
 
 
 def require_rule(name: str, known: Mapping[str, object]) -> None:

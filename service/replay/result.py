@@ -84,7 +84,7 @@ class Side(Struct, frozen=True, kw_only=True, dict=True):
     in_range: RangeReplay | None = None
     on_snapshots: "SnapshotReplay | None" = None
     problem: Unjudged | None = None  # why some segment could not be replayed
-    dead: str | None = None  # why it can never fire
+    dead: Unjudged | None = None  # why it can never fire
     expired: Sequence[Incident] = ()  # those that it may have caught, and that no segment holds
 
     @property

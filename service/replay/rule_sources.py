@@ -8,6 +8,7 @@ from msgspec import Struct
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
@@ -16,23 +17,25 @@ from alertscore.service.replay.run import Run
 
 class RuleSet(Struct, frozen=True):
     rules: Sequence[Rule]
-    unread: dict[str, str] = {}  # what was left out, and why
-    refused: dict[str, str] = {}  # why Prometheus would not load a rule
+    unread: dict[str, Unjudged] = {}  # what was left out, and why
+    refused: dict[str, Unjudged] = {}  # why Prometheus would not load a rule
     entries: Sequence[RuleEntry] = ()  # where the rules are written, if in files
 
 
 def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
     """Read the rules in these files, or the server's loaded rules if there are no paths."""
-    unread: dict[str, str] = {}
+    unread: dict[str, Unjudged] = {}
 
     def leave_out(name: str, text: str) -> None:
         run.scorer.warn(text)
-        unread[name] = text
+        unread[name] = Unjudged(text)
 
     if not paths:
         return RuleSet(_loaded_rules(run, leave_out), unread)
     entries = read_rule_paths(paths, leave_out)
-    refused = {entry.rule.name: entry.refusal for entry in entries if entry.refusal}
+    refused = {
+        entry.rule.name: Unjudged(entry.refusal, "invalid") for entry in entries if entry.refusal
+    }
     return RuleSet([entry.rule for entry in entries], unread, refused, entries)
 
 

@@ -10,7 +10,8 @@ from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.wording import some
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.replay import coverage
-from alertscore.service.replay.range_segment import REMOVED, baseline_problem, unjudged_by
+from alertscore.service.replay.engine import unjudged_by
+from alertscore.service.replay.range_segment import REMOVED, baseline_problem
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import RuleReplay, Side
 from alertscore.service.replay.rule_expectations import expectations_of
@@ -60,9 +61,10 @@ def with_snapshots(replay: RuleReplay, pair: Pair, request: ReplayRequest, run: 
     replay = replace(replay, candidate=candidate, baseline=baseline)
 
     if replay.status == "snapshots_only" and after.absent:
-        dead = (
-            f"nothing in any snapshot matches {some(after.absent, 2)}; if that is newer than "
-            "they are, take one of a recent day"
+        dead = Unjudged(
+            f"nothing in any snapshot matches {some(after.absent, 2)}",
+            "no_metrics",
+            remedy="if that is newer than they are, take one of a recent day",
         )
         return replace(replay, candidate=replace(candidate, dead=dead))
     if replay.status == "snapshots_only" and not pair.new:

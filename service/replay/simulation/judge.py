@@ -147,7 +147,7 @@ class DrillJudge(Struct, dict=True):
                 if response:
                     of_drill.append(response)
                 if isinstance(response, NoResponse) and not response.is_own_fault:
-                    self.unjudged.setdefault(rule.name, Unjudged(response.reason))
+                    self.unjudged.setdefault(rule.name, response.problem)
             progress(done / len(rules))
         return responses
 

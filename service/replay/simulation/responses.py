@@ -1,6 +1,5 @@
 """What one rule does when some series change, beyond what it does on the calm stretch anyway."""
 
-import re
 from collections.abc import Sequence
 from itertools import repeat
 
@@ -17,17 +16,13 @@ from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import OPEN, AlertTable
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import Millis
 from alertscore.service.errors import SourceError
+from alertscore.service.replay.engine import unjudged_by
 from alertscore.service.replay.simulation.batches import DrillHistory, Scenario
 from alertscore.service.replay.simulation.calm_stretch import CalmStretch
 from alertscore.service.replay.simulation.rule_inputs import Changed, RuleReader
-
-# What Prometheus, or our own reading of its results, says of a rule that it would fail to evaluate.
-_RULE_FAILS = re.compile(
-    r"fails the rule in Prometheus|duplicate series|many-to-(many|one)|same labelset"
-    r"|multiple matches for labels"
-)
 
 TimedDrill = tuple[Drill, Millis]  # a drill, and its onset
 
@@ -52,12 +47,12 @@ class NoResponse(Struct, frozen=True):
     """A rule that could not be run in one scenario."""
 
     rule: Rule
-    reason: str
+    problem: Unjudged
 
     @property
     def is_own_fault(self) -> bool:
         """Whether the real rule would fail too, so that it is known to fire nothing."""
-        return bool(_RULE_FAILS.search(self.reason))
+        return self.problem.obstacle == "fails"
 
 
 class ResponseCache(Struct, frozen=True):
@@ -174,9 +169,9 @@ def _response(
     calm: AlertTable | Exception | None,
 ) -> Response | NoResponse:
     if isinstance(alerts, Exception):
-        return NoResponse(rule, str(alerts))
+        return NoResponse(rule, unjudged_by(alerts))
     if isinstance(calm, Exception):
-        return NoResponse(rule, str(calm))
+        return NoResponse(rule, unjudged_by(calm))
     is_new = alerts.start >= scenario.onset
     noticing = alerts.take(is_new)
     if calm is not None:
