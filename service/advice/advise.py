@@ -145,6 +145,15 @@ def run_advice(request: AdviceRequest, run: Run, progress: Progress = lambda _: 
     )
 
 
+def save_snapshots(options: RunOptions, run: Run, progress: Progress) -> int:
+    """After advice on the store, save the snapshots that its incidents lack. Returns how many."""
+    if not options.is_on_store:
+        return 0
+    from alertscore.service.snapshots.take import keep_incidents  # only now is the store needed
+
+    return len(keep_incidents(run.scorer, progress).snapshots)
+
+
 def _proofs_and_faults(
     rules: Sequence[Rule], drilled: DrillResults | None, run: Run
 ) -> tuple[list[Proof], list[AlertingFault]]:

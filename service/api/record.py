@@ -30,7 +30,7 @@ from alertscore.service.formats.fields import Name, pairs
 from alertscore.service.formats.text import Document, Json
 from alertscore.service.record import event_edits
 from alertscore.service.record.undo import add_posted, take_back, undoably
-from alertscore.service.review.event_list import implied_events
+from alertscore.service.review.event_list import event_page, implied_events
 
 PATH = "/api/v1/events"
 MAX_BATCH = 50_000
@@ -75,12 +75,12 @@ def list_events(
         end=time_parameter(service, "end", end),
         open=open,
     )
-    ids = [event.id for event in event_edits.matching(service.db, where, limit + 1, offset)]
-    listed = map(event_json, event_edits.each_of(service.db, ids[:limit]))
-    next_offset = offset + limit if len(ids) > limit else None
+    page = event_page(where, service.db, limit, offset)
+    listed = map(event_json, event_edits.each_of(service.db, page.ids))
+    next_offset = offset + limit if page.has_more else None
     reply: Json = {"events": listed, "next_offset": next_offset}
     has_implied = type == "incident" and not offset
-    if has_implied and (implied := implied_events(service.scoreboard.scorer(), where.admits)):
+    if has_implied and (implied := implied_events(where, service.scoreboard.scorer())):
         reply["implied"] = [event_json(event) for event in implied[:limit]]
     return streamed(reply)
 

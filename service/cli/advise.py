@@ -45,7 +45,12 @@ def advise(
     """
     from alertscore.core.wording import counted
     from alertscore.service.advice.advice_text import advice_blocks, advice_json
-    from alertscore.service.advice.advise import AdviceRequest, advice_options, run_advice
+    from alertscore.service.advice.advise import (
+        AdviceRequest,
+        advice_options,
+        run_advice,
+        save_snapshots,
+    )
     from alertscore.service.formats.file_edits import write_back
     from alertscore.service.replay.open_run import open_run
 
@@ -69,13 +74,10 @@ def advise(
             "--write" if rules else f"your {'values' if advice.chart else 'rule'} file and --write"
         )
         warn(f"to apply the patch, run this again with {needed}", "note")
-    if options.is_on_store:
-        from alertscore.service.snapshots.take import keep_incidents
-
-        with progress_bar("Saving snapshots") as progress:
-            taken = keep_incidents(run.scorer, progress).snapshots
-        if taken:
-            warn(f"saved {counted(len(taken), 'snapshot')} of known or possible outages", "note")
+    with progress_bar("Saving snapshots") as progress:
+        saved = save_snapshots(options, run, progress)
+    if saved:
+        warn(f"saved {counted(saved, 'snapshot')} of known or possible outages", "note")
 
 
 @app.command()

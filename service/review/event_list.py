@@ -1,8 +1,9 @@
 """Listing stored and implied events, and their table and JSON."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.record.events import Event
 from alertscore.core.scoring.implied import implied_event
@@ -31,13 +32,34 @@ def list_events(where: event_edits.Filter, db: Database, config: Config, now: Mi
         return EventList(events)
     scorer = stored_scorer(db, config, now)
     timelines = timelines_of(scorer, [event.id for event in events], coincidences=False)
-    events += implied_events(scorer, where.admits)
+    events += implied_events(where, scorer)
     return EventList(sorted(events, key=lambda event: -event.start), timelines)
 
 
-def implied_events(scorer: Scorer, admits: Callable[[Event], bool]) -> list[Event]:
-    """The implied incidents that a list of incidents admits, as events, newest first."""
-    return list(filter(admits, map(implied_event, reversed(implied_incidents(scorer)))))
+class EventPage(Struct, frozen=True):
+    """One page of the stored events that pass a filter."""
+
+    ids: Sequence[str]  # newest first
+    has_more: bool
+    span: event_edits.Filter  # the filter, narrowed to the time between the neighbouring pages
+
+
+def event_page(where: event_edits.Filter, db: Database, size: int, offset: int) -> EventPage:
+    """Find one page of events. Only their ids are kept, since a page may be large."""
+    events = event_edits.matching(db, where, size + 1, offset)
+    starts = {event.id: event.start for event in events}
+    ids, has_more = list(starts), len(starts) > size
+    span = where
+    if offset and ids:
+        span = replace(span, end=starts[ids[0]])
+    if has_more:
+        span = replace(span, start=starts[ids[size]] + 1)
+    return EventPage(ids[:size], has_more, span)
+
+
+def implied_events(where: event_edits.Filter, scorer: Scorer) -> list[Event]:
+    """The implied incidents that pass a filter, as events, newest first."""
+    return list(filter(where.admits, map(implied_event, reversed(implied_incidents(scorer)))))
 
 
 def event_list_json(listed: EventList) -> Json:

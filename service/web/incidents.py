@@ -9,7 +9,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.answers import about_incident
 from alertscore.core.record.events import Event
 from alertscore.core.record.snapshots import LONGEST
-from alertscore.core.times import LATEST, MINUTE, Millis, format_time
+from alertscore.core.times import MINUTE, Millis, format_time
 from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.events.reports import Correction, parse_correction, parse_report
@@ -17,7 +17,7 @@ from alertscore.service.formats.text import MIB
 from alertscore.service.record import event_edits, incident_merges
 from alertscore.service.record.undo import take_back, undoably
 from alertscore.service.review.entry_checks import add_with_remarks, remarks_on, remarks_on_merge
-from alertscore.service.review.event_list import implied_events
+from alertscore.service.review.event_list import event_page, implied_events
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.scorecards import Scorecard
@@ -157,15 +157,12 @@ def _list_page(
         more = page.more
     else:
         where = event_edits.Filter(type=view, survivors=True)
-        events = event_edits.search(service.db, where, PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
-        if not events and number > 1:
+        stored = event_page(where, service.db, PAGE_SIZE, (number - 1) * PAGE_SIZE)
+        if not stored.ids and number > 1:
             return _list_page(service, view, window, 1, entry, error, done)
-        ids = [event.id for event in events[:PAGE_SIZE]]
-        more = len(events) > PAGE_SIZE
+        ids, more = list(stored.ids), stored.has_more
         if view == "incident":
-            newest = events[0].start if number > 1 else LATEST
-            oldest = events[PAGE_SIZE].start if more else -1
-            implied = implied_events(scorer, lambda event: oldest < event.start <= newest)
+            implied = implied_events(stored.span, scorer)
     since = scorer.settings().since or 0
     rows = [
         _row(card, reports, since) for reports in incident_merges.parts_of_each(service.db, ids)
