@@ -64,10 +64,7 @@ class Context(Struct, frozen=True):
     ) -> "Context":
         """Work out the context from all the alerts and incidents. `rules` are the scored ones."""
         incidents = inputs.record.incidents
-        loaded = [rule.since for rule in inputs.rules.values() if rule.since is not None]
-        fired = [int(table.start[0]) for table in inputs.alerts.values() if len(table)]
-        since = min(loaded + fired, default=0)
-
+        since = inputs.alerts_since
         ends = incidents.ends(settings.open_incident_limit)
         disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + AFTERMATH)
         quiet_share = _share_outside(disturbed, since, at)

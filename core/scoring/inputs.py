@@ -13,6 +13,7 @@ from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.times import Millis
 
 
 class ScoringInputs(Struct, frozen=True):
@@ -49,6 +50,13 @@ class ScoringInputs(Struct, frozen=True):
                 alerts.setdefault(event.rule, []).append(alert)
         tables = {rule: AlertTable.of(rule, listed) for rule, listed in alerts.items()}
         return cls(tables, record_of(events), {known_rule.rule: known_rule for known_rule in rules})
+
+    @property
+    def alerts_since(self) -> Millis:
+        """When the alerts on record begin: the first alert, or the first time a rule was seen."""
+        loaded = [rule.since for rule in self.rules.values() if rule.since is not None]
+        fired = [int(table.start[0]) for table in self.alerts.values() if len(table)]
+        return min(loaded + fired, default=0)
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

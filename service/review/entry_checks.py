@@ -126,10 +126,10 @@ class EntryChecks:
     def _known_since(self) -> Millis:
         """From when the alerts are known, or 0 if no server has said so or more are coming."""
         inputs = self._scorer.inputs
-        starts = [rule.since or 0 for rule in inputs.rules.values()]
-        if not starts or inputs.is_reading_history or self._further_rules:
+        is_known = inputs.rules and all(rule.since for rule in inputs.rules.values())
+        if not is_known or inputs.is_reading_history or self._further_rules:
             return 0
-        return min(starts + [int(table.start[0]) for table in inputs.alerts.values() if len(table)])
+        return inputs.alerts_since
 
     @cached_property
     def _carried(self) -> frozenset[tuple[str, str]]:
