@@ -10,7 +10,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, distinct
 from alertscore.core.inference.heuristics import ABOUT_AS_LONG, TIME_TOLERANCE, UNLIKELY
 from alertscore.core.inference.inferred import inference_of
-from alertscore.core.inference.subjects import OTHER, UNKNOWN, Subjects
+from alertscore.core.inference.subjects import NO_LABEL_MAP, OTHER, UNKNOWN, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, Labels, carries
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.severity import is_as_severe
@@ -55,9 +55,7 @@ class Catch(Struct, frozen=True, kw_only=True):
         named = {name: old.labels[name] for name in SUBJECT_LABELS if name in old.labels}
         if carries(self.labels, named):
             return False
-        return bool(
-            Subjects([named], frozenset(), frozenset()).relations(self.labels)[0] <= UNKNOWN
-        )
+        return bool(Subjects([named]).relations(self.labels)[0] <= UNKNOWN)
 
 
 class WeakerCatch(Struct, frozen=True):
@@ -129,7 +127,7 @@ def catches_of(judgement: Judgement, window: Window, observed: Millis = 0) -> li
     alerts = judgement.alerts
     observed = observed or max(1, window.end - window.start)
     inferred = inference_of(judgement)
-    label_map = inferred.context.label_map if inferred else frozenset()
+    label_map = inferred.context.label_map if inferred else NO_LABEL_MAP
     is_caught = counting(judgement, window) & (judgement.first_alert >= 0)
     coincidences = _Coincidences(judgement, observed)
     catches = []

@@ -18,7 +18,12 @@ from alertscore.core.inference.heuristics import (
     QUIET_SHARE_STEPS,
     TIME_TOLERANCE,
 )
-from alertscore.core.inference.subjects import SubjectLabelMap, learn_label_map, vocabulary
+from alertscore.core.inference.subjects import (
+    NO_LABEL_MAP,
+    SubjectLabelMap,
+    learn_label_map,
+    vocabulary,
+)
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.heartbeats import is_heartbeat
@@ -39,7 +44,7 @@ class Context(Struct, frozen=True):
     """
 
     zone: tzinfo = UTC
-    label_map: SubjectLabelMap = frozenset()  # which labels of alerts name the incidents' subjects
+    label_map: SubjectLabelMap = NO_LABEL_MAP  # which labels of alerts name the incidents' subjects
     since: Millis = 0  # when the alerts on record begin
     quiet_share: float = 1  # the share of the time without incidents, rounded up to tenths
     observed: Millis | None = None  # if the history has gaps: how much time it holds

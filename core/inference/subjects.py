@@ -6,6 +6,7 @@ from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import ints
@@ -19,9 +20,8 @@ SAME = 1
 
 Words = tuple[str, ...]
 Slot = tuple[str, str]  # a label's name, and the form of its value
-# Pairs of an incident's label, and a slot in which alerts name such subjects. In place of the
-# label, `host=nas` says that in this slot a longer name, such as nas-backup, is another host.
-SubjectLabelMap = frozenset[tuple[str, Slot]]
+NamingSlots = frozenset[tuple[str, Slot]]
+Lookalikes = frozenset[tuple[str, Words, Slot]]
 
 _NEVER_SUBJECTS = frozenset({"alertname", "severity"})
 # What people write for an outage of no one subject, such as a power cut.
@@ -29,6 +29,22 @@ _EVERYTHING = frozenset({("all",), ("all", "hosts"), ("any",), ("everything",), 
 _MAX_WORDS = 12
 _MAX_BYTES = 5_000_000  # bytes of cached relations
 _ENTRY_OVERHEAD = 200  # bytes
+
+
+class SubjectLabelMap(Struct, frozen=True):
+    """Which labels of alerts name the subjects of incidents."""
+
+    # Pairs of an incident's label, and a slot in which alerts name such subjects.
+    slots: NamingSlots = frozenset()
+    # An incident's label and subject, such as host and nas, with a slot in which a longer name,
+    # such as nas-backup, is another subject.
+    lookalikes: Lookalikes = frozenset()
+
+    def __or__(self, other: "SubjectLabelMap") -> "SubjectLabelMap":
+        return SubjectLabelMap(self.slots | other.slots, self.lookalikes | other.lookalikes)
+
+
+NO_LABEL_MAP = SubjectLabelMap()
 
 
 @lru_cache(maxsize=2**16)
@@ -92,13 +108,9 @@ def _only_contains(value: str, subject: Words) -> bool:
     return subject not in (words, *_whole_names(value)) and "exporter" not in words
 
 
-def _exactly(label: str, name: Words) -> str:
-    return f"{label}={'-'.join(name)}"
-
-
 def logged_names(label_map: SubjectLabelMap) -> dict[Slot, str]:
     """The label under which incidents have the subjects of each slot, where it is another."""
-    return {slot: name for name, slot in sorted(label_map) if name != slot[0] and "=" not in name}
+    return {slot: name for name, slot in sorted(label_map.slots) if name != slot[0]}
 
 
 _vocabularies: WeakKeyDictionary[LabelSets, frozenset[tuple[str, str]]] = WeakKeyDictionary()
@@ -127,32 +139,32 @@ def learn_label_map(
     Once host=nas has met instance=nas:9100, any other instance is known to be another host.
     """
     naming: dict[Words, set[str]] = {}
-    label_map = set()
+    slots = set()
     for name, value in incidents:
-        label_map.add((name, (name, read(value.partition(",")[0])[0])))
+        slots.add((name, (name, read(value.partition(",")[0])[0])))
         for words in named_by(value):
             naming.setdefault(words, set()).add(name)
     for label, value in alerts:
         form, words = read(value)
         shortest = len(words) if form == "address" else 1  # a part of an address names nothing
         for length in range(shortest, len(words) + 1):
-            label_map.update((name, (label, form)) for name in naming.get(words[:length], ()))
-    return frozenset(label_map) | _names_with_lookalikes(naming, alerts)
+            slots.update((name, (label, form)) for name in naming.get(words[:length], ()))
+    return SubjectLabelMap(frozenset(slots), _names_with_lookalikes(naming, alerts))
 
 
 def _names_with_lookalikes(
     naming: Mapping[Words, set[str]], alerts: Iterable[tuple[str, str]]
-) -> SubjectLabelMap:
+) -> Lookalikes:
     """The incidents' subjects that a slot has both as they are, and inside a longer name.
 
     `naming` gives the incidents' labels for each subject.
     """
-    whole: set[tuple[str, Slot]] = set()
-    contained: set[tuple[str, Slot]] = set()
+    whole: set[tuple[str, Words, Slot]] = set()
+    contained: set[tuple[str, Words, Slot]] = set()
     for label, value in alerts:
         for subject in _mentions(value):
             for name in naming.get(subject, ()):
-                entry = _exactly(name, subject), (label, read(value)[0])
+                entry = name, subject, (label, read(value)[0])
                 if subject in _own_names(value):
                     whole.add(entry)
                 elif _only_contains(value, subject):
@@ -164,7 +176,10 @@ class Subjects:
     """The subjects of some incidents. Those with equal labels are one class."""
 
     def __init__(
-        self, labels: Iterable[Labels], label_map: SubjectLabelMap, ignored: frozenset[str]
+        self,
+        labels: Iterable[Labels],
+        label_map: SubjectLabelMap = NO_LABEL_MAP,
+        ignored: frozenset[str] = frozenset(),
     ) -> None:
         numbers: dict[LabelKey, int] = {}
         keys = (label_key(without(incident_labels, ignored)) for incident_labels in labels)
@@ -222,7 +237,7 @@ class Subjects:
         result[[number for numbers in same.values() for number in numbers]] = SAME
         # The right host but another service is another subject.
         for name, numbers in self._having.items():
-            if any((name, slot) in self._label_map for slot in slots):
+            if any((name, slot) in self._label_map.slots for slot in slots):
                 differs = np.zeros(self._size, dtype=bool)
                 differs[numbers] = True
                 differs[same.get(name, [])] = False
@@ -238,7 +253,7 @@ class Subjects:
             return False
         logged = (other for own in _own_names(value) for other, _ in self._naming.get(own, ()))
         slot = label, read(value)[0]
-        return (_exactly(name, subject), slot) in self._label_map or name in logged
+        return (name, subject, slot) in self._label_map.lookalikes or name in logged
 
 
 _subjects: WeakKeyDictionary[Record, dict[object, Subjects]] = WeakKeyDictionary()

@@ -216,7 +216,7 @@ class _SeriesSearch:
             for name in history.names("__name__", None, window.start)
             if not (name.startswith("ALERTS") or name.endswith(_SKIPPED_SUFFIXES))
         ]
-        subjects = Subjects([self._incident.labels], frozenset(), self._ignored)
+        subjects = Subjects([self._incident.labels], ignored=self._ignored)
         contents = choose_contents(history, names, window, {}, subjects, MOST_SERIES)
         self.left_out = contents.left_out
         asked = [[any_of("__name__", batch)] for batch in batches_of(contents.whole, _BATCH)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
-from alertscore.core.inference.subjects import SubjectLabelMap
+from alertscore.core.inference.subjects import NO_LABEL_MAP, SubjectLabelMap
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import Matcher, matchers_in
 from alertscore.core.record.snapshots import Case, SampleBlock, Samples, Snapshot
@@ -34,7 +34,7 @@ class SnapshotHistory(LocalHistory):
         self,
         store: SnapshotStore,
         cases: Sequence[Case] | None = None,
-        label_map: SubjectLabelMap = frozenset(),
+        label_map: SubjectLabelMap = NO_LABEL_MAP,
     ) -> None:
         """Without `cases`, the store says which incidents there were, and `label_map` too."""
         self.label_map = label_map

@@ -205,7 +205,7 @@ def remarks_on_merge(reports: Sequence[Event]) -> list[str]:
 def _fits_an_alert(label: Labels, carried: Iterable[tuple[str, str]], by_value: bool) -> bool:
     """Whether some alert has this label, or with `by_value` any label that names its subject."""
     if by_value:
-        subjects = Subjects([label], frozenset(), frozenset())
+        subjects = Subjects([label])
         return any(subjects.relations({name: value})[0] == SAME for name, value in carried)
     return any(comparable({name: value}) == comparable(label) for name, value in carried)
 

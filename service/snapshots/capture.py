@@ -116,7 +116,7 @@ class SnapshotCapture:
         metrics = server.names("__name__", None, max(0, min(wanted.rules_from, sampled.start)))
         reach = reach_of(self._rules, metrics, lookback)
         ignored = frozenset(scorer.config.scoring.ignore_labels)
-        subjects = Subjects([base.subject], frozenset(), ignored)
+        subjects = Subjects([base.subject], ignored=ignored)
         budget = scorer.config.limits.snapshot_series
         contents = choose_contents(server, metrics, sampled, reach, subjects, budget, self._rules)
         earlier = dict(base.earlier)

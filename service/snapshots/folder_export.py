@@ -101,12 +101,14 @@ def _write_folder(db: Database, scorer: Scorer, folder: Path, only: Sequence[Rul
         if any(snapshot.holds(case.incident) for snapshot in foreign)
         and not any(snapshot.holds(case.incident) for snapshot in store.snapshots)
     ]
+    label_map = scorer.inference.context.label_map | old.label_map
     write_index(
         folder,
         FolderIndex(
             inferred=scorer.infers(scorer.settings()),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
-            label_map=scorer.inference.context.label_map | old.label_map,
+            slots=label_map.slots,
+            lookalikes=label_map.lookalikes,
             answers=answers,
             maintenance=inputs.record.planned,
             loaded=loaded,

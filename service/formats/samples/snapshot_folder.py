@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
-from alertscore.core.inference.subjects import SubjectLabelMap
+from alertscore.core.inference.subjects import Lookalikes, NamingSlots, SubjectLabelMap
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Maintenance
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
@@ -28,13 +28,18 @@ class FolderIndex(Struct, frozen=True, kw_only=True):
     format: int = _FORMAT
     inferred: bool = True  # whether the cases say who answers for them
     cases: Sequence[Case] = ()
-    # Which labels of alerts name the incidents' subjects.
-    label_map: SubjectLabelMap = msgspec.field(default=frozenset(), name="kinds")
+    # The two parts of the label map.
+    slots: NamingSlots = msgspec.field(default=frozenset(), name="kinds")
+    lookalikes: Lookalikes = frozenset()
     answers: dict[str, dict[str, Answer]] = {}
     maintenance: Sequence[Maintenance] = ()
     loaded: Sequence[Rule] = ()  # at the time of the export
     snapshots: Sequence[Snapshot] = ()
     blocks: dict[str, list[SampleBlock]] = {}  # in the order of their file
+
+    @property
+    def label_map(self) -> SubjectLabelMap:
+        return SubjectLabelMap(self.slots, self.lookalikes)
 
 
 class SnapshotFolder:

@@ -131,7 +131,7 @@ def from_incidents(
 
 def _subject_matcher(incident: Incident, today: Sequence[Labels]) -> Matcher | None:
     """A matcher for the series about an incident's subject."""
-    subjects = Subjects([incident.labels], frozenset(), frozenset())
+    subjects = Subjects([incident.labels])
     for name in dict.fromkeys([*incident.labels, *SUBJECT_LABELS]):
         values = sorted({labels[name] for labels in today if name in labels})
         if same := [value for value in values if subjects.relations({name: value})[0] == SAME]:

@@ -64,6 +64,6 @@ def test_a_metric_past_the_servers_limit_is_left_out_and_not_the_rest():
 
     with servers.mock_server(answer) as (url, _):
         history = PrometheusHistory(parse_config({"prometheus": url}).prometheus)
-        nobody = Subjects([{}], frozenset(), frozenset())
+        nobody = Subjects([{}])
         contents = choose_contents(history, ["huge", "small"], Window(T0, T0), {}, nobody, 100)
     assert (contents.whole, contents.left_out) == ({"small": 1}, ["huge"])

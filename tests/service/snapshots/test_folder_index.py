@@ -1,0 +1,17 @@
+"""The index of a folder of snapshots."""
+
+from alertscore.core.inference.subjects import OTHER, SAME, Subjects, learn_label_map
+from alertscore.service.formats.samples.snapshot_folder import (
+    FolderIndex,
+    SnapshotFolder,
+    write_index,
+)
+
+
+def test_a_folder_remembers_which_hosts_only_look_alike(tmp_path):
+    seen = frozenset({("instance", "nas:9100"), ("instance", "nas-backup:9100")})
+    learned = learn_label_map(frozenset({("host", "nas")}), seen)
+    write_index(tmp_path, FolderIndex(slots=learned.slots, lookalikes=learned.lookalikes))
+    subjects = Subjects([{"host": "nas"}], SnapshotFolder(tmp_path).index.label_map)
+    assert subjects.relations({"instance": "nas:9100"})[0] == SAME
+    assert subjects.relations({"instance": "nas-backup:9100"})[0] == OTHER
