@@ -1,6 +1,7 @@
 import pytest
 
 from alertscore.core.inference.questions import Question, suggest_incidents
+from alertscore.core.inference.subjects import NO_LABEL_MAP
 from alertscore.core.record.answers import about_finding
 from alertscore.core.rules.rule import Rule
 from tests.support.data import alert, at
@@ -18,7 +19,7 @@ from tests.support.inferring import chatter, judged, on, outage, roles
 )
 def test_the_rules_of_a_suggestion_are_named_in_one_list(rules, clause):
     questions = [Question(rule, rule, {}, 0, 1, "") for rule in rules]
-    (suggestion,) = suggest_incidents(questions, frozenset())
+    (suggestion,) = suggest_incidents(questions, NO_LABEL_MAP)
     assert suggestion.fired == clause
 
 
