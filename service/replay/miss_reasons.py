@@ -82,19 +82,15 @@ def _value_reasons(engine: Engine, part: FiredRule, never_held: list[misses.Miss
     spans = Spans.union(firsts, ints([miss.grid.last + 1 for miss in never_held]))
     edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
     grids = [part.grid.cut(first, after - 1) for first, after in edges]
-
-    def observe(grid: Grid) -> None:
-        inside = [miss for miss in never_held if len(grid.cut(miss.grid.first, miss.grid.last))]
-        # Samples at hand are read whole, which for a plain selector needs no server.
-        is_remote = inside and engine.history.bounds() is None
-        for expr in exprs:
-            asked = misses.narrowed_for(inside, part.rule, expr) if is_remote else expr
-            for chunk in engine.chunks(asked, grid):
-                misses.observe(inside, part.rule, chunk)
-
     try:
-        # No miss lies in two of the grids, so they can be read at once.
-        list(engine.history.map(observe, grids if len(grids) <= _MAX_QUERIES else [part.grid]))
+        for expr in exprs:
+            for grid in grids if len(grids) <= _MAX_QUERIES else [part.grid]:
+                inside = [m for m in never_held if len(grid.cut(m.grid.first, m.grid.last))]
+                # Samples at hand are read whole, which for a plain selector needs no server.
+                is_remote = inside and engine.history.bounds() is None
+                asked = misses.narrowed_for(inside, part.rule, expr) if is_remote else expr
+                for chunk in engine.chunks(asked, grid):
+                    misses.observe(inside, part.rule, chunk)
     except (InputError, SourceError) as error:
         reason = f"the expression returned nothing, and its value is unknown: {error}"
         return [reason] * len(never_held)
