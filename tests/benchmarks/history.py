@@ -59,13 +59,15 @@ def commands(folder):
 
 def replay(folder):
     with commands(folder) as (ours, vmalert):
+        # Each turn has its own ratio, since a shared machine's speed drifts within seconds.
         turns = [
-            (run(vmalert("one.yml"), folder)[0], *run(ours("replay"), folder)) for _ in range(7)
+            (run(vmalert("one.yml"), folder)[0], *run(ours("replay"), folder)) for _ in range(21)
         ]
         peer, own, memory = map(median, zip(*turns, strict=True))
         show("vmalert, one rule", peer, "s")
         show("replay, one rule", own, "s")
-        show("  of vmalert's time", own / peer, "x", at_most=1.5)
+        ratio = median(of_ours / of_peer for of_peer, of_ours, _ in turns)
+        show("  of vmalert's time", ratio, "x", at_most=1.5)
         show("  peak memory", memory, "MB")
         brief = ours("replay", minutes=2)
         show("replay of two samples, which is all start-up", seconds(brief, folder, 11), "s")
