@@ -98,7 +98,7 @@ def replay(
     from alertscore.core.gate.check import Policy
     from alertscore.service.formats.fields import duration
     from alertscore.service.replay.file_replay import FileReplayRequest, replay_files
-    from alertscore.service.replay.replay_text import replay_blocks
+    from alertscore.service.replay.replay_text import MISSES_SHOWN, replay_blocks
 
     policy = Policy(
         accepted=frozenset(accept or ()),
@@ -119,6 +119,7 @@ def replay(
         policy=policy,
         verify=verify,
         chart=html is not None,
+        misses_shown=None if rule or html or format == Format.json else MISSES_SHOWN,
     )
     options = flags.run_options(old_routes=alertmanager_baseline)
     with progress_bar("Replaying") as progress:

@@ -30,6 +30,7 @@ class FileReplayRequest(Struct, frozen=True, kw_only=True):
     policy: Policy = field(default_factory=Policy)
     verify: bool = False
     chart: bool = False
+    misses_shown: int | None = None  # of each rule; None for all
 
 
 def replay_files(request: FileReplayRequest, options: RunOptions, progress: Progress) -> Replay:
@@ -53,6 +54,7 @@ def replay_files(request: FileReplayRequest, options: RunOptions, progress: Prog
             drills=is_gate,
             verify=request.verify,
             chart=request.chart,
+            misses_shown=request.misses_shown,
             explain=bool(request.only or request.chart or not is_gate),
         )
         return run_replay(asked, run, progress)

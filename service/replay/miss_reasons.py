@@ -12,7 +12,7 @@ from alertscore.core.inference.inferred import inference_of
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.scoring.matching import IncidentOutcome, Judgement
+from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Reasons
 from alertscore.core.scoring.spans import Spans
 from alertscore.service.errors import SourceError
@@ -22,14 +22,9 @@ _MAX_QUERIES = 100  # past this many misses, one pass over the range is cheaper
 
 
 def explain_misses(
-    engine: Engine,
-    fired: Sequence[FiredRule],
-    judgement: Judgement,
-    rows: Sequence[int] | None = None,
+    engine: Engine, fired: Sequence[FiredRule], judgement: Judgement, rows: Sequence[int]
 ) -> dict[int, str]:
-    """Explain why the rule missed the incidents in `rows`, or all that it missed, by row."""
-    if rows is None:
-        rows = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.MISSED).tolist()
+    """Explain why the rule missed the incidents in these rows, by row."""
     scoring_reasons = Reasons(judgement)
     reasons = {row: reason for row in rows if (reason := scoring_reasons.already_firing(row))}
     unexplained = [row for row in rows if row not in reasons]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.wording import some
 from alertscore.service.errors import (
@@ -173,7 +174,8 @@ class RangeJudge(Struct, frozen=True):
         judgement = judgement or expected.judge(alerts, fired.window)
         misses = {}
         if self.request.explain and fired.new:
-            misses = explain_misses(self.engine, fired.new, judgement)
+            rows = self._misses_shown(judgement, fired.window)
+            misses = explain_misses(self.engine, fired.new, judgement, rows)
         duplicate = self.evidence.duplicate(pair.name) if self.evidence else None
         in_range = RangeReplay.of(judgement, fired.window, expected, fired.new, duplicate, misses)
         dead = self._dead(fired)
@@ -190,6 +192,16 @@ class RangeJudge(Struct, frozen=True):
         notes = [*fired.notes, *self._notes(replay, fired)]
         further = self._diagnostics(fired, judgement, notes)
         return replace(replay, notes=notes, diagnostics=further)
+
+    def _misses_shown(self, judgement: Judgement, window: Window) -> list[int]:
+        """The rows of the missed incidents whose reasons will be shown. Each costs a query."""
+        rows = np.flatnonzero(judgement.incident_outcome == IncidentOutcome.MISSED)
+        shown = self.request.misses_shown
+        # Snapshots take some incidents out of the list, and earlier ones then move up.
+        if shown is not None and not self.run.snapshots:
+            rows = rows[window.holds(judgement.incident_start[rows])]
+            rows = rows[np.argsort(judgement.incident_start[rows], kind="stable")][-shown:]
+        return list(rows.tolist())
 
     def _failed(self, pair: Pair, failure: FailedPair) -> RuleReplay:
         problem = failure.problem

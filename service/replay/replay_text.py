@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from alertscore.core.firing.verification import Span
     from alertscore.service.replay.snapshot_replay import CaseResult
 
-_FEW = 5  # misses shown for each rule, unless one rule was asked for
+_FEW = 5  # names or alerts that stand for a longer list
+MISSES_SHOWN = 5  # for each rule, unless one rule was asked for
 _DIFFERENCES = {
     "only_replayed": "only in the replay",
     "only_fired": "only in ALERTS",
@@ -303,10 +304,10 @@ def _forecasts(replay: RuleReplay) -> Iterator[Block]:
 def _misses(listing: Listing, in_snapshots: Collection[str]) -> Iterator[Block]:
     incidents = [each for each in listing.incidents() if each.incident.id not in in_snapshots]
     missed = [incident for incident in incidents if incident.outcome == "missed"]
-    if len(missed) > _FEW:
-        yield Text(f"The last {_FEW} of {len(missed)} misses; --rule lists every event.")
+    if len(missed) > MISSES_SHOWN:
+        yield Text(f"The last {MISSES_SHOWN} of {len(missed)} misses; --rule lists every event.")
     if missed:
-        yield incident_table(missed[-_FEW:])
+        yield incident_table(missed[-MISSES_SHOWN:])
     if outside := sum(incident.outcome == "outside_range" for incident in incidents):
         yield Text(f"Not counted: {counted(outside, 'incident')} outside the range.")
 

@@ -49,6 +49,7 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
     verify: bool = False
     chart: bool = False
     explain: bool = True  # the reasons for misses and the forecasts cost further queries
+    misses_shown: int | None = None  # if set, only so many of a rule's latest misses are explained
 
     @classmethod
     def unchanged(cls, rules: Sequence[Rule], only: Sequence[str] = ()) -> "ReplayRequest":

@@ -1,5 +1,6 @@
 """How rules fire in a replay from files, which needs no server."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -183,3 +184,13 @@ def test_a_short_end_counts_from_the_start(replay):
     for end in ("02:00", "+1h"):
         result = replay([rule("x > 80")], [1] * 3000, start=at(60), end=end, format="json").json
         assert (result["start"], result["end"]) == (at(60), at(120))
+
+
+def test_the_table_gives_the_values_behind_the_misses_that_it_shows(replay):
+    values = [value for peak in range(20, 28) for value in (*QUIET, *[peak] * 10, *QUIET)]
+    outages = [incident(130 * n + 60, 130 * n + 70, title=f"outage {n}") for n in range(8)]
+    table = replay([rule("x > 50")], values, outages, format="table").out
+    assert "The last 5 of 8 misses" in table
+    assert re.findall(r"peaked at (\d+)", table) == ["23", "24", "25", "26", "27"]
+    listed = replay([rule("x > 50")], values, outages)["R"]["incidents"]
+    assert ["peaked at" in missed["reason"] for missed in listed] == [True] * 8
