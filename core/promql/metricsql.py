@@ -10,23 +10,23 @@ from alertscore.core.promql.syntax import Token, spliced, tokenize
 
 _STEP_SECONDS = 300  # vmalert's -datasource.queryStep
 _STEP = f"{_STEP_SECONDS}s"
-_ROLLUP = re.compile(
+_ROLLUP = (
     r"\w+_over_time|(i|rollup_)?(rate|delta|deriv)(_fast|_prometheus)?|(rollup_)?increase\w*"
     r"|changes\w*|resets|predict_linear|holt_winters|lag|lifetime|integrate|rate_over_sum"
     r"|scrape_interval|rollup(_candlestick|_scrape_interval)?|default_rollup"
 )
 # These take their series last, after a parameter. All the others take it first.
-_SERIES_LAST = re.compile(r"(quantiles?|aggr|count_values)_over_time")
-_OVER_THE_RANGE = re.compile(
+_SERIES_LAST = r"(quantiles?|aggr|count_values)_over_time"
+_OVER_THE_RANGE = (
     r"range_(?!over_time)\w+|running_\w+|(top|bottom)k_\w+|outliers\w+|keep_(last|next)_value"
     r"|interpolate|smooth_exponential|remove_resets"
 )
-_IN_STEPS = re.compile(r"(\d+\.?\d*|\.\d+)i")
+_IN_STEPS = r"(\d+\.?\d*|\.\d+)i"
 
 
 def reads_whole_range(function: str) -> bool:
     """Whether a function works on all the points of a range query. A rule's query has one."""
-    return bool(_OVER_THE_RANGE.fullmatch(function.lower()))
+    return bool(re.fullmatch(_OVER_THE_RANGE, function.lower()))
 
 
 def with_windows(expr: str) -> str:
@@ -38,7 +38,7 @@ def with_windows(expr: str) -> str:
 def _omitted_steps(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
     """Edits that write out durations given in steps, such as `2i`, and a subquery's step."""
     for token, following in zip(tokens, [*tokens[1:], None], strict=True):
-        if steps := _IN_STEPS.fullmatch(token.text.removeprefix(":")):
+        if steps := re.fullmatch(_IN_STEPS, token.text.removeprefix(":")):
             start = token.end - len(steps[0])
             yield start, token.end, f"{round(float(steps[1]) * _STEP_SECONDS)}s"
         elif token.text == ":" and following and following.text == "]":
@@ -50,10 +50,10 @@ def _omitted_windows(tokens: Sequence[Token]) -> Iterator[tuple[int, int, str]]:
     for number, token in enumerate(tokens[:-1]):
         name = token.text.lower()
         if not (
-            token.kind == "word" and tokens[number + 1].text == "(" and _ROLLUP.fullmatch(name)
+            token.kind == "word" and tokens[number + 1].text == "(" and re.fullmatch(_ROLLUP, name)
         ):
             continue
-        outermost = _arguments(tokens[number + 2 :])[-1 if _SERIES_LAST.fullmatch(name) else 0]
+        outermost = _arguments(tokens[number + 2 :])[-1 if re.fullmatch(_SERIES_LAST, name) else 0]
         texts = [part.text.lower() for part in outermost]
         if not texts or "[" in texts:
             continue

@@ -1,7 +1,7 @@
 """The figures across all rules, and which rules to fix first."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean
+from math import fsum
 
 import numpy as np
 from msgspec import Struct
@@ -62,7 +62,7 @@ def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, flo
     averages: dict[str, float | None] = {}
     for name in FIGURES:
         known = [value for figures in ratios if (value := figures[name]) is not None]
-        averages[name] = fmean(known) if known else None
+        averages[name] = fsum(known) / len(known) if known else None
     return averages
 
 

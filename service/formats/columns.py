@@ -55,15 +55,14 @@ _NAMES = {
     "duration": (rf"(duration|length|downtime)(in)?({'|'.join(_UNITS)})?",),
 }
 _AMOUNT = r"\d{1,12}(?:[.,]\d{1,20})?"
-_AMOUNT_AND_UNIT = re.compile(rf"({_AMOUNT})\s*([a-z]+)[\s,]*")
-_TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
+_AMOUNT_AND_UNIT = rf"({_AMOUNT})\s*([a-z]+)[\s,]*"
+_TIME_OF_DAY = r"(?i)\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
 
 
-_ZONE_IN_NAME = re.compile(
-    r"(?<![a-z])(?:(?:utc|gmt)(?: ?([+-])(\d\d?)(?::?(\d\d))?)?(?![a-z])"
+_ZONE_IN_NAME = (
+    r"(?i)(?<![a-z])(?:(?:utc|gmt)(?: ?([+-])(\d\d?)(?::?(\d\d))?)?(?![a-z])"
     r"|(?:[cew]es?t|[ecmp][sd]t|bst|ist|jst|ae[sd]t)(?![a-z])"
-    r"|((?:africa|america|asia|atlantic|australia|europe|indian|pacific|us)/[\w/-]+))",
-    re.IGNORECASE,
+    r"|((?:africa|america|asia|atlantic|australia|europe|indian|pacific|us)/[\w/-]+))"
 )
 _TIMES = ("start", "end", "date", "end_date")
 _ZONE_COLUMNS = ("timezone", "tz")
@@ -71,7 +70,7 @@ _ZONE_COLUMNS = ("timezone", "tz")
 
 def _squeezed(name: str) -> str:
     """A column's name in lower case, without spaces, punctuation or a time zone."""
-    return re.sub(r"[\W_]+", "", _ZONE_IN_NAME.sub("", name).lower())
+    return re.sub(r"[\W_]+", "", re.sub(_ZONE_IN_NAME, "", name).lower())
 
 
 def stated_zone(data: dict[str, Any], names: Mapping[str, str]) -> tzinfo | None:
@@ -97,7 +96,7 @@ def stated_zone(data: dict[str, Any], names: Mapping[str, str]) -> tzinfo | None
 @lru_cache(64)
 def _zone_in(text: str) -> tzinfo | None:
     """The zone that a text such as `Start (UTC+2)` names, if it names one."""
-    match = _ZONE_IN_NAME.search(text)
+    match = re.search(_ZONE_IN_NAME, text)
     if match is None:
         return None
     sign, hours, minutes, place = match.groups()
@@ -189,19 +188,19 @@ def with_times_joined(
     for name in ("start", "end"):
         if isinstance(data.get(name), str):
             data[name] = with_colon(data[name])
-    is_joined = day and _TIME_OF_DAY.fullmatch(str(data.get("start")))
+    is_joined = day and re.fullmatch(_TIME_OF_DAY, str(data.get("start")))
     if is_joined:
         last_day = _date_alone(last_day or day)
         day = _date_alone(day)
         data["start"] = f"{day} {data['start']}"
-        if _TIME_OF_DAY.fullmatch(str(data.get("end"))):
+        if re.fullmatch(_TIME_OF_DAY, str(data.get("end"))):
             data["end"] = f"{last_day} {data['end']}"
             if day == last_day and times.read(data["end"]) < times.read(data["start"]):
                 raise InputError(
                     "it ends before it starts; if that is the next day, give "
                     f"{written['end']} its date"
                 )
-    elif last_day and data.get("end") and _TIME_OF_DAY.fullmatch(str(data["end"])):
+    elif last_day and data.get("end") and re.fullmatch(_TIME_OF_DAY, str(data["end"])):
         data["end"] = f"{_date_alone(last_day)} {data['end']}"
     if day and not is_joined and isinstance(data.setdefault("labels", {}), dict):
         data["labels"][written["date"].lower()] = day
@@ -225,8 +224,8 @@ def _duration(text: str, column: str) -> Millis:
     if re.search(r"\d,\d{3}", text):
         raise InputError(f"{column}: {quoted(text)} can be read in two ways; leave out the comma")
     spelt = text.lower() + (unit if unit and re.fullmatch(_AMOUNT, text) else "")
-    parts = _AMOUNT_AND_UNIT.findall(spelt)
-    is_whole = parts and not _AMOUNT_AND_UNIT.sub("", spelt)
+    parts = re.findall(_AMOUNT_AND_UNIT, spelt)
+    is_whole = parts and not re.sub(_AMOUNT_AND_UNIT, "", spelt)
     if text != "0" and not (is_whole and all(word in _UNITS for _, word in parts)):
         raise InputError(f"{column}: {quoted(text)} needs a unit, as in 45m or 1h30m")
     length = sum(float(n.replace(",", ".")) * parse_duration("1" + _UNITS[w]) for n, w in parts)

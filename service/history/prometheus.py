@@ -59,17 +59,15 @@ _EXACT = {
     "partial_response": "false",  # Thanos
     "max_source_resolution": "0s",  # Thanos: no downsampled data
 }
-_TOO_LARGE = re.compile(
-    r"too many (samples|points)|maximum resolution|maxSamplesPer|maxPointsPer|not enough memory"
+# Not compiled here, since that would cost every start for what few runs need.
+_TOO_LARGE = (
+    r"(?i)too many (samples|points)|maximum resolution|maxSamplesPer|maxPointsPer|not enough memory"
     r"|exceeded (the )?(max|sample|chunk)|max-query-length|query timed out|limit \d+ violated"
     r"|chunks size limit|time range exceeds the limit"
-    r"|number of matching (unique )?time ?series exceeds",
-    re.IGNORECASE,
+    r"|number of matching (unique )?time ?series exceeds"
 )
 
-_EVALUATION_FAILS = re.compile(
-    r"duplicate series|many-to-(many|one)|same labelset|multiple matches for labels"
-)
+_EVALUATION_FAILS = r"duplicate series|many-to-(many|one)|same labelset|multiple matches for labels"
 _METRICSQL = 'label_set(1, "dialect", "metricsql")'
 
 Raw = list[tuple[dict[str, str], Ints, Floats]]
@@ -353,18 +351,18 @@ class PrometheusHistory:
             return body
         # Query frontends refuse in plain text.
         error = query_reply.error_text(body) or body[:_LONGEST_ERROR].decode(errors="replace")
-        if query_reply.error_text(body) is None and not _TOO_LARGE.search(error):
+        if query_reply.error_text(body) is None and not re.search(_TOO_LARGE, error):
             raise self.remote.refusal(status)
         raise _kind_of(error)(f"the server refused the query: {self.remote.redact(error)}")
 
 
 def _kind_of(refusal: str) -> type[SourceError]:
     """The error that fits a server's words."""
-    if _TOO_LARGE.search(refusal):
+    if re.search(_TOO_LARGE, refusal):
         return TooLargeError
     if "parse error" in refusal:
         return InvalidQueryError
-    return EvaluationError if _EVALUATION_FAILS.search(refusal) else SourceError
+    return EvaluationError if re.search(_EVALUATION_FAILS, refusal) else SourceError
 
 
 def _seconds(millis: Millis) -> str:

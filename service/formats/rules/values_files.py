@@ -25,9 +25,9 @@ _TOP_KEYS = re.compile(
     r"|(full)?nameOverride|crds"
 )
 # What YAML 1.1 takes for false, zero or nothing.
-_FALSE = re.compile(r"false|False|FALSE|no?|No?|NO|off|Off|OFF|[+-]?0+(\.0*)?|")
+_FALSE = r"false|False|FALSE|no?|No?|NO|off|Off|OFF|[+-]?0+(\.0*)?|"
 # Helm's --set takes all else as text.
-_TYPED_BY_SET = re.compile(r"(?i)true|false|null|0|-?[1-9]\d*")
+_TYPED_BY_SET = r"(?i)true|false|null|0|-?[1-9]\d*"
 
 
 def read_values_file(paths: Sequence[Path]) -> Document | None:
@@ -137,7 +137,7 @@ def helm_flag(values: object, *path: str) -> bool | None:
         return None
     if not isinstance(value, str) or (isinstance(holder, YamlMap) and path[-1] in holder.in_quotes):
         return bool(value)
-    return not _FALSE.fullmatch(value)
+    return not re.fullmatch(_FALSE, value)
 
 
 def effective_values(document: Document) -> Mapping[str, Any]:
@@ -152,7 +152,7 @@ def effective_values(document: Document) -> Mapping[str, Any]:
                 holder[key] = deepcopy(inner) if isinstance(inner, YamlMap) else YamlMap(1)
                 holder = holder[key]
             text = str(parameter.get("value") or "")
-            is_text = helm_flag(parameter, "forceString") or not _TYPED_BY_SET.fullmatch(text)
+            is_text = helm_flag(parameter, "forceString") or not re.fullmatch(_TYPED_BY_SET, text)
             if is_text:
                 holder[last] = text
                 holder.in_quotes.add(last)
