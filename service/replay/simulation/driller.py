@@ -107,9 +107,12 @@ def alike(
 
 
 def pairs_among(groups: Sequence[Sequence[Drill]], noticed_ids: Collection[str]) -> list[Drill]:
-    """For each failure, a drill on two subjects at once, if it is noticed on one alone."""
+    """For each failure, a drill on two subjects at once, if it is noticed on one alone.
+
+    The subjects come from the first group that has two.
+    """
     pairs: dict[str, Drill] = {}
-    for group in sorted(groups, key=len, reverse=True):
+    for group in groups:
         if len(group) > 1 and group[0].id in noticed_ids:
             pairs.setdefault(group[0].failure, at_once(group[0], group[1]))
     return list(pairs.values())
@@ -203,7 +206,11 @@ class Driller:
                 singles = [replace(group[0], stands_for=len(group)) for group in groups]
             results = self.run(rule_sets[0], singles, Paging()).results
             noticed_ids = {result.drill.id for result in results if result.firsts}
-            pairs = pairs_among(groups, noticed_ids)
+            largest_first = sorted(groups, key=len, reverse=True)
+            if len(rule_sets) > 1:  # an edit that singles out a subject must not remove a drill
+                before = alike(self._on_every_subject, self.read_by(rule_sets[:1]), self.stretch)
+                largest_first += sorted(before, key=len, reverse=True)
+            pairs = pairs_among(largest_first, noticed_ids)
             self._plans[key] = [*singles, *pairs, *self._from_incidents(rule_sets[0], read)]
         return [drill for drill in self._plans[key] if not only or drill.failure in only]
 

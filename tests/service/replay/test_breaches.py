@@ -107,6 +107,11 @@ def test_a_rule_is_made_to_fire_if_and_only_if_it_can(cli, write, server, batche
         ("temp > 55", "min_over_time(temp[9m]) > 55", "break every"),
         ("temp > 55 or fan < 100", "temp > 55", "fan is"),
         ("up == 0", "up == 0 and on () count(up == 0) == 1", "in two places at once"),
+        (  # it tells the two hosts apart, which must not take away the drill on both
+            "up == 0",
+            '(up{instance="nas"} == 0 or up{instance!="nas"} == 0) and on () count(up == 0) == 1',
+            "in two places at once",
+        ),
         ("max(temp) > 55", 'max(temp{instance="nas"}) > 55', "for one series"),
         ("max(temp) > 55", "avg(temp) > 55", "for one series"),
         ("temp > 55", "temp > 55 and on (instance) latency_seconds_bucket", "unnoticed on pi"),
