@@ -20,7 +20,6 @@ SAME = 1
 
 Words = tuple[str, ...]
 Slot = tuple[str, str]  # a label's name, and the form of its value
-NamingSlots = frozenset[tuple[str, Slot]]
 Lookalikes = frozenset[tuple[str, Words, Slot]]
 
 _NEVER_SUBJECTS = frozenset({"alertname", "severity"})
@@ -35,7 +34,7 @@ class SubjectLabelMap(Struct, frozen=True):
     """Which labels of alerts name the subjects of incidents."""
 
     # Pairs of an incident's label, and a slot in which alerts name such subjects.
-    slots: NamingSlots = frozenset()
+    slots: frozenset[tuple[str, Slot]] = frozenset()
     # An incident's label and subject, such as host and nas, with a slot in which a longer name,
     # such as nas-backup, is another subject.
     lookalikes: Lookalikes = frozenset()

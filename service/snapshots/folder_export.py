@@ -23,6 +23,7 @@ from alertscore.service.formats.samples.snapshot_folder import (
     INDEX,
     FolderIndex,
     SnapshotFolder,
+    kinds_of,
     write_index,
     write_samples,
 )
@@ -101,14 +102,12 @@ def _write_folder(db: Database, scorer: Scorer, folder: Path, only: Sequence[Rul
         if any(snapshot.holds(case.incident) for snapshot in foreign)
         and not any(snapshot.holds(case.incident) for snapshot in store.snapshots)
     ]
-    label_map = scorer.inference.context.label_map | old.label_map
     write_index(
         folder,
         FolderIndex(
             inferred=scorer.infers(scorer.settings()),
             cases=sorted(cases, key=lambda case: (case.incident.start, case.incident.id)),
-            slots=label_map.slots,
-            lookalikes=label_map.lookalikes,
+            kinds=kinds_of(scorer.inference.context.label_map | old.label_map),
             answers=answers,
             maintenance=inputs.record.planned,
             loaded=loaded,

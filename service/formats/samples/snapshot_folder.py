@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
-from alertscore.core.inference.subjects import Lookalikes, NamingSlots, SubjectLabelMap
+from alertscore.core.inference.subjects import Slot, SubjectLabelMap
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Maintenance
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
@@ -21,6 +21,8 @@ from alertscore.service.formats.text import Document
 INDEX = "snapshots.json"
 _FORMAT = 2
 
+Kinds = frozenset[tuple[str, Slot]]
+
 
 class FolderIndex(Struct, frozen=True, kw_only=True):
     """A stored format. Times are milliseconds since 1970."""
@@ -28,9 +30,7 @@ class FolderIndex(Struct, frozen=True, kw_only=True):
     format: int = _FORMAT
     inferred: bool = True  # whether the cases say who answers for them
     cases: Sequence[Case] = ()
-    # The two parts of the label map.
-    slots: NamingSlots = msgspec.field(default=frozenset(), name="kinds")
-    lookalikes: Lookalikes = frozenset()
+    kinds: Kinds = frozenset()  # the label map; see `kinds_of`
     answers: dict[str, dict[str, Answer]] = {}
     maintenance: Sequence[Maintenance] = ()
     loaded: Sequence[Rule] = ()  # at the time of the export
@@ -39,7 +39,22 @@ class FolderIndex(Struct, frozen=True, kw_only=True):
 
     @property
     def label_map(self) -> SubjectLabelMap:
-        return SubjectLabelMap(self.slots, self.lookalikes)
+        entries = [(*kind.partition("="), slot) for kind, slot in self.kinds]
+        return SubjectLabelMap(
+            frozenset((label, slot) for label, equals, _, slot in entries if not equals),
+            frozenset(
+                (label, tuple(subject.split("-")), slot)
+                for label, equals, subject, slot in entries
+                if equals
+            ),
+        )
+
+
+def kinds_of(label_map: SubjectLabelMap) -> Kinds:
+    """A label map as it is stored: one list, in which a look-alike's label is like `host=nas`."""
+    return label_map.slots | {
+        (f"{label}={'-'.join(subject)}", slot) for label, subject, slot in label_map.lookalikes
+    }
 
 
 class SnapshotFolder:
