@@ -120,7 +120,7 @@ class Pairs(Struct, frozen=True):
         return np.asarray((shared > 0) & enough & self.matches)
 
     @property
-    def is_on_its_day(self) -> Flags:
+    def is_within_short_incident(self) -> Flags:
         """Whether the alert's flap group lies within an incident that lasted a day or less."""
         is_within = self.matches & (self.group_end <= self.ended + TIME_TOLERANCE)
         return np.asarray(is_within & (self.ended - self.began <= DAY))
@@ -162,7 +162,9 @@ class Pairs(Struct, frozen=True):
         )
         follows = trusted | (on_subject & (rate * (TIME_TOLERANCE + AFTERMATH) < VERY_UNLIKELY))
         # A log may give no more than the day. A firing beyond habit within it needs no closer fit.
-        is_unusual_that_day = odds.is_beyond_habit & (self.relation == SAME) & self.is_on_its_day
+        is_unusual_that_day = (
+            odds.is_beyond_habit & (self.relation == SAME) & self.is_within_short_incident
+        )
         stands_out = odds.is_rare_on_subject | is_unusual_that_day
         late = self.is_late & ~is_open
         detects = trusted | fits | lasts | stands_out

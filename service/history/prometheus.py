@@ -358,11 +358,13 @@ class PrometheusHistory:
 
 def _kind_of(refusal: str) -> type[SourceError]:
     """The error that fits a server's words."""
+    if re.search(
+        _EVALUATION_FAILS, refusal
+    ):  # first, since it quotes labels, which can be any text
+        return EvaluationError
     if re.search(_TOO_LARGE, refusal):
         return TooLargeError
-    if "parse error" in refusal:
-        return InvalidQueryError
-    return EvaluationError if re.search(_EVALUATION_FAILS, refusal) else SourceError
+    return InvalidQueryError if "parse error" in refusal else SourceError
 
 
 def _seconds(millis: Millis) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -28,7 +27,7 @@ from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.unjudged import Obstacle, Unjudged
+from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import DAY, HOUR, LATEST, WEEK, Millis, format_time
 from alertscore.service.config import Limits
 from alertscore.service.errors import (
@@ -39,9 +38,6 @@ from alertscore.service.errors import (
 )
 from alertscore.service.history import History
 from alertscore.service.progress import Progress
-
-if TYPE_CHECKING:
-    pass
 
 _DEFAULT_RANGE = 30 * DAY
 
@@ -322,12 +318,23 @@ def _is_recorded_throughout(history: History, definitions: list[Rule], grid: Gri
     return (len(whole) - len(recorded)) * grid.step <= max(HOUR, definitions[0].interval)
 
 
+class UnjudgedError(InputError):
+    """Stops the work on a rule, for a reason that is already known."""
+
+    def __init__(self, why: Unjudged) -> None:
+        super().__init__(why.text)
+        self.why = why
+
+
 def unjudged_by(error: Exception) -> Unjudged:
     """Turn an error in running a rule into the reason why it is not judged."""
-    obstacles: dict[type, Obstacle] = {
-        NoMetricsError: "no_metrics",
-        InvalidQueryError: "invalid",
-        EvaluationError: "fails",
-        DuplicateLabelsError: "fails",
-    }
-    return Unjudged(str(error), obstacles.get(type(error), "error"))
+    match error:
+        case UnjudgedError():
+            return error.why
+        case NoMetricsError():
+            return Unjudged(str(error), "no_metrics")
+        case InvalidQueryError():
+            return Unjudged(str(error), "invalid")
+        case EvaluationError() | DuplicateLabelsError():
+            return Unjudged(str(error), "fails")
+    return Unjudged(str(error))

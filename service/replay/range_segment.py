@@ -19,14 +19,13 @@ from alertscore.core.scoring.matching import IncidentOutcome, Judgement
 from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.wording import some
 from alertscore.service.errors import (
-    InvalidQueryError,
     NoMetricsError,
     SourceError,
     UnreachableError,
 )
 from alertscore.service.progress import Progress
 from alertscore.service.replay import coverage, diagnostics
-from alertscore.service.replay.engine import Engine, FiredRule, prepare, unjudged_by
+from alertscore.service.replay.engine import Engine, FiredRule, UnjudgedError, prepare, unjudged_by
 from alertscore.service.replay.miss_reasons import explain_misses
 from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import Diagnostics, RangeReplay, RuleReplay, Side, Status
@@ -143,8 +142,9 @@ def baseline_problem(error: Exception, pair: Pair, request: ReplayRequest) -> Un
         raise error
     problem = unjudged_by(error).introduced("in the baseline:")
     if not (request.policy.no_regressions and pair.new):
-        kind = InvalidQueryError if problem.obstacle == "invalid" else InputError
-        raise kind(problem.reason) from None
+        # The baseline's lack of metrics must not pass for the new rule's.
+        is_invalid = problem.obstacle == "invalid"
+        raise UnjudgedError(problem if is_invalid else Unjudged(problem.reason)) from None
     return problem
 
 

@@ -41,7 +41,7 @@ class EventPage(Struct, frozen=True):
 
     ids: Sequence[str]  # newest first
     has_more: bool
-    span: event_edits.Filter  # the filter, narrowed to the time between the neighbouring pages
+    where: event_edits.Filter  # narrowed to the time between the neighbouring pages
 
 
 def event_page(where: event_edits.Filter, db: Database, size: int, offset: int) -> EventPage:
@@ -49,12 +49,11 @@ def event_page(where: event_edits.Filter, db: Database, size: int, offset: int) 
     events = event_edits.matching(db, where, size + 1, offset)
     starts = {event.id: event.start for event in events}
     ids, has_more = list(starts), len(starts) > size
-    span = where
     if offset and ids:
-        span = replace(span, end=starts[ids[0]])
+        where = replace(where, end=starts[ids[0]])
     if has_more:
-        span = replace(span, start=starts[ids[size]] + 1)
-    return EventPage(ids[:size], has_more, span)
+        where = replace(where, start=starts[ids[size]] + 1)
+    return EventPage(ids[:size], has_more, where)
 
 
 def implied_events(where: event_edits.Filter, scorer: Scorer) -> list[Event]:

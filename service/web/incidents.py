@@ -162,7 +162,7 @@ def _list_page(
             return _list_page(service, view, window, 1, entry, error, done)
         ids, more = list(stored.ids), stored.has_more
         if view == "incident":
-            implied = implied_events(stored.span, scorer)
+            implied = implied_events(stored.where, scorer)
     since = scorer.settings().since or 0
     rows = [
         _row(card, reports, since) for reports in incident_merges.parts_of_each(service.db, ids)

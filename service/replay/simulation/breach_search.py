@@ -17,13 +17,12 @@ from alertscore.core.drills.breaches import (
 )
 from alertscore.core.drills.effects import Effect
 from alertscore.core.drills.failures import SeriesChange, exactly
-from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, carries, label_key
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.rewrite import conditions_of
 from alertscore.core.promql.selector import Matcher, any_of
 from alertscore.core.rules.rule import Rule
-from alertscore.service.errors import EvaluationError
+from alertscore.service.replay.engine import UnjudgedError
 from alertscore.service.replay.simulation.responses import NoResponse, Responder, Response
 
 
@@ -180,8 +179,7 @@ class BreachFinder(Struct, frozen=True):
             scenarios.append(responder.scenario(rule, changed, scope, responder.stretch.onset))
         responses = responder.responses(rule, scenarios)
         if isinstance(responses[0], NoResponse):
-            kind = EvaluationError if responses[0].is_own_fault else InputError
-            raise kind(responses[0].problem.reason)
+            raise UnjudgedError(responses[0].problem)
         fired = [_labels_fired(each) if isinstance(each, Response) else [] for each in responses]
         first_moves = []
         for subject, ladder in zip(subjects, ladders, strict=True):

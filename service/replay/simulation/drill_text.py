@@ -101,11 +101,9 @@ def _loss(lost: LostDrill) -> str:
         return f"{'untold' if after.cause == 'muted' else what}, {hours_text(after.hours)}"
     if lost.delay:
         return f"noticed {f.length(lost.delay)} later"
-    return (
-        "the rule fails because of duplicate series"
-        if after.cause == "rule_fails"
-        else outcome_word(after)
-    )
+    if after.cause == "rule_fails":
+        return f"unnoticed; {cause_text(after.cause, after.concerned)}"
+    return outcome_word(after)
 
 
 def cause_text(cause: Cause | None, concerned: Collection[str]) -> str:

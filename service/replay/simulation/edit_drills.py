@@ -182,8 +182,8 @@ def _habit_of(
     """Measure the habit of one branch of a rule. None if it has no habit.
 
     This is more lenient than `core.search.habits`, on purpose. That decides what advice may remove.
-    This only sizes a breach, for any edit. Where it finds too small a habit, the gate refuses the
-    edit, so an error here costs advice and never a catch.
+    This only sizes a breach, for any edit. Too small a habit would make the gate refuse sound
+    advice, and too large a one would let a looser edit pass.
     """
     spans = unmatched.spans
     if not (len(spans.start) and _is_habit(spans.start, unmatched)):

@@ -145,3 +145,24 @@ def test_rules_whose_names_begin_with_the_same_word_each_show_their_lost_breach(
     old, new = rules("old.yml", "temp > 55", "fan < 100"), rules("new.yml", "temp > 60", "fan < 50")
     out = cli("replay", new, "--no-regressions", baseline=old, prometheus=server.url, status=1).out
     assert "temp is" in out and "fan is" in out
+
+
+def test_a_lost_drill_names_the_rule_that_fails(cli, write, server):
+    def rules(name, expr):
+        joined = rule("(up == 0) * on (job) up", "Joined", "1m")
+        return write(name, rule_file(rule(expr, "Down", "1m"), joined))
+
+    old, new = rules("old.yml", "up == 0"), rules("new.yml", "up == 2")
+    flags = {"baseline": old, "prometheus": server.url, "format": "json", "status": 1}
+    result = cli("replay", new, "--no-regressions", **flags).json
+    losses = {drill["loss"] for drill in result["regressions"]["drills"]["lost"]}
+    assert (
+        "unnoticed; Prometheus then fails to evaluate Joined, because of duplicate series" in losses
+    )
+
+
+def test_a_label_that_reads_like_another_error_does_not_hide_duplicate_series(cli, write, server):
+    odd = 'label_replace(temp, "job", "parse error, query timed out", "", "")'
+    file = write("r.yml", rule_file(rule(f"{odd} * on (job) {odd} > 5000", hold="1m")))
+    flags = {"prometheus": server.url, "failure": "own_breach", "format": "json", "status": 2}
+    assert cli("drill", file, **flags).json["rules"][0]["outcome"] == "fails"
