@@ -84,7 +84,7 @@ class Baseline(Struct, frozen=True, dict=True):
     def _expectations(self, rule: Rule) -> Expectations:
         if protections := self.protections.get(rule.name):
             return protections[0].replayed.expectations
-        return expectations_of(self.run.scorer, rule.name, [rule])
+        return expectations_of(self.run.scorer_until(self.window.end), rule.name, [rule])
 
     @property
     def engine(self) -> Engine:

@@ -96,7 +96,8 @@ def _proposal(hole_rule: HoleRule, baseline: Baseline, is_recommended: bool) -> 
     """The proposal to add a rule, with what it would have done in the history."""
     rule, window = hole_rule.rule, baseline.window
     alerts = baseline.alerts_of(rule)
-    judgement = expectations_of(baseline.run.scorer, rule.name, [rule]).judge(alerts, window)
+    scorer = baseline.run.scorer_until(window.end)
+    judgement = expectations_of(scorer, rule.name, [rule]).judge(alerts, window)
     caveat = None if is_recommended else Caveat("yours_to_decide")
     if not is_rare(_false_occasions(judgement, window), window.end - window.start):
         caveat = Caveat("fires_often")

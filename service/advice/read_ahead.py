@@ -43,7 +43,7 @@ def reading_signals(
             alerts = combine(pair.name, [part.alerts for part in both.new])
             if not could_have_habit(alerts.start):
                 continue
-            expected = expectations_of(run.scorer, pair.name, pair.new)
+            expected = expectations_of(run.scorer_until(both.window.end), pair.name, pair.new)
             replayed = RangeReplay.of(expected.judge(alerts, both.window), both.window, expected)
             for rule in pair.new:
                 protection = Protection(run, rule, rules, replayed, uncaught=())

@@ -160,7 +160,7 @@ class RangeJudge(Struct, frozen=True):
         if isinstance(fired, FailedPair):
             return self._failed(pair, fired)
         survey = self._survey(fired.new)
-        expected = self._expected(pair.name, fired.new, pair, survey, pair.replaces)
+        expected = self._expected(pair.name, fired.new, fired.window, pair, survey, pair.replaces)
         baseline = judgement = None
         if fired.old:
             baseline, unsettled = self._baseline(pair, fired)
@@ -223,7 +223,7 @@ class RangeJudge(Struct, frozen=True):
         catches.
         """
         name = pair.old[0].name
-        expected = self._expected(name, fired.old, pair, self._survey(fired.old))
+        expected = self._expected(name, fired.old, fired.window, pair, self._survey(fired.old))
         duplicate = self.evidence.duplicate(name, is_old=True) if self.evidence else None
 
         def judged() -> tuple[RangeReplay, Judgement]:
@@ -247,11 +247,13 @@ class RangeJudge(Struct, frozen=True):
         self,
         name: str,
         fired: Sequence[FiredRule],
+        window: Window,
         pair: Pair,
         survey: RuleEvidence | None,
         replaces: str | None = None,
     ) -> Expectations:
-        expected = expectations_of(self.run.scorer, name, [part.rule for part in fired], replaces)
+        scorer = self.run.scorer_until(window.end)
+        expected = expectations_of(scorer, name, [part.rule for part in fired], replaces)
         if self.evidence is None:
             return expected
         old_name = pair.old[0].name if pair.old else pair.replaces or pair.name

@@ -14,6 +14,7 @@ from alertscore.core.rules.routing import Paging, Routing
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.times import DAY, Millis, ceil_div
 from alertscore.service.history import History
 from alertscore.service.replay.engine import Engine, Range, usual_range
 from alertscore.service.scores.scorer import Scorer
@@ -46,6 +47,16 @@ class Run(Struct, frozen=True, dict=True):
         """A separate engine, for another history or another range."""
         usual = usual_range(asked, self.scorer.at, self.scorer.inputs.record)
         return Engine(history, self.scorer.config.limits, asked, usual)
+
+    def scorer_until(self, end: Millis) -> Scorer:
+        """The scorer as it was at the end of a replayed range, to the day.
+
+        The quiet months since then would otherwise make a rule that was noisy seem rare.
+        """
+        at = ceil_div(end, DAY) * DAY
+        if at >= self.scorer.at:
+            return self.scorer
+        return self.shared((Scorer, at), partial(self.scorer.as_of, at))
 
     def require_engine(self, need: str) -> Engine:
         if self.engine is None:

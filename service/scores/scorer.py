@@ -49,6 +49,12 @@ class Scorer(Scope, frozen=True, dict=True):
         """Return a copy that ignores the store's retention, for events from elsewhere."""
         return replace(self, config=self.config.model_copy(update={"retention": None}))
 
+    def as_of(self, at: Millis) -> "Scorer":
+        """Return a copy that judges at an earlier time. What retention removed stays unknown."""
+        retention = self.config.retention and max(1, self.config.retention - (self.at - at))
+        config = self.config.model_copy(update={"retention": retention})
+        return Scorer(config, self.inputs, at, self.warn, self.infers_by_default)
+
     def judge(self, rule: str, known: Inferred | None = None) -> Judgement:
         """Match a rule's alerts with the incidents. `known` reuses an earlier inference."""
         settings = self.settings(rule)

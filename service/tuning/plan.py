@@ -108,8 +108,9 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
     siblings = [rule for rule in named[name] if rule is not target.rule]
     rule = prepare(engine, target.rule, recordings, notes)
     namesakes = [prepare(engine, sibling, recordings, notes) for sibling in siblings]
-    expectations = _judging_every_alert(expectations_of(scorer, name, named[name]))
     window = coverage.available(engine, [rule, *namesakes], notes)
+    expectations = expectations_of(run.scorer_until(window.end), name, named[name])
+    expectations = _judging_every_alert(expectations)
     if expectations.linker.infers:
         request = ReplayRequest.unchanged(rules, [name])
         (current,) = run_replay(request, replace(run, snapshots=None)).rules

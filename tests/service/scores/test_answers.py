@@ -190,3 +190,21 @@ def test_no_rule_is_blamed_for_the_noise_while_most_alerts_are_unjudged(app, cli
     text = cli("report", "--infer", db=app.config.db).out
     assert "Nobody has judged 40 alerts yet, from R." in text and "% of the false" not in text
     assert "Noise from" not in app.client.get("/").text
+
+
+def test_a_replay_of_the_past_is_not_swayed_by_the_quiet_months_since(cli, write, monkeypatch):
+    bursts = [1000 + 1900 * n for n in range(10)]
+    values = [0] * (14 * 1440)
+    for first in bursts:
+        values[first : first + 5] = [9] * 5
+    events = [
+        outage(100, 130, "other"),
+        *(alert(first, first + 5, labels={"instance": "a"}) for first in bursts),
+    ]
+    cli("import", write("events.json", events))
+    files = write("r.yml", rule_file(rule("x > 5"))), "--metrics"
+    files += (write("m.csv", metrics_csv({"a": values})),)
+    for days in (14, 300):
+        monkeypatch.setattr(clock, "now", lambda days=days: T0 + days * DAY)
+        (replayed,) = cli("replay", *files, infer=True, format="json").json["rules"]
+        assert cells(replayed) == (0, 10, 0)
