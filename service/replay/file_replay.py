@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.gate.check import Policy
+from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
@@ -41,6 +42,8 @@ def replay_files(request: FileReplayRequest, options: RunOptions, progress: Prog
         options = replace(options, infers_by_default=True)
     with open_run(options) as run:
         old, new = _read_sides(baseline, request.rules, run)
+        if baseline == [] and not by_name(old.rules):
+            _report_empty_baseline(request.policy, run)
         asked = ReplayRequest(
             rules=new.rules,
             only=request.only,
@@ -69,6 +72,17 @@ def _baseline(request: FileReplayRequest, has_server: bool) -> Sequence[Path] | 
         return []
     gate = "--no-regressions" if policy.no_regressions else "--no-new-misses"
     raise InputError(f"{gate} needs --baseline, the rules to compare with")
+
+
+def _report_empty_baseline(policy: Policy, run: Run) -> None:
+    """Warn that the server has no rules to compare with, or refuse if a gate rests on them.
+
+    It is probably the wrong server, and against nothing every loss would pass.
+    """
+    problem = "the server has no alerting rules loaded, so there is nothing to compare with"
+    if policy.no_regressions or policy.no_new_misses:
+        raise InputError(f"{problem}; check --prometheus, or pass --baseline FILE")
+    run.scorer.warn(problem)
 
 
 def _read_sides(

@@ -166,3 +166,10 @@ def test_a_label_that_reads_like_another_error_does_not_hide_duplicate_series(cl
     file = write("r.yml", rule_file(rule(f"{odd} * on (job) {odd} > 5000", hold="1m")))
     flags = {"prometheus": server.url, "failure": "own_breach", "format": "json", "status": 2}
     assert cli("drill", file, **flags).json["rules"][0]["outcome"] == "fails"
+
+
+def test_a_gate_does_not_pass_against_a_server_that_has_no_rules(cli, write, server):
+    new = write("new.yml", rule_file(rule("temp > 550", hold="1m")))
+    refused = cli("replay", new, "--no-regressions", prometheus=server.url, status=2)
+    assert "no alerting rules loaded" in refused.err
+    assert "nothing to compare" in cli("replay", new, prometheus=server.url, baseline="loaded").err
