@@ -170,7 +170,9 @@ class Baseline(Struct, frozen=True, dict=True):
         The remedies have already noted why the others could not be read.
         """
         for protections in self.protections.values():
-            for protection in protections:
+            # A rule that stands in two files raises each alert once.
+            distinct = {repr(protection.rule): protection for protection in protections}
+            for protection in distinct.values():
                 with noting(lambda _: None):
                     if len(protection.is_protected):
                         yield protection

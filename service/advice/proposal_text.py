@@ -240,7 +240,8 @@ def caveat(proposal: Proposal) -> str | None:
 
 def offer(proposal: Proposal) -> str:
     """What a proposal does and, for an edit against noise, what that did in the history."""
-    removals = [_removal(basis) for basis in proposal.basis if isinstance(basis, NoiseFix)]
+    by_rule = {repr(fix.rule): fix for fix in proposal.basis if isinstance(fix, NoiseFix)}
+    removals = [_removal(fix) for fix in by_rule.values()]
     return f"{summary(proposal)} ({'; '.join(removals)})" if removals else summary(proposal)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
+from alertscore.core.labels import label_key
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.scoring.unjudged import Unjudged
@@ -33,10 +34,25 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
     if not paths:
         return RuleSet(_loaded_rules(run, leave_out), unread)
     entries = read_rule_paths(paths, leave_out)
+    _warn_of_copies(entries, run.scorer.warn)
     refused = {
         entry.rule.name: Unjudged(entry.refusal, "invalid") for entry in entries if entry.refusal
     }
     return RuleSet([entry.rule for entry in entries], unread, refused, entries)
+
+
+def _warn_of_copies(entries: Sequence[RuleEntry], warn: Callable[[str], None]) -> None:
+    """Warn once if two files hold the same alert, as when a folder has a backup in it."""
+    first_files: dict[object, str] = {}
+    for entry in entries:
+        rule, file = entry.rule, entry.document.name
+        key = rule.name, rule.expr, label_key(rule.labels)
+        if not rule.records and first_files.setdefault(key, file) != file:
+            warn(
+                f"{first_files[key]} and {file} both hold {rule.name}; "
+                "name only the files that Prometheus loads"
+            )
+            return
 
 
 def _loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]:

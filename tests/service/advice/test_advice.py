@@ -353,3 +353,15 @@ def test_one_blip_on_many_hosts_does_not_discard_a_draft(advise):
     metrics = {"cpu@nas": series()} | {f"lag@web{number}": lag for number in range(5)}
     found = advise([rule("cpu > 80")], metrics, [incident(9000, 9120)]).json
     assert [each["finding"] for each in found["not_applied"]] == ["gap"]
+
+
+def test_a_rule_that_stands_in_two_files_counts_its_firings_once(advise, write):
+    servers.program("prometheus")
+    backup = [(day * 1440 + 120, 70, 90) for day in range(DAYS)]
+    values = {"io@nas": series(*backup, (3 * 1440 + 700, 400, 99))}
+    rules = [rule("io > 80", "Io")]
+    once = advise(rules, values).json["headline"]
+    assert "1 firing not known to be noise" in once
+    copy = write("copy.yml", rule_file(*rules, interval="5m"))
+    twice = advise(rules, values, (FIRE,), copy, format="table").out
+    assert once in " ".join(twice.split()) and "; removes" not in twice
