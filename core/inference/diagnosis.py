@@ -19,8 +19,7 @@ from alertscore.core.scoring.counts import Score, Window
 from alertscore.core.scoring.findings import Finding, Kind, next_step
 from alertscore.core.scoring.matching import AlertOutcome, Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.wall_clock import wall_clock
-from alertscore.core.times import DAY, describe_duration
+from alertscore.core.times import describe_duration
 from alertscore.core.wording import counted, some
 from alertscore.core.workloads import workload_name
 
@@ -145,9 +144,9 @@ def _routine(facts: _Facts) -> Finding | None:
     rows = false[inferred.period[false] > 0]
     if len(rows) <= heuristics.MAJORITY * len(false):
         return None
-    zone, starts = inferred.context.zone, inferred.flap_groups.start[rows]
-    typical = np.argsort(wall_clock(starts, zone) % DAY)[len(rows) // 2]
-    when = schedules.describe(int(starts[typical]), int(inferred.period[rows[typical]]), zone)
+    typical = inferred.typical_of(rows)
+    start, period = int(inferred.flap_groups.start[typical]), int(inferred.period[typical])
+    when = schedules.describe(start, period, inferred.context.zone)
     alarms = counted(len(false), "false alarm")
     summary = f"{len(rows)} of its {alarms} follow a schedule, such as {when}."
     return Finding("routine", summary, "Exclude those hours, in the rule or with a mute interval.")

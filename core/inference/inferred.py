@@ -12,6 +12,7 @@ from alertscore.core.inference.flap_groups import FlapGroups
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.matching import Attribution, Judgement, Role
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.scoring.wall_clock import wall_clock
 from alertscore.core.times import DAY, Millis, describe_duration
 from alertscore.core.wording import counted
 
@@ -83,6 +84,11 @@ class Inferred(Attribution, frozen=True, kw_only=True):
             return f"it fired for {length}, far longer than this series usually does"
         why = self._rate if self.rare else "such an alert is unusual for this rule"
         return f"no incident is on record, but {why}"
+
+    def typical_of(self, rows: Ints) -> int:
+        """The one of these alerts whose time of day lies in the middle."""
+        times_of_day = wall_clock(self.flap_groups.start[rows], self.context.zone) % DAY
+        return int(rows[np.argsort(times_of_day)[len(rows) // 2]])
 
     def habit(self, row: int) -> str:
         """Why this alert looks false, as a clause: its schedule, its length or the rule's rate."""

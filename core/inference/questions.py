@@ -191,7 +191,8 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
     for kind, meant in kinds.items():
         rows = np.flatnonzero(meant & ~inferred.by_user)
         if len(rows) and inferred.rule_context.says(kind) is None:
-            reason = inferred.habit(int(rows[-1]))
+            example = inferred.typical_of(rows) if kind == "routine" else int(rows[-1])
+            reason = inferred.habit(example)
             questions.append(RuleQuestion(judgement.alerts.rule, kind, len(rows), reason))
     return questions
 
