@@ -75,7 +75,7 @@ def take(
     if not settings.prometheus.url:
         raise InputError("say where the samples are, with --prometheus URL")
     if first is None and last is not None:
-        raise InputError("--end needs --start")
+        raise InputError("--end needs --start; leave both out to save the incidents")
     with open_store(settings) as store, progress_bar("Taking snapshots") as progress:
         if first is None:
             taken = take_missing(store, settings, now, progress)

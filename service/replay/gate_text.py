@@ -199,7 +199,8 @@ def regression_blocks(replay: Replay) -> list[Block]:
             'cover less than a week; save a week with snapshot take --start "7d ago"'
         )
     blocks += [Text(f"Note: {note}.") for note in (*notes, *replay.drills.notes, *skipped[:1])]
-    if blamed := sorted(check.blamed - set(change.refused)):
+    invalid = [name for name, why in change.unjudged.items() if why.obstacle == "invalid"]
+    if blamed := sorted(check.blamed - {*change.refused, *invalid}):  # nobody intends those
         flags = " ".join(f"--accept {shlex.quote(name)}" for name in blamed[:_MOST_FLAGS])
         blocks.append(Text(f"If this is intended, pass `{flags}`.", marked=True))
     return blocks

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from alertscore.service.replay.replay_evidence import SetEvidence
 
 REMOVED = "is in the baseline only, so it would never fire"
-_NOT_IN_BASELINE = "is not in the baseline; if it was renamed, pass --replaces NEW=OLD"
+_NOT_IN_BASELINE = "not in the baseline; for a renamed rule, pass --replaces NEW=OLD"
 
 
 class FiredPair(Struct, frozen=True, kw_only=True):

@@ -60,6 +60,7 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
     scores = [side for rule in rules for side in _sides(rule)]
     fired = [(name, score) for name, score in scores if score and score.alerts]
     staying = [rule for rule in rules if detail or not rule.is_removed]
+    blocks += _caught_together(replay)
     blocks += _caught_and_missed(staying)
     blocks += () if detail else _removals(replay)
     if fired and detail:
@@ -85,6 +86,17 @@ def replay_blocks(replay: Replay, detail: bool = False) -> list[Block]:
 def _is_same(rule: RuleReplay) -> bool:
     """Whether a rule fires as its baseline does, and has nothing else to report."""
     return rule.fires_as_before and not (rule.is_removed or rule.diagnostics.verification)
+
+
+def _caught_together(replay: Replay) -> Iterator[Block]:
+    """With inference, how many incidents any rule catches, which says more than their recall."""
+    change = replay.change
+    if INFERRED in replay.notes and len(replay.rules) > 1 and change.incidents:
+        before, after = change.caught
+        total = counted(change.incidents, "incident")
+        has_baseline = any(rule.baseline for rule in replay.rules)
+        of_baseline = f" The baseline catches {before}." if has_baseline else ""
+        yield Text(f"Together, these rules catch {after} of {total}.{of_baseline}")
 
 
 def _caught_and_missed(rules: Sequence[RuleReplay]) -> Iterator[Block]:

@@ -173,3 +173,9 @@ def test_a_gate_does_not_pass_against_a_server_that_has_no_rules(cli, write, ser
     refused = cli("replay", new, "--no-regressions", prometheus=server.url, status=2)
     assert "no alerting rules loaded" in refused.err
     assert "nothing to compare" in cli("replay", new, prometheus=server.url, baseline="loaded").err
+
+
+def test_the_gate_does_not_offer_to_accept_a_syntax_error(cli, write, server):
+    old, new = (write(f"{n}.yml", rule_file(rule(e))) for n, e in enumerate(("x > 5", "x >> 5")))
+    ran = cli("replay", new, "--no-regressions", baseline=old, prometheus=server.url, status=2)
+    assert "parse error" in ran.out and "--accept" not in ran.out

@@ -7,6 +7,7 @@ from tests.support.data import (
     at,
     cells,
     incident,
+    metrics_csv,
     rule,
     rule_file,
 )
@@ -176,3 +177,16 @@ def test_an_unchanged_rule_that_could_not_be_replayed_is_not_called_the_same(cli
         "replay", write("r.yml", rule_file(gone, rule("x > 90"))), baseline=old, metrics="m.csv"
     ).out
     assert "Gone: its metrics do not exist" in text and "No difference from" not in text
+
+
+def test_an_inferring_replay_says_how_many_incidents_any_rule_catches(replay):
+    rules = [rule("x > 90", "High"), rule("x > 500", "Never")]
+    unseen = incident(100, 130, title="unseen")
+    table = replay(rules, NOISY[:2880], [*OUTAGES[:2], unseen], infer=True, format="table").out
+    assert "Together, these rules catch 2 of 3 incidents." in table
+
+
+def test_a_backup_among_the_rule_files_is_pointed_out(cli, write):
+    files = [write(name, rule_file(rule("x > 5"))) for name in ("r.yml", "backup.yml")]
+    ran = cli("replay", *files, metrics=write("m.csv", metrics_csv({"a": [1, 9, 1]})))
+    assert "both hold R; name only" in ran.err
