@@ -13,7 +13,7 @@ from alertscore.core.wording import counted, sentence, some
 from alertscore.service.advice import proposal_text as words
 from alertscore.service.advice.comments import comments_for
 from alertscore.service.advice.pictures import picture_json
-from alertscore.service.advice.result import Advice, PossibleOutage, Proposal, Totals
+from alertscore.service.advice.result import Advice, LostIncidents, PossibleOutage, Proposal, Totals
 from alertscore.service.drills.drill_report import (
     by_cause,
     consequence,
@@ -120,10 +120,8 @@ def headline(advice: Advice) -> str:
     sentences = [f"The patch makes {counted(len(advice.patch), 'change')}."]
     if after < before:
         sentences = [f"The patch removes {100 * (before - after) // before}% of {what}."]
-    if regressed := [proposal.rule for proposal in advice.patch if proposal.finding == "regressed"]:
-        sentences.insert(
-            0, f"The change to {some(regressed, 3)} lost an incident, so the patch reverts it."
-        )
+    if loss := _loss_by_changes(advice.patch):
+        sentences.insert(0, f"{loss}, so the patch reverts it.")
     if faults := list(reasons(change, advice.replay.check)):
         sentences.append(
             f"With the changes that you asked for, it is not safe: {'; '.join(faults)}."
@@ -137,11 +135,22 @@ def headline(advice: Advice) -> str:
     return " ".join([*sentences, *_held_back(advice)])
 
 
+def _loss_by_changes(proposals: Sequence[Proposal]) -> str | None:
+    """A clause on the incidents that were lost by the changes which these proposals revert."""
+    reverts = [proposal for proposal in proposals if proposal.finding == "regressed"]
+    if not reverts:
+        return None
+    losses = (basis for revert in reverts for basis in revert.basis)
+    lost = {i.id for loss in losses if isinstance(loss, LostIncidents) for i in loss.lost}
+    incidents = counted(len(lost), "incident") if len(lost) > 1 else "an incident"
+    return f"The change to {some([revert.rule for revert in reverts], 3)} lost {incidents}"
+
+
 def _held_back(advice: Advice) -> Iterator[str]:
     """Sentences on reverts that are left out, and on fixes held back by an expired incident."""
     left_out = _left_out_proposals(advice)
-    if regressed := [proposal.rule for proposal in left_out if proposal.finding == "regressed"]:
-        yield f"The change to {some(regressed, 3)} lost an incident, and is not reverted."
+    if loss := _loss_by_changes(left_out):
+        yield f"{loss}, and is not reverted."
     caveats = [proposal.caveat for proposal in left_out]
     held = sum(caveat.kind == "expired_incident" for caveat in caveats if caveat)
     narrowed = sum(proposal.is_narrowed for proposal in advice.patch)
