@@ -358,9 +358,8 @@ class PrometheusHistory:
 
 def _kind_of(refusal: str) -> type[SourceError]:
     """The error that fits a server's words."""
-    if re.search(
-        _EVALUATION_FAILS, refusal
-    ):  # first, since it quotes labels, which can be any text
+    # First, since such a message quotes labels, which can be any text.
+    if re.search(_EVALUATION_FAILS, refusal):
         return EvaluationError
     if re.search(_TOO_LARGE, refusal):
         return TooLargeError

@@ -322,8 +322,11 @@ class UnjudgedError(InputError):
     """Stops the work on a rule, for a reason that is already known."""
 
     def __init__(self, why: Unjudged) -> None:
-        super().__init__(why.text)
+        super().__init__(why)  # so that it can be copied, and sent to another process
         self.why = why
+
+    def __str__(self) -> str:
+        return self.why.text
 
 
 def unjudged_by(error: Exception) -> Unjudged:

@@ -184,6 +184,9 @@ def test_an_inferring_replay_says_how_many_incidents_any_rule_catches(replay):
     unseen = incident(100, 130, title="unseen")
     table = replay(rules, NOISY[:2880], [*OUTAGES[:2], unseen], infer=True, format="table").out
     assert "Together, these rules catch 2 of 3 incidents." in table
+    broken = [*rules, rule("x >> 5", "Broken")]
+    table = replay(broken, NOISY[:2880], OUTAGES[:2], infer=True, format="table", status=2).out
+    assert "Together" not in table
 
 
 def test_a_backup_among_the_rule_files_is_pointed_out(cli, write):
