@@ -41,6 +41,7 @@ class InferringLinker(Linker, frozen=True):
     incidents: frozenset[str] | None = None
     questions: Spans = NO_SPANS
     questioned: frozenset[LabelKey] = frozenset()  # the series of those questions
+    settled_until: Millis = 0  # that rule says nothing of later times, where this one stands alone
     # The incidents that it is assumed to have missed, by id, with the reasons.
     misses: Mapping[str, str] = {}
 
@@ -95,6 +96,7 @@ class InferringLinker(Linker, frozen=True):
             incidents=frozenset(ids).union(self.incidents or ()),
             questions=questions,
             questioned=self.questioned.union(series),
+            settled_until=max(self.settled_until, judgement.at),
         )
 
     def attribute(
@@ -125,7 +127,8 @@ class InferringLinker(Linker, frozen=True):
         role = inferred.role.copy()
         starts_in_question = self.questions.holds(start)
         meets_question = starts_in_question | self.questions.holds(inferred.flap_groups.end - 1)
-        role[(role == Role.QUESTION) & ~meets_question] = Role.NOISE
+        is_settled = start <= self.settled_until
+        role[(role == Role.QUESTION) & is_settled & ~meets_question] = Role.NOISE
         noise_is_false = assumes_false(record, settings, at, replayed=True)
         false = inferred.false | ((role == Role.NOISE) & noise_is_false)
 
@@ -136,6 +139,7 @@ class InferringLinker(Linker, frozen=True):
                 role[row] = Role.QUESTION
                 false[row] = settings.unmatched == "false_alarm"
         answered_for = inferred.assigned | record.flags(incidents)
+        answered_for |= inferred.answered_for & (record.incidents.start > self.settled_until)
         return replace(inferred, role=role, false=false, answered_for=answered_for)
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:

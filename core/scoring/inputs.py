@@ -13,7 +13,9 @@ from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import Millis
+from alertscore.core.times import HOUR, Millis
+
+LONGEST_READING_LAG = HOUR  # a server that was last read longer ago is no longer being read
 
 
 class ScoringInputs(Struct, frozen=True):
@@ -31,6 +33,7 @@ class ScoringInputs(Struct, frozen=True):
 
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
+    last_read: Millis | None = None  # about how far a server's alerts were read, if any ever was
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -57,6 +60,17 @@ class ScoringInputs(Struct, frozen=True):
         loaded = [rule.since for rule in self.rules.values() if rule.since is not None]
         fired = [int(table.start[0]) for table in self.alerts.values() if len(table)]
         return min(loaded + fired, default=0)
+
+    def alerts_until(self, at: Millis) -> Millis:
+        """Until when the alerts are on record: `at`, unless a server's have not been read lately.
+
+        An alert from well after the last reading shows that another source has taken over.
+        """
+        if self.last_read is None or at <= self.last_read + LONGEST_READING_LAG:
+            return at
+        fired = [int(table.start[-1]) for table in self.alerts.values() if len(table)]
+        latest = max([self.last_read, *fired])
+        return at if latest > self.last_read + LONGEST_READING_LAG else latest
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

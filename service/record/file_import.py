@@ -12,6 +12,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.sightings import Sighting
 from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.rules.versions import KnownRule, combined
@@ -221,6 +222,9 @@ def _put_rules(tx: Transaction, imported: list[KnownRule], overwrite: bool) -> N
 def _put_state(tx: Transaction, entry: Entry) -> None:
     """Store a checkpoint, evidence or an answer, without undoing what the store has learned."""
     if isinstance(entry, CheckpointReport):
+        has_time = isinstance(entry.value, dict) and isinstance(entry.value.get("until"), int)
+        if entry.name.startswith(checkpoints.READINGS) and not has_time:
+            raise InputError(f"the checkpoint {quoted(entry.name)} is damaged; remove the entry")
         if not checkpoints.read(tx.connection, entry.name):
             checkpoints.put(tx, entry.name, entry.value)
     elif isinstance(entry, EvidenceReport):

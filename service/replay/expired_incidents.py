@@ -44,6 +44,8 @@ def may_have_caught(rules: Sequence[Rule], incident: Incident, run: Run) -> bool
     known = inputs.rules.get(name)
     if known is None or known.since is None or known.since > incident.start - EARLIEST_WARNING:
         return True
-    alerts = inputs.alerts_of(name)
     until = (incident.end or LATEST) + NEAR_INCIDENT
+    if run.scorer.unread_since is not None and run.scorer.unread_since < until:
+        return True
+    alerts = inputs.alerts_of(name)
     return bool(((alerts.end >= incident.start) & (alerts.start <= until)).any())

@@ -24,7 +24,8 @@ def expectations_of(
     implied: list[Incident] = []
     if not scorer.infers(settings):
         for source in sorted({name, live_name}):
-            implied += judge(inputs.alerts_of(source), inputs.record, settings, scorer.at).implied
+            alerts = inputs.alerts_of(source)
+            implied += judge(alerts, inputs.record, settings, scorer.known_until).implied
         return Expectations(inputs.record, settings, old_names, implied)
 
     from alertscore.core.firing.inferring_linker import InferringLinker  # only now is it needed

@@ -19,6 +19,7 @@ from alertscore.service.replay.result import (
     Side,
 )
 from alertscore.service.replay.rule_expectations import expectations_of
+from alertscore.service.scores.live_findings import unread_note
 from alertscore.service.scores.scorer import Scorer
 
 _HELD_ON = (
@@ -47,6 +48,9 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     current_for = request.current_for
     if current_for is None:
         current_for = min((loaded.hold for loaded in known.current), default=0)
+    is_unread = scorer.unread_since is not None and window.end > scorer.unread_since
+    if is_unread:
+        window = scorer.window(window.end - window.start)
     if known.since is not None:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
     live = scorer.inputs.alerts[name]
@@ -65,6 +69,8 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     notes = [_HELD_ON] if adjustment.extra_for and may_hold_on else []
     if adjustment.extra_keep_firing_for:
         notes.append(_SHORT_BREACHES)
+    if is_unread:
+        notes.append(unread_note(scorer.known_until))
     for selector in unmatched_selectors(live, adjustment):
         notes.append(
             f"--exclude {selector.text} matches none of the stored alerts; check its labels"

@@ -16,7 +16,7 @@ from alertscore.core.record.answers import (
     about_incident,
 )
 from alertscore.core.record.events import Verdict
-from alertscore.core.scoring.counts import Window, score
+from alertscore.core.scoring.counts import score
 from alertscore.core.scoring.findings import FAULTS, Kind
 from alertscore.core.times import DAY, Millis, format_time
 from alertscore.core.wording import counted
@@ -157,7 +157,7 @@ def _default_finding(scorer: Scorer, rule: str, yes: bool | None) -> str:
             raise InputError(f"there is no answer about a finding of {rule} to take back")
         return str(max(kinds, key=lambda kind: given[about_finding(kind)].at))
     judgement = scorer.judge(rule)
-    window = Window.ending(scorer.at, _DEFAULT_WINDOW)
+    window = scorer.window(_DEFAULT_WINDOW)
     finding = live_finding(scorer, judgement, score(judgement, window), window)
     asked = sorted(rule_questions(judgement), key=lambda question: -question.alerts)
     return asked[0].finding if asked and not finding.inferred else finding.kind

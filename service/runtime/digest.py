@@ -10,6 +10,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.times import DAY, WEEK, parse_time
 from alertscore.core.wording import counted, some
 from alertscore.service.drills.drill_report import in_groups
+from alertscore.service.formats import numbers as f
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, WATCH, latest_changes, latest_drills
 from alertscore.service.runtime.service import Service
@@ -107,6 +108,9 @@ def _losses(changes: list[Json]) -> Iterator[str]:
 
 
 def _volume_lines(scorer: Scorer) -> Iterator[str]:
+    if scorer.unread_since is not None:
+        yield f"No alerts have been read since {f.minute(scorer.unread_since)} UTC."
+        return
     weeks = [Window.ending(scorer.at, WEEK), Window.ending(scorer.at - WEEK, WEEK)]
     names = scorer.rule_names()
     if not scorer.inputs.paging.routing:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.threshold import main_threshold
-from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, ceil_div
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
@@ -46,7 +45,7 @@ def _read(name: str, length: Millis, run: Run, _: Progress) -> Json | None:
     threshold = main_threshold(rule.expr)
     if threshold is None:
         return None
-    window = Window.ending(run.scorer.at, length)
+    window = run.scorer.window(length)
     step = rule.interval * ceil_div(length, rule.interval * _MOST_STEPS)
     # The server leaves out all but the worst series, so a large fleet costs little to send.
     worst = "topk" if worse_sign(threshold) > 0 else "bottomk"

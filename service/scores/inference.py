@@ -48,7 +48,7 @@ class BaseInference(Struct, frozen=True, dict=True):
             [rule for rule in self.scope.rule_names() if rule in self.scope.inputs.alerts],
             resolve(self.scope.config, self.scope.at),
             self.scope.config.zone,
-            self.scope.at,
+            self.scope.known_until,
         )
 
     @cached_property
@@ -81,7 +81,7 @@ class BaseInference(Struct, frozen=True, dict=True):
             caught = inferred.catches
         else:
             caught = matched_incidents(
-                judge(scope.inputs.alerts_of(rule), record, settings, scope.at)
+                judge(scope.inputs.alerts_of(rule), record, settings, scope.known_until)
             )
         return caught | record.responsible([], settings.covers) if settings.covers else caught
 

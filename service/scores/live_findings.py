@@ -9,7 +9,7 @@ from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import DAY, WEEK, Millis
+from alertscore.core.times import DAY, WEEK, Millis, format_time
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -98,4 +98,14 @@ def evidence_notes(scorer: Scorer) -> list[str]:
     """A note about missing evidence, if a poll would still find out more."""
     if scorer.inputs.is_reading_history:
         return ["Prometheus's past alerts are still being read, so every count may yet grow"]
+    if scorer.unread_since is not None:
+        return [unread_note(scorer.unread_since)]
     return scorer.inference.evidence_notes()
+
+
+def unread_note(since: Millis) -> str:
+    """The note that the stored alerts end at this time."""
+    return (
+        f"alerts were last read at {format_time(since)}, so the scores end there and leave out "
+        "later incidents; run `alertscore poll --prometheus URL`, or keep the service running"
+    )

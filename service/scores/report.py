@@ -37,7 +37,7 @@ from alertscore.service.scores.timelines import Timeline, Timelines
 
 
 class ReportRequest(Struct, frozen=True):
-    length: Millis  # of the window, which ends at the scorer's time
+    length: Millis  # of the window
     rule: str | None = None  # this one alone, with its events and no figures across rules
     events: bool = False
     old_routing: Routing | None = None  # to compare the messages with
@@ -62,11 +62,11 @@ class Report(Struct, frozen=True):
 def build_report(
     request: ReportRequest, scorer: Scorer, inferred: Mapping[str, Inferred] = {}
 ) -> Report:
-    """Score every rule, or the one asked for, over the window that ends at the scorer's time.
+    """Score every rule, or the one asked for, over the scorer's latest window.
 
     `inferred` is what is known already of some rules, from the same events.
     """
-    window = Window.ending(scorer.at, request.length)
+    window = scorer.window(request.length)
     only = request.rule
     if only is not None:
         scorer.require(only)
@@ -75,7 +75,8 @@ def build_report(
     if request.old_routing and not paging.routing:
         raise InputError("--alertmanager-baseline needs --alertmanager, the config to try")
     infers = scorer.infers() and only is None
-    rows = range(len(incidents))[window.rows(incidents.start)] if infers else ()
+    listed = Window(window.start, scorer.at)  # with the incidents whose alerts are still unread
+    rows = range(len(incidents))[listed.rows(incidents.start)] if infers else ()
     timelines = Timelines(scorer, rows, coincidences=False)
 
     results = []

@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.notifications import NotificationReport
-from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.overall import overall
 from alertscore.core.times import MINUTE, SECOND, Millis
@@ -71,8 +70,9 @@ class Scoreboard:
                 results = []
                 if card.inputs.paging.routing:
                     judged = [rule.firings for rule in card.rules.values() if rule.firings]
-                    windows = [Window.ending(card.at, length) for length in lengths.values()]
-                    results = notify(Scorer(self._config, card.inputs, card.at), judged, windows)
+                    scorer = Scorer(self._config, card.inputs, card.at)
+                    windows = [scorer.window(length) for length in lengths.values()]
+                    results = notify(scorer, judged, windows)
                 self.notified = dict(zip(lengths, results, strict=False))
                 self._notified_from = card, time.thread_time() - began
         return self.notified
@@ -169,7 +169,7 @@ class Scoreboard:
     def _recount(self, scorer: Scorer, reusable: dict[str, RuleCard]) -> Scorecard:
         """Make a scorecard of the reusable cards, and new ones for the other rules."""
         lengths = self._config.window_lengths
-        windows = {name: Window.ending(scorer.at, length) for name, length in lengths.items()}
+        windows = {name: scorer.window(length) for name, length in lengths.items()}
         names = scorer.rule_names()
         nothing = np.zeros(len(scorer.inputs.record.incidents), dtype=bool)
         # Whether a near miss counts depends on what the other rules caught, so those come last.

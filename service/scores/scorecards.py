@@ -172,6 +172,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
         *scorer.inference.shared_by(rule),
         bool(inputs.paging.routing),
         inputs.is_reading_history,
+        scorer.unread_since,
     )
 
 

@@ -61,7 +61,7 @@ class Scorer(Scope, frozen=True, dict=True):
         if inferred := known or self.inference.infer(rule):
             inferred = inferred.missing(self.inference.assumed_misses(rule))
         alerts = self.inputs.alerts_of(rule)
-        return judge(alerts, self.inputs.record, settings, self.at, attribution=inferred)
+        return judge(alerts, self.inputs.record, settings, self.known_until, attribution=inferred)
 
     def knowing(self, accounted_for: Flags) -> "Scorer":
         """Return a copy that need not work out again which incidents some rule accounts for."""
@@ -88,7 +88,7 @@ def implied_incidents(scorer: Scorer) -> list[Incident]:
     """
     labelled = (name for name, table in scorer.inputs.alerts.items() if REAL in table.verdict)
     incidents = [
-        replace(incident, end=None) if (incident.end or 0) >= scorer.at else incident
+        replace(incident, end=None) if (incident.end or 0) >= scorer.known_until else incident
         for name in labelled
         for incident in scorer.judge(name).implied
     ]

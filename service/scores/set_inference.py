@@ -32,9 +32,8 @@ class SetInference(BaseInference, frozen=True, dict=True):
         ]
         alerts = {name: inputs.alerts[name] for name in loaded if name in inputs.alerts}
         rules = {name: known.current for name, known in inputs.rules.items()}
-        return find_duplicates(
-            alerts, rules, frozenset(self.scope.config.scoring.ignore_labels), self.scope.at
-        )
+        ignored = frozenset(self.scope.config.scoring.ignore_labels)
+        return find_duplicates(alerts, rules, ignored, self.scope.known_until)
 
     @cached_property
     def overall_settings(self) -> Settings:
@@ -67,9 +66,8 @@ class SetInference(BaseInference, frozen=True, dict=True):
         if not self.scope.infers(settings := self.scope.settings_of(rule)):
             return None
         alerts, record = self.scope.inputs.alerts_of(rule), self.scope.inputs.record
-        return infer(
-            alerts, record, settings, self.scope.at, self.scope.rule_context(rule), self.context
-        )
+        rule_context = self.scope.rule_context(rule)
+        return infer(alerts, record, settings, self.scope.known_until, rule_context, self.context)
 
     def assumed_misses(self, rule: str) -> dict[int, str]:
         """The rule's near misses that count as misses, each with its reason, by row.

@@ -1,6 +1,7 @@
 """Which rules are scored, and the one place that decides with which settings."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.context import RuleContext
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Infer, Settings
 from alertscore.core.times import Millis
@@ -24,6 +26,20 @@ class Scope(Struct, frozen=True, dict=True):
     at: Millis
     warn: Callable[[str], None] = lambda _: None
     infers_by_default: bool | None = None  # None: if a server's loaded rules are known
+
+    @cached_property
+    def known_until(self) -> Millis:
+        """The time as of which rules are judged. Later time is unread, and not quiet."""
+        return self.inputs.alerts_until(self.at)
+
+    @property
+    def unread_since(self) -> Millis | None:
+        """When the stored alerts end, or None if they are up to date."""
+        return self.known_until if self.known_until < self.at else None
+
+    def window(self, length: Millis) -> Window:
+        """The latest window of this length for which the alerts are known."""
+        return Window.ending(self.known_until, length)
 
     def rule_names(self) -> list[str]:
         """Every rule that has fired, is loaded or is named anywhere, less the excluded ones."""

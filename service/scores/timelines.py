@@ -63,6 +63,7 @@ class Timeline(Struct):
     searched: bool = False  # whether the metrics were looked at for near misses
     in_maintenance: bool = False
     knows_alerts: bool = True  # False while the store has no alert and no rule
+    is_unread: bool = False  # whether a pending incident waits for the alerts to be read
     skipped: Sequence[str] = ()
     parts: list[Involvement] = []  # in order of start
     silences: list[SilentRule] = []
@@ -184,6 +185,7 @@ class Timelines:
         for row, timeline in self._by_row.items():
             incident = timeline.incident
             timeline.knows_alerts = bool(scorer.inputs.alerts or scorer.inputs.rules)
+            timeline.is_unread = scorer.unread_since is not None
             timeline.parts.sort(key=lambda part: part.first.start)
             evidence = scorer.inputs.incident_evidence.get(incident.id)
             if evidence and evidence.fits(incident):
@@ -194,7 +196,7 @@ class Timelines:
                 timeline.status = "left_out"
             elif any(part.catches for part in timeline.parts):
                 timeline.status = "caught"
-            elif scorer.at < incident.start + settings.settle:
+            elif scorer.known_until < incident.start + settings.settle:
                 timeline.status = "pending"
             elif any(silence.missed for silence in timeline.silences):
                 timeline.status = "missed"
@@ -300,7 +302,7 @@ def story(timeline: Timeline) -> str:
     opening = {
         "gap": f"a gap: no rule caught it{none_came_near}",
         "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
-        "pending": "no alert yet",
+        "pending": "its alerts have not been read" if timeline.is_unread else "no alert yet",
         "left_out": f"left out: it began {why_left_out}",
     }
     clauses = [opening[timeline.status]] if timeline.status in opening else []

@@ -41,7 +41,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     with PrometheusHistory(config.prometheus) as server:
         loaded = server.rules()
         rules = [rule for rule in loaded if not rule.records]
-        checkpoint = f"{ALERTS_SERIES} {server.name}"
+        checkpoint = checkpoints.PROMETHEUS_READING + server.name
         state = checkpoints.get(db, checkpoint)
         if state is None:
             if others := servers_read(db, now):
@@ -66,7 +66,7 @@ def _mark_reading(db: Database, servers: list[str]) -> None:
 
 def servers_read(db: Database, now: Millis) -> list[str]:
     """The servers whose firings of the last month are in the record."""
-    prefix = f"{ALERTS_SERIES} "
+    prefix = checkpoints.PROMETHEUS_READING
     with db.read() as connection:
         states = checkpoints.beginning_with(connection, prefix)
     recent = (name for name, state in states.items() if state["until"] > now - 30 * DAY)
@@ -131,7 +131,7 @@ class _AlertsReader:
             with self._db.write() as tx:
                 intake.put(tx, self._config, [(ALERTS_SERIES, Intake(seen, mishaps=mishaps))], now)
                 place = {"until": end, "episodes": [asdict(episode) for episode in latest.values()]}
-                checkpoints.put(tx, self._checkpoint, self._state | place)
+                checkpoints.put_reading(tx, self._checkpoint, self._state | place)
             yield len(seen)
             if end >= now:
                 return

@@ -28,7 +28,7 @@ from alertscore.service.store.database import Database
 
 _NOT_THE_RULE = ("DatasourceNoData", "DatasourceError")
 
-SOURCE = "grafana-history"
+SOURCE = checkpoints.GRAFANA_READING
 _EXPORT = "/api/v1/provisioning/alert-rules/export"
 _OVERLAP = 10 * MINUTE  # Grafana writes its history in the background
 _FIRING = ("Alerting", "Recovering")
@@ -102,7 +102,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     with db.write() as tx:
         intake.put(tx, config, [(SOURCE, Intake(seen))], now)
         still_open = [(dict(key), start) for key, start in firing_when_settled.items()]
-        checkpoints.put(tx, SOURCE, state | {"until": settled, "open": still_open})
+        checkpoints.put_reading(tx, SOURCE, state | {"until": settled, "open": still_open})
     if rules is not None:
         loaded_rules.save(db, rules, now, state["from"], of_grafana=True)
     yield len(seen)

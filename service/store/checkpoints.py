@@ -5,11 +5,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from alertscore.core.record.sightings import ALERTS_SERIES
+from alertscore.core.scoring.inputs import LONGEST_READING_LAG
+from alertscore.core.times import Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
 
 UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
+# How far a server's alerts have been read. Each holds that time as `until`.
+PROMETHEUS_READING = f"{ALERTS_SERIES} "  # followed by the server's name
+GRAFANA_READING = "grafana-history"
+READINGS = (PROMETHEUS_READING, GRAFANA_READING)
+
+_ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
 
 
 def get(db: Database, name: str) -> Any:
@@ -29,6 +38,24 @@ def read(connection: sa.Connection, name: str) -> Any:
 def put(tx: Transaction, name: str, value: object) -> None:
     """Store a value as JSON, replacing any under that name."""
     tx.upsert(checkpoints, [{"name": name, "value": to_json(value)}])
+
+
+def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
+    """Store how far a server's alerts have been read.
+
+    Readers are told just often enough to know that it is still being read, since each time costs
+    them a pass over the scores.
+    """
+    before = read(tx.connection, name)
+    if not before or before["until"] // _ANNOUNCED_EVERY != state["until"] // _ANNOUNCED_EVERY:
+        tx.announce()
+    put(tx, name, state)
+
+
+def last_read(connection: sa.Connection) -> Millis | None:
+    """The latest time up to which any server's alerts have been read, or None."""
+    states = (state for name in READINGS for state in beginning_with(connection, name).values())
+    return max((state["until"] for state in states), default=None)
 
 
 def beginning_with(connection: sa.Connection, prefix: str) -> dict[str, Any]:

@@ -94,6 +94,7 @@ class Mirror:
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
+            checkpoints.last_read(connection),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:

@@ -19,6 +19,7 @@ from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.runtime.rule_values import rule_values
+from alertscore.service.scores.live_findings import unread_note
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.rule_result import NO_COVERS
 from alertscore.service.web import charts
@@ -54,7 +55,7 @@ def rule(
     config = service.config
     scorer.require(name)
     window = chosen_window(service, window)
-    span = Window.ending(scorer.at, config.window_lengths[window])
+    span = scorer.window(config.window_lengths[window])
     judgement = scorer.judge(name)
     result = live_result(scorer, judgement, span)
     known_rule = scorer.inputs.rules.get(name)
@@ -82,6 +83,7 @@ def rule(
         night=night_of(config),
         done=done,
         no_covers=NO_COVERS,
+        unread=scorer.unread_since and unread_note(scorer.unread_since),
         may_infer=config.scoring.infer == "auto",
         answers={kind: word for kind, word in answers.items() if word is not None},
         definition=definition(known_rule.current) if known_rule and known_rule.current else None,
@@ -111,7 +113,7 @@ def rule(
 def values(service: Running, name: str, window: str | None = None) -> Response:
     """The chart of a rule's values, which its page loads once the rest is shown."""
     length = service.config.window_lengths[chosen_window(service, window)]
-    span = Window.ending(service.clock(), length)
+    span = service.scoreboard.scorer_for_page().window(length)
     chart, problem = None, None
     try:
         chart = rule_values(service, name, length)

@@ -1,12 +1,14 @@
 """The gate on a rule set as a whole."""
 
+import json
 import subprocess
 
 import pytest
 
+from alertscore.core.times import MINUTE
 from alertscore.service.formats.rules.rule_files import read_rule_paths
 from tests.support import servers
-from tests.support.data import DATA, alert, at, incident, metrics_csv, rule, rule_file
+from tests.support.data import DATA, T0, alert, at, incident, metrics_csv, rule, rule_file
 
 BUMPS = {n + m for n in range(3000, 9000, 500) for m in range(10)}
 VALUES = [
@@ -151,6 +153,18 @@ def test_stored_alerts_tell_who_caught_an_expired_incident(gate, cli, write, fir
     known = {"type": "rule", "rule": "Hot", "loaded": True, "since": at(-20_000)}
     events = [known, incident(1000, 1120), incident(-9000, -8900), alert(fired, fired + 9, "Hot")]
     cli("import", write("e.json", events))
+    flags = {"metrics": "m.csv", "baseline": "old.yml", "status": status}
+    said = cli("replay", "new.yml", "--no-regressions", "--no-infer", **flags).out
+    assert ("may have caught" in said) == bool(status)
+
+
+@pytest.mark.parametrize(("read_until", "status"), [(-15_000, 1), (-5000, 0)])
+def test_unread_alerts_do_not_show_that_a_rule_stayed_silent(gate, cli, write, read_until, status):
+    gate([HOT], [TWIN | {"alert": "Hot"}])
+    known = {"type": "rule", "rule": "Hot", "loaded": True, "since": at(-20_000)}
+    state = json.dumps({"until": T0 + read_until * MINUTE})
+    reading = {"type": "checkpoint", "name": "alerts-series server", "value": state}
+    cli("import", write("e.json", [known, reading, incident(1000, 1120), incident(-9000, -8900)]))
     flags = {"metrics": "m.csv", "baseline": "old.yml", "status": status}
     said = cli("replay", "new.yml", "--no-regressions", "--no-infer", **flags).out
     assert ("may have caught" in said) == bool(status)

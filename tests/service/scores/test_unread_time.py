@@ -1,0 +1,93 @@
+"""The time since a server's alerts were last read is unknown, and not quiet."""
+
+import json
+
+import pytest
+
+from alertscore.core.times import MINUTE
+from alertscore.service import clock
+from tests.support import servers
+from tests.support.data import T0, at, by_rule, cells, rule, rule_file, samples
+from tests.support.inferring import DAY_, on, outage
+
+LAST_READ, NOW = 7 * DAY_, 14 * DAY_
+OUTAGES = [outage(2000, 2060), outage(15_000, 15_060)]
+HOT_MINUTES = {*range(2000, 2060), *range(15_000, 15_060), *range(17_000, 17_060)}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    firing = [1 if minute in HOT_MINUTES else None for minute in range(NOW)]
+    series = {
+        'temp{instance="nas:9100"}': samples([90 if fires else 40 for fires in firing]),
+        'ALERTS{alertname="Hot",alertstate="firing",instance="nas:9100"}': samples(firing),
+    }
+    rules = rule_file(rule("temp > 80", "Hot"))
+    with servers.prometheus(tmp_path_factory.mktemp("prometheus"), series, rules=rules) as server:
+        yield server
+
+
+@pytest.fixture
+def app(server, make_app, monkeypatch):
+    """A store that was last read a week ago, and has an outage from before and one from since."""
+    app = make_app(prometheus=server.url)
+    monkeypatch.setattr(clock, "now", lambda: app.now)
+    app.now = T0 + LAST_READ * MINUTE
+    app.run("alerts-series")
+    app.now = T0 + NOW * MINUTE
+    app.post(*OUTAGES)
+    return app
+
+
+def test_an_unread_outage_is_not_called_uncaught(app, cli):
+    text = cli("report", db=app.config.db).out
+    assert "Your rules caught 1 of 1 incident." in text
+    assert "its alerts have not been read" in text and "nothing caught it" not in text
+    assert f"alerts were last read at {at(LAST_READ)}" in text
+
+    app.run("alerts-series")
+    text = cli("report", db=app.config.db).out
+    assert "Your rules caught 2 of 2 incidents." in text and "last read" not in text
+
+
+def test_an_unread_outage_is_no_miss_without_inference(app):
+    assert cells(app.report(infer=False)["Hot"]) == (1, 0, 0)
+
+
+def test_windows_end_where_the_alerts_do(app, cli):
+    assert app.metric("confusion_events", rule="Hot", window="7d", cell="tp") == 1
+    assert cells(app.report(window="7d")["Hot"]) == (1, 0, 0)
+    for page in ("/", "/rule?name=Hot"):
+        assert "were last read at" in app.client.get(page).text
+    tried = cli("what-if", rule="Hot", extra_for="5m", window="7d", db=app.config.db, format="json")
+    assert cells(by_rule(json.loads(tried.out))["Hot"]) == (1, 0, 0)
+    assert "No alerts have been read since" in cli("digest", db=app.config.db).out
+
+
+def test_a_replay_does_not_take_unread_time_for_silence(app, cli, server):
+    def replayed():
+        flags = {"prometheus": server.url, "db": app.config.db, "start": at(0), "end": at(NOW)}
+        entry = by_rule(json.loads(cli("replay", format="json", **flags).out))["Hot"]
+        return entry["events"]["tp"], entry["outcomes"]["false"], entry["outcomes"]["unreviewed"]
+
+    assert replayed() == (2, 0, 1)
+    app.run("alerts-series")
+    assert replayed() == (2, 0, 1)
+
+
+def test_a_quiet_server_that_is_being_read_stays_up_to_date(app):
+    for minute in range(NOW, NOW + 180, 10):
+        app.now = T0 + minute * MINUTE
+        app.run("alerts-series")
+        assert app.service.scoreboard.scorer().unread_since is None
+
+
+def test_later_alerts_from_another_source_show_that_it_took_over(app):
+    app.post(on("nas", 15_000, 15_060, "Hot"))
+    assert cells(app.report()["Hot"]) == (2, 0, 0)
+
+
+@pytest.mark.parametrize("value", ["[1]", '{"until": "noon"}'])
+def test_an_import_refuses_a_reading_with_no_time(cli, write, value):
+    entry = {"type": "checkpoint", "name": "alerts-series server", "value": value}
+    assert "is damaged" in cli("import", write("e.json", [entry]), status=2).err
