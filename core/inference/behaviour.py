@@ -6,9 +6,10 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, Ints, distinct, ints
 from alertscore.core.inference import schedules
 from alertscore.core.inference.context import Context, RuleContext
-from alertscore.core.inference.flap_groups import FlapGroups, is_rare, occasions
+from alertscore.core.inference.flap_groups import FlapGroups, occasion_times
 from alertscore.core.inference.heuristics import BEYOND_HABIT, RARE_OCCASIONS, SHORTEST_BEYOND_HABIT
 from alertscore.core.inference.pairs import Pairs
+from alertscore.core.inference.rates import RateSpan
 from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.matching import left_out_alerts
@@ -22,16 +23,16 @@ class Behaviour(Struct, frozen=True, kw_only=True):
 
     alerts: AlertTable
     flap_groups: FlapGroups
-    observed: Millis  # how much time the history holds
+    span: RateSpan
     counted: Flags  # not left out
     real: Flags  # by the user's verdict
     noise: Flags
     period: Ints  # DAY or WEEK for a routine alert, otherwise 0
     reminder: Flags
     outside: Flags  # near no incident, or labelled noise
-    quiet: Millis  # the time in which an alert would have been outside
-    occasions_outside: int
-    rare: bool  # the rule seldom fires outside incidents
+    quiet: Millis  # the part of the span in which an alert would have been outside
+    occasions_outside: Ints  # in the span around the alert
+    rare: Flags  # the rule seldom fires outside incidents in that span
     is_rare: Flags  # the rule is rare, or is so at this severity
     beyond_habit: Flags  # its flap group fires for far longer than the series usually does
 
@@ -56,7 +57,7 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
     alerts, pairs, at = inputs.alerts, inputs.pairs, inputs.at
     rule_context, context = inputs.rule_context, inputs.context
     since = inputs.settings.since or context.since
-    observed = context.observed or max(at - since, 1)
+    span = RateSpan.of(since, at, context.observed)
     is_counted = ~left_out_alerts(alerts, inputs.record, inputs.settings)
     real = alerts.verdict == REAL
     noise = alerts.verdict == NOISE
@@ -67,29 +68,34 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
     # Where incidents are common, an alert near one on another subject still counts as outside.
     near = pairs.alert[pairs.relation != OTHER] if context.is_crowded else pairs.alert
     outside[near] &= noise[near]
-    occasions_outside = occasions(alerts.start[outside], np.minimum(alerts.end[outside], at))
+    occasions = _occasions(inputs, outside)
     quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
-    rare = is_rare(occasions_outside, observed, quiet_share) or _rare_but_for_outages(
-        inputs, outside, observed
-    )
+    rare = span.is_rare(occasions, alerts.start, quiet_share)
+    rare |= _rare_but_for_outages(inputs, outside, span)
     rare &= not rule_context.says("noisy")
-    is_rare_level = _rare_at_severity(alerts, outside, at, observed, quiet_share)
+    is_rare_level = _rare_at_severity(inputs, outside, span, quiet_share)
     return Behaviour(
         alerts=alerts,
         flap_groups=inputs.flap_groups,
-        observed=observed,
+        span=span,
         counted=is_counted,
         real=real,
         noise=noise,
         period=period,
         reminder=np.full(len(alerts), rule_context.is_reminder) & ~real & ~noise,
         outside=outside,
-        quiet=max(1, round(observed * quiet_share)),
-        occasions_outside=occasions_outside,
+        quiet=max(1, round(span.length * quiet_share)),
+        occasions_outside=span.count(occasions, alerts.start),
         rare=rare,
         is_rare=rare | is_rare_level,
         beyond_habit=_beyond_habit(alerts, inputs.flap_groups, outside),
     )
+
+
+def _occasions(inputs: InferenceInputs, chosen: Flags) -> Ints:
+    """When each occasion among the chosen alerts began."""
+    alerts = inputs.alerts
+    return occasion_times(alerts.start[chosen], np.minimum(alerts.end[chosen], inputs.at))
 
 
 def _beyond_habit(alerts: AlertTable, flap_groups: FlapGroups, outside: Flags) -> Flags:
@@ -111,35 +117,33 @@ def _beyond_habit(alerts: AlertTable, flap_groups: FlapGroups, outside: Flags) -
     return np.asarray(firing >= limits[series])
 
 
-def _rare_but_for_outages(inputs: InferenceInputs, outside: Flags, observed: Millis) -> bool:
-    """Whether the rule would be rare if the suspected outages were on record.
+def _rare_but_for_outages(inputs: InferenceInputs, outside: Flags, span: RateSpan) -> Flags:
+    """Flag the alerts whose rule would be rare if the suspected outages were on record.
 
     With a short log, a sound rule would otherwise be called noisy for the outages that it reported.
     """
     alerts, context = inputs.alerts, inputs.context
-    if not context.witnesses.isdisjoint(inputs.rule_context.names):  # none vouches for itself
-        return False
     is_explained = context.suspected.holds(alerts.start) & (alerts.verdict != NOISE)
-    if not (outside & is_explained).any():
-        return False
-    unmatched = outside & ~is_explained
-    times = occasions(alerts.start[unmatched], np.minimum(alerts.end[unmatched], inputs.at))
-    return is_rare(times, observed, context.unsuspected_share)
+    vouches_for_itself = not context.witnesses.isdisjoint(inputs.rule_context.names)
+    if vouches_for_itself or not (outside & is_explained).any():
+        return np.zeros(len(alerts), dtype=bool)
+    occasions = _occasions(inputs, outside & ~is_explained)
+    return span.is_rare(occasions, alerts.start, context.unsuspected_share)
 
 
 def _rare_at_severity(
-    alerts: AlertTable, outside: Flags, at: Millis, observed: Millis, quiet_share: float
+    inputs: InferenceInputs, outside: Flags, span: RateSpan, quiet_share: float
 ) -> Flags:
     """Flag the alerts above the rule's lowest severity, if it rarely fires that high.
 
     A critical often shares its name with a noisy warning, whose noise says nothing about it.
     """
+    alerts = inputs.alerts
     ranks = ints([severity_rank(labels) for labels in alerts.label_sets.labels])[alerts.series]
     rare = np.zeros(len(alerts), dtype=bool)
     for rank in distinct(ranks)[1:]:
-        unmatched = outside & (ranks >= rank)
-        times = occasions(alerts.start[unmatched], np.minimum(alerts.end[unmatched], at))
-        rare |= (ranks >= rank) & is_rare(times, observed, quiet_share)
+        occasions = _occasions(inputs, outside & (ranks >= rank))
+        rare |= (ranks >= rank) & span.is_rare(occasions, alerts.start, quiet_share)
     return rare
 
 

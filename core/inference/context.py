@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Ints, ints
 from alertscore.core.inference.countdowns import is_countdown
-from alertscore.core.inference.flap_groups import is_rare, occasions
+from alertscore.core.inference.flap_groups import occasion_times
 from alertscore.core.inference.heuristics import (
     AFTERMATH,
     LONG_GAP,
     QUIET_SHARE_STEPS,
     TIME_TOLERANCE,
 )
+from alertscore.core.inference.rates import RateSpan
 from alertscore.core.inference.subjects import (
     NO_LABEL_MAP,
     SubjectLabelMap,
@@ -102,18 +103,16 @@ def _share_outside(spans: Spans, since: Millis, at: Millis) -> float:
 def _suspected_by(
     rule: str, inputs: ScoringInputs, incidents: Spans, quiet_share: float, scored: Window
 ) -> Spans:
-    """If a rule is rare, the times of its alerts that no incident or verdict explains."""
+    """The times of the alerts that no incident or verdict explains, while their rule was rare."""
     alerts = inputs.alerts_of(rule).until(scored.end)
     loaded = inputs.rules[rule].since if rule in inputs.rules else None
-    observed = scored.end - max(scored.start, loaded or 0)
+    span = RateSpan.of(max(scored.start, loaded or 0), scored.end)
     outside = ~incidents.holds(alerts.start) & (alerts.verdict != IGNORE)
     start, end = alerts.start[outside], alerts.end[outside]
-    times = occasions(start, np.minimum(end, scored.end))
-    if not (times and is_rare(times, observed, quiet_share)):
+    is_rare = span.is_rare(occasion_times(start, np.minimum(end, scored.end)), start, quiet_share)
+    if not is_rare.any() or RuleContext.of(inputs, rule).is_reminder:
         return NO_SPANS
-    if RuleContext.of(inputs, rule).is_reminder:
-        return NO_SPANS
-    is_open = alerts.verdict[outside] != NOISE
+    is_open = is_rare & (alerts.verdict[outside] != NOISE)
     return Spans.union(start[is_open] - TIME_TOLERANCE, np.minimum(end, start + LONG_GAP)[is_open])
 
 

@@ -70,13 +70,25 @@ def occasion_starts(start: Ints, end: Ints) -> Flags:
     return begins
 
 
-def occasions(start: Ints, end: Ints) -> int:
-    """Count the separate occasions among alerts. Firing on and off for days is more than one."""
+def occasion_times(start: Ints, end: Ints) -> Ints:
+    """When each separate occasion among alerts began. Firing on and off for days is several."""
     firsts = np.flatnonzero(occasion_starts(start, end))
     first_to_last_start = np.maximum.reduceat(start, firsts) - start[firsts]
-    return int((first_to_last_start // LONG_GAP + 1).sum())
+    parts = first_to_last_start // LONG_GAP + 1
+    earlier_parts = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
+    return ints(np.repeat(start[firsts], parts) + earlier_parts * LONG_GAP)
 
 
-def is_rare(times: int, observed: Millis, quiet_share: float = 1) -> bool:
+def occasions(start: Ints, end: Ints) -> int:
+    """Count the separate occasions among alerts."""
+    return len(occasion_times(start, end))
+
+
+def most_if_rare(observed: Millis, quiet_share: float = 1) -> int:
+    """The most occasions outside incidents that a rare rule may have in this much time."""
+    return math.ceil(max(RARE_OCCASIONS, observed // WEEK) * quiet_share)
+
+
+def is_rare(times: int, observed: Millis) -> bool:
     """Whether a rule fires outside incidents so seldom that it would not meet one by chance."""
-    return times <= math.ceil(max(RARE_OCCASIONS, observed // WEEK) * quiet_share)
+    return times <= most_if_rare(observed)

@@ -48,6 +48,9 @@ LONG_GAP = 6 * HOUR
 # at most once a week. A short history says little about a rate, so this many are always allowed.
 # A drafted rule is only worth showing if it is rare too.
 RARE_OCCASIONS = 3
+# Rules turn noisy and get fixed, so a rate is taken over this much time around each alert. Over a
+# whole year, the quiet months would make the alerts of a noisy month seem rare.
+RATE_SPAN = 6 * WEEK
 
 # Linking an alert to an incident
 

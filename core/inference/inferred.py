@@ -9,11 +9,12 @@ from alertscore.core.arrays import Flags, Ints
 from alertscore.core.inference import schedules
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.flap_groups import FlapGroups
+from alertscore.core.inference.rates import RateSpan
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.matching import Attribution, Judgement, Role
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.wall_clock import wall_clock
-from alertscore.core.times import DAY, Millis, describe_duration
+from alertscore.core.times import DAY, describe_duration
 from alertscore.core.wording import counted
 
 
@@ -25,10 +26,10 @@ class Inferred(Attribution, frozen=True, kw_only=True):
     rule_context: RuleContext
     context: Context
     flap_groups: FlapGroups
-    rare: bool  # the rule seldom fires outside incidents
-    is_rare: Flags  # for each alert: the rule is rare, or is so at this severity
-    occasions_outside: int  # how often it fired outside incidents
-    observed: Millis
+    span: RateSpan  # the time around each alert that the next three describe
+    occasions_outside: Ints  # how often the rule fired outside incidents
+    rare: Flags  # that is seldom
+    is_rare: Flags  # the rule is rare, or is so at this severity
     period: Ints  # of each routine alert
     stuck: Flags
     beyond_habit: Flags
@@ -72,17 +73,17 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         during = np.flatnonzero((incidents.start <= start) & (start <= incidents.ends(DAY)))
         if len(during):
             name = incidents.events[during[-1]].name
-            return f'fired during "{name}" and does not fit it; {self._rate}{doubt}'
-        if self.rare and self.false[row]:  # its rate would speak for the alert, not against it
+            return f'fired during "{name}" and does not fit it; {self._rate(row)}{doubt}'
+        if self.rare[row] and self.false[row]:  # its rate would speak for the alert, not against it
             return "no incident matches; if something was wrong then, record an incident"
-        return f"no incident matches, and {self._rate}{doubt}"
+        return f"no incident matches, and {self._rate(row)}{doubt}"
 
     def why_asked(self, row: int) -> str:
         """Why the alert in this row may have been a real outage, as a clause."""
         if self.beyond_habit[row]:
             length = describe_duration(self.flap_groups.firing[row])
             return f"it fired for {length}, far longer than this series usually does"
-        why = self._rate if self.rare else "such an alert is unusual for this rule"
+        why = self._rate(row) if self.rare[row] else "such an alert is unusual for this rule"
         return f"no incident is on record, but {why}"
 
     def typical_of(self, rows: Ints) -> int:
@@ -99,17 +100,20 @@ class Inferred(Attribution, frozen=True, kw_only=True):
             return (
                 f"it fired for {describe_duration(self.flap_groups.firing[row])} with no incident"
             )
-        return self._rate
+        return self._rate(row)
 
-    @property
-    def _rate(self) -> str:
-        """How often the rule fires outside incidents, as a clause."""
-        if not self.occasions_outside:
-            return "this rule never fires outside incidents"
-        times = counted(self.occasions_outside, "occasion")
-        if self.rare:
+    def _rate(self, row: int) -> str:
+        """How often the rule fires outside incidents around this alert, as a clause."""
+        days = counted(max(1, round(self.span.length / DAY)), "day")
+        if not self.span.is_whole:
+            days = f"the {days} around this alert"
+        if not self.occasions_outside[row]:
+            if self.span.is_whole:
+                return "this rule never fires outside incidents"
+            return f"this rule did not fire outside incidents in {days}"
+        times = counted(int(self.occasions_outside[row]), "occasion")
+        if self.rare[row]:
             times = f"only {times}"
-        days = counted(max(1, round(self.observed / DAY)), "day")
         return f"this rule fired on {times} outside incidents in {days}"
 
     def _linked_reason(self, row: int, role: Role, incident: Incident) -> str:
@@ -122,8 +126,8 @@ class Inferred(Attribution, frozen=True, kw_only=True):
             when = f"{describe_duration(abs(delay))} {side} {name} began"
         if self.by_user[row]:
             why = "you said so"
-        elif self.rare:
-            why = self._rate
+        elif self.rare[row]:
+            why = self._rate(row)
         else:
             why = "it fits the incident better than chance explains"
         return {

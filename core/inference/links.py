@@ -27,6 +27,8 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
     """For each pair, how easily the rule's unmatched firings could meet the incident by chance."""
     alerts, pairs = inputs.alerts, inputs.pairs
     unmatched = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
+    # For each incident, the share of those that say how often the rule fired at its time.
+    nearby = behaviour.span.share(alerts.start[unmatched], inputs.record.incidents.start)
     is_same = pairs.relation == SAME
     share = np.ones(len(is_same))
     is_rare_on_subject = np.zeros(len(is_same), dtype=bool)
@@ -34,10 +36,11 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
         # For a pair on the same subject, only the unmatched firings on that subject could mimic it.
         unmatched_on_subject = _count_on_subject(alerts, unmatched, inputs.subjects)
         share[is_same] = unmatched_on_subject[pairs.incident[is_same]] / max(unmatched.sum(), 1)
-        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject)
+        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject * nearby)
     lengths = behaviour.flap_groups.end - alerts.start + inputs.holds
     rate = (
         share
+        * nearby[pairs.incident]
         * _unmatched_hours_as_long(pairs, alerts.start[unmatched], lengths[unmatched])
         / behaviour.quiet
     )

@@ -73,7 +73,7 @@ def infer(
         rare=behaviour.rare,
         is_rare=behaviour.is_rare,
         occasions_outside=behaviour.occasions_outside,
-        observed=behaviour.observed,
+        span=behaviour.span,
         period=behaviour.period,
         stuck=stuck,
         beyond_habit=behaviour.beyond_habit,
@@ -90,7 +90,7 @@ def _stuck(behaviour: Behaviour, links: Links, rule_context: RuleContext) -> Fla
     np.maximum.at(
         unmatched_from, flap_groups.first[links.pairs.alert[linked]], links.pairs.ended[linked]
     )
-    too_long = np.clip(STUCK_SHARE_OF_HISTORY * behaviour.observed, SHORTEST_STUCK, STUCK)
+    too_long = np.clip(STUCK_SHARE_OF_HISTORY * behaviour.span.length, SHORTEST_STUCK, STUCK)
     is_long = flap_groups.end - unmatched_from[flap_groups.first] >= too_long
     eligible = behaviour.counted & ~behaviour.real & ~behaviour.reminder
     return np.asarray(is_long & flap_groups.is_steady & eligible)

@@ -51,7 +51,7 @@ class Run(Struct, frozen=True, dict=True):
     def scorer_until(self, end: Millis) -> Scorer:
         """The scorer as it was at the end of a replayed range, to the day.
 
-        The quiet months since then would otherwise make a rule that was noisy seem rare.
+        A replay of the past then gives the same result on whichever day it is run.
         """
         at = ceil_div(end, DAY) * DAY
         if at >= self.scorer.at:

@@ -54,7 +54,7 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     if known.since is not None:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
     live = scorer.inputs.alerts[name]
-    expected = expectations_of(scorer, name)
+    expected = expectations_of(scorer.as_of(min(window.end, scorer.at)), name)
     if not known.current:
         expected = expected.settled_by(expected.judge(live, window))
 

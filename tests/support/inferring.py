@@ -21,14 +21,14 @@ from tests.support.data import T0, alert, by_rule, incident
 DAY_, WEEKS = 1440, 21 * 1440
 
 
-def judged(*events, rules=(), answers=None, evidence=None, config=None):
+def judged(*events, rules=(), answers=None, evidence=None, config=None, history=(0, WEEKS)):
     """Each rule's entry in the report, and under "" the report itself."""
+    since, now = (T0 + minute * MINUTE for minute in history)
     reports = [reported(parse_report(each, ""), "test") for each in events]
     known = [
-        KnownRule(rule=name, loaded=True, since=T0, versions=(Version(T0, tuple(own)),))
+        KnownRule(rule=name, loaded=True, since=since, versions=(Version(since, tuple(own)),))
         for name, own in by_name([Rule(name="Unused", expr="x"), *rules]).items()
     ]
-    now = T0 + WEEKS * MINUTE
     said = {
         name: {about: Answer(yes, now) for about, yes in own.items()}
         for name, own in (answers or {}).items()
@@ -37,7 +37,8 @@ def judged(*events, rules=(), answers=None, evidence=None, config=None):
         ScoringInputs.of(reports, known), answers=said, incident_evidence=evidence or {}
     )
     scorer = Scorer(parse_config(config or {}), inputs, now)
-    chunks = json_chunks(report_json(build_report(ReportRequest(30 * DAY, events=True), scorer)))
+    request = ReportRequest(max(30 * DAY, now - since), events=True)
+    chunks = json_chunks(report_json(build_report(request, scorer)))
     report = json.loads(b"".join(chunks))
     return by_rule(report) | {"": report}
 

@@ -208,3 +208,6 @@ def test_a_replay_of_the_past_is_not_swayed_by_the_quiet_months_since(cli, write
         monkeypatch.setattr(clock, "now", lambda days=days: T0 + days * DAY)
         (replayed,) = cli("replay", *files, infer=True, format="json").json["rules"]
         assert cells(replayed) == (0, 10, 0)
+        flags = {"rule": "R", "extra_for": "1m", "at": at(14 * 1440), "window": "14d"}
+        (tried,) = cli("what-if", infer=True, format="json", **flags).json["rules"]
+        assert cells(tried) == (0, 10, 0)
