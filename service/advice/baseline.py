@@ -14,13 +14,14 @@ from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.overlap import meets
 from alertscore.core.gate.catches import catches_of
 from alertscore.core.inference.flap_groups import FlapGroups
+from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import HOUR, format_time
+from alertscore.core.times import HOUR, Millis, format_time
 from alertscore.core.workloads import lasting_series
 from alertscore.service.advice.result import EarlierEdit, PossibleOutage, Proposal
 from alertscore.service.errors import noting
@@ -139,8 +140,11 @@ class Baseline(Struct, frozen=True, dict=True):
 
     def count_other_firings(self, switched_off: Collection[str]) -> int:
         """How many firings of the rules that stay are neither noise nor part of an incident."""
-        staying = (each for each in self._measurable() if each.rule.name not in switched_off)
-        return sum(len(each.protected) - len(each.real) for each in staying)
+        staying = [each for each in self._measurable() if each.rule.name not in switched_off]
+        # Two rules can raise the same alert, as when a folder holds a backup of a file.
+        protected = {firing for each in staying for firing in _firings(each.protected)}
+        real = {firing for each in staying for firing in _firings(each.real)}
+        return len(protected - real)
 
     def possible_outages(self) -> list[PossibleOutage]:
         """The firings that stand out from their series' habits, the longest first."""
@@ -170,12 +174,17 @@ class Baseline(Struct, frozen=True, dict=True):
         The remedies have already noted why the others could not be read.
         """
         for protections in self.protections.values():
-            # A rule that stands in two files raises each alert once.
-            distinct = {repr(protection.rule): protection for protection in protections}
-            for protection in distinct.values():
+            for protection in protections:
                 with noting(lambda _: None):
                     if len(protection.is_protected):
                         yield protection
+
+
+def _firings(alerts: AlertTable) -> Iterator[tuple[str, LabelKey, Millis]]:
+    """Each alert as its rule, labels and start, which identify it."""
+    keys = [label_key(labels) for labels in alerts.label_sets.labels]
+    for series, start in zip(alerts.series.tolist(), alerts.start.tolist(), strict=True):
+        yield alerts.rule, keys[series], start
 
 
 def _require_history(engine: Engine) -> None:

@@ -240,7 +240,8 @@ def caveat(proposal: Proposal) -> str | None:
 
 def offer(proposal: Proposal) -> str:
     """What a proposal does and, for an edit against noise, what that did in the history."""
-    by_rule = {repr(fix.rule): fix for fix in proposal.basis if isinstance(fix, NoiseFix)}
+    fixes = [fix for fix in proposal.basis if isinstance(fix, NoiseFix)]
+    by_rule = {(fix.rule.expr, fix.rule.hold): fix for fix in fixes}  # copies fire alike
     removals = [_removal(fix) for fix in by_rule.values()]
     return f"{summary(proposal)} ({'; '.join(removals)})" if removals else summary(proposal)
 

@@ -41,6 +41,10 @@ if TYPE_CHECKING:
     from alertscore.core.drills.results import DrillResult, DrillResults
     from alertscore.service.replay.replay_evidence import SetEvidence
 
+_ONLY_SUGGESTED = (
+    "your alerts suggested every recorded incident, and such incidents cannot show a miss; record "
+    "any outage that raised no alert"
+)
 _NO_INCIDENTS = (
     "no incident is recorded, so alerts that match nothing are unreviewed rather than false"
 )
@@ -268,8 +272,11 @@ def _spanning(windows: Sequence[Window], otherwise: Window) -> Window:
 
 
 def _notes(request: ReplayRequest, scorer: Scorer) -> Iterator[str]:
-    if scorer.settings().unmatched == "auto" and not len(scorer.inputs.record.incidents):
+    record = scorer.inputs.record
+    if scorer.settings().unmatched == "auto" and not len(record.incidents):
         yield _NO_INCIDENTS
+    elif len(record.incidents) and record.suggested.all():
+        yield _ONLY_SUGGESTED
     elif scorer.infers():
         yield INFERRED
     new, old = by_name(request.rules), by_name(request.baseline or [])

@@ -91,8 +91,8 @@ def _is_same(rule: RuleReplay) -> bool:
 def _caught_together(replay: Replay) -> Iterator[Block]:
     """With inference, how many incidents any rule catches, which says more than their recall."""
     change = replay.change
-    is_known = change.incidents and all(rule.status != "error" for rule in replay.rules)
-    if INFERRED in replay.notes and len(replay.rules) > 1 and is_known:
+    is_known = not change.unjudged and all(rule.status != "error" for rule in replay.rules)
+    if INFERRED in replay.notes and len(replay.rules) > 1 and change.incidents and is_known:
         before, after = change.caught
         total = counted(change.incidents, "incident")
         has_baseline = any(rule.baseline for rule in replay.rules)

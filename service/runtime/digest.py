@@ -100,10 +100,11 @@ def _listed(latest: Json | None, key: str) -> list[Json]:
 
 def _losses(changes: list[Json]) -> Iterator[str]:
     for change in [change for change in changes if change["lost"]][:_SHOWN]:
-        incident = change["lost"][-1]
+        names = [f'"{each["title"] or each["id"]}"' for each in reversed(change["lost"])]
+        lost = "an incident" if len(names) == 1 else counted(len(names), "incident")
         yield (
-            f"A rule change lost an incident: the old {change['rule']} would have caught "
-            f'"{incident["title"] or incident["id"]}".'
+            f"A rule change lost {lost}: the old {change['rule']} would have caught "
+            f"{some(names, 1)}."
         )
 
 

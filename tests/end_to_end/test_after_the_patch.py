@@ -60,7 +60,7 @@ def test_the_old_rule_keeps_watch(tmp_path, make_app, cli, write, receiver, monk
         app.now = T0 + CHANGE * MINUTE
         app.run("alerts-series")
         app.now = T0 + LENGTH * MINUTE
-        app.run("scoring", "watch", "notifications")
+        app.run("alerts-series", "scoring", "watch", "notifications")
         finding = app.report()["Busy"]["finding"]
         assert (
             finding["kind"] == "too little evidence" and "2d since: no alert" in finding["summary"]
@@ -218,3 +218,19 @@ def test_a_change_is_watched_for_ninety_days(tmp_path, make_app):
             app.run("scoring", "watch")
             watched.append([c["rule"] for c in app.client.get("/api/v1/changes").json()["changes"]])
     assert watched == [["Busy", "Full"], []]
+
+
+def test_the_digest_counts_the_incidents_that_a_change_lost(tmp_path, make_app, cli, monkeypatch):
+    with servers.prometheus(tmp_path / "p", SERIES, rules=rule_file(*OLD)) as server:
+        app = make_app(prometheus={"url": server.url})
+        monkeypatch.setattr(clock, "now", lambda: app.now)
+        app.now = T0 + CHANGE * MINUTE
+        app.run("alerts-series")
+        (tmp_path / "p/rules.yml").write_text(rule_file(*NEW))
+        server.post("/-/reload", None).raise_for_status()
+        app.now = T0 + LENGTH * MINUTE
+        for title, start in (("slow", OUTAGE), ("stuck", OUTAGE + 2)):
+            app.post(incident(start, OUTAGE + 45, title=title, labels={"instance": "nas"}))
+        app.run("alerts-series", "scoring", "watch")
+    text = cli("digest", db=app.config.db).out
+    assert 'lost 2 incidents: the old Busy would have caught "stuck" and 1 more.' in text

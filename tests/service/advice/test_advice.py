@@ -362,6 +362,7 @@ def test_a_rule_that_stands_in_two_files_counts_its_firings_once(advise, write):
     rules = [rule("io > 80", "Io")]
     once = advise(rules, values).json["headline"]
     assert "1 firing not known to be noise" in once
-    copy = write("copy.yml", rule_file(*rules, interval="5m"))
+    older = rules[0] | {"annotations": {"summary": "An older wording"}}
+    copy = write("copy.yml", rule_file(older, interval="5m"))
     twice = advise(rules, values, (FIRE,), copy, format="table").out
     assert once in " ".join(twice.split()) and "; removes" not in twice

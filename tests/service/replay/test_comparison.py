@@ -189,6 +189,13 @@ def test_an_inferring_replay_says_how_many_incidents_any_rule_catches(replay):
     assert "Together" not in table
 
 
+def test_incidents_that_alerts_suggested_give_no_total_of_catches(replay):
+    rules = [rule("x > 90", "High"), rule("x > 500", "Never")]
+    suggested = [each | {"id": f"suggested-{n}"} for n, each in enumerate(OUTAGES[:2])]
+    table = replay(rules, NOISY[:2880], suggested, infer=True, format="table").out
+    assert "Together" not in table and "cannot show a miss" in table
+
+
 def test_a_backup_among_the_rule_files_is_pointed_out(cli, write):
     files = [write(name, rule_file(rule("x > 5"))) for name in ("r.yml", "backup.yml")]
     ran = cli("replay", *files, metrics=write("m.csv", metrics_csv({"a": [1, 9, 1]})))
