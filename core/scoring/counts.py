@@ -266,9 +266,10 @@ def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
 def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
     """The time without alerts or incidents in which the rule was not seen to be quiet.
 
-    That is while it was not loaded, and with inference, before the alerts on record begin.
+    That is while it was not loaded or not read, and with inference, before the alerts on record
+    begin.
     """
-    absences = list(judgement.settings.absences)
+    absences = [*judgement.settings.absences, *judgement.settings.unread]
     if judgement.attribution and judgement.attribution.known_since > start:
         absences.append((start, judgement.attribution.known_since))
     if not absences:

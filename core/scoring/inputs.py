@@ -34,6 +34,7 @@ class ScoringInputs(Struct, frozen=True):
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
     last_read: Millis | None = None  # about how far a server's alerts were read, if any ever was
+    unread: tuple[tuple[Millis, Millis], ...] = ()  # its alerts expired before they were read
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":

@@ -261,7 +261,7 @@ def judge(
     possible = agreeing.where(eligible, exists)
     first_alert = possible.first_inside(alerts.start, match_from, match_until)
     matched = first_alert >= 0
-    for removed, restored in settings.absences:
+    for removed, restored in (*settings.absences, *settings.unread):
         responsible &= matched | (start < removed) | (start >= (restored or OPEN))
     caught = responsible & matched
     # For each alert, a matching incident that the rule caught, and one that it is not judged on.

@@ -87,6 +87,7 @@ def overall(
         matched |= match
     counted = incidents_in(record, window)
     counted &= start >= (settings.since or 0)
+    counted &= matched | ~settings.is_unread(start)
     is_circular = bool(counted.any() and (record.suggested & matched)[counted].all())
     young = counted & (start + settings.settle > window.end)
     counted &= ~young

@@ -139,6 +139,8 @@ class Reasons:
         for removed, restored in self._settings.absences:
             if removed <= start < (restored or OPEN):
                 return f"started after this rule was removed, at {format_time(removed)}"
+        if any(first <= start < last for first, last in self._settings.unread):
+            return "started at a time whose alerts expired before they were read"
         return "started during maintenance"
 
     def _until_settled(self, start: int) -> str:

@@ -2,8 +2,10 @@
 
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 
+from alertscore.core.arrays import Flags, Ints
 from alertscore.core.promql.selector import Selector
 from alertscore.core.times import HOUR, MINUTE, Millis
 
@@ -26,3 +28,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     covers: Selector | None = None
     since: Millis | None = None
     absences: tuple[tuple[Millis, Millis | None], ...] = ()  # the rule was not loaded
+    unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts expired before they were read
+
+    def is_unread(self, times: Ints) -> Flags:
+        """Flag the times at which it is not known what fired."""
+        flags = np.zeros(len(times), dtype=bool)
+        for start, end in self.unread:
+            flags |= (start <= times) & (times < end)
+        return flags

@@ -9,6 +9,7 @@ from itertools import islice
 from tempfile import TemporaryDirectory
 from typing import Self
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
@@ -219,12 +220,20 @@ def _put_rules(tx: Transaction, imported: list[KnownRule], overwrite: bool) -> N
     rules.remember(tx, (combined(stored[r.rule], r) if r.rule in stored else r for r in imported))
 
 
+def _require_reading(entry: CheckpointReport) -> None:
+    """Refuse a damaged record of how far a server was read, since every score depends on it."""
+    try:
+        msgspec.convert(entry.value, checkpoints.Reading)
+    except msgspec.ValidationError:
+        name = quoted(entry.name)
+        raise InputError(f"the checkpoint {name} is damaged; remove the entry") from None
+
+
 def _put_state(tx: Transaction, entry: Entry) -> None:
     """Store a checkpoint, evidence or an answer, without undoing what the store has learned."""
     if isinstance(entry, CheckpointReport):
-        has_time = isinstance(entry.value, dict) and isinstance(entry.value.get("until"), int)
-        if entry.name.startswith(checkpoints.READINGS) and not has_time:
-            raise InputError(f"the checkpoint {quoted(entry.name)} is damaged; remove the entry")
+        if entry.name.startswith(checkpoints.READINGS):
+            _require_reading(entry)
         if not checkpoints.read(tx.connection, entry.name):
             checkpoints.put(tx, entry.name, entry.value)
     elif isinstance(entry, EvidenceReport):

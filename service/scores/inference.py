@@ -17,7 +17,7 @@ from alertscore.core.scoring.matching import judge
 from alertscore.core.scoring.overall import matched_incidents
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
-from alertscore.service.scores.settings import Scope, resolve
+from alertscore.service.scores.settings import Scope
 
 if TYPE_CHECKING:
     from alertscore.core.inference.duplicates import Duplicate
@@ -46,7 +46,7 @@ class BaseInference(Struct, frozen=True, dict=True):
         return self.known.context or Context.of(
             self.scope.inputs,
             [rule for rule in self.scope.rule_names() if rule in self.scope.inputs.alerts],
-            resolve(self.scope.config, self.scope.at),
+            self.scope.resolved(),
             self.scope.config.zone,
             self.scope.known_until,
         )
@@ -59,7 +59,7 @@ class BaseInference(Struct, frozen=True, dict=True):
     @cached_property
     def overall_settings(self) -> Settings:
         """The settings for figures across rules."""
-        return resolve(self.scope.config, self.scope.at)
+        return self.scope.resolved()
 
     def known_with(self, accounted_for: Flags) -> KnownInference:
         """The results across rules to cache for the next refresh."""

@@ -16,7 +16,6 @@ from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
 from alertscore.service.scores.inference import BaseInference, KnownInference
-from alertscore.service.scores.settings import resolve
 
 
 class SetInference(BaseInference, frozen=True, dict=True):
@@ -39,7 +38,7 @@ class SetInference(BaseInference, frozen=True, dict=True):
     def overall_settings(self) -> Settings:
         """Leaves out the incidents that are older than any rule."""
         scope = self.scope
-        settings = resolve(scope.config, scope.at)
+        settings = scope.resolved()
         if not scope.inputs.rules:
             return settings
         began, incidents = self.context.since, scope.inputs.record.incidents

@@ -63,7 +63,7 @@ class Scope(Struct, frozen=True, dict=True):
         """A live rule's settings. Its record begins early enough to hold its first alert."""
         known_rule = self.inputs.rules.get(rule)
         alerts = self.inputs.alerts_of(rule)
-        settings = resolve(self.config, self.at, [rule], known_rule)
+        settings = self.resolved([rule], known_rule)
         if known_rule is None or known_rule.since is None:
             return settings
         if not len(alerts) or alerts.start[0] >= known_rule.since:
@@ -73,7 +73,11 @@ class Scope(Struct, frozen=True, dict=True):
         incidents = self.inputs.record.incidents
         under_way = incidents.ends(settings.open_incident_limit) + settings.grace >= first
         since = int(incidents.start[under_way].min(initial=first))
-        return resolve(self.config, self.at, [rule], replace(known_rule, since=since))
+        return self.resolved([rule], replace(known_rule, since=since))
+
+    def resolved(self, names: Sequence[str] = (), known: KnownRule | None = None) -> Settings:
+        """The settings for judging the stored alerts of these rules, or with none of all rules."""
+        return replace(resolve(self.config, self.at, names, known), unread=self.inputs.unread)
 
     def infers(self, settings: Settings | None = None) -> bool:
         """Whether inference is on with these settings, or without them for any rule."""

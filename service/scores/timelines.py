@@ -63,7 +63,7 @@ class Timeline(Struct):
     searched: bool = False  # whether the metrics were looked at for near misses
     in_maintenance: bool = False
     knows_alerts: bool = True  # False while the store has no alert and no rule
-    is_unread: bool = False  # whether a pending incident waits for the alerts to be read
+    is_unread: bool = False  # it is pending or left out because the alerts were not read
     skipped: Sequence[str] = ()
     parts: list[Involvement] = []  # in order of start
     silences: list[SilentRule] = []
@@ -182,10 +182,10 @@ class Timelines:
         """Give each timeline its status, once every rule has been added, and return them."""
         scorer = self._scorer
         settings = self._scorer.settings()
+        has_expired = settings.is_unread(scorer.inputs.record.incidents.start)
         for row, timeline in self._by_row.items():
             incident = timeline.incident
             timeline.knows_alerts = bool(scorer.inputs.alerts or scorer.inputs.rules)
-            timeline.is_unread = scorer.unread_since is not None
             timeline.parts.sort(key=lambda part: part.first.start)
             evidence = scorer.inputs.incident_evidence.get(incident.id)
             if evidence and evidence.fits(incident):
@@ -196,8 +196,10 @@ class Timelines:
                 timeline.status = "left_out"
             elif any(part.catches for part in timeline.parts):
                 timeline.status = "caught"
+            elif has_expired[row]:
+                timeline.status, timeline.is_unread = "left_out", True
             elif scorer.known_until < incident.start + settings.settle:
-                timeline.status = "pending"
+                timeline.status, timeline.is_unread = "pending", scorer.unread_since is not None
             elif any(silence.missed for silence in timeline.silences):
                 timeline.status = "missed"
             elif timeline.searched:
@@ -302,9 +304,12 @@ def story(timeline: Timeline) -> str:
     opening = {
         "gap": f"a gap: no rule caught it{none_came_near}",
         "uncaught": "nothing caught it" if timeline.knows_alerts else "no alerts are on record",
-        "pending": "its alerts have not been read" if timeline.is_unread else "no alert yet",
+        "pending": "no alert yet",
         "left_out": f"left out: it began {why_left_out}",
     }
+    if timeline.is_unread:
+        opening["pending"] = "its alerts have not been read"
+        opening["left_out"] = "left out: its alerts expired before they were read"
     clauses = [opening[timeline.status]] if timeline.status in opening else []
     clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]
     return "; ".join(filter(None, [*clauses, doubt_about_times(timeline)]))

@@ -12,7 +12,8 @@ from alertscore.core.labels import LabelKey
 from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import DAY, HOUR, MINUTE, Millis
+from alertscore.core.scoring.inputs import LONGEST_READING_LAG
+from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
@@ -51,10 +52,27 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             start = (extent.first - 1) * MINUTE if extent else now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
             _mark_reading(db, [server.name])
+        elif expired := _expired_since(server, state["until"], now):
+            state["unread"] = [*state.get("unread", []), expired]
+            state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
         yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(now)
         if checkpoints.get(db, checkpoints.READING_HISTORY):
             _mark_reading(db, [])
+
+
+def _expired_since(
+    server: PrometheusHistory, last_read: Millis, now: Millis
+) -> tuple[Millis, Millis] | None:
+    """The time since the last reading whose samples the server has deleted, if there is any.
+
+    A server that was merely down still has earlier samples, and then nothing did fire.
+    """
+    if now <= last_read + LONGEST_READING_LAG:
+        return None
+    extent = server.extent(["ALERTS"], Grid.within(last_read - WEEK, now, MINUTE))
+    oldest = (extent.first - 1) * MINUTE if extent else last_read
+    return (last_read, oldest) if oldest > last_read else None
 
 
 def _mark_reading(db: Database, servers: list[str]) -> None:

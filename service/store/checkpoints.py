@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.record.sightings import ALERTS_SERIES
@@ -13,12 +14,17 @@ from alertscore.service.store.schema import checkpoints
 
 UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
-# How far a server's alerts have been read. Each holds that time as `until`.
+# How far a server's alerts have been read. Each holds the fields of `Reading`, and its source's.
 PROMETHEUS_READING = f"{ALERTS_SERIES} "  # followed by the server's name
 GRAFANA_READING = "grafana-history"
 READINGS = (PROMETHEUS_READING, GRAFANA_READING)
 
 _ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
+
+
+class Reading(msgspec.Struct, frozen=True):
+    until: Millis
+    unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts expired before they were read
 
 
 def get(db: Database, name: str) -> Any:
@@ -52,10 +58,10 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
     put(tx, name, state)
 
 
-def last_read(connection: sa.Connection) -> Millis | None:
-    """The latest time up to which any server's alerts have been read, or None."""
+def readings(connection: sa.Connection) -> list[Reading]:
+    """How far each server's alerts have been read."""
     states = (state for name in READINGS for state in beginning_with(connection, name).values())
-    return max((state["until"] for state in states), default=None)
+    return [msgspec.convert(state, Reading) for state in states]
 
 
 def beginning_with(connection: sa.Connection, prefix: str) -> dict[str, Any]:

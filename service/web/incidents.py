@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Form, Response
 
+from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.answers import about_incident
 from alertscore.core.record.events import Event
 from alertscore.core.record.snapshots import LONGEST
-from alertscore.core.times import MINUTE, Millis, format_time
+from alertscore.core.times import MINUTE, format_time
 from alertscore.service.api.common import Running
 from alertscore.service.errors import NotFoundError
 from alertscore.service.formats.events.reports import Correction, parse_correction, parse_report
@@ -21,6 +22,7 @@ from alertscore.service.review.event_list import event_page, implied_events
 from alertscore.service.runtime.run_queue import submit
 from alertscore.service.runtime.service import Service
 from alertscore.service.scores.scorecards import Scorecard
+from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import timelines_of
 from alertscore.service.store import runs
 from alertscore.service.store.database import Transaction
@@ -163,9 +165,8 @@ def _list_page(
         ids, more = list(stored.ids), stored.has_more
         if view == "incident":
             implied = implied_events(stored.where, scorer)
-    since = scorer.settings().since or 0
     rows = [
-        _row(card, reports, since) for reports in incident_merges.parts_of_each(service.db, ids)
+        _row(card, reports, scorer) for reports in incident_merges.parts_of_each(service.db, ids)
     ]
     rows += [{"event": event, "is_implied": True} for event in implied[:PAGE_SIZE]]
     rows.sort(key=lambda row: -row["event"].start)
@@ -185,8 +186,10 @@ def _list_page(
     )
 
 
-def _row(card: Scorecard, reports: list[Event], since: Millis) -> dict[str, Any]:
+def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any]:
     event = incident_merges.as_one(reports)
+    settings = scorer.settings()
+    is_pending = scorer.known_until < event.start + settings.settle
     record = card.inputs.record
     row = record.rows.get(event.id)
     rules = card.rules.items()
@@ -195,8 +198,10 @@ def _row(card: Scorecard, reports: list[Event], since: Millis) -> dict[str, Any]
         "is_implied": False,
         "reports": len(reports),
         "counts": row is not None
-        and event.start >= since
+        and event.start >= (settings.since or 0)
         and not record.incidents_in_maintenance[row],
+        "is_unread": settings.is_unread(ints([event.start]))[0]
+        or (is_pending and scorer.unread_since is not None),
         "caught_by": [name for name, rule in rules if row is not None and rule.matches[row]],
         "missed_by": [name for name, rule in rules if row is not None and rule.missed[row]],
     }

@@ -158,11 +158,17 @@ def test_stored_alerts_tell_who_caught_an_expired_incident(gate, cli, write, fir
     assert ("may have caught" in said) == bool(status)
 
 
-@pytest.mark.parametrize(("read_until", "status"), [(-15_000, 1), (-5000, 0)])
-def test_unread_alerts_do_not_show_that_a_rule_stayed_silent(gate, cli, write, read_until, status):
+@pytest.mark.parametrize(
+    ("read_until", "unread", "status"),
+    [(-15_000, [], 1), (-5000, [], 0), (-5000, [(-15_000, -6000)], 1), (0, [(-8000, -6000)], 0)],
+)
+def test_unread_alerts_do_not_show_that_a_rule_stayed_silent(
+    gate, cli, write, read_until, unread, status
+):
     gate([HOT], [TWIN | {"alert": "Hot"}])
     known = {"type": "rule", "rule": "Hot", "loaded": True, "since": at(-20_000)}
-    state = json.dumps({"until": T0 + read_until * MINUTE})
+    spans = [[T0 + minute * MINUTE for minute in span] for span in unread]
+    state = json.dumps({"until": T0 + read_until * MINUTE, "unread": spans})
     reading = {"type": "checkpoint", "name": "alerts-series server", "value": state}
     cli("import", write("e.json", [known, reading, incident(1000, 1120), incident(-9000, -8900)]))
     flags = {"metrics": "m.csv", "baseline": "old.yml", "status": status}

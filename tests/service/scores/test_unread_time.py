@@ -6,6 +6,7 @@ import pytest
 
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
+from alertscore.service.store import checkpoints
 from tests.support import servers
 from tests.support.data import T0, at, by_rule, cells, rule, rule_file, samples
 from tests.support.inferring import DAY_, on, outage
@@ -44,6 +45,7 @@ def test_an_unread_outage_is_not_called_uncaught(app, cli):
     assert "Your rules caught 1 of 1 incident." in text
     assert "its alerts have not been read" in text and "nothing caught it" not in text
     assert f"alerts were last read at {at(LAST_READ)}" in text
+    assert "nothing caught it" not in app.client.get("/incidents").text
 
     app.run("alerts-series")
     text = cli("report", db=app.config.db).out
@@ -91,3 +93,40 @@ def test_later_alerts_from_another_source_show_that_it_took_over(app):
 def test_an_import_refuses_a_reading_with_no_time(cli, write, value):
     entry = {"type": "checkpoint", "name": "alerts-series server", "value": value}
     assert "is damaged" in cli("import", write("e.json", [entry]), status=2).err
+
+
+@pytest.mark.parametrize("has_expired", [True, False])
+def test_a_hole_in_the_samples_is_unknown_only_if_they_expired(
+    tmp_path, make_app, cli, monkeypatch, has_expired
+):
+    def history(*spans):
+        minutes = [1 if any(minute in span for span in spans) else None for minute in range(NOW)]
+        firing = [up if minute in HOT_MINUTES else None for minute, up in enumerate(minutes)]
+        name = 'ALERTS{alertname="Hot",alertstate="firing",instance="nas:9100"}'
+        return {"up": samples(minutes), name: samples(firing)}
+
+    early, late = range(LAST_READ), range(12 * DAY_, NOW)
+    rules = rule_file(rule("temp > 80", "Hot"))
+    app = make_app()
+    monkeypatch.setattr(clock, "now", lambda: app.now)
+    with servers.prometheus(tmp_path / "then", history(early), rules=rules) as server:
+        app.now = T0 + LAST_READ * MINUTE
+        cli("poll", prometheus=server.url, db=app.config.db)
+        state = checkpoints.get(app.db, checkpoints.PROMETHEUS_READING + server.url)
+
+    kept = history(late) if has_expired else history(early, late)
+    with servers.prometheus(tmp_path / "now", kept, rules=rules) as server:
+        with app.db.write() as tx:  # it is the same server, on another port
+            checkpoints.put(tx, checkpoints.PROMETHEUS_READING + server.url, state)
+        app.now = T0 + NOW * MINUTE
+        app.post(*OUTAGES)
+        for _ in range(2):
+            cli("poll", prometheus=server.url, db=app.config.db)
+
+    text = cli("report", db=app.config.db).out
+    assert f"Your rules caught 1 of {1 if has_expired else 2} incident" in text
+    assert ("its alerts expired before they were read" in text) == has_expired
+    entry = app.report(infer=False)["Hot"]
+    assert cells(entry) == (1, 0, 0 if has_expired else 1)
+    assert round(sum(entry["time"].values()) / 86400) == (9 if has_expired else 14)
+    assert app.client.get("/incidents").text.count("badge fn") == (not has_expired)
