@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
+from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Linker
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
@@ -41,7 +42,7 @@ class InferringLinker(Linker, frozen=True):
     incidents: frozenset[str] | None = None
     questions: Spans = NO_SPANS
     questioned: frozenset[LabelKey] = frozenset()  # the series of those questions
-    settled_until: Millis = 0  # that rule says nothing of later times, where this one stands alone
+    settled: Spans = NO_SPANS  # when that rule's alerts are known. At other times this one decides
     # The incidents that it is assumed to have missed, by id, with the reasons.
     misses: Mapping[str, str] = {}
 
@@ -96,7 +97,7 @@ class InferringLinker(Linker, frozen=True):
             incidents=frozenset(ids).union(self.incidents or ()),
             questions=questions,
             questioned=self.questioned.union(series),
-            settled_until=max(self.settled_until, judgement.at),
+            settled=Spans.union_of([self.settled, _times_known(judgement)]),
         )
 
     def attribute(
@@ -127,7 +128,7 @@ class InferringLinker(Linker, frozen=True):
         role = inferred.role.copy()
         starts_in_question = self.questions.holds(start)
         meets_question = starts_in_question | self.questions.holds(inferred.flap_groups.end - 1)
-        is_settled = start <= self.settled_until
+        is_settled = self.settled.holds(start)
         role[(role == Role.QUESTION) & is_settled & ~meets_question] = Role.NOISE
         noise_is_false = assumes_false(record, settings, at, replayed=True)
         false = inferred.false | ((role == Role.NOISE) & noise_is_false)
@@ -139,7 +140,7 @@ class InferringLinker(Linker, frozen=True):
                 role[row] = Role.QUESTION
                 false[row] = settings.unmatched == "false_alarm"
         answered_for = inferred.assigned | record.flags(incidents)
-        answered_for |= inferred.answered_for & (record.incidents.start > self.settled_until)
+        answered_for |= inferred.answered_for & ~self.settled.holds(record.incidents.start)
         return replace(inferred, role=role, false=false, answered_for=answered_for)
 
     def concerned(self, label_sets: LabelSets, judgement: Judgement, row: int) -> list[int]:
@@ -154,3 +155,11 @@ class InferringLinker(Linker, frozen=True):
         """The context, with the subject labels that these label sets add."""
         learned = learn_label_map(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
         return replace(self.context, label_map=self.context.label_map | learned)
+
+
+def _times_known(judgement: Judgement) -> Spans:
+    """The times up to a judgement for which the rule's alerts were read."""
+    unread, after = judgement.settings.unread, judgement.at + 1
+    starts = [0, *(end for _, end in unread)]
+    ends = [*(start for start, _ in unread), after]
+    return Spans.union(ints(starts), np.minimum(ints(ends), after))

@@ -57,7 +57,7 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
     alerts, pairs, at = inputs.alerts, inputs.pairs, inputs.at
     rule_context, context = inputs.rule_context, inputs.context
     since = inputs.settings.since or context.since
-    span = RateSpan.of(since, at, context.observed)
+    span = RateSpan(since, at, inputs.settings.unread, context.observed)
     is_counted = ~left_out_alerts(alerts, inputs.record, inputs.settings)
     real = alerts.verdict == REAL
     noise = alerts.verdict == NOISE

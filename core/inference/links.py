@@ -20,27 +20,31 @@ from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import DAY, HOUR
+from alertscore.core.times import DAY, HOUR, WEEK
 
 
 def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
     """For each pair, how easily the rule's unmatched firings could meet the incident by chance."""
     alerts, pairs = inputs.alerts, inputs.pairs
     unmatched = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
-    # For each incident, the share of those that say how often the rule fired at its time.
-    nearby = behaviour.span.share(alerts.start[unmatched], inputs.record.incidents.start)
+    # The rule's rate is taken once for each week, which spares the work for each incident.
+    moments = np.clip(inputs.record.incidents.start, behaviour.span.since, inputs.at)
+    weeks, week_of = np.unique(moments // WEEK * WEEK + WEEK // 2, return_inverse=True)
+    low, high = behaviour.span.rows(alerts.start[unmatched], weeks)
+    mimics = (high - low)[week_of[pairs.incident]].astype(np.float64)
+
     is_same = pairs.relation == SAME
-    share = np.ones(len(is_same))
     is_rare_on_subject = np.zeros(len(is_same), dtype=bool)
     if is_same.any():
         # For a pair on the same subject, only the unmatched firings on that subject could mimic it.
-        unmatched_on_subject = _count_on_subject(alerts, unmatched, inputs.subjects)
-        share[is_same] = unmatched_on_subject[pairs.incident[is_same]] / max(unmatched.sum(), 1)
-        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject * nearby)
+        by_week = _count_on_subject(alerts.take(unmatched), low, high, inputs.subjects)
+        unmatched_on_subject = by_week[week_of, inputs.subjects.classes]
+        mimics[is_same] = unmatched_on_subject[pairs.incident[is_same]]
+        is_rare_on_subject = _is_rare_on_subject(inputs, behaviour, unmatched_on_subject)
     lengths = behaviour.flap_groups.end - alerts.start + inputs.holds
     rate = (
-        share
-        * nearby[pairs.incident]
+        mimics
+        / max(unmatched.sum(), 1)
         * _unmatched_hours_as_long(pairs, alerts.start[unmatched], lengths[unmatched])
         / behaviour.quiet
     )
@@ -60,14 +64,16 @@ def _trusted(behaviour: Behaviour, pairs: Pairs, context: Context) -> Flags:
     return np.asarray(is_unusual | behaviour.real[pairs.alert])
 
 
-def _count_on_subject(alerts: AlertTable, chosen: Flags, subjects: Subjects) -> Floats:
-    """For each incident, how many of the chosen alerts are on its subject, at any time."""
-    series, counts = np.unique(alerts.series[chosen], return_counts=True)
-    by_class = np.zeros(subjects.classes.max(initial=0) + 1)
+def _count_on_subject(alerts: AlertTable, low: Ints, high: Ints, subjects: Subjects) -> Floats:
+    """For each range of rows and each class of incidents, how many alerts are on its subject."""
+    series, numbers = np.unique(alerts.series, return_inverse=True)
+    ranges = zip(low.tolist(), high.tolist(), strict=True)
+    counts = np.array([np.bincount(numbers[a:b], minlength=len(series)) for a, b in ranges], float)
+    by_class = np.zeros((len(low), subjects.classes.max(initial=0) + 1))
     labels = [alerts.label_sets.labels[number] for number in series.tolist()]
     for block, relations in subjects.in_blocks(labels):
-        by_class += counts[block] @ (relations == SAME)
-    return np.asarray(by_class[subjects.classes])
+        by_class += counts[:, block] @ (relations == SAME)
+    return by_class
 
 
 def _is_rare_on_subject(

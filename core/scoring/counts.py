@@ -269,10 +269,10 @@ def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
     That is while it was not loaded or not read, and with inference, before the alerts on record
     begin.
     """
-    absences = [*judgement.settings.absences, *judgement.settings.unread]
+    absences, unread = list(judgement.settings.absences), judgement.settings.unread
     if judgement.attribution and judgement.attribution.known_since > start:
         absences.append((start, judgement.attribution.known_since))
-    if not absences:
+    if not (absences or unread):
         return 0
     restored = ints([restored or end for _, restored in absences])
     removed = ints([removed for removed, _ in absences])
@@ -281,7 +281,7 @@ def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
     last_ends = np.append(0, np.maximum.accumulate(judgement.alert_end))
     removed = np.maximum(removed, last_ends[judgement.alerts.start.searchsorted(restored - MINUTE)])
     incidents, firing, _, _ = judgement.time_sets
-    absent = Spans.union(removed, restored)
+    absent = Spans.union_of([Spans.union(removed, restored), Spans.between(unread)])
     counted = absent.intersect(Spans.union_of([incidents, firing, judgement.unjudged_spans]))
     return absent.within(start, end) - counted.within(start, end)
 

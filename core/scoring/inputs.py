@@ -1,6 +1,7 @@
 """Everything that scores are computed from, at one moment."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec import Struct, field
 
@@ -13,12 +14,11 @@ from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import HOUR, Millis
+from alertscore.core.scoring.unread import Stretches, Unread
+from alertscore.core.times import Millis
 
-LONGEST_READING_LAG = HOUR  # a server that was last read longer ago is no longer being read
 
-
-class ScoringInputs(Struct, frozen=True):
+class ScoringInputs(Struct, frozen=True, dict=True):
     """The alerts, record, rules, answers and evidence at one moment.
 
     It never changes once made. A part that did not change is the same object in the next one.
@@ -33,8 +33,7 @@ class ScoringInputs(Struct, frozen=True):
 
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
-    last_read: Millis | None = None  # about how far a server's alerts were read, if any ever was
-    unread: tuple[tuple[Millis, Millis], ...] = ()  # its alerts expired before they were read
+    read: Stretches = ()  # the times for which some server's alerts were read
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -62,16 +61,9 @@ class ScoringInputs(Struct, frozen=True):
         fired = [int(table.start[0]) for table in self.alerts.values() if len(table)]
         return min(loaded + fired, default=0)
 
-    def alerts_until(self, at: Millis) -> Millis:
-        """Until when the alerts are on record: `at`, unless a server's have not been read lately.
-
-        An alert from well after the last reading shows that another source has taken over.
-        """
-        if self.last_read is None or at <= self.last_read + LONGEST_READING_LAG:
-            return at
-        fired = [int(table.start[-1]) for table in self.alerts.values() if len(table)]
-        latest = max([self.last_read, *fired])
-        return at if latest > self.last_read + LONGEST_READING_LAG else latest
+    @cached_property
+    def unread(self) -> Unread:
+        return Unread.of(self.read, self.alerts.values())
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

@@ -261,8 +261,10 @@ def judge(
     possible = agreeing.where(eligible, exists)
     first_alert = possible.first_inside(alerts.start, match_from, match_until)
     matched = first_alert >= 0
-    for removed, restored in (*settings.absences, *settings.unread):
+    for removed, restored in settings.absences:
         responsible &= matched | (start < removed) | (start >= (restored or OPEN))
+    if settings.unread:
+        responsible &= matched | ~settings.is_unread(start)
     caught = responsible & matched
     # For each alert, a matching incident that the rule caught, and one that it is not judged on.
     caught_incident = possible.where(right=caught).range_around(

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags, Ints
+from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.labels import Labels, format_labels
 from alertscore.core.record.events import Incident, Verdict
 from alertscore.core.scoring.counts import Window
@@ -139,8 +139,8 @@ class Reasons:
         for removed, restored in self._settings.absences:
             if removed <= start < (restored or OPEN):
                 return f"started after this rule was removed, at {format_time(removed)}"
-        if any(first <= start < last for first, last in self._settings.unread):
-            return "started at a time whose alerts expired before they were read"
+        if self._settings.is_unread(ints([start]))[0]:
+            return "started at a time for which the alerts were not read"
         return "started during maintenance"
 
     def _until_settled(self, start: int) -> str:

@@ -28,11 +28,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     covers: Selector | None = None
     since: Millis | None = None
     absences: tuple[tuple[Millis, Millis | None], ...] = ()  # the rule was not loaded
-    unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts expired before they were read
+    unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts of these times were never read
 
-    def is_unread(self, times: Ints) -> Flags:
-        """Flag the times at which it is not known what fired."""
-        flags = np.zeros(len(times), dtype=bool)
+    def is_unread(self, incident_starts: Ints) -> Flags:
+        """Flag the incidents for which it is not known what fired in their first `settle`."""
+        flags = np.zeros(len(incident_starts), dtype=bool)
         for start, end in self.unread:
-            flags |= (start <= times) & (times < end)
+            flags |= (start < incident_starts + self.settle) & (incident_starts < end)
         return flags

@@ -1,6 +1,6 @@
 """Sets of time, and searches between points and ranges. Everything here is n log n."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,12 @@ class Spans(Struct, frozen=True):
         reach = np.maximum.accumulate(end[order])
         first = np.flatnonzero(np.concatenate(([True], start[1:] > reach[:-1])))
         return cls(start[first], reach[np.append(first[1:] - 1, -1)])
+
+    @classmethod
+    def between(cls, stretches: Sequence[tuple[int, int]]) -> Self:
+        """The time covered by any of these pairs of a start and an end."""
+        starts, ends = [start for start, _ in stretches], [end for _, end in stretches]
+        return cls.union(ints(starts), ints(ends))
 
     @classmethod
     def union_of(cls, sets: Iterable["Spans"]) -> Self:

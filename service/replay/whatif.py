@@ -19,7 +19,7 @@ from alertscore.service.replay.result import (
     Side,
 )
 from alertscore.service.replay.rule_expectations import expectations_of
-from alertscore.service.scores.live_findings import unread_note
+from alertscore.service.scores.live_findings import unread_notes
 from alertscore.service.scores.scorer import Scorer
 
 _HELD_ON = (
@@ -48,13 +48,16 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     current_for = request.current_for
     if current_for is None:
         current_for = min((loaded.hold for loaded in known.current), default=0)
-    is_unread = scorer.unread_since is not None and window.end > scorer.unread_since
-    if is_unread:
+    scorer = scorer.as_of(min(window.end, scorer.at))
+    if scorer.unread_since is not None:
         window = scorer.window(window.end - window.start)
     if known.since is not None:
         window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
     live = scorer.inputs.alerts[name]
-    expected = expectations_of(scorer.as_of(min(window.end, scorer.at)), name)
+    expected = expectations_of(scorer, name)
+    # Unlike a replay on metrics, this one knows nothing of the times that were not read.
+    settings = replace(expected.settings, unread=scorer.inputs.unread.stretches)
+    expected = replace(expected, settings=settings)
     if not known.current:
         expected = expected.settled_by(expected.judge(live, window))
 
@@ -69,8 +72,7 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     notes = [_HELD_ON] if adjustment.extra_for and may_hold_on else []
     if adjustment.extra_keep_firing_for:
         notes.append(_SHORT_BREACHES)
-    if is_unread:
-        notes.append(unread_note(scorer.known_until))
+    notes += unread_notes(scorer, window)
     for selector in unmatched_selectors(live, adjustment):
         notes.append(
             f"--exclude {selector.text} matches none of the stored alerts; check its labels"

@@ -181,7 +181,7 @@ class Jobs:
         limit = service.config.scoring.open_incident_limit
         service.exposition.update(card, candidates, service.scoreboard.notify(), limit)
         self._scored_at = time.monotonic()
-        service.health.last_scoring.set(seconds(card.at))
+        service.health.last_scoring.set(seconds(card.inputs.unread.alerts_until(card.at)))
         service.read_error = None
 
     def _notify(self) -> None:

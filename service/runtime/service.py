@@ -55,7 +55,7 @@ class Health:
             Gauge, "job_success_timestamp_seconds", "When a job last succeeded.", "task"
         )
         self.last_scoring = metric(
-            Gauge, "last_scoring_timestamp_seconds", "When scores were last updated."
+            Gauge, "last_scoring_timestamp_seconds", "The time up to which the scores count."
         )
         self.snapshots = metric(Gauge, "snapshots", "Snapshots in the store.")
         self.snapshot_bytes = metric(Gauge, "snapshot_bytes", "Their size.")

@@ -10,6 +10,7 @@ from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import DAY, WEEK, Millis, format_time
+from alertscore.core.wording import some
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -94,18 +95,27 @@ def _unless_muted(
     return finding
 
 
-def evidence_notes(scorer: Scorer) -> list[str]:
-    """A note about missing evidence, if a poll would still find out more."""
+def evidence_notes(scorer: Scorer, window: Window) -> list[str]:
+    """Notes on the alerts and the evidence that a window's scores lack."""
     if scorer.inputs.is_reading_history:
         return ["Prometheus's past alerts are still being read, so every count may yet grow"]
+    notes = unread_notes(scorer, window)
+    return notes if scorer.unread_since else notes + scorer.inference.evidence_notes()
+
+
+def unread_notes(scorer: Scorer, window: Window) -> list[str]:
+    """A note on the time in a window whose alerts were not read, and one if the alerts end."""
+    notes = []
+    if unread := [
+        f"from {format_time(start)} to {format_time(end)}"
+        for start, end in scorer.inputs.unread.stretches
+        if start < window.end and window.start < end
+    ]:
+        notes.append(f"alerts were not read {some(unread, 2)}, so that time is left out")
     if scorer.unread_since is not None:
-        return [unread_note(scorer.unread_since)]
-    return scorer.inference.evidence_notes()
-
-
-def unread_note(since: Millis) -> str:
-    """The note that the stored alerts end at this time."""
-    return (
-        f"alerts were last read at {format_time(since)}, so the scores end there and leave out "
-        "later incidents; run `alertscore poll --prometheus URL`, or keep the service running"
-    )
+        notes.append(
+            f"alerts were last read at {format_time(scorer.unread_since)}, so the scores end there "
+            "and leave out later incidents; run `alertscore poll --prometheus URL`, or keep the "
+            "service running"
+        )
+    return notes

@@ -161,7 +161,7 @@ def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bo
     starts = (int(table.start[-1]) for table in scorer.inputs.alerts.values() if len(table))
     if (latest := max(starts, default=window.end)) <= window.start:
         notes.append(f"the last alert began at {format_time(latest)}, before this window")
-    notes += evidence_notes(scorer)
+    notes += evidence_notes(scorer, window)
     if not has_messages and any(score.events.fp for score in scores):
         notes.append(ESTIMATED)
     incidents = scorer.inputs.record.incidents.events

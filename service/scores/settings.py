@@ -30,7 +30,7 @@ class Scope(Struct, frozen=True, dict=True):
     @cached_property
     def known_until(self) -> Millis:
         """The time as of which rules are judged. Later time is unread, and not quiet."""
-        return self.inputs.alerts_until(self.at)
+        return self.inputs.unread.alerts_until(self.at)
 
     @property
     def unread_since(self) -> Millis | None:
@@ -77,7 +77,8 @@ class Scope(Struct, frozen=True, dict=True):
 
     def resolved(self, names: Sequence[str] = (), known: KnownRule | None = None) -> Settings:
         """The settings for judging the stored alerts of these rules, or with none of all rules."""
-        return replace(resolve(self.config, self.at, names, known), unread=self.inputs.unread)
+        settings = resolve(self.config, self.at, names, known)
+        return replace(settings, unread=self.inputs.unread.stretches)
 
     def infers(self, settings: Settings | None = None) -> bool:
         """Whether inference is on with these settings, or without them for any rule."""

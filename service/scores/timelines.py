@@ -182,7 +182,7 @@ class Timelines:
         """Give each timeline its status, once every rule has been added, and return them."""
         scorer = self._scorer
         settings = self._scorer.settings()
-        has_expired = settings.is_unread(scorer.inputs.record.incidents.start)
+        was_not_read = settings.is_unread(scorer.inputs.record.incidents.start)
         for row, timeline in self._by_row.items():
             incident = timeline.incident
             timeline.knows_alerts = bool(scorer.inputs.alerts or scorer.inputs.rules)
@@ -196,7 +196,7 @@ class Timelines:
                 timeline.status = "left_out"
             elif any(part.catches for part in timeline.parts):
                 timeline.status = "caught"
-            elif has_expired[row]:
+            elif was_not_read[row]:
                 timeline.status, timeline.is_unread = "left_out", True
             elif scorer.known_until < incident.start + settings.settle:
                 timeline.status, timeline.is_unread = "pending", scorer.unread_since is not None
@@ -309,7 +309,7 @@ def story(timeline: Timeline) -> str:
     }
     if timeline.is_unread:
         opening["pending"] = "its alerts have not been read"
-        opening["left_out"] = "left out: its alerts expired before they were read"
+        opening["left_out"] = "left out: its alerts were not read"
     clauses = [opening[timeline.status]] if timeline.status in opening else []
     clauses += [f"{lead} {some(names, _NAMES_SHOWN)}" for lead, names in groups.items() if names]
     return "; ".join(filter(None, [*clauses, doubt_about_times(timeline)]))

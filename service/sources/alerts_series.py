@@ -12,7 +12,7 @@ from alertscore.core.labels import LabelKey
 from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.inputs import LONGEST_READING_LAG
+from alertscore.core.scoring.unread import LONGEST_READING_LAG
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
@@ -53,7 +53,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             state = {"from": start, "until": start, "episodes": []}
             _mark_reading(db, [server.name])
         elif expired := _expired_since(server, state["until"], now):
-            state["unread"] = [*state.get("unread", []), expired]
+            state["expired"] = [*state.get("expired", []), expired]
             state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
         yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(now)
@@ -66,11 +66,12 @@ def _expired_since(
 ) -> tuple[Millis, Millis] | None:
     """The time since the last reading whose samples the server has deleted, if there is any.
 
-    A server that was merely down still has earlier samples, and then nothing did fire.
+    A server that was merely down still has earlier samples, and then nothing did fire. Only `up`
+    can show that, since `ALERTS` has no samples while nothing fires.
     """
     if now <= last_read + LONGEST_READING_LAG:
         return None
-    extent = server.extent(["ALERTS"], Grid.within(last_read - WEEK, now, MINUTE))
+    extent = server.series_extent("up", Grid.within(last_read - WEEK, now, MINUTE))
     oldest = (extent.first - 1) * MINUTE if extent else last_read
     return (last_read, oldest) if oldest > last_read else None
 

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.record.sightings import ALERTS_SERIES
-from alertscore.core.scoring.inputs import LONGEST_READING_LAG
+from alertscore.core.scoring.unread import LONGEST_READING_LAG, Stretches
 from alertscore.core.times import Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
@@ -24,7 +24,15 @@ _ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
 
 class Reading(msgspec.Struct, frozen=True):
     until: Millis
-    unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts expired before they were read
+    since: Millis = msgspec.field(default=0, name="from")
+    expired: Stretches = ()  # the server had deleted these times before they were read
+
+    @property
+    def stretches(self) -> Stretches:
+        """The times that were read."""
+        starts = [self.since, *(end for _, end in self.expired)]
+        ends = [*(start for start, _ in self.expired), self.until]
+        return tuple(zip(starts, ends, strict=True))
 
 
 def get(db: Database, name: str) -> Any:
@@ -58,10 +66,11 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
     put(tx, name, state)
 
 
-def readings(connection: sa.Connection) -> list[Reading]:
-    """How far each server's alerts have been read."""
+def times_read(connection: sa.Connection) -> Stretches:
+    """The times for which any server's alerts have been read."""
     states = (state for name in READINGS for state in beginning_with(connection, name).values())
-    return [msgspec.convert(state, Reading) for state in states]
+    readings = (msgspec.convert(state, Reading) for state in states)
+    return tuple(stretch for reading in readings for stretch in reading.stretches)
 
 
 def beginning_with(connection: sa.Connection, prefix: str) -> dict[str, Any]:

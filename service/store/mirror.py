@@ -84,7 +84,6 @@ class Mirror:
         }
         self._others |= changed
         changed_rules = rules.known(connection, self._revision)
-        readings = checkpoints.readings(connection)
         result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
         return ScoringInputs(
             old.alerts | self._tables(row for part in result.partitions() for row in part),
@@ -95,8 +94,7 @@ class Mirror:
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
-            last_read=max((reading.until for reading in readings), default=None),
-            unread=tuple(span for reading in readings for span in reading.unread),
+            checkpoints.times_read(connection),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:

@@ -60,6 +60,7 @@ def overview(
     }
     listed = [(name, rule) for name, rule in ranked if rule.findings[window].kind not in folded]
     listed.sort(key=lambda row: _sort_key(sort, row[0], row[1].scores[window]))
+    scorer = card.scorer(config, card.at)
     servers = servers_read(service.db, card.at)
     uncaught = card.overall[window].uncaught[::-1][:_UNCAUGHT].tolist()
     long_ago = card.at - config.scoring.open_incident_limit
@@ -93,7 +94,7 @@ def overview(
         questions=card.questions,
         may_infer=config.scoring.infer == "auto",
         notes=zone_notes(card.inputs.record, card.overall[window], card.questions)
-        + evidence_notes(card.scorer(config, card.at))
+        + evidence_notes(scorer, scorer.window(config.window_lengths[window]))
         + ([mixing_remark(servers)] if len(servers) > 1 else []),
         night=night_of(config),
         problems=service.job_errors.copy(),

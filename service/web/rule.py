@@ -19,7 +19,7 @@ from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.runtime.rule_values import rule_values
-from alertscore.service.scores.live_findings import unread_note
+from alertscore.service.scores.live_findings import unread_notes
 from alertscore.service.scores.report import live_result
 from alertscore.service.scores.rule_result import NO_COVERS
 from alertscore.service.web import charts
@@ -83,7 +83,7 @@ def rule(
         night=night_of(config),
         done=done,
         no_covers=NO_COVERS,
-        unread=scorer.unread_since and unread_note(scorer.unread_since),
+        unread=unread_notes(scorer, span),
         may_infer=config.scoring.infer == "auto",
         answers={kind: word for kind, word in answers.items() if word is not None},
         definition=definition(known_rule.current) if known_rule and known_rule.current else None,

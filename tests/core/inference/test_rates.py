@@ -32,3 +32,11 @@ def test_a_rule_that_fires_on_and_off_for_months_is_never_rare():
     blips = [on("nas", start, start + 5) for start in range(500, YEAR // 2, 2900)]
     entry = judged(outage(-500, -400), standing, *blips, history=(-1000, YEAR))["R"]
     assert "question" not in roles(entry)
+
+
+def test_a_hosts_old_noise_does_not_count_against_it_once_another_is_noisy():
+    later = 100 * DAY_
+    on_pi = [on("pi", later + start, later + start + 30) for start in range(0, WEEKS, 830)]
+    events = [outage(later + 9000, later + 9120), on("nas", later + 9040, later + 9070)]
+    entry = judged(*chatter(length=30), *on_pi, *events, history=(0, later + WEEKS))["R"]
+    assert entry["events"]["tp"] == 1

@@ -168,7 +168,7 @@ def test_unread_alerts_do_not_show_that_a_rule_stayed_silent(
     gate([HOT], [TWIN | {"alert": "Hot"}])
     known = {"type": "rule", "rule": "Hot", "loaded": True, "since": at(-20_000)}
     spans = [[T0 + minute * MINUTE for minute in span] for span in unread]
-    state = json.dumps({"until": T0 + read_until * MINUTE, "unread": spans})
+    state = json.dumps({"until": T0 + read_until * MINUTE, "expired": spans})
     reading = {"type": "checkpoint", "name": "alerts-series server", "value": state}
     cli("import", write("e.json", [known, reading, incident(1000, 1120), incident(-9000, -8900)]))
     flags = {"metrics": "m.csv", "baseline": "old.yml", "status": status}

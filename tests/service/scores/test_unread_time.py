@@ -63,6 +63,7 @@ def test_windows_end_where_the_alerts_do(app, cli):
         assert "were last read at" in app.client.get(page).text
     tried = cli("what-if", rule="Hot", extra_for="5m", window="7d", db=app.config.db, format="json")
     assert cells(by_rule(json.loads(tried.out))["Hot"]) == (1, 0, 0)
+    assert app.metric("last_scoring_timestamp_seconds") == (T0 + LAST_READ * MINUTE) / 1000
     assert "No alerts have been read since" in cli("digest", db=app.config.db).out
 
 
@@ -86,7 +87,8 @@ def test_a_quiet_server_that_is_being_read_stays_up_to_date(app):
 
 def test_later_alerts_from_another_source_show_that_it_took_over(app):
     app.post(on("nas", 15_000, 15_060, "Hot"))
-    assert cells(app.report()["Hot"]) == (2, 0, 0)
+    app.post(outage(12_000, 12_060), outage(19_000, 19_060))
+    assert cells(app.report(infer=False)["Hot"]) == (2, 0, 1)  # not the outage before that alert
 
 
 @pytest.mark.parametrize("value", ["[1]", '{"until": "noon"}'])
@@ -125,8 +127,70 @@ def test_a_hole_in_the_samples_is_unknown_only_if_they_expired(
 
     text = cli("report", db=app.config.db).out
     assert f"Your rules caught 1 of {1 if has_expired else 2} incident" in text
-    assert ("its alerts expired before they were read" in text) == has_expired
+    assert ("left out: its alerts were not read" in text) == has_expired
+    assert ("alerts were not read from" in text) == has_expired
     entry = app.report(infer=False)["Hot"]
     assert cells(entry) == (1, 0, 0 if has_expired else 1)
     assert round(sum(entry["time"].values()) / 86400) == (9 if has_expired else 14)
     assert app.client.get("/incidents").text.count("badge fn") == (not has_expired)
+
+
+def reading(name, first, last, *expired):
+    def millis(minute):
+        return T0 + minute * MINUTE
+
+    state = {"from": millis(first), "until": millis(last)}
+    state["expired"] = [[millis(start), millis(end)] for start, end in expired]
+    return {"type": "checkpoint", "name": f"alerts-series {name}", "value": json.dumps(state)}
+
+
+WITH_HOLE = reading("a", 0, NOW, (5000, 12_200))
+
+
+@pytest.fixture
+def stored(cli, write, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + NOW * MINUTE)
+    known = {"type": "rule", "rule": "R", "loaded": True, "since": at(0)}
+    return lambda *events: cli("import", write("e.json", [known, *events]))
+
+
+@pytest.mark.parametrize(
+    ("events", "began", "missed", "days"),
+    [
+        ([WITH_HOLE], 8000, 0, 9),
+        ([WITH_HOLE], 4990, 0, 9),  # its first minutes were read, and its alert may have come later
+        ([WITH_HOLE], 4000, 1, 9),
+        ([WITH_HOLE, reading("replica", 0, NOW)], 8000, 1, 14),
+        ([reading("old address", 0, 5000), reading("new address", 12_200, NOW)], 8000, 0, 9),
+        ([WITH_HOLE, on("pi", 12_100, 12_102)], 8000, 0, 9),
+    ],
+)
+def test_only_the_time_that_no_reading_covers_is_left_out(stored, cli, events, began, missed, days):
+    stored(*events, outage(began, began + 60))
+    (entry,) = cli("report", "--no-infer", format="json").json["rules"]
+    assert entry["events"]["fn"] == missed
+    assert round(sum(entry["time"].values()) / 86400) == days
+
+
+def test_rates_and_counts_leave_out_unread_time(stored, cli):
+    alerts = [on("pi", start, start + 5) for start in range(12_300, NOW, 1100)]
+    stored(WITH_HOLE, outage(100, 160), *alerts)
+    assert "outside incidents in 9 days" in " ".join(cli("report", rule="R").out.split())
+    assert "8 alerts this week." in cli("digest").out  # and nothing of last week
+    assert "alerts were not read from" in cli("check").out
+    tried = cli("what-if", rule="R", extra_for="1m", format="json").json["rules"][0]
+    assert round(sum(tried["time"].values()) / 86400) == 9
+
+
+def test_a_replay_decides_for_itself_in_a_hole(stored, cli, server):
+    known = {"type": "rule", "rule": "Hot", "loaded": True, "since": at(0)}
+    stored(known, reading("a", 0, NOW, (14_000, 18_000)), *OUTAGES, on("nas", 2000, 2060, "Hot"))
+    flags = {"prometheus": server.url, "start": at(0), "end": at(NOW), "format": "json"}
+    assert by_rule(cli("replay", **flags).json)["Hot"]["events"]["tp"] == 2
+
+
+def test_a_quiet_week_of_a_server_without_up_is_not_taken_for_expired(app):
+    for minute in (14_000, NOW):
+        app.now = T0 + minute * MINUTE
+        app.run("alerts-series")
+    assert app.service.scoreboard.inputs().unread.stretches == ()
