@@ -6,7 +6,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, Ints, distinct, ints
 from alertscore.core.inference import schedules
 from alertscore.core.inference.context import Context, RuleContext
-from alertscore.core.inference.flap_groups import FlapGroups, occasion_times
+from alertscore.core.inference.flap_groups import FlapGroups, most_if_rare, occasion_times
 from alertscore.core.inference.heuristics import BEYOND_HABIT, RARE_OCCASIONS, SHORTEST_BEYOND_HABIT
 from alertscore.core.inference.pairs import Pairs
 from alertscore.core.inference.rates import RateSpan
@@ -68,9 +68,9 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
     # Where incidents are common, an alert near one on another subject still counts as outside.
     near = pairs.alert[pairs.relation != OTHER] if context.is_crowded else pairs.alert
     outside[near] &= noise[near]
-    occasions = _occasions(inputs, outside)
+    occasions_outside = span.count(_occasions(inputs, outside), alerts.start)
     quiet_share = 1 if len(near) < len(pairs.alert) else context.quiet_share
-    rare = span.is_rare(occasions, alerts.start, quiet_share)
+    rare = occasions_outside <= most_if_rare(span.length, quiet_share)
     rare |= _rare_but_for_outages(inputs, outside, span)
     rare &= not rule_context.says("noisy")
     is_rare_level = _rare_at_severity(inputs, outside, span, quiet_share)
@@ -85,7 +85,7 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
         reminder=np.full(len(alerts), rule_context.is_reminder) & ~real & ~noise,
         outside=outside,
         quiet=max(1, round(span.length * quiet_share)),
-        occasions_outside=span.count(occasions, alerts.start),
+        occasions_outside=occasions_outside,
         rare=rare,
         is_rare=rare | is_rare_level,
         beyond_habit=_beyond_habit(alerts, inputs.flap_groups, outside),

@@ -20,7 +20,7 @@ from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.times import DAY, HOUR, WEEK
+from alertscore.core.times import DAY, HOUR
 
 
 def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
@@ -28,8 +28,7 @@ def _odds(inputs: InferenceInputs, behaviour: Behaviour) -> Odds:
     alerts, pairs = inputs.alerts, inputs.pairs
     unmatched = behaviour.outside & (behaviour.period == 0)  # fired for no known reason
     # The rule's rate is taken once for each week, which spares the work for each incident.
-    moments = np.clip(inputs.record.incidents.start, behaviour.span.since, inputs.at)
-    weeks, week_of = np.unique(moments // WEEK * WEEK + WEEK // 2, return_inverse=True)
+    weeks, week_of = inputs.record.weeks
     low, high = behaviour.span.rows(alerts.start[unmatched], weeks)
     mimics = (high - low)[week_of[pairs.incident]].astype(np.float64)
 

@@ -18,7 +18,7 @@ from alertscore.core.record.events import Alert, Incident, Maintenance, Verdict,
 from alertscore.core.scoring.join import LabelIndex, LabelSets
 from alertscore.core.scoring.spans import covering
 from alertscore.core.scoring.wall_clock import wall_clock
-from alertscore.core.times import DAY, HOUR, Millis
+from alertscore.core.times import DAY, HOUR, WEEK, Millis
 
 OPEN = 2**62  # the end of an event that has none yet
 VERDICTS: tuple[Verdict | None, ...] = (None, "real", "noise", "ignore")
@@ -176,6 +176,12 @@ class Record:
     def unassigned(self) -> Flags:
         """The incidents that name no rule."""
         return np.array([not incident.rules for incident in self.incidents.events], dtype=bool)
+
+    @cached_property
+    def weeks(self) -> tuple[Ints, Ints]:
+        """The middle of each week in which an incident begins, and each incident's row in those."""
+        numbers, rows = np.unique(self.incidents.start // WEEK, return_inverse=True)
+        return numbers * WEEK + WEEK // 2, rows
 
     @cached_property
     def suggested(self) -> Flags:
