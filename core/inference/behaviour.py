@@ -32,7 +32,7 @@ class Behaviour(Struct, frozen=True, kw_only=True):
     outside: Flags  # near no incident, or labelled noise
     quiet: Millis  # the part of the span in which an alert would have been outside
     occasions_outside: Ints  # in the span around the alert
-    rare: Flags  # the rule seldom fires outside incidents in that span
+    is_rule_rare: Flags  # the rule seldom fires outside incidents in that span
     is_rare: Flags  # the rule is rare, or is so at this severity
     beyond_habit: Flags  # its flap group fires for far longer than the series usually does
 
@@ -86,7 +86,7 @@ def behaviour_of(inputs: InferenceInputs) -> Behaviour:
         outside=outside,
         quiet=max(1, round(span.length * quiet_share)),
         occasions_outside=occasions_outside,
-        rare=rare,
+        is_rule_rare=rare,
         is_rare=rare | is_rare_level,
         beyond_habit=_beyond_habit(alerts, inputs.flap_groups, outside),
     )

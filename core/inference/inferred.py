@@ -28,7 +28,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
     flap_groups: FlapGroups
     span: RateSpan  # the time around each alert that the next three describe
     occasions_outside: Ints  # how often the rule fired outside incidents
-    rare: Flags  # that is seldom
+    is_rule_rare: Flags  # that is seldom
     is_rare: Flags  # the rule is rare, or is so at this severity
     period: Ints  # of each routine alert
     stuck: Flags
@@ -74,7 +74,9 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         if len(during):
             name = incidents.events[during[-1]].name
             return f'fired during "{name}" and does not fit it; {self._rate(row)}{doubt}'
-        if self.rare[row] and self.false[row]:  # its rate would speak for the alert, not against it
+        if (
+            self.is_rule_rare[row] and self.false[row]
+        ):  # its rate would speak for the alert, not against it
             return "no incident matches; if something was wrong then, record an incident"
         return f"no incident matches, and {self._rate(row)}{doubt}"
 
@@ -83,7 +85,9 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         if self.beyond_habit[row]:
             length = describe_duration(self.flap_groups.firing[row])
             return f"it fired for {length}, far longer than this series usually does"
-        why = self._rate(row) if self.rare[row] else "such an alert is unusual for this rule"
+        why = (
+            self._rate(row) if self.is_rule_rare[row] else "such an alert is unusual for this rule"
+        )
         return f"no incident is on record, but {why}"
 
     def typical_of(self, rows: Ints) -> int:
@@ -112,7 +116,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
                 return "this rule never fires outside incidents"
             return f"this rule did not fire outside incidents in {days}"
         times = counted(int(self.occasions_outside[row]), "occasion")
-        if self.rare[row]:
+        if self.is_rule_rare[row]:
             times = f"only {times}"
         return f"this rule fired on {times} outside incidents in {days}"
 
@@ -126,7 +130,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
             when = f"{describe_duration(abs(delay))} {side} {name} began"
         if self.by_user[row]:
             why = "you said so"
-        elif self.rare[row]:
+        elif self.is_rule_rare[row]:
             why = self._rate(row)
         else:
             why = "it fits the incident better than chance explains"

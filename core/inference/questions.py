@@ -185,7 +185,7 @@ def rule_questions(judgement: Judgement) -> list[RuleQuestion]:
     kinds: dict[Kind, Flags] = {
         "routine": inferred.role == Role.ROUTINE,
         "stuck": noise & inferred.stuck,
-        "noisy": noise & ~inferred.stuck & ~inferred.rare,
+        "noisy": noise & ~inferred.stuck & ~inferred.is_rule_rare,
     }
     questions = []
     for kind, meant in kinds.items():

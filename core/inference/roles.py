@@ -70,7 +70,7 @@ def infer(
         rule_context=rule_context,
         context=context,
         flap_groups=flap_groups,
-        rare=behaviour.rare,
+        is_rule_rare=behaviour.is_rule_rare,
         is_rare=behaviour.is_rare,
         occasions_outside=behaviour.occasions_outside,
         span=behaviour.span,

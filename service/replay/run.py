@@ -51,7 +51,7 @@ class Run(Struct, frozen=True, dict=True):
     def scorer_until(self, end: Millis) -> Scorer:
         """The scorer as it was at the end of a replayed range, to the day.
 
-        A replay of the past then gives the same result on whichever day it is run.
+        A replay of the past is then not swayed by what the rule has done since.
         """
         at = ceil_div(end, DAY) * DAY
         if at >= self.scorer.at:

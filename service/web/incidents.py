@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Form, Response
 
-from alertscore.core.arrays import ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.answers import about_incident
 from alertscore.core.record.events import Event
@@ -189,7 +188,6 @@ def _list_page(
 def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any]:
     event = incident_merges.as_one(reports)
     settings = scorer.settings()
-    is_pending = scorer.known_until < event.start + settings.settle
     record = card.inputs.record
     row = record.rows.get(event.id)
     rules = card.rules.items()
@@ -200,8 +198,7 @@ def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any
         "counts": row is not None
         and event.start >= (settings.since or 0)
         and not record.incidents_in_maintenance[row],
-        "is_unread": settings.is_unread(ints([event.start]))[0]
-        or (is_pending and scorer.unread_since is not None),
+        "is_unread": card.inputs.unread.meets(event.start, event.start + settings.settle, card.at),
         "caught_by": [name for name, rule in rules if row is not None and rule.matches[row]],
         "missed_by": [name for name, rule in rules if row is not None and rule.missed[row]],
     }
