@@ -74,9 +74,8 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         if len(during):
             name = incidents.events[during[-1]].name
             return f'fired during "{name}" and does not fit it; {self._rate(row)}{doubt}'
-        if (
-            self.is_rule_rare[row] and self.false[row]
-        ):  # its rate would speak for the alert, not against it
+        # A rare rule's rate would speak for the alert, not against it.
+        if self.is_rule_rare[row] and self.false[row]:
             return "no incident matches; if something was wrong then, record an incident"
         return f"no incident matches, and {self._rate(row)}{doubt}"
 
@@ -85,10 +84,9 @@ class Inferred(Attribution, frozen=True, kw_only=True):
         if self.beyond_habit[row]:
             length = describe_duration(self.flap_groups.firing[row])
             return f"it fired for {length}, far longer than this series usually does"
-        why = (
-            self._rate(row) if self.is_rule_rare[row] else "such an alert is unusual for this rule"
-        )
-        return f"no incident is on record, but {why}"
+        if self.is_rule_rare[row]:
+            return f"no incident is on record, but {self._rate(row)}"
+        return "no incident is on record, but such an alert is unusual for this rule"
 
     def typical_of(self, rows: Ints) -> int:
         """The one of these alerts whose time of day lies in the middle."""
