@@ -192,8 +192,11 @@ def test_no_rule_is_blamed_for_the_noise_while_most_alerts_are_unjudged(app, cli
     assert "Noise from" not in app.client.get("/").text
 
 
-def test_a_replay_of_the_past_is_not_swayed_by_the_quiet_months_since(cli, write, monkeypatch):
-    bursts = [1000 + 1900 * n for n in range(10)]
+@pytest.mark.parametrize("count", [10, 5])  # five are many for two weeks, and few for six
+def test_a_replay_of_the_past_is_not_swayed_by_the_quiet_months_since(
+    cli, write, monkeypatch, count
+):
+    bursts = [1000 + 1900 * n for n in range(count)]
     values = [0] * (14 * 1440)
     for first in bursts:
         values[first : first + 5] = [9] * 5
@@ -207,7 +210,7 @@ def test_a_replay_of_the_past_is_not_swayed_by_the_quiet_months_since(cli, write
     for days in (14, 300):
         monkeypatch.setattr(clock, "now", lambda days=days: T0 + days * DAY)
         (replayed,) = cli("replay", *files, infer=True, format="json").json["rules"]
-        assert cells(replayed) == (0, 10, 0)
+        assert cells(replayed) == (0, count, 0)
         flags = {"rule": "R", "extra_for": "1m", "at": at(14 * 1440), "window": "14d"}
         (tried,) = cli("what-if", infer=True, format="json", **flags).json["rules"]
-        assert cells(tried) == (0, 10, 0)
+        assert cells(tried) == (0, count, 0)
